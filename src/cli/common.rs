@@ -1,0 +1,58 @@
+//! The options that every tool has.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::{Args, ColorChoice, ValueEnum};
+
+use crate::io::{Output, Result, Source};
+
+#[derive(Args)]
+#[command(next_help_heading = "General")]
+pub struct Common {
+    /// Write to FILE, replacing it only on success; .gz and .zst compress
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Print no notes, only errors
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    /// Make input that cannot be read an error, not a note
+    #[arg(long)]
+    pub strict: bool,
+
+    /// Print counts on stderr
+    #[arg(long)]
+    pub stats: bool,
+
+    /// When to colour reports; auto honours NO_COLOR
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    color: ColorChoice,
+
+    /// Print the man page or a shell's completions, and exit
+    #[arg(long, value_name = "KIND", exclusive = true)]
+    pub generate: Option<Generate>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Generate {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
+}
+
+impl Common {
+    /// The inputs; stdin if there are none.
+    pub fn sources(&self, files: &[PathBuf]) -> Vec<Source> {
+        let progress = (!self.quiet && io::stderr().is_terminal()).then(Instant::now);
+        let stdin = files.is_empty().then(|| "-".into());
+        files.iter().cloned().chain(stdin).map(|path| Source::new(path, progress)).collect()
+    }
+
+    pub fn open_output(&self) -> Result<Output> {
+        Output::create(self.output.as_deref())
+    }
+}

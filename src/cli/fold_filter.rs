@@ -1,0 +1,126 @@
+//! `fold-filter`
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Parser};
+
+use super::common::Common;
+use super::folding::{Counts, Merging, fold};
+use super::reading::Reading;
+use super::steps::StepFlags;
+use super::tool::{self, Tool};
+use crate::io::{Error, Log, Output, Result};
+use crate::profile::Threshold;
+use crate::read::{Loader, Options};
+use crate::write::folded::Order;
+
+const EXAMPLES: &str = "\
+Examples:
+  perf script | stackcollapse | fold-filter --hide '^_?start' | flamegraph.pl > cpu.svg
+  fold-filter --show-from '^handle_request$' --fold-recursion --min 0.1% app.folded
+  fold-filter --rename ':\\d+\\)$' ')' py-spy.folded
+  fold-filter --reverse --max-depth 2 --sort weight perf.txt.gz";
+
+/// Filter and reshape stacks
+///
+/// Reads any profile, runs the steps on each stack, merges the stacks that are then equal, and writes them
+/// folded, in first-seen order. Patterns are regular expressions, in Rust's spelling or Python's; all but
+/// --pattern search within one frame.
+#[derive(Parser)]
+#[command(name = "fold-filter", after_help = EXAMPLES)]
+struct FoldFilter {
+    /// Profiles to read; none, or -, is stdin
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// After merging, drop stacks lighter than a weight or a share of the total
+    #[arg(long, value_name = "N|P%")]
+    min: Option<Threshold>,
+
+    /// The order to write stacks in
+    #[arg(long, value_name = "ORDER", default_value = "first")]
+    sort: Order,
+
+    /// Stream in constant memory, joining only equal neighbours
+    #[arg(long, conflicts_with_all = ["min", "sort"])]
+    no_merge: bool,
+
+    /// Read and write two weights a line, before and after
+    #[arg(long)]
+    diff: bool,
+
+    /// Read FILE, write NAME-folded.EXT beside it, and print five counts on stderr
+    #[arg(long, value_name = "FILE", conflicts_with = "files")]
+    inpath: Option<PathBuf>,
+
+    /// The same as --output
+    #[arg(long, value_name = "FILE", conflicts_with = "output")]
+    outpath: Option<PathBuf>,
+
+    #[command(flatten)]
+    steps: StepFlags,
+
+    #[command(flatten)]
+    reading: Reading,
+
+    #[command(flatten)]
+    common: Common,
+}
+
+/// Runs the tool on the process's arguments.
+pub fn main() -> ExitCode {
+    tool::main::<FoldFilter>()
+}
+
+impl Tool for FoldFilter {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn lacks_input(&self) -> bool {
+        self.files.is_empty() && self.inpath.is_none()
+    }
+
+    fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
+        let options = Options { two_weights: self.diff, ..self.reading.options() };
+        let loader = Loader::new(options, self.steps.steps(matches)?);
+        if let Some(missing) =
+            self.files.iter().find(|file| file.as_os_str() != "-" && matches!(file.try_exists(), Ok(false)))
+        {
+            let error = Error::failed("there is no such file").advise("to search for a pattern, put -e before it");
+            return Err(error.in_file(&missing.to_string_lossy()));
+        }
+        let sources = self.common.sources(if self.inpath.is_some() { self.inpath.as_slice() } else { &self.files });
+        let named = self.outpath.clone().or_else(|| self.common.output.clone());
+        let output = Output::create(named.or_else(|| beside(self.inpath.as_ref()?)).as_deref())?;
+        let merging =
+            if self.no_merge { Merging::Neighbours } else { Merging::All { order: self.sort, min: self.min } };
+        let counts = fold(loader, &sources, merging, output, log)?;
+        if self.inpath.is_some() && !self.common.quiet {
+            log.add_stats(five_counts(&counts).as_bytes());
+        } else if self.common.stats {
+            counts.add_to(log);
+        }
+        Ok(())
+    }
+}
+
+/// `NAME-folded.EXT`; `None` for stdin.
+fn beside(input: &Path) -> Option<PathBuf> {
+    let mut name = OsString::from(input.file_stem().filter(|_| input.as_os_str() != "-")?);
+    name.push("-folded");
+    if let Some(extension) = input.extension() {
+        name.extend([".".as_ref(), extension]);
+    }
+    Some(input.with_file_name(name))
+}
+
+fn five_counts(Counts { flows, written }: &Counts) -> String {
+    let (read, kept) = (flows.read, flows.kept);
+    format!(
+        "lines read: {}\ntheir weight: {}\nlines matched: {}\ntheir weight: {}\nstacks written: {written}\n",
+        read.records, read.weight, kept.records, kept.weight
+    )
+}

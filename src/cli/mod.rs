@@ -1,0 +1,10 @@
+//! One module a tool, each with its flags, its help and a `main`.
+
+pub mod fold_filter;
+pub mod stackcollapse;
+
+mod common;
+mod folding;
+mod reading;
+mod steps;
+mod tool;

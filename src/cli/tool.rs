@@ -1,0 +1,90 @@
+//! What every `main` does: parse, run, print the notes, and choose the exit status.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Command, Parser};
+
+use super::common::{Common, Generate};
+use crate::io::text::{counted, escape_controls};
+use crate::io::{Error, ErrorKind, Log, Output, Result};
+
+/// All that a run may say on stderr.
+const MOST_STDERR: usize = 4096;
+const MOST_PER_MESSAGE: usize = 1000;
+
+pub trait Tool: Parser {
+    fn common(&self) -> &Common;
+
+    /// Whether the command line leaves the tool to read stdin without having said so.
+    fn lacks_input(&self) -> bool;
+
+    /// `matches` has the order of the flags, which the steps need.
+    fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()>;
+}
+
+pub fn main<T: Tool>() -> ExitCode {
+    let mut command = T::command().version(env!("CARGO_PKG_VERSION")).max_term_width(110).args_override_self(true);
+    let matches = command.get_matches_mut();
+    let tool = T::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit());
+    let common = tool.common();
+    let mut log = Log::new(common.strict);
+    let result = match common.generate {
+        Some(kind) => generate(kind, &mut command),
+        None if tool.lacks_input() && io::stdin().is_terminal() => {
+            let _ = write!(io::stderr(), "{}", command.render_help());
+            return ExitCode::from(2);
+        }
+        None => tool.run(&matches, &mut log),
+    };
+    let status = match result.as_ref().map_err(Error::kind) {
+        Ok(()) => 0,
+        Err(ErrorKind::ClosedPipe) => return ExitCode::SUCCESS,
+        Err(ErrorKind::Failed | ErrorKind::CutOff) => 1,
+        Err(ErrorKind::Usage) => 2,
+        Err(ErrorKind::Tripped) => 3,
+    };
+    // A full or closed stderr must not change the result.
+    let _ = io::stderr().write_all(&closing_words(command.get_name(), common, &log, result.err()));
+    ExitCode::from(status)
+}
+
+/// The notes, the counts and the error, in that order. The notes give way where there is no room.
+fn closing_words(tool: &str, common: &Common, log: &Log, error: Option<Error>) -> Vec<u8> {
+    let line = |message: &str| {
+        let text = String::from_utf8_lossy(&escape_controls(message.as_bytes())).into_owned();
+        let kept = text.floor_char_boundary(MOST_PER_MESSAGE);
+        format!("{tool}: {}{}\n", &text[..kept], if kept < text.len() { "..." } else { "" })
+    };
+    let error = error.map_or(String::new(), |error| line(&error.to_string()));
+    let mut notes = String::new();
+    if !common.quiet {
+        let (listed, mut unlisted) = log.notes();
+        let room = MOST_STDERR.saturating_sub(log.stats().len() + error.len() + 64);
+        for note in listed.iter().map(|note| line(note)) {
+            if notes.len() + note.len() <= room { notes.push_str(&note) } else { unlisted += 1 }
+        }
+        if unlisted > 0 {
+            notes.push_str(&line(&format!("and {}", counted(unlisted, "more note"))));
+        }
+    }
+    [notes.as_bytes(), log.stats(), error.as_bytes()].concat()
+}
+
+fn generate(kind: Generate, command: &mut Command) -> Result<()> {
+    let mut text = Vec::new();
+    let name = command.get_name().to_owned();
+    match kind {
+        Generate::Man => {
+            clap_mangen::Man::new(command.clone())
+                .render(&mut text)
+                .map_err(|error| Error::io("cannot write", &error))?;
+        }
+        Generate::Bash => clap_complete::generate(clap_complete::Shell::Bash, command, name, &mut text),
+        Generate::Zsh => clap_complete::generate(clap_complete::Shell::Zsh, command, name, &mut text),
+        Generate::Fish => clap_complete::generate(clap_complete::Shell::Fish, command, name, &mut text),
+    }
+    let mut output = Output::create(None)?;
+    output.write(&text)?;
+    output.finish()
+}

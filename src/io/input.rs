@@ -1,0 +1,252 @@
+//! The sliding buffer that every reader draws on. One code path serves files and pipes.
+
+use std::io::{self, BufRead, Read};
+use std::mem;
+use std::ops::Range;
+
+use memchr::memchr;
+
+use super::{Error, ErrorKind, Result, Spot};
+
+/// Small enough to stay in a core's cache between the kernel's copy and our scan.
+const BUFFER_SIZE: usize = 128 << 10;
+/// The longest line or JSON event, with room for its line end.
+const MOST_BUFFERED: usize = (256 << 20) + 2;
+
+pub struct Input {
+    reader: Box<dyn Read + Send>,
+    /// What `reader` decodes, for messages.
+    encoding: &'static str,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    offset: u64,
+    lines: u64,
+    at_end: bool,
+}
+
+/// One line, without its line end.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub text: &'a [u8],
+    pub number: u64,
+    /// False for a last line with no newline, which may have been cut short.
+    pub ended: bool,
+}
+
+/// Whole records in a buffer of their own, which a thread can parse while another reads on.
+#[derive(Default)]
+pub struct Block {
+    buffer: Vec<u8>,
+    records: Range<usize>,
+}
+
+impl Block {
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[self.records.clone()]
+    }
+}
+
+impl Input {
+    pub(super) fn new(reader: impl Read + Send + 'static, encoding: &'static str) -> Input {
+        let reader = Box::new(reader);
+        Input { reader, encoding, buffer: Vec::new(), start: 0, end: 0, offset: 0, lines: 0, at_end: false }
+    }
+
+    /// The bytes read and not yet consumed.
+    #[inline]
+    pub fn buffered(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Consumes `count` buffered bytes, and gives them.
+    #[inline]
+    pub fn advance(&mut self, count: usize) -> &[u8] {
+        self.start += count;
+        self.offset += count as u64;
+        &self.buffer[self.start - count..self.start]
+    }
+
+    /// How many bytes have been consumed.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Where reading stands: the last line taken, if the input is read by lines.
+    pub fn spot(&self) -> Spot {
+        if self.lines > 0 { Spot::Line(self.lines) } else { Spot::Whole }
+    }
+
+    /// Reads once more. False at the end of the input.
+    pub fn fill(&mut self) -> Result<bool> {
+        if self.at_end {
+            return Ok(false);
+        }
+        self.make_room()?;
+        let count = loop {
+            match self.reader.read(&mut self.buffer[self.end..]) {
+                Ok(count) => break count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(self.read_error(error)),
+            }
+        };
+        self.end += count;
+        self.at_end = count == 0;
+        Ok(count > 0)
+    }
+
+    /// Reads on for a caller that will rescan all that is buffered. A long record doubles between
+    /// scans, which keeps their sum linear however small the reads are.
+    pub fn grow(&mut self) -> Result<bool> {
+        let held = self.buffered().len();
+        if !self.fill()? {
+            return Ok(false);
+        }
+        let wanted = if held < BUFFER_SIZE { 0 } else { (2 * held).min(MOST_BUFFERED) };
+        // A failed read fails again on the next call, after the bytes before it have been used.
+        while self.buffered().len() < wanted {
+            match self.fill() {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => {
+                    self.reader = Box::new(Failing(Some(error)));
+                    break;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Buffers at least `count` bytes, or all that are left, without consuming them.
+    pub fn peek(&mut self, count: usize) -> Result<&[u8]> {
+        while self.buffered().len() < count && self.fill()? {}
+        Ok(self.buffered())
+    }
+
+    /// The next line, or `None` at the end.
+    #[inline]
+    pub fn line(&mut self) -> Result<Option<Line<'_>>> {
+        self.line_after(|| Ok(()))
+    }
+
+    /// Like `line`, and calls `before_waiting` first if the line is not yet in the buffer.
+    #[inline]
+    pub fn line_after(&mut self, before_waiting: impl FnOnce() -> Result<()>) -> Result<Option<Line<'_>>> {
+        let newline = match memchr(b'\n', self.buffered()) {
+            None => before_waiting().and_then(|()| self.read_to_newline())?,
+            found => found,
+        };
+        let length = newline.map_or(self.buffered().len(), |at| at + 1);
+        if length == 0 {
+            return Ok(None);
+        }
+        self.lines += 1;
+        let number = self.lines;
+        let text = &self.advance(length)[..newline.unwrap_or(length)];
+        Ok(Some(Line { text: text.strip_suffix(b"\r").unwrap_or(text), number, ended: newline.is_some() }))
+    }
+
+    fn read_to_newline(&mut self) -> Result<Option<usize>> {
+        loop {
+            let searched = self.buffered().len();
+            if !self.fill()? {
+                return Ok(None);
+            }
+            if let Some(at) = memchr(b'\n', &self.buffered()[searched..]) {
+                return Ok(Some(searched + at));
+            }
+        }
+    }
+
+    /// Reads into `block` up to the last record boundary, which `whole_records` finds. False at the end.
+    pub fn next_block(
+        &mut self,
+        block: &mut Block,
+        whole_records: impl Fn(&[u8]) -> Result<Option<usize>>,
+    ) -> Result<bool> {
+        self.exchange(&mut block.buffer);
+        let length = loop {
+            if let Some(length) = whole_records(self.buffered())? {
+                break length;
+            }
+            if !self.grow()? {
+                break self.buffered().len();
+            }
+        };
+        block.records = self.start..self.start + length;
+        self.advance(length);
+        self.exchange(&mut block.buffer);
+        Ok(length > 0)
+    }
+
+    /// Moves the unread bytes to `other`, and goes on with that buffer.
+    fn exchange(&mut self, other: &mut Vec<u8>) {
+        let held = self.buffered().len();
+        if other.len() < held {
+            other.resize(held, 0);
+        }
+        other[..held].copy_from_slice(self.buffered());
+        mem::swap(&mut self.buffer, other);
+        (self.start, self.end) = (0, held);
+    }
+
+    fn make_room(&mut self) -> Result<()> {
+        let held = self.buffered().len();
+        if held >= MOST_BUFFERED {
+            let spot = if self.lines > 0 { Spot::Line(self.lines + 1) } else { Spot::Byte(self.offset) };
+            return Err(Error::failed("one line or record is longer than the limit of 256 MiB").at(spot));
+        }
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, held);
+        }
+        if held == self.buffer.len() || self.buffer.len() < BUFFER_SIZE {
+            self.buffer.resize((2 * held).clamp(BUFFER_SIZE, MOST_BUFFERED), 0);
+        }
+        Ok(())
+    }
+
+    fn read_error(&self, error: io::Error) -> Error {
+        let error = match error.downcast::<Error>() {
+            Ok(from_layer_below) => return from_layer_below,
+            Err(error) => error,
+        };
+        let encoding = self.encoding;
+        let error = if error.raw_os_error().is_some() {
+            Error::io("cannot read", &error)
+        } else if error.kind() == io::ErrorKind::UnexpectedEof {
+            Error::new(ErrorKind::CutOff, format!("the {encoding} stream is cut off"))
+        } else {
+            Error::io(&format!("the {encoding} stream is damaged"), &error)
+        };
+        error.at(Spot::Byte(self.offset + self.buffered().len() as u64))
+    }
+}
+
+/// Gives an error that was put off.
+struct Failing(Option<Error>);
+
+impl Read for Failing {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.take().map_or(Ok(0), |error| Err(io::Error::other(error)))
+    }
+}
+
+/// For decoders and for crates that parse. Our errors travel inside theirs.
+impl BufRead for Input {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.peek(1).map_err(io::Error::other)
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.advance(count);
+    }
+}
+
+impl Read for Input {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.len().min(into.len());
+        into[..count].copy_from_slice(self.advance(count));
+        Ok(count)
+    }
+}

@@ -1,0 +1,16 @@
+//! Bytes in and out: sources, the sliding buffer, safe output, notes and errors.
+
+mod error;
+mod input;
+mod log;
+mod output;
+mod progress;
+mod replace;
+mod source;
+pub mod text;
+
+pub use error::{Error, ErrorKind, Result, Spot};
+pub use input::{Block, Input, Line};
+pub use log::Log;
+pub use output::Output;
+pub use source::Source;

@@ -1,0 +1,45 @@
+//! A progress bar for reads that take more than a second.
+
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const QUIET_START: Duration = Duration::from_secs(1);
+
+pub struct Progress<R> {
+    reader: R,
+    length: Option<u64>,
+    position: u64,
+    started: Instant,
+    bar: Option<ProgressBar>,
+}
+
+impl<R> Progress<R> {
+    /// `started` is when the run began, so that many short files get a bar too.
+    pub fn new(reader: R, length: Option<u64>, started: Instant) -> Progress<R> {
+        Progress { reader, length, position: 0, started, bar: None }
+    }
+}
+
+impl<R: Read> Read for Progress<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.reader.read(buffer)?;
+        self.position += count as u64;
+        if count == 0 {
+            self.bar = None;
+        } else if self.started.elapsed() > QUIET_START {
+            self.bar.get_or_insert_with(|| new_bar(self.length)).set_position(self.position);
+        }
+        Ok(count)
+    }
+}
+
+fn new_bar(length: Option<u64>) -> ProgressBar {
+    let (bar, template) = match length {
+        Some(length) => (ProgressBar::new(length), "{wide_bar} {decimal_bytes} of {decimal_total_bytes}"),
+        None => (ProgressBar::no_length(), "{spinner} {decimal_bytes} read"),
+    };
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+}

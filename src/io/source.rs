@@ -1,0 +1,96 @@
+//! Opening files and stdin, and undoing compression and text encodings, all known by content.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use super::progress::Progress;
+use super::{Error, Input, Result};
+
+/// A stream can unpack to itself, so the layers must be counted.
+const MOST_LAYERS: usize = 4;
+
+/// A file named on the command line, or stdin for `-`.
+#[derive(Clone)]
+pub struct Source {
+    path: PathBuf,
+    /// When the run began, if it shows its progress.
+    progress: Option<Instant>,
+}
+
+impl Source {
+    pub fn new(path: PathBuf, progress: Option<Instant>) -> Source {
+        Source { path, progress }
+    }
+
+    pub fn is_stdin(&self) -> bool {
+        self.path.as_os_str() == "-"
+    }
+
+    pub fn name(&self) -> String {
+        if self.is_stdin() { "stdin".into() } else { self.path.display().to_string() }
+    }
+
+    pub fn open(&self) -> Result<Input> {
+        let file = self.open_file()?;
+        let length = length_of(&file);
+        self.input(file, length)
+    }
+
+    pub(super) fn open_file(&self) -> Result<File> {
+        let opened = match self.is_stdin() {
+            true => io::stdin().as_fd().try_clone_to_owned().map(File::from),
+            false => File::open(&self.path),
+        };
+        let file = opened.map_err(|error| Error::io("cannot open", &error))?;
+        // Fewer, larger reads from a pipe. It fails on anything else, and does no harm.
+        #[cfg(target_os = "linux")]
+        let _ = nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_SETPIPE_SZ(1 << 20));
+        Ok(file)
+    }
+
+    pub(super) fn input(&self, reader: impl Read + Send + 'static, length: Option<u64>) -> Result<Input> {
+        match self.progress {
+            Some(started) => Input::decoding(Progress::new(reader, length, started)),
+            None => Input::decoding(reader),
+        }
+    }
+}
+
+/// The length of a regular file; `None` for a pipe or a device.
+pub(super) fn length_of(file: &File) -> Option<u64> {
+    file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+}
+
+impl Input {
+    /// The plain bytes of a stream that may be compressed, or text with a byte-order mark.
+    pub fn decoding(reader: impl Read + Send + 'static) -> Result<Input> {
+        let mut input = Input::new(reader, "input");
+        for _ in 0..=MOST_LAYERS {
+            input = match input.peek(4)? {
+                [0x1f, 0x8b, ..] => Input::new(flate2::bufread::MultiGzDecoder::new(input), "gzip"),
+                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => unzstd(input)?,
+                [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                    let decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(input);
+                    return Ok(Input::new(decoder, "UTF-16"));
+                }
+                [0xef, 0xbb, 0xbf, ..] => {
+                    input.advance(3);
+                    return Ok(input);
+                }
+                _ => return Ok(input),
+            };
+        }
+        Err(Error::failed(format!("the input is compressed more than {MOST_LAYERS} times over")))
+    }
+}
+
+fn unzstd(input: Input) -> Result<Input> {
+    let failed = |error| Error::io("cannot unpack zstd", &error);
+    let mut decoder = zstd::Decoder::with_buffer(input).map_err(failed)?;
+    // As far as `zstd --long` goes.
+    decoder.window_log_max(if usize::BITS < 64 { 30 } else { 31 }).map_err(failed)?;
+    Ok(Input::new(decoder, "zstd"))
+}

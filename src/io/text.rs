@@ -1,0 +1,118 @@
+//! Small helpers for text held as bytes.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use bstr::ByteSlice;
+use wide::u8x16;
+
+pub fn is_blank(byte: u8) -> bool {
+    byte == b' ' || byte == b'\t'
+}
+
+pub fn is_digits(text: &[u8]) -> bool {
+    !text.is_empty() && text.iter().all(u8::is_ascii_digit)
+}
+
+pub fn is_hex(text: &[u8]) -> bool {
+    !text.is_empty() && text.iter().all(u8::is_ascii_hexdigit)
+}
+
+/// A whole number in decimal, or in hex after `0x`.
+pub fn parse_number(text: &[u8]) -> Option<u64> {
+    let (digits, radix) = text.strip_prefix(b"0x").map_or((text, 10), |hex| (hex, 16));
+    if digits.is_empty() {
+        return None;
+    }
+    digits.iter().try_fold(0u64, |number, &byte| {
+        let digit = char::from(byte).to_digit(radix)?;
+        number.checked_mul(radix.into())?.checked_add(digit.into())
+    })
+}
+
+/// Splits where `belongs` first fails.
+pub fn split_while(text: &[u8], belongs: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().position(|&byte| !belongs(byte)).unwrap_or(text.len()))
+}
+
+/// The first word, and the rest with its leading blanks.
+pub fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
+    split_while(text.trim_ascii_start(), |byte| !is_blank(byte))
+}
+
+/// What precedes the last word, with its trailing blanks, and that word.
+pub fn last_word(text: &[u8]) -> (&[u8], &[u8]) {
+    let text = text.trim_ascii_end();
+    text.split_at(text.iter().rposition(|&byte| is_blank(byte)).map_or(0, |blank| blank + 1))
+}
+
+/// The blank-separated words.
+pub fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
+    text.split(|&byte| is_blank(byte)).filter(|word| !word.is_empty())
+}
+
+/// How many leading bytes two texts share.
+pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    let mut same = 0;
+    for (x, y) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+        let equal = u8x16::new(*x).simd_eq(u8x16::new(*y)).to_bitmask();
+        if equal != 0xffff {
+            return same + equal.trailing_ones() as usize;
+        }
+        same += 16;
+    }
+    same + a[same..].iter().zip(&b[same..]).take_while(|(x, y)| x == y).count()
+}
+
+/// A number with thousands separators in its whole part.
+pub fn grouped(number: impl Display) -> String {
+    let mut text = number.to_string();
+    let mut at = text.find('.').unwrap_or(text.len());
+    while at > 3 && text.as_bytes()[at - 4].is_ascii_digit() {
+        at -= 3;
+        text.insert(at, ',');
+    }
+    text
+}
+
+/// `1 line`, `2,000 lines`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = grouped(count);
+    let plural = if count == "1" { "" } else { "s" };
+    format!("{count} {noun}{plural}")
+}
+
+/// Makes control characters visible, so that input cannot drive a terminal. Bytes that are not UTF-8 stay.
+pub fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
+    if !text.iter().any(|&byte| byte.is_ascii_control() || byte == 0xc2) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = Vec::with_capacity(text.len() + 8);
+    for (start, end, character) in text.char_indices() {
+        match character {
+            '\t' => escaped.extend(b"\\t"),
+            _ if character.is_control() => escaped.extend(format!("\\x{:02x}", u32::from(character)).bytes()),
+            _ => escaped.extend(&text[start..end]),
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// The start of some input, quoted for a message.
+pub fn excerpt(text: &[u8]) -> String {
+    const MOST: usize = 60;
+    let text = text.trim_ascii();
+    let more = if text.len() > MOST { "..." } else { "" };
+    format!("`{}{more}`", text[..text.len().min(MOST)].as_bstr())
+}
+
+/// Choices for a message, separated by commas.
+pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
+    const MOST: usize = 24;
+    let mut names: Vec<String> =
+        items.into_iter().take(MOST + 1).map(|item| item.as_ref().to_str_lossy().into_owned()).collect();
+    if let Some(beyond) = names.get_mut(MOST) {
+        *beyond = "...".into();
+    }
+    names.join(", ")
+}

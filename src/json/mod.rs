@@ -1,0 +1,9 @@
+//! JSON of any size: a checking scanner, a reader that streams it value by value, and strings.
+
+mod reader;
+mod scan;
+mod string;
+
+pub use reader::{Items, Reader};
+pub use scan::{Members, Scanner, skip_space};
+pub use string::{quoted, text_of};

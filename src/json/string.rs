@@ -1,0 +1,52 @@
+//! JSON strings to bytes and back, and the repair of what is nearly JSON.
+
+use std::borrow::Cow;
+
+use bstr::{BString, ByteSlice};
+
+use super::scan::NOT_NUMBERS;
+
+/// What a checked string says; any other value as it is written.
+#[inline]
+pub fn text_of(value: &[u8]) -> Cow<'_, [u8]> {
+    match value {
+        [b'"', inside @ .., b'"'] if memchr::memchr(b'\\', inside).is_none() => Cow::Borrowed(inside),
+        [b'"', inside @ .., b'"'] => {
+            serde_json::from_slice::<BString>(value).map_or(Cow::Borrowed(inside), |text| Cow::Owned(text.into()))
+        }
+        _ => Cow::Borrowed(value),
+    }
+}
+
+/// A JSON string; bytes that are not UTF-8 become U+FFFD.
+pub fn quoted(text: &[u8]) -> String {
+    let quoted = serde_json::Value::from(text.to_str_lossy()).to_string();
+    // JSON allows these raw, but a terminal obeys them.
+    if !quoted.contains(char::is_control) {
+        return quoted;
+    }
+    quoted.chars().map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+}
+
+/// Copies a checked value, with control characters in strings escaped and `null` for `NaN` and its kin.
+pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
+    let mut in_string = false;
+    while let Some(&byte) = value.first() {
+        let mut length = 1;
+        if in_string && byte < 0x20 {
+            repaired.extend(escaped_control(byte).bytes());
+        } else if !in_string && let Some(word) = NOT_NUMBERS.iter().find(|word| value.starts_with(word)) {
+            repaired.extend(b"null");
+            length = word.len();
+        } else {
+            in_string ^= byte == b'"';
+            length += usize::from(byte == b'\\');
+            repaired.extend(&value[..length]);
+        }
+        value = &value[length..];
+    }
+}
+
+pub(super) fn escaped_control(byte: u8) -> String {
+    format!("\\u{byte:04x}")
+}

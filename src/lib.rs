@@ -1,0 +1,12 @@
+//! The code behind stackpipe's nine filters for stacks, thread dumps and traces.
+//!
+//! The tools are the product. This library gives each binary its `main`, and nothing else.
+
+pub mod cli;
+mod io;
+mod json;
+mod profile;
+mod read;
+mod symbol;
+mod transform;
+mod write;

@@ -1,0 +1,192 @@
+//! Exact weights: sums do not depend on order or on the number of threads.
+
+use std::fmt;
+use std::ops::{Add, AddAssign, Sub};
+use std::str::FromStr;
+
+use ethnum::I256;
+
+use super::decimal::{NumberError, parse_fixed};
+use crate::io::{Error, Result};
+
+const DECIMALS: u32 = 9;
+const UNITS: u64 = 10u64.pow(DECIMALS);
+
+/// A number that is not negative, held in billionths.
+///
+/// A profile checks its total as it grows, so `+` on its parts cannot overflow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Weight(i128);
+
+impl Weight {
+    pub const ZERO: Weight = Weight(0);
+    pub const ONE: Weight = Weight(UNITS as i128);
+
+    #[inline]
+    pub fn parse(text: &[u8]) -> Result<Weight, NumberError> {
+        match parse_fixed(text, DECIMALS) {
+            Ok(value) if value >= 0 => Ok(Weight(value)),
+            Ok(_) => Err(NumberError::Negative),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn from_billionths(billionths: i128) -> Weight {
+        Weight(billionths.max(0))
+    }
+
+    pub fn overflow() -> Error {
+        Error::failed("a weight, or the sum of all weights, is too large to hold (the limit is 1.7e29)")
+    }
+
+    pub fn is_zero(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn checked_add(self, other: Weight) -> Result<Weight> {
+        self.0.checked_add(other.0).map(Weight).ok_or_else(Weight::overflow)
+    }
+
+    /// `self × numerator / denominator`, rounded to nine decimals.
+    pub fn times_ratio(self, numerator: Weight, denominator: Weight) -> Result<Weight> {
+        let (product, denominator) = (self.wide() * numerator.wide(), denominator.wide());
+        let quotient = (product + denominator / I256::new(2)).checked_div(denominator).unwrap_or(I256::ZERO);
+        i128::try_from(quotient).map(Weight).map_err(|_| Weight::overflow())
+    }
+
+    /// The billionths, with room for an exact product of two weights.
+    pub fn wide(self) -> I256 {
+        I256::new(self.0)
+    }
+
+    /// The nearest whole number.
+    pub fn rounded(self) -> u128 {
+        (self.0.unsigned_abs() + u128::from(UNITS / 2)) / u128::from(UNITS)
+    }
+
+    pub fn is_whole(self) -> bool {
+        self.0 % i128::from(UNITS) == 0
+    }
+
+    pub fn to_f64(self) -> f64 {
+        self.0 as f64 / UNITS as f64
+    }
+
+    /// This weight's part of `whole`, from 0 to 1.
+    pub fn share_of(self, whole: Weight) -> f64 {
+        if whole.is_zero() { 0.0 } else { self.0 as f64 / whole.0 as f64 }
+    }
+
+    /// Appends the weight, with no exponent and no trailing zeros.
+    pub fn write_to(self, text: &mut Vec<u8>) {
+        let mut digits = itoa::Buffer::new();
+        // Division in 128 bits is slow, and seldom needed.
+        let (whole, fraction) = match u64::try_from(self.0) {
+            Ok(small) => (digits.format(small / UNITS), small % UNITS),
+            Err(_) => (digits.format(self.0 / i128::from(UNITS)), (self.0 % i128::from(UNITS)) as u64),
+        };
+        text.extend(whole.as_bytes());
+        if fraction > 0 {
+            text.push(b'.');
+            text.extend(digits.format(UNITS + fraction)[1..].trim_end_matches('0').as_bytes());
+        }
+    }
+}
+
+impl From<u64> for Weight {
+    fn from(whole: u64) -> Weight {
+        Weight(i128::from(whole) * i128::from(UNITS))
+    }
+}
+
+impl Add for Weight {
+    type Output = Weight;
+
+    fn add(self, other: Weight) -> Weight {
+        Weight(self.0.saturating_add(other.0))
+    }
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Weight) {
+        *self = *self + other;
+    }
+}
+
+impl Sub for Weight {
+    type Output = Weight;
+
+    /// The difference, and not below zero.
+    fn sub(self, other: Weight) -> Weight {
+        Weight((self.0 - other.0).max(0))
+    }
+}
+
+impl fmt::Display for Weight {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = Vec::new();
+        self.write_to(&mut text);
+        f.write_str(&String::from_utf8_lossy(&text))
+    }
+}
+
+impl FromStr for Weight {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Weight, Self::Err> {
+        Weight::parse(text.as_bytes()).map_err(|_| "expected a number that is not negative")
+    }
+}
+
+/// What `--scale` multiplies by. It has twice a weight's decimals, so that `1e-12` works.
+#[derive(Clone, Copy, Debug)]
+pub struct Scale(Weight);
+
+impl Scale {
+    pub fn apply(self, weight: Weight) -> Result<Weight> {
+        weight.times_ratio(self.0, Weight::from(UNITS))
+    }
+
+    pub fn to_f64(self) -> f64 {
+        self.0.to_f64() / UNITS as f64
+    }
+}
+
+impl FromStr for Scale {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Scale, Self::Err> {
+        match parse_fixed(text.as_bytes(), 2 * DECIMALS) {
+            Ok(factor) if factor > 0 => Ok(Scale(Weight(factor))),
+            _ => Err("expected a number from 1e-18 to 1e20"),
+        }
+    }
+}
+
+/// The least weight that is kept: `3` or `0.5%`.
+#[derive(Clone, Copy, Debug)]
+pub enum Threshold {
+    Weight(Weight),
+    Percent(Weight),
+}
+
+impl Threshold {
+    pub fn keeps(self, weight: Weight, total: Weight) -> bool {
+        match self {
+            Threshold::Weight(least) => weight >= least,
+            Threshold::Percent(percent) => weight.wide() * Weight::from(100).wide() >= total.wide() * percent.wide(),
+        }
+    }
+}
+
+impl FromStr for Threshold {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Threshold, Self::Err> {
+        let parsed = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().map(Threshold::Percent),
+            None => text.parse().map(Threshold::Weight),
+        };
+        parsed.map_err(|_| "expected a weight or a percentage, such as 10 or 0.5%")
+    }
+}

@@ -1,0 +1,291 @@
+//! From a block of whole samples to a batch of frame ids. Nothing carries over between blocks but caches.
+
+use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
+use wide::u8x16;
+
+use super::cache::LineCache;
+use super::frame::{Code, FrameLine, source_position, split_module};
+use super::header::{ADDRESS_WIDTH, Header};
+use super::namer::Namer;
+use crate::io::Result;
+use crate::io::text::excerpt;
+use crate::profile::{FrameId, MOST_FRAMES, Nanos, Weight, too_deep};
+use crate::read::Options;
+use crate::read::blocks::BlockParser;
+
+#[derive(Default)]
+pub struct Batch {
+    /// The parser has forgotten its frames, and counts from 0 again.
+    pub restarted: bool,
+    /// The names of the frames that it has met since its last batch.
+    pub new_names: Vec<Vec<u8>>,
+    /// Each sample's frames in turn, leaf first.
+    pub frames: Vec<FrameId>,
+    pub samples: Vec<Sample>,
+    pub events: Vec<Vec<u8>>,
+    pub lines: u64,
+    pub strays: u64,
+    pub first_stray: Option<(u64, String)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    /// Counted from the start of the block.
+    pub line: u64,
+    pub frames_end: usize,
+    pub root: Option<FrameId>,
+    pub event: Option<usize>,
+    /// Read only if a window needs it.
+    pub time: Option<Nanos>,
+    /// `None` if it is too large.
+    pub weight: Option<Weight>,
+    pub has_period: bool,
+    /// Its header could be nothing else.
+    pub is_sure: bool,
+}
+
+/// The sample being read.
+#[derive(Clone, Copy, Default)]
+struct Open<'b> {
+    sample: Sample,
+    /// Empty if it has none.
+    header: &'b [u8],
+    has_time: bool,
+    has_tid: bool,
+    frames_start: usize,
+    /// Its frames are the one from the header line, which a call chain would replace.
+    own_frame: bool,
+    /// Its frames are indented by tabs, as perf writes them.
+    tabbed: bool,
+}
+
+pub struct Parser<'a> {
+    options: &'a Options,
+    streams: bool,
+    namer: Namer<'a>,
+    names_sent: usize,
+    cache: LineCache,
+}
+
+impl BlockParser for Parser<'_> {
+    type Batch = Batch;
+
+    fn whole_records(bytes: &[u8]) -> Result<Option<usize>> {
+        let Some(last_newline) = memrchr(b'\n', bytes) else { return Ok(None) };
+        let mut end = last_newline;
+        for start in memrchr_iter(b'\n', &bytes[..last_newline]).map(|newline| newline + 1) {
+            let line = &bytes[start..end];
+            if line.trim_ascii().is_empty() {
+                return Ok(Some(end + 1));
+            }
+            if !matches!(line[0], b'\t' | b'#') && opens_sample(&Header::parse(line)) {
+                return Ok(Some(start));
+            }
+            end = start - 1;
+        }
+        if end < last_newline && is_lone_frame(&bytes[..end]) {
+            let last = memrchr(b'\n', &bytes[..last_newline]).map_or(0, |newline| newline + 1);
+            return Ok(is_lone_frame(&bytes[last..last_newline]).then_some(last));
+        }
+        // A frame takes two lines at most.
+        if memchr_iter(b'\n', bytes).count() > 2 * MOST_FRAMES + 2 { Err(too_deep()) } else { Ok(None) }
+    }
+
+    fn parse(&mut self, block: &[u8], batch: &mut Batch) {
+        batch.restarted = self.streams && self.namer.is_large();
+        if batch.restarted {
+            *self = Parser::new(self.options, self.streams);
+        }
+        batch.frames.clear();
+        batch.samples.clear();
+        batch.events.clear();
+        (batch.lines, batch.strays, batch.first_stray) = (0, 0, None);
+
+        let mut open = None;
+        let mut rest = block;
+        while !rest.is_empty() {
+            if let Some(sample @ Open { own_frame: false, .. }) = &mut open {
+                let after = self.known_frames(rest, batch);
+                sample.tabbed |= after.len() < rest.len();
+                rest = after;
+            }
+            let (line, after) = rest.split_at(memchr(b'\n', rest).map_or(rest.len(), |newline| newline + 1));
+            batch.lines += u64::from(!line.is_empty());
+            self.read_line(line, &mut open, batch);
+            rest = after;
+        }
+        close(&mut open, batch);
+
+        let frames = &self.namer.frames;
+        batch.new_names.clear();
+        batch.new_names.extend(frames.ids().skip(self.names_sent).map(|id| frames.name(id).to_vec()));
+        self.names_sent = frames.len();
+    }
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(options: &'a Options, streams: bool) -> Parser<'a> {
+        Parser { options, streams, namer: Namer::new(options), names_sent: 0, cache: LineCache::default() }
+    }
+
+    /// The hot loop: takes frame lines for as long as the cache knows them, and gives what is left.
+    #[inline(never)]
+    fn known_frames<'b>(&mut self, mut rest: &'b [u8], batch: &mut Batch) -> &'b [u8] {
+        let before = batch.frames.len();
+        while let Some(text) = after_address(rest)
+            && let Some((frame, length)) = self.cache.get(text)
+        {
+            batch.frames.push(frame);
+            rest = &text[length..];
+        }
+        batch.lines += (batch.frames.len() - before) as u64;
+        rest
+    }
+
+    /// Reads any line, given with its newline.
+    fn read_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
+        let text = line.trim_ascii_end();
+        let header = match text {
+            [] => return close(open, batch),
+            [b'\t', ..] => return self.read_frame(line, open, batch),
+            [b'#'] | [b'#', b' ', ..] => return,
+            _ => Header::parse(text),
+        };
+        if header.is_record {
+            close(open, batch);
+        } else if opens_sample(&header) {
+            self.start(text, &header, open, batch);
+        } else if text[0] == b'#' {
+        } else if is_lone_frame(text) && open.is_none_or(|open| open.own_frame && open.header.is_empty()) {
+            self.start(b"", &Header { frame: Some(text), ..Header::default() }, open, batch);
+        } else if is_untabbed_frame(text, &header, open.as_ref()) {
+            self.read_frame(line, open, batch);
+        } else if let Some(open) = open
+            && batch.frames.len() > open.frames_start
+            && text[0] == b' '
+            && let Some(position) = source_position(text)
+        {
+            if let (true, Some(position), Some(frame)) = (self.options.lines, position, batch.frames.last_mut()) {
+                *frame = self.namer.placed(*frame, position);
+            }
+        } else if open.is_none_or(|open| open.may_be_followed_by(&header, batch)) {
+            self.start(text, &header, open, batch);
+        } else {
+            stray(batch.lines, text, batch);
+        }
+    }
+
+    fn start<'b>(&mut self, line: &'b [u8], header: &Header<'_>, open: &mut Option<Open<'b>>, batch: &mut Batch) {
+        close(open, batch);
+        self.cache.start_sample();
+        let event = header.event.map(|event| {
+            batch.events.iter().position(|known| known == event).unwrap_or_else(|| {
+                batch.events.push(event.to_vec());
+                batch.events.len() - 1
+            })
+        });
+        let sample = Sample {
+            line: batch.lines,
+            frames_end: 0,
+            root: self.namer.root(header),
+            event,
+            time: self.options.window.and_then(|_| header.nanos()),
+            weight: header.weight(),
+            has_period: header.period.is_some(),
+            is_sure: header.is_sure(),
+        };
+        let frames_start = batch.frames.len();
+        if let Some(frame) = header.frame.and_then(FrameLine::parse) {
+            match Code::parse(frame.rest) {
+                Some(code) => batch.frames.extend(self.namer.frames_of(frame.address, code)),
+                None => stray(batch.lines, line, batch),
+            }
+        }
+        let (has_time, has_tid, own_frame) = (header.time.is_some(), header.tid.is_some(), header.frame.is_some());
+        *open = Some(Open { sample, header: line, has_time, has_tid, frames_start, own_frame, tabbed: false });
+    }
+
+    fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
+        let frame = FrameLine::parse(line.trim_ascii_end());
+        let Some((frame, code)) = frame.and_then(|frame| Code::parse(frame.rest).map(|code| (frame, code))) else {
+            return stray(batch.lines, line, batch);
+        };
+        // `known_frames` has looked for this line only if it came within a call chain.
+        let was_looked_up = open.is_some_and(|open| !open.own_frame);
+        if open.is_none() {
+            self.start(b"", &Header::default(), open, batch);
+        }
+        if let Some(open) = open {
+            open.tabbed |= line[0] == b'\t';
+            if std::mem::take(&mut open.own_frame) {
+                batch.frames.truncate(open.frames_start);
+            }
+        }
+        let cacheable = was_looked_up && line.ends_with(b"\n") && !self.namer.shows_address(code);
+        let frames = self.namer.frames_of(frame.address, code);
+        batch.frames.extend(frames);
+        if let (true, &[frame], Some(text)) = (cacheable, frames, after_address(line)) {
+            self.cache.insert(text, frame);
+        }
+    }
+}
+
+impl Open<'_> {
+    /// Whether a line that may be a message is, after this sample, rather the next one's header.
+    fn may_be_followed_by(&self, header: &Header<'_>, batch: &Batch) -> bool {
+        let has_frames = batch.frames.len() > self.frames_start;
+        !self.sample.is_sure && (!has_frames || !self.header.is_empty() && self.has_tid == header.tid.is_some())
+    }
+}
+
+/// Whether a line starts a sample whatever came before it.
+fn opens_sample(header: &Header<'_>) -> bool {
+    header.is_sure() || header.frame.is_some()
+}
+
+/// A whole sample of `-F ip,sym` without `-g`: one blank, and the address in sixteen columns.
+fn is_lone_frame(line: &[u8]) -> bool {
+    line.starts_with(b" ") && FrameLine::parse(line).is_some_and(|frame| frame.address_end == ADDRESS_WIDTH)
+}
+
+/// Copied text may have blanks for the tab, or no indent. But `dd` is a process, and a message may start with a number.
+fn is_untabbed_frame(line: &[u8], header: &Header<'_>, open: Option<&Open<'_>>) -> bool {
+    FrameLine::parse(line).is_some_and(|frame| {
+        let has_module = split_module(frame.rest).1.is_some();
+        let has_symbol = !frame.rest.is_empty() && header.tid.is_none() && header.period.is_none();
+        frame.address_end >= 16
+            || open.is_some_and(|open| !open.tabbed && (has_module || has_symbol && !open.own_frame))
+    })
+}
+
+/// What follows a tab, an address in sixteen columns, and a blank.
+#[inline]
+fn after_address(bytes: &[u8]) -> Option<&[u8]> {
+    let ([b'\t', address @ .., b' '], text) = bytes.split_first_chunk::<18>()? else { return None };
+    let address = u8x16::new(*address);
+    let within = |first: u8, last: u8| {
+        let above_first = address - u8x16::splat(first);
+        above_first.min(u8x16::splat(last - first)).simd_eq(above_first)
+    };
+    let digits = (within(b'0', b'9') | within(b'a', b'f')).to_bitmask();
+    let blanks = address.simd_eq(u8x16::splat(b' ')).to_bitmask();
+    // Blanks, then at least one digit.
+    (digits | blanks == 0xffff && blanks & (blanks + 1) == 0 && digits != 0).then_some(text)
+}
+
+fn close(open: &mut Option<Open<'_>>, batch: &mut Batch) {
+    let Some(open) = open.take() else { return };
+    if open.has_time || batch.frames.len() > open.frames_start {
+        batch.samples.push(Sample { frames_end: batch.frames.len(), ..open.sample });
+    } else {
+        stray(open.sample.line, open.header, batch);
+    }
+}
+
+#[cold]
+fn stray(line: u64, text: &[u8], batch: &mut Batch) {
+    batch.strays += 1;
+    if batch.first_stray.as_ref().is_none_or(|(first, _)| line < *first) {
+        batch.first_stray = Some((line, excerpt(text)));
+    }
+}

@@ -1,0 +1,14 @@
+//! From bytes to samples: the formats, how they are recognised, and the one way to load them.
+
+mod blocks;
+mod context;
+mod detect;
+mod flows;
+mod formats;
+mod load;
+mod options;
+
+pub use flows::Flows;
+pub use formats::{FORMATS, Format};
+pub use load::Loader;
+pub use options::{Options, Rank, Root};

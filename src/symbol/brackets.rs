@@ -1,0 +1,73 @@
+//! Brackets in C++ and Rust names, where `operator<` and `->` are not brackets.
+
+/// Longest first, so that `<<` is not taken for `<`.
+const OPERATORS: [&[u8]; 13] =
+    [b"<<=", b">>=", b"<=>", b"->*", b"()", b"[]", b"<<", b">>", b"<=", b">=", b"->", b"<", b">"];
+
+/// How many bytes at `at` spell an operator, if the word `operator` ends there.
+fn operator_length(name: &[u8], at: usize) -> Option<usize> {
+    let before = name[..at].strip_suffix(b"operator")?;
+    if before.last().is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return None;
+    }
+    OPERATORS.iter().find(|symbol| name[at..].starts_with(symbol)).map(|symbol| symbol.len())
+}
+
+/// The next opening bracket of any kind, at or after `at`.
+pub fn next_opener(name: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += name.get(at..)?.iter().position(|byte| matches!(byte, b'(' | b'<' | b'[' | b'{'))?;
+        match operator_length(name, at) {
+            Some(length) => at += length,
+            None => return Some(at),
+        }
+    }
+}
+
+/// The bracket that closes the one at `open`.
+pub fn closer(name: &[u8], open: usize) -> Option<usize> {
+    let (opening, closing) = match name[open] {
+        b'<' => return angle_closer(name, open),
+        b'(' => (b'(', b')'),
+        b'[' => (b'[', b']'),
+        _ => (b'{', b'}'),
+    };
+    let mut depth = 0usize;
+    let length = name[open..].iter().position(|&byte| {
+        depth = depth + usize::from(byte == opening) - usize::from(byte == closing);
+        depth == 0
+    });
+    Some(open + length?)
+}
+
+fn angle_closer(name: &[u8], open: usize) -> Option<usize> {
+    let (mut at, mut depth) = (open + 1, 1usize);
+    loop {
+        at += name.get(at..)?.iter().position(|byte| matches!(byte, b'<' | b'>' | b'('))?;
+        if let Some(length) = operator_length(name, at) {
+            at += length;
+            continue;
+        }
+        match name[at] {
+            // Inside round brackets, `<` and `>` may be comparisons.
+            b'(' => at = closer(name, at)?,
+            b'<' => depth += 1,
+            _ if name[at - 1] == b'-' => {}
+            _ if depth == 1 => return Some(at),
+            _ => depth -= 1,
+        }
+        at += 1;
+    }
+}
+
+/// Splits `head (inside)` where the balanced brackets follow a blank, or nothing, and end the text.
+pub fn split_trailing_group(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let body = text.strip_suffix(b")")?;
+    let mut depth = 1usize;
+    let open = memchr::memrchr2_iter(b'(', b')', body).find(|&at| {
+        depth = if body[at] == b')' { depth + 1 } else { depth - 1 };
+        depth == 0
+    })?;
+    let head = &body[..open];
+    (head.is_empty() || head.ends_with(b" ")).then(|| (head.trim_ascii_end(), &body[open + 1..]))
+}

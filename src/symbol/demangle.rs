@@ -1,0 +1,89 @@
+//! Mangled C++ and Rust names, and Rust's half-demangled legacy spelling.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use bstr::ByteSlice;
+
+use crate::io::text::is_hex;
+
+/// The readable form of a name, with no return type, hash or crate disambiguator.
+pub fn demangle(name: &[u8]) -> Cow<'_, [u8]> {
+    // Version and PLT marks, as in `@plt`, are not part of the mangling.
+    let (symbol, mark) = name.split_at(name.find_byte(b'@').unwrap_or(name.len()));
+    match unmangled(symbol) {
+        Some(text) => Cow::Owned([text.as_bytes(), mark].concat()),
+        None => decode_rust_legacy(name),
+    }
+}
+
+fn unmangled(symbol: &[u8]) -> Option<String> {
+    // Mach-O adds an underscore of its own.
+    let symbol = if symbol.starts_with(b"__") { &symbol[1..] } else { symbol };
+    if !symbol.starts_with(b"_Z") && !symbol.starts_with(b"_R") {
+        return None;
+    }
+    let mut text = Bounded(String::new());
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol.to_str().ok()?) {
+        write!(text, "{rust:#}").ok()?;
+    } else {
+        let options = cpp_demangle::DemangleOptions::new().no_return_type();
+        cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut text, &options).ok()?;
+    }
+    Some(text.0)
+}
+
+/// Back-references let a short symbol stand for a name of any length.
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > 1 << 18 { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+fn decode_rust_legacy(name: &[u8]) -> Cow<'_, [u8]> {
+    let unhashed = name.len().checked_sub(19).filter(|&at| name[at..].starts_with(b"::h") && is_hex(&name[at + 3..]));
+    let mut rest = &name[..unhashed.unwrap_or(name.len())];
+    // Only in a Rust name does `..` mean `::`: .NET has `Type..ctor`.
+    if unhashed.is_none() && !memchr::memchr_iter(b'$', rest).any(|at| escape(&rest[at..]).is_some()) {
+        return Cow::Borrowed(name);
+    }
+    let mut decoded = Vec::with_capacity(rest.len());
+    while let Some((&byte, after)) = rest.split_first() {
+        if let Some((character, after)) = escape(rest) {
+            decoded.extend(character.encode_utf8(&mut [0; 4]).bytes());
+            rest = after;
+        } else if let Some(after) = rest.strip_prefix(b"..") {
+            decoded.extend(b"::");
+            rest = after;
+        } else {
+            let opens_segment = decoded.is_empty() || decoded.ends_with(b"::");
+            if !(byte == b'_' && opens_segment && escape(after).is_some()) {
+                decoded.push(byte);
+            }
+            rest = after;
+        }
+    }
+    Cow::Owned(decoded)
+}
+
+/// The character that a leading `$LT$` or `$u20$` stands for, and what follows it.
+fn escape(text: &[u8]) -> Option<(char, &[u8])> {
+    let text = text.strip_prefix(b"$")?;
+    let length = text.iter().take(8).position(|&byte| byte == b'$')?;
+    let character = match &text[..length] {
+        b"LT" => '<',
+        b"GT" => '>',
+        b"LP" => '(',
+        b"RP" => ')',
+        b"RF" => '&',
+        b"BP" => '*',
+        b"SP" => '@',
+        b"C" => ',',
+        [b'u', code @ ..] if code.len() > 1 => char::from_u32(u32::from_str_radix(code.to_str().ok()?, 16).ok()?)?,
+        _ => return None,
+    };
+    Some((character, &text[length + 1..]))
+}

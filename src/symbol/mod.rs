@@ -1,0 +1,10 @@
+//! What a frame's name means: tidying, demangling, its source position, and whether it only waits.
+
+pub mod brackets;
+mod demangle;
+pub mod idle;
+mod place;
+mod tidy;
+
+pub use place::{Place, with_position};
+pub use tidy::{NameStyle, without_offset};

@@ -1,0 +1,46 @@
+//! The source position that some frames carry.
+
+use bstr::ByteSlice;
+
+use super::brackets::split_trailing_group;
+use crate::io::text::{is_digits, parse_number};
+
+/// A frame of the form `name (file:line)`, `name (file)` or `file:name:line`.
+pub struct Place<'a> {
+    pub name: &'a [u8],
+    pub file: &'a [u8],
+    pub line: Option<u64>,
+}
+
+impl<'a> Place<'a> {
+    pub fn of(frame: &'a [u8]) -> Option<Place<'a>> {
+        Place::in_brackets(frame).or_else(|| Place::between_colons(frame))
+    }
+
+    /// The length of a frame without its ` (file:line)`.
+    pub(super) fn name_length(frame: &[u8]) -> usize {
+        Place::in_brackets(frame).map_or(frame.len(), |place| place.name.len())
+    }
+
+    fn in_brackets(frame: &'a [u8]) -> Option<Place<'a>> {
+        let (name, inside) = split_trailing_group(frame)?;
+        let (file, line) = match inside.rsplit_once_str(":") {
+            Some((file, line)) if is_digits(line) => (file, parse_number(line)),
+            _ => (inside, None),
+        };
+        (!name.is_empty() && !file.is_empty()).then_some(Place { name, file, line })
+    }
+
+    fn between_colons(frame: &'a [u8]) -> Option<Place<'a>> {
+        let (rest, line) = frame.rsplit_once_str(":")?;
+        let (file, name) = rest.rsplit_once_str(":")?;
+        // `a::b:1` is a scope.
+        let sound = is_digits(line) && !name.is_empty() && !file.is_empty() && !file.ends_with(b":");
+        sound.then(|| Place { name, file, line: parse_number(line) })
+    }
+}
+
+/// `name (position)`.
+pub fn with_position(name: &[u8], position: &[u8]) -> Vec<u8> {
+    [name, b" (", position, b")"].concat()
+}

@@ -1,0 +1,151 @@
+//! A user's regular expression, run on bytes that may not be UTF-8.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bstr::ByteSlice;
+use regex_syntax::hir::{Dot, Hir, HirKind, Look};
+
+use super::python_syntax::translate;
+use crate::io::text::excerpt;
+use crate::io::{Error, Result};
+
+const BACKTRACK_LIMIT: usize = 10_000_000;
+/// A byte that is not UTF-8 is matched as the private-use character this far above it.
+const STAND_IN_BASE: u32 = 0x10_fe00;
+
+#[derive(Clone, Copy, Default)]
+pub struct PatternOptions {
+    pub ignore_case: bool,
+    pub plain_text: bool,
+}
+
+pub struct Pattern {
+    /// The flag and its value, for messages.
+    label: String,
+    engine: Engine,
+    plain_text: bool,
+}
+
+enum Engine {
+    Linear(regex::Regex, Option<OpenEnd>),
+    /// Only for what the other cannot do: look-around, back-references, possessive repeats.
+    Backtracking(fancy_regex::Regex),
+}
+
+/// A pattern that ends in `.*` matches to the end of a stack, so only its head need be searched for.
+/// That saves two scans of every long line.
+struct OpenEnd {
+    head: regex::Regex,
+    /// The `.*` is the group `keep`.
+    keeps_tail: bool,
+}
+
+impl Pattern {
+    pub fn new(flag: &str, source: &str, options: PatternOptions) -> Result<Pattern> {
+        let label = format!("{flag} {}", excerpt(source.as_bytes()));
+        let escaped = options.plain_text.then(|| regex::escape(source));
+        let translated = translate(escaped.as_deref().unwrap_or(source));
+        let pattern = if options.ignore_case { format!("(?i){}", translated.pattern) } else { translated.pattern };
+        let engine = match regex::Regex::new(&pattern) {
+            Ok(regex) if !translated.possessive => Engine::Linear(regex, OpenEnd::of(&pattern)),
+            _ => fancy_regex::RegexBuilder::new(&pattern)
+                .backtrack_limit(BACKTRACK_LIMIT)
+                .build()
+                .map(Engine::Backtracking)
+                .map_err(|error| Error::usage(format!("{label} is not a valid regular expression: {error}")))?,
+        };
+        Ok(Pattern { label, engine, plain_text: options.plain_text })
+    }
+
+    pub fn is_match(&self, text: &[u8]) -> Result<bool> {
+        let text = searchable(text);
+        match &self.engine {
+            Engine::Linear(regex, _) => Ok(regex.is_match(&text)),
+            Engine::Backtracking(regex) => regex.is_match(&*text).map_err(|_| self.ran_out()),
+        }
+    }
+
+    /// The first match in one line of text, or its group `keep` if it has one.
+    pub fn find(&self, line: &[u8]) -> Result<Option<Range<usize>>> {
+        let text = searchable(line);
+        let is_keep = |name| name == Some("keep");
+        let found = match &self.engine {
+            Engine::Linear(_, Some(open)) => {
+                open.head.find(&text).map(|head| if open.keeps_tail { head.end() } else { head.start() }..text.len())
+            }
+            Engine::Linear(regex, _) if regex.capture_names().any(is_keep) => {
+                regex.captures(&text).and_then(|groups| groups.name("keep")).map(|keep| keep.range())
+            }
+            Engine::Linear(regex, _) => regex.find(&text).map(|found| found.range()),
+            Engine::Backtracking(regex) => {
+                let group = regex.capture_names().position(is_keep).unwrap_or(0);
+                let groups = regex.captures(&*text).map_err(|_| self.ran_out())?;
+                groups.and_then(|groups| groups.get(group)).map(|found| found.range())
+            }
+        };
+        Ok(found.map(|found| match &text {
+            Cow::Borrowed(_) => found,
+            Cow::Owned(text) => restored(&text[..found.start]).len()..restored(&text[..found.end]).len(),
+        }))
+    }
+
+    /// Replaces every match; `$1` and `${name}` in `replacement` stand for groups.
+    pub fn replace_all(&self, original: &[u8], replacement: &str) -> Result<Vec<u8>> {
+        let text = searchable(original);
+        let replaced = match &self.engine {
+            Engine::Linear(regex, _) if self.plain_text => regex.replace_all(&text, regex::NoExpand(replacement)),
+            Engine::Linear(regex, _) => regex.replace_all(&text, replacement),
+            Engine::Backtracking(regex) => regex.try_replacen(&text, 0, replacement).map_err(|_| self.ran_out())?,
+        };
+        Ok(if matches!(text, Cow::Owned(_)) { restored(&replaced) } else { replaced.as_bytes().to_vec() })
+    }
+
+    fn ran_out(&self) -> Error {
+        Error::failed(format!("{} needs too much backtracking here; simplify its nested repeats", self.label))
+    }
+}
+
+impl OpenEnd {
+    fn of(pattern: &str) -> Option<OpenEnd> {
+        let hir = regex_syntax::parse(pattern).ok()?;
+        let HirKind::Concat(mut parts) = hir.into_kind() else { return None };
+        parts.pop_if(|last| matches!(last.kind(), HirKind::Look(Look::End)));
+        let last = parts.pop()?;
+        let (tail, keeps_tail) = match last.kind() {
+            HirKind::Capture(group) if group.name.as_deref() == Some("keep") => (&*group.sub, true),
+            _ => (&last, false),
+        };
+        let HirKind::Repetition(tail) = tail.kind() else { return None };
+        if !(tail.greedy && tail.min == 0 && tail.max.is_none() && *tail.sub == Hir::dot(Dot::AnyCharExceptLF)) {
+            return None;
+        }
+        let head = regex::Regex::new(&Hir::concat(parts).to_string()).ok()?;
+        let keeps_in_head = head.capture_names().any(|name| name == Some("keep"));
+        (!keeps_in_head).then_some(OpenEnd { head, keeps_tail })
+    }
+}
+
+/// The text with a stand-in for each byte that is not UTF-8, so that `.` matches one of those too.
+fn searchable(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = bytes.to_str() {
+        return Cow::Borrowed(text);
+    }
+    let mut text = String::with_capacity(2 * bytes.len());
+    for chunk in <[u8]>::utf8_chunks(bytes) {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().filter_map(|&byte| char::from_u32(STAND_IN_BASE + u32::from(byte))));
+    }
+    Cow::Owned(text)
+}
+
+fn restored(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(text.len());
+    for character in text.chars() {
+        match u32::from(character).wrapping_sub(STAND_IN_BASE) {
+            byte @ 0x80..=0xff => bytes.push(byte as u8),
+            _ => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    bytes
+}

@@ -1,0 +1,3 @@
+//! Profiles in the formats that other programs read.
+
+pub mod folded;
