@@ -3,10 +3,12 @@
 //! The tools are the product. This library gives each binary its `main`, and nothing else.
 
 pub mod cli;
+mod dump;
 mod io;
 mod json;
 mod profile;
 mod read;
+mod report;
 mod symbol;
 mod transform;
 mod write;

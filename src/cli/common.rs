@@ -1,5 +1,7 @@
 //! The options that every tool has.
 
+use std::env;
+use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Instant;
@@ -7,6 +9,7 @@ use std::time::Instant;
 use clap::{Args, ColorChoice, ValueEnum};
 
 use crate::io::{Output, Result, Source};
+use crate::report::Look;
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
@@ -54,5 +57,25 @@ impl Common {
 
     pub fn open_output(&self) -> Result<Output> {
         Output::create(self.output.as_deref())
+    }
+
+    /// How a report should look on `output`.
+    pub fn look(&self, output: &Output) -> Look {
+        let columns = || terminal_size::terminal_size().map(|(width, _)| usize::from(width.0));
+        Look {
+            colour: self.colours(output.is_terminal()),
+            width: output.is_terminal().then(columns).flatten(),
+            ascii: false,
+        }
+    }
+
+    fn colours(&self, terminal: bool) -> bool {
+        let is = |variable, test: fn(&OsStr) -> bool| env::var_os(variable).is_some_and(|value| test(&value));
+        match self.color {
+            ColorChoice::Auto => {
+                terminal && !is("NO_COLOR", |value| !value.is_empty()) && !is("TERM", |value| value == "dumb")
+            }
+            choice => choice == ColorChoice::Always,
+        }
     }
 }

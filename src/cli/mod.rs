@@ -1,6 +1,7 @@
 //! One module a tool, each with its flags, its help and a `main`.
 
 pub mod fold_filter;
+pub mod pstack_group;
 pub mod stackcollapse;
 
 mod common;

@@ -51,6 +51,11 @@ pub fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
     text.split(|&byte| is_blank(byte)).filter(|word| !word.is_empty())
 }
 
+/// Splits `file:12` at its last colon, if a number follows that.
+pub fn split_line_number(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    text.rsplit_once_str(":").filter(|(_, number)| is_digits(number))
+}
+
 /// How many leading bytes two texts share.
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut same = 0;

@@ -6,4 +6,4 @@ mod string;
 
 pub use reader::{Items, Reader};
 pub use scan::{Members, Scanner, skip_space};
-pub use string::{quoted, text_of};
+pub use string::{array, quoted, text_of};

@@ -50,3 +50,8 @@ pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
 pub(super) fn escaped_control(byte: u8) -> String {
     format!("\\u{byte:04x}")
 }
+
+/// An array of values that are JSON already.
+pub fn array(values: impl IntoIterator<Item = String>) -> String {
+    format!("[{}]", values.into_iter().collect::<Vec<_>>().join(","))
+}

@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use memchr::memchr;
 
 use super::formats::{FORMATS, Format, folded};
+use super::threads::on_screen;
 use crate::io::{Error, Input, Result};
 use crate::json::{Scanner, skip_space, text_of};
 
@@ -26,9 +27,9 @@ pub enum Sign {
 
 #[derive(Clone, Copy)]
 pub struct Clue<'a> {
-    /// Never blank; without blanks at its end.
+    /// Never blank; without colours, prompts, or blanks at its end.
     pub line: &'a [u8],
-    /// The line before, likewise; empty if that was blank.
+    /// The last line before it that is not blank.
     pub previous: &'a [u8],
 }
 
@@ -92,6 +93,7 @@ pub fn by_lines(
     mut judge: impl FnMut(Clue<'_>) -> Option<&'static Format>,
 ) -> Result<Result<&'static Format, usize>> {
     let (mut previous, mut start, mut searched) = (0..0, 0, 0);
+    let mut plain = Vec::new();
     loop {
         let visible = input.buffered().len().min(MOST_CHATTER);
         let newline = memchr(b'\n', &input.buffered()[searched..visible]).map(|at| searched + at);
@@ -101,13 +103,17 @@ pub fn by_lines(
         }
         let bytes = input.buffered();
         let line = bytes[start..newline.unwrap_or(visible)].trim_ascii_end();
-        if !line.is_empty()
-            && let Some(format) = judge(Clue { line, previous: &bytes[previous] })
+        let shown = on_screen(line, &mut plain);
+        if !shown.is_empty()
+            && let Some(format) = judge(Clue { line: shown, previous: &bytes[previous.clone()] })
         {
             return Ok(Ok(format));
         }
         let Some(newline) = newline else { return Ok(Err(visible)) };
-        (previous, start, searched) = (start..start + line.len(), newline + 1, newline + 1);
+        if !line.is_empty() {
+            previous = start..start + line.len();
+        }
+        (start, searched) = (newline + 1, newline + 1);
     }
 }
 

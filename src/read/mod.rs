@@ -6,9 +6,12 @@ mod detect;
 mod flows;
 mod formats;
 mod load;
+mod mutex;
 mod options;
+mod threads;
 
 pub use flows::Flows;
 pub use formats::{FORMATS, Format};
 pub use load::Loader;
 pub use options::{Options, Rank, Root};
+pub use threads::read_dump;

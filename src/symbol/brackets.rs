@@ -71,3 +71,26 @@ pub fn split_trailing_group(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let head = &body[..open];
     (head.is_empty() || head.ends_with(b" ")).then(|| (head.trim_ascii_end(), &body[open + 1..]))
 }
+
+/// The bracket that closes a debugger's list of argument values, passing over strings and characters.
+pub fn arguments_end(text: &[u8], open: usize) -> Option<usize> {
+    let (mut at, mut depth) = (open, 0usize);
+    loop {
+        at += memchr::memchr3(b'(', b')', b'"', text.get(at..)?)?;
+        let is_character = text[..at].ends_with(b"'") && text.get(at + 1) == Some(&b'\'');
+        match text[at] {
+            _ if is_character => {}
+            b'"' => loop {
+                at += 1 + memchr::memchr2(b'"', b'\\', text.get(at + 1..)?)?;
+                if text[at] == b'"' {
+                    break;
+                }
+                at += 1;
+            },
+            b'(' => depth += 1,
+            _ if depth == 1 => return Some(at),
+            _ => depth -= 1,
+        }
+        at += 1;
+    }
+}

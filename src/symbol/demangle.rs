@@ -46,8 +46,9 @@ impl Write for Bounded {
 fn decode_rust_legacy(name: &[u8]) -> Cow<'_, [u8]> {
     let unhashed = name.len().checked_sub(19).filter(|&at| name[at..].starts_with(b"::h") && is_hex(&name[at + 3..]));
     let mut rest = &name[..unhashed.unwrap_or(name.len())];
-    // Only in a Rust name does `..` mean `::`: .NET has `Type..ctor`.
-    if unhashed.is_none() && !memchr::memchr_iter(b'$', rest).any(|at| escape(&rest[at..]).is_some()) {
+    // Other languages look alike: .NET has `Type..ctor`, and Java has `Outer$C$1`.
+    let only_rust = |text: &[u8]| text.starts_with(b"$LT$") || text.starts_with(b"$u") && escape(text).is_some();
+    if unhashed.is_none() && !memchr::memchr_iter(b'$', rest).any(|at| only_rust(&rest[at..])) {
         return Cow::Borrowed(name);
     }
     let mut decoded = Vec::with_capacity(rest.len());

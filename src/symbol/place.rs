@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 
 use super::brackets::split_trailing_group;
-use crate::io::text::{is_digits, parse_number};
+use crate::io::text::{parse_number, split_line_number};
 
 /// A frame of the form `name (file:line)`, `name (file)` or `file:name:line`.
 pub struct Place<'a> {
@@ -24,18 +24,15 @@ impl<'a> Place<'a> {
 
     fn in_brackets(frame: &'a [u8]) -> Option<Place<'a>> {
         let (name, inside) = split_trailing_group(frame)?;
-        let (file, line) = match inside.rsplit_once_str(":") {
-            Some((file, line)) if is_digits(line) => (file, parse_number(line)),
-            _ => (inside, None),
-        };
+        let (file, line) = split_line_number(inside).map_or((inside, None), |(file, line)| (file, parse_number(line)));
         (!name.is_empty() && !file.is_empty()).then_some(Place { name, file, line })
     }
 
     fn between_colons(frame: &'a [u8]) -> Option<Place<'a>> {
-        let (rest, line) = frame.rsplit_once_str(":")?;
+        let (rest, line) = split_line_number(frame)?;
         let (file, name) = rest.rsplit_once_str(":")?;
         // `a::b:1` is a scope.
-        let sound = is_digits(line) && !name.is_empty() && !file.is_empty() && !file.ends_with(b":");
+        let sound = !name.is_empty() && !file.is_empty() && !file.ends_with(b":");
         sound.then(|| Place { name, file, line: parse_number(line) })
     }
 }

@@ -60,16 +60,16 @@ impl Step {
     fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<()> {
         match self {
             Step::Extract(extract) => extract.apply(frames, stack)?,
-            Step::Focus(test) => stack.truncate(test.outermost(frames, stack)?.map_or(0, |_| stack.len())),
-            Step::Ignore(test) => stack.truncate(test.outermost(frames, stack)?.map_or(stack.len(), |_| 0)),
+            Step::Focus(test) => stack.truncate(test.first_match(frames, stack)?.map_or(0, |_| stack.len())),
+            Step::Ignore(test) => stack.truncate(test.first_match(frames, stack)?.map_or(stack.len(), |_| 0)),
             Step::Hide(test) => {
                 replace_each(frames, stack, |frames, frame| Ok((!test.matches(frames, frame)?).then_some(frame)))?;
             }
             Step::Show(test) => {
                 replace_each(frames, stack, |frames, frame| Ok(test.matches(frames, frame)?.then_some(frame)))?;
             }
-            Step::ShowFrom(test) => drop(stack.drain(..test.outermost(frames, stack)?.unwrap_or(stack.len()))),
-            Step::PruneFrom(test) => stack.truncate(test.outermost(frames, stack)?.map_or(stack.len(), |at| at + 1)),
+            Step::ShowFrom(test) => drop(stack.drain(..test.first_match(frames, stack)?.unwrap_or(stack.len()))),
+            Step::PruneFrom(test) => stack.truncate(test.first_match(frames, stack)?.map_or(stack.len(), |at| at + 1)),
             Step::Rename(rename) => replace_each(frames, stack, |frames, frame| rename.apply(frames, frame))?,
             Step::FoldRecursion => stack.dedup(),
             Step::MaxDepth(depth) => stack.truncate(*depth),
@@ -115,7 +115,7 @@ impl FrameTest {
         self.answers.try_get_or(frame, || self.pattern.is_match(frames.name(frame)))
     }
 
-    fn outermost(&mut self, frames: &Frames, stack: &[FrameId]) -> Result<Option<usize>> {
+    pub fn first_match(&mut self, frames: &Frames, stack: &[FrameId]) -> Result<Option<usize>> {
         for (depth, &frame) in stack.iter().enumerate() {
             if self.matches(frames, frame)? {
                 return Ok(Some(depth));

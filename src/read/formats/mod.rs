@@ -1,31 +1,68 @@
 //! One file a format, and the registry of them.
 
+mod eu_stack;
+mod faulthandler;
 pub(super) mod folded;
+mod gdb;
+mod go;
+mod jstack;
+mod lldb;
 mod perf;
+mod py_spy;
 
 use super::context::Context;
 use super::detect::Sign;
+use super::threads::DumpLines;
+use crate::dump::{Recorder, Runtime};
 use crate::io::{Input, Result};
 
 /// Where two formats claim the same line, the earlier has it.
-pub const FORMATS: &[&Format] = &[&perf::FORMAT, &folded::FORMAT];
+pub const FORMATS: &[&Format] = &[
+    &perf::FORMAT,
+    &faulthandler::FORMAT,
+    &py_spy::FORMAT,
+    &gdb::FORMAT,
+    &eu_stack::FORMAT,
+    &lldb::FORMAT,
+    &jstack::FORMAT,
+    &go::FORMAT,
+    &folded::FORMAT,
+];
 
 pub struct Format {
     /// For `--from`.
     pub name: &'static str,
     pub help: &'static str,
     pub(super) sign: Sign,
-    pub(super) reader: Reader,
+    reader: Reader,
 }
 
-pub(super) enum Reader {
+enum Reader {
     Samples(fn(&mut Input, &mut Context<'_>) -> Result<()>),
+    Threads(ThreadReader),
+}
+
+pub(super) struct ThreadReader {
+    pub runtime: Runtime,
+    pub read: fn(&mut DumpLines<'_>, &mut Recorder<'_>) -> Result<()>,
 }
 
 impl Format {
+    pub fn holds_threads(&self) -> bool {
+        self.thread_reader().is_some()
+    }
+
+    pub(super) fn thread_reader(&self) -> Option<&ThreadReader> {
+        match &self.reader {
+            Reader::Samples(_) => None,
+            Reader::Threads(reader) => Some(reader),
+        }
+    }
+
     pub(super) fn read_samples(&self, input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
-        match self.reader {
+        match &self.reader {
             Reader::Samples(read) => read(input, cx),
+            Reader::Threads(reader) => reader.read_as_samples(input, cx),
         }
     }
 }

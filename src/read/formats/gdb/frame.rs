@@ -1,0 +1,70 @@
+//! One frame: `#N  [ADDRESS in ]NAME (ARGUMENTS)[ at LOCATION| from LIBRARY]`.
+
+use bstr::ByteSlice;
+
+use crate::io::text::{parse_number, split_while};
+use crate::symbol::brackets::{arguments_end, closer, next_opener};
+
+pub struct Frame<'a> {
+    pub number: u32,
+    pub address: Option<u64>,
+    pub name: &'a [u8],
+    pub arguments: &'a [u8],
+    /// What follows the arguments' closing bracket.
+    pub tail: &'a [u8],
+}
+
+/// The number of a line that starts like a frame, and the rest of it.
+pub fn split_number(line: &[u8]) -> Option<(u32, &[u8])> {
+    let (digits, rest) = split_while(line.strip_prefix(b"#")?, |byte| byte.is_ascii_digit());
+    let number = parse_number(digits)?.try_into().ok()?;
+    matches!(rest, [] | [b' ' | b'\t', ..]).then(|| (number, rest.trim_ascii_start()))
+}
+
+impl<'a> Frame<'a> {
+    /// `None` if the line is not a whole frame; its rest may be on the next.
+    pub fn parse(line: &'a [u8]) -> Option<Frame<'a>> {
+        Frame::parse_with(line, arguments_end)
+    }
+
+    /// For a frame that will not go on: takes arguments whose brackets do not balance, as in an error's text.
+    pub fn parse_leniently(line: &'a [u8]) -> Option<Frame<'a>> {
+        let ends_in_line_number = line.last().is_some_and(u8::is_ascii_digit);
+        Frame::parse_with(line, |text, open| text.rfind(") at ").filter(|&close| ends_in_line_number && close > open))
+    }
+
+    fn parse_with(line: &'a [u8], find_end: impl Fn(&[u8], usize) -> Option<usize>) -> Option<Frame<'a>> {
+        let (number, mut text) = split_number(line)?;
+        let mut address = None;
+        if text.starts_with(b"0x") {
+            let (digits, rest) = text.split_once_str(" in ")?;
+            (address, text) = (parse_number(digits), rest);
+        }
+        // `<signal handler called>` and its kin.
+        if matches!(text, [b'<', .., b'>']) && !text.contains(&b'(') {
+            return Some(Frame { number, address, name: text, arguments: b"", tail: b"" });
+        }
+        // From the left, since a string among the arguments may hold any bracket.
+        let (mut at, mut balanced) = (0, true);
+        loop {
+            let open = next_opener(text, at)?;
+            at = if text[open] == b'(' && text[..open].ends_with(b" ") {
+                let close = find_end(text, open)?;
+                let tail = &text[close + 1..];
+                if tail.is_empty() || tail.starts_with(b" at ") || tail.starts_with(b" from ") {
+                    let (name, arguments) = (text[..open].trim_ascii_end(), &text[open + 1..close]);
+                    return Some(Frame { number, address, name, arguments, tail });
+                }
+                close + 1
+            } else {
+                let close = if balanced { closer(text, open) } else { None };
+                balanced = close.is_some();
+                close.unwrap_or(open) + 1
+            };
+        }
+    }
+
+    pub fn location(&self) -> Option<&'a [u8]> {
+        self.tail.strip_prefix(b" at ")
+    }
+}

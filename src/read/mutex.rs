@@ -1,0 +1,50 @@
+//! Telling from a native frame that its thread waits for a pthread mutex, and for which.
+
+use bstr::ByteSlice;
+
+use crate::dump::Recorder;
+use crate::io::text::split_while;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MutexRole {
+    None,
+    /// `pthread_mutex_lock` or its kin.
+    Locks,
+    /// Next to that on the stack, with the same address among its arguments.
+    Names,
+}
+
+impl MutexRole {
+    pub fn of(name: &[u8]) -> MutexRole {
+        // A long name is some template that merely mentions a mutex.
+        if name.len() > 64 {
+            return MutexRole::None;
+        }
+        let locks =
+            |kind: &[u8]| [&b"lock"[..], b"timedlock", b"clocklock", b"cond_lock"].iter().any(|k| kind.starts_with(k));
+        match name.split_once_str("pthread_mutex_") {
+            Some((_, kind)) if locks(kind) => MutexRole::Locks,
+            _ if name.contains_str("mutex_lock") || name.contains_str("lll_lock_wait") => MutexRole::Names,
+            _ => MutexRole::None,
+        }
+    }
+
+    /// Takes what a frame in this role says. The innermost address wins, since the mutex starts with its futex.
+    pub fn record(self, arguments: &[u8], recorder: &mut Recorder<'_>) {
+        recorder.thread.waits |= self == MutexRole::Locks;
+        if self == MutexRole::None || recorder.thread.awaited.is_some() {
+            return;
+        }
+        let value = ["mutex=", "futex="].iter().find_map(|key| {
+            let value = arguments.split_once_str(key)?.1;
+            Some(value.strip_prefix(b"mutex@entry=").or_else(|| value.strip_prefix(b"futex@entry=")).unwrap_or(value))
+        });
+        let Some(value) = value.filter(|value| value.starts_with(b"0x")) else { return };
+        let (address, rest) = split_while(value, |byte| byte.is_ascii_alphanumeric());
+        let label = rest.strip_prefix(b" <").and_then(|rest| {
+            let end = rest.find(">, ").or_else(|| rest.rfind_byte(b'>'))?;
+            Some(&rest[..end])
+        });
+        recorder.thread.awaited = Some(recorder.lock_name(address, label));
+    }
+}

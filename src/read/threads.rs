@@ -1,0 +1,160 @@
+//! Reading thread dumps: for `pstack-group`, and as profiles in which each thread weighs 1.
+
+use memchr::memchr;
+
+use super::context::Context;
+use super::detect::{by_lines, claimant, refuse_mistakes};
+use super::formats::{FORMATS, Format, ThreadReader};
+use crate::dump::{Census, Listener, Locks, Recorder, Runtime};
+use crate::io::text::split_line_number;
+use crate::io::{Error, Input, Line, Log, Result};
+use crate::profile::{FrameMemo, Tally, Weight};
+use crate::symbol::idle::Activity;
+
+const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \
+    `jstack -l PID`, `py-spy dump -p PID`, or `kill -QUIT PID` for Go";
+
+/// Adds one input's threads to `census`.
+pub fn read_dump(input: &mut Input, format: Option<&Format>, census: &mut Census, log: &mut Log) -> Result<()> {
+    let known = census.threads.len();
+    let format = match format {
+        None => find_format(input)?,
+        given => given,
+    };
+    if let Some(reader) = format.and_then(Format::thread_reader) {
+        reader.read(input, census, log).map_err(|error| error.at(input.spot()))?;
+    }
+    if census.threads.len() == known {
+        return Err(Error::failed("there is no thread dump here").advise(HOW_TO_DUMP));
+    }
+    Ok(())
+}
+
+/// A dump may come at the end of a log of any length, which is let go as it is searched.
+fn find_format(input: &mut Input) -> Result<Option<&'static Format>> {
+    refuse_mistakes(input)?;
+    loop {
+        let dump_formats = || FORMATS.iter().copied().filter(|format| format.holds_threads());
+        let searched = match by_lines(input, |clue| claimant(dump_formats(), clue))? {
+            Ok(format) => return Ok(Some(format)),
+            Err(searched) => searched,
+        };
+        if searched == 0 {
+            return Ok(None);
+        }
+        let half = input.offset() + searched.div_ceil(2) as u64;
+        while input.offset() < half && input.line()?.is_some() {}
+    }
+}
+
+impl ThreadReader {
+    fn read(&self, input: &mut Input, census: &mut Census, listener: &mut dyn Listener) -> Result<()> {
+        let mut recorder = Recorder::new(census, self.runtime, listener);
+        (self.read)(&mut DumpLines { input, plain: Vec::new() }, &mut recorder)?;
+        recorder.end_dump()
+    }
+
+    pub(super) fn read_as_samples(&self, input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+        self.read(input, &mut Census::default(), &mut Sampler { cx, activities: FrameMemo::default() })
+    }
+}
+
+/// Makes samples of each dump when it ends: only then is it known who holds a lock.
+struct Sampler<'a, 'c> {
+    cx: &'a mut Context<'c>,
+    activities: FrameMemo<Activity>,
+}
+
+impl Listener for Sampler<'_, '_> {
+    fn log(&mut self) -> &mut Log {
+        self.cx.log
+    }
+
+    fn dump_ended(&mut self, census: &mut Census) -> Result<()> {
+        let cx = &mut *self.cx;
+        cx.found.records = true;
+        let activities = match cx.options.skip_idle {
+            true => census.activities(Locks::of(census, |_| true).owners(), &mut self.activities),
+            false => Vec::new(),
+        };
+        let mut last_stack = None;
+        for (index, thread) in census.threads.iter().enumerate() {
+            if activities.get(index).is_some_and(|activity| activity.is_idle()) {
+                continue;
+            }
+            if last_stack.replace(thread.stack) != Some(thread.stack) {
+                cx.stack.truncate(0);
+                for site in census.frames(thread).iter().rev() {
+                    let name = census.text(site.name);
+                    let frame =
+                        if thread.runtime == Runtime::Native { cx.native_frame(name) } else { cx.finished_frame(name) };
+                    let frame = cx.placed(frame, site.location.map_or(b"", |location| census.text(location)), None);
+                    cx.stack.push(frame);
+                }
+            }
+            cx.busy_sample(Tally::sampled(Weight::ONE, 1))?;
+        }
+        census.forget_threads();
+        cx.pause()
+    }
+}
+
+/// A dump's lines as they looked on the screen.
+pub struct DumpLines<'a> {
+    input: &'a mut Input,
+    plain: Vec<u8>,
+}
+
+impl DumpLines<'_> {
+    /// The next line, without colours or prompts.
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Line<'_>>> {
+        Ok(self.input.line()?.map(|line| Line { text: on_screen(line.text, &mut self.plain), ..line }))
+    }
+}
+
+#[inline]
+pub fn on_screen<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
+    if memchr(0x1b, line).is_some() {
+        plain.clear();
+        while let Some(escape) = memchr(0x1b, line) {
+            plain.extend(line[..escape].iter().filter(|&&byte| byte != b'\r'));
+            // A control sequence ends at its first letter.
+            let length = line[escape..].iter().position(u8::is_ascii_alphabetic);
+            line = length.map_or(b"", |length| &line[escape + length + 1..]);
+        }
+        plain.extend(line.iter().filter(|&&byte| byte != b'\r'));
+        line = plain;
+    }
+    while let Some(rest) = after_prompt(line) {
+        line = rest;
+    }
+    line.trim_ascii_end()
+}
+
+#[inline]
+fn after_prompt(line: &[u8]) -> Option<&[u8]> {
+    const PROMPTS: [&[u8]; 4] = [
+        b"(gdb) ",
+        b"(lldb) ",
+        b"--Type <RET> for more, q to quit, c to continue without paging--",
+        b"---Type <return> to continue, or q <return> to quit---",
+    ];
+    match line.trim_ascii_start() {
+        text @ [b'(' | b'-', ..] => PROMPTS.iter().find_map(|prompt| text.strip_prefix(*prompt)),
+        _ => None,
+    }
+}
+
+/// Whether the input ends before a location has its line number.
+pub fn is_cut(location: &[u8], line: Line<'_>) -> bool {
+    !line.ended && split_line_number(location).is_none()
+}
+
+/// `file:line`, of `file:line:column` or of itself.
+pub fn without_column(location: &[u8]) -> &[u8] {
+    split_line_number(location)
+        .map(|(rest, _)| rest)
+        .filter(|rest| split_line_number(rest).is_some())
+        .unwrap_or(location)
+}

@@ -1,0 +1,94 @@
+//! How text looks where it is going: colour and a width on a terminal, neither in a pipe.
+
+use std::borrow::Cow;
+
+use anstyle::{Ansi256Color, AnsiColor, Style};
+use bstr::ByteSlice;
+use unicode_width::UnicodeWidthChar;
+
+use crate::io::text::escape_controls;
+
+/// No name is cut to less, however narrow the terminal.
+const LEAST_NAME_WIDTH: usize = 24;
+
+#[derive(Clone, Copy, Default)]
+pub struct Look {
+    pub colour: bool,
+    /// The terminal's columns.
+    pub width: Option<usize>,
+    pub ascii: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Ink {
+    #[default]
+    Plain,
+    Strong,
+    Faint,
+    Alarm,
+    Good,
+    /// By a share, from 0 to 1.
+    Heat(f64),
+}
+
+impl Look {
+    /// Appends `text`, which may come from the input.
+    pub fn paint(self, line: &mut Vec<u8>, ink: Ink, text: impl AsRef<[u8]>) {
+        let style = match ink {
+            _ if !self.colour => Style::new(),
+            Ink::Plain => Style::new(),
+            Ink::Strong => Style::new().bold(),
+            Ink::Faint => Style::new().dimmed(),
+            Ink::Alarm => AnsiColor::Red.on_default().bold(),
+            Ink::Good => AnsiColor::Green.on_default(),
+            Ink::Heat(share) => [(0.5, 196), (0.2, 202), (0.05, 208), (0.01, 178)]
+                .iter()
+                .find(|(least, _)| share >= *least)
+                .map_or(Style::new(), |&(_, colour)| Ansi256Color(colour).on_default()),
+        };
+        if style.is_plain() {
+            return line.extend_from_slice(&escape_controls(text.as_ref()));
+        }
+        line.extend(style.to_string().bytes());
+        line.extend_from_slice(&escape_controls(text.as_ref()));
+        line.extend(format!("{style:#}").bytes());
+    }
+
+    /// `fancy`, or `plain` under `--ascii`.
+    pub fn glyph(self, fancy: &'static str, plain: &'static str) -> &'static str {
+        if self.ascii { plain } else { fancy }
+    }
+
+    /// A name for a line of which `used` columns are taken: on a terminal, its middle gives way.
+    pub fn fit(self, name: &[u8], used: usize) -> Cow<'_, [u8]> {
+        let Some(room) = self.width.map(|width| width.saturating_sub(used).max(LEAST_NAME_WIDTH)) else {
+            return Cow::Borrowed(name);
+        };
+        if Look::columns(name) <= room {
+            return Cow::Borrowed(name);
+        }
+        let gap = self.glyph("…", "...");
+        let room = room - Look::columns(gap.as_bytes());
+        let fitting = |parts: &mut dyn Iterator<Item = (usize, usize, char)>, room: usize| {
+            let mut taken = 0;
+            let fits = |&(.., character): &(usize, usize, char)| {
+                taken += character_columns(character);
+                taken <= room
+            };
+            parts.take_while(fits).map(|(start, end, _)| end - start).sum::<usize>()
+        };
+        let head = fitting(&mut name.char_indices(), room / 2);
+        let tail = fitting(&mut name.char_indices().rev(), room - room / 2);
+        Cow::Owned([&name[..head], gap.as_bytes(), &name[name.len() - tail..]].concat())
+    }
+
+    /// How wide `text` is once painted.
+    pub fn columns(text: &[u8]) -> usize {
+        text.chars().map(character_columns).sum()
+    }
+}
+
+fn character_columns(character: char) -> usize {
+    // A control character is shown as `\x1b`.
+    character.width().unwrap_or(4)
+}

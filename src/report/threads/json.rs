@@ -1,0 +1,56 @@
+//! The groups and locks as JSON.
+
+use super::ThreadReport;
+use crate::dump::{Group, Lock, Locks, ThreadIndex};
+use crate::io::{Output, Result};
+use crate::json::{array, quoted};
+use crate::profile::FrameId;
+
+impl ThreadReport<'_> {
+    pub fn write_json(&self, locks: Option<&Locks>, output: &mut Output) -> Result<()> {
+        write!(output, "{{\"threads\":{},\"dumps\":{},\"groups\":[", self.thread_count(), self.census.dumps())?;
+        for (index, group) in self.largest_first().into_iter().enumerate() {
+            write!(output, "{}\n{}", if index > 0 { "," } else { "" }, self.group_json(group))?;
+        }
+        write!(output, "]")?;
+        if let Some(locks) = locks {
+            let cycles = locks.deadlocks.iter().map(|cycle| self.ids(cycle.iter().map(|(thread, _)| thread)));
+            write!(output, ",\n\"locks\":{}", array(locks.locks.iter().map(|lock| self.lock_json(lock))))?;
+            write!(output, ",\n\"deadlocks\":{},\"owners_known\":{}", array(cycles), locks.unowned().is_none())?;
+        }
+        writeln!(output, "}}")
+    }
+
+    fn group_json(&self, group: &Group) -> String {
+        let threads = || group.threads.iter().map(|&thread| &self.census.threads[thread]);
+        let frames = group.frames.iter().map(|site| {
+            format!("{{\"name\":{},\"location\":{}}}", self.text_json(Some(site.name)), self.text_json(site.location))
+        });
+        format!(
+            "{{\"count\":{},\"threads\":{},\"tids\":{},\"names\":{},\"frames\":{}}}",
+            group.threads.len(),
+            self.ids(&group.threads),
+            array(threads().map(|thread| thread.tid.map_or("null".into(), |tid| tid.to_string()))),
+            array(threads().map(|thread| self.text_json(thread.name))),
+            array(frames),
+        )
+    }
+
+    fn lock_json(&self, lock: &Lock) -> String {
+        format!(
+            "{{\"lock\":{},\"label\":{},\"owner\":{},\"waiters\":{}}}",
+            self.text_json(lock.name.map(|name| name.address)),
+            self.text_json(lock.name.and_then(|name| name.label)),
+            lock.owner.map_or("null".into(), |owner| quoted(&self.id(owner))),
+            self.ids(&lock.waiters),
+        )
+    }
+
+    fn ids<'t>(&self, threads: impl IntoIterator<Item = &'t ThreadIndex>) -> String {
+        array(threads.into_iter().map(|&thread| quoted(&self.id(thread))))
+    }
+
+    fn text_json(&self, text: Option<FrameId>) -> String {
+        text.map_or("null".into(), |text| quoted(self.census.text(text)))
+    }
+}

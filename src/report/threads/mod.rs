@@ -1,0 +1,60 @@
+//! `pstack-group`'s reports.
+
+mod digests;
+mod json;
+mod locks;
+mod tree;
+
+use super::Look;
+use crate::dump::{Census, Group, ThreadIndex};
+
+pub struct ThreadReport<'a> {
+    pub census: &'a Census,
+    /// As first seen.
+    pub groups: &'a [Group],
+    /// Ids are written `DUMP:ID`.
+    pub names_dumps: bool,
+    pub look: Look,
+}
+
+impl ThreadReport<'_> {
+    fn thread_count(&self) -> usize {
+        self.groups.iter().map(|group| group.threads.len()).sum()
+    }
+
+    fn largest_first(&self) -> Vec<&Group> {
+        let mut groups: Vec<&Group> = self.groups.iter().collect();
+        groups.sort_by_key(|group| std::cmp::Reverse(group.threads.len()));
+        groups
+    }
+
+    fn id(&self, index: ThreadIndex) -> Vec<u8> {
+        let thread = &self.census.threads[index];
+        let dump = if self.names_dumps { format!("{}:", thread.dump + 1) } else { String::new() };
+        [dump.as_bytes(), self.census.text(thread.id)].concat()
+    }
+
+    /// `7 "writer" (tid 4027)`: enough to find the thread in a debugger and in `top -H`.
+    fn describe(&self, index: ThreadIndex) -> Vec<u8> {
+        let thread = &self.census.threads[index];
+        let mut text = self.id(index);
+        match thread.name {
+            Some(name) if name == thread.id => text = [b"\"", &text[..], b"\""].concat(),
+            Some(name) => text.extend([b" \"", self.census.text(name), b"\""].concat()),
+            None => {}
+        }
+        if let Some(tid) = thread.tid.filter(|tid| tid.to_string().as_bytes() != self.census.text(thread.id)) {
+            text.extend(format!(" (tid {tid})").bytes());
+        }
+        text
+    }
+
+    /// The first few threads, and how many more there are.
+    fn describe_some(&self, threads: &[ThreadIndex], most: usize) -> Vec<u8> {
+        let mut text = bstr::join(", ", threads.iter().take(most).map(|&thread| self.describe(thread)));
+        if threads.len() > most {
+            text.extend(format!(" and {} more", crate::io::text::grouped(threads.len() - most)).bytes());
+        }
+        text
+    }
+}

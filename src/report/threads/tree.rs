@@ -1,0 +1,201 @@
+//! The view for a person on call: shared outer frames once, and each run of frames on about one line.
+
+use bstr::ByteSlice;
+
+use super::ThreadReport;
+use crate::dump::{Site, ThreadIndex};
+use crate::io::text::{counted, grouped};
+use crate::io::{Output, Result};
+use crate::profile::{Children, NodeId, Tree};
+use crate::report::{Guides, Ink, Look};
+use crate::symbol::NameStyle;
+use crate::symbol::idle::Activity;
+
+/// Where lines wrap when there is no terminal to ask.
+const PIPE_WIDTH: usize = 120;
+const MOST_THREADS_NAMED: usize = 4;
+/// Of a run of the program's own frames, so many outer and inner ones are shown.
+const OUTER_SHOWN: usize = 3;
+const INNER_SHOWN: usize = 6;
+
+/// What the threads that pass through one node have in common.
+struct Branch {
+    site: Site,
+    /// How often the frame calls itself: the least and the most.
+    repeats: (usize, usize),
+    threads: usize,
+    /// The threads that have no more frames than these.
+    ending: Vec<ThreadIndex>,
+}
+
+type Piece = (Ink, Vec<u8>);
+
+impl ThreadReport<'_> {
+    pub fn write_tree(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
+        let (tree, branches) = self.branches();
+        let branch = |node: NodeId| &branches[node.index() - 1];
+        let children = Children::of(&tree).sorted_by(|a, b| branch(b).threads.cmp(&branch(a).threads));
+        let count_width = grouped(self.thread_count()).len();
+        self.write_summary(activities, output)?;
+
+        let mut guides = Guides::new(self.look);
+        let mut pending: Vec<_> = children.get(NodeId::ROOT).iter().rev().map(|&node| (node, 0, true)).collect();
+        while let Some((mut node, depth, is_last)) = pending.pop() {
+            let mut run = vec![branch(node)];
+            while let ([only], []) = (children.get(node), &branch(node).ending[..]) {
+                node = *only;
+                run.push(branch(node));
+            }
+            let (ending, below) = (&branch(node).ending, children.get(node));
+            pending.extend(below.iter().rev().enumerate().map(|(index, &child)| (child, depth + 1, index == 0)));
+
+            let mut pieces = self.fold_run(&run, below.is_empty());
+            if !below.is_empty() && !ending.is_empty() {
+                pieces.push((Ink::Plain, format!(" ({} here)", grouped(ending.len())).into()));
+            }
+            pieces.extend(state(ending, activities));
+            let (first, further) = guides.enter(depth, is_last);
+            let further = further + if below.is_empty() { "  " } else { self.look.glyph("│ ", "| ") };
+            let margin = format!("{:count_width$}  ", "");
+            let mut text = Vec::new();
+            self.look.paint(&mut text, Ink::Strong, format!("{:>count_width$}  ", grouped(run[0].threads)));
+            self.wrap(&pieces, margin.len(), (&first, &further), &mut text);
+            if (1..=MOST_THREADS_NAMED).contains(&ending.len()) {
+                let names = ending.iter().zip(1..).map(|(&thread, nth)| {
+                    (Ink::Faint, [&self.describe(thread)[..], if nth < ending.len() { b"," } else { b"" }].concat())
+                });
+                text.extend(margin.bytes());
+                self.wrap(&names.collect::<Vec<_>>(), margin.len(), (&further, &further), &mut text);
+            }
+            output.write(&text)?;
+        }
+        Ok(())
+    }
+
+    /// The tree of all groups with recursion folded, and a branch for each node but the root.
+    fn branches(&self) -> (Tree, Vec<Branch>) {
+        let (mut tree, mut branches) = (Tree::default(), Vec::new());
+        for group in self.groups {
+            let (mut node, mut outer) = (NodeId::ROOT, group.keys.len());
+            for run in group.keys.chunk_by(|a, b| a == b).rev() {
+                outer -= run.len();
+                node = tree.child(node, run[0]);
+                if node.index() > branches.len() {
+                    branches.push(Branch {
+                        site: group.frames[outer],
+                        repeats: (usize::MAX, 0),
+                        threads: 0,
+                        ending: Vec::new(),
+                    });
+                }
+                let branch = &mut branches[node.index() - 1];
+                branch.repeats = (branch.repeats.0.min(run.len()), branch.repeats.1.max(run.len()));
+                branch.threads += group.threads.len();
+            }
+            branches[node.index() - 1].ending.extend(&group.threads);
+        }
+        (tree, branches)
+    }
+
+    fn write_summary(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
+        let threads = || self.groups.iter().flat_map(|group| &group.threads).map(|&thread| activities[thread]);
+        let idle = threads().filter(|activity| activity.is_idle()).count();
+        let blocked = threads().filter(|&activity| activity == Activity::WaitsForLock).count();
+        let mut text = Vec::new();
+        self.look.paint(&mut text, Ink::Strong, counted(self.thread_count(), "thread"));
+        if self.names_dumps {
+            text.extend(format!(" in {} dumps", grouped(self.census.dumps())).bytes());
+        }
+        text.extend(format!(": {} idle, ", grouped(idle)).bytes());
+        self.look.paint(
+            &mut text,
+            if blocked > 0 { Ink::Alarm } else { Ink::Plain },
+            format!("{} waiting for a lock", grouped(blocked)),
+        );
+        text.extend(format!(", {} other\n\n", grouped(self.thread_count() - idle - blocked)).bytes());
+        output.write(&text)
+    }
+
+    /// The frames of a run that tell most, outermost first, with a mark for each gap.
+    fn fold_run(&self, run: &[&Branch], ends_stack: bool) -> Vec<Piece> {
+        let names: Vec<_> =
+            run.iter().map(|branch| NameStyle::Short.apply(self.census.text(branch.site.name))).collect();
+        let location = |at: usize| run[at].site.location.map(|location| self.census.text(location));
+        let own: Vec<usize> = (0..run.len()).filter(|&at| !is_plumbing(&names[at], location(at))).collect();
+        let innermost_own = own.last().copied();
+        let mut shown = own;
+        if shown.len() > OUTER_SHOWN + INNER_SHOWN {
+            shown.drain(OUTER_SHOWN..shown.len() - INNER_SHOWN);
+        }
+        // The library call that the program made says more than the system call that it came to.
+        shown.extend(innermost_own.map(|at| at + 1).filter(|&at| ends_stack && at < run.len()));
+        shown.extend(if innermost_own.is_none() { 0..run.len().min(2) } else { 0..0 });
+        shown.push(run.len() - 1);
+        shown.sort_unstable();
+        shown.dedup();
+
+        let mut pieces = Vec::new();
+        let mut next = 0;
+        for at in shown {
+            let gap = if at > next { self.look.glyph("… ", "... ") } else { "" };
+            let arrow = if pieces.is_empty() || at > next { "" } else { self.look.glyph("› ", "> ") };
+            let mut text = [arrow.as_bytes(), gap.as_bytes(), &self.look.fit(&names[at], PIPE_WIDTH / 3)].concat();
+            let Branch { site, repeats, .. } = run[at];
+            if site.address != 0 {
+                text.extend(format!(" {:#x}", site.address).bytes());
+            }
+            match *repeats {
+                (_, 1) => {}
+                (least, most) if least == most => text.extend(format!(" x{}", grouped(most)).bytes()),
+                (least, most) => text.extend(format!(" x{}-{}", grouped(least), grouped(most)).bytes()),
+            }
+            let is_innermost = ends_stack && innermost_own == Some(at);
+            if let Some(location) = location(at).filter(|_| is_innermost) {
+                text.extend([b" (", location.rsplit_str("/").next().unwrap_or(location), b")"].concat());
+            }
+            pieces.push((if is_innermost { Ink::Strong } else { Ink::Plain }, text));
+            next = at + 1;
+        }
+        pieces
+    }
+
+    /// Appends the pieces after a margin that is there already, on as many lines as they need.
+    fn wrap(&self, pieces: &[Piece], margin: usize, (first, further): (&str, &str), text: &mut Vec<u8>) {
+        self.look.paint(text, Ink::Faint, first);
+        let mut used = margin + Look::columns(first.as_bytes());
+        for (index, (ink, piece)) in pieces.iter().enumerate() {
+            let columns = Look::columns(piece);
+            if index > 0 && used + 1 + columns > self.look.width.unwrap_or(PIPE_WIDTH) {
+                text.extend(format!("\n{:margin$}", "").bytes());
+                self.look.paint(text, Ink::Faint, further);
+                used = margin + Look::columns(further.as_bytes());
+            } else if index > 0 {
+                text.push(b' ');
+                used += 1;
+            }
+            self.look.paint(text, *ink, piece);
+            used += columns;
+        }
+        text.push(b'\n');
+    }
+}
+
+fn state(threads: &[ThreadIndex], activities: &[Activity]) -> Option<Piece> {
+    if threads.iter().any(|&thread| activities[thread] == Activity::WaitsForLock) {
+        return Some((Ink::Alarm, b" [WAITS FOR A LOCK]".into()));
+    }
+    let idle = !threads.is_empty() && threads.iter().all(|&thread| activities[thread].is_idle());
+    idle.then(|| (Ink::Faint, b" [idle]".into()))
+}
+
+/// Whether a frame belongs to a language's runtime or standard library.
+fn is_plumbing(name: &[u8], location: Option<&[u8]>) -> bool {
+    const PREFIXES: [&str; 11] =
+        ["_", "std::", "core::", "alloc::", "java.", "jdk.", "sun.", "runtime.", "sync.", "futex_", "lll_"];
+    const FOLDERS: [&str; 4] = ["/usr/include/", "sysdeps/", "nptl/", "threading.py"];
+    // A function template may be printed with its return type.
+    let name = name.rsplit_str(" ").next().filter(|last| last.starts_with(b"std::")).unwrap_or(name);
+    PREFIXES.iter().any(|prefix| name.starts_with_str(prefix))
+        || name.contains_str("$$Lambda")
+        || location.is_some_and(|location| FOLDERS.iter().any(|folder| location.contains_str(folder)))
+}
