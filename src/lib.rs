@@ -10,5 +10,6 @@ mod profile;
 mod read;
 mod report;
 mod symbol;
+mod trace;
 mod transform;
 mod write;

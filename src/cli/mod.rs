@@ -3,6 +3,7 @@
 pub mod fold_filter;
 pub mod pstack_group;
 pub mod stackcollapse;
+pub mod trace_strip;
 
 mod common;
 mod folding;

@@ -168,7 +168,7 @@ impl Tool for PstackGroup {
 impl PstackGroup {
     fn grouping(&self, kind: Report) -> Result<Grouping> {
         let tests = |flag, sources: &[String]| -> Result<Vec<FrameTest>> {
-            sources.iter().map(|source| self.patterns.compile(flag, source).map(FrameTest::new)).collect()
+            Ok(self.patterns.compile_all(flag, sources)?.into_iter().map(FrameTest::new).collect())
         };
         Ok(Grouping {
             by: self.by,

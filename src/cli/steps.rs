@@ -74,7 +74,11 @@ pub struct PatternFlags {
 }
 
 impl PatternFlags {
-    pub fn compile(&self, flag: &str, source: &str) -> Result<Pattern> {
+    pub fn compile_all(&self, flag: &str, sources: &[String]) -> Result<Vec<Pattern>> {
+        sources.iter().map(|source| self.compile(flag, source)).collect()
+    }
+
+    fn compile(&self, flag: &str, source: &str) -> Result<Pattern> {
         Pattern::new(flag, source, PatternOptions { ignore_case: self.ignore_case, plain_text: self.fixed_strings })
     }
 }

@@ -57,10 +57,14 @@ fn closing_words(tool: &str, common: &Common, log: &Log, error: Option<Error>) -
         format!("{tool}: {}{}\n", &text[..kept], if kept < text.len() { "..." } else { "" })
     };
     let error = error.map_or(String::new(), |error| line(&error.to_string()));
+    let mut stats = log.stats();
+    while stats.len() + error.len() + 64 > MOST_STDERR {
+        stats = &stats[..memchr::memrchr(b'\n', &stats[..stats.len() - 1]).map_or(0, |newline| newline + 1)];
+    }
     let mut notes = String::new();
     if !common.quiet {
         let (listed, mut unlisted) = log.notes();
-        let room = MOST_STDERR.saturating_sub(log.stats().len() + error.len() + 64);
+        let room = MOST_STDERR - (stats.len() + error.len() + 64);
         for note in listed.iter().map(|note| line(note)) {
             if notes.len() + note.len() <= room { notes.push_str(&note) } else { unlisted += 1 }
         }
@@ -68,7 +72,7 @@ fn closing_words(tool: &str, common: &Common, log: &Log, error: Option<Error>) -
             notes.push_str(&line(&format!("and {}", counted(unlisted, "more note"))));
         }
     }
-    [notes.as_bytes(), log.stats(), error.as_bytes()].concat()
+    [notes.as_bytes(), stats, error.as_bytes()].concat()
 }
 
 fn generate(kind: Generate, command: &mut Command) -> Result<()> {

@@ -28,6 +28,11 @@ impl Log {
         Log { strict, ..Log::default() }
     }
 
+    /// A log that is as strict as this one, and that nobody reads.
+    pub fn muted(&self) -> Log {
+        Log::new(self.strict)
+    }
+
     /// Runs `read`, whose notes and errors are about the file `name`.
     pub fn within<T>(&mut self, name: &str, read: impl FnOnce(&mut Log) -> Result<T>) -> Result<T> {
         name.clone_into(&mut self.file);
@@ -70,10 +75,6 @@ impl Log {
     /// Counts a line that cannot be read.
     pub fn skip_line(&mut self, number: u64, text: &[u8], cause: &str) -> Result<()> {
         self.flaws(Spot::Line(number), 1, "skipped", || format!("{cause}: {}", excerpt(text)))
-    }
-
-    pub fn has_flaws(&self) -> bool {
-        self.flaws.is_some()
     }
 
     /// The notes, and how many more there were.

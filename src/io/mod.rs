@@ -6,11 +6,15 @@ mod log;
 mod output;
 mod progress;
 mod replace;
+mod replay;
 mod source;
+mod spool;
 pub mod text;
 
 pub use error::{Error, ErrorKind, Result, Spot};
 pub use input::{Block, Input, Line};
 pub use log::Log;
 pub use output::Output;
+pub use replay::Replay;
 pub use source::Source;
+pub use spool::{Column, Spool};

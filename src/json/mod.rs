@@ -1,9 +1,11 @@
 //! JSON of any size: a checking scanner, a reader that streams it value by value, and strings.
 
+mod lookup;
 mod reader;
 mod scan;
 mod string;
 
-pub use reader::{Items, Reader};
+pub use lookup::{items, member, parse};
+pub use reader::Reader;
 pub use scan::{Members, Scanner, skip_space};
 pub use string::{array, quoted, text_of};

@@ -1,7 +1,5 @@
 //! Walks a JSON document as it arrives, holding one value at a time.
 
-use serde::Deserialize;
-
 use super::scan::{MOST_NESTING, Members, Scanner, Stop, TOO_DEEP, expected_after, next_special, skip_space};
 use super::string::{escaped_control, repair, text_of};
 use crate::io::{Error, ErrorKind, Input, Log, Result, Spot};
@@ -24,6 +22,11 @@ pub struct Items {
 impl<'a> Reader<'a> {
     pub fn new(input: &'a mut Input) -> Reader<'a> {
         Reader { input, scanner: Scanner::default(), depth: 0, repaired: Vec::new(), repairs: None }
+    }
+
+    /// How many bytes have been consumed.
+    pub fn offset(&self) -> u64 {
+        self.input.offset()
     }
 
     /// The place of the next value.
@@ -135,20 +138,11 @@ impl<'a> Reader<'a> {
         Ok(self.spaced_value(&mut ())?.trim_ascii_start())
     }
 
-    /// The next value as a `T`; `what` names it in an error.
-    pub fn parse<'v, T: Deserialize<'v>>(&'v mut self, what: &str) -> Result<T> {
-        self.peek()?;
-        let spot = self.spot();
-        serde_json::from_slice(self.value()?).map_err(|error| {
-            let error = error.to_string();
-            Error::failed(format!("cannot read {what}: {}", error.split(" at line ").next().unwrap_or(&error))).at(spot)
-        })
-    }
-
     /// Calls `each`, which must read one value, for every item of the array that comes next.
     pub fn each_item(&mut self, mut each: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         let mut array = self.begin_array()?;
         while self.next_item(&mut array)? {
+            self.peek()?;
             let spot = self.spot();
             each(self).map_err(|error| error.at(spot))?;
         }

@@ -29,11 +29,12 @@ impl Frames {
     /// The id of a frame, spelled so that folded stacks can hold it: `;` as `:`, a line break as a blank.
     #[inline]
     pub fn intern(&mut self, name: &[u8]) -> FrameId {
-        let hash = self.hash(name);
-        match self.ids.find(hash, |&id| self.name(id) == name) {
-            Some(&id) => id,
-            None => self.intern_new(name),
-        }
+        self.find(name).unwrap_or_else(|| self.intern_new(name))
+    }
+
+    #[inline]
+    pub fn find(&self, name: &[u8]) -> Option<FrameId> {
+        self.ids.find(self.hash(name), |&id| self.name(id) == name).copied()
     }
 
     #[cold]
@@ -54,15 +55,14 @@ impl Frames {
 
     /// The id of any bytes, for a table that holds other text than frames.
     pub fn intern_exact(&mut self, name: &[u8]) -> FrameId {
-        let hash = self.hash(name);
-        if let Some(&id) = self.ids.find(hash, |&id| self.name(id) == name) {
+        if let Some(id) = self.find(name) {
             return id;
         }
         let id = FrameId::from_index(self.ends.len());
         self.text.extend_from_slice(name);
         self.ends.push(self.text.len());
         let mut ids = std::mem::take(&mut self.ids);
-        ids.insert_unique(hash, id, |&id| self.hash(self.name(id)));
+        ids.insert_unique(self.hash(name), id, |&id| self.hash(self.name(id)));
         self.ids = ids;
         id
     }

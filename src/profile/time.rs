@@ -32,10 +32,18 @@ impl Nanos {
         self.0
     }
 
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0.to_ne_bytes()
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Nanos {
+        Nanos(i128::from_ne_bytes(bytes))
+    }
+
     /// Reads a number of seconds (`decimals` 9), microseconds (3) or nanoseconds (0).
     #[inline]
     pub fn parse(text: &[u8], decimals: u32) -> Option<Nanos> {
-        parse_fixed(text, decimals).ok().filter(|nanos| nanos.unsigned_abs() < 1 << 90).map(Nanos)
+        parse_fixed(text, decimals).ok().filter(|nanos| nanos.unsigned_abs() < 1 << 100).map(Nanos)
     }
 
     /// Reads a number with a unit, as in `250ms`.
@@ -43,7 +51,7 @@ impl Nanos {
         let with_unit = NANOS_PER_UNIT.iter().find_map(|&(unit, nanos)| {
             let billionths = parse_fixed(text.strip_suffix(unit)?.trim_end().as_bytes(), 9).ok()?;
             let nanos = billionths.checked_mul(nanos.into())? / 1_000_000_000;
-            (0..1 << 90).contains(&nanos).then_some(Nanos(nanos))
+            (0..1 << 100).contains(&nanos).then_some(Nanos(nanos))
         });
         with_unit.ok_or("expected a number with a unit (ns, us, ms, s, m, h), such as 250ms")
     }
@@ -55,7 +63,12 @@ impl Nanos {
             .map_err(|_| "expected seconds, or a number with a unit (ns, us, ms, s, m, h)")
     }
 
-    /// This duration as a weight in microseconds; a negative one weighs nothing.
+    /// This duration as a weight in seconds; a negative one weighs nothing.
+    pub fn seconds(self) -> Weight {
+        Weight::from_billionths(self.0)
+    }
+
+    /// Likewise in microseconds.
     pub fn micros(self) -> Weight {
         Weight::from_billionths(self.0.saturating_mul(1_000_000))
     }

@@ -198,12 +198,13 @@ impl<'a> Context<'a> {
     pub fn replay(
         &mut self,
         tree: &Tree,
-        samples: impl IntoIterator<Item = (NodeId, Tally)>,
+        samples: impl IntoIterator<Item = Result<(NodeId, Tally)>>,
         mut frames_of: impl FnMut(FrameId, &mut Stack),
     ) -> Result<()> {
         let mut cursor = Cursor::default();
         let mut depths = Vec::new();
-        for (node, tally) in samples.into_iter().chain([(NodeId::ROOT, Tally::default())]) {
+        for sample in samples.into_iter().chain([Ok((NodeId::ROOT, Tally::default()))]) {
+            let (node, tally) = sample?;
             cursor.move_to(tree, node, |step| match step {
                 Move::Leave(_) => self.stack.truncate(depths.pop().unwrap_or(0)),
                 Move::Enter(node) => {

@@ -8,7 +8,9 @@ mod formats;
 mod load;
 mod mutex;
 mod options;
+mod parents;
 mod threads;
+mod v8;
 
 pub use flows::Flows;
 pub use formats::{FORMATS, Format};

@@ -46,7 +46,7 @@ impl Look {
                 .find(|(least, _)| share >= *least)
                 .map_or(Style::new(), |&(_, colour)| Ansi256Color(colour).on_default()),
         };
-        if style.is_plain() {
+        if style.is_plain() || text.as_ref().is_empty() {
             return line.extend_from_slice(&escape_controls(text.as_ref()));
         }
         line.extend(style.to_string().bytes());

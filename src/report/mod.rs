@@ -2,7 +2,9 @@
 
 mod guides;
 mod look;
+mod table;
 pub mod threads;
+pub mod trace_stats;
 
 use guides::Guides;
 use look::Ink;

@@ -9,6 +9,7 @@ mod jstack;
 mod lldb;
 mod perf;
 mod py_spy;
+mod trace;
 
 use super::context::Context;
 use super::detect::Sign;
@@ -26,6 +27,7 @@ pub const FORMATS: &[&Format] = &[
     &lldb::FORMAT,
     &jstack::FORMAT,
     &go::FORMAT,
+    &trace::FORMAT,
     &folded::FORMAT,
 ];
 

@@ -6,7 +6,7 @@ use super::ThreadReport;
 use crate::dump::{Site, ThreadIndex};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
-use crate::profile::{Children, NodeId, Tree};
+use crate::profile::{Children, FrameId, FrameMemo, Frames, NodeId, Tree};
 use crate::report::{Guides, Ink, Look};
 use crate::symbol::NameStyle;
 use crate::symbol::idle::Activity;
@@ -49,7 +49,7 @@ impl ThreadReport<'_> {
             let (ending, below) = (&branch(node).ending, children.get(node));
             pending.extend(below.iter().rev().enumerate().map(|(index, &child)| (child, depth + 1, index == 0)));
 
-            let mut pieces = self.fold_run(&run, below.is_empty());
+            let mut pieces = self.fold_run(&run, depth == 0, below.is_empty());
             if !below.is_empty() && !ending.is_empty() {
                 pieces.push((Ink::Plain, format!(" ({} here)", grouped(ending.len())).into()));
             }
@@ -75,11 +75,12 @@ impl ThreadReport<'_> {
     /// The tree of all groups with recursion folded, and a branch for each node but the root.
     fn branches(&self) -> (Tree, Vec<Branch>) {
         let (mut tree, mut branches) = (Tree::default(), Vec::new());
+        let (mut labels, mut shown) = (Frames::default(), FrameMemo::default());
         for group in self.groups {
             let (mut node, mut outer) = (NodeId::ROOT, group.keys.len());
             for run in group.keys.chunk_by(|a, b| a == b).rev() {
                 outer -= run.len();
-                node = tree.child(node, run[0]);
+                node = tree.child(node, shown.get_or(run[0], || labels.intern_exact(&self.label(run[0]))));
                 if node.index() > branches.len() {
                     branches.push(Branch {
                         site: group.frames[outer],
@@ -95,6 +96,13 @@ impl ThreadReport<'_> {
             branches[node.index() - 1].ending.extend(&group.threads);
         }
         (tree, branches)
+    }
+
+    /// What tells one branch from another. The template arguments of a library's thread start-up do not.
+    fn label(&self, key: FrameId) -> Vec<u8> {
+        let name = self.census.text(key);
+        let short = NameStyle::Short.apply(name);
+        if name.contains(&b'<') && is_plumbing(&short, None) { short.into_owned() } else { name.to_vec() }
     }
 
     fn write_summary(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
@@ -117,7 +125,7 @@ impl ThreadReport<'_> {
     }
 
     /// The frames of a run that tell most, outermost first, with a mark for each gap.
-    fn fold_run(&self, run: &[&Branch], ends_stack: bool) -> Vec<Piece> {
+    fn fold_run(&self, run: &[&Branch], is_outermost: bool, ends_stack: bool) -> Vec<Piece> {
         let names: Vec<_> =
             run.iter().map(|branch| NameStyle::Short.apply(self.census.text(branch.site.name))).collect();
         let location = |at: usize| run[at].site.location.map(|location| self.census.text(location));
@@ -129,7 +137,7 @@ impl ThreadReport<'_> {
         }
         // The library call that the program made says more than the system call that it came to.
         shown.extend(innermost_own.map(|at| at + 1).filter(|&at| ends_stack && at < run.len()));
-        shown.extend(if innermost_own.is_none() { 0..run.len().min(2) } else { 0..0 });
+        shown.extend(if innermost_own.is_none() || is_outermost { 0..run.len().min(2) } else { 0..0 });
         shown.push(run.len() - 1);
         shown.sort_unstable();
         shown.dedup();
@@ -190,8 +198,8 @@ fn state(threads: &[ThreadIndex], activities: &[Activity]) -> Option<Piece> {
 
 /// Whether a frame belongs to a language's runtime or standard library.
 fn is_plumbing(name: &[u8], location: Option<&[u8]>) -> bool {
-    const PREFIXES: [&str; 11] =
-        ["_", "std::", "core::", "alloc::", "java.", "jdk.", "sun.", "runtime.", "sync.", "futex_", "lll_"];
+    const PREFIXES: [&str; 12] =
+        ["_", "::_", "std::", "core::", "alloc::", "java.", "jdk.", "sun.", "runtime.", "sync.", "futex_", "lll_"];
     const FOLDERS: [&str; 4] = ["/usr/include/", "sysdeps/", "nptl/", "threading.py"];
     // A function template may be printed with its return type.
     let name = name.rsplit_str(" ").next().filter(|last| last.starts_with(b"std::")).unwrap_or(name);

@@ -1,0 +1,198 @@
+//! `trace-strip`
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use bstr::ByteSlice;
+use clap::{ArgMatches, Parser};
+
+use super::common::Common;
+use super::steps::PatternFlags;
+use super::tool::{self, Tool};
+use crate::io::{Error, Log, Output, Result, Source};
+use crate::profile::{Nanos, Weight, Window};
+use crate::report::trace_stats;
+use crate::trace::{Filter, KeepDumps, Strip};
+
+const EXAMPLES: &str = "\
+Examples:
+  zcat trace.json.gz | trace-strip > small.json
+  trace-strip --stats -o /dev/null trace.json.gz
+  trace-strip --drop-cat '^(v8|ipc)$' --min-dur 50us -o small.json.gz trace.json.gz
+  trace-strip --max-size 200M --save trace.json.gz";
+
+/// Shrink a Chrome or Perfetto JSON trace of any size
+///
+/// Always drops memory-infra diagnostics and all but the last memory dumps. What stays passes through byte
+/// for byte. Begin and end events leave together, and the names of processes and threads stay.
+#[derive(Parser)]
+#[command(name = "trace-strip", after_help = EXAMPLES)]
+struct TraceStrip {
+    /// The trace to read; none, or -, is stdin. Several need --save
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Write NAME-filtered.json beside each FILE
+    #[arg(long, conflicts_with = "output", requires = "files")]
+    save: bool,
+
+    /// Drop the shortest slices until the result fits; K, M and G are powers of 1000
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<u64>,
+
+    /// Keep the whole events of a trace that was cut off
+    #[arg(long)]
+    salvage: bool,
+
+    /// How many memory dumps to keep, the last detailed ones first
+    #[arg(long, value_name = "N|all", default_value = "2", help_heading = "Filters")]
+    keep_dumps: KeepDumps,
+
+    #[command(flatten)]
+    filters: Filters,
+
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+struct Filters {
+    /// Drop events with a matching category
+    #[arg(long, value_name = "RE")]
+    drop_cat: Vec<String>,
+
+    /// Keep only events with a matching category
+    #[arg(long, value_name = "RE")]
+    keep_cat: Vec<String>,
+
+    /// Drop events with a matching name
+    #[arg(long, value_name = "RE")]
+    drop_name: Vec<String>,
+
+    /// Keep only events with a matching name
+    #[arg(long, value_name = "RE")]
+    keep_name: Vec<String>,
+
+    /// Drop events of these phases, as in I,C
+    #[arg(long, value_name = "PHASES", value_delimiter = ',', value_parser = parse_phase)]
+    drop_phase: Vec<u8>,
+
+    /// Keep only this process (may repeat)
+    #[arg(long, value_name = "PID", allow_negative_numbers = true)]
+    only_pid: Vec<String>,
+
+    /// Keep only this thread (may repeat)
+    #[arg(long, value_name = "TID", allow_negative_numbers = true)]
+    only_tid: Vec<String>,
+
+    /// Drop slices shorter than T, which needs a unit (50us)
+    #[arg(long, value_name = "T", value_parser = Nanos::parse_duration)]
+    min_dur: Option<Nanos>,
+
+    /// Drop what ends before T into the trace: seconds, or with a unit (250ms)
+    #[arg(long, value_name = "T", value_parser = Nanos::parse_offset)]
+    since: Option<Nanos>,
+
+    /// Drop what starts at or after T into the trace
+    #[arg(long, value_name = "T", value_parser = Nanos::parse_offset)]
+    until: Option<Nanos>,
+
+    /// Remove arguments, except from metadata, counters, memory dumps and V8 profiles
+    #[arg(long)]
+    drop_args: bool,
+
+    #[command(flatten)]
+    patterns: PatternFlags,
+}
+
+/// Runs the tool on the process's arguments.
+pub fn main() -> ExitCode {
+    tool::main::<TraceStrip>()
+}
+
+impl Tool for TraceStrip {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn lacks_input(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
+        let mut strip = Strip {
+            filter: self.filters.filter()?,
+            keep_dumps: self.keep_dumps,
+            drop_args: self.filters.drop_args,
+            max_size: self.max_size,
+            salvage: self.salvage,
+            breakdown: self.common.stats,
+        };
+        let sources = self.common.sources(&self.files);
+        if self.save {
+            if sources.iter().any(Source::is_stdin) {
+                return Err(Error::usage("--save names the result after its file, and stdin has no name; use -o"));
+            }
+            let mut saves = sources.iter().zip(&self.files);
+            return saves.try_for_each(|(source, path)| {
+                strip_one(&strip, source, Output::create(Some(&saved_name(path)))?, log)
+            });
+        }
+        let [source] = &sources[..] else {
+            return Err(Error::usage("traces cannot be joined; give one, or use --save to strip each"));
+        };
+        let mut output = self.common.open_output()?;
+        if output.is_terminal() {
+            log.note("a trace is not written to a terminal; to keep the result, use -o FILE, --save or > FILE".into());
+            (output, strip.breakdown) = (Output::to_writer("nowhere", std::io::sink()), true);
+        }
+        strip_one(&strip, source, output, log)
+    }
+}
+
+fn strip_one(strip: &Strip, source: &Source, mut output: Output, log: &mut Log) -> Result<()> {
+    let stats = log.within(&source.name(), |log| strip.run(source, &mut output, log))?;
+    if strip.breakdown {
+        log.add_stats(&trace_stats::describe(&source.name(), &stats));
+    }
+    output.finish()
+}
+
+impl Filters {
+    fn filter(&self) -> Result<Filter> {
+        Ok(Filter {
+            drop_categories: self.patterns.compile_all("--drop-cat", &self.drop_cat)?,
+            keep_categories: self.patterns.compile_all("--keep-cat", &self.keep_cat)?,
+            drop_names: self.patterns.compile_all("--drop-name", &self.drop_name)?,
+            keep_names: self.patterns.compile_all("--keep-name", &self.keep_name)?,
+            drop_phases: self.drop_phase.clone(),
+            only_pids: self.only_pid.clone(),
+            only_tids: self.only_tid.clone(),
+            min_duration: self.min_dur,
+            window: Window::new(self.since, self.until),
+        })
+    }
+}
+
+/// `NAME-filtered.json` for `NAME.json`, `NAME.json.gz` or `NAME`.
+fn saved_name(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    let stem = name.split_once_str(".json").map_or(name, |(stem, _)| stem);
+    path.with_file_name(OsStr::from_bytes(&[stem, b"-filtered.json"].concat()))
+}
+
+fn parse_phase(text: &str) -> Result<u8, &'static str> {
+    <[u8; 1]>::try_from(text.trim().as_bytes()).map(|[letter]| letter).map_err(|_| "a phase is one letter")
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim_end_matches(['B', 'b']).to_ascii_uppercase();
+    let with_unit = [("K", "e3"), ("M", "e6"), ("G", "e9")]
+        .iter()
+        .find_map(|(unit, power)| Some(text.strip_suffix(unit)?.to_owned() + power));
+    let size = with_unit.unwrap_or(text).parse::<Weight>().ok().and_then(|size| size.rounded().try_into().ok());
+    size.ok_or("expected a number of bytes, such as 150000, 150K, 200M or 1.5G")
+}

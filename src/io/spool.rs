@@ -1,0 +1,117 @@
+//! What has to be held back: in memory while it is small, then in a file with no name under `TMPDIR`.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use super::{Error, Result};
+
+const MOST_IN_MEMORY: usize = 256 << 10;
+const CHUNK_SIZE: usize = 64 << 10;
+
+#[derive(Default)]
+pub struct Spool {
+    file: Option<File>,
+    in_file: u64,
+    tail: Vec<u8>,
+}
+
+impl Spool {
+    pub fn len(&self) -> u64 {
+        self.in_file + self.tail.len() as u64
+    }
+
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.tail.len() + bytes.len() > MOST_IN_MEMORY {
+            return self.spill(bytes).map_err(temporary_file_error);
+        }
+        self.tail.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile()?),
+        };
+        for part in [&self.tail, bytes] {
+            file.write_all_at(part, self.in_file)?;
+            self.in_file += part.len() as u64;
+        }
+        self.tail.clear();
+        Ok(())
+    }
+
+    /// Replaces bytes that one `append` wrote.
+    fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        match &self.file {
+            Some(file) if offset < self.in_file => {
+                return file.write_all_at(bytes, offset).map_err(temporary_file_error);
+            }
+            _ => self.tail[(offset - self.in_file) as usize..][..bytes.len()].copy_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let (early, late) = bytes.split_at_mut(self.in_file.saturating_sub(offset).min(bytes.len() as u64) as usize);
+        if let Some(file) = &self.file {
+            file.read_exact_at(early, offset).map_err(temporary_file_error)?;
+        }
+        late.copy_from_slice(&self.tail[offset.saturating_sub(self.in_file) as usize..][..late.len()]);
+        Ok(())
+    }
+
+    /// Hands over the bytes in `range`, a piece at a time.
+    pub fn copy(&self, range: std::ops::Range<u64>, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut chunk = Vec::new();
+        for offset in range.clone().step_by(CHUNK_SIZE) {
+            chunk.resize((range.end - offset).min(CHUNK_SIZE as u64) as usize, 0);
+            self.read_at(offset, &mut chunk)?;
+            write(&chunk)?;
+        }
+        Ok(())
+    }
+}
+
+/// A spooled list of records of `N` bytes.
+#[derive(Default)]
+pub struct Column<const N: usize>(Spool);
+
+impl<const N: usize> Column<N> {
+    pub fn len(&self) -> u64 {
+        self.0.len() / N as u64
+    }
+
+    #[inline]
+    pub fn push(&mut self, record: [u8; N]) -> Result<()> {
+        self.0.append(&record)
+    }
+
+    pub fn set(&mut self, index: u64, record: [u8; N]) -> Result<()> {
+        self.0.overwrite(index * N as u64, &record)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Result<[u8; N]>> {
+        let (mut chunk, mut taken, mut read) = (Vec::new(), 0, 0);
+        std::iter::from_fn(move || {
+            if taken == chunk.len() {
+                chunk.resize((self.len() - read).min((CHUNK_SIZE / N) as u64) as usize, [0; N]);
+                let result = self.0.read_at(read * N as u64, chunk.as_flattened_mut());
+                (taken, read) = (0, read + chunk.len() as u64);
+                if let Err(error) = result {
+                    return Some(Err(error));
+                }
+            }
+            let record = *chunk.get(taken)?;
+            taken += 1;
+            Some(Ok(record))
+        })
+    }
+}
+
+pub(super) fn temporary_file_error(error: io::Error) -> Error {
+    let folder = std::env::temp_dir().display().to_string();
+    Error::io("cannot use a temporary file here", &error).advise("set TMPDIR to a folder with room").in_file(&folder)
+}

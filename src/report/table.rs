@@ -1,0 +1,140 @@
+//! The one table printer: columns of figures, then a name.
+
+use bstr::ByteSlice;
+
+use super::{Ink, Look};
+use crate::io::text::escape_controls;
+
+const GAP: &str = "  ";
+
+pub struct Cell {
+    text: String,
+    ink: Ink,
+}
+
+impl Cell {
+    pub fn new(text: impl Into<String>, ink: Ink) -> Cell {
+        Cell { text: text.into(), ink }
+    }
+
+    pub fn plain(text: impl Into<String>) -> Cell {
+        Cell::new(text, Ink::Plain)
+    }
+}
+
+pub struct Table<'a> {
+    /// The last is the names'.
+    headers: Vec<String>,
+    rows: Vec<Row<'a>>,
+}
+
+pub struct Row<'a> {
+    pub figures: Vec<Cell>,
+    /// What stands before the name, such as a tree's lines.
+    pub lead: String,
+    pub name: std::borrow::Cow<'a, [u8]>,
+    pub ink: Ink,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(figures: Vec<Cell>, name: impl Into<std::borrow::Cow<'a, [u8]>>) -> Row<'a> {
+        Row { figures, lead: String::new(), name: name.into(), ink: Ink::Plain }
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn new<H: Into<String>>(headers: impl IntoIterator<Item = H>) -> Table<'a> {
+        Table { headers: headers.into_iter().map(Into::into).collect(), rows: Vec::new() }
+    }
+
+    pub fn push(&mut self, row: Row<'a>) {
+        self.rows.push(row);
+    }
+
+    pub fn text(&self, look: Look) -> Vec<u8> {
+        let mut layout = Layout::new(&self.headers, look);
+        self.rows.iter().for_each(|row| layout.widen(&row.figures));
+        let mut text = layout.header();
+        self.rows.iter().for_each(|row| layout.write_row(row, &mut text));
+        text
+    }
+
+    pub fn markdown(&self) -> Vec<u8> {
+        let rule = "---:|".repeat(self.headers.len() - 1);
+        let mut text = format!("| {} |\n|{rule}:---|\n", self.headers.join(" | ")).into_bytes();
+        for row in &self.rows {
+            let blanks = (row.figures.len() + 1..self.headers.len()).map(|_| "");
+            text.extend(
+                row.figures
+                    .iter()
+                    .map(|cell| cell.text.trim())
+                    .chain(blanks)
+                    .flat_map(|cell| ["| ", cell, " "])
+                    .flat_map(str::bytes),
+            );
+            text.extend([b"| ", row.lead.as_bytes(), &markdown_text(&row.name), b" |\n"].concat());
+        }
+        text
+    }
+}
+
+/// Column widths, for a table whose rows are too many to hold.
+pub struct Layout<'h> {
+    headers: &'h [String],
+    widths: Vec<usize>,
+    look: Look,
+}
+
+impl<'h> Layout<'h> {
+    pub fn new(headers: &'h [String], look: Look) -> Layout<'h> {
+        let widths = headers[..headers.len() - 1].iter().map(|header| Look::columns(header.as_bytes())).collect();
+        Layout { headers, widths, look }
+    }
+
+    pub fn widen(&mut self, figures: &[Cell]) {
+        for (width, cell) in self.widths.iter_mut().zip(figures) {
+            *width = Look::columns(cell.text.as_bytes()).max(*width);
+        }
+    }
+
+    pub fn header(&self) -> Vec<u8> {
+        let mut figures: Vec<Cell> = self.headers.iter().map(|header| Cell::new(header, Ink::Strong)).collect();
+        let name = figures.pop().map(|cell| cell.text.into_bytes()).unwrap_or_default();
+        let mut text = Vec::new();
+        self.write_row(&Row { ink: Ink::Strong, ..Row::new(figures, name) }, &mut text);
+        text
+    }
+
+    pub fn write_row(&self, row: &Row<'_>, text: &mut Vec<u8>) {
+        let mut used = Look::columns(row.lead.as_bytes());
+        for (index, width) in self.widths.iter().enumerate() {
+            let (cell, ink) = row.figures.get(index).map_or(("", Ink::Plain), |cell| (&cell.text, cell.ink));
+            text.resize(text.len() + width.saturating_sub(Look::columns(cell.as_bytes())), b' ');
+            self.look.paint(text, ink, cell);
+            text.extend(GAP.bytes());
+            used += width + GAP.len();
+        }
+        self.look.paint(text, Ink::Faint, &row.lead);
+        self.look.paint(text, row.ink, self.look.fit(&row.name, used));
+        text.push(b'\n');
+    }
+}
+
+/// Text from the input, with all that Markdown or its HTML would act on escaped.
+pub fn markdown_text(text: &[u8]) -> Vec<u8> {
+    let text = escape_controls(text);
+    let mut escaped = Vec::with_capacity(text.len());
+    for (at, &byte) in text.iter().enumerate() {
+        let is_word = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphanumeric);
+        match byte {
+            b'<' => escaped.extend(b"&lt;"),
+            b'>' => escaped.extend(b"&gt;"),
+            b'&' => escaped.extend(b"&amp;"),
+            // Within a word, an underscore is no emphasis.
+            b'_' if at > 0 && is_word(at - 1) && is_word(at + 1) => escaped.push(byte),
+            _ if b"\\`*_[]|~$@#".find_byte(byte).is_some() => escaped.extend([b'\\', byte]),
+            _ => escaped.push(byte),
+        }
+    }
+    escaped
+}

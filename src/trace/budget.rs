@@ -1,0 +1,110 @@
+//! `--max-size`: what each event is worth, and the least that must go.
+
+use std::borrow::Cow;
+
+use ahash::{AHashMap, RandomState};
+
+use super::Event;
+use crate::io::{Column, Result};
+use crate::profile::Nanos;
+
+/// Events go from the least worth up: by length, and among equals the later first. Those that must stay or go
+/// together have the same worth.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Worth(u128);
+
+/// Lengths beyond any slice's: one that never ends, and then what goes last.
+const ENDLESS: u64 = u64::MAX - 2;
+const GOES_LAST: u64 = u64::MAX - 1;
+
+impl Worth {
+    /// Metadata, and any event where there is no budget.
+    pub const PRICELESS: Worth = Worth(u128::MAX);
+
+    fn new(length: u64, position: u64) -> Worth {
+        Worth(u128::from(length) << 64 | u128::from(!position))
+    }
+
+    /// How far the cut went, if this is the most that was dropped.
+    pub fn describe_cut(self) -> String {
+        match (self.0 >> 64) as u64 {
+            0 => "instants, counters, flows and slices of no length".into(),
+            ENDLESS => "every slice that ends, and some that do not".into(),
+            GOES_LAST => "every slice, and whole memory dumps or V8 profiles".into(),
+            nanos => format!("slices of up to {}, and all that has no length", Nanos::new(nanos.into())),
+        }
+    }
+}
+
+/// A hash that stands for an id. It is the same in every run, so that the output is too.
+pub fn fingerprint(parts: &[Cow<'_, [u8]>]) -> u64 {
+    RandomState::with_seeds(1, 2, 3, 4).hash_one(parts)
+}
+
+#[derive(Default)]
+pub struct Appraiser {
+    position: u64,
+    /// Where each flow, memory dump and V8 profile first appeared.
+    wholes: AHashMap<u64, u64>,
+}
+
+impl Appraiser {
+    pub fn worth(&mut self, event: &Event<'_>, length: Nanos) -> Worth {
+        self.position += 1;
+        let kind = |name: &'static str| Cow::Borrowed(name.as_bytes());
+        let (length, whole) = match event.phase {
+            b'M' => return Worth::PRICELESS,
+            b's' | b't' | b'f' => (0, fingerprint(&[kind("flow"), event.category(), event.id()])),
+            b'v' | b'V' => (GOES_LAST, fingerprint(&[kind("dump"), event.id()])),
+            b'P' => (GOES_LAST, fingerprint(&[kind("profile"), event.pid(), event.id()])),
+            _ => return Worth::new(length.get().clamp(0, ENDLESS.into()) as u64, self.position),
+        };
+        Worth::new(length, *self.wholes.entry(whole).or_insert(self.position))
+    }
+}
+
+/// The worth and size of every event that could be dropped.
+#[derive(Default)]
+pub struct Ledger {
+    entries: Column<20>,
+    pub bytes: u64,
+}
+
+impl Ledger {
+    pub fn add(&mut self, worth: Worth, bytes: u64) -> Result<()> {
+        self.bytes += bytes;
+        let mut entry = [0; 20];
+        entry[..16].copy_from_slice(&worth.0.to_be_bytes());
+        // An event is at most 256 MiB, and six times that once repaired.
+        entry[16..].copy_from_slice(&(bytes as u32).to_be_bytes());
+        self.entries.push(entry)
+    }
+
+    /// The greatest worth that must go for the rest to fit in `room`; `None` if all fits.
+    ///
+    /// It is found sixteen bits at a time, from the top, so that memory does not grow with the events.
+    pub fn cut(&self, mut room: u64) -> Result<Option<Worth>> {
+        if self.bytes <= room {
+            return Ok(None);
+        }
+        let mut cut = [0u8; 16];
+        let mut sizes = vec![0u64; 1 << 16];
+        for known in (0..cut.len()).step_by(2) {
+            sizes.fill(0);
+            for entry in self.entries.iter() {
+                let entry @ [.., a, b, c, d] = entry?;
+                if entry[..known] == cut[..known] {
+                    let digit = u16::from_be_bytes([entry[known], entry[known + 1]]);
+                    sizes[usize::from(digit)] += u64::from(u32::from_be_bytes([a, b, c, d]));
+                }
+            }
+            let mut digit = u16::MAX;
+            while digit > 0 && sizes[usize::from(digit)] <= room {
+                room -= sizes[usize::from(digit)];
+                digit -= 1;
+            }
+            cut[known..known + 2].copy_from_slice(&digit.to_be_bytes());
+        }
+        Ok(Some(Worth(u128::from_be_bytes(cut))))
+    }
+}

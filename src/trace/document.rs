@@ -1,0 +1,134 @@
+//! A trace's outer shape: `{"traceEvents": [...], ...}`, or a bare array that may be left open.
+
+use super::event::{Event, Fields};
+use crate::io::text::counted;
+use crate::io::{Error, ErrorKind, Input, Log, Result, Spool, Spot};
+use crate::json::{Reader, text_of};
+
+pub trait Visitor {
+    fn event(&mut self, event: &Event<'_>) -> Result<()>;
+
+    /// The last event has been seen.
+    fn end_of_events(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Text from outside the events. With the events and their commas, it makes valid JSON.
+    fn outside(&mut self, _text: &[u8]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Shows `visitor` the whole trace. `salvage` closes one that was cut off, where that is else an error.
+pub fn walk(input: &mut Input, visitor: &mut impl Visitor, salvage: bool, log: &mut Log) -> Result<()> {
+    let mut json = Reader::new(input);
+    let mut walk = Walk { visitor, salvage, events: 0, stage: Stage::BeforeEvents, in_object: false };
+    match walk.document(&mut json).and_then(|()| json.finish(log)) {
+        Err(error) if error.kind() == ErrorKind::CutOff && walk.stage != Stage::BeforeEvents => {
+            let whole = counted(walk.events, "whole event");
+            if !salvage {
+                return Err(error.advise(&format!("trace-strip --salvage keeps the {whole}")));
+            }
+            json.report_repairs(log)?;
+            log.note_at(json.spot(), &format!("the trace is cut off from here on; kept the {whole} before"));
+            walk.close_events()?;
+            walk.close_document()
+        }
+        result => result,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    BeforeEvents,
+    InEvents,
+    AfterEvents,
+    Closed,
+}
+
+struct Walk<'a, V> {
+    visitor: &'a mut V,
+    salvage: bool,
+    events: u64,
+    stage: Stage,
+    in_object: bool,
+}
+
+impl<V: Visitor> Walk<'_, V> {
+    fn document(&mut self, json: &mut Reader<'_>) -> Result<()> {
+        let shape = "a trace is a JSON object with the key traceEvents, or an array of events";
+        match json.peek()? {
+            Some(b'[') => self.events(json)?,
+            Some(b'{') => self.object(json)?,
+            Some(_) => return Err(Error::failed("this is not JSON").advise(shape).at(json.spot())),
+            None => return Err(Error::failed("the input is empty").advise(shape)),
+        }
+        if self.stage == Stage::BeforeEvents {
+            return Err(Error::failed("this JSON has no events").advise(shape));
+        }
+        self.close_document()
+    }
+
+    fn object(&mut self, json: &mut Reader<'_>) -> Result<()> {
+        self.in_object = true;
+        let mut object = json.begin_object()?;
+        let mut separator = b"{";
+        while let Some(key) = json.next_raw_key(&mut object)? {
+            let lead = [std::mem::replace(&mut separator, b","), &key[..], b":"].concat();
+            if *text_of(key.trim_ascii_start()) != *b"traceEvents" {
+                self.other_key(&lead, json)?;
+            } else if self.stage == Stage::BeforeEvents {
+                self.visitor.outside(&lead)?;
+                self.events(json)?;
+            } else {
+                return Err(Error::failed("the trace has the key traceEvents twice").at(json.spot()));
+            }
+        }
+        Ok(())
+    }
+
+    fn other_key(&mut self, lead: &[u8], json: &mut Reader<'_>) -> Result<()> {
+        if !self.salvage {
+            self.visitor.outside(lead)?;
+            return json.copy_value(|text| self.visitor.outside(text));
+        }
+        // Half a value could not be taken back.
+        let mut value = Spool::default();
+        json.copy_value(|text| value.append(text))?;
+        self.visitor.outside(lead)?;
+        value.copy(0..value.len(), |text| self.visitor.outside(text))
+    }
+
+    fn events(&mut self, json: &mut Reader<'_>) -> Result<()> {
+        let mut array = json.begin_array().map_err(|error| error.advise("traceEvents holds the events"))?;
+        self.stage = Stage::InEvents;
+        self.visitor.outside(b"[")?;
+        let mut fields = Fields::default();
+        let may_stay_open = !self.in_object;
+        let is_left_open = |json: &mut Reader<'_>| Ok::<_, Error>(may_stay_open && json.peek()?.is_none());
+        while !is_left_open(json)? && json.next_item(&mut array)? && !is_left_open(json)? {
+            let offset = json.offset();
+            let text = json.spaced_value(&mut fields)?;
+            let space = || (text.len() - text.trim_ascii_start().len()) as u64;
+            self.visitor.event(&Event::new(text, &fields)).map_err(|error| error.at(Spot::Byte(offset + space())))?;
+            self.events += 1;
+        }
+        self.close_events()
+    }
+
+    fn close_events(&mut self) -> Result<()> {
+        if self.stage != Stage::InEvents {
+            return Ok(());
+        }
+        self.stage = Stage::AfterEvents;
+        self.visitor.end_of_events()?;
+        self.visitor.outside(b"]")
+    }
+
+    fn close_document(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.stage, Stage::Closed) == Stage::Closed {
+            return Ok(());
+        }
+        self.visitor.outside(if self.in_object { b"}\n" } else { b"\n" })
+    }
+}

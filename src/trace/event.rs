@@ -1,0 +1,156 @@
+//! One event's top-level fields. The scan only notes where they are; a field is decoded when it is asked for.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::json::{Members, member, text_of};
+use crate::profile::Nanos;
+
+/// Where each value is in the event's text; empty if it is not there.
+#[derive(Default)]
+pub struct Fields {
+    ph: Range<usize>,
+    cat: Range<usize>,
+    name: Range<usize>,
+    pid: Range<usize>,
+    tid: Range<usize>,
+    ts: Range<usize>,
+    dur: Range<usize>,
+    id: Range<usize>,
+    id2: Range<usize>,
+    args: Range<usize>,
+    /// Where the key of `args` starts.
+    args_key: usize,
+}
+
+impl Members for Fields {
+    #[inline]
+    fn clear(&mut self) {
+        *self = Fields::default();
+    }
+
+    #[inline(always)]
+    fn member(&mut self, key: &[u8], whole: Range<usize>, value: Range<usize>) {
+        let field = match key {
+            br#""ph""# => &mut self.ph,
+            br#""cat""# => &mut self.cat,
+            br#""name""# => &mut self.name,
+            br#""pid""# => &mut self.pid,
+            br#""tid""# => &mut self.tid,
+            br#""ts""# => &mut self.ts,
+            br#""dur""# => &mut self.dur,
+            br#""id""# => &mut self.id,
+            br#""id2""# => &mut self.id2,
+            br#""args""# => {
+                self.args_key = whole.start;
+                &mut self.args
+            }
+            // One escaped letter takes six bytes.
+            _ if key.len() > 8 => return self.escaped_member(key, whole, value),
+            _ => return,
+        };
+        *field = value;
+    }
+}
+
+impl Fields {
+    #[inline(never)]
+    fn escaped_member(&mut self, key: &[u8], whole: Range<usize>, value: Range<usize>) {
+        if let Cow::Owned(key) = text_of(key)
+            && key.len() <= 4
+        {
+            self.member(&[b"\"", &key[..], b"\""].concat(), whole, value);
+        }
+    }
+}
+
+pub struct Event<'a> {
+    /// As it was written, with the white space before it.
+    pub text: &'a [u8],
+    /// 0 if it has none, or one of more than a letter.
+    pub phase: u8,
+    fields: &'a Fields,
+}
+
+impl<'a> Event<'a> {
+    #[inline]
+    pub(super) fn new(text: &'a [u8], fields: &'a Fields) -> Event<'a> {
+        let phase = match &text[fields.ph.clone()] {
+            &[b'"', letter, b'"'] => letter,
+            other => <[u8; 1]>::try_from(&*text_of(other)).map_or(0, |[letter]| letter),
+        };
+        Event { text, phase, fields }
+    }
+
+    #[inline]
+    fn field(&self, range: &Range<usize>) -> Cow<'a, [u8]> {
+        text_of(&self.text[range.clone()])
+    }
+
+    pub fn has_phase(&self) -> bool {
+        !self.fields.ph.is_empty()
+    }
+
+    #[inline]
+    pub fn category(&self) -> Cow<'a, [u8]> {
+        self.field(&self.fields.cat)
+    }
+
+    pub fn name(&self) -> Cow<'a, [u8]> {
+        self.field(&self.fields.name)
+    }
+
+    pub fn pid(&self) -> Cow<'a, [u8]> {
+        self.field(&self.fields.pid)
+    }
+
+    pub fn tid(&self) -> Cow<'a, [u8]> {
+        self.field(&self.fields.tid)
+    }
+
+    /// `id`, or else `id2`.
+    pub fn id(&self) -> Cow<'a, [u8]> {
+        self.field(if self.fields.id.is_empty() { &self.fields.id2 } else { &self.fields.id })
+    }
+
+    /// `None` if it is missing or no number.
+    pub fn timestamp(&self) -> Option<Nanos> {
+        Nanos::parse(&self.field(&self.fields.ts), 3)
+    }
+
+    pub fn duration(&self) -> Nanos {
+        Nanos::parse(&self.field(&self.fields.dur), 3).unwrap_or_default()
+    }
+
+    /// Its time, if that can be the trace's first. Other events often have 0 for want of a time.
+    pub fn time_for_origin(&self) -> Option<Nanos> {
+        self.timestamp()
+            .filter(|&time| self.phase != b'M' && (time != Nanos::ZERO || matches!(self.phase, b'X' | b'B')))
+    }
+
+    /// The value at a path of keys within `args`, as JSON.
+    pub fn argument(&self, path: &[&str]) -> Option<&'a [u8]> {
+        path.iter().try_fold(&self.text[self.fields.args.clone()], |object, key| member(object, key))
+    }
+
+    /// The text before `args` and after it, without the comma that it needed.
+    pub fn without_args(&self) -> [&'a [u8]; 2] {
+        if self.fields.args.is_empty() {
+            return [self.text, b""];
+        }
+        let (before, after) = (&self.text[..self.fields.args_key], &self.text[self.fields.args.end..]);
+        match after.trim_ascii_start().strip_prefix(b",") {
+            Some(after) => [before, after.trim_ascii_start()],
+            None => [before.trim_ascii_end().strip_suffix(b",").unwrap_or(before), after],
+        }
+    }
+
+    /// Spells out fields as one key for a table.
+    pub fn key(parts: &[Cow<'_, [u8]>], key: &mut Vec<u8>) {
+        key.clear();
+        for part in parts {
+            key.extend_from_slice(part);
+            key.extend((part.len() as u32).to_le_bytes());
+        }
+    }
+}

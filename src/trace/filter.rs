@@ -1,0 +1,76 @@
+//! Whether one event stays.
+
+use std::ops::Range;
+
+use super::Event;
+use crate::io::Result;
+use crate::profile::{Nanos, Window};
+use crate::transform::Pattern;
+
+/// An event stays only if every filter lets it. Each list of what to keep holds alternatives.
+#[derive(Default)]
+pub struct Filter {
+    pub drop_categories: Vec<Pattern>,
+    pub keep_categories: Vec<Pattern>,
+    pub drop_names: Vec<Pattern>,
+    pub keep_names: Vec<Pattern>,
+    pub drop_phases: Vec<u8>,
+    pub only_pids: Vec<String>,
+    pub only_tids: Vec<String>,
+    pub min_duration: Option<Nanos>,
+    pub window: Option<Window>,
+}
+
+impl Filter {
+    pub(super) fn needs_times(&self) -> bool {
+        self.min_duration.is_some() || self.window.is_some()
+    }
+
+    /// Whether a `b` and its `e`, which share pid, category and name, could be judged differently.
+    pub(super) fn could_part_async_pairs(&self) -> bool {
+        self.needs_times() || !self.only_tids.is_empty() || !self.drop_phases.is_empty()
+    }
+
+    /// Judges all but the event's times.
+    #[inline]
+    pub(super) fn keeps(&self, event: &Event<'_>) -> Result<bool> {
+        let category = event.category();
+        if category.ends_with(b"memory-infra") && !matches!(event.phase, b'v' | b'V') {
+            return Ok(false);
+        }
+        let is_among = |ids: &[String], id: &[u8]| ids.iter().any(|wanted| wanted.as_bytes() == id);
+        if !self.only_pids.is_empty() && !is_among(&self.only_pids, &event.pid()) {
+            return Ok(false);
+        }
+        let in_thread = || self.only_tids.is_empty() || is_among(&self.only_tids, &event.tid());
+        if event.phase == b'M' {
+            return Ok(in_thread() || !event.name().starts_with(b"thread_"));
+        }
+        let categories = || category.split(|&byte| byte == b',');
+        Ok(in_thread()
+            && !self.drop_phases.contains(&event.phase)
+            && (self.drop_categories.is_empty() || !any_match(&self.drop_categories, categories())?)
+            && (self.keep_categories.is_empty() || any_match(&self.keep_categories, categories())?)
+            && (self.drop_names.is_empty() || !any_match(&self.drop_names, [&*event.name()])?)
+            && (self.keep_names.is_empty() || any_match(&self.keep_names, [&*event.name()])?))
+    }
+
+    /// Judges the time that the event spans, counted from the start of the trace.
+    pub(super) fn keeps_span(&self, phase: u8, span: &Range<Nanos>) -> bool {
+        let is_slice = matches!(phase, b'X' | b'B' | b'E' | b'b' | b'e');
+        let long_enough = self.min_duration.is_none_or(|least| !is_slice || span.end - span.start >= least);
+        let in_window = self.window.is_none_or(|window| span.end >= window.since && span.start < window.until);
+        matches!(phase, b'M' | b'P') || long_enough && in_window
+    }
+}
+
+fn any_match<'a>(patterns: &[Pattern], texts: impl IntoIterator<Item = &'a [u8]>) -> Result<bool> {
+    for text in texts {
+        for pattern in patterns {
+            if pattern.is_match(text)? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,21 @@
+//! Chrome trace events: their fields, the filters, pairing, memory dumps and the size budget.
+
+mod budget;
+mod document;
+mod event;
+mod filter;
+mod memory_dumps;
+mod pairs;
+mod slices;
+mod stats;
+mod strip;
+mod survey;
+mod target;
+
+pub use document::{Visitor, walk};
+pub use event::Event;
+pub use filter::Filter;
+pub use memory_dumps::KeepDumps;
+pub use slices::{Edge, Timeline};
+pub use stats::{Share, Stats};
+pub use strip::Strip;

@@ -1,0 +1,64 @@
+//! What a trace is made of: events and bytes by phase, category and name.
+
+use ahash::AHashSet;
+
+use super::Event;
+use super::budget::fingerprint;
+use crate::profile::Frames;
+
+#[derive(Clone, Copy, Default)]
+pub struct Share {
+    pub events: u64,
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Breakdown {
+    names: Frames,
+    shares: Vec<Share>,
+}
+
+impl Breakdown {
+    fn add(&mut self, name: &[u8], bytes: u64) {
+        // Some programs put a counter in every name.
+        let id = match self.names.find(name) {
+            Some(id) => id,
+            None => self.names.intern_exact(if self.names.is_large() { b"(too many others to count)" } else { name }),
+        };
+        self.shares.resize(self.names.len(), Share::default());
+        self.shares[id.index()].events += 1;
+        self.shares[id.index()].bytes += bytes;
+    }
+
+    pub fn largest_first(&self) -> Vec<(&[u8], Share)> {
+        let mut shares: Vec<_> = self.names.names().zip(self.shares.iter().copied()).collect();
+        shares.sort_by_key(|&(name, share)| (std::cmp::Reverse(share.bytes), name));
+        shares
+    }
+}
+
+#[derive(Default)]
+pub struct Stats {
+    pub phases: Breakdown,
+    pub categories: Breakdown,
+    pub names: Breakdown,
+    dumps: AHashSet<u64>,
+    pub read: Share,
+    pub written: Share,
+}
+
+impl Stats {
+    pub(super) fn add(&mut self, event: &Event<'_>) {
+        let bytes = event.text.len() as u64 + 1;
+        self.phases.add(&[if event.phase == 0 { b'?' } else { event.phase }], bytes);
+        self.categories.add(&event.category(), bytes);
+        self.names.add(&event.name(), bytes);
+        if event.phase == b'v' {
+            self.dumps.insert(fingerprint(&[event.id()]));
+        }
+    }
+
+    pub fn memory_dumps(&self) -> usize {
+        self.dumps.len()
+    }
+}

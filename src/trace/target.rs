@@ -1,0 +1,79 @@
+//! Where a pass sends the stripped trace: to the output, or onto the scales for `--max-size`.
+
+use super::Share;
+use super::budget::{Ledger, Worth};
+use crate::io::text::{counted, grouped};
+use crate::io::{Error, Output, Result};
+
+pub trait Target {
+    fn event(&mut self, text: [&[u8]; 2], worth: Worth) -> Result<()>;
+
+    fn outside(&mut self, text: &[u8]) -> Result<()>;
+}
+
+pub struct Writer<'a> {
+    pub output: &'a mut Output,
+    /// Events worth this or less do not fit.
+    pub cut: Option<Worth>,
+    pub written: Share,
+    pub over_budget: u64,
+}
+
+impl Target for Writer<'_> {
+    #[inline]
+    fn event(&mut self, [head, tail]: [&[u8]; 2], worth: Worth) -> Result<()> {
+        if self.cut.is_some_and(|cut| worth <= cut) {
+            self.over_budget += 1;
+            return Ok(());
+        }
+        if self.written.events > 0 {
+            self.outside(b",")?;
+        }
+        self.written.events += 1;
+        self.outside(head)?;
+        if tail.is_empty() { Ok(()) } else { self.outside(tail) }
+    }
+
+    #[inline]
+    fn outside(&mut self, text: &[u8]) -> Result<()> {
+        self.written.bytes += text.len() as u64;
+        self.output.write(text)
+    }
+}
+
+/// Measures what `Writer` would write.
+#[derive(Default)]
+pub struct Scales {
+    /// What cannot be dropped.
+    fixed: Share,
+    ledger: Ledger,
+}
+
+impl Target for Scales {
+    fn event(&mut self, [head, tail]: [&[u8]; 2], worth: Worth) -> Result<()> {
+        let with_comma = (head.len() + tail.len() + 1) as u64;
+        if worth != Worth::PRICELESS {
+            return self.ledger.add(worth, with_comma);
+        }
+        self.fixed.events += 1;
+        self.fixed.bytes += with_comma;
+        Ok(())
+    }
+
+    fn outside(&mut self, text: &[u8]) -> Result<()> {
+        self.fixed.bytes += text.len() as u64;
+        Ok(())
+    }
+}
+
+impl Scales {
+    pub fn cut(&self, most: u64) -> Result<Option<Worth>> {
+        // The first event needs no comma.
+        let least = self.fixed.bytes - self.fixed.events.min(1);
+        if least > most {
+            let (least, most) = (counted(least, "byte"), grouped(most));
+            return Err(Error::failed(format!("the metadata alone takes {least}, and --max-size allows {most}")));
+        }
+        self.ledger.cut(most.saturating_add(1) - self.fixed.bytes)
+    }
+}
