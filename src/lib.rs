@@ -4,8 +4,11 @@
 
 pub mod cli;
 mod dump;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod io;
 mod json;
+mod pprof_schema;
 mod profile;
 mod read;
 mod report;

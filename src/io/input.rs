@@ -11,7 +11,7 @@ use super::{Error, ErrorKind, Result, Spot};
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
 const BUFFER_SIZE: usize = 128 << 10;
 /// The longest line or JSON event, with room for its line end.
-const MOST_BUFFERED: usize = (256 << 20) + 2;
+pub const MOST_BUFFERED: usize = (256 << 20) + 2;
 
 pub struct Input {
     reader: Box<dyn Read + Send>,
@@ -22,6 +22,8 @@ pub struct Input {
     end: usize,
     offset: u64,
     lines: u64,
+    /// `line` has said that there are no more.
+    lines_done: bool,
     at_end: bool,
 }
 
@@ -50,7 +52,17 @@ impl Block {
 impl Input {
     pub(super) fn new(reader: impl Read + Send + 'static, encoding: &'static str) -> Input {
         let reader = Box::new(reader);
-        Input { reader, encoding, buffer: Vec::new(), start: 0, end: 0, offset: 0, lines: 0, at_end: false }
+        Input {
+            reader,
+            encoding,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            offset: 0,
+            lines: 0,
+            lines_done: false,
+            at_end: false,
+        }
     }
 
     /// The bytes read and not yet consumed.
@@ -72,9 +84,9 @@ impl Input {
         self.offset
     }
 
-    /// Where reading stands: the last line taken, if the input is read by lines.
+    /// Where reading stands: the last line taken, if the input is being read by lines.
     pub fn spot(&self) -> Spot {
-        if self.lines > 0 { Spot::Line(self.lines) } else { Spot::Whole }
+        if self.lines > 0 && !self.lines_done { Spot::Line(self.lines) } else { Spot::Whole }
     }
 
     /// Reads once more. False at the end of the input.
@@ -138,6 +150,7 @@ impl Input {
         };
         let length = newline.map_or(self.buffered().len(), |at| at + 1);
         if length == 0 {
+            self.lines_done = true;
             return Ok(None);
         }
         self.lines += 1;

@@ -12,7 +12,7 @@ mod spool;
 pub mod text;
 
 pub use error::{Error, ErrorKind, Result, Spot};
-pub use input::{Block, Input, Line};
+pub use input::{Block, Input, Line, MOST_BUFFERED};
 pub use log::Log;
 pub use output::Output;
 pub use replay::Replay;

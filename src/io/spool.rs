@@ -73,6 +73,26 @@ impl Spool {
         }
         Ok(())
     }
+
+    pub fn append_line(&mut self, line: &[u8]) -> Result<()> {
+        self.append(line)?;
+        self.append(b"\n")
+    }
+
+    /// Hands over what each `append_line` was given.
+    pub fn each_line(&self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut line = Vec::new();
+        self.copy(0..self.len(), |chunk| {
+            chunk.split_inclusive(|&byte| byte == b'\n').try_for_each(|part| {
+                line.extend_from_slice(part);
+                if line.pop_if(|last| *last == b'\n').is_some() {
+                    each(&line)?;
+                    line.clear();
+                }
+                Ok(())
+            })
+        })
+    }
 }
 
 /// A spooled list of records of `N` bytes.

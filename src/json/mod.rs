@@ -6,6 +6,6 @@ mod scan;
 mod string;
 
 pub use lookup::{items, member, parse};
-pub use reader::Reader;
+pub use reader::{Items, Reader};
 pub use scan::{Members, Scanner, skip_space};
 pub use string::{array, quoted, text_of};

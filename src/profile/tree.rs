@@ -15,6 +15,14 @@ impl NodeId {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
+    pub fn to_bytes(self) -> [u8; 4] {
+        self.0.to_ne_bytes()
+    }
+
+    pub fn from_bytes(bytes: [u8; 4]) -> NodeId {
+        NodeId(u32::from_ne_bytes(bytes))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -35,6 +35,14 @@ impl Weight {
         Weight(billionths.max(0))
     }
 
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0.to_ne_bytes()
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Weight {
+        Weight(i128::from_ne_bytes(bytes))
+    }
+
     pub fn overflow() -> Error {
         Error::failed("a weight, or the sum of all weights, is too large to hold (the limit is 1.7e29)")
     }

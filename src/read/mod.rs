@@ -5,10 +5,13 @@ mod context;
 mod detect;
 mod flows;
 mod formats;
+mod leaf_first;
 mod load;
 mod mutex;
 mod options;
+mod outline;
 mod parents;
+mod ranks;
 mod threads;
 mod v8;
 

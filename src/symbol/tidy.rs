@@ -44,8 +44,13 @@ impl NameStyle {
         if let [.., b'_', b'[', _, b']'] = &frame[..end] {
             end -= 4;
         }
-        let start = frame[..end].find_byte(b'`').map_or(0, |backtick| backtick + 1);
-        [&frame[..start], &self.apply(&frame[start..end]), &frame[end..]].concat()
+        [&self.apply_after_module(&frame[..end]), &frame[end..]].concat()
+    }
+
+    /// Styles the name in ``module`name``.
+    pub fn apply_after_module(self, frame: &[u8]) -> Vec<u8> {
+        let (module, name) = frame.split_at(frame.find_byte(b'`').map_or(0, |backtick| backtick + 1));
+        [module, &self.apply(name)].concat()
     }
 }
 

@@ -1,15 +1,28 @@
 //! One file a format, and the registry of them.
 
+mod bpftrace;
+mod cali;
+mod caliper;
+mod cpuprofile;
+mod dtrace;
 mod eu_stack;
 mod faulthandler;
 pub(super) mod folded;
 mod gdb;
+mod ghcprof;
 mod go;
 mod jstack;
 mod lldb;
 mod perf;
+mod pprof;
 mod py_spy;
+mod sample;
+mod speedscope;
+mod stap;
 mod trace;
+mod vsprof;
+mod vtune;
+mod xctrace;
 
 use super::context::Context;
 use super::detect::Sign;
@@ -28,6 +41,19 @@ pub const FORMATS: &[&Format] = &[
     &jstack::FORMAT,
     &go::FORMAT,
     &trace::FORMAT,
+    &bpftrace::FORMAT,
+    &stap::FORMAT,
+    &dtrace::FORMAT,
+    &sample::FORMAT,
+    &xctrace::FORMAT,
+    &vtune::FORMAT,
+    &vsprof::FORMAT,
+    &ghcprof::FORMAT,
+    &caliper::FORMAT,
+    &cali::FORMAT,
+    &pprof::FORMAT,
+    &cpuprofile::FORMAT,
+    &speedscope::FORMAT,
     &folded::FORMAT,
 ];
 

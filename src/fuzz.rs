@@ -1,0 +1,156 @@
+//! The fuzz targets, which need the crate's private parts. `scripts/fuzz` runs them.
+
+use std::cell::RefCell;
+use std::io::{self, Read, Write};
+use std::rc::Rc;
+
+use crate::io::{Input, Log, Output, Source};
+use crate::profile::{Nanos, Stacks, Weight, Window};
+use crate::read::{FORMATS, Loader, Options, Root};
+use crate::symbol::{NameStyle, Place};
+use crate::trace::{Filter, KeepDumps, Strip};
+use crate::transform::{Pattern, PatternOptions, Steps};
+use crate::write::folded::{Columns, Order, Writer};
+
+/// Runs the target called `name`: one of those below, or a format's reader.
+pub fn run(name: &str, data: &[u8]) {
+    match name {
+        "json" => json(data),
+        "trace-strip" => trace_strip(data),
+        "names" => names(data),
+        "pattern" => pattern(data),
+        _ => reader(name, data),
+    }
+}
+
+/// Gives its bytes a few at a time.
+struct Trickle(io::Cursor<Vec<u8>>, usize);
+
+impl Read for Trickle {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = buffer.len().min(self.1);
+        self.0.read(&mut buffer[..length])
+    }
+}
+
+fn input(data: &[u8], read_size: usize) -> crate::io::Result<Input> {
+    Input::decoding(Trickle(io::Cursor::new(data.to_vec()), read_size))
+}
+
+#[derive(Clone, Default)]
+struct Captured(Rc<RefCell<Vec<u8>>>);
+
+impl Write for Captured {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn capture(write: impl FnOnce(&mut Output) -> crate::io::Result<()>) -> Option<Vec<u8>> {
+    let captured = Captured::default();
+    let mut output = Output::to_writer("memory", captured.clone());
+    write(&mut output).and_then(|()| output.finish()).ok().map(|()| captured.0.take())
+}
+
+/// The result must not depend on the size of the reads. The target `detect` names no format.
+fn reader(name: &str, data: &[u8]) {
+    let format = FORMATS.iter().copied().find(|format| format.name == name);
+    assert!(format.is_some() || name == "detect", "there is no target {name}");
+    let flag = |bit: usize| data.len() >> bit & 1 == 1;
+    let collapse = |read_size| {
+        let options = Options {
+            format,
+            root: if flag(0) { Root::Tid } else { Root::Name },
+            lines: flag(1),
+            addresses: flag(1),
+            mark_jit: flag(1),
+            names: flag(2).then_some(NameStyle::Short),
+            metric: (flag(3) && flag(4)).then(|| "time".into()),
+            window: Window::new((flag(4) && flag(5)).then_some(Nanos::new(1000)), None),
+            skip_idle: flag(5),
+            ..Options::default()
+        };
+        capture(|output| {
+            let (mut loader, mut stacks, log) =
+                (Loader::new(options, Steps::default()), Stacks::default(), &mut Log::default());
+            loader.read_input(&mut input(data, read_size)?, &mut stacks, log)?;
+            Writer::new(output, Columns::One).write_profile(&loader.finish(stacks, None, log)?, Order::Name)
+        })
+    };
+    assert_eq!(collapse(usize::MAX), collapse(1 + data.len() % 61));
+}
+
+fn is_json(text: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+/// The scanner accepts what serde_json does and copies it unchanged, and makes JSON of what it repairs.
+fn json(data: &[u8]) {
+    // With a blank before it, no data looks compressed; with one after it, a number is known to end.
+    let data = [b" ", data, b" "].concat();
+    let copy = |read_size, strict, whole| {
+        capture(|output| {
+            let mut input = input(&data, read_size)?;
+            let mut json = crate::json::Reader::new(&mut input);
+            if whole {
+                output.write(json.spaced_value(&mut ())?)?
+            } else {
+                json.copy_value(|text| output.write(text))?
+            }
+            json.finish(&mut Log::new(strict))
+        })
+    };
+    let (strict, repaired) = (copy(usize::MAX, true, true), copy(usize::MAX, false, true));
+    if data.iter().filter(|byte| b"[{".contains(byte)).count() <= 1024 {
+        assert_eq!(strict.as_deref(), is_json(&data).then(|| data.trim_ascii_end()));
+    }
+    assert!(repaired.as_deref().is_none_or(is_json));
+    assert_eq!(repaired, copy(1 + data.len() % 61, false, true));
+    assert_eq!(repaired, copy(1 + data.len() % 61, false, false));
+}
+
+/// Whatever is written is JSON, and within the budget.
+fn trace_strip(data: &[u8]) {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(data).unwrap();
+    let flag = |bit: usize| data.len() >> bit & 1 == 1;
+    let strip = Strip {
+        filter: Filter { min_duration: flag(0).then_some(Nanos::new(2000)), ..Filter::default() },
+        keep_dumps: if flag(1) { KeepDumps::All } else { KeepDumps::Last(1) },
+        drop_args: flag(2),
+        max_size: (flag(3) && flag(0)).then_some(data.len() as u64 / 2),
+        salvage: flag(4),
+        breakdown: true,
+    };
+    let source = Source::new(file.path().into(), None);
+    if let Some(stripped) = capture(|output| strip.run(&source, output, &mut Log::default()).map(drop)) {
+        assert!(is_json(&stripped));
+        assert!(strip.max_size.is_none_or(|most| stripped.len() as u64 <= most));
+    }
+}
+
+/// Symbols, places and numbers. A weight reads back as itself.
+fn names(data: &[u8]) {
+    for style in [NameStyle::Tidy, NameStyle::Short] {
+        style.apply_to_frame(data);
+    }
+    assert!(Place::of(data).is_none_or(|place| place.name.len() + place.file.len() < data.len()));
+    if let Ok(weight) = Weight::parse(data) {
+        assert_eq!(weight.to_string().parse(), Ok(weight));
+    }
+}
+
+/// The first line is a pattern, and the second a stack.
+fn pattern(data: &[u8]) {
+    let mut lines = data.split(|&byte| byte == b'\n');
+    let (Some(Ok(source)), Some(text)) = (lines.next().map(str::from_utf8), lines.next()) else { return };
+    let Ok(pattern) = Pattern::new("-e", source, PatternOptions::default()) else { return };
+    if let (Ok(found), Ok(matches)) = (pattern.find(text), pattern.is_match(text)) {
+        assert!(found.is_some() == matches || source.contains("keep"));
+        assert!(found.is_none_or(|found| found.end <= text.len()));
+    }
+}

@@ -1,0 +1,61 @@
+//! The parts of pprof's `profile.proto` that are read or written. Strings are indexes into one table.
+
+use prost::Message;
+
+/// The fields of the top-level message, which is read and written a field at a time.
+pub mod field {
+    pub const SAMPLE_TYPE: u32 = 1;
+    pub const SAMPLE: u32 = 2;
+    pub const LOCATION: u32 = 4;
+    pub const FUNCTION: u32 = 5;
+    pub const STRING: u32 = 6;
+    pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
+}
+
+#[derive(Message)]
+pub struct ValueType {
+    #[prost(uint64, tag = "1")]
+    pub name: u64,
+    #[prost(uint64, tag = "2")]
+    pub unit: u64,
+}
+
+#[derive(Message)]
+pub struct Sample {
+    /// Leaf first.
+    #[prost(uint64, repeated, tag = "1")]
+    pub location_ids: Vec<u64>,
+    #[prost(int64, repeated, tag = "2")]
+    pub values: Vec<i64>,
+}
+
+#[derive(Message)]
+pub struct Location {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "3")]
+    pub address: u64,
+    /// Innermost first; several where calls were inlined.
+    #[prost(message, repeated, tag = "4")]
+    pub lines: Vec<Line>,
+}
+
+#[derive(Message)]
+pub struct Line {
+    #[prost(uint64, tag = "1")]
+    pub function_id: u64,
+    #[prost(int64, tag = "2")]
+    pub line: i64,
+}
+
+#[derive(Message)]
+pub struct Function {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub name: u64,
+    #[prost(uint64, tag = "3")]
+    pub system_name: u64,
+    #[prost(uint64, tag = "4")]
+    pub file: u64,
+}

@@ -1,0 +1,213 @@
+//! speedscope's JSON: sampled profiles list stacks, and evented ones open and close frames.
+//!
+//! ```text
+//! {"shared": {"frames": [{"name": "main"}, {"name": "flush", "file": "log.py", "line": 88}]},
+//!  "profiles": [{"type": "sampled", "unit": "seconds", "samples": [[0, 1]], "weights": [0.01]},
+//!               {"type": "evented", "events": [{"type": "O", "frame": 0, "at": 0}, {"type": "C", "frame": 0, "at": 5}]}]}
+//! ```
+
+use bstr::{BString, ByteSlice};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Format, Reader};
+use crate::io::text::{counted, excerpt};
+use crate::io::{Column, Error, Input, Result, Spot};
+use crate::json;
+use crate::profile::{FrameId, MOST_FRAMES, Nanos, NodeId, NumberError, Tally, Tree, Unit, Weight, too_deep};
+use crate::read::Root;
+use crate::read::context::Context;
+use crate::read::detect::Sign;
+
+pub const FORMAT: Format = Format {
+    name: "speedscope",
+    help: "speedscope's JSON, sampled or evented",
+    sign: Sign::JsonKey(|key, value| {
+        matches!(key, b"shared" | b"profiles") || key == b"$schema" && value.contains_str("speedscope")
+    }),
+    reader: Reader::Samples(read),
+};
+
+#[derive(Deserialize)]
+struct Frame {
+    name: BString,
+    file: Option<BString>,
+    line: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    kind: char,
+    frame: u32,
+    #[serde(borrow)]
+    at: &'a RawValue,
+}
+
+#[derive(Default)]
+struct Profile {
+    name: BString,
+    unit: Option<String>,
+    entries: u64,
+    /// Its entries all weigh the same, so each is one sample.
+    is_even: bool,
+}
+
+#[derive(Default)]
+struct File {
+    frames: Vec<FrameId>,
+    profiles: Vec<Profile>,
+    /// Its "frames" are indexes into `frames`, which may come last.
+    tree: Tree,
+    /// The entries of all the profiles in turn.
+    stacks: Column<4>,
+    weights: Column<16>,
+}
+
+/// `File::frames` starts with the frame of an empty stack, and the file's own follow.
+const UNKNOWN: FrameId = FrameId::from_index(0);
+
+fn slot(index: u32) -> FrameId {
+    FrameId::from_index(index.saturating_add(1) as usize)
+}
+
+fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+    let mut file = File { frames: vec![cx.frame(b"[unknown]")], ..File::default() };
+    let mut json = json::Reader::new(input);
+    let mut object = json.begin_object()?;
+    while let Some(key) = json.next_key(&mut object)? {
+        match &key[..] {
+            b"shared" => file.read_shared(&mut json, cx)?,
+            b"profiles" => json.each_item(|json| file.read_profile(json, cx))?,
+            _ => json.skip_value()?,
+        }
+    }
+    json.finish(cx.log)?;
+    file.emit(cx)
+}
+
+impl File {
+    fn read_shared(&mut self, json: &mut json::Reader<'_>, cx: &mut Context<'_>) -> Result<()> {
+        let mut object = json.begin_object()?;
+        while let Some(key) = json.next_key(&mut object)? {
+            if key != b"frames" {
+                json.skip_value()?;
+                continue;
+            }
+            json.each_item(|json| {
+                let Frame { name, file, line } = json::parse(json.value()?, "a frame")?;
+                let frame = cx.finished_frame(&name);
+                self.frames.push(cx.placed(frame, &file.unwrap_or_default(), line));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn read_profile(&mut self, json: &mut json::Reader<'_>, cx: &mut Context<'_>) -> Result<()> {
+        let (mut profile, before) = (Profile::default(), self.stacks.len());
+        let mut object = json.begin_object()?;
+        while let Some(key) = json.next_key(&mut object)? {
+            match &key[..] {
+                b"name" => profile.name = json::text_of(json.value()?).into_owned().into(),
+                b"unit" => profile.unit = json::parse(json.value()?, "the unit")?,
+                b"samples" => json.each_item(|json| self.read_stack(json))?,
+                b"weights" => profile.is_even = self.read_weights(json)?,
+                b"events" => self.read_events(json, cx)?,
+                _ => json.skip_value()?,
+            }
+        }
+        profile.entries = self.stacks.len() - before;
+        if self.stacks.len() != self.weights.len() {
+            let (samples, weights) =
+                (counted(profile.entries, "sample"), counted(self.weights.len() - before, "weight"));
+            return Err(Error::failed(format!("a profile has {samples} and {weights}")));
+        }
+        self.profiles.push(profile);
+        Ok(())
+    }
+
+    fn read_stack(&mut self, json: &mut json::Reader<'_>) -> Result<()> {
+        let indexes: Vec<u32> = json::parse(json.value()?, "a sample")?;
+        if indexes.len() > MOST_FRAMES {
+            return Err(too_deep());
+        }
+        let frames = indexes.iter().map(|&index| slot(index)).chain(indexes.is_empty().then_some(UNKNOWN));
+        self.stacks.push(self.tree.insert(frames).to_bytes())
+    }
+
+    /// Gives whether they are all the same.
+    fn read_weights(&mut self, json: &mut json::Reader<'_>) -> Result<bool> {
+        let (mut first, mut is_even) = (None, true);
+        json.each_item(|json| {
+            let text = json.value()?;
+            let weight = Weight::parse(text).map_err(|error| match error {
+                NumberError::TooLarge => Weight::overflow(),
+                _ => Error::failed(format!("the weight {} is negative, or no number", excerpt(text))),
+            })?;
+            is_even &= *first.get_or_insert(weight) == weight;
+            self.weights.push(weight.to_bytes())
+        })?;
+        Ok(is_even)
+    }
+
+    fn read_events(&mut self, json: &mut json::Reader<'_>, cx: &mut Context<'_>) -> Result<()> {
+        let (mut node, mut depth, mut last) = (NodeId::ROOT, 0, Nanos::SINCE_EVER);
+        json.each_item(|json| {
+            let Event { kind, frame: index, at } = json::parse(json.value()?, "an event")?;
+            // Read as if in seconds, which keeps nine decimals of any unit.
+            let time =
+                Nanos::parse(at.get().as_bytes(), 9).ok_or_else(|| Error::failed("an event's time is no number"))?;
+            if time < last {
+                return Err(Error::failed(format!("time runs backwards, to {at}")));
+            } else if time > last && node != NodeId::ROOT {
+                self.stacks.push(node.to_bytes())?;
+                self.weights.push((time - last).seconds().to_bytes())?;
+            }
+            let frame = slot(index);
+            (node, depth, last) = match kind {
+                'O' if depth == MOST_FRAMES => return Err(too_deep()),
+                'O' => (self.tree.child(node, frame), depth + 1, time),
+                'C' if depth > 0 && self.tree.frame(node) == frame => (self.tree.parent(node), depth - 1, time),
+                'C' => {
+                    return Err(Error::failed(format!(
+                        "frame {index} is closed at {at}, and is not the one that is open"
+                    )));
+                }
+                _ => return Err(Error::failed("an event's type is neither O nor C")),
+            };
+            Ok(())
+        })?;
+        if depth > 0 {
+            cx.log.note_at(
+                Spot::Whole,
+                &format!("{} never closed, and counted up to the last event", counted(depth, "frame")),
+            );
+        }
+        Ok(())
+    }
+
+    fn emit(self, cx: &mut Context<'_>) -> Result<()> {
+        if let Some(frame) =
+            self.tree.nodes().map(|node| self.tree.frame(node)).find(|frame| frame.index() >= self.frames.len())
+        {
+            return Err(Error::failed(format!("frame {} is referred to, and there is no such one", frame.index() - 1)));
+        }
+        let mut entries = self.stacks.iter().zip(self.weights.iter());
+        for profile in &self.profiles {
+            if let Some(unit) = profile.unit.as_deref().filter(|&unit| unit != "none") {
+                cx.set_unit(Unit::named(unit))?;
+            }
+            cx.stack.truncate(0);
+            if self.profiles.len() > 1 && cx.options.root != Root::None {
+                let root = cx.frame(&profile.name);
+                cx.stack.push(root);
+            }
+            let samples = entries.by_ref().take(profile.entries as usize).map(|(node, weight)| {
+                Ok((NodeId::from_bytes(node?), Tally::sampled(Weight::from_bytes(weight?), profile.is_even.into())))
+            });
+            cx.replay(&self.tree, samples, |index, stack| stack.push(self.frames[index.index()]))?;
+        }
+        Ok(())
+    }
+}
