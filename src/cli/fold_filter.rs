@@ -8,12 +8,10 @@ use clap::{ArgMatches, Parser};
 
 use super::common::Common;
 use super::folding::{Counts, Merging, fold};
-use super::reading::Reading;
-use super::steps::StepFlags;
+use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::io::{Error, Log, Output, Result};
 use crate::profile::Threshold;
-use crate::read::{Loader, Options};
 use crate::write::folded::Order;
 
 const EXAMPLES: &str = "\
@@ -60,13 +58,7 @@ struct FoldFilter {
     outpath: Option<PathBuf>,
 
     #[command(flatten)]
-    steps: StepFlags,
-
-    #[command(flatten)]
-    reading: Reading,
-
-    #[command(flatten)]
-    common: Common,
+    profiles: Profiles,
 }
 
 /// Runs the tool on the process's arguments.
@@ -76,7 +68,7 @@ pub fn main() -> ExitCode {
 
 impl Tool for FoldFilter {
     fn common(&self) -> &Common {
-        &self.common
+        &self.profiles.common
     }
 
     fn lacks_input(&self) -> bool {
@@ -84,23 +76,22 @@ impl Tool for FoldFilter {
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let options = Options { two_weights: self.diff, ..self.reading.options() };
-        let loader = Loader::new(options, self.steps.steps(matches)?);
+        let (common, loader) = (&self.profiles.common, self.profiles.loader(matches, self.diff)?);
         if let Some(missing) =
             self.files.iter().find(|file| file.as_os_str() != "-" && matches!(file.try_exists(), Ok(false)))
         {
             let error = Error::failed("there is no such file").advise("to search for a pattern, put -e before it");
             return Err(error.in_file(&missing.to_string_lossy()));
         }
-        let sources = self.common.sources(if self.inpath.is_some() { self.inpath.as_slice() } else { &self.files });
-        let named = self.outpath.clone().or_else(|| self.common.output.clone());
+        let sources = common.sources(if self.inpath.is_some() { self.inpath.as_slice() } else { &self.files });
+        let named = self.outpath.clone().or_else(|| common.output.clone());
         let output = Output::create(named.or_else(|| beside(self.inpath.as_ref()?)).as_deref())?;
         let merging =
             if self.no_merge { Merging::Neighbours } else { Merging::All { order: self.sort, min: self.min } };
         let counts = fold(loader, &sources, merging, output, log)?;
-        if self.inpath.is_some() && !self.common.quiet {
+        if self.inpath.is_some() && !common.quiet {
             log.add_stats(five_counts(&counts).as_bytes());
-        } else if self.common.stats {
+        } else if common.stats {
             counts.add_to(log);
         }
         Ok(())

@@ -1,12 +1,19 @@
 //! One module a tool, each with its flags, its help and a `main`.
 
+pub mod fold_diff;
+pub mod fold_export;
 pub mod fold_filter;
+pub mod fold_flame;
+pub mod fold_top;
+pub mod fold_tree;
 pub mod pstack_group;
 pub mod stackcollapse;
 pub mod trace_strip;
 
 mod common;
 mod folding;
+mod profiles;
 mod reading;
+mod renderer;
 mod steps;
 mod tool;

@@ -60,7 +60,7 @@ pub fn split_line_number(text: &[u8]) -> Option<(&[u8], &[u8])> {
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut same = 0;
     for (x, y) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
-        let equal = u8x16::new(*x).simd_eq(u8x16::new(*y)).to_bitmask();
+        let equal = u8x16::from_array(*x).simd_eq(u8x16::from_array(*y)).to_bitmask();
         if equal != 0xffff {
             return same + equal.trailing_ones() as usize;
         }

@@ -237,7 +237,7 @@ fn skip_digits(bytes: &[u8], mut at: usize) -> Option<usize> {
 #[inline(always)]
 pub(super) fn next_special(bytes: &[u8], mut at: usize) -> Option<usize> {
     while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let chunk = u8x16::new(*chunk);
+        let chunk = u8x16::from_array(*chunk);
         let control = chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
         let special = (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask();
         if special != 0 {

@@ -73,11 +73,30 @@ impl Weight {
     }
 
     pub fn is_whole(self) -> bool {
-        self.0 % i128::from(UNITS) == 0
+        self.decimals() == 0
+    }
+
+    /// How many digits it is written with after the point.
+    pub fn decimals(self) -> usize {
+        let fraction = self.fraction();
+        if fraction == 0 {
+            return 0;
+        }
+        (1..DECIMALS).find(|&kept| fraction.is_multiple_of(10u64.pow(DECIMALS - kept))).unwrap_or(DECIMALS) as usize
+    }
+
+    fn fraction(self) -> u64 {
+        // Division in 128 bits is slow, and seldom needed.
+        u64::try_from(self.0).map_or_else(|_| (self.0 % i128::from(UNITS)) as u64, |small| small % UNITS)
     }
 
     pub fn to_f64(self) -> f64 {
         self.0 as f64 / UNITS as f64
+    }
+
+    /// About so much of this weight, for a share from 0 to 1.
+    pub fn part(self, share: f64) -> Weight {
+        Weight((self.0 as f64 * share) as i128)
     }
 
     /// This weight's part of `whole`, from 0 to 1.
@@ -88,11 +107,11 @@ impl Weight {
     /// Appends the weight, with no exponent and no trailing zeros.
     pub fn write_to(self, text: &mut Vec<u8>) {
         let mut digits = itoa::Buffer::new();
-        // Division in 128 bits is slow, and seldom needed.
-        let (whole, fraction) = match u64::try_from(self.0) {
-            Ok(small) => (digits.format(small / UNITS), small % UNITS),
-            Err(_) => (digits.format(self.0 / i128::from(UNITS)), (self.0 % i128::from(UNITS)) as u64),
+        let whole = match u64::try_from(self.0) {
+            Ok(small) => digits.format(small / UNITS),
+            Err(_) => digits.format(self.0 / i128::from(UNITS)),
         };
+        let fraction = self.fraction();
         text.extend(whole.as_bytes());
         if fraction > 0 {
             text.push(b'.');

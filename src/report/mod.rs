@@ -1,10 +1,15 @@
 //! Reports for people, and their JSON twins.
 
+pub mod diff;
+mod figures;
+pub mod functions;
 mod guides;
 mod look;
 mod table;
 pub mod threads;
+pub mod top;
 pub mod trace_stats;
+pub mod tree;
 
 use guides::Guides;
 use look::Ink;

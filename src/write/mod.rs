@@ -1,3 +1,8 @@
 //! Profiles in the formats that other programs read.
 
+pub mod flame;
 pub mod folded;
+mod numbering;
+pub mod pprof;
+pub mod pstats;
+pub mod speedscope;

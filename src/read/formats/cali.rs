@@ -14,7 +14,7 @@ use bstr::ByteSlice;
 
 use super::{Format, Reader};
 use crate::io::text::parse_number;
-use crate::io::{Error, Input, Result};
+use crate::io::{Input, Result};
 use crate::profile::{FrameId, Frames, NodeId, Tree};
 use crate::read::context::Context;
 use crate::read::detect::Sign;

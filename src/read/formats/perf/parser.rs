@@ -262,7 +262,7 @@ fn is_untabbed_frame(line: &[u8], header: &Header<'_>, open: Option<&Open<'_>>) 
 #[inline]
 fn after_address(bytes: &[u8]) -> Option<&[u8]> {
     let ([b'\t', address @ .., b' '], text) = bytes.split_first_chunk::<18>()? else { return None };
-    let address = u8x16::new(*address);
+    let address = u8x16::from_array(*address);
     let within = |first: u8, last: u8| {
         let above_first = address - u8x16::splat(first);
         above_first.min(u8x16::splat(last - first)).simd_eq(above_first)

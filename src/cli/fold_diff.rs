@@ -1,0 +1,184 @@
+//! `fold-diff`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Parser, ValueEnum};
+
+use super::common::Common;
+use super::profiles::{Profiles, no_samples, row_limit};
+use super::tool::{self, Tool};
+use crate::io::text::{counted, excerpt};
+use crate::io::{Error, ErrorKind, Log, Result, Source};
+use crate::profile::{Profile, Stacks, Tally, Threshold, Weight};
+use crate::read::Loader;
+use crate::report::diff::{Diff, Sampling, UNTESTED, weight_growth};
+use crate::transform::{Pattern, PatternOptions, Rename, Step};
+use crate::write::folded::{Columns, Order, Writer};
+
+const EXAMPLES: &str = "\
+Examples:
+  fold-diff --to table before.txt after.txt
+  fold-diff -n before.txt after.txt | fold-flame --diff > change.svg
+  fold-diff --to markdown --fail-share-above 2 main.pb.gz branch.pb.gz";
+
+/// Show what changed between two profiles
+///
+/// Writes `stack before after` for a flame graph, or ranks functions by the change in their share, and tells
+/// real changes from sampling noise. Reads any profile, and takes fold-filter's steps. Exits 3 if a --fail
+/// check trips.
+#[derive(Parser)]
+#[command(name = "fold-diff", after_help = EXAMPLES)]
+struct FoldDiff {
+    /// The two profiles; one may be -, for stdin
+    #[arg(value_names = ["BEFORE", "AFTER"], num_args = 1..)]
+    files: Vec<PathBuf>,
+
+    /// The output's format
+    #[arg(long, value_name = "FORMAT", default_value = "folded")]
+    to: Report,
+
+    /// In folded output, scale BEFORE to AFTER's total
+    #[arg(short, long)]
+    normalize: bool,
+
+    /// Write every hex address as 0x...
+    #[arg(short, long)]
+    strip_hex: bool,
+
+    /// Show N rows, half from each end, 0 for all [default: 20; all in JSON]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+
+    /// The weight of one sample, for input that does not count them; turns on the test for noise
+    #[arg(long, value_name = "N", value_parser = parse_sample_weight)]
+    sample_weight: Option<Weight>,
+
+    /// Exit 3 if a function's total share grew by more than P points, beyond noise
+    #[arg(long, value_name = "P", value_parser = parse_percent)]
+    fail_share_above: Option<Weight>,
+
+    /// Exit 3 if the whole weight grew by more than P%
+    #[arg(long, value_name = "P%", value_parser = parse_percent)]
+    fail_weight_above: Option<Weight>,
+
+    /// After merging, drop stacks lighter than a weight or a share of the total
+    #[arg(long, value_name = "N|P%")]
+    min: Option<Threshold>,
+
+    #[command(flatten)]
+    profiles: Profiles,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Report {
+    Folded,
+    Table,
+    Markdown,
+    Json,
+}
+
+/// Runs the tool on the process's arguments.
+pub fn main() -> ExitCode {
+    tool::main::<FoldDiff>()
+}
+
+impl Tool for FoldDiff {
+    fn common(&self) -> &Common {
+        &self.profiles.common
+    }
+
+    fn lacks_input(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
+        let mut output = self.common().open_output()?;
+        let (mut profile, sampling) = self.load(matches, log)?;
+        let mut tripped = Vec::from_iter(self.weight_check(&profile));
+        if self.to != Report::Folded || self.fail_share_above.is_some() {
+            let diff = Diff::new(&profile, sampling);
+            tripped.extend(self.share_check(&diff));
+            let limit = row_limit(self.limit, if self.to == Report::Json { 0 } else { 20 });
+            match self.to {
+                Report::Table => diff.write_table(limit, self.common().look(&output), &mut output)?,
+                Report::Markdown => diff.write_markdown(limit, &mut output)?,
+                Report::Json => diff.write_json(limit, &mut output)?,
+                Report::Folded => {}
+            }
+            if sampling.is_none() && matches!(self.to, Report::Json | Report::Folded) {
+                log.note(UNTESTED.into());
+            }
+        }
+        if self.to == Report::Folded {
+            let whole = profile.stacks.total();
+            if self.normalize {
+                profile.stacks.update(|tally| {
+                    Ok(Tally { before: tally.before.times_ratio(whole.weight, whole.before)?, ..tally })
+                })?;
+            }
+            Writer::new(&mut output, Columns::BeforeAndAfter).write_profile(&profile, Order::Name)?;
+        }
+        output.finish()?;
+        if tripped.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Tripped, tripped.join("; "))) }
+    }
+}
+
+impl FoldDiff {
+    /// Both sides in one profile, and how their samples can be counted, if they can.
+    fn load(&self, matches: &ArgMatches, log: &mut Log) -> Result<(Profile, Option<[Sampling; 2]>)> {
+        let sources = self.common().sources(&self.files);
+        let [before, after] = &sources[..] else { return Err(Error::usage("give two profiles, BEFORE and AFTER")) };
+        if before.is_stdin() && after.is_stdin() {
+            return Err(Error::usage("only one of the two profiles can be stdin"));
+        }
+        let mut steps = self.profiles.steps.steps(matches)?;
+        if self.strip_hex {
+            let address = Pattern::new("--strip-hex", "0x[0-9a-fA-F]+", PatternOptions::default())?;
+            steps.0.push(Step::Rename(Rename::new(address, "0x...")));
+        }
+        let (mut loader, mut stacks) = (Loader::new(self.profiles.reading.options(), steps), Stacks::default());
+        let mut read_side = |source: &Source, stacks: &mut Stacks| {
+            let sources = std::slice::from_ref(source);
+            let flows = self.profiles.read(&mut loader, sources, stacks, log)?;
+            if stacks.total().weight.is_zero() {
+                return Err(no_samples(sources));
+            }
+            Ok(if flows.uncounted { self.sample_weight.map(Sampling::Even) } else { Some(Sampling::Counted) })
+        };
+        let before = read_side(before, &mut stacks)?;
+        stacks.update(|tally| Ok(Tally { before: tally.weight, samples_before: tally.samples, ..Tally::default() }))?;
+        let after = read_side(after, &mut stacks)?;
+
+        let profile = loader.finish(stacks, self.min, log)?;
+        if profile.stacks.total().before.is_zero() || profile.stacks.total().weight.is_zero() {
+            return Err(no_samples(&sources));
+        }
+        Ok((profile, before.zip(after).map(Into::into)))
+    }
+
+    fn weight_check(&self, profile: &Profile) -> Option<String> {
+        let growth = weight_growth(profile.stacks.total());
+        let most = self.fail_weight_above.filter(|most| growth > most.to_f64())?;
+        Some(format!("the whole weight grew by {growth:.1}%, and --fail-weight-above allows {most}%"))
+    }
+
+    fn share_check(&self, diff: &Diff<'_>) -> Option<String> {
+        const MOST_NAMED: usize = 8;
+        let most = self.fail_share_above?;
+        let grown = diff.grown_beyond(most);
+        let named: Vec<_> =
+            grown.iter().take(MOST_NAMED).map(|(name, points)| format!("{} {points:+.1}", excerpt(name))).collect();
+        let count = counted(grown.len(), "function");
+        (!grown.is_empty())
+            .then(|| format!("the share of {count} grew by more than {most} points: {}", named.join(", ")))
+    }
+}
+
+fn parse_percent(text: &str) -> Result<Weight, &'static str> {
+    text.strip_suffix('%').unwrap_or(text).parse()
+}
+
+fn parse_sample_weight(text: &str) -> Result<Weight, &'static str> {
+    text.parse().ok().filter(|weight: &Weight| !weight.is_zero()).ok_or("expected a number above 0")
+}

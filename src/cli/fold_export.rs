@@ -1,0 +1,107 @@
+//! `fold-export`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Parser, ValueEnum};
+
+use super::common::Common;
+use super::profiles::Profiles;
+use super::tool::{self, Tool};
+use crate::io::{Error, Log, Result};
+use crate::profile::{Nanos, Threshold, Unit};
+use crate::write::pstats::Flavour;
+use crate::write::{pprof, pstats, speedscope};
+
+const EXAMPLES: &str = "\
+Examples:
+  fold-export -o cpu.pb.gz perf.txt.gz && go tool pprof -top cpu.pb.gz
+  fold-export --interval 10ms -o run.pstats py-spy.folded
+  fold-export --to speedscope run.cali > run.json";
+
+/// Convert any profile for pstats, pprof or speedscope
+///
+/// Reads any profile, and takes fold-filter's steps.
+#[derive(Parser)]
+#[command(name = "fold-export", after_help = EXAMPLES)]
+struct FoldExport {
+    /// Profiles to read; none, or -, is stdin
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The output's format [default: by -o's suffix: .pstats, .prof, .pb, .pprof, .json]
+    #[arg(long, value_name = "FORMAT")]
+    to: Option<Target>,
+
+    /// For pstats, the time per unit of weight [default: 1ms, unless the weights are times]
+    #[arg(long, value_name = "T", value_parser = Nanos::parse_duration)]
+    interval: Option<Nanos>,
+
+    /// After merging, drop stacks lighter than a weight or a share of the total
+    #[arg(long, value_name = "N|P%")]
+    min: Option<Threshold>,
+
+    #[command(flatten)]
+    profiles: Profiles,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Target {
+    /// For Python's pstats, snakeviz and gprof2dot
+    Pstats,
+    /// As CPython's sampling profiler writes it
+    PstatsSampled,
+    /// For `go tool pprof`
+    Pprof,
+    /// For speedscope
+    Speedscope,
+}
+
+const DEFAULT_INTERVAL_SECONDS: f64 = 0.001;
+
+/// Runs the tool on the process's arguments.
+pub fn main() -> ExitCode {
+    tool::main::<FoldExport>()
+}
+
+impl Tool for FoldExport {
+    fn common(&self) -> &Common {
+        &self.profiles.common
+    }
+
+    fn lacks_input(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
+        let target = self.to.or_else(|| self.target_by_suffix());
+        let target = target.ok_or_else(|| Error::usage("give --to pstats, pstats-sampled, pprof or speedscope"))?;
+        let mut output = self.common().open_output()?;
+        if output.is_terminal() && target != Target::Speedscope {
+            return Err(Error::usage("this format is binary, and is not written to a terminal; use -o FILE"));
+        }
+        let profile = self.profiles.load(&self.files, self.min, matches, log)?;
+        let given = self.interval.map(|interval| interval.seconds().to_f64());
+        let seconds =
+            given.or_else(|| profile.unit.as_ref().and_then(Unit::seconds)).unwrap_or(DEFAULT_INTERVAL_SECONDS);
+        match target {
+            Target::Pstats => pstats::write(&profile, Flavour::Classic, seconds, &mut output)?,
+            Target::PstatsSampled => pstats::write(&profile, Flavour::Sampled, seconds, &mut output)?,
+            Target::Pprof => pprof::write(&profile, &mut output)?,
+            Target::Speedscope => speedscope::write(&profile, &mut output)?,
+        }
+        output.finish()
+    }
+}
+
+impl FoldExport {
+    fn target_by_suffix(&self) -> Option<Target> {
+        let name = self.common().output.as_ref()?.file_name()?.to_string_lossy();
+        match name.rsplit('.').find(|&suffix| suffix != "gz" && suffix != "zst")? {
+            "pstats" | "pstat" | "prof" => Some(Target::Pstats),
+            "pb" | "pprof" => Some(Target::Pprof),
+            "json" | "speedscope" => Some(Target::Speedscope),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! `fold-flame`
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Args, Parser};
+
+use super::common::Common;
+use super::profiles::Profiles;
+use super::renderer::render_with;
+use super::tool::{self, Tool};
+use crate::io::{Log, Result};
+use crate::profile::{Stacks, Threshold, Weight};
+use crate::write::flame::{Flame, LeastWidth, Palette};
+use crate::write::folded::{Columns, Order};
+
+const EXAMPLES: &str = "\
+Examples:
+  perf script | fold-flame > cpu.svg
+  fold-flame --title Solver --rank sum -o run.svg run.cali
+  fold-diff before.txt after.txt | fold-flame --diff > change.svg
+  fold-flame --fg-bin flamegraph.pl run.cali -- --colors mem > run.svg";
+
+/// Draw a flame graph
+///
+/// Writes an SVG. In a browser, click a box to zoom, press / to search, and Escape to reset. Reads any
+/// profile, and takes fold-filter's steps.
+#[derive(Parser)]
+#[command(name = "fold-flame", after_help = EXAMPLES)]
+struct FoldFlame {
+    /// Profiles to read; none, or -, is stdin
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The arguments for --fg-bin; without that, more files
+    #[arg(last = true, value_name = "ARGS")]
+    after_dashes: Vec<OsString>,
+
+    /// Keep the input's order from left to right, and merge only neighbours
+    #[arg(long)]
+    flamechart: bool,
+
+    /// Read two weights a line, as fold-diff writes them: red grew, blue shrank
+    #[arg(long)]
+    diff: bool,
+
+    /// Pipe the folded stacks to this program, and write what it prints
+    #[arg(long, value_name = "PATH")]
+    fg_bin: Option<PathBuf>,
+
+    /// After merging, drop stacks lighter than a weight or a share of the total
+    #[arg(long, value_name = "N|P%")]
+    min: Option<Threshold>,
+
+    #[command(flatten)]
+    drawing: Drawing,
+
+    #[command(flatten)]
+    profiles: Profiles,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Drawing")]
+struct Drawing {
+    /// The title [default: Flame Graph]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+
+    /// A second line under the title
+    #[arg(long, value_name = "TEXT")]
+    subtitle: Option<String>,
+
+    /// The image's width
+    #[arg(long, value_name = "PIXELS", default_value_t = 1200, value_parser = clap::value_parser!(u32).range(50..))]
+    width: u32,
+
+    /// The height of each box
+    #[arg(long, value_name = "PIXELS", default_value_t = 16, value_parser = clap::value_parser!(u16).range(2..))]
+    height: u16,
+
+    /// The size of the text
+    #[arg(long, value_name = "PIXELS", default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..))]
+    fontsize: u16,
+
+    /// Leave out boxes narrower than this
+    #[arg(long, value_name = "PIXELS|P%", default_value = "0.1", value_parser = parse_least_width)]
+    minwidth: LeastWidth,
+
+    /// The palette; java, js and perl colour by the kind of code
+    #[arg(long, value_name = "PALETTE", default_value = "hot")]
+    colors: Palette,
+
+    /// What the weights are called [default: the input's unit, or samples]
+    #[arg(long, value_name = "TEXT")]
+    countname: Option<String>,
+
+    /// Put the root at the top
+    #[arg(long)]
+    inverted: bool,
+}
+
+/// Runs the tool on the process's arguments.
+pub fn main() -> ExitCode {
+    tool::main::<FoldFlame>()
+}
+
+impl Tool for FoldFlame {
+    fn common(&self) -> &Common {
+        &self.profiles.common
+    }
+
+    fn lacks_input(&self) -> bool {
+        self.files.is_empty() && self.after_dashes.is_empty()
+    }
+
+    fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
+        let (mut files, mut output) = (self.files.clone(), self.common().open_output()?);
+        if self.fg_bin.is_none() {
+            files.extend(self.after_dashes.iter().map(PathBuf::from));
+        }
+        let mut loader = self.profiles.loader(matches, self.diff)?;
+        let mut stacks = if self.flamechart { Stacks::in_sequence() } else { Stacks::default() };
+        self.profiles.read(&mut loader, &self.common().sources(&files), &mut stacks, log)?;
+        let profile = loader.finish(stacks, self.min, log)?;
+        if let Some(program) = &self.fg_bin {
+            if matches.contains_id("Drawing") {
+                log.note("the drawing flags are not passed to --fg-bin; put its own after --".into());
+            }
+            let order = if self.flamechart { Order::First } else { Order::Name };
+            let columns = if self.diff { Columns::BeforeAndAfter } else { Columns::One };
+            render_with(program, &self.after_dashes, (&profile, order, columns), &mut output, log)?;
+        } else {
+            self.flame().write(&profile, &mut output)?;
+        }
+        output.finish()
+    }
+}
+
+impl FoldFlame {
+    fn flame(&self) -> Flame<'_> {
+        let drawing = &self.drawing;
+        Flame {
+            title: drawing.title.as_deref().unwrap_or(if self.flamechart { "Flame Chart" } else { "Flame Graph" }),
+            subtitle: drawing.subtitle.as_deref(),
+            width: drawing.width.into(),
+            row_height: drawing.height.into(),
+            font_size: drawing.fontsize.into(),
+            least_width: drawing.minwidth,
+            palette: drawing.colors,
+            count_name: drawing.countname.as_deref(),
+            inverted: drawing.inverted,
+            in_sequence: self.flamechart,
+            diff: self.diff,
+        }
+    }
+}
+
+fn parse_least_width(text: &str) -> Result<LeastWidth, &'static str> {
+    let number = text.trim_end_matches('%').parse::<Weight>()?.to_f64();
+    Ok(if text.ends_with('%') { LeastWidth::Percent(number) } else { LeastWidth::Pixels(number) })
+}

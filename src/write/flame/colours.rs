@@ -1,0 +1,90 @@
+//! The boxes' colours. A name has the same one in every graph.
+
+use std::fmt;
+
+use bstr::ByteSlice;
+use md5::{Digest, Md5};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Palette {
+    Hot,
+    Mem,
+    Io,
+    Wakeup,
+    Chain,
+    Java,
+    Js,
+    Perl,
+    Red,
+    Green,
+    Blue,
+    Aqua,
+    Yellow,
+    Purple,
+    Orange,
+}
+
+#[derive(Clone, Copy)]
+pub struct Colour([u8; 3]);
+
+impl fmt::Display for Colour {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [red, green, blue] = self.0;
+        write!(f, "#{red:02x}{green:02x}{blue:02x}")
+    }
+}
+
+impl Colour {
+    /// The colour `share` of the way from this to `other`.
+    fn towards(self, other: Colour, share: f64) -> Colour {
+        let mix = |from: u8, to: u8| (f64::from(from) + (f64::from(to) - f64::from(from)) * share) as u8;
+        Colour(std::array::from_fn(|part| mix(self.0[part], other.0[part])))
+    }
+
+    /// Red for growth and blue for shrinking, from -1 to 1.
+    pub fn of_growth(growth: f64) -> Colour {
+        let far = if growth > 0.0 { [240, 70, 60] } else { [80, 130, 245] };
+        // The root keeps small changes visible beside one large one.
+        Colour([232, 232, 232]).towards(Colour(far), growth.abs().sqrt())
+    }
+}
+
+impl Palette {
+    pub fn colour(self, name: &[u8]) -> Colour {
+        // Every colour between the two is light enough for dark text.
+        let (from, to) = match self.family(name) {
+            Palette::Mem | Palette::Green => ([80, 190, 100], [175, 230, 110]),
+            Palette::Io | Palette::Blue => ([115, 150, 235], [165, 200, 250]),
+            Palette::Wakeup | Palette::Aqua => ([75, 190, 200], [145, 225, 220]),
+            Palette::Red => ([235, 95, 90], [250, 150, 135]),
+            Palette::Yellow => ([220, 195, 60], [245, 228, 110]),
+            Palette::Purple => ([180, 125, 220], [215, 170, 240]),
+            Palette::Orange => ([240, 140, 45], [252, 180, 90]),
+            _ => ([238, 92, 56], [253, 214, 76]),
+        };
+        let hash = Md5::digest(name);
+        let share = |index: usize| f64::from(hash[index]) / 255.0;
+        Colour(from).towards(Colour(to), share(0)).towards(Colour([255; 3]), 0.15 * share(1))
+    }
+
+    /// The language palettes colour a frame by the kind of code that it is.
+    fn family(self, name: &[u8]) -> Palette {
+        let has = |part: &str| name.contains_str(part);
+        let is_own = match self {
+            Palette::Chain if name.ends_with(b"_[w]") => return Palette::Aqua,
+            Palette::Chain => return Palette::Blue,
+            Palette::Java => !name.starts_with(b"[") && (has("/") || has(".") && !has("::")),
+            Palette::Js => has(".js") || has(":") && !has("::"),
+            Palette::Perl => has("Perl") || has(".pl"),
+            _ => return self,
+        };
+        match name.last_chunk() {
+            Some(b"_[k]") => Palette::Orange,
+            Some(b"_[i]") => Palette::Aqua,
+            Some(b"_[j]") => Palette::Green,
+            _ if is_own => Palette::Green,
+            _ if has("::") => Palette::Yellow,
+            _ => Palette::Red,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Python's pstats file: `{(file, line, name): (cc, nc, tt, ct, callers)}` in `marshal` format.
+
+use bstr::ByteSlice;
+
+use crate::io::text::is_digits;
+use crate::io::{Output, Result};
+use crate::profile::{Profile, Weight};
+use crate::report::functions::{Call, Functions};
+use crate::symbol::Place;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flavour {
+    /// What every Python's `pstats`, snakeviz and gprof2dot open.
+    Classic,
+    /// What CPython's sampling profiler writes.
+    Sampled,
+}
+
+/// `seconds` is the time that a weight of 1 stands for.
+pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Output) -> Result<()> {
+    // A function's name here is its key, ready to be written.
+    let functions = Functions::new(profile, |frame| key(frame).into());
+    let key_of = |id| functions.names.name(id);
+    let mut callers: Vec<Vec<Call>> = vec![Vec::new(); functions.names.len()];
+    for call in functions.calls().into_iter().filter(|call| !key_of(call.caller).is_empty()) {
+        callers[call.callee.index()].push(call);
+    }
+    let time = |weight: Weight| float(weight.to_f64() * seconds);
+    let count = |weight: Weight| integer(weight.rounded());
+
+    output.write(b"{")?;
+    for ((id, figures), callers) in functions.names.ids().zip(functions.figures(|tally| tally.weight)).zip(callers) {
+        if key_of(id).is_empty() || figures.total.is_zero() {
+            continue;
+        }
+        let caller = |Call { caller, figures, every_time, .. }: Call| {
+            let value = match flavour {
+                Flavour::Classic => {
+                    tuple(&[count(figures.total), count(figures.total), time(figures.own), time(figures.total)])
+                }
+                Flavour::Sampled => count(every_time),
+            };
+            [key_of(caller), &value].concat()
+        };
+        let callers = [b"{".to_vec(), callers.into_iter().flat_map(caller).collect(), b"0".to_vec()].concat();
+        let first = if flavour == Flavour::Sampled { figures.own } else { figures.total };
+        output.write(key_of(id))?;
+        output.write(&tuple(&[count(first), count(figures.total), time(figures.own), time(figures.total), callers]))?;
+    }
+    if flavour == Flavour::Sampled {
+        output.write(&tuple(&[string(b"__sampled__")]))?;
+        output.write(b"T")?;
+    }
+    output.write(b"0")
+}
+
+/// Empty for the frame that CPython's sampler puts at the root for each thread.
+fn key(frame: &[u8]) -> Vec<u8> {
+    if frame.strip_prefix(b"tid:").is_some_and(is_digits) {
+        return Vec::new();
+    }
+    let Place { name, file, line } = Place::of(frame).unwrap_or(Place { name: frame, file: b"~", line: None });
+    tuple(&[string(file), integer(line.unwrap_or(0).into()), string(name)])
+}
+
+fn counted(tag: u8, count: usize, body: &[u8]) -> Vec<u8> {
+    [&[tag], &(count as u32).to_le_bytes()[..], body].concat()
+}
+
+fn tuple(items: &[Vec<u8>]) -> Vec<u8> {
+    counted(b'(', items.len(), &items.concat())
+}
+
+fn string(text: &[u8]) -> Vec<u8> {
+    let text = text.to_str_lossy();
+    counted(b'u', text.len(), text.as_bytes())
+}
+
+fn float(value: f64) -> Vec<u8> {
+    [&b"g"[..], &value.to_le_bytes()].concat()
+}
+
+fn integer(value: u128) -> Vec<u8> {
+    if let Ok(small) = i32::try_from(value) {
+        return [&b"i"[..], &small.to_le_bytes()].concat();
+    }
+    // A long is digits of fifteen bits, the lowest first.
+    let digits = (u128::BITS - value.leading_zeros()).div_ceil(15);
+    let body: Vec<u8> = (0..digits).flat_map(|digit| ((value >> (15 * digit)) as u16 & 0x7fff).to_le_bytes()).collect();
+    counted(b'l', digits as usize, &body)
+}
