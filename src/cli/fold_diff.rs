@@ -16,19 +16,13 @@ use crate::report::diff::{Diff, Sampling, UNTESTED, weight_growth};
 use crate::transform::{Pattern, PatternOptions, Rename, Step};
 use crate::write::folded::{Columns, Order, Writer};
 
-const EXAMPLES: &str = "\
-Examples:
-  fold-diff --to table before.txt after.txt
-  fold-diff -n before.txt after.txt | fold-flame --diff > change.svg
-  fold-diff --to markdown --fail-share-above 2 main.pb.gz branch.pb.gz";
-
 /// Show what changed between two profiles
 ///
 /// Writes `stack before after` for a flame graph, or ranks functions by the change in their share, and tells
 /// real changes from sampling noise. Reads any profile, and takes fold-filter's steps. Exits 3 if a --fail
 /// check trips.
 #[derive(Parser)]
-#[command(name = "fold-diff", after_help = EXAMPLES)]
+#[command(name = "fold-diff")]
 struct FoldDiff {
     /// The two profiles; one may be -, for stdin
     #[arg(value_names = ["BEFORE", "AFTER"], num_args = 1..)]
@@ -84,6 +78,10 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for FoldDiff {
+    const EXAMPLES: &str = "  fold-diff --to table before.txt after.txt
+  fold-diff -n before.txt after.txt | fold-flame --diff > change.svg
+  fold-diff --to markdown --fail-share-above 2 main.pb.gz branch.pb.gz";
+
     fn common(&self) -> &Common {
         &self.profiles.common
     }

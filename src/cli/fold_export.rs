@@ -13,17 +13,11 @@ use crate::profile::{Nanos, Threshold, Unit};
 use crate::write::pstats::Flavour;
 use crate::write::{pprof, pstats, speedscope};
 
-const EXAMPLES: &str = "\
-Examples:
-  fold-export -o cpu.pb.gz perf.txt.gz && go tool pprof -top cpu.pb.gz
-  fold-export --interval 10ms -o run.pstats py-spy.folded
-  fold-export --to speedscope run.cali > run.json";
-
 /// Convert any profile for pstats, pprof or speedscope
 ///
 /// Reads any profile, and takes fold-filter's steps.
 #[derive(Parser)]
-#[command(name = "fold-export", after_help = EXAMPLES)]
+#[command(name = "fold-export")]
 struct FoldExport {
     /// Profiles to read; none, or -, is stdin
     #[arg(value_name = "FILE")]
@@ -65,6 +59,10 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for FoldExport {
+    const EXAMPLES: &str = "  fold-export -o cpu.pb.gz perf.txt.gz && go tool pprof -top cpu.pb.gz
+  fold-export --interval 10ms -o run.pstats py-spy.folded
+  fold-export --to speedscope run.cali > run.json";
+
     fn common(&self) -> &Common {
         &self.profiles.common
     }

@@ -14,20 +14,13 @@ use crate::io::{Error, Log, Output, Result};
 use crate::profile::Threshold;
 use crate::write::folded::Order;
 
-const EXAMPLES: &str = "\
-Examples:
-  perf script | stackcollapse | fold-filter --hide '^_?start' | flamegraph.pl > cpu.svg
-  fold-filter --show-from '^handle_request$' --fold-recursion --min 0.1% app.folded
-  fold-filter --rename ':\\d+\\)$' ')' py-spy.folded
-  fold-filter --reverse --max-depth 2 --sort weight perf.txt.gz";
-
 /// Filter and reshape stacks
 ///
 /// Reads any profile, runs the steps on each stack, merges the stacks that are then equal, and writes them
 /// folded, in first-seen order. Patterns are regular expressions, in Rust's spelling or Python's; all but
 /// --pattern search within one frame.
 #[derive(Parser)]
-#[command(name = "fold-filter", after_help = EXAMPLES)]
+#[command(name = "fold-filter")]
 struct FoldFilter {
     /// Profiles to read; none, or -, is stdin
     #[arg(value_name = "FILE")]
@@ -67,6 +60,11 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for FoldFilter {
+    const EXAMPLES: &str = "  perf script | stackcollapse | fold-filter --hide '^_?start' | flamegraph.pl > cpu.svg
+  fold-filter --show-from '^handle_request$' --fold-recursion --min 0.1% app.folded
+  fold-filter --rename ':\\d+\\)$' ')' py-spy.folded
+  fold-filter --reverse --max-depth 2 --sort weight perf.txt.gz";
+
     fn common(&self) -> &Common {
         &self.profiles.common
     }

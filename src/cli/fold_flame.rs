@@ -15,19 +15,12 @@ use crate::profile::{Stacks, Threshold, Weight};
 use crate::write::flame::{Flame, LeastWidth, Palette};
 use crate::write::folded::{Columns, Order};
 
-const EXAMPLES: &str = "\
-Examples:
-  perf script | fold-flame > cpu.svg
-  fold-flame --title Solver --rank sum -o run.svg run.cali
-  fold-diff before.txt after.txt | fold-flame --diff > change.svg
-  fold-flame --fg-bin flamegraph.pl run.cali -- --colors mem > run.svg";
-
 /// Draw a flame graph
 ///
 /// Writes an SVG. In a browser, click a box to zoom, press / to search, and Escape to reset. Reads any
 /// profile, and takes fold-filter's steps.
 #[derive(Parser)]
-#[command(name = "fold-flame", after_help = EXAMPLES)]
+#[command(name = "fold-flame")]
 struct FoldFlame {
     /// Profiles to read; none, or -, is stdin
     #[arg(value_name = "FILE")]
@@ -106,6 +99,11 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for FoldFlame {
+    const EXAMPLES: &str = "  perf script | fold-flame > cpu.svg
+  fold-flame --title Solver --rank sum -o run.svg run.cali
+  fold-diff before.txt after.txt | fold-flame --diff > change.svg
+  fold-flame --fg-bin flamegraph.pl run.cali -- --colors mem > run.svg";
+
     fn common(&self) -> &Common {
         &self.profiles.common
     }

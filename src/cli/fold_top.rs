@@ -13,18 +13,12 @@ use crate::profile::{Nanos, Threshold};
 use crate::report::functions::By;
 use crate::report::top::{Query, SortBy, Top};
 
-const EXAMPLES: &str = "\
-Examples:
-  fold-top --hide '^std::' perf.txt.gz
-  fold-top --sort total --by function -n 10 py-spy.folded
-  fold-top --peek '^malloc$' cpu.pb.gz";
-
 /// Rank functions by self and total weight
 ///
 /// Self is the weight of the stacks that end in a function. Total is the weight of those that hold it, once
 /// each, however deep the recursion. Reads any profile, and takes fold-filter's steps.
 #[derive(Parser)]
-#[command(name = "fold-top", after_help = EXAMPLES)]
+#[command(name = "fold-top")]
 struct FoldTop {
     /// Profiles to read; none, or -, is stdin
     #[arg(value_name = "FILE")]
@@ -76,6 +70,10 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for FoldTop {
+    const EXAMPLES: &str = "  fold-top --hide '^std::' perf.txt.gz
+  fold-top --sort total --by function -n 10 py-spy.folded
+  fold-top --peek '^malloc$' cpu.pb.gz";
+
     fn common(&self) -> &Common {
         &self.profiles.common
     }

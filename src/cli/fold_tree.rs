@@ -13,17 +13,11 @@ use crate::profile::Threshold;
 use crate::report::Look;
 use crate::report::tree::CallTree;
 
-const EXAMPLES: &str = "\
-Examples:
-  fold-tree run.cali
-  fold-tree --min 2% --names short perf.txt.gz
-  fold-tree --reverse --max-depth 3 cpu.pb.gz";
-
 /// Print the call tree, heaviest child first
 ///
 /// Reads any profile, and takes fold-filter's steps: --reverse gives the bottom-up tree.
 #[derive(Parser)]
-#[command(name = "fold-tree", after_help = EXAMPLES)]
+#[command(name = "fold-tree")]
 struct FoldTree {
     /// Profiles to read; none, or -, is stdin
     #[arg(value_name = "FILE")]
@@ -57,6 +51,10 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for FoldTree {
+    const EXAMPLES: &str = "  fold-tree run.cali
+  fold-tree --min 2% --names short perf.txt.gz
+  fold-tree --reverse --max-depth 3 cpu.pb.gz";
+
     fn common(&self) -> &Common {
         &self.profiles.common
     }

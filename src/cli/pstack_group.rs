@@ -27,25 +27,12 @@ macro_rules! print_owners {
     };
 }
 
-const EXAMPLES: &str = concat!(
-    "\
-Examples:
-  gdb -p $PID -batch -ex 'thread apply all bt' | pstack-group
-  jstack -l $PID | pstack-group --locks --skip-idle
-  pstack-group --stuck dump1.txt dump2.txt dump3.txt
-
-A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi):
-  gdb -p $PID -batch -ex 'thread apply all bt' \\\n    ",
-    print_owners!(),
-    " |\n    pstack-group --locks"
-);
-
 /// Group the threads of a dump, and find who waits for whom
 ///
 /// Reads thread dumps from gdb, eu-stack, lldb, jstack, Go, py-spy and faulthandler, as they come: banners,
 /// prompts and colours do no harm. Exits 3 if --locks finds a deadlock.
 #[derive(Parser)]
-#[command(name = "pstack-group", after_help = EXAMPLES)]
+#[command(name = "pstack-group")]
 struct PstackGroup {
     /// Dumps to read; none, or -, is stdin
     #[arg(value_name = "FILE")]
@@ -120,6 +107,17 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for PstackGroup {
+    const EXAMPLES: &str = concat!(
+        "  gdb -p $PID -batch -ex 'thread apply all bt' | pstack-group
+  jstack -l $PID | pstack-group --locks --skip-idle
+  pstack-group --stuck dump1.txt dump2.txt dump3.txt
+
+A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi):
+  gdb -p $PID -batch -ex 'thread apply all bt' \\\n    ",
+        print_owners!(),
+        " |\n    pstack-group --locks"
+    );
+
     fn common(&self) -> &Common {
         &self.common
     }

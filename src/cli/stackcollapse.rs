@@ -14,18 +14,12 @@ use crate::read::{FORMATS, Loader};
 use crate::transform::Steps;
 use crate::write::folded::Order;
 
-const EXAMPLES: &str = "\
-Examples:
-  perf script | stackcollapse | flamegraph.pl > cpu.svg
-  stackcollapse --event cycles --kernel perf.txt.gz
-  stackcollapse -o fleet.folded.zst host-*.txt";
-
 /// Turn any profiler's output into folded stacks
 ///
 /// Writes one line a stack, root first and sorted by bytes: `main;parse;read 42`. The format of each input,
 /// its compression and its encoding are recognised by content. Several inputs are added up.
 #[derive(Parser)]
-#[command(name = "stackcollapse", after_help = EXAMPLES)]
+#[command(name = "stackcollapse")]
 struct Stackcollapse {
     /// Profiles to read; none, or -, is stdin
     #[arg(value_name = "FILE")]
@@ -52,6 +46,10 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for Stackcollapse {
+    const EXAMPLES: &str = "  perf script | stackcollapse | flamegraph.pl > cpu.svg
+  stackcollapse --event cycles --kernel perf.txt.gz
+  stackcollapse -o fleet.folded.zst host-*.txt";
+
     fn common(&self) -> &Common {
         &self.common
     }

@@ -14,6 +14,9 @@ const MOST_STDERR: usize = 4096;
 const MOST_PER_MESSAGE: usize = 1000;
 
 pub trait Tool: Parser {
+    /// Command lines for the help and the man page, each indented.
+    const EXAMPLES: &str;
+
     fn common(&self) -> &Common;
 
     /// Whether the command line leaves the tool to read stdin without having said so.
@@ -24,13 +27,17 @@ pub trait Tool: Parser {
 }
 
 pub fn main<T: Tool>() -> ExitCode {
-    let mut command = T::command().version(env!("CARGO_PKG_VERSION")).max_term_width(110).args_override_self(true);
+    // The examples are part of the template, where no line is wrapped, so that they can be pasted.
+    let template =
+        format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{{all-args}}\n\nExamples:\n{}", T::EXAMPLES);
+    let mut command = T::command().version(env!("CARGO_PKG_VERSION")).help_template(template);
+    command = command.max_term_width(110).args_override_self(true);
     let matches = command.get_matches_mut();
     let tool = T::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit());
     let common = tool.common();
     let mut log = Log::new(common.strict);
     let result = match common.generate {
-        Some(kind) => generate(kind, &mut command),
+        Some(kind) => generate(kind, &mut command, T::EXAMPLES),
         None if tool.lacks_input() && io::stdin().is_terminal() => {
             let _ = write!(io::stderr(), "{}", command.render_help());
             return ExitCode::from(2);
@@ -75,7 +82,7 @@ fn closing_words(tool: &str, common: &Common, log: &Log, error: Option<Error>) -
     [notes.as_bytes(), stats, error.as_bytes()].concat()
 }
 
-fn generate(kind: Generate, command: &mut Command) -> Result<()> {
+fn generate(kind: Generate, command: &mut Command, examples: &str) -> Result<()> {
     let mut text = Vec::new();
     let name = command.get_name().to_owned();
     match kind {
@@ -83,6 +90,9 @@ fn generate(kind: Generate, command: &mut Command) -> Result<()> {
             clap_mangen::Man::new(command.clone())
                 .render(&mut text)
                 .map_err(|error| Error::io("cannot write", &error))?;
+            let examples =
+                examples.replace('\\', r"\e").replace('-', r"\-").replace('\'', r"\(aq").replace('^', r"\(ha");
+            text.extend(format!(".SH EXAMPLES\n.nf\n{examples}\n.fi\n").bytes());
         }
         Generate::Bash => clap_complete::generate(clap_complete::Shell::Bash, command, name, &mut text),
         Generate::Zsh => clap_complete::generate(clap_complete::Shell::Zsh, command, name, &mut text),

@@ -16,19 +16,12 @@ use crate::profile::{Nanos, Weight, Window};
 use crate::report::trace_stats;
 use crate::trace::{Filter, KeepDumps, Strip};
 
-const EXAMPLES: &str = "\
-Examples:
-  zcat trace.json.gz | trace-strip > small.json
-  trace-strip --stats -o /dev/null trace.json.gz
-  trace-strip --drop-cat '^(v8|ipc)$' --min-dur 50us -o small.json.gz trace.json.gz
-  trace-strip --max-size 200M --save trace.json.gz";
-
 /// Shrink a Chrome or Perfetto JSON trace of any size
 ///
 /// Always drops memory-infra diagnostics and all but the last memory dumps. What stays passes through byte
 /// for byte. Begin and end events leave together, and the names of processes and threads stay.
 #[derive(Parser)]
-#[command(name = "trace-strip", after_help = EXAMPLES)]
+#[command(name = "trace-strip")]
 struct TraceStrip {
     /// The trace to read; none, or -, is stdin. Several need --save
     #[arg(value_name = "FILE")]
@@ -114,6 +107,11 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for TraceStrip {
+    const EXAMPLES: &str = "  zcat trace.json.gz | trace-strip > small.json
+  trace-strip --stats -o /dev/null trace.json.gz
+  trace-strip --drop-cat '^(v8|ipc)$' --min-dur 50us -o small.json.gz trace.json.gz
+  trace-strip --max-size 200M --save trace.json.gz";
+
     fn common(&self) -> &Common {
         &self.common
     }

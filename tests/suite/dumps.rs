@@ -1,0 +1,191 @@
+//! `pstack-group`.
+
+use serde_json::{Value, json as value};
+
+use crate::support::{fixture, json, ok, on_terminal, run, says};
+
+/// A gdb dump. Each thread is an id, a system id, and its functions, leaf first.
+fn dump(threads: &[(u32, u32, &str)]) -> String {
+    let mut text = String::new();
+    for (id, tid, functions) in threads {
+        text += &format!("Thread {id} (Thread 0x7f00 (LWP {tid})):\n");
+        for (number, function) in functions.split(' ').enumerate() {
+            text += &format!("#{number}  0x{tid:016x} in {function} (x=1) at a.c:{}\n", tid % 2);
+        }
+    }
+    text
+}
+
+fn groups(options: &str, input: impl AsRef<[u8]>) -> Value {
+    let report = json(&format!("pstack-group --to json {options}"), input);
+    report["groups"].as_array().unwrap().iter().map(|group| group["threads"].clone()).collect()
+}
+
+#[test]
+fn layered_report_orders_by_outer_frames_and_names_the_shared_one() {
+    let input = dump(&[
+        (1, 1, "main"),
+        (2, 2, "a run start"),
+        (3, 3, "b run start"),
+        (4, 4, "b run start"),
+        (5, 5, "run start"),
+    ]);
+    let report = ok("pstack-group", &input);
+    // The digests are those of `main`, `start\nrun\nb`, `start\nrun\na` and `start\nrun`.
+    let sections: Vec<&str> =
+        report.lines().filter(|line| line.starts_with("Digest") || line.starts_with("Thread")).collect();
+    assert_eq!(
+        sections,
+        [
+            "Digest=fad58de7366495db4650cfefac2fcd61, num of threads=1, share frame with other stacks=None",
+            "Thread IDs: [1]",
+            "Digest=5db3ca18ab67c7362e551ccdd45795ec, num of threads=2, share frame with other stacks=<Frame #1, func:run>",
+            "Thread IDs: [3,4]",
+            "Digest=8ff93907abe4807a2d081d45d32d2081, num of threads=1, share frame with other stacks=<Frame #1, func:run>",
+            "Thread IDs: [2]",
+            "Digest=8dd950b817e1a2dac97dbef4069318e1, num of threads=1, share frame with other stacks=<Frame #1, func:start>",
+            "Thread IDs: [5]",
+        ]
+    );
+    let flat = "Total num of digest group: 4\n\nGroup [1/4]\nDigest=38bfe466573349eb963b6cac5df7f942, num of threads=2\nThread IDs: [3,4]\n#0  b at a.c:1\n";
+    assert!(ok("pstack-group --flat", &input).starts_with(flat));
+}
+
+#[test]
+fn each_runtime_gives_ids_names_and_locations() {
+    for (file, id, tid, name, location) in [
+        ("gdb.txt", "2", value!(4027), value!("db writer"), "log.cpp:88"),
+        ("eu-stack.txt", "4027", value!(4027), Value::Null, "/src/log.cpp:88"),
+        ("lldb.txt", "2", value!(4027), value!("db writer"), "log.cpp:70"),
+        ("jstack.txt", "writer", value!(4027), value!("writer"), "Thread.java:840"),
+        ("go.txt", "7", Value::Null, Value::Null, "/my src/log.go:88"),
+        ("py-spy.txt", "4027", value!(4027), value!("writer (1)"), "log.py:88"),
+        ("faulthandler.txt", "0x00007f3c1d7fe6c0", Value::Null, value!("writer"), "/src/log.py:88"),
+    ] {
+        let report = json("pstack-group --to json", fixture(file));
+        let group =
+            report["groups"].as_array().unwrap().iter().find(|group| group["threads"] == value!([id])).expect(file);
+        assert_eq!((&group["tids"][0], &group["names"][0]), (&tid, &name), "{file}");
+        assert!(group["frames"].as_array().unwrap().iter().any(|frame| frame["location"] == location), "{file}");
+    }
+}
+
+#[test]
+fn colours_prompts_and_a_plain_bt_change_nothing() {
+    let plain = dump(&[(2, 2, "f start"), (1, 1, "g main")]);
+    let pager = "--Type <RET> for more, q to quit, c to continue without paging--";
+    let bt = plain.split_once("(LWP 1)):\n").unwrap().1;
+    for variant in [
+        plain.replace(" in ", " in \x1b[33m").replace(" (x", "\x1b[m (x"),
+        plain.replace("#1", &format!("{pager}#1")),
+        format!("(gdb) {bt}{plain}"),
+    ] {
+        assert_eq!(ok("pstack-group --strict", variant), ok("pstack-group", &plain));
+    }
+    assert_eq!(groups("", bt), value!([["1"]]));
+}
+
+#[test]
+fn options_change_which_threads_are_alike() {
+    let input = dump(&[
+        (1, 1, "f<1> f<1> main"),
+        (2, 2, "f<1> main"),
+        (3, 3, "f<2> main"),
+        (4, 4, "f<1> main"),
+        (5, 5, "f<1> main"),
+    ]);
+    assert_eq!(groups("", &input), value!([["2", "4", "5"], ["1"], ["3"]]));
+    assert_eq!(groups("--by line", &input), value!([["2", "4"], ["1"], ["3"], ["5"]]));
+    assert_eq!(groups("--by address --focus 2", &input), value!([["3"]]));
+    assert_eq!(groups("--names short --fold-recursion", &input), value!([["1", "2", "3", "4", "5"]]));
+    assert_eq!(ok("pstack-group --hide '^f' --to folded", &input), "main 5\n");
+}
+
+#[test]
+fn skip_idle_keeps_waiters_and_owners() {
+    let threads = [
+        (1, 1, "futex_wait pthread_cond_wait w"),
+        (2, 2, "futex_wait pthread_mutex_lock w"),
+        (3, 3, "nanosleep h"),
+        (4, 4, "crunch"),
+    ];
+    assert_eq!(groups("--skip-idle", dump(&threads)), value!([["2"], ["4"]]));
+    assert_eq!(groups("--skip-idle", dump(&threads) + "futex 2 0x10 owner 3\n"), value!([["2"], ["3"], ["4"]]));
+    assert_eq!(groups("--skip-idle", fixture("go.txt")), value!([["1"]]));
+}
+
+#[test]
+fn locks_have_owners_and_cycles() {
+    let report: Value =
+        serde_json::from_str(&says("pstack-group --locks --to json", fixture("jstack.txt"), 3, "1 deadlock").out)
+            .unwrap();
+    assert_eq!(
+        report["locks"][0],
+        value!({"lock": "0x0a", "label": "db.Ledger", "owner": "auditor", "waiters": ["writer"]})
+    );
+    assert_eq!(report["deadlocks"], value!([["writer", "auditor"]]));
+
+    let report = json("pstack-group --locks --to json", fixture("gdb.txt"));
+    assert_eq!(report["locks"], value!([{"lock": "0x55d0c8e040", "label": "ledger", "owner": "1", "waiters": ["2"]}]));
+    assert_eq!(report["owners_known"], true);
+    says("pstack-group --locks", fixture("eu-stack.txt"), 0, "a deadlock cannot be ruled out");
+    says(
+        "pstack-group --locks",
+        dump(&[(1, 9, "pthread_mutex_lock main")]) + "futex 1 0x10 owner 9\n",
+        3,
+        "1 deadlock",
+    );
+}
+
+#[test]
+fn stuck_threads_are_matched_by_system_id() {
+    let dumps = dump(&[(1, 10, "f"), (2, 20, "g"), (3, 30, "f")]) + &dump(&[(1, 30, "f"), (2, 20, "h"), (3, 40, "f")]);
+    assert_eq!(groups("", &dumps), value!([["1:1", "1:3", "2:1", "2:3"], ["1:2"], ["2:2"]]));
+    assert_eq!(groups("--stuck", &dumps), value!([["3"]]));
+    says("pstack-group --stuck", dump(&[(1, 1, "f")]), 1, "only one");
+}
+
+#[test]
+fn a_dump_cut_in_mid_line_loses_that_line_and_says_so() {
+    for (file, cut_after, threads, line) in [
+        ("gdb.txt", "0x000055d0c8b300 in ?", 1, 15),
+        ("gdb.txt", "    at log.c", 1, 13),
+        ("gdb.txt", "Thread 1 (Thread 0x", 1, 17),
+        ("eu-stack.txt", "db::flush(Lo", 1, 4),
+        ("lldb.txt", "db::Task::oper", 2, 13),
+        ("jstack.txt", "check(Outer", 2, 12),
+        ("go.txt", "/my src/lo", 2, 10),
+        ("py-spy.txt", "flush (log", 2, 10),
+        ("faulthandler.txt", "line 12", 1, 5),
+    ] {
+        let text = String::from_utf8(fixture(file)).unwrap();
+        let cut = &text[..text.find(cut_after).unwrap() + cut_after.len()];
+        let run = says("pstack-group --to json", cut, 0, &format!("stdin:{line}: skipped: the dump is cut off"));
+        assert_eq!(serde_json::from_str::<Value>(&run.out).unwrap()["threads"], threads, "{file}");
+    }
+}
+
+#[test]
+fn text_with_no_thread_says_how_to_take_a_dump() {
+    says("pstack-group", "ptrace: Operation not permitted.\n", 1, "thread apply all bt");
+}
+
+#[test]
+fn a_dump_is_found_at_the_end_of_a_long_log() {
+    let log = "request served, and all is well with the server so far\n".repeat(400_000);
+    assert_eq!(
+        run("pstack-group", [log.as_bytes(), &fixture("go.txt")].concat()).out,
+        ok("pstack-group", fixture("go.txt"))
+    );
+}
+
+#[test]
+fn a_terminal_gets_the_tree() {
+    let (status, shown) = on_terminal("pstack-group $S/bank.gdb.txt", 80);
+    assert!(
+        status == 0 && shown.lines().count() < 16 && shown.contains("\x1b[") && shown.contains("WAITS FOR A LOCK"),
+        "{shown}"
+    );
+    assert_eq!(shown.matches("start_thread").count(), 1);
+    assert!(!on_terminal("NO_COLOR=1 pstack-group $S/bank.gdb.txt", 80).1.contains('\x1b'));
+}

@@ -1,0 +1,88 @@
+//! The limits are refused with their name, under 2 GB of address space; what is within them works.
+
+use crate::support::{gzip, ok, says};
+
+fn refused(line: &str, input: impl AsRef<[u8]>, limit: &str) {
+    says(&format!("ulimit -v 2000000; {line}"), input, 1, limit);
+}
+
+#[test]
+fn a_stream_that_inflates_without_end_is_refused() {
+    let block = vec![b'a'; 16 << 20];
+    for member in [gzip(&block), zstd::encode_all(&block[..], 1).unwrap()] {
+        for tool in ["stackcollapse", "pstack-group"] {
+            refused(&format!("cat > m; while cat m; do :; done | {tool}; exit ${{PIPESTATUS[1]}}"), &member, "256 MiB");
+        }
+    }
+}
+
+#[test]
+fn an_endless_record_is_refused() {
+    for (tool, start) in [
+        ("trace-strip", r#"[{"name":""#),
+        ("stackcollapse", r#"{"unknown":""#),
+        ("stackcollapse", "a 1 1.0: cycles:\n\t1 "),
+        ("stackcollapse", "<trace-query-result>\n<row a='"),
+    ] {
+        refused(&format!("(cat; tr '\\0' a < /dev/zero) | {tool}; exit ${{PIPESTATUS[1]}}"), start, "256 MiB");
+    }
+}
+
+#[test]
+fn an_endless_stack_is_refused() {
+    for (tool, start, frame) in [
+        ("stackcollapse", "a 1 1.0: cycles:\n", "\t1 f (/a)"),
+        ("stackcollapse", "@[\n", "    f+1"),
+        ("pstack-group", "TID 1:\n", "#1 0x1 f"),
+    ] {
+        refused(&format!("(cat; yes '{frame}') | {tool}; exit ${{PIPESTATUS[1]}}"), start, "1,000,000 frames");
+    }
+    refused("stackcollapse", "f;".repeat(1_000_001) + " 1\n", "1,000,000 frames");
+}
+
+#[test]
+fn json_nests_to_1024_and_no_further() {
+    let nested = |depth: usize| format!("[{{\"args\":{}{}}}]\n", "[".repeat(depth - 2), "]".repeat(depth - 2));
+    assert_eq!(ok("trace-strip", nested(1024)), nested(1024));
+    refused("trace-strip", nested(1025), "1,024");
+    refused("trace-strip", format!("{{\"other\":{}", "[".repeat(1 << 20)), "1,024");
+}
+
+#[test]
+fn a_stack_of_a_million_frames_goes_through_every_tool() {
+    let stack = (0..1_000_000).map(|depth| format!("f{}", depth % 7)).collect::<Vec<_>>().join(";") + " 1\n";
+    for (tool, least_bytes) in [
+        ("fold-filter --reverse", 3_000_000),
+        ("fold-top --peek f1", 100),
+        ("fold-tree", 1_000_000),
+        ("fold-tree --to json", 1_000_000),
+        ("fold-flame", 1_000_000),
+        ("fold-diff --to table in", 100),
+        ("fold-export --to pstats", 100),
+        ("fold-export --to speedscope", 1_000_000),
+        ("fold-export --to pprof", 100),
+    ] {
+        // A small machine stack shows any recursion.
+        let bytes = ok(&format!("cat > in; ulimit -s 512; {tool} in | wc -c"), &stack);
+        assert!(bytes.trim().parse::<usize>().unwrap() >= least_bytes, "{tool}");
+    }
+}
+
+#[test]
+fn a_deep_tree_costs_its_nodes_and_not_their_square() {
+    let slice = |depth: u32| format!(r#"{{"ph":"X","name":"f","ts":{depth},"dur":{}}},"#, 600_000 - 2 * depth);
+    let trace = "[".to_owned() + &(0..300_000).map(slice).collect::<String>();
+    assert_eq!(ok("fold-top --no-process --to tsv", trace), "self\ttotal\tname\n600000\t600000\tf\n");
+}
+
+#[test]
+fn many_threads_and_deep_threads_are_grouped() {
+    let thread = |id: u32, depth: u32| {
+        let frames: String = (1..depth).map(|number| format!("#{number} 0x1 in f () at a.c:2\n")).collect();
+        format!("Thread {id} (LWP {id}):\n#0  leaf{} () at a.c:1\n{frames}", id % 2)
+    };
+    for dump in [thread(1, 100_000) + &thread(2, 100_000), (1..=100_000).map(|id| thread(id, 3)).collect()] {
+        assert_eq!(ok("pstack-group | grep -c '^Group'", &dump), "2\n");
+        assert_eq!(ok("pstack-group --to tree | grep -c leaf", &dump), "2\n");
+    }
+}

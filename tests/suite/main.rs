@@ -1,0 +1,17 @@
+//! The tools, driven through their binaries as a user would.
+
+mod diff;
+mod dumps;
+mod every_tool;
+mod export;
+mod filter;
+mod formats;
+mod limits;
+mod live;
+mod manual;
+mod perf;
+mod properties;
+mod reports;
+mod support;
+mod trace;
+mod trace_model;

@@ -1,0 +1,119 @@
+//! `trace-strip`, case by case. `trace_model` has the filters.
+
+use serde_json::{Value, json as value};
+
+use crate::support::{fixture, gzip, json, ok, on_terminal, run, says};
+
+fn names(trace: &Value) -> String {
+    trace.as_array().unwrap().iter().map(|event| event["name"].as_str().unwrap_or("-")).collect()
+}
+
+#[test]
+fn what_stays_passes_through_byte_for_byte() {
+    let trace =
+        r#"{"a":[ 1.50e0 , "\u00e9" ],"traceEvents":[ {"name" : "\"]}", "ts":1700000000123456.789},{}], "z":{}}"#;
+    assert_eq!(says("trace-strip", trace, 0, "nothing was removed").out, format!("{trace}\n"));
+    assert_eq!(run("trace-strip", b"[{\"name\":\"\xff\"},").bytes, b"[{\"name\":\"\xff\"}]\n");
+}
+
+#[test]
+fn other_keys_may_be_larger_than_the_buffer() {
+    let trace = format!(
+        r#"{{"text":"{}","list":[{}0],"traceEvents":[]}}"#,
+        r"a\n\u00e9".repeat(60_000),
+        r#"{"k" : [true, 12.5]}, "#.repeat(30_000)
+    );
+    assert!(ok("trace-strip", &trace) == format!("{trace}\n"));
+}
+
+#[test]
+fn malformed_json_is_an_error_with_its_offset() {
+    for (trace, place) in [
+        (r#"[{"a":1 "b":2}]"#, "byte 8"),
+        (r#"[{"a":[1}}]"#, "byte 8"),
+        (r#"[{"a":01}]"#, "byte 7"),
+        (r#"[{"a":"\x"}]"#, "byte 7"),
+        (r#"[{"a":tru}]"#, "byte 6"),
+        (r#"[{},]"#, "byte 4"),
+        (r#"[{}] x"#, "byte 5"),
+        (r#"{"traceEvents":[],"b":{"c" 1}}"#, "byte 27"),
+    ] {
+        assert_eq!(says("trace-strip", trace, 1, &format!("stdin: {place}: malformed JSON")).out, "");
+    }
+    says("trace-strip", r#"{"name":"package"}"#, 1, "traceEvents");
+}
+
+#[test]
+fn what_profilers_get_wrong_is_repaired() {
+    let trace = "[{\"name\":\"a\tNaN\",\"args\":[NaN,-Infinity]}]";
+    assert_eq!(
+        says("trace-strip", trace, 0, "byte 11: repaired").out,
+        "[{\"name\":\"a\\u0009NaN\",\"args\":[null,null]}]\n"
+    );
+    says("trace-strip --strict", trace, 1, "byte 11");
+}
+
+#[test]
+fn salvage_closes_a_trace_wherever_it_was_cut() {
+    let trace = fixture("trace.json");
+    let first_event = trace.windows(2).position(|pair| pair == b"[\n").unwrap() + 1;
+    for cut in (first_event..trace.len() - 1).step_by(7).chain([trace.len() - 4]) {
+        says("trace-strip", &trace[..cut], 1, "--salvage");
+        assert!(json("trace-strip --salvage --min-dur 1ns", &trace[..cut])["traceEvents"].is_array());
+    }
+    let zipped = gzip(&trace);
+    assert_eq!(says("trace-strip --salvage", &zipped[..zipped.len() - 4], 0, "cut off").out, ok("trace-strip", &trace));
+}
+
+#[test]
+fn max_size_drops_the_shortest_and_no_more_than_it_must() {
+    let trace = value!([
+        {"name": "m", "ph": "M"},
+        {"name": "v", "ph": "v", "id": 1},
+        {"name": "s", "ph": "s", "id": 1},
+        {"name": "a", "ph": "X", "ts": 1, "dur": 5},
+        {"name": "B", "ph": "B", "ts": 1},
+        {"name": "i", "ph": "i"},
+        {"name": "b", "ph": "X", "ts": 2, "dur": 5},
+        {"name": "E", "ph": "E", "ts": 9},
+        {"name": "f", "ph": "f", "id": 1},
+    ])
+    .to_string();
+    let mut size = ok("trace-strip", &trace).len();
+    for expected in ["msaBibEfv", "msaBbEfv", "maBbEv", "maBEv", "mBEv", "mv", "m"] {
+        let stripped = ok(&format!("trace-strip --max-size {size}"), &trace);
+        assert!(stripped.len() <= size);
+        assert_eq!(names(&serde_json::from_str(&stripped).unwrap()), expected);
+        assert_eq!(ok(&format!("trace-strip --max-size {}", stripped.len()), &trace), stripped);
+        size = stripped.len() - 1;
+    }
+    says(&format!("trace-strip --max-size {size}"), &trace, 1, "the metadata alone");
+}
+
+#[test]
+fn what_is_held_back_goes_to_tmpdir_once_it_is_large() {
+    let dump = |id: u32| format!(r#"{{"ph":"v","id":{id},"args":{{"x":"{}"}}}},"#, "x".repeat(3 << 20));
+    let trace = "[".to_owned() + &(1..=30).map(dump).collect::<String>();
+    let kept = json("trace-strip", &trace);
+    assert_eq!(kept.as_array().unwrap().iter().map(|event| &event["id"]).collect::<Vec<_>>(), [29, 30]);
+    says("TMPDIR=/no/such trace-strip", &trace, 1, "/no/such: cannot use a temporary file");
+}
+
+#[test]
+fn save_writes_beside_each_file() {
+    let line = "mkdir a.json.d; cp $F/trace.json a.json.d/t.json; gzip < $F/trace.json > u.json.gz; trace-strip --save a.json.d/t.json u.json.gz";
+    assert_eq!(
+        ok(&format!("{line}; cat a.json.d/t-filtered.json u-filtered.json"), ""),
+        ok("trace-strip $F/trace.json", "").repeat(2)
+    );
+    says("trace-strip $F/trace.json $F/trace.json", "", 2, "--save");
+}
+
+#[test]
+fn a_terminal_gets_the_counts_and_not_the_trace() {
+    let (status, shown) = on_terminal("trace-strip $F/trace.json", 100);
+    assert!(
+        status == 0 && shown.contains("6 events") && shown.contains("-o FILE") && !shown.contains("traceEvents"),
+        "{shown}"
+    );
+}
