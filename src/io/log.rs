@@ -20,6 +20,7 @@ pub struct Log {
 struct Flaws {
     first_spot: Spot,
     first: String,
+    remedy: &'static str,
     count: u64,
 }
 
@@ -42,7 +43,10 @@ impl Log {
                 1 => String::new(),
                 count => format!(" ({} such places in all)", grouped(count)),
             };
-            self.note_at(flaws.first_spot, &format!("{}{others}; --strict makes this an error", flaws.first));
+            self.note_at(
+                flaws.first_spot,
+                &format!("{}: {}{others}; --strict makes this an error", flaws.remedy, flaws.first),
+            );
         }
         result
     }
@@ -63,11 +67,17 @@ impl Log {
 
     /// Counts `count` places that were not read as they stood, and what was done about them. Only the first
     /// in a file is described. Under `--strict` it is an error.
-    pub fn flaws(&mut self, spot: Spot, count: u64, remedy: &str, describe: impl FnOnce() -> String) -> Result<()> {
+    pub fn flaws(
+        &mut self,
+        spot: Spot,
+        count: u64,
+        remedy: &'static str,
+        describe: impl FnOnce() -> String,
+    ) -> Result<()> {
         match &mut self.flaws {
             Some(flaws) => flaws.count += count,
             None if self.strict => return Err(Error::failed(describe()).at(spot)),
-            None => self.flaws = Some(Flaws { first_spot: spot, first: format!("{remedy}: {}", describe()), count }),
+            None => self.flaws = Some(Flaws { first_spot: spot, first: describe(), remedy, count }),
         }
         Ok(())
     }
@@ -75,6 +85,11 @@ impl Log {
     /// Counts a line that cannot be read.
     pub fn skip_line(&mut self, number: u64, text: &[u8], cause: &str) -> Result<()> {
         self.flaws(Spot::Line(number), 1, "skipped", || format!("{cause}: {}", excerpt(text)))
+    }
+
+    /// The current file's first flaw, as an error.
+    pub fn first_flaw(&self) -> Option<Error> {
+        self.flaws.as_ref().map(|flaws| Error::failed(&flaws.first).at(flaws.first_spot))
     }
 
     /// The notes, and how many more there were.

@@ -103,6 +103,9 @@ pub fn by_lines(
         }
         let bytes = input.buffered();
         let line = bytes[start..newline.unwrap_or(visible)].trim_ascii_end();
+        if start == 0 && newline.is_none() && line.contains(&b'\r') && !line.contains(&0) {
+            return Err(Error::failed("the lines end in a carriage return alone; pipe this through `tr '\\r' '\\n'`"));
+        }
         let shown = on_screen(line, &mut plain);
         if !shown.is_empty()
             && let Some(format) = judge(Clue { line: shown, previous: &bytes[previous.clone()] })

@@ -67,9 +67,10 @@ impl Loader {
 
 /// Refuses an input with no record, and says which options it could not honour.
 fn check_found(format: &Format, input: &Input, cx: &mut Context<'_>) -> Result<()> {
-    let Format { name, help, .. } = format;
+    let name = format.name;
     if !cx.found.records && input.offset() > 0 {
-        return Err(Error::failed(format!("read as {name} ({help}), this has no samples")));
+        let nothing = format!("read as {name}, this has no samples; `stackcollapse --list-formats` shows the formats");
+        return Err(cx.log.first_flaw().map_or_else(|| Error::failed(&nothing), |flaw| flaw.advise(&nothing)));
     }
     cx.run.uncounted |= cx.found.uncounted;
     cx.run.flows.uncounted |= cx.found.uncounted;

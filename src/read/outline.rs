@@ -36,7 +36,7 @@ pub struct CsvRow {
 
 impl CsvRow {
     /// Takes the first of `,`, `;` and tab in `header` for the separator, and splits the header.
-    pub fn with_header(header: &[u8]) -> CsvRow {
+    fn with_header(header: &[u8]) -> CsvRow {
         let separator = header.iter().copied().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
         let parser = ReaderBuilder::new().delimiter(separator).build();
         let mut row = CsvRow { parser, separator, text: Vec::new(), ends: Vec::new() };
@@ -65,14 +65,20 @@ impl CsvRow {
         Some(&self.text[*start..*self.ends.get(column)?])
     }
 
+    /// In a header row: the column of this name, in any case.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.fields().position(|field| field.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = &[u8]> {
         (0..).map_while(|column| self.get(column))
     }
 }
 
-/// Whether a line is a CSV header whose first column is `name`.
-pub fn opens_with_column(line: &[u8], name: &str) -> bool {
-    let line = line.trim_ascii_start();
-    let rest = line.strip_prefix(b"\"").unwrap_or(line).strip_prefix(name.as_bytes());
-    matches!(rest, Some([b',' | b';' | b'\t', ..] | [b'"', b',' | b';' | b'\t', ..]))
+/// The header row that `line` is, if it has all of `columns`.
+pub fn header_with(line: &[u8], columns: &[&str]) -> Option<CsvRow> {
+    const LONGEST_HEADER: usize = 4096;
+    let mentions = |name: &&str| line.windows(name.len()).any(|text| text.eq_ignore_ascii_case(name.as_bytes()));
+    let row = (line.len() < LONGEST_HEADER && columns.iter().all(mentions)).then(|| CsvRow::with_header(line))?;
+    (row.ends.len() > 1 && columns.iter().all(|name| row.column(name).is_some())).then_some(row)
 }

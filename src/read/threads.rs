@@ -1,12 +1,12 @@
 //! Reading thread dumps: for `pstack-group`, and as profiles in which each thread weighs 1.
 
-use memchr::memchr;
+use memchr::memchr2;
 
 use super::context::Context;
 use super::detect::{by_lines, claimant, refuse_mistakes};
 use super::formats::{FORMATS, Format, ThreadReader};
 use crate::dump::{Census, Listener, Locks, Recorder, Runtime};
-use crate::io::text::split_line_number;
+use crate::io::text::{split_line_number, split_while};
 use crate::io::{Error, Input, Line, Log, Result};
 use crate::profile::{FrameMemo, Tally, Weight};
 use crate::symbol::idle::Activity;
@@ -115,15 +115,23 @@ impl DumpLines<'_> {
 
 #[inline]
 pub fn on_screen<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
-    if memchr(0x1b, line).is_some() {
+    if memchr2(0x1b, 0xa0, line).is_some() {
         plain.clear();
-        while let Some(escape) = memchr(0x1b, line) {
-            plain.extend(line[..escape].iter().filter(|&&byte| byte != b'\r'));
-            // A control sequence ends at its first letter.
-            let length = line[escape..].iter().position(u8::is_ascii_alphabetic);
-            line = length.map_or(b"", |length| &line[escape + length + 1..]);
+        while !line.is_empty() {
+            line = match line {
+                // A control sequence ends at its first letter.
+                [0x1b, rest @ ..] => split_while(rest, |byte| !byte.is_ascii_alphabetic()).1.get(1..).unwrap_or(b""),
+                // A dump that was pasted from a web page or a chat has no-break spaces.
+                [0xc2, 0xa0, rest @ ..] => {
+                    plain.push(b' ');
+                    rest
+                }
+                _ => {
+                    plain.extend(line.first().filter(|&&byte| byte != b'\r'));
+                    &line[1..]
+                }
+            };
         }
-        plain.extend(line.iter().filter(|&&byte| byte != b'\r'));
         line = plain;
     }
     while let Some(rest) = after_prompt(line) {

@@ -194,3 +194,26 @@ fn old_cpuprofiles_nest_their_nodes() {
     let head = r#"{"head":{"functionName":"(root)","children":[{"children":[{"functionName":"g","hitCount":3}],"functionName":"f"}]}}"#;
     assert_eq!(ok("stackcollapse", head), "f;g 3\n");
 }
+
+#[test]
+fn csv_columns_may_come_in_any_order_and_case() {
+    assert_eq!(
+        ok("stackcollapse", "MODULE , cpu time:self,Function Stack\napp,1,main\n app,2, f\n"),
+        "app`main 1\napp`main;app`f 2\n"
+    );
+    assert_eq!(
+        ok("stackcollapse", "function name;exclusive samples %;level\nmain;1,5;1\nf;2;2\n"),
+        "main 1.5\nmain;f 2\n"
+    );
+}
+
+#[test]
+fn carriage_returns_alone_are_refused_and_not_misread() {
+    says("stackcollapse", "a 1\rb 2\r", 1, "carriage return");
+}
+
+#[test]
+fn a_pasted_dump_may_have_no_break_spaces() {
+    let pasted = String::from_utf8(fixture("lldb.txt")).unwrap().replace(' ', "\u{a0}");
+    assert_eq!(ok("stackcollapse", pasted), ok("stackcollapse", fixture("lldb.txt")));
+}

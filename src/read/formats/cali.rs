@@ -59,7 +59,7 @@ struct Stream {
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let (mut stream, mut record) = (Stream::default(), Record::default());
     while let Some(line) = input.line()? {
-        record.split(line.text.trim_ascii_start());
+        record.split(line.text.trim_ascii());
         let whole = match record.values(b"__rec").next() {
             Some(b"node") => stream.add_node(&record, cx)?,
             Some(b"ctx") => stream.add_row(&record, cx)?,

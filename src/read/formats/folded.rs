@@ -8,8 +8,8 @@
 use memchr::memchr_iter;
 
 use super::{Format, Reader};
-use crate::io::text::{common_prefix, excerpt, is_digits, last_word};
-use crate::io::{Error, Input, Result, Spot};
+use crate::io::text::{common_prefix, is_digits, last_word};
+use crate::io::{Input, Result};
 use crate::profile::{MOST_FRAMES, NumberError, Tally, Weight, too_deep};
 use crate::read::context::Context;
 use crate::read::detect::{Clue, Sign};
@@ -37,7 +37,6 @@ fn is_comment(line: &[u8]) -> bool {
 
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut last = LastStack::default();
-    let mut first_bad = None;
     while let Some(line) = input.line_after(|| cx.pause())? {
         let text = line.text.trim_ascii();
         if text.is_empty() || is_comment(text) {
@@ -52,19 +51,11 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
                 cx.sample(tally)?;
             }
             Err(NumberError::TooLarge) => return Err(Weight::overflow()),
-            Err(error) => {
-                let cause = why_no_weight(text, error, cx.options.two_weights);
-                first_bad.get_or_insert_with(|| (line.number, format!("{cause}: {}", excerpt(text))));
-                cx.log.skip_line(line.number, text, cause)?;
-            }
+            Err(error) => cx.log.skip_line(line.number, text, why_no_weight(text, error, cx.options.two_weights))?,
         }
     }
-    if let Some((number, problem)) = first_bad.filter(|_| !cx.found.records) {
-        let advice = "no line is a folded stack, and no other format fits; see `stackcollapse --list-formats`";
-        return Err(Error::failed(problem).advise(advice).at(Spot::Line(number)));
-    }
     // Comments alone are an empty profile.
-    cx.found.records = true;
+    cx.found.records |= cx.log.first_flaw().is_none();
     Ok(())
 }
 

@@ -14,21 +14,20 @@ use crate::io::{Error, Input, Result};
 use crate::profile::{Tally, Unit};
 use crate::read::context::Context;
 use crate::read::detect::Sign;
-use crate::read::outline::{CsvRow, enter_row, figure, opens_with_column};
+use crate::read::outline::{CsvRow, enter_row, figure, header_with};
 
 pub const FORMAT: Format = Format {
     name: "vsprof",
     help: "Visual Studio's call tree report, as CSV",
-    sign: Sign::Line(|clue| is_header(clue.line)),
+    sign: Sign::Line(|clue| header_with(clue.line, &NEEDED).is_some()),
     reader: Reader::Samples(read),
 };
 
-fn is_header(line: &[u8]) -> bool {
-    opens_with_column(line, "Level") && line.contains_str("Function Name")
-}
+const NEEDED: [&str; 2] = ["Level", "Function Name"];
 
 struct Columns {
     row: CsvRow,
+    level: usize,
     name: usize,
     weight: usize,
     counts_calls: bool,
@@ -38,16 +37,17 @@ struct Columns {
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut columns = None;
     while let Some(line) = input.line_after(|| cx.pause())? {
-        if is_header(line.text) {
-            columns = Some(read_header(line.text, cx)?);
+        if let Some(header) = header_with(line.text, &NEEDED) {
+            columns = Some(read_header(header, cx)?);
             continue;
         }
-        let Some(Columns { row, name, weight, counts_calls, top_level }) = &mut columns else { continue };
+        let Some(Columns { row, level, name, weight, counts_calls, top_level }) = &mut columns else { continue };
         row.split(line.text.trim_ascii_start());
         if row.fields().all(|field| field.is_empty()) {
             continue;
         }
-        let Some((level, name)) = row.get(0).and_then(|level| parse_number(level.trim_ascii())).zip(row.get(*name))
+        let Some((level, name)) =
+            row.get(*level).and_then(|level| parse_number(level.trim_ascii())).zip(row.get(*name))
         else {
             cx.log.skip_line(line.number, line.text, "the row has no level and name")?;
             continue;
@@ -68,20 +68,18 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     Ok(())
 }
 
-fn read_header(line: &[u8], cx: &mut Context<'_>) -> Result<Columns> {
-    let row = CsvRow::with_header(line);
-    let time = row.fields().position(|name| name.contains_str("Exclusive") && name.contains(&b'%'));
-    let calls = row.fields().position(|name| name.trim_ascii() == b"Number of Calls");
-    let known = [("time", time), ("calls", calls)].into_iter().filter_map(|(name, column)| Some((name, column?)));
-    let (metrics, indexes): (Vec<&str>, Vec<usize>) = known.unzip();
-    let name = row.fields().position(|name| name.trim_ascii() == b"Function Name");
-    let Some(name) = name.filter(|_| !metrics.is_empty()) else {
-        return Err(Error::failed(
-            "the report needs the column Function Name, and exclusive time % or Number of Calls",
-        ));
-    };
+fn read_header(row: CsvRow, cx: &mut Context<'_>) -> Result<Columns> {
+    let time =
+        row.fields().position(|name| name.to_ascii_lowercase().contains_str("exclusive") && name.contains(&b'%'));
+    let offered = [("time", time), ("calls", row.column("Number of Calls"))];
+    let (metrics, indexes): (Vec<&str>, Vec<usize>) =
+        offered.into_iter().filter_map(|(name, column)| Some((name, column?))).unzip();
+    if metrics.is_empty() {
+        return Err(Error::failed("the report has no column of exclusive time %, and no Number of Calls"));
+    }
     let chosen = cx.choose_metric(&metrics, 0)?;
     let counts_calls = metrics[chosen] == "calls";
     cx.set_unit(Unit::named(if counts_calls { "calls" } else { "percent" }))?;
-    Ok(Columns { row, name, weight: indexes[chosen], counts_calls, top_level: None })
+    let [level, name] = NEEDED.map(|name| row.column(name).unwrap_or(0));
+    Ok(Columns { row, level, name, weight: indexes[chosen], counts_calls, top_level: None })
 }

@@ -14,20 +14,21 @@ use crate::io::{Error, Input, Result};
 use crate::profile::{Tally, Unit};
 use crate::read::context::Context;
 use crate::read::detect::Sign;
-use crate::read::outline::{CsvRow, enter_row, figure, opens_with_column};
+use crate::read::outline::{CsvRow, enter_row, figure, header_with};
 use crate::symbol::NameStyle;
 
 pub const FORMAT: Format = Format {
     name: "vtune",
     help: "VTune's top-down report, as CSV",
-    sign: Sign::Line(|clue| opens_with_column(clue.line, FIRST_COLUMN)),
+    sign: Sign::Line(|clue| header_with(clue.line, &[NAME_COLUMN]).is_some()),
     reader: Reader::Samples(read),
 };
 
-const FIRST_COLUMN: &str = "Function Stack";
+const NAME_COLUMN: &str = "Function Stack";
 
 struct Columns {
     row: CsvRow,
+    name: usize,
     weight: usize,
     module: Option<usize>,
 }
@@ -35,19 +36,19 @@ struct Columns {
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut columns = None;
     while let Some(line) = input.line_after(|| cx.pause())? {
-        if opens_with_column(line.text, FIRST_COLUMN) {
-            columns = Some(read_header(line.text, cx)?);
+        if let Some(header) = header_with(line.text, &[NAME_COLUMN]) {
+            columns = Some(read_header(header, cx)?);
             continue;
         }
-        let Some(Columns { row, weight, module }) = &mut columns else { continue };
+        let Some(Columns { row, name, weight, module }) = &mut columns else { continue };
         let (indent, text) = split_while(line.text, |byte| byte == b' ');
         if text.iter().all(|&byte| byte == row.separator) || text.starts_with(b"vtune:") {
             continue;
         }
         row.split(text);
         // A spreadsheet puts the indent inside the quotes.
-        let (inner_indent, name) = split_while(row.get(0).unwrap_or_default(), |byte| byte == b' ');
-        let name = match module.and_then(|module| row.get(module)) {
+        let (inner_indent, name) = split_while(row.get(*name).unwrap_or_default(), |byte| byte == b' ');
+        let name = match module.and_then(|module| row.get(module)).map(<[u8]>::trim_ascii) {
             Some(module @ [_, ..]) => [module, b"`", name].concat(),
             _ => name.to_vec(),
         };
@@ -63,17 +64,22 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     Ok(())
 }
 
-fn read_header(line: &[u8], cx: &mut Context<'_>) -> Result<Columns> {
-    let row = CsvRow::with_header(line);
-    let (indexes, names): (Vec<usize>, Vec<&[u8]>) =
-        row.fields().enumerate().filter(|(_, name)| name.contains_str(":Self")).unzip();
+fn read_header(row: CsvRow, cx: &mut Context<'_>) -> Result<Columns> {
+    let has = |name: &[u8], part: &str| name.to_ascii_lowercase().contains_str(part);
+    let self_columns = row.fields().map(<[u8]>::trim_ascii).enumerate().filter(|(_, name)| has(name, ":self"));
+    let (indexes, names): (Vec<usize>, Vec<&[u8]>) = self_columns.unzip();
     if names.is_empty() {
         return Err(Error::failed("the report has no column of self time; add -column='CPU Time:Self'"));
     }
-    let chosen = cx.choose_metric(&names, names.iter().position(|&name| name == b"CPU Time:Self").unwrap_or(0))?;
-    if names[chosen].contains_str("Time") && !names[chosen].contains(&b'%') {
+    let default = indexes.iter().position(|&index| Some(index) == row.column("CPU Time:Self"));
+    let chosen = cx.choose_metric(&names, default.unwrap_or(0))?;
+    if has(names[chosen], "time") && !has(names[chosen], "%") {
         cx.set_unit(Unit::named("seconds"))?;
     }
-    let (weight, module) = (indexes[chosen], row.fields().position(|name| name == b"Module"));
-    Ok(Columns { row, weight, module })
+    Ok(Columns {
+        name: row.column(NAME_COLUMN).unwrap_or(0),
+        weight: indexes[chosen],
+        module: row.column("Module"),
+        row,
+    })
 }

@@ -125,7 +125,7 @@ impl Flame<'_> {
             r#"<rect x="{x:.2}" y="{y}" width="{width:.2}" height="{}" rx="2" fill="{colour}"/>"#,
             self.row_height - 1.0
         )?;
-        let baseline = y + (self.row_height - 1.0) / 2.0 + 0.35 * self.font_size;
+        let baseline = y + (self.row_height - 1.0) / 2.0 + 0.27 * self.font_size;
         let room = (width - 2.0 * LABEL_INSET) / (self.font_size * CHARACTER_WIDTH);
         writeln!(
             output,
