@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use memchr::memchr;
 
+use super::text::find_near;
 use super::{Error, ErrorKind, Result, Spot};
 
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
@@ -144,7 +145,7 @@ impl Input {
     /// Like `line`, and calls `before_waiting` first if the line is not yet in the buffer.
     #[inline]
     pub fn line_after(&mut self, before_waiting: impl FnOnce() -> Result<()>) -> Result<Option<Line<'_>>> {
-        let newline = match memchr(b'\n', self.buffered()) {
+        let newline = match find_near(b'\n', self.buffered()) {
             None => before_waiting().and_then(|()| self.read_to_newline())?,
             found => found,
         };

@@ -1,6 +1,7 @@
 //! Walks a JSON document as it arrives, holding one value at a time.
 
-use super::scan::{MOST_NESTING, Members, Scanner, Stop, TOO_DEEP, expected_after, next_special, skip_space};
+use super::scan::{MOST_NESTING, Members, Scanner, Stop, TOO_DEEP, expected_after, skip_space};
+use super::specials::Specials;
 use super::string::{escaped_control, repair, text_of};
 use crate::io::{Error, ErrorKind, Input, Log, Result, Spot};
 
@@ -40,7 +41,7 @@ impl<'a> Reader<'a> {
         Ok(self.next_token()?.map(|at| self.input.buffered()[at]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_token(&mut self) -> Result<Option<usize>> {
         loop {
             let found = skip_space(self.input.buffered(), 0);
@@ -51,7 +52,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Consumes `token` if it comes next.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, token: u8) -> Result<bool> {
         let at = self.next_token()?.ok_or_else(|| self.cut_off())?;
         let found = self.input.buffered()[at] == token;
@@ -204,7 +205,7 @@ impl<'a> Reader<'a> {
     fn copy_string(&mut self, write: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         write(self.input.advance(1))?;
         loop {
-            let plain = next_special(self.input.buffered(), 0).unwrap_or(self.input.buffered().len());
+            let plain = Specials::default().next(self.input.buffered(), 0).unwrap_or(self.input.buffered().len());
             write(self.input.advance(plain))?;
             self.scanner.stop = Stop::NeedsMore;
             match self.input.buffered().first().copied() {

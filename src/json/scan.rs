@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
+use super::specials::Specials;
 
 pub const MOST_NESTING: usize = 1024;
 pub const TOO_DEEP: &str = "nesting is deeper than the limit of 1,024";
@@ -49,21 +49,22 @@ impl Scanner {
     pub fn scan(&mut self, bytes: &[u8], at: usize, depth: usize, members: &mut impl Members) -> Option<usize> {
         (self.stop, self.first_repair) = (Stop::NeedsMore, None);
         members.clear();
+        let specials = &mut Specials::default();
         let (first, mut at) = next_token(bytes, at)?;
         if first != b'{' || depth >= MOST_NESTING {
-            return self.value(bytes, at, depth);
+            return self.outer_value(bytes, at, depth);
         }
         at += 1;
         if let (b'}', end) = next_token(bytes, at)? {
             return Some(end + 1);
         }
         loop {
-            let (key, start) = self.key(bytes, at)?;
+            let (key, start) = self.key(bytes, at, specials)?;
             let (first, start) = next_token(bytes, start)?;
             let end = match first {
-                b'"' => self.string(bytes, start + 1)?,
+                b'"' => self.string(bytes, start + 1, specials)?,
                 b'1'..=b'9' => self.number(bytes, start)?,
-                _ => self.value(bytes, start, depth + 1)?,
+                _ => self.value(bytes, start, depth + 1, specials)?,
             };
             members.member(&bytes[key.clone()], key.start..end, start..end);
             match next_token(bytes, end)? {
@@ -80,12 +81,17 @@ impl Scanner {
     }
 
     #[inline(never)]
-    fn value(&mut self, bytes: &[u8], mut at: usize, outer_depth: usize) -> Option<usize> {
+    fn outer_value(&mut self, bytes: &[u8], at: usize, depth: usize) -> Option<usize> {
+        self.value(bytes, at, depth, &mut Specials::default())
+    }
+
+    #[inline(always)]
+    fn value(&mut self, bytes: &[u8], mut at: usize, outer_depth: usize, specials: &mut Specials) -> Option<usize> {
         let mut depth = outer_depth;
         loop {
             let (first, start) = next_token(bytes, at)?;
             at = match first {
-                b'"' => self.string(bytes, start + 1)?,
+                b'"' => self.string(bytes, start + 1, specials)?,
                 b'0'..=b'9' | b'-' => self.number(bytes, start)?,
                 b'{' | b'[' if depth >= MOST_NESTING => return self.malformed(start, TOO_DEEP),
                 b'{' | b'[' => {
@@ -94,7 +100,7 @@ impl Scanner {
                     if next != closer {
                         self.closers[depth] = closer;
                         depth += 1;
-                        at = if first == b'{' { self.key(bytes, next_at)?.1 } else { next_at };
+                        at = if first == b'{' { self.key(bytes, next_at, specials)?.1 } else { next_at };
                         continue;
                     }
                     next_at + 1
@@ -113,7 +119,7 @@ impl Scanner {
                 at = next_at + 1;
                 if next == b',' {
                     if closer == b'}' {
-                        at = self.key(bytes, at)?.1;
+                        at = self.key(bytes, at, specials)?.1;
                     }
                     break;
                 }
@@ -127,12 +133,12 @@ impl Scanner {
 
     /// A key with its quotes, and the position after its colon.
     #[inline(always)]
-    fn key(&mut self, bytes: &[u8], at: usize) -> Option<(Range<usize>, usize)> {
+    fn key(&mut self, bytes: &[u8], at: usize, specials: &mut Specials) -> Option<(Range<usize>, usize)> {
         let (quote, start) = next_token(bytes, at)?;
         if quote != b'"' {
             return self.malformed(start, "expected a key in double quotes");
         }
-        let end = self.string(bytes, start + 1)?;
+        let end = self.string(bytes, start + 1, specials)?;
         match next_token(bytes, end)? {
             (b':', colon) => Some((start..end, colon + 1)),
             (_, other) => self.malformed(other, "expected `:`"),
@@ -141,9 +147,9 @@ impl Scanner {
 
     /// The rest of a string, from just after its opening quote.
     #[inline(always)]
-    fn string(&mut self, bytes: &[u8], mut at: usize) -> Option<usize> {
+    fn string(&mut self, bytes: &[u8], mut at: usize, specials: &mut Specials) -> Option<usize> {
         loop {
-            at = next_special(bytes, at)?;
+            at = specials.next(bytes, at)?;
             if bytes[at] == b'"' {
                 return Some(at + 1);
             }
@@ -231,19 +237,4 @@ fn skip_digits(bytes: &[u8], mut at: usize) -> Option<usize> {
         at += 1;
     }
     Some(at)
-}
-
-/// The next quote, backslash or control character, sixteen bytes at a time.
-#[inline(always)]
-pub(super) fn next_special(bytes: &[u8], mut at: usize) -> Option<usize> {
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let chunk = u8x16::from_array(*chunk);
-        let control = chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
-        let special = (chunk.simd_eq(u8x16::splat(b'"')) | chunk.simd_eq(u8x16::splat(b'\\')) | control).to_bitmask();
-        if special != 0 {
-            return Some(at + special.trailing_zeros() as usize);
-        }
-        at += 16;
-    }
-    Some(at + bytes.get(at..)?.iter().position(|&byte| matches!(byte, b'"' | b'\\' | 0..0x20))?)
 }

@@ -1,8 +1,10 @@
 //! The one model that every profile becomes: interned frames, a tree of stacks, and exact weights.
 
+mod branches;
 mod children;
 mod decimal;
 mod frames;
+mod prefetch;
 mod sink;
 mod stack_text;
 mod stacks;
@@ -14,11 +16,12 @@ mod weight;
 pub use children::Children;
 pub use decimal::NumberError;
 pub use frames::{FrameId, FrameMemo, Frames};
+pub use prefetch::prefetch;
 pub use sink::{MOST_FRAMES, Sink, Stack, Tally, too_deep};
 pub use stack_text::StackText;
 pub use stacks::Stacks;
 pub use time::{Nanos, Window};
-pub use tree::{Cursor, Move, NodeId, Tree};
+pub use tree::{Cursor, Descent, Move, NodeId, Tree};
 pub use unit::Unit;
 pub use weight::{Scale, Threshold, Weight};
 

@@ -12,7 +12,7 @@ pub fn too_deep() -> Error {
 pub trait Sink {
     fn sample(&mut self, frames: &Frames, stack: &Stack, tally: Tally) -> Result<()>;
 
-    /// The reader is about to wait for input.
+    /// The reader is about to wait for input, or is done: nothing may be held back that need not be.
     fn pause(&mut self) -> Result<()> {
         Ok(())
     }
@@ -30,6 +30,8 @@ pub trait Sink {
 pub struct Stack {
     frames: Vec<FrameId>,
     unchanged: usize,
+    /// Neighbouring samples have little in common, as with samples from many threads.
+    pub is_scattered: bool,
 }
 
 impl Stack {

@@ -1,9 +1,10 @@
 //! The sink that merges equal stacks.
 
-use super::{Children, Frames, NodeId, Sink, Stack, Tally, Threshold, Tree, Weight};
+use super::{Children, Descent, FrameId, Frames, NodeId, Sink, Stack, Tally, Threshold, Tree, Weight, prefetch};
 use crate::io::Result;
 
 const NO_ENTRY: u32 = u32::MAX;
+const MOST_FRAMES_WAITING: usize = 1024;
 
 #[derive(Default)]
 pub struct Stacks {
@@ -17,18 +18,68 @@ pub struct Stacks {
     /// The nodes of the last sample, root first.
     path: Vec<NodeId>,
     neighbours_only: bool,
+    waiting: Waiting,
+}
+
+/// Scattered samples that are not in the tree yet. They go down it together, which is faster.
+#[derive(Default)]
+struct Waiting {
+    frames: Vec<FrameId>,
+    descents: Vec<Descent>,
+    tallies: Vec<Tally>,
 }
 
 impl Sink for Stacks {
     #[inline]
     fn sample(&mut self, _: &Frames, stack: &Stack, tally: Tally) -> Result<()> {
         self.total.add(tally)?;
+        if stack.is_scattered {
+            let start = self.waiting.frames.len();
+            self.waiting.frames.extend_from_slice(stack.frames());
+            self.waiting.descents.push(Descent { node: NodeId::ROOT, rest: start..start + stack.len() });
+            self.waiting.tallies.push(tally);
+            self.path.clear();
+            return if self.waiting.frames.len() < MOST_FRAMES_WAITING { Ok(()) } else { self.pause() };
+        }
+        self.pause()?;
         self.path.truncate(stack.unchanged());
         let mut node = self.path.last().copied().unwrap_or(NodeId::ROOT);
         for &frame in &stack.frames()[self.path.len()..] {
             node = self.tree.child(node, frame);
             self.path.push(node);
         }
+        self.weigh(node, tally)
+    }
+
+    #[inline]
+    fn pause(&mut self) -> Result<()> {
+        if self.waiting.descents.is_empty() { Ok(()) } else { self.add_waiting() }
+    }
+}
+
+impl Stacks {
+    /// Stacks that keep their order in time, with only equal neighbours joined. Use `iter` on them.
+    pub fn in_sequence() -> Stacks {
+        Stacks { neighbours_only: true, ..Stacks::default() }
+    }
+
+    fn add_waiting(&mut self) -> Result<()> {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        self.tree.descend_together(&mut waiting.descents, &waiting.frames);
+        let entry = |descent: &Descent| self.entries.get(descent.node.index()).filter(|_| descent.rest.is_empty());
+        waiting.descents.iter().for_each(|descent| prefetch(entry(descent)));
+        waiting.descents.iter().filter_map(entry).for_each(|&entry| prefetch(self.tallies.get(entry as usize)));
+        for (Descent { node, rest }, tally) in waiting.descents.drain(..).zip(waiting.tallies.drain(..)) {
+            let node = waiting.frames[rest].iter().fold(node, |node, &frame| self.tree.child(node, frame));
+            self.weigh(node, tally)?;
+        }
+        waiting.frames.clear();
+        self.waiting = waiting;
+        Ok(())
+    }
+
+    #[inline]
+    fn weigh(&mut self, node: NodeId, tally: Tally) -> Result<()> {
         self.entries.resize(self.tree.len(), NO_ENTRY);
         let entry = &mut self.entries[node.index()];
         if *entry == NO_ENTRY || self.neighbours_only && self.nodes.last() != Some(&node) {
@@ -38,13 +89,6 @@ impl Sink for Stacks {
             return Ok(());
         }
         self.tallies[*entry as usize].add(tally)
-    }
-}
-
-impl Stacks {
-    /// Stacks that keep their order in time, with only equal neighbours joined. Use `iter` on them.
-    pub fn in_sequence() -> Stacks {
-        Stacks { neighbours_only: true, ..Stacks::default() }
     }
 
     pub fn tree(&self) -> &Tree {
@@ -87,7 +131,8 @@ impl Stacks {
         })
     }
 
-    /// The stacks in the order of their folded text's bytes, found without making that text.
+    /// The stacks in the order of their folded text's bytes, found without making that text. Some may weigh
+    /// nothing.
     pub fn sorted(&self, frames: &Frames) -> Vec<(NodeId, &Tally)> {
         // `a` sorts before `a.b`, and that before `a;b`: a frame has one rank where it ends a stack, and
         // another where more follows.
@@ -104,7 +149,7 @@ impl Stacks {
         let mut pending = vec![(NodeId::ROOT, true)];
         while let Some((node, continues)) = pending.pop() {
             if !continues {
-                sorted.extend(self.get(node));
+                sorted.push((node, &self.tallies[self.entries[node.index()] as usize]));
                 continue;
             }
             let first = pending.len();

@@ -1,8 +1,7 @@
 //! Stacks that share their prefixes: a table of `(parent, frame)` nodes.
 
-use ahash::AHashMap;
-
-use super::FrameId;
+use super::branches::Branches;
+use super::{FrameId, prefetch};
 
 /// A stack. A node's id is greater than its parent's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,7 +24,7 @@ impl NodeId {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Node {
     parent: NodeId,
     frame: FrameId,
@@ -35,12 +34,15 @@ pub struct Tree {
     nodes: Vec<Node>,
     /// The nodes that do not stand right after their parent. A new stack adds a run of nodes and only
     /// its first is listed, so most steps down the tree need no hashing.
-    branches: AHashMap<u64, NodeId>,
+    branches: Branches,
 }
 
 impl Default for Tree {
     fn default() -> Tree {
-        Tree { nodes: vec![Node { parent: NodeId::ROOT, frame: FrameId::from_index(0) }], branches: AHashMap::new() }
+        Tree {
+            nodes: vec![Node { parent: NodeId::ROOT, frame: FrameId::from_index(0) }],
+            branches: Branches::default(),
+        }
     }
 }
 
@@ -48,17 +50,49 @@ impl Tree {
     /// The stack `parent` with `frame` called from it.
     #[inline]
     pub fn child(&mut self, parent: NodeId, frame: FrameId) -> NodeId {
-        let node = Node { parent, frame };
         let new = NodeId(self.nodes.len() as u32);
-        let child = match self.nodes.get(parent.index() + 1) {
-            Some(&next) if next == node => return NodeId(parent.0 + 1),
-            Some(_) => *self.branches.entry(u64::from(parent.0) << 32 | frame.index() as u64).or_insert(new),
-            None => new,
-        };
-        if child == new {
-            self.nodes.push(node);
+        // The newest node has no children, and its first will stand right after it.
+        if parent.0 + 1 != new.0 {
+            if let Some(known) = self.next_in_run(parent, frame).or_else(|| self.branches.get(parent, frame)) {
+                return known;
+            }
+            self.branches.insert(parent, frame, new);
         }
-        child
+        self.nodes.push(Node { parent, frame });
+        new
+    }
+
+    #[inline]
+    fn next_in_run(&self, parent: NodeId, frame: FrameId) -> Option<NodeId> {
+        (self.nodes.get(parent.index() + 1) == Some(&Node { parent, frame })).then_some(NodeId(parent.0 + 1))
+    }
+
+    /// Takes each descent as far down as the tree goes already. They move in turn, and each asks for what it
+    /// will need next, so that their waits for memory overlap.
+    pub fn descend_together(&self, descents: &mut [Descent], frames: &[FrameId]) {
+        let mut moving: Vec<&mut Descent> = descents.iter_mut().collect();
+        while !moving.is_empty() {
+            moving.retain_mut(|descent| {
+                let (mut node, rest) = (descent.node, &frames[descent.rest.clone()]);
+                let Some(&first) = rest.first() else { return false };
+                let mut taken = 0;
+                while let Some(next) = rest.get(taken).and_then(|&frame| self.next_in_run(node, frame)) {
+                    (node, taken) = (next, taken + 1);
+                }
+                if taken == 0 {
+                    let Some(child) = self.branches.get(node, first) else { return false };
+                    (node, taken) = (child, 1);
+                    self.prefetch(NodeId(child.0 + 1));
+                }
+                (descent.node, descent.rest.start) = (node, descent.rest.start + taken);
+                rest.get(taken).map(|&frame| self.branches.prefetch(node, frame)).is_some()
+            });
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, node: NodeId) {
+        prefetch(self.nodes.get(node.index()));
     }
 
     /// The stack of `frames`, root first.
@@ -93,6 +127,12 @@ impl Tree {
             .take_while(|&node| node != NodeId::ROOT)
             .map(|node| self.frame(node))
     }
+}
+
+/// A stack on its way down a tree: the node reached, and where its other frames are in some list.
+pub struct Descent {
+    pub node: NodeId,
+    pub rest: std::ops::Range<usize>,
 }
 
 pub enum Move {

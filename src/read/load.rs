@@ -45,6 +45,7 @@ impl Loader {
         };
         let mut cx = Context::new(&self.options, log, &mut self.run, sink);
         format.read_samples(input, &mut cx).map_err(|error| error.at(input.spot()))?;
+        cx.pause()?;
         check_found(format, input, &mut cx)
     }
 

@@ -96,6 +96,15 @@ impl<'a> Event<'a> {
         self.field(&self.fields.cat)
     }
 
+    /// Whether it only serves to debug Chrome's memory dumps.
+    #[inline]
+    pub(super) fn is_memory_diagnostic(&self) -> bool {
+        // Most categories can be told by their last letter, which may be written `\u0061`.
+        matches!(self.text[self.fields.cat.clone()], [.., b'a' | b'1', b'"'])
+            && !matches!(self.phase, b'v' | b'V')
+            && self.category().ends_with(b"memory-infra")
+    }
+
     pub fn name(&self) -> Cow<'a, [u8]> {
         self.field(&self.fields.name)
     }

@@ -34,10 +34,15 @@ impl Filter {
     /// Judges all but the event's times.
     #[inline]
     pub(super) fn keeps(&self, event: &Event<'_>) -> Result<bool> {
-        let category = event.category();
-        if category.ends_with(b"memory-infra") && !matches!(event.phase, b'v' | b'V') {
-            return Ok(false);
-        }
+        let by_name = [&self.drop_categories, &self.keep_categories, &self.drop_names, &self.keep_names];
+        let lets_all_pass = by_name.iter().all(|patterns| patterns.is_empty())
+            && self.drop_phases.is_empty()
+            && self.only_pids.is_empty()
+            && self.only_tids.is_empty();
+        Ok(!event.is_memory_diagnostic() && (lets_all_pass || self.flags_keep(event)?))
+    }
+
+    fn flags_keep(&self, event: &Event<'_>) -> Result<bool> {
         let is_among = |ids: &[String], id: &[u8]| ids.iter().any(|wanted| wanted.as_bytes() == id);
         if !self.only_pids.is_empty() && !is_among(&self.only_pids, &event.pid()) {
             return Ok(false);
@@ -46,6 +51,7 @@ impl Filter {
         if event.phase == b'M' {
             return Ok(in_thread() || !event.name().starts_with(b"thread_"));
         }
+        let category = event.category();
         let categories = || category.split(|&byte| byte == b',');
         Ok(in_thread()
             && !self.drop_phases.contains(&event.phase)

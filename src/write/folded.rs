@@ -2,7 +2,9 @@
 
 use crate::io::text::{escape_controls, excerpt, last_word};
 use crate::io::{Log, Output, Result};
-use crate::profile::{Cursor, Frames, Move, NodeId, Profile, Scale, Sink, Stack, StackText, Tally, Weight};
+use crate::profile::{Cursor, Frames, Move, NodeId, Profile, Scale, Sink, Stack, StackText, Tally, Weight, prefetch};
+
+const LOOK_AHEAD: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Order {
@@ -44,7 +46,11 @@ impl<'a> Writer<'a> {
         }
         let tree = profile.stacks.tree();
         let (mut cursor, mut text) = (Cursor::default(), StackText::default());
-        for (node, tally) in stacks {
+        for (index, &(node, tally)) in stacks.iter().enumerate() {
+            if let Some(&(node, tally)) = stacks.get(index + LOOK_AHEAD) {
+                tree.prefetch(node);
+                prefetch(Some(tally));
+            }
             cursor.move_to(tree, node, |step| match step {
                 Move::Leave(_) => text.pop(),
                 Move::Enter(node) => text.push(profile.frames.name(tree.frame(node))),

@@ -8,7 +8,7 @@
 use memchr::memchr_iter;
 
 use super::{Format, Reader};
-use crate::io::text::{common_prefix, is_digits, last_word};
+use crate::io::text::{common_prefix, find_near, is_digits, last_word};
 use crate::io::{Input, Result};
 use crate::profile::{MOST_FRAMES, NumberError, Tally, Weight, too_deep};
 use crate::read::context::Context;
@@ -102,9 +102,9 @@ impl LastStack {
         self.ends.truncate(shared);
         cx.stack.truncate(shared);
 
-        let resume = self.ends.last().map_or(0, |&end| (end + 1).min(stack.len()));
-        let mut start = resume;
-        for end in memchr_iter(b';', &stack[resume..]).map(|at| resume + at).chain([stack.len()]) {
+        let mut start = self.ends.last().map_or(0, |&end| end + 1);
+        while start < stack.len() {
+            let end = find_near(b';', &stack[start..]).map_or(stack.len(), |length| start + length);
             if end > start {
                 let frame = cx.finished_frame(&stack[start..end]);
                 cx.stack.push(frame);

@@ -1,103 +1,66 @@
 //! Remembers which frame each line gave, since a recording is mostly the same lines again and again.
 //!
 //! The key is the text after the address, so it also holds where addresses differ from process to process.
-//! A frame's caller is usually the one that it had last time, so each entry predicts the next line, and a
-//! right guess costs one comparison: no search for the line's end, and no hash.
+//! A line is known by 111 bits of its hash, and its text is not kept. So a look-up touches one cache line,
+//! where waiting for memory was most of the cost, and the table has a fixed size whatever the input. Even a
+//! trillion look-ups have less than one chance in 10^16 of taking one line for another.
 
-use std::hash::{BuildHasher, Hasher};
+use xxhash_rust::xxh3::xxh3_128;
 
-use ahash::RandomState;
-use hashbrown::HashTable;
-use memchr::memchr;
+use crate::profile::{FrameId, prefetch};
 
-use crate::profile::FrameId;
-
-/// The cache starts afresh at this size: under a JIT, lines differ without end.
-const MOST_TEXT: usize = 8 << 20;
-const NONE: u32 = u32::MAX;
+const SETS: usize = 1 << 15;
+const FRAME_BITS: u32 = 32;
 
 #[derive(Clone, Copy)]
-struct Entry {
-    start: u32,
-    /// With the newline.
-    length: u32,
-    frame: FrameId,
-    /// The entry whose line came next, last time.
-    next: u32,
+pub struct Fingerprint(u128);
+
+impl Fingerprint {
+    #[inline]
+    pub fn of(text: &[u8]) -> Fingerprint {
+        Fingerprint(xxh3_128(text))
+    }
+
+    fn set(self) -> usize {
+        self.0 as usize % SETS
+    }
+
+    fn tag(self) -> u128 {
+        self.0 >> FRAME_BITS
+    }
 }
 
-pub struct LineCache {
-    text: Vec<u8>,
-    entries: Vec<Entry>,
-    index: HashTable<u32>,
-    hasher: RandomState,
-    last: u32,
-}
+/// Each entry is a tag, then a frame's index plus one. The newest comes first.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Set([u128; 4]);
+
+pub struct LineCache(Vec<Set>);
 
 impl Default for LineCache {
     fn default() -> LineCache {
-        let (text, entries, index, hasher) = Default::default();
-        LineCache { text, entries, index, hasher, last: NONE }
+        LineCache(vec![Set([0; 4]); SETS])
     }
 }
 
 impl LineCache {
-    /// The frame and the length of the line that `bytes` starts with, if it has been seen.
     #[inline]
-    pub fn get(&mut self, bytes: &[u8]) -> Option<(FrameId, usize)> {
-        let predicted = self.entries.get(self.last as usize).map_or(NONE, |last| last.next);
-        if let Some(&entry) = self.entries.get(predicted as usize)
-            && bytes.starts_with(self.line(entry))
-        {
-            self.last = predicted;
-            return Some((entry.frame, entry.length as usize));
-        }
-        let line = &bytes[..=memchr(b'\n', bytes)?];
-        let found = *self.index.find(self.hash(line), |&id| self.line(self.entries[id as usize]) == line)?;
-        self.follow_with(found);
-        Some((self.entries[found as usize].frame, line.len()))
-    }
-
-    /// Adds a line, with its newline, that `get` did not know.
-    pub fn insert(&mut self, line: &[u8], frame: FrameId) {
-        if self.text.len() + line.len() + 24 * self.entries.len() > MOST_TEXT {
-            self.text.clear();
-            self.entries.clear();
-            self.index.clear();
-            self.last = NONE;
-        }
-        let id = self.entries.len() as u32;
-        self.entries.push(Entry { start: self.text.len() as u32, length: line.len() as u32, frame, next: NONE });
-        self.text.extend_from_slice(line);
-        let mut index = std::mem::take(&mut self.index);
-        index.insert_unique(self.hash(line), id, |&id| self.hash(self.line(self.entries[id as usize])));
-        self.index = index;
-        self.follow_with(id);
-    }
-
-    /// The next line is a leaf, which nothing predicts.
-    #[inline]
-    pub fn start_sample(&mut self) {
-        self.last = NONE;
+    pub fn prefetch(&self, line: Fingerprint) {
+        prefetch(self.0.get(line.set()));
     }
 
     #[inline]
-    fn follow_with(&mut self, id: u32) {
-        if let Some(last) = self.entries.get_mut(self.last as usize) {
-            last.next = id;
-        }
-        self.last = id;
+    pub fn get(&self, line: Fingerprint) -> Option<FrameId> {
+        // With no branch on which entry it is, there is none to guess wrong.
+        let matching = |entry: &u128| *entry as u32 * u32::from(entry >> FRAME_BITS == line.tag());
+        let found = self.0[line.set()].0.iter().map(matching).fold(0, |found, frame| found | frame);
+        found.checked_sub(1).map(|index| FrameId::from_index(index as usize))
     }
 
-    #[inline]
-    fn line(&self, entry: Entry) -> &[u8] {
-        &self.text[entry.start as usize..][..entry.length as usize]
-    }
-
-    #[inline]
-    fn hash(&self, line: &[u8]) -> u64 {
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(line);
-        hasher.finish()
+    /// Adds a line that `get` does not know.
+    pub fn insert(&mut self, line: Fingerprint, frame: FrameId) {
+        let entries = &mut self.0[line.set()].0;
+        entries.rotate_right(1);
+        entries[0] = line.tag() << FRAME_BITS | (frame.index() as u128 + 1);
     }
 }

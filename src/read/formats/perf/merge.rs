@@ -34,6 +34,7 @@ enum Headers {
 
 impl<'a> Merge<'a> {
     pub fn new(threads: usize, cx: &mut Context<'a>) -> Merge<'a> {
+        cx.stack.is_scattered = true;
         Merge {
             wanted: cx.metric(),
             window: cx.window(),

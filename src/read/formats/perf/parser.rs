@@ -1,17 +1,20 @@
 //! From a block of whole samples to a batch of frame ids. Nothing carries over between blocks but caches.
 
-use memchr::{memchr, memchr_iter, memrchr, memrchr_iter};
+use memchr::{memchr_iter, memrchr, memrchr_iter};
 use wide::u8x16;
 
-use super::cache::LineCache;
+use super::cache::{Fingerprint, LineCache};
 use super::frame::{Code, FrameLine, source_position, split_module};
 use super::header::{ADDRESS_WIDTH, Header};
 use super::namer::Namer;
 use crate::io::Result;
-use crate::io::text::excerpt;
+use crate::io::text::{excerpt, find_near};
 use crate::profile::{FrameId, MOST_FRAMES, Nanos, Weight, too_deep};
 use crate::read::Options;
 use crate::read::blocks::BlockParser;
+
+/// So many lines are looked up together, so that their waits for memory overlap.
+const LINES_AT_ONCE: usize = 256;
 
 #[derive(Default)]
 pub struct Batch {
@@ -65,6 +68,8 @@ pub struct Parser<'a> {
     namer: Namer<'a>,
     names_sent: usize,
     cache: LineCache,
+    /// The lines being looked up, and where each ends.
+    lines: Vec<(Fingerprint, usize)>,
 }
 
 impl BlockParser for Parser<'_> {
@@ -105,11 +110,11 @@ impl BlockParser for Parser<'_> {
         let mut rest = block;
         while !rest.is_empty() {
             if let Some(sample @ Open { own_frame: false, .. }) = &mut open {
-                let after = self.known_frames(rest, batch);
+                let after = self.usual_frames(rest, batch);
                 sample.tabbed |= after.len() < rest.len();
                 rest = after;
             }
-            let (line, after) = rest.split_at(memchr(b'\n', rest).map_or(rest.len(), |newline| newline + 1));
+            let (line, after) = rest.split_at(find_near(b'\n', rest).map_or(rest.len(), |newline| newline + 1));
             batch.lines += u64::from(!line.is_empty());
             self.read_line(line, &mut open, batch);
             rest = after;
@@ -125,21 +130,52 @@ impl BlockParser for Parser<'_> {
 
 impl<'a> Parser<'a> {
     pub fn new(options: &'a Options, streams: bool) -> Parser<'a> {
-        Parser { options, streams, namer: Namer::new(options), names_sent: 0, cache: LineCache::default() }
+        Parser {
+            options,
+            streams,
+            namer: Namer::new(options),
+            names_sent: 0,
+            cache: LineCache::default(),
+            lines: Vec::new(),
+        }
     }
 
-    /// The hot loop: takes frame lines for as long as the cache knows them, and gives what is left.
+    /// The hot loop: takes frame lines for as long as they are laid out as perf does it, and gives what is left.
     #[inline(never)]
-    fn known_frames<'b>(&mut self, mut rest: &'b [u8], batch: &mut Batch) -> &'b [u8] {
-        let before = batch.frames.len();
-        while let Some(text) = after_address(rest)
-            && let Some((frame, length)) = self.cache.get(text)
+    fn usual_frames<'b>(&mut self, mut rest: &'b [u8], batch: &mut Batch) -> &'b [u8] {
+        let start = rest;
+        self.lines.clear();
+        while self.lines.len() < LINES_AT_ONCE
+            && let Some(text) = after_address(rest)
+            && let Some(newline) = find_near(b'\n', text)
         {
-            batch.frames.push(frame);
-            rest = &text[length..];
+            let fingerprint = Fingerprint::of(&text[..newline]);
+            self.cache.prefetch(fingerprint);
+            rest = &text[newline + 1..];
+            self.lines.push((fingerprint, start.len() - rest.len()));
         }
-        batch.lines += (batch.frames.len() - before) as u64;
+        let mut line_start = 0;
+        for index in 0..self.lines.len() {
+            let (fingerprint, line_end) = self.lines[index];
+            batch.lines += 1;
+            match self.cache.get(fingerprint) {
+                Some(frame) => batch.frames.push(frame),
+                None => self.new_frame(&start[line_start..line_end], fingerprint, batch),
+            }
+            line_start = line_end;
+        }
         rest
+    }
+
+    #[inline(never)]
+    fn new_frame(&mut self, line: &[u8], fingerprint: Fingerprint, batch: &mut Batch) {
+        let Some((address, code)) = parse_frame(line) else { return stray(batch.lines, line, batch) };
+        let shows_address = self.namer.shows_address(code);
+        let frames = self.namer.frames_of(address, code);
+        batch.frames.extend(frames);
+        if let (false, &[frame]) = (shows_address, frames) {
+            self.cache.insert(fingerprint, frame);
+        }
     }
 
     /// Reads any line, given with its newline.
@@ -177,7 +213,6 @@ impl<'a> Parser<'a> {
 
     fn start<'b>(&mut self, line: &'b [u8], header: &Header<'_>, open: &mut Option<Open<'b>>, batch: &mut Batch) {
         close(open, batch);
-        self.cache.start_sample();
         let event = header.event.map(|event| {
             batch.events.iter().position(|known| known == event).unwrap_or_else(|| {
                 batch.events.push(event.to_vec());
@@ -195,9 +230,9 @@ impl<'a> Parser<'a> {
             is_sure: header.is_sure(),
         };
         let frames_start = batch.frames.len();
-        if let Some(frame) = header.frame.and_then(FrameLine::parse) {
-            match Code::parse(frame.rest) {
-                Some(code) => batch.frames.extend(self.namer.frames_of(frame.address, code)),
+        if let Some(frame) = header.frame {
+            match parse_frame(frame) {
+                Some((address, code)) => batch.frames.extend(self.namer.frames_of(address, code)),
                 None => stray(batch.lines, line, batch),
             }
         }
@@ -206,12 +241,7 @@ impl<'a> Parser<'a> {
     }
 
     fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
-        let frame = FrameLine::parse(line.trim_ascii_end());
-        let Some((frame, code)) = frame.and_then(|frame| Code::parse(frame.rest).map(|code| (frame, code))) else {
-            return stray(batch.lines, line, batch);
-        };
-        // `known_frames` has looked for this line only if it came within a call chain.
-        let was_looked_up = open.is_some_and(|open| !open.own_frame);
+        let Some((address, code)) = parse_frame(line) else { return stray(batch.lines, line, batch) };
         if open.is_none() {
             self.start(b"", &Header::default(), open, batch);
         }
@@ -221,13 +251,14 @@ impl<'a> Parser<'a> {
                 batch.frames.truncate(open.frames_start);
             }
         }
-        let cacheable = was_looked_up && line.ends_with(b"\n") && !self.namer.shows_address(code);
-        let frames = self.namer.frames_of(frame.address, code);
-        batch.frames.extend(frames);
-        if let (true, &[frame], Some(text)) = (cacheable, frames, after_address(line)) {
-            self.cache.insert(text, frame);
-        }
+        batch.frames.extend(self.namer.frames_of(address, code));
     }
+}
+
+/// The address and the code of a frame line.
+fn parse_frame(line: &[u8]) -> Option<(&[u8], Code<'_>)> {
+    let frame = FrameLine::parse(line.trim_ascii_end())?;
+    Some((frame.address, Code::parse(frame.rest)?))
 }
 
 impl Open<'_> {
