@@ -9,7 +9,7 @@ use super::common::Common;
 use super::profiles::{Profiles, no_samples, row_limit};
 use super::tool::{self, Tool};
 use crate::io::text::{counted, excerpt};
-use crate::io::{Error, ErrorKind, Log, Result, Source};
+use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
 use crate::profile::{Profile, Stacks, Tally, Threshold, Weight};
 use crate::read::Loader;
 use crate::report::diff::{Diff, Sampling, UNTESTED, weight_growth};
@@ -92,37 +92,47 @@ impl Tool for FoldDiff {
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
-        let (mut profile, sampling) = self.load(matches, log)?;
+        let (profile, sampling) = self.load(matches, log)?;
         let mut tripped = Vec::from_iter(self.weight_check(&profile));
+        let mut written = Ok(());
         if self.to != Report::Folded || self.fail_share_above.is_some() {
             let diff = Diff::new(&profile, sampling);
             tripped.extend(self.share_check(&diff));
-            let limit = row_limit(self.limit, if self.to == Report::Json { 0 } else { 20 });
-            match self.to {
-                Report::Table => diff.write_table(limit, self.common().look(&output), &mut output)?,
-                Report::Markdown => diff.write_markdown(limit, &mut output)?,
-                Report::Json => diff.write_json(limit, &mut output)?,
-                Report::Folded => {}
-            }
+            written = self.write_report(&diff, &mut output);
             if sampling.is_none() && matches!(self.to, Report::Json | Report::Folded) {
                 log.note(UNTESTED.into());
             }
         }
         if self.to == Report::Folded {
-            let whole = profile.stacks.total();
-            if self.normalize {
-                profile.stacks.update(|tally| {
-                    Ok(Tally { before: tally.before.times_ratio(whole.weight, whole.before)?, ..tally })
-                })?;
-            }
-            Writer::new(&mut output, Columns::BeforeAndAfter).write_profile(&profile, Order::Name)?;
+            written = self.write_folded(profile, &mut output);
         }
-        output.finish()?;
-        if tripped.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Tripped, tripped.join("; "))) }
+        let check =
+            || if tripped.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Tripped, tripped.join("; "))) };
+        tool::then_check(written.and_then(|()| output.finish()), check)
     }
 }
 
 impl FoldDiff {
+    fn write_report(&self, diff: &Diff<'_>, output: &mut Output) -> Result<()> {
+        let limit = row_limit(self.limit, if self.to == Report::Json { 0 } else { 20 });
+        match self.to {
+            Report::Table => diff.write_table(limit, self.common().look(output), output),
+            Report::Markdown => diff.write_markdown(limit, output),
+            Report::Json => diff.write_json(limit, output),
+            Report::Folded => Ok(()),
+        }
+    }
+
+    fn write_folded(&self, mut profile: Profile, output: &mut Output) -> Result<()> {
+        let whole = profile.stacks.total();
+        if self.normalize {
+            let scaled =
+                |tally: Tally| Ok(Tally { before: tally.before.times_ratio(whole.weight, whole.before)?, ..tally });
+            profile.stacks.update(scaled)?;
+        }
+        Writer::new(output, Columns::BeforeAndAfter).write_profile(&profile, Order::Name)
+    }
+
     /// Both sides in one profile, and how their samples can be counted, if they can.
     fn load(&self, matches: &ArgMatches, log: &mut Log) -> Result<(Profile, Option<[Sampling; 2]>)> {
         let sources = self.common().sources(&self.files);

@@ -16,6 +16,7 @@ use crate::profile::{FrameMemo, Frames, Profile, Sink, Stack, Stacks, Tally};
 use crate::read::{Format, read_dump};
 use crate::report::threads::ThreadReport;
 use crate::symbol::NameStyle;
+use crate::symbol::idle::Activity;
 use crate::transform::FrameTest;
 use crate::write::folded::{Columns, Order, Writer};
 
@@ -127,7 +128,7 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
     }
 
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
-        let mut output = self.common.open_output()?;
+        let output = self.common.open_output()?;
         let kind = self.to.unwrap_or(if output.is_terminal() && !self.flat { Report::Tree } else { Report::Text });
         let mut grouping = self.grouping(kind)?;
         let mut census = if self.by == GroupBy::Address { Census::keeping_addresses() } else { Census::default() };
@@ -147,19 +148,8 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
 
         let (names_dumps, look) = (census.dumps() > 1 && !self.stuck, self.common.look(&output));
         let report = ThreadReport { census: &census, groups: &groups, names_dumps, look };
-        match kind {
-            Report::Text if self.flat => report.write_flat(&mut output)?,
-            Report::Text => report.write_layered(&mut output)?,
-            Report::Tree => report.write_tree(&activities, &mut output)?,
-            Report::Json => report.write_json(self.locks.then_some(&locks), &mut output)?,
-            Report::Folded => write_folded(&census, &groups, &mut output, log)?,
-        }
-        if self.locks && matches!(kind, Report::Text | Report::Tree) {
-            output.write(if kind == Report::Tree { b"\n" } else { b"" })?;
-            report.write_locks(&locks, &mut output)?;
-        }
-        output.finish()?;
-        self.conclude(&census, &groups, &locks, log)
+        let written = self.write(kind, &report, &activities, &locks, output, log);
+        tool::then_check(written, || self.conclude(&census, &groups, &locks, log))
     }
 }
 
@@ -186,6 +176,29 @@ impl PstackGroup {
             }
             (true, _) => Ok(stuck_threads(census)),
         }
+    }
+
+    fn write(
+        &self,
+        kind: Report,
+        report: &ThreadReport<'_>,
+        activities: &[Activity],
+        locks: &Locks,
+        mut output: Output,
+        log: &mut Log,
+    ) -> Result<()> {
+        match kind {
+            Report::Text if self.flat => report.write_flat(&mut output)?,
+            Report::Text => report.write_layered(&mut output)?,
+            Report::Tree => report.write_tree(activities, &mut output)?,
+            Report::Json => report.write_json(self.locks.then_some(locks), &mut output)?,
+            Report::Folded => write_folded(report.census, report.groups, &mut output, log)?,
+        }
+        if self.locks && matches!(kind, Report::Text | Report::Tree) {
+            output.write(if kind == Report::Tree { b"\n" } else { b"" })?;
+            report.write_locks(locks, &mut output)?;
+        }
+        output.finish()
     }
 
     fn conclude(&self, census: &Census, groups: &[Group], locks: &Locks, log: &mut Log) -> Result<()> {

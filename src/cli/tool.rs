@@ -102,3 +102,11 @@ fn generate(kind: Generate, command: &mut Command, examples: &str) -> Result<()>
     output.write(&text)?;
     output.finish()
 }
+
+/// A check that tripped must not pass because nobody read all of the report.
+pub fn then_check(written: Result<()>, check: impl FnOnce() -> Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() != ErrorKind::ClosedPipe => Err(error),
+        _ => check().and(written),
+    }
+}

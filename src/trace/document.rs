@@ -60,7 +60,11 @@ impl<V: Visitor> Walk<'_, V> {
         match json.peek()? {
             Some(b'[') => self.events(json)?,
             Some(b'{') => self.object(json)?,
-            Some(_) => return Err(Error::failed("this is not JSON").advise(shape).at(json.spot())),
+            Some(_) => {
+                return Err(Error::failed("this is not JSON (`traceconv json` converts a binary Perfetto trace)")
+                    .advise(shape)
+                    .at(json.spot()));
+            }
             None => return Err(Error::failed("the input is empty").advise(shape)),
         }
         if self.stage == Stage::BeforeEvents {

@@ -73,3 +73,8 @@ fn both_sides_must_be_there_and_comparable() {
     says("fold-diff - -", "", 2, "only one");
     says("fold-diff -", "", 2, "two profiles");
 }
+
+#[test]
+fn a_gate_trips_even_if_nobody_reads_the_report() {
+    says(&format!("(sleep 0.2; {}) | true", against(BEFORE, "--fail-weight-above 1")), AFTER, 3, "grew");
+}

@@ -81,7 +81,7 @@ fn line_ends_and_blank_lines_change_nothing() {
 
 #[test]
 fn chatter_around_text_formats_changes_nothing() {
-    let chatter = "$ sudo profile-it 30\nwarning: 2 symbols are missing; see page 12\n\n";
+    let chatter = "$ sudo profile-it 30\n1700000000.5: warning: 2 symbols are missing; see page 12\n\n";
     for (file, folded) in
         FOLDED.iter().filter(|(file, _)| !file.ends_with(".json") && *file != "pprof.pb" && *file != "folded.txt")
     {

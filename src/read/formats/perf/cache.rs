@@ -5,41 +5,42 @@
 //! where waiting for memory was most of the cost, and the table has a fixed size whatever the input. Even a
 //! trillion look-ups have less than one chance in 10^16 of taking one line for another.
 
+use wide::u32x4;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::profile::{FrameId, prefetch};
 
 const SETS: usize = 1 << 15;
-const FRAME_BITS: u32 = 32;
 
+/// The first word picks the set, and the other three are the tag.
 #[derive(Clone, Copy)]
-pub struct Fingerprint(u128);
+pub struct Fingerprint([u32; 4]);
 
 impl Fingerprint {
     #[inline]
     pub fn of(text: &[u8]) -> Fingerprint {
-        Fingerprint(xxh3_128(text))
+        let hash = xxh3_128(text);
+        Fingerprint([0, 32, 64, 96].map(|shift| (hash >> shift) as u32))
     }
 
     fn set(self) -> usize {
-        self.0 as usize % SETS
-    }
-
-    fn tag(self) -> u128 {
-        self.0 >> FRAME_BITS
+        self.0[0] as usize % SETS
     }
 }
 
-/// Each entry is a tag, then a frame's index plus one. The newest comes first.
-#[derive(Clone, Copy)]
+/// Four entries, the newest first, stored word by word so that all are compared at once.
+#[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-struct Set([u128; 4]);
+struct Set {
+    tags: [[u32; 4]; 3],
+    frames: [u32; 4],
+}
 
 pub struct LineCache(Vec<Set>);
 
 impl Default for LineCache {
     fn default() -> LineCache {
-        LineCache(vec![Set([0; 4]); SETS])
+        LineCache(vec![Set::default(); SETS])
     }
 }
 
@@ -51,16 +52,16 @@ impl LineCache {
 
     #[inline]
     pub fn get(&self, line: Fingerprint) -> Option<FrameId> {
-        // With no branch on which entry it is, there is none to guess wrong.
-        let matching = |entry: &u128| *entry as u32 * u32::from(entry >> FRAME_BITS == line.tag());
-        let found = self.0[line.set()].0.iter().map(matching).fold(0, |found, frame| found | frame);
-        found.checked_sub(1).map(|index| FrameId::from_index(index as usize))
+        let set = &self.0[line.set()];
+        let agree = |word: usize| u32x4::from_array(set.tags[word]).simd_eq(u32x4::splat(line.0[word + 1]));
+        let entry = (agree(0) & agree(1) & agree(2)).to_bitmask().trailing_zeros();
+        set.frames.get(entry as usize).map(|&frame| FrameId::from_index(frame as usize))
     }
 
-    /// Adds a line that `get` does not know.
     pub fn insert(&mut self, line: Fingerprint, frame: FrameId) {
-        let entries = &mut self.0[line.set()].0;
-        entries.rotate_right(1);
-        entries[0] = line.tag() << FRAME_BITS | (frame.index() as u128 + 1);
+        let Set { tags, frames } = &mut self.0[line.set()];
+        for (words, &new) in tags.iter_mut().zip(&line.0[1..]).chain([(frames, &(frame.index() as u32))]) {
+            *words = [new, words[0], words[1], words[2]];
+        }
     }
 }

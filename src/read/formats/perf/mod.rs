@@ -34,7 +34,9 @@ pub const FORMAT: Format = Format {
 
 fn claims(clue: Clue<'_>) -> bool {
     let header = Header::parse(clue.line);
-    if header.time.is_some() && (header.event.is_some() || header.tid.is_some() && header.period.is_some()) {
+    // A program's log may have a time and a word with a colon, but hardly a third field as well.
+    let fields = [header.tid, header.period, header.event, header.frame].iter().flatten().count();
+    if header.time.is_some() && fields >= 2 {
         return true;
     }
     let in_columns = |frame: &FrameLine<'_>| match clue.line[0] {
