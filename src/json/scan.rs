@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use wide::u8x16;
+
 use super::specials::Specials;
 
 pub const MOST_NESTING: usize = 1024;
@@ -67,7 +69,7 @@ impl Scanner {
                 _ => self.value(bytes, start, depth + 1, specials)?,
             };
             members.member(&bytes[key.clone()], key.start..end, start..end);
-            match next_token(bytes, end)? {
+            match expected_token(bytes, end, b',')? {
                 (b',', comma) => at = comma + 1,
                 (b'}', close) => return Some(close + 1),
                 (_, other) => return self.malformed(other, expected_after(b'}')),
@@ -115,7 +117,7 @@ impl Scanner {
                     return Some(at);
                 }
                 let closer = self.closers[depth - 1];
-                let (next, next_at) = next_token(bytes, at)?;
+                let (next, next_at) = expected_token(bytes, at, b',')?;
                 at = next_at + 1;
                 if next == b',' {
                     if closer == b'}' {
@@ -134,12 +136,12 @@ impl Scanner {
     /// A key with its quotes, and the position after its colon.
     #[inline(always)]
     fn key(&mut self, bytes: &[u8], at: usize, specials: &mut Specials) -> Option<(Range<usize>, usize)> {
-        let (quote, start) = next_token(bytes, at)?;
+        let (quote, start) = expected_token(bytes, at, b'"')?;
         if quote != b'"' {
             return self.malformed(start, "expected a key in double quotes");
         }
         let end = self.string(bytes, start + 1, specials)?;
-        match next_token(bytes, end)? {
+        match expected_token(bytes, end, b':')? {
             (b':', colon) => Some((start..end, colon + 1)),
             (_, other) => self.malformed(other, "expected `:`"),
         }
@@ -231,8 +233,21 @@ fn next_token(bytes: &[u8], mut at: usize) -> Option<(u8, usize)> {
     }
 }
 
+/// The next token, found with one test where it is `likely` and has no space before it.
+#[inline(always)]
+fn expected_token(bytes: &[u8], at: usize, likely: u8) -> Option<(u8, usize)> {
+    if *bytes.get(at)? == likely { Some((likely, at)) } else { next_token(bytes, at) }
+}
+
 #[inline(always)]
 fn skip_digits(bytes: &[u8], mut at: usize) -> Option<usize> {
+    if let Some(&chunk) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
+        let values = u8x16::from_array(chunk) - u8x16::splat(b'0');
+        let digits = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask().trailing_ones() as usize;
+        if digits < 16 {
+            return Some(at + digits);
+        }
+    }
     while bytes.get(at)?.is_ascii_digit() {
         at += 1;
     }

@@ -56,6 +56,14 @@ fn claims(input: &mut Input) -> Result<bool> {
     if !input.peek(1)?.first().is_some_and(is_key) {
         return Ok(false);
     }
+    // A line of plain text settles it, with no wait for more of a slow pipe.
+    for at in 0..BYTES_JUDGED {
+        match input.peek(at + 1)?.get(at) {
+            Some(b' '..=b'~') => {}
+            Some(b'\n') if at > 1 => return Ok(false),
+            _ => break,
+        }
+    }
     let bytes = input.peek(BYTES_JUDGED + LONGEST_HEAD)?;
     let judged = bytes.len().min(BYTES_JUDGED);
     let mut at = 0;

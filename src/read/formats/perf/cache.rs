@@ -6,8 +6,9 @@
 //! trillion look-ups have less than one chance in 10^16 of taking one line for another.
 
 use wide::u32x4;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
+use super::header::Who;
 use crate::profile::{FrameId, prefetch};
 
 const SETS: usize = 1 << 15;
@@ -19,7 +20,17 @@ pub struct Fingerprint([u32; 4]);
 impl Fingerprint {
     #[inline]
     pub fn of(text: &[u8]) -> Fingerprint {
-        let hash = xxh3_128(text);
+        Fingerprint::from_hash(xxh3_128(text))
+    }
+
+    /// For what names a sample's process. The seeds keep it apart from any frame line.
+    #[inline]
+    pub fn of_process(who: Who<'_>) -> Fingerprint {
+        Fingerprint::from_hash(xxh3_128_with_seed(who.text, 1 + u64::from(who.is_padded)))
+    }
+
+    #[inline]
+    fn from_hash(hash: u128) -> Fingerprint {
         Fingerprint([0, 32, 64, 96].map(|shift| (hash >> shift) as u32))
     }
 

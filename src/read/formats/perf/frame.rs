@@ -53,24 +53,20 @@ impl<'a> Code<'a> {
         Some(Code { symbol: if symbol == b"[unknown]" { b"" } else { symbol }, module: module.unwrap_or(b"") })
     }
 
-    fn basename(self) -> &'a [u8] {
-        &self.module[self.module.rfind_byte(b'/').map_or(0, |slash| slash + 1)..]
-    }
-
     /// As much of the module as bears on the frame's name. A JIT has a module for each process, or each method.
     pub fn module_kind(self) -> &'a [u8] {
         if !self.symbol.is_empty() && self.is_jit() { b"[JIT app cache]" } else { self.module }
     }
 
     fn is_jit(self) -> bool {
-        let between = |prefix: &[u8], suffix: &[u8]| self.basename().strip_prefix(prefix)?.strip_suffix(suffix);
-        between(b"perf-", b".map").is_some_and(is_digits)
-            || between(b"jitted-", b".so").is_some()
+        let stem = |prefix: &[u8], suffix: &[u8]| basename(self.module.strip_suffix(suffix)?).strip_prefix(prefix);
+        stem(b"perf-", b".map").is_some_and(is_digits)
+            || stem(b"jitted-", b".so").is_some()
             || self.module == b"[JIT app cache]"
     }
 
     fn is_kernel(self) -> bool {
-        let name = self.basename();
+        let name = basename(self.module);
         matches!(self.module, [b'[', .., b']']) && self.module != b"[unknown]"
             || name.starts_with(b"vmlinux")
             || name.ends_with(b".ko")
@@ -81,7 +77,7 @@ impl<'a> Code<'a> {
     pub fn names(self, address: &[u8], options: &Options) -> Vec<Vec<u8>> {
         let is_jit = self.is_jit();
         let mut names = if self.symbol.is_empty() {
-            let module = if matches!(self.module, b"" | b"[unknown]") { b"unknown" } else { self.basename() };
+            let module = if matches!(self.module, b"" | b"[unknown]") { b"unknown" } else { basename(self.module) };
             let address = if options.addresses { [b" <", address, b">"].concat() } else { Vec::new() };
             vec![[b"[", module, &address, b"]"].concat()]
         } else {
@@ -107,6 +103,10 @@ impl<'a> Code<'a> {
         }
         names
     }
+}
+
+fn basename(path: &[u8]) -> &[u8] {
+    &path[path.rfind_byte(b'/').map_or(0, |slash| slash + 1)..]
 }
 
 /// The parts of `a->b->c`. The arrow of `operator->` divides nothing.

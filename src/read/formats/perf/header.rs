@@ -30,26 +30,40 @@ pub struct Header<'a> {
     pub is_record: bool,
 }
 
+/// What precedes the time: the process, and its ids.
+#[derive(Clone, Copy)]
+pub struct Who<'a> {
+    pub text: &'a [u8],
+    /// The time has the columns that perf gives it.
+    pub is_padded: bool,
+}
+
 impl<'a> Header<'a> {
     /// Any line can be read as a header, if only as a process name; see `is_sure`.
     pub fn parse(line: &'a [u8]) -> Header<'a> {
         let line = line.trim_ascii_end();
         let mut header = Header::default();
         // Process names may hold blanks and digits, so work outwards from the time stamp.
-        match find_time(line) {
-            Some((start, colon)) => {
-                header.time = Some(&line[start..colon]);
-                header.read_after_time(&line[colon + 1..]);
-                let before = without_time_of_day(&line[..start]);
-                let padded = line[start..colon].iter().position(|&byte| byte == b'.').is_some_and(|seconds| {
-                    trailing_blanks(before) + seconds >= SECONDS_WIDTH && colon - start - seconds > 6
-                });
-                // Where columns are as perf wrote them, a short number after one blank ends the name.
-                header.read_ids(before, |blanks, digits| !(padded && blanks == 1 && digits <= 2));
-            }
+        match header.read_from_time(line) {
+            Some(who) => header.read_who(who),
             None => header.read_by_widths(line),
         }
         header
+    }
+
+    /// Reads the time and what follows it, if there is a time. Gives the rest.
+    #[inline]
+    pub fn read_from_time(&mut self, line: &'a [u8]) -> Option<Who<'a>> {
+        let [start, point, colon] = find_time(line)?;
+        self.time = Some(&line[start..colon]);
+        self.read_after_time(&line[colon + 1..]);
+        let text = &line[..start];
+        Some(Who { text, is_padded: trailing_blanks(text) + point - start >= SECONDS_WIDTH && colon - point > 6 })
+    }
+
+    pub fn read_who(&mut self, who: Who<'a>) {
+        // Where columns are as perf wrote them, a short number after one blank ends the name.
+        self.read_ids(without_time_of_day(who.text), |blanks, digits| !(who.is_padded && blanks == 1 && digits <= 2));
     }
 
     /// Whether only perf would write this line, and not some message.
@@ -150,15 +164,15 @@ fn width(before: &[u8], word: &[u8]) -> usize {
     blanks + word.len() + usize::from(blanks == before.len())
 }
 
-/// Where the first word like `812.500163:` starts, and where its colon is.
-fn find_time(line: &[u8]) -> Option<(usize, usize)> {
+/// Where the first word like `812.500163:` starts, and where its point and its colon are.
+fn find_time(line: &[u8]) -> Option<[usize; 3]> {
     let digits_before = |end: usize| line[..end].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
     memchr_iter(b':', line).find_map(|colon| {
         let point = colon.checked_sub(digits_before(colon) + 1).filter(|&at| line[at] == b'.' && at + 1 < colon)?;
         let start = point - digits_before(point);
         let stands_alone =
             (start == 0 || is_blank(line[start - 1])) && line.get(colon + 1).is_none_or(|&b| is_blank(b));
-        (start < point && stands_alone).then_some((start, colon))
+        (start < point && stands_alone).then_some([start, point, colon])
     })
 }
 

@@ -1,7 +1,7 @@
 //! Takes the parsers' batches in input order, and decides which samples count.
 
+use super::batch::{Batch, Sample};
 use super::event;
-use super::parser::{Batch, Sample};
 use crate::io::{Error, Result, Spot};
 use crate::profile::{FrameId, Nanos, Tally, Unit, Weight, Window};
 use crate::read::context::{Context, no_metric};

@@ -9,6 +9,8 @@
 //! Parsers turn blocks into batches with frame ids of their own, on any number of threads. All that depends
 //! on order (the event, time zero, line numbers) is left to the merge.
 
+mod batch;
+mod boundary;
 mod cache;
 mod event;
 mod frame;

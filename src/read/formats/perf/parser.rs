@@ -1,51 +1,21 @@
 //! From a block of whole samples to a batch of frame ids. Nothing carries over between blocks but caches.
 
-use memchr::{memchr_iter, memrchr, memrchr_iter};
 use wide::u8x16;
 
+use super::batch::{Batch, Sample};
+use super::boundary::{is_lone_frame, opens_sample, whole_samples};
 use super::cache::{Fingerprint, LineCache};
 use super::frame::{Code, FrameLine, source_position, split_module};
-use super::header::{ADDRESS_WIDTH, Header};
+use super::header::{ADDRESS_WIDTH, Header, Who};
 use super::namer::Namer;
 use crate::io::Result;
-use crate::io::text::{excerpt, find_near};
-use crate::profile::{FrameId, MOST_FRAMES, Nanos, Weight, too_deep};
+use crate::io::text::find_near;
+use crate::profile::FrameId;
 use crate::read::Options;
 use crate::read::blocks::BlockParser;
 
 /// So many lines are looked up together, so that their waits for memory overlap.
 const LINES_AT_ONCE: usize = 256;
-
-#[derive(Default)]
-pub struct Batch {
-    /// The parser has forgotten its frames, and counts from 0 again.
-    pub restarted: bool,
-    /// The names of the frames that it has met since its last batch.
-    pub new_names: Vec<Vec<u8>>,
-    /// Each sample's frames in turn, leaf first.
-    pub frames: Vec<FrameId>,
-    pub samples: Vec<Sample>,
-    pub events: Vec<Vec<u8>>,
-    pub lines: u64,
-    pub strays: u64,
-    pub first_stray: Option<(u64, String)>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Sample {
-    /// Counted from the start of the block.
-    pub line: u64,
-    pub frames_end: usize,
-    pub root: Option<FrameId>,
-    pub event: Option<usize>,
-    /// Read only if a window needs it.
-    pub time: Option<Nanos>,
-    /// `None` if it is too large.
-    pub weight: Option<Weight>,
-    pub has_period: bool,
-    /// Its header could be nothing else.
-    pub is_sure: bool,
-}
 
 /// The sample being read.
 #[derive(Clone, Copy, Default)]
@@ -76,24 +46,7 @@ impl BlockParser for Parser<'_> {
     type Batch = Batch;
 
     fn whole_records(bytes: &[u8]) -> Result<Option<usize>> {
-        let Some(last_newline) = memrchr(b'\n', bytes) else { return Ok(None) };
-        let mut end = last_newline;
-        for start in memrchr_iter(b'\n', &bytes[..last_newline]).map(|newline| newline + 1) {
-            let line = &bytes[start..end];
-            if line.trim_ascii().is_empty() {
-                return Ok(Some(end + 1));
-            }
-            if !matches!(line[0], b'\t' | b'#') && opens_sample(&Header::parse(line)) {
-                return Ok(Some(start));
-            }
-            end = start - 1;
-        }
-        if end < last_newline && is_lone_frame(&bytes[..end]) {
-            let last = memrchr(b'\n', &bytes[..last_newline]).map_or(0, |newline| newline + 1);
-            return Ok(is_lone_frame(&bytes[last..last_newline]).then_some(last));
-        }
-        // A frame takes two lines at most.
-        if memchr_iter(b'\n', bytes).count() > 2 * MOST_FRAMES + 2 { Err(too_deep()) } else { Ok(None) }
+        whole_samples(bytes)
     }
 
     fn parse(&mut self, block: &[u8], batch: &mut Batch) {
@@ -101,10 +54,7 @@ impl BlockParser for Parser<'_> {
         if batch.restarted {
             *self = Parser::new(self.options, self.streams);
         }
-        batch.frames.clear();
-        batch.samples.clear();
-        batch.events.clear();
-        (batch.lines, batch.strays, batch.first_stray) = (0, 0, None);
+        batch.clear();
 
         let mut open = None;
         let mut rest = block;
@@ -169,9 +119,10 @@ impl<'a> Parser<'a> {
 
     #[inline(never)]
     fn new_frame(&mut self, line: &[u8], fingerprint: Fingerprint, batch: &mut Batch) {
-        let Some((address, code)) = parse_frame(line) else { return stray(batch.lines, line, batch) };
+        let (address, text) = line.split_at(ADDRESS_WIDTH);
+        let Some(code) = Code::parse(text) else { return batch.add_stray(batch.lines, line) };
         let shows_address = self.namer.shows_address(code);
-        let frames = self.namer.frames_of(address, code);
+        let frames = self.namer.frames_of(if shows_address { address.trim_ascii_start() } else { b"" }, code);
         batch.frames.extend(frames);
         if let (false, &[frame]) = (shows_address, frames) {
             self.cache.insert(fingerprint, frame);
@@ -181,19 +132,45 @@ impl<'a> Parser<'a> {
     /// Reads any line, given with its newline.
     fn read_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
         let text = line.trim_ascii_end();
-        let header = match text {
+        match text {
             [] => return close(open, batch),
             [b'\t', ..] => return self.read_frame(line, open, batch),
             [b'#'] | [b'#', b' ', ..] => return,
-            _ => Header::parse(text),
-        };
+            _ => {}
+        }
+        let mut header = Header::default();
+        match header.read_from_time(text) {
+            Some(_) if header.is_record => close(open, batch),
+            Some(who) => {
+                let root = self.root(who);
+                self.start(text, &header, root, open, batch);
+            }
+            None => self.read_timeless_line(line, open, batch),
+        }
+    }
+
+    /// A thread's samples all start alike, so the cache serves for their root frame too.
+    fn root(&mut self, who: Who<'_>) -> Option<FrameId> {
+        let fingerprint = Fingerprint::of_process(who);
+        self.cache.get(fingerprint).or_else(|| {
+            let mut header = Header::default();
+            header.read_who(who);
+            self.namer.root(&header).inspect(|&root| self.cache.insert(fingerprint, root))
+        })
+    }
+
+    /// A line with no time and no tab may be nearly anything.
+    fn read_timeless_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
+        let text = line.trim_ascii_end();
+        let header = Header::parse(text);
         if header.is_record {
             close(open, batch);
         } else if opens_sample(&header) {
-            self.start(text, &header, open, batch);
+            let root = self.namer.root(&header);
+            self.start(text, &header, root, open, batch);
         } else if text[0] == b'#' {
         } else if is_lone_frame(text) && open.is_none_or(|open| open.own_frame && open.header.is_empty()) {
-            self.start(b"", &Header { frame: Some(text), ..Header::default() }, open, batch);
+            self.start(b"", &Header { frame: Some(text), ..Header::default() }, None, open, batch);
         } else if is_untabbed_frame(text, &header, open.as_ref()) {
             self.read_frame(line, open, batch);
         } else if let Some(open) = open
@@ -205,24 +182,27 @@ impl<'a> Parser<'a> {
                 *frame = self.namer.placed(*frame, position);
             }
         } else if open.is_none_or(|open| open.may_be_followed_by(&header, batch)) {
-            self.start(text, &header, open, batch);
+            let root = self.namer.root(&header);
+            self.start(text, &header, root, open, batch);
         } else {
-            stray(batch.lines, text, batch);
+            batch.add_stray(batch.lines, text);
         }
     }
 
-    fn start<'b>(&mut self, line: &'b [u8], header: &Header<'_>, open: &mut Option<Open<'b>>, batch: &mut Batch) {
+    fn start<'b>(
+        &mut self,
+        line: &'b [u8],
+        header: &Header<'_>,
+        root: Option<FrameId>,
+        open: &mut Option<Open<'b>>,
+        batch: &mut Batch,
+    ) {
         close(open, batch);
-        let event = header.event.map(|event| {
-            batch.events.iter().position(|known| known == event).unwrap_or_else(|| {
-                batch.events.push(event.to_vec());
-                batch.events.len() - 1
-            })
-        });
+        let event = header.event.map(|event| batch.event_index(event));
         let sample = Sample {
             line: batch.lines,
             frames_end: 0,
-            root: self.namer.root(header),
+            root,
             event,
             time: self.options.window.and_then(|_| header.nanos()),
             weight: header.weight(),
@@ -233,7 +213,7 @@ impl<'a> Parser<'a> {
         if let Some(frame) = header.frame {
             match parse_frame(frame) {
                 Some((address, code)) => batch.frames.extend(self.namer.frames_of(address, code)),
-                None => stray(batch.lines, line, batch),
+                None => batch.add_stray(batch.lines, line),
             }
         }
         let (has_time, has_tid, own_frame) = (header.time.is_some(), header.tid.is_some(), header.frame.is_some());
@@ -241,9 +221,9 @@ impl<'a> Parser<'a> {
     }
 
     fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
-        let Some((address, code)) = parse_frame(line) else { return stray(batch.lines, line, batch) };
+        let Some((address, code)) = parse_frame(line) else { return batch.add_stray(batch.lines, line) };
         if open.is_none() {
-            self.start(b"", &Header::default(), open, batch);
+            self.start(b"", &Header::default(), None, open, batch);
         }
         if let Some(open) = open {
             open.tabbed |= line[0] == b'\t';
@@ -267,16 +247,6 @@ impl Open<'_> {
         let has_frames = batch.frames.len() > self.frames_start;
         !self.sample.is_sure && (!has_frames || !self.header.is_empty() && self.has_tid == header.tid.is_some())
     }
-}
-
-/// Whether a line starts a sample whatever came before it.
-fn opens_sample(header: &Header<'_>) -> bool {
-    header.is_sure() || header.frame.is_some()
-}
-
-/// A whole sample of `-F ip,sym` without `-g`: one blank, and the address in sixteen columns.
-fn is_lone_frame(line: &[u8]) -> bool {
-    line.starts_with(b" ") && FrameLine::parse(line).is_some_and(|frame| frame.address_end == ADDRESS_WIDTH)
 }
 
 /// Copied text may have blanks for the tab, or no indent. But `dd` is a process, and a message may start with a number.
@@ -309,14 +279,6 @@ fn close(open: &mut Option<Open<'_>>, batch: &mut Batch) {
     if open.has_time || batch.frames.len() > open.frames_start {
         batch.samples.push(Sample { frames_end: batch.frames.len(), ..open.sample });
     } else {
-        stray(open.sample.line, open.header, batch);
-    }
-}
-
-#[cold]
-fn stray(line: u64, text: &[u8], batch: &mut Batch) {
-    batch.strays += 1;
-    if batch.first_stray.as_ref().is_none_or(|(first, _)| line < *first) {
-        batch.first_stray = Some((line, excerpt(text)));
+        batch.add_stray(open.sample.line, open.header);
     }
 }

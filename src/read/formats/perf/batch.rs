@@ -1,0 +1,59 @@
+//! What a parser makes of one block.
+
+use crate::io::text::excerpt;
+use crate::profile::{FrameId, Nanos, Weight};
+
+#[derive(Default)]
+pub struct Batch {
+    /// The parser has forgotten its frames, and counts from 0 again.
+    pub restarted: bool,
+    /// The names of the frames that it has met since its last batch.
+    pub new_names: Vec<Vec<u8>>,
+    /// Each sample's frames in turn, leaf first.
+    pub frames: Vec<FrameId>,
+    pub samples: Vec<Sample>,
+    pub events: Vec<Vec<u8>>,
+    pub lines: u64,
+    pub strays: u64,
+    pub first_stray: Option<(u64, String)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    /// Counted from the start of the block.
+    pub line: u64,
+    pub frames_end: usize,
+    pub root: Option<FrameId>,
+    pub event: Option<usize>,
+    /// Read only if a window needs it.
+    pub time: Option<Nanos>,
+    /// `None` if it is too large.
+    pub weight: Option<Weight>,
+    pub has_period: bool,
+    /// Its header could be nothing else.
+    pub is_sure: bool,
+}
+
+impl Batch {
+    pub fn clear(&mut self) {
+        self.frames.clear();
+        self.samples.clear();
+        self.events.clear();
+        (self.lines, self.strays, self.first_stray) = (0, 0, None);
+    }
+
+    pub fn event_index(&mut self, event: &[u8]) -> usize {
+        self.events.iter().position(|known| known == event).unwrap_or_else(|| {
+            self.events.push(event.to_vec());
+            self.events.len() - 1
+        })
+    }
+
+    #[cold]
+    pub fn add_stray(&mut self, line: u64, text: &[u8]) {
+        self.strays += 1;
+        if self.first_stray.as_ref().is_none_or(|(first, _)| line < *first) {
+            self.first_stray = Some((line, excerpt(text)));
+        }
+    }
+}
