@@ -22,10 +22,10 @@ use crate::write::folded::{Columns, Order, Writer};
 /// real changes from sampling noise. Reads any profile, and takes fold-filter's steps. Exits 3 if a --fail
 /// check trips.
 #[derive(Parser)]
-#[command(name = "fold-diff")]
+#[command(name = "fold-diff", override_usage = "fold-diff [OPTIONS] BEFORE AFTER")]
 struct FoldDiff {
-    /// The two profiles; one may be -, for stdin
-    #[arg(value_names = ["BEFORE", "AFTER"], num_args = 1..)]
+    /// BEFORE and AFTER; one may be -, for stdin
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
     /// The output's format

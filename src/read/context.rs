@@ -19,8 +19,6 @@ pub struct Run {
     /// The perf event that counts, once the first has been seen.
     pub event: Option<Vec<u8>>,
     pub flows: Flows,
-    /// Some weight came with no number of samples.
-    pub uncounted: bool,
     /// Names as printed, and the frame that each becomes.
     symbols: Frames,
     styled: FrameMemo<FrameId>,

@@ -11,13 +11,15 @@ use crate::transform::Steps;
 pub struct Loader {
     options: Options,
     run: Run,
+    /// Some weight, in any call of `read`, came with no number of samples.
+    uncounted: bool,
 }
 
 impl Loader {
     pub fn new(options: Options, steps: Steps) -> Loader {
         let mut run = Run::default();
         run.steps = steps;
-        Loader { options, run }
+        Loader { options, run, uncounted: false }
     }
 
     pub fn options(&self) -> &Options {
@@ -30,6 +32,7 @@ impl Loader {
             log.within(&source.name(), |log| self.read_input(&mut source.open()?, sink, log))?;
         }
         let flows = std::mem::take(&mut self.run.flows);
+        self.uncounted |= flows.uncounted;
         if flows.read.records == 0 && flows.had_records {
             log.note("the input has no sample that counts".into());
         } else if flows.kept.records == 0 && flows.had_records {
@@ -51,7 +54,7 @@ impl Loader {
 
     /// The profile of the stacks that were read, less those lighter than `min`.
     pub fn finish(self, mut stacks: Stacks, min: Option<Threshold>, log: &mut Log) -> Result<Profile> {
-        let mut unit = if self.options.count { (!self.run.uncounted).then(Unit::samples) } else { self.run.unit };
+        let mut unit = if self.options.count { (!self.uncounted).then(Unit::samples) } else { self.run.unit };
         if let Some(scale) = self.options.scale {
             stacks.update(|tally| tally.scaled(scale))?;
             unit = unit.and_then(|unit| unit.scaled(scale));
@@ -73,7 +76,6 @@ fn check_found(format: &Format, input: &Input, cx: &mut Context<'_>) -> Result<(
         let nothing = format!("read as {name}, this has no samples; `stackcollapse --list-formats` shows the formats");
         return Err(cx.log.first_flaw().map_or_else(|| Error::failed(&nothing), |flaw| flaw.advise(&nothing)));
     }
-    cx.run.uncounted |= cx.found.uncounted;
     cx.run.flows.uncounted |= cx.found.uncounted;
     cx.run.flows.had_records |= input.offset() > 0;
     let ignored = [

@@ -41,7 +41,7 @@ const PATTERNS: [(Activity, &str); 5] = [
     (
         Activity::WaitsForWork,
         r"pthread_(cond_\w*wait\w*|\w*join\w*|barrier_wait) | (new_)?sem_\w*wait\w* | epoll_p?wait2? | p?poll
-        | p?select\d* | accept4? | (clock_)?nanosleep\w* | u?sleep | pause | sig(timed)?wait\w* | sigsuspend
+        | p?select(\d+\w*)? | accept4? | (clock_)?nanosleep\w* | u?sleep | pause | sig(timed)?wait\w* | sigsuspend
         | wait(pid|id|4) | msgrcv | mq_\w*receive | io_(getevents|uring_enter) | kevent\w* | port_getn?
         | psynch_cvwait | semwait_signal | workq_kernreturn | mach_msg\w* | semaphore_\w*wait\w*
         | (Zw|Nt)(DelayExecution|RemoveIoCompletion\w*|WaitForWorkViaWorkerFactory)
@@ -66,6 +66,9 @@ const PATTERNS: [(Activity, &str); 5] = [
     ),
 ];
 
+/// How many frames may stand between a wait and the lock function that it serves.
+const MOST_LOCK_HELPERS: usize = 12;
+
 static MATCHER: LazyLock<RegexSet> = LazyLock::new(|| {
     let whole_names = PATTERNS.iter().map(|(_, names)| format!("^({names})$"));
     RegexSetBuilder::new(whole_names).ignore_whitespace(true).unicode(false).build().expect("the patterns are valid")
@@ -85,17 +88,19 @@ impl Activity {
     }
 
     /// What a thread does, from what its frames say, leaf first.
-    pub fn of_stack(frames: impl Iterator<Item = Activity>) -> Activity {
+    pub fn of_stack(mut frames: impl Iterator<Item = Activity>) -> Activity {
         let mut blocks = false;
-        for activity in frames {
-            match activity {
-                Activity::Blocks => blocks = true,
-                Activity::Passes => {}
-                Activity::Runs => break,
-                cause => return cause,
-            }
+        let cause = frames.find(|&activity| {
+            blocks |= activity == Activity::Blocks;
+            !matches!(activity, Activity::Blocks | Activity::Passes)
+        });
+        match cause.unwrap_or(Activity::Runs) {
+            Activity::Runs if !blocks => Activity::Runs,
+            cause @ (Activity::CpuIdle | Activity::WaitsForLock) => cause,
+            // A library's own mutex may park, sleep or wait on a condition, through helpers that we do not know.
+            _ if frames.take(MOST_LOCK_HELPERS).any(|outer| outer == Activity::WaitsForLock) => Activity::WaitsForLock,
+            _ => Activity::WaitsForWork,
         }
-        if blocks { Activity::WaitsForWork } else { Activity::Runs }
     }
 
     pub fn is_idle(self) -> bool {
