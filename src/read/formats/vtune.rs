@@ -46,7 +46,8 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
             continue;
         }
         row.split(text);
-        // A spreadsheet puts the indent inside the quotes.
+        // VTune indents before the quote. A spreadsheet does it inside, and may have moved the column.
+        let outer_indent = if *name == 0 { indent.len() } else { 0 };
         let (inner_indent, name) = split_while(row.get(*name).unwrap_or_default(), |byte| byte == b' ');
         let name = match module.and_then(|module| row.get(module)).map(<[u8]>::trim_ascii) {
             Some(module @ [_, ..]) => [module, b"`", name].concat(),
@@ -55,7 +56,7 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
         let frame = cx.styled_frame(&name, NameStyle::apply_after_module);
         let decimal =
             row.get(*weight).map(|text| if row.separator == b',' { text.into() } else { text.replace(",", ".") });
-        if enter_row(indent.len() + inner_indent.len(), frame, line, cx)?
+        if enter_row(outer_indent + inner_indent.len(), frame, line, cx)?
             && let Some(weight) = figure(decimal.as_deref(), line, cx)?
         {
             cx.sample(Tally::of(weight))?;

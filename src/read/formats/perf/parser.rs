@@ -23,7 +23,8 @@ struct Open<'b> {
     sample: Sample,
     /// Empty if it has none.
     header: &'b [u8],
-    has_time: bool,
+    /// Without a time, or with nothing before it, a line with no frames under it is some message.
+    counts_without_frames: bool,
     has_tid: bool,
     frames_start: usize,
     /// Its frames are the one from the header line, which a call chain would replace.
@@ -216,8 +217,10 @@ impl<'a> Parser<'a> {
                 None => batch.add_stray(batch.lines, line),
             }
         }
-        let (has_time, has_tid, own_frame) = (header.time.is_some(), header.tid.is_some(), header.frame.is_some());
-        *open = Some(Open { sample, header: line, has_time, has_tid, frames_start, own_frame, tabbed: false });
+        let counts_without_frames = header.time.is_some_and(|time| !line.trim_ascii_start().starts_with(time));
+        let (has_tid, own_frame) = (header.tid.is_some(), header.frame.is_some());
+        *open =
+            Some(Open { sample, header: line, counts_without_frames, has_tid, frames_start, own_frame, tabbed: false });
     }
 
     fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
@@ -276,7 +279,7 @@ fn after_address(bytes: &[u8]) -> Option<&[u8]> {
 
 fn close(open: &mut Option<Open<'_>>, batch: &mut Batch) {
     let Some(open) = open.take() else { return };
-    if open.has_time || batch.frames.len() > open.frames_start {
+    if open.counts_without_frames || batch.frames.len() > open.frames_start {
         batch.samples.push(Sample { frames_end: batch.frames.len(), ..open.sample });
     } else {
         batch.add_stray(open.sample.line, open.header);
