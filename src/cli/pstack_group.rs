@@ -138,18 +138,18 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
 
         let mut threads = self.choose_threads(&mut census)?;
         // A deadlock lasts, so the last dump has them all.
-        let locks = Locks::of(&census, |dump| !self.stuck || dump + 1 == census.dumps());
+        let locks = self.locks.then(|| Locks::of(&census, |dump| !self.stuck || dump + 1 == census.dumps()));
         let mut activities = Vec::new();
         if self.skip_idle || kind == Report::Tree {
-            activities = census.activities(Locks::of(&census, |_| true).owners(), &mut FrameMemo::default());
+            activities = census.activities(&mut FrameMemo::default());
             threads.retain(|&thread| !(self.skip_idle && activities[thread].is_idle()));
         }
         let groups = grouping.group(&mut census, &threads)?;
 
         let (names_dumps, look) = (census.dumps() > 1 && !self.stuck, self.common.look(&output));
         let report = ThreadReport { census: &census, groups: &groups, names_dumps, look };
-        let written = self.write(kind, &report, &activities, &locks, output, log);
-        tool::then_check(written, || self.conclude(&census, &groups, &locks, log))
+        let written = self.write(kind, &report, &activities, locks.as_ref(), output, log);
+        tool::then_check(written, || self.conclude(&census, &groups, locks.as_ref(), log))
     }
 }
 
@@ -183,7 +183,7 @@ impl PstackGroup {
         kind: Report,
         report: &ThreadReport<'_>,
         activities: &[Activity],
-        locks: &Locks,
+        locks: Option<&Locks>,
         mut output: Output,
         log: &mut Log,
     ) -> Result<()> {
@@ -191,17 +191,17 @@ impl PstackGroup {
             Report::Text if self.flat => report.write_flat(&mut output)?,
             Report::Text => report.write_layered(&mut output)?,
             Report::Tree => report.write_tree(activities, &mut output)?,
-            Report::Json => report.write_json(self.locks.then_some(locks), &mut output)?,
+            Report::Json => report.write_json(locks, &mut output)?,
             Report::Folded => write_folded(report.census, report.groups, &mut output, log)?,
         }
-        if self.locks && matches!(kind, Report::Text | Report::Tree) {
+        if let (Some(locks), Report::Text | Report::Tree) = (locks, kind) {
             output.write(if kind == Report::Tree { b"\n" } else { b"" })?;
             report.write_locks(locks, &mut output)?;
         }
         output.finish()
     }
 
-    fn conclude(&self, census: &Census, groups: &[Group], locks: &Locks, log: &mut Log) -> Result<()> {
+    fn conclude(&self, census: &Census, groups: &[Group], locks: Option<&Locks>, log: &mut Log) -> Result<()> {
         let read = counted(census.threads.len(), "thread");
         if groups.is_empty() {
             log.note(format!("none of the {read} read is left to show"));
@@ -211,7 +211,8 @@ impl PstackGroup {
             let (dumps, groups) = (counted(census.dumps(), "dump"), counted(groups.len(), "group"));
             log.add_stats(format!("read: {read} in {dumps}\nkept: {kept} in {groups}\n").as_bytes());
         }
-        if let (true, Some(lock)) = (self.locks, locks.unowned()) {
+        let Some(locks) = locks else { return Ok(()) };
+        if let Some(lock) = locks.unowned() {
             let advice = match census.threads[lock.waiters[0]].runtime {
                 Runtime::Native => concat!("to get the owners, take the dump with gdb and add ", print_owners!()),
                 Runtime::Java => "`jstack -l` lists the owners of java.util.concurrent locks, but for read locks",
@@ -220,10 +221,8 @@ impl PstackGroup {
             log.note(format!("a lock's owner is not known, so a deadlock cannot be ruled out; {advice}"));
         }
         match locks.deadlocks.len() {
-            count if count > 0 && self.locks => {
-                Err(Error::new(ErrorKind::Tripped, format!("found {}", counted(count, "deadlock"))))
-            }
-            _ => Ok(()),
+            0 => Ok(()),
+            count => Err(Error::new(ErrorKind::Tripped, format!("found {}", counted(count, "deadlock")))),
         }
     }
 }

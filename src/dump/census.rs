@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ahash::AHashMap;
 
-use super::{Draft, LockName, Runtime};
+use super::{Draft, LockName, Locks, Runtime};
 use crate::profile::{FrameId, FrameMemo, Frames};
 use crate::symbol::idle::Activity;
 
@@ -84,16 +84,12 @@ impl Census {
     }
 
     /// What each thread is doing. One that holds a lock which another waits for is never idle.
-    pub fn activities(
-        &self,
-        owners: impl Iterator<Item = ThreadIndex>,
-        memo: &mut FrameMemo<Activity>,
-    ) -> Vec<Activity> {
+    pub fn activities(&self, memo: &mut FrameMemo<Activity>) -> Vec<Activity> {
         let mut of_site = |site: &Site| memo.get_or(site.name, || Activity::of(self.text(site.name)));
         let mut of_thread = |thread: &Thread| Activity::of_stack(self.frames(thread).iter().map(&mut of_site));
         let mut activities: Vec<Activity> =
             self.threads.iter().map(|thread| thread.stated.unwrap_or_else(|| of_thread(thread))).collect();
-        for owner in owners {
+        for owner in Locks::of(self, |_| true).owners() {
             if activities[owner].is_idle() {
                 activities[owner] = Activity::Runs;
             }

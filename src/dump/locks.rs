@@ -11,7 +11,6 @@ pub struct Lock {
     pub waiters: Vec<ThreadIndex>,
 }
 
-#[derive(Default)]
 pub struct Locks {
     /// Those with a waiter, as first seen.
     pub locks: Vec<Lock>,
@@ -46,7 +45,7 @@ impl Locks {
         Locks { deadlocks: cycles(&locks), locks }
     }
 
-    pub fn owners(&self) -> impl Iterator<Item = ThreadIndex> {
+    pub(super) fn owners(&self) -> impl Iterator<Item = ThreadIndex> {
         self.locks.iter().filter_map(|lock| lock.owner)
     }
 

@@ -5,7 +5,7 @@ use memchr::memchr2;
 use super::context::Context;
 use super::detect::{by_lines, claimant, refuse_mistakes};
 use super::formats::{FORMATS, Format, ThreadReader};
-use crate::dump::{Census, Listener, Locks, Recorder, Runtime};
+use crate::dump::{Census, Listener, Recorder, Runtime};
 use crate::io::text::{split_line_number, split_while};
 use crate::io::{Error, Input, Line, Log, Result};
 use crate::profile::{FrameMemo, Tally, Weight};
@@ -74,7 +74,7 @@ impl Listener for Sampler<'_, '_> {
         let cx = &mut *self.cx;
         cx.found.records = true;
         let activities = match cx.options.skip_idle {
-            true => census.activities(Locks::of(census, |_| true).owners(), &mut self.activities),
+            true => census.activities(&mut self.activities),
             false => Vec::new(),
         };
         let mut last_stack = None;
