@@ -56,6 +56,13 @@ pub fn split_line_number(text: &[u8]) -> Option<(&[u8], &[u8])> {
     text.rsplit_once_str(":").filter(|(_, number)| is_digits(number))
 }
 
+/// Which of sixteen bytes are from `first` to `last`.
+#[inline(always)]
+pub fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
+    let above_first = bytes - u8x16::splat(first);
+    above_first.min(u8x16::splat(last - first)).simd_eq(above_first)
+}
+
 /// A bit for each of 64 bytes, from `test`, which is given sixteen at a time.
 #[inline(always)]
 pub fn classify(bytes: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {

@@ -105,12 +105,16 @@ impl<'a> Reader<'a> {
         if !self.next_item(object)? {
             return Ok(None);
         }
+        let key = self.spaced_key()?.to_vec();
+        self.expect(b':', "expected `:`")?;
+        Ok(Some(key))
+    }
+
+    fn spaced_key(&mut self) -> Result<&[u8]> {
         if self.peek()?.is_some_and(|byte| byte != b'"') {
             return Err(malformed("expected a key in double quotes").at(self.spot()));
         }
-        let key = self.spaced_value(&mut ())?.to_vec();
-        self.expect(b':', "expected `:`")?;
-        Ok(Some(key))
+        self.spaced_value(&mut ())
     }
 
     /// The text of the next key. Its value comes next.
@@ -193,10 +197,7 @@ impl<'a> Reader<'a> {
     }
 
     fn copy_key(&mut self, write: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        if self.peek()?.is_some_and(|byte| byte != b'"') {
-            return Err(malformed("expected a key in double quotes").at(self.spot()));
-        }
-        write(self.spaced_value(&mut ())?)?;
+        write(self.spaced_key()?)?;
         self.copy_space(write)?;
         self.expect(b':', "expected `:`")?;
         write(b":")

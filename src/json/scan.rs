@@ -8,6 +8,7 @@ use std::ops::Range;
 use wide::u8x16;
 
 use super::specials::Specials;
+use crate::io::text::within;
 
 pub const MOST_NESTING: usize = 1024;
 pub const TOO_DEEP: &str = "nesting is deeper than the limit of 1,024";
@@ -242,8 +243,7 @@ fn expected_token(bytes: &[u8], at: usize, likely: u8) -> Option<(u8, usize)> {
 #[inline(always)]
 fn skip_digits(bytes: &[u8], mut at: usize) -> Option<usize> {
     if let Some(&chunk) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
-        let values = u8x16::from_array(chunk) - u8x16::splat(b'0');
-        let digits = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask().trailing_ones() as usize;
+        let digits = within(u8x16::from_array(chunk), b'0', b'9').to_bitmask().trailing_ones() as usize;
         if digits < 16 {
             return Some(at + digits);
         }

@@ -2,7 +2,7 @@
 
 use wide::u8x16;
 
-use crate::io::text::classify;
+use crate::io::text::{classify, within};
 
 /// Classifies 64 bytes at a time, so most strings end at a bit that is known already.
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Specials {
         while let Some(chunk) = bytes.get(at..)?.first_chunk() {
             self.bits = classify(chunk, |bytes| {
                 let is = |byte| bytes.simd_eq(u8x16::splat(byte));
-                is(b'"') | is(b'\\') | bytes.min(u8x16::splat(0x1f)).simd_eq(bytes)
+                is(b'"') | is(b'\\') | within(bytes, 0, 0x1f)
             });
             self.end = at + 64;
             if self.bits != 0 {

@@ -16,6 +16,7 @@ use quick_xml::events::{BytesStart, Event};
 use super::{Format, Reader};
 use crate::io::text::{counted, parse_number};
 use crate::io::{Error, Input, MOST_BUFFERED, Result, Spot};
+use crate::json::{MOST_NESTING, TOO_DEEP};
 use crate::profile::{FrameId, MOST_FRAMES, Nanos, NodeId, Tally, Tree, Unit, Weight, too_deep};
 use crate::read::context::Context;
 use crate::read::detect::Sign;
@@ -28,8 +29,6 @@ pub const FORMAT: Format = Format {
     }),
     reader: Reader::Samples(read),
 };
-
-const MOST_NESTING: usize = 1024;
 
 #[derive(Default)]
 struct Table {
@@ -137,7 +136,7 @@ impl Table {
             _ => {}
         }
         match (self.open.len() > MOST_NESTING, self.stack.len() > MOST_FRAMES) {
-            (true, _) => Err(malformed("nesting is deeper than the limit of 1,024")),
+            (true, _) => Err(malformed(TOO_DEEP)),
             (_, true) => Err(too_deep()),
             _ => Ok(()),
         }

@@ -9,7 +9,7 @@ use super::frame::{Code, FrameLine, source_position, split_module};
 use super::header::{ADDRESS_WIDTH, Header, Who};
 use super::namer::Namer;
 use crate::io::Result;
-use crate::io::text::find_near;
+use crate::io::text::{find_near, within};
 use crate::profile::FrameId;
 use crate::read::Options;
 use crate::read::blocks::BlockParser;
@@ -267,11 +267,7 @@ fn is_untabbed_frame(line: &[u8], header: &Header<'_>, open: Option<&Open<'_>>) 
 fn after_address(bytes: &[u8]) -> Option<&[u8]> {
     let ([b'\t', address @ .., b' '], text) = bytes.split_first_chunk::<18>()? else { return None };
     let address = u8x16::from_array(*address);
-    let within = |first: u8, last: u8| {
-        let above_first = address - u8x16::splat(first);
-        above_first.min(u8x16::splat(last - first)).simd_eq(above_first)
-    };
-    let digits = (within(b'0', b'9') | within(b'a', b'f')).to_bitmask();
+    let digits = (within(address, b'0', b'9') | within(address, b'a', b'f')).to_bitmask();
     let blanks = address.simd_eq(u8x16::splat(b' ')).to_bitmask();
     // Blanks, then at least one digit.
     (digits | blanks == 0xffff && blanks & (blanks + 1) == 0 && digits != 0).then_some(text)
