@@ -2,16 +2,18 @@
 //!
 //! The tools are the product. This library gives each binary its `main`, and nothing else.
 
+mod analysis;
 pub mod cli;
 mod dump;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod io;
 mod json;
-mod pprof_schema;
 mod profile;
+mod proto;
 mod read;
 mod report;
+mod simd;
 mod symbol;
 mod trace;
 mod transform;

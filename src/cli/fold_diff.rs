@@ -8,11 +8,12 @@ use clap::{ArgMatches, Parser, ValueEnum};
 use super::common::Common;
 use super::profiles::{Profiles, no_samples, row_limit};
 use super::tool::{self, Tool};
+use crate::analysis::diff::{Diff, Sampling, weight_growth};
 use crate::io::text::{counted, excerpt};
 use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
 use crate::profile::{Profile, Stacks, Tally, Threshold, Weight};
 use crate::read::Loader;
-use crate::report::diff::{Diff, Sampling, UNTESTED, weight_growth};
+use crate::report::diff::UNTESTED;
 use crate::transform::{Pattern, PatternOptions, Rename, Step};
 use crate::write::folded::{Columns, Order, Writer};
 

@@ -8,9 +8,9 @@ use clap::{ArgMatches, Parser, ValueEnum};
 use super::common::Common;
 use super::profiles::{Profiles, row_limit};
 use super::tool::{self, Tool};
+use crate::analysis::functions::By;
 use crate::io::{Log, Result};
 use crate::profile::{Nanos, Threshold};
-use crate::report::functions::By;
 use crate::report::top::{Query, SortBy, Top};
 
 /// Rank functions by self and total weight

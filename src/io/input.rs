@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use memchr::memchr;
 
-use super::text::find_near;
 use super::{Error, ErrorKind, Result, Spot};
+use crate::simd::find_near;
 
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
 const BUFFER_SIZE: usize = 128 << 10;

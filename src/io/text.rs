@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use bstr::ByteSlice;
-use wide::u8x16;
 
 pub fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
@@ -54,47 +53,6 @@ pub fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
 /// Splits `file:12` at its last colon, if a number follows that.
 pub fn split_line_number(text: &[u8]) -> Option<(&[u8], &[u8])> {
     text.rsplit_once_str(":").filter(|(_, number)| is_digits(number))
-}
-
-/// Which of sixteen bytes are from `first` to `last`.
-#[inline(always)]
-pub fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
-    let above_first = bytes - u8x16::splat(first);
-    above_first.min(u8x16::splat(last - first)).simd_eq(above_first)
-}
-
-/// A bit for each of 64 bytes, from `test`, which is given sixteen at a time.
-#[inline(always)]
-pub fn classify(bytes: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let quarters = bytes.as_chunks::<16>().0.iter().rev();
-    quarters.fold(0, |bits, &quarter| bits << 16 | u64::from(test(u8x16::from_array(quarter)).to_bitmask()))
-}
-
-/// Like `memchr`, for a byte that is mostly so near that the call would cost as much as the search.
-#[inline(always)]
-pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
-    let mut searched = 0;
-    for chunk in text.as_chunks::<64>().0.iter().take(2) {
-        let found = classify(chunk, |bytes| bytes.simd_eq(u8x16::splat(byte)));
-        if found != 0 {
-            return Some(searched + found.trailing_zeros() as usize);
-        }
-        searched += 64;
-    }
-    Some(searched + memchr::memchr(byte, &text[searched..])?)
-}
-
-/// How many leading bytes two texts share.
-pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let mut same = 0;
-    for (x, y) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
-        let equal = u8x16::from_array(*x).simd_eq(u8x16::from_array(*y)).to_bitmask();
-        if equal != 0xffff {
-            return same + equal.trailing_ones() as usize;
-        }
-        same += 16;
-    }
-    same + a[same..].iter().zip(&b[same..]).take_while(|(x, y)| x == y).count()
 }
 
 /// A number with thousands separators in its whole part.

@@ -3,7 +3,7 @@
 mod lookup;
 mod reader;
 mod scan;
-mod specials;
+
 mod string;
 
 pub use lookup::{items, member, parse};

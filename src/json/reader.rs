@@ -1,9 +1,9 @@
 //! Walks a JSON document as it arrives, holding one value at a time.
 
 use super::scan::{MOST_NESTING, Members, Scanner, Stop, TOO_DEEP, expected_after, skip_space};
-use super::specials::Specials;
 use super::string::{escaped_control, repair, text_of};
 use crate::io::{Error, ErrorKind, Input, Log, Result, Spot};
+use crate::simd::Specials;
 
 pub struct Reader<'a> {
     input: &'a mut Input,

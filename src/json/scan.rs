@@ -5,10 +5,7 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
-
-use super::specials::Specials;
-use crate::io::text::within;
+use crate::simd::{Specials, leading_digits};
 
 pub const MOST_NESTING: usize = 1024;
 pub const TOO_DEEP: &str = "nesting is deeper than the limit of 1,024";
@@ -241,15 +238,7 @@ fn expected_token(bytes: &[u8], at: usize, likely: u8) -> Option<(u8, usize)> {
 }
 
 #[inline(always)]
-fn skip_digits(bytes: &[u8], mut at: usize) -> Option<usize> {
-    if let Some(&chunk) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
-        let digits = within(u8x16::from_array(chunk), b'0', b'9').to_bitmask().trailing_ones() as usize;
-        if digits < 16 {
-            return Some(at + digits);
-        }
-    }
-    while bytes.get(at)?.is_ascii_digit() {
-        at += 1;
-    }
-    Some(at)
+fn skip_digits(bytes: &[u8], at: usize) -> Option<usize> {
+    let end = at + leading_digits(bytes.get(at..)?);
+    (end < bytes.len()).then_some(end)
 }

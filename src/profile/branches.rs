@@ -1,6 +1,7 @@
 //! The tree's hash table. It is our own because a slot must be found, and prefetched, without reading memory.
 
-use super::{FrameId, NodeId, prefetch};
+use super::{FrameId, NodeId};
+use crate::simd::prefetch;
 
 #[derive(Clone, Copy)]
 struct Slot {

@@ -4,7 +4,7 @@ mod branches;
 mod children;
 mod decimal;
 mod frames;
-mod prefetch;
+
 mod sink;
 mod stack_text;
 mod stacks;
@@ -16,7 +16,7 @@ mod weight;
 pub use children::Children;
 pub use decimal::NumberError;
 pub use frames::{FrameId, FrameMemo, Frames};
-pub use prefetch::prefetch;
+
 pub use sink::{MOST_FRAMES, Sink, Stack, Tally, too_deep};
 pub use stack_text::StackText;
 pub use stacks::Stacks;

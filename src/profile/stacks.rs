@@ -1,7 +1,8 @@
 //! The sink that merges equal stacks.
 
-use super::{Children, Descent, FrameId, Frames, NodeId, Sink, Stack, Tally, Threshold, Tree, Weight, prefetch};
+use super::{Children, Descent, FrameId, Frames, NodeId, Sink, Stack, Tally, Threshold, Tree, Weight};
 use crate::io::Result;
+use crate::simd::prefetch;
 
 const NO_ENTRY: u32 = u32::MAX;
 const MOST_FRAMES_WAITING: usize = 1024;

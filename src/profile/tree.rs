@@ -1,7 +1,8 @@
 //! Stacks that share their prefixes: a table of `(parent, frame)` nodes.
 
+use super::FrameId;
 use super::branches::Branches;
-use super::{FrameId, prefetch};
+use crate::simd::prefetch;
 
 /// A stack. A node's id is greater than its parent's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

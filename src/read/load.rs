@@ -1,11 +1,11 @@
 //! The path from any inputs to a sink, which all the profile tools share.
 
-use super::context::{Context, Run};
 use super::detect::detect;
 use super::{Flows, Format, Options};
 use crate::io::text::counted;
 use crate::io::{Error, Input, Log, Result, Source, Spot};
 use crate::profile::{Profile, Sink, Stacks, Threshold, Unit};
+use crate::read::context::{Context, Run};
 use crate::transform::Steps;
 
 pub struct Loader {

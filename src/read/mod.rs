@@ -1,19 +1,13 @@
 //! From bytes to samples: the formats, how they are recognised, and the one way to load them.
 
-mod blocks;
+mod common;
 mod context;
 mod detect;
 mod flows;
 mod formats;
-mod leaf_first;
 mod load;
-mod mutex;
 mod options;
-mod outline;
-mod parents;
-mod ranks;
 mod threads;
-mod v8;
 
 pub use flows::Flows;
 pub use formats::{FORMATS, Format};

@@ -2,13 +2,13 @@
 
 use memchr::memchr2;
 
-use super::context::Context;
 use super::detect::{by_lines, claimant, refuse_mistakes};
 use super::formats::{FORMATS, Format, ThreadReader};
 use crate::dump::{Census, Listener, Recorder, Runtime};
 use crate::io::text::{split_line_number, split_while};
 use crate::io::{Error, Input, Line, Log, Result};
 use crate::profile::{FrameMemo, Tally, Weight};
+use crate::read::context::Context;
 use crate::symbol::idle::Activity;
 
 const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \

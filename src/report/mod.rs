@@ -2,7 +2,7 @@
 
 pub mod diff;
 mod figures;
-pub mod functions;
+
 mod guides;
 mod look;
 mod table;

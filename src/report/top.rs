@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::figures::{WeightColumn, amount, bar, heading, percent};
-use super::functions::{By, Figures, Functions};
 use super::table::{Cell, Row, Table, markdown_text};
 use super::{Ink, Look};
+use crate::analysis::functions::{By, Figures, Functions};
 use crate::io::text::{counted, escape_controls, grouped};
 use crate::io::{Output, Result};
 use crate::json::{array, quoted};

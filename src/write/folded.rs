@@ -2,7 +2,8 @@
 
 use crate::io::text::{escape_controls, excerpt, last_word};
 use crate::io::{Log, Output, Result};
-use crate::profile::{Cursor, Frames, Move, NodeId, Profile, Scale, Sink, Stack, StackText, Tally, Weight, prefetch};
+use crate::profile::{Cursor, Frames, Move, NodeId, Profile, Scale, Sink, Stack, StackText, Tally, Weight};
+use crate::simd::prefetch;
 
 const LOOK_AHEAD: usize = 6;
 

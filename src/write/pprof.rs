@@ -8,8 +8,8 @@ use prost::encoding::{bytes, message};
 
 use super::numbering::Numbering;
 use crate::io::{Error, Output, Result};
-use crate::pprof_schema::{Function, Line, Location, Sample, ValueType, field};
 use crate::profile::{Profile, Unit, Weight};
+use crate::proto::pprof::{Function, Line, Location, Sample, ValueType, field};
 
 pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
     profile.stacks.iter().try_for_each(|(_, tally)| whole(tally.weight).map(drop))?;

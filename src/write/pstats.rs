@@ -2,10 +2,10 @@
 
 use bstr::ByteSlice;
 
+use crate::analysis::functions::{Call, Functions};
 use crate::io::text::is_digits;
 use crate::io::{Output, Result};
 use crate::profile::{Profile, Weight};
-use crate::report::functions::{Call, Functions};
 use crate::symbol::Place;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,12 +7,13 @@
 
 use memchr::memchr_iter;
 
-use super::{Format, Reader};
-use crate::io::text::{common_prefix, find_near, is_digits, last_word};
+use crate::io::text::{is_digits, last_word};
 use crate::io::{Input, Result};
 use crate::profile::{MOST_FRAMES, NumberError, Tally, Weight, too_deep};
 use crate::read::context::Context;
 use crate::read::detect::{Clue, Sign};
+use crate::read::formats::{Format, Reader};
+use crate::simd::{common_prefix, find_near};
 
 pub const FORMAT: Format = Format {
     name: "folded",

@@ -1,38 +1,31 @@
 //! One file a format, and the registry of them.
 
-mod bpftrace;
-mod cali;
+mod apple;
 mod caliper;
-mod cpuprofile;
-mod dtrace;
-mod eu_stack;
-mod faulthandler;
+mod call_trees;
+mod dumps;
 pub(super) mod folded;
-mod gdb;
-mod ghcprof;
-mod go;
-mod jstack;
-mod lldb;
 mod perf;
 mod pprof;
-mod py_spy;
-mod sample;
 mod speedscope;
-mod stap;
 mod trace;
-mod vsprof;
-mod vtune;
-mod xctrace;
+mod tracers;
+mod v8;
 
-use super::context::Context;
+use apple::{sample, xctrace};
+use call_trees::{ghcprof, vsprof, vtune};
+use dumps::{eu_stack, faulthandler, gdb, go, jstack, lldb, py_spy};
+use tracers::{bpftrace, dtrace, stap};
+
 use super::detect::Sign;
 use super::threads::DumpLines;
 use crate::dump::{Recorder, Runtime};
 use crate::io::{Input, Result};
+use crate::read::context::Context;
 
 /// Where two formats claim the same line, the earlier has it.
 pub const FORMATS: &[&Format] = &[
-    &perf::FORMAT,
+    &perf::script::FORMAT,
     &faulthandler::FORMAT,
     &py_spy::FORMAT,
     &gdb::FORMAT,
@@ -49,10 +42,10 @@ pub const FORMATS: &[&Format] = &[
     &vtune::FORMAT,
     &vsprof::FORMAT,
     &ghcprof::FORMAT,
-    &caliper::FORMAT,
-    &cali::FORMAT,
+    &caliper::json_split::FORMAT,
+    &caliper::cali::FORMAT,
     &pprof::FORMAT,
-    &cpuprofile::FORMAT,
+    &v8::cpuprofile::FORMAT,
     &speedscope::FORMAT,
     &folded::FORMAT,
 ];
@@ -62,10 +55,10 @@ pub struct Format {
     pub name: &'static str,
     pub help: &'static str,
     pub(super) sign: Sign,
-    reader: Reader,
+    pub(super) reader: Reader,
 }
 
-enum Reader {
+pub(super) enum Reader {
     Samples(fn(&mut Input, &mut Context<'_>) -> Result<()>),
     Threads(ThreadReader),
 }

@@ -4,12 +4,12 @@ use ahash::AHashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::{Format, Reader};
 use crate::io::{Error, Input, MOST_BUFFERED, Result, Spot};
-use crate::pprof_schema::{Function, Line, Location, Sample, ValueType, field};
 use crate::profile::{FrameId, MOST_FRAMES, NodeId, Tally, Tree, Unit, Weight, too_deep};
+use crate::proto::pprof::{Function, Line, Location, Sample, ValueType, field};
 use crate::read::context::Context;
 use crate::read::detect::Sign;
+use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "pprof",

@@ -10,7 +10,6 @@ use bstr::{BString, ByteSlice};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Format, Reader};
 use crate::io::text::{counted, excerpt};
 use crate::io::{Column, Error, Input, Result, Spot};
 use crate::json;
@@ -18,6 +17,7 @@ use crate::profile::{FrameId, MOST_FRAMES, Nanos, NodeId, NumberError, Tally, Tr
 use crate::read::Root;
 use crate::read::context::Context;
 use crate::read::detect::Sign;
+use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "speedscope",

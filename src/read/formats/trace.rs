@@ -7,15 +7,15 @@
 
 use std::borrow::Cow;
 
-use super::{Format, Reader};
 use crate::io::text::counted;
 use crate::io::{Error, Input, Result, Spot};
 use crate::json::{items, member, text_of};
 use crate::profile::{Frames, Nanos, Tally, Unit};
 use crate::read::Root;
+use crate::read::common::v8::{V8Profile, Weigh, parse_micros};
 use crate::read::context::{Context, no_metric};
 use crate::read::detect::Sign;
-use crate::read::v8::{V8Profile, Weigh, parse_micros};
+use crate::read::formats::{Format, Reader};
 use crate::trace::{Edge, Event, Timeline, Visitor, walk};
 
 pub const FORMAT: Format = Format {

@@ -1,17 +1,16 @@
 //! The flame graph, as an SVG that reads well with scripts off. Text from the input goes only into text nodes.
 
 mod colours;
-mod layout;
 
 use bstr::ByteSlice;
 use unicode_width::UnicodeWidthChar;
 
+use crate::analysis::flame::{self as layout, Span};
 use crate::io::text::{escape_controls, grouped};
 use crate::io::{Output, Result};
 use crate::profile::{Profile, Unit};
 use colours::Colour;
 pub use colours::Palette;
-use layout::Span;
 
 const SCRIPT: &str = include_str!("flame.js");
 const STYLE: &str = include_str!("flame.css");

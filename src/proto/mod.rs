@@ -1,0 +1,3 @@
+//! Protocol buffers: a walk over a stream's top-level fields, and pprof's schema.
+
+pub mod pprof;

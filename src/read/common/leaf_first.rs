@@ -1,0 +1,49 @@
+//! For the tracers that list a stack's frames leaf first, and then its count.
+
+use crate::io::{Line, Result, Spot};
+use crate::profile::{FrameId, MOST_FRAMES, Tally, Weight, too_deep};
+use crate::read::context::Context;
+
+#[derive(Default)]
+pub struct LeafFirst {
+    frames: Vec<FrameId>,
+    first_line: u64,
+}
+
+impl LeafFirst {
+    #[inline]
+    pub fn push(&mut self, frame: FrameId, line: Line<'_>) -> Result<()> {
+        if self.frames.is_empty() {
+            self.first_line = line.number;
+        }
+        self.frames.push(frame);
+        if self.frames.len() > MOST_FRAMES { Err(too_deep()) } else { Ok(()) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    /// Counts the stack, whose weight is the digits `count`.
+    pub fn count(&mut self, count: &[u8], cx: &mut Context<'_>) -> Result<()> {
+        self.frames.reverse();
+        cx.stack.assign(&self.frames);
+        self.frames.clear();
+        cx.sample(Tally::of(Weight::parse(count).map_err(|_| Weight::overflow())?))?;
+        cx.forget_frames_if_large();
+        Ok(())
+    }
+
+    /// Drops the frames without a word, for a stack that is not wanted.
+    pub fn discard(&mut self) {
+        self.frames.clear();
+    }
+
+    /// Notes any frames that have had no count.
+    pub fn abandon(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        match std::mem::take(&mut self.frames).len() as u64 {
+            0 => Ok(()),
+            lines => cx.log.flaws(Spot::Line(self.first_line), lines, "skipped", || "a stack with no count".into()),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! macOS's profilers.
+
+pub mod sample;
+pub mod xctrace;

@@ -1,0 +1,194 @@
+//! Caliper's native `.cali`: nodes that chain into contexts, and rows that refer to them.
+//!
+//! ```text
+//! __rec=node,id=20,attr=10,data=276,parent=3
+//! __rec=node,id=21,attr=8,data=region,parent=20
+//! __rec=node,id=22,attr=21,data=main
+//! __rec=ctx,ref=22,attr=30,data=0.25
+//! ```
+
+use std::ops::Range;
+
+use ahash::AHashMap;
+use bstr::ByteSlice;
+
+use super::figures::{self as ranks, CALL_PATH_COLUMN, Metric, RANK_COLUMN, parse_rank};
+use crate::io::text::parse_number;
+use crate::io::{Input, Result};
+use crate::profile::{FrameId, Frames, NodeId, Tree};
+use crate::read::common::parents::no_such_node;
+use crate::read::context::Context;
+use crate::read::detect::Sign;
+use crate::read::formats::{Format, Reader};
+
+pub const FORMAT: Format = Format {
+    name: "cali",
+    help: "Caliper's native .cali",
+    sign: Sign::Line(|clue| clue.line.starts_with(b"__rec=")),
+    reader: Reader::Samples(read),
+};
+
+const FIRST_OWN_ID: u64 = 12;
+const NAME_ATTRIBUTE: u64 = 8;
+const PROPERTIES_ATTRIBUTE: u64 = 10;
+const NESTED: u64 = 256;
+
+/// What a node and its ancestors say together.
+#[derive(Clone, Copy, Default)]
+struct Chain {
+    regions: Option<NodeId>,
+    call_path: Option<NodeId>,
+    rank: Option<u64>,
+    properties: u64,
+    alias: Option<FrameId>,
+    unit: Option<FrameId>,
+    /// Set if the node itself defines an attribute.
+    name: Option<FrameId>,
+}
+
+#[derive(Default)]
+struct Stream {
+    chains: AHashMap<u64, Chain>,
+    texts: Frames,
+    tree: Tree,
+    metrics: Vec<Metric>,
+    /// By name, since a file of several streams defines each attribute again.
+    metric_indexes: AHashMap<FrameId, usize>,
+}
+
+fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+    let (mut stream, mut record) = (Stream::default(), Record::default());
+    while let Some(line) = input.line()? {
+        record.split(line.text.trim_ascii());
+        let whole = match record.values(b"__rec").next() {
+            Some(b"node") => stream.add_node(&record, cx)?,
+            Some(b"ctx") => stream.add_row(&record, cx)?,
+            Some(_) => true,
+            None => line.text.trim_ascii().is_empty(),
+        };
+        if !whole {
+            cx.log.skip_line(line.number, line.text, "not a whole Caliper record")?;
+        }
+    }
+    ranks::emit(&stream.tree, &stream.metrics, cx)
+}
+
+impl Stream {
+    fn chain(&self, id: &[u8]) -> Result<Chain> {
+        let number = parse_number(id);
+        let built_in = number.is_some_and(|id| id < FIRST_OWN_ID).then(Chain::default);
+        built_in.or_else(|| self.chains.get(&number?).copied()).ok_or_else(|| no_such_node(id.as_bstr()))
+    }
+
+    /// False if a field is missing.
+    fn add_node(&mut self, record: &Record, cx: &mut Context<'_>) -> Result<bool> {
+        let field = |key| record.values(key).next();
+        let (Some(id), Some(attribute), Some(data)) =
+            (field(b"id").and_then(parse_number), field(b"attr"), field(b"data"))
+        else {
+            return Ok(false);
+        };
+        // Parents come first, so there can be no cycle.
+        let mut chain = Chain { name: None, ..field(b"parent").map_or(Ok(Chain::default()), |id| self.chain(id))? };
+        match parse_number(attribute) {
+            Some(NAME_ATTRIBUTE) => chain.name = Some(self.texts.intern_exact(data)),
+            Some(PROPERTIES_ATTRIBUTE) => chain.properties = parse_number(data).unwrap_or(0),
+            _ => drop(self.extend(&mut chain, self.chain(attribute)?, data, cx)?),
+        }
+        self.chains.insert(id, chain);
+        Ok(true)
+    }
+
+    /// Adds one attribute's value to a chain. False if it is none that a chain keeps.
+    fn extend(&mut self, chain: &mut Chain, attribute: Chain, data: &[u8], cx: &mut Context<'_>) -> Result<bool> {
+        let mut call =
+            |path: Option<NodeId>| Some(self.tree.child(path.unwrap_or(NodeId::ROOT), cx.finished_frame(data)));
+        match attribute.name.map_or(&[][..], |name| self.texts.name(name)) {
+            _ if attribute.properties & NESTED != 0 => chain.regions = call(chain.regions),
+            CALL_PATH_COLUMN => chain.call_path = call(chain.call_path),
+            RANK_COLUMN => chain.rank = Some(parse_rank(data)?),
+            b"attribute.alias" => chain.alias = Some(self.texts.intern_exact(data)),
+            b"attribute.unit" => chain.unit = Some(self.texts.intern_exact(data)),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// False if its attributes and its data do not pair up.
+    fn add_row(&mut self, record: &Record, cx: &mut Context<'_>) -> Result<bool> {
+        if record.values(b"attr").count() != record.values(b"data").count() {
+            return Ok(false);
+        }
+        let mut row = Chain::default();
+        for id in record.values(b"ref") {
+            let chain = self.chain(id)?;
+            row.regions = self.join(row.regions, chain.regions);
+            (row.call_path, row.rank) = (row.call_path.or(chain.call_path), row.rank.or(chain.rank));
+        }
+        let mut figures = Vec::new();
+        for (id, data) in record.values(b"attr").zip(record.values(b"data")) {
+            let attribute = self.chain(id)?;
+            if !self.extend(&mut row, attribute, data, cx)? {
+                figures.extend(self.metric_index(attribute).map(|index| (index, data)));
+            }
+        }
+        for (index, figure) in figures {
+            self.metrics[index].add(
+                row.regions.or(row.call_path).unwrap_or(NodeId::ROOT),
+                row.rank.unwrap_or(0),
+                figure,
+            );
+        }
+        Ok(true)
+    }
+
+    fn join(&mut self, outer: Option<NodeId>, inner: Option<NodeId>) -> Option<NodeId> {
+        let (Some(outer), Some(inner)) = (outer, inner) else { return outer.or(inner) };
+        let frames: Vec<FrameId> = self.tree.frames_up(inner).collect();
+        Some(frames.into_iter().rev().fold(outer, |node, frame| self.tree.child(node, frame)))
+    }
+
+    fn metric_index(&mut self, attribute: Chain) -> Option<usize> {
+        let name = attribute.name?;
+        Some(*self.metric_indexes.entry(name).or_insert_with(|| {
+            let text = |id| self.texts.name(id);
+            self.metrics.push(Metric::new(text(name), attribute.alias.map(text), attribute.unit.map(text)));
+            self.metrics.len() - 1
+        }))
+    }
+}
+
+/// One line, `key=value=value,key=value`, with its escapes undone.
+#[derive(Default)]
+struct Record {
+    text: Vec<u8>,
+    /// Each value with its key.
+    values: Vec<(Range<usize>, Range<usize>)>,
+}
+
+impl Record {
+    fn split(&mut self, line: &[u8]) {
+        self.text.clear();
+        self.values.clear();
+        let (mut key, mut start) = (None, 0);
+        let mut bytes = line.iter().copied().chain([b',']);
+        while let Some(byte) = bytes.next() {
+            match byte {
+                b'\\' => self.text.extend(bytes.next()),
+                b'=' | b',' => {
+                    let word = std::mem::replace(&mut start, self.text.len())..self.text.len();
+                    self.values.extend(key.clone().map(|key| (key, word.clone())));
+                    key = (byte == b'=').then(|| key.unwrap_or(word));
+                }
+                _ => self.text.push(byte),
+            }
+        }
+    }
+
+    fn values(&self, key: &'static [u8]) -> impl Iterator<Item = &[u8]> {
+        self.values
+            .iter()
+            .filter(move |(of, _)| self.text[of.clone()] == *key)
+            .map(|(_, value)| &self.text[value.clone()])
+    }
+}

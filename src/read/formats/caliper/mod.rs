@@ -1,0 +1,5 @@
+//! Caliper's two formats.
+
+pub mod cali;
+mod figures;
+pub mod json_split;

@@ -1,0 +1,86 @@
+//! VTune's top-down report as CSV, with one blank a level.
+//!
+//! ```text
+//! Function Stack,CPU Time:Self,Module
+//! Total,0.0,[Unknown]
+//!  "db::flush<Log, int>",1.5,server
+//! ```
+
+use bstr::ByteSlice;
+
+use crate::io::text::split_while;
+use crate::io::{Error, Input, Result};
+use crate::profile::{Tally, Unit};
+use crate::read::common::outline::{CsvRow, enter_row, figure, header_with};
+use crate::read::context::Context;
+use crate::read::detect::Sign;
+use crate::read::formats::{Format, Reader};
+use crate::symbol::NameStyle;
+
+pub const FORMAT: Format = Format {
+    name: "vtune",
+    help: "VTune's top-down report, as CSV",
+    sign: Sign::Line(|clue| header_with(clue.line, &[NAME_COLUMN]).is_some()),
+    reader: Reader::Samples(read),
+};
+
+const NAME_COLUMN: &str = "Function Stack";
+
+struct Columns {
+    row: CsvRow,
+    name: usize,
+    weight: usize,
+    module: Option<usize>,
+}
+
+fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+    let mut columns = None;
+    while let Some(line) = input.line_after(|| cx.pause())? {
+        if let Some(header) = header_with(line.text, &[NAME_COLUMN]) {
+            columns = Some(read_header(header, cx)?);
+            continue;
+        }
+        let Some(Columns { row, name, weight, module }) = &mut columns else { continue };
+        let (indent, text) = split_while(line.text, |byte| byte == b' ');
+        if text.iter().all(|&byte| byte == row.separator) || text.starts_with(b"vtune:") {
+            continue;
+        }
+        row.split(text);
+        // VTune indents before the quote. A spreadsheet does it inside, and may have moved the column.
+        let outer_indent = if *name == 0 { indent.len() } else { 0 };
+        let (inner_indent, name) = split_while(row.get(*name).unwrap_or_default(), |byte| byte == b' ');
+        let name = match module.and_then(|module| row.get(module)).map(<[u8]>::trim_ascii) {
+            Some(module @ [_, ..]) => [module, b"`", name].concat(),
+            _ => name.to_vec(),
+        };
+        let frame = cx.styled_frame(&name, NameStyle::apply_after_module);
+        let decimal =
+            row.get(*weight).map(|text| if row.separator == b',' { text.into() } else { text.replace(",", ".") });
+        if enter_row(outer_indent + inner_indent.len(), frame, line, cx)?
+            && let Some(weight) = figure(decimal.as_deref(), line, cx)?
+        {
+            cx.sample(Tally::of(weight))?;
+        }
+    }
+    Ok(())
+}
+
+fn read_header(row: CsvRow, cx: &mut Context<'_>) -> Result<Columns> {
+    let has = |name: &[u8], part: &str| name.to_ascii_lowercase().contains_str(part);
+    let self_columns = row.fields().map(<[u8]>::trim_ascii).enumerate().filter(|(_, name)| has(name, ":self"));
+    let (indexes, names): (Vec<usize>, Vec<&[u8]>) = self_columns.unzip();
+    if names.is_empty() {
+        return Err(Error::failed("the report has no column of self time; add -column='CPU Time:Self'"));
+    }
+    let default = indexes.iter().position(|&index| Some(index) == row.column("CPU Time:Self"));
+    let chosen = cx.choose_metric(&names, default.unwrap_or(0))?;
+    if has(names[chosen], "time") && !has(names[chosen], "%") {
+        cx.set_unit(Unit::named("seconds"))?;
+    }
+    Ok(Columns {
+        name: row.column(NAME_COLUMN).unwrap_or(0),
+        weight: indexes[chosen],
+        module: row.column("Module"),
+        row,
+    })
+}

@@ -1,0 +1,242 @@
+//! gdb's backtraces, and so pstack's and gstack's.
+//!
+//! ```text
+//! Thread 2 (Thread 0x7f3c1d7fe6c0 (LWP 4027) "writer"):
+//! #0  0x00007f3c1e0a9482 in pthread_mutex_lock (mutex=0x55d0c8e040 <ledger>) from /lib/libc.so.6
+//! #1  0x000055d0c8b1f4 in flush (log=0x55d0c8e0a0, why=0x55d0c8c004 "full (again)")
+//!     at log.c:88
+//! futex 2 0x55d0c8e040 owner 4021
+//! ```
+//!
+//! The last line is not gdb's own: the command in `pstack-group --help` prints one for each thread.
+
+mod cache;
+mod frame;
+
+use bstr::ByteSlice;
+
+use crate::dump::{Draft, Recorder, Runtime};
+use crate::io::text::{first_word, is_digits, parse_number, split_while, words};
+use crate::io::{Line, Result};
+use crate::read::detect::{Clue, Sign};
+use crate::read::formats::dumps::mutex::MutexRole;
+use crate::read::formats::{Format, Reader, ThreadReader};
+use crate::read::threads::{DumpLines, is_cut};
+use cache::FrameCache;
+use frame::{Frame, split_number};
+
+pub const FORMAT: Format = Format {
+    name: "gdb",
+    help: "gdb's `thread apply all bt`, pstack, gstack",
+    sign: Sign::Line(claims),
+    reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, read }),
+};
+
+/// Each further line of a frame means parsing it again.
+const MOST_WRAPS: usize = 256;
+
+fn claims(clue: Clue<'_>) -> bool {
+    let line = clue.line.trim_ascii_start();
+    let opens_frame = |(number, rest): (u32, &[u8])| number == 0 && rest.contains_str(" (") && rest.contains(&b'=');
+    thread_header(line).is_some_and(|(_, rest)| rest.ends_with(b"):"))
+        || Frame::parse(line).is_some()
+        || split_number(line).is_some_and(opens_frame)
+}
+
+/// The id of `Thread 1.3 (…`, and the rest from its bracket on.
+fn thread_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (id, rest) = first_word(line.strip_prefix(b"Thread ")?);
+    let rest = rest.trim_ascii_start();
+    (id.split_str(".").all(is_digits) && matches!(rest, [] | [b'(', ..])).then_some((id, rest))
+}
+
+fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+    let mut backtraces = Backtraces::default();
+    while let Some(line) = lines.next()? {
+        backtraces.read_line(line, recorder)?;
+    }
+    backtraces.give_up_wrapped(recorder)?;
+    backtraces.end_thread(Next::End, recorder)?;
+    backtraces.release_unclaimed(recorder)
+}
+
+#[derive(Default)]
+struct Backtraces {
+    cache: FrameCache,
+    /// A frame that goes on in the next lines.
+    wrapped: Option<Wrapped>,
+    /// The last frame may get its location from the next line.
+    lacks_location: bool,
+    /// The current frames came with no `Thread` line.
+    headerless: bool,
+    /// A plain `bt` before `thread apply all bt`. It counts only if none of those threads repeats it.
+    unclaimed: Option<Draft>,
+    any_thread: bool,
+}
+
+struct Wrapped {
+    text: Vec<u8>,
+    first_line: u64,
+    lines: usize,
+    ended: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Next {
+    Header,
+    Frames,
+    End,
+}
+
+impl Backtraces {
+    #[inline]
+    fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let text = line.text.trim_ascii_start();
+        if text.is_empty() {
+            return Ok(());
+        }
+        let lacked_location = std::mem::take(&mut self.lacks_location);
+        if let Some(site) = self.cache.get(text) {
+            self.begin_frame(site.number, recorder)?;
+            recorder.push(site)
+        } else if let Some((number, _)) = split_number(text) {
+            self.begin_frame(number, recorder)?;
+            match Frame::parse(text) {
+                Some(frame) => return self.add_frame(&frame, Line { text, ..line }, recorder),
+                None => {
+                    self.wrapped =
+                        Some(Wrapped { text: text.into(), first_line: line.number, lines: 1, ended: line.ended })
+                }
+            }
+            Ok(())
+        } else if let Some((id, rest)) = thread_header(text).filter(|(_, rest)| rest.ends_with(b":") || !line.ended) {
+            self.give_up_wrapped(recorder)?;
+            if rest.ends_with(b":") { self.begin_thread(id, rest, recorder) } else { recorder.skip(line) }
+        } else if text.len() < line.text.len() && self.wrapped.is_some() {
+            self.continue_wrapped(line, recorder)
+        } else if let (true, Some(location)) = (lacked_location, text.strip_prefix(b"at ")) {
+            // `bt full` may show a variable called `at`.
+            match location {
+                [b'=', ..] => {}
+                _ if is_cut(location, line) => recorder.skip(line)?,
+                _ => recorder.locate_last_frame(location),
+            }
+            Ok(())
+        } else {
+            self.read_owner(text, recorder)
+        }
+    }
+
+    fn begin_thread(&mut self, id: &[u8], about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+        self.end_thread(Next::Header, recorder)?;
+        let quotes = about.find_byte(b'"').zip(about.rfind_byte(b'"')).filter(|(open, close)| open < close);
+        let ids = &about[..quotes.map_or(about.len(), |(open, _)| open)];
+        let number_after =
+            |word: &str| parse_number(split_while(ids.split_once_str(word)?.1, |b| b.is_ascii_digit()).0);
+        // gdbserver and Windows write `Thread PID.TID`.
+        let tid = number_after("LWP ").or_else(|| {
+            parse_number(
+                split_while(ids.strip_prefix(b"(Thread ")?.split_once_str(".")?.1, |b| b.is_ascii_alphanumeric()).0,
+            )
+        });
+        let name = quotes.map(|(open, close)| &about[open + 1..close]);
+        recorder.begin_thread(id, name, tid.or_else(|| number_after("(process ")))
+    }
+
+    /// Frames count up, so one that does not starts a backtrace with no header.
+    #[inline]
+    fn begin_frame(&mut self, number: u32, recorder: &mut Recorder<'_>) -> Result<()> {
+        if self.wrapped.is_some() {
+            self.give_up_wrapped(recorder)?;
+        }
+        if !recorder.in_thread() || recorder.thread.frames.last().is_some_and(|last| number <= last.number) {
+            self.end_thread(Next::Frames, recorder)?;
+            self.headerless = true;
+            recorder.begin_thread(b"1", None, None)?;
+        }
+        Ok(())
+    }
+
+    fn end_thread(&mut self, next: Next, recorder: &mut Recorder<'_>) -> Result<()> {
+        if std::mem::take(&mut self.headerless) {
+            // gdb prints one frame on attaching, on loading a core, and for `up` and `frame`.
+            let frames = recorder.thread.frames.len();
+            if frames == 0 || frames == 1 && (next != Next::End || self.any_thread) {
+                recorder.withdraw_thread();
+            } else if next == Next::Header {
+                let backtrace = recorder.withdraw_thread();
+                self.release_unclaimed(recorder)?;
+                self.unclaimed = Some(backtrace);
+            }
+        } else {
+            self.unclaimed.take_if(|backtrace| backtrace.frames == recorder.thread.frames);
+        }
+        self.any_thread |= recorder.in_thread();
+        recorder.end_thread()
+    }
+
+    fn release_unclaimed(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        if let Some(backtrace) = self.unclaimed.take() {
+            recorder.thread = backtrace;
+        }
+        recorder.end_thread()
+    }
+
+    fn add_frame(&mut self, frame: &Frame<'_>, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        if frame.location().is_some_and(|location| is_cut(location, line)) {
+            return recorder.skip(line);
+        }
+        let mut site = recorder.site(frame.name, frame.location(), frame.address);
+        site.number = frame.number;
+        let role = MutexRole::of(frame.name);
+        role.record(frame.arguments, recorder);
+        self.lacks_location = frame.tail.is_empty();
+        if role == MutexRole::None && !frame.tail.is_empty() {
+            let close = line.text.len() - frame.tail.len() - 1;
+            self.cache.insert(line.text, close - frame.arguments.len()..close, site);
+        }
+        recorder.push(site)
+    }
+
+    fn continue_wrapped(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let Some(mut wrapped) = self.wrapped.take() else { return Ok(()) };
+        if !wrapped.text.ends_with(b"(") {
+            wrapped.text.push(b' ');
+        }
+        wrapped.text.extend(line.text.trim_ascii_start());
+        (wrapped.lines, wrapped.ended) = (wrapped.lines + 1, line.ended);
+        if let Some(frame) = Frame::parse(&wrapped.text) {
+            return self.add_frame(&frame, wrapped.line(), recorder);
+        }
+        let too_long = wrapped.lines == MOST_WRAPS;
+        self.wrapped = Some(wrapped);
+        if too_long { self.give_up_wrapped(recorder) } else { Ok(()) }
+    }
+
+    fn give_up_wrapped(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        let Some(wrapped) = self.wrapped.take() else { return Ok(()) };
+        match Frame::parse_leniently(&wrapped.text).filter(|_| wrapped.ended) {
+            Some(frame) => self.add_frame(&frame, wrapped.line(), recorder),
+            None => recorder.skip(wrapped.line()),
+        }
+    }
+
+    /// `futex ID ADDRESS owner TID`. Any other line here is chatter.
+    fn read_owner(&mut self, text: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+        if text.starts_with(b"futex ")
+            && let [_, id, address, b"owner", owner] = words(text).collect::<Vec<_>>()[..]
+            && let Some(owner) = parse_number(owner)
+        {
+            self.give_up_wrapped(recorder)?;
+            self.end_thread(Next::End, recorder)?;
+            recorder.census.set_owner(id, address, owner);
+        }
+        Ok(())
+    }
+}
+
+impl Wrapped {
+    fn line(&self) -> Line<'_> {
+        Line { text: &self.text, number: self.first_line, ended: self.ended }
+    }
+}

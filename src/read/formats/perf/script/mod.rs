@@ -1,0 +1,66 @@
+//! `perf script`: a header line, then one frame a line, leaf first.
+//!
+//! ```text
+//! db writer  4021/4027 [003]   812.500163:    1001001 cpu-clock:u:
+//!             11f4 db::flush+0x24 (/opt/db/server)
+//!            891f5 start_thread+0x305 (/usr/lib/libc.so.6)
+//! ```
+//!
+//! Parsers turn blocks into batches with frame ids of their own, on any number of threads. All that depends
+//! on order (the event, time zero, line numbers) is left to the merge.
+
+mod batch;
+mod boundary;
+mod cache;
+
+mod frame;
+mod header;
+mod merge;
+mod namer;
+mod parser;
+
+use crate::io::{Input, Result};
+use crate::read::common::blocks::parse_blocks;
+use crate::read::context::Context;
+use crate::read::detect::{Clue, Sign};
+use crate::read::formats::{Format, Reader};
+use frame::FrameLine;
+use header::Header;
+
+pub const FORMAT: Format = Format {
+    name: "perf",
+    help: "`perf script`, with any -F field list",
+    sign: Sign::Line(claims),
+    reader: Reader::Samples(read),
+};
+
+fn claims(clue: Clue<'_>) -> bool {
+    let header = Header::parse(clue.line);
+    // A program's log may have a time and a word with a colon, but hardly a third field as well.
+    let fields = [header.tid, header.period, header.event, header.frame].iter().flatten().count();
+    if header.time.is_some() && fields >= 2 {
+        return true;
+    }
+    let in_columns = |frame: &FrameLine<'_>| match clue.line[0] {
+        b'\t' => frame.address_end == 17,
+        b' ' => (frame.address_end == 17 || frame.address_end == 24) && !frame.rest.is_empty(),
+        _ => false,
+    };
+    let one_line = header.frame.is_some() && clue.line[0] == b' ' && Header::parse(clue.previous).frame.is_some();
+    one_line
+        || FrameLine::parse(clue.line).is_some_and(|frame| in_columns(&frame) || Header::parse(clue.previous).is_sure())
+}
+
+fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+    let (options, streams) = (cx.options, cx.streams());
+    let threads = if streams { 1 } else { options.threads.max(1) };
+    let mut merge = merge::Merge::new(threads, cx);
+    parse_blocks(
+        input,
+        threads,
+        || parser::Parser::new(options, streams),
+        |thread, batch| merge.add(thread, batch, cx),
+    )
+    .map_err(|error| error.at(merge.next_line()))?;
+    merge.finish(cx)
+}

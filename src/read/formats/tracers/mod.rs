@@ -1,0 +1,5 @@
+//! Dynamic tracers, which add up stacks themselves and print each with its count.
+
+pub mod bpftrace;
+pub mod dtrace;
+pub mod stap;

@@ -1,0 +1,111 @@
+//! The comparison as a table, as Markdown and as JSON.
+
+use crate::analysis::diff::{Change, Diff, Status, weight_growth};
+use crate::io::text::grouped;
+use crate::io::{Output, Result};
+use crate::json::quoted;
+use crate::report::figures::{WeightColumn, amount, heading};
+use crate::report::table::{Cell, Row, Table, markdown_text};
+use crate::report::{Ink, Look};
+
+pub const UNTESTED: &str = "No test for sampling noise was run, since the numbers of samples are not known; \
+    --sample-weight N gives them.";
+
+impl Diff<'_> {
+    /// At most `limit` changes: those from the top, and those from the bottom.
+    fn both_ends(&self, limit: usize) -> (&[Change], &[Change]) {
+        match self.changes.len().checked_sub(limit) {
+            None | Some(0) => (&self.changes, &[]),
+            Some(_) => (&self.changes[..limit.div_ceil(2)], &self.changes[self.changes.len() - limit / 2..]),
+        }
+    }
+
+    fn summary(&self) -> String {
+        let whole = self.profile.stacks.total();
+        let (before, after) = (amount(whole.before, self.profile), amount(whole.weight, self.profile));
+        format!("Total {before} before, {after} after: {:+.1}%", weight_growth(whole))
+    }
+
+    fn legend(&self) -> String {
+        let untested = if self.is_tested { String::new() } else { format!("\n{UNTESTED}") };
+        format!("\nChanges are in percentage points of each side's total.{untested}\n")
+    }
+
+    fn table(&self, limit: usize) -> Table<'_> {
+        let column = WeightColumn::of(self.profile);
+        let row = |change: &Change| {
+            let signed = |growth| {
+                let ink = if change.is_noise || growth == 0 {
+                    Ink::Faint
+                } else if growth > 0 {
+                    Ink::Alarm
+                } else {
+                    Ink::Good
+                };
+                Cell::new(format!("{:+.2}", self.points(growth)), ink)
+            };
+            let status = Cell::new(
+                change.status().name(),
+                if change.status() == Status::Noise { Ink::Faint } else { Ink::Plain },
+            );
+            let totals = [column.cell(change.before.total), column.cell(change.after.total)];
+            Row::new(
+                [signed(change.own), signed(change.total)].into_iter().chain(totals).chain([status]).collect(),
+                self.name(change),
+            )
+        };
+        let mut table = Table::new(["self change", "total change", "total before", "total after", "status", "name"]);
+        let (grown, shrunk) = self.both_ends(limit);
+        grown.iter().for_each(|change| table.push(row(change)));
+        if let between @ 1.. = self.changes.len() - grown.len() - shrunk.len() {
+            table.push(Row {
+                ink: Ink::Faint,
+                ..Row::new(Vec::new(), format!("({} more)", grouped(between)).into_bytes())
+            });
+        }
+        shrunk.iter().for_each(|change| table.push(row(change)));
+        table
+    }
+
+    pub fn write_table(&self, limit: usize, look: Look, output: &mut Output) -> Result<()> {
+        output.write(&heading(&self.summary(), look))?;
+        output.write(&self.table(limit).text(look))?;
+        output.write(self.legend().as_bytes())
+    }
+
+    pub fn write_markdown(&self, limit: usize, output: &mut Output) -> Result<()> {
+        output.write(&markdown_text(self.summary().as_bytes()))?;
+        output.write(b"\n\n")?;
+        output.write(&self.table(limit).markdown())?;
+        output.write(self.legend().as_bytes())
+    }
+
+    pub fn write_json(&self, limit: usize, output: &mut Output) -> Result<()> {
+        let whole = self.profile.stacks.total();
+        write!(output, "{{\"before\":{},\"after\":{},\"rows\":[", whole.before, whole.weight)?;
+        let (grown, shrunk) = self.both_ends(limit);
+        for (index, change @ Change { before, after, .. }) in grown.iter().chain(shrunk).enumerate() {
+            write!(output, "{}\n{{\"name\":{}", if index > 0 { "," } else { "" }, quoted(self.name(change)))?;
+            write!(output, ",\"self\":[{},{}],\"total\":[{},{}]", before.own, after.own, before.total, after.total)?;
+            write!(
+                output,
+                ",\"self_change\":{},\"total_change\":{}",
+                self.points(change.own),
+                self.points(change.total)
+            )?;
+            write!(output, ",\"status\":\"{}\"}}", change.status().name())?;
+        }
+        writeln!(output, "]}}")
+    }
+}
+
+impl Status {
+    fn name(self) -> &'static str {
+        match self {
+            Status::New => "new",
+            Status::Gone => "gone",
+            Status::Noise => "noise",
+            Status::Changed => "changed",
+        }
+    }
+}

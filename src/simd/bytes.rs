@@ -1,0 +1,94 @@
+//! Searching and comparing short runs of bytes.
+
+use wide::u8x16;
+
+/// Which of sixteen bytes are from `first` to `last`.
+#[inline(always)]
+pub(super) fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
+    let above_first = bytes - u8x16::splat(first);
+    above_first.min(u8x16::splat(last - first)).simd_eq(above_first)
+}
+
+/// A bit for each of 64 bytes, from `test`, which is given sixteen at a time.
+#[inline(always)]
+pub(super) fn classify(bytes: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
+    let quarters = bytes.as_chunks::<16>().0.iter().rev();
+    quarters.fold(0, |bits, &quarter| bits << 16 | u64::from(test(u8x16::from_array(quarter)).to_bitmask()))
+}
+
+/// Like `memchr`, for a byte that is mostly so near that the call would cost as much as the search.
+#[inline(always)]
+pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
+    let mut searched = 0;
+    for chunk in text.as_chunks::<64>().0.iter().take(2) {
+        let found = classify(chunk, |bytes| bytes.simd_eq(u8x16::splat(byte)));
+        if found != 0 {
+            return Some(searched + found.trailing_zeros() as usize);
+        }
+        searched += 64;
+    }
+    Some(searched + memchr::memchr(byte, &text[searched..])?)
+}
+
+/// How many leading bytes two texts share.
+pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    let mut same = 0;
+    for (x, y) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+        let equal = u8x16::from_array(*x).simd_eq(u8x16::from_array(*y)).to_bitmask();
+        if equal != 0xffff {
+            return same + equal.trailing_ones() as usize;
+        }
+        same += 16;
+    }
+    same + a[same..].iter().zip(&b[same..]).take_while(|(x, y)| x == y).count()
+}
+
+/// How many digits `text` starts with.
+#[inline(always)]
+pub fn leading_digits(text: &[u8]) -> usize {
+    if let Some(&chunk) = text.first_chunk() {
+        let digits = within(u8x16::from_array(chunk), b'0', b'9').to_bitmask().trailing_ones() as usize;
+        if digits < 16 {
+            return digits;
+        }
+    }
+    text.iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// Texts of every length up to 200 that are mostly `usual` bytes, with a few of any value.
+    pub fn texts(usual: &'static [u8]) -> impl Iterator<Item = Vec<u8>> {
+        let mut random = fastrand::Rng::with_seed(1);
+        (0..20_000).map(move |round| {
+            let odds = random.u32(1..200);
+            let byte = |_| if random.u32(..odds) == 0 { random.u8(..) } else { usual[random.usize(..usual.len())] };
+            (0..round % 200).map(byte).collect()
+        })
+    }
+
+    #[test]
+    fn find_near_agrees_with_a_plain_search() {
+        for text in texts(b"ab") {
+            for wanted in text.last().into_iter().chain(b"\n") {
+                assert_eq!(find_near(*wanted, &text), text.iter().position(|byte| byte == wanted));
+            }
+        }
+    }
+
+    #[test]
+    fn common_prefix_agrees_with_a_plain_comparison() {
+        for (a, b) in texts(b"a").zip(texts(b"a").skip(7)) {
+            assert_eq!(common_prefix(&a, &b), a.iter().zip(&b).take_while(|(x, y)| x == y).count());
+        }
+    }
+
+    #[test]
+    fn leading_digits_agrees_with_a_plain_count() {
+        for text in texts(b"0159") {
+            assert_eq!(leading_digits(&text), text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Scanners that look at many bytes at once. Each is tested against a plain twin that looks at one.
+
+mod address;
+mod bytes;
+mod json_specials;
+mod prefetch;
+
+pub use address::after_perf_address;
+pub use bytes::{common_prefix, find_near, leading_digits};
+pub use json_specials::Specials;
+pub use prefetch::prefetch;
