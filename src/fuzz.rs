@@ -7,7 +7,7 @@ use std::rc::Rc;
 use crate::io::{Input, Log, Output, Source};
 use crate::profile::{Nanos, Stacks, Weight, Window};
 use crate::read::{FORMATS, Loader, Options, Root};
-use crate::symbol::{NameStyle, Place};
+use crate::symbol::{NameStyle, SourceLocation};
 use crate::trace::{Filter, KeepDumps, Strip};
 use crate::transform::{Pattern, PatternOptions, Steps};
 use crate::write::folded::{Columns, Order, Writer};
@@ -138,7 +138,7 @@ fn names(data: &[u8]) {
     for style in [NameStyle::Tidy, NameStyle::Short] {
         style.apply_to_frame(data);
     }
-    assert!(Place::of(data).is_none_or(|place| place.name.len() + place.file.len() < data.len()));
+    assert!(SourceLocation::of(data).is_none_or(|location| location.name.len() + location.file.len() < data.len()));
     if let Ok(weight) = Weight::parse(data) {
         assert_eq!(weight.to_string().parse(), Ok(weight));
     }

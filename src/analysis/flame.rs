@@ -13,9 +13,9 @@ pub struct Span {
     pub own_growth: f64,
 }
 
-/// The boxes that are at least `least_share` of the whole wide. `in_sequence` keeps the stacks' order,
+/// The boxes that are at least `min_share` of the whole wide. `in_sequence` keeps the stacks' order,
 /// where else siblings are sorted by name.
-pub fn spans(profile: &Profile, in_sequence: bool, least_share: f64) -> Vec<Span> {
+pub fn spans(profile: &Profile, in_sequence: bool, min_share: f64) -> Vec<Span> {
     let (tree, whole) = (profile.stacks.tree(), profile.stacks.total());
     let name = |node| profile.frames.name(tree.frame(node));
     let children = (!in_sequence).then(|| Children::of(tree).sorted_by(|a, b| name(a).cmp(name(b))));
@@ -23,7 +23,7 @@ pub fn spans(profile: &Profile, in_sequence: bool, least_share: f64) -> Vec<Span
         Some(children) => Box::new(children.depth_first().filter_map(|node| profile.stacks.get(node))),
         None => Box::new(profile.stacks.iter()),
     };
-    let least = whole.weight.part(least_share);
+    let least = whole.weight.part(min_share);
 
     let mut spans = vec![Span {
         frame: None,

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use ahash::AHashMap;
 
 use crate::profile::{Cursor, FrameId, Frames, Move, NodeId, Profile, Tally, Weight};
-use crate::symbol::{Place, with_position};
+use crate::symbol::{SourceLocation, with_position};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
@@ -22,9 +22,9 @@ pub enum By {
 
 impl By {
     pub fn name(self, frame: &[u8]) -> Cow<'_, [u8]> {
-        match (self, Place::of(frame)) {
-            (By::Function, Some(place)) => with_position(place.name, place.file).into(),
-            (By::File, place) => place.map_or(&b"[unknown]"[..], |place| place.file).into(),
+        match (self, SourceLocation::of(frame)) {
+            (By::Function, Some(location)) => with_position(location.name, location.file).into(),
+            (By::File, location) => location.map_or(&b"[unknown]"[..], |location| location.file).into(),
             _ => frame.into(),
         }
     }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use clap::{Args, ColorChoice, ValueEnum};
 
 use crate::io::{Output, Result, Source};
-use crate::report::Look;
+use crate::report::Theme;
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
@@ -60,9 +60,9 @@ impl Common {
     }
 
     /// How a report should look on `output`.
-    pub fn look(&self, output: &Output) -> Look {
+    pub fn theme(&self, output: &Output) -> Theme {
         let columns = || terminal_size::terminal_size().map(|(width, _)| usize::from(width.0));
-        Look {
+        Theme {
             colour: self.colours(output.is_terminal()),
             width: output.is_terminal().then(columns).flatten(),
             ascii: false,

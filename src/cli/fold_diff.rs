@@ -117,7 +117,7 @@ impl FoldDiff {
     fn write_report(&self, diff: &Diff<'_>, output: &mut Output) -> Result<()> {
         let limit = row_limit(self.limit, if self.to == Report::Json { 0 } else { 20 });
         match self.to {
-            Report::Table => diff.write_table(limit, self.common().look(output), output),
+            Report::Table => diff.write_table(limit, self.common().theme(output), output),
             Report::Markdown => diff.write_markdown(limit, output),
             Report::Json => diff.write_json(limit, output),
             Report::Folded => Ok(()),
@@ -173,11 +173,11 @@ impl FoldDiff {
     }
 
     fn share_check(&self, diff: &Diff<'_>) -> Option<String> {
-        const MOST_NAMED: usize = 8;
+        const MAX_NAMED: usize = 8;
         let most = self.fail_share_above?;
         let grown = diff.grown_beyond(most);
         let named: Vec<_> =
-            grown.iter().take(MOST_NAMED).map(|(name, points)| format!("{} {points:+.1}", excerpt(name))).collect();
+            grown.iter().take(MAX_NAMED).map(|(name, points)| format!("{} {points:+.1}", excerpt(name))).collect();
         let count = counted(grown.len(), "function");
         (!grown.is_empty())
             .then(|| format!("the share of {count} grew by more than {most} points: {}", named.join(", ")))

@@ -12,7 +12,7 @@ use super::renderer::render_with;
 use super::tool::{self, Tool};
 use crate::io::{Log, Result};
 use crate::profile::{Stacks, Threshold, Weight};
-use crate::write::flame::{Flame, LeastWidth, Palette};
+use crate::write::flame::{Flame, MinWidth, Palette};
 use crate::write::folded::{Columns, Order};
 
 /// Draw a flame graph
@@ -77,8 +77,8 @@ struct Drawing {
     fontsize: u16,
 
     /// Leave out boxes narrower than this
-    #[arg(long, value_name = "PIXELS|P%", default_value = "0.1", value_parser = parse_least_width)]
-    minwidth: LeastWidth,
+    #[arg(long, value_name = "PIXELS|P%", default_value = "0.1", value_parser = parse_min_width)]
+    minwidth: MinWidth,
 
     /// The palette; java, js and perl colour by the kind of code
     #[arg(long, value_name = "PALETTE", default_value = "hot")]
@@ -144,7 +144,7 @@ impl FoldFlame {
             width: drawing.width.into(),
             row_height: drawing.height.into(),
             font_size: drawing.fontsize.into(),
-            least_width: drawing.minwidth,
+            min_width: drawing.minwidth,
             palette: drawing.colors,
             count_name: drawing.countname.as_deref(),
             inverted: drawing.inverted,
@@ -154,7 +154,7 @@ impl FoldFlame {
     }
 }
 
-fn parse_least_width(text: &str) -> Result<LeastWidth, &'static str> {
+fn parse_min_width(text: &str) -> Result<MinWidth, &'static str> {
     let number = text.trim_end_matches('%').parse::<Weight>()?.to_f64();
-    Ok(if text.ends_with('%') { LeastWidth::Percent(number) } else { LeastWidth::Pixels(number) })
+    Ok(if text.ends_with('%') { MinWidth::Percent(number) } else { MinWidth::Pixels(number) })
 }

@@ -92,7 +92,7 @@ impl Tool for FoldTop {
             log.note("no name matches --peek".into());
         }
         match self.to {
-            Report::Table => top.write_table(self.common().look(&output), &mut output)?,
+            Report::Table => top.write_table(self.common().theme(&output), &mut output)?,
             Report::Tsv => top.write_tsv(&mut output)?,
             Report::Markdown => top.write_markdown(&mut output)?,
             Report::Json => top.write_json(&mut output)?,

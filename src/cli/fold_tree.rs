@@ -10,7 +10,7 @@ use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::io::{Log, Result};
 use crate::profile::Threshold;
-use crate::report::Look;
+use crate::report::Theme;
 use crate::report::tree::CallTree;
 
 /// Print the call tree, heaviest child first
@@ -68,8 +68,8 @@ impl Tool for FoldTree {
         let profile = self.profiles.load(&self.files, None, matches, log)?;
         match self.to {
             Report::Text => {
-                let look = Look { ascii: self.ascii, ..self.common().look(&output) };
-                CallTree::new(&profile, self.min.or_else(|| "0.5%".parse().ok())).write_text(look, &mut output)?;
+                let theme = Theme { ascii: self.ascii, ..self.common().theme(&output) };
+                CallTree::new(&profile, self.min.or_else(|| "0.5%".parse().ok())).write_text(theme, &mut output)?;
             }
             Report::Json => CallTree::new(&profile, self.min).write_json(&mut output)?,
         }

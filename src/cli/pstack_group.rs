@@ -9,7 +9,7 @@ use super::common::Common;
 use super::reading::format_parser;
 use super::steps::PatternFlags;
 use super::tool::{self, Tool};
-use crate::dump::{Census, Group, GroupBy, Grouping, Locks, Runtime, ThreadIndex, stuck_threads};
+use crate::dump::{Group, GroupBy, Grouping, Locks, Runtime, ThreadIndex, ThreadTable, stuck_threads};
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
 use crate::profile::{FrameMemo, Frames, Profile, Sink, Stack, Stacks, Tally};
@@ -131,25 +131,26 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
         let output = self.common.open_output()?;
         let kind = self.to.unwrap_or(if output.is_terminal() && !self.flat { Report::Tree } else { Report::Text });
         let mut grouping = self.grouping(kind)?;
-        let mut census = if self.by == GroupBy::Address { Census::keeping_addresses() } else { Census::default() };
+        let mut table =
+            if self.by == GroupBy::Address { ThreadTable::keeping_addresses() } else { ThreadTable::default() };
         for source in self.common.sources(&self.files) {
-            log.within(&source.name(), |log| read_dump(&mut source.open()?, self.from, &mut census, log))?;
+            log.within(&source.name(), |log| read_dump(&mut source.open()?, self.from, &mut table, log))?;
         }
 
-        let mut threads = self.choose_threads(&mut census)?;
+        let mut threads = self.choose_threads(&mut table)?;
         // A deadlock lasts, so the last dump has them all.
-        let locks = self.locks.then(|| Locks::of(&census, |dump| !self.stuck || dump + 1 == census.dumps()));
+        let locks = self.locks.then(|| Locks::of(&table, |dump| !self.stuck || dump + 1 == table.dumps()));
         let mut activities = Vec::new();
         if self.skip_idle || kind == Report::Tree {
-            activities = census.activities(&mut FrameMemo::default());
+            activities = table.activities(&mut FrameMemo::default());
             threads.retain(|&thread| !(self.skip_idle && activities[thread].is_idle()));
         }
-        let groups = grouping.group(&mut census, &threads)?;
+        let groups = grouping.group(&mut table, &threads)?;
 
-        let (names_dumps, look) = (census.dumps() > 1 && !self.stuck, self.common.look(&output));
-        let report = ThreadReport { census: &census, groups: &groups, names_dumps, look };
+        let (names_dumps, theme) = (table.dumps() > 1 && !self.stuck, self.common.theme(&output));
+        let report = ThreadReport { table: &table, groups: &groups, names_dumps, theme };
         let written = self.write(kind, &report, &activities, locks.as_ref(), output, log);
-        tool::then_check(written, || self.conclude(&census, &groups, locks.as_ref(), log))
+        tool::then_check(written, || self.conclude(&table, &groups, locks.as_ref(), log))
     }
 }
 
@@ -168,13 +169,13 @@ impl PstackGroup {
         })
     }
 
-    fn choose_threads(&self, census: &mut Census) -> Result<Vec<ThreadIndex>> {
-        match (self.stuck, census.dumps()) {
-            (false, _) => Ok((0..census.threads.len()).collect()),
+    fn choose_threads(&self, table: &mut ThreadTable) -> Result<Vec<ThreadIndex>> {
+        match (self.stuck, table.dumps()) {
+            (false, _) => Ok((0..table.threads.len()).collect()),
             (true, 1) => {
                 Err(Error::failed("--stuck compares dumps, and there is only one; take another a little later"))
             }
-            (true, _) => Ok(stuck_threads(census)),
+            (true, _) => Ok(stuck_threads(table)),
         }
     }
 
@@ -192,7 +193,7 @@ impl PstackGroup {
             Report::Text => report.write_layered(&mut output)?,
             Report::Tree => report.write_tree(activities, &mut output)?,
             Report::Json => report.write_json(locks, &mut output)?,
-            Report::Folded => write_folded(report.census, report.groups, &mut output, log)?,
+            Report::Folded => write_folded(report.table, report.groups, &mut output, log)?,
         }
         if let (Some(locks), Report::Text | Report::Tree) = (locks, kind) {
             output.write(if kind == Report::Tree { b"\n" } else { b"" })?;
@@ -201,19 +202,19 @@ impl PstackGroup {
         output.finish()
     }
 
-    fn conclude(&self, census: &Census, groups: &[Group], locks: Option<&Locks>, log: &mut Log) -> Result<()> {
-        let read = counted(census.threads.len(), "thread");
+    fn conclude(&self, table: &ThreadTable, groups: &[Group], locks: Option<&Locks>, log: &mut Log) -> Result<()> {
+        let read = counted(table.threads.len(), "thread");
         if groups.is_empty() {
             log.note(format!("none of the {read} read is left to show"));
         }
         if self.common.stats {
             let kept = grouped(groups.iter().map(|group| group.threads.len()).sum::<usize>());
-            let (dumps, groups) = (counted(census.dumps(), "dump"), counted(groups.len(), "group"));
+            let (dumps, groups) = (counted(table.dumps(), "dump"), counted(groups.len(), "group"));
             log.add_stats(format!("read: {read} in {dumps}\nkept: {kept} in {groups}\n").as_bytes());
         }
         let Some(locks) = locks else { return Ok(()) };
         if let Some(lock) = locks.unowned() {
-            let advice = match census.threads[lock.waiters[0]].runtime {
+            let advice = match table.threads[lock.waiters[0]].runtime {
                 Runtime::Native => concat!("to get the owners, take the dump with gdb and add ", print_owners!()),
                 Runtime::Java => "`jstack -l` lists the owners of java.util.concurrent locks, but for read locks",
                 Runtime::Go | Runtime::Python => "this runtime records none, so look for who is past its own Lock call",
@@ -227,11 +228,11 @@ impl PstackGroup {
     }
 }
 
-fn write_folded(census: &Census, groups: &[Group], output: &mut Output, log: &mut Log) -> Result<()> {
+fn write_folded(table: &ThreadTable, groups: &[Group], output: &mut Output, log: &mut Log) -> Result<()> {
     let (mut frames, mut stacks, mut stack) = (Frames::default(), Stacks::default(), Stack::default());
     for group in groups {
         stack.truncate(0);
-        group.keys.iter().rev().for_each(|&key| stack.push(frames.intern(census.text(key))));
+        group.keys.iter().rev().for_each(|&key| stack.push(frames.intern(table.text(key))));
         stacks.sample(&frames, &stack, Tally::of((group.threads.len() as u64).into()))?;
     }
     let mut writer = Writer::new(output, Columns::One);

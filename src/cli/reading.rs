@@ -7,7 +7,7 @@ use crate::profile::{Nanos, Scale, Window};
 use crate::read::{FORMATS, Format, Options, Rank, Root};
 use crate::symbol::NameStyle;
 
-const MOST_DEFAULT_THREADS: usize = 8;
+const MAX_DEFAULT_THREADS: usize = 8;
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
@@ -94,7 +94,7 @@ pub fn format_parser(is_offered: fn(&Format) -> bool) -> impl TypedValueParser<V
 impl Reading {
     pub fn options(&self) -> Options {
         let roots = [(self.no_process, Root::None), (self.tid, Root::Tid), (self.pid, Root::Pid)];
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_DEFAULT_THREADS));
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
         Options {
             format: self.from,
             root: roots.into_iter().find_map(|(given, root)| given.then_some(root)).unwrap_or_default(),

@@ -10,8 +10,8 @@ use crate::io::text::{counted, escape_controls};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
 
 /// All that a run may say on stderr.
-const MOST_STDERR: usize = 4096;
-const MOST_PER_MESSAGE: usize = 1000;
+const MAX_STDERR: usize = 4096;
+const MAX_PER_MESSAGE: usize = 1000;
 
 pub trait Tool: Parser {
     /// Command lines for the help and the man page, each indented.
@@ -52,26 +52,26 @@ pub fn main<T: Tool>() -> ExitCode {
         Err(ErrorKind::Tripped) => 3,
     };
     // A full or closed stderr must not change the result.
-    let _ = io::stderr().write_all(&closing_words(command.get_name(), common, &log, result.err()));
+    let _ = io::stderr().write_all(&stderr_text(command.get_name(), common, &log, result.err()));
     ExitCode::from(status)
 }
 
 /// The notes, the counts and the error, in that order. The notes give way where there is no room.
-fn closing_words(tool: &str, common: &Common, log: &Log, error: Option<Error>) -> Vec<u8> {
+fn stderr_text(tool: &str, common: &Common, log: &Log, error: Option<Error>) -> Vec<u8> {
     let line = |message: &str| {
         let text = String::from_utf8_lossy(&escape_controls(message.as_bytes())).into_owned();
-        let kept = text.floor_char_boundary(MOST_PER_MESSAGE);
+        let kept = text.floor_char_boundary(MAX_PER_MESSAGE);
         format!("{tool}: {}{}\n", &text[..kept], if kept < text.len() { "..." } else { "" })
     };
     let error = error.map_or(String::new(), |error| line(&error.to_string()));
     let mut stats = log.stats();
-    while stats.len() + error.len() + 64 > MOST_STDERR {
+    while stats.len() + error.len() + 64 > MAX_STDERR {
         stats = &stats[..memchr::memrchr(b'\n', &stats[..stats.len() - 1]).map_or(0, |newline| newline + 1)];
     }
     let mut notes = String::new();
     if !common.quiet {
         let (listed, mut unlisted) = log.notes();
-        let room = MOST_STDERR - (stats.len() + error.len() + 64);
+        let room = MAX_STDERR - (stats.len() + error.len() + 64);
         for note in listed.iter().map(|note| line(note)) {
             if notes.len() + note.len() <= room { notes.push_str(&note) } else { unlisted += 1 }
         }

@@ -2,7 +2,7 @@
 
 use ahash::AHashMap;
 
-use super::{Census, LockName, ThreadIndex};
+use super::{LockName, ThreadIndex, ThreadTable};
 
 pub struct Lock {
     /// `None` stands for all the locks of a dump whose address is not known.
@@ -20,18 +20,18 @@ pub struct Locks {
 
 impl Locks {
     /// The locks of the dumps that `is_wanted`.
-    pub fn of(census: &Census, is_wanted: impl Fn(u32) -> bool) -> Locks {
-        let dump_of = |thread: ThreadIndex| census.threads[thread].dump;
+    pub fn of(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Locks {
+        let dump_of = |thread: ThreadIndex| table.threads[thread].dump;
         let holders: AHashMap<_, _> =
-            census.holds.iter().map(|&(thread, lock)| ((dump_of(thread), lock), thread)).collect();
+            table.holds.iter().map(|&(thread, lock)| ((dump_of(thread), lock), thread)).collect();
         let mut by_tid = AHashMap::new();
-        if census.waits.iter().any(|wait| wait.owner_tid.is_some()) {
-            by_tid.extend(census.threads.iter().zip(0..).map(|(thread, index)| ((thread.dump, thread.tid), index)));
+        if table.waits.iter().any(|wait| wait.owner_tid.is_some()) {
+            by_tid.extend(table.threads.iter().zip(0..).map(|(thread, index)| ((thread.dump, thread.tid), index)));
         }
 
         let mut locks: Vec<Lock> = Vec::new();
         let mut by_address = AHashMap::new();
-        for wait in census.waits.iter().filter(|wait| is_wanted(dump_of(wait.thread))) {
+        for wait in table.waits.iter().filter(|wait| is_wanted(dump_of(wait.thread))) {
             let (dump, address) = (dump_of(wait.thread), wait.lock.map(|lock| lock.address));
             let index = *by_address.entry((dump, address)).or_insert_with(|| {
                 let owner = address.and_then(|address| holders.get(&(dump, address)).copied());

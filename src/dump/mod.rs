@@ -1,13 +1,13 @@
 //! Thread dumps: the threads that were read, which are alike, who waits for whom, and who has not moved.
 
-mod census;
 mod group;
 mod locks;
 mod recorder;
 mod stuck;
+mod table;
 
-pub use census::{Census, Site, Thread, ThreadIndex};
 pub use group::{Group, GroupBy, Grouping};
 pub use locks::{Lock, Locks};
-pub use recorder::{Draft, Listener, LockName, Recorder, Runtime};
+pub use recorder::{Listener, LockName, Recorder, Runtime, ThreadBuilder};
 pub use stuck::stuck_threads;
+pub use table::{Thread, ThreadFrame, ThreadIndex, ThreadTable};

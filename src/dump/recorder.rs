@@ -1,8 +1,8 @@
 //! What a dump reader works with: it begins a thread, and adds its frames, leaf first.
 
-use super::{Census, Site};
+use super::{ThreadFrame, ThreadTable};
 use crate::io::{Line, Log, Result};
-use crate::profile::{FrameId, MOST_FRAMES, too_deep};
+use crate::profile::{FrameId, MAX_FRAMES, too_deep};
 use crate::symbol::idle::Activity;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,12 +23,12 @@ pub struct LockName {
 
 /// A thread while it is being read.
 #[derive(Clone, Default)]
-pub struct Draft {
+pub struct ThreadBuilder {
     /// `None` between threads.
     id: Option<FrameId>,
     pub name: Option<FrameId>,
     pub tid: Option<u64>,
-    pub frames: Vec<Site>,
+    pub frames: Vec<ThreadFrame>,
     pub stated: Option<Activity>,
     /// It waits for a lock, which is `awaited` if that is known.
     pub waits: bool,
@@ -39,7 +39,7 @@ pub struct Draft {
 pub trait Listener {
     fn log(&mut self) -> &mut Log;
 
-    fn dump_ended(&mut self, _census: &mut Census) -> Result<()> {
+    fn dump_ended(&mut self, _census: &mut ThreadTable) -> Result<()> {
         Ok(())
     }
 }
@@ -51,19 +51,19 @@ impl Listener for Log {
 }
 
 pub struct Recorder<'a> {
-    pub census: &'a mut Census,
-    pub thread: Draft,
+    pub table: &'a mut ThreadTable,
+    pub thread: ThreadBuilder,
     runtime: Runtime,
     listener: &'a mut dyn Listener,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(census: &'a mut Census, runtime: Runtime, listener: &'a mut dyn Listener) -> Recorder<'a> {
-        Recorder { census, thread: Draft::default(), runtime, listener }
+    pub fn new(table: &'a mut ThreadTable, runtime: Runtime, listener: &'a mut dyn Listener) -> Recorder<'a> {
+        Recorder { table, thread: ThreadBuilder::default(), runtime, listener }
     }
 
     pub fn text(&mut self, text: &[u8]) -> FrameId {
-        self.census.texts.intern_exact(text)
+        self.table.texts.intern_exact(text)
     }
 
     pub fn in_thread(&self) -> bool {
@@ -79,19 +79,19 @@ impl<'a> Recorder<'a> {
     }
 
     /// A frame, numbered as the thread's next.
-    pub fn site(&mut self, name: &[u8], location: Option<&[u8]>, address: Option<u64>) -> Site {
-        Site {
+    pub fn site(&mut self, name: &[u8], location: Option<&[u8]>, address: Option<u64>) -> ThreadFrame {
+        ThreadFrame {
             number: self.thread.frames.len() as u32,
             name: self.text(name),
             location: location.map(|location| self.text(location)),
-            address: address.filter(|_| self.census.keeps_addresses || name == b"??").unwrap_or(0),
+            address: address.filter(|_| self.table.keeps_addresses || name == b"??").unwrap_or(0),
         }
     }
 
     #[inline]
-    pub fn push(&mut self, site: Site) -> Result<()> {
+    pub fn push(&mut self, site: ThreadFrame) -> Result<()> {
         self.thread.frames.push(site);
-        if self.thread.frames.len() > MOST_FRAMES { Err(too_deep()) } else { Ok(()) }
+        if self.thread.frames.len() > MAX_FRAMES { Err(too_deep()) } else { Ok(()) }
     }
 
     pub fn add_frame(&mut self, name: &[u8], location: Option<&[u8]>, address: Option<u64>) -> Result<()> {
@@ -112,21 +112,21 @@ impl<'a> Recorder<'a> {
     }
 
     /// Takes back the current thread, which is then not part of the dump.
-    pub fn withdraw_thread(&mut self) -> Draft {
+    pub fn withdraw_thread(&mut self) -> ThreadBuilder {
         std::mem::take(&mut self.thread)
     }
 
     pub fn end_thread(&mut self) -> Result<()> {
         let Some(id) = self.thread.id else { return Ok(()) };
         // Java's names repeat freely, and each of Go's system threads has a goroutine 0.
-        let may_repeat = self.runtime == Runtime::Java || self.runtime == Runtime::Go && self.census.text(id) == b"0";
-        if !may_repeat && self.census.has_in_current_dump(id) {
+        let may_repeat = self.runtime == Runtime::Java || self.runtime == Runtime::Go && self.table.text(id) == b"0";
+        if !may_repeat && self.table.has_in_current_dump(id) {
             self.close_dump()?;
         }
         if self.thread.frames.is_empty() {
             self.add_frame(b"[no frames]", None, None)?;
         }
-        self.census.add(id, &self.thread, self.runtime);
+        self.table.add(id, &self.thread, self.runtime);
         let mut frames = self.withdraw_thread().frames;
         frames.clear();
         self.thread.frames = frames;
@@ -139,7 +139,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn close_dump(&mut self) -> Result<()> {
-        if self.census.end_dump() { self.listener.dump_ended(self.census) } else { Ok(()) }
+        if self.table.end_dump() { self.listener.dump_ended(self.table) } else { Ok(()) }
     }
 
     /// Counts a line that should be part of the dump, and cannot be read.

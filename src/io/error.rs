@@ -9,19 +9,19 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A position within one input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spot {
+pub enum Position {
     Whole,
     Line(u64),
     Byte(u64),
 }
 
-impl fmt::Display for Spot {
+impl fmt::Display for Position {
     /// Writes what follows the file's name in a message.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Spot::Whole => Ok(()),
-            Spot::Line(line) => write!(f, ":{line}"),
-            Spot::Byte(offset) => write!(f, ": byte {}", grouped(offset)),
+            Position::Whole => Ok(()),
+            Position::Line(line) => write!(f, ":{line}"),
+            Position::Byte(offset) => write!(f, ": byte {}", grouped(offset)),
         }
     }
 }
@@ -47,14 +47,14 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     file: Option<String>,
-    spot: Spot,
+    position: Position,
     message: String,
 }
 
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error(Box::new(Details { kind, file: None, spot: Spot::Whole, message: message.into() }))
+        Error(Box::new(Details { kind, file: None, position: Position::Whole, message: message.into() }))
     }
 
     pub fn failed(message: impl Into<String>) -> Error {
@@ -81,9 +81,9 @@ impl Error {
     }
 
     /// Sets the position, unless the error already knows its place.
-    pub fn at(mut self, spot: Spot) -> Error {
-        if self.0.file.is_none() && self.0.spot == Spot::Whole {
-            self.0.spot = spot;
+    pub fn at(mut self, position: Position) -> Error {
+        if self.0.file.is_none() && self.0.position == Position::Whole {
+            self.0.position = position;
         }
         self
     }
@@ -104,7 +104,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(file) = &self.0.file {
-            write!(f, "{file}{}: ", self.0.spot)?;
+            write!(f, "{file}{}: ", self.0.position)?;
         }
         f.write_str(&self.0.message)
     }

@@ -6,13 +6,13 @@ use std::ops::Range;
 
 use memchr::memchr;
 
-use super::{Error, ErrorKind, Result, Spot};
+use super::{Error, ErrorKind, Position, Result};
 use crate::simd::find_near;
 
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
 const BUFFER_SIZE: usize = 128 << 10;
 /// The longest line or JSON event, with room for its line end.
-pub const MOST_BUFFERED: usize = (256 << 20) + 2;
+pub const MAX_BUFFERED: usize = (256 << 20) + 2;
 
 pub struct Input {
     reader: Box<dyn Read + Send>,
@@ -86,8 +86,8 @@ impl Input {
     }
 
     /// Where reading stands: the last line taken, if the input is being read by lines.
-    pub fn spot(&self) -> Spot {
-        if self.lines > 0 && !self.lines_done { Spot::Line(self.lines) } else { Spot::Whole }
+    pub fn position(&self) -> Position {
+        if self.lines > 0 && !self.lines_done { Position::Line(self.lines) } else { Position::Whole }
     }
 
     /// Reads once more. False at the end of the input.
@@ -115,7 +115,7 @@ impl Input {
         if !self.fill()? {
             return Ok(false);
         }
-        let wanted = if held < BUFFER_SIZE { 0 } else { (2 * held).min(MOST_BUFFERED) };
+        let wanted = if held < BUFFER_SIZE { 0 } else { (2 * held).min(MAX_BUFFERED) };
         // A failed read fails again on the next call, after the bytes before it have been used.
         while self.buffered().len() < wanted {
             match self.fill() {
@@ -206,16 +206,16 @@ impl Input {
 
     fn make_room(&mut self) -> Result<()> {
         let held = self.buffered().len();
-        if held >= MOST_BUFFERED {
-            let spot = if self.lines > 0 { Spot::Line(self.lines + 1) } else { Spot::Byte(self.offset) };
-            return Err(Error::failed("one line or record is longer than the limit of 256 MiB").at(spot));
+        if held >= MAX_BUFFERED {
+            let position = if self.lines > 0 { Position::Line(self.lines + 1) } else { Position::Byte(self.offset) };
+            return Err(Error::failed("one line or record is longer than the limit of 256 MiB").at(position));
         }
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, held);
         }
         if held == self.buffer.len() || self.buffer.len() < BUFFER_SIZE {
-            self.buffer.resize((2 * held).clamp(BUFFER_SIZE, MOST_BUFFERED), 0);
+            self.buffer.resize((2 * held).clamp(BUFFER_SIZE, MAX_BUFFERED), 0);
         }
         Ok(())
     }
@@ -233,7 +233,7 @@ impl Input {
         } else {
             Error::io(&format!("the {encoding} stream is damaged"), &error)
         };
-        error.at(Spot::Byte(self.offset + self.buffered().len() as u64))
+        error.at(Position::Byte(self.offset + self.buffered().len() as u64))
     }
 }
 

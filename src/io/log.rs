@@ -1,24 +1,24 @@
 //! Notes for the user, gathered as values while a tool runs.
 
 use super::text::{excerpt, grouped};
-use super::{Error, Result, Spot};
+use super::{Error, Position, Result};
 
 /// More than this could never be printed.
-const MOST_NOTES: usize = 200;
+const MAX_NOTES: usize = 200;
 
 #[derive(Default)]
 pub struct Log {
     strict: bool,
     file: String,
-    flaws: Option<Flaws>,
+    problems: Option<Problems>,
     notes: Vec<String>,
     unlisted: usize,
     stats: Vec<u8>,
 }
 
 /// What could not be read as it stood in the current file.
-struct Flaws {
-    first_spot: Spot,
+struct Problems {
+    first_position: Position,
     first: String,
     remedy: &'static str,
     count: u64,
@@ -38,14 +38,14 @@ impl Log {
     pub fn within<T>(&mut self, name: &str, read: impl FnOnce(&mut Log) -> Result<T>) -> Result<T> {
         name.clone_into(&mut self.file);
         let result = read(self).map_err(|error| error.in_file(name));
-        if let (Some(flaws), Ok(_)) = (self.flaws.take(), &result) {
-            let others = match flaws.count {
+        if let (Some(problems), Ok(_)) = (self.problems.take(), &result) {
+            let others = match problems.count {
                 1 => String::new(),
                 count => format!(" ({} such places in all)", grouped(count)),
             };
             self.note_at(
-                flaws.first_spot,
-                &format!("{}: {}{others}; --strict makes this an error", flaws.remedy, flaws.first),
+                problems.first_position,
+                &format!("{}: {}{others}; --strict makes this an error", problems.remedy, problems.first),
             );
         }
         result
@@ -53,7 +53,7 @@ impl Log {
 
     /// A note about the whole run.
     pub fn note(&mut self, message: String) {
-        if self.notes.len() == MOST_NOTES {
+        if self.notes.len() == MAX_NOTES {
             self.unlisted += 1;
         } else if !self.notes.contains(&message) {
             self.notes.push(message);
@@ -61,35 +61,35 @@ impl Log {
     }
 
     /// A note about the current file.
-    pub fn note_at(&mut self, spot: Spot, message: &str) {
-        self.note(format!("{}{spot}: {message}", self.file));
+    pub fn note_at(&mut self, position: Position, message: &str) {
+        self.note(format!("{}{position}: {message}", self.file));
     }
 
     /// Counts `count` places that were not read as they stood, and what was done about them. Only the first
     /// in a file is described. Under `--strict` it is an error.
-    pub fn flaws(
+    pub fn problems(
         &mut self,
-        spot: Spot,
+        position: Position,
         count: u64,
         remedy: &'static str,
         describe: impl FnOnce() -> String,
     ) -> Result<()> {
-        match &mut self.flaws {
-            Some(flaws) => flaws.count += count,
-            None if self.strict => return Err(Error::failed(describe()).at(spot)),
-            None => self.flaws = Some(Flaws { first_spot: spot, first: describe(), remedy, count }),
+        match &mut self.problems {
+            Some(problems) => problems.count += count,
+            None if self.strict => return Err(Error::failed(describe()).at(position)),
+            None => self.problems = Some(Problems { first_position: position, first: describe(), remedy, count }),
         }
         Ok(())
     }
 
     /// Counts a line that cannot be read.
     pub fn skip_line(&mut self, number: u64, text: &[u8], cause: &str) -> Result<()> {
-        self.flaws(Spot::Line(number), 1, "skipped", || format!("{cause}: {}", excerpt(text)))
+        self.problems(Position::Line(number), 1, "skipped", || format!("{cause}: {}", excerpt(text)))
     }
 
-    /// The current file's first flaw, as an error.
-    pub fn first_flaw(&self) -> Option<Error> {
-        self.flaws.as_ref().map(|flaws| Error::failed(&flaws.first).at(flaws.first_spot))
+    /// The current file's first problem, as an error.
+    pub fn first_problem(&self) -> Option<Error> {
+        self.problems.as_ref().map(|problems| Error::failed(&problems.first).at(problems.first_position))
     }
 
     /// The notes, and how many more there were.

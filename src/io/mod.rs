@@ -11,8 +11,8 @@ mod source;
 mod spool;
 pub mod text;
 
-pub use error::{Error, ErrorKind, Result, Spot};
-pub use input::{Block, Input, Line, MOST_BUFFERED};
+pub use error::{Error, ErrorKind, Position, Result};
+pub use input::{Block, Input, Line, MAX_BUFFERED};
 pub use log::Log;
 pub use output::Output;
 pub use replay::Replay;

@@ -10,7 +10,7 @@ use super::progress::Progress;
 use super::{Error, Input, Result};
 
 /// A stream can unpack to itself, so the layers must be counted.
-const MOST_LAYERS: usize = 4;
+const MAX_LAYERS: usize = 4;
 
 /// A file named on the command line, or stdin for `-`.
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl Input {
     /// The plain bytes of a stream that may be compressed, or text with a byte-order mark.
     pub fn decoding(reader: impl Read + Send + 'static) -> Result<Input> {
         let mut input = Input::new(reader, "input");
-        for _ in 0..=MOST_LAYERS {
+        for _ in 0..=MAX_LAYERS {
             input = match input.peek(4)? {
                 [0x1f, 0x8b, ..] => Input::new(flate2::bufread::MultiGzDecoder::new(input), "gzip"),
                 [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => unzstd(input)?,
@@ -83,7 +83,7 @@ impl Input {
                 _ => return Ok(input),
             };
         }
-        Err(Error::failed(format!("the input is compressed more than {MOST_LAYERS} times over")))
+        Err(Error::failed(format!("the input is compressed more than {MAX_LAYERS} times over")))
     }
 }
 

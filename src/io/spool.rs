@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use super::{Error, Result};
 
-const MOST_IN_MEMORY: usize = 256 << 10;
+const MAX_IN_MEMORY: usize = 256 << 10;
 const CHUNK_SIZE: usize = 64 << 10;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Spool {
 
     #[inline]
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.tail.len() + bytes.len() > MOST_IN_MEMORY {
+        if self.tail.len() + bytes.len() > MAX_IN_MEMORY {
             return self.spill(bytes).map_err(temporary_file_error);
         }
         self.tail.extend_from_slice(bytes);

@@ -91,18 +91,18 @@ pub fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
 
 /// The start of some input, quoted for a message.
 pub fn excerpt(text: &[u8]) -> String {
-    const MOST: usize = 60;
+    const MAX_BYTES: usize = 60;
     let text = text.trim_ascii();
-    let more = if text.len() > MOST { "..." } else { "" };
-    format!("`{}{more}`", text[..text.len().min(MOST)].as_bstr())
+    let more = if text.len() > MAX_BYTES { "..." } else { "" };
+    format!("`{}{more}`", text[..text.len().min(MAX_BYTES)].as_bstr())
 }
 
 /// Choices for a message, separated by commas.
 pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
-    const MOST: usize = 24;
+    const MAX_ITEMS: usize = 24;
     let mut names: Vec<String> =
-        items.into_iter().take(MOST + 1).map(|item| item.as_ref().to_str_lossy().into_owned()).collect();
-    if let Some(beyond) = names.get_mut(MOST) {
+        items.into_iter().take(MAX_ITEMS + 1).map(|item| item.as_ref().to_str_lossy().into_owned()).collect();
+    if let Some(beyond) = names.get_mut(MAX_ITEMS) {
         *beyond = "...".into();
     }
     names.join(", ")

@@ -8,5 +8,5 @@ mod string;
 
 pub use lookup::{items, member, parse};
 pub use reader::{Items, Reader};
-pub use scan::{MOST_NESTING, Members, Scanner, TOO_DEEP, skip_space};
+pub use scan::{MAX_NESTING, Members, Scanner, TOO_DEEP, skip_space};
 pub use string::{array, quoted, text_of};

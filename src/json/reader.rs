@@ -1,8 +1,8 @@
 //! Walks a JSON document as it arrives, holding one value at a time.
 
-use super::scan::{MOST_NESTING, Members, Scanner, Stop, TOO_DEEP, expected_after, skip_space};
+use super::scan::{MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, expected_after, skip_space};
 use super::string::{escaped_control, repair, text_of};
-use crate::io::{Error, ErrorKind, Input, Log, Result, Spot};
+use crate::io::{Error, ErrorKind, Input, Log, Position, Result};
 use crate::simd::Specials;
 
 pub struct Reader<'a> {
@@ -31,8 +31,8 @@ impl<'a> Reader<'a> {
     }
 
     /// The place of the next value.
-    pub fn spot(&self) -> Spot {
-        Spot::Byte(self.input.offset() + skip_space(self.input.buffered(), 0).unwrap_or(0) as u64)
+    pub fn position(&self) -> Position {
+        Position::Byte(self.input.offset() + skip_space(self.input.buffered(), 0).unwrap_or(0) as u64)
     }
 
     /// The next byte that is not white space; `None` at the end.
@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn expect(&mut self, token: u8, otherwise: &str) -> Result<()> {
-        if self.take(token)? { Ok(()) } else { Err(malformed(otherwise).at(self.spot())) }
+        if self.take(token)? { Ok(()) } else { Err(malformed(otherwise).at(self.position())) }
     }
 
     pub fn begin_array(&mut self) -> Result<Items> {
@@ -76,8 +76,8 @@ impl<'a> Reader<'a> {
     }
 
     fn begin(&mut self, opener: u8, otherwise: &str) -> Result<Items> {
-        if self.depth == MOST_NESTING {
-            return Err(malformed(TOO_DEEP).at(self.spot()));
+        if self.depth == MAX_NESTING {
+            return Err(malformed(TOO_DEEP).at(self.position()));
         }
         self.expect(opener, otherwise)?;
         self.depth += 1;
@@ -95,7 +95,7 @@ impl<'a> Reader<'a> {
             return Ok(false);
         }
         if std::mem::replace(&mut items.started, true) {
-            return Err(malformed(expected_after(items.closer)).at(self.spot()));
+            return Err(malformed(expected_after(items.closer)).at(self.position()));
         }
         Ok(true)
     }
@@ -112,7 +112,7 @@ impl<'a> Reader<'a> {
 
     fn spaced_key(&mut self) -> Result<&[u8]> {
         if self.peek()?.is_some_and(|byte| byte != b'"') {
-            return Err(malformed("expected a key in double quotes").at(self.spot()));
+            return Err(malformed("expected a key in double quotes").at(self.position()));
         }
         self.spaced_value(&mut ())
     }
@@ -148,8 +148,8 @@ impl<'a> Reader<'a> {
         let mut array = self.begin_array()?;
         while self.next_item(&mut array)? {
             self.peek()?;
-            let spot = self.spot();
-            each(self).map_err(|error| error.at(spot))?;
+            let position = self.position();
+            each(self).map_err(|error| error.at(position))?;
         }
         Ok(())
     }
@@ -228,7 +228,7 @@ impl<'a> Reader<'a> {
     /// After a scan that stopped: gets more bytes, or says why that would not help.
     fn read_on(&mut self) -> Result<()> {
         match self.scanner.stop {
-            Stop::Malformed { at, cause } => Err(malformed(cause).at(Spot::Byte(self.input.offset() + at as u64))),
+            Stop::Malformed { at, cause } => Err(malformed(cause).at(Position::Byte(self.input.offset() + at as u64))),
             Stop::NeedsMore if self.input.grow()? => Ok(()),
             Stop::NeedsMore => Err(self.cut_off()),
         }
@@ -241,7 +241,7 @@ impl<'a> Reader<'a> {
     /// Checks that nothing follows the document, and reports what was repaired.
     pub fn finish(&mut self, log: &mut Log) -> Result<()> {
         if self.peek()?.is_some() {
-            return Err(malformed("there is more after the end of the document").at(self.spot()));
+            return Err(malformed("there is more after the end of the document").at(self.position()));
         }
         self.report_repairs(log)
     }
@@ -249,12 +249,12 @@ impl<'a> Reader<'a> {
     pub fn report_repairs(&mut self, log: &mut Log) -> Result<()> {
         let Some((offset, count)) = self.repairs.take() else { return Ok(()) };
         let describe = || "JSON allows no NaN, no Infinity and no raw control character in a string".into();
-        log.flaws(Spot::Byte(offset), count, "repaired", describe)
+        log.problems(Position::Byte(offset), count, "repaired", describe)
     }
 
     fn cut_off(&self) -> Error {
         let end = self.input.offset() + self.input.buffered().len() as u64;
-        Error::new(ErrorKind::CutOff, "the JSON is cut off").at(Spot::Byte(end))
+        Error::new(ErrorKind::CutOff, "the JSON is cut off").at(Position::Byte(end))
     }
 }
 

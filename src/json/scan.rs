@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::simd::{Specials, leading_digits};
 
-pub const MOST_NESTING: usize = 1024;
+pub const MAX_NESTING: usize = 1024;
 pub const TOO_DEEP: &str = "nesting is deeper than the limit of 1,024";
 /// Not JSON, but real profilers write them.
 pub const NOT_NUMBERS: [&[u8]; 4] = [b"NaN", b"nan", b"Infinity", b"-Infinity"];
@@ -31,7 +31,7 @@ impl Members for () {}
 
 pub struct Scanner {
     /// The closing bracket of each open container.
-    closers: [u8; MOST_NESTING],
+    closers: [u8; MAX_NESTING],
     pub(super) stop: Stop,
     /// The first raw control character or `NaN` of the last scan.
     pub(super) first_repair: Option<usize>,
@@ -39,7 +39,7 @@ pub struct Scanner {
 
 impl Default for Scanner {
     fn default() -> Scanner {
-        Scanner { closers: [0; MOST_NESTING], stop: Stop::NeedsMore, first_repair: None }
+        Scanner { closers: [0; MAX_NESTING], stop: Stop::NeedsMore, first_repair: None }
     }
 }
 
@@ -51,7 +51,7 @@ impl Scanner {
         members.clear();
         let specials = &mut Specials::default();
         let (first, mut at) = next_token(bytes, at)?;
-        if first != b'{' || depth >= MOST_NESTING {
+        if first != b'{' || depth >= MAX_NESTING {
             return self.outer_value(bytes, at, depth);
         }
         at += 1;
@@ -93,7 +93,7 @@ impl Scanner {
             at = match first {
                 b'"' => self.string(bytes, start + 1, specials)?,
                 b'0'..=b'9' | b'-' => self.number(bytes, start)?,
-                b'{' | b'[' if depth >= MOST_NESTING => return self.malformed(start, TOO_DEEP),
+                b'{' | b'[' if depth >= MAX_NESTING => return self.malformed(start, TOO_DEEP),
                 b'{' | b'[' => {
                     let closer = first + 2;
                     let (next, next_at) = next_token(bytes, start + 1)?;

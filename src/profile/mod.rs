@@ -17,7 +17,7 @@ pub use children::Children;
 pub use decimal::NumberError;
 pub use frames::{FrameId, FrameMemo, Frames};
 
-pub use sink::{MOST_FRAMES, Sink, Stack, Tally, too_deep};
+pub use sink::{MAX_FRAMES, Sink, Stack, Tally, too_deep};
 pub use stack_text::StackText;
 pub use stacks::Stacks;
 pub use time::{Nanos, Window};

@@ -3,7 +3,7 @@
 use super::{FrameId, Frames, Scale, Weight};
 use crate::io::{Error, Result};
 
-pub const MOST_FRAMES: usize = 1_000_000;
+pub const MAX_FRAMES: usize = 1_000_000;
 
 pub fn too_deep() -> Error {
     Error::failed("a stack is deeper than the limit of 1,000,000 frames")
@@ -13,7 +13,7 @@ pub trait Sink {
     fn sample(&mut self, frames: &Frames, stack: &Stack, tally: Tally) -> Result<()>;
 
     /// The reader is about to wait for input, or is done: nothing may be held back that need not be.
-    fn pause(&mut self) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use crate::io::Result;
 use crate::simd::prefetch;
 
 const NO_ENTRY: u32 = u32::MAX;
-const MOST_FRAMES_WAITING: usize = 1024;
+const MAX_FRAMES_WAITING: usize = 1024;
 
 #[derive(Default)]
 pub struct Stacks {
@@ -40,9 +40,9 @@ impl Sink for Stacks {
             self.waiting.descents.push(Descent { node: NodeId::ROOT, rest: start..start + stack.len() });
             self.waiting.tallies.push(tally);
             self.path.clear();
-            return if self.waiting.frames.len() < MOST_FRAMES_WAITING { Ok(()) } else { self.pause() };
+            return if self.waiting.frames.len() < MAX_FRAMES_WAITING { Ok(()) } else { self.flush() };
         }
-        self.pause()?;
+        self.flush()?;
         self.path.truncate(stack.unchanged());
         let mut node = self.path.last().copied().unwrap_or(NodeId::ROOT);
         for &frame in &stack.frames()[self.path.len()..] {
@@ -53,7 +53,7 @@ impl Sink for Stacks {
     }
 
     #[inline]
-    fn pause(&mut self) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
         if self.waiting.descents.is_empty() { Ok(()) } else { self.add_waiting() }
     }
 }

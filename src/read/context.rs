@@ -2,9 +2,9 @@
 
 use super::{Flows, Options};
 use crate::io::text::listed;
-use crate::io::{Error, Log, Result, Spot};
+use crate::io::{Error, Log, Position, Result};
 use crate::profile::{
-    Cursor, FrameId, FrameMemo, Frames, MOST_FRAMES, Move, NodeId, Sink, Stack, Tally, Tree, Unit, Window, too_deep,
+    Cursor, FrameId, FrameMemo, Frames, MAX_FRAMES, Move, NodeId, Sink, Stack, Tally, Tree, Unit, Window, too_deep,
 };
 use crate::symbol::idle::Activity;
 use crate::symbol::{NameStyle, with_position};
@@ -118,7 +118,7 @@ impl<'a> Context<'a> {
         let others = listed(others);
         if !others.is_empty() {
             let chosen = listed([chosen]);
-            self.log.note_at(Spot::Whole, &format!("the weights are {chosen}; --metric picks another: {others}"));
+            self.log.note_at(Position::Whole, &format!("the weights are {chosen}; --metric picks another: {others}"));
         }
     }
 
@@ -155,7 +155,7 @@ impl<'a> Context<'a> {
     /// Counts the current stack, for a reader with its own idea of idle.
     pub fn busy_sample(&mut self, mut tally: Tally) -> Result<()> {
         self.found.records = true;
-        if self.stack.len() > MOST_FRAMES {
+        if self.stack.len() > MAX_FRAMES {
             return Err(too_deep());
         }
         if tally.samples == 0 {
@@ -219,8 +219,8 @@ impl<'a> Context<'a> {
     }
 
     /// Lets a sink that streams write what it has, before the reader waits for input.
-    pub fn pause(&mut self) -> Result<()> {
-        self.sink.pause()
+    pub fn flush(&mut self) -> Result<()> {
+        self.sink.flush()
     }
 
     pub fn streams(&self) -> bool {

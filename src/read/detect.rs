@@ -12,21 +12,21 @@ use crate::io::{Error, Input, Result};
 use crate::json::{Scanner, skip_space, text_of};
 
 /// How much chatter may precede the first record. gdb announces every thread that it attaches to.
-const MOST_CHATTER: usize = 16 << 20;
+const MAX_CHATTER: usize = 16 << 20;
 /// How much of a JSON value a format is shown with its key.
 const VALUE_SHOWN: usize = 512;
 
 /// How a format is known.
-pub enum Sign {
+pub enum Detector {
     /// By its first bytes.
     Binary(fn(&mut Input) -> Result<bool>),
-    Line(fn(Clue<'_>) -> bool),
+    Line(fn(Candidate<'_>) -> bool),
     /// By a top-level key and the start of its value. A top-level array comes with no key.
     JsonKey(fn(&[u8], &[u8]) -> bool),
 }
 
 #[derive(Clone, Copy)]
-pub struct Clue<'a> {
+pub struct Candidate<'a> {
     /// Never blank; without colours, prompts, or blanks at its end.
     pub line: &'a [u8],
     /// The last line before it that is not blank.
@@ -48,7 +48,7 @@ const MISTAKES: [(&[u8], &str); 7] = [
 pub fn detect(input: &mut Input, eager: bool) -> Result<&'static Format> {
     refuse_mistakes(input)?;
     for &format in FORMATS {
-        if let Sign::Binary(claims) = format.sign
+        if let Detector::Binary(claims) = format.detector
             && claims(input)?
         {
             return Ok(format);
@@ -60,9 +60,9 @@ pub fn detect(input: &mut Input, eager: bool) -> Result<&'static Format> {
     // A program's log may well have some lines that end in a number.
     let enough_weighed = if eager { 2 } else { 1000 };
     let mut weighed = 0;
-    let claimed = by_lines(input, |clue| {
-        weighed = if folded::has_weight(clue.line) { weighed + 1 } else { 0 };
-        claimant(FORMATS.iter().copied(), clue).or((weighed >= enough_weighed).then_some(&folded::FORMAT))
+    let claimed = by_lines(input, |candidate| {
+        weighed = if folded::has_weight(candidate.line) { weighed + 1 } else { 0 };
+        claimant(FORMATS.iter().copied(), candidate).or((weighed >= enough_weighed).then_some(&folded::FORMAT))
     })?;
     match claimed {
         Ok(format) => Ok(format),
@@ -83,21 +83,24 @@ pub fn refuse_mistakes(input: &mut Input) -> Result<()> {
     Ok(())
 }
 
-pub fn claimant(mut formats: impl Iterator<Item = &'static Format>, clue: Clue<'_>) -> Option<&'static Format> {
-    formats.find(|format| matches!(format.sign, Sign::Line(claims) if claims(clue)))
+pub fn claimant(
+    mut formats: impl Iterator<Item = &'static Format>,
+    candidate: Candidate<'_>,
+) -> Option<&'static Format> {
+    formats.find(|format| matches!(format.detector, Detector::Line(claims) if claims(candidate)))
 }
 
 /// The first format that `judge` finds for a line; or else how many bytes were looked at.
 pub fn by_lines(
     input: &mut Input,
-    mut judge: impl FnMut(Clue<'_>) -> Option<&'static Format>,
+    mut judge: impl FnMut(Candidate<'_>) -> Option<&'static Format>,
 ) -> Result<Result<&'static Format, usize>> {
     let (mut previous, mut start, mut searched) = (0..0, 0, 0);
     let mut plain = Vec::new();
     loop {
-        let visible = input.buffered().len().min(MOST_CHATTER);
+        let visible = input.buffered().len().min(MAX_CHATTER);
         let newline = memchr(b'\n', &input.buffered()[searched..visible]).map(|at| searched + at);
-        if newline.is_none() && visible < MOST_CHATTER && input.fill()? {
+        if newline.is_none() && visible < MAX_CHATTER && input.fill()? {
             searched = visible;
             continue;
         }
@@ -108,7 +111,7 @@ pub fn by_lines(
         }
         let shown = on_screen(line, &mut plain);
         if !shown.is_empty()
-            && let Some(format) = judge(Clue { line: shown, previous: &bytes[previous.clone()] })
+            && let Some(format) = judge(Candidate { line: shown, previous: &bytes[previous.clone()] })
         {
             return Ok(Ok(format));
         }
@@ -126,7 +129,7 @@ fn token(input: &mut Input, at: usize) -> Result<Option<(usize, u8)>> {
         if let Some(found) = skip_space(input.buffered(), at) {
             return Ok(Some((found, input.buffered()[found])));
         }
-        if input.buffered().len() > at + MOST_CHATTER || !input.grow()? {
+        if input.buffered().len() > at + MAX_CHATTER || !input.grow()? {
             return Ok(None);
         }
     }
@@ -156,7 +159,10 @@ fn by_json_keys(input: &mut Input, start: usize) -> Result<&'static Format> {
     let claimant = |input: &mut Input, key: &[u8], at: usize| -> Result<Option<&'static Format>> {
         let value = &input.peek(at + VALUE_SHOWN)?[at..];
         let value = value[..value.len().min(VALUE_SHOWN)].trim_ascii_start();
-        Ok(FORMATS.iter().copied().find(|format| matches!(format.sign, Sign::JsonKey(claims) if claims(key, value))))
+        Ok(FORMATS
+            .iter()
+            .copied()
+            .find(|format| matches!(format.detector, Detector::JsonKey(claims) if claims(key, value))))
     };
 
     let mut at = start;
@@ -179,7 +185,8 @@ fn by_json_keys(input: &mut Input, start: usize) -> Result<&'static Format> {
     // Where the JSON itself is at fault, reading it says how.
     let mut json = crate::json::Reader::new(input);
     json.skip_value()?;
-    let known = FORMATS.iter().filter(|format| matches!(format.sign, Sign::JsonKey(_))).map(|format| format.name);
+    let known =
+        FORMATS.iter().filter(|format| matches!(format.detector, Detector::JsonKey(_))).map(|format| format.name);
     let known = bstr::join(", ", known);
     Err(Error::failed(format!("this is JSON, but has none of the keys of these formats: {}", known.as_bstr())))
 }

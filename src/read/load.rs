@@ -3,7 +3,7 @@
 use super::detect::detect;
 use super::{Flows, Format, Options};
 use crate::io::text::counted;
-use crate::io::{Error, Input, Log, Result, Source, Spot};
+use crate::io::{Error, Input, Log, Position, Result, Source};
 use crate::profile::{Profile, Sink, Stacks, Threshold, Unit};
 use crate::read::context::{Context, Run};
 use crate::transform::Steps;
@@ -47,8 +47,8 @@ impl Loader {
             None => detect(input, sink.streams())?,
         };
         let mut cx = Context::new(&self.options, log, &mut self.run, sink);
-        format.read_samples(input, &mut cx).map_err(|error| error.at(input.spot()))?;
-        cx.pause()?;
+        format.read_samples(input, &mut cx).map_err(|error| error.at(input.position()))?;
+        cx.flush()?;
         check_found(format, input, &mut cx)
     }
 
@@ -74,7 +74,7 @@ fn check_found(format: &Format, input: &Input, cx: &mut Context<'_>) -> Result<(
     let name = format.name;
     if !cx.found.records && input.offset() > 0 {
         let nothing = format!("read as {name}, this has no samples; `stackcollapse --list-formats` shows the formats");
-        return Err(cx.log.first_flaw().map_or_else(|| Error::failed(&nothing), |flaw| flaw.advise(&nothing)));
+        return Err(cx.log.first_problem().map_or_else(|| Error::failed(&nothing), |problem| problem.advise(&nothing)));
     }
     cx.run.flows.uncounted |= cx.found.uncounted;
     cx.run.flows.had_records |= input.offset() > 0;
@@ -84,7 +84,7 @@ fn check_found(format: &Format, input: &Input, cx: &mut Context<'_>) -> Result<(
         (cx.options.count && cx.found.uncounted, "numbers of samples, so --count does"),
     ];
     for (_, what) in ignored.iter().filter(|(applies, _)| *applies) {
-        cx.log.note_at(Spot::Whole, &format!("this {name} input has no {what} nothing here"));
+        cx.log.note_at(Position::Whole, &format!("this {name} input has no {what} nothing here"));
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use memchr::memchr2;
 
 use super::detect::{by_lines, claimant, refuse_mistakes};
 use super::formats::{FORMATS, Format, ThreadReader};
-use crate::dump::{Census, Listener, Recorder, Runtime};
+use crate::dump::{Listener, Recorder, Runtime, ThreadTable};
 use crate::io::text::{split_line_number, split_while};
 use crate::io::{Error, Input, Line, Log, Result};
 use crate::profile::{FrameMemo, Tally, Weight};
@@ -14,17 +14,17 @@ use crate::symbol::idle::Activity;
 const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \
     `jstack -l PID`, `py-spy dump -p PID`, or `kill -QUIT PID` for Go";
 
-/// Adds one input's threads to `census`.
-pub fn read_dump(input: &mut Input, format: Option<&Format>, census: &mut Census, log: &mut Log) -> Result<()> {
-    let known = census.threads.len();
+/// Adds one input's threads to `table`.
+pub fn read_dump(input: &mut Input, format: Option<&Format>, table: &mut ThreadTable, log: &mut Log) -> Result<()> {
+    let known = table.threads.len();
     let format = match format {
         None => find_format(input)?,
         given => given,
     };
     if let Some(reader) = format.and_then(Format::thread_reader) {
-        reader.read(input, census, log).map_err(|error| error.at(input.spot()))?;
+        reader.read(input, table, log).map_err(|error| error.at(input.position()))?;
     }
-    if census.threads.len() == known {
+    if table.threads.len() == known {
         return Err(Error::failed("there is no thread dump here").advise(HOW_TO_DUMP));
     }
     Ok(())
@@ -35,7 +35,7 @@ fn find_format(input: &mut Input) -> Result<Option<&'static Format>> {
     refuse_mistakes(input)?;
     loop {
         let dump_formats = || FORMATS.iter().copied().filter(|format| format.holds_threads());
-        let searched = match by_lines(input, |clue| claimant(dump_formats(), clue))? {
+        let searched = match by_lines(input, |candidate| claimant(dump_formats(), candidate))? {
             Ok(format) => return Ok(Some(format)),
             Err(searched) => searched,
         };
@@ -48,14 +48,14 @@ fn find_format(input: &mut Input) -> Result<Option<&'static Format>> {
 }
 
 impl ThreadReader {
-    fn read(&self, input: &mut Input, census: &mut Census, listener: &mut dyn Listener) -> Result<()> {
-        let mut recorder = Recorder::new(census, self.runtime, listener);
+    fn read(&self, input: &mut Input, table: &mut ThreadTable, listener: &mut dyn Listener) -> Result<()> {
+        let mut recorder = Recorder::new(table, self.runtime, listener);
         (self.read)(&mut DumpLines { input, plain: Vec::new() }, &mut recorder)?;
         recorder.end_dump()
     }
 
     pub(super) fn read_as_samples(&self, input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
-        self.read(input, &mut Census::default(), &mut Sampler { cx, activities: FrameMemo::default() })
+        self.read(input, &mut ThreadTable::default(), &mut Sampler { cx, activities: FrameMemo::default() })
     }
 }
 
@@ -70,32 +70,32 @@ impl Listener for Sampler<'_, '_> {
         self.cx.log
     }
 
-    fn dump_ended(&mut self, census: &mut Census) -> Result<()> {
+    fn dump_ended(&mut self, table: &mut ThreadTable) -> Result<()> {
         let cx = &mut *self.cx;
         cx.found.records = true;
         let activities = match cx.options.skip_idle {
-            true => census.activities(&mut self.activities),
+            true => table.activities(&mut self.activities),
             false => Vec::new(),
         };
         let mut last_stack = None;
-        for (index, thread) in census.threads.iter().enumerate() {
+        for (index, thread) in table.threads.iter().enumerate() {
             if activities.get(index).is_some_and(|activity| activity.is_idle()) {
                 continue;
             }
             if last_stack.replace(thread.stack) != Some(thread.stack) {
                 cx.stack.truncate(0);
-                for site in census.frames(thread).iter().rev() {
-                    let name = census.text(site.name);
+                for site in table.frames(thread).iter().rev() {
+                    let name = table.text(site.name);
                     let frame =
                         if thread.runtime == Runtime::Native { cx.native_frame(name) } else { cx.finished_frame(name) };
-                    let frame = cx.placed(frame, site.location.map_or(b"", |location| census.text(location)), None);
+                    let frame = cx.placed(frame, site.location.map_or(b"", |location| table.text(location)), None);
                     cx.stack.push(frame);
                 }
             }
             cx.busy_sample(Tally::sampled(Weight::ONE, 1))?;
         }
-        census.forget_threads();
-        cx.pause()
+        table.forget_threads();
+        cx.flush()
     }
 }
 

@@ -6,7 +6,7 @@ use crate::io::{Output, Result};
 use crate::json::quoted;
 use crate::report::figures::{WeightColumn, amount, heading};
 use crate::report::table::{Cell, Row, Table, markdown_text};
-use crate::report::{Ink, Look};
+use crate::report::{Emphasis, Theme};
 
 pub const UNTESTED: &str = "No test for sampling noise was run, since the numbers of samples are not known; \
     --sample-weight N gives them.";
@@ -35,18 +35,18 @@ impl Diff<'_> {
         let column = WeightColumn::of(self.profile);
         let row = |change: &Change| {
             let signed = |growth| {
-                let ink = if change.is_noise || growth == 0 {
-                    Ink::Faint
+                let emphasis = if change.is_noise || growth == 0 {
+                    Emphasis::Faint
                 } else if growth > 0 {
-                    Ink::Alarm
+                    Emphasis::Alarm
                 } else {
-                    Ink::Good
+                    Emphasis::Good
                 };
-                Cell::new(format!("{:+.2}", self.points(growth)), ink)
+                Cell::new(format!("{:+.2}", self.points(growth)), emphasis)
             };
             let status = Cell::new(
                 change.status().name(),
-                if change.status() == Status::Noise { Ink::Faint } else { Ink::Plain },
+                if change.status() == Status::Noise { Emphasis::Faint } else { Emphasis::Plain },
             );
             let totals = [column.cell(change.before.total), column.cell(change.after.total)];
             Row::new(
@@ -59,7 +59,7 @@ impl Diff<'_> {
         grown.iter().for_each(|change| table.push(row(change)));
         if let between @ 1.. = self.changes.len() - grown.len() - shrunk.len() {
             table.push(Row {
-                ink: Ink::Faint,
+                emphasis: Emphasis::Faint,
                 ..Row::new(Vec::new(), format!("({} more)", grouped(between)).into_bytes())
             });
         }
@@ -67,9 +67,9 @@ impl Diff<'_> {
         table
     }
 
-    pub fn write_table(&self, limit: usize, look: Look, output: &mut Output) -> Result<()> {
-        output.write(&heading(&self.summary(), look))?;
-        output.write(&self.table(limit).text(look))?;
+    pub fn write_table(&self, limit: usize, theme: Theme, output: &mut Output) -> Result<()> {
+        output.write(&heading(&self.summary(), theme))?;
+        output.write(&self.table(limit).text(theme))?;
         output.write(self.legend().as_bytes())
     }
 

@@ -4,13 +4,13 @@ pub mod diff;
 mod figures;
 
 mod guides;
-mod look;
 mod table;
+mod theme;
 pub mod threads;
 pub mod top;
 pub mod trace_stats;
 pub mod tree;
 
 use guides::Guides;
-use look::Ink;
-pub use look::Look;
+use theme::Emphasis;
+pub use theme::Theme;

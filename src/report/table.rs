@@ -2,23 +2,23 @@
 
 use bstr::ByteSlice;
 
-use super::{Ink, Look};
+use super::{Emphasis, Theme};
 use crate::io::text::escape_controls;
 
 const GAP: &str = "  ";
 
 pub struct Cell {
     text: String,
-    ink: Ink,
+    emphasis: Emphasis,
 }
 
 impl Cell {
-    pub fn new(text: impl Into<String>, ink: Ink) -> Cell {
-        Cell { text: text.into(), ink }
+    pub fn new(text: impl Into<String>, emphasis: Emphasis) -> Cell {
+        Cell { text: text.into(), emphasis }
     }
 
     pub fn plain(text: impl Into<String>) -> Cell {
-        Cell::new(text, Ink::Plain)
+        Cell::new(text, Emphasis::Plain)
     }
 }
 
@@ -33,12 +33,12 @@ pub struct Row<'a> {
     /// What stands before the name, such as a tree's lines.
     pub lead: String,
     pub name: std::borrow::Cow<'a, [u8]>,
-    pub ink: Ink,
+    pub emphasis: Emphasis,
 }
 
 impl<'a> Row<'a> {
     pub fn new(figures: Vec<Cell>, name: impl Into<std::borrow::Cow<'a, [u8]>>) -> Row<'a> {
-        Row { figures, lead: String::new(), name: name.into(), ink: Ink::Plain }
+        Row { figures, lead: String::new(), name: name.into(), emphasis: Emphasis::Plain }
     }
 }
 
@@ -51,8 +51,8 @@ impl<'a> Table<'a> {
         self.rows.push(row);
     }
 
-    pub fn text(&self, look: Look) -> Vec<u8> {
-        let mut layout = Layout::new(&self.headers, look);
+    pub fn text(&self, theme: Theme) -> Vec<u8> {
+        let mut layout = Layout::new(&self.headers, theme);
         self.rows.iter().for_each(|row| layout.widen(&row.figures));
         let mut text = layout.header();
         self.rows.iter().for_each(|row| layout.write_row(row, &mut text));
@@ -82,40 +82,41 @@ impl<'a> Table<'a> {
 pub struct Layout<'h> {
     headers: &'h [String],
     widths: Vec<usize>,
-    look: Look,
+    theme: Theme,
 }
 
 impl<'h> Layout<'h> {
-    pub fn new(headers: &'h [String], look: Look) -> Layout<'h> {
-        let widths = headers[..headers.len() - 1].iter().map(|header| Look::columns(header.as_bytes())).collect();
-        Layout { headers, widths, look }
+    pub fn new(headers: &'h [String], theme: Theme) -> Layout<'h> {
+        let widths = headers[..headers.len() - 1].iter().map(|header| Theme::columns(header.as_bytes())).collect();
+        Layout { headers, widths, theme }
     }
 
     pub fn widen(&mut self, figures: &[Cell]) {
         for (width, cell) in self.widths.iter_mut().zip(figures) {
-            *width = Look::columns(cell.text.as_bytes()).max(*width);
+            *width = Theme::columns(cell.text.as_bytes()).max(*width);
         }
     }
 
     pub fn header(&self) -> Vec<u8> {
-        let mut figures: Vec<Cell> = self.headers.iter().map(|header| Cell::new(header, Ink::Strong)).collect();
+        let mut figures: Vec<Cell> = self.headers.iter().map(|header| Cell::new(header, Emphasis::Strong)).collect();
         let name = figures.pop().map(|cell| cell.text.into_bytes()).unwrap_or_default();
         let mut text = Vec::new();
-        self.write_row(&Row { ink: Ink::Strong, ..Row::new(figures, name) }, &mut text);
+        self.write_row(&Row { emphasis: Emphasis::Strong, ..Row::new(figures, name) }, &mut text);
         text
     }
 
     pub fn write_row(&self, row: &Row<'_>, text: &mut Vec<u8>) {
-        let mut used = Look::columns(row.lead.as_bytes());
+        let mut used = Theme::columns(row.lead.as_bytes());
         for (index, width) in self.widths.iter().enumerate() {
-            let (cell, ink) = row.figures.get(index).map_or(("", Ink::Plain), |cell| (&cell.text, cell.ink));
-            text.resize(text.len() + width.saturating_sub(Look::columns(cell.as_bytes())), b' ');
-            self.look.paint(text, ink, cell);
+            let (cell, emphasis) =
+                row.figures.get(index).map_or(("", Emphasis::Plain), |cell| (&cell.text, cell.emphasis));
+            text.resize(text.len() + width.saturating_sub(Theme::columns(cell.as_bytes())), b' ');
+            self.theme.paint(text, emphasis, cell);
             text.extend(GAP.bytes());
             used += width + GAP.len();
         }
-        self.look.paint(text, Ink::Faint, &row.lead);
-        self.look.paint(text, row.ink, self.look.fit(&row.name, used));
+        self.theme.paint(text, Emphasis::Faint, &row.lead);
+        self.theme.paint(text, row.emphasis, self.theme.fit(&row.name, used));
         text.push(b'\n');
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::figures::{WeightColumn, amount, bar, heading, percent};
 use super::table::{Cell, Row, Table, markdown_text};
-use super::{Ink, Look};
+use super::{Emphasis, Theme};
 use crate::analysis::functions::{By, Figures, Functions};
 use crate::io::text::{counted, escape_controls, grouped};
 use crate::io::{Output, Result};
@@ -117,7 +117,7 @@ impl<'a> Top<'a> {
         format!("Total {total}; {some}{}", counted(self.all, "name"))
     }
 
-    fn table(&self, look: Look, with_bar: bool) -> Table<'_> {
+    fn table(&self, theme: Theme, with_bar: bool) -> Table<'_> {
         let (whole, column) = (self.profile.stacks.total().weight, WeightColumn::of(self.profile));
         let times = ["self time", "total time"].into_iter().filter(|_| self.has_times);
         let headers = ["self", "self%", "total", "total%"].into_iter().chain(times).chain(with_bar.then_some(""));
@@ -129,9 +129,9 @@ impl<'a> Top<'a> {
                 seconds.iter().map(|seconds| Cell::plain(format!("{} s", grouped(format!("{:.3}", seconds.to_f64()))))),
             );
             let shown = if self.sort == SortBy::Total { figures.total } else { figures.own };
-            cells.extend(with_bar.then(|| bar(shown.share_of(whole), look)));
+            cells.extend(with_bar.then(|| bar(shown.share_of(whole), theme)));
             table.push(Row {
-                ink: if self.peeks { Ink::Strong } else { Ink::Plain },
+                emphasis: if self.peeks { Emphasis::Strong } else { Emphasis::Plain },
                 ..Row::new(cells, self.name(*id))
             });
             for (relation, others) in [("  called by ", callers), ("  calls ", callees)] {
@@ -144,15 +144,15 @@ impl<'a> Top<'a> {
         table
     }
 
-    pub fn write_table(&self, look: Look, output: &mut Output) -> Result<()> {
-        output.write(&heading(&self.summary(), look))?;
-        output.write(&self.table(look, true).text(look))
+    pub fn write_table(&self, theme: Theme, output: &mut Output) -> Result<()> {
+        output.write(&heading(&self.summary(), theme))?;
+        output.write(&self.table(theme, true).text(theme))
     }
 
     pub fn write_markdown(&self, output: &mut Output) -> Result<()> {
         output.write(&markdown_text(self.summary().as_bytes()))?;
         output.write(b"\n\n")?;
-        output.write(&self.table(Look::default(), false).markdown())
+        output.write(&self.table(Theme::default(), false).markdown())
     }
 
     pub fn write_tsv(&self, output: &mut Output) -> Result<()> {

@@ -1,20 +1,20 @@
 //! `trace-strip --stats`.
 
-use super::Look;
+use super::Theme;
 use super::table::{Cell, Row, Table};
 use crate::io::text::{counted, grouped};
 use crate::trace::{Share, Stats};
 
 /// Few enough that all of it fits the room on stderr.
-const MOST_PHASES: usize = 24;
-const MOST_NAMES: usize = 8;
+const MAX_PHASES: usize = 24;
+const MAX_NAMES: usize = 8;
 const WIDTH: usize = 100;
 
 pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
-    let look = Look { width: Some(WIDTH), ..Look::default() };
+    let theme = Theme { width: Some(WIDTH), ..Theme::default() };
     let size = |share: Share| format!("{} in {}", counted(share.events, "event"), counted(share.bytes, "byte"));
     let mut text = Vec::new();
-    look.paint(&mut text, super::Ink::Plain, name);
+    theme.paint(&mut text, super::Emphasis::Plain, name);
     let dumps = counted(stats.memory_dumps(), "memory dump");
     text.extend(format!("\nread: {}, with {dumps}\nkept: {}\n", size(stats.read), size(stats.written)).bytes());
 
@@ -23,17 +23,17 @@ pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
         [grouped(share.events), grouped(share.bytes), percent].map(Cell::plain)
     };
     let mut phases = Table::new(["phase", "events", "bytes", "share", ""]);
-    for (phase, share) in stats.phases.largest_first().into_iter().take(MOST_PHASES) {
+    for (phase, share) in stats.phases.largest_first().into_iter().take(MAX_PHASES) {
         let letter = Cell::plain(String::from_utf8_lossy(phase));
         phases.push(Row::new([letter].into_iter().chain(figures(share)).collect(), meaning(phase).as_bytes()));
     }
-    text.extend([b"\n", &phases.text(look)[..]].concat());
+    text.extend([b"\n", &phases.text(theme)[..]].concat());
     for (kind, breakdown) in [("category", &stats.categories), ("name", &stats.names)] {
         let mut table = Table::new(["events", "bytes", "share", kind]);
-        for (name, share) in breakdown.largest_first().into_iter().take(MOST_NAMES) {
+        for (name, share) in breakdown.largest_first().into_iter().take(MAX_NAMES) {
             table.push(Row::new(figures(share).into(), if name.is_empty() { b"(none)" } else { name }));
         }
-        text.extend([b"\n", &table.text(look)[..]].concat());
+        text.extend([b"\n", &table.text(theme)[..]].concat());
     }
     text
 }

@@ -2,7 +2,7 @@
 
 use super::figures::{WeightColumn, amount, bar, heading, percent};
 use super::table::{Cell, Layout, Row};
-use super::{Guides, Ink, Look};
+use super::{Emphasis, Guides, Theme};
 use crate::io::text::grouped;
 use crate::io::{Output, Result};
 use crate::json::quoted;
@@ -67,29 +67,29 @@ impl<'a> CallTree<'a> {
         Ok(())
     }
 
-    pub fn write_text(&self, look: Look, output: &mut Output) -> Result<()> {
+    pub fn write_text(&self, theme: Theme, output: &mut Output) -> Result<()> {
         let (whole, column) = (self.totals[0], WeightColumn::of(self.profile));
         let cells = |total: Weight, own: Option<Weight>| {
             let share = total.share_of(whole);
             vec![
                 column.cell(total),
                 percent(share),
-                bar(share, look),
+                bar(share, theme),
                 own.map_or(Cell::plain(""), |own| column.cell(own)),
             ]
         };
         let headers = ["total", "%", "", "self", "name"].map(String::from);
-        let mut layout = Layout::new(&headers, look);
+        let mut layout = Layout::new(&headers, theme);
         layout.widen(&cells(whole, self.profile.stacks.iter().map(|(_, tally)| tally.weight).max()));
-        output.write(&heading(&format!("Total {}", amount(whole, self.profile)), look))?;
+        output.write(&heading(&format!("Total {}", amount(whole, self.profile)), theme))?;
         output.write(&layout.header())?;
 
-        let (mut guides, mut text) = (Guides::new(look), Vec::new());
+        let (mut guides, mut text) = (Guides::new(theme), Vec::new());
         self.walk(|item, depth, is_last| {
             let row = match *item {
                 Item::Node(node) => Row::new(cells(self.totals[node.index()], Some(self.own(node))), self.name(node)),
                 Item::Rest(count, total) => Row {
-                    ink: Ink::Faint,
+                    emphasis: Emphasis::Faint,
                     ..Row::new(cells(total, None), format!("({} more)", grouped(count)).into_bytes())
                 },
             };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
-use super::{NameStyle, Place};
+use super::{NameStyle, SourceLocation};
 
 /// What a function says about the thread that is in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ const PATTERNS: [(Activity, &str); 5] = [
 ];
 
 /// How many frames may stand between a wait and the lock function that it serves.
-const MOST_LOCK_HELPERS: usize = 12;
+const MAX_LOCK_HELPERS: usize = 12;
 
 static MATCHER: LazyLock<RegexSet> = LazyLock::new(|| {
     let whole_names = PATTERNS.iter().map(|(_, names)| format!("^({names})$"));
@@ -76,7 +76,7 @@ static MATCHER: LazyLock<RegexSet> = LazyLock::new(|| {
 
 impl Activity {
     pub fn of(frame: &[u8]) -> Activity {
-        let name = Place::of(frame).map_or(frame, |place| place.name);
+        let name = SourceLocation::of(frame).map_or(frame, |location| location.name);
         let name = name.rsplit(|byte| b"`!".contains(byte)).next().unwrap_or(name);
         let name = NameStyle::Short.apply(name.strip_suffix(b"_[k]").unwrap_or(name));
         let mut name = &name[..name.find_byte(b'@').unwrap_or(name.len())];
@@ -98,7 +98,7 @@ impl Activity {
             Activity::Runs if !blocks => Activity::Runs,
             cause @ (Activity::CpuIdle | Activity::WaitsForLock) => cause,
             // A library's own mutex may park, sleep or wait on a condition, through helpers that we do not know.
-            _ if frames.take(MOST_LOCK_HELPERS).any(|outer| outer == Activity::WaitsForLock) => Activity::WaitsForLock,
+            _ if frames.take(MAX_LOCK_HELPERS).any(|outer| outer == Activity::WaitsForLock) => Activity::WaitsForLock,
             _ => Activity::WaitsForWork,
         }
     }

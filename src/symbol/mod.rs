@@ -3,8 +3,8 @@
 pub mod brackets;
 mod demangle;
 pub mod idle;
-mod place;
+mod location;
 mod tidy;
 
-pub use place::{Place, with_position};
+pub use location::{SourceLocation, with_position};
 pub use tidy::{NameStyle, without_offset};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bstr::ByteSlice;
 
-use super::Place;
+use super::SourceLocation;
 use super::brackets::{closer, next_opener, split_trailing_group};
 use super::demangle::demangle;
 use crate::io::text::{is_digits, is_hex};
@@ -40,7 +40,7 @@ impl NameStyle {
 
     /// Styles the symbol within a finished frame, and keeps its module, mark and position.
     pub fn apply_to_frame(self, frame: &[u8]) -> Vec<u8> {
-        let mut end = Place::name_length(frame);
+        let mut end = SourceLocation::name_length(frame);
         if let [.., b'_', b'[', _, b']'] = &frame[..end] {
             end -= 4;
         }

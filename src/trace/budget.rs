@@ -1,4 +1,4 @@
-//! `--max-size`: what each event is worth, and the least that must go.
+//! `--max-size`: each event's priority, and the least that must go.
 
 use std::borrow::Cow;
 
@@ -8,21 +8,21 @@ use super::Event;
 use crate::io::{Column, Result};
 use crate::profile::Nanos;
 
-/// Events go from the least worth up: by length, and among equals the later first. Those that must stay or go
-/// together have the same worth.
+/// Events go from the lowest priority up: by length, and among equals the later first. Those that must stay or go
+/// together have the same priority.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Worth(u128);
+pub struct Priority(u128);
 
 /// Lengths beyond any slice's: one that never ends, and then what goes last.
 const ENDLESS: u64 = u64::MAX - 2;
 const GOES_LAST: u64 = u64::MAX - 1;
 
-impl Worth {
+impl Priority {
     /// Metadata, and any event where there is no budget.
-    pub const PRICELESS: Worth = Worth(u128::MAX);
+    pub const HIGHEST: Priority = Priority(u128::MAX);
 
-    fn new(length: u64, position: u64) -> Worth {
-        Worth(u128::from(length) << 64 | u128::from(!position))
+    fn new(length: u64, position: u64) -> Priority {
+        Priority(u128::from(length) << 64 | u128::from(!position))
     }
 
     /// How far the cut went, if this is the most that was dropped.
@@ -42,48 +42,48 @@ pub fn fingerprint(parts: &[Cow<'_, [u8]>]) -> u64 {
 }
 
 #[derive(Default)]
-pub struct Appraiser {
+pub struct Prioritizer {
     position: u64,
     /// Where each flow, memory dump and V8 profile first appeared.
     wholes: AHashMap<u64, u64>,
 }
 
-impl Appraiser {
-    pub fn worth(&mut self, event: &Event<'_>, length: Nanos) -> Worth {
+impl Prioritizer {
+    pub fn priority(&mut self, event: &Event<'_>, length: Nanos) -> Priority {
         self.position += 1;
         let kind = |name: &'static str| Cow::Borrowed(name.as_bytes());
         let (length, whole) = match event.phase {
-            b'M' => return Worth::PRICELESS,
+            b'M' => return Priority::HIGHEST,
             b's' | b't' | b'f' => (0, fingerprint(&[kind("flow"), event.category(), event.id()])),
             b'v' | b'V' => (GOES_LAST, fingerprint(&[kind("dump"), event.id()])),
             b'P' => (GOES_LAST, fingerprint(&[kind("profile"), event.pid(), event.id()])),
-            _ => return Worth::new(length.get().clamp(0, ENDLESS.into()) as u64, self.position),
+            _ => return Priority::new(length.get().clamp(0, ENDLESS.into()) as u64, self.position),
         };
-        Worth::new(length, *self.wholes.entry(whole).or_insert(self.position))
+        Priority::new(length, *self.wholes.entry(whole).or_insert(self.position))
     }
 }
 
-/// The worth and size of every event that could be dropped.
+/// The priority and size of every event that could be dropped.
 #[derive(Default)]
-pub struct Ledger {
+pub struct SizeTable {
     entries: Column<20>,
     pub bytes: u64,
 }
 
-impl Ledger {
-    pub fn add(&mut self, worth: Worth, bytes: u64) -> Result<()> {
+impl SizeTable {
+    pub fn add(&mut self, priority: Priority, bytes: u64) -> Result<()> {
         self.bytes += bytes;
         let mut entry = [0; 20];
-        entry[..16].copy_from_slice(&worth.0.to_be_bytes());
+        entry[..16].copy_from_slice(&priority.0.to_be_bytes());
         // An event is at most 256 MiB, and six times that once repaired.
         entry[16..].copy_from_slice(&(bytes as u32).to_be_bytes());
         self.entries.push(entry)
     }
 
-    /// The greatest worth that must go for the rest to fit in `room`; `None` if all fits.
+    /// The greatest priority that must go for the rest to fit in `room`; `None` if all fits.
     ///
     /// It is found sixteen bits at a time, from the top, so that memory does not grow with the events.
-    pub fn cut(&self, mut room: u64) -> Result<Option<Worth>> {
+    pub fn cut(&self, mut room: u64) -> Result<Option<Priority>> {
         if self.bytes <= room {
             return Ok(None);
         }
@@ -105,6 +105,6 @@ impl Ledger {
             }
             cut[known..known + 2].copy_from_slice(&digit.to_be_bytes());
         }
-        Ok(Some(Worth(u128::from_be_bytes(cut))))
+        Ok(Some(Priority(u128::from_be_bytes(cut))))
     }
 }

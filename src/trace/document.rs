@@ -2,7 +2,7 @@
 
 use super::event::{Event, Fields};
 use crate::io::text::counted;
-use crate::io::{Error, ErrorKind, Input, Log, Result, Spool, Spot};
+use crate::io::{Error, ErrorKind, Input, Log, Position, Result, Spool};
 use crate::json::{Reader, text_of};
 
 pub trait Visitor {
@@ -30,7 +30,7 @@ pub fn walk(input: &mut Input, visitor: &mut impl Visitor, salvage: bool, log: &
                 return Err(error.advise(&format!("trace-strip --salvage keeps the {whole}")));
             }
             json.report_repairs(log)?;
-            log.note_at(json.spot(), &format!("the trace is cut off from here on; kept the {whole} before"));
+            log.note_at(json.position(), &format!("the trace is cut off from here on; kept the {whole} before"));
             walk.close_events()?;
             walk.close_document()
         }
@@ -63,7 +63,7 @@ impl<V: Visitor> Walk<'_, V> {
             Some(_) => {
                 return Err(Error::failed("this is not JSON (`traceconv json` converts a binary Perfetto trace)")
                     .advise(shape)
-                    .at(json.spot()));
+                    .at(json.position()));
             }
             None => return Err(Error::failed("the input is empty").advise(shape)),
         }
@@ -85,7 +85,7 @@ impl<V: Visitor> Walk<'_, V> {
                 self.visitor.outside(&lead)?;
                 self.events(json)?;
             } else {
-                return Err(Error::failed("the trace has the key traceEvents twice").at(json.spot()));
+                return Err(Error::failed("the trace has the key traceEvents twice").at(json.position()));
             }
         }
         Ok(())
@@ -114,7 +114,9 @@ impl<V: Visitor> Walk<'_, V> {
             let offset = json.offset();
             let text = json.spaced_value(&mut fields)?;
             let space = || (text.len() - text.trim_ascii_start().len()) as u64;
-            self.visitor.event(&Event::new(text, &fields)).map_err(|error| error.at(Spot::Byte(offset + space())))?;
+            self.visitor
+                .event(&Event::new(text, &fields))
+                .map_err(|error| error.at(Position::Byte(offset + space())))?;
             self.events += 1;
         }
         self.close_events()

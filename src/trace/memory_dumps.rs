@@ -7,12 +7,12 @@ use std::str::FromStr;
 use ahash::AHashSet;
 
 use super::Event;
-use super::budget::{Worth, fingerprint};
+use super::budget::{Priority, fingerprint};
 use crate::io::{Result, Spool};
 use crate::json::text_of;
 
 /// How much of the spool may be dumps that have been given up, beyond as much as those still held.
-const MOST_WASTE: u64 = 64 << 20;
+const MAX_WASTE: u64 = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum KeepDumps {
@@ -34,7 +34,7 @@ impl FromStr for KeepDumps {
 
 struct Dump {
     id: u64,
-    events: Vec<(Range<u64>, Worth)>,
+    events: Vec<(Range<u64>, Priority)>,
 }
 
 pub struct MemoryDumps {
@@ -53,8 +53,8 @@ impl MemoryDumps {
         MemoryDumps { most, seen, detailed, others, spool, wasted: 0 }
     }
 
-    /// Takes a `v` event; `kept` is its text and worth if the filters let it through.
-    pub fn add(&mut self, event: &Event<'_>, kept: Option<(&[u8], Worth)>) -> Result<()> {
+    /// Takes a `v` event; `kept` is its text and priority if the filters let it through.
+    pub fn add(&mut self, event: &Event<'_>, kept: Option<(&[u8], Priority)>) -> Result<()> {
         let id = fingerprint(&[event.id()]);
         if self.seen.insert(id) {
             let level = event.argument(&["dumps", "level_of_detail"]).map(text_of);
@@ -63,10 +63,10 @@ impl MemoryDumps {
             self.give_up_surplus()?;
         }
         let dump = self.detailed.iter_mut().rev().chain(self.others.iter_mut().rev()).find(|dump| dump.id == id);
-        if let (Some(dump), Some((text, worth))) = (dump, kept) {
+        if let (Some(dump), Some((text, priority))) = (dump, kept) {
             let start = self.spool.len();
             self.spool.append(text)?;
-            dump.events.push((start..self.spool.len(), worth));
+            dump.events.push((start..self.spool.len(), priority));
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ impl MemoryDumps {
         let given_up = self.detailed.drain(..surplus).chain(self.others.drain(..other_surplus));
         self.wasted += given_up.flat_map(|dump| dump.events).map(|(range, _)| range.end - range.start).sum::<u64>();
 
-        if self.wasted > MOST_WASTE + (self.spool.len() - self.wasted) {
+        if self.wasted > MAX_WASTE + (self.spool.len() - self.wasted) {
             let old = std::mem::take(&mut self.spool);
             for (range, _) in self.detailed.iter_mut().chain(&mut self.others).flat_map(|dump| &mut dump.events) {
                 let start = self.spool.len();
@@ -91,15 +91,15 @@ impl MemoryDumps {
     }
 
     /// Hands over the events of the dumps that stay, the detailed ones first.
-    pub fn release(&self, mut emit: impl FnMut(&[u8], Worth) -> Result<()>) -> Result<()> {
+    pub fn release(&self, mut emit: impl FnMut(&[u8], Priority) -> Result<()>) -> Result<()> {
         let mut text = Vec::new();
-        for (range, worth) in self.detailed.iter().chain(&self.others).flat_map(|dump| &dump.events) {
+        for (range, priority) in self.detailed.iter().chain(&self.others).flat_map(|dump| &dump.events) {
             text.clear();
             self.spool.copy(range.clone(), |part| {
                 text.extend_from_slice(part);
                 Ok(())
             })?;
-            emit(&text, *worth)?;
+            emit(&text, *priority)?;
         }
         Ok(())
     }

@@ -6,10 +6,10 @@ mod event;
 mod filter;
 mod memory_dumps;
 mod pairs;
+mod prescan;
 mod slices;
 mod stats;
 mod strip;
-mod survey;
 mod target;
 
 pub use document::{Visitor, walk};

@@ -7,7 +7,7 @@ use ahash::AHashMap;
 use super::Event;
 
 /// So many empty entries are kept, to save making them again for the next pair.
-const MOST_IDLE_KEYS: usize = 1024;
+const MAX_IDLE_KEYS: usize = 1024;
 
 /// What is known of each begin that has not ended.
 pub struct OpenBegins<T> {
@@ -35,7 +35,7 @@ impl<T> OpenBegins<T> {
         self.spell_key(event);
         let stack = self.open.get_mut(&self.key)?;
         let known = stack.pop();
-        if stack.is_empty() && self.open.len() > MOST_IDLE_KEYS {
+        if stack.is_empty() && self.open.len() > MAX_IDLE_KEYS {
             self.open.remove(&self.key);
         }
         known

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::budget::{Appraiser, Worth};
+use super::budget::{Prioritizer, Priority};
 use super::memory_dumps::MemoryDumps;
 use super::pairs::OpenBegins;
-use super::survey::Survey;
-use super::target::{Scales, Target, Writer};
+use super::prescan::Prescan;
+use super::target::{SizeMeter, Target, Writer};
 use super::{Event, Filter, KeepDumps, Share, Stats, Visitor, walk};
 use crate::io::text::{counted, grouped};
-use crate::io::{Input, Log, Output, Replay, Result, Source, Spot};
+use crate::io::{Input, Log, Output, Position, Replay, Result, Source};
 use crate::profile::Nanos;
 
 pub struct Strip {
@@ -27,28 +27,28 @@ impl Strip {
         let mut replay = Replay::new(source);
         // Only the last pass reports, but a strict run should stop at the first.
         let mut early_log = log.muted();
-        let mut survey = None;
+        let mut prescan = None;
         if self.filter.needs_times() || self.max_size.is_some() {
-            walk(&mut replay.open()?, survey.insert(Survey::default()), self.salvage, &mut early_log)?;
+            walk(&mut replay.open()?, prescan.insert(Prescan::default()), self.salvage, &mut early_log)?;
         }
         let mut writer = Writer { output, cut: None, written: Share::default(), over_budget: 0 };
         if let Some(most) = self.max_size {
-            let mut scales = Scales::default();
-            self.pass(&mut replay.open()?, survey.as_ref(), &mut scales, &mut early_log)?;
-            writer.cut = scales.cut(most)?;
+            let mut meter = SizeMeter::default();
+            self.pass(&mut replay.open()?, prescan.as_ref(), &mut meter, &mut early_log)?;
+            writer.cut = meter.cut(most)?;
         }
 
-        let (mut stats, lost_args) = self.pass(&mut replay.open_last()?, survey.as_ref(), &mut writer, log)?;
+        let (mut stats, lost_args) = self.pass(&mut replay.open_last()?, prescan.as_ref(), &mut writer, log)?;
         stats.written = writer.written;
         if let Some(cut) = writer.cut {
             let (dropped, kept) = (counted(writer.over_budget, "event"), grouped(writer.written.events));
             log.note_at(
-                Spot::Whole,
+                Position::Whole,
                 &format!("--max-size dropped {dropped} and kept {kept}; the cut reached {}", cut.describe_cut()),
             );
         } else if stats.written.events == stats.read.events && !lost_args {
             let advice = "nothing was removed; --stats shows what takes the bytes, and --max-size cuts to a size";
-            log.note_at(Spot::Whole, advice);
+            log.note_at(Position::Whole, advice);
         }
         Ok(stats)
     }
@@ -57,18 +57,18 @@ impl Strip {
     fn pass(
         &self,
         input: &mut Input,
-        survey: Option<&Survey>,
+        prescan: Option<&Prescan>,
         target: &mut impl Target,
         log: &mut Log,
     ) -> Result<(Stats, bool)> {
         let mut pass = Pass {
             strip: self,
             target,
-            origin: survey.map(Survey::origin),
-            ends: Box::new(survey.into_iter().flat_map(Survey::ends)),
-            pairs_async: survey.is_some() || self.filter.could_part_async_pairs(),
+            origin: prescan.map(Prescan::origin),
+            ends: Box::new(prescan.into_iter().flat_map(Prescan::ends)),
+            pairs_async: prescan.is_some() || self.filter.could_part_async_pairs(),
             open: OpenBegins::default(),
-            appraiser: self.max_size.map(|_| Appraiser::default()),
+            prioritizer: self.max_size.map(|_| Prioritizer::default()),
             dumps: match self.keep_dumps {
                 KeepDumps::Last(most) => Some(MemoryDumps::keeping(most)),
                 KeepDumps::All => None,
@@ -90,26 +90,28 @@ struct Pass<'a, T> {
     ends: Box<dyn Iterator<Item = Result<Nanos>> + 'a>,
     /// Following `b` and `e` takes memory for each that is open, so it is done only where needed.
     pairs_async: bool,
-    /// Each open begin's worth, or `None` if it was dropped.
-    open: OpenBegins<Option<Worth>>,
-    appraiser: Option<Appraiser>,
+    /// Each open begin's priority, or `None` if it was dropped.
+    open: OpenBegins<Option<Priority>>,
+    prioritizer: Option<Prioritizer>,
     dumps: Option<MemoryDumps>,
     stats: Stats,
     lost_args: bool,
 }
 
 impl<T: Target> Pass<'_, T> {
-    /// The event's worth, if it stays.
+    /// The event's priority, if it stays.
     #[inline]
-    fn judge(&mut self, event: &Event<'_>) -> Result<Option<Worth>> {
+    fn judge(&mut self, event: &Event<'_>) -> Result<Option<Priority>> {
         let Some(origin) = self.origin else {
-            return Ok(self.strip.filter.keeps(event)?.then_some(Worth::PRICELESS));
+            return Ok(self.strip.filter.keeps(event)?.then_some(Priority::HIGHEST));
         };
         let span = self.span(event)?;
         let from_origin = span.start - origin..span.end - origin;
         let stays = self.strip.filter.keeps_span(event.phase, &from_origin) && self.strip.filter.keeps(event)?;
-        let appraiser = self.appraiser.as_mut();
-        Ok(stays.then(|| appraiser.map_or(Worth::PRICELESS, |appraiser| appraiser.worth(event, span.end - span.start))))
+        let prioritizer = self.prioritizer.as_mut();
+        Ok(stays.then(|| {
+            prioritizer.map_or(Priority::HIGHEST, |prioritizer| prioritizer.priority(event, span.end - span.start))
+        }))
     }
 
     fn span(&mut self, event: &Event<'_>) -> Result<Range<Nanos>> {
@@ -147,14 +149,16 @@ impl<T: Target> Visitor for Pass<'_, T> {
             self.lost_args |= !text[1].is_empty();
         }
         match (&mut self.dumps, fate) {
-            (Some(dumps), _) if phase == b'v' => dumps.add(event, fate.map(|worth| (event.text, worth))),
-            (_, Some(worth)) => self.target.event(text, worth),
+            (Some(dumps), _) if phase == b'v' => dumps.add(event, fate.map(|priority| (event.text, priority))),
+            (_, Some(priority)) => self.target.event(text, priority),
             (_, None) => Ok(()),
         }
     }
 
     fn end_of_events(&mut self) -> Result<()> {
-        self.dumps.take().map_or(Ok(()), |dumps| dumps.release(|text, worth| self.target.event([text, b""], worth)))
+        self.dumps
+            .take()
+            .map_or(Ok(()), |dumps| dumps.release(|text, priority| self.target.event([text, b""], priority)))
     }
 
     fn outside(&mut self, text: &[u8]) -> Result<()> {

@@ -1,28 +1,28 @@
-//! Where a pass sends the stripped trace: to the output, or onto the scales for `--max-size`.
+//! Where a pass sends the stripped trace: to the output, or to the meter that sizes it for `--max-size`.
 
 use super::Share;
-use super::budget::{Ledger, Worth};
+use super::budget::{Priority, SizeTable};
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, Output, Result};
 
 pub trait Target {
-    fn event(&mut self, text: [&[u8]; 2], worth: Worth) -> Result<()>;
+    fn event(&mut self, text: [&[u8]; 2], priority: Priority) -> Result<()>;
 
     fn outside(&mut self, text: &[u8]) -> Result<()>;
 }
 
 pub struct Writer<'a> {
     pub output: &'a mut Output,
-    /// Events worth this or less do not fit.
-    pub cut: Option<Worth>,
+    /// Events of this priority or a lower one do not fit.
+    pub cut: Option<Priority>,
     pub written: Share,
     pub over_budget: u64,
 }
 
 impl Target for Writer<'_> {
     #[inline]
-    fn event(&mut self, [head, tail]: [&[u8]; 2], worth: Worth) -> Result<()> {
-        if self.cut.is_some_and(|cut| worth <= cut) {
+    fn event(&mut self, [head, tail]: [&[u8]; 2], priority: Priority) -> Result<()> {
+        if self.cut.is_some_and(|cut| priority <= cut) {
             self.over_budget += 1;
             return Ok(());
         }
@@ -43,17 +43,17 @@ impl Target for Writer<'_> {
 
 /// Measures what `Writer` would write.
 #[derive(Default)]
-pub struct Scales {
+pub struct SizeMeter {
     /// What cannot be dropped.
     fixed: Share,
-    ledger: Ledger,
+    sizes: SizeTable,
 }
 
-impl Target for Scales {
-    fn event(&mut self, [head, tail]: [&[u8]; 2], worth: Worth) -> Result<()> {
+impl Target for SizeMeter {
+    fn event(&mut self, [head, tail]: [&[u8]; 2], priority: Priority) -> Result<()> {
         let with_comma = (head.len() + tail.len() + 1) as u64;
-        if worth != Worth::PRICELESS {
-            return self.ledger.add(worth, with_comma);
+        if priority != Priority::HIGHEST {
+            return self.sizes.add(priority, with_comma);
         }
         self.fixed.events += 1;
         self.fixed.bytes += with_comma;
@@ -66,14 +66,14 @@ impl Target for Scales {
     }
 }
 
-impl Scales {
-    pub fn cut(&self, most: u64) -> Result<Option<Worth>> {
+impl SizeMeter {
+    pub fn cut(&self, most: u64) -> Result<Option<Priority>> {
         // The first event needs no comma.
         let least = self.fixed.bytes - self.fixed.events.min(1);
         if least > most {
             let (least, most) = (counted(least, "byte"), grouped(most));
             return Err(Error::failed(format!("the metadata alone takes {least}, and --max-size allows {most}")));
         }
-        self.ledger.cut(most.saturating_add(1) - self.fixed.bytes)
+        self.sizes.cut(most.saturating_add(1) - self.fixed.bytes)
     }
 }

@@ -146,7 +146,7 @@ impl Sink for Stream<'_> {
         Ok(())
     }
 
-    fn pause(&mut self) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
         self.writer.output.flush()
     }
 

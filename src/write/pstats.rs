@@ -6,7 +6,7 @@ use crate::analysis::functions::{Call, Functions};
 use crate::io::text::is_digits;
 use crate::io::{Output, Result};
 use crate::profile::{Profile, Weight};
-use crate::symbol::Place;
+use crate::symbol::SourceLocation;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flavour {
@@ -59,7 +59,8 @@ fn key(frame: &[u8]) -> Vec<u8> {
     if frame.strip_prefix(b"tid:").is_some_and(is_digits) {
         return Vec::new();
     }
-    let Place { name, file, line } = Place::of(frame).unwrap_or(Place { name: frame, file: b"~", line: None });
+    let SourceLocation { name, file, line } =
+        SourceLocation::of(frame).unwrap_or(SourceLocation { name: frame, file: b"~", line: None });
     tuple(&[string(file), integer(line.unwrap_or(0).into()), string(name)])
 }
 

@@ -1,7 +1,7 @@
 //! For the tracers that list a stack's frames leaf first, and then its count.
 
-use crate::io::{Line, Result, Spot};
-use crate::profile::{FrameId, MOST_FRAMES, Tally, Weight, too_deep};
+use crate::io::{Line, Position, Result};
+use crate::profile::{FrameId, MAX_FRAMES, Tally, Weight, too_deep};
 use crate::read::context::Context;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ impl LeafFirst {
             self.first_line = line.number;
         }
         self.frames.push(frame);
-        if self.frames.len() > MOST_FRAMES { Err(too_deep()) } else { Ok(()) }
+        if self.frames.len() > MAX_FRAMES { Err(too_deep()) } else { Ok(()) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -43,7 +43,9 @@ impl LeafFirst {
     pub fn abandon(&mut self, cx: &mut Context<'_>) -> Result<()> {
         match std::mem::take(&mut self.frames).len() as u64 {
             0 => Ok(()),
-            lines => cx.log.flaws(Spot::Line(self.first_line), lines, "skipped", || "a stack with no count".into()),
+            lines => {
+                cx.log.problems(Position::Line(self.first_line), lines, "skipped", || "a stack with no count".into())
+            }
         }
     }
 }

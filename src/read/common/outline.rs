@@ -77,8 +77,8 @@ impl CsvRow {
 
 /// The header row that `line` is, if it has all of `columns`.
 pub fn header_with(line: &[u8], columns: &[&str]) -> Option<CsvRow> {
-    const LONGEST_HEADER: usize = 4096;
+    const MAX_HEADER: usize = 4096;
     let mentions = |name: &&str| line.windows(name.len()).any(|text| text.eq_ignore_ascii_case(name.as_bytes()));
-    let row = (line.len() < LONGEST_HEADER && columns.iter().all(mentions)).then(|| CsvRow::with_header(line))?;
+    let row = (line.len() < MAX_HEADER && columns.iter().all(mentions)).then(|| CsvRow::with_header(line))?;
     (row.ends.len() > 1 && columns.iter().all(|name| row.column(name).is_some())).then_some(row)
 }

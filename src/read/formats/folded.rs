@@ -9,23 +9,23 @@ use memchr::memchr_iter;
 
 use crate::io::text::{is_digits, last_word};
 use crate::io::{Input, Result};
-use crate::profile::{MOST_FRAMES, NumberError, Tally, Weight, too_deep};
+use crate::profile::{MAX_FRAMES, NumberError, Tally, Weight, too_deep};
 use crate::read::context::Context;
-use crate::read::detect::{Clue, Sign};
+use crate::read::detect::{Candidate, Detector};
 use crate::read::formats::{Format, Reader};
 use crate::simd::{common_prefix, find_near};
 
 pub const FORMAT: Format = Format {
     name: "folded",
     help: "one stack a line, as from FlameGraph, async-profiler, py-spy and austin",
-    sign: Sign::Line(claims),
+    detector: Detector::Line(claims),
     reader: Reader::Samples(read),
 };
 
-fn claims(clue: Clue<'_>) -> bool {
+fn claims(candidate: Candidate<'_>) -> bool {
     // In prose and in source code, a blank follows a `;`.
     let has_frames = |line: &[u8]| memchr_iter(b';', line).any(|at| line.get(at + 1) != Some(&b' '));
-    has_weight(clue.line) && has_weight(clue.previous) && has_frames(clue.line)
+    has_weight(candidate.line) && has_weight(candidate.previous) && has_frames(candidate.line)
 }
 
 pub fn has_weight(line: &[u8]) -> bool {
@@ -38,7 +38,7 @@ fn is_comment(line: &[u8]) -> bool {
 
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut last = LastStack::default();
-    while let Some(line) = input.line_after(|| cx.pause())? {
+    while let Some(line) = input.line_after(|| cx.flush())? {
         let text = line.text.trim_ascii();
         if text.is_empty() || is_comment(text) {
             continue;
@@ -56,7 +56,7 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
         }
     }
     // Comments alone are an empty profile.
-    cx.found.records |= cx.log.first_flaw().is_none();
+    cx.found.records |= cx.log.first_problem().is_none();
     Ok(())
 }
 
@@ -110,7 +110,7 @@ impl LastStack {
                 let frame = cx.finished_frame(&stack[start..end]);
                 cx.stack.push(frame);
                 self.ends.push(end);
-                if self.ends.len() > MOST_FRAMES {
+                if self.ends.len() > MAX_FRAMES {
                     return Err(too_deep());
                 }
             }

@@ -17,7 +17,7 @@ use call_trees::{ghcprof, vsprof, vtune};
 use dumps::{eu_stack, faulthandler, gdb, go, jstack, lldb, py_spy};
 use tracers::{bpftrace, dtrace, stap};
 
-use super::detect::Sign;
+use super::detect::Detector;
 use super::threads::DumpLines;
 use crate::dump::{Recorder, Runtime};
 use crate::io::{Input, Result};
@@ -54,7 +54,7 @@ pub struct Format {
     /// For `--from`.
     pub name: &'static str,
     pub help: &'static str,
-    pub(super) sign: Sign,
+    pub(super) detector: Detector,
     pub(super) reader: Reader,
 }
 

@@ -4,22 +4,22 @@ use ahash::AHashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use crate::io::{Error, Input, MOST_BUFFERED, Result, Spot};
-use crate::profile::{FrameId, MOST_FRAMES, NodeId, Tally, Tree, Unit, Weight, too_deep};
+use crate::io::{Error, Input, MAX_BUFFERED, Position, Result};
+use crate::profile::{FrameId, MAX_FRAMES, NodeId, Tally, Tree, Unit, Weight, too_deep};
 use crate::proto::pprof::{Function, Line, Location, Sample, ValueType, field};
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "pprof",
     help: "pprof's protocol buffer, from Go and many others",
-    sign: Sign::Binary(claims),
+    detector: Detector::Binary(claims),
     reader: Reader::Samples(read),
 };
 
 /// A key and a number, of ten bytes at most each.
-const LONGEST_HEAD: usize = 20;
+const MAX_HEAD: usize = 20;
 const BYTES_JUDGED: usize = 64;
 
 /// A field's number; its value, or the length of its body; and the length of the head that gives those.
@@ -64,7 +64,7 @@ fn claims(input: &mut Input) -> Result<bool> {
             _ => break,
         }
     }
-    let bytes = input.peek(BYTES_JUDGED + LONGEST_HEAD)?;
+    let bytes = input.peek(BYTES_JUDGED + MAX_HEAD)?;
     let judged = bytes.len().min(BYTES_JUDGED);
     let mut at = 0;
     while at < judged {
@@ -93,9 +93,9 @@ struct Tables {
 
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut tables = Tables::default();
-    while !input.peek(LONGEST_HEAD)?.is_empty() {
-        let spot = Spot::Byte(input.offset());
-        read_field(input, &mut tables).map_err(|error| error.at(spot))?;
+    while !input.peek(MAX_HEAD)?.is_empty() {
+        let position = Position::Byte(input.offset());
+        read_field(input, &mut tables).map_err(|error| error.at(position))?;
     }
     tables.emit(cx)
 }
@@ -105,7 +105,7 @@ fn read_field(input: &mut Input, tables: &mut Tables) -> Result<()> {
         Head::parse(input.buffered()).ok_or_else(|| Error::failed("the profile is cut off, or is not pprof's"))?;
     let length = head.body_length();
     input.advance(head.length);
-    if length > MOST_BUFFERED {
+    if length > MAX_BUFFERED {
         return Err(Error::failed("one field is longer than the limit of 256 MiB"));
     } else if input.peek(length)?.len() < length {
         return Err(Error::failed("the profile is cut off"));
@@ -114,9 +114,9 @@ fn read_field(input: &mut Input, tables: &mut Tables) -> Result<()> {
     match head.field {
         field::SAMPLE_TYPE => tables.types.push(decode(body)?),
         // Each byte may be a frame of eight, once decoded.
-        field::SAMPLE if length > 16 * MOST_FRAMES => return Err(too_deep()),
+        field::SAMPLE if length > 16 * MAX_FRAMES => return Err(too_deep()),
         field::SAMPLE => tables.add_sample(decode(body)?)?,
-        field::LOCATION if length > 16 * MOST_FRAMES => return Err(too_deep()),
+        field::LOCATION if length > 16 * MAX_FRAMES => return Err(too_deep()),
         field::LOCATION => tables.locations.extend([decode(body).map(|location: Location| (location.id, location))?]),
         field::FUNCTION => tables.functions.extend([decode(body).map(|function: Function| (function.id, function))?]),
         field::STRING => tables.strings.push(body.to_vec()),
@@ -207,7 +207,7 @@ impl Tables {
         });
         cx.replay(&self.tree, samples, |location, stack| {
             // Beyond the limit the stack is refused, and need not grow.
-            if stack.len() <= MOST_FRAMES {
+            if stack.len() <= MAX_FRAMES {
                 frames[location.index()].iter().for_each(|&frame| stack.push(frame));
             }
         })

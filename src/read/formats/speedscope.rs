@@ -11,18 +11,18 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::io::text::{counted, excerpt};
-use crate::io::{Column, Error, Input, Result, Spot};
+use crate::io::{Column, Error, Input, Position, Result};
 use crate::json;
-use crate::profile::{FrameId, MOST_FRAMES, Nanos, NodeId, NumberError, Tally, Tree, Unit, Weight, too_deep};
+use crate::profile::{FrameId, MAX_FRAMES, Nanos, NodeId, NumberError, Tally, Tree, Unit, Weight, too_deep};
 use crate::read::Root;
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "speedscope",
     help: "speedscope's JSON, sampled or evented",
-    sign: Sign::JsonKey(|key, value| {
+    detector: Detector::JsonKey(|key, value| {
         matches!(key, b"shared" | b"profiles") || key == b"$schema" && value.contains_str("speedscope")
     }),
     reader: Reader::Samples(read),
@@ -129,7 +129,7 @@ impl File {
 
     fn read_stack(&mut self, json: &mut json::Reader<'_>) -> Result<()> {
         let indexes: Vec<u32> = json::parse(json.value()?, "a sample")?;
-        if indexes.len() > MOST_FRAMES {
+        if indexes.len() > MAX_FRAMES {
             return Err(too_deep());
         }
         let frames = indexes.iter().map(|&index| slot(index)).chain(indexes.is_empty().then_some(UNKNOWN));
@@ -166,7 +166,7 @@ impl File {
             }
             let frame = slot(index);
             (node, depth, last) = match kind {
-                'O' if depth == MOST_FRAMES => return Err(too_deep()),
+                'O' if depth == MAX_FRAMES => return Err(too_deep()),
                 'O' => (self.tree.child(node, frame), depth + 1, time),
                 'C' if depth > 0 && self.tree.frame(node) == frame => (self.tree.parent(node), depth - 1, time),
                 'C' => {
@@ -180,7 +180,7 @@ impl File {
         })?;
         if depth > 0 {
             cx.log.note_at(
-                Spot::Whole,
+                Position::Whole,
                 &format!("{} never closed, and counted up to the last event", counted(depth, "frame")),
             );
         }

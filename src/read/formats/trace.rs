@@ -8,20 +8,20 @@
 use std::borrow::Cow;
 
 use crate::io::text::counted;
-use crate::io::{Error, Input, Result, Spot};
+use crate::io::{Error, Input, Position, Result};
 use crate::json::{items, member, text_of};
 use crate::profile::{Frames, Nanos, Tally, Unit};
 use crate::read::Root;
 use crate::read::common::v8::{V8Profile, Weigh, parse_micros};
 use crate::read::context::{Context, no_metric};
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 use crate::trace::{Edge, Event, Timeline, Visitor, walk};
 
 pub const FORMAT: Format = Format {
     name: "trace",
     help: "Chrome trace events, and the V8 samples in a DevTools recording",
-    sign: Sign::JsonKey(|key, value| key == b"traceEvents" || key.is_empty() && value.starts_with(b"[")),
+    detector: Detector::JsonKey(|key, value| key == b"traceEvents" || key.is_empty() && value.starts_with(b"[")),
     reader: Reader::Samples(read),
 };
 
@@ -134,7 +134,7 @@ impl Collector<'_, '_> {
             return Err(Error::failed("this is a JSON list of records, but not of trace events").advise(advice));
         }
         if self.untimed > 0 {
-            cx.log.flaws(Spot::Whole, self.untimed, "skipped", || "a slice event has no time".into())?;
+            cx.log.problems(Position::Whole, self.untimed, "skipped", || "a slice event has no time".into())?;
         }
         if metric == Some("samples") && profiles.items.is_empty() {
             return Err(no_metric("samples", ["time"]));
@@ -149,7 +149,7 @@ impl Collector<'_, '_> {
             let unmatched = thread.timeline.pair();
             if unmatched > 0 {
                 let describe = || format!("{} with no begin", counted(unmatched, "end event"));
-                cx.log.flaws(Spot::Whole, unmatched, "skipped", describe)?;
+                cx.log.problems(Position::Whole, unmatched, "skipped", describe)?;
             }
             emit_thread(thread, self.origin.unwrap_or_default(), cx)?;
         }

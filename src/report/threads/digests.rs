@@ -8,7 +8,7 @@ use super::ThreadReport;
 use crate::dump::Group;
 use crate::io::{Output, Result};
 use crate::profile::{Children, FrameId, NodeId, Tree};
-use crate::report::Ink;
+use crate::report::Emphasis;
 
 /// The groups whose outer frames are one node of the tree.
 #[derive(Clone, Copy, Default)]
@@ -38,8 +38,8 @@ impl ThreadReport<'_> {
                 1 => None,
                 _ => group.frames.get(group.frames.len().saturating_sub(depth) + 1),
             };
-            let shared = shared.map_or(b"None".to_vec(), |site| {
-                [format!("<Frame #{}, func:", site.number).as_bytes(), self.census.text(site.name), b">"].concat()
+            let shared = shared.map_or(b"None".to_vec(), |frame| {
+                [format!("<Frame #{}, func:", frame.number).as_bytes(), self.table.text(frame.name), b">"].concat()
             });
             (group, digest(self, group.keys.iter().rev().take(depth)), Some(shared))
         });
@@ -92,28 +92,32 @@ impl ThreadReport<'_> {
         sections: impl Iterator<Item = (&'g Group, String, Option<Vec<u8>>)>,
         output: &mut Output,
     ) -> Result<()> {
-        let (look, count) = (self.look, self.groups.len());
+        let (theme, count) = (self.theme, self.groups.len());
         writeln!(output, "Total num of digest group: {count}\n")?;
         let mut text = Vec::new();
         for (index, (group, digest, shared)) in sections.enumerate() {
             text.clear();
-            look.paint(&mut text, Ink::Strong, format!("Group [{}/{count}]", index + 1));
+            theme.paint(&mut text, Emphasis::Strong, format!("Group [{}/{count}]", index + 1));
             text.extend(format!("\nDigest={digest}, num of threads={}", group.threads.len()).bytes());
             if let Some(shared) = shared {
                 text.extend(b", share frame with other stacks=");
-                look.paint(&mut text, Ink::Plain, shared);
+                theme.paint(&mut text, Emphasis::Plain, shared);
             }
             text.extend(b"\nThread IDs: [");
-            look.paint(&mut text, Ink::Plain, bstr::join(",", group.threads.iter().map(|&thread| self.id(thread))));
+            theme.paint(
+                &mut text,
+                Emphasis::Plain,
+                bstr::join(",", group.threads.iter().map(|&thread| self.id(thread))),
+            );
             text.extend(b"]\n");
-            for site in &group.frames {
-                text.extend(format!("#{:<2} ", site.number).bytes());
-                look.paint(&mut text, Ink::Plain, self.census.text(site.name));
+            for frame in &group.frames {
+                text.extend(format!("#{:<2} ", frame.number).bytes());
+                theme.paint(&mut text, Emphasis::Plain, self.table.text(frame.name));
                 text.extend(b" at ");
-                look.paint(
+                theme.paint(
                     &mut text,
-                    Ink::Faint,
-                    site.location.map_or(&b"?"[..], |location| self.census.text(location)),
+                    Emphasis::Faint,
+                    frame.location.map_or(&b"?"[..], |location| self.table.text(location)),
                 );
                 text.push(b'\n');
             }
@@ -125,6 +129,6 @@ impl ThreadReport<'_> {
 }
 
 fn digest<'k>(report: &ThreadReport<'_>, keys: impl Iterator<Item = &'k FrameId>) -> String {
-    let digest = Md5::digest(bstr::join("\n", keys.map(|&key| report.census.text(key))));
+    let digest = Md5::digest(bstr::join("\n", keys.map(|&key| report.table.text(key))));
     digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -8,7 +8,7 @@ use crate::profile::FrameId;
 
 impl ThreadReport<'_> {
     pub fn write_json(&self, locks: Option<&Locks>, output: &mut Output) -> Result<()> {
-        write!(output, "{{\"threads\":{},\"dumps\":{},\"groups\":[", self.thread_count(), self.census.dumps())?;
+        write!(output, "{{\"threads\":{},\"dumps\":{},\"groups\":[", self.thread_count(), self.table.dumps())?;
         for (index, group) in self.largest_first().into_iter().enumerate() {
             write!(output, "{}\n{}", if index > 0 { "," } else { "" }, self.group_json(group))?;
         }
@@ -22,9 +22,9 @@ impl ThreadReport<'_> {
     }
 
     fn group_json(&self, group: &Group) -> String {
-        let threads = || group.threads.iter().map(|&thread| &self.census.threads[thread]);
-        let frames = group.frames.iter().map(|site| {
-            format!("{{\"name\":{},\"location\":{}}}", self.text_json(Some(site.name)), self.text_json(site.location))
+        let threads = || group.threads.iter().map(|&thread| &self.table.threads[thread]);
+        let frames = group.frames.iter().map(|frame| {
+            format!("{{\"name\":{},\"location\":{}}}", self.text_json(Some(frame.name)), self.text_json(frame.location))
         });
         format!(
             "{{\"count\":{},\"threads\":{},\"tids\":{},\"names\":{},\"frames\":{}}}",
@@ -51,6 +51,6 @@ impl ThreadReport<'_> {
     }
 
     fn text_json(&self, text: Option<FrameId>) -> String {
-        text.map_or("null".into(), |text| quoted(self.census.text(text)))
+        text.map_or("null".into(), |text| quoted(self.table.text(text)))
     }
 }

@@ -4,44 +4,44 @@ use super::ThreadReport;
 use crate::dump::{Lock, Locks};
 use crate::io::text::counted;
 use crate::io::{Output, Result};
-use crate::report::Ink;
+use crate::report::Emphasis;
 
-const MOST_WAITERS_NAMED: usize = 6;
+const MAX_WAITERS_NAMED: usize = 6;
 
 impl ThreadReport<'_> {
     pub fn write_locks(&self, locks: &Locks, output: &mut Output) -> Result<()> {
-        let mut line = |parts: &[(Ink, &[u8])]| {
+        let mut line = |parts: &[(Emphasis, &[u8])]| {
             let mut text = Vec::new();
-            parts.iter().for_each(|&(ink, part)| self.look.paint(&mut text, ink, part));
+            parts.iter().for_each(|&(emphasis, part)| self.theme.paint(&mut text, emphasis, part));
             text.push(b'\n');
             output.write(&text)
         };
-        let plain = |text| (Ink::Plain, text);
+        let plain = |text| (Emphasis::Plain, text);
         if locks.locks.is_empty() {
-            return line(&[(Ink::Good, b"No thread waits for a lock.")]);
+            return line(&[(Emphasis::Good, b"No thread waits for a lock.")]);
         }
         for lock in &locks.locks {
             let owner = lock.owner.map_or(b"not known".to_vec(), |owner| self.describe(owner));
-            line(&[(Ink::Strong, b"Lock "), (Ink::Strong, &self.lock_name(lock))])?;
-            line(&[(Ink::Faint, b"  held by  "), (Ink::Plain, &owner)])?;
+            line(&[(Emphasis::Strong, b"Lock "), (Emphasis::Strong, &self.lock_name(lock))])?;
+            line(&[(Emphasis::Faint, b"  held by  "), (Emphasis::Plain, &owner)])?;
             line(&[
-                (Ink::Faint, b"  waiting  "),
-                (Ink::Plain, &self.describe_some(&lock.waiters, MOST_WAITERS_NAMED)),
+                (Emphasis::Faint, b"  waiting  "),
+                (Emphasis::Plain, &self.describe_some(&lock.waiters, MAX_WAITERS_NAMED)),
             ])?;
         }
         for cycle in &locks.deadlocks {
             line(&[])?;
-            line(&[(Ink::Alarm, format!("Deadlock of {}", counted(cycle.len(), "thread")).as_bytes())])?;
+            line(&[(Emphasis::Alarm, format!("Deadlock of {}", counted(cycle.len(), "thread")).as_bytes())])?;
             for (&(thread, lock), &(owner, _)) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
                 let (thread, lock, owner) =
                     (self.describe(thread), self.lock_name(&locks.locks[lock]), self.describe(owner));
                 line(&[
                     plain(&b"  "[..]),
-                    (Ink::Strong, &thread),
+                    (Emphasis::Strong, &thread),
                     plain(b" waits for "),
-                    (Ink::Plain, &lock),
+                    (Emphasis::Plain, &lock),
                     plain(b", held by "),
-                    (Ink::Plain, &owner),
+                    (Emphasis::Plain, &owner),
                 ])?;
             }
         }
@@ -50,7 +50,7 @@ impl ThreadReport<'_> {
 
     fn lock_name(&self, lock: &Lock) -> Vec<u8> {
         let Some(name) = lock.name else { return b"at an unknown address".into() };
-        let label = name.label.map(|label| [b" <", self.census.text(label), b">"].concat());
-        [self.census.text(name.address), &label.unwrap_or_default()].concat()
+        let label = name.label.map(|label| [b" <", self.table.text(label), b">"].concat());
+        [self.table.text(name.address), &label.unwrap_or_default()].concat()
     }
 }

@@ -5,16 +5,16 @@ mod json;
 mod locks;
 mod tree;
 
-use super::Look;
-use crate::dump::{Census, Group, ThreadIndex};
+use super::Theme;
+use crate::dump::{Group, ThreadIndex, ThreadTable};
 
 pub struct ThreadReport<'a> {
-    pub census: &'a Census,
+    pub table: &'a ThreadTable,
     /// As first seen.
     pub groups: &'a [Group],
     /// Ids are written `DUMP:ID`.
     pub names_dumps: bool,
-    pub look: Look,
+    pub theme: Theme,
 }
 
 impl ThreadReport<'_> {
@@ -29,21 +29,21 @@ impl ThreadReport<'_> {
     }
 
     fn id(&self, index: ThreadIndex) -> Vec<u8> {
-        let thread = &self.census.threads[index];
+        let thread = &self.table.threads[index];
         let dump = if self.names_dumps { format!("{}:", thread.dump + 1) } else { String::new() };
-        [dump.as_bytes(), self.census.text(thread.id)].concat()
+        [dump.as_bytes(), self.table.text(thread.id)].concat()
     }
 
     /// `7 "writer" (tid 4027)`: enough to find the thread in a debugger and in `top -H`.
     fn describe(&self, index: ThreadIndex) -> Vec<u8> {
-        let thread = &self.census.threads[index];
+        let thread = &self.table.threads[index];
         let mut text = self.id(index);
         match thread.name {
             Some(name) if name == thread.id => text = [b"\"", &text[..], b"\""].concat(),
-            Some(name) => text.extend([b" \"", self.census.text(name), b"\""].concat()),
+            Some(name) => text.extend([b" \"", self.table.text(name), b"\""].concat()),
             None => {}
         }
-        if let Some(tid) = thread.tid.filter(|tid| tid.to_string().as_bytes() != self.census.text(thread.id)) {
+        if let Some(tid) = thread.tid.filter(|tid| tid.to_string().as_bytes() != self.table.text(thread.id)) {
             text.extend(format!(" (tid {tid})").bytes());
         }
         text

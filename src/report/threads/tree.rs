@@ -3,24 +3,24 @@
 use bstr::ByteSlice;
 
 use super::ThreadReport;
-use crate::dump::{Site, ThreadIndex};
+use crate::dump::{ThreadFrame, ThreadIndex};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
 use crate::profile::{Children, FrameId, FrameMemo, Frames, NodeId, Tree};
-use crate::report::{Guides, Ink, Look};
+use crate::report::{Emphasis, Guides, Theme};
 use crate::symbol::NameStyle;
 use crate::symbol::idle::Activity;
 
 /// Where lines wrap when there is no terminal to ask.
 const PIPE_WIDTH: usize = 120;
-const MOST_THREADS_NAMED: usize = 4;
+const MAX_THREADS_NAMED: usize = 4;
 /// Of a run of the program's own frames, so many outer and inner ones are shown.
 const OUTER_SHOWN: usize = 3;
 const INNER_SHOWN: usize = 6;
 
 /// What the threads that pass through one node have in common.
 struct Branch {
-    site: Site,
+    frame: ThreadFrame,
     /// How often the frame calls itself: the least and the most.
     repeats: (usize, usize),
     threads: usize,
@@ -28,7 +28,7 @@ struct Branch {
     ending: Vec<ThreadIndex>,
 }
 
-type Piece = (Ink, Vec<u8>);
+type Piece = (Emphasis, Vec<u8>);
 
 impl ThreadReport<'_> {
     pub fn write_tree(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
@@ -38,7 +38,7 @@ impl ThreadReport<'_> {
         let count_width = grouped(self.thread_count()).len();
         self.write_summary(activities, output)?;
 
-        let mut guides = Guides::new(self.look);
+        let mut guides = Guides::new(self.theme);
         let mut pending: Vec<_> = children.get(NodeId::ROOT).iter().rev().map(|&node| (node, 0, true)).collect();
         while let Some((mut node, depth, is_last)) = pending.pop() {
             let mut run = vec![branch(node)];
@@ -51,18 +51,21 @@ impl ThreadReport<'_> {
 
             let mut pieces = self.fold_run(&run, depth == 0, below.is_empty());
             if !below.is_empty() && !ending.is_empty() {
-                pieces.push((Ink::Plain, format!(" ({} here)", grouped(ending.len())).into()));
+                pieces.push((Emphasis::Plain, format!(" ({} here)", grouped(ending.len())).into()));
             }
             pieces.extend(state(ending, activities));
             let (first, further) = guides.enter(depth, is_last);
-            let further = further + if below.is_empty() { "  " } else { self.look.glyph("│ ", "| ") };
+            let further = further + if below.is_empty() { "  " } else { self.theme.glyph("│ ", "| ") };
             let margin = format!("{:count_width$}  ", "");
             let mut text = Vec::new();
-            self.look.paint(&mut text, Ink::Strong, format!("{:>count_width$}  ", grouped(run[0].threads)));
+            self.theme.paint(&mut text, Emphasis::Strong, format!("{:>count_width$}  ", grouped(run[0].threads)));
             self.wrap(&pieces, margin.len(), (&first, &further), &mut text);
-            if (1..=MOST_THREADS_NAMED).contains(&ending.len()) {
+            if (1..=MAX_THREADS_NAMED).contains(&ending.len()) {
                 let names = ending.iter().zip(1..).map(|(&thread, nth)| {
-                    (Ink::Faint, [&self.describe(thread)[..], if nth < ending.len() { b"," } else { b"" }].concat())
+                    (
+                        Emphasis::Faint,
+                        [&self.describe(thread)[..], if nth < ending.len() { b"," } else { b"" }].concat(),
+                    )
                 });
                 text.extend(margin.bytes());
                 self.wrap(&names.collect::<Vec<_>>(), margin.len(), (&further, &further), &mut text);
@@ -83,7 +86,7 @@ impl ThreadReport<'_> {
                 node = tree.child(node, shown.get_or(run[0], || labels.intern_exact(&self.label(run[0]))));
                 if node.index() > branches.len() {
                     branches.push(Branch {
-                        site: group.frames[outer],
+                        frame: group.frames[outer],
                         repeats: (usize::MAX, 0),
                         threads: 0,
                         ending: Vec::new(),
@@ -100,7 +103,7 @@ impl ThreadReport<'_> {
 
     /// What tells one branch from another. The template arguments of a library's thread start-up do not.
     fn label(&self, key: FrameId) -> Vec<u8> {
-        let name = self.census.text(key);
+        let name = self.table.text(key);
         let short = NameStyle::Short.apply(name);
         if name.contains(&b'<') && is_plumbing(&short, None) { short.into_owned() } else { name.to_vec() }
     }
@@ -110,14 +113,14 @@ impl ThreadReport<'_> {
         let idle = threads().filter(|activity| activity.is_idle()).count();
         let blocked = threads().filter(|&activity| activity == Activity::WaitsForLock).count();
         let mut text = Vec::new();
-        self.look.paint(&mut text, Ink::Strong, counted(self.thread_count(), "thread"));
+        self.theme.paint(&mut text, Emphasis::Strong, counted(self.thread_count(), "thread"));
         if self.names_dumps {
-            text.extend(format!(" in {} dumps", grouped(self.census.dumps())).bytes());
+            text.extend(format!(" in {} dumps", grouped(self.table.dumps())).bytes());
         }
         text.extend(format!(": {} idle, ", grouped(idle)).bytes());
-        self.look.paint(
+        self.theme.paint(
             &mut text,
-            if blocked > 0 { Ink::Alarm } else { Ink::Plain },
+            if blocked > 0 { Emphasis::Alarm } else { Emphasis::Plain },
             format!("{} waiting for a lock", grouped(blocked)),
         );
         text.extend(format!(", {} other\n\n", grouped(self.thread_count() - idle - blocked)).bytes());
@@ -127,8 +130,8 @@ impl ThreadReport<'_> {
     /// The frames of a run that tell most, outermost first, with a mark for each gap.
     fn fold_run(&self, run: &[&Branch], is_outermost: bool, ends_stack: bool) -> Vec<Piece> {
         let names: Vec<_> =
-            run.iter().map(|branch| NameStyle::Short.apply(self.census.text(branch.site.name))).collect();
-        let location = |at: usize| run[at].site.location.map(|location| self.census.text(location));
+            run.iter().map(|branch| NameStyle::Short.apply(self.table.text(branch.frame.name))).collect();
+        let location = |at: usize| run[at].frame.location.map(|location| self.table.text(location));
         let own: Vec<usize> = (0..run.len()).filter(|&at| !is_plumbing(&names[at], location(at))).collect();
         let innermost_own = own.last().copied();
         let mut shown = own;
@@ -145,12 +148,12 @@ impl ThreadReport<'_> {
         let mut pieces = Vec::new();
         let mut next = 0;
         for at in shown {
-            let gap = if at > next { self.look.glyph("… ", "... ") } else { "" };
-            let arrow = if pieces.is_empty() || at > next { "" } else { self.look.glyph("› ", "> ") };
-            let mut text = [arrow.as_bytes(), gap.as_bytes(), &self.look.fit(&names[at], PIPE_WIDTH / 3)].concat();
-            let Branch { site, repeats, .. } = run[at];
-            if site.address != 0 {
-                text.extend(format!(" {:#x}", site.address).bytes());
+            let gap = if at > next { self.theme.glyph("… ", "... ") } else { "" };
+            let arrow = if pieces.is_empty() || at > next { "" } else { self.theme.glyph("› ", "> ") };
+            let mut text = [arrow.as_bytes(), gap.as_bytes(), &self.theme.fit(&names[at], PIPE_WIDTH / 3)].concat();
+            let Branch { frame, repeats, .. } = run[at];
+            if frame.address != 0 {
+                text.extend(format!(" {:#x}", frame.address).bytes());
             }
             match *repeats {
                 (_, 1) => {}
@@ -161,7 +164,7 @@ impl ThreadReport<'_> {
             if let Some(location) = location(at).filter(|_| is_innermost) {
                 text.extend([b" (", location.rsplit_str("/").next().unwrap_or(location), b")"].concat());
             }
-            pieces.push((if is_innermost { Ink::Strong } else { Ink::Plain }, text));
+            pieces.push((if is_innermost { Emphasis::Strong } else { Emphasis::Plain }, text));
             next = at + 1;
         }
         pieces
@@ -169,19 +172,19 @@ impl ThreadReport<'_> {
 
     /// Appends the pieces after a margin that is there already, on as many lines as they need.
     fn wrap(&self, pieces: &[Piece], margin: usize, (first, further): (&str, &str), text: &mut Vec<u8>) {
-        self.look.paint(text, Ink::Faint, first);
-        let mut used = margin + Look::columns(first.as_bytes());
-        for (index, (ink, piece)) in pieces.iter().enumerate() {
-            let columns = Look::columns(piece);
-            if index > 0 && used + 1 + columns > self.look.width.unwrap_or(PIPE_WIDTH) {
+        self.theme.paint(text, Emphasis::Faint, first);
+        let mut used = margin + Theme::columns(first.as_bytes());
+        for (index, (emphasis, piece)) in pieces.iter().enumerate() {
+            let columns = Theme::columns(piece);
+            if index > 0 && used + 1 + columns > self.theme.width.unwrap_or(PIPE_WIDTH) {
                 text.extend(format!("\n{:margin$}", "").bytes());
-                self.look.paint(text, Ink::Faint, further);
-                used = margin + Look::columns(further.as_bytes());
+                self.theme.paint(text, Emphasis::Faint, further);
+                used = margin + Theme::columns(further.as_bytes());
             } else if index > 0 {
                 text.push(b' ');
                 used += 1;
             }
-            self.look.paint(text, *ink, piece);
+            self.theme.paint(text, *emphasis, piece);
             used += columns;
         }
         text.push(b'\n');
@@ -190,10 +193,10 @@ impl ThreadReport<'_> {
 
 fn state(threads: &[ThreadIndex], activities: &[Activity]) -> Option<Piece> {
     if threads.iter().any(|&thread| activities[thread] == Activity::WaitsForLock) {
-        return Some((Ink::Alarm, b" [WAITS FOR A LOCK]".into()));
+        return Some((Emphasis::Alarm, b" [WAITS FOR A LOCK]".into()));
     }
     let idle = !threads.is_empty() && threads.iter().all(|&thread| activities[thread].is_idle());
-    idle.then(|| (Ink::Faint, b" [idle]".into()))
+    idle.then(|| (Emphasis::Faint, b" [idle]".into()))
 }
 
 /// Whether a frame belongs to a language's runtime or standard library.

@@ -25,7 +25,7 @@ pub struct Flame<'a> {
     pub width: f64,
     pub row_height: f64,
     pub font_size: f64,
-    pub least_width: LeastWidth,
+    pub min_width: MinWidth,
     pub palette: Palette,
     /// What the weights are called, if not by the profile's unit.
     pub count_name: Option<&'a str>,
@@ -35,20 +35,20 @@ pub struct Flame<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub enum LeastWidth {
+pub enum MinWidth {
     Pixels(f64),
     Percent(f64),
 }
 
 impl Flame<'_> {
     pub fn write(&self, profile: &Profile, output: &mut Output) -> Result<()> {
-        let least_share = match self.least_width {
-            LeastWidth::Pixels(pixels) => pixels / self.span_width(),
-            LeastWidth::Percent(percent) => percent / 100.0,
+        let min_share = match self.min_width {
+            MinWidth::Pixels(pixels) => pixels / self.span_width(),
+            MinWidth::Percent(percent) => percent / 100.0,
         };
-        let spans = layout::spans(profile, self.in_sequence, least_share);
+        let spans = layout::spans(profile, self.in_sequence, min_share);
         let rows = spans.iter().map(|span| span.depth + 1).max().unwrap_or(1);
-        let most_growth = spans.iter().map(|span| span.own_growth.abs()).fold(f64::MIN_POSITIVE, f64::max);
+        let max_growth = spans.iter().map(|span| span.own_growth.abs()).fold(f64::MIN_POSITIVE, f64::max);
         let top = self.font_size * if self.subtitle.is_some() { 5.0 } else { 3.5 };
         let height = top + rows as f64 * self.row_height + 2.5 * self.font_size;
 
@@ -57,7 +57,7 @@ impl Flame<'_> {
             let row = if self.inverted { span.depth } else { rows - 1 - span.depth };
             let name = span.frame.map_or(&b"all"[..], |frame| profile.frames.name(frame));
             let colour =
-                if self.diff { Colour::of_growth(span.own_growth / most_growth) } else { self.palette.colour(name) };
+                if self.diff { Colour::of_growth(span.own_growth / max_growth) } else { self.palette.colour(name) };
             self.write_box(span, &printable(name), top + row as f64 * self.row_height, colour, profile, output)?;
         }
         writeln!(output, "</g>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")

@@ -11,17 +11,17 @@ use bstr::ByteSlice;
 
 use crate::io::text::{first_word, parse_number, split_while};
 use crate::io::{Input, Line, Result};
-use crate::profile::{FrameId, MOST_FRAMES, Tally, Unit, too_deep};
+use crate::profile::{FrameId, MAX_FRAMES, Tally, Unit, too_deep};
 use crate::read::Root;
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 use crate::symbol::NameStyle;
 
 pub const FORMAT: Format = Format {
     name: "sample",
     help: "macOS sample",
-    sign: Sign::Line(|clue| clue.line.trim_ascii_start() == TITLE),
+    detector: Detector::Line(|candidate| candidate.line.trim_ascii_start() == TITLE),
     reader: Reader::Samples(read),
 };
 
@@ -40,7 +40,7 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     cx.set_unit(Unit::samples())?;
     let mut graph = Graph::default();
     let mut title_indent = None;
-    while let Some(line) = input.line_after(|| cx.pause())? {
+    while let Some(line) = input.line_after(|| cx.flush())? {
         let (indent, text) =
             split_while(line.text.trim_ascii_end(), |byte| matches!(byte, b' ' | b'+' | b'!' | b':' | b'|'));
         if text.is_empty() {
@@ -63,7 +63,7 @@ impl Graph {
         };
         if level > self.open.len() {
             return cx.log.skip_line(line.number, text, "the row skips a level");
-        } else if level >= MOST_FRAMES {
+        } else if level >= MAX_FRAMES {
             return Err(too_deep());
         }
         self.close_to(level, cx)?;

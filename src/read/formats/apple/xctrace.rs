@@ -14,18 +14,18 @@ use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 
 use crate::io::text::{counted, parse_number};
-use crate::io::{Error, Input, MOST_BUFFERED, Result, Spot};
-use crate::json::{MOST_NESTING, TOO_DEEP};
-use crate::profile::{FrameId, MOST_FRAMES, Nanos, NodeId, Tally, Tree, Unit, Weight, too_deep};
+use crate::io::{Error, Input, MAX_BUFFERED, Position, Result};
+use crate::json::{MAX_NESTING, TOO_DEEP};
+use crate::profile::{FrameId, MAX_FRAMES, Nanos, NodeId, Tally, Tree, Unit, Weight, too_deep};
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "xctrace",
     help: "Instruments' time profile, from `xctrace export`",
-    sign: Sign::Line(|clue| {
-        clue.line.trim_ascii_start().starts_with(b"<") && clue.line.contains_str("<trace-query-result")
+    detector: Detector::Line(|candidate| {
+        candidate.line.trim_ascii_start().starts_with(b"<") && candidate.line.contains_str("<trace-query-result")
     }),
     reader: Reader::Samples(read),
 };
@@ -63,8 +63,8 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut buffer = Vec::new();
     loop {
         buffer.clear();
-        xml.get_mut().set_limit(MOST_BUFFERED as u64);
-        let spot = Spot::Byte(xml.buffer_position());
+        xml.get_mut().set_limit(MAX_BUFFERED as u64);
+        let position = Position::Byte(xml.buffer_position());
         let step = match xml.read_event_into(&mut buffer) {
             _ if xml.get_ref().limit() == 0 => {
                 Err(Error::failed("one tag or text is longer than the limit of 256 MiB"))
@@ -80,10 +80,11 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
             Ok(_) => Ok(()),
             Err(error) => Err(malformed(error)),
         };
-        step.map_err(|error| error.at(spot))?;
+        step.map_err(|error| error.at(position))?;
     }
     if table.stackless_rows > 0 {
-        cx.log.note_at(Spot::Whole, &format!("left out {} with no backtrace", counted(table.stackless_rows, "row")));
+        cx.log
+            .note_at(Position::Whole, &format!("left out {} with no backtrace", counted(table.stackless_rows, "row")));
     }
     Ok(())
 }
@@ -135,7 +136,7 @@ impl Table {
             }
             _ => {}
         }
-        match (self.open.len() > MOST_NESTING, self.stack.len() > MOST_FRAMES) {
+        match (self.open.len() > MAX_NESTING, self.stack.len() > MAX_FRAMES) {
             (true, _) => Err(malformed(TOO_DEEP)),
             (_, true) => Err(too_deep()),
             _ => Ok(()),

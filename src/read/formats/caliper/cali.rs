@@ -18,13 +18,13 @@ use crate::io::{Input, Result};
 use crate::profile::{FrameId, Frames, NodeId, Tree};
 use crate::read::common::parents::no_such_node;
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "cali",
     help: "Caliper's native .cali",
-    sign: Sign::Line(|clue| clue.line.starts_with(b"__rec=")),
+    detector: Detector::Line(|candidate| candidate.line.starts_with(b"__rec=")),
     reader: Reader::Samples(read),
 };
 

@@ -6,7 +6,7 @@ use ahash::AHashMap;
 use bstr::ByteSlice;
 
 use crate::io::text::{grouped, parse_number};
-use crate::io::{Error, Result, Spot};
+use crate::io::{Error, Position, Result};
 use crate::profile::{Children, NodeId, NumberError, Tally, Tree, Unit, Weight};
 use crate::read::Rank;
 use crate::read::context::{Context, no_metric};
@@ -86,7 +86,7 @@ pub fn emit(tree: &Tree, metrics: &[Metric], cx: &mut Context<'_>) -> Result<()>
         return Err(Weight::overflow());
     } else if metric.unreadable > 0 {
         let describe = || format!("a figure of {} is negative, or no number", metric.name.as_bstr());
-        cx.log.flaws(Spot::Whole, metric.unreadable, "skipped", describe)?;
+        cx.log.problems(Position::Whole, metric.unreadable, "skipped", describe)?;
     }
     if let Some(unit) = &metric.unit {
         cx.set_unit(Unit::named(&unit.to_str_lossy()))?;
@@ -104,7 +104,10 @@ pub fn emit(tree: &Tree, metrics: &[Metric], cx: &mut Context<'_>) -> Result<()>
     let divisor = Weight::from(if rank == Rank::Mean { ranks.len() as u64 } else { 1 });
     let weight = |node: NodeId| weights[node.index()].times_ratio(Weight::ONE, divisor);
     if !weights[0].is_zero() {
-        cx.log.note_at(Spot::Whole, &format!("left out {} that is outside any region", grouped(weight(NodeId::ROOT)?)));
+        cx.log.note_at(
+            Position::Whole,
+            &format!("left out {} that is outside any region", grouped(weight(NodeId::ROOT)?)),
+        );
     }
     let children = Children::of(tree);
     let samples = children.depth_first().map(|node| Ok((node, Tally::of(weight(node)?))));
@@ -134,7 +137,7 @@ fn choose_rank(ranks: &BTreeSet<u64>, cx: &mut Context<'_>) -> Result<Rank> {
         }
         None if count > 1 => {
             cx.log.note_at(
-                Spot::Whole,
+                Position::Whole,
                 &format!("this is rank {first} of {count}; --rank takes {choices}, sum, mean or max"),
             );
         }

@@ -17,13 +17,13 @@ use crate::json::{self, items, member, text_of};
 use crate::profile::{FrameId, NodeId};
 use crate::read::common::parents::{ParentTable, Resolved, no_such_node};
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "caliper",
     help: "Caliper's json-split",
-    sign: Sign::JsonKey(claims),
+    detector: Detector::JsonKey(claims),
     reader: Reader::Samples(read),
 };
 

@@ -13,13 +13,13 @@ use crate::io::{Input, Result};
 use crate::profile::{Tally, Unit};
 use crate::read::common::outline::{enter_row, figure};
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "ghcprof",
     help: "GHC's .prof report",
-    sign: Sign::Line(|clue| clue.line.starts_with(HEADER)),
+    detector: Detector::Line(|candidate| candidate.line.starts_with(HEADER)),
     reader: Reader::Samples(read),
 };
 
@@ -35,7 +35,7 @@ struct Column {
 
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut column = None;
-    while let Some(line) = input.line_after(|| cx.pause())? {
+    while let Some(line) = input.line_after(|| cx.flush())? {
         if line.text.starts_with(HEADER) {
             column = read_header(line.text, cx)?;
             continue;

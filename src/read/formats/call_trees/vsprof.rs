@@ -13,13 +13,13 @@ use crate::io::{Error, Input, Result};
 use crate::profile::{Tally, Unit};
 use crate::read::common::outline::{CsvRow, enter_row, figure, header_with};
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "vsprof",
     help: "Visual Studio's call tree report, as CSV",
-    sign: Sign::Line(|clue| header_with(clue.line, &NEEDED).is_some()),
+    detector: Detector::Line(|candidate| header_with(candidate.line, &NEEDED).is_some()),
     reader: Reader::Samples(read),
 };
 
@@ -36,7 +36,7 @@ struct Columns {
 
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut columns = None;
-    while let Some(line) = input.line_after(|| cx.pause())? {
+    while let Some(line) = input.line_after(|| cx.flush())? {
         if let Some(header) = header_with(line.text, &NEEDED) {
             columns = Some(read_header(header, cx)?);
             continue;

@@ -13,14 +13,14 @@ use crate::io::{Error, Input, Result};
 use crate::profile::{Tally, Unit};
 use crate::read::common::outline::{CsvRow, enter_row, figure, header_with};
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 use crate::symbol::NameStyle;
 
 pub const FORMAT: Format = Format {
     name: "vtune",
     help: "VTune's top-down report, as CSV",
-    sign: Sign::Line(|clue| header_with(clue.line, &[NAME_COLUMN]).is_some()),
+    detector: Detector::Line(|candidate| header_with(candidate.line, &[NAME_COLUMN]).is_some()),
     reader: Reader::Samples(read),
 };
 
@@ -35,7 +35,7 @@ struct Columns {
 
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut columns = None;
-    while let Some(line) = input.line_after(|| cx.pause())? {
+    while let Some(line) = input.line_after(|| cx.flush())? {
         if let Some(header) = header_with(line.text, &[NAME_COLUMN]) {
             columns = Some(read_header(header, cx)?);
             continue;

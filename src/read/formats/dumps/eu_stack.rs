@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use crate::dump::{Recorder, Runtime};
 use crate::io::Result;
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number};
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::dumps::mutex::MutexRole;
 use crate::read::formats::{Format, Reader, ThreadReader};
 use crate::read::threads::{DumpLines, without_column};
@@ -20,7 +20,7 @@ use crate::symbol::brackets::{closer, next_opener};
 pub const FORMAT: Format = Format {
     name: "eu-stack",
     help: "elfutils' eu-stack",
-    sign: Sign::Line(|clue| thread_id(clue.line.trim_ascii_start()).is_some()),
+    detector: Detector::Line(|candidate| thread_id(candidate.line.trim_ascii_start()).is_some()),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, read }),
 };
 

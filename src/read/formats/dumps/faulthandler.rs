@@ -10,14 +10,14 @@ use bstr::ByteSlice;
 use crate::dump::{Recorder, Runtime};
 use crate::io::Result;
 use crate::io::text::first_word;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader, ThreadReader};
 use crate::read::threads::DumpLines;
 
 pub const FORMAT: Format = Format {
     name: "faulthandler",
     help: "Python's faulthandler",
-    sign: Sign::Line(|clue| header(clue.line.trim_ascii_start()).is_some()),
+    detector: Detector::Line(|candidate| header(candidate.line.trim_ascii_start()).is_some()),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, read }),
 };
 

@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 use crate::dump::{Recorder, Runtime};
 use crate::io::Result;
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number, split_while};
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader, ThreadReader};
 use crate::read::threads::DumpLines;
 use crate::symbol::idle::Activity;
@@ -21,7 +21,7 @@ use crate::symbol::idle::Activity;
 pub const FORMAT: Format = Format {
     name: "go",
     help: "Go's goroutine tracebacks",
-    sign: Sign::Line(|clue| header(clue.line.trim_ascii_start()).is_some()),
+    detector: Detector::Line(|candidate| header(candidate.line.trim_ascii_start()).is_some()),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Go, read }),
 };
 

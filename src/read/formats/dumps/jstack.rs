@@ -14,21 +14,21 @@ use crate::dump::{Recorder, Runtime};
 use crate::io::Result;
 use crate::io::text::{parse_number, words};
 use crate::profile::FrameId;
-use crate::read::detect::{Clue, Sign};
+use crate::read::detect::{Candidate, Detector};
 use crate::read::formats::{Format, Reader, ThreadReader};
 use crate::read::threads::DumpLines;
 
 pub const FORMAT: Format = Format {
     name: "jstack",
     help: "Java's jstack, and jcmd's Thread.print",
-    sign: Sign::Line(claims),
+    detector: Detector::Line(claims),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Java, read }),
 };
 
 const TITLE: &[u8] = b"Full thread dump";
 
-fn claims(clue: Clue<'_>) -> bool {
-    let line = clue.line.trim_ascii_start();
+fn claims(candidate: Candidate<'_>) -> bool {
+    let line = candidate.line.trim_ascii_start();
     line.starts_with(TITLE) || thread_header(line).is_some()
 }
 

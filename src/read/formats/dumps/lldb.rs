@@ -8,10 +8,10 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{Draft, Recorder, Runtime};
+use crate::dump::{Recorder, Runtime, ThreadBuilder};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number, split_while};
 use crate::io::{Line, Result};
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::dumps::mutex::MutexRole;
 use crate::read::formats::{Format, Reader, ThreadReader};
 use crate::read::threads::{DumpLines, without_column};
@@ -21,7 +21,9 @@ use crate::symbol::brackets::arguments_end;
 pub const FORMAT: Format = Format {
     name: "lldb",
     help: "lldb's `bt all`",
-    sign: Sign::Line(|clue| numbered(clue.line, "frame #").is_some_and(|(_, rest)| rest.starts_with(b": 0x"))),
+    detector: Detector::Line(|candidate| {
+        numbered(candidate.line, "frame #").is_some_and(|(_, rest)| rest.starts_with(b": 0x"))
+    }),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, read }),
 };
 
@@ -66,7 +68,7 @@ fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
 /// On attaching, lldb lists the threads with one frame each. That is the dump only if no backtrace follows.
 struct StopList {
     is_open: bool,
-    threads: Vec<Draft>,
+    threads: Vec<ThreadBuilder>,
     last_id: Option<u64>,
 }
 

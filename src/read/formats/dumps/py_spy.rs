@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 use crate::dump::{Recorder, Runtime};
 use crate::io::Result;
 use crate::io::text::{parse_number, split_while};
-use crate::read::detect::{Clue, Sign};
+use crate::read::detect::{Candidate, Detector};
 use crate::read::formats::{Format, Reader, ThreadReader};
 use crate::read::threads::DumpLines;
 use crate::symbol::brackets::split_trailing_group;
@@ -20,13 +20,13 @@ use crate::symbol::brackets::split_trailing_group;
 pub const FORMAT: Format = Format {
     name: "py-spy",
     help: "py-spy dump",
-    sign: Sign::Line(claims),
+    detector: Detector::Line(claims),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, read }),
 };
 
-fn claims(clue: Clue<'_>) -> bool {
-    header(clue.line.trim_ascii_start()).is_some_and(|(_, about)| {
-        about.starts_with(b" (idle") || about.starts_with(b" (active") || clue.previous.contains_str("Python v")
+fn claims(candidate: Candidate<'_>) -> bool {
+    header(candidate.line.trim_ascii_start()).is_some_and(|(_, about)| {
+        about.starts_with(b" (idle") || about.starts_with(b" (active") || candidate.previous.contains_str("Python v")
     })
 }
 

@@ -16,7 +16,7 @@ use crate::profile::FrameId;
 use crate::read::Root;
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::context::{Context, no_metric};
-use crate::read::detect::{Clue, Sign};
+use crate::read::detect::{Candidate, Detector};
 use crate::read::formats::{Format, Reader};
 use crate::symbol::brackets::split_trailing_group;
 use crate::symbol::without_offset;
@@ -24,11 +24,11 @@ use crate::symbol::without_offset;
 pub const FORMAT: Format = Format {
     name: "bpftrace",
     help: "bpftrace's maps, and BCC's profile and offcputime",
-    sign: Sign::Line(claims),
+    detector: Detector::Line(claims),
     reader: Reader::Samples(read),
 };
 
-fn claims(Clue { line, previous }: Clue<'_>) -> bool {
+fn claims(Candidate { line, previous }: Candidate<'_>) -> bool {
     let is_entry =
         |keys: &[u8]| keys == b"[" || keys.starts_with(b"[") && (keys.ends_with(b",") || keys.contains_str("]: "));
     map_entry(line).is_some_and(|(_, keys)| is_entry(keys))
@@ -63,7 +63,7 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let wanted = cx.metric();
     let chosen = wanted.map(|name| [b"@", name.trim_start_matches('@').as_bytes()].concat());
     let mut maps = Maps { chosen, ..Maps::default() };
-    while let Some(line) = input.line_after(|| cx.pause())? {
+    while let Some(line) = input.line_after(|| cx.flush())? {
         maps.read_line(line, cx)?;
     }
     maps.stack.abandon(cx)?;

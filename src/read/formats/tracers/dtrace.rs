@@ -13,18 +13,18 @@ use crate::io::text::{first_word, is_digits};
 use crate::io::{Input, Result};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::context::Context;
-use crate::read::detect::{Clue, Sign};
+use crate::read::detect::{Candidate, Detector};
 use crate::read::formats::{Format, Reader};
 use crate::symbol::{NameStyle, without_offset};
 
 pub const FORMAT: Format = Format {
     name: "dtrace",
     help: "DTrace's aggregated stacks",
-    sign: Sign::Line(claims),
+    detector: Detector::Line(claims),
     reader: Reader::Samples(read),
 };
 
-fn claims(Clue { line, previous }: Clue<'_>) -> bool {
+fn claims(Candidate { line, previous }: Candidate<'_>) -> bool {
     line.starts_with(b" ") && is_digits(line.trim_ascii_start()) && previous.starts_with(b" ") && is_code(previous)
 }
 
@@ -41,7 +41,7 @@ fn is_heading(text: &[u8]) -> bool {
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut stack = LeafFirst::default();
     let mut in_header = true;
-    while let Some(line) = input.line_after(|| cx.pause())? {
+    while let Some(line) = input.line_after(|| cx.flush())? {
         let text = line.text.trim_ascii();
         in_header &= !text.is_empty() && !is_code(text);
         if in_header || text.is_empty() || stack.is_empty() && is_heading(text) {

@@ -11,13 +11,15 @@ use crate::io::text::{first_word, is_digits, is_hex};
 use crate::io::{Input, Result};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "stap",
     help: "SystemTap's aggregated backtraces",
-    sign: Sign::Line(|clue| split_address(clue.line).is_some_and(|(_, rest)| rest.starts_with(b" : "))),
+    detector: Detector::Line(|candidate| {
+        split_address(candidate.line).is_some_and(|(_, rest)| rest.starts_with(b" : "))
+    }),
     reader: Reader::Samples(read),
 };
 
@@ -27,7 +29,7 @@ fn split_address(line: &[u8]) -> Option<(&[u8], &[u8])> {
 
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
     let mut stack = LeafFirst::default();
-    while let Some(line) = input.line_after(|| cx.pause())? {
+    while let Some(line) = input.line_after(|| cx.flush())? {
         let text = line.text.trim_ascii();
         if let Some((address, rest)) = split_address(text) {
             let symbol = rest.strip_prefix(b" : ").map_or(address, |symbol| {

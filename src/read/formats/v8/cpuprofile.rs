@@ -14,13 +14,13 @@ use crate::io::{Input, Result};
 use crate::json::{self, Items};
 use crate::read::common::v8::{CallFrame, V8Profile, Weigh, parse_micros};
 use crate::read::context::Context;
-use crate::read::detect::Sign;
+use crate::read::detect::Detector;
 use crate::read::formats::{Format, Reader};
 
 pub const FORMAT: Format = Format {
     name: "cpuprofile",
     help: "V8's .cpuprofile, from Chrome and Node.js",
-    sign: Sign::JsonKey(|key, value| {
+    detector: Detector::JsonKey(|key, value| {
         matches!(key, b"head" | b"timeDeltas") || key == b"nodes" && value.contains_str("\"callFrame\"")
     }),
     reader: Reader::Samples(read),

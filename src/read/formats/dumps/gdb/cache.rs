@@ -1,7 +1,7 @@
 //! Threads of one pool print the same frames, with other arguments. So a line that starts and ends like a
 //! recent one is that frame, and needs no parsing.
 
-use crate::dump::Site;
+use crate::dump::ThreadFrame;
 
 const SLOT_BITS: u32 = 10;
 
@@ -9,7 +9,7 @@ struct Known {
     /// The line up to and with the bracket that opens the arguments, and then from the one that closes them.
     head_and_tail: Vec<u8>,
     head_length: usize,
-    site: Site,
+    site: ThreadFrame,
 }
 
 #[derive(Default)]
@@ -17,14 +17,14 @@ pub struct FrameCache(Vec<Option<Known>>);
 
 impl FrameCache {
     #[inline]
-    pub fn get(&self, line: &[u8]) -> Option<Site> {
+    pub fn get(&self, line: &[u8]) -> Option<ThreadFrame> {
         let known = self.0.get(slot(line)?)?.as_ref()?;
         let (head, tail) = known.head_and_tail.split_at(known.head_length);
         line.strip_prefix(head)?.ends_with(tail).then_some(known.site)
     }
 
     /// `arguments` is where they are in `line`.
-    pub fn insert(&mut self, line: &[u8], arguments: std::ops::Range<usize>, site: Site) {
+    pub fn insert(&mut self, line: &[u8], arguments: std::ops::Range<usize>, site: ThreadFrame) {
         let Some(slot) = slot(line) else { return };
         self.0.resize_with(1 << SLOT_BITS, || None);
         let known = self.0[slot].get_or_insert_with(|| Known { head_and_tail: Vec::new(), head_length: 0, site });

@@ -15,10 +15,10 @@ mod frame;
 
 use bstr::ByteSlice;
 
-use crate::dump::{Draft, Recorder, Runtime};
+use crate::dump::{Recorder, Runtime, ThreadBuilder};
 use crate::io::text::{first_word, is_digits, parse_number, split_while, words};
 use crate::io::{Line, Result};
-use crate::read::detect::{Clue, Sign};
+use crate::read::detect::{Candidate, Detector};
 use crate::read::formats::dumps::mutex::MutexRole;
 use crate::read::formats::{Format, Reader, ThreadReader};
 use crate::read::threads::{DumpLines, is_cut};
@@ -28,15 +28,15 @@ use frame::{Frame, split_number};
 pub const FORMAT: Format = Format {
     name: "gdb",
     help: "gdb's `thread apply all bt`, pstack, gstack",
-    sign: Sign::Line(claims),
+    detector: Detector::Line(claims),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, read }),
 };
 
 /// Each further line of a frame means parsing it again.
-const MOST_WRAPS: usize = 256;
+const MAX_WRAPS: usize = 256;
 
-fn claims(clue: Clue<'_>) -> bool {
-    let line = clue.line.trim_ascii_start();
+fn claims(candidate: Candidate<'_>) -> bool {
+    let line = candidate.line.trim_ascii_start();
     let opens_frame = |(number, rest): (u32, &[u8])| number == 0 && rest.contains_str(" (") && rest.contains(&b'=');
     thread_header(line).is_some_and(|(_, rest)| rest.ends_with(b"):"))
         || Frame::parse(line).is_some()
@@ -70,7 +70,7 @@ struct Backtraces {
     /// The current frames came with no `Thread` line.
     headerless: bool,
     /// A plain `bt` before `thread apply all bt`. It counts only if none of those threads repeats it.
-    unclaimed: Option<Draft>,
+    unclaimed: Option<ThreadBuilder>,
     any_thread: bool,
 }
 
@@ -208,7 +208,7 @@ impl Backtraces {
         if let Some(frame) = Frame::parse(&wrapped.text) {
             return self.add_frame(&frame, wrapped.line(), recorder);
         }
-        let too_long = wrapped.lines == MOST_WRAPS;
+        let too_long = wrapped.lines == MAX_WRAPS;
         self.wrapped = Some(wrapped);
         if too_long { self.give_up_wrapped(recorder) } else { Ok(()) }
     }
@@ -229,7 +229,7 @@ impl Backtraces {
         {
             self.give_up_wrapped(recorder)?;
             self.end_thread(Next::End, recorder)?;
-            recorder.census.set_owner(id, address, owner);
+            recorder.table.set_owner(id, address, owner);
         }
         Ok(())
     }

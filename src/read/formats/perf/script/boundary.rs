@@ -5,7 +5,7 @@ use memchr::{memchr_iter, memrchr, memrchr_iter};
 use super::frame::FrameLine;
 use super::header::{ADDRESS_WIDTH, Header};
 use crate::io::Result;
-use crate::profile::{MOST_FRAMES, too_deep};
+use crate::profile::{MAX_FRAMES, too_deep};
 
 /// The length of the whole samples that `bytes` starts with, if there are any.
 pub fn whole_samples(bytes: &[u8]) -> Result<Option<usize>> {
@@ -26,7 +26,7 @@ pub fn whole_samples(bytes: &[u8]) -> Result<Option<usize>> {
         return Ok(is_lone_frame(&bytes[last..last_newline]).then_some(last));
     }
     // A frame takes two lines at most.
-    if memchr_iter(b'\n', bytes).count() > 2 * MOST_FRAMES + 2 { Err(too_deep()) } else { Ok(None) }
+    if memchr_iter(b'\n', bytes).count() > 2 * MAX_FRAMES + 2 { Err(too_deep()) } else { Ok(None) }
 }
 
 /// Whether a line starts a sample whatever came before it.

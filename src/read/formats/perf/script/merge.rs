@@ -1,7 +1,7 @@
 //! Takes the parsers' batches in input order, and decides which samples count.
 
 use super::batch::{Batch, Sample};
-use crate::io::{Error, Result, Spot};
+use crate::io::{Error, Position, Result};
 use crate::profile::{FrameId, Nanos, Tally, Unit, Weight, Window};
 use crate::read::context::{Context, no_metric};
 use crate::read::formats::perf::event;
@@ -49,8 +49,8 @@ impl<'a> Merge<'a> {
         }
     }
 
-    pub fn next_line(&self) -> Spot {
-        Spot::Line(self.lines + 1)
+    pub fn next_line(&self) -> Position {
+        Position::Line(self.lines + 1)
     }
 
     pub fn add(&mut self, thread: usize, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
@@ -75,18 +75,20 @@ impl<'a> Merge<'a> {
             self.stack.extend(sample.root.map(|root| ids[root.index()]));
             self.stack.extend(frames.iter().rev().map(|frame| ids[frame.index()]));
             let sample = Sample { line: self.lines + sample.line, ..*sample };
-            self.add_sample(sample, batch, cx).map_err(|error| error.at(Spot::Line(sample.line)))?;
+            self.add_sample(sample, batch, cx).map_err(|error| error.at(Position::Line(sample.line)))?;
         }
         if let Some(stray) = first_stray {
             self.report_strays(stray, batch.strays, cx)?;
         }
         self.frame_ids[thread] = ids;
         self.lines += batch.lines;
-        cx.pause()
+        cx.flush()
     }
 
     fn report_strays(&self, (line, text): &(u64, String), count: u64, cx: &mut Context<'_>) -> Result<()> {
-        cx.log.flaws(Spot::Line(self.lines + line), count, "skipped", || format!("not part of a perf sample: {text}"))
+        cx.log.problems(Position::Line(self.lines + line), count, "skipped", || {
+            format!("not part of a perf sample: {text}")
+        })
     }
 
     #[inline]
@@ -181,5 +183,7 @@ impl<'a> Merge<'a> {
 }
 
 fn skip_headless(sample: &Sample, lines: usize, cx: &mut Context<'_>) -> Result<()> {
-    cx.log.flaws(Spot::Line(sample.line), lines as u64, "skipped", || "frames with no sample header above them".into())
+    cx.log.problems(Position::Line(sample.line), lines as u64, "skipped", || {
+        "frames with no sample header above them".into()
+    })
 }

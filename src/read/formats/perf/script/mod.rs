@@ -22,7 +22,7 @@ mod parser;
 use crate::io::{Input, Result};
 use crate::read::common::blocks::parse_blocks;
 use crate::read::context::Context;
-use crate::read::detect::{Clue, Sign};
+use crate::read::detect::{Candidate, Detector};
 use crate::read::formats::{Format, Reader};
 use frame::FrameLine;
 use header::Header;
@@ -30,25 +30,27 @@ use header::Header;
 pub const FORMAT: Format = Format {
     name: "perf",
     help: "`perf script`, with any -F field list",
-    sign: Sign::Line(claims),
+    detector: Detector::Line(claims),
     reader: Reader::Samples(read),
 };
 
-fn claims(clue: Clue<'_>) -> bool {
-    let header = Header::parse(clue.line);
+fn claims(candidate: Candidate<'_>) -> bool {
+    let header = Header::parse(candidate.line);
     // A program's log may have a time and a word with a colon, but hardly a third field as well.
     let fields = [header.tid, header.period, header.event, header.frame].iter().flatten().count();
     if header.time.is_some() && fields >= 2 {
         return true;
     }
-    let in_columns = |frame: &FrameLine<'_>| match clue.line[0] {
+    let in_columns = |frame: &FrameLine<'_>| match candidate.line[0] {
         b'\t' => frame.address_end == 17,
         b' ' => (frame.address_end == 17 || frame.address_end == 24) && !frame.rest.is_empty(),
         _ => false,
     };
-    let one_line = header.frame.is_some() && clue.line[0] == b' ' && Header::parse(clue.previous).frame.is_some();
+    let one_line =
+        header.frame.is_some() && candidate.line[0] == b' ' && Header::parse(candidate.previous).frame.is_some();
     one_line
-        || FrameLine::parse(clue.line).is_some_and(|frame| in_columns(&frame) || Header::parse(clue.previous).is_sure())
+        || FrameLine::parse(candidate.line)
+            .is_some_and(|frame| in_columns(&frame) || Header::parse(candidate.previous).is_sure())
 }
 
 fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {

@@ -6,14 +6,14 @@ use crate::io::{Column, Result};
 use crate::profile::Nanos;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct Prescan {
     origin: Option<Nanos>,
     ends: Column<16>,
     /// For each open begin, its place in `ends`.
     open: OpenBegins<u64>,
 }
 
-impl Survey {
+impl Prescan {
     pub fn origin(&self) -> Nanos {
         self.origin.unwrap_or_default()
     }
@@ -24,7 +24,7 @@ impl Survey {
     }
 }
 
-impl Visitor for Survey {
+impl Visitor for Prescan {
     fn event(&mut self, event: &Event<'_>) -> Result<()> {
         self.origin = self.origin.into_iter().chain(event.time_for_origin()).min();
         match event.phase {

@@ -4,16 +4,16 @@ use std::rc::Rc;
 
 use ahash::AHashMap;
 
-use super::{Draft, LockName, Locks, Runtime};
+use super::{LockName, Locks, Runtime, ThreadBuilder};
 use crate::profile::{FrameId, FrameMemo, Frames};
 use crate::symbol::idle::Activity;
 
-/// A thread's place in `Census::threads`.
+/// A thread's place in `ThreadTable::threads`.
 pub type ThreadIndex = usize;
 
-/// One frame of one stack. Its texts are in `Census::texts`.
+/// One frame of one stack. Its texts are in `ThreadTable::texts`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Site {
+pub struct ThreadFrame {
     pub number: u32,
     pub name: FrameId,
     pub location: Option<FrameId>,
@@ -21,7 +21,7 @@ pub struct Site {
     pub address: u64,
 }
 
-impl std::hash::Hash for Site {
+impl std::hash::Hash for ThreadFrame {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         let location = self.location.map_or(0, FrameId::index) as u64;
         state.write_u128(u128::from(self.address) << 64 | u128::from(location << 32 | self.name.index() as u64));
@@ -49,14 +49,14 @@ pub(super) struct Wait {
 }
 
 #[derive(Default)]
-pub struct Census {
+pub struct ThreadTable {
     pub texts: Frames,
     pub threads: Vec<Thread>,
     /// Keep every address, and not only those of frames with no name.
     pub(super) keeps_addresses: bool,
     /// Leaf first.
-    stacks: Vec<Rc<[Site]>>,
-    stack_ids: AHashMap<Rc<[Site]>, u32>,
+    stacks: Vec<Rc<[ThreadFrame]>>,
+    stack_ids: AHashMap<Rc<[ThreadFrame]>, u32>,
     /// In thread order.
     pub(super) waits: Vec<Wait>,
     pub(super) holds: Vec<(ThreadIndex, FrameId)>,
@@ -65,9 +65,9 @@ pub struct Census {
     ended_dumps: u32,
 }
 
-impl Census {
-    pub fn keeping_addresses() -> Census {
-        Census { keeps_addresses: true, ..Census::default() }
+impl ThreadTable {
+    pub fn keeping_addresses() -> ThreadTable {
+        ThreadTable { keeps_addresses: true, ..ThreadTable::default() }
     }
 
     pub fn text(&self, id: FrameId) -> &[u8] {
@@ -75,7 +75,7 @@ impl Census {
     }
 
     /// A thread's frames, leaf first.
-    pub fn frames(&self, thread: &Thread) -> &[Site] {
+    pub fn frames(&self, thread: &Thread) -> &[ThreadFrame] {
         &self.stacks[thread.stack as usize]
     }
 
@@ -85,8 +85,8 @@ impl Census {
 
     /// What each thread is doing. One that holds a lock which another waits for is never idle.
     pub fn activities(&self, memo: &mut FrameMemo<Activity>) -> Vec<Activity> {
-        let mut of_site = |site: &Site| memo.get_or(site.name, || Activity::of(self.text(site.name)));
-        let mut of_thread = |thread: &Thread| Activity::of_stack(self.frames(thread).iter().map(&mut of_site));
+        let mut of_frame = |frame: &ThreadFrame| memo.get_or(frame.name, || Activity::of(self.text(frame.name)));
+        let mut of_thread = |thread: &Thread| Activity::of_stack(self.frames(thread).iter().map(&mut of_frame));
         let mut activities: Vec<Activity> =
             self.threads.iter().map(|thread| thread.stated.unwrap_or_else(|| of_thread(thread))).collect();
         for owner in Locks::of(self, |_| true).owners() {
@@ -116,25 +116,25 @@ impl Census {
         had_threads
     }
 
-    pub(super) fn add(&mut self, id: FrameId, draft: &Draft, runtime: Runtime) {
-        let stack = self.stack_ids.get(&draft.frames[..]).copied().unwrap_or_else(|| {
-            let (frames, id): (Rc<[Site]>, _) = (draft.frames[..].into(), self.stacks.len() as u32);
+    pub(super) fn add(&mut self, id: FrameId, builder: &ThreadBuilder, runtime: Runtime) {
+        let stack = self.stack_ids.get(&builder.frames[..]).copied().unwrap_or_else(|| {
+            let (frames, id): (Rc<[ThreadFrame]>, _) = (builder.frames[..].into(), self.stacks.len() as u32);
             self.stacks.push(frames.clone());
             self.stack_ids.insert(frames, id);
             id
         });
         let thread = self.threads.len();
-        if draft.waits {
-            self.waits.push(Wait { thread, lock: draft.awaited, owner_tid: None });
+        if builder.waits {
+            self.waits.push(Wait { thread, lock: builder.awaited, owner_tid: None });
         }
-        self.holds.extend(draft.held.iter().map(|&lock| (thread, lock)));
+        self.holds.extend(builder.held.iter().map(|&lock| (thread, lock)));
         self.current.insert(id, thread);
-        let stated = if draft.waits { Some(Activity::WaitsForLock) } else { draft.stated };
+        let stated = if builder.waits { Some(Activity::WaitsForLock) } else { builder.stated };
         self.threads.push(Thread {
             dump: self.ended_dumps,
             id,
-            name: draft.name,
-            tid: draft.tid,
+            name: builder.name,
+            tid: builder.tid,
             stack,
             runtime,
             stated,

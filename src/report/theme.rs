@@ -9,10 +9,10 @@ use unicode_width::UnicodeWidthChar;
 use crate::io::text::escape_controls;
 
 /// No name is cut to less, however narrow the terminal.
-const LEAST_NAME_WIDTH: usize = 24;
+const MIN_NAME_WIDTH: usize = 24;
 
 #[derive(Clone, Copy, Default)]
-pub struct Look {
+pub struct Theme {
     pub colour: bool,
     /// The terminal's columns.
     pub width: Option<usize>,
@@ -20,7 +20,7 @@ pub struct Look {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Ink {
+pub enum Emphasis {
     #[default]
     Plain,
     Strong,
@@ -31,17 +31,17 @@ pub enum Ink {
     Heat(f64),
 }
 
-impl Look {
+impl Theme {
     /// Appends `text`, which may come from the input.
-    pub fn paint(self, line: &mut Vec<u8>, ink: Ink, text: impl AsRef<[u8]>) {
-        let style = match ink {
+    pub fn paint(self, line: &mut Vec<u8>, emphasis: Emphasis, text: impl AsRef<[u8]>) {
+        let style = match emphasis {
             _ if !self.colour => Style::new(),
-            Ink::Plain => Style::new(),
-            Ink::Strong => Style::new().bold(),
-            Ink::Faint => Style::new().dimmed(),
-            Ink::Alarm => AnsiColor::Red.on_default().bold(),
-            Ink::Good => AnsiColor::Green.on_default(),
-            Ink::Heat(share) => [(0.5, 196), (0.2, 202), (0.05, 208), (0.01, 178)]
+            Emphasis::Plain => Style::new(),
+            Emphasis::Strong => Style::new().bold(),
+            Emphasis::Faint => Style::new().dimmed(),
+            Emphasis::Alarm => AnsiColor::Red.on_default().bold(),
+            Emphasis::Good => AnsiColor::Green.on_default(),
+            Emphasis::Heat(share) => [(0.5, 196), (0.2, 202), (0.05, 208), (0.01, 178)]
                 .iter()
                 .find(|(least, _)| share >= *least)
                 .map_or(Style::new(), |&(_, colour)| Ansi256Color(colour).on_default()),
@@ -61,14 +61,14 @@ impl Look {
 
     /// A name for a line of which `used` columns are taken: on a terminal, its middle gives way.
     pub fn fit(self, name: &[u8], used: usize) -> Cow<'_, [u8]> {
-        let Some(room) = self.width.map(|width| width.saturating_sub(used).max(LEAST_NAME_WIDTH)) else {
+        let Some(room) = self.width.map(|width| width.saturating_sub(used).max(MIN_NAME_WIDTH)) else {
             return Cow::Borrowed(name);
         };
-        if Look::columns(name) <= room {
+        if Theme::columns(name) <= room {
             return Cow::Borrowed(name);
         }
         let gap = self.glyph("…", "...");
-        let room = room - Look::columns(gap.as_bytes());
+        let room = room - Theme::columns(gap.as_bytes());
         let fitting = |parts: &mut dyn Iterator<Item = (usize, usize, char)>, room: usize| {
             let mut taken = 0;
             let fits = |&(.., character): &(usize, usize, char)| {
