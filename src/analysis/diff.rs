@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use ethnum::I256;
 
-use super::functions::{Figures, Functions};
-use crate::profile::{FrameId, Profile, Tally, Weight};
+use super::functions::{Figures, FunctionId, Functions};
+use crate::io::Result;
+use crate::profile::{ColumnId, Id, Profile, Tally, Weight};
 
 /// A change of fewer standard errors than this is noise.
 const SIGNIFICANT_Z: f64 = 3.0;
@@ -27,7 +28,7 @@ pub enum Status {
 }
 
 pub struct Change {
-    id: FrameId,
+    id: FunctionId,
     pub before: Figures,
     pub after: Figures,
     /// The changes of share, times both sides' totals, which keeps them exact.
@@ -46,19 +47,21 @@ pub struct Diff<'a> {
 
 impl<'a> Diff<'a> {
     /// `sampling` is for before and after; without it, no change is tested for noise.
-    pub fn new(profile: &'a Profile, sampling: Option<[Sampling; 2]>) -> Diff<'a> {
-        let functions = Functions::new(profile, |frame| frame.into());
-        let (before, after) = (functions.figures(|tally| tally.before), functions.figures(|tally| tally.weight));
-        let whole = profile.stacks.total();
-        let samples = sampling.map(|[before, after]| {
-            [
-                Samples::of(&functions, whole, before, |tally| (tally.before, tally.samples_before)),
-                Samples::of(&functions, whole, after, |tally| (tally.weight, tally.samples)),
-            ]
-        });
+    pub fn new(profile: &'a Profile, sampling: Option<[Sampling; 2]>) -> Result<Diff<'a>> {
+        let functions = Functions::new(profile, |frame| profile.tables.frames.name(frame).into())?;
+        let before = functions.figures(ColumnId::BEFORE, |tally| tally.weight)?;
+        let after = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
+        let samples = match sampling {
+            Some([before, after]) => Some([
+                Samples::of(profile, &functions, ColumnId::BEFORE, before)?,
+                Samples::of(profile, &functions, ColumnId::MAIN, after)?,
+            ]),
+            None => None,
+        };
+        let [whole_before, whole_after] = totals(profile);
         let growth =
-            |before: Weight, after: Weight| after.wide() * whole.before.wide() - before.wide() * whole.weight.wide();
-        let change = |id: FrameId| {
+            |before: Weight, after: Weight| after.wide() * whole_before.wide() - before.wide() * whole_after.wide();
+        let change = |id: FunctionId| {
             let (before, after) = (before[id.index()], after[id.index()]);
             let (own, total) = (growth(before.own, after.own), growth(before.total, after.total));
             let is_noise = own == 0 && total == 0 || samples.as_ref().is_some_and(|samples| is_noise(samples, id));
@@ -74,9 +77,9 @@ impl<'a> Diff<'a> {
         let mut changes: Vec<Change> = functions.names.ids().filter_map(change).collect();
         changes.sort_unstable_by_key(|change| {
             let larger = if change.total.abs() > change.own.abs() { change.total } else { change.own };
-            (Reverse(larger), Reverse(change.own), functions.names.name(change.id))
+            (Reverse(larger), Reverse(change.own), functions.names.get(change.id))
         });
-        Diff { profile, functions, changes, is_tested: sampling.is_some() }
+        Ok(Diff { profile, functions, changes, is_tested: sampling.is_some() })
     }
 
     /// The functions whose total share grew by more than `points`, beyond noise, and by how much; the most first.
@@ -89,18 +92,24 @@ impl<'a> Diff<'a> {
     }
 
     pub fn name(&self, change: &Change) -> &[u8] {
-        self.functions.names.name(change.id)
+        self.functions.names.get(change.id)
     }
 
     pub fn points(&self, growth: I256) -> f64 {
-        let whole = self.profile.stacks.total();
-        percentage(growth, whole.before.wide() * whole.weight.wide())
+        let [before, after] = totals(self.profile);
+        percentage(growth, before.wide() * after.wide())
     }
 }
 
+/// The whole weight, before and after.
+pub fn totals(profile: &Profile) -> [Weight; 2] {
+    [ColumnId::BEFORE, ColumnId::MAIN].map(|column| profile.weights.total(column).weight)
+}
+
 /// By how many percent the whole weight grew.
-pub fn weight_growth(whole: Tally) -> f64 {
-    percentage(whole.weight.wide() - whole.before.wide(), whole.before.wide())
+pub fn weight_growth(profile: &Profile) -> f64 {
+    let [before, after] = totals(profile);
+    percentage(after.wide() - before.wide(), before.wide())
 }
 
 /// To nine decimals, so that a change of exactly 10 is not above 10.
@@ -129,18 +138,22 @@ struct Samples {
 }
 
 impl Samples {
-    fn of(functions: &Functions<'_>, whole: Tally, sampling: Sampling, side: fn(&Tally) -> (Weight, u64)) -> Samples {
-        let measure = |tally: &Tally| match sampling {
-            Sampling::Counted => side(tally).1.into(),
-            Sampling::Even(_) => side(tally).0,
+    fn of(profile: &Profile, functions: &Functions<'_>, column: ColumnId, sampling: Sampling) -> Result<Samples> {
+        let measure = |tally: Tally| match sampling {
+            Sampling::Counted => tally.samples.into(),
+            Sampling::Even(_) => tally.weight,
         };
         let each = if let Sampling::Even(weight) = sampling { weight.to_f64() } else { 1.0 };
-        Samples { figures: functions.figures(measure), whole: measure(&whole), each }
+        Ok(Samples {
+            figures: functions.figures(column, measure)?,
+            whole: measure(profile.weights.total(column)),
+            each,
+        })
     }
 }
 
 /// A pooled two-proportion test, on the self share and on the total share.
-fn is_noise([before, after]: &[Samples; 2], id: FrameId) -> bool {
+fn is_noise([before, after]: &[Samples; 2], id: FunctionId) -> bool {
     let (n1, n2) = (before.whole.to_f64() / before.each, after.whole.to_f64() / after.each);
     let is_alike = |part: fn(Figures) -> Weight| {
         let [p1, p2] = [before, after].map(|side| part(side.figures[id.index()]).share_of(side.whole));

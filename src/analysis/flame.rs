@@ -1,6 +1,8 @@
-//! Where each box goes. Those too narrow to see are left out.
+//! Where each box of a flame graph goes. Those too narrow to see are left out.
 
-use crate::profile::{Children, Cursor, FrameId, Move, NodeId, Profile, Tally, Weight};
+use crate::io::Result;
+use crate::io::limits::TREE_NODES;
+use crate::profile::{Children, ColumnId, Cursor, FrameId, Move, NodeId, Profile, RowId, RowPer, Weight};
 
 pub struct Span {
     /// `None` for the box that stands for the whole profile.
@@ -13,45 +15,67 @@ pub struct Span {
     pub own_growth: f64,
 }
 
-/// The boxes that are at least `min_share` of the whole wide. `in_sequence` keeps the stacks' order,
-/// where else siblings are sorted by name.
-pub fn spans(profile: &Profile, in_sequence: bool, min_share: f64) -> Vec<Span> {
-    let (tree, whole) = (profile.stacks.tree(), profile.stacks.total());
-    let name = |node| profile.frames.name(tree.frame(node));
-    let children = (!in_sequence).then(|| Children::of(tree).sorted_by(|a, b| name(a).cmp(name(b))));
-    let stacks: Box<dyn Iterator<Item = (NodeId, &Tally)>> = match &children {
-        Some(children) => Box::new(children.depth_first().filter_map(|node| profile.stacks.get(node))),
-        None => Box::new(profile.stacks.iter()),
-    };
-    let least = whole.weight.part(min_share);
+/// A box whose end is not known yet.
+#[derive(Default)]
+struct OpenSpan {
+    start: Weight,
+    start_before: Weight,
+    own_growth: f64,
+}
 
-    let mut spans = vec![Span {
-        frame: None,
-        depth: 0,
-        start: Weight::ZERO,
-        weight: whole.weight,
-        before: whole.before,
-        own_growth: 0.0,
-    }];
-    // For each open box: both running sums when it opened, and its own growth.
-    let mut open: Vec<(Weight, Weight, f64)> = Vec::new();
+/// The boxes that are at least `min_share` of the whole wide. Siblings are sorted by name, unless the profile has
+/// kept its order in time.
+pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
+    let (tree, weights) = (&profile.tree, &profile.weights);
+    let children;
+    let rows: Box<dyn Iterator<Item = RowId>> = if weights.row_per() == RowPer::Run {
+        Box::new(weights.rows())
+    } else {
+        children = Children::of(tree)?.sorted_by(|a, b| profile.name(a).cmp(profile.name(b)));
+        Box::new(children.depth_first().filter_map(|node| weights.row_of(node)).filter(|&row| weights.has_weight(row)))
+    };
+    let stacks = rows.map(|row| {
+        (weights.node(row), weights.tally(row, ColumnId::MAIN).weight, weights.tally(row, ColumnId::BEFORE).weight)
+    });
+    let (weight, before) = (profile.total(), weights.total(ColumnId::BEFORE).weight);
+    let min_weight = weight.part(min_share);
+    let mut spans = vec![Span { frame: None, depth: 0, start: Weight::ZERO, weight, before, own_growth: 0.0 }];
+    let mut open: Vec<OpenSpan> = Vec::new();
     let (mut cursor, mut sum, mut sum_before) = (Cursor::default(), Weight::ZERO, Weight::ZERO);
-    let nothing = Tally::default();
-    for (node, tally) in stacks.chain([(NodeId::ROOT, &nothing)]) {
-        cursor.move_to(tree, node, |step| match step {
-            Move::Enter(_) => open.push((sum, sum_before, 0.0)),
-            Move::Leave(node) => {
-                let (depth, (start, start_before, own_growth)) = (open.len(), open.pop().unwrap_or_default());
-                if sum > start && sum - start >= least {
-                    let (weight, before) = (sum - start, sum_before - start_before);
-                    spans.push(Span { frame: Some(tree.frame(node)), depth, start, weight, before, own_growth });
-                }
+    for (node, weight, before) in stacks.chain([(NodeId::ROOT, Weight::ZERO, Weight::ZERO)]) {
+        cursor.move_to(tree, node, |step| {
+            let Move::Leave(node) = step else {
+                open.push(OpenSpan { start: sum, start_before: sum_before, own_growth: 0.0 });
+                return Ok(());
+            };
+            let depth = open.len();
+            let OpenSpan { start, start_before, own_growth } = open.pop().unwrap_or_default();
+            let (weight, before) = (sum - start, sum_before - start_before);
+            if weight.is_zero() || weight < min_weight {
+                return Ok(());
             }
-        });
-        if let Some((.., own_growth)) = open.last_mut() {
-            *own_growth += tally.weight.to_f64() - tally.before.to_f64();
+            TREE_NODES
+                .push(&mut spans, Span { frame: Some(tree.frame(node)), depth, start, weight, before, own_growth })
+        })?;
+        if let Some(innermost) = open.last_mut() {
+            innermost.own_growth += weight.to_f64() - before.to_f64();
         }
-        (sum, sum_before) = (sum + tally.weight, sum_before + tally.before);
+        (sum, sum_before) = (sum + weight, sum_before + before);
     }
-    spans
+    Ok(spans)
+}
+
+/// For each of `spans`, whether some frame outside it `is_marker`.
+pub fn under_frame(spans: &[Span], is_marker: impl Fn(FrameId) -> bool) -> Vec<bool> {
+    let mut answers = vec![false; spans.len()];
+    let mut marker_depth = None;
+    // A box comes after all that it holds, so backwards each comes before them.
+    for (span, answer) in spans.iter().zip(&mut answers).rev() {
+        marker_depth = marker_depth.filter(|&depth| depth < span.depth);
+        *answer = marker_depth.is_some();
+        if marker_depth.is_none() && span.frame.is_some_and(&is_marker) {
+            marker_depth = Some(span.depth);
+        }
+    }
+    answers
 }

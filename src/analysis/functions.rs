@@ -5,10 +5,15 @@
 
 use std::borrow::Cow;
 
-use ahash::AHashMap;
+use ahash::RandomState;
+use indexmap::IndexMap;
 
-use crate::profile::{Cursor, FrameId, Frames, Move, NodeId, Profile, Tally, Weight};
-use crate::symbol::{SourceLocation, with_position};
+use crate::io::Result;
+use crate::io::limits::NAMES;
+use crate::profile::{ColumnId, Cursor, FrameId, Id, Interner, Move, NodeId, Profile, Tables, Tally, Weight, id_type};
+use crate::symbol::{SourceLocation, basename, with_position};
+
+id_type!(pub FunctionId);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum By {
@@ -18,23 +23,53 @@ pub enum By {
     Function,
     /// The source file
     File,
+    /// The program or library
+    Module,
 }
 
 impl By {
-    pub fn name(self, frame: &[u8]) -> Cow<'_, [u8]> {
-        match (self, SourceLocation::of(frame)) {
-            (By::Function, Some(location)) => with_position(location.name, location.file).into(),
-            (By::File, location) => location.map_or(&b"[unknown]"[..], |location| location.file).into(),
-            _ => frame.into(),
+    pub fn needs_origins(self) -> bool {
+        matches!(self, By::File | By::Module)
+    }
+
+    pub fn name(self, tables: &Tables, frame: FrameId) -> Cow<'_, [u8]> {
+        let name = tables.frames.name(frame);
+        match self {
+            By::Function if let Some(location) = SourceLocation::of(name) => {
+                with_position(location.name, location.file).into()
+            }
+            By::Frame | By::Function => name.into(),
+            By::File | By::Module => self.origin(tables, frame).unwrap_or(b"[unknown]").into(),
         }
+    }
+
+    fn origin(self, tables: &Tables, frame: FrameId) -> Option<&[u8]> {
+        if self == By::Module {
+            tables.module(frame).map(basename)
+        } else {
+            tables.file_and_line(frame).map(|(file, _)| file)
+        }
+    }
+
+    /// What to tell the user if no frame has what this goes by.
+    pub fn lack(self, profile: &Profile) -> Option<&'static str> {
+        let advice = match self {
+            By::Frame | By::Function => return None,
+            By::File => {
+                "no frame has a file; perf gives them with `perf script -F +srcline`, and folded stacks need --lines when they are written"
+            }
+            By::Module => "no frame has a module; folded stacks need --modules when they are written",
+        };
+        let tables = &profile.tables;
+        tables.frames.ids().all(|frame| self.origin(tables, frame).is_none()).then_some(advice)
     }
 }
 
 /// A profile's frames, sorted into functions.
 pub struct Functions<'a> {
     profile: &'a Profile,
-    pub names: Frames,
-    of_frame: Vec<FrameId>,
+    pub names: Interner<FunctionId>,
+    of_frame: Vec<FunctionId>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,8 +82,8 @@ pub struct Figures {
 
 #[derive(Clone, Copy)]
 pub struct Call {
-    pub caller: FrameId,
-    pub callee: FrameId,
+    pub caller: FunctionId,
+    pub callee: FunctionId,
     pub figures: Figures,
     /// Like the total, but counted each time that the call is in a stack.
     pub every_time: Weight,
@@ -88,67 +123,75 @@ enum Visit {
 
 impl<'a> Functions<'a> {
     /// Frames to which `name` gives the same text are one function.
-    pub fn new(profile: &'a Profile, name: impl Fn(&[u8]) -> Cow<'_, [u8]>) -> Functions<'a> {
-        let mut names = Frames::default();
-        let of_frame = profile.frames.names().map(|frame| names.intern_exact(&name(frame))).collect();
-        Functions { profile, names, of_frame }
+    pub fn new(profile: &'a Profile, name: impl Fn(FrameId) -> Cow<'a, [u8]>) -> Result<Functions<'a>> {
+        let mut names = Interner::default();
+        let of_frame = profile.tables.frames.ids().map(|frame| names.intern(&name(frame))).collect::<Result<_>>()?;
+        Ok(Functions { profile, names, of_frame })
     }
 
     #[inline]
-    fn of(&self, node: NodeId) -> FrameId {
-        self.of_frame[self.profile.stacks.tree().frame(node).index()]
+    fn of(&self, node: NodeId) -> FunctionId {
+        self.of_frame[self.profile.tree.frame(node).index()]
     }
 
     #[inline]
-    fn walk(&self, measure: impl Fn(&Tally) -> Weight, mut visit: impl FnMut(Visit, Weight)) {
-        let (tree, mut cursor, mut sum) = (self.profile.stacks.tree(), Cursor::default(), Weight::ZERO);
-        for (node, tally) in self.profile.stacks.iter() {
-            cursor.move_to(tree, node, |step| visit(Visit::Move(step), sum));
-            visit(Visit::Weigh(node, measure(tally)), sum);
-            sum += measure(tally);
+    fn walk(
+        &self,
+        column: ColumnId,
+        measure: impl Fn(Tally) -> Weight,
+        mut visit: impl FnMut(Visit, Weight),
+    ) -> Result<()> {
+        let (tree, weights) = (&self.profile.tree, &self.profile.weights);
+        let stacks = weights.rows().map(|row| (weights.node(row), measure(weights.tally(row, column))));
+        let (mut cursor, mut sum) = (Cursor::default(), Weight::ZERO);
+        for (node, weight) in stacks.chain([(NodeId::ROOT, Weight::ZERO)]) {
+            cursor.move_to(tree, node, |step| {
+                visit(Visit::Move(step), sum);
+                Ok(())
+            })?;
+            if node != NodeId::ROOT {
+                visit(Visit::Weigh(node, weight), sum);
+            }
+            sum += weight;
         }
-        cursor.move_to(tree, NodeId::ROOT, |step| visit(Visit::Move(step), sum));
+        Ok(())
     }
 
     /// Each function's figures, by its id.
-    pub fn figures(&self, measure: impl Fn(&Tally) -> Weight) -> Vec<Figures> {
-        let mut counters = vec![Counter::default(); self.names.len()];
-        self.walk(measure, |visit, sum| match visit {
+    pub fn figures(&self, column: ColumnId, measure: impl Fn(Tally) -> Weight) -> Result<Vec<Figures>> {
+        let mut counters = NAMES.filled(self.names.len(), Counter::default())?;
+        self.walk(column, measure, |visit, sum| match visit {
             Visit::Move(Move::Enter(node)) => counters[self.of(node).index()].enter(sum),
             Visit::Move(Move::Leave(node)) => counters[self.of(node).index()].leave(sum),
             Visit::Weigh(node, weight) => counters[self.of(node).index()].figures.own += weight,
-        });
-        counters.into_iter().map(|counter| counter.figures).collect()
+        })?;
+        Ok(counters.into_iter().map(|counter| counter.figures).collect())
     }
 
     /// Every direct call, as first seen.
-    pub fn calls(&self) -> Vec<Call> {
-        let tree = self.profile.stacks.tree();
-        let mut indexes = AHashMap::new();
-        let mut calls: Vec<(Call, Counter)> = Vec::new();
+    pub fn calls(&self) -> Result<Vec<Call>> {
+        let tree = &self.profile.tree;
+        // By caller and callee: the call's counter, and its weight counted every time.
+        let mut calls: IndexMap<_, (Counter, Weight), RandomState> = IndexMap::default();
         // For each open frame but the outermost: its call, and the running sum when it was made.
         let mut open: Vec<(usize, Weight)> = Vec::new();
         let visit = |visit, sum| match visit {
             Visit::Move(Move::Enter(node)) if tree.parent(node) != NodeId::ROOT => {
-                let (caller, callee) = (self.of(tree.parent(node)), self.of(node));
-                let index = *indexes.entry((caller, callee)).or_insert_with(|| {
-                    calls.push((
-                        Call { caller, callee, figures: Figures::default(), every_time: Weight::ZERO },
-                        Counter::default(),
-                    ));
-                    calls.len() - 1
-                });
-                calls[index].1.enter(sum);
-                open.push((index, sum));
+                let call = calls.entry((self.of(tree.parent(node)), self.of(node)));
+                open.push((call.index(), sum));
+                call.or_default().0.enter(sum);
             }
             Visit::Move(Move::Leave(_)) if let Some((index, since)) = open.pop() => {
-                calls[index].1.leave(sum);
-                calls[index].0.every_time += sum - since;
+                let (counter, every_time) = &mut calls[index];
+                counter.leave(sum);
+                *every_time += sum - since;
             }
-            Visit::Weigh(_, weight) if let Some(&(index, _)) = open.last() => calls[index].1.figures.own += weight,
+            Visit::Weigh(_, weight) if let Some(&(index, _)) = open.last() => calls[index].0.figures.own += weight,
             _ => {}
         };
-        self.walk(|tally| tally.weight, visit);
-        calls.into_iter().map(|(call, counter)| Call { figures: counter.figures, ..call }).collect()
+        self.walk(ColumnId::MAIN, |tally| tally.weight, visit)?;
+        let call =
+            |((caller, callee), (Counter { figures, .. }, every_time))| Call { caller, callee, figures, every_time };
+        Ok(calls.into_iter().map(call).collect())
     }
 }

@@ -1,5 +1,10 @@
 //! The sums that reports show. Nothing here prints.
 
+pub mod call_tree;
 pub mod diff;
 pub mod flame;
 pub mod functions;
+pub mod inventory;
+pub mod ranking;
+pub mod thread_tree;
+pub mod timeline;

@@ -1,7 +1,5 @@
 //! The options that every tool has.
 
-use std::env;
-use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Instant;
@@ -9,11 +7,15 @@ use std::time::Instant;
 use clap::{Args, ColorChoice, ValueEnum};
 
 use crate::io::{Output, Result, Source};
-use crate::report::Theme;
+use crate::profile::Scale;
+use crate::report::{Theme, UnitChoice};
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
 pub struct Common {
+    /// Files to read; none, or -, is stdin
+    #[arg(value_name = "FILE", index = 1, help_heading = None::<&str>)]
+    pub files: Vec<PathBuf>,
     /// Write to FILE, replacing it only on success; .gz and .zst compress
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -34,6 +36,9 @@ pub struct Common {
     #[arg(long, value_name = "WHEN", default_value = "auto")]
     color: ColorChoice,
 
+    /// Multiply the limits on the sizes of tables by X
+    #[arg(long, value_name = "X")]
+    pub raise_limits: Option<Scale>,
     /// Print the man page or a shell's completions, and exit
     #[arg(long, value_name = "KIND", exclusive = true)]
     pub generate: Option<Generate>,
@@ -48,8 +53,12 @@ pub enum Generate {
 }
 
 impl Common {
-    /// The inputs; stdin if there are none.
-    pub fn sources(&self, files: &[PathBuf]) -> Vec<Source> {
+    pub fn sources(&self) -> Vec<Source> {
+        self.sources_of(&self.files)
+    }
+
+    /// Stdin if there are no files.
+    pub fn sources_of(&self, files: &[PathBuf]) -> Vec<Source> {
         let progress = (!self.quiet && io::stderr().is_terminal()).then(Instant::now);
         let stdin = files.is_empty().then(|| "-".into());
         files.iter().cloned().chain(stdin).map(|path| Source::new(path, progress)).collect()
@@ -63,18 +72,16 @@ impl Common {
     pub fn theme(&self, output: &Output) -> Theme {
         let columns = || terminal_size::terminal_size().map(|(width, _)| usize::from(width.0));
         Theme {
-            colour: self.colours(output.is_terminal()),
+            colour: self.colours(output),
             width: output.is_terminal().then(columns).flatten(),
             ascii: false,
+            units: if output.is_terminal() { UnitChoice::Auto } else { UnitChoice::Raw },
         }
     }
 
-    fn colours(&self, terminal: bool) -> bool {
-        let is = |variable, test: fn(&OsStr) -> bool| env::var_os(variable).is_some_and(|value| test(&value));
+    fn colours(&self, output: &Output) -> bool {
         match self.color {
-            ColorChoice::Auto => {
-                terminal && !is("NO_COLOR", |value| !value.is_empty()) && !is("TERM", |value| value == "dumb")
-            }
+            ColorChoice::Auto => output.takes_colour(),
             choice => choice == ColorChoice::Always,
         }
     }

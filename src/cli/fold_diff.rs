@@ -1,18 +1,18 @@
 //! `fold-diff`
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
-use super::profiles::{Profiles, no_samples, row_limit};
+use super::flags::{LimitFlag, MinFlag, UnitFlag};
+use super::profiles::{Load, Profiles, no_samples};
 use super::tool::{self, Tool};
 use crate::analysis::diff::{Diff, Sampling, weight_growth};
 use crate::io::text::{counted, excerpt};
 use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
-use crate::profile::{Profile, Stacks, Tally, Threshold, Weight};
-use crate::read::Loader;
+use crate::profile::{ColumnId, Profile, Tally, Weight, Weights};
+use crate::read::Demand;
 use crate::report::diff::UNTESTED;
 use crate::transform::{Pattern, PatternOptions, Rename, Step};
 use crate::write::folded::{Columns, Order, Writer};
@@ -24,11 +24,9 @@ use crate::write::folded::{Columns, Order, Writer};
 /// check trips.
 #[derive(Parser)]
 #[command(name = "fold-diff", override_usage = "fold-diff [OPTIONS] BEFORE AFTER")]
+#[command(mut_arg("files", |files| files.help("BEFORE and AFTER; one may be -, for stdin")))]
+#[command(mut_arg("limit", |flag| flag.short(None).help("Show N rows, half from each end, 0 for all [default: 20; all in JSON]")))]
 struct FoldDiff {
-    /// BEFORE and AFTER; one may be -, for stdin
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
     /// The output's format
     #[arg(long, value_name = "FORMAT", default_value = "folded")]
     to: Report,
@@ -41,9 +39,10 @@ struct FoldDiff {
     #[arg(short, long)]
     strip_hex: bool,
 
-    /// Show N rows, half from each end, 0 for all [default: 20; all in JSON]
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    #[command(flatten)]
+    limit: LimitFlag,
+    #[command(flatten)]
+    unit: UnitFlag,
 
     /// The weight of one sample, for input that does not count them; turns on the test for noise
     #[arg(long, value_name = "N", value_parser = parse_sample_weight)]
@@ -57,9 +56,8 @@ struct FoldDiff {
     #[arg(long, value_name = "P%", value_parser = parse_percent)]
     fail_weight_above: Option<Weight>,
 
-    /// After merging, drop stacks lighter than a weight or a share of the total
-    #[arg(long, value_name = "N|P%")]
-    min: Option<Threshold>,
+    #[command(flatten)]
+    min: MinFlag,
 
     #[command(flatten)]
     profiles: Profiles,
@@ -87,19 +85,15 @@ impl Tool for FoldDiff {
         &self.profiles.common
     }
 
-    fn lacks_input(&self) -> bool {
-        self.files.is_empty()
-    }
-
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
         let (profile, sampling) = self.load(matches, log)?;
         let mut tripped = Vec::from_iter(self.weight_check(&profile));
         let mut written = Ok(());
         if self.to != Report::Folded || self.fail_share_above.is_some() {
-            let diff = Diff::new(&profile, sampling);
+            let diff = Diff::new(&profile, sampling)?;
             tripped.extend(self.share_check(&diff));
-            written = self.write_report(&diff, &mut output);
+            written = self.write_report(&diff, &mut output, log);
             if sampling.is_none() && matches!(self.to, Report::Json | Report::Folded) {
                 log.note(UNTESTED.into());
             }
@@ -114,60 +108,57 @@ impl Tool for FoldDiff {
 }
 
 impl FoldDiff {
-    fn write_report(&self, diff: &Diff<'_>, output: &mut Output) -> Result<()> {
-        let limit = row_limit(self.limit, if self.to == Report::Json { 0 } else { 20 });
+    fn write_report(&self, diff: &Diff<'_>, output: &mut Output, log: &mut Log) -> Result<()> {
+        let limit = self.limit.rows(if self.to == Report::Json { 0 } else { 20 });
+        let theme = self.unit.apply(self.common().theme(output), diff.profile.unit.as_ref(), log);
         match self.to {
-            Report::Table => diff.write_table(limit, self.common().theme(output), output),
-            Report::Markdown => diff.write_markdown(limit, output),
+            Report::Table => diff.write_table(limit, theme, output),
+            Report::Markdown => diff.write_markdown(limit, theme, output),
             Report::Json => diff.write_json(limit, output),
             Report::Folded => Ok(()),
         }
     }
 
     fn write_folded(&self, mut profile: Profile, output: &mut Output) -> Result<()> {
-        let whole = profile.stacks.total();
         if self.normalize {
-            let scaled =
-                |tally: Tally| Ok(Tally { before: tally.before.times_ratio(whole.weight, whole.before)?, ..tally });
-            profile.stacks.update(scaled)?;
+            let (before, after) = (profile.weights.total(ColumnId::BEFORE).weight, profile.total());
+            let scaled = |_, tally: Tally| Ok(Tally { weight: tally.weight.times_ratio(after, before)?, ..tally });
+            profile.weights.update(ColumnId::BEFORE, scaled)?;
         }
         Writer::new(output, Columns::BeforeAndAfter).write_profile(&profile, Order::Name)
     }
 
     /// Both sides in one profile, and how their samples can be counted, if they can.
     fn load(&self, matches: &ArgMatches, log: &mut Log) -> Result<(Profile, Option<[Sampling; 2]>)> {
-        let sources = self.common().sources(&self.files);
+        let sources = self.common().sources();
         let [before, after] = &sources[..] else { return Err(Error::usage("give two profiles, BEFORE and AFTER")) };
         if before.is_stdin() && after.is_stdin() {
             return Err(Error::usage("only one of the two profiles can be stdin"));
         }
-        let mut steps = self.profiles.steps.steps(matches)?;
+        let mut steps = self.profiles.steps(matches)?;
         if self.strip_hex {
             let address = Pattern::new("--strip-hex", "0x[0-9a-fA-F]+", PatternOptions::default())?;
             steps.0.push(Step::Rename(Rename::new(address, "0x...")));
         }
-        let (mut loader, mut stacks) = (Loader::new(self.profiles.reading.options(), steps), Stacks::default());
-        let mut read_side = |source: &Source, stacks: &mut Stacks| {
+        let mut load = Load::new(&self.profiles.reading, Demand::default(), steps, Weights::default())?;
+        let mut read_side = |source: &Source, column| {
             let sources = std::slice::from_ref(source);
-            let flows = self.profiles.read(&mut loader, sources, stacks, log)?;
-            if stacks.total().weight.is_zero() {
+            let reading = self.profiles.read(&mut load, sources, column, log)?;
+            if reading.kept.weight.is_zero() {
                 return Err(no_samples(sources));
             }
-            Ok(if flows.uncounted { self.sample_weight.map(Sampling::Even) } else { Some(Sampling::Counted) })
+            Ok(if reading.is_counted { Some(Sampling::Counted) } else { self.sample_weight.map(Sampling::Even) })
         };
-        let before = read_side(before, &mut stacks)?;
-        stacks.update(|tally| Ok(Tally { before: tally.weight, samples_before: tally.samples, ..Tally::default() }))?;
-        let after = read_side(after, &mut stacks)?;
-
-        let profile = loader.finish(stacks, self.min, log)?;
-        if profile.stacks.total().before.is_zero() || profile.stacks.total().weight.is_zero() {
+        let (before, after) = (read_side(before, ColumnId::BEFORE)?, read_side(after, ColumnId::MAIN)?);
+        let profile = load.into_profile(self.min.min, log)?;
+        if profile.weights.total(ColumnId::BEFORE).weight.is_zero() || profile.total().is_zero() {
             return Err(no_samples(&sources));
         }
         Ok((profile, before.zip(after).map(Into::into)))
     }
 
     fn weight_check(&self, profile: &Profile) -> Option<String> {
-        let growth = weight_growth(profile.stacks.total());
+        let growth = weight_growth(profile);
         let most = self.fail_weight_above.filter(|most| growth > most.to_f64())?;
         Some(format!("the whole weight grew by {growth:.1}%, and --fail-weight-above allows {most}%"))
     }

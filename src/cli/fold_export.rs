@@ -1,39 +1,35 @@
 //! `fold-export`
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
+use super::flags::{IntervalFlag, MinFlag};
 use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::io::{Error, Log, Result};
-use crate::profile::{Nanos, Threshold, Unit};
+use crate::profile::{RowPer, Unit};
+use crate::read::Demand;
 use crate::write::pstats::Flavour;
 use crate::write::{pprof, pstats, speedscope};
 
 /// Convert any profile for pstats, pprof or speedscope
 ///
-/// Reads any profile, and takes fold-filter's steps.
+/// Reads any profile, and takes fold-filter's steps. pprof keeps labels, modules, files and lines. pstats holds
+/// seconds: the weights, if they are times and no --interval is given, and else 1ms for each unit of weight.
 #[derive(Parser)]
 #[command(name = "fold-export")]
 struct FoldExport {
-    /// Profiles to read; none, or -, is stdin
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
     /// The output's format [default: by -o's suffix: .pstats, .prof, .pb, .pprof, .json]
     #[arg(long, value_name = "FORMAT")]
     to: Option<Target>,
 
-    /// For pstats, the time per unit of weight [default: 1ms, unless the weights are times]
-    #[arg(long, value_name = "T", value_parser = Nanos::parse_duration)]
-    interval: Option<Nanos>,
+    #[command(flatten)]
+    interval: IntervalFlag,
 
-    /// After merging, drop stacks lighter than a weight or a share of the total
-    #[arg(long, value_name = "N|P%")]
-    min: Option<Threshold>,
+    #[command(flatten)]
+    min: MinFlag,
 
     #[command(flatten)]
     profiles: Profiles,
@@ -67,10 +63,6 @@ impl Tool for FoldExport {
         &self.profiles.common
     }
 
-    fn lacks_input(&self) -> bool {
-        self.files.is_empty()
-    }
-
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let target = self.to.or_else(|| self.target_by_suffix());
         let target = target.ok_or_else(|| Error::usage("give --to pstats, pstats-sampled, pprof or speedscope"))?;
@@ -78,8 +70,11 @@ impl Tool for FoldExport {
         if output.is_terminal() && target != Target::Speedscope {
             return Err(Error::usage("this format is binary, and is not written to a terminal; use -o FILE"));
         }
-        let profile = self.profiles.load(&self.files, self.min, matches, log)?;
-        let given = self.interval.map(|interval| interval.seconds().to_f64());
+        let keeps_facts = target == Target::Pprof;
+        let demand = Demand { origins: keeps_facts, labels: keeps_facts, ..Demand::default() };
+        let row_per = if keeps_facts { RowPer::StackAndLabels } else { RowPer::Stack };
+        let profile = self.profiles.load(demand, row_per, self.min.min, matches, log)?;
+        let given = self.interval.interval.map(|interval| interval.seconds().to_f64());
         let seconds =
             given.or_else(|| profile.unit.as_ref().and_then(Unit::seconds)).unwrap_or(DEFAULT_INTERVAL_SECONDS);
         match target {

@@ -7,11 +7,12 @@ use std::process::ExitCode;
 use clap::{ArgMatches, Parser};
 
 use super::common::Common;
-use super::folding::{Counts, Merging, fold};
+use super::flags::{DiffFlag, MinFlag, NoMergeFlag};
+use super::folding::{Counts, Folding, Merging};
 use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::io::{Error, Log, Output, Result};
-use crate::profile::Threshold;
+
 use crate::write::folded::Order;
 
 /// Filter and reshape stacks
@@ -20,27 +21,19 @@ use crate::write::folded::Order;
 /// folded, in first-seen order. Patterns are regular expressions, in Rust's spelling or Python's; all but
 /// --pattern search within one frame.
 #[derive(Parser)]
-#[command(name = "fold-filter")]
+#[command(name = "fold-filter", mut_arg("no_merge", |flag| flag.conflicts_with_all(["min", "sort"])))]
 struct FoldFilter {
-    /// Profiles to read; none, or -, is stdin
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
-    /// After merging, drop stacks lighter than a weight or a share of the total
-    #[arg(long, value_name = "N|P%")]
-    min: Option<Threshold>,
+    #[command(flatten)]
+    min: MinFlag,
 
     /// The order to write stacks in
     #[arg(long, value_name = "ORDER", default_value = "first")]
     sort: Order,
 
-    /// Stream in constant memory, joining only equal neighbours
-    #[arg(long, conflicts_with_all = ["min", "sort"])]
-    no_merge: bool,
-
-    /// Read and write two weights a line, before and after
-    #[arg(long)]
-    diff: bool,
+    #[command(flatten)]
+    merge: NoMergeFlag,
+    #[command(flatten)]
+    diff: DiffFlag,
 
     /// Read FILE, write NAME-folded.EXT beside it, and print five counts on stderr
     #[arg(long, value_name = "FILE", conflicts_with = "files")]
@@ -70,23 +63,27 @@ impl Tool for FoldFilter {
     }
 
     fn lacks_input(&self) -> bool {
-        self.files.is_empty() && self.inpath.is_none()
+        self.common().files.is_empty() && self.inpath.is_none()
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let (common, loader) = (&self.profiles.common, self.profiles.loader(matches, self.diff)?);
+        let (common, steps) = (self.common(), self.profiles.steps(matches)?);
         if let Some(missing) =
-            self.files.iter().find(|file| file.as_os_str() != "-" && matches!(file.try_exists(), Ok(false)))
+            common.files.iter().find(|file| file.as_os_str() != "-" && matches!(file.try_exists(), Ok(false)))
         {
             let error = Error::failed("there is no such file").advise("to search for a pattern, put -e before it");
             return Err(error.in_file(&missing.to_string_lossy()));
         }
-        let sources = common.sources(if self.inpath.is_some() { self.inpath.as_slice() } else { &self.files });
+        let sources = common.sources_of(if self.inpath.is_some() { self.inpath.as_slice() } else { &common.files });
         let named = self.outpath.clone().or_else(|| common.output.clone());
         let output = Output::create(named.or_else(|| beside(self.inpath.as_ref()?)).as_deref())?;
-        let merging =
-            if self.no_merge { Merging::Neighbours } else { Merging::All { order: self.sort, min: self.min } };
-        let counts = fold(loader, &sources, merging, output, log)?;
+        let merging = if self.merge.no_merge {
+            Merging::Neighbours
+        } else {
+            Merging::All { order: self.sort, min: self.min.min }
+        };
+        let folding = Folding { flags: &self.profiles.reading, steps, columns: self.diff.columns(), merging };
+        let counts = folding.run(&sources, output, log)?;
         if self.inpath.is_some() && !common.quiet {
             log.add_stats(five_counts(&counts).as_bytes());
         } else if common.stats {
@@ -106,8 +103,8 @@ fn beside(input: &Path) -> Option<PathBuf> {
     Some(input.with_file_name(name))
 }
 
-fn five_counts(Counts { flows, written }: &Counts) -> String {
-    let (read, kept) = (flows.read, flows.kept);
+fn five_counts(Counts { reading, written }: &Counts) -> String {
+    let (read, kept) = (reading.read, reading.kept);
     format!(
         "lines read: {}\ntheir weight: {}\nlines matched: {}\ntheir weight: {}\nstacks written: {written}\n",
         read.records, read.weight, kept.records, kept.weight

@@ -7,44 +7,40 @@ use std::process::ExitCode;
 use clap::{ArgMatches, Args, Parser};
 
 use super::common::Common;
-use super::profiles::Profiles;
+use super::flags::{DiffFlag, MinFlag};
+use super::profiles::{Load, Profiles};
 use super::renderer::render_with;
 use super::tool::{self, Tool};
 use crate::io::{Log, Result};
-use crate::profile::{Stacks, Threshold, Weight};
+use crate::profile::{ColumnId, RowPer, Weight, Weights};
+use crate::read::Demand;
 use crate::write::flame::{Flame, MinWidth, Palette};
-use crate::write::folded::{Columns, Order};
+use crate::write::folded::Order;
 
 /// Draw a flame graph
 ///
 /// Writes an SVG. In a browser, click a box to zoom, press / to search, and Escape to reset. Reads any
-/// profile, and takes fold-filter's steps.
+/// profile, and takes fold-filter's steps. Under --diff, what grew is red and what shrank is blue.
 #[derive(Parser)]
 #[command(name = "fold-flame")]
 struct FoldFlame {
-    /// Profiles to read; none, or -, is stdin
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
     /// The arguments for --fg-bin; without that, more files
-    #[arg(last = true, value_name = "ARGS")]
+    #[arg(last = true, index = 2, value_name = "ARGS")]
     after_dashes: Vec<OsString>,
 
     /// Keep the input's order from left to right, and merge only neighbours
     #[arg(long)]
     flamechart: bool,
 
-    /// Read two weights a line, as fold-diff writes them: red grew, blue shrank
-    #[arg(long)]
-    diff: bool,
+    #[command(flatten)]
+    diff: DiffFlag,
 
     /// Pipe the folded stacks to this program, and write what it prints
     #[arg(long, value_name = "PATH")]
     fg_bin: Option<PathBuf>,
 
-    /// After merging, drop stacks lighter than a weight or a share of the total
-    #[arg(long, value_name = "N|P%")]
-    min: Option<Threshold>,
+    #[command(flatten)]
+    min: MinFlag,
 
     #[command(flatten)]
     drawing: Drawing,
@@ -73,8 +69,8 @@ struct Drawing {
     height: u16,
 
     /// The size of the text
-    #[arg(long, value_name = "PIXELS", default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..))]
-    fontsize: u16,
+    #[arg(long, value_name = "PIXELS", default_value = "12", value_parser = parse_font_size)]
+    fontsize: f64,
 
     /// Leave out boxes narrower than this
     #[arg(long, value_name = "PIXELS|P%", default_value = "0.1", value_parser = parse_min_width)]
@@ -109,25 +105,25 @@ impl Tool for FoldFlame {
     }
 
     fn lacks_input(&self) -> bool {
-        self.files.is_empty() && self.after_dashes.is_empty()
+        self.common().files.is_empty() && self.after_dashes.is_empty()
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let (mut files, mut output) = (self.files.clone(), self.common().open_output()?);
+        let (mut files, mut output) = (self.common().files.clone(), self.common().open_output()?);
         if self.fg_bin.is_none() {
             files.extend(self.after_dashes.iter().map(PathBuf::from));
         }
-        let mut loader = self.profiles.loader(matches, self.diff)?;
-        let mut stacks = if self.flamechart { Stacks::in_sequence() } else { Stacks::default() };
-        self.profiles.read(&mut loader, &self.common().sources(&files), &mut stacks, log)?;
-        let profile = loader.finish(stacks, self.min, log)?;
+        let demand = Demand { two_weights: self.diff.diff, ..Demand::default() };
+        let weights = Weights::new(if self.flamechart { RowPer::Run } else { RowPer::Stack });
+        let mut load = Load::new(&self.profiles.reading, demand, self.profiles.steps(matches)?, weights)?;
+        self.profiles.read(&mut load, &self.common().sources_of(&files), ColumnId::MAIN, log)?;
+        let profile = load.into_profile(self.min.min, log)?;
         if let Some(program) = &self.fg_bin {
             if matches.contains_id("Drawing") {
                 log.note("the drawing flags are not passed to --fg-bin; put its own after --".into());
             }
             let order = if self.flamechart { Order::First } else { Order::Name };
-            let columns = if self.diff { Columns::BeforeAndAfter } else { Columns::One };
-            render_with(program, &self.after_dashes, (&profile, order, columns), &mut output, log)?;
+            render_with(program, &self.after_dashes, (&profile, order, self.diff.columns()), &mut output, log)?;
         } else {
             self.flame().write(&profile, &mut output)?;
         }
@@ -143,15 +139,18 @@ impl FoldFlame {
             subtitle: drawing.subtitle.as_deref(),
             width: drawing.width.into(),
             row_height: drawing.height.into(),
-            font_size: drawing.fontsize.into(),
+            font_size: drawing.fontsize,
             min_width: drawing.minwidth,
             palette: drawing.colors,
             count_name: drawing.countname.as_deref(),
             inverted: drawing.inverted,
-            in_sequence: self.flamechart,
-            diff: self.diff,
+            diff: self.diff.diff,
         }
     }
+}
+
+fn parse_font_size(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|size| (1.0..=65535.0).contains(size)).ok_or("expected a number from 1 to 65535")
 }
 
 fn parse_min_width(text: &str) -> Result<MinWidth, &'static str> {

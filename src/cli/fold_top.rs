@@ -1,17 +1,19 @@
 //! `fold-top`
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
-use super::profiles::{Profiles, row_limit};
+use super::flags::{IntervalFlag, LimitFlag, MinFlag, UnitFlag};
+use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::analysis::functions::By;
+use crate::analysis::ranking::{Query, Ranking, SortBy};
 use crate::io::{Log, Result};
-use crate::profile::{Nanos, Threshold};
-use crate::report::top::{Query, SortBy, Top};
+use crate::profile::RowPer;
+use crate::read::Demand;
+use crate::report::top::TopReport;
 
 /// Rank functions by self and total weight
 ///
@@ -20,13 +22,8 @@ use crate::report::top::{Query, SortBy, Top};
 #[derive(Parser)]
 #[command(name = "fold-top")]
 struct FoldTop {
-    /// Profiles to read; none, or -, is stdin
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
-    /// Show N rows, 0 for all [default: 25; all in TSV and JSON]
-    #[arg(short = 'n', long, value_name = "N")]
-    limit: Option<usize>,
+    #[command(flatten)]
+    limit: LimitFlag,
 
     /// The order of the rows
     #[arg(long, value_name = "ORDER", default_value = "self")]
@@ -40,17 +37,17 @@ struct FoldTop {
     #[arg(long, value_name = "RE")]
     peek: Option<String>,
 
-    /// The time per sample, with its unit (10ms); adds times
-    #[arg(long, value_name = "T", value_parser = Nanos::parse_duration)]
-    interval: Option<Nanos>,
+    #[command(flatten)]
+    interval: IntervalFlag,
+    #[command(flatten)]
+    unit: UnitFlag,
 
     /// The output's format
     #[arg(long, value_name = "FORMAT", default_value = "table")]
     to: Report,
 
-    /// After merging, drop stacks lighter than a weight or a share of the total
-    #[arg(long, value_name = "N|P%")]
-    min: Option<Threshold>,
+    #[command(flatten)]
+    min: MinFlag,
 
     #[command(flatten)]
     profiles: Profiles,
@@ -72,30 +69,44 @@ pub fn main() -> ExitCode {
 impl Tool for FoldTop {
     const EXAMPLES: &str = "  fold-top --hide '^std::' perf.txt.gz
   fold-top --sort total --by function -n 10 py-spy.folded
+  fold-top --by module --where 'thread=worker.*' perf.txt.gz
   fold-top --peek '^malloc$' cpu.pb.gz";
 
     fn common(&self) -> &Common {
         &self.profiles.common
     }
 
-    fn lacks_input(&self) -> bool {
-        self.files.is_empty()
-    }
-
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let peek = self.profiles.steps.patterns.compile_all("--peek", self.peek.as_slice())?.pop();
-        let limit = row_limit(self.limit, if matches!(self.to, Report::Table | Report::Markdown) { 25 } else { 0 });
+        let is_table = matches!(self.to, Report::Table | Report::Markdown);
+        let query = Query {
+            by: self.by,
+            sort: self.sort,
+            limit: self.limit.rows(if is_table { 25 } else { 0 }),
+            peek: self.profiles.reading.select.patterns.compile_all("--peek", self.peek.as_slice())?.pop(),
+            interval: self.interval.interval,
+        };
         let mut output = self.common().open_output()?;
-        let profile = self.profiles.load(&self.files, self.min, matches, log)?;
-        let top = Top::new(&profile, &Query { by: self.by, sort: self.sort, limit, peek, interval: self.interval })?;
-        if top.is_empty() && self.peek.is_some() {
+        let demand = Demand { origins: self.by.needs_origins(), ..Demand::default() };
+        let profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
+        let ranking = Ranking::new(&profile, &query)?;
+        if ranking.entries.is_empty() && self.peek.is_some() {
             log.note("no name matches --peek".into());
         }
+        if let Some(lack) = self.by.lack(&profile) {
+            log.note(lack.into());
+        }
+        let report = TopReport { profile: &profile, query: &query, ranking: &ranking };
+        let mut theme = self.common().theme(&output);
+        if is_table {
+            theme = self.unit.apply(theme, profile.unit.as_ref(), log);
+        } else {
+            self.unit.note_if_given(log);
+        }
         match self.to {
-            Report::Table => top.write_table(self.common().theme(&output), &mut output)?,
-            Report::Tsv => top.write_tsv(&mut output)?,
-            Report::Markdown => top.write_markdown(&mut output)?,
-            Report::Json => top.write_json(&mut output)?,
+            Report::Table => report.write_table(theme, &mut output)?,
+            Report::Tsv => report.write_tsv(&mut output)?,
+            Report::Markdown => report.write_markdown(theme, &mut output)?,
+            Report::Json => report.write_json(&mut output)?,
         }
         output.finish()
     }

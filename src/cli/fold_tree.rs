@@ -1,31 +1,29 @@
 //! `fold-tree`
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
+use super::flags::{MinFlag, UnitFlag};
 use super::profiles::Profiles;
 use super::tool::{self, Tool};
+use crate::analysis::call_tree::CallTree;
 use crate::io::{Log, Result};
-use crate::profile::Threshold;
-use crate::report::Theme;
-use crate::report::tree::CallTree;
+use crate::profile::RowPer;
+use crate::read::Demand;
+use crate::report::{Theme, tree};
 
 /// Print the call tree, heaviest child first
 ///
 /// Reads any profile, and takes fold-filter's steps: --reverse gives the bottom-up tree.
 #[derive(Parser)]
-#[command(name = "fold-tree")]
+#[command(name = "fold-tree", mut_arg("min", |flag| flag.help(MIN_HELP)))]
 struct FoldTree {
-    /// Profiles to read; none, or -, is stdin
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
-    /// Hide nodes lighter than a weight or a share of the total [default: 0.5%; none in JSON]
-    #[arg(long, value_name = "N|P%")]
-    min: Option<Threshold>,
+    #[command(flatten)]
+    min: MinFlag,
+    #[command(flatten)]
+    unit: UnitFlag,
 
     /// Draw with ASCII only
     #[arg(long)]
@@ -38,6 +36,8 @@ struct FoldTree {
     #[command(flatten)]
     profiles: Profiles,
 }
+
+const MIN_HELP: &str = "Hide nodes lighter than a weight or a share of the total [default: 0.5%; none in JSON]";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Report {
@@ -59,19 +59,26 @@ impl Tool for FoldTree {
         &self.profiles.common
     }
 
-    fn lacks_input(&self) -> bool {
-        self.files.is_empty()
-    }
-
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
-        let profile = self.profiles.load(&self.files, None, matches, log)?;
+        let profile = self.profiles.load(Demand::default(), RowPer::Stack, None, matches, log)?;
         match self.to {
             Report::Text => {
-                let theme = Theme { ascii: self.ascii, ..self.common().theme(&output) };
-                CallTree::new(&profile, self.min.or_else(|| "0.5%".parse().ok())).write_text(theme, &mut output)?;
+                let theme = self.unit.apply(
+                    Theme { ascii: self.ascii, ..self.common().theme(&output) },
+                    profile.unit.as_ref(),
+                    log,
+                );
+                tree::write_text(
+                    &CallTree::new(&profile, self.min.min.or_else(|| "0.5%".parse().ok()))?,
+                    theme,
+                    &mut output,
+                )?;
             }
-            Report::Json => CallTree::new(&profile, self.min).write_json(&mut output)?,
+            Report::Json => {
+                self.unit.note_if_given(log);
+                tree::write_json(&CallTree::new(&profile, self.min.min)?, &mut output)?;
+            }
         }
         output.finish()
     }

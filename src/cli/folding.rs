@@ -1,10 +1,20 @@
 //! The job that `stackcollapse` and `fold-filter` share: any profile in, folded stacks out.
 
+use super::profiles::Load;
+use super::read_flags::ReadFlags;
 use crate::io::text::counted;
 use crate::io::{Log, Output, Result, Source};
-use crate::profile::{Stacks, Threshold};
-use crate::read::{Flows, Loader};
+use crate::profile::{ColumnId, Threshold, Weights};
+use crate::read::{Demand, Reading};
+use crate::transform::{Steps, Streamer};
 use crate::write::folded::{Columns, Order, Stream, Writer};
+
+pub struct Folding<'a> {
+    pub flags: &'a ReadFlags,
+    pub steps: Steps,
+    pub columns: Columns,
+    pub merging: Merging,
+}
 
 pub enum Merging {
     All { order: Order, min: Option<Threshold> },
@@ -12,38 +22,36 @@ pub enum Merging {
 }
 
 pub struct Counts {
-    pub flows: Flows,
+    pub reading: Reading,
     pub written: u64,
 }
 
 impl Counts {
     pub fn add_to(&self, log: &mut Log) {
-        log.add_stats(format!("{}written: {}\n", self.flows, counted(self.written, "stack")).as_bytes());
+        log.add_stats(format!("{}written: {}\n", self.reading, counted(self.written, "stack")).as_bytes());
     }
 }
 
-pub fn fold(
-    mut loader: Loader,
-    sources: &[Source],
-    merging: Merging,
-    mut output: Output,
-    log: &mut Log,
-) -> Result<Counts> {
-    let columns = if loader.options().two_weights { Columns::BeforeAndAfter } else { Columns::One };
-    let mut writer = Writer::new(&mut output, columns);
-    let counts = match merging {
-        Merging::Neighbours => {
-            let mut stream = Stream::new(writer, loader.options().scale);
-            let flows = loader.read(sources, &mut stream, log)?;
-            Counts { flows, written: stream.finish(log)? }
-        }
-        Merging::All { order, min } => {
-            let mut stacks = Stacks::default();
-            let flows = loader.read(sources, &mut stacks, log)?;
-            writer.write_profile(&loader.finish(stacks, min, log)?, order)?;
-            Counts { flows, written: writer.finish(log) }
-        }
-    };
-    output.finish()?;
-    Ok(counts)
+impl Folding<'_> {
+    pub fn run(self, sources: &[Source], mut output: Output, log: &mut Log) -> Result<Counts> {
+        let demand = Demand { two_weights: self.columns == Columns::BeforeAndAfter, ..Demand::default() };
+        let mut writer = Writer::new(&mut output, self.columns);
+        let counts = match self.merging {
+            Merging::Neighbours => {
+                let mut loader = self.flags.loader(demand)?;
+                let mut streamer = Streamer::new(self.steps, Stream::new(writer, self.flags.scale));
+                let reading = loader.stream(sources, &mut streamer, log)?;
+                loader.finish(log);
+                Counts { reading, written: streamer.sink.finish(log)? }
+            }
+            Merging::All { order, min } => {
+                let mut load = Load::new(self.flags, demand, self.steps, Weights::default())?;
+                let reading = load.read(sources, ColumnId::MAIN, log)?;
+                writer.write_profile(&load.into_profile(min, log)?, order)?;
+                Counts { reading, written: writer.finish(log) }
+            }
+        };
+        output.finish()?;
+        Ok(counts)
+    }
 }

@@ -1,66 +1,110 @@
 //! What the `fold-*` tools share: any profiles, through the steps, into memory.
 
-use std::path::PathBuf;
-
 use clap::{ArgMatches, Args};
 
 use super::common::Common;
-use super::reading::Reading;
-use super::steps::StepFlags;
+use super::read_flags::ReadFlags;
+use super::step_flags::StepFlags;
 use crate::io::{Error, Log, Result, Source};
-use crate::profile::{Profile, Stacks, Threshold};
-use crate::read::{Flows, Loader, Options};
+use crate::profile::{Collector, ColumnId, Profile, RowPer, Scale, Threshold, Weights};
+use crate::read::{Demand, Loader, Reading, Summary};
+use crate::transform::{Merger, Steps};
 
 #[derive(Args)]
 pub struct Profiles {
     #[command(flatten)]
-    pub steps: StepFlags,
-
+    step_flags: StepFlags,
     #[command(flatten)]
-    pub reading: Reading,
-
+    pub reading: ReadFlags,
     #[command(flatten)]
     pub common: Common,
 }
 
 impl Profiles {
-    /// `two_weights` reads folded lines as before and after.
-    pub fn loader(&self, matches: &ArgMatches, two_weights: bool) -> Result<Loader> {
-        Ok(Loader::new(Options { two_weights, ..self.reading.options() }, self.steps.steps(matches)?))
+    pub fn steps(&self, matches: &ArgMatches) -> Result<Steps> {
+        self.step_flags.steps(matches, &self.reading.select.patterns)
     }
 
-    /// The merged profile of `files`, less the stacks lighter than `min`.
+    /// The merged profile of all the inputs, less the stacks lighter than `min`.
     pub fn load(
         &self,
-        files: &[PathBuf],
+        demand: Demand,
+        row_per: RowPer,
         min: Option<Threshold>,
         matches: &ArgMatches,
         log: &mut Log,
     ) -> Result<Profile> {
-        let (mut loader, mut stacks) = (self.loader(matches, false)?, Stacks::default());
-        self.read(&mut loader, &self.common.sources(files), &mut stacks, log)?;
-        loader.finish(stacks, min, log)
+        let mut load = Load::new(&self.reading, demand, self.steps(matches)?, Weights::new(row_per))?;
+        self.read(&mut load, &self.common.sources(), ColumnId::MAIN, log)?;
+        load.into_profile(min, log)
     }
 
-    /// Adds `sources` to `stacks`. It is an error if they have no weight at all.
-    pub fn read(&self, loader: &mut Loader, sources: &[Source], stacks: &mut Stacks, log: &mut Log) -> Result<Flows> {
-        let flows = loader.read(sources, stacks, log)?;
+    /// Adds `sources` to a column. It is an error if they have no weight at all.
+    pub fn read(
+        &self,
+        load: &mut Load<impl Collector>,
+        sources: &[Source],
+        column: ColumnId,
+        log: &mut Log,
+    ) -> Result<Reading> {
+        let reading = load.read(sources, column, log)?;
         if self.common.stats {
-            log.add_stats(flows.to_string().as_bytes());
+            log.add_stats(reading.to_string().as_bytes());
         }
-        if flows.read.weight.is_zero() && stacks.total().is_zero() {
+        let has_only_a_before = column == ColumnId::MAIN
+            && load.reads_two_weights
+            && !load.merger.kept.of(ColumnId::BEFORE).weight.is_zero();
+        if reading.read.weight.is_zero() && !has_only_a_before {
             return Err(no_samples(sources));
         }
-        Ok(flows)
+        Ok(reading)
+    }
+}
+
+/// Inputs on their way into a collector.
+pub struct Load<C> {
+    loader: Loader,
+    merger: Merger<C>,
+    scale: Option<Scale>,
+    reads_two_weights: bool,
+}
+
+impl<C: Collector> Load<C> {
+    pub fn new(flags: &ReadFlags, demand: Demand, steps: Steps, collector: C) -> Result<Load<C>> {
+        let (loader, merger) = (flags.loader(demand)?, Merger::new(steps, collector));
+        Ok(Load { loader, merger, scale: flags.scale, reads_two_weights: demand.two_weights })
+    }
+
+    pub fn read(&mut self, sources: &[Source], column: ColumnId, log: &mut Log) -> Result<Reading> {
+        self.loader.merge(sources, column, &mut self.merger, log)
+    }
+
+    pub fn into_collector(self, log: &mut Log) -> (C, Summary) {
+        (self.merger.finish().1, self.loader.finish(log))
+    }
+}
+
+impl Load<Weights> {
+    /// The profile, scaled, and less the stacks lighter than `min`.
+    pub fn into_profile(self, min: Option<Threshold>, log: &mut Log) -> Result<Profile> {
+        let ((tree, weights), Summary { tables, unit, unfiltered, .. }) =
+            (self.merger.finish(), self.loader.finish(log));
+        let mut profile = Profile { tables, tree, weights, unit, unfiltered };
+        if let Some(scale) = self.scale {
+            profile.scale(scale)?;
+        }
+        let is_empty = |profile: &Profile| profile.weights.rows().next().is_none();
+        if let Some(min) = min.filter(|_| !is_empty(&profile)) {
+            profile.drop_lighter(min)?;
+            if is_empty(&profile) {
+                log.note("--min left no stack".into());
+            }
+        }
+        Ok(profile)
     }
 }
 
 pub fn no_samples(sources: &[Source]) -> Error {
     let error = Error::failed("the profile is empty: there are no samples to report on");
     if let [only] = sources { error.in_file(&only.name()) } else { error }
-}
-
-/// `--limit`, where 0 is no limit.
-pub fn row_limit(given: Option<usize>, default: usize) -> usize {
-    given.or(Some(default)).filter(|&limit| limit > 0).unwrap_or(usize::MAX)
 }

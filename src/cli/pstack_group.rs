@@ -1,23 +1,21 @@
 //! `pstack-group`
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
-use super::reading::format_parser;
-use super::steps::PatternFlags;
+use super::flags::{SelectFlags, format_parser};
 use super::tool::{self, Tool};
-use crate::dump::{Group, GroupBy, Grouping, Locks, Runtime, ThreadIndex, ThreadTable, stuck_threads};
+use crate::dump::{Doubt, Group, GroupBy, Grouping, Locks, Runtime, TextId, ThreadIndex, ThreadTable, stuck_threads};
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
-use crate::profile::{FrameMemo, Frames, Profile, Sink, Stack, Stacks, Tally};
+use crate::profile::{Collector, Memo, MetricId, Profile, Sample, Tables, Tally, Tree, Weights};
 use crate::read::{Format, read_dump};
 use crate::report::threads::ThreadReport;
 use crate::symbol::NameStyle;
 use crate::symbol::idle::Activity;
-use crate::transform::FrameTest;
+use crate::transform::{FrameTest, KeysSeen, LabelFilter};
 use crate::write::folded::{Columns, Order, Writer};
 
 /// A thread that waits for a mutex is in the futex call, whose first argument is the mutex; glibc keeps the
@@ -30,15 +28,11 @@ macro_rules! print_owners {
 
 /// Group the threads of a dump, and find who waits for whom
 ///
-/// Reads thread dumps from gdb, eu-stack, lldb, jstack, Go, py-spy and faulthandler, as they come: banners,
-/// prompts and colours do no harm. Exits 3 if --locks finds a deadlock.
+/// Reads thread dumps from gdb, eu-stack, lldb, coredumpctl, jstack, jcmd, Go, py-spy and faulthandler, as they
+/// come: bare, in a terminal's log, or inside a service's. Exits 3 if --locks finds a deadlock.
 #[derive(Parser)]
 #[command(name = "pstack-group")]
 struct PstackGroup {
-    /// Dumps to read; none, or -, is stdin
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
     /// The report [default: tree on a terminal, else text]
     #[arg(long, value_name = "FORMAT")]
     to: Option<Report>,
@@ -54,10 +48,6 @@ struct PstackGroup {
     /// Over several dumps, keep the threads that did not move
     #[arg(long)]
     stuck: bool,
-
-    /// Drop threads that wait for work
-    #[arg(long)]
-    skip_idle: bool,
 
     /// What threads must share to be alike
     #[arg(long, value_name = "WHAT", default_value = "function")]
@@ -80,7 +70,7 @@ struct PstackGroup {
     hide: Vec<String>,
 
     #[command(flatten)]
-    patterns: PatternFlags,
+    select: SelectFlags,
 
     /// The dump's format, where it should not be detected
     #[arg(long, value_name = "FORMAT", value_parser = format_parser(Format::holds_threads))]
@@ -111,6 +101,7 @@ impl Tool for PstackGroup {
     const EXAMPLES: &str = concat!(
         "  gdb -p $PID -batch -ex 'thread apply all bt' | pstack-group
   jstack -l $PID | pstack-group --locks --skip-idle
+  journalctl -u app | pstack-group --where 'state=chan send'
   pstack-group --stuck dump1.txt dump2.txt dump3.txt
 
 A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi):
@@ -123,27 +114,28 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
         &self.common
     }
 
-    fn lacks_input(&self) -> bool {
-        self.files.is_empty()
-    }
-
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
         let output = self.common.open_output()?;
         let kind = self.to.unwrap_or(if output.is_terminal() && !self.flat { Report::Tree } else { Report::Text });
         let mut grouping = self.grouping(kind)?;
-        let mut table =
-            if self.by == GroupBy::Address { ThreadTable::keeping_addresses() } else { ThreadTable::default() };
-        for source in self.common.sources(&self.files) {
+        let filters = self.select.filters()?;
+        let mut table = ThreadTable::default();
+        table.keeps_addresses = self.by == GroupBy::Address;
+        for source in self.common.sources() {
             log.within(&source.name(), |log| read_dump(&mut source.open()?, self.from, &mut table, log))?;
         }
 
         let mut threads = self.choose_threads(&mut table)?;
+        if !filters.is_empty() {
+            threads = filter_threads(&table, threads, &filters)?;
+        }
         // A deadlock lasts, so the last dump has them all.
-        let locks = self.locks.then(|| Locks::of(&table, |dump| !self.stuck || dump + 1 == table.dumps()));
+        let locks =
+            self.locks.then(|| Locks::of(&table, |dump| !self.stuck || dump + 1 == table.dumps())).transpose()?;
         let mut activities = Vec::new();
-        if self.skip_idle || kind == Report::Tree {
-            activities = table.activities(&mut FrameMemo::default());
-            threads.retain(|&thread| !(self.skip_idle && activities[thread].is_idle()));
+        if self.select.skip_idle || kind == Report::Tree {
+            activities = table.activities(&mut Memo::default())?;
+            threads.retain(|&thread| !(self.select.skip_idle && activities[thread].is_idle()));
         }
         let groups = grouping.group(&mut table, &threads)?;
 
@@ -156,8 +148,8 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
 
 impl PstackGroup {
     fn grouping(&self, kind: Report) -> Result<Grouping> {
-        let tests = |flag, sources: &[String]| -> Result<Vec<FrameTest>> {
-            Ok(self.patterns.compile_all(flag, sources)?.into_iter().map(FrameTest::new).collect())
+        let tests = |flag, sources: &[String]| -> Result<Vec<FrameTest<TextId>>> {
+            Ok(self.select.patterns.compile_all(flag, sources)?.into_iter().map(FrameTest::new).collect())
         };
         Ok(Grouping {
             by: self.by,
@@ -221,22 +213,62 @@ impl PstackGroup {
             };
             log.note(format!("a lock's owner is not known, so a deadlock cannot be ruled out; {advice}"));
         }
+        for &doubt in &locks.doubts {
+            log.note(explain(doubt).into());
+        }
         match locks.deadlocks.len() {
+            0 if locks.doubts.contains(&Doubt::DeadlockReported) => {
+                Err(Error::new(ErrorKind::Tripped, "the dump reports a deadlock"))
+            }
             0 => Ok(()),
             count => Err(Error::new(ErrorKind::Tripped, format!("found {}", counted(count, "deadlock")))),
         }
     }
 }
 
+fn explain(doubt: Doubt) -> &'static str {
+    match doubt {
+        Doubt::DeadlockReported => "the runtime reports a deadlock, and the dump does not show its whole cycle",
+        Doubt::UnexplainedWait => {
+            "a thread is blocked in something that may be a lock, so a deadlock cannot be ruled out"
+        }
+        Doubt::UnreadFrames => "some frames have no name or were not read, so a deadlock cannot be ruled out",
+        Doubt::MissingThreads => "threads may be missing from the dump, so a deadlock cannot be ruled out",
+        Doubt::VirtualThreads => {
+            "virtual threads are in use and are not in this dump, so a deadlock among them cannot be ruled out; `jcmd PID Thread.dump_to_file FILE` has them"
+        }
+        Doubt::LocksNotShown => {
+            "this kind of dump shows no locks, so a deadlock cannot be ruled out; --stuck over several dumps shows who has not moved"
+        }
+    }
+}
+
+fn filter_threads(table: &ThreadTable, threads: Vec<ThreadIndex>, filters: &[LabelFilter]) -> Result<Vec<ThreadIndex>> {
+    let mut keys = KeysSeen::default();
+    for thread in 0..table.threads.len() {
+        table.labels(thread).iter().for_each(|(key, _)| keys.add(key));
+    }
+    filters.iter().try_for_each(|filter| keys.check(&filter.key, "thread"))?;
+    let mut kept = Vec::new();
+    for thread in threads {
+        if LabelFilter::all_keep(filters, table.labels(thread).iter().map(|(key, value)| (*key, &value[..])))? {
+            kept.push(thread);
+        }
+    }
+    Ok(kept)
+}
+
 fn write_folded(table: &ThreadTable, groups: &[Group], output: &mut Output, log: &mut Log) -> Result<()> {
-    let (mut frames, mut stacks, mut stack) = (Frames::default(), Stacks::default(), Stack::default());
+    let (mut tables, mut tree, mut weights) = (Tables::default(), Tree::default(), Weights::default());
     for group in groups {
-        stack.truncate(0);
-        group.keys.iter().rev().for_each(|&key| stack.push(frames.intern(table.text(key))));
-        stacks.sample(&frames, &stack, Tally::of((group.threads.len() as u64).into()))?;
+        let frames: Vec<_> =
+            group.keys.iter().rev().map(|&key| tables.frames.intern(table.text(key))).collect::<Result<_>>()?;
+        let sample = Sample::new(MetricId::default(), Tally::of((group.threads.len() as u64).into()));
+        let node = tree.insert(frames)?;
+        weights.add(&tables, &tree, node, &sample)?;
     }
     let mut writer = Writer::new(output, Columns::One);
-    writer.write_profile(&Profile { frames, stacks, unit: None }, Order::Name)?;
+    writer.write_profile(&Profile { tables, tree, weights, unit: None, unfiltered: Vec::new() }, Order::Name)?;
     writer.finish(log);
     Ok(())
 }

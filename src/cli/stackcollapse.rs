@@ -1,18 +1,18 @@
 //! `stackcollapse`
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser};
 
 use super::common::Common;
-use super::folding::{Merging, fold};
-use super::reading::Reading;
+use super::flags::NoMergeFlag;
+use super::folding::{Folding, Merging};
+use super::read_flags::ReadFlags;
 use super::tool::{self, Tool};
 use crate::io::{Log, Result};
-use crate::read::{FORMATS, Loader};
+use crate::read::FORMATS;
 use crate::transform::Steps;
-use crate::write::folded::Order;
+use crate::write::folded::{Columns, Order};
 
 /// Turn any profiler's output into folded stacks
 ///
@@ -21,20 +21,15 @@ use crate::write::folded::Order;
 #[derive(Parser)]
 #[command(name = "stackcollapse")]
 struct Stackcollapse {
-    /// Profiles to read; none, or -, is stdin
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
-    /// Keep the input's order and join only equal neighbours, for flame charts
-    #[arg(long)]
-    no_merge: bool,
+    #[command(flatten)]
+    merge: NoMergeFlag,
 
     /// List the input formats, and exit
     #[arg(long)]
     list_formats: bool,
 
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadFlags,
 
     #[command(flatten)]
     common: Common,
@@ -55,7 +50,7 @@ impl Tool for Stackcollapse {
     }
 
     fn lacks_input(&self) -> bool {
-        self.files.is_empty() && !self.list_formats
+        self.common.files.is_empty() && !self.list_formats
     }
 
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
@@ -66,9 +61,10 @@ impl Tool for Stackcollapse {
             }
             return output.finish();
         }
-        let loader = Loader::new(self.reading.options(), Steps::default());
-        let merging = if self.no_merge { Merging::Neighbours } else { Merging::All { order: Order::Name, min: None } };
-        let counts = fold(loader, &self.common.sources(&self.files), merging, output, log)?;
+        let merging =
+            if self.merge.no_merge { Merging::Neighbours } else { Merging::All { order: Order::Name, min: None } };
+        let folding = Folding { flags: &self.reading, steps: Steps::default(), columns: Columns::One, merging };
+        let counts = folding.run(&self.common.sources(), output, log)?;
         if self.common.stats {
             counts.add_to(log);
         }

@@ -7,7 +7,7 @@ use clap::{ArgMatches, Command, Parser};
 
 use super::common::{Common, Generate};
 use crate::io::text::{counted, escape_controls};
-use crate::io::{Error, ErrorKind, Log, Output, Result};
+use crate::io::{Error, ErrorKind, Log, Output, Result, limits};
 
 /// All that a run may say on stderr.
 const MAX_STDERR: usize = 4096;
@@ -20,7 +20,9 @@ pub trait Tool: Parser {
     fn common(&self) -> &Common;
 
     /// Whether the command line leaves the tool to read stdin without having said so.
-    fn lacks_input(&self) -> bool;
+    fn lacks_input(&self) -> bool {
+        self.common().files.is_empty()
+    }
 
     /// `matches` has the order of the flags, which the steps need.
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()>;
@@ -35,6 +37,9 @@ pub fn main<T: Tool>() -> ExitCode {
     let matches = command.get_matches_mut();
     let tool = T::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit());
     let common = tool.common();
+    if let Some(factor) = common.raise_limits {
+        limits::raise(factor.to_f64());
+    }
     let mut log = Log::new(common.strict);
     let result = match common.generate {
         Some(kind) => generate(kind, &mut command, T::EXAMPLES),
@@ -73,7 +78,11 @@ fn stderr_text(tool: &str, common: &Common, log: &Log, error: Option<Error>) -> 
         let (listed, mut unlisted) = log.notes();
         let room = MAX_STDERR - (stats.len() + error.len() + 64);
         for note in listed.iter().map(|note| line(note)) {
-            if notes.len() + note.len() <= room { notes.push_str(&note) } else { unlisted += 1 }
+            if notes.len() + note.len() <= room {
+                notes.push_str(&note);
+            } else {
+                unlisted += 1;
+            }
         }
         if unlisted > 0 {
             notes.push_str(&line(&format!("and {}", counted(unlisted, "more note"))));

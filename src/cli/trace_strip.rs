@@ -5,14 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use ahash::AHashMap;
 use bstr::ByteSlice;
 use clap::{ArgMatches, Parser};
 
 use super::common::Common;
-use super::steps::PatternFlags;
+use super::flags::{PatternFlags, WindowFlags};
 use super::tool::{self, Tool};
 use crate::io::{Error, Log, Output, Result, Source};
-use crate::profile::{Nanos, Weight, Window};
+use crate::profile::{Nanos, Weight};
 use crate::report::trace_stats;
 use crate::trace::{Filter, KeepDumps, Strip};
 
@@ -22,11 +23,8 @@ use crate::trace::{Filter, KeepDumps, Strip};
 /// for byte. Begin and end events leave together, and the names of processes and threads stay.
 #[derive(Parser)]
 #[command(name = "trace-strip")]
+#[command(mut_arg("files", |files| files.help("The trace to read; none, or -, is stdin. Several need --save")))]
 struct TraceStrip {
-    /// The trace to read; none, or -, is stdin. Several need --save
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-
     /// Write NAME-filtered.json beside each FILE
     #[arg(long, conflicts_with = "output", requires = "files")]
     save: bool,
@@ -85,13 +83,8 @@ struct Filters {
     #[arg(long, value_name = "T", value_parser = Nanos::parse_duration)]
     min_dur: Option<Nanos>,
 
-    /// Drop what ends before T into the trace: seconds, or with a unit (250ms)
-    #[arg(long, value_name = "T", value_parser = Nanos::parse_offset)]
-    since: Option<Nanos>,
-
-    /// Drop what starts at or after T into the trace
-    #[arg(long, value_name = "T", value_parser = Nanos::parse_offset)]
-    until: Option<Nanos>,
+    #[command(flatten)]
+    window: WindowFlags,
 
     /// Remove arguments, except from metadata, counters, memory dumps and V8 profiles
     #[arg(long)]
@@ -116,10 +109,6 @@ impl Tool for TraceStrip {
         &self.common
     }
 
-    fn lacks_input(&self) -> bool {
-        self.files.is_empty()
-    }
-
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut strip = Strip {
             filter: self.filters.filter()?,
@@ -129,15 +118,16 @@ impl Tool for TraceStrip {
             salvage: self.salvage,
             breakdown: self.common.stats,
         };
-        let sources = self.common.sources(&self.files);
+        let sources = self.common.sources();
         if self.save {
             if sources.iter().any(Source::is_stdin) {
                 return Err(Error::usage("--save names the result after its file, and stdin has no name; use -o"));
             }
-            let mut saves = sources.iter().zip(&self.files);
-            return saves.try_for_each(|(source, path)| {
-                strip_one(&strip, source, Output::create(Some(&saved_name(path)))?, log)
-            });
+            let names = saved_names(&self.common.files)?;
+            return sources
+                .iter()
+                .zip(names)
+                .try_for_each(|(source, name)| strip_one(&strip, source, Output::create(Some(&name))?, log));
         }
         let [source] = &sources[..] else {
             return Err(Error::usage("traces cannot be joined; give one, or use --save to strip each"));
@@ -170,9 +160,30 @@ impl Filters {
             only_pids: self.only_pid.clone(),
             only_tids: self.only_tid.clone(),
             min_duration: self.min_dur,
-            window: Window::new(self.since, self.until),
+            window: self.window.window(),
         })
     }
+}
+
+/// The name of each input's result. None may be another's, or an input's.
+fn saved_names(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    // The same file may be spelt in several ways, and a result need not exist yet.
+    let identity = |path: &Path| {
+        let in_its_folder =
+            || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        path.canonicalize().ok().or_else(in_its_folder).unwrap_or_else(|| path.to_owned())
+    };
+    let mut taken: AHashMap<PathBuf, String> =
+        inputs.iter().map(|input| (identity(input), "another input".into())).collect();
+    for input in inputs {
+        let name = saved_name(input);
+        if let Some(other) = taken.insert(identity(&name), format!("the result of {}", input.display())) {
+            let clash =
+                format!("--save would write the result of {} to {}, which is {other}", input.display(), name.display());
+            return Err(Error::usage(clash).advise("nothing was written; rename one, or use -o"));
+        }
+    }
+    Ok(inputs.iter().map(|input| saved_name(input)).collect())
 }
 
 /// `NAME-filtered.json` for `NAME.json`, `NAME.json.gz` or `NAME`.

@@ -1,10 +1,11 @@
 //! Which threads are alike. Each distinct stack is reshaped once, however many threads have it.
 
-use ahash::AHashMap;
+use ahash::RandomState;
+use indexmap::IndexMap;
 
-use super::{ThreadFrame, ThreadIndex, ThreadTable};
+use super::{StackId, TextId, ThreadFrame, ThreadIndex, ThreadTable};
 use crate::io::Result;
-use crate::profile::{FrameId, FrameMemo};
+use crate::profile::Memo;
 use crate::symbol::NameStyle;
 use crate::transform::FrameTest;
 
@@ -23,8 +24,8 @@ pub struct Grouping {
     /// Frames with no name are alike only at the same address.
     pub tells_unknown_apart: bool,
     pub names: NameStyle,
-    pub focus: Vec<FrameTest>,
-    pub hide: Vec<FrameTest>,
+    pub focus: Vec<FrameTest<TextId>>,
+    pub hide: Vec<FrameTest<TextId>>,
     pub fold_recursion: bool,
 }
 
@@ -32,33 +33,31 @@ pub struct Group {
     /// Those of its first thread, leaf first.
     pub frames: Vec<ThreadFrame>,
     /// For each frame, the text by which frames are alike.
-    pub keys: Vec<FrameId>,
+    pub keys: Vec<TextId>,
     pub threads: Vec<ThreadIndex>,
 }
 
 impl Grouping {
     /// The groups, as first seen.
     pub fn group(&mut self, table: &mut ThreadTable, threads: &[ThreadIndex]) -> Result<Vec<Group>> {
-        let mut groups: Vec<Group> = Vec::new();
-        let mut by_keys = AHashMap::new();
-        let mut by_stack: AHashMap<u32, Option<usize>> = AHashMap::new();
-        let mut styled = FrameMemo::default();
+        let mut groups: IndexMap<Vec<TextId>, Group, RandomState> = IndexMap::default();
+        let (mut by_stack, mut styled) = (Memo::<StackId, Option<usize>>::default(), Memo::default());
         for &index in threads {
             let thread = table.threads[index];
-            if !by_stack.contains_key(&thread.stack) {
-                let group = self.reshape(table.frames(&thread).to_vec(), table, &mut styled)?.map(|group| {
-                    *by_keys.entry(group.keys.clone()).or_insert_with(|| {
-                        groups.push(group);
-                        groups.len() - 1
-                    })
-                });
-                by_stack.insert(thread.stack, group);
-            }
-            if let Some(group) = by_stack[&thread.stack] {
+            let group = by_stack.get_or(thread.stack, || {
+                let Some(group) = self.reshape(table.frames(&thread).to_vec(), table, &mut styled)? else {
+                    return Ok(None);
+                };
+                let entry = groups.entry(group.keys.clone());
+                let index = entry.index();
+                entry.or_insert(group);
+                Ok(Some(index))
+            })?;
+            if let Some(group) = group {
                 groups[group].threads.push(index);
             }
         }
-        Ok(groups)
+        Ok(groups.into_values().collect())
     }
 
     /// A group with no threads yet; `None` if the stack is out of focus.
@@ -66,48 +65,45 @@ impl Grouping {
         &mut self,
         mut frames: Vec<ThreadFrame>,
         table: &mut ThreadTable,
-        styled: &mut FrameMemo<FrameId>,
+        styled: &mut Memo<TextId, TextId>,
     ) -> Result<Option<Group>> {
         let texts = &mut table.texts;
         for frame in &mut frames {
             let printed = frame.name;
             frame.name = styled.get_or(printed, || {
-                let name = self.names.apply(texts.name(printed)).into_owned();
-                texts.intern_exact(&name)
-            });
+                let name = self.names.apply(texts.get(printed)).into_owned();
+                texts.intern(&name)
+            })?;
         }
-        let names: Vec<FrameId> = frames.iter().map(|frame| frame.name).collect();
         for focus in &mut self.focus {
-            if focus.first_match(texts, &names)?.is_none() {
+            if !any_matches(std::slice::from_mut(focus), &frames, table)? {
                 return Ok(None);
             }
         }
         let mut group = Group { frames: Vec::new(), keys: Vec::new(), threads: Vec::new() };
-        'frames: for frame in frames {
-            for hide in &mut self.hide {
-                if hide.matches(&table.texts, frame.name)? {
-                    continue 'frames;
-                }
+        for frame in frames {
+            if any_matches(&mut self.hide, &[frame], table)? {
+                continue;
             }
-            let key = self.key(frame, table);
+            let key = self.key(frame, table)?;
             if !(self.fold_recursion && group.keys.last() == Some(&key)) {
                 group.frames.push(frame);
                 group.keys.push(key);
             }
         }
         if group.frames.is_empty() {
-            let name = table.texts.intern_exact(b"[hidden]");
-            group.frames.push(ThreadFrame { number: 0, name, location: None, address: 0 });
+            let name = table.texts.intern(b"[hidden]")?;
+            group.frames.push(ThreadFrame::placeholder(name));
             group.keys.push(name);
         }
         Ok(Some(group))
     }
 
-    fn key(&self, frame: ThreadFrame, table: &mut ThreadTable) -> FrameId {
+    fn key(&self, frame: ThreadFrame, table: &mut ThreadTable) -> Result<TextId> {
         let location = frame.location.filter(|_| self.by != GroupBy::Function);
         let by_address = frame.address != 0 && (self.by == GroupBy::Address || self.tells_unknown_apart);
         if location.is_none() && !by_address {
-            return frame.name;
+            return Ok(frame.name);
         }
         let mut key = table.text(frame.name).to_vec();
         if by_address {
@@ -116,6 +112,17 @@ impl Grouping {
         if let Some(location) = location {
             key = crate::symbol::with_position(&key, table.text(location));
         }
-        table.texts.intern_exact(&key)
+        table.texts.intern(&key)
     }
+}
+
+fn any_matches(tests: &mut [FrameTest<TextId>], frames: &[ThreadFrame], table: &ThreadTable) -> Result<bool> {
+    for test in tests {
+        for frame in frames {
+            if test.matches(frame.name, table.text(frame.name))? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }

@@ -1,8 +1,14 @@
-//! The wait graph: who waits for which lock, who holds it, and the cycles in that.
+//! The wait graph: who waits for which lock, who holds it, the cycles in that, and what it may be missing.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use ahash::AHashMap;
+use indexmap::IndexMap;
 
-use super::{LockName, ThreadIndex, ThreadTable};
+use super::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadIndex, ThreadTable, Wait};
+use crate::io::Result;
+use crate::profile::Memo;
+use crate::symbol::idle::{Activity, MAX_LOCK_HELPERS, hints_at_a_lock, is_unlock};
 
 pub struct Lock {
     /// `None` stands for all the locks of a dump whose address is not known.
@@ -11,38 +17,91 @@ pub struct Lock {
     pub waiters: Vec<ThreadIndex>,
 }
 
+/// A reason why there may be a deadlock that the graph does not show.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// The runtime says so, and does not say between whom.
+    DeadlockReported,
+    /// A thread is blocked in something that may be a lock.
+    UnexplainedWait,
+    /// Frames were not read, or have no names.
+    UnreadFrames,
+    MissingThreads,
+    VirtualThreads,
+    /// The format shows no locks at all.
+    LocksNotShown,
+}
+
 pub struct Locks {
     /// Those with a waiter, as first seen.
     pub locks: Vec<Lock>,
     /// Each cycle's threads with the lock that each waits for, which the next one holds.
     pub deadlocks: Vec<Vec<(ThreadIndex, usize)>>,
+    pub doubts: BTreeSet<Doubt>,
+}
+
+/// What a stack shows, where the dump states no wait.
+#[derive(Clone, Copy)]
+enum Appearance {
+    Free,
+    WaitsForLock,
+    Doubtful(Doubt),
 }
 
 impl Locks {
-    /// The locks of the dumps that `is_wanted`.
-    pub fn of(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Locks {
+    /// The locks of the dumps that `is_wanted`. A thread whose frames show a wait counts, stated or not.
+    pub fn of(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Result<Locks> {
+        let (mut waits, mut doubts) = (table.waits.clone(), table.doubts.clone());
+        let (mut activities, mut appearances) = (Memo::default(), Memo::<StackId, _>::default());
+        for (index, thread) in table.threads.iter().enumerate() {
+            if !is_wanted(thread.dump) || waits.contains_key(&index) {
+                continue;
+            }
+            let is_stated_free =
+                thread.stated.is_some() || thread.state.is_some_and(|state| table.text(state) == b"RUNNABLE");
+            match appearances.get_or(thread.stack, || appearance(table, thread, &mut activities))? {
+                Appearance::WaitsForLock if !is_stated_free => waits.extend([(index, Wait::default())]),
+                Appearance::Doubtful(doubt) => doubts.extend([doubt]),
+                _ => continue,
+            }
+        }
+        Ok(Locks { doubts, ..Locks::from_waits(table, &waits, is_wanted) })
+    }
+
+    /// Only what the dumps state.
+    pub(super) fn stated(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Locks {
+        Locks::from_waits(table, &table.waits, is_wanted)
+    }
+
+    fn from_waits(table: &ThreadTable, waits: &BTreeMap<ThreadIndex, Wait>, is_wanted: impl Fn(u32) -> bool) -> Locks {
         let dump_of = |thread: ThreadIndex| table.threads[thread].dump;
         let holders: AHashMap<_, _> =
             table.holds.iter().map(|&(thread, lock)| ((dump_of(thread), lock), thread)).collect();
-        let mut by_tid = AHashMap::new();
-        if table.waits.iter().any(|wait| wait.owner_tid.is_some()) {
-            by_tid.extend(table.threads.iter().zip(0..).map(|(thread, index)| ((thread.dump, thread.tid), index)));
+        let mut named = AHashMap::new();
+        if waits.values().any(|wait| matches!(wait.owner, Owner::Tid(_) | Owner::Serial(_))) {
+            let tids =
+                table.threads.iter().enumerate().filter_map(|(index, thread)| Some((index, Owner::Tid(thread.tid?))));
+            let serials = table.serials.iter().map(|&(index, serial)| (index, Owner::Serial(serial)));
+            named.extend(tids.chain(serials).map(|(index, name)| ((dump_of(index), name), index)));
         }
-
-        let mut locks: Vec<Lock> = Vec::new();
-        let mut by_address = AHashMap::new();
-        for wait in table.waits.iter().filter(|wait| is_wanted(dump_of(wait.thread))) {
-            let (dump, address) = (dump_of(wait.thread), wait.lock.map(|lock| lock.address));
-            let index = *by_address.entry((dump, address)).or_insert_with(|| {
+        let mut locks = IndexMap::new();
+        for (&thread, wait) in waits.iter().filter(|(thread, _)| is_wanted(dump_of(**thread))) {
+            let (dump, address) = (dump_of(thread), wait.lock.map(|lock| lock.address));
+            let stated = match wait.owner {
+                Owner::Thread(owner) => Some(owner),
+                name => named.get(&(dump, name)).copied(),
+            };
+            // Locks with no address are told apart only by their owners.
+            let key = (dump, address, stated.filter(|_| address.is_none()));
+            let lock = locks.entry(key).or_insert_with(|| {
                 let owner = address.and_then(|address| holders.get(&(dump, address)).copied());
-                locks.push(Lock { name: wait.lock, owner, waiters: Vec::new() });
-                locks.len() - 1
+                Lock { name: wait.lock, owner, waiters: Vec::new() }
             });
-            let lock = &mut locks[index];
-            lock.waiters.push(wait.thread);
-            lock.owner = lock.owner.or_else(|| by_tid.get(&(dump, Some(wait.owner_tid?))).copied());
+            lock.waiters.push(thread);
+            lock.owner = stated.or(lock.owner);
         }
-        Locks { deadlocks: cycles(&locks), locks }
+        let locks = Vec::from_iter(locks.into_values());
+        Locks { deadlocks: cycles(&locks), locks, doubts: BTreeSet::new() }
     }
 
     pub(super) fn owners(&self) -> impl Iterator<Item = ThreadIndex> {
@@ -53,6 +112,34 @@ impl Locks {
     pub fn unowned(&self) -> Option<&Lock> {
         self.locks.iter().find(|lock| lock.owner.is_none())
     }
+
+    /// Whether there can be no other deadlock on locks than those found.
+    pub fn is_complete(&self) -> bool {
+        self.unowned().is_none() && self.doubts.is_empty()
+    }
+}
+
+fn appearance(table: &ThreadTable, thread: &Thread, memo: &mut Memo<TextId, Activity>) -> Result<Appearance> {
+    let mut names = table.frames(thread).iter().take(MAX_LOCK_HELPERS).map(|frame| table.text(frame.name));
+    let activity = Activity::of_stack(table.frame_activities(thread, memo))?;
+    if activity == Activity::WaitsForLock {
+        return Ok(if names.take(2).any(is_unlock) { Appearance::Free } else { Appearance::WaitsForLock });
+    }
+    // Java and Go say what each thread waits for.
+    if thread.runtime != Runtime::Native {
+        return Ok(Appearance::Free);
+    }
+    let mut causes = table.frame_activities(thread, memo).take(MAX_LOCK_HELPERS);
+    let cause = causes.find(|cause| !matches!(cause, Ok(Activity::Blocks | Activity::Passes))).transpose()?;
+    let has_no_leaf = matches!(names.clone().next(), Some(b"??" | b"[no frames]"));
+    Ok(match cause {
+        None | Some(Activity::Runs) if has_no_leaf => Appearance::Doubtful(Doubt::UnreadFrames),
+        Some(Activity::Runs) if activity == Activity::Runs && !names.clone().take(1).any(hints_at_a_lock) => {
+            Appearance::Free
+        }
+        Some(Activity::WaitsForWork | Activity::CpuIdle) if !names.any(hints_at_a_lock) => Appearance::Free,
+        _ => Appearance::Doubtful(Doubt::UnexplainedWait),
+    })
 }
 
 /// A thread waits for one lock at most, so following the owners from any thread finds its only cycle.

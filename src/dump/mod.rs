@@ -5,9 +5,11 @@ mod locks;
 mod recorder;
 mod stuck;
 mod table;
+mod thread;
 
 pub use group::{Group, GroupBy, Grouping};
-pub use locks::{Lock, Locks};
-pub use recorder::{Listener, LockName, Recorder, Runtime, ThreadBuilder};
+pub use locks::{Doubt, Lock, Locks};
+pub use recorder::{FrameText, Listener, Recorder};
 pub use stuck::stuck_threads;
-pub use table::{Thread, ThreadFrame, ThreadIndex, ThreadTable};
+pub use table::{StatedWait, ThreadTable};
+pub use thread::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, Wait};

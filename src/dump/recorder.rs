@@ -1,45 +1,28 @@
 //! What a dump reader works with: it begins a thread, and adds its frames, leaf first.
 
-use super::{ThreadFrame, ThreadTable};
-use crate::io::{Line, Log, Result};
-use crate::profile::{FrameId, MAX_FRAMES, too_deep};
-use crate::symbol::idle::Activity;
+use ahash::AHashSet;
+use bstr::ByteSlice;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Runtime {
-    Native,
-    Java,
-    Go,
-    Python,
-}
+use super::{Doubt, LockName, Runtime, TextId, ThreadBuilder, ThreadFrame, ThreadTable};
+use crate::io::text::{excerpt, split_line_number};
+use crate::io::{Line, Log, Position, Result};
+use crate::profile::{MAX_FRAMES, keys, too_deep};
+use crate::symbol::is_entry_point;
 
-#[derive(Clone, Copy)]
-pub struct LockName {
-    /// As printed.
-    pub address: FrameId,
-    /// Its variable or class.
-    pub label: Option<FrameId>,
-}
-
-/// A thread while it is being read.
-#[derive(Clone, Default)]
-pub struct ThreadBuilder {
-    /// `None` between threads.
-    id: Option<FrameId>,
-    pub name: Option<FrameId>,
-    pub tid: Option<u64>,
-    pub frames: Vec<ThreadFrame>,
-    pub stated: Option<Activity>,
-    /// It waits for a lock, which is `awaited` if that is known.
-    pub waits: bool,
-    pub awaited: Option<LockName>,
-    pub held: Vec<FrameId>,
+/// A frame as it is printed. Empty fields are not known.
+#[derive(Clone, Copy, Default)]
+pub struct FrameText<'a> {
+    pub name: &'a [u8],
+    pub location: &'a [u8],
+    pub module: &'a [u8],
+    pub address: Option<u64>,
 }
 
 pub trait Listener {
     fn log(&mut self) -> &mut Log;
 
-    fn dump_ended(&mut self, _census: &mut ThreadTable) -> Result<()> {
+    /// The table has all the threads of one more dump.
+    fn dump_ended(&mut self, _table: &mut ThreadTable) -> Result<()> {
         Ok(())
     }
 }
@@ -55,81 +38,219 @@ pub struct Recorder<'a> {
     pub thread: ThreadBuilder,
     runtime: Runtime,
     listener: &'a mut dyn Listener,
+    /// The labels that all threads get from here on.
+    process: Vec<(TextId, TextId)>,
+    /// The current thread has had a blank line, or one that is no part of it, since its last frame or its header.
+    is_closed: bool,
+    has_had_blank: bool,
+    /// Lines right under its header that looked like frames: the first, and how many.
+    unread: Option<(u64, String, u64)>,
+    /// The frames in which whole stacks have ended.
+    outermost: AHashSet<TextId>,
+    /// What to say if the input ends after the last thread that was added.
+    suspicion: Option<&'static str>,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(table: &'a mut ThreadTable, runtime: Runtime, listener: &'a mut dyn Listener) -> Recorder<'a> {
-        Recorder { table, thread: ThreadBuilder::default(), runtime, listener }
+        Recorder {
+            table,
+            thread: ThreadBuilder::default(),
+            runtime,
+            listener,
+            process: Vec::new(),
+            is_closed: false,
+            has_had_blank: false,
+            unread: None,
+            outermost: AHashSet::new(),
+            suspicion: None,
+        }
     }
 
-    pub fn text(&mut self, text: &[u8]) -> FrameId {
-        self.table.texts.intern_exact(text)
+    pub fn text(&mut self, text: &[u8]) -> Result<TextId> {
+        self.table.texts.intern(text)
+    }
+
+    /// `None` for the empty text.
+    pub fn optional_text(&mut self, text: &[u8]) -> Result<Option<TextId>> {
+        (!text.is_empty()).then(|| self.text(text)).transpose()
     }
 
     pub fn in_thread(&self) -> bool {
-        self.thread.id.is_some()
+        self.thread.is_open
+    }
+
+    /// The threads from here on belong to this process. Either text may be empty.
+    pub fn set_process(&mut self, name: &[u8], pid: &[u8]) -> Result<()> {
+        self.process.clear();
+        for (key, value) in [(keys::PROCESS, name), (keys::PID, pid)].into_iter().filter(|(_, value)| !value.is_empty())
+        {
+            let tag = (self.text(key)?, self.text(value)?);
+            self.process.push(tag);
+        }
+        Ok(())
     }
 
     pub fn begin_thread(&mut self, id: &[u8], name: Option<&[u8]>, tid: Option<u64>) -> Result<()> {
-        self.end_thread()?;
-        self.thread.id = Some(self.text(id));
-        self.thread.name = name.map(|name| self.text(name));
+        self.begin_anonymous_thread()?;
+        self.thread.id = Some(self.text(id)?);
+        self.thread.name =
+            if name == Some(id) { self.thread.id } else { name.map(|name| self.text(name)).transpose()? };
         self.thread.tid = tid;
         Ok(())
     }
 
+    pub fn begin_anonymous_thread(&mut self) -> Result<()> {
+        self.end_thread()?;
+        self.thread.is_open = true;
+        self.thread.tags.extend(&self.process);
+        (self.is_closed, self.has_had_blank) = (false, false);
+        Ok(())
+    }
+
+    pub fn set_state(&mut self, state: &[u8]) -> Result<()> {
+        self.thread.state = self.optional_text(state)?;
+        Ok(())
+    }
+
+    pub fn add_tag(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        let tag = (self.text(key)?, self.text(value)?);
+        self.thread.tags.push(tag);
+        Ok(())
+    }
+
     /// A frame, numbered as the thread's next.
-    pub fn site(&mut self, name: &[u8], location: Option<&[u8]>, address: Option<u64>) -> ThreadFrame {
-        ThreadFrame {
+    pub fn frame(&mut self, text: FrameText<'_>) -> Result<ThreadFrame> {
+        Ok(ThreadFrame {
             number: self.thread.frames.len() as u32,
-            name: self.text(name),
-            location: location.map(|location| self.text(location)),
-            address: address.filter(|_| self.table.keeps_addresses || name == b"??").unwrap_or(0),
-        }
+            name: self.text(text.name)?,
+            location: self.optional_text(text.location)?,
+            module: if self.table.keeps_modules { self.optional_text(text.module)? } else { None },
+            address: text.address.filter(|_| self.table.keeps_addresses || text.name == b"??").unwrap_or(0),
+        })
     }
 
     #[inline]
-    pub fn push(&mut self, site: ThreadFrame) -> Result<()> {
-        self.thread.frames.push(site);
+    pub fn push(&mut self, frame: ThreadFrame) -> Result<()> {
+        self.thread.frames.push(frame);
+        (self.is_closed, self.has_had_blank) = (false, false);
         if self.thread.frames.len() > MAX_FRAMES { Err(too_deep()) } else { Ok(()) }
     }
 
-    pub fn add_frame(&mut self, name: &[u8], location: Option<&[u8]>, address: Option<u64>) -> Result<()> {
-        let site = self.site(name, location, address);
-        self.push(site)
+    pub fn add_frame(&mut self, text: FrameText<'_>) -> Result<()> {
+        let frame = self.frame(text)?;
+        self.push(frame)
     }
 
     /// Gives the last frame the location that came on a line of its own.
-    pub fn locate_last_frame(&mut self, location: &[u8]) {
-        let location = self.text(location);
-        if let Some(site) = self.thread.frames.last_mut() {
-            site.location = Some(location);
+    pub fn locate_last_frame(&mut self, location: &[u8]) -> Result<()> {
+        let location = self.text(location)?;
+        if let Some(frame) = self.thread.frames.last_mut() {
+            frame.location = Some(location);
         }
+        Ok(())
     }
 
-    pub fn lock_name(&mut self, address: &[u8], label: Option<&[u8]>) -> LockName {
-        LockName { address: self.text(address), label: label.map(|label| self.text(label)) }
+    pub fn lock_name(&mut self, address: &[u8], label: &[u8]) -> Result<LockName> {
+        Ok(LockName { address: self.text(address)?, label: self.optional_text(label)? })
+    }
+
+    /// Whether a blank line has come since the thread's last frame, or its header.
+    pub fn has_had_blank(&self) -> bool {
+        self.has_had_blank
+    }
+
+    /// Whether the thread's outermost frame so far is one in which stacks end.
+    pub fn looks_whole(&self) -> bool {
+        let outermost = self.thread.frames.last().map(|frame| frame.name);
+        outermost.is_some_and(|name| self.outermost.contains(&name) || is_entry_point(self.table.text(name)))
+    }
+
+    /// Hears of a line that the reader takes for no part of the dump. If it stands where a thread's frames should,
+    /// and none follow, it is reported.
+    pub fn chatter(&mut self, line: Line<'_>) -> Result<()> {
+        if line.text.is_empty() {
+            // The blanks that a cut line starts with are no blank line.
+            self.has_had_blank |= line.ended;
+            self.is_closed |= line.ended;
+            return Ok(());
+        }
+        self.is_closed |= line.ended;
+        self.suspicion = None;
+        if self.in_thread() && self.thread.frames.is_empty() && !self.has_had_blank && looks_like_a_frame(line.text) {
+            self.unread.get_or_insert_with(|| (line.number, excerpt(line.text), 0)).2 += 1;
+        }
+        Ok(())
+    }
+
+    /// Counts a line that should be part of the dump, and cannot be read.
+    pub fn skip(&mut self, line: Line<'_>) -> Result<()> {
+        self.table.doubts.insert(Doubt::UnreadFrames);
+        self.is_closed = true;
+        let cause = if line.ended { "a frame that cannot be read" } else { "the dump is cut off in this line" };
+        self.listener.log().skip_line(line.number, line.text, cause)
+    }
+
+    pub fn log(&mut self) -> &mut Log {
+        self.listener.log()
     }
 
     /// Takes back the current thread, which is then not part of the dump.
     pub fn withdraw_thread(&mut self) -> ThreadBuilder {
+        self.unread = None;
         std::mem::take(&mut self.thread)
     }
 
     pub fn end_thread(&mut self) -> Result<()> {
-        let Some(id) = self.thread.id else { return Ok(()) };
-        // Java's names repeat freely, and each of Go's system threads has a goroutine 0.
-        let may_repeat = self.runtime == Runtime::Java || self.runtime == Runtime::Go && self.table.text(id) == b"0";
-        if !may_repeat && self.table.has_in_current_dump(id) {
+        self.end_threads(1)
+    }
+
+    /// Ends the current thread, which stands for `count` that are all the same.
+    pub fn end_threads(&mut self, count: usize) -> Result<()> {
+        if !self.in_thread() {
+            return Ok(());
+        }
+        if self.thread.id.is_some_and(|id| self.table.has_in_current_dump(id) && !self.may_repeat(id)) {
             self.close_dump()?;
         }
-        if self.thread.frames.is_empty() {
-            self.add_frame(b"[no frames]", None, None)?;
+        self.suspicion = match self.thread.frames.last() {
+            _ if self.is_closed => None,
+            None => Some("the input ends in a thread with no frames"),
+            Some(_) if self.looks_whole() => None,
+            Some(_) => Some("the input ends in a stack that does not reach a thread's entry point"),
+        };
+        match self.thread.frames.last() {
+            Some(frame) => self.outermost.extend([frame.name]),
+            None => self.add_placeholder()?,
         }
-        self.table.add(id, &self.thread, self.runtime);
+        self.table.add(&self.thread, self.runtime, count)?;
         let mut frames = self.withdraw_thread().frames;
         frames.clear();
         self.thread.frames = frames;
+        Ok(())
+    }
+
+    /// Java's names repeat freely, and each of Go's system threads has a goroutine 0.
+    fn may_repeat(&self, id: TextId) -> bool {
+        self.runtime == Runtime::Java || self.runtime == Runtime::Go && self.table.text(id) == b"0"
+    }
+
+    fn add_placeholder(&mut self) -> Result<()> {
+        if let Some((line, text, count)) = self.unread.take() {
+            self.table.doubts.insert(Doubt::UnreadFrames);
+            let describe = || format!("a thread has no frames, and this line under it cannot be read: {text}");
+            self.listener.log().problems(Position::Line(line), count, "skipped", describe)?;
+        }
+        let frame = ThreadFrame::placeholder(self.text(b"[no frames]")?);
+        self.thread.frames.push(frame);
+        Ok(())
+    }
+
+    /// The dump has a line that closes it, so nothing before that was cut.
+    pub fn reach_trailer(&mut self) -> Result<()> {
+        self.is_closed = true;
+        self.end_thread()?;
+        self.suspicion = None;
         Ok(())
     }
 
@@ -138,13 +259,25 @@ impl<'a> Recorder<'a> {
         self.close_dump()
     }
 
+    /// Ends the last dump. Most formats have no trailer, so a cut shows only in how the last stack ends.
+    pub fn end_input(&mut self) -> Result<()> {
+        self.end_dump()?;
+        if let Some(suspicion) = self.suspicion {
+            self.table.doubts.insert(Doubt::MissingThreads);
+            self.log().note_at(Position::Whole, &format!("{suspicion}, so it may be cut off"));
+        }
+        Ok(())
+    }
+
     fn close_dump(&mut self) -> Result<()> {
         if self.table.end_dump() { self.listener.dump_ended(self.table) } else { Ok(()) }
     }
+}
 
-    /// Counts a line that should be part of the dump, and cannot be read.
-    pub fn skip(&mut self, line: Line<'_>) -> Result<()> {
-        let cause = if line.ended { "a frame that cannot be read" } else { "the dump is cut off in this line" };
-        self.listener.log().skip_line(line.number, line.text, cause)
-    }
+/// It has an address, a call or a source position.
+fn looks_like_a_frame(line: &[u8]) -> bool {
+    line.contains_str("0x")
+        || line.contains(&b'(') && line.contains(&b')')
+        || line.contains_str("line ")
+        || split_line_number(line).is_some_and(|(file, _)| file.contains(&b'.'))
 }

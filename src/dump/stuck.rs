@@ -2,14 +2,15 @@
 
 use ahash::AHashMap;
 
-use super::{Thread, ThreadIndex, ThreadTable};
-use crate::profile::FrameId;
+use super::{StackId, TextId, Thread, ThreadIndex, ThreadTable};
 
 /// gdb renumbers threads on each attach, so the system's id comes first.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Identity {
     System(u64),
-    Printed(FrameId),
+    Printed(TextId),
+    /// All that tells a thread with no id from another.
+    Stack(StackId),
 }
 
 /// The stuck threads, as the first dump has them.
@@ -19,7 +20,11 @@ pub fn stuck_threads(table: &mut ThreadTable) -> Vec<ThreadIndex> {
     // Java's names, and goroutine 0, may repeat; then the nth goes with the nth.
     let mut repeats = AHashMap::new();
     let mut key = |thread: &Thread| {
-        let identity = thread.tid.map_or(Identity::Printed(thread.id), Identity::System);
+        let identity = thread
+            .tid
+            .map(Identity::System)
+            .or(thread.id.map(Identity::Printed))
+            .unwrap_or(Identity::Stack(thread.stack));
         (identity, *repeats.entry((thread.dump, identity)).and_modify(|count| *count += 1).or_insert(0u32))
     };
     let first_dump = table.threads.partition_point(|thread| thread.dump == 0);

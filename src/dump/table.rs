@@ -1,100 +1,100 @@
 //! All the threads read: each distinct stack once, and a few words a thread.
 
-use std::rc::Rc;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ahash::AHashMap;
+use ahash::{AHashMap, RandomState};
+use indexmap::IndexSet;
 
-use super::{LockName, Locks, Runtime, ThreadBuilder};
-use crate::profile::{FrameId, FrameMemo, Frames};
+use super::{
+    Doubt, LockName, Locks, Owner, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, Wait,
+};
+use crate::io::Result;
+use crate::io::limits::TABLE_ENTRIES;
+use crate::profile::{Id, Interner, Memo, keys};
 use crate::symbol::idle::Activity;
 
-/// A thread's place in `ThreadTable::threads`.
-pub type ThreadIndex = usize;
-
-/// One frame of one stack. Its texts are in `ThreadTable::texts`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct ThreadFrame {
-    pub number: u32,
-    pub name: FrameId,
-    pub location: Option<FrameId>,
-    /// 0 where it is not known, or not needed.
-    pub address: u64,
-}
-
-impl std::hash::Hash for ThreadFrame {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        let location = self.location.map_or(0, FrameId::index) as u64;
-        state.write_u128(u128::from(self.address) << 64 | u128::from(location << 32 | self.name.index() as u64));
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Thread {
-    /// Counted from 0.
-    pub dump: u32,
-    pub id: FrameId,
-    pub name: Option<FrameId>,
-    /// The system's id, as `top -H` shows it.
-    pub tid: Option<u64>,
-    pub stack: u32,
-    pub runtime: Runtime,
-    /// What the dump itself says that the thread is doing.
-    stated: Option<Activity>,
-}
-
-pub(super) struct Wait {
-    pub thread: ThreadIndex,
+/// One link of a cycle that a dump itself reports.
+pub struct StatedWait {
+    pub waiter: TextId,
     pub lock: Option<LockName>,
-    pub owner_tid: Option<u64>,
+    pub holder: Option<TextId>,
 }
 
 #[derive(Default)]
 pub struct ThreadTable {
-    pub texts: Frames,
+    pub texts: Interner<TextId>,
     pub threads: Vec<Thread>,
     /// Keep every address, and not only those of frames with no name.
-    pub(super) keeps_addresses: bool,
+    pub keeps_addresses: bool,
+    pub keeps_modules: bool,
+    /// What the readers know to be missing from the wait graph.
+    pub doubts: BTreeSet<Doubt>,
     /// Leaf first.
-    stacks: Vec<Rc<[ThreadFrame]>>,
-    stack_ids: AHashMap<Rc<[ThreadFrame]>, u32>,
+    stacks: IndexSet<Box<[ThreadFrame]>, RandomState>,
+    pub(super) waits: BTreeMap<ThreadIndex, Wait>,
+    pub(super) holds: Vec<(ThreadIndex, TextId)>,
+    pub(super) serials: Vec<(ThreadIndex, u64)>,
     /// In thread order.
-    pub(super) waits: Vec<Wait>,
-    pub(super) holds: Vec<(ThreadIndex, FrameId)>,
-    /// The threads of the dump being read, by id.
-    current: AHashMap<FrameId, ThreadIndex>,
+    tags: Vec<(ThreadIndex, TextId, TextId)>,
+    /// The threads of the dump being read, by id, and the first of them.
+    current: AHashMap<TextId, ThreadIndex>,
+    current_start: ThreadIndex,
     ended_dumps: u32,
 }
 
 impl ThreadTable {
-    pub fn keeping_addresses() -> ThreadTable {
-        ThreadTable { keeps_addresses: true, ..ThreadTable::default() }
-    }
-
-    pub fn text(&self, id: FrameId) -> &[u8] {
-        self.texts.name(id)
+    pub fn text(&self, id: TextId) -> &[u8] {
+        self.texts.get(id)
     }
 
     /// A thread's frames, leaf first.
     pub fn frames(&self, thread: &Thread) -> &[ThreadFrame] {
-        &self.stacks[thread.stack as usize]
+        &self.stacks[thread.stack.index()]
     }
 
     pub fn dumps(&self) -> u32 {
         self.threads.last().map_or(0, |last| last.dump + 1)
     }
 
+    /// A thread's keys and values. One with no name goes by its id.
+    pub fn labels(&self, index: ThreadIndex) -> Vec<(&[u8], Cow<'_, [u8]>)> {
+        let (thread, text) = (&self.threads[index], |id| Cow::Borrowed(self.text(id)));
+        let own = [
+            (keys::THREAD, thread.name.or(thread.id).map(text)),
+            (keys::TID, thread.tid.map(|tid| tid.to_string().into_bytes().into())),
+            (keys::STATE, thread.state.map(text)),
+        ];
+        let tags = self.tags[self.tags.partition_point(|tag| tag.0 < index)..].iter().take_while(|tag| tag.0 == index);
+        let tags = tags.map(|&(_, key, value)| (self.text(key), text(value)));
+        tags.chain(own.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect()
+    }
+
+    /// What each of a thread's frames says of it, leaf first.
+    pub(super) fn frame_activities(
+        &self,
+        thread: &Thread,
+        memo: &mut Memo<TextId, Activity>,
+    ) -> impl Iterator<Item = Result<Activity>> {
+        self.frames(thread).iter().map(|frame| memo.get_or(frame.name, || Ok(Activity::of(self.text(frame.name)))))
+    }
+
     /// What each thread is doing. One that holds a lock which another waits for is never idle.
-    pub fn activities(&self, memo: &mut FrameMemo<Activity>) -> Vec<Activity> {
-        let mut of_frame = |frame: &ThreadFrame| memo.get_or(frame.name, || Activity::of(self.text(frame.name)));
-        let mut of_thread = |thread: &Thread| Activity::of_stack(self.frames(thread).iter().map(&mut of_frame));
-        let mut activities: Vec<Activity> =
-            self.threads.iter().map(|thread| thread.stated.unwrap_or_else(|| of_thread(thread))).collect();
-        for owner in Locks::of(self, |_| true).owners() {
+    pub fn activities(&self, memo: &mut Memo<TextId, Activity>) -> Result<Vec<Activity>> {
+        let mut activities = Vec::new();
+        for (index, thread) in self.threads.iter().enumerate() {
+            activities.push(match thread.stated {
+                _ if self.waits.contains_key(&index) => Activity::WaitsForLock,
+                Some(stated) => stated,
+                None => Activity::of_stack(self.frame_activities(thread, memo))?,
+            });
+        }
+        for owner in Locks::stated(self, |_| true).owners() {
             if activities[owner].is_idle() {
                 activities[owner] = Activity::Runs;
             }
         }
-        activities
+        Ok(activities)
     }
 
     /// Lets go of the threads so far, and keeps their stacks.
@@ -102,52 +102,83 @@ impl ThreadTable {
         self.threads.clear();
         self.waits.clear();
         self.holds.clear();
+        self.serials.clear();
+        self.tags.clear();
+        self.current_start = 0;
     }
 
-    pub(super) fn has_in_current_dump(&self, id: FrameId) -> bool {
+    pub fn has_in_current_dump(&self, id: TextId) -> bool {
         self.current.contains_key(&id)
     }
 
     /// False if the dump had no thread.
     pub(super) fn end_dump(&mut self) -> bool {
-        let had_threads = !self.current.is_empty();
+        let had_threads = self.current_start < self.threads.len();
         self.ended_dumps += u32::from(had_threads);
         self.current.clear();
+        self.current_start = self.threads.len();
         had_threads
     }
 
-    pub(super) fn add(&mut self, id: FrameId, builder: &ThreadBuilder, runtime: Runtime) {
-        let stack = self.stack_ids.get(&builder.frames[..]).copied().unwrap_or_else(|| {
-            let (frames, id): (Rc<[ThreadFrame]>, _) = (builder.frames[..].into(), self.stacks.len() as u32);
-            self.stacks.push(frames.clone());
-            self.stack_ids.insert(frames, id);
-            id
-        });
-        let thread = self.threads.len();
-        if builder.waits {
-            self.waits.push(Wait { thread, lock: builder.awaited, owner_tid: None });
+    /// Adds `count` threads that are all the same.
+    pub(super) fn add(&mut self, builder: &ThreadBuilder, runtime: Runtime, count: usize) -> Result<()> {
+        let known = self.stacks.get_index_of(&builder.frames[..]);
+        let stack = StackId::from_index(known.unwrap_or_else(|| self.stacks.insert_full(builder.frames[..].into()).0));
+        let ThreadBuilder { id, name, tid, state, minutes, stated, .. } = *builder;
+        let thread = Thread { dump: self.ended_dumps, id, name, tid, stack, runtime, state, minutes, stated };
+        TABLE_ENTRIES.reserve(&mut self.threads, count)?;
+        TABLE_ENTRIES.reserve(&mut self.tags, count.saturating_mul(builder.tags.len()))?;
+        for index in self.threads.len()..self.threads.len() + count {
+            if builder.waits {
+                self.waits.insert(index, builder.wait);
+            }
+            self.holds.extend(builder.held.iter().map(|&lock| (index, lock)));
+            self.serials.extend(builder.serial.map(|serial| (index, serial)));
+            self.tags.extend(builder.tags.iter().map(|&(key, value)| (index, key, value)));
+            self.current.extend(id.map(|id| (id, index)));
+            self.threads.push(thread);
         }
-        self.holds.extend(builder.held.iter().map(|&lock| (thread, lock)));
-        self.current.insert(id, thread);
-        let stated = if builder.waits { Some(Activity::WaitsForLock) } else { builder.stated };
-        self.threads.push(Thread {
-            dump: self.ended_dumps,
-            id,
-            name: builder.name,
-            tid: builder.tid,
-            stack,
-            runtime,
-            stated,
-        });
+        Ok(())
     }
 
     /// Learns that the thread `id`, if it waits for a mutex, waits for the one at `address`, which `owner_tid` holds.
-    pub fn set_owner(&mut self, id: &[u8], address: &[u8], owner_tid: u64) {
-        let Some(thread) = self.current.get(&self.texts.intern_exact(id)) else { return };
-        let Ok(index) = self.waits.binary_search_by_key(thread, |wait| wait.thread) else { return };
-        let (wait, address) = (&mut self.waits[index], self.texts.intern_exact(address));
-        if wait.lock.get_or_insert(LockName { address, label: None }).address == address {
-            wait.owner_tid = Some(owner_tid);
+    pub fn set_owner(&mut self, id: &[u8], address: &[u8], owner_tid: u64) -> Result<()> {
+        let address = self.texts.intern(address)?;
+        let thread = self.texts.find(id).and_then(|id| self.current.get(&id));
+        if let Some(wait) = thread.and_then(|thread| self.waits.get_mut(thread))
+            && wait.owner == Owner::NotStated
+            && wait.lock.get_or_insert(LockName { address, label: None }).address == address
+        {
+            wait.owner = Owner::Tid(owner_tid);
         }
+        Ok(())
+    }
+
+    /// Adds a cycle that the current dump reports, in which each holder is also a waiter.
+    pub fn add_stated_cycle(&mut self, cycle: &[StatedWait]) {
+        let mut members: Vec<Option<ThreadIndex>> = Vec::new();
+        for link in cycle {
+            members.push(self.find_waiter(link, &members));
+        }
+        for (at, link) in cycle.iter().enumerate() {
+            // Names may repeat, and the holder is then the next of that name.
+            let mut later = (at + 1..cycle.len()).chain(0..=at);
+            let holder = later.find(|&other| Some(cycle[other].waiter) == link.holder).and_then(|other| members[other]);
+            let Some(waiter) = members[at] else { continue };
+            let wait = self.waits.entry(waiter).or_default();
+            *wait = Wait { lock: wait.lock.or(link.lock), owner: holder.map_or(wait.owner, Owner::Thread) };
+        }
+    }
+
+    /// The thread of this name that waits for this lock, or else the last of this name.
+    fn find_waiter(&self, link: &StatedWait, taken: &[Option<ThreadIndex>]) -> Option<ThreadIndex> {
+        let address = |lock: Option<LockName>| lock.map(|lock| lock.address);
+        let is_it = |&(&thread, wait): &(&ThreadIndex, &Wait)| {
+            self.threads[thread].id == Some(link.waiter)
+                && address(wait.lock) == address(link.lock)
+                && !taken.contains(&Some(thread))
+        };
+        let exact = self.waits.range(self.current_start..).find(is_it).map(|(&thread, _)| thread);
+        exact.or_else(|| self.current.get(&link.waiter).copied())
     }
 }

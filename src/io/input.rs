@@ -37,6 +37,18 @@ pub struct Line<'a> {
     pub ended: bool,
 }
 
+/// A source of lines that may have been changed on their way.
+pub trait Lines {
+    /// The next line, or `None` at the end.
+    fn next(&mut self) -> Result<Option<Line<'_>>>;
+}
+
+/// Files that were saved on Windows and then joined have a byte-order mark at each seam.
+#[inline]
+pub fn without_byte_order_mark(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+}
+
 /// Whole records in a buffer of their own, which a thread can parse while another reads on.
 #[derive(Default)]
 pub struct Block {
@@ -156,7 +168,7 @@ impl Input {
         }
         self.lines += 1;
         let number = self.lines;
-        let text = &self.advance(length)[..newline.unwrap_or(length)];
+        let text = without_byte_order_mark(&self.advance(length)[..newline.unwrap_or(length)]);
         Ok(Some(Line { text: text.strip_suffix(b"\r").unwrap_or(text), number, ended: newline.is_some() }))
     }
 

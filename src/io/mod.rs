@@ -2,19 +2,22 @@
 
 mod error;
 mod input;
+pub mod limits;
 mod log;
 mod output;
 mod progress;
 mod replace;
 mod replay;
+mod screen;
 mod source;
 mod spool;
 pub mod text;
 
 pub use error::{Error, ErrorKind, Position, Result};
-pub use input::{Block, Input, Line, MAX_BUFFERED};
+pub use input::{Block, Input, Line, Lines, MAX_BUFFERED, without_byte_order_mark};
 pub use log::Log;
 pub use output::Output;
 pub use replay::Replay;
+pub use screen::on_screen;
 pub use source::Source;
 pub use spool::{Column, Spool};

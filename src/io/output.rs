@@ -20,6 +20,7 @@ pub struct Output {
     encoder: Encoder,
     replacement: Option<Replacement>,
     terminal: bool,
+    takes_colour: bool,
 }
 
 enum Encoder {
@@ -39,6 +40,8 @@ impl Output {
             None => (io::stdout().as_fd().try_clone_to_owned().map_err(failed)?.into(), None),
         };
         let terminal = file.is_terminal();
+        // What goes to a pipe or a file must not depend on the environment.
+        let takes_colour = terminal && anstream::AutoStream::choice(&file) != anstream::ColorChoice::Never;
         let encoder = match path.and_then(Path::extension).and_then(|suffix| suffix.to_str()) {
             Some("gz") => Encoder::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::default()))),
             Some("zst") => {
@@ -48,16 +51,28 @@ impl Output {
             }
             _ => Encoder::Plain(Box::new(file)),
         };
-        Ok(Output { name, buffer: Vec::new(), encoder, replacement, terminal })
+        Ok(Output { name, buffer: Vec::new(), encoder, replacement, terminal, takes_colour })
     }
 
     pub fn to_writer(name: &str, writer: impl Write + 'static) -> Output {
         let encoder = Encoder::Plain(Box::new(writer));
-        Output { name: name.into(), buffer: Vec::new(), encoder, replacement: None, terminal: false }
+        Output {
+            name: name.into(),
+            buffer: Vec::new(),
+            encoder,
+            replacement: None,
+            terminal: false,
+            takes_colour: false,
+        }
     }
 
     pub fn is_terminal(&self) -> bool {
         self.terminal
+    }
+
+    /// Whether it is a terminal that has colours, and the user has not turned them off.
+    pub fn takes_colour(&self) -> bool {
+        self.takes_colour
     }
 
     pub fn is_compressed(&self) -> bool {

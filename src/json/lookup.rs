@@ -5,24 +5,29 @@ use std::ops::Range;
 use super::{Members, Scanner, text_of};
 use crate::io::{Error, Result};
 
-struct Lookup<'a> {
-    key: &'a [u8],
-    found: Option<Range<usize>>,
+struct Lookup<'a, const N: usize> {
+    keys: [&'a str; N],
+    found: [Option<Range<usize>>; N],
 }
 
-impl Members for Lookup<'_> {
+impl<const N: usize> Members for Lookup<'_, N> {
     fn member(&mut self, key: &[u8], _: Range<usize>, value: Range<usize>) {
-        if *text_of(key) == *self.key {
-            self.found = Some(value);
+        let key = text_of(key);
+        if let Some(index) = self.keys.iter().position(|wanted| wanted.as_bytes() == &*key) {
+            self.found[index] = Some(value);
         }
     }
 }
 
-/// The value of `key`, if `object` is one and has it.
-pub fn member<'a>(object: &'a [u8], key: &str) -> Option<&'a [u8]> {
-    let mut lookup = Lookup { key: key.as_bytes(), found: None };
+/// The values of `keys`, as far as `object` is one and has them.
+pub fn members<'a, const N: usize>(object: &'a [u8], keys: [&str; N]) -> [Option<&'a [u8]>; N] {
+    let mut lookup = Lookup { keys, found: [const { None }; N] };
     Scanner::default().scan(object, 0, 0, &mut lookup);
-    lookup.found.map(|value| &object[value])
+    lookup.found.map(|value| Some(&object[value?]))
+}
+
+pub fn member<'a>(object: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    members(object, [key])[0]
 }
 
 /// The items of `array`; none if it is something else.

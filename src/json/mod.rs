@@ -6,7 +6,7 @@ mod scan;
 
 mod string;
 
-pub use lookup::{items, member, parse};
+pub use lookup::{items, member, members, parse};
 pub use reader::{Items, Reader};
 pub use scan::{MAX_NESTING, Members, Scanner, TOO_DEEP, skip_space};
 pub use string::{array, quoted, text_of};

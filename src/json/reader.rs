@@ -94,9 +94,10 @@ impl<'a> Reader<'a> {
             self.depth -= 1;
             return Ok(false);
         }
-        if std::mem::replace(&mut items.started, true) {
+        if items.started {
             return Err(malformed(expected_after(items.closer)).at(self.position()));
         }
+        items.started = true;
         Ok(true)
     }
 
@@ -150,6 +151,15 @@ impl<'a> Reader<'a> {
             self.peek()?;
             let position = self.position();
             each(self).map_err(|error| error.at(position))?;
+        }
+        Ok(())
+    }
+
+    /// Calls `each`, which must read one value, with every key of the object that comes next.
+    pub fn each_member(&mut self, mut each: impl FnMut(&[u8], &mut Self) -> Result<()>) -> Result<()> {
+        let mut object = self.begin_object()?;
+        while let Some(key) = self.next_key(&mut object)? {
+            each(&key, self)?;
         }
         Ok(())
     }

@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::{NodeId, Tree};
+use super::{Id, NodeId, Tree};
+use crate::io::Result;
+use crate::io::limits::TREE_NODES;
 
 pub struct Children {
     /// Where each node's children start in `nodes`.
@@ -12,34 +14,43 @@ pub struct Children {
 
 impl Children {
     /// Each node's children, in the order in which they were first seen.
-    pub fn of(tree: &Tree) -> Children {
-        let mut starts = vec![0u32; tree.len() + 1];
+    pub fn of(tree: &Tree<impl Id>) -> Result<Children> {
+        let mut starts = TREE_NODES.filled(tree.len(), 0u32)?;
         for node in tree.nodes() {
             starts[tree.parent(node).index()] += 1;
         }
         for index in 1..starts.len() {
             starts[index] += starts[index - 1];
         }
-        let mut nodes = vec![NodeId::ROOT; tree.len() - 1];
+        let mut nodes = TREE_NODES.filled(tree.len() - 1, NodeId::ROOT)?;
         for node in tree.nodes().rev() {
             let start = &mut starts[tree.parent(node).index()];
             *start -= 1;
             nodes[*start as usize] = node;
         }
-        Children { starts, nodes }
+        Ok(Children { starts, nodes })
     }
 
     /// Sorts every node's children; equal ones keep their order.
     pub fn sorted_by(mut self, compare: impl Fn(NodeId, NodeId) -> Ordering) -> Children {
-        for bounds in self.starts.windows(2).filter(|bounds| bounds[1] - bounds[0] > 1) {
-            self.nodes[bounds[0] as usize..bounds[1] as usize].sort_by(|&a, &b| compare(a, b));
+        for node in (0..self.starts.len()).map(NodeId::from_index) {
+            let range = self.range(node);
+            if range.len() > 1 {
+                self.nodes[range].sort_by(|&a, &b| compare(a, b));
+            }
         }
         self
     }
 
     #[inline]
+    fn range(&self, node: NodeId) -> std::ops::Range<usize> {
+        self.starts[node.index()] as usize
+            ..self.starts.get(node.index() + 1).map_or(self.nodes.len(), |&end| end as usize)
+    }
+
+    #[inline]
     pub fn get(&self, node: NodeId) -> &[NodeId] {
-        &self.nodes[self.starts[node.index()] as usize..self.starts[node.index() + 1] as usize]
+        &self.nodes[self.range(node)]
     }
 
     /// Every node but the root, each followed by all that is under it.

@@ -1,132 +1,101 @@
-//! Names are stored once, and known everywhere else by number.
+//! A frame is its text, which is what is printed, sorted and matched. Its origin may stand beside that.
 
-use ahash::RandomState;
-use hashbrown::HashTable;
+use ahash::AHashMap;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FrameId(u32);
+use super::{Interner, Memo, StrId, id_type};
+use crate::io::Result;
 
-impl FrameId {
-    pub const fn from_index(index: usize) -> FrameId {
-        FrameId(index as u32)
-    }
+id_type!(pub FrameId);
 
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
+/// Where a frame's code is, as far as the input says.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// With its folder, if the input gives that.
+    pub module: Option<StrId>,
+    pub file: Option<StrId>,
+    pub line: Option<i64>,
 }
 
-/// An interner. Ids count from 0 in the order in which names were first seen.
+/// Frames with equal text are one frame, unless a report has asked for their origins and those differ.
 #[derive(Default)]
 pub struct Frames {
-    text: Vec<u8>,
-    ends: Vec<usize>,
-    ids: HashTable<FrameId>,
-    hasher: RandomState,
+    names: Interner<FrameId>,
+    /// For a frame with an origin: the frame of its text alone, and that origin.
+    origins: Memo<FrameId, (FrameId, Origin)>,
+    with_origins: AHashMap<(FrameId, Origin), FrameId>,
 }
 
 impl Frames {
     /// The id of a frame, spelled so that folded stacks can hold it: `;` as `:`, a line break as a blank.
     #[inline]
-    pub fn intern(&mut self, name: &[u8]) -> FrameId {
-        self.find(name).unwrap_or_else(|| self.intern_new(name))
-    }
-
-    #[inline]
-    pub fn find(&self, name: &[u8]) -> Option<FrameId> {
-        self.ids.find(self.hash(name), |&id| self.name(id) == name).copied()
+    pub fn intern(&mut self, name: &[u8]) -> Result<FrameId> {
+        match self.names.find(name) {
+            Some(frame) => Ok(frame),
+            None => self.intern_new(name),
+        }
     }
 
     #[cold]
-    fn intern_new(&mut self, name: &[u8]) -> FrameId {
+    fn intern_new(&mut self, name: &[u8]) -> Result<FrameId> {
+        if name.is_empty() {
+            return self.names.intern(b"[unknown]");
+        }
+        if memchr::memchr3(b';', b'\n', b'\r', name).is_none() {
+            return self.names.intern(name);
+        }
         let clean = name.iter().map(|&byte| match byte {
             b';' => b':',
             b'\n' | b'\r' => b' ',
             _ => byte,
         });
-        if name.is_empty() {
-            self.intern_exact(b"[unknown]")
-        } else if memchr::memchr3(b';', b'\n', b'\r', name).is_some() {
-            self.intern_exact(&clean.collect::<Vec<u8>>())
-        } else {
-            self.intern_exact(name)
-        }
+        self.names.intern(&clean.collect::<Vec<u8>>())
     }
 
-    /// The id of any bytes, for a table that holds other text than frames.
-    pub fn intern_exact(&mut self, name: &[u8]) -> FrameId {
-        if let Some(id) = self.find(name) {
-            return id;
+    /// The frame with the text of `frame`, and this origin.
+    pub fn with_origin(&mut self, frame: FrameId, origin: Origin) -> Result<FrameId> {
+        let key = (self.without_origin(frame), origin);
+        if origin == Origin::default() {
+            return Ok(key.0);
         }
-        let id = FrameId::from_index(self.ends.len());
-        self.text.extend_from_slice(name);
-        self.ends.push(self.text.len());
-        let mut ids = std::mem::take(&mut self.ids);
-        ids.insert_unique(self.hash(name), id, |&id| self.hash(self.name(id)));
-        self.ids = ids;
-        id
+        if let Some(&known) = self.with_origins.get(&key) {
+            return Ok(known);
+        }
+        let new = self.names.alias(frame)?;
+        self.origins.set(new, key)?;
+        self.with_origins.insert(key, new);
+        Ok(new)
+    }
+
+    /// The frame with the origin of `frame`, and this text.
+    pub fn renamed(&mut self, frame: FrameId, name: &[u8]) -> Result<FrameId> {
+        let renamed = self.intern(name)?;
+        self.with_origin(renamed, self.origin(frame))
+    }
+
+    /// The same id for all frames with equal text.
+    #[inline]
+    pub fn without_origin(&self, frame: FrameId) -> FrameId {
+        self.origins.get(frame).map_or(frame, |(plain, _)| plain)
+    }
+
+    pub fn origin(&self, frame: FrameId) -> Origin {
+        self.origins.get(frame).map_or(Origin::default(), |(_, origin)| origin)
+    }
+
+    pub fn has_origins(&self) -> bool {
+        !self.with_origins.is_empty()
     }
 
     #[inline]
-    fn hash(&self, name: &[u8]) -> u64 {
-        use std::hash::{BuildHasher, Hasher};
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(name);
-        hasher.finish()
-    }
-
-    #[inline]
-    pub fn name(&self, id: FrameId) -> &[u8] {
-        let start = id.index().checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        &self.text[start..self.ends[id.index()]]
-    }
-
-    pub fn len(&self) -> usize {
-        self.ends.len()
+    pub fn name(&self, frame: FrameId) -> &[u8] {
+        self.names.get(frame)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = FrameId> + use<> {
-        (0..self.len()).map(FrameId::from_index)
+        self.names.ids()
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
-        self.ids().map(|id| self.name(id))
-    }
-
-    /// Whether a table that is only a cache has grown enough to be started afresh.
     pub fn is_large(&self) -> bool {
-        self.text.len() + 32 * self.len() > 2 << 20
-    }
-}
-
-/// An answer that is worked out once per distinct frame.
-pub struct FrameMemo<T>(Vec<Option<T>>);
-
-impl<T> Default for FrameMemo<T> {
-    fn default() -> Self {
-        FrameMemo(Vec::new())
-    }
-}
-
-impl<T: Copy> FrameMemo<T> {
-    #[inline]
-    pub fn get_or(&mut self, frame: FrameId, work_out: impl FnOnce() -> T) -> T {
-        let Ok(answer) = self.try_get_or(frame, || Ok::<T, std::convert::Infallible>(work_out()));
-        answer
-    }
-
-    #[inline]
-    pub fn try_get_or<E>(&mut self, frame: FrameId, work_out: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        if let Some(&Some(answer)) = self.0.get(frame.index()) {
-            return Ok(answer);
-        }
-        if self.0.len() <= frame.index() {
-            self.0.resize(frame.index() + 1, None);
-        }
-        Ok(*self.0[frame.index()].insert(work_out()?))
-    }
-
-    pub fn clear(&mut self) {
-        self.0.clear();
+        self.names.is_large()
     }
 }

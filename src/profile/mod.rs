@@ -1,33 +1,41 @@
-//! The one model that every profile becomes: interned frames, a tree of stacks, and exact weights.
+//! The one model that every profile becomes: interned frames and labels, a tree of stacks, and exact weights.
 
 mod branches;
 mod children;
 mod decimal;
 mod frames;
-
+mod id;
+mod interner;
+mod labels;
+mod metrics;
+mod sample;
 mod sink;
+mod stack;
 mod stack_text;
-mod stacks;
+mod tables;
 mod time;
 mod tree;
 mod unit;
 mod weight;
+mod weights;
+mod whole;
 
 pub use children::Children;
 pub use decimal::NumberError;
-pub use frames::{FrameId, FrameMemo, Frames};
-
-pub use sink::{MAX_FRAMES, Sink, Stack, Tally, too_deep};
+pub use frames::{FrameId, Frames, Origin};
+pub(crate) use id::id_type;
+pub use id::{Id, Memo};
+pub use interner::Interner;
+pub use labels::{Label, LabelSet, LabelSetId, LabelSets, RootStyle, keys};
+pub use metrics::{Metric, MetricId, Metrics};
+pub use sample::{Sample, Tally};
+pub use sink::{Collector, Sink};
+pub use stack::{MAX_FRAMES, Stack, too_deep};
 pub use stack_text::StackText;
-pub use stacks::Stacks;
+pub use tables::{StrId, Tables};
 pub use time::{Nanos, Window};
 pub use tree::{Cursor, Descent, Move, NodeId, Tree};
 pub use unit::Unit;
 pub use weight::{Scale, Threshold, Weight};
-
-pub struct Profile {
-    pub frames: Frames,
-    pub stacks: Stacks,
-    /// What the weights measure, where the input says.
-    pub unit: Option<Unit>,
-}
+pub use weights::{ColumnId, RowId, RowPer, Weights};
+pub use whole::Profile;

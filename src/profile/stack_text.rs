@@ -1,5 +1,7 @@
 //! A stack's frames joined by `;`, kept up to date at the cost of the frames that change.
 
+use crate::io::{Result, limits};
+
 #[derive(Default)]
 pub struct StackText {
     text: Vec<u8>,
@@ -17,12 +19,14 @@ impl StackText {
     }
 
     #[inline]
-    pub fn push(&mut self, name: &[u8]) {
+    pub fn push(&mut self, name: &[u8]) -> Result<()> {
+        limits::LINE_BYTES.reserve(&mut self.text, name.len() + 1)?;
         if !self.ends.is_empty() {
             self.text.push(b';');
         }
         self.text.extend_from_slice(name);
         self.ends.push(self.text.len());
+        Ok(())
     }
 
     #[inline]

@@ -1,20 +1,19 @@
 //! Stacks that share their prefixes: a table of `(parent, frame)` nodes.
 
-use super::FrameId;
 use super::branches::Branches;
+use super::{FrameId, Id, id_type};
+use crate::io::Result;
+use crate::io::limits::TREE_NODES;
 use crate::simd::prefetch;
 
-/// A stack. A node's id is greater than its parent's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct NodeId(u32);
+id_type! {
+    /// A stack. A node's id is greater than its parent's.
+    pub NodeId
+}
 
 impl NodeId {
     /// The empty stack.
     pub const ROOT: NodeId = NodeId(0);
-
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
 
     pub fn to_bytes(self) -> [u8; 4] {
         self.0.to_ne_bytes()
@@ -26,51 +25,51 @@ impl NodeId {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Node {
+struct Node<F> {
     parent: NodeId,
-    frame: FrameId,
+    frame: F,
 }
 
-pub struct Tree {
-    nodes: Vec<Node>,
+/// `F` is the id of whatever a stack is made of: frames, or the entries of an input's own table.
+pub struct Tree<F = FrameId> {
+    nodes: Vec<Node<F>>,
     /// The nodes that do not stand right after their parent. A new stack adds a run of nodes and only
     /// its first is listed, so most steps down the tree need no hashing.
     branches: Branches,
 }
 
-impl Default for Tree {
-    fn default() -> Tree {
-        Tree {
-            nodes: vec![Node { parent: NodeId::ROOT, frame: FrameId::from_index(0) }],
-            branches: Branches::default(),
-        }
+impl<F: Id> Default for Tree<F> {
+    fn default() -> Tree<F> {
+        Tree { nodes: vec![Node { parent: NodeId::ROOT, frame: F::from_index(0) }], branches: Branches::default() }
     }
 }
 
-impl Tree {
+impl<F: Id> Tree<F> {
     /// The stack `parent` with `frame` called from it.
     #[inline]
-    pub fn child(&mut self, parent: NodeId, frame: FrameId) -> NodeId {
+    pub fn child(&mut self, parent: NodeId, frame: F) -> Result<NodeId> {
         let new = NodeId(self.nodes.len() as u32);
         // The newest node has no children, and its first will stand right after it.
         if parent.0 + 1 != new.0 {
-            if let Some(known) = self.next_in_run(parent, frame).or_else(|| self.branches.get(parent, frame)) {
-                return known;
+            if let Some(known) =
+                self.next_in_run(parent, frame).or_else(|| self.branches.get(parent, frame.index() as u32))
+            {
+                return Ok(known);
             }
-            self.branches.insert(parent, frame, new);
+            self.branches.insert(parent, frame.index() as u32, new)?;
         }
-        self.nodes.push(Node { parent, frame });
-        new
+        TREE_NODES.push(&mut self.nodes, Node { parent, frame })?;
+        Ok(new)
     }
 
     #[inline]
-    fn next_in_run(&self, parent: NodeId, frame: FrameId) -> Option<NodeId> {
+    fn next_in_run(&self, parent: NodeId, frame: F) -> Option<NodeId> {
         (self.nodes.get(parent.index() + 1) == Some(&Node { parent, frame })).then_some(NodeId(parent.0 + 1))
     }
 
     /// Takes each descent as far down as the tree goes already. They move in turn, and each asks for what it
     /// will need next, so that their waits for memory overlap.
-    pub fn descend_together(&self, descents: &mut [Descent], frames: &[FrameId]) {
+    pub fn descend_together(&self, descents: &mut [Descent], frames: &[F]) {
         let mut moving: Vec<&mut Descent> = descents.iter_mut().collect();
         while !moving.is_empty() {
             moving.retain_mut(|descent| {
@@ -81,12 +80,14 @@ impl Tree {
                     (node, taken) = (next, taken + 1);
                 }
                 if taken == 0 {
-                    let Some(child) = self.branches.get(node, first) else { return false };
+                    let Some(child) = self.branches.get(node, first.index() as u32) else { return false };
                     (node, taken) = (child, 1);
                     self.prefetch(NodeId(child.0 + 1));
                 }
                 (descent.node, descent.rest.start) = (node, descent.rest.start + taken);
-                rest.get(taken).map(|&frame| self.branches.prefetch(node, frame)).is_some()
+                let Some(next) = rest.get(taken) else { return false };
+                self.branches.prefetch(node, next.index() as u32);
+                true
             });
         }
     }
@@ -97,8 +98,8 @@ impl Tree {
     }
 
     /// The stack of `frames`, root first.
-    pub fn insert(&mut self, frames: impl IntoIterator<Item = FrameId>) -> NodeId {
-        frames.into_iter().fold(NodeId::ROOT, |parent, frame| self.child(parent, frame))
+    pub fn insert(&mut self, frames: impl IntoIterator<Item = F>) -> Result<NodeId> {
+        frames.into_iter().try_fold(NodeId::ROOT, |parent, frame| self.child(parent, frame))
     }
 
     #[inline]
@@ -108,7 +109,7 @@ impl Tree {
 
     /// The innermost frame of any stack but the root.
     #[inline]
-    pub fn frame(&self, node: NodeId) -> FrameId {
+    pub fn frame(&self, node: NodeId) -> F {
         self.nodes[node.index()].frame
     }
 
@@ -118,12 +119,12 @@ impl Tree {
     }
 
     /// Every node but the root, parents before their children.
-    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<F> {
         (1..self.nodes.len() as u32).map(NodeId)
     }
 
     /// A stack's frames, leaf first.
-    pub fn frames_up(&self, node: NodeId) -> impl Iterator<Item = FrameId> {
+    pub fn frames_up(&self, node: NodeId) -> impl Iterator<Item = F> {
         std::iter::successors(Some(node), |&node| Some(self.parent(node)))
             .take_while(|&node| node != NodeId::ROOT)
             .map(|node| self.frame(node))
@@ -150,7 +151,12 @@ pub struct Cursor {
 
 impl Cursor {
     #[inline]
-    pub fn move_to(&mut self, tree: &Tree, mut target: NodeId, mut step: impl FnMut(Move)) {
+    pub fn move_to(
+        &mut self,
+        tree: &Tree<impl Id>,
+        mut target: NodeId,
+        mut step: impl FnMut(Move) -> Result<()>,
+    ) -> Result<()> {
         // The greater id is never the other's ancestor, so that side climbs.
         loop {
             let here = self.path.last().copied().unwrap_or(NodeId::ROOT);
@@ -162,11 +168,38 @@ impl Cursor {
                 break;
             }
             self.path.pop();
-            step(Move::Leave(here));
+            step(Move::Leave(here))?;
         }
         while let Some(node) = self.to_enter.pop() {
             self.path.push(node);
-            step(Move::Enter(node));
+            step(Move::Enter(node))?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stacks_that_descend_together_reach_the_nodes_that_they_reach_alone() {
+        let (mut random, mut tree) = (fastrand::Rng::with_seed(1), Tree::<FrameId>::default());
+        for _ in 0..500 {
+            let (mut frames, mut descents) = (Vec::new(), Vec::new());
+            for _ in 0..20 {
+                let start = frames.len();
+                frames.extend((0..random.usize(1..12)).map(|_| FrameId::from_index(random.usize(..3))));
+                descents.push(Descent { node: NodeId::ROOT, rest: start..frames.len() });
+            }
+            let wholes: Vec<_> = descents.iter().map(|descent| descent.rest.clone()).collect();
+            tree.descend_together(&mut descents, &frames);
+            let known = tree.len();
+            for (Descent { node, rest }, whole) in descents.into_iter().zip(wholes) {
+                assert!(tree.frames_up(node).eq(frames[whole.start..rest.start].iter().rev().copied()));
+                let alone = tree.insert(frames[whole].iter().copied()).unwrap();
+                assert!(if rest.is_empty() { alone == node } else { alone.index() >= known });
+            }
         }
     }
 }

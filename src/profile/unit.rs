@@ -12,13 +12,22 @@ const TIMES: [(&str, &[&str], f64); 4] = [
     ("seconds", &["second", "sec", "s"], 1.0),
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Each unit of memory, and its size in bytes.
+const SIZES: [(&str, f64); 4] =
+    [("bytes", 1.0), ("kilobytes", 1024.0), ("megabytes", 1048576.0), ("gigabytes", 1073741824.0)];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Unit(String);
 
 impl Unit {
     pub fn named(name: &str) -> Unit {
         let time = TIMES.iter().find(|(_, spellings, _)| spellings.contains(&name));
         Unit(time.map_or(name, |(usual, ..)| usual).to_owned())
+    }
+
+    /// For a unit that the input names.
+    pub fn from_bytes(name: &[u8]) -> Unit {
+        Unit::named(&String::from_utf8_lossy(name))
     }
 
     pub fn samples() -> Unit {
@@ -32,6 +41,11 @@ impl Unit {
     /// How long the unit is, if it is a time.
     pub fn seconds(&self) -> Option<f64> {
         TIMES.iter().find(|(name, ..)| *name == self.0).map(|&(.., seconds)| seconds)
+    }
+
+    /// How large the unit is, if it is an amount of memory.
+    pub fn bytes(&self) -> Option<f64> {
+        SIZES.iter().find(|(name, _)| *name == self.0).map(|&(_, bytes)| bytes)
     }
 
     /// The unit once weights are multiplied by `scale`, if that has a name.

@@ -1,3 +1,6 @@
 //! Protocol buffers: a walk over a stream's top-level fields, and pprof's schema.
 
+mod fields;
 pub mod pprof;
+
+pub use fields::{FieldHead, MAX_HEAD, next_field};

@@ -6,9 +6,11 @@ use prost::Message;
 pub mod field {
     pub const SAMPLE_TYPE: u32 = 1;
     pub const SAMPLE: u32 = 2;
+    pub const MAPPING: u32 = 3;
     pub const LOCATION: u32 = 4;
     pub const FUNCTION: u32 = 5;
     pub const STRING: u32 = 6;
+    pub const DURATION_NANOS: u32 = 10;
     pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
 }
 
@@ -27,12 +29,41 @@ pub struct Sample {
     pub location_ids: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
     pub values: Vec<i64>,
+    #[prost(message, repeated, tag = "3")]
+    pub labels: Vec<Label>,
+}
+
+/// A tag, whose value is `text`, or else `number`.
+#[derive(Message, Clone, PartialEq, Eq, Hash)]
+pub struct Label {
+    #[prost(uint64, tag = "1")]
+    pub key: u64,
+    #[prost(uint64, tag = "2")]
+    pub text: u64,
+    #[prost(int64, tag = "3")]
+    pub number: i64,
+    #[prost(uint64, tag = "4")]
+    pub unit: u64,
+}
+
+/// A module.
+#[derive(Message)]
+pub struct Mapping {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "5")]
+    pub file: u64,
+    /// Keeps pprof from looking for the binary.
+    #[prost(bool, tag = "7")]
+    pub has_functions: bool,
 }
 
 #[derive(Message)]
 pub struct Location {
     #[prost(uint64, tag = "1")]
     pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub mapping_id: u64,
     #[prost(uint64, tag = "3")]
     pub address: u64,
     /// Innermost first; several where calls were inlined.

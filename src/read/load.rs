@@ -1,90 +1,171 @@
-//! The path from any inputs to a sink, which all the profile tools share.
+//! The path from any inputs to a sink or to a table of threads, which all the tools share.
 
-use super::detect::detect;
-use super::{Flows, Format, Options};
+use std::fmt;
+
+use indexmap::IndexSet;
+
+use super::common::threads::{read_as_samples, read_threads};
+use super::detect::{detect, detect_dump};
+use super::emit::{Demand, Emitter, Stages};
+use super::format::{Format, Reader};
+use crate::dump::ThreadTable;
 use crate::io::text::counted;
-use crate::io::{Error, Input, Log, Position, Result, Source};
-use crate::profile::{Profile, Sink, Stacks, Threshold, Unit};
-use crate::read::context::{Context, Run};
-use crate::transform::Steps;
+use crate::io::{Error, Input, Log, Result, Source};
+use crate::profile::{Collector, ColumnId, Nanos, Sink, Tables, Unit, Weight};
+use crate::transform::{Merger, Namer, Naming, Select, Selection, Streamer, Volume, Volumes};
+
+const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \
+    `jstack -l PID`, `py-spy dump -p PID`, or `kill -QUIT PID` for Go";
 
 pub struct Loader {
-    options: Options,
-    run: Run,
-    /// Some weight, in any call of `read`, came with no number of samples.
-    uncounted: bool,
+    /// `None` detects the format of each input.
+    format: Option<&'static Format>,
+    stages: Stages,
+    formats_read: IndexSet<&'static str>,
+}
+
+/// What one call has read.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// What went into the steps, and what came out.
+    pub read: Volume,
+    pub kept: Volume,
+    /// Every weight came with its number of samples.
+    pub is_counted: bool,
+    had_records: bool,
+}
+
+impl fmt::Display for Reading {
+    /// The lines for `--stats`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "read: {}\nkept: {}", self.read, self.kept)
+    }
+}
+
+/// What is known once all the inputs have been read.
+pub struct Summary {
+    pub tables: Tables,
+    pub unit: Option<Unit>,
+    /// By column: the whole weight before any filter.
+    pub unfiltered: Vec<Weight>,
+    pub formats: Vec<&'static str>,
+    pub stated_length: Option<Nanos>,
 }
 
 impl Loader {
-    pub fn new(options: Options, steps: Steps) -> Loader {
-        let mut run = Run::default();
-        run.steps = steps;
-        Loader { options, run, uncounted: false }
+    pub fn new(
+        format: Option<&'static Format>,
+        naming: Naming,
+        selection: Selection,
+        demand: Demand,
+        threads: usize,
+    ) -> Loader {
+        let namer = Namer::new(naming);
+        let select = Select::new(selection);
+        let stages = Stages { tables: Tables::default(), namer, select, demand, threads, stated_length: None };
+        Loader { format, stages, formats_read: IndexSet::new() }
     }
 
-    pub fn options(&self) -> &Options {
-        &self.options
+    /// Merges the sources into a column that has had none yet.
+    pub fn merge(
+        &mut self,
+        sources: &[Source],
+        column: ColumnId,
+        merger: &mut Merger<impl Collector>,
+        log: &mut Log,
+    ) -> Result<Reading> {
+        self.stages.select.column = column;
+        let reading = self.read(sources, merger, log)?;
+        self.conclude(reading, &merger.kept, log)
     }
 
-    /// Pushes every source into `sink`, opening one at a time.
-    pub fn read(&mut self, sources: &[Source], sink: &mut dyn Sink, log: &mut Log) -> Result<Flows> {
+    pub fn stream(&mut self, sources: &[Source], streamer: &mut Streamer<impl Sink>, log: &mut Log) -> Result<Reading> {
+        let reading = self.read(sources, streamer, log)?;
+        self.conclude(reading, &streamer.kept, log)
+    }
+
+    /// Opens one source at a time.
+    fn read(&mut self, sources: &[Source], sink: &mut dyn Sink, log: &mut Log) -> Result<Reading> {
+        let mut reading =
+            Reading { read: Volume::default(), kept: Volume::default(), is_counted: true, had_records: false };
         for source in sources {
-            log.within(&source.name(), |log| self.read_input(&mut source.open()?, sink, log))?;
+            log.within(&source.name(), |log| {
+                let input = &mut source.open()?;
+                reading.is_counted &= self.read_input(input, sink, log)?;
+                reading.had_records |= input.offset() > 0;
+                Ok(())
+            })?;
         }
-        let flows = std::mem::take(&mut self.run.flows);
-        self.uncounted |= flows.uncounted;
-        if flows.read.records == 0 && flows.had_records {
-            log.note("the input has no sample that counts".into());
-        } else if flows.kept.records == 0 && flows.had_records {
-            log.note(format!("the steps left none of the {} read", counted(flows.read.records, "stack")));
-        }
-        Ok(flows)
+        Ok(reading)
     }
 
-    pub fn read_input(&mut self, input: &mut Input, sink: &mut dyn Sink, log: &mut Log) -> Result<()> {
-        let format = match self.options.format {
+    /// Gives whether every weight came with its number of samples.
+    pub fn read_input(&mut self, input: &mut Input, sink: &mut dyn Sink, log: &mut Log) -> Result<bool> {
+        let format = match self.format {
             Some(format) => format,
-            None => detect(input, sink.streams())?,
+            None => detect(input)?,
         };
-        let mut cx = Context::new(&self.options, log, &mut self.run, sink);
-        format.read_samples(input, &mut cx).map_err(|error| error.at(input.position()))?;
-        cx.flush()?;
-        check_found(format, input, &mut cx)
+        self.formats_read.insert(format.name);
+        self.stages.select.begin_input(format.name);
+        let emit = &mut Emitter::new(&mut self.stages, sink, log);
+        let result = match &format.reader {
+            Reader::Samples(read) => read(input, emit),
+            reader => read_as_samples(reader, input, emit),
+        };
+        result.map_err(|error| error.at(input.position()))?;
+        emit.flush()?;
+        if !emit.has_records && input.offset() > 0 {
+            let name = format.name;
+            let nothing =
+                format!("read as {name}, this has no samples; `stackcollapse --list-formats` shows the formats");
+            return Err(log
+                .first_problem()
+                .map_or_else(|| Error::failed(&nothing), |problem| problem.advise(&nothing)));
+        }
+        self.stages.select.end_input(format.name, log)
     }
 
-    /// The profile of the stacks that were read, less those lighter than `min`.
-    pub fn finish(self, mut stacks: Stacks, min: Option<Threshold>, log: &mut Log) -> Result<Profile> {
-        let mut unit = if self.options.count { (!self.uncounted).then(Unit::samples) } else { self.run.unit };
-        if let Some(scale) = self.options.scale {
-            stacks.update(|tally| tally.scaled(scale))?;
-            unit = unit.and_then(|unit| unit.scaled(scale));
+    /// Says why nothing is left, if that is so.
+    fn conclude(&self, mut reading: Reading, kept: &Volumes, log: &mut Log) -> Result<Reading> {
+        let select = &self.stages.select;
+        (reading.read, reading.kept) = (select.passed.of(select.column), kept.of(select.column));
+        if !reading.had_records {
+            return Ok(reading);
         }
-        if let Some(min) = min.filter(|_| !stacks.total().is_zero()) {
-            stacks.drop_lighter(min)?;
-            if stacks.total().is_zero() {
-                log.note("--min left no stack".into());
+        select.check_keys()?;
+        if reading.read.records == 0 {
+            log.note(select.why_none_passed());
+        } else if reading.kept.records == 0 {
+            log.note(format!("the steps left none of the {} read", counted(reading.read.records, "stack")));
+        }
+        Ok(reading)
+    }
+
+    /// Notes the flags that meant nothing for any input.
+    pub fn finish(self, log: &mut Log) -> Summary {
+        let Stages { tables, namer, select, stated_length, .. } = self.stages;
+        let unfiltered = select.unfiltered();
+        if !unfiltered.is_empty() {
+            for (flag, lack) in select.idle_flags().chain(namer.idle_flags()) {
+                log.note(format!("{flag} does nothing here, since the input has no {lack}"));
             }
         }
-        Ok(Profile { frames: self.run.frames, stacks, unit })
+        Summary { tables, unit: select.unit(), unfiltered, formats: Vec::from_iter(self.formats_read), stated_length }
     }
 }
 
-/// Refuses an input with no record, and says which options it could not honour.
-fn check_found(format: &Format, input: &Input, cx: &mut Context<'_>) -> Result<()> {
-    let name = format.name;
-    if !cx.found.records && input.offset() > 0 {
-        let nothing = format!("read as {name}, this has no samples; `stackcollapse --list-formats` shows the formats");
-        return Err(cx.log.first_problem().map_or_else(|| Error::failed(&nothing), |problem| problem.advise(&nothing)));
+/// Adds one input's threads to `table`.
+pub fn read_dump(input: &mut Input, format: Option<&Format>, table: &mut ThreadTable, log: &mut Log) -> Result<()> {
+    let known = table.threads.len();
+    let format = match format {
+        None => detect_dump(input)?,
+        given => given,
+    };
+    if let Some(Format { reader, .. }) = format {
+        read_threads(reader, input, table, log).map_err(|error| error.at(input.position()))?;
     }
-    cx.run.flows.uncounted |= cx.found.uncounted;
-    cx.run.flows.had_records |= input.offset() > 0;
-    let ignored = [
-        (cx.options.window.is_some() && !cx.found.times, "times, so --since and --until do"),
-        (cx.options.metric.is_some() && !cx.found.metrics, "choice of weights, so --metric does"),
-        (cx.options.count && cx.found.uncounted, "numbers of samples, so --count does"),
-    ];
-    for (_, what) in ignored.iter().filter(|(applies, _)| *applies) {
-        cx.log.note_at(Position::Whole, &format!("this {name} input has no {what} nothing here"));
+    if table.threads.len() == known {
+        return Err(Error::failed("there is no thread dump here").advise(HOW_TO_DUMP));
     }
     Ok(())
 }

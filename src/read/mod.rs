@@ -1,16 +1,16 @@
-//! From bytes to samples: the formats, how they are recognised, and the one way to load them.
+//! From bytes to samples. Each module here uses only those before it:
+//! `emit`, `format`, `common`, `formats`, `foreign`, `registry`, `detect`, `load`.
 
 mod common;
-mod context;
 mod detect;
-mod flows;
+mod emit;
+mod foreign;
+mod format;
 mod formats;
 mod load;
-mod options;
-mod threads;
+mod registry;
 
-pub use flows::Flows;
-pub use formats::{FORMATS, Format};
-pub use load::Loader;
-pub use options::{Options, Rank, Root};
-pub use threads::read_dump;
+pub use emit::Demand;
+pub use format::Format;
+pub use load::{Loader, Reading, Summary, read_dump};
+pub use registry::FORMATS;

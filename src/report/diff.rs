@@ -1,11 +1,11 @@
 //! The comparison as a table, as Markdown and as JSON.
 
-use crate::analysis::diff::{Change, Diff, Status, weight_growth};
-use crate::io::text::grouped;
+use crate::analysis::diff::{Change, Diff, Status, totals, weight_growth};
 use crate::io::{Output, Result};
 use crate::json::quoted;
-use crate::report::figures::{WeightColumn, amount, heading};
+use crate::profile::ColumnId;
 use crate::report::table::{Cell, Row, Table, markdown_text};
+use crate::report::weights::{WeightFormat, heading};
 use crate::report::{Emphasis, Theme};
 
 pub const UNTESTED: &str = "No test for sampling noise was run, since the numbers of samples are not known; \
@@ -20,10 +20,18 @@ impl Diff<'_> {
         }
     }
 
-    fn summary(&self) -> String {
-        let whole = self.profile.stacks.total();
-        let (before, after) = (amount(whole.before, self.profile), amount(whole.weight, self.profile));
-        format!("Total {before} before, {after} after: {:+.1}%", weight_growth(whole))
+    fn summary(&self, format: WeightFormat<'_>) -> String {
+        let [before, after] = totals(self.profile);
+        let growth = weight_growth(self.profile);
+        let mut summary =
+            format!("Total {} before, {} after: {growth:+.1}%", format.amount(before), format.amount(after));
+        for (side, kept, column) in [("before", before, ColumnId::BEFORE), ("after", after, ColumnId::MAIN)] {
+            let left = format.share_left(kept, self.profile.unfiltered(column));
+            if !left.is_empty() {
+                summary += &format!("{left} {side}");
+            }
+        }
+        summary
     }
 
     fn legend(&self) -> String {
@@ -31,8 +39,7 @@ impl Diff<'_> {
         format!("\nChanges are in percentage points of each side's total.{untested}\n")
     }
 
-    fn table(&self, limit: usize) -> Table<'_> {
-        let column = WeightColumn::of(self.profile);
+    fn table(&self, limit: usize, format: WeightFormat<'_>) -> Table<'_> {
         let row = |change: &Change| {
             let signed = |growth| {
                 let emphasis = if change.is_noise || growth == 0 {
@@ -48,7 +55,7 @@ impl Diff<'_> {
                 change.status().name(),
                 if change.status() == Status::Noise { Emphasis::Faint } else { Emphasis::Plain },
             );
-            let totals = [column.cell(change.before.total), column.cell(change.after.total)];
+            let totals = [format.cell(change.before.total), format.cell(change.after.total)];
             Row::new(
                 [signed(change.own), signed(change.total)].into_iter().chain(totals).chain([status]).collect(),
                 self.name(change),
@@ -58,31 +65,30 @@ impl Diff<'_> {
         let (grown, shrunk) = self.both_ends(limit);
         grown.iter().for_each(|change| table.push(row(change)));
         if let between @ 1.. = self.changes.len() - grown.len() - shrunk.len() {
-            table.push(Row {
-                emphasis: Emphasis::Faint,
-                ..Row::new(Vec::new(), format!("({} more)", grouped(between)).into_bytes())
-            });
+            table.push(Row::more(between));
         }
         shrunk.iter().for_each(|change| table.push(row(change)));
         table
     }
 
     pub fn write_table(&self, limit: usize, theme: Theme, output: &mut Output) -> Result<()> {
-        output.write(&heading(&self.summary(), theme))?;
-        output.write(&self.table(limit).text(theme))?;
+        let format = WeightFormat::of(self.profile, theme);
+        output.write(&heading(&self.summary(format), theme))?;
+        output.write(&self.table(limit, format).text(theme))?;
         output.write(self.legend().as_bytes())
     }
 
-    pub fn write_markdown(&self, limit: usize, output: &mut Output) -> Result<()> {
-        output.write(&markdown_text(self.summary().as_bytes()))?;
+    pub fn write_markdown(&self, limit: usize, theme: Theme, output: &mut Output) -> Result<()> {
+        let format = WeightFormat::of(self.profile, theme);
+        output.write(&markdown_text(self.summary(format).as_bytes()))?;
         output.write(b"\n\n")?;
-        output.write(&self.table(limit).markdown())?;
+        output.write(&self.table(limit, format).markdown())?;
         output.write(self.legend().as_bytes())
     }
 
     pub fn write_json(&self, limit: usize, output: &mut Output) -> Result<()> {
-        let whole = self.profile.stacks.total();
-        write!(output, "{{\"before\":{},\"after\":{},\"rows\":[", whole.before, whole.weight)?;
+        let [before, after] = totals(self.profile);
+        write!(output, "{{\"before\":{before},\"after\":{after},\"rows\":[")?;
         let (grown, shrunk) = self.both_ends(limit);
         for (index, change @ Change { before, after, .. }) in grown.iter().chain(shrunk).enumerate() {
             write!(output, "{}\n{{\"name\":{}", if index > 0 { "," } else { "" }, quoted(self.name(change)))?;

@@ -1,7 +1,9 @@
 //! Reports for people, and their JSON twins.
 
 pub mod diff;
-mod figures;
+pub mod info;
+mod units;
+mod weights;
 
 mod guides;
 mod table;
@@ -14,3 +16,4 @@ pub mod tree;
 use guides::Guides;
 use theme::Emphasis;
 pub use theme::Theme;
+pub use units::UnitChoice;

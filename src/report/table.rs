@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 
 use super::{Emphasis, Theme};
-use crate::io::text::escape_controls;
+use crate::io::text::{escape_controls, grouped};
 
 const GAP: &str = "  ";
 
@@ -37,6 +37,11 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// The row that stands for `count` which are left out.
+    pub fn more(count: usize) -> Row<'a> {
+        Row { emphasis: Emphasis::Faint, ..Row::new(Vec::new(), format!("({} more)", grouped(count)).into_bytes()) }
+    }
+
     pub fn new(figures: Vec<Cell>, name: impl Into<std::borrow::Cow<'a, [u8]>>) -> Row<'a> {
         Row { figures, lead: String::new(), name: name.into(), emphasis: Emphasis::Plain }
     }

@@ -6,6 +6,7 @@ use anstyle::{Ansi256Color, AnsiColor, Style};
 use bstr::ByteSlice;
 use unicode_width::UnicodeWidthChar;
 
+use super::UnitChoice;
 use crate::io::text::escape_controls;
 
 /// No name is cut to less, however narrow the terminal.
@@ -17,6 +18,7 @@ pub struct Theme {
     /// The terminal's columns.
     pub width: Option<usize>,
     pub ascii: bool,
+    pub units: UnitChoice,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -61,9 +63,14 @@ impl Theme {
 
     /// A name for a line of which `used` columns are taken: on a terminal, its middle gives way.
     pub fn fit(self, name: &[u8], used: usize) -> Cow<'_, [u8]> {
-        let Some(room) = self.width.map(|width| width.saturating_sub(used).max(MIN_NAME_WIDTH)) else {
-            return Cow::Borrowed(name);
-        };
+        match self.width {
+            Some(width) => self.shorten(name, width.saturating_sub(used).max(MIN_NAME_WIDTH)),
+            None => Cow::Borrowed(name),
+        }
+    }
+
+    /// A name in `room` columns, without its middle if need be.
+    pub fn shorten(self, name: &[u8], room: usize) -> Cow<'_, [u8]> {
         if Theme::columns(name) <= room {
             return Cow::Borrowed(name);
         }

@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
 use super::{NameStyle, SourceLocation};
+use crate::io::Result;
 
 /// What a function says about the thread that is in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,12 +68,27 @@ const PATTERNS: [(Activity, &str); 5] = [
 ];
 
 /// How many frames may stand between a wait and the lock function that it serves.
-const MAX_LOCK_HELPERS: usize = 12;
+pub const MAX_LOCK_HELPERS: usize = 12;
 
 static MATCHER: LazyLock<RegexSet> = LazyLock::new(|| {
     let whole_names = PATTERNS.iter().map(|(_, names)| format!("^({names})$"));
     RegexSetBuilder::new(whole_names).ignore_whitespace(true).unicode(false).build().expect("the patterns are valid")
 });
+
+/// Whether a function lets go of a lock, though its name has the same words as one that takes it.
+pub fn is_unlock(name: &[u8]) -> bool {
+    NameStyle::Short.apply(name).contains_str("nlock")
+}
+
+/// Whether a name suggests some lock or one-time initialisation that the patterns above do not know.
+pub fn hints_at_a_lock(name: &[u8]) -> bool {
+    let name = NameStyle::Short.apply(name).to_ascii_lowercase();
+    let is_lock = |at: usize| !["b", "c", "un"].iter().any(|other_word| name[..at].ends_with_str(other_word));
+    name.find_iter("lock").any(is_lock)
+        || ["guard_acquire", "pthread_once", "call_once", "fcntl", "critical"]
+            .iter()
+            .any(|hint| name.contains_str(hint))
+}
 
 impl Activity {
     pub fn of(frame: &[u8]) -> Activity {
@@ -88,19 +104,28 @@ impl Activity {
     }
 
     /// What a thread does, from what its frames say, leaf first.
-    pub fn of_stack(mut frames: impl Iterator<Item = Activity>) -> Activity {
-        let mut blocks = false;
-        let cause = frames.find(|&activity| {
-            blocks |= activity == Activity::Blocks;
-            !matches!(activity, Activity::Blocks | Activity::Passes)
-        });
-        match cause.unwrap_or(Activity::Runs) {
-            Activity::Runs if !blocks => Activity::Runs,
-            cause @ (Activity::CpuIdle | Activity::WaitsForLock) => cause,
-            // A library's own mutex may park, sleep or wait on a condition, through helpers that we do not know.
-            _ if frames.take(MAX_LOCK_HELPERS).any(|outer| outer == Activity::WaitsForLock) => Activity::WaitsForLock,
-            _ => Activity::WaitsForWork,
+    pub fn of_stack(mut frames: impl Iterator<Item = Result<Activity>>) -> Result<Activity> {
+        let (mut cause, mut blocks) = (Activity::Runs, false);
+        for activity in frames.by_ref() {
+            match activity? {
+                Activity::Blocks => blocks = true,
+                Activity::Passes => continue,
+                telling => {
+                    cause = telling;
+                    break;
+                }
+            }
         }
+        if matches!(cause, Activity::CpuIdle | Activity::WaitsForLock) || cause == Activity::Runs && !blocks {
+            return Ok(cause);
+        }
+        // A library's own mutex may park, sleep or wait on a condition, through helpers that we do not know.
+        for outer in frames.take(MAX_LOCK_HELPERS) {
+            if outer? == Activity::WaitsForLock {
+                return Ok(Activity::WaitsForLock);
+            }
+        }
+        Ok(Activity::WaitsForWork)
     }
 
     pub fn is_idle(self) -> bool {

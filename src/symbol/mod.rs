@@ -2,9 +2,14 @@
 
 pub mod brackets;
 mod demangle;
+mod entry;
 pub mod idle;
 mod location;
+mod module;
+pub mod perf;
 mod tidy;
 
+pub use entry::is_entry_point;
 pub use location::{SourceLocation, with_position};
+pub use module::{basename, module_in_frame};
 pub use tidy::{NameStyle, without_offset};

@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use super::SourceLocation;
 use super::brackets::{closer, next_opener, split_trailing_group};
 use super::demangle::demangle;
+use super::module::without_mark;
 use crate::io::text::{is_digits, is_hex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -40,10 +41,7 @@ impl NameStyle {
 
     /// Styles the symbol within a finished frame, and keeps its module, mark and position.
     pub fn apply_to_frame(self, frame: &[u8]) -> Vec<u8> {
-        let mut end = SourceLocation::name_length(frame);
-        if let [.., b'_', b'[', _, b']'] = &frame[..end] {
-            end -= 4;
-        }
+        let end = without_mark(&frame[..SourceLocation::name_length(frame)]).len();
         [&self.apply_after_module(&frame[..end]), &frame[end..]].concat()
     }
 

@@ -13,6 +13,11 @@ pub trait Visitor {
         Ok(())
     }
 
+    /// May read the value of another top-level key, and gives whether it has. That text then goes nowhere else.
+    fn read_key(&mut self, _key: &[u8], _json: &mut Reader<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Text from outside the events. With the events and their commas, it makes valid JSON.
     fn outside(&mut self, _text: &[u8]) -> Result<()> {
         Ok(())
@@ -78,9 +83,13 @@ impl<V: Visitor> Walk<'_, V> {
         let mut object = json.begin_object()?;
         let mut separator = b"{";
         while let Some(key) = json.next_raw_key(&mut object)? {
-            let lead = [std::mem::replace(&mut separator, b","), &key[..], b":"].concat();
-            if *text_of(key.trim_ascii_start()) != *b"traceEvents" {
-                self.other_key(&lead, json)?;
+            let lead = [separator, &key[..], b":"].concat();
+            separator = b",";
+            let name = text_of(key.trim_ascii_start());
+            if *name != *b"traceEvents" {
+                if !self.visitor.read_key(&name, json)? {
+                    self.other_key(&lead, json)?;
+                }
             } else if self.stage == Stage::BeforeEvents {
                 self.visitor.outside(&lead)?;
                 self.events(json)?;
@@ -111,6 +120,10 @@ impl<V: Visitor> Walk<'_, V> {
         let may_stay_open = !self.in_object;
         let is_left_open = |json: &mut Reader<'_>| Ok::<_, Error>(may_stay_open && json.peek()?.is_none());
         while !is_left_open(json)? && json.next_item(&mut array)? && !is_left_open(json)? {
+            // The viewers take a comma after the last event.
+            if json.peek()? == Some(b']') {
+                continue;
+            }
             let offset = json.offset();
             let text = json.spaced_value(&mut fields)?;
             let space = || (text.len() - text.trim_ascii_start().len()) as u64;
@@ -132,9 +145,10 @@ impl<V: Visitor> Walk<'_, V> {
     }
 
     fn close_document(&mut self) -> Result<()> {
-        if std::mem::replace(&mut self.stage, Stage::Closed) == Stage::Closed {
+        if self.stage == Stage::Closed {
             return Ok(());
         }
+        self.stage = Stage::Closed;
         self.visitor.outside(if self.in_object { b"}\n" } else { b"\n" })
     }
 }

@@ -16,6 +16,6 @@ pub use document::{Visitor, walk};
 pub use event::Event;
 pub use filter::Filter;
 pub use memory_dumps::KeepDumps;
-pub use slices::{Edge, Timeline};
+pub use slices::{Edge, Flaws, Timeline};
 pub use stats::{Share, Stats};
 pub use strip::Strip;

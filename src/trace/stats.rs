@@ -4,7 +4,10 @@ use ahash::AHashSet;
 
 use super::Event;
 use super::budget::fingerprint;
-use crate::profile::Frames;
+use crate::io::Result;
+use crate::profile::{Id, Interner, id_type};
+
+id_type!(NameId);
 
 #[derive(Clone, Copy, Default)]
 pub struct Share {
@@ -14,24 +17,25 @@ pub struct Share {
 
 #[derive(Default)]
 pub struct Breakdown {
-    names: Frames,
+    names: Interner<NameId>,
     shares: Vec<Share>,
 }
 
 impl Breakdown {
-    fn add(&mut self, name: &[u8], bytes: u64) {
+    fn add(&mut self, name: &[u8], bytes: u64) -> Result<()> {
         // Some programs put a counter in every name.
         let id = match self.names.find(name) {
             Some(id) => id,
-            None => self.names.intern_exact(if self.names.is_large() { b"(too many others to count)" } else { name }),
+            None => self.names.intern(if self.names.is_large() { b"(too many others to count)" } else { name })?,
         };
         self.shares.resize(self.names.len(), Share::default());
         self.shares[id.index()].events += 1;
         self.shares[id.index()].bytes += bytes;
+        Ok(())
     }
 
     pub fn largest_first(&self) -> Vec<(&[u8], Share)> {
-        let mut shares: Vec<_> = self.names.names().zip(self.shares.iter().copied()).collect();
+        let mut shares: Vec<_> = self.names.iter().zip(self.shares.iter().copied()).collect();
         shares.sort_by_key(|&(name, share)| (std::cmp::Reverse(share.bytes), name));
         shares
     }
@@ -48,14 +52,15 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub(super) fn add(&mut self, event: &Event<'_>) {
+    pub(super) fn add(&mut self, event: &Event<'_>) -> Result<()> {
         let bytes = event.text.len() as u64 + 1;
-        self.phases.add(&[if event.phase == 0 { b'?' } else { event.phase }], bytes);
-        self.categories.add(&event.category(), bytes);
-        self.names.add(&event.name(), bytes);
+        self.phases.add(&[if event.phase == 0 { b'?' } else { event.phase }], bytes)?;
+        self.categories.add(&event.category(), bytes)?;
+        self.names.add(&event.name(), bytes)?;
         if event.phase == b'v' {
             self.dumps.insert(fingerprint(&[event.id()]));
         }
+        Ok(())
     }
 
     pub fn memory_dumps(&self) -> usize {

@@ -131,7 +131,7 @@ impl<T: Target> Visitor for Pass<'_, T> {
     fn event(&mut self, event: &Event<'_>) -> Result<()> {
         self.stats.read.events += 1;
         if self.strip.breakdown {
-            self.stats.add(event);
+            self.stats.add(event)?;
         }
         let (phase, pairs_async) = (event.phase, self.pairs_async);
         let begins_fate = if phase == b'E' || phase == b'e' && pairs_async { self.open.end(event) } else { None };

@@ -21,7 +21,7 @@ impl Extract {
         self.last.assign(stack);
         self.text.truncate(self.last.unchanged());
         for &frame in &stack[self.last.unchanged()..] {
-            self.text.push(frames.name(frame));
+            self.text.push(frames.name(frame))?;
         }
         self.last.mark_delivered();
 
@@ -35,8 +35,9 @@ impl Extract {
             if matched.is_empty() {
                 break;
             }
-            let whole = matched == (start..end);
-            stack.push(if whole { self.last.frames()[depth] } else { frames.intern(&self.text.bytes()[matched]) });
+            let frame = self.last.frames()[depth];
+            let is_whole = matched == (start..end);
+            stack.push(if is_whole { frame } else { frames.renamed(frame, &self.text.bytes()[matched])? });
         }
         Ok(())
     }

@@ -1,10 +1,28 @@
-//! The steps that reshape stacks on their way from a reader to a sink.
+//! The user's choices, applied between a reader and a sink: names, the selection of samples, and the steps.
 
 mod extract;
+mod label_filter;
+mod merger;
+mod metric_choice;
+mod naming;
 mod pattern;
 mod python_syntax;
+mod ranks;
+mod roots;
+mod select;
 mod steps;
+mod streamer;
+mod volume;
 
 pub use extract::Extract;
+pub use label_filter::{KeysSeen, LabelFilter};
+pub use merger::Merger;
+pub use metric_choice::MetricOffer;
+pub use naming::{Namer, Naming, Spelling, Symbol};
 pub use pattern::{Pattern, PatternOptions};
+pub use ranks::{Rank, RankChoice};
+pub use roots::Root;
+pub use select::{IdleRule, Select, Selection, Traits};
 pub use steps::{FrameTest, Rename, Step, Steps};
+pub use streamer::Streamer;
+pub use volume::{Volume, Volumes};

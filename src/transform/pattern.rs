@@ -42,11 +42,24 @@ struct OpenEnd {
 }
 
 impl Pattern {
+    /// A pattern that may match anywhere in a text.
     pub fn new(flag: &str, source: &str, options: PatternOptions) -> Result<Pattern> {
+        Pattern::between(["", ""], flag, source, options)
+    }
+
+    /// A pattern that must match all of a text.
+    pub fn whole(flag: &str, source: &str, options: PatternOptions) -> Result<Pattern> {
+        // Alone first, so that a stray bracket cannot pair with ours.
+        Pattern::new(flag, source, options)?;
+        Pattern::between([r"(?s)\A(?:", r")\z"], flag, source, options)
+    }
+
+    fn between([before, after]: [&str; 2], flag: &str, source: &str, options: PatternOptions) -> Result<Pattern> {
         let label = format!("{flag} {}", excerpt(source.as_bytes()));
         let escaped = options.plain_text.then(|| regex::escape(source));
         let translated = translate(escaped.as_deref().unwrap_or(source));
-        let pattern = if options.ignore_case { format!("(?i){}", translated.pattern) } else { translated.pattern };
+        let case = if options.ignore_case { "(?i)" } else { "" };
+        let pattern = format!("{case}{before}{}{after}", translated.pattern);
         let engine = match regex::Regex::new(&pattern) {
             Ok(regex) if !translated.possessive => Engine::Linear(regex, OpenEnd::of(&pattern)),
             _ => fancy_regex::RegexBuilder::new(&pattern)
@@ -148,4 +161,24 @@ fn restored(text: &str) -> Vec<u8> {
         }
     }
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_open_end_finds_what_the_whole_pattern_finds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for source in ["a;.*", "(a|ab)+.*$", "^b?;(?P<keep>.*)", "a*?b.*", r"\bb;(?P<keep>.*)$"] {
+            let fast = Pattern::new("-e", source, PatternOptions::default()).unwrap();
+            let Engine::Linear(regex, Some(_)) = &fast.engine else { panic!("{source} has no open end") };
+            let plain =
+                Pattern { label: String::new(), engine: Engine::Linear(regex.clone(), None), plain_text: false };
+            for _ in 0..2000 {
+                let text: Vec<u8> = (0..random.usize(..12)).map(|_| b"ab;\xff"[random.usize(..4)]).collect();
+                assert_eq!(fast.find(&text).unwrap(), plain.find(&text).unwrap(), "{source} {text:?}");
+            }
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Extract, Pattern};
 use crate::io::Result;
-use crate::profile::{FrameId, FrameMemo, Frames};
+use crate::profile::{FrameId, Frames, Id, Memo};
 
 pub enum Step {
     Extract(Extract),
@@ -30,10 +30,10 @@ impl Steps {
     /// Runs the steps on a stack, root first. One that they drop is left empty.
     pub fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<()> {
         for step in &mut self.0 {
-            if stack.is_empty() {
+            if step.apply(frames, stack)? == Verdict::Drop {
+                stack.clear();
                 break;
             }
-            step.apply(frames, stack)?;
         }
         Ok(())
     }
@@ -56,28 +56,69 @@ impl Steps {
     }
 }
 
+#[derive(PartialEq, Eq)]
+enum Verdict {
+    Keep,
+    Drop,
+}
+
 impl Step {
-    fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<()> {
+    fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<Verdict> {
         match self {
-            Step::Extract(extract) => extract.apply(frames, stack)?,
-            Step::Focus(test) => stack.truncate(test.first_match(frames, stack)?.map_or(0, |_| stack.len())),
-            Step::Ignore(test) => stack.truncate(test.first_match(frames, stack)?.map_or(stack.len(), |_| 0)),
+            Step::Extract(extract) => {
+                extract.apply(frames, stack)?;
+                if stack.is_empty() {
+                    return Ok(Verdict::Drop);
+                }
+            }
+            Step::Focus(test) => {
+                if test.first_match(frames, stack)?.is_none() {
+                    return Ok(Verdict::Drop);
+                }
+            }
+            Step::Ignore(test) => {
+                if test.first_match(frames, stack)?.is_some() {
+                    return Ok(Verdict::Drop);
+                }
+            }
             Step::Hide(test) => {
-                replace_each(frames, stack, |frames, frame| Ok((!test.matches(frames, frame)?).then_some(frame)))?;
+                replace_each(frames, stack, |frames, frame| {
+                    Ok((!test.matches(frame, frames.name(frame))?).then_some(frame))
+                })?;
             }
             Step::Show(test) => {
-                replace_each(frames, stack, |frames, frame| Ok(test.matches(frames, frame)?.then_some(frame)))?;
+                replace_each(frames, stack, |frames, frame| {
+                    Ok(test.matches(frame, frames.name(frame))?.then_some(frame))
+                })?;
             }
-            Step::ShowFrom(test) => drop(stack.drain(..test.first_match(frames, stack)?.unwrap_or(stack.len()))),
-            Step::PruneFrom(test) => stack.truncate(test.first_match(frames, stack)?.map_or(stack.len(), |at| at + 1)),
+            Step::ShowFrom(test) => {
+                let Some(depth) = test.first_match(frames, stack)? else { return Ok(Verdict::Drop) };
+                stack.drain(..depth);
+            }
+            Step::PruneFrom(test) => {
+                if let Some(depth) = test.first_match(frames, stack)? {
+                    stack.truncate(depth + 1);
+                }
+            }
             Step::Rename(rename) => replace_each(frames, stack, |frames, frame| rename.apply(frames, frame))?,
-            Step::FoldRecursion => stack.dedup(),
+            Step::FoldRecursion => fold_recursion(frames, stack),
             Step::MaxDepth(depth) => stack.truncate(*depth),
             Step::Reverse => stack.reverse(),
-            Step::Prefix(name) => stack.insert(0, frames.intern(name)),
+            Step::Prefix(name) => stack.insert(0, frames.intern(name)?),
         }
-        Ok(())
+        Ok(Verdict::Keep)
     }
+}
+
+/// Of neighbours with equal text the innermost stays, since its origin is where the weight was spent.
+fn fold_recursion(frames: &Frames, stack: &mut Vec<FrameId>) {
+    stack.dedup_by(|inner, outer| {
+        let is_same = frames.without_origin(*inner) == frames.without_origin(*outer);
+        if is_same {
+            *outer = *inner;
+        }
+        is_same
+    });
 }
 
 /// Replaces or removes each frame. A stack that loses them all keeps its weight, as `[hidden]`.
@@ -95,29 +136,32 @@ fn replace_each(
     }
     stack.truncate(kept);
     if kept == 0 {
-        stack.push(frames.intern(b"[hidden]"));
+        stack.push(frames.intern(b"[hidden]")?);
     }
     Ok(())
 }
 
-pub struct FrameTest {
+/// A pattern that meets each distinct frame once. `F` is the frames' id.
+pub struct FrameTest<F = FrameId> {
     pattern: Pattern,
-    answers: FrameMemo<bool>,
+    answers: Memo<F, bool>,
 }
 
-impl FrameTest {
-    pub fn new(pattern: Pattern) -> FrameTest {
-        FrameTest { pattern, answers: FrameMemo::default() }
+impl<F: Id> FrameTest<F> {
+    pub fn new(pattern: Pattern) -> FrameTest<F> {
+        FrameTest { pattern, answers: Memo::default() }
     }
 
     #[inline]
-    pub fn matches(&mut self, frames: &Frames, frame: FrameId) -> Result<bool> {
-        self.answers.try_get_or(frame, || self.pattern.is_match(frames.name(frame)))
+    pub fn matches(&mut self, frame: F, name: &[u8]) -> Result<bool> {
+        self.answers.get_or(frame, || self.pattern.is_match(name))
     }
+}
 
-    pub fn first_match(&mut self, frames: &Frames, stack: &[FrameId]) -> Result<Option<usize>> {
+impl FrameTest {
+    fn first_match(&mut self, frames: &Frames, stack: &[FrameId]) -> Result<Option<usize>> {
         for (depth, &frame) in stack.iter().enumerate() {
-            if self.matches(frames, frame)? {
+            if self.matches(frame, frames.name(frame))? {
                 return Ok(Some(depth));
             }
         }
@@ -128,18 +172,18 @@ impl FrameTest {
 pub struct Rename {
     pattern: Pattern,
     replacement: String,
-    answers: FrameMemo<Option<FrameId>>,
+    answers: Memo<FrameId, Option<FrameId>>,
 }
 
 impl Rename {
     pub fn new(pattern: Pattern, replacement: &str) -> Rename {
-        Rename { pattern, replacement: replacement.to_owned(), answers: FrameMemo::default() }
+        Rename { pattern, replacement: replacement.to_owned(), answers: Memo::default() }
     }
 
     fn apply(&mut self, frames: &mut Frames, frame: FrameId) -> Result<Option<FrameId>> {
-        self.answers.try_get_or(frame, || {
+        self.answers.get_or(frame, || {
             let name = self.pattern.replace_all(frames.name(frame), &self.replacement)?;
-            Ok((!name.is_empty()).then(|| frames.intern(&name)))
+            (!name.is_empty()).then(|| frames.renamed(frame, &name)).transpose()
         })
     }
 }

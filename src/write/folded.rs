@@ -2,8 +2,7 @@
 
 use crate::io::text::{escape_controls, excerpt, last_word};
 use crate::io::{Log, Output, Result};
-use crate::profile::{Cursor, Frames, Move, NodeId, Profile, Scale, Sink, Stack, StackText, Tally, Weight};
-use crate::simd::prefetch;
+use crate::profile::{ColumnId, Cursor, Move, Profile, RowId, Sample, Scale, Sink, Stack, StackText, Tables, Weight};
 
 const LOOK_AHEAD: usize = 6;
 
@@ -23,6 +22,12 @@ pub enum Columns {
     BeforeAndAfter,
 }
 
+#[derive(Clone, Copy, Default)]
+struct LineWeights {
+    before: Weight,
+    main: Weight,
+}
+
 pub struct Writer<'a> {
     output: &'a mut Output,
     columns: Columns,
@@ -38,31 +43,33 @@ impl<'a> Writer<'a> {
     }
 
     pub fn write_profile(&mut self, profile: &Profile, order: Order) -> Result<()> {
-        let mut stacks: Vec<(NodeId, &Tally)> = match order {
-            Order::First => profile.stacks.iter().collect(),
-            Order::Name | Order::Weight => profile.stacks.sorted(&profile.frames),
-        };
+        let (tree, weights) = (&profile.tree, &profile.weights);
+        let mut rows: Vec<RowId> =
+            if order == Order::First { weights.rows().collect() } else { profile.rows_by_name()? };
         if order == Order::Weight {
-            stacks.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.weight));
+            rows.sort_by_key(|&row| std::cmp::Reverse(weights.tally(row, ColumnId::MAIN).weight));
         }
-        let tree = profile.stacks.tree();
         let (mut cursor, mut text) = (Cursor::default(), StackText::default());
-        for (index, &(node, tally)) in stacks.iter().enumerate() {
-            if let Some(&(node, tally)) = stacks.get(index + LOOK_AHEAD) {
-                tree.prefetch(node);
-                prefetch(Some(tally));
+        for (index, &row) in rows.iter().enumerate() {
+            if let Some(&[near, .., far]) = rows.get(index + LOOK_AHEAD..index + 2 * LOOK_AHEAD) {
+                weights.prefetch_row(far);
+                tree.prefetch(weights.node(near));
             }
-            cursor.move_to(tree, node, |step| match step {
-                Move::Leave(_) => text.pop(),
-                Move::Enter(node) => text.push(profile.frames.name(tree.frame(node))),
-            });
-            self.write_line(&text, tally)?;
+            cursor.move_to(tree, weights.node(row), |step| match step {
+                Move::Leave(_) => {
+                    text.pop();
+                    Ok(())
+                }
+                Move::Enter(node) => text.push(profile.name(node)),
+            })?;
+            let [before, main] = [ColumnId::BEFORE, ColumnId::MAIN].map(|column| weights.tally(row, column).weight);
+            self.write_line(&text, LineWeights { before, main })?;
         }
         Ok(())
     }
 
-    fn write_line(&mut self, stack: &StackText, tally: &Tally) -> Result<()> {
-        if tally.is_zero() {
+    fn write_line(&mut self, stack: &StackText, LineWeights { before, main }: LineWeights) -> Result<()> {
+        if before.is_zero() && main.is_zero() {
             return Ok(());
         }
         if self.columns == Columns::One && self.numbered_leaf.is_none() {
@@ -75,12 +82,16 @@ impl<'a> Writer<'a> {
         self.weights.clear();
         if self.columns == Columns::BeforeAndAfter {
             self.weights.push(b' ');
-            tally.before.write_to(&mut self.weights);
+            before.write_to(&mut self.weights);
         }
         self.weights.push(b' ');
-        tally.weight.write_to(&mut self.weights);
+        main.write_to(&mut self.weights);
         self.weights.push(b'\n');
         self.lines += 1;
+        // A reader drops an empty frame, and would take the line for a comment without one.
+        if matches!(stack.bytes().trim_ascii_start(), [b'#'] | [b'#', b' ', ..]) {
+            self.output.write(b";")?;
+        }
         match self.output.is_terminal() {
             true => self.output.write(&escape_controls(stack.bytes()))?,
             false => self.output.write(stack.bytes())?,
@@ -105,17 +116,20 @@ pub struct Stream<'a> {
     scale: Option<Scale>,
     stack: StackText,
     /// What `stack` weighs so far; the next sample may add to it.
-    held: Option<Tally>,
+    held: LineWeights,
 }
 
 impl<'a> Stream<'a> {
     pub fn new(writer: Writer<'a>, scale: Option<Scale>) -> Stream<'a> {
-        Stream { writer, scale, stack: StackText::default(), held: None }
+        Stream { writer, scale, stack: StackText::default(), held: LineWeights::default() }
     }
 
     fn release(&mut self) -> Result<()> {
-        let Some(tally) = self.held.take() else { return Ok(()) };
-        self.writer.write_line(&self.stack, &self.scale.map_or(Ok(tally), |scale| tally.scaled(scale))?)
+        let mut held = std::mem::take(&mut self.held);
+        if let Some(scale) = self.scale {
+            held = LineWeights { before: scale.apply(held.before)?, main: scale.apply(held.main)? };
+        }
+        self.writer.write_line(&self.stack, held)
     }
 
     /// Gives the number of lines written.
@@ -126,27 +140,22 @@ impl<'a> Stream<'a> {
 }
 
 impl Sink for Stream<'_> {
-    fn sample(&mut self, frames: &Frames, stack: &Stack, tally: Tally) -> Result<()> {
+    fn sample(&mut self, tables: &mut Tables, stack: &Stack, sample: &Sample) -> Result<()> {
         // Names are compared, since the ids may have been given out afresh.
         let depth = stack.len().min(self.stack.ends().len());
-        let differs = |&at: &usize| frames.name(stack.frames()[at]) != self.stack.frame(at);
+        let differs = |&at: &usize| tables.frames.name(stack.frames()[at]) != self.stack.frame(at);
         let same = (stack.unchanged()..depth).find(differs).unwrap_or(depth);
-        if let Some(held) = &mut self.held
-            && same == stack.len()
-            && same == self.stack.ends().len()
-        {
-            return held.add(tally);
+        if same != stack.len() || same != self.stack.ends().len() {
+            self.release()?;
+            self.stack.truncate(same);
+            stack.frames()[same..].iter().try_for_each(|&frame| self.stack.push(tables.frames.name(frame)))?;
         }
-        self.release()?;
-        self.stack.truncate(same);
-        for &frame in &stack.frames()[same..] {
-            self.stack.push(frames.name(frame));
-        }
-        self.held = Some(tally);
+        let held = if sample.column == ColumnId::BEFORE { &mut self.held.before } else { &mut self.held.main };
+        *held = held.checked_add(sample.tally.weight)?;
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self, _: &mut Tables) -> Result<()> {
         self.writer.output.flush()
     }
 

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use crate::analysis::functions::{Call, Functions};
 use crate::io::text::is_digits;
 use crate::io::{Output, Result};
-use crate::profile::{Profile, Weight};
+use crate::profile::{ColumnId, Id, Profile, Weight};
 use crate::symbol::SourceLocation;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,17 +19,19 @@ pub enum Flavour {
 /// `seconds` is the time that a weight of 1 stands for.
 pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Output) -> Result<()> {
     // A function's name here is its key, ready to be written.
-    let functions = Functions::new(profile, |frame| key(frame).into());
-    let key_of = |id| functions.names.name(id);
+    let functions = Functions::new(profile, |frame| key(profile.tables.frames.name(frame)).into())?;
+    let key_of = |id| functions.names.get(id);
     let mut callers: Vec<Vec<Call>> = vec![Vec::new(); functions.names.len()];
-    for call in functions.calls().into_iter().filter(|call| !key_of(call.caller).is_empty()) {
+    for call in functions.calls()?.into_iter().filter(|call| !key_of(call.caller).is_empty()) {
         callers[call.callee.index()].push(call);
     }
     let time = |weight: Weight| float(weight.to_f64() * seconds);
     let count = |weight: Weight| integer(weight.rounded());
 
     output.write(b"{")?;
-    for ((id, figures), callers) in functions.names.ids().zip(functions.figures(|tally| tally.weight)).zip(callers) {
+    for ((id, figures), callers) in
+        functions.names.ids().zip(functions.figures(ColumnId::MAIN, |tally| tally.weight)?).zip(callers)
+    {
         if key_of(id).is_empty() || figures.total.is_zero() {
             continue;
         }

@@ -11,7 +11,7 @@ pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
         .as_ref()
         .filter(|unit| unit.seconds().is_some() || unit.name() == "bytes")
         .map_or("none", Unit::name);
-    let (tree, total) = (profile.stacks.tree(), profile.stacks.total().weight);
+    let (tree, total) = (&profile.tree, profile.total());
     write!(output, r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"stackpipe","#)?;
     write!(
         output,
@@ -21,11 +21,14 @@ pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
 
     let (mut cursor, mut numbers, mut stack) = (Cursor::default(), Numbering::default(), Vec::new());
     let mut digits = itoa::Buffer::new();
-    for (index, (node, _)) in profile.stacks.iter().enumerate() {
-        cursor.move_to(tree, node, |step| match step {
-            Move::Leave(_) => drop(stack.pop()),
-            Move::Enter(node) => stack.push(numbers.of(tree.frame(node))),
-        });
+    for (index, (node, _)) in profile.stacks().enumerate() {
+        cursor.move_to(tree, node, |step| {
+            match step {
+                Move::Leave(_) => stack.truncate(stack.len() - 1),
+                Move::Enter(node) => stack.push(numbers.of(tree.frame(node))?),
+            }
+            Ok(())
+        })?;
         write!(output, "{}\n[", comma(index))?;
         for (depth, &number) in stack.iter().enumerate() {
             output.write(comma(depth).as_bytes())?;
@@ -34,12 +37,12 @@ pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
         output.write(b"]")?;
     }
     write!(output, "],\n\"weights\":[")?;
-    for (index, (_, tally)) in profile.stacks.iter().enumerate() {
+    for (index, (_, tally)) in profile.stacks().enumerate() {
         write!(output, "{}{}", comma(index), tally.weight)?;
     }
     write!(output, "]}}],\n\"shared\":{{\"frames\":[")?;
     for (index, &frame) in numbers.frames.iter().enumerate() {
-        write!(output, "{}\n{{\"name\":{}}}", comma(index), quoted(profile.frames.name(frame)))?;
+        write!(output, "{}\n{{\"name\":{}}}", comma(index), quoted(profile.tables.frames.name(frame)))?;
     }
     writeln!(output, "]}}}}")
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, PoisonError};
-use std::thread;
+use std::thread::{self, Scope};
 
 use crate::io::{Block, Input, Result};
 
@@ -21,55 +21,8 @@ pub trait BlockParser {
     /// The length of the whole records that `bytes` starts with, if there are any.
     fn whole_records(bytes: &[u8]) -> Result<Option<usize>>;
 
-    fn parse(&mut self, block: &[u8], batch: &mut Self::Batch);
-}
-
-struct Feed<'a> {
-    input: &'a mut Input,
-    blocks_read: u64,
-    failed: bool,
-}
-
-struct Parsed<B> {
-    block: u64,
-    thread: usize,
-    batch: Result<B>,
-}
-
-struct Worker<P: BlockParser> {
-    thread: usize,
-    parser: P,
-    block: Block,
-}
-
-impl<P: BlockParser> Worker<P> {
-    /// Reads and parses the next block, if there is one.
-    fn work(&mut self, feed: &Mutex<Feed<'_>>, mut batch: P::Batch) -> Option<Parsed<P::Batch>> {
-        let mut feed = feed.lock().unwrap_or_else(PoisonError::into_inner);
-        if feed.failed {
-            return None;
-        }
-        let read = feed.input.next_block(&mut self.block, P::whole_records);
-        if matches!(read, Ok(false)) {
-            return None;
-        }
-        let block = feed.blocks_read;
-        (feed.blocks_read, feed.failed) = (block + 1, read.is_err());
-        drop(feed);
-        let batch = read.map(|_| {
-            self.parser.parse(self.block.bytes(), &mut batch);
-            batch
-        });
-        Some(Parsed { block, thread: self.thread, batch })
-    }
-}
-
-fn spare_batches<B: Default>() -> (Sender<B>, Receiver<B>) {
-    let (give_back, spares) = channel();
-    for _ in 0..BATCHES_PER_THREAD {
-        let _ = give_back.send(B::default());
-    }
-    (give_back, spares)
+    /// Replaces what `batch` holds with the records of `block`.
+    fn parse(&mut self, block: &[u8], batch: &mut Self::Batch) -> Result<()>;
 }
 
 /// `merge` gets each batch with the number of the thread whose parser made it.
@@ -79,53 +32,155 @@ pub fn parse_blocks<P: BlockParser>(
     new_parser: impl Fn() -> P + Sync,
     mut merge: impl FnMut(usize, &P::Batch) -> Result<()>,
 ) -> Result<()> {
-    let feed = &Mutex::new(Feed { input, blocks_read: 0, failed: false });
-    let new_worker = &|thread| Worker { thread, parser: new_parser(), block: Block::default() };
+    let feed = &Mutex::new(Feed { input, blocks_read: 0, has_failed: false });
     thread::scope(|scope| {
-        let (hand_in, handed_in) = channel();
-        let mut hand_in = Some(hand_in);
-        let (give_back, own_spares) = spare_batches();
-        let mut give_back = vec![give_back];
-        let mut own = Some(new_worker(0));
-        let mut waiting = BTreeMap::new();
-        let mut merged = 0;
-        loop {
-            if merged >= BLOCKS_BEFORE_THREADS
-                && let Some(hand_in) = hand_in.take()
-            {
-                for thread in 1..threads {
-                    let (to_thread, spares) = spare_batches();
-                    give_back.push(to_thread);
-                    let hand_in = hand_in.clone();
-                    // If the system has no thread to give, the others do its share.
-                    let _ = thread::Builder::new().spawn_scoped(scope, move || {
-                        let mut worker = new_worker(thread);
-                        spares.iter().try_for_each(|batch| hand_in.send(worker.work(feed, batch)?).ok());
-                    });
-                }
-            }
-            let parsed = if let Ok(parsed) = handed_in.try_recv() {
-                parsed
-            } else if let Some(worker) = &mut own
-                && let Ok(batch) = own_spares.try_recv()
-            {
-                let Some(parsed) = worker.work(feed, batch) else {
-                    (own, hand_in) = (None, None);
-                    continue;
-                };
-                parsed
-            } else if let Ok(parsed) = handed_in.recv() {
-                parsed
-            } else {
-                return Ok(());
-            };
-            waiting.insert(parsed.block, parsed);
-            while let Some(Parsed { thread, batch, .. }) = waiting.remove(&merged) {
-                let batch = batch?;
-                merge(thread, &batch)?;
-                let _ = give_back[thread].send(batch);
-                merged += 1;
+        let mut coordinator = Coordinator::new(Worker::new(0, new_parser()));
+        while let Some(parsed) = coordinator.next_parsed(feed) {
+            coordinator.merge_in_order(parsed, &mut merge)?;
+            if coordinator.merged >= BLOCKS_BEFORE_THREADS {
+                coordinator.start_helpers(scope, threads, feed, &new_parser);
             }
         }
+        Ok(())
     })
+}
+
+struct Feed<'a> {
+    input: &'a mut Input,
+    blocks_read: u64,
+    has_failed: bool,
+}
+
+struct Parsed<B> {
+    block: u64,
+    thread: usize,
+    batch: Result<B>,
+}
+
+struct Worker<P> {
+    thread: usize,
+    parser: P,
+    block: Block,
+}
+
+impl<P: BlockParser> Worker<P> {
+    fn new(thread: usize, parser: P) -> Worker<P> {
+        Worker { thread, parser, block: Block::default() }
+    }
+
+    /// Reads and parses the next block, if there is one.
+    fn work(&mut self, feed: &Mutex<Feed<'_>>, mut batch: P::Batch) -> Option<Parsed<P::Batch>> {
+        let mut feed = feed.lock().unwrap_or_else(PoisonError::into_inner);
+        if feed.has_failed {
+            return None;
+        }
+        let read = feed.input.next_block(&mut self.block, P::whole_records);
+        if matches!(read, Ok(false)) {
+            return None;
+        }
+        let block = feed.blocks_read;
+        feed.blocks_read += 1;
+        feed.has_failed = read.is_err();
+        drop(feed);
+        let parsed = read.and_then(|_| self.parser.parse(self.block.bytes(), &mut batch));
+        Some(Parsed { block, thread: self.thread, batch: parsed.map(|()| batch) })
+    }
+}
+
+/// The calling thread's side.
+///
+/// It cannot deadlock. A thread takes a block only once it holds a spare batch, and nothing stops it between
+/// that and handing the batch in. So the block that the merge needs next is always either handed in, being
+/// parsed, or not yet taken. In the last case all earlier blocks are merged and no later one is taken, so every
+/// batch is spare, and this thread takes the block itself. It therefore waits only for a parse that is under way.
+/// When it stops early, dropping it closes both channels, which ends each helper at its next use of one.
+struct Coordinator<P: BlockParser> {
+    /// `None` once the input has ended.
+    worker: Option<Worker<P>>,
+    spares: Vec<P::Batch>,
+    /// The end that helpers get. It is given up when they start, so that the channel closes with the last of them.
+    hand_in: Option<Sender<Parsed<P::Batch>>>,
+    handed_in: Receiver<Parsed<P::Batch>>,
+    /// To each helper, its batches after they have been merged.
+    give_back: Vec<Sender<P::Batch>>,
+    /// Blocks that came before their turn.
+    early: BTreeMap<u64, Parsed<P::Batch>>,
+    merged: u64,
+}
+
+impl<P: BlockParser> Coordinator<P> {
+    fn new(worker: Worker<P>) -> Coordinator<P> {
+        let (hand_in, handed_in) = channel();
+        Coordinator {
+            worker: Some(worker),
+            spares: (0..BATCHES_PER_THREAD).map(|_| P::Batch::default()).collect(),
+            hand_in: Some(hand_in),
+            handed_in,
+            give_back: Vec::new(),
+            early: BTreeMap::new(),
+            merged: 0,
+        }
+    }
+
+    /// Starts them the first time that it is called.
+    fn start_helpers<'scope>(
+        &mut self,
+        scope: &'scope Scope<'scope, '_>,
+        threads: usize,
+        feed: &'scope Mutex<Feed<'_>>,
+        new_parser: &'scope (impl Fn() -> P + Sync),
+    ) where
+        P::Batch: 'scope,
+    {
+        let Some(hand_in) = self.hand_in.take() else { return };
+        for thread in 1..threads {
+            let (give_back, spares) = channel();
+            for _ in 0..BATCHES_PER_THREAD {
+                let _ = give_back.send(P::Batch::default());
+            }
+            self.give_back.push(give_back);
+            let hand_in = hand_in.clone();
+            // If the system has no thread to give, the others do its share.
+            let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                let mut worker = Worker::new(thread, new_parser());
+                spares.iter().try_for_each(|batch| hand_in.send(worker.work(feed, batch)?).ok());
+            });
+        }
+    }
+
+    /// A helper's block if one is ready, else one of its own, else the next that a helper finishes.
+    fn next_parsed(&mut self, feed: &Mutex<Feed<'_>>) -> Option<Parsed<P::Batch>> {
+        if let Ok(parsed) = self.handed_in.try_recv() {
+            return Some(parsed);
+        }
+        if let Some(worker) = &mut self.worker
+            && let Some(batch) = self.spares.pop()
+        {
+            if let Some(parsed) = worker.work(feed, batch) {
+                return Some(parsed);
+            }
+            self.worker = None;
+            self.hand_in = None;
+        }
+        self.handed_in.recv().ok()
+    }
+
+    fn merge_in_order(
+        &mut self,
+        parsed: Parsed<P::Batch>,
+        merge: &mut impl FnMut(usize, &P::Batch) -> Result<()>,
+    ) -> Result<()> {
+        self.early.insert(parsed.block, parsed);
+        while let Some(Parsed { thread, batch, .. }) = self.early.remove(&self.merged) {
+            let batch = batch?;
+            merge(thread, &batch)?;
+            self.merged += 1;
+            match thread.checked_sub(1) {
+                // A helper that has ended needs no more.
+                Some(helper) => drop(self.give_back[helper].send(batch)),
+                None => self.spares.push(batch),
+            }
+        }
+        Ok(())
+    }
 }

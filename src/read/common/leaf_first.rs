@@ -1,8 +1,8 @@
 //! For the tracers that list a stack's frames leaf first, and then its count.
 
 use crate::io::{Line, Position, Result};
-use crate::profile::{FrameId, MAX_FRAMES, Tally, Weight, too_deep};
-use crate::read::context::Context;
+use crate::profile::{FrameId, MAX_FRAMES, MetricId, Sample, Tally, Weight, too_deep};
+use crate::read::emit::Emitter;
 
 #[derive(Default)]
 pub struct LeafFirst {
@@ -24,13 +24,15 @@ impl LeafFirst {
         self.frames.is_empty()
     }
 
-    /// Counts the stack, whose weight is the digits `count`.
-    pub fn count(&mut self, count: &[u8], cx: &mut Context<'_>) -> Result<()> {
+    /// Counts the stack, whose weight is the digits `count`, with the labels that the emitter has been given.
+    pub fn count(&mut self, count: &[u8], metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
         self.frames.reverse();
-        cx.stack.assign(&self.frames);
+        emit.stack.assign(&self.frames);
         self.frames.clear();
-        cx.sample(Tally::of(Weight::parse(count).map_err(|_| Weight::overflow())?))?;
-        cx.forget_frames_if_large();
+        let tally = Tally::of(Weight::parse(count).map_err(|_| Weight::overflow())?);
+        let labels = emit.take_labels()?;
+        emit.sample(Sample { labels, ..Sample::new(metric, tally) })?;
+        emit.forget_ids_if_large();
         Ok(())
     }
 
@@ -40,11 +42,11 @@ impl LeafFirst {
     }
 
     /// Notes any frames that have had no count.
-    pub fn abandon(&mut self, cx: &mut Context<'_>) -> Result<()> {
+    pub fn abandon(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         match std::mem::take(&mut self.frames).len() as u64 {
             0 => Ok(()),
             lines => {
-                cx.log.problems(Position::Line(self.first_line), lines, "skipped", || "a stack with no count".into())
+                emit.log.problems(Position::Line(self.first_line), lines, "skipped", || "a stack with no count".into())
             }
         }
     }

@@ -1,7 +1,11 @@
 //! What readers of several families share.
 
 pub mod blocks;
+pub mod csv;
 pub mod leaf_first;
 pub mod outline;
 pub mod parents;
+pub mod replay;
+pub mod threads;
+pub mod unwrap;
 pub mod v8;

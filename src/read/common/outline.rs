@@ -1,84 +1,32 @@
 //! For the profilers that print a call tree as rows, each at a level.
 
-use csv_core::{ReadFieldResult, ReaderBuilder};
-
 use crate::io::{Line, Result};
-use crate::profile::{FrameId, NumberError, Weight};
-use crate::read::context::Context;
+use crate::profile::{FrameId, MetricId, NumberError, Sample, Tally, Weight};
+use crate::read::emit::Emitter;
 
 /// Makes `frame` the stack's end at `level`. A row that skips a level has no place, and is noted.
-pub fn enter_row(level: usize, frame: FrameId, line: Line<'_>, cx: &mut Context<'_>) -> Result<bool> {
-    if level > cx.stack.len() {
-        cx.log.skip_line(line.number, line.text, "the row skips a level")?;
+pub fn enter_row(level: usize, frame: FrameId, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<bool> {
+    if level > emit.stack.len() {
+        emit.log.skip_line(line.number, line.text, "the row skips a level")?;
         return Ok(false);
     }
-    cx.stack.truncate(level);
-    cx.stack.push(frame);
+    emit.stack.truncate(level);
+    emit.stack.push(frame);
     Ok(true)
 }
 
-/// A row's figure. A row without one is noted, and still holds its children.
-pub fn figure(text: Option<&[u8]>, line: Line<'_>, cx: &mut Context<'_>) -> Result<Option<Weight>> {
+/// Reports a row's figure. A row without one is noted, and still holds its children.
+pub fn report_figure(
+    text: Option<&[u8]>,
+    metric: MetricId,
+    tally: fn(Weight) -> Tally,
+    line: Line<'_>,
+    emit: &mut Emitter<'_>,
+) -> Result<()> {
     match Weight::parse(text.unwrap_or_default().trim_ascii()) {
-        Ok(weight) => Ok(Some(weight)),
+        Ok(weight) => emit.sample(Sample::new(metric, tally(weight))),
+        Err(_) if !emit.is_essential(metric) => Ok(()),
         Err(NumberError::TooLarge) => Err(Weight::overflow()),
-        Err(_) => cx.log.skip_line(line.number, line.text, "the row has no number").map(|()| None),
+        Err(_) => emit.log.skip_line(line.number, line.text, "the row has no number"),
     }
-}
-
-/// Splits lines of CSV. A profiler's fields hold no line breaks, and VTune indents before the quote.
-pub struct CsvRow {
-    parser: csv_core::Reader,
-    pub separator: u8,
-    text: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl CsvRow {
-    /// Takes the first of `,`, `;` and tab in `header` for the separator, and splits the header.
-    fn with_header(header: &[u8]) -> CsvRow {
-        let separator = header.iter().copied().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
-        let parser = ReaderBuilder::new().delimiter(separator).build();
-        let mut row = CsvRow { parser, separator, text: Vec::new(), ends: Vec::new() };
-        row.split(header.trim_ascii_start());
-        row
-    }
-
-    pub fn split(&mut self, mut line: &[u8]) {
-        self.parser.reset();
-        self.ends.clear();
-        self.text.resize(line.len() + 1, 0);
-        let mut end = 0;
-        loop {
-            let (result, read, written) = self.parser.read_field(line, &mut self.text[end..]);
-            (line, end) = (&line[read..], end + written);
-            match result {
-                ReadFieldResult::InputEmpty => {}
-                ReadFieldResult::Field { .. } => self.ends.push(end),
-                ReadFieldResult::OutputFull | ReadFieldResult::End => return,
-            }
-        }
-    }
-
-    pub fn get(&self, column: usize) -> Option<&[u8]> {
-        let start = column.checked_sub(1).map_or(Some(&0), |before| self.ends.get(before))?;
-        Some(&self.text[*start..*self.ends.get(column)?])
-    }
-
-    /// In a header row: the column of this name, in any case.
-    pub fn column(&self, name: &str) -> Option<usize> {
-        self.fields().position(|field| field.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
-    }
-
-    pub fn fields(&self) -> impl Iterator<Item = &[u8]> {
-        (0..).map_while(|column| self.get(column))
-    }
-}
-
-/// The header row that `line` is, if it has all of `columns`.
-pub fn header_with(line: &[u8], columns: &[&str]) -> Option<CsvRow> {
-    const MAX_HEADER: usize = 4096;
-    let mentions = |name: &&str| line.windows(name.len()).any(|text| text.eq_ignore_ascii_case(name.as_bytes()));
-    let row = (line.len() < MAX_HEADER && columns.iter().all(mentions)).then(|| CsvRow::with_header(line))?;
-    (row.ends.len() > 1 && columns.iter().all(|name| row.column(name).is_some())).then_some(row)
 }

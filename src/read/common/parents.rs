@@ -2,6 +2,7 @@
 
 use ahash::AHashMap;
 
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Result};
 use crate::profile::{FrameId, NodeId, Tree};
 
@@ -13,57 +14,98 @@ pub struct ParentTable {
     links: Vec<(i64, i64)>,
 }
 
+/// What it means that a node is referred to and is not there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gaps {
+    Refused,
+    /// The recording may have begun after the node was written. The stacks through it are not known.
+    Expected,
+}
+
 pub struct Resolved {
     pub tree: Tree,
-    nodes: AHashMap<i64, Option<NodeId>>,
+    nodes: AHashMap<i64, State>,
+    gaps: Gaps,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    /// It is on the path that is being climbed.
+    Climbing,
+    Placed(NodeId),
+    /// It is under a node that is missing.
+    Orphaned,
 }
 
 impl ParentTable {
-    pub fn define(&mut self, id: i64, frame: Option<FrameId>) {
-        self.frames.push((id, frame));
+    pub fn define(&mut self, id: i64, frame: Option<FrameId>) -> Result<()> {
+        TABLE_ENTRIES.push(&mut self.frames, (id, frame))
     }
 
-    pub fn link(&mut self, child: i64, parent: i64) {
-        self.links.push((child, parent));
+    pub fn link(&mut self, child: i64, parent: i64) -> Result<()> {
+        TABLE_ENTRIES.push(&mut self.links, (child, parent))
     }
 
-    pub fn resolve(&self) -> Result<Resolved> {
-        let frames: AHashMap<_, _> = self.frames.iter().copied().collect();
-        let parents: AHashMap<_, _> = self.links.iter().copied().collect();
-        for &(child, parent) in &self.links {
-            if !frames.contains_key(&parent) {
-                return Err(Error::failed(format!("node {child} has the parent {parent}, and there is no such node")));
-            } else if !frames.contains_key(&child) {
-                return Err(Error::failed(format!("node {parent} has the child {child}, and there is no such node")));
-            }
+    pub fn resolve(&self, gaps: Gaps) -> Result<Resolved> {
+        let (frames, parents) = (by_id(&self.frames)?, by_id(&self.links)?);
+        if gaps == Gaps::Refused {
+            self.refuse_gaps(&frames)?;
         }
-        // A node on the path that is being climbed has no place in the tree yet.
-        let mut resolved = Resolved { tree: Tree::default(), nodes: AHashMap::new() };
+        let mut resolved = Resolved { tree: Tree::default(), nodes: AHashMap::new(), gaps };
         let mut path = Vec::new();
         for &(id, _) in &self.frames {
             let mut next = Some(id);
-            let mut node = loop {
-                let Some(id) = next else { break NodeId::ROOT };
+            let mut state = loop {
+                let Some(id) = next else { break State::Placed(NodeId::ROOT) };
                 match resolved.nodes.get(&id) {
-                    Some(&Some(known)) => break known,
-                    Some(None) => return Err(Error::failed(format!("the parents of node {id} form a cycle"))),
-                    None => resolved.nodes.insert(id, None),
+                    Some(State::Climbing) => {
+                        return Err(Error::failed(format!("the parents of node {id} form a cycle")));
+                    }
+                    Some(&known) => break known,
+                    None if !frames.contains_key(&id) => break State::Orphaned,
+                    None => TABLE_ENTRIES.room_in(&mut resolved.nodes)?.insert(id, State::Climbing),
                 };
                 path.push(id);
                 next = parents.get(&id).copied();
             };
             while let Some(id) = path.pop() {
-                node = frames[&id].map_or(node, |frame| resolved.tree.child(node, frame));
-                resolved.nodes.insert(id, Some(node));
+                if let (State::Placed(parent), Some(frame)) = (state, frames[&id]) {
+                    state = State::Placed(resolved.tree.child(parent, frame)?);
+                }
+                resolved.nodes.insert(id, state);
             }
         }
         Ok(resolved)
     }
+
+    fn refuse_gaps(&self, frames: &AHashMap<i64, Option<FrameId>>) -> Result<()> {
+        for &(child, parent) in &self.links {
+            if !frames.contains_key(&parent) {
+                return Err(Error::failed(format!("node {child} has the parent {parent}, and there is no such node")));
+            }
+            if !frames.contains_key(&child) {
+                return Err(Error::failed(format!("node {parent} has the child {child}, and there is no such node")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn by_id<T: Copy>(entries: &[(i64, T)]) -> Result<AHashMap<i64, T>> {
+    let mut map = AHashMap::new();
+    map.try_reserve(entries.len()).map_err(|_| TABLE_ENTRIES.out_of_memory(entries.len()))?;
+    map.extend(entries.iter().copied());
+    Ok(map)
 }
 
 impl Resolved {
-    pub fn stack(&self, id: i64) -> Result<NodeId> {
-        self.nodes.get(&id).copied().flatten().ok_or_else(|| no_such_node(id))
+    /// The stack of a node; `None` if it is not known, where gaps are expected.
+    pub fn stack(&self, id: i64) -> Result<Option<NodeId>> {
+        match self.nodes.get(&id) {
+            Some(&State::Placed(node)) => Ok(Some(node)),
+            _ if self.gaps == Gaps::Expected => Ok(None),
+            _ => Err(no_such_node(id)),
+        }
     }
 }
 

@@ -3,18 +3,21 @@
 use bstr::BString;
 use serde::Deserialize;
 
-use super::parents::ParentTable;
+use super::parents::{ParentTable, Resolved};
+use super::replay::Replay;
 use crate::io::text::excerpt;
-use crate::io::{Column, Error, Result};
+use crate::io::{Column, Error, Result, limits};
 use crate::json;
-use crate::profile::{FrameId, Nanos, Tally, Unit, Weight};
-use crate::read::context::Context;
+use crate::profile::{FrameId, LabelSetId, MetricId, Nanos, Sample, Tally, Weight};
+use crate::read::emit::Emitter;
+use crate::transform::Symbol;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CallFrame {
     pub function_name: BString,
     pub url: Option<BString>,
+    /// Counted from 0.
     pub line_number: Option<i64>,
 }
 
@@ -33,37 +36,43 @@ struct Node {
 pub struct V8Profile {
     pub nodes: ParentTable,
     /// All that a profile saved without its samples has.
-    pub hits: Vec<(i64, u64)>,
+    hits: Vec<(i64, u64)>,
     samples: Column<8>,
     deltas: Column<16>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Weigh {
-    Samples,
-    Time,
+/// The metrics to report, as far as they are needed.
+#[derive(Clone, Copy, Default)]
+pub struct V8Metrics {
+    pub samples: Option<MetricId>,
+    pub time: Option<MetricId>,
 }
 
 impl CallFrame {
-    pub fn frame(&self, cx: &mut Context<'_>) -> Option<FrameId> {
-        let frame = match &self.function_name[..] {
-            b"(root)" => return None,
-            b"" => cx.frame(b"(anonymous)"),
-            name => cx.finished_frame(name),
+    /// `None` for the root.
+    pub fn frame(&self, emit: &mut Emitter<'_>) -> Result<Option<FrameId>> {
+        let name = match &self.function_name[..] {
+            b"(root)" => return Ok(None),
+            b"" => b"(anonymous)",
+            name => name,
         };
-        let url = self.url.as_ref().map_or(&[][..], |url| url);
-        Some(cx.placed(frame, url, self.line_number.map(|line| line.saturating_add(1))))
+        let file = self.url.as_ref().map_or(&[][..], |url| url);
+        let line = self.line_number.map(|line| line.saturating_add(1));
+        emit.frame(Symbol { file, line, ..Symbol::finished(name) }).map(Some)
     }
 }
 
 impl V8Profile {
-    pub fn add_node(&mut self, value: &[u8], cx: &mut Context<'_>) -> Result<()> {
+    pub fn add_node(&mut self, value: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
         let node: Node = json::parse(value, "a node")?;
-        self.nodes.define(node.id, node.call_frame.frame(cx));
-        node.children.iter().flatten().for_each(|&child| self.nodes.link(child, node.id));
-        node.parent.iter().for_each(|&parent| self.nodes.link(node.id, parent));
-        self.hits.extend(node.hit_count.map(|hits| (node.id, hits)));
-        Ok(())
+        self.nodes.define(node.id, node.call_frame.frame(emit)?)?;
+        node.children.iter().flatten().try_for_each(|&child| self.nodes.link(child, node.id))?;
+        node.parent.iter().try_for_each(|&parent| self.nodes.link(node.id, parent))?;
+        node.hit_count.map_or(Ok(()), |hits| self.add_hits(node.id, hits))
+    }
+
+    pub fn add_hits(&mut self, node: i64, hits: u64) -> Result<()> {
+        limits::TABLE_ENTRIES.push(&mut self.hits, (node, hits))
     }
 
     pub fn add_sample(&mut self, value: &[u8]) -> Result<()> {
@@ -74,34 +83,47 @@ impl V8Profile {
         self.deltas.push(delta.to_bytes())
     }
 
-    pub fn emit(&self, weigh: Weigh, cx: &mut Context<'_>) -> Result<()> {
-        let resolved = self.nodes.resolve()?;
-        let window = cx.window();
+    /// Reports the samples, with times from the first of them. Gives how many were left out for want of their node.
+    pub fn emit(
+        &self,
+        nodes: &Resolved,
+        metrics: V8Metrics,
+        labels: LabelSetId,
+        emit: &mut Emitter<'_>,
+    ) -> Result<u64> {
         let (samples, deltas) = (self.samples.len(), self.deltas.len());
-        if (weigh == Weigh::Time || window.is_some()) && (deltas < samples || samples == 0 && !self.hits.is_empty()) {
+        let has_times = deltas >= samples && (samples > 0 || self.hits.is_empty());
+        if !has_times && metrics.time.is_some_and(|time| emit.is_essential(time)) {
             return Err(Error::failed(format!("times are asked for, and there are {deltas} for {samples} samples")));
         }
-        cx.set_unit(if weigh == Weigh::Time { Unit::named("microseconds") } else { Unit::samples() })?;
+        emit.set_time_zero(Nanos::ZERO);
+        let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
+        let mut missing = 0;
+        let mut report = |id: i64, count: u64, timing: Option<(Nanos, Nanos)>| {
+            let Some(node) = nodes.stack(id)? else {
+                missing += count;
+                return Ok(());
+            };
+            let by_count = metrics.samples.map(|metric| (metric, Weight::from(count)));
+            let by_time = metrics.time.zip(timing).map(|(metric, (_, delta))| (metric, delta.micros()));
+            let time = timing.map(|(time, _)| time);
+            by_count.into_iter().chain(by_time).try_for_each(|(metric, weight)| {
+                replay.sample(node, Sample { labels, time, ..Sample::new(metric, Tally::sampled(weight, count)) }, emit)
+            })
+        };
         if samples == 0 {
-            let hits = self.hits.iter().map(|&(id, hits)| Ok((resolved.stack(id)?, Tally::sampled(hits.into(), hits))));
-            return cx.replay(&resolved.tree, hits, |frame, stack| stack.push(frame));
+            self.hits.iter().try_for_each(|&(id, hits)| report(id, hits, None))?;
         }
-        let mut deltas = self.deltas.iter();
-        let mut now = None;
-        let samples = self.samples.iter().map(|id| {
-            let delta = deltas.next().transpose()?.map_or(Nanos::ZERO, Nanos::from_bytes);
-            let now = *now.insert(now.map_or(Nanos::ZERO, |now| now + delta));
-            let weight = if weigh == Weigh::Time { delta.micros() } else { Weight::ONE };
-            let counts = window.is_none_or(|window| window.contains(now));
-            Ok((
-                resolved.stack(i64::from_ne_bytes(id?))?,
-                if counts { Tally::sampled(weight, 1) } else { Tally::default() },
-            ))
-        });
-        cx.replay(&resolved.tree, samples, |frame, stack| stack.push(frame))
+        let (mut deltas, mut now) = (self.deltas.iter(), None);
+        for id in self.samples.iter() {
+            let delta = deltas.next().transpose()?.filter(|_| has_times).map(Nanos::from_bytes);
+            now = delta.map(|delta| now.map_or(Nanos::ZERO, |last| last + delta));
+            report(i64::from_ne_bytes(id?), 1, now.zip(delta))?;
+        }
+        Ok(missing)
     }
 }
 
 pub fn parse_micros(value: &[u8]) -> Result<Nanos> {
-    Nanos::parse(value, 3).ok_or_else(|| Error::failed(format!("{} is not a time", excerpt(value))))
+    Nanos::parse(&json::text_of(value), 3).ok_or_else(|| Error::failed(format!("{} is not a time", excerpt(value))))
 }

@@ -9,66 +9,86 @@ use memchr::memchr_iter;
 
 use crate::io::text::{is_digits, last_word};
 use crate::io::{Input, Result};
-use crate::profile::{MAX_FRAMES, NumberError, Tally, Weight, too_deep};
-use crate::read::context::Context;
-use crate::read::detect::{Candidate, Detector};
-use crate::read::formats::{Format, Reader};
+use crate::profile::{ColumnId, MAX_FRAMES, NumberError, Sample, Tally, Weight, too_deep};
+use crate::read::emit::Emitter;
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
 use crate::simd::{common_prefix, find_near};
+use crate::transform::Symbol;
 
 pub const FORMAT: Format = Format {
     name: "folded",
     help: "one stack a line, as from FlameGraph, async-profiler, py-spy and austin",
-    detector: Detector::Line(claims),
+    detector: Detector::Line(claim),
     reader: Reader::Samples(read),
 };
 
-fn claims(candidate: Candidate<'_>) -> bool {
-    // In prose and in source code, a blank follows a `;`.
-    let has_frames = |line: &[u8]| memchr_iter(b';', line).any(|at| line.get(at + 1) != Some(&b' '));
-    has_weight(candidate.line) && has_weight(candidate.previous) && has_frames(candidate.line)
+/// Any text may have lines that end in a number, so this is the weakest claim.
+fn claim(Candidate { line, previous }: Candidate<'_>) -> Claim {
+    match has_weight(line) {
+        true if has_weight(previous) && has_frames(line) => Claim::Sure,
+        true => Claim::Maybe,
+        false => Claim::No,
+    }
 }
 
-pub fn has_weight(line: &[u8]) -> bool {
+pub fn has_frames(line: &[u8]) -> bool {
+    // In prose and in source code, a blank follows a `;`.
+    memchr_iter(b';', line).any(|at| line.get(at + 1) != Some(&b' '))
+}
+
+fn has_weight(line: &[u8]) -> bool {
     !is_comment(line) && Weight::parse(last_word(line).1).is_ok()
 }
 
-fn is_comment(line: &[u8]) -> bool {
+pub fn is_comment(line: &[u8]) -> bool {
     line.starts_with(b"# ") || line == b"#"
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let (metric, two_weights) = (emit.only_metric("weight", None)?, emit.needs.two_weights);
     let mut last = LastStack::default();
-    while let Some(line) = input.line_after(|| cx.flush())? {
+    while let Some(line) = input.line_after(|| emit.flush())? {
         let text = line.text.trim_ascii();
         if text.is_empty() || is_comment(text) {
             continue;
         }
-        match split_weights(text, cx.options.two_weights) {
-            Ok((stack, tally)) => {
-                if cx.forget_frames_if_large() {
-                    last = LastStack::default();
-                }
-                last.replace_with(stack, cx)?;
-                cx.sample(tally)?;
-            }
+        let Weighed { stack, before, weight } = match split_weights(text, two_weights) {
+            Ok(weighed) => weighed,
             Err(NumberError::TooLarge) => return Err(Weight::overflow()),
-            Err(error) => cx.log.skip_line(line.number, text, why_no_weight(text, error, cx.options.two_weights))?,
+            Err(error) => {
+                emit.log.skip_line(line.number, text, why_no_weight(text, error, two_weights))?;
+                continue;
+            }
+        };
+        if emit.forget_ids_if_large() {
+            last = LastStack::default();
         }
+        last.replace_with(stack, emit)?;
+        if let Some(before) = before {
+            emit.sample(Sample { column: ColumnId::BEFORE, ..Sample::new(metric, Tally::of(before)) })?;
+        }
+        emit.sample(Sample::new(metric, Tally::of(weight)))?;
     }
     // Comments alone are an empty profile.
-    cx.found.records |= cx.log.first_problem().is_none();
+    emit.has_records |= emit.log.first_problem().is_none();
     Ok(())
 }
 
+struct Weighed<'a> {
+    stack: &'a [u8],
+    before: Option<Weight>,
+    weight: Weight,
+}
+
 #[inline]
-fn split_weights(line: &[u8], two_weights: bool) -> Result<(&[u8], Tally), NumberError> {
+fn split_weights(line: &[u8], two_weights: bool) -> Result<Weighed<'_>, NumberError> {
     let (mut stack, word) = last_word(line);
-    let mut tally = Tally::of(Weight::parse(word)?);
+    let (weight, mut before) = (Weight::parse(word)?, None);
     if two_weights {
         let (rest, word) = last_word(stack);
-        (stack, tally.before) = (rest, Weight::parse(word)?);
+        (stack, before) = (rest, Some(Weight::parse(word)?));
     }
-    Ok((stack.trim_ascii_end(), tally))
+    Ok(Weighed { stack: stack.trim_ascii_end(), before, weight })
 }
 
 fn why_no_weight(line: &[u8], error: NumberError, two_weights: bool) -> &'static str {
@@ -88,27 +108,27 @@ fn why_no_weight(line: &[u8], error: NumberError, two_weights: bool) -> &'static
 #[derive(Default)]
 struct LastStack {
     text: Vec<u8>,
-    /// Where each frame of `Context::stack` ends in `text`.
+    /// Where each frame of the emitter's stack ends in `text`.
     ends: Vec<usize>,
 }
 
 impl LastStack {
     #[inline]
-    fn replace_with(&mut self, stack: &[u8], cx: &mut Context<'_>) -> Result<()> {
+    fn replace_with(&mut self, stack: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
         let same = common_prefix(&self.text, stack);
         self.text.truncate(same);
         self.text.extend_from_slice(&stack[same..]);
         let ends_frame = stack.get(same).is_none_or(|&byte| byte == b';');
         let shared = self.ends.partition_point(|&end| end < same + usize::from(ends_frame));
         self.ends.truncate(shared);
-        cx.stack.truncate(shared);
+        emit.stack.truncate(shared);
 
         let mut start = self.ends.last().map_or(0, |&end| end + 1);
         while start < stack.len() {
             let end = find_near(b';', &stack[start..]).map_or(stack.len(), |length| start + length);
             if end > start {
-                let frame = cx.finished_frame(&stack[start..end]);
-                cx.stack.push(frame);
+                let frame = emit.frame(Symbol::finished(&stack[start..end]))?;
+                emit.stack.push(frame);
                 self.ends.push(end);
                 if self.ends.len() > MAX_FRAMES {
                     return Err(too_deep());

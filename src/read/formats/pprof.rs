@@ -1,66 +1,49 @@
 //! pprof's protocol buffer, a top-level field at a time. The tables may come after the samples that use them.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, RandomState};
+use indexmap::{IndexMap, IndexSet};
 use prost::Message;
-use prost::encoding::{WireType, decode_key, decode_varint};
 
-use crate::io::{Error, Input, MAX_BUFFERED, Position, Result};
-use crate::profile::{FrameId, MAX_FRAMES, NodeId, Tally, Tree, Unit, Weight, too_deep};
-use crate::proto::pprof::{Function, Line, Location, Sample, ValueType, field};
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
+use crate::io::limits::{NAME_BYTES, TABLE_ENTRIES};
+use crate::io::{Error, Input, Position, Result};
+use crate::profile::{
+    self, FrameId, Id, LabelSetId, MAX_FRAMES, MetricId, Nanos, NodeId, Tally, Tree, Unit, Weight, id_type, too_deep,
+};
+use crate::proto::pprof::{Function, Label, Location, Mapping, Sample, ValueType, field};
+use crate::proto::{FieldHead, MAX_HEAD, next_field};
+use crate::read::common::replay::Replay;
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::transform::{MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "pprof",
     help: "pprof's protocol buffer, from Go and many others",
-    detector: Detector::Binary(claims),
+    detector: Detector::Binary(claim),
     reader: Reader::Samples(read),
 };
 
-/// A key and a number, of ten bytes at most each.
-const MAX_HEAD: usize = 20;
 const BYTES_JUDGED: usize = 64;
 
-/// A field's number; its value, or the length of its body; and the length of the head that gives those.
-struct Head {
-    field: u32,
-    has_body: bool,
-    number: u64,
-    length: usize,
-}
-
-impl Head {
-    /// `None` unless it is one that the format can have.
-    fn parse(bytes: &[u8]) -> Option<Head> {
-        let mut rest = bytes;
-        let (field, kind) = decode_key(&mut rest).ok()?;
-        let has_body = kind == WireType::LengthDelimited;
-        let fits = match field {
-            1..=6 | 11 => has_body,
-            7..=10 | 12 | 14 | 15 => kind == WireType::Varint,
-            _ => has_body || kind == WireType::Varint,
-        };
-        let number = decode_varint(&mut rest).ok().filter(|_| fits)?;
-        Some(Head { field, has_body, number, length: bytes.len() - rest.len() })
-    }
-
-    fn body_length(&self) -> usize {
-        if self.has_body { self.number.try_into().unwrap_or(usize::MAX) } else { 0 }
+fn is_valid(head: &FieldHead) -> bool {
+    match head.field {
+        1..=6 | 11 => head.has_body,
+        7..=10 | 12 | 14 | 15 => !head.has_body,
+        _ => true,
     }
 }
 
 /// There is no magic number. But the first fields must be sound, and text has no low control bytes.
-fn claims(input: &mut Input) -> Result<bool> {
-    let is_key = |&byte: &u8| Head::parse(&[byte, 0]).is_some();
-    if !input.peek(1)?.first().is_some_and(is_key) {
-        return Ok(false);
+fn claim(input: &mut Input) -> Result<Claim> {
+    let head = |bytes: &[u8]| FieldHead::parse(bytes).filter(is_valid);
+    if input.peek(1)?.first().is_none_or(|&byte| head(&[byte, 0]).is_none()) {
+        return Ok(Claim::No);
     }
     // A line of plain text settles it, with no wait for more of a slow pipe.
     for at in 0..BYTES_JUDGED {
         match input.peek(at + 1)?.get(at) {
-            Some(b' '..=b'~') => {}
-            Some(b'\n') if at > 1 => return Ok(false),
+            Some(b' '..=b'~') => continue,
+            Some(b'\n') if at > 1 => return Ok(Claim::No),
             _ => break,
         }
     }
@@ -68,66 +51,68 @@ fn claims(input: &mut Input) -> Result<bool> {
     let judged = bytes.len().min(BYTES_JUDGED);
     let mut at = 0;
     while at < judged {
-        match Head::parse(&bytes[at..]) {
+        match head(&bytes[at..]) {
             Some(head) if head.field < 16 => at = head.body_length().saturating_add(at + head.length),
-            _ => return Ok(false),
+            _ => return Ok(Claim::No),
         }
     }
-    Ok(bytes[..judged].iter().any(|&byte| byte < 7 || byte == 8))
+    Ok(Claim::sure_if(bytes[..judged].iter().any(|&byte| byte < 7 || byte == 8)))
 }
+
+id_type!(UsedLocation);
+id_type!(TagSetId);
 
 #[derive(Default)]
 struct Tables {
     types: Vec<ValueType>,
     default_type: u64,
-    strings: Vec<Vec<u8>>,
+    strings: Vec<u8>,
+    string_ends: Vec<u32>,
+    mappings: AHashMap<u64, Mapping>,
     functions: AHashMap<u64, Function>,
     locations: AHashMap<u64, Location>,
-    /// The distinct stacks, whose "frames" are indexes into `used_locations`.
-    tree: Tree,
-    used_locations: Vec<u64>,
-    location_indexes: AHashMap<u64, FrameId>,
-    stacks: Vec<(NodeId, Vec<Option<Weight>>)>,
-    stack_indexes: AHashMap<NodeId, usize>,
+    /// The ids of the locations that samples use.
+    used_locations: IndexSet<u64, RandomState>,
+    tag_sets: IndexSet<Vec<Label>, RandomState>,
+    tree: Tree<UsedLocation>,
+    /// A sum for each sample type, or `None` once it has had a negative value.
+    sums: IndexMap<(NodeId, TagSetId), Vec<Option<Weight>>, RandomState>,
+    seams: Seams,
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+/// Signs of a second profile, whose ids would be taken for the first one's.
+#[derive(Default)]
+struct Seams {
+    last_field: u32,
+    has_second_type_list: bool,
+    has_second_string_table: bool,
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut tables = Tables::default();
-    while !input.peek(MAX_HEAD)?.is_empty() {
+    loop {
         let position = Position::Byte(input.offset());
-        read_field(input, &mut tables).map_err(|error| error.at(position))?;
+        let Some((head, body)) = next_field(input, is_valid).map_err(|error| error.at(position))? else { break };
+        tables.add_field(&head, body, emit).map_err(|error| error.at(position))?;
     }
-    tables.emit(cx)
-}
-
-fn read_field(input: &mut Input, tables: &mut Tables) -> Result<()> {
-    let head =
-        Head::parse(input.buffered()).ok_or_else(|| Error::failed("the profile is cut off, or is not pprof's"))?;
-    let length = head.body_length();
-    input.advance(head.length);
-    if length > MAX_BUFFERED {
-        return Err(Error::failed("one field is longer than the limit of 256 MiB"));
-    } else if input.peek(length)?.len() < length {
-        return Err(Error::failed("the profile is cut off"));
+    if tables.seams.has_second_type_list && tables.seams.has_second_string_table {
+        return Err(Error::failed("this is several pprof profiles joined end to end; give each as a file of its own"));
     }
-    let body = input.advance(length);
-    match head.field {
-        field::SAMPLE_TYPE => tables.types.push(decode(body)?),
-        // Each byte may be a frame of eight, once decoded.
-        field::SAMPLE if length > 16 * MAX_FRAMES => return Err(too_deep()),
-        field::SAMPLE => tables.add_sample(decode(body)?)?,
-        field::LOCATION if length > 16 * MAX_FRAMES => return Err(too_deep()),
-        field::LOCATION => tables.locations.extend([decode(body).map(|location: Location| (location.id, location))?]),
-        field::FUNCTION => tables.functions.extend([decode(body).map(|function: Function| (function.id, function))?]),
-        field::STRING => tables.strings.push(body.to_vec()),
-        field::DEFAULT_SAMPLE_TYPE => tables.default_type = head.number,
-        _ => {}
-    }
-    Ok(())
+    tables.emit(emit)
 }
 
 fn decode<M: Message + Default>(body: &[u8]) -> Result<M> {
+    // Each byte may be a frame of eight, once decoded.
+    if body.len() > 16 * MAX_FRAMES {
+        return Err(too_deep());
+    }
     M::decode(body).map_err(|error| Error::failed(error.to_string()))
+}
+
+fn insert<M: Message + Default>(table: &mut AHashMap<u64, M>, body: &[u8], id: fn(&M) -> u64) -> Result<()> {
+    let entry = decode(body)?;
+    TABLE_ENTRIES.room_in(table)?.insert(id(&entry), entry);
+    Ok(())
 }
 
 fn missing(what: &str, id: u64) -> Error {
@@ -135,18 +120,45 @@ fn missing(what: &str, id: u64) -> Error {
 }
 
 impl Tables {
-    fn add_sample(&mut self, sample: Sample) -> Result<()> {
-        let node = self.tree.insert(sample.location_ids.iter().rev().map(|&id| {
-            *self.location_indexes.entry(id).or_insert_with(|| {
-                self.used_locations.push(id);
-                FrameId::from_index(self.used_locations.len() - 1)
-            })
-        }));
-        let index = *self.stack_indexes.entry(node).or_insert_with(|| {
-            self.stacks.push((node, vec![Some(Weight::ZERO); sample.values.len()]));
-            self.stacks.len() - 1
-        });
-        let sums = &mut self.stacks[index].1;
+    fn add_field(&mut self, head: &FieldHead, body: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
+        let follows_same_field = self.seams.last_field == head.field;
+        self.seams.last_field = head.field;
+        match head.field {
+            field::SAMPLE_TYPE => {
+                self.seams.has_second_type_list |= !self.types.is_empty() && !follows_same_field;
+                TABLE_ENTRIES.push(&mut self.types, decode(body)?)?;
+            }
+            field::STRING => {
+                self.seams.has_second_string_table |= !self.string_ends.is_empty() && body.is_empty();
+                NAME_BYTES.reserve(&mut self.strings, body.len())?;
+                self.strings.extend_from_slice(body);
+                TABLE_ENTRIES.push(&mut self.string_ends, self.strings.len() as u32)?;
+            }
+            field::SAMPLE => self.add_sample(decode(body)?, emit.needs.labels)?,
+            field::MAPPING => insert(&mut self.mappings, body, |mapping| mapping.id)?,
+            field::LOCATION => insert(&mut self.locations, body, |location| location.id)?,
+            field::FUNCTION => insert(&mut self.functions, body, |function| function.id)?,
+            field::DURATION_NANOS if head.number > 0 => emit.state_length(Nanos::new(head.number.into())),
+            field::DEFAULT_SAMPLE_TYPE => self.default_type = head.number,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_sample(&mut self, sample: Sample, needs_labels: bool) -> Result<()> {
+        let locations = sample.location_ids.iter().rev();
+        let node =
+            self.tree.insert(locations.map(|&id| UsedLocation::from_index(self.used_locations.insert_full(id).0)))?;
+        let tags =
+            TagSetId::from_index(self.tag_sets.insert_full(if needs_labels { sample.labels } else { Vec::new() }).0);
+        TABLE_ENTRIES.check(self.sums.len())?;
+        self.sums.try_reserve(1).map_err(|_| TABLE_ENTRIES.out_of_memory(self.sums.len()))?;
+        let sums = match self.sums.entry((node, tags)) {
+            indexmap::map::Entry::Occupied(known) => known.into_mut(),
+            indexmap::map::Entry::Vacant(new) => {
+                new.insert(TABLE_ENTRIES.filled(sample.values.len(), Some(Weight::ZERO))?)
+            }
+        };
         sums.truncate(sample.values.len());
         // A negative value spoils only its own sample type.
         for (sum, value) in sums.iter_mut().zip(sample.values) {
@@ -156,60 +168,95 @@ impl Tables {
     }
 
     fn string(&self, index: u64) -> Result<&[u8]> {
-        let string = usize::try_from(index).ok().and_then(|index| self.strings.get(index));
-        string.map(|string| &string[..]).ok_or_else(|| missing("string", index))
+        let at = usize::try_from(index).unwrap_or(usize::MAX);
+        let end = *self.string_ends.get(at).ok_or_else(|| missing("string", index))?;
+        let start = at.checked_sub(1).map_or(0, |previous| self.string_ends[previous]);
+        Ok(&self.strings[start as usize..end as usize])
     }
 
     /// A location's frames, outermost first.
-    fn frames(&self, id: u64, cx: &mut Context<'_>) -> Result<Vec<FrameId>> {
+    fn frames(&self, id: u64, emit: &mut Emitter<'_>) -> Result<Vec<FrameId>> {
         let location = self.locations.get(&id).ok_or_else(|| missing("location", id))?;
-        let address = || format!("{:#x}", location.address).into_bytes();
+        // A stack needs no module, so a bad one is no error.
+        let module = self.mappings.get(&location.mapping_id).and_then(|mapping| self.string(mapping.file).ok());
+        let address = format!("{:#x}", location.address);
+        let unnamed = Symbol { module: module.unwrap_or_default(), ..Symbol::finished(address.as_bytes()) };
         if location.lines.is_empty() {
-            return Ok(vec![cx.frame(&address())]);
+            return Ok(vec![emit.frame(unnamed)?]);
         }
-        let frame = |line: &Line| {
+        let mut frames = Vec::new();
+        for line in location.lines.iter().rev() {
             let function =
                 self.functions.get(&line.function_id).ok_or_else(|| missing("function", line.function_id))?;
-            let frame = match self.string(if function.name != 0 { function.name } else { function.system_name })? {
-                [] => cx.frame(&address()),
-                name => cx.finished_frame(name),
-            };
-            Ok(cx.placed(frame, self.string(function.file)?, Some(line.line)))
-        };
-        location.lines.iter().rev().map(frame).collect()
+            let name = self.string(if function.name != 0 { function.name } else { function.system_name })?;
+            let name = if name.is_empty() { unnamed.name } else { name };
+            frames.push(emit.frame(Symbol {
+                name,
+                file: self.string(function.file)?,
+                line: Some(line.line),
+                ..unnamed
+            })?);
+        }
+        Ok(frames)
     }
 
-    fn emit(&self, cx: &mut Context<'_>) -> Result<()> {
-        let names = self.types.iter().map(|kind| self.string(kind.name)).collect::<Result<Vec<_>>>()?;
-        let Some(last) = names.len().checked_sub(1) else { return Ok(()) };
-        let default = self.string(self.default_type)?;
-        let chosen = cx.choose_metric(
-            &names,
-            names.iter().position(|&name| name == default && !name.is_empty()).unwrap_or(last),
-        )?;
-        let unit = match self.string(self.types[chosen].unit)? {
-            b"count" | b"" => names[chosen],
+    fn labels(&self, tags: &[Label], emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+        for tag in tags {
+            match tag.text {
+                0 if tag.number == 0 && tag.unit == 0 => continue,
+                0 => emit.number_label(self.string(tag.key)?, tag.number, self.string(tag.unit)?)?,
+                text => emit.label(self.string(tag.key)?, self.string(text)?)?,
+            }
+        }
+        emit.take_labels()
+    }
+
+    fn offer(&self, kind: &ValueType) -> Result<MetricOffer<'_>> {
+        let name = self.string(kind.name)?;
+        let unit = match self.string(kind.unit)? {
+            b"count" | b"" if name == b"sample" => b"samples",
+            b"count" | b"" => name,
             unit => unit,
         };
-        cx.set_unit(Unit::named(&String::from_utf8_lossy(unit)))?;
-        let counts = names.iter().position(|&name| name == b"samples");
+        Ok(MetricOffer::new(name, Some(Unit::from_bytes(unit))))
+    }
 
-        let frames = self.used_locations.iter().map(|&id| self.frames(id, cx)).collect::<Result<Vec<_>>>()?;
-        let samples = self.stacks.iter().map(|(node, sums)| match sums.get(chosen) {
-            Some(&Some(weight)) => {
-                let samples = counts.and_then(|counts| *sums.get(counts)?).map_or(0, Weight::rounded);
-                Ok((*node, Tally::sampled(weight, samples.try_into().unwrap_or(u64::MAX))))
-            }
-            Some(None) => {
-                Err(Error::failed("a sample is negative, as in a diff; give fold-diff the two profiles instead"))
-            }
-            None => Err(Error::failed("a sample has fewer values than there are sample types")),
-        });
-        cx.replay(&self.tree, samples, |location, stack| {
+    fn emit(&self, emit: &mut Emitter<'_>) -> Result<()> {
+        let offers = self.types.iter().map(|kind| self.offer(kind)).collect::<Result<Vec<_>>>()?;
+        let Some(last) = offers.len().checked_sub(1) else { return Ok(()) };
+        let default = self.string(self.default_type)?;
+        let default = offers.iter().position(|offer| offer.name == default && !default.is_empty());
+        let metrics = emit.metrics(&offers, default.unwrap_or(last))?;
+        let counts = offers.iter().position(|offer| matches!(offer.name, b"samples" | b"sample"));
+        let frames = self.used_locations.iter().map(|&id| self.frames(id, emit)).collect::<Result<Vec<_>>>()?;
+        let labels = self.tag_sets.iter().map(|tags| self.labels(tags, emit)).collect::<Result<Vec<_>>>()?;
+        let mut replay = Replay::new(&self.tree, emit, |location, stack| {
             // Beyond the limit the stack is refused, and need not grow.
             if stack.len() <= MAX_FRAMES {
-                frames[location.index()].iter().for_each(|&frame| stack.push(frame));
+                stack.extend(frames[location.index()].iter().copied());
             }
-        })
+        });
+        for (&(node, tags), sums) in &self.sums {
+            let samples = counts.and_then(|counts| *sums.get(counts)?).map_or(0, Weight::rounded);
+            for &(index, metric) in &metrics {
+                let Some(weight) = weight(sums.get(index), metric, emit)? else { continue };
+                let tally = Tally::sampled(weight, samples.try_into().unwrap_or(u64::MAX));
+                replay.sample(
+                    node,
+                    profile::Sample { labels: labels[tags.index()], ..profile::Sample::new(metric, tally) },
+                    emit,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn weight(sum: Option<&Option<Weight>>, metric: MetricId, emit: &Emitter<'_>) -> Result<Option<Weight>> {
+    match sum {
+        Some(&Some(weight)) => Ok(Some(weight)),
+        _ if !emit.is_essential(metric) => Ok(None),
+        Some(None) => Err(Error::failed("a sample is negative, as in a diff; give fold-diff the two profiles instead")),
+        None => Err(Error::failed("a sample has fewer values than there are sample types")),
     }
 }

@@ -7,23 +7,28 @@
 //! ```
 
 use bstr::{BString, ByteSlice};
+use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, excerpt};
 use crate::io::{Column, Error, Input, Position, Result};
 use crate::json;
-use crate::profile::{FrameId, MAX_FRAMES, Nanos, NodeId, NumberError, Tally, Tree, Unit, Weight, too_deep};
-use crate::read::Root;
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
+use crate::profile::{
+    FrameId, Id, MAX_FRAMES, MetricId, Nanos, NodeId, NumberError, RootStyle, Sample, Tally, Tree, Unit, Weight,
+    id_type, keys, too_deep,
+};
+use crate::read::common::replay::Replay;
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::transform::{MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "speedscope",
     help: "speedscope's JSON, sampled or evented",
     detector: Detector::JsonKey(|key, value| {
-        matches!(key, b"shared" | b"profiles") || key == b"$schema" && value.contains_str("speedscope")
+        Claim::sure_if(matches!(key, b"shared" | b"profiles") || key == b"$schema" && value.contains_str("speedscope"))
     }),
     reader: Reader::Samples(read),
 };
@@ -57,37 +62,41 @@ struct Profile {
 struct File {
     frames: Vec<FrameId>,
     profiles: Vec<Profile>,
-    /// Its "frames" are indexes into `frames`, which may come last.
-    tree: Tree,
+    /// The frames themselves may come last.
+    tree: Tree<Slot>,
     /// The entries of all the profiles in turn.
     stacks: Column<4>,
     weights: Column<16>,
 }
 
-/// `File::frames` starts with the frame of an empty stack, and the file's own follow.
-const UNKNOWN: FrameId = FrameId::from_index(0);
-
-fn slot(index: u32) -> FrameId {
-    FrameId::from_index(index.saturating_add(1) as usize)
+id_type! {
+    /// A place in `File::frames`, which starts with the frame of an empty stack. The file's own follow.
+    Slot
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
-    let mut file = File { frames: vec![cx.frame(b"[unknown]")], ..File::default() };
+const UNKNOWN: Slot = Slot(0);
+
+fn slot(index: u32) -> Slot {
+    Slot(index.saturating_add(1))
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let mut file = File { frames: vec![emit.literal_frame(b"[unknown]")?], ..File::default() };
     let mut json = json::Reader::new(input);
     let mut object = json.begin_object()?;
     while let Some(key) = json.next_key(&mut object)? {
         match &key[..] {
-            b"shared" => file.read_shared(&mut json, cx)?,
-            b"profiles" => json.each_item(|json| file.read_profile(json, cx))?,
+            b"shared" => file.read_shared(&mut json, emit)?,
+            b"profiles" => json.each_item(|json| file.read_profile(json, emit))?,
             _ => json.skip_value()?,
         }
     }
-    json.finish(cx.log)?;
-    file.emit(cx)
+    json.finish(emit.log)?;
+    file.emit(emit)
 }
 
 impl File {
-    fn read_shared(&mut self, json: &mut json::Reader<'_>, cx: &mut Context<'_>) -> Result<()> {
+    fn read_shared(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let mut object = json.begin_object()?;
         while let Some(key) = json.next_key(&mut object)? {
             if key != b"frames" {
@@ -96,15 +105,14 @@ impl File {
             }
             json.each_item(|json| {
                 let Frame { name, file, line } = json::parse(json.value()?, "a frame")?;
-                let frame = cx.finished_frame(&name);
-                self.frames.push(cx.placed(frame, &file.unwrap_or_default(), line));
-                Ok(())
+                let frame = emit.frame(Symbol { file: &file.unwrap_or_default(), line, ..Symbol::finished(&name) })?;
+                TABLE_ENTRIES.push(&mut self.frames, frame)
             })?;
         }
         Ok(())
     }
 
-    fn read_profile(&mut self, json: &mut json::Reader<'_>, cx: &mut Context<'_>) -> Result<()> {
+    fn read_profile(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let (mut profile, before) = (Profile::default(), self.stacks.len());
         let mut object = json.begin_object()?;
         while let Some(key) = json.next_key(&mut object)? {
@@ -113,7 +121,7 @@ impl File {
                 b"unit" => profile.unit = json::parse(json.value()?, "the unit")?,
                 b"samples" => json.each_item(|json| self.read_stack(json))?,
                 b"weights" => profile.is_even = self.read_weights(json)?,
-                b"events" => self.read_events(json, cx)?,
+                b"events" => self.read_events(json, emit)?,
                 _ => json.skip_value()?,
             }
         }
@@ -123,8 +131,7 @@ impl File {
                 (counted(profile.entries, "sample"), counted(self.weights.len() - before, "weight"));
             return Err(Error::failed(format!("a profile has {samples} and {weights}")));
         }
-        self.profiles.push(profile);
-        Ok(())
+        TABLE_ENTRIES.push(&mut self.profiles, profile)
     }
 
     fn read_stack(&mut self, json: &mut json::Reader<'_>) -> Result<()> {
@@ -133,7 +140,7 @@ impl File {
             return Err(too_deep());
         }
         let frames = indexes.iter().map(|&index| slot(index)).chain(indexes.is_empty().then_some(UNKNOWN));
-        self.stacks.push(self.tree.insert(frames).to_bytes())
+        self.stacks.push(self.tree.insert(frames)?.to_bytes())
     }
 
     /// Gives whether they are all the same.
@@ -151,7 +158,7 @@ impl File {
         Ok(is_even)
     }
 
-    fn read_events(&mut self, json: &mut json::Reader<'_>, cx: &mut Context<'_>) -> Result<()> {
+    fn read_events(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let (mut node, mut depth, mut last) = (NodeId::ROOT, 0, Nanos::SINCE_EVER);
         json.each_item(|json| {
             let Event { kind, frame: index, at } = json::parse(json.value()?, "an event")?;
@@ -167,7 +174,7 @@ impl File {
             let frame = slot(index);
             (node, depth, last) = match kind {
                 'O' if depth == MAX_FRAMES => return Err(too_deep()),
-                'O' => (self.tree.child(node, frame), depth + 1, time),
+                'O' => (self.tree.child(node, frame)?, depth + 1, time),
                 'C' if depth > 0 && self.tree.frame(node) == frame => (self.tree.parent(node), depth - 1, time),
                 'C' => {
                     return Err(Error::failed(format!(
@@ -179,7 +186,7 @@ impl File {
             Ok(())
         })?;
         if depth > 0 {
-            cx.log.note_at(
+            emit.log.note_at(
                 Position::Whole,
                 &format!("{} never closed, and counted up to the last event", counted(depth, "frame")),
             );
@@ -187,27 +194,51 @@ impl File {
         Ok(())
     }
 
-    fn emit(self, cx: &mut Context<'_>) -> Result<()> {
+    fn emit(self, emit: &mut Emitter<'_>) -> Result<()> {
         if let Some(frame) =
             self.tree.nodes().map(|node| self.tree.frame(node)).find(|frame| frame.index() >= self.frames.len())
         {
             return Err(Error::failed(format!("frame {} is referred to, and there is no such one", frame.index() - 1)));
         }
+        let metrics = self.metrics(emit)?;
         let mut entries = self.stacks.iter().zip(self.weights.iter());
-        for profile in &self.profiles {
-            if let Some(unit) = profile.unit.as_deref().filter(|&unit| unit != "none") {
-                cx.set_unit(Unit::named(unit))?;
+        for (profile, metric) in self.profiles.iter().zip(metrics) {
+            if self.profiles.len() > 1 {
+                emit.root(RootStyle::Title, &profile.name)?;
             }
-            cx.stack.truncate(0);
-            if self.profiles.len() > 1 && cx.options.root != Root::None {
-                let root = cx.frame(&profile.name);
-                cx.stack.push(root);
+            // Those who write several profiles write one for each thread.
+            emit.label(keys::THREAD, &profile.name)?;
+            let labels = emit.take_labels()?;
+            let mut replay = Replay::new(&self.tree, emit, |slot, stack| stack.push(self.frames[slot.index()]));
+            for (node, weight) in entries.by_ref().take(profile.entries as usize) {
+                let Some(metric) = metric else { continue };
+                let tally = Tally::sampled(Weight::from_bytes(weight?), profile.is_even.into());
+                replay.sample(NodeId::from_bytes(node?), Sample { labels, ..Sample::new(metric, tally) }, emit)?;
             }
-            let samples = entries.by_ref().take(profile.entries as usize).map(|(node, weight)| {
-                Ok((NodeId::from_bytes(node?), Tally::sampled(Weight::from_bytes(weight?), profile.is_even.into())))
-            });
-            cx.replay(&self.tree, samples, |index, stack| stack.push(self.frames[index.index()]))?;
         }
         Ok(())
+    }
+
+    /// Each profile's metric, if it is needed. There is one metric for each unit.
+    fn metrics(&self, emit: &mut Emitter<'_>) -> Result<Vec<Option<MetricId>>> {
+        let units: IndexSet<&str> = self.profiles.iter().map(Profile::unit).collect();
+        let unit_named = |name: &str| (name != "none").then(|| Unit::named(name));
+        let needed = match units.first() {
+            Some(&only) if units.len() == 1 => vec![(0, emit.only_metric("weight", unit_named(only))?)],
+            Some(_) => {
+                emit.metrics(&Vec::from_iter(units.iter().map(|&name| MetricOffer::new(name, unit_named(name)))), 0)?
+            }
+            None => Vec::new(),
+        };
+        let metric_of = |profile: &Profile| {
+            needed.iter().find(|&&(offer, _)| units[offer] == profile.unit()).map(|&(_, metric)| metric)
+        };
+        Ok(self.profiles.iter().map(metric_of).collect())
+    }
+}
+
+impl Profile {
+    fn unit(&self) -> &str {
+        self.unit.as_deref().unwrap_or("none")
     }
 }

@@ -1,10 +1,9 @@
 //! The groups and locks as JSON.
 
 use super::ThreadReport;
-use crate::dump::{Group, Lock, Locks, ThreadIndex};
+use crate::dump::{Group, Lock, Locks, TextId, ThreadIndex};
 use crate::io::{Output, Result};
 use crate::json::{array, quoted};
-use crate::profile::FrameId;
 
 impl ThreadReport<'_> {
     pub fn write_json(&self, locks: Option<&Locks>, output: &mut Output) -> Result<()> {
@@ -16,7 +15,7 @@ impl ThreadReport<'_> {
         if let Some(locks) = locks {
             let cycles = locks.deadlocks.iter().map(|cycle| self.ids(cycle.iter().map(|(thread, _)| thread)));
             write!(output, ",\n\"locks\":{}", array(locks.locks.iter().map(|lock| self.lock_json(lock))))?;
-            write!(output, ",\n\"deadlocks\":{},\"owners_known\":{}", array(cycles), locks.unowned().is_none())?;
+            write!(output, ",\n\"deadlocks\":{},\"owners_known\":{}", array(cycles), locks.is_complete())?;
         }
         writeln!(output, "}}")
     }
@@ -27,11 +26,12 @@ impl ThreadReport<'_> {
             format!("{{\"name\":{},\"location\":{}}}", self.text_json(Some(frame.name)), self.text_json(frame.location))
         });
         format!(
-            "{{\"count\":{},\"threads\":{},\"tids\":{},\"names\":{},\"frames\":{}}}",
+            "{{\"count\":{},\"threads\":{},\"tids\":{},\"names\":{},\"states\":{},\"frames\":{}}}",
             group.threads.len(),
             self.ids(&group.threads),
             array(threads().map(|thread| thread.tid.map_or("null".into(), |tid| tid.to_string()))),
             array(threads().map(|thread| self.text_json(thread.name))),
+            array(threads().map(|thread| self.text_json(thread.state))),
             array(frames),
         )
     }
@@ -47,10 +47,12 @@ impl ThreadReport<'_> {
     }
 
     fn ids<'t>(&self, threads: impl IntoIterator<Item = &'t ThreadIndex>) -> String {
-        array(threads.into_iter().map(|&thread| quoted(&self.id(thread))))
+        let id =
+            |&thread: &ThreadIndex| self.table.threads[thread].id.map_or("null".into(), |_| quoted(&self.id(thread)));
+        array(threads.into_iter().map(id))
     }
 
-    fn text_json(&self, text: Option<FrameId>) -> String {
+    fn text_json(&self, text: Option<TextId>) -> String {
         text.map_or("null".into(), |text| quoted(self.table.text(text)))
     }
 }

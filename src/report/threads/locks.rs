@@ -1,7 +1,7 @@
 //! Locks and deadlocks, in words.
 
 use super::ThreadReport;
-use crate::dump::{Lock, Locks};
+use crate::dump::{Doubt, Lock, Locks};
 use crate::io::text::counted;
 use crate::io::{Output, Result};
 use crate::report::Emphasis;
@@ -17,8 +17,15 @@ impl ThreadReport<'_> {
             output.write(&text)
         };
         let plain = |text| (Emphasis::Plain, text);
-        if locks.locks.is_empty() {
-            return line(&[(Emphasis::Good, b"No thread waits for a lock.")]);
+        if locks.doubts.contains(&Doubt::DeadlockReported) {
+            line(&[(Emphasis::Alarm, b"The runtime itself reports a deadlock.")])?;
+        } else if locks.locks.is_empty() && locks.is_complete() {
+            line(&[(Emphasis::Good, b"No thread waits for a lock.")])?;
+        } else if locks.locks.is_empty() {
+            line(&[(
+                Emphasis::Strong,
+                b"This dump does not show whether a thread is blocked on a lock: a deadlock cannot be ruled out.",
+            )])?;
         }
         for lock in &locks.locks {
             let owner = lock.owner.map_or(b"not known".to_vec(), |owner| self.describe(owner));

@@ -31,7 +31,7 @@ impl ThreadReport<'_> {
     fn id(&self, index: ThreadIndex) -> Vec<u8> {
         let thread = &self.table.threads[index];
         let dump = if self.names_dumps { format!("{}:", thread.dump + 1) } else { String::new() };
-        [dump.as_bytes(), self.table.text(thread.id)].concat()
+        [dump.as_bytes(), thread.id.map_or(b"?", |id| self.table.text(id))].concat()
     }
 
     /// `7 "writer" (tid 4027)`: enough to find the thread in a debugger and in `top -H`.
@@ -39,11 +39,13 @@ impl ThreadReport<'_> {
         let thread = &self.table.threads[index];
         let mut text = self.id(index);
         match thread.name {
-            Some(name) if name == thread.id => text = [b"\"", &text[..], b"\""].concat(),
+            Some(name) if Some(name) == thread.id => text = [b"\"", &text[..], b"\""].concat(),
             Some(name) => text.extend([b" \"", self.table.text(name), b"\""].concat()),
             None => {}
         }
-        if let Some(tid) = thread.tid.filter(|tid| tid.to_string().as_bytes() != self.table.text(thread.id)) {
+        if let Some(tid) =
+            thread.tid.filter(|tid| thread.id.is_none_or(|id| tid.to_string().as_bytes() != self.table.text(id)))
+        {
             text.extend(format!(" (tid {tid})").bytes());
         }
         text

@@ -1,12 +1,15 @@
 //! The view for a person on call: shared outer frames once, and each run of frames on about one line.
 
+use std::borrow::Cow;
+
 use bstr::ByteSlice;
 
 use super::ThreadReport;
-use crate::dump::{ThreadFrame, ThreadIndex};
+use crate::analysis::thread_tree::{Branch, ThreadTree, commonest_states};
+use crate::dump::{TextId, ThreadIndex};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
-use crate::profile::{Children, FrameId, FrameMemo, Frames, NodeId, Tree};
+use crate::profile::NodeId;
 use crate::report::{Emphasis, Guides, Theme};
 use crate::symbol::NameStyle;
 use crate::symbol::idle::Activity;
@@ -14,27 +17,18 @@ use crate::symbol::idle::Activity;
 /// Where lines wrap when there is no terminal to ask.
 const PIPE_WIDTH: usize = 120;
 const MAX_THREADS_NAMED: usize = 4;
+const MAX_FRAMELESS_NAMED: usize = 64;
+const MAX_STATES: usize = 3;
 /// Of a run of the program's own frames, so many outer and inner ones are shown.
 const OUTER_SHOWN: usize = 3;
 const INNER_SHOWN: usize = 6;
-
-/// What the threads that pass through one node have in common.
-struct Branch {
-    frame: ThreadFrame,
-    /// How often the frame calls itself: the least and the most.
-    repeats: (usize, usize),
-    threads: usize,
-    /// The threads that have no more frames than these.
-    ending: Vec<ThreadIndex>,
-}
 
 type Piece = (Emphasis, Vec<u8>);
 
 impl ThreadReport<'_> {
     pub fn write_tree(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
-        let (tree, branches) = self.branches();
-        let branch = |node: NodeId| &branches[node.index() - 1];
-        let children = Children::of(&tree).sorted_by(|a, b| branch(b).threads.cmp(&branch(a).threads));
+        let tree = ThreadTree::new(self.groups, |key| self.caption(key))?;
+        let (children, branch) = (&tree.children, |node| tree.branch(node));
         let count_width = grouped(self.thread_count()).len();
         self.write_summary(activities, output)?;
 
@@ -53,14 +47,20 @@ impl ThreadReport<'_> {
             if !below.is_empty() && !ending.is_empty() {
                 pieces.push((Emphasis::Plain, format!(" ({} here)", grouped(ending.len())).into()));
             }
-            pieces.extend(state(ending, activities));
+            pieces.extend(activity(ending, activities));
+            pieces.extend(self.states(ending));
             let (first, further) = guides.enter(depth, is_last);
             let further = further + if below.is_empty() { "  " } else { self.theme.glyph("│ ", "| ") };
             let margin = format!("{:count_width$}  ", "");
             let mut text = Vec::new();
             self.theme.paint(&mut text, Emphasis::Strong, format!("{:>count_width$}  ", grouped(run[0].threads)));
             self.wrap(&pieces, margin.len(), (&first, &further), &mut text);
-            if (1..=MAX_THREADS_NAMED).contains(&ending.len()) {
+            // Nothing but their names tells what threads with no frames are.
+            let has_no_frames = self.table.text(branch(node).frame.name) == b"[no frames]";
+            let is_named = |&thread: &ThreadIndex| self.table.threads[thread].id.is_some();
+            if (1..=if has_no_frames { MAX_FRAMELESS_NAMED } else { MAX_THREADS_NAMED }).contains(&ending.len())
+                && ending.iter().all(is_named)
+            {
                 let names = ending.iter().zip(1..).map(|(&thread, nth)| {
                     (
                         Emphasis::Faint,
@@ -75,37 +75,22 @@ impl ThreadReport<'_> {
         Ok(())
     }
 
-    /// The tree of all groups with recursion folded, and a branch for each node but the root.
-    fn branches(&self) -> (Tree, Vec<Branch>) {
-        let (mut tree, mut branches) = (Tree::default(), Vec::new());
-        let (mut labels, mut shown) = (Frames::default(), FrameMemo::default());
-        for group in self.groups {
-            let (mut node, mut outer) = (NodeId::ROOT, group.keys.len());
-            for run in group.keys.chunk_by(|a, b| a == b).rev() {
-                outer -= run.len();
-                node = tree.child(node, shown.get_or(run[0], || labels.intern_exact(&self.label(run[0]))));
-                if node.index() > branches.len() {
-                    branches.push(Branch {
-                        frame: group.frames[outer],
-                        repeats: (usize::MAX, 0),
-                        threads: 0,
-                        ending: Vec::new(),
-                    });
-                }
-                let branch = &mut branches[node.index() - 1];
-                branch.repeats = (branch.repeats.0.min(run.len()), branch.repeats.1.max(run.len()));
-                branch.threads += group.threads.len();
-            }
-            branches[node.index() - 1].ending.extend(&group.threads);
-        }
-        (tree, branches)
+    /// The threads' states in the runtime's own words, each with the longest time that one has been in it.
+    fn states(&self, threads: &[ThreadIndex]) -> Option<Piece> {
+        let describe = |&(state, minutes): &(TextId, u32)| {
+            let time = if minutes > 0 { format!(", {}", counted(minutes, "minute")) } else { String::new() };
+            [self.table.text(state), time.as_bytes()].concat()
+        };
+        let states = commonest_states(self.table, threads);
+        let text = bstr::join("; ", states.iter().take(MAX_STATES).map(describe));
+        (!states.is_empty()).then(|| (Emphasis::Plain, [b"(", &text[..], b")"].concat()))
     }
 
     /// What tells one branch from another. The template arguments of a library's thread start-up do not.
-    fn label(&self, key: FrameId) -> Vec<u8> {
+    fn caption(&self, key: TextId) -> Cow<'_, [u8]> {
         let name = self.table.text(key);
         let short = NameStyle::Short.apply(name);
-        if name.contains(&b'<') && is_plumbing(&short, None) { short.into_owned() } else { name.to_vec() }
+        if name.contains(&b'<') && is_plumbing(&short, None) { short } else { name.into() }
     }
 
     fn write_summary(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
@@ -191,7 +176,7 @@ impl ThreadReport<'_> {
     }
 }
 
-fn state(threads: &[ThreadIndex], activities: &[Activity]) -> Option<Piece> {
+fn activity(threads: &[ThreadIndex], activities: &[Activity]) -> Option<Piece> {
     if threads.iter().any(|&thread| activities[thread] == Activity::WaitsForLock) {
         return Some((Emphasis::Alarm, b" [WAITS FOR A LOCK]".into()));
     }

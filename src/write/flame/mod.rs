@@ -5,7 +5,7 @@ mod colours;
 use bstr::ByteSlice;
 use unicode_width::UnicodeWidthChar;
 
-use crate::analysis::flame::{self as layout, Span};
+use crate::analysis::flame::{self, Span};
 use crate::io::text::{escape_controls, grouped};
 use crate::io::{Output, Result};
 use crate::profile::{Profile, Unit};
@@ -30,7 +30,7 @@ pub struct Flame<'a> {
     /// What the weights are called, if not by the profile's unit.
     pub count_name: Option<&'a str>,
     pub inverted: bool,
-    pub in_sequence: bool,
+
     pub diff: bool,
 }
 
@@ -46,18 +46,24 @@ impl Flame<'_> {
             MinWidth::Pixels(pixels) => pixels / self.span_width(),
             MinWidth::Percent(percent) => percent / 100.0,
         };
-        let spans = layout::spans(profile, self.in_sequence, min_share);
+        let spans = flame::spans(profile, min_share)?;
         let rows = spans.iter().map(|span| span.depth + 1).max().unwrap_or(1);
         let max_growth = spans.iter().map(|span| span.own_growth.abs()).fold(f64::MIN_POSITIVE, f64::max);
         let top = self.font_size * if self.subtitle.is_some() { 5.0 } else { 3.5 };
         let height = top + rows as f64 * self.row_height + 2.5 * self.font_size;
 
         self.write_opening(height, output)?;
-        for span in &spans {
+        let wakers = if self.palette == Palette::Chain {
+            flame::under_frame(&spans, |frame| profile.tables.frames.name(frame) == b"--")
+        } else {
+            Vec::new()
+        };
+        for (index, span) in spans.iter().enumerate() {
+            // In a chain graph, the frames after `--` are those of the thread that did the waking.
+            let palette = if wakers.get(index) == Some(&true) { Palette::Aqua } else { self.palette };
             let row = if self.inverted { span.depth } else { rows - 1 - span.depth };
-            let name = span.frame.map_or(&b"all"[..], |frame| profile.frames.name(frame));
-            let colour =
-                if self.diff { Colour::of_growth(span.own_growth / max_growth) } else { self.palette.colour(name) };
+            let name = span.frame.map_or(&b"all"[..], |frame| profile.tables.frames.name(frame));
+            let colour = if self.diff { Colour::of_growth(span.own_growth / max_growth) } else { palette.colour(name) };
             self.write_box(span, &printable(name), top + row as f64 * self.row_height, colour, profile, output)?;
         }
         writeln!(output, "</g>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
@@ -98,7 +104,7 @@ impl Flame<'_> {
         profile: &Profile,
         output: &mut Output,
     ) -> Result<()> {
-        let whole = profile.stacks.total().weight;
+        let whole = profile.total();
         let (start, share) = (span.start.share_of(whole), span.weight.share_of(whole));
         let (x, width) = (MARGIN + start * self.span_width(), share * self.span_width());
         let unit = self.count_name.or(profile.unit.as_ref().map(Unit::name)).unwrap_or("samples");

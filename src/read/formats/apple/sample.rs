@@ -10,18 +10,16 @@
 use bstr::ByteSlice;
 
 use crate::io::text::{first_word, parse_number, split_while};
-use crate::io::{Input, Line, Result};
-use crate::profile::{FrameId, MAX_FRAMES, Tally, Unit, too_deep};
-use crate::read::Root;
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
-use crate::symbol::NameStyle;
+use crate::io::{Input, Line, Result, on_screen};
+use crate::profile::{FrameId, LabelSetId, MAX_FRAMES, MetricId, RootStyle, Sample, Tally, Unit, keys, too_deep};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::transform::{Spelling, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "sample",
     help: "macOS sample",
-    detector: Detector::Line(|candidate| candidate.line.trim_ascii_start() == TITLE),
+    detector: Detector::Line(|candidate| Claim::sure_if(candidate.line.trim_ascii_start() == TITLE)),
     reader: Reader::Samples(read),
 };
 
@@ -31,77 +29,109 @@ const TITLE: &[u8] = b"Call graph:";
 struct Graph {
     /// The indent of the threads' rows.
     margin: Option<usize>,
-    /// For each open row: its count less its children's so far, and whether it has a frame.
-    open: Vec<(u64, bool)>,
+    /// For each open row, its count less its children's so far. The first is the thread's, and has no frame.
+    open: Vec<u64>,
+    metric: MetricId,
+    /// The name and the pid, from the report's heading.
+    process: Option<(Vec<u8>, Vec<u8>)>,
+    labels: LabelSetId,
     name: Vec<u8>,
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
-    cx.set_unit(Unit::samples())?;
-    let mut graph = Graph::default();
-    let mut title_indent = None;
-    while let Some(line) = input.line_after(|| cx.flush())? {
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let mut graph = Graph { metric: emit.only_metric("samples", Some(Unit::samples()))?, ..Graph::default() };
+    let (mut title_indent, mut plain) = (None, Vec::new());
+    while let Some(line) = input.line_after(|| emit.flush())? {
         let (indent, text) =
-            split_while(line.text.trim_ascii_end(), |byte| matches!(byte, b' ' | b'+' | b'!' | b':' | b'|'));
+            split_while(on_screen(line.text, &mut plain), |byte| matches!(byte, b' ' | b'+' | b'!' | b':' | b'|'));
         if text.is_empty() {
-        } else if text == TITLE || title_indent.is_some_and(|title| indent.len() <= title) {
-            graph.close_to(0, cx)?;
+            continue;
+        }
+        if text == TITLE || title_indent.is_some_and(|title| indent.len() <= title) {
+            graph.close_to(0, emit)?;
             (graph.margin, title_indent) = (None, (text == TITLE).then_some(indent.len()));
         } else if title_indent.is_some() {
-            graph.add_row(indent.len(), text, line, cx)?;
+            graph.add_row(indent.len(), text, line, emit)?;
+        }
+        if let Some((name, pid)) = process(text) {
+            graph.process = Some((name.to_vec(), pid.to_vec()));
         }
     }
-    graph.close_to(0, cx)
+    graph.close_to(0, emit)
+}
+
+/// `Process:   server [4021]`.
+fn process(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    line.strip_prefix(b"Process:")?.strip_suffix(b"]")?.trim_ascii().rsplit_once_str(" [")
 }
 
 impl Graph {
-    fn add_row(&mut self, indent: usize, text: &[u8], line: Line<'_>, cx: &mut Context<'_>) -> Result<()> {
+    fn add_row(&mut self, indent: usize, text: &[u8], line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let level = indent.saturating_sub(*self.margin.get_or_insert(indent)) / 2;
         let (count, rest) = first_word(text);
         let Some(count) = parse_number(count).filter(|_| !rest.is_empty()) else {
-            return cx.log.skip_line(line.number, text, "the row has no count");
+            return emit.log.skip_line(line.number, text, "the row has no count");
         };
         if level > self.open.len() {
-            return cx.log.skip_line(line.number, text, "the row skips a level");
+            return emit.log.skip_line(line.number, text, "the row skips a level");
         } else if level >= MAX_FRAMES {
             return Err(too_deep());
         }
-        self.close_to(level, cx)?;
-        if let Some((parent, _)) = self.open.last_mut() {
-            *parent = parent.saturating_sub(count);
+        self.close_to(level, emit)?;
+        match self.open.last_mut() {
+            Some(parent) => {
+                *parent = parent.saturating_sub(count);
+                let frame = self.frame(rest.trim_ascii_start(), emit)?;
+                emit.stack.push(frame);
+            }
+            None => self.labels = self.thread_labels(rest.trim_ascii_start(), emit)?,
         }
-        let frame = match level {
-            0 if cx.options.root == Root::None => None,
-            0 => Some(cx.frame(split_while(first_word(rest).0, |byte| byte != b':').0)),
-            _ => Some(self.frame(rest.trim_ascii_start(), cx)),
-        };
-        self.open.push((count, frame.is_some()));
-        frame.into_iter().for_each(|frame| cx.stack.push(frame));
+        self.open.push(count);
         Ok(())
     }
 
-    fn frame(&mut self, text: &[u8], cx: &mut Context<'_>) -> FrameId {
+    /// `Thread_4027`, and then perhaps `: NAME` or its dispatch queue.
+    fn thread_labels(&self, text: &[u8], emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+        let (title, rest) = split_while(text, |byte| !b": \t".contains(&byte));
+        emit.root(RootStyle::Title, title)?;
+        if let Some((name, pid)) = &self.process {
+            emit.label(keys::PROCESS, name)?;
+            emit.label(keys::PID, pid)?;
+        }
+        let name = match rest.split_once_str("DispatchQueue_") {
+            Some((_, queue)) => {
+                queue.split_once_str(": ").map(|(_, name)| name.split_str("  (").next().unwrap_or(name))
+            }
+            None => rest.strip_prefix(b": "),
+        };
+        emit.label(keys::THREAD, name.unwrap_or(title))?;
+        emit.label(keys::TID, title.strip_prefix(b"Thread_").unwrap_or_default())?;
+        emit.take_labels()
+    }
+
+    fn frame(&mut self, text: &[u8], emit: &mut Emitter<'_>) -> Result<FrameId> {
         self.name.clear();
         let in_module = memchr::memrchr_iter(b'(', text).find(|&open| text[open..].starts_with(b"(in "));
         let Some(open) = in_module else {
-            return cx.native_frame(text.split_once_str("  [").map_or(text, |(name, _)| name));
+            return emit.frame(Symbol::native(text.split_once_str("  [").map_or(text, |(name, _)| name)));
         };
         let module = &text[open + "(in ".len()..];
         let module = &module[..module.find(") ").or_else(|| module.rfind_byte(b')')).unwrap_or(module.len())];
         for part in [module.strip_suffix(b".dylib").unwrap_or(module), b"`", text[..open].trim_ascii_end()] {
             self.name.extend_from_slice(part);
         }
-        cx.styled_frame(&self.name, NameStyle::apply_after_module)
+        emit.frame(Symbol::new(&self.name, Spelling::NativeAfterModule))
     }
 
-    fn close_to(&mut self, level: usize, cx: &mut Context<'_>) -> Result<()> {
-        for (own, has_frame) in self.open.drain(level..).rev() {
+    fn close_to(&mut self, level: usize, emit: &mut Emitter<'_>) -> Result<()> {
+        for own in self.open.drain(level..).rev() {
             if own > 0 {
-                cx.sample(Tally::sampled(own.into(), own))?;
+                emit.sample(Sample {
+                    labels: self.labels,
+                    ..Sample::new(self.metric, Tally::sampled(own.into(), own))
+                })?;
             }
-            if has_frame {
-                cx.stack.pop();
-            }
+            emit.stack.pop();
         }
         Ok(())
     }

@@ -13,37 +13,52 @@ use bstr::ByteSlice;
 use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::io::text::{counted, parse_number};
+use crate::io::limits::TABLE_ENTRIES;
+use crate::io::text::{counted, first_word, last_word, parse_number};
 use crate::io::{Error, Input, MAX_BUFFERED, Position, Result};
 use crate::json::{MAX_NESTING, TOO_DEEP};
-use crate::profile::{FrameId, MAX_FRAMES, Nanos, NodeId, Tally, Tree, Unit, Weight, too_deep};
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
+use crate::profile::{
+    FrameId, LabelSetId, MAX_FRAMES, MetricId, Nanos, NodeId, Sample, Tally, Tree, Unit, Weight, keys, too_deep,
+};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::symbol::brackets::split_trailing_group;
+use crate::transform::{MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "xctrace",
     help: "Instruments' time profile, from `xctrace export`",
     detector: Detector::Line(|candidate| {
-        candidate.line.trim_ascii_start().starts_with(b"<") && candidate.line.contains_str("<trace-query-result")
+        Claim::sure_if(
+            candidate.line.trim_ascii_start().starts_with(b"<") && candidate.line.contains_str("<trace-query-result"),
+        )
     }),
     reader: Reader::Samples(read),
 };
 
+/// The place of the metric `time` among the offers.
+const TIME: usize = 1;
+/// The elements whose `fmt` says whose a row is.
+const LABEL_ELEMENTS: [&str; 4] = ["thread", "process", "core", "thread-state"];
+
 #[derive(Default)]
 struct Table {
-    by_time: bool,
+    metrics: Vec<(usize, MetricId)>,
+    needs_weights: bool,
+    /// What later elements may refer to, by id.
     frames: AHashMap<u64, FrameId>,
     backtraces: AHashMap<u64, NodeId>,
     numbers: AHashMap<u64, u64>,
+    texts: AHashMap<u64, String>,
     tree: Tree,
     /// The `id` of each open element.
     open: Vec<Option<u64>>,
     /// The frames of the backtrace being read, leaf first.
     stack: Vec<FrameId>,
-    text: Option<u64>,
+    /// The name and the module of the frame being read.
+    frame: Option<(String, String)>,
+    number: Option<u64>,
     row: Row,
-    time_zero: Option<u64>,
     stackless_rows: u64,
 }
 
@@ -52,12 +67,26 @@ struct Row {
     time: Option<u64>,
     weight: Option<u64>,
     backtrace: Option<NodeId>,
+    /// In the order of `LABEL_ELEMENTS`.
+    owners: [String; 4],
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
-    let by_time = cx.choose_metric(&["samples", "time"], 0)? == 1;
-    cx.set_unit(if by_time { Unit::named("nanoseconds") } else { Unit::samples() })?;
-    let mut table = Table { by_time, ..Table::default() };
+#[derive(Default)]
+struct Attributes {
+    id: Option<u64>,
+    reference: Option<u64>,
+    /// A frame's or a binary's name, or how an owner is shown.
+    text: String,
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let offers = [
+        MetricOffer::new("samples", Some(Unit::samples())),
+        MetricOffer::new("time", Some(Unit::named("nanoseconds"))),
+    ];
+    let metrics = emit.metrics(&offers, 0)?;
+    let mut table =
+        Table { needs_weights: metrics.iter().any(|&(offer, _)| offer == TIME), metrics, ..Table::default() };
     let mut xml = quick_xml::Reader::from_reader(input.take(0));
     xml.config_mut().expand_empty_elements = true;
     let mut buffer = Vec::new();
@@ -69,10 +98,10 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
             _ if xml.get_ref().limit() == 0 => {
                 Err(Error::failed("one tag or text is longer than the limit of 256 MiB"))
             }
-            Ok(Event::Start(tag)) => table.open(&tag, cx),
-            Ok(Event::End(tag)) => table.close(tag.name().0, cx),
+            Ok(Event::Start(tag)) => table.open(&tag, emit),
+            Ok(Event::End(tag)) => table.close(tag.name().0, emit),
             Ok(Event::Text(text)) => {
-                table.text = parse_number(text.as_bytes().trim_ascii());
+                table.number = parse_number(text.as_bytes().trim_ascii());
                 Ok(())
             }
             Ok(Event::Eof) if table.open.is_empty() => break,
@@ -83,7 +112,7 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
         step.map_err(|error| error.at(position))?;
     }
     if table.stackless_rows > 0 {
-        cx.log
+        emit.log
             .note_at(Position::Whole, &format!("left out {} with no backtrace", counted(table.stackless_rows, "row")));
     }
     Ok(())
@@ -93,95 +122,164 @@ fn malformed(error: impl std::fmt::Display) -> Error {
     Error::failed(format!("cannot read the XML: {error}"))
 }
 
-fn look_up<T: Copy>(table: &AHashMap<u64, T>, tag: &str, id: u64) -> Result<T> {
-    table
-        .get(&id)
-        .copied()
-        .ok_or_else(|| Error::failed(format!("a <{tag}> refers to id {id}, and there is no such one")))
+fn look_up<'t, T>(table: &'t AHashMap<u64, T>, tag: &str, id: u64) -> Result<&'t T> {
+    table.get(&id).ok_or_else(|| Error::failed(format!("a <{tag}> refers to id {id}, and there is no such one")))
+}
+
+fn remember<T>(table: &mut AHashMap<u64, T>, id: Option<u64>, value: T) -> Result<()> {
+    if let Some(id) = id {
+        TABLE_ENTRIES.room_in(table)?.insert(id, value);
+    }
+    Ok(())
+}
+
+impl Attributes {
+    /// `text` is taken from the first of `text_keys` that is there.
+    fn of(tag: &BytesStart<'_>, text_keys: &[&str]) -> Result<Attributes> {
+        let mut attributes = Attributes::default();
+        for attribute in tag.attributes().with_checks(false) {
+            let attribute = attribute.map_err(malformed)?;
+            match attribute.key.0 {
+                "id" => attributes.id = parse_number(attribute.value.as_bytes()),
+                "ref" => attributes.reference = parse_number(attribute.value.as_bytes()),
+                key if text_keys.first() == Some(&key) || text_keys.contains(&key) && attributes.text.is_empty() => {
+                    attributes.text =
+                        attribute.normalized_value(XmlVersion::Explicit1_0).map_err(malformed)?.into_owned();
+                }
+                _ => continue,
+            }
+        }
+        Ok(attributes)
+    }
 }
 
 impl Table {
-    fn open(&mut self, tag: &BytesStart<'_>, cx: &mut Context<'_>) -> Result<()> {
+    fn open(&mut self, tag: &BytesStart<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let kind = tag.name().0;
-        let (mut id, mut reference, mut name) = (None, None, None);
-        if matches!(kind, "frame" | "backtrace" | "tagged-backtrace" | "weight" | "sample-time") {
-            for attribute in tag.attributes().with_checks(false) {
-                let attribute = attribute.map_err(malformed)?;
-                match attribute.key.0 {
-                    "id" => id = parse_number(attribute.value.as_bytes()),
-                    "ref" => reference = parse_number(attribute.value.as_bytes()),
-                    key if key == "name" || key == "addr" && name.is_none() => {
-                        name = Some(attribute.normalized_value(XmlVersion::Explicit1_0).map_err(malformed)?);
-                    }
-                    _ => {}
+        self.number = None;
+        let mut id = None;
+        match kind {
+            "row" => self.row = Row::default(),
+            "frame" => {
+                let attributes = Attributes::of(tag, &["name", "addr"])?;
+                id = attributes.id;
+                match attributes.reference {
+                    Some(known) => self.stack.push(*look_up(&self.frames, kind, known)?),
+                    None => self.frame = Some((attributes.text, String::new())),
                 }
             }
-        }
-        self.open.push(id);
-        self.text = None;
-        match (kind, reference) {
-            ("row", _) => self.row = Row::default(),
-            ("frame", Some(id)) => self.stack.push(look_up(&self.frames, kind, id)?),
-            ("frame", None) => {
-                let frame = cx.native_frame(name.unwrap_or_default().as_bytes());
-                self.frames.extend(id.map(|id| (id, frame)));
-                self.stack.push(frame);
+            "binary" if emit.needs.modules => {
+                let name = self.text_of(tag, "name")?;
+                if let Some((_, module)) = &mut self.frame {
+                    *module = name;
+                }
             }
-            ("backtrace" | "tagged-backtrace", Some(id)) => {
-                self.row.backtrace = Some(look_up(&self.backtraces, kind, id)?)
+            "backtrace" | "tagged-backtrace" => {
+                let attributes = Attributes::of(tag, &[])?;
+                id = attributes.id;
+                if let Some(known) = attributes.reference {
+                    self.row.backtrace = Some(*look_up(&self.backtraces, kind, known)?);
+                }
             }
-            ("weight", Some(id)) if self.by_time => self.text = Some(look_up(&self.numbers, kind, id)?),
-            ("sample-time", Some(id)) if cx.options.window.is_some() => {
-                self.text = Some(look_up(&self.numbers, kind, id)?)
+            _ if self.needs_number(kind, emit) => {
+                let attributes = Attributes::of(tag, &[])?;
+                id = attributes.id;
+                self.number =
+                    attributes.reference.map(|known| look_up(&self.numbers, kind, known).copied()).transpose()?;
+            }
+            _ if emit.needs.labels
+                && let Some(index) = LABEL_ELEMENTS.iter().position(|&element| element == kind) =>
+            {
+                self.row.owners[index] = self.text_of(tag, "fmt")?;
             }
             _ => {}
         }
-        match (self.open.len() > MAX_NESTING, self.stack.len() > MAX_FRAMES) {
-            (true, _) => Err(malformed(TOO_DEEP)),
-            (_, true) => Err(too_deep()),
+        self.open.push(id);
+        if self.open.len() > MAX_NESTING {
+            return Err(malformed(TOO_DEEP));
+        }
+        if self.stack.len() > MAX_FRAMES { Err(too_deep()) } else { Ok(()) }
+    }
+
+    fn needs_number(&self, kind: &str, emit: &Emitter<'_>) -> bool {
+        kind == "weight" && self.needs_weights || kind == "sample-time" && emit.needs.times
+    }
+
+    /// An attribute of this element, or of the one that it refers to.
+    fn text_of(&mut self, tag: &BytesStart<'_>, key: &str) -> Result<String> {
+        let Attributes { id, reference, text } = Attributes::of(tag, &[key])?;
+        remember(&mut self.texts, id, text.clone())?;
+        Ok(reference.and_then(|known| self.texts.get(&known)).cloned().unwrap_or(text))
+    }
+
+    fn close(&mut self, kind: &str, emit: &mut Emitter<'_>) -> Result<()> {
+        let id = self.open.pop().flatten();
+        match kind {
+            "row" => self.report_row(emit),
+            "frame" if let Some((name, module)) = self.frame.take() => {
+                let frame = emit.frame(Symbol { module: module.as_bytes(), ..Symbol::native(name.as_bytes()) })?;
+                self.stack.push(frame);
+                remember(&mut self.frames, id, frame)
+            }
+            "backtrace" | "tagged-backtrace" => {
+                if !self.stack.is_empty() {
+                    self.row.backtrace = Some(self.tree.insert(self.stack.drain(..).rev())?);
+                }
+                remember(&mut self.backtraces, id, self.row.backtrace.unwrap_or(NodeId::ROOT))
+            }
+            _ if self.needs_number(kind, emit)
+                && let Some(number) = self.number =>
+            {
+                if kind == "weight" {
+                    self.row.weight = Some(number)
+                } else {
+                    self.row.time = Some(number)
+                }
+                remember(&mut self.numbers, id, number)
+            }
             _ => Ok(()),
         }
     }
 
-    fn close(&mut self, kind: &str, cx: &mut Context<'_>) -> Result<()> {
-        let id = self.open.pop().flatten();
-        match kind {
-            "row" => return self.count_row(cx),
-            "backtrace" | "tagged-backtrace" => {
-                if !self.stack.is_empty() {
-                    self.row.backtrace = Some(self.tree.insert(self.stack.drain(..).rev()));
-                }
-                self.backtraces.extend(id.map(|id| (id, self.row.backtrace.unwrap_or(NodeId::ROOT))));
-                return Ok(());
-            }
-            "weight" if self.by_time => self.row.weight = self.text,
-            "sample-time" if cx.options.window.is_some() => self.row.time = self.text,
-            _ => return Ok(()),
-        }
-        self.numbers.extend(id.zip(self.text));
-        Ok(())
-    }
-
-    fn count_row(&mut self, cx: &mut Context<'_>) -> Result<()> {
+    fn report_row(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         let Some(backtrace) = self.row.backtrace else {
             self.stackless_rows += 1;
             return Ok(());
         };
-        cx.found.records = true;
-        let time = self.row.time.unwrap_or(0);
-        let elapsed = Nanos::new(i128::from(time) - i128::from(*self.time_zero.get_or_insert(time)));
-        if cx.window().is_some_and(|window| !window.contains(elapsed)) {
-            return Ok(());
-        }
-        let weight = match self.by_time {
-            true => self.row.weight.ok_or_else(|| Error::failed("a row has no weight"))?.into(),
-            false => Weight::ONE,
-        };
         self.stack.clear();
         self.stack.extend(self.tree.frames_up(backtrace));
         self.stack.reverse();
-        cx.stack.assign(&self.stack);
+        emit.stack.assign(&self.stack);
         self.stack.clear();
-        cx.sample(Tally::sampled(weight, 1))
+        let (labels, time) = (self.row.labels(emit)?, self.row.time.map(|time| Nanos::new(time.into())));
+        for &(offer, metric) in &self.metrics {
+            let weight = match self.row.weight {
+                _ if offer != TIME => Weight::ONE,
+                Some(nanos) => nanos.into(),
+                None if emit.is_essential(metric) => return Err(Error::failed("a row has no weight")),
+                None => continue,
+            };
+            emit.sample(Sample { labels, time, ..Sample::new(metric, Tally::sampled(weight, 1)) })?;
+        }
+        Ok(())
+    }
+}
+
+impl Row {
+    /// From texts such as `writer 0xfbb (server, pid: 4021)`, `server (4021)`, `CPU 6 (P Core)` and `Running`.
+    fn labels(&self, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+        let [thread, process, core, state] = self.owners.each_ref().map(|text| text.as_bytes());
+        if let Some((name, pid)) = split_trailing_group(process) {
+            emit.label(keys::PROCESS, name)?;
+            emit.label(keys::PID, pid)?;
+        }
+        let (name, tid) = last_word(split_trailing_group(thread).map_or(thread, |(thread, _)| thread));
+        emit.label(keys::THREAD, name.trim_ascii())?;
+        if let Some(tid) = parse_number(tid) {
+            emit.label(keys::TID, tid.to_string().as_bytes())?;
+        }
+        emit.label(keys::CPU, first_word(first_word(core).1).0)?;
+        emit.label(keys::STATE, state)?;
+        emit.take_labels()
     }
 }

@@ -11,20 +11,22 @@ use std::ops::Range;
 
 use ahash::AHashMap;
 use bstr::ByteSlice;
+use indexmap::IndexMap;
 
-use super::figures::{self as ranks, CALL_PATH_COLUMN, Metric, RANK_COLUMN, parse_rank};
+use super::figures::{self, CALL_PATH_COLUMN, Metric, RANK_COLUMN, RowKey, marks_time_series, parse_rank};
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_number;
 use crate::io::{Input, Result};
-use crate::profile::{FrameId, Frames, NodeId, Tree};
+use crate::profile::{FrameId, Interner, NodeId, Tree, id_type};
 use crate::read::common::parents::no_such_node;
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::transform::Symbol;
 
 pub const FORMAT: Format = Format {
     name: "cali",
     help: "Caliper's native .cali",
-    detector: Detector::Line(|candidate| candidate.line.starts_with(b"__rec=")),
+    detector: Detector::Line(|candidate| Claim::sure_if(candidate.line.starts_with(b"__rec="))),
     reader: Reader::Samples(read),
 };
 
@@ -33,44 +35,46 @@ const NAME_ATTRIBUTE: u64 = 8;
 const PROPERTIES_ATTRIBUTE: u64 = 10;
 const NESTED: u64 = 256;
 
+id_type!(TextId);
+
 /// What a node and its ancestors say together.
 #[derive(Clone, Copy, Default)]
 struct Chain {
     regions: Option<NodeId>,
     call_path: Option<NodeId>,
     rank: Option<u64>,
+    is_time_series: bool,
     properties: u64,
-    alias: Option<FrameId>,
-    unit: Option<FrameId>,
+    alias: Option<TextId>,
+    unit: Option<TextId>,
     /// Set if the node itself defines an attribute.
-    name: Option<FrameId>,
+    name: Option<TextId>,
 }
 
 #[derive(Default)]
 struct Stream {
     chains: AHashMap<u64, Chain>,
-    texts: Frames,
+    texts: Interner<TextId>,
     tree: Tree,
-    metrics: Vec<Metric>,
     /// By name, since a file of several streams defines each attribute again.
-    metric_indexes: AHashMap<FrameId, usize>,
+    metrics: IndexMap<TextId, Metric>,
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let (mut stream, mut record) = (Stream::default(), Record::default());
     while let Some(line) = input.line()? {
         record.split(line.text.trim_ascii());
         let whole = match record.values(b"__rec").next() {
-            Some(b"node") => stream.add_node(&record, cx)?,
-            Some(b"ctx") => stream.add_row(&record, cx)?,
+            Some(b"node") => stream.add_node(&record, emit)?,
+            Some(b"ctx") => stream.add_row(&record, emit)?,
             Some(_) => true,
             None => line.text.trim_ascii().is_empty(),
         };
         if !whole {
-            cx.log.skip_line(line.number, line.text, "not a whole Caliper record")?;
+            emit.log.skip_line(line.number, line.text, "not a whole Caliper record")?;
         }
     }
-    ranks::emit(&stream.tree, &stream.metrics, cx)
+    figures::report(&stream.tree, &Vec::from_iter(stream.metrics.into_values()), emit)
 }
 
 impl Stream {
@@ -81,7 +85,7 @@ impl Stream {
     }
 
     /// False if a field is missing.
-    fn add_node(&mut self, record: &Record, cx: &mut Context<'_>) -> Result<bool> {
+    fn add_node(&mut self, record: &Record, emit: &mut Emitter<'_>) -> Result<bool> {
         let field = |key| record.values(key).next();
         let (Some(id), Some(attribute), Some(data)) =
             (field(b"id").and_then(parse_number), field(b"attr"), field(b"data"))
@@ -91,70 +95,74 @@ impl Stream {
         // Parents come first, so there can be no cycle.
         let mut chain = Chain { name: None, ..field(b"parent").map_or(Ok(Chain::default()), |id| self.chain(id))? };
         match parse_number(attribute) {
-            Some(NAME_ATTRIBUTE) => chain.name = Some(self.texts.intern_exact(data)),
+            Some(NAME_ATTRIBUTE) => chain.name = Some(self.texts.intern(data)?),
             Some(PROPERTIES_ATTRIBUTE) => chain.properties = parse_number(data).unwrap_or(0),
-            _ => drop(self.extend(&mut chain, self.chain(attribute)?, data, cx)?),
+            _ => {
+                self.extend(&mut chain, self.chain(attribute)?, data, emit)?;
+            }
         }
-        self.chains.insert(id, chain);
+        TABLE_ENTRIES.room_in(&mut self.chains)?.insert(id, chain);
         Ok(true)
     }
 
     /// Adds one attribute's value to a chain. False if it is none that a chain keeps.
-    fn extend(&mut self, chain: &mut Chain, attribute: Chain, data: &[u8], cx: &mut Context<'_>) -> Result<bool> {
+    fn extend(&mut self, chain: &mut Chain, attribute: Chain, data: &[u8], emit: &mut Emitter<'_>) -> Result<bool> {
         let mut call =
-            |path: Option<NodeId>| Some(self.tree.child(path.unwrap_or(NodeId::ROOT), cx.finished_frame(data)));
-        match attribute.name.map_or(&[][..], |name| self.texts.name(name)) {
-            _ if attribute.properties & NESTED != 0 => chain.regions = call(chain.regions),
-            CALL_PATH_COLUMN => chain.call_path = call(chain.call_path),
+            |path: Option<NodeId>| self.tree.child(path.unwrap_or(NodeId::ROOT), emit.frame(Symbol::finished(data))?);
+        match attribute.name.map_or(&[][..], |name| self.texts.get(name)) {
+            _ if attribute.properties & NESTED != 0 => chain.regions = Some(call(chain.regions)?),
+            CALL_PATH_COLUMN => chain.call_path = Some(call(chain.call_path)?),
+            name if marks_time_series(name, data) => chain.is_time_series = true,
             RANK_COLUMN => chain.rank = Some(parse_rank(data)?),
-            b"attribute.alias" => chain.alias = Some(self.texts.intern_exact(data)),
-            b"attribute.unit" => chain.unit = Some(self.texts.intern_exact(data)),
+            b"attribute.alias" => chain.alias = Some(self.texts.intern(data)?),
+            b"attribute.unit" => chain.unit = Some(self.texts.intern(data)?),
             _ => return Ok(false),
         }
         Ok(true)
     }
 
     /// False if its attributes and its data do not pair up.
-    fn add_row(&mut self, record: &Record, cx: &mut Context<'_>) -> Result<bool> {
+    fn add_row(&mut self, record: &Record, emit: &mut Emitter<'_>) -> Result<bool> {
         if record.values(b"attr").count() != record.values(b"data").count() {
             return Ok(false);
         }
         let mut row = Chain::default();
         for id in record.values(b"ref") {
             let chain = self.chain(id)?;
-            row.regions = self.join(row.regions, chain.regions);
+            row.regions = self.join(row.regions, chain.regions)?;
+            row.is_time_series |= chain.is_time_series;
             (row.call_path, row.rank) = (row.call_path.or(chain.call_path), row.rank.or(chain.rank));
         }
         let mut figures = Vec::new();
         for (id, data) in record.values(b"attr").zip(record.values(b"data")) {
             let attribute = self.chain(id)?;
-            if !self.extend(&mut row, attribute, data, cx)? {
-                figures.extend(self.metric_index(attribute).map(|index| (index, data)));
+            if !self.extend(&mut row, attribute, data, emit)? {
+                figures.push((attribute, data));
             }
         }
-        for (index, figure) in figures {
-            self.metrics[index].add(
-                row.regions.or(row.call_path).unwrap_or(NodeId::ROOT),
-                row.rank.unwrap_or(0),
-                figure,
-            );
+        let stack = row.regions.or(row.call_path).unwrap_or(NodeId::ROOT);
+        let key = RowKey { stack, rank: row.rank.unwrap_or(0), is_time_series: row.is_time_series };
+        for (attribute, figure) in figures {
+            if let Some(metric) = self.metric(attribute) {
+                metric.add(key, figure)?;
+            }
         }
         Ok(true)
     }
 
-    fn join(&mut self, outer: Option<NodeId>, inner: Option<NodeId>) -> Option<NodeId> {
-        let (Some(outer), Some(inner)) = (outer, inner) else { return outer.or(inner) };
+    fn join(&mut self, outer: Option<NodeId>, inner: Option<NodeId>) -> Result<Option<NodeId>> {
+        let (Some(outer), Some(inner)) = (outer, inner) else { return Ok(outer.or(inner)) };
         let frames: Vec<FrameId> = self.tree.frames_up(inner).collect();
-        Some(frames.into_iter().rev().fold(outer, |node, frame| self.tree.child(node, frame)))
+        frames.into_iter().rev().try_fold(outer, |node, frame| self.tree.child(node, frame)).map(Some)
     }
 
-    fn metric_index(&mut self, attribute: Chain) -> Option<usize> {
-        let name = attribute.name?;
-        Some(*self.metric_indexes.entry(name).or_insert_with(|| {
-            let text = |id| self.texts.name(id);
-            self.metrics.push(Metric::new(text(name), attribute.alias.map(text), attribute.unit.map(text)));
-            self.metrics.len() - 1
-        }))
+    fn metric(&mut self, attribute: Chain) -> Option<&mut Metric> {
+        let (name, text) = (attribute.name?, |id| self.texts.get(id));
+        Some(
+            self.metrics
+                .entry(name)
+                .or_insert_with(|| Metric::new(text(name), attribute.alias.map(text), attribute.unit.map(text))),
+        )
     }
 }
 
@@ -176,7 +184,8 @@ impl Record {
             match byte {
                 b'\\' => self.text.extend(bytes.next()),
                 b'=' | b',' => {
-                    let word = std::mem::replace(&mut start, self.text.len())..self.text.len();
+                    let word = start..self.text.len();
+                    start = word.end;
                     self.values.extend(key.clone().map(|key| (key, word.clone())));
                     key = (byte == b'=').then(|| key.unwrap_or(word));
                 }

@@ -7,23 +7,26 @@
 //!  "nodes": [{"label": "main"}, {"label": "solve", "parent": 0}]}
 //! ```
 
+use std::borrow::Cow;
+
 use bstr::{BString, ByteSlice};
 use serde::Deserialize;
 
-use super::figures::{self as ranks, CALL_PATH_COLUMN, Metric, RANK_COLUMN, parse_rank};
+use super::figures::{self, CALL_PATH_COLUMN, Metric, RANK_COLUMN, RowKey, marks_time_series, parse_rank};
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{excerpt, parse_number};
 use crate::io::{Error, Input, Result, Spool};
 use crate::json::{self, items, member, text_of};
-use crate::profile::{FrameId, NodeId};
-use crate::read::common::parents::{ParentTable, Resolved, no_such_node};
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
+use crate::profile::NodeId;
+use crate::read::common::parents::{Gaps, ParentTable, Resolved, no_such_node};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::transform::Symbol;
 
 pub const FORMAT: Format = Format {
     name: "caliper",
     help: "Caliper's json-split",
-    detector: Detector::JsonKey(claims),
+    detector: Detector::JsonKey(|key, value| Claim::sure_if(claims(key, value))),
     reader: Reader::Samples(read),
 };
 
@@ -52,10 +55,10 @@ struct Tables {
     columns: Vec<BString>,
     about: Vec<About>,
     nodes: ParentTable,
-    labels: Vec<FrameId>,
+    labels: Vec<Vec<u8>>,
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut json = json::Reader::new(input);
     let mut tables = Tables::default();
     let mut object = json.begin_object().map_err(|error| error.advise("record with output.format=json-split"))?;
@@ -64,32 +67,45 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
             b"data" => json.each_item(|json| tables.rows.append_line(&json.value()?.replace("\n", " ")))?,
             b"columns" => tables.columns = json::parse(json.value()?, "the columns")?,
             b"column_metadata" => tables.about = json::parse(json.value()?, "the column_metadata")?,
-            b"nodes" => json.each_item(|json| tables.add_node(json.value()?, cx))?,
+            b"nodes" => json.each_item(|json| tables.add_node(json.value()?, emit))?,
             _ => json.skip_value()?,
         }
     }
-    json.finish(cx.log)?;
-    tables.emit(cx)
+    json.finish(emit.log)?;
+    tables.emit(emit)
 }
 
 impl Tables {
-    fn add_node(&mut self, node: &[u8], cx: &mut Context<'_>) -> Result<()> {
+    fn add_node(&mut self, node: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
         let id = self.labels.len() as i64;
-        let label = cx.finished_frame(&text_of(member(node, "label").unwrap_or_default()));
-        self.labels.push(label);
-        self.nodes.define(id, Some(label));
+        let label = text_of(member(node, "label").unwrap_or_default());
+        self.nodes.define(id, Some(emit.frame(Symbol::finished(&label))?))?;
         if let Some(parent) = json::parse(member(node, "parent").unwrap_or(b"null"), "a node's parent")? {
-            self.nodes.link(id, parent);
+            self.nodes.link(id, parent)?;
         }
-        Ok(())
+        TABLE_ENTRIES.push(&mut self.labels, label.into_owned())
     }
 
-    fn emit(mut self, cx: &mut Context<'_>) -> Result<()> {
+    /// What a cell says, in place or as a node's label. `None` for null.
+    fn text<'a>(&'a self, cells: &[&'a [u8]], column: usize) -> Result<Option<Cow<'a, [u8]>>> {
+        let cell = cells[column];
+        if cell == b"null" {
+            return Ok(None);
+        }
+        if self.about[column].is_value != Some(false) {
+            return Ok(Some(text_of(cell)));
+        }
+        let label = parse_number(cell).and_then(|node| self.labels.get(usize::try_from(node).ok()?));
+        Ok(Some(label.ok_or_else(|| no_such_node(cell.as_bstr()))?.into()))
+    }
+
+    fn emit(mut self, emit: &mut Emitter<'_>) -> Result<()> {
         let column = |name: &[u8]| self.columns.iter().position(|column| column == name);
         let Some(path) = column(b"path").or_else(|| column(CALL_PATH_COLUMN)) else {
             return Err(Error::failed("this Caliper profile has no column `path`, and so no stacks"));
         };
         let rank = column(RANK_COLUMN);
+        let channel = self.columns.iter().position(|name| name.ends_with(b"channel"));
         self.about.resize_with(self.columns.len(), About::default);
         let is_metric =
             |&index: &usize| self.about[index].is_value != Some(false) && index != path && Some(index) != rank;
@@ -100,7 +116,7 @@ impl Tables {
         };
         let mut metrics: Vec<Metric> = metric_columns.iter().map(new_metric).collect();
 
-        let resolved = self.nodes.resolve()?;
+        let resolved = self.nodes.resolve(Gaps::Refused)?;
         self.rows.each_line(|row| {
             let cells: Vec<&[u8]> = items(row).collect();
             if cells.len() != self.columns.len() {
@@ -110,26 +126,24 @@ impl Tables {
                     self.columns.len()
                 )));
             }
-            let stack = stack_of(cells[path], &resolved)?;
-            let rank = match rank.filter(|&rank| cells[rank] != b"null") {
-                Some(rank) if self.about[rank].is_value == Some(false) => {
-                    let label = parse_number(cells[rank]).and_then(|node| self.labels.get(usize::try_from(node).ok()?));
-                    parse_rank(cx.run.frames.name(*label.ok_or_else(|| no_such_node(cells[rank].as_bstr()))?))?
-                }
-                Some(rank) => parse_rank(&text_of(cells[rank]))?,
-                None => 0,
+            let text = |column: Option<usize>| column.map_or(Ok(None), |column| self.text(&cells, column));
+            let key = RowKey {
+                stack: stack_of(cells[path], &resolved)?,
+                rank: text(rank)?.map_or(Ok(0), |rank| parse_rank(&rank))?,
+                is_time_series: text(channel)?.is_some_and(|value| marks_time_series(b"channel", &value)),
             };
-            for (metric, &column) in
-                metrics.iter_mut().zip(&metric_columns).filter(|(_, column)| cells[**column] != b"null")
-            {
-                metric.add(stack, rank, &text_of(cells[column]));
+            for (metric, &column) in metrics.iter_mut().zip(&metric_columns) {
+                if cells[column] != b"null" {
+                    metric.add(key, &text_of(cells[column]))?;
+                }
             }
             Ok(())
         })?;
-        ranks::emit(&resolved.tree, &metrics, cx)
+        figures::report(&resolved.tree, &metrics, emit)
     }
 }
 
 fn stack_of(cell: &[u8], nodes: &Resolved) -> Result<NodeId> {
-    json::parse::<Option<i64>>(cell, "a row's node")?.map_or(Ok(NodeId::ROOT), |node| nodes.stack(node))
+    let Some(node) = json::parse::<Option<i64>>(cell, "a row's node")? else { return Ok(NodeId::ROOT) };
+    Ok(nodes.stack(node)?.unwrap_or(NodeId::ROOT))
 }

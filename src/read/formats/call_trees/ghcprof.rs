@@ -10,58 +10,66 @@
 
 use crate::io::text::{split_while, words};
 use crate::io::{Input, Result};
-use crate::profile::{Tally, Unit};
-use crate::read::common::outline::{enter_row, figure};
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
+use crate::profile::{MetricId, Tally, Unit, Weight};
+use crate::read::common::outline::{enter_row, report_figure};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::transform::MetricOffer;
 
 pub const FORMAT: Format = Format {
     name: "ghcprof",
     help: "GHC's .prof report",
-    detector: Detector::Line(|candidate| candidate.line.starts_with(HEADER)),
+    detector: Detector::Line(|candidate| Claim::sure_if(candidate.line.starts_with(HEADER))),
     reader: Reader::Samples(read),
 };
 
 const HEADER: &[u8] = b"COST CENTRE ";
 
 /// A source span may hold blanks, so the figures are counted from the right.
-#[derive(Clone, Copy)]
-struct Column {
-    from_right: usize,
+struct Columns {
     figures: usize,
-    is_ticks: bool,
+    needed: Vec<Column>,
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
-    let mut column = None;
-    while let Some(line) = input.line_after(|| cx.flush())? {
+struct Column {
+    from_right: usize,
+    metric: MetricId,
+    tally: fn(Weight) -> Tally,
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let mut columns = None;
+    while let Some(line) = input.line_after(|| emit.flush())? {
         if line.text.starts_with(HEADER) {
-            column = read_header(line.text, cx)?;
+            columns = read_header(line.text, emit)?;
             continue;
         }
         let (indent, text) = split_while(line.text.trim_ascii_end(), |byte| byte == b' ');
         // Only the next report's title is indented by a tab.
-        let Some(column) = column.filter(|_| !matches!(text, [] | [b'\t', ..])) else { continue };
+        let Some(columns) = columns.as_ref().filter(|_| !matches!(text, [] | [b'\t', ..])) else { continue };
         let mut words = words(text);
-        let (Some(centre), Some(module), true) = (words.next(), words.next(), words.clone().count() >= column.figures)
+        let (Some(centre), Some(module), true) = (words.next(), words.next(), words.clone().count() >= columns.figures)
         else {
-            cx.log.skip_line(line.number, text, "the row lacks some of its columns")?;
+            emit.log.skip_line(line.number, text, "the row lacks some of its columns")?;
             continue;
         };
-        let frame = cx.frame(&[module, b".", centre].concat());
-        if enter_row(indent.len(), frame, line, cx)?
-            && let Some(weight) = figure(words.nth_back(column.from_right), line, cx)?
-        {
-            let samples = if column.is_ticks { weight.rounded().try_into().unwrap_or(u64::MAX) } else { 0 };
-            cx.sample(Tally::sampled(weight, samples))?;
+        let frame = emit.literal_frame(&[module, b".", centre].concat())?;
+        if enter_row(indent.len(), frame, line, emit)? {
+            for column in &columns.needed {
+                report_figure(words.clone().nth_back(column.from_right), column.metric, column.tally, line, emit)?;
+            }
         }
     }
     Ok(())
 }
 
+/// Each tick is a sample.
+fn tally_ticks(ticks: Weight) -> Tally {
+    Tally::sampled(ticks, ticks.rounded().try_into().unwrap_or(u64::MAX))
+}
+
 /// `None` for the flat summary that comes before the tree.
-fn read_header(line: &[u8], cx: &mut Context<'_>) -> Result<Option<Column>> {
+fn read_header(line: &[u8], emit: &mut Emitter<'_>) -> Result<Option<Columns>> {
     let figures: Vec<&[u8]> = words(line).skip_while(|&word| word != b"no.").collect();
     // Where a name comes twice, the first is the centre's own and the second includes its children.
     let own = ["%time", "%alloc", "entries", "ticks", "bytes"].map(str::as_bytes);
@@ -70,12 +78,14 @@ fn read_header(line: &[u8], cx: &mut Context<'_>) -> Result<Option<Column>> {
     if names.is_empty() {
         return Ok(None);
     }
-    let chosen = cx.choose_metric(&names, names.iter().position(|&name| name == b"ticks").unwrap_or(0))?;
-    let name = names[chosen];
-    cx.set_unit(Unit::named(&String::from_utf8_lossy(if name.starts_with(b"%") { b"percent" } else { name })))?;
-    Ok(Some(Column {
-        from_right: figures.len() - 1 - indexes[chosen],
-        figures: figures.len(),
-        is_ticks: name == b"ticks",
-    }))
+    let unit = |name: &[u8]| Unit::from_bytes(if name.starts_with(b"%") { b"percent" } else { name });
+    let offers: Vec<_> = names.iter().map(|&name| MetricOffer::new(name, Some(unit(name)))).collect();
+    let ticks = names.iter().position(|&name| name == b"ticks");
+    let column = |(offer, metric): (usize, MetricId)| Column {
+        from_right: figures.len() - 1 - indexes[offer],
+        metric,
+        tally: if Some(offer) == ticks { tally_ticks } else { Tally::of },
+    };
+    let needed = emit.metrics(&offers, ticks.unwrap_or(0))?.into_iter().map(column).collect();
+    Ok(Some(Columns { figures: figures.len(), needed }))
 }

@@ -10,16 +10,17 @@ use bstr::ByteSlice;
 
 use crate::io::text::parse_number;
 use crate::io::{Error, Input, Result};
-use crate::profile::{Tally, Unit};
-use crate::read::common::outline::{CsvRow, enter_row, figure, header_with};
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
+use crate::profile::{MetricId, Tally, Unit};
+use crate::read::common::csv::{CsvRow, header_with};
+use crate::read::common::outline::{enter_row, report_figure};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::transform::{MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "vsprof",
     help: "Visual Studio's call tree report, as CSV",
-    detector: Detector::Line(|candidate| header_with(candidate.line, &NEEDED).is_some()),
+    detector: Detector::Line(|candidate| Claim::sure_if(header_with(candidate.line, &NEEDED).is_some())),
     reader: Reader::Samples(read),
 };
 
@@ -29,19 +30,37 @@ struct Columns {
     row: CsvRow,
     level: usize,
     name: usize,
-    weight: usize,
-    counts_calls: bool,
+    needed: Vec<(Figure, MetricId)>,
     top_level: Option<u64>,
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+/// A column of figures.
+#[derive(Clone, Copy)]
+enum Figure {
+    Percent(usize),
+    Calls(usize),
+}
+
+impl Figure {
+    /// Calls are whole, so any mark in them groups thousands; a percentage has no thousands.
+    fn number(self, row: &CsvRow) -> Option<Vec<u8>> {
+        Some(match self {
+            Figure::Percent(column) => row.get(column)?.replace(",", ".").replace("%", ""),
+            Figure::Calls(column) => {
+                row.get(column)?.iter().copied().filter(|byte| byte.is_ascii() && !b",.' ".contains(byte)).collect()
+            }
+        })
+    }
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut columns = None;
-    while let Some(line) = input.line_after(|| cx.flush())? {
+    while let Some(line) = input.line_after(|| emit.flush())? {
         if let Some(header) = header_with(line.text, &NEEDED) {
-            columns = Some(read_header(header, cx)?);
+            columns = Some(read_header(header, emit)?);
             continue;
         }
-        let Some(Columns { row, level, name, weight, counts_calls, top_level }) = &mut columns else { continue };
+        let Some(Columns { row, level, name, needed, top_level }) = &mut columns else { continue };
         row.split(line.text.trim_ascii_start());
         if row.fields().all(|field| field.is_empty()) {
             continue;
@@ -49,37 +68,32 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
         let Some((level, name)) =
             row.get(*level).and_then(|level| parse_number(level.trim_ascii())).zip(row.get(*name))
         else {
-            cx.log.skip_line(line.number, line.text, "the row has no level and name")?;
+            emit.log.skip_line(line.number, line.text, "the row has no level and name")?;
             continue;
         };
         let level = level.saturating_sub(*top_level.get_or_insert(level));
-        let frame = cx.native_frame(name.trim_ascii());
-        // Calls are whole, so any mark in them groups thousands; a percentage has no thousands.
-        let number = row.get(*weight).map(|text| match counts_calls {
-            true => text.iter().copied().filter(|byte| byte.is_ascii() && !b",.' ".contains(byte)).collect(),
-            false => text.replace(",", ".").replace("%", ""),
-        });
-        if enter_row(level.try_into().unwrap_or(usize::MAX), frame, line, cx)?
-            && let Some(weight) = figure(number.as_deref(), line, cx)?
-        {
-            cx.sample(Tally::of(weight))?;
+        let frame = emit.frame(Symbol::native(name.trim_ascii()))?;
+        if enter_row(level.try_into().unwrap_or(usize::MAX), frame, line, emit)? {
+            for &(figure, metric) in &*needed {
+                report_figure(figure.number(row).as_deref(), metric, Tally::of, line, emit)?;
+            }
         }
     }
     Ok(())
 }
 
-fn read_header(row: CsvRow, cx: &mut Context<'_>) -> Result<Columns> {
+fn read_header(row: CsvRow, emit: &mut Emitter<'_>) -> Result<Columns> {
     let time =
         row.fields().position(|name| name.to_ascii_lowercase().contains_str("exclusive") && name.contains(&b'%'));
-    let offered = [("time", time), ("calls", row.column("Number of Calls"))];
-    let (metrics, indexes): (Vec<&str>, Vec<usize>) =
-        offered.into_iter().filter_map(|(name, column)| Some((name, column?))).unzip();
-    if metrics.is_empty() {
+    let time = time.map(|column| (MetricOffer::new("time", Some(Unit::named("percent"))), Figure::Percent(column)));
+    let calls = row
+        .column("Number of Calls")
+        .map(|column| (MetricOffer::new("calls", Some(Unit::named("calls"))), Figure::Calls(column)));
+    let (offers, figures): (Vec<_>, Vec<_>) = time.into_iter().chain(calls).unzip();
+    if offers.is_empty() {
         return Err(Error::failed("the report has no column of exclusive time %, and no Number of Calls"));
     }
-    let chosen = cx.choose_metric(&metrics, 0)?;
-    let counts_calls = metrics[chosen] == "calls";
-    cx.set_unit(Unit::named(if counts_calls { "calls" } else { "percent" }))?;
+    let needed = emit.metrics(&offers, 0)?.into_iter().map(|(offer, metric)| (figures[offer], metric)).collect();
     let [level, name] = NEEDED.map(|name| row.column(name).unwrap_or(0));
-    Ok(Columns { row, level, name, weight: indexes[chosen], counts_calls, top_level: None })
+    Ok(Columns { row, level, name, needed, top_level: None })
 }

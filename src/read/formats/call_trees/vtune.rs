@@ -10,17 +10,17 @@ use bstr::ByteSlice;
 
 use crate::io::text::split_while;
 use crate::io::{Error, Input, Result};
-use crate::profile::{Tally, Unit};
-use crate::read::common::outline::{CsvRow, enter_row, figure, header_with};
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
-use crate::symbol::NameStyle;
+use crate::profile::{MetricId, Tally, Unit};
+use crate::read::common::csv::{CsvRow, header_with};
+use crate::read::common::outline::{enter_row, report_figure};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::transform::{MetricOffer, Spelling, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "vtune",
     help: "VTune's top-down report, as CSV",
-    detector: Detector::Line(|candidate| header_with(candidate.line, &[NAME_COLUMN]).is_some()),
+    detector: Detector::Line(|candidate| Claim::sure_if(header_with(candidate.line, &[NAME_COLUMN]).is_some())),
     reader: Reader::Samples(read),
 };
 
@@ -29,18 +29,19 @@ const NAME_COLUMN: &str = "Function Stack";
 struct Columns {
     row: CsvRow,
     name: usize,
-    weight: usize,
+    /// The columns of the metrics that are needed.
+    needed: Vec<(usize, MetricId)>,
     module: Option<usize>,
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut columns = None;
-    while let Some(line) = input.line_after(|| cx.flush())? {
+    while let Some(line) = input.line_after(|| emit.flush())? {
         if let Some(header) = header_with(line.text, &[NAME_COLUMN]) {
-            columns = Some(read_header(header, cx)?);
+            columns = Some(read_header(header, emit)?);
             continue;
         }
-        let Some(Columns { row, name, weight, module }) = &mut columns else { continue };
+        let Some(Columns { row, name, needed, module }) = &mut columns else { continue };
         let (indent, text) = split_while(line.text, |byte| byte == b' ');
         if text.iter().all(|&byte| byte == row.separator) || text.starts_with(b"vtune:") {
             continue;
@@ -53,19 +54,20 @@ fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
             Some(module @ [_, ..]) => [module, b"`", name].concat(),
             _ => name.to_vec(),
         };
-        let frame = cx.styled_frame(&name, NameStyle::apply_after_module);
-        let decimal =
-            row.get(*weight).map(|text| if row.separator == b',' { text.into() } else { text.replace(",", ".") });
-        if enter_row(outer_indent + inner_indent.len(), frame, line, cx)?
-            && let Some(weight) = figure(decimal.as_deref(), line, cx)?
-        {
-            cx.sample(Tally::of(weight))?;
+        let frame = emit.frame(Symbol::new(&name, Spelling::NativeAfterModule))?;
+        if !enter_row(outer_indent + inner_indent.len(), frame, line, emit)? {
+            continue;
+        }
+        for &(column, metric) in &*needed {
+            let decimal =
+                row.get(column).map(|text| if row.separator == b',' { text.into() } else { text.replace(",", ".") });
+            report_figure(decimal.as_deref(), metric, Tally::of, line, emit)?;
         }
     }
     Ok(())
 }
 
-fn read_header(row: CsvRow, cx: &mut Context<'_>) -> Result<Columns> {
+fn read_header(row: CsvRow, emit: &mut Emitter<'_>) -> Result<Columns> {
     let has = |name: &[u8], part: &str| name.to_ascii_lowercase().contains_str(part);
     let self_columns = row.fields().map(<[u8]>::trim_ascii).enumerate().filter(|(_, name)| has(name, ":self"));
     let (indexes, names): (Vec<usize>, Vec<&[u8]>) = self_columns.unzip();
@@ -73,13 +75,12 @@ fn read_header(row: CsvRow, cx: &mut Context<'_>) -> Result<Columns> {
         return Err(Error::failed("the report has no column of self time; add -column='CPU Time:Self'"));
     }
     let default = indexes.iter().position(|&index| Some(index) == row.column("CPU Time:Self"));
-    let chosen = cx.choose_metric(&names, default.unwrap_or(0))?;
-    if has(names[chosen], "time") && !has(names[chosen], "%") {
-        cx.set_unit(Unit::named("seconds"))?;
-    }
+    let unit = |name| (has(name, "time") && !has(name, "%")).then(|| Unit::named("seconds"));
+    let offers: Vec<_> = names.iter().map(|&name| MetricOffer::new(name, unit(name))).collect();
+    let needed = emit.metrics(&offers, default.unwrap_or(0))?;
     Ok(Columns {
         name: row.column(NAME_COLUMN).unwrap_or(0),
-        weight: indexes[chosen],
+        needed: needed.into_iter().map(|(offer, metric)| (indexes[offer], metric)).collect(),
         module: row.column("Module"),
         row,
     })

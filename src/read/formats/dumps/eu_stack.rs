@@ -8,57 +8,64 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{Recorder, Runtime};
-use crate::io::Result;
+use super::mutex::MutexRole;
+use super::text::{find_opening, split_frame_number, without_column};
+use crate::dump::{FrameText, Recorder, Runtime};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number};
-use crate::read::detect::Detector;
-use crate::read::formats::dumps::mutex::MutexRole;
-use crate::read::formats::{Format, Reader, ThreadReader};
-use crate::read::threads::{DumpLines, without_column};
+use crate::io::{Lines, Result};
+use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 use crate::symbol::brackets::{closer, next_opener};
 
 pub const FORMAT: Format = Format {
     name: "eu-stack",
     help: "elfutils' eu-stack",
-    detector: Detector::Line(|candidate| thread_id(candidate.line.trim_ascii_start()).is_some()),
-    reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, read }),
+    detector: Detector::Line(|candidate| Claim::sure_if(thread_id(candidate.line.trim_ascii_start()).is_some())),
+    reader: Reader::Threads(ThreadReader {
+        runtime: Runtime::Native,
+        find_header: |line| find_opening(line, "TID ", |text| thread_id(text).is_some()),
+        read,
+    }),
 };
 
 fn thread_id(line: &[u8]) -> Option<&[u8]> {
     line.strip_prefix(b"TID ")?.strip_suffix(b":").filter(|id| is_digits(id))
 }
 
-fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     let mut after_frame = false;
     while let Some(line) = lines.next()? {
         let text = line.text.trim_ascii_start();
         let indented = text.len() < line.text.len();
-        let (number, rest) = first_word(text);
         if let Some(id) = thread_id(text) {
             recorder.begin_thread(id, None, parse_number(id))?;
             after_frame = false;
-        } else if recorder.in_thread() && number.strip_prefix(b"#").is_some_and(is_digits) {
-            let frame = frame(rest).filter(|(_, name)| line.ended || is_whole(name));
+        } else if let Some((number, rest)) = split_frame_number(text).filter(|_| recorder.in_thread()) {
+            let frame = frame(rest).filter(|frame| line.ended || frame.name != b"??" && is_whole(frame.name));
             after_frame = frame.is_some();
             match frame {
-                Some((address, name)) => {
-                    MutexRole::of(name).record(b"", recorder);
-                    recorder.add_frame(if name.is_empty() { b"??" } else { name }, None, Some(address))?;
+                // A count that starts again belongs to some other trace.
+                _ if number == 0 && !recorder.thread.frames.is_empty() => recorder.reach_trailer()?,
+                Some(frame) => {
+                    MutexRole::of(frame.name).record(b"", recorder)?;
+                    recorder.add_frame(frame)?;
                 }
                 None => recorder.skip(line)?,
             }
         } else if after_frame && indented && split_line_number(text).is_some() {
-            recorder.locate_last_frame(without_column(text));
+            recorder.locate_last_frame(without_column(text))?;
             after_frame = false;
         } else if !line.ended && (after_frame && indented || text.starts_with(b"TID ")) {
             recorder.skip(line)?;
+        } else if let Some((pid, _)) = text.strip_prefix(b"PID ").and_then(|rest| rest.split_once_str(" - ")) {
+            recorder.set_process(b"", pid)?;
+        } else {
+            recorder.chatter(line)?;
         }
     }
     Ok(())
 }
 
-/// The address and the name, which may be empty.
-fn frame(text: &[u8]) -> Option<(u64, &[u8])> {
+fn frame(text: &[u8]) -> Option<FrameText<'_>> {
     let (address, rest) = first_word(text);
     // `-a` marks return addresses.
     let rest = rest.strip_prefix(b" - 1").filter(|rest| matches!(rest, [] | [b' ', ..])).unwrap_or(rest);
@@ -66,10 +73,13 @@ fn frame(text: &[u8]) -> Option<(u64, &[u8])> {
         .find(" - /")
         .or_else(|| rest.find(" - ["))
         .or_else(|| rest.rfind(" - ").filter(|&at| is_whole(&rest[..at]) || at == 0));
-    Some((
-        parse_number(address).filter(|_| address.starts_with(b"0x"))?,
-        rest[..module.unwrap_or(rest.len())].trim_ascii(),
-    ))
+    let (name, module) = rest.split_at(module.unwrap_or(rest.len()));
+    Some(FrameText {
+        name: Some(name.trim_ascii()).filter(|name| !name.is_empty()).unwrap_or(b"??"),
+        module: module.strip_prefix(b" - ").unwrap_or_default(),
+        address: Some(parse_number(address).filter(|_| address.starts_with(b"0x"))?),
+        location: b"",
+    })
 }
 
 /// A name has no mark at its end, so only its brackets can show that it was cut short.

@@ -7,56 +7,82 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{Recorder, Runtime};
-use crate::io::Result;
+use super::text::{PythonFrame, find_opening};
+use crate::dump::{Doubt, FrameText, Recorder, Runtime};
 use crate::io::text::first_word;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader, ThreadReader};
-use crate::read::threads::DumpLines;
+use crate::io::{Line, Lines, Position, Result};
+use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 
 pub const FORMAT: Format = Format {
     name: "faulthandler",
     help: "Python's faulthandler",
-    detector: Detector::Line(|candidate| header(candidate.line.trim_ascii_start()).is_some()),
-    reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, read }),
+    detector: Detector::Line(|candidate| Claim::sure_if(find_header(candidate.line).is_some())),
+    reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, find_header, read }),
 };
+
+/// The frames that it prints of one stack at most.
+const MAX_PRINTED: usize = 100;
+
+/// pytest and others may leave their own output right before it, with no blank.
+fn find_header(line: &[u8]) -> Option<usize> {
+    let start = |opening| line.rfind(opening).filter(|&at| header(&line[at..]).is_some());
+    if !line.ends_with(b"):") {
+        return None;
+    }
+    start("Current thread 0x")
+        .or_else(|| start("Thread 0x"))
+        .or_else(|| find_opening(line, "Stack (", |text| header(text).is_some()))
+}
 
 /// The id, and the name that newer Pythons give in square brackets.
 fn header(line: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
-    let about = line.strip_suffix(b" (most recent call first):")?;
+    let about = line.strip_suffix(b"):")?.rsplit_once_str(" (most recent call first")?.0;
     // Without `all_threads`, there is one thread and no id.
     if about == b"Stack" {
         return Some((b"1", None));
     }
-    // pytest and others may leave their own output at the start of the line.
-    let (id, rest) = first_word(&about[about.find("hread 0x")? + "hread ".len()..]);
+    let (id, rest) = first_word(about.strip_prefix(b"Thread ").or_else(|| about.strip_prefix(b"Current thread "))?);
     Some((id, rest.strip_prefix(b" [").and_then(|name| name.strip_suffix(b"]"))))
 }
 
-fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
+    recorder.table.doubts.insert(Doubt::LocksNotShown);
     let mut location = Vec::new();
     while let Some(line) = lines.next()? {
         let text = line.text.trim_ascii_start();
         if let Some((id, name)) = header(text) {
             recorder.begin_thread(id, name, None)?;
-        } else if text.starts_with(b"Traceback (") {
-            // An exception's frames look much the same, and belong to no thread of the dump.
-            recorder.end_thread()?;
-        } else if let (true, Some(frame)) = (recorder.in_thread(), text.strip_prefix(b"File ")) {
-            let parts =
-                frame.rsplit_once_str(", line ").and_then(|(file, rest)| Some((file, rest.split_once_str(" in ")?)));
-            let Some((file, (number, name))) = parts else {
-                recorder.skip(line)?;
-                continue;
-            };
-            location.clear();
-            location.extend(file.strip_prefix(b"\"").and_then(|file| file.strip_suffix(b"\"")).unwrap_or(file));
-            location.push(b':');
-            location.extend(number);
-            recorder.add_frame(name, Some(&location), None)?;
-        } else if !line.ended && text.starts_with(b"Thread") {
+        } else if recorder.in_thread() && text.starts_with(b"File ") {
+            match PythonFrame::parse(text) {
+                // An exception's frames look much the same, and belong to no thread of the dump.
+                Some(frame) if frame.has_comma => continue,
+                Some(frame) => recorder.add_frame(FrameText {
+                    name: frame.name,
+                    location: frame.location(&mut location),
+                    ..FrameText::default()
+                })?,
+                None => recorder.skip(line)?,
+            }
+        } else if recorder.in_thread() && text == b"..." {
+            note_omission(line, recorder)?;
+        } else if !line.ended && (text.starts_with(b"Thread") || text.starts_with(b"Current thread")) {
             recorder.skip(line)?;
+        } else {
+            recorder.chatter(line)?;
         }
     }
     Ok(())
+}
+
+fn note_omission(line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+    if line.text.starts_with(b".") {
+        recorder.table.doubts.insert(Doubt::MissingThreads);
+        let note = "faulthandler stopped after 100 threads, so the rest are missing, the main one too; `py-spy dump` shows all";
+        recorder.log().note_at(Position::Line(line.number), note);
+    } else if recorder.thread.frames.len() >= MAX_PRINTED {
+        recorder
+            .log()
+            .note_at(Position::Whole, "faulthandler prints only the innermost 100 frames, and some stacks have more");
+    }
+    recorder.chatter(line)
 }

@@ -8,13 +8,12 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{Recorder, Runtime, ThreadBuilder};
+use super::mutex::MutexRole;
+use super::text::{find_opening, without_column};
+use crate::dump::{FrameText, Recorder, Runtime, ThreadBuilder};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number, split_while};
-use crate::io::{Line, Result};
-use crate::read::detect::Detector;
-use crate::read::formats::dumps::mutex::MutexRole;
-use crate::read::formats::{Format, Reader, ThreadReader};
-use crate::read::threads::{DumpLines, without_column};
+use crate::io::{Line, Lines, Result};
+use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 use crate::symbol::NameStyle;
 use crate::symbol::brackets::arguments_end;
 
@@ -22,10 +21,24 @@ pub const FORMAT: Format = Format {
     name: "lldb",
     help: "lldb's `bt all`",
     detector: Detector::Line(|candidate| {
-        numbered(candidate.line, "frame #").is_some_and(|(_, rest)| rest.starts_with(b": 0x"))
+        Claim::sure_if(numbered(candidate.line, "frame #").is_some_and(|(_, rest)| rest.starts_with(b": 0x")))
     }),
-    reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, read }),
+    reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, find_header, read }),
 };
+
+/// The mark of the selected thread, or the blanks in its place, are part of the header.
+fn find_header(line: &[u8]) -> Option<usize> {
+    let is_header = |text: &[u8]| {
+        numbered(text, "thread #").is_some_and(|(_, about)| {
+            about.is_empty() && line.ends_with_str([b"  ", text].concat())
+                || [", name = ", ", queue = ", ", stop reason = ", ": tid = "]
+                    .iter()
+                    .any(|key| about.starts_with_str(key))
+        })
+    };
+    let at = find_opening(line, "thread #", is_header)?;
+    Some(if line[..at].ends_with(b"* ") || line[..at].ends_with(b"  ") { at - 2 } else { at })
+}
 
 /// The number after `word`, and the rest. A `*` marks the selected thread and frame.
 fn numbered<'a>(line: &'a [u8], word: &str) -> Option<(&'a [u8], &'a [u8])> {
@@ -34,7 +47,7 @@ fn numbered<'a>(line: &'a [u8], word: &str) -> Option<(&'a [u8], &'a [u8])> {
     Some(split_while(rest, |byte| byte.is_ascii_digit())).filter(|(number, _)| !number.is_empty())
 }
 
-fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     let mut stop_list = StopList::default();
     while let Some(line) = lines.next()? {
         if let Some((id, about)) = numbered(line.text, "thread #") {
@@ -59,6 +72,9 @@ fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
             stop_list.end_thread(recorder)?;
             stop_list.release(recorder)?;
             stop_list.is_open = true;
+            recorder.set_process(b"", first_word(&line.text["Process ".len()..]).0)?;
+        } else {
+            recorder.chatter(line)?;
         }
     }
     stop_list.end_thread(recorder)?;
@@ -112,7 +128,7 @@ impl StopList {
 fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
     let (address, rest) = first_word(text.strip_prefix(b":").unwrap_or(text));
     let Some(address) = parse_number(address) else { return recorder.skip(line) };
-    let mut call = rest.split_once_str("`").map_or(&[][..], |(_, call)| call);
+    let (module, mut call) = rest.split_once_str("`").unwrap_or_default();
     let mut marked = false;
     while let Some(mark) = [" [opt]", " [inlined]", " [artificial]"].iter().find(|mark| call.ends_with_str(mark)) {
         (call, marked) = (&call[..call.len() - mark.len()], true);
@@ -133,9 +149,10 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     let (before, arguments, after) = split_arguments(call).unwrap_or((call, b"", b""));
     let whole = [before, after].concat();
     let name = NameStyle::Tidy.apply(&whole);
-    MutexRole::of(&name).record(arguments, recorder);
-    let location = location.map(|(_, location)| without_column(location));
-    recorder.add_frame(if name.is_empty() { b"??" } else { &name }, location, Some(address))
+    MutexRole::of(&name).record(arguments, recorder)?;
+    let location = location.map_or(&[][..], |(_, location)| without_column(location));
+    let name = if name.is_empty() { b"??" } else { &name[..] };
+    recorder.add_frame(FrameText { name, location, module: module.trim_ascii(), address: Some(address) })
 }
 
 /// Splits around `(NAME=VALUE, …)`. lldb puts that in place of the first brackets that it finds, which in

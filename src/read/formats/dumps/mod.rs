@@ -1,10 +1,12 @@
 //! Thread dumps.
 
+pub mod coredumpctl;
 pub mod eu_stack;
 pub mod faulthandler;
 pub mod gdb;
 pub mod go;
-pub mod jstack;
+pub mod java;
 pub mod lldb;
 mod mutex;
 pub mod py_spy;
+mod text;

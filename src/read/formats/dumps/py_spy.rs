@@ -9,25 +9,38 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{Recorder, Runtime};
-use crate::io::Result;
-use crate::io::text::{parse_number, split_while};
-use crate::read::detect::{Candidate, Detector};
-use crate::read::formats::{Format, Reader, ThreadReader};
-use crate::read::threads::DumpLines;
+use super::text::find_opening;
+use crate::dump::{Doubt, FrameText, Recorder, Runtime};
+use crate::io::text::{first_word, is_digits, parse_number, split_while};
+use crate::io::{Lines, Result};
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
+use crate::symbol::basename;
 use crate::symbol::brackets::split_trailing_group;
 
 pub const FORMAT: Format = Format {
     name: "py-spy",
     help: "py-spy dump",
-    detector: Detector::Line(claims),
-    reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, read }),
+    detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
+    reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, find_header, read }),
 };
 
 fn claims(candidate: Candidate<'_>) -> bool {
-    header(candidate.line.trim_ascii_start()).is_some_and(|(_, about)| {
-        about.starts_with(b" (idle") || about.starts_with(b" (active") || candidate.previous.contains_str("Python v")
-    })
+    header(candidate.line.trim_ascii_start())
+        .is_some_and(|(_, about)| has_state(about) || candidate.previous.contains_str("Python v"))
+}
+
+fn has_state(about: &[u8]) -> bool {
+    about.starts_with(b" (idle") || about.starts_with(b" (active")
+}
+
+fn find_header(line: &[u8]) -> Option<usize> {
+    find_opening(line, "Thread ", |text| header(text).is_some_and(|(_, about)| has_state(about)))
+}
+
+/// The program and the pid in `Process 4021: /usr/bin/python3 server.py`.
+fn process(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (pid, command) = line.strip_prefix(b"Process ")?.split_once_str(": ")?;
+    is_digits(pid).then(|| (basename(first_word(command).0), pid))
 }
 
 /// The id, and what follows it.
@@ -36,7 +49,8 @@ fn header(line: &[u8]) -> Option<(&[u8], &[u8])> {
     parse_number(id).map(|_| (id, about)).filter(|_| matches!(about, [] | [b':', ..] | [b' ', b'(', ..]))
 }
 
-fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
+    recorder.table.doubts.insert(Doubt::LocksNotShown);
     // Variables are indented further than frames, and the first line under a thread is a frame.
     let (mut header_indent, mut frame_indent) = (0, None);
     while let Some(line) = lines.next()? {
@@ -50,16 +64,28 @@ fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
             }
             // Where py-spy cannot learn the system's id, it prints Python's, in hex.
             recorder.begin_thread(id, name, parse_number(id).filter(|_| !id.starts_with(b"0x")))?;
+            recorder.set_state(
+                about.strip_prefix(b" (").map_or(&[][..], |state| split_while(state, |byte| byte != b')').0),
+            )?;
             (header_indent, frame_indent) = (indent, None);
+        } else if let Some((name, pid)) = process(text) {
+            recorder.reach_trailer()?;
+            recorder.set_process(name, pid)?;
+        } else if text.starts_with(b"Traceback (") {
+            // An exception's source lines are indented as frames are.
+            recorder.reach_trailer()?;
         } else if recorder.in_thread()
             && !text.is_empty()
             && indent > header_indent
-            && *frame_indent.get_or_insert(indent) == indent
+            && frame_indent.is_none_or(|known| known == indent)
         {
+            frame_indent = Some(indent);
             match split_trailing_group(text) {
-                Some((name, location)) => recorder.add_frame(name, Some(location), None)?,
+                Some((name, location)) => recorder.add_frame(FrameText { name, location, ..FrameText::default() })?,
                 None => recorder.skip(line)?,
             }
+        } else {
+            recorder.chatter(line)?;
         }
     }
     Ok(())

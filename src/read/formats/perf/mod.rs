@@ -1,4 +1,5 @@
 //! Linux perf.
 
 mod event;
+mod facts;
 pub mod script;

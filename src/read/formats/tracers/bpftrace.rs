@@ -10,21 +10,20 @@
 
 use bstr::ByteSlice;
 
-use crate::io::text::{first_word, is_digits, is_hex, split_while};
-use crate::io::{Input, Line, Result};
-use crate::profile::FrameId;
-use crate::read::Root;
+use crate::io::text::{first_word, is_digits, is_hex, split_line_number, split_while};
+use crate::io::{Input, Line, Position, Result, on_screen};
+use crate::profile::{MetricId, RootStyle, keys};
 use crate::read::common::leaf_first::LeafFirst;
-use crate::read::context::{Context, no_metric};
-use crate::read::detect::{Candidate, Detector};
-use crate::read::formats::{Format, Reader};
+use crate::read::emit::Emitter;
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
 use crate::symbol::brackets::split_trailing_group;
 use crate::symbol::without_offset;
+use crate::transform::{MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "bpftrace",
     help: "bpftrace's maps, and BCC's profile and offcputime",
-    detector: Detector::Line(claims),
+    detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Samples(read),
 };
 
@@ -49,95 +48,162 @@ fn bcc_process(line: &[u8]) -> Option<(&[u8], &[u8])> {
 
 #[derive(Default)]
 struct Maps {
-    /// The names met, and the one that counts.
-    names: Vec<Vec<u8>>,
-    chosen: Option<Vec<u8>>,
-    /// Within an entry: whether it counts.
-    entry: Option<bool>,
+    /// The last map met, and its metric.
+    last_map: Option<(Vec<u8>, MetricId)>,
+    /// Set within a map's entry.
+    entry: Option<MetricId>,
     stack: LeafFirst,
-    scalars: Vec<FrameId>,
-    root: Vec<u8>,
+    /// The entry's keys that are no stacks.
+    scalars: Vec<Vec<u8>>,
+    /// BCC's line for the process, which stands between its frames and its count.
+    process: Option<(Vec<u8>, Vec<u8>)>,
+    bcc_metric: Option<MetricId>,
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
-    let wanted = cx.metric();
-    let chosen = wanted.map(|name| [b"@", name.trim_start_matches('@').as_bytes()].concat());
-    let mut maps = Maps { chosen, ..Maps::default() };
-    while let Some(line) = input.line_after(|| cx.flush())? {
-        maps.read_line(line, cx)?;
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let (mut maps, mut plain) = (Maps::default(), Vec::new());
+    while let Some(line) = input.line_after(|| emit.flush())? {
+        maps.read_line(Line { text: on_screen(line.text, &mut plain), ..line }, emit)?;
     }
-    maps.stack.abandon(cx)?;
-    let others = maps.names.iter().filter(|&name| Some(name) != maps.chosen.as_ref());
-    match (wanted, &maps.chosen) {
-        (Some(wanted), Some(chosen)) if !maps.names.contains(chosen) => return Err(no_metric(wanted, others)),
-        (None, Some(chosen)) => cx.note_default_metric(chosen, others),
-        _ => {}
-    }
-    Ok(())
+    maps.abandon(emit)
 }
 
 impl Maps {
-    fn read_line(&mut self, line: Line<'_>, cx: &mut Context<'_>) -> Result<()> {
+    fn read_line(&mut self, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let text = line.text.trim_ascii();
-        let indented = line.text.first().is_some_and(u8::is_ascii_whitespace);
+        let is_indented = line.text.first().is_some_and(u8::is_ascii_whitespace);
+        if text.is_empty() {
+            return Ok(());
+        }
         if let Some((name, rest)) = map_entry(line.text) {
-            self.stack.abandon(cx)?;
-            self.scalars.clear();
-            let counts = self.chosen.get_or_insert_with(|| name.to_vec()) == name;
-            // The list only serves messages.
-            if (counts || self.names.len() < 100) && !self.names.iter().any(|known| known == name) {
-                self.names.push(name.to_vec());
-            }
-            self.entry = Some(counts);
-            return self.read_keys(&rest.strip_prefix(b"[").map_or([b"]", rest].concat(), Vec::from), line, cx);
+            self.abandon(emit)?;
+            self.entry = Some(self.metric_of(name, emit)?);
+            return self.read_keys(&rest.strip_prefix(b"[").map_or([b"]", rest].concat(), Vec::from), line, emit);
         }
         match self.entry {
-            _ if text.is_empty() => Ok(()),
-            Some(_) if !indented => self.read_keys(text, line, cx),
-            Some(false) => Ok(()),
-            None if is_digits(text) && !self.stack.is_empty() => self.stack.count(text, cx),
-            None if !indented || text == b"--" => Ok(()),
-            None if let Some((name, pid)) = bcc_process(text) => {
-                cx.options.root.spell(&mut self.root, name, Some(pid), None);
-                match cx.options.root {
-                    Root::None if !self.stack.is_empty() => Ok(()),
-                    Root::None => self.stack.push(cx.frame(b"[unknown]"), line),
-                    _ => self.stack.push(cx.frame(&self.root), line),
-                }
-            }
-            _ => self.stack.push(cx.native_frame(symbol(text)), line),
+            // Raw addresses have no indent.
+            Some(_) if !is_indented && !is_address(text) => self.read_keys(text, line, emit),
+            Some(metric) if !emit.needs_metric(metric) => Ok(()),
+            Some(_) => self.stack.push(emit.frame(symbol(text))?, line),
+            None => self.read_bcc_line(text, is_indented, line, emit),
         }
+    }
+
+    fn metric_of(&mut self, map: &[u8], emit: &mut Emitter<'_>) -> Result<MetricId> {
+        if let Some((name, metric)) = &self.last_map
+            && name == map
+        {
+            return Ok(*metric);
+        }
+        let is_called = |wanted: &[u8]| wanted.strip_prefix(b"@").unwrap_or(wanted) == &map[1..];
+        let metric = emit.meet_metric(MetricOffer::new(map, None), is_called)?;
+        self.last_map = Some((map.to_vec(), metric));
+        Ok(metric)
     }
 
     /// Reads what stands between an entry's stacks: scalars, and perhaps `]: VALUE`.
-    fn read_keys(&mut self, text: &[u8], line: Line<'_>, cx: &mut Context<'_>) -> Result<()> {
+    fn read_keys(&mut self, text: &[u8], line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let closed = text.rsplit_once_str("]:");
-        let counts = if closed.is_some() { self.entry.take() } else { self.entry };
-        if counts != Some(true) {
+        let Some(metric) = self.entry else { return Ok(()) };
+        if closed.is_some() {
+            self.entry = None;
+        }
+        if !emit.needs_metric(metric) {
+            emit.has_records = true;
             return Ok(());
         }
-        let keys = closed.map_or(text.trim_ascii_end(), |(keys, _)| keys);
-        for scalar in keys.strip_suffix(b",").unwrap_or(keys).split_str(", ").filter(|scalar| !scalar.is_empty()) {
-            Root::Name.spell(&mut self.root, scalar, None, None);
-            self.scalars.push(cx.frame(&self.root));
-        }
+        let keys = closed.map_or(text, |(keys, _)| keys);
+        let scalars = keys.strip_suffix(b",").unwrap_or(keys).split_str(", ");
+        self.scalars.extend(scalars.filter(|scalar| !scalar.is_empty()).map(Vec::from));
         let Some((_, value)) = closed else { return Ok(()) };
-        // Beside a stack, the scalars say whose it is.
-        if cx.options.root != Root::None || self.stack.is_empty() {
-            self.scalars.drain(..).rev().try_for_each(|scalar| self.stack.push(scalar, line))?;
-        }
         if is_digits(value.trim_ascii()) {
-            return self.stack.count(value.trim_ascii(), cx);
+            self.report_scalars(line, emit)?;
+            return self.stack.count(value.trim_ascii(), metric, emit);
         }
         self.stack.discard();
-        cx.log.skip_line(line.number, line.text, "the map's value is not a count or a sum")
+        self.scalars.clear();
+        if !emit.is_essential(metric) {
+            return Ok(());
+        }
+        emit.log.skip_line(line.number, line.text, "the map's value is not a count or a sum")
+    }
+
+    /// Beside a stack, the scalars say whose it is. Alone, they are the stack.
+    fn report_scalars(&mut self, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+        let has_stack = !self.stack.is_empty();
+        for (scalar, number) in self.scalars.iter().zip(1..) {
+            if has_stack {
+                emit.root(RootStyle::MapKey, scalar)?;
+            }
+            if emit.needs.labels {
+                emit.label(format!("key{number}").as_bytes(), scalar)?;
+            }
+        }
+        for scalar in self.scalars.drain(..).rev().filter(|_| !has_stack) {
+            self.stack.push(emit.literal_frame(&scalar.replace(" ", "_"))?, line)?;
+        }
+        Ok(())
+    }
+
+    fn read_bcc_line(&mut self, text: &[u8], is_indented: bool, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+        if is_digits(text) && (!self.stack.is_empty() || self.process.is_some()) {
+            return self.count_bcc(text, emit);
+        }
+        if !is_indented || text == b"--" {
+            return Ok(());
+        }
+        let Some((name, pid)) = bcc_process(text) else { return self.stack.push(emit.frame(symbol(text))?, line) };
+        // Only the last such line of a stack is its root.
+        if let Some((earlier, _)) = self.process.replace((name.to_vec(), pid.to_vec())) {
+            self.stack.push(emit.literal_frame(&earlier.replace(" ", "_"))?, line)?;
+        }
+        Ok(())
+    }
+
+    fn count_bcc(&mut self, count: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
+        if let Some((name, pid)) = self.process.take() {
+            emit.root(RootStyle::Process, &name)?;
+            for (key, value) in [(keys::PROCESS, &name), (keys::THREAD, &name), (keys::PID, &pid)] {
+                emit.label(key, value)?;
+            }
+        }
+        let metric = match self.bcc_metric {
+            Some(metric) => metric,
+            None => *self.bcc_metric.insert(emit.only_metric("count", None)?),
+        };
+        self.stack.count(count, metric, emit)
+    }
+
+    /// Notes what has been read since the last count.
+    fn abandon(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
+        let is_open = self.entry.take().is_some_and(|metric| emit.is_essential(metric)) || self.process.is_some();
+        self.process = None;
+        self.scalars.clear();
+        if is_open && self.stack.is_empty() {
+            return emit.log.problems(Position::Whole, 1, "skipped", || "an entry with no count".into());
+        }
+        self.stack.abandon(emit)
     }
 }
 
-/// A frame's name. `ustack(perf)` puts an address before it and a module after it.
-fn symbol(text: &[u8]) -> &[u8] {
-    let (first, rest) = first_word(text);
-    let text = if is_hex(first) && first.len() >= 4 && !rest.is_empty() { rest.trim_ascii_start() } else { text };
-    let module = split_trailing_group(text).filter(|(_, module)| matches!(module, [b'/' | b'[', ..]));
-    without_offset(module.map_or(text, |(symbol, _)| symbol))
+fn is_address(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"0x").unwrap_or(text);
+    digits.len() >= 4 && is_hex(digits)
+}
+
+/// `[#N] [ADDRESS] [[inlined]] name[+OFFSET][@file:line] [(module[+OFFSET])]`.
+fn symbol(mut text: &[u8]) -> Symbol<'_> {
+    let is_number = |word: &[u8]| word.strip_prefix(b"#").is_some_and(is_digits);
+    for is_lead in [is_number, is_address, |word: &[u8]| word == b"[inlined]"] {
+        let (first, rest) = first_word(text);
+        if is_lead(first) && !rest.is_empty() {
+            text = rest.trim_ascii_start();
+        }
+    }
+    let with_module = split_trailing_group(text)
+        .filter(|(_, module)| matches!(module, [b'/' | b'[', ..]) || module.contains_str("+0x"));
+    let (text, module) = with_module.unwrap_or((text, b""));
+    let with_file = text.rsplit_once_str("@").filter(|(_, file)| split_line_number(file).is_some());
+    let (name, file) = with_file.unwrap_or((text, b""));
+    Symbol { module: without_offset(module), file, ..Symbol::native(without_offset(name)) }
 }

@@ -12,15 +12,15 @@
 use crate::io::text::{first_word, is_digits};
 use crate::io::{Input, Result};
 use crate::read::common::leaf_first::LeafFirst;
-use crate::read::context::Context;
-use crate::read::detect::{Candidate, Detector};
-use crate::read::formats::{Format, Reader};
-use crate::symbol::{NameStyle, without_offset};
+use crate::read::emit::Emitter;
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
+use crate::symbol::without_offset;
+use crate::transform::{Spelling, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "dtrace",
     help: "DTrace's aggregated stacks",
-    detector: Detector::Line(claims),
+    detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Samples(read),
 };
 
@@ -38,23 +38,26 @@ fn is_heading(text: &[u8]) -> bool {
     matches!(first, b"CPU" | b"dtrace:" | b"^C") || is_digits(first) && is_digits(first_word(rest).0)
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut stack = LeafFirst::default();
+    let metric = emit.only_metric("count", None)?;
     let mut in_header = true;
-    while let Some(line) = input.line_after(|| cx.flush())? {
+    while let Some(line) = input.line_after(|| emit.flush())? {
         let text = line.text.trim_ascii();
         in_header &= !text.is_empty() && !is_code(text);
         if in_header || text.is_empty() || stack.is_empty() && is_heading(text) {
-        } else if is_digits(text) {
-            stack.count(text, cx)?;
+            continue;
+        }
+        if is_digits(text) {
+            stack.count(text, metric, emit)?;
         } else if text.strip_prefix(b"-").is_some_and(is_digits) {
             stack.discard();
-            cx.log.skip_line(line.number, text, "the count is negative")?;
+            emit.log.skip_line(line.number, text, "the count is negative")?;
         } else if line.text[0].is_ascii_whitespace() || is_code(text) {
-            stack.push(cx.styled_frame(without_offset(text), NameStyle::apply_after_module), line)?;
+            stack.push(emit.frame(Symbol::new(without_offset(text), Spelling::NativeAfterModule))?, line)?;
         } else {
-            cx.log.skip_line(line.number, text, "neither a frame nor a count")?;
+            emit.log.skip_line(line.number, text, "neither a frame nor a count")?;
         }
     }
-    stack.abandon(cx)
+    stack.abandon(emit)
 }

@@ -10,15 +10,16 @@ use bstr::ByteSlice;
 use crate::io::text::{first_word, is_digits, is_hex};
 use crate::io::{Input, Result};
 use crate::read::common::leaf_first::LeafFirst;
-use crate::read::context::Context;
-use crate::read::detect::Detector;
-use crate::read::formats::{Format, Reader};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::symbol::without_offset;
+use crate::transform::Symbol;
 
 pub const FORMAT: Format = Format {
     name: "stap",
     help: "SystemTap's aggregated backtraces",
     detector: Detector::Line(|candidate| {
-        split_address(candidate.line).is_some_and(|(_, rest)| rest.starts_with(b" : "))
+        Claim::sure_if(split_address(candidate.line).is_some_and(|(_, rest)| rest.starts_with(b" : ")))
     }),
     reader: Reader::Samples(read),
 };
@@ -27,22 +28,26 @@ fn split_address(line: &[u8]) -> Option<(&[u8], &[u8])> {
     Some(first_word(line)).filter(|(address, _)| address.strip_prefix(b"0x").is_some_and(is_hex))
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
+/// `name+OFFSET/LENGTH [module]`, with perhaps a remark after it.
+fn symbol(text: &[u8]) -> Symbol<'_> {
+    let name = &text[..text.find("+0x").or_else(|| text.rfind(" [")).unwrap_or(text.len())];
+    let module = text[name.len()..].split_once_str(" [").and_then(|(_, rest)| rest.split_once_str("]"));
+    Symbol { module: module.map_or(&[][..], |(module, _)| without_offset(module)), ..Symbol::native(name) }
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let metric = emit.only_metric("count", None)?;
     let mut stack = LeafFirst::default();
-    while let Some(line) = input.line_after(|| cx.flush())? {
+    while let Some(line) = input.line_after(|| emit.flush())? {
         let text = line.text.trim_ascii();
         if let Some((address, rest)) = split_address(text) {
-            let symbol = rest.strip_prefix(b" : ").map_or(address, |symbol| {
-                // The offset, the function's length and the module follow the name.
-                let end = symbol.find("+0x").or_else(|| symbol.rfind(" ["));
-                &symbol[..end.unwrap_or(symbol.len())]
-            });
-            stack.push(cx.native_frame(symbol), line)?;
+            let symbol = rest.strip_prefix(b" : ").map_or(Symbol::native(address), symbol);
+            stack.push(emit.frame(symbol)?, line)?;
         } else if is_digits(text) {
-            stack.count(text, cx)?;
-        } else if !text.is_empty() && (cx.found.records || !stack.is_empty()) {
-            cx.log.skip_line(line.number, text, "neither a frame nor a count")?;
+            stack.count(text, metric, emit)?;
+        } else if !text.is_empty() && (emit.has_records || !stack.is_empty()) {
+            emit.log.skip_line(line.number, text, "neither a frame nor a count")?;
         }
     }
-    stack.abandon(cx)
+    stack.abandon(emit)
 }

@@ -9,7 +9,7 @@ struct Known {
     /// The line up to and with the bracket that opens the arguments, and then from the one that closes them.
     head_and_tail: Vec<u8>,
     head_length: usize,
-    site: ThreadFrame,
+    frame: ThreadFrame,
 }
 
 #[derive(Default)]
@@ -20,18 +20,18 @@ impl FrameCache {
     pub fn get(&self, line: &[u8]) -> Option<ThreadFrame> {
         let known = self.0.get(slot(line)?)?.as_ref()?;
         let (head, tail) = known.head_and_tail.split_at(known.head_length);
-        line.strip_prefix(head)?.ends_with(tail).then_some(known.site)
+        line.strip_prefix(head)?.ends_with(tail).then_some(known.frame)
     }
 
     /// `arguments` is where they are in `line`.
-    pub fn insert(&mut self, line: &[u8], arguments: std::ops::Range<usize>, site: ThreadFrame) {
+    pub fn insert(&mut self, line: &[u8], arguments: std::ops::Range<usize>, frame: ThreadFrame) {
         let Some(slot) = slot(line) else { return };
         self.0.resize_with(1 << SLOT_BITS, || None);
-        let known = self.0[slot].get_or_insert_with(|| Known { head_and_tail: Vec::new(), head_length: 0, site });
+        let known = self.0[slot].get_or_insert_with(|| Known { head_and_tail: Vec::new(), head_length: 0, frame });
         known.head_and_tail.clear();
         known.head_and_tail.extend(&line[..arguments.start]);
         known.head_and_tail.extend(&line[arguments.end..]);
-        (known.head_length, known.site) = (arguments.start, site);
+        (known.head_length, known.frame) = (arguments.start, frame);
     }
 }
 

@@ -64,6 +64,10 @@ impl<'a> Frame<'a> {
         }
     }
 
+    pub fn module(&self) -> Option<&'a [u8]> {
+        self.tail.strip_prefix(b" from ")
+    }
+
     pub fn location(&self) -> Option<&'a [u8]> {
         self.tail.strip_prefix(b" at ")
     }

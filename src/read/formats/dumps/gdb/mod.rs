@@ -15,21 +15,20 @@ mod frame;
 
 use bstr::ByteSlice;
 
-use crate::dump::{Recorder, Runtime, ThreadBuilder};
+use super::mutex::MutexRole;
+use super::text::{PythonFrame, find_opening, is_cut};
+use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadBuilder, ThreadFrame};
 use crate::io::text::{first_word, is_digits, parse_number, split_while, words};
-use crate::io::{Line, Result};
-use crate::read::detect::{Candidate, Detector};
-use crate::read::formats::dumps::mutex::MutexRole;
-use crate::read::formats::{Format, Reader, ThreadReader};
-use crate::read::threads::{DumpLines, is_cut};
+use crate::io::{Line, Lines, Result};
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use cache::FrameCache;
 use frame::{Frame, split_number};
 
 pub const FORMAT: Format = Format {
     name: "gdb",
     help: "gdb's `thread apply all bt`, pstack, gstack",
-    detector: Detector::Line(claims),
-    reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, read }),
+    detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
+    reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, find_header, read }),
 };
 
 /// Each further line of a frame means parsing it again.
@@ -38,9 +37,25 @@ const MAX_WRAPS: usize = 256;
 fn claims(candidate: Candidate<'_>) -> bool {
     let line = candidate.line.trim_ascii_start();
     let opens_frame = |(number, rest): (u32, &[u8])| number == 0 && rest.contains_str(" (") && rest.contains(&b'=');
-    thread_header(line).is_some_and(|(_, rest)| rest.ends_with(b"):"))
+    is_header(line)
+        || line == PYTHON_TITLE
         || Frame::parse(line).is_some()
         || split_number(line).is_some_and(opens_frame)
+}
+
+/// `py-bt` prints this above its frames.
+const PYTHON_TITLE: &[u8] = b"Traceback (most recent call first):";
+
+fn is_header(line: &[u8]) -> bool {
+    thread_header(line).is_some_and(|(_, rest)| rest.ends_with(b"):"))
+}
+
+/// A plain `bt` has no header, so its first frame stands for one.
+fn find_header(line: &[u8]) -> Option<usize> {
+    if line.ends_with(b"):") {
+        return find_opening(line, "Thread ", is_header);
+    }
+    find_opening(line, "#0  ", |text| Frame::parse(text).is_some())
 }
 
 /// The id of `Thread 1.3 (…`, and the rest from its bracket on.
@@ -50,7 +65,7 @@ fn thread_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
     (id.split_str(".").all(is_digits) && matches!(rest, [] | [b'(', ..])).then_some((id, rest))
 }
 
-fn read(lines: &mut DumpLines<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     let mut backtraces = Backtraces::default();
     while let Some(line) = lines.next()? {
         backtraces.read_line(line, recorder)?;
@@ -72,6 +87,9 @@ struct Backtraces {
     /// A plain `bt` before `thread apply all bt`. It counts only if none of those threads repeats it.
     unclaimed: Option<ThreadBuilder>,
     any_thread: bool,
+    /// The current thread's frames are `py-bt`'s.
+    is_python: bool,
+    location: Vec<u8>,
 }
 
 struct Wrapped {
@@ -93,12 +111,12 @@ impl Backtraces {
     fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         let text = line.text.trim_ascii_start();
         if text.is_empty() {
-            return Ok(());
+            return recorder.chatter(line);
         }
         let lacked_location = std::mem::take(&mut self.lacks_location);
-        if let Some(site) = self.cache.get(text) {
-            self.begin_frame(site.number, recorder)?;
-            recorder.push(site)
+        if let Some(frame) = self.cache.get(text) {
+            self.begin_frame(frame.number, recorder)?;
+            recorder.push(frame)
         } else if let Some((number, _)) = split_number(text) {
             self.begin_frame(number, recorder)?;
             match Frame::parse(text) {
@@ -117,13 +135,42 @@ impl Backtraces {
         } else if let (true, Some(location)) = (lacked_location, text.strip_prefix(b"at ")) {
             // `bt full` may show a variable called `at`.
             match location {
-                [b'=', ..] => {}
-                _ if is_cut(location, line) => recorder.skip(line)?,
+                [b'=', ..] => Ok(()),
+                _ if is_cut(location, line) => recorder.skip(line),
                 _ => recorder.locate_last_frame(location),
             }
-            Ok(())
+        } else if let Some((id, address, owner)) = owner_line(text) {
+            self.give_up_wrapped(recorder)?;
+            self.end_thread(Next::End, recorder)?;
+            recorder.reach_trailer()?;
+            recorder.table.set_owner(id, address, owner)
         } else {
-            self.read_owner(text, recorder)
+            self.read_other(line, recorder)
+        }
+    }
+
+    /// `py-bt`'s lines, where a thread has no native frames, or else chatter.
+    fn read_other(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let text = line.text.trim_ascii_start();
+        if text == PYTHON_TITLE && recorder.thread.frames.is_empty() {
+            if !recorder.in_thread() {
+                recorder.begin_thread(b"1", None, None)?;
+            }
+            recorder.table.doubts.insert(Doubt::LocksNotShown);
+            self.is_python = true;
+            return Ok(());
+        }
+        self.is_python &= !text.starts_with(b"Traceback (");
+        if !self.is_python || !text.starts_with(b"File ") {
+            return recorder.chatter(line);
+        }
+        match PythonFrame::parse(text) {
+            Some(frame) => recorder.add_frame(FrameText {
+                name: frame.name,
+                location: frame.location(&mut self.location),
+                ..FrameText::default()
+            }),
+            None => recorder.skip(line),
         }
     }
 
@@ -158,7 +205,9 @@ impl Backtraces {
     }
 
     fn end_thread(&mut self, next: Next, recorder: &mut Recorder<'_>) -> Result<()> {
-        if std::mem::take(&mut self.headerless) {
+        self.is_python = false;
+        if self.headerless {
+            self.headerless = false;
             // gdb prints one frame on attaching, on loading a core, and for `up` and `frame`.
             let frames = recorder.thread.frames.len();
             if frames == 0 || frames == 1 && (next != Next::End || self.any_thread) {
@@ -186,16 +235,17 @@ impl Backtraces {
         if frame.location().is_some_and(|location| is_cut(location, line)) {
             return recorder.skip(line);
         }
-        let mut site = recorder.site(frame.name, frame.location(), frame.address);
-        site.number = frame.number;
+        let (location, module) = (frame.location().unwrap_or_default(), frame.module().unwrap_or_default());
+        let text = FrameText { name: frame.name, location, module, address: frame.address };
+        let recorded = ThreadFrame { number: frame.number, ..recorder.frame(text)? };
         let role = MutexRole::of(frame.name);
-        role.record(frame.arguments, recorder);
+        role.record(frame.arguments, recorder)?;
         self.lacks_location = frame.tail.is_empty();
         if role == MutexRole::None && !frame.tail.is_empty() {
             let close = line.text.len() - frame.tail.len() - 1;
-            self.cache.insert(line.text, close - frame.arguments.len()..close, site);
+            self.cache.insert(line.text, close - frame.arguments.len()..close, recorded);
         }
-        recorder.push(site)
+        recorder.push(recorded)
     }
 
     fn continue_wrapped(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -220,18 +270,13 @@ impl Backtraces {
             None => recorder.skip(wrapped.line()),
         }
     }
+}
 
-    /// `futex ID ADDRESS owner TID`. Any other line here is chatter.
-    fn read_owner(&mut self, text: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
-        if text.starts_with(b"futex ")
-            && let [_, id, address, b"owner", owner] = words(text).collect::<Vec<_>>()[..]
-            && let Some(owner) = parse_number(owner)
-        {
-            self.give_up_wrapped(recorder)?;
-            self.end_thread(Next::End, recorder)?;
-            recorder.table.set_owner(id, address, owner);
-        }
-        Ok(())
+/// `futex ID ADDRESS owner TID`.
+fn owner_line(text: &[u8]) -> Option<(&[u8], &[u8], u64)> {
+    match words(text.strip_prefix(b"futex ")?).collect::<Vec<_>>()[..] {
+        [id, address, b"owner", owner] => Some((id, address, parse_number(owner)?)),
+        _ => None,
     }
 }
 

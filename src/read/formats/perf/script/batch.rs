@@ -1,17 +1,19 @@
 //! What a parser makes of one block.
 
+use super::names::{CodeId, TaskId};
 use crate::io::text::excerpt;
-use crate::profile::{FrameId, Nanos, Weight};
+use crate::profile::{Nanos, Weight};
 
 #[derive(Default)]
 pub struct Batch {
-    /// The parser has forgotten its frames, and counts from 0 again.
+    /// The parser has forgotten its ids, and counts from 0 again.
     pub restarted: bool,
-    /// The names of the frames that it has met since its last batch.
-    pub new_names: Vec<Vec<u8>>,
+    /// The entries that its tables have gained since its last batch.
+    pub new_codes: Vec<Vec<u8>>,
+    pub new_tasks: Vec<Vec<u8>>,
     /// Each sample's frames in turn, leaf first.
-    pub frames: Vec<FrameId>,
-    pub samples: Vec<Sample>,
+    pub codes: Vec<CodeId>,
+    pub samples: Vec<ParsedSample>,
     pub events: Vec<Vec<u8>>,
     pub lines: u64,
     pub strays: u64,
@@ -19,13 +21,13 @@ pub struct Batch {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Sample {
+pub struct ParsedSample {
     /// Counted from the start of the block.
     pub line: u64,
-    pub frames_end: usize,
-    pub root: Option<FrameId>,
+    pub codes_end: usize,
+    pub task: TaskId,
     pub event: Option<usize>,
-    /// Read only if a window needs it.
+    /// Read only if it is needed.
     pub time: Option<Nanos>,
     /// `None` if it is too large.
     pub weight: Option<Weight>,
@@ -36,7 +38,7 @@ pub struct Sample {
 
 impl Batch {
     pub fn clear(&mut self) {
-        self.frames.clear();
+        self.codes.clear();
         self.samples.clear();
         self.events.clear();
         (self.lines, self.strays, self.first_stray) = (0, 0, None);

@@ -9,7 +9,7 @@ use wide::u32x4;
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::header::Who;
-use crate::profile::FrameId;
+use crate::profile::Id;
 use crate::simd::prefetch;
 
 const SETS: usize = 1 << 15;
@@ -45,7 +45,7 @@ impl Fingerprint {
 #[repr(align(64))]
 struct Set {
     tags: [[u32; 4]; 3],
-    frames: [u32; 4],
+    ids: [u32; 4],
 }
 
 pub struct LineCache(Vec<Set>);
@@ -63,17 +63,37 @@ impl LineCache {
     }
 
     #[inline]
-    pub fn get(&self, line: Fingerprint) -> Option<FrameId> {
+    pub fn get<K: Id>(&self, line: Fingerprint) -> Option<K> {
         let set = &self.0[line.set()];
         let agree = |word: usize| u32x4::from_array(set.tags[word]).simd_eq(u32x4::splat(line.0[word + 1]));
         let entry = (agree(0) & agree(1) & agree(2)).to_bitmask().trailing_zeros();
-        set.frames.get(entry as usize).map(|&frame| FrameId::from_index(frame as usize))
+        set.ids.get(entry as usize).map(|&id| K::from_index(id as usize))
     }
 
-    pub fn insert(&mut self, line: Fingerprint, frame: FrameId) {
-        let Set { tags, frames } = &mut self.0[line.set()];
-        for (words, &new) in tags.iter_mut().zip(&line.0[1..]).chain([(frames, &(frame.index() as u32))]) {
+    pub fn insert(&mut self, line: Fingerprint, id: impl Id) {
+        let Set { tags, ids } = &mut self.0[line.set()];
+        for (words, &new) in tags.iter_mut().zip(&line.0[1..]).chain([(ids, &(id.index() as u32))]) {
             *words = [new, words[0], words[1], words[2]];
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::read::formats::perf::script::names::CodeId;
+
+    #[test]
+    fn a_line_gives_its_own_id_or_none_however_many_have_been_evicted() {
+        let (mut cache, lines) = (LineCache::default(), 12 * SETS);
+        let fingerprint = |line: usize| Fingerprint::of(format!("f{line}+0x10 (/bin/app)").as_bytes());
+        for line in 0..lines {
+            assert_eq!(cache.get::<CodeId>(fingerprint(line)), None);
+            cache.insert(fingerprint(line), CodeId::from_index(line));
+        }
+        let found: Vec<_> =
+            (0..lines).filter_map(|line| Some((line, cache.get::<CodeId>(fingerprint(line))?))).collect();
+        assert!(found.iter().all(|(line, id)| id.index() == *line));
+        assert!((3 * SETS..=4 * SETS).contains(&found.len()));
     }
 }

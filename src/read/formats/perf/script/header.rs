@@ -21,6 +21,7 @@ pub struct Header<'a> {
     pub process: &'a [u8],
     pub pid: Option<&'a [u8]>,
     pub tid: Option<&'a [u8]>,
+    pub cpu: Option<&'a [u8]>,
     pub time: Option<&'a [u8]>,
     pub period: Option<&'a [u8]>,
     pub event: Option<&'a [u8]>,
@@ -132,7 +133,7 @@ impl<'a> Header<'a> {
         }
         let (before, word) = last_word(head);
         if is_cpu(word) {
-            head = before;
+            (head, self.cpu) = (before, Some(&word[1..word.len() - 1]));
         }
         let (before, word) = last_word(head);
         match word.iter().position(|&byte| byte == b'/') {

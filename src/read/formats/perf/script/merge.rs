@@ -1,189 +1,213 @@
-//! Takes the parsers' batches in input order, and decides which samples count.
+//! Takes the parsers' batches in input order, and reports their samples.
 
-use super::batch::{Batch, Sample};
-use crate::io::{Error, Position, Result};
-use crate::profile::{FrameId, Nanos, Tally, Unit, Weight, Window};
-use crate::read::context::{Context, no_metric};
-use crate::read::formats::perf::event;
-use crate::symbol::idle::Activity;
+use std::ops::Range;
 
-pub struct Merge<'a> {
-    wanted: Option<&'a str>,
-    window: Option<Window>,
-    /// By thread: the profile's id for each of its frames.
-    frame_ids: Vec<Vec<FrameId>>,
+use ahash::AHashMap;
+
+use super::batch::{Batch, ParsedSample};
+use super::names::{CodeId, code_of, task_of};
+use crate::io::{Position, Result};
+use crate::profile::{FrameId, Id, LabelSetId, MetricId, Sample, Stack, Tally, Unit, Weight};
+use crate::read::emit::Emitter;
+use crate::read::formats::perf::facts::event_metric;
+use crate::transform::MetricOffer;
+
+#[derive(Default)]
+pub struct Merge {
+    /// By thread.
+    translations: Vec<Translation>,
     lines: u64,
-    /// The events met, and whether each counts.
-    events: Vec<(Vec<u8>, bool)>,
-    /// The same for the current batch's events, worked out when first needed.
-    counts: Vec<Option<bool>>,
-    time_zero: Option<Nanos>,
-    knows_unit: bool,
+    events: AHashMap<Vec<u8>, MetricId>,
+    /// The same for the current batch's events, looked up when first needed.
+    batch_events: Vec<Option<MetricId>>,
+    /// For samples whose event was not printed.
+    unnamed_event: Option<MetricId>,
     headers: Headers,
-    stack: Vec<FrameId>,
+}
+
+/// What one parser's ids stand for.
+#[derive(Default)]
+struct Translation {
+    /// Each code's frames in turn, outermost first.
+    frames: Vec<FrameId>,
+    runs: Vec<Range<usize>>,
+    labels: Vec<LabelSetId>,
 }
 
 /// Where samples have proper headers, frames that lack one are stray lines.
+#[derive(Default)]
 enum Headers {
+    #[default]
     NoneYet,
     /// The first sample, which waits for the second to tell whether it is the tail of one that was cut.
-    OneDoubtful(Sample, Vec<FrameId>),
+    OneDoubtful(Box<HeldSample>),
     Doubtful,
     Sure,
 }
 
-impl<'a> Merge<'a> {
-    pub fn new(threads: usize, cx: &mut Context<'a>) -> Merge<'a> {
-        cx.stack.is_scattered = true;
-        Merge {
-            wanted: cx.metric(),
-            window: cx.window(),
-            frame_ids: vec![Vec::new(); threads],
-            lines: 0,
-            events: Vec::new(),
-            counts: Vec::new(),
-            time_zero: None,
-            knows_unit: false,
-            headers: Headers::NoneYet,
-            stack: Vec::new(),
+struct HeldSample {
+    parsed: ParsedSample,
+    labels: LabelSetId,
+    frames: Vec<FrameId>,
+}
+
+impl Translation {
+    fn learn(&mut self, batch: &Batch, emit: &mut Emitter<'_>) -> Result<()> {
+        for entry in &batch.new_codes {
+            let start = self.frames.len();
+            emit.perf_frames(code_of(entry), &mut self.frames)?;
+            self.runs.push(start..self.frames.len());
         }
+        for entry in &batch.new_tasks {
+            self.labels.push(task_of(entry).labels(emit)?);
+        }
+        Ok(())
+    }
+
+    /// `codes` are leaf first.
+    #[inline]
+    fn set_stack(&self, codes: &[CodeId], stack: &mut Stack) {
+        stack.truncate(0);
+        let has_no_inlining = self.frames.len() == self.runs.len();
+        if has_no_inlining {
+            return stack.extend(codes.iter().rev().map(|code| self.frames[code.index()]));
+        }
+        for code in codes.iter().rev() {
+            self.frames[self.runs[code.index()].clone()].iter().for_each(|&frame| stack.push(frame));
+        }
+    }
+}
+
+impl Merge {
+    pub fn new(threads: usize) -> Merge {
+        Merge { translations: (0..threads).map(|_| Translation::default()).collect(), ..Merge::default() }
     }
 
     pub fn next_line(&self) -> Position {
         Position::Line(self.lines + 1)
     }
 
-    pub fn add(&mut self, thread: usize, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        let mut ids = std::mem::take(&mut self.frame_ids[thread]);
+    pub fn add(&mut self, thread: usize, batch: &Batch, emit: &mut Emitter<'_>) -> Result<()> {
+        let mut translation = std::mem::take(&mut self.translations[thread]);
         if batch.restarted {
-            self.release_first(cx)?;
-            ids.clear();
-            cx.forget_frames_if_large();
+            self.release_first(emit)?;
+            translation = Translation::default();
+            emit.forget_ids_if_large();
         }
-        ids.extend(batch.new_names.iter().map(|name| cx.frame(name)));
-        self.counts.clear();
-        self.counts.resize(batch.events.len(), None);
-
+        translation.learn(batch, emit)?;
+        self.batch_events.clear();
+        self.batch_events.resize(batch.events.len(), None);
         let mut first_stray = batch.first_stray.as_ref();
         let mut start = 0;
-        for sample in &batch.samples {
-            if let Some(stray) = first_stray.take_if(|(line, _)| *line < sample.line) {
-                self.report_strays(stray, batch.strays, cx)?;
+        for parsed in &batch.samples {
+            if let Some(stray) = first_stray.take_if(|(line, _)| *line < parsed.line) {
+                self.report_strays(stray, batch.strays, emit)?;
             }
-            let frames = &batch.frames[std::mem::replace(&mut start, sample.frames_end)..sample.frames_end];
-            self.stack.clear();
-            self.stack.extend(sample.root.map(|root| ids[root.index()]));
-            self.stack.extend(frames.iter().rev().map(|frame| ids[frame.index()]));
-            let sample = Sample { line: self.lines + sample.line, ..*sample };
-            self.add_sample(sample, batch, cx).map_err(|error| error.at(Position::Line(sample.line)))?;
+            let codes = &batch.codes[start..parsed.codes_end];
+            start = parsed.codes_end;
+            let parsed = ParsedSample { line: self.lines + parsed.line, ..*parsed };
+            self.add_sample(&parsed, codes, &translation, batch, emit)
+                .map_err(|error| error.at(Position::Line(parsed.line)))?;
         }
         if let Some(stray) = first_stray {
-            self.report_strays(stray, batch.strays, cx)?;
+            self.report_strays(stray, batch.strays, emit)?;
         }
-        self.frame_ids[thread] = ids;
+        self.translations[thread] = translation;
         self.lines += batch.lines;
-        cx.flush()
+        emit.flush()
     }
 
-    fn report_strays(&self, (line, text): &(u64, String), count: u64, cx: &mut Context<'_>) -> Result<()> {
-        cx.log.problems(Position::Line(self.lines + line), count, "skipped", || {
-            format!("not part of a perf sample: {text}")
-        })
+    fn report_strays(&self, (line, text): &(u64, String), count: u64, emit: &mut Emitter<'_>) -> Result<()> {
+        let describe = || format!("not part of a perf sample: {text}");
+        emit.log.problems(Position::Line(self.lines + line), count, "skipped", describe)
     }
 
     #[inline]
-    fn add_sample(&mut self, mut sample: Sample, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        match (&self.headers, sample.is_sure) {
-            (Headers::Sure, false) => return skip_headless(&sample, self.stack.len(), cx),
-            (Headers::OneDoubtful(first, stack), true) => skip_headless(first, stack.len(), cx)?,
-            (Headers::OneDoubtful(..), false) => self.release_first(cx)?,
+    fn add_sample(
+        &mut self,
+        parsed: &ParsedSample,
+        codes: &[CodeId],
+        translation: &Translation,
+        batch: &Batch,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
+        match (&self.headers, parsed.is_sure) {
+            (Headers::Sure, false) => return skip(parsed, codes.len(), NO_HEADER, emit),
+            (Headers::OneDoubtful(first), true) => skip(&first.parsed, first.frames.len(), NO_HEADER, emit)?,
+            (Headers::OneDoubtful(_), false) => self.release_first(emit)?,
             _ => {}
         }
-        if sample.is_sure {
+        translation.set_stack(codes, &mut emit.stack);
+        let labels = translation.labels[parsed.task.index()];
+        if parsed.is_sure {
             self.headers = Headers::Sure;
-        } else if matches!(self.headers, Headers::NoneYet) && sample.event.is_none() {
-            self.headers = Headers::OneDoubtful(sample, self.stack.clone());
+        } else if matches!(self.headers, Headers::NoneYet) && parsed.event.is_none() {
+            let frames = emit.stack.frames().to_vec();
+            self.headers = Headers::OneDoubtful(Box::new(HeldSample { parsed: *parsed, labels, frames }));
             return Ok(());
         }
-        cx.found.records = true;
-        self.time_zero = self.time_zero.or(sample.time);
-        if let Some(index) = sample.event.take() {
-            let event = &batch.events[index];
-            let counts = self.counts[index].unwrap_or_else(|| self.judge(event, cx));
-            if !*self.counts[index].insert(counts) {
-                return Ok(());
+        let metric = match parsed.event {
+            Some(event) => self.metric_of(event, batch, parsed, emit)?,
+            None if !self.events.is_empty() => {
+                return skip(parsed, codes.len(), "a sample's header lacks the event that the others have", emit);
             }
-            if sample.has_period && !std::mem::replace(&mut self.knows_unit, true) {
-                cx.set_unit(event::unit(event))?;
-            }
-        } else if self.wanted.is_some() {
-            return Ok(());
-        }
-        self.count(&sample, cx)
-    }
-
-    /// Counts the first sample, if it still waits.
-    fn release_first(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        let Headers::OneDoubtful(first, stack) = &mut self.headers else { return Ok(()) };
-        let (first, current) = (*first, std::mem::replace(&mut self.stack, std::mem::take(stack)));
-        self.headers = Headers::Doubtful;
-        cx.found.records = true;
-        let counted = if self.wanted.is_none() { self.count(&first, cx) } else { Ok(()) };
-        self.stack = current;
-        counted
+            None => self.unnamed_metric(parsed, emit)?,
+        };
+        report(parsed, metric, labels, emit)
     }
 
     #[inline]
-    fn count(&mut self, sample: &Sample, cx: &mut Context<'_>) -> Result<()> {
-        if !sample.has_period && !std::mem::replace(&mut self.knows_unit, true) {
-            cx.set_unit(Unit::samples())?;
+    fn metric_of(
+        &mut self,
+        event: usize,
+        batch: &Batch,
+        parsed: &ParsedSample,
+        emit: &mut Emitter<'_>,
+    ) -> Result<MetricId> {
+        if let Some(metric) = self.batch_events[event] {
+            return Ok(metric);
         }
-        if let Some(window) = self.window {
-            let (Some(time), Some(zero)) = (sample.time, self.time_zero) else {
-                return Err(Error::failed("--since and --until need times; add `time` to perf script's -F"));
-            };
-            if !window.contains(time - zero) {
-                return Ok(());
-            }
-        }
-        cx.stack.assign(&self.stack);
-        // A sample in a wait function was still taken on a running CPU.
-        if cx.options.skip_idle && cx.activity() == Activity::CpuIdle {
-            return Ok(());
-        }
-        cx.busy_sample(Tally::sampled(sample.weight.ok_or_else(Weight::overflow)?, 1))
-    }
-
-    fn judge(&mut self, event: &[u8], cx: &mut Context<'_>) -> bool {
-        let name = event::identity(event);
-        let counts = match self.wanted {
-            Some(wanted) => event::is_named(event, wanted.as_bytes()),
-            None => cx.run.event.get_or_insert_with(|| name.to_vec()) == name,
+        let name = &batch.events[event];
+        let metric = match self.events.get(name) {
+            Some(&metric) => metric,
+            None => event_metric(name, parsed.has_period, emit)?,
         };
-        let is_new = !self.events.iter().any(|known| known.0 == name && known.1 == counts);
-        // The list only serves messages.
-        if is_new && (self.events.len() < 100 || counts && !self.events.iter().any(|known| known.1)) {
-            self.events.push((name.to_vec(), counts));
-        }
-        counts
+        self.events.insert(name.clone(), metric);
+        self.batch_events[event] = Some(metric);
+        Ok(metric)
     }
 
-    pub fn finish(mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.release_first(cx)?;
-        let left_out = self.events.iter().filter(|(_, counts)| !counts).map(|(name, _)| name);
-        match (self.wanted, cx.run.event.clone()) {
-            (Some(wanted), _) if cx.found.records && !self.events.iter().any(|(_, counts)| *counts) => {
-                return Err(no_metric(wanted, left_out));
-            }
-            (None, Some(chosen)) => cx.note_default_metric(&chosen, left_out),
-            _ => {}
+    /// It might be any event, so it counts by default whatever other inputs have, and never by name.
+    fn unnamed_metric(&mut self, parsed: &ParsedSample, emit: &mut Emitter<'_>) -> Result<MetricId> {
+        if let Some(metric) = self.unnamed_event {
+            return Ok(metric);
         }
-        Ok(())
+        let (name, unit) = if parsed.has_period { ("period", None) } else { ("samples", Some(Unit::samples())) };
+        let metric = match emit.will_need_metric(name) {
+            Some(false) => emit.meet_metric(MetricOffer::new(name, unit), |_| false)?,
+            _ => emit.only_metric(name, unit)?,
+        };
+        Ok(*self.unnamed_event.insert(metric))
+    }
+
+    /// Reports the first sample, if it still waits.
+    pub fn release_first(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
+        let Headers::OneDoubtful(first) = &self.headers else { return Ok(()) };
+        emit.stack.assign(&first.frames);
+        let (parsed, labels) = (first.parsed, first.labels);
+        self.headers = Headers::Doubtful;
+        report(&parsed, self.unnamed_metric(&parsed, emit)?, labels, emit)
     }
 }
 
-fn skip_headless(sample: &Sample, lines: usize, cx: &mut Context<'_>) -> Result<()> {
-    cx.log.problems(Position::Line(sample.line), lines as u64, "skipped", || {
-        "frames with no sample header above them".into()
-    })
+const NO_HEADER: &str = "frames with no sample header above them";
+
+#[inline]
+fn report(parsed: &ParsedSample, metric: MetricId, labels: LabelSetId, emit: &mut Emitter<'_>) -> Result<()> {
+    let tally = Tally::sampled(parsed.weight.ok_or_else(Weight::overflow)?, 1);
+    emit.sample(Sample { labels, time: parsed.time, ..Sample::new(metric, tally) })
+}
+
+fn skip(parsed: &ParsedSample, frames: usize, cause: &str, emit: &mut Emitter<'_>) -> Result<()> {
+    emit.log.problems(Position::Line(parsed.line), frames.max(1) as u64, "skipped", || cause.into())
 }

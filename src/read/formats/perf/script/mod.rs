@@ -6,8 +6,8 @@
 //!            891f5 start_thread+0x305 (/usr/lib/libc.so.6)
 //! ```
 //!
-//! Parsers turn blocks into batches with frame ids of their own, on any number of threads. All that depends
-//! on order (the event, time zero, line numbers) is left to the merge.
+//! Parsers turn blocks into batches with ids of their own, on any number of threads. All that depends on order
+//! (which event comes first, line numbers) is left to the merge.
 
 mod batch;
 mod boundary;
@@ -16,21 +16,20 @@ mod cache;
 mod frame;
 mod header;
 mod merge;
-mod namer;
+mod names;
 mod parser;
 
 use crate::io::{Input, Result};
 use crate::read::common::blocks::parse_blocks;
-use crate::read::context::Context;
-use crate::read::detect::{Candidate, Detector};
-use crate::read::formats::{Format, Reader};
+use crate::read::emit::Emitter;
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
 use frame::FrameLine;
 use header::Header;
 
 pub const FORMAT: Format = Format {
     name: "perf",
     help: "`perf script`, with any -F field list",
-    detector: Detector::Line(claims),
+    detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Samples(read),
 };
 
@@ -53,16 +52,17 @@ fn claims(candidate: Candidate<'_>) -> bool {
             .is_some_and(|frame| in_columns(&frame) || Header::parse(candidate.previous).is_sure())
 }
 
-fn read(input: &mut Input, cx: &mut Context<'_>) -> Result<()> {
-    let (options, streams) = (cx.options, cx.streams());
-    let threads = if streams { 1 } else { options.threads.max(1) };
-    let mut merge = merge::Merge::new(threads, cx);
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    emit.declare(super::facts::TRAITS);
+    emit.stack.is_scattered = true;
+    let (needs, streams, threads) = (emit.needs, emit.streams(), emit.threads());
+    let mut merge = merge::Merge::new(threads);
     parse_blocks(
         input,
         threads,
-        || parser::Parser::new(options, streams),
-        |thread, batch| merge.add(thread, batch, cx),
+        || parser::Parser::new(needs, streams),
+        |thread, batch| merge.add(thread, batch, emit),
     )
     .map_err(|error| error.at(merge.next_line()))?;
-    merge.finish(cx)
+    merge.release_first(emit)
 }

@@ -1,15 +1,15 @@
-//! From a block of whole samples to a batch of frame ids. Nothing carries over between blocks but caches.
+//! From a block of whole samples to a batch of ids. Nothing carries over between blocks but caches.
 
-use super::batch::{Batch, Sample};
+use super::batch::{Batch, ParsedSample};
 use super::boundary::{is_lone_frame, opens_sample, whole_samples};
 use super::cache::{Fingerprint, LineCache};
-use super::frame::{Code, FrameLine, source_position, split_module};
-use super::header::{ADDRESS_WIDTH, Header, Who};
-use super::namer::Namer;
+use super::frame::{FrameLine, module_of_inlined, parse_code, source_position, split_module};
+use super::header::{Header, Who};
+use super::names::{Names, TaskId};
 use crate::io::Result;
-use crate::profile::FrameId;
-use crate::read::Options;
+use crate::profile::{Id, Interner};
 use crate::read::common::blocks::BlockParser;
+use crate::read::emit::Needs;
 use crate::simd::{after_perf_address, find_near};
 
 /// So many lines are looked up together, so that their waits for memory overlap.
@@ -18,7 +18,7 @@ const LINES_AT_ONCE: usize = 256;
 /// The sample being read.
 #[derive(Clone, Copy, Default)]
 struct Open<'b> {
-    sample: Sample,
+    sample: ParsedSample,
     /// Empty if it has none.
     header: &'b [u8],
     /// Without a time, or with nothing before it, a line with no frames under it is some message.
@@ -31,59 +31,65 @@ struct Open<'b> {
     tabbed: bool,
 }
 
-pub struct Parser<'a> {
-    options: &'a Options,
+pub struct Parser {
+    needs: Needs,
     streams: bool,
-    namer: Namer<'a>,
-    names_sent: usize,
+    names: Names,
+    /// How many entries of each table earlier batches have carried.
+    codes_sent: usize,
+    tasks_sent: usize,
     cache: LineCache,
     /// The lines being looked up, and where each ends.
     lines: Vec<(Fingerprint, usize)>,
 }
 
-impl BlockParser for Parser<'_> {
+impl BlockParser for Parser {
     type Batch = Batch;
 
     fn whole_records(bytes: &[u8]) -> Result<Option<usize>> {
         whole_samples(bytes)
     }
 
-    fn parse(&mut self, block: &[u8], batch: &mut Batch) {
-        batch.restarted = self.streams && self.namer.is_large();
+    fn parse(&mut self, block: &[u8], batch: &mut Batch) -> Result<()> {
+        batch.restarted = self.streams && self.names.is_large();
         if batch.restarted {
-            *self = Parser::new(self.options, self.streams);
+            *self = Parser::new(self.needs, self.streams);
         }
         batch.clear();
-
         let mut open = None;
         let mut rest = block;
         while !rest.is_empty() {
             if let Some(sample @ Open { own_frame: false, .. }) = &mut open {
-                let after = self.usual_frames(rest, batch);
+                let after = self.usual_frames(rest, batch)?;
                 sample.tabbed |= after.len() < rest.len();
                 rest = after;
             }
             let (line, after) = rest.split_at(find_near(b'\n', rest).map_or(rest.len(), |newline| newline + 1));
             batch.lines += u64::from(!line.is_empty());
-            self.read_line(line, &mut open, batch);
+            self.read_line(line, &mut open, batch)?;
             rest = after;
         }
         close(&mut open, batch);
-
-        let frames = &self.namer.frames;
-        batch.new_names.clear();
-        batch.new_names.extend(frames.ids().skip(self.names_sent).map(|id| frames.name(id).to_vec()));
-        self.names_sent = frames.len();
+        batch.new_codes = unsent(&self.names.codes, &mut self.codes_sent);
+        batch.new_tasks = unsent(&self.names.tasks, &mut self.tasks_sent);
+        Ok(())
     }
 }
 
-impl<'a> Parser<'a> {
-    pub fn new(options: &'a Options, streams: bool) -> Parser<'a> {
+fn unsent<K: Id>(table: &Interner<K>, sent: &mut usize) -> Vec<Vec<u8>> {
+    let entries = (*sent..table.len()).map(|index| table.get(K::from_index(index)).to_vec()).collect();
+    *sent = table.len();
+    entries
+}
+
+impl Parser {
+    pub fn new(needs: Needs, streams: bool) -> Parser {
         Parser {
-            options,
+            needs,
             streams,
-            namer: Namer::new(options),
-            names_sent: 0,
+            names: Names::new(needs),
+            codes_sent: 0,
+            tasks_sent: 0,
             cache: LineCache::default(),
             lines: Vec::new(),
         }
@@ -91,7 +97,7 @@ impl<'a> Parser<'a> {
 
     /// The hot loop: takes frame lines for as long as they are laid out as perf does it, and gives what is left.
     #[inline(never)]
-    fn usual_frames<'b>(&mut self, mut rest: &'b [u8], batch: &mut Batch) -> &'b [u8] {
+    fn usual_frames<'b>(&mut self, mut rest: &'b [u8], batch: &mut Batch) -> Result<&'b [u8]> {
         let start = rest;
         self.lines.clear();
         while self.lines.len() < LINES_AT_ONCE
@@ -108,110 +114,136 @@ impl<'a> Parser<'a> {
             let (fingerprint, line_end) = self.lines[index];
             batch.lines += 1;
             match self.cache.get(fingerprint) {
-                Some(frame) => batch.frames.push(frame),
-                None => self.new_frame(&start[line_start..line_end], fingerprint, batch),
+                Some(code) => batch.codes.push(code),
+                None => self.new_frame(&start[line_start..line_end], &start[line_end..], fingerprint, batch)?,
             }
             line_start = line_end;
         }
-        rest
+        Ok(rest)
     }
 
     #[inline(never)]
-    fn new_frame(&mut self, line: &[u8], fingerprint: Fingerprint, batch: &mut Batch) {
-        let (address, text) = line.split_at(ADDRESS_WIDTH);
-        let Some(code) = Code::parse(text) else { return batch.add_stray(batch.lines, line) };
-        let shows_address = self.namer.shows_address(code);
-        let frames = self.namer.frames_of(if shows_address { address.trim_ascii_start() } else { b"" }, code);
-        batch.frames.extend(frames);
-        if let (false, &[frame]) = (shows_address, frames) {
-            self.cache.insert(fingerprint, frame);
+    fn new_frame(&mut self, line: &[u8], following: &[u8], fingerprint: Fingerprint, batch: &mut Batch) -> Result<()> {
+        let Some(mut code) = parse_code(line) else {
+            batch.add_stray(batch.lines, line);
+            return Ok(());
+        };
+        let takes_module_from_below = self.needs.modules && code.module == b"inlined";
+        if takes_module_from_below {
+            code.module = module_of_inlined(code.address, following).unwrap_or(code.module);
         }
+        let id = self.names.code(code)?;
+        batch.codes.push(id);
+        if !takes_module_from_below && !self.names.needs_address(code) {
+            self.cache.insert(fingerprint, id);
+        }
+        Ok(())
     }
 
     /// Reads any line, given with its newline.
-    fn read_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
+    fn read_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
         let text = line.trim_ascii_end();
-        match text {
-            [] => return close(open, batch),
-            [b'\t', ..] => return self.read_frame(line, open, batch),
-            [b'#'] | [b'#', b' ', ..] => return,
-            _ => {}
-        }
         let mut header = Header::default();
-        match header.read_from_time(text) {
-            Some(_) if header.is_record => close(open, batch),
-            Some(who) => {
-                let root = self.root(who);
-                self.start(text, &header, root, open, batch);
-            }
-            None => self.read_timeless_line(line, open, batch),
+        match text {
+            [] => close(open, batch),
+            [b'\t', ..] => self.read_frame(line, open, batch)?,
+            [b'#'] | [b'#', b' ', ..] => return Ok(()),
+            _ => match header.read_from_time(text) {
+                Some(_) if header.is_record => close(open, batch),
+                Some(who) => {
+                    let task = self.task(who)?;
+                    self.start(text, &header, task, open, batch)?;
+                }
+                None => self.read_timeless_line(line, open, batch)?,
+            },
         }
+        Ok(())
     }
 
-    /// A thread's samples all start alike, so the cache serves for their root frame too.
-    fn root(&mut self, who: Who<'_>) -> Option<FrameId> {
+    /// A thread's samples all start alike, so the cache serves for their task too.
+    fn task(&mut self, who: Who<'_>) -> Result<TaskId> {
         let fingerprint = Fingerprint::of_process(who);
-        self.cache.get(fingerprint).or_else(|| {
-            let mut header = Header::default();
-            header.read_who(who);
-            self.namer.root(&header).inspect(|&root| self.cache.insert(fingerprint, root))
-        })
+        if let Some(task) = self.cache.get(fingerprint) {
+            return Ok(task);
+        }
+        let mut header = Header::default();
+        header.read_who(who);
+        let task = self.names.task(&header)?;
+        self.cache.insert(fingerprint, task);
+        Ok(task)
     }
 
     /// A line with no time and no tab may be nearly anything.
-    fn read_timeless_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
+    fn read_timeless_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
         let text = line.trim_ascii_end();
         let header = Header::parse(text);
         if header.is_record {
             close(open, batch);
-        } else if opens_sample(&header) {
-            let root = self.namer.root(&header);
-            self.start(text, &header, root, open, batch);
-        } else if text[0] == b'#' {
-        } else if is_lone_frame(text) && open.is_none_or(|open| open.own_frame && open.header.is_empty()) {
-            self.start(b"", &Header { frame: Some(text), ..Header::default() }, None, open, batch);
-        } else if is_untabbed_frame(text, &header, open.as_ref()) {
-            self.read_frame(line, open, batch);
-        } else if let Some(open) = open
-            && batch.frames.len() > open.frames_start
+            return Ok(());
+        }
+        if opens_sample(&header) {
+            return self.start_timeless(text, &header, open, batch);
+        }
+        if text[0] == b'#' {
+            return Ok(());
+        }
+        if is_lone_frame(text) && open.is_none_or(|open| open.own_frame && open.header.is_empty()) {
+            return self.start_timeless(b"", &Header { frame: Some(text), ..Header::default() }, open, batch);
+        }
+        if is_untabbed_frame(text, &header, open.as_ref()) {
+            return self.read_frame(line, open, batch);
+        }
+        let follows_frame = open.is_some_and(|open| batch.codes.len() > open.frames_start);
+        if follows_frame
             && text[0] == b' '
             && let Some(position) = source_position(text)
         {
-            if let (true, Some(position), Some(frame)) = (self.options.lines, position, batch.frames.last_mut()) {
-                *frame = self.namer.placed(*frame, position);
+            if let (true, Some(position), Some(code)) = (self.needs.positions, position, batch.codes.last_mut()) {
+                *code = self.names.with_position(*code, position)?;
             }
-        } else if open.is_none_or(|open| open.may_be_followed_by(&header, batch)) {
-            let root = self.namer.root(&header);
-            self.start(text, &header, root, open, batch);
-        } else {
-            batch.add_stray(batch.lines, text);
+            return Ok(());
         }
+        if open.is_none_or(|open| open.may_be_followed_by(&header, batch)) {
+            return self.start_timeless(text, &header, open, batch);
+        }
+        batch.add_stray(batch.lines, text);
+        Ok(())
+    }
+
+    fn start_timeless<'b>(
+        &mut self,
+        line: &'b [u8],
+        header: &Header<'_>,
+        open: &mut Option<Open<'b>>,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let task = self.names.task(header)?;
+        self.start(line, header, task, open, batch)
     }
 
     fn start<'b>(
         &mut self,
         line: &'b [u8],
         header: &Header<'_>,
-        root: Option<FrameId>,
+        task: TaskId,
         open: &mut Option<Open<'b>>,
         batch: &mut Batch,
-    ) {
+    ) -> Result<()> {
         close(open, batch);
-        let event = header.event.map(|event| batch.event_index(event));
-        let sample = Sample {
+        let sample = ParsedSample {
             line: batch.lines,
-            frames_end: 0,
-            root,
-            event,
-            time: self.options.window.and_then(|_| header.nanos()),
+            codes_end: 0,
+            task,
+            event: header.event.map(|event| batch.event_index(event)),
+            time: if self.needs.times { header.nanos() } else { None },
             weight: header.weight(),
             has_period: header.period.is_some(),
             is_sure: header.is_sure(),
         };
-        let frames_start = batch.frames.len();
+        let frames_start = batch.codes.len();
         if let Some(frame) = header.frame {
-            match parse_frame(frame) {
-                Some((address, code)) => batch.frames.extend(self.namer.frames_of(address, code)),
+            match parse_code(frame) {
+                Some(code) => batch.codes.push(self.names.code(code)?),
                 None => batch.add_stray(batch.lines, line),
             }
         }
@@ -219,33 +251,33 @@ impl<'a> Parser<'a> {
         let (has_tid, own_frame) = (header.tid.is_some(), header.frame.is_some());
         *open =
             Some(Open { sample, header: line, counts_without_frames, has_tid, frames_start, own_frame, tabbed: false });
+        Ok(())
     }
 
-    fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) {
-        let Some((address, code)) = parse_frame(line) else { return batch.add_stray(batch.lines, line) };
+    fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
+        let Some(code) = parse_code(line) else {
+            batch.add_stray(batch.lines, line);
+            return Ok(());
+        };
         if open.is_none() {
-            self.start(b"", &Header::default(), None, open, batch);
+            self.start_timeless(b"", &Header::default(), open, batch)?;
         }
         if let Some(open) = open {
             open.tabbed |= line[0] == b'\t';
-            if std::mem::take(&mut open.own_frame) {
-                batch.frames.truncate(open.frames_start);
+            if open.own_frame {
+                batch.codes.truncate(open.frames_start);
+                open.own_frame = false;
             }
         }
-        batch.frames.extend(self.namer.frames_of(address, code));
+        batch.codes.push(self.names.code(code)?);
+        Ok(())
     }
-}
-
-/// The address and the code of a frame line.
-fn parse_frame(line: &[u8]) -> Option<(&[u8], Code<'_>)> {
-    let frame = FrameLine::parse(line.trim_ascii_end())?;
-    Some((frame.address, Code::parse(frame.rest)?))
 }
 
 impl Open<'_> {
     /// Whether a line that may be a message is, after this sample, rather the next one's header.
     fn may_be_followed_by(&self, header: &Header<'_>, batch: &Batch) -> bool {
-        let has_frames = batch.frames.len() > self.frames_start;
+        let has_frames = batch.codes.len() > self.frames_start;
         !self.sample.is_sure && (!has_frames || !self.header.is_empty() && self.has_tid == header.tid.is_some())
     }
 }
@@ -262,8 +294,8 @@ fn is_untabbed_frame(line: &[u8], header: &Header<'_>, open: Option<&Open<'_>>) 
 
 fn close(open: &mut Option<Open<'_>>, batch: &mut Batch) {
     let Some(open) = open.take() else { return };
-    if open.counts_without_frames || batch.frames.len() > open.frames_start {
-        batch.samples.push(Sample { frames_end: batch.frames.len(), ..open.sample });
+    if open.counts_without_frames || batch.codes.len() > open.frames_start {
+        batch.samples.push(ParsedSample { codes_end: batch.codes.len(), ..open.sample });
     } else {
         batch.add_stray(open.sample.line, open.header);
     }

@@ -3,8 +3,9 @@
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, ArgMatches, Args};
 
+use super::flags::PatternFlags;
 use crate::io::Result;
-use crate::transform::{Extract, FrameTest, Pattern, PatternOptions, Rename, Step, Steps};
+use crate::transform::{Extract, FrameTest, Pattern, Rename, Step, Steps};
 
 #[derive(Args)]
 #[command(next_help_heading = "Steps, run in the order given (each may repeat)")]
@@ -57,34 +58,10 @@ pub struct StepFlags {
     /// Add a root frame
     #[arg(long, value_name = "FRAME", value_parser = NonEmptyStringValueParser::new())]
     prefix: Vec<String>,
-
-    #[command(flatten)]
-    pub patterns: PatternFlags,
-}
-
-#[derive(Args)]
-pub struct PatternFlags {
-    /// Ignore case in all patterns
-    #[arg(short, long)]
-    ignore_case: bool,
-
-    /// Take all patterns as plain text
-    #[arg(short = 'F', long)]
-    fixed_strings: bool,
-}
-
-impl PatternFlags {
-    pub fn compile_all(&self, flag: &str, sources: &[String]) -> Result<Vec<Pattern>> {
-        sources.iter().map(|source| self.compile(flag, source)).collect()
-    }
-
-    fn compile(&self, flag: &str, source: &str) -> Result<Pattern> {
-        Pattern::new(flag, source, PatternOptions { ignore_case: self.ignore_case, plain_text: self.fixed_strings })
-    }
 }
 
 impl StepFlags {
-    pub fn steps(&self, matches: &ArgMatches) -> Result<Steps> {
+    pub fn steps(&self, matches: &ArgMatches, patterns: &PatternFlags) -> Result<Steps> {
         type Make = fn(Pattern) -> Step;
         let with_patterns: [(&str, &[String], Make); 7] = [
             ("pattern", &self.pattern, |pattern| Step::Extract(Extract::new(pattern))),
@@ -99,11 +76,11 @@ impl StepFlags {
         let mut steps = Vec::new();
         for (id, sources, make) in with_patterns {
             for (place, source) in places(id).zip(sources) {
-                steps.push((place, make(self.patterns.compile(&format!("--{}", id.replace('_', "-")), source)?)));
+                steps.push((place, make(patterns.compile(&format!("--{}", id.replace('_', "-")), source)?)));
             }
         }
         for (place, [source, replacement]) in places("rename").step_by(2).zip(self.rename.as_chunks().0) {
-            steps.push((place, Step::Rename(Rename::new(self.patterns.compile("--rename", source)?, replacement))));
+            steps.push((place, Step::Rename(Rename::new(patterns.compile("--rename", source)?, replacement))));
         }
         steps.extend(places("fold_recursion").zip(self.fold_recursion.iter().map(|_| Step::FoldRecursion)));
         steps.extend(places("max_depth").zip(self.max_depth.iter().map(|&depth| Step::MaxDepth(depth as usize))));

@@ -1,17 +1,19 @@
 //! The options of the tools that read profiles.
 
-use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-
-use crate::profile::{Nanos, Scale, Window};
-use crate::read::{FORMATS, Format, Options, Rank, Root};
+use super::flags::{SelectFlags, WindowFlags, format_parser};
+use crate::io::Result;
+use crate::profile::Scale;
+use crate::read::{Demand, Format, Loader};
 use crate::symbol::NameStyle;
+use crate::symbol::perf::Marks;
+use crate::transform::{Naming, Rank, Root, Selection};
+use clap::Args;
 
 const MAX_DEFAULT_THREADS: usize = 8;
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
-pub struct Reading {
+pub struct ReadFlags {
     /// The input's format, where it should not be detected
     #[arg(long, value_name = "FORMAT", value_parser = format_parser(|_| true))]
     from: Option<&'static Format>,
@@ -28,6 +30,9 @@ pub struct Reading {
     #[arg(long, conflicts_with_all = ["pid", "tid"])]
     no_process: bool,
 
+    /// Add a label's value as a root frame (may repeat; the first is the outermost)
+    #[arg(long, value_name = "KEY")]
+    root_by: Vec<String>,
     /// Mark perf's kernel frames with _[k]
     #[arg(long)]
     kernel: bool,
@@ -50,7 +55,7 @@ pub struct Reading {
 
     /// Weigh each sample 1, whatever its period
     #[arg(long)]
-    count: bool,
+    pub count: bool,
 
     /// Which MPI rank of a Caliper profile [default: 0]
     #[arg(long, value_name = "N|sum|mean|max")]
@@ -64,53 +69,44 @@ pub struct Reading {
     #[arg(long)]
     lines: bool,
 
-    /// Keep samples from T after the first: seconds, or with a unit (250ms)
-    #[arg(long, value_name = "T", value_parser = Nanos::parse_offset)]
-    since: Option<Nanos>,
-
-    /// Keep samples before T after the first
-    #[arg(long, value_name = "T", value_parser = Nanos::parse_offset)]
-    until: Option<Nanos>,
-
-    /// Drop stacks that only wait: idle loops, epoll, futex, parked threads
+    /// Add modules to frames, as DTrace writes them: libc.so.6`malloc
     #[arg(long)]
-    skip_idle: bool,
-
+    modules: bool,
+    #[command(flatten)]
+    window: WindowFlags,
+    #[command(flatten)]
+    pub select: SelectFlags,
     /// Threads to read with [default: the cores, at most 8]
     #[arg(short = 'j', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
 
     /// Multiply every weight by X (1e6: seconds to microseconds)
     #[arg(long, value_name = "X")]
-    scale: Option<Scale>,
+    pub scale: Option<Scale>,
 }
 
-/// Parses the name of one of the formats that `is_offered`.
-pub fn format_parser(is_offered: fn(&Format) -> bool) -> impl TypedValueParser<Value = &'static Format> {
-    PossibleValuesParser::new(FORMATS.iter().filter(|format| is_offered(format)).map(|format| format.name))
-        .try_map(|name| FORMATS.iter().copied().find(|format| format.name == name).ok_or("no such format"))
-}
-
-impl Reading {
-    pub fn options(&self) -> Options {
-        let roots = [(self.no_process, Root::None), (self.tid, Root::Tid), (self.pid, Root::Pid)];
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
-        Options {
-            format: self.from,
-            root: roots.into_iter().find_map(|(given, root)| given.then_some(root)).unwrap_or_default(),
-            mark_kernel: self.kernel || self.all,
-            mark_jit: self.jit || self.all,
+impl ReadFlags {
+    pub fn loader(&self, demand: Demand) -> Result<Loader> {
+        let naming = Naming {
+            style: self.names,
+            marks: Marks { kernel: self.kernel || self.all, jit: self.jit || self.all },
             addresses: self.addrs,
+            lines: self.lines,
+            modules: self.modules,
+            origins: demand.origins,
+        };
+        let roots = [(self.no_process, Root::None), (self.tid, Root::Tid), (self.pid, Root::Pid)];
+        let selection = Selection {
             metric: self.metric.clone(),
             count: self.count,
             rank: self.rank,
-            names: self.names,
-            lines: self.lines,
-            window: Window::new(self.since, self.until),
-            skip_idle: self.skip_idle,
-            threads: self.threads.map_or_else(cores, usize::from),
-            scale: self.scale,
-            two_weights: false,
-        }
+            window: self.window.window(),
+            skip_idle: self.select.skip_idle,
+            filters: self.select.filters()?,
+            root: roots.into_iter().find_map(|(given, root)| given.then_some(root)).unwrap_or_default(),
+            root_by: self.root_by.clone(),
+        };
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
+        Ok(Loader::new(self.from, naming, selection, demand, self.threads.map_or_else(cores, usize::from)))
     }
 }

@@ -1,0 +1,66 @@
+//! The total under each node of the tree, and the walk that takes the heaviest child first.
+
+use crate::io::Result;
+use crate::io::limits::TREE_NODES;
+use crate::profile::{Children, ColumnId, Id, NodeId, Profile, Threshold, Weight};
+
+pub struct CallTree<'a> {
+    pub profile: &'a Profile,
+    children: Children,
+    totals: Vec<Weight>,
+    min: Option<Threshold>,
+}
+
+pub enum Item {
+    Node(NodeId),
+    /// How many of a node's children are too light to show, and what they weigh together.
+    Rest(usize, Weight),
+}
+
+impl<'a> CallTree<'a> {
+    /// Nodes lighter than `min` are hidden; their parents' totals stay whole.
+    pub fn new(profile: &'a Profile, min: Option<Threshold>) -> Result<CallTree<'a>> {
+        let tree = &profile.tree;
+        let mut totals = TREE_NODES.filled(tree.len(), Weight::ZERO)?;
+        profile.stacks().for_each(|(node, tally)| totals[node.index()] = tally.weight);
+        for node in tree.nodes().rev() {
+            let total = totals[node.index()];
+            totals[tree.parent(node).index()] += total;
+        }
+        Ok(CallTree { profile, children: Children::of(tree)?, totals, min })
+    }
+
+    pub fn total(&self, node: NodeId) -> Weight {
+        self.totals[node.index()]
+    }
+
+    pub fn own(&self, node: NodeId) -> Weight {
+        let weights = &self.profile.weights;
+        weights.row_of(node).map_or(Weight::ZERO, |row| weights.tally(row, ColumnId::MAIN).weight)
+    }
+
+    /// What stands under a node, last first.
+    fn items_under(&self, node: NodeId) -> Vec<Item> {
+        let weighed = self.children.get(node).iter().filter(|&&child| !self.total(child).is_zero());
+        let is_shown =
+            |child: &&NodeId| self.min.is_none_or(|min| min.keeps(self.total(**child), self.total(NodeId::ROOT)));
+        let (mut shown, hidden): (Vec<NodeId>, Vec<NodeId>) = weighed.partition(is_shown);
+        shown.sort_unstable_by_key(|&child| (self.total(child), std::cmp::Reverse(self.profile.name(child))));
+        let rest = Item::Rest(hidden.len(), hidden.iter().fold(Weight::ZERO, |sum, &child| sum + self.total(child)));
+        (!hidden.is_empty()).then_some(rest).into_iter().chain(shown.into_iter().map(Item::Node)).collect()
+    }
+
+    /// Shows each item with its depth, and whether it is the last of its siblings.
+    pub fn walk(&self, mut visit: impl FnMut(&Item, usize, bool) -> Result<()>) -> Result<()> {
+        let under =
+            |node, depth| self.items_under(node).into_iter().enumerate().map(move |(at, item)| (item, depth, at == 0));
+        let mut pending: Vec<_> = under(NodeId::ROOT, 0).collect();
+        while let Some((item, depth, is_last)) = pending.pop() {
+            visit(&item, depth, is_last)?;
+            if let Item::Node(node) = item {
+                pending.extend(under(node, depth + 1));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! How large a table may grow. A small file can describe a huge one, and that must end in a message.
+//!
+//! The limits belong to the process, like its memory: `--raise-limits` sets one factor for all of them.
+
+use std::hash::Hash;
+use std::sync::OnceLock;
+
+use ahash::AHashMap;
+
+use super::text::grouped;
+use super::{Error, Result};
+
+pub const NAMES: Limit = Limit { what: "distinct names", default: 50_000_000 };
+pub const NAME_BYTES: Limit = Limit { what: "bytes of distinct names", default: 1 << 30 };
+pub const TREE_NODES: Limit = Limit { what: "stack tree nodes", default: 100_000_000 };
+/// For each list that a reader must hold: strings, locations, threads, slices.
+pub const TABLE_ENTRIES: Limit = Limit { what: "entries in one table", default: 100_000_000 };
+pub const LINE_BYTES: Limit = Limit { what: "bytes in one written line", default: 1 << 28 };
+
+/// Ids have 32 bits, and the last value marks a gap.
+const CEILING: usize = u32::MAX as usize - 1;
+
+static FACTOR: OnceLock<f64> = OnceLock::new();
+
+/// Multiplies every limit. Only the first call counts.
+pub fn raise(factor: f64) {
+    let _ = FACTOR.set(factor);
+}
+
+pub struct Limit {
+    what: &'static str,
+    default: usize,
+}
+
+impl Limit {
+    fn max(&self) -> usize {
+        FACTOR.get().map_or(self.default, |factor| ((self.default as f64 * factor) as usize).min(CEILING))
+    }
+
+    /// Refuses a table of `length` entries, if that is too many.
+    pub fn check(&self, length: usize) -> Result<()> {
+        if length <= self.max() {
+            return Ok(());
+        }
+        let error = Error::failed(format!("this passes the limit of {} {}", grouped(self.max()), self.what));
+        Err(if self.max() < CEILING { error.advise("--raise-limits 4 allows four times as many") } else { error })
+    }
+
+    pub fn out_of_memory(&self, length: usize) -> Error {
+        let (length, max) = (grouped(length), grouped(self.max()));
+        Error::failed(format!("there is not enough memory for {length} {} (the limit is {max})", self.what))
+    }
+
+    /// Makes room for `more` entries.
+    #[inline]
+    pub fn reserve<T>(&self, table: &mut Vec<T>, more: usize) -> Result<()> {
+        if more <= table.capacity() - table.len() { Ok(()) } else { self.grow(table, more) }
+    }
+
+    #[cold]
+    fn grow<T>(&self, table: &mut Vec<T>, more: usize) -> Result<()> {
+        let needed = table.len().saturating_add(more);
+        self.check(needed)?;
+        // Capacity never passes the limit, so a table that has room needs no check.
+        let capacity = (2 * table.len()).max(8).clamp(needed, self.max());
+        table.try_reserve_exact(capacity - table.len()).map_err(|_| self.out_of_memory(needed))
+    }
+
+    #[inline]
+    pub fn push<T>(&self, table: &mut Vec<T>, entry: T) -> Result<()> {
+        self.reserve(table, 1)?;
+        table.push(entry);
+        Ok(())
+    }
+
+    /// Lengthens `table` to at least `length` entries.
+    #[inline]
+    pub fn extend_to<T: Clone>(&self, table: &mut Vec<T>, length: usize, entry: T) -> Result<()> {
+        if length > table.len() {
+            self.reserve(table, length - table.len())?;
+            table.resize(length, entry);
+        }
+        Ok(())
+    }
+
+    pub fn filled<T: Clone>(&self, length: usize, entry: T) -> Result<Vec<T>> {
+        let mut table = Vec::new();
+        self.extend_to(&mut table, length, entry)?;
+        Ok(table)
+    }
+
+    /// Makes room in a map for one more entry, and gives the map.
+    #[inline]
+    pub fn room_in<'m, K: Eq + Hash, V>(&self, map: &'m mut AHashMap<K, V>) -> Result<&'m mut AHashMap<K, V>> {
+        self.check(map.len() + 1)?;
+        map.try_reserve(1).map_err(|_| self.out_of_memory(map.len() + 1))?;
+        Ok(map)
+    }
+}

@@ -1,0 +1,38 @@
+//! The things that a recording measures: perf's events, pprof's sample types, a table's columns.
+
+use ahash::RandomState;
+use indexmap::IndexSet;
+
+use super::{Id, Unit, id_type};
+use crate::io::{Result, limits};
+
+id_type!(pub MetricId);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Metric {
+    pub name: Vec<u8>,
+    pub unit: Option<Unit>,
+    /// Its values are the run's weights.
+    pub is_chosen: bool,
+}
+
+#[derive(Default)]
+pub struct Metrics(IndexSet<Metric, RandomState>);
+
+impl Metrics {
+    pub fn intern(&mut self, metric: Metric) -> Result<MetricId> {
+        limits::TABLE_ENTRIES.check(self.0.len() + 1)?;
+        self.0.try_reserve(1).map_err(|_| limits::TABLE_ENTRIES.out_of_memory(self.0.len()))?;
+        Ok(MetricId::from_index(self.0.insert_full(metric).0))
+    }
+
+    #[inline]
+    pub fn get(&self, id: MetricId) -> &Metric {
+        &self.0[id.index()]
+    }
+
+    /// As first seen.
+    pub fn iter(&self) -> impl Iterator<Item = (MetricId, &Metric)> {
+        self.0.iter().enumerate().map(|(index, metric)| (MetricId::from_index(index), metric))
+    }
+}

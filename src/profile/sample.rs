@@ -1,0 +1,62 @@
+//! What is known of one sample, apart from its stack.
+
+use super::{ColumnId, LabelSetId, MetricId, Nanos, Scale, Weight};
+use crate::io::Result;
+use crate::symbol::idle::Activity;
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub metric: MetricId,
+    pub tally: Tally,
+    pub labels: LabelSetId,
+    /// A reader gives it by the input's own clock. A sink gets it counted from the input's first sample.
+    pub time: Option<Nanos>,
+    /// For a slice: the weight is spread evenly over so long from `time`.
+    pub duration: Nanos,
+    /// What the thread was doing, where the input knows more than the stack shows.
+    pub activity: Option<Activity>,
+    pub column: ColumnId,
+}
+
+impl Sample {
+    #[inline]
+    pub fn new(metric: MetricId, tally: Tally) -> Sample {
+        let labels = LabelSetId::default();
+        Sample { metric, tally, labels, time: None, duration: Nanos::ZERO, activity: None, column: ColumnId::MAIN }
+    }
+}
+
+/// What a stack weighs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub weight: Weight,
+    /// How many samples make up `weight`; 0 where the input does not say.
+    pub samples: u64,
+}
+
+impl Tally {
+    /// A weight made of an unknown number of samples.
+    pub fn of(weight: Weight) -> Tally {
+        Tally { weight, samples: 0 }
+    }
+
+    pub fn sampled(weight: Weight, samples: u64) -> Tally {
+        Tally { weight, samples }
+    }
+
+    /// It has neither weight nor samples.
+    pub fn is_empty(&self) -> bool {
+        self.weight.is_zero() && self.samples == 0
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: Tally) -> Result<()> {
+        self.weight = self.weight.checked_add(other.weight)?;
+        self.samples = self.samples.saturating_add(other.samples);
+        Ok(())
+    }
+
+    pub fn scaled(self, scale: Scale) -> Result<Tally> {
+        Ok(Tally { weight: scale.apply(self.weight)?, ..self })
+    }
+}

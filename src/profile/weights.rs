@@ -1,0 +1,168 @@
+//! What a tree's stacks weigh: one row a stack, and any number of columns.
+
+use ahash::AHashMap;
+
+use super::{Collector, Id, LabelSetId, NodeId, Sample, Tables, Tally, Tree, id_type};
+use crate::io::Result;
+use crate::io::limits::TREE_NODES;
+use crate::simd::prefetch;
+
+id_type! {
+    /// Rows count from 0, as first seen.
+    pub RowId
+}
+id_type!(pub ColumnId);
+
+const NO_ROW: RowId = RowId(u32::MAX);
+
+impl ColumnId {
+    /// The only column of most profiles, and a comparison's later side.
+    pub const MAIN: ColumnId = ColumnId(0);
+    /// A comparison's earlier side.
+    pub const BEFORE: ColumnId = ColumnId(1);
+}
+
+/// Which samples share a row.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum RowPer {
+    #[default]
+    Stack,
+    StackAndLabels,
+    /// Only neighbours with the same stack, so that rows keep their order in time.
+    Run,
+}
+
+#[derive(Default)]
+pub struct Weights {
+    row_per: RowPer,
+    nodes: Vec<NodeId>,
+    /// By node: its latest row.
+    rows: Vec<RowId>,
+    /// These two stay empty unless labels part the rows.
+    labels: Vec<LabelSetId>,
+    labelled_rows: AHashMap<(NodeId, LabelSetId), RowId>,
+    columns: Vec<Column>,
+}
+
+#[derive(Default)]
+struct Column {
+    /// By row. Those beyond its end weigh nothing.
+    tallies: Vec<Tally>,
+    total: Tally,
+}
+
+impl Collector for Weights {
+    #[inline]
+    fn add(&mut self, _: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
+        TREE_NODES.extend_to(&mut self.rows, tree.len(), NO_ROW)?;
+        let row = self.row_for(node, sample.labels)?;
+        if self.columns.len() <= sample.column.index() {
+            self.columns.resize_with(sample.column.index() + 1, Column::default);
+        }
+        let column = &mut self.columns[sample.column.index()];
+        TREE_NODES.extend_to(&mut column.tallies, row.index() + 1, Tally::default())?;
+        column.total.add(sample.tally)?;
+        column.tallies[row.index()].add(sample.tally)
+    }
+
+    #[inline]
+    fn prefetch(&self, nodes: impl Iterator<Item = NodeId> + Clone) {
+        let rows = nodes.map(|node| self.rows.get(node.index()));
+        rows.clone().for_each(prefetch);
+        if let Some(column) = self.columns.first() {
+            rows.flatten().for_each(|row| prefetch(column.tallies.get(row.index())));
+        }
+    }
+}
+
+impl Weights {
+    pub fn new(row_per: RowPer) -> Weights {
+        Weights { row_per, ..Weights::default() }
+    }
+
+    #[inline]
+    fn row_for(&mut self, node: NodeId, labels: LabelSetId) -> Result<RowId> {
+        let latest = self.rows[node.index()];
+        let known = match self.row_per {
+            RowPer::Stack => latest,
+            RowPer::Run if self.nodes.last() == Some(&node) => latest,
+            RowPer::Run => NO_ROW,
+            RowPer::StackAndLabels => self.labelled_rows.get(&(node, labels)).copied().unwrap_or(NO_ROW),
+        };
+        if known != NO_ROW {
+            return Ok(known);
+        }
+        let row = RowId::from_index(self.nodes.len());
+        TREE_NODES.push(&mut self.nodes, node)?;
+        self.rows[node.index()] = row;
+        if self.row_per == RowPer::StackAndLabels {
+            TREE_NODES.push(&mut self.labels, labels)?;
+            TREE_NODES.room_in(&mut self.labelled_rows)?.insert((node, labels), row);
+        }
+        Ok(row)
+    }
+
+    pub fn row_per(&self) -> RowPer {
+        self.row_per
+    }
+
+    /// The number of rows, whether or not they weigh anything.
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The rows that weigh anything in any column.
+    pub fn rows(&self) -> impl Iterator<Item = RowId> {
+        (0..self.len()).map(RowId::from_index).filter(|&row| self.has_weight(row))
+    }
+
+    #[inline]
+    pub fn has_weight(&self, row: RowId) -> bool {
+        self.columns.iter().any(|column| column.tallies.get(row.index()).is_some_and(|tally| !tally.weight.is_zero()))
+    }
+
+    /// The row of what ends exactly at `node`, if anything does. It is for profiles with one row a stack.
+    #[inline]
+    pub fn row_of(&self, node: NodeId) -> Option<RowId> {
+        self.rows.get(node.index()).copied().filter(|&row| row != NO_ROW)
+    }
+
+    #[inline]
+    pub fn node(&self, row: RowId) -> NodeId {
+        self.nodes[row.index()]
+    }
+
+    pub fn labels(&self, row: RowId) -> LabelSetId {
+        self.labels.get(row.index()).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn tally(&self, row: RowId, column: ColumnId) -> Tally {
+        self.columns.get(column.index()).and_then(|column| column.tallies.get(row.index())).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn prefetch_row(&self, row: RowId) {
+        prefetch(self.nodes.get(row.index()));
+        self.columns.iter().for_each(|column| prefetch(column.tallies.get(row.index())));
+    }
+
+    pub fn total(&self, column: ColumnId) -> Tally {
+        self.columns.get(column.index()).map_or(Tally::default(), |column| column.total)
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = ColumnId> + use<> {
+        (0..self.columns.len()).map(ColumnId::from_index)
+    }
+
+    /// Changes every tally of a column, and its total with them.
+    pub fn update(&mut self, column: ColumnId, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
+        let Some(column) = self.columns.get_mut(column.index()) else { return Ok(()) };
+        column.total = Tally::default();
+        for (row, tally) in column.tallies.iter_mut().enumerate() {
+            *tally = change(RowId::from_index(row), *tally)?;
+            column.total.add(*tally)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! A profile that has been read to its end.
+
+use super::{
+    Children, ColumnId, FrameId, Id, NodeId, RowId, RowPer, Scale, Tables, Tally, Threshold, Tree, Unit, Weight,
+    Weights,
+};
+use crate::io::Result;
+use crate::io::limits::TREE_NODES;
+
+pub struct Profile {
+    pub tables: Tables,
+    pub tree: Tree,
+    pub weights: Weights,
+    /// What the weights measure, where the input says.
+    pub unit: Option<Unit>,
+    /// By column: the whole weight before any filter.
+    pub unfiltered: Vec<Weight>,
+}
+
+impl Profile {
+    /// The main column's whole weight.
+    pub fn total(&self) -> Weight {
+        self.weights.total(ColumnId::MAIN).weight
+    }
+
+    pub fn unfiltered(&self, column: ColumnId) -> Weight {
+        self.unfiltered.get(column.index()).copied().unwrap_or_default()
+    }
+
+    /// The main column's stacks, as first seen.
+    pub fn stacks(&self) -> impl Iterator<Item = (NodeId, Tally)> {
+        self.weights.rows().map(|row| (self.weights.node(row), self.weights.tally(row, ColumnId::MAIN)))
+    }
+
+    /// The text of a stack's innermost frame.
+    #[inline]
+    pub fn name(&self, node: NodeId) -> &[u8] {
+        self.tables.frames.name(self.tree.frame(node))
+    }
+
+    pub fn scale(&mut self, scale: Scale) -> Result<()> {
+        for column in self.weights.columns() {
+            self.weights.update(column, |_, tally| tally.scaled(scale))?;
+        }
+        for weight in &mut self.unfiltered {
+            *weight = scale.apply(*weight)?;
+        }
+        self.unit = self.unit.take().and_then(|unit| unit.scaled(scale));
+        Ok(())
+    }
+
+    /// Drops the stacks that are under `threshold` in every column.
+    pub fn drop_lighter(&mut self, threshold: Threshold) -> Result<()> {
+        let groups = self.rows_by_text()?;
+        let mut is_kept = TREE_NODES.filled(groups.len(), false)?;
+        for column in self.weights.columns() {
+            let mut sums = TREE_NODES.filled(groups.len(), Weight::ZERO)?;
+            for row in self.weights.rows() {
+                sums[groups[row.index()].index()] += self.weights.tally(row, column).weight;
+            }
+            let total = self.weights.total(column).weight;
+            for (is_kept, sum) in is_kept.iter_mut().zip(sums) {
+                *is_kept |= !sum.is_zero() && threshold.keeps(sum, total);
+            }
+        }
+        let keep_or_clear =
+            |row: RowId, tally| Ok(if is_kept[groups[row.index()].index()] { tally } else { Tally::default() });
+        self.weights.columns().try_for_each(|column| self.weights.update(column, keep_or_clear))
+    }
+
+    /// For each row, the first that reads the same. Labels and origins part rows that a user takes for one stack.
+    fn rows_by_text(&self) -> Result<Vec<RowId>> {
+        let mut groups = Vec::new();
+        TREE_NODES.reserve(&mut groups, self.weights.len())?;
+        groups.extend((0..self.weights.len()).map(RowId::from_index));
+        if !self.tables.frames.has_origins() && self.weights.row_per() != RowPer::StackAndLabels {
+            return Ok(groups);
+        }
+        let mut by_text = Tree::<FrameId>::default();
+        let mut text_nodes = TREE_NODES.filled(self.tree.len(), NodeId::ROOT)?;
+        for node in self.tree.nodes() {
+            let parent = text_nodes[self.tree.parent(node).index()];
+            text_nodes[node.index()] =
+                by_text.child(parent, self.tables.frames.without_origin(self.tree.frame(node)))?;
+        }
+        let mut first_rows = TREE_NODES.filled(by_text.len(), None)?;
+        for row in &mut groups {
+            *row = *first_rows[text_nodes[self.weights.node(*row).index()].index()].get_or_insert(*row);
+        }
+        Ok(groups)
+    }
+
+    /// The rows in the order of their folded text's bytes, found without making that text. Some may weigh nothing.
+    pub fn rows_by_name(&self) -> Result<Vec<RowId>> {
+        let ranks = self.spelling_ranks()?;
+        let children = Children::of(&self.tree)?;
+        let mut sorted = Vec::new();
+        TREE_NODES.reserve(&mut sorted, self.weights.len())?;
+        let mut pending = vec![(NodeId::ROOT, true)];
+        while let Some((node, continues)) = pending.pop() {
+            if !continues {
+                sorted.extend(self.weights.row_of(node));
+                continue;
+            }
+            let first = pending.len();
+            for &child in children.get(node) {
+                if !children.get(child).is_empty() {
+                    pending.push((child, true));
+                }
+                if self.weights.row_of(child).is_some() {
+                    pending.push((child, false));
+                }
+            }
+            pending[first..].sort_unstable_by_key(|&(node, continues)| {
+                std::cmp::Reverse(ranks[self.tree.frame(node).index()][usize::from(continues)])
+            });
+        }
+        Ok(sorted)
+    }
+
+    /// `a` sorts before `a.b`, and that before `a;b`. So a frame has one rank where it ends a stack, and another
+    /// where more follows.
+    fn spelling_ranks(&self) -> Result<Vec<[u32; 2]>> {
+        let frames = &self.tables.frames;
+        let mut spellings: Vec<(FrameId, bool)> = frames.ids().flat_map(|id| [(id, false), (id, true)]).collect();
+        spellings.sort_unstable_by(|&(a, a_continues), &(b, b_continues)| {
+            let (a, b) = (frames.name(a), frames.name(b));
+            let shared = a.len().min(b.len());
+            let next = |name: &[u8], continues: bool| name.get(shared).copied().or(continues.then_some(b';'));
+            a[..shared].cmp(&b[..shared]).then_with(|| next(a, a_continues).cmp(&next(b, b_continues)))
+        });
+        let mut ranks = TREE_NODES.filled(spellings.len() / 2, [0; 2])?;
+        for ((frame, continues), rank) in spellings.into_iter().zip(0..) {
+            ranks[frame.index()][usize::from(continues)] = rank;
+        }
+        Ok(ranks)
+    }
+}

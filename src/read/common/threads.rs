@@ -1,0 +1,94 @@
+//! Running a dump's reader: for `pstack-group`, or for a profile in which each thread weighs 1.
+
+use super::unwrap::Unwrapped;
+use crate::dump::{Doubt, Listener, Recorder, Runtime, TextId, Thread, ThreadTable};
+use crate::io::{Input, Log, Position, Result};
+use crate::profile::{Memo, MetricId, Sample, Tally, Unit, Weight};
+use crate::read::emit::Emitter;
+use crate::read::format::Reader;
+use crate::symbol::idle::Activity;
+use crate::transform::{Spelling, Symbol};
+
+/// A reader of samples finds no threads.
+pub fn read_threads(
+    reader: &Reader,
+    input: &mut Input,
+    table: &mut ThreadTable,
+    listener: &mut dyn Listener,
+) -> Result<()> {
+    match reader {
+        Reader::Samples(_) => Ok(()),
+        Reader::ThreadDocument(runtime, read) => {
+            let mut recorder = Recorder::new(table, *runtime, listener);
+            read(input, &mut recorder)?;
+            recorder.end_input()
+        }
+        Reader::Threads(reader) => {
+            let mut recorder = Recorder::new(table, reader.runtime, listener);
+            let mut lines = Unwrapped::new(input, reader.find_header);
+            (reader.read)(&mut lines, &mut recorder)?;
+            if let Some(line) = lines.interleaving() {
+                recorder.table.doubts.insert(Doubt::UnreadFrames);
+                let describe = || {
+                    "the dumps of several sources take turns, so some stacks may lack frames; keep one with grep".into()
+                };
+                recorder.log().problems(Position::Line(line), 1, "unsure", describe)?;
+            }
+            recorder.end_input()
+        }
+    }
+}
+
+pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let metric = emit.only_metric("threads", Some(Unit::named("threads")))?;
+    let mut table = ThreadTable::default();
+    table.keeps_modules = emit.needs.modules;
+    read_threads(reader, input, &mut table, &mut Sampler { emit, metric, activities: Memo::default() })
+}
+
+/// Makes samples of each dump when it ends: only then is it known who holds a lock.
+struct Sampler<'a, 'e> {
+    emit: &'a mut Emitter<'e>,
+    metric: MetricId,
+    activities: Memo<TextId, Activity>,
+}
+
+impl Listener for Sampler<'_, '_> {
+    fn log(&mut self) -> &mut Log {
+        self.emit.log
+    }
+
+    fn dump_ended(&mut self, table: &mut ThreadTable) -> Result<()> {
+        let activities = if self.emit.needs.activities { table.activities(&mut self.activities)? } else { Vec::new() };
+        let mut last_stack = None;
+        for (index, thread) in table.threads.iter().enumerate() {
+            if last_stack != Some(thread.stack) {
+                self.set_stack(table, thread)?;
+                last_stack = Some(thread.stack);
+            }
+            let mut sample = Sample::new(self.metric, Tally::sampled(Weight::ONE, 1));
+            sample.activity = activities.get(index).copied();
+            if self.emit.needs.labels {
+                table.labels(index).iter().try_for_each(|(key, value)| self.emit.label(key, value))?;
+                sample.labels = self.emit.take_labels()?;
+            }
+            self.emit.sample(sample)?;
+        }
+        table.forget_threads();
+        self.emit.flush()
+    }
+}
+
+impl Sampler<'_, '_> {
+    fn set_stack(&mut self, table: &ThreadTable, thread: &Thread) -> Result<()> {
+        let spelling = if thread.runtime == Runtime::Native { Spelling::Native } else { Spelling::Finished };
+        let text = |id: Option<TextId>| id.map_or(&b""[..], |id| table.text(id));
+        self.emit.stack.truncate(0);
+        for frame in table.frames(thread).iter().rev() {
+            let symbol = Symbol::new(table.text(frame.name), spelling);
+            let frame = self.emit.frame(Symbol { module: text(frame.module), file: text(frame.location), ..symbol })?;
+            self.emit.stack.push(frame);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+//! Log lines that carry a dump's text inside a string: one line of it each, or all of it at once.
+
+use bstr::ByteSlice;
+use memchr::memmem::Finder;
+use memchr::{memchr, memchr2};
+
+use crate::io::text::parse_number;
+use crate::read::format::FindHeader;
+
+/// A container's log may hold a program's, whose lines hold the dump.
+const MAX_DEPTH: usize = 2;
+/// A line that a logger has split is joined up to this length.
+const MAX_JOINED: usize = 1 << 20;
+
+/// Where the text is in each line, at one depth.
+struct Carrier {
+    /// What precedes the string, with its opening quote: `"log":"` or `msg="`.
+    opening: Finder<'static>,
+    /// Strings end in a newline, so one that does not goes on in the next.
+    splits_lines: bool,
+    unfinished: Vec<u8>,
+}
+
+pub struct Carriers {
+    find_header: FindHeader,
+    /// The outermost first.
+    known: [Option<Carrier>; MAX_DEPTH],
+    texts: [Vec<u8>; MAX_DEPTH],
+}
+
+pub fn carries_header(line: &[u8], find_header: FindHeader) -> bool {
+    Carriers::new(find_header).unpack(line, &mut Vec::new())
+}
+
+impl Carriers {
+    pub fn new(find_header: FindHeader) -> Carriers {
+        Carriers { find_header, known: [None, None], texts: [Vec::new(), Vec::new()] }
+    }
+
+    pub fn are_known(&self) -> bool {
+        self.known[0].is_some()
+    }
+
+    /// Appends the lines that `line` carries. False if it is no carrier.
+    #[inline]
+    pub fn unpack(&mut self, line: &[u8], lines: &mut Vec<u8>) -> bool {
+        unpack(line, &mut self.known, &mut self.texts, self.find_header, lines)
+    }
+
+    /// At the end of the log: appends a line whose end never came, if there is one.
+    pub fn take_unfinished(&mut self, lines: &mut Vec<u8>) -> bool {
+        self.known.iter_mut().flatten().for_each(|carrier| lines.append(&mut carrier.unfinished));
+        !lines.is_empty()
+    }
+}
+
+fn unpack(
+    line: &[u8],
+    known: &mut [Option<Carrier>],
+    texts: &mut [Vec<u8>],
+    find_header: FindHeader,
+    lines: &mut Vec<u8>,
+) -> bool {
+    let ([carrier, inner_known @ ..], [text, inner_texts @ ..]) = (known, texts) else { return false };
+    text.clear();
+    if let Some(carrier) = carrier
+        && let Some(at) = carrier.opening.find(line)
+    {
+        text.append(&mut carrier.unfinished);
+        let is_closed = unescape(&line[at + carrier.opening.needle().len()..], true, text).is_some();
+        if carrier.splits_lines && !text.ends_with(b"\n") && text.len() < MAX_JOINED {
+            std::mem::swap(text, &mut carrier.unfinished);
+        } else if is_closed && !text.ends_with(b"\n") {
+            text.push(b'\n');
+        }
+    } else if !learn(line, carrier, text, find_header, inner_known.len()) {
+        return false;
+    }
+    for inner in text.lines_with_terminator() {
+        if !unpack(inner, inner_known, inner_texts, find_header, lines) {
+            lines.extend_from_slice(inner);
+        }
+    }
+    true
+}
+
+/// Looks for a string in `line` that has a header in it, and leaves that in `text`.
+fn learn(
+    line: &[u8],
+    carrier: &mut Option<Carrier>,
+    text: &mut Vec<u8>,
+    find_header: FindHeader,
+    depths_left: usize,
+) -> bool {
+    if memchr2(b'"', b'\\', line).is_none() && !line.contains_str("#012") {
+        return false;
+    }
+    let has_header = |text: &[u8]| {
+        text.lines().any(|inner| {
+            find_header(inner.trim_ascii_end()).is_some()
+                || depths_left > 0 && learn(inner, &mut None, &mut Vec::new(), find_header, depths_left - 1)
+        })
+    };
+    // A header may have quotes of its own, which a carrier would have escaped.
+    let mut at = if find_header(line.trim_ascii_end()).is_some() && !line.contains(&b'\\') { line.len() } else { 0 };
+    while let Some(quote) = memchr(b'"', &line[at..]).map(|offset| at + offset) {
+        text.clear();
+        let length = unescape(&line[quote + 1..], true, text);
+        if has_header(text) {
+            let splits_lines = text.find_byte(b'\n') == Some(text.len() - 1);
+            *carrier = Some(Carrier {
+                opening: Finder::new(opening(&line[..=quote])).into_owned(),
+                splits_lines,
+                unfinished: Vec::new(),
+            });
+            if length.is_some() && !text.ends_with(b"\n") {
+                text.push(b'\n');
+            }
+            return true;
+        }
+        at = length.map_or(line.len(), |length| quote + 1 + length);
+    }
+    // With no quotes around it, the whole line is the text. Syslog writes a newline `#012`.
+    text.clear();
+    unescape(&line.replace("#012", "\\n"), false, text);
+    text.trim_ascii_end().contains(&b'\n') && has_header(text)
+}
+
+/// The key and the quote that `before` ends with.
+fn opening(before: &[u8]) -> &[u8] {
+    let key = before[..before.len() - 1].trim_ascii_end();
+    let start = match key.strip_suffix(b":").map(<[u8]>::trim_ascii_end).and_then(|key| key.strip_suffix(b"\"")) {
+        Some(name) => name.rfind_byte(b'"'),
+        None => key.rfind_byteset(b" \t,").map(|separator| separator + 1),
+    };
+    // A key with digits, such as a time, would not be the same in the next line.
+    let opening = &before[start.unwrap_or(0)..];
+    &opening[opening.iter().rposition(u8::is_ascii_digit).map_or(0, |digit| digit + 1)..]
+}
+
+/// Appends what a string says, in the escapes that JSON, Go and C share. Gives its length with the closing quote,
+/// if it `is_quoted` and has one.
+fn unescape(string: &[u8], is_quoted: bool, text: &mut Vec<u8>) -> Option<usize> {
+    let mut at = 0;
+    while let Some(special) =
+        memchr2(b'\\', if is_quoted { b'"' } else { b'\\' }, &string[at..]).map(|offset| at + offset)
+    {
+        text.extend_from_slice(&string[at..special]);
+        if string[special] == b'"' {
+            return Some(special + 1);
+        }
+        let hex = |digits: usize| parse_number(&[b"0x", string.get(special + 2..special + 2 + digits)?].concat());
+        at = special + 2;
+        match string.get(special + 1)? {
+            b'n' => text.push(b'\n'),
+            b't' => text.push(b'\t'),
+            b'r' => text.push(b'\r'),
+            b'x' if let Some(byte) = hex(2) => {
+                text.push(byte as u8);
+                at += 2;
+            }
+            b'u' if let Some(code) = hex(4) => {
+                text.extend(char::from_u32(code as u32).unwrap_or('\u{fffd}').encode_utf8(&mut [0; 4]).bytes());
+                at += 4;
+            }
+            &other => text.push(other),
+        }
+    }
+    text.extend_from_slice(&string[at..]);
+    None
+}

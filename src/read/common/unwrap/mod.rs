@@ -1,0 +1,86 @@
+//! Takes a log's wrapping off a thread dump, in front of all the dump readers.
+//!
+//! ```text
+//! Apr 09 08:15:02 host app[640]: goroutine 7 [select]:
+//! {"log": "goroutine 7 [select]:\n", "stream": "stderr"}
+//! level=warn msg="stacks follow\ngoroutine 7 [select]:\nmain.run()\n\t/src/main.go:9 +0x1d\n"
+//! ```
+//!
+//! No logger is known by name. The wrapping is learnt from the lines in which a thread's header turns up, and a
+//! line that does not fit it passes as it is, to be chatter to the reader.
+
+mod carrier;
+mod prefix;
+
+use crate::io::{Input, Line, Lines, Result, on_screen};
+use crate::read::format::FindHeader;
+use carrier::Carriers;
+use prefix::Prefixes;
+
+/// How much of what follows a header shows which parts of its prefix stay the same.
+const LOOK_AHEAD: usize = 8 << 10;
+
+/// Whether a line of a log has a thread's header in it, after a prefix or inside a string.
+pub fn wraps_header(line: &[u8], find_header: FindHeader) -> bool {
+    find_header(line).is_some() || carrier::carries_header(line, find_header)
+}
+
+pub struct Unwrapped<'a> {
+    input: &'a mut Input,
+    plain: Vec<u8>,
+    carriers: Carriers,
+    /// The lines that the last line of the log carried, and how much of them has been given.
+    carried: Vec<u8>,
+    given: usize,
+    /// That line's number, and whether it had its end.
+    carrier: (u64, bool),
+    prefixes: Prefixes,
+}
+
+impl<'a> Unwrapped<'a> {
+    pub fn new(input: &'a mut Input, find_header: FindHeader) -> Unwrapped<'a> {
+        let (carriers, prefixes) = (Carriers::new(find_header), Prefixes::new(find_header));
+        Unwrapped { input, plain: Vec::new(), carriers, carried: Vec::new(), given: 0, carrier: (0, true), prefixes }
+    }
+
+    /// The first line at which the dumps of two sources were found to take turns.
+    pub fn interleaving(&self) -> Option<u64> {
+        self.prefixes.interleaving
+    }
+}
+
+impl Lines for Unwrapped<'_> {
+    #[inline]
+    fn next(&mut self) -> Result<Option<Line<'_>>> {
+        if self.prefixes.is_unsettled() {
+            let ahead = self.input.peek(LOOK_AHEAD)?;
+            self.prefixes.settle(&[&self.carried[self.given..], &ahead[..ahead.len().min(LOOK_AHEAD)]]);
+        }
+        if self.given == self.carried.len() {
+            self.carried.clear();
+            self.given = 0;
+            match self.input.line()? {
+                // Most lines of a bare dump are frames, and need no search.
+                Some(line)
+                    if self.prefixes.is_bare
+                        && !self.carriers.are_known()
+                        && matches!(line.text, [b'#' | b'\t' | b' ', ..]) =>
+                {
+                    return Ok(Some(Line { text: on_screen(line.text, &mut self.plain), ..line }));
+                }
+                Some(line) if !self.carriers.unpack(line.text, &mut self.carried) => {
+                    return Ok(Some(self.prefixes.strip(Line { text: on_screen(line.text, &mut self.plain), ..line })));
+                }
+                Some(line) => self.carrier = (line.number, line.ended),
+                None if self.carriers.take_unfinished(&mut self.carried) => self.carrier.1 = false,
+                None => return Ok(None),
+            }
+        }
+        let rest = &self.carried[self.given..];
+        let newline = memchr::memchr(b'\n', rest);
+        self.given += newline.map_or(rest.len(), |newline| newline + 1);
+        let text = on_screen(&rest[..newline.unwrap_or(rest.len())], &mut self.plain);
+        let (number, is_whole) = self.carrier;
+        Ok(Some(self.prefixes.strip(Line { text, number, ended: newline.is_some() || is_whole && !text.is_empty() })))
+    }
+}

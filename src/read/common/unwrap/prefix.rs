@@ -1,0 +1,201 @@
+//! The text that a log puts before each line: a time, a host, a container's name, a mail's `>`.
+//!
+//! Whatever precedes a thread's header is the pattern. A later line loses as many whole words of it as it starts
+//! with, so a logger's own text before the first header does no harm.
+
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use crate::io::Line;
+use crate::io::text::is_blank;
+use crate::read::format::FindHeader;
+
+/// No logger writes more before a line.
+const MAX_PREFIX: usize = 1024;
+
+pub struct Prefixes {
+    find_header: FindHeader,
+    current: Prefix,
+    /// The one before, if that was another source's.
+    previous: Option<Prefix>,
+    /// The last header had no prefix.
+    pub is_bare: bool,
+    pub interleaving: Option<u64>,
+}
+
+impl Prefixes {
+    pub fn new(find_header: FindHeader) -> Prefixes {
+        Prefixes { find_header, current: Prefix::default(), previous: None, is_bare: false, interleaving: None }
+    }
+
+    #[inline]
+    pub fn is_unsettled(&self) -> bool {
+        self.current.is_unsettled
+    }
+
+    /// Decides from the text that follows the header which of its names are its source's, and which only count.
+    pub fn settle(&mut self, ahead: &[&[u8]]) {
+        let Prefix { text, tokens, is_unsettled, .. } = &mut self.current;
+        for token in tokens.iter_mut() {
+            if let Kind::Name(word) = &token.kind {
+                let recurs = ahead.iter().any(|ahead| ahead.contains_str(&text[word.clone()]));
+                token.kind = if recurs { Kind::Literal } else { Kind::Number };
+            }
+        }
+        *is_unsettled = false;
+    }
+
+    #[inline]
+    pub fn strip<'a>(&mut self, line: Line<'a>) -> Line<'a> {
+        let mut length = self.current.length_in(line.text);
+        if let Some(header) = (self.find_header)(line.text) {
+            length = self.meet_header(line, length, header);
+        }
+        let mut text = &line.text[length..];
+        // Syslog writes a tab so.
+        if length > 0 && text.starts_with(b"#011") {
+            text = &text[4..];
+        }
+        Line { text, ..line }
+    }
+
+    /// Gives the length of the prefix of a line that has a header at `header`, and `known` bytes of the last one.
+    fn meet_header(&mut self, line: Line<'_>, known: usize, header: usize) -> usize {
+        let is_indent = |text: &[u8]| text.trim_ascii().is_empty();
+        let rest = &line.text[known..];
+        let opens_rest = (self.find_header)(rest).is_some_and(|at| is_indent(&rest[..at]));
+        if opens_rest && known > 0 {
+            return known;
+        }
+        self.is_bare = opens_rest || is_indent(&line.text[..header]);
+        if self.is_bare || header > MAX_PREFIX {
+            self.current = Prefix::default();
+            return if self.is_bare { 0 } else { header };
+        }
+        let returns = self.previous.as_mut().is_some_and(|previous| previous.length_in(line.text) == header);
+        if returns {
+            self.interleaving.get_or_insert(line.number);
+        }
+        let previous = std::mem::replace(&mut self.current, Prefix::new(&line.text[..header]));
+        self.previous = (previous.tokens.len() == self.current.tokens.len()).then_some(previous);
+        header
+    }
+}
+
+#[derive(Default)]
+struct Prefix {
+    text: Vec<u8>,
+    tokens: Vec<Token>,
+    /// The last prefix that fitted in full. The next is often the same, or starts so.
+    last: Vec<u8>,
+    is_unsettled: bool,
+}
+
+/// A run of letters, digits and points, or one other character.
+struct Token {
+    text: Range<usize>,
+    /// How many blanks follow it.
+    blanks: usize,
+    kind: Kind,
+}
+
+/// What may stand in a token's place.
+enum Kind {
+    Literal,
+    /// Any run with a digit.
+    Number,
+    /// A level, a month or a weekday.
+    Capitalised,
+    /// Digits within a word, which is given, such as `web-2` or `app[640]`. See `settle`.
+    Name(Range<usize>),
+}
+
+fn is_in_run(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'.'
+}
+
+/// The length of the token that `text` starts with.
+#[inline]
+fn token_length(text: &[u8]) -> usize {
+    text.iter().position(|&byte| !is_in_run(byte)).unwrap_or(text.len()).max(text.len().min(1))
+}
+
+fn blanks_at(text: &[u8]) -> usize {
+    text.iter().take_while(|&&byte| is_blank(byte)).count()
+}
+
+fn is_level_or_date(run: &[u8]) -> bool {
+    const DATES: &str = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec Mon Tue Wed Thu Fri Sat Sun";
+    run.len() > 1 && run.iter().all(u8::is_ascii_uppercase)
+        || run.len() == 3 && run[0].is_ascii_uppercase() && DATES.as_bytes().contains_str(run)
+}
+
+/// Whether a word names something, and is no time, counter or `key=value`.
+fn is_name(word: &[u8]) -> bool {
+    let word = word.trim_start_with(|mark| "[(<".contains(mark));
+    let is_time = word.windows(3).any(|three| matches!(three, [b'0'..=b'9', b':' | b'.', b'0'..=b'9']));
+    matches!(word, [first, second, ..] if first.is_ascii_alphabetic() && !second.is_ascii_digit())
+        && !is_time
+        && !word.contains(&b'=')
+}
+
+impl Prefix {
+    fn new(text: &[u8]) -> Prefix {
+        let mut tokens = Vec::new();
+        let mut at = blanks_at(text);
+        let mut word = 0..0;
+        while at < text.len() {
+            if at >= word.end {
+                word = at..at + text[at..].iter().take_while(|&&byte| !is_blank(byte)).count();
+            }
+            let end = at + token_length(&text[at..]);
+            let kind = match text[at..end].iter().any(u8::is_ascii_digit) {
+                true if is_name(&text[word.clone()]) => Kind::Name(word.clone()),
+                true => Kind::Number,
+                false if is_level_or_date(&text[at..end]) => Kind::Capitalised,
+                false => Kind::Literal,
+            };
+            let blanks = blanks_at(&text[end..]);
+            tokens.push(Token { text: at..end, blanks, kind });
+            at = end + blanks;
+        }
+        Prefix { text: text.to_vec(), tokens, last: text.to_vec(), is_unsettled: true }
+    }
+
+    /// How much of the start of `line` is this prefix, or its first words.
+    #[inline]
+    fn length_in(&mut self, line: &[u8]) -> usize {
+        if line.starts_with(&self.last) {
+            return self.last.len();
+        }
+        let (mut at, mut length) = (0, 0);
+        for (index, token) in self.tokens.iter().enumerate() {
+            at += blanks_at(&line[at..]);
+            let found = &line[at..at + token_length(&line[at..])];
+            if !self.fits(token, found) {
+                return length;
+            }
+            at += found.len();
+            let is_last = index + 1 == self.tokens.len();
+            if is_last || token.blanks > 0 && line.get(at).is_none_or(|&byte| is_blank(byte)) {
+                // Further blanks are the dump's own indent.
+                let separator = &self.text[token.text.end..][..token.blanks];
+                length = at + separator.iter().zip(&line[at..]).take_while(|(ours, theirs)| ours == theirs).count();
+            }
+        }
+        if length == at + self.tokens.last().map_or(0, |token| token.blanks) {
+            line[..length].clone_into(&mut self.last);
+        }
+        length
+    }
+
+    #[inline]
+    fn fits(&self, token: &Token, found: &[u8]) -> bool {
+        match token.kind {
+            Kind::Number => found.iter().any(u8::is_ascii_digit),
+            Kind::Capitalised => is_level_or_date(found),
+            Kind::Literal | Kind::Name(_) => found.iter().eq(&self.text[token.text.clone()]),
+        }
+    }
+}

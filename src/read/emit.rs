@@ -1,0 +1,215 @@
+//! All that a reader may touch. It reports facts here, and never learns what the user chose.
+
+use std::collections::BTreeSet;
+
+use crate::io::{Log, Result};
+use crate::profile::{
+    FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricId, Nanos, RootStyle, Sample, Sink, Stack, Tables, Unit,
+    too_deep,
+};
+use crate::symbol::perf::Code;
+use crate::transform::{MetricOffer, Namer, RankChoice, Select, Symbol, Traits};
+
+/// The facts that a report needs, beyond stacks and weights.
+#[derive(Clone, Copy, Default)]
+pub struct Demand {
+    pub origins: bool,
+    pub labels: bool,
+    pub times: bool,
+    pub all_metrics: bool,
+    /// Folded lines have two weights, before and after.
+    pub two_weights: bool,
+}
+
+/// The facts that anything after the reader will use. A reader may skip the others.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    pub modules: bool,
+    pub positions: bool,
+    /// Of code with no symbol.
+    pub addresses: bool,
+    pub labels: bool,
+    pub times: bool,
+    pub activities: bool,
+    pub two_weights: bool,
+}
+
+/// What stands between the readers and the sink. It lasts from one input to the next.
+pub struct Stages {
+    pub tables: Tables,
+    pub namer: Namer,
+    pub select: Select,
+    pub demand: Demand,
+    pub threads: usize,
+    /// How long a recording whose samples have no times says that it ran.
+    pub stated_length: Option<Nanos>,
+}
+
+pub struct Emitter<'a> {
+    /// The frames of the next sample, root first. They stay until the reader changes them.
+    pub stack: Stack,
+    pub log: &'a mut Log,
+    pub needs: Needs,
+    /// The input has shown that it is of this format, whether or not any sample counts.
+    pub has_records: bool,
+    stages: &'a mut Stages,
+    sink: &'a mut dyn Sink,
+    /// The set that `take_labels` will give.
+    labels: LabelSet,
+}
+
+impl<'a> Emitter<'a> {
+    pub(super) fn new(stages: &'a mut Stages, sink: &'a mut dyn Sink, log: &'a mut Log) -> Emitter<'a> {
+        let (naming, demand, select) = (stages.namer.naming, stages.demand, &stages.select);
+        let needs = Needs {
+            modules: naming.modules || demand.origins,
+            positions: naming.lines || demand.origins,
+            addresses: naming.addresses,
+            labels: demand.labels || select.needs_labels(),
+            times: demand.times || select.needs_times(),
+            activities: select.needs_activities(),
+            two_weights: demand.two_weights,
+        };
+        Emitter { stack: Stack::default(), log, needs, has_records: false, stages, sink, labels: LabelSet::default() }
+    }
+
+    pub fn declare(&mut self, traits: Traits) {
+        self.stages.select.declare(traits);
+    }
+
+    #[inline]
+    pub fn frame(&mut self, symbol: Symbol<'_>) -> Result<FrameId> {
+        self.stages.namer.frame(&mut self.stages.tables, symbol)
+    }
+
+    /// A frame that is no symbol, and is named exactly so.
+    pub fn literal_frame(&mut self, name: &[u8]) -> Result<FrameId> {
+        self.stages.tables.frames.intern(name)
+    }
+
+    /// Appends the frames of some of perf's code, outermost first.
+    pub fn perf_frames(&mut self, code: Code<'_>, frames: &mut Vec<FrameId>) -> Result<()> {
+        self.stages.namer.perf_frames(&mut self.stages.tables, code, frames)
+    }
+
+    /// Adds a label to the next set.
+    pub fn label(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.add_label(key, value, None)
+    }
+
+    /// Adds a label that the input holds as a number. Its unit may be empty.
+    pub fn number_label(&mut self, key: &[u8], value: i64, unit: &[u8]) -> Result<()> {
+        self.add_label(key, itoa::Buffer::new().format(value).as_bytes(), Some(unit))
+    }
+
+    fn add_label(&mut self, key: &[u8], value: &[u8], unit: Option<&[u8]>) -> Result<()> {
+        let Stages { tables: Tables { strings, .. }, select, demand, .. } = self.stages;
+        if self.needs.labels && !value.is_empty() {
+            select.keys.add(key);
+        }
+        if demand.labels || select.needs_label(key) {
+            let unit = unit.map(|unit| strings.intern(unit)).transpose()?;
+            self.labels.labels.push(Label { key: strings.intern(key)?, value: strings.intern(value)?, unit });
+        }
+        Ok(())
+    }
+
+    /// Adds to the next set a name that the format's own tools put above a stack.
+    pub fn root(&mut self, style: RootStyle, name: &[u8]) -> Result<()> {
+        self.labels.roots.push((style, self.stages.tables.strings.intern(name)?));
+        Ok(())
+    }
+
+    /// The set of the labels and roots added since the last call.
+    pub fn take_labels(&mut self) -> Result<LabelSetId> {
+        let id = self.stages.tables.labels.intern(&self.labels)?;
+        self.labels.roots.clear();
+        self.labels.labels.clear();
+        Ok(id)
+    }
+
+    /// Declares the metric of an input that has no other.
+    pub fn only_metric(&mut self, name: &str, unit: Option<Unit>) -> Result<MetricId> {
+        self.stages.select.metrics.only(&mut self.stages.tables.metrics, MetricOffer::new(name, unit))
+    }
+
+    /// Declares all of the input's metrics. Gives those that are needed, each with its place in `offers`.
+    pub fn metrics(&mut self, offers: &[MetricOffer<'_>], default: usize) -> Result<Vec<(usize, MetricId)>> {
+        let ids = self.stages.select.metrics.among(&mut self.stages.tables.metrics, offers, default)?;
+        Ok(ids.into_iter().enumerate().filter(|&(_, id)| self.needs_metric(id)).collect())
+    }
+
+    /// Declares a metric that has turned up among the samples. `is_called` tells whether a name means it.
+    pub fn meet_metric(&mut self, offer: MetricOffer<'_>, is_called: impl Fn(&[u8]) -> bool) -> Result<MetricId> {
+        self.stages.select.metrics.meet(&mut self.stages.tables.metrics, offer, is_called)
+    }
+
+    pub fn needs_metric(&self, metric: MetricId) -> bool {
+        self.stages.demand.all_metrics || self.is_essential(metric)
+    }
+
+    /// Whether the run fails without this metric. A fault in another is passed over.
+    pub fn is_essential(&self, metric: MetricId) -> bool {
+        self.stages.tables.metrics.get(metric).is_chosen
+    }
+
+    /// For a reader that must gather a metric before it can declare it: whether it will be needed. `None` if that
+    /// depends on whether it is the default.
+    pub fn will_need_metric(&self, name: &str) -> Option<bool> {
+        if self.stages.demand.all_metrics { Some(true) } else { self.stages.select.metrics.asks_for(name) }
+    }
+
+    /// Declares a parallel program's ranks. Each stack's weights go through the result.
+    pub fn ranks(&mut self, ranks: &BTreeSet<u64>) -> Result<RankChoice> {
+        self.stages.select.choose_rank(ranks, self.log)
+    }
+
+    /// The recording starts at this time, and not with its first sample.
+    pub fn set_time_zero(&mut self, time: Nanos) {
+        self.stages.select.set_time_zero(time);
+    }
+
+    pub fn state_length(&mut self, length: Nanos) {
+        self.stages.stated_length = self.stages.stated_length.max(Some(length));
+    }
+
+    /// Reports a sample with the current stack.
+    #[inline]
+    pub fn sample(&mut self, sample: Sample) -> Result<()> {
+        self.has_records = true;
+        if self.stack.len() > MAX_FRAMES {
+            return Err(too_deep());
+        }
+        let Stages { tables, select, demand, .. } = self.stages;
+        select.sample(tables, &mut self.stack, sample, demand.all_metrics, self.sink)
+    }
+
+    /// Lets a sink that streams write what it has, before the reader waits for input.
+    pub fn flush(&mut self) -> Result<()> {
+        self.sink.flush(&mut self.stages.tables)
+    }
+
+    /// Whether the run keeps no samples, so that the reader should keep little too.
+    pub fn streams(&self) -> bool {
+        self.sink.streams()
+    }
+
+    /// How many threads the reader may use.
+    pub fn threads(&self) -> usize {
+        if self.streams() { 1 } else { self.stages.threads.max(1) }
+    }
+
+    /// Keeps a streaming run in constant memory. If this gives true, every id of a frame or of labels is void, and
+    /// `stack` is empty.
+    pub fn forget_ids_if_large(&mut self) -> bool {
+        let forgets = (self.stages.tables.is_large() || self.stages.namer.is_large()) && self.streams();
+        if forgets {
+            self.stages.tables.forget();
+            self.stages.namer.forget_ids();
+            self.stages.select.forget_ids();
+            self.sink.forget_ids();
+            self.stack.truncate(0);
+        }
+        forgets
+    }
+}

@@ -1,0 +1,53 @@
+//! What a goroutine's state and labels say.
+
+use bstr::ByteSlice;
+
+use crate::dump::Recorder;
+use crate::io::Result;
+use crate::io::text::{first_word, parse_number, split_while};
+use crate::json::text_of;
+use crate::symbol::idle::Activity;
+
+/// Reads what stands in a header's brackets: `chan send, 12 minutes, locked to thread`.
+pub fn record_state(about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+    let (state, details) = split_while(about, |byte| byte != b',');
+    recorder.set_state(state)?;
+    let minutes = details.strip_prefix(b",").map(first_word).filter(|(_, unit)| unit.starts_with(b" minute"));
+    recorder.thread.minutes = minutes.and_then(|(minutes, _)| parse_number(minutes)?.try_into().ok()).unwrap_or(0);
+    // Tracebacks mostly hide the runtime's frames, so only the state tells that a goroutine waits.
+    let is = |states: &[&str]| states.iter().any(|known| state.starts_with_str(known));
+    if is(&["sync.Mutex", "sync.RWMutex"]) {
+        recorder.thread.waits = true;
+    } else if is(&["running", "runnable", "chan send"]) {
+        recorder.thread.stated = Some(Activity::Runs);
+    } else if is(&["chan receive", "select", "sleep", "IO wait", "sync.Cond", "sync.WaitGroup", "idle"])
+        || state.ends_with(b"(idle)")
+    {
+        recorder.thread.stated = Some(Activity::WaitsForWork);
+    }
+    Ok(())
+}
+
+/// Reads `{"key": "value", other: plain}`. Newer versions quote only what needs it.
+pub fn record_labels(text: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+    let mut rest = text.trim_ascii_start().strip_prefix(b"{").unwrap_or_default();
+    while let Some((key, after_key)) = split_item(rest, b':')
+        && let Some((value, after_value)) = split_item(after_key, b',')
+    {
+        recorder.add_tag(&text_of(key), &text_of(value))?;
+        rest = after_value;
+    }
+    Ok(())
+}
+
+/// A key or value as it is written, and what follows its `separator`.
+fn split_item(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let text = text.trim_ascii_start();
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let end = text.iter().position(|&byte| {
+        is_quoted ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        !is_quoted && (byte == separator || byte == b'}')
+    })?;
+    Some((&text[..end], &text[end + 1..]))
+}

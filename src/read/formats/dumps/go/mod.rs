@@ -1,0 +1,5 @@
+//! Go's two texts of its goroutines.
+
+mod facts;
+pub mod profile;
+pub mod traceback;

@@ -1,0 +1,109 @@
+//! `/debug/pprof/goroutine?debug=1`: each block is one stack, with the number of goroutines that have it.
+//!
+//! ```text
+//! goroutine profile: total 4
+//! 4 @ 0x43e2ce 0x4a11c3 0x46e901
+//! # labels: {"tenant":"acme"}
+//! #    0x4a11c2    main.(*Log).flush+0x42    /src/log.go:88
+//! ```
+
+use bstr::ByteSlice;
+
+use super::facts::record_labels;
+use crate::dump::{Doubt, FrameText, Recorder, Runtime};
+use crate::io::text::{counted, first_word, grouped, parse_number};
+use crate::io::{Lines, Position, Result};
+use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::read::formats::dumps::text::{find_opening, is_cut};
+use crate::symbol::without_offset;
+
+pub const FORMAT: Format = Format {
+    name: "go-profile",
+    help: "the text of Go's goroutine profile, from ?debug=1",
+    detector: Detector::Line(|candidate| Claim::sure_if(total(candidate.line.trim_ascii_start()).is_some())),
+    reader: Reader::Threads(ThreadReader {
+        runtime: Runtime::Go,
+        find_header: |line| find_opening(line, "goroutine profile: ", |text| total(text).is_some()),
+        read,
+    }),
+};
+
+fn total(line: &[u8]) -> Option<u64> {
+    parse_number(line.strip_prefix(b"goroutine profile: total ")?)
+}
+
+fn block_count(line: &[u8]) -> Option<u64> {
+    let (count, rest) = first_word(line);
+    parse_number(count).filter(|_| rest == b" @" || rest.starts_with(b" @ 0x"))
+}
+
+#[derive(Default)]
+struct Profile {
+    /// How many goroutines its title promises, and how many its blocks have had.
+    total: u64,
+    seen: u64,
+    /// How many the current block stands for.
+    count: u64,
+}
+
+fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
+    let mut profile = Profile::default();
+    while let Some(line) = lines.next()? {
+        let text = line.text.trim_ascii_start();
+        if let Some(total) = total(text) {
+            profile.end(recorder)?;
+            recorder.end_dump()?;
+            profile = Profile { total, ..Profile::default() };
+        } else if let Some(count) = block_count(text) {
+            profile.end_block(recorder)?;
+            profile.count = count;
+            recorder.begin_anonymous_thread()?;
+        } else if let Some(labels) = text.strip_prefix(b"# labels:").filter(|_| recorder.in_thread()) {
+            record_labels(labels, recorder)?;
+        } else if let Some(rest) =
+            text.strip_prefix(b"#").filter(|rest| recorder.in_thread() && first_word(rest).0.starts_with(b"0x"))
+        {
+            match frame(rest).filter(|frame| !is_cut(frame.location, line)) {
+                Some(frame) => recorder.add_frame(frame)?,
+                None => recorder.skip(line)?,
+            }
+        } else {
+            recorder.chatter(line)?;
+        }
+    }
+    profile.end(recorder)
+}
+
+/// `ADDRESS [name+OFFSET FILE:LINE]`.
+fn frame(text: &[u8]) -> Option<FrameText<'_>> {
+    let (address, rest) = first_word(text);
+    let rest = rest.trim_ascii_start();
+    // A name may hold blanks, and so may a file's.
+    let name_end = rest.find("+0x").map_or(rest.len(), |offset| offset + first_word(&rest[offset..]).0.len());
+    let name = if rest.is_empty() { b"??" } else { without_offset(&rest[..name_end]) };
+    Some(FrameText {
+        name,
+        location: rest[name_end..].trim_ascii(),
+        address: Some(parse_number(address)?),
+        module: b"",
+    })
+}
+
+impl Profile {
+    fn end_block(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        let count = std::mem::take(&mut self.count);
+        self.seen = self.seen.saturating_add(count);
+        recorder.end_threads(count.try_into().unwrap_or(usize::MAX))
+    }
+
+    fn end(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        self.end_block(recorder)?;
+        if self.seen >= self.total {
+            return Ok(());
+        }
+        recorder.table.doubts.insert(Doubt::MissingThreads);
+        let describe =
+            || format!("the profile is cut off after {} of {}", grouped(self.seen), counted(self.total, "goroutine"));
+        recorder.log().problems(Position::Whole, 1, "incomplete", describe)
+    }
+}

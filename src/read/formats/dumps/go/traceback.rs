@@ -1,0 +1,236 @@
+//! Go tracebacks: a panic, SIGQUIT, `runtime.Stack`, or `/debug/pprof/goroutine?debug=2`.
+//!
+//! ```text
+//! goroutine 7 [chan receive, 3 minutes]:
+//! main.(*Log).flush(0xc000012080, {0x4b2f60, 0x1})
+//!     /src/log.go:88 +0x37
+//! created by main.main in goroutine 1
+//!     /src/main.go:11 +0xba
+//! ```
+
+use bstr::ByteSlice;
+use memchr::{memchr, memrchr};
+
+use super::facts::{record_labels, record_state};
+use crate::dump::{Doubt, FrameText, Recorder, Runtime};
+use crate::io::text::{first_word, is_digits, last_word, parse_number, split_line_number, split_while};
+use crate::io::{Line, Lines, Result};
+use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::read::formats::dumps::text::find_opening;
+
+pub const FORMAT: Format = Format {
+    name: "go",
+    help: "Go's goroutine tracebacks",
+    detector: Detector::Line(|candidate| Claim::sure_if(Header::parse(candidate.line.trim_ascii_start()).is_some())),
+    reader: Reader::Threads(ThreadReader { runtime: Runtime::Go, find_header, read }),
+};
+
+const SYSTEM_STACK: &[u8] = b"runtime stack:";
+
+fn find_header(line: &[u8]) -> Option<usize> {
+    if line.ends_with(SYSTEM_STACK) {
+        return Some(line.len() - SYSTEM_STACK.len());
+    }
+    line.ends_with(b":").then(|| find_opening(line, "goroutine ", |text| Header::parse(text).is_some()))?
+}
+
+struct Header<'a> {
+    id: &'a [u8],
+    state: &'a [u8],
+    labels: &'a [u8],
+}
+
+impl<'a> Header<'a> {
+    /// `goroutine N [gp=… m=…] [STATE]:`, with any labels inside the brackets or after them.
+    fn parse(line: &'a [u8]) -> Option<Header<'a>> {
+        let (id, rest) = first_word(line.strip_prefix(b"goroutine ")?);
+        let rest = rest.strip_suffix(b":")?;
+        let (ids, about) = rest.split_at(memchr(b'[', rest)?);
+        let (state, labels) = about[1..].split_at(memchr(b'{', about).map_or(about.len(), |brace| brace) - 1);
+        let state = split_while(state.strip_suffix(b" labels:").unwrap_or(state), |byte| byte != b']').0;
+        (is_digits(id) && (ids == b" " || ids.contains(&b'='))).then_some(Header { id, state, labels })
+    }
+}
+
+/// A line that is a frame only once its location follows: the program's own output may be mixed in.
+#[derive(Default)]
+struct Pending {
+    text: Vec<u8>,
+    /// 0 if there is none.
+    number: u64,
+    ended: bool,
+}
+
+impl Pending {
+    fn hold(&mut self, line: Line<'_>) {
+        line.text.trim_ascii_start().clone_into(&mut self.text);
+        (self.number, self.ended) = (line.number, line.ended);
+    }
+
+    fn take(&mut self) -> Option<Line<'_>> {
+        let number = std::mem::take(&mut self.number);
+        (number > 0).then_some(Line { text: &self.text, number, ended: self.ended })
+    }
+}
+
+#[derive(Default)]
+struct Traceback {
+    call: Pending,
+    /// The last other line. In a cgo traceback it may be the name of a C function.
+    other: Pending,
+    /// The outermost frame has come, or a blank line and then some other text.
+    is_over: bool,
+}
+
+fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
+    let mut traceback = Traceback::default();
+    while let Some(line) = lines.next()? {
+        traceback.read_line(line, recorder)?;
+    }
+    match traceback.call.take() {
+        Some(last) => {
+            add_call(last.text, Location::default(), recorder)?;
+            recorder.skip(Line { ended: false, ..last })
+        }
+        None => Ok(()),
+    }
+}
+
+impl Traceback {
+    fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let text = line.text.trim_ascii_start();
+        if let Some(Header { id, state, labels }) = Header::parse(text) {
+            self.begin(id, recorder)?;
+            record_labels(labels, recorder)?;
+            return record_state(state, recorder);
+        }
+        if text == SYSTEM_STACK {
+            return self.begin(b"0", recorder);
+        }
+        if text.ends_with(b"all goroutines are asleep - deadlock!") {
+            recorder.table.doubts.insert(Doubt::DeadlockReported);
+        }
+        if !line.ended && text.starts_with(b"goroutine ") {
+            return recorder.skip(line);
+        }
+        if text.is_empty() || self.is_over || !recorder.in_thread() {
+            return recorder.chatter(line);
+        }
+        if let Some(location) = Location::parse(line) {
+            return self.add_frame(location, line, recorder);
+        }
+        if function(text).is_some() && (line.ended || text.ends_with(b")")) {
+            self.drop_call(recorder)?;
+            self.call.hold(line);
+            return Ok(());
+        }
+        if !line.ended && (self.call.number > 0 || is_cut_call(text)) {
+            return recorder.skip(line);
+        }
+        let opens_report = text.starts_with(b"[originating from goroutine") || text.ends_with(b"WARNING: DATA RACE");
+        self.is_over = opens_report || self.call.number == 0 && recorder.has_had_blank() && text.contains(&b' ');
+        self.other.hold(line);
+        recorder.chatter(line)
+    }
+
+    fn begin(&mut self, id: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+        self.drop_call(recorder)?;
+        self.other.take();
+        self.is_over = false;
+        recorder.begin_thread(id, None, None)
+    }
+
+    /// Gives up a call whose location has not come.
+    fn drop_call(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        match self.call.take() {
+            Some(call) if has_go_arguments(call.text) => recorder.skip(call),
+            _ => Ok(()),
+        }
+    }
+
+    fn add_frame(&mut self, location: Location<'_>, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        match (self.call.take(), self.other.take()) {
+            (Some(call), _) => {
+                self.is_over = call.text.starts_with(b"created by ");
+                add_call(call.text, location, recorder)
+            }
+            (None, Some(name)) if location.is_foreign => {
+                recorder.add_frame(FrameText { name: name.text, location: location.text, ..FrameText::default() })
+            }
+            _ => recorder.skip(line),
+        }
+    }
+}
+
+fn is_cut_call(line: &[u8]) -> bool {
+    let name = split_while(line, |byte| byte != b'(').0;
+    line.starts_with(b"created by") || !name.contains(&b' ') && name.contains(&b'.')
+}
+
+/// The name and the arguments.
+fn function(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    if line.starts_with(b"created by ") {
+        return Some((line.split_once_str(" in goroutine ").map_or(line, |(name, _)| name), b""));
+    }
+    let body = line.strip_suffix(b")")?;
+    let open = memrchr(b'(', body)?;
+    let name = &body[..open];
+    // Only the functions that the compiler makes for a struct's type have blanks in their names.
+    let is_name =
+        !name.is_empty() && (memchr(b' ', name).is_none() || name.ends_with(b"}") || name.contains_str("struct {"));
+    is_name.then_some((name, &body[open + 1..]))
+}
+
+fn has_go_arguments(call: &[u8]) -> bool {
+    function(call).is_some_and(|(name, arguments)| {
+        name.contains(&b'.') && matches!(arguments, [] | [b'{' | b'.', ..] | [b'0', b'x', ..])
+    })
+}
+
+#[derive(Clone, Copy, Default)]
+struct Location<'a> {
+    /// `file:line`; empty for C code with no debug information.
+    text: &'a [u8],
+    /// Into the function.
+    offset: Option<u64>,
+    is_foreign: bool,
+}
+
+impl<'a> Location<'a> {
+    /// `file:line [+0xOFFSET] [fp=… sp=…] [pc=…]`.
+    fn parse(line: Line<'a>) -> Option<Location<'a>> {
+        let mut location = Location { text: line.text.trim_ascii_start(), ..Location::default() };
+        if !location.text.last().is_some_and(u8::is_ascii_hexdigit) {
+            return None;
+        }
+        let mut has_suffix = false;
+        loop {
+            let (before, word) = last_word(location.text);
+            match word {
+                [b'+', offset @ ..] if offset.starts_with(b"0x") || !line.ended => {
+                    location.offset = parse_number(offset)
+                }
+                [b'p', b'c', b'=', ..] => location.is_foreign = true,
+                [b'f' | b's', b'p', b'=', ..] => location.is_foreign = false,
+                _ => break,
+            }
+            (location.text, has_suffix) = (before.trim_ascii_end(), true);
+        }
+        // A log's line may end in a port or a time, but is then not indented, and has more words.
+        let is_alone =
+            line.text[0].is_ascii_whitespace() || !location.text.contains(&b' ') && location.text.contains(&b'/');
+        let has_line = split_line_number(location.text).is_some();
+        (has_line && (has_suffix || is_alone) || location.is_foreign && location.text.is_empty()).then_some(location)
+    }
+}
+
+fn add_call(call: &[u8], location: Location<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+    let Some((name, arguments)) = function(call) else { return Ok(()) };
+    if name.ends_with(b"sync.(*Mutex).lockSlow") {
+        recorder.thread.waits = true;
+        // A `?` after a value means that it may be wrong.
+        let first = split_while(arguments, |byte| byte != b',').0;
+        recorder.thread.wait.lock = parse_number(first).map(|_| recorder.lock_name(first, b"")).transpose()?;
+    }
+    recorder.add_frame(FrameText { name, location: location.text, address: location.offset, module: b"" })
+}

@@ -1,0 +1,137 @@
+//! The lines under a Java thread's header: its state, its frames and its locks.
+
+use bstr::ByteSlice;
+use memchr::{memchr, memrchr, memrchr_iter};
+
+use super::monitors::{Monitors, owner_in};
+use crate::dump::{Doubt, FrameText, Recorder};
+use crate::io::text::{first_word, words};
+use crate::io::{Line, Result};
+
+/// Whether frame lines still belong to the thread. A log may put other lines between them, and an exception's
+/// trace further down has frames that look the same.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Frames {
+    #[default]
+    Open,
+    /// They are probably not the thread's, and are noted.
+    Doubtful,
+    /// They are an exception's.
+    Foreign,
+}
+
+#[derive(Default)]
+pub struct Entry {
+    pub monitors: Monitors,
+    frames: Frames,
+    /// How many of the frames are a carrier's own, if it has a virtual thread mounted.
+    carrier_frames: Option<usize>,
+}
+
+impl Entry {
+    pub fn set_state(&mut self, state: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+        self.monitors.is_blocked = state == b"BLOCKED";
+        recorder.set_state(state)
+    }
+
+    pub fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let text = line.text.trim_ascii_start();
+        if text.is_empty() || !recorder.in_thread() {
+            return recorder.chatter(line);
+        }
+        if let Some(call) = text.strip_prefix(b"at ") {
+            return self.read_frame(call, line, recorder);
+        }
+        if let Some(remark) = text.strip_prefix(b"- ") {
+            return self.read_remark(remark.trim_ascii_start(), line, recorder);
+        }
+        if let Some(state) = text.strip_prefix(b"java.lang.Thread.State: ") {
+            return self.set_state(first_word(state).0, recorder);
+        }
+        if text.starts_with(b"Mounted virtual thread") || text.starts_with(b"Carrying virtual thread") {
+            self.carrier_frames = Some(recorder.thread.frames.len());
+            recorder.table.doubts.insert(Doubt::VirtualThreads);
+            return Ok(());
+        }
+        if let Some(owner) = owner_in(text).filter(|_| recorder.thread.waits && text.starts_with(b"owned by ")) {
+            recorder.thread.wait.owner = owner;
+            return Ok(());
+        }
+        self.read_other(line, recorder)
+    }
+
+    fn read_other(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let has_ended = recorder.has_had_blank() || recorder.looks_whole();
+        self.frames = match (names_an_exception(line.text), has_ended) {
+            (true, true) => Frames::Foreign,
+            (false, false) => self.frames,
+            _ if self.frames == Frames::Foreign => Frames::Foreign,
+            (false, true) if !recorder.has_had_blank() => self.frames,
+            _ => Frames::Doubtful,
+        };
+        recorder.chatter(line)
+    }
+
+    fn read_remark(&mut self, remark: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        // jhsdb writes its frames so, with their parameters' types and no file.
+        if let Some((call, _)) = remark.split_once_str(") @bci=") {
+            return self.read_frame(&[call.split_str("(").next().unwrap_or(call), b"()"].concat(), line, recorder);
+        }
+        if !line.ended && !matches!(remark, b"None" | [.., b')' | b'>']) && !remark.contains(&b'@') {
+            return recorder.skip(line);
+        }
+        if self.frames == Frames::Foreign || self.monitors.read_remark(remark, recorder)? {
+            Ok(())
+        } else {
+            recorder.chatter(line)
+        }
+    }
+
+    pub fn read_frame(&mut self, call: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        match (self.frames, parse_frame(call)) {
+            (Frames::Foreign, _) => recorder.chatter(line),
+            (Frames::Open, Some(frame)) => self.add_frame(frame, recorder),
+            // A sentence may start with "at" too.
+            (_, None) if line.ended && !first_word(call).0.contains(&b'.') => recorder.chatter(line),
+            _ => recorder.skip(line),
+        }
+    }
+
+    pub fn add_frame(&mut self, frame: FrameText<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        self.monitors.meet_frame(frame.name, recorder)?;
+        recorder.add_frame(frame)
+    }
+
+    /// Completes the current thread, which the caller then ends.
+    pub fn complete(&mut self, recorder: &mut Recorder<'_>) {
+        self.monitors.end_thread(recorder);
+        // The mounted thread's frames are printed last, and are what the carrier is running.
+        if let Some(count) = self.carrier_frames.filter(|&count| count <= recorder.thread.frames.len()) {
+            recorder.thread.frames.rotate_left(count);
+            recorder.thread.frames.iter_mut().zip(0..).for_each(|(frame, number)| frame.number = number);
+        }
+        *self = Entry::default();
+    }
+}
+
+/// `[loader/][module/]Class.method([module/]File.java:88)`.
+pub fn parse_frame(call: &[u8]) -> Option<FrameText<'_>> {
+    let (qualified, rest) = call.split_at(memchr(b'(', call)?);
+    let source = &rest[1..memrchr(b')', rest)?];
+    // A hidden class's name has a slash before its address or number.
+    let slash = memrchr_iter(b'/', qualified).find(|&at| !qualified.get(at + 1).is_some_and(u8::is_ascii_digit));
+    let (outer, name) = qualified.split_at(slash.map_or(0, |at| at + 1));
+    let (inner, location) = source.split_at(memrchr(b'/', source).map_or(0, |at| at + 1));
+    let path = if inner.is_empty() { outer } else { inner };
+    let module = path.rsplit(|&byte| byte == b'/').nth(1).unwrap_or_default();
+    let module = module.split(|&byte| byte == b'@').next().unwrap_or(module);
+    Some(FrameText { name, location, module, address: None })
+}
+
+/// Whether a line has the class of an exception, as the one above a stack trace does.
+fn names_an_exception(line: &[u8]) -> bool {
+    words(line).any(|word| {
+        let class = word.strip_suffix(b":").unwrap_or(word);
+        class.contains(&b'.') && ["Exception", "Error", "Throwable"].iter().any(|kind| class.ends_with_str(kind))
+    })
+}

@@ -1,0 +1,156 @@
+//! `jcmd PID Thread.dump_to_file`, the only dump that has the virtual threads. JDK 25 added states and locks.
+//!
+//! ```text
+//! #22 "writer" virtual BLOCKED 2025-01-31T12:00:00.000001Z
+//!     at db.Log.flush(Log.java:88)
+//!     - waiting to lock <db.Ledger@3f1a77c2>
+//!
+//! {"threadDump": {"processId": "4021", "threadContainers": [{"threads": [
+//!   {"tid": "22", "name": "writer", "state": "BLOCKED", "blockedOn": "db.Ledger@3f1a77c2", "stack": ["db.Log.flush(Log.java:88)"]}]}]}}
+//! ```
+
+use ahash::AHashSet;
+use bstr::ByteSlice;
+
+use super::entry::{Entry, parse_frame};
+use super::monitors::Action;
+use crate::dump::{Doubt, FrameText, Recorder, Runtime};
+use crate::io::text::{is_digits, parse_number, words};
+use crate::io::{Input, Lines, Result};
+use crate::json::{self, items, member, text_of};
+use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::read::formats::dumps::text::{find_opening, split_frame_number};
+
+pub const FORMAT: Format = Format {
+    name: "jcmd",
+    help: "jcmd's Thread.dump_to_file, which has virtual threads",
+    detector: Detector::Line(|candidate| Claim::sure_if(Header::parse(candidate.line.trim_ascii_start()).is_some())),
+    reader: Reader::Threads(ThreadReader {
+        runtime: Runtime::Java,
+        find_header: |line| find_opening(line, "#", |text| Header::parse(text).is_some()),
+        read: read_text,
+    }),
+};
+
+pub const JSON_FORMAT: Format = Format {
+    name: "jcmd-json",
+    help: "jcmd's Thread.dump_to_file -format=json",
+    detector: Detector::JsonKey(|key, _| Claim::sure_if(key == b"threadDump")),
+    reader: Reader::ThreadDocument(Runtime::Java, read_json),
+};
+
+struct Header<'a> {
+    serial: u64,
+    name: &'a [u8],
+    state: Option<&'a [u8]>,
+}
+
+impl<'a> Header<'a> {
+    fn parse(line: &'a [u8]) -> Option<Header<'a>> {
+        let (serial, rest) = split_frame_number(line)?;
+        let (name, about) = rest.strip_prefix(b" \"")?.rsplit_once_str("\"")?;
+        let mut about = words(about).skip_while(|&word| word == b"virtual");
+        let state = about.next();
+        let is_state = |word: &[u8]| word.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_');
+        (state.is_none_or(is_state) && about.count() <= 1).then_some(Header { serial, name, state })
+    }
+
+    fn begin_thread(&self, entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
+        entry.complete(recorder);
+        // Most virtual threads have no name.
+        match self.name {
+            [] => recorder.begin_thread(format!("#{}", self.serial).as_bytes(), None, None)?,
+            name => recorder.begin_thread(name, Some(name), None)?,
+        }
+        recorder.thread.serial = Some(self.serial);
+        if self.state.is_none() {
+            recorder.table.doubts.insert(Doubt::LocksNotShown);
+        }
+        entry.set_state(self.state.unwrap_or_default(), recorder)
+    }
+}
+
+fn read_text(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
+    let (mut entry, mut serials) = (Entry::default(), AHashSet::new());
+    while let Some(line) = lines.next()? {
+        let text = line.text.trim_ascii_start();
+        if let Some(header) = Header::parse(text) {
+            if !serials.insert(header.serial) {
+                serials = AHashSet::from_iter([header.serial]);
+                entry.complete(recorder);
+                recorder.end_dump()?;
+            }
+            header.begin_thread(&mut entry, recorder)?;
+        } else if line.number == 1 && is_digits(text) {
+            recorder.set_process(b"", text)?;
+        } else if recorder.in_thread() && is_bare_frame(text) {
+            entry.read_frame(text, line, recorder)?;
+        } else if !line.ended && text.starts_with(b"#") {
+            recorder.skip(line)?;
+        } else {
+            entry.read_line(line, recorder)?;
+        }
+    }
+    entry.complete(recorder);
+    Ok(())
+}
+
+/// Before JDK 25, a frame has no `at`.
+fn is_bare_frame(text: &[u8]) -> bool {
+    !text.starts_with(b"at ")
+        && text.split_once_str("(").is_some_and(|(name, _)| name.contains(&b'.') && !name.contains(&b' '))
+}
+
+fn read_json(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
+    let mut json = json::Reader::new(input);
+    // Each dump in a file is a document of its own.
+    while json.peek()?.is_some() {
+        json.each_member(|key, json| if key == b"threadDump" { read_dump(json, recorder) } else { json.skip_value() })?;
+        recorder.end_dump()?;
+    }
+    json.finish(recorder.log())
+}
+
+fn read_dump(json: &mut json::Reader<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+    json.each_member(|key, json| match key {
+        b"processId" => recorder.set_process(b"", &text_of(json.value()?)),
+        b"threadContainers" => json.each_item(|json| {
+            json.each_member(|key, json| match key {
+                b"threads" => json.each_item(|json| read_thread(json.value()?, recorder)),
+                _ => json.skip_value(),
+            })
+        }),
+        _ => json.skip_value(),
+    })
+}
+
+fn read_thread(thread: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+    let [tid, name, state, stack, blocked_on, waiting_on, park_blocker, monitors] = json::members(
+        thread,
+        ["tid", "name", "state", "stack", "blockedOn", "waitingOn", "parkBlocker", "monitorsOwned"],
+    );
+    let (name, state) = (text_of(name.unwrap_or_default()), state.map(text_of));
+    let serial = parse_number(&text_of(tid.unwrap_or_default())).unwrap_or(0);
+    let mut entry = Entry::default();
+    Header { serial, name: &name, state: state.as_deref() }.begin_thread(&mut entry, recorder)?;
+    for call in items(stack.unwrap_or_default()).map(text_of) {
+        entry.add_frame(parse_frame(&call).unwrap_or(FrameText { name: &call, ..FrameText::default() }), recorder)?;
+    }
+    // JDK 26 names the owner of the lock that a thread is parked on.
+    let parked_on = park_blocker.and_then(|blocker| {
+        let owner = member(blocker, "owner").map_or(Vec::new(), |owner| [b" , owner #", &*text_of(owner)].concat());
+        Some([&text_of(member(blocker, "object")?), &owner[..]].concat())
+    });
+    let text = |value: Option<&[u8]>| value.map(|value| text_of(value).into_owned());
+    for (action, object) in
+        [(Action::WaitsToLock, text(blocked_on)), (Action::WaitsOn, text(waiting_on)), (Action::Parks, parked_on)]
+    {
+        object.map_or(Ok(()), |object| entry.monitors.record(action, &object, recorder))?;
+    }
+    for lock in items(monitors.unwrap_or_default()).flat_map(|frame| items(member(frame, "locks").unwrap_or_default()))
+    {
+        entry.monitors.record(Action::Holds, &text_of(lock), recorder)?;
+    }
+    entry.complete(recorder);
+    recorder.reach_trailer()
+}

@@ -1,0 +1,185 @@
+//! `jstack`, `jcmd PID Thread.print`, `kill -QUIT`, `jhsdb jstack`, and the dumps that programs make through JMX.
+//!
+//! ```text
+//! "writer" #14 prio=5 os_prio=0 tid=0x00007f3c1813be70 nid=0xfbb waiting for monitor entry  [0x00007f3bd9efe000]
+//!    java.lang.Thread.State: BLOCKED (on object monitor)
+//!     at db.Log.flush(Log.java:88)
+//!     - waiting to lock <0x000000069ec1a9b8> (a db.Ledger)
+//!
+//! "writer" prio=5 Id=14 BLOCKED on db.Ledger@3f1a77c2 owned by "checker" Id=15
+//! "writer" - Thread t@14
+//! ```
+
+use bstr::ByteSlice;
+use memchr::{memchr_iter, memrchr};
+
+use super::deadlocks::{self, StatedDeadlocks, member_name};
+use super::entry::Entry;
+use super::monitors::{Action, owner_in};
+use crate::dump::{Doubt, Recorder, Runtime};
+use crate::io::text::{first_word, parse_number, words};
+use crate::io::{Line, Lines, Result};
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
+use crate::read::formats::dumps::text::find_opening;
+
+pub const FORMAT: Format = Format {
+    name: "jstack",
+    help: "Java's jstack, jcmd's Thread.print, and dumps through JMX",
+    detector: Detector::Line(claim),
+    reader: Reader::Threads(ThreadReader { runtime: Runtime::Java, find_header, read }),
+};
+
+const TITLE: &str = "Full thread dump";
+const STATES: [&str; 6] = ["RUNNABLE", "BLOCKED", "WAITING", "TIMED_WAITING", "NEW", "TERMINATED"];
+
+fn claim(candidate: Candidate<'_>) -> Claim {
+    let line = candidate.line.trim_ascii_start();
+    Claim::sure_if(is_title(line) || Header::parse(line).is_some())
+}
+
+fn is_title(text: &[u8]) -> bool {
+    text.starts_with_str(TITLE) || text.starts_with_str(deadlocks::TITLE)
+}
+
+fn find_header(line: &[u8]) -> Option<usize> {
+    let indent = line.len() - line.trim_ascii_start().len();
+    if Header::parse(&line[indent..]).is_some() {
+        return Some(indent);
+    }
+    // A log has quoted words with fields after them too, so here the fields must be beyond doubt.
+    let mut closing_quotes = memchr_iter(b'"', line).filter(|&at| opens_fields(&line[at + 1..]));
+    let name_end = closing_quotes.find(|&at| field_count(&line[at + 1..]) >= 2);
+    name_end.and_then(|end| memrchr(b'"', &line[..end])).or_else(|| find_opening(line, "F", is_title))
+}
+
+fn opens_fields(text: &[u8]) -> bool {
+    let word = first_word(text).0;
+    text.starts_with(b" ")
+        && (matches!(word, b"daemon" | [b'#', b'0'..=b'9', ..]) || is_field(word) || text.starts_with(b" - Thread t@"))
+}
+
+fn is_field(word: &[u8]) -> bool {
+    ["tid=", "nid=", "prio=", "os_prio=", "cpu=", "Id=", "id="].iter().any(|key| word.starts_with_str(key))
+}
+
+fn state_in(word: &[u8]) -> Option<&[u8]> {
+    Some(word.strip_prefix(b"state=").unwrap_or(word))
+        .filter(|word| STATES.iter().any(|state| state.as_bytes() == *word))
+}
+
+fn field_count(fields: &[u8]) -> usize {
+    let count = |word: &[u8]| match word {
+        [b't', b'@', ..] => 2,
+        [b'c', b'p', b'u', ..] => 0,
+        _ => usize::from(is_field(word) || state_in(word).is_some()),
+    };
+    words(fields).map(count).sum()
+}
+
+struct Header<'a> {
+    name: &'a [u8],
+    fields: &'a [u8],
+}
+
+impl<'a> Header<'a> {
+    /// The name ends at the first quote that fields follow: it may hold quotes, and so may they.
+    fn parse(line: &'a [u8]) -> Option<Header<'a>> {
+        let rest = line.strip_prefix(b"\"")?;
+        let end = memchr_iter(b'"', rest).find(|&at| opens_fields(&rest[at + 1..])).or_else(|| rest.rfind("\" "))?;
+        let fields = &rest[end + 1..];
+        let is_own_field = |word: &[u8]| is_field(word) && !word.starts_with(b"id=") && !word.starts_with(b"cpu=");
+        (words(fields).any(is_own_field) || field_count(fields) >= 2).then_some(Header { name: &rest[..end], fields })
+    }
+
+    fn begin_thread(&self, entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
+        recorder.begin_thread(self.name, Some(self.name), None)?;
+        let (own, lock) = self.fields.split_once_str(" on ").unwrap_or((self.fields, b""));
+        for word in words(own) {
+            match word {
+                [b'n', b'i', b'd', b'=', nid @ ..] => recorder.thread.tid = parse_number(nid),
+                [b'#', serial @ ..] | [b't', b'@', serial @ ..] | [b'I' | b'i', b'd', b'=', serial @ ..] => {
+                    recorder.thread.serial = parse_number(serial);
+                }
+                [b'A'..=b'Z' | b's', ..] if let Some(state) = state_in(word) => entry.set_state(state, recorder)?,
+                _ => continue,
+            }
+        }
+        entry.monitors.is_blocked |= own.contains_str("waiting for monitor entry");
+        if owner_in(lock).is_some() {
+            entry.monitors.record(Action::WaitsToLock, lock.strip_prefix(b"lock=").unwrap_or(lock), recorder)?;
+        }
+        // The JVM starts these with the first virtual thread.
+        if self.name.starts_with(b"VirtualThread-un") {
+            recorder.table.doubts.insert(Doubt::VirtualThreads);
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Dump {
+    entry: Entry,
+    deadlocks: StatedDeadlocks,
+}
+
+fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
+    let mut dump = Dump::default();
+    while let Some(line) = lines.next()? {
+        dump.read_line(line, recorder)?;
+    }
+    dump.end(recorder)
+}
+
+impl Dump {
+    fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let text = line.text.trim_ascii_start();
+        if let Some(header) = Header::parse(text).filter(|_| line.ended || !text.ends_with(b"=")) {
+            self.deadlocks.is_open = false;
+            self.entry.complete(recorder);
+            return header.begin_thread(&mut self.entry, recorder);
+        }
+        if text.starts_with_str(TITLE) {
+            self.end(recorder)?;
+            return recorder.end_dump();
+        }
+        if text.starts_with_str(deadlocks::TITLE) {
+            self.deadlocks.begin_cycle();
+            return self.end_entry(recorder);
+        }
+        if text.starts_with(b"JNI global ref")
+            || text.starts_with(b"Java stack information")
+            || text.starts_with(b"Found ") && text.contains_str("deadlock")
+        {
+            self.deadlocks.is_open = false;
+            return self.end_entry(recorder);
+        }
+        if self.deadlocks.is_open {
+            return self.deadlocks.read_line(text, recorder);
+        }
+        if let Some(name) = member_name(text).filter(|_| self.deadlocks.has_any()) {
+            return self.repeat_member(name, recorder);
+        }
+        if !line.ended && text.starts_with(b"\"") {
+            return recorder.skip(line);
+        }
+        self.entry.read_line(line, recorder)
+    }
+
+    /// A deadlock's stacks are printed again. They count only where that part alone was kept.
+    fn repeat_member(&mut self, name: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+        self.end_entry(recorder)?;
+        let id = recorder.text(name)?;
+        if recorder.table.has_in_current_dump(id) { Ok(()) } else { recorder.begin_thread(name, Some(name), None) }
+    }
+
+    fn end_entry(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        self.entry.complete(recorder);
+        recorder.reach_trailer()
+    }
+
+    fn end(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        self.entry.complete(recorder);
+        recorder.end_thread()?;
+        self.deadlocks.add_to(recorder)
+    }
+}

@@ -1,0 +1,145 @@
+//! Chrome trace events as a profile: slices weigh their self time, or the samples in the trace are read.
+//!
+//! ```text
+//! [{"ph": "M", "name": "thread_name", "pid": 1, "tid": 2, "args": {"name": "writer"}},
+//!  {"ph": "X", "name": "flush", "pid": 1, "tid": 2, "ts": 100, "dur": 42.5}]
+//! ```
+
+mod samples;
+mod slices;
+mod threads;
+
+use crate::io::{Error, Input, Position, Result};
+use crate::json;
+use crate::profile::{Nanos, Unit};
+use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::trace::{Event, Visitor, walk};
+use crate::transform::{MetricOffer, Symbol};
+use samples::Samples;
+use threads::Threads;
+
+pub const FORMAT: Format = Format {
+    name: "trace",
+    help: "Chrome trace events, and the V8 samples in a DevTools recording",
+    detector: Detector::JsonKey(claim),
+    reader: Reader::Samples(read),
+};
+
+fn claim(key: &[u8], value: &[u8]) -> Claim {
+    Claim::sure_if(key == b"traceEvents" || key == b"stackFrames" || key.is_empty() && value.starts_with(b"["))
+}
+
+#[derive(Default)]
+struct Found {
+    events: u64,
+    phases: bool,
+    slices: bool,
+    samples: bool,
+    untimed_slices: u64,
+    origin: Option<Nanos>,
+}
+
+struct Gatherer<'a, 'e> {
+    emit: &'a mut Emitter<'e>,
+    holds_slices: bool,
+    holds_samples: bool,
+    threads: Threads,
+    samples: Samples,
+    found: Found,
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    // The walk and the emitter cannot both hold the log, and only the walk writes to it.
+    let mut log = std::mem::take(emit.log);
+    let mut gatherer = Gatherer {
+        holds_slices: emit.will_need_metric("time") != Some(false),
+        holds_samples: emit.will_need_metric("samples") != Some(false),
+        emit,
+        threads: Threads::default(),
+        samples: Samples::default(),
+        found: Found::default(),
+    };
+    let walked = walk(input, &mut gatherer, false, &mut log);
+    *gatherer.emit.log = log;
+    walked?;
+    gatherer.report()
+}
+
+impl Visitor for Gatherer<'_, '_> {
+    fn event(&mut self, event: &Event<'_>) -> Result<()> {
+        self.found.events += 1;
+        self.found.phases |= event.has_phase();
+        if self.emit.needs.times {
+            self.found.origin = self.found.origin.into_iter().chain(event.time_for_origin()).min();
+        }
+        match event.phase {
+            b'X' | b'B' | b'E' => self.add_slice_event(event),
+            b'M' => self.threads.add_metadata(event),
+            _ if Samples::is_carried_by(event) => {
+                self.found.samples |= *event.name() != *b"Profile";
+                if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn read_key(&mut self, key: &[u8], json: &mut json::Reader<'_>) -> Result<bool> {
+        match (key, json.peek()?) {
+            (b"samples", Some(b'[')) => json.each_item(|json| {
+                self.found.samples = true;
+                self.samples.add_table_sample(json.value()?, &mut self.threads)
+            })?,
+            (b"stackFrames", Some(b'{')) => self.samples.read_frame_table(json, self.emit)?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+impl Gatherer<'_, '_> {
+    fn add_slice_event(&mut self, event: &Event<'_>) -> Result<()> {
+        self.found.slices |= event.phase != b'E';
+        if !self.holds_slices {
+            return Ok(());
+        }
+        let Some(time) = event.timestamp() else {
+            self.found.untimed_slices += 1;
+            return Ok(());
+        };
+        let thread = self.threads.id_of(&event.pid(), &event.tid())?;
+        let timeline = self.threads.timeline(thread);
+        match event.phase {
+            b'E' => timeline.add_end(time),
+            b'B' => timeline.add_begin(self.emit.frame(Symbol::finished(&event.name()))?, time),
+            _ => timeline.add_complete(self.emit.frame(Symbol::finished(&event.name()))?, time, event.duration()),
+        }
+    }
+
+    fn report(mut self) -> Result<()> {
+        let (emit, found) = (self.emit, self.found);
+        if found.events > 0 && !found.phases {
+            let advice = "for Caliper, record with output.format=json-split";
+            return Err(Error::failed("this is a JSON list of records, but not of trace events").advise(advice));
+        }
+        if found.untimed_slices > 0 {
+            emit.log
+                .problems(Position::Whole, found.untimed_slices, "skipped", || "a slice event has no time".into())?;
+        }
+        let time = found.slices.then(|| MetricOffer::new("time", Some(Unit::named("microseconds"))));
+        let samples = found.samples.then(|| MetricOffer::new("samples", Some(Unit::samples())));
+        let offers: Vec<_> = time.into_iter().chain(samples).collect();
+        if offers.is_empty() {
+            return Ok(());
+        }
+        emit.set_time_zero(Nanos::ZERO);
+        for (offer, metric) in emit.metrics(&offers, 0)? {
+            if offers[offer].name == b"time" {
+                slices::report(&mut self.threads, found.origin.unwrap_or_default(), metric, emit)?;
+            } else {
+                self.samples.report(&self.threads, metric, emit)?;
+            }
+        }
+        Ok(())
+    }
+}

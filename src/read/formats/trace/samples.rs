@@ -1,0 +1,136 @@
+//! The samples that a trace may hold: V8's profile, in chunks or whole, or the top-level tables that Hermes writes.
+//!
+//! ```text
+//! {"ph": "P", "name": "ProfileChunk", "pid": 1, "id": "0x1", "args": {"data": {"cpuProfile": {…}, "timeDeltas": […]}}}
+//! {"ph": "I", "name": "CpuProfile", "pid": 1, "args": {"data": {"cpuProfile": {"nodes": […], "samples": […]}}}}
+//! "samples": [{"ts": "1000", "pid": 1, "tid": "2", "sf": 2}], "stackFrames": {"2": {"name": "flush", "parent": 1}}
+//! ```
+
+use indexmap::IndexMap;
+
+use super::threads::{ThreadId, Threads};
+use crate::io::limits::TABLE_ENTRIES;
+use crate::io::text::counted;
+use crate::io::{Position, Result};
+use crate::json::{self, items, member, text_of};
+use crate::profile::{Id, Interner, LabelSetId, Memo, MetricId, Nanos, Sample, Tally, Weight, id_type};
+use crate::read::common::parents::{Gaps, ParentTable};
+use crate::read::common::replay::Replay;
+use crate::read::common::v8::{V8Metrics, V8Profile, parse_micros};
+use crate::read::emit::Emitter;
+use crate::trace::Event;
+use crate::transform::Symbol;
+
+id_type! {
+    /// A key of `stackFrames`, which may be any text.
+    FrameKey
+}
+
+#[derive(Default)]
+struct Chunked {
+    profile: V8Profile,
+    /// The thread of its `Profile` event. Another thread writes the chunks.
+    thread: Option<ThreadId>,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    /// By pid and id.
+    chunked: IndexMap<[Vec<u8>; 2], Chunked>,
+    whole: Vec<(V8Profile, ThreadId)>,
+    frame_keys: Interner<FrameKey>,
+    frame_table: ParentTable,
+    table_samples: Vec<(FrameKey, ThreadId, Option<Nanos>)>,
+}
+
+fn list<'a>(object: Option<&'a [u8]>, key: &str) -> impl Iterator<Item = &'a [u8]> {
+    items(object.and_then(|object| member(object, key)).unwrap_or_default())
+}
+
+/// The times of a chunk stand beside its profile, and those of a whole one inside.
+fn add_data(profile: &mut V8Profile, data: Option<&[u8]>, emit: &mut Emitter<'_>) -> Result<()> {
+    let inner = data.and_then(|data| member(data, "cpuProfile"));
+    list(inner, "nodes").try_for_each(|node| profile.add_node(node, emit))?;
+    list(inner, "samples").try_for_each(|sample| profile.add_sample(sample))?;
+    let mut deltas = list(data, "timeDeltas").chain(list(inner, "timeDeltas"));
+    deltas.try_for_each(|delta| profile.add_delta(parse_micros(delta)?))
+}
+
+impl Samples {
+    pub fn is_carried_by(event: &Event<'_>) -> bool {
+        match event.phase {
+            b'P' => matches!(&*event.name(), b"Profile" | b"ProfileChunk"),
+            b'I' | b'i' => *event.name() == *b"CpuProfile" && event.argument(&["data", "cpuProfile"]).is_some(),
+            _ => false,
+        }
+    }
+
+    pub fn add_event(&mut self, event: &Event<'_>, threads: &mut Threads, emit: &mut Emitter<'_>) -> Result<()> {
+        let data = event.argument(&["data"]);
+        if event.phase != b'P' {
+            let mut profile = V8Profile::default();
+            add_data(&mut profile, data, emit)?;
+            return TABLE_ENTRIES.push(&mut self.whole, (profile, threads.id_of(&event.pid(), &event.tid())?));
+        }
+        let chunked = self.chunked.entry([event.pid().into_owned(), event.id().into_owned()]).or_default();
+        if *event.name() == *b"Profile" {
+            chunked.thread = Some(threads.id_of(&event.pid(), &event.tid())?);
+            return Ok(());
+        }
+        add_data(&mut chunked.profile, data, emit)
+    }
+
+    pub fn add_table_sample(&mut self, sample: &[u8], threads: &mut Threads) -> Result<()> {
+        let field = |key| text_of(member(sample, key).unwrap_or_default());
+        let thread = threads.id_of(&field("pid"), &field("tid"))?;
+        let leaf = self.frame_keys.intern(&field("sf"))?;
+        TABLE_ENTRIES.push(&mut self.table_samples, (leaf, thread, Nanos::parse(&field("ts"), 3)))
+    }
+
+    pub fn read_frame_table(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+        let mut object = json.begin_object()?;
+        while let Some(key) = json.next_key(&mut object)? {
+            let (id, entry) = (self.frame_keys.intern(&key)?.index() as i64, json.value()?);
+            let name = text_of(member(entry, "name").unwrap_or_default());
+            self.frame_table.define(id, Some(emit.frame(Symbol::finished(&name))?))?;
+            if let Some(parent) = member(entry, "parent").filter(|&parent| parent != b"null") {
+                self.frame_table.link(id, self.frame_keys.intern(&text_of(parent))?.index() as i64)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn report(&self, threads: &Threads, metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
+        let chunked = self.chunked.values().map(|chunked| (&chunked.profile, chunked.thread));
+        let mut missing = self.report_table(threads, metric, emit)?;
+        for (profile, thread) in chunked.chain(self.whole.iter().map(|(profile, thread)| (profile, Some(*thread)))) {
+            thread.map_or(Ok(()), |thread| threads.add_labels(thread, emit))?;
+            let (labels, metrics) = (emit.take_labels()?, V8Metrics { samples: Some(metric), time: None });
+            missing += profile.emit(&profile.nodes.resolve(Gaps::Expected)?, metrics, labels, emit)?;
+        }
+        if missing == 0 || !emit.is_essential(metric) {
+            return Ok(());
+        }
+        let describe = || format!("{} whose frames are not in the recording", counted(missing, "sample"));
+        emit.log.problems(Position::Whole, 1, "skipped", describe)
+    }
+
+    /// Gives how many samples were left out for want of their frames.
+    fn report_table(&self, threads: &Threads, metric: MetricId, emit: &mut Emitter<'_>) -> Result<u64> {
+        let nodes = self.frame_table.resolve(Gaps::Expected)?;
+        let first = self.table_samples.iter().filter_map(|&(.., time)| time).min().unwrap_or_default();
+        let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
+        let (mut label_sets, mut missing) = (Memo::<ThreadId, LabelSetId>::default(), 0);
+        for &(leaf, thread, time) in &self.table_samples {
+            let Some(node) = nodes.stack(leaf.index() as i64)? else {
+                missing += 1;
+                continue;
+            };
+            let labels =
+                label_sets.get_or(thread, || threads.add_labels(thread, emit).and_then(|()| emit.take_labels()))?;
+            let sample = Sample::new(metric, Tally::sampled(Weight::ONE, 1));
+            replay.sample(node, Sample { labels, time: time.map(|time| time - first), ..sample }, emit)?;
+        }
+        Ok(missing)
+    }
+}

@@ -1,0 +1,152 @@
+//! The reader of both of V8's documents. With its keys in another order, a heap profile shows what it is only
+//! deep inside.
+
+use crate::io::limits::TABLE_ENTRIES;
+use crate::io::{Input, Result};
+use crate::json::{self, Items};
+use crate::profile::{LabelSetId, NodeId, Sample, Tally, Unit, Weight};
+use crate::read::common::parents::Gaps;
+use crate::read::common::replay::Replay;
+use crate::read::common::v8::{CallFrame, V8Metrics, V8Profile, parse_micros};
+use crate::read::emit::Emitter;
+use crate::transform::{MetricOffer, Traits};
+
+#[derive(Default)]
+struct Document {
+    profile: V8Profile,
+    /// A heap profile's bytes, by node.
+    sizes: Vec<(i64, Weight)>,
+}
+
+pub fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let needs_times = emit.needs.times || emit.will_need_metric("time") == Some(true);
+    let mut document = Document::default();
+    let mut json = json::Reader::new(input);
+    let mut object = json.begin_object()?;
+    let mut last_time = None;
+    while let Some(key) = json.next_key(&mut object)? {
+        let profile = &mut document.profile;
+        match &key[..] {
+            b"nodes" => json.each_item(|json| profile.add_node(json.value()?, emit))?,
+            b"head" => document.read_nested(&mut json, emit)?,
+            b"samples" => json.each_item(|json| match json.value()? {
+                // A heap profile lists each allocation, which its nodes have added up already.
+                [b'{', ..] => Ok(()),
+                node => profile.add_sample(node),
+            })?,
+            b"timeDeltas" if needs_times => json.each_item(|json| profile.add_delta(parse_micros(json.value()?)?))?,
+            b"timestamps" if needs_times => json.each_item(|json| {
+                let time = parse_micros(json.value()?)?;
+                let delta = time - last_time.unwrap_or(time);
+                last_time = Some(time);
+                profile.add_delta(delta)
+            })?,
+            _ => json.skip_value()?,
+        }
+    }
+    json.finish(emit.log)?;
+    if document.sizes.is_empty() { document.emit_cpu(emit) } else { document.emit_heap(emit) }
+}
+
+/// A nested node whose closing brace has not come yet.
+struct OpenNode {
+    members: Items,
+    /// Set while its children are being read.
+    children: Option<Items>,
+    fields: NodeFields,
+}
+
+#[derive(Default)]
+struct NodeFields {
+    id: Option<i64>,
+    child_ids: Vec<i64>,
+    call: CallFrame,
+    hits: u64,
+    size: Option<u64>,
+}
+
+impl OpenNode {
+    fn begin(json: &mut json::Reader<'_>) -> Result<OpenNode> {
+        Ok(OpenNode { members: json.begin_object()?, children: None, fields: NodeFields::default() })
+    }
+
+    fn read_member(&mut self, key: &[u8], json: &mut json::Reader<'_>) -> Result<()> {
+        let fields = &mut self.fields;
+        match key {
+            b"children" => self.children = Some(json.begin_array()?),
+            b"id" => fields.id = json::parse(json.value()?, "a node's id")?,
+            b"callFrame" => fields.call = json::parse(json.value()?, "a call frame")?,
+            b"functionName" => fields.call.function_name = json::parse(json.value()?, "a function's name")?,
+            b"url" => fields.call.url = json::parse(json.value()?, "a url")?,
+            b"lineNumber" => {
+                // Outside a call frame, lines count from 1.
+                let line: Option<i64> = json::parse(json.value()?, "a line number")?;
+                fields.call.line_number = line.map(|line| line.saturating_sub(1));
+            }
+            b"hitCount" => fields.hits = json::parse(json.value()?, "a hit count")?,
+            b"selfSize" => fields.size = json::parse(json.value()?, "a size")?,
+            _ => json.skip_value()?,
+        }
+        Ok(())
+    }
+}
+
+impl Document {
+    fn read_nested(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+        let mut path = vec![OpenNode::begin(json)?];
+        // The oldest files give their nodes no id.
+        let mut spare_id = 0;
+        while let Some(node) = path.last_mut() {
+            if let Some(children) = &mut node.children {
+                if json.next_item(children)? {
+                    path.push(OpenNode::begin(json)?);
+                } else {
+                    node.children = None;
+                }
+            } else if let Some(key) = json.next_key(&mut node.members)? {
+                node.read_member(&key, json)?;
+            } else {
+                spare_id -= 1;
+                let id = node.fields.id.unwrap_or(spare_id);
+                self.add_nested(id, &node.fields, emit)?;
+                path.pop();
+                if let Some(parent) = path.last_mut() {
+                    parent.fields.child_ids.push(id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_nested(&mut self, id: i64, fields: &NodeFields, emit: &mut Emitter<'_>) -> Result<()> {
+        self.profile.nodes.define(id, fields.call.frame(emit)?)?;
+        fields.child_ids.iter().try_for_each(|&child| self.profile.nodes.link(child, id))?;
+        match fields.size {
+            Some(bytes) => TABLE_ENTRIES.push(&mut self.sizes, (id, bytes.into())),
+            None => self.profile.add_hits(id, fields.hits),
+        }
+    }
+
+    fn emit_cpu(&self, emit: &mut Emitter<'_>) -> Result<()> {
+        emit.declare(Traits { how_to_time: Some("this profile was saved without its timeDeltas"), ..Traits::USUAL });
+        let offers = [
+            MetricOffer::new("samples", Some(Unit::samples())),
+            MetricOffer::new("time", Some(Unit::named("microseconds"))),
+        ];
+        let needed = emit.metrics(&offers, 0)?;
+        let id_of = |wanted| needed.iter().find(|(index, _)| *index == wanted).map(|&(_, id)| id);
+        let metrics = V8Metrics { samples: id_of(0), time: id_of(1) };
+        self.profile.emit(&self.profile.nodes.resolve(Gaps::Refused)?, metrics, LabelSetId::default(), emit)?;
+        Ok(())
+    }
+
+    fn emit_heap(&self, emit: &mut Emitter<'_>) -> Result<()> {
+        let metric = emit.only_metric("space", Some(Unit::named("bytes")))?;
+        let nodes = self.profile.nodes.resolve(Gaps::Refused)?;
+        let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
+        for &(id, bytes) in &self.sizes {
+            replay.sample(nodes.stack(id)?.unwrap_or(NodeId::ROOT), Sample::new(metric, Tally::of(bytes)), emit)?;
+        }
+        Ok(())
+    }
+}

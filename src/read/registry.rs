@@ -1,0 +1,36 @@
+//! The table of formats.
+
+use super::format::Format;
+use super::formats::{apple, caliper, call_trees, dumps, folded, perf, pprof, speedscope, trace, tracers, v8};
+
+/// Where two formats claim the same line, the earlier has it.
+pub const FORMATS: &[&Format] = &[
+    &perf::script::FORMAT,
+    &dumps::faulthandler::FORMAT,
+    &dumps::py_spy::FORMAT,
+    &dumps::gdb::FORMAT,
+    &dumps::eu_stack::FORMAT,
+    &dumps::lldb::FORMAT,
+    &dumps::coredumpctl::FORMAT,
+    &dumps::java::jstack::FORMAT,
+    &dumps::java::jcmd::FORMAT,
+    &dumps::java::jcmd::JSON_FORMAT,
+    &dumps::go::traceback::FORMAT,
+    &dumps::go::profile::FORMAT,
+    &trace::FORMAT,
+    &tracers::bpftrace::FORMAT,
+    &tracers::stap::FORMAT,
+    &tracers::dtrace::FORMAT,
+    &apple::sample::FORMAT,
+    &apple::xctrace::FORMAT,
+    &call_trees::vtune::FORMAT,
+    &call_trees::vsprof::FORMAT,
+    &call_trees::ghcprof::FORMAT,
+    &caliper::json_split::FORMAT,
+    &caliper::cali::FORMAT,
+    &pprof::FORMAT,
+    &v8::cpuprofile::FORMAT,
+    &v8::heapprofile::FORMAT,
+    &speedscope::FORMAT,
+    &folded::FORMAT,
+];

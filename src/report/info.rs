@@ -1,0 +1,225 @@
+//! `fold-info`'s report: one screen on what a recording holds, and where to look next.
+
+use bstr::ByteSlice;
+
+use super::table::{Cell, Row, Table};
+use super::units::Scaling;
+use super::weights::{WeightFormat, bar, heading, percent};
+use super::{Emphasis, Theme};
+use crate::analysis::inventory::{Inventory, Shares};
+use crate::analysis::timeline::Part;
+use crate::io::text::{counted, escape_controls, grouped, shell_word};
+use crate::io::{Output, Result};
+use crate::json::{array, quoted};
+use crate::profile::{Metric, Nanos, Tables, Unit, Weight, keys};
+
+/// Where lines end when there is no terminal to ask.
+const PIPE_WIDTH: usize = 100;
+const MAX_METRICS: usize = 6;
+const MAX_KEYS: usize = 8;
+const MAX_FUNCTIONS: usize = 8;
+const MAX_VALUE_WIDTH: usize = 32;
+
+pub struct InfoReport<'a> {
+    pub inventory: &'a Inventory,
+    pub tables: &'a Tables,
+    pub formats: &'a [&'static str],
+    /// That of the weights, after any flag has changed it.
+    pub unit: Option<&'a Unit>,
+    /// `--count` has made numbers of samples of every metric that has them.
+    pub is_counted: bool,
+    pub unfiltered: Weight,
+    pub stated_length: Option<Nanos>,
+}
+
+impl InfoReport<'_> {
+    fn unit_of(&self, metric: &Metric, samples: u64) -> Option<Unit> {
+        match metric.is_chosen {
+            true => self.unit.cloned(),
+            false if self.is_counted && samples > 0 => Some(Unit::samples()),
+            false => metric.unit.clone(),
+        }
+    }
+
+    pub fn write_text(&self, theme: Theme, output: &mut Output) -> Result<()> {
+        let theme = Theme { width: theme.width.or(Some(PIPE_WIDTH)), ..theme };
+        let format = WeightFormat::new(self.unit, self.inventory.total, theme);
+        let (parts, shares) = (self.inventory.timeline.parts(&self.tables.frames), self.shares());
+        output.write(&heading(&self.summary(format, theme), theme))?;
+        let mut sections = Vec::from_iter(self.metrics_table(theme));
+        sections.extend((!shares.is_empty()).then(|| self.shares_table(&shares, theme)));
+        sections.push(if parts.is_empty() {
+            self.functions_table(format, theme)
+        } else {
+            self.timeline_table(&parts, format, theme)
+        });
+        for section in sections {
+            output.write(&section.text(theme))?;
+            output.write(b"\n")?;
+        }
+        for (lead, command) in ["Try  ", "or   "].iter().zip(self.next_commands(&shares, &parts)) {
+            let mut line = Vec::new();
+            theme.paint(&mut line, Emphasis::Faint, lead);
+            theme.paint(&mut line, Emphasis::Plain, command);
+            line.push(b'\n');
+            output.write(&line)?;
+        }
+        Ok(())
+    }
+
+    fn summary(&self, format: WeightFormat<'_>, theme: Theme) -> String {
+        let metrics = self.inventory.metrics(self.tables);
+        let chosen: Vec<_> = metrics.iter().filter(|(metric, _)| metric.is_chosen).collect();
+        let mut text = format!("{} profile", self.formats.join(" and "));
+        if let Some(length) = self.inventory.timeline.length().or(self.stated_length) {
+            text += &format!(", {} long", Scaling::of_seconds().text(length.seconds()));
+        }
+        let amount = format.amount(self.inventory.total);
+        text += &format!(": {amount}");
+        if let [(metric, _)] = chosen[..]
+            && metric.name != b"weight"
+            && !amount.as_bytes().ends_with(&metric.name)
+        {
+            text += &format!(" of {}", theme.fit(&metric.name, PIPE_WIDTH).as_bstr());
+        }
+        let samples = chosen.iter().fold(0u64, |sum, (_, tally)| sum.saturating_add(tally.samples));
+        if samples > 0 && Weight::from(samples) != self.inventory.total {
+            text += &format!(" in {}", counted(samples, "sample"));
+        }
+        text + &format.share_left(self.inventory.total, self.unfiltered)
+    }
+
+    /// `None` where there is no other than the chosen one.
+    fn metrics_table(&self, theme: Theme) -> Option<Table<'_>> {
+        let mut others = self.inventory.metrics(self.tables);
+        others.retain(|(metric, _)| !metric.is_chosen);
+        let mut table = Table::new(["total", "samples", "other metrics, for --metric"]);
+        for &(metric, tally) in others.iter().take(MAX_METRICS) {
+            let unit = self.unit_of(metric, tally.samples);
+            let total = WeightFormat::new(unit.as_ref(), tally.weight, theme).amount(tally.weight);
+            let samples = if tally.samples > 0 { grouped(tally.samples) } else { String::new() };
+            table.push(Row::new(vec![Cell::plain(total), Cell::plain(samples)], &metric.name[..]));
+        }
+        if others.len() > MAX_METRICS {
+            table.push(Row::more(others.len() - MAX_METRICS));
+        }
+        (!others.is_empty()).then_some(table)
+    }
+
+    /// The labels, and then the modules.
+    fn shares(&self) -> Vec<(&[u8], Shares<'_>)> {
+        let mut shares = self.inventory.labels(self.tables);
+        // Where a format has one name for a task, it is shown once.
+        let processes = shares.iter().find(|(key, _)| *key == keys::PROCESS).map(|(_, values)| values.clone());
+        shares.retain(|(key, values)| *key != keys::THREAD || Some(values) != processes.as_ref());
+        let modules = self.inventory.modules(self.tables);
+        if !modules.is_empty() {
+            shares.insert(shares.len().min(MAX_KEYS - 1), (MODULE, modules));
+        }
+        shares
+    }
+
+    fn shares_table(&self, shares: &[(&[u8], Shares<'_>)], theme: Theme) -> Table<'_> {
+        let short = |text: &[u8]| theme.shorten(text, MAX_VALUE_WIDTH).into_owned();
+        let shown = &shares[..shares.len().min(MAX_KEYS)];
+        let key_width = shown.iter().map(|(key, _)| Theme::columns(&short(key))).max().unwrap_or(0);
+        let room = theme.width.unwrap_or(PIPE_WIDTH).saturating_sub(key_width + "  1,000,000  ".len());
+        let mut table = Table::new(["", "values", "heaviest"]);
+        for (key, values) in shown {
+            let mut line = Vec::new();
+            for &(value, weight) in values {
+                let share = format!(" {:.1}%", 100.0 * weight.share_of(self.inventory.total));
+                let item = [if line.is_empty() { &b""[..] } else { b", " }, &short(value), share.as_bytes()].concat();
+                if !line.is_empty() && Theme::columns(&line) + Theme::columns(&item) > room {
+                    break;
+                }
+                line.extend(item);
+            }
+            let key = Cell::new(escape_controls(&short(key)).to_str_lossy(), Emphasis::Strong);
+            table.push(Row::new(vec![key, Cell::plain(grouped(values.len()))], line));
+        }
+        if shares.len() > MAX_KEYS {
+            table.push(Row::more(shares.len() - MAX_KEYS));
+        }
+        table
+    }
+
+    fn timeline_table(&self, parts: &[Part], format: WeightFormat<'_>, theme: Theme) -> Table<'_> {
+        let busiest = parts.iter().map(|part| part.weight).max().unwrap_or_default();
+        let mut table = Table::new(["from", "weight", "", "self%", "hottest function"]);
+        for part in parts {
+            let start = Cell::plain(part.start.to_string());
+            let mut cells = vec![start, format.cell(part.weight), bar(part.weight.share_of(busiest), theme)];
+            cells.extend(part.hottest.map(|(_, weight)| percent(weight.share_of(part.weight))));
+            table.push(Row::new(cells, part.hottest.map_or(&[][..], |(leaf, _)| self.tables.frames.name(leaf))));
+        }
+        table
+    }
+
+    fn functions_table(&self, format: WeightFormat<'_>, theme: Theme) -> Table<'_> {
+        let mut table = Table::new(["self", "self%", "", "hottest functions"]);
+        for (name, weight) in self.inventory.functions(self.tables).into_iter().take(MAX_FUNCTIONS) {
+            let share = weight.share_of(self.inventory.total);
+            table.push(Row::new(vec![format.cell(weight), percent(share), bar(share, theme)], name));
+        }
+        table
+    }
+
+    /// The likeliest first. The report may not depend on a file's name, so they say `FILE`.
+    fn next_commands(&self, shares: &[(&[u8], Shares<'_>)], parts: &[Part]) -> Vec<String> {
+        let mut commands = Vec::new();
+        let mut labels =
+            shares.iter().filter(|(key, values)| *key != MODULE && values.len() > 1 && !key.contains(&b'='));
+        commands.extend(labels.find_map(|(key, values)| {
+            let filter = format!("{}={}", key.to_str().ok()?, regex::escape(values[0].0.to_str().ok()?));
+            (filter.len() < 60 && !filter.starts_with('-'))
+                .then(|| format!("fold-top --where {} FILE", shell_word(&filter)))
+        }));
+        let busiest = parts.iter().rev().max_by_key(|part| part.weight);
+        commands.extend(
+            busiest.map(|part| format!("fold-tree --since {} --until {} FILE", part.start, part.start + part.length)),
+        );
+        if shares.iter().any(|(key, modules)| *key == MODULE && modules.len() > 1) {
+            commands.push("fold-top --by module FILE".into());
+        }
+        commands.extend(["fold-tree --min 2% FILE".into(), "fold-flame FILE > profile.svg".into()]);
+        commands
+    }
+
+    pub fn write_json(&self, output: &mut Output) -> Result<()> {
+        let or_null = |text: Option<String>| text.unwrap_or_else(|| "null".into());
+        let shares = |key: &str, shares: Shares<'_>| {
+            array(
+                shares.into_iter().map(|(name, weight)| format!("{{\"{key}\":{},\"weight\":{weight}}}", quoted(name))),
+            )
+        };
+        let seconds = or_null(self.inventory.timeline.length().map(|length| length.seconds().to_string()));
+        write!(output, "{{\"format\":{},\"seconds\":{seconds}", quoted(self.formats.join("+").as_bytes()))?;
+        let metrics = self.inventory.metrics(self.tables).into_iter().map(|(metric, tally)| {
+            let unit = or_null(self.unit_of(metric, tally.samples).map(|unit| quoted(unit.name().as_bytes())));
+            let is_known = tally.samples > 0 || tally.weight.is_zero();
+            let samples = or_null(is_known.then(|| tally.samples.to_string()));
+            format!(
+                "{{\"name\":{},\"unit\":{unit},\"total\":{},\"samples\":{samples}}}",
+                quoted(&metric.name),
+                tally.weight
+            )
+        });
+        write!(output, ",\n\"metrics\":{}", array(metrics))?;
+        let labels = self
+            .inventory
+            .labels(self.tables)
+            .into_iter()
+            .map(|(key, values)| format!("\n{}:{}", quoted(key), shares("value", values)));
+        write!(output, ",\n\"labels\":{{{}}}", Vec::from_iter(labels).join(","))?;
+        write!(output, ",\n\"modules\":{}", shares("name", self.inventory.modules(self.tables)))?;
+        let parts = self.inventory.timeline.parts(&self.tables.frames).into_iter().map(|part| {
+            let hottest = or_null(part.hottest.map(|(leaf, _)| quoted(self.tables.frames.name(leaf))));
+            format!("\n{{\"start\":{},\"weight\":{},\"hottest\":{hottest}}}", part.start.seconds(), part.weight)
+        });
+        writeln!(output, ",\n\"timeline\":{}}}", array(parts))
+    }
+}
+
+/// The modules' row among the labels'. The brackets keep it apart from any key.
+const MODULE: &[u8] = b"(module)";

@@ -1,0 +1,88 @@
+//! Weights and shares, in table cells and in headings.
+
+use super::table::Cell;
+use super::units::Scaling;
+use super::{Emphasis, Theme};
+use crate::io::text::grouped;
+use crate::profile::{Profile, Unit, Weight};
+
+const BAR_WIDTH: usize = 8;
+
+/// Writes weights of one unit so that they line up.
+#[derive(Clone, Copy)]
+pub struct WeightFormat<'a> {
+    unit: Option<&'a Unit>,
+    scaling: Option<Scaling>,
+    /// The most that any weight has.
+    decimals: usize,
+}
+
+impl<'a> WeightFormat<'a> {
+    /// `total` is the largest weight that will be shown.
+    pub fn new(unit: Option<&'a Unit>, total: Weight, theme: Theme) -> WeightFormat<'a> {
+        WeightFormat { unit, scaling: Scaling::new(theme.units, unit, total), decimals: total.decimals() }
+    }
+
+    pub fn of(profile: &'a Profile, theme: Theme) -> WeightFormat<'a> {
+        let weights = &profile.weights;
+        let all = weights.rows().flat_map(|row| weights.columns().map(move |column| weights.tally(row, column).weight));
+        let decimals = all.map(Weight::decimals).max().unwrap_or(0);
+        WeightFormat { decimals, ..WeightFormat::new(profile.unit.as_ref(), profile.total(), theme) }
+    }
+
+    pub fn is_scaled(self) -> bool {
+        self.scaling.is_some()
+    }
+
+    pub fn cell(self, weight: Weight) -> Cell {
+        let text = match self.scaling {
+            Some(scaling) => {
+                let (number, suffix) = scaling.split(weight);
+                format!("{number} {suffix:0$}", scaling.widest_suffix())
+            }
+            None => {
+                let with_point = |decimals: usize| decimals + usize::from(decimals > 0);
+                grouped(weight) + &" ".repeat(with_point(self.decimals).saturating_sub(with_point(weight.decimals())))
+            }
+        };
+        Cell::new(text, if weight.is_zero() { Emphasis::Faint } else { Emphasis::Plain })
+    }
+
+    /// A weight with its unit, where it has one: `1,024 bytes`, `1.0 KiB`.
+    pub fn amount(self, weight: Weight) -> String {
+        let number = self.scaling.map_or_else(|| grouped(weight), |scaling| scaling.text(weight));
+        match self.unit {
+            Some(unit) if !self.scaling.is_some_and(Scaling::names_the_unit) => format!("{number} {unit}"),
+            _ => number,
+        }
+    }
+
+    /// What a heading adds where a filter has left `kept` of `whole`.
+    pub fn share_left(self, kept: Weight, whole: Weight) -> String {
+        // Scaling rounds each stack, so the sum of them all may fall a little short of the scaled whole.
+        if kept >= whole || (whole - kept).to_f64() < 1e-6 && kept.share_of(whole) > 0.9995 {
+            return String::new();
+        }
+        format!("; {:.1}% of the whole {}", 100.0 * kept.share_of(whole), self.amount(whole))
+    }
+}
+
+pub fn percent(share: f64) -> Cell {
+    Cell::new(format!("{:.1}%", 100.0 * share), Emphasis::Heat(share))
+}
+
+pub fn bar(share: f64, theme: Theme) -> Cell {
+    const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    let eighths = (share * (8 * BAR_WIDTH) as f64).round() as usize;
+    let bar =
+        if theme.ascii { "#".repeat((eighths + 4) / 8) } else { "█".repeat(eighths / 8) + EIGHTHS[eighths % 8] };
+    Cell::new(format!("{bar:BAR_WIDTH$}"), Emphasis::Heat(share))
+}
+
+/// The line above a table, and a blank one.
+pub fn heading(text: &str, theme: Theme) -> Vec<u8> {
+    let mut line = Vec::new();
+    theme.paint(&mut line, Emphasis::Strong, text);
+    line.extend(b"\n\n");
+    line
+}

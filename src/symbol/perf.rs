@@ -1,0 +1,94 @@
+//! How perf's frames are named: code with no symbol, and the marks for kernel, JIT and inlined frames.
+
+use bstr::ByteSlice;
+
+use super::{NameStyle, basename};
+use crate::io::text::is_digits;
+
+/// Some code, as perf knows it.
+#[derive(Clone, Copy, Default)]
+pub struct Code<'a> {
+    /// Empty if it is not known, like the other fields.
+    pub symbol: &'a [u8],
+    pub module: &'a [u8],
+    /// In hex, for code with no symbol.
+    pub address: &'a [u8],
+    /// `file:line`.
+    pub position: &'a [u8],
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Marks {
+    pub kernel: bool,
+    pub jit: bool,
+}
+
+impl Code<'_> {
+    pub fn is_jit(self) -> bool {
+        let stem = |prefix: &[u8], suffix: &[u8]| basename(self.module.strip_suffix(suffix)?).strip_prefix(prefix);
+        stem(b"perf-", b".map").is_some_and(is_digits)
+            || stem(b"jitted-", b".so").is_some()
+            || self.module == b"[JIT app cache]"
+    }
+
+    fn is_kernel(self) -> bool {
+        let name = basename(self.module);
+        matches!(self.module, [b'[', .., b']']) && self.module != b"[unknown]"
+            || name.starts_with(b"vmlinux")
+            || name.ends_with(b".ko")
+            || name.contains_str(".ko.")
+    }
+
+    /// The frames that this stands for, outermost first. There are several where a JIT has inlined.
+    pub fn names(self, style: NameStyle, marks: Marks) -> Vec<Vec<u8>> {
+        let is_jit = self.is_jit();
+        let mut names = if self.symbol.is_empty() {
+            vec![self.name_without_symbol()]
+        } else if is_jit {
+            inlined_calls(self.symbol).map(|name| style.apply(without_java_l(name, style)).into()).collect()
+        } else {
+            vec![style.apply(self.symbol).into_owned()]
+        };
+        if is_jit && marks.jit {
+            add_mark(&mut names[0], b"_[j]");
+        } else if !is_jit && marks.kernel && self.is_kernel() {
+            add_mark(&mut names[0], b"_[k]");
+        }
+        for inlined in &mut names[1..] {
+            add_mark(inlined, b"_[i]");
+        }
+        names
+    }
+
+    fn name_without_symbol(self) -> Vec<u8> {
+        let module = if matches!(self.module, b"" | b"[unknown]") { b"unknown" } else { basename(self.module) };
+        match self.address {
+            [] => [b"[", module, b"]"].concat(),
+            address => [b"[", module, b" <", address, b">]"].concat(),
+        }
+    }
+}
+
+fn add_mark(name: &mut Vec<u8>, mark: &[u8]) {
+    if !name.ends_with(mark) && !name.ends_with(b"_[i]") {
+        name.extend(mark);
+    }
+}
+
+/// The parts of `a->b->c`. The arrow of `operator->` divides nothing.
+fn inlined_calls(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let arrows = symbol.find_iter("->").filter(|&at| !symbol[..at].ends_with(b"operator"));
+    let mut start = 0;
+    arrows.chain([symbol.len()]).map(move |end| {
+        let name = &symbol[start..end];
+        start = end + 2;
+        name
+    })
+}
+
+/// `Ljava/io/File;::read` is a class in the JVM's own spelling.
+fn without_java_l(name: &[u8], style: NameStyle) -> &[u8] {
+    let Some(class) = name.strip_prefix(b"L").filter(|_| style != NameStyle::Full) else { return name };
+    let after_package = class.iter().find(|&&byte| !byte.is_ascii_alphanumeric() && !b"_$".contains(&byte));
+    if after_package == Some(&b'/') { class } else { name }
+}

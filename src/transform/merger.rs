@@ -1,0 +1,149 @@
+//! The sink that merges equal stacks into nodes of a tree, and runs the steps once for each distinct one.
+
+use ahash::AHashMap;
+
+use super::{Steps, Volumes};
+use crate::io::Result;
+use crate::io::limits::TREE_NODES;
+use crate::profile::{Collector, Descent, FrameId, NodeId, Sample, Sink, Stack, Tables, Tree};
+
+const MAX_FRAMES_WAITING: usize = 1024;
+
+pub struct Merger<C> {
+    /// The stacks as they were selected.
+    selected: GrowingTree,
+    waiting: Waiting,
+    /// `None` where there are no steps.
+    reshaper: Option<Reshaper>,
+    pub collector: C,
+    /// What the steps have let through.
+    pub kept: Volumes,
+}
+
+/// Scattered samples that are not in the tree yet. They go down it together, which is faster.
+#[derive(Default)]
+struct Waiting {
+    frames: Vec<FrameId>,
+    descents: Vec<Descent>,
+    samples: Vec<Sample>,
+}
+
+impl<C: Collector> Sink for Merger<C> {
+    #[inline]
+    fn sample(&mut self, tables: &mut Tables, stack: &Stack, sample: &Sample) -> Result<()> {
+        if !stack.is_scattered {
+            self.flush(tables)?;
+            let node = self.selected.insert(stack)?;
+            return self.collect(tables, node, sample);
+        }
+        let start = self.waiting.frames.len();
+        self.waiting.frames.extend_from_slice(stack.frames());
+        self.waiting.descents.push(Descent { node: NodeId::ROOT, rest: start..start + stack.len() });
+        self.waiting.samples.push(*sample);
+        self.selected.path.clear();
+        if self.waiting.frames.len() < MAX_FRAMES_WAITING { Ok(()) } else { self.add_waiting(tables) }
+    }
+
+    #[inline]
+    fn flush(&mut self, tables: &mut Tables) -> Result<()> {
+        if self.waiting.descents.is_empty() { Ok(()) } else { self.add_waiting(tables) }
+    }
+}
+
+impl<C: Collector> Merger<C> {
+    pub fn new(steps: Steps, collector: C) -> Merger<C> {
+        let reshaper = (!steps.is_empty()).then(|| Reshaper { steps, ..Reshaper::default() });
+        let (selected, waiting) = (GrowingTree::default(), Waiting::default());
+        Merger { selected, waiting, reshaper, collector, kept: Volumes::default() }
+    }
+
+    fn add_waiting(&mut self, tables: &mut Tables) -> Result<()> {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        self.selected.tree.descend_together(&mut waiting.descents, &waiting.frames);
+        if self.reshaper.is_none() {
+            let arrived = waiting.descents.iter().filter(|descent| descent.rest.is_empty());
+            self.collector.prefetch(arrived.map(|descent| descent.node));
+        }
+        for (Descent { mut node, rest }, sample) in waiting.descents.drain(..).zip(&waiting.samples) {
+            for &frame in &waiting.frames[rest] {
+                node = self.selected.tree.child(node, frame)?;
+            }
+            self.collect(tables, node, sample)?;
+        }
+        waiting.frames.clear();
+        waiting.samples.clear();
+        self.waiting = waiting;
+        Ok(())
+    }
+
+    #[inline]
+    fn collect(&mut self, tables: &mut Tables, node: NodeId, sample: &Sample) -> Result<()> {
+        let (node, tree) = match &mut self.reshaper {
+            Some(reshaper) => (reshaper.reshape(tables, &self.selected.tree, node)?, &reshaper.reshaped.tree),
+            None => (node, &self.selected.tree),
+        };
+        if node == NodeId::ROOT {
+            return Ok(());
+        }
+        if tables.metrics.get(sample.metric).is_chosen {
+            self.kept.add(sample);
+        }
+        self.collector.add(tables, tree, node, sample)
+    }
+
+    /// The tree that the collector's nodes belong to, and the collector.
+    pub fn finish(self) -> (Tree, C) {
+        (self.reshaper.map_or(self.selected.tree, |reshaper| reshaper.reshaped.tree), self.collector)
+    }
+}
+
+/// A tree that takes one stack after another, at the cost of the frames in which they differ.
+#[derive(Default)]
+struct GrowingTree {
+    tree: Tree,
+    /// The nodes of the last stack, root first.
+    path: Vec<NodeId>,
+}
+
+impl GrowingTree {
+    #[inline]
+    fn insert(&mut self, stack: &Stack) -> Result<NodeId> {
+        self.path.truncate(stack.unchanged());
+        let mut node = self.path.last().copied().unwrap_or(NodeId::ROOT);
+        for &frame in &stack.frames()[self.path.len()..] {
+            node = self.tree.child(node, frame)?;
+            self.path.push(node);
+        }
+        Ok(node)
+    }
+}
+
+#[derive(Default)]
+struct Reshaper {
+    steps: Steps,
+    reshaped: GrowingTree,
+    /// What each selected stack became: the root, if the steps dropped it.
+    outcomes: AHashMap<NodeId, NodeId>,
+    frames: Vec<FrameId>,
+    stack: Stack,
+}
+
+impl Reshaper {
+    fn reshape(&mut self, tables: &mut Tables, selected: &Tree, node: NodeId) -> Result<NodeId> {
+        if let Some(&known) = self.outcomes.get(&node) {
+            return Ok(known);
+        }
+        self.frames.clear();
+        self.frames.extend(selected.frames_up(node));
+        self.frames.reverse();
+        self.steps.apply(&mut tables.frames, &mut self.frames)?;
+        let mut outcome = NodeId::ROOT;
+        if !self.frames.is_empty() {
+            self.stack.assign(&self.frames);
+            outcome = self.reshaped.insert(&self.stack)?;
+            self.stack.mark_delivered();
+        }
+        TREE_NODES.room_in(&mut self.outcomes)?.insert(node, outcome);
+        Ok(outcome)
+    }
+}

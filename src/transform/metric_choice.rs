@@ -1,0 +1,144 @@
+//! Which of an input's metrics gives the weights. The choice is made once a run, and units must agree.
+
+use bstr::ByteSlice;
+use indexmap::IndexMap;
+
+use crate::io::text::listed;
+use crate::io::{Error, Log, Position, Result};
+use crate::profile::{Metric, MetricId, Metrics, Unit};
+
+/// A metric that an input has.
+pub struct MetricOffer<'a> {
+    pub name: &'a [u8],
+    /// Another name that `--metric` may use.
+    pub alias: Option<&'a [u8]>,
+    pub unit: Option<Unit>,
+}
+
+impl<'a> MetricOffer<'a> {
+    pub fn new(name: &'a (impl AsRef<[u8]> + ?Sized), unit: Option<Unit>) -> MetricOffer<'a> {
+        MetricOffer { name: name.as_ref(), alias: None, unit }
+    }
+
+    fn is_called(&self, name: &[u8]) -> bool {
+        self.name == name || self.alias == Some(name)
+    }
+}
+
+#[derive(Default)]
+pub struct MetricChoice {
+    wanted: Option<String>,
+    /// With no `--metric`: what the first input of each format chose.
+    defaults: IndexMap<&'static str, Vec<u8>>,
+    unit: Option<Unit>,
+    format: &'static str,
+    /// The current input's choices by the names that messages use, and whether each is taken.
+    offered: IndexMap<Vec<u8>, bool>,
+}
+
+impl MetricChoice {
+    pub(super) fn new(wanted: Option<String>) -> MetricChoice {
+        MetricChoice { wanted, ..MetricChoice::default() }
+    }
+
+    pub(super) fn begin_input(&mut self, format: &'static str) {
+        self.format = format;
+        self.offered.clear();
+    }
+
+    /// The unit of all the weights so far.
+    pub(super) fn unit(&self) -> Option<&Unit> {
+        self.unit.as_ref()
+    }
+
+    /// Whether a metric of this name will be chosen if the input has it. `None` leaves it to the input's default.
+    pub fn asks_for(&self, name: &str) -> Option<bool> {
+        match &self.wanted {
+            Some(wanted) => Some(wanted == name),
+            None => self.defaults.values().any(|earlier| earlier == name.as_bytes()).then_some(true),
+        }
+    }
+
+    /// For an input that leaves no choice.
+    pub fn only(&mut self, metrics: &mut Metrics, offer: MetricOffer<'_>) -> Result<MetricId> {
+        self.add(metrics, &offer, true)
+    }
+
+    /// For an input that lists its metrics. Gives their ids in the same order.
+    pub fn among(
+        &mut self,
+        metrics: &mut Metrics,
+        offers: &[MetricOffer<'_>],
+        default: usize,
+    ) -> Result<Vec<MetricId>> {
+        let find = |name: &[u8]| offers.iter().position(|offer| offer.is_called(name));
+        let chosen = match &self.wanted {
+            Some(wanted) => {
+                find(wanted.as_bytes()).ok_or_else(|| no_metric(wanted, offers.iter().map(|offer| offer.name)))?
+            }
+            None => self.defaults.values().find_map(|earlier| find(earlier)).unwrap_or(default),
+        };
+        self.defaults.entry(self.format).or_insert_with(|| offers[chosen].name.to_vec());
+        let mut ids = Vec::new();
+        for (index, offer) in offers.iter().enumerate() {
+            let name = if index == chosen { offer.name } else { offer.alias.unwrap_or(offer.name) };
+            *self.offered.entry(name.to_vec()).or_default() |= index == chosen;
+            ids.push(self.add(metrics, offer, index == chosen)?);
+        }
+        Ok(ids)
+    }
+
+    /// For an input whose metrics turn up among its samples. The first is the default. `is_called` tells whether
+    /// a `--metric` means this one.
+    pub fn meet(
+        &mut self,
+        metrics: &mut Metrics,
+        offer: MetricOffer<'_>,
+        is_called: impl Fn(&[u8]) -> bool,
+    ) -> Result<MetricId> {
+        let is_chosen = match &self.wanted {
+            Some(wanted) => is_called(wanted.as_bytes()),
+            None => self.defaults.entry(self.format).or_insert_with(|| offer.name.to_vec()) == offer.name,
+        };
+        *self.offered.entry(offer.name.to_vec()).or_default() |= is_chosen;
+        self.add(metrics, &offer, is_chosen)
+    }
+
+    fn add(&mut self, metrics: &mut Metrics, offer: &MetricOffer<'_>, is_chosen: bool) -> Result<MetricId> {
+        if is_chosen && let Some(unit) = &offer.unit {
+            let known = self.unit.get_or_insert_with(|| unit.clone());
+            if known != unit {
+                let error = Error::failed(format!("the weights are {unit}, but earlier ones are {known}"));
+                return Err(error.advise("they cannot be added, so pick a --metric that all the inputs have"));
+            }
+        }
+        metrics.intern(Metric { name: offer.name.to_vec(), unit: offer.unit.clone(), is_chosen })
+    }
+
+    /// Whether `--metric` was given, and the current input had no choice to make.
+    pub(super) fn is_flag_idle(&self) -> bool {
+        self.wanted.is_some() && self.offered.is_empty()
+    }
+
+    /// Says what was chosen by default, or refuses a `--metric` that never turned up.
+    pub(super) fn end_input(&self, log: &mut Log) -> Result<()> {
+        let names = |taken: bool| self.offered.iter().filter(move |(_, is)| **is == taken).map(|(name, _)| name);
+        let (chosen, others) = (listed(names(true)), listed(names(false)));
+        let note = match (&self.wanted, self.defaults.get(self.format)) {
+            _ if others.is_empty() => return Ok(()),
+            (Some(wanted), _) if chosen.is_empty() => return Err(no_metric(wanted, names(false))),
+            (Some(_), _) => return Ok(()),
+            (None, Some(earlier)) if chosen.is_empty() => {
+                let earlier = earlier.as_bstr();
+                format!("the weights are {earlier}, and this input has none; --metric picks another: {others}")
+            }
+            (None, _) => format!("the weights are {chosen}; --metric picks another: {others}"),
+        };
+        log.note_at(Position::Whole, &note);
+        Ok(())
+    }
+}
+
+fn no_metric<T: AsRef<[u8]>>(wanted: &str, choices: impl IntoIterator<Item = T>) -> Error {
+    Error::failed(format!("there is no metric or event `{wanted}`; this input has {}", listed(choices)))
+}

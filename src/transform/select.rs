@@ -1,0 +1,375 @@
+//! The one stage that decides whether a sample counts, what it weighs, and which frames stand above it.
+
+use std::collections::BTreeSet;
+
+use super::metric_choice::MetricChoice;
+use super::ranks::RankChoice;
+use super::roots::{label_frame, takes_ids};
+use super::{KeysSeen, LabelFilter, Rank, Root, Volumes};
+use crate::io::text::counted;
+use crate::io::{Error, Log, Position, Result};
+use crate::profile::{
+    ColumnId, FrameId, LabelSetId, Memo, Nanos, Sample, Sink, Stack, Tables, Unit, Weight, Window, keys,
+};
+use crate::symbol::idle::Activity;
+
+/// What the user asks of the samples.
+#[derive(Default)]
+pub struct Selection {
+    pub metric: Option<String>,
+    pub count: bool,
+    pub rank: Option<Rank>,
+    pub window: Option<Window>,
+    pub skip_idle: bool,
+    pub filters: Vec<LabelFilter>,
+    pub root: Root,
+    /// Keys whose values become root frames, outermost first.
+    pub root_by: Vec<String>,
+}
+
+/// What a format declares, so that a choice means the right thing for it.
+#[derive(Clone, Copy)]
+pub struct Traits {
+    pub idle: IdleRule,
+    /// For a format whose samples usually have times: how to get them where they are missing.
+    pub how_to_time: Option<&'static str>,
+    /// Labels that a recording may lack, and how to get each.
+    pub how_to_label: &'static [(&'static [u8], &'static str)],
+}
+
+impl Traits {
+    pub const USUAL: Traits = Traits { idle: IdleRule::WaitsForWork, how_to_time: None, how_to_label: &[] };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IdleRule {
+    /// Threads are sampled whether or not they run.
+    WaitsForWork,
+    /// Samples are taken on a running CPU, so even one in a wait function is work.
+    IdleLoopOnly,
+}
+
+/// What a set of labels means for its samples.
+#[derive(Clone, Copy)]
+struct Verdict {
+    is_kept: bool,
+    /// Its frames in `Select::roots`: those of `--root-by` from `start`, and the format's own from `own` to `end`.
+    start: u32,
+    own: u32,
+    end: u32,
+}
+
+/// What the current input has turned out to have.
+#[derive(Default)]
+struct InputState {
+    time_zero: Option<Nanos>,
+    has_times: bool,
+    has_counted: bool,
+    has_uncounted: bool,
+}
+
+/// What any input so far has had.
+#[derive(Default)]
+struct RunState {
+    has_roots: bool,
+    has_roots_with_ids: bool,
+    has_ranks: bool,
+    has_counted: bool,
+    has_uncounted: bool,
+    /// The latest time in any input.
+    length: Nanos,
+    outside_window: u64,
+    filtered_out: u64,
+}
+
+pub struct Select {
+    selection: Selection,
+    pub metrics: MetricChoice,
+    pub keys: KeysSeen,
+    /// Where samples go, unless their reader names another.
+    pub column: ColumnId,
+    /// The samples of the chosen metric, and those of them that passed.
+    pub offered: Volumes,
+    pub passed: Volumes,
+    traits: Traits,
+    input: InputState,
+    run: RunState,
+    verdicts: Memo<LabelSetId, Verdict>,
+    roots: Vec<FrameId>,
+    activities: Memo<FrameId, Activity>,
+    /// The last stack that the sink saw, and how many of its frames were not the reader's.
+    delivered: Stack,
+    delivered_roots: usize,
+}
+
+impl Select {
+    pub fn new(selection: Selection) -> Select {
+        Select {
+            metrics: MetricChoice::new(selection.metric.clone()),
+            selection,
+            keys: KeysSeen::default(),
+            column: ColumnId::MAIN,
+            offered: Volumes::default(),
+            passed: Volumes::default(),
+            traits: Traits::USUAL,
+            input: InputState::default(),
+            run: RunState::default(),
+            verdicts: Memo::default(),
+            roots: Vec::new(),
+            activities: Memo::default(),
+            delivered: Stack::default(),
+            delivered_roots: 0,
+        }
+    }
+
+    /// The keys that `--where` and `--root-by` name.
+    fn named_keys(&self) -> impl Iterator<Item = &str> {
+        self.selection.filters.iter().map(|filter| &filter.key).chain(&self.selection.root_by).map(String::as_str)
+    }
+
+    pub fn needs_labels(&self) -> bool {
+        self.selection.root.shows_ids() || self.named_keys().next().is_some()
+    }
+
+    pub fn needs_label(&self, key: &[u8]) -> bool {
+        self.selection.root.shows_ids() && (key == keys::PID || key == keys::TID)
+            || self.named_keys().any(|named| named.as_bytes() == key)
+    }
+
+    pub fn needs_times(&self) -> bool {
+        self.selection.window.is_some()
+    }
+
+    pub fn needs_activities(&self) -> bool {
+        self.selection.skip_idle
+    }
+
+    pub fn begin_input(&mut self, format: &'static str) {
+        self.metrics.begin_input(format);
+        (self.traits, self.input) = (Traits::USUAL, InputState::default());
+    }
+
+    pub fn declare(&mut self, traits: Traits) {
+        self.keys.add_hints(traits.how_to_label);
+        self.traits = traits;
+    }
+
+    /// Times count from this one, and not from the first sample's.
+    pub fn set_time_zero(&mut self, time: Nanos) {
+        self.input.time_zero = Some(time);
+    }
+
+    pub fn choose_rank(&mut self, ranks: &BTreeSet<u64>, log: &mut Log) -> Result<RankChoice> {
+        self.run.has_ranks = true;
+        RankChoice::new(self.selection.rank, ranks, log)
+    }
+
+    /// Passes a sample on to `sink`, if it counts. `takes_all_metrics` passes those of other metrics too.
+    #[inline]
+    pub fn sample(
+        &mut self,
+        tables: &mut Tables,
+        stack: &mut Stack,
+        mut sample: Sample,
+        takes_all_metrics: bool,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        if let Some(time) = &mut sample.time {
+            *time = *time - *self.input.time_zero.get_or_insert(*time);
+            self.input.has_times = true;
+            self.run.length = self.run.length.max(*time + sample.duration);
+        }
+        let is_chosen = tables.metrics.get(sample.metric).is_chosen;
+        if !is_chosen && !takes_all_metrics {
+            return Ok(());
+        }
+        if sample.column == ColumnId::MAIN {
+            sample.column = self.column;
+        }
+        if self.selection.count && sample.tally.samples > 0 {
+            sample.tally.weight = sample.tally.samples.into();
+        }
+        if is_chosen {
+            self.input.has_counted |= sample.tally.samples > 0;
+            self.input.has_uncounted |= sample.tally.samples == 0 && !sample.tally.weight.is_zero();
+            self.offered.add(&sample);
+        }
+        let verdict = self.verdict(tables, sample.labels)?;
+        if !self.clip_to_window(&mut sample)? {
+            self.run.outside_window += 1;
+            return Ok(());
+        }
+        if !verdict.is_kept {
+            self.run.filtered_out += 1;
+            return Ok(());
+        }
+        if self.selection.skip_idle && self.is_idle(tables, stack, &sample)? {
+            return Ok(());
+        }
+        if is_chosen {
+            self.passed.add(&sample);
+        }
+        self.put_under_roots(tables, stack, verdict)?;
+        sink.sample(tables, &self.delivered, &sample)?;
+        self.delivered.mark_delivered();
+        Ok(())
+    }
+
+    /// False if no part of the sample is in the window.
+    #[inline]
+    fn clip_to_window(&self, sample: &mut Sample) -> Result<bool> {
+        let Some(window) = self.selection.window else { return Ok(true) };
+        let Some(start) = sample.time else {
+            return match self.traits.how_to_time {
+                Some(advice) => Err(Error::failed("--since and --until need times").advise(advice)),
+                None => Ok(true),
+            };
+        };
+        if sample.duration == Nanos::ZERO {
+            return Ok(window.contains(start));
+        }
+        let inside = window.clip(start + sample.duration) - window.clip(start);
+        if inside != sample.duration {
+            sample.tally.weight = sample.tally.weight.times_ratio(inside.seconds(), sample.duration.seconds())?;
+            (sample.time, sample.duration) = (Some(window.clip(start)), inside);
+        }
+        Ok(inside > Nanos::ZERO)
+    }
+
+    #[inline]
+    fn verdict(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<Verdict> {
+        match self.verdicts.get(labels) {
+            Some(verdict) => Ok(verdict),
+            None => self.judge_labels(tables, labels),
+        }
+    }
+
+    #[cold]
+    fn judge_labels(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<Verdict> {
+        for &(style, _) in &tables.labels.get(labels).roots {
+            self.run.has_roots = true;
+            self.run.has_roots_with_ids |= takes_ids(style);
+        }
+        let is_kept = LabelFilter::all_keep(&self.selection.filters, tables.labels_of(labels))?;
+        let start = self.roots.len() as u32;
+        for key in &self.selection.root_by {
+            self.roots.push(label_frame(tables, labels, key.as_bytes())?);
+        }
+        let own = self.roots.len() as u32;
+        self.selection.root.frames(tables, labels, &mut self.roots)?;
+        self.verdicts.set(labels, Verdict { is_kept, start, own, end: self.roots.len() as u32 })
+    }
+
+    fn is_idle(&mut self, tables: &Tables, stack: &Stack, sample: &Sample) -> Result<bool> {
+        let of_frame = |&frame: &FrameId| self.activities.get_or(frame, || Ok(Activity::of(tables.frames.name(frame))));
+        let activity = match sample.activity {
+            Some(stated) => stated,
+            None => Activity::of_stack(stack.frames().iter().rev().map(of_frame))?,
+        };
+        Ok(match self.traits.idle {
+            IdleRule::WaitsForWork => activity.is_idle(),
+            IdleRule::IdleLoopOnly => activity == Activity::CpuIdle,
+        })
+    }
+
+    /// Makes `delivered` the roots and then `stack`, at the cost of the frames that have changed.
+    #[inline]
+    fn put_under_roots(&mut self, tables: &mut Tables, stack: &mut Stack, verdict: Verdict) -> Result<()> {
+        let roots = &self.roots[verdict.start as usize..verdict.end as usize];
+        let has_same_roots =
+            self.delivered.frames().get(..self.delivered_roots).is_some_and(|last| last.iter().eq(roots));
+        if has_same_roots {
+            self.delivered.truncate(roots.len() + stack.unchanged());
+        } else {
+            self.delivered.assign(roots);
+            self.delivered_roots = roots.len();
+        }
+        self.delivered.extend(stack.frames()[self.delivered.len() - roots.len()..].iter().copied());
+        stack.mark_delivered();
+        if stack.len() == 0 && verdict.own == verdict.end {
+            self.delivered.push(tables.frames.intern(b"[unknown]")?);
+        }
+        self.delivered.is_scattered = stack.is_scattered;
+        Ok(())
+    }
+
+    /// The ids seen so far have lost their meaning.
+    pub fn forget_ids(&mut self) {
+        self.verdicts.clear();
+        self.roots.clear();
+        self.activities.clear();
+        self.delivered.truncate(0);
+        self.delivered_roots = 0;
+    }
+
+    /// Says which metric was chosen, and which flags this input could not honour. Gives whether all its weights
+    /// came with their numbers of samples.
+    pub fn end_input(&mut self, format: &str, log: &mut Log) -> Result<bool> {
+        self.metrics.end_input(log)?;
+        let ignored = [
+            (self.needs_times() && !self.input.has_times, "times, so --since and --until do"),
+            (self.metrics.is_flag_idle(), "choice of weights, so --metric does"),
+            (self.selection.count && self.input.has_uncounted, "numbers of samples, so --count does"),
+        ];
+        for (_, what) in ignored.iter().filter(|(applies, _)| *applies) {
+            log.note_at(Position::Whole, &format!("this {format} input has no {what} nothing here"));
+        }
+        self.run.has_counted |= self.input.has_counted;
+        self.run.has_uncounted |= self.input.has_uncounted;
+        if self.selection.count && self.run.has_counted && self.run.has_uncounted {
+            self.refuse_counts_with_times()?;
+        }
+        Ok(!self.input.has_uncounted)
+    }
+
+    /// Under `--count`, an input that does not count its samples keeps its unit, while the others lose theirs.
+    fn refuse_counts_with_times(&self) -> Result<()> {
+        match self.metrics.unit() {
+            Some(unit) if unit.seconds().is_some() || unit.bytes().is_some() => Err(Error::failed(format!(
+                "--count would add numbers of samples to {unit}, since only some of the inputs count their samples"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Why the samples that were offered did not pass.
+    pub fn why_none_passed(&self) -> String {
+        match (self.run.outside_window, self.run.filtered_out) {
+            (1.., 0) => format!("no sample is between --since and --until; the recording is {} long", self.run.length),
+            (_, left @ 1..) => {
+                format!("--where left none of the {}; a pattern must match a whole value", counted(left, "sample"))
+            }
+            _ => "the input has no sample that counts".into(),
+        }
+    }
+
+    /// Refuses a `--where` or `--root-by` whose key no sample has had.
+    pub fn check_keys(&self) -> Result<()> {
+        self.named_keys().try_for_each(|key| self.keys.check(key, "sample"))
+    }
+
+    /// The flags that were given and had nothing to work on, each with what the inputs lack.
+    pub fn idle_flags(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let (root, run) = (self.selection.root, &self.run);
+        let flags = [
+            (self.selection.rank.is_some() && !run.has_ranks, "--rank", "ranks"),
+            (root == Root::None && !run.has_roots, "--no-process", "process or thread root frames"),
+            (root == Root::Pid && !run.has_roots_with_ids, "--pid", "root frames that take ids"),
+            (root == Root::Tid && !run.has_roots_with_ids, "--tid", "root frames that take ids"),
+        ];
+        flags.into_iter().filter_map(|(is_idle, flag, lack)| is_idle.then_some((flag, lack)))
+    }
+
+    /// What the weights that passed measure.
+    pub fn unit(&self) -> Option<Unit> {
+        if self.selection.count {
+            return (!self.run.has_uncounted).then(Unit::samples);
+        }
+        self.metrics.unit().cloned()
+    }
+
+    /// By column: the whole weight before any filter.
+    pub fn unfiltered(&self) -> Vec<Weight> {
+        self.offered.weights()
+    }
+}
