@@ -24,10 +24,6 @@ use crate::write::folded::Order;
 #[derive(Parser)]
 #[command(name = "fold-flame")]
 struct FoldFlame {
-    /// The arguments for --fg-bin; without that, more files
-    #[arg(last = true, index = 2, value_name = "ARGS")]
-    after_dashes: Vec<OsString>,
-
     /// Keep the input's order from left to right, and merge only neighbours
     #[arg(long)]
     flamechart: bool,
@@ -47,6 +43,9 @@ struct FoldFlame {
 
     #[command(flatten)]
     profiles: Profiles,
+    /// The arguments for --fg-bin; without that, more files
+    #[arg(last = true, index = 2, value_name = "ARGS", help_heading = None::<&str>)]
+    after_dashes: Vec<OsString>,
 }
 
 #[derive(Args)]

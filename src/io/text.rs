@@ -73,9 +73,14 @@ pub fn counted(count: impl Display, noun: &str) -> String {
     format!("{count} {noun}{plural}")
 }
 
+/// The marks that change the direction of text, and those that break a line.
+pub fn reorders_text(character: char) -> bool {
+    matches!(character, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Makes control characters visible, so that input cannot drive a terminal. Bytes that are not UTF-8 stay.
 pub fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.iter().any(|&byte| byte.is_ascii_control() || byte == 0xc2) {
+    if !text.iter().any(|&byte| byte.is_ascii_control() || matches!(byte, 0xc2 | 0xd8 | 0xe2)) {
         return Cow::Borrowed(text);
     }
     let mut escaped = Vec::with_capacity(text.len() + 8);
@@ -83,6 +88,7 @@ pub fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
         match character {
             '\t' => escaped.extend(b"\\t"),
             _ if character.is_control() => escaped.extend(format!("\\x{:02x}", u32::from(character)).bytes()),
+            _ if reorders_text(character) => escaped.extend(format!("\\u{:04x}", u32::from(character)).bytes()),
             _ => escaped.extend(&text[start..end]),
         }
     }

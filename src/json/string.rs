@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use bstr::{BString, ByteSlice};
 
 use super::scan::NOT_NUMBERS;
+use crate::io::text::reorders_text;
 
 /// What a checked string says; any other value as it is written.
 #[inline]
@@ -22,10 +23,11 @@ pub fn text_of(value: &[u8]) -> Cow<'_, [u8]> {
 pub fn quoted(text: &[u8]) -> String {
     let quoted = serde_json::Value::from(text.to_str_lossy()).to_string();
     // JSON allows these raw, but a terminal obeys them.
-    if !quoted.contains(char::is_control) {
+    let is_obeyed = |character: char| character.is_control() || reorders_text(character);
+    if !quoted.contains(is_obeyed) {
         return quoted;
     }
-    quoted.chars().map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+    quoted.chars().map(|c| if is_obeyed(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
 /// Copies a checked value, with control characters in strings escaped and `null` for `NaN` and its kin.

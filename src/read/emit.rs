@@ -87,6 +87,10 @@ impl<'a> Emitter<'a> {
         self.stages.tables.frames.intern(name)
     }
 
+    pub fn name_of(&self, frame: FrameId) -> &[u8] {
+        self.stages.tables.frames.name(frame)
+    }
+
     /// Appends the frames of some of perf's code, outermost first.
     pub fn perf_frames(&mut self, code: Code<'_>, frames: &mut Vec<FrameId>) -> Result<()> {
         self.stages.namer.perf_frames(&mut self.stages.tables, code, frames)
@@ -125,6 +129,7 @@ impl<'a> Emitter<'a> {
         let id = self.stages.tables.labels.intern(&self.labels)?;
         self.labels.roots.clear();
         self.labels.labels.clear();
+        self.stages.select.meet_labels(&mut self.stages.tables, id)?;
         Ok(id)
     }
 

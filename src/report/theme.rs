@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use unicode_width::UnicodeWidthChar;
 
 use super::UnitChoice;
-use crate::io::text::escape_controls;
+use crate::io::text::{escape_controls, reorders_text};
 
 /// No name is cut to less, however narrow the terminal.
 const MIN_NAME_WIDTH: usize = 24;
@@ -97,5 +97,5 @@ impl Theme {
 
 fn character_columns(character: char) -> usize {
     // A control character is shown as `\x1b`.
-    character.width().unwrap_or(4)
+    if reorders_text(character) { r"\u202e".len() } else { character.width().unwrap_or(4) }
 }

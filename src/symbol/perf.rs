@@ -35,6 +35,8 @@ impl Code<'_> {
         let name = basename(self.module);
         matches!(self.module, [b'[', .., b']']) && self.module != b"[unknown]"
             || name.starts_with(b"vmlinux")
+            || name.starts_with(b"bpf_prog_")
+            || name.starts_with(b"bpf_trampoline_")
             || name.ends_with(b".ko")
             || name.contains_str(".ko.")
     }
@@ -45,7 +47,7 @@ impl Code<'_> {
         let mut names = if self.symbol.is_empty() {
             vec![self.name_without_symbol()]
         } else if is_jit {
-            inlined_calls(self.symbol).map(|name| style.apply(without_java_l(name, style)).into()).collect()
+            inlined_calls(self.symbol).map(|name| jit_name(name, style)).collect()
         } else {
             vec![style.apply(self.symbol).into_owned()]
         };
@@ -84,6 +86,15 @@ fn inlined_calls(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
         start = end + 2;
         name
     })
+}
+
+/// A script's name ends in its file's path, where a bracket opens no argument list: `py::f:/a (b)/c.py`.
+fn jit_name(name: &[u8], style: NameStyle) -> Vec<u8> {
+    let path = [":/", " /", ":./", " ./", ":\\"].iter().filter_map(|opening| name.find(opening)).min();
+    match path.filter(|&at| !name[..at].contains(&b'(') && name[at..].contains(&b'(')) {
+        Some(at) => [&style.apply(&name[..at]), &name[at..]].concat(),
+        None => style.apply(without_java_l(name, style)).into(),
+    }
 }
 
 /// `Ljava/io/File;::read` is a class in the JVM's own spelling.

@@ -87,6 +87,15 @@ impl<'a> Event<'a> {
         text_of(&self.text[range.clone()])
     }
 
+    /// Whether it begins an async slice, in the newer phases or the older.
+    pub fn begins_async(&self) -> bool {
+        matches!(self.phase, b'b' | b'S')
+    }
+
+    pub fn ends_async(&self) -> bool {
+        matches!(self.phase, b'e' | b'F')
+    }
+
     pub fn has_phase(&self) -> bool {
         !self.fields.ph.is_empty()
     }

@@ -31,23 +31,23 @@ impl Filter {
         self.needs_times() || !self.only_tids.is_empty() || !self.drop_phases.is_empty()
     }
 
-    /// Judges all but the event's times.
+    /// Judges all but the event's times. `thread` is the one that it belongs to, where another has written it.
     #[inline]
-    pub(super) fn keeps(&self, event: &Event<'_>) -> Result<bool> {
+    pub(super) fn keeps(&self, event: &Event<'_>, thread: Option<&[u8]>) -> Result<bool> {
         let by_name = [&self.drop_categories, &self.keep_categories, &self.drop_names, &self.keep_names];
         let lets_all_pass = by_name.iter().all(|patterns| patterns.is_empty())
             && self.drop_phases.is_empty()
             && self.only_pids.is_empty()
             && self.only_tids.is_empty();
-        Ok(!event.is_memory_diagnostic() && (lets_all_pass || self.flags_keep(event)?))
+        Ok(!event.is_memory_diagnostic() && (lets_all_pass || self.flags_keep(event, thread)?))
     }
 
-    fn flags_keep(&self, event: &Event<'_>) -> Result<bool> {
+    fn flags_keep(&self, event: &Event<'_>, thread: Option<&[u8]>) -> Result<bool> {
         let is_among = |ids: &[String], id: &[u8]| ids.iter().any(|wanted| wanted.as_bytes() == id);
         if !self.only_pids.is_empty() && !is_among(&self.only_pids, &event.pid()) {
             return Ok(false);
         }
-        let in_thread = || self.only_tids.is_empty() || is_among(&self.only_tids, &event.tid());
+        let in_thread = || self.only_tids.is_empty() || is_among(&self.only_tids, thread.unwrap_or(&event.tid()));
         if event.phase == b'M' {
             return Ok(in_thread() || !event.name().starts_with(b"thread_"));
         }
@@ -63,7 +63,7 @@ impl Filter {
 
     /// Judges the time that the event spans, counted from the start of the trace.
     pub(super) fn keeps_span(&self, phase: u8, span: &Range<Nanos>) -> bool {
-        let is_slice = matches!(phase, b'X' | b'B' | b'E' | b'b' | b'e');
+        let is_slice = matches!(phase, b'X' | b'B' | b'E' | b'b' | b'e' | b'S' | b'F');
         let long_enough = self.min_duration.is_none_or(|least| !is_slice || span.end - span.start >= least);
         let in_window = self.window.is_none_or(|window| span.end >= window.since && span.start < window.until);
         matches!(phase, b'M' | b'P') || long_enough && in_window

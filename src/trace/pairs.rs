@@ -5,54 +5,67 @@ use std::borrow::Cow;
 use ahash::AHashMap;
 
 use super::Event;
+use super::budget::fingerprint;
+use crate::io::Result;
+use crate::io::limits::OPEN_SLICES;
+use crate::json::{members, text_of};
 
-/// So many empty entries are kept, to save making them again for the next pair.
-const MAX_IDLE_KEYS: usize = 1024;
+const NONE: u32 = u32::MAX;
 
-/// What is known of each begin that has not ended.
+/// What is known of each begin that has not ended. One costs a hash, a link and a `T`.
 pub struct OpenBegins<T> {
-    open: AHashMap<Vec<u8>, Vec<T>>,
-    key: Vec<u8>,
+    /// By the hash of what pairs them: the slot of the latest begin.
+    latest: AHashMap<u64, u32>,
+    /// Each links to the begin before it with the same hash, or if it is free to the next free one.
+    slots: Vec<(T, u32)>,
+    free: u32,
 }
 
 impl<T> Default for OpenBegins<T> {
     fn default() -> Self {
-        OpenBegins { open: AHashMap::new(), key: Vec::new() }
+        OpenBegins { latest: AHashMap::new(), slots: Vec::new(), free: NONE }
     }
 }
 
-impl<T> OpenBegins<T> {
-    pub fn begin(&mut self, event: &Event<'_>, known: T) {
-        self.spell_key(event);
-        match self.open.get_mut(&self.key) {
-            Some(stack) => stack.push(known),
-            None => drop(self.open.insert(self.key.clone(), vec![known])),
+impl<T: Copy> OpenBegins<T> {
+    pub fn begin(&mut self, event: &Event<'_>, known: T) -> Result<()> {
+        if self.free == NONE {
+            self.free = self.slots.len() as u32;
+            OPEN_SLICES.push(&mut self.slots, (known, NONE))?;
         }
+        let slot = self.free;
+        let earlier = OPEN_SLICES.room_in(&mut self.latest)?.insert(pairing_key(event), slot);
+        self.free = self.slots[slot as usize].1;
+        self.slots[slot as usize] = (known, earlier.unwrap_or(NONE));
+        Ok(())
     }
 
     /// What was known of the begin that `event` ends, if there is one.
     pub fn end(&mut self, event: &Event<'_>) -> Option<T> {
-        self.spell_key(event);
-        let stack = self.open.get_mut(&self.key)?;
-        let known = stack.pop();
-        if stack.is_empty() && self.open.len() > MAX_IDLE_KEYS {
-            self.open.remove(&self.key);
+        let key = pairing_key(event);
+        let slot = self.latest.remove(&key)?;
+        let (known, earlier) = self.slots[slot as usize];
+        if earlier != NONE {
+            self.latest.insert(key, earlier);
         }
-        known
+        self.slots[slot as usize].1 = self.free;
+        self.free = slot;
+        Some(known)
     }
+}
 
-    /// `B` and `E` pair within a thread; `b` and `e` by what they are.
-    fn spell_key(&mut self, event: &Event<'_>) {
-        if event.phase.is_ascii_uppercase() {
-            return Event::key(&[event.pid(), event.tid()], &mut self.key);
-        }
-        // `id2` is an object, which may be spaced differently at the two ends.
-        let id = event.id();
-        let id = if id.starts_with(b"{") {
-            Cow::Owned(id.iter().copied().filter(|byte| *byte > b' ').collect())
-        } else {
-            id
-        };
-        Event::key(&[event.pid(), event.category(), event.name(), id], &mut self.key);
+/// `B` and `E` pair within a thread. Async events pair by what they are: within a process, unless their id is global.
+fn pairing_key(event: &Event<'_>) -> u64 {
+    if matches!(event.phase, b'B' | b'E') {
+        return fingerprint(&[event.pid(), event.tid()]);
     }
+    let id = event.id();
+    let scopes = if id.starts_with(b"{") { members(&id, ["global", "local"]) } else { [None, None] };
+    let (scope, process, id): (&[u8], _, _) = match scopes {
+        [Some(global), _] => (b"global", Cow::default(), text_of(global)),
+        [_, Some(local)] => (b"local", event.pid(), text_of(local)),
+        _ => (b"", event.pid(), Cow::Borrowed(&id[..])),
+    };
+    let generation: &[u8] = if event.phase.is_ascii_uppercase() { b"older" } else { b"" };
+    fingerprint(&[generation.into(), scope.into(), process, event.category(), event.name(), id])
 }

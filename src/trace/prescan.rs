@@ -18,7 +18,7 @@ impl Prescan {
         self.origin.unwrap_or_default()
     }
 
-    /// When each `B` and `b` ends, in their order.
+    /// When each begin ends, in their order.
     pub fn ends(&self) -> impl Iterator<Item = Result<Nanos>> {
         self.ends.iter().map(|end| end.map(Nanos::from_bytes))
     }
@@ -28,11 +28,11 @@ impl Visitor for Prescan {
     fn event(&mut self, event: &Event<'_>) -> Result<()> {
         self.origin = self.origin.into_iter().chain(event.time_for_origin()).min();
         match event.phase {
-            b'B' | b'b' => {
-                self.open.begin(event, self.ends.len());
+            b'B' | b'b' | b'S' => {
+                self.open.begin(event, self.ends.len())?;
                 self.ends.push(Nanos::FOREVER.to_bytes())
             }
-            b'E' | b'e' => match self.open.end(event) {
+            b'E' | b'e' | b'F' => match self.open.end(event) {
                 Some(begin) => self.ends.set(begin, event.timestamp().unwrap_or_default().to_bytes()),
                 None => Ok(()),
             },

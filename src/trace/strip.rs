@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::budget::{Prioritizer, Priority};
+use ahash::AHashMap;
+
+use super::budget::{Prioritizer, Priority, fingerprint};
 use super::memory_dumps::MemoryDumps;
 use super::pairs::OpenBegins;
 use super::prescan::Prescan;
@@ -68,6 +70,7 @@ impl Strip {
             ends: Box::new(prescan.into_iter().flat_map(Prescan::ends)),
             pairs_async: prescan.is_some() || self.filter.could_part_async_pairs(),
             open: OpenBegins::default(),
+            profiled_threads: AHashMap::new(),
             prioritizer: self.max_size.map(|_| Prioritizer::default()),
             dumps: match self.keep_dumps {
                 KeepDumps::Last(most) => Some(MemoryDumps::keeping(most)),
@@ -88,10 +91,11 @@ struct Pass<'a, T> {
     /// `None` where times do not matter.
     origin: Option<Nanos>,
     ends: Box<dyn Iterator<Item = Result<Nanos>> + 'a>,
-    /// Following `b` and `e` takes memory for each that is open, so it is done only where needed.
+    /// Following async slices takes memory for each that is open, so it is done only where needed.
     pairs_async: bool,
     /// Each open begin's priority, or `None` if it was dropped.
     open: OpenBegins<Option<Priority>>,
+    profiled_threads: AHashMap<u64, Vec<u8>>,
     prioritizer: Option<Prioritizer>,
     dumps: Option<MemoryDumps>,
     stats: Stats,
@@ -102,25 +106,37 @@ impl<T: Target> Pass<'_, T> {
     /// The event's priority, if it stays.
     #[inline]
     fn judge(&mut self, event: &Event<'_>) -> Result<Option<Priority>> {
+        let thread = if event.phase == b'P' { self.profiled_thread(event) } else { None };
+        let passes = self.strip.filter.keeps(event, thread.as_deref())?;
         let Some(origin) = self.origin else {
-            return Ok(self.strip.filter.keeps(event)?.then_some(Priority::HIGHEST));
+            return Ok(passes.then_some(Priority::HIGHEST));
         };
         let span = self.span(event)?;
         let from_origin = span.start - origin..span.end - origin;
-        let stays = self.strip.filter.keeps_span(event.phase, &from_origin) && self.strip.filter.keeps(event)?;
+        let stays = passes && self.strip.filter.keeps_span(event.phase, &from_origin);
         let prioritizer = self.prioritizer.as_mut();
         Ok(stays.then(|| {
             prioritizer.map_or(Priority::HIGHEST, |prioritizer| prioritizer.priority(event, span.end - span.start))
         }))
     }
 
+    /// A V8 profile belongs to the thread of its `Profile` event. Another thread writes its chunks.
+    #[cold]
+    fn profiled_thread(&mut self, event: &Event<'_>) -> Option<Vec<u8>> {
+        let profile = fingerprint(&[event.pid(), event.id()]);
+        if *event.name() == *b"Profile" {
+            self.profiled_threads.insert(profile, event.tid().into_owned());
+        }
+        self.profiled_threads.get(&profile).cloned()
+    }
+
     fn span(&mut self, event: &Event<'_>) -> Result<Range<Nanos>> {
         let time = event.timestamp().unwrap_or_default();
         Ok(match event.phase {
             b'X' => time..time + event.duration(),
-            b'B' | b'b' => time..self.ends.next().transpose()?.unwrap_or(Nanos::FOREVER),
+            b'B' | b'b' | b'S' => time..self.ends.next().transpose()?.unwrap_or(Nanos::FOREVER),
             // An end is judged on its own only if it has no begin.
-            b'E' | b'e' => Nanos::SINCE_EVER..time,
+            b'E' | b'e' | b'F' => Nanos::SINCE_EVER..time,
             _ => time..time,
         })
     }
@@ -134,13 +150,13 @@ impl<T: Target> Visitor for Pass<'_, T> {
             self.stats.add(event)?;
         }
         let (phase, pairs_async) = (event.phase, self.pairs_async);
-        let begins_fate = if phase == b'E' || phase == b'e' && pairs_async { self.open.end(event) } else { None };
+        let begins_fate = if phase == b'E' || event.ends_async() && pairs_async { self.open.end(event) } else { None };
         let fate = match begins_fate {
             Some(fate) => fate,
             None => self.judge(event)?,
         };
-        if phase == b'B' || phase == b'b' && pairs_async {
-            self.open.begin(event, fate);
+        if phase == b'B' || event.begins_async() && pairs_async {
+            self.open.begin(event, fate)?;
         }
 
         let mut text = [event.text, b""];

@@ -105,13 +105,15 @@ impl Namer {
     pub fn perf_frames(&mut self, tables: &mut Tables, code: Code<'_>, frames: &mut Vec<FrameId>) -> Result<()> {
         self.met.perf_code = true;
         let module = if matches!(code.module, b"[unknown]" | b"inlined") { b"" } else { code.module };
-        let mut origin = Symbol { module, file: code.position, ..Symbol::native(code.symbol) };
-        for name in code.names(self.naming.style.unwrap_or(NameStyle::Tidy), self.naming.marks) {
-            let frame = tables.frames.intern(&name)?;
-            frames.push(self.locate(tables, frame, origin)?);
-            // The position is the outermost function's.
-            origin.file = b"";
+        let start = frames.len();
+        // Innermost first, as the input has them. The position is the outermost function's.
+        for (depth, name) in
+            code.names(self.naming.style.unwrap_or(NameStyle::Tidy), self.naming.marks).iter().enumerate().rev()
+        {
+            let (frame, file) = (tables.frames.intern(name)?, if depth == 0 { code.position } else { b"" });
+            frames.push(self.locate(tables, frame, Symbol { module, file, ..Symbol::native(name) })?);
         }
+        frames[start..].reverse();
         Ok(())
     }
 

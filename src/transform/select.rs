@@ -164,6 +164,11 @@ impl Select {
         RankChoice::new(self.selection.rank, ranks, log)
     }
 
+    /// Names a set's root frames at once. Frames are then numbered in input order, which some exports follow.
+    pub fn meet_labels(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<()> {
+        self.verdict(tables, labels).map(drop)
+    }
+
     /// Passes a sample on to `sink`, if it counts. `takes_all_metrics` passes those of other metrics too.
     #[inline]
     pub fn sample(

@@ -8,6 +8,7 @@ pub struct CsvRow {
     pub separator: u8,
     text: Vec<u8>,
     ends: Vec<usize>,
+    header_fields: usize,
 }
 
 impl CsvRow {
@@ -15,8 +16,9 @@ impl CsvRow {
     fn with_header(header: &[u8]) -> CsvRow {
         let separator = header.iter().copied().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
         let parser = ReaderBuilder::new().delimiter(separator).build();
-        let mut row = CsvRow { parser, separator, text: Vec::new(), ends: Vec::new() };
+        let mut row = CsvRow { parser, separator, text: Vec::new(), ends: Vec::new(), header_fields: 0 };
         row.split(header.trim_ascii_start());
+        row.header_fields = row.ends.len();
         row
     }
 
@@ -39,6 +41,14 @@ impl CsvRow {
     pub fn get(&self, column: usize) -> Option<&[u8]> {
         let start = column.checked_sub(1).map_or(Some(&0), |before| self.ends.get(before))?;
         Some(&self.text[*start..*self.ends.get(column)?])
+    }
+
+    /// Why the row cannot be matched with its header, if that is so. `has_end` is whether its line had one.
+    pub fn misfit(&self, has_end: bool) -> Option<&'static str> {
+        if self.fields().skip(self.header_fields).any(|field| !field.trim_ascii().is_empty()) {
+            return Some("the row has more fields than its header; a decimal comma needs quotes");
+        }
+        (!has_end && self.ends.len() < self.header_fields).then_some("the row is cut off")
     }
 
     /// In a header row: the column of this name, in any case.

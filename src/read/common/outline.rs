@@ -15,6 +15,12 @@ pub fn enter_row(level: usize, frame: FrameId, line: Line<'_>, emit: &mut Emitte
     Ok(true)
 }
 
+/// Notes a row that cannot be read. Its children then have no place either, and do not go to its sibling.
+pub fn skip_row(level: usize, cause: &str, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+    emit.stack.truncate(level);
+    emit.log.skip_line(line.number, line.text, cause)
+}
+
 /// Reports a row's figure. A row without one is noted, and still holds its children.
 pub fn report_figure(
     text: Option<&[u8]>,

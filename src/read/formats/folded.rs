@@ -5,6 +5,7 @@
 //! main;draw 0.5
 //! ```
 
+use bstr::ByteSlice;
 use memchr::memchr_iter;
 
 use crate::io::text::{is_digits, last_word};
@@ -97,6 +98,8 @@ fn why_no_weight(line: &[u8], error: NumberError, two_weights: bool) -> &'static
         "the weight is negative"
     } else if word.contains(&b',') && word.split(|byte| b",.".contains(byte)).all(is_digits) {
         "the weight has a comma, where only a decimal point is read"
+    } else if word.contains_str("\u{a0}") {
+        "a no-break space stands before the weight, as in text pasted from a web page"
     } else if two_weights {
         "the line does not end in the two weights that --diff reads"
     } else {

@@ -10,7 +10,7 @@
 use bstr::ByteSlice;
 
 use crate::io::text::{first_word, parse_number, split_while};
-use crate::io::{Input, Line, Result, on_screen};
+use crate::io::{Input, Line, Position, Result, on_screen};
 use crate::profile::{FrameId, LabelSetId, MAX_FRAMES, MetricId, RootStyle, Sample, Tally, Unit, keys, too_deep};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -31,6 +31,8 @@ struct Graph {
     margin: Option<usize>,
     /// For each open row, its count less its children's so far. The first is the thread's, and has no frame.
     open: Vec<u64>,
+    /// A blank line has followed the last row.
+    is_closed: bool,
     metric: MetricId,
     /// The name and the pid, from the report's heading.
     process: Option<(Vec<u8>, Vec<u8>)>,
@@ -45,8 +47,10 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         let (indent, text) =
             split_while(on_screen(line.text, &mut plain), |byte| matches!(byte, b' ' | b'+' | b'!' | b':' | b'|'));
         if text.is_empty() {
+            graph.is_closed |= line.ended && indent.is_empty();
             continue;
         }
+        graph.is_closed = false;
         if text == TITLE || title_indent.is_some_and(|title| indent.len() <= title) {
             graph.close_to(0, emit)?;
             (graph.margin, title_indent) = (None, (text == TITLE).then_some(indent.len()));
@@ -57,7 +61,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             graph.process = Some((name.to_vec(), pid.to_vec()));
         }
     }
-    graph.close_to(0, emit)
+    if title_indent.is_some() && !graph.is_closed { graph.close_cut(emit) } else { graph.close_to(0, emit) }
 }
 
 /// `Process:   server [4021]`.
@@ -121,6 +125,20 @@ impl Graph {
             self.name.extend_from_slice(part);
         }
         emit.frame(Symbol::new(&self.name, Spelling::NativeAfterModule))
+    }
+
+    /// What an open row has left may have been its own, or that of children which never came.
+    fn close_cut(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
+        self.close_to(self.open.len().saturating_sub(1), emit)?;
+        let cut_off = emit.literal_frame(b"[cut off]")?;
+        while let Some(rest) = self.open.last_mut().map(std::mem::take) {
+            emit.stack.push(cut_off);
+            self.open.push(rest);
+            self.close_to(self.open.len() - 2, emit)?;
+        }
+        let note = "the call graph has no end, so it may be cut off; the counts that its last rows leave over are under [cut off]";
+        emit.log.note_at(Position::Whole, note);
+        Ok(())
     }
 
     fn close_to(&mut self, level: usize, emit: &mut Emitter<'_>) -> Result<()> {

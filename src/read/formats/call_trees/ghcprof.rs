@@ -9,9 +9,9 @@
 //! ```
 
 use crate::io::text::{split_while, words};
-use crate::io::{Input, Result};
+use crate::io::{Input, Line, Result, on_screen};
 use crate::profile::{MetricId, Tally, Unit, Weight};
-use crate::read::common::outline::{enter_row, report_figure};
+use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::transform::MetricOffer;
@@ -38,8 +38,9 @@ struct Column {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut columns = None;
+    let (mut columns, mut plain) = (None, Vec::new());
     while let Some(line) = input.line_after(|| emit.flush())? {
+        let line = Line { text: on_screen(line.text, &mut plain), ..line };
         if line.text.starts_with(HEADER) {
             columns = read_header(line.text, emit)?;
             continue;
@@ -48,9 +49,11 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         // Only the next report's title is indented by a tab.
         let Some(columns) = columns.as_ref().filter(|_| !matches!(text, [] | [b'\t', ..])) else { continue };
         let mut words = words(text);
-        let (Some(centre), Some(module), true) = (words.next(), words.next(), words.clone().count() >= columns.figures)
+        let is_figure = |word: &&[u8]| line.ended || Weight::parse(word).is_ok();
+        let (Some(centre), Some(module), true) =
+            (words.next(), words.next(), words.clone().rev().take_while(is_figure).count() >= columns.figures)
         else {
-            emit.log.skip_line(line.number, text, "the row lacks some of its columns")?;
+            skip_row(indent.len(), "the row lacks some of its columns", line, emit)?;
             continue;
         };
         let frame = emit.literal_frame(&[module, b".", centre].concat())?;

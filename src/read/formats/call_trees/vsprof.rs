@@ -12,7 +12,7 @@ use crate::io::text::parse_number;
 use crate::io::{Error, Input, Result};
 use crate::profile::{MetricId, Tally, Unit};
 use crate::read::common::csv::{CsvRow, header_with};
-use crate::read::common::outline::{enter_row, report_figure};
+use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::transform::{MetricOffer, Symbol};
@@ -71,9 +71,13 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             emit.log.skip_line(line.number, line.text, "the row has no level and name")?;
             continue;
         };
-        let level = level.saturating_sub(*top_level.get_or_insert(level));
+        let level = level.saturating_sub(*top_level.get_or_insert(level)).try_into().unwrap_or(usize::MAX);
+        if let Some(cause) = row.misfit(line.ended) {
+            skip_row(level, cause, line, emit)?;
+            continue;
+        }
         let frame = emit.frame(Symbol::native(name.trim_ascii()))?;
-        if enter_row(level.try_into().unwrap_or(usize::MAX), frame, line, emit)? {
+        if enter_row(level, frame, line, emit)? {
             for &(figure, metric) in &*needed {
                 report_figure(figure.number(row).as_deref(), metric, Tally::of, line, emit)?;
             }

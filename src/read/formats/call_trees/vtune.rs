@@ -6,13 +6,14 @@
 //!  "db::flush<Log, int>",1.5,server
 //! ```
 
+use ahash::AHashSet;
 use bstr::ByteSlice;
 
 use crate::io::text::split_while;
-use crate::io::{Error, Input, Result};
+use crate::io::{Error, Input, Position, Result, on_screen};
 use crate::profile::{MetricId, Tally, Unit};
 use crate::read::common::csv::{CsvRow, header_with};
-use crate::read::common::outline::{enter_row, report_figure};
+use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::transform::{MetricOffer, Spelling, Symbol};
@@ -35,14 +36,14 @@ struct Columns {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut columns = None;
+    let (mut columns, mut plain, mut modules) = (None, Vec::new(), AHashSet::new());
     while let Some(line) = input.line_after(|| emit.flush())? {
         if let Some(header) = header_with(line.text, &[NAME_COLUMN]) {
             columns = Some(read_header(header, emit)?);
             continue;
         }
         let Some(Columns { row, name, needed, module }) = &mut columns else { continue };
-        let (indent, text) = split_while(line.text, |byte| byte == b' ');
+        let (indent, text) = split_while(on_screen(line.text, &mut plain), |byte| byte == b' ');
         if text.iter().all(|&byte| byte == row.separator) || text.starts_with(b"vtune:") {
             continue;
         }
@@ -50,12 +51,27 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         // VTune indents before the quote. A spreadsheet does it inside, and may have moved the column.
         let outer_indent = if *name == 0 { indent.len() } else { 0 };
         let (inner_indent, name) = split_while(row.get(*name).unwrap_or_default(), |byte| byte == b' ');
-        let name = match module.and_then(|module| row.get(module)).map(<[u8]>::trim_ascii) {
+        let level = outer_indent + inner_indent.len();
+        if let Some(cause) = row.misfit(line.ended) {
+            skip_row(level, cause, line, emit)?;
+            continue;
+        }
+        let module = module.map(|module| row.get(module).unwrap_or_default().trim_ascii());
+        if let Some(module) = module.filter(|&module| !modules.contains(module)) {
+            modules.insert(module.to_vec());
+            if !line.ended && text.ends_with(module) {
+                emit.log.note_at(
+                    Position::Line(line.number),
+                    "the last line has no end, and names a new module, so it may be cut off",
+                );
+            }
+        }
+        let name = match module {
             Some(module @ [_, ..]) => [module, b"`", name].concat(),
             _ => name.to_vec(),
         };
         let frame = emit.frame(Symbol::new(&name, Spelling::NativeAfterModule))?;
-        if !enter_row(outer_indent + inner_indent.len(), frame, line, emit)? {
+        if !enter_row(level, frame, line, emit)? {
             continue;
         }
         for &(column, metric) in &*needed {

@@ -1,14 +1,21 @@
 //! Which of a recording's events count, and in what unit.
 
+use bstr::ByteSlice;
+
 use crate::io::text::split_while;
 use crate::profile::Unit;
 
-/// The event's name, the same on both kinds of core of a hybrid CPU.
+/// The event's name, the same on every kind of core of a hybrid CPU. Each kind has a counting unit of its own.
 pub fn identity(event: &[u8]) -> &[u8] {
-    match event.strip_prefix(b"cpu_core/").or_else(|| event.strip_prefix(b"cpu_atom/")) {
-        Some(name) => name.strip_suffix(b"/").unwrap_or(name),
-        None => event,
+    match event.split_once_str("/") {
+        Some((unit, name)) if is_core_unit(unit) => name.strip_suffix(b"/").unwrap_or(name),
+        _ => event,
     }
+}
+
+fn is_core_unit(unit: &[u8]) -> bool {
+    ["cpu_", "armv7_", "armv8_", "armv9_"].iter().any(|family| unit.starts_with_str(family))
+        || unit.starts_with(b"apple_") && unit.ends_with(b"_pmu")
 }
 
 /// Whether `event` is `wanted`, with any `:modifiers` or `/terms/`.

@@ -10,7 +10,7 @@
 //! ```
 
 use crate::io::text::{first_word, is_digits};
-use crate::io::{Input, Result};
+use crate::io::{Input, Line, Result, on_screen};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
@@ -41,8 +41,9 @@ fn is_heading(text: &[u8]) -> bool {
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut stack = LeafFirst::default();
     let metric = emit.only_metric("count", None)?;
-    let mut in_header = true;
+    let (mut in_header, mut plain) = (true, Vec::new());
     while let Some(line) = input.line_after(|| emit.flush())? {
+        let line = Line { text: on_screen(line.text, &mut plain), ..line };
         let text = line.text.trim_ascii();
         in_header &= !text.is_empty() && !is_code(text);
         if in_header || text.is_empty() || stack.is_empty() && is_heading(text) {

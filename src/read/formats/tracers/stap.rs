@@ -8,7 +8,7 @@
 use bstr::ByteSlice;
 
 use crate::io::text::{first_word, is_digits, is_hex};
-use crate::io::{Input, Result};
+use crate::io::{Input, Result, on_screen};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -37,9 +37,9 @@ fn symbol(text: &[u8]) -> Symbol<'_> {
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let metric = emit.only_metric("count", None)?;
-    let mut stack = LeafFirst::default();
+    let (mut stack, mut plain) = (LeafFirst::default(), Vec::new());
     while let Some(line) = input.line_after(|| emit.flush())? {
-        let text = line.text.trim_ascii();
+        let text = on_screen(line.text, &mut plain).trim_ascii();
         if let Some((address, rest)) = split_address(text) {
             let symbol = rest.strip_prefix(b" : ").map_or(Symbol::native(address), symbol);
             stack.push(emit.frame(symbol)?, line)?;

@@ -1,6 +1,6 @@
 //! What a parser makes of one block.
 
-use super::names::{CodeId, TaskId};
+use super::names::{CodeId, Entry, TaskId};
 use crate::io::text::excerpt;
 use crate::profile::{Nanos, Weight};
 
@@ -9,8 +9,9 @@ pub struct Batch {
     /// The parser has forgotten its ids, and counts from 0 again.
     pub restarted: bool,
     /// The entries that its tables have gained since its last batch.
-    pub new_codes: Vec<Vec<u8>>,
-    pub new_tasks: Vec<Vec<u8>>,
+    pub new_entries: Vec<Entry>,
+    /// No blank line has followed the last sample, and it is not all on one whole line.
+    pub ends_open: bool,
     /// Each sample's frames in turn, leaf first.
     pub codes: Vec<CodeId>,
     pub samples: Vec<ParsedSample>,

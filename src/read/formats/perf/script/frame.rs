@@ -24,7 +24,11 @@ impl<'a> FrameLine<'a> {
 
 pub fn split_module(text: &[u8]) -> (&[u8], Option<&[u8]>) {
     match split_trailing_group(text) {
-        Some((symbol, module)) => (symbol, Some(module.strip_suffix(b" (deleted)").unwrap_or(module))),
+        Some((symbol, module)) => {
+            // `-F +dsoff` adds an offset.
+            let module = without_hex_offset(module);
+            (symbol, Some(module.strip_suffix(b" (deleted)").unwrap_or(module)))
+        }
         None => (text, None),
     }
 }
@@ -32,7 +36,7 @@ pub fn split_module(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 /// The code of a frame line. `None` if it is none, or was cut off inside its module.
 pub fn parse_code(line: &[u8]) -> Option<Code<'_>> {
     let FrameLine { address, rest, .. } = FrameLine::parse(line.trim_ascii_end())?;
-    let (symbol, module) = split_module(rest);
+    let (symbol, module) = split_module(without_later_fields(rest));
     let opens_module = |at: usize| matches!(symbol[at + 2..], [] | [b'/' | b'[', ..]);
     if module.is_none() && symbol.rfind(" (").is_some_and(|at| opens_module(at) && !symbol[at..].contains(&b')')) {
         return None;
@@ -40,6 +44,23 @@ pub fn parse_code(line: &[u8]) -> Option<Code<'_>> {
     let symbol = without_hex_offset(symbol);
     let symbol = if symbol == b"[unknown]" { b"" } else { symbol };
     Some(Code { symbol, module: module.unwrap_or_default(), address, position: b"" })
+}
+
+/// A sample without `-g` may have more after its frame: branches, registers, `insn: 48 89 e5`.
+pub fn without_later_fields(text: &[u8]) -> &[u8] {
+    let is_field = |rest: &[u8]| {
+        let word = first_word(rest).0;
+        let is_branch = word.starts_with(b"0x") && word.contains(&b'/')
+            || word.contains_str("/P/")
+            || word.contains_str("/M/")
+            || word.contains_str("/-/-/");
+        is_branch || matches!(word, b"insn:" | b"ilen:" | b"IPC:" | b"ABI:2" | b"ABI:1")
+    };
+    if text.ends_with(b")") && !text.contains_str("IPC: ") {
+        return text;
+    }
+    let first = memchr::memchr_iter(b' ', text).find(|&blank| is_field(&text[blank..]));
+    text[..first.unwrap_or(text.len())].trim_ascii_end()
 }
 
 fn without_hex_offset(text: &[u8]) -> &[u8] {

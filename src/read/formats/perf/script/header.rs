@@ -6,7 +6,7 @@
 
 use memchr::memchr_iter;
 
-use super::frame::{FrameLine, split_module};
+use super::frame::{FrameLine, split_module, without_later_fields};
 use crate::io::text::{first_word, is_blank, is_digits, is_hex, last_word};
 use crate::profile::{Nanos, Weight};
 
@@ -98,6 +98,7 @@ impl<'a> Header<'a> {
         if rest.is_empty() {
             return;
         }
+        let rest = without_later_fields(rest);
         let leads = |at: usize| rest[..at].trim_ascii().is_empty();
         let has_module = split_module(rest).1.is_some();
         // With `-F +addr` the data address comes first, and a tracepoint's text may hold numbers of any kind.

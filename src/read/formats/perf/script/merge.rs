@@ -5,11 +5,12 @@ use std::ops::Range;
 use ahash::AHashMap;
 
 use super::batch::{Batch, ParsedSample};
-use super::names::{CodeId, code_of, task_of};
+use super::names::{CodeId, Entry, code_of, task_of};
 use crate::io::{Position, Result};
-use crate::profile::{FrameId, Id, LabelSetId, MetricId, Sample, Stack, Tally, Unit, Weight};
+use crate::profile::{FrameId, Id, LabelSetId, Memo, MetricId, Sample, Stack, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::facts::event_metric;
+use crate::symbol::is_entry_point;
 use crate::transform::MetricOffer;
 
 #[derive(Default)]
@@ -23,6 +24,11 @@ pub struct Merge {
     /// For samples whose event was not printed.
     unnamed_event: Option<MetricId>,
     headers: Headers,
+    /// The frames in which whole stacks have ended, and whether the last sample ends in another.
+    outermost: Memo<FrameId, ()>,
+    ends_anew: bool,
+    /// The line of the last sample, if the input so far ends inside it.
+    open_at: Option<u64>,
 }
 
 /// What one parser's ids stand for.
@@ -53,13 +59,15 @@ struct HeldSample {
 
 impl Translation {
     fn learn(&mut self, batch: &Batch, emit: &mut Emitter<'_>) -> Result<()> {
-        for entry in &batch.new_codes {
-            let start = self.frames.len();
-            emit.perf_frames(code_of(entry), &mut self.frames)?;
-            self.runs.push(start..self.frames.len());
-        }
-        for entry in &batch.new_tasks {
-            self.labels.push(task_of(entry).labels(emit)?);
+        for entry in &batch.new_entries {
+            match entry {
+                Entry::Code(code) => {
+                    let start = self.frames.len();
+                    emit.perf_frames(code_of(code), &mut self.frames)?;
+                    self.runs.push(start..self.frames.len());
+                }
+                Entry::Task(task) => self.labels.push(task_of(task).labels(emit)?),
+            }
         }
         Ok(())
     }
@@ -93,6 +101,7 @@ impl Merge {
             self.release_first(emit)?;
             translation = Translation::default();
             emit.forget_ids_if_large();
+            self.outermost.clear();
         }
         translation.learn(batch, emit)?;
         self.batch_events.clear();
@@ -113,6 +122,7 @@ impl Merge {
             self.report_strays(stray, batch.strays, emit)?;
         }
         self.translations[thread] = translation;
+        self.open_at = batch.samples.last().filter(|_| batch.ends_open).map(|last| self.lines + last.line);
         self.lines += batch.lines;
         emit.flush()
     }
@@ -138,6 +148,14 @@ impl Merge {
             _ => {}
         }
         translation.set_stack(codes, &mut emit.stack);
+        self.ends_anew = match emit.stack.frames().first() {
+            Some(&frame) if self.outermost.get(frame).is_some() => false,
+            Some(&frame) => {
+                self.outermost.set(frame, ())?;
+                !is_entry_point(emit.name_of(frame))
+            }
+            None => true,
+        };
         let labels = translation.labels[parsed.task.index()];
         if parsed.is_sure {
             self.headers = Headers::Sure;
@@ -190,8 +208,16 @@ impl Merge {
         Ok(*self.unnamed_event.insert(metric))
     }
 
+    pub fn finish(mut self, emit: &mut Emitter<'_>) -> Result<()> {
+        if let Some(line) = self.open_at.filter(|_| self.ends_anew) {
+            let note = "the last sample has no blank line after it and ends as no other does, so it may be cut off";
+            emit.log.note_at(Position::Line(line), note);
+        }
+        self.release_first(emit)
+    }
+
     /// Reports the first sample, if it still waits.
-    pub fn release_first(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
+    fn release_first(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         let Headers::OneDoubtful(first) = &self.headers else { return Ok(()) };
         emit.stack.assign(&first.frames);
         let (parsed, labels) = (first.parsed, first.labels);

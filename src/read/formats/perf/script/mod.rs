@@ -45,8 +45,12 @@ fn claims(candidate: Candidate<'_>) -> bool {
         b' ' => (frame.address_end == 17 || frame.address_end == 24) && !frame.rest.is_empty(),
         _ => false,
     };
-    let one_line =
-        header.frame.is_some() && candidate.line[0] == b' ' && Header::parse(candidate.previous).frame.is_some();
+    // A report's `Signal: 6 (ABRT)` has the same shape, but an event's name starts with a small letter or has a hyphen.
+    let is_event = |event: &[u8]| event[0].is_ascii_lowercase() || event.contains(&b'-');
+    let one_line = header.frame.is_some()
+        && candidate.line[0] == b' '
+        && Header::parse(candidate.previous).frame.is_some()
+        && header.event.is_none_or(is_event);
     one_line
         || FrameLine::parse(candidate.line)
             .is_some_and(|frame| in_columns(&frame) || Header::parse(candidate.previous).is_sure())
@@ -64,5 +68,5 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         |thread, batch| merge.add(thread, batch, emit),
     )
     .map_err(|error| error.at(merge.next_line()))?;
-    merge.release_first(emit)
+    merge.finish(emit)
 }

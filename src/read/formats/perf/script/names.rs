@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use super::header::Header;
 use crate::io::Result;
-use crate::profile::{Interner, id_type};
+use crate::profile::{Id, Interner, id_type};
 use crate::read::emit::Needs;
 use crate::read::formats::perf::facts::Task;
 use crate::symbol::perf::Code;
@@ -12,12 +12,20 @@ use crate::symbol::perf::Code;
 id_type!(pub CodeId);
 id_type!(pub TaskId);
 
+/// What a parser has added to its tables.
+pub enum Entry {
+    Code(Vec<u8>),
+    Task(Vec<u8>),
+}
+
 /// An entry is its four fields, each on a line.
 #[derive(Default)]
 pub struct Names {
     needs: Needs,
-    pub codes: Interner<CodeId>,
-    pub tasks: Interner<TaskId>,
+    codes: Interner<CodeId>,
+    tasks: Interner<TaskId>,
+    /// The entries that the merge has not been told of, in input order.
+    pub unsent: Vec<Entry>,
     entry: Vec<u8>,
 }
 
@@ -41,21 +49,35 @@ impl Names {
         let is_any_jit = !self.needs.modules && !code.symbol.is_empty() && code.is_jit();
         let module = if is_any_jit { b"[JIT app cache]" } else { code.module };
         join([code.symbol, module, address, code.position], &mut self.entry);
-        self.codes.intern(&self.entry)
+        intern(&mut self.codes, &self.entry, Entry::Code, &mut self.unsent)
     }
 
     pub fn with_position(&mut self, code: CodeId, position: &[u8]) -> Result<CodeId> {
         let [symbol, module, address, _] = split(self.codes.get(code));
         join([symbol, module, address, position], &mut self.entry);
-        self.codes.intern(&self.entry)
+        intern(&mut self.codes, &self.entry, Entry::Code, &mut self.unsent)
     }
 
     pub fn task(&mut self, header: &Header<'_>) -> Result<TaskId> {
         let [pid, tid, cpu] =
             [header.pid, header.tid, header.cpu].map(|id| id.filter(|_| self.needs.labels).unwrap_or_default());
         join([header.process, pid, tid, cpu], &mut self.entry);
-        self.tasks.intern(&self.entry)
+        intern(&mut self.tasks, &self.entry, Entry::Task, &mut self.unsent)
     }
+}
+
+fn intern<K: Id>(
+    table: &mut Interner<K>,
+    entry: &[u8],
+    kind: fn(Vec<u8>) -> Entry,
+    unsent: &mut Vec<Entry>,
+) -> Result<K> {
+    let known = table.len();
+    let id = table.intern(entry)?;
+    if id.index() == known {
+        unsent.push(kind(entry.to_vec()));
+    }
+    Ok(id)
 }
 
 pub fn code_of(entry: &[u8]) -> Code<'_> {

@@ -6,11 +6,12 @@ use super::cache::{Fingerprint, LineCache};
 use super::frame::{FrameLine, module_of_inlined, parse_code, source_position, split_module};
 use super::header::{Header, Who};
 use super::names::{Names, TaskId};
-use crate::io::Result;
-use crate::profile::{Id, Interner};
+use crate::io::{Result, without_byte_order_mark};
+
 use crate::read::common::blocks::BlockParser;
 use crate::read::emit::Needs;
 use crate::simd::{after_perf_address, find_near};
+use crate::symbol::perf::Code;
 
 /// So many lines are looked up together, so that their waits for memory overlap.
 const LINES_AT_ONCE: usize = 256;
@@ -35,9 +36,8 @@ pub struct Parser {
     needs: Needs,
     streams: bool,
     names: Names,
-    /// How many entries of each table earlier batches have carried.
-    codes_sent: usize,
-    tasks_sent: usize,
+    /// The frames so far have had their modules, so one without is cut short.
+    has_modules: bool,
     cache: LineCache,
     /// The lines being looked up, and where each ends.
     lines: Vec<(Fingerprint, usize)>,
@@ -69,17 +69,13 @@ impl BlockParser for Parser {
             self.read_line(line, &mut open, batch)?;
             rest = after;
         }
+        let samples = batch.samples.len();
+        let is_one_line = open.is_some_and(|open| open.own_frame) && (block.ends_with(b"\n") || block.ends_with(b")"));
         close(&mut open, batch);
-        batch.new_codes = unsent(&self.names.codes, &mut self.codes_sent);
-        batch.new_tasks = unsent(&self.names.tasks, &mut self.tasks_sent);
+        batch.ends_open = batch.samples.len() > samples && !is_one_line;
+        batch.new_entries = std::mem::take(&mut self.names.unsent);
         Ok(())
     }
-}
-
-fn unsent<K: Id>(table: &Interner<K>, sent: &mut usize) -> Vec<Vec<u8>> {
-    let entries = (*sent..table.len()).map(|index| table.get(K::from_index(index)).to_vec()).collect();
-    *sent = table.len();
-    entries
 }
 
 impl Parser {
@@ -88,8 +84,7 @@ impl Parser {
             needs,
             streams,
             names: Names::new(needs),
-            codes_sent: 0,
-            tasks_sent: 0,
+            has_modules: false,
             cache: LineCache::default(),
             lines: Vec::new(),
         }
@@ -128,6 +123,7 @@ impl Parser {
             batch.add_stray(batch.lines, line);
             return Ok(());
         };
+        self.has_modules = !code.module.is_empty();
         let takes_module_from_below = self.needs.modules && code.module == b"inlined";
         if takes_module_from_below {
             code.module = module_of_inlined(code.address, following).unwrap_or(code.module);
@@ -142,9 +138,12 @@ impl Parser {
 
     /// Reads any line, given with its newline.
     fn read_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
+        let line = without_byte_order_mark(line);
         let text = line.trim_ascii_end();
         let mut header = Header::default();
         match text {
+            // The blanks that a cut line starts with are no blank line.
+            [] if !line.ends_with(b"\n") => return Ok(()),
             [] => close(open, batch),
             [b'\t', ..] => self.read_frame(line, open, batch)?,
             [b'#'] | [b'#', b' ', ..] => return Ok(()),
@@ -255,10 +254,12 @@ impl Parser {
     }
 
     fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
-        let Some(code) = parse_code(line) else {
+        let is_cut = |code: &Code<'_>| self.has_modules && code.module.is_empty() && !line.ends_with(b"\n");
+        let Some(code) = parse_code(line).filter(|code| !is_cut(code)) else {
             batch.add_stray(batch.lines, line);
             return Ok(());
         };
+        self.has_modules = !code.module.is_empty();
         if open.is_none() {
             self.start_timeless(b"", &Header::default(), open, batch)?;
         }
