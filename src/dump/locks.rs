@@ -134,7 +134,7 @@ fn appearance(table: &ThreadTable, thread: &Thread, memo: &mut Memo<TextId, Acti
     let has_no_leaf = matches!(names.clone().next(), Some(b"??" | b"[no frames]"));
     Ok(match cause {
         None | Some(Activity::Runs) if has_no_leaf => Appearance::Doubtful(Doubt::UnreadFrames),
-        Some(Activity::Runs) if activity == Activity::Runs && !names.clone().take(1).any(hints_at_a_lock) => {
+        Some(Activity::Runs) if activity == Activity::Runs && !names.clone().take(2).any(hints_at_a_lock) => {
             Appearance::Free
         }
         Some(Activity::WaitsForWork | Activity::CpuIdle) if !names.any(hints_at_a_lock) => Appearance::Free,

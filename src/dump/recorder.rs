@@ -175,8 +175,10 @@ impl<'a> Recorder<'a> {
             self.is_closed |= line.ended;
             return Ok(());
         }
-        self.is_closed |= line.ended;
-        self.suspicion = None;
+        // An indented line may be a frame's variable or source line, with more frames to come.
+        if line.ended && !line.text[0].is_ascii_whitespace() {
+            (self.is_closed, self.suspicion) = (true, None);
+        }
         if self.in_thread() && self.thread.frames.is_empty() && !self.has_had_blank && looks_like_a_frame(line.text) {
             self.unread.get_or_insert_with(|| (line.number, excerpt(line.text), 0)).2 += 1;
         }
@@ -214,9 +216,9 @@ impl<'a> Recorder<'a> {
             self.close_dump()?;
         }
         self.suspicion = match self.thread.frames.last() {
-            _ if self.is_closed => None,
+            None if self.has_had_blank => None,
             None => Some("the input ends in a thread with no frames"),
-            Some(_) if self.looks_whole() => None,
+            Some(_) if self.is_closed || self.looks_whole() => None,
             Some(_) => Some("the input ends in a stack that does not reach a thread's entry point"),
         };
         match self.thread.frames.last() {

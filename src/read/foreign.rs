@@ -89,7 +89,7 @@ fn maybe_if(condition: bool) -> Claim {
 fn is_go_text_profile(line: &[u8]) -> bool {
     line.starts_with(b"heap profile: ")
         || matches!(line, b"--- mutex:" | b"--- contention:")
-        || !line.starts_with(b"goroutine ")
+        || !first_word(line).0.ends_with(b"goroutine")
             && first_word(line).1.strip_prefix(b" profile: total ").is_some_and(is_digits)
 }
 

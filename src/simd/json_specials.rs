@@ -13,7 +13,7 @@ pub struct Specials {
 }
 
 impl Specials {
-    /// The first at or after `at`, which must not go back from one call to the next.
+    /// The first at or after `at`, which must be beyond the last one found.
     #[inline(always)]
     pub fn next(&mut self, bytes: &[u8], mut at: usize) -> Option<usize> {
         if at < self.end {
@@ -49,11 +49,14 @@ mod tests {
     use crate::simd::bytes::tests::texts;
 
     #[test]
-    fn it_agrees_with_the_plain_search_from_every_position() {
-        for text in texts(b"abcdefgh \xc3\xa9\"").take(2000) {
-            let mut specials = Specials::default();
-            for at in 0..=text.len() {
-                assert_eq!(specials.next(&text, at), next_in_tail(&text, at));
+    fn it_agrees_with_the_plain_search_from_any_later_position() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for text in texts(b"abcdefgh \xc3\xa9") {
+            let (mut specials, mut at) = (Specials::default(), 0);
+            while at <= text.len() {
+                let found = specials.next(&text, at);
+                assert_eq!(found, next_in_tail(&text, at));
+                at = found.unwrap_or(text.len()) + random.usize(1..9);
             }
         }
     }

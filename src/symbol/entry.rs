@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-const ENTRY_POINTS: [&str; 22] = [
+const ENTRY_POINTS: [&str; 18] = [
     "main",
     "start",
     "libc_start_main",
@@ -21,10 +21,6 @@ const ENTRY_POINTS: [&str; 22] = [
     "bootstrap",
     "run_module_as_main",
     "runtime.goexit",
-    "java.lang.Thread.run",
-    "java.lang.VirtualThread.run",
-    "jdk.internal.misc.InnocuousThread.run",
-    "java.util.concurrent.ForkJoinWorkerThread.run",
 ];
 
 pub fn is_entry_point(name: &[u8]) -> bool {
@@ -33,5 +29,6 @@ pub fn is_entry_point(name: &[u8]) -> bool {
     let bare = name.strip_prefix(b"__GI_").unwrap_or(name).trim_start_with(|letter| letter == '_');
     ENTRY_POINTS.iter().any(|entry| entry.as_bytes() == bare)
         || name.ends_with(b".main")
+        || name.ends_with(b".run") && !name.ends_with(b".Continuation.run")
         || name.starts_with(b"created by ")
 }

@@ -90,7 +90,7 @@ fn inlined_calls(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// A script's name ends in its file's path, where a bracket opens no argument list: `py::f:/a (b)/c.py`.
 fn jit_name(name: &[u8], style: NameStyle) -> Vec<u8> {
-    let path = [":/", " /", ":./", " ./", ":\\"].iter().filter_map(|opening| name.find(opening)).min();
+    let path = [":/", " /", ":./", " ./"].iter().filter_map(|opening| name.find(opening)).min();
     match path.filter(|&at| !name[..at].contains(&b'(') && name[at..].contains(&b'(')) {
         Some(at) => [&style.apply(&name[..at]), &name[at..]].concat(),
         None => style.apply(without_java_l(name, style)).into(),

@@ -69,7 +69,7 @@ fn a_real_regression_ranks_first() {
 #[test]
 fn both_sides_must_be_there_and_comparable() {
     says(&against("a 1", ""), "", 1, "stdin: the profile is empty");
-    says("fold-diff $F/perf.txt $F/trace.json", "", 1, "microseconds");
+    says("fold-diff $F/perf/basic.txt $F/trace/basic.json", "", 1, "microseconds");
     says("fold-diff - -", "", 2, "only one");
     says("fold-diff -", "", 2, "two profiles");
 }

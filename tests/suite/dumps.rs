@@ -54,13 +54,13 @@ fn layered_report_orders_by_outer_frames_and_names_the_shared_one() {
 #[test]
 fn each_runtime_gives_ids_names_and_locations() {
     for (file, id, tid, name, location) in [
-        ("gdb.txt", "2", value!(4027), value!("db writer"), "log.cpp:88"),
-        ("eu-stack.txt", "4027", value!(4027), Value::Null, "/src/log.cpp:88"),
-        ("lldb.txt", "2", value!(4027), value!("db writer"), "log.cpp:70"),
-        ("jstack.txt", "writer", value!(4027), value!("writer"), "Thread.java:840"),
-        ("go.txt", "7", Value::Null, Value::Null, "/my src/log.go:88"),
-        ("py-spy.txt", "4027", value!(4027), value!("writer (1)"), "log.py:88"),
-        ("faulthandler.txt", "0x00007f3c1d7fe6c0", Value::Null, value!("writer"), "/src/log.py:88"),
+        ("gdb/basic.txt", "2", value!(4027), value!("db writer"), "log.cpp:88"),
+        ("eu-stack/basic.txt", "4027", value!(4027), Value::Null, "/src/log.cpp:88"),
+        ("lldb/basic.txt", "2", value!(4027), value!("db writer"), "log.cpp:70"),
+        ("jstack/basic.txt", "writer", value!(4027), value!("writer"), "Thread.java:840"),
+        ("go/basic.txt", "7", Value::Null, Value::Null, "/my src/log.go:88"),
+        ("py-spy/basic.txt", "4027", value!(4027), value!("writer (1)"), "log.py:88"),
+        ("faulthandler/basic.txt", "0x00007f3c1d7fe6c0", Value::Null, value!("writer"), "/src/log.py:88"),
     ] {
         let report = json("pstack-group --to json", fixture(file));
         let group =
@@ -113,13 +113,13 @@ fn skip_idle_keeps_waiters_and_owners() {
     assert_eq!(groups("--skip-idle", dump(&threads) + "futex 2 0x10 owner 3\n"), value!([["2"], ["3"], ["4"]]));
     let parked = [(1, 1, "syscall futex_wait park RawMutex::lock_slow w"), (2, 2, "syscall futex_wait park recv w")];
     assert_eq!(groups("--skip-idle", dump(&parked)), value!([["1"]]));
-    assert_eq!(groups("--skip-idle", fixture("go.txt")), value!([["1"]]));
+    assert_eq!(groups("--skip-idle", fixture("go/basic.txt")), value!([["1"]]));
 }
 
 #[test]
 fn locks_have_owners_and_cycles() {
     let report: Value =
-        serde_json::from_str(&says("pstack-group --locks --to json", fixture("jstack.txt"), 3, "1 deadlock").out)
+        serde_json::from_str(&says("pstack-group --locks --to json", fixture("jstack/basic.txt"), 3, "1 deadlock").out)
             .unwrap();
     assert_eq!(
         report["locks"][0],
@@ -127,10 +127,10 @@ fn locks_have_owners_and_cycles() {
     );
     assert_eq!(report["deadlocks"], value!([["writer", "auditor"]]));
 
-    let report = json("pstack-group --locks --to json", fixture("gdb.txt"));
+    let report = json("pstack-group --locks --to json", fixture("gdb/basic.txt"));
     assert_eq!(report["locks"], value!([{"lock": "0x55d0c8e040", "label": "ledger", "owner": "1", "waiters": ["2"]}]));
     assert_eq!(report["owners_known"], true);
-    says("pstack-group --locks", fixture("eu-stack.txt"), 0, "a deadlock cannot be ruled out");
+    says("pstack-group --locks", fixture("eu-stack/basic.txt"), 0, "a deadlock cannot be ruled out");
     says(
         "pstack-group --locks",
         dump(&[(1, 9, "pthread_mutex_lock main")]) + "futex 1 0x10 owner 9\n",
@@ -150,15 +150,15 @@ fn stuck_threads_are_matched_by_system_id() {
 #[test]
 fn a_dump_cut_in_mid_line_loses_that_line_and_says_so() {
     for (file, cut_after, threads, line) in [
-        ("gdb.txt", "0x000055d0c8b300 in ?", 1, 15),
-        ("gdb.txt", "    at log.c", 1, 13),
-        ("gdb.txt", "Thread 1 (Thread 0x", 1, 17),
-        ("eu-stack.txt", "db::flush(Lo", 1, 4),
-        ("lldb.txt", "db::Task::oper", 2, 13),
-        ("jstack.txt", "check(Outer", 2, 12),
-        ("go.txt", "/my src/lo", 2, 10),
-        ("py-spy.txt", "flush (log", 2, 10),
-        ("faulthandler.txt", "line 12", 1, 5),
+        ("gdb/basic.txt", "0x000055d0c8b300 in ?", 1, 15),
+        ("gdb/basic.txt", "    at log.c", 1, 13),
+        ("gdb/basic.txt", "Thread 1 (Thread 0x", 1, 17),
+        ("eu-stack/basic.txt", "db::flush(Lo", 1, 4),
+        ("lldb/basic.txt", "db::Task::oper", 2, 13),
+        ("jstack/basic.txt", "check(Outer", 2, 12),
+        ("go/basic.txt", "/my src/lo", 2, 10),
+        ("py-spy/basic.txt", "flush (log", 2, 10),
+        ("faulthandler/basic.txt", "line 12", 1, 5),
     ] {
         let text = String::from_utf8(fixture(file)).unwrap();
         let cut = &text[..text.find(cut_after).unwrap() + cut_after.len()];
@@ -176,8 +176,8 @@ fn text_with_no_thread_says_how_to_take_a_dump() {
 fn a_dump_is_found_at_the_end_of_a_long_log() {
     let log = "request served, and all is well with the server so far\n".repeat(400_000);
     assert_eq!(
-        run("pstack-group", [log.as_bytes(), &fixture("go.txt")].concat()).out,
-        ok("pstack-group", fixture("go.txt"))
+        run("pstack-group", [log.as_bytes(), &fixture("go/basic.txt")].concat()).out,
+        ok("pstack-group", fixture("go/basic.txt"))
     );
 }
 

@@ -9,16 +9,17 @@ use nix::unistd::Pid;
 use crate::support::{binary, fixture, gzip, ok, on_terminal, run, says};
 
 /// Each tool's command line, and an input for it.
-const TOOLS: [(&str, &str); 9] = [
-    ("stackcollapse", "perf.txt"),
-    ("fold-filter", "folded.txt"),
-    ("pstack-group", "gdb.txt"),
-    ("trace-strip", "trace.json"),
-    ("fold-top", "folded.txt"),
-    ("fold-tree", "folded.txt"),
-    ("fold-flame", "folded.txt"),
-    ("fold-diff $F/folded.txt", "folded.txt"),
-    ("fold-export --to speedscope", "folded.txt"),
+const TOOLS: [(&str, &str); 10] = [
+    ("stackcollapse", "perf/basic.txt"),
+    ("fold-filter", "folded/basic.txt"),
+    ("pstack-group", "gdb/basic.txt"),
+    ("trace-strip", "trace/basic.json"),
+    ("fold-top", "folded/basic.txt"),
+    ("fold-info", "folded/basic.txt"),
+    ("fold-tree", "folded/basic.txt"),
+    ("fold-flame", "folded/basic.txt"),
+    ("fold-diff $F/folded/basic.txt", "folded/basic.txt"),
+    ("fold-export --to speedscope", "folded/basic.txt"),
 ];
 
 #[test]

@@ -62,25 +62,130 @@ fn weights_that_are_times_need_no_interval() {
 #[test]
 fn the_suffix_picks_the_format_and_pprof_is_gzipped_once() {
     for name in ["a.pb", "a.pb.gz"] {
-        assert_eq!(ok(&format!("fold-export -o {name}; gzip -dc < {name} | head -c 1"), "a 1\n"), "\n");
+        let profile = Pprof::decode(&run(&format!("fold-export -o {name}; cat {name}"), "a;b 2\n").bytes);
+        assert_eq!((profile.types(), profile.samples()), (vec!["samples/count".into()], vec!["b < a [2]".into()]));
     }
     assert_eq!(
-        json("fold-export -o a.speedscope.json $F/trace.json; cat a.*", "")["profiles"][0]["unit"],
+        json("fold-export -o a.speedscope.json $F/trace/basic.json; cat a.*", "")["profiles"][0]["unit"],
         "microseconds"
     );
     says("fold-export -o a.txt", "a 1\n", 2, "--to");
 }
 
+/// A message's fields, by number. A varint is a value with no body. This shares no code with the tools, and its
+/// field numbers are those of `profile.proto`.
+#[derive(Clone)]
+struct Message(Vec<(u64, u64, Vec<u8>)>);
+
+fn varint(bytes: &mut &[u8]) -> u64 {
+    let length = bytes.iter().position(|byte| byte & 0x80 == 0).unwrap() + 1;
+    bytes.split_off(..length).unwrap().iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f))
+}
+
+impl Message {
+    fn decode(mut bytes: &[u8]) -> Message {
+        let mut fields = Vec::new();
+        while !bytes.is_empty() {
+            let (key, value) = (varint(&mut bytes), varint(&mut bytes));
+            let body = if key & 7 == 2 { bytes.split_off(..value as usize).unwrap() } else { &[] };
+            fields.push((key >> 3, value, body.to_vec()));
+        }
+        Message(fields)
+    }
+
+    fn bodies(&self, field: u64) -> impl Iterator<Item = &[u8]> {
+        self.0.iter().filter(move |entry| entry.0 == field).map(|entry| &entry.2[..])
+    }
+
+    fn number(&self, field: u64) -> u64 {
+        self.0.iter().find(|entry| entry.0 == field).map_or(0, |entry| entry.1)
+    }
+
+    fn packed(&self, field: u64) -> Vec<u64> {
+        let mut bytes = self.bodies(field).next().unwrap();
+        std::iter::from_fn(|| (!bytes.is_empty()).then(|| varint(&mut bytes))).collect()
+    }
+
+    fn messages(&self, field: u64) -> impl Iterator<Item = Message> {
+        self.bodies(field).map(Message::decode)
+    }
+}
+
+struct Pprof(Message);
+
+impl Pprof {
+    fn decode(gzipped: &[u8]) -> Pprof {
+        let mut bytes = Vec::new();
+        std::io::copy(&mut flate2::read::GzDecoder::new(gzipped), &mut bytes).unwrap();
+        Pprof(Message::decode(&bytes))
+    }
+
+    fn string(&self, message: &Message, field: u64) -> String {
+        String::from_utf8(self.0.bodies(6).nth(message.number(field) as usize).unwrap().to_vec()).unwrap()
+    }
+
+    fn entry(&self, table: u64, id: u64) -> Option<Message> {
+        self.0.messages(table).find(|entry| entry.number(1) == id)
+    }
+
+    fn types(&self) -> Vec<String> {
+        self.0.messages(1).map(|kind| format!("{}/{}", self.string(&kind, 1), self.string(&kind, 2))).collect()
+    }
+
+    fn location(&self, id: u64) -> String {
+        let location = self.entry(4, id).unwrap();
+        let line = location.messages(4).next().unwrap();
+        let function = self.entry(5, line.number(1)).unwrap();
+        let mut text = self.string(&function, 2);
+        if function.number(4) != 0 {
+            text += &format!(" at {}:{}", self.string(&function, 4), line.number(2));
+        }
+        self.entry(3, location.number(2))
+            .map_or(text.clone(), |mapping| format!("{text} in {}", self.string(&mapping, 5)))
+    }
+
+    fn samples(&self) -> Vec<String> {
+        let describe = |sample: Message| {
+            let stack = Vec::from_iter(sample.packed(1).into_iter().map(|id| self.location(id))).join(" < ");
+            let labels: String = sample
+                .messages(3)
+                .map(|label| format!(" {}={}", self.string(&label, 1), self.string(&label, 2)))
+                .collect();
+            format!("{stack} {:?}{labels}", sample.packed(2))
+        };
+        self.0.messages(2).map(describe).collect()
+    }
+}
+
+#[test]
+fn pprof_keeps_tags_files_lines_modules_and_counts() {
+    let sample = |tid: u32, line: u32| {
+        format!("app  {tid} 1.0: 500 cpu-clock:\n{}  a.c:{line}\n\n", crate::perf::frame(1, "f (/lib/a.so)"))
+    };
+    let input = sample(71, 3) + &sample(71, 3) + &sample(71, 4) + &sample(72, 3);
+    let profile = Pprof::decode(&run("fold-export --to pprof", input).bytes);
+    assert_eq!(profile.types(), ["samples/count", "time/nanoseconds"]);
+    assert_eq!(profile.string(&profile.0, 14), "time");
+    let expected = [
+        "f at a.c:3 in /lib/a.so < app [2, 1000] process=app thread=app tid=71",
+        "f at a.c:4 in /lib/a.so < app [1, 500] process=app thread=app tid=71",
+        "f at a.c:3 in /lib/a.so < app [1, 500] process=app thread=app tid=72",
+    ];
+    assert_eq!(profile.samples(), expected);
+    assert_eq!(profile.0.messages(5).count(), 2);
+}
+
 #[test]
 fn pprof_keeps_the_unit_and_refuses_fractions() {
     assert!(
-        ok("fold-export --to pprof --scale 1000 $F/trace.json | fold-top", "").starts_with("Total 40,000 nanoseconds")
+        ok("fold-export --to pprof --scale 1000 $F/trace/basic.json | fold-top", "")
+            .starts_with("Total 40,000 nanoseconds")
     );
     says("fold-export --to pprof", "a 0.25\n", 1, "--scale");
 }
 
 #[test]
 fn no_binary_output_goes_to_a_terminal() {
-    let (status, shown) = on_terminal("fold-export --to pstats $F/folded.txt", 100);
+    let (status, shown) = on_terminal("fold-export --to pstats $F/folded/basic.txt", 100);
     assert!(status == 2 && shown.contains("-o FILE"));
 }

@@ -1,137 +1,35 @@
-//! Each reader, on a small file of its format.
+//! The readers' options and errors. `tests/fixtures.rs` tries each format on its files.
 
-use fastrand::Rng;
-
-use crate::support::{fixture, in_pieces, ok, run, says};
-
-/// A fixture is named for its format.
-const FOLDED: [(&str, &str); 24] = [
-    ("bpftrace.bcc.txt", "db_writer;db::flush;vfs_write 31\n"),
-    ("bpftrace.txt", "[unknown] 2\ndb_writer;main;db::flush;vfs_write 31\n"),
-    ("cali.cali", "main 0.25\nmain;solve, x=1 0.0015\n"),
-    ("caliper.json", "main 0.75\nmain;solve: twice 1.5\n"),
-    ("cpuprofile.json", "(anonymous) 1\n(anonymous);flush 2\n"),
-    ("dtrace.txt", "0x4005d0;server`db::flush;libc.so.1`__write 31\nserver`<db::Log as Drop>::drop 2\n"),
-    ("eu-stack.txt", "??;db::flush;pthread_mutex_lock 1\nmain 1\n"),
-    ("faulthandler.txt", "<module> 1\nrun;flush 1\n"),
-    ("folded.txt", "main;draw 0.5\nmain;parse;read 50\n"),
-    (
-        "gdb.txt",
-        "??;db::(anonymous namespace)::Log<void (*)()>::operator<;<signal handler called>;pthread_mutex_lock 1\nmain 1\n",
-    ),
-    ("ghcprof.prof", "MAIN.MAIN 1\nMAIN.MAIN;Db.Log.flush 31.5\n"),
-    ("go.txt", "created by main.main;main.(*Log).flush 1\nmain.main 1\n"),
-    (
-        "jstack.txt",
-        "[no frames] 1\ndb.Outer$C$1.check 1\ndb.Pool.take;java.lang.Object.wait 1\njava.lang.Thread.run;db.Log.flush 1\n",
-    ),
-    ("lldb.txt", "db::Task::operator();db::sync;pthread_mutex_lock 1\nmain 1\n"),
-    (
-        "perf.txt",
-        "db_writer;[libc.so.6];db::flush;vfs_write 1000\njava;db::main;db/Log:::flush;db/Page:::size_[i] 500\n",
-    ),
-    ("pprof.pb", "runtime.main;main.main;main.flush 150000000\n"),
-    ("py-spy.txt", "<module> 1\nflush;Condition.wait 1\n"),
-    (
-        "sample.txt",
-        "Thread_4027;server`main 4\nThread_4027;server`main;libdb`db::flush 30\n\
-         Thread_4027;server`main;libdb`db::flush;??? 1\nThread_4027;server`main;libsystem_kernel`kevent 5\n",
-    ),
-    ("speedscope.json", "one;[unknown] 2\none;main;flush 0.25\ntwo;main 4.5\n"),
-    ("stap.txt", "main;vfs_write 31\n"),
-    ("trace.json", "writer;flush 37.75\nwriter;flush;sync 2.25\n"),
-    ("vsprof.csv", "Server.exe;Db.Log..ctor 18.39\n"),
-    ("vtune.csv", "[Unknown]`Total;server`main 0.25\n[Unknown]`Total;server`main;server`db::flush<a:b> 1.5\n"),
-    ("xctrace.xml", "main 1\nmain;db::flush<int> 2\n"),
-];
-
-fn format_of(file: &str) -> &str {
-    file.split('.').next().unwrap()
-}
-
-#[test]
-fn every_format_is_recognised_and_read() {
-    for (file, folded) in FOLDED {
-        assert_eq!(ok("stackcollapse --strict", fixture(file)), folded, "{file}");
-        assert_eq!(ok(&format!("stackcollapse --from {}", format_of(file)), fixture(file)), folded, "{file}");
-    }
-    for line in ok("stackcollapse --list-formats", "").lines() {
-        assert!(FOLDED.iter().any(|(file, _)| line.split(' ').next() == Some(format_of(file))), "no fixture: {line}");
-    }
-}
-
-#[test]
-fn read_sizes_change_nothing() {
-    let mut random = Rng::with_seed(1);
-    for ((file, folded), most) in FOLDED.iter().flat_map(|case| [(case, 1), (case, 40)]) {
-        assert_eq!(ok("stackcollapse", in_pieces(&fixture(file), most, &mut random)), *folded, "{file}");
-    }
-}
-
-#[test]
-fn line_ends_and_blank_lines_change_nothing() {
-    for (file, folded) in FOLDED.iter().filter(|(file, _)| *file != "pprof.pb") {
-        let text = String::from_utf8(fixture(file)).unwrap();
-        let without_blanks = text.replace("\n\n", "\n");
-        for variant in [text.replace('\n', "\r\n"), format!("\n\n{text}\n\n"), text.trim_end().into(), without_blanks] {
-            assert_eq!(ok("stackcollapse --strict", &variant), *folded, "{file}: {variant}");
-        }
-    }
-}
-
-#[test]
-fn chatter_around_text_formats_changes_nothing() {
-    let chatter = "$ sudo profile-it 30\n1700000000.5: warning: 2 symbols are missing; see page 12\n\n";
-    for (file, folded) in
-        FOLDED.iter().filter(|(file, _)| !file.ends_with(".json") && *file != "pprof.pb" && *file != "folded.txt")
-    {
-        assert_eq!(ok("stackcollapse", [chatter.as_bytes(), &fixture(file), b"\nDone.\n"].concat()), *folded, "{file}");
-    }
-}
-
-#[test]
-fn input_cut_anywhere_ends_in_a_result_or_an_error() {
-    let mut random = Rng::with_seed(2);
-    for (file, _) in FOLDED {
-        let bytes = fixture(file);
-        for _ in 0..12 {
-            let cut = random.usize(1..bytes.len() - 2);
-            let run = run(&format!("stackcollapse --from {}", format_of(file)), &bytes[..cut]);
-            assert!(run.status == 0 || run.status == 1 && run.err.contains("stdin"), "{file} at {cut}: {run:?}");
-            let has_an_end = [".json", ".xml"].iter().any(|suffix| file.ends_with(suffix));
-            assert!(run.status == 1 || !has_an_end, "{file} at {cut}: {run:?}");
-        }
-    }
-}
+use crate::support::{fixture, ok, says};
 
 #[test]
 fn options_reach_each_reader() {
     for (options, file, folded) in [
-        ("--metric calls", "bpftrace.txt", "server 5\n"),
-        ("--pid", "bpftrace.bcc.txt", "db_writer-4021;db::flush;vfs_write 31\n"),
-        ("--no-process", "bpftrace.txt", "[unknown] 2\nmain;db::flush;vfs_write 31\n"),
-        ("--metric count", "cali.cali", "main 1\nmain;solve, x=1 12\n"),
-        ("--rank sum", "caliper.json", "main 4.749999999\nmain;solve: twice 1.500000001\n"),
-        ("--rank mean --scale 2", "caliper.json", "main 4.75\nmain;solve: twice 1.500000002\n"),
-        ("--rank max", "caliper.json", "main 3.999999999\nmain;solve: twice 1.5\n"),
+        ("--metric calls", "bpftrace/basic.txt", "server 5\n"),
+        ("--pid", "bpftrace/bcc.txt", "db_writer-4021;db::flush;vfs_write 31\n"),
+        ("--no-process", "bpftrace/basic.txt", "[unknown] 2\nmain;db::flush;vfs_write 31\n"),
+        ("--metric count", "cali/basic.cali", "main 1\nmain;solve, x=1 12\n"),
+        ("--rank sum", "caliper/basic.json", "main 4.749999999\nmain;solve: twice 1.500000001\n"),
+        ("--rank mean --scale 2", "caliper/basic.json", "main 4.75\nmain;solve: twice 1.500000002\n"),
+        ("--rank max", "caliper/basic.json", "main 3.999999999\nmain;solve: twice 1.5\n"),
         (
             "--metric time --lines",
-            "cpuprofile.json",
+            "cpuprofile/basic.json",
             "(anonymous) (app.js:1) 100\n(anonymous) (app.js:1);flush (log.js:88) 250\n",
         ),
-        ("--since 200us", "cpuprofile.json", "(anonymous);flush 1\n"),
-        ("--metric entries", "ghcprof.prof", "MAIN.MAIN;Db.Log.flush 12\n"),
-        ("--count", "pprof.pb", "runtime.main;main.main;main.flush 15\n"),
-        ("--skip-idle --lines", "py-spy.txt", "<module> (server.py:9) 1\n"),
+        ("--since 200us", "cpuprofile/basic.json", "(anonymous);flush 1\n"),
+        ("--metric entries", "ghcprof/basic.prof", "MAIN.MAIN;Db.Log.flush 12\n"),
+        ("--count", "pprof/basic.pb", "runtime.main;main.main;main.flush 15\n"),
+        ("--skip-idle --lines", "py-spy/basic.txt", "<module> (server.py:9) 1\n"),
         (
             "--skip-idle --no-process",
-            "sample.txt",
+            "sample/basic.txt",
             "server`main 4\nserver`main;libdb`db::flush 30\nserver`main;libdb`db::flush;??? 1\n",
         ),
-        ("--no-process --lines", "speedscope.json", "[unknown] 2\nmain 4.5\nmain;flush (log.py:88) 0.25\n"),
-        ("--no-merge --until 12us", "trace.json", "writer;flush 10.5\nwriter;flush;sync 1.5\n"),
-        ("--metric calls", "vsprof.csv", "Server.exe;Db.Log..ctor 1204\n"),
-        ("--metric time --since 1us", "xctrace.xml", "main 500\nmain;db::flush<int> 500\n"),
+        ("--no-process --lines", "speedscope/basic.json", "[unknown] 2\nmain 4.5\nmain;flush (log.py:88) 0.25\n"),
+        ("--no-merge --until 12us", "trace/basic.json", "writer;flush 10.5\nwriter;flush;sync 1.5\n"),
+        ("--metric calls", "vsprof/basic.csv", "Server.exe;Db.Log..ctor 1204\n"),
+        ("--metric time --since 1us", "xctrace/basic.xml", "main 500\nmain;db::flush<int> 500\n"),
     ] {
         assert_eq!(ok(&format!("stackcollapse {options} $F/{file}"), ""), folded, "{options} {file}");
     }
@@ -141,15 +39,20 @@ fn options_reach_each_reader() {
 fn an_option_that_cannot_apply_is_noted() {
     says("stackcollapse --since 1", "a 1\n", 0, "no times");
     says("stackcollapse --count", "a 2\n", 0, "--count does nothing");
-    says("stackcollapse --metric cycles $F/stap.txt", "", 0, "--metric does nothing");
-    says("stackcollapse --metric flops $F/cali.cali", "", 1, "count, sum#time.duration");
-    says("stackcollapse --rank 9 $F/caliper.json", "", 1, "0 to 1");
+    says("stackcollapse --metric cycles $F/stap/basic.txt", "", 0, "--metric does nothing");
+    says("stackcollapse --metric flops $F/cali/basic.cali", "", 1, "count, sum#time.duration");
+    says("stackcollapse --rank 9 $F/caliper/basic.json", "", 1, "0 to 1");
 }
 
 #[test]
 fn known_units_that_differ_are_an_error() {
-    says("stackcollapse $F/perf.txt $F/trace.json", "", 1, "microseconds, but earlier ones are nanoseconds");
-    assert_eq!(ok("stackcollapse $F/perf.txt $F/pprof.pb $F/folded.txt | wc -l", "").trim(), "5");
+    says(
+        "stackcollapse $F/perf/basic.txt $F/trace/basic.json",
+        "",
+        1,
+        "microseconds, but earlier ones are nanoseconds",
+    );
+    assert_eq!(ok("stackcollapse $F/perf/basic.txt $F/pprof/basic.pb $F/folded/basic.txt | wc -l", "").trim(), "5");
 }
 
 #[test]
@@ -214,6 +117,6 @@ fn carriage_returns_alone_are_refused_and_not_misread() {
 
 #[test]
 fn a_pasted_dump_may_have_no_break_spaces() {
-    let pasted = String::from_utf8(fixture("lldb.txt")).unwrap().replace(' ', "\u{a0}");
-    assert_eq!(ok("stackcollapse", pasted), ok("stackcollapse", fixture("lldb.txt")));
+    let pasted = String::from_utf8(fixture("lldb/basic.txt")).unwrap().replace(' ', "\u{a0}");
+    assert_eq!(ok("stackcollapse", pasted), ok("stackcollapse", fixture("lldb/basic.txt")));
 }

@@ -51,21 +51,55 @@ fn json_nests_to_1024_and_no_further() {
 #[test]
 fn a_stack_of_a_million_frames_goes_through_every_tool() {
     let stack = (0..1_000_000).map(|depth| format!("f{}", depth % 7)).collect::<Vec<_>>().join(";") + " 1\n";
-    for (tool, least_bytes) in [
-        ("fold-filter --reverse", 3_000_000),
-        ("fold-top --peek f1", 100),
-        ("fold-tree", 1_000_000),
-        ("fold-tree --to json", 1_000_000),
-        ("fold-flame", 1_000_000),
-        ("fold-diff --to table in", 100),
-        ("fold-export --to pstats", 100),
-        ("fold-export --to speedscope", 1_000_000),
-        ("fold-export --to pprof", 100),
+    let reversed = (0..1_000_000).rev().map(|depth| format!("f{}", depth % 7)).collect::<Vec<_>>().join(";") + " 1\n";
+    let top = (0..7).map(|name| format!("{}\t1\tf{name}\n", u8::from(name == 0))).collect::<String>();
+    for (line, expected) in [
+        ("fold-filter --reverse in", &*reversed),
+        ("fold-top --peek . --to tsv in | tail -n +2", &top),
+        ("fold-tree in | tail -n 1 | grep -o '\\[.*'", "[999999] f0\n"),
+        ("fold-tree --to json in | grep -c '\"total\":1,'", "1000001\n"),
+        ("fold-flame in | grep -c '<title>f'", "1000000\n"),
+        ("fold-diff in in | cut -d ' ' -f 1,3", &stack),
+        ("fold-export --to pstats in | grep -ao 'f[0-6]' | sort -u | wc -l | tr -d ' '", "7\n"),
+        ("fold-export --to speedscope in | stackcollapse", &stack),
+        ("fold-export --to pprof in | stackcollapse", &stack),
+        ("fold-info in | grep -c '100.0%.* f0$'", "1\n"),
     ] {
         // A small machine stack shows any recursion.
-        let bytes = ok(&format!("cat > in; ulimit -s 512; {tool} in | wc -c"), &stack);
-        assert!(bytes.trim().parse::<usize>().unwrap() >= least_bytes, "{tool}");
+        assert!(ok(&format!("cat > in; ulimit -s 512; {line}"), &stack) == expected, "{line}");
     }
+}
+
+#[test]
+fn each_table_has_a_limit_that_one_flag_moves() {
+    let numbers = |line: &str| format!("seq 3000 | sed 's/.*/{line}/' > in");
+    let begins = r#"(echo '['; seq 3000 | sed 's/.*/{"ph":"b","id":&},/') > in"#;
+    for (make, tool, limit) in [
+        (&*numbers("f& 1"), "stackcollapse", "500 distinct names"),
+        ("seq 1000 3999 | sed 's/./&;/g; s/$/ 1/' > in", "stackcollapse", "1,000 stack tree nodes"),
+        (
+            "yes f | head -n 300 | sed 's/f/a_long_name/' | paste -sd ';' | sed 's/$/ 1/' > in",
+            "stackcollapse",
+            "2,684 bytes in one written line",
+        ),
+        (
+            r"printf 'goroutine profile: total 3000\n3000 @ 0x1\n#\t0x1\tmain.main+0x1\t/a.go:1\n' > in",
+            "pstack-group",
+            "1,000 entries in one table",
+        ),
+        (begins, "trace-strip --min-dur 1us", "500 slices open at once"),
+    ] {
+        says(&format!("{make}; {tool} --raise-limits 0.00001 in"), "", 1, limit);
+        says(&format!("{make}; {tool} --raise-limits 0.0001 in > out"), "", 0, "");
+    }
+}
+
+#[test]
+fn a_small_trace_that_unfolds_beyond_memory_is_refused() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let begin = |time| format!(r#"{{"ph":"B","name":"f{}","ts":{time}}},"#, random.u8(..50));
+    let trace = "[".to_owned() + &(0..20_000).map(begin).collect::<String>();
+    says("ulimit -v 200000; fold-tree --reverse", trace, 1, "stack tree nodes");
 }
 
 #[test]

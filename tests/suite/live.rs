@@ -9,10 +9,9 @@ use crate::support::{json, ok, run, run_in, says};
 
 #[test]
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+#[ignore = "needs gdb, and leave to attach to a process"]
 fn gdb_shows_two_deadlocked_threads_among_many_idle_ones() {
-    if run("command -v gdb", "").status != 0 {
-        return eprintln!("not run: there is no gdb");
-    }
+    ok("command -v gdb", "");
     let folder = tempfile::tempdir().unwrap();
     assert_eq!(run_in("cc -g -pthread $S/bank.c -o bank", "", folder.path()).status, 0);
     let mut bank = Command::new(folder.path().join("bank")).arg("30").stdout(Stdio::piped()).spawn().unwrap();
@@ -25,9 +24,7 @@ fn gdb_shows_two_deadlocked_threads_among_many_idle_ones() {
         (run(&format!("{gdb} 2>&1"), "").out, run(&format!("{gdb} {print_owners} 2>&1"), "").out);
     bank.kill().unwrap();
     bank.wait().unwrap();
-    if plain.contains("ptrace: ") {
-        return eprintln!("not run: gdb may not attach here");
-    }
+    assert!(!plain.contains("ptrace: "), "gdb may not attach here: {plain}");
 
     let report = json("pstack-group --to json", &plain);
     let counts: Vec<&Value> = report["groups"].as_array().unwrap().iter().map(|group| &group["count"]).collect();

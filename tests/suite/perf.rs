@@ -81,8 +81,8 @@ fn line_numbers_stay_true_across_threads() {
 #[test]
 fn the_first_event_holds_for_every_file() {
     let input = sample("app 1 1.0: 5 page-faults:", &["f (/a)"]);
-    assert_eq!(says("stackcollapse - $F/perf.txt", input, 0, "cpu-clock:u").out, "app;f 5\njava;db::main 7\n");
-    says("stackcollapse --event cycles $F/perf.txt", "", 1, "cpu-clock:u, page-faults");
+    assert_eq!(says("stackcollapse - $F/perf/basic.txt", input, 0, "cpu-clock:u").out, "app;f 5\njava;db::main 7\n");
+    says("stackcollapse --event cycles $F/perf/basic.txt", "", 1, "cpu-clock:u, page-faults");
 }
 
 #[test]
@@ -96,9 +96,9 @@ fn both_kinds_of_core_are_one_event() {
 #[test]
 fn marks_addresses_lines_and_windows() {
     let first = "[libc.so.6 <891f5>];db::flush (log.cpp:88);vfs_write_[k] 1\n";
-    assert_eq!(ok("stackcollapse --no-process --all --addrs --lines --count --until 0.1 $F/perf.txt", ""), first);
+    assert_eq!(ok("stackcollapse --no-process --all --addrs --lines --count --until 0.1 $F/perf/basic.txt", ""), first);
     assert_eq!(
-        ok("stackcollapse --jit --since 100ms $F/perf.txt", ""),
+        ok("stackcollapse --jit --since 100ms $F/perf/basic.txt", ""),
         "java;db::main;db/Log:::flush_[j];db/Page:::size_[i] 500\n"
     );
     says("stackcollapse --since 1", sample("app  5013 cycles:", &["f (/a)"]), 1, "need times");

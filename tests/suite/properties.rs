@@ -98,6 +98,51 @@ fn perf_output_is_the_same_at_any_thread_count_and_read_size() {
     }
 }
 
+/// Lines with a blank for their tab take the parser's plain path, which has no cache.
+#[test]
+fn the_line_cache_gives_what_the_plain_parser_does_while_it_evicts() {
+    let (mut random, mut input) = (Rng::with_seed(1), String::new());
+    for time in 0..40_000 {
+        input += &format!("app  12 1.{time:06}: 1 cycles:\n");
+        // Twice as many distinct lines as the cache holds, and each comes back about once.
+        for line in (0..12).map(|_| random.u32(..262_144)) {
+            input += &frame(1, &format!("f{}+0x{:x} (/a)", line % 4093, line / 4093));
+        }
+        input += "\n";
+    }
+    let cached = ok("fold-filter --strict -j 1", &input);
+    assert!(cached.lines().count() == 40_000 && cached == ok("fold-filter --strict -j 1", input.replace('\t', " ")));
+}
+
+/// A new address in each line defeats the cache.
+#[test]
+fn gdbs_frame_cache_gives_what_the_plain_parser_does() {
+    let (mut random, mut repeating, mut unique) = (Rng::with_seed(1), String::new(), String::new());
+    for thread in 1..3000u64 {
+        for dump in [&mut repeating, &mut unique] {
+            *dump += &format!("Thread {thread} (LWP {thread}):\n");
+        }
+        for number in 0..4 {
+            let call = format!("in f{} (x={}) at a{}.c:1\n", random.u16(..40), random.u8(..), random.u8(..3));
+            repeating += &format!("#{number}  0x{:016x} {call}", random.u16(..600));
+            unique += &format!("#{number}  0x{:016x} {call}", 4 * thread + number);
+        }
+    }
+    assert!(ok("stackcollapse --strict --lines", repeating) == ok("stackcollapse --strict --lines", unique));
+}
+
+#[test]
+fn merging_before_the_steps_gives_what_stepping_each_sample_does() {
+    for seed in 0..20 {
+        let input = random_folded(&mut Rng::with_seed(seed), true).repeat(3);
+        let steps = "--hide '^ab$' -e 'a.*' --reverse --fold-recursion";
+        assert_eq!(
+            ok(&format!("fold-filter {steps}"), &input),
+            ok(&format!("fold-filter --no-merge {steps} | fold-filter"), &input)
+        );
+    }
+}
+
 #[test]
 fn export_then_import_gives_the_same_stacks() {
     for seed in 0..20 {

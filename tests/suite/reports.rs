@@ -18,7 +18,7 @@ Total 4,000; 3 names
     0     0.0%  4,000    100.0%            main
 ";
     assert_eq!(ok("fold-top", STACKS), table);
-    assert!(ok("fold-top --scale 1e-6 $F/perf.txt", "").starts_with("Total 0.0015 milliseconds"));
+    assert!(ok("fold-top --scale 1e-6 $F/perf/basic.txt", "").starts_with("Total 0.0015 milliseconds"));
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn top_sorts_limits_groups_and_times() {
     assert_eq!(ok("fold-top --to tsv --by function --sort name | cut -f 3", places), "name\nf (a.py)\ng (b.py)\nh\n");
     assert_eq!(ok("fold-top --to tsv --by file --sort name | cut -f 3", places), "name\n[unknown]\na.py\nb.py\n");
     assert_eq!(json("fold-top --to json --interval 10ms", STACKS)["rows"][0]["self_seconds"], 24.995);
-    assert_eq!(json("fold-top --to json --interval 10ms $F/perf.txt", "")["rows"][0]["self_seconds"], 0.01);
+    assert_eq!(json("fold-top --to json --interval 10ms $F/perf/basic.txt", "")["rows"][0]["self_seconds"], 0.01);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use fastrand::Rng;
 
@@ -49,10 +49,16 @@ pub fn run_in(line: &str, input: impl AsRef<[u8]>, folder: &Path) -> Run {
         scope.spawn(move || drop(stdin.write_all(input)));
         child.wait_with_output().unwrap()
     });
-    let (out, err) =
-        (String::from_utf8_lossy(&output.stdout).into(), String::from_utf8_lossy(&output.stderr).into_owned());
-    assert!(!err.contains("panicked") && err.len() <= 4096, "{line}: {err}");
-    Run { status: output.status.code().unwrap_or(-1), bytes: output.stdout, out, err }
+    Run::from(output)
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Run {
+        let (out, err) =
+            (String::from_utf8_lossy(&output.stdout).into(), String::from_utf8_lossy(&output.stderr).into_owned());
+        assert!(!err.contains("panicked") && err.len() <= 4096, "{err}");
+        Run { status: output.status.code().unwrap_or(-1), bytes: output.stdout, out, err }
+    }
 }
 
 /// What a command line that succeeds prints.

@@ -55,7 +55,7 @@ fn what_profilers_get_wrong_is_repaired() {
 
 #[test]
 fn salvage_closes_a_trace_wherever_it_was_cut() {
-    let trace = fixture("trace.json");
+    let trace = fixture("trace/basic.json");
     let first_event = trace.windows(2).position(|pair| pair == b"[\n").unwrap() + 1;
     for cut in (first_event..trace.len() - 1).step_by(7).chain([trace.len() - 4]) {
         says("trace-strip", &trace[..cut], 1, "--salvage");
@@ -101,17 +101,17 @@ fn what_is_held_back_goes_to_tmpdir_once_it_is_large() {
 
 #[test]
 fn save_writes_beside_each_file() {
-    let line = "mkdir a.json.d; cp $F/trace.json a.json.d/t.json; gzip < $F/trace.json > u.json.gz; trace-strip --save a.json.d/t.json u.json.gz";
+    let line = "mkdir a.json.d; cp $F/trace/basic.json a.json.d/t.json; gzip < $F/trace/basic.json > u.json.gz; trace-strip --save a.json.d/t.json u.json.gz";
     assert_eq!(
         ok(&format!("{line}; cat a.json.d/t-filtered.json u-filtered.json"), ""),
-        ok("trace-strip $F/trace.json", "").repeat(2)
+        ok("trace-strip $F/trace/basic.json", "").repeat(2)
     );
-    says("trace-strip $F/trace.json $F/trace.json", "", 2, "--save");
+    says("trace-strip $F/trace/basic.json $F/trace/basic.json", "", 2, "--save");
 }
 
 #[test]
 fn a_terminal_gets_the_counts_and_not_the_trace() {
-    let (status, shown) = on_terminal("trace-strip $F/trace.json", 100);
+    let (status, shown) = on_terminal("trace-strip $F/trace/basic.json", 100);
     assert!(
         status == 0 && shown.contains("6 events") && shown.contains("-o FILE") && !shown.contains("traceEvents"),
         "{shown}"

@@ -29,10 +29,8 @@ pub fn read_threads(
             (reader.read)(&mut lines, &mut recorder)?;
             if let Some(line) = lines.interleaving() {
                 recorder.table.doubts.insert(Doubt::UnreadFrames);
-                let describe = || {
-                    "the dumps of several sources take turns, so some stacks may lack frames; keep one with grep".into()
-                };
-                recorder.log().problems(Position::Line(line), 1, "unsure", describe)?;
+                let note = "the dumps of several sources take turns, so some stacks may lack frames; keep one source with grep";
+                recorder.log().note_at(Position::Line(line), note);
             }
             recorder.end_input()
         }

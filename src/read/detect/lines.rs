@@ -6,7 +6,7 @@ use super::MAX_CHATTER;
 use crate::io::{Error, Input, Result, on_screen, without_byte_order_mark};
 use crate::read::common::unwrap::wraps_header;
 use crate::read::foreign::{FOREIGN, Foreign};
-use crate::read::format::{Candidate, Claim, Format, Reader};
+use crate::read::format::{Candidate, Claim, FindHeader, Format, Reader};
 use crate::read::formats::folded;
 use crate::read::registry::FORMATS;
 
@@ -30,10 +30,17 @@ pub fn any_format(input: &mut Input) -> Result<&'static Format> {
 
 /// The format of the dump whose header is somewhere in this line of a log.
 fn wrapped_dump(line: &[u8]) -> Option<&'static Format> {
-    FORMATS
-        .iter()
-        .copied()
-        .find(|format| matches!(&format.reader, Reader::Threads(reader) if wraps_header(line, reader.find_header)))
+    fn readers() -> impl Iterator<Item = (&'static Format, FindHeader)> {
+        FORMATS.iter().filter_map(|&format| match &format.reader {
+            Reader::Threads(reader) => Some((format, reader.find_header)),
+            _ => None,
+        })
+    }
+    // The line's strings are unescaped once for all the formats, and again only if one has a header.
+    if !wraps_header(line, |text| readers().find_map(|(_, find_header)| find_header(text))) {
+        return None;
+    }
+    readers().find(|&(_, find_header)| wraps_header(line, find_header)).map(|(format, _)| format)
 }
 
 /// What the lines so far say for and against folded stacks.

@@ -4,11 +4,13 @@ use bstr::ByteSlice;
 use memchr::memmem::Finder;
 use memchr::{memchr, memchr2};
 
+use super::finder::HeaderFinder;
 use crate::io::text::parse_number;
-use crate::read::format::FindHeader;
 
 /// A container's log may hold a program's, whose lines hold the dump.
 const MAX_DEPTH: usize = 2;
+/// `TID 1:`.
+const MIN_HEADER: usize = 6;
 /// A line that a logger has split is joined up to this length.
 const MAX_JOINED: usize = 1 << 20;
 
@@ -22,19 +24,15 @@ struct Carrier {
 }
 
 pub struct Carriers {
-    find_header: FindHeader,
+    finder: HeaderFinder,
     /// The outermost first.
     known: [Option<Carrier>; MAX_DEPTH],
     texts: [Vec<u8>; MAX_DEPTH],
 }
 
-pub fn carries_header(line: &[u8], find_header: FindHeader) -> bool {
-    Carriers::new(find_header).unpack(line, &mut Vec::new())
-}
-
 impl Carriers {
-    pub fn new(find_header: FindHeader) -> Carriers {
-        Carriers { find_header, known: [None, None], texts: [Vec::new(), Vec::new()] }
+    pub fn new(finder: HeaderFinder) -> Carriers {
+        Carriers { finder, known: [None, None], texts: [Vec::new(), Vec::new()] }
     }
 
     pub fn are_known(&self) -> bool {
@@ -44,7 +42,7 @@ impl Carriers {
     /// Appends the lines that `line` carries. False if it is no carrier.
     #[inline]
     pub fn unpack(&mut self, line: &[u8], lines: &mut Vec<u8>) -> bool {
-        unpack(line, &mut self.known, &mut self.texts, self.find_header, lines)
+        unpack(line, &mut self.known, &mut self.texts, self.finder, lines)
     }
 
     /// At the end of the log: appends a line whose end never came, if there is one.
@@ -58,7 +56,7 @@ fn unpack(
     line: &[u8],
     known: &mut [Option<Carrier>],
     texts: &mut [Vec<u8>],
-    find_header: FindHeader,
+    finder: HeaderFinder,
     lines: &mut Vec<u8>,
 ) -> bool {
     let ([carrier, inner_known @ ..], [text, inner_texts @ ..]) = (known, texts) else { return false };
@@ -73,11 +71,11 @@ fn unpack(
         } else if is_closed && !text.ends_with(b"\n") {
             text.push(b'\n');
         }
-    } else if !learn(line, carrier, text, find_header, inner_known.len()) {
+    } else if !learn(line, carrier, text, finder, inner_known.len()) {
         return false;
     }
     for inner in text.lines_with_terminator() {
-        if !unpack(inner, inner_known, inner_texts, find_header, lines) {
+        if !unpack(inner, inner_known, inner_texts, finder, lines) {
             lines.extend_from_slice(inner);
         }
     }
@@ -89,24 +87,24 @@ fn learn(
     line: &[u8],
     carrier: &mut Option<Carrier>,
     text: &mut Vec<u8>,
-    find_header: FindHeader,
+    finder: HeaderFinder,
     depths_left: usize,
 ) -> bool {
-    if memchr2(b'"', b'\\', line).is_none() && !line.contains_str("#012") {
+    if memchr2(b'"', b'\\', line).is_none() && !has_syslog_newline(line) {
         return false;
     }
     let has_header = |text: &[u8]| {
         text.lines().any(|inner| {
-            find_header(inner.trim_ascii_end()).is_some()
-                || depths_left > 0 && learn(inner, &mut None, &mut Vec::new(), find_header, depths_left - 1)
+            finder.find(inner.trim_ascii_end()).is_some()
+                || depths_left > 0 && learn(inner, &mut None, &mut Vec::new(), finder, depths_left - 1)
         })
     };
-    // A header may have quotes of its own, which a carrier would have escaped.
-    let mut at = if find_header(line.trim_ascii_end()).is_some() && !line.contains(&b'\\') { line.len() } else { 0 };
-    while let Some(quote) = memchr(b'"', &line[at..]).map(|offset| at + offset) {
+    // A header may have quotes of its own, and only a string that opens before it can carry it.
+    let (mut at, header) = (0, finder.find(line.trim_ascii_end()).unwrap_or(line.len()));
+    while let Some(quote) = memchr(b'"', &line[at..]).map(|offset| at + offset).filter(|&quote| quote < header) {
         text.clear();
         let length = unescape(&line[quote + 1..], true, text);
-        if has_header(text) {
+        if text.len() >= MIN_HEADER && has_header(text) {
             let splits_lines = text.find_byte(b'\n') == Some(text.len() - 1);
             *carrier = Some(Carrier {
                 opening: Finder::new(opening(&line[..=quote])).into_owned(),
@@ -121,9 +119,16 @@ fn learn(
         at = length.map_or(line.len(), |length| quote + 1 + length);
     }
     // With no quotes around it, the whole line is the text. Syslog writes a newline `#012`.
+    if !line.contains_str("\\n") && !has_syslog_newline(line) {
+        return false;
+    }
     text.clear();
     unescape(&line.replace("#012", "\\n"), false, text);
     text.trim_ascii_end().contains(&b'\n') && has_header(text)
+}
+
+fn has_syslog_newline(line: &[u8]) -> bool {
+    memchr::memchr_iter(b'#', line).any(|at| line[at..].starts_with(b"#012"))
 }
 
 /// The key and the quote that `before` ends with.

@@ -10,11 +10,13 @@
 //! line that does not fit it passes as it is, to be chatter to the reader.
 
 mod carrier;
+mod finder;
 mod prefix;
 
 use crate::io::{Input, Line, Lines, Result, on_screen};
 use crate::read::format::FindHeader;
 use carrier::Carriers;
+use finder::HeaderFinder;
 use prefix::Prefixes;
 
 /// How much of what follows a header shows which parts of its prefix stay the same.
@@ -22,7 +24,8 @@ const LOOK_AHEAD: usize = 8 << 10;
 
 /// Whether a line of a log has a thread's header in it, after a prefix or inside a string.
 pub fn wraps_header(line: &[u8], find_header: FindHeader) -> bool {
-    find_header(line).is_some() || carrier::carries_header(line, find_header)
+    let finder = HeaderFinder(find_header);
+    finder.find(line).is_some() || Carriers::new(finder).unpack(line, &mut Vec::new())
 }
 
 pub struct Unwrapped<'a> {
@@ -39,7 +42,7 @@ pub struct Unwrapped<'a> {
 
 impl<'a> Unwrapped<'a> {
     pub fn new(input: &'a mut Input, find_header: FindHeader) -> Unwrapped<'a> {
-        let (carriers, prefixes) = (Carriers::new(find_header), Prefixes::new(find_header));
+        let (carriers, prefixes) = (Carriers::new(HeaderFinder(find_header)), Prefixes::new(HeaderFinder(find_header)));
         Unwrapped { input, plain: Vec::new(), carriers, carried: Vec::new(), given: 0, carrier: (0, true), prefixes }
     }
 

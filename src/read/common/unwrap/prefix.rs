@@ -7,15 +7,15 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
+use super::finder::HeaderFinder;
 use crate::io::Line;
 use crate::io::text::is_blank;
-use crate::read::format::FindHeader;
 
 /// No logger writes more before a line.
 const MAX_PREFIX: usize = 1024;
 
 pub struct Prefixes {
-    find_header: FindHeader,
+    finder: HeaderFinder,
     current: Prefix,
     /// The one before, if that was another source's.
     previous: Option<Prefix>,
@@ -25,8 +25,8 @@ pub struct Prefixes {
 }
 
 impl Prefixes {
-    pub fn new(find_header: FindHeader) -> Prefixes {
-        Prefixes { find_header, current: Prefix::default(), previous: None, is_bare: false, interleaving: None }
+    pub fn new(finder: HeaderFinder) -> Prefixes {
+        Prefixes { finder, current: Prefix::default(), previous: None, is_bare: false, interleaving: None }
     }
 
     #[inline]
@@ -49,7 +49,7 @@ impl Prefixes {
     #[inline]
     pub fn strip<'a>(&mut self, line: Line<'a>) -> Line<'a> {
         let mut length = self.current.length_in(line.text);
-        if let Some(header) = (self.find_header)(line.text) {
+        if let Some(header) = self.finder.find(line.text) {
             length = self.meet_header(line, length, header);
         }
         let mut text = &line.text[length..];
@@ -64,7 +64,7 @@ impl Prefixes {
     fn meet_header(&mut self, line: Line<'_>, known: usize, header: usize) -> usize {
         let is_indent = |text: &[u8]| text.trim_ascii().is_empty();
         let rest = &line.text[known..];
-        let opens_rest = (self.find_header)(rest).is_some_and(|at| is_indent(&rest[..at]));
+        let opens_rest = self.finder.find(rest).is_some_and(|at| is_indent(&rest[..at]));
         if opens_rest && known > 0 {
             return known;
         }
@@ -179,15 +179,27 @@ impl Prefix {
             at += found.len();
             let is_last = index + 1 == self.tokens.len();
             if is_last || token.blanks > 0 && line.get(at).is_none_or(|&byte| is_blank(byte)) {
-                // Further blanks are the dump's own indent.
-                let separator = &self.text[token.text.end..][..token.blanks];
-                length = at + separator.iter().zip(&line[at..]).take_while(|(ours, theirs)| ours == theirs).count();
+                length = at + self.separator_length(token, found, &line[at..]);
             }
         }
         if length == at + self.tokens.last().map_or(0, |token| token.blanks) {
             line[..length].clone_into(&mut self.last);
         }
         length
+    }
+
+    /// How many of the blanks that `rest` starts with belong to the prefix. The others are the dump's own indent.
+    #[inline]
+    fn separator_length(&self, token: &Token, found: &[u8], rest: &[u8]) -> usize {
+        let separator = &self.text[token.text.end..][..token.blanks];
+        let same = separator.iter().zip(rest).take_while(|(ours, theirs)| ours == theirs).count();
+        if !matches!(token.kind, Kind::Capitalised) {
+            return same;
+        }
+        // A level may be padded to a fixed width. Dumps indent by even numbers, which tells whether it is.
+        let spaces = rest.iter().take_while(|&&byte| byte == b' ').count();
+        let padded = (token.text.len() + token.blanks).saturating_sub(found.len());
+        if (spaces - same.min(spaces)) % 2 == 1 && (1..=spaces).contains(&padded) { padded } else { same }
     }
 
     #[inline]

@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use super::figures::{self, CALL_PATH_COLUMN, Metric, RANK_COLUMN, RowKey, marks_time_series, parse_rank};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_number;
-use crate::io::{Input, Result};
+use crate::io::{Input, Position, Result};
 use crate::profile::{FrameId, Interner, NodeId, Tree, id_type};
 use crate::read::common::parents::no_such_node;
 use crate::read::emit::Emitter;
@@ -72,6 +72,8 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         };
         if !whole {
             emit.log.skip_line(line.number, line.text, "not a whole Caliper record")?;
+        } else if !line.ended && record.values(b"__rec").next() == Some(b"ctx") {
+            emit.log.note_at(Position::Line(line.number), "Caliper ends every line, so this last row may be cut off");
         }
     }
     figures::report(&stream.tree, &Vec::from_iter(stream.metrics.into_values()), emit)

@@ -12,7 +12,7 @@ use super::mutex::MutexRole;
 use super::text::{find_opening, without_column};
 use crate::dump::{FrameText, Recorder, Runtime, ThreadBuilder};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number, split_while};
-use crate::io::{Line, Lines, Result};
+use crate::io::{Line, Lines, Position, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 use crate::symbol::NameStyle;
 use crate::symbol::brackets::arguments_end;
@@ -48,7 +48,7 @@ fn numbered<'a>(line: &'a [u8], word: &str) -> Option<(&'a [u8], &'a [u8])> {
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
-    let mut stop_list = StopList::default();
+    let (mut stop_list, mut awaits_backtrace) = (StopList::default(), false);
     while let Some(line) = lines.next()? {
         if let Some((id, about)) = numbered(line.text, "thread #") {
             if !line.ended {
@@ -76,6 +76,12 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
         } else {
             recorder.chatter(line)?;
         }
+        if !line.text.is_empty() {
+            awaits_backtrace = line.text.starts_with(b"bt") || line.text.starts_with(b"thread backtrace");
+        }
+    }
+    if awaits_backtrace {
+        recorder.log().note_at(Position::Whole, "no backtrace follows the last command, so the dump may be cut off");
     }
     stop_list.end_thread(recorder)?;
     stop_list.release(recorder)

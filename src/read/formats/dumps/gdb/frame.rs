@@ -18,7 +18,10 @@ pub struct Frame<'a> {
 pub fn split_number(line: &[u8]) -> Option<(u32, &[u8])> {
     let (digits, rest) = split_while(line.strip_prefix(b"#")?, |byte| byte.is_ascii_digit());
     let number = parse_number(digits)?.try_into().ok()?;
-    matches!(rest, [] | [b' ' | b'\t', ..]).then(|| (number, rest.trim_ascii_start()))
+    let text = rest.trim_ascii_start();
+    // A build's log numbers its steps so too, and then gives the time.
+    let is_time = text.first().is_some_and(u8::is_ascii_digit) && text != b"0" && !text.starts_with(b"0x");
+    (matches!(rest, [] | [b' ' | b'\t', ..]) && !is_time).then_some((number, text))
 }
 
 impl<'a> Frame<'a> {

@@ -113,7 +113,9 @@ impl Backtraces {
         if text.is_empty() {
             return recorder.chatter(line);
         }
-        let lacked_location = std::mem::take(&mut self.lacks_location);
+        // Only a log's own lines, which have no indent, may come between a frame and its location.
+        let lacked_location = self.lacks_location;
+        self.lacks_location &= text.len() == line.text.len() && text[0] != b'#';
         if let Some(frame) = self.cache.get(text) {
             self.begin_frame(frame.number, recorder)?;
             recorder.push(frame)
@@ -132,7 +134,9 @@ impl Backtraces {
             if rest.ends_with(b":") { self.begin_thread(id, rest, recorder) } else { recorder.skip(line) }
         } else if text.len() < line.text.len() && self.wrapped.is_some() {
             self.continue_wrapped(line, recorder)
-        } else if let (true, Some(location)) = (lacked_location, text.strip_prefix(b"at ")) {
+        } else if let (true, Some(location)) =
+            (lacked_location, text.strip_prefix(b"at ").filter(|_| text.len() < line.text.len()))
+        {
             // `bt full` may show a variable called `at`.
             match location {
                 [b'=', ..] => Ok(()),
@@ -158,6 +162,10 @@ impl Backtraces {
             }
             recorder.table.doubts.insert(Doubt::LocksNotShown);
             self.is_python = true;
+            return Ok(());
+        }
+        // `bt full` says so between frames.
+        if matches!(text, b"No locals." | b"No symbol table info available.") {
             return Ok(());
         }
         self.is_python &= !text.starts_with(b"Traceback (");
@@ -205,7 +213,7 @@ impl Backtraces {
     }
 
     fn end_thread(&mut self, next: Next, recorder: &mut Recorder<'_>) -> Result<()> {
-        self.is_python = false;
+        (self.is_python, self.lacks_location) = (false, false);
         if self.headerless {
             self.headerless = false;
             // gdb prints one frame on attaching, on loading a core, and for `up` and `frame`.

@@ -116,6 +116,9 @@ impl Traceback {
         if text.is_empty() || self.is_over || !recorder.in_thread() {
             return recorder.chatter(line);
         }
+        if text.starts_with(b"...") {
+            return Ok(());
+        }
         if let Some(location) = Location::parse(line) {
             return self.add_frame(location, line, recorder);
         }
@@ -130,7 +133,8 @@ impl Traceback {
         let opens_report = text.starts_with(b"[originating from goroutine") || text.ends_with(b"WARNING: DATA RACE");
         self.is_over = opens_report || self.call.number == 0 && recorder.has_had_blank() && text.contains(&b' ');
         self.other.hold(line);
-        recorder.chatter(line)
+        // One word may be a C function's name, and so does not show that the stack has ended.
+        recorder.chatter(Line { ended: line.ended && text.contains(&b' '), ..line })
     }
 
     fn begin(&mut self, id: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {

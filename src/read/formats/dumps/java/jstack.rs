@@ -17,7 +17,7 @@ use super::deadlocks::{self, StatedDeadlocks, member_name};
 use super::entry::Entry;
 use super::monitors::{Action, owner_in};
 use crate::dump::{Doubt, Recorder, Runtime};
-use crate::io::text::{first_word, parse_number, words};
+use crate::io::text::{parse_number, words};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::find_opening;
@@ -53,9 +53,10 @@ fn find_header(line: &[u8]) -> Option<usize> {
 }
 
 fn opens_fields(text: &[u8]) -> bool {
-    let word = first_word(text).0;
-    text.starts_with(b" ")
-        && (matches!(word, b"daemon" | [b'#', b'0'..=b'9', ..]) || is_field(word) || text.starts_with(b" - Thread t@"))
+    matches!(text, [b' ', b'#', b'0'..=b'9', ..])
+        || text
+            .strip_prefix(b" ")
+            .is_some_and(|rest| is_field(rest) || rest.starts_with(b"daemon ") || rest.starts_with(b"- Thread t@"))
 }
 
 fn is_field(word: &[u8]) -> bool {

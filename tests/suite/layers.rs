@@ -1,0 +1,75 @@
+//! Bytes flow one way: each folder imports only those before it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+use crate::support::root;
+
+/// Those in one list are siblings, and none imports another.
+const FOLDERS: &[&[&str]] = &[
+    &["simd"],
+    &["io"],
+    &["json", "proto", "symbol"],
+    &["profile"],
+    &["transform"],
+    &["dump", "trace"],
+    &["analysis", "read"],
+    &["report", "write"],
+    &["cli"],
+    &["fuzz", "lib"],
+];
+const IN_READ: &[&[&str]] =
+    &[&["emit"], &["format"], &["common"], &["formats", "foreign"], &["registry"], &["detect"], &["load"], &["mod"]];
+
+fn sources(path: &Path) -> Vec<PathBuf> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
+        Err(_) => Vec::from_iter(path.extension().is_some_and(|suffix| suffix == "rs").then(|| path.to_owned())),
+    }
+}
+
+/// `path` is how the code names a module in `folder`; the files right in it may also say `super`.
+fn check(folder: &Path, path: &str, order: &[&[&str]]) {
+    let rank = |name: &str| {
+        order
+            .iter()
+            .position(|layer| layer.contains(&name))
+            .unwrap_or_else(|| panic!("{name} has no place in the order"))
+    };
+    let mut imports = 0;
+    for file in sources(folder) {
+        let inside = file.strip_prefix(folder).unwrap();
+        let own = Path::new(inside.iter().next().unwrap()).file_stem().unwrap().to_str().unwrap();
+        let start = if inside.iter().count() == 1 && own != "mod" { format!("(?:{path}|super)") } else { path.into() };
+        for import in
+            Regex::new(&format!(r"\b{start}::([a-z_]+)")).unwrap().captures_iter(&fs::read_to_string(&file).unwrap())
+        {
+            assert!(&import[1] == own || rank(&import[1]) < rank(own), "{} imports {}", file.display(), &import[0]);
+            imports += 1;
+        }
+    }
+    assert!(imports > 50);
+}
+
+#[test]
+fn each_folder_imports_only_those_before_it() {
+    check(&root().join("src"), "crate", FOLDERS);
+}
+
+#[test]
+fn reading_has_no_circle_of_imports() {
+    check(&root().join("src/read"), "crate::read", IN_READ);
+}
+
+#[test]
+fn no_reader_can_see_a_choice_of_the_user() {
+    let choices =
+        Regex::new(r"\b(Selection|Select|Naming|Namer|Steps|Window|NameStyle::Short|Root|Rank|Stages)\b").unwrap();
+    for file in [sources(&root().join("src/read/formats")), sources(&root().join("src/read/common"))].concat() {
+        let text = fs::read_to_string(&file).unwrap();
+        let mut code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+        assert_eq!(code.find(|line| choices.is_match(line)), None, "{}", file.display());
+    }
+}
