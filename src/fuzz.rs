@@ -5,11 +5,11 @@ use std::io::{self, Read, Write};
 use std::rc::Rc;
 
 use crate::io::{Input, Log, Output, Source};
-use crate::profile::{Nanos, Stacks, Weight, Window};
-use crate::read::{FORMATS, Loader, Options, Root};
+use crate::profile::{Nanos, Profile, RowPer, Weight, Weights, Window};
+use crate::read::{Demand, FORMATS, Loader, Summary};
 use crate::symbol::{NameStyle, SourceLocation};
 use crate::trace::{Filter, KeepDumps, Strip};
-use crate::transform::{Pattern, PatternOptions, Steps};
+use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
 use crate::write::folded::{Columns, Order, Writer};
 
 /// Runs the target called `name`: one of those below, or a format's reader.
@@ -62,23 +62,28 @@ fn reader(name: &str, data: &[u8]) {
     assert!(format.is_some() || name == "detect", "there is no target {name}");
     let flag = |bit: usize| data.len() >> bit & 1 == 1;
     let collapse = |read_size| {
-        let options = Options {
-            format,
-            root: if flag(0) { Root::Tid } else { Root::Name },
-            lines: flag(1),
+        let naming = Naming {
+            style: flag(2).then_some(NameStyle::Short),
             addresses: flag(1),
-            mark_jit: flag(1),
-            names: flag(2).then_some(NameStyle::Short),
+            lines: flag(1),
+            modules: flag(6),
+            ..Naming::default()
+        };
+        let selection = Selection {
+            root: if flag(0) { Root::Tid } else { Root::Name },
             metric: (flag(3) && flag(4)).then(|| "time".into()),
             window: Window::new((flag(4) && flag(5)).then_some(Nanos::new(1000)), None),
             skip_idle: flag(5),
-            ..Options::default()
+            ..Selection::default()
         };
         capture(|output| {
-            let (mut loader, mut stacks, log) =
-                (Loader::new(options, Steps::default()), Stacks::default(), &mut Log::default());
-            loader.read_input(&mut input(data, read_size)?, &mut stacks, log)?;
-            Writer::new(output, Columns::One).write_profile(&loader.finish(stacks, None, log)?, Order::Name)
+            let log = &mut Log::default();
+            let mut loader = Loader::new(format, naming, selection, Demand::default(), 1);
+            let mut merger = Merger::new(Steps::default(), Weights::new(RowPer::Stack));
+            loader.read_input(&mut input(data, read_size)?, &mut merger, log)?;
+            let ((tree, weights), Summary { tables, unit, unfiltered, .. }) = (merger.finish(), loader.finish(log));
+            let profile = Profile { tables, tree, weights, unit, unfiltered };
+            Writer::new(output, Columns::One).write_profile(&profile, Order::Name)
         })
     };
     assert_eq!(collapse(usize::MAX), collapse(1 + data.len() % 61));

@@ -83,7 +83,7 @@ fn names_in_folded_input_change_only_on_request() {
 #[test]
 fn no_merge_writes_before_the_input_ends() {
     // The writer goes on only once the reader has had a line.
-    let line = "mkfifo go; (printf 'p 1\\np 2\\nb 1\\n'; read < go; echo 'a 1') | fold-filter --no-merge | (read l; echo $l; echo > go; cat)";
+    let line = "mkfifo go; (printf 'p;q 1\\np;q 2\\nb 1\\n'; read < go; echo 'a 1') | fold-filter --no-merge | (read l; echo $l; echo > go; cat)";
     assert_eq!(ok(&format!("timeout 20 bash -c \"{}\"", line.replace('$', "\\$")), ""), "p;q 3\nb 1\na 1\n");
 }
 

@@ -34,7 +34,7 @@ fn malformed_json_is_an_error_with_its_offset() {
         (r#"[{"a":01}]"#, "byte 7"),
         (r#"[{"a":"\x"}]"#, "byte 7"),
         (r#"[{"a":tru}]"#, "byte 6"),
-        (r#"[{},]"#, "byte 4"),
+        (r#"[{},,]"#, "byte 4"),
         (r#"[{}] x"#, "byte 5"),
         (r#"{"traceEvents":[],"b":{"c" 1}}"#, "byte 27"),
     ] {
