@@ -2,12 +2,14 @@
 
 use bstr::ByteSlice;
 
+use crate::simd::has_either;
+
 const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 
 /// A line without escape sequences, prompts, or blanks at its end. `plain` is room to work in.
-#[inline]
+#[inline(always)]
 pub fn on_screen<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
-    if memchr::memchr2(0x1b, 0xa0, line).is_some() {
+    if has_either(0x1b, 0xa0, line) {
         clean(line, plain);
         line = plain;
     }

@@ -34,6 +34,15 @@ pub fn split_while(text: &[u8], belongs: impl Fn(u8) -> bool) -> (&[u8], &[u8]) 
     text.split_at(text.iter().position(|&byte| !belongs(byte)).unwrap_or(text.len()))
 }
 
+/// Splits at the first `separator`. In a line, building `split_once_str`'s searcher costs more than this search.
+#[inline]
+pub fn split_at_text<'a>(text: &'a [u8], separator: &str) -> Option<(&'a [u8], &'a [u8])> {
+    let separator = separator.as_bytes();
+    let anchor = separator.iter().rposition(|&byte| byte != b' ')?;
+    memchr::memchr_iter(separator[anchor], text.get(anchor..)?)
+        .find_map(|start| Some((&text[..start], text[start..].strip_prefix(separator)?)))
+}
+
 /// The first word, and the rest with its leading blanks.
 pub fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
     split_while(text.trim_ascii_start(), |byte| !is_blank(byte))
@@ -121,5 +130,21 @@ pub fn shell_word(text: &str) -> String {
         text.into()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn split_at_text_agrees_with_the_general_search() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let text: Vec<u8> = (0..random.usize(..12)).map(|_| b" on"[random.usize(..3)]).collect();
+            for separator in [" on ", "n", "no ", "ono"] {
+                assert_eq!(split_at_text(&text, separator), text.split_once_str(separator));
+            }
+        }
     }
 }

@@ -30,6 +30,17 @@ pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     Some(searched + memchr::memchr(byte, &text[searched..])?)
 }
 
+/// Like `memchr2`, for a line, which seldom has either byte.
+#[inline(always)]
+pub fn has_either(first: u8, second: u8, text: &[u8]) -> bool {
+    let Some(last) = text.last_chunk() else { return text.iter().any(|&byte| byte == first || byte == second) };
+    let test = |chunk: &[u8; 16]| {
+        let bytes = u8x16::from_array(*chunk);
+        bytes.simd_eq(u8x16::splat(first)) | bytes.simd_eq(u8x16::splat(second))
+    };
+    text.as_chunks().0.iter().fold(test(last), |found, chunk| found | test(chunk)).to_bitmask() != 0
+}
+
 /// How many leading bytes two texts share.
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut same = 0;
@@ -74,6 +85,16 @@ pub(super) mod tests {
         for text in texts(b"ab") {
             for wanted in text.last().into_iter().chain(b"\n") {
                 assert_eq!(find_near(*wanted, &text), text.iter().position(|byte| byte == wanted));
+            }
+        }
+    }
+
+    #[test]
+    fn has_either_agrees_with_a_plain_search() {
+        for text in texts(b"ab") {
+            for &wanted in text.iter().filter(|byte| !b"ab".contains(byte)).chain(b"\n") {
+                let expected = text.contains(&wanted) || text.contains(&0xa0);
+                assert_eq!((has_either(wanted, 0xa0, &text), has_either(0xa0, wanted, &text)), (expected, expected));
             }
         }
     }

@@ -120,6 +120,9 @@ fn strongest<T: Copy>(claimants: impl Iterator<Item = T>, claim: impl Fn(T) -> C
 /// The log before a dump is let go as it is searched.
 pub fn dump_format(input: &mut Input) -> Result<Option<&'static Format>> {
     let judge = |candidate: Candidate<'_>, _| {
+        if only_counts_on(candidate) {
+            return None;
+        }
         let mut dump_formats = FORMATS.iter().copied().filter(|format| format.holds_threads());
         dump_formats
             .find(|format| format.detector.claim_line(candidate) == Claim::Sure)
@@ -135,6 +138,13 @@ pub fn dump_format(input: &mut Input) -> Result<Option<&'static Format>> {
         let half = input.offset() + MAX_CHATTER as u64 / 2;
         while input.offset() < half && input.line()?.is_some() {}
     }
+}
+
+/// Whether a line repeats the one before with other digits, as gdb's `[New LWP 4027]` does for each thread.
+/// It then opens a dump no more than that one did, unless it is a frame, whose number matters.
+fn only_counts_on(Candidate { line, previous }: Candidate<'_>) -> bool {
+    let is_alike = |(new, old): (&u8, &u8)| new == old && *new != b'#' || new.is_ascii_digit() && old.is_ascii_digit();
+    line.len() == previous.len() && line.iter().zip(previous).all(is_alike)
 }
 
 /// The first answer that `judge` gives for a line and its offset, within `MAX_CHATTER` bytes.

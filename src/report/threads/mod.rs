@@ -30,8 +30,8 @@ impl ThreadReport<'_> {
 
     fn id(&self, index: ThreadIndex) -> Vec<u8> {
         let thread = &self.table.threads[index];
-        let dump = if self.names_dumps { format!("{}:", thread.dump + 1) } else { String::new() };
-        [dump.as_bytes(), thread.id.map_or(b"?", |id| self.table.text(id))].concat()
+        let id = thread.id.map_or(&b"?"[..], |id| self.table.text(id));
+        if self.names_dumps { [(thread.dump + 1).to_string().as_bytes(), b":", id].concat() } else { id.to_vec() }
     }
 
     /// `7 "writer" (tid 4027)`: enough to find the thread in a debugger and in `top -H`.

@@ -63,13 +63,11 @@ impl Lines for Unwrapped<'_> {
             self.carried.clear();
             self.given = 0;
             match self.input.line()? {
-                // Most lines of a bare dump are frames, and need no search.
                 Some(line)
-                    if self.prefixes.is_bare
-                        && !self.carriers.are_known()
-                        && matches!(line.text, [b'#' | b'\t' | b' ', ..]) =>
+                    if !self.carriers.are_known()
+                        && let Some(text) = self.prefixes.strip_plain(line.text) =>
                 {
-                    return Ok(Some(Line { text: on_screen(line.text, &mut self.plain), ..line }));
+                    return Ok(Some(Line { text: on_screen(text, &mut self.plain), ..line }));
                 }
                 Some(line) if !self.carriers.unpack(line.text, &mut self.carried) => {
                     return Ok(Some(self.prefixes.strip(Line { text: on_screen(line.text, &mut self.plain), ..line })));

@@ -20,7 +20,7 @@ pub struct Prefixes {
     /// The one before, if that was another source's.
     previous: Option<Prefix>,
     /// The last header had no prefix.
-    pub is_bare: bool,
+    is_bare: bool,
     pub interleaving: Option<u64>,
 }
 
@@ -32,6 +32,19 @@ impl Prefixes {
     #[inline]
     pub fn is_unsettled(&self) -> bool {
         self.current.is_unsettled
+    }
+
+    /// What follows the usual prefix, if that is plainly more of the same dump: a gap, a frame or a header.
+    #[inline]
+    pub fn strip_plain<'a>(&self, line: &'a [u8]) -> Option<&'a [u8]> {
+        let text =
+            if self.is_bare { line } else { self.current.after_repeat(line).filter(|rest| rest.len() < line.len())? };
+        match text {
+            // Syslog's escapes.
+            [b'#', b'0', b'1', ..] => None,
+            [] | [b'#' | b'\t' | b' ', ..] => Some(text),
+            _ => (self.finder.find(text) == Some(0)).then_some(text),
+        }
     }
 
     /// Decides from the text that follows the header which of its names are its source's, and which only count.
@@ -89,6 +102,8 @@ struct Prefix {
     tokens: Vec<Token>,
     /// The last prefix that fitted in full. The next is often the same, or starts so.
     last: Vec<u8>,
+    /// For each byte of that: it is a digit of a time or a counter, and any other digit would do.
+    counts: Vec<bool>,
     is_unsettled: bool,
 }
 
@@ -160,13 +175,40 @@ impl Prefix {
             tokens.push(Token { text: at..end, blanks, kind });
             at = end + blanks;
         }
-        Prefix { text: text.to_vec(), tokens, last: text.to_vec(), is_unsettled: true }
+        Prefix { text: text.to_vec(), tokens, last: text.to_vec(), counts: vec![false; text.len()], is_unsettled: true }
+    }
+
+    /// What follows the prefix, if that is the last one again but for the digits that count.
+    #[inline]
+    fn after_repeat<'a>(&self, line: &'a [u8]) -> Option<&'a [u8]> {
+        let (start, rest) = line.split_at_checked(self.last.len())?;
+        if start == self.last {
+            return Some(rest);
+        }
+        // With no early exit, the compiler compares many bytes at once.
+        let bytes = start.iter().zip(&self.last).zip(&self.counts);
+        let is_alike =
+            bytes.fold(true, |alike, ((new, old), counts)| alike & ((new == old) | (counts & new.is_ascii_digit())));
+        is_alike.then_some(rest)
+    }
+
+    /// Keeps a prefix that has fitted in full.
+    fn remember(&mut self, prefix: &[u8]) {
+        prefix.clone_into(&mut self.last);
+        self.counts.clear();
+        for token in &self.tokens {
+            let start = self.counts.len() + blanks_at(&prefix[self.counts.len()..]);
+            self.counts.resize(start, false);
+            let found = &prefix[start..start + token_length(&prefix[start..])];
+            self.counts.extend(found.iter().map(|byte| matches!(token.kind, Kind::Number) && byte.is_ascii_digit()));
+        }
+        self.counts.resize(prefix.len(), false);
     }
 
     /// How much of the start of `line` is this prefix, or its first words.
     #[inline]
     fn length_in(&mut self, line: &[u8]) -> usize {
-        if line.starts_with(&self.last) {
+        if self.after_repeat(line).is_some() {
             return self.last.len();
         }
         let (mut at, mut length) = (0, 0);
@@ -183,7 +225,7 @@ impl Prefix {
             }
         }
         if length == at + self.tokens.last().map_or(0, |token| token.blanks) {
-            line[..length].clone_into(&mut self.last);
+            self.remember(&line[..length]);
         }
         length
     }

@@ -77,7 +77,8 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             recorder.chatter(line)?;
         }
         if !line.text.is_empty() {
-            awaits_backtrace = line.text.starts_with(b"bt") || line.text.starts_with(b"thread backtrace");
+            let asks = line.text.starts_with(b"bt") || line.text.starts_with(b"thread backtrace");
+            awaits_backtrace = asks || awaits_backtrace && !line.ended;
         }
     }
     if awaits_backtrace {

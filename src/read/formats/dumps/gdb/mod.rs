@@ -18,7 +18,7 @@ use bstr::ByteSlice;
 use super::mutex::MutexRole;
 use super::text::{PythonFrame, find_opening, is_cut};
 use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadBuilder, ThreadFrame};
-use crate::io::text::{first_word, is_digits, parse_number, split_while, words};
+use crate::io::text::{first_word, is_digits, parse_number, split_at_text, split_while, words};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use cache::FrameCache;
@@ -62,7 +62,7 @@ fn find_header(line: &[u8]) -> Option<usize> {
 fn thread_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (id, rest) = first_word(line.strip_prefix(b"Thread ")?);
     let rest = rest.trim_ascii_start();
-    (id.split_str(".").all(is_digits) && matches!(rest, [] | [b'(', ..])).then_some((id, rest))
+    (id.split(|&byte| byte == b'.').all(is_digits) && matches!(rest, [] | [b'(', ..])).then_some((id, rest))
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -187,7 +187,7 @@ impl Backtraces {
         let quotes = about.find_byte(b'"').zip(about.rfind_byte(b'"')).filter(|(open, close)| open < close);
         let ids = &about[..quotes.map_or(about.len(), |(open, _)| open)];
         let number_after =
-            |word: &str| parse_number(split_while(ids.split_once_str(word)?.1, |b| b.is_ascii_digit()).0);
+            |word: &str| parse_number(split_while(split_at_text(ids, word)?.1, |b| b.is_ascii_digit()).0);
         // gdbserver and Windows write `Thread PID.TID`.
         let tid = number_after("LWP ").or_else(|| {
             parse_number(

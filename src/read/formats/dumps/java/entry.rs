@@ -1,12 +1,15 @@
 //! The lines under a Java thread's header: its state, its frames and its locks.
 
+use ahash::AHashMap;
 use bstr::ByteSlice;
 use memchr::{memchr, memrchr, memrchr_iter};
 
 use super::monitors::{Monitors, owner_in};
-use crate::dump::{Doubt, FrameText, Recorder};
-use crate::io::text::{first_word, words};
+use crate::dump::{Doubt, FrameText, Recorder, ThreadFrame};
+use crate::io::text::{first_word, split_at_text, words};
 use crate::io::{Line, Result};
+
+const MAX_KNOWN_CALLS: usize = 4096;
 
 /// Whether frame lines still belong to the thread. A log may put other lines between them, and an exception's
 /// trace further down has frames that look the same.
@@ -26,6 +29,8 @@ pub struct Entry {
     frames: Frames,
     /// How many of the frames are a carrier's own, if it has a virtual thread mounted.
     carrier_frames: Option<usize>,
+    /// Threads of one pool print the same lines, which then need no parsing.
+    known_calls: AHashMap<Box<[u8]>, ThreadFrame>,
 }
 
 impl Entry {
@@ -53,7 +58,10 @@ impl Entry {
             recorder.table.doubts.insert(Doubt::VirtualThreads);
             return Ok(());
         }
-        if let Some(owner) = owner_in(text).filter(|_| recorder.thread.waits && text.starts_with(b"owned by ")) {
+        if recorder.thread.waits
+            && text.starts_with(b"owned by ")
+            && let Some(owner) = owner_in(text)
+        {
             recorder.thread.wait.owner = owner;
             return Ok(());
         }
@@ -74,7 +82,7 @@ impl Entry {
 
     fn read_remark(&mut self, remark: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         // jhsdb writes its frames so, with their parameters' types and no file.
-        if let Some((call, _)) = remark.split_once_str(") @bci=") {
+        if let Some((call, _)) = split_at_text(remark, ") @bci=") {
             return self.read_frame(&[call.split_str("(").next().unwrap_or(call), b"()"].concat(), line, recorder);
         }
         if !line.ended && !matches!(remark, b"None" | [.., b')' | b'>']) && !remark.contains(&b'@') {
@@ -88,9 +96,19 @@ impl Entry {
     }
 
     pub fn read_frame(&mut self, call: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        if self.frames == Frames::Open
+            && let Some(&known) = self.known_calls.get(call)
+        {
+            return recorder.push(ThreadFrame { number: recorder.thread.frames.len() as u32, ..known });
+        }
         match (self.frames, parse_frame(call)) {
             (Frames::Foreign, _) => recorder.chatter(line),
-            (Frames::Open, Some(frame)) => self.add_frame(frame, recorder),
+            (Frames::Open, Some(frame)) => {
+                if self.known_calls.len() < MAX_KNOWN_CALLS && !Monitors::cares_for(frame.name) {
+                    self.known_calls.insert(call.into(), recorder.frame(frame)?);
+                }
+                self.add_frame(frame, recorder)
+            }
             // A sentence may start with "at" too.
             (_, None) if line.ended && !first_word(call).0.contains(&b'.') => recorder.chatter(line),
             _ => recorder.skip(line),
@@ -110,7 +128,7 @@ impl Entry {
             recorder.thread.frames.rotate_left(count);
             recorder.thread.frames.iter_mut().zip(0..).for_each(|(frame, number)| frame.number = number);
         }
-        *self = Entry::default();
+        (self.frames, self.carrier_frames) = (Frames::Open, None);
     }
 }
 
@@ -130,8 +148,9 @@ pub fn parse_frame(call: &[u8]) -> Option<FrameText<'_>> {
 
 /// Whether a line has the class of an exception, as the one above a stack trace does.
 fn names_an_exception(line: &[u8]) -> bool {
-    words(line).any(|word| {
-        let class = word.strip_suffix(b":").unwrap_or(word);
-        class.contains(&b'.') && ["Exception", "Error", "Throwable"].iter().any(|kind| class.ends_with_str(kind))
-    })
+    memchr(b'.', line).is_some()
+        && words(line).any(|word| {
+            let class = word.strip_suffix(b":").unwrap_or(word);
+            class.contains(&b'.') && ["Exception", "Error", "Throwable"].iter().any(|kind| class.ends_with_str(kind))
+        })
 }

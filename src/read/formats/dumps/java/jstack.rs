@@ -17,7 +17,7 @@ use super::deadlocks::{self, StatedDeadlocks, member_name};
 use super::entry::Entry;
 use super::monitors::{Action, owner_in};
 use crate::dump::{Doubt, Recorder, Runtime};
-use crate::io::text::{parse_number, words};
+use crate::io::text::{parse_number, split_at_text, words};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::find_opening;
@@ -60,7 +60,9 @@ fn opens_fields(text: &[u8]) -> bool {
 }
 
 fn is_field(word: &[u8]) -> bool {
-    ["tid=", "nid=", "prio=", "os_prio=", "cpu=", "Id=", "id="].iter().any(|key| word.starts_with_str(key))
+    matches!(word, [b't' | b'n', b'i', b'd', b'=', ..] | [b'I' | b'i', b'd', b'=', ..] | [b'c', b'p', b'u', b'=', ..])
+        || word.starts_with(b"prio=")
+        || word.starts_with(b"os_prio=")
 }
 
 fn state_in(word: &[u8]) -> Option<&[u8]> {
@@ -94,7 +96,7 @@ impl<'a> Header<'a> {
 
     fn begin_thread(&self, entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
         recorder.begin_thread(self.name, Some(self.name), None)?;
-        let (own, lock) = self.fields.split_once_str(" on ").unwrap_or((self.fields, b""));
+        let (own, lock) = split_at_text(self.fields, " on ").unwrap_or((self.fields, b""));
         for word in words(own) {
             match word {
                 [b'n', b'i', b'd', b'=', nid @ ..] => recorder.thread.tid = parse_number(nid),
@@ -105,7 +107,7 @@ impl<'a> Header<'a> {
                 _ => continue,
             }
         }
-        entry.monitors.is_blocked |= own.contains_str("waiting for monitor entry");
+        entry.monitors.is_blocked |= split_at_text(own, "waiting for monitor entry").is_some();
         if owner_in(lock).is_some() {
             entry.monitors.record(Action::WaitsToLock, lock.strip_prefix(b"lock=").unwrap_or(lock), recorder)?;
         }
@@ -134,6 +136,9 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
 impl Dump {
     fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         let text = line.text.trim_ascii_start();
+        if !self.deadlocks.is_open && matches!(text, [] | [b'a' | b'-', ..]) {
+            return self.entry.read_line(line, recorder);
+        }
         if let Some(header) = Header::parse(text).filter(|_| line.ended || !text.ends_with(b"=")) {
             self.deadlocks.is_open = false;
             self.entry.complete(recorder);

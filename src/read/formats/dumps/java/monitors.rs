@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 
 use crate::dump::{LockName, Owner, Recorder};
 use crate::io::Result;
-use crate::io::text::{first_word, last_word, parse_number, split_while};
+use crate::io::text::{first_word, last_word, parse_number, split_at_text, split_while};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -22,6 +22,9 @@ pub enum Action {
     WaitsToRelock,
     Parks,
 }
+
+const WAIT: &[u8] = b"java.lang.Object.wait";
+const INITIALISER: &[u8] = b".<clinit>";
 
 const ACTIONS: [(&str, Action); 6] = [
     ("locked", Action::Holds),
@@ -49,11 +52,16 @@ pub struct Monitors {
 }
 
 impl Monitors {
+    /// Whether a frame of this name may say something of locks.
+    pub fn cares_for(name: &[u8]) -> bool {
+        name.starts_with(WAIT) || name.ends_with(INITIALISER)
+    }
+
     /// Hears of a frame before it is added.
     pub fn meet_frame(&mut self, name: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
-        if recorder.thread.frames.is_empty() && name.starts_with(b"java.lang.Object.wait") {
+        if recorder.thread.frames.is_empty() && name.starts_with(WAIT) {
             self.released = Released::NextLocked;
-        } else if name.ends_with(b".<clinit>") {
+        } else if name.ends_with(INITIALISER) {
             let initialisation = recorder.text(name)?;
             recorder.thread.held.push(initialisation);
         }
@@ -63,7 +71,7 @@ impl Monitors {
     /// Reads what follows a `-`. False if it is nothing about a lock.
     pub fn read_remark(&mut self, remark: &[u8], recorder: &mut Recorder<'_>) -> Result<bool> {
         if let Some(class) = remark.strip_prefix(b"waiting on the Class initialization monitor for ") {
-            let lock = recorder.lock_name(&[class, b".<clinit>"].concat(), b"")?;
+            let lock = recorder.lock_name(&[class, INITIALISER].concat(), b"")?;
             (recorder.thread.waits, recorder.thread.wait.lock) = (true, Some(lock));
             return Ok(true);
         }
@@ -81,7 +89,7 @@ impl Monitors {
         let lock = address.map(|address| recorder.lock_name(address, label)).transpose()?;
         let class = if label.is_empty() { address.unwrap_or_default() } else { label };
         let is_in_wait = !matches!(self.released, Released::Nothing);
-        let owner = owner_in(object);
+        let owner = if action == Action::Holds { None } else { owner_in(object) };
         let waits = match action {
             Action::Holds => {
                 self.hold(lock, recorder);
@@ -122,18 +130,18 @@ impl Monitors {
 
 /// The address, if there is one, and the class where that is given apart.
 fn split_object(text: &[u8]) -> (Option<&[u8]>, &[u8]) {
-    let Some((address, rest)) = text.strip_prefix(b"<").and_then(|text| text.split_once_str(">")) else {
+    let Some((address, rest)) = text.strip_prefix(b"<").and_then(|text| split_at_text(text, ">")) else {
         return (Some(first_word(text).0).filter(|word| word.contains(&b'@')), b"");
     };
     let class =
-        rest.strip_prefix(b" (a ").and_then(|class| class.split_once_str(")")).map_or(&[][..], |(class, _)| class);
+        rest.strip_prefix(b" (a ").and_then(|class| split_at_text(class, ")")).map_or(&[][..], |(class, _)| class);
     // `<no object reference available>`, and `<unknown>`.
     (Some(address).filter(|address| !address.contains(&b' ') && *address != b"unknown"), class)
 }
 
 /// From `owned by "x" Id=22`, `owned by "x" t@22`, `owned by x id=22` or `, owner #22`.
 pub fn owner_in(text: &[u8]) -> Option<Owner> {
-    let owner = text.split_once_str("owned by ").or_else(|| text.split_once_str(", owner "))?.1;
+    let owner = split_at_text(text, "owned by ").or_else(|| split_at_text(text, ", owner "))?.1;
     let after_name = owner.rsplit_once_str("\" ").map_or(last_word(owner).1, |(_, rest)| first_word(rest).0);
     let digits = split_while(after_name, |byte| !byte.is_ascii_digit()).1;
     Some(parse_number(digits).map_or(Owner::NotStated, Owner::Serial))
@@ -141,6 +149,7 @@ pub fn owner_in(text: &[u8]) -> Option<Owner> {
 
 /// Whether parking on this class is waiting for a lock, and not for a condition, a latch or a future.
 fn is_lock(class: &[u8]) -> bool {
-    let name = class.rsplit_str(".").next().unwrap_or(class);
-    (name.contains_str("Lock") || name.contains_str("Mutex")) && !name.contains_str("Condition")
+    let name = class.rsplit(|&byte| byte == b'.').next().unwrap_or(class);
+    let has = |word| split_at_text(name, word).is_some();
+    !has("Condition") && (has("Lock") || has("Mutex"))
 }
