@@ -222,13 +222,15 @@ impl<'a> Recorder<'a> {
             Some(_) => Some("the input ends in a stack that does not reach a thread's entry point"),
         };
         match self.thread.frames.last() {
-            Some(frame) => self.outermost.extend([frame.name]),
+            Some(frame) => _ = self.outermost.insert(frame.name),
             None => self.add_placeholder()?,
         }
         self.table.add(&self.thread, self.runtime, count)?;
-        let mut frames = self.withdraw_thread().frames;
+        // The next thread takes over the lists' memory.
+        let ThreadBuilder { mut frames, mut held, .. } = self.withdraw_thread();
         frames.clear();
-        self.thread.frames = frames;
+        held.clear();
+        (self.thread.frames, self.thread.held) = (frames, held);
         Ok(())
     }
 

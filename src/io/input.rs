@@ -149,13 +149,13 @@ impl Input {
     }
 
     /// The next line, or `None` at the end.
-    #[inline]
+    #[inline(always)]
     pub fn line(&mut self) -> Result<Option<Line<'_>>> {
         self.line_after(|| Ok(()))
     }
 
     /// Like `line`, and calls `before_waiting` first if the line is not yet in the buffer.
-    #[inline]
+    #[inline(always)]
     pub fn line_after(&mut self, before_waiting: impl FnOnce() -> Result<()>) -> Result<Option<Line<'_>>> {
         let newline = match find_near(b'\n', self.buffered()) {
             None => before_waiting().and_then(|()| self.read_to_newline())?,

@@ -38,7 +38,11 @@ pub fn has_either(first: u8, second: u8, text: &[u8]) -> bool {
         let bytes = u8x16::from_array(*chunk);
         bytes.simd_eq(u8x16::splat(first)) | bytes.simd_eq(u8x16::splat(second))
     };
-    text.as_chunks().0.iter().fold(test(last), |found, chunk| found | test(chunk)).to_bitmask() != 0
+    let mut found = test(last);
+    for chunk in text.as_chunks().0 {
+        found |= test(chunk);
+    }
+    found.to_bitmask() != 0
 }
 
 /// How many leading bytes two texts share.

@@ -31,7 +31,11 @@ impl ThreadReport<'_> {
     fn id(&self, index: ThreadIndex) -> Vec<u8> {
         let thread = &self.table.threads[index];
         let id = thread.id.map_or(&b"?"[..], |id| self.table.text(id));
-        if self.names_dumps { [(thread.dump + 1).to_string().as_bytes(), b":", id].concat() } else { id.to_vec() }
+        if self.names_dumps {
+            [itoa::Buffer::new().format(thread.dump + 1).as_bytes(), b":", id].concat()
+        } else {
+            id.to_vec()
+        }
     }
 
     /// `7 "writer" (tid 4027)`: enough to find the thread in a debugger and in `top -H`.

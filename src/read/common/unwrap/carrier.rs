@@ -75,7 +75,9 @@ fn unpack(
         return false;
     }
     for inner in text.lines_with_terminator() {
-        if !unpack(inner, inner_known, inner_texts, finder, lines) {
+        // A frame's line is no log line, unless the carrier within has shown otherwise.
+        let is_frame = matches!(inner, [b'#' | b'\t', ..] | b"\n") && matches!(inner_known, [None, ..]);
+        if is_frame || !unpack(inner, inner_known, inner_texts, finder, lines) {
             lines.extend_from_slice(inner);
         }
     }

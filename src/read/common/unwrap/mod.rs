@@ -82,6 +82,10 @@ impl Lines for Unwrapped<'_> {
         self.given += newline.map_or(rest.len(), |newline| newline + 1);
         let text = on_screen(&rest[..newline.unwrap_or(rest.len())], &mut self.plain);
         let (number, is_whole) = self.carrier;
-        Ok(Some(self.prefixes.strip(Line { text, number, ended: newline.is_some() || is_whole && !text.is_empty() })))
+        let line = Line { text, number, ended: newline.is_some() || is_whole && !text.is_empty() };
+        Ok(Some(match self.prefixes.strip_plain(text) {
+            Some(text) => Line { text, ..line },
+            None => self.prefixes.strip(line),
+        }))
     }
 }

@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 
 use crate::dump::{Doubt, Recorder, StatedWait};
 use crate::io::Result;
-use crate::io::text::split_while;
+use crate::io::text::{split_at_text, split_while};
 
 pub const TITLE: &str = "Found one Java-level deadlock";
 
@@ -45,7 +45,7 @@ impl StatedDeadlocks {
             return Ok(());
         }
         let Some(link) = cycle.last_mut() else { return Ok(()) };
-        if let Some((_, holder)) = text.split_once_str("which is held by ") {
+        if let Some((_, holder)) = split_at_text(text, "which is held by ") {
             let name = holder.strip_prefix(b"\"").and_then(|name| name.strip_suffix(b"\""));
             link.holder = name.map(|name| recorder.text(name)).transpose()?;
         } else if let Some(at) = text.rfind("0x").filter(|_| text.starts_with(b"waiting ")) {
@@ -53,7 +53,7 @@ impl StatedDeadlocks {
             let at = text.find("(object 0x").map_or(at, |object| object + "(object ".len());
             let (address, rest) = split_while(&text[at..], |byte| byte.is_ascii_alphanumeric());
             let class =
-                rest.split_once_str("a ").map_or(&[][..], |(_, class)| split_while(class, |byte| byte != b')').0);
+                split_at_text(rest, "a ").map_or(&[][..], |(_, class)| split_while(class, |byte| byte != b')').0);
             link.lock = Some(recorder.lock_name(address, class)?);
         }
         Ok(())
