@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use crate::io::text::{first_word, is_digits, is_hex};
+use crate::io::text::{first_word, is_digits, is_hex, split_at_text};
 use crate::symbol::brackets::split_trailing_group;
 use crate::symbol::perf::Code;
 
@@ -56,7 +56,7 @@ pub fn without_later_fields(text: &[u8]) -> &[u8] {
             || word.contains_str("/-/-/");
         is_branch || matches!(word, b"insn:" | b"ilen:" | b"IPC:" | b"ABI:2" | b"ABI:1")
     };
-    if text.ends_with(b")") && !text.contains_str("IPC: ") {
+    if text.ends_with(b")") && split_at_text(text, "IPC: ").is_none() {
         return text;
     }
     let first = memchr::memchr_iter(b' ', text).find(|&blank| is_field(&text[blank..]));
