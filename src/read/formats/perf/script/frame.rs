@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 
 use crate::io::text::{first_word, is_digits, is_hex, split_at_text};
+use crate::simd::after_perf_address;
 use crate::symbol::brackets::split_trailing_group;
 use crate::symbol::perf::Code;
 
@@ -36,6 +37,16 @@ pub fn split_module(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 /// The code of a frame line. `None` if it is none, or was cut off inside its module.
 pub fn parse_code(line: &[u8]) -> Option<Code<'_>> {
     let FrameLine { address, rest, .. } = FrameLine::parse(line.trim_ascii_end())?;
+    code_at(address, rest)
+}
+
+/// The same, and faster where the address is in perf's usual columns.
+pub fn parse_usual_code(line: &[u8]) -> Option<Code<'_>> {
+    let Some(rest) = after_perf_address(line) else { return parse_code(line) };
+    code_at(line[..line.len() - rest.len()].trim_ascii(), rest.trim_ascii())
+}
+
+fn code_at<'a>(address: &'a [u8], rest: &'a [u8]) -> Option<Code<'a>> {
     let (symbol, module) = split_module(without_later_fields(rest));
     let opens_module = |at: usize| matches!(symbol[at + 2..], [] | [b'/' | b'[', ..]);
     if module.is_none() && symbol.rfind(" (").is_some_and(|at| opens_module(at) && !symbol[at..].contains(&b')')) {

@@ -3,7 +3,7 @@
 use super::batch::{Batch, ParsedSample};
 use super::boundary::{is_lone_frame, opens_sample, whole_samples};
 use super::cache::{Fingerprint, LineCache};
-use super::frame::{FrameLine, module_of_inlined, parse_code, source_position, split_module};
+use super::frame::{FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module};
 use super::header::{Header, Who};
 use super::names::{Names, TaskId};
 use crate::io::{Result, without_byte_order_mark};
@@ -119,7 +119,7 @@ impl Parser {
 
     #[inline(never)]
     fn new_frame(&mut self, line: &[u8], following: &[u8], fingerprint: Fingerprint, batch: &mut Batch) -> Result<()> {
-        let Some(mut code) = parse_code(line) else {
+        let Some(mut code) = parse_usual_code(line) else {
             batch.add_stray(batch.lines, line);
             return Ok(());
         };
