@@ -12,6 +12,9 @@ use super::{Error, Input, Result};
 /// A stream can unpack to itself, so the layers must be counted.
 const MAX_LAYERS: usize = 4;
 
+/// A header may ask for a dictionary of 4 GiB, where `xz -9` uses 64 MiB.
+const MAX_XZ_KIB: u32 = 1 << 20;
+
 /// A file named on the command line, or stdin for `-`.
 #[derive(Clone)]
 pub struct Source {
@@ -69,7 +72,12 @@ impl Input {
     pub fn decoding(reader: impl Read + Send + 'static) -> Result<Input> {
         let mut input = Input::new(reader, "input");
         for _ in 0..=MAX_LAYERS {
+            let is_bzip2 = starts_bzip2(&mut input)?;
             input = match input.peek(4)? {
+                _ if is_bzip2 => Input::new(bzip2::bufread::MultiBzDecoder::new(input), "bzip2"),
+                [0xfd, b'7', b'z', b'X', ..] => {
+                    Input::new(lzma_rust2::XzReader::new_mem_limit(input, true, MAX_XZ_KIB), "xz")
+                }
                 [0x1f, 0x8b, ..] => Input::new(flate2::bufread::MultiGzDecoder::new(input), "gzip"),
                 [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => unzstd(input)?,
                 [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
@@ -85,6 +93,14 @@ impl Input {
         }
         Err(Error::failed(format!("the input is compressed more than {MAX_LAYERS} times over")))
     }
+}
+
+/// Its first four bytes could start a line of text, so the mark of a block or of the end must follow.
+fn starts_bzip2(input: &mut Input) -> Result<bool> {
+    if !matches!(input.peek(4)?, [b'B', b'Z', b'h', b'1'..=b'9', ..]) {
+        return Ok(false);
+    }
+    Ok(matches!(input.peek(10)?.get(4..10), Some(b"1AY&SY" | b"\x17rE8P\x90")))
 }
 
 fn unzstd(input: Input) -> Result<Input> {

@@ -25,14 +25,6 @@ pub const FOREIGN: &[Foreign] = &[
         "this is a program or a core file; for a core, pipe in gdb's `thread apply all bt`",
     ),
     foreign(
-        Detector::Binary(|input| claim_magic(input, b"\xfd7zXZ")),
-        "this is compressed with xz; pipe it through `xzcat`",
-    ),
-    foreign(
-        Detector::Binary(|input| claim_magic(input, b"BZh91AY")),
-        "this is compressed with bzip2; pipe it through `bzcat`",
-    ),
-    foreign(
         Detector::Binary(|input| claim_magic(input, b"PK\x03\x04")),
         "this is a zip archive; pipe it through `unzip -p`",
     ),

@@ -30,10 +30,38 @@ fn compression_and_encodings_are_known_by_content() {
         let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<u8>>();
         let members = [gzip(&plain[..20]), gzip(&plain[20..])].concat();
         let zstd = zstd::encode_all(&plain[..], 0).unwrap();
-        for input in [members, zstd, gzip(&utf16(u16::to_le_bytes)), utf16(u16::to_be_bytes), text.clone().into()] {
+        let joined = |pack: fn(&[u8]) -> Vec<u8>| [pack(&plain[..20]), pack(&plain[20..])].concat();
+        let encoded = [gzip(&utf16(u16::to_le_bytes)), utf16(u16::to_be_bytes), text.clone().into()];
+        for input in [members, zstd, joined(xz), joined(bzip2)].into_iter().chain(encoded) {
             assert_eq!(ok(&line, input), ok(&line, &plain), "{tool}");
         }
     }
+}
+
+fn xz(plain: &[u8]) -> Vec<u8> {
+    let mut writer = lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(1)).unwrap();
+    std::io::Write::write_all(&mut writer, plain).unwrap();
+    writer.finish().unwrap()
+}
+
+fn bzip2(plain: &[u8]) -> Vec<u8> {
+    let mut writer = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    std::io::Write::write_all(&mut writer, plain).unwrap();
+    writer.finish().unwrap()
+}
+
+#[test]
+fn xz_and_bzip2_that_are_cut_or_damaged_are_refused() {
+    let plain = b"main;parse 3\nmain;write 4\n";
+    for (name, whole) in [("xz", xz(plain)), ("bzip2", bzip2(plain))] {
+        for length in 10..whole.len() {
+            says("stackcollapse", &whole[..length], 1, name);
+        }
+        let mut damaged = whole.clone();
+        damaged[whole.len() / 2] ^= 0x55;
+        says("stackcollapse", &damaged, 1, name);
+    }
+    assert_eq!(ok("stackcollapse", "BZh9;main 3\n"), "BZh9;main 3\n");
 }
 
 #[test]
