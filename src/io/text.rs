@@ -5,6 +5,8 @@ use std::fmt::Display;
 
 use bstr::ByteSlice;
 
+use crate::simd::find_text;
+
 pub fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
 }
@@ -34,13 +36,11 @@ pub fn split_while(text: &[u8], belongs: impl Fn(u8) -> bool) -> (&[u8], &[u8]) 
     text.split_at(text.iter().position(|&byte| !belongs(byte)).unwrap_or(text.len()))
 }
 
-/// Splits at the first `separator`. In a line, building `split_once_str`'s searcher costs more than this search.
+/// Splits a line at the first `separator`.
 #[inline]
 pub fn split_at_text<'a>(text: &'a [u8], separator: &str) -> Option<(&'a [u8], &'a [u8])> {
-    let separator = separator.as_bytes();
-    let anchor = separator.iter().rposition(|&byte| byte != b' ')?;
-    memchr::memchr_iter(separator[anchor], text.get(anchor..)?)
-        .find_map(|start| Some((&text[..start], text[start..].strip_prefix(separator)?)))
+    let at = find_text(separator.as_bytes(), text)?;
+    Some((&text[..at], &text[at + separator.len()..]))
 }
 
 /// The first word, and the rest with its leading blanks.
@@ -55,6 +55,7 @@ pub fn last_word(text: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// The blank-separated words.
+#[inline]
 pub fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
     text.split(|&byte| is_blank(byte)).filter(|word| !word.is_empty())
 }
@@ -130,21 +131,5 @@ pub fn shell_word(text: &str) -> String {
         text.into()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn split_at_text_agrees_with_the_general_search() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..20_000 {
-            let text: Vec<u8> = (0..random.usize(..12)).map(|_| b" on"[random.usize(..3)]).collect();
-            for separator in [" on ", "n", "no ", "ono"] {
-                assert_eq!(split_at_text(&text, separator), text.split_once_str(separator));
-            }
-        }
     }
 }

@@ -45,6 +45,55 @@ pub fn has_either(first: u8, second: u8, text: &[u8]) -> bool {
     found.to_bitmask() != 0
 }
 
+/// Like `memchr2`, within a line.
+#[inline(always)]
+pub fn find_either(first: u8, second: u8, text: &[u8]) -> Option<usize> {
+    let Some(last) = text.last_chunk() else { return text.iter().position(|&byte| byte == first || byte == second) };
+    let test = |chunk: &[u8; 16]| {
+        let bytes = u8x16::from_array(*chunk);
+        (bytes.simd_eq(u8x16::splat(first)) | bytes.simd_eq(u8x16::splat(second))).to_bitmask()
+    };
+    for (index, chunk) in text.as_chunks().0.iter().enumerate() {
+        let found = test(chunk);
+        if found != 0 {
+            return Some(16 * index + found.trailing_zeros() as usize);
+        }
+    }
+    let found = test(last);
+    (found != 0).then(|| text.len() - 16 + found.trailing_zeros() as usize)
+}
+
+/// Like `memmem::find`, within a line, where building a searcher would cost more than the search.
+#[inline]
+pub fn find_text(wanted: &[u8], text: &[u8]) -> Option<usize> {
+    let (&first, &final_byte) = (wanted.first()?, wanted.last()?);
+    let Some(last) = text.len().checked_sub(15 + wanted.len()) else {
+        return text.windows(wanted.len()).position(|window| window[0] == first && window == wanted);
+    };
+    let mut at = 0;
+    loop {
+        let starts = sixteen_at(text, at).simd_eq(u8x16::splat(first));
+        let ends = sixteen_at(text, at + wanted.len() - 1).simd_eq(u8x16::splat(final_byte));
+        let mut candidates = (starts & ends).to_bitmask();
+        while candidates != 0 {
+            let start = at + candidates.trailing_zeros() as usize;
+            if text[start..].starts_with(wanted) {
+                return Some(start);
+            }
+            candidates &= candidates - 1;
+        }
+        if at == last {
+            return None;
+        }
+        at = last.min(at + 16);
+    }
+}
+
+#[inline(always)]
+fn sixteen_at(text: &[u8], at: usize) -> u8x16 {
+    u8x16::from_array(text[at..].first_chunk().copied().unwrap_or_default())
+}
+
 /// How many leading bytes two texts share.
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut same = 0;
@@ -99,6 +148,27 @@ pub(super) mod tests {
             for &wanted in text.iter().filter(|byte| !b"ab".contains(byte)).chain(b"\n") {
                 let expected = text.contains(&wanted) || text.contains(&0xa0);
                 assert_eq!((has_either(wanted, 0xa0, &text), has_either(0xa0, wanted, &text)), (expected, expected));
+            }
+        }
+    }
+
+    #[test]
+    fn find_either_agrees_with_a_plain_search() {
+        for text in texts(b"ab") {
+            for &wanted in text.last().into_iter().chain(b"\n") {
+                let expected = text.iter().position(|&byte| byte == wanted || byte == 0xa0);
+                assert_eq!((find_either(wanted, 0xa0, &text), find_either(0xa0, wanted, &text)), (expected, expected));
+            }
+        }
+    }
+
+    #[test]
+    fn find_text_agrees_with_the_general_search() {
+        for text in texts(b"aaaab") {
+            let tail = &text[text.len().saturating_sub(9)..];
+            for wanted in [b"b", &b"abba"[..], b"baab", b"bbabb", tail].into_iter().filter(|wanted| !wanted.is_empty())
+            {
+                assert_eq!(find_text(wanted, &text), memchr::memmem::find(&text, wanted));
             }
         }
     }

@@ -1,11 +1,14 @@
 //! Log lines that carry a dump's text inside a string: one line of it each, or all of it at once.
 
+use std::collections::VecDeque;
+
 use bstr::ByteSlice;
-use memchr::memmem::Finder;
+
 use memchr::{memchr, memchr2};
 
 use super::finder::HeaderFinder;
 use crate::io::text::parse_number;
+use crate::simd::{find_either, find_text};
 
 /// A container's log may hold a program's, whose lines hold the dump.
 const MAX_DEPTH: usize = 2;
@@ -17,10 +20,47 @@ const MAX_JOINED: usize = 1 << 20;
 /// Where the text is in each line, at one depth.
 struct Carrier {
     /// What precedes the string, with its opening quote: `"log":"` or `msg="`.
-    opening: Finder<'static>,
+    opening: Vec<u8>,
     /// Strings end in a newline, so one that does not goes on in the next.
     splits_lines: bool,
     unfinished: Vec<u8>,
+}
+
+/// The lines that one line of the log carried.
+#[derive(Default)]
+pub struct Carried {
+    text: Vec<u8>,
+    /// Where each line that has not been taken ends.
+    ends: VecDeque<usize>,
+    taken: usize,
+}
+
+impl Carried {
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The lines that have not been taken.
+    pub fn rest(&self) -> &[u8] {
+        &self.text[self.taken..]
+    }
+
+    /// The next line, with its newline if it has one.
+    #[inline]
+    pub fn take(&mut self) -> &[u8] {
+        let start = self.taken;
+        self.taken = self.ends.pop_front().unwrap_or(start);
+        &self.text[start..self.taken]
+    }
+
+    fn push(&mut self, line: &[u8]) {
+        if self.is_empty() {
+            self.text.clear();
+            self.taken = 0;
+        }
+        self.text.extend_from_slice(line);
+        self.ends.push_back(self.text.len());
+    }
 }
 
 pub struct Carriers {
@@ -41,13 +81,15 @@ impl Carriers {
 
     /// Appends the lines that `line` carries. False if it is no carrier.
     #[inline]
-    pub fn unpack(&mut self, line: &[u8], lines: &mut Vec<u8>) -> bool {
+    pub fn unpack(&mut self, line: &[u8], lines: &mut Carried) -> bool {
         unpack(line, &mut self.known, &mut self.texts, self.finder, lines)
     }
 
     /// At the end of the log: appends a line whose end never came, if there is one.
-    pub fn take_unfinished(&mut self, lines: &mut Vec<u8>) -> bool {
-        self.known.iter_mut().flatten().for_each(|carrier| lines.append(&mut carrier.unfinished));
+    pub fn take_unfinished(&mut self, lines: &mut Carried) -> bool {
+        for carrier in self.known.iter_mut().flatten() {
+            std::mem::take(&mut carrier.unfinished).lines_with_terminator().for_each(|line| lines.push(line));
+        }
         !lines.is_empty()
     }
 }
@@ -57,15 +99,15 @@ fn unpack(
     known: &mut [Option<Carrier>],
     texts: &mut [Vec<u8>],
     finder: HeaderFinder,
-    lines: &mut Vec<u8>,
+    lines: &mut Carried,
 ) -> bool {
     let ([carrier, inner_known @ ..], [text, inner_texts @ ..]) = (known, texts) else { return false };
     text.clear();
     if let Some(carrier) = carrier
-        && let Some(at) = carrier.opening.find(line)
+        && let Some(at) = find_text(&carrier.opening, line)
     {
         text.append(&mut carrier.unfinished);
-        let is_closed = unescape(&line[at + carrier.opening.needle().len()..], true, text).is_some();
+        let is_closed = unescape(&line[at + carrier.opening.len()..], true, text).is_some();
         if carrier.splits_lines && !text.ends_with(b"\n") && text.len() < MAX_JOINED {
             std::mem::swap(text, &mut carrier.unfinished);
         } else if is_closed && !text.ends_with(b"\n") {
@@ -74,11 +116,14 @@ fn unpack(
     } else if !learn(line, carrier, text, finder, inner_known.len()) {
         return false;
     }
-    for inner in text.lines_with_terminator() {
+    let mut rest = &text[..];
+    while !rest.is_empty() {
+        let inner;
+        (inner, rest) = rest.split_at(find_either(b'\n', b'\n', rest).map_or(rest.len(), |newline| newline + 1));
         // A frame's line is no log line, unless the carrier within has shown otherwise.
         let is_frame = matches!(inner, [b'#' | b'\t', ..] | b"\n") && matches!(inner_known, [None, ..]);
         if is_frame || !unpack(inner, inner_known, inner_texts, finder, lines) {
-            lines.extend_from_slice(inner);
+            lines.push(inner);
         }
     }
     true
@@ -108,11 +153,8 @@ fn learn(
         let length = unescape(&line[quote + 1..], true, text);
         if text.len() >= MIN_HEADER && has_header(text) {
             let splits_lines = text.find_byte(b'\n') == Some(text.len() - 1);
-            *carrier = Some(Carrier {
-                opening: Finder::new(opening(&line[..=quote])).into_owned(),
-                splits_lines,
-                unfinished: Vec::new(),
-            });
+            *carrier =
+                Some(Carrier { opening: opening(&line[..=quote]).to_vec(), splits_lines, unfinished: Vec::new() });
             if length.is_some() && !text.ends_with(b"\n") {
                 text.push(b'\n');
             }
@@ -150,7 +192,7 @@ fn opening(before: &[u8]) -> &[u8] {
 fn unescape(string: &[u8], is_quoted: bool, text: &mut Vec<u8>) -> Option<usize> {
     let mut at = 0;
     while let Some(special) =
-        memchr2(b'\\', if is_quoted { b'"' } else { b'\\' }, &string[at..]).map(|offset| at + offset)
+        find_either(b'\\', if is_quoted { b'"' } else { b'\\' }, &string[at..]).map(|offset| at + offset)
     {
         text.extend_from_slice(&string[at..special]);
         if string[special] == b'"' {

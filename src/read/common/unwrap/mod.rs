@@ -15,7 +15,7 @@ mod prefix;
 
 use crate::io::{Input, Line, Lines, Result, on_screen};
 use crate::read::format::FindHeader;
-use carrier::Carriers;
+use carrier::{Carried, Carriers};
 use finder::HeaderFinder;
 use prefix::Prefixes;
 
@@ -25,17 +25,15 @@ const LOOK_AHEAD: usize = 8 << 10;
 /// Whether a line of a log has a thread's header in it, after a prefix or inside a string.
 pub fn wraps_header(line: &[u8], find_header: FindHeader) -> bool {
     let finder = HeaderFinder(find_header);
-    finder.find(line).is_some() || Carriers::new(finder).unpack(line, &mut Vec::new())
+    finder.find(line).is_some() || Carriers::new(finder).unpack(line, &mut Carried::default())
 }
 
 pub struct Unwrapped<'a> {
     input: &'a mut Input,
     plain: Vec<u8>,
     carriers: Carriers,
-    /// The lines that the last line of the log carried, and how much of them has been given.
-    carried: Vec<u8>,
-    given: usize,
-    /// That line's number, and whether it had its end.
+    carried: Carried,
+    /// The number of the line that carried them, and whether it had its end.
     carrier: (u64, bool),
     prefixes: Prefixes,
 }
@@ -43,7 +41,7 @@ pub struct Unwrapped<'a> {
 impl<'a> Unwrapped<'a> {
     pub fn new(input: &'a mut Input, find_header: FindHeader) -> Unwrapped<'a> {
         let (carriers, prefixes) = (Carriers::new(HeaderFinder(find_header)), Prefixes::new(HeaderFinder(find_header)));
-        Unwrapped { input, plain: Vec::new(), carriers, carried: Vec::new(), given: 0, carrier: (0, true), prefixes }
+        Unwrapped { input, plain: Vec::new(), carriers, carried: Carried::default(), carrier: (0, true), prefixes }
     }
 
     /// The first line at which the dumps of two sources were found to take turns.
@@ -57,11 +55,9 @@ impl Lines for Unwrapped<'_> {
     fn next(&mut self) -> Result<Option<Line<'_>>> {
         if self.prefixes.is_unsettled() {
             let ahead = self.input.peek(LOOK_AHEAD)?;
-            self.prefixes.settle(&[&self.carried[self.given..], &ahead[..ahead.len().min(LOOK_AHEAD)]]);
+            self.prefixes.settle(&[self.carried.rest(), &ahead[..ahead.len().min(LOOK_AHEAD)]]);
         }
-        if self.given == self.carried.len() {
-            self.carried.clear();
-            self.given = 0;
+        if self.carried.is_empty() {
             match self.input.line()? {
                 Some(line)
                     if !self.carriers.are_known()
@@ -77,12 +73,10 @@ impl Lines for Unwrapped<'_> {
                 None => return Ok(None),
             }
         }
-        let rest = &self.carried[self.given..];
-        let newline = memchr::memchr(b'\n', rest);
-        self.given += newline.map_or(rest.len(), |newline| newline + 1);
-        let text = on_screen(&rest[..newline.unwrap_or(rest.len())], &mut self.plain);
+        let carried = self.carried.take();
+        let text = on_screen(carried.strip_suffix(b"\n").unwrap_or(carried), &mut self.plain);
         let (number, is_whole) = self.carrier;
-        let line = Line { text, number, ended: newline.is_some() || is_whole && !text.is_empty() };
+        let line = Line { text, number, ended: carried.ends_with(b"\n") || is_whole && !text.is_empty() };
         Ok(Some(match self.prefixes.strip_plain(text) {
             Some(text) => Line { text, ..line },
             None => self.prefixes.strip(line),

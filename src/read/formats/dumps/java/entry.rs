@@ -104,10 +104,11 @@ impl Entry {
         match (self.frames, parse_frame(call)) {
             (Frames::Foreign, _) => recorder.chatter(line),
             (Frames::Open, Some(frame)) => {
+                self.add_frame(frame, recorder)?;
                 if self.known_calls.len() < MAX_KNOWN_CALLS && !Monitors::cares_for(frame.name) {
-                    self.known_calls.insert(call.into(), recorder.frame(frame)?);
+                    self.known_calls.extend(recorder.thread.frames.last().map(|&added| (call.into(), added)));
                 }
-                self.add_frame(frame, recorder)
+                Ok(())
             }
             // A sentence may start with "at" too.
             (_, None) if line.ended && !first_word(call).0.contains(&b'.') => recorder.chatter(line),

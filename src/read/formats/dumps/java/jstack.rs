@@ -21,6 +21,7 @@ use crate::io::text::{parse_number, split_at_text, words};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::find_opening;
+use crate::simd::{find_either, find_text};
 
 pub const FORMAT: Format = Format {
     name: "jstack",
@@ -88,10 +89,16 @@ impl<'a> Header<'a> {
     /// The name ends at the first quote that fields follow: it may hold quotes, and so may they.
     fn parse(line: &'a [u8]) -> Option<Header<'a>> {
         let rest = line.strip_prefix(b"\"")?;
-        let end = memchr_iter(b'"', rest).find(|&at| opens_fields(&rest[at + 1..])).or_else(|| rest.rfind("\" "))?;
+        let mut end = find_either(b'"', b'"', rest)?;
+        if !opens_fields(&rest[end + 1..]) {
+            let mut quotes = (end..rest.len()).filter(|&at| rest[at] == b'"');
+            let before_fields = quotes.clone().find(|&at| opens_fields(&rest[at + 1..]));
+            end = before_fields.or_else(|| quotes.rfind(|&at| rest.get(at + 1) == Some(&b' ')))?;
+        }
         let fields = &rest[end + 1..];
         let is_own_field = |word: &[u8]| is_field(word) && !word.starts_with(b"id=") && !word.starts_with(b"cpu=");
-        (words(fields).any(is_own_field) || field_count(fields) >= 2).then_some(Header { name: &rest[..end], fields })
+        let is_sure = find_text(b" nid=", fields).is_some() || words(fields).any(is_own_field);
+        (is_sure || field_count(fields) >= 2).then_some(Header { name: &rest[..end], fields })
     }
 
     fn begin_thread(&self, entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -108,7 +115,7 @@ impl<'a> Header<'a> {
             }
         }
         entry.monitors.is_blocked |= split_at_text(own, "waiting for monitor entry").is_some();
-        if owner_in(lock).is_some() {
+        if !lock.is_empty() && owner_in(lock).is_some() {
             entry.monitors.record(Action::WaitsToLock, lock.strip_prefix(b"lock=").unwrap_or(lock), recorder)?;
         }
         // The JVM starts these with the first virtual thread.
