@@ -5,12 +5,16 @@ use std::io::{self, Read, Write};
 use std::rc::Rc;
 
 use crate::io::{Input, Log, Output, Source};
+use crate::native::SymbolSearch;
 use crate::profile::{Nanos, Profile, RowPer, Weight, Weights, Window};
 use crate::read::{Demand, FORMATS, Loader, Summary};
 use crate::symbol::{NameStyle, SourceLocation};
 use crate::trace::{Filter, KeepDumps, Strip};
 use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
 use crate::write::folded::{Columns, Order, Writer};
+
+/// The files that the seeds of `perf-data` name.
+const PROGRAMS: &str = "/tests/fixtures/perf-data/root";
 
 /// Runs the target called `name`: one of those below, or a format's reader.
 pub fn run(name: &str, data: &[u8]) {
@@ -78,7 +82,9 @@ fn reader(name: &str, data: &[u8]) {
         };
         capture(|output| {
             let log = &mut Log::default();
-            let mut loader = Loader::new(format, naming, selection, Demand::default(), 1);
+            let search =
+                SymbolSearch { symfs: Some(concat!(env!("CARGO_MANIFEST_DIR"), PROGRAMS).into()), kallsyms: None };
+            let mut loader = Loader::new(format, naming, selection, Demand::default(), search, 1);
             let mut merger = Merger::new(Steps::default(), Weights::new(RowPer::Stack));
             loader.read_input(&mut input(data, read_size)?, &mut merger, log)?;
             let ((tree, weights), Summary { tables, unit, unfiltered, .. }) = (merger.finish(), loader.finish(log));

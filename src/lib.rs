@@ -9,6 +9,7 @@ mod dump;
 pub mod fuzz;
 mod io;
 mod json;
+mod native;
 mod profile;
 mod proto;
 mod read;

@@ -5,7 +5,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::io::{Log, Result};
 use crate::profile::{Nanos, Threshold, Unit, Window};
-use crate::read::{FORMATS, Format};
+use crate::read::Format;
 use crate::report::{Theme, UnitChoice};
 use crate::transform::{LabelFilter, Pattern, PatternOptions};
 use crate::write::folded::Columns;
@@ -149,7 +149,7 @@ impl SelectFlags {
 }
 
 /// Parses the name of one of the formats that `is_offered`.
-pub fn format_parser(is_offered: fn(&Format) -> bool) -> impl TypedValueParser<Value = &'static Format> {
-    PossibleValuesParser::new(FORMATS.iter().filter(|format| is_offered(format)).map(|format| format.name))
-        .try_map(|name| FORMATS.iter().copied().find(|format| format.name == name).ok_or("no such format"))
+pub fn format_parser(formats: &'static [&'static Format]) -> impl TypedValueParser<Value = &'static Format> {
+    PossibleValuesParser::new(formats.iter().map(|format| format.name))
+        .try_map(|name| formats.iter().copied().find(|format| format.name == name).ok_or("no such format"))
 }

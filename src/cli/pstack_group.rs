@@ -11,7 +11,7 @@ use crate::dump::{Doubt, Group, GroupBy, Grouping, Locks, Runtime, TextId, Threa
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
 use crate::profile::{Collector, Memo, MetricId, Profile, Sample, Tables, Tally, Tree, Weights};
-use crate::read::{Format, read_dump};
+use crate::read::{DUMP_FORMATS, Format, read_dump};
 use crate::report::threads::ThreadReport;
 use crate::symbol::NameStyle;
 use crate::symbol::idle::Activity;
@@ -73,7 +73,7 @@ struct PstackGroup {
     select: SelectFlags,
 
     /// The dump's format, where it should not be detected
-    #[arg(long, value_name = "FORMAT", value_parser = format_parser(Format::holds_threads))]
+    #[arg(long, value_name = "FORMAT", value_parser = format_parser(DUMP_FORMATS))]
     from: Option<&'static Format>,
 
     #[command(flatten)]

@@ -1,13 +1,17 @@
 //! The options of the tools that read profiles.
 
+use std::path::PathBuf;
+
+use clap::Args;
+
 use super::flags::{SelectFlags, WindowFlags, format_parser};
 use crate::io::Result;
+use crate::native::SymbolSearch;
 use crate::profile::Scale;
-use crate::read::{Demand, Format, Loader};
+use crate::read::{Demand, FORMATS, Format, Loader};
 use crate::symbol::NameStyle;
 use crate::symbol::perf::Marks;
 use crate::transform::{Naming, Rank, Root, Selection};
-use clap::Args;
 
 const MAX_DEFAULT_THREADS: usize = 8;
 
@@ -15,7 +19,7 @@ const MAX_DEFAULT_THREADS: usize = 8;
 #[command(next_help_heading = "Reading")]
 pub struct ReadFlags {
     /// The input's format, where it should not be detected
-    #[arg(long, value_name = "FORMAT", value_parser = format_parser(|_| true))]
+    #[arg(long, value_name = "FORMAT", value_parser = format_parser(FORMATS))]
     from: Option<&'static Format>,
 
     /// Name the process id in the root frame
@@ -72,6 +76,23 @@ pub struct ReadFlags {
     /// Add modules to frames, as DTrace writes them: libc.so.6`malloc
     #[arg(long)]
     modules: bool,
+
+    /// For perf.data: look for programs, debug files and JIT maps under DIR
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    symfs: Option<PathBuf>,
+
+    /// For perf.data: a copy of the recorded machine's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+
+    /// For perf.data: make frames of inlined functions [default: in DWARF recordings]
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+
+    /// For perf.data: make no frames of inlined functions
+    #[arg(long)]
+    no_inline: bool,
+
     #[command(flatten)]
     window: WindowFlags,
     #[command(flatten)]
@@ -91,6 +112,7 @@ impl ReadFlags {
             style: self.names,
             marks: Marks { kernel: self.kernel || self.all, jit: self.jit || self.all },
             addresses: self.addrs,
+            inlined: (self.inline || self.no_inline).then_some(self.inline),
             lines: self.lines,
             modules: self.modules,
             origins: demand.origins,
@@ -107,6 +129,7 @@ impl ReadFlags {
             root_by: self.root_by.clone(),
         };
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
-        Ok(Loader::new(self.from, naming, selection, demand, self.threads.map_or_else(cores, usize::from)))
+        let search = SymbolSearch { symfs: self.symfs.clone(), kallsyms: self.kallsyms.clone() };
+        Ok(Loader::new(self.from, naming, selection, demand, search, self.threads.map_or_else(cores, usize::from)))
     }
 }

@@ -1,12 +1,13 @@
 //! The sliding buffer that every reader draws on. One code path serves files and pipes.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Read, Seek, Write};
 use std::mem;
 use std::ops::Range;
 
 use memchr::memchr;
 
-use super::{Error, ErrorKind, Position, Result};
+use super::spool::temporary_file_error;
+use super::{Error, ErrorKind, Position, RandomAccess, Result};
 use crate::simd::find_near;
 
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
@@ -14,10 +15,15 @@ const BUFFER_SIZE: usize = 128 << 10;
 /// The longest line or JSON event, with room for its line end.
 pub const MAX_BUFFERED: usize = (256 << 20) + 2;
 
+/// What messages call bytes that are as they were read.
+pub(super) const UNENCODED: &str = "input";
+
 pub struct Input {
     reader: Box<dyn Read + Send>,
     /// What `reader` decodes, for messages.
     encoding: &'static str,
+    /// The file that holds these very bytes.
+    file: Option<RandomAccess>,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -68,6 +74,7 @@ impl Input {
         Input {
             reader,
             encoding,
+            file: None,
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -76,6 +83,43 @@ impl Input {
             lines_done: false,
             at_end: false,
         }
+    }
+
+    pub(super) fn stands_on(&mut self, file: Option<RandomAccess>) {
+        self.file = file.filter(|_| self.encoding == UNENCODED);
+    }
+
+    /// When the input was last written, if it is a plain file.
+    pub fn modified(&self) -> Option<std::time::SystemTime> {
+        self.file.as_ref()?.modified
+    }
+
+    /// For an input of which nothing has been consumed. A stream is first copied to a temporary file.
+    pub fn random_access(&mut self) -> Result<&RandomAccess> {
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self.spool()?,
+        };
+        Ok(self.file.insert(file))
+    }
+
+    fn spool(&mut self) -> Result<RandomAccess> {
+        let mut file = tempfile::tempfile().map_err(temporary_file_error)?;
+        while !self.peek(1)?.is_empty() {
+            file.write_all(self.advance(self.end - self.start)).map_err(temporary_file_error)?;
+        }
+        let length = self.offset;
+        file.rewind().map_err(temporary_file_error)?;
+        *self = Input::new(file.try_clone().map_err(temporary_file_error)?, UNENCODED);
+        Ok(RandomAccess { file, start: 0, length, modified: None })
+    }
+
+    /// Consumes `count` bytes, or all that are left.
+    pub fn skip(&mut self, mut count: u64) -> Result<()> {
+        while count > 0 && !self.peek(1)?.is_empty() {
+            count -= self.advance(count.min(self.buffered().len() as u64) as usize).len() as u64;
+        }
+        Ok(())
     }
 
     /// The bytes read and not yet consumed.

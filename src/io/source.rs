@@ -6,8 +6,9 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use super::input::UNENCODED;
 use super::progress::Progress;
-use super::{Error, Input, Result};
+use super::{Error, Input, RandomAccess, Result};
 
 /// A stream can unpack to itself, so the layers must be counted.
 const MAX_LAYERS: usize = 4;
@@ -38,8 +39,10 @@ impl Source {
 
     pub fn open(&self) -> Result<Input> {
         let file = self.open_file()?;
-        let length = length_of(&file);
-        self.input(file, length)
+        let access = RandomAccess::of(&file);
+        let mut input = self.input(file, access.as_ref().map(|access| access.length))?;
+        input.stands_on(access);
+        Ok(input)
     }
 
     pub(super) fn open_file(&self) -> Result<File> {
@@ -70,7 +73,7 @@ pub(super) fn length_of(file: &File) -> Option<u64> {
 impl Input {
     /// The plain bytes of a stream that may be compressed, or text with a byte-order mark.
     pub fn decoding(reader: impl Read + Send + 'static) -> Result<Input> {
-        let mut input = Input::new(reader, "input");
+        let mut input = Input::new(reader, UNENCODED);
         for _ in 0..=MAX_LAYERS {
             let is_bzip2 = starts_bzip2(&mut input)?;
             input = match input.peek(4)? {

@@ -21,7 +21,15 @@ pub fn is_hex(text: &[u8]) -> bool {
 
 /// A whole number in decimal, or in hex after `0x`.
 pub fn parse_number(text: &[u8]) -> Option<u64> {
-    let (digits, radix) = text.strip_prefix(b"0x").map_or((text, 10), |hex| (hex, 16));
+    text.strip_prefix(b"0x").map_or_else(|| parse_digits(text, 10), parse_hex)
+}
+
+pub fn parse_hex(digits: &[u8]) -> Option<u64> {
+    parse_digits(digits, 16)
+}
+
+#[inline(always)]
+fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
     if digits.is_empty() {
         return None;
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::io::{Log, Result};
+use crate::native::SymbolSearch;
 use crate::profile::{
     FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricId, Nanos, RootStyle, Sample, Sink, Stack, Tables, Unit,
     too_deep,
@@ -28,6 +29,8 @@ pub struct Needs {
     pub positions: bool,
     /// Of code with no symbol.
     pub addresses: bool,
+    /// Frames for inlined functions, where they must be looked up. `None` leaves it to the kind of recording.
+    pub inlined: Option<bool>,
     pub labels: bool,
     pub times: bool,
     pub activities: bool,
@@ -40,6 +43,7 @@ pub struct Stages {
     pub namer: Namer,
     pub select: Select,
     pub demand: Demand,
+    pub search: SymbolSearch,
     pub threads: usize,
     /// How long a recording whose samples have no times says that it ran.
     pub stated_length: Option<Nanos>,
@@ -65,6 +69,7 @@ impl<'a> Emitter<'a> {
             modules: naming.modules || demand.origins,
             positions: naming.lines || demand.origins,
             addresses: naming.addresses,
+            inlined: naming.inlined,
             labels: demand.labels || select.needs_labels(),
             times: demand.times || select.needs_times(),
             activities: select.needs_activities(),
@@ -85,6 +90,11 @@ impl<'a> Emitter<'a> {
     /// A frame that is no symbol, and is named exactly so.
     pub fn literal_frame(&mut self, name: &[u8]) -> Result<FrameId> {
         self.stages.tables.frames.intern(name)
+    }
+
+    /// Where the files are that name a recording's addresses.
+    pub fn symbol_search(&self) -> &SymbolSearch {
+        &self.stages.search
     }
 
     pub fn name_of(&self, frame: FrameId) -> &[u8] {

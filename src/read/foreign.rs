@@ -15,11 +15,7 @@ const fn foreign(detector: Detector, refusal: &'static str) -> Foreign {
     Foreign { detector, refusal }
 }
 
-const PERF_DATA: &str = "this is a binary perf.data file; run `perf script` on it, and pipe that in";
-
 pub const FOREIGN: &[Foreign] = &[
-    foreign(Detector::Binary(|input| claim_magic(input, b"PERFILE2")), PERF_DATA),
-    foreign(Detector::Binary(|input| claim_magic(input, b"2ELIFREP")), PERF_DATA),
     foreign(
         Detector::Binary(|input| claim_magic(input, b"\x7fELF")),
         "this is a program or a core file; for a core, pipe in gdb's `thread apply all bt`",

@@ -29,7 +29,7 @@ pub struct ThreadReader {
 }
 
 impl Format {
-    pub fn holds_threads(&self) -> bool {
+    pub const fn holds_threads(&self) -> bool {
         !matches!(self.reader, Reader::Samples(_))
     }
 }

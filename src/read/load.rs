@@ -8,9 +8,11 @@ use super::common::threads::{read_as_samples, read_threads};
 use super::detect::{detect, detect_dump};
 use super::emit::{Demand, Emitter, Stages};
 use super::format::{Format, Reader};
+use super::formats::perf;
 use crate::dump::ThreadTable;
 use crate::io::text::counted;
 use crate::io::{Error, Input, Log, Result, Source};
+use crate::native::SymbolSearch;
 use crate::profile::{Collector, ColumnId, Nanos, Sink, Tables, Unit, Weight};
 use crate::transform::{Merger, Namer, Naming, Select, Selection, Streamer, Volume, Volumes};
 
@@ -58,11 +60,12 @@ impl Loader {
         naming: Naming,
         selection: Selection,
         demand: Demand,
+        search: SymbolSearch,
         threads: usize,
     ) -> Loader {
         let namer = Namer::new(naming);
         let select = Select::new(selection);
-        let stages = Stages { tables: Tables::default(), namer, select, demand, threads, stated_length: None };
+        let stages = Stages { tables: Tables::default(), namer, select, demand, search, threads, stated_length: None };
         Loader { format, stages, formats_read: IndexSet::new() }
     }
 
@@ -143,10 +146,19 @@ impl Loader {
 
     /// Notes the flags that meant nothing for any input.
     pub fn finish(self, log: &mut Log) -> Summary {
-        let Stages { tables, namer, select, stated_length, .. } = self.stages;
+        let Stages { tables, namer, select, search, stated_length, .. } = self.stages;
         let unfiltered = select.unfiltered();
         if !unfiltered.is_empty() {
-            for (flag, lack) in select.idle_flags().chain(namer.idle_flags()) {
+            let for_perf_data = [
+                (search.symfs.is_some(), "--symfs"),
+                (search.kallsyms.is_some(), "--kallsyms"),
+                (namer.naming.inlined == Some(true), "--inline"),
+                (namer.naming.inlined == Some(false), "--no-inline"),
+            ];
+            let had_perf_data = self.formats_read.contains(perf::data::FORMAT.name);
+            let unused = for_perf_data.into_iter().filter(|&(is_given, _)| is_given && !had_perf_data);
+            let unused = unused.map(|(_, flag)| (flag, "addresses from perf.data"));
+            for (flag, lack) in select.idle_flags().chain(namer.idle_flags()).chain(unused) {
                 log.note(format!("{flag} does nothing here, since the input has no {lack}"));
             }
         }

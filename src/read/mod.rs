@@ -13,4 +13,4 @@ mod registry;
 pub use emit::Demand;
 pub use format::Format;
 pub use load::{Loader, Reading, Summary, read_dump};
-pub use registry::FORMATS;
+pub use registry::{DUMP_FORMATS, FORMATS};

@@ -6,6 +6,7 @@ use super::formats::{apple, caliper, call_trees, dumps, folded, perf, pprof, spe
 /// Where two formats claim the same line, the earlier has it.
 pub const FORMATS: &[&Format] = &[
     &perf::script::FORMAT,
+    &perf::data::FORMAT,
     &dumps::faulthandler::FORMAT,
     &dumps::py_spy::FORMAT,
     &dumps::gdb::FORMAT,
@@ -34,3 +35,19 @@ pub const FORMATS: &[&Format] = &[
     &speedscope::FORMAT,
     &folded::FORMAT,
 ];
+
+/// Those that hold threads. They are picked at compile time, so that `pstack-group` links no other reader.
+pub const DUMP_FORMATS: &[&Format] = {
+    const PICKED: ([&Format; FORMATS.len()], usize) = {
+        let (mut picked, mut count, mut index) = ([&dumps::gdb::FORMAT; FORMATS.len()], 0, 0);
+        while index < FORMATS.len() {
+            if FORMATS[index].holds_threads() {
+                picked[count] = FORMATS[index];
+                count += 1;
+            }
+            index += 1;
+        }
+        (picked, count)
+    };
+    PICKED.0.split_at(PICKED.1).0
+};

@@ -12,6 +12,7 @@ pub struct Naming {
     pub style: Option<NameStyle>,
     pub marks: Marks,
     pub addresses: bool,
+    pub inlined: Option<bool>,
     pub lines: bool,
     pub modules: bool,
     /// The report needs to know each frame's module and file, whatever its text.

@@ -12,7 +12,7 @@ const FOLDERS: &[&[&str]] = &[
     &["simd"],
     &["io"],
     &["json", "proto", "symbol"],
-    &["profile"],
+    &["native", "profile"],
     &["transform"],
     &["dump", "trace"],
     &["analysis", "read"],

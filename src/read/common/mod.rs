@@ -1,6 +1,7 @@
 //! What readers of several families share.
 
 pub mod blocks;
+pub mod bytes;
 pub mod csv;
 pub mod leaf_first;
 pub mod outline;

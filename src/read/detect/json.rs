@@ -22,11 +22,11 @@ pub fn document_start(input: &mut Input) -> Result<Option<usize>> {
     Ok(opens.then_some(start))
 }
 
-pub fn by_keys(input: &mut Input, start: usize) -> Result<Option<&'static Format>> {
+pub fn by_keys(input: &mut Input, start: usize, formats: &[&'static Format]) -> Result<Option<&'static Format>> {
     let judge = |key: &[u8], value: &[u8]| {
         let is_sure = |detector: &Detector| detector.claim_key(key, value) == Claim::Sure;
         let refusal = || FOREIGN.iter().find(|foreign| is_sure(&foreign.detector)).map(|foreign| foreign.refusal);
-        let format = FORMATS.iter().find(|format| is_sure(&format.detector));
+        let format = formats.iter().find(|format| is_sure(&format.detector));
         format.map(|&format| Ok(format)).or_else(|| refusal().map(|refusal| Err(Error::failed(refusal))))
     };
     find_key(input, start, judge)?.transpose()

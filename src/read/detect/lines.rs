@@ -8,7 +8,7 @@ use crate::read::common::unwrap::wraps_header;
 use crate::read::foreign::{FOREIGN, Foreign};
 use crate::read::format::{Candidate, Claim, FindHeader, Format, Reader};
 use crate::read::formats::folded;
-use crate::read::registry::FORMATS;
+use crate::read::registry::{DUMP_FORMATS, FORMATS};
 
 /// Lines that only end in a number may be a log's, with a profile still to come. So many bytes of them in a row
 /// settle it.
@@ -31,7 +31,7 @@ pub fn any_format(input: &mut Input) -> Result<&'static Format> {
 /// The format of the dump whose header is somewhere in this line of a log.
 fn wrapped_dump(line: &[u8]) -> Option<&'static Format> {
     fn readers() -> impl Iterator<Item = (&'static Format, FindHeader)> {
-        FORMATS.iter().filter_map(|&format| match &format.reader {
+        DUMP_FORMATS.iter().filter_map(|&format| match &format.reader {
             Reader::Threads(reader) => Some((format, reader.find_header)),
             _ => None,
         })
@@ -123,7 +123,7 @@ pub fn dump_format(input: &mut Input) -> Result<Option<&'static Format>> {
         if only_counts_on(candidate) {
             return None;
         }
-        let mut dump_formats = FORMATS.iter().copied().filter(|format| format.holds_threads());
+        let mut dump_formats = DUMP_FORMATS.iter().copied();
         dump_formats
             .find(|format| format.detector.claim_line(candidate) == Claim::Sure)
             .or_else(|| wrapped_dump(candidate.line))

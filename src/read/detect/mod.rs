@@ -8,7 +8,7 @@ mod lines;
 
 use super::foreign::FOREIGN;
 use super::format::{Claim, Format};
-use super::registry::FORMATS;
+use super::registry::{DUMP_FORMATS, FORMATS};
 use crate::io::{Error, Input, Result};
 
 /// How much chatter may precede the first record. gdb announces every thread that it attaches to.
@@ -16,11 +16,11 @@ const MAX_CHATTER: usize = 16 << 20;
 
 /// The format of a profile.
 pub fn detect(input: &mut Input) -> Result<&'static Format> {
-    if let Some(format) = by_first_bytes(input)? {
+    if let Some(format) = by_first_bytes(input, FORMATS)? {
         return Ok(format);
     }
     let Some(start) = json::document_start(input)? else { return lines::any_format(input) };
-    if let Some(format) = json::by_keys(input, start)? {
+    if let Some(format) = json::by_keys(input, start, FORMATS)? {
         return Ok(format);
     }
     if json::is_one_line(input, start)? {
@@ -33,24 +33,24 @@ pub fn detect(input: &mut Input) -> Result<&'static Format> {
 
 /// The format of a thread dump, if there is one. It may come at the end of a log of any length.
 pub fn detect_dump(input: &mut Input) -> Result<Option<&'static Format>> {
-    if let Some(format) = by_first_bytes(input)? {
+    if let Some(format) = by_first_bytes(input, DUMP_FORMATS)? {
         return Ok(Some(format));
     }
     if let Some(start) = json::document_start(input)?
-        && let Some(format) = json::by_keys(input, start)?.filter(|format| format.holds_threads())
+        && let Some(format) = json::by_keys(input, start, DUMP_FORMATS)?
     {
         return Ok(Some(format));
     }
     lines::dump_format(input)
 }
 
-fn by_first_bytes(input: &mut Input) -> Result<Option<&'static Format>> {
+fn by_first_bytes(input: &mut Input, formats: &[&'static Format]) -> Result<Option<&'static Format>> {
     for foreign in FOREIGN {
         if foreign.detector.claim_bytes(input)? == Claim::Sure {
             return Err(Error::failed(foreign.refusal));
         }
     }
-    for &format in FORMATS {
+    for &format in formats {
         if format.detector.claim_bytes(input)? == Claim::Sure {
             return Ok(Some(format));
         }

@@ -1,5 +1,6 @@
 //! Linux perf.
 
+pub mod data;
 mod event;
 mod facts;
 pub mod script;

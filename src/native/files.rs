@@ -1,0 +1,54 @@
+//! Opening the files that a recording names. It may name anything, so only regular files are read.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use memmap2::Mmap;
+use typed_arena::Arena;
+
+use crate::io::Input;
+
+/// For what must be unpacked in memory: a kernel module, or MiniDebugInfo.
+const MAX_UNPACKED: u64 = 1 << 30;
+
+/// Keeps bytes for as long as a recording is read, so that symbols can borrow from them.
+#[derive(Default)]
+pub struct Store {
+    mapped: Arena<Mmap>,
+    owned: Arena<Vec<u8>>,
+}
+
+impl Store {
+    /// A program's debug information may be gigabytes, of which a profile touches a few pages.
+    #[allow(unsafe_code)]
+    pub(super) fn map(&self, file: &File) -> io::Result<&[u8]> {
+        // SAFETY: the mapping is only read, by parsers that check every bound. It is sound as long as nobody
+        // rewrites the file in place meanwhile; linkers and package managers put a new file in its place instead.
+        let mapping = unsafe { Mmap::map(file) }?;
+        Ok(self.mapped.alloc(mapping))
+    }
+
+    pub(super) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
+        self.owned.alloc(bytes)
+    }
+
+    pub(super) fn unpack(&self, packed: &[u8]) -> Option<&[u8]> {
+        let mut bytes = Vec::new();
+        Input::decoding(io::Cursor::new(packed.to_vec())).ok()?.take(MAX_UNPACKED).read_to_end(&mut bytes).ok()?;
+        Some(self.keep(bytes))
+    }
+}
+
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let check = |metadata: fs::Metadata| match metadata.is_file() {
+        true => Ok(()),
+        false => Err(io::Error::other("not a regular file")),
+    };
+    // Merely opening a device can have effects. The second check is for a file that was swapped in between.
+    check(fs::metadata(path)?)?;
+    let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
+    check(file.metadata()?)?;
+    Ok(file)
+}

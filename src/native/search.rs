@@ -1,0 +1,69 @@
+//! Where programs and their debug files are looked for.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::io::{Error, Result};
+
+const DEBUG_ROOT: &str = "/usr/lib/debug";
+
+#[derive(Clone, Default)]
+pub struct SymbolSearch {
+    /// The folder that stands for the recorded machine's root.
+    pub symfs: Option<PathBuf>,
+    pub kallsyms: Option<PathBuf>,
+}
+
+pub fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+impl SymbolSearch {
+    /// A mistyped path would otherwise only show as missing names.
+    pub fn check(&self) -> Result<()> {
+        let failed = |path: &Path, error| Error::io("cannot open", &error).in_file(&path.display().to_string());
+        if let Some(folder) = &self.symfs {
+            std::fs::metadata(folder.join(".")).map_err(|error| failed(folder, error))?;
+        }
+        if let Some(file) = &self.kallsyms {
+            std::fs::metadata(file).map_err(|error| failed(file, error))?;
+        }
+        Ok(())
+    }
+
+    /// Where a path of the recorded machine is on this one.
+    pub(super) fn local(&self, path: &Path) -> PathBuf {
+        match &self.symfs {
+            Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
+            None => path.to_owned(),
+        }
+    }
+
+    /// The places of an entry of perf's build-id cache: `elf`, `debug`, `vdso` or `kallsyms`.
+    pub(super) fn cached(&self, build_id: &[u8], entry: &str) -> Vec<PathBuf> {
+        let Some(name) = build_id_path(build_id) else { return Vec::new() };
+        let homes = std::env::home_dir().map(|home| self.local(&home)).into_iter().chain(self.symfs.clone());
+        // Older versions of perf keep the file itself where newer ones have a folder.
+        homes.map(|home| home.join(".debug").join(&name)).flat_map(|place| [place.join(entry), place]).collect()
+    }
+
+    pub(super) fn debug_files_by_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
+        let installed = build_id_path(build_id).map(|name| Path::new(DEBUG_ROOT).join(name).with_extension("debug"));
+        installed.map(|path| self.local(&path)).into_iter().chain(self.cached(build_id, "debug")).collect()
+    }
+
+    /// The places of the debug file that the program at `path` calls `link`.
+    pub(super) fn debug_files_by_link(&self, path: &Path, link: &Path) -> Vec<PathBuf> {
+        let folder = path.parent().unwrap_or(path);
+        let installed = Path::new(DEBUG_ROOT).join(folder.strip_prefix("/").unwrap_or(folder));
+        [folder, &folder.join(".debug"), &installed].iter().map(|folder| self.local(&folder.join(link))).collect()
+    }
+}
+
+/// `.build-id/ab/cdef…`.
+fn build_id_path(build_id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_first()?;
+    let rest = String::from_iter(rest.iter().map(|byte| format!("{byte:02x}")));
+    Some(format!(".build-id/{first:02x}/{rest}").into())
+}

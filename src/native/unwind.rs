@@ -1,0 +1,233 @@
+//! Finding a thread's callers from its registers and a copy of its stack, by DWARF's call frame information.
+
+use std::ops::Range;
+
+use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module};
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, LittleEndian, UnwindSection};
+
+use super::maps::Spans;
+use super::program::Program;
+use super::{AddressSpace, Mapping, Modules};
+use crate::io::Result;
+
+/// Each of framehop's caches holds 509 rules, and a large program has many more call sites.
+const CACHES: usize = 64;
+/// User addresses have 48 bits. Pointer authentication keeps its signatures above them.
+const ARM_ADDRESS_BITS: u64 = (1 << 48) - 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cpu {
+    X86_64,
+    Aarch64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Registers {
+    pub instruction: u64,
+    pub stack: u64,
+    pub frame: u64,
+    /// The return address, on Arm.
+    pub link: u64,
+}
+
+/// Why there are no more callers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Complete,
+    /// The copy of the stack ends.
+    OutOfStack,
+    /// Neither the unwind tables nor a frame pointer lead on.
+    NoWay,
+}
+
+pub enum Unwinder<'s> {
+    X86_64(Tables<UnwinderX86_64<&'s [u8]>>),
+    Aarch64(Tables<UnwinderAarch64<&'s [u8]>>),
+}
+
+impl<'s> Unwinder<'s> {
+    pub fn new(cpu: Cpu) -> Unwinder<'s> {
+        match cpu {
+            Cpu::X86_64 => Unwinder::X86_64(Tables::new(CacheX86_64::new)),
+            Cpu::Aarch64 => Unwinder::Aarch64(Tables::new(CacheAarch64::new)),
+        }
+    }
+
+    /// Appends the return addresses, innermost first. `stack` starts at the stack pointer.
+    pub fn callers(
+        &mut self,
+        registers: Registers,
+        stack: &[u8],
+        space: &mut AddressSpace,
+        modules: &mut Modules<'s>,
+        callers: &mut Vec<u64>,
+    ) -> Result<Stop> {
+        let walk = Walk { registers, stack, space, modules, callers };
+        let Registers { instruction, stack, frame, link } = registers;
+        match self {
+            Unwinder::X86_64(tables) => tables.walk(UnwindRegsX86_64::new(instruction, stack, frame), walk),
+            Unwinder::Aarch64(tables) => {
+                let mask = PtrAuthMask::from_max_known_address(ARM_ADDRESS_BITS);
+                tables.walk(UnwindRegsAarch64::new_with_ptr_auth_mask(mask, link, stack, frame), walk)
+            }
+        }
+    }
+}
+
+struct Walk<'a, 's> {
+    registers: Registers,
+    stack: &'a [u8],
+    space: &'a mut AddressSpace,
+    modules: &'a mut Modules<'s>,
+    callers: &'a mut Vec<u64>,
+}
+
+/// One module's rules, at the addresses that it was linked for, so that all processes share them.
+#[derive(Default)]
+struct Rules<U> {
+    eh_frame: U,
+    debug_frame: U,
+    in_debug_frame: Spans<()>,
+}
+
+pub struct Tables<U: framehop::Unwinder> {
+    /// By module.
+    rules: Vec<Option<Rules<U>>>,
+    /// It has no tables, and so follows the frame pointer.
+    fallback: U,
+    caches: Vec<U::Cache>,
+}
+
+impl<'s, U: framehop::Unwinder<Module = Module<&'s [u8]>> + Default> Tables<U> {
+    fn new(cache: fn() -> U::Cache) -> Tables<U> {
+        Tables { rules: Vec::new(), fallback: U::default(), caches: (0..CACHES).map(|_| cache()).collect() }
+    }
+
+    fn walk(&mut self, mut state: U::UnwindRegs, walk: Walk<'_, 's>) -> Result<Stop> {
+        let Walk { registers, stack, space, modules, callers } = walk;
+        let mut read_stack = |address: u64| {
+            let word = stack.get(address.wrapping_sub(registers.stack) as usize..).and_then(<[u8]>::first_chunk);
+            word.map(|&word| u64::from_le_bytes(word)).ok_or(())
+        };
+        let (mut address, mut is_return) = (registers.instruction, false);
+        let mut mapping = space.find(address);
+        // Each call but the last has left at least its return address on the stack.
+        for _ in 0..=stack.len() / 8 {
+            let (unwinder, linked) = self.unwinder_for(address, is_return, mapping, modules)?;
+            let (unwinder, cache) = (unwinder.pick(&self.rules, &self.fallback), linked as usize % CACHES);
+            let frame = match FrameAddress::from_return_address(linked) {
+                Some(caller) if is_return => caller,
+                _ => FrameAddress::from_instruction_pointer(linked),
+            };
+            address = match unwinder.unwind_frame(frame, &mut state, &mut self.caches[cache], &mut read_stack) {
+                Ok(Some(0) | None) => return Ok(Stop::Complete),
+                Ok(Some(caller)) => caller,
+                Err(framehop::Error::CouldNotReadStack(wanted)) if is_deeper(wanted, registers.stack) => {
+                    return Ok(Stop::OutOfStack);
+                }
+                Err(_) => break,
+            };
+            (mapping, is_return) = (space.find(address - 1).filter(|mapping| mapping.is_executable), true);
+            if mapping.is_none() {
+                break;
+            }
+            callers.push(address);
+        }
+        Ok(Stop::NoWay)
+    }
+
+    /// Which tables are for an address, and what the address is in them.
+    fn unwinder_for(
+        &mut self,
+        address: u64,
+        is_return: bool,
+        mapping: Option<Mapping>,
+        modules: &mut Modules<'s>,
+    ) -> Result<(Choice, u64)> {
+        let back = u64::from(is_return);
+        if let Some(Mapping { module, bias, .. }) = mapping
+            && let Some(program) = modules.program(module)?
+            && let Some(linked) = program.address_of((address - back).wrapping_sub(bias))
+        {
+            let index = module.index();
+            if self.rules.len() <= index {
+                self.rules.resize_with(index + 1, || None);
+            }
+            let rules = self.rules[index].get_or_insert_with(|| Rules::read(program));
+            let is_in_debug_frame = rules.in_debug_frame.find(linked).is_some();
+            let choice = if is_in_debug_frame { Choice::DebugFrame(index) } else { Choice::EhFrame(index) };
+            return Ok((choice, linked.wrapping_add(back)));
+        }
+        Ok((Choice::FramePointer, address))
+    }
+}
+
+/// Whether an address may be on the same stack, and is not just a register's other use.
+fn is_deeper(address: u64, stack_pointer: u64) -> bool {
+    const USUAL_STACK_SIZE: u64 = 8 << 20;
+    address.wrapping_sub(stack_pointer) < USUAL_STACK_SIZE
+}
+
+enum Choice {
+    EhFrame(usize),
+    DebugFrame(usize),
+    FramePointer,
+}
+
+impl Choice {
+    fn pick<'a, U>(self, rules: &'a [Option<Rules<U>>], fallback: &'a U) -> &'a U {
+        match self {
+            Choice::EhFrame(index) => rules[index].as_ref().map_or(fallback, |rules| &rules.eh_frame),
+            Choice::DebugFrame(index) => rules[index].as_ref().map_or(fallback, |rules| &rules.debug_frame),
+            Choice::FramePointer => fallback,
+        }
+    }
+}
+
+impl<'s, U: framehop::Unwinder<Module = Module<&'s [u8]>> + Default> Rules<U> {
+    /// A program may have both tables, each for some of its code.
+    fn read(program: &Program<'s>) -> Rules<U> {
+        let (elf, base) = (&program.elf, program.lowest_address());
+        let common = ExplicitModuleSectionInfo {
+            base_svma: base,
+            text_svma: elf.section_addresses(".text"),
+            got_svma: elf.section_addresses(".got"),
+            ..ExplicitModuleSectionInfo::default()
+        };
+        let eh_frame = ExplicitModuleSectionInfo {
+            eh_frame: elf.section(".eh_frame"),
+            eh_frame_svma: elf.section_addresses(".eh_frame"),
+            eh_frame_hdr: elf.section(".eh_frame_hdr"),
+            eh_frame_hdr_svma: elf.section_addresses(".eh_frame_hdr"),
+            ..common.clone()
+        };
+        let debug_frame = elf.section(".debug_frame").or_else(|| program.debug_elf().section(".debug_frame"));
+        let mut rules = Rules::<U>::default();
+        for covered in covered_addresses(debug_frame.unwrap_or_default()) {
+            rules.in_debug_frame.insert(covered.start, covered.end - covered.start, ());
+        }
+        let module = |sections| Module::new(String::new(), base..u64::MAX, base, sections);
+        rules.eh_frame.add_module(module(eh_frame));
+        // The linker leaves entries at address 0 for code that it has dropped, and none may be below the base.
+        let sections = ExplicitModuleSectionInfo { debug_frame, base_svma: 0, ..common };
+        rules.debug_frame.add_module(Module::new(String::new(), 0..u64::MAX, 0, sections));
+        rules
+    }
+}
+
+fn covered_addresses(debug_frame: &[u8]) -> Vec<Range<u64>> {
+    let (mut section, bases) = (DebugFrame::new(debug_frame, LittleEndian), BaseAddresses::default());
+    section.set_address_size(8);
+    let (mut entries, mut covered) = (section.entries(&bases), Vec::new());
+    while let Ok(Some(entry)) = entries.next() {
+        if let CieOrFde::Fde(entry) = entry
+            && let Ok(entry) = entry.parse(DebugFrame::cie_from_offset)
+            && entry.initial_address() != 0
+        {
+            covered.push(entry.initial_address()..entry.initial_address().saturating_add(entry.len()));
+        }
+    }
+    covered
+}

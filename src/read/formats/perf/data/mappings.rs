@@ -1,0 +1,139 @@
+//! The records that say what is mapped where.
+
+use std::borrow::Cow;
+
+use bstr::ByteSlice;
+use byteorder::LittleEndian;
+use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_MMAP_BUILD_ID;
+use linux_perf_data::linux_perf_event_reader::{CpuMode, Mmap2FileId, Mmap2Record, MmapRecord, RecordType};
+
+use super::header::KERNEL;
+use super::records::Record;
+use crate::io::Result;
+use crate::native::{AddressSpace, Mapping, ModuleKind, Modules};
+use crate::read::common::bytes::{Fields, until_nul};
+
+const PROT_EXEC: u32 = 4;
+/// Where a record has the length of its build id.
+const BUILD_ID_LENGTH_AT: usize = 32;
+/// How the paths of memory with no file start.
+const ANONYMOUS: [&str; 8] = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:", "[anon", "[heap", "[stack"];
+
+pub struct MappingRecord<'a> {
+    pub pid: i32,
+    pub tid: i32,
+    pub mode: CpuMode,
+    start: u64,
+    length: u64,
+    file_offset: u64,
+    is_executable: bool,
+    path: Cow<'a, [u8]>,
+    build_id: Vec<u8>,
+}
+
+impl<'a> MappingRecord<'a> {
+    pub fn parse(record: Record<'a>) -> Option<MappingRecord<'a>> {
+        if record.kind == RecordType::MMAP {
+            let MmapRecord {
+                pid,
+                tid,
+                address: start,
+                length,
+                page_offset: file_offset,
+                is_executable,
+                cpu_mode,
+                path,
+            } = MmapRecord::parse::<LittleEndian>(record.body.into(), record.misc).ok()?;
+            let (mode, path, build_id) = (cpu_mode, path.as_slice(), Vec::new());
+            return Some(MappingRecord { pid, tid, mode, start, length, file_offset, is_executable, path, build_id });
+        }
+        // The parser asserts this.
+        if record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID != 0 && *record.body.get(BUILD_ID_LENGTH_AT)? > 20 {
+            return None;
+        }
+        let map = Mmap2Record::parse::<LittleEndian>(record.body.into(), record.misc).ok()?;
+        Some(MappingRecord {
+            pid: map.pid,
+            tid: map.tid,
+            mode: map.cpu_mode,
+            start: map.address,
+            length: map.length,
+            file_offset: map.page_offset,
+            is_executable: map.protection & PROT_EXEC != 0,
+            path: map.path.as_slice(),
+            build_id: if let Mmap2FileId::BuildId(id) = map.file_id { id } else { Vec::new() },
+        })
+    }
+
+    pub fn add_to_process(&self, space: &mut AddressSpace, modules: &mut Modules<'_>) -> Result<()> {
+        let path = self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path);
+        let is_anonymous = ANONYMOUS.iter().any(|start| path.starts_with_str(start));
+        if is_anonymous && self.is_executable {
+            let module = modules.add(ModuleKind::Jit, format!("/tmp/perf-{}.map", self.pid).as_bytes(), b"")?;
+            space.map(self.start, self.length, Mapping { module, bias: 0, is_executable: true });
+            return Ok(());
+        }
+        let kind = match path {
+            b"[vdso]" if self.start > u32::MAX.into() => ModuleKind::Vdso,
+            _ if is_anonymous || !self.is_executable || !path.starts_with(b"/") => ModuleKind::Data,
+            _ if path.len() < self.path.len() => ModuleKind::DeletedFile,
+            _ => ModuleKind::File,
+        };
+        let file_offset = if kind == ModuleKind::Vdso { 0 } else { self.file_offset };
+        let (module, bias) = (modules.add(kind, path, &self.build_id)?, self.start.wrapping_sub(file_offset));
+        space.map(self.start, self.length, Mapping { module, bias, is_executable: self.is_executable });
+        Ok(())
+    }
+
+    pub fn add_to_kernel(&self, space: &mut AddressSpace, modules: &mut Modules<'_>) -> Result<()> {
+        // The kernel's name is followed by a symbol's, whose address stands for the offset.
+        let (module, bias) = match self.path.strip_prefix(KERNEL) {
+            Some(symbol) => {
+                let kernel = &mut modules.provenance.kernel;
+                kernel.landmark = (self.file_offset != 0).then(|| (symbol.to_vec(), self.file_offset));
+                if !self.build_id.is_empty() {
+                    kernel.build_id = self.build_id.clone();
+                }
+                (modules.add(ModuleKind::Kernel, KERNEL, b"")?, 0)
+            }
+            None => (modules.add(ModuleKind::KernelModule(self.start), &self.path, &self.build_id)?, self.start),
+        };
+        // Without the right to see the kernel's addresses, perf records none.
+        if self.start != 0 {
+            space.unmap(module);
+            space.map(self.start, self.length, Mapping { module, bias, is_executable: true });
+        }
+        Ok(())
+    }
+}
+
+/// Until a recording says where the kernel is, all of kernel space is taken for it.
+pub fn kernel_space(modules: &mut Modules<'_>) -> Result<AddressSpace> {
+    let (mut space, module) = (AddressSpace::default(), modules.add(ModuleKind::Kernel, KERNEL, b"")?);
+    space.map(0, u64::MAX, Mapping { module, bias: 0, is_executable: true });
+    Ok(space)
+}
+
+/// Code that the kernel has made while it ran, such as a BPF program.
+pub struct KernelFunction<'a> {
+    start: u64,
+    length: u32,
+    is_removed: bool,
+    name: &'a [u8],
+}
+
+impl<'a> KernelFunction<'a> {
+    pub fn parse(body: &'a [u8]) -> Option<KernelFunction<'a>> {
+        let mut fields = Fields(body);
+        let (start, length, kind_and_flags) = (fields.u64()?, fields.u32()?, fields.u32()?);
+        Some(KernelFunction { start, length, is_removed: kind_and_flags >> 16 & 1 == 1, name: until_nul(fields.0) })
+    }
+
+    pub fn add_to_kernel(&self, space: &mut AddressSpace, modules: &mut Modules<'_>) -> Result<()> {
+        let module = modules.add(ModuleKind::Function, self.name, b"")?;
+        if !self.is_removed {
+            space.map(self.start, self.length.into(), Mapping { module, bias: self.start, is_executable: true });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The threads of a recording as they come and go, each with its name and its process's mappings.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use ahash::AHashMap;
+
+use crate::io::Result;
+use crate::io::limits::TABLE_ENTRIES;
+use crate::native::AddressSpace;
+use crate::profile::LabelSetId;
+use crate::read::emit::Emitter;
+use crate::read::formats::perf::facts::Task;
+
+/// A thread is still sampled for a moment after it has been reported as ended, so this many are kept.
+const MAX_ENDED: usize = 512;
+
+pub struct Thread {
+    pid: i32,
+    tid: i32,
+    name: Option<Rc<[u8]>>,
+    pub space: Rc<RefCell<AddressSpace>>,
+    /// Those of its last sample, with the CPU that they are for.
+    labels: Option<(Option<u32>, LabelSetId)>,
+    has_ended: bool,
+}
+
+impl Thread {
+    pub fn rename(&mut self, name: &[u8]) {
+        (self.name, self.labels) = (Some(name.trim_ascii().into()), None);
+    }
+
+    #[inline]
+    pub fn labels(&mut self, cpu: Option<u32>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+        let cpu = cpu.filter(|_| emit.needs.labels);
+        match self.labels {
+            Some((known, labels)) if known == cpu => Ok(labels),
+            _ => self.make_labels(cpu, emit),
+        }
+    }
+
+    fn make_labels(&mut self, cpu: Option<u32>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+        let unnamed = if self.tid == 0 { "swapper".into() } else { format!(":{}", self.tid) };
+        let [mut pid, mut tid, mut number] = [itoa::Buffer::new(); 3];
+        let task = Task {
+            name: self.name.as_deref().unwrap_or(unnamed.as_bytes()),
+            pid: pid.format(self.pid).as_bytes(),
+            tid: tid.format(self.tid).as_bytes(),
+            cpu: cpu.map_or("", |cpu| number.format(cpu)).as_bytes(),
+        };
+        Ok(self.labels.insert((cpu, task.labels(emit)?)).1)
+    }
+}
+
+#[derive(Default)]
+pub struct Tasks {
+    threads: AHashMap<i32, Thread>,
+    ended: VecDeque<i32>,
+}
+
+impl Tasks {
+    /// A thread that is new joins its process.
+    #[inline]
+    pub fn thread(&mut self, pid: i32, tid: i32) -> Result<&mut Thread> {
+        let space = match self.threads.get(&tid) {
+            Some(thread) if thread.pid == pid => None,
+            _ if pid == tid => Some(Rc::default()),
+            _ => Some(self.thread(pid, pid)?.space.clone()),
+        };
+        if let Some(space) = space {
+            self.add(Thread { pid, tid, name: None, space, labels: None, has_ended: false })?;
+        }
+        Ok(self.threads.get_mut(&tid).expect("it was there, or has been added"))
+    }
+
+    fn add(&mut self, thread: Thread) -> Result<()> {
+        TABLE_ENTRIES.room_in(&mut self.threads)?.insert(thread.tid, thread);
+        Ok(())
+    }
+
+    /// A process that was already running when perf began `inherits` nothing: its own mappings follow.
+    pub fn fork(&mut self, (pid, tid): (i32, i32), parent: (i32, i32), inherits: bool) -> Result<()> {
+        let parent = self.thread(parent.0, parent.1)?;
+        let space = match (pid == parent.pid, inherits) {
+            (true, _) => parent.space.clone(),
+            (false, true) => Rc::new((*parent.space).clone()),
+            (false, false) => Rc::default(),
+        };
+        let name = parent.name.clone();
+        self.add(Thread { pid, tid, name, space, labels: None, has_ended: false })
+    }
+
+    pub fn end(&mut self, tid: i32) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        thread.has_ended = true;
+        self.ended.push_back(tid);
+        if self.ended.len() > MAX_ENDED
+            && let Some(oldest) = self.ended.pop_front()
+            && self.threads.get(&oldest).is_some_and(|thread| thread.has_ended)
+        {
+            self.threads.remove(&oldest);
+        }
+    }
+
+    pub fn forget_ids(&mut self) {
+        self.threads.values_mut().for_each(|thread| thread.labels = None);
+    }
+}
