@@ -1,13 +1,14 @@
 //! The sliding buffer that every reader draws on. One code path serves files and pipes.
 
-use std::io::{self, BufRead, Read, Seek, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::mem;
 use std::ops::Range;
 
 use memchr::memchr;
 
+use super::mapped::PlainFile;
 use super::spool::temporary_file_error;
-use super::{Error, ErrorKind, Position, RandomAccess, Result};
+use super::{Error, ErrorKind, MappedInput, Position, Result};
 use crate::simd::find_near;
 
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
@@ -22,8 +23,8 @@ pub struct Input {
     reader: Box<dyn Read + Send>,
     /// What `reader` decodes, for messages.
     encoding: &'static str,
-    /// The file that holds these very bytes.
-    file: Option<RandomAccess>,
+
+    file: Option<PlainFile>,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -85,7 +86,7 @@ impl Input {
         }
     }
 
-    pub(super) fn stands_on(&mut self, file: Option<RandomAccess>) {
+    pub(super) fn stands_on(&mut self, file: Option<PlainFile>) {
         self.file = file.filter(|_| self.encoding == UNENCODED);
     }
 
@@ -94,24 +95,23 @@ impl Input {
         self.file.as_ref()?.modified
     }
 
-    /// For an input of which nothing has been consumed. A stream is first copied to a temporary file.
-    pub fn random_access(&mut self) -> Result<&RandomAccess> {
-        let file = match self.file.take() {
-            Some(file) => file,
+    /// Takes all of an input of which nothing has been consumed. A stream is first copied to a temporary file.
+    pub fn map(&mut self) -> Result<MappedInput> {
+        let plain = match self.file.take() {
+            Some(plain) => plain,
             None => self.spool()?,
         };
-        Ok(self.file.insert(file))
+        let mapped = MappedInput::new(&plain)?;
+        *self = Input { offset: mapped.bytes().len() as u64, ..Input::new(io::empty(), UNENCODED) };
+        Ok(mapped)
     }
 
-    fn spool(&mut self) -> Result<RandomAccess> {
+    fn spool(&mut self) -> Result<PlainFile> {
         let mut file = tempfile::tempfile().map_err(temporary_file_error)?;
         while !self.peek(1)?.is_empty() {
             file.write_all(self.advance(self.end - self.start)).map_err(temporary_file_error)?;
         }
-        let length = self.offset;
-        file.rewind().map_err(temporary_file_error)?;
-        *self = Input::new(file.try_clone().map_err(temporary_file_error)?, UNENCODED);
-        Ok(RandomAccess { file, start: 0, length, modified: None })
+        Ok(PlainFile { file, start: 0, modified: None, progress: None })
     }
 
     /// Consumes `count` bytes, or all that are left.

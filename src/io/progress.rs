@@ -7,18 +7,35 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const QUIET_START: Duration = Duration::from_secs(1);
 
-pub struct Progress<R> {
-    reader: R,
+pub struct Meter {
     length: Option<u64>,
-    position: u64,
     started: Instant,
     bar: Option<ProgressBar>,
 }
 
-impl<R> Progress<R> {
+impl Meter {
     /// `started` is when the run began, so that many short files get a bar too.
+    pub fn new(length: Option<u64>, started: Instant) -> Meter {
+        Meter { length, started, bar: None }
+    }
+
+    pub fn show(&mut self, position: u64) {
+        if self.started.elapsed() > QUIET_START {
+            self.bar.get_or_insert_with(|| new_bar(self.length)).set_position(position);
+        }
+    }
+}
+
+/// A reader that shows how far it has come.
+pub struct Progress<R> {
+    reader: R,
+    position: u64,
+    meter: Meter,
+}
+
+impl<R> Progress<R> {
     pub fn new(reader: R, length: Option<u64>, started: Instant) -> Progress<R> {
-        Progress { reader, length, position: 0, started, bar: None }
+        Progress { reader, position: 0, meter: Meter::new(length, started) }
     }
 }
 
@@ -27,9 +44,9 @@ impl<R: Read> Read for Progress<R> {
         let count = self.reader.read(buffer)?;
         self.position += count as u64;
         if count == 0 {
-            self.bar = None;
-        } else if self.started.elapsed() > QUIET_START {
-            self.bar.get_or_insert_with(|| new_bar(self.length)).set_position(self.position);
+            self.meter.bar = None;
+        } else {
+            self.meter.show(self.position);
         }
         Ok(count)
     }

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::input::UNENCODED;
+use super::mapped::PlainFile;
 use super::progress::Progress;
-use super::{Error, Input, RandomAccess, Result};
+use super::{Error, Input, Result};
 
 /// A stream can unpack to itself, so the layers must be counted.
 const MAX_LAYERS: usize = 4;
@@ -39,9 +40,9 @@ impl Source {
 
     pub fn open(&self) -> Result<Input> {
         let file = self.open_file()?;
-        let access = RandomAccess::of(&file);
-        let mut input = self.input(file, access.as_ref().map(|access| access.length))?;
-        input.stands_on(access);
+        let (plain, length) = (PlainFile::of(&file, self.progress), length_of(&file));
+        let mut input = self.input(file, length)?;
+        input.stands_on(plain);
         Ok(input)
     }
 

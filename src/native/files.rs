@@ -8,7 +8,7 @@ use std::path::Path;
 use memmap2::Mmap;
 use typed_arena::Arena;
 
-use crate::io::Input;
+use crate::io::{Input, map_file};
 
 /// For what must be unpacked in memory: a kernel module, or MiniDebugInfo.
 const MAX_UNPACKED: u64 = 1 << 30;
@@ -21,13 +21,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// A program's debug information may be gigabytes, of which a profile touches a few pages.
-    #[allow(unsafe_code)]
     pub(super) fn map(&self, file: &File) -> io::Result<&[u8]> {
-        // SAFETY: the mapping is only read, by parsers that check every bound. It is sound as long as nobody
-        // rewrites the file in place meanwhile; linkers and package managers put a new file in its place instead.
-        let mapping = unsafe { Mmap::map(file) }?;
-        Ok(self.mapped.alloc(mapping))
+        Ok(self.mapped.alloc(map_file(file)?))
     }
 
     pub(super) fn keep(&self, bytes: Vec<u8>) -> &[u8] {

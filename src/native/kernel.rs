@@ -35,7 +35,7 @@ impl RecordedKernel {
 pub struct KernelSymbols<'s> {
     list: Kallsyms<'s>,
     /// How much later the kernel was loaded in the recording than in the list.
-    shift: u64,
+    shift: Option<u64>,
 }
 
 impl<'s> KernelSymbols<'s> {
@@ -55,21 +55,17 @@ impl<'s> KernelSymbols<'s> {
         let cached = search.cached(&recorded.build_id, "kallsyms");
         let cached = cached.iter().filter_map(|path| store.map(&open_regular(path).ok()?).ok());
         let mut lists = running.map(|text| store.keep(text)).into_iter().chain(cached);
-        Ok(lists.find_map(|text| Self::new(text, recorded).filter(Self::is_anchored)).ok_or(Lack::Kallsyms))
+        Ok(lists.find_map(|text| Self::new(text, recorded).filter(|list| list.shift.is_some())).ok_or(Lack::Kallsyms))
     }
 
     fn new(text: &'s [u8], recorded: &RecordedKernel) -> Option<Self> {
-        let list = Kallsyms::parse(text, recorded.landmark.as_ref().map_or(b"", |(name, _)| name))?;
-        let shift = recorded.landmark.as_ref().zip(list.landmark).map_or(0, |((_, then), now)| then.wrapping_sub(now));
-        Some(KernelSymbols { list, shift })
-    }
-
-    fn is_anchored(&self) -> bool {
-        self.list.landmark.is_some()
+        let list = Kallsyms::index(text)?;
+        let shift_of = |(name, then): &(Vec<u8>, u64)| Some(then.wrapping_sub(list.kernel.address_of(name)?));
+        Some(KernelSymbols { shift: recorded.landmark.as_ref().and_then(shift_of), list })
     }
 
     pub fn symbol(&self, address: u64) -> Option<&'s [u8]> {
-        self.list.kernel.find(address.wrapping_sub(self.shift))
+        self.list.kernel.find(address.wrapping_sub(self.shift.unwrap_or(0)))
     }
 
     /// Whether the list has the module where the recording had it. Each load may put it elsewhere.
@@ -84,9 +80,12 @@ impl<'s> KernelSymbols<'s> {
     }
 }
 
-/// It may be compressed, or a pipe, or the kernel's own file, which cannot be mapped.
 fn read_given<'s>(path: &Path, store: &'s Store) -> Result<&'s [u8]> {
-    let mut text = Vec::with_capacity(path.metadata().map_or(0, |metadata| metadata.len() as usize));
+    if let Ok(text @ [b'0'..=b'9' | b'a'..=b'f', ..]) = open_regular(path).and_then(|file| store.map(&file)) {
+        return Ok(text);
+    }
+    // It is compressed, or a pipe, or the kernel's own file.
+    let mut text = Vec::new();
     Source::new(path.into(), None).open()?.read_to_end(&mut text).map_err(|error| Error::io("cannot read", &error))?;
     Ok(store.keep(text))
 }

@@ -64,19 +64,19 @@ pub struct AddressSpace {
     mappings: Spans<Mapping>,
     /// Those from before an `exec`, which the thread's user frames are in until the kernel returns.
     replaced: Option<Spans<Mapping>>,
-    /// Neighbouring frames are mostly in one module.
-    last_found: Option<Span<Mapping>>,
+    /// Most frames are in one of a few modules. The latest is first.
+    recent: [Option<Span<Mapping>>; 4],
 }
 
 impl AddressSpace {
     pub fn map(&mut self, start: u64, length: u64, mapping: Mapping) {
         self.mappings.insert(start, length, mapping);
-        self.last_found = None;
+        self.recent = Default::default();
     }
 
     pub fn unmap(&mut self, module: ModuleId) {
         self.mappings.0.retain(|_, span| span.value.module != module);
-        self.last_found = None;
+        self.recent = Default::default();
     }
 
     pub fn begin_exec(&mut self) {
@@ -87,19 +87,23 @@ impl AddressSpace {
     #[inline]
     pub fn end_exec(&mut self) {
         if self.replaced.is_some() {
-            (self.replaced, self.last_found) = (None, None);
+            (self.replaced, self.recent) = Default::default();
         }
     }
 
     #[inline]
     pub fn find(&mut self, address: u64) -> Option<Mapping> {
-        if !self.last_found.is_some_and(|span| span.contains(address)) {
-            let Some(span) = self.mappings.find(address) else {
-                return Some(self.replaced.as_ref()?.find(address)?.value);
-            };
-            self.last_found = Some(span);
+        match self.recent.iter().flatten().find(|span| span.contains(address)) {
+            Some(span) => Some(span.value),
+            None => self.search(address),
         }
-        self.last_found.map(|span| span.value)
+    }
+
+    fn search(&mut self, address: u64) -> Option<Mapping> {
+        let Some(span) = self.mappings.find(address) else { return Some(self.replaced.as_ref()?.find(address)?.value) };
+        self.recent.rotate_right(1);
+        self.recent[0] = Some(span);
+        Some(span.value)
     }
 }
 

@@ -232,7 +232,7 @@ impl<'s> Modules<'s> {
     }
 
     fn running_vdso(&self, build_id: &[u8]) -> Result<Elf<'s>, Lack> {
-        let can_tell = !build_id.is_empty() || self.search.symfs.is_none() && self.provenance.kernel.is_running();
+        let can_tell = self.search.symfs.is_none() && (!build_id.is_empty() || self.provenance.kernel.is_running());
         let image = can_tell.then(own_vdso).flatten().map(|image| self.store.keep(image));
         image
             .and_then(|image| Elf::parse(image, self.store))

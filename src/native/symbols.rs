@@ -34,10 +34,6 @@ impl<'s> SymbolTable<'s> {
         SymbolTable(symbols)
     }
 
-    pub fn first_address(&self) -> Option<u64> {
-        self.0.first().map(|symbol| symbol.start)
-    }
-
     pub fn find(&self, address: u64) -> Option<&'s [u8]> {
         let before = &self.0[..self.0.partition_point(|symbol| symbol.start <= address)];
         for (index, aliases) in before.chunk_by(|a, b| a.start == b.start).rev().take(MAX_NESTED).enumerate() {

@@ -97,12 +97,13 @@ pub struct Tables<U: framehop::Unwinder> {
     rules: Vec<Option<Rules<U>>>,
     /// It has no tables, and so follows the frame pointer.
     fallback: U,
-    caches: Vec<U::Cache>,
+    caches: Vec<Option<U::Cache>>,
+    new_cache: fn() -> U::Cache,
 }
 
 impl<'s, U: framehop::Unwinder<Module = Module<&'s [u8]>> + Default> Tables<U> {
-    fn new(cache: fn() -> U::Cache) -> Tables<U> {
-        Tables { rules: Vec::new(), fallback: U::default(), caches: (0..CACHES).map(|_| cache()).collect() }
+    fn new(new_cache: fn() -> U::Cache) -> Tables<U> {
+        Tables { rules: Vec::new(), fallback: U::default(), caches: (0..CACHES).map(|_| None).collect(), new_cache }
     }
 
     fn walk(&mut self, mut state: U::UnwindRegs, walk: Walk<'_, 's>) -> Result<Stop> {
@@ -116,12 +117,13 @@ impl<'s, U: framehop::Unwinder<Module = Module<&'s [u8]>> + Default> Tables<U> {
         // Each call but the last has left at least its return address on the stack.
         for _ in 0..=stack.len() / 8 {
             let (unwinder, linked) = self.unwinder_for(address, is_return, mapping, modules)?;
-            let (unwinder, cache) = (unwinder.pick(&self.rules, &self.fallback), linked as usize % CACHES);
+            let unwinder = unwinder.pick(&self.rules, &self.fallback);
+            let cache = self.caches[(linked >> 9) as usize % CACHES].get_or_insert_with(self.new_cache);
             let frame = match FrameAddress::from_return_address(linked) {
                 Some(caller) if is_return => caller,
                 _ => FrameAddress::from_instruction_pointer(linked),
             };
-            address = match unwinder.unwind_frame(frame, &mut state, &mut self.caches[cache], &mut read_stack) {
+            address = match unwinder.unwind_frame(frame, &mut state, cache, &mut read_stack) {
                 Ok(Some(0) | None) => return Ok(Stop::Complete),
                 Ok(Some(caller)) => caller,
                 Err(framehop::Error::CouldNotReadStack(wanted)) if is_deeper(wanted, registers.stack) => {

@@ -5,8 +5,8 @@ use std::io::Write;
 use ahash::AHashMap;
 
 use super::gaps::Gaps;
-use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
+use crate::io::{Error, Result};
 use crate::native::{Detail, Function, ModuleId, Modules};
 use crate::profile::{FrameId, Id, Interner, id_type};
 use crate::read::emit::Emitter;
@@ -27,17 +27,27 @@ pub struct Location {
     pub is_return: bool,
 }
 
-/// Some of `FrameCache::frames`, outermost first.
+impl Location {
+    #[inline]
+    fn slot(&self) -> usize {
+        self.module.map_or(0, |module| module.index() + 1)
+    }
+}
+
+/// A frame, and those that were inlined into it.
 #[derive(Clone, Copy)]
 struct Run {
-    start: u32,
+    /// The frame itself if there is only one; else where they start in `FrameCache::frames`, outermost first.
+    first: u32,
     length: u16,
     has_name: bool,
 }
 
 #[derive(Default)]
 struct ModuleFrames {
-    by_offset: AHashMap<u64, Run>,
+    /// Return addresses are few and come all the time, so they are kept apart from the others, where they stay in
+    /// the CPU's cache.
+    by_offset: [AHashMap<u64, Run>; 2],
     /// For a module with no names, whose offsets are not asked for.
     everywhere: Option<Run>,
 }
@@ -61,27 +71,39 @@ pub struct Lookup<'a, 's, 'e> {
 }
 
 impl FrameCache {
-    /// Pushes a location's frames on the emitter's stack. False if its code has no name.
+    /// Sets the emitter's stack to the frames of `locations`, which are leaf first. Gives whether the leaf has a name.
     #[inline]
-    pub fn push(&mut self, location: Location, lookup: &mut Lookup<'_, '_, '_>) -> Result<bool> {
-        let slot = location.module.map_or(0, |module| module.index() + 1);
-        let offset = location.offset.wrapping_sub(location.is_return.into());
-        let known = self
-            .modules
-            .get(slot)
-            .and_then(|module| module.everywhere.or_else(|| module.by_offset.get(&offset).copied()));
-        let run = match known {
-            Some(run) => run,
-            None => self.learn(slot, offset, location, lookup)?,
-        };
-        for &frame in &self.frames[run.start as usize..][..run.length.into()] {
-            lookup.emit.stack.push(frame);
+    pub fn set_stack(&mut self, locations: &[Location], lookup: &mut Lookup<'_, '_, '_>) -> Result<bool> {
+        lookup.emit.stack.truncate(0);
+        let mut has_name = true;
+        for location in locations.iter().rev() {
+            let run = match self.known(location) {
+                Some(run) => run,
+                None => self.learn(*location, lookup)?,
+            };
+            self.for_each_frame(run, |frame| lookup.emit.stack.push(frame));
+            has_name = run.has_name;
         }
-        Ok(run.has_name)
+        Ok(has_name)
+    }
+
+    #[inline]
+    fn known(&self, location: &Location) -> Option<Run> {
+        let module = self.modules.get(location.slot())?;
+        module.everywhere.or_else(|| module.by_offset[usize::from(location.is_return)].get(&location.offset).copied())
+    }
+
+    #[inline]
+    fn for_each_frame(&self, run: Run, mut each: impl FnMut(FrameId)) {
+        match run.length {
+            1 => each(FrameId::from_index(run.first as usize)),
+            length => self.frames[run.first as usize..][..length.into()].iter().copied().for_each(each),
+        }
     }
 
     #[cold]
-    fn learn(&mut self, slot: usize, offset: u64, location: Location, lookup: &mut Lookup<'_, '_, '_>) -> Result<Run> {
+    fn learn(&mut self, location: Location, lookup: &mut Lookup<'_, '_, '_>) -> Result<Run> {
+        let (slot, offset) = (location.slot(), location.offset.wrapping_sub(location.is_return.into()));
         let Lookup { modules, detail, gaps, emit } = lookup;
         let has_names = location.module.map(|module| modules.seek(module)).transpose()?.unwrap_or(false);
         let path = location.module.map(|module| modules.path(module).to_vec()).unwrap_or_default();
@@ -107,7 +129,9 @@ impl FrameCache {
             self.modules.resize_with(slot + 1, ModuleFrames::default);
         }
         if has_names || emit.needs.addresses {
-            TABLE_ENTRIES.room_in(&mut self.modules[slot].by_offset)?.insert(offset, run);
+            TABLE_ENTRIES
+                .room_in(&mut self.modules[slot].by_offset[usize::from(location.is_return)])?
+                .insert(location.offset, run);
         } else {
             self.modules[slot].everywhere = Some(run);
         }
@@ -130,9 +154,10 @@ impl FrameCache {
         let address = if has_name { b"" } else { address };
         let code = self.codes.intern(&[&slot.to_le_bytes(), symbol, b"\0", &position, b"\0", address].concat())?;
         if code.index() == self.code_runs.len() {
-            let start = self.frames.len();
-            emit.perf_frames(Code { symbol, module, address, position: &position }, &mut self.frames)?;
-            self.code_runs.push(self.run_from(start, has_name)?);
+            let mut frames = Vec::new();
+            emit.perf_frames(Code { symbol, module, address, position: &position }, &mut frames)?;
+            let run = self.keep(&frames, has_name)?;
+            self.code_runs.push(run);
         }
         Ok(self.code_runs[code.index()])
     }
@@ -141,17 +166,19 @@ impl FrameCache {
         if let [only] = runs {
             return Ok(*only);
         }
-        let start = self.frames.len();
-        for run in runs {
-            self.frames.extend_from_within(run.start as usize..run.start as usize + usize::from(run.length));
-        }
-        self.run_from(start, runs.iter().any(|run| run.has_name))
+        let mut frames = Vec::new();
+        runs.iter().for_each(|&run| self.for_each_frame(run, |frame| frames.push(frame)));
+        self.keep(&frames, runs.iter().any(|run| run.has_name))
     }
 
-    /// The frames from `start` to the last.
-    fn run_from(&self, start: usize, has_name: bool) -> Result<Run> {
-        TABLE_ENTRIES.check(self.frames.len())?;
-        let too_many = |_| crate::io::Error::failed("one address stands for more than 65,535 inlined functions");
-        Ok(Run { start: start as u32, length: (self.frames.len() - start).try_into().map_err(too_many)?, has_name })
+    fn keep(&mut self, frames: &[FrameId], has_name: bool) -> Result<Run> {
+        if let [only] = frames {
+            return Ok(Run { first: only.index() as u32, length: 1, has_name });
+        }
+        let too_many = |_| Error::failed("one address stands for more than 65,535 inlined functions");
+        let run = Run { first: self.frames.len() as u32, length: frames.len().try_into().map_err(too_many)?, has_name };
+        TABLE_ENTRIES.reserve(&mut self.frames, frames.len())?;
+        self.frames.extend(frames);
+        Ok(run)
     }
 }

@@ -6,7 +6,7 @@ use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_BUILD_
 use super::events::Events;
 use super::records::{Record, split_record};
 use super::{damaged, unsupported};
-use crate::io::{Error, ErrorKind, Input, Position, RandomAccess, Result};
+use crate::io::{Error, ErrorKind, Input, MappedInput, Position, Result};
 use crate::native::Provenance;
 use crate::read::common::bytes::{Fields, until_nul};
 
@@ -21,13 +21,12 @@ const SECTION_SIZE: u64 = 16;
 const USED_FEATURES: [Feature; 5] =
     [Feature::BUILD_ID, Feature::OSRELEASE, Feature::ARCH, Feature::EVENT_DESC, Feature::DIR_FORMAT];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
-    /// The records end at this offset.
-    File(u64),
-    /// A file whose `perf record` was killed.
-    Unfinished,
-    Pipe,
+/// Where a file's records are.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub start: u64,
+    /// `None` if its `perf record` was killed.
+    pub end: Option<u64>,
 }
 
 #[derive(Default)]
@@ -48,8 +47,8 @@ impl Section {
         Some(Section { offset: fields.u64()?, size: fields.u64()? })
     }
 
-    fn read(self, file: &RandomAccess, what: &str) -> Result<Vec<u8>> {
-        file.read(self.offset, self.size, what)
+    fn read<'a>(self, file: &'a MappedInput, what: &str) -> Result<&'a [u8]> {
+        file.part(self.offset, self.size, what)
     }
 }
 
@@ -74,52 +73,46 @@ impl FileHeader {
     }
 }
 
-/// Reads all but the records, and leaves `input` at the first of those.
-pub fn read(input: &mut Input, metadata: &mut Metadata, provenance: &mut Provenance) -> Result<Layout> {
+/// Whether this is a pipe's stream, whose short header is then consumed.
+pub fn read_pipe_header(input: &mut Input) -> Result<bool> {
     let mut start = Fields(input.peek(PIPE_HEADER_SIZE as usize)?);
     match (start.bytes(8), start.u64()) {
         (Some(SWAPPED_MAGIC), _) => Err(unsupported("a recording from a big-endian machine")),
         (Some(MAGIC), Some(PIPE_HEADER_SIZE)) => {
-            provenance.written = input.modified();
             input.advance(PIPE_HEADER_SIZE as usize);
-            Ok(Layout::Pipe)
+            Ok(true)
         }
-        (Some(MAGIC), Some(_)) => {
-            let (start, layout) = read_file(input.random_access()?, metadata, provenance)?;
-            input.skip(start)?;
-            Ok(layout)
-        }
+        (Some(MAGIC), Some(_)) => Ok(false),
         (Some(MAGIC), None) => Err(Error::new(ErrorKind::CutOff, "the recording is cut off in its header")),
         _ => Err(Error::failed("this is not a perf.data file, which starts with PERFILE2")),
     }
 }
 
-/// Gives the offset of the first record too.
-fn read_file(file: &RandomAccess, metadata: &mut Metadata, provenance: &mut Provenance) -> Result<(u64, Layout)> {
-    provenance.written = file.modified;
-    let header = FileHeader::parse(&file.read(0, FILE_HEADER_SIZE, "its header")?);
+/// Reads all of a file but its records.
+pub fn read_file(file: &MappedInput, metadata: &mut Metadata, provenance: &mut Provenance) -> Result<Layout> {
+    let header = FileHeader::parse(file.part(0, FILE_HEADER_SIZE, "its header")?);
     let header = header.ok_or_else(|| damaged("its header gives no size for an event"))?;
     for entry in header.events.read(file, "its list of events")?.chunks_exact(header.event_size as usize) {
         let (attributes, ids) = entry.split_at(entry.len() - SECTION_SIZE as usize);
         let ids = Section::parse(&mut Fields(ids)).map(|ids| ids.read(file, "its list of events")).transpose()?;
-        let added = metadata.events.add(attributes, &ids.unwrap_or_default());
+        let added = metadata.events.add(attributes, ids.unwrap_or_default());
         added.map_err(|error| error.at(Position::Byte(header.events.offset)))?;
     }
     if header.records.size == 0 {
-        return Ok((header.records.offset, Layout::Unfinished));
+        return Ok(Layout { start: header.records.offset, end: None });
     }
     let end = header.records.offset.saturating_add(header.records.size);
-    file.read(end, 0, "its samples").map_err(|error| error.advise("copy it again, whole"))?;
-    let sections = file.read(end, SECTION_SIZE * header.features().count() as u64, "its build ids and names")?;
-    let mut sections = Fields(&sections);
+    file.part(end, 0, "its samples").map_err(|error| error.advise("copy it again, whole"))?;
+    let sections = file.part(end, SECTION_SIZE * header.features().count() as u64, "its build ids and names")?;
+    let mut sections = Fields(sections);
     for (feature, section) in header.features().zip(std::iter::from_fn(|| Section::parse(&mut sections))) {
-        file.read(section.offset.saturating_add(section.size), 0, "its build ids and names")?;
+        file.part(section.offset.saturating_add(section.size), 0, "its build ids and names")?;
         if USED_FEATURES.contains(&feature) {
-            let read = metadata.read_feature(feature, &section.read(file, "its build ids and names")?, provenance);
+            let read = metadata.read_feature(feature, section.read(file, "its build ids and names")?, provenance);
             read.map_err(|error| error.at(Position::Byte(section.offset)))?;
         }
     }
-    Ok((header.records.offset, Layout::File(end)))
+    Ok(Layout { start: header.records.offset, end: Some(end) })
 }
 
 impl Metadata {

@@ -27,7 +27,7 @@ use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader, claim_magic};
 use header::{Layout, Metadata};
 use playback::Playback;
-use records::{Record, Records};
+use records::{Record, Records, Source};
 use rounds::Rounds;
 
 pub const FORMAT: Format = Format {
@@ -58,26 +58,52 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let (search, store) = (emit.symbol_search().clone(), Store::default());
     search.check()?;
     let mut modules = Modules::new(&search, &store);
+    modules.provenance.written = input.modified();
     let mut metadata = Metadata::default();
-    let layout = header::read(input, &mut metadata, &mut modules.provenance)?;
-    let mut playback = Playback::new(metadata, modules)?;
-    let mut records = Records::new(input, layout);
-    let mut rounds = Rounds::default();
-    while let Some(record) = records.next()? {
-        let position = Position::Byte(record.offset);
-        queue(record, &mut rounds, &mut playback, emit).map_err(|error| error.at(position))?;
+    if header::read_pipe_header(input)? {
+        let mut playback = Playback::new(metadata, modules)?;
+        if let Some(offset) = play(Source::Pipe(input), Rounds::new(None), &mut playback, emit)? {
+            let describe = || "the recording is cut off in this record".into();
+            emit.log.problems(Position::Byte(offset), 1, "skipped", describe)?;
+        }
+        return playback.finish(emit);
     }
-    rounds.finish(|record| playback.play(record, emit))?;
-    if layout == Layout::Unfinished {
+    let file = input.map()?;
+    let Layout { start, end } = header::read_file(&file, &mut metadata, &mut modules.provenance)?;
+    let records = end.map_or(file.bytes(), |end| &file.bytes()[..end as usize]);
+    let mut playback = Playback::new(metadata, modules)?;
+    let leftover = play(Source::File(records, start as usize), Rounds::new(Some(&file)), &mut playback, emit)?;
+    if end.is_none() {
         let note = "`perf record` did not finish this file, so its last samples are missing and it has no build ids";
         emit.log.note_at(Position::Whole, note);
-    } else if let Some(offset) = records.cut_at {
-        emit.log.problems(Position::Byte(offset), 1, "skipped", || "the recording is cut off in this record".into())?;
+    } else if let Some(offset) = leftover {
+        return Err(damaged("what is here is no whole record").at(Position::Byte(offset)));
     }
     playback.finish(emit)
 }
 
-fn queue(record: Record<'_>, rounds: &mut Rounds, playback: &mut Playback<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+/// Plays all the whole records, and gives the offset of what is left over.
+fn play(
+    source: Source<'_>,
+    mut rounds: Rounds<'_>,
+    playback: &mut Playback<'_>,
+    emit: &mut Emitter<'_>,
+) -> Result<Option<u64>> {
+    let mut records = Records::new(source);
+    while let Some(record) = records.next()? {
+        queue(record, &mut rounds, playback, emit)?;
+    }
+    rounds.finish(|record| playback.play(record, emit))?;
+    Ok(records.leftover())
+}
+
+#[inline]
+fn queue(
+    record: Record<'_>,
+    rounds: &mut Rounds<'_>,
+    playback: &mut Playback<'_>,
+    emit: &mut Emitter<'_>,
+) -> Result<()> {
     if record.kind == UserRecordType::PERF_FINISHED_ROUND.record_type() {
         rounds.end_round(|record| playback.play(record, emit))?;
         return emit.flush();

@@ -197,7 +197,11 @@ impl<'s> Playback<'s> {
     fn release_deferred(&mut self, tid: i32, rest: Option<(u64, &[[u8; 8]])>, emit: &mut Emitter<'_>) -> Result<()> {
         for Deferred { cookie, misc, body, offset } in self.deferred.swap_remove(&tid).unwrap_or_default() {
             let chain = rest.filter(|&(its, _)| its == cookie).map_or(&[][..], |(_, chain)| chain);
-            self.play_sample(Record { kind: RecordType::SAMPLE, misc, body: &body, offset }, Some(chain), emit)?;
+            self.play_sample(
+                Record { kind: RecordType::SAMPLE, misc, body: &body, offset, is_mapped: false },
+                Some(chain),
+                emit,
+            )?;
         }
         Ok(())
     }
@@ -245,11 +249,8 @@ impl<'s> Playback<'s> {
         let inlined = emit.needs.inlined.unwrap_or(layout.has_stack_copy());
         let detail = Detail { inlined, positions: emit.needs.positions };
         let lookup = &mut Lookup { modules: &mut self.modules, detail, gaps: &mut self.gaps, emit };
-        lookup.emit.stack.truncate(0);
-        let mut unnamed_leaf = None;
-        for &location in self.walker.locations.iter().rev() {
-            unnamed_leaf = if self.frames.push(location, lookup)? { None } else { location.module };
-        }
+        let has_name = self.frames.set_stack(&self.walker.locations, lookup)?;
+        let unnamed_leaf = self.walker.locations.first().filter(|_| !has_name).and_then(|leaf| leaf.module);
         self.gaps.count_sample(stop, unnamed_leaf);
         for &(metric, weight) in &self.weights {
             emit.sample(Sample { labels, time, ..Sample::new(metric, Tally::sampled(weight.into(), 1)) })?;

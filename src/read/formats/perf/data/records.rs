@@ -4,11 +4,11 @@ use linux_perf_data::linux_perf_event_reader::RecordType;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::damaged;
-use super::header::Layout;
+
 use crate::io::{Error, Input, Position, Result};
 use crate::read::common::bytes::Fields;
 
-const HEADER_SIZE: usize = 8;
+pub const HEADER_SIZE: usize = 8;
 /// Twice the largest record.
 const UNPACKED_SIZE: usize = 128 << 10;
 
@@ -25,6 +25,8 @@ pub struct Record<'a> {
     pub body: &'a [u8],
     /// Where it is in the input, or the record that it was packed in.
     pub offset: u64,
+    /// It stays at that offset of a mapped file, and so need not be copied.
+    pub is_mapped: bool,
 }
 
 impl Record<'_> {
@@ -41,35 +43,78 @@ pub fn split_record(bytes: &[u8], offset: u64) -> Result<Option<Record<'_>>> {
     if size < HEADER_SIZE {
         return Err(damaged("a record is shorter than its own header").at(Position::Byte(offset)));
     }
-    Ok(bytes.get(HEADER_SIZE..size).map(|body| Record { kind, misc, body, offset }))
+    Ok(bytes.get(HEADER_SIZE..size).map(|body| Record { kind, misc, body, offset, is_mapped: false }))
+}
+
+pub enum Source<'a> {
+    Pipe(&'a mut Input),
+    /// A file up to the end of its records, and the offset of the next.
+    File(&'a [u8], usize),
+}
+
+impl Source<'_> {
+    fn offset(&self) -> u64 {
+        match self {
+            Source::Pipe(input) => input.offset(),
+            Source::File(_, offset) => *offset as u64,
+        }
+    }
+
+    fn at_hand(&self) -> &[u8] {
+        match self {
+            Source::Pipe(input) => input.buffered(),
+            Source::File(bytes, offset) => bytes.get(*offset..).unwrap_or_default(),
+        }
+    }
+
+    /// The kind and the size of the next record, once it is at hand.
+    #[inline]
+    fn peek(&mut self) -> Result<Option<(RecordType, usize)>> {
+        // A machine that crashed may leave zeros where the last records were to be.
+        while !self.at_hand().starts_with(&[0; HEADER_SIZE]) {
+            if let Some(record) = split_record(self.at_hand(), self.offset())? {
+                return Ok(Some((record.kind, record.size())));
+            }
+            let Source::Pipe(input) = self else { break };
+            if !input.fill()? {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn take(&mut self, size: usize) -> &[u8] {
+        match self {
+            Source::Pipe(input) => input.advance(size),
+            Source::File(bytes, offset) => {
+                *offset += size;
+                &bytes[*offset - size..*offset]
+            }
+        }
+    }
 }
 
 pub struct Records<'a> {
-    input: &'a mut Input,
-    layout: Layout,
+    source: Source<'a>,
     unpacker: Unpacker,
-    /// The input ends in the record at this offset.
-    pub cut_at: Option<u64>,
 }
 
 impl<'a> Records<'a> {
-    pub fn new(input: &'a mut Input, layout: Layout) -> Records<'a> {
-        Records { input, layout, unpacker: Unpacker::default(), cut_at: None }
+    pub fn new(source: Source<'a>) -> Records<'a> {
+        Records { source, unpacker: Unpacker::default() }
     }
 
     #[inline]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
-        loop {
-            if self.unpacker.has_record()? {
-                return self.unpacker.take_record();
-            }
-            let offset = self.input.offset();
-            let Some((kind, size)) = self.buffer_record()? else { return self.end() };
+        while !self.unpacker.has_record()? {
+            let (offset, is_mapped) = (self.source.offset(), matches!(self.source, Source::File(..)));
+            let Some((kind, size)) = self.source.peek()? else { return Ok(None) };
             if ![COMPRESSED, COMPRESSED2, TRACING_DATA].contains(&kind) {
-                return split_record(self.input.advance(size), offset);
+                return Ok(split_record(self.source.take(size), offset)?.map(|record| Record { is_mapped, ..record }));
             }
             let too_short = || damaged("a record is shorter than its data").at(Position::Byte(offset));
-            let mut fields = Fields(&self.input.advance(size)[HEADER_SIZE..]);
+            let mut fields = Fields(&self.source.take(size)[HEADER_SIZE..]);
             match kind {
                 COMPRESSED => self.unpacker.feed(fields.0, offset),
                 COMPRESSED2 => {
@@ -78,41 +123,19 @@ impl<'a> Records<'a> {
                 }
                 _ => {
                     let length = fields.u32().ok_or_else(too_short)?;
-                    self.input.skip(length.into())?;
+                    if let Source::Pipe(input) = &mut self.source {
+                        input.skip(length.into())?;
+                    }
                 }
             }
         }
+        self.unpacker.take_record()
     }
 
-    /// Buffers the next record, and gives its kind and size.
-    #[inline]
-    fn buffer_record(&mut self) -> Result<Option<(RecordType, usize)>> {
-        let offset = self.input.offset();
-        let room = if let Layout::File(end) = self.layout { end.saturating_sub(offset) } else { u64::MAX };
-        // A machine that crashed may leave zeros where the last records were to be.
-        if room == 0 || self.layout == Layout::Unfinished && self.input.peek(HEADER_SIZE)?.starts_with(&[0; 8]) {
-            return Ok(None);
-        }
-        loop {
-            match split_record(self.input.buffered(), offset)?.map(|record| (record.kind, record.size())) {
-                Some((_, size)) if size as u64 > room => break,
-                Some(found) => return Ok(Some(found)),
-                None if self.input.fill()? => continue,
-                None => break,
-            }
-        }
-        if matches!(self.layout, Layout::File(_)) {
-            return Err(damaged("a record runs past the end of the samples").at(Position::Byte(offset)));
-        }
-        self.cut_at = (!self.input.buffered().is_empty()).then_some(offset);
-        Ok(None)
-    }
-
-    fn end(&mut self) -> Result<Option<Record<'_>>> {
-        if self.unpacker.taken < self.unpacker.unpacked.len() {
-            self.cut_at.get_or_insert(self.unpacker.offset);
-        }
-        Ok(None)
+    /// When there are no more: the offset of what is left and is no whole record.
+    pub fn leftover(&self) -> Option<u64> {
+        let packed = (self.unpacker.taken < self.unpacker.unpacked.len()).then_some(self.unpacker.offset);
+        (!self.source.at_hand().is_empty()).then(|| self.source.offset()).or(packed)
     }
 }
 

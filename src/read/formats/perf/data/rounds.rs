@@ -5,8 +5,8 @@
 
 use linux_perf_data::linux_perf_event_reader::RecordType;
 
-use super::records::Record;
-use crate::io::Result;
+use super::records::{HEADER_SIZE, Record};
+use crate::io::{MappedInput, Result};
 
 /// A recording with no marks is ordered in rounds of this size.
 const MAX_ROUND_SIZE: usize = 128 << 20;
@@ -16,43 +16,65 @@ struct Waiting {
     time: u64,
     offset: u64,
     kind: RecordType,
-    /// Where its body is in its round's bytes.
-    start: u32,
-    length: u16,
     misc: u16,
-    round: u8,
+    length: u16,
+    place: Place,
+}
+
+/// Where a record's body is.
+#[derive(Clone, Copy)]
+enum Place {
+    File,
+    Copied { round: u8, start: u32 },
 }
 
 #[derive(Default)]
-pub struct Rounds {
+pub struct Rounds<'a> {
+    file: Option<&'a MappedInput>,
     waiting: Vec<Waiting>,
-    /// The bodies of the current round's records, and of the last's.
-    bytes: [Vec<u8>; 2],
+    /// The bodies that were copied in the current round, and in the last.
+    copies: [Vec<u8>; 2],
     current: usize,
+    current_size: usize,
     /// The newest time before the current round.
     settled: u64,
 }
 
-impl Rounds {
+impl<'a> Rounds<'a> {
+    pub fn new(file: Option<&'a MappedInput>) -> Rounds<'a> {
+        Rounds { file, ..Rounds::default() }
+    }
+
     #[inline]
     pub fn add(&mut self, time: u64, record: Record<'_>, play: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
-        let (Record { kind, misc, body, offset }, bytes) = (record, &mut self.bytes[self.current]);
-        let (start, length, round) = (bytes.len() as u32, body.len() as u16, self.current as u8);
-        self.waiting.push(Waiting { time, offset, kind, start, length, misc, round });
-        bytes.extend_from_slice(body);
-        if bytes.len() < MAX_ROUND_SIZE { Ok(()) } else { self.end_round(play) }
+        let (Record { kind, misc, body, offset, is_mapped }, copies) = (record, &mut self.copies[self.current]);
+        let mut place = Place::File;
+        if !is_mapped {
+            place = Place::Copied { round: self.current as u8, start: copies.len() as u32 };
+            copies.extend_from_slice(body);
+        }
+        self.waiting.push(Waiting { time, offset, kind, misc, length: body.len() as u16, place });
+        self.current_size += record.size();
+        if self.current_size < MAX_ROUND_SIZE { Ok(()) } else { self.end_round(play) }
     }
 
     pub fn end_round(&mut self, mut play: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
         self.waiting.sort_by_key(|record| record.time);
         let ready = self.waiting.partition_point(|record| record.time <= self.settled);
         self.settled = self.waiting.last().map_or(0, |record| record.time).max(self.settled);
-        for Waiting { offset, kind, start, length, misc, round, .. } in self.waiting.drain(..ready) {
-            let body = &self.bytes[usize::from(round)][start as usize..][..length.into()];
-            play(Record { kind, misc, body, offset })?;
+        let file = self.file.map_or(&[][..], MappedInput::bytes);
+        for Waiting { offset, kind, misc, length, place, .. } in self.waiting.drain(..ready) {
+            let from_body = match place {
+                Place::File => &file[offset as usize + HEADER_SIZE..],
+                Place::Copied { round, start } => &self.copies[usize::from(round)][start as usize..],
+            };
+            play(Record { kind, misc, body: &from_body[..length.into()], offset, is_mapped: false })?;
         }
-        self.current = 1 - self.current;
-        self.bytes[self.current].clear();
+        if let (Some(file), Some(oldest)) = (self.file, self.waiting.iter().map(|record| record.offset).min()) {
+            file.release_before(oldest);
+        }
+        (self.current, self.current_size) = (1 - self.current, 0);
+        self.copies[self.current].clear();
         Ok(())
     }
 

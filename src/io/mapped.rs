@@ -1,0 +1,81 @@
+//! Files mapped into memory, for formats of which only a small part is ever looked at. All `unsafe` code is here.
+//!
+//! Most of a DWARF recording is copies of the stack, and most of a program is debug information. Mapping them
+//! and not reading them takes a third off the time of the benchmark's DWARF recording.
+
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::io::{self, Seek};
+use std::time::{Instant, SystemTime};
+
+use memmap2::{Mmap, UncheckedAdvice};
+
+use super::progress::Meter;
+use super::{Error, ErrorKind, Position, Result};
+
+/// Pages are let go of in steps of this size.
+const RELEASE_STEP: usize = 2 << 20;
+
+pub fn map_file(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the mapping is only read, by parsers that check every bound. It is sound as long as nobody rewrites
+    // the file in place meanwhile; perf, linkers and package managers put a new file in its place instead.
+    unsafe { Mmap::map(file) }
+}
+
+/// A regular file that holds an input's very bytes.
+pub(super) struct PlainFile {
+    pub file: File,
+    /// Where the input starts in it.
+    pub start: u64,
+    pub modified: Option<SystemTime>,
+    pub progress: Option<Instant>,
+}
+
+impl PlainFile {
+    /// `None` for a pipe or a device.
+    pub fn of(mut file: &File, progress: Option<Instant>) -> Option<PlainFile> {
+        let modified = file.metadata().ok().filter(|metadata| metadata.is_file())?.modified().ok();
+        Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?, modified, progress })
+    }
+}
+
+pub struct MappedInput {
+    mapping: Mmap,
+    start: usize,
+    released: Cell<usize>,
+    meter: Option<RefCell<Meter>>,
+}
+
+impl MappedInput {
+    pub(super) fn new(plain: &PlainFile) -> Result<MappedInput> {
+        let mapping = map_file(&plain.file).map_err(|error| Error::io("cannot map", &error))?;
+        let meter = plain.progress.map(|started| Meter::new(Some(mapping.len() as u64), started).into());
+        Ok(MappedInput { start: mapping.len().min(plain.start as usize), mapping, released: Cell::new(0), meter })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.mapping[self.start..]
+    }
+
+    /// `what` names the bytes, for the error if the input ends before they do.
+    pub fn part(&self, offset: u64, count: u64, what: &str) -> Result<&[u8]> {
+        self.bytes().get(offset as usize..).and_then(|rest| rest.get(..count as usize)).ok_or_else(|| {
+            let error = Error::new(ErrorKind::CutOff, format!("the file is cut off before the end of {what}"));
+            error.at(Position::Byte(self.bytes().len() as u64))
+        })
+    }
+
+    /// What precedes `offset` has been dealt with, and need not stay in memory.
+    pub fn release_before(&self, offset: u64) {
+        let (start, end) =
+            (self.released.get(), (offset as usize).min(self.mapping.len()) / RELEASE_STEP * RELEASE_STEP);
+        if end > start {
+            // SAFETY: the mapping is shared and never written, so a page that is touched again comes back as it was.
+            let _ = unsafe { self.mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start) };
+            self.released.set(end);
+            self.meter.iter().for_each(|meter| meter.borrow_mut().show(offset));
+        }
+    }
+}
