@@ -125,6 +125,8 @@ impl<'s, U: framehop::Unwinder<Module = Module<&'s [u8]>> + Default> Tables<U> {
             };
             address = match unwinder.unwind_frame(frame, &mut state, cache, &mut read_stack) {
                 Ok(Some(0) | None) => return Ok(Stop::Complete),
+                // On Arm, a caller that has saved no return address has none.
+                Err(framehop::Error::DidNotAdvance) if is_return => return Ok(Stop::Complete),
                 Ok(Some(caller)) => caller,
                 Err(framehop::Error::CouldNotReadStack(wanted)) if is_deeper(wanted, registers.stack) => {
                     return Ok(Stop::OutOfStack);

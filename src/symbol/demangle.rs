@@ -29,6 +29,8 @@ fn unmangled(symbol: &[u8]) -> Option<String> {
     } else {
         let options = cpp_demangle::DemangleOptions::new().no_return_type();
         cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut text, &options).ok()?;
+        // An empty parameter pack leaves its comma behind.
+        text.0 = text.0.replace(">, >", "> >").replace(", >", ">");
     }
     Some(text.0)
 }

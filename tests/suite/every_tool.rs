@@ -74,9 +74,9 @@ fn a_failure_leaves_the_old_file_and_nothing_else() {
         says(&format!("{tool} nowhere"), "", 1, "nowhere");
         says(
             &format!("{tool} -"),
-            "PERFILE2\0\0",
+            "PK\x03\x04\0\0",
             1,
-            if tool == "trace-strip" { "not JSON" } else { "run `perf script`" },
+            if tool == "trace-strip" { "not JSON" } else { "zip archive" },
         );
     }
 }

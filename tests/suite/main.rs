@@ -13,6 +13,8 @@ mod limits;
 mod live;
 mod manual;
 mod perf;
+mod perf_data;
+mod perf_records;
 mod properties;
 mod reports;
 mod support;

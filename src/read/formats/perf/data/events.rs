@@ -3,9 +3,7 @@
 use ahash::AHashMap;
 use byteorder::LittleEndian;
 use linux_perf_data::Endianness;
-use linux_perf_data::linux_perf_event_reader::{
-    PerfEventAttr, PerfEventType, RecordParseInfo, SamplingPolicy, get_record_id,
-};
+use linux_perf_data::linux_perf_event_reader::{PerfEventAttr, RecordParseInfo, SamplingPolicy, get_record_id};
 
 use super::records::Record;
 use super::sample::SampleLayout;
@@ -33,16 +31,11 @@ pub struct Event {
 }
 
 impl Event {
-    /// `perf script` prints none for a tracepoint, each hit of which counts once.
-    fn has_period(&self) -> bool {
-        !matches!(self.attributes.type_, PerfEventType::Tracepoint(_))
-    }
-
     /// What a sample weighs, given the period that it states.
     #[inline]
     pub fn weight(&self, stated: Option<u64>) -> u64 {
         match (stated, self.attributes.sampling_policy) {
-            _ if !self.has_period() => 1,
+            _ if self.layout.is_tracepoint => 1,
             (Some(period), _) => period,
             (None, SamplingPolicy::Period(period)) => period.get(),
             (None, _) => 1,
@@ -54,7 +47,7 @@ impl Event {
         if let Some(metric) = self.metric {
             return Ok(metric);
         }
-        let metric = event_metric(&self.name, self.has_period(), emit)?;
+        let metric = event_metric(&self.name, !self.layout.is_tracepoint, emit)?;
         if self.name.starts_with(b"offcpu-time") && self.layout.has_raw_data() && emit.is_essential(metric) {
             return Err(unsupported("off-CPU samples that BPF has packed"));
         }

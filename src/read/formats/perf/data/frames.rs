@@ -28,6 +28,7 @@ pub struct Location {
 }
 
 impl Location {
+    pub const UNKNOWN: Location = Location { module: None, offset: u64::MAX, is_return: false };
     #[inline]
     fn slot(&self) -> usize {
         self.module.map_or(0, |module| module.index() + 1)

@@ -22,6 +22,8 @@ const ARM_VECTOR_LENGTH: u64 = 1 << 46;
 
 #[derive(Clone, Copy)]
 pub struct SampleLayout {
+    /// `perf script` prints neither its period nor its address.
+    pub is_tracepoint: bool,
     fields: u64,
     counters: u64,
     branches: u64,
@@ -51,7 +53,14 @@ impl SampleLayout {
     /// `description` is a `perf_event_attr`, whose later fields older kernels lack.
     pub fn new(description: &[u8]) -> Result<SampleLayout> {
         let word = |offset: usize| description.get(offset..).and_then(|rest| Fields(rest).u64()).unwrap_or(0);
-        let layout = SampleLayout { fields: word(24), counters: word(32), branches: word(72), registers: word(80) };
+        let is_tracepoint = word(0) as u32 == PERF_TYPE_TRACEPOINT;
+        let layout = SampleLayout {
+            is_tracepoint,
+            fields: word(24),
+            counters: word(32),
+            branches: word(72),
+            registers: word(80),
+        };
         match layout.fields & !KNOWN_SAMPLE_FIELDS {
             0 => Ok(layout),
             newer if newer & SAMPLE_BUILD_ID_OFFSETS != 0 => Err(unsupported("samples with build ids for addresses")),

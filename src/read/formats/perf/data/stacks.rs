@@ -67,8 +67,8 @@ impl<'s> StackWalker<'s> {
         self.locations.clear();
         let sample = context.sample;
         if !context.layout.has_call_graph() {
-            let mode = context.mode;
-            self.locations.extend(sample.address.map(|address| context.locate(address, mode, false)));
+            let (mode, address) = (context.mode, sample.address.filter(|_| !context.layout.is_tracepoint));
+            self.locations.extend(address.map(|address| context.locate(address, mode, false)));
             return Ok(Stop::Complete);
         }
         let deferred = if deferred_cookie(sample).is_some() { 2 } else { 0 };
@@ -81,7 +81,10 @@ impl<'s> StackWalker<'s> {
             self.locations.extend(sample.call_sites().map(|call| context.locate(call, CpuMode::User, false)));
         } else if sample.abi != 0 && context.layout.has_stack_copy() {
             self.locations.truncate(user_start);
-            return self.unwind(context);
+            let stop = self.unwind(context)?;
+            // As in perf, a stack that stops early does not pass for a whole one.
+            self.locations.extend((stop != Stop::Complete).then_some(Location::UNKNOWN));
+            return Ok(stop);
         } else if sample.abi == PERF_SAMPLE_REGS_ABI_64 && context.cpu() == Some(Cpu::Aarch64) {
             self.add_caller_in_register(user_start, context)?;
         }
