@@ -37,6 +37,8 @@ pub enum RootStyle {
     Process,
     /// As it is, and ids may follow.
     Thread,
+    /// Like `Thread`, and only there if ids are asked for.
+    WithIdsOnly,
     /// Blanks are written `_`.
     MapKey,
     /// As it is.

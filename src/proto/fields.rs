@@ -32,6 +32,21 @@ impl FieldHead {
     }
 }
 
+/// A line of plain text settles that this is no message, with no wait for more of a slow pipe.
+pub fn starts_with_a_line(input: &mut Input) -> Result<bool> {
+    const MAX_JUDGED: usize = 64;
+    let mut at = 0;
+    while at < MAX_JUDGED {
+        match input.peek(at + 1)?.get(at) {
+            Some(b' '..=b'~') => at += 1,
+            // A first field with a body of ten bytes starts with two newlines.
+            Some(b'\n') if at < 2 => at += 1,
+            byte => return Ok(byte == Some(&b'\n')),
+        }
+    }
+    Ok(false)
+}
+
 /// The next field and its body, or `None` at the end. `is_valid` says which fields the schema allows.
 pub fn next_field(input: &mut Input, is_valid: fn(&FieldHead) -> bool) -> Result<Option<(FieldHead, &[u8])>> {
     if input.peek(MAX_HEAD)?.is_empty() {

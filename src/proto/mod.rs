@@ -3,4 +3,4 @@
 mod fields;
 pub mod pprof;
 
-pub use fields::{FieldHead, MAX_HEAD, next_field};
+pub use fields::{FieldHead, MAX_HEAD, next_field, starts_with_a_line};

@@ -4,6 +4,8 @@ use bstr::ByteSlice;
 
 use super::format::{Candidate, Claim, Detector, claim_magic};
 use crate::io::text::{first_word, is_digits, words};
+use crate::io::{Input, Result};
+use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
 
 pub struct Foreign {
     /// `Maybe` is for lines that may also stand before a profile or a dump.
@@ -25,22 +27,16 @@ pub const FOREIGN: &[Foreign] = &[
         "this is a zip archive; pipe it through `unzip -p`",
     ),
     foreign(
-        Detector::Binary(|input| claim_magic(input, b"FLR\0")),
-        "this is a Java flight recording; convert it to folded stacks with async-profiler's `jfrconv`",
+        Detector::Binary(is_perfetto_trace),
+        "this is Perfetto's protobuf trace; convert it with Perfetto's `traceconv json`",
     ),
     foreign(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.starts_with(b"jdk.") && line.ends_with(b" {"))),
-        "this is the text of `jfr print`; convert the recording itself with async-profiler's `jfrconv`",
-    ),
-    foreign(
-        Detector::Line(|Candidate { line, previous }| {
-            Claim::sure_if(line == b"# callgrind format" || line.starts_with(b"events: ") && previous.contains(&b':'))
-        }),
-        "this is a callgrind or cachegrind file, whose numbers are lines and costs; `callgrind_annotate` reads it",
+        "this is the text of `jfr print`; give the recording itself",
     ),
     foreign(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.starts_with(b"time_unit: "))),
-        "this is a heap profile from valgrind's massif; `ms_print` reads it",
+        "this is a heap profile from valgrind's massif; record with `--xtree-memory=full`, whose xtmemory.kcg file is read",
     ),
     foreign(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(is_go_text_profile(line))),
@@ -72,6 +68,26 @@ pub const FOREIGN: &[Foreign] = &[
 
 fn maybe_if(condition: bool) -> Claim {
     if condition { Claim::Maybe } else { Claim::No }
+}
+
+/// It is all packets in field 1. pprof has small messages there too, but theirs have only fields 1 and 2.
+fn is_perfetto_trace(input: &mut Input) -> Result<Claim> {
+    const MAX_PACKET: usize = 1 << 20;
+    if claim_magic(input, b"\n")? == Claim::No || starts_with_a_line(input)? {
+        return Ok(Claim::No);
+    }
+    let Some(packet) = FieldHead::parse(input.peek(MAX_HEAD)?).filter(|head| head.body_length() < MAX_PACKET) else {
+        return Ok(Claim::No);
+    };
+    let end = packet.length + packet.body_length();
+    let bytes = input.peek(end + 1)?;
+    let (mut at, mut has_later_field) = (packet.length, false);
+    while let Some(head) = bytes.get(at..end).and_then(FieldHead::parse) {
+        has_later_field |= head.field > 2;
+        at = head.body_length().saturating_add(at + head.length);
+    }
+    let is_binary = bytes.iter().take(end).any(|&byte| byte < b'\t');
+    Ok(Claim::sure_if(at == end && has_later_field && is_binary && matches!(bytes.get(end), None | Some(b'\n'))))
 }
 
 fn is_go_text_profile(line: &[u8]) -> bool {

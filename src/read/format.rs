@@ -12,11 +12,16 @@ pub struct Format {
     pub(super) reader: Reader,
 }
 
+type ReadSamples = fn(&mut Input, &mut Emitter<'_>) -> Result<()>;
+type ReadThreads = fn(&mut Input, &mut Recorder<'_>) -> Result<()>;
+
 pub enum Reader {
-    Samples(fn(&mut Input, &mut Emitter<'_>) -> Result<()>),
+    Samples(ReadSamples),
     /// A dump that is lines of text, and so may come inside a log.
     Threads(ThreadReader),
-    ThreadDocument(Runtime, fn(&mut Input, &mut Recorder<'_>) -> Result<()>),
+    ThreadDocument(Runtime, ReadThreads),
+    /// A profile that may be one of threads.
+    SamplesOrThreads(ReadSamples, Runtime, ReadThreads),
 }
 
 /// Where in a line a dump's title or a thread's header starts, whatever stands before it.

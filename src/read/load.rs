@@ -112,7 +112,7 @@ impl Loader {
         self.stages.select.begin_input(format.name);
         let emit = &mut Emitter::new(&mut self.stages, sink, log);
         let result = match &format.reader {
-            Reader::Samples(read) => read(input, emit),
+            Reader::Samples(read) | Reader::SamplesOrThreads(read, ..) => read(input, emit),
             reader => read_as_samples(reader, input, emit),
         };
         result.map_err(|error| error.at(input.position()))?;

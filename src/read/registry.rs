@@ -1,7 +1,9 @@
 //! The table of formats.
 
 use super::format::Format;
-use super::formats::{apple, caliper, call_trees, dumps, folded, perf, pprof, speedscope, trace, tracers, v8};
+use super::formats::{
+    apple, caliper, call_graphs, call_trees, dumps, folded, jfr, perf, pprof, speedscope, trace, tracers, v8,
+};
 
 /// Where two formats claim the same line, the earlier has it.
 pub const FORMATS: &[&Format] = &[
@@ -29,6 +31,9 @@ pub const FORMATS: &[&Format] = &[
     &call_trees::ghcprof::FORMAT,
     &caliper::json_split::FORMAT,
     &caliper::cali::FORMAT,
+    &jfr::FORMAT,
+    &call_graphs::pstats::FORMAT,
+    &call_graphs::callgrind::FORMAT,
     &pprof::FORMAT,
     &v8::cpuprofile::FORMAT,
     &v8::heapprofile::FORMAT,

@@ -24,6 +24,9 @@ impl Root {
             return Ok(());
         }
         for &(style, name) in &tables.labels.get(set).roots {
+            if style == RootStyle::WithIdsOnly && !self.shows_ids() {
+                continue;
+            }
             let mut name = tables.strings.get(name).to_vec();
             if matches!(style, RootStyle::Process | RootStyle::MapKey) {
                 name.iter_mut().filter(|byte| **byte == b' ').for_each(|blank| *blank = b'_');
@@ -44,7 +47,7 @@ impl Root {
 }
 
 pub(super) fn takes_ids(style: RootStyle) -> bool {
-    matches!(style, RootStyle::Process | RootStyle::Thread)
+    matches!(style, RootStyle::Process | RootStyle::Thread | RootStyle::WithIdsOnly)
 }
 
 /// The frame that `--root-by` adds. Where a key has several values, it has them all.

@@ -72,12 +72,7 @@ fn a_failure_leaves_the_old_file_and_nothing_else() {
         assert_eq!(says(&line, &whole[..whole.len() - 12], 1, "gzip stream is cut off").out, "old\nout\n");
         says(&format!("{tool} - > /dev/full"), &whole, 1, "stdout: cannot write: No space left");
         says(&format!("{tool} nowhere"), "", 1, "nowhere");
-        says(
-            &format!("{tool} -"),
-            "PK\x03\x04\0\0",
-            1,
-            if tool == "trace-strip" { "not JSON" } else { "zip archive" },
-        );
+        says(&format!("{tool} -"), "PK\x03\x04\0\0", 1, if tool == "trace-strip" { "not JSON" } else { "zip archive" });
     }
 }
 

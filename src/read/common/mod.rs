@@ -2,6 +2,7 @@
 
 pub mod blocks;
 pub mod bytes;
+pub mod call_graph;
 pub mod csv;
 pub mod leaf_first;
 pub mod outline;

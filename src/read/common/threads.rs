@@ -18,7 +18,7 @@ pub fn read_threads(
 ) -> Result<()> {
     match reader {
         Reader::Samples(_) => Ok(()),
-        Reader::ThreadDocument(runtime, read) => {
+        Reader::ThreadDocument(runtime, read) | Reader::SamplesOrThreads(_, runtime, read) => {
             let mut recorder = Recorder::new(table, *runtime, listener);
             read(input, &mut recorder)?;
             recorder.end_input()

@@ -2,9 +2,11 @@
 
 pub mod apple;
 pub mod caliper;
+pub mod call_graphs;
 pub mod call_trees;
 pub mod dumps;
 pub mod folded;
+pub mod jfr;
 pub mod perf;
 pub mod pprof;
 pub mod speedscope;

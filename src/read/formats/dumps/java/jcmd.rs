@@ -9,12 +9,12 @@
 //!   {"tid": "22", "name": "writer", "state": "BLOCKED", "blockedOn": "db.Ledger@3f1a77c2", "stack": ["db.Log.flush(Log.java:88)"]}]}]}}
 //! ```
 
-use ahash::AHashSet;
+use ahash::{AHashMap, AHashSet};
 use bstr::ByteSlice;
 
 use super::entry::{Entry, parse_frame};
-use super::monitors::Action;
-use crate::dump::{Doubt, FrameText, Recorder, Runtime};
+use super::monitors::{Action, Monitors};
+use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
 use crate::io::text::{is_digits, parse_number, words};
 use crate::io::{Input, Lines, Result};
 use crate::json::{self, items, member, text_of};
@@ -112,11 +112,12 @@ fn read_json(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
 }
 
 fn read_dump(json: &mut json::Reader<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+    let (entry, stacks) = (&mut Entry::default(), &mut KnownStacks::default());
     json.each_member(|key, json| match key {
         b"processId" => recorder.set_process(b"", &text_of(json.value()?)),
         b"threadContainers" => json.each_item(|json| {
             json.each_member(|key, json| match key {
-                b"threads" => json.each_item(|json| read_thread(json.value()?, recorder)),
+                b"threads" => json.each_item(|json| read_thread(json.value()?, entry, stacks, recorder)),
                 _ => json.skip_value(),
             })
         }),
@@ -124,18 +125,39 @@ fn read_dump(json: &mut json::Reader<'_>, recorder: &mut Recorder<'_>) -> Result
     })
 }
 
-fn read_thread(thread: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+/// Thousands of virtual threads have the same stack, which is then read once. By its text.
+#[derive(Default)]
+struct KnownStacks(AHashMap<Box<[u8]>, Vec<ThreadFrame>>);
+
+impl KnownStacks {
+    const MAX_KNOWN: usize = 1024;
+
+    fn add_frames(&mut self, stack: &[u8], entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
+        if let Some(frames) = self.0.get(stack) {
+            return frames.iter().try_for_each(|&frame| recorder.push(frame));
+        }
+        let mut says_nothing_of_locks = true;
+        for call in items(stack).map(text_of) {
+            let frame = parse_frame(&call).unwrap_or(FrameText { name: &call, ..FrameText::default() });
+            says_nothing_of_locks &= !Monitors::cares_for(frame.name);
+            entry.add_frame(frame, recorder)?;
+        }
+        if says_nothing_of_locks && self.0.len() < KnownStacks::MAX_KNOWN {
+            self.0.insert(stack.into(), recorder.thread.frames.clone());
+        }
+        Ok(())
+    }
+}
+
+fn read_thread(thread: &[u8], entry: &mut Entry, stacks: &mut KnownStacks, recorder: &mut Recorder<'_>) -> Result<()> {
     let [tid, name, state, stack, blocked_on, waiting_on, park_blocker, monitors] = json::members(
         thread,
         ["tid", "name", "state", "stack", "blockedOn", "waitingOn", "parkBlocker", "monitorsOwned"],
     );
     let (name, state) = (text_of(name.unwrap_or_default()), state.map(text_of));
     let serial = parse_number(&text_of(tid.unwrap_or_default())).unwrap_or(0);
-    let mut entry = Entry::default();
-    Header { serial, name: &name, state: state.as_deref() }.begin_thread(&mut entry, recorder)?;
-    for call in items(stack.unwrap_or_default()).map(text_of) {
-        entry.add_frame(parse_frame(&call).unwrap_or(FrameText { name: &call, ..FrameText::default() }), recorder)?;
-    }
+    Header { serial, name: &name, state: state.as_deref() }.begin_thread(entry, recorder)?;
+    stacks.add_frames(stack.unwrap_or_default(), entry, recorder)?;
     // JDK 26 names the owner of the lock that a thread is parked on.
     let parked_on = park_blocker.and_then(|blocker| {
         let owner = member(blocker, "owner").map_or(Vec::new(), |owner| [b" , owner #", &*text_of(owner)].concat());

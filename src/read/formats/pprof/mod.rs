@@ -1,16 +1,19 @@
 //! pprof's protocol buffer, a top-level field at a time. The tables may come after the samples that use them.
 
+mod goroutines;
+
 use ahash::{AHashMap, RandomState};
 use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
+use crate::dump::Runtime;
 use crate::io::limits::{NAME_BYTES, TABLE_ENTRIES};
 use crate::io::{Error, Input, Position, Result};
 use crate::profile::{
     self, FrameId, Id, LabelSetId, MAX_FRAMES, MetricId, Nanos, NodeId, Tally, Tree, Unit, Weight, id_type, too_deep,
 };
 use crate::proto::pprof::{Function, Label, Location, Mapping, Sample, ValueType, field};
-use crate::proto::{FieldHead, MAX_HEAD, next_field};
+use crate::proto::{FieldHead, MAX_HEAD, next_field, starts_with_a_line};
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -20,7 +23,7 @@ pub const FORMAT: Format = Format {
     name: "pprof",
     help: "pprof's protocol buffer, from Go and many others",
     detector: Detector::Binary(claim),
-    reader: Reader::Samples(read),
+    reader: Reader::SamplesOrThreads(read, Runtime::Go, goroutines::read),
 };
 
 const BYTES_JUDGED: usize = 64;
@@ -39,13 +42,8 @@ fn claim(input: &mut Input) -> Result<Claim> {
     if input.peek(1)?.first().is_none_or(|&byte| head(&[byte, 0]).is_none()) {
         return Ok(Claim::No);
     }
-    // A line of plain text settles it, with no wait for more of a slow pipe.
-    for at in 0..BYTES_JUDGED {
-        match input.peek(at + 1)?.get(at) {
-            Some(b' '..=b'~') => continue,
-            Some(b'\n') if at > 1 => return Ok(Claim::No),
-            _ => break,
-        }
+    if starts_with_a_line(input)? {
+        return Ok(Claim::No);
     }
     let bytes = input.peek(BYTES_JUDGED + MAX_HEAD)?;
     let judged = bytes.len().min(BYTES_JUDGED);
@@ -78,6 +76,7 @@ struct Tables {
     /// A sum for each sample type, or `None` once it has had a negative value.
     sums: IndexMap<(NodeId, TagSetId), Vec<Option<Weight>>, RandomState>,
     seams: Seams,
+    duration: Option<Nanos>,
 }
 
 /// Signs of a second profile, whose ids would be taken for the first one's.
@@ -89,15 +88,8 @@ struct Seams {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut tables = Tables::default();
-    loop {
-        let position = Position::Byte(input.offset());
-        let Some((head, body)) = next_field(input, is_valid).map_err(|error| error.at(position))? else { break };
-        tables.add_field(&head, body, emit).map_err(|error| error.at(position))?;
-    }
-    if tables.seams.has_second_type_list && tables.seams.has_second_string_table {
-        return Err(Error::failed("this is several pprof profiles joined end to end; give each as a file of its own"));
-    }
+    let tables = Tables::read(input, emit.needs.labels)?;
+    tables.duration.into_iter().for_each(|duration| emit.state_length(duration));
     tables.emit(emit)
 }
 
@@ -120,7 +112,22 @@ fn missing(what: &str, id: u64) -> Error {
 }
 
 impl Tables {
-    fn add_field(&mut self, head: &FieldHead, body: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
+    fn read(input: &mut Input, needs_labels: bool) -> Result<Tables> {
+        let mut tables = Tables::default();
+        loop {
+            let position = Position::Byte(input.offset());
+            let Some((head, body)) = next_field(input, is_valid).map_err(|error| error.at(position))? else { break };
+            tables.add_field(&head, body, needs_labels).map_err(|error| error.at(position))?;
+        }
+        if tables.seams.has_second_type_list && tables.seams.has_second_string_table {
+            return Err(Error::failed(
+                "this is several pprof profiles joined end to end; give each as a file of its own",
+            ));
+        }
+        Ok(tables)
+    }
+
+    fn add_field(&mut self, head: &FieldHead, body: &[u8], needs_labels: bool) -> Result<()> {
         let follows_same_field = self.seams.last_field == head.field;
         self.seams.last_field = head.field;
         match head.field {
@@ -134,11 +141,11 @@ impl Tables {
                 self.strings.extend_from_slice(body);
                 TABLE_ENTRIES.push(&mut self.string_ends, self.strings.len() as u32)?;
             }
-            field::SAMPLE => self.add_sample(decode(body)?, emit.needs.labels)?,
+            field::SAMPLE => self.add_sample(decode(body)?, needs_labels)?,
             field::MAPPING => insert(&mut self.mappings, body, |mapping| mapping.id)?,
             field::LOCATION => insert(&mut self.locations, body, |location| location.id)?,
             field::FUNCTION => insert(&mut self.functions, body, |function| function.id)?,
-            field::DURATION_NANOS if head.number > 0 => emit.state_length(Nanos::new(head.number.into())),
+            field::DURATION_NANOS if head.number > 0 => self.duration = Some(Nanos::new(head.number.into())),
             field::DEFAULT_SAMPLE_TYPE => self.default_type = head.number,
             _ => {}
         }

@@ -1,0 +1,207 @@
+//! Estimating stacks from a call graph, which says only who calls whom and at what cost.
+//!
+//! Recursion is folded first. Each function's total is then shared among its callers as their calls'
+//! costs are, and weight flows down from the roots. A heavy path is split among its callees in proportion. Light
+//! ones are each given whole to a callee that still has room, which keeps every total exact with few paths.
+
+mod cycles;
+
+use std::cmp::Reverse;
+
+use crate::io::limits::TABLE_ENTRIES;
+use crate::io::{Position, Result};
+use crate::profile::{Children, FrameId, Id, MetricId, NodeId, Sample, Tally, Tree, Weight};
+use crate::read::common::replay::Replay;
+use crate::read::emit::Emitter;
+
+use cycles::{Folded, calls_to, fold_cycles};
+
+/// A path is heavy with one part in so many of the whole.
+const HEAVY_PARTS: u64 = 20_000;
+/// Once the tree has so many nodes, and so many more for each call, light paths join the heaviest to the same function.
+const MAX_NODES: usize = 200_000;
+const MAX_NODES_PER_CALL: usize = 8;
+
+/// The totals above one part in so many of the whole are fitted, in so many rounds.
+const FITTED_PARTS: u64 = 10;
+const FITTING_ROUNDS: usize = 40;
+
+const ESTIMATED: &str = "this format holds calls and not stacks, so the stacks are estimated; self weights are exact";
+const AROUND_CYCLES: &str = ", but some functions call each other, and the totals in and above those may be far off";
+
+pub struct Function {
+    pub frame: FrameId,
+    pub own: u64,
+    /// With its callees', and counted once where it is within itself.
+    pub total: u64,
+    /// The cost of its calls from where nothing was recorded. `None` if it had no such calls.
+    pub from_outside: Option<u64>,
+}
+
+impl Function {
+    pub fn new(frame: FrameId) -> Function {
+        Function { frame, own: 0, total: 0, from_outside: None }
+    }
+}
+
+/// The functions are known by their places in the graph's list.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub caller: usize,
+    pub callee: usize,
+    pub cost: u64,
+}
+
+#[derive(Default)]
+pub struct CallGraph {
+    pub functions: Vec<Function>,
+    pub calls: Vec<Call>,
+}
+
+/// Callees, each with its share of a total.
+type Shares = Vec<(usize, u64)>;
+
+/// Some weight, and the stack that it has come down.
+#[derive(Clone, Copy)]
+struct Flow {
+    node: NodeId,
+    weight: u64,
+}
+
+impl CallGraph {
+    /// `weight_of` turns a cost into a weight.
+    pub fn emit(self, metric: MetricId, weight_of: fn(u64) -> Weight, emit: &mut Emitter<'_>) -> Result<()> {
+        let whole = self.functions.iter().try_fold(0u64, |sum, function| sum.checked_add(function.own));
+        let whole = whole.ok_or_else(Weight::overflow)?;
+        let heavy = (whole / HEAVY_PARTS).max(1);
+        let max_nodes = MAX_NODES + MAX_NODES_PER_CALL * self.calls.len();
+        let mut folded = fold_cycles(&self);
+        self.fit_totals(&mut folded, whole);
+        let Folded { order, .. } = &folded;
+        let (callees, mut arriving) = self.share_totals(&folded)?;
+        let (mut tree, mut leaves) = (Tree::default(), Vec::new());
+        for &index in order.iter().rev() {
+            let mut flows = std::mem::take(&mut arriving[index]);
+            flows.sort_by_key(|flow| Reverse(flow.weight));
+            if tree.len() > max_nodes {
+                join_light(&mut flows, heavy);
+            }
+            for flow in &mut flows {
+                flow.node = tree.child(flow.node, self.functions[index].frame)?;
+            }
+            let mut outlets = Vec::from_iter(callees[index].iter().map(|&(callee, weight)| (Some(callee), weight)));
+            outlets.push((None, self.functions[index].own));
+            distribute(&flows, &mut outlets, heavy, |callee, flow| {
+                TABLE_ENTRIES.push(callee.map_or(&mut leaves, |callee| &mut arriving[callee]), flow)
+            })?;
+        }
+        let recursion = if folded.reaches_cycle.contains(&true) { AROUND_CYCLES } else { "" };
+        emit.log.note_at(Position::Whole, &format!("{ESTIMATED}{recursion}"));
+        let ranks = depth_first_ranks(&tree)?;
+        leaves.sort_by_key(|leaf| ranks[leaf.node.index()]);
+        let mut replay = Replay::new(&tree, emit, |frame, stack| stack.push(frame));
+        leaves
+            .iter()
+            .try_for_each(|leaf| replay.sample(leaf.node, Sample::new(metric, Tally::of(weight_of(leaf.weight))), emit))
+    }
+
+    /// Folding leaves some functions with more than their totals, and others with less. So the costs of the calls
+    /// into cycles are adjusted, a few times over, towards the totals that the input states.
+    fn fit_totals(&self, folded: &mut Folded, whole: u64) {
+        let Folded { order, calls, reaches_cycle } = folded;
+        let callers = Vec::from_iter(order.iter().map(|&index| calls_to(calls, index)));
+        let mut costs = Vec::from_iter(calls.iter().map(|call| call.cost.max(1) as f64));
+        for _ in 0..FITTING_ROUNDS {
+            let mut totals = Vec::from_iter(self.functions.iter().map(|function| function.own as f64));
+            for (&index, callers) in order.iter().zip(&callers) {
+                let outside = self.functions[index].from_outside.unwrap_or(0) as f64;
+                let each = totals[index] / (costs[callers.clone()].iter().sum::<f64>() + outside);
+                callers.clone().for_each(|at| totals[calls[at].caller] += costs[at] * each);
+            }
+            for (_, callers) in order.iter().zip(&callers).filter(|&(&index, _)| reaches_cycle[index]) {
+                let before: f64 = costs[callers.clone()].iter().sum();
+                for at in callers.clone().filter(|&at| self.functions[calls[at].caller].total > whole / FITTED_PARTS) {
+                    let caller = calls[at].caller;
+                    costs[at] *= ((self.functions[caller].total as f64 + 1.0) / (totals[caller] + 1.0)).clamp(0.5, 2.0);
+                }
+                let growth = costs[callers.clone()].iter().sum::<f64>() / before;
+                costs[callers.clone()].iter_mut().for_each(|cost| *cost /= growth);
+            }
+        }
+        for (call, cost) in calls.iter_mut().zip(costs).filter(|(call, _)| reaches_cycle[call.callee]) {
+            call.cost = cost as u64;
+        }
+    }
+
+    /// Gives for each function what it passes to its callees, and what it gets as a root.
+    fn share_totals(&self, Folded { order, calls, .. }: &Folded) -> Result<(Vec<Shares>, Vec<Vec<Flow>>)> {
+        let mut callees = vec![Shares::new(); order.len()];
+        let mut as_root = vec![Vec::new(); order.len()];
+        for &index in order {
+            let calls = &calls[calls_to(calls, index)];
+            let function = &self.functions[index];
+            let mut left = function.own + callees[index].iter().map(|&(_, weight)| weight).sum::<u64>();
+            // Calls that were too short to measure still have a share.
+            let costs = calls.iter().map(|call| u128::from(call.cost.max(1)));
+            let mut costs_left = costs.sum::<u128>() + u128::from(function.from_outside.unwrap_or(0));
+            for call in calls {
+                let share = (u128::from(left) * u128::from(call.cost.max(1)) / costs_left) as u64;
+                (left, costs_left) = (left - share, costs_left - u128::from(call.cost.max(1)));
+                TABLE_ENTRIES.push(&mut callees[call.caller], (index, share))?;
+            }
+            as_root[index].extend((left > 0).then_some(Flow { node: NodeId::ROOT, weight: left }));
+        }
+        Ok((callees, as_root))
+    }
+}
+
+/// `flows` are heaviest first.
+fn join_light(flows: &mut Vec<Flow>, heavy: u64) {
+    let kept = flows.partition_point(|flow| flow.weight >= heavy).max(1).min(flows.len());
+    let light: u64 = flows.drain(kept..).map(|flow| flow.weight).sum();
+    flows.iter_mut().take(1).for_each(|heaviest| heaviest.weight += light);
+}
+
+/// Fills each outlet exactly from `flows`, which are heaviest first and have the same sum.
+fn distribute<T: Copy>(
+    flows: &[Flow],
+    outlets: &mut [(T, u64)],
+    heavy: u64,
+    mut pass: impl FnMut(T, Flow) -> Result<()>,
+) -> Result<()> {
+    outlets.sort_by_key(|&(_, weight)| Reverse(weight));
+    let total: u128 = flows.iter().map(|flow| u128::from(flow.weight)).sum();
+    let part = |flow: &Flow, outlet: u64| (u128::from(flow.weight) * u128::from(outlet) / total) as u64;
+    let mut left = Vec::from_iter(flows.iter().map(|flow| flow.weight));
+    // Where light remainders are taken from next.
+    let mut donor = 0;
+    let parts_of = |outlet: u64| flows.iter().map(move |flow| part(flow, outlet)).take_while(|&part| part >= heavy);
+    for &(_, outlet) in outlets.iter() {
+        left.iter_mut().zip(parts_of(outlet)).for_each(|(left, part)| *left -= part);
+    }
+    for &(target, outlet) in outlets.iter() {
+        let mut parts = Vec::from_iter(parts_of(outlet));
+        let mut room = outlet - parts.iter().sum::<u64>();
+        while room > 0 {
+            let weight = room.min(left[donor]);
+            match parts.get_mut(donor) {
+                Some(part) => *part += weight,
+                None if weight > 0 => pass(target, Flow { node: flows[donor].node, weight })?,
+                None => {}
+            }
+            (room, left[donor]) = (room - weight, left[donor] - weight);
+            donor += usize::from(left[donor] == 0);
+        }
+        flows.iter().zip(parts).try_for_each(|(flow, weight)| pass(target, Flow { node: flow.node, weight }))?;
+    }
+    Ok(())
+}
+
+/// In this order, going from each stack to the next costs no more than the tree has nodes.
+fn depth_first_ranks(tree: &Tree) -> Result<Vec<u32>> {
+    let mut ranks = TABLE_ENTRIES.filled(tree.len(), 0)?;
+    for (node, rank) in Children::of(tree)?.depth_first().zip(1..) {
+        ranks[node.index()] = rank;
+    }
+    Ok(ranks)
+}

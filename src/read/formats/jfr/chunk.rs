@@ -1,0 +1,157 @@
+//! One chunk of a recording: its header, its events, and where each of its constants is.
+
+use ahash::AHashMap;
+
+use super::cursor::Cursor;
+use super::damaged;
+use super::metadata::Metadata;
+use crate::io::limits::NAME_BYTES;
+use crate::io::{Error, ErrorKind, Input, Position, Result};
+use crate::profile::Nanos;
+use crate::read::common::bytes::Fields;
+
+pub const MAGIC: &[u8] = b"FLR\0";
+const HEADER_SIZE: usize = 68;
+const METADATA: u64 = 0;
+const POOLS: u64 = 1;
+
+#[derive(Clone, Copy)]
+pub struct Header {
+    size: u64,
+    metadata: u64,
+    start_nanos: u64,
+    start_ticks: u64,
+    ticks_per_second: u64,
+}
+
+impl Header {
+    fn parse(bytes: &[u8]) -> Option<Header> {
+        let mut fields = Fields(bytes.get(8..HEADER_SIZE)?);
+        let [size, _pools, metadata, start_nanos, _duration, start_ticks, ticks_per_second] =
+            fields.words(7)?.first_chunk()?.map(u64::from_be_bytes);
+        Some(Header { size, metadata, start_nanos, start_ticks, ticks_per_second })
+    }
+
+    /// Rounded as the JDK does it.
+    pub fn duration(&self, ticks: i64) -> i64 {
+        (ticks as f64 / (self.ticks_per_second as f64 / 1e9)) as i64
+    }
+
+    pub fn time(&self, ticks: u64) -> Nanos {
+        Nanos::new(
+            i128::from(self.start_nanos) + i128::from(self.duration(ticks.wrapping_sub(self.start_ticks) as i64)),
+        )
+    }
+}
+
+/// Reads the next chunk into `bytes`.
+pub fn read_chunk(input: &mut Input, bytes: &mut Vec<u8>) -> Result<Header> {
+    let cut_off = |input: &Input| {
+        let error = Error::new(ErrorKind::CutOff, "the recording is cut off in a chunk");
+        let end = Position::Byte(input.offset() + input.buffered().len() as u64);
+        error.at(end).advise("copy it again, or write it anew with `jcmd PID JFR.dump`")
+    };
+    let header = match input.peek(HEADER_SIZE)? {
+        start if !start.starts_with(MAGIC) && !MAGIC.starts_with(start) => {
+            return Err(Error::failed("this is no chunk of a flight recording, which starts with FLR"));
+        }
+        [_, _, _, _, 0, 0, ..] => {
+            return Err(Error::failed("this recording is from Oracle's Java 8; record with OpenJDK 8u262 or later"));
+        }
+        [_, _, _, _, 0, 3..=u8::MAX, ..] => {
+            return Err(Error::failed("this recording is of a newer version than 2, which is the last that is read"));
+        }
+        start => Header::parse(start),
+    };
+    let header = header.ok_or_else(|| cut_off(input))?;
+    if header.size < HEADER_SIZE as u64 || header.metadata == 0 || header.ticks_per_second == 0 {
+        return Err(Error::failed("this chunk was never finished; stop the recording, or use `jcmd PID JFR.dump`"));
+    }
+    bytes.clear();
+    while let missing @ 1.. = header.size - bytes.len() as u64 {
+        let count = missing.min(input.peek(1)?.len() as u64) as usize;
+        if count == 0 {
+            return Err(cut_off(input));
+        }
+        NAME_BYTES.reserve(bytes, count)?;
+        bytes.extend_from_slice(input.advance(count));
+    }
+    Ok(header)
+}
+
+pub struct Event<'c> {
+    pub type_id: u64,
+    pub fields: Cursor<'c>,
+    /// In the input.
+    pub offset: u64,
+}
+
+pub struct Chunk<'c> {
+    pub header: Header,
+    pub metadata: &'c Metadata,
+    bytes: &'c [u8],
+    offset: u64,
+    /// By class, and then by key.
+    pools: Vec<AHashMap<u64, Cursor<'c>>>,
+}
+
+impl<'c> Chunk<'c> {
+    /// `offset` is the chunk's own in the input.
+    pub fn parse(header: Header, bytes: &'c [u8], offset: u64, metadata: &'c mut Metadata) -> Result<Chunk<'c>> {
+        let event = split_event(bytes.get(header.metadata as usize..).unwrap_or_default());
+        let read =
+            event.filter(|&(type_id, ..)| type_id == METADATA).and_then(|(_, fields, _)| metadata.update(fields));
+        read.ok_or_else(|| damaged("its list of types cannot be read", offset.saturating_add(header.metadata)))?;
+        let mut chunk = Chunk { header, metadata, bytes, offset, pools: Vec::new() };
+        chunk.pools.resize_with(chunk.metadata.classes.len(), AHashMap::new);
+        for event in chunk.events() {
+            let Event { type_id, fields, offset } = event?;
+            if type_id == POOLS {
+                chunk.index_pools(fields).ok_or_else(|| damaged("its constants do not fit their types", offset))?;
+            }
+        }
+        Ok(chunk)
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = Result<Event<'c>>> + use<'c> {
+        let (mut rest, end) = (&self.bytes[HEADER_SIZE..], self.offset + self.bytes.len() as u64);
+        std::iter::from_fn(move || {
+            if rest.is_empty() {
+                return None;
+            }
+            let (offset, bytes) = (end - rest.len() as u64, std::mem::take(&mut rest));
+            let Some((type_id, fields, after)) = split_event(bytes) else {
+                return Some(Err(damaged("an event does not fit its chunk", offset)));
+            };
+            rest = after;
+            Some(Ok(Event { type_id, fields, offset }))
+        })
+    }
+
+    fn index_pools(&mut self, mut cursor: Cursor<'c>) -> Option<()> {
+        let (_start, _duration, _previous, _purpose) =
+            (cursor.number()?, cursor.number()?, cursor.number()?, cursor.bytes(1)?);
+        for _ in 0..cursor.count()? {
+            let class = self.metadata.with_id(cursor.number()?)?;
+            for _ in 0..cursor.count()? {
+                // The JDK's own reader keeps the first value of a key.
+                self.pools[class].entry(cursor.number()?).or_insert(cursor);
+                self.metadata.skip(class, &mut cursor, 0)?;
+            }
+        }
+        Some(())
+    }
+
+    pub fn constant(&self, class: usize, key: u64) -> Option<Cursor<'c>> {
+        self.pools[class].get(&key).copied()
+    }
+}
+
+/// The type and the fields of the event that `bytes` start with, and what follows it.
+#[inline]
+fn split_event(bytes: &[u8]) -> Option<(u64, Cursor<'_>, &[u8])> {
+    let (event, rest) = bytes.split_at_checked(Cursor(bytes).number()? as usize)?;
+    let mut fields = Cursor(event);
+    let (_size, type_id) = (fields.number()?, fields.number()?);
+    Some((type_id, fields, rest))
+}

@@ -1,0 +1,139 @@
+//! The types of a chunk. They are stored as a tree of elements with attributes, like this XML:
+//!
+//! ```text
+//! <class name="jdk.ThreadPark" id="101"> <field name="parkedClass" class="21" constantPool="true"/> … </class>
+//! ```
+
+use std::borrow::Cow;
+
+use ahash::AHashMap;
+
+use super::cursor::Cursor;
+use crate::io::text::parse_number;
+
+/// Of elements, and of values within values.
+pub const MAX_DEPTH: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    Number,
+    /// So many bytes.
+    Raw(usize),
+    Text,
+    Fields,
+}
+
+pub struct Class {
+    pub name: Vec<u8>,
+    pub encoding: Encoding,
+    pub fields: Vec<Field>,
+}
+
+pub struct Field {
+    pub name: Vec<u8>,
+    /// Its place in `Metadata::classes`.
+    pub class: usize,
+    pub is_pooled: bool,
+    pub is_array: bool,
+}
+
+#[derive(Default)]
+pub struct Metadata {
+    pub classes: Vec<Class>,
+    by_id: AHashMap<u64, usize>,
+    /// What it was read from. One chunk's is mostly the same as the last one's.
+    source: Vec<u8>,
+}
+
+impl Metadata {
+    /// `event` is what follows the size and the type.
+    pub fn update(&mut self, mut event: Cursor<'_>) -> Option<()> {
+        let (_start, _duration, _version) = (event.number()?, event.number()?, event.number()?);
+        if event.0 != self.source {
+            *self = Metadata { source: event.0.to_vec(), ..Metadata::parse(event)? };
+        }
+        Some(())
+    }
+
+    fn parse(mut event: Cursor<'_>) -> Option<Metadata> {
+        let strings = (0..event.count()?).map(|_| event.text()?.decode()).collect::<Option<Vec<_>>>()?;
+        let mut metadata = Metadata::default();
+        metadata.read_element(&mut event, &strings, 0)?;
+        // A field may name a class that comes after it, and has held its id so far.
+        for field in metadata.classes.iter_mut().flat_map(|class| &mut class.fields) {
+            field.class = *metadata.by_id.get(&(field.class as u64))?;
+        }
+        Some(metadata)
+    }
+
+    fn read_element(&mut self, cursor: &mut Cursor<'_>, strings: &[Cow<'_, [u8]>], depth: usize) -> Option<()> {
+        let string = |cursor: &mut Cursor<'_>| strings.get(cursor.number()? as usize).map(|text| &text[..]);
+        let element = string(cursor).filter(|_| depth < MAX_DEPTH)?;
+        let (mut name, mut id, mut is_pooled, mut is_array) = (&b""[..], None, false, false);
+        for _ in 0..cursor.count()? {
+            match (string(cursor)?, string(cursor)?) {
+                (b"name", value) => name = value,
+                (b"id" | b"class", value) => id = parse_number(value),
+                (b"constantPool", value) => is_pooled = value != b"false",
+                (b"dimension", value) => is_array = value != b"0",
+                _ => continue,
+            }
+        }
+        if element == b"class" {
+            self.by_id.insert(id?, self.classes.len());
+            self.classes.push(Class { name: name.to_vec(), encoding: encoding_of(name), fields: Vec::new() });
+        } else if element == b"field" {
+            self.classes.last_mut()?.fields.push(Field {
+                name: name.to_vec(),
+                class: id? as usize,
+                is_pooled,
+                is_array,
+            });
+        }
+        (0..cursor.count()?).try_for_each(|_| self.read_element(cursor, strings, depth + 1))
+    }
+
+    #[inline]
+    pub fn with_id(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).copied()
+    }
+
+    /// Moves past a value of a class.
+    pub fn skip(&self, class: usize, cursor: &mut Cursor<'_>, depth: usize) -> Option<()> {
+        let class = &self.classes[class];
+        match class.encoding {
+            Encoding::Number => cursor.number().map(drop),
+            Encoding::Raw(size) => cursor.bytes(size).map(drop),
+            Encoding::Text => cursor.text().map(drop),
+            // Values of no size could be nested without end in a few bytes.
+            Encoding::Fields if class.fields.is_empty() || depth == MAX_DEPTH => None,
+            Encoding::Fields => class.fields.iter().try_for_each(|field| self.skip_field(field, cursor, depth + 1)),
+        }
+    }
+
+    #[inline]
+    pub fn skip_field(&self, field: &Field, cursor: &mut Cursor<'_>, depth: usize) -> Option<()> {
+        let count = if field.is_array { cursor.count()? } else { 1 };
+        (0..count).try_for_each(|_| self.skip_item(field, cursor, depth))
+    }
+
+    /// Moves past a field's value, or one of them if it is an array.
+    #[inline]
+    pub fn skip_item(&self, field: &Field, cursor: &mut Cursor<'_>, depth: usize) -> Option<()> {
+        if field.is_pooled || self.classes[field.class].encoding == Encoding::Number {
+            return cursor.number().map(drop);
+        }
+        self.skip(field.class, cursor, depth)
+    }
+}
+
+fn encoding_of(class: &[u8]) -> Encoding {
+    match class {
+        b"char" | b"short" | b"int" | b"long" => Encoding::Number,
+        b"boolean" | b"byte" => Encoding::Raw(1),
+        b"float" => Encoding::Raw(4),
+        b"double" => Encoding::Raw(8),
+        b"java.lang.String" => Encoding::Text,
+        _ => Encoding::Fields,
+    }
+}

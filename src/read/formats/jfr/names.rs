@@ -1,0 +1,116 @@
+//! The frames and labels that a recording's constants stand for.
+
+use bstr::ByteSlice;
+
+use super::value::Value;
+use crate::io::Result;
+use crate::io::text::is_digits;
+use crate::profile::{FrameId, LabelSetId, RootStyle, keys};
+use crate::read::emit::Emitter;
+use crate::transform::Symbol;
+
+pub const CLASS: &[u8] = b"class";
+
+pub fn frame(frame: Value<'_>, emit: &mut Emitter<'_>) -> Result<FrameId> {
+    let Some((method, name)) = frame.get("method").and_then(|method| Some((method, method.text("name")?))) else {
+        return emit.literal_frame(b"[unknown]");
+    };
+    let class = method.get("type");
+    let class_name = class.and_then(|class| class.text("name")).unwrap_or_default();
+    // async-profiler gives native code a type that no Java method has, and its library for a class.
+    if method.text("descriptor").is_some_and(|descriptor| descriptor.ends_with(b")L;")) {
+        return emit.frame(Symbol { module: &class_name, ..Symbol::native(&name) });
+    }
+    let class_name = java_name(&class_name);
+    let qualified = if class_name.is_empty() { name.to_vec() } else { [&class_name, &b"."[..], &name].concat() };
+    let module =
+        class.filter(|_| emit.needs.modules).and_then(|class| class.get("package")?.get("module")?.text("name"));
+    let line = frame.number("lineNumber").map(|line| i64::from(line as i32)).filter(|&line| line > 0);
+    // A recording names no files. The outermost class is what a file is usually named for.
+    let file = class_name.rsplit_str(".").next().and_then(|class| class.split_str("$").next());
+    let file = file.filter(|_| line.is_some() && emit.needs.positions).unwrap_or_default();
+    emit.frame(Symbol { module: &module.unwrap_or_default(), file, line, ..Symbol::finished(&qualified) })
+}
+
+/// `java.lang.String[]` for `[Ljava/lang/String;`. A hidden class loses what differs from run to run.
+fn java_name(internal: &[u8]) -> Vec<u8> {
+    let element = internal.trim_start_with(|mark| mark == '[');
+    let dimensions = internal.len() - element.len();
+    let element = match element {
+        _ if dimensions == 0 => element,
+        [b'L', class @ .., b';'] => class,
+        b"B" => b"byte",
+        b"C" => b"char",
+        b"D" => b"double",
+        b"F" => b"float",
+        b"I" => b"int",
+        b"J" => b"long",
+        b"S" => b"short",
+        b"Z" => b"boolean",
+        _ => element,
+    };
+    [without_serial(&element.replace("/", ".")), &b"[]".repeat(dimensions)].concat()
+}
+
+fn without_serial(mut class: &[u8]) -> &[u8] {
+    // No name in Java's own language starts with a digit.
+    while let Some(at) = class.rfind_byteset(".+").filter(|&at| class.get(at + 1).is_some_and(u8::is_ascii_digit)) {
+        class = &class[..at];
+    }
+    match class.rsplit_once_str("$") {
+        Some((lambda, serial)) if lambda.ends_with(b"$$Lambda") && is_digits(serial) => lambda,
+        _ => class,
+    }
+}
+
+/// What an event refers to.
+pub struct Subjects<'a> {
+    pub thread: Option<Value<'a>>,
+    /// The one that was allocated, locked or parked on.
+    pub class: Option<Value<'a>>,
+    pub state: Option<Value<'a>>,
+    pub pid: Option<u64>,
+}
+
+pub fn labels(Subjects { thread, class, state, pid }: Subjects<'_>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+    if let Some(thread) = thread {
+        let unnamed = if thread.number("virtual") == Some(1) { "[virtual]" } else { "[unnamed]" };
+        let name = thread.text("javaName").or_else(|| thread.text("osName")).unwrap_or(unnamed.as_bytes().into());
+        emit.root(RootStyle::WithIdsOnly, &name)?;
+        emit.label(keys::THREAD, &name)?;
+    }
+    let tid = thread.and_then(|thread| thread.number("osThreadId"));
+    for (key, id) in [(keys::PID, pid), (keys::TID, tid)] {
+        if let Some(id) = id.filter(|&id| id as i64 > 0) {
+            emit.label(key, itoa::Buffer::new().format(id).as_bytes())?;
+        }
+    }
+    if let Some(name) = class.and_then(|class| class.text("name")) {
+        emit.label(CLASS, &java_name(&name))?;
+    }
+    if let Some(name) = state.and_then(|state| state.text("name")) {
+        emit.label(keys::STATE, name.strip_prefix(b"STATE_").unwrap_or(&name))?;
+    }
+    emit.take_labels()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hidden_classes_of_each_jdk_have_one_name() {
+        for (internal, expected) in [
+            ("db/Log$$Lambda$12/0x0000000800c01234/1831932724", "db.Log$$Lambda"),
+            ("db/Log$$Lambda$12+0x0000000800c01234.1831932724", "db.Log$$Lambda"),
+            ("db.Log$$Lambda.0x000000007f040a18", "db.Log$$Lambda"),
+            ("java/lang/invoke/LambdaForm$MH+0x00007f1c.99", "java.lang.invoke.LambdaForm$MH"),
+            ("db/Log$1", "db.Log$1"),
+            ("[[Ldb/Log;", "db.Log[][]"),
+            ("[B", "byte[]"),
+            ("B", "B"),
+        ] {
+            assert_eq!(java_name(internal.as_bytes()).as_bstr(), expected);
+        }
+    }
+}
