@@ -130,7 +130,7 @@ impl<'a> Functions<'a> {
     }
 
     #[inline]
-    fn of(&self, node: NodeId) -> FunctionId {
+    pub(super) fn of(&self, node: NodeId) -> FunctionId {
         self.of_frame[self.profile.tree.frame(node).index()]
     }
 

@@ -10,6 +10,20 @@ use crate::report::{Theme, UnitChoice};
 use crate::transform::{LabelFilter, Pattern, PatternOptions};
 use crate::write::folded::Columns;
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum TableFormat {
+    Table,
+    Tsv,
+    Markdown,
+    Json,
+}
+
+impl TableFormat {
+    pub fn is_for_people(self) -> bool {
+        matches!(self, TableFormat::Table | TableFormat::Markdown)
+    }
+}
+
 #[derive(Args)]
 pub struct MinFlag {
     /// After merging, drop stacks lighter than a weight or a share of the total
@@ -148,7 +162,7 @@ impl SelectFlags {
     }
 }
 
-/// Parses the name of one of the formats that `is_offered`.
+/// Parses the name of one of `formats`.
 pub fn format_parser(formats: &'static [&'static Format]) -> impl TypedValueParser<Value = &'static Format> {
     PossibleValuesParser::new(formats.iter().map(|format| format.name))
         .try_map(|name| formats.iter().copied().find(|format| format.name == name).ok_or("no such format"))

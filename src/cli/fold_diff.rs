@@ -1,35 +1,53 @@
 //! `fold-diff`
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::{LimitFlag, MinFlag, UnitFlag};
-use super::profiles::{Load, Profiles, no_samples};
+use super::gates::Gates;
+use super::profiles::{Load, Profiles, no_samples, refine};
 use super::tool::{self, Tool};
-use crate::analysis::diff::{Diff, Sampling, weight_growth};
-use crate::io::text::{counted, excerpt};
+use crate::analysis::diff::{Diff, Measure, Run, Sampling, Sides, totals};
+use crate::analysis::functions::By;
 use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
-use crate::profile::{ColumnId, Profile, Tally, Weight, Weights};
+use crate::profile::{ColumnId, Id, Profile, Tally, Weight, Weights};
 use crate::read::Demand;
 use crate::report::diff::UNTESTED;
-use crate::transform::{Pattern, PatternOptions, Rename, Step};
+use crate::report::{Theme, UnitChoice};
+use crate::transform::{Counts, Pattern, PatternOptions, Rename, Step};
 use crate::write::folded::{Columns, Order, Writer};
 
-/// Show what changed between two profiles
+/// Show what changed between two profiles, or two sets of runs
 ///
-/// Writes `stack before after` for a flame graph, or ranks functions by the change in their share, and tells
-/// real changes from sampling noise. Reads any profile, and takes fold-filter's steps. Exits 3 if a --fail
-/// check trips.
+/// Writes `stack before after` for a flame graph, or ranks functions by their change, and tells real changes
+/// from noise. Two profiles are compared by share; --before and --after compare weights, and take the noise from
+/// the spread between runs. Reads any profile, and takes fold-filter's steps. Exits 3 if a --fail check trips.
 #[derive(Parser)]
-#[command(name = "fold-diff", override_usage = "fold-diff [OPTIONS] BEFORE AFTER")]
+#[command(name = "fold-diff")]
+#[command(
+    override_usage = "fold-diff [OPTIONS] BEFORE AFTER\n       fold-diff [OPTIONS] --before FILE... --after FILE..."
+)]
 #[command(mut_arg("files", |files| files.help("BEFORE and AFTER; one may be -, for stdin")))]
-#[command(mut_arg("limit", |flag| flag.short(None).help("Show N rows, half from each end, 0 for all [default: 20; all in JSON]")))]
+#[command(mut_arg("limit", |flag| flag.short(None).help("Show N rows, 0 for all [default: 20; all in JSON]")))]
 struct FoldDiff {
+    /// The earlier side's runs, one in each file
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "after", conflicts_with = "files")]
+    before: Vec<PathBuf>,
+
+    /// The later side's runs
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "before", conflicts_with = "files")]
+    after: Vec<PathBuf>,
+
     /// The output's format
     #[arg(long, value_name = "FORMAT", default_value = "folded")]
     to: Report,
+
+    /// What a row stands for, and what the checks go by [default: frame; function for --fail-growth-above]
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
 
     /// In folded output, scale BEFORE to AFTER's total
     #[arg(short, long)]
@@ -44,21 +62,14 @@ struct FoldDiff {
     #[command(flatten)]
     unit: UnitFlag,
 
-    /// The weight of one sample, for input that does not count them; turns on the test for noise
+    /// The weight of one sample, for input that does not count them; turns on the test for sampling noise
     #[arg(long, value_name = "N", value_parser = parse_sample_weight)]
     sample_weight: Option<Weight>,
 
-    /// Exit 3 if a function's total share grew by more than P points, beyond noise
-    #[arg(long, value_name = "P", value_parser = parse_percent)]
-    fail_share_above: Option<Weight>,
-
-    /// Exit 3 if the whole weight grew by more than P%
-    #[arg(long, value_name = "P%", value_parser = parse_percent)]
-    fail_weight_above: Option<Weight>,
-
+    #[command(flatten)]
+    gates: Gates,
     #[command(flatten)]
     min: MinFlag,
-
     #[command(flatten)]
     profiles: Profiles,
 }
@@ -79,28 +90,31 @@ pub fn main() -> ExitCode {
 impl Tool for FoldDiff {
     const EXAMPLES: &str = "  fold-diff --to table before.txt after.txt
   fold-diff -n before.txt after.txt | fold-flame --diff > change.svg
-  fold-diff --to markdown --fail-share-above 2 main.pb.gz branch.pb.gz";
+  fold-diff --to markdown --fail-growth-above 2% --before main-*.data --after branch-*.data";
 
     fn common(&self) -> &Common {
         &self.profiles.common
     }
 
+    fn lacks_input(&self) -> bool {
+        self.common().files.is_empty() && self.before.is_empty()
+    }
+
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
-        let (profile, sampling) = self.load(matches, log)?;
-        let mut tripped = Vec::from_iter(self.weight_check(&profile));
-        let mut written = Ok(());
-        if self.to != Report::Folded || self.fail_share_above.is_some() {
-            let diff = Diff::new(&profile, sampling)?;
-            tripped.extend(self.share_check(&diff));
-            written = self.write_report(&diff, &mut output, log);
-            if sampling.is_none() && matches!(self.to, Report::Json | Report::Folded) {
-                log.note(UNTESTED.into());
-            }
+        let (mut profile, mut sides) = self.load(matches, log)?;
+        let tripped = self.gates.check(&profile, &sides, self.by, log)?;
+        self.refine(&mut profile, &mut sides, log)?;
+        if let Some(lack) = self.by.and_then(|by| by.lack(&profile)) {
+            log.note(lack.into());
         }
-        if self.to == Report::Folded {
-            written = self.write_folded(profile, &mut output);
+        if !sides.is_tested() && (self.to == Report::Json || self.to == Report::Folded && self.gates.test_for_noise()) {
+            log.note(UNTESTED.into());
         }
+        let written = match self.to {
+            Report::Folded => self.write_folded(profile, &mut output),
+            _ => self.write_report(&profile, &sides, &mut output, log),
+        };
         let check =
             || if tripped.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Tripped, tripped.join("; "))) };
         tool::then_check(written.and_then(|()| output.finish()), check)
@@ -108,75 +122,92 @@ impl Tool for FoldDiff {
 }
 
 impl FoldDiff {
-    fn write_report(&self, diff: &Diff<'_>, output: &mut Output, log: &mut Log) -> Result<()> {
+    fn write_report(&self, profile: &Profile, sides: &Sides, output: &mut Output, log: &mut Log) -> Result<()> {
+        let measure = if self.before.is_empty() { Measure::Share } else { Measure::Weight };
+        let diff = Diff::new(profile, sides, self.by.unwrap_or(By::Frame), measure)?;
         let limit = self.limit.rows(if self.to == Report::Json { 0 } else { 20 });
-        let theme = self.unit.apply(self.common().theme(output), diff.profile.unit.as_ref(), log);
+        let mut theme = self.common().theme(output);
+        if measure == Measure::Weight {
+            theme = Theme { units: UnitChoice::Auto, ..theme };
+        } else if self.to != Report::Json && profile.unit.as_ref().is_some_and(|unit| unit.bytes().is_some()) {
+            log.note("this ranks by share; `--before FILE --after FILE` ranks by the change in bytes".into());
+        }
+        let theme = self.unit.apply(theme, profile.unit.as_ref(), log);
         match self.to {
-            Report::Table => diff.write_table(limit, theme, output),
-            Report::Markdown => diff.write_markdown(limit, theme, output),
             Report::Json => diff.write_json(limit, output),
-            Report::Folded => Ok(()),
+            Report::Markdown => diff.write_markdown(limit, theme, output),
+            _ => diff.write_table(limit, theme, output),
         }
     }
 
     fn write_folded(&self, mut profile: Profile, output: &mut Output) -> Result<()> {
         if self.normalize {
-            let (before, after) = (profile.weights.total(ColumnId::BEFORE).weight, profile.total());
+            let [before, after] = totals(&profile);
             let scaled = |_, tally: Tally| Ok(Tally { weight: tally.weight.times_ratio(after, before)?, ..tally });
             profile.weights.update(ColumnId::BEFORE, scaled)?;
         }
         Writer::new(output, Columns::BeforeAndAfter).write_profile(&profile, Order::Name)
     }
 
-    /// Both sides in one profile, and how their samples can be counted, if they can.
-    fn load(&self, matches: &ArgMatches, log: &mut Log) -> Result<(Profile, Option<[Sampling; 2]>)> {
-        let sources = self.common().sources();
-        let [before, after] = &sources[..] else { return Err(Error::usage("give two profiles, BEFORE and AFTER")) };
-        if before.is_stdin() && after.is_stdin() {
-            return Err(Error::usage("only one of the two profiles can be stdin"));
+    /// Those before, and those after.
+    fn sources(&self) -> Result<[Vec<Source>; 2]> {
+        let sides = match (&self.common().files[..], &self.before[..]) {
+            ([before, after], _) => [before, after].map(std::slice::from_ref),
+            (_, []) => return Err(Error::usage("give two profiles, BEFORE and AFTER, or --before and --after")),
+            _ => [&self.before[..], &self.after],
+        };
+        let sides = sides.map(|files| self.common().sources_of(files));
+        if sides.iter().flatten().filter(|source| source.is_stdin()).count() > 1 {
+            return Err(Error::usage("only one of the profiles can be stdin"));
         }
+        Ok(sides)
+    }
+
+    /// Both sides in one profile, with the weights as they were read.
+    fn load(&self, matches: &ArgMatches, log: &mut Log) -> Result<(Profile, Sides)> {
+        let sources = self.sources()?;
         let mut steps = self.profiles.steps(matches)?;
         if self.strip_hex {
             let address = Pattern::new("--strip-hex", "0x[0-9a-fA-F]+", PatternOptions::default())?;
             steps.0.push(Step::Rename(Rename::new(address, "0x...")));
         }
-        let mut load = Load::new(&self.profiles.reading, Demand::default(), steps, Weights::default())?;
-        let mut read_side = |source: &Source, column| {
-            let sources = std::slice::from_ref(source);
-            let reading = self.profiles.read(&mut load, sources, column, log)?;
-            if reading.kept.weight.is_zero() {
-                return Err(no_samples(sources));
+        let demand = Demand { origins: self.by.is_some_and(By::needs_origins), ..Demand::default() };
+        let mut load = Load::new(&self.profiles.reading, demand, steps, Weights::default())?;
+        let (mut sides, mut last_column) = (Sides(Default::default()), ColumnId::BEFORE);
+        for ((sources, runs), own_column) in sources.iter().zip(&mut sides.0).zip([ColumnId::BEFORE, ColumnId::MAIN]) {
+            for source in sources.chunks(1) {
+                last_column = ColumnId::from_index(last_column.index() + usize::from(sources.len() > 1));
+                let column = if sources.len() > 1 { last_column } else { own_column };
+                let reading = self.profiles.read(&mut load, source, column, log)?;
+                if reading.kept.weight.is_zero() {
+                    return Err(no_samples(source));
+                }
+                runs.push(Run { column, sampling: self.sampling(reading.counts) });
             }
-            Ok(if reading.is_counted { Some(Sampling::Counted) } else { self.sample_weight.map(Sampling::Even) })
-        };
-        let (before, after) = (read_side(before, ColumnId::BEFORE)?, read_side(after, ColumnId::MAIN)?);
-        let profile = load.into_profile(self.min.min, log)?;
-        if profile.weights.total(ColumnId::BEFORE).weight.is_zero() || profile.total().is_zero() {
-            return Err(no_samples(&sources));
         }
-        Ok((profile, before.zip(after).map(Into::into)))
+        let mut profile = load.into_unrefined(log);
+        sides.average(&mut profile)?;
+        Ok((profile, sides))
     }
 
-    fn weight_check(&self, profile: &Profile) -> Option<String> {
-        let growth = weight_growth(profile);
-        let most = self.fail_weight_above.filter(|most| growth > most.to_f64())?;
-        Some(format!("the whole weight grew by {growth:.1}%, and --fail-weight-above allows {most}%"))
+    fn sampling(&self, counts: Counts) -> Option<Sampling> {
+        match (counts, self.sample_weight) {
+            (Counts::Known, _) | (Counts::Guessed, None) => Some(Sampling::Counted),
+            (_, given) => given.map(Sampling::Even),
+        }
     }
 
-    fn share_check(&self, diff: &Diff<'_>) -> Option<String> {
-        const MAX_NAMED: usize = 8;
-        let most = self.fail_share_above?;
-        let grown = diff.grown_beyond(most);
-        let named: Vec<_> =
-            grown.iter().take(MAX_NAMED).map(|(name, points)| format!("{} {points:+.1}", excerpt(name))).collect();
-        let count = counted(grown.len(), "function");
-        (!grown.is_empty())
-            .then(|| format!("the share of {count} grew by more than {most} points: {}", named.join(", ")))
+    /// Applies --scale and --min, which are for the report alone.
+    fn refine(&self, profile: &mut Profile, sides: &mut Sides, log: &mut Log) -> Result<()> {
+        let scale = self.profiles.reading.scale;
+        refine(profile, scale, self.min.min, log)?;
+        for run in sides.0.iter_mut().flatten() {
+            if let (Some(Sampling::Even(each)), Some(scale)) = (&mut run.sampling, scale) {
+                *each = scale.apply(*each)?;
+            }
+        }
+        if totals(profile).contains(&Weight::ZERO) { Err(no_samples(&[])) } else { Ok(()) }
     }
-}
-
-fn parse_percent(text: &str) -> Result<Weight, &'static str> {
-    text.strip_suffix('%').unwrap_or(text).parse()
 }
 
 fn parse_sample_weight(text: &str) -> Result<Weight, &'static str> {

@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use clap::{ArgMatches, Parser, ValueEnum};
+use clap::{ArgMatches, Parser};
 
 use super::common::Common;
-use super::flags::{IntervalFlag, LimitFlag, MinFlag, UnitFlag};
+use super::flags::{IntervalFlag, LimitFlag, MinFlag, TableFormat, UnitFlag};
 use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::analysis::functions::By;
@@ -44,21 +44,13 @@ struct FoldTop {
 
     /// The output's format
     #[arg(long, value_name = "FORMAT", default_value = "table")]
-    to: Report,
+    to: TableFormat,
 
     #[command(flatten)]
     min: MinFlag,
 
     #[command(flatten)]
     profiles: Profiles,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Report {
-    Table,
-    Tsv,
-    Markdown,
-    Json,
 }
 
 /// Runs the tool on the process's arguments.
@@ -77,7 +69,7 @@ impl Tool for FoldTop {
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let is_table = matches!(self.to, Report::Table | Report::Markdown);
+        let is_table = self.to.is_for_people();
         let query = Query {
             by: self.by,
             sort: self.sort,
@@ -103,10 +95,10 @@ impl Tool for FoldTop {
             self.unit.note_if_given(log);
         }
         match self.to {
-            Report::Table => report.write_table(theme, &mut output)?,
-            Report::Tsv => report.write_tsv(&mut output)?,
-            Report::Markdown => report.write_markdown(theme, &mut output)?,
-            Report::Json => report.write_json(&mut output)?,
+            TableFormat::Table => report.write_table(theme, &mut output)?,
+            TableFormat::Tsv => report.write_tsv(&mut output)?,
+            TableFormat::Markdown => report.write_markdown(theme, &mut output)?,
+            TableFormat::Json => report.write_json(&mut output)?,
         }
         output.finish()
     }

@@ -10,12 +10,15 @@ pub mod fold_tree;
 pub mod pstack_group;
 pub mod stackcollapse;
 pub mod trace_strip;
+pub mod trace_top;
 
 mod common;
 mod flags;
 mod folding;
+mod gates;
 mod profiles;
 mod read_flags;
 mod renderer;
 mod step_flags;
 mod tool;
+mod trace_flags;

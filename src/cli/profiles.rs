@@ -87,21 +87,32 @@ impl<C: Collector> Load<C> {
 impl Load<Weights> {
     /// The profile, scaled, and less the stacks lighter than `min`.
     pub fn into_profile(self, min: Option<Threshold>, log: &mut Log) -> Result<Profile> {
-        let ((tree, weights), Summary { tables, unit, unfiltered, .. }) =
-            (self.merger.finish(), self.loader.finish(log));
-        let mut profile = Profile { tables, tree, weights, unit, unfiltered };
-        if let Some(scale) = self.scale {
-            profile.scale(scale)?;
-        }
-        let is_empty = |profile: &Profile| profile.weights.rows().next().is_none();
-        if let Some(min) = min.filter(|_| !is_empty(&profile)) {
-            profile.drop_lighter(min)?;
-            if is_empty(&profile) {
-                log.note("--min left no stack".into());
-            }
-        }
+        let (scale, mut profile) = (self.scale, self.into_unrefined(log));
+        refine(&mut profile, scale, min, log)?;
         Ok(profile)
     }
+
+    /// The profile as it was read.
+    pub fn into_unrefined(self, log: &mut Log) -> Profile {
+        let ((tree, weights), Summary { tables, unit, unfiltered, .. }) =
+            (self.merger.finish(), self.loader.finish(log));
+        Profile { tables, tree, weights, unit, unfiltered }
+    }
+}
+
+/// Applies --scale, and then --min.
+pub fn refine(profile: &mut Profile, scale: Option<Scale>, min: Option<Threshold>, log: &mut Log) -> Result<()> {
+    if let Some(scale) = scale {
+        profile.scale(scale)?;
+    }
+    let is_empty = |profile: &Profile| profile.weights.rows().next().is_none();
+    if let Some(min) = min.filter(|_| !is_empty(profile)) {
+        profile.drop_lighter(min)?;
+        if is_empty(profile) {
+            log.note("--min left no stack".into());
+        }
+    }
+    Ok(())
 }
 
 pub fn no_samples(sources: &[Source]) -> Error {

@@ -10,12 +10,12 @@ use bstr::ByteSlice;
 use clap::{ArgMatches, Parser};
 
 use super::common::Common;
-use super::flags::{PatternFlags, WindowFlags};
 use super::tool::{self, Tool};
+use super::trace_flags::TraceFilters;
 use crate::io::{Error, Log, Output, Result, Source};
-use crate::profile::{Nanos, Weight};
+use crate::profile::Weight;
 use crate::report::trace_stats;
-use crate::trace::{Filter, KeepDumps, Strip};
+use crate::trace::{KeepDumps, Strip};
 
 /// Shrink a Chrome or Perfetto JSON trace of any size
 ///
@@ -41,57 +41,15 @@ struct TraceStrip {
     #[arg(long, value_name = "N|all", default_value = "2", help_heading = "Filters")]
     keep_dumps: KeepDumps,
 
-    #[command(flatten)]
-    filters: Filters,
-
-    #[command(flatten)]
-    common: Common,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Filters")]
-struct Filters {
-    /// Drop events with a matching category
-    #[arg(long, value_name = "RE")]
-    drop_cat: Vec<String>,
-
-    /// Keep only events with a matching category
-    #[arg(long, value_name = "RE")]
-    keep_cat: Vec<String>,
-
-    /// Drop events with a matching name
-    #[arg(long, value_name = "RE")]
-    drop_name: Vec<String>,
-
-    /// Keep only events with a matching name
-    #[arg(long, value_name = "RE")]
-    keep_name: Vec<String>,
-
-    /// Drop events of these phases, as in I,C
-    #[arg(long, value_name = "PHASES", value_delimiter = ',', value_parser = parse_phase)]
-    drop_phase: Vec<u8>,
-
-    /// Keep only this process (may repeat)
-    #[arg(long, value_name = "PID", allow_negative_numbers = true)]
-    only_pid: Vec<String>,
-
-    /// Keep only this thread (may repeat)
-    #[arg(long, value_name = "TID", allow_negative_numbers = true)]
-    only_tid: Vec<String>,
-
-    /// Drop slices shorter than T, which needs a unit (50us)
-    #[arg(long, value_name = "T", value_parser = Nanos::parse_duration)]
-    min_dur: Option<Nanos>,
-
-    #[command(flatten)]
-    window: WindowFlags,
-
     /// Remove arguments, except from metadata, counters, memory dumps and V8 profiles
-    #[arg(long)]
+    #[arg(long, help_heading = "Filters")]
     drop_args: bool,
 
     #[command(flatten)]
-    patterns: PatternFlags,
+    filters: TraceFilters,
+
+    #[command(flatten)]
+    common: Common,
 }
 
 /// Runs the tool on the process's arguments.
@@ -113,7 +71,7 @@ impl Tool for TraceStrip {
         let mut strip = Strip {
             filter: self.filters.filter()?,
             keep_dumps: self.keep_dumps,
-            drop_args: self.filters.drop_args,
+            drop_args: self.drop_args,
             max_size: self.max_size,
             salvage: self.salvage,
             breakdown: self.common.stats,
@@ -149,22 +107,6 @@ fn strip_one(strip: &Strip, source: &Source, mut output: Output, log: &mut Log) 
     output.finish()
 }
 
-impl Filters {
-    fn filter(&self) -> Result<Filter> {
-        Ok(Filter {
-            drop_categories: self.patterns.compile_all("--drop-cat", &self.drop_cat)?,
-            keep_categories: self.patterns.compile_all("--keep-cat", &self.keep_cat)?,
-            drop_names: self.patterns.compile_all("--drop-name", &self.drop_name)?,
-            keep_names: self.patterns.compile_all("--keep-name", &self.keep_name)?,
-            drop_phases: self.drop_phase.clone(),
-            only_pids: self.only_pid.clone(),
-            only_tids: self.only_tid.clone(),
-            min_duration: self.min_dur,
-            window: self.window.window(),
-        })
-    }
-}
-
 /// The name of each input's result. None may be another's, or an input's.
 fn saved_names(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
     // The same file may be spelt in several ways, and a result need not exist yet.
@@ -191,10 +133,6 @@ fn saved_name(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().as_bytes();
     let stem = name.split_once_str(".json").map_or(name, |(stem, _)| stem);
     path.with_file_name(OsStr::from_bytes(&[stem, b"-filtered.json"].concat()))
-}
-
-fn parse_phase(text: &str) -> Result<u8, &'static str> {
-    <[u8; 1]>::try_from(text.trim().as_bytes()).map(|[letter]| letter).map_err(|_| "a phase is one letter")
 }
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {

@@ -121,6 +121,13 @@ pub fn excerpt(text: &[u8]) -> String {
     format!("`{}{more}`", text[..text.len().min(MAX_BYTES)].as_bstr())
 }
 
+/// A function's name, quoted for a message. Its end says the most.
+pub fn excerpt_of_name(name: &[u8]) -> String {
+    const MAX_BYTES: usize = 80;
+    let cut = name.len().saturating_sub(MAX_BYTES);
+    format!("`{}{}`", if cut > 0 { "..." } else { "" }, name[cut..].as_bstr())
+}
+
 /// Choices for a message, separated by commas.
 pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
     const MAX_ITEMS: usize = 24;

@@ -155,6 +155,12 @@ impl Weights {
         (0..self.columns.len()).map(ColumnId::from_index)
     }
 
+    /// `tallies` are by row. The column must not be beyond the last.
+    pub(super) fn set_column(&mut self, column: ColumnId, tallies: Vec<Tally>) -> Result<()> {
+        self.columns[column.index()].tallies = tallies;
+        self.update(column, |_, tally| Ok(tally))
+    }
+
     /// Changes every tally of a column, and its total with them.
     pub fn update(&mut self, column: ColumnId, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
         let Some(column) = self.columns.get_mut(column.index()) else { return Ok(()) };

@@ -49,6 +49,20 @@ impl Profile {
         Ok(())
     }
 
+    /// Fills an empty column with the mean of `runs`.
+    pub fn set_mean(&mut self, column: ColumnId, runs: &[ColumnId]) -> Result<()> {
+        let mean = |sum: Weight| sum.times_ratio(Weight::ONE, (runs.len() as u64).into());
+        let mut means = TREE_NODES.filled(self.weights.len(), Tally::default())?;
+        for row in self.weights.rows() {
+            let sum =
+                runs.iter().try_fold(Weight::ZERO, |sum, &run| sum.checked_add(self.weights.tally(row, run).weight));
+            means[row.index()] = Tally::of(mean(sum?)?);
+        }
+        let unfiltered = runs.iter().try_fold(Weight::ZERO, |sum, &run| sum.checked_add(self.unfiltered(run)));
+        self.unfiltered[column.index()] = mean(unfiltered?)?;
+        self.weights.set_column(column, means)
+    }
+
     /// Drops the stacks that are under `threshold` in every column.
     pub fn drop_lighter(&mut self, threshold: Threshold) -> Result<()> {
         let groups = self.rows_by_text()?;

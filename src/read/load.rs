@@ -14,7 +14,7 @@ use crate::io::text::counted;
 use crate::io::{Error, Input, Log, Result, Source};
 use crate::native::SymbolSearch;
 use crate::profile::{Collector, ColumnId, Nanos, Sink, Tables, Unit, Weight};
-use crate::transform::{Merger, Namer, Naming, Select, Selection, Streamer, Volume, Volumes};
+use crate::transform::{Counts, Merger, Namer, Naming, Select, Selection, Streamer, Volume, Volumes};
 
 const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \
     `jstack -l PID`, `py-spy dump -p PID`, or `kill -QUIT PID` for Go";
@@ -32,8 +32,8 @@ pub struct Reading {
     /// What went into the steps, and what came out.
     pub read: Volume,
     pub kept: Volume,
-    /// Every weight came with its number of samples.
-    pub is_counted: bool,
+    /// The least that is known of any input.
+    pub counts: Counts,
     had_records: bool,
 }
 
@@ -90,11 +90,11 @@ impl Loader {
     /// Opens one source at a time.
     fn read(&mut self, sources: &[Source], sink: &mut dyn Sink, log: &mut Log) -> Result<Reading> {
         let mut reading =
-            Reading { read: Volume::default(), kept: Volume::default(), is_counted: true, had_records: false };
+            Reading { read: Volume::default(), kept: Volume::default(), counts: Counts::Known, had_records: false };
         for source in sources {
             log.within(&source.name(), |log| {
                 let input = &mut source.open()?;
-                reading.is_counted &= self.read_input(input, sink, log)?;
+                reading.counts = reading.counts.min(self.read_input(input, sink, log)?);
                 reading.had_records |= input.offset() > 0;
                 Ok(())
             })?;
@@ -102,8 +102,7 @@ impl Loader {
         Ok(reading)
     }
 
-    /// Gives whether every weight came with its number of samples.
-    pub fn read_input(&mut self, input: &mut Input, sink: &mut dyn Sink, log: &mut Log) -> Result<bool> {
+    pub fn read_input(&mut self, input: &mut Input, sink: &mut dyn Sink, log: &mut Log) -> Result<Counts> {
         let format = match self.format {
             Some(format) => format,
             None => detect(input)?,

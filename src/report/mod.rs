@@ -2,16 +2,17 @@
 
 pub mod diff;
 pub mod info;
-mod units;
-mod weights;
-
-mod guides;
-mod table;
-mod theme;
+pub mod slices;
 pub mod threads;
 pub mod top;
 pub mod trace_stats;
 pub mod tree;
+
+mod guides;
+mod table;
+mod theme;
+mod units;
+mod weights;
 
 use guides::Guides;
 use theme::Emphasis;

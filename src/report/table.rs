@@ -68,15 +68,10 @@ impl<'a> Table<'a> {
         let rule = "---:|".repeat(self.headers.len() - 1);
         let mut text = format!("| {} |\n|{rule}:---|\n", self.headers.join(" | ")).into_bytes();
         for row in &self.rows {
-            let blanks = (row.figures.len() + 1..self.headers.len()).map(|_| "");
-            text.extend(
-                row.figures
-                    .iter()
-                    .map(|cell| cell.text.trim())
-                    .chain(blanks)
-                    .flat_map(|cell| ["| ", cell, " "])
-                    .flat_map(str::bytes),
-            );
+            for column in 0..self.headers.len() - 1 {
+                let cell = row.figures.get(column).map_or("", |cell| cell.text.trim());
+                text.extend([b"| ", &markdown_text(cell.as_bytes())[..], b" "].concat());
+            }
             text.extend([b"| ", row.lead.as_bytes(), &markdown_text(&row.name), b" |\n"].concat());
         }
         text
@@ -124,6 +119,13 @@ impl<'h> Layout<'h> {
         self.theme.paint(text, row.emphasis, self.theme.fit(&row.name, used));
         text.push(b'\n');
     }
+}
+
+/// Text from the input as a field of TSV.
+pub fn tsv_text(text: &[u8]) -> Vec<u8> {
+    // A spreadsheet would run it as a formula, or take the quote for its own.
+    let guard: &[u8] = if matches!(text, [b'=' | b'+' | b'-' | b'@' | b'"', ..]) { b"'" } else { b"" };
+    [guard, &escape_controls(text)].concat()
 }
 
 /// Text from the input, with all that Markdown or its HTML would act on escaped.

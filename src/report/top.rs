@@ -1,11 +1,11 @@
 //! `fold-top`'s report: self and total weight by function.
 
-use super::table::{Cell, Row, Table, markdown_text};
+use super::table::{Cell, Row, Table, markdown_text, tsv_text};
 use super::weights::{WeightFormat, bar, heading, percent};
 use super::{Emphasis, Theme};
 use crate::analysis::functions::{Figures, FunctionId};
 use crate::analysis::ranking::{Entry, Query, Ranking, SortBy};
-use crate::io::text::{counted, escape_controls, grouped};
+use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
 use crate::json::{array, quoted};
 use crate::profile::{ColumnId, Profile, Weight};
@@ -69,11 +69,8 @@ impl TopReport<'_> {
         let times = if self.query.interval.is_some() { "\tself_seconds\ttotal_seconds" } else { "" };
         writeln!(output, "self\ttotal\tname{times}")?;
         for Entry { id, figures, seconds, .. } in &self.ranking.entries {
-            let name = self.ranking.name(*id);
-            // A spreadsheet would run it as a formula, or take the quote for its own.
-            let guard = if matches!(name, [b'=' | b'+' | b'-' | b'@' | b'"', ..]) { "'" } else { "" };
-            write!(output, "{}\t{}\t{guard}", figures.own, figures.total)?;
-            output.write(&escape_controls(name))?;
+            write!(output, "{}\t{}\t", figures.own, figures.total)?;
+            output.write(&tsv_text(self.ranking.name(*id)))?;
             if let Some(Figures { own, total }) = seconds {
                 write!(output, "\t{own}\t{total}")?;
             }

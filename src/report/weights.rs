@@ -48,9 +48,14 @@ impl<'a> WeightFormat<'a> {
         Cell::new(text, if weight.is_zero() { Emphasis::Faint } else { Emphasis::Plain })
     }
 
+    /// A weight with no padding: `1,024`, `1.0 KiB`.
+    pub fn short(self, weight: Weight) -> String {
+        self.scaling.map_or_else(|| grouped(weight), |scaling| scaling.text(weight))
+    }
+
     /// A weight with its unit, where it has one: `1,024 bytes`, `1.0 KiB`.
     pub fn amount(self, weight: Weight) -> String {
-        let number = self.scaling.map_or_else(|| grouped(weight), |scaling| scaling.text(weight));
+        let number = self.short(weight);
         match self.unit {
             Some(unit) if !self.scaling.is_some_and(Scaling::names_the_unit) => format!("{number} {unit}"),
             _ => number,

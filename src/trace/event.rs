@@ -147,8 +147,8 @@ impl<'a> Event<'a> {
     }
 
     /// The value at a path of keys within `args`, as JSON.
-    pub fn argument(&self, path: &[&str]) -> Option<&'a [u8]> {
-        path.iter().try_fold(&self.text[self.fields.args.clone()], |object, key| member(object, key))
+    pub fn argument(&self, path: &[impl AsRef<str>]) -> Option<&'a [u8]> {
+        path.iter().try_fold(&self.text[self.fields.args.clone()], |object, key| member(object, key.as_ref()))
     }
 
     /// The text before `args` and after it, without the comma that it needed.

@@ -42,7 +42,8 @@ impl Filter {
         Ok(!event.is_memory_diagnostic() && (lets_all_pass || self.flags_keep(event, thread)?))
     }
 
-    fn flags_keep(&self, event: &Event<'_>, thread: Option<&[u8]>) -> Result<bool> {
+    /// The same, by the user's filters alone.
+    pub(super) fn flags_keep(&self, event: &Event<'_>, thread: Option<&[u8]>) -> Result<bool> {
         let is_among = |ids: &[String], id: &[u8]| ids.iter().any(|wanted| wanted.as_bytes() == id);
         if !self.only_pids.is_empty() && !is_among(&self.only_pids, &event.pid()) {
             return Ok(false);

@@ -2,6 +2,7 @@
 
 mod budget;
 mod document;
+mod durations;
 mod event;
 mod filter;
 mod memory_dumps;
@@ -13,6 +14,7 @@ mod strip;
 mod target;
 
 pub use document::{Visitor, walk};
+pub use durations::{DurationQuery, Durations, LongSlice, NameRow};
 pub use event::Event;
 pub use filter::Filter;
 pub use memory_dumps::KeepDumps;

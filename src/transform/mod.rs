@@ -22,7 +22,7 @@ pub use naming::{Namer, Naming, Spelling, Symbol};
 pub use pattern::{Pattern, PatternOptions};
 pub use ranks::{Rank, RankChoice};
 pub use roots::Root;
-pub use select::{IdleRule, Select, Selection, Traits};
+pub use select::{Counts, IdleRule, Select, Selection, Traits};
 pub use steps::{FrameTest, Rename, Step, Steps};
 pub use streamer::Streamer;
 pub use volume::{Volume, Volumes};

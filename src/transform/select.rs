@@ -31,6 +31,8 @@ pub struct Selection {
 #[derive(Clone, Copy)]
 pub struct Traits {
     pub idle: IdleRule,
+    /// It does not say how many samples a weight is, and the reader has concluded that.
+    pub guesses_counts: bool,
     /// For a format whose samples usually have times: how to get them where they are missing.
     pub how_to_time: Option<&'static str>,
     /// Labels that a recording may lack, and how to get each.
@@ -38,7 +40,8 @@ pub struct Traits {
 }
 
 impl Traits {
-    pub const USUAL: Traits = Traits { idle: IdleRule::WaitsForWork, how_to_time: None, how_to_label: &[] };
+    pub const USUAL: Traits =
+        Traits { idle: IdleRule::WaitsForWork, guesses_counts: false, how_to_time: None, how_to_label: &[] };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +50,14 @@ pub enum IdleRule {
     WaitsForWork,
     /// Samples are taken on a running CPU, so even one in a wait function is work.
     IdleLoopOnly,
+}
+
+/// What an input knows of the number of samples behind each weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Counts {
+    Unknown,
+    Guessed,
+    Known,
 }
 
 /// What a set of labels means for its samples.
@@ -309,7 +320,7 @@ impl Select {
 
     /// Says which metric was chosen, and which flags this input could not honour. Gives whether all its weights
     /// came with their numbers of samples.
-    pub fn end_input(&mut self, format: &str, log: &mut Log) -> Result<bool> {
+    pub fn end_input(&mut self, format: &str, log: &mut Log) -> Result<Counts> {
         self.metrics.end_input(log)?;
         let ignored = [
             (self.needs_times() && !self.input.has_times, "times, so --since and --until do"),
@@ -324,7 +335,11 @@ impl Select {
         if self.selection.count && self.run.has_counted && self.run.has_uncounted {
             self.refuse_counts_with_times()?;
         }
-        Ok(!self.input.has_uncounted)
+        Ok(match (self.input.has_uncounted, self.traits.guesses_counts) {
+            (true, _) => Counts::Unknown,
+            (false, true) => Counts::Guessed,
+            (false, false) => Counts::Known,
+        })
     }
 
     /// Under `--count`, an input that does not count its samples keeps its unit, while the others lose theirs.

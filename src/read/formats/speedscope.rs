@@ -22,7 +22,7 @@ use crate::profile::{
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{MetricOffer, Symbol};
+use crate::transform::{MetricOffer, Symbol, Traits};
 
 pub const FORMAT: Format = Format {
     name: "speedscope",
@@ -195,6 +195,7 @@ impl File {
     }
 
     fn emit(self, emit: &mut Emitter<'_>) -> Result<()> {
+        emit.declare(Traits { guesses_counts: true, ..Traits::USUAL });
         if let Some(frame) =
             self.tree.nodes().map(|node| self.tree.frame(node)).find(|frame| frame.index() >= self.frames.len())
         {

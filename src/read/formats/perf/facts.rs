@@ -8,6 +8,7 @@ use crate::transform::{IdleRule, MetricOffer, Traits};
 
 pub const TRAITS: Traits = Traits {
     idle: IdleRule::IdleLoopOnly,
+    guesses_counts: false,
     how_to_time: Some("add `time` to perf script's -F"),
     how_to_label: &[
         (keys::PID, "`perf script -F +pid`"),

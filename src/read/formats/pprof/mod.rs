@@ -17,7 +17,7 @@ use crate::proto::{FieldHead, MAX_HEAD, next_field, starts_with_a_line};
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{MetricOffer, Symbol};
+use crate::transform::{MetricOffer, Symbol, Traits};
 
 pub const FORMAT: Format = Format {
     name: "pprof",
@@ -235,6 +235,8 @@ impl Tables {
         let default = offers.iter().position(|offer| offer.name == default && !default.is_empty());
         let metrics = emit.metrics(&offers, default.unwrap_or(last))?;
         let counts = offers.iter().position(|offer| matches!(offer.name, b"samples" | b"sample"));
+        // Converters call any weight "samples" where they know no better.
+        emit.declare(Traits { guesses_counts: offers.len() == 1, ..Traits::USUAL });
         let frames = self.used_locations.iter().map(|&id| self.frames(id, emit)).collect::<Result<Vec<_>>>()?;
         let labels = self.tag_sets.iter().map(|tags| self.labels(tags, emit)).collect::<Result<Vec<_>>>()?;
         let mut replay = Replay::new(&self.tree, emit, |location, stack| {

@@ -1,9 +1,11 @@
 //! The comparison as a table, as Markdown and as JSON.
 
-use crate::analysis::diff::{Change, Diff, Status, totals, weight_growth};
+mod weights;
+
+use crate::analysis::diff::{Change, Diff, Estimate, Measure, Status, totals, weight_growth};
 use crate::io::{Output, Result};
 use crate::json::quoted;
-use crate::profile::ColumnId;
+use crate::profile::{ColumnId, Weight};
 use crate::report::table::{Cell, Row, Table, markdown_text};
 use crate::report::weights::{WeightFormat, heading};
 use crate::report::{Emphasis, Theme};
@@ -20,11 +22,24 @@ impl Diff<'_> {
         }
     }
 
-    fn summary(&self, format: WeightFormat<'_>) -> String {
-        let [before, after] = totals(self.profile);
-        let growth = weight_growth(self.profile);
+    /// The line above the table, the table, and what is said under it.
+    fn parts(&self, limit: usize, theme: Theme) -> (String, Table<'_>, String) {
+        let format = WeightFormat::of(self.profile, theme);
+        match self.measure {
+            Measure::Share => {
+                (self.share_summary(format, totals(self.profile)), self.table(limit, format), self.legend())
+            }
+            Measure::Weight => {
+                (self.weight_summary(format), self.weight_table(limit, format), format!("\n{}\n", self.weight_legend()))
+            }
+        }
+    }
+
+    /// `shown` are the two totals, perhaps rounded.
+    fn share_summary(&self, format: WeightFormat<'_>, shown: [Weight; 2]) -> String {
+        let ([before, after], shown) = (totals(self.profile), shown.map(|total| format.amount(total)));
         let mut summary =
-            format!("Total {} before, {} after: {growth:+.1}%", format.amount(before), format.amount(after));
+            format!("Total {} before, {} after: {:+.1}%", shown[0], shown[1], weight_growth(self.profile));
         for (side, kept, column) in [("before", before, ColumnId::BEFORE), ("after", after, ColumnId::MAIN)] {
             let left = format.share_left(kept, self.profile.unfiltered(column));
             if !left.is_empty() {
@@ -35,7 +50,7 @@ impl Diff<'_> {
     }
 
     fn legend(&self) -> String {
-        let untested = if self.is_tested { String::new() } else { format!("\n{UNTESTED}") };
+        let untested = if self.sides.is_tested() { String::new() } else { format!("\n{UNTESTED}") };
         format!("\nChanges are in percentage points of each side's total.{untested}\n")
     }
 
@@ -72,23 +87,22 @@ impl Diff<'_> {
     }
 
     pub fn write_table(&self, limit: usize, theme: Theme, output: &mut Output) -> Result<()> {
-        let format = WeightFormat::of(self.profile, theme);
-        output.write(&heading(&self.summary(format), theme))?;
-        output.write(&self.table(limit, format).text(theme))?;
-        output.write(self.legend().as_bytes())
+        let (summary, table, legend) = self.parts(limit, theme);
+        output.write(&[heading(&summary, theme), table.text(theme), legend.into()].concat())
     }
 
     pub fn write_markdown(&self, limit: usize, theme: Theme, output: &mut Output) -> Result<()> {
-        let format = WeightFormat::of(self.profile, theme);
-        output.write(&markdown_text(self.summary(format).as_bytes()))?;
-        output.write(b"\n\n")?;
-        output.write(&self.table(limit, format).markdown())?;
-        output.write(self.legend().as_bytes())
+        let (summary, table, legend) = self.parts(limit, theme);
+        output.write(&[markdown_text(summary.as_bytes()), "\n\n".into(), table.markdown(), legend.into()].concat())
     }
 
     pub fn write_json(&self, limit: usize, output: &mut Output) -> Result<()> {
         let [before, after] = totals(self.profile);
-        write!(output, "{{\"before\":{before},\"after\":{after},\"rows\":[")?;
+        write!(output, "{{\"before\":{before},\"after\":{after},")?;
+        if self.measure == Measure::Weight {
+            write!(output, "\"runs\":[{},{}],", self.sides.0[0].len(), self.sides.0[1].len())?;
+        }
+        write!(output, "\"rows\":[")?;
         let (grown, shrunk) = self.both_ends(limit);
         for (index, change @ Change { before, after, .. }) in grown.iter().chain(shrunk).enumerate() {
             write!(output, "{}\n{{\"name\":{}", if index > 0 { "," } else { "" }, quoted(self.name(change)))?;
@@ -99,10 +113,22 @@ impl Diff<'_> {
                 self.points(change.own),
                 self.points(change.total)
             )?;
+            if self.measure == Measure::Weight {
+                write_estimate("self", change.own_weight, output)?;
+                write_estimate("total", change.total_weight, output)?;
+            }
             write!(output, ",\"status\":\"{}\"}}", change.status().name())?;
         }
         writeln!(output, "]}}")
     }
+}
+
+fn write_estimate(part: &str, estimate: Estimate, output: &mut Output) -> Result<()> {
+    // Adding zero turns -0 into 0.
+    let [change, low, high] =
+        [estimate.change, estimate.low(), estimate.high()].map(|value| (value * 1e9).round() / 1e9 + 0.0);
+    let interval = if estimate.margin.is_some() { format!("[{low},{high}]") } else { "null".into() };
+    write!(output, ",\"{part}_weight_change\":{change},\"{part}_weight_interval\":{interval}")
 }
 
 impl Status {

@@ -1,0 +1,142 @@
+//! `trace-top`
+
+use std::cmp::Reverse;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Parser, ValueEnum};
+
+use super::common::Common;
+use super::flags::{LimitFlag, TableFormat, UnitFlag};
+use super::tool::{self, Tool};
+use super::trace_flags::TraceFilters;
+use crate::io::text::counted;
+use crate::io::{Error, Log, Position, Result};
+use crate::profile::Unit;
+use crate::report::slices::SliceReport;
+use crate::report::{Theme, UnitChoice};
+use crate::trace::{DurationQuery, NameRow};
+
+const LONGEST_IN_A_TABLE: usize = 5;
+
+/// Say what was slow in a Chrome or Perfetto JSON trace of any size
+///
+/// For each name: how many slices it has, and how long they took with their children. Then the longest single
+/// slices, with the times that trace-strip takes to cut out what surrounds them.
+#[derive(Parser)]
+#[command(name = "trace-top")]
+#[command(mut_arg("files", |files| files.help("The trace to read; none, or -, is stdin")))]
+#[command(mut_arg("unit", |flag| flag.help("Show times in ns, us, ms or s; or auto, or raw [default: auto]")))]
+struct TraceTop {
+    #[command(flatten)]
+    limit: LimitFlag,
+
+    /// The order of the rows
+    #[arg(long, value_name = "ORDER", default_value = "total")]
+    sort: Order,
+
+    /// List the N longest slices; in TSV, in place of the names [default: 5 in a table]
+    #[arg(long, value_name = "N")]
+    longest: Option<usize>,
+
+    /// Add the value at args.PATH to each name, as in data.url (may repeat)
+    #[arg(long, value_name = "PATH")]
+    name_arg: Vec<String>,
+
+    #[command(flatten)]
+    unit: UnitFlag,
+
+    /// The output's format
+    #[arg(long, value_name = "FORMAT", default_value = "table")]
+    to: TableFormat,
+
+    /// Read the whole events of a trace that was cut off
+    #[arg(long)]
+    salvage: bool,
+
+    #[command(flatten)]
+    filters: TraceFilters,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Order {
+    Total,
+    Count,
+    Mean,
+    P50,
+    P99,
+    Max,
+    Name,
+}
+
+impl Order {
+    fn key(self, row: &NameRow) -> i128 {
+        match self {
+            Order::Total => row.total.get(),
+            Order::Count => row.count.into(),
+            Order::Mean => row.mean().get(),
+            Order::P50 => row.median.get(),
+            Order::P99 => row.p99.get(),
+            Order::Max => row.max.get(),
+            Order::Name => 0,
+        }
+    }
+}
+
+/// Runs the tool on the process's arguments.
+pub fn main() -> ExitCode {
+    tool::main::<TraceTop>()
+}
+
+impl Tool for TraceTop {
+    const EXAMPLES: &str = "  trace-top trace.json.gz
+  trace-top --sort p99 --keep-cat '^v8' --longest 20 trace.json.gz
+  trace-top --keep-name FunctionCall --name-arg data.functionName trace.json.gz";
+
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
+        let [source] = &self.common.sources()[..] else { return Err(Error::usage("give one trace")) };
+        let path = |path: &String| path.strip_prefix("args.").unwrap_or(path).split('.').map(String::from).collect();
+        let query = DurationQuery {
+            filter: self.filters.filter()?,
+            name_arguments: self.name_arg.iter().map(path).collect(),
+            longest: self.longest.unwrap_or(if self.to.is_for_people() { LONGEST_IN_A_TABLE } else { 0 }),
+            salvage: self.salvage,
+        };
+        let mut output = self.common.open_output()?;
+        let mut durations = log.within(&source.name(), |log| query.run(source, log))?;
+        durations
+            .rows
+            .sort_unstable_by(|a, b| (Reverse(self.sort.key(a)), &a.name).cmp(&(Reverse(self.sort.key(b)), &b.name)));
+        let (events, slices) = (counted(durations.events, "event"), durations.slices());
+        if slices == 0 {
+            log.note_at(Position::Whole, &format!("none of its {events} is a slice that the filters keep"));
+        } else if !self.name_arg.is_empty() && !durations.has_arguments {
+            log.note("no slice has a value at --name-arg".into());
+        }
+        if self.common.stats {
+            log.add_stats(format!("read: {events}\nkept: {}\n", counted(slices, "slice")).as_bytes());
+        }
+
+        let report =
+            SliceReport { durations: &durations, limit: self.limit.rows(if self.to.is_for_people() { 25 } else { 0 }) };
+        let mut theme = Theme { units: UnitChoice::Auto, ..self.common.theme(&output) };
+        if self.to.is_for_people() {
+            theme = self.unit.apply(theme, Some(&Unit::named("microseconds")), log);
+        } else {
+            self.unit.note_if_given(log);
+        }
+        match self.to {
+            TableFormat::Table => report.write_table(theme, &mut output)?,
+            TableFormat::Markdown => report.write_markdown(theme, &mut output)?,
+            TableFormat::Tsv if query.longest > 0 => report.write_longest_tsv(&mut output)?,
+            TableFormat::Tsv => report.write_tsv(&mut output)?,
+            TableFormat::Json => report.write_json(self.longest.is_some(), &mut output)?,
+        }
+        output.finish()
+    }
+}

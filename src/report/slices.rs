@@ -1,0 +1,129 @@
+//! `trace-top`'s report: the durations of each name, and the longest slices.
+
+use super::table::{Cell, Row, Table, markdown_text, tsv_text};
+use super::weights::{WeightFormat, heading};
+use super::{Emphasis, Theme};
+use crate::io::text::{counted, grouped, is_digits};
+use crate::io::{Output, Result};
+use crate::json::quoted;
+use crate::profile::{Nanos, Unit, Weight};
+use crate::trace::{Durations, LongSlice, NameRow};
+
+const FIGURES: [&str; 5] = ["total", "mean", "p50", "p99", "max"];
+
+pub struct SliceReport<'a> {
+    pub durations: &'a Durations,
+    pub limit: usize,
+}
+
+fn figures(row: &NameRow) -> [Weight; 5] {
+    [row.total, row.mean(), row.median, row.p99, row.max].map(Nanos::micros)
+}
+
+/// A time in microseconds, which may be negative.
+fn timestamp(time: Nanos) -> String {
+    if time < Nanos::ZERO { format!("-{}", (Nanos::ZERO - time).micros()) } else { time.micros().to_string() }
+}
+
+impl SliceReport<'_> {
+    fn rows(&self) -> impl Iterator<Item = &NameRow> {
+        self.durations.rows.iter().take(self.limit)
+    }
+
+    fn summary(&self) -> String {
+        let (shown, all) = (self.rows().count(), self.durations.rows.len());
+        let some = if shown < all { format!("{} of ", grouped(shown)) } else { String::new() };
+        format!("{}; {some}{}", counted(self.durations.slices(), "slice"), counted(all, "name"))
+    }
+
+    /// That of the names, and that of the longest slices if there are any.
+    fn tables(&self, theme: Theme) -> (Table<'_>, Option<Table<'_>>) {
+        let unit = Unit::named("microseconds");
+        let format = WeightFormat::new(Some(&unit), Nanos::new(1).micros(), theme);
+        let mut names = Table::new(["count"].into_iter().chain(FIGURES).chain(["name"]));
+        for row in self.rows() {
+            let cells = [Cell::plain(grouped(row.count))].into_iter().chain(figures(row).map(|time| format.cell(time)));
+            names.push(Row::new(cells.collect(), &row.name[..]));
+        }
+        let mut longest = Table::new(["longest", "since", "until", "pid", "tid", "name"]);
+        for slice in &self.durations.longest {
+            let [since, until] = self.window(slice).map(Cell::plain);
+            let [pid, tid] = [&slice.pid, &slice.tid].map(|id| Cell::new(String::from_utf8_lossy(id), Emphasis::Faint));
+            let thread = if slice.thread.is_empty() { Vec::new() } else { [b"  [", &slice.thread[..], b"]"].concat() };
+            let name = [&slice.name[..], &thread].concat();
+            longest.push(Row::new(vec![format.cell(slice.duration.micros()), since, until, pid, tid], name));
+        }
+        (names, (!self.durations.longest.is_empty()).then_some(longest))
+    }
+
+    /// Its start and its end, as `--since` and `--until` take them. The second is after the first.
+    fn window(&self, slice: &LongSlice) -> [String; 2] {
+        let start = slice.start - self.durations.origin;
+        [start, start + slice.duration.max(Nanos::new(1))].map(|time| format!("{}s", time.seconds()))
+    }
+
+    fn next_command(&self) -> Option<String> {
+        let [since, until] = self.window(self.durations.longest.first()?);
+        Some(format!("trace-strip --since {since} --until {until} -o slow.json FILE"))
+    }
+
+    pub fn write_table(&self, theme: Theme, output: &mut Output) -> Result<()> {
+        let (names, longest) = self.tables(theme);
+        let mut text = [heading(&self.summary(), theme), names.text(theme)].concat();
+        if let Some((longest, command)) = longest.zip(self.next_command()) {
+            text.extend([&b"\n"[..], &longest.text(theme), b"\n"].concat());
+            theme.paint(&mut text, Emphasis::Faint, "To see what surrounds the longest:  ");
+            text.extend(format!("{command}\n").bytes());
+        }
+        output.write(&text)
+    }
+
+    pub fn write_markdown(&self, theme: Theme, output: &mut Output) -> Result<()> {
+        let (names, longest) = self.tables(theme);
+        output.write(&[&markdown_text(self.summary().as_bytes()), &b"\n\n"[..], &names.markdown()].concat())?;
+        longest.map_or(Ok(()), |longest| output.write(&[&b"\n"[..], &longest.markdown()].concat()))
+    }
+
+    pub fn write_tsv(&self, output: &mut Output) -> Result<()> {
+        writeln!(output, "count\t{}\tname", FIGURES.join("\t"))?;
+        for row in self.rows() {
+            write!(output, "{}\t{}\t", row.count, figures(row).map(|time| time.to_string()).join("\t"))?;
+            output.write(&[&tsv_text(&row.name), &b"\n"[..]].concat())?;
+        }
+        Ok(())
+    }
+
+    pub fn write_longest_tsv(&self, output: &mut Output) -> Result<()> {
+        writeln!(output, "ts\tdur\tpid\ttid\tname")?;
+        for LongSlice { start, duration, pid, tid, name, .. } in &self.durations.longest {
+            write!(output, "{}\t{}\t", timestamp(*start), duration.micros())?;
+            output.write(&[&[pid, tid, name].map(|text| tsv_text(text)).join(&b'\t'), &b"\n"[..]].concat())?;
+        }
+        Ok(())
+    }
+
+    pub fn write_json(&self, has_longest: bool, output: &mut Output) -> Result<()> {
+        let comma = |index: usize| if index > 0 { "," } else { "" };
+        write!(output, "{{\"rows\":[")?;
+        for (index, row) in self.rows().enumerate() {
+            write!(output, "{}\n{{\"name\":{},\"count\":{}", comma(index), quoted(&row.name), row.count)?;
+            FIGURES.iter().zip(figures(row)).try_for_each(|(key, time)| write!(output, ",\"{key}\":{time}"))?;
+            write!(output, "}}")?;
+        }
+        write!(output, "{}", if has_longest { "],\"longest\":[" } else { "" })?;
+        for (index, LongSlice { start, duration, pid, tid, name, .. }) in self.durations.longest.iter().enumerate() {
+            write!(output, "{}\n{{\"name\":{},\"ts\":{}", comma(index), quoted(name), timestamp(*start))?;
+            write!(output, ",\"dur\":{},\"pid\":{},\"tid\":{}}}", duration.micros(), json_id(pid), json_id(tid))?;
+        }
+        writeln!(output, "]}}")
+    }
+}
+
+/// Most traces have numbers for ids, and some have names.
+fn json_id(id: &[u8]) -> String {
+    match id.strip_prefix(b"-").unwrap_or(id) {
+        [] => "null".into(),
+        digits if is_digits(digits) && !matches!(digits, [b'0', _, ..]) => String::from_utf8_lossy(id).into(),
+        _ => quoted(id).to_string(),
+    }
+}
