@@ -64,7 +64,7 @@ uint64_t build_index(Postings& postings, std::mt19937& random, int passes, int r
     uint64_t sum = 0;
     for (int id = 0; id < 200; id++) {
         std::string text = make_document(random);
-                sum += checksum(text, id < repeats ? 2 * passes : passes);
+        sum += checksum(text, id < repeats ? 2 * passes : passes);
         add_document(postings, text, id);
     }
     return sum;
@@ -80,7 +80,7 @@ uint64_t serve(Postings& postings, std::mt19937& random) {
 
 int main(int count, char** arguments) {
     int rounds = count > 1 ? atoi(arguments[1]) : 20, passes = count > 2 ? atoi(arguments[2]) : 2;
-        int repeats = count > 3 ? atoi(arguments[3]) : 0;
+    int repeats = count > 3 ? atoi(arguments[3]) : 0;
     std::mt19937 random(1);
     uint64_t result = 0;
     for (int round = 0; round < rounds; round++) {

@@ -1,4 +1,4 @@
-//! The code behind stackpipe's ten filters for stacks, thread dumps and traces.
+//! The code behind stackpipe's twelve filters for stacks, thread dumps and traces.
 //!
 //! The tools are the product. This library gives each binary its `main`, and nothing else.
 
@@ -18,4 +18,5 @@ mod simd;
 mod symbol;
 mod trace;
 mod transform;
+mod view;
 mod write;

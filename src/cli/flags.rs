@@ -130,7 +130,7 @@ pub struct PatternFlags {
 }
 
 impl PatternFlags {
-    fn options(&self) -> PatternOptions {
+    pub fn options(&self) -> PatternOptions {
         PatternOptions { ignore_case: self.ignore_case, plain_text: self.fixed_strings }
     }
 

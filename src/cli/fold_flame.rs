@@ -59,9 +59,9 @@ struct Drawing {
     #[arg(long, value_name = "TEXT")]
     subtitle: Option<String>,
 
-    /// The image's width
-    #[arg(long, value_name = "PIXELS", default_value_t = 1200, value_parser = clap::value_parser!(u32).range(50..))]
-    width: u32,
+    /// The image's width [default: 1200, and in a browser the window's]
+    #[arg(long, value_name = "PIXELS", value_parser = clap::value_parser!(u32).range(50..))]
+    width: Option<u32>,
 
     /// The height of each box
     #[arg(long, value_name = "PIXELS", default_value_t = 16, value_parser = clap::value_parser!(u16).range(2..))]
@@ -136,7 +136,8 @@ impl FoldFlame {
         Flame {
             title: drawing.title.as_deref().unwrap_or(if self.flamechart { "Flame Chart" } else { "Flame Graph" }),
             subtitle: drawing.subtitle.as_deref(),
-            width: drawing.width.into(),
+            width: drawing.width.unwrap_or(1200).into(),
+            fits_window: drawing.width.is_none(),
             row_height: drawing.height.into(),
             font_size: drawing.fontsize,
             min_width: drawing.minwidth,

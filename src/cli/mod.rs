@@ -7,6 +7,7 @@ pub mod fold_flame;
 pub mod fold_info;
 pub mod fold_top;
 pub mod fold_tree;
+pub mod fold_view;
 pub mod pstack_group;
 pub mod stackcollapse;
 pub mod trace_strip;

@@ -47,17 +47,7 @@ impl Profiles {
         column: ColumnId,
         log: &mut Log,
     ) -> Result<Reading> {
-        let reading = load.read(sources, column, log)?;
-        if self.common.stats {
-            log.add_stats(reading.to_string().as_bytes());
-        }
-        let has_only_a_before = column == ColumnId::MAIN
-            && load.reads_two_weights
-            && !load.merger.kept.of(ColumnId::BEFORE).weight.is_zero();
-        if reading.read.weight.is_zero() && !has_only_a_before {
-            return Err(no_samples(sources));
-        }
-        Ok(reading)
+        load.read_some(sources, column, self.common.stats, log)
     }
 }
 
@@ -77,6 +67,27 @@ impl<C: Collector> Load<C> {
 
     pub fn read(&mut self, sources: &[Source], column: ColumnId, log: &mut Log) -> Result<Reading> {
         self.loader.merge(sources, column, &mut self.merger, log)
+    }
+
+    /// Like `read`, and it is an error if the sources have no weight at all.
+    pub fn read_some(
+        &mut self,
+        sources: &[Source],
+        column: ColumnId,
+        wants_stats: bool,
+        log: &mut Log,
+    ) -> Result<Reading> {
+        let reading = self.read(sources, column, log)?;
+        if wants_stats {
+            log.add_stats(reading.to_string().as_bytes());
+        }
+        let has_only_a_before = column == ColumnId::MAIN
+            && self.reads_two_weights
+            && !self.merger.kept.of(ColumnId::BEFORE).weight.is_zero();
+        if reading.read.weight.is_zero() && !has_only_a_before {
+            return Err(no_samples(sources));
+        }
+        Ok(reading)
     }
 
     pub fn into_collector(self, log: &mut Log) -> (C, Summary) {

@@ -94,7 +94,7 @@ pub struct ReadFlags {
     no_inline: bool,
 
     #[command(flatten)]
-    window: WindowFlags,
+    pub window: WindowFlags,
     #[command(flatten)]
     pub select: SelectFlags,
     /// Threads to read with [default: the cores, at most 8]

@@ -30,6 +30,10 @@ impl Source {
         Source { path, progress }
     }
 
+    pub fn without_progress(self) -> Source {
+        Source { progress: None, ..self }
+    }
+
     pub fn is_stdin(&self) -> bool {
         self.path.as_os_str() == "-"
     }

@@ -139,12 +139,15 @@ pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
     names.join(", ")
 }
 
-/// `text` as one word of a shell command.
-pub fn shell_word(text: &str) -> String {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-+=/.,:@%".contains(character);
-    if !text.is_empty() && text.chars().all(is_plain) {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
+/// `text` as one word of a shell command. What a terminal must not be sent is spelt as bash, zsh and ksh read it.
+pub fn shell_word(text: impl AsRef<[u8]>) -> String {
+    let (bytes, is_plain) = (text.as_ref(), |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=/.,:@%".contains(byte));
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.is_empty() && bytes.iter().all(is_plain) => text.into(),
+        Ok(text) if *escape_controls(bytes) == *bytes => format!("'{}'", text.replace('\'', r"'\''")),
+        _ => {
+            let spelt = |byte: &u8| if is_plain(byte) { char::from(*byte).into() } else { format!("\\x{byte:02x}") };
+            format!("$'{}'", String::from_iter(bytes.iter().map(spelt)))
+        }
     }
 }

@@ -95,6 +95,10 @@ impl Frames {
         self.names.ids()
     }
 
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
     pub fn is_large(&self) -> bool {
         self.names.is_large()
     }

@@ -26,6 +26,11 @@ pub trait Collector {
     /// Adds one sample. Samples come in input order, and equal stacks have the same `node`.
     fn add(&mut self, tables: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()>;
 
+    /// The reader is about to wait for input, or is done.
+    fn flush(&mut self, _tables: &Tables, _tree: &Tree) -> Result<()> {
+        Ok(())
+    }
+
     /// These nodes come next. It changes nothing but speed.
     fn prefetch(&self, _nodes: impl Iterator<Item = NodeId> + Clone) {}
 }

@@ -94,6 +94,13 @@ impl Weight {
         self.0 as f64 / UNITS as f64
     }
 
+    /// For a person to read: a size that was worked out in floating point, with no more decimals than give it four digits.
+    pub fn near(size: f64) -> Weight {
+        let decimals = (3.0 - size.abs().log10().floor()).clamp(0.0, DECIMALS.into()) as u32;
+        let digits = (size.abs() * 10_f64.powi(decimals as i32)).round() as i128;
+        Weight(digits.saturating_mul(10_i128.pow(DECIMALS - decimals)))
+    }
+
     /// About so much of this weight, for a share from 0 to 1.
     pub fn part(self, share: f64) -> Weight {
         Weight((self.0 as f64 * share) as i128)

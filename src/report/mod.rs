@@ -18,3 +18,4 @@ use guides::Guides;
 use theme::Emphasis;
 pub use theme::Theme;
 pub use units::UnitChoice;
+pub use weights::{WeightFormat, bar_text};

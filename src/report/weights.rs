@@ -77,11 +77,15 @@ pub fn percent(share: f64) -> Cell {
 }
 
 pub fn bar(share: f64, theme: Theme) -> Cell {
+    Cell::new(bar_text(share, theme), Emphasis::Heat(share))
+}
+
+pub fn bar_text(share: f64, theme: Theme) -> String {
     const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
     let eighths = (share * (8 * BAR_WIDTH) as f64).round() as usize;
     let bar =
         if theme.ascii { "#".repeat((eighths + 4) / 8) } else { "█".repeat(eighths / 8) + EIGHTHS[eighths % 8] };
-    Cell::new(format!("{bar:BAR_WIDTH$}"), Emphasis::Heat(share))
+    format!("{bar:BAR_WIDTH$}")
 }
 
 /// The line above a table, and a blank one.

@@ -4,6 +4,7 @@ pub mod brackets;
 mod demangle;
 mod entry;
 pub mod idle;
+pub mod label;
 mod location;
 mod module;
 pub mod perf;

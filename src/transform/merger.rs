@@ -32,7 +32,9 @@ impl<C: Collector> Sink for Merger<C> {
     #[inline]
     fn sample(&mut self, tables: &mut Tables, stack: &Stack, sample: &Sample) -> Result<()> {
         if !stack.is_scattered {
-            self.flush(tables)?;
+            if !self.waiting.descents.is_empty() {
+                self.add_waiting(tables)?;
+            }
             let node = self.selected.insert(stack)?;
             return self.collect(tables, node, sample);
         }
@@ -46,7 +48,9 @@ impl<C: Collector> Sink for Merger<C> {
 
     #[inline]
     fn flush(&mut self, tables: &mut Tables) -> Result<()> {
-        if self.waiting.descents.is_empty() { Ok(()) } else { self.add_waiting(tables) }
+        self.add_waiting(tables)?;
+        let tree = self.reshaper.as_ref().map_or(&self.selected.tree, |reshaper| &reshaper.reshaped.tree);
+        self.collector.flush(tables, tree)
     }
 }
 

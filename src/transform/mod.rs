@@ -19,7 +19,7 @@ pub use label_filter::{KeysSeen, LabelFilter};
 pub use merger::Merger;
 pub use metric_choice::MetricOffer;
 pub use naming::{Namer, Naming, Spelling, Symbol};
-pub use pattern::{Pattern, PatternOptions};
+pub use pattern::{Pattern, PatternOptions, literal_pattern};
 pub use ranks::{Rank, RankChoice};
 pub use roots::Root;
 pub use select::{Counts, IdleRule, Select, Selection, Traits};

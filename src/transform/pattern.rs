@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use regex_syntax::hir::{Dot, Hir, HirKind, Look};
 
 use super::python_syntax::translate;
-use crate::io::text::excerpt;
+use crate::io::text::{excerpt, reorders_text};
 use crate::io::{Error, Result};
 
 const BACKTRACK_LIMIT: usize = 10_000_000;
@@ -137,6 +137,18 @@ impl OpenEnd {
         let keeps_in_head = head.capture_names().any(|name| name == Some("keep"));
         (!keeps_in_head).then_some(OpenEnd { head, keeps_tail })
     }
+}
+
+/// A pattern for exactly this text, with no character that a terminal would act on.
+pub fn literal_pattern(text: &[u8]) -> String {
+    let spelt = |character: char| match u32::from(character) {
+        code if character.is_control() || reorders_text(character) || code >= STAND_IN_BASE => {
+            format!("\\x{{{code:x}}}")
+        }
+        _ if r"\.+*?()|[]{}^$".contains(character) => format!("\\{character}"),
+        _ => character.into(),
+    };
+    searchable(text).chars().map(spelt).collect()
 }
 
 /// The text with a stand-in for each byte that is not UTF-8, so that `.` matches one of those too.

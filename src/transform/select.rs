@@ -318,8 +318,7 @@ impl Select {
         self.delivered_roots = 0;
     }
 
-    /// Says which metric was chosen, and which flags this input could not honour. Gives whether all its weights
-    /// came with their numbers of samples.
+    /// Says which metric was chosen, and which flags this input could not honour.
     pub fn end_input(&mut self, format: &str, log: &mut Log) -> Result<Counts> {
         self.metrics.end_input(log)?;
         let ignored = [

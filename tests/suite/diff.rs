@@ -78,3 +78,60 @@ fn both_sides_must_be_there_and_comparable() {
 fn a_gate_trips_even_if_nobody_reads_the_report() {
     says(&format!("(sleep 0.2; {}) | true", against(BEFORE, "--fail-weight-above 1")), AFTER, 3, "grew");
 }
+
+/// Five runs a side, in which `noisy` wanders and `parse` grows by `growth`.
+fn runs(options: &str, growth: u32) -> String {
+    let side = |growth: u32, noise: [u32; 5]| {
+        noise
+            .map(|noise| format!(r"<(printf 'main;load;parse {}\nmain;noisy {noise}\n')", 500 + growth + noise % 7))
+            .join(" ")
+    };
+    format!(
+        "fold-diff {options} --before {} --after {}",
+        side(0, [400, 700, 500, 300, 600]),
+        side(growth, [800, 500, 700, 400, 600])
+    )
+}
+
+#[test]
+fn growth_beyond_the_spread_between_runs_trips_and_names_the_innermost() {
+    ok(&runs("--fail-growth-above 2% --fail-share-above 2 --fail-weight-above 2%", 0), "");
+    let said = says(&runs("--fail-growth-above 2%", 100), "", 3, "1 function grew").err;
+    assert!(said.ends_with(": `parse` +10.0%\n"), "{said}");
+    ok(&runs("--fail-growth-above 10%", 100), "");
+}
+
+#[test]
+fn the_table_of_runs_has_what_changed_and_one_line_for_the_rest() {
+    let table = ok(&runs("--to table", 100), "");
+    let lines = Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
+    assert!(lines[0].contains("which is noise; means of 5 and 5 runs"), "{table}");
+    assert!(lines[3].starts_with("503 602.2 +99.2 ±") && lines[3].ends_with("parse"), "{table}");
+    assert!(lines[4].starts_with("500 600 (3 functions"), "{table}");
+    let row = &json(&runs("--to json", 100), "")["rows"][1];
+    let interval = |end: usize| row["self_weight_interval"][end].as_f64().unwrap();
+    assert!(row["name"] == "parse" && 90.0 < interval(0) && interval(0) < 99.2 && 99.2 < interval(1), "{row}");
+}
+
+#[test]
+fn a_speed_up_and_moved_lines_do_not_trip_the_growth_gate() {
+    let before = r"parse (a.py:3) 500\nemit (a.py:9) 500\n";
+    says(&against(before, "--fail-growth-above 2%"), "parse (a.py:4) 100\nemit (a.py:10) 500\n", 0, "one run a side");
+}
+
+#[test]
+fn gates_judge_the_weights_as_they_were_read() {
+    says(&against("a 100", "--min 60% --fail-weight-above 10%"), "a 100\nb 50\nc 50\n", 3, "100.0%");
+    ok(&against(r"a 50\nb 50\n", "--scale 1000 --sample-weight 1 --fail-share-above 5"), "a 56\nb 44\n");
+    ok(&against(r"a;c 100\nb 100\n", "--sample-weight 1 --fail-share-above 5"), "a;c 92\na 20\nb 88\n");
+    let converted = |stacks: &str| format!("<(printf '{stacks}' | fold-export --to speedscope)");
+    let sides = [converted(r"a 500\nb 500\n"), converted(r"a 900\nb 100\n")].join(" ");
+    says(&format!("fold-diff --sample-weight 1 --fail-share-above 5 {sides}"), "", 3, "`a`");
+}
+
+#[test]
+fn a_baseline_saved_as_pprof_keeps_its_unit_and_its_counts() {
+    let report =
+        |before: &str| ok(&format!("fold-diff --to table --before {before} --after $S/indexer-slower.perf.gz"), "");
+    assert_eq!(report("<(fold-export --to pprof $S/indexer.perf.gz)"), report("$S/indexer.perf.gz"));
+}

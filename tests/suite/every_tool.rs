@@ -9,11 +9,13 @@ use nix::unistd::Pid;
 use crate::support::{binary, fixture, gzip, ok, on_terminal, run, says};
 
 /// Each tool's command line, and an input for it.
-const TOOLS: [(&str, &str); 10] = [
+const TOOLS: [(&str, &str); 12] = [
     ("stackcollapse", "perf/basic.txt"),
     ("fold-filter", "folded/basic.txt"),
     ("pstack-group", "gdb/basic.txt"),
     ("trace-strip", "trace/basic.json"),
+    ("trace-top", "trace/basic.json"),
+    ("fold-view", "folded/basic.txt"),
     ("fold-top", "folded/basic.txt"),
     ("fold-info", "folded/basic.txt"),
     ("fold-tree", "folded/basic.txt"),
@@ -72,7 +74,12 @@ fn a_failure_leaves_the_old_file_and_nothing_else() {
         assert_eq!(says(&line, &whole[..whole.len() - 12], 1, "gzip stream is cut off").out, "old\nout\n");
         says(&format!("{tool} - > /dev/full"), &whole, 1, "stdout: cannot write: No space left");
         says(&format!("{tool} nowhere"), "", 1, "nowhere");
-        says(&format!("{tool} -"), "PK\x03\x04\0\0", 1, if tool == "trace-strip" { "not JSON" } else { "zip archive" });
+        says(
+            &format!("{tool} -"),
+            "PK\x03\x04\0\0",
+            1,
+            if tool.starts_with("trace-") { "not JSON" } else { "zip archive" },
+        );
     }
 }
 

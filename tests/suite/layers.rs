@@ -17,6 +17,7 @@ const FOLDERS: &[&[&str]] = &[
     &["dump", "trace"],
     &["analysis", "read"],
     &["report", "write"],
+    &["view"],
     &["cli"],
     &["fuzz", "lib"],
 ];

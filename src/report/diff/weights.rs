@@ -10,12 +10,6 @@ use crate::report::weights::WeightFormat;
 /// Of the whole. Among a thousand functions, a few tiny ones pass the test for noise by chance.
 const MIN_CHANGE: f64 = 0.001;
 
-/// About four digits of `size`, which is an estimate.
-fn rounded(size: f64) -> Weight {
-    let decimals = (3.0 - size.abs().log10().floor()).clamp(0.0, 9.0) as usize;
-    format!("{:.decimals$}", size.abs()).parse().unwrap_or_default()
-}
-
 fn sign(change: f64) -> &'static str {
     if change < 0.0 { "-" } else { "+" }
 }
@@ -23,7 +17,7 @@ fn sign(change: f64) -> &'static str {
 impl Diff<'_> {
     pub(super) fn weight_summary(&self, format: WeightFormat<'_>) -> String {
         let ([before, after], whole) = (totals(self.profile), self.whole_change());
-        let mut summary = self.share_summary(format, [before, after].map(|total| rounded(total.to_f64())));
+        let mut summary = self.share_summary(format, [before, after].map(|total| Weight::near(total.to_f64())));
         if let Some(margin) = whole.margin {
             let verdict = if whole.is_noise() && weight_growth(self.profile) != 0.0 { ", which is noise" } else { "" };
             summary += &format!(" ±{:.1}%{verdict}", 100.0 * margin / before.to_f64());
@@ -59,12 +53,16 @@ impl Diff<'_> {
             table.push(Row::new(weight_cells(change, format), self.name(change)));
         }
         let smaller = format!("({} more that changed)", grouped(others.len()));
-        let verdict = if self.sides.is_tested() { "changed by no more than noise, or 0.1% of the total" } else { "did not change" };
+        let verdict = if self.sides.is_tested() {
+            "changed by no more than noise, or 0.1% of the total"
+        } else {
+            "did not change"
+        };
         let unchanged = format!("({} that {verdict})", counted(same.len(), "function"));
         for (group, text) in [(others, smaller), (same, unchanged)].into_iter().filter(|(group, _)| !group.is_empty()) {
             let sum = |part: fn(&Change) -> Weight| group.iter().fold(Weight::ZERO, |sum, change| sum + part(change));
             let sums = [sum(|change| change.before.own), sum(|change| change.after.own)];
-            let cells = sums.map(|sum| Cell::new(format.short(rounded(sum.to_f64())), Emphasis::Faint));
+            let cells = sums.map(|sum| Cell::new(format.short(Weight::near(sum.to_f64())), Emphasis::Faint));
             table.push(Row { emphasis: Emphasis::Faint, ..Row::new(cells.into(), text.into_bytes()) });
         }
         table
@@ -76,17 +74,19 @@ fn weight_cells(change: &Change, format: WeightFormat<'_>) -> Vec<Cell> {
     let emphasis = |Estimate { change, .. }| if change > 0.0 { Emphasis::Alarm } else { Emphasis::Good };
     let signed = |estimate: Estimate| match estimate.is_noise() {
         true => Cell::new("~", Emphasis::Faint),
-        false => {
-            Cell::new(sign(estimate.change).to_owned() + &format.short(rounded(estimate.change)), emphasis(estimate))
-        }
+        false => Cell::new(
+            sign(estimate.change).to_owned() + &format.short(Weight::near(estimate.change)),
+            emphasis(estimate),
+        ),
     };
     let relative = match (before.own.is_zero(), after.own.is_zero()) {
         (true, _) => "new".into(),
         (_, true) => "gone".into(),
         _ => format!("{:+.1}%", 100.0 * own.change / before.own.to_f64()),
     };
-    let weights = [before.own, after.own].map(|weight| Cell::plain(format.short(rounded(weight.to_f64()))));
-    let margin = own.margin.map(|margin| Cell::new(format!("±{}", format.short(rounded(margin))), Emphasis::Faint));
+    let weights = [before.own, after.own].map(|weight| Cell::plain(format.short(Weight::near(weight.to_f64()))));
+    let margin =
+        own.margin.map(|margin| Cell::new(format!("±{}", format.short(Weight::near(margin))), Emphasis::Faint));
     let rest = [Cell::new(relative, emphasis(own)), signed(total)];
     weights.into_iter().chain([signed(own)]).chain(margin).chain(rest).collect()
 }

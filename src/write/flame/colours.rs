@@ -25,7 +25,7 @@ pub enum Palette {
 }
 
 #[derive(Clone, Copy)]
-pub struct Colour([u8; 3]);
+pub struct Colour(pub [u8; 3]);
 
 impl fmt::Display for Colour {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,14 +3,13 @@
 mod colours;
 
 use bstr::ByteSlice;
-use unicode_width::UnicodeWidthChar;
 
 use crate::analysis::flame::{self, Span};
 use crate::io::text::{escape_controls, grouped};
 use crate::io::{Output, Result};
 use crate::profile::{Profile, Unit};
-use colours::Colour;
-pub use colours::Palette;
+use crate::symbol::label::{Label, fit};
+pub use colours::{Colour, Palette};
 
 const SCRIPT: &str = include_str!("flame.js");
 const STYLE: &str = include_str!("flame.css");
@@ -23,6 +22,8 @@ pub struct Flame<'a> {
     pub title: &'a str,
     pub subtitle: Option<&'a str>,
     pub width: f64,
+    /// In a browser, it takes the window's width instead.
+    pub fits_window: bool,
     pub row_height: f64,
     pub font_size: f64,
     pub min_width: MinWidth,
@@ -30,7 +31,6 @@ pub struct Flame<'a> {
     /// What the weights are called, if not by the profile's unit.
     pub count_name: Option<&'a str>,
     pub inverted: bool,
-
     pub diff: bool,
 }
 
@@ -89,10 +89,8 @@ impl Flame<'_> {
         text("details", MARGIN, bottom, " ")?;
         text("matched", right, bottom, " ")?;
         let (span, character) = (self.span_width(), font_size * CHARACTER_WIDTH);
-        writeln!(
-            output,
-            r#"<g id="frames" data-left="{MARGIN}" data-span="{span}" data-character="{character}" data-inset="{LABEL_INSET}">"#
-        )
+        write!(output, r#"<g id="frames" data-left="{MARGIN}" data-span="{span}" data-character="{character}""#)?;
+        writeln!(output, r#" data-inset="{LABEL_INSET}" data-fits="{}">"#, u8::from(self.fits_window))
     }
 
     fn write_box(
@@ -119,12 +117,14 @@ impl Flame<'_> {
         }
         // The script finds the name by its length in JavaScript's units.
         let name_length = name.encode_utf16().count();
-        write!(
-            output,
-            r#"<g data-start="{start:.10}" data-share="{share:.10}" data-depth="{}" data-name="{name_length}">"#,
-            span.depth
-        )?;
-        write!(output, "<title>{})</title>", xml(&printable(about.as_bytes())))?;
+        let Label { plain, cuts } = Label::of(name);
+        write!(output, r#"<g data-start="{start:.10}" data-share="{share:.10}" data-depth="{}""#, span.depth)?;
+        write!(output, r#" data-name="{name_length}""#)?;
+        if !cuts.is_empty() {
+            let cuts = Vec::from_iter(cuts.iter().map(|&cut| plain[..cut].encode_utf16().count().to_string()));
+            write!(output, r#" data-cuts="{}""#, cuts.join(" "))?;
+        }
+        write!(output, "><title>{})</title>", xml(&printable(about.as_bytes())))?;
         write!(
             output,
             r#"<rect x="{x:.2}" y="{y}" width="{width:.2}" height="{}" rx="2" fill="{colour}"/>"#,
@@ -132,29 +132,17 @@ impl Flame<'_> {
         )?;
         let baseline = y + (self.row_height - 1.0) / 2.0 + 0.27 * self.font_size;
         let room = (width - 2.0 * LABEL_INSET) / (self.font_size * CHARACTER_WIDTH);
-        writeln!(
+        write!(
             output,
-            r#"<text x="{:.2}" y="{baseline:.1}">{}</text></g>"#,
+            r#"<text x="{:.2}" y="{baseline:.1}">{}</text>"#,
             x + LABEL_INSET,
-            xml(&label(name, room as usize))
-        )
-    }
-}
-
-/// As much of a name as fits in `room` columns.
-fn label(name: &str, room: usize) -> String {
-    let end_within = |columns: usize| {
-        let mut used = 0;
-        let overflows = |&(_, character): &(usize, char)| {
-            used += character.width().unwrap_or(0);
-            used > columns
-        };
-        name.char_indices().find(overflows).map(|(at, _)| at)
-    };
-    match end_within(room) {
-        None => name.into(),
-        Some(_) if room < 3 => String::new(),
-        Some(end) => format!("{}…", &name[..end_within(room - 1).unwrap_or(end)]),
+            xml(&fit(name, room as usize))
+        )?;
+        // The script shortens a label in the same steps when it zooms.
+        if plain != name {
+            write!(output, "<desc>{}</desc>", xml(&plain))?;
+        }
+        writeln!(output, "</g>")
     }
 }
 

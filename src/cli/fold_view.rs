@@ -1,0 +1,169 @@
+//! `fold-view`
+
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, Parser};
+
+use super::common::Common;
+use super::flags::DiffFlag;
+use super::profiles::{Load, Profiles, no_samples};
+use super::tool::{self, Tool};
+use crate::io::{Log, Output, Result, Source};
+use crate::profile::ColumnId;
+use crate::read::Demand;
+use crate::view::{App, Colours, Feed, Invocation, Settings, SharedStore, explore, flag, write_text};
+
+/// An input that fails at once is reported without the screen being taken over first.
+const FIRST_WAIT: Duration = Duration::from_millis(200);
+/// The flags that `fold-filter` does not have, or that mean something else there.
+const OWN_FLAGS: [&str; 5] = ["width", "output", "color", "stats", "files"];
+
+/// Explore a profile in the terminal
+///
+/// Shows a flame graph, a table of functions, and callers and callees; press ? for the keys. Metrics, threads,
+/// labels and ranges of time are picked without reading again. On quitting, it prints the fold-filter command for
+/// what was shown. Reads any profile, and takes fold-filter's steps. Into a pipe, it prints the graph as text.
+#[derive(Parser)]
+#[command(name = "fold-view")]
+struct FoldView {
+    /// The width of the text, where stdout is no terminal
+    #[arg(long, value_name = "COLUMNS", default_value_t = 100, value_parser = clap::value_parser!(u16).range(10..))]
+    width: u16,
+
+    #[command(flatten)]
+    diff: DiffFlag,
+    #[command(flatten)]
+    profiles: Profiles,
+}
+
+/// Runs the tool on the process's arguments.
+pub fn main() -> ExitCode {
+    tool::main::<FoldView>()
+}
+
+impl Tool for FoldView {
+    const EXAMPLES: &str = "  fold-view perf.data
+  perf record -g -o - -p $PID | fold-view
+  fold-diff before.jfr after.jfr | fold-view --diff
+  fold-view --width 120 cpu.pb.gz > graph.txt";
+
+    fn common(&self) -> &Common {
+        &self.profiles.common
+    }
+
+    fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
+        let (mut output, flags) = (self.common().open_output()?, &self.profiles.reading);
+        let is_diff = self.diff.diff;
+        let store = SharedStore::new(Settings {
+            is_diff,
+            is_counted: flags.count,
+            scale: flags.scale,
+            window: flags.window.window(),
+        })?;
+        let explores = output.is_terminal() && self.common().output.is_none();
+        let demand = Demand {
+            origins: explores,
+            labels: explores,
+            times: explores,
+            all_metrics: explores,
+            two_weights: is_diff,
+        };
+        let load = Load::new(flags, demand, self.profiles.steps(matches)?, Feed::new(&store))?;
+        if explores {
+            self.explore(load, &store, matches, &mut output, log)?;
+        } else {
+            read(load, &self.common().sources(), self.common().stats, log)?;
+            write_text(&store.lock(), self.width.into(), &mut output)?;
+        }
+        output.finish()
+    }
+}
+
+fn read(mut load: Load<Feed>, sources: &[Source], wants_stats: bool, log: &mut Log) -> Result<()> {
+    load.read_some(sources, ColumnId::MAIN, wants_stats, log)?;
+    load.into_collector(log);
+    Ok(())
+}
+
+impl FoldView {
+    /// The input is read by a thread that is never waited for, since a pipe may have no end.
+    fn explore(
+        &self,
+        load: Load<Feed>,
+        store: &SharedStore,
+        matches: &ArgMatches,
+        output: &mut Output,
+        log: &mut Log,
+    ) -> Result<()> {
+        let sources = Vec::from_iter(self.common().sources().into_iter().map(Source::without_progress));
+        let title = Vec::from_iter(sources.iter().map(Source::name)).join(", ");
+        let ((sender, receiver), mut reading_log, wants_stats) = (mpsc::channel(), log.muted(), self.common().stats);
+        std::thread::spawn(move || sender.send((read(load, &sources, wants_stats, &mut reading_log), reading_log)));
+
+        let (started, mut ended) = (Instant::now(), None);
+        while ended.is_none() && store.lock().samples.is_empty() && started.elapsed() < FIRST_WAIT {
+            ended = receiver.recv_timeout(Duration::from_millis(1)).ok();
+        }
+        let has_samples = || !store.lock().samples.is_empty();
+        let colours = if self.common().theme(output).colour { Colours::of_terminal() } else { Colours::None };
+        let mut app = App::new(&store.lock(), title, colours);
+        if ended.is_none() || has_samples() {
+            explore(&mut app, store, |app| {
+                ended = ended.take().or_else(|| receiver.try_recv().ok());
+                let Some((result, reading_log)) = &ended else { return Some(false) };
+                let error = result.as_ref().err().map(|error| format!("The rest could not be read: {error}"));
+                app.set_notes(error, reading_log.notes().0);
+                has_samples().then_some(true)
+            })?;
+        }
+        if has_samples() {
+            writeln!(output, "{}", app.command(&self.invocation(matches), &store.lock()))?;
+            output.flush()?;
+        }
+        match ended {
+            Some((result, reading_log)) => {
+                *log = reading_log;
+                result.and_then(|()| if has_samples() { Ok(()) } else { Err(no_samples(&[])) })
+            }
+            None => {
+                log.note("the input had not ended, so only its start was shown".into());
+                Ok(())
+            }
+        }
+    }
+
+    /// The flags that were given, in their order.
+    fn invocation(&self, matches: &ArgMatches) -> Invocation {
+        let mut given = Vec::new();
+        for argument in FoldView::command().get_arguments() {
+            let (id, name) = (argument.get_id().as_str(), argument.get_long().unwrap_or_default());
+            if OWN_FLAGS.contains(&id) || matches.value_source(id) != Some(ValueSource::CommandLine) {
+                continue;
+            }
+            let takes_values = argument.get_action().takes_values()
+                && argument.get_num_args().is_none_or(|count| count.takes_values());
+            let mut places = matches.indices_of(id).into_iter().flatten();
+            for values in matches.get_raw_occurrences(id).into_iter().flatten() {
+                let values = Vec::from_iter(values.map(|value| value.as_bytes().to_vec()));
+                let words = match &values[..] {
+                    _ if !takes_values => vec![format!("--{name}").into_bytes()],
+                    [value] => flag(name, value),
+                    _ => [&[format!("--{name}").into_bytes()], &values[..]].concat(),
+                };
+                given.push((places.by_ref().take(values.len()).last(), words));
+            }
+        }
+        given.sort();
+        let options = self.profiles.reading.select.patterns.options();
+        Invocation {
+            flags: given.into_iter().flat_map(|(_, words)| words).collect(),
+            files: self.common().files.iter().map(|file| file.as_os_str().as_bytes().to_vec()).collect(),
+            ignores_case: options.ignore_case,
+            has_plain_patterns: options.plain_text,
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The `fold-filter` command that gives what is on the screen.
+
+use super::choice::Choice;
+use super::store::{FunctionId, Store};
+use crate::io::text::shell_word;
+use crate::profile::Nanos;
+use crate::transform::literal_pattern;
+
+/// What of the viewer's own command line `fold-filter` needs too.
+#[derive(Default)]
+pub struct Invocation {
+    pub flags: Vec<Vec<u8>>,
+    pub files: Vec<Vec<u8>>,
+    pub ignores_case: bool,
+    pub has_plain_patterns: bool,
+}
+
+impl Invocation {
+    /// `zoom` is the path of the box that fills the screen.
+    pub fn command(&self, store: &Store, choice: &Choice, zoom: &[FunctionId]) -> String {
+        let start = || vec![b"fold-filter".to_vec()];
+        let mut first = [start(), self.flags.clone(), self.selection(store, choice)].concat();
+        let files = self
+            .files
+            .iter()
+            .map(|file| if matches!(file[..], [b'-', _, ..]) { [b"./", &file[..]].concat() } else { file.clone() });
+        let steps = self.steps(store, choice, zoom);
+        // -F holds for all the patterns of one command.
+        if self.has_plain_patterns && !steps.is_empty() {
+            first.extend(files);
+            let diff = Vec::from_iter(store.settings.is_diff.then(|| b"--diff".to_vec()));
+            return format!("{} | {}", joined(&first), joined(&[start(), diff, steps].concat()));
+        }
+        first.extend(steps.into_iter().chain(files));
+        joined(&first)
+    }
+
+    fn case(&self) -> &'static str {
+        if self.ignores_case { "(?-i)" } else { "" }
+    }
+
+    fn selection(&self, store: &Store, choice: &Choice) -> Vec<Vec<u8>> {
+        let mut words = Vec::new();
+        if let Some(metric) = choice.metric.and_then(|id| store.metric(Some(id))) {
+            words.extend(flag("metric", &metric.name));
+        }
+        for (key, value) in choice.labels.iter().map(|&label| store.key_and_value(label)) {
+            let pattern = [self.case(), &literal_pattern(value)].concat();
+            words.extend(flag(
+                "where",
+                &[key, b"=", if self.has_plain_patterns { value } else { pattern.as_bytes() }].concat(),
+            ));
+        }
+        for (name, time) in choice.time.iter().flat_map(|time| [("since", time.start), ("until", time.end)]) {
+            let time = Nanos::new(time.into());
+            words.extend(flag(
+                name,
+                store.settings.window.map_or(time, |given| given.clip(time)).to_string().as_bytes(),
+            ));
+        }
+        words
+    }
+
+    fn steps(&self, store: &Store, choice: &Choice, zoom: &[FunctionId]) -> Vec<Vec<u8>> {
+        let (mut words, case) = (Vec::new(), self.case());
+        let literal = |&function: &FunctionId| literal_pattern(store.name(function));
+        for (step, function) in &choice.steps {
+            words.extend(flag(step.name(), format!("{case}^{}$", literal(function)).as_bytes()));
+        }
+        words.extend(choice.is_bottom_up.then(|| b"--reverse".to_vec()));
+        if !zoom.is_empty() {
+            let path = Vec::from_iter(zoom.iter().map(literal)).join(";");
+            words.extend(flag("pattern", format!("{case}^{path}(;.*)?$").as_bytes()));
+        }
+        words
+    }
+}
+
+/// A flag and its value, which must not pass for another flag.
+pub fn flag(name: &str, value: &[u8]) -> Vec<Vec<u8>> {
+    let name = format!("--{name}").into_bytes();
+    if value.starts_with(b"-") { vec![[&name[..], b"=", value].concat()] } else { vec![name, value.to_vec()] }
+}
+
+fn joined(words: &[Vec<u8>]) -> String {
+    Vec::from_iter(words.iter().map(shell_word)).join(" ")
+}

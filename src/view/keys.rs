@@ -1,0 +1,231 @@
+//! What each key does.
+
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::app::{App, Mode, View};
+use super::boxes::Placed;
+use super::choice::{Choice, Step};
+use super::picker::Picker;
+use super::store::Store;
+
+pub const HELP: [(&str, &str); 16] = [
+    ("Tab, 1 2 3", "flame graph, functions, callers and callees"),
+    ("← ↓ ↑ →, h j k l", "move; also PgUp, PgDn, g and G, and the mouse"),
+    ("Enter", "zoom in; in a table, show callers and callees"),
+    ("Esc", "go back"),
+    ("r", "turn the graph bottom-up, or back"),
+    ("s", "sort the functions by self or by total"),
+    ("/", "search by regular expression"),
+    ("n, N", "go to the next match, or the one before"),
+    ("m", "pick a metric"),
+    ("w", "pick a thread, a process or another label"),
+    ("t", "pick a range of time; or drag on the timeline"),
+    ("f, i", "focus on the stacks with this function, or ignore them"),
+    ("x", "hide this function's frames"),
+    ("u", "undo"),
+    ("e", "show the notes"),
+    ("q", "quit, and print the command for what is shown"),
+];
+
+/// What the terminal's loop is to do next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Continue,
+    Repaint,
+    Suspend,
+    Quit,
+}
+
+const VIEWS: [View; 3] = [View::Flame, View::Functions, View::Calls];
+
+impl App {
+    pub(super) fn press(&mut self, key: KeyEvent, store: &Store) -> Outcome {
+        self.message.clear();
+        if key.modifiers.contains(KeyModifiers::CONTROL) {
+            return match key.code {
+                KeyCode::Char('c') => Outcome::Quit,
+                KeyCode::Char('z') => Outcome::Suspend,
+                KeyCode::Char('l') => Outcome::Repaint,
+                _ => Outcome::Continue,
+            };
+        }
+        match std::mem::replace(&mut self.mode, Mode::Browse) {
+            Mode::Browse | Mode::Time(_) if key.code == KeyCode::Char('q') => return Outcome::Quit,
+            Mode::Browse => self.browse(as_arrow(key.code), store),
+            Mode::Search(typed) => self.type_search(typed, key.code, store),
+            Mode::Pick(picker) => self.use_picker(picker, key.code, store),
+            Mode::Time(earlier) => self.use_timeline(earlier, as_arrow(key.code), store),
+            Mode::Help | Mode::Notes => {}
+        }
+        Outcome::Continue
+    }
+
+    fn browse(&mut self, key: KeyCode, store: &Store) {
+        let page = self.screen.body.height.max(2) as isize - 1;
+        match key {
+            KeyCode::Tab => self.show(VIEWS[(self.view as usize + 1) % 3], store),
+            KeyCode::BackTab => self.show(VIEWS[(self.view as usize + 2) % 3], store),
+            KeyCode::Char(digit @ '1'..='3') => self.show_view(digit as usize - '1' as usize, store),
+            KeyCode::Up => self.move_down(-1),
+            KeyCode::Down => self.move_down(1),
+            KeyCode::PageUp => self.move_down(-page),
+            KeyCode::PageDown | KeyCode::Char(' ') => self.move_down(page),
+            KeyCode::Home | KeyCode::Char('g') => self.move_down(-isize::MAX),
+            KeyCode::End | KeyCode::Char('G') => self.move_down(isize::MAX),
+            KeyCode::Left => self.move_right(-1),
+            KeyCode::Right => self.move_right(1),
+            KeyCode::Enter => self.enter(store),
+            KeyCode::Esc | KeyCode::Backspace => self.go_back(store),
+            KeyCode::Char(letter) => self.run_command(letter, store),
+            _ => {}
+        }
+    }
+
+    pub(super) fn show_view(&mut self, index: usize, store: &Store) {
+        self.show(VIEWS[index], store);
+    }
+
+    fn run_command(&mut self, letter: char, store: &Store) {
+        match letter {
+            'r' => {
+                self.show(View::Flame, store);
+                self.choose(Choice { is_bottom_up: !self.choice.is_bottom_up, ..self.choice.clone() }, store);
+            }
+            's' => {
+                self.sorts_by_total = !self.sorts_by_total;
+                self.row = 0;
+                self.fill_table(self.chosen().filter(|_| self.view == View::Calls), store);
+            }
+            '/' => self.mode = Mode::Search(String::new()),
+            'n' => self.step_to_match(1, store),
+            'N' => self.step_to_match(-1, store),
+            'm' => self.offer(Picker::of_metrics(store, &self.choice), 2, "This profile has only one metric."),
+            'w' => self.offer(Picker::of_labels(store, &self.choice), 1, "These samples have no labels."),
+            't' => self.open_timeline(store),
+            'f' => self.add_step(Step::Focus, store),
+            'x' => self.add_step(Step::Hide, store),
+            'i' => self.add_step(Step::Ignore, store),
+            'u' => self.undo(store),
+            'e' if self.notes.is_empty() => self.message = "There are no notes.".into(),
+            'e' => self.mode = Mode::Notes,
+            '?' => self.mode = Mode::Help,
+            _ => self.message = "Press ? for the keys.".into(),
+        }
+    }
+
+    fn offer(&mut self, picker: Picker, least: usize, otherwise: &str) {
+        if picker.len() < least {
+            self.message = otherwise.into();
+        } else {
+            (self.mode, self.screen.list_scroll) = (Mode::Pick(picker), 0);
+        }
+    }
+
+    /// In the graph, down is to the heaviest callee that is wide enough to see.
+    pub(super) fn move_down(&mut self, steps: isize) {
+        if self.view != View::Flame {
+            self.row = self.row.saturating_add_signed(steps).min(self.rows.len().saturating_sub(1));
+            return;
+        }
+        for _ in 0..steps.unsigned_abs() {
+            let here = &self.boxes[self.cursor];
+            let mut below = self.screen.flame.get(here.depth + 1).into_iter().flatten().map(|placed| placed.id);
+            let next =
+                if steps < 0 { Some(here.parent) } else { below.find(|&id| self.boxes[id].parent == self.cursor) };
+            match next.filter(|&next| next != self.cursor) {
+                Some(next) => self.cursor = next,
+                None => break,
+            }
+        }
+    }
+
+    fn move_right(&mut self, steps: isize) {
+        let row = self.screen.flame.get(self.boxes[self.cursor].depth).map_or(&[][..], Vec::as_slice);
+        let place = row.iter().position(|placed| placed.id == self.cursor);
+        let next = place.map_or(row.first(), |place| row.get(place.wrapping_add_signed(steps)));
+        if let Some(&Placed { id, .. }) = next.filter(|_| self.view == View::Flame) {
+            self.cursor = id;
+        }
+    }
+
+    /// The matches are shown as the pattern is typed.
+    fn type_search(&mut self, mut typed: String, key: KeyCode, store: &Store) {
+        match key {
+            // In the graph the matches are in sight already, and going to one may take a zoom.
+            KeyCode::Enter if self.search.is_some() && self.view != View::Flame => return self.step_to_match(1, store),
+            KeyCode::Enter if self.search.is_some() || typed.is_empty() => return,
+            KeyCode::Esc => return self.search = None,
+            KeyCode::Backspace => _ = typed.pop(),
+            KeyCode::Char(letter) => typed.push(letter),
+            _ => {}
+        }
+        self.start_search(&typed, store);
+        self.mode = Mode::Search(typed);
+    }
+
+    pub(super) fn use_picker(&mut self, mut picker: Picker, key: KeyCode, store: &Store) {
+        let page = self.screen.list.height as usize;
+        match key {
+            KeyCode::Esc => return,
+            KeyCode::Enter if let Some(item) = picker.shown().get(picker.cursor) => return self.pick(item.pick, store),
+            KeyCode::Up => picker.cursor = picker.cursor.saturating_sub(1),
+            KeyCode::Down | KeyCode::Tab => picker.cursor += 1,
+            KeyCode::PageUp => picker.cursor = picker.cursor.saturating_sub(page),
+            KeyCode::PageDown => picker.cursor += page,
+            KeyCode::Backspace => _ = picker.typed.pop(),
+            KeyCode::Char(letter) => {
+                picker.typed.push(letter);
+                picker.cursor = 0;
+            }
+            _ => {}
+        }
+        picker.cursor = picker.cursor.min(picker.shown().len().saturating_sub(1));
+        self.mode = Mode::Pick(picker);
+    }
+
+    /// With no range yet, it starts with the first eighth.
+    fn open_timeline(&mut self, store: &Store) {
+        let Some((_, Some(strip))) = &self.strip else { return self.message = "These samples have no times.".into() };
+        let time = self.choice.time.clone().or(Some(strip.time_of(0..strip.weights.len().div_ceil(8))));
+        self.mode = Mode::Time(self.choice.clone());
+        self.try_choice(Choice { time, ..self.choice.clone() }, store);
+    }
+
+    fn use_timeline(&mut self, earlier: Choice, key: KeyCode, store: &Store) {
+        let (Some((_, Some(strip))), Some(time)) = (&self.strip, &self.choice.time) else { return };
+        let (now, count) = (strip.columns_of(time), strip.weights.len());
+        let moved = |steps: isize| {
+            let start = now.start.saturating_add_signed(steps).min(count - now.len());
+            start..start + now.len()
+        };
+        let columns = match key {
+            KeyCode::Enter | KeyCode::Char('t') => return self.keep_time(earlier),
+            KeyCode::Esc => return self.try_choice(earlier, store),
+            KeyCode::Char('a') => {
+                self.try_choice(Choice { time: None, ..self.choice.clone() }, store);
+                return self.keep_time(earlier);
+            }
+            KeyCode::Left => moved(-1),
+            KeyCode::Right => moved(1),
+            KeyCode::PageUp | KeyCode::BackTab => moved(-(now.len() as isize)),
+            KeyCode::PageDown | KeyCode::Tab => moved(now.len() as isize),
+            KeyCode::Up if now.end < count => now.start..now.end + 1,
+            KeyCode::Up => now.start.saturating_sub(1)..now.end,
+            KeyCode::Down => now.start..(now.end - 1).max(now.start + 1),
+            _ => now.clone(),
+        };
+        let time = Some(strip.time_of(columns));
+        self.try_choice(Choice { time, ..self.choice.clone() }, store);
+        self.mode = Mode::Time(earlier);
+    }
+}
+
+fn as_arrow(key: KeyCode) -> KeyCode {
+    match key {
+        KeyCode::Char('h') => KeyCode::Left,
+        KeyCode::Char('j') => KeyCode::Down,
+        KeyCode::Char('k') => KeyCode::Up,
+        KeyCode::Char('l') => KeyCode::Right,
+        other => other,
+    }
+}

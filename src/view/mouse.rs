@@ -1,0 +1,101 @@
+//! What the mouse does. A click chooses, and a click on what is chosen does what Enter does.
+
+use ratatui::crossterm::event::{KeyCode, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+
+use super::app::{App, Mode, View};
+use super::choice::Choice;
+use super::store::Store;
+
+const ROWS_PER_NOTCH: isize = 3;
+
+impl App {
+    /// False if nothing has changed.
+    pub(super) fn point(&mut self, event: MouseEvent, store: &Store) -> bool {
+        let at = Position::new(event.column, event.row);
+        match event.kind {
+            MouseEventKind::Down(MouseButton::Left) => self.click(at, store),
+            MouseEventKind::Down(MouseButton::Right) => self.go_back(store),
+            MouseEventKind::Drag(MouseButton::Left) if self.drag.is_some() => self.drag_to(at, store),
+            MouseEventKind::Up(MouseButton::Left) if self.drag.take().is_some() => {
+                if let Mode::Time(earlier) = std::mem::replace(&mut self.mode, Mode::Browse) {
+                    self.keep_time(earlier);
+                }
+            }
+            MouseEventKind::ScrollUp => self.scroll(-ROWS_PER_NOTCH),
+            MouseEventKind::ScrollDown => self.scroll(ROWS_PER_NOTCH),
+            _ => return false,
+        }
+        true
+    }
+
+    /// In the graph the cursor must stay in sight, so it goes along to whatever box is nearest.
+    fn scroll(&mut self, rows: isize) {
+        if let Mode::Pick(picker) = &mut self.mode {
+            picker.cursor = picker.cursor.saturating_add_signed(rows).min(picker.shown().len().saturating_sub(1));
+            return;
+        }
+        let height = usize::from(self.screen.body.height);
+        let count = if self.view == View::Flame { self.screen.flame.len() } else { self.rows.len() + 1 };
+        self.screen.scroll = self.screen.scroll.saturating_add_signed(rows).min(count.saturating_sub(height));
+        let (first, last) = (self.screen.scroll, self.screen.scroll + height.saturating_sub(2));
+        let here = if self.view == View::Flame { self.boxes[self.cursor].depth } else { self.row };
+        self.move_down(here.clamp(first, last) as isize - here as isize);
+        if self.view == View::Flame && self.boxes[self.cursor].depth < first {
+            self.cursor =
+                self.screen.flame.get(first).and_then(|row| row.first()).map_or(self.cursor, |placed| placed.id);
+        }
+    }
+
+    fn click(&mut self, at: Position, store: &Store) {
+        self.message.clear();
+        let (list, body) = (self.screen.list, self.screen.body);
+        match std::mem::replace(&mut self.mode, Mode::Browse) {
+            Mode::Pick(mut picker) if list.contains(at) => {
+                picker.cursor = self.screen.list_scroll + usize::from(at.y - list.y);
+                return self.use_picker(picker, KeyCode::Enter, store);
+            }
+            Mode::Pick(_) | Mode::Help | Mode::Notes => return,
+            Mode::Time(earlier) => self.keep_time(earlier),
+            Mode::Browse | Mode::Search(_) => {}
+        }
+        if let Some(tab) = self.screen.tabs.iter().position(|tab| tab.contains(at)) {
+            self.show_view(tab, store);
+        } else if self.screen.strip.contains(at) {
+            (self.drag, self.mode) = (Some(usize::from(at.x - self.screen.strip.x)), Mode::Time(self.choice.clone()));
+            self.drag_to(at, store);
+        } else if body.contains(at) {
+            self.click_in_body(usize::from(at.x - body.x), usize::from(at.y - body.y), store);
+        }
+    }
+
+    fn click_in_body(&mut self, column: usize, line: usize, store: &Store) {
+        let before = (self.cursor, self.row);
+        if self.view == View::Flame {
+            let mut row = self.screen.flame.get(self.screen.scroll + line).into_iter().flatten();
+            let Some(placed) = row.find(|placed| (placed.left..placed.left + placed.width).contains(&column)) else {
+                return;
+            };
+            self.cursor = placed.id;
+        } else {
+            // The first line is the table's heading.
+            let Some(row) =
+                line.checked_sub(1).map(|row| self.screen.scroll + row).filter(|&row| row < self.rows.len())
+            else {
+                return;
+            };
+            self.row = row;
+        }
+        if (self.cursor, self.row) == before {
+            self.enter(store);
+        }
+    }
+
+    fn drag_to(&mut self, at: Position, store: &Store) {
+        let (Some(from), Some((_, Some(strip)))) = (self.drag, &self.strip) else { return };
+        let [from, to] = [from, usize::from(at.x.saturating_sub(self.screen.strip.x))]
+            .map(|column| column.min(strip.weights.len() - 1));
+        let time = Some(strip.time_of(from.min(to)..from.max(to) + 1));
+        self.try_choice(Choice { time, ..self.choice.clone() }, store);
+    }
+}

@@ -1,0 +1,90 @@
+//! Colours, as far as the terminal has them, and text that is safe to put on it.
+
+use bstr::ByteSlice;
+use ratatui::style::{Color, Style};
+
+use crate::io::text::escape_controls;
+use crate::write::flame::{Colour, Palette};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Colours {
+    None,
+    Sixteen,
+    Indexed,
+    Full,
+}
+
+impl Colours {
+    /// Those of a terminal that has any.
+    pub fn of_terminal() -> Colours {
+        let says = |variable: &str, word: &str| std::env::var(variable).is_ok_and(|value| value.contains(word));
+        match (says("COLORTERM", "truecolor") || says("COLORTERM", "24bit"), says("TERM", "256")) {
+            (true, _) => Colours::Full,
+            (false, true) => Colours::Indexed,
+            (false, false) => Colours::Sixteen,
+        }
+    }
+
+    fn on(self, Colour([red, green, blue]): Colour, basic: Color) -> Style {
+        // The cube's levels are 0, 95, and then 40 apart.
+        let level = |part: u8| part.saturating_sub(35) / 40;
+        match self {
+            Colours::None => Style::new(),
+            Colours::Sixteen => Style::new().fg(Color::Black).bg(basic),
+            Colours::Indexed => Style::new()
+                .fg(Color::Indexed(16))
+                .bg(Color::Indexed(16 + 36 * level(red) + 6 * level(green) + level(blue))),
+            Colours::Full => Style::new().fg(Color::Rgb(31, 26, 23)).bg(Color::Rgb(red, green, blue)),
+        }
+    }
+
+    /// As in the SVG.
+    pub fn frame(self, name: &[u8]) -> Style {
+        let colour = Palette::Hot.colour(name);
+        self.on(colour, [Color::LightRed, Color::Yellow, Color::LightYellow][usize::from(colour.0[1]) % 3])
+    }
+
+    /// From -1 to 1.
+    pub fn growth(self, growth: f64) -> Style {
+        let basic = match growth {
+            0.02.. => Color::LightRed,
+            ..-0.02 => Color::LightBlue,
+            _ => Color::Gray,
+        };
+        self.on(Colour::of_growth(growth), basic)
+    }
+
+    pub fn matching(self) -> Style {
+        if self == Colours::None {
+            Style::new().bold().underlined()
+        } else {
+            self.on(Colour([212, 140, 240]), Color::LightMagenta)
+        }
+    }
+
+    /// The boxes above the one that is zoomed to.
+    pub fn outer(self) -> Style {
+        if self == Colours::None { Style::new().dim() } else { self.on(Colour([190, 184, 176]), Color::Gray) }
+    }
+
+    pub fn cursor(self) -> Style {
+        if self == Colours::None {
+            Style::new().reversed().bold()
+        } else {
+            self.on(Colour([120, 220, 235]), Color::LightCyan).bold()
+        }
+    }
+
+    pub fn ink(self, colour: Color) -> Style {
+        if self == Colours::None { Style::new() } else { Style::new().fg(colour) }
+    }
+
+    pub fn accent(self) -> Style {
+        self.ink(Color::Cyan).bold()
+    }
+}
+
+/// Text from the input, in which nothing can drive the terminal.
+pub fn printable(text: &[u8]) -> String {
+    escape_controls(text).to_str_lossy().into_owned()
+}

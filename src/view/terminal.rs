@@ -1,0 +1,109 @@
+//! Taking over the terminal, passing on its events, and giving it back whatever happens.
+
+use std::io::{self, BufWriter, Stdout};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
+use ratatui::crossterm::event::{self, DisableMouseCapture, EnableMouseCapture, Event, KeyEventKind};
+use ratatui::crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use ratatui::crossterm::{cursor, execute, style};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+
+use super::app::App;
+use super::keys::Outcome;
+use super::store::SharedStore;
+use crate::io::{Error, Result};
+
+/// How long it waits for a key before it looks for signals and for the end of the input.
+const READING_TICK: Duration = Duration::from_millis(10);
+const IDLE_TICK: Duration = Duration::from_millis(100);
+/// New samples are shown no more often than this, nor so often that drawing takes over a tenth of the time.
+const MIN_REFRESH: Duration = Duration::from_millis(250);
+const MAX_DRAWING_SHARE: u32 = 10;
+
+/// While it lives, the terminal is the viewer's.
+struct Session(Terminal<CrosstermBackend<BufWriter<Stdout>>>);
+
+impl Session {
+    fn open() -> io::Result<Session> {
+        let session = Session(Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout())))?);
+        enable_raw_mode()?;
+        execute!(io::stdout(), EnterAlternateScreen, EnableMouseCapture)?;
+        Ok(session)
+    }
+
+    /// Another program in the pipeline may have written over the screen.
+    fn forget_screen(&mut self) -> io::Result<()> {
+        let size = self.0.size()?;
+        self.0.resize(size.into())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+fn give_back() {
+    let _ = execute!(io::stdout(), DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
+    let _ = disable_raw_mode();
+}
+
+/// Runs until the user quits. `is_read` is asked whether the input has ended, and may add notes; it gives `None`
+/// if there is nothing to look at.
+pub fn explore(app: &mut App, store: &SharedStore, is_read: impl FnMut(&mut App) -> Option<bool>) -> Result<()> {
+    // Whether there are colours has been settled, by --color too.
+    style::force_color_output(true);
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        give_back();
+        report_panic(panic);
+    }));
+    run(app, store, is_read).map_err(|error| Error::io("cannot use the terminal", &error))
+}
+
+fn run(app: &mut App, store: &SharedStore, mut is_read: impl FnMut(&mut App) -> Option<bool>) -> io::Result<()> {
+    let signal = Arc::new(AtomicUsize::new(0));
+    for number in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP] {
+        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
+    }
+    let (mut session, mut is_stale, mut refresh_at) = (Session::open()?, true, Instant::now());
+    loop {
+        if let number @ 1.. = signal.swap(0, Ordering::Relaxed) {
+            drop(session);
+            // This ends the process, or stops it until it is continued.
+            signal_hook::low_level::emulate_default_handler(number as i32)?;
+            (session, is_stale) = (Session::open()?, true);
+        }
+        if app.is_reading {
+            let Some(has_ended) = is_read(app) else { return Ok(()) };
+            let started = Instant::now();
+            if (has_ended || started >= refresh_at) && app.catch_up(&store.lock()) {
+                (is_stale, refresh_at) = (true, started + MIN_REFRESH.max(started.elapsed() * MAX_DRAWING_SHARE));
+            }
+            if has_ended {
+                (app.is_reading, is_stale) = (false, true);
+                session.forget_screen()?;
+            }
+        }
+        if is_stale {
+            session.0.draw(|frame| app.draw(frame, &store.lock()))?;
+        }
+        is_stale = event::poll(if app.is_reading { READING_TICK } else { IDLE_TICK })?;
+        match is_stale.then(event::read).transpose()? {
+            Some(Event::Key(key)) if key.kind != KeyEventKind::Release => match app.press(key, &store.lock()) {
+                Outcome::Continue => {}
+                Outcome::Repaint => session.forget_screen()?,
+                // In raw mode the terminal sends no signal. The whole pipeline must stop, for the shell to go on.
+                Outcome::Suspend => nix::sys::signal::kill(nix::unistd::Pid::from_raw(0), nix::sys::signal::SIGTSTP)?,
+                Outcome::Quit => return Ok(()),
+            },
+            Some(Event::Mouse(event)) => is_stale = app.point(event, &store.lock()),
+            _ => {}
+        }
+    }
+}
