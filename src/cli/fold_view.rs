@@ -102,7 +102,9 @@ impl FoldView {
         let sources = Vec::from_iter(self.common().sources().into_iter().map(Source::without_progress));
         let title = Vec::from_iter(sources.iter().map(Source::name)).join(", ");
         let ((sender, receiver), mut reading_log, wants_stats) = (mpsc::channel(), log.muted(), self.common().stats);
-        std::thread::spawn(move || sender.send((read(load, &sources, wants_stats, &mut reading_log), reading_log)));
+        std::thread::spawn(move || {
+            sender.send((read(load, &sources, wants_stats, &mut reading_log), reading_log)).ok()
+        });
 
         let (started, mut ended) = (Instant::now(), None);
         while ended.is_none() && store.lock().samples.is_empty() && started.elapsed() < FIRST_WAIT {

@@ -131,15 +131,15 @@ impl<'s, U: framehop::Unwinder<Module = Module<&'s [u8]>> + Default> Tables<U> {
                 Err(framehop::Error::CouldNotReadStack(wanted)) if is_deeper(wanted, registers.stack) => {
                     return Ok(Stop::OutOfStack);
                 }
-                Err(_) => break,
+                Err(_) => return Ok(Stop::NoWay),
             };
             (mapping, is_return) = (space.find(address - 1).filter(|mapping| mapping.is_executable), true);
             if mapping.is_none() {
-                break;
+                return Ok(Stop::NoWay);
             }
             callers.push(address);
         }
-        Ok(Stop::NoWay)
+        Ok(Stop::OutOfStack)
     }
 
     /// Which tables are for an address, and what the address is in them.

@@ -173,7 +173,7 @@ fn metrics_labels_and_times_are_picked_without_reading_again() {
     assert!(viewer.press("wwri\n").words()[0].ends_with("5.0 us of cpu-clock, 62.5% of all"));
     assert_eq!(viewer.press("tl\n").words()[6], "[flush ]");
     assert_eq!(viewer.command(), "fold-filter --where thread=writer --since 20ms --until 120ms");
-    assert_eq!(viewer.press("tamj\n").words()[6], "[grow ]");
+    assert_eq!(viewer.press("tampage\n").words()[6], "[grow ]");
     assert_eq!(viewer.command(), "fold-filter --metric page-faults --where thread=writer");
 }
 

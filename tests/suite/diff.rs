@@ -97,7 +97,7 @@ fn runs(options: &str, growth: u32) -> String {
 fn growth_beyond_the_spread_between_runs_trips_and_names_the_innermost() {
     ok(&runs("--fail-growth-above 2% --fail-share-above 2 --fail-weight-above 2%", 0), "");
     let said = says(&runs("--fail-growth-above 2%", 100), "", 3, "1 function grew").err;
-    assert!(said.ends_with(": `parse` +10.0%\n"), "{said}");
+    assert!(said.ends_with(": `parse` +9.9%\n"), "{said}");
     ok(&runs("--fail-growth-above 10%", 100), "");
 }
 

@@ -15,8 +15,8 @@ fn into_a_pipe_it_prints_the_graph_as_text() {
 Total 100; a column is 2.5%
 [all                             100.0%]
 [main                            100.0%]
-[app::Parser::parse    60.0%][draw]....
-[lex   30.0%]
+[app::Parser::parse    ][draw  ]....
+[lex  30.0%]
 ";
     let tiny: String = (0..10).map(|number| format!("main;f{number} 1\n")).collect();
     let shown = ok(

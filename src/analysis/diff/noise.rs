@@ -3,7 +3,7 @@
 /// A change of fewer standard errors than this is noise.
 const STANDARD_ERRORS: f64 = 3.0;
 /// With few runs the spread is itself a rough guess. These are Student's 99th percentiles, by degrees of freedom.
-const WITH_FEW_RUNS: [f64; 6] = [31.82, 6.96, 4.54, 3.75, 3.36, 3.14];
+const WITH_FEW_RUNS: [f64; 6] = [31.821, 6.965, 4.541, 3.747, 3.365, 3.143];
 
 /// A change, give or take its margin.
 #[derive(Clone, Copy)]
