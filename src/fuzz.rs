@@ -14,7 +14,7 @@ use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection,
 use crate::write::folded::{Columns, Order, Writer};
 
 /// The files that the seeds of `perf-data` name.
-const PROGRAMS: &str = "/tests/fixtures/perf-data/root";
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/perf-data/root");
 
 /// Runs the target called `name`: one of those below, or a format's reader.
 pub fn run(name: &str, data: &[u8]) {
@@ -82,8 +82,7 @@ fn reader(name: &str, data: &[u8]) {
         };
         capture(|output| {
             let log = &mut Log::default();
-            let search =
-                SymbolSearch { symfs: Some(concat!(env!("CARGO_MANIFEST_DIR"), PROGRAMS).into()), kallsyms: None };
+            let search = SymbolSearch { symfs: Some(PROGRAMS.into()), kallsyms: None };
             let mut loader = Loader::new(format, naming, selection, Demand::default(), search, 1);
             let mut merger = Merger::new(Steps::default(), Weights::new(RowPer::Stack));
             loader.read_input(&mut input(data, read_size)?, &mut merger, log)?;

@@ -4,12 +4,12 @@ use ahash::AHashMap;
 use bstr::ByteSlice;
 use memchr::{memchr, memrchr, memrchr_iter};
 
-use super::monitors::{Monitors, owner_in};
+use super::monitors::{Monitors, Remark, Role, owner_in};
 use crate::dump::{Doubt, FrameText, Recorder, ThreadFrame};
 use crate::io::text::{first_word, split_at_text, words};
 use crate::io::{Line, Result};
 
-const MAX_KNOWN_CALLS: usize = 4096;
+const MAX_KNOWN_LINES: usize = 4096;
 
 /// Whether frame lines still belong to the thread. A log may put other lines between them, and an exception's
 /// trace further down has frames that look the same.
@@ -30,7 +30,8 @@ pub struct Entry {
     /// How many of the frames are a carrier's own, if it has a virtual thread mounted.
     carrier_frames: Option<usize>,
     /// Threads of one pool print the same lines, which then need no parsing.
-    known_calls: AHashMap<Box<[u8]>, ThreadFrame>,
+    known_calls: AHashMap<Box<[u8]>, (ThreadFrame, Role)>,
+    known_remarks: AHashMap<Box<[u8]>, Remark>,
 }
 
 impl Entry {
@@ -81,6 +82,13 @@ impl Entry {
     }
 
     fn read_remark(&mut self, remark: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        if line.ended
+            && self.frames != Frames::Foreign
+            && let Some(&known) = self.known_remarks.get(remark)
+        {
+            self.monitors.record(known, recorder);
+            return Ok(());
+        }
         // jhsdb writes its frames so, with their parameters' types and no file.
         if let Some((call, _)) = split_at_text(remark, ") @bci=") {
             return self.read_frame(&[call.split_str("(").next().unwrap_or(call), b"()"].concat(), line, recorder);
@@ -88,25 +96,31 @@ impl Entry {
         if !line.ended && !matches!(remark, b"None" | [.., b')' | b'>']) && !remark.contains(&b'@') {
             return recorder.skip(line);
         }
-        if self.frames == Frames::Foreign || self.monitors.read_remark(remark, recorder)? {
-            Ok(())
-        } else {
-            recorder.chatter(line)
+        if self.frames == Frames::Foreign {
+            return Ok(());
         }
+        let Some(parsed) = Remark::parse(remark, recorder)? else { return recorder.chatter(line) };
+        if self.known_remarks.len() < MAX_KNOWN_LINES {
+            self.known_remarks.insert(remark.into(), parsed);
+        }
+        self.monitors.record(parsed, recorder);
+        Ok(())
     }
 
     pub fn read_frame(&mut self, call: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         if self.frames == Frames::Open
-            && let Some(&known) = self.known_calls.get(call)
+            && let Some(&(known, role)) = self.known_calls.get(call)
         {
+            self.monitors.meet_frame(known.name, role, recorder);
             return recorder.push(ThreadFrame { number: recorder.thread.frames.len() as u32, ..known });
         }
         match (self.frames, parse_frame(call)) {
             (Frames::Foreign, _) => recorder.chatter(line),
             (Frames::Open, Some(frame)) => {
                 self.add_frame(frame, recorder)?;
-                if self.known_calls.len() < MAX_KNOWN_CALLS && !Monitors::cares_for(frame.name) {
-                    self.known_calls.extend(recorder.thread.frames.last().map(|&added| (call.into(), added)));
+                if self.known_calls.len() < MAX_KNOWN_LINES {
+                    let role = Role::of(frame.name);
+                    self.known_calls.extend(recorder.thread.frames.last().map(|&added| (call.into(), (added, role))));
                 }
                 Ok(())
             }
@@ -117,8 +131,9 @@ impl Entry {
     }
 
     pub fn add_frame(&mut self, frame: FrameText<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
-        self.monitors.meet_frame(frame.name, recorder)?;
-        recorder.add_frame(frame)
+        let added = recorder.frame(frame)?;
+        self.monitors.meet_frame(added.name, Role::of(frame.name), recorder);
+        recorder.push(added)
     }
 
     /// Completes the current thread, which the caller then ends.

@@ -13,7 +13,7 @@ use ahash::{AHashMap, AHashSet};
 use bstr::ByteSlice;
 
 use super::entry::{Entry, parse_frame};
-use super::monitors::{Action, Monitors};
+use super::monitors::{Action, Remark, Role};
 use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
 use crate::io::text::{is_digits, parse_number, words};
 use crate::io::{Input, Lines, Result};
@@ -139,7 +139,7 @@ impl KnownStacks {
         let mut says_nothing_of_locks = true;
         for call in items(stack).map(text_of) {
             let frame = parse_frame(&call).unwrap_or(FrameText { name: &call, ..FrameText::default() });
-            says_nothing_of_locks &= !Monitors::cares_for(frame.name);
+            says_nothing_of_locks &= matches!(Role::of(frame.name), Role::Nothing);
             entry.add_frame(frame, recorder)?;
         }
         if says_nothing_of_locks && self.0.len() < KnownStacks::MAX_KNOWN {
@@ -167,11 +167,13 @@ fn read_thread(thread: &[u8], entry: &mut Entry, stacks: &mut KnownStacks, recor
     for (action, object) in
         [(Action::WaitsToLock, text(blocked_on)), (Action::WaitsOn, text(waiting_on)), (Action::Parks, parked_on)]
     {
-        object.map_or(Ok(()), |object| entry.monitors.record(action, &object, recorder))?;
+        if let Some(object) = object {
+            entry.monitors.record(Remark::new(action, &object, recorder)?, recorder);
+        }
     }
     for lock in items(monitors.unwrap_or_default()).flat_map(|frame| items(member(frame, "locks").unwrap_or_default()))
     {
-        entry.monitors.record(Action::Holds, &text_of(lock), recorder)?;
+        entry.monitors.record(Remark::new(Action::Holds, &text_of(lock), recorder)?, recorder);
     }
     entry.complete(recorder);
     recorder.reach_trailer()

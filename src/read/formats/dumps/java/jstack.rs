@@ -15,7 +15,7 @@ use memchr::{memchr_iter, memrchr};
 
 use super::deadlocks::{self, StatedDeadlocks, member_name};
 use super::entry::Entry;
-use super::monitors::{Action, owner_in};
+use super::monitors::{Action, Remark, owner_in};
 use crate::dump::{Doubt, Recorder, Runtime};
 use crate::io::text::{parse_number, split_at_text, words};
 use crate::io::{Line, Lines, Result};
@@ -80,6 +80,16 @@ fn field_count(fields: &[u8]) -> usize {
     words(fields).map(count).sum()
 }
 
+/// Like `words`, sixteen bytes at a time, since the fields are most of a short dump's bytes.
+fn long_words(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let text = Some(rest.trim_ascii_start()).filter(|text| !text.is_empty())?;
+        let word;
+        (word, rest) = text.split_at(find_either(b' ', b'\t', text).unwrap_or(text.len()));
+        Some(word)
+    })
+}
+
 struct Header<'a> {
     name: &'a [u8],
     fields: &'a [u8],
@@ -104,7 +114,7 @@ impl<'a> Header<'a> {
     fn begin_thread(&self, entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
         recorder.begin_thread(self.name, Some(self.name), None)?;
         let (own, lock) = split_at_text(self.fields, " on ").unwrap_or((self.fields, b""));
-        for word in words(own) {
+        for word in long_words(own) {
             match word {
                 [b'n', b'i', b'd', b'=', nid @ ..] => recorder.thread.tid = parse_number(nid),
                 [b'#', serial @ ..] | [b't', b'@', serial @ ..] | [b'I' | b'i', b'd', b'=', serial @ ..] => {
@@ -116,7 +126,8 @@ impl<'a> Header<'a> {
         }
         entry.monitors.is_blocked |= split_at_text(own, "waiting for monitor entry").is_some();
         if !lock.is_empty() && owner_in(lock).is_some() {
-            entry.monitors.record(Action::WaitsToLock, lock.strip_prefix(b"lock=").unwrap_or(lock), recorder)?;
+            let remark = Remark::new(Action::WaitsToLock, lock.strip_prefix(b"lock=").unwrap_or(lock), recorder)?;
+            entry.monitors.record(remark, recorder);
         }
         // The JVM starts these with the first virtual thread.
         if self.name.starts_with(b"VirtualThread-un") {

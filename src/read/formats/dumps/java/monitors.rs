@@ -9,7 +9,7 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{LockName, Owner, Recorder};
+use crate::dump::{LockName, Owner, Recorder, TextId};
 use crate::io::Result;
 use crate::io::text::{first_word, last_word, parse_number, split_at_text, split_while};
 
@@ -35,6 +35,60 @@ const ACTIONS: [(&str, Action); 6] = [
     ("parking to wait for", Action::Parks),
 ];
 
+/// What a frame's name says of locks.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Nothing,
+    ObjectWait,
+    Initialiser,
+}
+
+impl Role {
+    pub fn of(name: &[u8]) -> Role {
+        match name {
+            _ if name.starts_with(WAIT) => Role::ObjectWait,
+            _ if name.ends_with(INITIALISER) => Role::Initialiser,
+            _ => Role::Nothing,
+        }
+    }
+}
+
+/// What one line says, whichever thread it is under.
+#[derive(Clone, Copy)]
+pub struct Remark {
+    action: Action,
+    lock: Option<LockName>,
+    owner: Option<Owner>,
+    /// The object is a lock, and not a condition, a latch or a future.
+    is_lock: bool,
+}
+
+impl Remark {
+    /// Reads what follows a `-`, if that is about a lock.
+    pub fn parse(text: &[u8], recorder: &mut Recorder<'_>) -> Result<Option<Remark>> {
+        if let Some(class) = text.strip_prefix(b"waiting on the Class initialization monitor for ") {
+            let lock = Some(recorder.lock_name(&[class, INITIALISER].concat(), b"")?);
+            return Ok(Some(Remark { action: Action::Parks, lock, owner: None, is_lock: true }));
+        }
+        let known = ACTIONS.iter().find_map(|&(words, action)| Some((action, text.strip_prefix(words.as_bytes())?)));
+        // With no action, it is listed under the thread's ownable synchronizers.
+        let is_listed = || text.starts_with(b"<") || text.contains(&b'@') && !text.contains(&b' ');
+        let found = known.or_else(|| is_listed().then_some((Action::Holds, text)));
+        found.map(|(action, object)| Remark::new(action, object.trim_ascii_start(), recorder)).transpose()
+    }
+
+    /// `object` names the lock, and perhaps then its owner.
+    pub fn new(action: Action, object: &[u8], recorder: &mut Recorder<'_>) -> Result<Remark> {
+        let (address, label) = split_object(object);
+        let lock = address.map(|address| recorder.lock_name(address, label)).transpose()?;
+        if action == Action::Holds {
+            return Ok(Remark { action, lock, owner: None, is_lock: true });
+        }
+        let (class, owner) = (if label.is_empty() { address.unwrap_or_default() } else { label }, owner_in(object));
+        Ok(Remark { action, lock, owner, is_lock: owner.is_some() || is_lock(class) })
+    }
+}
+
 /// The monitor that a thread has let go of in `Object.wait`, though an outer frame says `locked`.
 #[derive(Clone, Copy, Default)]
 enum Released {
@@ -52,52 +106,23 @@ pub struct Monitors {
 }
 
 impl Monitors {
-    /// Whether a frame of this name may say something of locks.
-    pub fn cares_for(name: &[u8]) -> bool {
-        name.starts_with(WAIT) || name.ends_with(INITIALISER)
-    }
-
     /// Hears of a frame before it is added.
-    pub fn meet_frame(&mut self, name: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
-        if recorder.thread.frames.is_empty() && name.starts_with(WAIT) {
-            self.released = Released::NextLocked;
-        } else if name.ends_with(INITIALISER) {
-            let initialisation = recorder.text(name)?;
-            recorder.thread.held.push(initialisation);
+    #[inline]
+    pub fn meet_frame(&mut self, name: TextId, role: Role, recorder: &mut Recorder<'_>) {
+        match role {
+            Role::ObjectWait if recorder.thread.frames.is_empty() => self.released = Released::NextLocked,
+            Role::Initialiser => recorder.thread.held.push(name),
+            Role::ObjectWait | Role::Nothing => {}
         }
-        Ok(())
     }
 
-    /// Reads what follows a `-`. False if it is nothing about a lock.
-    pub fn read_remark(&mut self, remark: &[u8], recorder: &mut Recorder<'_>) -> Result<bool> {
-        if let Some(class) = remark.strip_prefix(b"waiting on the Class initialization monitor for ") {
-            let lock = recorder.lock_name(&[class, INITIALISER].concat(), b"")?;
-            (recorder.thread.waits, recorder.thread.wait.lock) = (true, Some(lock));
-            return Ok(true);
-        }
-        let known = ACTIONS.iter().find_map(|&(words, action)| Some((action, remark.strip_prefix(words.as_bytes())?)));
-        // With no action, it is listed under the thread's ownable synchronizers.
-        let is_listed = remark.starts_with(b"<") || remark.contains(&b'@') && !remark.contains(&b' ');
-        let Some((action, object)) = known.or(is_listed.then_some((Action::Holds, remark))) else { return Ok(false) };
-        self.record(action, object.trim_ascii_start(), recorder)?;
-        Ok(true)
-    }
-
-    /// `object` names the lock, and perhaps then its owner.
-    pub fn record(&mut self, action: Action, object: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
-        let (address, label) = split_object(object);
-        let lock = address.map(|address| recorder.lock_name(address, label)).transpose()?;
-        let class = if label.is_empty() { address.unwrap_or_default() } else { label };
+    pub fn record(&mut self, Remark { action, lock, owner, is_lock }: Remark, recorder: &mut Recorder<'_>) {
         let is_in_wait = !matches!(self.released, Released::Nothing);
-        let owner = if action == Action::Holds { None } else { owner_in(object) };
         let waits = match action {
-            Action::Holds => {
-                self.hold(lock, recorder);
-                return Ok(());
-            }
+            Action::Holds => return self.hold(lock, recorder),
             Action::WaitsToLock | Action::WaitsToRelock => true,
             Action::WaitsOn if is_in_wait => false,
-            Action::WaitsOn | Action::Parks => is_lock(class) || owner.is_some(),
+            Action::WaitsOn | Action::Parks => is_lock,
         };
         if let Some(lock) = lock.filter(|_| is_in_wait && action != Action::Parks) {
             self.released = Released::Monitor(lock);
@@ -107,7 +132,6 @@ impl Monitors {
             (thread.waits, thread.wait.lock) = (true, lock.or(thread.wait.lock));
             thread.wait.owner = owner.unwrap_or(thread.wait.owner);
         }
-        Ok(())
     }
 
     fn hold(&mut self, lock: Option<LockName>, recorder: &mut Recorder<'_>) {
