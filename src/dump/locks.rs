@@ -51,7 +51,7 @@ enum Appearance {
 impl Locks {
     /// The locks of the dumps that `is_wanted`. A thread whose frames show a wait counts, stated or not.
     pub fn of(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Result<Locks> {
-        let (mut waits, mut doubts) = (table.waits.clone(), table.doubts.clone());
+        let (mut waits, mut doubts) = (BTreeMap::from_iter(table.waits.iter().copied()), table.doubts.clone());
         let (mut activities, mut appearances) = (Memo::default(), Memo::<StackId, _>::default());
         for (index, thread) in table.threads.iter().enumerate() {
             if !is_wanted(thread.dump) || waits.contains_key(&index) {
@@ -65,7 +65,7 @@ impl Locks {
                 _ => continue,
             }
         }
-        Ok(Locks { doubts, ..Locks::from_waits(table, &waits, is_wanted) })
+        Ok(Locks { doubts, ..Locks::from_waits(table, &Vec::from_iter(waits), is_wanted) })
     }
 
     /// Only what the dumps state.
@@ -73,19 +73,19 @@ impl Locks {
         Locks::from_waits(table, &table.waits, is_wanted)
     }
 
-    fn from_waits(table: &ThreadTable, waits: &BTreeMap<ThreadIndex, Wait>, is_wanted: impl Fn(u32) -> bool) -> Locks {
+    fn from_waits(table: &ThreadTable, waits: &[(ThreadIndex, Wait)], is_wanted: impl Fn(u32) -> bool) -> Locks {
         let dump_of = |thread: ThreadIndex| table.threads[thread].dump;
         let holders: AHashMap<_, _> =
             table.holds.iter().map(|&(thread, lock)| ((dump_of(thread), lock), thread)).collect();
         let mut named = AHashMap::new();
-        if waits.values().any(|wait| matches!(wait.owner, Owner::Tid(_) | Owner::Serial(_))) {
+        if waits.iter().any(|(_, wait)| matches!(wait.owner, Owner::Tid(_) | Owner::Serial(_))) {
             let tids =
                 table.threads.iter().enumerate().filter_map(|(index, thread)| Some((index, Owner::Tid(thread.tid?))));
             let serials = table.serials.iter().map(|&(index, serial)| (index, Owner::Serial(serial)));
             named.extend(tids.chain(serials).map(|(index, name)| ((dump_of(index), name), index)));
         }
         let mut locks = IndexMap::new();
-        for (&thread, wait) in waits.iter().filter(|(thread, _)| is_wanted(dump_of(**thread))) {
+        for &(thread, wait) in waits.iter().filter(|(thread, _)| is_wanted(dump_of(*thread))) {
             let (dump, address) = (dump_of(thread), wait.lock.map(|lock| lock.address));
             let stated = match wait.owner {
                 Owner::Thread(owner) => Some(owner),

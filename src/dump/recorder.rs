@@ -212,7 +212,7 @@ impl<'a> Recorder<'a> {
         if !self.in_thread() {
             return Ok(());
         }
-        if self.thread.id.is_some_and(|id| self.table.has_in_current_dump(id) && !self.may_repeat(id)) {
+        if self.thread.id.is_some_and(|id| !self.may_repeat(id) && self.table.has_in_current_dump(id)) {
             self.close_dump()?;
         }
         self.suspicion = match self.thread.frames.last() {

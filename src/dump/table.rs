@@ -1,7 +1,7 @@
 //! All the threads read: each distinct stack once, and a few words a thread.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use ahash::{AHashMap, RandomState};
 use indexmap::IndexSet;
@@ -32,7 +32,8 @@ pub struct ThreadTable {
     pub doubts: BTreeSet<Doubt>,
     /// Leaf first.
     stacks: IndexSet<Box<[ThreadFrame]>, RandomState>,
-    pub(super) waits: BTreeMap<ThreadIndex, Wait>,
+    /// In thread order.
+    pub(super) waits: Vec<(ThreadIndex, Wait)>,
     pub(super) holds: Vec<(ThreadIndex, TextId)>,
     pub(super) serials: Vec<(ThreadIndex, u64)>,
     /// In thread order.
@@ -84,7 +85,7 @@ impl ThreadTable {
         let mut activities = Vec::new();
         for (index, thread) in self.threads.iter().enumerate() {
             activities.push(match thread.stated {
-                _ if self.waits.contains_key(&index) => Activity::WaitsForLock,
+                _ if self.find_wait(index).is_ok() => Activity::WaitsForLock,
                 Some(stated) => stated,
                 None => Activity::of_stack(self.frame_activities(thread, memo))?,
             });
@@ -130,7 +131,7 @@ impl ThreadTable {
         TABLE_ENTRIES.reserve(&mut self.tags, count.saturating_mul(builder.tags.len()))?;
         for index in self.threads.len()..self.threads.len() + count {
             if builder.waits {
-                self.waits.insert(index, builder.wait);
+                self.waits.push((index, builder.wait));
             }
             self.holds.extend(builder.held.iter().map(|&lock| (index, lock)));
             self.serials.extend(builder.serial.map(|serial| (index, serial)));
@@ -145,7 +146,8 @@ impl ThreadTable {
     pub fn set_owner(&mut self, id: &[u8], address: &[u8], owner_tid: u64) -> Result<()> {
         let address = self.texts.intern(address)?;
         let thread = self.texts.find(id).and_then(|id| self.current.get(&id));
-        if let Some(wait) = thread.and_then(|thread| self.waits.get_mut(thread))
+        if let Some(at) = thread.and_then(|&thread| self.find_wait(thread).ok())
+            && let (_, wait) = &mut self.waits[at]
             && wait.owner == Owner::NotStated
             && wait.lock.get_or_insert(LockName { address, label: None }).address == address
         {
@@ -165,20 +167,30 @@ impl ThreadTable {
             let mut later = (at + 1..cycle.len()).chain(0..=at);
             let holder = later.find(|&other| Some(cycle[other].waiter) == link.holder).and_then(|other| members[other]);
             let Some(waiter) = members[at] else { continue };
-            let wait = self.waits.entry(waiter).or_default();
+            let place = self.find_wait(waiter).unwrap_or_else(|place| {
+                self.waits.insert(place, (waiter, Wait::default()));
+                place
+            });
+            let (_, wait) = &mut self.waits[place];
             *wait = Wait { lock: wait.lock.or(link.lock), owner: holder.map_or(wait.owner, Owner::Thread) };
         }
+    }
+
+    /// Where a thread's wait is, or else where it belongs.
+    fn find_wait(&self, thread: ThreadIndex) -> std::result::Result<usize, usize> {
+        self.waits.binary_search_by_key(&thread, |&(waiter, _)| waiter)
     }
 
     /// The thread of this name that waits for this lock, or else the last of this name.
     fn find_waiter(&self, link: &StatedWait, taken: &[Option<ThreadIndex>]) -> Option<ThreadIndex> {
         let address = |lock: Option<LockName>| lock.map(|lock| lock.address);
-        let is_it = |&(&thread, wait): &(&ThreadIndex, &Wait)| {
+        let is_it = |&&(thread, wait): &&(ThreadIndex, Wait)| {
             self.threads[thread].id == Some(link.waiter)
                 && address(wait.lock) == address(link.lock)
                 && !taken.contains(&Some(thread))
         };
-        let exact = self.waits.range(self.current_start..).find(is_it).map(|(&thread, _)| thread);
+        let (Ok(first) | Err(first)) = self.find_wait(self.current_start);
+        let exact = self.waits[first..].iter().find(is_it).map(|&(thread, _)| thread);
         exact.or_else(|| self.current.get(&link.waiter).copied())
     }
 }

@@ -50,6 +50,20 @@ pub trait Lines {
     fn next(&mut self) -> Result<Option<Line<'_>>>;
 }
 
+impl dyn Lines + '_ {
+    #[inline(always)]
+    pub fn for_each(&mut self, mut read: impl FnMut(Line<'_>) -> Result<()>) -> Result<()> {
+        // With `?`, each line is first copied with its padding, which stalls the processor.
+        loop {
+            match self.next() {
+                Ok(Some(Line { text, number, ended })) => read(Line { text, number, ended })?,
+                Ok(None) => return Ok(()),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
 /// Files that were saved on Windows and then joined have a byte-order mark at each seam.
 #[inline]
 pub fn without_byte_order_mark(line: &[u8]) -> &[u8] {

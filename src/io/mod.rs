@@ -20,6 +20,6 @@ pub use log::Log;
 pub use mapped::{MappedInput, map_file};
 pub use output::Output;
 pub use replay::Replay;
-pub use screen::on_screen;
+pub use screen::{clean_length, on_screen, without_prompts};
 pub use source::Source;
 pub use spool::{Column, Spool};

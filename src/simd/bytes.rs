@@ -94,6 +94,24 @@ fn sixteen_at(text: &[u8], at: usize) -> u8x16 {
     u8x16::from_array(text[at..].first_chunk().copied().unwrap_or_default())
 }
 
+/// Where the blank-separated words of a line start.
+#[inline]
+pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
+    let (mut chunks, mut end, mut starts, mut follows_blank) = (text.chunks(64), 0, 0u64, 1);
+    std::iter::from_fn(move || {
+        while starts == 0 {
+            let (chunk, mut padded) = (chunks.next()?, [b' '; 64]);
+            padded[..chunk.len()].copy_from_slice(chunk);
+            let blanks =
+                classify(&padded, |bytes| bytes.simd_eq(u8x16::splat(b' ')) | bytes.simd_eq(u8x16::splat(b'\t')));
+            (starts, follows_blank, end) = (!blanks & (blanks << 1 | follows_blank), blanks >> 63, end + 64);
+        }
+        let start = end - 64 + starts.trailing_zeros() as usize;
+        starts &= starts - 1;
+        Some(start)
+    })
+}
+
 /// How many leading bytes two texts share.
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut same = 0;
@@ -170,6 +188,15 @@ pub(super) mod tests {
             {
                 assert_eq!(find_text(wanted, &text), memchr::memmem::find(&text, wanted));
             }
+        }
+    }
+
+    #[test]
+    fn word_starts_agrees_with_a_plain_search() {
+        for text in texts(b"aab \t") {
+            let is_blank = |at: usize| b" \t".contains(&text[at]);
+            let expected = (0..text.len()).filter(|&at| !is_blank(at) && (at == 0 || is_blank(at - 1)));
+            assert_eq!(Vec::from_iter(word_starts(&text)), Vec::from_iter(expected));
         }
     }
 

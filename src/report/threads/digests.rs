@@ -47,11 +47,13 @@ impl ThreadReport<'_> {
                 theme.paint(&mut text, Emphasis::Plain, shared);
             }
             text.extend(b"\nThread IDs: [");
-            theme.paint(
-                &mut text,
-                Emphasis::Plain,
-                bstr::join(",", group.threads.iter().map(|&thread| self.id(thread))),
-            );
+            let mut ids = Vec::new();
+            for &thread in &group.threads {
+                self.append_id(thread, &mut ids);
+                ids.push(b',');
+            }
+            ids.pop();
+            theme.paint(&mut text, Emphasis::Plain, ids);
             text.extend(b"]\n");
             for frame in &group.frames {
                 text.extend(format!("#{:<2} ", frame.number).bytes());

@@ -29,13 +29,18 @@ impl ThreadReport<'_> {
     }
 
     fn id(&self, index: ThreadIndex) -> Vec<u8> {
+        let mut text = Vec::new();
+        self.append_id(index, &mut text);
+        text
+    }
+
+    fn append_id(&self, index: ThreadIndex, text: &mut Vec<u8>) {
         let thread = &self.table.threads[index];
-        let id = thread.id.map_or(&b"?"[..], |id| self.table.text(id));
         if self.names_dumps {
-            [itoa::Buffer::new().format(thread.dump + 1).as_bytes(), b":", id].concat()
-        } else {
-            id.to_vec()
+            text.extend(itoa::Buffer::new().format(thread.dump + 1).as_bytes());
+            text.push(b':');
         }
+        text.extend(thread.id.map_or(&b"?"[..], |id| self.table.text(id)));
     }
 
     /// `7 "writer" (tid 4027)`: enough to find the thread in a debugger and in `top -H`.

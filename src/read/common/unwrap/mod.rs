@@ -13,7 +13,7 @@ mod carrier;
 mod finder;
 mod prefix;
 
-use crate::io::{Input, Line, Lines, Result, on_screen};
+use crate::io::{Input, Line, Lines, Result, clean_length, on_screen, without_prompts};
 use crate::read::format::FindHeader;
 use carrier::{Carried, Carriers};
 use finder::HeaderFinder;
@@ -21,6 +21,8 @@ use prefix::Prefixes;
 
 /// How much of what follows a header shows which parts of its prefix stay the same.
 const LOOK_AHEAD: usize = 8 << 10;
+/// A line's text may start that much after the line.
+const BYTE_ORDER_MARK_LENGTH: usize = 3;
 
 /// Whether a line of a log has a thread's header in it, after a prefix or inside a string.
 pub fn wraps_header(line: &[u8], find_header: FindHeader) -> bool {
@@ -31,6 +33,8 @@ pub fn wraps_header(line: &[u8], find_header: FindHeader) -> bool {
 pub struct Unwrapped<'a> {
     input: &'a mut Input,
     plain: Vec<u8>,
+    /// The offset up to which no line needs cleaning. One search of a whole buffer is cheaper than one for each line.
+    clean_end: u64,
     carriers: Carriers,
     carried: Carried,
     /// The number of the line that carried them, and whether it had its end.
@@ -41,7 +45,15 @@ pub struct Unwrapped<'a> {
 impl<'a> Unwrapped<'a> {
     pub fn new(input: &'a mut Input, find_header: FindHeader) -> Unwrapped<'a> {
         let (carriers, prefixes) = (Carriers::new(HeaderFinder(find_header)), Prefixes::new(HeaderFinder(find_header)));
-        Unwrapped { input, plain: Vec::new(), carriers, carried: Carried::default(), carrier: (0, true), prefixes }
+        Unwrapped {
+            input,
+            plain: Vec::new(),
+            clean_end: 0,
+            carriers,
+            carried: Carried::default(),
+            carrier: (0, true),
+            prefixes,
+        }
     }
 
     /// The first line at which the dumps of two sources were found to take turns.
@@ -58,12 +70,18 @@ impl Lines for Unwrapped<'_> {
             self.prefixes.settle(&[self.carried.rest(), &ahead[..ahead.len().min(LOOK_AHEAD)]]);
         }
         if self.carried.is_empty() {
+            let start = self.input.offset();
+            if start >= self.clean_end {
+                self.clean_end = start + clean_length(self.input.buffered()) as u64;
+            }
             match self.input.line()? {
                 Some(line)
                     if !self.carriers.are_known()
                         && let Some(text) = self.prefixes.strip_plain(line.text) =>
                 {
-                    return Ok(Some(Line { text: on_screen(text, &mut self.plain), ..line }));
+                    let is_clean = start + (line.text.len() + BYTE_ORDER_MARK_LENGTH) as u64 <= self.clean_end;
+                    let text = if is_clean { without_prompts(text) } else { on_screen(text, &mut self.plain) };
+                    return Ok(Some(Line { text, ..line }));
                 }
                 Some(line) if !self.carriers.unpack(line.text, &mut self.carried) => {
                     return Ok(Some(self.prefixes.strip(Line { text: on_screen(line.text, &mut self.plain), ..line })));

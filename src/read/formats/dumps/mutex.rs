@@ -5,6 +5,7 @@ use bstr::ByteSlice;
 use crate::dump::{Owner, Recorder};
 use crate::io::Result;
 use crate::io::text::split_while;
+use crate::simd::find_text;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MutexRole {
@@ -20,7 +21,7 @@ pub enum MutexRole {
 impl MutexRole {
     pub fn of(name: &[u8]) -> MutexRole {
         // A long name is some template that merely mentions a mutex.
-        if name.len() > 64 {
+        if name.len() > 64 || find_text(b"lock", name).is_none() {
             return MutexRole::None;
         }
         let locks =

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use crate::io::text::{parse_number, split_while};
+use crate::io::text::{parse_number, split_at_text, split_while};
 use crate::symbol::brackets::{arguments_end, closer, next_opener};
 
 pub struct Frame<'a> {
@@ -40,7 +40,7 @@ impl<'a> Frame<'a> {
         let (number, mut text) = split_number(line)?;
         let mut address = None;
         if text.starts_with(b"0x") {
-            let (digits, rest) = text.split_once_str(" in ")?;
+            let (digits, rest) = split_at_text(text, " in ")?;
             (address, text) = (parse_number(digits), rest);
         }
         // `<signal handler called>` and its kin.

@@ -67,9 +67,7 @@ fn thread_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     let mut backtraces = Backtraces::default();
-    while let Some(line) = lines.next()? {
-        backtraces.read_line(line, recorder)?;
-    }
+    lines.for_each(|line| backtraces.read_line(line, recorder))?;
     backtraces.give_up_wrapped(recorder)?;
     backtraces.end_thread(Next::End, recorder)?;
     backtraces.release_unclaimed(recorder)

@@ -17,11 +17,11 @@ use super::deadlocks::{self, StatedDeadlocks, member_name};
 use super::entry::Entry;
 use super::monitors::{Action, Remark, owner_in};
 use crate::dump::{Doubt, Recorder, Runtime};
-use crate::io::text::{parse_number, split_at_text, words};
+use crate::io::text::{first_word, is_blank, parse_number, split_at_text, split_while, words};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::find_opening;
-use crate::simd::{find_either, find_text};
+use crate::simd::{find_either, find_text, word_starts};
 
 pub const FORMAT: Format = Format {
     name: "jstack",
@@ -80,16 +80,6 @@ fn field_count(fields: &[u8]) -> usize {
     words(fields).map(count).sum()
 }
 
-/// Like `words`, sixteen bytes at a time, since the fields are most of a short dump's bytes.
-fn long_words(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let text = Some(rest.trim_ascii_start()).filter(|text| !text.is_empty())?;
-        let word;
-        (word, rest) = text.split_at(find_either(b' ', b'\t', text).unwrap_or(text.len()));
-        Some(word)
-    })
-}
-
 struct Header<'a> {
     name: &'a [u8],
     fields: &'a [u8],
@@ -114,13 +104,17 @@ impl<'a> Header<'a> {
     fn begin_thread(&self, entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
         recorder.begin_thread(self.name, Some(self.name), None)?;
         let (own, lock) = split_at_text(self.fields, " on ").unwrap_or((self.fields, b""));
-        for word in long_words(own) {
-            match word {
-                [b'n', b'i', b'd', b'=', nid @ ..] => recorder.thread.tid = parse_number(nid),
+        // Most fields are passed over by their first letters, with no look for their ends.
+        let number = |text| parse_number(split_while(text, |byte| !is_blank(byte)).0);
+        for field in word_starts(own).map(|start| &own[start..]) {
+            match field {
+                [b'n', b'i', b'd', b'=', nid @ ..] => recorder.thread.tid = number(nid),
                 [b'#', serial @ ..] | [b't', b'@', serial @ ..] | [b'I' | b'i', b'd', b'=', serial @ ..] => {
-                    recorder.thread.serial = parse_number(serial);
+                    recorder.thread.serial = number(serial);
                 }
-                [b'A'..=b'Z' | b's', ..] if let Some(state) = state_in(word) => entry.set_state(state, recorder)?,
+                [b'A'..=b'Z' | b's', ..] if let Some(state) = state_in(first_word(field).0) => {
+                    entry.set_state(state, recorder)?
+                }
                 _ => continue,
             }
         }
@@ -145,9 +139,7 @@ struct Dump {
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     let mut dump = Dump::default();
-    while let Some(line) = lines.next()? {
-        dump.read_line(line, recorder)?;
-    }
+    lines.for_each(|line| dump.read_line(line, recorder))?;
     dump.end(recorder)
 }
 
@@ -172,7 +164,7 @@ impl Dump {
         }
         if text.starts_with(b"JNI global ref")
             || text.starts_with(b"Java stack information")
-            || text.starts_with(b"Found ") && text.contains_str("deadlock")
+            || text.starts_with(b"Found ") && find_text(b"deadlock", text).is_some()
         {
             self.deadlocks.is_open = false;
             return self.end_entry(recorder);
