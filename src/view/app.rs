@@ -152,6 +152,7 @@ impl App {
     pub fn catch_up(&mut self, store: &Store) -> bool {
         let is_behind = self.version != store.version;
         if is_behind {
+            self.strip = None;
             self.rebuild(&self.boxes.path(self.zoom), store);
         }
         is_behind
@@ -184,9 +185,10 @@ impl App {
         let [cursor, zoom] =
             [&self.boxes.path(self.cursor)[..], zoom].map(|path| Vec::from_iter(path.iter().filter(is_shown).copied()));
         let chosen = self.chosen();
-        (self.graph, self.version) = (Graph::new(store, &self.choice), store.version);
+        self.graph.refill(store, &self.choice);
+        (self.version, self.sums) = (store.version, OnceCell::new());
         self.boxes = Boxes::new(&self.graph, self.choice.is_bottom_up);
-        (self.sums, self.strip) = (OnceCell::new(), None);
+
         self.zoom = self.boxes.follow(&zoom, &self.graph, store);
         self.cursor = self.boxes.follow(&cursor, &self.graph, store);
         self.run_search(store);
@@ -207,16 +209,25 @@ impl App {
     }
 
     fn switch_to(&mut self, choice: Choice, zoom: &[FunctionId], store: &Store) {
-        let turned =
-            self.chosen().filter(|_| self.view == View::Flame && choice.is_bottom_up != self.choice.is_bottom_up);
-        if choice.is_bottom_up != self.choice.is_bottom_up {
+        let is_turned = choice.is_bottom_up != self.choice.is_bottom_up;
+        let followed = self.chosen().filter(|_| self.view == View::Flame && is_turned);
+        let is_behind = self.version != store.version;
+        if is_behind || (choice.metric, &choice.labels) != (self.choice.metric, &self.choice.labels) {
+            self.strip = None;
+        }
+        if is_turned {
             self.earlier_zooms.clear();
-
             self.cursor = TOP;
         }
-        self.choice = choice;
-        self.rebuild(zoom, store);
-        if let Some(path) = turned.and_then(|function| self.places(|other| other == function).into_iter().next()) {
+        let earlier = std::mem::replace(&mut self.choice, choice);
+        if is_turned && !is_behind && self.choice == (Choice { is_bottom_up: self.choice.is_bottom_up, ..earlier }) {
+            // The sums are the same from either end.
+            self.boxes = Boxes::new(&self.graph, self.choice.is_bottom_up);
+            self.zoom = self.boxes.follow(zoom, &self.graph, store);
+        } else {
+            self.rebuild(zoom, store);
+        }
+        if let Some(path) = followed.and_then(|function| self.places(|other| other == function).into_iter().next()) {
             self.cursor = self.boxes.follow(&path, &self.graph, store);
         }
     }
@@ -410,10 +421,7 @@ impl App {
                 Err(error) => return (self.message, self.search) = (error.to_string(), None),
             }
         }
-        // All the matches count as one function, so a stack with several of them counts once.
-        let as_one = graph.function(ROOT);
-        search.weight =
-            graph.totals_by(|node| search.matches(graph.function(node)).then_some(as_one))[as_one.index()].now;
+        search.weight = graph.weight_with(|function| search.matches(function));
     }
 
     /// Goes to the next match, or with a `step` of -1 to the one before.

@@ -55,7 +55,16 @@ struct Links {
 
 impl Graph {
     pub fn new(store: &Store, choice: &Choice) -> Graph {
-        let mut own = vec![Amount::default(); store.nodes.len()];
+        let mut graph = Graph::default();
+        graph.refill(store, choice);
+        graph
+    }
+
+    /// It keeps its memory, since fresh pages would cost as much as the sums do.
+    pub fn refill(&mut self, store: &Store, choice: &Choice) {
+        let own = &mut self.own;
+        own.clear();
+        own.resize(store.nodes.len(), Amount::default());
         for (sample, weight) in choice.samples(store) {
             let amount = &mut own[sample.node as usize];
             *if sample.is_before { &mut amount.before } else { &mut amount.now } += weight;
@@ -64,17 +73,17 @@ impl Graph {
         for &(step, function) in &choice.steps {
             match step {
                 Step::Hide => is_hidden[function.index()] = true,
-                _ => keep_stacks(store, function, step == Step::Focus, &mut own),
+                _ => keep_stacks(store, function, step == Step::Focus, own),
             }
         }
         let unfiltered = Choice { metric: choice.metric, ..Choice::default() };
-        let whole = unfiltered.samples(store).filter(|(sample, _)| !sample.is_before).map(|(_, weight)| weight).sum();
-        let mut graph = Graph { own, whole, function_count: is_hidden.len(), ..Graph::default() };
-        graph.link(store, &is_hidden);
-        graph
+        self.whole = unfiltered.samples(store).filter(|(sample, _)| !sample.is_before).map(|(_, weight)| weight).sum();
+        self.function_count = is_hidden.len();
+        self.link(store, &is_hidden);
     }
 
     fn link(&mut self, store: &Store, is_hidden: &[bool]) {
+        self.nodes.clear();
         self.nodes.reserve(store.nodes.len());
         for (index, node) in store.nodes.iter().enumerate() {
             let above = self.nodes.get(node.parent as usize).filter(|parent| is_hidden[parent.function.index()]);
@@ -85,7 +94,7 @@ impl Graph {
                 self.own[if parent == ROOT { ALL_HIDDEN } else { parent } as usize] += own;
             }
         }
-        self.totals = self.own.clone();
+        self.totals.clone_from(&self.own);
         for index in (1..self.nodes.len()).rev() {
             let (parent, total) = (self.nodes[index].parent as usize, self.totals[index]);
             if !total.is_zero() {
@@ -133,6 +142,19 @@ impl Graph {
         let mut sums = vec![Amount::default(); self.function_count];
         self.nodes().for_each(|node| sums[self.function(node).index()] += self.own(node));
         sums
+    }
+
+    /// The weight of the stacks that have any of some functions.
+    pub fn weight_with(&self, is_wanted: impl Fn(FunctionId) -> bool) -> f64 {
+        let (mut has_one, mut weight) = (vec![false; self.nodes.len()], 0.0);
+        for node in self.nodes() {
+            let is_below_one = has_one[self.parent(node) as usize];
+            has_one[node as usize] = is_below_one || is_wanted(self.function(node));
+            if has_one[node as usize] && !is_below_one {
+                weight += self.total(node).now;
+            }
+        }
+        weight
     }
 
     /// By function: the weight of the stacks with a node that `counts_for` it. Each stack counts once.
