@@ -227,7 +227,7 @@ impl App {
         } else {
             self.rebuild(zoom, store);
         }
-        if let Some(path) = followed.and_then(|function| self.places(|other| other == function).into_iter().next()) {
+        if let Some(path) = followed.and_then(|function| self.places(1, |other| other == function).into_iter().next()) {
             self.cursor = self.boxes.follow(&path, &self.graph, store);
         }
     }
@@ -315,14 +315,14 @@ impl App {
         }
         self.fill_table(chosen.or(self.trail.last().copied().filter(|_| view == View::Calls)), store);
         if let Some(function) = chosen.filter(|_| view == View::Flame && self.chosen() != chosen)
-            && let Some(path) = self.places(|other| other == function).first()
+            && let Some(path) = self.places(1, |other| other == function).first()
         {
             self.reveal(path, store);
         }
     }
 
     /// The paths to the boxes of some functions, the heaviest first.
-    fn places(&self, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<Vec<FunctionId>> {
+    fn places(&self, limit: usize, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<Vec<FunctionId>> {
         let graph = &self.graph;
         // From the leaves, a function's own weight is its widest box.
         let weight =
@@ -332,9 +332,9 @@ impl App {
         );
         let heavier =
             |&a: &u32, &b: &u32| weight(b).partial_cmp(&weight(a)).unwrap_or(std::cmp::Ordering::Equal).then(a.cmp(&b));
-        if nodes.len() > MAX_MATCHES {
-            nodes.select_nth_unstable_by(MAX_MATCHES, heavier);
-            nodes.truncate(MAX_MATCHES);
+        if nodes.len() > limit {
+            nodes.select_nth_unstable_by(limit, heavier);
+            nodes.truncate(limit);
         }
         nodes.sort_unstable_by(heavier);
         let paths = indexmap::IndexSet::<_>::from_iter(nodes.into_iter().map(|node| self.boxes.path_to(node, graph)));
@@ -432,7 +432,8 @@ impl App {
             None => 0,
         };
         let (place, count) = if self.view == View::Flame {
-            let (paths, here) = (self.places(|function| search.matches(function)), self.boxes.path(self.cursor));
+            let (paths, here) =
+                (self.places(MAX_MATCHES, |function| search.matches(function)), self.boxes.path(self.cursor));
             let place = after(paths.iter().position(|path| *path == here), paths.len());
             paths.get(place).into_iter().for_each(|path| self.reveal(path, store));
             (place, paths.len())
