@@ -1,4 +1,4 @@
-//! What all nine tools promise.
+//! What all the tools promise.
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -46,7 +46,7 @@ fn unsupported(what: &str) -> Error {
 }
 
 fn damaged(what: &str) -> Error {
-    Error::failed(format!("the recording is damaged: {what}"))
+    Error::failed(format!("the perf recording is damaged: {what}"))
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
