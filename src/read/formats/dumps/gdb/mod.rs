@@ -105,8 +105,20 @@ enum Next {
 }
 
 impl Backtraces {
-    #[inline]
+    #[inline(always)]
     fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        let Some(frame) = self.cache.get(line.text.trim_ascii_start()) else {
+            return self.read_new_line(line.text, line.number, line.ended, recorder);
+        };
+        self.lacks_location = false;
+        self.begin_frame(frame.number, recorder)?;
+        recorder.push(frame)
+    }
+
+    /// It takes the line in parts, so that the usual line above is never copied as a whole.
+    #[inline(never)]
+    fn read_new_line(&mut self, text: &[u8], number: u64, ended: bool, recorder: &mut Recorder<'_>) -> Result<()> {
+        let line = Line { text, number, ended };
         let text = line.text.trim_ascii_start();
         if text.is_empty() {
             return recorder.chatter(line);
@@ -114,10 +126,7 @@ impl Backtraces {
         // Only a log's own lines, which have no indent, may come between a frame and its location.
         let lacked_location = self.lacks_location;
         self.lacks_location &= text.len() == line.text.len() && text[0] != b'#';
-        if let Some(frame) = self.cache.get(text) {
-            self.begin_frame(frame.number, recorder)?;
-            recorder.push(frame)
-        } else if let Some((number, _)) = split_number(text) {
+        if let Some((number, _)) = split_number(text) {
             self.begin_frame(number, recorder)?;
             match Frame::parse(text) {
                 Some(frame) => return self.add_frame(&frame, Line { text, ..line }, recorder),
