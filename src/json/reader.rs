@@ -1,6 +1,7 @@
 //! Walks a JSON document as it arrives, holding one value at a time.
 
 use super::scan::{MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, expected_after, skip_space};
+use super::shapes::ShapeCache;
 use super::string::{escaped_control, repair, text_of};
 use crate::io::{Error, ErrorKind, Input, Log, Position, Result};
 use crate::simd::Specials;
@@ -138,6 +139,30 @@ impl<'a> Reader<'a> {
         repair(self.input.advance(end), &mut self.repaired);
         self.scanner.scan(&self.repaired, 0, self.depth, members);
         Ok(&self.repaired)
+    }
+
+    /// Reads on in an array, after one of its items, for as long as that is quick: while each item is an object that
+    /// follows its comma in the buffer. `each` gets the item as from `spaced_value`, with its members and offset.
+    #[inline]
+    pub fn usual_items<M: Members + Clone + Default>(
+        &mut self,
+        shapes: &mut ShapeCache<M>,
+        mut each: impl FnMut(&[u8], &M, u64) -> Result<()>,
+    ) -> Result<()> {
+        let mut scanned = M::default();
+        while let Some(shape) = shapes.shape_of(self.input.buffered()) {
+            let (bytes, offset) = (&self.input.buffered()[1..], self.input.offset() + 1);
+            let (length, members) = if shapes.knows(shape) {
+                (shape.length, shapes.members(shape))
+            } else {
+                let end = self.scanner.scan(bytes, 0, self.depth, &mut scanned);
+                let (Some(length), None) = (end, self.scanner.first_repair) else { break };
+                shapes.learn(shape, &bytes[..length], &scanned);
+                (length, &scanned)
+            };
+            each(&self.input.advance(1 + length)[1..], members, offset)?;
+        }
+        Ok(())
     }
 
     pub fn value(&mut self) -> Result<&[u8]> {

@@ -3,7 +3,7 @@
 use super::event::{Event, Fields};
 use crate::io::text::counted;
 use crate::io::{Error, ErrorKind, Input, Log, Position, Result, Spool};
-use crate::json::{Reader, text_of};
+use crate::json::{Reader, ShapeCache, text_of};
 
 pub trait Visitor {
     fn event(&mut self, event: &Event<'_>) -> Result<()>;
@@ -116,7 +116,7 @@ impl<V: Visitor> Walk<'_, V> {
         let mut array = json.begin_array().map_err(|error| error.advise("traceEvents holds the events"))?;
         self.stage = Stage::InEvents;
         self.visitor.outside(b"[")?;
-        let mut fields = Fields::default();
+        let (mut fields, mut shapes) = (Fields::default(), ShapeCache::default());
         let may_stay_open = !self.in_object;
         let is_left_open = |json: &mut Reader<'_>| Ok::<_, Error>(may_stay_open && json.peek()?.is_none());
         while !is_left_open(json)? && json.next_item(&mut array)? && !is_left_open(json)? {
@@ -126,13 +126,18 @@ impl<V: Visitor> Walk<'_, V> {
             }
             let offset = json.offset();
             let text = json.spaced_value(&mut fields)?;
-            let space = || (text.len() - text.trim_ascii_start().len()) as u64;
-            self.visitor
-                .event(&Event::new(text, &fields))
-                .map_err(|error| error.at(Position::Byte(offset + space())))?;
-            self.events += 1;
+            self.event(text, &fields, offset)?;
+            json.usual_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset))?;
         }
         self.close_events()
+    }
+
+    #[inline(always)]
+    fn event(&mut self, text: &[u8], fields: &Fields, offset: u64) -> Result<()> {
+        let space = || (text.len() - text.trim_ascii_start().len()) as u64;
+        self.visitor.event(&Event::new(text, fields)).map_err(|error| error.at(Position::Byte(offset + space())))?;
+        self.events += 1;
+        Ok(())
     }
 
     fn close_events(&mut self) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::json::{Members, member, text_of};
 use crate::profile::Nanos;
 
 /// Where each value is in the event's text; empty if it is not there.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fields {
     ph: Range<usize>,
     cat: Range<usize>,

@@ -1,0 +1,93 @@
+//! Remembers what the scanner found in objects of each shape, since most events of a trace differ from an earlier
+//! one only in their digits.
+//!
+//! A shape is known by 128 bits of its hash, and its text is not kept, so the table has a fixed size.
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::skip_space;
+use crate::simd::{MAX_SHAPE, object_shape};
+
+const SLOTS: usize = 1 << 12;
+/// Where shapes do not repeat, the cache rests for `REST` items after so many more misses than hits.
+const PATIENCE: u32 = 1024;
+const REST: u32 = 32 * PATIENCE;
+
+/// The shape of what may be the next item of an array.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Shape {
+    hash: [u64; 2],
+    pub length: usize,
+}
+
+/// For the items of one array. `M` is what a scan notes of an object's members.
+pub struct ShapeCache<M> {
+    slots: Vec<(Shape, M)>,
+    text: [u8; MAX_SHAPE],
+    misses: u32,
+    resting: u32,
+}
+
+impl<M: Clone + Default> Default for ShapeCache<M> {
+    fn default() -> ShapeCache<M> {
+        ShapeCache { slots: vec![Default::default(); SLOTS], text: [0; MAX_SHAPE], misses: 0, resting: 0 }
+    }
+}
+
+impl<M: Clone> ShapeCache<M> {
+    /// `bytes` start with the comma before the item.
+    #[inline]
+    pub(super) fn shape_of(&mut self, bytes: &[u8]) -> Option<Shape> {
+        if self.resting > 0 {
+            self.resting -= 1;
+            return None;
+        }
+        let window = bytes.first_chunk().filter(|window| window[0] == b',')?;
+        // The item after this one is likely to have as much white space before it.
+        let gap = 1 + skip_space(window, 1)?;
+        let Some(length) = object_shape(window, gap, &mut self.text) else {
+            self.count_miss();
+            return None;
+        };
+        let hash = xxh3_128(&self.text[..length]);
+        Some(Shape { hash: [hash as u64, (hash >> 64) as u64], length })
+    }
+
+    #[inline]
+    pub(super) fn knows(&mut self, shape: Shape) -> bool {
+        let is_known = self.slots[shape.slot()].0 == shape;
+        if is_known {
+            self.misses = self.misses.saturating_sub(1);
+        } else {
+            self.count_miss();
+        }
+        is_known
+    }
+
+    fn count_miss(&mut self) {
+        self.misses += 1;
+        if self.misses == PATIENCE {
+            (self.misses, self.resting) = (0, REST);
+        }
+    }
+
+    /// The members of a shape that it `knows`.
+    #[inline]
+    pub(super) fn members(&self, shape: Shape) -> &M {
+        &self.slots[shape.slot()].1
+    }
+
+    /// `item` is valid JSON as it stands, and starts where `shape` does.
+    pub(super) fn learn(&mut self, shape: Shape, item: &[u8], members: &M) {
+        // The digits of an escape may spell a key.
+        if item.len() == shape.length && crate::simd::find_text(b"\\u", item).is_none() {
+            self.slots[shape.slot()] = (shape, members.clone());
+        }
+    }
+}
+
+impl Shape {
+    fn slot(self) -> usize {
+        self.hash[0] as usize % SLOTS
+    }
+}
