@@ -2,7 +2,7 @@
 
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
-use crate::profile::{Children, ColumnId, Cursor, FrameId, Move, NodeId, Profile, RowId, RowPer, Weight};
+use crate::profile::{Children, ColumnId, Cursor, FrameId, Id, Move, NodeId, Profile, RowPer, Tree, Weight};
 
 pub struct Span {
     /// `None` for the box that stands for the whole profile.
@@ -23,21 +23,66 @@ struct OpenSpan {
     own_growth: f64,
 }
 
+/// A profile's tree, with each subtree that is too narrow to see as a single node. Most nodes of a large profile
+/// are in such subtrees, and need be neither sorted nor visited.
+struct Pruned {
+    tree: Tree,
+    /// For each node of the profile, the one that stands for it.
+    nodes: Vec<NodeId>,
+}
+
+impl Pruned {
+    fn of(profile: &Profile, min_share: f64) -> Result<Pruned> {
+        // Widths in parts of the whole, always too large rather than too small.
+        const PARTS: f64 = (1 << 30) as f64;
+        let (whole, mut widths) = (profile.total(), TREE_NODES.filled(profile.tree.len(), 0u32)?);
+        for (node, tally) in profile.stacks() {
+            let width = &mut widths[node.index()];
+            *width = width.saturating_add((tally.weight.share_of(whole) * PARTS) as u32 + 2);
+        }
+        for node in profile.tree.nodes().rev() {
+            let parent = profile.tree.parent(node).index();
+            widths[parent] = widths[parent].saturating_add(widths[node.index()]);
+        }
+        let min_width = (min_share * PARTS) as u32;
+        let (mut tree, mut nodes) = (Tree::default(), TREE_NODES.filled(profile.tree.len(), NodeId::ROOT)?);
+        for node in profile.tree.nodes() {
+            let parent = profile.tree.parent(node).index();
+            nodes[node.index()] = match widths[parent] >= min_width {
+                true => tree.child(nodes[parent], profile.tree.frame(node))?,
+                false => nodes[parent],
+            };
+        }
+        Ok(Pruned { tree, nodes })
+    }
+
+    /// The stacks from left to right, each with its weight and its weight before.
+    fn stacks(&self, profile: &Profile) -> Result<Vec<(NodeId, Weight, Weight)>> {
+        let weights = &profile.weights;
+        let rows = weights.rows().map(|row| {
+            let [weight, before] = [ColumnId::MAIN, ColumnId::BEFORE].map(|column| weights.tally(row, column).weight);
+            (self.nodes[weights.node(row).index()], weight, before)
+        });
+        if weights.row_per() == RowPer::Run {
+            return Ok(rows.collect());
+        }
+        let mut sums = TREE_NODES.filled(self.tree.len(), (Weight::ZERO, Weight::ZERO))?;
+        for (node, weight, before) in rows {
+            sums[node.index()].0 += weight;
+            sums[node.index()].1 += before;
+        }
+        let name = |node| profile.tables.frames.name(self.tree.frame(node));
+        let children = Children::of(&self.tree)?.sorted_by(|a, b| name(a).cmp(name(b)));
+        Ok(children.depth_first().map(|node| (node, sums[node.index()].0, sums[node.index()].1)).collect())
+    }
+}
+
 /// The boxes that are at least `min_share` of the whole wide. Siblings are sorted by name, unless the profile has
 /// kept its order in time.
 pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
-    let (tree, weights) = (&profile.tree, &profile.weights);
-    let children;
-    let rows: Box<dyn Iterator<Item = RowId>> = if weights.row_per() == RowPer::Run {
-        Box::new(weights.rows())
-    } else {
-        children = Children::of(tree)?.sorted_by(|a, b| profile.name(a).cmp(profile.name(b)));
-        Box::new(children.depth_first().filter_map(|node| weights.row_of(node)).filter(|&row| weights.has_weight(row)))
-    };
-    let stacks = rows.map(|row| {
-        (weights.node(row), weights.tally(row, ColumnId::MAIN).weight, weights.tally(row, ColumnId::BEFORE).weight)
-    });
-    let (weight, before) = (profile.total(), weights.total(ColumnId::BEFORE).weight);
+    let pruned = Pruned::of(profile, min_share)?;
+    let (tree, stacks) = (&pruned.tree, pruned.stacks(profile)?.into_iter());
+    let (weight, before) = (profile.total(), profile.weights.total(ColumnId::BEFORE).weight);
     let min_weight = weight.part(min_share);
     let mut spans = vec![Span { frame: None, depth: 0, start: Weight::ZERO, weight, before, own_growth: 0.0 }];
     let mut open: Vec<OpenSpan> = Vec::new();

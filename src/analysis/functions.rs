@@ -68,7 +68,12 @@ impl By {
 /// A profile's frames, sorted into functions.
 pub struct Functions<'a> {
     profile: &'a Profile,
-    pub names: Interner<FunctionId>,
+    /// `None` where each frame is a function of its own name, and the two have the same index.
+    renamed: Option<Renamed>,
+}
+
+struct Renamed {
+    names: Interner<FunctionId>,
     of_frame: Vec<FunctionId>,
 }
 
@@ -89,30 +94,32 @@ pub struct Call {
     pub every_time: Weight,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Counter {
-    figures: Figures,
-    /// How often it is on the stack now, and the running sum when it came.
-    depth: u32,
-    since: Weight,
+/// While a function is on the stack, `total` holds the weight that has passed without it instead. That and the
+/// true total add up to the running sum, so one subtraction turns either into the other.
+impl Figures {
+    /// `depth` is how often it is on the stack.
+    #[inline]
+    fn enter(&mut self, depth: &mut u32, sum: Weight) {
+        if *depth == 0 {
+            self.total = sum - self.total;
+        }
+        *depth += 1;
+    }
+
+    #[inline]
+    fn leave(&mut self, depth: &mut u32, sum: Weight) {
+        *depth -= 1;
+        if *depth == 0 {
+            self.total = sum - self.total;
+        }
+    }
 }
 
-impl Counter {
-    #[inline]
-    fn enter(&mut self, sum: Weight) {
-        if self.depth == 0 {
-            self.since = sum;
-        }
-        self.depth += 1;
-    }
-
-    #[inline]
-    fn leave(&mut self, sum: Weight) {
-        self.depth -= 1;
-        if self.depth == 0 {
-            self.figures.total += sum - self.since;
-        }
-    }
+#[derive(Default)]
+struct CallCounter {
+    figures: Figures,
+    depth: u32,
+    every_time: Weight,
 }
 
 enum Visit {
@@ -124,14 +131,35 @@ enum Visit {
 impl<'a> Functions<'a> {
     /// Frames to which `name` gives the same text are one function.
     pub fn new(profile: &'a Profile, name: impl Fn(FrameId) -> Cow<'a, [u8]>) -> Result<Functions<'a>> {
+        let frames = &profile.tables.frames;
+        if !frames.has_origins() && frames.ids().all(|frame| *name(frame) == *frames.name(frame)) {
+            return Ok(Functions { profile, renamed: None });
+        }
         let mut names = Interner::default();
-        let of_frame = profile.tables.frames.ids().map(|frame| names.intern(&name(frame))).collect::<Result<_>>()?;
-        Ok(Functions { profile, names, of_frame })
+        let of_frame = frames.ids().map(|frame| names.intern(&name(frame))).collect::<Result<_>>()?;
+        Ok(Functions { profile, renamed: Some(Renamed { names, of_frame }) })
+    }
+
+    pub fn len(&self) -> usize {
+        self.renamed.as_ref().map_or(self.profile.tables.frames.len(), |renamed| renamed.names.len())
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = FunctionId> + use<> {
+        (0..self.len()).map(FunctionId::from_index)
+    }
+
+    #[inline]
+    pub fn name(&self, id: FunctionId) -> &[u8] {
+        match &self.renamed {
+            Some(renamed) => renamed.names.get(id),
+            None => self.profile.tables.frames.name(FrameId::from_index(id.index())),
+        }
     }
 
     #[inline]
     pub(super) fn of(&self, node: NodeId) -> FunctionId {
-        self.of_frame[self.profile.tree.frame(node).index()]
+        let frame = self.profile.tree.frame(node).index();
+        self.renamed.as_ref().map_or(FunctionId::from_index(frame), |renamed| renamed.of_frame[frame])
     }
 
     #[inline]
@@ -159,39 +187,44 @@ impl<'a> Functions<'a> {
 
     /// Each function's figures, by its id.
     pub fn figures(&self, column: ColumnId, measure: impl Fn(Tally) -> Weight) -> Result<Vec<Figures>> {
-        let mut counters = NAMES.filled(self.names.len(), Counter::default())?;
-        self.walk(column, measure, |visit, sum| match visit {
-            Visit::Move(Move::Enter(node)) => counters[self.of(node).index()].enter(sum),
-            Visit::Move(Move::Leave(node)) => counters[self.of(node).index()].leave(sum),
-            Visit::Weigh(node, weight) => counters[self.of(node).index()].figures.own += weight,
+        let (mut figures, mut depths) = (NAMES.filled(self.len(), Figures::default())?, NAMES.filled(self.len(), 0)?);
+        self.walk(column, measure, |visit, sum| {
+            let (Visit::Move(Move::Enter(node) | Move::Leave(node)) | Visit::Weigh(node, _)) = visit;
+            let function = self.of(node).index();
+            match visit {
+                Visit::Move(Move::Enter(_)) => figures[function].enter(&mut depths[function], sum),
+                Visit::Move(Move::Leave(_)) => figures[function].leave(&mut depths[function], sum),
+                Visit::Weigh(_, weight) => figures[function].own += weight,
+            }
         })?;
-        Ok(counters.into_iter().map(|counter| counter.figures).collect())
+        Ok(figures)
     }
 
     /// Every direct call, as first seen.
     pub fn calls(&self) -> Result<Vec<Call>> {
         let tree = &self.profile.tree;
-        // By caller and callee: the call's counter, and its weight counted every time.
-        let mut calls: IndexMap<_, (Counter, Weight), RandomState> = IndexMap::default();
+        // By caller and callee.
+        let mut calls: IndexMap<_, CallCounter, RandomState> = IndexMap::default();
         // For each open frame but the outermost: its call, and the running sum when it was made.
         let mut open: Vec<(usize, Weight)> = Vec::new();
         let visit = |visit, sum| match visit {
             Visit::Move(Move::Enter(node)) if tree.parent(node) != NodeId::ROOT => {
                 let call = calls.entry((self.of(tree.parent(node)), self.of(node)));
                 open.push((call.index(), sum));
-                call.or_default().0.enter(sum);
+                let call = call.or_default();
+                call.figures.enter(&mut call.depth, sum);
             }
             Visit::Move(Move::Leave(_)) if let Some((index, since)) = open.pop() => {
-                let (counter, every_time) = &mut calls[index];
-                counter.leave(sum);
-                *every_time += sum - since;
+                let call = &mut calls[index];
+                call.figures.leave(&mut call.depth, sum);
+                call.every_time += sum - since;
             }
-            Visit::Weigh(_, weight) if let Some(&(index, _)) = open.last() => calls[index].0.figures.own += weight,
+            Visit::Weigh(_, weight) if let Some(&(index, _)) = open.last() => calls[index].figures.own += weight,
             _ => {}
         };
         self.walk(ColumnId::MAIN, |tally| tally.weight, visit)?;
         let call =
-            |((caller, callee), (Counter { figures, .. }, every_time))| Call { caller, callee, figures, every_time };
+            |((caller, callee), CallCounter { figures, every_time, .. })| Call { caller, callee, figures, every_time };
         Ok(calls.into_iter().map(call).collect())
     }
 }

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use ahash::AHashMap;
+
 use super::functions::{By, Figures, FunctionId, Functions};
 use crate::io::Result;
 use crate::profile::{ColumnId, Id, Nanos, Profile, Weight};
@@ -27,37 +29,54 @@ pub struct Query {
 
 pub struct Ranking<'a> {
     pub functions: Functions<'a>,
-    pub entries: Vec<Entry>,
     /// How many functions weigh anything.
     pub weighed: usize,
+    /// The functions that are shown, in order.
+    chosen: Vec<FunctionId>,
+    /// By function.
+    figures: Vec<Figures>,
+    /// By place in `chosen`. They are empty unless the query asks for them.
+    seconds: Vec<Figures>,
+    neighbours: Vec<Neighbours>,
 }
 
-#[derive(Default)]
-pub struct Entry {
+/// Heaviest first.
+#[derive(Clone, Default)]
+struct Neighbours {
+    callers: Vec<(FunctionId, Weight)>,
+    callees: Vec<(FunctionId, Weight)>,
+}
+
+pub struct Entry<'a> {
     pub id: FunctionId,
     pub figures: Figures,
     pub seconds: Option<Figures>,
     /// Heaviest first.
-    pub callers: Vec<(FunctionId, Weight)>,
-    pub callees: Vec<(FunctionId, Weight)>,
+    pub callers: &'a [(FunctionId, Weight)],
+    pub callees: &'a [(FunctionId, Weight)],
 }
 
 impl<'a> Ranking<'a> {
     pub fn new(profile: &'a Profile, query: &Query) -> Result<Ranking<'a>> {
         let functions = Functions::new(profile, |frame| query.by.name(&profile.tables, frame))?;
         let figures = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
-        let weighed: Vec<_> = functions.names.ids().filter(|id| !figures[id.index()].total.is_zero()).collect();
-        let mut chosen = Vec::new();
-        for &id in &weighed {
-            if query.peek.as_ref().map_or(Ok(true), |peek| peek.is_match(functions.names.get(id)))? {
+        let (mut chosen, mut weighed) = (Vec::new(), 0);
+        for id in functions.ids().filter(|id| !figures[id.index()].total.is_zero()) {
+            weighed += 1;
+            if query.peek.as_ref().map_or(Ok(true), |peek| peek.is_match(functions.name(id)))? {
                 chosen.push(id);
             }
         }
-        chosen.sort_unstable_by_key(|&id| (Reverse(query.sort.weight(figures[id.index()])), functions.names.get(id)));
-        chosen.truncate(query.limit);
-        let entries =
-            chosen.into_iter().map(|id| Entry { id, figures: figures[id.index()], ..Entry::default() }).collect();
-        let mut ranking = Ranking { functions, entries, weighed: weighed.len() };
+        let weight = |id: FunctionId| query.sort.weight(figures[id.index()]);
+        let order = |&a: &FunctionId, &b: &FunctionId| {
+            weight(b).cmp(&weight(a)).then_with(|| functions.name(a).cmp(functions.name(b)))
+        };
+        if query.limit < chosen.len() {
+            chosen.select_nth_unstable_by(query.limit, order);
+            chosen.truncate(query.limit);
+        }
+        chosen.sort_unstable_by(order);
+        let mut ranking = Ranking { functions, weighed, chosen, figures, seconds: Vec::new(), neighbours: Vec::new() };
         if query.peek.is_some() {
             ranking.add_calls()?;
         }
@@ -68,20 +87,31 @@ impl<'a> Ranking<'a> {
     }
 
     pub fn name(&self, id: FunctionId) -> &[u8] {
-        self.functions.names.get(id)
+        self.functions.name(id)
+    }
+
+    pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry<'_>> {
+        self.chosen.iter().enumerate().map(|(row, &id)| Entry {
+            id,
+            figures: self.figures[id.index()],
+            seconds: self.seconds.get(row).copied(),
+            callers: self.neighbours.get(row).map_or(&[], |neighbours| &neighbours.callers),
+            callees: self.neighbours.get(row).map_or(&[], |neighbours| &neighbours.callees),
+        })
     }
 
     fn add_calls(&mut self) -> Result<()> {
-        let mut rows = vec![None; self.functions.names.len()];
-        self.entries.iter().enumerate().for_each(|(row, entry)| rows[entry.id.index()] = Some(row));
+        let rows: AHashMap<FunctionId, usize> = self.chosen.iter().copied().zip(0..).collect();
         let mut calls = self.functions.calls()?;
+        calls.retain(|call| rows.contains_key(&call.caller) || rows.contains_key(&call.callee));
         calls.sort_by_key(|call| (Reverse(call.figures.total), self.name(call.caller), self.name(call.callee)));
+        self.neighbours = vec![Neighbours::default(); self.chosen.len()];
         for call in calls {
-            if let Some(row) = rows[call.callee.index()] {
-                self.entries[row].callers.push((call.caller, call.figures.total));
+            if let Some(&row) = rows.get(&call.callee) {
+                self.neighbours[row].callers.push((call.caller, call.figures.total));
             }
-            if let Some(row) = rows[call.caller.index()] {
-                self.entries[row].callees.push((call.callee, call.figures.total));
+            if let Some(&row) = rows.get(&call.caller) {
+                self.neighbours[row].callees.push((call.callee, call.figures.total));
             }
         }
         Ok(())
@@ -93,9 +123,9 @@ impl<'a> Ranking<'a> {
             .functions
             .figures(ColumnId::MAIN, |tally| if tally.samples > 0 { tally.samples.into() } else { tally.weight })?;
         let seconds = |count: Weight| count.times_ratio(interval.seconds(), Weight::ONE);
-        for entry in &mut self.entries {
-            let Figures { own, total } = samples[entry.id.index()];
-            entry.seconds = Some(Figures { own: seconds(own)?, total: seconds(total)? });
+        for id in &self.chosen {
+            let Figures { own, total } = samples[id.index()];
+            self.seconds.push(Figures { own: seconds(own)?, total: seconds(total)? });
         }
         Ok(())
     }

@@ -81,7 +81,7 @@ impl Tool for FoldTop {
         let demand = Demand { origins: self.by.needs_origins(), ..Demand::default() };
         let profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
         let ranking = Ranking::new(&profile, &query)?;
-        if ranking.entries.is_empty() && self.peek.is_some() {
+        if ranking.entries().len() == 0 && self.peek.is_some() {
             log.note("no name matches --peek".into());
         }
         if let Some(lack) = self.by.lack(&profile) {

@@ -268,7 +268,10 @@ fn write_folded(table: &ThreadTable, groups: &[Group], output: &mut Output, log:
         weights.add(&tables, &tree, node, &sample)?;
     }
     let mut writer = Writer::new(output, Columns::One);
-    writer.write_profile(&Profile { tables, tree, weights, unit: None, unfiltered: Vec::new() }, Order::Name)?;
+    writer.write_profile(
+        &Profile { tables, tree: tree.finish(), weights, unit: None, unfiltered: Vec::new() },
+        Order::Name,
+    )?;
     writer.finish(log);
     Ok(())
 }

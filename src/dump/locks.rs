@@ -1,6 +1,6 @@
 //! The wait graph: who waits for which lock, who holds it, the cycles in that, and what it may be missing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use ahash::AHashMap;
 use indexmap::IndexMap;
@@ -51,21 +51,22 @@ enum Appearance {
 impl Locks {
     /// The locks of the dumps that `is_wanted`. A thread whose frames show a wait counts, stated or not.
     pub fn of(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Result<Locks> {
-        let (mut waits, mut doubts) = (BTreeMap::from_iter(table.waits.iter().copied()), table.doubts.clone());
+        let (mut waits, mut doubts) = (table.waits.clone(), table.doubts.clone());
         let (mut activities, mut appearances) = (Memo::default(), Memo::<StackId, _>::default());
         for (index, thread) in table.threads.iter().enumerate() {
-            if !is_wanted(thread.dump) || waits.contains_key(&index) {
+            if !is_wanted(thread.dump) || table.find_wait(index).is_ok() {
                 continue;
             }
             let is_stated_free =
                 thread.stated.is_some() || thread.state.is_some_and(|state| table.text(state) == b"RUNNABLE");
             match appearances.get_or(thread.stack, || appearance(table, thread, &mut activities))? {
-                Appearance::WaitsForLock if !is_stated_free => waits.extend([(index, Wait::default())]),
+                Appearance::WaitsForLock if !is_stated_free => waits.push((index, Wait::default())),
                 Appearance::Doubtful(doubt) => doubts.extend([doubt]),
                 _ => continue,
             }
         }
-        Ok(Locks { doubts, ..Locks::from_waits(table, &Vec::from_iter(waits), is_wanted) })
+        waits.sort_by_key(|&(thread, _)| thread);
+        Ok(Locks { doubts, ..Locks::from_waits(table, &waits, is_wanted) })
     }
 
     /// Only what the dumps state.

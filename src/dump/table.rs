@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use ahash::{AHashMap, RandomState};
+use ahash::RandomState;
 use indexmap::IndexSet;
 
 use super::{
@@ -38,8 +38,8 @@ pub struct ThreadTable {
     pub(super) serials: Vec<(ThreadIndex, u64)>,
     /// In thread order.
     tags: Vec<(ThreadIndex, TextId, TextId)>,
-    /// The threads of the dump being read, by id, and the first of them.
-    current: AHashMap<TextId, ThreadIndex>,
+    /// The latest thread of each id, and the first thread of the dump being read.
+    latest: Memo<TextId, u32>,
     current_start: ThreadIndex,
     ended_dumps: u32,
 }
@@ -100,7 +100,9 @@ impl ThreadTable {
 
     /// Lets go of the threads so far, and keeps their stacks.
     pub fn forget_threads(&mut self) {
-        self.threads.clear();
+        for id in self.threads.drain(..).filter_map(|thread| thread.id) {
+            self.latest.forget(id);
+        }
         self.waits.clear();
         self.holds.clear();
         self.serials.clear();
@@ -109,14 +111,17 @@ impl ThreadTable {
     }
 
     pub fn has_in_current_dump(&self, id: TextId) -> bool {
-        self.current.contains_key(&id)
+        self.in_current_dump(id).is_some()
+    }
+
+    fn in_current_dump(&self, id: TextId) -> Option<ThreadIndex> {
+        self.latest.get(id).map(|thread| thread as ThreadIndex).filter(|&thread| thread >= self.current_start)
     }
 
     /// False if the dump had no thread.
     pub(super) fn end_dump(&mut self) -> bool {
         let had_threads = self.current_start < self.threads.len();
         self.ended_dumps += u32::from(had_threads);
-        self.current.clear();
         self.current_start = self.threads.len();
         had_threads
     }
@@ -136,7 +141,9 @@ impl ThreadTable {
             self.holds.extend(builder.held.iter().map(|&lock| (index, lock)));
             self.serials.extend(builder.serial.map(|serial| (index, serial)));
             self.tags.extend(builder.tags.iter().map(|&(key, value)| (index, key, value)));
-            self.current.extend(id.map(|id| (id, index)));
+            if let Some(id) = id {
+                self.latest.set(id, index as u32)?;
+            }
             self.threads.push(thread);
         }
         Ok(())
@@ -145,8 +152,8 @@ impl ThreadTable {
     /// Learns that the thread `id`, if it waits for a mutex, waits for the one at `address`, which `owner_tid` holds.
     pub fn set_owner(&mut self, id: &[u8], address: &[u8], owner_tid: u64) -> Result<()> {
         let address = self.texts.intern(address)?;
-        let thread = self.texts.find(id).and_then(|id| self.current.get(&id));
-        if let Some(at) = thread.and_then(|&thread| self.find_wait(thread).ok())
+        let thread = self.texts.find(id).and_then(|id| self.in_current_dump(id));
+        if let Some(at) = thread.and_then(|thread| self.find_wait(thread).ok())
             && let (_, wait) = &mut self.waits[at]
             && wait.owner == Owner::NotStated
             && wait.lock.get_or_insert(LockName { address, label: None }).address == address
@@ -177,7 +184,7 @@ impl ThreadTable {
     }
 
     /// Where a thread's wait is, or else where it belongs.
-    fn find_wait(&self, thread: ThreadIndex) -> std::result::Result<usize, usize> {
+    pub(super) fn find_wait(&self, thread: ThreadIndex) -> std::result::Result<usize, usize> {
         self.waits.binary_search_by_key(&thread, |&(waiter, _)| waiter)
     }
 
@@ -191,6 +198,6 @@ impl ThreadTable {
         };
         let (Ok(first) | Err(first)) = self.find_wait(self.current_start);
         let exact = self.waits[first..].iter().find(is_it).map(|&(thread, _)| thread);
-        exact.or_else(|| self.current.get(&link.waiter).copied())
+        exact.or_else(|| self.in_current_dump(link.waiter))
     }
 }

@@ -21,7 +21,12 @@ pub fn is_hex(text: &[u8]) -> bool {
 
 /// A whole number in decimal, or in hex after `0x`.
 pub fn parse_number(text: &[u8]) -> Option<u64> {
-    text.strip_prefix(b"0x").map_or_else(|| parse_digits(text, 10), parse_hex)
+    text.strip_prefix(b"0x").map_or_else(|| parse_decimal(text), parse_hex)
+}
+
+#[inline]
+pub fn parse_decimal(digits: &[u8]) -> Option<u64> {
+    parse_digits(digits, 10)
 }
 
 pub fn parse_hex(digits: &[u8]) -> Option<u64> {
@@ -70,7 +75,8 @@ pub fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
 
 /// Splits `file:12` at its last colon, if a number follows that.
 pub fn split_line_number(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    text.rsplit_once_str(":").filter(|(_, number)| is_digits(number))
+    let colon = text.iter().rposition(|byte| !byte.is_ascii_digit())?;
+    (text[colon] == b':' && colon + 1 < text.len()).then(|| (&text[..colon], &text[colon + 1..]))
 }
 
 /// A number with thousands separators in its whole part.

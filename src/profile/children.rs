@@ -14,7 +14,7 @@ pub struct Children {
 
 impl Children {
     /// Each node's children, in the order in which they were first seen.
-    pub fn of(tree: &Tree<impl Id>) -> Result<Children> {
+    pub fn of<B>(tree: &Tree<impl Id, B>) -> Result<Children> {
         let mut starts = TREE_NODES.filled(tree.len(), 0u32)?;
         for node in tree.nodes() {
             starts[tree.parent(node).index()] += 1;

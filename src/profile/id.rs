@@ -64,6 +64,12 @@ impl<K: Id, T: Copy> Memo<K, T> {
         }
     }
 
+    pub fn forget(&mut self, id: K) {
+        if let Some(answer) = self.answers.get_mut(id.index()) {
+            *answer = None;
+        }
+    }
+
     pub fn clear(&mut self) {
         self.answers.clear();
     }

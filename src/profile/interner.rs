@@ -1,9 +1,8 @@
 //! Texts are stored once, and known everywhere else by number.
 
-use std::hash::{BuildHasher, Hasher};
-
 use ahash::RandomState;
 use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Id;
 use crate::io::{Result, limits};
@@ -14,12 +13,12 @@ pub struct Interner<K> {
     ids: HashTable<K>,
 }
 
-#[derive(Default)]
 struct Texts {
     bytes: Vec<u8>,
     /// Where each text starts and ends in `bytes`.
     spans: Vec<[u32; 2]>,
-    hasher: RandomState,
+    /// Random, so that no input can aim at one slot.
+    seed: u64,
 }
 
 impl Texts {
@@ -31,15 +30,14 @@ impl Texts {
 
     #[inline]
     fn hash(&self, text: &[u8]) -> u64 {
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(text);
-        hasher.finish()
+        xxh3_64_with_seed(text, self.seed)
     }
 }
 
 impl<K> Default for Interner<K> {
     fn default() -> Self {
-        Interner { texts: Texts::default(), ids: HashTable::new() }
+        let texts = Texts { bytes: Vec::new(), spans: Vec::new(), seed: RandomState::new().hash_one(0) };
+        Interner { texts, ids: HashTable::new() }
     }
 }
 

@@ -34,7 +34,7 @@ pub use stack::{MAX_FRAMES, Stack, too_deep};
 pub use stack_text::StackText;
 pub use tables::{StrId, Tables};
 pub use time::{Nanos, Window};
-pub use tree::{Cursor, Descent, Move, NodeId, Tree};
+pub use tree::{Cursor, Descent, FinishedTree, Move, NodeId, Tree};
 pub use unit::Unit;
 pub use weight::{Scale, Threshold, Weight};
 pub use weights::{ColumnId, RowId, RowPer, Weights};

@@ -31,12 +31,15 @@ struct Node<F> {
 }
 
 /// `F` is the id of whatever a stack is made of: frames, or the entries of an input's own table.
-pub struct Tree<F = FrameId> {
+pub struct Tree<F = FrameId, B = Branches> {
     nodes: Vec<Node<F>>,
     /// The nodes that do not stand right after their parent. A new stack adds a run of nodes and only
     /// its first is listed, so most steps down the tree need no hashing.
-    branches: Branches,
+    branches: B,
 }
+
+/// A tree that can grow no more, and so needs no table of its branches.
+pub type FinishedTree = Tree<FrameId, ()>;
 
 impl<F: Id> Default for Tree<F> {
     fn default() -> Tree<F> {
@@ -92,14 +95,20 @@ impl<F: Id> Tree<F> {
         }
     }
 
-    #[inline]
-    pub fn prefetch(&self, node: NodeId) {
-        prefetch(self.nodes.get(node.index()));
-    }
-
     /// The stack of `frames`, root first.
     pub fn insert(&mut self, frames: impl IntoIterator<Item = F>) -> Result<NodeId> {
         frames.into_iter().try_fold(NodeId::ROOT, |parent, frame| self.child(parent, frame))
+    }
+
+    pub fn finish(self) -> Tree<F, ()> {
+        Tree { nodes: self.nodes, branches: () }
+    }
+}
+
+impl<F: Id, B> Tree<F, B> {
+    #[inline]
+    pub fn prefetch(&self, node: NodeId) {
+        prefetch(self.nodes.get(node.index()));
     }
 
     #[inline]
@@ -119,7 +128,7 @@ impl<F: Id> Tree<F> {
     }
 
     /// Every node but the root, parents before their children.
-    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<F> {
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<F, B> {
         (1..self.nodes.len() as u32).map(NodeId)
     }
 
@@ -151,9 +160,9 @@ pub struct Cursor {
 
 impl Cursor {
     #[inline]
-    pub fn move_to(
+    pub fn move_to<B>(
         &mut self,
-        tree: &Tree<impl Id>,
+        tree: &Tree<impl Id, B>,
         mut target: NodeId,
         mut step: impl FnMut(Move) -> Result<()>,
     ) -> Result<()> {

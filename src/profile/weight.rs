@@ -7,6 +7,7 @@ use std::str::FromStr;
 use ethnum::I256;
 
 use super::decimal::{NumberError, parse_fixed};
+use crate::io::text::parse_decimal;
 use crate::io::{Error, Result};
 
 const DECIMALS: u32 = 9;
@@ -16,6 +17,8 @@ const UNITS: u64 = 10u64.pow(DECIMALS);
 ///
 /// A profile checks its total as it grows, so `+` on its parts cannot overflow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+// Aligned to 16, it would add a third to each row of a profile.
+#[repr(C, packed(8))]
 pub struct Weight(i128);
 
 impl Weight {
@@ -24,6 +27,9 @@ impl Weight {
 
     #[inline]
     pub fn parse(text: &[u8]) -> Result<Weight, NumberError> {
+        if let Some(whole) = parse_decimal(text) {
+            return Ok(whole.into());
+        }
         match parse_fixed(text, DECIMALS) {
             Ok(value) if value >= 0 => Ok(Weight(value)),
             Ok(_) => Err(NumberError::Negative),
@@ -91,7 +97,16 @@ impl Weight {
     }
 
     pub fn to_f64(self) -> f64 {
-        self.0 as f64 / UNITS as f64
+        self.billionths() / UNITS as f64
+    }
+
+    #[inline]
+    fn billionths(self) -> f64 {
+        // From 128 bits it takes a call, and from 64 one instruction.
+        match i64::try_from(self.0) {
+            Ok(small) => small as f64,
+            Err(_) => self.0 as f64,
+        }
     }
 
     /// For a person to read: a size that was worked out in floating point, with no more decimals than give it four digits.
@@ -108,7 +123,7 @@ impl Weight {
 
     /// This weight's part of `whole`, from 0 to 1.
     pub fn share_of(self, whole: Weight) -> f64 {
-        if whole.is_zero() { 0.0 } else { self.0 as f64 / whole.0 as f64 }
+        if whole.is_zero() { 0.0 } else { self.billionths() / whole.billionths() }
     }
 
     /// Appends the weight, with no exponent and no trailing zeros.

@@ -1,15 +1,15 @@
 //! A profile that has been read to its end.
 
 use super::{
-    Children, ColumnId, FrameId, Id, NodeId, RowId, RowPer, Scale, Tables, Tally, Threshold, Tree, Unit, Weight,
-    Weights,
+    Children, ColumnId, FinishedTree, FrameId, Id, NodeId, RowId, RowPer, Scale, Tables, Tally, Threshold, Tree, Unit,
+    Weight, Weights,
 };
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 
 pub struct Profile {
     pub tables: Tables,
-    pub tree: Tree,
+    pub tree: FinishedTree,
     pub weights: Weights,
     /// What the weights measure, where the input says.
     pub unit: Option<Unit>,

@@ -18,7 +18,7 @@ pub struct TopReport<'a> {
 
 impl TopReport<'_> {
     fn summary(&self, format: WeightFormat<'_>) -> String {
-        let (total, shown, all) = (self.profile.total(), self.ranking.entries.len(), self.ranking.weighed);
+        let (total, shown, all) = (self.profile.total(), self.ranking.entries().len(), self.ranking.weighed);
         let some = if shown < all { format!("{} of ", grouped(shown)) } else { String::new() };
         let left = format.share_left(total, self.profile.unfiltered(ColumnId::MAIN));
         format!("Total {}; {some}{}{left}", format.amount(total), counted(all, "name"))
@@ -32,13 +32,13 @@ impl TopReport<'_> {
         let whole = self.profile.total();
         let pair = |weight: Weight| [format.cell(weight), percent(weight.share_of(whole))];
         let time = |seconds: Weight| Cell::plain(format!("{} s", grouped(format!("{:.3}", seconds.to_f64()))));
-        for Entry { id, figures, seconds, callers, callees } in &self.ranking.entries {
+        for Entry { id, figures, seconds, callers, callees } in self.ranking.entries() {
             let mut cells: Vec<Cell> = [figures.own, figures.total].into_iter().flat_map(pair).collect();
             cells.extend(seconds.iter().flat_map(|seconds| [time(seconds.own), time(seconds.total)]));
             let shown = if self.query.sort == SortBy::Total { figures.total } else { figures.own };
             cells.extend(bars.map(|theme| bar(shown.share_of(whole), theme)));
             let emphasis = if self.query.peek.is_some() { Emphasis::Strong } else { Emphasis::Plain };
-            table.push(Row { emphasis, ..Row::new(cells, self.ranking.name(*id)) });
+            table.push(Row { emphasis, ..Row::new(cells, self.ranking.name(id)) });
             for (relation, others) in [("  called by ", callers), ("  calls ", callees)] {
                 for &(other, weight) in others.iter().take(self.query.limit) {
                     let cells = [Cell::plain(""), Cell::plain("")].into_iter().chain(pair(weight)).collect();
@@ -68,9 +68,9 @@ impl TopReport<'_> {
     pub fn write_tsv(&self, output: &mut Output) -> Result<()> {
         let times = if self.query.interval.is_some() { "\tself_seconds\ttotal_seconds" } else { "" };
         writeln!(output, "self\ttotal\tname{times}")?;
-        for Entry { id, figures, seconds, .. } in &self.ranking.entries {
+        for Entry { id, figures, seconds, .. } in self.ranking.entries() {
             write!(output, "{}\t{}\t", figures.own, figures.total)?;
-            output.write(&tsv_text(self.ranking.name(*id)))?;
+            output.write(&tsv_text(self.ranking.name(id)))?;
             if let Some(Figures { own, total }) = seconds {
                 write!(output, "\t{own}\t{total}")?;
             }
@@ -85,9 +85,9 @@ impl TopReport<'_> {
             array(others.iter().map(|&(id, weight)| format!("{{\"name\":{},\"weight\":{weight}}}", name(id))))
         };
         write!(output, "{{\"total\":{},\"rows\":[", self.profile.total())?;
-        for (index, Entry { id, figures, seconds, callers, callees }) in self.ranking.entries.iter().enumerate() {
+        for (index, Entry { id, figures, seconds, callers, callees }) in self.ranking.entries().enumerate() {
             let comma = if index > 0 { "," } else { "" };
-            write!(output, "{comma}\n{{\"name\":{},\"self\":{},\"total\":{}", name(*id), figures.own, figures.total)?;
+            write!(output, "{comma}\n{{\"name\":{},\"self\":{},\"total\":{}", name(id), figures.own, figures.total)?;
             if let Some(Figures { own, total }) = seconds {
                 write!(output, ",\"self_seconds\":{own},\"total_seconds\":{total}")?;
             }

@@ -112,10 +112,40 @@ pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Like `memchr_iter`, for a byte that comes every few dozen.
+#[inline]
+pub fn find_all(byte: u8, text: &[u8]) -> impl Iterator<Item = usize> {
+    let (mut end, mut found) = (0, 0u64);
+    let test = move |chunk: &[u8; 64]| classify(chunk, |bytes| bytes.simd_eq(u8x16::splat(byte)));
+    std::iter::from_fn(move || {
+        while found == 0 {
+            let rest = text.get(end..).filter(|rest| !rest.is_empty())?;
+            found = match (rest.first_chunk(), text.last_chunk()) {
+                (Some(chunk), _) => test(chunk),
+                (None, Some(last)) => test(last) >> (64 - rest.len()),
+                (None, None) => rest.iter().rev().fold(0, |bits, &other| bits << 1 | u64::from(other == byte)),
+            };
+            end += 64;
+        }
+        let at = end - 64 + found.trailing_zeros() as usize;
+        found &= found - 1;
+        Some(at)
+    })
+}
+
 /// How many leading bytes two texts share.
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut same = 0;
-    for (x, y) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+    for (x, y) in a.as_chunks::<64>().0.iter().zip(b.as_chunks::<64>().0) {
+        let equal = |at: usize| sixteen_at(x, at).simd_eq(sixteen_at(y, at));
+        let quarters = [equal(0), equal(16), equal(32), equal(48)];
+        if (quarters[0] & quarters[1] & quarters[2] & quarters[3]).to_bitmask() != 0xffff {
+            let bits = quarters.iter().rev().fold(0, |bits, quarter| bits << 16 | u64::from(quarter.to_bitmask()));
+            return same + bits.trailing_ones() as usize;
+        }
+        same += 64;
+    }
+    for (x, y) in a[same..].as_chunks::<16>().0.iter().zip(b[same..].as_chunks::<16>().0) {
         let equal = u8x16::from_array(*x).simd_eq(u8x16::from_array(*y)).to_bitmask();
         if equal != 0xffff {
             return same + equal.trailing_ones() as usize;
@@ -157,6 +187,13 @@ pub(super) mod tests {
             for wanted in text.last().into_iter().chain(b"\n") {
                 assert_eq!(find_near(*wanted, &text), text.iter().position(|byte| byte == wanted));
             }
+        }
+    }
+
+    #[test]
+    fn find_all_agrees_with_the_general_search() {
+        for text in texts(b"aaaaaaab") {
+            assert!(find_all(b'b', &text).eq(memchr::memchr_iter(b'b', &text)));
         }
     }
 

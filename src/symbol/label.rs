@@ -6,6 +6,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::brackets::closer;
 use super::{NameStyle, SourceLocation};
+use crate::simd::find_text;
 
 /// What compilers add to a function's name for its parts and its closures, with any digits at the end removed.
 const PARTS: [&str; 13] = [
@@ -24,6 +25,9 @@ const PARTS: [&str; 13] = [
     "part",
 ];
 
+/// In fewer columns, a part of a name says nothing.
+const MIN_ROOM: usize = 3;
+
 pub struct Label {
     /// The name without its position, module and arguments.
     pub plain: String,
@@ -35,35 +39,39 @@ impl Label {
     pub fn of(name: &str) -> Label {
         let name = &name.as_bytes()[..SourceLocation::name_length(name.as_bytes())];
         // A script's function may be followed by its file.
-        let name =
-            &name[..[" /", " ./", " file:"].iter().filter_map(|path| name.find(path)).min().unwrap_or(name.len())];
+        let name = &name[..[" /", " ./", " file:"]
+            .iter()
+            .filter_map(|path| find_text(path.as_bytes(), name))
+            .min()
+            .unwrap_or(name.len())];
         let name = super::module_in_frame(name)
             .and_then(|module| name.strip_prefix(module)?.strip_prefix(b"`"))
             .unwrap_or(name);
         let plain = NameStyle::Short.apply(&without_trait(name)).to_str_lossy().into_owned();
         Label { cuts: cuts(plain.as_bytes()), plain }
     }
+
+    /// The longest of its forms that fits in `room` columns, or else the start of the shortest.
+    pub fn fit(&self, room: usize) -> String {
+        if room < MIN_ROOM {
+            return String::new();
+        }
+        let mut forms = [0].iter().chain(&self.cuts).map(|&start| &self.plain[start..]);
+        if let Some(form) = forms.clone().find(|form| form.width() <= room) {
+            return form.into();
+        }
+        let mut used = 0;
+        let fits = |character: &char| {
+            used += character.width().unwrap_or(0);
+            used < room
+        };
+        forms.next_back().unwrap_or_default().chars().take_while(fits).chain(['…']).collect()
+    }
 }
 
 /// As much of a name as fits in `room` columns.
 pub fn fit(name: &str, room: usize) -> String {
-    if name.width() <= room {
-        return name.into();
-    }
-    if room < 3 {
-        return String::new();
-    }
-    let Label { plain, cuts } = Label::of(name);
-    let mut forms = [0].into_iter().chain(cuts).map(|start| &plain[start..]);
-    if let Some(form) = forms.clone().find(|form| form.width() <= room) {
-        return form.into();
-    }
-    let mut used = 0;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used < room
-    };
-    forms.next_back().unwrap_or(name).chars().take_while(fits).chain(['…']).collect()
+    if name.width() <= room { name.into() } else { Label::of(name).fit(room) }
 }
 
 /// `Type::method` for Rust's `<Type as Trait>::method`.

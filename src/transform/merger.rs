@@ -5,7 +5,7 @@ use ahash::AHashMap;
 use super::{Steps, Volumes};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
-use crate::profile::{Collector, Descent, FrameId, NodeId, Sample, Sink, Stack, Tables, Tree};
+use crate::profile::{Collector, Descent, FinishedTree, FrameId, NodeId, Sample, Sink, Stack, Tables, Tree};
 
 const MAX_FRAMES_WAITING: usize = 1024;
 
@@ -96,8 +96,8 @@ impl<C: Collector> Merger<C> {
     }
 
     /// The tree that the collector's nodes belong to, and the collector.
-    pub fn finish(self) -> (Tree, C) {
-        (self.reshaper.map_or(self.selected.tree, |reshaper| reshaper.reshaped.tree), self.collector)
+    pub fn finish(self) -> (FinishedTree, C) {
+        (self.reshaper.map_or(self.selected.tree, |reshaper| reshaper.reshaped.tree).finish(), self.collector)
     }
 }
 

@@ -20,8 +20,8 @@ pub enum Flavour {
 pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Output) -> Result<()> {
     // A function's name here is its key, ready to be written.
     let functions = Functions::new(profile, |frame| key(profile.tables.frames.name(frame)).into())?;
-    let key_of = |id| functions.names.get(id);
-    let mut callers: Vec<Vec<Call>> = vec![Vec::new(); functions.names.len()];
+    let key_of = |id| functions.name(id);
+    let mut callers: Vec<Vec<Call>> = vec![Vec::new(); functions.len()];
     for call in functions.calls()?.into_iter().filter(|call| !key_of(call.caller).is_empty()) {
         callers[call.callee.index()].push(call);
     }
@@ -30,7 +30,7 @@ pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Out
 
     output.write(b"{")?;
     for ((id, figures), callers) in
-        functions.names.ids().zip(functions.figures(ColumnId::MAIN, |tally| tally.weight)?).zip(callers)
+        functions.ids().zip(functions.figures(ColumnId::MAIN, |tally| tally.weight)?).zip(callers)
     {
         if key_of(id).is_empty() || figures.total.is_zero() {
             continue;

@@ -35,7 +35,7 @@ impl Diff<'_> {
         let one_percent = totals(self.profile)[0].to_f64() / 100.0;
         let bound = percent.to_f64() * one_percent * (1.0 + 1e-12);
         let tripped = Vec::from_iter(self.changes.iter().filter(|change| change.total_weight.low() > bound));
-        let mut places = vec![None; self.functions.names.len()];
+        let mut places = vec![None; self.functions.len()];
         tripped.iter().zip(0..).for_each(|(change, place)| places[change.id.index()] = Some(place));
         let mut own = Vec::from_iter(tripped.iter().zip(self.growth_where_innermost(&places, tripped.len())?));
         own.sort_by(|a, b| b.1.low().total_cmp(&a.1.low()));

@@ -87,7 +87,7 @@ impl<'a> Diff<'a> {
             |before: Weight, after: Weight| after.wide() * whole_before.wide() - before.wide() * whole_after.wide();
 
         let mut changes = Vec::new();
-        for (id, (before, after)) in functions.names.ids().zip(before.into_iter().zip(after)) {
+        for (id, (before, after)) in functions.ids().zip(before.into_iter().zip(after)) {
             if before.total.is_zero() && after.total.is_zero() {
                 continue;
             }
@@ -112,12 +112,12 @@ impl<'a> Diff<'a> {
                 is_noise,
             });
         }
-        changes.sort_unstable_by_key(|change| (Reverse(change.rank(measure)), functions.names.get(change.id)));
+        changes.sort_unstable_by_key(|change| (Reverse(change.rank(measure)), functions.name(change.id)));
         Ok(Diff { profile, sides, measure, functions, changes })
     }
 
     pub fn name(&self, change: &Change) -> &[u8] {
-        self.functions.names.get(change.id)
+        self.functions.name(change.id)
     }
 
     pub fn points(&self, growth: I256) -> f64 {

@@ -13,7 +13,7 @@ use crate::io::{Input, Result};
 use crate::profile::{ColumnId, MAX_FRAMES, NumberError, Sample, Tally, Weight, too_deep};
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
-use crate::simd::{common_prefix, find_near};
+use crate::simd::{common_prefix, find_all};
 use crate::transform::Symbol;
 
 pub const FORMAT: Format = Format {
@@ -126,9 +126,9 @@ impl LastStack {
         self.ends.truncate(shared);
         emit.stack.truncate(shared);
 
-        let mut start = self.ends.last().map_or(0, |&end| end + 1);
-        while start < stack.len() {
-            let end = find_near(b';', &stack[start..]).map_or(stack.len(), |length| start + length);
+        let first = self.ends.last().map_or(0, |&end| stack.len().min(end + 1));
+        let mut start = first;
+        for end in find_all(b';', &stack[first..]).map(|at| first + at).chain([stack.len()]) {
             if end > start {
                 let frame = emit.frame(Symbol::finished(&stack[start..end]))?;
                 emit.stack.push(frame);

@@ -1,7 +1,5 @@
 //! The boxes' colours. A name has the same one in every graph.
 
-use std::fmt;
-
 use bstr::ByteSlice;
 use md5::{Digest, Md5};
 
@@ -27,14 +25,13 @@ pub enum Palette {
 #[derive(Clone, Copy)]
 pub struct Colour(pub [u8; 3]);
 
-impl fmt::Display for Colour {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [red, green, blue] = self.0;
-        write!(f, "#{red:02x}{green:02x}{blue:02x}")
-    }
-}
-
 impl Colour {
+    /// As `#ee5c38`.
+    pub(super) fn spelling(self) -> impl Iterator<Item = char> {
+        let digits = self.0.into_iter().flat_map(|part| [part >> 4, part & 15]);
+        ['#'].into_iter().chain(digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])))
+    }
+
     /// The colour `share` of the way from this to `other`.
     fn towards(self, other: Colour, share: f64) -> Colour {
         let mix = |from: u8, to: u8| (f64::from(from) + (f64::from(to) - f64::from(from)) * share) as u8;

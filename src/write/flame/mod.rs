@@ -1,15 +1,18 @@
 //! The flame graph, as an SVG that reads well with scripts off. Text from the input goes only into text nodes.
 
 mod colours;
+mod name;
+mod number;
 
-use bstr::ByteSlice;
+use ahash::AHashMap;
 
 use crate::analysis::flame::{self, Span};
-use crate::io::text::{escape_controls, grouped};
+use crate::io::text::grouped;
 use crate::io::{Output, Result};
-use crate::profile::{Profile, Unit};
-use crate::symbol::label::{Label, fit};
+use crate::profile::{Profile, Unit, Weight};
 pub use colours::{Colour, Palette};
+use name::{BoxName, printable, xml};
+use number::push_fixed;
 
 const SCRIPT: &str = include_str!("flame.js");
 const STYLE: &str = include_str!("flame.css");
@@ -58,13 +61,24 @@ impl Flame<'_> {
         } else {
             Vec::new()
         };
+        let unit = self.count_name.or(profile.unit.as_ref().map(Unit::name)).unwrap_or("samples");
+        let unit = xml(&printable(unit.as_bytes())).into_owned();
+        let levels = Vec::from_iter((0..rows).map(|depth| {
+            let row = if self.inverted { depth } else { rows - 1 - depth };
+            self.level(depth, top + row as f64 * self.row_height)
+        }));
+        let (mut names, mut text) = (AHashMap::new(), String::new());
         for (index, span) in spans.iter().enumerate() {
             // In a chain graph, the frames after `--` are those of the thread that did the waking.
-            let palette = if wakers.get(index) == Some(&true) { Palette::Aqua } else { self.palette };
-            let row = if self.inverted { span.depth } else { rows - 1 - span.depth };
-            let name = span.frame.map_or(&b"all"[..], |frame| profile.tables.frames.name(frame));
-            let colour = if self.diff { Colour::of_growth(span.own_growth / max_growth) } else { palette.colour(name) };
-            self.write_box(span, &printable(name), top + row as f64 * self.row_height, colour, profile, output)?;
+            let is_waker = wakers.get(index) == Some(&true);
+            let (name, colour) = names.entry((span.frame, is_waker)).or_insert_with(|| {
+                let name = span.frame.map_or(&b"all"[..], |frame| profile.tables.frames.name(frame));
+                (BoxName::of(name), if is_waker { Palette::Aqua } else { self.palette }.colour(name))
+            });
+            let colour = if self.diff { Colour::of_growth(span.own_growth / max_growth) } else { *colour };
+            text.clear();
+            self.push_box(&Drawn { span, name, colour, level: &levels[span.depth] }, profile.total(), &unit, &mut text);
+            output.write(text.as_bytes())?;
         }
         writeln!(output, "</g>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
     }
@@ -93,64 +107,65 @@ impl Flame<'_> {
         writeln!(output, r#" data-inset="{LABEL_INSET}" data-fits="{}">"#, u8::from(self.fits_window))
     }
 
-    fn write_box(
-        &self,
-        span: &Span,
-        name: &str,
-        y: f64,
-        colour: Colour,
-        profile: &Profile,
-        output: &mut Output,
-    ) -> Result<()> {
-        let whole = profile.total();
+    fn level(&self, depth: usize, y: f64) -> Level {
+        let height = self.row_height - 1.0;
+        let baseline = y + height / 2.0 + 0.27 * self.font_size;
+        Level {
+            depth: depth.to_string(),
+            y: y.to_string(),
+            height: height.to_string(),
+            baseline: format!("{baseline:.1}"),
+        }
+    }
+
+    /// A graph has some ten thousand boxes, and `write!` would take longer for them than it takes to read the profile.
+    fn push_box(&self, &Drawn { span, name, colour, level }: &Drawn<'_>, whole: Weight, unit: &str, text: &mut String) {
         let (start, share) = (span.start.share_of(whole), span.weight.share_of(whole));
         let (x, width) = (MARGIN + start * self.span_width(), share * self.span_width());
-        let unit = self.count_name.or(profile.unit.as_ref().map(Unit::name)).unwrap_or("samples");
-        let mut about = format!("{name} ({} {unit}, {:.2}%", grouped(span.weight), 100.0 * share);
-        if self.diff {
-            let growth = 100.0 * (span.weight.to_f64() - span.before.to_f64()) / span.before.to_f64();
-            about += &if span.before.is_zero() {
-                "; new".into()
-            } else {
-                format!("; was {}, {growth:+.1}%", grouped(span.before))
-            };
-        }
-        // The script finds the name by its length in JavaScript's units.
-        let name_length = name.encode_utf16().count();
-        let Label { plain, cuts } = Label::of(name);
-        write!(output, r#"<g data-start="{start:.10}" data-share="{share:.10}" data-depth="{}""#, span.depth)?;
-        write!(output, r#" data-name="{name_length}""#)?;
-        if !cuts.is_empty() {
-            let cuts = Vec::from_iter(cuts.iter().map(|&cut| plain[..cut].encode_utf16().count().to_string()));
-            write!(output, r#" data-cuts="{}""#, cuts.join(" "))?;
-        }
-        write!(output, "><title>{})</title>", xml(&printable(about.as_bytes())))?;
-        write!(
-            output,
-            r#"<rect x="{x:.2}" y="{y}" width="{width:.2}" height="{}" rx="2" fill="{colour}"/>"#,
-            self.row_height - 1.0
-        )?;
-        let baseline = y + (self.row_height - 1.0) / 2.0 + 0.27 * self.font_size;
+        text.push_str(r#"<g data-start=""#);
+        push_fixed(text, start, 10);
+        text.push_str(r#"" data-share=""#);
+        push_fixed(text, share, 10);
+        text.extend([r#"" data-depth=""#, &level.depth, "\"", &name.attributes, ">"]);
+
+        text.extend(["<title>", &name.title, " (", &grouped(span.weight), " ", unit, ", "]);
+        push_fixed(text, 100.0 * share, 2);
+        text.extend(["%", &if self.diff { change(span) } else { String::new() }, ")</title>"]);
+
+        text.push_str(r#"<rect x=""#);
+        push_fixed(text, x, 2);
+        text.extend([r#"" y=""#, &level.y, r#"" width=""#]);
+        push_fixed(text, width, 2);
+        text.extend([r#"" height=""#, &level.height, r#"" rx="2" fill=""#]);
+        text.extend(colour.spelling());
+
+        text.push_str(r#""/><text x=""#);
+        push_fixed(text, x + LABEL_INSET, 2);
         let room = (width - 2.0 * LABEL_INSET) / (self.font_size * CHARACTER_WIDTH);
-        write!(
-            output,
-            r#"<text x="{:.2}" y="{baseline:.1}">{}</text>"#,
-            x + LABEL_INSET,
-            xml(&fit(name, room as usize))
-        )?;
-        // The script shortens a label in the same steps when it zooms.
-        if plain != name {
-            write!(output, "<desc>{}</desc>", xml(&plain))?;
-        }
-        writeln!(output, "</g>")
+        text.extend([r#"" y=""#, &level.baseline, "\">", &xml(&name.fit(room as usize)), "</text>"]);
+        text.extend([&name.description, "</g>\n"]);
     }
 }
 
-/// Text with only the characters that XML allows.
-fn printable(text: &[u8]) -> String {
-    escape_controls(text).to_str_lossy().replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+/// What all the boxes of one depth have in common, as it is written.
+struct Level {
+    depth: String,
+    y: String,
+    height: String,
+    baseline: String,
 }
 
-fn xml(text: &str) -> std::borrow::Cow<'_, str> {
-    quick_xml::escape::partial_escape(text)
+struct Drawn<'a> {
+    span: &'a Span,
+    name: &'a BoxName,
+    colour: Colour,
+    level: &'a Level,
+}
+
+fn change(span: &Span) -> String {
+    if span.before.is_zero() {
+        return "; new".into();
+    }
+    let growth = 100.0 * (span.weight.to_f64() - span.before.to_f64()) / span.before.to_f64();
+    format!("; was {}, {growth:+.1}%", grouped(span.before))
 }

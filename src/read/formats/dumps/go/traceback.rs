@@ -8,12 +8,13 @@
 //!     /src/main.go:11 +0xba
 //! ```
 
+use ahash::AHashMap;
 use bstr::ByteSlice;
 use memchr::{memchr, memrchr};
 
 use super::facts::{record_labels, record_state};
-use crate::dump::{Doubt, FrameText, Recorder, Runtime};
-use crate::io::text::{first_word, is_digits, last_word, parse_number, split_line_number, split_while};
+use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
+use crate::io::text::{first_word, is_digits, last_word, parse_number, split_at_text, split_line_number, split_while};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::find_opening;
@@ -26,6 +27,8 @@ pub const FORMAT: Format = Format {
 };
 
 const SYSTEM_STACK: &[u8] = b"runtime stack:";
+const LOCK_SLOW: &[u8] = b"sync.(*Mutex).lockSlow";
+const MAX_KNOWN_LINES: usize = 4096;
 
 fn find_header(line: &[u8]) -> Option<usize> {
     if line.ends_with(SYSTEM_STACK) {
@@ -59,6 +62,8 @@ struct Pending {
     /// 0 if there is none.
     number: u64,
     ended: bool,
+    /// The length of the function's name that a call starts with.
+    name_length: usize,
 }
 
 impl Pending {
@@ -80,13 +85,13 @@ struct Traceback {
     other: Pending,
     /// The outermost frame has come, or a blank line and then some other text.
     is_over: bool,
+    /// The frame that each location line last gave. Most goroutines stand at the same few places.
+    known: AHashMap<Box<[u8]>, ThreadFrame>,
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     let mut traceback = Traceback::default();
-    while let Some(line) = lines.next()? {
-        traceback.read_line(line, recorder)?;
-    }
+    lines.for_each(|line| traceback.read_line(line, recorder))?;
     match traceback.call.take() {
         Some(last) => {
             add_call(last.text, Location::default(), recorder)?;
@@ -98,6 +103,11 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
 
 impl Traceback {
     fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+        if let Some(frame) = self.known_frame(line, recorder) {
+            self.is_over = self.call.text.starts_with(b"created by ");
+            (self.call.number, self.other.number) = (0, 0);
+            return recorder.push(ThreadFrame { number: recorder.thread.frames.len() as u32, ..frame });
+        }
         let text = line.text.trim_ascii_start();
         if let Some(Header { id, state, labels }) = Header::parse(text) {
             self.begin(id, recorder)?;
@@ -122,9 +132,10 @@ impl Traceback {
         if let Some(location) = Location::parse(line) {
             return self.add_frame(location, line, recorder);
         }
-        if function(text).is_some() && (line.ended || text.ends_with(b")")) {
+        if let Some((name, _)) = function(text).filter(|_| line.ended || text.ends_with(b")")) {
             self.drop_call(recorder)?;
             self.call.hold(line);
+            self.call.name_length = name.len();
             return Ok(());
         }
         if !line.ended && (self.call.number > 0 || is_cut_call(text)) {
@@ -135,6 +146,16 @@ impl Traceback {
         self.other.hold(line);
         // One word may be a C function's name, and so does not show that the stack has ended.
         recorder.chatter(Line { ended: line.ended && text.contains(&b' '), ..line })
+    }
+
+    /// The frame of the pending call, if `line` has been its location before.
+    #[inline]
+    fn known_frame(&self, line: Line<'_>, recorder: &Recorder<'_>) -> Option<ThreadFrame> {
+        if self.call.number == 0 || self.is_over || !line.ended {
+            return None;
+        }
+        let frame = *self.known.get(line.text)?;
+        (*recorder.table.text(frame.name) == self.call.text[..self.call.name_length]).then_some(frame)
     }
 
     fn begin(&mut self, id: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
@@ -156,7 +177,15 @@ impl Traceback {
         match (self.call.take(), self.other.take()) {
             (Some(call), _) => {
                 self.is_over = call.text.starts_with(b"created by ");
-                add_call(call.text, location, recorder)
+                add_call(call.text, location, recorder)?;
+                if let Some(&frame) = recorder.thread.frames.last()
+                    && self.known.len() < MAX_KNOWN_LINES
+                    // That call's arguments name a lock, so it is read each time.
+                    && !recorder.table.text(frame.name).ends_with(LOCK_SLOW)
+                {
+                    self.known.insert(line.text.into(), frame);
+                }
+                Ok(())
             }
             (None, Some(name)) if location.is_foreign => {
                 recorder.add_frame(FrameText { name: name.text, location: location.text, ..FrameText::default() })
@@ -174,7 +203,7 @@ fn is_cut_call(line: &[u8]) -> bool {
 /// The name and the arguments.
 fn function(line: &[u8]) -> Option<(&[u8], &[u8])> {
     if line.starts_with(b"created by ") {
-        return Some((line.split_once_str(" in goroutine ").map_or(line, |(name, _)| name), b""));
+        return Some((split_at_text(line, " in goroutine ").map_or(line, |(name, _)| name), b""));
     }
     let body = line.strip_suffix(b")")?;
     let open = memrchr(b'(', body)?;
@@ -230,7 +259,7 @@ impl<'a> Location<'a> {
 
 fn add_call(call: &[u8], location: Location<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
     let Some((name, arguments)) = function(call) else { return Ok(()) };
-    if name.ends_with(b"sync.(*Mutex).lockSlow") {
+    if name.ends_with(LOCK_SLOW) {
         recorder.thread.waits = true;
         // A `?` after a value means that it may be wrong.
         let first = split_while(arguments, |byte| byte != b',').0;

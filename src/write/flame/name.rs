@@ -1,0 +1,53 @@
+//! A frame's name, in the forms that its boxes need. Most names have several boxes.
+
+use std::borrow::Cow;
+
+use bstr::ByteSlice;
+use unicode_width::UnicodeWidthStr;
+
+use crate::io::text::escape_controls;
+use crate::symbol::label::Label;
+
+pub struct BoxName {
+    name: String,
+    columns: usize,
+    label: Label,
+    /// These three are XML. The attributes and the description let the script shorten a label as `fit` does.
+    pub title: String,
+    pub attributes: String,
+    pub description: String,
+}
+
+impl BoxName {
+    pub fn of(name: &[u8]) -> BoxName {
+        let name = printable(name);
+        let label = Label::of(&name);
+        // The script counts in JavaScript's units.
+        let length = |text: &str| if text.is_ascii() { text.len() } else { text.encode_utf16().count() };
+        let mut digits = itoa::Buffer::new();
+        let mut attributes = [r#" data-name=""#, digits.format(length(&name))].concat();
+        for (index, &cut) in label.cuts.iter().enumerate() {
+            let lead = if index == 0 { r#"" data-cuts=""# } else { " " };
+            attributes.extend([lead, digits.format(length(&label.plain[..cut]))]);
+        }
+        attributes.push('"');
+        let description =
+            if label.plain == name { String::new() } else { ["<desc>", &xml(&label.plain), "</desc>"].concat() };
+        BoxName { title: xml(&name).into_owned(), columns: name.width(), name, label, attributes, description }
+    }
+
+    /// As much of it as fits in `room` columns.
+    pub fn fit(&self, room: usize) -> Cow<'_, str> {
+        if self.columns <= room { Cow::Borrowed(&self.name) } else { self.label.fit(room).into() }
+    }
+}
+
+/// Text with only the characters that XML allows.
+pub fn printable(text: &[u8]) -> String {
+    let text = escape_controls(text).to_str_lossy().into_owned();
+    if text.is_ascii() { text } else { text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}") }
+}
+
+pub fn xml(text: &str) -> Cow<'_, str> {
+    quick_xml::escape::partial_escape(text)
+}

@@ -1,0 +1,36 @@
+//! Coordinates as text, in a tenth of the time that `format!` takes.
+
+/// Appends what `{value:.decimals$}` gives, for one to ten decimals.
+#[inline]
+pub fn push_fixed(text: &mut String, value: f64, decimals: u32) {
+    if !(1e-20..1e8).contains(&value) {
+        return text.push_str(&format!("{value:.*}", decimals as usize));
+    }
+    // The value is exactly `mantissa / 2^shift`.
+    let (mantissa, shift) = (value.to_bits() & ((1 << 52) - 1) | 1 << 52, 1075 - (value.to_bits() >> 52));
+    let one = 10u64.pow(decimals);
+    let scaled = u128::from(mantissa) * u128::from(one);
+    // A tie goes to the even side.
+    let rounded = ((scaled + (1 << (shift - 1)) - 1 + (scaled >> shift & 1)) >> shift) as u64;
+    let mut digits = itoa::Buffer::new();
+    text.push_str(digits.format(rounded / one));
+    text.push('.');
+    text.push_str(&digits.format(one + rounded % one)[1..]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_the_general_formatter() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for round in 0..100_000 {
+            let ties = f64::from(random.u32(..1 << 20)) / f64::from(1 << random.u32(..14));
+            let value = if round % 2 == 0 { ties } else { random.f64() * 10f64.powi(random.i32(-22..10)) };
+            let (decimals, mut text) = (random.u32(1..=10), String::new());
+            push_fixed(&mut text, value, decimals);
+            assert_eq!(text, format!("{value:.*}", decimals as usize));
+        }
+    }
+}
