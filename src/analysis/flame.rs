@@ -27,44 +27,47 @@ struct OpenSpan {
 /// are in such subtrees, and need be neither sorted nor visited.
 struct Pruned {
     tree: Tree,
-    /// For each node of the profile, the one that stands for it.
-    nodes: Vec<NodeId>,
+    /// For each node of the profile, the index of the one that stands for it.
+    places: Vec<u32>,
 }
 
 impl Pruned {
     fn of(profile: &Profile, min_share: f64) -> Result<Pruned> {
         // Widths in parts of the whole, always too large rather than too small.
         const PARTS: f64 = (1 << 30) as f64;
-        let (whole, mut widths) = (profile.total(), TREE_NODES.filled(profile.tree.len(), 0u32)?);
+        let (scale, mut widths) = (PARTS / profile.total().to_f64(), TREE_NODES.filled(profile.tree.len(), 0u32)?);
         for (node, tally) in profile.stacks() {
             let width = &mut widths[node.index()];
-            *width = width.saturating_add((tally.weight.share_of(whole) * PARTS) as u32 + 2);
+            *width = width.saturating_add((tally.weight.to_f64() * scale) as u32 + 2);
         }
         for node in profile.tree.nodes().rev() {
             let parent = profile.tree.parent(node).index();
             widths[parent] = widths[parent].saturating_add(widths[node.index()]);
         }
         let min_width = (min_share * PARTS) as u32;
-        let (mut tree, mut nodes) = (Tree::default(), TREE_NODES.filled(profile.tree.len(), NodeId::ROOT)?);
+        // Parents come first, so each node's place can take the room of its width.
+        let (mut tree, mut places, mut is_wide) = (Tree::default(), widths, vec![true]);
+        places[NodeId::ROOT.index()] = 0;
         for node in profile.tree.nodes() {
-            let parent = profile.tree.parent(node).index();
-            nodes[node.index()] = match widths[parent] >= min_width {
-                true => tree.child(nodes[parent], profile.tree.frame(node))?,
-                false => nodes[parent],
-            };
+            let mut place = places[profile.tree.parent(node).index()] as usize;
+            if is_wide[place] {
+                place = tree.child(NodeId::from_index(place), profile.tree.frame(node))?.index();
+                is_wide.push(places[node.index()] >= min_width);
+            }
+            places[node.index()] = place as u32;
         }
-        Ok(Pruned { tree, nodes })
+        Ok(Pruned { tree, places })
     }
 
     /// The stacks from left to right, each with its weight and its weight before.
-    fn stacks(&self, profile: &Profile) -> Result<Vec<(NodeId, Weight, Weight)>> {
+    fn stacks<'a>(&'a self, profile: &'a Profile) -> Result<Box<dyn Iterator<Item = (NodeId, Weight, Weight)> + 'a>> {
         let weights = &profile.weights;
         let rows = weights.rows().map(|row| {
             let [weight, before] = [ColumnId::MAIN, ColumnId::BEFORE].map(|column| weights.tally(row, column).weight);
-            (self.nodes[weights.node(row).index()], weight, before)
+            (NodeId::from_index(self.places[weights.node(row).index()] as usize), weight, before)
         });
         if weights.row_per() == RowPer::Run {
-            return Ok(rows.collect());
+            return Ok(Box::new(rows));
         }
         let mut sums = TREE_NODES.filled(self.tree.len(), (Weight::ZERO, Weight::ZERO))?;
         for (node, weight, before) in rows {
@@ -73,7 +76,8 @@ impl Pruned {
         }
         let name = |node| profile.tables.frames.name(self.tree.frame(node));
         let children = Children::of(&self.tree)?.sorted_by(|a, b| name(a).cmp(name(b)));
-        Ok(children.depth_first().map(|node| (node, sums[node.index()].0, sums[node.index()].1)).collect())
+        let nodes = Vec::from_iter(children.depth_first());
+        Ok(Box::new(nodes.into_iter().map(move |node| (node, sums[node.index()].0, sums[node.index()].1))))
     }
 }
 
@@ -81,7 +85,7 @@ impl Pruned {
 /// kept its order in time.
 pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
     let pruned = Pruned::of(profile, min_share)?;
-    let (tree, stacks) = (&pruned.tree, pruned.stacks(profile)?.into_iter());
+    let (tree, stacks) = (&pruned.tree, pruned.stacks(profile)?);
     let (weight, before) = (profile.total(), profile.weights.total(ColumnId::BEFORE).weight);
     let min_weight = weight.part(min_share);
     let mut spans = vec![Span { frame: None, depth: 0, start: Weight::ZERO, weight, before, own_growth: 0.0 }];

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use ahash::RandomState;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use crate::io::Result;

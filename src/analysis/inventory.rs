@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::timeline::Timeline;
@@ -61,7 +61,7 @@ fn weighed<K: Id>(table: &[Weight]) -> impl Iterator<Item = (K, Weight)> {
 }
 
 fn shares<'a>(weights: impl IntoIterator<Item = (&'a [u8], Weight)>) -> Shares<'a> {
-    let mut sums = AHashMap::<&[u8], Weight>::new();
+    let mut sums = HashMap::<&[u8], Weight>::default();
     for (name, weight) in weights {
         *sums.entry(name).or_default() += weight;
     }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::functions::{By, Figures, FunctionId, Functions};
 use crate::io::Result;
@@ -101,7 +101,7 @@ impl<'a> Ranking<'a> {
     }
 
     fn add_calls(&mut self) -> Result<()> {
-        let rows: AHashMap<FunctionId, usize> = self.chosen.iter().copied().zip(0..).collect();
+        let rows: HashMap<FunctionId, usize> = self.chosen.iter().copied().zip(0..).collect();
         let mut calls = self.functions.calls()?;
         calls.retain(|call| rows.contains_key(&call.caller) || rows.contains_key(&call.callee));
         calls.sort_by_key(|call| (Reverse(call.figures.total), self.name(call.caller), self.name(call.callee)));

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use crate::io::Result;
 use crate::profile::{FrameId, Frames, Nanos, Weight};
@@ -19,7 +19,7 @@ pub struct Timeline {
     /// In nanoseconds.
     bucket_length: i128,
     /// The self weight of each leaf in each bucket, which is known by its start over its length.
-    weights: AHashMap<(i64, FrameId), Weight>,
+    weights: HashMap<(i64, FrameId), Weight>,
     /// The earliest start and the latest end.
     span: Option<(Nanos, Nanos)>,
     /// The last instant that has any weight.
@@ -36,7 +36,7 @@ pub struct Part {
 
 impl Default for Timeline {
     fn default() -> Timeline {
-        Timeline { bucket_length: 1, weights: AHashMap::new(), span: None, last: Nanos::ZERO }
+        Timeline { bucket_length: 1, weights: HashMap::default(), span: None, last: Nanos::ZERO }
     }
 }
 
@@ -94,12 +94,12 @@ impl Timeline {
         let (first, last) = (self.first_bucket(), self.bucket_of(self.last.get()));
         let count = |size: i128| last / size - first / size + 1;
         let size = PART_SIZES.into_iter().find(|&size| count(size) >= MIN_PARTS).unwrap_or(1);
-        let mut leaves = vec![AHashMap::<FrameId, Weight>::new(); count(size).max(MIN_PARTS) as usize];
+        let mut leaves = vec![HashMap::<FrameId, Weight>::default(); count(size).max(MIN_PARTS) as usize];
         for (&(bucket, leaf), &weight) in &self.weights {
             *leaves[(i128::from(bucket) / size - first / size) as usize].entry(leaf).or_default() += weight;
         }
         let length = size * self.bucket_length;
-        let part = |(leaves, number): (AHashMap<FrameId, Weight>, i128)| Part {
+        let part = |(leaves, number): (HashMap<FrameId, Weight>, i128)| Part {
             start: Nanos::new(number * length),
             length: Nanos::new(length),
             weight: leaves.values().fold(Weight::ZERO, |sum, &weight| sum + weight),

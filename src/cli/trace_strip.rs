@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
 use clap::{ArgMatches, Parser};
+use foldhash::HashMap;
 
 use super::common::Common;
 use super::tool::{self, Tool};
@@ -115,7 +115,7 @@ fn saved_names(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
             || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
         path.canonicalize().ok().or_else(in_its_folder).unwrap_or_else(|| path.to_owned())
     };
-    let mut taken: AHashMap<PathBuf, String> =
+    let mut taken: HashMap<PathBuf, String> =
         inputs.iter().map(|input| (identity(input), "another input".into())).collect();
     for input in inputs {
         let name = saved_name(input);

@@ -1,6 +1,6 @@
 //! Which threads are alike. Each distinct stack is reshaped once, however many threads have it.
 
-use ahash::RandomState;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::{StackId, TextId, ThreadFrame, ThreadIndex, ThreadTable};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadIndex, ThreadTable, Wait};
@@ -76,9 +76,9 @@ impl Locks {
 
     fn from_waits(table: &ThreadTable, waits: &[(ThreadIndex, Wait)], is_wanted: impl Fn(u32) -> bool) -> Locks {
         let dump_of = |thread: ThreadIndex| table.threads[thread].dump;
-        let holders: AHashMap<_, _> =
+        let holders: HashMap<_, _> =
             table.holds.iter().map(|&(thread, lock)| ((dump_of(thread), lock), thread)).collect();
-        let mut named = AHashMap::new();
+        let mut named = HashMap::default();
         if waits.iter().any(|(_, wait)| matches!(wait.owner, Owner::Tid(_) | Owner::Serial(_))) {
             let tids =
                 table.threads.iter().enumerate().filter_map(|(index, thread)| Some((index, Owner::Tid(thread.tid?))));
@@ -147,7 +147,7 @@ fn appearance(table: &ThreadTable, thread: &Thread, memo: &mut Memo<TextId, Acti
 fn cycles(locks: &[Lock]) -> Vec<Vec<(ThreadIndex, usize)>> {
     let waits =
         locks.iter().enumerate().flat_map(|(index, lock)| lock.waiters.iter().map(move |&thread| (thread, index)));
-    let mut unvisited: AHashMap<ThreadIndex, usize> = waits.clone().collect();
+    let mut unvisited: HashMap<ThreadIndex, usize> = waits.clone().collect();
     let mut cycles = Vec::new();
     for (start, _) in waits {
         let mut path = Vec::new();

@@ -1,7 +1,7 @@
 //! What a dump reader works with: it begins a thread, and adds its frames, leaf first.
 
-use ahash::AHashSet;
 use bstr::ByteSlice;
+use foldhash::HashSet;
 
 use super::{Doubt, LockName, Runtime, TextId, ThreadBuilder, ThreadFrame, ThreadTable};
 use crate::io::text::{excerpt, split_line_number};
@@ -46,7 +46,7 @@ pub struct Recorder<'a> {
     /// Lines right under its header that looked like frames: the first, and how many.
     unread: Option<(u64, String, u64)>,
     /// The frames in which whole stacks have ended.
-    outermost: AHashSet<TextId>,
+    outermost: HashSet<TextId>,
     /// What to say if the input ends after the last thread that was added.
     suspicion: Option<&'static str>,
 }
@@ -62,7 +62,7 @@ impl<'a> Recorder<'a> {
             is_closed: false,
             has_had_blank: false,
             unread: None,
-            outermost: AHashSet::new(),
+            outermost: HashSet::default(),
             suspicion: None,
         }
     }

@@ -1,6 +1,6 @@
 //! The threads that are in the same functions in every dump.
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::{StackId, TextId, Thread, ThreadIndex, ThreadTable};
 
@@ -18,7 +18,7 @@ enum Identity {
 /// Each takes the same id in the later dumps, so that a report on those names it alike.
 pub fn stuck_threads(table: &mut ThreadTable) -> Vec<ThreadIndex> {
     // Java's names, and goroutine 0, may repeat; then the nth goes with the nth.
-    let mut repeats = AHashMap::new();
+    let mut repeats = HashMap::default();
     let mut key = |thread: &Thread| {
         let identity = thread
             .tid
@@ -28,7 +28,7 @@ pub fn stuck_threads(table: &mut ThreadTable) -> Vec<ThreadIndex> {
         (identity, *repeats.entry((thread.dump, identity)).and_modify(|count| *count += 1).or_insert(0u32))
     };
     let first_dump = table.threads.partition_point(|thread| thread.dump == 0);
-    let originals: AHashMap<_, ThreadIndex> = table.threads[..first_dump].iter().map(&mut key).zip(0..).collect();
+    let originals: HashMap<_, ThreadIndex> = table.threads[..first_dump].iter().map(&mut key).zip(0..).collect();
     let mut same_in = vec![1; first_dump];
     for later in first_dump..table.threads.len() {
         let Some(&original) = originals.get(&key(&table.threads[later])) else { continue };

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use ahash::RandomState;
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::{

@@ -5,7 +5,7 @@
 use std::hash::Hash;
 use std::sync::OnceLock;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::text::grouped;
 use super::{Error, Result};
@@ -92,7 +92,7 @@ impl Limit {
 
     /// Makes room in a map for one more entry, and gives the map.
     #[inline]
-    pub fn room_in<'m, K: Eq + Hash, V>(&self, map: &'m mut AHashMap<K, V>) -> Result<&'m mut AHashMap<K, V>> {
+    pub fn room_in<'m, K: Eq + Hash, V>(&self, map: &'m mut HashMap<K, V>) -> Result<&'m mut HashMap<K, V>> {
         self.check(map.len() + 1)?;
         map.try_reserve(1).map_err(|_| self.out_of_memory(map.len() + 1))?;
         Ok(map)

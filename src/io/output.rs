@@ -79,13 +79,20 @@ impl Output {
         !matches!(self.encoder, Encoder::Plain(_))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         if self.buffer.len() + bytes.len() > BUFFER_SIZE {
-            self.flush()?;
-            if bytes.len() > BUFFER_SIZE {
-                return self.encoder.writer().write_all(bytes).map_err(|error| write_error(&self.name, &error));
-            }
+            return self.flush_and_write(bytes);
+        }
+        self.buffer.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    #[cold]
+    fn flush_and_write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.flush()?;
+        if bytes.len() > BUFFER_SIZE {
+            return self.encoder.writer().write_all(bytes).map_err(|error| write_error(&self.name, &error));
         }
         self.buffer.extend_from_slice(bytes);
         Ok(())

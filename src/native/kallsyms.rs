@@ -7,8 +7,8 @@
 //!
 //! A profile needs a few hundred of its 100,000 lines, so they are only indexed, and parsed when they are searched.
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
+use foldhash::HashMap;
 
 use crate::io::text::first_word;
 use crate::simd::{find_either, find_near};
@@ -72,7 +72,7 @@ fn address_at(text: &[u8], start: u32) -> u64 {
 #[derive(Default)]
 pub struct Kallsyms<'s> {
     pub kernel: SymbolLines<'s>,
-    pub modules: AHashMap<&'s [u8], SymbolLines<'s>>,
+    pub modules: HashMap<&'s [u8], SymbolLines<'s>>,
 }
 
 impl<'s> Kallsyms<'s> {

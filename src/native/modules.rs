@@ -4,8 +4,9 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use ahash::{AHashMap, RandomState};
 use bstr::ByteSlice;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::debug_info::Function;
@@ -70,7 +71,7 @@ pub struct Detail {
 #[derive(Default)]
 pub struct Provenance {
     /// By path.
-    pub build_ids: AHashMap<Vec<u8>, Vec<u8>>,
+    pub build_ids: HashMap<Vec<u8>, Vec<u8>>,
     pub kernel: RecordedKernel,
     /// When it was last written, if it is a file.
     pub written: Option<SystemTime>,

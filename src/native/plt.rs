@@ -1,7 +1,7 @@
 //! Names for the stubs through which a program calls into libraries: `memcpy@plt`.
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use object::{Architecture, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
 use super::elf::Elf;
@@ -10,7 +10,7 @@ use super::symbols::{Binding, Symbol, SymbolTable};
 /// Each stub jumps through a slot, whose relocation names the function. `own` names those of the program itself.
 pub fn stubs<'s>(elf: &Elf<'s>, own: &SymbolTable<'s>) -> SymbolTable<'s> {
     let imports = elf.file.dynamic_symbol_table();
-    let mut names = AHashMap::new();
+    let mut names = HashMap::default();
     for (slot, relocation) in elf.file.dynamic_relocations().into_iter().flatten() {
         let name = match (relocation.target(), &imports) {
             (RelocationTarget::Symbol(index), Some(table)) => {

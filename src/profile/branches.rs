@@ -1,5 +1,9 @@
 //! The tree's hash table. It is our own because a slot must be found, and prefetched, without reading memory.
 
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+
 use super::{Id, NodeId};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
@@ -25,7 +29,7 @@ pub struct Branches {
 
 impl Default for Branches {
     fn default() -> Branches {
-        Branches { slots: vec![FREE; 16], used: 0, seed: ahash::RandomState::new().hash_one(0) }
+        Branches { slots: vec![FREE; 16], used: 0, seed: RandomState::default().hash_one(0) }
     }
 }
 

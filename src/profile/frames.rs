@@ -1,6 +1,6 @@
 //! A frame is its text, which is what is printed, sorted and matched. Its origin may stand beside that.
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::{Interner, Memo, StrId, id_type};
 use crate::io::Result;
@@ -22,12 +22,12 @@ pub struct Frames {
     names: Interner<FrameId>,
     /// For a frame with an origin: the frame of its text alone, and that origin.
     origins: Memo<FrameId, (FrameId, Origin)>,
-    with_origins: AHashMap<(FrameId, Origin), FrameId>,
+    with_origins: HashMap<(FrameId, Origin), FrameId>,
 }
 
 impl Frames {
     /// The id of a frame, spelled so that folded stacks can hold it: `;` as `:`, a line break as a blank.
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, name: &[u8]) -> Result<FrameId> {
         match self.names.find(name) {
             Some(frame) => Ok(frame),

@@ -1,8 +1,9 @@
 //! Texts are stored once, and known everywhere else by number.
 
-use ahash::RandomState;
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Id;
 use crate::io::{Result, limits};
@@ -13,12 +14,12 @@ pub struct Interner<K> {
     ids: HashTable<K>,
 }
 
+#[derive(Default)]
 struct Texts {
     bytes: Vec<u8>,
     /// Where each text starts and ends in `bytes`.
     spans: Vec<[u32; 2]>,
-    /// Random, so that no input can aim at one slot.
-    seed: u64,
+    hasher: RandomState,
 }
 
 impl Texts {
@@ -30,19 +31,20 @@ impl Texts {
 
     #[inline]
     fn hash(&self, text: &[u8]) -> u64 {
-        xxh3_64_with_seed(text, self.seed)
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(text);
+        hasher.finish()
     }
 }
 
 impl<K> Default for Interner<K> {
     fn default() -> Self {
-        let texts = Texts { bytes: Vec::new(), spans: Vec::new(), seed: RandomState::new().hash_one(0) };
-        Interner { texts, ids: HashTable::new() }
+        Interner { texts: Texts::default(), ids: HashTable::new() }
     }
 }
 
 impl<K: Id> Interner<K> {
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, text: &[u8]) -> Option<K> {
         self.ids.find(self.texts.hash(text), |&id| self.get(id) == text).copied()
     }

@@ -3,6 +3,7 @@
 mod branches;
 mod children;
 mod decimal;
+mod fingerprint;
 mod frames;
 mod id;
 mod interner;
@@ -22,6 +23,7 @@ mod whole;
 
 pub use children::Children;
 pub use decimal::NumberError;
+pub use fingerprint::{Fingerprint, FingerprintCache};
 pub use frames::{FrameId, Frames, Origin};
 pub(crate) use id::id_type;
 pub use id::{Id, Memo};

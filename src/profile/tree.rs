@@ -73,17 +73,16 @@ impl<F: Id> Tree<F> {
     /// Takes each descent as far down as the tree goes already. They move in turn, and each asks for what it
     /// will need next, so that their waits for memory overlap.
     pub fn descend_together(&self, descents: &mut [Descent], frames: &[F]) {
-        let mut moving: Vec<&mut Descent> = descents.iter_mut().collect();
+        let mut moving: Vec<&mut Descent> = descents.iter_mut().filter(|descent| !descent.rest.is_empty()).collect();
         while !moving.is_empty() {
             moving.retain_mut(|descent| {
                 let (mut node, rest) = (descent.node, &frames[descent.rest.clone()]);
-                let Some(&first) = rest.first() else { return false };
                 let mut taken = 0;
                 while let Some(next) = rest.get(taken).and_then(|&frame| self.next_in_run(node, frame)) {
                     (node, taken) = (next, taken + 1);
                 }
                 if taken == 0 {
-                    let Some(child) = self.branches.get(node, first.index() as u32) else { return false };
+                    let Some(child) = self.branches.get(node, rest[0].index() as u32) else { return false };
                     (node, taken) = (child, 1);
                     self.prefetch(NodeId(child.0 + 1));
                 }

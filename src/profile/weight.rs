@@ -18,7 +18,7 @@ const UNITS: u64 = 10u64.pow(DECIMALS);
 /// A profile checks its total as it grows, so `+` on its parts cannot overflow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 // Aligned to 16, it would add a third to each row of a profile.
-#[repr(C, packed(8))]
+#[repr(Rust, packed(8))]
 pub struct Weight(i128);
 
 impl Weight {
@@ -103,10 +103,12 @@ impl Weight {
     #[inline]
     fn billionths(self) -> f64 {
         // From 128 bits it takes a call, and from 64 one instruction.
-        match i64::try_from(self.0) {
-            Ok(small) => small as f64,
-            Err(_) => self.0 as f64,
+        #[cold]
+        #[inline(never)]
+        fn large(billionths: i128) -> f64 {
+            billionths as f64
         }
+        i64::try_from(self.0).map_or_else(|_| large(self.0), |small| small as f64)
     }
 
     /// For a person to read: a size that was worked out in floating point, with no more decimals than give it four digits.

@@ -1,6 +1,6 @@
 //! What a tree's stacks weigh: one row a stack, and any number of columns.
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::{Collector, Id, LabelSetId, NodeId, Sample, Tables, Tally, Tree, id_type};
 use crate::io::Result;
@@ -40,7 +40,7 @@ pub struct Weights {
     rows: Vec<RowId>,
     /// These two stay empty unless labels part the rows.
     labels: Vec<LabelSetId>,
-    labelled_rows: AHashMap<(NodeId, LabelSetId), RowId>,
+    labelled_rows: HashMap<(NodeId, LabelSetId), RowId>,
     columns: Vec<Column>,
 }
 

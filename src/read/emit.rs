@@ -87,6 +87,15 @@ impl<'a> Emitter<'a> {
         self.stages.namer.frame(&mut self.stages.tables, symbol)
     }
 
+    /// The same as `frame` for a finished name of which nothing else is known, and quicker.
+    #[inline(always)]
+    pub fn finished_frame(&mut self, name: &[u8]) -> Result<FrameId> {
+        match self.stages.namer.naming.style {
+            None => self.stages.tables.frames.intern(name),
+            Some(_) => self.frame(Symbol::finished(name)),
+        }
+    }
+
     /// A frame that is no symbol, and is named exactly so.
     pub fn literal_frame(&mut self, name: &[u8]) -> Result<FrameId> {
         self.stages.tables.frames.intern(name)

@@ -123,7 +123,7 @@ pub fn find_all(byte: u8, text: &[u8]) -> impl Iterator<Item = usize> {
             found = match (rest.first_chunk(), text.last_chunk()) {
                 (Some(chunk), _) => test(chunk),
                 (None, Some(last)) => test(last) >> (64 - rest.len()),
-                (None, None) => rest.iter().rev().fold(0, |bits, &other| bits << 1 | u64::from(other == byte)),
+                (None, None) => in_short_text(byte, rest),
             };
             end += 64;
         }
@@ -131,6 +131,16 @@ pub fn find_all(byte: u8, text: &[u8]) -> impl Iterator<Item = usize> {
         found &= found - 1;
         Some(at)
     })
+}
+
+/// A bit for each of fewer than 64 bytes.
+#[inline]
+fn in_short_text(byte: u8, text: &[u8]) -> u64 {
+    let Some(last) = text.len().checked_sub(16) else {
+        return text.iter().rev().fold(0, |bits, &other| bits << 1 | u64::from(other == byte));
+    };
+    let test = |at: usize| u64::from(sixteen_at(text, at).simd_eq(u8x16::splat(byte)).to_bitmask()) << at;
+    test(0) | test(last.min(16)) | test(last.min(32)) | test(last)
 }
 
 /// How many leading bytes two texts share.

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::num::NonZeroU128;
 
-use ahash::{AHashMap, RandomState};
+use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Event;
 use crate::io::{Column, Result};
@@ -49,14 +50,14 @@ impl Priority {
 
 /// A hash that stands for an id. It is the same in every run, so that the output is too.
 pub fn fingerprint(parts: &[Cow<'_, [u8]>]) -> u64 {
-    RandomState::with_seeds(1, 2, 3, 4).hash_one(parts)
+    parts.iter().fold(0, |hash, part| xxh3_64_with_seed(part, hash))
 }
 
 #[derive(Default)]
 pub struct Prioritizer {
     position: u64,
     /// Where each flow, memory dump and V8 profile first appeared.
-    wholes: AHashMap<u64, u64>,
+    wholes: HashMap<u64, u64>,
 }
 
 impl Prioritizer {

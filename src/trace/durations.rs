@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::budget::fingerprint;
 use super::pairs::OpenBegins;
@@ -109,11 +109,11 @@ struct State {
     names: Interner<NameId>,
     /// By name.
     totals: Vec<Nanos>,
-    buckets: AHashMap<(NameId, u32), Bucket>,
+    buckets: HashMap<(NameId, u32), Bucket>,
     longest: BinaryHeap<Reverse<LongSlice>>,
     /// `None` for a begin that the filters drop.
     open: OpenBegins<Option<Begin>>,
-    thread_names: AHashMap<u64, Vec<u8>>,
+    thread_names: HashMap<u64, Vec<u8>>,
     origin: Option<Nanos>,
     has_arguments: bool,
     events: u64,

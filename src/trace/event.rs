@@ -73,7 +73,7 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(text: &'a [u8], fields: &'a Fields) -> Event<'a> {
         let phase = match &text[fields.ph.clone()] {
             &[b'"', letter, b'"'] => letter,
@@ -106,7 +106,7 @@ impl<'a> Event<'a> {
     }
 
     /// Whether it only serves to debug Chrome's memory dumps.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_memory_diagnostic(&self) -> bool {
         // Most categories can be told by their last letter, which may be written `\u0061`.
         matches!(self.text[self.fields.cat.clone()], [.., b'a' | b'1', b'"'])

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::str::FromStr;
 
-use ahash::AHashSet;
+use foldhash::HashSet;
 
 use super::Event;
 use super::budget::{Priority, fingerprint};
@@ -39,7 +39,7 @@ struct Dump {
 
 pub struct MemoryDumps {
     most: usize,
-    seen: AHashSet<u64>,
+    seen: HashSet<u64>,
     /// The candidates, oldest first.
     detailed: VecDeque<Dump>,
     others: VecDeque<Dump>,

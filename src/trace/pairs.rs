@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::Event;
 use super::budget::fingerprint;
@@ -15,7 +15,7 @@ const NONE: u32 = u32::MAX;
 /// What is known of each begin that has not ended. One costs a hash, a link and a `T`.
 pub struct OpenBegins<T> {
     /// By the hash of what pairs them: the slot of the latest begin.
-    latest: AHashMap<u64, u32>,
+    latest: HashMap<u64, u32>,
     /// Each links to the begin before it with the same hash, or if it is free to the next free one.
     slots: Vec<(T, u32)>,
     free: u32,
@@ -23,7 +23,7 @@ pub struct OpenBegins<T> {
 
 impl<T> Default for OpenBegins<T> {
     fn default() -> Self {
-        OpenBegins { latest: AHashMap::new(), slots: Vec::new(), free: NONE }
+        OpenBegins { latest: HashMap::default(), slots: Vec::new(), free: NONE }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a trace is made of: events and bytes by phase, category and name.
 
-use ahash::AHashSet;
+use foldhash::HashSet;
 
 use super::Event;
 use super::budget::fingerprint;
@@ -46,7 +46,7 @@ pub struct Stats {
     pub phases: Breakdown,
     pub categories: Breakdown,
     pub names: Breakdown,
-    dumps: AHashSet<u64>,
+    dumps: HashSet<u64>,
     pub read: Share,
     pub written: Share,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::budget::{Prioritizer, Priority, fingerprint};
 use super::memory_dumps::MemoryDumps;
@@ -70,7 +70,7 @@ impl Strip {
             ends: Box::new(prescan.into_iter().flat_map(Prescan::ends)),
             pairs_async: prescan.is_some() || self.filter.could_part_async_pairs(),
             open: OpenBegins::default(),
-            profiled_threads: AHashMap::new(),
+            profiled_threads: HashMap::default(),
             prioritizer: self.max_size.map(|_| Prioritizer::default()),
             dumps: match self.keep_dumps {
                 KeepDumps::Last(most) => Some(MemoryDumps::keeping(most)),
@@ -95,7 +95,7 @@ struct Pass<'a, T> {
     pairs_async: bool,
     /// Each open begin's priority, or `None` if it was dropped.
     open: OpenBegins<Option<Priority>>,
-    profiled_threads: AHashMap<u64, Vec<u8>>,
+    profiled_threads: HashMap<u64, Vec<u8>>,
     prioritizer: Option<Prioritizer>,
     dumps: Option<MemoryDumps>,
     stats: Stats,

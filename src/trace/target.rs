@@ -20,7 +20,7 @@ pub struct Writer<'a> {
 }
 
 impl Target for Writer<'_> {
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, [head, tail]: [&[u8]; 2], priority: Priority) -> Result<()> {
         if self.cut.is_some_and(|cut| priority <= cut) {
             self.over_budget += 1;

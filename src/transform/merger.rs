@@ -1,13 +1,16 @@
 //! The sink that merges equal stacks into nodes of a tree, and runs the steps once for each distinct one.
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::{Steps, Volumes};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
-use crate::profile::{Collector, Descent, FinishedTree, FrameId, NodeId, Sample, Sink, Stack, Tables, Tree};
+use crate::profile::{
+    Collector, Descent, Fingerprint, FingerprintCache, FinishedTree, FrameId, Id, NodeId, Sample, Sink, Stack, Tables,
+    Tree,
+};
 
-const MAX_FRAMES_WAITING: usize = 1024;
+const MAX_FRAMES_WAITING: usize = 2048;
 
 pub struct Merger<C> {
     /// The stacks as they were selected.
@@ -25,7 +28,25 @@ pub struct Merger<C> {
 struct Waiting {
     frames: Vec<FrameId>,
     descents: Vec<Descent>,
-    samples: Vec<Sample>,
+    samples: Vec<(Sample, Fingerprint)>,
+    /// The nodes of the stacks that have come lately, which need not go down at all.
+    known: Option<FingerprintCache<{ 1 << 13 }>>,
+    /// Room to spell out a stack's ids.
+    ids: Vec<[u8; 4]>,
+}
+
+impl Waiting {
+    #[inline]
+    fn push(&mut self, stack: &Stack, sample: &Sample) {
+        self.ids.clear();
+        self.ids.extend(stack.frames().iter().map(|frame| (frame.index() as u32).to_ne_bytes()));
+        let fingerprint = Fingerprint::of(self.ids.as_flattened());
+        self.known.get_or_insert_default().prefetch(fingerprint);
+        let start = self.frames.len();
+        self.frames.extend_from_slice(stack.frames());
+        self.descents.push(Descent { node: NodeId::ROOT, rest: start..start + stack.len() });
+        self.samples.push((*sample, fingerprint));
+    }
 }
 
 impl<C: Collector> Sink for Merger<C> {
@@ -38,10 +59,7 @@ impl<C: Collector> Sink for Merger<C> {
             let node = self.selected.insert(stack)?;
             return self.collect(tables, node, sample);
         }
-        let start = self.waiting.frames.len();
-        self.waiting.frames.extend_from_slice(stack.frames());
-        self.waiting.descents.push(Descent { node: NodeId::ROOT, rest: start..start + stack.len() });
-        self.waiting.samples.push(*sample);
+        self.waiting.push(stack, sample);
         self.selected.path.clear();
         if self.waiting.frames.len() < MAX_FRAMES_WAITING { Ok(()) } else { self.add_waiting(tables) }
     }
@@ -62,15 +80,29 @@ impl<C: Collector> Merger<C> {
     }
 
     fn add_waiting(&mut self, tables: &mut Tables) -> Result<()> {
+        if self.waiting.samples.is_empty() {
+            return Ok(());
+        }
         let mut waiting = std::mem::take(&mut self.waiting);
+        let known = waiting.known.get_or_insert_default();
+        for (descent, &(_, fingerprint)) in waiting.descents.iter_mut().zip(&waiting.samples) {
+            if let Some(node) = known.get(fingerprint) {
+                *descent = Descent { node, rest: 0..0 };
+            }
+        }
         self.selected.tree.descend_together(&mut waiting.descents, &waiting.frames);
         if self.reshaper.is_none() {
             let arrived = waiting.descents.iter().filter(|descent| descent.rest.is_empty());
             self.collector.prefetch(arrived.map(|descent| descent.node));
         }
-        for (Descent { mut node, rest }, sample) in waiting.descents.drain(..).zip(&waiting.samples) {
+        for (Descent { mut node, rest }, (sample, fingerprint)) in waiting.descents.drain(..).zip(&waiting.samples) {
+            // A stack that has gone down ends further on in the list.
+            let was_known = rest.end == 0;
             for &frame in &waiting.frames[rest] {
                 node = self.selected.tree.child(node, frame)?;
+            }
+            if !was_known {
+                known.insert(*fingerprint, node);
             }
             self.collect(tables, node, sample)?;
         }
@@ -127,7 +159,7 @@ struct Reshaper {
     steps: Steps,
     reshaped: GrowingTree,
     /// What each selected stack became: the root, if the steps dropped it.
-    outcomes: AHashMap<NodeId, NodeId>,
+    outcomes: HashMap<NodeId, NodeId>,
     frames: Vec<FrameId>,
     stack: Stack,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::graph::{Amount, Graph};
 use super::store::{FunctionId, ROOT, Store};
@@ -61,7 +61,7 @@ impl Boxes {
             return known.clone();
         }
         let (members, depth) = (std::mem::take(&mut self.boxes[id].members), self.boxes[id].depth + 1);
-        let (mut children, mut places) = (Vec::<FrameBox>::new(), AHashMap::new());
+        let (mut children, mut places) = (Vec::<FrameBox>::new(), HashMap::default());
         let mut add = |node: u32, total: Amount, own: Amount| {
             let function = graph.function(node);
             let place = *places.entry(function).or_insert(children.len());

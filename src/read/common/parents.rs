@@ -1,6 +1,6 @@
 //! A table of nodes that name their parents, in any order, as a tree.
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Result};
@@ -24,7 +24,7 @@ pub enum Gaps {
 
 pub struct Resolved {
     pub tree: Tree,
-    nodes: AHashMap<i64, State>,
+    nodes: HashMap<i64, State>,
     gaps: Gaps,
 }
 
@@ -51,7 +51,7 @@ impl ParentTable {
         if gaps == Gaps::Refused {
             self.refuse_gaps(&frames)?;
         }
-        let mut resolved = Resolved { tree: Tree::default(), nodes: AHashMap::new(), gaps };
+        let mut resolved = Resolved { tree: Tree::default(), nodes: HashMap::default(), gaps };
         let mut path = Vec::new();
         for &(id, _) in &self.frames {
             let mut next = Some(id);
@@ -78,7 +78,7 @@ impl ParentTable {
         Ok(resolved)
     }
 
-    fn refuse_gaps(&self, frames: &AHashMap<i64, Option<FrameId>>) -> Result<()> {
+    fn refuse_gaps(&self, frames: &HashMap<i64, Option<FrameId>>) -> Result<()> {
         for &(child, parent) in &self.links {
             if !frames.contains_key(&parent) {
                 return Err(Error::failed(format!("node {child} has the parent {parent}, and there is no such node")));
@@ -91,8 +91,8 @@ impl ParentTable {
     }
 }
 
-fn by_id<T: Copy>(entries: &[(i64, T)]) -> Result<AHashMap<i64, T>> {
-    let mut map = AHashMap::new();
+fn by_id<T: Copy>(entries: &[(i64, T)]) -> Result<HashMap<i64, T>> {
+    let mut map = HashMap::default();
     map.try_reserve(entries.len()).map_err(|_| TABLE_ENTRIES.out_of_memory(entries.len()))?;
     map.extend(entries.iter().copied());
     Ok(map)

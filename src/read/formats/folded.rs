@@ -14,7 +14,6 @@ use crate::profile::{ColumnId, MAX_FRAMES, NumberError, Sample, Tally, Weight, t
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
 use crate::simd::{common_prefix, find_all};
-use crate::transform::Symbol;
 
 pub const FORMAT: Format = Format {
     name: "folded",
@@ -130,7 +129,7 @@ impl LastStack {
         let mut start = first;
         for end in find_all(b';', &stack[first..]).map(|at| first + at).chain([stack.len()]) {
             if end > start {
-                let frame = emit.frame(Symbol::finished(&stack[start..end]))?;
+                let frame = emit.finished_frame(&stack[start..end])?;
                 emit.stack.push(frame);
                 self.ends.push(end);
                 if self.ends.len() > MAX_FRAMES {

@@ -4,7 +4,7 @@ mod colours;
 mod name;
 mod number;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use crate::analysis::flame::{self, Span};
 use crate::io::text::grouped;
@@ -67,7 +67,7 @@ impl Flame<'_> {
             let row = if self.inverted { depth } else { rows - 1 - depth };
             self.level(depth, top + row as f64 * self.row_height)
         }));
-        let (mut names, mut text) = (AHashMap::new(), String::new());
+        let (mut names, mut text) = (HashMap::default(), String::new());
         for (index, span) in spans.iter().enumerate() {
             // In a chain graph, the frames after `--` are those of the thread that did the waking.
             let is_waker = wakers.get(index) == Some(&true);

@@ -8,8 +8,8 @@
 
 use std::io::Read;
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 
@@ -46,10 +46,10 @@ struct Table {
     metrics: Vec<(usize, MetricId)>,
     needs_weights: bool,
     /// What later elements may refer to, by id.
-    frames: AHashMap<u64, FrameId>,
-    backtraces: AHashMap<u64, NodeId>,
-    numbers: AHashMap<u64, u64>,
-    texts: AHashMap<u64, String>,
+    frames: HashMap<u64, FrameId>,
+    backtraces: HashMap<u64, NodeId>,
+    numbers: HashMap<u64, u64>,
+    texts: HashMap<u64, String>,
     tree: Tree,
     /// The `id` of each open element.
     open: Vec<Option<u64>>,
@@ -122,11 +122,11 @@ fn malformed(error: impl std::fmt::Display) -> Error {
     Error::failed(format!("cannot read the XML: {error}"))
 }
 
-fn look_up<'t, T>(table: &'t AHashMap<u64, T>, tag: &str, id: u64) -> Result<&'t T> {
+fn look_up<'t, T>(table: &'t HashMap<u64, T>, tag: &str, id: u64) -> Result<&'t T> {
     table.get(&id).ok_or_else(|| Error::failed(format!("a <{tag}> refers to id {id}, and there is no such one")))
 }
 
-fn remember<T>(table: &mut AHashMap<u64, T>, id: Option<u64>, value: T) -> Result<()> {
+fn remember<T>(table: &mut HashMap<u64, T>, id: Option<u64>, value: T) -> Result<()> {
     if let Some(id) = id {
         TABLE_ENTRIES.room_in(table)?.insert(id, value);
     }

@@ -9,8 +9,8 @@
 
 use std::ops::Range;
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::figures::{self, CALL_PATH_COLUMN, Metric, RANK_COLUMN, RowKey, marks_time_series, parse_rank};
@@ -53,7 +53,7 @@ struct Chain {
 
 #[derive(Default)]
 struct Stream {
-    chains: AHashMap<u64, Chain>,
+    chains: HashMap<u64, Chain>,
     texts: Interner<TextId>,
     tree: Tree,
     /// By name, since a file of several streams defines each attribute again.

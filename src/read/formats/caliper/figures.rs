@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
+use foldhash::HashMap;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{grouped, parse_number};
@@ -37,7 +37,7 @@ pub struct Metric {
     pub alias: Option<Vec<u8>>,
     pub unit: Option<Vec<u8>>,
     /// Rows with the same stack and rank add up.
-    sums: AHashMap<(NodeId, u64), Weight>,
+    sums: HashMap<(NodeId, u64), Weight>,
     /// How many of its figures are negative, or no numbers.
     unreadable: u64,
     too_large: bool,
@@ -81,7 +81,7 @@ impl Metric {
     }
 
     /// Each stack's self weight in each rank, in the order of the ranks.
-    fn self_weights(&self, tree: &Tree) -> AHashMap<NodeId, Vec<(u64, Weight)>> {
+    fn self_weights(&self, tree: &Tree) -> HashMap<NodeId, Vec<(u64, Weight)>> {
         let mut weights = self.sums.clone();
         if self.is_inclusive() {
             for (&(node, rank), &weight) in self.sums.iter().filter(|((node, _), _)| tree.parent(*node) != NodeId::ROOT)
@@ -89,7 +89,7 @@ impl Metric {
                 weights.entry((tree.parent(node), rank)).and_modify(|parent| *parent = *parent - weight);
             }
         }
-        let mut by_stack: AHashMap<_, Vec<_>> = AHashMap::new();
+        let mut by_stack: HashMap<_, Vec<_>> = HashMap::default();
         for ((node, rank), weight) in weights {
             by_stack.entry(node).or_default().push((rank, weight));
         }

@@ -11,8 +11,8 @@
 //! +1 9000 1200
 //! ```
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
+use foldhash::HashMap;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{grouped, is_digits, parse_number, split_while, words};
@@ -72,8 +72,8 @@ struct Place {
 #[derive(Default)]
 struct Profile {
     names: Interner<NameId>,
-    numbered: AHashMap<(NameKind, u64), NameId>,
-    functions: AHashMap<(Option<NameId>, NameId), usize>,
+    numbered: HashMap<(NameKind, u64), NameId>,
+    functions: HashMap<(Option<NameId>, NameId), usize>,
     events: Vec<u8>,
     columns: Vec<Column>,
     /// How many words of a cost line are its position, beyond the first.

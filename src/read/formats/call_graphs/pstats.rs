@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::marshal::{IS_SHARED, Object, Unmarshaller};
 use crate::io::limits::TABLE_ENTRIES;
@@ -78,7 +78,7 @@ fn nanoseconds(seconds: f64) -> u64 {
 #[derive(Default)]
 struct Builder {
     graph: CallGraph,
-    places: AHashMap<Key, usize>,
+    places: HashMap<Key, usize>,
 }
 
 impl Builder {

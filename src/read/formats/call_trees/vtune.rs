@@ -6,8 +6,8 @@
 //!  "db::flush<Log, int>",1.5,server
 //! ```
 
-use ahash::AHashSet;
 use bstr::ByteSlice;
+use foldhash::HashSet;
 
 use crate::io::text::split_while;
 use crate::io::{Error, Input, Position, Result, on_screen};
@@ -36,7 +36,7 @@ struct Columns {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let (mut columns, mut plain, mut modules) = (None, Vec::new(), AHashSet::new());
+    let (mut columns, mut plain, mut modules) = (None, Vec::new(), HashSet::default());
     while let Some(line) = input.line_after(|| emit.flush())? {
         if let Some(header) = header_with(line.text, &[NAME_COLUMN]) {
             columns = Some(read_header(header, emit)?);

@@ -1,6 +1,6 @@
 //! One chunk of a recording: its header, its events, and where each of its constants is.
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::cursor::Cursor;
 use super::damaged;
@@ -92,7 +92,7 @@ pub struct Chunk<'c> {
     bytes: &'c [u8],
     offset: u64,
     /// By class, and then by key.
-    pools: Vec<AHashMap<u64, Cursor<'c>>>,
+    pools: Vec<HashMap<u64, Cursor<'c>>>,
 }
 
 impl<'c> Chunk<'c> {
@@ -103,7 +103,7 @@ impl<'c> Chunk<'c> {
             event.filter(|&(type_id, ..)| type_id == METADATA).and_then(|(_, fields, _)| metadata.update(fields));
         read.ok_or_else(|| damaged("its list of types cannot be read", offset.saturating_add(header.metadata)))?;
         let mut chunk = Chunk { header, metadata, bytes, offset, pools: Vec::new() };
-        chunk.pools.resize_with(chunk.metadata.classes.len(), AHashMap::new);
+        chunk.pools.resize_with(chunk.metadata.classes.len(), HashMap::default);
         for event in chunk.events() {
             let Event { type_id, fields, offset } = event?;
             if type_id == POOLS {

@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::cursor::Cursor;
 use crate::io::text::parse_number;
@@ -40,7 +40,7 @@ pub struct Field {
 #[derive(Default)]
 pub struct Metadata {
     pub classes: Vec<Class>,
-    by_id: AHashMap<u64, usize>,
+    by_id: HashMap<u64, usize>,
     /// What it was read from. One chunk's is mostly the same as the last one's.
     source: Vec<u8>,
 }

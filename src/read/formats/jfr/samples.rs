@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::chunk::Chunk;
 use super::damaged;
@@ -89,10 +89,10 @@ pub struct Samples {
 struct Known {
     frames: Vec<FrameId>,
     /// With whether it was truncated.
-    stacks: AHashMap<u64, (Range<usize>, bool)>,
+    stacks: HashMap<u64, (Range<usize>, bool)>,
     /// By method and line.
-    methods: AHashMap<[Option<u64>; 2], FrameId>,
-    labels: AHashMap<[Option<u64>; 3], LabelSetId>,
+    methods: HashMap<[Option<u64>; 2], FrameId>,
+    labels: HashMap<[Option<u64>; 3], LabelSetId>,
 }
 
 impl Samples {

@@ -2,7 +2,8 @@
 
 mod goroutines;
 
-use ahash::{AHashMap, RandomState};
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
@@ -66,9 +67,9 @@ struct Tables {
     default_type: u64,
     strings: Vec<u8>,
     string_ends: Vec<u32>,
-    mappings: AHashMap<u64, Mapping>,
-    functions: AHashMap<u64, Function>,
-    locations: AHashMap<u64, Location>,
+    mappings: HashMap<u64, Mapping>,
+    functions: HashMap<u64, Function>,
+    locations: HashMap<u64, Location>,
     /// The ids of the locations that samples use.
     used_locations: IndexSet<u64, RandomState>,
     tag_sets: IndexSet<Vec<Label>, RandomState>,
@@ -101,7 +102,7 @@ fn decode<M: Message + Default>(body: &[u8]) -> Result<M> {
     M::decode(body).map_err(|error| Error::failed(error.to_string()))
 }
 
-fn insert<M: Message + Default>(table: &mut AHashMap<u64, M>, body: &[u8], id: fn(&M) -> u64) -> Result<()> {
+fn insert<M: Message + Default>(table: &mut HashMap<u64, M>, body: &[u8], id: fn(&M) -> u64) -> Result<()> {
     let entry = decode(body)?;
     TABLE_ENTRIES.room_in(table)?.insert(id(&entry), entry);
     Ok(())

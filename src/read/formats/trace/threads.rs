@@ -1,6 +1,6 @@
 //! A trace's threads, with their names and their slices.
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
@@ -24,7 +24,7 @@ pub struct Threads {
     ids: Interner<ThreadId>,
     threads: Vec<Thread>,
     /// By pid.
-    process_names: AHashMap<Vec<u8>, Vec<u8>>,
+    process_names: HashMap<Vec<u8>, Vec<u8>>,
     key: Vec<u8>,
 }
 

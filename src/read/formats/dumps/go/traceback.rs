@@ -8,8 +8,8 @@
 //!     /src/main.go:11 +0xba
 //! ```
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use memchr::{memchr, memrchr};
 
 use super::facts::{record_labels, record_state};
@@ -86,7 +86,7 @@ struct Traceback {
     /// The outermost frame has come, or a blank line and then some other text.
     is_over: bool,
     /// The frame that each location line last gave. Most goroutines stand at the same few places.
-    known: AHashMap<Box<[u8]>, ThreadFrame>,
+    known: HashMap<Box<[u8]>, ThreadFrame>,
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {

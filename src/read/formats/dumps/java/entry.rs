@@ -1,7 +1,7 @@
 //! The lines under a Java thread's header: its state, its frames and its locks.
 
-use ahash::AHashMap;
 use bstr::ByteSlice;
+use foldhash::HashMap;
 use memchr::{memchr, memrchr, memrchr_iter};
 
 use super::monitors::{Monitors, Remark, Role, owner_in};
@@ -30,8 +30,8 @@ pub struct Entry {
     /// How many of the frames are a carrier's own, if it has a virtual thread mounted.
     carrier_frames: Option<usize>,
     /// Threads of one pool print the same lines, which then need no parsing.
-    known_calls: AHashMap<Box<[u8]>, (ThreadFrame, Role)>,
-    known_remarks: AHashMap<Box<[u8]>, Remark>,
+    known_calls: HashMap<Box<[u8]>, (ThreadFrame, Role)>,
+    known_remarks: HashMap<Box<[u8]>, Remark>,
 }
 
 impl Entry {

@@ -9,8 +9,8 @@
 //!   {"tid": "22", "name": "writer", "state": "BLOCKED", "blockedOn": "db.Ledger@3f1a77c2", "stack": ["db.Log.flush(Log.java:88)"]}]}]}}
 //! ```
 
-use ahash::{AHashMap, AHashSet};
 use bstr::ByteSlice;
+use foldhash::{HashMap, HashSet};
 
 use super::entry::{Entry, parse_frame};
 use super::monitors::{Action, Remark, Role};
@@ -71,12 +71,12 @@ impl<'a> Header<'a> {
 }
 
 fn read_text(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
-    let (mut entry, mut serials) = (Entry::default(), AHashSet::new());
+    let (mut entry, mut serials) = (Entry::default(), HashSet::default());
     while let Some(line) = lines.next()? {
         let text = line.text.trim_ascii_start();
         if let Some(header) = Header::parse(text) {
             if !serials.insert(header.serial) {
-                serials = AHashSet::from_iter([header.serial]);
+                serials = HashSet::from_iter([header.serial]);
                 entry.complete(recorder);
                 recorder.end_dump()?;
             }
@@ -127,7 +127,7 @@ fn read_dump(json: &mut json::Reader<'_>, recorder: &mut Recorder<'_>) -> Result
 
 /// Thousands of virtual threads have the same stack, which is then read once. By its text.
 #[derive(Default)]
-struct KnownStacks(AHashMap<Box<[u8]>, Vec<ThreadFrame>>);
+struct KnownStacks(HashMap<Box<[u8]>, Vec<ThreadFrame>>);
 
 impl KnownStacks {
     const MAX_KNOWN: usize = 1024;

@@ -1,7 +1,7 @@
 //! The events that were recorded. Each has its own layout of samples.
 
-use ahash::AHashMap;
 use byteorder::LittleEndian;
+use foldhash::HashMap;
 use linux_perf_data::Endianness;
 use linux_perf_data::linux_perf_event_reader::{PerfEventAttr, RecordParseInfo, SamplingPolicy, get_record_id};
 
@@ -59,7 +59,7 @@ impl Event {
 pub struct Events {
     pub list: Vec<Event>,
     /// An event has an id for each CPU or thread.
-    by_id: AHashMap<u64, usize>,
+    by_id: HashMap<u64, usize>,
 }
 
 impl Events {

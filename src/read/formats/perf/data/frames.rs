@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::gaps::Gaps;
 use crate::io::limits::TABLE_ENTRIES;
@@ -48,7 +48,7 @@ struct Run {
 struct ModuleFrames {
     /// Return addresses are few and come all the time, so they are kept apart from the others, where they stay in
     /// the CPU's cache.
-    by_offset: [AHashMap<u64, Run>; 2],
+    by_offset: [HashMap<u64, Run>; 2],
     /// For a module with no names, whose offsets are not asked for.
     everywhere: Option<Run>,
 }

@@ -21,7 +21,7 @@ pub struct Gaps {
     out_of_stack: u64,
     no_way: u64,
     /// The modules that have code with no name, and how many samples end in that.
-    unnamed: IndexMap<ModuleId, u64, ahash::RandomState>,
+    unnamed: IndexMap<ModuleId, u64, foldhash::fast::RandomState>,
     damaged: IndexSet<ModuleId>,
 }
 

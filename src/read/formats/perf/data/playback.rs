@@ -1,7 +1,7 @@
 //! Plays a recording's records in time order: follows its threads and mappings, and reports its samples.
 
-use ahash::AHashMap;
 use byteorder::LittleEndian;
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_FORK_EXEC;
 use linux_perf_data::linux_perf_event_reader::{
@@ -52,7 +52,7 @@ pub struct Playback<'s> {
     /// By thread.
     deferred: IndexMap<i32, Vec<Deferred>>,
     /// The last totals of the counters that samples carry, by id and thread.
-    totals: AHashMap<(u64, i32), u64>,
+    totals: HashMap<(u64, i32), u64>,
     /// The current sample's.
     weights: Vec<(MetricId, u64)>,
     has_had_sample: bool,
@@ -73,7 +73,7 @@ impl<'s> Playback<'s> {
             frames: FrameCache::default(),
             gaps: Gaps::default(),
             deferred: IndexMap::new(),
-            totals: AHashMap::new(),
+            totals: HashMap::default(),
             weights: Vec::new(),
             has_had_sample: false,
         })

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
@@ -55,7 +55,7 @@ impl Thread {
 
 #[derive(Default)]
 pub struct Tasks {
-    threads: AHashMap<i32, Thread>,
+    threads: HashMap<i32, Thread>,
     ended: VecDeque<i32>,
 }
 

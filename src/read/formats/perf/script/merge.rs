@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ahash::AHashMap;
+use foldhash::HashMap;
 
 use super::batch::{Batch, ParsedSample};
 use super::names::{CodeId, Entry, code_of, task_of};
@@ -18,7 +18,7 @@ pub struct Merge {
     /// By thread.
     translations: Vec<Translation>,
     lines: u64,
-    events: AHashMap<Vec<u8>, MetricId>,
+    events: HashMap<Vec<u8>, MetricId>,
     /// The same for the current batch's events, looked up when first needed.
     batch_events: Vec<Option<MetricId>>,
     /// For samples whose event was not printed.

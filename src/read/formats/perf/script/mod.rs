@@ -11,8 +11,6 @@
 
 mod batch;
 mod boundary;
-mod cache;
-
 mod frame;
 mod header;
 mod merge;

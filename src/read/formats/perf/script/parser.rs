@@ -2,15 +2,14 @@
 
 use super::batch::{Batch, ParsedSample};
 use super::boundary::{is_lone_frame, opens_sample, whole_samples};
-use super::cache::{Fingerprint, LineCache};
 use super::frame::{FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module};
 use super::header::{Header, Who};
 use super::names::{Names, TaskId};
 use crate::io::{Result, without_byte_order_mark};
-
+use crate::profile::{Fingerprint, FingerprintCache};
 use crate::read::common::blocks::BlockParser;
 use crate::read::emit::Needs;
-use crate::simd::{after_perf_address, find_near};
+use crate::simd::{after_perf_address, find_all, find_near};
 use crate::symbol::perf::Code;
 
 /// So many lines are looked up together, so that their waits for memory overlap.
@@ -38,7 +37,8 @@ pub struct Parser {
     names: Names,
     /// The frames so far have had their modules, so one without is cut short.
     has_modules: bool,
-    cache: LineCache,
+    /// By a line's text after its address, so that it also holds where addresses differ from process to process.
+    cache: FingerprintCache<{ 1 << 15 }>,
     /// The lines being looked up, and where each ends.
     lines: Vec<(Fingerprint, usize)>,
 }
@@ -64,6 +64,11 @@ impl BlockParser for Parser {
                 sample.tabbed |= after.len() < rest.len();
                 rest = after;
             }
+            if let [b'\n', after @ ..] = rest {
+                close(&mut open, batch);
+                (rest, batch.lines) = (after, batch.lines + 1);
+                continue;
+            }
             let (line, after) = rest.split_at(find_near(b'\n', rest).map_or(rest.len(), |newline| newline + 1));
             batch.lines += u64::from(!line.is_empty());
             self.read_line(line, &mut open, batch)?;
@@ -85,36 +90,37 @@ impl Parser {
             streams,
             names: Names::new(needs),
             has_modules: false,
-            cache: LineCache::default(),
+            cache: FingerprintCache::default(),
             lines: Vec::new(),
         }
     }
 
     /// The hot loop: takes frame lines for as long as they are laid out as perf does it, and gives what is left.
     #[inline(never)]
-    fn usual_frames<'b>(&mut self, mut rest: &'b [u8], batch: &mut Batch) -> Result<&'b [u8]> {
-        let start = rest;
+    fn usual_frames<'b>(&mut self, text: &'b [u8], batch: &mut Batch) -> Result<&'b [u8]> {
         self.lines.clear();
-        while self.lines.len() < LINES_AT_ONCE
-            && let Some(text) = after_perf_address(rest)
-            && let Some(newline) = find_near(b'\n', text)
-        {
-            let fingerprint = Fingerprint::of(&text[..newline]);
+        let mut start = 0;
+        for newline in find_all(b'\n', text) {
+            let Some(code) = after_perf_address(&text[start..newline]) else { break };
+            let fingerprint = Fingerprint::of(code);
             self.cache.prefetch(fingerprint);
-            rest = &text[newline + 1..];
-            self.lines.push((fingerprint, start.len() - rest.len()));
+            start = newline + 1;
+            self.lines.push((fingerprint, start));
+            if self.lines.len() == LINES_AT_ONCE {
+                break;
+            }
         }
-        let mut line_start = 0;
+        start = 0;
         for index in 0..self.lines.len() {
-            let (fingerprint, line_end) = self.lines[index];
+            let (fingerprint, end) = self.lines[index];
             batch.lines += 1;
             match self.cache.get(fingerprint) {
                 Some(code) => batch.codes.push(code),
-                None => self.new_frame(&start[line_start..line_end], &start[line_end..], fingerprint, batch)?,
+                None => self.new_frame(&text[start..end], &text[end..], fingerprint, batch)?,
             }
-            line_start = line_end;
+            start = end;
         }
-        Ok(rest)
+        Ok(&text[start..])
     }
 
     #[inline(never)]
@@ -161,7 +167,7 @@ impl Parser {
 
     /// A thread's samples all start alike, so the cache serves for their task too.
     fn task(&mut self, who: Who<'_>) -> Result<TaskId> {
-        let fingerprint = Fingerprint::of_process(who);
+        let fingerprint = Fingerprint::of_kind(who.text, 1 + u64::from(who.is_padded));
         if let Some(task) = self.cache.get(fingerprint) {
             return Ok(task);
         }
