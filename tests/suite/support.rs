@@ -14,8 +14,12 @@ pub fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(root().join("tests/fixtures").join(name)).unwrap()
 }
 
+/// `STACKPIPE_BIN` may name a folder with other builds of the tools.
 pub fn binary(tool: &str) -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_stackcollapse")).with_file_name(tool)
+    match std::env::var_os("STACKPIPE_BIN") {
+        Some(folder) => Path::new(&folder).join(tool),
+        None => Path::new(env!("CARGO_BIN_EXE_stackcollapse")).with_file_name(tool),
+    }
 }
 
 #[derive(Debug)]
