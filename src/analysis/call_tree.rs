@@ -46,7 +46,7 @@ impl<'a> CallTree<'a> {
             |child: &&NodeId| self.min.is_none_or(|min| min.keeps(self.total(**child), self.total(NodeId::ROOT)));
         let (mut shown, hidden): (Vec<NodeId>, Vec<NodeId>) = weighed.partition(is_shown);
         shown.sort_unstable_by_key(|&child| (self.total(child), std::cmp::Reverse(self.profile.name(child))));
-        let rest = Item::Rest(hidden.len(), hidden.iter().fold(Weight::ZERO, |sum, &child| sum + self.total(child)));
+        let rest = Item::Rest(hidden.len(), hidden.iter().map(|&child| self.total(child)).sum());
         (!hidden.is_empty()).then_some(rest).into_iter().chain(shown.into_iter().map(Item::Node)).collect()
     }
 

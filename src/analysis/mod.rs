@@ -6,5 +6,6 @@ pub mod flame;
 pub mod functions;
 pub mod inventory;
 pub mod ranking;
+pub mod thread_layers;
 pub mod thread_tree;
 pub mod timeline;

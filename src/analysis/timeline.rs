@@ -102,7 +102,7 @@ impl Timeline {
         let part = |(leaves, number): (HashMap<FrameId, Weight>, i128)| Part {
             start: Nanos::new(number * length),
             length: Nanos::new(length),
-            weight: leaves.values().fold(Weight::ZERO, |sum, &weight| sum + weight),
+            weight: leaves.values().copied().sum(),
             hottest: leaves
                 .into_iter()
                 .filter(|(_, weight)| !weight.is_zero())

@@ -8,7 +8,7 @@ use clap::{ArgMatches, Parser};
 
 use super::common::Common;
 use super::flags::{DiffFlag, MinFlag, NoMergeFlag};
-use super::folding::{Counts, Folding, Merging};
+use super::folding::{Folding, LineCounts, Merging};
 use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::io::{Error, Log, Output, Result};
@@ -103,7 +103,7 @@ fn beside(input: &Path) -> Option<PathBuf> {
     Some(input.with_file_name(name))
 }
 
-fn five_counts(Counts { reading, written }: &Counts) -> String {
+fn five_counts(LineCounts { reading, written }: &LineCounts) -> String {
     let (read, kept) = (reading.read, reading.kept);
     format!(
         "lines read: {}\ntheir weight: {}\nlines matched: {}\ntheir weight: {}\nstacks written: {written}\n",

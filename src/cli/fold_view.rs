@@ -101,7 +101,7 @@ impl FoldView {
     ) -> Result<()> {
         let sources = Vec::from_iter(self.common().sources().into_iter().map(Source::without_progress));
         let title = Vec::from_iter(sources.iter().map(Source::name)).join(", ");
-        let ((sender, receiver), mut reading_log, wants_stats) = (mpsc::channel(), log.muted(), self.common().stats);
+        let ((sender, receiver), mut reading_log, wants_stats) = (mpsc::channel(), log.separate(), self.common().stats);
         std::thread::spawn(move || {
             sender.send((read(load, &sources, wants_stats, &mut reading_log), reading_log)).ok()
         });

@@ -21,19 +21,19 @@ pub enum Merging {
     Neighbours,
 }
 
-pub struct Counts {
+pub struct LineCounts {
     pub reading: Reading,
     pub written: u64,
 }
 
-impl Counts {
+impl LineCounts {
     pub fn add_to(&self, log: &mut Log) {
         log.add_stats(format!("{}written: {}\n", self.reading, counted(self.written, "stack")).as_bytes());
     }
 }
 
 impl Folding<'_> {
-    pub fn run(self, sources: &[Source], mut output: Output, log: &mut Log) -> Result<Counts> {
+    pub fn run(self, sources: &[Source], mut output: Output, log: &mut Log) -> Result<LineCounts> {
         let demand = Demand { two_weights: self.columns == Columns::BeforeAndAfter, ..Demand::default() };
         let mut writer = Writer::new(&mut output, self.columns);
         let counts = match self.merging {
@@ -42,13 +42,13 @@ impl Folding<'_> {
                 let mut streamer = Streamer::new(self.steps, Stream::new(writer, self.flags.scale));
                 let reading = loader.stream(sources, &mut streamer, log)?;
                 loader.finish(log);
-                Counts { reading, written: streamer.sink.finish(log)? }
+                LineCounts { reading, written: streamer.sink.finish(log)? }
             }
             Merging::All { order, min } => {
                 let mut load = Load::new(self.flags, demand, self.steps, Weights::default())?;
                 let reading = load.read(sources, ColumnId::MAIN, log)?;
                 writer.write_profile(&load.into_profile(min, log)?, order)?;
-                Counts { reading, written: writer.finish(log) }
+                LineCounts { reading, written: writer.finish(log) }
             }
         };
         output.finish()?;

@@ -7,15 +7,18 @@ use clap::{ArgMatches, Parser, ValueEnum};
 use super::common::Common;
 use super::flags::{SelectFlags, format_parser};
 use super::tool::{self, Tool};
-use crate::dump::{Doubt, Group, GroupBy, Grouping, Locks, Runtime, TextId, ThreadIndex, ThreadTable, stuck_threads};
+use crate::dump::{
+    Doubt, Group, GroupBy, Grouping, Locks, Runtime, TextId, ThreadIndex, ThreadTable, filter_threads, profile_of,
+    stuck_threads,
+};
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
-use crate::profile::{Collector, Memo, MetricId, Profile, Sample, Tables, Tally, Tree, Weights};
+use crate::profile::Memo;
 use crate::read::{DUMP_FORMATS, Format, read_dump};
 use crate::report::threads::ThreadReport;
 use crate::symbol::NameStyle;
 use crate::symbol::idle::Activity;
-use crate::transform::{FrameTest, KeysSeen, LabelFilter};
+use crate::transform::FrameTest;
 use crate::write::folded::{Columns, Order, Writer};
 
 /// A thread that waits for a mutex is in the futex call, whose first argument is the mutex; glibc keeps the
@@ -185,7 +188,11 @@ impl PstackGroup {
             Report::Text => report.write_layered(&mut output)?,
             Report::Tree => report.write_tree(activities, &mut output)?,
             Report::Json => report.write_json(locks, &mut output)?,
-            Report::Folded => write_folded(report.table, report.groups, &mut output, log)?,
+            Report::Folded => {
+                let mut writer = Writer::new(&mut output, Columns::One);
+                writer.write_profile(&profile_of(report.table, report.groups)?, Order::Name)?;
+                writer.finish(log);
+            }
         }
         if let (Some(locks), Report::Text | Report::Tree) = (locks, kind) {
             output.write(if kind == Report::Tree { b"\n" } else { b"" })?;
@@ -241,37 +248,4 @@ fn explain(doubt: Doubt) -> &'static str {
             "this kind of dump shows no locks, so a deadlock cannot be ruled out; --stuck over several dumps shows who has not moved"
         }
     }
-}
-
-fn filter_threads(table: &ThreadTable, threads: Vec<ThreadIndex>, filters: &[LabelFilter]) -> Result<Vec<ThreadIndex>> {
-    let mut keys = KeysSeen::default();
-    for thread in 0..table.threads.len() {
-        table.labels(thread).iter().for_each(|(key, _)| keys.add(key));
-    }
-    filters.iter().try_for_each(|filter| keys.check(&filter.key, "thread"))?;
-    let mut kept = Vec::new();
-    for thread in threads {
-        if LabelFilter::all_keep(filters, table.labels(thread).iter().map(|(key, value)| (*key, &value[..])))? {
-            kept.push(thread);
-        }
-    }
-    Ok(kept)
-}
-
-fn write_folded(table: &ThreadTable, groups: &[Group], output: &mut Output, log: &mut Log) -> Result<()> {
-    let (mut tables, mut tree, mut weights) = (Tables::default(), Tree::default(), Weights::default());
-    for group in groups {
-        let frames: Vec<_> =
-            group.keys.iter().rev().map(|&key| tables.frames.intern(table.text(key))).collect::<Result<_>>()?;
-        let sample = Sample::new(MetricId::default(), Tally::of((group.threads.len() as u64).into()));
-        let node = tree.insert(frames)?;
-        weights.add(&tables, &tree, node, &sample)?;
-    }
-    let mut writer = Writer::new(output, Columns::One);
-    writer.write_profile(
-        &Profile { tables, tree: tree.finish(), weights, unit: None, unfiltered: Vec::new() },
-        Order::Name,
-    )?;
-    writer.finish(log);
-    Ok(())
 }

@@ -33,16 +33,7 @@ pub fn render_with(
             writer.finish(log);
             pipe.finish()
         });
-        let mut buffer = vec![0; 64 << 10];
-        let copied = loop {
-            match stdout.read(&mut buffer).map_err(|error| failed("cannot read from", error)) {
-                Ok(0) => break Ok(()),
-                read => match read.and_then(|count| output.write(&buffer[..count])) {
-                    Ok(()) => {}
-                    failure => break failure,
-                },
-            }
-        };
+        let copied = copy_all(&mut stdout, &name, output);
         // If we stopped early, this ends the program, and so the feeder.
         drop(stdout);
         (feeder.join().unwrap_or(Ok(())), copied)
@@ -54,4 +45,16 @@ pub fn render_with(
     }
     // A program that succeeds need not have read everything.
     fed.or_else(|error| if error.kind() == ErrorKind::ClosedPipe { Ok(()) } else { Err(error) })
+}
+
+fn copy_all(printed: &mut impl Read, program: &str, output: &mut Output) -> Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        let count =
+            printed.read(&mut buffer).map_err(|error| Error::io("cannot read from", &error).in_file(program))?;
+        if count == 0 {
+            return Ok(());
+        }
+        output.write(&buffer[..count])?;
+    }
 }

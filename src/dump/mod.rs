@@ -1,14 +1,18 @@
 //! Thread dumps: the threads that were read, which are alike, who waits for whom, and who has not moved.
 
+mod filter;
 mod group;
 mod locks;
+mod profile;
 mod recorder;
 mod stuck;
 mod table;
 mod thread;
 
+pub use filter::filter_threads;
 pub use group::{Group, GroupBy, Grouping};
 pub use locks::{Doubt, Lock, Locks};
+pub use profile::profile_of;
 pub use recorder::{FrameText, Listener, Recorder};
 pub use stuck::stuck_threads;
 pub use table::{StatedWait, ThreadTable};

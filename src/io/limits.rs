@@ -6,6 +6,8 @@ use std::hash::Hash;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
 use super::text::grouped;
 use super::{Error, Result};
@@ -88,6 +90,16 @@ impl Limit {
         let mut table = Vec::new();
         self.extend_to(&mut table, length, entry)?;
         Ok(table)
+    }
+
+    /// The index of `entry` in a set, to which it is added if it is new.
+    pub fn intern<T: Clone + Eq + Hash>(&self, set: &mut IndexSet<T, RandomState>, entry: &T) -> Result<usize> {
+        if let Some(index) = set.get_index_of(entry) {
+            return Ok(index);
+        }
+        self.check(set.len() + 1)?;
+        set.try_reserve(1).map_err(|_| self.out_of_memory(set.len() + 1))?;
+        Ok(set.insert_full(entry.clone()).0)
     }
 
     /// Makes room in a map for one more entry, and gives the map.

@@ -29,8 +29,8 @@ impl Log {
         Log { strict, ..Log::default() }
     }
 
-    /// A log that is as strict as this one, and that nobody reads.
-    pub fn muted(&self) -> Log {
+    /// An empty log that is as strict as this one.
+    pub fn separate(&self) -> Log {
         Log::new(self.strict)
     }
 

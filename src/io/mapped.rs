@@ -69,13 +69,15 @@ impl MappedInput {
 
     /// What precedes `offset` has been dealt with, and need not stay in memory.
     pub fn release_before(&self, offset: u64) {
-        let (start, end) =
-            (self.released.get(), (offset as usize).min(self.mapping.len()) / RELEASE_STEP * RELEASE_STEP);
+        let in_file = self.start.saturating_add(offset as usize).min(self.mapping.len());
+        let (start, end) = (self.released.get(), in_file / RELEASE_STEP * RELEASE_STEP);
         if end > start {
             // SAFETY: the mapping is shared and never written, so a page that is touched again comes back as it was.
             let _ = unsafe { self.mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start) };
             self.released.set(end);
-            self.meter.iter().for_each(|meter| meter.borrow_mut().show(offset));
+            if let Some(meter) = &self.meter {
+                meter.borrow_mut().show(in_file as u64);
+            }
         }
     }
 }

@@ -3,23 +3,25 @@
 mod error;
 mod input;
 pub mod limits;
+mod line;
 mod log;
 mod mapped;
 mod output;
 mod progress;
 mod replace;
-mod replay;
+mod reread;
 mod screen;
 mod source;
 mod spool;
 pub mod text;
 
 pub use error::{Error, ErrorKind, Position, Result};
-pub use input::{Block, Input, Line, Lines, MAX_BUFFERED, without_byte_order_mark};
+pub use input::{Block, Input, MAX_BUFFERED};
+pub use line::{Line, Lines, without_byte_order_mark};
 pub use log::Log;
 pub use mapped::{MappedInput, map_file};
 pub use output::Output;
-pub use replay::Replay;
+pub use reread::Rereadable;
 pub use screen::{clean_length, on_screen, without_prompts};
 pub use source::Source;
 pub use spool::{Column, Spool};

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use bstr::ByteSlice;
 
 use super::files::{Store, open_regular};
-use super::maps::Spans;
+use super::spans::Spans;
 use crate::io::text::{first_word, parse_hex};
 
 pub struct JitMap<'s> {

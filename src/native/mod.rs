@@ -11,8 +11,10 @@ mod modules;
 mod plt;
 mod program;
 mod search;
+mod spans;
 mod symbols;
 mod unwind;
+mod unwind_rules;
 
 pub use debug_info::Function;
 pub use files::Store;

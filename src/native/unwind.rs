@@ -1,14 +1,10 @@
 //! Finding a thread's callers from its registers and a copy of its stack, by DWARF's call frame information.
 
-use std::ops::Range;
-
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module};
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, LittleEndian, UnwindSection};
+use framehop::{FrameAddress, Module};
 
-use super::maps::Spans;
-use super::program::Program;
+use super::unwind_rules::Rules;
 use super::{AddressSpace, Mapping, Modules};
 use crate::io::Result;
 
@@ -82,14 +78,6 @@ struct Walk<'a, 's> {
     space: &'a mut AddressSpace,
     modules: &'a mut Modules<'s>,
     callers: &'a mut Vec<u64>,
-}
-
-/// One module's rules, at the addresses that it was linked for, so that all processes share them.
-#[derive(Default)]
-struct Rules<U> {
-    eh_frame: U,
-    debug_frame: U,
-    in_debug_frame: Spans<()>,
 }
 
 pub struct Tables<U: framehop::Unwinder> {
@@ -188,50 +176,4 @@ impl Choice {
             Choice::FramePointer => fallback,
         }
     }
-}
-
-impl<'s, U: framehop::Unwinder<Module = Module<&'s [u8]>> + Default> Rules<U> {
-    /// A program may have both tables, each for some of its code.
-    fn read(program: &Program<'s>) -> Rules<U> {
-        let (elf, base) = (&program.elf, program.lowest_address());
-        let common = ExplicitModuleSectionInfo {
-            base_svma: base,
-            text_svma: elf.section_addresses(".text"),
-            got_svma: elf.section_addresses(".got"),
-            ..ExplicitModuleSectionInfo::default()
-        };
-        let eh_frame = ExplicitModuleSectionInfo {
-            eh_frame: elf.section(".eh_frame"),
-            eh_frame_svma: elf.section_addresses(".eh_frame"),
-            eh_frame_hdr: elf.section(".eh_frame_hdr"),
-            eh_frame_hdr_svma: elf.section_addresses(".eh_frame_hdr"),
-            ..common.clone()
-        };
-        let debug_frame = elf.section(".debug_frame").or_else(|| program.debug_elf().section(".debug_frame"));
-        let mut rules = Rules::<U>::default();
-        for covered in covered_addresses(debug_frame.unwrap_or_default()) {
-            rules.in_debug_frame.insert(covered.start, covered.end - covered.start, ());
-        }
-        let module = |sections| Module::new(String::new(), base..u64::MAX, base, sections);
-        rules.eh_frame.add_module(module(eh_frame));
-        // The linker leaves entries at address 0 for code that it has dropped, and none may be below the base.
-        let sections = ExplicitModuleSectionInfo { debug_frame, base_svma: 0, ..common };
-        rules.debug_frame.add_module(Module::new(String::new(), 0..u64::MAX, 0, sections));
-        rules
-    }
-}
-
-fn covered_addresses(debug_frame: &[u8]) -> Vec<Range<u64>> {
-    let (mut section, bases) = (DebugFrame::new(debug_frame, LittleEndian), BaseAddresses::default());
-    section.set_address_size(8);
-    let (mut entries, mut covered) = (section.entries(&bases), Vec::new());
-    while let Ok(Some(entry)) = entries.next() {
-        if let CieOrFde::Fde(entry) = entry
-            && let Ok(entry) = entry.parse(DebugFrame::cie_from_offset)
-            && entry.initial_address() != 0
-        {
-            covered.push(entry.initial_address()..entry.initial_address().saturating_add(entry.len()));
-        }
-    }
-    covered
 }

@@ -63,12 +63,7 @@ impl Default for LabelSets {
 
 impl LabelSets {
     pub fn intern(&mut self, set: &LabelSet) -> Result<LabelSetId> {
-        if let Some(index) = self.0.get_index_of(set) {
-            return Ok(LabelSetId::from_index(index));
-        }
-        limits::TABLE_ENTRIES.check(self.0.len() + 1)?;
-        self.0.try_reserve(1).map_err(|_| limits::TABLE_ENTRIES.out_of_memory(self.0.len()))?;
-        Ok(LabelSetId::from_index(self.0.insert_full(set.clone()).0))
+        limits::TABLE_ENTRIES.intern(&mut self.0, set).map(LabelSetId::from_index)
     }
 
     pub fn get(&self, id: LabelSetId) -> &LabelSet {

@@ -21,9 +21,7 @@ pub struct Metrics(IndexSet<Metric, RandomState>);
 
 impl Metrics {
     pub fn intern(&mut self, metric: Metric) -> Result<MetricId> {
-        limits::TABLE_ENTRIES.check(self.0.len() + 1)?;
-        self.0.try_reserve(1).map_err(|_| limits::TABLE_ENTRIES.out_of_memory(self.0.len()))?;
-        Ok(MetricId::from_index(self.0.insert_full(metric).0))
+        limits::TABLE_ENTRIES.intern(&mut self.0, &metric).map(MetricId::from_index)
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Exact weights: sums do not depend on order or on the number of threads.
 
 use std::fmt;
+use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
 use std::str::FromStr;
 
@@ -161,6 +162,12 @@ impl Add for Weight {
 impl AddAssign for Weight {
     fn add_assign(&mut self, other: Weight) {
         *self = *self + other;
+    }
+}
+
+impl Sum for Weight {
+    fn sum<I: Iterator<Item = Weight>>(weights: I) -> Weight {
+        weights.fold(Weight::ZERO, Add::add)
     }
 }
 

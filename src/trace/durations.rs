@@ -12,7 +12,7 @@ use super::prescan::Prescan;
 use super::{Event, Filter, Visitor, walk};
 use crate::io::limits::{NAMES, TABLE_ENTRIES};
 use crate::io::text::counted;
-use crate::io::{Log, Position, Replay, Result, Source};
+use crate::io::{Log, Position, Rereadable, Result, Source};
 use crate::json::text_of;
 use crate::profile::{Id, Interner, Nanos, id_type};
 
@@ -78,13 +78,13 @@ impl Durations {
 
 impl DurationQuery {
     pub fn run(&self, source: &Source, log: &mut Log) -> Result<Durations> {
-        let (mut replay, mut pass) = (Replay::new(source), Pass { query: self, state: State::default() });
+        let (mut trace, mut pass) = (Rereadable::new(source), Pass { query: self, state: State::default() });
         if self.filter.window.is_some() {
             let mut prescan = Prescan::default();
-            walk(&mut replay.open()?, &mut prescan, self.salvage, &mut log.muted())?;
+            walk(&mut trace.open()?, &mut prescan, self.salvage, &mut log.separate())?;
             pass.state.origin = Some(prescan.origin());
         }
-        walk(&mut replay.open_last()?, &mut pass, self.salvage, log)?;
+        walk(&mut trace.open_last()?, &mut pass, self.salvage, log)?;
         pass.state.note_flaws(log);
         Ok(pass.state.finish())
     }

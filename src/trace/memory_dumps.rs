@@ -37,6 +37,7 @@ struct Dump {
     events: Vec<(Range<u64>, Priority)>,
 }
 
+#[derive(Default)]
 pub struct MemoryDumps {
     most: usize,
     seen: HashSet<u64>,
@@ -49,8 +50,7 @@ pub struct MemoryDumps {
 
 impl MemoryDumps {
     pub fn keeping(most: usize) -> MemoryDumps {
-        let (seen, detailed, others, spool) = Default::default();
-        MemoryDumps { most, seen, detailed, others, spool, wasted: 0 }
+        MemoryDumps { most, ..MemoryDumps::default() }
     }
 
     /// Takes a `v` event; `kept` is its text and priority if the filters let it through.

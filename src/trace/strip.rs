@@ -11,7 +11,7 @@ use super::prescan::Prescan;
 use super::target::{SizeMeter, Target, Writer};
 use super::{Event, Filter, KeepDumps, Share, Stats, Visitor, walk};
 use crate::io::text::{counted, grouped};
-use crate::io::{Input, Log, Output, Position, Replay, Result, Source};
+use crate::io::{Input, Log, Output, Position, Rereadable, Result, Source};
 use crate::profile::Nanos;
 
 pub struct Strip {
@@ -26,21 +26,21 @@ pub struct Strip {
 
 impl Strip {
     pub fn run(&self, source: &Source, output: &mut Output, log: &mut Log) -> Result<Stats> {
-        let mut replay = Replay::new(source);
+        let mut trace = Rereadable::new(source);
         // Only the last pass reports, but a strict run should stop at the first.
-        let mut early_log = log.muted();
+        let mut early_log = log.separate();
         let mut prescan = None;
         if self.filter.needs_times() || self.max_size.is_some() {
-            walk(&mut replay.open()?, prescan.insert(Prescan::default()), self.salvage, &mut early_log)?;
+            walk(&mut trace.open()?, prescan.insert(Prescan::default()), self.salvage, &mut early_log)?;
         }
         let mut writer = Writer { output, cut: None, written: Share::default(), over_budget: 0 };
         if let Some(most) = self.max_size {
             let mut meter = SizeMeter::default();
-            self.pass(&mut replay.open()?, prescan.as_ref(), &mut meter, &mut early_log)?;
+            self.pass(&mut trace.open()?, prescan.as_ref(), &mut meter, &mut early_log)?;
             writer.cut = meter.cut(most)?;
         }
 
-        let (mut stats, lost_args) = self.pass(&mut replay.open_last()?, prescan.as_ref(), &mut writer, log)?;
+        let (mut stats, lost_args) = self.pass(&mut trace.open_last()?, prescan.as_ref(), &mut writer, log)?;
         stats.written = writer.written;
         if let Some(cut) = writer.cut {
             let (dropped, kept) = (counted(writer.over_budget, "event"), grouped(writer.written.events));

@@ -12,6 +12,7 @@ mod roots;
 mod select;
 mod steps;
 mod streamer;
+mod traits;
 mod volume;
 
 pub use extract::Extract;
@@ -22,7 +23,8 @@ pub use naming::{Namer, Naming, Spelling, Symbol};
 pub use pattern::{Pattern, PatternOptions, literal_pattern};
 pub use ranks::{Rank, RankChoice};
 pub use roots::Root;
-pub use select::{Counts, IdleRule, Select, Selection, Traits};
+pub use select::{Counts, Select, Selection};
 pub use steps::{FrameTest, Rename, Step, Steps};
 pub use streamer::Streamer;
+pub use traits::{IdleRule, Traits};
 pub use volume::{Volume, Volumes};

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::metric_choice::MetricChoice;
 use super::ranks::RankChoice;
 use super::roots::{label_frame, takes_ids};
+use super::traits::{IdleRule, Traits};
 use super::{KeysSeen, LabelFilter, Rank, Root, Volumes};
 use crate::io::text::counted;
 use crate::io::{Error, Log, Position, Result};
@@ -25,31 +26,6 @@ pub struct Selection {
     pub root: Root,
     /// Keys whose values become root frames, outermost first.
     pub root_by: Vec<String>,
-}
-
-/// What a format declares, so that a choice means the right thing for it.
-#[derive(Clone, Copy)]
-pub struct Traits {
-    pub idle: IdleRule,
-    /// It does not say how many samples a weight is, and the reader has concluded that.
-    pub guesses_counts: bool,
-    /// For a format whose samples usually have times: how to get them where they are missing.
-    pub how_to_time: Option<&'static str>,
-    /// Labels that a recording may lack, and how to get each.
-    pub how_to_label: &'static [(&'static [u8], &'static str)],
-}
-
-impl Traits {
-    pub const USUAL: Traits =
-        Traits { idle: IdleRule::WaitsForWork, guesses_counts: false, how_to_time: None, how_to_label: &[] };
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum IdleRule {
-    /// Threads are sampled whether or not they run.
-    WaitsForWork,
-    /// Samples are taken on a running CPU, so even one in a wait function is work.
-    IdleLoopOnly,
 }
 
 /// What an input knows of the number of samples behind each weight.

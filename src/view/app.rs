@@ -9,17 +9,14 @@ use super::choice::{Choice, Step};
 use super::command::Invocation;
 use super::graph::{Amount, Graph};
 use super::picker::{Pick, Picker};
-use super::store::{ALL_HIDDEN, FunctionId, ROOT, Store};
+use super::rows::Row;
+use super::search::Search;
+use super::store::{ALL_HIDDEN, FunctionId, Store};
 use super::strip::Strip;
 use super::style::Colours;
-use crate::io::text::{counted, grouped};
-use crate::profile::Id;
-use crate::transform::{Pattern, PatternOptions};
 
 /// A box that the cursor is sent to is zoomed towards, until it has so many columns.
 const MIN_REVEALED_WIDTH: f64 = 4.0;
-/// `n` goes through so many places, the heaviest first.
-const MAX_MATCHES: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum View {
@@ -37,37 +34,6 @@ pub enum Mode {
     Time(Choice),
     Help,
     Notes,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Function,
-    Caller,
-    Callee,
-}
-
-/// A line of either table.
-#[derive(Clone, Copy)]
-pub struct Row {
-    pub function: FunctionId,
-    pub role: Role,
-    pub own: Amount,
-    /// For a caller or a callee: the weight of that call.
-    pub total: Amount,
-}
-
-pub struct Search {
-    pub source: String,
-    pattern: Pattern,
-    /// By function.
-    matches: Vec<bool>,
-    pub weight: f64,
-}
-
-impl Search {
-    pub fn matches(&self, function: FunctionId) -> bool {
-        self.matches.get(function.index()) == Some(&true)
-    }
 }
 
 /// Where things were last drawn, which the mouse and the arrows go by.
@@ -103,12 +69,12 @@ pub struct App {
     pub(super) row: usize,
     pub(super) sorts_by_total: bool,
     /// The functions whose calls have been shown, the current one last.
-    trail: Vec<FunctionId>,
+    pub(super) trail: Vec<FunctionId>,
     pub(super) search: Option<Search>,
     /// With the most columns that it was made for.
     pub(super) strip: Option<(usize, Option<Strip>)>,
     /// By function: own and total.
-    sums: OnceCell<[Vec<Amount>; 2]>,
+    pub(super) sums: OnceCell<[Vec<Amount>; 2]>,
     /// Shown until the next key.
     pub(super) message: String,
     pub(super) screen: Screen,
@@ -169,6 +135,11 @@ impl App {
     pub fn command(&self, invocation: &Invocation, store: &Store) -> String {
         let zoom = if self.view == View::Flame { self.boxes.path(self.zoom) } else { Vec::new() };
         invocation.command(store, &self.choice, &zoom)
+    }
+
+    /// Goes back to browsing, and gives the mode that it was in.
+    pub(super) fn take_mode(&mut self) -> Mode {
+        std::mem::replace(&mut self.mode, Mode::Browse)
     }
 
     /// The function under the cursor, in any view.
@@ -322,7 +293,7 @@ impl App {
     }
 
     /// The paths to the boxes of some functions, the heaviest first.
-    fn places(&self, limit: usize, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<Vec<FunctionId>> {
+    pub(super) fn places(&self, limit: usize, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<Vec<FunctionId>> {
         let graph = &self.graph;
         // From the leaves, a function's own weight is its widest box.
         let weight =
@@ -342,7 +313,7 @@ impl App {
     }
 
     /// Puts the cursor on a box, and zooms as little as it takes to see that.
-    fn reveal(&mut self, path: &[FunctionId], store: &Store) {
+    pub(super) fn reveal(&mut self, path: &[FunctionId], store: &Store) {
         self.cursor = self.boxes.follow(path, &self.graph, store);
         let widest = self.boxes[self.cursor].total.now * f64::from(self.screen.body.width) / MIN_REVEALED_WIDTH;
         let around =
@@ -352,111 +323,4 @@ impl App {
             (self.zoom, self.earlier_zooms) = (around.last().copied().unwrap_or(self.cursor), Vec::new());
         }
     }
-
-    pub(super) fn sums_of(&self, function: FunctionId) -> [Amount; 2] {
-        let totals = || self.graph.totals_by(|node| Some(self.graph.function(node)));
-        let sums = self.sums.get_or_init(|| [self.graph.own_weights(), totals()]);
-        sums.each_ref().map(|sums| sums[function.index()])
-    }
-
-    fn row_of(&self, function: FunctionId) -> Row {
-        let [own, total] = self.sums_of(function);
-        Row { function, role: Role::Function, own, total }
-    }
-
-    fn function_rows(&self, store: &Store) -> Vec<Row> {
-        let rows = (0..self.graph.function_count).map(|index| self.row_of(FunctionId::from_index(index)));
-        sorted(rows, |row| if self.sorts_by_total { row.total } else { row.own }, store)
-    }
-
-    fn call_rows(&self, function: FunctionId, store: &Store) -> Vec<Row> {
-        let graph = &self.graph;
-        let ends = |node| {
-            Some((graph.function(graph.parent(node)), graph.function(node))).filter(|_| graph.parent(node) != ROOT)
-        };
-        let callers =
-            graph.totals_by(|node| ends(node).filter(|&(_, callee)| callee == function).map(|(caller, _)| caller));
-        let callees =
-            graph.totals_by(|node| ends(node).filter(|&(caller, _)| caller == function).map(|(_, callee)| callee));
-        let [callers, callees] = [(Role::Caller, callers), (Role::Callee, callees)].map(|(role, totals)| {
-            let row =
-                |(index, total)| Row { function: FunctionId::from_index(index), role, own: Amount::default(), total };
-            sorted(totals.into_iter().enumerate().map(row), |row| row.total, store)
-        });
-        // The heaviest of each stand next to the function.
-        callers.into_iter().rev().chain([self.row_of(function)]).chain(callees).collect()
-    }
-
-    /// Makes the current view's table, with the cursor on `chosen` if that is in it.
-    pub(super) fn fill_table(&mut self, chosen: Option<FunctionId>, store: &Store) {
-        self.rows = match (self.view, self.trail.last()) {
-            (View::Functions, _) => self.function_rows(store),
-            (View::Calls, Some(&function)) => self.call_rows(function, store),
-            _ => Vec::new(),
-        };
-        let places = || self.rows.iter().enumerate().filter(|(_, row)| Some(row.function) == chosen);
-        let place = places().find(|(_, row)| row.role == Role::Function).or_else(|| places().next());
-        self.row = place.map_or(self.row.min(self.rows.len().saturating_sub(1)), |(place, _)| place);
-    }
-
-    /// A capital letter makes case matter. An empty pattern ends the search.
-    pub(super) fn start_search(&mut self, source: &str, store: &Store) {
-        let options = PatternOptions { ignore_case: !source.chars().any(char::is_uppercase), plain_text: false };
-        self.search = None;
-        match Pattern::new("/", source, options) {
-            Ok(_) if source.is_empty() => return,
-            Ok(pattern) => {
-                self.search = Some(Search { source: source.into(), pattern, matches: Vec::new(), weight: 0.0 })
-            }
-            Err(_) => self.message = "This is not a regular expression yet.".into(),
-        }
-        self.run_search(store);
-    }
-
-    fn run_search(&mut self, store: &Store) {
-        let (Some(search), graph) = (&mut self.search, &self.graph) else { return };
-        for function in (search.matches.len()..graph.function_count).map(FunctionId::from_index) {
-            match search.pattern.is_match(store.name(function)) {
-                Ok(is_match) => search.matches.push(is_match && function != graph.function(ROOT)),
-                Err(error) => return (self.message, self.search) = (error.to_string(), None),
-            }
-        }
-        search.weight = graph.weight_with(|function| search.matches(function));
-    }
-
-    /// Goes to the next match, or with a `step` of -1 to the one before.
-    pub(super) fn step_to_match(&mut self, step: isize, store: &Store) {
-        let Some(search) = &self.search else { return self.message = "Press / to search first.".into() };
-        let after = |current: Option<usize>, count: usize| match current {
-            Some(current) => (current as isize + step).rem_euclid(count as isize) as usize,
-            None => 0,
-        };
-        let (place, count) = if self.view == View::Flame {
-            let (paths, here) =
-                (self.places(MAX_MATCHES, |function| search.matches(function)), self.boxes.path(self.cursor));
-            let place = after(paths.iter().position(|path| *path == here), paths.len());
-            paths.get(place).into_iter().for_each(|path| self.reveal(path, store));
-            (place, paths.len())
-        } else {
-            let rows = Vec::from_iter((0..self.rows.len()).filter(|&row| search.matches(self.rows[row].function)));
-            let place = after(rows.iter().position(|&row| row == self.row), rows.len());
-            self.row = rows.get(place).copied().unwrap_or(self.row);
-            (place, rows.len())
-        };
-        self.message = match count {
-            0 => "Nothing here matches.".into(),
-            _ => format!("{} of {}", grouped(place + 1), counted(count, "place")),
-        };
-    }
-}
-
-/// The rows that weigh anything, the heaviest first. Under `--diff`, those that changed most are first.
-fn sorted(rows: impl Iterator<Item = Row>, amount: impl Fn(&Row) -> Amount, store: &Store) -> Vec<Row> {
-    let size = |amount: Amount| (amount.now - amount.before).abs();
-    let mut rows = Vec::from_iter(rows.filter(|row| !row.total.is_zero()));
-    rows.sort_by(|a, b| {
-        let by_weight = size(amount(b)).total_cmp(&size(amount(a))).then(b.total.now.total_cmp(&a.total.now));
-        by_weight.then_with(|| store.name(a.function).cmp(store.name(b.function)))
-    });
-    rows
 }

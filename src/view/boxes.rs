@@ -66,7 +66,7 @@ impl Boxes {
             let function = graph.function(node);
             let place = *places.entry(function).or_insert(children.len());
             if place == children.len() {
-                let (total, own, members) = Default::default();
+                let (total, own, members) = (Amount::default(), Amount::default(), Vec::new());
                 children.push(FrameBox { function, parent: id, depth, total, own, node, members, children: None });
             }
             let child = &mut children[place];

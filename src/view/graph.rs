@@ -170,7 +170,9 @@ impl Graph {
             }
             let mut next = self.nodes[node as usize].first_child;
             while next == ROOT && node != ROOT {
-                counts_for(node).into_iter().for_each(|function| depths[function.index()] -= 1);
+                if let Some(function) = counts_for(node) {
+                    depths[function.index()] -= 1;
+                }
                 (next, node) = (self.nodes[node as usize].next_sibling, self.parent(node));
             }
             node = next;

@@ -49,7 +49,7 @@ impl App {
                 _ => Outcome::Continue,
             };
         }
-        match std::mem::replace(&mut self.mode, Mode::Browse) {
+        match self.take_mode() {
             Mode::Browse | Mode::Time(_) if key.code == KeyCode::Char('q') => return Outcome::Quit,
             Mode::Browse => self.browse(as_arrow(key.code), store),
             Mode::Search(typed) => self.type_search(typed, key.code, store),
@@ -154,7 +154,10 @@ impl App {
             // In the graph the matches are in sight already, and going to one may take a zoom.
             KeyCode::Enter if self.search.is_some() && self.view != View::Flame => return self.step_to_match(1, store),
             KeyCode::Enter if self.search.is_some() || typed.is_empty() => return,
-            KeyCode::Esc => return self.search = None,
+            KeyCode::Esc => {
+                self.search = None;
+                return;
+            }
             KeyCode::Backspace => _ = typed.pop(),
             KeyCode::Char(letter) => typed.push(letter),
             _ => {}
@@ -185,7 +188,10 @@ impl App {
 
     /// With no range yet, it starts with the first eighth.
     fn open_timeline(&mut self, store: &Store) {
-        let Some((_, Some(strip))) = &self.strip else { return self.message = "These samples have no times.".into() };
+        let Some((_, Some(strip))) = &self.strip else {
+            self.message = "These samples have no times.".into();
+            return;
+        };
         let time = self.choice.time.clone().or(Some(strip.time_of(0..strip.weights.len().div_ceil(8))));
         self.mode = Mode::Time(self.choice.clone());
         self.try_choice(Choice { time, ..self.choice.clone() }, store);

@@ -18,7 +18,7 @@ impl App {
             MouseEventKind::Down(MouseButton::Right) => self.go_back(store),
             MouseEventKind::Drag(MouseButton::Left) if self.drag.is_some() => self.drag_to(at, store),
             MouseEventKind::Up(MouseButton::Left) if self.drag.take().is_some() => {
-                if let Mode::Time(earlier) = std::mem::replace(&mut self.mode, Mode::Browse) {
+                if let Mode::Time(earlier) = self.take_mode() {
                     self.keep_time(earlier);
                 }
             }
@@ -50,7 +50,7 @@ impl App {
     fn click(&mut self, at: Position, store: &Store) {
         self.message.clear();
         let (list, body) = (self.screen.list, self.screen.body);
-        match std::mem::replace(&mut self.mode, Mode::Browse) {
+        match self.take_mode() {
             Mode::Pick(mut picker) if list.contains(at) => {
                 picker.cursor = self.screen.list_scroll + usize::from(at.y - list.y);
                 return self.use_picker(picker, KeyCode::Enter, store);

@@ -83,33 +83,27 @@ fn slot(index: u32) -> Slot {
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut file = File { frames: vec![emit.literal_frame(b"[unknown]")?], ..File::default() };
     let mut json = json::Reader::new(input);
-    let mut object = json.begin_object()?;
-    while let Some(key) = json.next_key(&mut object)? {
-        match &key[..] {
-            b"shared" => file.read_shared(&mut json, emit)?,
-            b"profiles" => json.each_item(|json| file.read_profile(json, emit))?,
-            _ => json.skip_value()?,
-        }
-    }
+    json.each_member(|key, json| match key {
+        b"shared" => file.read_shared(json, emit),
+        b"profiles" => json.each_item(|json| file.read_profile(json, emit)),
+        _ => json.skip_value(),
+    })?;
     json.finish(emit.log)?;
     file.emit(emit)
 }
 
 impl File {
     fn read_shared(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
-        let mut object = json.begin_object()?;
-        while let Some(key) = json.next_key(&mut object)? {
+        json.each_member(|key, json| {
             if key != b"frames" {
-                json.skip_value()?;
-                continue;
+                return json.skip_value();
             }
             json.each_item(|json| {
                 let Frame { name, file, line } = json::parse(json.value()?, "a frame")?;
                 let frame = emit.frame(Symbol { file: &file.unwrap_or_default(), line, ..Symbol::finished(&name) })?;
                 TABLE_ENTRIES.push(&mut self.frames, frame)
-            })?;
-        }
-        Ok(())
+            })
+        })
     }
 
     fn read_profile(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {

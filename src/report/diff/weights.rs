@@ -60,7 +60,7 @@ impl Diff<'_> {
         };
         let unchanged = format!("({} that {verdict})", counted(same.len(), "function"));
         for (group, text) in [(others, smaller), (same, unchanged)].into_iter().filter(|(group, _)| !group.is_empty()) {
-            let sum = |part: fn(&Change) -> Weight| group.iter().fold(Weight::ZERO, |sum, change| sum + part(change));
+            let sum = |part: fn(&Change) -> Weight| group.iter().copied().map(part).sum::<Weight>();
             let sums = [sum(|change| change.before.own), sum(|change| change.after.own)];
             let cells = sums.map(|sum| Cell::new(format.short(Weight::near(sum.to_f64())), Emphasis::Faint));
             table.push(Row { emphasis: Emphasis::Faint, ..Row::new(cells.into(), text.into_bytes()) });

@@ -164,7 +164,10 @@ impl App {
         if self.strip.as_ref().is_none_or(|(made_for, _)| *made_for != columns) {
             self.strip = Some((columns, Strip::new(store, &self.choice, columns)));
         }
-        let Some((_, Some(strip))) = &self.strip else { return self.screen.strip = Rect::ZERO };
+        let Some((_, Some(strip))) = &self.strip else {
+            self.screen.strip = Rect::ZERO;
+            return;
+        };
         let highest = strip.weights.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         let picked = self.choice.time.as_ref().map(|time| strip.columns_of(time));
         let bar = |(column, weight): (usize, &f64)| {

@@ -113,15 +113,16 @@ fn figure(amount: Amount, units: &Units, store: &Store) -> String {
 
 /// A name in lines of `width`. One that is too long even for those loses its middle.
 fn wrapped(name: &[u8], width: usize) -> Vec<String> {
-    let (mut lines, mut used) = (vec![String::new()], 0);
+    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
     for character in printable(&Theme::default().shorten(name, MAX_NAME_LINES * (width - 1).max(2))).chars() {
         let columns = character.width().unwrap_or(0);
         if used + columns > width {
-            lines.push(String::new());
+            lines.push(std::mem::take(&mut line));
             used = 0;
         }
-        lines.last_mut().into_iter().for_each(|line| line.push(character));
+        line.push(character);
         used += columns;
     }
+    lines.push(line);
     lines
 }

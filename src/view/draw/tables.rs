@@ -9,8 +9,9 @@ use ratatui::widgets::Widget;
 use super::{Units, scrolled};
 use crate::report::{Theme, bar_text};
 use crate::symbol::label::fit;
-use crate::view::app::{App, Role, Row, View};
+use crate::view::app::{App, View};
 use crate::view::graph::Amount;
+use crate::view::rows::{Role, Row};
 use crate::view::store::Store;
 use crate::view::style::printable;
 

@@ -6,8 +6,8 @@ use bstr::ByteSlice;
 
 use memchr::{memchr, memchr2};
 
+use super::escapes::unescape;
 use super::finder::HeaderFinder;
-use crate::io::text::parse_number;
 use crate::simd::{find_either, find_text};
 
 /// A container's log may hold a program's, whose lines hold the dump.
@@ -185,36 +185,4 @@ fn opening(before: &[u8]) -> &[u8] {
     // A key with digits, such as a time, would not be the same in the next line.
     let opening = &before[start.unwrap_or(0)..];
     &opening[opening.iter().rposition(u8::is_ascii_digit).map_or(0, |digit| digit + 1)..]
-}
-
-/// Appends what a string says, in the escapes that JSON, Go and C share. Gives its length with the closing quote,
-/// if it `is_quoted` and has one.
-fn unescape(string: &[u8], is_quoted: bool, text: &mut Vec<u8>) -> Option<usize> {
-    let mut at = 0;
-    while let Some(special) =
-        find_either(b'\\', if is_quoted { b'"' } else { b'\\' }, &string[at..]).map(|offset| at + offset)
-    {
-        text.extend_from_slice(&string[at..special]);
-        if string[special] == b'"' {
-            return Some(special + 1);
-        }
-        let hex = |digits: usize| parse_number(&[b"0x", string.get(special + 2..special + 2 + digits)?].concat());
-        at = special + 2;
-        match string.get(special + 1)? {
-            b'n' => text.push(b'\n'),
-            b't' => text.push(b'\t'),
-            b'r' => text.push(b'\r'),
-            b'x' if let Some(byte) = hex(2) => {
-                text.push(byte as u8);
-                at += 2;
-            }
-            b'u' if let Some(code) = hex(4) => {
-                text.extend(char::from_u32(code as u32).unwrap_or('\u{fffd}').encode_utf8(&mut [0; 4]).bytes());
-                at += 4;
-            }
-            &other => text.push(other),
-        }
-    }
-    text.extend_from_slice(&string[at..]);
-    None
 }

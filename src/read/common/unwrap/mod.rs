@@ -10,6 +10,7 @@
 //! line that does not fit it passes as it is, to be chatter to the reader.
 
 mod carrier;
+mod escapes;
 mod finder;
 mod prefix;
 

@@ -7,13 +7,12 @@
 //! __rec=ctx,ref=22,attr=30,data=0.25
 //! ```
 
-use std::ops::Range;
-
 use bstr::ByteSlice;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::figures::{self, CALL_PATH_COLUMN, Metric, RANK_COLUMN, RowKey, marks_time_series, parse_rank};
+use super::record::Record;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_number;
 use crate::io::{Input, Position, Result};
@@ -165,41 +164,5 @@ impl Stream {
                 .entry(name)
                 .or_insert_with(|| Metric::new(text(name), attribute.alias.map(text), attribute.unit.map(text))),
         )
-    }
-}
-
-/// One line, `key=value=value,key=value`, with its escapes undone.
-#[derive(Default)]
-struct Record {
-    text: Vec<u8>,
-    /// Each value with its key.
-    values: Vec<(Range<usize>, Range<usize>)>,
-}
-
-impl Record {
-    fn split(&mut self, line: &[u8]) {
-        self.text.clear();
-        self.values.clear();
-        let (mut key, mut start) = (None, 0);
-        let mut bytes = line.iter().copied().chain([b',']);
-        while let Some(byte) = bytes.next() {
-            match byte {
-                b'\\' => self.text.extend(bytes.next()),
-                b'=' | b',' => {
-                    let word = start..self.text.len();
-                    start = word.end;
-                    self.values.extend(key.clone().map(|key| (key, word.clone())));
-                    key = (byte == b'=').then(|| key.unwrap_or(word));
-                }
-                _ => self.text.push(byte),
-            }
-        }
-    }
-
-    fn values(&self, key: &'static [u8]) -> impl Iterator<Item = &[u8]> {
-        self.values
-            .iter()
-            .filter(move |(of, _)| self.text[of.clone()] == *key)
-            .map(|(_, value)| &self.text[value.clone()])
     }
 }

@@ -109,7 +109,7 @@ impl Metric {
             let describe = || format!("a figure of {} is negative, or no number", self.name.as_bstr());
             emit.log.problems(Position::Whole, self.unreadable, "skipped", describe)?;
         }
-        let outside = outside_regions.iter().fold(Weight::ZERO, |sum, &(_, weight)| sum + weight);
+        let outside: Weight = outside_regions.iter().map(|&(_, weight)| weight).sum();
         if !outside.is_zero() {
             emit.log.note_at(Position::Whole, &format!("left out {} that is outside any region", grouped(outside)));
         }

@@ -3,3 +3,4 @@
 pub mod cali;
 mod figures;
 pub mod json_split;
+mod record;

@@ -64,7 +64,7 @@ struct Column {
 
 /// Where a function is. A callee's parts that are not given are its caller's.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Scope {
     object: Option<NameId>,
     file: Option<NameId>,
 }
@@ -78,11 +78,11 @@ struct Profile {
     columns: Vec<Column>,
     /// How many words of a cost line are its position, beyond the first.
     more_positions: usize,
-    place: Place,
+    scope: Scope,
     function: Option<usize>,
     /// Its costs are those of calls to it from within itself.
     is_nested: bool,
-    callee_place: Place,
+    callee_scope: Scope,
     callee: Option<usize>,
     is_call: bool,
     /// valgrind ends each part with its totals.
@@ -156,20 +156,20 @@ impl Profile {
 
     fn read_name(&mut self, key: &[u8], value: &[u8], emit: &mut Emitter<'_>) -> Result<bool> {
         match key {
-            b"ob" => self.place.object = Some(self.name(NameKind::Object, value)?),
-            b"fl" | b"fi" | b"fe" => self.place.file = Some(self.name(NameKind::File, value)?),
+            b"ob" => self.scope.object = Some(self.name(NameKind::Object, value)?),
+            b"fl" | b"fi" | b"fe" => self.scope.file = Some(self.name(NameKind::File, value)?),
             b"fn" => {
                 let name = self.name(NameKind::Function, value)?;
-                self.function = Some(self.function(name, self.place, emit)?);
+                self.function = Some(self.function(name, self.scope, emit)?);
                 (self.is_nested, self.has_totals) = (outer_name(self.names.get(name)).is_some(), false);
             }
-            b"cob" => self.callee_place.object = Some(self.name(NameKind::Object, value)?),
-            b"cfi" | b"cfl" => self.callee_place.file = Some(self.name(NameKind::File, value)?),
+            b"cob" => self.callee_scope.object = Some(self.name(NameKind::Object, value)?),
+            b"cfi" | b"cfl" => self.callee_scope.file = Some(self.name(NameKind::File, value)?),
             b"cfn" => {
-                let Place { object, file } = std::mem::take(&mut self.callee_place);
-                let place = Place { object: object.or(self.place.object), file: file.or(self.place.file) };
+                let Scope { object, file } = std::mem::take(&mut self.callee_scope);
+                let scope = Scope { object: object.or(self.scope.object), file: file.or(self.scope.file) };
                 let name = self.name(NameKind::Function, value)?;
-                self.callee = Some(self.function(name, place, emit)?);
+                self.callee = Some(self.function(name, scope, emit)?);
             }
             b"calls" => self.is_call = true,
             // Jumps say nothing of calls, but may be the first to give a name.
@@ -194,7 +194,7 @@ impl Profile {
         Ok(id)
     }
 
-    fn function(&mut self, mut name: NameId, place: Place, emit: &mut Emitter<'_>) -> Result<usize> {
+    fn function(&mut self, mut name: NameId, scope: Scope, emit: &mut Emitter<'_>) -> Result<usize> {
         if self.events.is_empty() {
             return Err(Error::failed("a function comes before the `events:` line"));
         }
@@ -202,12 +202,12 @@ impl Profile {
             name = self.names.intern(&outer)?;
         }
         let next = self.functions.len();
-        let index = *self.functions.entry((place.object, name)).or_insert(next);
+        let index = *self.functions.entry((scope.object, name)).or_insert(next);
         if index == next {
             let text =
                 |id: Option<NameId>| id.map(|id| self.names.get(id)).filter(|&text| text != b"???").unwrap_or_default();
             let symbol =
-                Symbol { module: text(place.object), file: text(place.file), ..Symbol::native(self.names.get(name)) };
+                Symbol { module: text(scope.object), file: text(scope.file), ..Symbol::native(self.names.get(name)) };
             let frame = emit.frame(symbol)?;
             for column in &mut self.columns {
                 TABLE_ENTRIES.push(&mut column.graph.functions, Function::new(frame))?;

@@ -152,7 +152,9 @@ impl Samples {
     ) -> Result<[Option<MetricId>; KINDS.len()]> {
         if !self.has_begun && present.contains(&true) {
             (self.has_begun, emit.has_records) = (true, true);
-            earliest.into_iter().for_each(|time| emit.set_time_zero(time));
+            if let Some(time) = earliest {
+                emit.set_time_zero(time);
+            }
             // A program that was idle at first may have its CPU samples in a later chunk.
             if !is_last && !present[..TIME_KINDS].contains(&true) {
                 KINDS[0].metric(emit)?;

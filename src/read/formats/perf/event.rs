@@ -41,8 +41,8 @@ pub fn unit(event: &[u8]) -> Unit {
         _ if !are_modifiers(event.get(base.len() + 1..).unwrap_or(b""))
             && (base == b"cpu" || event[base.len()] == b':') =>
         {
-            Unit::named(&String::from_utf8_lossy(event))
+            Unit::from_bytes(event)
         }
-        _ => Unit::named(&String::from_utf8_lossy(base)),
+        _ => Unit::from_bytes(base),
     }
 }

@@ -88,16 +88,15 @@ impl Samples {
     }
 
     pub fn read_frame_table(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
-        let mut object = json.begin_object()?;
-        while let Some(key) = json.next_key(&mut object)? {
-            let (id, entry) = (self.frame_keys.intern(&key)?.index() as i64, json.value()?);
+        json.each_member(|key, json| {
+            let (id, entry) = (self.frame_keys.intern(key)?.index() as i64, json.value()?);
             let name = text_of(member(entry, "name").unwrap_or_default());
             self.frame_table.define(id, Some(emit.frame(Symbol::finished(&name))?))?;
             if let Some(parent) = member(entry, "parent").filter(|&parent| parent != b"null") {
                 self.frame_table.link(id, self.frame_keys.intern(&text_of(parent))?.index() as i64)?;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     pub fn report(&self, threads: &Threads, metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {

@@ -5,7 +5,7 @@
 //! pipe:  "PERFILE2"  16      records…, of which the first are the events and the features
 //! ```
 //!
-//! Records are split and unpacked (`records`), put in time order (`rounds`), and then played back (`playback`).
+//! Records are split (`records`) and unpacked (`unpack`), put in time order (`rounds`), and then played back (`playback`).
 
 mod events;
 mod frames;
@@ -18,6 +18,7 @@ mod rounds;
 mod sample;
 mod stacks;
 mod tasks;
+mod unpack;
 
 use linux_perf_data::UserRecordType;
 

@@ -215,7 +215,9 @@ impl<'s> Playback<'s> {
         let time = sample.time.map(|time| Nanos::new(time.into()));
         if !self.has_had_sample {
             (self.has_had_sample, emit.has_records) = (true, true);
-            time.into_iter().for_each(|time| emit.set_time_zero(time));
+            if let Some(time) = time {
+                emit.set_time_zero(time);
+            }
         }
         if let (Some(cookie), None) = (deferred_cookie(&sample), rest) {
             let deferred = Deferred { cookie, misc: record.misc, body: record.body.to_vec(), offset: record.offset };

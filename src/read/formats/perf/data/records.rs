@@ -1,16 +1,14 @@
-//! Splitting a recording into its records, and unpacking those that `perf record -z` has packed.
+//! Splitting a recording into its records.
 
 use linux_perf_data::linux_perf_event_reader::RecordType;
-use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::damaged;
 
-use crate::io::{Error, Input, Position, Result};
+use super::unpack::Unpacker;
+use crate::io::{Input, Position, Result};
 use crate::read::common::bytes::Fields;
 
 pub const HEADER_SIZE: usize = 8;
-/// Twice the largest record.
-const UNPACKED_SIZE: usize = 128 << 10;
 
 const COMPRESSED: RecordType = RecordType(81);
 /// The same with the data's length first, so that it can be padded.
@@ -134,61 +132,6 @@ impl<'a> Records<'a> {
 
     /// When there are no more: the offset of what is left and is no whole record.
     pub fn leftover(&self) -> Option<u64> {
-        let packed = (self.unpacker.taken < self.unpacker.unpacked.len()).then_some(self.unpacker.offset);
-        (!self.source.at_hand().is_empty()).then(|| self.source.offset()).or(packed)
-    }
-}
-
-/// All the packed records together are one zstd stream, and a record in it may span two of them.
-#[derive(Default)]
-struct Unpacker {
-    decoder: Option<Decoder<'static>>,
-    packed: Vec<u8>,
-    consumed: usize,
-    /// The decoder may give more without being fed.
-    has_more: bool,
-    unpacked: Vec<u8>,
-    taken: usize,
-    offset: u64,
-}
-
-impl Unpacker {
-    fn feed(&mut self, packed: &[u8], offset: u64) {
-        packed.clone_into(&mut self.packed);
-        (self.consumed, self.has_more, self.offset) = (0, true, offset);
-    }
-
-    #[inline]
-    fn has_record(&mut self) -> Result<bool> {
-        while split_record(&self.unpacked[self.taken..], self.offset)?.is_none() {
-            if !self.has_more {
-                return Ok(false);
-            }
-            let position = Position::Byte(self.offset);
-            self.unpack().map_err(|error| Error::io("the packed records are damaged", &error).at(position))?;
-        }
-        Ok(true)
-    }
-
-    fn take_record(&mut self) -> Result<Option<Record<'_>>> {
-        let record = split_record(&self.unpacked[self.taken..], self.offset)?;
-        self.taken += record.map_or(0, Record::size);
-        Ok(record)
-    }
-
-    fn unpack(&mut self) -> std::io::Result<()> {
-        let decoder = match &mut self.decoder {
-            Some(decoder) => decoder,
-            none => none.insert(Decoder::new()?),
-        };
-        self.unpacked.drain(..self.taken);
-        self.taken = 0;
-        let held = self.unpacked.len();
-        self.unpacked.reserve(UNPACKED_SIZE - held);
-        let mut packed = InBuffer::around(&self.packed[self.consumed..]);
-        decoder.run(&mut packed, &mut OutBuffer::around_pos(&mut self.unpacked, held))?;
-        self.consumed += packed.pos();
-        self.has_more = self.consumed < self.packed.len() || self.unpacked.len() == self.unpacked.capacity();
-        Ok(())
+        (!self.source.at_hand().is_empty()).then(|| self.source.offset()).or(self.unpacker.leftover())
     }
 }

@@ -18,12 +18,12 @@ struct Waiting {
     kind: RecordType,
     misc: u16,
     length: u16,
-    place: Place,
+    storage: Storage,
 }
 
 /// Where a record's body is.
 #[derive(Clone, Copy)]
-enum Place {
+enum Storage {
     File,
     Copied { round: u8, start: u32 },
 }
@@ -48,12 +48,12 @@ impl<'a> Rounds<'a> {
     #[inline]
     pub fn add(&mut self, time: u64, record: Record<'_>, play: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
         let (Record { kind, misc, body, offset, is_mapped }, copies) = (record, &mut self.copies[self.current]);
-        let mut place = Place::File;
+        let mut storage = Storage::File;
         if !is_mapped {
-            place = Place::Copied { round: self.current as u8, start: copies.len() as u32 };
+            storage = Storage::Copied { round: self.current as u8, start: copies.len() as u32 };
             copies.extend_from_slice(body);
         }
-        self.waiting.push(Waiting { time, offset, kind, misc, length: body.len() as u16, place });
+        self.waiting.push(Waiting { time, offset, kind, misc, length: body.len() as u16, storage });
         self.current_size += record.size();
         if self.current_size < MAX_ROUND_SIZE { Ok(()) } else { self.end_round(play) }
     }
@@ -63,10 +63,10 @@ impl<'a> Rounds<'a> {
         let ready = self.waiting.partition_point(|record| record.time <= self.settled);
         self.settled = self.waiting.last().map_or(0, |record| record.time).max(self.settled);
         let file = self.file.map_or(&[][..], MappedInput::bytes);
-        for Waiting { offset, kind, misc, length, place, .. } in self.waiting.drain(..ready) {
-            let from_body = match place {
-                Place::File => &file[offset as usize + HEADER_SIZE..],
-                Place::Copied { round, start } => &self.copies[usize::from(round)][start as usize..],
+        for Waiting { offset, kind, misc, length, storage, .. } in self.waiting.drain(..ready) {
+            let from_body = match storage {
+                Storage::File => &file[offset as usize + HEADER_SIZE..],
+                Storage::Copied { round, start } => &self.copies[usize::from(round)][start as usize..],
             };
             play(Record { kind, misc, body: &from_body[..length.into()], offset, is_mapped: false })?;
         }

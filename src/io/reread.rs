@@ -7,15 +7,15 @@ use super::source::length_of;
 use super::spool::temporary_file_error;
 use super::{Error, Input, Result, Source};
 
-pub struct Replay<'a> {
+pub struct Rereadable<'a> {
     source: &'a Source,
     /// The file, or the copy of a pipe's bytes, and where they start in it.
     kept: Option<(File, u64)>,
 }
 
-impl<'a> Replay<'a> {
-    pub fn new(source: &'a Source) -> Replay<'a> {
-        Replay { source, kept: None }
+impl<'a> Rereadable<'a> {
+    pub fn new(source: &'a Source) -> Rereadable<'a> {
+        Rereadable { source, kept: None }
     }
 
     /// The source from its start. The pass before must have read to the end.

@@ -1,17 +1,18 @@
 //! `fold-info`'s report: one screen on what a recording holds, and where to look next.
 
+mod json;
+
 use bstr::ByteSlice;
 
-use super::table::{Cell, Row, Table};
-use super::units::Scaling;
-use super::weights::{WeightFormat, bar, heading, percent};
-use super::{Emphasis, Theme};
 use crate::analysis::inventory::{Inventory, Shares};
 use crate::analysis::timeline::Part;
 use crate::io::text::{counted, escape_controls, grouped, shell_word};
 use crate::io::{Output, Result};
-use crate::json::{array, quoted};
 use crate::profile::{Metric, Nanos, Tables, Unit, Weight, keys};
+use crate::report::table::{Cell, Row, Table};
+use crate::report::units::Scaling;
+use crate::report::weights::{WeightFormat, bar, heading, percent};
+use crate::report::{Emphasis, Theme};
 
 /// Where lines end when there is no terminal to ask.
 const PIPE_WIDTH: usize = 100;
@@ -19,6 +20,8 @@ const MAX_METRICS: usize = 6;
 const MAX_KEYS: usize = 8;
 const MAX_FUNCTIONS: usize = 8;
 const MAX_VALUE_WIDTH: usize = 32;
+/// The modules' row among the labels'. The brackets keep it apart from any key.
+const MODULE: &[u8] = b"(module)";
 
 pub struct InfoReport<'a> {
     pub inventory: &'a Inventory,
@@ -185,41 +188,4 @@ impl InfoReport<'_> {
         commands.extend(["fold-tree --min 2% FILE".into(), "fold-flame FILE > profile.svg".into()]);
         commands
     }
-
-    pub fn write_json(&self, output: &mut Output) -> Result<()> {
-        let or_null = |text: Option<String>| text.unwrap_or_else(|| "null".into());
-        let shares = |key: &str, shares: Shares<'_>| {
-            array(
-                shares.into_iter().map(|(name, weight)| format!("{{\"{key}\":{},\"weight\":{weight}}}", quoted(name))),
-            )
-        };
-        let seconds = or_null(self.inventory.timeline.length().map(|length| length.seconds().to_string()));
-        write!(output, "{{\"format\":{},\"seconds\":{seconds}", quoted(self.formats.join("+").as_bytes()))?;
-        let metrics = self.inventory.metrics(self.tables).into_iter().map(|(metric, tally)| {
-            let unit = or_null(self.unit_of(metric, tally.samples).map(|unit| quoted(unit.name().as_bytes())));
-            let is_known = tally.samples > 0 || tally.weight.is_zero();
-            let samples = or_null(is_known.then(|| tally.samples.to_string()));
-            format!(
-                "{{\"name\":{},\"unit\":{unit},\"total\":{},\"samples\":{samples}}}",
-                quoted(&metric.name),
-                tally.weight
-            )
-        });
-        write!(output, ",\n\"metrics\":{}", array(metrics))?;
-        let labels = self
-            .inventory
-            .labels(self.tables)
-            .into_iter()
-            .map(|(key, values)| format!("\n{}:{}", quoted(key), shares("value", values)));
-        write!(output, ",\n\"labels\":{{{}}}", Vec::from_iter(labels).join(","))?;
-        write!(output, ",\n\"modules\":{}", shares("name", self.inventory.modules(self.tables)))?;
-        let parts = self.inventory.timeline.parts(&self.tables.frames).into_iter().map(|part| {
-            let hottest = or_null(part.hottest.map(|(leaf, _)| quoted(self.tables.frames.name(leaf))));
-            format!("\n{{\"start\":{},\"weight\":{},\"hottest\":{hottest}}}", part.start.seconds(), part.weight)
-        });
-        writeln!(output, ",\n\"timeline\":{}}}", array(parts))
-    }
 }
-
-/// The modules' row among the labels'. The brackets keep it apart from any key.
-const MODULE: &[u8] = b"(module)";
