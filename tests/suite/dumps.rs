@@ -191,3 +191,14 @@ fn a_terminal_gets_the_tree() {
     assert_eq!(shown.matches("start_thread").count(), 1);
     assert!(!on_terminal("NO_COLOR=1 pstack-group $S/bank.gdb.txt", 80).1.contains('\x1b'));
 }
+
+#[test]
+fn goroutines_at_one_source_line_keep_their_own_functions_and_locks() {
+    let calls =
+        ["main.a(0x1)", "main.b(0x1)", "main.b(0x2)", "sync.(*Mutex).lockSlow(0x10)", "sync.(*Mutex).lockSlow(0x20)"];
+    let goroutine = |(id, call)| format!("goroutine {id} [semacquire]:\n{call}\n\t/src/a.go:7 +0x1\n\n");
+    let dump = String::from_iter((1..).zip(calls).map(goroutine));
+    assert_eq!(ok("stackcollapse", &dump), "main.a 1\nmain.b 2\nsync.(*Mutex).lockSlow 2\n");
+    let report = json("pstack-group --locks --to json", &dump);
+    assert_eq!(Vec::from_iter(report["locks"].as_array().unwrap().iter().map(|lock| &lock["lock"])), ["0x10", "0x20"]);
+}

@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::support::{json, ok, run, run_in, says};
 
 #[test]
-#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 #[ignore = "needs gdb, and leave to attach to a process"]
 fn gdb_shows_two_deadlocked_threads_among_many_idle_ones() {
     ok("command -v gdb", "");

@@ -10,6 +10,7 @@ mod formats;
 mod honesty;
 mod layers;
 mod limits;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod live;
 mod manual;
 mod perf;

@@ -1,8 +1,9 @@
 //! `trace-strip`, case by case. `trace_model` has the filters.
 
+use fastrand::Rng;
 use serde_json::{Value, json as value};
 
-use crate::support::{fixture, gzip, json, ok, on_terminal, run, says};
+use crate::support::{fixture, gzip, in_pieces, json, ok, on_terminal, run, says};
 
 fn names(trace: &Value) -> String {
     trace.as_array().unwrap().iter().map(|event| event["name"].as_str().unwrap_or("-")).collect()
@@ -116,4 +117,34 @@ fn a_terminal_gets_the_counts_and_not_the_trace() {
         status == 0 && shown.contains("6 events") && shown.contains("-o FILE") && !shown.contains("traceEvents"),
         "{shown}"
     );
+}
+
+/// Events that differ in little but their digits. The plain scanner reads those that arrive in small pieces.
+#[test]
+fn events_of_a_known_shape_are_read_as_the_scanner_reads_them() {
+    const EVENTS: [&str; 6] = [
+        r#"{"ph":"X","name":"n#","pid":#,"ts":1#.#,"dur":#,"args":{"list":[{"a":#},{"a":-#e#}]}}"#,
+        r#"{"ph":"b","name":"n","pid":1,"ts":1#,"id#":{"global":"0x#"}}"#,
+        r#"{"ph":"e","name":"n","pid":2,"ts":2#,"id#":{"global":"0x#"}}"#,
+        r#"{"p\u006#":"B","name":"n","pid":#,"ts":1##}"#,
+        r#"{"ph":"E","pid":#,"ts":2##,"cat":"memory-infr\u006#"}"#,
+        r#"{"ph":"I","name":"a},{#","ts":#,"args":{"n":NaN}}"#,
+    ];
+    for seed in 0..24 {
+        let mut random = Rng::with_seed(seed);
+        let mut events = Vec::from_iter((0..2000).map(|_| {
+            let event = random.choice(EVENTS).unwrap().chars();
+            String::from_iter(event.map(|letter| if letter == '#' { random.digit(10) } else { letter }))
+        }));
+        if seed % 3 == 0 {
+            events[1500] =
+                r#"{"ph":"X","name":"n1","pid":1,"ts":01.1,"dur":1,"args":{"list":[{"a":1},{"a":-1e1}]}}"#.into();
+        }
+        let trace = format!("[{}]", events.join([",", ",\n", ", ", ",\n    "][seed as usize % 4]));
+        let line = "trace-strip --stats --drop-args --min-dur 5us";
+        let (whole, piecemeal) = (run(line, &trace), run(line, in_pieces(trace.as_bytes(), 200, &mut random)));
+        assert_eq!(whole.status, i32::from(seed % 3 == 0), "seed {seed}: {}", whole.err);
+        assert!(whole.out == piecemeal.out, "seed {seed}");
+        assert_eq!(whole.err, piecemeal.err, "seed {seed}");
+    }
 }

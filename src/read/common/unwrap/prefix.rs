@@ -182,7 +182,8 @@ impl Prefix {
     #[inline]
     fn after_repeat<'a>(&self, line: &'a [u8]) -> Option<&'a [u8]> {
         let (start, rest) = line.split_at_checked(self.last.len())?;
-        if start == self.last {
+        // An empty text has no real address, and the C library's comparison stalls on that.
+        if start.is_empty() || start == self.last {
             return Some(rest);
         }
         // With no early exit, the compiler compares many bytes at once.
