@@ -10,7 +10,7 @@ use super::{
     Doubt, LockName, Locks, Owner, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, Wait,
 };
 use crate::io::Result;
-use crate::io::limits::TABLE_ENTRIES;
+use crate::io::limits::{COUNTED_THREADS, TABLE_ENTRIES};
 use crate::profile::{Id, Interner, Memo, keys};
 use crate::symbol::idle::Activity;
 
@@ -132,6 +132,10 @@ impl ThreadTable {
         let stack = StackId::from_index(known.unwrap_or_else(|| self.stacks.insert_full(builder.frames[..].into()).0));
         let ThreadBuilder { id, name, tid, state, minutes, stated, .. } = *builder;
         let thread = Thread { dump: self.ended_dumps, id, name, tid, stack, runtime, state, minutes, stated };
+        if count > 1 {
+            let added = count.saturating_mul(1 + builder.tags.len());
+            COUNTED_THREADS.check(added.saturating_add(self.threads.len() + self.tags.len()))?;
+        }
         TABLE_ENTRIES.reserve(&mut self.threads, count)?;
         TABLE_ENTRIES.reserve(&mut self.tags, count.saturating_mul(builder.tags.len()))?;
         for index in self.threads.len()..self.threads.len() + count {

@@ -17,6 +17,9 @@ pub const NAME_BYTES: Limit = Limit { what: "bytes of distinct names", default: 
 pub const TREE_NODES: Limit = Limit { what: "stack tree nodes", default: 100_000_000 };
 /// For each list that a reader must hold: strings, locations, threads, slices.
 pub const TABLE_ENTRIES: Limit = Limit { what: "entries in one table", default: 100_000_000 };
+/// One line of a goroutine profile can claim any number, and each takes memory.
+pub const COUNTED_THREADS: Limit =
+    Limit { what: "threads and their labels in a profile of threads", default: 10_000_000 };
 pub const OPEN_SLICES: Limit = Limit { what: "slices open at once", default: 50_000_000 };
 pub const LINE_BYTES: Limit = Limit { what: "bytes in one written line", default: 1 << 28 };
 

@@ -21,7 +21,7 @@ pub fn text_of(value: &[u8]) -> Cow<'_, [u8]> {
 
 /// A JSON string; bytes that are not UTF-8 become U+FFFD.
 pub fn quoted(text: &[u8]) -> String {
-    let quoted = serde_json::Value::from(text.to_str_lossy()).to_string();
+    let quoted = serde_json::to_string(&text.to_str_lossy()).unwrap_or_default();
     // JSON allows these raw, but a terminal obeys them.
     let is_obeyed = |character: char| character.is_control() || reorders_text(character);
     if !quoted.contains(is_obeyed) {

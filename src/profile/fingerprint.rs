@@ -1,34 +1,39 @@
 //! Remembers which id some bytes gave, since a recording is mostly the same lines and stacks again and again.
 //!
-//! The bytes are known by more than 108 bits of their hash, and are not kept. So a look-up touches one cache line,
-//! where waiting for memory was most of the cost, and the table has a fixed size whatever the input. Even a
-//! trillion look-ups have less than one chance in 10^16 of taking one text for another.
+//! The bytes are known by a hash of 64 bits, and are not kept. So a look-up touches one cache line, where waiting for
+//! memory was most of the cost, and the table has a fixed size whatever the input. A text that the table does not
+//! hold has less than one chance in 10^14 of being taken for one that it does.
 
 use wide::u32x4;
-use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Id;
+use crate::io::Result;
 use crate::simd::prefetch;
 
-/// The first word picks the set, and the other three are the tag.
-#[derive(Clone, Copy)]
-pub struct Fingerprint([u32; 4]);
+#[derive(Clone, Copy, Default)]
+pub struct Fingerprint(u64);
 
 impl Fingerprint {
     #[inline]
     pub fn of(text: &[u8]) -> Fingerprint {
-        Fingerprint::from_hash(xxh3_128(text))
+        Fingerprint(xxh3_64(text))
     }
 
     /// Keeps texts of different kinds apart in one cache. `of` is for kind 0.
     #[inline]
     pub fn of_kind(text: &[u8], kind: u64) -> Fingerprint {
-        Fingerprint::from_hash(xxh3_128_with_seed(text, kind))
+        Fingerprint(xxh3_64_with_seed(text, kind))
+    }
+
+    /// For a pair of texts, of which this stands for the first.
+    pub fn with(self, text: &[u8]) -> Fingerprint {
+        Fingerprint::of_kind(text, self.0)
     }
 
     #[inline]
-    fn from_hash(hash: u128) -> Fingerprint {
-        Fingerprint([0, 32, 64, 96].map(|shift| (hash >> shift) as u32))
+    fn halves(self) -> [u32; 2] {
+        [self.0 as u32, (self.0 >> 32) as u32]
     }
 }
 
@@ -36,22 +41,24 @@ impl Fingerprint {
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Set {
-    tags: [[u32; 4]; 3],
+    halves: [[u32; 4]; 2],
     ids: [u32; 4],
 }
 
 /// It holds up to four times `SETS` ids, in 64 times `SETS` bytes.
-pub struct FingerprintCache<const SETS: usize>(Vec<Set>);
+pub struct FingerprintCache<const SETS: usize>(Box<[Set; SETS]>);
 
 impl<const SETS: usize> Default for FingerprintCache<SETS> {
     fn default() -> Self {
-        FingerprintCache(vec![Set::default(); SETS])
+        // Built as a list, since an array would first stand on the stack.
+        let Ok(sets) = vec![Set::default(); SETS].try_into() else { unreachable!("the lengths are the same") };
+        FingerprintCache(sets)
     }
 }
 
 impl<const SETS: usize> FingerprintCache<SETS> {
     fn set(key: Fingerprint) -> usize {
-        key.0[0] as usize % SETS
+        key.0 as usize % SETS
     }
 
     #[inline]
@@ -62,14 +69,24 @@ impl<const SETS: usize> FingerprintCache<SETS> {
     #[inline]
     pub fn get<K: Id>(&self, key: Fingerprint) -> Option<K> {
         let set = &self.0[Self::set(key)];
-        let agree = |word: usize| u32x4::from_array(set.tags[word]).simd_eq(u32x4::splat(key.0[word + 1]));
-        let entry = (agree(0) & agree(1) & agree(2)).to_bitmask().trailing_zeros();
+        let agree = |half: usize| u32x4::from_array(set.halves[half]).simd_eq(u32x4::splat(key.halves()[half]));
+        let entry = (agree(0) & agree(1)).to_bitmask().trailing_zeros();
         set.ids.get(entry as usize).map(|&id| K::from_index(id as usize))
     }
 
+    #[inline]
+    pub fn get_or<K: Id>(&mut self, key: Fingerprint, find: impl FnOnce() -> Result<K>) -> Result<K> {
+        if let Some(id) = self.get(key) {
+            return Ok(id);
+        }
+        let id = find()?;
+        self.insert(key, id);
+        Ok(id)
+    }
+
     pub fn insert(&mut self, key: Fingerprint, id: impl Id) {
-        let Set { tags, ids } = &mut self.0[Self::set(key)];
-        for (words, &new) in tags.iter_mut().zip(&key.0[1..]).chain([(ids, &(id.index() as u32))]) {
+        let Set { halves, ids } = &mut self.0[Self::set(key)];
+        for (words, new) in halves.iter_mut().zip(key.halves()).chain([(ids, id.index() as u32)]) {
             *words = [new, words[0], words[1], words[2]];
         }
     }

@@ -16,6 +16,22 @@ pub(super) fn classify(bytes: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
     quarters.fold(0, |bits, &quarter| bits << 16 | u64::from(test(u8x16::from_array(quarter)).to_bitmask()))
 }
 
+/// The same for the last 64 bytes of a text that is not empty, or for all of a shorter one. The last byte has the
+/// highest bit.
+#[inline(always)]
+fn classify_end(text: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
+    let Some(last) = text.len().checked_sub(16) else {
+        let padded = std::array::from_fn(|at| text.get(at).copied().unwrap_or(0));
+        return u64::from(test(u8x16::from_array(padded)).to_bitmask()) << (64 - text.len());
+    };
+    // In a short text, the quarters overlap.
+    let quarter = |back: usize| {
+        let back = back.min(last);
+        u64::from(test(sixteen_at(text, last - back)).to_bitmask()) << (48 - back)
+    };
+    quarter(0) | quarter(16) | quarter(32) | quarter(48)
+}
+
 /// Like `memchr`, for a byte that is mostly so near that the call would cost as much as the search.
 #[inline(always)]
 pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
@@ -113,34 +129,39 @@ pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
 }
 
 /// Like `memchr_iter`, for a byte that comes every few dozen.
-#[inline]
+#[inline(always)]
 pub fn find_all(byte: u8, text: &[u8]) -> impl Iterator<Item = usize> {
-    let (mut end, mut found) = (0, 0u64);
-    let test = move |chunk: &[u8; 64]| classify(chunk, |bytes| bytes.simd_eq(u8x16::splat(byte)));
-    std::iter::from_fn(move || {
-        while found == 0 {
-            let rest = text.get(end..).filter(|rest| !rest.is_empty())?;
-            found = match (rest.first_chunk(), text.last_chunk()) {
-                (Some(chunk), _) => test(chunk),
-                (None, Some(last)) => test(last) >> (64 - rest.len()),
-                (None, None) => in_short_text(byte, rest),
-            };
-            end += 64;
-        }
-        let at = end - 64 + found.trailing_zeros() as usize;
-        found &= found - 1;
-        Some(at)
-    })
+    FindAll { byte: u8x16::splat(byte), text, rest: text, found: 0, start: 0 }
 }
 
-/// A bit for each of fewer than 64 bytes.
-#[inline]
-fn in_short_text(byte: u8, text: &[u8]) -> u64 {
-    let Some(last) = text.len().checked_sub(16) else {
-        return text.iter().rev().fold(0, |bits, &other| bits << 1 | u64::from(other == byte));
-    };
-    let test = |at: usize| u64::from(sixteen_at(text, at).simd_eq(u8x16::splat(byte)).to_bitmask()) << at;
-    test(0) | test(last.min(16)) | test(last.min(32)) | test(last)
+struct FindAll<'a> {
+    byte: u8x16,
+    text: &'a [u8],
+    /// What has not been searched.
+    rest: &'a [u8],
+    /// A bit for each match that is still to be given, counted from `start`.
+    found: u64,
+    start: usize,
+}
+
+impl Iterator for FindAll<'_> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let is_wanted = |bytes: u8x16| bytes.simd_eq(self.byte);
+        while self.found == 0 {
+            self.start = self.text.len() - self.rest.len();
+            (self.found, self.rest) = match self.rest.split_first_chunk() {
+                Some((chunk, rest)) => (classify(chunk, is_wanted), rest),
+                None if self.rest.is_empty() => return None,
+                None => (classify_end(self.text, is_wanted) >> (64 - self.rest.len()), &[][..]),
+            };
+        }
+        let at = self.start + self.found.trailing_zeros() as usize;
+        self.found &= self.found - 1;
+        Some(at)
+    }
 }
 
 /// How many leading bytes two texts share.

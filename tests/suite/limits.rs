@@ -120,3 +120,13 @@ fn many_threads_and_deep_threads_are_grouped() {
         assert_eq!(ok("pstack-group --to tree | grep -c leaf", &dump), "2\n");
     }
 }
+
+#[test]
+fn a_goroutine_profile_cannot_claim_more_threads_than_memory_holds() {
+    let profile =
+        |count: &str| format!("goroutine profile: total 2\n2 @ 0x1\n#\t0x1\tmain.a+0x1\ta.go:1\n\n{count} @ 0x1\n");
+    for tool in ["stackcollapse", "pstack-group"] {
+        refused(tool, profile("71183587"), "10,000,000 threads");
+    }
+    assert_eq!(ok("stackcollapse", profile("0x43e2ce3")), "main.a 2\n");
+}

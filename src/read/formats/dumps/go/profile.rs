@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 
 use super::facts::record_labels;
 use crate::dump::{Doubt, FrameText, Recorder, Runtime};
-use crate::io::text::{counted, first_word, grouped, parse_number};
+use crate::io::text::{counted, first_word, grouped, parse_decimal, parse_number};
 use crate::io::{Lines, Position, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::{find_opening, is_cut};
@@ -34,7 +34,7 @@ fn total(line: &[u8]) -> Option<u64> {
 
 fn block_count(line: &[u8]) -> Option<u64> {
     let (count, rest) = first_word(line);
-    parse_number(count).filter(|_| rest == b" @" || rest.starts_with(b" @ 0x"))
+    parse_decimal(count).filter(|_| rest == b" @" || rest.starts_with(b" @ 0x"))
 }
 
 #[derive(Default)]

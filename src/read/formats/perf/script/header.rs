@@ -9,7 +9,6 @@ use memchr::memchr_iter;
 use super::frame::{FrameLine, split_module, without_later_fields};
 use crate::io::text::{first_word, is_blank, is_digits, is_hex, last_word};
 use crate::profile::{Nanos, Weight};
-use crate::simd::find_all;
 
 /// The columns that perf gives a field, with the blank before it.
 const TID_WIDTH: usize = 6;
@@ -170,7 +169,7 @@ fn width(before: &[u8], word: &[u8]) -> usize {
 /// Where the first word like `812.500163:` starts, and where its point and its colon are.
 fn find_time(line: &[u8]) -> Option<[usize; 3]> {
     let digits_before = |end: usize| line[..end].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    find_all(b':', line).find_map(|colon| {
+    memchr_iter(b':', line).find_map(|colon| {
         let point = colon.checked_sub(digits_before(colon) + 1).filter(|&at| line[at] == b'.' && at + 1 < colon)?;
         let start = point - digits_before(point);
         let stands_alone =

@@ -1,5 +1,7 @@
 //! From a block of whole samples to a batch of ids. Nothing carries over between blocks but caches.
 
+use std::ops::Range;
+
 use super::batch::{Batch, ParsedSample};
 use super::boundary::{is_lone_frame, opens_sample, whole_samples};
 use super::frame::{FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module};
@@ -14,6 +16,10 @@ use crate::symbol::perf::Code;
 
 /// So many lines are looked up together, so that their waits for memory overlap.
 const LINES_AT_ONCE: usize = 256;
+
+/// What the cache holds beside frame lines.
+const WHO: u64 = 1;
+const PADDED_WHO: u64 = 2;
 
 /// The sample being read.
 #[derive(Clone, Copy, Default)]
@@ -40,7 +46,7 @@ pub struct Parser {
     /// By a line's text after its address, so that it also holds where addresses differ from process to process.
     cache: FingerprintCache<{ 1 << 15 }>,
     /// The lines being looked up, and where each ends.
-    lines: Vec<(Fingerprint, usize)>,
+    lines: [(Fingerprint, usize); LINES_AT_ONCE],
 }
 
 impl BlockParser for Parser {
@@ -91,42 +97,55 @@ impl Parser {
             names: Names::new(needs),
             has_modules: false,
             cache: FingerprintCache::default(),
-            lines: Vec::new(),
+            lines: [Default::default(); LINES_AT_ONCE],
         }
     }
 
     /// The hot loop: takes frame lines for as long as they are laid out as perf does it, and gives what is left.
     #[inline(never)]
     fn usual_frames<'b>(&mut self, text: &'b [u8], batch: &mut Batch) -> Result<&'b [u8]> {
-        self.lines.clear();
+        let count = self.hash_usual_frames(text);
         let mut start = 0;
-        for newline in find_all(b'\n', text) {
-            let Some(code) = after_perf_address(&text[start..newline]) else { break };
-            let fingerprint = Fingerprint::of(code);
-            self.cache.prefetch(fingerprint);
-            start = newline + 1;
-            self.lines.push((fingerprint, start));
-            if self.lines.len() == LINES_AT_ONCE {
-                break;
-            }
-        }
-        start = 0;
-        for index in 0..self.lines.len() {
+        batch.codes.reserve(count);
+        for index in 0..count.min(LINES_AT_ONCE) {
             let (fingerprint, end) = self.lines[index];
-            batch.lines += 1;
             match self.cache.get(fingerprint) {
                 Some(code) => batch.codes.push(code),
-                None => self.new_frame(&text[start..end], &text[end..], fingerprint, batch)?,
+                None => self.new_frame(text, start..end, batch.lines + 1 + index as u64, fingerprint, batch)?,
             }
             start = end;
         }
+        batch.lines += count as u64;
         Ok(&text[start..])
     }
 
+    /// Fills the start of `lines`, and gives how many there are.
     #[inline(never)]
-    fn new_frame(&mut self, line: &[u8], following: &[u8], fingerprint: Fingerprint, batch: &mut Batch) -> Result<()> {
+    fn hash_usual_frames(&mut self, text: &[u8]) -> usize {
+        let (mut start, mut count) = (0, 0);
+        for newline in find_all(b'\n', text) {
+            let Some(code) = after_perf_address(&text[start..newline]).filter(|_| count < LINES_AT_ONCE) else { break };
+            let fingerprint = Fingerprint::of(code);
+            self.cache.prefetch(fingerprint);
+            start = newline + 1;
+            self.lines[count] = (fingerprint, start);
+            count += 1;
+        }
+        count
+    }
+
+    #[inline(never)]
+    fn new_frame(
+        &mut self,
+        text: &[u8],
+        line: Range<usize>,
+        number: u64,
+        fingerprint: Fingerprint,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let (following, line) = (&text[line.end..], &text[line]);
         let Some(mut code) = parse_usual_code(line) else {
-            batch.add_stray(batch.lines, line);
+            batch.add_stray(number, line);
             return Ok(());
         };
         self.has_modules = !code.module.is_empty();
@@ -134,11 +153,15 @@ impl Parser {
         if takes_module_from_below {
             code.module = module_of_inlined(code.address, following).unwrap_or(code.module);
         }
-        let id = self.names.code(code)?;
-        batch.codes.push(id);
-        if !takes_module_from_below && !self.names.needs_address(code) {
-            self.cache.insert(fingerprint, id);
+        if takes_module_from_below || self.names.needs_address(code) {
+            batch.codes.push(self.names.code(code)?);
+            return Ok(());
         }
+        // Most new lines are another offset in a known function, which the cache finds sooner than the table does.
+        let function = Fingerprint::of(code.module).with(code.symbol);
+        let id = self.cache.get_or(function, || self.names.code(code))?;
+        self.cache.insert(fingerprint, id);
+        batch.codes.push(id);
         Ok(())
     }
 
@@ -167,15 +190,12 @@ impl Parser {
 
     /// A thread's samples all start alike, so the cache serves for their task too.
     fn task(&mut self, who: Who<'_>) -> Result<TaskId> {
-        let fingerprint = Fingerprint::of_kind(who.text, 1 + u64::from(who.is_padded));
-        if let Some(task) = self.cache.get(fingerprint) {
-            return Ok(task);
-        }
-        let mut header = Header::default();
-        header.read_who(who);
-        let task = self.names.task(&header)?;
-        self.cache.insert(fingerprint, task);
-        Ok(task)
+        let fingerprint = Fingerprint::of_kind(who.text, if who.is_padded { PADDED_WHO } else { WHO });
+        self.cache.get_or(fingerprint, || {
+            let mut header = Header::default();
+            header.read_who(who);
+            self.names.task(&header)
+        })
     }
 
     /// A line with no time and no tab may be nearly anything.
