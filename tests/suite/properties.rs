@@ -194,3 +194,16 @@ fn leaving_out_narrow_boxes_moves_no_other() {
         assert_eq!(boxes(&format!("{order} --minwidth 5%"), &input), expected, "seed {seed}");
     }
 }
+
+#[test]
+fn utf16_gives_the_same_text_wherever_its_reads_end() {
+    let mut random = Rng::with_seed(1);
+    let mut name = Vec::from_iter((0..3000).map(|_| random.choice([0x61, 0xe9, 0x8aad, 0xd83d, 0xde00]).unwrap()));
+    name.extend(" 1\n".encode_utf16());
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes = Vec::from_iter([0xfeff].iter().chain(&name).flat_map(|&unit| to_bytes(unit)));
+        for input in [in_pieces(&bytes, 7, &mut random), bytes] {
+            assert_eq!(ok("stackcollapse", input), String::from_utf16_lossy(&name));
+        }
+    }
+}
