@@ -1,14 +1,17 @@
 //! Remembers what the scanner found in objects of each shape, since most events of a trace differ from an earlier
 //! one only in their digits.
 //!
-//! A shape is known by 128 bits of its hash, and its text is not kept, so the table has a fixed size.
+//! A shape is known by its length and a hash of 64 bits, and its text is not kept, so the table has a fixed size.
+//! A new shape has less than one chance in 10^15 of being taken for a known one.
 
-use xxhash_rust::xxh3::xxh3_128;
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::quality::RandomState;
 
 use super::skip_space;
-use crate::simd::{MAX_SHAPE, object_shape};
+use crate::simd::{MAX_SHAPE, find_text, object_shape};
 
-const SLOTS: usize = 1 << 12;
+const SLOTS: usize = 1 << 13;
 /// Where shapes do not repeat, the cache rests for `REST` items after so many more misses than hits.
 const PATIENCE: u32 = 1024;
 const REST: u32 = 32 * PATIENCE;
@@ -16,7 +19,7 @@ const REST: u32 = 32 * PATIENCE;
 /// The shape of what may be the next item of an array.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Shape {
-    hash: [u64; 2],
+    hash: u64,
     pub length: usize,
 }
 
@@ -24,19 +27,26 @@ pub(super) struct Shape {
 pub struct ShapeCache<M> {
     slots: Vec<(Shape, M)>,
     text: [u8; MAX_SHAPE],
+    hasher: RandomState,
     misses: u32,
     resting: u32,
 }
 
 impl<M: Clone + Default> Default for ShapeCache<M> {
     fn default() -> ShapeCache<M> {
-        ShapeCache { slots: vec![Default::default(); SLOTS], text: [0; MAX_SHAPE], misses: 0, resting: 0 }
+        ShapeCache {
+            slots: vec![Default::default(); SLOTS],
+            text: [0; MAX_SHAPE],
+            hasher: RandomState::default(),
+            misses: 0,
+            resting: 0,
+        }
     }
 }
 
 impl<M: Clone> ShapeCache<M> {
     /// `bytes` start with the comma before the item.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shape_of(&mut self, bytes: &[u8]) -> Option<Shape> {
         if self.resting > 0 {
             self.resting -= 1;
@@ -49,8 +59,9 @@ impl<M: Clone> ShapeCache<M> {
             self.count_miss();
             return None;
         };
-        let hash = xxh3_128(&self.text[..length]);
-        Some(Shape { hash: [hash as u64, (hash >> 64) as u64], length })
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(&self.text[..length]);
+        Some(Shape { hash: hasher.finish(), length })
     }
 
     #[inline]
@@ -80,7 +91,7 @@ impl<M: Clone> ShapeCache<M> {
     /// `item` is valid JSON as it stands, and starts where `shape` does.
     pub(super) fn learn(&mut self, shape: Shape, item: &[u8], members: &M) {
         // The digits of an escape may spell a key.
-        if item.len() == shape.length && crate::simd::find_text(b"\\u", item).is_none() {
+        if item.len() == shape.length && find_text(b"\\u", item).is_none() {
             self.slots[shape.slot()] = (shape, members.clone());
         }
     }
@@ -88,6 +99,6 @@ impl<M: Clone> ShapeCache<M> {
 
 impl Shape {
     fn slot(self) -> usize {
-        self.hash[0] as usize % SLOTS
+        self.hash as usize % SLOTS
     }
 }

@@ -197,6 +197,15 @@ impl<'a> Emitter<'a> {
         self.stages.stated_length = self.stages.stated_length.max(Some(length));
     }
 
+    /// Adds a frame to the stack. If it is the first that is new, the sink gets ready for it meanwhile.
+    #[inline]
+    pub fn push_early(&mut self, frame: FrameId) {
+        if self.stack.len() == self.stack.unchanged() {
+            self.sink.prefetch(self.stack.len(), frame);
+        }
+        self.stack.push(frame);
+    }
+
     /// Reports a sample with the current stack.
     #[inline]
     pub fn sample(&mut self, sample: Sample) -> Result<()> {

@@ -6,21 +6,38 @@ use std::ops::Range;
 use crate::json::{Members, member, text_of};
 use crate::profile::Nanos;
 
+/// A range in half the room. An event is at most 256 MiB, and six times that once repaired.
+#[derive(Clone, Copy, Default)]
+struct Span(u32, u32);
+
+impl Span {
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+
+    fn is_empty(self) -> bool {
+        self.0 == self.1
+    }
+}
+
 /// Where each value is in the event's text; empty if it is not there.
 #[derive(Clone, Default)]
+// In this order, the two that every event is asked for share a cache line with its shape.
+#[repr(C)]
 pub struct Fields {
-    ph: Range<usize>,
-    cat: Range<usize>,
-    name: Range<usize>,
-    pid: Range<usize>,
-    tid: Range<usize>,
-    ts: Range<usize>,
-    dur: Range<usize>,
-    id: Range<usize>,
-    id2: Range<usize>,
-    args: Range<usize>,
+    ph: Span,
+    cat: Span,
+    name: Span,
+    pid: Span,
+    tid: Span,
+    ts: Span,
+    dur: Span,
+    id: Span,
+    id2: Span,
+    args: Span,
     /// Where the key of `args` starts.
-    args_key: usize,
+    args_key: u32,
 }
 
 impl Members for Fields {
@@ -42,14 +59,14 @@ impl Members for Fields {
             br#""id""# => &mut self.id,
             br#""id2""# => &mut self.id2,
             br#""args""# => {
-                self.args_key = whole.start;
+                self.args_key = whole.start as u32;
                 &mut self.args
             }
             // One escaped letter takes six bytes.
             _ if key.len() > 8 => return self.escaped_member(key, whole, value),
             _ => return,
         };
-        *field = value;
+        *field = Span(value.start as u32, value.end as u32);
     }
 }
 
@@ -75,7 +92,7 @@ pub struct Event<'a> {
 impl<'a> Event<'a> {
     #[inline(always)]
     pub(super) fn new(text: &'a [u8], fields: &'a Fields) -> Event<'a> {
-        let phase = match &text[fields.ph.clone()] {
+        let phase = match &text[fields.ph.range()] {
             &[b'"', letter, b'"'] => letter,
             other => <[u8; 1]>::try_from(&*text_of(other)).map_or(0, |[letter]| letter),
         };
@@ -83,8 +100,8 @@ impl<'a> Event<'a> {
     }
 
     #[inline]
-    fn field(&self, range: &Range<usize>) -> Cow<'a, [u8]> {
-        text_of(&self.text[range.clone()])
+    fn field(&self, span: Span) -> Cow<'a, [u8]> {
+        text_of(&self.text[span.range()])
     }
 
     /// Whether it begins an async slice, in the newer phases or the older.
@@ -102,42 +119,42 @@ impl<'a> Event<'a> {
 
     #[inline]
     pub fn category(&self) -> Cow<'a, [u8]> {
-        self.field(&self.fields.cat)
+        self.field(self.fields.cat)
     }
 
     /// Whether it only serves to debug Chrome's memory dumps.
     #[inline(always)]
     pub(super) fn is_memory_diagnostic(&self) -> bool {
         // Most categories can be told by their last letter, which may be written `\u0061`.
-        matches!(self.text[self.fields.cat.clone()], [.., b'a' | b'1', b'"'])
+        matches!(self.text[self.fields.cat.range()], [.., b'a' | b'1', b'"'])
             && !matches!(self.phase, b'v' | b'V')
             && self.category().ends_with(b"memory-infra")
     }
 
     pub fn name(&self) -> Cow<'a, [u8]> {
-        self.field(&self.fields.name)
+        self.field(self.fields.name)
     }
 
     pub fn pid(&self) -> Cow<'a, [u8]> {
-        self.field(&self.fields.pid)
+        self.field(self.fields.pid)
     }
 
     pub fn tid(&self) -> Cow<'a, [u8]> {
-        self.field(&self.fields.tid)
+        self.field(self.fields.tid)
     }
 
     /// `id`, or else `id2`.
     pub fn id(&self) -> Cow<'a, [u8]> {
-        self.field(if self.fields.id.is_empty() { &self.fields.id2 } else { &self.fields.id })
+        self.field(if self.fields.id.is_empty() { self.fields.id2 } else { self.fields.id })
     }
 
     /// `None` if it is missing or no number.
     pub fn timestamp(&self) -> Option<Nanos> {
-        Nanos::parse(&self.field(&self.fields.ts), 3)
+        Nanos::parse(&self.field(self.fields.ts), 3)
     }
 
     pub fn duration(&self) -> Nanos {
-        Nanos::parse(&self.field(&self.fields.dur), 3).unwrap_or_default()
+        Nanos::parse(&self.field(self.fields.dur), 3).unwrap_or_default()
     }
 
     /// Its time, if that can be the trace's first. Other events often have 0 for want of a time.
@@ -148,7 +165,7 @@ impl<'a> Event<'a> {
 
     /// The value at a path of keys within `args`, as JSON.
     pub fn argument(&self, path: &[impl AsRef<str>]) -> Option<&'a [u8]> {
-        path.iter().try_fold(&self.text[self.fields.args.clone()], |object, key| member(object, key.as_ref()))
+        path.iter().try_fold(&self.text[self.fields.args.range()], |object, key| member(object, key.as_ref()))
     }
 
     /// The text before `args` and after it, without the comma that it needed.
@@ -156,7 +173,7 @@ impl<'a> Event<'a> {
         if self.fields.args.is_empty() {
             return [self.text, b""];
         }
-        let (before, after) = (&self.text[..self.fields.args_key], &self.text[self.fields.args.end..]);
+        let (before, after) = (&self.text[..self.fields.args_key as usize], &self.text[self.fields.args.range().end..]);
         match after.trim_ascii_start().strip_prefix(b",") {
             Some(after) => [before, after.trim_ascii_start()],
             None => [before.trim_ascii_end().strip_suffix(b",").unwrap_or(before), after],

@@ -32,7 +32,7 @@ impl Filter {
     }
 
     /// Judges all but the event's times. `thread` is the one that it belongs to, where another has written it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn keeps(&self, event: &Event<'_>, thread: Option<&[u8]>) -> Result<bool> {
         let by_name = [&self.drop_categories, &self.keep_categories, &self.drop_names, &self.keep_names];
         let lets_all_pass = by_name.iter().all(|patterns| patterns.is_empty())

@@ -83,10 +83,11 @@ fn each_table_has_a_limit_that_one_flag_moves() {
             "2,684 bytes in one written line",
         ),
         (
-            r"printf 'goroutine profile: total 3000\n3000 @ 0x1\n#\t0x1\tmain.main+0x1\t/a.go:1\n' > in",
+            r"printf 'goroutine profile: total 300\n300 @ 0x1\n#\t0x1\tmain.main+0x1\t/a.go:1\n' > in",
             "pstack-group",
-            "1,000 entries in one table",
+            "100 threads",
         ),
+        ("seq 3000 | sed 's/.*/TID 1:/' > in", "pstack-group -q", "1,000 entries in one table"),
         (begins, "trace-strip --min-dur 1us", "500 slices open at once"),
     ] {
         says(&format!("{make}; {tool} --raise-limits 0.00001 in"), "", 1, limit);

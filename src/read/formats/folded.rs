@@ -121,7 +121,7 @@ impl LastStack {
         self.text.truncate(same);
         self.text.extend_from_slice(&stack[same..]);
         let ends_frame = stack.get(same).is_none_or(|&byte| byte == b';');
-        let shared = self.ends.partition_point(|&end| end < same + usize::from(ends_frame));
+        let shared = self.ends.iter().rposition(|&end| end < same + usize::from(ends_frame)).map_or(0, |last| last + 1);
         self.ends.truncate(shared);
         emit.stack.truncate(shared);
 
@@ -130,7 +130,7 @@ impl LastStack {
         for end in find_all(b';', &stack[first..]).map(|at| first + at).chain([stack.len()]) {
             if end > start {
                 let frame = emit.finished_frame(&stack[start..end])?;
-                emit.stack.push(frame);
+                emit.push_early(frame);
                 self.ends.push(end);
                 if self.ends.len() > MAX_FRAMES {
                     return Err(too_deep());
