@@ -109,6 +109,14 @@ impl<F: Id> Tree<F> {
     }
 }
 
+impl FinishedTree {
+    /// `nodes` are all but the root, each with its parent, which must come before it.
+    pub fn of(nodes: Vec<(NodeId, FrameId)>) -> FinishedTree {
+        let nodes = [(NodeId::ROOT, FrameId::default())].into_iter().chain(nodes);
+        Tree { nodes: nodes.map(|(parent, frame)| Node { parent, frame }).collect(), branches: () }
+    }
+}
+
 impl<F: Id, B> Tree<F, B> {
     #[inline]
     pub fn prefetch(&self, node: NodeId) {

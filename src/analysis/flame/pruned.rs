@@ -3,10 +3,10 @@
 
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
-use crate::profile::{Children, ColumnId, Id, NodeId, Profile, RowPer, Tree, Weight};
+use crate::profile::{Children, ColumnId, FinishedTree, Id, NodeId, Profile, RowPer, Weight};
 
 pub struct Pruned {
-    pub tree: Tree,
+    pub tree: FinishedTree,
     /// For each node of the profile, the index of the one that stands for it.
     places: Vec<u32>,
 }
@@ -26,17 +26,18 @@ impl Pruned {
         }
         let min_width = (min_share * PARTS) as u32;
         // Parents come first, so each node's place can take the room of its width.
-        let (mut tree, mut places, mut is_wide) = (Tree::default(), widths, vec![true]);
+        let (mut kept, mut places, mut is_wide) = (Vec::new(), widths, vec![true]);
         places[NodeId::ROOT.index()] = 0;
         for node in profile.tree.nodes() {
             let mut place = places[profile.tree.parent(node).index()] as usize;
             if is_wide[place] {
-                place = tree.child(NodeId::from_index(place), profile.tree.frame(node))?.index();
+                TREE_NODES.push(&mut kept, (NodeId::from_index(place), profile.tree.frame(node)))?;
+                place = kept.len();
                 is_wide.push(places[node.index()] >= min_width);
             }
             places[node.index()] = place as u32;
         }
-        Ok(Pruned { tree, places })
+        Ok(Pruned { tree: FinishedTree::of(kept), places })
     }
 
     /// The stacks from left to right, each with its weight and its weight before.
