@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use bstr::ByteSlice;
 
-use memchr::memchr;
+use memchr::{memchr, memchr2};
 
 use super::escapes::unescape;
 use super::finder::HeaderFinder;
-use crate::simd::{find_all, find_either, find_text, has_either};
+use crate::simd::{find_either, find_text};
 
 /// A container's log may hold a program's, whose lines hold the dump.
 const MAX_DEPTH: usize = 2;
@@ -137,7 +137,7 @@ fn learn(
     finder: HeaderFinder,
     depths_left: usize,
 ) -> bool {
-    if !has_either(b'"', b'\\', line) && !has_syslog_newline(line) {
+    if memchr2(b'"', b'\\', line).is_none() && !has_syslog_newline(line) {
         return false;
     }
     let has_header = |text: &[u8]| {
@@ -172,7 +172,7 @@ fn learn(
 }
 
 fn has_syslog_newline(line: &[u8]) -> bool {
-    find_all(b'#', line).any(|at| line[at..].starts_with(b"#012"))
+    memchr::memchr_iter(b'#', line).any(|at| line[at..].starts_with(b"#012"))
 }
 
 /// The key and the quote that `before` ends with.

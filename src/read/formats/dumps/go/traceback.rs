@@ -10,7 +10,7 @@
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use memchr::memrchr;
+use memchr::{memchr, memrchr};
 
 use super::facts::{record_labels, record_state};
 use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
@@ -18,7 +18,6 @@ use crate::io::text::{first_word, is_digits, last_word, parse_number, split_at_t
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::find_opening;
-use crate::simd::{find_either, has_either};
 
 pub const FORMAT: Format = Format {
     name: "go",
@@ -49,8 +48,8 @@ impl<'a> Header<'a> {
     fn parse(line: &'a [u8]) -> Option<Header<'a>> {
         let (id, rest) = first_word(line.strip_prefix(b"goroutine ")?);
         let rest = rest.strip_suffix(b":")?;
-        let (ids, about) = rest.split_at(rest.iter().position(|&byte| byte == b'[')?);
-        let (state, labels) = about[1..].split_at(find_either(b'{', b'{', about).unwrap_or(about.len()) - 1);
+        let (ids, about) = rest.split_at(memchr(b'[', rest)?);
+        let (state, labels) = about[1..].split_at(memchr(b'{', about).map_or(about.len(), |brace| brace) - 1);
         let state = split_while(state.strip_suffix(b" labels:").unwrap_or(state), |byte| byte != b']').0;
         (is_digits(id) && (ids == b" " || ids.contains(&b'='))).then_some(Header { id, state, labels })
     }
@@ -211,7 +210,7 @@ fn function(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let name = &body[..open];
     // Only the functions that the compiler makes for a struct's type have blanks in their names.
     let is_name =
-        !name.is_empty() && (!has_either(b' ', b' ', name) || name.ends_with(b"}") || name.contains_str("struct {"));
+        !name.is_empty() && (memchr(b' ', name).is_none() || name.ends_with(b"}") || name.contains_str("struct {"));
     is_name.then_some((name, &body[open + 1..]))
 }
 
