@@ -1,4 +1,4 @@
-//! Files mapped into memory, for formats of which only a small part is ever looked at. All `unsafe` code is here.
+//! Files mapped into memory, for formats of which only a small part is ever looked at.
 //!
 //! Most of a DWARF recording is copies of the stack, and most of a program is debug information. Mapping them
 //! and not reading them takes a third off the time of the benchmark's DWARF recording.
