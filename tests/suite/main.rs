@@ -23,4 +23,5 @@ mod support;
 mod trace;
 mod trace_model;
 mod trace_top;
+#[cfg(target_os = "linux")]
 mod view;

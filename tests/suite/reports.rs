@@ -1,4 +1,4 @@
-//! `fold-top`, `fold-tree` and `fold-flame`.
+//! `fold-top`, `fold-tree`, `fold-flame`, and `fold-view` as text.
 
 use quick_xml::events::Event;
 use serde_json::json as value;
@@ -142,4 +142,21 @@ fn fg_bin_gets_the_stacks_with_no_shell() {
         .out,
         "old\n"
     );
+}
+
+#[test]
+fn into_a_pipe_the_viewer_prints_the_graph_as_text() {
+    let expected = "\
+Total 100; a column is 2.5%
+[all                             100.0%]
+[main                            100.0%]
+[app::Parser::parse    ][draw  ]....
+[lex  30.0%]
+";
+    let tiny: String = (0..10).map(|number| format!("main;f{number} 1\n")).collect();
+    let shown = ok(
+        "fold-view --width 40",
+        format!("main;app::Parser::parse;lex 30\nmain;app::Parser::parse 30\nmain;draw 20\nmain 10\n{tiny}"),
+    );
+    assert_eq!(shown, expected);
 }

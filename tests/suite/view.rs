@@ -1,4 +1,4 @@
-//! `fold-view`, in a pseudo-terminal and as text.
+//! `fold-view`, in a pseudo-terminal, which Linux's `setsid` makes its own.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -7,24 +7,7 @@ use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-use crate::support::{ok, run_in, shell};
-
-#[test]
-fn into_a_pipe_it_prints_the_graph_as_text() {
-    let expected = "\
-Total 100; a column is 2.5%
-[all                             100.0%]
-[main                            100.0%]
-[app::Parser::parse    ][draw  ]....
-[lex  30.0%]
-";
-    let tiny: String = (0..10).map(|number| format!("main;f{number} 1\n")).collect();
-    let shown = ok(
-        "fold-view --width 40",
-        format!("main;app::Parser::parse;lex 30\nmain;app::Parser::parse 30\nmain;draw 20\nmain 10\n{tiny}"),
-    );
-    assert_eq!(shown, expected);
-}
+use crate::support::{run_in, shell};
 
 /// A command line with a terminal of its own, 80 by 24.
 struct Session {
@@ -91,7 +74,6 @@ impl Drop for Session {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn it_draws_while_a_pipe_is_filling_and_takes_keys_from_the_terminal() {
     let folder = tempfile::tempdir().unwrap();
     run_in("mkfifo pipe", "", folder.path());
@@ -110,7 +92,6 @@ fn it_draws_while_a_pipe_is_filling_and_takes_keys_from_the_terminal() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn the_printed_command_gives_the_stacks_that_were_on_the_screen() {
     let boxes = |text: &str| {
         let figures = regex::Regex::new(r" +([\d.]+%)?\]").unwrap();
@@ -146,7 +127,6 @@ fn the_printed_command_gives_the_stacks_that_were_on_the_screen() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn the_terminal_is_restored_after_an_error_a_signal_and_ctrl_z() {
     let folder = tempfile::tempdir().unwrap();
     let start = |line: &str| Session::start(&format!("echo 'a;b 1' > in; {line}; read"), folder.path());
