@@ -57,6 +57,10 @@ pub const FOREIGN: &[Foreign] = &[
         "this is a V8 heap snapshot, which has objects and no stacks; record with `node --heap-prof`",
     ),
     foreign(
+        Detector::Line(|Candidate { line, previous }| maybe_if(previous.starts_with(b"```") && opens_json(line))),
+        "this is JSON in a Markdown code fence; delete the fence and all that is outside it",
+    ),
+    foreign(
         Detector::Line(|Candidate { line, .. }| maybe_if(is_access_log_line(line))),
         "this is a web server's access log, and no profile",
     ),
@@ -88,6 +92,10 @@ fn is_perfetto_trace(input: &mut Input) -> Result<Claim> {
     }
     let is_binary = bytes.iter().take(end).any(|&byte| byte < b'\t');
     Ok(Claim::sure_if(at == end && has_later_field && is_binary && matches!(bytes.get(end), None | Some(b'\n'))))
+}
+
+fn opens_json(line: &[u8]) -> bool {
+    matches!(line, [b'{' | b'['] | [b'{', b'"', ..] | [b'[', b'{', ..])
 }
 
 fn is_go_text_profile(line: &[u8]) -> bool {

@@ -65,6 +65,11 @@ impl<V: Visitor> Walk<'_, V> {
         match json.peek()? {
             Some(b'[') => self.events(json)?,
             Some(b'{') => self.object(json)?,
+            Some(b'`') => {
+                return Err(Error::failed("this is not JSON, and starts as a Markdown code fence does")
+                    .advise("delete the fence and all that is outside it")
+                    .at(json.position()));
+            }
             Some(_) => {
                 return Err(Error::failed("this is not JSON (`traceconv json` converts a binary Perfetto trace)")
                     .advise(shape)

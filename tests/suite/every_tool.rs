@@ -84,6 +84,22 @@ fn a_failure_leaves_the_old_file_and_nothing_else() {
 }
 
 #[test]
+fn a_code_fence_around_json_is_named_and_one_before_a_profile_is_passed_over() {
+    let fenced = |text: &str| format!("```json\n{text}\n```\n");
+    let event = "{\n\"ph\": \"X\",\n\"name\": \"a\",\n\"ts\": 1,\n\"dur\": 5\n}";
+    for trace in [format!("{{\"traceEvents\":[{}]}}", event.replace('\n', "")), format!("[\n{event}\n]")] {
+        for tool in ["stackcollapse", "fold-flame", "trace-strip", "trace-top"] {
+            says(tool, fenced(&trace), 1, "Markdown code fence");
+        }
+    }
+    for file in ["perf/basic.txt", "gdb/basic.txt"] {
+        let plain = fixture(file);
+        let pasted = [fenced("{\"workers\": 4}").as_bytes(), &plain].concat();
+        assert_eq!(run("stackcollapse", pasted).out, run("stackcollapse", plain).out, "{file}");
+    }
+}
+
+#[test]
 fn output_may_be_the_input_a_link_or_compressed() {
     let line = "cat > a; chmod 640 a; ln -s a link; fold-filter --max-depth 1 -o link a; test -L link && ls -l a | cut -c 1-10; cat a";
     assert_eq!(ok(line, "a;b 1\n"), "-rw-r-----\na 1\n");
