@@ -6,6 +6,7 @@ pub mod faulthandler;
 pub mod gdb;
 pub mod go;
 pub mod java;
+mod known;
 pub mod lldb;
 mod mutex;
 pub mod py_spy;

@@ -9,7 +9,6 @@
 //! ```
 
 use bstr::ByteSlice;
-use foldhash::HashMap;
 use memchr::{memchr, memrchr};
 
 use super::facts::{record_labels, record_state};
@@ -17,6 +16,7 @@ use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
 use crate::io::text::{first_word, is_digits, last_word, parse_number, split_at_text, split_line_number, split_while};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::read::formats::dumps::known::Known;
 use crate::read::formats::dumps::text::find_opening;
 
 pub const FORMAT: Format = Format {
@@ -28,7 +28,6 @@ pub const FORMAT: Format = Format {
 
 const SYSTEM_STACK: &[u8] = b"runtime stack:";
 const LOCK_SLOW: &[u8] = b"sync.(*Mutex).lockSlow";
-const MAX_KNOWN_LINES: usize = 4096;
 
 fn find_header(line: &[u8]) -> Option<usize> {
     if line.ends_with(SYSTEM_STACK) {
@@ -86,7 +85,7 @@ struct Traceback {
     /// The outermost frame has come, or a blank line and then some other text.
     is_over: bool,
     /// The frame that each location line last gave. Most goroutines stand at the same few places.
-    known: HashMap<Box<[u8]>, ThreadFrame>,
+    known: Known<ThreadFrame>,
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -179,11 +178,10 @@ impl Traceback {
                 self.is_over = call.text.starts_with(b"created by ");
                 add_call(call.text, location, recorder)?;
                 if let Some(&frame) = recorder.thread.frames.last()
-                    && self.known.len() < MAX_KNOWN_LINES
                     // That call's arguments name a lock, so it is read each time.
                     && !recorder.table.text(frame.name).ends_with(LOCK_SLOW)
                 {
-                    self.known.insert(line.text.into(), frame);
+                    self.known.remember(line.text, || frame);
                 }
                 Ok(())
             }

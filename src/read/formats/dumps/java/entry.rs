@@ -1,15 +1,13 @@
 //! The lines under a Java thread's header: its state, its frames and its locks.
 
 use bstr::ByteSlice;
-use foldhash::HashMap;
 use memchr::{memchr, memrchr, memrchr_iter};
 
 use super::monitors::{Monitors, Remark, Role, owner_in};
 use crate::dump::{Doubt, FrameText, Recorder, ThreadFrame};
 use crate::io::text::{first_word, split_at_text, words};
 use crate::io::{Line, Result};
-
-const MAX_KNOWN_LINES: usize = 4096;
+use crate::read::formats::dumps::known::Known;
 
 /// Whether frame lines still belong to the thread. A log may put other lines between them, and an exception's
 /// trace further down has frames that look the same.
@@ -29,9 +27,8 @@ pub struct Entry {
     frames: Frames,
     /// How many of the frames are a carrier's own, if it has a virtual thread mounted.
     carrier_frames: Option<usize>,
-    /// Threads of one pool print the same lines, which then need no parsing.
-    known_calls: HashMap<Box<[u8]>, (ThreadFrame, Role)>,
-    known_remarks: HashMap<Box<[u8]>, Remark>,
+    known_calls: Known<(ThreadFrame, Role)>,
+    known_remarks: Known<Remark>,
 }
 
 impl Entry {
@@ -100,9 +97,7 @@ impl Entry {
             return Ok(());
         }
         let Some(parsed) = Remark::parse(remark, recorder)? else { return recorder.chatter(line) };
-        if self.known_remarks.len() < MAX_KNOWN_LINES {
-            self.known_remarks.insert(remark.into(), parsed);
-        }
+        self.known_remarks.remember(remark, || parsed);
         self.monitors.record(parsed, recorder);
         Ok(())
     }
@@ -118,9 +113,8 @@ impl Entry {
             (Frames::Foreign, _) => recorder.chatter(line),
             (Frames::Open, Some(frame)) => {
                 self.add_frame(frame, recorder)?;
-                if self.known_calls.len() < MAX_KNOWN_LINES {
-                    let role = Role::of(frame.name);
-                    self.known_calls.extend(recorder.thread.frames.last().map(|&added| (call.into(), (added, role))));
+                if let Some(&added) = recorder.thread.frames.last() {
+                    self.known_calls.remember(call, || (added, Role::of(frame.name)));
                 }
                 Ok(())
             }

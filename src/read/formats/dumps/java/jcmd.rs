@@ -10,7 +10,7 @@
 //! ```
 
 use bstr::ByteSlice;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::entry::{Entry, parse_frame};
 use super::monitors::{Action, Remark, Role};
@@ -19,6 +19,7 @@ use crate::io::text::{is_digits, parse_number, words};
 use crate::io::{Input, Lines, Result};
 use crate::json::{self, items, member, text_of};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::read::formats::dumps::known::Known;
 use crate::read::formats::dumps::text::{find_opening, split_frame_number};
 
 pub const FORMAT: Format = Format {
@@ -127,11 +128,9 @@ fn read_dump(json: &mut json::Reader<'_>, recorder: &mut Recorder<'_>) -> Result
 
 /// Thousands of virtual threads have the same stack, which is then read once. By its text.
 #[derive(Default)]
-struct KnownStacks(HashMap<Box<[u8]>, Vec<ThreadFrame>>);
+struct KnownStacks(Known<Vec<ThreadFrame>, 1024>);
 
 impl KnownStacks {
-    const MAX_KNOWN: usize = 1024;
-
     fn add_frames(&mut self, stack: &[u8], entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
         if let Some(frames) = self.0.get(stack) {
             return frames.iter().try_for_each(|&frame| recorder.push(frame));
@@ -142,8 +141,8 @@ impl KnownStacks {
             says_nothing_of_locks &= matches!(Role::of(frame.name), Role::Nothing);
             entry.add_frame(frame, recorder)?;
         }
-        if says_nothing_of_locks && self.0.len() < KnownStacks::MAX_KNOWN {
-            self.0.insert(stack.into(), recorder.thread.frames.clone());
+        if says_nothing_of_locks {
+            self.0.remember(stack, || recorder.thread.frames.clone());
         }
         Ok(())
     }
