@@ -106,7 +106,7 @@ pub fn find_text(wanted: &[u8], text: &[u8]) -> Option<usize> {
 }
 
 #[inline(always)]
-fn sixteen_at(text: &[u8], at: usize) -> u8x16 {
+pub(super) fn sixteen_at(text: &[u8], at: usize) -> u8x16 {
     u8x16::from_array(text[at..].first_chunk().copied().unwrap_or_default())
 }
 

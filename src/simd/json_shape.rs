@@ -5,6 +5,8 @@
 
 use wide::{i8x16, u8x16};
 
+use super::bytes::sixteen_at;
+
 /// The bytes that `object_shape` looks at in one step.
 const STEP: usize = 32;
 /// The most bytes that may stand between one object and the next.
@@ -32,13 +34,12 @@ pub fn object_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_
 
 fn baseline_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE]) -> Option<usize> {
     let gap = gap.min(MAX_GAP);
-    let sixteen_at = |at: usize| u8x16::from_array(text[at..].first_chunk().copied().unwrap_or_default());
     for start in (0..MAX_SHAPE).step_by(STEP) {
         let mut ends = 0;
         for at in [start, start + 16] {
-            let bytes = sixteen_at(at + 1);
-            shape[at..at + 16].copy_from_slice(blurred(sixteen_at(at), bytes).as_array());
-            let is_end = bytes.simd_eq(u8x16::splat(b'}')) & sixteen_at(at + 1 + gap).simd_eq(u8x16::splat(b'{'));
+            let bytes = sixteen_at(text, at + 1);
+            shape[at..at + 16].copy_from_slice(blurred(sixteen_at(text, at), bytes).as_array());
+            let is_end = bytes.simd_eq(u8x16::splat(b'}')) & sixteen_at(text, at + 1 + gap).simd_eq(u8x16::splat(b'{'));
             ends |= is_end.to_bitmask() << (at - start);
         }
         if ends != 0 {
