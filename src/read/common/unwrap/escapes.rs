@@ -1,6 +1,6 @@
 //! The escapes of a quoted string in a log.
 
-use crate::io::text::parse_number;
+use crate::io::text::parse_hex;
 use crate::simd::find_either;
 
 /// Appends what a string says, in the escapes that JSON, Go and C share. Gives its length with the closing quote,
@@ -14,7 +14,7 @@ pub fn unescape(string: &[u8], is_quoted: bool, text: &mut Vec<u8>) -> Option<us
         if string[special] == b'"' {
             return Some(special + 1);
         }
-        let hex = |digits: usize| parse_number(&[b"0x", string.get(special + 2..special + 2 + digits)?].concat());
+        let hex = |digits: usize| parse_hex(string.get(special + 2..special + 2 + digits)?);
         at = special + 2;
         match string.get(special + 1)? {
             b'n' => text.push(b'\n'),
