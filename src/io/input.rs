@@ -9,7 +9,7 @@ use memchr::memchr;
 use super::line::{Line, without_byte_order_mark};
 use super::mapped::PlainFile;
 use super::spool::temporary_file_error;
-use super::{Error, ErrorKind, MappedInput, Position, Result};
+use super::{Error, ErrorKind, MappedInput, Meter, Position, Result};
 use crate::simd::find_near;
 
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
@@ -25,6 +25,7 @@ pub struct Input {
     /// What `reader` decodes, for messages.
     encoding: &'static str,
     file: Option<PlainFile>,
+    pub(super) meter: Meter,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -55,6 +56,7 @@ impl Input {
             reader,
             encoding,
             file: None,
+            meter: Meter::default(),
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -69,6 +71,11 @@ impl Input {
         self.file = file.filter(|_| self.encoding == UNENCODED);
     }
 
+    /// For a reader whose work may be a long wait for something other than the input.
+    pub fn meter(&self) -> Meter {
+        self.meter.clone()
+    }
+
     /// When the input was last written, if it is a plain file.
     pub fn modified(&self) -> Option<std::time::SystemTime> {
         self.file.as_ref()?.modified
@@ -76,11 +83,10 @@ impl Input {
 
     /// Takes all of an input of which nothing has been consumed. A stream is first copied to a temporary file.
     pub fn map(&mut self) -> Result<MappedInput> {
-        let plain = match self.file.take() {
-            Some(plain) => plain,
-            None => self.spool()?,
+        let mapped = match self.file.take() {
+            Some(plain) => MappedInput::new(&plain, self.meter())?,
+            None => MappedInput::new(&self.spool()?, Meter::default())?,
         };
-        let mapped = MappedInput::new(&plain)?;
         *self = Input { offset: mapped.bytes().len() as u64, ..Input::new(io::empty(), UNENCODED) };
         Ok(mapped)
     }
@@ -90,7 +96,7 @@ impl Input {
         while !self.peek(1)?.is_empty() {
             file.write_all(self.advance(self.end - self.start)).map_err(temporary_file_error)?;
         }
-        Ok(PlainFile { file, start: 0, modified: None, progress: None })
+        Ok(PlainFile { file, start: 0, modified: None })
     }
 
     /// Consumes `count` bytes, or all that are left.

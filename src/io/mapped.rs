@@ -5,10 +5,10 @@
 
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Seek};
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use memmap2::{Mmap, UncheckedAdvice};
 
@@ -30,14 +30,13 @@ pub(super) struct PlainFile {
     /// Where the input starts in it.
     pub start: u64,
     pub modified: Option<SystemTime>,
-    pub progress: Option<Instant>,
 }
 
 impl PlainFile {
     /// `None` for a pipe or a device.
-    pub fn of(mut file: &File, progress: Option<Instant>) -> Option<PlainFile> {
+    pub fn of(mut file: &File) -> Option<PlainFile> {
         let modified = file.metadata().ok().filter(|metadata| metadata.is_file())?.modified().ok();
-        Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?, modified, progress })
+        Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?, modified })
     }
 }
 
@@ -45,13 +44,12 @@ pub struct MappedInput {
     mapping: Mmap,
     start: usize,
     released: Cell<usize>,
-    meter: Option<RefCell<Meter>>,
+    meter: Meter,
 }
 
 impl MappedInput {
-    pub(super) fn new(plain: &PlainFile) -> Result<MappedInput> {
+    pub(super) fn new(plain: &PlainFile, meter: Meter) -> Result<MappedInput> {
         let mapping = map_file(&plain.file).map_err(|error| Error::io("cannot map", &error))?;
-        let meter = plain.progress.map(|started| Meter::new(Some(mapping.len() as u64), started).into());
         Ok(MappedInput { start: mapping.len().min(plain.start as usize), mapping, released: Cell::new(0), meter })
     }
 
@@ -75,9 +73,7 @@ impl MappedInput {
             // SAFETY: the mapping is shared and never written, so a page that is touched again comes back as it was.
             let _ = unsafe { self.mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start) };
             self.released.set(end);
-            if let Some(meter) = &self.meter {
-                meter.borrow_mut().show(in_file as u64);
-            }
+            self.meter.show(in_file as u64);
         }
     }
 }

@@ -22,6 +22,7 @@ pub use line::{Line, Lines, without_byte_order_mark};
 pub use log::Log;
 pub use mapped::{MappedInput, map_file};
 pub use output::Output;
+pub use progress::Meter;
 pub use reread::Rereadable;
 pub use screen::{clean_length, on_screen, without_prompts};
 pub use source::Source;

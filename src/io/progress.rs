@@ -1,28 +1,96 @@
-//! A progress bar for reads that take more than a second.
+//! A progress bar for runs that take more than a second.
 
 use std::io::{self, Read};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const QUIET_START: Duration = Duration::from_secs(1);
+/// How often the bar says what a run that does not move on is waiting for.
+const TICK: Duration = Duration::from_millis(200);
 
-pub struct Meter {
+/// The progress of one input. The default one shows nothing.
+#[derive(Clone, Default)]
+pub struct Meter(Option<Arc<Shared>>);
+
+struct Shared {
     length: Option<u64>,
     started: Instant,
+    state: Mutex<State>,
+    ticker: Once,
+}
+
+#[derive(Default)]
+struct State {
     bar: Option<ProgressBar>,
+    position: u64,
+    activities: Vec<String>,
 }
 
 impl Meter {
     /// `started` is when the run began, so that many short files get a bar too.
-    pub fn new(length: Option<u64>, started: Instant) -> Meter {
-        Meter { length, started, bar: None }
+    pub fn new(length: Option<u64>, started: Option<Instant>) -> Meter {
+        Meter(started.map(|started| Arc::new(Shared { length, started, state: Mutex::default(), ticker: Once::new() })))
     }
 
-    pub fn show(&mut self, position: u64) {
-        if self.started.elapsed() > QUIET_START {
-            self.bar.get_or_insert_with(|| new_bar(self.length)).set_position(position);
+    pub(super) fn show(&self, position: u64) {
+        self.change(|shared, state| {
+            state.position = position;
+            shared.draw(state);
+        });
+    }
+
+    /// Names what the run is doing, until the result is dropped. It shows if the run is seen to wait for it.
+    pub fn begin(&self, activity: &str) -> Option<Activity<'_>> {
+        let shared = self.0.as_ref()?;
+        shared.ticker.call_once(|| {
+            let shared = Arc::downgrade(shared);
+            std::thread::spawn(move || tick(&shared));
+        });
+        self.change(|_, state| state.activities.push(activity.to_owned()));
+        Some(Activity { meter: self, text: activity.to_owned() })
+    }
+
+    fn change(&self, change: impl FnOnce(&Shared, &mut State)) {
+        if let Some(shared) = &self.0
+            && let Ok(mut state) = shared.state.lock()
+        {
+            change(shared, &mut state);
         }
+    }
+}
+
+impl Shared {
+    fn draw(&self, state: &mut State) {
+        if self.started.elapsed() > QUIET_START {
+            let bar = state.bar.get_or_insert_with(|| new_bar(self.length));
+            bar.set_position(state.position);
+            bar.set_message(state.activities.first().map_or(String::new(), |activity| format!(", {activity}")));
+        }
+    }
+}
+
+fn tick(shared: &Weak<Shared>) {
+    loop {
+        std::thread::sleep(TICK);
+        let Some(shared) = shared.upgrade() else { return };
+        Meter(Some(shared)).change(|shared, state| {
+            if !state.activities.is_empty() {
+                shared.draw(state);
+            }
+        });
+    }
+}
+
+pub struct Activity<'a> {
+    meter: &'a Meter,
+    text: String,
+}
+
+impl Drop for Activity<'_> {
+    fn drop(&mut self) {
+        self.meter.change(|_, state| state.activities.retain(|activity| *activity != self.text));
     }
 }
 
@@ -34,8 +102,8 @@ pub struct Progress<R> {
 }
 
 impl<R> Progress<R> {
-    pub fn new(reader: R, length: Option<u64>, started: Instant) -> Progress<R> {
-        Progress { reader, position: 0, meter: Meter::new(length, started) }
+    pub fn new(reader: R, meter: Meter) -> Progress<R> {
+        Progress { reader, position: 0, meter }
     }
 }
 
@@ -44,7 +112,7 @@ impl<R: Read> Read for Progress<R> {
         let count = self.reader.read(buffer)?;
         self.position += count as u64;
         if count == 0 {
-            self.meter.bar = None;
+            self.meter.change(|_, state| state.bar = None);
         } else {
             self.meter.show(self.position);
         }
@@ -54,8 +122,8 @@ impl<R: Read> Read for Progress<R> {
 
 fn new_bar(length: Option<u64>) -> ProgressBar {
     let (bar, template) = match length {
-        Some(length) => (ProgressBar::new(length), "{wide_bar} {decimal_bytes} of {decimal_total_bytes}"),
-        None => (ProgressBar::no_length(), "{spinner} {decimal_bytes} read"),
+        Some(length) => (ProgressBar::new(length), "{wide_bar} {decimal_bytes} of {decimal_total_bytes}{msg}"),
+        None => (ProgressBar::no_length(), "{spinner} {decimal_bytes} read{msg}"),
     };
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     bar.with_style(style).with_finish(ProgressFinish::AndClear)

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::input::UNENCODED;
 use super::mapped::PlainFile;
-use super::progress::Progress;
+use super::progress::{Meter, Progress};
 use super::utf16::Utf16;
 use super::{Error, Input, Result};
 
@@ -39,13 +39,20 @@ impl Source {
         self.path.as_os_str() == "-"
     }
 
+    /// The file called `name` in this folder, if this is a folder and has one.
+    pub fn within_folder(&self, name: &str) -> Option<Source> {
+        let path = self.path.join(name);
+        (!self.is_stdin() && path.is_file()).then_some(Source { path, progress: self.progress })
+    }
+
     pub fn name(&self) -> String {
         if self.is_stdin() { "stdin".into() } else { self.path.display().to_string() }
     }
 
     pub fn open(&self) -> Result<Input> {
         let file = self.open_file()?;
-        let (plain, length) = (PlainFile::of(&file, self.progress), length_of(&file));
+        let plain = PlainFile::of(&file);
+        let length = length_of(&file);
         let mut input = self.input(file, length)?;
         input.stands_on(plain);
         Ok(input)
@@ -64,10 +71,10 @@ impl Source {
     }
 
     pub(super) fn input(&self, reader: impl Read + Send + 'static, length: Option<u64>) -> Result<Input> {
-        match self.progress {
-            Some(started) => Input::decoding(Progress::new(reader, length, started)),
-            None => Input::decoding(reader),
-        }
+        let meter = Meter::new(length, self.progress);
+        let mut input = Input::decoding(Progress::new(reader, meter.clone()))?;
+        input.meter = meter;
+        Ok(input)
     }
 }
 

@@ -54,7 +54,7 @@ impl Spool {
         Ok(())
     }
 
-    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let (early, late) = bytes.split_at_mut(self.in_file.saturating_sub(offset).min(bytes.len() as u64) as usize);
         if let Some(file) = &self.file {
             file.read_exact_at(early, offset).map_err(temporary_file_error)?;

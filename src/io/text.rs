@@ -90,6 +90,11 @@ pub fn grouped(number: impl Display) -> String {
     text
 }
 
+/// `12.5%`.
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
 /// `1 line`, `2,000 lines`.
 pub fn counted(count: impl Display, noun: &str) -> String {
     let count = grouped(count);
@@ -117,6 +122,11 @@ pub fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
         }
     }
     Cow::Owned(escaped)
+}
+
+/// Some input as text that is safe to send to a terminal.
+pub fn printable(text: &[u8]) -> String {
+    escape_controls(text).to_str_lossy().into_owned()
 }
 
 /// The start of some input, quoted for a message.

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::path::Path;
 
-use object::{Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SymbolKind};
+use object::{Object, ObjectKind, ObjectSection, ObjectSegment, SectionKind};
 
-use super::files::Store;
-use super::symbols::{Binding, Symbol};
+use super::files::{Store, open_regular};
 
 pub struct Elf<'s> {
     pub file: object::File<'s>,
@@ -19,6 +19,10 @@ impl<'s> Elf<'s> {
         Some(Elf { file: object::File::parse(bytes).ok()?, bytes, store })
     }
 
+    pub fn open(path: &Path, store: &'s Store) -> Option<Elf<'s>> {
+        Elf::parse(store.map(&open_regular(path).ok()?).ok()?, store)
+    }
+
     /// Empty if it has none.
     pub fn build_id(&self) -> &'s [u8] {
         self.file.build_id().ok().flatten().unwrap_or_default()
@@ -26,7 +30,15 @@ impl<'s> Elf<'s> {
 
     /// A section's contents, unpacked. `None` if it is missing, empty or damaged.
     pub fn section(&self, name: &str) -> Option<&'s [u8]> {
-        let bytes = match self.file.section_by_name(name)?.uncompressed_data().ok()? {
+        self.contents(&self.file.section_by_name(name)?)
+    }
+
+    pub fn last_section(&self, name: &str) -> Option<&'s [u8]> {
+        self.contents(&self.file.sections().filter(|section| section.name() == Ok(name)).last()?)
+    }
+
+    fn contents(&self, section: &object::Section<'s, '_>) -> Option<&'s [u8]> {
+        let bytes = match section.uncompressed_data().ok()? {
             Cow::Borrowed(bytes) => bytes,
             Cow::Owned(bytes) => self.store.keep(bytes),
         };
@@ -51,7 +63,10 @@ impl<'s> Elf<'s> {
             return Vec::from_iter(text.map(|text| (0..text.size(), 0)));
         }
         let part = |(offset, size): (u64, u64)| offset..offset.saturating_add(size);
-        self.file.segments().map(|segment| (part(segment.file_range()), segment.address())).collect()
+        let segments = self.file.segments().map(|segment| (part(segment.file_range()), segment.address()));
+        // In the files of `perf inject --jit`, the segment is missing or ends too soon.
+        let code = self.file.sections().filter(|section| section.kind() == SectionKind::Text);
+        segments.chain(code.filter_map(|section| Some((part(section.file_range()?), section.address())))).collect()
     }
 
     pub fn is_kernel_module(&self) -> bool {
@@ -60,38 +75,5 @@ impl<'s> Elf<'s> {
 
     pub fn has_symbol_table(&self) -> bool {
         self.file.symbols().next().is_some()
-    }
-
-    /// The symbols of code in the full table.
-    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'s>> {
-        self.file.symbols().filter_map(|symbol| self.code_symbol(&symbol))
-    }
-
-    pub fn exported_symbols(&self) -> impl Iterator<Item = Symbol<'s>> {
-        self.file.dynamic_symbols().filter_map(|symbol| self.code_symbol(&symbol))
-    }
-
-    fn code_symbol(&self, symbol: &object::Symbol<'s, '_>) -> Option<Symbol<'s>> {
-        let kind = symbol.kind();
-        if !matches!(kind, SymbolKind::Text | SymbolKind::Label | SymbolKind::Unknown) {
-            return None;
-        }
-        let section = self.file.section_by_index(symbol.section_index()?).ok()?;
-        // Arm's `$x` and `$d` only tell code from data.
-        let name = symbol.name_bytes().ok().filter(|name| !matches!(name, [] | [b'$', _] | [b'$', _, b'.', ..]))?;
-        if self.is_kernel_module() && section.name() != Ok(".text") {
-            return None;
-        }
-        // In 32-bit Arm, the lowest bit marks Thumb code.
-        let is_thumb = kind == SymbolKind::Text && self.file.architecture() == object::Architecture::Arm;
-        let (start, has_size) = (symbol.address() & !u64::from(is_thumb), symbol.size() > 0);
-        let end =
-            if has_size { start.checked_add(symbol.size()) } else { section.address().checked_add(section.size()) };
-        let binding = match (symbol.is_weak(), symbol.is_global()) {
-            (true, _) => Binding::Weak,
-            (_, true) => Binding::Global,
-            _ => Binding::Local,
-        };
-        Some(Symbol { start, end: end?, has_size, binding, name })
     }
 }

@@ -6,7 +6,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use memmap2::Mmap;
-use typed_arena::Arena;
 
 use crate::io::{Input, map_file};
 
@@ -16,17 +15,17 @@ const MAX_UNPACKED: u64 = 1 << 30;
 /// Keeps bytes for as long as a recording is read, so that symbols can borrow from them.
 #[derive(Default)]
 pub struct Store {
-    mapped: Arena<Mmap>,
-    owned: Arena<Vec<u8>>,
+    mapped: boxcar::Vec<Mmap>,
+    owned: boxcar::Vec<Vec<u8>>,
 }
 
 impl Store {
     pub(super) fn map(&self, file: &File) -> io::Result<&[u8]> {
-        Ok(self.mapped.alloc(map_file(file)?))
+        Ok(&self.mapped[self.mapped.push(map_file(file)?)])
     }
 
     pub(super) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
-        self.owned.alloc(bytes)
+        &self.owned[self.owned.push(bytes)]
     }
 
     pub(super) fn unpack(&self, packed: &[u8]) -> Option<&[u8]> {

@@ -8,8 +8,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 
 use super::files::{Store, open_regular};
-use super::kallsyms::Kallsyms;
-use super::modules::Lack;
+use super::kallsyms::{Kallsyms, SymbolLines};
 use super::search::SymbolSearch;
 use crate::io::text::{first_word, parse_hex};
 use crate::io::{Error, Result, Source};
@@ -32,51 +31,102 @@ impl RecordedKernel {
     }
 }
 
+/// The lists of symbols that have been read. The running kernel takes 60 ms to print its own, so that comes last.
+#[derive(Default)]
 pub struct KernelSymbols<'s> {
-    list: Kallsyms<'s>,
+    /// The one that the user gave, or else perf's copy.
+    saved: Option<Option<KernelList<'s>>>,
+    running: Option<Option<KernelList<'s>>>,
+}
+
+impl<'s> KernelSymbols<'s> {
+    /// Whether there is a list for the kernel itself. The error is for one that the user named.
+    pub fn find_kernel(&mut self, recorded: &RecordedKernel, search: &SymbolSearch, store: &'s Store) -> Result<bool> {
+        self.find(|_| true, recorded, search, store)
+    }
+
+    pub fn find_module(
+        &mut self,
+        name: &[u8],
+        start: u64,
+        recorded: &RecordedKernel,
+        search: &SymbolSearch,
+        store: &'s Store,
+    ) -> Result<bool> {
+        self.find(|list| list.module_at(name, start).is_some(), recorded, search, store)
+    }
+
+    fn find(
+        &mut self,
+        serves: impl Fn(&KernelList<'s>) -> bool,
+        recorded: &RecordedKernel,
+        search: &SymbolSearch,
+        store: &'s Store,
+    ) -> Result<bool> {
+        if self.saved.is_none() {
+            self.saved = Some(KernelList::saved(recorded, search, store)?);
+        }
+        if self.running.is_none() && search.kallsyms.is_none() && !self.lists().any(&serves) {
+            self.running = Some(KernelList::running(recorded, store));
+        }
+        Ok(self.lists().any(serves))
+    }
+
+    fn lists(&self) -> impl Iterator<Item = &KernelList<'s>> {
+        [&self.saved, &self.running].into_iter().flatten().flatten()
+    }
+
+    pub fn symbol(&self, address: u64) -> Option<&'s [u8]> {
+        let list = self.lists().next()?;
+        list.symbols.kernel.find(address.wrapping_sub(list.shift.unwrap_or(0)))
+    }
+
+    pub fn module_symbol(&self, name: &[u8], start: u64, offset: u64) -> Option<&'s [u8]> {
+        self.lists().find_map(|list| list.module_at(name, start))?.find(start.wrapping_add(offset))
+    }
+}
+
+struct KernelList<'s> {
+    symbols: Kallsyms<'s>,
     /// How much later the kernel was loaded in the recording than in the list.
     shift: Option<u64>,
 }
 
-impl<'s> KernelSymbols<'s> {
-    /// The outer error is for a list that the user named.
-    pub fn find(recorded: &RecordedKernel, search: &SymbolSearch, store: &'s Store) -> Result<Result<Self, Lack>> {
+impl<'s> KernelList<'s> {
+    fn saved(recorded: &RecordedKernel, search: &SymbolSearch, store: &'s Store) -> Result<Option<Self>> {
         if let Some(path) = &search.kallsyms {
             let name = path.display().to_string();
             let text = read_given(path, store).map_err(|error| error.in_file(&name))?;
             let no_addresses = || Error::failed("this has no kernel addresses; copy /proc/kallsyms as root");
-            return Self::new(text, recorded).map(Ok).ok_or_else(|| no_addresses().in_file(&name));
+            return Self::new(text, recorded).map(Some).ok_or_else(|| no_addresses().in_file(&name));
         }
-        // Each boot loads the kernel elsewhere, so with no landmark a list may be for other addresses.
-        if recorded.landmark.is_none() {
-            return Ok(Err(Lack::Kallsyms));
+        let cached = search.file_system().cached(&recorded.build_id, "kallsyms");
+        Ok(cached.iter().find_map(|path| Self::placed(store.map(&open_regular(path).ok()?).ok()?, recorded)))
+    }
+
+    fn running(recorded: &RecordedKernel, store: &'s Store) -> Option<Self> {
+        if recorded.landmark.is_none() || !recorded.is_running() {
+            return None;
         }
-        let running = recorded.is_running().then(|| fs::read("/proc/kallsyms").ok()).flatten();
-        let cached = search.cached(&recorded.build_id, "kallsyms");
-        let cached = cached.iter().filter_map(|path| store.map(&open_regular(path).ok()?).ok());
-        let mut lists = running.map(|text| store.keep(text)).into_iter().chain(cached);
-        Ok(lists.find_map(|text| Self::new(text, recorded).filter(|list| list.shift.is_some())).ok_or(Lack::Kallsyms))
+        Self::placed(store.keep(fs::read("/proc/kallsyms").ok()?), recorded)
+    }
+
+    /// Each boot loads the kernel elsewhere, so with no landmark a list may be for other addresses.
+    fn placed(text: &'s [u8], recorded: &RecordedKernel) -> Option<Self> {
+        Self::new(text, recorded).filter(|list| list.shift.is_some())
     }
 
     fn new(text: &'s [u8], recorded: &RecordedKernel) -> Option<Self> {
-        let list = Kallsyms::index(text)?;
-        let shift_of = |(name, then): &(Vec<u8>, u64)| Some(then.wrapping_sub(list.kernel.address_of(name)?));
-        Some(KernelSymbols { shift: recorded.landmark.as_ref().and_then(shift_of), list })
+        let symbols = Kallsyms::index(text)?;
+        let shift_of = |(name, then): &(Vec<u8>, u64)| Some(then.wrapping_sub(symbols.kernel.address_of(name)?));
+        Some(KernelList { shift: recorded.landmark.as_ref().and_then(shift_of), symbols })
     }
 
-    pub fn symbol(&self, address: u64) -> Option<&'s [u8]> {
-        self.list.kernel.find(address.wrapping_sub(self.shift.unwrap_or(0)))
-    }
-
-    /// Whether the list has the module where the recording had it. Each load may put it elsewhere.
-    pub fn has_module_at(&self, name: &[u8], start: u64) -> bool {
+    /// A module's symbols, if the list has it where the recording had it. Each load may put it elsewhere.
+    fn module_at(&self, name: &[u8], start: u64) -> Option<&SymbolLines<'s>> {
         const PAGE: u64 = 4096;
-        let first = self.list.modules.get(name).and_then(|symbols| symbols.first_address());
-        first.is_some_and(|first| first.wrapping_sub(start) < PAGE)
-    }
-
-    pub fn module_symbol(&self, name: &[u8], address: u64) -> Option<&'s [u8]> {
-        self.list.modules.get(name)?.find(address)
+        let symbols = self.symbols.modules.get(name)?;
+        (symbols.first_address()?.wrapping_sub(start) < PAGE).then_some(symbols)
     }
 }
 

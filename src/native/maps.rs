@@ -1,7 +1,27 @@
 //! Which module is mapped at which addresses.
 
-use super::ModuleId;
+use super::module::ModuleId;
 use super::spans::{Span, Spans};
+
+/// A place in some code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Location {
+    /// `None` where nothing is mapped; the offset is then the address.
+    pub module: Option<ModuleId>,
+    pub offset: u64,
+    /// The offset is that of the instruction after a call, which may belong to another line or function.
+    pub is_return: bool,
+}
+
+impl Location {
+    pub const UNKNOWN: Location = Location { module: None, offset: u64::MAX, is_return: false };
+
+    /// An offset inside the instruction that the frame is at.
+    #[inline]
+    pub(super) fn instruction_offset(self) -> u64 {
+        self.offset.wrapping_sub(self.is_return.into())
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Mapping {
@@ -9,6 +29,13 @@ pub struct Mapping {
     /// An address, less this, is an offset in the module.
     pub bias: u64,
     pub is_executable: bool,
+}
+
+impl Mapping {
+    #[inline]
+    fn locate(self, address: u64, is_return: bool) -> Location {
+        Location { module: Some(self.module), offset: address.wrapping_sub(self.bias), is_return }
+    }
 }
 
 /// The mappings of a process, or of the kernel.
@@ -45,7 +72,22 @@ impl AddressSpace {
     }
 
     #[inline]
-    pub fn find(&mut self, address: u64) -> Option<Mapping> {
+    pub fn locate(&mut self, address: u64, is_return: bool) -> Location {
+        match self.find(address.wrapping_sub(is_return.into())) {
+            Some(mapping) => mapping.locate(address, is_return),
+            None => Location { module: None, offset: address, is_return },
+        }
+    }
+
+    /// `None` for an address that is in no code.
+    #[inline]
+    pub fn locate_code(&mut self, address: u64, is_return: bool) -> Option<Location> {
+        let mapping = self.find(address.wrapping_sub(is_return.into()))?;
+        mapping.is_executable.then(|| mapping.locate(address, is_return))
+    }
+
+    #[inline]
+    fn find(&mut self, address: u64) -> Option<Mapping> {
         match self.recent.iter().flatten().find(|span| span.contains(address)) {
             Some(span) => Some(span.value),
             None => self.search(address),

@@ -1,12 +1,22 @@
-//! From addresses to functions: mappings, ELF, DWARF, unwinding, kallsyms and JIT maps.
+//! From addresses to functions, for any input that holds addresses.
+//!
+//! - An `AddressSpace` turns an address into a `Location` in one of the `Modules`.
+//! - The `Unwinder` finds the locations of a thread's callers.
+//! - A `FrameCache` turns a location into frames, and gathers what could not be named for one note.
 
-mod debug_info;
+mod container;
+mod dwarf;
 mod elf;
 mod files;
+mod find;
+mod frames;
+mod go;
 mod jit;
 mod kallsyms;
 mod kernel;
 mod maps;
+mod missing;
+mod module;
 mod modules;
 mod plt;
 mod program;
@@ -14,11 +24,14 @@ mod search;
 mod spans;
 mod symbols;
 mod unwind;
-mod unwind_rules;
 
-pub use debug_info::Function;
+pub use container::{Container, Containers};
+pub use dwarf::Detail;
 pub use files::Store;
-pub use maps::{AddressSpace, Mapping};
-pub use modules::{Detail, Lack, ModuleId, ModuleKind, Modules, Provenance};
+pub use find::Provenance;
+pub use frames::{FrameCache, NativeFrame};
+pub use maps::{AddressSpace, Location, Mapping};
+pub use module::{Module, ModuleKind};
+pub use modules::Modules;
 pub use search::SymbolSearch;
-pub use unwind::{Cpu, Registers, Stop, Unwinder};
+pub use unwind::{Cpu, MemoryCopy, Registers, Stop, ThreadState, Unwinder};

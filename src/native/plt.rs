@@ -2,44 +2,57 @@
 
 use bstr::ByteSlice;
 use foldhash::HashMap;
-use object::{Architecture, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use object::elf::Rela64;
+use object::{Architecture, LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, SymbolIndex};
 
 use super::elf::Elf;
-use super::symbols::{Binding, Symbol, SymbolTable};
-
-/// Each stub jumps through a slot, whose relocation names the function. `own` names those of the program itself.
-pub fn stubs<'s>(elf: &Elf<'s>, own: &SymbolTable<'s>) -> SymbolTable<'s> {
-    let imports = elf.file.dynamic_symbol_table();
-    let mut names = HashMap::default();
-    for (slot, relocation) in elf.file.dynamic_relocations().into_iter().flatten() {
-        let name = match (relocation.target(), &imports) {
-            (RelocationTarget::Symbol(index), Some(table)) => {
-                table.symbol_by_index(index).and_then(|symbol| symbol.name_bytes()).ok()
-            }
-            // One that is chosen at run time gives the address of the code that chooses.
-            _ => own.find(relocation.addend() as u64),
-        };
-        names.extend(name.map(|name| (slot, name)));
-    }
-    let mut stubs = Vec::new();
-    for section in SECTIONS {
-        let (Some(addresses), Some(code)) = (elf.section_addresses(section), elf.section(section)) else { continue };
-        let jumps = match elf.file.architecture() {
-            Architecture::X86_64 => x86_jumps(addresses.start, code),
-            Architecture::Aarch64 => arm_jumps(addresses.start, code),
-            _ => Vec::new(),
-        };
-        let ends = jumps.iter().skip(1).map(|jump| jump.stub).chain([addresses.end]);
-        for (jump, end) in jumps.iter().zip(ends) {
-            let Some(name) = names.get(&jump.slot) else { continue };
-            let name = elf.store.keep([name.split_str("@").next().unwrap_or(name), b"@plt"].concat());
-            stubs.push(Symbol { start: jump.stub, end, has_size: true, binding: Binding::Global, name });
-        }
-    }
-    SymbolTable::new(stubs)
-}
+use super::symbols::SymbolTable;
 
 pub const SECTIONS: [&str; 3] = [".plt", ".plt.sec", ".plt.got"];
+
+/// Each stub jumps through a slot, whose relocation names the function. Only the stubs that are met are named.
+#[derive(Default)]
+pub struct Stubs<'s> {
+    /// Those of each section that has been met.
+    jumps: HashMap<&'static str, Vec<Jump>>,
+    /// By slot.
+    names: HashMap<u64, Option<&'s [u8]>>,
+}
+
+impl<'s> Stubs<'s> {
+    /// `own` names the functions of the program itself.
+    pub fn name(&mut self, address: u64, elf: &Elf<'s>, own: &mut SymbolTable<'s>) -> Option<&'s [u8]> {
+        let (section, addresses) = SECTIONS
+            .iter()
+            .find_map(|&name| Some((name, elf.section_addresses(name).filter(|stubs| stubs.contains(&address))?)))?;
+        let jumps = self.jumps.entry(section).or_insert_with(|| {
+            let code = elf.section(section).unwrap_or_default();
+            match elf.file.architecture() {
+                Architecture::X86_64 => x86_jumps(addresses.start, code),
+                Architecture::Aarch64 => arm_jumps(addresses.start, code),
+                _ => Vec::new(),
+            }
+        });
+        let slot = jumps[..jumps.partition_point(|jump| jump.stub <= address)].last()?.slot;
+        *self.names.entry(slot).or_insert_with(|| {
+            let name = target_of(slot, elf, own)?;
+            Some(elf.store.keep([name.split_str("@").next().unwrap_or(name), b"@plt"].concat()))
+        })
+    }
+}
+
+fn target_of<'s>(slot: u64, elf: &Elf<'s>, own: &mut SymbolTable<'s>) -> Option<&'s [u8]> {
+    // A large program has a million relocations of other kinds, which the linker puts first.
+    let relocation = [".rela.plt", ".rela.dyn"].iter().find_map(|name| {
+        let relocations: &[Rela64<LittleEndian>] = object::pod::slice_from_all_bytes(elf.section(name)?).ok()?;
+        relocations.iter().rfind(|relocation| relocation.r_offset.get(LittleEndian) == slot)
+    })?;
+    match relocation.r_sym(LittleEndian, false) {
+        // One that is chosen at run time gives the address of the code that chooses.
+        0 => own.find(relocation.r_addend.get(LittleEndian) as u64),
+        index => elf.file.dynamic_symbol_table()?.symbol_by_index(SymbolIndex(index as usize)).ok()?.name_bytes().ok(),
+    }
+}
 
 struct Jump {
     stub: u64,

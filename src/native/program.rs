@@ -1,42 +1,65 @@
 //! A program or library that has been found, with its debug file. Each part is read when it is first needed.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use object::Object;
 
-use super::debug_info::DebugInfo;
+use super::dwarf::{DebugInfo, Detail, Fault, Function, SplitFiles};
 use super::elf::Elf;
-use super::files::open_regular;
-use super::plt;
-use super::search::{SymbolSearch, path_of};
+use super::module::{MissingSymbols, Module};
+use super::plt::Stubs;
+use super::search::{FileSystem, path_of};
 use super::symbols::SymbolTable;
+use super::{go, plt};
+use crate::io::Meter;
+use crate::io::text::printable;
+use crate::symbol::basename;
+
+/// The code at a program's entry point is short, and has often no unwind table.
+const ENTRY_CODE_SIZE: u64 = 64;
 
 pub struct Program<'s> {
-    pub elf: Elf<'s>,
-    /// With the path that it has on this machine.
-    debug_file: Option<(Elf<'s>, PathBuf)>,
-    search: &'s SymbolSearch,
+    pub elf: Arc<Elf<'s>>,
+    /// It is newer than the recording, and is taken for the same build all the same.
+    pub is_touched: bool,
+    /// Where it is on this machine.
+    path: PathBuf,
+    /// What the progress bar says while its debug information is read.
+    activity: String,
+    debug_file: Option<(Arc<Elf<'s>>, PathBuf)>,
+    has_debug_info: bool,
+    /// The process's own comes first.
+    file_systems: Vec<FileSystem>,
     segments: Vec<(Range<u64>, u64)>,
     stub_sections: Vec<Range<u64>>,
-    symbols: OnceCell<SymbolTable<'s>>,
-    stubs: OnceCell<SymbolTable<'s>>,
-    debug_info: OnceCell<Option<DebugInfo<'s>>>,
+    symbols: Option<SymbolTable<'s>>,
+    stubs: Stubs<'s>,
+    debug_info: Option<Result<DebugInfo<'s>, Fault>>,
 }
 
 impl<'s> Program<'s> {
-    /// `path` is the one in the recording.
-    pub fn new(elf: Elf<'s>, path: &Path, search: &'s SymbolSearch) -> Program<'s> {
+    pub fn new(elf: Elf<'s>, module: &Module, path: PathBuf, file_systems: Vec<FileSystem>) -> Program<'s> {
+        let mut debug_file = None;
+        if !elf.has_section(".debug_info") {
+            debug_file = file_systems.iter().find_map(|files| find_debug_file(&elf, path_of(&module.path), files));
+        }
+        let debug_elf = debug_file.as_ref().map_or(&elf, |(debug, _)| debug);
         Program {
-            debug_file: if elf.has_section(".debug_info") { None } else { find_debug_file(&elf, path, search) },
-            search,
+            is_touched: false,
+            path,
+            activity: format!("reading the debug information of {}", printable(basename(&module.path))),
+            // A kernel module's is of no use until it has been relocated.
+            has_debug_info: debug_elf.has_section(".debug_info") && !elf.is_kernel_module(),
+            debug_file,
+            file_systems,
             segments: elf.segments(),
             stub_sections: plt::SECTIONS.iter().filter_map(|name| elf.section_addresses(name)).collect(),
-            symbols: OnceCell::new(),
-            stubs: OnceCell::new(),
-            debug_info: OnceCell::new(),
-            elf,
+            symbols: None,
+            stubs: Stubs::default(),
+            debug_info: None,
+            elf: Arc::new(elf),
         }
     }
 
@@ -51,67 +74,136 @@ impl<'s> Program<'s> {
         self.segments.iter().map(|&(_, address)| address).min().unwrap_or(0)
     }
 
+    /// The file from an offset on.
+    pub fn code_at(&self, offset: u64) -> &'s [u8] {
+        self.elf.bytes.get(offset as usize..).unwrap_or_default()
+    }
+
+    pub fn is_stub(&self, offset: u64) -> bool {
+        self.address_of(offset).is_some_and(|address| self.stub_sections.iter().any(|stubs| stubs.contains(&address)))
+    }
+
+    pub fn is_entry_code(&self, offset: u64) -> bool {
+        self.address_of(offset).is_some_and(|address| address.wrapping_sub(self.elf.file.entry()) < ENTRY_CODE_SIZE)
+    }
+
     /// The file with its DWARF, if it has any.
-    pub fn debug_elf(&self) -> &Elf<'s> {
+    pub fn debug_elf(&self) -> &Arc<Elf<'s>> {
         self.debug_file.as_ref().map_or(&self.elf, |(elf, _)| elf)
     }
 
-    pub fn is_stripped(&self) -> bool {
-        !self.elf.has_symbol_table() && !self.debug_elf().has_symbol_table()
+    pub fn missing_symbols(&self) -> Option<MissingSymbols> {
+        if self.elf.has_symbol_table() || self.debug_elf().has_symbol_table() {
+            return None;
+        }
+        Some(if go::is_go_program(&self.elf) { MissingSymbols::StrippedGo } else { MissingSymbols::Stripped })
     }
 
-    pub fn symbol(&self, address: u64) -> Option<&'s [u8]> {
-        let symbols = self.symbols.get_or_init(|| self.read_symbols());
-        let is_stub = self.stub_sections.iter().any(|section| section.contains(&address));
-        let stub = is_stub.then(|| self.stubs.get_or_init(|| plt::stubs(&self.elf, symbols)).find(address));
+    /// The first thing that went wrong with its debug information.
+    pub fn debug_fault(&self) -> Option<Fault> {
+        self.debug_info.as_ref()?.as_ref().map_or_else(|fault| Some(*fault), |info| info.fault)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.symbols.is_some()
+    }
+
+    /// Reads what naming these offsets will take.
+    pub fn open(&mut self, mut offsets: Vec<u64>, detail: Detail, meter: &Meter) {
+        self.read_symbols();
+        if self.has_debug_info && detail != Detail::default() {
+            offsets.sort_unstable();
+            offsets.dedup();
+            for offset in offsets {
+                self.debug_functions(offset, detail, meter);
+            }
+        }
+    }
+
+    /// The functions at an offset, outermost first. There is at least one.
+    pub fn functions(&mut self, offset: u64, detail: Detail, meter: &Meter) -> Vec<Function<'s>> {
+        let mut functions = self.debug_functions(offset, detail, meter);
+        functions.resize(functions.len().max(1), Function::default());
+        functions[0].name = self.symbol_at(offset).unwrap_or(functions[0].name);
+        functions
+    }
+
+    pub fn symbol_at(&mut self, offset: u64) -> Option<&'s [u8]> {
+        self.read_symbols();
+        let address = self.address_of(offset)?;
+        let is_stub = self.is_stub(offset);
+        let symbols = self.symbols.as_mut()?;
+        let stub = is_stub.then(|| self.stubs.name(address, &self.elf, symbols));
         stub.flatten().or_else(|| symbols.find(address))
     }
 
-    fn read_symbols(&self) -> SymbolTable<'s> {
-        if let Some(elf) = [self.debug_elf(), &self.elf].into_iter().find(|elf| elf.has_symbol_table()) {
-            return SymbolTable::new(elf.symbols().collect());
+    fn read_symbols(&mut self) {
+        if self.symbols.is_some() {
+            return;
         }
-        // MiniDebugInfo has the symbols that are not exported.
-        let store = self.elf.store;
-        let mini = self.elf.section(".gnu_debugdata").and_then(|packed| Elf::parse(store.unpack(packed)?, store));
-        SymbolTable::new(self.elf.exported_symbols().chain(mini.iter().flat_map(Elf::symbols)).collect())
+        let mut table = SymbolTable::default();
+        if let Some(elf) = [self.debug_elf(), &self.elf].into_iter().find(|elf| elf.has_symbol_table()) {
+            table.add_full_table(elf);
+        } else {
+            // MiniDebugInfo has the symbols that are not exported.
+            let store = self.elf.store;
+            let mini = self.elf.section(".gnu_debugdata").and_then(|packed| Elf::parse(store.unpack(packed)?, store));
+            if let Some(mini) = mini {
+                table.add_full_table(&Arc::new(mini));
+            }
+            table.add_list(go::functions(&self.elf));
+        }
+        table.add_exported(&self.elf);
+        self.symbols = Some(table.sorted());
     }
 
-    pub fn has_debug_info(&self) -> bool {
-        // A kernel module's is of no use until it has been relocated.
-        self.debug_elf().has_section(".debug_info") && !self.elf.is_kernel_module()
+    fn debug_functions(&mut self, offset: u64, detail: Detail, meter: &Meter) -> Vec<Function<'s>> {
+        let is_wanted = self.has_debug_info && detail != Detail::default() && !self.is_stub(offset);
+        let Some(address) = self.address_of(offset).filter(|_| is_wanted) else { return Vec::new() };
+        let _activity = meter.begin(&self.activity);
+        if self.debug_info.is_none() {
+            self.debug_info = Some(self.read_debug_info());
+        }
+        match &mut self.debug_info {
+            Some(Ok(info)) => info.functions(address, detail),
+            _ => Vec::new(),
+        }
     }
 
-    /// `None` if it is damaged.
-    pub fn debug_info(&self) -> Option<&DebugInfo<'s>> {
-        self.debug_info.get_or_init(|| DebugInfo::read(self.debug_elf(), self.find_shared_file().as_ref())).as_ref()
+    fn read_debug_info(&self) -> Result<DebugInfo<'s>, Fault> {
+        let paths = Vec::from_iter([&self.path].into_iter().chain(self.debug_file.as_ref().map(|(_, path)| path)));
+        let split_files = SplitFiles::new(&paths, self.file_systems[0].clone(), self.elf.store);
+        DebugInfo::read(self.debug_elf(), self.find_shared_file().as_ref(), split_files)
     }
 
+    /// The file into which `dwz` has moved what several programs have in common.
     fn find_shared_file(&self) -> Option<Elf<'s>> {
         let (link, build_id) = self.debug_elf().file.gnu_debugaltlink().ok()??;
-        let linked = match &self.debug_file {
-            Some((_, path)) if path_of(link).is_relative() => path.canonicalize().ok()?.with_file_name(path_of(link)),
-            _ => self.search.local(path_of(link)),
-        };
-        let places = [linked].into_iter().chain(self.search.debug_files_by_id(build_id));
-        places.filter_map(|path| open_beside(&self.elf, &path)).find(|shared| shared.build_id() == build_id)
+        let link = path_of(link);
+        let mut places = Vec::new();
+        if link.is_relative() {
+            let own = self.debug_file.as_ref().map_or(&self.path, |(_, path)| path);
+            places.extend(own.canonicalize().map(|own| own.with_file_name(link)));
+        }
+        for files in &self.file_systems {
+            places.push(files.local(link));
+            places.extend(files.debug_files_by_id(build_id));
+        }
+        places.iter().filter_map(|path| Elf::open(path, self.elf.store)).find(|shared| shared.build_id() == build_id)
     }
 }
 
-fn open_beside<'s>(elf: &Elf<'s>, path: &Path) -> Option<Elf<'s>> {
-    Elf::parse(elf.store.map(&open_regular(path).ok()?).ok()?, elf.store)
-}
-
-fn find_debug_file<'s>(elf: &Elf<'s>, path: &Path, search: &SymbolSearch) -> Option<(Elf<'s>, PathBuf)> {
+fn find_debug_file<'s>(elf: &Elf<'s>, path: &Path, files: &FileSystem) -> Option<(Arc<Elf<'s>>, PathBuf)> {
     let link = elf.file.gnu_debuglink().ok().flatten();
-    let belongs = |debug: &Elf<'_>| match elf.build_id() {
-        [] => link.is_some_and(|(_, expected)| checksum(debug.bytes) == expected),
-        build_id => debug.build_id() == build_id,
+    let belongs = |debug: &Elf<'_>| match (elf.build_id(), link) {
+        ([], Some((_, expected))) => checksum(debug.bytes) == expected,
+        ([], None) => debug.section_addresses(".text") == elf.section_addresses(".text"),
+        (build_id, _) => debug.build_id() == build_id,
     };
-    let by_link = link.map(|(name, _)| search.debug_files_by_link(path, path_of(name)));
-    let places = search.debug_files_by_id(elf.build_id()).into_iter().chain(by_link.unwrap_or_default());
+    let by_name = files.debug_files_by_name(path, link.map(|(name, _)| path_of(name)));
+    let places = files.debug_files_by_id(elf.build_id()).into_iter().chain(by_name);
     places
-        .filter_map(|path| Some((open_beside(elf, &path)?, path)))
+        .filter_map(|path| Some((Arc::new(Elf::open(&path, elf.store)?), path)))
         .find(|(debug, _)| (debug.has_symbol_table() || debug.has_section(".debug_info")) && belongs(debug))
 }
 

@@ -15,10 +15,6 @@ pub struct SymbolSearch {
     pub kallsyms: Option<PathBuf>,
 }
 
-pub fn path_of(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
-
 impl SymbolSearch {
     /// A mistyped path would otherwise only show as missing names.
     pub fn check(&self) -> Result<()> {
@@ -32,9 +28,26 @@ impl SymbolSearch {
         Ok(())
     }
 
-    /// Where a path of the recorded machine is on this one.
-    pub(super) fn local(&self, path: &Path) -> PathBuf {
-        match &self.symfs {
+    pub(super) fn file_system(&self) -> FileSystem {
+        FileSystem::under(self.symfs.clone())
+    }
+}
+
+/// The files that a program ran among.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct FileSystem {
+    /// `None` for this machine's own.
+    root: Option<PathBuf>,
+}
+
+impl FileSystem {
+    pub fn under(root: Option<PathBuf>) -> FileSystem {
+        FileSystem { root }
+    }
+
+    /// Where one of its paths is on this machine.
+    pub fn local(&self, path: &Path) -> PathBuf {
+        match &self.root {
             Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
             None => path.to_owned(),
         }
@@ -43,7 +56,7 @@ impl SymbolSearch {
     /// The places of an entry of perf's build-id cache: `elf`, `debug`, `vdso` or `kallsyms`.
     pub(super) fn cached(&self, build_id: &[u8], entry: &str) -> Vec<PathBuf> {
         let Some(name) = build_id_path(build_id) else { return Vec::new() };
-        let homes = std::env::home_dir().map(|home| self.local(&home)).into_iter().chain(self.symfs.clone());
+        let homes = std::env::home_dir().map(|home| self.local(&home)).into_iter().chain(self.root.clone());
         // Older versions of perf keep the file itself where newer ones have a folder.
         homes.map(|home| home.join(".debug").join(&name)).flat_map(|place| [place.join(entry), place]).collect()
     }
@@ -53,12 +66,19 @@ impl SymbolSearch {
         installed.map(|path| self.local(&path)).into_iter().chain(self.cached(build_id, "debug")).collect()
     }
 
-    /// The places of the debug file that the program at `path` calls `link`.
-    pub(super) fn debug_files_by_link(&self, path: &Path, link: &Path) -> Vec<PathBuf> {
-        let folder = path.parent().unwrap_or(path);
+    /// The places of the debug file of the program at `path`, which may give that file's name as `link`.
+    pub(super) fn debug_files_by_name(&self, path: &Path, link: Option<&Path>) -> Vec<PathBuf> {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Vec::new() };
+        let hidden = folder.join(".debug");
         let installed = Path::new(DEBUG_ROOT).join(folder.strip_prefix("/").unwrap_or(folder));
-        [folder, &folder.join(".debug"), &installed].iter().map(|folder| self.local(&folder.join(link))).collect()
+        let linked = link.into_iter().flat_map(|link| [folder.join(link), hidden.join(link), installed.join(link)]);
+        let unlinked = [installed.join(name).with_added_extension("debug"), installed.join(name), hidden.join(name)];
+        linked.chain(unlinked).map(|path| self.local(&path)).collect()
     }
+}
+
+pub fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
 }
 
 /// `.build-id/ab/cdef…`.

@@ -1,7 +1,13 @@
 //! A table of symbols by address, which chooses among aliases as perf does.
 
 use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::Arc;
 
+use foldhash::HashMap;
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SymbolIndex, SymbolKind};
+
+use super::elf::Elf;
 use crate::symbol::NameStyle;
 
 /// How many symbols may stand within a function, and the function still be found behind them.
@@ -25,36 +31,134 @@ pub struct Symbol<'s> {
     pub name: &'s [u8],
 }
 
+enum Source<'s> {
+    FullTable(Arc<Elf<'s>>),
+    Exported(Arc<Elf<'s>>),
+    List(Vec<Symbol<'s>>),
+}
+
+/// A profile meets few of a large program's symbols, so each is only indexed, and is read when an address is near it.
+#[derive(Clone, Copy)]
+struct Entry {
+    start: u64,
+    source: u32,
+    index: u32,
+}
+
 #[derive(Default)]
-pub struct SymbolTable<'s>(Vec<Symbol<'s>>);
+pub struct SymbolTable<'s> {
+    sources: Vec<Source<'s>>,
+    entries: Vec<Entry>,
+    /// The symbols that start together, the preferred first, by their last entry; and which entry is their first.
+    aliases: HashMap<usize, (usize, Vec<Symbol<'s>>)>,
+}
 
 impl<'s> SymbolTable<'s> {
-    pub fn new(mut symbols: Vec<Symbol<'s>>) -> SymbolTable<'s> {
-        symbols.sort_by_key(|symbol| symbol.start);
-        SymbolTable(symbols)
+    pub fn add_full_table(&mut self, elf: &Arc<Elf<'s>>) {
+        self.add_elf_symbols(elf.file.symbols());
+        self.sources.push(Source::FullTable(elf.clone()));
     }
 
-    pub fn find(&self, address: u64) -> Option<&'s [u8]> {
-        let before = &self.0[..self.0.partition_point(|symbol| symbol.start <= address)];
-        for (index, aliases) in before.chunk_by(|a, b| a.start == b.start).rev().take(MAX_NESTED).enumerate() {
-            let has_size = aliases.iter().any(|symbol| symbol.has_size);
-            let covers = |symbol: &&Symbol<'_>| address < symbol.end && symbol.has_size == has_size;
-            if (has_size || index == 0)
-                && let Some(symbol) = aliases.iter().filter(covers).reduce(preferred)
-            {
+    pub fn add_exported(&mut self, elf: &Arc<Elf<'s>>) {
+        self.add_elf_symbols(elf.file.dynamic_symbols());
+        self.sources.push(Source::Exported(elf.clone()));
+    }
+
+    pub fn add_list(&mut self, symbols: Vec<Symbol<'s>>) {
+        let source = self.sources.len() as u32;
+        self.entries.extend(symbols.iter().zip(0..).map(|(symbol, index)| Entry { start: symbol.start, source, index }));
+        self.sources.push(Source::List(symbols));
+    }
+
+    fn add_elf_symbols(&mut self, symbols: object::SymbolIterator<'s, '_>) {
+        let source = self.sources.len() as u32;
+        for symbol in symbols.filter(|symbol| may_be_code(symbol) && symbol.section_index().is_some()) {
+            self.entries.push(Entry { start: symbol.address(), source, index: symbol.index().0 as u32 });
+        }
+    }
+
+    pub fn sorted(mut self) -> SymbolTable<'s> {
+        self.entries.sort_unstable_by_key(|entry| entry.start);
+        self
+    }
+
+    pub fn find(&mut self, address: u64) -> Option<&'s [u8]> {
+        // An entry for Thumb code is one past its start.
+        let mut end = self.entries.partition_point(|entry| entry.start <= address | 1);
+        let mut passed = 0;
+        while end > 0 && passed < MAX_NESTED {
+            let (first, aliases) = self.aliases.entry(end - 1).or_insert_with(|| {
+                let start = self.entries[end - 1].start;
+                let first = self.entries[..end].iter().rposition(|entry| entry.start != start).map_or(0, |at| at + 1);
+                (first, ranked(&self.sources, &mut self.entries, first..end))
+            });
+            let covers = |symbol: &&Symbol<'_>| (symbol.start..symbol.end).contains(&address);
+            if let Some(symbol) = aliases.iter().find(covers).filter(|symbol| symbol.has_size || passed == 0) {
                 return Some(symbol.name);
             }
+            passed += usize::from(aliases.first().is_some_and(|symbol| symbol.start <= address));
+            end = *first;
         }
         None
     }
 }
 
-fn preferred<'a, 's>(first: &'a Symbol<'s>, second: &'a Symbol<'s>) -> &'a Symbol<'s> {
-    let rank = |symbol: &Symbol<'_>| {
+/// Reads the symbols that start at one address. Those with no size count only if all have none.
+fn ranked<'s>(sources: &[Source<'s>], entries: &mut [Entry], range: Range<usize>) -> Vec<Symbol<'s>> {
+    let entries = &mut entries[range];
+    entries.sort_unstable_by_key(|entry| (entry.source, entry.index));
+    let mut aliases = Vec::from_iter(entries.iter().filter_map(|entry| sources[entry.source as usize].read(entry.index)));
+    if aliases.iter().any(|symbol| symbol.has_size) {
+        aliases.retain(|symbol| symbol.has_size);
+    }
+    aliases.dedup_by_key(|symbol| symbol.name);
+    // Demangling is slow, so only those are ranked by name that their bindings do not rule out.
+    let mut best_of_each_end: HashMap<u64, Binding> = HashMap::default();
+    for symbol in &aliases {
+        let best = best_of_each_end.entry(symbol.end).or_insert(symbol.binding);
+        *best = symbol.binding.max(*best);
+    }
+    aliases.retain(|symbol| symbol.binding == best_of_each_end[&symbol.end]);
+    aliases.sort_by_cached_key(|symbol| {
         let name = NameStyle::Tidy.apply(symbol.name);
-        (symbol.binding, Reverse(name.iter().take_while(|&&byte| byte == b'_').count()), name.len())
+        (Reverse(symbol.binding), name.iter().take_while(|&&byte| byte == b'_').count(), Reverse(name.len()))
+    });
+    aliases
+}
+
+impl<'s> Source<'s> {
+    fn read(&self, index: u32) -> Option<Symbol<'s>> {
+        let (elf, table) = match self {
+            Source::FullTable(elf) => (elf, elf.file.symbol_table()?),
+            Source::Exported(elf) => (elf, elf.file.dynamic_symbol_table()?),
+            Source::List(symbols) => return symbols.get(index as usize).copied(),
+        };
+        code_symbol(elf, &table.symbol_by_index(SymbolIndex(index as usize)).ok()?)
+    }
+}
+
+fn may_be_code(symbol: &object::Symbol<'_, '_>) -> bool {
+    matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Label | SymbolKind::Unknown)
+}
+
+fn code_symbol<'s>(elf: &Elf<'s>, symbol: &object::Symbol<'s, '_>) -> Option<Symbol<'s>> {
+    let section = elf.file.section_by_index(symbol.section_index()?).ok()?;
+    // Arm's `$x` and `$d` only tell code from data.
+    let name = symbol.name_bytes().ok().filter(|name| !matches!(name, [] | [b'$', _] | [b'$', _, b'.', ..]))?;
+    if elf.is_kernel_module() && section.name() != Ok(".text") {
+        return None;
+    }
+    // In 32-bit Arm, the lowest bit marks Thumb code.
+    let is_thumb = symbol.kind() == SymbolKind::Text && elf.file.architecture() == object::Architecture::Arm;
+    let start = symbol.address() & !u64::from(is_thumb);
+    let has_size = symbol.size() > 0;
+    let end = if has_size { start.checked_add(symbol.size()) } else { section.address().checked_add(section.size()) };
+    let binding = match (symbol.is_weak(), symbol.is_global()) {
+        (true, _) => Binding::Weak,
+        (_, true) => Binding::Global,
+        _ => Binding::Local,
     };
-    if rank(second) > rank(first) { second } else { first }
+    Some(Symbol { start, end: end?, has_size, binding, name })
 }
 
 #[cfg(test)]
@@ -66,7 +170,9 @@ mod tests {
             let end = if size == 0 { 100 } else { start + size };
             Symbol { start, end, has_size: size > 0, binding, name: name.as_bytes() }
         };
-        SymbolTable::new(symbols.iter().map(symbol).collect())
+        let mut table = SymbolTable::default();
+        table.add_list(symbols.iter().map(symbol).collect());
+        table.sorted()
     }
 
     #[test]
@@ -88,7 +194,7 @@ mod tests {
     #[test]
     fn a_symbol_covers_its_size_or_runs_to_the_next() {
         let global = Binding::Global;
-        let table = table(&[(10, 0, global, "label"), (20, 20, global, "outer"), (24, 4, global, "inner")]);
+        let mut table = table(&[(10, 0, global, "label"), (20, 20, global, "outer"), (24, 4, global, "inner")]);
         let names = [5, 19, 25, 30, 40].map(|address| table.find(address).map(|name| str::from_utf8(name).unwrap()));
         assert_eq!(names, [None, Some("label"), Some("inner"), Some("outer"), None]);
     }

@@ -93,7 +93,7 @@ impl Loader {
             Reading { read: Volume::default(), kept: Volume::default(), counts: Counts::Known, had_records: false };
         for source in sources {
             log.within(&source.name(), |log| {
-                let input = &mut source.open()?;
+                let input = &mut source.within_folder(perf::data::FILE_IN_FOLDER).as_ref().unwrap_or(source).open()?;
                 reading.counts = reading.counts.min(self.read_input(input, sink, log)?);
                 reading.had_records |= input.offset() > 0;
                 Ok(())

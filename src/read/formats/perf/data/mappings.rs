@@ -4,16 +4,16 @@ use std::borrow::Cow;
 
 use bstr::ByteSlice;
 use byteorder::LittleEndian;
-use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_MMAP_BUILD_ID;
+use linux_perf_data::linux_perf_event_reader::constants::{PERF_RECORD_MISC_MMAP_BUILD_ID, PERF_RECORD_MISC_MMAP_DATA};
 use linux_perf_data::linux_perf_event_reader::{CpuMode, Mmap2FileId, Mmap2Record, MmapRecord, RecordType};
 
 use super::header::KERNEL;
 use super::records::Record;
+use super::tasks::Process;
 use crate::io::Result;
-use crate::native::{AddressSpace, Mapping, ModuleKind, Modules};
+use crate::native::{AddressSpace, Mapping, Module, ModuleKind, Modules};
 use crate::read::common::bytes::{Fields, until_nul};
 
-const PROT_EXEC: u32 = 4;
 /// Where a record has the length of its build id.
 const BUILD_ID_LENGTH_AT: usize = 32;
 /// How the paths of memory with no file start.
@@ -29,29 +29,37 @@ pub struct MappingRecord<'a> {
     is_executable: bool,
     path: Cow<'a, [u8]>,
     build_id: Vec<u8>,
+    inode: Option<u64>,
 }
 
 impl<'a> MappingRecord<'a> {
     pub fn parse(record: Record<'a>) -> Option<MappingRecord<'a>> {
+        // `perf inject --jit` puts the file's mode where the protection belongs, so only this tells.
+        let is_executable = record.misc & PERF_RECORD_MISC_MMAP_DATA == 0;
         if record.kind == RecordType::MMAP {
-            let MmapRecord {
-                pid,
-                tid,
-                address: start,
-                length,
-                page_offset: file_offset,
+            let map = MmapRecord::parse::<LittleEndian>(record.body.into(), record.misc).ok()?;
+            return Some(MappingRecord {
+                pid: map.pid,
+                tid: map.tid,
+                mode: map.cpu_mode,
+                start: map.address,
+                length: map.length,
+                file_offset: map.page_offset,
                 is_executable,
-                cpu_mode,
-                path,
-            } = MmapRecord::parse::<LittleEndian>(record.body.into(), record.misc).ok()?;
-            let (mode, path, build_id) = (cpu_mode, path.as_slice(), Vec::new());
-            return Some(MappingRecord { pid, tid, mode, start, length, file_offset, is_executable, path, build_id });
+                path: map.path.as_slice(),
+                build_id: Vec::new(),
+                inode: None,
+            });
         }
         // The parser asserts this.
         if record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID != 0 && *record.body.get(BUILD_ID_LENGTH_AT)? > 20 {
             return None;
         }
         let map = Mmap2Record::parse::<LittleEndian>(record.body.into(), record.misc).ok()?;
+        let (build_id, inode) = match map.file_id {
+            Mmap2FileId::BuildId(id) => (id, None),
+            Mmap2FileId::InodeAndVersion(file) => (Vec::new(), Some(file.inode)),
+        };
         Some(MappingRecord {
             pid: map.pid,
             tid: map.tid,
@@ -59,17 +67,21 @@ impl<'a> MappingRecord<'a> {
             start: map.address,
             length: map.length,
             file_offset: map.page_offset,
-            is_executable: map.protection & PROT_EXEC != 0,
+            is_executable,
             path: map.path.as_slice(),
-            build_id: if let Mmap2FileId::BuildId(id) = map.file_id { id } else { Vec::new() },
+            build_id,
+            inode,
         })
     }
 
-    pub fn add_to_process(&self, space: &mut AddressSpace, modules: &mut Modules<'_>) -> Result<()> {
+    pub fn add_to_process(&self, process: &mut Process, modules: &mut Modules<'_>) -> Result<()> {
+        let Process { space, container, .. } = process;
         let path = self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path);
         let is_anonymous = ANONYMOUS.iter().any(|start| path.starts_with_str(start));
         if is_anonymous && self.is_executable {
-            let module = modules.add(ModuleKind::Jit, format!("/tmp/perf-{}.map", self.pid).as_bytes(), b"")?;
+            let mut map = Module::new(ModuleKind::Jit, format!("/tmp/perf-{}.map", self.pid).as_bytes());
+            map.file = container.as_ref().and_then(|container| container.jit_map());
+            let module = modules.add(&map)?;
             space.map(self.start, self.length, Mapping { module, bias: 0, is_executable: true });
             return Ok(());
         }
@@ -80,7 +92,13 @@ impl<'a> MappingRecord<'a> {
             _ => ModuleKind::File,
         };
         let file_offset = if kind == ModuleKind::Vdso { 0 } else { self.file_offset };
-        let (module, bias) = (modules.add(kind, path, &self.build_id)?, self.start.wrapping_sub(file_offset));
+        let bias = self.start.wrapping_sub(file_offset);
+        let module = modules.add(&Module {
+            build_id: self.build_id.clone(),
+            inode: self.inode,
+            container: container.as_ref().map(|container| container.file_system.clone()),
+            ..Module::new(kind, path)
+        })?;
         space.map(self.start, self.length, Mapping { module, bias, is_executable: self.is_executable });
         Ok(())
     }
@@ -94,9 +112,12 @@ impl<'a> MappingRecord<'a> {
                 if !self.build_id.is_empty() {
                     kernel.build_id = self.build_id.clone();
                 }
-                (modules.add(ModuleKind::Kernel, KERNEL, b"")?, 0)
+                (modules.add(&Module::new(ModuleKind::Kernel, KERNEL))?, 0)
             }
-            None => (modules.add(ModuleKind::KernelModule(self.start), &self.path, &self.build_id)?, self.start),
+            None => {
+                let module = Module::new(ModuleKind::KernelModule(self.start), &self.path);
+                (modules.add(&Module { build_id: self.build_id.clone(), ..module })?, self.start)
+            }
         };
         // Without the right to see the kernel's addresses, perf records none.
         if self.start != 0 {
@@ -109,7 +130,8 @@ impl<'a> MappingRecord<'a> {
 
 /// Until a recording says where the kernel is, all of kernel space is taken for it.
 pub fn kernel_space(modules: &mut Modules<'_>) -> Result<AddressSpace> {
-    let (mut space, module) = (AddressSpace::default(), modules.add(ModuleKind::Kernel, KERNEL, b"")?);
+    let mut space = AddressSpace::default();
+    let module = modules.add(&Module::new(ModuleKind::Kernel, KERNEL))?;
     space.map(0, u64::MAX, Mapping { module, bias: 0, is_executable: true });
     Ok(space)
 }
@@ -130,7 +152,7 @@ impl<'a> KernelFunction<'a> {
     }
 
     pub fn add_to_kernel(&self, space: &mut AddressSpace, modules: &mut Modules<'_>) -> Result<()> {
-        let module = modules.add(ModuleKind::Function, self.name, b"")?;
+        let module = modules.add(&Module::new(ModuleKind::Function, self.name))?;
         if !self.is_removed {
             space.map(self.start, self.length.into(), Mapping { module, bias: self.start, is_executable: true });
         }

@@ -8,14 +8,14 @@
 //! Records are split (`records`) and unpacked (`unpack`), put in time order (`rounds`), and then played back (`playback`).
 
 mod events;
-mod frames;
-mod gaps;
 mod header;
+mod losses;
 mod mappings;
 mod playback;
 mod records;
 mod rounds;
 mod sample;
+mod samples;
 mod stacks;
 mod tasks;
 mod unpack;
@@ -38,6 +38,9 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
+/// Under `--threads` and `--kcore`, perf writes a folder, whose header is in this file.
+pub const FILE_IN_FOLDER: &str = "data";
+
 fn claim(input: &mut Input) -> Result<Claim> {
     Ok(claim_magic(input, header::MAGIC)?.max(claim_magic(input, header::SWAPPED_MAGIC)?))
 }
@@ -57,12 +60,12 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     emit.declare(super::facts::TRAITS);
     emit.stack.is_scattered = true;
     let (search, store) = (emit.symbol_search().clone(), Store::default());
-    search.check()?;
-    let mut modules = Modules::new(&search, &store);
+    let mut modules = Modules::new(&search, &store)?;
+    modules.meter = input.meter();
     modules.provenance.written = input.modified();
     let mut metadata = Metadata::default();
     if header::read_pipe_header(input)? {
-        let mut playback = Playback::new(metadata, modules)?;
+        let mut playback = Playback::new(metadata, modules, emit)?;
         if let Some(offset) = play(Source::Pipe(input), Rounds::new(None), &mut playback, emit)? {
             let describe = || "the recording is cut off in this record".into();
             emit.log.problems(Position::Byte(offset), 1, "skipped", describe)?;
@@ -72,7 +75,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let file = input.map()?;
     let Layout { start, end } = header::read_file(&file, &mut metadata, &mut modules.provenance)?;
     let records = end.map_or(file.bytes(), |end| &file.bytes()[..end as usize]);
-    let mut playback = Playback::new(metadata, modules)?;
+    let mut playback = Playback::new(metadata, modules, emit)?;
     let leftover = play(Source::File(records, start as usize), Rounds::new(Some(&file)), &mut playback, emit)?;
     if end.is_none() {
         let note = "`perf record` did not finish this file, so its last samples are missing and it has no build ids";
@@ -107,6 +110,10 @@ fn queue(
 ) -> Result<()> {
     if record.kind == UserRecordType::PERF_FINISHED_ROUND.record_type() {
         rounds.end_round(|record| playback.play(record, emit))?;
+        // A pipe may now keep us waiting.
+        if !record.is_mapped {
+            playback.flush(emit)?;
+        }
         return emit.flush();
     }
     match playback.time_of(record) {

@@ -9,19 +9,19 @@ use linux_perf_data::linux_perf_event_reader::{
 };
 use linux_perf_data::{Feature, UserRecordType};
 
-use super::frames::{FrameCache, Lookup};
-use super::gaps::Gaps;
 use super::header::{Metadata, read_build_id};
+use super::losses::Losses;
 use super::mappings::{KernelFunction, MappingRecord, kernel_space};
 use super::records::Record;
 use super::sample::RawSample;
+use super::samples::SampleReporter;
 use super::stacks::{Context, StackWalker, deferred_cookie};
 use super::tasks::Tasks;
 use super::{damaged, unsupported};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Position, Result};
-use crate::native::{AddressSpace, Detail, Modules};
-use crate::profile::{MetricId, Nanos, Sample, Tally};
+use crate::native::{AddressSpace, Containers, Modules};
+use crate::profile::{Nanos, Sample, Tally};
 use crate::read::common::bytes::{Fields, until_nul};
 use crate::read::emit::Emitter;
 
@@ -47,14 +47,15 @@ pub struct Playback<'s> {
     kernel: AddressSpace,
     tasks: Tasks,
     walker: StackWalker<'s>,
-    frames: FrameCache,
-    gaps: Gaps,
+    containers: Containers,
+    reporter: SampleReporter,
+    losses: Losses,
     /// By thread.
     deferred: IndexMap<i32, Vec<Deferred>>,
     /// The last totals of the counters that samples carry, by id and thread.
     totals: HashMap<(u64, i32), u64>,
-    /// The current sample's.
-    weights: Vec<(MetricId, u64)>,
+    /// The current record's, one for each metric.
+    samples: Vec<Sample>,
     has_had_sample: bool,
 }
 
@@ -63,18 +64,19 @@ fn too_short() -> Error {
 }
 
 impl<'s> Playback<'s> {
-    pub fn new(metadata: Metadata, mut modules: Modules<'s>) -> Result<Playback<'s>> {
+    pub fn new(metadata: Metadata, mut modules: Modules<'s>, emit: &Emitter<'_>) -> Result<Playback<'s>> {
         Ok(Playback {
             metadata,
             kernel: kernel_space(&mut modules)?,
             modules,
             tasks: Tasks::default(),
             walker: StackWalker::default(),
-            frames: FrameCache::default(),
-            gaps: Gaps::default(),
+            containers: Containers::default(),
+            reporter: SampleReporter::new(emit),
+            losses: Losses::default(),
             deferred: IndexMap::new(),
             totals: HashMap::default(),
-            weights: Vec::new(),
+            samples: Vec::new(),
             has_had_sample: false,
         })
     }
@@ -118,7 +120,7 @@ impl<'s> Playback<'s> {
                 let thread = self.tasks.thread(named.pid, named.tid)?;
                 thread.rename(&named.name.as_slice());
                 if named.is_execve {
-                    thread.space.borrow_mut().begin_exec();
+                    thread.process.borrow_mut().space.begin_exec();
                 }
             }
             RecordType::FORK | RecordType::EXIT => {
@@ -133,10 +135,10 @@ impl<'s> Playback<'s> {
             }
             RecordType::LOST => {
                 let (_id, count) = fields.u64().zip(fields.u64()).ok_or_else(too_short)?;
-                self.gaps.lost_records = self.gaps.lost_records.saturating_add(count);
+                self.losses.lost_records = self.losses.lost_records.saturating_add(count);
             }
             RecordType::LOST_SAMPLES if record.misc & MISC_LOST_TO_BPF == 0 => {
-                self.gaps.lost_samples = self.gaps.lost_samples.saturating_add(fields.u64().ok_or_else(too_short)?);
+                self.losses.lost_samples = self.losses.lost_samples.saturating_add(fields.u64().ok_or_else(too_short)?);
             }
             _ => return Ok(()),
         }
@@ -148,8 +150,12 @@ impl<'s> Playback<'s> {
             CpuMode::Kernel => mapping.add_to_kernel(&mut self.kernel, &mut self.modules),
             CpuMode::GuestKernel | CpuMode::GuestUser => Ok(()),
             _ => {
-                let thread = self.tasks.thread(mapping.pid, mapping.tid)?;
-                mapping.add_to_process(&mut thread.space.borrow_mut(), &mut self.modules)
+                let process = &mut *self.tasks.thread(mapping.pid, mapping.tid)?.process.borrow_mut();
+                if !process.has_been_looked_up && self.modules.is_local() {
+                    process.has_been_looked_up = true;
+                    process.container = self.containers.of(mapping.pid).or(process.container.take());
+                }
+                mapping.add_to_process(process, &mut self.modules)
             }
         }
     }
@@ -224,20 +230,21 @@ impl<'s> Playback<'s> {
             return TABLE_ENTRIES.push(self.deferred.entry(tid).or_default(), deferred);
         }
         self.weigh(event, &sample, emit)?;
-        if self.weights.is_empty() {
+        if self.samples.is_empty() {
             return Ok(());
         }
         if emit.forget_ids_if_large() {
-            self.frames = FrameCache::default();
+            self.reporter.forget_ids();
             self.tasks.forget_ids();
         }
         let thread = self.tasks.thread(pid, tid)?;
         let labels = thread.labels(sample.cpu, emit)?;
-        let (mode, process) = (CpuMode::from_misc(record.misc), &mut *thread.space.borrow_mut());
+        let mode = CpuMode::from_misc(record.misc);
+        let process = &mut thread.process.borrow_mut().space;
         if mode == CpuMode::User {
             process.end_exec();
         }
-        let stop = self.walker.walk(&mut Context {
+        let cut = self.walker.walk(&mut Context {
             sample: &sample,
             layout: &layout,
             mode,
@@ -247,39 +254,41 @@ impl<'s> Playback<'s> {
             kernel: &mut self.kernel,
             modules: &mut self.modules,
         })?;
-
-        let inlined = emit.needs.inlined.unwrap_or(layout.has_stack_copy());
-        let detail = Detail { inlined, positions: emit.needs.positions };
-        let lookup = &mut Lookup { modules: &mut self.modules, detail, gaps: &mut self.gaps, emit };
-        let has_name = self.frames.set_stack(&self.walker.locations, lookup)?;
-        let unnamed_leaf = self.walker.locations.first().filter(|_| !has_name).and_then(|leaf| leaf.module);
-        self.gaps.count_sample(stop, unnamed_leaf);
-        for &(metric, weight) in &self.weights {
-            emit.sample(Sample { labels, time, ..Sample::new(metric, Tally::sampled(weight.into(), 1)) })?;
+        self.losses.count_sample(cut);
+        for sample in &mut self.samples {
+            sample.labels = labels;
+            sample.time = time;
         }
-        Ok(())
+        self.reporter.show_inlined(emit.needs.inlined.unwrap_or(layout.has_stack_copy()));
+        self.reporter.report(&self.walker.locations, &self.samples, &mut self.modules, emit)
     }
 
-    /// Sets the sample's weight in each metric that is needed. One that carries counters weighs what they have grown by.
+    /// Makes a sample for each metric that is needed. One that carries counters weighs what they have grown by.
     #[inline]
     fn weigh(&mut self, event: usize, sample: &RawSample<'_>, emit: &mut Emitter<'_>) -> Result<()> {
-        self.weights.clear();
+        self.samples.clear();
+        let weighing = |metric, weight: u64| Sample::new(metric, Tally::sampled(weight.into(), 1));
         let events = &mut self.metadata.events;
         let (layout, is_by_thread) =
             (events.list[event].layout, events.list[event].attributes.flags.contains(AttrFlags::INHERIT));
         let mut counters = layout.counters(sample).peekable();
         if counters.peek().is_none() {
-            self.weights.push((events.list[event].metric(emit)?, events.list[event].weight(sample.period)));
+            self.samples.push(weighing(events.list[event].metric(emit)?, events.list[event].weight(sample.period)));
         }
         for (id, total) in counters {
             let tid = sample.task.filter(|_| is_by_thread).map_or(0, |(_, tid)| tid);
             let before = TABLE_ENTRIES.room_in(&mut self.totals)?.insert((id, tid), total).unwrap_or(0);
             if let Some(event) = events.with_id(id).filter(|_| total > before).map(|index| &mut events.list[index]) {
-                self.weights.push((event.metric(emit)?, event.weight(Some(total - before))));
+                self.samples.push(weighing(event.metric(emit)?, event.weight(Some(total - before))));
             }
         }
-        self.weights.retain(|&(metric, _)| emit.needs_metric(metric));
+        self.samples.retain(|sample| emit.needs_metric(sample.metric));
         Ok(())
+    }
+
+    /// Reports the samples that have been held back.
+    pub fn flush(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
+        self.reporter.flush(&mut self.modules, emit)
     }
 
     pub fn finish(mut self, emit: &mut Emitter<'_>) -> Result<()> {
@@ -289,7 +298,7 @@ impl<'s> Playback<'s> {
         if !self.has_had_sample && emit.log.first_problem().is_none() {
             return Err(Error::failed("the recording has no samples; record for longer, or at a higher rate (-F)"));
         }
-        self.gaps.report(&self.modules, emit.log);
-        Ok(())
+        self.losses.report(emit.log);
+        self.reporter.finish(&mut self.modules, emit)
     }
 }

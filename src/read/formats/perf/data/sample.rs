@@ -19,6 +19,8 @@ const KNOWN_SAMPLE_FIELDS: u64 = (1 << 25) - 1;
 const X86_REGISTERS: u64 = 0xff_0fff;
 const ARM_REGISTERS: u64 = (1 << 33) - 1;
 const ARM_VECTOR_LENGTH: u64 = 1 << 46;
+/// DWARF's numbers for perf's first x86 registers: ax, bx, cx, dx, si, di, bp, sp and ip.
+const X86_NUMBERS: [u16; 9] = [0, 3, 2, 1, 4, 5, 6, 7, 16];
 
 #[derive(Clone, Copy)]
 pub struct SampleLayout {
@@ -47,6 +49,8 @@ pub struct RawSample<'a> {
     pub abi: u64,
     registers: &'a [[u8; 8]],
     pub stack: &'a [u8],
+    /// The copy is as long as was asked for, so the stack may go on.
+    pub is_stack_full: bool,
 }
 
 impl SampleLayout {
@@ -130,6 +134,7 @@ impl SampleLayout {
         if self.has(PERF_SAMPLE_STACK_USER) {
             let stack = fields.u64().and_then(|size| fields.bytes(size))?;
             sample.stack = if stack.is_empty() { stack } else { stack.get(..fields.u64()? as usize)? };
+            sample.is_stack_full = sample.stack.len() == stack.len();
         }
         Some(sample)
     }
@@ -167,18 +172,19 @@ impl SampleLayout {
         Some(if self.branches & PERF_SAMPLE_BRANCH_CALL_STACK == 0 { &[] } else { branches })
     }
 
-    /// Those that were not recorded are 0.
     pub fn registers(&self, sample: &RawSample<'_>, cpu: Cpu) -> Registers {
-        let get = |number: u64| {
-            let index = (self.registers & ((1 << number) - 1)).count_ones() as usize;
-            let value = sample.registers.get(index).filter(|_| self.registers >> number & 1 == 1);
-            value.map_or(0, |&value| u64::from_le_bytes(value))
-        };
-        let [instruction, stack, frame] = match cpu {
-            Cpu::X86_64 => [PERF_REG_X86_IP, PERF_REG_X86_SP, PERF_REG_X86_BP].map(get),
-            Cpu::Aarch64 => [PERF_REG_ARM64_PC, PERF_REG_ARM64_SP, PERF_REG_ARM64_X29].map(get),
-        };
-        Registers { instruction, stack, frame, link: if cpu == Cpu::Aarch64 { get(PERF_REG_ARM64_LR) } else { 0 } }
+        let mut registers = Registers::unknown(cpu);
+        let recorded = (0..64).filter(|bit| self.registers >> bit & 1 == 1);
+        for (bit, &value) in recorded.zip(sample.registers) {
+            let number = match (cpu, bit) {
+                (Cpu::X86_64, ..=PERF_REG_X86_IP) => X86_NUMBERS[bit as usize],
+                (Cpu::X86_64, PERF_REG_X86_R8..=PERF_REG_X86_R15) => (bit - PERF_REG_X86_R8 + 8) as u16,
+                (Cpu::X86_64, _) => continue,
+                (Cpu::Aarch64, _) => bit as u16,
+            };
+            registers.set(number, Some(u64::from_le_bytes(value)));
+        }
+        registers
     }
 }
 

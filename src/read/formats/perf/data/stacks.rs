@@ -3,14 +3,16 @@
 use linux_perf_data::linux_perf_event_reader::CpuMode;
 use linux_perf_data::linux_perf_event_reader::constants::*;
 
-use super::frames::Location;
+use super::losses::Cut;
 use super::sample::{RawSample, SampleLayout};
 use super::unsupported;
 use crate::io::Result;
-use crate::native::{AddressSpace, Cpu, Modules, Registers, Stop, Unwinder};
+use crate::native::{AddressSpace, Cpu, Location, MemoryCopy, Modules, Registers, Stop, ThreadState, Unwinder};
 
 /// The chain ends with this and a number. Its user part comes later, in a record with the same number.
 const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
+
+const USUAL_STACK_SIZE: u64 = 8 << 20;
 
 /// The number of the record that will have the rest of this sample's chain.
 pub fn deferred_cookie(sample: &RawSample<'_>) -> Option<u64> {
@@ -33,14 +35,11 @@ pub struct Context<'a, 's> {
 impl Context<'_, '_> {
     #[inline]
     fn locate(&mut self, address: u64, mode: CpuMode, is_return: bool) -> Location {
-        let inside = address.wrapping_sub(is_return.into());
-        let mapping = match mode {
-            CpuMode::User => self.process.find(inside),
-            CpuMode::Kernel => self.kernel.find(inside),
-            _ => None,
-        };
-        let offset = address.wrapping_sub(mapping.map_or(0, |mapping| mapping.bias));
-        Location { module: mapping.map(|mapping| mapping.module), offset, is_return }
+        match mode {
+            CpuMode::User => self.process.locate(address, is_return),
+            CpuMode::Kernel => self.kernel.locate(address, is_return),
+            _ => Location { module: None, offset: address, is_return },
+        }
     }
 
     fn cpu(&self) -> Option<Cpu> {
@@ -57,38 +56,39 @@ impl Context<'_, '_> {
 pub struct StackWalker<'s> {
     /// Leaf first.
     pub locations: Vec<Location>,
-    unwinder: Option<Unwinder<'s>>,
-    callers: Vec<u64>,
+    unwinder: Unwinder<'s>,
 }
 
 impl<'s> StackWalker<'s> {
+    /// Sets `locations`, and tells why the outer ones are missing, if they are.
     #[inline]
-    pub fn walk(&mut self, context: &mut Context<'_, 's>) -> Result<Stop> {
+    pub fn walk(&mut self, context: &mut Context<'_, 's>) -> Result<Option<Cut>> {
         self.locations.clear();
         let sample = context.sample;
         if !context.layout.has_call_graph() {
             let (mode, address) = (context.mode, sample.address.filter(|_| !context.layout.is_tracepoint));
             self.locations.extend(address.map(|address| context.locate(address, mode, false)));
-            return Ok(Stop::Complete);
+            return Ok(None);
         }
         let deferred = if deferred_cookie(sample).is_some() { 2 } else { 0 };
         let mut user_start = self.add_chain(&sample.chain[..sample.chain.len() - deferred], context);
         if !context.deferred_chain.is_empty() {
             user_start = self.add_chain(context.deferred_chain, context);
         }
-        if sample.call_sites().len() > 0 {
+        // A kernel thread has no user part, and what the CPU has kept is then another thread's.
+        if sample.call_sites().len() > 0 && user_start < self.locations.len() {
             self.locations.truncate(user_start + 1);
             self.locations.extend(sample.call_sites().map(|call| context.locate(call, CpuMode::User, false)));
         } else if sample.abi != 0 && context.layout.has_stack_copy() {
             self.locations.truncate(user_start);
-            let stop = self.unwind(context)?;
+            let cut = self.unwind(context)?;
             // As in perf, a stack that stops early does not pass for a whole one.
-            self.locations.extend((stop != Stop::Complete).then_some(Location::UNKNOWN));
-            return Ok(stop);
+            self.locations.extend(cut.map(|_| Location::UNKNOWN));
+            return Ok(cut);
         } else if sample.abi == PERF_SAMPLE_REGS_ABI_64 && context.cpu() == Some(Cpu::Aarch64) {
-            self.add_caller_in_register(user_start, context)?;
+            self.add_caller_in_register(user_start, context);
         }
-        Ok(Stop::Complete)
+        Ok(None)
     }
 
     /// Marks in the chain say whose the addresses after them are. Gives where the user's start.
@@ -114,41 +114,49 @@ impl<'s> StackWalker<'s> {
         user_start
     }
 
-    fn unwind(&mut self, context: &mut Context<'_, 's>) -> Result<Stop> {
+    fn unwind(&mut self, context: &mut Context<'_, 's>) -> Result<Option<Cut>> {
         let cpu = match (context.cpu(), context.sample.abi) {
             (Some(cpu), PERF_SAMPLE_REGS_ABI_32 | PERF_SAMPLE_REGS_ABI_64) => cpu,
             (Some(_), _) => return Err(unsupported("DWARF stacks that come with vector registers")),
             (None, _) => return Err(unsupported("DWARF stacks of any CPU but x86-64 and AArch64")),
         };
-        let registers = context.layout.registers(context.sample, cpu);
-        self.locations.push(context.locate(registers.instruction, CpuMode::User, false));
-        if context.sample.abi == PERF_SAMPLE_REGS_ABI_32 || context.sample.stack.is_empty() {
-            return Ok(Stop::NoWay);
-        }
-        let stop = self.find_callers(cpu, registers, context)?;
-        self.locations.extend(self.callers.iter().map(|&caller| context.locate(caller, CpuMode::User, true)));
-        Ok(stop)
+        let sample = context.sample;
+        let registers = context.layout.registers(sample, cpu);
+        // Each call but the last has left at least its return address on the stack.
+        let max_frames = if sample.abi == PERF_SAMPLE_REGS_ABI_32 { 1 } else { sample.stack.len() / 8 + 2 };
+        Ok(match self.add_user_frames(&registers, max_frames, context) {
+            Stop::Complete => None,
+            _ if sample.stack.is_empty() => Some(Cut::NoCopy),
+            Stop::Unreadable(address)
+                if sample.is_stack_full && address.wrapping_sub(registers.stack()) < USUAL_STACK_SIZE =>
+            {
+                Some(Cut::CopyTooShort)
+            }
+            _ => Some(Cut::NoWay),
+        })
     }
 
-    fn find_callers(&mut self, cpu: Cpu, registers: Registers, context: &mut Context<'_, 's>) -> Result<Stop> {
-        self.callers.clear();
-        let unwinder = self.unwinder.get_or_insert_with(|| Unwinder::new(cpu));
-        unwinder.callers(registers, context.sample.stack, context.process, context.modules, &mut self.callers)
+    fn add_user_frames(&mut self, registers: &Registers, max_frames: usize, context: &mut Context<'_, 's>) -> Stop {
+        let memory = &MemoryCopy { start: registers.stack(), bytes: context.sample.stack };
+        let thread = ThreadState { registers, memory, max_frames };
+        self.unwinder.unwind(&thread, context.process, context.modules, &mut self.locations)
     }
 
     /// On Arm, a function that calls no other leaves its caller in a register, and so out of the chain.
-    fn add_caller_in_register(&mut self, user_start: usize, context: &mut Context<'_, 's>) -> Result<()> {
-        let mut words = context.sample.chain.iter().map(|&word| u64::from_le_bytes(word));
-        let Some(instruction) = words.by_ref().skip_while(|&word| word != PERF_CONTEXT_USER).nth(1) else {
-            return Ok(());
-        };
-        let registers = Registers { instruction, ..context.layout.registers(context.sample, Cpu::Aarch64) };
-        self.find_callers(Cpu::Aarch64, registers, context)?;
-        if let Some(&caller) = self.callers.first().filter(|&&caller| words.next() != Some(caller))
-            && user_start < self.locations.len()
+    fn add_caller_in_register(&mut self, user_start: usize, context: &mut Context<'_, 's>) {
+        let words = context.sample.chain.iter().map(|&word| u64::from_le_bytes(word));
+        let Some(instruction) = words.skip_while(|&word| word != PERF_CONTEXT_USER).nth(1) else { return };
+        let mut registers = context.layout.registers(context.sample, Cpu::Aarch64);
+        registers.set(Cpu::Aarch64.instruction_pointer(), Some(instruction));
+        // perf records only the link register, and a leaf's rule needs no true stack pointer.
+        registers.set(Cpu::Aarch64.stack_pointer(), Some(registers.stack()));
+        let length = self.locations.len();
+        self.add_user_frames(&registers, 2, context);
+        let caller = self.locations.drain(length..).nth(1);
+        if let Some(caller) = caller.filter(|caller| self.locations.get(user_start + 1) != Some(caller))
+            && user_start < length
         {
-            self.locations.insert(user_start + 1, context.locate(caller, CpuMode::User, true));
+            self.locations.insert(user_start + 1, caller);
         }
-        Ok(())
     }
 }

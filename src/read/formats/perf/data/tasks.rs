@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
-use crate::native::AddressSpace;
+use crate::native::{AddressSpace, Container};
 use crate::profile::LabelSetId;
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::facts::Task;
@@ -16,11 +16,26 @@ use crate::read::formats::perf::facts::Task;
 /// A thread is still sampled for a moment after it has been reported as ended, so this many are kept.
 const MAX_ENDED: usize = 512;
 
+#[derive(Default)]
+pub struct Process {
+    pub space: AddressSpace,
+    /// Its own while it lives, and else its parent's.
+    pub container: Option<Container>,
+    pub has_been_looked_up: bool,
+}
+
+impl Process {
+    fn fork(&self) -> Process {
+        let container = self.container.clone().map(|container| Container { pid: None, ..container });
+        Process { space: self.space.clone(), container, has_been_looked_up: false }
+    }
+}
+
 pub struct Thread {
     pid: i32,
     tid: i32,
     name: Option<Rc<[u8]>>,
-    pub space: Rc<RefCell<AddressSpace>>,
+    pub process: Rc<RefCell<Process>>,
     /// Those of its last sample, with the CPU that they are for.
     labels: Option<(Option<u32>, LabelSetId)>,
     has_ended: bool,
@@ -63,13 +78,13 @@ impl Tasks {
     /// A thread that is new joins its process.
     #[inline]
     pub fn thread(&mut self, pid: i32, tid: i32) -> Result<&mut Thread> {
-        let space = match self.threads.get(&tid) {
+        let process = match self.threads.get(&tid) {
             Some(thread) if thread.pid == pid => None,
             _ if pid == tid => Some(Rc::default()),
-            _ => Some(self.thread(pid, pid)?.space.clone()),
+            _ => Some(self.thread(pid, pid)?.process.clone()),
         };
-        if let Some(space) = space {
-            self.add(Thread { pid, tid, name: None, space, labels: None, has_ended: false })?;
+        if let Some(process) = process {
+            self.add(Thread { pid, tid, name: None, process, labels: None, has_ended: false })?;
         }
         Ok(self.threads.get_mut(&tid).expect("it was there, or has been added"))
     }
@@ -82,13 +97,13 @@ impl Tasks {
     /// A process that was already running when perf began `inherits` nothing: its own mappings follow.
     pub fn fork(&mut self, (pid, tid): (i32, i32), parent: (i32, i32), inherits: bool) -> Result<()> {
         let parent = self.thread(parent.0, parent.1)?;
-        let space = match (pid == parent.pid, inherits) {
-            (true, _) => parent.space.clone(),
-            (false, true) => Rc::new((*parent.space).clone()),
+        let process = match (pid == parent.pid, inherits) {
+            (true, _) => parent.process.clone(),
+            (false, true) => Rc::new(parent.process.borrow().fork().into()),
             (false, false) => Rc::default(),
         };
         let name = parent.name.clone();
-        self.add(Thread { pid, tid, name, space, labels: None, has_ended: false })
+        self.add(Thread { pid, tid, name, process, labels: None, has_ended: false })
     }
 
     pub fn end(&mut self, tid: i32) {

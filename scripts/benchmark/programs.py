@@ -1,0 +1,123 @@
+"""Large real programs, recorded here and now, and collapsed beside `perf script --no-inline | inferno`."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .commands import ROOT, peak_and_output, run_once, shell
+
+PROGRAMS = ["rustc", "java", "node", "python", "chromium", "go", "shell"]
+GRAPHS = {"fp": "`-g`", "dwarf": "DWARF"}
+NOT_INSTALLED = 3
+CUT = b"[unknown]"
+# The functions in which a thread's user stack starts.
+ENTRY_POINT = re.compile(rb"_start|_dl_start_user|(__GI_)?_*clone3?|runtime\.(goexit|mstart|rt0_go|clone)(\.abi0)?")
+
+Stack = list[bytes]
+
+
+@dataclass
+class Agreement:
+    """Shares of the samples."""
+
+    same: float
+    shorter: float
+
+
+def samples_of(command: str) -> Iterator[Stack]:
+    """Each sample's frames in time order, root first, without the process."""
+    for line in shell(f"{command} -q --count --no-merge").splitlines():
+        stack, count = line.rsplit(b" ", 1)
+        yield from [stack.split(b";")[1:]] * int(count)
+
+
+def without_mark(stack: Stack) -> Stack:
+    while stack[:1] == [CUT]:
+        stack = stack[1:]
+    return stack
+
+
+def compare(ours: list[Stack], perfs: list[Stack]) -> Agreement:
+    """A sample agrees if it has perf's frames, with or without outer ones that perf did not reach."""
+    same = shorter = 0
+    for our_stack, perf_stack in zip(map(without_mark, ours), map(without_mark, perfs), strict=True):
+        same += our_stack[max(0, len(our_stack) - len(perf_stack)) :] == perf_stack
+        shorter += len(our_stack) < len(perf_stack)
+    return Agreement(same / len(ours), shorter / len(ours))
+
+
+def noted_as_cut(file: str) -> int:
+    notes = shell(f"stackcollapse --no-inline {file} 2>&1 > /dev/null").decode()
+    counts = re.findall(r"([\d,]+) \([\d.]+%\)", "".join(re.findall(r"outer frames.*", notes)))
+    return sum(int(count.replace(",", "")) for count in counts)
+
+
+def count_cut(file: str) -> tuple[int, int]:
+    """The fewest and the most stacks that can be cut, by the names of their outermost frames alone.
+
+    A user stack is whole if it starts in an entry point, and cut if it starts in another function. If it starts in
+    code with no name, it may be either.
+    """
+    cut = unsure = 0
+    for stack in samples_of(f"stackcollapse --no-inline --kernel {file}"):
+        user = [frame for frame in stack if not frame.endswith(b"_[k]")]
+        outermost = next(iter(without_mark(user)), CUT)
+        if user and not ENTRY_POINT.fullmatch(outermost):
+            unsure += outermost.startswith(b"[")
+            cut += not outermost.startswith(b"[")
+    return cut, cut + unsure
+
+
+def measure_recording(title: str, file: str, is_unwound: bool, runs: int) -> bool:
+    """Prints the row, and gives whether the stacks and the note are right."""
+    script = f"perf script -f --no-inline -i {file}"
+    sides = [
+        ["sh", "-c", f"{script} | inferno-collapse-perf"],
+        ["stackcollapse", "--no-inline", file],
+        ["stackcollapse", file],
+    ]
+    peer_peak, _, our_peak = (peak_and_output(side, None)[0] for side in sides)
+    turns = [[run_once(side, None)[0] for side in sides] for _ in range(runs)]
+    peer, plain, default = (min(times) for times in zip(*turns))
+
+    ours = list(samples_of(f"stackcollapse --no-inline {file}"))
+    agreement = compare(ours, list(samples_of(f"{script} 2> /dev/null | stackcollapse")))
+    is_right = agreement.same >= 0.99 and agreement.shorter < 0.01
+    cut = ""
+    if is_unwound:
+        noted = noted_as_cut(file)
+        fewest, most = count_cut(file)
+        is_right &= fewest - len(ours) / 200 <= noted <= most + len(ours) / 200
+        cut = f"{noted / len(ours):.1%} ({fewest / len(ours):.1%} to {most / len(ours):.1%})"
+    speed = f"{peer * 1000:.0f} ms | {peer / plain:.1f} | {peer / default:.1f} | {our_peak:.0f} of {peer_peak:.0f} MiB"
+    shares = f"{agreement.same:.1%} | {agreement.shorter:.1%} | {cut}"
+    print(f"| {title} | {len(ours):,} | {speed} | {shares} |{'' if is_right else ' DIFFER'}", flush=True)
+    return is_right
+
+
+def measure_programs(runs: int) -> list[bool]:
+    if not shutil.which("perf") or not shutil.which("inferno-collapse-perf"):
+        print("Left out for want of its peer: the real programs")
+        return []
+    # Both sides find the cache that `perf record` leaves.
+    os.environ["HOME"], home = os.getcwd(), os.environ["HOME"]
+    columns = "the peer's CPU | over ours, `--no-inline` | over our default | our peak, of the peer's"
+    print(f"\n| program | samples | {columns} | agree | shorter | noted as cut (by names) |\n|---|" + "--:|" * 8)
+    verdicts, skipped = [], []
+    for program in PROGRAMS:
+        for graph, label in GRAPHS.items():
+            file = f"{program}-{graph}.data"
+            recording = [ROOT / "scripts/record-program", program, graph, file]
+            status = subprocess.call(recording, env={**os.environ, "HOME": home})
+            if status == NOT_INSTALLED:
+                skipped.append(program)
+                break
+            verdicts.append(status == 0 and measure_recording(f"{program}, {label}", file, graph == "dwarf", runs))
+    os.environ["HOME"] = home
+    for program in skipped:
+        print(f"Skipped, since it is not installed: {program}")
+    return verdicts

@@ -1,0 +1,213 @@
+//! Inlined functions and source positions, from DWARF.
+//!
+//! A profile touches a small part of a large program's DWARF, so only the units, functions and line tables that its
+//! addresses fall in are read.
+
+mod calls;
+mod file;
+mod lines;
+mod section;
+mod split;
+mod unit;
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use gimli::{AttributeValue, EndianSlice, LittleEndian, UnitOffset};
+
+pub use split::SplitFiles;
+
+use super::elf::Elf;
+use super::files::Store;
+use calls::{Body, Calls};
+use file::{DebugFile, ListedUnits};
+use lines::LineTable;
+use section::UnitSection;
+use unit::Unit;
+
+type Bytes<'s> = EndianSlice<'s, LittleEndian>;
+
+/// An entry's name may be in another entry, and that one's in a third.
+const MAX_REFERENCES: usize = 16;
+
+/// One of the functions at an address. Empty fields are not known.
+#[derive(Clone, Copy, Default)]
+pub struct Function<'s> {
+    /// As in the symbol table, and so perhaps mangled.
+    pub name: &'s [u8],
+    pub file: &'s [u8],
+    pub line: Option<u32>,
+}
+
+/// What to find out of an address, beyond its symbol.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Detail {
+    pub inlined: bool,
+    pub positions: bool,
+}
+
+/// Why some lines or inlined functions are missing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Fault {
+    Damaged,
+    NoSplitFile,
+    /// There was no temporary file to unpack it into.
+    NoRoom,
+}
+
+impl From<gimli::Error> for Fault {
+    fn from(_: gimli::Error) -> Fault {
+        Fault::Damaged
+    }
+}
+
+pub struct DebugInfo<'s> {
+    /// The first thing that went wrong.
+    pub fault: Option<Fault>,
+    file: DebugFile<'s>,
+    shared_file: Option<DebugFile<'s>>,
+    split_files: SplitFiles<'s>,
+    line_section: UnitSection<'s>,
+    listed: ListedUnits,
+    units: HashMap<usize, CodeUnit<'s>>,
+    store: &'s Store,
+}
+
+/// A unit that an address has fallen in.
+struct CodeUnit<'s> {
+    /// It has the line table, even if it is only a skeleton.
+    main: Arc<Unit<'s>>,
+    /// The one that has the functions.
+    full: Option<Arc<Unit<'s>>>,
+    calls: Calls,
+    lines: Option<Result<LineTable<'s>, Fault>>,
+    names: HashMap<UnitOffset, &'s [u8]>,
+}
+
+impl<'s> DebugInfo<'s> {
+    pub fn read(elf: &Elf<'s>, shared: Option<&Elf<'s>>, split_files: SplitFiles<'s>) -> Result<DebugInfo<'s>, Fault> {
+        let shared_file = shared.map(|shared| DebugFile::read(shared, None)).transpose()?;
+        Ok(DebugInfo {
+            fault: None,
+            file: DebugFile::read(elf, shared_file.as_ref())?,
+            shared_file,
+            split_files,
+            line_section: UnitSection::of(elf, ".debug_line")?,
+            listed: ListedUnits::read(elf),
+            units: HashMap::default(),
+            store: elf.store,
+        })
+    }
+
+    /// The functions at an address, outermost first: each later one was inlined into the one before it.
+    /// Without `detail.inlined` there is one at most, with no name and the position of the very instruction.
+    pub fn functions(&mut self, address: u64, detail: Detail) -> Vec<Function<'s>> {
+        self.try_functions(address, detail).unwrap_or_else(|fault| {
+            self.fault.get_or_insert(fault);
+            Vec::new()
+        })
+    }
+
+    fn try_functions(&mut self, address: u64, detail: Detail) -> Result<Vec<Function<'s>>, Fault> {
+        let start = match self.listed.index.find(address) {
+            None => self.file.unlisted_unit_at(address, &self.listed)?,
+            listed => listed,
+        };
+        let Some(start) = start else { return Ok(Vec::new()) };
+        let unit = match self.units.entry(start) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(vacancy) => vacancy.insert(CodeUnit::new(self.file.unit(start)?)),
+        };
+        let mut functions = Vec::new();
+        let mut bodies = Vec::new();
+        if detail.inlined {
+            let full = unit.full(&self.split_files, &mut self.fault);
+            bodies = unit.calls.at(&full, address)?;
+            for body in &bodies {
+                let name = match unit.names.entry(body.entry) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(vacancy) => {
+                        *vacancy.insert(name_of(full.clone(), body.entry, &mut self.file, &mut self.shared_file)?)
+                    }
+                };
+                functions.push(Function { name, ..Function::default() });
+            }
+        }
+        if detail.positions {
+            functions.resize(functions.len().max(1), Function::default());
+            unit.add_positions(address, &bodies, &mut functions, &mut self.line_section, self.store)?;
+        }
+        Ok(functions)
+    }
+}
+
+impl<'s> CodeUnit<'s> {
+    fn new(main: Arc<Unit<'s>>) -> CodeUnit<'s> {
+        let full = main.entries.dwo_id.is_none().then(|| main.clone());
+        CodeUnit { main, full, calls: Calls::default(), lines: None, names: HashMap::default() }
+    }
+
+    /// Without its split file, a skeleton still has the lines, and may have the inlined calls.
+    fn full(&mut self, split_files: &SplitFiles<'s>, first_fault: &mut Option<Fault>) -> Arc<Unit<'s>> {
+        let full = self.full.get_or_insert_with(|| match split_files.unit_of(&self.main) {
+            Ok(unit) => Arc::new(unit),
+            Err(fault) => {
+                first_fault.get_or_insert(fault);
+                self.main.clone()
+            }
+        });
+        full.clone()
+    }
+
+    /// Each function is at its call of the next, and the innermost is at the address itself.
+    fn add_positions(
+        &mut self,
+        address: u64,
+        bodies: &[Body],
+        functions: &mut [Function<'s>],
+        section: &mut UnitSection<'s>,
+        store: &'s Store,
+    ) -> Result<(), Fault> {
+        let Some(start) = self.main.line_table else { return Ok(()) };
+        let table = self.lines.get_or_insert_with(|| LineTable::parse(&self.main, section.unit(start)?));
+        let table = table.as_mut().map_err(|fault| *fault)?;
+        let row = table.row(address);
+        let innermost = (row.map(|row| u64::from(row.file)), row.map(|row| row.line).filter(|&line| line != 0));
+        let calls = bodies.iter().skip(1).map(|body| (body.call_file, body.call_line));
+        for (function, (file, line)) in functions.iter_mut().zip(calls.chain([innermost])) {
+            if let Some(file) = file {
+                function.file = table.path(file, &self.main, store)?;
+                function.line = line;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The linker's name if there is one, since only that has the namespace.
+fn name_of<'s>(
+    mut unit: Arc<Unit<'s>>,
+    mut offset: UnitOffset,
+    file: &mut DebugFile<'s>,
+    shared_file: &mut Option<DebugFile<'s>>,
+) -> Result<&'s [u8], Fault> {
+    for _ in 0..MAX_REFERENCES {
+        let entry = unit.entries.entry(offset)?;
+        let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
+        let mut names = names.into_iter().filter_map(|name| entry.attr_value(name));
+        if let Some(name) = names.find_map(|name| unit.with_sections().attr_string(name).ok()) {
+            return Ok(name.slice());
+        }
+        let origin = entry.attr_value(gimli::DW_AT_abstract_origin).or(entry.attr_value(gimli::DW_AT_specification));
+        let is_in = |file: &DebugFile<'s>| Arc::ptr_eq(&unit.dwarf, &file.dwarf);
+        (unit, offset) = match (origin, &mut *shared_file) {
+            (Some(AttributeValue::UnitRef(offset)), _) => (unit, offset),
+            (Some(AttributeValue::DebugInfoRef(offset)), _) if is_in(file) => file.entry(offset.0)?,
+            (Some(AttributeValue::DebugInfoRef(offset)), Some(shared)) if is_in(shared) => shared.entry(offset.0)?,
+            (Some(AttributeValue::DebugInfoRefSup(offset)), Some(shared)) => shared.entry(offset.0)?,
+            _ => break,
+        };
+    }
+    Ok(&[])
+}

@@ -1,0 +1,180 @@
+//! The frames of each location, which are worked out once.
+
+use foldhash::HashMap;
+
+use super::dwarf::{Detail, Function};
+use super::maps::Location;
+use super::missing::MissingNames;
+use super::module::{Module, ModuleId};
+use super::modules::Modules;
+use crate::io::limits::TABLE_ENTRIES;
+use crate::io::{Error, Result};
+
+/// What is known of one function at a location. Empty fields are not known.
+#[derive(Clone, Copy)]
+pub struct NativeFrame<'a> {
+    /// As in the symbol table, and so perhaps mangled.
+    pub name: &'a [u8],
+    pub file: &'a [u8],
+    pub line: Option<u32>,
+    pub module: Option<&'a Module>,
+    /// Of code with no name, if offsets are kept.
+    pub offset: Option<u64>,
+}
+
+/// Some of `FrameCache::frames`: a function, and those that were inlined into it.
+#[derive(Clone, Copy)]
+struct Run {
+    start: u32,
+    length: u16,
+    has_name: bool,
+}
+
+/// Tells functions apart without reading their names, which are long, and stay where they are in memory.
+#[derive(PartialEq, Eq, Hash)]
+struct FunctionKey {
+    name: (*const u8, usize),
+    file: *const u8,
+    line: Option<u32>,
+    offset: Option<u64>,
+}
+
+#[derive(Default)]
+struct ModuleFrames {
+    /// Return addresses are few and come all the time, so they are kept apart from the others, where they stay in
+    /// the CPU's cache.
+    by_offset: [HashMap<u64, Run>; 2],
+    /// For a module with no names, whose offsets are not kept.
+    everywhere: Option<Run>,
+    /// Many addresses are in one function, whose frames are made once.
+    by_function: HashMap<FunctionKey, Run>,
+}
+
+/// `T` is a frame as its reader keeps it.
+pub struct FrameCache<T> {
+    pub detail: Detail,
+    /// Code with no name has a frame for each of its offsets.
+    pub keeps_offsets: bool,
+    pub missing: MissingNames,
+    frames: Vec<T>,
+    /// By module, after the addresses that are in none.
+    modules: Vec<ModuleFrames>,
+}
+
+impl<T: Copy> FrameCache<T> {
+    pub fn new(detail: Detail) -> FrameCache<T> {
+        let missing = MissingNames::default();
+        FrameCache { detail, keeps_offsets: false, missing, frames: Vec::new(), modules: Vec::new() }
+    }
+
+    /// The frames that were made so far have lost their meaning.
+    pub fn forget_frames(&mut self) {
+        self.frames.clear();
+        self.modules.clear();
+    }
+
+    /// The frames of a location that has been learnt, outermost first.
+    #[inline]
+    pub fn known(&self, location: Location) -> Option<&[T]> {
+        self.run(location).map(|run| self.frames_of(run))
+    }
+
+    /// Counts a stack, by its innermost location, which has been learnt.
+    #[inline]
+    pub fn count_stack(&mut self, leaf: Option<Location>) {
+        let unnamed = leaf.filter(|&leaf| self.run(leaf).is_some_and(|run| !run.has_name));
+        self.missing.count_stack(unnamed.and_then(|leaf| leaf.module));
+    }
+
+    #[inline]
+    fn run(&self, location: Location) -> Option<Run> {
+        let module = self.modules.get(slot_of(location.module))?;
+        module.everywhere.or_else(|| module.by_offset[usize::from(location.is_return)].get(&location.offset).copied())
+    }
+
+    #[inline]
+    fn frames_of(&self, run: Run) -> &[T] {
+        &self.frames[run.start as usize..][..run.length.into()]
+    }
+
+    /// Gives the frames of a location, outermost first. `make` appends those of a function that is new.
+    pub fn learn(
+        &mut self,
+        location: Location,
+        modules: &mut Modules<'_>,
+        mut make: impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+    ) -> Result<&[T]> {
+        if let Some(run) = self.run(location) {
+            return Ok(self.frames_of(run));
+        }
+        let slot = slot_of(location.module);
+        if self.modules.len() <= slot {
+            self.modules.resize_with(slot + 1, ModuleFrames::default);
+        }
+        let mut functions = vec![Function::default()];
+        let mut has_names = false;
+        if let Some(module) = location.module {
+            has_names = modules.seek(module)?;
+            functions = modules.functions(module, location, self.detail);
+            self.missing.meet_code(module, !functions[0].name.is_empty());
+        }
+        let module = location.module.map(|module| modules.get(module));
+        let mut runs = Vec::new();
+        for (depth, Function { name, file, line }) in functions.into_iter().enumerate() {
+            // An inlined function whose name is not known says nothing.
+            if depth == 0 || !name.is_empty() {
+                let offset = (self.keeps_offsets && name.is_empty()).then_some(location.offset);
+                runs.push(self.run_of(NativeFrame { name, file, line, module, offset }, slot, &mut make)?);
+            }
+        }
+        let run = self.join(&runs)?;
+        let known = &mut self.modules[slot];
+        if has_names || self.keeps_offsets {
+            TABLE_ENTRIES.room_in(&mut known.by_offset[usize::from(location.is_return)])?.insert(location.offset, run);
+        } else {
+            known.everywhere = Some(run);
+        }
+        Ok(self.frames_of(run))
+    }
+
+    fn run_of(
+        &mut self,
+        frame: NativeFrame<'_>,
+        slot: usize,
+        make: &mut impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+    ) -> Result<Run> {
+        let NativeFrame { name, file, line, offset, .. } = frame;
+        let key = FunctionKey { name: (name.as_ptr(), name.len()), file: file.as_ptr(), line, offset };
+        if let Some(&run) = self.modules[slot].by_function.get(&key) {
+            return Ok(run);
+        }
+        let start = self.frames.len();
+        make(frame, &mut self.frames)?;
+        let run = self.run_from(start, !name.is_empty())?;
+        TABLE_ENTRIES.room_in(&mut self.modules[slot].by_function)?.insert(key, run);
+        Ok(run)
+    }
+
+    fn join(&mut self, runs: &[Run]) -> Result<Run> {
+        if let [only] = runs {
+            return Ok(*only);
+        }
+        let start = self.frames.len();
+        for run in runs {
+            self.frames.extend_from_within(run.start as usize..run.start as usize + usize::from(run.length));
+        }
+        self.run_from(start, runs.iter().any(|run| run.has_name))
+    }
+
+    /// The frames that have been added since there were `start`.
+    fn run_from(&self, start: usize, has_name: bool) -> Result<Run> {
+        TABLE_ENTRIES.check(self.frames.len())?;
+        let too_many = |_| Error::failed("one address stands for more than 65,535 inlined functions");
+        Ok(Run { start: start as u32, length: (self.frames.len() - start).try_into().map_err(too_many)?, has_name })
+    }
+}
+
+#[inline]
+fn slot_of(module: Option<ModuleId>) -> usize {
+    module.map_or(0, |module| module.index() + 1)
+}

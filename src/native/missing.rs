@@ -1,0 +1,119 @@
+//! What could not be named, gathered for one note with the way out.
+
+use std::cmp::Reverse;
+
+use bstr::ByteSlice;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+
+use super::dwarf::Fault;
+use super::module::{MissingSymbols, ModuleId};
+use super::modules::Modules;
+use crate::io::text::{grouped, percent};
+use crate::io::{Log, Position};
+use crate::symbol::basename;
+
+const MAX_MODULES_NAMED: usize = 4;
+
+#[derive(Default)]
+pub struct MissingNames {
+    stacks: u64,
+    /// The modules that have code with no name, and how many stacks end in that.
+    unnamed: IndexMap<ModuleId, u64, RandomState>,
+    used: IndexSet<ModuleId, RandomState>,
+}
+
+impl MissingNames {
+    pub(super) fn meet_code(&mut self, module: ModuleId, has_name: bool) {
+        self.used.insert(module);
+        if !has_name {
+            self.unnamed.entry(module).or_default();
+        }
+    }
+
+    #[inline]
+    pub(super) fn count_stack(&mut self, unnamed_leaf: Option<ModuleId>) {
+        self.stacks += 1;
+        if let Some(module) = unnamed_leaf {
+            *self.unnamed.entry(module).or_default() += 1;
+        }
+    }
+
+    pub fn report(&self, modules: &Modules<'_>, log: &mut Log) {
+        for note in [self.on_symbols(modules), self.on_debug_info(modules), self.on_touched(modules)].iter().flatten() {
+            log.note_at(Position::Whole, note);
+        }
+    }
+
+    fn on_symbols(&self, modules: &Modules<'_>) -> Option<String> {
+        let mut lacking = Vec::new();
+        for (&module, &stacks) in &self.unnamed {
+            let Some(cause) = modules.missing_symbols(module) else { continue };
+            // Nearly every stack passes through some code of a stripped library.
+            let is_stripped = matches!(cause, MissingSymbols::Stripped | MissingSymbols::StrippedGo);
+            if !is_stripped || stacks * 100 >= self.stacks {
+                lacking.push((module, stacks, cause));
+            }
+        }
+        lacking.sort_by_key(|&(_, stacks, _)| Reverse(stacks));
+        let (named, others) = lacking.split_at(lacking.len().min(MAX_MODULES_NAMED));
+        let mut parts = Vec::new();
+        for &(module, stacks, cause) in named {
+            parts.push(format!("{} ({}, {})", name_of(module, modules), percent(stacks, self.stacks), explain(cause).0));
+        }
+        if !others.is_empty() {
+            let stacks = others.iter().map(|&(_, stacks, _)| stacks).sum();
+            parts.push(format!("{} more ({})", grouped(others.len()), percent(stacks, self.stacks)));
+        }
+        let advice = Vec::from_iter(IndexSet::<_>::from_iter(named.iter().map(|&(.., cause)| explain(cause).1)));
+        (!named.is_empty()).then(|| {
+            format!("symbols are missing, by share of the samples, for {}; {}", parts.join(", "), advice.join("; "))
+        })
+    }
+
+    fn on_debug_info(&self, modules: &Modules<'_>) -> Option<String> {
+        let (module, fault) = self.used.iter().find_map(|&id| Some((id, modules.found_program(id)?.debug_fault()?)))?;
+        let name = name_of(module, modules);
+        Some(match fault {
+            Fault::Damaged => {
+                format!("the debug information of {name} is damaged, so some lines and inlined functions are missing")
+            }
+            Fault::NoSplitFile => format!(
+                "some .dwo files of {name} were not found, so their inlined functions are missing; \
+                put them, or their package {name}.dwp, beside it"
+            ),
+            Fault::NoRoom => format!(
+                "the debug information of {name} could not be unpacked, so some lines and inlined functions are \
+                missing; set TMPDIR to a folder with room"
+            ),
+        })
+    }
+
+    fn on_touched(&self, modules: &Modules<'_>) -> Option<String> {
+        let module = self.used.iter().find(|&&id| modules.found_program(id).is_some_and(|program| program.is_touched))?;
+        Some(format!(
+            "{} is the file that ran, but it has a later time and no build id; if it was overwritten, its names are wrong",
+            name_of(*module, modules)
+        ))
+    }
+}
+
+fn name_of(module: ModuleId, modules: &Modules<'_>) -> String {
+    basename(&modules.get(module).path).as_bstr().to_string()
+}
+
+/// The cause, and the way out.
+fn explain(cause: MissingSymbols) -> (&'static str, &'static str) {
+    const COPY: &str = "pass --symfs a folder with the files that ran, or unpack `perf archive` into ~/.debug";
+    match cause {
+        MissingSymbols::NotFound => ("not found", COPY),
+        MissingSymbols::Unreadable => ("not a readable ELF file", COPY),
+        MissingSymbols::OtherBuild => ("rebuilt since", COPY),
+        MissingSymbols::Stripped => ("stripped", "install the debug symbols (a -dbg, -dbgsym or -debuginfo package)"),
+        MissingSymbols::StrippedGo => ("stripped", "build Go programs without -ldflags=-s"),
+        MissingSymbols::NoJitMap => ("no JIT map", "have the runtime write its map, as `node --perf-basic-prof` does"),
+        MissingSymbols::NoKallsyms => {
+            ("no kernel addresses", "pass --kallsyms a copy of /proc/kallsyms, made there by root")
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! A module as an input describes it, before it is looked for.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use super::search::FileSystem;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleId(NonZeroU32);
+
+impl ModuleId {
+    pub(super) fn from_index(index: usize) -> ModuleId {
+        ModuleId(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
+    #[inline]
+    pub(super) fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
+/// What a module is, which also says what its offsets count from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ModuleKind {
+    /// A program or a library; from the start of its file.
+    File,
+    /// One whose file was deleted while it ran, so that another may have its path.
+    DeletedFile,
+    Vdso,
+    /// Code that a JIT compiler made, with the path of its map. Offsets are addresses.
+    Jit,
+    /// Offsets are addresses.
+    Kernel,
+    /// From its first code, which is at this address.
+    KernelModule(u64),
+    /// One function, such as a BPF program, whose name is the module's path.
+    Function,
+    /// Memory that holds no known code.
+    Data,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub kind: ModuleKind,
+    pub path: Vec<u8>,
+    /// Empty unless the mapping itself gave it.
+    pub build_id: Vec<u8>,
+    pub inode: Option<u64>,
+    /// The files of the process, where those are not this machine's.
+    pub container: Option<FileSystem>,
+    /// Where its file is to be read now, if that is known.
+    pub file: Option<PathBuf>,
+}
+
+impl Module {
+    pub fn new(kind: ModuleKind, path: &[u8]) -> Module {
+        Module { kind, path: path.to_vec(), build_id: Vec::new(), inode: None, container: None, file: None }
+    }
+}
+
+/// Why some of a module's code has no name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MissingSymbols {
+    NotFound,
+    Unreadable,
+    OtherBuild,
+    Stripped,
+    StrippedGo,
+    NoJitMap,
+    NoKallsyms,
+}

@@ -1,0 +1,69 @@
+//! What a recording lacks: lost samples, and the outer frames of stacks. Each gets one note, with the way out.
+
+use crate::io::text::{counted, grouped, percent};
+use crate::io::{Log, Position};
+
+/// Why a stack lacks its outer frames.
+#[derive(Clone, Copy)]
+pub enum Cut {
+    NoWay,
+    CopyTooShort,
+    NoCopy,
+}
+
+impl Cut {
+    const ALL: [Cut; 3] = [Cut::NoWay, Cut::NoCopy, Cut::CopyTooShort];
+
+    fn cause(self) -> &'static str {
+        match self {
+            Cut::NoWay => "in code with neither unwind tables nor frame pointers",
+            Cut::CopyTooShort => "where the copy of the stack ends; record with --call-graph dwarf,65528",
+            Cut::NoCopy => "where the kernel had no stack to copy, as during an exec, an exit or a fault on the stack",
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Losses {
+    samples: u64,
+    /// By the kernel's reports as it goes, and by its totals at the end, which count the same losses.
+    pub lost_records: u64,
+    pub lost_samples: u64,
+    cuts: [u64; Cut::ALL.len()],
+}
+
+impl Losses {
+    #[inline]
+    pub fn count_sample(&mut self, cut: Option<Cut>) {
+        self.samples += 1;
+        if let Some(cut) = cut {
+            self.cuts[cut as usize] += 1;
+        }
+    }
+
+    pub fn report(&self, log: &mut Log) {
+        for note in [self.on_records(), self.on_cuts()].iter().flatten() {
+            log.note_at(Position::Whole, note);
+        }
+    }
+
+    fn on_records(&self) -> Option<String> {
+        let lost = Some(self.lost_records.max(self.lost_samples)).filter(|&lost| lost > 0)?;
+        Some(format!(
+            "perf lost {}, beside {}; record with a larger buffer (-m 4096) or a lower rate (-F)",
+            counted(lost, "record"),
+            counted(self.samples, "sample")
+        ))
+    }
+
+    fn on_cuts(&self) -> Option<String> {
+        let mut parts = Vec::new();
+        for cut in Cut::ALL {
+            let count = self.cuts[cut as usize];
+            if count > 0 {
+                parts.push(format!("{} ({}) {}", grouped(count), percent(count, self.samples), cut.cause()));
+            }
+        }
+        (!parts.is_empty()).then(|| format!("some stacks lack their outer frames: {}", parts.join(", and ")))
+    }
+}

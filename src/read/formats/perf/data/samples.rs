@@ -1,0 +1,114 @@
+//! Names the stacks of samples, and reports them in order.
+//!
+//! A sample that meets a new module is held back with those after it, so that the modules which they meet can be opened
+//! together, on several threads.
+
+use std::ops::Range;
+
+use crate::io::Result;
+use crate::native::{Detail, FrameCache, Location, Modules, NativeFrame};
+use crate::profile::{FrameId, Sample};
+use crate::read::emit::Emitter;
+use crate::symbol::perf::Code;
+
+/// How many locations may be held back: 2 MiB of them.
+const MAX_HELD: usize = 128 << 10;
+const MAX_HELD_SAMPLES: usize = 4096;
+
+pub struct SampleReporter {
+    frames: FrameCache<FrameId>,
+    /// Each stack, with those of `held_samples` that have it.
+    held: Vec<(Range<usize>, Range<usize>)>,
+    held_locations: Vec<Location>,
+    held_samples: Vec<Sample>,
+}
+
+impl SampleReporter {
+    pub fn new(emit: &Emitter<'_>) -> SampleReporter {
+        let mut frames = FrameCache::new(Detail { inlined: false, positions: emit.needs.positions });
+        frames.keeps_offsets = emit.needs.addresses;
+        SampleReporter { frames, held: Vec::new(), held_locations: Vec::new(), held_samples: Vec::new() }
+    }
+
+    pub fn show_inlined(&mut self, inlined: bool) {
+        self.frames.detail.inlined = inlined;
+    }
+
+    pub fn forget_ids(&mut self) {
+        self.frames.forget_frames();
+    }
+
+    /// `stack` is leaf first. Each of the samples has it.
+    #[inline]
+    pub fn report(
+        &mut self,
+        stack: &[Location],
+        samples: &[Sample],
+        modules: &mut Modules<'_>,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
+        if self.held.is_empty() && set_stack(&mut self.frames, stack, emit.threads() == 1, modules, emit)? {
+            return samples.iter().try_for_each(|&sample| emit.sample(sample));
+        }
+        let locations = self.held_locations.len()..self.held_locations.len() + stack.len();
+        self.held.push((locations, self.held_samples.len()..self.held_samples.len() + samples.len()));
+        self.held_locations.extend(stack);
+        self.held_samples.extend(samples);
+        if self.held_locations.len() >= MAX_HELD || self.held_samples.len() >= MAX_HELD_SAMPLES {
+            self.flush(modules, emit)?;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        modules.open_in_parallel(&self.held_locations, self.frames.detail, emit.threads());
+        for (locations, samples) in self.held.drain(..) {
+            set_stack(&mut self.frames, &self.held_locations[locations], true, modules, emit)?;
+            self.held_samples[samples].iter().try_for_each(|&sample| emit.sample(sample))?;
+        }
+        self.held_locations.clear();
+        self.held_samples.clear();
+        Ok(())
+    }
+
+    pub fn finish(&mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+        self.flush(modules, emit)?;
+        self.frames.missing.report(modules, emit.log);
+        Ok(())
+    }
+}
+
+/// Sets the emitter's stack. False if that takes a module which is not open, and `may_open` is not set.
+#[inline]
+fn set_stack(
+    cache: &mut FrameCache<FrameId>,
+    stack: &[Location],
+    may_open: bool,
+    modules: &mut Modules<'_>,
+    emit: &mut Emitter<'_>,
+) -> Result<bool> {
+    emit.stack.truncate(0);
+    for &location in stack.iter().rev() {
+        let frames = match cache.known(location) {
+            Some(frames) => frames,
+            None if !may_open && modules.is_unopened_at(location) => return Ok(false),
+            None => cache.learn(location, modules, |frame, frames| add_frames(frame, frames, emit))?,
+        };
+        frames.iter().for_each(|&frame| emit.stack.push(frame));
+    }
+    cache.count_stack(stack.first().copied());
+    Ok(true)
+}
+
+fn add_frames(frame: NativeFrame<'_>, frames: &mut Vec<FrameId>, emit: &mut Emitter<'_>) -> Result<()> {
+    let mut position = frame.file.to_vec();
+    if let Some(line) = frame.line.filter(|_| !position.is_empty()) {
+        position.extend(format!(":{line}").bytes());
+    }
+    let address = frame.offset.map_or(String::new(), |offset| format!("{offset:x}"));
+    let module = frame.module.map_or(&[][..], |module| &module.path);
+    emit.perf_frames(Code { symbol: frame.name, module, address: address.as_bytes(), position: &position }, frames)
+}
