@@ -15,7 +15,10 @@ GRAPHS = {"fp": "`-g`", "dwarf": "DWARF"}
 NOT_INSTALLED = 3
 CUT = b"[unknown]"
 # The functions in which a thread's user stack starts.
-ENTRY_POINT = re.compile(rb"_start|_dl_start_user|(__GI_)?_*clone3?|runtime\.(goexit|mstart|rt0_go|clone)(\.abi0)?")
+ENTRY_POINT = re.compile(rb"_start|_dl_start_user|(__GI_)?_*clone3?|runtime\.(goexit|mstart|mcall|rt0_go|clone)(\.abi0)?")
+
+# perf does not step back from a return address, so it gives a call at the very end of a function to the next one.
+WITHOUT_CALLERS_AT_FIRST_BYTE = r"""awk '/^\t/ && is_caller && /\+0x0 \(/ { $0 = "\t0 [unknown] (?)" } { is_caller = /^\t/ } 1'"""
 
 Stack = list[bytes]
 
@@ -25,6 +28,7 @@ class Agreement:
     """Shares of the samples."""
 
     same: float
+    consistent: float
     shorter: float
 
 
@@ -41,13 +45,25 @@ def without_mark(stack: Stack) -> Stack:
     return stack
 
 
-def compare(ours: list[Stack], perfs: list[Stack]) -> Agreement:
-    """A sample agrees if it has perf's frames, with or without outer ones that perf did not reach."""
-    same = shorter = 0
-    for our_stack, perf_stack in zip(map(without_mark, ours), map(without_mark, perfs), strict=True):
-        same += our_stack[max(0, len(our_stack) - len(perf_stack)) :] == perf_stack
-        shorter += len(our_stack) < len(perf_stack)
-    return Agreement(same / len(ours), shorter / len(ours))
+def ends_with(ours: Stack, perfs: Stack) -> bool:
+    return ours[max(0, len(ours) - len(perfs)) :] == perfs
+
+
+def has_named_frames_of(ours: Stack, perfs: Stack) -> bool:
+    """perf's unwinder skips some frames and makes up others, but those that it names must be ours too, in order."""
+    remaining = iter(ours)
+    return all(frame in remaining for frame in perfs if not frame.startswith(b"["))
+
+
+def compare(ours: list[Stack], script: str) -> Agreement:
+    """A sample is the same if it has perf's frames, with or without outer ones that perf did not reach."""
+    ours = [without_mark(stack) for stack in ours]
+    perfs = [without_mark(stack) for stack in samples_of(f"{script} | stackcollapse")]
+    trusted = samples_of(f"{script} | {WITHOUT_CALLERS_AT_FIRST_BYTE} | stackcollapse")
+    same = sum(ends_with(*pair) for pair in zip(ours, perfs, strict=True))
+    consistent = sum(has_named_frames_of(*pair) for pair in zip(ours, trusted, strict=True))
+    shorter = sum(len(our_stack) < len(perf_stack) for our_stack, perf_stack in zip(ours, perfs))
+    return Agreement(same / len(ours), consistent / len(ours), shorter / len(ours))
 
 
 def noted_as_cut(file: str) -> int:
@@ -85,8 +101,8 @@ def measure_recording(title: str, file: str, is_unwound: bool, runs: int) -> boo
     peer, plain, default = (min(times) for times in zip(*turns))
 
     ours = list(samples_of(f"stackcollapse --no-inline {file}"))
-    agreement = compare(ours, list(samples_of(f"{script} 2> /dev/null | stackcollapse")))
-    is_right = agreement.same >= 0.99 and agreement.shorter < 0.01
+    agreement = compare(ours, f"{script} 2> /dev/null")
+    is_right = agreement.consistent >= 0.99 and agreement.shorter < 0.01
     cut = ""
     if is_unwound:
         noted = noted_as_cut(file)
@@ -94,7 +110,7 @@ def measure_recording(title: str, file: str, is_unwound: bool, runs: int) -> boo
         is_right &= fewest - len(ours) / 200 <= noted <= most + len(ours) / 200
         cut = f"{noted / len(ours):.1%} ({fewest / len(ours):.1%} to {most / len(ours):.1%})"
     speed = f"{peer * 1000:.0f} ms | {peer / plain:.1f} | {peer / default:.1f} | {our_peak:.0f} of {peer_peak:.0f} MiB"
-    shares = f"{agreement.same:.1%} | {agreement.shorter:.1%} | {cut}"
+    shares = f"{agreement.same:.1%} | {agreement.consistent:.1%} | {agreement.shorter:.1%} | {cut}"
     print(f"| {title} | {len(ours):,} | {speed} | {shares} |{'' if is_right else ' DIFFER'}", flush=True)
     return is_right
 
@@ -106,7 +122,7 @@ def measure_programs(runs: int) -> list[bool]:
     # Both sides find the cache that `perf record` leaves.
     os.environ["HOME"], home = os.getcwd(), os.environ["HOME"]
     columns = "the peer's CPU | over ours, `--no-inline` | over our default | our peak, of the peer's"
-    print(f"\n| program | samples | {columns} | agree | shorter | noted as cut (by names) |\n|---|" + "--:|" * 8)
+    print(f"\n| program | samples | {columns} | same | consistent | shorter | noted as cut (by names) |\n|---|" + "--:|" * 9)
     verdicts, skipped = [], []
     for program in PROGRAMS:
         for graph, label in GRAPHS.items():

@@ -8,6 +8,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Seek};
+use std::ops::Range;
 use std::time::SystemTime;
 
 use memmap2::{Mmap, UncheckedAdvice};
@@ -22,6 +23,12 @@ pub fn map_file(file: &File) -> io::Result<Mmap> {
     // SAFETY: the mapping is only read, by parsers that check every bound. It is sound as long as nobody rewrites
     // the file in place meanwhile; perf, linkers and package managers put a new file in its place instead.
     unsafe { Mmap::map(file) }
+}
+
+/// Lets go of the pages of a part of a file's mapping, which has been dealt with.
+pub fn release_pages(mapping: &Mmap, part: Range<usize>) {
+    // SAFETY: the mapping is shared and never written, so a page that is touched again comes back as it was.
+    let _ = unsafe { mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, part.start, part.len()) };
 }
 
 /// A regular file that holds an input's very bytes.
@@ -70,8 +77,7 @@ impl MappedInput {
         let in_file = self.start.saturating_add(offset as usize).min(self.mapping.len());
         let (start, end) = (self.released.get(), in_file / RELEASE_STEP * RELEASE_STEP);
         if end > start {
-            // SAFETY: the mapping is shared and never written, so a page that is touched again comes back as it was.
-            let _ = unsafe { self.mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start) };
+            release_pages(&self.mapping, start..end);
             self.released.set(end);
             self.meter.show(in_file as u64);
         }

@@ -20,7 +20,7 @@ pub use error::{Error, ErrorKind, Position, Result};
 pub use input::{Block, Input, MAX_BUFFERED};
 pub use line::{Line, Lines, without_byte_order_mark};
 pub use log::Log;
-pub use mapped::{MappedInput, map_file};
+pub use mapped::{MappedInput, map_file, release_pages};
 pub use output::Output;
 pub use progress::Meter;
 pub use reread::Rereadable;

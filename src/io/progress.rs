@@ -128,3 +128,20 @@ fn new_bar(length: Option<u64>) -> ProgressBar {
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_wait_brings_up_the_bar_with_its_cause() {
+        let meter = Meter::new(Some(10), Instant::now().checked_sub(QUIET_START));
+        let _waiting = meter.begin("reading libjvm.so");
+        let message = || Some(meter.0.as_ref()?.state.lock().ok()?.bar.as_ref()?.message());
+        let shown = (0..100).find_map(|_| {
+            std::thread::sleep(TICK);
+            message()
+        });
+        assert_eq!(shown.as_deref(), Some(", reading libjvm.so"));
+    }
+}

@@ -40,7 +40,10 @@ impl<'s> Elf<'s> {
     fn contents(&self, section: &object::Section<'s, '_>) -> Option<&'s [u8]> {
         let bytes = match section.uncompressed_data().ok()? {
             Cow::Borrowed(bytes) => bytes,
-            Cow::Owned(bytes) => self.store.keep(bytes),
+            Cow::Owned(bytes) => {
+                self.store.release(section.data().ok()?);
+                self.store.keep(bytes)
+            }
         };
         (!bytes.is_empty()).then_some(bytes)
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use memmap2::Mmap;
 
-use crate::io::{Input, map_file};
+use crate::io::{Input, map_file, release_pages};
 
 /// For what must be unpacked in memory: a kernel module, or MiniDebugInfo.
 const MAX_UNPACKED: u64 = 1 << 30;
@@ -22,6 +22,14 @@ pub struct Store {
 impl Store {
     pub(super) fn map(&self, file: &File) -> io::Result<&[u8]> {
         Ok(&self.mapped[self.mapped.push(map_file(file)?)])
+    }
+
+    /// These bytes need not stay in memory, if they are part of a file.
+    pub(super) fn release(&self, bytes: &[u8]) {
+        if let Some((_, file)) = self.mapped.iter().find(|(_, file)| file.as_ptr_range().contains(&bytes.as_ptr())) {
+            let start = bytes.as_ptr().addr() - file.as_ptr().addr();
+            release_pages(file, start..start + bytes.len());
+        }
     }
 
     pub(super) fn keep(&self, bytes: Vec<u8>) -> &[u8] {

@@ -19,6 +19,17 @@ pub fn is_go_program(elf: &Elf<'_>) -> bool {
     [".go.buildinfo", ".note.go.buildid"].iter().chain(&SECTIONS).any(|name| elf.has_section(name))
 }
 
+/// Whether a stack that ends in this function of Go's runtime is whole. Go's tables mark no frame as the outermost.
+pub fn is_outermost(function: &[u8]) -> Option<bool> {
+    let name = function.strip_prefix(b"runtime.")?;
+    match name.strip_suffix(b".abi0").unwrap_or(name) {
+        b"goexit" | b"mstart" | b"mcall" | b"rt0_go" | b"clone" => Some(true),
+        // They run on the thread's own stack, and their callers are on a goroutine's.
+        b"systemstack" | b"morestack" | b"asmcgocall" => Some(false),
+        _ => None,
+    }
+}
+
 pub fn functions<'s>(elf: &Elf<'s>) -> Vec<Symbol<'s>> {
     let text = elf.section_addresses(".text").map_or(0, |text| text.start);
     let table = SECTIONS.iter().find_map(|name| FunctionTable::parse(elf.section(name)?, text));

@@ -80,15 +80,14 @@ impl<'s> Modules<'s> {
     }
 
     #[inline]
-    pub(super) fn program(&mut self, id: ModuleId) -> Option<&Program<'s>> {
+    pub(super) fn program(&mut self, id: ModuleId) -> Option<&mut Program<'s>> {
         if matches!(self.names[id.index()], Names::NotSought) {
             // Only the kernel's list can fail, which is no program, and fails again when it is asked for a name.
             self.seek(id).ok()?;
         }
-        self.found_program(id)
+        if let Names::Program(program) = &mut self.names[id.index()] { Some(program) } else { None }
     }
 
-    #[inline]
     pub(super) fn found_program(&self, id: ModuleId) -> Option<&Program<'s>> {
         if let Names::Program(program) = &self.names[id.index()] { Some(program) } else { None }
     }

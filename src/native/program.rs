@@ -30,6 +30,7 @@ pub struct Program<'s> {
     activity: String,
     debug_file: Option<(Arc<Elf<'s>>, PathBuf)>,
     has_debug_info: bool,
+    is_go: bool,
     /// The process's own comes first.
     file_systems: Vec<FileSystem>,
     segments: Vec<(Range<u64>, u64)>,
@@ -52,6 +53,7 @@ impl<'s> Program<'s> {
             activity: format!("reading the debug information of {}", printable(basename(&module.path))),
             // A kernel module's is of no use until it has been relocated.
             has_debug_info: debug_elf.has_section(".debug_info") && !elf.is_kernel_module(),
+            is_go: go::is_go_program(&elf),
             debug_file,
             file_systems,
             segments: elf.segments(),
@@ -87,6 +89,11 @@ impl<'s> Program<'s> {
         self.address_of(offset).is_some_and(|address| address.wrapping_sub(self.elf.file.entry()) < ENTRY_CODE_SIZE)
     }
 
+    /// Whether a stack that ends at this offset is whole, where the program's tables cannot tell.
+    pub fn is_outermost(&mut self, offset: u64) -> Option<bool> {
+        if self.is_go { go::is_outermost(self.symbol_at(offset)?) } else { None }
+    }
+
     /// The file with its DWARF, if it has any.
     pub fn debug_elf(&self) -> &Arc<Elf<'s>> {
         self.debug_file.as_ref().map_or(&self.elf, |(elf, _)| elf)
@@ -96,7 +103,7 @@ impl<'s> Program<'s> {
         if self.elf.has_symbol_table() || self.debug_elf().has_symbol_table() {
             return None;
         }
-        Some(if go::is_go_program(&self.elf) { MissingSymbols::StrippedGo } else { MissingSymbols::Stripped })
+        Some(if self.is_go { MissingSymbols::StrippedGo } else { MissingSymbols::Stripped })
     }
 
     /// The first thing that went wrong with its debug information.

@@ -29,10 +29,44 @@ fn unmangled(symbol: &[u8]) -> Option<String> {
     } else {
         let options = cpp_demangle::DemangleOptions::new().no_return_type();
         cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut text, &options).ok()?;
-        // An empty parameter pack leaves its comma behind.
-        text.0 = text.0.replace(">, >", "> >").replace(", >", ">");
+        return Some(as_binutils_spells(&text.0));
     }
     Some(text.0)
+}
+
+/// perf and gdb demangle with binutils, and a function should have one name whichever way it comes.
+fn as_binutils_spells(name: &str) -> String {
+    const SUFFIXES: [(&str, &str); 5] = [
+        ("(unsigned int)", "u"),
+        ("(long)", "l"),
+        ("(unsigned long)", "ul"),
+        ("(long long)", "ll"),
+        ("(unsigned long long)", "ull"),
+    ];
+    let mut spelt = String::with_capacity(name.len());
+    let mut rest = name;
+    while let Some(at) = memchr::memchr2(b'(', b',', rest.as_bytes()) {
+        spelt += &rest[..at];
+        rest = &rest[at..];
+        let literal = SUFFIXES.iter().find_map(|(cast, suffix)| Some((leading_number(rest.strip_prefix(cast)?)?, suffix)));
+        if let Some(((number, after), suffix)) = literal {
+            spelt.extend([number, suffix]);
+            rest = after;
+        } else if rest.starts_with(", >") || rest.starts_with(", , ") {
+            // An empty parameter pack leaves its comma behind.
+            rest = &rest[2..];
+        } else {
+            spelt += &rest[..1];
+            rest = &rest[1..];
+        }
+    }
+    spelt + rest
+}
+
+fn leading_number(text: &str) -> Option<(&str, &str)> {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let after = digits.trim_start_matches(|digit: char| digit.is_ascii_digit());
+    (after.len() < digits.len()).then(|| text.split_at(text.len() - after.len()))
 }
 
 /// Back-references let a short symbol stand for a name of any length.

@@ -96,6 +96,11 @@ impl Recording {
         self.change(1, 2, pid, &[words(&[pair(pid, pid), start, 0x1000, 0]), padded(path)].concat())
     }
 
+    /// The newer kind of record, with no permission to execute among its protections, as `perf inject` may write it.
+    pub fn map_inode(&mut self, pid: u32, start: u64, inode: u64, path: &str) -> &mut Self {
+        self.change(10, 2, pid, &[words(&[pair(pid, pid), start, 0x1000, 0, 0, inode, 0, 0]), padded(path)].concat())
+    }
+
     pub fn map_in_kernel(&mut self, start: u64, offset: u64, path: &str) -> &mut Self {
         self.change(1, 1, 0, &[words(&[pair(u32::MAX, 0), start, 0x1000, offset]), padded(path)].concat())
     }

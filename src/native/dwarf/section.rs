@@ -3,7 +3,7 @@
 //! A compressed one can only be unpacked from its start. It is unpacked as far as the last unit that is asked for, into
 //! a spool, so that only the units in use take memory.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use object::{CompressionFormat, Object, ObjectSection};
 
@@ -13,6 +13,7 @@ use crate::native::elf::Elf;
 use crate::native::files::Store;
 
 const CHUNK_SIZE: usize = 128 << 10;
+const RELEASE_STEP: usize = 4 << 20;
 /// A length that is followed by the true one, in 64 bits.
 const LONG_LENGTH: u32 = u32::MAX;
 
@@ -26,11 +27,12 @@ impl<'s> UnitSection<'s> {
     pub fn of(elf: &Elf<'s>, name: &str) -> Result<UnitSection<'s>, Fault> {
         let Some(section) = elf.file.section_by_name(name) else { return Ok(UnitSection::Plain(&[])) };
         let contents = section.compressed_data().map_err(|_| Fault::Damaged)?;
+        let packed = ReadOnce { bytes: contents.data, consumed: 0, store: elf.store };
         let decoder: Box<dyn Read + Send> = match contents.format {
             CompressionFormat::None => return Ok(UnitSection::Plain(contents.data)),
-            CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(contents.data)),
+            CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
             CompressionFormat::Zstandard => {
-                Box::new(zstd::Decoder::with_buffer(contents.data).map_err(|_| Fault::Damaged)?)
+                Box::new(zstd::Decoder::with_buffer(packed).map_err(|_| Fault::Damaged)?)
             }
             _ => return Err(Fault::Damaged),
         };
@@ -93,5 +95,36 @@ impl<'s> UnitSection<'s> {
             rest.consume(count);
         }
         Ok(())
+    }
+}
+
+/// Part of a mapped file, whose pages are let go of once they have been read.
+struct ReadOnce<'s> {
+    bytes: &'s [u8],
+    consumed: usize,
+    store: &'s Store,
+}
+
+impl Read for ReadOnce<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl BufRead for ReadOnce<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        Ok(&self.bytes[self.consumed..])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.consumed += count;
+        if self.consumed >= RELEASE_STEP {
+            let (done, rest) = self.bytes.split_at(self.consumed);
+            self.store.release(done);
+            self.bytes = rest;
+            self.consumed = 0;
+        }
     }
 }

@@ -63,12 +63,17 @@ impl<'s> Unwinder<'s> {
         frames: &mut Vec<Location>,
     ) -> Stop {
         let start = frames.len();
-        let stop = self.walk(thread, Tracking::Pointers, space, modules, frames);
-        if stop != Stop::UnknownRegister {
-            return stop;
+        let mut stop = self.walk(thread, Tracking::Pointers, space, modules, frames);
+        if stop == Stop::UnknownRegister {
+            frames.truncate(start);
+            stop = self.walk(thread, Tracking::AllRegisters, space, modules, frames);
         }
-        frames.truncate(start);
-        self.walk(thread, Tracking::AllRegisters, space, modules, frames)
+        let is_outermost = |last: &Location| modules.program(last.module?)?.is_outermost(last.instruction_offset());
+        match frames.last().and_then(is_outermost) {
+            Some(true) => Stop::Complete,
+            Some(false) => Stop::NoWay,
+            None => stop,
+        }
     }
 
     fn walk(

@@ -16,9 +16,9 @@ impl Cut {
 
     fn cause(self) -> &'static str {
         match self {
-            Cut::NoWay => "in code with neither unwind tables nor frame pointers",
+            Cut::NoWay => "where no unwind table or frame pointer leads to a caller on the same stack",
             Cut::CopyTooShort => "where the copy of the stack ends; record with --call-graph dwarf,65528",
-            Cut::NoCopy => "where the kernel had no stack to copy, as during an exec, an exit or a fault on the stack",
+            Cut::NoCopy => "where the kernel could not copy the stack, as during an exec or at an untouched page",
         }
     }
 }

@@ -8,6 +8,7 @@ use super::sample::{RawSample, SampleLayout};
 use super::unsupported;
 use crate::io::Result;
 use crate::native::{AddressSpace, Cpu, Location, MemoryCopy, Modules, Registers, Stop, ThreadState, Unwinder};
+use crate::simd::prefetch;
 
 /// The chain ends with this and a number. Its user part comes later, in a record with the same number.
 const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
@@ -127,16 +128,16 @@ impl<'s> StackWalker<'s> {
         Ok(match self.add_user_frames(&registers, max_frames, context) {
             Stop::Complete => None,
             _ if sample.stack.is_empty() => Some(Cut::NoCopy),
-            Stop::Unreadable(address)
-                if sample.is_stack_full && address.wrapping_sub(registers.stack()) < USUAL_STACK_SIZE =>
-            {
-                Some(Cut::CopyTooShort)
+            Stop::Unreadable(address) if address.wrapping_sub(registers.stack()) < USUAL_STACK_SIZE => {
+                Some(if sample.is_stack_full { Cut::CopyTooShort } else { Cut::NoCopy })
             }
             _ => Some(Cut::NoWay),
         })
     }
 
     fn add_user_frames(&mut self, registers: &Registers, max_frames: usize, context: &mut Context<'_, 's>) -> Stop {
+        // The copy is not in the CPU's cache, and each frame would wait for its own line of it.
+        context.sample.stack.iter().step_by(64).for_each(|byte| prefetch(Some(byte)));
         let memory = &MemoryCopy { start: registers.stack(), bytes: context.sample.stack };
         let thread = ThreadState { registers, memory, max_frames };
         self.unwinder.unwind(&thread, context.process, context.modules, &mut self.locations)
