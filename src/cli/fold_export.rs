@@ -73,7 +73,12 @@ impl Tool for FoldExport {
         let keeps_facts = target == Target::Pprof;
         let demand = Demand { origins: keeps_facts, labels: keeps_facts, ..Demand::default() };
         let row_per = if keeps_facts { RowPer::StackAndLabels } else { RowPer::Stack };
-        let profile = self.profiles.load(demand, row_per, self.min.min, matches, log)?;
+        let mut profile = self.profiles.load(demand, row_per, self.min.min, matches, log)?;
+        // pprof holds whole numbers, which seconds seldom are.
+        let is_coarse = |unit: &Unit| target == Target::Pprof && unit.name() == "seconds";
+        if profile.unit.as_ref().is_some_and(|unit| is_coarse(unit) || unit.is_unusual_time()) {
+            profile.convert_to_nanoseconds()?;
+        }
         let given = self.interval.interval.map(|interval| interval.seconds().to_f64());
         let seconds =
             given.or_else(|| profile.unit.as_ref().and_then(Unit::seconds)).unwrap_or(DEFAULT_INTERVAL_SECONDS);

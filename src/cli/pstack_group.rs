@@ -56,9 +56,9 @@ struct PstackGroup {
     #[arg(long, value_name = "WHAT", default_value = "function")]
     by: GroupBy,
 
-    /// How much of each name to keep
-    #[arg(long, value_name = "STYLE", default_value = "full")]
-    names: NameStyle,
+    /// How much of each name to keep [default: as printed, with generated Java classes alike]
+    #[arg(long, value_name = "STYLE")]
+    names: Option<NameStyle>,
 
     /// Join equal neighbouring frames
     #[arg(long)]

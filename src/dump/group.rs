@@ -1,9 +1,11 @@
 //! Which threads are alike. Each distinct stack is reshaped once, however many threads have it.
 
+use std::borrow::Cow;
+
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::{StackId, TextId, ThreadFrame, ThreadIndex, ThreadTable};
+use super::{Runtime, StackId, TextId, ThreadFrame, ThreadIndex, ThreadTable};
 use crate::io::Result;
 use crate::profile::Memo;
 use crate::symbol::NameStyle;
@@ -23,7 +25,8 @@ pub struct Grouping {
     pub by: GroupBy,
     /// Frames with no name are alike only at the same address.
     pub tells_unknown_apart: bool,
-    pub names: NameStyle,
+    /// `None` shows names as they were printed, and still takes generated Java classes to be alike.
+    pub names: Option<NameStyle>,
     pub focus: Vec<FrameTest<TextId>>,
     pub hide: Vec<FrameTest<TextId>>,
     pub fold_recursion: bool,
@@ -45,7 +48,8 @@ impl Grouping {
         for &index in threads {
             let thread = table.threads[index];
             let group = by_stack.get_or(thread.stack, || {
-                let Some(group) = self.reshape(table.frames(&thread).to_vec(), table, &mut styled)? else {
+                let Some(group) = self.reshape(table.frames(&thread).to_vec(), thread.runtime, table, &mut styled)?
+                else {
                     return Ok(None);
                 };
                 let entry = groups.entry(group.keys.clone());
@@ -64,6 +68,7 @@ impl Grouping {
     fn reshape(
         &mut self,
         mut frames: Vec<ThreadFrame>,
+        runtime: Runtime,
         table: &mut ThreadTable,
         styled: &mut Memo<TextId, TextId>,
     ) -> Result<Option<Group>> {
@@ -71,7 +76,11 @@ impl Grouping {
         for frame in &mut frames {
             let printed = frame.name;
             frame.name = styled.get_or(printed, || {
-                let name = self.names.apply(texts.get(printed)).into_owned();
+                let style = self.names.unwrap_or(NameStyle::Full);
+                let name = match runtime {
+                    Runtime::Java => style.apply_to_java(texts.get(printed)).to_vec(),
+                    _ => style.apply(texts.get(printed)).to_vec(),
+                };
                 texts.intern(&name)
             })?;
         }
@@ -85,7 +94,7 @@ impl Grouping {
             if any_matches(&mut self.hide, &[frame], table)? {
                 continue;
             }
-            let key = self.key(frame, table)?;
+            let key = self.key(frame, runtime, table)?;
             if !(self.fold_recursion && group.keys.last() == Some(&key)) {
                 group.frames.push(frame);
                 group.keys.push(key);
@@ -99,7 +108,13 @@ impl Grouping {
         Ok(Some(group))
     }
 
-    fn key(&self, frame: ThreadFrame, table: &mut ThreadTable) -> Result<TextId> {
+    fn key(&self, mut frame: ThreadFrame, runtime: Runtime, table: &mut ThreadTable) -> Result<TextId> {
+        if runtime == Runtime::Java
+            && self.names.is_none()
+            && let Cow::Owned(stable) = NameStyle::Tidy.apply_to_java(table.text(frame.name))
+        {
+            frame.name = table.texts.intern(&stable)?;
+        }
         let location = frame.location.filter(|_| self.by != GroupBy::Function);
         let by_address = frame.address != 0 && (self.by == GroupBy::Address || self.tells_unknown_apart);
         if location.is_none() && !by_address {

@@ -78,19 +78,19 @@ impl Locks {
         let dump_of = |thread: ThreadIndex| table.threads[thread].dump;
         let holders: HashMap<_, _> =
             table.holds.iter().map(|&(thread, lock)| ((dump_of(thread), lock), thread)).collect();
-        let mut named = HashMap::default();
-        if waits.iter().any(|(_, wait)| matches!(wait.owner, Owner::Tid(_) | Owner::Serial(_))) {
-            let tids =
-                table.threads.iter().enumerate().filter_map(|(index, thread)| Some((index, Owner::Tid(thread.tid?))));
-            let serials = table.serials.iter().map(|&(index, serial)| (index, Owner::Serial(serial)));
-            named.extend(tids.chain(serials).map(|(index, name)| ((dump_of(index), name), index)));
-        }
+        let is_indirect = |wait: &Wait| matches!(wait.owner, Owner::Tid(_) | Owner::Serial(_) | Owner::Named { .. });
+        let named =
+            if waits.iter().any(|(_, wait)| is_indirect(wait)) { threads_by_name(table) } else { HashMap::default() };
         let mut locks = IndexMap::new();
         for &(thread, wait) in waits.iter().filter(|(thread, _)| is_wanted(dump_of(*thread))) {
             let (dump, address) = (dump_of(thread), wait.lock.map(|lock| lock.address));
+            let find = |name| named.get(&(dump, name)).copied().flatten();
             let stated = match wait.owner {
                 Owner::Thread(owner) => Some(owner),
-                name => named.get(&(dump, name)).copied(),
+                Owner::Named { name, serial } => serial
+                    .and_then(|serial| find(Owner::Serial(serial)))
+                    .or_else(|| find(Owner::Named { name, serial: None })),
+                name => find(name),
             };
             // Locks with no address are told apart only by their owners.
             let key = (dump, address, stated.filter(|_| address.is_none()));
@@ -118,6 +118,22 @@ impl Locks {
     pub fn is_complete(&self) -> bool {
         self.unowned().is_none() && self.doubts.is_empty()
     }
+}
+
+/// By dump, and by each way in which a waiter may name a thread. `None` stands for a name that several have.
+fn threads_by_name(table: &ThreadTable) -> HashMap<(u32, Owner), Option<ThreadIndex>> {
+    let serials: HashMap<ThreadIndex, u64> = table.serials.iter().copied().collect();
+    let mut named = HashMap::default();
+    for (index, thread) in table.threads.iter().enumerate() {
+        let own = match serials.get(&index) {
+            Some(&serial) => Some(Owner::Serial(serial)),
+            None => thread.name.map(|name| Owner::Named { name, serial: None }),
+        };
+        for name in thread.tid.map(Owner::Tid).into_iter().chain(own) {
+            named.entry((thread.dump, name)).and_modify(|only| *only = None).or_insert(Some(index));
+        }
+    }
+    named
 }
 
 fn appearance(table: &ThreadTable, thread: &Thread, memo: &mut Memo<TextId, Activity>) -> Result<Appearance> {

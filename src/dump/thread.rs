@@ -62,6 +62,11 @@ pub enum Owner {
     Unknowable,
     Tid(u64),
     Serial(u64),
+    /// The name counts only in a dump whose threads have no serial numbers.
+    Named {
+        name: TextId,
+        serial: Option<u64>,
+    },
     Thread(ThreadIndex),
 }
 

@@ -59,7 +59,12 @@ impl MissingNames {
         let (named, others) = lacking.split_at(lacking.len().min(MAX_MODULES_NAMED));
         let mut parts = Vec::new();
         for &(module, stacks, cause) in named {
-            parts.push(format!("{} ({}, {})", name_of(module, modules), percent(stacks, self.stacks), explain(cause).0));
+            parts.push(format!(
+                "{} ({}, {})",
+                name_of(module, modules),
+                percent(stacks, self.stacks),
+                explain(cause).0
+            ));
         }
         if !others.is_empty() {
             let stacks = others.iter().map(|&(_, stacks, _)| stacks).sum();
@@ -90,7 +95,8 @@ impl MissingNames {
     }
 
     fn on_touched(&self, modules: &Modules<'_>) -> Option<String> {
-        let module = self.used.iter().find(|&&id| modules.found_program(id).is_some_and(|program| program.is_touched))?;
+        let module =
+            self.used.iter().find(|&&id| modules.found_program(id).is_some_and(|program| program.is_touched))?;
         Some(format!(
             "{} is the file that ran, but it has a later time and no build id; if it was overwritten, its names are wrong",
             name_of(*module, modules)

@@ -173,7 +173,8 @@ impl<'s> Modules<'s> {
             ModuleKind::Data => Ok(Names::None(None)),
             ModuleKind::Function => Ok(Names::Own(self.store.keep(module.path.clone()))),
             ModuleKind::Jit => {
-                let path = module.file.clone().unwrap_or_else(|| self.search.file_system().local(path_of(&module.path)));
+                let path =
+                    module.file.clone().unwrap_or_else(|| self.search.file_system().local(path_of(&module.path)));
                 JitMap::open(path, self.store).map(Names::Jit).map_err(|_| MissingSymbols::NoJitMap)
             }
             ModuleKind::Kernel => match self.kernel.find_kernel(recorded, self.search, self.store)? {

@@ -66,7 +66,11 @@ impl<'s> SymbolTable<'s> {
 
     pub fn add_list(&mut self, symbols: Vec<Symbol<'s>>) {
         let source = self.sources.len() as u32;
-        self.entries.extend(symbols.iter().zip(0..).map(|(symbol, index)| Entry { start: symbol.start, source, index }));
+        self.entries.extend(symbols.iter().zip(0..).map(|(symbol, index)| Entry {
+            start: symbol.start,
+            source,
+            index,
+        }));
         self.sources.push(Source::List(symbols));
     }
 
@@ -107,7 +111,8 @@ impl<'s> SymbolTable<'s> {
 fn ranked<'s>(sources: &[Source<'s>], entries: &mut [Entry], range: Range<usize>) -> Vec<Symbol<'s>> {
     let entries = &mut entries[range];
     entries.sort_unstable_by_key(|entry| (entry.source, entry.index));
-    let mut aliases = Vec::from_iter(entries.iter().filter_map(|entry| sources[entry.source as usize].read(entry.index)));
+    let mut aliases =
+        Vec::from_iter(entries.iter().filter_map(|entry| sources[entry.source as usize].read(entry.index)));
     if aliases.iter().any(|symbol| symbol.has_size) {
         aliases.retain(|symbol| symbol.has_size);
     }

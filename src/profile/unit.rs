@@ -5,9 +5,10 @@ use std::fmt;
 use super::Scale;
 
 /// Each unit of time, its other spellings, and its length in seconds.
-const TIMES: [(&str, &[&str], f64); 4] = [
+const TIMES: [(&str, &[&str], f64); 5] = [
     ("nanoseconds", &["nanosecond", "nsec", "ns"], 1e-9),
-    ("microseconds", &["microsecond", "usec", "us"], 1e-6),
+    ("tens of nanoseconds", &["10ns"], 1e-8),
+    ("microseconds", &["microsecond", "usec", "us", "µs"], 1e-6),
     ("milliseconds", &["millisecond", "msec", "ms"], 1e-3),
     ("seconds", &["second", "sec", "s"], 1.0),
 ];
@@ -41,6 +42,16 @@ impl Unit {
     /// How long the unit is, if it is a time.
     pub fn seconds(&self) -> Option<f64> {
         TIMES.iter().find(|(name, ..)| *name == self.0).map(|&(.., seconds)| seconds)
+    }
+
+    /// How many nanoseconds the unit is, if it is a time.
+    pub fn nanoseconds(&self) -> Option<u64> {
+        self.seconds().map(|seconds| (seconds * 1e9).round() as u64)
+    }
+
+    /// Whether it is a time that other programs' formats have no name for.
+    pub fn is_unusual_time(&self) -> bool {
+        self.nanoseconds().is_some_and(|nanoseconds| nanoseconds.ilog10() % 3 != 0)
     }
 
     /// How large the unit is, if it is an amount of memory.

@@ -201,6 +201,10 @@ impl FromStr for Weight {
 pub struct Scale(Weight);
 
 impl Scale {
+    pub fn whole(factor: u64) -> Scale {
+        Scale(Weight::from(factor * UNITS))
+    }
+
     pub fn apply(self, weight: Weight) -> Result<Weight> {
         weight.times_ratio(self.0, Weight::from(UNITS))
     }

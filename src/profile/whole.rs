@@ -49,6 +49,11 @@ impl Profile {
         Ok(())
     }
 
+    /// For weights that are times.
+    pub fn convert_to_nanoseconds(&mut self) -> Result<()> {
+        self.unit.as_ref().and_then(Unit::nanoseconds).map_or(Ok(()), |factor| self.scale(Scale::whole(factor)))
+    }
+
     /// Fills an empty column with the mean of `runs`.
     pub fn set_mean(&mut self, column: ColumnId, runs: &[ColumnId]) -> Result<()> {
         let mean = |sum: Weight| sum.times_ratio(Weight::ONE, (runs.len() as u64).into());

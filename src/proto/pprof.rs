@@ -10,6 +10,8 @@ pub mod field {
     pub const LOCATION: u32 = 4;
     pub const FUNCTION: u32 = 5;
     pub const STRING: u32 = 6;
+    pub const DROP_FRAMES: u32 = 7;
+    pub const KEEP_FRAMES: u32 = 8;
     pub const DURATION_NANOS: u32 = 10;
     pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
 }

@@ -43,6 +43,10 @@ pub const FOREIGN: &[Foreign] = &[
         "this is the debug=1 text of a Go profile; fetch it without `?debug=1`, which gives pprof's own format",
     ),
     foreign(
+        Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.ends_with(b" percall filename:lineno(function)"))),
+        "this is the table that cProfile prints, which has no callers; record with `python3 -m cProfile -o FILE`",
+    ),
+    foreign(
         Detector::JsonKey(|key, _| Claim::sure_if(matches!(key, b"root_frame" | b"frame_records"))),
         "this is pyinstrument's JSON; write the profile with `pyinstrument -r speedscope`",
     ),

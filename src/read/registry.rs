@@ -18,6 +18,7 @@ pub const FORMATS: &[&Format] = &[
     &dumps::java::jstack::FORMAT,
     &dumps::java::jcmd::FORMAT,
     &dumps::java::jcmd::JSON_FORMAT,
+    &dumps::java::actuator::FORMAT,
     &dumps::go::traceback::FORMAT,
     &dumps::go::profile::FORMAT,
     &trace::FORMAT,

@@ -17,12 +17,16 @@ pub fn demangle(name: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+/// Mach-O adds an underscore of its own.
+pub fn is_mangled(symbol: &[u8]) -> bool {
+    matches!(symbol, [b'_', b'Z' | b'R', ..] | [b'_', b'_', b'Z' | b'R', ..])
+}
+
 fn unmangled(symbol: &[u8]) -> Option<String> {
-    // Mach-O adds an underscore of its own.
-    let symbol = if symbol.starts_with(b"__") { &symbol[1..] } else { symbol };
-    if !symbol.starts_with(b"_Z") && !symbol.starts_with(b"_R") {
+    if !is_mangled(symbol) {
         return None;
     }
+    let symbol = if symbol.starts_with(b"__") { &symbol[1..] } else { symbol };
     let mut text = Bounded(String::new());
     if let Ok(rust) = rustc_demangle::try_demangle(symbol.to_str().ok()?) {
         write!(text, "{rust:#}").ok()?;
@@ -48,7 +52,8 @@ fn as_binutils_spells(name: &str) -> String {
     while let Some(at) = memchr::memchr2(b'(', b',', rest.as_bytes()) {
         spelt += &rest[..at];
         rest = &rest[at..];
-        let literal = SUFFIXES.iter().find_map(|(cast, suffix)| Some((leading_number(rest.strip_prefix(cast)?)?, suffix)));
+        let literal =
+            SUFFIXES.iter().find_map(|(cast, suffix)| Some((leading_number(rest.strip_prefix(cast)?)?, suffix)));
         if let Some(((number, after), suffix)) = literal {
             spelt.extend([number, suffix]);
             rest = after;

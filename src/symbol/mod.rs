@@ -4,12 +4,14 @@ pub mod brackets;
 mod demangle;
 mod entry;
 pub mod idle;
+pub mod java;
 pub mod label;
 mod location;
 mod module;
 pub mod perf;
 mod tidy;
 
+pub use demangle::is_mangled;
 pub use entry::is_entry_point;
 pub use location::{SourceLocation, with_position};
 pub use module::{basename, module_in_frame};

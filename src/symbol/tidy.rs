@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use super::SourceLocation;
 use super::brackets::{closer, next_opener, split_trailing_group};
 use super::demangle::demangle;
+use super::java::method_without_serial;
 use super::module::without_mark;
 use crate::io::text::{is_digits, is_hex};
 
@@ -37,6 +38,11 @@ impl NameStyle {
             Cow::Owned(name) => name.truncate(length),
         }
         if self == NameStyle::Short { Cow::Owned(without_templates(&name)) } else { name }
+    }
+
+    /// Styles a Java method's name.
+    pub fn apply_to_java(self, method: &[u8]) -> Cow<'_, [u8]> {
+        if self == NameStyle::Full { Cow::Borrowed(method) } else { method_without_serial(method) }
     }
 
     /// Styles the symbol within a finished frame, and keeps its module, mark and position.

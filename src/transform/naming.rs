@@ -26,6 +26,8 @@ pub enum Spelling {
     Native,
     /// ``module`symbol``.
     NativeAfterModule,
+    /// `package.Class.method`.
+    Java,
     /// Another tool has finished it, so it is restyled only on request.
     Finished,
 }
@@ -74,7 +76,7 @@ pub struct Namer {
     /// Names as printed, so that each is tidied and demangled once.
     printed: Interner<PrintedId>,
     /// By spelling.
-    styled: [Memo<PrintedId, FrameId>; 3],
+    styled: [Memo<PrintedId, FrameId>; 4],
     met: Met,
 }
 
@@ -98,6 +100,7 @@ impl Namer {
         self.styled[spelling as usize].get_or(self.printed.intern(name)?, || match spelling {
             Spelling::Native => tables.frames.intern(&style.apply(name)),
             Spelling::NativeAfterModule => tables.frames.intern(&style.apply_after_module(name)),
+            Spelling::Java => tables.frames.intern(&style.apply_to_java(name)),
             Spelling::Finished => tables.frames.intern(&style.apply_to_frame(name)),
         })
     }

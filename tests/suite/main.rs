@@ -1,5 +1,6 @@
 //! The tools, driven through their binaries as a user would.
 
+mod call_graphs;
 mod diff;
 mod dumps;
 mod every_tool;
@@ -8,6 +9,8 @@ mod facts;
 mod filter;
 mod formats;
 mod honesty;
+mod java_dumps;
+mod jfr;
 mod layers;
 mod limits;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
@@ -17,6 +20,7 @@ mod native;
 mod perf;
 mod perf_data;
 mod perf_records;
+mod pprof;
 mod properties;
 mod reports;
 mod runtimes;

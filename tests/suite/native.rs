@@ -120,19 +120,26 @@ fn a_file_with_no_program_header_is_placed_by_its_sections() {
     library[header_count].fill(0);
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.so"), library).unwrap();
-    assert_eq!(run_in("stackcollapse --symfs .", one_sample("/a.so", 0x1000, &[FIRST]), folder.path()).out, "app;first 1\n");
+    assert_eq!(
+        run_in("stackcollapse --symfs .", one_sample("/a.so", 0x1000, &[FIRST]), folder.path()).out,
+        "app;first 1\n"
+    );
 }
 
 #[test]
 fn exported_names_count_beside_a_partial_symbol_table() {
     let mut library = fixture("perf-data/root/srv/demo/plugin.so");
-    let address = (0x290..0x292_u64).map(u64::to_le_bytes).find(|bytes| library.windows(8).any(|window| window == bytes));
+    let address =
+        (0x290..0x292_u64).map(u64::to_le_bytes).find(|bytes| library.windows(8).any(|window| window == bytes));
     let in_full_table = library.windows(8).rposition(|window| Some(window) == address.as_ref().map(|bytes| &bytes[..]));
     // Its section's index precedes its address, and 0 stands for none.
     library[in_full_table.unwrap() - 2..][..2].fill(0);
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.so"), library).unwrap();
-    assert_eq!(run_in("stackcollapse --symfs .", one_sample("/a.so", 0x1000, &[FIRST]), folder.path()).out, "app;first 1\n");
+    assert_eq!(
+        run_in("stackcollapse --symfs .", one_sample("/a.so", 0x1000, &[FIRST]), folder.path()).out,
+        "app;first 1\n"
+    );
 }
 
 #[test]
@@ -187,7 +194,10 @@ fn a_process_in_a_container_has_its_own_programs_and_jit_map() {
     if let Some(pid) = first_line.map(|line| line.unwrap().parse().unwrap()) {
         let mut recording = Recording::with_chains();
         recording.exec(pid, "app").map(pid, 0x1000, "/tmp/only-inside.so").map(pid, 0x2000, "//anon");
-        assert_eq!(ok("stackcollapse", &recording.sample(pid, &[IN_USER, 0x2004, FIRST]).bytes), "app;first;jitted 1\n");
+        assert_eq!(
+            ok("stackcollapse", &recording.sample(pid, &[IN_USER, 0x2004, FIRST]).bytes),
+            "app;first;jitted 1\n"
+        );
     } else {
         eprintln!("skipped: this machine allows no user namespaces");
     }

@@ -130,3 +130,24 @@ fn virtual_threads_with_one_stack_are_read_as_they_are_alone() {
 fn perfettos_protobuf_is_refused_by_name() {
     says("stackcollapse", b"\n\x08\x32\x04\x10\x06\x08\x01\x50\x01\n\x02\x50\x01", 1, "traceconv");
 }
+
+#[test]
+fn a_v8_profile_may_be_inside_the_inspectors_answer() {
+    for format in ["cpuprofile", "heapprofile"] {
+        let line = |before: &str, after: &str| {
+            format!(
+                "(echo '{before}'; cat $(ls $F/{format}/* | grep -v folded | head -1); echo '{after}') | stackcollapse"
+            )
+        };
+        let bare = ok(&line("", ""), "");
+        assert_eq!(ok(&line(r#"{"profile":"#, "}"), ""), bare);
+        assert_eq!(ok(&line(r#"{"id":3,"result":{"profile":"#, "}}"), ""), bare);
+    }
+}
+
+#[test]
+fn a_trace_whose_slices_weigh_nothing_is_weighed_by_its_samples() {
+    let trace = r#"{"traceEvents": [{"ph": "X", "name": "js", "pid": 1, "tid": "1", "ts": "5", "dur": 0}],
+        "samples": [{"ts": "9", "pid": 1, "tid": "1", "sf": 1}], "stackFrames": {"1": {"name": "render"}}}"#;
+    assert_eq!(ok("stackcollapse --no-process", trace), "render 1\n");
+}

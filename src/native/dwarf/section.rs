@@ -31,9 +31,7 @@ impl<'s> UnitSection<'s> {
         let decoder: Box<dyn Read + Send> = match contents.format {
             CompressionFormat::None => return Ok(UnitSection::Plain(contents.data)),
             CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
-            CompressionFormat::Zstandard => {
-                Box::new(zstd::Decoder::with_buffer(packed).map_err(|_| Fault::Damaged)?)
-            }
+            CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(packed).map_err(|_| Fault::Damaged)?),
             _ => return Err(Fault::Damaged),
         };
         Ok(UnitSection::Packed {

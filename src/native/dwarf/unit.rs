@@ -75,7 +75,11 @@ impl<'s> Unit<'s> {
     }
 
     /// The addresses of the code of an entry with these attributes.
-    pub fn each_range(&self, attributes: &[Attribute<Bytes<'s>>], mut each: impl FnMut(Range<u64>)) -> Result<(), Fault> {
+    pub fn each_range(
+        &self,
+        attributes: &[Attribute<Bytes<'s>>],
+        mut each: impl FnMut(Range<u64>),
+    ) -> Result<(), Fault> {
         let unit = self.with_sections();
         let value_of = |name| attributes.iter().find(|attribute| attribute.name() == name).map(Attribute::value);
         if let Some(list) = value_of(gimli::DW_AT_ranges)

@@ -1,8 +1,8 @@
 //! One row of an unwind table, evaluated whole: with any register, and with DWARF's expressions.
 
 use gimli::{
-    CfaRule, Encoding, EndianSlice, EvaluationResult, LittleEndian, Location, Register, RegisterRule,
-    UnwindExpression, Value,
+    CfaRule, Encoding, EndianSlice, EvaluationResult, LittleEndian, Location, Register, RegisterRule, UnwindExpression,
+    Value,
 };
 
 use super::registers::{Cpu, Memory, Registers, Stop, read};

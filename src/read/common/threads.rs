@@ -79,7 +79,11 @@ impl Listener for Sampler<'_, '_> {
 
 impl Sampler<'_, '_> {
     fn set_stack(&mut self, table: &ThreadTable, thread: &Thread) -> Result<()> {
-        let spelling = if thread.runtime == Runtime::Native { Spelling::Native } else { Spelling::Finished };
+        let spelling = match thread.runtime {
+            Runtime::Native => Spelling::Native,
+            Runtime::Java => Spelling::Java,
+            Runtime::Go | Runtime::Python => Spelling::Finished,
+        };
         let text = |id: Option<TextId>| id.map_or(&b""[..], |id| table.text(id));
         self.emit.stack.truncate(0);
         for frame in table.frames(thread).iter().rev() {

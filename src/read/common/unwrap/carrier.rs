@@ -162,12 +162,12 @@ fn learn(
         }
         at = length.map_or(line.len(), |length| quote + 1 + length);
     }
-    // With no quotes around it, the whole line is the text. Syslog writes a newline `#012`.
+    // With no quotes around it, the whole line is the text. Syslog writes control characters in octal.
     if !line.contains_str("\\n") && !has_syslog_newline(line) {
         return false;
     }
     text.clear();
-    unescape(&line.replace("#012", "\\n"), false, text);
+    unescape(&line.replace("#012", "\\n").replace("#011", "\\t").replace("#015", ""), false, text);
     text.trim_ascii_end().contains(&b'\n') && has_header(text)
 }
 

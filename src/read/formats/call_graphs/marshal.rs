@@ -7,7 +7,8 @@ use crate::io::{Error, ErrorKind, Input, MAX_BUFFERED, Position, Result};
 
 /// Set in the letter of a value that a later one may refer to.
 pub const IS_SHARED: u8 = 0x80;
-const MAX_DEPTH: usize = 8;
+/// A program's code is in the file of `python -m profile`, and its functions nest.
+const MAX_DEPTH: usize = 200;
 
 #[derive(Clone)]
 pub enum Object {
@@ -16,7 +17,7 @@ pub enum Object {
     /// A tuple or a list.
     Items(Rc<[Object]>),
     Dictionary(Rc<[(Object, Object)]>),
-    /// `None`, `True` or `False`.
+    /// `None`, `True`, `False`, or a value that only code has.
     Constant,
     /// What ends a dictionary.
     End,
@@ -27,12 +28,14 @@ pub struct Unmarshaller<'a> {
     shared: Vec<Object>,
     /// Python 2 refers to its strings in a list of their own.
     interned: Vec<Object>,
+    /// How many numbers a code object starts with, which depends on the version of Python.
+    code_numbers: Option<usize>,
 }
 
 impl<'a> Unmarshaller<'a> {
     /// Starts on a dictionary, which is then read an entry at a time.
     pub fn open(input: &'a mut Input) -> Result<Unmarshaller<'a>> {
-        let mut reader = Unmarshaller { input, shared: Vec::new(), interned: Vec::new() };
+        let mut reader = Unmarshaller { input, shared: Vec::new(), interned: Vec::new(), code_numbers: None };
         let [letter] = reader.array()?;
         if letter & !IS_SHARED != b'{' {
             return Err(Error::failed("this is no pstats file, which is a dictionary in Python's marshal format"));
@@ -83,10 +86,37 @@ impl<'a> Unmarshaller<'a> {
         Ok(object)
     }
 
+    fn objects(&mut self, count: usize, depth: usize) -> Result<Vec<Object>> {
+        let mut items = Vec::new();
+        for _ in 0..count {
+            TABLE_ENTRIES.push(&mut items, self.object(depth + 1)?)?;
+        }
+        Ok(items)
+    }
+
+    /// Reads a code object, and gives the name of its file.
+    fn code(&mut self, depth: usize) -> Result<Object> {
+        // The first is a module's, whose numbers are too small to be taken for the letter of the bytecode after them.
+        let start = self.input.peek(6 * 4 + 1)?;
+        let is_bytecode_at = |count: &usize| start.get(4 * count).is_some_and(|letter| letter & !IS_SHARED == b's');
+        self.code_numbers = self.code_numbers.or_else(|| (4..=6).find(is_bytecode_at));
+        let numbers = self.code_numbers.ok_or_else(|| self.damaged("a code object is of no known version"))?;
+        self.bytes(4 * numbers)?;
+        let parts = self.objects(8, depth)?;
+        let _first_line = self.array::<4>()?;
+        // Python 3.11 has bytes where there was a tuple, and adds a table of exceptions to that of lines.
+        let (file, tables) = if matches!(parts[4], Object::Text(_)) { (5, 2) } else { (6, 1) };
+        self.objects(tables, depth)?;
+        Ok(parts[file].clone())
+    }
+
     fn contents(&mut self, letter: u8, depth: usize) -> Result<Object> {
         Ok(match letter {
             b'0' => Object::End,
-            b'N' | b'T' | b'F' => Object::Constant,
+            b'N' | b'T' | b'F' | b'.' => Object::Constant,
+            b'c' => self.code(depth)?,
+            b'y' => self.array::<16>().map(|_| Object::Constant)?,
+            b':' => self.objects(3, depth).map(|_| Object::Constant)?,
             b'i' => Object::Number(i32::from_le_bytes(self.array()?).into()),
             b'I' => Object::Number(i64::from_le_bytes(self.array()?) as f64),
             b'g' => Object::Number(f64::from_le_bytes(self.array()?)),
@@ -103,12 +133,9 @@ impl<'a> Unmarshaller<'a> {
                 self.interned.extend((letter == b't').then(|| text.clone()));
                 text
             }
-            b'(' | b')' | b'[' => {
-                let mut items = Vec::new();
-                for _ in 0..self.length(letter == b')')? {
-                    TABLE_ENTRIES.push(&mut items, self.object(depth + 1)?)?;
-                }
-                Object::Items(items.into())
+            b'(' | b')' | b'[' | b'<' | b'>' => {
+                let count = self.length(letter == b')')?;
+                Object::Items(self.objects(count, depth)?.into())
             }
             b'{' => {
                 let mut entries = Vec::new();

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 
 use super::marshal::{IS_SHARED, Object, Unmarshaller};
 use crate::io::limits::TABLE_ENTRIES;
+use crate::io::text::counted;
 use crate::io::{Error, Input, Position, Result};
 use crate::profile::{Nanos, Unit};
 use crate::read::common::call_graph::{Call, CallGraph, Function};
@@ -79,6 +80,8 @@ fn nanoseconds(seconds: f64) -> u64 {
 struct Builder {
     graph: CallGraph,
     places: HashMap<Key, usize>,
+    /// How many own times were negative, and their sum.
+    negative: (u64, f64),
 }
 
 impl Builder {
@@ -112,6 +115,9 @@ impl Builder {
             }
             calls_left -= calls;
         }
+        if entry.own < 0.0 {
+            self.negative = (self.negative.0 + 1, self.negative.1 + entry.own);
+        }
         let function = &mut self.graph.functions[callee];
         function.own = function.own.saturating_add(nanoseconds(entry.own));
         function.total = nanoseconds(entry.total);
@@ -138,6 +144,11 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     if !input.peek(1)?.is_empty() {
         let error = Error::failed("more follows the end of the profile; give each profile as a file of its own");
         return Err(error.at(Position::Byte(input.offset())));
+    }
+    if let (count @ 1.., seconds) = builder.negative {
+        let times = counted(count, "negative time");
+        let note = format!("left out {times}, from the profiler's clock or calibration, of {seconds:.9} s in all");
+        emit.log.note_at(Position::Whole, &note);
     }
     builder.graph.emit(metric, |nanoseconds| Nanos::new(nanoseconds.into()).seconds(), emit)
 }

@@ -22,6 +22,8 @@ pub struct Header {
     start_nanos: u64,
     start_ticks: u64,
     ticks_per_second: u64,
+    /// The JVM was still writing it, so its size is that at its last flush.
+    pub is_unfinished: bool,
 }
 
 impl Header {
@@ -29,7 +31,8 @@ impl Header {
         let mut fields = Fields(bytes.get(8..HEADER_SIZE)?);
         let [size, _pools, metadata, start_nanos, _duration, start_ticks, ticks_per_second] =
             fields.words(7)?.first_chunk()?.map(u64::from_be_bytes);
-        Some(Header { size, metadata, start_nanos, start_ticks, ticks_per_second })
+        let is_unfinished = fields.array::<1>()? != [0];
+        Some(Header { size, metadata, start_nanos, start_ticks, ticks_per_second, is_unfinished })
     }
 
     /// Rounded as the JDK does it.
@@ -77,6 +80,23 @@ pub fn read_chunk(input: &mut Input, bytes: &mut Vec<u8>) -> Result<Header> {
         bytes.extend_from_slice(input.advance(count));
     }
     Ok(header)
+}
+
+/// Passes over what a killed JVM wrote after its last flush, which refers to constants that were never written.
+/// Gives how many bytes that was.
+pub fn skip_unflushed(input: &mut Input) -> Result<u64> {
+    const NEXT_CHUNK: &[u8] = b"FLR\0\0\x02";
+    let start = input.offset();
+    loop {
+        let bytes = input.peek(NEXT_CHUNK.len())?;
+        let is_end = bytes.len() < NEXT_CHUNK.len();
+        let found = if is_end { Some(bytes.len()) } else { memchr::memmem::find(bytes, NEXT_CHUNK) };
+        let count = found.unwrap_or_else(|| bytes.len() + 1 - NEXT_CHUNK.len());
+        input.advance(count);
+        if found.is_some() {
+            return Ok(input.offset() - start);
+        }
+    }
 }
 
 pub struct Event<'c> {
@@ -140,6 +160,10 @@ impl<'c> Chunk<'c> {
             }
         }
         Some(())
+    }
+
+    pub fn constants(&self, class: usize) -> impl Iterator<Item = (u64, Cursor<'c>)> {
+        self.pools[class].iter().map(|(&key, &cursor)| (key, cursor))
     }
 
     pub fn constant(&self, class: usize, key: u64) -> Option<Cursor<'c>> {

@@ -10,15 +10,18 @@
 
 mod chunk;
 mod cursor;
+mod kinds;
 mod metadata;
 mod names;
 mod samples;
 mod value;
 
-use crate::io::{Error, Input, Position, Result};
+use crate::io::text::counted;
+use crate::io::{Error, Input, Position, Result, Spool};
 use crate::read::emit::Emitter;
 use crate::read::format::{Detector, Format, Reader, claim_magic};
-use chunk::{Chunk, MAGIC, read_chunk};
+use chunk::{Chunk, Header, MAGIC, read_chunk, skip_unflushed};
+use kinds::{Present, Survey, says_where_time_goes};
 use metadata::Metadata;
 use samples::Samples;
 
@@ -35,13 +38,71 @@ fn damaged(what: &str, offset: u64) -> Error {
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     emit.stack.is_scattered = true;
-    let (mut bytes, mut metadata, mut samples) = (Vec::new(), Metadata::default(), Samples::default());
+    let mut bytes = Vec::new();
+    let mut metadata = Metadata::default();
+    let mut samples = Samples::default();
+    let mut held = Some(HeldChunks::default());
     while !input.peek(1)?.is_empty() {
         let offset = input.offset();
         let header = read_chunk(input, &mut bytes).map_err(|error| error.at(Position::Byte(offset)))?;
-        let is_last = input.peek(1)?.is_empty();
-        samples.add_chunk(&Chunk::parse(header, &bytes, offset, &mut metadata)?, is_last, emit)?;
+        if header.is_unfinished {
+            pass_unflushed(input, emit)?;
+        }
+        let chunk = Chunk::parse(header, &bytes, offset, &mut metadata)?;
+        let survey = Survey::of(&chunk)?;
+        if let Some(earlier) = &mut held {
+            earlier.present.iter_mut().zip(survey.present).for_each(|(any, here)| *any |= here);
+            if !says_where_time_goes(earlier.present) && !input.peek(1)?.is_empty() {
+                earlier.hold(header, &bytes, offset)?;
+                continue;
+            }
+            earlier.report(&mut samples, emit)?;
+            held = None;
+        }
+        samples.add_chunk(&chunk, &survey, emit)?;
         emit.flush()?;
     }
     if input.offset() == 0 { Ok(()) } else { samples.finish(emit) }
+}
+
+fn pass_unflushed(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let position = Position::Byte(input.offset());
+    let skipped = skip_unflushed(input)?;
+    if skipped > 0 {
+        let bytes = counted(skipped, "byte");
+        emit.log
+            .note_at(position, &format!("the JVM did not finish this chunk; left out {bytes} after its last flush"));
+    }
+    Ok(())
+}
+
+/// The chunks that come before the default metric is known. A program that was idle at first may have its CPU samples
+/// in a later chunk, or in none.
+#[derive(Default)]
+struct HeldChunks {
+    present: Present,
+    bytes: Spool,
+    /// Each with its offset in the input, and its length.
+    chunks: Vec<(Header, u64, usize)>,
+}
+
+impl HeldChunks {
+    fn hold(&mut self, header: Header, bytes: &[u8], offset: u64) -> Result<()> {
+        self.chunks.push((header, offset, bytes.len()));
+        self.bytes.append(bytes)
+    }
+
+    fn report(&self, samples: &mut Samples, emit: &mut Emitter<'_>) -> Result<()> {
+        samples.begin(self.present, emit)?;
+        let mut metadata = Metadata::default();
+        let mut start = 0;
+        for &(header, offset, length) in &self.chunks {
+            let mut bytes = vec![0; length];
+            self.bytes.read_at(start, &mut bytes)?;
+            start += length as u64;
+            let chunk = Chunk::parse(header, &bytes, offset, &mut metadata)?;
+            samples.add_chunk(&chunk, &Survey::of(&chunk)?, emit)?;
+        }
+        Ok(())
+    }
 }

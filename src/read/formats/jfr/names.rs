@@ -4,9 +4,9 @@ use bstr::ByteSlice;
 
 use super::value::Value;
 use crate::io::Result;
-use crate::io::text::is_digits;
 use crate::profile::{FrameId, LabelSetId, RootStyle, keys};
 use crate::read::emit::Emitter;
+use crate::symbol::java::class_without_serial;
 use crate::transform::Symbol;
 
 pub const CLASS: &[u8] = b"class";
@@ -49,18 +49,7 @@ fn java_name(internal: &[u8]) -> Vec<u8> {
         b"Z" => b"boolean",
         _ => element,
     };
-    [without_serial(&element.replace("/", ".")), &b"[]".repeat(dimensions)].concat()
-}
-
-fn without_serial(mut class: &[u8]) -> &[u8] {
-    // No name in Java's own language starts with a digit.
-    while let Some(at) = class.rfind_byteset(".+").filter(|&at| class.get(at + 1).is_some_and(u8::is_ascii_digit)) {
-        class = &class[..at];
-    }
-    match class.rsplit_once_str("$") {
-        Some((lambda, serial)) if lambda.ends_with(b"$$Lambda") && is_digits(serial) => lambda,
-        _ => class,
-    }
+    [&class_without_serial(&element.replace("/", "."))[..], &b"[]".repeat(dimensions)].concat()
 }
 
 /// What an event refers to.
@@ -105,6 +94,11 @@ mod tests {
             ("db/Log$$Lambda$12+0x0000000800c01234.1831932724", "db.Log$$Lambda"),
             ("db.Log$$Lambda.0x000000007f040a18", "db.Log$$Lambda"),
             ("java/lang/invoke/LambdaForm$MH+0x00007f1c.99", "java.lang.invoke.LambdaForm$MH"),
+            ("jdk/internal/reflect/GeneratedMethodAccessor17", "jdk.internal.reflect.GeneratedMethodAccessor"),
+            ("sun/reflect/GeneratedConstructorAccessor3", "sun.reflect.GeneratedConstructorAccessor"),
+            ("jdk/proxy2/$Proxy15", "jdk.proxy.$Proxy"),
+            ("com/sun/proxy/$Proxy0", "com.sun.proxy.$Proxy"),
+            ("db/Socks$Proxy5", "db.Socks$Proxy5"),
             ("db/Log$1", "db.Log$1"),
             ("[[Ldb/Log;", "db.Log[][]"),
             ("[B", "byte[]"),

@@ -1,4 +1,4 @@
-//! Which events are samples, and of what.
+//! Reporting a chunk's samples.
 
 use std::ops::Range;
 
@@ -6,74 +6,14 @@ use foldhash::HashMap;
 
 use super::chunk::Chunk;
 use super::damaged;
+use super::kinds::{KINDS, Kind, Present, SAMPLED_ALLOCATION, Survey};
 use super::names::{self, Subjects};
 use super::value::Value;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Error, Position, Result};
-use crate::profile::{FrameId, LabelSetId, MetricId, Nanos, Sample, Tally, Unit};
+use crate::profile::{FrameId, LabelSetId, MetricId, Sample};
 use crate::read::emit::Emitter;
-use crate::transform::MetricOffer;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Weighs {
-    One,
-    /// The field with how many samples it stands for.
-    Samples(&'static str),
-    Bytes(&'static str),
-    Duration,
-}
-
-struct Kind {
-    event: &'static str,
-    metric: &'static str,
-    weighs: Weighs,
-    /// The field with the class that it is about.
-    class: &'static str,
-}
-
-const fn kind(event: &'static str, metric: &'static str, weighs: Weighs, class: &'static str) -> Kind {
-    Kind { event, metric, weighs, class }
-}
-
-const SAMPLED_ALLOCATION: &str = "jdk.ObjectAllocationSample";
-
-/// The first that a recording has is its default.
-const KINDS: [Kind; 9] = [
-    kind("jdk.ExecutionSample", "cpu", Weighs::One, ""),
-    kind("jdk.CPUTimeSample", "cpu-time", Weighs::One, ""),
-    kind("profiler.WallClockSample", "wall", Weighs::Samples("samples"), ""),
-    kind(SAMPLED_ALLOCATION, "alloc", Weighs::Bytes("weight"), "objectClass"),
-    kind("jdk.ObjectAllocationInNewTLAB", "alloc", Weighs::Bytes("tlabSize"), "objectClass"),
-    kind("jdk.ObjectAllocationOutsideTLAB", "alloc", Weighs::Bytes("allocationSize"), "objectClass"),
-    kind("jdk.JavaMonitorEnter", "lock", Weighs::Duration, "monitorClass"),
-    kind("jdk.ThreadPark", "park", Weighs::Duration, "parkedClass"),
-    kind("jdk.NativeMethodSample", "native", Weighs::One, ""),
-];
-/// How many of those say where time goes.
-const TIME_KINDS: usize = 3;
-
-impl Kind {
-    fn metric(&self, emit: &mut Emitter<'_>) -> Result<MetricId> {
-        let unit = match self.weighs {
-            Weighs::One | Weighs::Samples(_) => Unit::samples(),
-            Weighs::Bytes(_) => Unit::named("bytes"),
-            Weighs::Duration => Unit::named("nanoseconds"),
-        };
-        emit.meet_metric(MetricOffer::new(self.metric, Some(unit)), |wanted| wanted == self.metric.as_bytes())
-    }
-
-    fn tally(&self, event: Value<'_>) -> Option<Tally> {
-        let amount = |field| event.number(field).map(|amount| (amount as i64).max(0));
-        let (weight, samples) = match self.weighs {
-            Weighs::One => (1, 1),
-            Weighs::Samples(field) => (amount(field)?, amount(field)?),
-            Weighs::Bytes(field) => (amount(field)?, 1),
-            Weighs::Duration => (event.chunk.header.duration(amount("duration")?), 1),
-        };
-        Some(Tally::sampled(weight.unsigned_abs().into(), samples.unsigned_abs()))
-    }
-}
 
 #[derive(Default)]
 pub struct Samples {
@@ -96,19 +36,24 @@ struct Known {
 }
 
 impl Samples {
-    pub fn add_chunk(&mut self, chunk: &Chunk<'_>, is_last: bool, emit: &mut Emitter<'_>) -> Result<()> {
-        let kind_of = |class: &[u8]| KINDS.iter().position(|kind| kind.event.as_bytes() == class);
-        let kinds = Vec::from_iter(chunk.metadata.classes.iter().map(|class| kind_of(&class.name)));
-        let (present, earliest) = self.survey(chunk, &kinds)?;
-        let metrics = self.declare(present, earliest, is_last, emit)?;
+    /// Declares the default metric, which is the first of these.
+    pub fn begin(&self, present: Present, emit: &mut Emitter<'_>) -> Result<()> {
+        let first = KINDS.iter().zip(present).find(|&(_, is_present)| is_present);
+        first.map_or(Ok(()), |(kind, _)| kind.metric(emit).map(drop))
+    }
+
+    pub fn add_chunk(&mut self, chunk: &Chunk<'_>, survey: &Survey, emit: &mut Emitter<'_>) -> Result<()> {
+        self.pid = survey.pid.or(self.pid);
+        let metrics = self.declare(survey, emit)?;
         let mut known = Known::default();
         for event in chunk.events() {
             let event = event?;
             let Some(class) = chunk.metadata.with_id(event.type_id) else { continue };
-            let Some((kind, metric)) = kinds[class].and_then(|kind| Some((&KINDS[kind], metrics[kind]?))) else {
+            let value = Value { chunk, class, cursor: event.fields };
+            let Some((kind, metric)) = survey.kind_of(value).and_then(|kind| Some((&KINDS[kind], metrics[kind]?)))
+            else {
                 continue;
             };
-            let value = Value { chunk, class, cursor: event.fields };
             let tally = kind.tally(value).ok_or_else(|| damaged("an event lacks its weight", event.offset))?;
             if emit.forget_ids_if_large() {
                 known = Known::default();
@@ -123,41 +68,14 @@ impl Samples {
         Ok(())
     }
 
-    /// Checks the samples, and gives which kinds there are and the earliest time: they are not in order.
-    fn survey(&mut self, chunk: &Chunk<'_>, kinds: &[Option<usize>]) -> Result<([bool; KINDS.len()], Option<Nanos>)> {
-        let (mut present, mut earliest) = ([false; KINDS.len()], None::<u64>);
-        for event in chunk.events() {
-            let event = event?;
-            let Some(class) = chunk.metadata.with_id(event.type_id).filter(|_| event.type_id > 1) else { continue };
-            let value = Value { chunk, class, cursor: event.fields };
-            if let Some(kind) = kinds[class] {
-                let fits = chunk.metadata.skip(class, &mut { event.fields }, 0);
-                fits.ok_or_else(|| damaged("an event does not fit its type", event.offset))?;
-                present[kind] = true;
-                earliest = earliest.into_iter().chain(value.number("startTime")).min();
-            } else if chunk.metadata.classes[class].name == b"jdk.JVMInformation" {
-                self.pid = value.number("pid");
-            }
-        }
-        Ok((present, earliest.map(|ticks| chunk.header.time(ticks))))
-    }
-
     /// Gives the metric of each kind that is needed.
-    fn declare(
-        &mut self,
-        present: [bool; KINDS.len()],
-        earliest: Option<Nanos>,
-        is_last: bool,
-        emit: &mut Emitter<'_>,
-    ) -> Result<[Option<MetricId>; KINDS.len()]> {
+    fn declare(&mut self, survey: &Survey, emit: &mut Emitter<'_>) -> Result<[Option<MetricId>; KINDS.len()]> {
+        let present = survey.present;
         if !self.has_begun && present.contains(&true) {
-            (self.has_begun, emit.has_records) = (true, true);
-            if let Some(time) = earliest {
+            self.has_begun = true;
+            emit.has_records = true;
+            if let Some(time) = survey.earliest {
                 emit.set_time_zero(time);
-            }
-            // A program that was idle at first may have its CPU samples in a later chunk.
-            if !is_last && !present[..TIME_KINDS].contains(&true) {
-                KINDS[0].metric(emit)?;
             }
         }
         let mut metrics = [None; KINDS.len()];

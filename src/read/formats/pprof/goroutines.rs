@@ -1,6 +1,6 @@
 //! Go's goroutine profile, read as a thread dump: each sample is a stack, with the number of goroutines that have it.
 
-use super::{Tables, missing};
+use super::tables::Tables;
 use crate::dump::{FrameText, Recorder};
 use crate::io::text::listed;
 use crate::io::{Error, Input, Result};
@@ -28,13 +28,13 @@ pub fn read(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
 }
 
 fn add_frames(tables: &Tables, id: u64, recorder: &mut Recorder<'_>) -> Result<()> {
-    let location = tables.locations.get(&id).ok_or_else(|| missing("location", id))?;
+    let location = tables.location(id)?;
     let unnamed = FrameText { name: b"??", address: Some(location.address), ..FrameText::default() };
     if location.lines.is_empty() {
         return recorder.add_frame(unnamed);
     }
     for line in &location.lines {
-        let function = tables.functions.get(&line.function_id).ok_or_else(|| missing("function", line.function_id))?;
+        let function = tables.function(line.function_id)?;
         let position = [tables.string(function.file)?, format!(":{}", line.line).as_bytes()].concat();
         recorder.add_frame(FrameText { name: tables.string(function.name)?, location: &position, ..unnamed })?;
     }

@@ -1,18 +1,21 @@
 //! pprof's protocol buffer. Its tables may come after the samples that use them, so all is read before any is reported.
 
 mod goroutines;
+mod prune;
 mod tables;
 
 use crate::dump::Runtime;
+use crate::io::text::listed;
 use crate::io::{Error, Input, Result};
-use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, MetricId, Tally, Unit, Weight};
+use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, Tally, Unit, Weight};
 use crate::proto::pprof::{Label, ValueType};
 use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{MetricOffer, Symbol, Traits};
-use tables::{Tables, is_valid, missing};
+use crate::transform::{MetricOffer, Spelling, Symbol, Traits};
+use prune::Pruning;
+use tables::{Tables, is_valid};
 
 pub const FORMAT: Format = Format {
     name: "pprof",
@@ -55,7 +58,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 impl Tables {
     /// A location's frames, outermost first.
     fn frames(&self, id: u64, emit: &mut Emitter<'_>) -> Result<Vec<FrameId>> {
-        let location = self.locations.get(&id).ok_or_else(|| missing("location", id))?;
+        let location = self.location(id)?;
         // A stack needs no module, so a bad one is no error.
         let module = self.mappings.get(&location.mapping_id).and_then(|mapping| self.string(mapping.file).ok());
         let address = format!("{:#x}", location.address);
@@ -65,12 +68,12 @@ impl Tables {
         }
         let mut frames = Vec::new();
         for line in location.lines.iter().rev() {
-            let function =
-                self.functions.get(&line.function_id).ok_or_else(|| missing("function", line.function_id))?;
-            let name = self.string(if function.name != 0 { function.name } else { function.system_name })?;
+            let function = self.function(line.function_id)?;
+            let (name, is_mangled) = self.function_name(function)?;
             let name = if name.is_empty() { unnamed.name } else { name };
             frames.push(emit.frame(Symbol {
                 name,
+                spelling: if is_mangled { Spelling::Native } else { Spelling::Finished },
                 file: self.string(function.file)?,
                 line: Some(line.line),
                 ..unnamed
@@ -109,7 +112,11 @@ impl Tables {
         let counts = offers.iter().position(|offer| matches!(offer.name, b"samples" | b"sample"));
         // Converters call any weight "samples" where they know no better.
         emit.declare(Traits { guesses_counts: offers.len() == 1, ..Traits::USUAL });
-        let frames = self.used_locations.iter().map(|&id| self.frames(id, emit)).collect::<Result<Vec<_>>>()?;
+        let pruning = Pruning::of(self)?;
+        let mut frames = self.used_locations.iter().map(|&id| self.frames(id, emit)).collect::<Result<Vec<_>>>()?;
+        for (location, frames) in frames.iter_mut().enumerate() {
+            frames.truncate(pruning.kept_frames(location).unwrap_or(frames.len()));
+        }
         let labels = self.tag_sets.iter().map(|tags| self.labels(tags, emit)).collect::<Result<Vec<_>>>()?;
         let mut replay = Replay::new(&self.tree, emit, |location, stack| {
             // Beyond the limit the stack is refused, and need not grow.
@@ -120,10 +127,15 @@ impl Tables {
         for (&(node, tags), sums) in &self.sums {
             let samples = counts.and_then(|counts| *sums.get(counts)?).map_or(0, Weight::rounded);
             for &(index, metric) in &metrics {
-                let Some(weight) = weight(sums.get(index), metric, emit)? else { continue };
+                let weight = match sums.get(index) {
+                    Some(&Some(weight)) => weight,
+                    _ if !emit.is_essential(metric) => continue,
+                    Some(None) => return Err(self.refuse_negative(&offers)),
+                    None => return Err(Error::failed("a sample has fewer values than there are sample types")),
+                };
                 let tally = Tally::sampled(weight, samples.try_into().unwrap_or(u64::MAX));
                 replay.sample(
-                    node,
+                    pruning.target(node),
                     profile::Sample { labels: labels[tags.index()], ..profile::Sample::new(metric, tally) },
                     emit,
                 )?;
@@ -131,13 +143,13 @@ impl Tables {
         }
         Ok(())
     }
-}
 
-fn weight(sum: Option<&Option<Weight>>, metric: MetricId, emit: &Emitter<'_>) -> Result<Option<Weight>> {
-    match sum {
-        Some(&Some(weight)) => Ok(Some(weight)),
-        _ if !emit.is_essential(metric) => Ok(None),
-        Some(None) => Err(Error::failed("a sample is negative, as in a diff; give fold-diff the two profiles instead")),
-        None => Err(Error::failed("a sample has fewer values than there are sample types")),
+    /// Go's `heap?seconds=N` is one such profile, and then there are no two to compare.
+    fn refuse_negative(&self, offers: &[MetricOffer<'_>]) -> Error {
+        let is_sound = |index: usize| self.sums.values().all(|sums| matches!(sums.get(index), Some(Some(_))));
+        let sound =
+            listed(offers.iter().enumerate().filter(|&(index, _)| is_sound(index)).map(|(_, offer)| offer.name));
+        let error = Error::failed("a sample is negative, as in a diff; give fold-diff the two profiles instead");
+        if sound.is_empty() { error } else { error.advise(&format!("or pick a --metric with none: {sound}")) }
     }
 }

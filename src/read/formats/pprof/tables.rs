@@ -10,6 +10,7 @@ use crate::io::{Error, Input, Position, Result};
 use crate::profile::{Id, MAX_FRAMES, Nanos, NodeId, Tree, Weight, id_type, too_deep};
 use crate::proto::pprof::{Function, Label, Location, Mapping, Sample, ValueType, field};
 use crate::proto::{FieldHead, next_field};
+use crate::symbol::is_mangled;
 
 pub fn is_valid(head: &FieldHead) -> bool {
     match head.field {
@@ -27,11 +28,13 @@ id_type!(pub TagSetId);
 pub struct Tables {
     pub types: Vec<ValueType>,
     pub default_type: u64,
+    pub drop_frames: u64,
+    pub keep_frames: u64,
     strings: Vec<u8>,
     string_ends: Vec<u32>,
     pub mappings: HashMap<u64, Mapping>,
-    pub functions: HashMap<u64, Function>,
-    pub locations: HashMap<u64, Location>,
+    functions: HashMap<u64, Function>,
+    locations: HashMap<u64, Location>,
     /// The ids of the locations that samples use.
     pub used_locations: IndexSet<u64, RandomState>,
     pub tag_sets: IndexSet<Vec<Label>, RandomState>,
@@ -64,7 +67,7 @@ fn insert<M: Message + Default>(table: &mut HashMap<u64, M>, body: &[u8], id: fn
     Ok(())
 }
 
-pub fn missing(what: &str, id: u64) -> Error {
+fn missing(what: &str, id: u64) -> Error {
     Error::failed(format!("{what} {id} is referred to, and there is no such one; the profile may be cut off"))
 }
 
@@ -103,6 +106,8 @@ impl Tables {
             field::LOCATION => insert(&mut self.locations, body, |location| location.id)?,
             field::FUNCTION => insert(&mut self.functions, body, |function| function.id)?,
             field::DURATION_NANOS if head.number > 0 => self.duration = Some(Nanos::new(head.number.into())),
+            field::DROP_FRAMES => self.drop_frames = head.number,
+            field::KEEP_FRAMES => self.keep_frames = head.number,
             field::DEFAULT_SAMPLE_TYPE => self.default_type = head.number,
             _ => {}
         }
@@ -129,6 +134,22 @@ impl Tables {
             *sum = sum.zip(u64::try_from(value).ok()).map(|(sum, value)| sum.checked_add(value.into())).transpose()?;
         }
         Ok(())
+    }
+
+    /// The name that a function is shown by, and whether that is still to be demangled.
+    pub fn function_name(&self, function: &Function) -> Result<(&[u8], bool)> {
+        let system_name = self.string(function.system_name).unwrap_or_default();
+        let name = self.string(function.name)?;
+        let name = if name.is_empty() { system_name } else { name };
+        Ok((name, name == system_name && is_mangled(name)))
+    }
+
+    pub fn location(&self, id: u64) -> Result<&Location> {
+        self.locations.get(&id).ok_or_else(|| missing("location", id))
+    }
+
+    pub fn function(&self, id: u64) -> Result<&Function> {
+        self.functions.get(&id).ok_or_else(|| missing("function", id))
     }
 
     pub fn string(&self, index: u64) -> Result<&[u8]> {

@@ -35,6 +35,8 @@ struct Found {
     events: u64,
     phases: bool,
     slices: bool,
+    /// Hermes writes an empty slice for each thread, beside its samples.
+    lasting_slices: bool,
     samples: bool,
     untimed_slices: u64,
     origin: Option<Nanos>,
@@ -100,6 +102,7 @@ impl Visitor for Gatherer<'_, '_> {
 impl Gatherer<'_, '_> {
     fn add_slice_event(&mut self, event: &Event<'_>) -> Result<()> {
         self.found.slices |= event.phase != b'E';
+        self.found.lasting_slices = self.found.lasting_slices || event.phase == b'B' || event.duration() > Nanos::ZERO;
         if !self.holds_slices {
             return Ok(());
         }
@@ -133,7 +136,7 @@ impl Gatherer<'_, '_> {
             return Ok(());
         }
         emit.set_time_zero(Nanos::ZERO);
-        for (offer, metric) in emit.metrics(&offers, 0)? {
+        for (offer, metric) in emit.metrics(&offers, if found.lasting_slices { 0 } else { offers.len() - 1 })? {
             if offers[offer].name == b"time" {
                 slices::report(&mut self.threads, found.origin.unwrap_or_default(), metric, emit)?;
             } else {

@@ -6,7 +6,8 @@
 //!  "samples": [2, 2], "timeDeltas": [1030, 998]}
 //! ```
 //!
-//! Older files nest the nodes under `head`, and have `timestamps`.
+//! Older files nest the nodes under `head`, and have `timestamps`. The inspector gives either kind of profile as
+//! `{"profile": …}`, and its protocol has that under `result`.
 
 use bstr::ByteSlice;
 
@@ -24,6 +25,7 @@ fn claim(key: &[u8], value: &[u8]) -> Claim {
         b"timeDeltas" => true,
         b"head" => !value.contains_str("\"selfSize\""),
         b"nodes" => value.contains_str("\"callFrame\""),
+        b"profile" | b"result" => value.contains_str("\"callFrame\"") && !value.contains_str("\"selfSize\""),
         _ => false,
     })
 }

@@ -22,11 +22,18 @@ pub fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let needs_times = emit.needs.times || emit.will_need_metric("time") == Some(true);
     let mut document = Document::default();
     let mut json = json::Reader::new(input);
-    let mut object = json.begin_object()?;
+    let mut objects = vec![json.begin_object()?];
     let mut last_time = None;
-    while let Some(key) = json.next_key(&mut object)? {
+    while let Some(object) = objects.last_mut() {
+        let Some(key) = json.next_key(object)? else {
+            objects.pop();
+            continue;
+        };
         let profile = &mut document.profile;
         match &key[..] {
+            b"profile" | b"result" if objects.len() < 3 && json.peek()? == Some(b'{') => {
+                objects.push(json.begin_object()?);
+            }
             b"nodes" => json.each_item(|json| profile.add_node(json.value()?, emit))?,
             b"head" => document.read_nested(&mut json, emit)?,
             b"samples" => json.each_item(|json| match json.value()? {

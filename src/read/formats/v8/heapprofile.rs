@@ -12,6 +12,10 @@ use crate::read::format::{Claim, Detector, Format, Reader};
 pub const FORMAT: Format = Format {
     name: "heapprofile",
     help: "V8's sampled heap, from Chrome and `node --heap-prof`",
-    detector: Detector::JsonKey(|key, value| Claim::sure_if(key == b"head" && value.contains_str("\"selfSize\""))),
+    detector: Detector::JsonKey(claim),
     reader: Reader::Samples(super::document::read),
 };
+
+fn claim(key: &[u8], value: &[u8]) -> Claim {
+    Claim::sure_if(matches!(key, b"head" | b"profile" | b"result") && value.contains_str("\"selfSize\""))
+}

@@ -28,6 +28,11 @@ pub fn member_name(line: &[u8]) -> Option<&[u8]> {
     line.strip_prefix(b"\"")?.strip_suffix(b"\":")
 }
 
+/// Whether a line says what a member waits for.
+pub fn is_link(line: &[u8]) -> bool {
+    line.starts_with(b"waiting to lock monitor ") || line.starts_with(b"waiting for ownable synchronizer ")
+}
+
 impl StatedDeadlocks {
     pub fn begin_cycle(&mut self) {
         self.cycles.push(Vec::new());

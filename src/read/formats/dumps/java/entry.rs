@@ -3,11 +3,12 @@
 use bstr::ByteSlice;
 use memchr::{memchr, memrchr, memrchr_iter};
 
-use super::monitors::{Monitors, Remark, Role, owner_in};
+use super::monitors::{Action, Monitors, Remark, Role, owner_in};
 use crate::dump::{Doubt, FrameText, Recorder, ThreadFrame};
 use crate::io::text::{first_word, split_at_text, words};
 use crate::io::{Line, Result};
 use crate::read::formats::dumps::known::Known;
+use crate::symbol::brackets::closer;
 
 /// Whether frame lines still belong to the thread. A log may put other lines between them, and an exception's
 /// trace further down has frames that look the same.
@@ -39,6 +40,8 @@ impl Entry {
 
     pub fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         let text = line.text.trim_ascii_start();
+        // Syslog writes a tab so.
+        let text = text.strip_prefix(b"#011").unwrap_or(text);
         if text.is_empty() || !recorder.in_thread() {
             return recorder.chatter(line);
         }
@@ -56,14 +59,31 @@ impl Entry {
             recorder.table.doubts.insert(Doubt::VirtualThreads);
             return Ok(());
         }
-        if recorder.thread.waits
-            && text.starts_with(b"owned by ")
-            && let Some(owner) = owner_in(text)
+        if text.starts_with(b"owned by ")
+            && let Some(owner) = owner_in(text, recorder)?
         {
-            recorder.thread.wait.owner = owner;
+            self.monitors.set_owner(owner);
             return Ok(());
         }
+        if recorder.thread.frames.is_empty() {
+            if let Some(object) = text.strip_prefix(b"on ") {
+                return self.read_awaited(object, recorder);
+            }
+            // A compiler thread has its task in place of frames.
+            if text.starts_with(b"Compiling:") {
+                return Ok(());
+            }
+        }
         self.read_other(line, recorder)
+    }
+
+    /// Reads the `db.Ledger@3f1a77c2` that follows a thread's state and an "on", with its owner if that is given.
+    pub fn read_awaited(&mut self, object: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+        let object = object.strip_prefix(b"lock=").unwrap_or(object);
+        if first_word(object).0.contains(&b'@') {
+            self.monitors.record(Remark::new(Action::WaitsOn, object, recorder)?, recorder);
+        }
+        Ok(())
     }
 
     fn read_other(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -144,7 +164,14 @@ impl Entry {
 
 /// `[loader/][module/]Class.method([module/]File.java:88)`.
 pub fn parse_frame(call: &[u8]) -> Option<FrameText<'_>> {
-    let (qualified, rest) = call.split_at(memchr(b'(', call)?);
+    // Kotlin's names may have brackets too.
+    let mut open = memchr(b'(', call)?;
+    while call[..open].ends_with(b" ")
+        && let Some(next) = closer(call, open).and_then(|close| Some(close + memchr(b'(', &call[close..])?))
+    {
+        open = next;
+    }
+    let (qualified, rest) = call.split_at(open);
     let source = &rest[1..memrchr(b')', rest)?];
     // A hidden class's name has a slash before its address or number.
     let slash = memrchr_iter(b'/', qualified).find(|&at| !qualified.get(at + 1).is_some_and(u8::is_ascii_digit));

@@ -15,7 +15,7 @@ use foldhash::HashSet;
 use super::entry::{Entry, parse_frame};
 use super::monitors::{Action, Remark, Role};
 use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
-use crate::io::text::{is_digits, parse_number, words};
+use crate::io::text::{first_word, is_digits, parse_number, words};
 use crate::io::{Input, Lines, Result};
 use crate::json::{self, items, member, text_of};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
@@ -84,7 +84,7 @@ fn read_text(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             header.begin_thread(&mut entry, recorder)?;
         } else if line.number == 1 && is_digits(text) {
             recorder.set_process(b"", text)?;
-        } else if recorder.in_thread() && is_bare_frame(text) {
+        } else if recorder.in_thread() && is_bare_frame(line.text) {
             entry.read_frame(text, line, recorder)?;
         } else if !line.ended && text.starts_with(b"#") {
             recorder.skip(line)?;
@@ -96,10 +96,12 @@ fn read_text(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Before JDK 25, a frame has no `at`.
-fn is_bare_frame(text: &[u8]) -> bool {
-    !text.starts_with(b"at ")
-        && text.split_once_str("(").is_some_and(|(name, _)| name.contains(&b'.') && !name.contains(&b' '))
+/// Before JDK 25, a frame has no `at`. Its name may have blanks, if its indent shows that it is no line of a log.
+fn is_bare_frame(line: &[u8]) -> bool {
+    let text = line.trim_ascii_start();
+    let Some((name, _)) = text.split_once_str("(") else { return false };
+    let is_indented_call = text.len() < line.len() && text.ends_with(b")");
+    !text.starts_with(b"at ") && first_word(name).0.contains(&b'.') && (is_indented_call || !name.contains(&b' '))
 }
 
 fn read_json(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {

@@ -15,7 +15,6 @@ use memchr::{memchr_iter, memrchr};
 
 use super::deadlocks::{self, StatedDeadlocks, member_name};
 use super::entry::Entry;
-use super::monitors::{Action, Remark, owner_in};
 use crate::dump::{Doubt, Recorder, Runtime};
 use crate::io::text::{first_word, is_blank, parse_number, split_at_text, split_while, words};
 use crate::io::{Line, Lines, Result};
@@ -35,7 +34,9 @@ const STATES: [&str; 6] = ["RUNNABLE", "BLOCKED", "WAITING", "TIMED_WAITING", "N
 
 fn claim(candidate: Candidate<'_>) -> Claim {
     let line = candidate.line.trim_ascii_start();
-    Claim::sure_if(is_title(line) || Header::parse(line).is_some())
+    let follows_member = member_name(candidate.previous.trim_ascii_start()).is_some();
+    let is_in_section = follows_member && (deadlocks::is_link(line) || line.starts_with(b"at "));
+    Claim::sure_if(is_title(line) || is_in_section || Header::parse(line).is_some())
 }
 
 fn is_title(text: &[u8]) -> bool {
@@ -108,7 +109,8 @@ impl<'a> Header<'a> {
         let number = |text| parse_number(split_while(text, |byte| !is_blank(byte)).0);
         for field in word_starts(own).map(|start| &own[start..]) {
             match field {
-                [b'n', b'i', b'd', b'=', nid @ ..] => recorder.thread.tid = number(nid),
+                // IntelliJ gives every thread a 0.
+                [b'n', b'i', b'd', b'=', nid @ ..] => recorder.thread.tid = number(nid).filter(|&tid| tid != 0),
                 [b'#', serial @ ..] | [b't', b'@', serial @ ..] | [b'I' | b'i', b'd', b'=', serial @ ..] => {
                     recorder.thread.serial = number(serial);
                 }
@@ -119,10 +121,7 @@ impl<'a> Header<'a> {
             }
         }
         entry.monitors.is_blocked |= split_at_text(own, "waiting for monitor entry").is_some();
-        if !lock.is_empty() && owner_in(lock).is_some() {
-            let remark = Remark::new(Action::WaitsToLock, lock.strip_prefix(b"lock=").unwrap_or(lock), recorder)?;
-            entry.monitors.record(remark, recorder);
-        }
+        entry.read_awaited(lock, recorder)?;
         // The JVM starts these with the first virtual thread.
         if self.name.starts_with(b"VirtualThread-un") {
             recorder.table.doubts.insert(Doubt::VirtualThreads);
@@ -135,6 +134,8 @@ impl<'a> Header<'a> {
 struct Dump {
     entry: Entry,
     deadlocks: StatedDeadlocks,
+    /// The last line, if it looked like a member of a deadlock whose title was not kept.
+    untitled_member: Option<Vec<u8>>,
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -146,6 +147,9 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
 impl Dump {
     fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         let text = line.text.trim_ascii_start();
+        if self.untitled_member.is_some() {
+            self.begin_untitled(text, recorder)?;
+        }
         if !self.deadlocks.is_open && matches!(text, [] | [b'a' | b'-', ..]) {
             return self.entry.read_line(line, recorder);
         }
@@ -172,13 +176,30 @@ impl Dump {
         if self.deadlocks.is_open {
             return self.deadlocks.read_line(text, recorder);
         }
-        if let Some(name) = member_name(text).filter(|_| self.deadlocks.has_any()) {
-            return self.repeat_member(name, recorder);
+        if let Some(name) = member_name(text) {
+            if self.deadlocks.has_any() {
+                return self.repeat_member(name, recorder);
+            }
+            self.untitled_member = Some(text.to_vec());
+            return Ok(());
         }
         if !line.ended && text.starts_with(b"\"") {
             return recorder.skip(line);
         }
         self.entry.read_line(line, recorder)
+    }
+
+    /// The line after a member's name shows which part of a deadlock's section was pasted.
+    fn begin_untitled(&mut self, next: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+        let member = self.untitled_member.take().unwrap_or_default();
+        if deadlocks::is_link(next) {
+            self.end_entry(recorder)?;
+            self.deadlocks.begin_cycle();
+            self.deadlocks.read_line(&member, recorder)?;
+        } else if let Some(name) = member_name(&member).filter(|_| next.starts_with(b"at ")) {
+            self.repeat_member(name, recorder)?;
+        }
+        Ok(())
     }
 
     /// A deadlock's stacks are printed again. They count only where that part alone was kept.

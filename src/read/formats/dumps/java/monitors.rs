@@ -4,12 +4,13 @@
 //! - waiting to lock <0x000000069ec1a9b8> (a db.Ledger)            jstack
 //! -  blocked on db.Ledger@3f1a77c2                                ThreadInfo.toString()
 //! - waiting to lock <3f1a77c2> (a db.Ledger) owned by "x" t@22    JMX consoles
+//! on db.Ledger@3f1a77c2 owned by "x" Id=22                        IntelliJ
 //! - locked <db.Ledger@3f1a77c2>                                   jcmd Thread.dump_to_file
 //! ```
 
 use bstr::ByteSlice;
 
-use crate::dump::{LockName, Owner, Recorder, TextId};
+use crate::dump::{LockName, Owner, Recorder, TextId, Wait};
 use crate::io::Result;
 use crate::io::text::{first_word, last_word, parse_number, split_at_text, split_while};
 
@@ -17,9 +18,8 @@ use crate::io::text::{first_word, last_word, parse_number, split_at_text, split_
 pub enum Action {
     Holds,
     WaitsToLock,
-    /// In `Object.wait`, or in some dumps parked too.
+    /// In `Object.wait`. Some dumps say it of any thread that is blocked or parked.
     WaitsOn,
-    WaitsToRelock,
     Parks,
 }
 
@@ -30,7 +30,7 @@ const ACTIONS: [(&str, Action); 6] = [
     ("locked", Action::Holds),
     ("waiting to lock", Action::WaitsToLock),
     ("blocked on", Action::WaitsToLock),
-    ("waiting to re-lock in wait()", Action::WaitsToRelock),
+    ("waiting to re-lock in wait()", Action::WaitsOn),
     ("waiting on", Action::WaitsOn),
     ("parking to wait for", Action::Parks),
 ];
@@ -84,25 +84,20 @@ impl Remark {
         if action == Action::Holds {
             return Ok(Remark { action, lock, owner: None, is_lock: true });
         }
-        let (class, owner) = (if label.is_empty() { address.unwrap_or_default() } else { label }, owner_in(object));
+        let (class, owner) =
+            (if label.is_empty() { address.unwrap_or_default() } else { label }, owner_in(object, recorder)?);
         Ok(Remark { action, lock, owner, is_lock: owner.is_some() || is_lock(class) })
     }
 }
 
-/// The monitor that a thread has let go of in `Object.wait`, though an outer frame says `locked`.
-#[derive(Clone, Copy, Default)]
-enum Released {
-    #[default]
-    Nothing,
-    Monitor(LockName),
-    /// The dump does not say which; it is the next one that is locked.
-    NextLocked,
-}
-
+/// What the lines under one thread say. They may come in any order, so it is judged when they have all come.
 #[derive(Default)]
 pub struct Monitors {
-    released: Released,
     pub is_blocked: bool,
+    is_in_object_wait: bool,
+    awaited: Option<Remark>,
+    owner: Option<Owner>,
+    first_locked: Option<LockName>,
 }
 
 impl Monitors {
@@ -110,44 +105,41 @@ impl Monitors {
     #[inline]
     pub fn meet_frame(&mut self, name: TextId, role: Role, recorder: &mut Recorder<'_>) {
         match role {
-            Role::ObjectWait if recorder.thread.frames.is_empty() => self.released = Released::NextLocked,
+            Role::ObjectWait if recorder.thread.frames.is_empty() => self.is_in_object_wait = true,
             Role::Initialiser => recorder.thread.held.push(name),
             Role::ObjectWait | Role::Nothing => {}
         }
     }
 
-    pub fn record(&mut self, Remark { action, lock, owner, is_lock }: Remark, recorder: &mut Recorder<'_>) {
-        let is_in_wait = !matches!(self.released, Released::Nothing);
-        let waits = match action {
-            Action::Holds => return self.hold(lock, recorder),
-            Action::WaitsToLock | Action::WaitsToRelock => true,
-            Action::WaitsOn if is_in_wait => false,
-            Action::WaitsOn | Action::Parks => is_lock,
-        };
-        if let Some(lock) = lock.filter(|_| is_in_wait && action != Action::Parks) {
-            self.released = Released::Monitor(lock);
+    pub fn record(&mut self, remark: Remark, recorder: &mut Recorder<'_>) {
+        if remark.action == Action::Holds {
+            self.first_locked = self.first_locked.or(remark.lock);
+            recorder.thread.held.extend(remark.lock.map(|lock| lock.address));
+            return;
         }
-        if waits {
-            let thread = &mut recorder.thread;
-            (thread.waits, thread.wait.lock) = (true, lock.or(thread.wait.lock));
-            thread.wait.owner = owner.unwrap_or(thread.wait.owner);
-        }
+        self.owner = remark.owner.or(self.owner);
+        self.awaited = Some(Remark { lock: remark.lock.or(self.awaited.and_then(|earlier| earlier.lock)), ..remark });
     }
 
-    fn hold(&mut self, lock: Option<LockName>, recorder: &mut Recorder<'_>) {
-        match (lock, self.released) {
-            (Some(lock), Released::NextLocked) => self.released = Released::Monitor(lock),
-            (Some(lock), Released::Monitor(monitor)) if monitor.address == lock.address => {}
-            (lock, _) => recorder.thread.held.extend(lock.map(|lock| lock.address)),
-        }
+    /// Hears who has the lock that the thread waits for.
+    pub fn set_owner(&mut self, owner: Owner) {
+        self.owner = Some(owner);
     }
 
-    /// A blocked thread waits for a monitor, whatever its remarks say. Inside `Object.wait`, it is the one let go.
     pub fn end_thread(&mut self, recorder: &mut Recorder<'_>) {
-        let Monitors { released, is_blocked } = std::mem::take(self);
-        recorder.thread.waits |= is_blocked;
-        if let (true, Released::Monitor(monitor)) = (recorder.thread.waits, released) {
-            recorder.thread.wait.lock.get_or_insert(monitor);
+        let Monitors { is_blocked, is_in_object_wait, awaited, owner, first_locked } = std::mem::take(self);
+        let thread = &mut recorder.thread;
+        // Where the dump does not say which monitor `Object.wait` has let go of, it is the innermost that is locked.
+        let lock = awaited.and_then(|remark| remark.lock).or(first_locked.filter(|_| is_in_object_wait));
+        // Dumps list that monitor as locked all the same, and some do so with any lock that is waited for. Only a lock
+        // that is parked on can have its own holder waiting for it, since monitors can be entered again.
+        if let Some(lock) = lock.filter(|_| awaited.is_none_or(|remark| remark.action != Action::Parks)) {
+            thread.held.retain(|&held| held != lock.address);
+        }
+        let wants_lock = |remark: Remark| remark.action == Action::WaitsToLock || remark.is_lock || owner.is_some();
+        thread.waits = is_blocked || !is_in_object_wait && awaited.is_some_and(wants_lock);
+        if thread.waits {
+            thread.wait = Wait { lock, owner: owner.unwrap_or_default() };
         }
     }
 }
@@ -163,12 +155,20 @@ fn split_object(text: &[u8]) -> (Option<&[u8]>, &[u8]) {
     (Some(address).filter(|address| !address.contains(&b' ') && *address != b"unknown"), class)
 }
 
-/// From `owned by "x" Id=22`, `owned by "x" t@22`, `owned by x id=22` or `, owner #22`.
-pub fn owner_in(text: &[u8]) -> Option<Owner> {
-    let owner = split_at_text(text, "owned by ").or_else(|| split_at_text(text, ", owner "))?.1;
-    let after_name = owner.rsplit_once_str("\" ").map_or(last_word(owner).1, |(_, rest)| first_word(rest).0);
-    let digits = split_while(after_name, |byte| !byte.is_ascii_digit()).1;
-    Some(parse_number(digits).map_or(Owner::NotStated, Owner::Serial))
+/// From `owned by "x" Id=22`, `owned by "x" t@22`, `owned by x id=22`, `owned by "x"` or `, owner #22`.
+pub fn owner_in(text: &[u8], recorder: &mut Recorder<'_>) -> Result<Option<Owner>> {
+    let Some((_, owner)) = split_at_text(text, "owned by ").or_else(|| split_at_text(text, ", owner ")) else {
+        return Ok(None);
+    };
+    let (name, id) = match owner.strip_prefix(b"\"").and_then(|quoted| quoted.rsplit_once_str("\"")) {
+        Some((name, rest)) => (name, first_word(rest).0),
+        None => last_word(owner),
+    };
+    let serial = parse_number(split_while(id, |byte| !byte.is_ascii_digit()).1);
+    Ok(Some(match (recorder.optional_text(name.trim_ascii())?, serial) {
+        (Some(name), _) => Owner::Named { name, serial },
+        (None, serial) => serial.map_or(Owner::NotStated, Owner::Serial),
+    }))
 }
 
 /// Whether parking on this class is waiting for a lock, and not for a condition, a latch or a future.

@@ -123,8 +123,8 @@ impl<'s> StackWalker<'s> {
         };
         let sample = context.sample;
         let registers = context.layout.registers(sample, cpu);
-        // Each call but the last has left at least its return address on the stack.
-        let max_frames = if sample.abi == PERF_SAMPLE_REGS_ABI_32 { 1 } else { sample.stack.len() / 8 + 2 };
+        // Each call has left its return address on the stack, but for one in a register and one beyond the copy.
+        let max_frames = if sample.abi == PERF_SAMPLE_REGS_ABI_32 { 1 } else { sample.stack.len() / 8 + 3 };
         Ok(match self.add_user_frames(&registers, max_frames, context) {
             Stop::Complete => None,
             _ if sample.stack.is_empty() => Some(Cut::NoCopy),

@@ -1,0 +1,155 @@
+//! Which events are samples, and of what.
+
+use super::chunk::Chunk;
+use super::damaged;
+use super::value::Value;
+use crate::io::Result;
+use crate::profile::{MetricId, Nanos, Tally, Unit};
+use crate::read::emit::Emitter;
+use crate::transform::MetricOffer;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Weighs {
+    One,
+    /// The field with how many samples it stands for.
+    Samples(&'static str),
+    Bytes(&'static str),
+    Duration,
+}
+
+pub struct Kind {
+    pub event: &'static str,
+    metric: &'static str,
+    weighs: Weighs,
+    /// The field with the class that it is about.
+    pub class: &'static str,
+}
+
+const fn kind(event: &'static str, metric: &'static str, weighs: Weighs, class: &'static str) -> Kind {
+    Kind { event, metric, weighs, class }
+}
+
+pub const SAMPLED_ALLOCATION: &str = "jdk.ObjectAllocationSample";
+
+/// The first that a recording has is its default.
+pub const KINDS: [Kind; 11] = [
+    kind("jdk.ExecutionSample", "cpu", Weighs::One, ""),
+    kind("jdk.CPUTimeSample", "cpu-time", Weighs::One, ""),
+    kind("jdk.ExecutionSample", "wall", Weighs::One, ""),
+    kind("profiler.WallClockSample", "wall", Weighs::Samples("samples"), ""),
+    kind(SAMPLED_ALLOCATION, "alloc", Weighs::Bytes("weight"), "objectClass"),
+    kind("jdk.ObjectAllocationInNewTLAB", "alloc", Weighs::Bytes("tlabSize"), "objectClass"),
+    kind("jdk.ObjectAllocationOutsideTLAB", "alloc", Weighs::Bytes("allocationSize"), "objectClass"),
+    kind("jdk.JavaMonitorEnter", "lock", Weighs::Duration, "monitorClass"),
+    kind("jdk.ThreadPark", "park", Weighs::Duration, "parkedClass"),
+    kind("jdk.NativeMethodSample", "native", Weighs::One, ""),
+    kind("profiler.Malloc", "nativemem", Weighs::Bytes("size"), ""),
+];
+/// The places of the two kinds of execution sample.
+const CPU: usize = 0;
+const WALL: usize = 2;
+/// How many of those say where time goes.
+const TIME_KINDS: usize = 4;
+
+impl Kind {
+    pub fn metric(&self, emit: &mut Emitter<'_>) -> Result<MetricId> {
+        let unit = match self.weighs {
+            Weighs::One | Weighs::Samples(_) => Unit::samples(),
+            Weighs::Bytes(_) => Unit::named("bytes"),
+            Weighs::Duration => Unit::named("nanoseconds"),
+        };
+        emit.meet_metric(MetricOffer::new(self.metric, Some(unit)), |wanted| wanted == self.metric.as_bytes())
+    }
+
+    pub fn tally(&self, event: Value<'_>) -> Option<Tally> {
+        let amount = |field| event.number(field).map(|amount| (amount as i64).max(0));
+        let (weight, samples) = match self.weighs {
+            Weighs::One => (1, 1),
+            Weighs::Samples(field) => (amount(field)?, amount(field)?),
+            Weighs::Bytes(field) => (amount(field)?, 1),
+            Weighs::Duration => (event.chunk.header.duration(amount("duration")?), 1),
+        };
+        Some(Tally::sampled(weight.unsigned_abs().into(), samples.unsigned_abs()))
+    }
+}
+
+/// Which of `KINDS` there are.
+pub type Present = [bool; KINDS.len()];
+
+pub fn says_where_time_goes(present: Present) -> bool {
+    present[..TIME_KINDS].contains(&true)
+}
+
+/// What must be known of a chunk before any of its samples is reported.
+pub struct Survey {
+    pub present: Present,
+    /// Samples are not in order.
+    pub earliest: Option<Nanos>,
+    pub pid: Option<u64>,
+    /// By class.
+    kinds: Vec<Option<usize>>,
+    clock: Clock,
+}
+
+/// Which execution samples are of the wall clock. async-profiler may write those as it writes the CPU's.
+#[derive(Clone, Copy)]
+enum Clock {
+    Cpu,
+    Wall,
+    /// Only those in the thread state with this key are the CPU's.
+    CpuInState(u64),
+}
+
+impl Survey {
+    /// It also checks the samples.
+    pub fn of(chunk: &Chunk<'_>) -> Result<Survey> {
+        let classes = &chunk.metadata.classes;
+        let kinds = classes.iter().map(|class| KINDS.iter().position(|kind| kind.event.as_bytes() == class.name));
+        let clock = state_key(chunk, b"STATE_DEFAULT").map_or(Clock::Cpu, Clock::CpuInState);
+        let mut survey =
+            Survey { present: Present::default(), earliest: None, pid: None, kinds: kinds.collect(), clock };
+        let is_async_profilers = classes.iter().any(|class| class.name.starts_with(b"profiler."));
+        let sleeping = state_key(chunk, b"STATE_SLEEPING").filter(|_| is_async_profilers);
+        let mut is_wall_clock = false;
+        let mut earliest = None;
+        for event in chunk.events() {
+            let event = event?;
+            let Some(class) = chunk.metadata.with_id(event.type_id).filter(|_| event.type_id > 1) else { continue };
+            let value = Value { chunk, class, cursor: event.fields };
+            if let Some(kind) = survey.kind_of(value) {
+                let fits = chunk.metadata.skip(class, &mut { event.fields }, 0);
+                fits.ok_or_else(|| damaged("an event does not fit its type", event.offset))?;
+                survey.present[kind] = true;
+                earliest = earliest.into_iter().chain(value.number("startTime")).min();
+                is_wall_clock |= kind == CPU && sleeping.is_some() && value.number("state") == sleeping;
+            } else if classes[class].name == b"jdk.JVMInformation" {
+                survey.pid = value.number("pid");
+            } else if classes[class].name == b"jdk.ActiveSetting" {
+                let has = |field, text: &[u8]| value.text(field).is_some_and(|found| found == text);
+                is_wall_clock |= has("name", b"event") && has("value", b"wall");
+            }
+        }
+        if is_wall_clock && matches!(survey.clock, Clock::Cpu) {
+            survey.clock = Clock::Wall;
+            survey.present[WALL] = std::mem::take(&mut survey.present[CPU]);
+        }
+        survey.earliest = earliest.map(|ticks| chunk.header.time(ticks));
+        Ok(survey)
+    }
+
+    /// An event's place in `KINDS`.
+    #[inline]
+    pub fn kind_of(&self, event: Value<'_>) -> Option<usize> {
+        Some(match (self.kinds[event.class]?, self.clock) {
+            (CPU, Clock::Wall) => WALL,
+            (CPU, Clock::CpuInState(state)) if event.number("state") != Some(state) => WALL,
+            (kind, _) => kind,
+        })
+    }
+}
+
+fn state_key(chunk: &Chunk<'_>, name: &[u8]) -> Option<u64> {
+    let class = chunk.metadata.classes.iter().position(|class| class.name == b"jdk.types.ThreadState")?;
+    let is_it = |&(_, cursor): &(u64, _)| Value { chunk, class, cursor }.text("name").is_some_and(|its| its == name);
+    chunk.constants(class).find(is_it).map(|(key, _)| key)
+}

@@ -1,0 +1,110 @@
+//! Made-up flight recordings, for what async-profiler writes and for what a killed JVM leaves.
+
+use crate::support::{ok, run, says};
+
+const CPU: u64 = 20;
+const MALLOC: u64 = 21;
+const SETTING: u64 = 22;
+const STATES: [&str; 3] = ["STATE_RUNNABLE", "STATE_SLEEPING", "STATE_DEFAULT"];
+const RUNNABLE: u64 = 0;
+const SLEEPING: u64 = 1;
+const DEFAULT: u64 = 2;
+/// Each with the id of its class. Only the thread's state is in a pool.
+type Fields = &'static [(&'static str, u64)];
+const CLASSES: [(u64, &str, Fields); 6] = [
+    (10, "long", &[]),
+    (11, "java.lang.String", &[]),
+    (12, "jdk.types.ThreadState", &[("name", 11)]),
+    (CPU, "jdk.ExecutionSample", &[("startTime", 10), ("state", 12)]),
+    (MALLOC, "profiler.Malloc", &[("startTime", 10), ("size", 10)]),
+    (SETTING, "jdk.ActiveSetting", &[("name", 11), ("value", 11)]),
+];
+
+/// Each takes three bytes, which the format allows.
+fn numbers(numbers: &[u64]) -> Vec<u8> {
+    numbers.iter().flat_map(|number| [*number as u8 | 0x80, (number >> 7) as u8 | 0x80, (number >> 14) as u8]).collect()
+}
+
+fn text(text: &str) -> Vec<u8> {
+    [&[3], &numbers(&[text.len() as u64])[..], text.as_bytes()].concat()
+}
+
+fn event(kind: u64, fields: &[u8]) -> Vec<u8> {
+    [&numbers(&[fields.len() as u64 + 6, kind]), fields].concat()
+}
+
+fn sample(kind: u64, value: u64) -> Vec<u8> {
+    event(kind, &numbers(&[1, value]))
+}
+
+fn metadata() -> Vec<u8> {
+    let mut strings = Vec::new();
+    let mut tree = Vec::new();
+    let mut element = |name: &str, attributes: &[(&str, &str)], children: usize| {
+        let mut index_of = |string: &str| {
+            strings.push(text(string));
+            strings.len() as u64 - 1
+        };
+        tree.extend([index_of(name), attributes.len() as u64]);
+        tree.extend(attributes.iter().flat_map(|(key, value)| [index_of(key), index_of(value)]));
+        tree.push(children as u64);
+    };
+    element("root", &[], 1);
+    element("metadata", &[], CLASSES.len());
+    for (id, name, fields) in CLASSES {
+        element("class", &[("id", &id.to_string()), ("name", name)], fields.len());
+        for (name, class) in fields {
+            let is_pooled = (*name == "state").to_string();
+            element("field", &[("name", name), ("class", &class.to_string()), ("constantPool", &is_pooled)], 0);
+        }
+    }
+    event(0, &[numbers(&[0, 0, 1, strings.len() as u64]), strings.concat(), numbers(&tree)].concat())
+}
+
+fn chunk(states: &[&str], events: &[Vec<u8>]) -> Vec<u8> {
+    let pool = states.iter().zip(0..).flat_map(|(state, key)| [numbers(&[key]), text(state)].concat());
+    let pools = [numbers(&[0, 0, 0]), vec![0], numbers(&[1, 12, states.len() as u64]), pool.collect()].concat();
+    let body = [metadata(), event(1, &pools), events.concat()].concat();
+    let header = [68 + body.len() as u64, 0, 68, 0, 0, 0, 1_000_000_000].map(u64::to_be_bytes);
+    [&b"FLR\0\0\x02\0\0"[..], header.as_flattened(), &[0, 0, 0, 1], &body].concat()
+}
+
+fn total(flags: &str, recording: &[u8]) -> String {
+    ok(&format!("stackcollapse {flags}"), recording).replace("[no frames] ", "")
+}
+
+#[test]
+fn the_default_metric_is_one_that_some_chunk_has() {
+    let allocations = chunk(&STATES, &[sample(MALLOC, 300)]);
+    assert_eq!(total("", &allocations.repeat(3)), "900\n");
+    let with_late_cpu = [allocations.repeat(2), chunk(&STATES, &[sample(CPU, DEFAULT)]), allocations].concat();
+    assert_eq!(total("", &with_late_cpu), "1\n");
+    assert_eq!(total("--metric nativemem", &with_late_cpu), "900\n");
+}
+
+#[test]
+fn only_samples_in_the_default_state_are_the_cpus() {
+    let recording = chunk(&STATES, &[DEFAULT, RUNNABLE, SLEEPING].map(|state| sample(CPU, state)));
+    assert_eq!([total("", &recording), total("--metric wall", &recording)], ["1\n", "2\n"]);
+}
+
+#[test]
+fn an_old_wall_clock_recording_has_no_cpu_samples() {
+    let setting = event(SETTING, &[text("event"), text("wall")].concat());
+    for sign in [setting, sample(CPU, SLEEPING)] {
+        let recording = chunk(&STATES[..2], &[sample(CPU, RUNNABLE), sign]);
+        says("stackcollapse --metric cpu", recording, 1, "this input has wall");
+    }
+    assert_eq!(total("--metric cpu", &chunk(&STATES[..2], &[sample(CPU, RUNNABLE)])), "1\n");
+}
+
+#[test]
+fn a_killed_jvms_chunk_counts_up_to_its_last_flush() {
+    let whole = chunk(&STATES, &[sample(CPU, DEFAULT)]);
+    let mut killed = [whole.clone(), sample(CPU, DEFAULT)].concat();
+    assert_eq!(run("stackcollapse", &killed).status, 1);
+    let generation = 64;
+    killed[generation] = 3;
+    assert_eq!(says("stackcollapse", &killed, 0, "left out 12 bytes").out, "[no frames] 1\n");
+    assert_eq!(total("", &[killed, whole].concat()), "2\n");
+}
