@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use foldhash::fast::RandomState;
+use ahash::RandomState;
 use indexmap::IndexMap;
 
 use crate::io::Result;

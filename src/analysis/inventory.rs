@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 use indexmap::IndexMap;
 
 use super::timeline::Timeline;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::functions::{By, Figures, FunctionId, Functions};
 use crate::io::Result;

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use crate::io::Result;
 use crate::profile::{FrameId, Frames, Nanos, Weight};

@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use ahash::HashMap;
 use bstr::ByteSlice;
 use clap::{ArgMatches, Parser};
-use foldhash::HashMap;
 
 use super::common::Common;
 use super::tool::{self, Tool};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use foldhash::fast::RandomState;
+use ahash::RandomState;
 use indexmap::IndexMap;
 
 use super::{Runtime, StackId, TextId, ThreadFrame, ThreadIndex, ThreadTable};

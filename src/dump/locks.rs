@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 use indexmap::IndexMap;
 
 use super::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadIndex, ThreadTable, Wait};

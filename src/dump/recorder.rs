@@ -1,7 +1,7 @@
 //! What a dump reader works with: it begins a thread, and adds its frames, leaf first.
 
+use ahash::HashSet;
 use bstr::ByteSlice;
-use foldhash::HashSet;
 
 use super::{Doubt, LockName, Runtime, TextId, ThreadBuilder, ThreadFrame, ThreadTable};
 use crate::io::text::{excerpt, split_line_number};

@@ -1,6 +1,6 @@
 //! The threads that are in the same functions in every dump.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::{StackId, TextId, Thread, ThreadIndex, ThreadTable};
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use foldhash::fast::RandomState;
+use ahash::RandomState;
 use indexmap::IndexSet;
 
 use super::{

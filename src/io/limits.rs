@@ -5,8 +5,8 @@
 use std::hash::Hash;
 use std::sync::OnceLock;
 
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
+use ahash::HashMap;
+use ahash::RandomState;
 use indexmap::IndexSet;
 
 use super::text::grouped;

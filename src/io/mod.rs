@@ -14,7 +14,6 @@ mod screen;
 mod source;
 mod spool;
 pub mod text;
-mod utf16;
 
 pub use error::{Error, ErrorKind, Position, Result};
 pub use input::{Block, Input, MAX_BUFFERED};

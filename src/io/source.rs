@@ -9,7 +9,6 @@ use std::time::Instant;
 use super::input::UNENCODED;
 use super::mapped::PlainFile;
 use super::progress::{Meter, Progress};
-use super::utf16::Utf16;
 use super::{Error, Input, Result};
 
 /// A stream can unpack to itself, so the layers must be counted.
@@ -96,7 +95,9 @@ impl Input {
                 }
                 [0x1f, 0x8b, ..] => Input::new(flate2::bufread::MultiGzDecoder::new(input), "gzip"),
                 [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => unzstd(input)?,
-                [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Ok(Input::new(Utf16::new(input), "UTF-16")),
+                [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                    return Ok(Input::new(encoding_rs_io::DecodeReaderBytes::new(input), "UTF-16"));
+                }
                 [0xef, 0xbb, 0xbf, ..] => {
                     input.advance(3);
                     return Ok(input);

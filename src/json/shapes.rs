@@ -6,7 +6,7 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use foldhash::quality::RandomState;
+use ahash::RandomState;
 
 use super::skip_space;
 use crate::simd::{MAX_SHAPE, find_text, object_shape};

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
+use ahash::HashMap;
 use bstr::ByteSlice;
-use foldhash::HashMap;
 
 use super::search::FileSystem;
 use crate::io::text::{last_word, parse_decimal};

@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use ahash::HashMap;
 use bstr::ByteSlice;
-use foldhash::HashMap;
 
 use super::elf::Elf;
 use super::files::{Store, open_regular};

@@ -1,6 +1,6 @@
 //! The frames of each location, which are worked out once.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::dwarf::{Detail, Function};
 use super::maps::Location;

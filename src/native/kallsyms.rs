@@ -7,8 +7,8 @@
 //!
 //! A profile needs a few hundred of its 100,000 lines, so they are only indexed, and parsed when they are searched.
 
+use ahash::HashMap;
 use bstr::ByteSlice;
-use foldhash::HashMap;
 
 use crate::io::text::first_word;
 use crate::simd::{find_either, find_near};

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
+use ahash::RandomState;
 use bstr::ByteSlice;
-use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::dwarf::Fault;

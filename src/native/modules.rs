@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
+use ahash::RandomState;
 use bstr::ByteSlice;
-use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::dwarf::{Detail, Function};

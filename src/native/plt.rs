@@ -1,7 +1,7 @@
 //! Names for the stubs through which a program calls into libraries: `memcpy@plt`.
 
+use ahash::HashMap;
 use bstr::ByteSlice;
-use foldhash::HashMap;
 use object::elf::Rela64;
 use object::{Architecture, LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, SymbolIndex};
 

@@ -1,8 +1,6 @@
 //! The tree's hash table. It is our own because a slot must be found, and prefetched, without reading memory.
 
-use std::hash::BuildHasher;
-
-use foldhash::fast::RandomState;
+use ahash::RandomState;
 
 use super::{Id, NodeId};
 use crate::io::Result;

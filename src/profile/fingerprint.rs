@@ -1,36 +1,25 @@
 //! Remembers which id some bytes gave, since a recording is mostly the same lines and stacks again and again.
 //!
 //! The bytes are known by a hash of 64 bits, and are not kept. So a look-up touches one cache line, where waiting for
-//! memory was most of the cost, and the table has a fixed size whatever the input. A text that the table does not
-//! hold has less than one chance in 10^14 of being taken for one that it does.
+//! memory was most of the cost, and the table has a fixed size whatever the input. The hash has a new random key in
+//! each run, so no input can be written to collide: a text that the table does not hold has less than one chance in
+//! 10^14 of being taken for one that it does.
 
+use std::hash::{BuildHasher, Hasher};
+use std::marker::PhantomData;
+
+use ahash::RandomState;
 use wide::u32x4;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Id;
 use crate::io::Result;
 use crate::simd::prefetch;
 
+/// It means something only to the cache that made it.
 #[derive(Clone, Copy, Default)]
 pub struct Fingerprint(u64);
 
 impl Fingerprint {
-    #[inline]
-    pub fn of(text: &[u8]) -> Fingerprint {
-        Fingerprint(xxh3_64(text))
-    }
-
-    /// Keeps texts of different kinds apart in one cache. `of` is for kind 0.
-    #[inline]
-    pub fn of_kind(text: &[u8], kind: u64) -> Fingerprint {
-        Fingerprint(xxh3_64_with_seed(text, kind))
-    }
-
-    /// For a pair of texts, of which this stands for the first.
-    pub fn with(self, text: &[u8]) -> Fingerprint {
-        Fingerprint::of_kind(text, self.0)
-    }
-
     #[inline]
     fn halves(self) -> [u32; 2] {
         [self.0 as u32, (self.0 >> 32) as u32]
@@ -46,36 +35,50 @@ struct Set {
 }
 
 /// It holds up to four times `SETS` ids, in 64 times `SETS` bytes.
-pub struct FingerprintCache<const SETS: usize>(Box<[Set; SETS]>);
+pub struct FingerprintCache<K, const SETS: usize> {
+    sets: Box<[Set; SETS]>,
+    key: RandomState,
+    id: PhantomData<K>,
+}
 
-impl<const SETS: usize> Default for FingerprintCache<SETS> {
+impl<K, const SETS: usize> Default for FingerprintCache<K, SETS> {
     fn default() -> Self {
         // Built as a list, since an array would first stand on the stack.
         let Ok(sets) = vec![Set::default(); SETS].try_into() else { unreachable!("the lengths are the same") };
-        FingerprintCache(sets)
+        FingerprintCache { sets, key: RandomState::new(), id: PhantomData }
     }
 }
 
-impl<const SETS: usize> FingerprintCache<SETS> {
+impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
+    /// Each part's length counts too, so the same bytes in other parts have another fingerprint.
+    #[inline(always)]
+    pub fn fingerprint<const PARTS: usize>(&self, parts: [&[u8]; PARTS]) -> Fingerprint {
+        let mut hasher = self.key.build_hasher();
+        for part in parts {
+            hasher.write(part);
+        }
+        Fingerprint(hasher.finish())
+    }
+
     fn set(key: Fingerprint) -> usize {
         key.0 as usize % SETS
     }
 
     #[inline]
     pub fn prefetch(&self, key: Fingerprint) {
-        prefetch(self.0.get(Self::set(key)));
+        prefetch(self.sets.get(Self::set(key)));
     }
 
     #[inline]
-    pub fn get<K: Id>(&self, key: Fingerprint) -> Option<K> {
-        let set = &self.0[Self::set(key)];
+    pub fn get(&self, key: Fingerprint) -> Option<K> {
+        let set = &self.sets[Self::set(key)];
         let agree = |half: usize| u32x4::from_array(set.halves[half]).simd_eq(u32x4::splat(key.halves()[half]));
         let entry = (agree(0) & agree(1)).to_bitmask().trailing_zeros();
         set.ids.get(entry as usize).map(|&id| K::from_index(id as usize))
     }
 
     #[inline]
-    pub fn get_or<K: Id>(&mut self, key: Fingerprint, find: impl FnOnce() -> Result<K>) -> Result<K> {
+    pub fn get_or(&mut self, key: Fingerprint, find: impl FnOnce() -> Result<K>) -> Result<K> {
         if let Some(id) = self.get(key) {
             return Ok(id);
         }
@@ -84,8 +87,8 @@ impl<const SETS: usize> FingerprintCache<SETS> {
         Ok(id)
     }
 
-    pub fn insert(&mut self, key: Fingerprint, id: impl Id) {
-        let Set { halves, ids } = &mut self.0[Self::set(key)];
+    pub fn insert(&mut self, key: Fingerprint, id: K) {
+        let Set { halves, ids } = &mut self.sets[Self::set(key)];
         for (words, new) in halves.iter_mut().zip(key.halves()).chain([(ids, id.index() as u32)]) {
             *words = [new, words[0], words[1], words[2]];
         }
@@ -101,15 +104,22 @@ mod tests {
 
     #[test]
     fn a_line_gives_its_own_id_or_none_however_many_have_been_evicted() {
-        let (mut cache, lines) = (FingerprintCache::<SETS>::default(), 12 * SETS);
-        let fingerprint = |line: usize| Fingerprint::of(format!("f{line}+0x10 (/bin/app)").as_bytes());
-        for line in 0..lines {
-            assert_eq!(cache.get::<FrameId>(fingerprint(line)), None);
-            cache.insert(fingerprint(line), FrameId::from_index(line));
+        let mut cache = FingerprintCache::<FrameId, SETS>::default();
+        let lines = (0..12 * SETS).map(|line| cache.fingerprint([format!("f{line}+0x10 (/bin/app)").as_bytes()]));
+        let lines = Vec::from_iter(lines.enumerate());
+        for &(line, fingerprint) in &lines {
+            assert_eq!(cache.get(fingerprint), None);
+            cache.insert(fingerprint, FrameId::from_index(line));
         }
-        let found: Vec<_> =
-            (0..lines).filter_map(|line| Some((line, cache.get::<FrameId>(fingerprint(line))?))).collect();
+        let found = Vec::from_iter(lines.iter().filter_map(|&(line, key)| Some((line, cache.get(key)?))));
         assert!(found.iter().all(|(line, id)| id.index() == *line));
         assert!((3 * SETS..=4 * SETS).contains(&found.len()));
+    }
+
+    #[test]
+    fn a_fingerprint_depends_on_the_cache_and_on_where_its_parts_divide() {
+        let [first, second] = [(); 2].map(|()| FingerprintCache::<FrameId, 1>::default());
+        assert_ne!(first.fingerprint([b"main"]).0, second.fingerprint([b"main"]).0);
+        assert_ne!(first.fingerprint([b"ma", b"in"]).0, first.fingerprint([b"mai", b"n"]).0);
     }
 }

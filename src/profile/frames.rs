@@ -1,6 +1,6 @@
 //! A frame is its text, which is what is printed, sorted and matched. Its origin may stand beside that.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::{Interner, Memo, StrId, id_type};
 use crate::io::Result;

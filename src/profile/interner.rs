@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use foldhash::fast::RandomState;
+use ahash::RandomState;
 use hashbrown::HashTable;
 
 use super::Id;

@@ -1,6 +1,6 @@
 //! What a sample's input knows of it. A whole set is interned, so that a sample carries four bytes.
 
-use foldhash::fast::RandomState;
+use ahash::RandomState;
 use indexmap::IndexSet;
 
 use super::{Id, StrId, id_type};

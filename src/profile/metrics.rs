@@ -1,6 +1,6 @@
 //! The things that a recording measures: perf's events, pprof's sample types, a table's columns.
 
-use foldhash::fast::RandomState;
+use ahash::RandomState;
 use indexmap::IndexSet;
 
 use super::{Id, Unit, id_type};

@@ -1,6 +1,6 @@
 //! What a tree's stacks weigh: one row a stack, and any number of columns.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::{Collector, Id, LabelSetId, NodeId, Sample, Tables, Tally, Tree, id_type};
 use crate::io::Result;

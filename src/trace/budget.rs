@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::num::NonZeroU128;
+use std::sync::LazyLock;
 
-use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use ahash::{HashMap, RandomState};
 
 use super::Event;
 use crate::io::{Column, Result};
@@ -48,9 +48,10 @@ impl Priority {
     }
 }
 
-/// A hash that stands for an id. It is the same in every run, so that the output is too.
+/// A hash that stands for an id. Its key is new in each run, so nothing may be ordered by it.
 pub fn fingerprint(parts: &[Cow<'_, [u8]>]) -> u64 {
-    parts.iter().fold(0, |hash, part| xxh3_64_with_seed(part, hash))
+    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    KEY.hash_one(parts)
 }
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::budget::fingerprint;
 use super::pairs::OpenBegins;

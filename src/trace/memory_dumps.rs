@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::str::FromStr;
 
-use foldhash::HashSet;
+use ahash::HashSet;
 
 use super::Event;
 use super::budget::{Priority, fingerprint};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::Event;
 use super::budget::fingerprint;

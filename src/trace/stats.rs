@@ -1,6 +1,6 @@
 //! What a trace is made of: events and bytes by phase, category and name.
 
-use foldhash::HashSet;
+use ahash::HashSet;
 
 use super::Event;
 use super::budget::fingerprint;

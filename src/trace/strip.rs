@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::budget::{Prioritizer, Priority, fingerprint};
 use super::memory_dumps::MemoryDumps;

@@ -1,6 +1,6 @@
 //! The sink that merges equal stacks into nodes of a tree, and runs the steps once for each distinct one.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::{Steps, Volumes};
 use crate::io::Result;
@@ -30,7 +30,7 @@ struct Waiting {
     descents: Vec<Descent>,
     samples: Vec<(Sample, Fingerprint)>,
     /// The nodes of the stacks that have come lately, which need not go down at all.
-    known: Option<FingerprintCache<{ 1 << 13 }>>,
+    known: Option<FingerprintCache<NodeId, { 1 << 13 }>>,
     /// Room to spell out a stack's ids.
     ids: Vec<[u8; 4]>,
 }
@@ -40,8 +40,9 @@ impl Waiting {
     fn push(&mut self, stack: &Stack, sample: &Sample) {
         self.ids.clear();
         self.ids.extend(stack.frames().iter().map(|frame| (frame.index() as u32).to_ne_bytes()));
-        let fingerprint = Fingerprint::of(self.ids.as_flattened());
-        self.known.get_or_insert_default().prefetch(fingerprint);
+        let known = self.known.get_or_insert_default();
+        let fingerprint = known.fingerprint([self.ids.as_flattened()]);
+        known.prefetch(fingerprint);
         let start = self.frames.len();
         self.frames.extend_from_slice(stack.frames());
         self.descents.push(Descent { node: NodeId::ROOT, rest: start..start + stack.len() });

@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
+use ahash::RandomState;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 use prost::encoding::{bytes, message, uint64};

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 use gimli::{Attribute, UnitOffset};
 
 use super::unit::Unit;

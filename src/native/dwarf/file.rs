@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use ahash::{HashMap, HashSet};
 use gimli::{Dwarf, LittleEndian, SectionId, UnitOffset};
 
 use super::section::UnitSection;

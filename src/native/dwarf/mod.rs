@@ -13,7 +13,7 @@ mod unit;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 use gimli::{AttributeValue, EndianSlice, LittleEndian, UnitOffset};
 
 pub use split::SplitFiles;

@@ -4,7 +4,7 @@
 
 use std::collections::hash_map::Entry;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
     ParsedEhFrameHdr, UnwindContext, UnwindSection, Vendor,

@@ -1,6 +1,6 @@
 //! A table of nodes that name their parents, in any order, as a tree.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Result};

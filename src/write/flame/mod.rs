@@ -4,7 +4,7 @@ mod colours;
 mod name;
 mod number;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use crate::analysis::flame::{self, Span};
 use crate::io::text::grouped;

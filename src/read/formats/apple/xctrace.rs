@@ -8,8 +8,8 @@
 
 use std::io::Read;
 
+use ahash::HashMap;
 use bstr::ByteSlice;
-use foldhash::HashMap;
 use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 

@@ -7,8 +7,8 @@
 //! __rec=ctx,ref=22,attr=30,data=0.25
 //! ```
 
+use ahash::HashMap;
 use bstr::ByteSlice;
-use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::figures::{self, CALL_PATH_COLUMN, Metric, RANK_COLUMN, RowKey, marks_time_series, parse_rank};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use ahash::HashMap;
 use bstr::ByteSlice;
-use foldhash::HashMap;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{grouped, parse_number};

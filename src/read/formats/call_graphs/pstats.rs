@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::marshal::{IS_SHARED, Object, Unmarshaller};
 use crate::io::limits::TABLE_ENTRIES;

@@ -6,8 +6,8 @@
 //!  "db::flush<Log, int>",1.5,server
 //! ```
 
+use ahash::HashSet;
 use bstr::ByteSlice;
-use foldhash::HashSet;
 
 use crate::io::text::split_while;
 use crate::io::{Error, Input, Position, Result, on_screen};

@@ -1,6 +1,6 @@
 //! What a text gave when it was first parsed. Threads that do the same work print the same lines.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 /// It keeps the first `MOST` texts, so that a dump in which nothing repeats costs little.
 pub struct Known<T, const MOST: usize = 4096>(HashMap<Box<[u8]>, T>);

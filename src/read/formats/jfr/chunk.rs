@@ -1,6 +1,6 @@
 //! One chunk of a recording: its header, its events, and where each of its constants is.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::cursor::Cursor;
 use super::damaged;

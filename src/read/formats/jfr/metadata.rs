@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::cursor::Cursor;
 use crate::io::text::parse_number;

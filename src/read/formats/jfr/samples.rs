@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::chunk::Chunk;
 use super::damaged;

@@ -1,7 +1,7 @@
 //! A profile's tables, and the sums of its samples, as they are read a top-level field at a time.
 
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
+use ahash::HashMap;
+use ahash::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 

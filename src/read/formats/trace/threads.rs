@@ -1,6 +1,6 @@
 //! A trace's threads, with their names and their slices.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;

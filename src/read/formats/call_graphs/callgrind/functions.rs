@@ -1,8 +1,8 @@
 //! The functions of a file, and their costs in one event.
 
+use ahash::HashMap;
+use ahash::RandomState;
 use bstr::ByteSlice;
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::names::{NameId, Names, UNKNOWN};

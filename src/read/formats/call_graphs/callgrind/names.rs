@@ -1,6 +1,6 @@
 //! A file's names. Each is given once with a number, and then by the number alone.
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{parse_number, split_while};

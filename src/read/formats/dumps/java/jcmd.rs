@@ -9,8 +9,8 @@
 //!   {"tid": "22", "name": "writer", "state": "BLOCKED", "blockedOn": "db.Ledger@3f1a77c2", "stack": ["db.Log.flush(Log.java:88)"]}]}]}}
 //! ```
 
+use ahash::HashSet;
 use bstr::ByteSlice;
-use foldhash::HashSet;
 
 use super::entry::{Entry, parse_frame};
 use super::monitors::{Action, Remark, Role};

@@ -1,7 +1,7 @@
 //! The events that were recorded. Each has its own layout of samples.
 
+use ahash::HashMap;
 use byteorder::LittleEndian;
-use foldhash::HashMap;
 use linux_perf_data::Endianness;
 use linux_perf_data::linux_perf_event_reader::{PerfEventAttr, RecordParseInfo, SamplingPolicy, get_record_id};
 

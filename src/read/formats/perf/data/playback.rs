@@ -1,7 +1,7 @@
 //! Plays a recording's records in time order: follows its threads and mappings, and reports its samples.
 
+use ahash::HashMap;
 use byteorder::LittleEndian;
-use foldhash::HashMap;
 use indexmap::IndexMap;
 use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_FORK_EXEC;
 use linux_perf_data::linux_perf_event_reader::{

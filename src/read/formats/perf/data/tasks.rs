@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use ahash::HashMap;
 
 use super::batch::{Batch, ParsedSample};
 use super::names::{CodeId, Entry, code_of, task_of};

@@ -6,7 +6,7 @@ use super::batch::{Batch, ParsedSample};
 use super::boundary::{is_lone_frame, opens_sample, whole_samples};
 use super::frame::{FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module};
 use super::header::{Header, Who};
-use super::names::{Names, TaskId};
+use super::names::{CodeId, Names, TaskId};
 use crate::io::{Result, without_byte_order_mark};
 use crate::profile::{Fingerprint, FingerprintCache};
 use crate::read::common::blocks::BlockParser;
@@ -16,10 +16,6 @@ use crate::symbol::perf::Code;
 
 /// So many lines are looked up together, so that their waits for memory overlap.
 const LINES_AT_ONCE: usize = 256;
-
-/// What the cache holds beside frame lines.
-const WHO: u64 = 1;
-const PADDED_WHO: u64 = 2;
 
 /// The sample being read.
 #[derive(Clone, Copy, Default)]
@@ -43,8 +39,10 @@ pub struct Parser {
     names: Names,
     /// The frames so far have had their modules, so one without is cut short.
     has_modules: bool,
-    /// By a line's text after its address, so that it also holds where addresses differ from process to process.
-    cache: FingerprintCache<{ 1 << 15 }>,
+    /// By a line's text after its address, so that it also holds where addresses differ from process to process;
+    /// and by module and symbol.
+    cache: FingerprintCache<CodeId, { 1 << 15 }>,
+    tasks: FingerprintCache<TaskId, { 1 << 9 }>,
     /// The lines being looked up, and where each ends.
     lines: [(Fingerprint, usize); LINES_AT_ONCE],
 }
@@ -97,6 +95,7 @@ impl Parser {
             names: Names::new(needs),
             has_modules: false,
             cache: FingerprintCache::default(),
+            tasks: FingerprintCache::default(),
             lines: [Default::default(); LINES_AT_ONCE],
         }
     }
@@ -125,7 +124,7 @@ impl Parser {
         let (mut start, mut count) = (0, 0);
         for newline in find_all(b'\n', text) {
             let Some(code) = after_perf_address(&text[start..newline]).filter(|_| count < LINES_AT_ONCE) else { break };
-            let fingerprint = Fingerprint::of(code);
+            let fingerprint = self.cache.fingerprint([code]);
             self.cache.prefetch(fingerprint);
             start = newline + 1;
             self.lines[count] = (fingerprint, start);
@@ -158,7 +157,7 @@ impl Parser {
             return Ok(());
         }
         // Most new lines are another offset in a known function, which the cache finds sooner than the table does.
-        let function = Fingerprint::of(code.module).with(code.symbol);
+        let function = self.cache.fingerprint([code.module, code.symbol]);
         let id = self.cache.get_or(function, || self.names.code(code))?;
         self.cache.insert(fingerprint, id);
         batch.codes.push(id);
@@ -188,10 +187,10 @@ impl Parser {
         Ok(())
     }
 
-    /// A thread's samples all start alike, so the cache serves for their task too.
+    /// A thread's samples all start alike, so their task is cached too.
     fn task(&mut self, who: Who<'_>) -> Result<TaskId> {
-        let fingerprint = Fingerprint::of_kind(who.text, if who.is_padded { PADDED_WHO } else { WHO });
-        self.cache.get_or(fingerprint, || {
+        let fingerprint = self.tasks.fingerprint([who.text, &[who.is_padded.into()]]);
+        self.tasks.get_or(fingerprint, || {
             let mut header = Header::default();
             header.read_who(who);
             self.names.task(&header)
