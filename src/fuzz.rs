@@ -8,7 +8,7 @@ use crate::io::{Input, Log, Output, Source};
 use crate::native::SymbolSearch;
 use crate::profile::{Nanos, Profile, RowPer, Weight, Weights, Window};
 use crate::read::{Demand, FORMATS, Loader, Summary};
-use crate::symbol::{NameStyle, SourceLocation};
+use crate::symbol::{FrameParts, NameStyle};
 use crate::trace::{Filter, KeepDumps, Strip};
 use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
 use crate::write::folded::{Columns, Order, Writer};
@@ -148,7 +148,7 @@ fn names(data: &[u8]) {
     for style in [NameStyle::Tidy, NameStyle::Short] {
         style.apply_to_frame(data);
     }
-    assert!(SourceLocation::of(data).is_none_or(|location| location.name.len() + location.file.len() < data.len()));
+    assert!(FrameParts::of_text(data).name.len() <= data.len());
     if let Ok(weight) = Weight::parse(data) {
         assert_eq!(weight.to_string().parse(), Ok(weight));
     }

@@ -8,10 +8,13 @@ use std::borrow::Cow;
 use ahash::RandomState;
 use indexmap::IndexMap;
 
-use crate::io::Result;
 use crate::io::limits::NAMES;
-use crate::profile::{ColumnId, Cursor, FrameId, Id, Interner, Move, NodeId, Profile, Tables, Tally, Weight, id_type};
-use crate::symbol::{SourceLocation, basename, with_position};
+use crate::io::{Advice, Message, Result};
+use crate::profile::{
+    ColumnId, Cursor, FrameDetail, FrameId, Id, Interner, Move, NodeId, Profile, Tables, Tally, Weight,
+    folded_spelling, id_type,
+};
+use crate::symbol::{FrameParts, basename, with_position};
 
 id_type!(pub FunctionId);
 
@@ -28,15 +31,22 @@ pub enum By {
 }
 
 impl By {
-    pub fn needs_origins(self) -> bool {
-        matches!(self, By::File | By::Module)
+    pub fn detail(self) -> FrameDetail {
+        match self {
+            By::Frame => FrameDetail::Text,
+            By::Function => FrameDetail::Parts,
+            By::File | By::Module => FrameDetail::Origins,
+        }
     }
 
     pub fn name(self, tables: &Tables, frame: FrameId) -> Cow<'_, [u8]> {
         let name = tables.frames.name(frame);
         match self {
-            By::Function if let Some(location) = SourceLocation::of(name) => {
-                with_position(location.name, location.file).into()
+            By::Function
+                if let Some(FrameParts { name, file: Some(file), line: Some(_), .. }) =
+                    tables.frames.shown_position(frame) =>
+            {
+                folded_spelling(&with_position(name, file)).into_owned().into()
             }
             By::Frame | By::Function => name.into(),
             By::File | By::Module => self.origin(tables, frame).unwrap_or(b"[unknown]").into(),
@@ -44,24 +54,19 @@ impl By {
     }
 
     fn origin(self, tables: &Tables, frame: FrameId) -> Option<&[u8]> {
-        if self == By::Module {
-            tables.module(frame).map(basename)
-        } else {
-            tables.file_and_line(frame).map(|(file, _)| file)
-        }
+        let parts = tables.frames.parts(frame);
+        if self == By::Module { parts.module.map(basename) } else { parts.file }
     }
 
     /// What to tell the user if no frame has what this goes by.
-    pub fn lack(self, profile: &Profile) -> Option<&'static str> {
+    pub fn lack(self, profile: &Profile) -> Option<Message> {
         let advice = match self {
             By::Frame | By::Function => return None,
-            By::File => {
-                "no frame has a file; perf gives them with `perf script -F +srcline`, and folded stacks need --lines when they are written"
-            }
-            By::Module => "no frame has a module; folded stacks need --modules when they are written",
+            By::File => Message::from("no frame has a file").advise(Advice::FoldWithLines),
+            By::Module => Message::from("no frame has a module").advise(Advice::FoldWithModules),
         };
-        let tables = &profile.tables;
-        tables.frames.ids().all(|frame| self.origin(tables, frame).is_none()).then_some(advice)
+        let tree = &profile.tree;
+        tree.nodes().all(|node| self.origin(&profile.tables, tree.frame(node)).is_none()).then_some(advice)
     }
 }
 
@@ -132,7 +137,7 @@ impl<'a> Functions<'a> {
     /// Frames to which `name` gives the same text are one function.
     pub fn new(profile: &'a Profile, name: impl Fn(FrameId) -> Cow<'a, [u8]>) -> Result<Functions<'a>> {
         let frames = &profile.tables.frames;
-        if !frames.has_origins() && frames.ids().all(|frame| *name(frame) == *frames.name(frame)) {
+        if !frames.any_is_described() && frames.ids().all(|frame| *name(frame) == *frames.name(frame)) {
             return Ok(Functions { profile, renamed: None });
         }
         let mut names = Interner::default();

@@ -41,7 +41,7 @@ impl Collector for Inventory {
         *entry(&mut self.by_labels, sample.labels)? += tally.weight;
         *entry(&mut self.by_leaf, leaf)? += tally.weight;
         match sample.time {
-            Some(time) => self.timeline.add(time, sample.duration, tables.frames.without_origin(leaf), tally.weight),
+            Some(time) => self.timeline.add(time, sample.duration, tables.frames.by_text(leaf), tally.weight),
             None => Ok(()),
         }
     }
@@ -99,7 +99,10 @@ impl Inventory {
 
     /// By self weight.
     pub fn modules<'a>(&self, tables: &'a Tables) -> Shares<'a> {
-        shares(weighed(&self.by_leaf).filter_map(|(leaf, weight)| Some((basename(tables.module(leaf)?), weight))))
+        shares(
+            weighed(&self.by_leaf)
+                .filter_map(|(leaf, weight)| Some((basename(tables.frames.parts(leaf).module?), weight))),
+        )
     }
 
     /// By self weight.

@@ -5,6 +5,8 @@ pub mod diff;
 pub mod flame;
 pub mod functions;
 pub mod inventory;
+pub mod picked_tree;
+pub mod picks;
 pub mod ranking;
 pub mod thread_layers;
 pub mod thread_tree;

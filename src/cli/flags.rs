@@ -96,9 +96,7 @@ impl UnitFlag {
     /// For an output that holds exact weights.
     pub fn note_if_given(&self, log: &mut Log) {
         if self.unit.is_some() {
-            log.note(
-                "--unit does nothing here, since only tables and trees take it; --scale changes the weights".into(),
-            );
+            log.note("--unit does nothing here, since only tables and trees take it; --scale changes the weights");
         }
     }
 }
@@ -158,7 +156,7 @@ pub struct SelectFlags {
 
 impl SelectFlags {
     pub fn filters(&self) -> Result<Vec<LabelFilter>> {
-        self.filters.iter().map(|filter| LabelFilter::parse(filter, self.patterns.options())).collect()
+        self.filters.iter().map(|filter| LabelFilter::parse("--where", filter, self.patterns.options())).collect()
     }
 }
 

@@ -106,10 +106,10 @@ impl Tool for FoldDiff {
         let tripped = self.gates.check(&profile, &sides, self.by, log)?;
         self.refine(&mut profile, &mut sides, log)?;
         if let Some(lack) = self.by.and_then(|by| by.lack(&profile)) {
-            log.note(lack.into());
+            log.note(lack);
         }
         if !sides.is_tested() && (self.to == Report::Json || self.to == Report::Folded && self.gates.test_for_noise()) {
-            log.note(UNTESTED.into());
+            log.note(UNTESTED);
         }
         let written = match self.to {
             Report::Folded => self.write_folded(profile, &mut output),
@@ -130,7 +130,7 @@ impl FoldDiff {
         if measure == Measure::Weight {
             theme = Theme { units: UnitChoice::Auto, ..theme };
         } else if self.to != Report::Json && profile.unit.as_ref().is_some_and(|unit| unit.bytes().is_some()) {
-            log.note("this ranks by share; `--before FILE --after FILE` ranks by the change in bytes".into());
+            log.note("this ranks by share; `--before FILE --after FILE` ranks by the change in bytes");
         }
         let theme = self.unit.apply(theme, profile.unit.as_ref(), log);
         match self.to {
@@ -171,7 +171,7 @@ impl FoldDiff {
             let address = Pattern::new("--strip-hex", "0x[0-9a-fA-F]+", PatternOptions::default())?;
             steps.0.push(Step::Rename(Rename::new(address, "0x...")));
         }
-        let demand = Demand { origins: self.by.is_some_and(By::needs_origins), ..Demand::default() };
+        let demand = Demand { frames: self.by.map(By::detail).unwrap_or_default(), ..Demand::default() };
         let mut load = Load::new(&self.profiles.reading, demand, steps, Weights::default())?;
         let (mut sides, mut last_column) = (Sides(Default::default()), ColumnId::BEFORE);
         for ((sources, runs), own_column) in sources.iter().zip(&mut sides.0).zip([ColumnId::BEFORE, ColumnId::MAIN]) {

@@ -9,7 +9,7 @@ use super::flags::{IntervalFlag, MinFlag};
 use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::io::{Error, Log, Result};
-use crate::profile::{RowPer, Unit};
+use crate::profile::{FrameDetail, RowPer, Unit};
 use crate::read::Demand;
 use crate::write::pstats::Flavour;
 use crate::write::{pprof, pstats, speedscope};
@@ -71,7 +71,12 @@ impl Tool for FoldExport {
             return Err(Error::usage("this format is binary, and is not written to a terminal; use -o FILE"));
         }
         let keeps_facts = target == Target::Pprof;
-        let demand = Demand { origins: keeps_facts, labels: keeps_facts, ..Demand::default() };
+        let frames = match target {
+            Target::Pprof => FrameDetail::Origins,
+            Target::Pstats | Target::PstatsSampled => FrameDetail::Parts,
+            Target::Speedscope => FrameDetail::Text,
+        };
+        let demand = Demand { frames, labels: keeps_facts, ..Demand::default() };
         let row_per = if keeps_facts { RowPer::StackAndLabels } else { RowPer::Stack };
         let mut profile = self.profiles.load(demand, row_per, self.min.min, matches, log)?;
         // pprof holds whole numbers, which seconds seldom are.

@@ -119,7 +119,7 @@ impl Tool for FoldFlame {
         let profile = load.into_profile(self.min.min, log)?;
         if let Some(program) = &self.fg_bin {
             if matches.contains_id("Drawing") {
-                log.note("the drawing flags are not passed to --fg-bin; put its own after --".into());
+                log.note("the drawing flags are not passed to --fg-bin; put its own after --");
             }
             let order = if self.flamechart { Order::First } else { Order::Name };
             render_with(program, &self.after_dashes, (&profile, order, self.diff.columns()), &mut output, log)?;

@@ -11,6 +11,7 @@ use super::tool::{self, Tool};
 use crate::analysis::inventory::Inventory;
 use crate::io::{Log, Result};
 use crate::profile::ColumnId;
+use crate::profile::FrameDetail;
 use crate::read::Demand;
 use crate::report::info::InfoReport;
 use crate::report::{Theme, UnitChoice};
@@ -53,7 +54,8 @@ impl Tool for FoldInfo {
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let (flags, mut output) = (&self.profiles.reading, self.common().open_output()?);
-        let demand = Demand { origins: true, labels: true, times: true, all_metrics: true, two_weights: false };
+        let demand =
+            Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics: true, two_weights: false };
         let mut load = Load::new(flags, demand, self.profiles.steps(matches)?, Inventory::new(flags.scale))?;
         self.profiles.read(&mut load, &self.common().sources(), ColumnId::MAIN, log)?;
         let (inventory, summary) = load.into_collector(log);

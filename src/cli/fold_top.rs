@@ -78,14 +78,14 @@ impl Tool for FoldTop {
             interval: self.interval.interval,
         };
         let mut output = self.common().open_output()?;
-        let demand = Demand { origins: self.by.needs_origins(), ..Demand::default() };
+        let demand = Demand { frames: self.by.detail(), ..Demand::default() };
         let profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
         let ranking = Ranking::new(&profile, &query)?;
         if ranking.entries().len() == 0 && self.peek.is_some() {
-            log.note("no name matches --peek".into());
+            log.note("no name matches --peek");
         }
         if let Some(lack) = self.by.lack(&profile) {
-            log.note(lack.into());
+            log.note(lack);
         }
         let report = TopReport { profile: &profile, query: &query, ranking: &ranking };
         let mut theme = self.common().theme(&output);

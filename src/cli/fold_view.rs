@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, Parser};
 
+use super::advice::in_words;
 use super::common::Common;
 use super::flags::DiffFlag;
 use super::profiles::{Load, Profiles, no_samples};
 use super::tool::{self, Tool};
-use crate::io::{Log, Output, Result, Source};
-use crate::profile::ColumnId;
+use crate::io::{Log, Message, Output, Result, Source};
+use crate::profile::{ColumnId, FrameDetail, SampleWriter, Settings, SharedSamples};
 use crate::read::Demand;
-use crate::view::{App, Colours, Feed, Invocation, Settings, SharedStore, explore, flag, write_text};
+use crate::view::{App, Colours, Invocation, explore, flag, write_text};
 
 /// An input that fails at once is reported without the screen being taken over first.
 const FIRST_WAIT: Duration = Duration::from_millis(200);
@@ -58,7 +59,7 @@ impl Tool for FoldView {
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let (mut output, flags) = (self.common().open_output()?, &self.profiles.reading);
         let is_diff = self.diff.diff;
-        let store = SharedStore::new(Settings {
+        let samples = SharedSamples::new(Settings {
             is_diff,
             is_counted: flags.count,
             scale: flags.scale,
@@ -66,24 +67,24 @@ impl Tool for FoldView {
         })?;
         let explores = output.is_terminal() && self.common().output.is_none();
         let demand = Demand {
-            origins: explores,
+            frames: if explores { FrameDetail::Origins } else { FrameDetail::Text },
             labels: explores,
             times: explores,
             all_metrics: explores,
             two_weights: is_diff,
         };
-        let load = Load::new(flags, demand, self.profiles.steps(matches)?, Feed::new(&store))?;
+        let load = Load::new(flags, demand, self.profiles.steps(matches)?, SampleWriter::new(&samples))?;
         if explores {
-            self.explore(load, &store, matches, &mut output, log)?;
+            self.explore(load, &samples, matches, &mut output, log)?;
         } else {
             read(load, &self.common().sources(), self.common().stats, log)?;
-            write_text(&store.lock(), self.width.into(), &mut output)?;
+            write_text(&samples.lock(), self.width.into(), &mut output)?;
         }
         output.finish()
     }
 }
 
-fn read(mut load: Load<Feed>, sources: &[Source], wants_stats: bool, log: &mut Log) -> Result<()> {
+fn read(mut load: Load<SampleWriter>, sources: &[Source], wants_stats: bool, log: &mut Log) -> Result<()> {
     load.read_some(sources, ColumnId::MAIN, wants_stats, log)?;
     load.into_collector(log);
     Ok(())
@@ -93,8 +94,8 @@ impl FoldView {
     /// The input is read by a thread that is never waited for, since a pipe may have no end.
     fn explore(
         &self,
-        load: Load<Feed>,
-        store: &SharedStore,
+        load: Load<SampleWriter>,
+        samples: &SharedSamples,
         matches: &ArgMatches,
         output: &mut Output,
         log: &mut Log,
@@ -107,23 +108,27 @@ impl FoldView {
         });
 
         let (started, mut ended) = (Instant::now(), None);
-        while ended.is_none() && store.lock().samples.is_empty() && started.elapsed() < FIRST_WAIT {
+        while ended.is_none() && samples.lock().rows.is_empty() && started.elapsed() < FIRST_WAIT {
             ended = receiver.recv_timeout(Duration::from_millis(1)).ok();
         }
-        let has_samples = || !store.lock().samples.is_empty();
+        let has_samples = || !samples.lock().rows.is_empty();
         let colours = if self.common().theme(output).colour { Colours::of_terminal() } else { Colours::None };
-        let mut app = App::new(&store.lock(), title, colours);
+        let mut app = App::new(&samples.lock(), title, colours);
         if ended.is_none() || has_samples() {
-            explore(&mut app, store, |app| {
+            explore(&mut app, samples, |app| {
                 ended = ended.take().or_else(|| receiver.try_recv().ok());
                 let Some((result, reading_log)) = &ended else { return Some(false) };
-                let error = result.as_ref().err().map(|error| format!("The rest could not be read: {error}"));
-                app.set_notes(error, reading_log.notes().0);
+                let word = |message: &Message| in_words(message, &FoldView::command());
+                let error = result
+                    .as_ref()
+                    .err()
+                    .map(|error| format!("The rest could not be read: {}", word(&error.message())));
+                app.set_notes(error, &Vec::from_iter(reading_log.notes().0.iter().map(word)));
                 has_samples().then_some(true)
             })?;
         }
         if has_samples() {
-            writeln!(output, "{}", app.command(&self.invocation(matches), &store.lock()))?;
+            writeln!(output, "{}", app.command(&self.invocation(matches), &samples.lock()))?;
             output.flush()?;
         }
         match ended {
@@ -132,7 +137,7 @@ impl FoldView {
                 result.and_then(|()| if has_samples() { Ok(()) } else { Err(no_samples(&[])) })
             }
             None => {
-                log.note("the input had not ended, so only its start was shown".into());
+                log.note("the input had not ended, so only its start was shown");
                 Ok(())
             }
         }

@@ -35,9 +35,7 @@ impl Gates {
         let mut tripped = Vec::new();
         if let Some(most) = self.fail_growth_above {
             if !sides.has_spread() {
-                log.note(
-                    "one run a side cannot show how much runs differ; give five each to --before and --after".into(),
-                );
+                log.note("one run a side cannot show how much runs differ; give five each to --before and --after");
             }
             // A function whose lines have moved is still the same function.
             let diff = Diff::new(profile, sides, by.unwrap_or(By::Function), Measure::Weight)?;

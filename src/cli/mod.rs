@@ -13,6 +13,7 @@ pub mod stackcollapse;
 pub mod trace_strip;
 pub mod trace_top;
 
+mod advice;
 mod common;
 mod flags;
 mod folding;

@@ -120,7 +120,7 @@ pub fn refine(profile: &mut Profile, scale: Option<Scale>, min: Option<Threshold
     if let Some(min) = min.filter(|_| !is_empty(profile)) {
         profile.drop_lighter(min)?;
         if is_empty(profile) {
-            log.note("--min left no stack".into());
+            log.note("--min left no stack");
         }
     }
     Ok(())

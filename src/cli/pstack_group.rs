@@ -221,7 +221,7 @@ impl PstackGroup {
             log.note(format!("a lock's owner is not known, so a deadlock cannot be ruled out; {advice}"));
         }
         for &doubt in &locks.doubts {
-            log.note(explain(doubt).into());
+            log.note(explain(doubt));
         }
         match locks.deadlocks.len() {
             0 if locks.doubts.contains(&Doubt::DeadlockReported) => {

@@ -115,7 +115,7 @@ impl ReadFlags {
             inlined: (self.inline || self.no_inline).then_some(self.inline),
             lines: self.lines,
             modules: self.modules,
-            origins: demand.origins,
+            detail: demand.frames,
         };
         let roots = [(self.no_process, Root::None), (self.tid, Root::Tid), (self.pid, Root::Pid)];
         let selection = Selection {
@@ -127,6 +127,7 @@ impl ReadFlags {
             filters: self.select.filters()?,
             root: roots.into_iter().find_map(|(given, root)| given.then_some(root)).unwrap_or_default(),
             root_by: self.root_by.clone(),
+            detail: demand.frames,
         };
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
         let search = SymbolSearch { symfs: self.symfs.clone(), kallsyms: self.kallsyms.clone() };

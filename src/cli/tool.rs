@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, Command, Parser};
 
+use super::advice::in_words;
 use super::common::{Common, Generate};
 use crate::io::text::{counted, escape_controls};
-use crate::io::{Error, ErrorKind, Log, Output, Result, limits};
+use crate::io::{Error, ErrorKind, Log, Message, Output, Result, limits};
 
 /// All that a run may say on stderr.
 const MAX_STDERR: usize = 4096;
@@ -57,18 +58,18 @@ pub fn main<T: Tool>() -> ExitCode {
         Err(ErrorKind::Tripped) => 3,
     };
     // A full or closed stderr must not change the result.
-    let _ = io::stderr().write_all(&stderr_text(command.get_name(), common, &log, result.err()));
+    let _ = io::stderr().write_all(&stderr_text(&command, common, &log, result.err()));
     ExitCode::from(status)
 }
 
 /// The notes, the counts and the error, in that order. The notes give way where there is no room.
-fn stderr_text(tool: &str, common: &Common, log: &Log, error: Option<Error>) -> Vec<u8> {
-    let line = |message: &str| {
-        let text = String::from_utf8_lossy(&escape_controls(message.as_bytes())).into_owned();
+fn stderr_text(tool: &Command, common: &Common, log: &Log, error: Option<Error>) -> Vec<u8> {
+    let line = |message: &Message| {
+        let text = String::from_utf8_lossy(&escape_controls(in_words(message, tool).as_bytes())).into_owned();
         let kept = text.floor_char_boundary(MAX_PER_MESSAGE);
-        format!("{tool}: {}{}\n", &text[..kept], if kept < text.len() { "..." } else { "" })
+        format!("{}: {}{}\n", tool.get_name(), &text[..kept], if kept < text.len() { "..." } else { "" })
     };
-    let error = error.map_or(String::new(), |error| line(&error.to_string()));
+    let error = error.map_or(String::new(), |error| line(&error.message()));
     let mut stats = log.stats();
     while stats.len() + error.len() + 64 > MAX_STDERR {
         stats = &stats[..memchr::memrchr(b'\n', &stats[..stats.len() - 1]).map_or(0, |newline| newline + 1)];
@@ -77,7 +78,7 @@ fn stderr_text(tool: &str, common: &Common, log: &Log, error: Option<Error>) -> 
     if !common.quiet {
         let (listed, mut unlisted) = log.notes();
         let room = MAX_STDERR - (stats.len() + error.len() + 64);
-        for note in listed.iter().map(|note| line(note)) {
+        for note in listed.iter().map(line) {
             if notes.len() + note.len() <= room {
                 notes.push_str(&note);
             } else {
@@ -85,7 +86,7 @@ fn stderr_text(tool: &str, common: &Common, log: &Log, error: Option<Error>) -> 
             }
         }
         if unlisted > 0 {
-            notes.push_str(&line(&format!("and {}", counted(unlisted, "more note"))));
+            notes.push_str(&line(&format!("and {}", counted(unlisted, "more note")).into()));
         }
     }
     [notes.as_bytes(), stats, error.as_bytes()].concat()

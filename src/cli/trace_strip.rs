@@ -92,7 +92,7 @@ impl Tool for TraceStrip {
         };
         let mut output = self.common.open_output()?;
         if output.is_terminal() {
-            log.note("a trace is not written to a terminal; to keep the result, use -o FILE, --save or > FILE".into());
+            log.note("a trace is not written to a terminal; to keep the result, use -o FILE, --save or > FILE");
             (output, strip.breakdown) = (Output::to_writer("nowhere", std::io::sink()), true);
         }
         strip_one(&strip, source, output, log)

@@ -114,9 +114,9 @@ impl Tool for TraceTop {
             .sort_unstable_by(|a, b| (Reverse(self.sort.key(a)), &a.name).cmp(&(Reverse(self.sort.key(b)), &b.name)));
         let (events, slices) = (counted(durations.events, "event"), durations.slices());
         if slices == 0 {
-            log.note_at(Position::Whole, &format!("none of its {events} is a slice that the filters keep"));
+            log.note_at(Position::Whole, format!("none of its {events} is a slice that the filters keep"));
         } else if !self.name_arg.is_empty() && !durations.has_arguments {
-            log.note("no slice has a value at --name-arg".into());
+            log.note("no slice has a value at --name-arg");
         }
         if self.common.stats {
             log.add_stats(format!("read: {events}\nkept: {}\n", counted(slices, "slice")).as_bytes());

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ahash::HashMap;
 use indexmap::IndexMap;
 
-use super::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadIndex, ThreadTable, Wait};
+use super::{Doubt, LockName, Owner, Runtime, StackId, TextId, Thread, ThreadIndex, ThreadTable, Wait};
 use crate::io::Result;
 use crate::profile::Memo;
 use crate::symbol::idle::{Activity, MAX_LOCK_HELPERS, hints_at_a_lock, is_unlock};
@@ -15,21 +15,6 @@ pub struct Lock {
     pub name: Option<LockName>,
     pub owner: Option<ThreadIndex>,
     pub waiters: Vec<ThreadIndex>,
-}
-
-/// A reason why there may be a deadlock that the graph does not show.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
-    /// The runtime says so, and does not say between whom.
-    DeadlockReported,
-    /// A thread is blocked in something that may be a lock.
-    UnexplainedWait,
-    /// Frames were not read, or have no names.
-    UnreadFrames,
-    MissingThreads,
-    VirtualThreads,
-    /// The format shows no locks at all.
-    LocksNotShown,
 }
 
 pub struct Locks {
@@ -46,6 +31,26 @@ enum Appearance {
     Free,
     WaitsForLock,
     Doubtful(Doubt),
+}
+
+impl ThreadTable {
+    /// What each thread is doing. One that holds a lock which another waits for is never idle.
+    pub fn activities(&self, memo: &mut Memo<TextId, Activity>) -> Result<Vec<Activity>> {
+        let mut activities = Vec::new();
+        for (index, thread) in self.threads.iter().enumerate() {
+            activities.push(match thread.stated {
+                _ if self.find_wait(index).is_ok() => Activity::WaitsForLock,
+                Some(stated) => stated,
+                None => Activity::of_stack(self.frame_activities(thread, memo))?,
+            });
+        }
+        for owner in Locks::stated(self, |_| true).owners() {
+            if activities[owner].is_idle() {
+                activities[owner] = Activity::Runs;
+            }
+        }
+        Ok(activities)
+    }
 }
 
 impl Locks {
@@ -70,7 +75,7 @@ impl Locks {
     }
 
     /// Only what the dumps state.
-    pub(super) fn stated(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Locks {
+    fn stated(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Locks {
         Locks::from_waits(table, &table.waits, is_wanted)
     }
 

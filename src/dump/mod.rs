@@ -11,9 +11,9 @@ mod thread;
 
 pub use filter::filter_threads;
 pub use group::{Group, GroupBy, Grouping};
-pub use locks::{Doubt, Lock, Locks};
+pub use locks::{Lock, Locks};
 pub use profile::profile_of;
 pub use recorder::{FrameText, Listener, Recorder};
 pub use stuck::stuck_threads;
-pub use table::{StatedWait, ThreadTable};
+pub use table::{Doubt, StatedWait, ThreadTable};
 pub use thread::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, Wait};

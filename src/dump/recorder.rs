@@ -268,7 +268,7 @@ impl<'a> Recorder<'a> {
         self.end_dump()?;
         if let Some(suspicion) = self.suspicion {
             self.table.doubts.insert(Doubt::MissingThreads);
-            self.log().note_at(Position::Whole, &format!("{suspicion}, so it may be cut off"));
+            self.log().note_at(Position::Whole, format!("{suspicion}, so it may be cut off"));
         }
         Ok(())
     }

@@ -6,9 +6,7 @@ use std::collections::BTreeSet;
 use ahash::RandomState;
 use indexmap::IndexSet;
 
-use super::{
-    Doubt, LockName, Locks, Owner, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, Wait,
-};
+use super::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, Wait};
 use crate::io::Result;
 use crate::io::limits::{COUNTED_THREADS, TABLE_ENTRIES};
 use crate::profile::{Id, Interner, Memo, keys};
@@ -78,24 +76,6 @@ impl ThreadTable {
         memo: &mut Memo<TextId, Activity>,
     ) -> impl Iterator<Item = Result<Activity>> {
         self.frames(thread).iter().map(|frame| memo.get_or(frame.name, || Ok(Activity::of(self.text(frame.name)))))
-    }
-
-    /// What each thread is doing. One that holds a lock which another waits for is never idle.
-    pub fn activities(&self, memo: &mut Memo<TextId, Activity>) -> Result<Vec<Activity>> {
-        let mut activities = Vec::new();
-        for (index, thread) in self.threads.iter().enumerate() {
-            activities.push(match thread.stated {
-                _ if self.find_wait(index).is_ok() => Activity::WaitsForLock,
-                Some(stated) => stated,
-                None => Activity::of_stack(self.frame_activities(thread, memo))?,
-            });
-        }
-        for owner in Locks::stated(self, |_| true).owners() {
-            if activities[owner].is_idle() {
-                activities[owner] = Activity::Runs;
-            }
-        }
-        Ok(activities)
     }
 
     /// Lets go of the threads so far, and keeps their stacks.
@@ -193,7 +173,7 @@ impl ThreadTable {
     }
 
     /// The thread of this name that waits for this lock, or else the last of this name.
-    fn find_waiter(&self, link: &StatedWait, taken: &[Option<ThreadIndex>]) -> Option<ThreadIndex> {
+    pub(super) fn find_waiter(&self, link: &StatedWait, taken: &[Option<ThreadIndex>]) -> Option<ThreadIndex> {
         let address = |lock: Option<LockName>| lock.map(|lock| lock.address);
         let is_it = |&&(thread, wait): &&(ThreadIndex, Wait)| {
             self.threads[thread].id == Some(link.waiter)
@@ -204,4 +184,19 @@ impl ThreadTable {
         let exact = self.waits[first..].iter().find(is_it).map(|&(thread, _)| thread);
         exact.or_else(|| self.in_current_dump(link.waiter))
     }
+}
+
+/// A reason why there may be a deadlock that the graph does not show.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// The runtime says so, and does not say between whom.
+    DeadlockReported,
+    /// A thread is blocked in something that may be a lock.
+    UnexplainedWait,
+    /// Frames were not read, or have no names.
+    UnreadFrames,
+    MissingThreads,
+    VirtualThreads,
+    /// The format shows no locks at all.
+    LocksNotShown,
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io;
 
+use super::message::{Advice, Message};
 use super::text::grouped;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -48,20 +49,20 @@ struct Details {
     kind: ErrorKind,
     file: Option<String>,
     position: Position,
-    message: String,
+    message: Message,
 }
 
 impl Error {
     #[cold]
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+    pub fn new(kind: ErrorKind, message: impl Into<Message>) -> Error {
         Error(Box::new(Details { kind, file: None, position: Position::Whole, message: message.into() }))
     }
 
-    pub fn failed(message: impl Into<String>) -> Error {
+    pub fn failed(message: impl Into<Message>) -> Error {
         Error::new(ErrorKind::Failed, message)
     }
 
-    pub fn usage(message: impl Into<String>) -> Error {
+    pub fn usage(message: impl Into<Message>) -> Error {
         Error::new(ErrorKind::Usage, message)
     }
 
@@ -95,18 +96,23 @@ impl Error {
     }
 
     /// Adds the way out.
-    pub fn advise(mut self, advice: &str) -> Error {
-        self.0.message = format!("{}; {advice}", self.0.message);
+    pub fn advise(mut self, advice: impl Into<Advice>) -> Error {
+        self.0.message.advice.push(advice.into());
         self
+    }
+
+    pub fn message(&self) -> Message {
+        let place = self.0.file.as_ref().map(|file| format!("{file}{}", self.0.position));
+        Message { place, ..self.0.message.clone() }
     }
 }
 
 impl fmt::Display for Error {
+    /// Without the advice that needs a flag.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(file) = &self.0.file {
-            write!(f, "{file}{}: ", self.0.position)?;
-        }
-        f.write_str(&self.0.message)
+        f.write_str(
+            &self.message().to_text(|advice| if let Advice::Text(text) = advice { Some(text.clone()) } else { None }),
+        )
     }
 }
 

@@ -10,7 +10,7 @@ use ahash::RandomState;
 use indexmap::IndexSet;
 
 use super::text::grouped;
-use super::{Error, Result};
+use super::{Advice, Error, Result};
 
 pub const NAMES: Limit = Limit { what: "distinct names", default: 50_000_000 };
 pub const NAME_BYTES: Limit = Limit { what: "bytes of distinct names", default: 1 << 30 };
@@ -49,7 +49,7 @@ impl Limit {
             return Ok(());
         }
         let error = Error::failed(format!("this passes the limit of {} {}", grouped(self.max()), self.what));
-        Err(if self.max() < CEILING { error.advise("--raise-limits 4 allows four times as many") } else { error })
+        Err(if self.max() < CEILING { error.advise(Advice::RaiseLimits) } else { error })
     }
 
     pub fn out_of_memory(&self, length: usize) -> Error {

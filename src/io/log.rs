@@ -1,7 +1,7 @@
 //! Notes for the user, gathered as values while a tool runs.
 
 use super::text::{excerpt, grouped};
-use super::{Error, Position, Result};
+use super::{Advice, Error, Message, Position, Result};
 
 /// More than this could never be printed.
 const MAX_NOTES: usize = 200;
@@ -11,7 +11,7 @@ pub struct Log {
     strict: bool,
     file: String,
     problems: Option<Problems>,
-    notes: Vec<String>,
+    notes: Vec<Message>,
     unlisted: usize,
     stats: Vec<u8>,
 }
@@ -43,16 +43,15 @@ impl Log {
                 1 => String::new(),
                 count => format!(" ({} such places in all)", grouped(count)),
             };
-            self.note_at(
-                problems.first_position,
-                &format!("{}: {}{others}; --strict makes this an error", problems.remedy, problems.first),
-            );
+            let note = Message::from(format!("{}: {}{others}", problems.remedy, problems.first));
+            self.note_at(problems.first_position, note.advise(Advice::BeStrict));
         }
         result
     }
 
     /// A note about the whole run.
-    pub fn note(&mut self, message: String) {
+    pub fn note(&mut self, message: impl Into<Message>) {
+        let message = message.into();
         if self.notes.len() == MAX_NOTES {
             self.unlisted += 1;
         } else if !self.notes.contains(&message) {
@@ -61,8 +60,8 @@ impl Log {
     }
 
     /// A note about the current file.
-    pub fn note_at(&mut self, position: Position, message: &str) {
-        self.note(format!("{}{position}: {message}", self.file));
+    pub fn note_at(&mut self, position: Position, message: impl Into<Message>) {
+        self.note(Message { place: Some(format!("{}{position}", self.file)), ..message.into() });
     }
 
     /// Counts `count` places that were not read as they stood, and what was done about them. Only the first
@@ -93,7 +92,7 @@ impl Log {
     }
 
     /// The notes, and how many more there were.
-    pub fn notes(&self) -> (&[String], usize) {
+    pub fn notes(&self) -> (&[Message], usize) {
         (&self.notes, self.unlisted)
     }
 

@@ -1,11 +1,10 @@
-//! JSON strings to bytes and back, and the repair of what is nearly JSON.
+//! JSON strings as bytes, and the repair of what is nearly JSON.
 
 use std::borrow::Cow;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 
 use super::scan::NOT_NUMBERS;
-use crate::io::text::reorders_text;
 
 /// What a checked string says; any other value as it is written.
 #[inline]
@@ -17,17 +16,6 @@ pub fn text_of(value: &[u8]) -> Cow<'_, [u8]> {
         }
         _ => Cow::Borrowed(value),
     }
-}
-
-/// A JSON string; bytes that are not UTF-8 become U+FFFD.
-pub fn quoted(text: &[u8]) -> String {
-    let quoted = serde_json::to_string(&text.to_str_lossy()).unwrap_or_default();
-    // JSON allows these raw, but a terminal obeys them.
-    let is_obeyed = |character: char| character.is_control() || reorders_text(character);
-    if !quoted.contains(is_obeyed) {
-        return quoted;
-    }
-    quoted.chars().map(|c| if is_obeyed(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
 /// Copies a checked value, with control characters in strings escaped and `null` for `NaN` and its kin.
@@ -51,9 +39,4 @@ pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
 
 pub(super) fn escaped_control(byte: u8) -> String {
     format!("\\u{byte:04x}")
-}
-
-/// An array of values that are JSON already.
-pub fn array(values: impl IntoIterator<Item = String>) -> String {
-    format!("[{}]", values.into_iter().collect::<Vec<_>>().join(","))
 }

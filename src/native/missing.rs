@@ -10,7 +10,7 @@ use super::dwarf::Fault;
 use super::module::{MissingSymbols, ModuleId};
 use super::modules::Modules;
 use crate::io::text::{grouped, percent};
-use crate::io::{Log, Position};
+use crate::io::{Advice, Log, Message, Position};
 use crate::symbol::basename;
 
 const MAX_MODULES_NAMED: usize = 4;
@@ -40,12 +40,13 @@ impl MissingNames {
     }
 
     pub fn report(&self, modules: &Modules<'_>, log: &mut Log) {
-        for note in [self.on_symbols(modules), self.on_debug_info(modules), self.on_touched(modules)].iter().flatten() {
+        let remarks = [self.on_debug_info(modules), self.on_touched(modules)].into_iter().flatten().map(Message::from);
+        for note in self.on_symbols(modules).into_iter().chain(remarks) {
             log.note_at(Position::Whole, note);
         }
     }
 
-    fn on_symbols(&self, modules: &Modules<'_>) -> Option<String> {
+    fn on_symbols(&self, modules: &Modules<'_>) -> Option<Message> {
         let mut lacking = Vec::new();
         for (&module, &stacks) in &self.unnamed {
             let Some(cause) = modules.missing_symbols(module) else { continue };
@@ -70,10 +71,13 @@ impl MissingNames {
             let stacks = others.iter().map(|&(_, stacks, _)| stacks).sum();
             parts.push(format!("{} more ({})", grouped(others.len()), percent(stacks, self.stacks)));
         }
-        let advice = Vec::from_iter(IndexSet::<_>::from_iter(named.iter().map(|&(.., cause)| explain(cause).1)));
-        (!named.is_empty()).then(|| {
-            format!("symbols are missing, by share of the samples, for {}; {}", parts.join(", "), advice.join("; "))
-        })
+        let mut note = Message::from(format!("symbols are missing, by share of the samples, for {}", parts.join(", ")));
+        for advice in named.iter().map(|&(.., cause)| explain(cause).1) {
+            if !note.advice.contains(&advice) {
+                note.advice.push(advice);
+            }
+        }
+        (!named.is_empty()).then_some(note)
     }
 
     fn on_debug_info(&self, modules: &Modules<'_>) -> Option<String> {
@@ -109,17 +113,18 @@ fn name_of(module: ModuleId, modules: &Modules<'_>) -> String {
 }
 
 /// The cause, and the way out.
-fn explain(cause: MissingSymbols) -> (&'static str, &'static str) {
-    const COPY: &str = "pass --symfs a folder with the files that ran, or unpack `perf archive` into ~/.debug";
+fn explain(cause: MissingSymbols) -> (&'static str, Advice) {
     match cause {
-        MissingSymbols::NotFound => ("not found", COPY),
-        MissingSymbols::Unreadable => ("not a readable ELF file", COPY),
-        MissingSymbols::OtherBuild => ("rebuilt since", COPY),
-        MissingSymbols::Stripped => ("stripped", "install the debug symbols (a -dbg, -dbgsym or -debuginfo package)"),
-        MissingSymbols::StrippedGo => ("stripped", "build Go programs without -ldflags=-s"),
-        MissingSymbols::NoJitMap => ("no JIT map", "have the runtime write its map, as `node --perf-basic-prof` does"),
-        MissingSymbols::NoKallsyms => {
-            ("no kernel addresses", "pass --kallsyms a copy of /proc/kallsyms, made there by root")
+        MissingSymbols::NotFound => ("not found", Advice::GiveSymbolFolder),
+        MissingSymbols::Unreadable => ("not a readable ELF file", Advice::GiveSymbolFolder),
+        MissingSymbols::OtherBuild => ("rebuilt since", Advice::GiveSymbolFolder),
+        MissingSymbols::Stripped => {
+            ("stripped", "install the debug symbols (a -dbg, -dbgsym or -debuginfo package)".into())
         }
+        MissingSymbols::StrippedGo => ("stripped", "build Go programs without -ldflags=-s".into()),
+        MissingSymbols::NoJitMap => {
+            ("no JIT map", "have the runtime write its map, as `node --perf-basic-prof` does".into())
+        }
+        MissingSymbols::NoKallsyms => ("no kernel addresses", Advice::GiveKallsyms),
     }
 }

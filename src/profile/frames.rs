@@ -1,105 +1,141 @@
-//! A frame is its text, which is what is printed, sorted and matched. Its origin may stand beside that.
+//! A frame is known by its text, which is what is printed, sorted and matched. Where a report asks for it, a frame is
+//! also a function and a line.
+
+use std::borrow::Cow;
 
 use ahash::HashMap;
 
-use super::{Interner, Memo, StrId, id_type};
+use super::functions::{FunctionId, FunctionTable};
+use super::{Interner, Memo, id_type};
 use crate::io::Result;
+use crate::symbol::FrameParts;
 
 id_type!(pub FrameId);
 
-/// Where a frame's code is, as far as the input says.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Origin {
-    /// With its folder, if the input gives that.
-    pub module: Option<StrId>,
-    pub file: Option<StrId>,
-    pub line: Option<i64>,
+/// How much a report needs to know of each frame.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum FrameDetail {
+    #[default]
+    Text,
+    /// Which part of the text is the function, and which its position.
+    Parts,
+    /// Those, and its module, file and line even where the text does not show them.
+    Origins,
 }
 
-/// Frames with equal text are one frame, unless a report has asked for their origins and those differ.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Frame {
+    /// The frame of its text alone.
+    text: FrameId,
+    function: FunctionId,
+    line: Option<i64>,
+}
+
+/// Frames with equal text are one frame, unless they are described, and differently.
 #[derive(Default)]
 pub struct Frames {
-    names: Interner<FrameId>,
-    /// For a frame with an origin: the frame of its text alone, and that origin.
-    origins: Memo<FrameId, (FrameId, Origin)>,
-    with_origins: HashMap<(FrameId, Origin), FrameId>,
+    texts: Interner<FrameId>,
+    functions: FunctionTable,
+    described: Memo<FrameId, Frame>,
+    ids: HashMap<Frame, FrameId>,
+}
+
+/// A name as folded stacks can hold it: `;` as `:`, a line break as a blank.
+pub fn folded_spelling(name: &[u8]) -> Cow<'_, [u8]> {
+    if memchr::memchr3(b';', b'\n', b'\r', name).is_none() {
+        return name.into();
+    }
+    let respell = |&byte: &u8| match byte {
+        b';' => b':',
+        b'\n' | b'\r' => b' ',
+        _ => byte,
+    };
+    name.iter().map(respell).collect()
 }
 
 impl Frames {
-    /// The id of a frame, spelled so that folded stacks can hold it: `;` as `:`, a line break as a blank.
+    /// The frame that is this text, in its folded spelling, and no more.
     #[inline(always)]
-    pub fn intern(&mut self, name: &[u8]) -> Result<FrameId> {
-        match self.names.find(name) {
+    pub fn intern(&mut self, text: &[u8]) -> Result<FrameId> {
+        match self.texts.find(text) {
             Some(frame) => Ok(frame),
-            None => self.intern_new(name),
+            None => self.intern_new(text),
         }
     }
 
     #[cold]
-    fn intern_new(&mut self, name: &[u8]) -> Result<FrameId> {
-        if name.is_empty() {
-            return self.names.intern(b"[unknown]");
-        }
-        if memchr::memchr3(b';', b'\n', b'\r', name).is_none() {
-            return self.names.intern(name);
-        }
-        let clean = name.iter().map(|&byte| match byte {
-            b';' => b':',
-            b'\n' | b'\r' => b' ',
-            _ => byte,
-        });
-        self.names.intern(&clean.collect::<Vec<u8>>())
+    fn intern_new(&mut self, text: &[u8]) -> Result<FrameId> {
+        self.texts.intern(&folded_spelling(if text.is_empty() { b"[unknown]" } else { text }))
     }
 
-    /// The frame with the text of `frame`, and this origin.
-    pub fn with_origin(&mut self, frame: FrameId, origin: Origin) -> Result<FrameId> {
-        let key = (self.without_origin(frame), origin);
-        if origin == Origin::default() {
-            return Ok(key.0);
-        }
-        if let Some(&known) = self.with_origins.get(&key) {
+    /// The frame with the text of `frame`, and these parts.
+    pub fn describe(&mut self, frame: FrameId, parts: FrameParts<'_>) -> Result<FrameId> {
+        let key = Frame { text: self.by_text(frame), function: self.functions.intern(parts)?, line: parts.line };
+        if let Some(&known) = self.ids.get(&key) {
             return Ok(known);
         }
-        let new = self.names.alias(frame)?;
-        self.origins.set(new, key)?;
-        self.with_origins.insert(key, new);
+        let new = self.texts.alias(frame)?;
+        self.described.set(new, key)?;
+        self.ids.insert(key, new);
         Ok(new)
     }
 
-    /// The frame with the origin of `frame`, and this text.
-    pub fn renamed(&mut self, frame: FrameId, name: &[u8]) -> Result<FrameId> {
-        let renamed = self.intern(name)?;
-        self.with_origin(renamed, self.origin(frame))
+    /// What a frame's reader knew of it, or else what its text says.
+    pub fn parts(&self, frame: FrameId) -> FrameParts<'_> {
+        match self.described.get(frame) {
+            Some(Frame { function, line, .. }) => FrameParts { line, ..self.functions.parts(function) },
+            None => FrameParts::of_text(self.name(frame)),
+        }
+    }
+
+    /// Its parts, if its text shows a position.
+    pub fn shown_position(&self, frame: FrameId) -> Option<FrameParts<'_>> {
+        Some(self.parts(frame)).filter(|parts| parts.file.is_some() && parts.name.len() < self.name(frame).len())
+    }
+
+    pub fn is_described(&self, frame: FrameId) -> bool {
+        self.described.get(frame).is_some()
+    }
+
+    /// A frame under a text that the user gave it. What that does not say is as before.
+    pub fn renamed(&mut self, frame: FrameId, text: &[u8]) -> Result<FrameId> {
+        let renamed = self.intern(text)?;
+        if !self.is_described(frame) {
+            return Ok(renamed);
+        }
+        let old = self.parts(frame);
+        let [file, module] = [old.file, old.module].map(|part| part.map(<[u8]>::to_vec));
+        let mut new = FrameParts::of_text(text);
+        if new.file.is_none() || self.shown_position(frame).is_none() {
+            new = FrameParts { name: text, file: file.as_deref(), line: old.line, ..new };
+        }
+        self.describe(renamed, FrameParts { module: module.as_deref().or(new.module), ..new })
     }
 
     /// The same id for all frames with equal text.
     #[inline]
-    pub fn without_origin(&self, frame: FrameId) -> FrameId {
-        self.origins.get(frame).map_or(frame, |(plain, _)| plain)
+    pub fn by_text(&self, frame: FrameId) -> FrameId {
+        self.described.get(frame).map_or(frame, |frame| frame.text)
     }
 
-    pub fn origin(&self, frame: FrameId) -> Origin {
-        self.origins.get(frame).map_or(Origin::default(), |(_, origin)| origin)
-    }
-
-    pub fn has_origins(&self) -> bool {
-        !self.with_origins.is_empty()
+    pub fn any_is_described(&self) -> bool {
+        !self.ids.is_empty()
     }
 
     #[inline]
     pub fn name(&self, frame: FrameId) -> &[u8] {
-        self.names.get(frame)
+        self.texts.get(frame)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = FrameId> + use<> {
-        self.names.ids()
+        self.texts.ids()
     }
 
     pub fn len(&self) -> usize {
-        self.names.len()
+        self.texts.len()
     }
 
     pub fn is_large(&self) -> bool {
-        self.names.is_large()
+        self.texts.is_large()
     }
 }

@@ -15,7 +15,7 @@ macro_rules! id_type {
     ($(#[$doc:meta])* $visibility:vis $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        $visibility struct $name(u32);
+        $visibility struct $name(pub(super) u32);
 
         impl $crate::profile::Id for $name {
             #[inline]

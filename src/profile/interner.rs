@@ -5,8 +5,13 @@ use std::hash::{BuildHasher, Hasher};
 use ahash::RandomState;
 use hashbrown::HashTable;
 
-use super::Id;
+use super::{Id, id_type};
 use crate::io::{Result, limits};
+
+id_type! {
+    /// A text with no table of its own, such as a label's key or value.
+    pub StrId
+}
 
 /// Ids count from 0 in the order in which texts were first seen.
 pub struct Interner<K> {

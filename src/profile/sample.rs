@@ -1,8 +1,17 @@
 //! What is known of one sample, apart from its stack.
 
-use super::{ColumnId, LabelSetId, MetricId, Nanos, Scale, Weight};
+use super::{LabelSetId, MetricId, Nanos, Scale, Weight, id_type};
 use crate::io::Result;
 use crate::symbol::idle::Activity;
+
+id_type!(pub ColumnId);
+
+impl ColumnId {
+    /// The only column of most profiles, and a comparison's later side.
+    pub const MAIN: ColumnId = ColumnId(0);
+    /// A comparison's earlier side.
+    pub const BEFORE: ColumnId = ColumnId(1);
+}
 
 #[derive(Clone, Copy)]
 pub struct Sample {

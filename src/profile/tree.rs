@@ -1,28 +1,10 @@
 //! Stacks that share their prefixes: a table of `(parent, frame)` nodes.
 
 use super::branches::Branches;
-use super::{FrameId, Id, id_type};
+use super::{FrameId, Id, NodeId};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::simd::prefetch;
-
-id_type! {
-    /// A stack. A node's id is greater than its parent's.
-    pub NodeId
-}
-
-impl NodeId {
-    /// The empty stack.
-    pub const ROOT: NodeId = NodeId(0);
-
-    pub fn to_bytes(self) -> [u8; 4] {
-        self.0.to_ne_bytes()
-    }
-
-    pub fn from_bytes(bytes: [u8; 4]) -> NodeId {
-        NodeId(u32::from_ne_bytes(bytes))
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Node<F> {
@@ -63,11 +45,6 @@ impl<F: Id> Tree<F> {
         }
         TREE_NODES.push(&mut self.nodes, Node { parent, frame })?;
         Ok(new)
-    }
-
-    #[inline]
-    pub fn prefetch_child(&self, parent: NodeId, frame: F) {
-        self.branches.prefetch(parent, frame.index() as u32);
     }
 
     #[inline]

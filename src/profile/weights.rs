@@ -2,7 +2,7 @@
 
 use ahash::HashMap;
 
-use super::{Collector, Id, LabelSetId, NodeId, Sample, Tables, Tally, Tree, id_type};
+use super::{Collector, ColumnId, Id, LabelSetId, NodeId, Sample, Tables, Tally, Tree, id_type};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::simd::prefetch;
@@ -11,16 +11,8 @@ id_type! {
     /// Rows count from 0, as first seen.
     pub RowId
 }
-id_type!(pub ColumnId);
 
 const NO_ROW: RowId = RowId(u32::MAX);
-
-impl ColumnId {
-    /// The only column of most profiles, and a comparison's later side.
-    pub const MAIN: ColumnId = ColumnId(0);
-    /// A comparison's earlier side.
-    pub const BEFORE: ColumnId = ColumnId(1);
-}
 
 /// Which samples share a row.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

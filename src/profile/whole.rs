@@ -92,15 +92,14 @@ impl Profile {
         let mut groups = Vec::new();
         TREE_NODES.reserve(&mut groups, self.weights.len())?;
         groups.extend((0..self.weights.len()).map(RowId::from_index));
-        if !self.tables.frames.has_origins() && self.weights.row_per() != RowPer::StackAndLabels {
+        if !self.tables.frames.any_is_described() && self.weights.row_per() != RowPer::StackAndLabels {
             return Ok(groups);
         }
         let mut by_text = Tree::<FrameId>::default();
         let mut text_nodes = TREE_NODES.filled(self.tree.len(), NodeId::ROOT)?;
         for node in self.tree.nodes() {
             let parent = text_nodes[self.tree.parent(node).index()];
-            text_nodes[node.index()] =
-                by_text.child(parent, self.tables.frames.without_origin(self.tree.frame(node)))?;
+            text_nodes[node.index()] = by_text.child(parent, self.tables.frames.by_text(self.tree.frame(node)))?;
         }
         let mut first_rows = TREE_NODES.filled(by_text.len(), None)?;
         for row in &mut groups {

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use crate::io::{Log, Result};
 use crate::native::SymbolSearch;
 use crate::profile::{
-    FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricId, Nanos, RootStyle, Sample, Sink, Stack, Tables, Unit,
-    too_deep,
+    FrameDetail, FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricId, Nanos, RootStyle, Sample, Sink, Stack,
+    Tables, Unit, too_deep,
 };
 use crate::symbol::perf::Code;
-use crate::transform::{MetricOffer, Namer, RankChoice, Select, Symbol, Traits};
+use crate::transform::{FormatProperties, MetricOffer, Namer, RankChoice, Select, Symbol};
 
 /// The facts that a report needs, beyond stacks and weights.
 #[derive(Clone, Copy, Default)]
 pub struct Demand {
-    pub origins: bool,
+    pub frames: FrameDetail,
     pub labels: bool,
     pub times: bool,
     pub all_metrics: bool,
@@ -35,6 +35,37 @@ pub struct Needs {
     pub times: bool,
     pub activities: bool,
     pub two_weights: bool,
+    /// The run keeps no samples, so the reader should keep little too.
+    pub streams: bool,
+    /// How many the reader may use.
+    pub threads: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MetricNeed {
+    None,
+    /// A fault in its values is passed over.
+    Optional,
+    /// The run fails without it.
+    Essential,
+}
+
+impl MetricNeed {
+    pub fn is_any(self) -> bool {
+        self != MetricNeed::None
+    }
+
+    pub fn is_essential(self) -> bool {
+        self == MetricNeed::Essential
+    }
+}
+
+/// What a recording says of its own time.
+pub enum Timing {
+    /// It starts then, and not with its first sample.
+    StartsAt(Nanos),
+    /// For one whose samples have no times.
+    Lasts(Nanos),
 }
 
 /// What stands between the readers and the sink. It lasts from one input to the next.
@@ -54,6 +85,8 @@ pub struct Emitter<'a> {
     pub stack: Stack,
     pub log: &'a mut Log,
     pub needs: Needs,
+    /// Where the files are that name a recording's addresses.
+    pub symbols: SymbolSearch,
     /// The input has shown that it is of this format, whether or not any sample counts.
     pub has_records: bool,
     stages: &'a mut Stages,
@@ -66,53 +99,42 @@ impl<'a> Emitter<'a> {
     pub(super) fn new(stages: &'a mut Stages, sink: &'a mut dyn Sink, log: &'a mut Log) -> Emitter<'a> {
         let (naming, demand, select) = (stages.namer.naming, stages.demand, &stages.select);
         let needs = Needs {
-            modules: naming.modules || demand.origins,
-            positions: naming.lines || demand.origins,
+            modules: naming.modules || demand.frames == FrameDetail::Origins,
+            positions: naming.lines || demand.frames == FrameDetail::Origins,
             addresses: naming.addresses,
             inlined: naming.inlined,
             labels: demand.labels || select.needs_labels(),
             times: demand.times || select.needs_times(),
             activities: select.needs_activities(),
             two_weights: demand.two_weights,
+            streams: sink.streams(),
+            threads: if sink.streams() { 1 } else { stages.threads.max(1) },
         };
-        Emitter { stack: Stack::default(), log, needs, has_records: false, stages, sink, labels: LabelSet::default() }
-    }
-
-    pub fn declare(&mut self, traits: Traits) {
-        self.stages.select.declare(traits);
-    }
-
-    #[inline]
-    pub fn frame(&mut self, symbol: Symbol<'_>) -> Result<FrameId> {
-        self.stages.namer.frame(&mut self.stages.tables, symbol)
-    }
-
-    /// The same as `frame` for a finished name of which nothing else is known, and quicker.
-    #[inline(always)]
-    pub fn finished_frame(&mut self, name: &[u8]) -> Result<FrameId> {
-        match self.stages.namer.naming.style {
-            None => self.stages.tables.frames.intern(name),
-            Some(_) => self.frame(Symbol::finished(name)),
+        let symbols = stages.search.clone();
+        Emitter {
+            stack: Stack::default(),
+            log,
+            needs,
+            symbols,
+            has_records: false,
+            stages,
+            sink,
+            labels: LabelSet::default(),
         }
     }
 
-    /// A frame that is no symbol, and is named exactly so.
-    pub fn literal_frame(&mut self, name: &[u8]) -> Result<FrameId> {
-        self.stages.tables.frames.intern(name)
+    pub fn declare(&mut self, properties: FormatProperties) {
+        self.stages.select.declare(properties);
     }
 
-    /// Where the files are that name a recording's addresses.
-    pub fn symbol_search(&self) -> &SymbolSearch {
-        &self.stages.search
-    }
-
-    pub fn name_of(&self, frame: FrameId) -> &[u8] {
-        self.stages.tables.frames.name(frame)
+    #[inline(always)]
+    pub fn frame(&mut self, symbol: Symbol<'_>) -> Result<FrameId> {
+        self.stages.namer.frame(&mut self.stages.tables.frames, symbol)
     }
 
     /// Appends the frames of some of perf's code, outermost first.
     pub fn perf_frames(&mut self, code: Code<'_>, frames: &mut Vec<FrameId>) -> Result<()> {
-        self.stages.namer.perf_frames(&mut self.stages.tables, code, frames)
+        self.stages.namer.perf_frames(&mut self.stages.tables.frames, code, frames)
     }
 
     /// Adds a label to the next set.
@@ -160,7 +182,7 @@ impl<'a> Emitter<'a> {
     /// Declares all of the input's metrics. Gives those that are needed, each with its place in `offers`.
     pub fn metrics(&mut self, offers: &[MetricOffer<'_>], default: usize) -> Result<Vec<(usize, MetricId)>> {
         let ids = self.stages.select.metrics.among(&mut self.stages.tables.metrics, offers, default)?;
-        Ok(ids.into_iter().enumerate().filter(|&(_, id)| self.needs_metric(id)).collect())
+        Ok(ids.into_iter().enumerate().filter(|&(_, id)| self.need_of(id).is_any()).collect())
     }
 
     /// Declares a metric that has turned up among the samples. `is_called` tells whether a name means it.
@@ -168,13 +190,12 @@ impl<'a> Emitter<'a> {
         self.stages.select.metrics.meet(&mut self.stages.tables.metrics, offer, is_called)
     }
 
-    pub fn needs_metric(&self, metric: MetricId) -> bool {
-        self.stages.demand.all_metrics || self.is_essential(metric)
-    }
-
-    /// Whether the run fails without this metric. A fault in another is passed over.
-    pub fn is_essential(&self, metric: MetricId) -> bool {
-        self.stages.tables.metrics.get(metric).is_chosen
+    pub fn need_of(&self, metric: MetricId) -> MetricNeed {
+        match self.stages.tables.metrics.get(metric).is_chosen {
+            true => MetricNeed::Essential,
+            false if self.stages.demand.all_metrics => MetricNeed::Optional,
+            false => MetricNeed::None,
+        }
     }
 
     /// For a reader that must gather a metric before it can declare it: whether it will be needed. `None` if that
@@ -188,22 +209,11 @@ impl<'a> Emitter<'a> {
         self.stages.select.choose_rank(ranks, self.log)
     }
 
-    /// The recording starts at this time, and not with its first sample.
-    pub fn set_time_zero(&mut self, time: Nanos) {
-        self.stages.select.set_time_zero(time);
-    }
-
-    pub fn state_length(&mut self, length: Nanos) {
-        self.stages.stated_length = self.stages.stated_length.max(Some(length));
-    }
-
-    /// Adds a frame to the stack. If it is the first that is new, the sink gets ready for it meanwhile.
-    #[inline]
-    pub fn push_early(&mut self, frame: FrameId) {
-        if self.stack.len() == self.stack.unchanged() {
-            self.sink.prefetch(self.stack.len(), frame);
+    pub fn timing(&mut self, timing: Timing) {
+        match timing {
+            Timing::StartsAt(time) => self.stages.select.set_time_zero(time),
+            Timing::Lasts(length) => self.stages.stated_length = self.stages.stated_length.max(Some(length)),
         }
-        self.stack.push(frame);
     }
 
     /// Reports a sample with the current stack.
@@ -222,20 +232,10 @@ impl<'a> Emitter<'a> {
         self.sink.flush(&mut self.stages.tables)
     }
 
-    /// Whether the run keeps no samples, so that the reader should keep little too.
-    pub fn streams(&self) -> bool {
-        self.sink.streams()
-    }
-
-    /// How many threads the reader may use.
-    pub fn threads(&self) -> usize {
-        if self.streams() { 1 } else { self.stages.threads.max(1) }
-    }
-
     /// Keeps a streaming run in constant memory. If this gives true, every id of a frame or of labels is void, and
     /// `stack` is empty.
     pub fn forget_ids_if_large(&mut self) -> bool {
-        let forgets = (self.stages.tables.is_large() || self.stages.namer.is_large()) && self.streams();
+        let forgets = (self.stages.tables.is_large() || self.stages.namer.is_large()) && self.needs.streams;
         if forgets {
             self.stages.tables.forget();
             self.stages.namer.forget_ids();

@@ -11,7 +11,7 @@ use super::format::{Format, Reader};
 use super::formats::perf;
 use crate::dump::ThreadTable;
 use crate::io::text::counted;
-use crate::io::{Error, Input, Log, Result, Source};
+use crate::io::{Advice, Choice, Error, Input, Log, Result, Source};
 use crate::native::SymbolSearch;
 use crate::profile::{Collector, ColumnId, Nanos, Sink, Tables, Unit, Weight};
 use crate::transform::{Counts, Merger, Namer, Naming, Select, Selection, Streamer, Volume, Volumes};
@@ -117,12 +117,9 @@ impl Loader {
         result.map_err(|error| error.at(input.position()))?;
         emit.flush()?;
         if !emit.has_records && input.offset() > 0 {
-            let name = format.name;
-            let nothing =
-                format!("read as {name}, this has no samples; `stackcollapse --list-formats` shows the formats");
-            return Err(log
-                .first_problem()
-                .map_or_else(|| Error::failed(&nothing), |problem| problem.advise(&nothing)));
+            let nothing = format!("read as {}, this has no samples", format.name);
+            let error = log.first_problem().map_or_else(|| Error::failed(&nothing), |problem| problem.advise(&nothing));
+            return Err(error.advise(Advice::ListFormats));
         }
         self.stages.select.end_input(format.name, log)
     }
@@ -149,16 +146,16 @@ impl Loader {
         let unfiltered = select.unfiltered();
         if !unfiltered.is_empty() {
             let for_perf_data = [
-                (search.symfs.is_some(), "--symfs"),
-                (search.kallsyms.is_some(), "--kallsyms"),
-                (namer.naming.inlined == Some(true), "--inline"),
-                (namer.naming.inlined == Some(false), "--no-inline"),
+                (search.symfs.is_some(), Choice::SymbolFolder),
+                (search.kallsyms.is_some(), Choice::Kallsyms),
+                (namer.naming.inlined == Some(true), Choice::Inlined),
+                (namer.naming.inlined == Some(false), Choice::NotInlined),
             ];
             let had_perf_data = self.formats_read.contains(perf::data::FORMAT.name);
             let unused = for_perf_data.into_iter().filter(|&(is_given, _)| is_given && !had_perf_data);
-            let unused = unused.map(|(_, flag)| (flag, "addresses from perf.data"));
-            for (flag, lack) in select.idle_flags().chain(namer.idle_flags()).chain(unused) {
-                log.note(format!("{flag} does nothing here, since the input has no {lack}"));
+            for choice in select.unused_choices().chain(namer.unused_choices()).chain(unused.map(|(_, choice)| choice))
+            {
+                log.note(Advice::Unused(choice));
             }
         }
         Summary { tables, unit: select.unit(), unfiltered, formats: Vec::from_iter(self.formats_read), stated_length }

@@ -5,7 +5,7 @@ use super::weights::{WeightFormat, heading};
 use super::{Emphasis, Theme};
 use crate::io::text::{counted, grouped, is_digits};
 use crate::io::{Output, Result};
-use crate::json::quoted;
+use crate::json::{Digits, Text, Writer};
 use crate::profile::{Nanos, Unit, Weight};
 use crate::trace::{Durations, LongSlice, NameRow};
 
@@ -103,27 +103,39 @@ impl SliceReport<'_> {
     }
 
     pub fn write_json(&self, has_longest: bool, output: &mut Output) -> Result<()> {
-        let comma = |index: usize| if index > 0 { "," } else { "" };
-        write!(output, "{{\"rows\":[")?;
-        for (index, row) in self.rows().enumerate() {
-            write!(output, "{}\n{{\"name\":{},\"count\":{}", comma(index), quoted(&row.name), row.count)?;
-            FIGURES.iter().zip(figures(row)).try_for_each(|(key, time)| write!(output, ",\"{key}\":{time}"))?;
-            write!(output, "}}")?;
+        let mut json = Writer::new(output)?;
+        json.open_array("rows")?;
+        for row in self.rows() {
+            json.on_new_line().open_object(None)?;
+            json.member("name", Text(&row.name))?;
+            json.member("count", row.count)?;
+            FIGURES.iter().zip(figures(row)).try_for_each(|(key, time)| json.member(key, Digits(time)))?;
+            json.close(1)?;
         }
-        write!(output, "{}", if has_longest { "],\"longest\":[" } else { "" })?;
-        for (index, LongSlice { start, duration, pid, tid, name, .. }) in self.durations.longest.iter().enumerate() {
-            write!(output, "{}\n{{\"name\":{},\"ts\":{}", comma(index), quoted(name), timestamp(*start))?;
-            write!(output, ",\"dur\":{},\"pid\":{},\"tid\":{}}}", duration.micros(), json_id(pid), json_id(tid))?;
+        json.close(1)?;
+        if has_longest {
+            json.open_array("longest")?;
         }
-        writeln!(output, "]}}")
+        for LongSlice { start, duration, pid, tid, name, .. } in &self.durations.longest {
+            json.on_new_line().open_object(None)?;
+            json.member("name", Text(name))?;
+            json.member("ts", Digits(timestamp(*start)))?;
+            json.member("dur", Digits(duration.micros()))?;
+            write_id("pid", pid, &mut json)?;
+            write_id("tid", tid, &mut json)?;
+            json.close(1)?;
+        }
+        json.finish()
     }
 }
 
 /// Most traces have numbers for ids, and some have names.
-fn json_id(id: &[u8]) -> String {
+fn write_id(key: &str, id: &[u8], json: &mut Writer<'_>) -> Result<()> {
     match id.strip_prefix(b"-").unwrap_or(id) {
-        [] => "null".into(),
-        digits if is_digits(digits) && !matches!(digits, [b'0', _, ..]) => String::from_utf8_lossy(id).into(),
-        _ => quoted(id).to_string(),
+        [] => json.member(key, ()),
+        digits if is_digits(digits) && !matches!(digits, [b'0', _, ..]) => {
+            json.member(key, Digits(bstr::BStr::new(id)))
+        }
+        _ => json.member(key, Text(id)),
     }
 }

@@ -1,13 +1,13 @@
 //! `fold-top`'s report: self and total weight by function.
 
 use super::table::{Cell, Row, Table, markdown_text, tsv_text};
-use super::weights::{WeightFormat, bar, heading, percent};
+use super::weights::{NamedWeight, WeightFormat, bar, heading, percent};
 use super::{Emphasis, Theme};
 use crate::analysis::functions::{Figures, FunctionId};
 use crate::analysis::ranking::{Entry, Query, Ranking, SortBy};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
-use crate::json::{array, quoted};
+use crate::json::{Text, Writer};
 use crate::profile::{ColumnId, Profile, Weight};
 
 pub struct TopReport<'a> {
@@ -80,22 +80,27 @@ impl TopReport<'_> {
     }
 
     pub fn write_json(&self, output: &mut Output) -> Result<()> {
-        let name = |id: FunctionId| quoted(self.ranking.name(id));
         let calls = |others: &[(FunctionId, Weight)]| {
-            array(others.iter().map(|&(id, weight)| format!("{{\"name\":{},\"weight\":{weight}}}", name(id))))
+            Vec::from_iter(others.iter().map(|&(id, weight)| NamedWeight::new(self.ranking.name(id), weight)))
         };
-        write!(output, "{{\"total\":{},\"rows\":[", self.profile.total())?;
-        for (index, Entry { id, figures, seconds, callers, callees }) in self.ranking.entries().enumerate() {
-            let comma = if index > 0 { "," } else { "" };
-            write!(output, "{comma}\n{{\"name\":{},\"self\":{},\"total\":{}", name(id), figures.own, figures.total)?;
+        let mut json = Writer::new(output)?;
+        json.member("total", self.profile.total())?;
+        json.open_array("rows")?;
+        for Entry { id, figures, seconds, callers, callees } in self.ranking.entries() {
+            json.on_new_line().open_object(None)?;
+            json.member("name", Text(self.ranking.name(id)))?;
+            json.member("self", figures.own)?;
+            json.member("total", figures.total)?;
             if let Some(Figures { own, total }) = seconds {
-                write!(output, ",\"self_seconds\":{own},\"total_seconds\":{total}")?;
+                json.member("self_seconds", own)?;
+                json.member("total_seconds", total)?;
             }
             if self.query.peek.is_some() {
-                write!(output, ",\"callers\":{},\"callees\":{}", calls(callers), calls(callees))?;
+                json.member("callers", calls(callers))?;
+                json.member("callees", calls(callees))?;
             }
-            write!(output, "}}")?;
+            json.close(1)?;
         }
-        writeln!(output, "]}}")
+        json.finish()
     }
 }

@@ -5,7 +5,7 @@ use super::weights::{WeightFormat, bar, heading, percent};
 use super::{Guides, Theme};
 use crate::analysis::call_tree::{CallTree, Item};
 use crate::io::{Output, Result};
-use crate::json::quoted;
+use crate::json::{Text, Writer};
 use crate::profile::{ColumnId, Weight};
 
 pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Result<()> {
@@ -38,14 +38,20 @@ pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Res
 }
 
 pub fn write_json(tree: &CallTree<'_>, output: &mut Output) -> Result<()> {
-    write!(output, "{{\"total\":{},\"children\":[", tree.profile.total())?;
-    let mut open = 0;
+    let mut json = Writer::new(output)?;
+    json.member("total", tree.profile.total())?;
+    json.open_array("children")?;
+    let mut open_nodes = 0;
     tree.walk(|item, depth, _| {
         let Item::Node(node) = *item else { return Ok(()) };
-        let closing = "]}".repeat(open - depth) + if open > depth { "," } else { "" };
-        open = depth + 1;
-        let (name, own, total) = (quoted(tree.profile.name(node)), tree.own(node), tree.total(node));
-        write!(output, "{closing}\n{{\"name\":{name},\"self\":{own},\"total\":{total},\"children\":[")
+        // Each has its object open, and the array of its children.
+        json.close(2 * (open_nodes - depth))?;
+        open_nodes = depth + 1;
+        json.on_new_line().open_object(None)?;
+        json.member("name", Text(tree.profile.name(node)))?;
+        json.member("self", tree.own(node))?;
+        json.member("total", tree.total(node))?;
+        json.open_array("children")
     })?;
-    writeln!(output, "{}", "]}".repeat(open + 1))
+    json.finish()
 }

@@ -4,6 +4,7 @@ use super::table::Cell;
 use super::units::Scaling;
 use super::{Emphasis, Theme};
 use crate::io::text::grouped;
+use crate::json::{Digits, Text};
 use crate::profile::{Profile, Unit, Weight};
 
 const BAR_WIDTH: usize = 8;
@@ -94,4 +95,23 @@ pub fn heading(text: &str, theme: Theme) -> Vec<u8> {
     theme.paint(&mut line, Emphasis::Strong, text);
     line.extend(b"\n\n");
     line
+}
+
+/// `{"name": …, "weight": …}`.
+#[derive(serde::Serialize)]
+pub struct NamedWeight<'a> {
+    name: Text<'a>,
+    weight: Weight,
+}
+
+impl NamedWeight<'_> {
+    pub fn new(name: &[u8], weight: Weight) -> NamedWeight<'_> {
+        NamedWeight { name: Text(name), weight }
+    }
+}
+
+impl serde::Serialize for Weight {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.is_whole() { serializer.serialize_u128(self.rounded()) } else { Digits(self).serialize(serializer) }
+    }
 }

@@ -25,7 +25,7 @@ const ENTRY_POINTS: [&str; 18] = [
 
 pub fn is_entry_point(name: &[u8]) -> bool {
     let name = name.rsplit(|&byte| byte == b'`').next().unwrap_or(name);
-    let name = super::module::without_mark(&name[..super::SourceLocation::name_length(name)]);
+    let name = super::module::without_mark(super::parts::without_position(name));
     let bare = name.strip_prefix(b"__GI_").unwrap_or(name).trim_start_with(|letter| letter == '_');
     ENTRY_POINTS.iter().any(|entry| entry.as_bytes() == bare)
         || name.ends_with(b".main")

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
-use super::{NameStyle, SourceLocation};
+use super::{FrameParts, NameStyle};
 use crate::io::Result;
 
 /// What a function says about the thread that is in it.
@@ -92,7 +92,7 @@ pub fn hints_at_a_lock(name: &[u8]) -> bool {
 
 impl Activity {
     pub fn of(frame: &[u8]) -> Activity {
-        let name = SourceLocation::of(frame).map_or(frame, |location| location.name);
+        let name = FrameParts::of_text(frame).name;
         let name = name.rsplit(|byte| b"`!".contains(byte)).next().unwrap_or(name);
         let name = NameStyle::Short.apply(name.strip_suffix(b"_[k]").unwrap_or(name));
         let mut name = &name[..name.find_byte(b'@').unwrap_or(name.len())];

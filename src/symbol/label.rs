@@ -5,7 +5,8 @@ use bstr::ByteSlice;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::brackets::closer;
-use super::{NameStyle, SourceLocation};
+use super::parts::without_position;
+use super::{FrameParts, NameStyle};
 use crate::simd::find_text;
 
 /// What compilers add to a function's name for its parts and its closures, with any digits at the end removed.
@@ -37,14 +38,15 @@ pub struct Label {
 
 impl Label {
     pub fn of(name: &str) -> Label {
-        let name = &name.as_bytes()[..SourceLocation::name_length(name.as_bytes())];
+        let name = without_position(name.as_bytes());
         // A script's function may be followed by its file.
         let name = &name[..[" /", " ./", " file:"]
             .iter()
             .filter_map(|path| find_text(path.as_bytes(), name))
             .min()
             .unwrap_or(name.len())];
-        let name = super::module_in_frame(name)
+        let name = FrameParts::of_text(name)
+            .module
             .and_then(|module| name.strip_prefix(module)?.strip_prefix(b"`"))
             .unwrap_or(name);
         let plain = NameStyle::Short.apply(&without_trait(name)).to_str_lossy().into_owned();

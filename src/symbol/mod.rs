@@ -6,13 +6,13 @@ mod entry;
 pub mod idle;
 pub mod java;
 pub mod label;
-mod location;
 mod module;
+mod parts;
 pub mod perf;
 mod tidy;
 
 pub use demangle::is_mangled;
 pub use entry::is_entry_point;
-pub use location::{SourceLocation, with_position};
-pub use module::{basename, module_in_frame};
+pub use module::basename;
+pub use parts::{FrameParts, with_position};
 pub use tidy::{NameStyle, without_offset};

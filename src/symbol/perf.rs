@@ -2,6 +2,7 @@
 
 use bstr::ByteSlice;
 
+use super::parts::is_regular_expression;
 use super::{NameStyle, basename};
 use crate::io::text::is_digits;
 
@@ -46,7 +47,7 @@ impl Code<'_> {
         let is_jit = self.is_jit();
         let mut names = if self.symbol.is_empty() {
             vec![self.name_without_symbol()]
-        } else if is_jit {
+        } else if is_jit && !is_regular_expression(self.symbol) {
             inlined_calls(self.symbol).map(|name| jit_name(name, style)).collect()
         } else {
             vec![style.apply(self.symbol).into_owned()]

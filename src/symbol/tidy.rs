@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use bstr::ByteSlice;
 
-use super::SourceLocation;
 use super::brackets::{closer, next_opener, split_trailing_group};
 use super::demangle::demangle;
 use super::java::method_without_serial;
 use super::module::without_mark;
+use super::parts::{is_regular_expression, without_position};
 use crate::io::text::{is_digits, is_hex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -24,7 +24,7 @@ pub enum NameStyle {
 impl NameStyle {
     /// Styles a symbol as a profiler or debugger prints it.
     pub fn apply(self, symbol: &[u8]) -> Cow<'_, [u8]> {
-        if self == NameStyle::Full {
+        if self == NameStyle::Full || is_regular_expression(symbol) {
             return Cow::Borrowed(symbol);
         }
         let symbol = match split_trailing_group(symbol) {
@@ -47,7 +47,7 @@ impl NameStyle {
 
     /// Styles the symbol within a finished frame, and keeps its module, mark and position.
     pub fn apply_to_frame(self, frame: &[u8]) -> Vec<u8> {
-        let end = without_mark(&frame[..SourceLocation::name_length(frame)]).len();
+        let end = without_mark(without_position(frame)).len();
         [&self.apply_after_module(&frame[..end]), &frame[end..]].concat()
     }
 

@@ -2,7 +2,7 @@
 
 use super::event::{Event, Fields};
 use crate::io::text::counted;
-use crate::io::{Error, ErrorKind, Input, Log, Position, Result, Spool};
+use crate::io::{Advice, Error, ErrorKind, Input, Log, Position, Result, Spool};
 use crate::json::{Reader, ShapeCache, text_of};
 
 pub trait Visitor {
@@ -32,10 +32,10 @@ pub fn walk(input: &mut Input, visitor: &mut impl Visitor, salvage: bool, log: &
         Err(error) if error.kind() == ErrorKind::CutOff && walk.stage != Stage::BeforeEvents => {
             let whole = counted(walk.events, "whole event");
             if !salvage {
-                return Err(error.advise(&format!("trace-strip --salvage keeps the {whole}")));
+                return Err(error.advise(Advice::Salvage(walk.events)));
             }
             json.report_repairs(log)?;
-            log.note_at(json.position(), &format!("the trace is cut off from here on; kept the {whole} before"));
+            log.note_at(json.position(), format!("the trace is cut off from here on; kept the {whole} before"));
             walk.close_events()?;
             walk.close_document()
         }

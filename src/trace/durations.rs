@@ -242,7 +242,7 @@ impl State {
         let found = flaws.iter().filter(|(count, ..)| *count > 0);
         let found = Vec::from_iter(found.map(|(count, noun, flaw)| format!("{} {flaw}", counted(count, noun))));
         if !found.is_empty() {
-            log.note_at(Position::Whole, &format!("left out {}", found.join(", ")));
+            log.note_at(Position::Whole, format!("left out {}", found.join(", ")));
         }
     }
 

@@ -11,7 +11,7 @@ use super::prescan::Prescan;
 use super::target::{SizeMeter, Target, Writer};
 use super::{Event, Filter, KeepDumps, Share, Stats, Visitor, walk};
 use crate::io::text::{counted, grouped};
-use crate::io::{Input, Log, Output, Position, Rereadable, Result, Source};
+use crate::io::{Advice, Input, Log, Message, Output, Position, Rereadable, Result, Source};
 use crate::profile::Nanos;
 
 pub struct Strip {
@@ -44,13 +44,10 @@ impl Strip {
         stats.written = writer.written;
         if let Some(cut) = writer.cut {
             let (dropped, kept) = (counted(writer.over_budget, "event"), grouped(writer.written.events));
-            log.note_at(
-                Position::Whole,
-                &format!("--max-size dropped {dropped} and kept {kept}; the cut reached {}", cut.describe_cut()),
-            );
+            let note = Message::from(Advice::SizeLimitCut { dropped, kept });
+            log.note_at(Position::Whole, note.advise(&format!("the cut reached {}", cut.describe_cut())));
         } else if stats.written.events == stats.read.events && !lost_args {
-            let advice = "nothing was removed; --stats shows what takes the bytes, and --max-size cuts to a size";
-            log.note_at(Position::Whole, advice);
+            log.note_at(Position::Whole, Message::from("nothing was removed").advise(Advice::SeeTraceSizes));
         }
         Ok(stats)
     }

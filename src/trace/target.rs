@@ -2,8 +2,8 @@
 
 use super::Share;
 use super::budget::{Priority, SizeTable};
-use crate::io::text::{counted, grouped};
-use crate::io::{Error, Output, Result};
+use crate::io::text::counted;
+use crate::io::{Advice, Error, Output, Result};
 
 pub trait Target {
     fn event(&mut self, text: [&[u8]; 2], priority: Priority) -> Result<()>;
@@ -71,8 +71,8 @@ impl SizeMeter {
         // The first event needs no comma.
         let least = self.fixed.bytes - self.fixed.events.min(1);
         if least > most {
-            let (least, most) = (counted(least, "byte"), grouped(most));
-            return Err(Error::failed(format!("the metadata alone takes {least}, and --max-size allows {most}")));
+            let error = Error::failed(format!("the metadata alone takes {}", counted(least, "byte")));
+            return Err(error.advise(Advice::SizeLimitTooSmall(most)));
         }
         self.sizes.cut(most.saturating_add(1) - self.fixed.bytes)
     }

@@ -14,15 +14,13 @@ pub struct LabelFilter {
 }
 
 impl LabelFilter {
-    pub fn parse(text: &str, options: PatternOptions) -> Result<LabelFilter> {
+    pub fn parse(flag: &str, text: &str, options: PatternOptions) -> Result<LabelFilter> {
         let (left, source) = text.split_once('=').unwrap_or_default();
         let key = left.strip_suffix('!').unwrap_or(left);
         if key.is_empty() {
-            return Err(Error::usage(format!(
-                "--where takes KEY=RE or KEY!=RE, such as thread=main, and not `{text}`"
-            )));
+            return Err(Error::usage(format!("{flag} takes KEY=RE or KEY!=RE, such as thread=main, and not `{text}`")));
         }
-        let pattern = Pattern::whole("--where", source, options)?;
+        let pattern = Pattern::whole(flag, source, options)?;
         Ok(LabelFilter { key: key.to_owned(), pattern, keeps_matches: key == left })
     }
 

@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use indexmap::IndexMap;
 
 use crate::io::text::listed;
-use crate::io::{Error, Log, Position, Result};
+use crate::io::{Advice, Error, Log, Message, Position, Result};
 use crate::profile::{Metric, MetricId, Metrics, Unit};
 
 /// A metric that an input has.
@@ -109,7 +109,7 @@ impl MetricChoice {
             let known = self.unit.get_or_insert_with(|| unit.clone());
             if known != unit {
                 let error = Error::failed(format!("the weights are {unit}, but earlier ones are {known}"));
-                return Err(error.advise("they cannot be added, so pick a --metric that all the inputs have"));
+                return Err(error.advise(Advice::PickCommonMetric));
             }
         }
         metrics.intern(Metric { name: offer.name.to_vec(), unit: offer.unit.clone(), is_chosen })
@@ -130,11 +130,11 @@ impl MetricChoice {
             (Some(_), _) => return Ok(()),
             (None, Some(earlier)) if chosen.is_empty() => {
                 let earlier = earlier.as_bstr();
-                format!("the weights are {earlier}, and this input has none; --metric picks another: {others}")
+                format!("the weights are {earlier}, and this input has none")
             }
-            (None, _) => format!("the weights are {chosen}; --metric picks another: {others}"),
+            (None, _) => format!("the weights are {chosen}"),
         };
-        log.note_at(Position::Whole, &note);
+        log.note_at(Position::Whole, Message::from(note).advise(Advice::PickMetric(others)));
         Ok(())
     }
 }

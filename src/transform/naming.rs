@@ -1,10 +1,10 @@
 //! From what a reader knows of some code to the frame that the user asked for.
 
-use crate::io::Result;
 use crate::io::text::{parse_number, split_line_number};
-use crate::profile::{FrameId, Interner, Memo, Origin, Tables, id_type};
+use crate::io::{Choice, Result};
+use crate::profile::{FrameDetail, FrameId, Frames, Interner, Memo, StrId, id_type};
 use crate::symbol::perf::{Code, Marks};
-use crate::symbol::{NameStyle, SourceLocation, basename, module_in_frame, with_position};
+use crate::symbol::{FrameParts, NameStyle, basename, with_position};
 
 #[derive(Clone, Copy, Default)]
 pub struct Naming {
@@ -15,12 +15,11 @@ pub struct Naming {
     pub inlined: Option<bool>,
     pub lines: bool,
     pub modules: bool,
-    /// The report needs to know each frame's module and file, whatever its text.
-    pub origins: bool,
+    pub detail: FrameDetail,
 }
 
 /// How far the input's producer has worked on a name.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Spelling {
     /// A symbol as a profiler or debugger prints it.
     Native,
@@ -28,8 +27,14 @@ pub enum Spelling {
     NativeAfterModule,
     /// `package.Class.method`.
     Java,
-    /// Another tool has finished it, so it is restyled only on request.
+    /// A name and no more, such as a slice's or a script function's. It is restyled only on request.
+    Plain,
+    /// Like `Plain`, and the format's own tools always show it with its position.
+    PlainWithPosition,
+    /// Another tool has finished it, perhaps with a module or a position. It is restyled only on request.
     Finished,
+    /// No symbol, and never restyled.
+    Literal,
 }
 
 /// What a reader knows of a frame. Empty fields are not known.
@@ -54,6 +59,14 @@ impl<'a> Symbol<'a> {
         Symbol::new(name, Spelling::Native)
     }
 
+    pub fn plain(name: &'a [u8]) -> Symbol<'a> {
+        Symbol::new(name, Spelling::Plain)
+    }
+
+    pub fn literal(name: &'a [u8]) -> Symbol<'a> {
+        Symbol::new(name, Spelling::Literal)
+    }
+
     #[inline]
     pub fn finished(name: &'a [u8]) -> Symbol<'a> {
         Symbol::new(name, Spelling::Finished)
@@ -64,7 +77,7 @@ id_type!(PrintedId);
 
 /// What the inputs have had for the naming flags to work on.
 #[derive(Default)]
-struct Met {
+struct FactsSeen {
     perf_code: bool,
     module: bool,
     file: bool,
@@ -76,8 +89,10 @@ pub struct Namer {
     /// Names as printed, so that each is tidied and demangled once.
     printed: Interner<PrintedId>,
     /// By spelling.
-    styled: [Memo<PrintedId, FrameId>; 4],
-    met: Met,
+    styled: [Memo<PrintedId, (FrameId, StrId)>; Spelling::Literal as usize],
+    /// Styled names as they truly are, where frames are described.
+    true_names: Interner<StrId>,
+    seen: FactsSeen,
 }
 
 impl Namer {
@@ -85,70 +100,64 @@ impl Namer {
         Namer { naming, ..Namer::default() }
     }
 
-    #[inline]
-    pub fn frame(&mut self, tables: &mut Tables, symbol: Symbol<'_>) -> Result<FrameId> {
-        let frame = match (symbol.spelling, self.naming.style) {
-            (Spelling::Finished, None) => tables.frames.intern(symbol.name)?,
-            _ => self.styled(tables, symbol)?,
-        };
-        if symbol.module.is_empty() && symbol.file.is_empty() { Ok(frame) } else { self.locate(tables, frame, symbol) }
+    #[inline(always)]
+    pub fn frame(&mut self, frames: &mut Frames, symbol: Symbol<'_>) -> Result<FrameId> {
+        let is_bare = symbol.spelling == Spelling::Finished && symbol.module.is_empty() && symbol.file.is_empty();
+        // The table takes bare text apart if it is asked to, so only a name that folded text changes needs more.
+        if is_bare
+            && self.naming.style.is_none()
+            && (self.naming.detail == FrameDetail::Text || !symbol.name.contains(&b';'))
+        {
+            return frames.intern(symbol.name);
+        }
+        self.styled_frame(frames, symbol)
     }
 
-    #[inline]
-    fn styled(&mut self, tables: &mut Tables, Symbol { name, spelling, .. }: Symbol<'_>) -> Result<FrameId> {
-        let style = self.naming.style.unwrap_or(NameStyle::Tidy);
-        self.styled[spelling as usize].get_or(self.printed.intern(name)?, || match spelling {
-            Spelling::Native => tables.frames.intern(&style.apply(name)),
-            Spelling::NativeAfterModule => tables.frames.intern(&style.apply_after_module(name)),
-            Spelling::Java => tables.frames.intern(&style.apply_to_java(name)),
-            Spelling::Finished => tables.frames.intern(&style.apply_to_frame(name)),
-        })
+    fn styled_frame(&mut self, frames: &mut Frames, symbol: Symbol<'_>) -> Result<FrameId> {
+        let Symbol { name, spelling, .. } = symbol;
+        self.seen.add(symbol);
+        let style = match spelling {
+            Spelling::Native | Spelling::NativeAfterModule | Spelling::Java => {
+                self.naming.style.or(Some(NameStyle::Tidy))
+            }
+            Spelling::Plain | Spelling::PlainWithPosition | Spelling::Finished => self.naming.style,
+            Spelling::Literal => None,
+        };
+        let Some(style) = style else {
+            let frame = frames.intern(name)?;
+            return self.naming.locate(frames, frame, symbol);
+        };
+        let (frame, true_name) = self.styled[spelling as usize].get_or(self.printed.intern(name)?, || {
+            let styled = match spelling {
+                Spelling::Native => style.apply(name),
+                Spelling::NativeAfterModule => style.apply_after_module(name).into(),
+                Spelling::Java => style.apply_to_java(name),
+                _ => style.apply_to_frame(name).into(),
+            };
+            let true_name = if self.naming.detail == FrameDetail::Text { &[][..] } else { &styled };
+            Ok((frames.intern(&styled)?, self.true_names.intern(true_name)?))
+        })?;
+        self.naming.locate(frames, frame, Symbol { name: self.true_names.get(true_name), ..symbol })
     }
 
     /// Appends the frames of some of perf's code, outermost first.
-    pub fn perf_frames(&mut self, tables: &mut Tables, code: Code<'_>, frames: &mut Vec<FrameId>) -> Result<()> {
-        self.met.perf_code = true;
+    pub fn perf_frames(&mut self, frames: &mut Frames, code: Code<'_>, stack: &mut Vec<FrameId>) -> Result<()> {
+        self.seen.perf_code = true;
         let module = if matches!(code.module, b"[unknown]" | b"inlined") { b"" } else { code.module };
-        let start = frames.len();
+        // A JIT's map is bare text.
+        let spelling = if code.is_jit() { Spelling::Finished } else { Spelling::Plain };
+        let names = code.names(self.naming.style.unwrap_or(NameStyle::Tidy), self.naming.marks);
+        let start = stack.len();
         // Innermost first, as the input has them. The position is the outermost function's.
-        for (depth, name) in
-            code.names(self.naming.style.unwrap_or(NameStyle::Tidy), self.naming.marks).iter().enumerate().rev()
-        {
-            let (frame, file) = (tables.frames.intern(name)?, if depth == 0 { code.position } else { b"" });
-            frames.push(self.locate(tables, frame, Symbol { module, file, ..Symbol::native(name) })?);
+        for (depth, name) in names.iter().enumerate().rev() {
+            let file = if depth == 0 { code.position } else { b"" };
+            let symbol = Symbol { module, file, ..Symbol::new(name, spelling) };
+            self.seen.add(symbol);
+            let frame = frames.intern(name)?;
+            stack.push(self.naming.locate(frames, frame, symbol)?);
         }
-        frames[start..].reverse();
+        stack[start..].reverse();
         Ok(())
-    }
-
-    /// Adds the module and the position, to the frame's text or beside it, as far as they are asked for.
-    fn locate(&mut self, tables: &mut Tables, mut frame: FrameId, symbol: Symbol<'_>) -> Result<FrameId> {
-        let Symbol { module, file, line, .. } = symbol;
-        self.met.module |= !module.is_empty();
-        self.met.file |= !file.is_empty();
-        if self.naming.modules && !module.is_empty() {
-            let name = tables.frames.name(frame);
-            if !shows_module(name, basename(module)) {
-                frame = tables.frames.intern(&[basename(module), b"`", name].concat())?;
-            }
-        }
-        if self.naming.lines && !file.is_empty() {
-            let name = tables.frames.name(frame);
-            if !shows_position(name, file, line) {
-                let line = line.map_or(String::new(), |line| format!(":{line}"));
-                frame = tables.frames.intern(&with_position(name, &[file, line.as_bytes()].concat()))?;
-            }
-        }
-        if !self.naming.origins {
-            return Ok(frame);
-        }
-        let (file, line) = match (line, split_line_number(file)) {
-            (None, Some((file, line))) => (file, parse_number(line).and_then(|line| line.try_into().ok())),
-            _ => (file, line),
-        };
-        let mut intern = |text: &[u8]| (!text.is_empty()).then(|| tables.strings.intern(text)).transpose();
-        let origin = Origin { module: intern(module)?, file: intern(file)?, line };
-        tables.frames.with_origin(frame, origin)
     }
 
     pub fn is_large(&self) -> bool {
@@ -158,31 +167,92 @@ impl Namer {
     /// The frame ids seen so far have lost their meaning.
     pub fn forget_ids(&mut self) {
         self.printed = Interner::default();
+        self.true_names = Interner::default();
         self.styled.iter_mut().for_each(Memo::clear);
     }
 
-    /// The flags that were given and had nothing to work on, each with what the inputs lack.
-    pub fn idle_flags(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let (naming, met) = (self.naming, &self.met);
-        let flags = [
-            (naming.marks.kernel && !met.perf_code, "--kernel", "frames from perf"),
-            (naming.marks.jit && !met.perf_code, "--jit", "frames from perf"),
-            (naming.addresses && !met.perf_code, "--addrs", "frames from perf"),
-            (naming.modules && !met.module, "--modules", "modules to add"),
-            (naming.lines && !met.file, "--lines", "source positions to add"),
+    /// The choices that have had nothing to work on.
+    pub fn unused_choices(&self) -> impl Iterator<Item = Choice> {
+        let Namer { naming, seen, .. } = self;
+        let choices = [
+            (naming.marks.kernel && !seen.perf_code, Choice::KernelMarks),
+            (naming.marks.jit && !seen.perf_code, Choice::JitMarks),
+            (naming.addresses && !seen.perf_code, Choice::Addresses),
+            (naming.modules && !seen.module, Choice::Modules),
+            (naming.lines && !seen.file, Choice::Lines),
         ];
-        flags.into_iter().filter_map(|(is_idle, flag, lack)| is_idle.then_some((flag, lack)))
+        choices.into_iter().filter_map(|(is_unused, choice)| is_unused.then_some(choice))
     }
 }
 
-/// Code with no symbol is named for its module, and an export may hold what `--modules` wrote.
-fn shows_module(name: &[u8], module: &[u8]) -> bool {
-    let in_brackets = name.strip_prefix(b"[").and_then(|rest| rest.strip_prefix(module));
-    matches!(in_brackets, Some([b']', ..] | [b' ', b'<', ..])) || module_in_frame(name) == Some(module)
+impl FactsSeen {
+    fn add(&mut self, symbol: Symbol<'_>) {
+        self.module |= !symbol.module.is_empty();
+        self.file |= !symbol.file.is_empty();
+    }
 }
 
-/// An export may hold what `--lines` wrote.
-fn shows_position(name: &[u8], file: &[u8], line: Option<i64>) -> bool {
-    SourceLocation::of(name)
-        .is_some_and(|shown| shown.file == file && i64::try_from(shown.line.unwrap_or(0)).ok() == line.or(Some(0)))
+impl Naming {
+    /// Adds the module and the position to the text of `frame`, and describes it, as far as those are asked for.
+    fn locate(&self, frames: &mut Frames, mut frame: FrameId, symbol: Symbol<'_>) -> Result<FrameId> {
+        let Symbol { module, file, line, .. } = symbol;
+        let adds_module = self.modules && !module.is_empty();
+        let adds_position = !file.is_empty() && (self.lines || symbol.spelling == Spelling::PlainWithPosition);
+        if !adds_module && !adds_position && self.detail == FrameDetail::Text {
+            return Ok(frame);
+        }
+        // An export may hold what `--modules` and `--lines` wrote.
+        let text = frames.name(frame).to_vec();
+        let shown = FrameParts::of_text(&text);
+        let known = symbol.parts();
+        let mut prefix = Vec::new();
+        if adds_module && !shows_module(shown, basename(module)) {
+            prefix = [basename(module), b"`"].concat();
+            frame = frames.intern(&[&prefix[..], &text].concat())?;
+        }
+        if adds_position && (shown.file != known.file || shown.line.unwrap_or(0) != known.line.unwrap_or(0)) {
+            let line = line.map_or(String::new(), |line| format!(":{line}"));
+            frame = frames.intern(&with_position(frames.name(frame), &[file, line.as_bytes()].concat()))?;
+        }
+        if self.detail == FrameDetail::Text {
+            return Ok(frame);
+        }
+        let name = [&prefix[..], if known.name.is_empty() { &text } else { known.name }].concat();
+        frames.describe(frame, FrameParts { name: &name, ..known })
+    }
+}
+
+impl<'a> Symbol<'a> {
+    /// What the reader knows, and for a name that may hold more, what that adds.
+    fn parts(self) -> FrameParts<'a> {
+        let mut parts = match self.spelling {
+            Spelling::Finished => FrameParts::of_text(self.name),
+            Spelling::NativeAfterModule => {
+                FrameParts { module: FrameParts::of_text(self.name).module, ..FrameParts::named(self.name) }
+            }
+            _ => FrameParts::named(self.name),
+        };
+        if !self.module.is_empty() {
+            parts.module = Some(self.module);
+        }
+        if self.file.is_empty() {
+            return parts;
+        }
+        let (file, line) = match (self.line, split_line_number(self.file)) {
+            (None, Some((file, line))) => (file, parse_number(line).and_then(|line| line.try_into().ok())),
+            _ => (self.file, self.line),
+        };
+        FrameParts {
+            name: if parts.file == Some(file) { parts.name } else { self.name },
+            file: Some(file),
+            line,
+            ..parts
+        }
+    }
+}
+
+/// Code with no symbol is named for its module.
+fn shows_module(frame: FrameParts<'_>, module: &[u8]) -> bool {
+    let in_brackets = frame.name.strip_prefix(b"[").and_then(|rest| rest.strip_prefix(module));
+    matches!(in_brackets, Some([b']', ..] | [b' ', b'<', ..])) || frame.module == Some(module)
 }

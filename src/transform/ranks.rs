@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use crate::io::{Error, Log, Position, Result};
+use crate::io::{Advice, Error, Log, Message, Position, Result};
 use crate::profile::Weight;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,11 +43,11 @@ impl RankChoice {
                 return Err(Error::failed(format!("there is no rank {rank}; this profile has {choices}")));
             }
             Some(Rank::Max) if count > 1 => {
-                log.note("--rank max takes each stack's largest weight, so the totals are no one rank's".into());
+                log.note(Advice::LargestOfRanks);
             }
             None if count > 1 => {
-                let note = format!("this is rank {first} of {count}; --rank takes {choices}, sum, mean or max");
-                log.note_at(Position::Whole, &note);
+                let note = Message::from(format!("this is rank {first} of {count}"));
+                log.note_at(Position::Whole, note.advise(Advice::PickRank(choices)));
             }
             _ => {}
         }

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::metric_choice::MetricChoice;
+use super::properties::{FormatProperties, IdleRule};
 use super::ranks::RankChoice;
 use super::roots::{label_frame, takes_ids};
-use super::traits::{IdleRule, Traits};
 use super::{KeysSeen, LabelFilter, Rank, Root, Volumes};
-use crate::io::text::counted;
-use crate::io::{Error, Log, Position, Result};
+use crate::io::{Advice, Choice, Error, Log, Message, Position, Result};
 use crate::profile::{
-    ColumnId, FrameId, LabelSetId, Memo, Nanos, Sample, Sink, Stack, Tables, Unit, Weight, Window, keys,
+    ColumnId, FrameDetail, FrameId, LabelSetId, Memo, Nanos, Sample, Sink, Stack, Tables, Unit, Weight, Window, keys,
 };
+use crate::symbol::FrameParts;
 use crate::symbol::idle::Activity;
 
 /// What the user asks of the samples.
@@ -26,6 +26,7 @@ pub struct Selection {
     pub root: Root,
     /// Keys whose values become root frames, outermost first.
     pub root_by: Vec<String>,
+    pub detail: FrameDetail,
 }
 
 /// What an input knows of the number of samples behind each weight.
@@ -78,7 +79,7 @@ pub struct Select {
     /// The samples of the chosen metric, and those of them that passed.
     pub offered: Volumes,
     pub passed: Volumes,
-    traits: Traits,
+    properties: FormatProperties,
     input: InputState,
     run: RunState,
     verdicts: Memo<LabelSetId, Verdict>,
@@ -98,7 +99,7 @@ impl Select {
             column: ColumnId::MAIN,
             offered: Volumes::default(),
             passed: Volumes::default(),
-            traits: Traits::USUAL,
+            properties: FormatProperties::USUAL,
             input: InputState::default(),
             run: RunState::default(),
             verdicts: Memo::default(),
@@ -133,12 +134,12 @@ impl Select {
 
     pub fn begin_input(&mut self, format: &'static str) {
         self.metrics.begin_input(format);
-        (self.traits, self.input) = (Traits::USUAL, InputState::default());
+        (self.properties, self.input) = (FormatProperties::USUAL, InputState::default());
     }
 
-    pub fn declare(&mut self, traits: Traits) {
-        self.keys.add_hints(traits.how_to_label);
-        self.traits = traits;
+    pub fn declare(&mut self, properties: FormatProperties) {
+        self.keys.add_hints(properties.how_to_label);
+        self.properties = properties;
     }
 
     /// Times count from this one, and not from the first sample's.
@@ -212,8 +213,8 @@ impl Select {
     fn clip_to_window(&self, sample: &mut Sample) -> Result<bool> {
         let Some(window) = self.selection.window else { return Ok(true) };
         let Some(start) = sample.time else {
-            return match self.traits.how_to_time {
-                Some(advice) => Err(Error::failed("--since and --until need times").advise(advice)),
+            return match self.properties.how_to_time {
+                Some(advice) => Err(Error::failed(Advice::WindowNeedsTimes).advise(advice)),
                 None => Ok(true),
             };
         };
@@ -249,6 +250,13 @@ impl Select {
         }
         let own = self.roots.len() as u32;
         self.selection.root.frames(tables, labels, &mut self.roots)?;
+        if self.selection.detail != FrameDetail::Text {
+            // Brackets in the name of a thread hold no file.
+            for root in &mut self.roots[start as usize..] {
+                let name = tables.frames.name(*root).to_vec();
+                *root = tables.frames.describe(*root, FrameParts::named(&name))?;
+            }
+        }
         self.verdicts.set(labels, Verdict { is_kept, start, own, end: self.roots.len() as u32 })
     }
 
@@ -258,7 +266,7 @@ impl Select {
             Some(stated) => stated,
             None => Activity::of_stack(stack.frames().iter().rev().map(of_frame))?,
         };
-        Ok(match self.traits.idle {
+        Ok(match self.properties.idle {
             IdleRule::WaitsForWork => activity.is_idle(),
             IdleRule::IdleLoopOnly => activity == Activity::CpuIdle,
         })
@@ -281,7 +289,7 @@ impl Select {
         if stack.len() == 0 && verdict.own == verdict.end {
             self.delivered.push(tables.frames.intern(b"[unknown]")?);
         }
-        self.delivered.is_scattered = stack.is_scattered;
+        self.delivered.is_scattered = self.properties.interleaves_threads;
         Ok(())
     }
 
@@ -295,22 +303,22 @@ impl Select {
     }
 
     /// Says which metric was chosen, and which flags this input could not honour.
-    pub fn end_input(&mut self, format: &str, log: &mut Log) -> Result<Counts> {
+    pub fn end_input(&mut self, format: &'static str, log: &mut Log) -> Result<Counts> {
         self.metrics.end_input(log)?;
         let ignored = [
-            (self.needs_times() && !self.input.has_times, "times, so --since and --until do"),
-            (self.metrics.is_flag_idle(), "choice of weights, so --metric does"),
-            (self.selection.count && self.input.has_uncounted, "numbers of samples, so --count does"),
+            (self.needs_times() && !self.input.has_times, Choice::Window),
+            (self.metrics.is_flag_idle(), Choice::Metric),
+            (self.selection.count && self.input.has_uncounted, Choice::Count),
         ];
-        for (_, what) in ignored.iter().filter(|(applies, _)| *applies) {
-            log.note_at(Position::Whole, &format!("this {format} input has no {what} nothing here"));
+        for &(_, choice) in ignored.iter().filter(|(applies, _)| *applies) {
+            log.note_at(Position::Whole, Advice::UnusedHere(choice, format));
         }
         self.run.has_counted |= self.input.has_counted;
         self.run.has_uncounted |= self.input.has_uncounted;
         if self.selection.count && self.run.has_counted && self.run.has_uncounted {
             self.refuse_counts_with_times()?;
         }
-        Ok(match (self.input.has_uncounted, self.traits.guesses_counts) {
+        Ok(match (self.input.has_uncounted, self.properties.guesses_counts) {
             (true, _) => Counts::Unknown,
             (false, true) => Counts::Guessed,
             (false, false) => Counts::Known,
@@ -320,20 +328,20 @@ impl Select {
     /// Under `--count`, an input that does not count its samples keeps its unit, while the others lose theirs.
     fn refuse_counts_with_times(&self) -> Result<()> {
         match self.metrics.unit() {
-            Some(unit) if unit.seconds().is_some() || unit.bytes().is_some() => Err(Error::failed(format!(
-                "--count would add numbers of samples to {unit}, since only some of the inputs count their samples"
-            ))),
+            Some(unit) if unit.seconds().is_some() || unit.bytes().is_some() => {
+                Err(Error::failed(Advice::CountsMixWith(unit.to_string())))
+            }
             _ => Ok(()),
         }
     }
 
     /// Why the samples that were offered did not pass.
-    pub fn why_none_passed(&self) -> String {
+    pub fn why_none_passed(&self) -> Message {
         match (self.run.outside_window, self.run.filtered_out) {
-            (1.., 0) => format!("no sample is between --since and --until; the recording is {} long", self.run.length),
-            (_, left @ 1..) => {
-                format!("--where left none of the {}; a pattern must match a whole value", counted(left, "sample"))
+            (1.., 0) => {
+                Message::from(Advice::WindowIsEmpty).advise(&format!("the recording is {} long", self.run.length))
             }
+            (_, left @ 1..) => Advice::LabelFiltersLeftNone(left).into(),
             _ => "the input has no sample that counts".into(),
         }
     }
@@ -343,16 +351,16 @@ impl Select {
         self.named_keys().try_for_each(|key| self.keys.check(key, "sample"))
     }
 
-    /// The flags that were given and had nothing to work on, each with what the inputs lack.
-    pub fn idle_flags(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let (root, run) = (self.selection.root, &self.run);
-        let flags = [
-            (self.selection.rank.is_some() && !run.has_ranks, "--rank", "ranks"),
-            (root == Root::None && !run.has_roots, "--no-process", "process or thread root frames"),
-            (root == Root::Pid && !run.has_roots_with_ids, "--pid", "root frames that take ids"),
-            (root == Root::Tid && !run.has_roots_with_ids, "--tid", "root frames that take ids"),
+    /// The choices that have had nothing to work on.
+    pub fn unused_choices(&self) -> impl Iterator<Item = Choice> {
+        let Selection { root, rank, .. } = self.selection;
+        let choices = [
+            (rank.is_some() && !self.run.has_ranks, Choice::Rank),
+            (root == Root::None && !self.run.has_roots, Choice::NoRoot),
+            (root == Root::Pid && !self.run.has_roots_with_ids, Choice::RootWithPid),
+            (root == Root::Tid && !self.run.has_roots_with_ids, Choice::RootWithTid),
         ];
-        flags.into_iter().filter_map(|(is_idle, flag, lack)| is_idle.then_some((flag, lack)))
+        choices.into_iter().filter_map(|(is_unused, choice)| is_unused.then_some(choice))
     }
 
     /// What the weights that passed measure.

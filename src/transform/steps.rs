@@ -113,7 +113,7 @@ impl Step {
 /// Of neighbours with equal text the innermost stays, since its origin is where the weight was spent.
 fn fold_recursion(frames: &Frames, stack: &mut Vec<FrameId>) {
     stack.dedup_by(|inner, outer| {
-        let is_same = frames.without_origin(*inner) == frames.without_origin(*outer);
+        let is_same = frames.by_text(*inner) == frames.by_text(*outer);
         if is_same {
             *outer = *inner;
         }

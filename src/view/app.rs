@@ -5,15 +5,14 @@ use std::cell::OnceCell;
 use ratatui::layout::Rect;
 
 use super::boxes::{BoxId, Boxes, Placed, TOP};
-use super::choice::{Choice, Step};
 use super::command::Invocation;
-use super::graph::{Amount, Graph};
 use super::picker::{Pick, Picker};
-use super::rows::Row;
-use super::search::Search;
-use super::store::{ALL_HIDDEN, FunctionId, Store};
 use super::strip::Strip;
 use super::style::Colours;
+use crate::analysis::picked_tree::{Amount, PickedTree};
+use crate::analysis::picks::{Picks, Step};
+use crate::profile::{FrameId, Id, NodeId, Samples};
+use crate::transform::Pattern;
 
 /// A box that the cursor is sent to is zoomed towards, until it has so many columns.
 const MIN_REVEALED_WIDTH: f64 = 4.0;
@@ -30,8 +29,8 @@ pub enum Mode {
     Browse,
     Search(String),
     Pick(Picker),
-    /// With the choice to go back to.
-    Time(Choice),
+    /// With the picks to go back to.
+    Time(Picks),
     Help,
     Notes,
 }
@@ -56,20 +55,20 @@ pub struct App {
     pub(super) notes: Vec<String>,
     pub(super) view: View,
     pub(super) mode: Mode,
-    pub(super) choice: Choice,
+    pub(super) picks: Picks,
     /// Earlier choices, each with its zoom.
-    history: Vec<(Choice, Vec<FunctionId>)>,
-    pub(super) graph: Graph,
+    history: Vec<(Picks, Vec<FrameId>)>,
+    pub(super) graph: PickedTree,
     pub(super) boxes: Boxes,
     pub(super) zoom: BoxId,
-    earlier_zooms: Vec<Vec<FunctionId>>,
+    earlier_zooms: Vec<Vec<FrameId>>,
     pub(super) cursor: BoxId,
     /// The table that is shown, and the cursor's place in it.
     pub(super) rows: Vec<Row>,
     pub(super) row: usize,
     pub(super) sorts_by_total: bool,
     /// The functions whose calls have been shown, the current one last.
-    pub(super) trail: Vec<FunctionId>,
+    pub(super) trail: Vec<FrameId>,
     pub(super) search: Option<Search>,
     /// With the most columns that it was made for.
     pub(super) strip: Option<(usize, Option<Strip>)>,
@@ -83,9 +82,40 @@ pub struct App {
     version: u64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Function,
+    Caller,
+    Callee,
+}
+
+/// A line of either table.
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub function: FrameId,
+    pub role: Role,
+    pub own: Amount,
+    /// For a caller or a callee: the weight of that call.
+    pub total: Amount,
+}
+
+pub struct Search {
+    pub source: String,
+    pub pattern: Pattern,
+    /// By function.
+    pub matches: Vec<bool>,
+    pub weight: f64,
+}
+
+impl Search {
+    pub fn matches(&self, function: FrameId) -> bool {
+        self.matches.get(function.index()) == Some(&true)
+    }
+}
+
 impl App {
-    pub fn new(store: &Store, title: String, colours: Colours) -> App {
-        let graph = Graph::new(store, &Choice::default());
+    pub fn new(samples: &Samples, title: String, colours: Colours) -> App {
+        let graph = PickedTree::new(samples, &Picks::default());
         App {
             title,
             colours,
@@ -93,7 +123,7 @@ impl App {
             notes: Vec::new(),
             view: View::Flame,
             mode: Mode::Browse,
-            choice: Choice::default(),
+            picks: Picks::default(),
             history: Vec::new(),
             boxes: Boxes::new(&graph, false),
             graph,
@@ -110,16 +140,16 @@ impl App {
             message: String::new(),
             screen: Screen::default(),
             drag: None,
-            version: store.version,
+            version: samples.version,
         }
     }
 
     /// Takes in the samples that have come since. False if there are none.
-    pub fn catch_up(&mut self, store: &Store) -> bool {
-        let is_behind = self.version != store.version;
+    pub fn catch_up(&mut self, samples: &Samples) -> bool {
+        let is_behind = self.version != samples.version;
         if is_behind {
             self.strip = None;
-            self.rebuild(&self.boxes.path(self.zoom), store);
+            self.rebuild(&self.boxes.path(self.zoom), samples);
         }
         is_behind
     }
@@ -132,9 +162,9 @@ impl App {
         self.notes = error.into_iter().chain(notes.iter().cloned()).collect();
     }
 
-    pub fn command(&self, invocation: &Invocation, store: &Store) -> String {
+    pub fn command(&self, invocation: &Invocation, samples: &Samples) -> String {
         let zoom = if self.view == View::Flame { self.boxes.path(self.zoom) } else { Vec::new() };
-        invocation.command(store, &self.choice, &zoom)
+        invocation.command(samples, &self.picks, &zoom)
     }
 
     /// Goes back to browsing, and gives the mode that it was in.
@@ -143,102 +173,102 @@ impl App {
     }
 
     /// The function under the cursor, in any view.
-    pub(super) fn chosen(&self) -> Option<FunctionId> {
+    pub(super) fn chosen(&self) -> Option<FrameId> {
         match self.view {
             View::Flame => (self.cursor != TOP).then(|| self.boxes[self.cursor].function),
             _ => self.rows.get(self.row).map(|row| row.function),
         }
     }
 
-    /// Works out all that follows from the choice. The cursor stays where it was, as far as that is still there.
-    fn rebuild(&mut self, zoom: &[FunctionId], store: &Store) {
-        let is_shown = |function: &&FunctionId| !self.choice.steps.contains(&(Step::Hide, **function));
+    /// Works out all that follows from the picks. The cursor stays where it was, as far as that is still there.
+    fn rebuild(&mut self, zoom: &[FrameId], samples: &Samples) {
+        let is_shown = |function: &&FrameId| !self.picks.steps.contains(&(Step::Hide, **function));
         let [cursor, zoom] =
             [&self.boxes.path(self.cursor)[..], zoom].map(|path| Vec::from_iter(path.iter().filter(is_shown).copied()));
         let chosen = self.chosen();
-        self.graph.refill(store, &self.choice);
-        (self.version, self.sums) = (store.version, OnceCell::new());
-        self.boxes = Boxes::new(&self.graph, self.choice.is_bottom_up);
+        self.graph.refill(samples, &self.picks);
+        (self.version, self.sums) = (samples.version, OnceCell::new());
+        self.boxes = Boxes::new(&self.graph, self.picks.is_bottom_up);
 
-        self.zoom = self.boxes.follow(&zoom, &self.graph, store);
-        self.cursor = self.boxes.follow(&cursor, &self.graph, store);
-        self.run_search(store);
-        self.fill_table(chosen, store);
+        self.zoom = self.boxes.follow(&zoom, &self.graph, samples);
+        self.cursor = self.boxes.follow(&cursor, &self.graph, samples);
+        self.run_search(samples);
+        self.fill_table(chosen, samples);
     }
 
-    /// Makes a choice that can be undone.
-    pub(super) fn choose(&mut self, choice: Choice, store: &Store) {
-        if choice != self.choice {
-            self.history.push((self.choice.clone(), self.boxes.path(self.zoom)));
-            self.try_choice(choice, store);
+    /// Makes picks that can be undone.
+    pub(super) fn choose(&mut self, picks: Picks, samples: &Samples) {
+        if picks != self.picks {
+            self.history.push((self.picks.clone(), self.boxes.path(self.zoom)));
+            self.try_choice(picks, samples);
         }
     }
 
-    pub(super) fn try_choice(&mut self, choice: Choice, store: &Store) {
-        let zoom = if choice.is_bottom_up == self.choice.is_bottom_up { self.zoom } else { TOP };
-        self.switch_to(choice, &self.boxes.path(zoom), store);
+    pub(super) fn try_choice(&mut self, picks: Picks, samples: &Samples) {
+        let zoom = if picks.is_bottom_up == self.picks.is_bottom_up { self.zoom } else { TOP };
+        self.switch_to(picks, &self.boxes.path(zoom), samples);
     }
 
-    fn switch_to(&mut self, choice: Choice, zoom: &[FunctionId], store: &Store) {
-        let is_turned = choice.is_bottom_up != self.choice.is_bottom_up;
+    fn switch_to(&mut self, picks: Picks, zoom: &[FrameId], samples: &Samples) {
+        let is_turned = picks.is_bottom_up != self.picks.is_bottom_up;
         let followed = self.chosen().filter(|_| self.view == View::Flame && is_turned);
-        let is_behind = self.version != store.version;
-        if is_behind || (choice.metric, &choice.labels) != (self.choice.metric, &self.choice.labels) {
+        let is_behind = self.version != samples.version;
+        if is_behind || (picks.metric, &picks.labels) != (self.picks.metric, &self.picks.labels) {
             self.strip = None;
         }
         if is_turned {
             self.earlier_zooms.clear();
             self.cursor = TOP;
         }
-        let earlier = std::mem::replace(&mut self.choice, choice);
-        if is_turned && !is_behind && self.choice == (Choice { is_bottom_up: self.choice.is_bottom_up, ..earlier }) {
+        let earlier = std::mem::replace(&mut self.picks, picks);
+        if is_turned && !is_behind && self.picks == (Picks { is_bottom_up: self.picks.is_bottom_up, ..earlier }) {
             // The sums are the same from either end.
-            self.boxes = Boxes::new(&self.graph, self.choice.is_bottom_up);
-            self.zoom = self.boxes.follow(zoom, &self.graph, store);
+            self.boxes = Boxes::new(&self.graph, self.picks.is_bottom_up);
+            self.zoom = self.boxes.follow(zoom, &self.graph, samples);
         } else {
-            self.rebuild(zoom, store);
+            self.rebuild(zoom, samples);
         }
         if let Some(path) = followed.and_then(|function| self.places(1, |other| other == function).into_iter().next()) {
-            self.cursor = self.boxes.follow(&path, &self.graph, store);
+            self.cursor = self.boxes.follow(&path, &self.graph, samples);
         }
     }
 
     /// The range of time has been tried out, and is kept.
-    pub(super) fn keep_time(&mut self, earlier: Choice) {
-        if earlier != self.choice {
+    pub(super) fn keep_time(&mut self, earlier: Picks) {
+        if earlier != self.picks {
             self.history.push((earlier, self.boxes.path(self.zoom)));
         }
     }
 
-    pub(super) fn undo(&mut self, store: &Store) {
+    pub(super) fn undo(&mut self, samples: &Samples) {
         match self.history.pop() {
-            Some((choice, zoom)) => self.switch_to(choice, &zoom, store),
+            Some((picks, zoom)) => self.switch_to(picks, &zoom, samples),
             None => self.message = "There is nothing to undo.".into(),
         }
     }
 
-    pub(super) fn add_step(&mut self, step: Step, store: &Store) {
-        let Some(function) = self.chosen().filter(|&function| function != self.graph.function(ALL_HIDDEN)) else {
+    pub(super) fn add_step(&mut self, step: Step, samples: &Samples) {
+        let Some(function) = self.chosen().filter(|&function| function != self.graph.function(samples.hidden)) else {
             self.message = format!("Move to a function first, to {} it.", step.name());
             return;
         };
-        let mut choice = self.choice.clone();
-        choice.steps.retain(|&earlier| earlier != (step, function));
-        choice.steps.push((step, function));
-        self.choose(choice, store);
+        let mut picks = self.picks.clone();
+        picks.steps.retain(|&earlier| earlier != (step, function));
+        picks.steps.push((step, function));
+        self.choose(picks, samples);
     }
 
     /// A label that is picked again is dropped, and one replaces another of its key.
-    pub(super) fn pick(&mut self, pick: Pick, store: &Store) {
-        let mut choice = self.choice.clone();
+    pub(super) fn pick(&mut self, pick: Pick, samples: &Samples) {
+        let mut picks = self.picks.clone();
         match pick {
-            Pick::Metric(metric) => choice.metric = metric,
+            Pick::Metric(metric) => picks.metric = metric,
             Pick::Label(label) => {
-                choice.labels.retain(|&other| store.key_and_value(other).0 != store.key_and_value(label).0);
-                choice.labels.extend((!self.choice.labels.contains(&label)).then_some(label));
+                picks.labels.retain(|&other| samples.key_and_value(other).0 != samples.key_and_value(label).0);
+                picks.labels.extend((!self.picks.labels.contains(&label)).then_some(label));
             }
         }
-        self.choose(choice, store);
+        self.choose(picks, samples);
     }
 
     pub(super) fn zoom_to(&mut self, id: BoxId) {
@@ -249,60 +279,61 @@ impl App {
     }
 
     /// What Enter does.
-    pub(super) fn enter(&mut self, store: &Store) {
+    pub(super) fn enter(&mut self, samples: &Samples) {
         match (self.view, self.chosen()) {
             (View::Flame, _) => self.zoom_to(self.cursor),
-            (View::Functions, _) => self.show(View::Calls, store),
+            (View::Functions, _) => self.show(View::Calls, samples),
             (View::Calls, chosen) => {
                 self.trail.extend(chosen.filter(|function| self.trail.last() != Some(function)));
-                self.fill_table(chosen, store);
+                self.fill_table(chosen, samples);
             }
         }
     }
 
     /// What Esc does.
-    pub(super) fn go_back(&mut self, store: &Store) {
+    pub(super) fn go_back(&mut self, samples: &Samples) {
         match self.view {
             View::Flame if self.zoom != TOP || !self.earlier_zooms.is_empty() => {
-                self.zoom = self.boxes.follow(&self.earlier_zooms.pop().unwrap_or_default(), &self.graph, store);
+                self.zoom = self.boxes.follow(&self.earlier_zooms.pop().unwrap_or_default(), &self.graph, samples);
             }
             View::Calls if self.trail.len() > 1 => {
                 self.trail.pop();
-                self.fill_table(self.trail.last().copied(), store);
+                self.fill_table(self.trail.last().copied(), samples);
             }
             _ if self.search.is_some() => self.search = None,
-            View::Calls => self.show(View::Functions, store),
-            _ => self.show(View::Flame, store),
+            View::Calls => self.show(View::Functions, samples),
+            _ => self.show(View::Flame, samples),
         }
     }
 
     /// Changes the view, and takes the chosen function along.
-    pub(super) fn show(&mut self, view: View, store: &Store) {
+    pub(super) fn show(&mut self, view: View, samples: &Samples) {
         let chosen = self.chosen();
         (self.view, self.screen.scroll, self.row) = (view, 0, 0);
         if view == View::Calls {
-            let heaviest = || self.function_rows(store).first().map(|row| row.function);
+            let heaviest = || self.function_rows(samples).first().map(|row| row.function);
             self.trail = Vec::from_iter(chosen.or_else(heaviest));
         }
-        self.fill_table(chosen.or(self.trail.last().copied().filter(|_| view == View::Calls)), store);
+        self.fill_table(chosen.or(self.trail.last().copied().filter(|_| view == View::Calls)), samples);
         if let Some(function) = chosen.filter(|_| view == View::Flame && self.chosen() != chosen)
             && let Some(path) = self.places(1, |other| other == function).first()
         {
-            self.reveal(path, store);
+            self.reveal(path, samples);
         }
     }
 
     /// The paths to the boxes of some functions, the heaviest first.
-    pub(super) fn places(&self, limit: usize, is_wanted: impl Fn(FunctionId) -> bool) -> Vec<Vec<FunctionId>> {
+    pub(super) fn places(&self, limit: usize, is_wanted: impl Fn(FrameId) -> bool) -> Vec<Vec<FrameId>> {
         let graph = &self.graph;
         // From the leaves, a function's own weight is its widest box.
         let weight =
-            |node: u32| [if self.choice.is_bottom_up { graph.own(node).now } else { 0.0 }, graph.total(node).now];
+            |node: NodeId| [if self.picks.is_bottom_up { graph.own(node).now } else { 0.0 }, graph.total(node).now];
         let mut nodes = Vec::from_iter(
             graph.nodes().filter(|&node| is_wanted(graph.function(node)) && graph.total(node).now > 0.0),
         );
-        let heavier =
-            |&a: &u32, &b: &u32| weight(b).partial_cmp(&weight(a)).unwrap_or(std::cmp::Ordering::Equal).then(a.cmp(&b));
+        let heavier = |&a: &NodeId, &b: &NodeId| {
+            weight(b).partial_cmp(&weight(a)).unwrap_or(std::cmp::Ordering::Equal).then(a.cmp(&b))
+        };
         if nodes.len() > limit {
             nodes.select_nth_unstable_by(limit, heavier);
             nodes.truncate(limit);
@@ -313,8 +344,8 @@ impl App {
     }
 
     /// Puts the cursor on a box, and zooms as little as it takes to see that.
-    pub(super) fn reveal(&mut self, path: &[FunctionId], store: &Store) {
-        self.cursor = self.boxes.follow(path, &self.graph, store);
+    pub(super) fn reveal(&mut self, path: &[FrameId], samples: &Samples) {
+        self.cursor = self.boxes.follow(path, &self.graph, samples);
         let widest = self.boxes[self.cursor].total.now * f64::from(self.screen.body.width) / MIN_REVEALED_WIDTH;
         let around =
             Vec::from_iter(self.boxes.upwards(self.cursor).take_while(|&id| self.boxes[id].total.now <= widest));

@@ -4,23 +4,23 @@ use std::ops::Range;
 
 use ahash::HashMap;
 
-use super::graph::{Amount, Graph};
-use super::store::{FunctionId, ROOT, Store};
+use crate::analysis::picked_tree::{Amount, PickedTree};
+use crate::profile::{FrameId, NodeId, Samples};
 
 pub type BoxId = usize;
 pub const TOP: BoxId = 0;
 
 pub struct FrameBox {
-    pub function: FunctionId,
+    pub function: FrameId,
     pub parent: BoxId,
     pub depth: usize,
     pub total: Amount,
     /// The weight of the stacks that have the function as their leaf.
     pub own: Amount,
     /// The heaviest of the graph's nodes that it stands for.
-    pub node: u32,
+    pub node: NodeId,
     /// Until it has its children: all those nodes, each with its weight in this box.
-    members: Vec<(u32, Amount)>,
+    members: Vec<(NodeId, Amount)>,
     /// Heaviest first.
     children: Option<Range<BoxId>>,
 }
@@ -49,20 +49,20 @@ impl std::ops::Index<BoxId> for Boxes {
 }
 
 impl Boxes {
-    pub fn new(graph: &Graph, is_bottom_up: bool) -> Boxes {
-        let (function, total, own) = (graph.function(ROOT), graph.total(ROOT), Amount::default());
-        let members = vec![(ROOT, total)];
-        let top = FrameBox { function, parent: TOP, depth: 0, total, own, node: ROOT, members, children: None };
+    pub fn new(graph: &PickedTree, is_bottom_up: bool) -> Boxes {
+        let (function, total, own) = (graph.function(NodeId::ROOT), graph.total(NodeId::ROOT), Amount::default());
+        let members = vec![(NodeId::ROOT, total)];
+        let top = FrameBox { function, parent: TOP, depth: 0, total, own, node: NodeId::ROOT, members, children: None };
         Boxes { boxes: vec![top], is_bottom_up }
     }
 
-    pub fn children(&mut self, id: BoxId, graph: &Graph, store: &Store) -> Range<BoxId> {
+    pub fn children(&mut self, id: BoxId, graph: &PickedTree, samples: &Samples) -> Range<BoxId> {
         if let Some(known) = &self.boxes[id].children {
             return known.clone();
         }
         let (members, depth) = (std::mem::take(&mut self.boxes[id].members), self.boxes[id].depth + 1);
         let (mut children, mut places) = (Vec::<FrameBox>::new(), HashMap::default());
-        let mut add = |node: u32, total: Amount, own: Amount| {
+        let mut add = |node: NodeId, total: Amount, own: Amount| {
             let function = graph.function(node);
             let place = *places.entry(function).or_insert(children.len());
             if place == children.len() {
@@ -84,11 +84,13 @@ impl Boxes {
                 .for_each(|leaf| add(leaf, graph.own(leaf), graph.own(leaf)));
         } else {
             let above = members.iter().map(|&(node, weight)| (graph.parent(node), weight));
-            above.filter(|&(node, _)| node != ROOT).for_each(|(node, weight)| add(node, weight, Amount::default()));
+            above
+                .filter(|&(node, _)| node != NodeId::ROOT)
+                .for_each(|(node, weight)| add(node, weight, Amount::default()));
         }
         children.retain(|child| child.total.now > 0.0);
         children.sort_by(|a, b| {
-            b.total.now.total_cmp(&a.total.now).then_with(|| store.name(a.function).cmp(store.name(b.function)))
+            b.total.now.total_cmp(&a.total.now).then_with(|| samples.name(a.function).cmp(samples.name(b.function)))
         });
         let range = self.boxes.len()..self.boxes.len() + children.len();
         self.boxes.extend(children);
@@ -96,10 +98,10 @@ impl Boxes {
     }
 
     /// The box at the end of a path of functions, or as far along it as there is one.
-    pub fn follow(&mut self, path: &[FunctionId], graph: &Graph, store: &Store) -> BoxId {
+    pub fn follow(&mut self, path: &[FrameId], graph: &PickedTree, samples: &Samples) -> BoxId {
         let mut id = TOP;
         for &function in path {
-            let Some(child) = self.children(id, graph, store).find(|&child| self.boxes[child].function == function)
+            let Some(child) = self.children(id, graph, samples).find(|&child| self.boxes[child].function == function)
             else {
                 break;
             };
@@ -113,14 +115,14 @@ impl Boxes {
         std::iter::successors(Some(id), |&id| (id != TOP).then(|| self.boxes[id].parent))
     }
 
-    pub fn path(&self, id: BoxId) -> Vec<FunctionId> {
+    pub fn path(&self, id: BoxId) -> Vec<FrameId> {
         let mut path = Vec::from_iter(self.upwards(id).filter(|&id| id != TOP).map(|id| self.boxes[id].function));
         path.reverse();
         path
     }
 
     /// The path to a box that stands for a node.
-    pub fn path_to(&self, node: u32, graph: &Graph) -> Vec<FunctionId> {
+    pub fn path_to(&self, node: NodeId, graph: &PickedTree) -> Vec<FrameId> {
         if !self.is_bottom_up {
             let mut path = Vec::from_iter(graph.upwards(node).map(|node| graph.function(node)));
             path.reverse();
@@ -143,8 +145,8 @@ impl Boxes {
         zoom: BoxId,
         [width, min_width]: [usize; 2],
         count: usize,
-        graph: &Graph,
-        store: &Store,
+        graph: &PickedTree,
+        samples: &Samples,
     ) -> Vec<Vec<Placed>> {
         let mut rows = Vec::from_iter(self.upwards(zoom).map(|id| vec![Placed { id, left: 0, width, crowd: (0, 0) }]));
         rows.reverse();
@@ -158,7 +160,7 @@ impl Boxes {
             for (parent, mut start) in parents.iter_mut().zip(starts) {
                 let column = |edge: f64| (edge.round() as usize).min(parent.left + parent.width);
                 let mut shown_until = parent.left;
-                for id in self.children(parent.id, graph, store) {
+                for id in self.children(parent.id, graph, samples) {
                     let end = start + self.boxes[id].total.now * columns_each;
                     let (left, right) = (column(start), column(end));
                     if end - start + 0.5 >= min_width as f64 && right - left >= min_width {

@@ -1,9 +1,8 @@
 //! The `fold-filter` command that gives what is on the screen.
 
-use super::choice::Choice;
-use super::store::{FunctionId, Store};
+use crate::analysis::picks::Picks;
 use crate::io::text::shell_word;
-use crate::profile::Nanos;
+use crate::profile::{FrameId, Nanos, Samples};
 use crate::transform::literal_pattern;
 
 /// What of the viewer's own command line `fold-filter` needs too.
@@ -17,18 +16,18 @@ pub struct Invocation {
 
 impl Invocation {
     /// `zoom` is the path of the box that fills the screen.
-    pub fn command(&self, store: &Store, choice: &Choice, zoom: &[FunctionId]) -> String {
+    pub fn command(&self, samples: &Samples, picks: &Picks, zoom: &[FrameId]) -> String {
         let start = || vec![b"fold-filter".to_vec()];
-        let mut first = [start(), self.flags.clone(), self.selection(store, choice)].concat();
+        let mut first = [start(), self.flags.clone(), self.selection(samples, picks)].concat();
         let files = self
             .files
             .iter()
             .map(|file| if matches!(file[..], [b'-', _, ..]) { [b"./", &file[..]].concat() } else { file.clone() });
-        let steps = self.steps(store, choice, zoom);
+        let steps = self.steps(samples, picks, zoom);
         // -F holds for all the patterns of one command.
         if self.has_plain_patterns && !steps.is_empty() {
             first.extend(files);
-            let diff = Vec::from_iter(store.settings.is_diff.then(|| b"--diff".to_vec()));
+            let diff = Vec::from_iter(samples.settings.is_diff.then(|| b"--diff".to_vec()));
             return format!("{} | {}", joined(&first), joined(&[start(), diff, steps].concat()));
         }
         first.extend(steps.into_iter().chain(files));
@@ -39,35 +38,35 @@ impl Invocation {
         if self.ignores_case { "(?-i)" } else { "" }
     }
 
-    fn selection(&self, store: &Store, choice: &Choice) -> Vec<Vec<u8>> {
+    fn selection(&self, samples: &Samples, picks: &Picks) -> Vec<Vec<u8>> {
         let mut words = Vec::new();
-        if let Some(metric) = choice.metric.and_then(|id| store.metric(Some(id))) {
+        if let Some(metric) = picks.metric.and_then(|id| samples.metric(Some(id))) {
             words.extend(flag("metric", &metric.name));
         }
-        for (key, value) in choice.labels.iter().map(|&label| store.key_and_value(label)) {
+        for (key, value) in picks.labels.iter().map(|&label| samples.key_and_value(label)) {
             let pattern = [self.case(), &literal_pattern(value)].concat();
             words.extend(flag(
                 "where",
                 &[key, b"=", if self.has_plain_patterns { value } else { pattern.as_bytes() }].concat(),
             ));
         }
-        for (name, time) in choice.time.iter().flat_map(|time| [("since", time.start), ("until", time.end)]) {
+        for (name, time) in picks.time.iter().flat_map(|time| [("since", time.start), ("until", time.end)]) {
             let time = Nanos::new(time.into());
             words.extend(flag(
                 name,
-                store.settings.window.map_or(time, |given| given.clip(time)).to_string().as_bytes(),
+                samples.settings.window.map_or(time, |given| given.clip(time)).to_string().as_bytes(),
             ));
         }
         words
     }
 
-    fn steps(&self, store: &Store, choice: &Choice, zoom: &[FunctionId]) -> Vec<Vec<u8>> {
+    fn steps(&self, samples: &Samples, picks: &Picks, zoom: &[FrameId]) -> Vec<Vec<u8>> {
         let (mut words, case) = (Vec::new(), self.case());
-        let literal = |&function: &FunctionId| literal_pattern(store.name(function));
-        for (step, function) in &choice.steps {
+        let literal = |&function: &FrameId| literal_pattern(samples.name(function));
+        for (step, function) in &picks.steps {
             words.extend(flag(step.name(), format!("{case}^{}$", literal(function)).as_bytes()));
         }
-        words.extend(choice.is_bottom_up.then(|| b"--reverse".to_vec()));
+        words.extend(picks.is_bottom_up.then(|| b"--reverse".to_vec()));
         if !zoom.is_empty() {
             let path = Vec::from_iter(zoom.iter().map(literal)).join(";");
             words.extend(flag("pattern", format!("{case}^{path}(;.*)?$").as_bytes()));

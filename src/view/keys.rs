@@ -4,9 +4,9 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::app::{App, Mode, View};
 use super::boxes::Placed;
-use super::choice::{Choice, Step};
 use super::picker::Picker;
-use super::store::Store;
+use crate::analysis::picks::{Picks, Step};
+use crate::profile::Samples;
 
 pub const HELP: [(&str, &str); 16] = [
     ("Tab, 1 2 3", "flame graph, functions, callers and callees"),
@@ -39,7 +39,7 @@ pub enum Outcome {
 const VIEWS: [View; 3] = [View::Flame, View::Functions, View::Calls];
 
 impl App {
-    pub(super) fn press(&mut self, key: KeyEvent, store: &Store) -> Outcome {
+    pub(super) fn press(&mut self, key: KeyEvent, samples: &Samples) -> Outcome {
         self.message.clear();
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return match key.code {
@@ -51,21 +51,21 @@ impl App {
         }
         match self.take_mode() {
             Mode::Browse | Mode::Time(_) if key.code == KeyCode::Char('q') => return Outcome::Quit,
-            Mode::Browse => self.browse(as_arrow(key.code), store),
-            Mode::Search(typed) => self.type_search(typed, key.code, store),
-            Mode::Pick(picker) => self.use_picker(picker, key.code, store),
-            Mode::Time(earlier) => self.use_timeline(earlier, as_arrow(key.code), store),
+            Mode::Browse => self.browse(as_arrow(key.code), samples),
+            Mode::Search(typed) => self.type_search(typed, key.code, samples),
+            Mode::Pick(picker) => self.use_picker(picker, key.code, samples),
+            Mode::Time(earlier) => self.use_timeline(earlier, as_arrow(key.code), samples),
             Mode::Help | Mode::Notes => {}
         }
         Outcome::Continue
     }
 
-    fn browse(&mut self, key: KeyCode, store: &Store) {
+    fn browse(&mut self, key: KeyCode, samples: &Samples) {
         let page = self.screen.body.height.max(2) as isize - 1;
         match key {
-            KeyCode::Tab => self.show(VIEWS[(self.view as usize + 1) % 3], store),
-            KeyCode::BackTab => self.show(VIEWS[(self.view as usize + 2) % 3], store),
-            KeyCode::Char(digit @ '1'..='3') => self.show_view(digit as usize - '1' as usize, store),
+            KeyCode::Tab => self.show(VIEWS[(self.view as usize + 1) % 3], samples),
+            KeyCode::BackTab => self.show(VIEWS[(self.view as usize + 2) % 3], samples),
+            KeyCode::Char(digit @ '1'..='3') => self.show_view(digit as usize - '1' as usize, samples),
             KeyCode::Up => self.move_down(-1),
             KeyCode::Down => self.move_down(1),
             KeyCode::PageUp => self.move_down(-page),
@@ -74,38 +74,38 @@ impl App {
             KeyCode::End | KeyCode::Char('G') => self.move_down(isize::MAX),
             KeyCode::Left => self.move_right(-1),
             KeyCode::Right => self.move_right(1),
-            KeyCode::Enter => self.enter(store),
-            KeyCode::Esc | KeyCode::Backspace => self.go_back(store),
-            KeyCode::Char(letter) => self.run_command(letter, store),
+            KeyCode::Enter => self.enter(samples),
+            KeyCode::Esc | KeyCode::Backspace => self.go_back(samples),
+            KeyCode::Char(letter) => self.run_command(letter, samples),
             _ => {}
         }
     }
 
-    pub(super) fn show_view(&mut self, index: usize, store: &Store) {
-        self.show(VIEWS[index], store);
+    pub(super) fn show_view(&mut self, index: usize, samples: &Samples) {
+        self.show(VIEWS[index], samples);
     }
 
-    fn run_command(&mut self, letter: char, store: &Store) {
+    fn run_command(&mut self, letter: char, samples: &Samples) {
         match letter {
             'r' => {
-                self.show(View::Flame, store);
-                self.choose(Choice { is_bottom_up: !self.choice.is_bottom_up, ..self.choice.clone() }, store);
+                self.show(View::Flame, samples);
+                self.choose(Picks { is_bottom_up: !self.picks.is_bottom_up, ..self.picks.clone() }, samples);
             }
             's' => {
                 self.sorts_by_total = !self.sorts_by_total;
                 self.row = 0;
-                self.fill_table(self.chosen().filter(|_| self.view == View::Calls), store);
+                self.fill_table(self.chosen().filter(|_| self.view == View::Calls), samples);
             }
             '/' => self.mode = Mode::Search(String::new()),
-            'n' => self.step_to_match(1, store),
-            'N' => self.step_to_match(-1, store),
-            'm' => self.offer(Picker::of_metrics(store, &self.choice), 2, "This profile has only one metric."),
-            'w' => self.offer(Picker::of_labels(store, &self.choice), 1, "These samples have no labels."),
-            't' => self.open_timeline(store),
-            'f' => self.add_step(Step::Focus, store),
-            'x' => self.add_step(Step::Hide, store),
-            'i' => self.add_step(Step::Ignore, store),
-            'u' => self.undo(store),
+            'n' => self.step_to_match(1, samples),
+            'N' => self.step_to_match(-1, samples),
+            'm' => self.offer(Picker::of_metrics(samples, &self.picks), 2, "This profile has only one metric."),
+            'w' => self.offer(Picker::of_labels(samples, &self.picks), 1, "These samples have no labels."),
+            't' => self.open_timeline(samples),
+            'f' => self.add_step(Step::Focus, samples),
+            'x' => self.add_step(Step::Hide, samples),
+            'i' => self.add_step(Step::Ignore, samples),
+            'u' => self.undo(samples),
             'e' if self.notes.is_empty() => self.message = "There are no notes.".into(),
             'e' => self.mode = Mode::Notes,
             '?' => self.mode = Mode::Help,
@@ -149,10 +149,12 @@ impl App {
     }
 
     /// The matches are shown as the pattern is typed.
-    fn type_search(&mut self, mut typed: String, key: KeyCode, store: &Store) {
+    fn type_search(&mut self, mut typed: String, key: KeyCode, samples: &Samples) {
         match key {
             // In the graph the matches are in sight already, and going to one may take a zoom.
-            KeyCode::Enter if self.search.is_some() && self.view != View::Flame => return self.step_to_match(1, store),
+            KeyCode::Enter if self.search.is_some() && self.view != View::Flame => {
+                return self.step_to_match(1, samples);
+            }
             KeyCode::Enter if self.search.is_some() || typed.is_empty() => return,
             KeyCode::Esc => {
                 self.search = None;
@@ -162,15 +164,17 @@ impl App {
             KeyCode::Char(letter) => typed.push(letter),
             _ => {}
         }
-        self.start_search(&typed, store);
+        self.start_search(&typed, samples);
         self.mode = Mode::Search(typed);
     }
 
-    pub(super) fn use_picker(&mut self, mut picker: Picker, key: KeyCode, store: &Store) {
+    pub(super) fn use_picker(&mut self, mut picker: Picker, key: KeyCode, samples: &Samples) {
         let page = self.screen.list.height as usize;
         match key {
             KeyCode::Esc => return,
-            KeyCode::Enter if let Some(item) = picker.shown().get(picker.cursor) => return self.pick(item.pick, store),
+            KeyCode::Enter if let Some(item) = picker.shown().get(picker.cursor) => {
+                return self.pick(item.pick, samples);
+            }
             KeyCode::Up => picker.cursor = picker.cursor.saturating_sub(1),
             KeyCode::Down | KeyCode::Tab => picker.cursor += 1,
             KeyCode::PageUp => picker.cursor = picker.cursor.saturating_sub(page),
@@ -187,18 +191,18 @@ impl App {
     }
 
     /// With no range yet, it starts with the first eighth.
-    fn open_timeline(&mut self, store: &Store) {
+    fn open_timeline(&mut self, samples: &Samples) {
         let Some((_, Some(strip))) = &self.strip else {
             self.message = "These samples have no times.".into();
             return;
         };
-        let time = self.choice.time.clone().or(Some(strip.time_of(0..strip.weights.len().div_ceil(8))));
-        self.mode = Mode::Time(self.choice.clone());
-        self.try_choice(Choice { time, ..self.choice.clone() }, store);
+        let time = self.picks.time.clone().or(Some(strip.time_of(0..strip.weights.len().div_ceil(8))));
+        self.mode = Mode::Time(self.picks.clone());
+        self.try_choice(Picks { time, ..self.picks.clone() }, samples);
     }
 
-    fn use_timeline(&mut self, earlier: Choice, key: KeyCode, store: &Store) {
-        let (Some((_, Some(strip))), Some(time)) = (&self.strip, &self.choice.time) else { return };
+    fn use_timeline(&mut self, earlier: Picks, key: KeyCode, samples: &Samples) {
+        let (Some((_, Some(strip))), Some(time)) = (&self.strip, &self.picks.time) else { return };
         let (now, count) = (strip.columns_of(time), strip.weights.len());
         let moved = |steps: isize| {
             let start = now.start.saturating_add_signed(steps).min(count - now.len());
@@ -206,9 +210,9 @@ impl App {
         };
         let columns = match key {
             KeyCode::Enter | KeyCode::Char('t') => return self.keep_time(earlier),
-            KeyCode::Esc => return self.try_choice(earlier, store),
+            KeyCode::Esc => return self.try_choice(earlier, samples),
             KeyCode::Char('a') => {
-                self.try_choice(Choice { time: None, ..self.choice.clone() }, store);
+                self.try_choice(Picks { time: None, ..self.picks.clone() }, samples);
                 return self.keep_time(earlier);
             }
             KeyCode::Left => moved(-1),
@@ -221,7 +225,7 @@ impl App {
             _ => now.clone(),
         };
         let time = Some(strip.time_of(columns));
-        self.try_choice(Choice { time, ..self.choice.clone() }, store);
+        self.try_choice(Picks { time, ..self.picks.clone() }, samples);
         self.mode = Mode::Time(earlier);
     }
 }

@@ -4,19 +4,19 @@ use ratatui::crossterm::event::{KeyCode, MouseButton, MouseEvent, MouseEventKind
 use ratatui::layout::Position;
 
 use super::app::{App, Mode, View};
-use super::choice::Choice;
-use super::store::Store;
+use crate::analysis::picks::Picks;
+use crate::profile::Samples;
 
 const ROWS_PER_NOTCH: isize = 3;
 
 impl App {
     /// False if nothing has changed.
-    pub(super) fn point(&mut self, event: MouseEvent, store: &Store) -> bool {
+    pub(super) fn point(&mut self, event: MouseEvent, samples: &Samples) -> bool {
         let at = Position::new(event.column, event.row);
         match event.kind {
-            MouseEventKind::Down(MouseButton::Left) => self.click(at, store),
-            MouseEventKind::Down(MouseButton::Right) => self.go_back(store),
-            MouseEventKind::Drag(MouseButton::Left) if self.drag.is_some() => self.drag_to(at, store),
+            MouseEventKind::Down(MouseButton::Left) => self.click(at, samples),
+            MouseEventKind::Down(MouseButton::Right) => self.go_back(samples),
+            MouseEventKind::Drag(MouseButton::Left) if self.drag.is_some() => self.drag_to(at, samples),
             MouseEventKind::Up(MouseButton::Left) if self.drag.take().is_some() => {
                 if let Mode::Time(earlier) = self.take_mode() {
                     self.keep_time(earlier);
@@ -47,29 +47,29 @@ impl App {
         }
     }
 
-    fn click(&mut self, at: Position, store: &Store) {
+    fn click(&mut self, at: Position, samples: &Samples) {
         self.message.clear();
         let (list, body) = (self.screen.list, self.screen.body);
         match self.take_mode() {
             Mode::Pick(mut picker) if list.contains(at) => {
                 picker.cursor = self.screen.list_scroll + usize::from(at.y - list.y);
-                return self.use_picker(picker, KeyCode::Enter, store);
+                return self.use_picker(picker, KeyCode::Enter, samples);
             }
             Mode::Pick(_) | Mode::Help | Mode::Notes => return,
             Mode::Time(earlier) => self.keep_time(earlier),
             Mode::Browse | Mode::Search(_) => {}
         }
         if let Some(tab) = self.screen.tabs.iter().position(|tab| tab.contains(at)) {
-            self.show_view(tab, store);
+            self.show_view(tab, samples);
         } else if self.screen.strip.contains(at) {
-            (self.drag, self.mode) = (Some(usize::from(at.x - self.screen.strip.x)), Mode::Time(self.choice.clone()));
-            self.drag_to(at, store);
+            (self.drag, self.mode) = (Some(usize::from(at.x - self.screen.strip.x)), Mode::Time(self.picks.clone()));
+            self.drag_to(at, samples);
         } else if body.contains(at) {
-            self.click_in_body(usize::from(at.x - body.x), usize::from(at.y - body.y), store);
+            self.click_in_body(usize::from(at.x - body.x), usize::from(at.y - body.y), samples);
         }
     }
 
-    fn click_in_body(&mut self, column: usize, line: usize, store: &Store) {
+    fn click_in_body(&mut self, column: usize, line: usize, samples: &Samples) {
         let before = (self.cursor, self.row);
         if self.view == View::Flame {
             let mut row = self.screen.flame.get(self.screen.scroll + line).into_iter().flatten();
@@ -87,15 +87,15 @@ impl App {
             self.row = row;
         }
         if (self.cursor, self.row) == before {
-            self.enter(store);
+            self.enter(samples);
         }
     }
 
-    fn drag_to(&mut self, at: Position, store: &Store) {
+    fn drag_to(&mut self, at: Position, samples: &Samples) {
         let (Some(from), Some((_, Some(strip)))) = (self.drag, &self.strip) else { return };
         let [from, to] = [from, usize::from(at.x.saturating_sub(self.screen.strip.x))]
             .map(|column| column.min(strip.weights.len() - 1));
         let time = Some(strip.time_of(from.min(to)..from.max(to) + 1));
-        self.try_choice(Choice { time, ..self.choice.clone() }, store);
+        self.try_choice(Picks { time, ..self.picks.clone() }, samples);
     }
 }

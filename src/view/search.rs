@@ -1,31 +1,16 @@
 //! Searching by regular expression, and going from match to match.
 
-use super::app::{App, View};
-use super::store::{FunctionId, ROOT, Store};
+use super::app::{App, Search, View};
 use crate::io::text::{counted, grouped};
-use crate::profile::Id;
+use crate::profile::{FrameId, Id, NodeId, Samples};
 use crate::transform::{Pattern, PatternOptions};
 
 /// `n` goes through so many places, the heaviest first.
 const MAX_MATCHES: usize = 200;
 
-pub struct Search {
-    pub source: String,
-    pattern: Pattern,
-    /// By function.
-    matches: Vec<bool>,
-    pub weight: f64,
-}
-
-impl Search {
-    pub fn matches(&self, function: FunctionId) -> bool {
-        self.matches.get(function.index()) == Some(&true)
-    }
-}
-
 impl App {
     /// A capital letter makes case matter. An empty pattern ends the search.
-    pub(super) fn start_search(&mut self, source: &str, store: &Store) {
+    pub(super) fn start_search(&mut self, source: &str, samples: &Samples) {
         let options = PatternOptions { ignore_case: !source.chars().any(char::is_uppercase), plain_text: false };
         self.search = None;
         match Pattern::new("/", source, options) {
@@ -35,14 +20,14 @@ impl App {
             }
             Err(_) => self.message = "This is not a regular expression yet.".into(),
         }
-        self.run_search(store);
+        self.run_search(samples);
     }
 
-    pub(super) fn run_search(&mut self, store: &Store) {
+    pub(super) fn run_search(&mut self, samples: &Samples) {
         let (Some(search), graph) = (&mut self.search, &self.graph) else { return };
-        for function in (search.matches.len()..graph.function_count).map(FunctionId::from_index) {
-            match search.pattern.is_match(store.name(function)) {
-                Ok(is_match) => search.matches.push(is_match && function != graph.function(ROOT)),
+        for function in (search.matches.len()..graph.function_count).map(FrameId::from_index) {
+            match search.pattern.is_match(samples.name(function)) {
+                Ok(is_match) => search.matches.push(is_match && function != graph.function(NodeId::ROOT)),
                 Err(error) => {
                     (self.message, self.search) = (error.to_string(), None);
                     return;
@@ -53,7 +38,7 @@ impl App {
     }
 
     /// Goes to the next match, or with a `step` of -1 to the one before.
-    pub(super) fn step_to_match(&mut self, step: isize, store: &Store) {
+    pub(super) fn step_to_match(&mut self, step: isize, samples: &Samples) {
         let Some(search) = &self.search else {
             self.message = "Press / to search first.".into();
             return;
@@ -67,7 +52,7 @@ impl App {
                 (self.places(MAX_MATCHES, |function| search.matches(function)), self.boxes.path(self.cursor));
             let place = after(paths.iter().position(|path| *path == here), paths.len());
             if let Some(path) = paths.get(place) {
-                self.reveal(path, store);
+                self.reveal(path, samples);
             }
             (place, paths.len())
         } else {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::choice::{Choice, weight_within};
-use super::store::{NO_TIME, Store};
+use crate::analysis::picks::Picks;
+use crate::profile::Samples;
 
 const ROUND_LENGTHS: [i64; 8] = [1, 2, 3, 4, 5, 6, 8, 10];
 
@@ -14,20 +14,18 @@ pub struct Strip {
 }
 
 impl Strip {
-    /// It shows the choice's metric and labels over all of the recording. `None` if the samples have no times.
-    pub fn new(store: &Store, choice: &Choice, max_columns: usize) -> Option<Strip> {
-        let end = store.end?.max(1);
+    /// It shows the picks' metric and labels over all of the recording. `None` if the samples have no times.
+    pub fn new(samples: &Samples, picks: &Picks, max_columns: usize) -> Option<Strip> {
+        let end = samples.end?.max(1);
         let least = (end - 1) / max_columns.max(1) as i64 + 1;
         let step =
             ROUND_LENGTHS.iter().map(|length| length * 10_i64.pow(least.ilog10())).find(|&step| step >= least)?;
         let mut weights = vec![0.0; ((end - 1) / step + 1) as usize];
-        let at_any_time = Choice { time: None, ..choice.clone() };
-        for (sample, _) in at_any_time.samples(store) {
-            if sample.time != NO_TIME && !sample.is_before {
-                let columns = sample.time.max(0) / step..=(sample.time + (sample.duration - 1).max(0)).max(0) / step;
-                columns.for_each(|column| {
-                    weights[column as usize] += weight_within(sample, &(column * step..(column + 1) * step))
-                });
+        let at_any_time = Picks { time: None, ..picks.clone() };
+        for (sample, weight) in at_any_time.samples(samples).filter(|(sample, _)| !sample.is_before()) {
+            let Some(span) = sample.span() else { continue };
+            for column in span.start.max(0) / step..=(span.end - 1).max(0) / step {
+                weights[column as usize] += weight * sample.share_within(&(column * step..(column + 1) * step));
             }
         }
         Some(Strip { step, weights })

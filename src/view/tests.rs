@@ -5,9 +5,10 @@ use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::{KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::style::{Color, Modifier};
 
-use super::{App, Colours, Feed, Invocation, Settings, SharedStore};
+use super::{App, Colours, Invocation};
 use crate::io::{Input, Log};
 use crate::native::SymbolSearch;
+use crate::profile::{FrameDetail, SampleWriter, Settings, SharedSamples};
 use crate::read::{Demand, Loader};
 use crate::transform::{Merger, Naming, Selection, Steps};
 
@@ -20,7 +21,7 @@ writer 1/2 10.79: 4000 cpu-clock:\n\t5 sync (/lib/libdb.so)\n\t2 main (/bin/app)
 
 struct Viewer {
     app: App,
-    store: SharedStore,
+    samples: SharedSamples,
     terminal: Terminal<TestBackend>,
 }
 
@@ -30,22 +31,29 @@ impl Viewer {
     }
 
     fn with(input: &str, settings: Settings, colours: Colours) -> Viewer {
-        let store = SharedStore::new(settings).unwrap();
-        let demand =
-            Demand { origins: true, labels: true, times: true, all_metrics: true, two_weights: settings.is_diff };
-        let naming = Naming { origins: true, ..Naming::default() };
+        let samples = SharedSamples::new(settings).unwrap();
+        let demand = Demand {
+            frames: FrameDetail::Origins,
+            labels: true,
+            times: true,
+            all_metrics: true,
+            two_weights: settings.is_diff,
+        };
+        let naming = Naming { detail: FrameDetail::Origins, ..Naming::default() };
         let mut loader = Loader::new(None, naming, Selection::default(), demand, SymbolSearch::default(), 1);
         let input = &mut Input::decoding(std::io::Cursor::new(input.to_owned())).unwrap();
-        loader.read_input(input, &mut Merger::new(Steps::default(), Feed::new(&store)), &mut Log::default()).unwrap();
-        let mut app = App::new(&store.lock(), "demo".into(), colours);
+        loader
+            .read_input(input, &mut Merger::new(Steps::default(), SampleWriter::new(&samples)), &mut Log::default())
+            .unwrap();
+        let mut app = App::new(&samples.lock(), "demo".into(), colours);
         app.is_reading = false;
-        let mut viewer = Viewer { app, store, terminal: Terminal::new(TestBackend::new(80, 24)).unwrap() };
+        let mut viewer = Viewer { app, samples, terminal: Terminal::new(TestBackend::new(80, 24)).unwrap() };
         viewer.draw();
         viewer
     }
 
     fn draw(&mut self) {
-        self.terminal.draw(|frame| self.app.draw(frame, &self.store.lock())).unwrap();
+        self.terminal.draw(|frame| self.app.draw(frame, &self.samples.lock())).unwrap();
     }
 
     /// `\t`, `\n` and `\x1b` are Tab, Enter and Esc.
@@ -57,14 +65,14 @@ impl Viewer {
                 '\x1b' => KeyCode::Esc,
                 letter => KeyCode::Char(letter),
             };
-            self.app.press(code.into(), &self.store.lock());
+            self.app.press(code.into(), &self.samples.lock());
             self.draw();
         }
         self
     }
 
     fn point(&mut self, kind: MouseEventKind, column: u16, row: u16) -> &mut Viewer {
-        self.app.point(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }, &self.store.lock());
+        self.app.point(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }, &self.samples.lock());
         self.draw();
         self
     }
@@ -88,7 +96,7 @@ impl Viewer {
     }
 
     fn command(&self) -> String {
-        self.app.command(&Invocation::default(), &self.store.lock())
+        self.app.command(&Invocation::default(), &self.samples.lock())
     }
 }
 

@@ -10,9 +10,10 @@ use prost::Message;
 use prost::encoding::{bytes, message, uint64};
 
 use super::numbering::Numbering;
-use crate::io::{Error, Output, Result};
+use crate::io::{Advice, Error, Output, Result};
 use crate::profile::{ColumnId, FrameId, LabelSetId, Profile, Unit, Weight};
 use crate::proto::pprof::{Function, Label, Line, Location, Mapping, Sample, ValueType, field};
+use crate::symbol::FrameParts;
 
 pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
     profile.stacks().try_for_each(|(_, tally)| whole(tally.weight).map(drop))?;
@@ -36,7 +37,7 @@ fn whole(weight: Weight) -> Result<i64> {
         Ok(_) => ("holds whole numbers", "1e9"),
         Err(_) => ("holds numbers under 2^63", "1e-9"),
     };
-    Err(Error::failed(format!("pprof {cause}, and {weight} is not one; multiply the weights, as with --scale {scale}")))
+    Err(Error::failed(format!("pprof {cause}, and {weight} is not one")).advise(Advice::Scale(scale)))
 }
 
 /// The sample type's name and unit.
@@ -135,9 +136,12 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
         let tables = &self.profile.tables;
         let (mut modules, mut functions) = (Table::default(), Table::default());
         for (&frame, id) in frames.iter().zip(1..) {
-            let (file, line) = tables.file_and_line(frame).unwrap_or_default();
-            let function_id = id_in(&mut functions, (tables.frames.name(frame), file));
-            let mapping_id = tables.module(frame).map_or(0, |module| id_in(&mut modules, module));
+            let FrameParts { name, file, line, module } = tables.frames.parts(frame);
+            // In bare text, brackets with no line in them may be part of the name.
+            let name =
+                if line.is_some() || tables.frames.is_described(frame) { name } else { tables.frames.name(frame) };
+            let function_id = id_in(&mut functions, (name, file.unwrap_or_default()));
+            let mapping_id = module.map_or(0, |module| id_in(&mut modules, module));
             let lines = vec![Line { function_id, line: line.unwrap_or(0) }];
             self.put_message(field::LOCATION, &Location { id, mapping_id, address: 0, lines })?;
         }

@@ -5,8 +5,8 @@ use bstr::ByteSlice;
 use crate::analysis::functions::{Call, Functions};
 use crate::io::text::is_digits;
 use crate::io::{Output, Result};
-use crate::profile::{ColumnId, Id, Profile, Weight};
-use crate::symbol::SourceLocation;
+use crate::profile::{ColumnId, FrameId, Frames, Id, Profile, Weight, folded_spelling};
+use crate::symbol::FrameParts;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flavour {
@@ -19,7 +19,7 @@ pub enum Flavour {
 /// `seconds` is the time that a weight of 1 stands for.
 pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Output) -> Result<()> {
     // A function's name here is its key, ready to be written.
-    let functions = Functions::new(profile, |frame| key(profile.tables.frames.name(frame)).into())?;
+    let functions = Functions::new(profile, |frame| key(&profile.tables.frames, frame).into())?;
     let key_of = |id| functions.name(id);
     let mut callers: Vec<Vec<Call>> = vec![Vec::new(); functions.len()];
     for call in functions.calls()?.into_iter().filter(|call| !key_of(call.caller).is_empty()) {
@@ -57,13 +57,14 @@ pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Out
 }
 
 /// Empty for the frame that CPython's sampler puts at the root for each thread.
-fn key(frame: &[u8]) -> Vec<u8> {
-    if frame.strip_prefix(b"tid:").is_some_and(is_digits) {
+fn key(frames: &Frames, frame: FrameId) -> Vec<u8> {
+    let text = frames.name(frame);
+    if text.strip_prefix(b"tid:").is_some_and(is_digits) {
         return Vec::new();
     }
-    let SourceLocation { name, file, line } =
-        SourceLocation::of(frame).unwrap_or(SourceLocation { name: frame, file: b"~", line: None });
-    tuple(&[string(file), integer(line.unwrap_or(0).into()), string(name)])
+    let FrameParts { name, file, line, .. } = frames.shown_position(frame).unwrap_or(FrameParts::named(text));
+    let line = line.and_then(|line| line.try_into().ok()).unwrap_or(0);
+    tuple(&[string(&folded_spelling(file.unwrap_or(b"~"))), integer(line), string(&folded_spelling(name))])
 }
 
 fn counted(tag: u8, count: usize, body: &[u8]) -> Vec<u8> {

@@ -2,8 +2,13 @@
 
 use super::numbering::Numbering;
 use crate::io::{Output, Result};
-use crate::json::quoted;
+use crate::json::{Text, Writer};
 use crate::profile::{Cursor, Move, Profile, Unit};
+
+#[derive(serde::Serialize)]
+struct Frame<'a> {
+    name: Text<'a>,
+}
 
 pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
     let unit = profile
@@ -11,38 +16,35 @@ pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
         .as_ref()
         .filter(|unit| unit.seconds().is_some() || unit.name() == "bytes")
         .map_or("none", Unit::name);
-    let (tree, total) = (&profile.tree, profile.total());
-    write!(output, r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"stackpipe","#)?;
-    write!(
-        output,
-        r#""profiles":[{{"type":"sampled","name":"all","unit":"{unit}","startValue":0,"endValue":{total},"samples":["#
-    )?;
-    let comma = |index: usize| if index > 0 { "," } else { "" };
+    let mut json = Writer::new(output)?;
+    json.member("$schema", "https://www.speedscope.app/file-format-schema.json")?;
+    json.member("exporter", "stackpipe")?;
+    json.open_array("profiles")?;
+    json.open_object(None)?;
+    json.member("type", "sampled")?;
+    json.member("name", "all")?;
+    json.member("unit", unit)?;
+    json.member("startValue", 0)?;
+    json.member("endValue", profile.total())?;
 
+    json.open_array("samples")?;
     let (mut cursor, mut numbers, mut stack) = (Cursor::default(), Numbering::default(), Vec::new());
-    let mut digits = itoa::Buffer::new();
-    for (index, (node, _)) in profile.stacks().enumerate() {
-        cursor.move_to(tree, node, |step| {
+    for (node, _) in profile.stacks() {
+        cursor.move_to(&profile.tree, node, |step| {
             match step {
                 Move::Leave(_) => stack.truncate(stack.len() - 1),
-                Move::Enter(node) => stack.push(numbers.of(tree.frame(node))?),
+                Move::Enter(node) => stack.push(numbers.of(profile.tree.frame(node))?),
             }
             Ok(())
         })?;
-        write!(output, "{}\n[", comma(index))?;
-        for (depth, &number) in stack.iter().enumerate() {
-            output.write(comma(depth).as_bytes())?;
-            output.write(digits.format(number).as_bytes())?;
-        }
-        output.write(b"]")?;
+        json.on_new_line().item(&stack)?;
     }
-    write!(output, "],\n\"weights\":[")?;
-    for (index, (_, tally)) in profile.stacks().enumerate() {
-        write!(output, "{}{}", comma(index), tally.weight)?;
-    }
-    write!(output, "]}}],\n\"shared\":{{\"frames\":[")?;
-    for (index, &frame) in numbers.frames.iter().enumerate() {
-        write!(output, "{}\n{{\"name\":{}}}", comma(index), quoted(profile.tables.frames.name(frame)))?;
-    }
-    writeln!(output, "]}}}}")
+    json.close(1)?;
+    json.on_new_line().open_array("weights")?;
+    profile.stacks().try_for_each(|(_, tally)| json.item(tally.weight))?;
+    json.close(3)?;
+
+    json.on_new_line().open_object(Some("shared"))?;
+    json.rows("frames", numbers.frames.iter().map(|&frame| Frame { name: Text(profile.tables.frames.name(frame)) }))?;
+    json.finish()
 }

@@ -6,8 +6,8 @@ use std::ops::Range;
 use ahash::HashMap;
 use gimli::{Attribute, UnitOffset};
 
+use super::bytes::{Bytes, Fault};
 use super::unit::Unit;
-use super::{Bytes, Fault};
 use crate::native::spans::RangeIndex;
 
 /// A function's own code, or the code of a call that was inlined into it.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use ahash::{HashMap, HashSet};
 use gimli::{Dwarf, LittleEndian, SectionId, UnitOffset};
 
+use super::bytes::{Bytes, Fault};
 use super::section::UnitSection;
 use super::unit::Unit;
-use super::{Bytes, Fault};
 use crate::native::elf::Elf;
 use crate::native::spans::RangeIndex;
 

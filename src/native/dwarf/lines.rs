@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use gimli::{DebugLine, DebugLineOffset, LineProgramHeader, LittleEndian};
 
+use super::bytes::{Bytes, Fault};
 use super::unit::Unit;
-use super::{Bytes, Fault};
 use crate::native::files::Store;
 use crate::native::search::path_of;
 use crate::native::spans::RangeIndex;

@@ -3,6 +3,7 @@
 //! A profile touches a small part of a large program's DWARF, so only the units, functions and line tables that its
 //! addresses fall in are read.
 
+mod bytes;
 mod calls;
 mod file;
 mod lines;
@@ -14,8 +15,9 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use ahash::HashMap;
-use gimli::{AttributeValue, EndianSlice, LittleEndian, UnitOffset};
+use gimli::{AttributeValue, UnitOffset};
 
+pub use bytes::Fault;
 pub use split::SplitFiles;
 
 use super::elf::Elf;
@@ -25,8 +27,6 @@ use file::{DebugFile, ListedUnits};
 use lines::LineTable;
 use section::UnitSection;
 use unit::Unit;
-
-type Bytes<'s> = EndianSlice<'s, LittleEndian>;
 
 /// An entry's name may be in another entry, and that one's in a third.
 const MAX_REFERENCES: usize = 16;
@@ -45,21 +45,6 @@ pub struct Function<'s> {
 pub struct Detail {
     pub inlined: bool,
     pub positions: bool,
-}
-
-/// Why some lines or inlined functions are missing.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Fault {
-    Damaged,
-    NoSplitFile,
-    /// There was no temporary file to unpack it into.
-    NoRoom,
-}
-
-impl From<gimli::Error> for Fault {
-    fn from(_: gimli::Error) -> Fault {
-        Fault::Damaged
-    }
 }
 
 pub struct DebugInfo<'s> {

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use object::{CompressionFormat, Object, ObjectSection};
 
-use super::Fault;
+use super::bytes::Fault;
 use crate::io::Spool;
 use crate::native::elf::Elf;
 use crate::native::files::Store;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use gimli::{Dwarf, DwarfPackage, LittleEndian, SectionId};
 
+use super::bytes::{Bytes, Fault};
 use super::unit::Unit;
-use super::{Bytes, Fault};
 use crate::native::elf::Elf;
 use crate::native::files::Store;
 use crate::native::search::{FileSystem, path_of};

@@ -8,7 +8,7 @@ use gimli::{
     Dwarf, LittleEndian, UnitHeader, UnitRef, UnitType,
 };
 
-use super::{Bytes, Fault};
+use super::bytes::{Bytes, Fault};
 
 pub struct Unit<'s> {
     pub dwarf: Arc<Dwarf<Bytes<'s>>>,

@@ -31,7 +31,7 @@ pub fn report_figure(
 ) -> Result<()> {
     match Weight::parse(text.unwrap_or_default().trim_ascii()) {
         Ok(weight) => emit.sample(Sample::new(metric, tally(weight))),
-        Err(_) if !emit.is_essential(metric) => Ok(()),
+        Err(_) if !emit.need_of(metric).is_essential() => Ok(()),
         Err(NumberError::TooLarge) => Err(Weight::overflow()),
         Err(_) => emit.log.skip_line(line.number, line.text, "the row has no number"),
     }

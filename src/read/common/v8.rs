@@ -9,7 +9,7 @@ use crate::io::text::excerpt;
 use crate::io::{Column, Error, Result, limits};
 use crate::json;
 use crate::profile::{FrameId, LabelSetId, MetricId, Nanos, Sample, Tally, Weight};
-use crate::read::emit::Emitter;
+use crate::read::emit::{Emitter, Timing};
 use crate::transform::Symbol;
 
 #[derive(Default, Deserialize)]
@@ -58,7 +58,7 @@ impl CallFrame {
         };
         let file = self.url.as_ref().map_or(&[][..], |url| url);
         let line = self.line_number.map(|line| line.saturating_add(1));
-        emit.frame(Symbol { file, line, ..Symbol::finished(name) }).map(Some)
+        emit.frame(Symbol { file, line, ..Symbol::plain(name) }).map(Some)
     }
 }
 
@@ -93,10 +93,10 @@ impl V8Profile {
     ) -> Result<u64> {
         let (samples, deltas) = (self.samples.len(), self.deltas.len());
         let has_times = deltas >= samples && (samples > 0 || self.hits.is_empty());
-        if !has_times && metrics.time.is_some_and(|time| emit.is_essential(time)) {
+        if !has_times && metrics.time.is_some_and(|time| emit.need_of(time).is_essential()) {
             return Err(Error::failed(format!("times are asked for, and there are {deltas} for {samples} samples")));
         }
-        emit.set_time_zero(Nanos::ZERO);
+        emit.timing(Timing::StartsAt(Nanos::ZERO));
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
         let mut missing = 0;
         let mut report = |id: i64, count: u64, timing: Option<(Nanos, Nanos)>| {

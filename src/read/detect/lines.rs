@@ -3,7 +3,7 @@
 use memchr::memchr;
 
 use super::MAX_CHATTER;
-use crate::io::{Error, Input, Result, on_screen, without_byte_order_mark};
+use crate::io::{Advice, Error, Input, Result, on_screen, without_byte_order_mark};
 use crate::read::common::unwrap::wraps_header;
 use crate::read::foreign::{FOREIGN, Foreign};
 use crate::read::format::{Candidate, Claim, FindHeader, Format, Reader};
@@ -22,7 +22,7 @@ pub fn any_format(input: &mut Input) -> Result<&'static Format> {
     }
     if input.buffered().iter().take(4096).any(|&byte| byte == 0) {
         let error = Error::failed("this is binary data of no known format");
-        return Err(error.advise("`stackcollapse --list-formats` shows those that are read"));
+        return Err(error.advise(Advice::ListFormats));
     }
     // A log of any length may still have a dump at its end.
     evidence.conclude().or_else(|refusal| dump_format(input)?.ok_or(refusal))
@@ -97,7 +97,7 @@ impl Evidence {
             _ if self.weighed > 0 && (is_outnumbered || keeps_alternating) => {
                 let error =
                     Error::failed("this is no profile: some lines end in a number, but they are not folded stacks");
-                Err(error.advise("`stackcollapse --list-formats` shows the formats, and --from folded reads it anyway"))
+                Err(error.advise(Advice::ListFormats).advise(Advice::ReadAsFolded))
             }
             _ => Ok(&folded::FORMAT),
         }

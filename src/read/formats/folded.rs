@@ -14,6 +14,7 @@ use crate::profile::{ColumnId, MAX_FRAMES, NumberError, Sample, Tally, Weight, t
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
 use crate::simd::{common_prefix, find_all};
+use crate::transform::Symbol;
 
 pub const FORMAT: Format = Format {
     name: "folded",
@@ -100,7 +101,7 @@ fn why_no_weight(line: &[u8], error: NumberError, two_weights: bool) -> &'static
     } else if word.contains_str("\u{a0}") {
         "a no-break space stands before the weight, as in text pasted from a web page"
     } else if two_weights {
-        "the line does not end in the two weights that --diff reads"
+        "the line does not end in the two weights of a diff"
     } else {
         "the line does not end in a weight"
     }
@@ -129,8 +130,8 @@ impl LastStack {
         let mut start = first;
         for end in find_all(b';', &stack[first..]).map(|at| first + at).chain([stack.len()]) {
             if end > start {
-                let frame = emit.finished_frame(&stack[start..end])?;
-                emit.push_early(frame);
+                let frame = emit.frame(Symbol::finished(&stack[start..end]))?;
+                emit.stack.push(frame);
                 self.ends.push(end);
                 if self.ends.len() > MAX_FRAMES {
                     return Err(too_deep());

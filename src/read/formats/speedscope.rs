@@ -22,7 +22,7 @@ use crate::profile::{
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{MetricOffer, Symbol, Traits};
+use crate::transform::{FormatProperties, MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "speedscope",
@@ -81,7 +81,7 @@ fn slot(index: u32) -> Slot {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut file = File { frames: vec![emit.literal_frame(b"[unknown]")?], ..File::default() };
+    let mut file = File { frames: vec![emit.frame(Symbol::literal(b"[unknown]"))?], ..File::default() };
     let mut json = json::Reader::new(input);
     json.each_member(|key, json| match key {
         b"shared" => file.read_shared(json, emit),
@@ -182,14 +182,14 @@ impl File {
         if depth > 0 {
             emit.log.note_at(
                 Position::Whole,
-                &format!("{} never closed, and counted up to the last event", counted(depth, "frame")),
+                format!("{} never closed, and counted up to the last event", counted(depth, "frame")),
             );
         }
         Ok(())
     }
 
     fn emit(self, emit: &mut Emitter<'_>) -> Result<()> {
-        emit.declare(Traits { guesses_counts: true, ..Traits::USUAL });
+        emit.declare(FormatProperties { guesses_counts: true, ..FormatProperties::USUAL });
         if let Some(frame) =
             self.tree.nodes().map(|node| self.tree.frame(node)).find(|frame| frame.index() >= self.frames.len())
         {

@@ -4,7 +4,7 @@ mod weights;
 
 use crate::analysis::diff::{Change, Diff, Estimate, Measure, Status, totals, weight_growth};
 use crate::io::{Output, Result};
-use crate::json::quoted;
+use crate::json::{Digits, Text, Writer};
 use crate::profile::{ColumnId, Weight};
 use crate::report::table::{Cell, Row, Table, markdown_text};
 use crate::report::weights::{WeightFormat, heading};
@@ -98,37 +98,38 @@ impl Diff<'_> {
 
     pub fn write_json(&self, limit: usize, output: &mut Output) -> Result<()> {
         let [before, after] = totals(self.profile);
-        write!(output, "{{\"before\":{before},\"after\":{after},")?;
+        let mut json = Writer::new(output)?;
+        json.member("before", before)?;
+        json.member("after", after)?;
         if self.measure == Measure::Weight {
-            write!(output, "\"runs\":[{},{}],", self.sides.0[0].len(), self.sides.0[1].len())?;
+            json.member("runs", self.sides.0.each_ref().map(|runs| runs.len()))?;
         }
-        write!(output, "\"rows\":[")?;
+        json.open_array("rows")?;
         let (grown, shrunk) = self.both_ends(limit);
-        for (index, change @ Change { before, after, .. }) in grown.iter().chain(shrunk).enumerate() {
-            write!(output, "{}\n{{\"name\":{}", if index > 0 { "," } else { "" }, quoted(self.name(change)))?;
-            write!(output, ",\"self\":[{},{}],\"total\":[{},{}]", before.own, after.own, before.total, after.total)?;
-            write!(
-                output,
-                ",\"self_change\":{},\"total_change\":{}",
-                self.points(change.own),
-                self.points(change.total)
-            )?;
+        for change @ Change { before, after, .. } in grown.iter().chain(shrunk) {
+            json.on_new_line().open_object(None)?;
+            json.member("name", Text(self.name(change)))?;
+            json.member("self", [before.own, after.own])?;
+            json.member("total", [before.total, after.total])?;
+            json.member("self_change", Digits(self.points(change.own)))?;
+            json.member("total_change", Digits(self.points(change.total)))?;
             if self.measure == Measure::Weight {
-                write_estimate("self", change.own_weight, output)?;
-                write_estimate("total", change.total_weight, output)?;
+                write_estimate("self", change.own_weight, &mut json)?;
+                write_estimate("total", change.total_weight, &mut json)?;
             }
-            write!(output, ",\"status\":\"{}\"}}", change.status().name())?;
+            json.member("status", change.status().name())?;
+            json.close(1)?;
         }
-        writeln!(output, "]}}")
+        json.finish()
     }
 }
 
-fn write_estimate(part: &str, estimate: Estimate, output: &mut Output) -> Result<()> {
+fn write_estimate(part: &str, estimate: Estimate, json: &mut Writer<'_>) -> Result<()> {
     // Adding zero turns -0 into 0.
-    let [change, low, high] =
-        [estimate.change, estimate.low(), estimate.high()].map(|value| (value * 1e9).round() / 1e9 + 0.0);
-    let interval = if estimate.margin.is_some() { format!("[{low},{high}]") } else { "null".into() };
-    write!(output, ",\"{part}_weight_change\":{change},\"{part}_weight_interval\":{interval}")
+    let rounded = |value: f64| Digits((value * 1e9).round() / 1e9 + 0.0);
+    json.member(format!("{part}_weight_change"), rounded(estimate.change))?;
+    let interval = estimate.margin.map(|_| [estimate.low(), estimate.high()].map(rounded));
+    json.member(format!("{part}_weight_interval"), interval)
 }
 
 impl Status {

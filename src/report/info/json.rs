@@ -1,42 +1,61 @@
 //! `fold-info`'s report as JSON.
 
+use serde::Serialize;
+
 use super::InfoReport;
-use crate::analysis::inventory::Shares;
 use crate::io::{Output, Result};
-use crate::json::{array, quoted};
+use crate::json::{Text, Writer};
+use crate::profile::Weight;
+use crate::report::weights::NamedWeight;
+
+#[derive(Serialize)]
+struct MetricJson<'a> {
+    name: Text<'a>,
+    unit: Option<String>,
+    total: Weight,
+    samples: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct ValueJson<'a> {
+    value: Text<'a>,
+    weight: Weight,
+}
+
+#[derive(Serialize)]
+struct PartJson<'a> {
+    start: Weight,
+    weight: Weight,
+    hottest: Option<Text<'a>>,
+}
 
 impl InfoReport<'_> {
     pub fn write_json(&self, output: &mut Output) -> Result<()> {
-        let or_null = |text: Option<String>| text.unwrap_or_else(|| "null".into());
-        let shares = |key: &str, shares: Shares<'_>| {
-            array(
-                shares.into_iter().map(|(name, weight)| format!("{{\"{key}\":{},\"weight\":{weight}}}", quoted(name))),
-            )
-        };
-        let seconds = or_null(self.inventory.timeline.length().map(|length| length.seconds().to_string()));
-        write!(output, "{{\"format\":{},\"seconds\":{seconds}", quoted(self.formats.join("+").as_bytes()))?;
-        let metrics = self.inventory.metrics(self.tables).into_iter().map(|(metric, tally)| {
-            let unit = or_null(self.unit_of(metric, tally.samples).map(|unit| quoted(unit.name().as_bytes())));
-            let is_known = tally.samples > 0 || tally.weight.is_zero();
-            let samples = or_null(is_known.then(|| tally.samples.to_string()));
-            format!(
-                "{{\"name\":{},\"unit\":{unit},\"total\":{},\"samples\":{samples}}}",
-                quoted(&metric.name),
-                tally.weight
-            )
+        let InfoReport { inventory, tables, .. } = self;
+        let mut json = Writer::new(output)?;
+        json.member("format", self.formats.join("+"))?;
+        json.member("seconds", inventory.timeline.length().map(|length| length.seconds()))?;
+        let metrics = inventory.metrics(tables).into_iter().map(|(metric, tally)| MetricJson {
+            name: Text(&metric.name),
+            unit: self.unit_of(metric, tally.samples).map(|unit| unit.name().into()),
+            total: tally.weight,
+            samples: (tally.samples > 0 || tally.weight.is_zero()).then_some(tally.samples),
         });
-        write!(output, ",\n\"metrics\":{}", array(metrics))?;
-        let labels = self
-            .inventory
-            .labels(self.tables)
-            .into_iter()
-            .map(|(key, values)| format!("\n{}:{}", quoted(key), shares("value", values)));
-        write!(output, ",\n\"labels\":{{{}}}", Vec::from_iter(labels).join(","))?;
-        write!(output, ",\n\"modules\":{}", shares("name", self.inventory.modules(self.tables)))?;
-        let parts = self.inventory.timeline.parts(&self.tables.frames).into_iter().map(|part| {
-            let hottest = or_null(part.hottest.map(|(leaf, _)| quoted(self.tables.frames.name(leaf))));
-            format!("\n{{\"start\":{},\"weight\":{},\"hottest\":{hottest}}}", part.start.seconds(), part.weight)
+        json.on_new_line().member("metrics", Vec::from_iter(metrics))?;
+        json.on_new_line().open_object(Some("labels"))?;
+        for (key, values) in inventory.labels(tables) {
+            let values = values.into_iter().map(|(value, weight)| ValueJson { value: Text(value), weight });
+            json.on_new_line().member(key, Vec::from_iter(values))?;
+        }
+        json.close(1)?;
+        let modules = inventory.modules(tables).into_iter().map(|(name, weight)| NamedWeight::new(name, weight));
+        json.on_new_line().member("modules", Vec::from_iter(modules))?;
+        let parts = inventory.timeline.parts(&tables.frames).into_iter().map(|part| PartJson {
+            start: part.start.seconds(),
+            weight: part.weight,
+            hottest: part.hottest.map(|(leaf, _)| Text(tables.frames.name(leaf))),
         });
-        writeln!(output, ",\n\"timeline\":{}}}", array(parts))
+        json.on_new_line().rows("timeline", parts)?;
+        json.finish()
     }
 }

@@ -1,58 +1,84 @@
 //! The groups and locks as JSON.
 
+use bstr::ByteSlice;
+use serde::Serialize;
+
 use super::ThreadReport;
 use crate::dump::{Group, Lock, Locks, TextId, ThreadIndex};
 use crate::io::{Output, Result};
-use crate::json::{array, quoted};
+use crate::json::{Text, Writer};
+
+#[derive(Serialize)]
+struct GroupJson<'a> {
+    count: usize,
+    threads: Vec<Option<String>>,
+    tids: Vec<Option<u64>>,
+    names: Vec<Option<Text<'a>>>,
+    states: Vec<Option<Text<'a>>>,
+    frames: Vec<FrameJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct FrameJson<'a> {
+    name: Text<'a>,
+    location: Option<Text<'a>>,
+}
+
+#[derive(Serialize)]
+struct LockJson<'a> {
+    lock: Option<Text<'a>>,
+    label: Option<Text<'a>>,
+    owner: Option<String>,
+    waiters: Vec<Option<String>>,
+}
 
 impl ThreadReport<'_> {
     pub fn write_json(&self, locks: Option<&Locks>, output: &mut Output) -> Result<()> {
-        write!(output, "{{\"threads\":{},\"dumps\":{},\"groups\":[", self.thread_count(), self.table.dumps())?;
-        for (index, group) in self.largest_first().into_iter().enumerate() {
-            write!(output, "{}\n{}", if index > 0 { "," } else { "" }, self.group_json(group))?;
-        }
-        write!(output, "]")?;
+        let mut json = Writer::new(output)?;
+        json.member("threads", self.thread_count())?;
+        json.member("dumps", self.table.dumps())?;
+        json.rows("groups", self.largest_first().into_iter().map(|group| self.group_json(group)))?;
         if let Some(locks) = locks {
             let cycles = locks.deadlocks.iter().map(|cycle| self.ids(cycle.iter().map(|(thread, _)| thread)));
-            write!(output, ",\n\"locks\":{}", array(locks.locks.iter().map(|lock| self.lock_json(lock))))?;
-            write!(output, ",\n\"deadlocks\":{},\"owners_known\":{}", array(cycles), locks.is_complete())?;
+            json.on_new_line().member("locks", Vec::from_iter(locks.locks.iter().map(|lock| self.lock_json(lock))))?;
+            json.on_new_line().member("deadlocks", Vec::from_iter(cycles))?;
+            json.member("owners_known", locks.is_complete())?;
         }
-        writeln!(output, "}}")
+        json.finish()
     }
 
-    fn group_json(&self, group: &Group) -> String {
+    fn group_json(&self, group: &Group) -> GroupJson<'_> {
         let threads = || group.threads.iter().map(|&thread| &self.table.threads[thread]);
-        let frames = group.frames.iter().map(|frame| {
-            format!("{{\"name\":{},\"location\":{}}}", self.text_json(Some(frame.name)), self.text_json(frame.location))
+        let frames = group.frames.iter().map(|frame| FrameJson {
+            name: Text(self.table.text(frame.name)),
+            location: self.text_json(frame.location),
         });
-        format!(
-            "{{\"count\":{},\"threads\":{},\"tids\":{},\"names\":{},\"states\":{},\"frames\":{}}}",
-            group.threads.len(),
-            self.ids(&group.threads),
-            array(threads().map(|thread| thread.tid.map_or("null".into(), |tid| tid.to_string()))),
-            array(threads().map(|thread| self.text_json(thread.name))),
-            array(threads().map(|thread| self.text_json(thread.state))),
-            array(frames),
-        )
+        GroupJson {
+            count: group.threads.len(),
+            threads: self.ids(&group.threads),
+            tids: threads().map(|thread| thread.tid).collect(),
+            names: threads().map(|thread| self.text_json(thread.name)).collect(),
+            states: threads().map(|thread| self.text_json(thread.state)).collect(),
+            frames: frames.collect(),
+        }
     }
 
-    fn lock_json(&self, lock: &Lock) -> String {
-        format!(
-            "{{\"lock\":{},\"label\":{},\"owner\":{},\"waiters\":{}}}",
-            self.text_json(lock.name.map(|name| name.address)),
-            self.text_json(lock.name.and_then(|name| name.label)),
-            lock.owner.map_or("null".into(), |owner| quoted(&self.id(owner))),
-            self.ids(&lock.waiters),
-        )
+    fn lock_json(&self, lock: &Lock) -> LockJson<'_> {
+        LockJson {
+            lock: self.text_json(lock.name.map(|name| name.address)),
+            label: self.text_json(lock.name.and_then(|name| name.label)),
+            owner: lock.owner.map(|owner| self.id(owner).to_str_lossy().into_owned()),
+            waiters: self.ids(&lock.waiters),
+        }
     }
 
-    fn ids<'t>(&self, threads: impl IntoIterator<Item = &'t ThreadIndex>) -> String {
+    fn ids<'t>(&self, threads: impl IntoIterator<Item = &'t ThreadIndex>) -> Vec<Option<String>> {
         let id =
-            |&thread: &ThreadIndex| self.table.threads[thread].id.map_or("null".into(), |_| quoted(&self.id(thread)));
-        array(threads.into_iter().map(id))
+            |&thread: &ThreadIndex| self.table.threads[thread].id.map(|_| self.id(thread).to_str_lossy().into_owned());
+        threads.into_iter().map(id).collect()
     }
 
-    fn text_json(&self, text: Option<TextId>) -> String {
-        text.map_or("null".into(), |text| quoted(self.table.text(text)))
+    fn text_json(&self, text: Option<TextId>) -> Option<Text<'_>> {
+        text.map(|text| Text(self.table.text(text)))
     }
 }

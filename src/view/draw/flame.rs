@@ -5,10 +5,10 @@ use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::scrolled;
+use crate::profile::{NodeId, Samples};
 use crate::symbol::label::fit;
 use crate::view::app::App;
 use crate::view::boxes::{BoxId, Placed};
-use crate::view::store::Store;
 use crate::view::style::{Colours, printable};
 
 /// Rows below the screen that are laid out too, so that a key can move on to them.
@@ -27,13 +27,13 @@ pub fn box_text(name: &[u8], width: usize, colours: Colours) -> String {
 }
 
 impl App {
-    pub(super) fn draw_flame(&mut self, buffer: &mut Buffer, store: &Store) {
+    pub(super) fn draw_flame(&mut self, buffer: &mut Buffer, samples: &Samples) {
         let (area, height) = (self.screen.body, usize::from(self.screen.body.height));
-        if self.graph.total(0).now <= 0.0 || area.is_empty() {
+        if self.graph.total(NodeId::ROOT).now <= 0.0 || area.is_empty() {
             return self.screen.flame.clear();
         }
         let count = self.screen.scroll.max(self.boxes[self.cursor].depth) + height + ROWS_AHEAD;
-        let rows = self.boxes.rows(self.zoom, [area.width.into(), 1], count, &self.graph, store);
+        let rows = self.boxes.rows(self.zoom, [area.width.into(), 1], count, &self.graph, samples);
         // A cursor on a box that has become too narrow moves up to one that can be seen.
         let is_placed =
             |&id: &BoxId| rows.get(self.boxes[id].depth).is_some_and(|row| row.iter().any(|placed| placed.id == id));
@@ -51,15 +51,15 @@ impl App {
                 if y + 1 < area.bottom() {
                     buffer.set_string(area.x + crowd_left as u16, y + 1, "·".repeat(crowd_width), Style::new().dim());
                 }
-                let text = box_text(store.name(self.boxes[id].function), width, self.colours);
-                let style = self.box_style(id, growth(id) / most_growth, store);
+                let text = box_text(samples.name(self.boxes[id].function), width, self.colours);
+                let style = self.box_style(id, growth(id) / most_growth, samples);
                 buffer.set_stringn(area.x + left as u16, y, text, width, style);
             }
         }
         self.screen.flame = rows;
     }
 
-    fn box_style(&self, id: BoxId, growth: f64, store: &Store) -> Style {
+    fn box_style(&self, id: BoxId, growth: f64, samples: &Samples) -> Style {
         let function = self.boxes[id].function;
         if id == self.cursor {
             self.colours.cursor()
@@ -67,10 +67,10 @@ impl App {
             self.colours.matching()
         } else if self.boxes[id].depth < self.boxes[self.zoom].depth {
             self.colours.outer()
-        } else if store.settings.is_diff {
+        } else if samples.settings.is_diff {
             self.colours.growth(growth)
         } else {
-            self.colours.frame(store.name(function))
+            self.colours.frame(samples.name(function))
         }
     }
 }

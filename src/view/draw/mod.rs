@@ -11,11 +11,10 @@ use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 
 use super::app::{App, Mode, View};
-use super::graph::Amount;
-use super::store::{ROOT, Store};
 use super::strip::Strip;
 use super::style::printable;
-use crate::profile::{Nanos, Unit, Weight};
+use crate::analysis::picked_tree::Amount;
+use crate::profile::{Nanos, NodeId, Samples, Unit, Weight};
 use crate::report::{Theme, UnitChoice, WeightFormat};
 use crate::symbol::label::fit;
 pub use flame::box_text;
@@ -33,8 +32,8 @@ pub struct Units {
 }
 
 impl Units {
-    pub fn of(app: &App, store: &Store) -> Units {
-        Units { unit: store.unit(app.choice.metric), whole: app.graph.total(ROOT).now }
+    pub fn of(app: &App, samples: &Samples) -> Units {
+        Units { unit: samples.unit(app.picks.metric), whole: app.graph.total(NodeId::ROOT).now }
     }
 
     fn format(&self) -> WeightFormat<'_> {
@@ -64,22 +63,23 @@ impl Units {
 }
 
 impl App {
-    pub fn draw(&mut self, frame: &mut Frame<'_>, store: &Store) {
-        let (area, units) = (frame.area(), Units::of(self, store));
-        let (picked, status) = (self.picked(store), self.status(&units, area.width, store));
-        let heights = [1, u16::from(!picked.spans.is_empty()), u16::from(store.end.is_some())].map(Constraint::Length);
+    pub fn draw(&mut self, frame: &mut Frame<'_>, samples: &Samples) {
+        let (area, units) = (frame.area(), Units::of(self, samples));
+        let (picked, status) = (self.picked(samples), self.status(&units, area.width, samples));
+        let heights =
+            [1, u16::from(!picked.spans.is_empty()), u16::from(samples.end.is_some())].map(Constraint::Length);
         let below = [Constraint::Fill(1), Constraint::Length(status.len() as u16), Constraint::Length(1)];
-        let [title, choice, strip, body, status_area, keys] =
+        let [title, picks, strip, body, status_area, keys] =
             Layout::vertical(heights.into_iter().chain(below)).areas(area);
         self.screen.body = body;
-        self.draw_title(title, &units, frame, store);
-        frame.render_widget(picked, choice);
-        self.draw_strip(strip, frame, store);
+        self.draw_title(title, &units, frame, samples);
+        frame.render_widget(picked, picks);
+        self.draw_strip(strip, frame, samples);
         match self.view {
-            View::Flame => self.draw_flame(frame.buffer_mut(), store),
-            _ => self.draw_table(&units, frame.buffer_mut(), store),
+            View::Flame => self.draw_flame(frame.buffer_mut(), samples),
+            _ => self.draw_table(&units, frame.buffer_mut(), samples),
         }
-        if self.graph.total(ROOT).is_zero() {
+        if self.graph.total(NodeId::ROOT).is_zero() {
             let text = if self.is_reading { "Waiting for samples…" } else { "No sample is left. Press u to undo." };
             frame.render_widget(Line::from(text).centered(), body.centered_vertically(Constraint::Length(1)));
         }
@@ -94,14 +94,14 @@ impl App {
     }
 
     /// The total, and what part of the whole that is.
-    pub(super) fn summary(&self, units: &Units, store: &Store) -> String {
-        let total = self.graph.total(ROOT);
+    pub(super) fn summary(&self, units: &Units, samples: &Samples) -> String {
+        let total = self.graph.total(NodeId::ROOT);
         let mut summary = units.amount(total.now);
-        let metric = store.metric(self.choice.metric).map(|metric| printable(&metric.name));
+        let metric = samples.metric(self.picks.metric).map(|metric| printable(&metric.name));
         if let Some(metric) = metric.filter(|name| name != "weight" && !summary.ends_with(name)) {
             summary += &format!(" of {metric}");
         }
-        if store.settings.is_diff {
+        if samples.settings.is_diff {
             summary += &format!(" ({})", units.change(total));
         } else if total.now < self.graph.whole * 0.9995 {
             summary += &format!(", {:.1}% of all", 100.0 * total.now / self.graph.whole);
@@ -109,7 +109,7 @@ impl App {
         summary
     }
 
-    fn draw_title(&mut self, area: Rect, units: &Units, frame: &mut Frame<'_>, store: &Store) {
+    fn draw_title(&mut self, area: Rect, units: &Units, frame: &mut Frame<'_>, samples: &Samples) {
         let mut rest = area;
         for (index, name) in TABS.into_iter().enumerate() {
             let tab;
@@ -118,7 +118,7 @@ impl App {
             frame.render_widget(Span::styled(name, style), tab);
             self.screen.tabs[index] = tab;
         }
-        let mut line = Line::from(Span::styled(self.summary(units, store), Style::new().bold()));
+        let mut line = Line::from(Span::styled(self.summary(units, samples), Style::new().bold()));
         let state = match self.notes.len() {
             _ if self.is_reading => "  reading…".into(),
             0 => String::new(),
@@ -134,22 +134,22 @@ impl App {
     }
 
     /// All that has been picked but the metric, the latest step last.
-    fn picked(&self, store: &Store) -> Line<'static> {
+    fn picked(&self, samples: &Samples) -> Line<'static> {
         let mut parts = Vec::new();
-        for (key, value) in self.choice.labels.iter().map(|&label| store.key_and_value(label)) {
+        for (key, value) in self.picks.labels.iter().map(|&label| samples.key_and_value(label)) {
             parts.push((printable(key), printable(value)));
         }
         let time = |nanos: i64| Nanos::new(nanos.into());
         parts.extend(
-            self.choice
+            self.picks
                 .time
                 .iter()
                 .map(|range| ("time".into(), format!("{} to {}", time(range.start), time(range.end)))),
         );
-        for &(step, function) in &self.choice.steps {
-            parts.push((step.name().into(), fit(&printable(store.name(function)), MAX_NAME_IN_CHOICE)));
+        for &(step, function) in &self.picks.steps {
+            parts.push((step.name().into(), fit(&printable(samples.name(function)), MAX_NAME_IN_CHOICE)));
         }
-        parts.extend(self.choice.is_bottom_up.then(|| ("stacks".into(), "bottom-up".into())));
+        parts.extend(self.picks.is_bottom_up.then(|| ("stacks".into(), "bottom-up".into())));
         let spans = |(what, value): (String, String)| {
             [
                 Span::styled(format!(" {what} "), Style::new().dim()),
@@ -159,17 +159,17 @@ impl App {
         parts.into_iter().flat_map(spans).collect()
     }
 
-    fn draw_strip(&mut self, area: Rect, frame: &mut Frame<'_>, store: &Store) {
+    fn draw_strip(&mut self, area: Rect, frame: &mut Frame<'_>, samples: &Samples) {
         let columns = usize::from(area.width.saturating_sub(STRIP_LABEL_WIDTH));
         if self.strip.as_ref().is_none_or(|(made_for, _)| *made_for != columns) {
-            self.strip = Some((columns, Strip::new(store, &self.choice, columns)));
+            self.strip = Some((columns, Strip::new(samples, &self.picks, columns)));
         }
         let Some((_, Some(strip))) = &self.strip else {
             self.screen.strip = Rect::ZERO;
             return;
         };
         let highest = strip.weights.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-        let picked = self.choice.time.as_ref().map(|time| strip.columns_of(time));
+        let picked = self.picks.time.as_ref().map(|time| strip.columns_of(time));
         let bar = |(column, weight): (usize, &f64)| {
             let style = match &picked {
                 Some(picked) if picked.contains(&column) => self.colours.cursor(),
@@ -179,7 +179,8 @@ impl App {
             Span::styled(BARS[((8.0 * weight / highest).ceil() as usize).min(8)].to_string(), style)
         };
         let mut line = Line::from_iter(strip.weights.iter().enumerate().map(bar));
-        let length = Units { unit: Some(Unit::named("nanoseconds")), whole: 0.0 }.short(store.end.unwrap_or(0) as f64);
+        let length =
+            Units { unit: Some(Unit::named("nanoseconds")), whole: 0.0 }.short(samples.end.unwrap_or(0) as f64);
         line.push_span(Span::styled(format!(" {length}"), Style::new().dim()));
         self.screen.strip = Rect { width: area.width.min(strip.weights.len() as u16), ..area };
         frame.render_widget(line, area);

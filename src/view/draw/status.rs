@@ -7,11 +7,11 @@ use ratatui::text::{Line, Span};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::Units;
+use crate::analysis::picked_tree::Amount;
+use crate::profile::{Id, NodeId, Samples};
 use crate::report::Theme;
 use crate::symbol::basename;
 use crate::view::app::{App, Mode, View};
-use crate::view::graph::Amount;
-use crate::view::store::{ROOT, Store};
 use crate::view::style::printable;
 
 const MAX_NAME_LINES: usize = 4;
@@ -37,7 +37,7 @@ const TIMING: Keys =
 const PICKING: Keys = &[("↑↓", "move"), ("Enter", "pick or drop"), ("letters", "narrow"), ("Esc", "cancel")];
 
 impl App {
-    pub(super) fn status(&self, units: &Units, width: u16, store: &Store) -> Vec<Line<'static>> {
+    pub(super) fn status(&self, units: &Units, width: u16, samples: &Samples) -> Vec<Line<'static>> {
         let (function, node, [own, total]) = match (self.view, self.chosen()) {
             (View::Flame, _) => {
                 let chosen = &self.boxes[self.cursor];
@@ -46,21 +46,25 @@ impl App {
             (_, Some(function)) => {
                 let nodes = self.graph.nodes().filter(|&node| self.graph.function(node) == function);
                 let hottest = nodes.max_by(|&a, &b| self.graph.own(a).now.total_cmp(&self.graph.own(b).now));
-                (function, hottest.unwrap_or(ROOT), self.sums_of(function))
+                (function, hottest.unwrap_or(NodeId::ROOT), self.sums_of(function))
             }
             (_, None) => return vec![Line::default(); 2],
         };
         let mut figures = Line::default();
         for (name, amount) in [("self ", own), ("total ", total)] {
-            figures.extend([Span::styled(name, Style::new().dim()), figure(amount, units, store).into()]);
+            figures.extend([Span::styled(name, Style::new().dim()), figure(amount, units, samples).into()]);
         }
-        let origin = &store.origins[store.nodes[node as usize].origin as usize];
-        for place in [basename(&origin.module), &origin.position].into_iter().filter(|place| !place.is_empty()) {
+        let parts = samples.frames.parts(samples.described[node.index()]);
+        let line = parts.line.filter(|&line| line > 0).map_or(String::new(), |line| format!(":{line}"));
+        let position = parts.file.map_or(Vec::new(), |file| [file, line.as_bytes()].concat());
+        for place in
+            [basename(parts.module.unwrap_or_default()), &position].into_iter().filter(|place| !place.is_empty())
+        {
             let room = usize::from(width).saturating_sub(figures.width()).max(8);
             let place = printable(&Theme::default().shorten(place, room));
             figures.push_span(Span::styled(format!("{place}  "), self.colours.ink(Color::Green)));
         }
-        let name = wrapped(store.name(function), width.max(2).into());
+        let name = wrapped(samples.name(function), width.max(2).into());
         name.into_iter().map(|part| Line::styled(part, Style::new().bold())).chain([figures]).collect()
     }
 
@@ -106,8 +110,8 @@ impl App {
     }
 }
 
-fn figure(amount: Amount, units: &Units, store: &Store) -> String {
-    let beside = if store.settings.is_diff { units.change(amount) } else { units.percent(amount.now) };
+fn figure(amount: Amount, units: &Units, samples: &Samples) -> String {
+    let beside = if samples.settings.is_diff { units.change(amount) } else { units.percent(amount.now) };
     format!("{} ({beside})  ", units.short(amount.now))
 }
 

@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Call, CallGraph};
+use super::graph::{Call, CallGraph};
 
 /// A call may be handed down many times, so all handing down is limited to so much for each call.
 const MAX_MOVES_PER_CALL: usize = 8;

@@ -5,14 +5,17 @@
 //! ones are each given whole to a callee that still has room, which keeps every total exact with few paths.
 
 mod cycles;
+mod graph;
 
 use std::cmp::Reverse;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Position, Result};
-use crate::profile::{Children, FrameId, Id, MetricId, NodeId, Sample, Tally, Tree, Weight};
+use crate::profile::{Children, Id, MetricId, NodeId, Sample, Tally, Tree, Weight};
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
+
+pub use graph::{Call, CallGraph, Function};
 
 use cycles::{Folded, calls_to, fold_cycles};
 
@@ -28,35 +31,6 @@ const FITTING_ROUNDS: usize = 40;
 
 const ESTIMATED: &str = "this format holds calls and not stacks, so the stacks are estimated; self weights are exact";
 const AROUND_CYCLES: &str = ", but some functions call each other, and the totals in and above those may be far off";
-
-pub struct Function {
-    pub frame: FrameId,
-    pub own: u64,
-    /// With its callees', and counted once where it is within itself.
-    pub total: u64,
-    /// The cost of its calls from where nothing was recorded. `None` if it had no such calls.
-    pub from_outside: Option<u64>,
-}
-
-impl Function {
-    pub fn new(frame: FrameId) -> Function {
-        Function { frame, own: 0, total: 0, from_outside: None }
-    }
-}
-
-/// The functions are known by their places in the graph's list.
-#[derive(Clone, Copy)]
-pub struct Call {
-    pub caller: usize,
-    pub callee: usize,
-    pub cost: u64,
-}
-
-#[derive(Default)]
-pub struct CallGraph {
-    pub functions: Vec<Function>,
-    pub calls: Vec<Call>,
-}
 
 /// Callees, each with its share of a total.
 type Shares = Vec<(usize, u64)>;
@@ -96,7 +70,7 @@ impl CallGraph {
             })?;
         }
         let recursion = if folded.reaches_cycle.contains(&true) { AROUND_CYCLES } else { "" };
-        emit.log.note_at(Position::Whole, &format!("{ESTIMATED}{recursion}"));
+        emit.log.note_at(Position::Whole, format!("{ESTIMATED}{recursion}"));
         let ranks = depth_first_ranks(&tree)?;
         leaves.sort_by_key(|leaf| ranks[leaf.node.index()]);
         let mut replay = Replay::new(&tree, emit, |frame, stack| stack.push(frame));

@@ -130,7 +130,7 @@ impl Graph {
     /// What an open row has left may have been its own, or that of children which never came.
     fn close_cut(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         self.close_to(self.open.len().saturating_sub(1), emit)?;
-        let cut_off = emit.literal_frame(b"[cut off]")?;
+        let cut_off = emit.frame(Symbol::literal(b"[cut off]"))?;
         while let Some(rest) = self.open.last_mut().map(std::mem::take) {
             emit.stack.push(cut_off);
             self.open.push(rest);

@@ -113,7 +113,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     }
     if table.stackless_rows > 0 {
         emit.log
-            .note_at(Position::Whole, &format!("left out {} with no backtrace", counted(table.stackless_rows, "row")));
+            .note_at(Position::Whole, format!("left out {} with no backtrace", counted(table.stackless_rows, "row")));
     }
     Ok(())
 }
@@ -256,7 +256,7 @@ impl Table {
             let weight = match self.row.weight {
                 _ if offer != TIME => Weight::ONE,
                 Some(nanos) => nanos.into(),
-                None if emit.is_essential(metric) => return Err(Error::failed("a row has no weight")),
+                None if emit.need_of(metric).is_essential() => return Err(Error::failed("a row has no weight")),
                 None => continue,
             };
             emit.sample(Sample { labels, time, ..Sample::new(metric, Tally::sampled(weight, 1)) })?;

@@ -111,7 +111,7 @@ impl Metric {
         }
         let outside: Weight = outside_regions.iter().map(|&(_, weight)| weight).sum();
         if !outside.is_zero() {
-            emit.log.note_at(Position::Whole, &format!("left out {} that is outside any region", grouped(outside)));
+            emit.log.note_at(Position::Whole, format!("left out {} that is outside any region", grouped(outside)));
         }
         Ok(())
     }
@@ -119,7 +119,7 @@ impl Metric {
     fn report(&self, metric: MetricId, tree: &Tree, ranks: RankChoice, emit: &mut Emitter<'_>) -> Result<()> {
         let by_stack = self.self_weights(tree);
         let weights = |node| ranks.apply(by_stack.get(&node).map_or(&[], Vec::as_slice));
-        if emit.is_essential(metric) {
+        if emit.need_of(metric).is_essential() {
             self.report_problems(&weights(NodeId::ROOT)?, emit)?;
         }
         let mut replay = Replay::new(tree, emit, |frame, stack| stack.push(frame));

@@ -79,7 +79,7 @@ impl Tables {
     fn add_node(&mut self, node: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
         let id = self.labels.len() as i64;
         let label = text_of(member(node, "label").unwrap_or_default());
-        self.nodes.define(id, Some(emit.frame(Symbol::finished(&label))?))?;
+        self.nodes.define(id, Some(emit.frame(Symbol::plain(&label))?))?;
         if let Some(parent) = json::parse(member(node, "parent").unwrap_or(b"null"), "a node's parent")? {
             self.nodes.link(id, parent)?;
         }

@@ -16,8 +16,7 @@ use crate::profile::{Nanos, Unit};
 use crate::read::common::call_graph::{Call, CallGraph, Function};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::symbol::with_position;
-use crate::transform::Symbol;
+use crate::transform::{Spelling, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "pstats",
@@ -91,11 +90,10 @@ impl Builder {
         }
         let (file, line, name) = key;
         let frame = match &file[..] {
-            b"~" | b"" => emit.frame(Symbol::finished(name))?,
+            b"~" | b"" => emit.frame(Symbol::plain(name))?,
             _ => {
-                let position = if *line > 0 { [file, format!(":{line}").as_bytes()].concat() } else { file.to_vec() };
-                let text = with_position(name, &position);
-                emit.frame(Symbol { file, line: Some(*line), ..Symbol::finished(&text) })?
+                let line = Some(*line).filter(|&line| line > 0);
+                emit.frame(Symbol { file, line, ..Symbol::new(name, Spelling::PlainWithPosition) })?
             }
         };
         self.places.insert(key.clone(), self.graph.functions.len());

@@ -3,7 +3,6 @@
 use ahash::HashMap;
 
 use super::cursor::Cursor;
-use super::damaged;
 use super::metadata::Metadata;
 use crate::io::limits::NAME_BYTES;
 use crate::io::{Error, ErrorKind, Input, Position, Result};
@@ -178,4 +177,8 @@ fn split_event(bytes: &[u8]) -> Option<(u64, Cursor<'_>, &[u8])> {
     let mut fields = Cursor(event);
     let (_size, type_id) = (fields.number()?, fields.number()?);
     Some((type_id, fields, rest))
+}
+
+pub fn damaged(what: &str, offset: u64) -> Error {
+    Error::failed(format!("the recording is damaged: {what}")).at(Position::Byte(offset))
 }

@@ -1,7 +1,7 @@
 //! Which events are samples, and of what.
 
 use super::chunk::Chunk;
-use super::damaged;
+use super::chunk::damaged;
 use super::value::Value;
 use crate::io::Result;
 use crate::profile::{MetricId, Nanos, Tally, Unit};

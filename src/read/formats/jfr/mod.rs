@@ -17,9 +17,10 @@ mod samples;
 mod value;
 
 use crate::io::text::counted;
-use crate::io::{Error, Input, Position, Result, Spool};
+use crate::io::{Input, Position, Result, Spool};
 use crate::read::emit::Emitter;
 use crate::read::format::{Detector, Format, Reader, claim_magic};
+use crate::transform::FormatProperties;
 use chunk::{Chunk, Header, MAGIC, read_chunk, skip_unflushed};
 use kinds::{Present, Survey, says_where_time_goes};
 use metadata::Metadata;
@@ -32,12 +33,8 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
-fn damaged(what: &str, offset: u64) -> Error {
-    Error::failed(format!("the recording is damaged: {what}")).at(Position::Byte(offset))
-}
-
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    emit.stack.is_scattered = true;
+    emit.declare(FormatProperties { interleaves_threads: true, ..FormatProperties::USUAL });
     let mut bytes = Vec::new();
     let mut metadata = Metadata::default();
     let mut samples = Samples::default();
@@ -70,8 +67,7 @@ fn pass_unflushed(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let skipped = skip_unflushed(input)?;
     if skipped > 0 {
         let bytes = counted(skipped, "byte");
-        emit.log
-            .note_at(position, &format!("the JVM did not finish this chunk; left out {bytes} after its last flush"));
+        emit.log.note_at(position, format!("the JVM did not finish this chunk; left out {bytes} after its last flush"));
     }
     Ok(())
 }

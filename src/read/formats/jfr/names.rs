@@ -13,7 +13,7 @@ pub const CLASS: &[u8] = b"class";
 
 pub fn frame(frame: Value<'_>, emit: &mut Emitter<'_>) -> Result<FrameId> {
     let Some((method, name)) = frame.get("method").and_then(|method| Some((method, method.text("name")?))) else {
-        return emit.literal_frame(b"[unknown]");
+        return emit.frame(Symbol::literal(b"[unknown]"));
     };
     let class = method.get("type");
     let class_name = class.and_then(|class| class.text("name")).unwrap_or_default();
@@ -29,7 +29,7 @@ pub fn frame(frame: Value<'_>, emit: &mut Emitter<'_>) -> Result<FrameId> {
     // A recording names no files. The outermost class is what a file is usually named for.
     let file = class_name.rsplit_str(".").next().and_then(|class| class.split_str("$").next());
     let file = file.filter(|_| line.is_some() && emit.needs.positions).unwrap_or_default();
-    emit.frame(Symbol { module: &module.unwrap_or_default(), file, line, ..Symbol::finished(&qualified) })
+    emit.frame(Symbol { module: &module.unwrap_or_default(), file, line, ..Symbol::plain(&qualified) })
 }
 
 /// `java.lang.String[]` for `[Ljava/lang/String;`. A hidden class loses what differs from run to run.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ahash::HashMap;
 
 use super::chunk::Chunk;
-use super::damaged;
+use super::chunk::damaged;
 use super::kinds::{KINDS, Kind, Present, SAMPLED_ALLOCATION, Survey};
 use super::names::{self, Subjects};
 use super::value::Value;
@@ -13,7 +13,8 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Error, Position, Result};
 use crate::profile::{FrameId, LabelSetId, MetricId, Sample};
-use crate::read::emit::Emitter;
+use crate::read::emit::{Emitter, Timing};
+use crate::transform::Symbol;
 
 #[derive(Default)]
 pub struct Samples {
@@ -59,7 +60,7 @@ impl Samples {
                 known = Known::default();
             }
             let is_truncated = known.set_stack(value, emit)?;
-            self.truncated += u64::from(is_truncated && emit.is_essential(metric));
+            self.truncated += u64::from(is_truncated && emit.need_of(metric).is_essential());
             let labels = known.labels(value, kind, self.pid, emit)?;
             let time = value.number("startTime").map(|ticks| chunk.header.time(ticks));
             let sample = Sample { labels, time, ..Sample::new(metric, tally) };
@@ -75,14 +76,14 @@ impl Samples {
             self.has_begun = true;
             emit.has_records = true;
             if let Some(time) = survey.earliest {
-                emit.set_time_zero(time);
+                emit.timing(Timing::StartsAt(time));
             }
         }
         let mut metrics = [None; KINDS.len()];
         for (index, kind) in KINDS.iter().enumerate().filter(|&(index, _)| present[index]) {
             self.has_sampled_allocations |= kind.event == SAMPLED_ALLOCATION;
             if !(self.has_sampled_allocations && kind.event.ends_with("TLAB")) {
-                metrics[index] = Some(kind.metric(emit)?).filter(|&metric| emit.needs_metric(metric));
+                metrics[index] = Some(kind.metric(emit)?).filter(|&metric| emit.need_of(metric).is_any());
             }
         }
         Ok(metrics)
@@ -96,7 +97,7 @@ impl Samples {
         if self.truncated > 0 {
             let samples = counted(self.truncated, "sample");
             let advice = "record with -XX:FlightRecorderOptions:stackdepth=2048";
-            emit.log.note_at(Position::Whole, &format!("the JVM cut the outer frames off {samples}; {advice}"));
+            emit.log.note_at(Position::Whole, format!("the JVM cut the outer frames off {samples}; {advice}"));
         }
         Ok(())
     }
@@ -127,7 +128,7 @@ impl Known {
             TABLE_ENTRIES.push(&mut self.frames, id)?;
         }
         if self.frames.len() == start {
-            self.frames.push(emit.literal_frame(b"[no frames]")?);
+            self.frames.push(emit.frame(Symbol::literal(b"[no frames]"))?);
         }
         Ok((start..self.frames.len(), trace.and_then(|trace| trace.number("truncated")) == Some(1)))
     }

@@ -4,10 +4,11 @@ use super::event;
 use crate::io::Result;
 use crate::profile::{LabelSetId, MetricId, RootStyle, Unit, keys};
 use crate::read::emit::Emitter;
-use crate::transform::{IdleRule, MetricOffer, Traits};
+use crate::transform::{FormatProperties, IdleRule, MetricOffer};
 
-pub const TRAITS: Traits = Traits {
+pub const PROPERTIES: FormatProperties = FormatProperties {
     idle: IdleRule::IdleLoopOnly,
+    interleaves_threads: true,
     guesses_counts: false,
     how_to_time: Some("add `time` to perf script's -F"),
     how_to_label: &[

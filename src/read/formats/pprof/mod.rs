@@ -6,14 +6,14 @@ mod tables;
 
 use crate::dump::Runtime;
 use crate::io::text::listed;
-use crate::io::{Error, Input, Result};
+use crate::io::{Advice, Error, Input, Result};
 use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, Tally, Unit, Weight};
 use crate::proto::pprof::{Label, ValueType};
 use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
 use crate::read::common::replay::Replay;
-use crate::read::emit::Emitter;
+use crate::read::emit::{Emitter, Timing};
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{MetricOffer, Spelling, Symbol, Traits};
+use crate::transform::{FormatProperties, MetricOffer, Spelling, Symbol};
 use prune::Pruning;
 use tables::{Tables, is_valid};
 
@@ -50,7 +50,7 @@ fn claim(input: &mut Input) -> Result<Claim> {
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let tables = Tables::read(input, emit.needs.labels)?;
     if let Some(duration) = tables.duration {
-        emit.state_length(duration);
+        emit.timing(Timing::Lasts(duration));
     }
     tables.emit(emit)
 }
@@ -111,7 +111,7 @@ impl Tables {
         let metrics = emit.metrics(&offers, default.unwrap_or(last))?;
         let counts = offers.iter().position(|offer| matches!(offer.name, b"samples" | b"sample"));
         // Converters call any weight "samples" where they know no better.
-        emit.declare(Traits { guesses_counts: offers.len() == 1, ..Traits::USUAL });
+        emit.declare(FormatProperties { guesses_counts: offers.len() == 1, ..FormatProperties::USUAL });
         let pruning = Pruning::of(self)?;
         let mut frames = self.used_locations.iter().map(|&id| self.frames(id, emit)).collect::<Result<Vec<_>>>()?;
         for (location, frames) in frames.iter_mut().enumerate() {
@@ -129,7 +129,7 @@ impl Tables {
             for &(index, metric) in &metrics {
                 let weight = match sums.get(index) {
                     Some(&Some(weight)) => weight,
-                    _ if !emit.is_essential(metric) => continue,
+                    _ if !emit.need_of(metric).is_essential() => continue,
                     Some(None) => return Err(self.refuse_negative(&offers)),
                     None => return Err(Error::failed("a sample has fewer values than there are sample types")),
                 };
@@ -150,6 +150,6 @@ impl Tables {
         let sound =
             listed(offers.iter().enumerate().filter(|&(index, _)| is_sound(index)).map(|(_, offer)| offer.name));
         let error = Error::failed("a sample is negative, as in a diff; give fold-diff the two profiles instead");
-        if sound.is_empty() { error } else { error.advise(&format!("or pick a --metric with none: {sound}")) }
+        if sound.is_empty() { error } else { error.advise(Advice::PickMetricWithoutNegatives(sound)) }
     }
 }

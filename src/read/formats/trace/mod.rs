@@ -12,7 +12,7 @@ mod threads;
 use crate::io::{Error, Input, Position, Result};
 use crate::json;
 use crate::profile::{Nanos, Unit};
-use crate::read::emit::Emitter;
+use crate::read::emit::{Emitter, Timing};
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::trace::{Event, Visitor, walk};
 use crate::transform::{MetricOffer, Symbol};
@@ -114,8 +114,8 @@ impl Gatherer<'_, '_> {
         let timeline = self.threads.timeline(thread);
         match event.phase {
             b'E' => timeline.add_end(time),
-            b'B' => timeline.add_begin(self.emit.frame(Symbol::finished(&event.name()))?, time),
-            _ => timeline.add_complete(self.emit.frame(Symbol::finished(&event.name()))?, time, event.duration()),
+            b'B' => timeline.add_begin(self.emit.frame(Symbol::plain(&event.name()))?, time),
+            _ => timeline.add_complete(self.emit.frame(Symbol::plain(&event.name()))?, time, event.duration()),
         }
     }
 
@@ -135,7 +135,7 @@ impl Gatherer<'_, '_> {
         if offers.is_empty() {
             return Ok(());
         }
-        emit.set_time_zero(Nanos::ZERO);
+        emit.timing(Timing::StartsAt(Nanos::ZERO));
         for (offer, metric) in emit.metrics(&offers, if found.lasting_slices { 0 } else { offers.len() - 1 })? {
             if offers[offer].name == b"time" {
                 slices::report(&mut self.threads, found.origin.unwrap_or_default(), metric, emit)?;

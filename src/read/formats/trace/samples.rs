@@ -91,7 +91,7 @@ impl Samples {
         json.each_member(|key, json| {
             let (id, entry) = (self.frame_keys.intern(key)?.index() as i64, json.value()?);
             let name = text_of(member(entry, "name").unwrap_or_default());
-            self.frame_table.define(id, Some(emit.frame(Symbol::finished(&name))?))?;
+            self.frame_table.define(id, Some(emit.frame(Symbol::plain(&name))?))?;
             if let Some(parent) = member(entry, "parent").filter(|&parent| parent != b"null") {
                 self.frame_table.link(id, self.frame_keys.intern(&text_of(parent))?.index() as i64)?;
             }
@@ -107,7 +107,7 @@ impl Samples {
             let (labels, metrics) = (emit.take_labels()?, V8Metrics { samples: Some(metric), time: None });
             missing += profile.emit(&profile.nodes.resolve(Gaps::Expected)?, metrics, labels, emit)?;
         }
-        if missing == 0 || !emit.is_essential(metric) {
+        if missing == 0 || !emit.need_of(metric).is_essential() {
             return Ok(());
         }
         let describe = || format!("{} whose frames are not in the recording", counted(missing, "sample"));

@@ -45,7 +45,11 @@ pub fn report(threads: &mut Threads, origin: Nanos, metric: MetricId, emit: &mut
             Ok(())
         })?;
     }
-    if emit.is_essential(metric) { note(&flaws, in_unended.seconds().share_of(total.seconds()), emit) } else { Ok(()) }
+    if emit.need_of(metric).is_essential() {
+        note(&flaws, in_unended.seconds().share_of(total.seconds()), emit)
+    } else {
+        Ok(())
+    }
 }
 
 fn note(flaws: &Flaws, unended_share: f64, emit: &mut Emitter<'_>) -> Result<()> {

@@ -83,7 +83,7 @@ impl Maps {
         match self.entry {
             // Raw addresses have no indent.
             Some(_) if !is_indented && !is_address(text) => self.read_keys(text, line, emit),
-            Some(metric) if !emit.needs_metric(metric) => Ok(()),
+            Some(metric) if !emit.need_of(metric).is_any() => Ok(()),
             Some(_) => self.stack.push(emit.frame(symbol(text))?, line),
             None => self.read_bcc_line(text, is_indented, line, emit),
         }
@@ -108,7 +108,7 @@ impl Maps {
         if closed.is_some() {
             self.entry = None;
         }
-        if !emit.needs_metric(metric) {
+        if !emit.need_of(metric).is_any() {
             emit.has_records = true;
             return Ok(());
         }
@@ -122,7 +122,7 @@ impl Maps {
         }
         self.stack.discard();
         self.scalars.clear();
-        if !emit.is_essential(metric) {
+        if !emit.need_of(metric).is_essential() {
             return Ok(());
         }
         emit.log.skip_line(line.number, line.text, "the map's value is not a count or a sum")
@@ -140,7 +140,7 @@ impl Maps {
             }
         }
         for scalar in self.scalars.drain(..).rev().filter(|_| !has_stack) {
-            self.stack.push(emit.literal_frame(&scalar.replace(" ", "_"))?, line)?;
+            self.stack.push(emit.frame(Symbol::literal(&scalar.replace(" ", "_")))?, line)?;
         }
         Ok(())
     }
@@ -155,7 +155,7 @@ impl Maps {
         let Some((name, pid)) = bcc_process(text) else { return self.stack.push(emit.frame(symbol(text))?, line) };
         // Only the last such line of a stack is its root.
         if let Some((earlier, _)) = self.process.replace((name.to_vec(), pid.to_vec())) {
-            self.stack.push(emit.literal_frame(&earlier.replace(" ", "_"))?, line)?;
+            self.stack.push(emit.frame(Symbol::literal(&earlier.replace(" ", "_")))?, line)?;
         }
         Ok(())
     }
@@ -176,7 +176,8 @@ impl Maps {
 
     /// Notes what has been read since the last count.
     fn abandon(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
-        let is_open = self.entry.take().is_some_and(|metric| emit.is_essential(metric)) || self.process.is_some();
+        let is_open =
+            self.entry.take().is_some_and(|metric| emit.need_of(metric).is_essential()) || self.process.is_some();
         self.process = None;
         self.scalars.clear();
         if is_open && self.stack.is_empty() {

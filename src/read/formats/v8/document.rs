@@ -9,7 +9,7 @@ use crate::read::common::parents::Gaps;
 use crate::read::common::replay::Replay;
 use crate::read::common::v8::{CallFrame, V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
-use crate::transform::{MetricOffer, Traits};
+use crate::transform::{FormatProperties, MetricOffer};
 
 #[derive(Default)]
 struct Document {
@@ -135,7 +135,10 @@ impl Document {
     }
 
     fn emit_cpu(&self, emit: &mut Emitter<'_>) -> Result<()> {
-        emit.declare(Traits { how_to_time: Some("this profile was saved without its timeDeltas"), ..Traits::USUAL });
+        emit.declare(FormatProperties {
+            how_to_time: Some("this profile was saved without its timeDeltas"),
+            ..FormatProperties::USUAL
+        });
         let offers = [
             MetricOffer::new("samples", Some(Unit::samples())),
             MetricOffer::new("time", Some(Unit::named("microseconds"))),

@@ -287,7 +287,7 @@ impl Profile {
                     function.from_outside = None;
                 }
             }
-            if count > 0 && emit.is_essential(metric) {
+            if count > 0 && emit.need_of(metric).is_essential() {
                 let costs = counted(count, "negative cost");
                 let note = format!("left out {costs}, as of memory that was freed, of -{} in all", grouped(sum));
                 emit.log.note_at(Position::Whole, &note);

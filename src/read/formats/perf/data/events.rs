@@ -5,9 +5,9 @@ use byteorder::LittleEndian;
 use linux_perf_data::Endianness;
 use linux_perf_data::linux_perf_event_reader::{PerfEventAttr, RecordParseInfo, SamplingPolicy, get_record_id};
 
-use super::records::Record;
+use super::record::Record;
+use super::refusals::{damaged, unsupported};
 use super::sample::SampleLayout;
-use super::{damaged, unsupported};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::profile::MetricId;
@@ -48,7 +48,7 @@ impl Event {
             return Ok(metric);
         }
         let metric = event_metric(&self.name, !self.layout.is_tracepoint, emit)?;
-        if self.name.starts_with(b"offcpu-time") && self.layout.has_raw_data() && emit.is_essential(metric) {
+        if self.name.starts_with(b"offcpu-time") && self.layout.has_raw_data() && emit.need_of(metric).is_essential() {
             return Err(unsupported("off-CPU samples that BPF has packed"));
         }
         Ok(*self.metric.insert(metric))

@@ -12,7 +12,9 @@ mod header;
 mod losses;
 mod mappings;
 mod playback;
+mod record;
 mod records;
+mod refusals;
 mod rounds;
 mod sample;
 mod samples;
@@ -22,13 +24,15 @@ mod unpack;
 
 use linux_perf_data::UserRecordType;
 
-use crate::io::{Error, Input, Position, Result};
+use crate::io::{Input, Position, Result};
 use crate::native::{Modules, Store};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader, claim_magic};
 use header::{Layout, Metadata};
 use playback::Playback;
-use records::{Record, Records, Source};
+use record::Record;
+use records::{Records, Source};
+use refusals::damaged;
 use rounds::Rounds;
 
 pub const FORMAT: Format = Format {
@@ -45,21 +49,12 @@ fn claim(input: &mut Input) -> Result<Claim> {
     Ok(claim_magic(input, header::MAGIC)?.max(claim_magic(input, header::SWAPPED_MAGIC)?))
 }
 
-fn unsupported(what: &str) -> Error {
-    Error::failed(format!("{what} cannot be read directly; run `perf script` on the recording, and pipe that in"))
-}
-
-fn damaged(what: &str) -> Error {
-    Error::failed(format!("the perf recording is damaged: {what}"))
-}
-
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     if input.peek(1)?.is_empty() {
         return Ok(());
     }
-    emit.declare(super::facts::TRAITS);
-    emit.stack.is_scattered = true;
-    let (search, store) = (emit.symbol_search().clone(), Store::default());
+    emit.declare(super::facts::PROPERTIES);
+    let (search, store) = (emit.symbols.clone(), Store::default());
     let mut modules = Modules::new(&search, &store)?;
     modules.meter = input.meter();
     modules.provenance.written = input.modified();

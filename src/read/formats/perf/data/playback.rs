@@ -12,18 +12,18 @@ use linux_perf_data::{Feature, UserRecordType};
 use super::header::{Metadata, read_build_id};
 use super::losses::Losses;
 use super::mappings::{KernelFunction, MappingRecord, kernel_space};
-use super::records::Record;
+use super::record::Record;
+use super::refusals::{damaged, unsupported};
 use super::sample::RawSample;
 use super::samples::SampleReporter;
 use super::stacks::{Context, StackWalker, deferred_cookie};
 use super::tasks::Tasks;
-use super::{damaged, unsupported};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Position, Result};
 use crate::native::{AddressSpace, Containers, Modules};
 use crate::profile::{Nanos, Sample, Tally};
 use crate::read::common::bytes::{Fields, until_nul};
-use crate::read::emit::Emitter;
+use crate::read::emit::{Emitter, Timing};
 
 /// The kinds of record that came after linux-perf-data's list: the kernel's, and perf's own last.
 const CALLCHAIN_DEFERRED: RecordType = RecordType(22);
@@ -222,7 +222,7 @@ impl<'s> Playback<'s> {
         if !self.has_had_sample {
             (self.has_had_sample, emit.has_records) = (true, true);
             if let Some(time) = time {
-                emit.set_time_zero(time);
+                emit.timing(Timing::StartsAt(time));
             }
         }
         if let (Some(cookie), None) = (deferred_cookie(&sample), rest) {
@@ -282,7 +282,7 @@ impl<'s> Playback<'s> {
                 self.samples.push(weighing(event.metric(emit)?, event.weight(Some(total - before))));
             }
         }
-        self.samples.retain(|sample| emit.needs_metric(sample.metric));
+        self.samples.retain(|sample| emit.need_of(sample.metric).is_any());
         Ok(())
     }
 

@@ -5,7 +5,7 @@
 
 use linux_perf_data::linux_perf_event_reader::RecordType;
 
-use super::records::{HEADER_SIZE, Record};
+use super::record::{HEADER_SIZE, Record};
 use crate::io::{MappedInput, Result};
 
 /// A recording with no marks is ordered in rounds of this size.

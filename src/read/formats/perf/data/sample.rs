@@ -4,7 +4,7 @@
 
 use linux_perf_data::linux_perf_event_reader::constants::*;
 
-use super::unsupported;
+use super::refusals::unsupported;
 use crate::io::Result;
 use crate::native::{Cpu, Registers};
 use crate::read::common::bytes::Fields;

@@ -47,7 +47,7 @@ impl SampleReporter {
         modules: &mut Modules<'_>,
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
-        if self.held.is_empty() && set_stack(&mut self.frames, stack, emit.threads() == 1, modules, emit)? {
+        if self.held.is_empty() && set_stack(&mut self.frames, stack, emit.needs.threads == 1, modules, emit)? {
             return samples.iter().try_for_each(|&sample| emit.sample(sample));
         }
         let locations = self.held_locations.len()..self.held_locations.len() + stack.len();
@@ -64,7 +64,7 @@ impl SampleReporter {
         if self.held.is_empty() {
             return Ok(());
         }
-        modules.open_in_parallel(&self.held_locations, self.frames.detail, emit.threads());
+        modules.open_in_parallel(&self.held_locations, self.frames.detail, emit.needs.threads);
         for (locations, samples) in self.held.drain(..) {
             set_stack(&mut self.frames, &self.held_locations[locations], true, modules, emit)?;
             self.held_samples[samples].iter().try_for_each(|&sample| emit.sample(sample))?;

@@ -4,8 +4,8 @@ use linux_perf_data::linux_perf_event_reader::CpuMode;
 use linux_perf_data::linux_perf_event_reader::constants::*;
 
 use super::losses::Cut;
+use super::refusals::unsupported;
 use super::sample::{RawSample, SampleLayout};
-use super::unsupported;
 use crate::io::Result;
 use crate::native::{AddressSpace, Cpu, Location, MemoryCopy, Modules, Registers, Stop, ThreadState, Unwinder};
 use crate::simd::prefetch;

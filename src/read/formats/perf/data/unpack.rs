@@ -3,7 +3,7 @@
 
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
-use super::records::{Record, split_record};
+use super::record::{Record, split_record};
 use crate::io::{Error, Position, Result};
 
 /// Twice the largest record.

@@ -38,6 +38,7 @@ struct Translation {
     frames: Vec<FrameId>,
     runs: Vec<Range<usize>>,
     labels: Vec<LabelSetId>,
+    entry_points: Memo<FrameId, ()>,
 }
 
 /// Where samples have proper headers, frames that lack one are stray lines.
@@ -63,7 +64,11 @@ impl Translation {
             match entry {
                 Entry::Code(code) => {
                     let start = self.frames.len();
-                    emit.perf_frames(code_of(code), &mut self.frames)?;
+                    let code = code_of(code);
+                    emit.perf_frames(code, &mut self.frames)?;
+                    if is_entry_point(code.symbol.split(|&byte| byte == b'(').next().unwrap_or_default()) {
+                        self.entry_points.set(self.frames[start], ())?;
+                    }
                     self.runs.push(start..self.frames.len());
                 }
                 Entry::Task(task) => self.labels.push(task_of(task).labels(emit)?),
@@ -152,7 +157,7 @@ impl Merge {
             Some(&frame) if self.outermost.get(frame).is_some() => false,
             Some(&frame) => {
                 self.outermost.set(frame, ())?;
-                !is_entry_point(emit.name_of(frame))
+                translation.entry_points.get(frame).is_none()
             }
             None => true,
         };

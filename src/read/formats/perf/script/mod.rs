@@ -55,16 +55,10 @@ fn claims(candidate: Candidate<'_>) -> bool {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    emit.declare(super::facts::TRAITS);
-    emit.stack.is_scattered = true;
-    let (needs, streams, threads) = (emit.needs, emit.streams(), emit.threads());
-    let mut merge = merge::Merge::new(threads);
-    parse_blocks(
-        input,
-        threads,
-        || parser::Parser::new(needs, streams),
-        |thread, batch| merge.add(thread, batch, emit),
-    )
-    .map_err(|error| error.at(merge.next_line()))?;
+    emit.declare(super::facts::PROPERTIES);
+    let needs = emit.needs;
+    let mut merge = merge::Merge::new(needs.threads);
+    parse_blocks(input, needs.threads, || parser::Parser::new(needs), |thread, batch| merge.add(thread, batch, emit))
+        .map_err(|error| error.at(merge.next_line()))?;
     merge.finish(emit)
 }

@@ -35,7 +35,6 @@ struct Open<'b> {
 
 pub struct Parser {
     needs: Needs,
-    streams: bool,
     names: Names,
     /// The frames so far have had their modules, so one without is cut short.
     has_modules: bool,
@@ -55,9 +54,9 @@ impl BlockParser for Parser {
     }
 
     fn parse(&mut self, block: &[u8], batch: &mut Batch) -> Result<()> {
-        batch.restarted = self.streams && self.names.is_large();
+        batch.restarted = self.needs.streams && self.names.is_large();
         if batch.restarted {
-            *self = Parser::new(self.needs, self.streams);
+            *self = Parser::new(self.needs);
         }
         batch.clear();
         let mut open = None;
@@ -88,10 +87,9 @@ impl BlockParser for Parser {
 }
 
 impl Parser {
-    pub fn new(needs: Needs, streams: bool) -> Parser {
+    pub fn new(needs: Needs) -> Parser {
         Parser {
             needs,
-            streams,
             names: Names::new(needs),
             has_modules: false,
             cache: FingerprintCache::default(),

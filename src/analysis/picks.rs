@@ -1,0 +1,53 @@
+//! What the user has picked. Each part has its flag in `fold-filter`.
+
+use std::ops::Range;
+
+use crate::profile::{FrameId, Id, LabelId, Metric, MetricId, Samples, Scale, StoredSample};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Focus,
+    Hide,
+    Ignore,
+}
+
+impl Step {
+    pub fn name(self) -> &'static str {
+        match self {
+            Step::Focus => "focus",
+            Step::Hide => "hide",
+            Step::Ignore => "ignore",
+        }
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Picks {
+    /// `None` is the one that was chosen on reading.
+    pub metric: Option<MetricId>,
+    /// A sample must have all of them.
+    pub labels: Vec<LabelId>,
+    /// In nanoseconds.
+    pub time: Option<Range<i64>>,
+    pub steps: Vec<(Step, FrameId)>,
+    /// Stacks start at their leaves.
+    pub is_bottom_up: bool,
+}
+
+impl Picks {
+    /// The samples of its metric and labels, each with the weight that it has within the range of time.
+    pub fn samples<'s>(&self, samples: &'s Samples) -> impl Iterator<Item = (&'s StoredSample, f64)> + use<'s> {
+        let is_picked =
+            |(index, metric): (usize, &Metric)| self.metric.map_or(metric.is_chosen, |picked| picked.index() == index);
+        let metrics = Vec::from_iter(samples.metrics.iter().enumerate().map(is_picked));
+        let sets =
+            Vec::from_iter(samples.label_sets.iter().map(|set| self.labels.iter().all(|label| set.contains(label))));
+        let time = self.time.clone();
+        let kept =
+            samples.rows.iter().filter(move |sample| metrics[sample.metric.index()] && sets[sample.labels.index()]);
+        let factor = samples.settings.scale.map_or(1.0, Scale::to_f64);
+        kept.map(move |sample| {
+            (sample, sample.weight.to_f64() * factor * time.as_ref().map_or(1.0, |time| sample.share_within(time)))
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! Advice in words, with the flags of the tool that is running.
+
+use clap::Command;
+
+use crate::io::text::{counted, grouped};
+use crate::io::{Advice, Choice, Message};
+
+pub fn in_words(message: &Message, tool: &Command) -> String {
+    let has_flag = |name: &str| tool.get_arguments().any(|flag| flag.get_long() == Some(name));
+    message.to_text(|advice| word(advice, has_flag))
+}
+
+/// `None` for a way out that this tool does not offer.
+fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
+    Some(match advice {
+        Advice::Text(text) => text.clone(),
+        Advice::BeStrict => "--strict makes this an error".into(),
+        Advice::RaiseLimits => "--raise-limits 4 allows four times as many".into(),
+        Advice::ListFormats => "`stackcollapse --list-formats` shows the formats".into(),
+        Advice::ReadAsFolded if has_flag("metric") => "--from folded reads it anyway".into(),
+        Advice::GiveSymbolFolder if has_flag("kallsyms") => {
+            "pass --symfs a folder with the files that ran, or unpack `perf archive` into ~/.debug".into()
+        }
+        Advice::GiveSymbolFolder => "pass --symfs a folder with the files that ran".into(),
+        Advice::GiveKallsyms if has_flag("kallsyms") => {
+            "pass --kallsyms a copy of /proc/kallsyms, made there by root".into()
+        }
+        Advice::ReadAsFolded | Advice::GiveKallsyms => return None,
+        Advice::FoldWithLines => {
+            "perf gives them with `perf script -F +srcline`, and folded stacks need --lines when they are written"
+                .into()
+        }
+        Advice::FoldWithModules => "folded stacks need --modules when they are written".into(),
+        Advice::Scale(factor) => format!("multiply the weights, as with --scale {factor}"),
+        Advice::PickMetric(others) => format!("--metric picks another: {others}"),
+        Advice::PickCommonMetric => "they cannot be added, so pick a --metric that all the inputs have".into(),
+        Advice::PickMetricWithoutNegatives(sound) => format!("or pick a --metric with none: {sound}"),
+        Advice::PickRank(ranks) => format!("--rank takes {ranks}, sum, mean or max"),
+        Advice::LargestOfRanks => {
+            "--rank max takes each stack's largest weight, so the totals are no one rank's".into()
+        }
+        Advice::Salvage(events) => format!("trace-strip --salvage keeps the {}", counted(*events, "whole event")),
+        Advice::SeeTraceSizes => "--stats shows what takes the bytes, and --max-size cuts to a size".into(),
+        Advice::SizeLimitCut { dropped, kept } => format!("--max-size dropped {dropped} and kept {kept}"),
+        Advice::SizeLimitTooSmall(bytes) => format!("--max-size allows {}", grouped(bytes)),
+        Advice::WindowNeedsTimes => "--since and --until need times".into(),
+        Advice::WindowIsEmpty => "no sample is between --since and --until".into(),
+        Advice::LabelFiltersLeftNone(samples) => {
+            format!("--where left none of the {}; a pattern must match a whole value", counted(*samples, "sample"))
+        }
+        Advice::CountsMixWith(unit) => {
+            format!("--count would add numbers of samples to {unit}, since only some of the inputs count their samples")
+        }
+        Advice::Unused(choice) => {
+            let (flag, lack) = flag_and_subject(*choice);
+            format!("{flag} does nothing here, since the input has no {lack}")
+        }
+        Advice::UnusedHere(choice, format) => {
+            let (flag, lack) = flag_and_subject(*choice);
+            let verb = if *choice == Choice::Window { "do" } else { "does" };
+            format!("this {format} input has no {lack}, so {flag} {verb} nothing here")
+        }
+    })
+}
+
+/// A choice's flag, and what it works on.
+fn flag_and_subject(choice: Choice) -> (&'static str, &'static str) {
+    const ADDRESSES: &str = "addresses to look up";
+    match choice {
+        Choice::Window => ("--since and --until", "times"),
+        Choice::Metric => ("--metric", "choice of weights"),
+        Choice::Count => ("--count", "numbers of samples"),
+        Choice::Rank => ("--rank", "ranks"),
+        Choice::NoRoot => ("--no-process", "process or thread root frames"),
+        Choice::RootWithPid => ("--pid", "root frames that take ids"),
+        Choice::RootWithTid => ("--tid", "root frames that take ids"),
+        Choice::KernelMarks => ("--kernel", "frames from perf"),
+        Choice::JitMarks => ("--jit", "frames from perf"),
+        Choice::Addresses => ("--addrs", "frames from perf"),
+        Choice::Modules => ("--modules", "modules to add"),
+        Choice::Lines => ("--lines", "source positions to add"),
+        Choice::SymbolFolder => ("--symfs", ADDRESSES),
+        Choice::Kallsyms => ("--kallsyms", "addresses from perf.data"),
+        Choice::Inlined => ("--inline", ADDRESSES),
+        Choice::NotInlined => ("--no-inline", ADDRESSES),
+    }
+}
