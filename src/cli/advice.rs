@@ -3,7 +3,7 @@
 use clap::Command;
 
 use crate::io::text::{counted, grouped};
-use crate::io::{Advice, Choice, Message};
+use crate::io::{Advice, Message, ReadOption};
 
 pub fn in_words(message: &Message, tool: &Command) -> String {
     let has_flag = |name: &str| tool.get_arguments().any(|flag| flag.get_long() == Some(name));
@@ -57,31 +57,31 @@ fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
         }
         Advice::UnusedHere(choice, format) => {
             let (flag, lack) = flag_and_subject(*choice);
-            let verb = if *choice == Choice::Window { "do" } else { "does" };
+            let verb = if *choice == ReadOption::Window { "do" } else { "does" };
             format!("this {format} input has no {lack}, so {flag} {verb} nothing here")
         }
     })
 }
 
 /// A choice's flag, and what it works on.
-fn flag_and_subject(choice: Choice) -> (&'static str, &'static str) {
+fn flag_and_subject(choice: ReadOption) -> (&'static str, &'static str) {
     const ADDRESSES: &str = "addresses to look up";
     match choice {
-        Choice::Window => ("--since and --until", "times"),
-        Choice::Metric => ("--metric", "choice of weights"),
-        Choice::Count => ("--count", "numbers of samples"),
-        Choice::Rank => ("--rank", "ranks"),
-        Choice::NoRoot => ("--no-process", "process or thread root frames"),
-        Choice::RootWithPid => ("--pid", "root frames that take ids"),
-        Choice::RootWithTid => ("--tid", "root frames that take ids"),
-        Choice::KernelMarks => ("--kernel", "frames from perf"),
-        Choice::JitMarks => ("--jit", "frames from perf"),
-        Choice::Addresses => ("--addrs", "frames from perf"),
-        Choice::Modules => ("--modules", "modules to add"),
-        Choice::Lines => ("--lines", "source positions to add"),
-        Choice::SymbolFolder => ("--symfs", ADDRESSES),
-        Choice::Kallsyms => ("--kallsyms", "addresses from perf.data"),
-        Choice::Inlined => ("--inline", ADDRESSES),
-        Choice::NotInlined => ("--no-inline", ADDRESSES),
+        ReadOption::Window => ("--since and --until", "times"),
+        ReadOption::Metric => ("--metric", "choice of weights"),
+        ReadOption::Count => ("--count", "numbers of samples"),
+        ReadOption::Rank => ("--rank", "ranks"),
+        ReadOption::NoRoot => ("--no-process", "process or thread root frames"),
+        ReadOption::RootWithPid => ("--pid", "root frames that take ids"),
+        ReadOption::RootWithTid => ("--tid", "root frames that take ids"),
+        ReadOption::KernelMarks => ("--kernel", "frames from perf"),
+        ReadOption::JitMarks => ("--jit", "frames from perf"),
+        ReadOption::Addresses => ("--addrs", "frames from perf"),
+        ReadOption::Modules => ("--modules", "modules to add"),
+        ReadOption::Lines => ("--lines", "source positions to add"),
+        ReadOption::SymbolFolder => ("--symfs", ADDRESSES),
+        ReadOption::Kallsyms => ("--kallsyms", "addresses from perf.data"),
+        ReadOption::Inlined => ("--inline", ADDRESSES),
+        ReadOption::NotInlined => ("--no-inline", ADDRESSES),
     }
 }

@@ -44,14 +44,14 @@ pub enum Advice {
     LabelFiltersLeftNone(u64),
     CountsMixWith(String),
     /// No input has had what a choice works on.
-    Unused(Choice),
+    Unused(ReadOption),
     /// This input, of this format, has not.
-    UnusedHere(Choice, &'static str),
+    UnusedHere(ReadOption, &'static str),
 }
 
 /// The choices that an input may give nothing to work on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Choice {
+pub enum ReadOption {
     Window,
     Metric,
     Count,

@@ -21,7 +21,7 @@ pub use input::{Block, Input, MAX_BUFFERED};
 pub use line::{Line, Lines, without_byte_order_mark};
 pub use log::Log;
 pub use mapped::{MappedInput, map_file, release_pages};
-pub use message::{Advice, Choice, Message};
+pub use message::{Advice, Message, ReadOption};
 pub use output::Output;
 pub use progress::Meter;
 pub use reread::Rereadable;

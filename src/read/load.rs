@@ -11,10 +11,10 @@ use super::format::{Format, Reader};
 use super::formats::perf;
 use crate::dump::ThreadTable;
 use crate::io::text::counted;
-use crate::io::{Advice, Choice, Error, Input, Log, Result, Source};
+use crate::io::{Advice, Error, Input, Log, ReadOption, Result, Source};
 use crate::native::SymbolSearch;
 use crate::profile::{Collector, ColumnId, Nanos, Sink, Tables, Unit, Weight};
-use crate::transform::{Counts, Merger, Namer, Naming, Select, Selection, Streamer, Volume, Volumes};
+use crate::transform::{Counts, Merger, Namer, Naming, SampleCount, SampleCounts, Select, Selection, Streamer};
 
 const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \
     `jstack -l PID`, `py-spy dump -p PID`, or `kill -QUIT PID` for Go";
@@ -30,8 +30,8 @@ pub struct Loader {
 #[derive(Clone, Copy)]
 pub struct Reading {
     /// What went into the steps, and what came out.
-    pub read: Volume,
-    pub kept: Volume,
+    pub read: SampleCount,
+    pub kept: SampleCount,
     /// The least that is known of any input.
     pub counts: Counts,
     had_records: bool,
@@ -89,8 +89,12 @@ impl Loader {
 
     /// Opens one source at a time.
     fn read(&mut self, sources: &[Source], sink: &mut dyn Sink, log: &mut Log) -> Result<Reading> {
-        let mut reading =
-            Reading { read: Volume::default(), kept: Volume::default(), counts: Counts::Known, had_records: false };
+        let mut reading = Reading {
+            read: SampleCount::default(),
+            kept: SampleCount::default(),
+            counts: Counts::Known,
+            had_records: false,
+        };
         for source in sources {
             log.within(&source.name(), |log| {
                 let input = &mut source.within_folder(perf::data::FILE_IN_FOLDER).as_ref().unwrap_or(source).open()?;
@@ -125,7 +129,7 @@ impl Loader {
     }
 
     /// Says why nothing is left, if that is so.
-    fn conclude(&self, mut reading: Reading, kept: &Volumes, log: &mut Log) -> Result<Reading> {
+    fn conclude(&self, mut reading: Reading, kept: &SampleCounts, log: &mut Log) -> Result<Reading> {
         let select = &self.stages.select;
         (reading.read, reading.kept) = (select.passed.of(select.column), kept.of(select.column));
         if !reading.had_records {
@@ -146,14 +150,14 @@ impl Loader {
         let unfiltered = select.unfiltered();
         if !unfiltered.is_empty() {
             let for_perf_data = [
-                (search.symfs.is_some(), Choice::SymbolFolder),
-                (search.kallsyms.is_some(), Choice::Kallsyms),
-                (namer.naming.inlined == Some(true), Choice::Inlined),
-                (namer.naming.inlined == Some(false), Choice::NotInlined),
+                (search.symfs.is_some(), ReadOption::SymbolFolder),
+                (search.kallsyms.is_some(), ReadOption::Kallsyms),
+                (namer.naming.inlined == Some(true), ReadOption::Inlined),
+                (namer.naming.inlined == Some(false), ReadOption::NotInlined),
             ];
             let had_perf_data = self.formats_read.contains(perf::data::FORMAT.name);
             let unused = for_perf_data.into_iter().filter(|&(is_given, _)| is_given && !had_perf_data);
-            for choice in select.unused_choices().chain(namer.unused_choices()).chain(unused.map(|(_, choice)| choice))
+            for choice in select.unused_options().chain(namer.unused_options()).chain(unused.map(|(_, choice)| choice))
             {
                 log.note(Advice::Unused(choice));
             }

@@ -2,7 +2,7 @@
 
 use ahash::HashMap;
 
-use super::{Steps, Volumes};
+use super::{SampleCounts, Steps};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::profile::{
@@ -20,7 +20,7 @@ pub struct Merger<C> {
     reshaper: Option<Reshaper>,
     pub collector: C,
     /// What the steps have let through.
-    pub kept: Volumes,
+    pub kept: SampleCounts,
 }
 
 /// Scattered samples that are not in the tree yet. They go down it together, which is faster.
@@ -77,7 +77,7 @@ impl<C: Collector> Merger<C> {
     pub fn new(steps: Steps, collector: C) -> Merger<C> {
         let reshaper = (!steps.is_empty()).then(|| Reshaper { steps, ..Reshaper::default() });
         let (selected, waiting) = (GrowingTree::default(), Waiting::default());
-        Merger { selected, waiting, reshaper, collector, kept: Volumes::default() }
+        Merger { selected, waiting, reshaper, collector, kept: SampleCounts::default() }
     }
 
     fn add_waiting(&mut self, tables: &mut Tables) -> Result<()> {

@@ -1,7 +1,7 @@
 //! From what a reader knows of some code to the frame that the user asked for.
 
 use crate::io::text::{parse_number, split_line_number};
-use crate::io::{Choice, Result};
+use crate::io::{ReadOption, Result};
 use crate::profile::{FrameDetail, FrameId, Frames, Interner, Memo, StrId, id_type};
 use crate::symbol::perf::{Code, Marks};
 use crate::symbol::{FrameParts, NameStyle, basename, with_position};
@@ -172,14 +172,14 @@ impl Namer {
     }
 
     /// The choices that have had nothing to work on.
-    pub fn unused_choices(&self) -> impl Iterator<Item = Choice> {
+    pub fn unused_options(&self) -> impl Iterator<Item = ReadOption> {
         let Namer { naming, seen, .. } = self;
         let choices = [
-            (naming.marks.kernel && !seen.perf_code, Choice::KernelMarks),
-            (naming.marks.jit && !seen.perf_code, Choice::JitMarks),
-            (naming.addresses && !seen.perf_code, Choice::Addresses),
-            (naming.modules && !seen.module, Choice::Modules),
-            (naming.lines && !seen.file, Choice::Lines),
+            (naming.marks.kernel && !seen.perf_code, ReadOption::KernelMarks),
+            (naming.marks.jit && !seen.perf_code, ReadOption::JitMarks),
+            (naming.addresses && !seen.perf_code, ReadOption::Addresses),
+            (naming.modules && !seen.module, ReadOption::Modules),
+            (naming.lines && !seen.file, ReadOption::Lines),
         ];
         choices.into_iter().filter_map(|(is_unused, choice)| is_unused.then_some(choice))
     }

@@ -6,8 +6,8 @@ use super::metric_choice::MetricChoice;
 use super::properties::{FormatProperties, IdleRule};
 use super::ranks::RankChoice;
 use super::roots::{label_frame, takes_ids};
-use super::{KeysSeen, LabelFilter, Rank, Root, Volumes};
-use crate::io::{Advice, Choice, Error, Log, Message, Position, Result};
+use super::{KeysSeen, LabelFilter, Rank, Root, SampleCounts};
+use crate::io::{Advice, Error, Log, Message, Position, ReadOption, Result};
 use crate::profile::{
     ColumnId, FrameDetail, FrameId, LabelSetId, Memo, Nanos, Sample, Sink, Stack, Tables, Unit, Weight, Window, keys,
 };
@@ -77,8 +77,8 @@ pub struct Select {
     /// Where samples go, unless their reader names another.
     pub column: ColumnId,
     /// The samples of the chosen metric, and those of them that passed.
-    pub offered: Volumes,
-    pub passed: Volumes,
+    pub offered: SampleCounts,
+    pub passed: SampleCounts,
     properties: FormatProperties,
     input: InputState,
     run: RunState,
@@ -97,8 +97,8 @@ impl Select {
             selection,
             keys: KeysSeen::default(),
             column: ColumnId::MAIN,
-            offered: Volumes::default(),
-            passed: Volumes::default(),
+            offered: SampleCounts::default(),
+            passed: SampleCounts::default(),
             properties: FormatProperties::USUAL,
             input: InputState::default(),
             run: RunState::default(),
@@ -306,9 +306,9 @@ impl Select {
     pub fn end_input(&mut self, format: &'static str, log: &mut Log) -> Result<Counts> {
         self.metrics.end_input(log)?;
         let ignored = [
-            (self.needs_times() && !self.input.has_times, Choice::Window),
-            (self.metrics.is_flag_idle(), Choice::Metric),
-            (self.selection.count && self.input.has_uncounted, Choice::Count),
+            (self.needs_times() && !self.input.has_times, ReadOption::Window),
+            (self.metrics.is_flag_idle(), ReadOption::Metric),
+            (self.selection.count && self.input.has_uncounted, ReadOption::Count),
         ];
         for &(_, choice) in ignored.iter().filter(|(applies, _)| *applies) {
             log.note_at(Position::Whole, Advice::UnusedHere(choice, format));
@@ -352,13 +352,13 @@ impl Select {
     }
 
     /// The choices that have had nothing to work on.
-    pub fn unused_choices(&self) -> impl Iterator<Item = Choice> {
+    pub fn unused_options(&self) -> impl Iterator<Item = ReadOption> {
         let Selection { root, rank, .. } = self.selection;
         let choices = [
-            (rank.is_some() && !self.run.has_ranks, Choice::Rank),
-            (root == Root::None && !self.run.has_roots, Choice::NoRoot),
-            (root == Root::Pid && !self.run.has_roots_with_ids, Choice::RootWithPid),
-            (root == Root::Tid && !self.run.has_roots_with_ids, Choice::RootWithTid),
+            (rank.is_some() && !self.run.has_ranks, ReadOption::Rank),
+            (root == Root::None && !self.run.has_roots, ReadOption::NoRoot),
+            (root == Root::Pid && !self.run.has_roots_with_ids, ReadOption::RootWithPid),
+            (root == Root::Tid && !self.run.has_roots_with_ids, ReadOption::RootWithTid),
         ];
         choices.into_iter().filter_map(|(is_unused, choice)| is_unused.then_some(choice))
     }

@@ -1,6 +1,6 @@
 //! The steps for `--no-merge`, which keeps no stacks and so runs them for every sample.
 
-use super::{Steps, Volumes};
+use super::{SampleCounts, Steps};
 use crate::io::Result;
 use crate::profile::{FrameId, Sample, Sink, Stack, Tables};
 
@@ -10,12 +10,12 @@ pub struct Streamer<S> {
     reshaped: Stack,
     pub sink: S,
     /// What the steps have let through.
-    pub kept: Volumes,
+    pub kept: SampleCounts,
 }
 
 impl<S> Streamer<S> {
     pub fn new(steps: Steps, sink: S) -> Streamer<S> {
-        Streamer { steps, frames: Vec::new(), reshaped: Stack::default(), sink, kept: Volumes::default() }
+        Streamer { steps, frames: Vec::new(), reshaped: Stack::default(), sink, kept: SampleCounts::default() }
     }
 }
 

@@ -32,7 +32,7 @@ pub fn parse_blocks<P: BlockParser>(
     new_parser: impl Fn() -> P + Sync,
     mut merge: impl FnMut(usize, &P::Batch) -> Result<()>,
 ) -> Result<()> {
-    let feed = &Mutex::new(Feed { input, blocks_read: 0, has_failed: false });
+    let feed = &Mutex::new(BlockSource { input, blocks_read: 0, has_failed: false });
     thread::scope(|scope| {
         let mut coordinator = Coordinator::new(Worker::new(0, new_parser()));
         while let Some(parsed) = coordinator.next_parsed(feed) {
@@ -45,7 +45,7 @@ pub fn parse_blocks<P: BlockParser>(
     })
 }
 
-struct Feed<'a> {
+struct BlockSource<'a> {
     input: &'a mut Input,
     blocks_read: u64,
     has_failed: bool,
@@ -69,7 +69,7 @@ impl<P: BlockParser> Worker<P> {
     }
 
     /// Reads and parses the next block, if there is one.
-    fn work(&mut self, feed: &Mutex<Feed<'_>>, mut batch: P::Batch) -> Option<Parsed<P::Batch>> {
+    fn work(&mut self, feed: &Mutex<BlockSource<'_>>, mut batch: P::Batch) -> Option<Parsed<P::Batch>> {
         let mut feed = feed.lock().unwrap_or_else(PoisonError::into_inner);
         if feed.has_failed {
             return None;
@@ -127,7 +127,7 @@ impl<P: BlockParser> Coordinator<P> {
         &mut self,
         scope: &'scope Scope<'scope, '_>,
         threads: usize,
-        feed: &'scope Mutex<Feed<'_>>,
+        feed: &'scope Mutex<BlockSource<'_>>,
         new_parser: &'scope (impl Fn() -> P + Sync),
     ) where
         P::Batch: 'scope,
@@ -149,7 +149,7 @@ impl<P: BlockParser> Coordinator<P> {
     }
 
     /// A helper's block if one is ready, else one of its own, else the next that a helper finishes.
-    fn next_parsed(&mut self, feed: &Mutex<Feed<'_>>) -> Option<Parsed<P::Batch>> {
+    fn next_parsed(&mut self, feed: &Mutex<BlockSource<'_>>) -> Option<Parsed<P::Batch>> {
         if let Ok(parsed) = self.handed_in.try_recv() {
             return Some(parsed);
         }

@@ -16,7 +16,7 @@ pub struct ParentTable {
 
 /// What it means that a node is referred to and is not there.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Gaps {
+pub enum MissingParents {
     Refused,
     /// The recording may have begun after the node was written. The stacks through it are not known.
     Expected,
@@ -25,7 +25,7 @@ pub enum Gaps {
 pub struct Resolved {
     pub tree: Tree,
     nodes: HashMap<i64, State>,
-    gaps: Gaps,
+    gaps: MissingParents,
 }
 
 #[derive(Clone, Copy)]
@@ -46,9 +46,9 @@ impl ParentTable {
         TABLE_ENTRIES.push(&mut self.links, (child, parent))
     }
 
-    pub fn resolve(&self, gaps: Gaps) -> Result<Resolved> {
+    pub fn resolve(&self, gaps: MissingParents) -> Result<Resolved> {
         let (frames, parents) = (by_id(&self.frames)?, by_id(&self.links)?);
-        if gaps == Gaps::Refused {
+        if gaps == MissingParents::Refused {
             self.refuse_gaps(&frames)?;
         }
         let mut resolved = Resolved { tree: Tree::default(), nodes: HashMap::default(), gaps };
@@ -103,7 +103,7 @@ impl Resolved {
     pub fn stack(&self, id: i64) -> Result<Option<NodeId>> {
         match self.nodes.get(&id) {
             Some(&State::Placed(node)) => Ok(Some(node)),
-            _ if self.gaps == Gaps::Expected => Ok(None),
+            _ if self.gaps == MissingParents::Expected => Ok(None),
             _ => Err(no_such_node(id)),
         }
     }

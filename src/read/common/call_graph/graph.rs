@@ -1,4 +1,4 @@
-//! Who calls whom, and at what cost.
+//! TaskText calls whom, and at what cost.
 
 use crate::profile::FrameId;
 

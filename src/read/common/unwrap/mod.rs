@@ -9,15 +9,15 @@
 //! No logger is known by name. The wrapping is learnt from the lines in which a thread's header turns up, and a
 //! line that does not fit it passes as it is, to be chatter to the reader.
 
-mod carrier;
 mod escapes;
 mod finder;
+mod layout;
 mod prefix;
 
 use crate::io::{Input, Line, Lines, Result, clean_length, on_screen, without_prompts};
 use crate::read::format::FindHeader;
-use carrier::{Carried, Carriers};
 use finder::HeaderFinder;
+use layout::{Carried, LogLayouts};
 use prefix::Prefixes;
 
 /// How much of what follows a header shows which parts of its prefix stay the same.
@@ -28,7 +28,7 @@ const BYTE_ORDER_MARK_LENGTH: usize = 3;
 /// Whether a line of a log has a thread's header in it, after a prefix or inside a string.
 pub fn wraps_header(line: &[u8], find_header: FindHeader) -> bool {
     let finder = HeaderFinder(find_header);
-    finder.find(line).is_some() || Carriers::new(finder).unpack(line, &mut Carried::default())
+    finder.find(line).is_some() || LogLayouts::new(finder).unpack(line, &mut Carried::default())
 }
 
 pub struct Unwrapped<'a> {
@@ -36,23 +36,24 @@ pub struct Unwrapped<'a> {
     plain: Vec<u8>,
     /// The offset up to which no line needs cleaning. One search of a whole buffer is cheaper than one for each line.
     clean_end: u64,
-    carriers: Carriers,
+    layouts: LogLayouts,
     carried: Carried,
     /// The number of the line that carried them, and whether it had its end.
-    carrier: (u64, bool),
+    layout: (u64, bool),
     prefixes: Prefixes,
 }
 
 impl<'a> Unwrapped<'a> {
     pub fn new(input: &'a mut Input, find_header: FindHeader) -> Unwrapped<'a> {
-        let (carriers, prefixes) = (Carriers::new(HeaderFinder(find_header)), Prefixes::new(HeaderFinder(find_header)));
+        let (layouts, prefixes) =
+            (LogLayouts::new(HeaderFinder(find_header)), Prefixes::new(HeaderFinder(find_header)));
         Unwrapped {
             input,
             plain: Vec::new(),
             clean_end: 0,
-            carriers,
+            layouts,
             carried: Carried::default(),
-            carrier: (0, true),
+            layout: (0, true),
             prefixes,
         }
     }
@@ -77,24 +78,24 @@ impl Lines for Unwrapped<'_> {
             }
             match self.input.line()? {
                 Some(line)
-                    if !self.carriers.are_known()
+                    if !self.layouts.are_known()
                         && let Some(text) = self.prefixes.strip_plain(line.text) =>
                 {
                     let is_clean = start + (line.text.len() + BYTE_ORDER_MARK_LENGTH) as u64 <= self.clean_end;
                     let text = if is_clean { without_prompts(text) } else { on_screen(text, &mut self.plain) };
                     return Ok(Some(Line { text, ..line }));
                 }
-                Some(line) if !self.carriers.unpack(line.text, &mut self.carried) => {
+                Some(line) if !self.layouts.unpack(line.text, &mut self.carried) => {
                     return Ok(Some(self.prefixes.strip(Line { text: on_screen(line.text, &mut self.plain), ..line })));
                 }
-                Some(line) => self.carrier = (line.number, line.ended),
-                None if self.carriers.take_unfinished(&mut self.carried) => self.carrier.1 = false,
+                Some(line) => self.layout = (line.number, line.ended),
+                None if self.layouts.take_unfinished(&mut self.carried) => self.layout.1 = false,
                 None => return Ok(None),
             }
         }
         let carried = self.carried.take();
         let text = on_screen(carried.strip_suffix(b"\n").unwrap_or(carried), &mut self.plain);
-        let (number, is_whole) = self.carrier;
+        let (number, is_whole) = self.layout;
         let line = Line { text, number, ended: carried.ends_with(b"\n") || is_whole && !text.is_empty() };
         Ok(Some(match self.prefixes.strip_plain(text) {
             Some(text) => Line { text, ..line },

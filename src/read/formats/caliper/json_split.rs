@@ -18,7 +18,7 @@ use crate::io::text::{excerpt, parse_number};
 use crate::io::{Error, Input, Result, Spool};
 use crate::json::{self, items, member, text_of};
 use crate::profile::NodeId;
-use crate::read::common::parents::{Gaps, ParentTable, Resolved, no_such_node};
+use crate::read::common::parents::{MissingParents, ParentTable, Resolved, no_such_node};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::transform::Symbol;
@@ -116,7 +116,7 @@ impl Tables {
         };
         let mut metrics: Vec<Metric> = metric_columns.iter().map(new_metric).collect();
 
-        let resolved = self.nodes.resolve(Gaps::Refused)?;
+        let resolved = self.nodes.resolve(MissingParents::Refused)?;
         self.rows.each_line(|row| {
             let cells: Vec<&[u8]> = items(row).collect();
             if cells.len() != self.columns.len() {

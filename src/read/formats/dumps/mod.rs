@@ -6,7 +6,7 @@ pub mod faulthandler;
 pub mod gdb;
 pub mod go;
 pub mod java;
-mod known;
+mod line_cache;
 pub mod lldb;
 mod mutex;
 pub mod py_spy;

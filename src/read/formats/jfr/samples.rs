@@ -27,7 +27,7 @@ pub struct Samples {
 
 /// What the current chunk's keys stand for.
 #[derive(Default)]
-struct Known {
+struct ChunkIds {
     frames: Vec<FrameId>,
     /// With whether it was truncated.
     stacks: HashMap<u64, (Range<usize>, bool)>,
@@ -46,7 +46,7 @@ impl Samples {
     pub fn add_chunk(&mut self, chunk: &Chunk<'_>, survey: &Survey, emit: &mut Emitter<'_>) -> Result<()> {
         self.pid = survey.pid.or(self.pid);
         let metrics = self.declare(survey, emit)?;
-        let mut known = Known::default();
+        let mut known = ChunkIds::default();
         for event in chunk.events() {
             let event = event?;
             let Some(class) = chunk.metadata.with_id(event.type_id) else { continue };
@@ -57,7 +57,7 @@ impl Samples {
             };
             let tally = kind.tally(value).ok_or_else(|| damaged("an event lacks its weight", event.offset))?;
             if emit.forget_ids_if_large() {
-                known = Known::default();
+                known = ChunkIds::default();
             }
             let is_truncated = known.set_stack(value, emit)?;
             self.truncated += u64::from(is_truncated && emit.need_of(metric).is_essential());
@@ -103,7 +103,7 @@ impl Samples {
     }
 }
 
-impl Known {
+impl ChunkIds {
     /// Gives whether the stack was truncated.
     fn set_stack(&mut self, event: Value<'_>, emit: &mut Emitter<'_>) -> Result<bool> {
         let key = event.number("stackTrace");

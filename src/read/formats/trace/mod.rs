@@ -31,7 +31,7 @@ fn claim(key: &[u8], value: &[u8]) -> Claim {
 }
 
 #[derive(Default)]
-struct Found {
+struct TraceContents {
     events: u64,
     phases: bool,
     slices: bool,
@@ -48,7 +48,7 @@ struct Gatherer<'a, 'e> {
     holds_samples: bool,
     threads: Threads,
     samples: Samples,
-    found: Found,
+    found: TraceContents,
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
@@ -60,7 +60,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         emit,
         threads: Threads::default(),
         samples: Samples::default(),
-        found: Found::default(),
+        found: TraceContents::default(),
     };
     let walked = walk(input, &mut gatherer, false, &mut log);
     *gatherer.emit.log = log;

@@ -14,7 +14,7 @@ use crate::io::text::counted;
 use crate::io::{Position, Result};
 use crate::json::{self, items, member, text_of};
 use crate::profile::{Id, Interner, LabelSetId, Memo, MetricId, Nanos, Sample, Tally, Weight, id_type};
-use crate::read::common::parents::{Gaps, ParentTable};
+use crate::read::common::parents::{MissingParents, ParentTable};
 use crate::read::common::replay::Replay;
 use crate::read::common::v8::{V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
@@ -105,7 +105,7 @@ impl Samples {
         for (profile, thread) in chunked.chain(self.whole.iter().map(|(profile, thread)| (profile, Some(*thread)))) {
             thread.map_or(Ok(()), |thread| threads.add_labels(thread, emit))?;
             let (labels, metrics) = (emit.take_labels()?, V8Metrics { samples: Some(metric), time: None });
-            missing += profile.emit(&profile.nodes.resolve(Gaps::Expected)?, metrics, labels, emit)?;
+            missing += profile.emit(&profile.nodes.resolve(MissingParents::Expected)?, metrics, labels, emit)?;
         }
         if missing == 0 || !emit.need_of(metric).is_essential() {
             return Ok(());
@@ -116,7 +116,7 @@ impl Samples {
 
     /// Gives how many samples were left out for want of their frames.
     fn report_table(&self, threads: &Threads, metric: MetricId, emit: &mut Emitter<'_>) -> Result<u64> {
-        let nodes = self.frame_table.resolve(Gaps::Expected)?;
+        let nodes = self.frame_table.resolve(MissingParents::Expected)?;
         let first = self.table_samples.iter().filter_map(|&(.., time)| time).min().unwrap_or_default();
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
         let (mut label_sets, mut missing) = (Memo::<ThreadId, LabelSetId>::default(), 0);

@@ -5,7 +5,7 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Input, Result};
 use crate::json::{self, Items};
 use crate::profile::{LabelSetId, NodeId, Sample, Tally, Unit, Weight};
-use crate::read::common::parents::Gaps;
+use crate::read::common::parents::MissingParents;
 use crate::read::common::replay::Replay;
 use crate::read::common::v8::{CallFrame, V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
@@ -146,13 +146,18 @@ impl Document {
         let needed = emit.metrics(&offers, 0)?;
         let id_of = |wanted| needed.iter().find(|(index, _)| *index == wanted).map(|&(_, id)| id);
         let metrics = V8Metrics { samples: id_of(0), time: id_of(1) };
-        self.profile.emit(&self.profile.nodes.resolve(Gaps::Refused)?, metrics, LabelSetId::default(), emit)?;
+        self.profile.emit(
+            &self.profile.nodes.resolve(MissingParents::Refused)?,
+            metrics,
+            LabelSetId::default(),
+            emit,
+        )?;
         Ok(())
     }
 
     fn emit_heap(&self, emit: &mut Emitter<'_>) -> Result<()> {
         let metric = emit.only_metric("space", Some(Unit::named("bytes")))?;
-        let nodes = self.profile.nodes.resolve(Gaps::Refused)?;
+        let nodes = self.profile.nodes.resolve(MissingParents::Refused)?;
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
         for &(id, bytes) in &self.sizes {
             replay.sample(nodes.stack(id)?.unwrap_or(NodeId::ROOT), Sample::new(metric, Tally::of(bytes)), emit)?;

@@ -5,7 +5,7 @@ use crate::dump::ThreadFrame;
 
 const SLOT_BITS: u32 = 10;
 
-struct Known {
+struct CachedFrame {
     /// The line up to and with the bracket that opens the arguments, and then from the one that closes them.
     head_and_tail: Vec<u8>,
     head_length: usize,
@@ -13,7 +13,7 @@ struct Known {
 }
 
 #[derive(Default)]
-pub struct FrameCache(Vec<Option<Known>>);
+pub struct FrameCache(Vec<Option<CachedFrame>>);
 
 impl FrameCache {
     #[inline]
@@ -27,7 +27,8 @@ impl FrameCache {
     pub fn insert(&mut self, line: &[u8], arguments: std::ops::Range<usize>, frame: ThreadFrame) {
         let Some(slot) = slot(line) else { return };
         self.0.resize_with(1 << SLOT_BITS, || None);
-        let known = self.0[slot].get_or_insert_with(|| Known { head_and_tail: Vec::new(), head_length: 0, frame });
+        let known =
+            self.0[slot].get_or_insert_with(|| CachedFrame { head_and_tail: Vec::new(), head_length: 0, frame });
         known.head_and_tail.clear();
         known.head_and_tail.extend(&line[..arguments.start]);
         known.head_and_tail.extend(&line[arguments.end..]);

@@ -16,7 +16,7 @@ use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
 use crate::io::text::{first_word, is_digits, last_word, parse_number, split_at_text, split_line_number, split_while};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
-use crate::read::formats::dumps::known::Known;
+use crate::read::formats::dumps::line_cache::LineCache;
 use crate::read::formats::dumps::text::find_opening;
 
 pub const FORMAT: Format = Format {
@@ -85,7 +85,7 @@ struct Traceback {
     /// The outermost frame has come, or a blank line and then some other text.
     is_over: bool,
     /// The frame that each location line last gave. Most goroutines stand at the same few places.
-    known: Known<ThreadFrame>,
+    known: LineCache<ThreadFrame>,
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {

@@ -7,7 +7,7 @@ use super::monitors::{Action, Monitors, Remark, Role, owner_in};
 use crate::dump::{Doubt, FrameText, Recorder, ThreadFrame};
 use crate::io::text::{first_word, split_at_text, words};
 use crate::io::{Line, Result};
-use crate::read::formats::dumps::known::Known;
+use crate::read::formats::dumps::line_cache::LineCache;
 use crate::symbol::brackets::closer;
 
 /// Whether frame lines still belong to the thread. A log may put other lines between them, and an exception's
@@ -28,8 +28,8 @@ pub struct Entry {
     frames: Frames,
     /// How many of the frames are a carrier's own, if it has a virtual thread mounted.
     carrier_frames: Option<usize>,
-    known_calls: Known<(ThreadFrame, Role)>,
-    known_remarks: Known<Remark>,
+    known_calls: LineCache<(ThreadFrame, Role)>,
+    known_remarks: LineCache<Remark>,
 }
 
 impl Entry {

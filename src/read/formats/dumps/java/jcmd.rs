@@ -19,7 +19,7 @@ use crate::io::text::{first_word, is_digits, parse_number, words};
 use crate::io::{Input, Lines, Result};
 use crate::json::{self, items, member, text_of};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
-use crate::read::formats::dumps::known::Known;
+use crate::read::formats::dumps::line_cache::LineCache;
 use crate::read::formats::dumps::text::{find_opening, split_frame_number};
 
 pub const FORMAT: Format = Format {
@@ -130,7 +130,7 @@ fn read_dump(json: &mut json::Reader<'_>, recorder: &mut Recorder<'_>) -> Result
 
 /// Thousands of virtual threads have the same stack, which is then read once. By its text.
 #[derive(Default)]
-struct KnownStacks(Known<Vec<ThreadFrame>, 1024>);
+struct KnownStacks(LineCache<Vec<ThreadFrame>, 1024>);
 
 impl KnownStacks {
     fn add_frames(&mut self, stack: &[u8], entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {

@@ -33,7 +33,7 @@ pub struct Header<'a> {
 
 /// What precedes the time: the process, and its ids.
 #[derive(Clone, Copy)]
-pub struct Who<'a> {
+pub struct TaskText<'a> {
     pub text: &'a [u8],
     /// The time has the columns that perf gives it.
     pub is_padded: bool,
@@ -46,7 +46,7 @@ impl<'a> Header<'a> {
         let mut header = Header::default();
         // Process names may hold blanks and digits, so work outwards from the time stamp.
         match header.read_from_time(line) {
-            Some(who) => header.read_who(who),
+            Some(task) => header.read_task(task),
             None => header.read_by_widths(line),
         }
         header
@@ -54,17 +54,17 @@ impl<'a> Header<'a> {
 
     /// Reads the time and what follows it, if there is a time. Gives the rest.
     #[inline]
-    pub fn read_from_time(&mut self, line: &'a [u8]) -> Option<Who<'a>> {
+    pub fn read_from_time(&mut self, line: &'a [u8]) -> Option<TaskText<'a>> {
         let [start, point, colon] = find_time(line)?;
         self.time = Some(&line[start..colon]);
         self.read_after_time(&line[colon + 1..]);
         let text = &line[..start];
-        Some(Who { text, is_padded: trailing_blanks(text) + point - start >= SECONDS_WIDTH && colon - point > 6 })
+        Some(TaskText { text, is_padded: trailing_blanks(text) + point - start >= SECONDS_WIDTH && colon - point > 6 })
     }
 
-    pub fn read_who(&mut self, who: Who<'a>) {
+    pub fn read_task(&mut self, task: TaskText<'a>) {
         // Where columns are as perf wrote them, a short number after one blank ends the name.
-        self.read_ids(without_time_of_day(who.text), |blanks, digits| !(who.is_padded && blanks == 1 && digits <= 2));
+        self.read_ids(without_time_of_day(task.text), |blanks, digits| !(task.is_padded && blanks == 1 && digits <= 2));
     }
 
     /// Whether only perf would write this line, and not some message.

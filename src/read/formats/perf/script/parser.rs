@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::batch::{Batch, ParsedSample};
 use super::boundary::{is_lone_frame, opens_sample, whole_samples};
 use super::frame::{FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module};
-use super::header::{Header, Who};
+use super::header::{Header, TaskText};
 use super::names::{CodeId, Names, TaskId};
 use crate::io::{Result, without_byte_order_mark};
 use crate::profile::{Fingerprint, FingerprintCache};
@@ -175,8 +175,8 @@ impl Parser {
             [b'#'] | [b'#', b' ', ..] => return Ok(()),
             _ => match header.read_from_time(text) {
                 Some(_) if header.is_record => close(open, batch),
-                Some(who) => {
-                    let task = self.task(who)?;
+                Some(task) => {
+                    let task = self.task(task)?;
                     self.start(text, &header, task, open, batch)?;
                 }
                 None => self.read_timeless_line(line, open, batch)?,
@@ -186,11 +186,11 @@ impl Parser {
     }
 
     /// A thread's samples all start alike, so their task is cached too.
-    fn task(&mut self, who: Who<'_>) -> Result<TaskId> {
-        let fingerprint = self.tasks.fingerprint([who.text, &[who.is_padded.into()]]);
+    fn task(&mut self, task: TaskText<'_>) -> Result<TaskId> {
+        let fingerprint = self.tasks.fingerprint([task.text, &[task.is_padded.into()]]);
         self.tasks.get_or(fingerprint, || {
             let mut header = Header::default();
-            header.read_who(who);
+            header.read_task(task);
             self.names.task(&header)
         })
     }

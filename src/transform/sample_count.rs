@@ -6,12 +6,12 @@ use crate::io::text::{counted, grouped};
 use crate::profile::{ColumnId, Id, Sample, Weight};
 
 #[derive(Clone, Copy, Default)]
-pub struct Volume {
+pub struct SampleCount {
     pub records: u64,
     pub weight: Weight,
 }
 
-impl fmt::Display for Volume {
+impl fmt::Display for SampleCount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, weighing {}", counted(self.records, "record"), grouped(self.weight))
     }
@@ -19,20 +19,20 @@ impl fmt::Display for Volume {
 
 /// A volume for each column.
 #[derive(Default)]
-pub struct Volumes(Vec<Volume>);
+pub struct SampleCounts(Vec<SampleCount>);
 
-impl Volumes {
+impl SampleCounts {
     #[inline]
     pub(super) fn add(&mut self, sample: &Sample) {
         if self.0.len() <= sample.column.index() {
-            self.0.resize(sample.column.index() + 1, Volume::default());
+            self.0.resize(sample.column.index() + 1, SampleCount::default());
         }
         let volume = &mut self.0[sample.column.index()];
         volume.records += 1;
         volume.weight += sample.tally.weight;
     }
 
-    pub fn of(&self, column: ColumnId) -> Volume {
+    pub fn of(&self, column: ColumnId) -> SampleCount {
         self.0.get(column.index()).copied().unwrap_or_default()
     }
 

@@ -18,7 +18,7 @@ const MIN_HEADER: usize = 6;
 const MAX_JOINED: usize = 1 << 20;
 
 /// Where the text is in each line, at one depth.
-struct Carrier {
+struct LogLayout {
     /// What precedes the string, with its opening quote: `"log":"` or `msg="`.
     opening: Vec<u8>,
     /// Strings end in a newline, so one that does not goes on in the next.
@@ -63,23 +63,23 @@ impl Carried {
     }
 }
 
-pub struct Carriers {
+pub struct LogLayouts {
     finder: HeaderFinder,
     /// The outermost first.
-    known: [Option<Carrier>; MAX_DEPTH],
+    known: [Option<LogLayout>; MAX_DEPTH],
     texts: [Vec<u8>; MAX_DEPTH],
 }
 
-impl Carriers {
-    pub fn new(finder: HeaderFinder) -> Carriers {
-        Carriers { finder, known: [None, None], texts: [Vec::new(), Vec::new()] }
+impl LogLayouts {
+    pub fn new(finder: HeaderFinder) -> LogLayouts {
+        LogLayouts { finder, known: [None, None], texts: [Vec::new(), Vec::new()] }
     }
 
     pub fn are_known(&self) -> bool {
         self.known[0].is_some()
     }
 
-    /// Appends the lines that `line` carries. False if it is no carrier.
+    /// Appends the lines that `line` carries. False if it is no layout.
     #[inline]
     pub fn unpack(&mut self, line: &[u8], lines: &mut Carried) -> bool {
         unpack(line, &mut self.known, &mut self.texts, self.finder, lines)
@@ -87,8 +87,8 @@ impl Carriers {
 
     /// At the end of the log: appends a line whose end never came, if there is one.
     pub fn take_unfinished(&mut self, lines: &mut Carried) -> bool {
-        for carrier in self.known.iter_mut().flatten() {
-            std::mem::take(&mut carrier.unfinished).lines_with_terminator().for_each(|line| lines.push(line));
+        for layout in self.known.iter_mut().flatten() {
+            std::mem::take(&mut layout.unfinished).lines_with_terminator().for_each(|line| lines.push(line));
         }
         !lines.is_empty()
     }
@@ -96,31 +96,31 @@ impl Carriers {
 
 fn unpack(
     line: &[u8],
-    known: &mut [Option<Carrier>],
+    known: &mut [Option<LogLayout>],
     texts: &mut [Vec<u8>],
     finder: HeaderFinder,
     lines: &mut Carried,
 ) -> bool {
-    let ([carrier, inner_known @ ..], [text, inner_texts @ ..]) = (known, texts) else { return false };
+    let ([layout, inner_known @ ..], [text, inner_texts @ ..]) = (known, texts) else { return false };
     text.clear();
-    if let Some(carrier) = carrier
-        && let Some(at) = find_text(&carrier.opening, line)
+    if let Some(layout) = layout
+        && let Some(at) = find_text(&layout.opening, line)
     {
-        text.append(&mut carrier.unfinished);
-        let is_closed = unescape(&line[at + carrier.opening.len()..], true, text).is_some();
-        if carrier.splits_lines && !text.ends_with(b"\n") && text.len() < MAX_JOINED {
-            std::mem::swap(text, &mut carrier.unfinished);
+        text.append(&mut layout.unfinished);
+        let is_closed = unescape(&line[at + layout.opening.len()..], true, text).is_some();
+        if layout.splits_lines && !text.ends_with(b"\n") && text.len() < MAX_JOINED {
+            std::mem::swap(text, &mut layout.unfinished);
         } else if is_closed && !text.ends_with(b"\n") {
             text.push(b'\n');
         }
-    } else if !learn(line, carrier, text, finder, inner_known.len()) {
+    } else if !learn(line, layout, text, finder, inner_known.len()) {
         return false;
     }
     let mut rest = &text[..];
     while !rest.is_empty() {
         let inner;
         (inner, rest) = rest.split_at(find_either(b'\n', b'\n', rest).map_or(rest.len(), |newline| newline + 1));
-        // A frame's line is no log line, unless the carrier within has shown otherwise.
+        // A frame's line is no log line, unless the layout within has shown otherwise.
         let is_frame = matches!(inner, [b'#' | b'\t', ..] | b"\n") && matches!(inner_known, [None, ..]);
         if is_frame || !unpack(inner, inner_known, inner_texts, finder, lines) {
             lines.push(inner);
@@ -132,7 +132,7 @@ fn unpack(
 /// Looks for a string in `line` that has a header in it, and leaves that in `text`.
 fn learn(
     line: &[u8],
-    carrier: &mut Option<Carrier>,
+    layout: &mut Option<LogLayout>,
     text: &mut Vec<u8>,
     finder: HeaderFinder,
     depths_left: usize,
@@ -153,8 +153,8 @@ fn learn(
         let length = unescape(&line[quote + 1..], true, text);
         if text.len() >= MIN_HEADER && has_header(text) {
             let splits_lines = text.find_byte(b'\n') == Some(text.len() - 1);
-            *carrier =
-                Some(Carrier { opening: opening(&line[..=quote]).to_vec(), splits_lines, unfinished: Vec::new() });
+            *layout =
+                Some(LogLayout { opening: opening(&line[..=quote]).to_vec(), splits_lines, unfinished: Vec::new() });
             if length.is_some() && !text.ends_with(b"\n") {
                 text.push(b'\n');
             }

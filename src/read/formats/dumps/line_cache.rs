@@ -2,23 +2,23 @@
 
 use ahash::HashMap;
 
-/// It keeps the first `MOST` texts, so that a dump in which nothing repeats costs little.
-pub struct Known<T, const MOST: usize = 4096>(HashMap<Box<[u8]>, T>);
+/// It keeps the first `CAPACITY` texts, so that a dump in which nothing repeats costs little.
+pub struct LineCache<T, const CAPACITY: usize = 4096>(HashMap<Box<[u8]>, T>);
 
-impl<T, const MOST: usize> Default for Known<T, MOST> {
+impl<T, const CAPACITY: usize> Default for LineCache<T, CAPACITY> {
     fn default() -> Self {
-        Known(HashMap::default())
+        LineCache(HashMap::default())
     }
 }
 
-impl<T, const MOST: usize> Known<T, MOST> {
+impl<T, const CAPACITY: usize> LineCache<T, CAPACITY> {
     #[inline]
     pub fn get(&self, text: &[u8]) -> Option<&T> {
         self.0.get(text)
     }
 
     pub fn remember(&mut self, text: &[u8], result: impl FnOnce() -> T) {
-        if self.0.len() < MOST {
+        if self.0.len() < CAPACITY {
             self.0.insert(text.into(), result());
         }
     }
