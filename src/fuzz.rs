@@ -86,7 +86,8 @@ fn reader(name: &str, data: &[u8]) {
             let mut loader = Loader::new(format, naming, selection, Demand::default(), search, 1);
             let mut merger = Merger::new(Steps::default(), Weights::new(RowPer::Stack));
             loader.read_input(&mut input(data, read_size)?, &mut merger, log)?;
-            let ((tree, weights), Summary { tables, unit, unfiltered, .. }) = (merger.finish(), loader.finish(log));
+            let (tree, weights) = merger.finish();
+            let Summary { tables, unit, unfiltered, .. } = loader.finish(log);
             let profile = Profile { tables, tree, weights, unit, unfiltered };
             Writer::new(output, Columns::One).write_profile(&profile, Order::Name)
         })
@@ -114,7 +115,8 @@ fn json(data: &[u8]) {
             json.finish(&mut Log::new(strict))
         })
     };
-    let (strict, repaired) = (copy(usize::MAX, true, true), copy(usize::MAX, false, true));
+    let strict = copy(usize::MAX, true, true);
+    let repaired = copy(usize::MAX, false, true);
     if data.iter().filter(|byte| b"[{".contains(byte)).count() <= 1024 {
         assert_eq!(strict.as_deref(), is_json(&data).then(|| data.trim_ascii_end()));
     }

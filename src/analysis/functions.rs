@@ -174,9 +174,11 @@ impl<'a> Functions<'a> {
         measure: impl Fn(Tally) -> Weight,
         mut visit: impl FnMut(Visit, Weight),
     ) -> Result<()> {
-        let (tree, weights) = (&self.profile.tree, &self.profile.weights);
+        let tree = &self.profile.tree;
+        let weights = &self.profile.weights;
         let stacks = weights.rows().map(|row| (weights.node(row), measure(weights.tally(row, column))));
-        let (mut cursor, mut sum) = (Cursor::default(), Weight::ZERO);
+        let mut cursor = Cursor::default();
+        let mut sum = Weight::ZERO;
         for (node, weight) in stacks.chain([(NodeId::ROOT, Weight::ZERO)]) {
             cursor.move_to(tree, node, |step| {
                 visit(Visit::Move(step), sum);
@@ -192,7 +194,8 @@ impl<'a> Functions<'a> {
 
     /// Each function's figures, by its id.
     pub fn figures(&self, column: ColumnId, measure: impl Fn(Tally) -> Weight) -> Result<Vec<Figures>> {
-        let (mut figures, mut depths) = (NAMES.filled(self.len(), Figures::default())?, NAMES.filled(self.len(), 0)?);
+        let mut figures = NAMES.filled(self.len(), Figures::default())?;
+        let mut depths = NAMES.filled(self.len(), 0)?;
         self.walk(column, measure, |visit, sum| {
             let (Visit::Move(Move::Enter(node) | Move::Leave(node)) | Visit::Weigh(node, _)) = visit;
             let function = self.of(node).index();

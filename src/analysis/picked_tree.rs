@@ -106,7 +106,8 @@ impl PickedTree {
         }
         self.totals.clone_from(&self.own);
         for index in (1..self.nodes.len()).rev() {
-            let (parent, total) = (self.nodes[index].parent.index(), self.totals[index]);
+            let parent = self.nodes[index].parent.index();
+            let total = self.totals[index];
             if !total.is_zero() {
                 self.totals[parent] += total;
                 self.nodes[index].next_sibling = self.nodes[parent].first_child;
@@ -156,7 +157,8 @@ impl PickedTree {
 
     /// The weight of the stacks that have any of some functions.
     pub fn weight_with(&self, is_wanted: impl Fn(FrameId) -> bool) -> f64 {
-        let (mut has_one, mut weight) = (vec![false; self.nodes.len()], 0.0);
+        let mut has_one = vec![false; self.nodes.len()];
+        let mut weight = 0.0;
         for node in self.nodes() {
             let is_below_one = has_one[self.parent(node).index()];
             has_one[node.index()] = is_below_one || is_wanted(self.function(node));
@@ -169,7 +171,8 @@ impl PickedTree {
 
     /// By function: the weight of the stacks with a node that `counts_for` it. Each stack counts once.
     pub fn totals_by(&self, counts_for: impl Fn(NodeId) -> Option<FrameId>) -> Vec<Amount> {
-        let (mut sums, mut depths) = (vec![Amount::default(); self.function_count], vec![0u32; self.function_count]);
+        let mut sums = vec![Amount::default(); self.function_count];
+        let mut depths = vec![0u32; self.function_count];
         let mut node = self.nodes[NodeId::ROOT.index()].first_child;
         while node != NodeId::ROOT {
             if let Some(function) = counts_for(node).map(FrameId::index) {

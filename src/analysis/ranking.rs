@@ -60,7 +60,8 @@ impl<'a> Ranking<'a> {
     pub fn new(profile: &'a Profile, query: &Query) -> Result<Ranking<'a>> {
         let functions = Functions::new(profile, |frame| query.by.name(&profile.tables, frame))?;
         let figures = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
-        let (mut chosen, mut weighed) = (Vec::new(), 0);
+        let mut chosen = Vec::new();
+        let mut weighed = 0;
         for id in functions.ids().filter(|id| !figures[id.index()].total.is_zero()) {
             weighed += 1;
             if query.peek.as_ref().map_or(Ok(true), |peek| peek.is_match(functions.name(id)))? {

@@ -41,10 +41,13 @@ pub struct ThreadTree {
 impl ThreadTree {
     /// Frames to which `caption` gives the same text are one branch.
     pub fn new<'t>(groups: &[Group], caption: impl Fn(TextId) -> Cow<'t, [u8]>) -> Result<ThreadTree> {
-        let (mut tree, mut branches) = (Tree::default(), Vec::new());
-        let (mut captions, mut caption_ids) = (Interner::<CaptionId>::default(), Memo::default());
+        let mut tree = Tree::default();
+        let mut branches = Vec::new();
+        let mut captions = Interner::<CaptionId>::default();
+        let mut caption_ids = Memo::default();
         for group in groups {
-            let (mut node, mut outer) = (NodeId::ROOT, group.keys.len());
+            let mut node = NodeId::ROOT;
+            let mut outer = group.keys.len();
             for run in group.keys.chunk_by(|a, b| a == b).rev() {
                 outer -= run.len();
                 node = tree.child(node, caption_ids.get_or(run[0], || captions.intern(&caption(run[0])))?)?;

@@ -91,7 +91,8 @@ impl Timeline {
         if self.span.is_none() {
             return Vec::new();
         }
-        let (first, last) = (self.first_bucket(), self.bucket_of(self.last.get()));
+        let first = self.first_bucket();
+        let last = self.bucket_of(self.last.get());
         let count = |size: i128| last / size - first / size + 1;
         let size = PART_SIZES.into_iter().find(|&size| count(size) >= MIN_PARTS).unwrap_or(1);
         let mut leaves = vec![HashMap::<FrameId, Weight>::default(); count(size).max(MIN_PARTS) as usize];

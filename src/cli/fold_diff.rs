@@ -173,7 +173,8 @@ impl FoldDiff {
         }
         let demand = Demand { frames: self.by.map(By::detail).unwrap_or_default(), ..Demand::default() };
         let mut load = Load::new(&self.profiles.reading, demand, steps, Weights::default())?;
-        let (mut sides, mut last_column) = (Sides(Default::default()), ColumnId::BEFORE);
+        let mut sides = Sides(Default::default());
+        let mut last_column = ColumnId::BEFORE;
         for ((sources, runs), own_column) in sources.iter().zip(&mut sides.0).zip([ColumnId::BEFORE, ColumnId::MAIN]) {
             for source in sources.chunks(1) {
                 last_column = ColumnId::from_index(last_column.index() + usize::from(sources.len() > 1));

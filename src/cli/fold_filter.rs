@@ -67,7 +67,8 @@ impl Tool for FoldFilter {
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let (common, steps) = (self.common(), self.profiles.steps(matches)?);
+        let common = self.common();
+        let steps = self.profiles.steps(matches)?;
         if let Some(missing) =
             common.files.iter().find(|file| file.as_os_str() != "-" && matches!(file.try_exists(), Ok(false)))
         {
@@ -104,7 +105,8 @@ fn beside(input: &Path) -> Option<PathBuf> {
 }
 
 fn five_counts(LineCounts { reading, written }: &LineCounts) -> String {
-    let (read, kept) = (reading.read, reading.kept);
+    let read = reading.read;
+    let kept = reading.kept;
     format!(
         "lines read: {}\ntheir weight: {}\nlines matched: {}\ntheir weight: {}\nstacks written: {written}\n",
         read.records, read.weight, kept.records, kept.weight

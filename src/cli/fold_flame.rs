@@ -108,7 +108,8 @@ impl Tool for FoldFlame {
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let (mut files, mut output) = (self.common().files.clone(), self.common().open_output()?);
+        let mut files = self.common().files.clone();
+        let mut output = self.common().open_output()?;
         if self.fg_bin.is_none() {
             files.extend(self.after_dashes.iter().map(PathBuf::from));
         }

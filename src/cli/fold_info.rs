@@ -53,13 +53,15 @@ impl Tool for FoldInfo {
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let (flags, mut output) = (&self.profiles.reading, self.common().open_output()?);
+        let flags = &self.profiles.reading;
+        let mut output = self.common().open_output()?;
         let demand =
             Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics: true, two_weights: false };
         let mut load = Load::new(flags, demand, self.profiles.steps(matches)?, Inventory::new(flags.scale))?;
         self.profiles.read(&mut load, &self.common().sources(), ColumnId::MAIN, log)?;
         let (inventory, summary) = load.into_collector(log);
-        let (mut unit, mut unfiltered) = (summary.unit, summary.unfiltered.first().copied().unwrap_or_default());
+        let mut unit = summary.unit;
+        let mut unfiltered = summary.unfiltered.first().copied().unwrap_or_default();
         if let Some(scale) = flags.scale {
             (unit, unfiltered) = (unit.and_then(|unit| unit.scaled(scale)), scale.apply(unfiltered)?);
         }

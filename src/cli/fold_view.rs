@@ -57,7 +57,8 @@ impl Tool for FoldView {
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let (mut output, flags) = (self.common().open_output()?, &self.profiles.reading);
+        let mut output = self.common().open_output()?;
+        let flags = &self.profiles.reading;
         let is_diff = self.diff.diff;
         let samples = SharedSamples::new(Settings {
             is_diff,
@@ -102,12 +103,15 @@ impl FoldView {
     ) -> Result<()> {
         let sources = Vec::from_iter(self.common().sources().into_iter().map(Source::without_progress));
         let title = Vec::from_iter(sources.iter().map(Source::name)).join(", ");
-        let ((sender, receiver), mut reading_log, wants_stats) = (mpsc::channel(), log.separate(), self.common().stats);
+        let (sender, receiver) = mpsc::channel();
+        let mut reading_log = log.separate();
+        let wants_stats = self.common().stats;
         std::thread::spawn(move || {
             sender.send((read(load, &sources, wants_stats, &mut reading_log), reading_log)).ok()
         });
 
-        let (started, mut ended) = (Instant::now(), None);
+        let started = Instant::now();
+        let mut ended = None;
         while ended.is_none() && samples.lock().rows.is_empty() && started.elapsed() < FIRST_WAIT {
             ended = receiver.recv_timeout(Duration::from_millis(1)).ok();
         }
@@ -147,7 +151,8 @@ impl FoldView {
     fn invocation(&self, matches: &ArgMatches) -> Invocation {
         let mut given = Vec::new();
         for argument in FoldView::command().get_arguments() {
-            let (id, name) = (argument.get_id().as_str(), argument.get_long().unwrap_or_default());
+            let id = argument.get_id().as_str();
+            let name = argument.get_long().unwrap_or_default();
             if OWN_FLAGS.contains(&id) || matches.value_source(id) != Some(ValueSource::CommandLine) {
                 continue;
             }

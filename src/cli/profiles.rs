@@ -61,7 +61,8 @@ pub struct Load<C> {
 
 impl<C: Collector> Load<C> {
     pub fn new(flags: &ReadFlags, demand: Demand, steps: Steps, collector: C) -> Result<Load<C>> {
-        let (loader, merger) = (flags.loader(demand)?, Merger::new(steps, collector));
+        let loader = flags.loader(demand)?;
+        let merger = Merger::new(steps, collector);
         Ok(Load { loader, merger, scale: flags.scale, reads_two_weights: demand.two_weights })
     }
 
@@ -98,15 +99,16 @@ impl<C: Collector> Load<C> {
 impl Load<Weights> {
     /// The profile, scaled, and less the stacks lighter than `min`.
     pub fn into_profile(self, min: Option<Threshold>, log: &mut Log) -> Result<Profile> {
-        let (scale, mut profile) = (self.scale, self.into_unrefined(log));
+        let scale = self.scale;
+        let mut profile = self.into_unrefined(log);
         refine(&mut profile, scale, min, log)?;
         Ok(profile)
     }
 
     /// The profile as it was read.
     pub fn into_unrefined(self, log: &mut Log) -> Profile {
-        let ((tree, weights), Summary { tables, unit, unfiltered, .. }) =
-            (self.merger.finish(), self.loader.finish(log));
+        let (tree, weights) = self.merger.finish();
+        let Summary { tables, unit, unfiltered, .. } = self.loader.finish(log);
         Profile { tables, tree, weights, unit, unfiltered }
     }
 }

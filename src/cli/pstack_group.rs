@@ -142,7 +142,8 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
         }
         let groups = grouping.group(&mut table, &threads)?;
 
-        let (names_dumps, theme) = (table.dumps() > 1 && !self.stuck, self.common.theme(&output));
+        let names_dumps = table.dumps() > 1 && !self.stuck;
+        let theme = self.common.theme(&output);
         let report = ThreadReport { table: &table, groups: &groups, names_dumps, theme };
         let written = self.write(kind, &report, &activities, locks.as_ref(), output, log);
         tool::then_check(written, || self.conclude(&table, &groups, locks.as_ref(), log))
@@ -208,7 +209,8 @@ impl PstackGroup {
         }
         if self.common.stats {
             let kept = grouped(groups.iter().map(|group| group.threads.len()).sum::<usize>());
-            let (dumps, groups) = (counted(table.dumps(), "dump"), counted(groups.len(), "group"));
+            let dumps = counted(table.dumps(), "dump");
+            let groups = counted(groups.len(), "group");
             log.add_stats(format!("read: {read} in {dumps}\nkept: {kept} in {groups}\n").as_bytes());
         }
         let Some(locks) = locks else { return Ok(()) };

@@ -112,7 +112,8 @@ impl Tool for TraceTop {
         durations
             .rows
             .sort_unstable_by(|a, b| (Reverse(self.sort.key(a)), &a.name).cmp(&(Reverse(self.sort.key(b)), &b.name)));
-        let (events, slices) = (counted(durations.events, "event"), durations.slices());
+        let events = counted(durations.events, "event");
+        let slices = durations.slices();
         if slices == 0 {
             log.note_at(Position::Whole, format!("none of its {events} is a slice that the filters keep"));
         } else if !self.name_arg.is_empty() && !durations.has_arguments {

@@ -44,7 +44,8 @@ impl Grouping {
     /// The groups, as first seen.
     pub fn group(&mut self, table: &mut ThreadTable, threads: &[ThreadIndex]) -> Result<Vec<Group>> {
         let mut groups: IndexMap<Vec<TextId>, Group, RandomState> = IndexMap::default();
-        let (mut by_stack, mut styled) = (Memo::<StackId, Option<usize>>::default(), Memo::default());
+        let mut by_stack = Memo::<StackId, Option<usize>>::default();
+        let mut styled = Memo::default();
         for &index in threads {
             let thread = table.threads[index];
             let group = by_stack.get_or(thread.stack, || {

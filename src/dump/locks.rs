@@ -56,8 +56,10 @@ impl ThreadTable {
 impl Locks {
     /// The locks of the dumps that `is_wanted`. A thread whose frames show a wait counts, stated or not.
     pub fn of(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Result<Locks> {
-        let (mut waits, mut doubts) = (table.waits.clone(), table.doubts.clone());
-        let (mut activities, mut appearances) = (Memo::default(), Memo::<StackId, _>::default());
+        let mut waits = table.waits.clone();
+        let mut doubts = table.doubts.clone();
+        let mut activities = Memo::default();
+        let mut appearances = Memo::<StackId, _>::default();
         for (index, thread) in table.threads.iter().enumerate() {
             if !is_wanted(thread.dump) || table.find_wait(index).is_ok() {
                 continue;
@@ -88,7 +90,8 @@ impl Locks {
             if waits.iter().any(|(_, wait)| is_indirect(wait)) { threads_by_name(table) } else { HashMap::default() };
         let mut locks = IndexMap::new();
         for &(thread, wait) in waits.iter().filter(|(thread, _)| is_wanted(dump_of(*thread))) {
-            let (dump, address) = (dump_of(thread), wait.lock.map(|lock| lock.address));
+            let dump = dump_of(thread);
+            let address = wait.lock.map(|lock| lock.address);
             let find = |name| named.get(&(dump, name)).copied().flatten();
             let stated = match wait.owner {
                 Owner::Thread(owner) => Some(owner),

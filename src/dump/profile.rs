@@ -5,7 +5,9 @@ use crate::io::Result;
 use crate::profile::{Collector, MetricId, Profile, Sample, Tables, Tally, Tree, Weights};
 
 pub fn profile_of(table: &ThreadTable, groups: &[Group]) -> Result<Profile> {
-    let (mut tables, mut tree, mut weights) = (Tables::default(), Tree::default(), Weights::default());
+    let mut tables = Tables::default();
+    let mut tree = Tree::default();
+    let mut weights = Weights::default();
     for group in groups {
         let frames: Vec<_> =
             group.keys.iter().rev().map(|&key| tables.frames.intern(table.text(key))).collect::<Result<_>>()?;

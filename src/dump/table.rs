@@ -58,7 +58,8 @@ impl ThreadTable {
 
     /// A thread's keys and values. One with no name goes by its id.
     pub fn labels(&self, index: ThreadIndex) -> Vec<(&[u8], Cow<'_, [u8]>)> {
-        let (thread, text) = (&self.threads[index], |id| Cow::Borrowed(self.text(id)));
+        let thread = &self.threads[index];
+        let text = |id| Cow::Borrowed(self.text(id));
         let own = [
             (keys::THREAD, thread.name.or(thread.id).map(text)),
             (keys::TID, thread.tid.map(|tid| tid.to_string().into_bytes().into())),

@@ -53,7 +53,8 @@ impl Limit {
     }
 
     pub fn out_of_memory(&self, length: usize) -> Error {
-        let (length, max) = (grouped(length), grouped(self.max()));
+        let length = grouped(length);
+        let max = grouped(self.max());
         Error::failed(format!("there is not enough memory for {length} {} (the limit is {max})", self.what))
     }
 

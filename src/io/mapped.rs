@@ -75,7 +75,8 @@ impl MappedInput {
     /// What precedes `offset` has been dealt with, and need not stay in memory.
     pub fn release_before(&self, offset: u64) {
         let in_file = self.start.saturating_add(offset as usize).min(self.mapping.len());
-        let (start, end) = (self.released.get(), in_file / RELEASE_STEP * RELEASE_STEP);
+        let start = self.released.get();
+        let end = in_file / RELEASE_STEP * RELEASE_STEP;
         if end > start {
             release_pages(&self.mapping, start..end);
             self.released.set(end);

@@ -114,7 +114,9 @@ impl<const N: usize> Column<N> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Result<[u8; N]>> {
-        let (mut chunk, mut taken, mut read) = (Vec::new(), 0, 0);
+        let mut chunk = Vec::new();
+        let mut taken = 0;
+        let mut read = 0;
         std::iter::from_fn(move || {
             if taken == chunk.len() {
                 chunk.resize((self.len() - read).min((CHUNK_SIZE / N) as u64) as usize, [0; N]);

@@ -157,7 +157,8 @@ pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
 
 /// `text` as one word of a shell command. What a terminal must not be sent is spelt as bash, zsh and ksh read it.
 pub fn shell_word(text: impl AsRef<[u8]>) -> String {
-    let (bytes, is_plain) = (text.as_ref(), |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=/.,:@%".contains(byte));
+    let bytes = text.as_ref();
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=/.,:@%".contains(byte);
     match str::from_utf8(bytes) {
         Ok(text) if !text.is_empty() && bytes.iter().all(is_plain) => text.into(),
         Ok(text) if *escape_controls(bytes) == *bytes => format!("'{}'", text.replace('\'', r"'\''")),

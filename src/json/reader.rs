@@ -151,7 +151,8 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let mut scanned = M::default();
         while let Some(shape) = shapes.shape_of(self.input.buffered()) {
-            let (bytes, offset) = (&self.input.buffered()[1..], self.input.offset() + 1);
+            let bytes = &self.input.buffered()[1..];
+            let offset = self.input.offset() + 1;
             let (length, members) = if shapes.knows(shape) {
                 (shape.length, shapes.members(shape))
             } else {
@@ -212,7 +213,8 @@ impl<'a> Reader<'a> {
             loop {
                 let Some(items) = open.last_mut() else { return Ok(()) };
                 self.copy_space(&mut write)?;
-                let (closer, separator) = (items.closer, if items.started { &b","[..] } else { b"" });
+                let closer = items.closer;
+                let separator = if items.started { &b","[..] } else { b"" };
                 if self.next_item(items)? {
                     write(separator)?;
                     if closer == b'}' {

@@ -41,7 +41,8 @@ impl<'s> JitMap<'s> {
 
     fn read_on(&mut self, file: &File) -> std::io::Result<()> {
         self.length = file.metadata()?.len();
-        let (mut text, count) = (Vec::new(), self.length.saturating_sub(self.whole_lines) as usize);
+        let mut text = Vec::new();
+        let count = self.length.saturating_sub(self.whole_lines) as usize;
         text.try_reserve_exact(count)?;
         text.resize(count, 0);
         file.read_exact_at(&mut text, self.whole_lines)?;

@@ -78,7 +78,8 @@ pub struct Kallsyms<'s> {
 impl<'s> Kallsyms<'s> {
     /// `None` if it has no addresses, which only root may see on most systems.
     pub fn index(text: &'s [u8]) -> Option<Kallsyms<'s>> {
-        let (mut list, mut start) = (Kallsyms::default(), 0);
+        let mut list = Kallsyms::default();
+        let mut start = 0;
         while start < text.len() {
             let length = find_near(b'\n', &text[start..]).unwrap_or(text.len() - start);
             list.add_line(&text[start..start + length], start.try_into().ok()?);

@@ -144,7 +144,8 @@ fn read_given<'s>(path: &Path, store: &'s Store) -> Result<&'s [u8]> {
 pub fn own_vdso() -> Option<Vec<u8>> {
     let maps = fs::read("/proc/self/maps").ok()?;
     let (start, end) = first_word(maps.lines().find(|line| line.ends_with(b"[vdso]"))?).0.split_once_str("-")?;
-    let (start, end) = (parse_hex(start)?, parse_hex(end)?);
+    let start = parse_hex(start)?;
+    let end = parse_hex(end)?;
     let mut image = vec![0; end.checked_sub(start)? as usize];
     File::open("/proc/self/mem").ok()?.read_exact_at(&mut image, start).ok()?;
     Some(image)

@@ -76,7 +76,8 @@ fn x86_jumps(start: u64, code: &[u8]) -> Vec<Jump> {
 fn arm_jumps(start: u64, code: &[u8]) -> Vec<Jump> {
     let instructions = Vec::from_iter(code.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)));
     let jump_at = |(index, pair): (usize, &[u32])| {
-        let (adrp, ldr) = (pair[0], pair[1]);
+        let adrp = pair[0];
+        let ldr = pair[1];
         if adrp & 0x9f00_001f != 0x9000_0010 || ldr & 0xffc0_03ff != 0xf940_0211 {
             return None;
         }

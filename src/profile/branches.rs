@@ -66,7 +66,8 @@ impl Branches {
     pub fn insert(&mut self, parent: NodeId, frame: u32, child: NodeId) -> Result<()> {
         self.used += 1;
         if 8 * self.used > 5 * self.slots.len() {
-            let (mut larger, length) = (Vec::new(), 2 * self.slots.len());
+            let mut larger = Vec::new();
+            let length = 2 * self.slots.len();
             larger.try_reserve_exact(length).map_err(|_| TREE_NODES.out_of_memory(child.index()))?;
             larger.resize(length, FREE);
             let old = std::mem::replace(&mut self.slots, larger);

@@ -63,7 +63,8 @@ impl<K: Id> Interner<K> {
     }
 
     fn add(&mut self, text: &[u8]) -> Result<K> {
-        let (id, texts) = (K::from_index(self.len()), &mut self.texts);
+        let id = K::from_index(self.len());
+        let texts = &mut self.texts;
         let start = texts.bytes.len();
         limits::NAME_BYTES.reserve(&mut texts.bytes, text.len())?;
         limits::NAMES.push(&mut texts.spans, [start as u32, (start + text.len()) as u32])?;

@@ -58,7 +58,8 @@ impl<F: Id> Tree<F> {
         let mut moving: Vec<&mut Descent> = descents.iter_mut().filter(|descent| !descent.rest.is_empty()).collect();
         while !moving.is_empty() {
             moving.retain_mut(|descent| {
-                let (mut node, rest) = (descent.node, &frames[descent.rest.clone()]);
+                let mut node = descent.node;
+                let rest = &frames[descent.rest.clone()];
                 let mut taken = 0;
                 while let Some(next) = rest.get(taken).and_then(|&frame| self.next_in_run(node, frame)) {
                     (node, taken) = (next, taken + 1);

@@ -64,7 +64,8 @@ impl Weight {
 
     /// `self × numerator / denominator`, rounded to nine decimals.
     pub fn times_ratio(self, numerator: Weight, denominator: Weight) -> Result<Weight> {
-        let (product, denominator) = (self.wide() * numerator.wide(), denominator.wide());
+        let product = self.wide() * numerator.wide();
+        let denominator = denominator.wide();
         let quotient = (product + denominator / I256::new(2)).checked_div(denominator).unwrap_or(I256::ZERO);
         i128::try_from(quotient).map(Weight).map_err(|_| Weight::overflow())
     }

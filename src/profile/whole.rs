@@ -142,7 +142,8 @@ impl Profile {
         let frames = &self.tables.frames;
         let mut spellings: Vec<(FrameId, bool)> = frames.ids().flat_map(|id| [(id, false), (id, true)]).collect();
         spellings.sort_unstable_by(|&(a, a_continues), &(b, b_continues)| {
-            let (a, b) = (frames.name(a), frames.name(b));
+            let a = frames.name(a);
+            let b = frames.name(b);
             let shared = a.len().min(b.len());
             let next = |name: &[u8], continues: bool| name.get(shared).copied().or(continues.then_some(b';'));
             a[..shared].cmp(&b[..shared]).then_with(|| next(a, a_continues).cmp(&next(b, b_continues)))

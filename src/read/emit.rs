@@ -97,7 +97,9 @@ pub struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     pub(super) fn new(stages: &'a mut Stages, sink: &'a mut dyn Sink, log: &'a mut Log) -> Emitter<'a> {
-        let (naming, demand, select) = (stages.namer.naming, stages.demand, &stages.select);
+        let naming = stages.namer.naming;
+        let demand = stages.demand;
+        let select = &stages.select;
         let needs = Needs {
             modules: naming.modules || demand.frames == FrameDetail::Origins,
             positions: naming.lines || demand.frames == FrameDetail::Origins,

@@ -89,7 +89,8 @@ fn is_perfetto_trace(input: &mut Input) -> Result<Claim> {
     };
     let end = packet.length + packet.body_length();
     let bytes = input.peek(end + 1)?;
-    let (mut at, mut has_later_field) = (packet.length, false);
+    let mut at = packet.length;
+    let mut has_later_field = false;
     while let Some(head) = bytes.get(at..end).and_then(FieldHead::parse) {
         has_later_field |= head.field > 2;
         at = head.body_length().saturating_add(at + head.length);

@@ -45,7 +45,9 @@ pub const FORMATS: &[&Format] = &[
 /// Those that hold threads. They are picked at compile time, so that `pstack-group` links no other reader.
 pub const DUMP_FORMATS: &[&Format] = {
     const PICKED: ([&Format; FORMATS.len()], usize) = {
-        let (mut picked, mut count, mut index) = ([&dumps::gdb::FORMAT; FORMATS.len()], 0, 0);
+        let mut picked = [&dumps::gdb::FORMAT; FORMATS.len()];
+        let mut count = 0;
+        let mut index = 0;
         while index < FORMATS.len() {
             if FORMATS[index].holds_threads() {
                 picked[count] = FORMATS[index];

@@ -31,7 +31,8 @@ impl SliceReport<'_> {
     }
 
     fn summary(&self) -> String {
-        let (shown, all) = (self.rows().count(), self.durations.rows.len());
+        let shown = self.rows().count();
+        let all = self.durations.rows.len();
         let some = if shown < all { format!("{} of ", grouped(shown)) } else { String::new() };
         format!("{}; {some}{}", counted(self.durations.slices(), "slice"), counted(all, "name"))
     }

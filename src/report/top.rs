@@ -18,7 +18,9 @@ pub struct TopReport<'a> {
 
 impl TopReport<'_> {
     fn summary(&self, format: WeightFormat<'_>) -> String {
-        let (total, shown, all) = (self.profile.total(), self.ranking.entries().len(), self.ranking.weighed);
+        let total = self.profile.total();
+        let shown = self.ranking.entries().len();
+        let all = self.ranking.weighed;
         let some = if shown < all { format!("{} of ", grouped(shown)) } else { String::new() };
         let left = format.share_left(total, self.profile.unfiltered(ColumnId::MAIN));
         format!("Total {}; {some}{}{left}", format.amount(total), counted(all, "name"))

@@ -10,7 +10,8 @@ use crate::profile::{ColumnId, Weight};
 
 pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Result<()> {
     let profile = tree.profile;
-    let (whole, format) = (profile.total(), WeightFormat::of(profile, theme));
+    let whole = profile.total();
+    let format = WeightFormat::of(profile, theme);
     let cells = |total: Weight, own: Option<Weight>| {
         let share = total.share_of(whole);
         vec![format.cell(total), percent(share), bar(share, theme), own.map_or(Cell::plain(""), |own| format.cell(own))]
@@ -25,7 +26,8 @@ pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Res
     let left = format.share_left(whole, profile.unfiltered(ColumnId::MAIN));
     output.write(&heading(&format!("Total {}{left}", format.amount(whole)), theme))?;
     output.write(&layout.header())?;
-    let (mut guides, mut text) = (Guides::new(theme), Vec::new());
+    let mut guides = Guides::new(theme);
+    let mut text = Vec::new();
     tree.walk(|item, depth, is_last| {
         let row = match *item {
             Item::Node(node) => Row::new(cells(tree.total(node), Some(tree.own(node))), profile.name(node)),

@@ -82,7 +82,8 @@ pub fn find_either(first: u8, second: u8, text: &[u8]) -> Option<usize> {
 /// Like `memmem::find`, within a line, where building a searcher would cost more than the search.
 #[inline]
 pub fn find_text(wanted: &[u8], text: &[u8]) -> Option<usize> {
-    let (&first, &final_byte) = (wanted.first()?, wanted.last()?);
+    let &first = wanted.first()?;
+    let &final_byte = wanted.last()?;
     let Some(last) = text.len().checked_sub(15 + wanted.len()) else {
         return text.windows(wanted.len()).position(|window| window[0] == first && window == wanted);
     };
@@ -113,10 +114,14 @@ pub(super) fn sixteen_at(text: &[u8], at: usize) -> u8x16 {
 /// Where the blank-separated words of a line start.
 #[inline]
 pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
-    let (mut chunks, mut end, mut starts, mut follows_blank) = (text.chunks(64), 0, 0u64, 1);
+    let mut chunks = text.chunks(64);
+    let mut end = 0;
+    let mut starts = 0u64;
+    let mut follows_blank = 1;
     std::iter::from_fn(move || {
         while starts == 0 {
-            let (chunk, mut padded) = (chunks.next()?, [b' '; 64]);
+            let chunk = chunks.next()?;
+            let mut padded = [b' '; 64];
             padded[..chunk.len()].copy_from_slice(chunk);
             let blanks =
                 classify(&padded, |bytes| bytes.simd_eq(u8x16::splat(b' ')) | bytes.simd_eq(u8x16::splat(b'\t')));

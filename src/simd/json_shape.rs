@@ -85,7 +85,9 @@ mod avx2 {
         let load = |at: usize| -> __m256i { cast(text[at..].first_chunk::<STEP>().copied().unwrap_or_default()) };
         let all = |byte: u8| -> __m256i { cast([byte; STEP]) };
         for (index, written) in shape.as_chunks_mut::<STEP>().0.iter_mut().enumerate() {
-            let (at, before, bytes) = (index * STEP, load(index * STEP), load(index * STEP + 1));
+            let at = index * STEP;
+            let before = load(index * STEP);
+            let bytes = load(index * STEP + 1);
             let follows_digit = above(all(0x80 + 10), add(before, all(0x80 - b'0')));
             let is_digit = above(sub(all(0x80 + 9), follows_digit), sub(all(0x80 + b'9'), bytes));
             *written = cast(add(bytes, and_not(above(before, all(b'@')), and(sub(all(b'9'), bytes), is_digit))));

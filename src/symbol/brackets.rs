@@ -41,7 +41,8 @@ pub fn closer(name: &[u8], open: usize) -> Option<usize> {
 }
 
 fn angle_closer(name: &[u8], open: usize) -> Option<usize> {
-    let (mut at, mut depth) = (open + 1, 1usize);
+    let mut at = open + 1;
+    let mut depth = 1usize;
     loop {
         at += name.get(at..)?.iter().position(|byte| matches!(byte, b'<' | b'>' | b'('))?;
         if let Some(length) = operator_length(name, at) {
@@ -74,7 +75,8 @@ pub fn split_trailing_group(text: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// The bracket that closes a debugger's list of argument values, passing over strings and characters.
 pub fn arguments_end(text: &[u8], open: usize) -> Option<usize> {
-    let (mut at, mut depth) = (open, 0usize);
+    let mut at = open;
+    let mut depth = 0usize;
     loop {
         at += memchr::memchr3(b'(', b')', b'"', text.get(at..)?)?;
         let is_character = text[..at].ends_with(b"'") && text.get(at + 1) == Some(&b'\'');

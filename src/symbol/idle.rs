@@ -105,7 +105,8 @@ impl Activity {
 
     /// What a thread does, from what its frames say, leaf first.
     pub fn of_stack(mut frames: impl Iterator<Item = Result<Activity>>) -> Result<Activity> {
-        let (mut cause, mut blocks) = (Activity::Runs, false);
+        let mut cause = Activity::Runs;
+        let mut blocks = false;
         for activity in frames.by_ref() {
             match activity? {
                 Activity::Blocks => blocks = true,

@@ -88,7 +88,8 @@ fn without_trait(name: &[u8]) -> Vec<u8> {
 }
 
 fn cuts(name: &[u8]) -> Vec<usize> {
-    let (mut cuts, mut at) = (Vec::new(), 0);
+    let mut cuts = Vec::new();
+    let mut at = 0;
     while let Some(&byte) = name.get(at).filter(|&&byte| byte != b' ') {
         at += 1;
         match byte {

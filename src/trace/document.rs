@@ -121,7 +121,8 @@ impl<V: Visitor> Walk<'_, V> {
         let mut array = json.begin_array().map_err(|error| error.advise("traceEvents holds the events"))?;
         self.stage = Stage::InEvents;
         self.visitor.outside(b"[")?;
-        let (mut fields, mut shapes) = (Fields::default(), ShapeCache::default());
+        let mut fields = Fields::default();
+        let mut shapes = ShapeCache::default();
         let may_stay_open = !self.in_object;
         let is_left_open = |json: &mut Reader<'_>| Ok::<_, Error>(may_stay_open && json.peek()?.is_none());
         while !is_left_open(json)? && json.next_item(&mut array)? && !is_left_open(json)? {

@@ -78,7 +78,8 @@ impl Durations {
 
 impl DurationQuery {
     pub fn run(&self, source: &Source, log: &mut Log) -> Result<Durations> {
-        let (mut trace, mut pass) = (Rereadable::new(source), Pass { query: self, state: State::default() });
+        let mut trace = Rereadable::new(source);
+        let mut pass = Pass { query: self, state: State::default() };
         if self.filter.window.is_some() {
             let mut prescan = Prescan::default();
             walk(&mut trace.open()?, &mut prescan, self.salvage, &mut log.separate())?;
@@ -220,7 +221,9 @@ impl Pass<'_> {
         if state.longest.len() < self.query.longest
             || state.longest.peek().is_some_and(|last| last.0.duration < duration)
         {
-            let (name, pid, tid) = (state.names.get(name).to_vec(), event.pid().into(), event.tid().into());
+            let name = state.names.get(name).to_vec();
+            let pid = event.pid().into();
+            let tid = event.tid().into();
             let order = Reverse(state.events);
             state.longest.push(Reverse(LongSlice { duration, order, start, name, pid, tid, thread: Vec::new() }));
             if state.longest.len() > self.query.longest {
@@ -250,7 +253,8 @@ impl State {
         let mut buckets = Vec::from_iter(self.buckets);
         buckets.sort_unstable_by_key(|&(key, _)| key);
         let row = |buckets: &[((NameId, u32), Bucket)]| {
-            let (name, count) = (buckets[0].0.0, buckets.iter().map(|(_, bucket)| bucket.count).sum::<u64>());
+            let name = buckets[0].0.0;
+            let count = buckets.iter().map(|(_, bucket)| bucket.count).sum::<u64>();
             // The least duration that so many percent do not exceed.
             let percentile = |percent: u64| {
                 let mut seen = 0;

@@ -173,7 +173,8 @@ impl<'a> Event<'a> {
         if self.fields.args.is_empty() {
             return [self.text, b""];
         }
-        let (before, after) = (&self.text[..self.fields.args_key as usize], &self.text[self.fields.args.range().end..]);
+        let before = &self.text[..self.fields.args_key as usize];
+        let after = &self.text[self.fields.args.range().end..];
         match after.trim_ascii_start().strip_prefix(b",") {
             Some(after) => [before, after.trim_ascii_start()],
             None => [before.trim_ascii_end().strip_suffix(b",").unwrap_or(before), after],

@@ -43,7 +43,8 @@ impl Strip {
         let (mut stats, lost_args) = self.pass(&mut trace.open_last()?, prescan.as_ref(), &mut writer, log)?;
         stats.written = writer.written;
         if let Some(cut) = writer.cut {
-            let (dropped, kept) = (counted(writer.over_budget, "event"), grouped(writer.written.events));
+            let dropped = counted(writer.over_budget, "event");
+            let kept = grouped(writer.written.events);
             let note = Message::from(Advice::SizeLimitCut { dropped, kept });
             log.note_at(Position::Whole, note.advise(&format!("the cut reached {}", cut.describe_cut())));
         } else if stats.written.events == stats.read.events && !lost_args {
@@ -146,7 +147,8 @@ impl<T: Target> Visitor for Pass<'_, T> {
         if self.strip.breakdown {
             self.stats.add(event)?;
         }
-        let (phase, pairs_async) = (event.phase, self.pairs_async);
+        let phase = event.phase;
+        let pairs_async = self.pairs_async;
         let begins_fate = if phase == b'E' || event.ends_async() && pairs_async { self.open.end(event) } else { None };
         let fate = match begins_fate {
             Some(fate) => fate,

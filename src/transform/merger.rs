@@ -76,7 +76,8 @@ impl<C: Collector> Sink for Merger<C> {
 impl<C: Collector> Merger<C> {
     pub fn new(steps: Steps, collector: C) -> Merger<C> {
         let reshaper = (!steps.is_empty()).then(|| Reshaper { steps, ..Reshaper::default() });
-        let (selected, waiting) = (GrowingTree::default(), Waiting::default());
+        let selected = GrowingTree::default();
+        let waiting = Waiting::default();
         Merger { selected, waiting, reshaper, collector, kept: SampleCounts::default() }
     }
 

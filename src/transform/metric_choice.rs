@@ -123,7 +123,8 @@ impl MetricChoice {
     /// Says what was chosen by default, or refuses a `--metric` that never turned up.
     pub(super) fn end_input(&self, log: &mut Log) -> Result<()> {
         let names = |taken: bool| self.offered.iter().filter(move |(_, is)| **is == taken).map(|(name, _)| name);
-        let (chosen, others) = (listed(names(true)), listed(names(false)));
+        let chosen = listed(names(true));
+        let others = listed(names(false));
         let note = match (&self.wanted, self.defaults.get(self.format)) {
             _ if others.is_empty() => return Ok(()),
             (Some(wanted), _) if chosen.is_empty() => return Err(no_metric(wanted, names(false))),

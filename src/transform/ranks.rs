@@ -36,7 +36,9 @@ pub struct RankChoice {
 
 impl RankChoice {
     pub(super) fn new(wanted: Option<Rank>, ranks: &BTreeSet<u64>, log: &mut Log) -> Result<RankChoice> {
-        let (first, last, count) = (ranks.first().unwrap_or(&0), ranks.last().unwrap_or(&0), ranks.len());
+        let first = ranks.first().unwrap_or(&0);
+        let last = ranks.last().unwrap_or(&0);
+        let count = ranks.len();
         let choices = if first == last { first.to_string() } else { format!("{first} to {last}") };
         match wanted {
             Some(Rank::One(rank)) if !ranks.contains(&rank) => {

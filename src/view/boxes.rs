@@ -50,7 +50,9 @@ impl std::ops::Index<BoxId> for Boxes {
 
 impl Boxes {
     pub fn new(graph: &PickedTree, is_bottom_up: bool) -> Boxes {
-        let (function, total, own) = (graph.function(NodeId::ROOT), graph.total(NodeId::ROOT), Amount::default());
+        let function = graph.function(NodeId::ROOT);
+        let total = graph.total(NodeId::ROOT);
+        let own = Amount::default();
         let members = vec![(NodeId::ROOT, total)];
         let top = FrameBox { function, parent: TOP, depth: 0, total, own, node: NodeId::ROOT, members, children: None };
         Boxes { boxes: vec![top], is_bottom_up }
@@ -60,13 +62,17 @@ impl Boxes {
         if let Some(known) = &self.boxes[id].children {
             return known.clone();
         }
-        let (members, depth) = (std::mem::take(&mut self.boxes[id].members), self.boxes[id].depth + 1);
-        let (mut children, mut places) = (Vec::<FrameBox>::new(), HashMap::default());
+        let members = std::mem::take(&mut self.boxes[id].members);
+        let depth = self.boxes[id].depth + 1;
+        let mut children = Vec::<FrameBox>::new();
+        let mut places = HashMap::default();
         let mut add = |node: NodeId, total: Amount, own: Amount| {
             let function = graph.function(node);
             let place = *places.entry(function).or_insert(children.len());
             if place == children.len() {
-                let (total, own, members) = (Amount::default(), Amount::default(), Vec::new());
+                let total = Amount::default();
+                let own = Amount::default();
+                let members = Vec::new();
                 children.push(FrameBox { function, parent: id, depth, total, own, node, members, children: None });
             }
             let child = &mut children[place];
@@ -128,7 +134,8 @@ impl Boxes {
             path.reverse();
             return path;
         }
-        let (mut path, mut at) = (vec![graph.function(node)], node);
+        let mut path = vec![graph.function(node)];
+        let mut at = node;
         while let Some(child) = graph.children(at).max_by(|&a, &b| graph.total(a).now.total_cmp(&graph.total(b).now))
             && graph.total(child).now > graph.own(at).now
         {
@@ -156,13 +163,15 @@ impl Boxes {
         while rows.len() < count
             && let Some(parents) = rows.last_mut()
         {
-            let (mut row, mut next_starts) = (Vec::new(), Vec::new());
+            let mut row = Vec::new();
+            let mut next_starts = Vec::new();
             for (parent, mut start) in parents.iter_mut().zip(starts) {
                 let column = |edge: f64| (edge.round() as usize).min(parent.left + parent.width);
                 let mut shown_until = parent.left;
                 for id in self.children(parent.id, graph, samples) {
                     let end = start + self.boxes[id].total.now * columns_each;
-                    let (left, right) = (column(start), column(end));
+                    let left = column(start);
+                    let right = column(end);
                     if end - start + 0.5 >= min_width as f64 && right - left >= min_width {
                         row.push(Placed { id, left, width: right - left, crowd: (0, 0) });
                         next_starts.push(start);

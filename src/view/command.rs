@@ -61,7 +61,8 @@ impl Invocation {
     }
 
     fn steps(&self, samples: &Samples, picks: &Picks, zoom: &[FrameId]) -> Vec<Vec<u8>> {
-        let (mut words, case) = (Vec::new(), self.case());
+        let mut words = Vec::new();
+        let case = self.case();
         let literal = |&function: &FrameId| literal_pattern(samples.name(function));
         for (step, function) in &picks.steps {
             words.extend(flag(step.name(), format!("{case}^{}$", literal(function)).as_bytes()));

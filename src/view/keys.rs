@@ -203,7 +203,8 @@ impl App {
 
     fn use_timeline(&mut self, earlier: Picks, key: KeyCode, samples: &Samples) {
         let (Some((_, Some(strip))), Some(time)) = (&self.strip, &self.picks.time) else { return };
-        let (now, count) = (strip.columns_of(time), strip.weights.len());
+        let now = strip.columns_of(time);
+        let count = strip.weights.len();
         let moved = |steps: isize| {
             let start = now.start.saturating_add_signed(steps).min(count - now.len());
             start..start + now.len()

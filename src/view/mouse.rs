@@ -38,7 +38,8 @@ impl App {
         let height = usize::from(self.screen.body.height);
         let count = if self.view == View::Flame { self.screen.flame.len() } else { self.rows.len() + 1 };
         self.screen.scroll = self.screen.scroll.saturating_add_signed(rows).min(count.saturating_sub(height));
-        let (first, last) = (self.screen.scroll, self.screen.scroll + height.saturating_sub(2));
+        let first = self.screen.scroll;
+        let last = self.screen.scroll + height.saturating_sub(2);
         let here = if self.view == View::Flame { self.boxes[self.cursor].depth } else { self.row };
         self.move_down(here.clamp(first, last) as isize - here as isize);
         if self.view == View::Flame && self.boxes[self.cursor].depth < first {
@@ -49,7 +50,8 @@ impl App {
 
     fn click(&mut self, at: Position, samples: &Samples) {
         self.message.clear();
-        let (list, body) = (self.screen.list, self.screen.body);
+        let list = self.screen.list;
+        let body = self.screen.body;
         match self.take_mode() {
             Mode::Pick(mut picker) if list.contains(at) => {
                 picker.cursor = self.screen.list_scroll + usize::from(at.y - list.y);

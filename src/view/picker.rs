@@ -42,7 +42,8 @@ impl Picker {
 
     /// The shares are of the current metric and range of time.
     pub fn of_labels(samples: &Samples, picks: &Picks) -> Picker {
-        let (mut by_set, mut by_label) = (vec![0.0; samples.label_sets.len()], vec![0.0; samples.labels.len()]);
+        let mut by_set = vec![0.0; samples.label_sets.len()];
+        let mut by_label = vec![0.0; samples.labels.len()];
         for (sample, weight) in (Picks { labels: Vec::new(), ..picks.clone() }).samples(samples) {
             by_set[sample.labels.index()] += weight;
         }
@@ -60,8 +61,8 @@ impl Picker {
         let whole: f64 = by_set.iter().sum();
         let item = |label: LabelId| {
             let (key, value) = samples.key_and_value(label);
-            let (text, share) =
-                (printable(&[key, b"=", value].concat()), Some(by_label[label.index()] / whole.max(f64::MIN_POSITIVE)));
+            let text = printable(&[key, b"=", value].concat());
+            let share = Some(by_label[label.index()] / whole.max(f64::MIN_POSITIVE));
             Item { pick: Pick::Label(label), text, share, is_current: picks.labels.contains(&label) }
         };
         Picker { title: "Where", items: labels.into_iter().map(item).collect(), typed: String::new(), cursor: 0 }

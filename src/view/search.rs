@@ -48,8 +48,8 @@ impl App {
             None => 0,
         };
         let (place, count) = if self.view == View::Flame {
-            let (paths, here) =
-                (self.places(MAX_MATCHES, |function| search.matches(function)), self.boxes.path(self.cursor));
+            let paths = self.places(MAX_MATCHES, |function| search.matches(function));
+            let here = self.boxes.path(self.cursor);
             let place = after(paths.iter().position(|path| *path == here), paths.len());
             if let Some(path) = paths.get(place) {
                 self.reveal(path, samples);

@@ -71,7 +71,9 @@ fn run(app: &mut App, samples: &SharedSamples, mut is_read: impl FnMut(&mut App)
     for number in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP] {
         signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
     }
-    let (mut session, mut is_stale, mut refresh_at) = (Session::open()?, true, Instant::now());
+    let mut session = Session::open()?;
+    let mut is_stale = true;
+    let mut refresh_at = Instant::now();
     loop {
         if let number @ 1.. = signal.swap(0, Ordering::Relaxed) {
             drop(session);

@@ -20,7 +20,8 @@ pub fn write_text(samples: &Samples, width: usize, output: &mut Output) -> Resul
         let crowds = above.iter().map(|placed| placed.crowd).filter(|&(_, width)| width > 0);
         let mut parts = Vec::from_iter(crowds.map(|(left, width)| (left, width, ".".repeat(width))));
         for &Placed { id, left, width, .. } in rows.get(depth).into_iter().flatten() {
-            let (name, total) = (samples.name(app.boxes[id].function), app.boxes[id].total);
+            let name = samples.name(app.boxes[id].function);
+            let total = app.boxes[id].total;
             let figure = if samples.settings.is_diff { units.change(total) } else { units.percent(total.now) };
             parts.push((left, width, with_figure(box_text(name, width, Colours::None), &figure)));
         }

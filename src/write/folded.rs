@@ -43,13 +43,15 @@ impl<'a> Writer<'a> {
     }
 
     pub fn write_profile(&mut self, profile: &Profile, order: Order) -> Result<()> {
-        let (tree, weights) = (&profile.tree, &profile.weights);
+        let tree = &profile.tree;
+        let weights = &profile.weights;
         let mut rows: Vec<RowId> =
             if order == Order::First { weights.rows().collect() } else { profile.rows_by_name()? };
         if order == Order::Weight {
             rows.sort_by_key(|&row| std::cmp::Reverse(weights.tally(row, ColumnId::MAIN).weight));
         }
-        let (mut cursor, mut text) = (Cursor::default(), StackText::default());
+        let mut cursor = Cursor::default();
+        let mut text = StackText::default();
         for (index, &row) in rows.iter().enumerate() {
             if let Some(&[near, .., far]) = rows.get(index + LOOK_AHEAD..index + 2 * LOOK_AHEAD) {
                 weights.prefetch_row(far);

@@ -86,7 +86,8 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
     }
 
     fn encode(mut self) -> Result<()> {
-        let (profile, weights) = (self.profile, &self.profile.weights);
+        let profile = self.profile;
+        let weights = &self.profile.weights;
         let mut weight_type = sample_type(profile.unit.as_ref());
         let are_weights_counts =
             weight_type[0] == "samples" && profile.stacks().all(|(_, tally)| tally.weight == tally.samples.into());
@@ -134,7 +135,8 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
 
     fn put_locations(&mut self, frames: &[FrameId]) -> Result<()> {
         let tables = &self.profile.tables;
-        let (mut modules, mut functions) = (Table::default(), Table::default());
+        let mut modules = Table::default();
+        let mut functions = Table::default();
         for (&frame, id) in frames.iter().zip(1..) {
             let FrameParts { name, file, line, module } = tables.frames.parts(frame);
             // In bare text, brackets with no line in them may be part of the name.

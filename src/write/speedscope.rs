@@ -28,7 +28,9 @@ pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
     json.member("endValue", profile.total())?;
 
     json.open_array("samples")?;
-    let (mut cursor, mut numbers, mut stack) = (Cursor::default(), Numbering::default(), Vec::new());
+    let mut cursor = Cursor::default();
+    let mut numbers = Numbering::default();
+    let mut stack = Vec::new();
     for (node, _) in profile.stacks() {
         cursor.move_to(&profile.tree, node, |step| {
             match step {

@@ -82,7 +82,8 @@ impl<'a> Diff<'a> {
         let runs = sides.runs().map(figures_of).collect::<Result<Vec<_>>>()?;
         let before = functions.figures(ColumnId::BEFORE, |tally| tally.weight)?;
         let after = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
-        let ([whole_before, whole_after], wholes) = (totals(profile), sides.wholes(profile));
+        let [whole_before, whole_after] = totals(profile);
+        let wholes = sides.wholes(profile);
         let growth =
             |before: Weight, after: Weight| after.wide() * whole_before.wide() - before.wide() * whole_after.wide();
 
@@ -95,7 +96,8 @@ impl<'a> Diff<'a> {
             let amounts = parts.map(|part| Vec::from_iter(runs.iter().map(|run| run.amount(id, part))));
             let [own_weight, total_weight] = amounts.each_ref().map(|amounts| sides.weight_change(amounts));
             let [is_own_share_noise, is_total_share_noise] = amounts.map(|parts| sides.is_share_noise(&parts, &wholes));
-            let (own, total) = (growth(before.own, after.own), growth(before.total, after.total));
+            let own = growth(before.own, after.own);
+            let total = growth(before.total, after.total);
             let is_noise = match measure {
                 Measure::Share => own == 0 && total == 0 || is_own_share_noise && is_total_share_noise,
                 Measure::Weight => own_weight.is_noise() && total_weight.is_noise(),

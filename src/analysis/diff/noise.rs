@@ -23,7 +23,8 @@ impl Estimate {
                 (variance + variance / runs, runs - 1.0)
             }
             [(Some(before), m), (Some(after), n)] => {
-                let (a, b) = (before / m, after / n);
+                let a = before / m;
+                let b = after / n;
                 (a + b, (a + b).powi(2) / (a * a / (m - 1.0) + b * b / (n - 1.0)))
             }
         };

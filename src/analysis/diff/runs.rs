@@ -87,7 +87,9 @@ impl Sides {
     /// Whether the change in the share that `parts` are of `wholes` is no more than noise.
     pub fn is_share_noise(&self, parts: &[Amount], wholes: &[Amount]) -> bool {
         let shares = Vec::from_iter(parts.iter().zip(wholes).map(|(part, whole)| part.weight / whole.weight));
-        let ([before, after], parts, wholes) = (self.split(&shares), self.split(parts), self.split(wholes));
+        let [before, after] = self.split(&shares);
+        let parts = self.split(parts);
+        let wholes = self.split(wholes);
         let sampled = |side: usize| (sum(parts[side]).samples / sum(wholes[side]).samples, sum(wholes[side]).samples);
         self.has_spread() && Estimate::of_runs(before, after).is_noise()
             || self.has_samples() && are_alike(sampled(0), sampled(1))

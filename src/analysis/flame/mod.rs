@@ -30,12 +30,16 @@ struct OpenSpan {
 /// kept its order in time.
 pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
     let pruned = Pruned::of(profile, min_share)?;
-    let (tree, stacks) = (&pruned.tree, pruned.stacks(profile)?);
-    let (weight, before) = (profile.total(), profile.weights.total(ColumnId::BEFORE).weight);
+    let tree = &pruned.tree;
+    let stacks = pruned.stacks(profile)?;
+    let weight = profile.total();
+    let before = profile.weights.total(ColumnId::BEFORE).weight;
     let min_weight = weight.part(min_share);
     let mut spans = vec![Span { frame: None, depth: 0, start: Weight::ZERO, weight, before, own_growth: 0.0 }];
     let mut open: Vec<OpenSpan> = Vec::new();
-    let (mut cursor, mut sum, mut sum_before) = (Cursor::default(), Weight::ZERO, Weight::ZERO);
+    let mut cursor = Cursor::default();
+    let mut sum = Weight::ZERO;
+    let mut sum_before = Weight::ZERO;
     for (node, weight, before) in stacks.chain([(NodeId::ROOT, Weight::ZERO, Weight::ZERO)]) {
         cursor.move_to(tree, node, |step| {
             let Move::Leave(node) = step else {
@@ -44,7 +48,8 @@ pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
             };
             let depth = open.len();
             let OpenSpan { start, start_before, own_growth } = open.pop().unwrap_or_default();
-            let (weight, before) = (sum - start, sum_before - start_before);
+            let weight = sum - start;
+            let before = sum_before - start_before;
             if weight.is_zero() || weight < min_weight {
                 return Ok(());
             }

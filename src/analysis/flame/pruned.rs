@@ -15,7 +15,8 @@ impl Pruned {
     pub fn of(profile: &Profile, min_share: f64) -> Result<Pruned> {
         // Widths in parts of the whole, always too large rather than too small.
         const PARTS: f64 = (1 << 30) as f64;
-        let (scale, mut widths) = (PARTS / profile.total().to_f64(), TREE_NODES.filled(profile.tree.len(), 0u32)?);
+        let scale = PARTS / profile.total().to_f64();
+        let mut widths = TREE_NODES.filled(profile.tree.len(), 0u32)?;
         for (node, tally) in profile.stacks() {
             let width = &mut widths[node.index()];
             *width = width.saturating_add((tally.weight.to_f64() * scale) as u32 + 2);
@@ -26,7 +27,9 @@ impl Pruned {
         }
         let min_width = (min_share * PARTS) as u32;
         // Parents come first, so each node's place can take the room of its width.
-        let (mut kept, mut places, mut is_wide) = (Vec::new(), widths, vec![true]);
+        let mut kept = Vec::new();
+        let mut places = widths;
+        let mut is_wide = vec![true];
         places[NodeId::ROOT.index()] = 0;
         for node in profile.tree.nodes() {
             let mut place = places[profile.tree.parent(node).index()] as usize;

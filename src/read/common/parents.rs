@@ -47,7 +47,8 @@ impl ParentTable {
     }
 
     pub fn resolve(&self, gaps: MissingParents) -> Result<Resolved> {
-        let (frames, parents) = (by_id(&self.frames)?, by_id(&self.links)?);
+        let frames = by_id(&self.frames)?;
+        let parents = by_id(&self.links)?;
         if gaps == MissingParents::Refused {
             self.refuse_gaps(&frames)?;
         }

@@ -91,7 +91,8 @@ impl V8Profile {
         labels: LabelSetId,
         emit: &mut Emitter<'_>,
     ) -> Result<u64> {
-        let (samples, deltas) = (self.samples.len(), self.deltas.len());
+        let samples = self.samples.len();
+        let deltas = self.deltas.len();
         let has_times = deltas >= samples && (samples > 0 || self.hits.is_empty());
         if !has_times && metrics.time.is_some_and(|time| emit.need_of(time).is_essential()) {
             return Err(Error::failed(format!("times are asked for, and there are {deltas} for {samples} samples")));
@@ -114,7 +115,8 @@ impl V8Profile {
         if samples == 0 {
             self.hits.iter().try_for_each(|&(id, hits)| report(id, hits, None))?;
         }
-        let (mut deltas, mut now) = (self.deltas.iter(), None);
+        let mut deltas = self.deltas.iter();
+        let mut now = None;
         for id in self.samples.iter() {
             let delta = deltas.next().transpose()?.filter(|_| has_times).map(Nanos::from_bytes);
             now = delta.map(|delta| now.map_or(Nanos::ZERO, |last| last + delta));

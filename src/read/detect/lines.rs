@@ -149,8 +149,10 @@ fn only_counts_on(Candidate { line, previous }: Candidate<'_>) -> bool {
 
 /// The first answer that `judge` gives for a line and its offset, within `MAX_CHATTER` bytes.
 pub fn find_line<T>(input: &mut Input, mut judge: impl FnMut(Candidate<'_>, usize) -> Option<T>) -> Result<Option<T>> {
-    let (mut start, mut searched) = (0, 0);
-    let (mut plain, mut previous) = (Vec::new(), Vec::new());
+    let mut start = 0;
+    let mut searched = 0;
+    let mut plain = Vec::new();
+    let mut previous = Vec::new();
     loop {
         let visible = input.buffered().len().min(MAX_CHATTER);
         let newline = memchr(b'\n', &input.buffered()[searched..visible]).map(|at| searched + at);

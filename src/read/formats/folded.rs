@@ -46,7 +46,8 @@ pub fn is_comment(line: &[u8]) -> bool {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let (metric, two_weights) = (emit.only_metric("weight", None)?, emit.needs.two_weights);
+    let metric = emit.only_metric("weight", None)?;
+    let two_weights = emit.needs.two_weights;
     let mut last = LastStack::default();
     while let Some(line) = input.line_after(|| emit.flush())? {
         let text = line.text.trim_ascii();
@@ -84,7 +85,8 @@ struct Weighed<'a> {
 #[inline]
 fn split_weights(line: &[u8], two_weights: bool) -> Result<Weighed<'_>, NumberError> {
     let (mut stack, word) = last_word(line);
-    let (weight, mut before) = (Weight::parse(word)?, None);
+    let weight = Weight::parse(word)?;
+    let mut before = None;
     if two_weights {
         let (rest, word) = last_word(stack);
         (stack, before) = (rest, Some(Weight::parse(word)?));

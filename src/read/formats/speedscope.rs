@@ -107,7 +107,8 @@ impl File {
     }
 
     fn read_profile(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
-        let (mut profile, before) = (Profile::default(), self.stacks.len());
+        let mut profile = Profile::default();
+        let before = self.stacks.len();
         let mut object = json.begin_object()?;
         while let Some(key) = json.next_key(&mut object)? {
             match &key[..] {
@@ -121,8 +122,8 @@ impl File {
         }
         profile.entries = self.stacks.len() - before;
         if self.stacks.len() != self.weights.len() {
-            let (samples, weights) =
-                (counted(profile.entries, "sample"), counted(self.weights.len() - before, "weight"));
+            let samples = counted(profile.entries, "sample");
+            let weights = counted(self.weights.len() - before, "weight");
             return Err(Error::failed(format!("a profile has {samples} and {weights}")));
         }
         TABLE_ENTRIES.push(&mut self.profiles, profile)
@@ -139,7 +140,8 @@ impl File {
 
     /// Gives whether they are all the same.
     fn read_weights(&mut self, json: &mut json::Reader<'_>) -> Result<bool> {
-        let (mut first, mut is_even) = (None, true);
+        let mut first = None;
+        let mut is_even = true;
         json.each_item(|json| {
             let text = json.value()?;
             let weight = Weight::parse(text).map_err(|error| match error {
@@ -153,7 +155,9 @@ impl File {
     }
 
     fn read_events(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
-        let (mut node, mut depth, mut last) = (NodeId::ROOT, 0, Nanos::SINCE_EVER);
+        let mut node = NodeId::ROOT;
+        let mut depth = 0;
+        let mut last = Nanos::SINCE_EVER;
         json.each_item(|json| {
             let Event { kind, frame: index, at } = json::parse(json.value()?, "an event")?;
             // Read as if in seconds, which keeps nine decimals of any unit.

@@ -37,7 +37,8 @@ impl Diff<'_> {
 
     /// `shown` are the two totals, perhaps rounded.
     fn share_summary(&self, format: WeightFormat<'_>, shown: [Weight; 2]) -> String {
-        let ([before, after], shown) = (totals(self.profile), shown.map(|total| format.amount(total)));
+        let [before, after] = totals(self.profile);
+        let shown = shown.map(|total| format.amount(total));
         let mut summary =
             format!("Total {} before, {} after: {:+.1}%", shown[0], shown[1], weight_growth(self.profile));
         for (side, kept, column) in [("before", before, ColumnId::BEFORE), ("after", after, ColumnId::MAIN)] {

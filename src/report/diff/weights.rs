@@ -16,7 +16,8 @@ fn sign(change: f64) -> &'static str {
 
 impl Diff<'_> {
     pub(super) fn weight_summary(&self, format: WeightFormat<'_>) -> String {
-        let ([before, after], whole) = (totals(self.profile), self.whole_change());
+        let [before, after] = totals(self.profile);
+        let whole = self.whole_change();
         let mut summary = self.share_summary(format, [before, after].map(|total| Weight::near(total.to_f64())));
         if let Some(margin) = whole.margin {
             let verdict = if whole.is_noise() && weight_growth(self.profile) != 0.0 { ", which is noise" } else { "" };

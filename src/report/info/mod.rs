@@ -47,7 +47,8 @@ impl InfoReport<'_> {
     pub fn write_text(&self, theme: Theme, output: &mut Output) -> Result<()> {
         let theme = Theme { width: theme.width.or(Some(PIPE_WIDTH)), ..theme };
         let format = WeightFormat::new(self.unit, self.inventory.total, theme);
-        let (parts, shares) = (self.inventory.timeline.parts(&self.tables.frames), self.shares());
+        let parts = self.inventory.timeline.parts(&self.tables.frames);
+        let shares = self.shares();
         output.write(&heading(&self.summary(format, theme), theme))?;
         let mut sections = Vec::from_iter(self.metrics_table(theme));
         sections.extend((!shares.is_empty()).then(|| self.shares_table(&shares, theme)));

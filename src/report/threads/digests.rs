@@ -35,7 +35,8 @@ impl ThreadReport<'_> {
         sections: impl Iterator<Item = (&'g Group, String, Option<Vec<u8>>)>,
         output: &mut Output,
     ) -> Result<()> {
-        let (theme, count) = (self.theme, self.groups.len());
+        let theme = self.theme;
+        let count = self.groups.len();
         writeln!(output, "Total num of digest group: {count}\n")?;
         let mut text = Vec::new();
         for (index, (group, digest, shared)) in sections.enumerate() {

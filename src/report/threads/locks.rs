@@ -40,8 +40,9 @@ impl ThreadReport<'_> {
             line(&[])?;
             line(&[(Emphasis::Alarm, format!("Deadlock of {}", counted(cycle.len(), "thread")).as_bytes())])?;
             for (&(thread, lock), &(owner, _)) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
-                let (thread, lock, owner) =
-                    (self.describe(thread), self.lock_name(&locks.locks[lock]), self.describe(owner));
+                let thread = self.describe(thread);
+                let lock = self.lock_name(&locks.locks[lock]);
+                let owner = self.describe(owner);
                 line(&[
                     plain(&b"  "[..]),
                     (Emphasis::Strong, &thread),

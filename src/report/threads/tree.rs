@@ -28,7 +28,8 @@ type Piece = (Emphasis, Vec<u8>);
 impl ThreadReport<'_> {
     pub fn write_tree(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
         let tree = ThreadTree::new(self.groups, |key| self.caption(key))?;
-        let (children, branch) = (&tree.children, |node| tree.branch(node));
+        let children = &tree.children;
+        let branch = |node| tree.branch(node);
         let count_width = grouped(self.thread_count()).len();
         self.write_summary(activities, output)?;
 
@@ -40,7 +41,8 @@ impl ThreadReport<'_> {
                 node = *only;
                 run.push(branch(node));
             }
-            let (ending, below) = (&branch(node).ending, children.get(node));
+            let ending = &branch(node).ending;
+            let below = children.get(node);
             pending.extend(below.iter().rev().enumerate().map(|(index, &child)| (child, depth + 1, index == 0)));
 
             let mut pieces = self.fold_run(&run, depth == 0, below.is_empty());

@@ -28,7 +28,8 @@ pub fn box_text(name: &[u8], width: usize, colours: Colours) -> String {
 
 impl App {
     pub(super) fn draw_flame(&mut self, buffer: &mut Buffer, samples: &Samples) {
-        let (area, height) = (self.screen.body, usize::from(self.screen.body.height));
+        let area = self.screen.body;
+        let height = usize::from(self.screen.body.height);
         if self.graph.total(NodeId::ROOT).now <= 0.0 || area.is_empty() {
             return self.screen.flame.clear();
         }

@@ -64,8 +64,10 @@ impl Units {
 
 impl App {
     pub fn draw(&mut self, frame: &mut Frame<'_>, samples: &Samples) {
-        let (area, units) = (frame.area(), Units::of(self, samples));
-        let (picked, status) = (self.picked(samples), self.status(&units, area.width, samples));
+        let area = frame.area();
+        let units = Units::of(self, samples);
+        let picked = self.picked(samples);
+        let status = self.status(&units, area.width, samples);
         let heights =
             [1, u16::from(!picked.spans.is_empty()), u16::from(samples.end.is_some())].map(Constraint::Length);
         let below = [Constraint::Fill(1), Constraint::Length(status.len() as u16), Constraint::Length(1)];

@@ -117,7 +117,9 @@ fn figure(amount: Amount, units: &Units, samples: &Samples) -> String {
 
 /// A name in lines of `width`. One that is too long even for those loses its middle.
 fn wrapped(name: &[u8], width: usize) -> Vec<String> {
-    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    let mut used = 0;
     for character in printable(&Theme::default().shorten(name, MAX_NAME_LINES * (width - 1).max(2))).chars() {
         let columns = character.width().unwrap_or(0);
         if used + columns > width {

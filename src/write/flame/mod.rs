@@ -67,7 +67,8 @@ impl Flame<'_> {
             let row = if self.inverted { depth } else { rows - 1 - depth };
             self.level(depth, top + row as f64 * self.row_height)
         }));
-        let (mut names, mut text) = (HashMap::default(), String::new());
+        let mut names = HashMap::default();
+        let mut text = String::new();
         for (index, span) in spans.iter().enumerate() {
             // In a chain graph, the frames after `--` are those of the thread that did the waking.
             let is_waker = wakers.get(index) == Some(&true);
@@ -89,7 +90,9 @@ impl Flame<'_> {
 
     fn write_opening(&self, height: f64, output: &mut Output) -> Result<()> {
         let Flame { width, font_size, .. } = *self;
-        let (middle, right, bottom) = (width / 2.0, width - MARGIN, height - font_size);
+        let middle = width / 2.0;
+        let right = width - MARGIN;
+        let bottom = height - font_size;
         writeln!(output, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
         write!(output, r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}""#)?;
         writeln!(output, r#" viewBox="0 0 {width} {height}" font-size="{font_size}">"#)?;
@@ -102,7 +105,8 @@ impl Flame<'_> {
         text("reset", MARGIN, 2.0 * font_size, "Reset zoom")?;
         text("details", MARGIN, bottom, " ")?;
         text("matched", right, bottom, " ")?;
-        let (span, character) = (self.span_width(), font_size * CHARACTER_WIDTH);
+        let span = self.span_width();
+        let character = font_size * CHARACTER_WIDTH;
         write!(output, r#"<g id="frames" data-left="{MARGIN}" data-span="{span}" data-character="{character}""#)?;
         writeln!(output, r#" data-inset="{LABEL_INSET}" data-fits="{}">"#, u8::from(self.fits_window))
     }
@@ -120,8 +124,10 @@ impl Flame<'_> {
 
     /// A graph has some ten thousand boxes, and `write!` would take longer for them than it takes to read the profile.
     fn push_box(&self, &Drawn { span, name, colour, level }: &Drawn<'_>, whole: Weight, unit: &str, text: &mut String) {
-        let (start, share) = (span.start.share_of(whole), span.weight.share_of(whole));
-        let (x, width) = (MARGIN + start * self.span_width(), share * self.span_width());
+        let start = span.start.share_of(whole);
+        let share = span.weight.share_of(whole);
+        let x = MARGIN + start * self.span_width();
+        let width = share * self.span_width();
         text.push_str(r#"<g data-start=""#);
         push_fixed(text, start, 10);
         text.push_str(r#"" data-share=""#);

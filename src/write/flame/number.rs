@@ -7,7 +7,8 @@ pub fn push_fixed(text: &mut String, value: f64, decimals: u32) {
         return text.push_str(&format!("{value:.*}", decimals as usize));
     }
     // The value is exactly `mantissa / 2^shift`.
-    let (mantissa, shift) = (value.to_bits() & ((1 << 52) - 1) | 1 << 52, 1075 - (value.to_bits() >> 52));
+    let mantissa = value.to_bits() & ((1 << 52) - 1) | 1 << 52;
+    let shift = 1075 - (value.to_bits() >> 52);
     let one = 10u64.pow(decimals);
     let scaled = u128::from(mantissa) * u128::from(one);
     // A tie goes to the even side.

@@ -56,7 +56,8 @@ pub fn fold_cycles(graph: &CallGraph) -> Folded {
     starts.sort_by_key(|&index| Reverse((is_root[index], graph.functions[index].total)));
 
     let mut walk = Walk { graph, visits, kept: Vec::new(), moves_left: MAX_MOVES_PER_CALL * graph.calls.len() };
-    let (mut order, mut path) = (Vec::new(), Vec::new());
+    let mut order = Vec::new();
+    let mut path = Vec::new();
     for start in starts {
         walk.enter_if_new(start, &mut path);
         while let Some(&function) = path.last() {
@@ -69,7 +70,8 @@ pub fn fold_cycles(graph: &CallGraph) -> Folded {
             }
         }
     }
-    let (mut calls, mut reaches_cycle) = (walk.kept, Vec::from_iter(walk.visits.iter().map(|visit| visit.calls_back)));
+    let mut calls = walk.kept;
+    let mut reaches_cycle = Vec::from_iter(walk.visits.iter().map(|visit| visit.calls_back));
     calls.sort_by_key(|call| call.callee);
     for &index in &order {
         let reaches = reaches_cycle[index];

@@ -53,7 +53,8 @@ impl CallGraph {
         self.fit_totals(&mut folded, whole);
         let Folded { order, .. } = &folded;
         let (callees, mut arriving) = self.share_totals(&folded)?;
-        let (mut tree, mut leaves) = (Tree::default(), Vec::new());
+        let mut tree = Tree::default();
+        let mut leaves = Vec::new();
         for &index in order.iter().rev() {
             let mut flows = std::mem::take(&mut arriving[index]);
             flows.sort_by_key(|flow| Reverse(flow.weight));

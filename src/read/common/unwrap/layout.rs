@@ -147,7 +147,8 @@ fn learn(
         })
     };
     // A header may have quotes of its own, and only a string that opens before it can carry it.
-    let (mut at, header) = (0, finder.find(line.trim_ascii_end()).unwrap_or(line.len()));
+    let mut at = 0;
+    let header = finder.find(line.trim_ascii_end()).unwrap_or(line.len());
     while let Some(quote) = memchr(b'"', &line[at..]).map(|offset| at + offset).filter(|&quote| quote < header) {
         text.clear();
         let length = unescape(&line[quote + 1..], true, text);

@@ -45,8 +45,8 @@ pub struct Unwrapped<'a> {
 
 impl<'a> Unwrapped<'a> {
     pub fn new(input: &'a mut Input, find_header: FindHeader) -> Unwrapped<'a> {
-        let (layouts, prefixes) =
-            (LogLayouts::new(HeaderFinder(find_header)), Prefixes::new(HeaderFinder(find_header)));
+        let layouts = LogLayouts::new(HeaderFinder(find_header));
+        let prefixes = Prefixes::new(HeaderFinder(find_header));
         Unwrapped {
             input,
             plain: Vec::new(),

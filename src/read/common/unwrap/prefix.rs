@@ -212,7 +212,8 @@ impl Prefix {
         if self.after_repeat(line).is_some() {
             return self.last.len();
         }
-        let (mut at, mut length) = (0, 0);
+        let mut at = 0;
+        let mut length = 0;
         for (index, token) in self.tokens.iter().enumerate() {
             at += blanks_at(&line[at..]);
             let found = &line[at..at + token_length(&line[at..])];

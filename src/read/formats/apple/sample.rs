@@ -42,7 +42,8 @@ struct Graph {
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut graph = Graph { metric: emit.only_metric("samples", Some(Unit::samples()))?, ..Graph::default() };
-    let (mut title_indent, mut plain) = (None, Vec::new());
+    let mut title_indent = None;
+    let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
         let (indent, text) =
             split_while(on_screen(line.text, &mut plain), |byte| matches!(byte, b' ' | b'+' | b'!' | b':' | b'|'));

@@ -251,7 +251,8 @@ impl Table {
         self.stack.reverse();
         emit.stack.assign(&self.stack);
         self.stack.clear();
-        let (labels, time) = (self.row.labels(emit)?, self.row.time.map(|time| Nanos::new(time.into())));
+        let labels = self.row.labels(emit)?;
+        let time = self.row.time.map(|time| Nanos::new(time.into()));
         for &(offer, metric) in &self.metrics {
             let weight = match self.row.weight {
                 _ if offer != TIME => Weight::ONE,

@@ -60,7 +60,8 @@ struct Stream {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let (mut stream, mut record) = (Stream::default(), Record::default());
+    let mut stream = Stream::default();
+    let mut record = Record::default();
     while let Some(line) = input.line()? {
         record.split(line.text.trim_ascii());
         let whole = match record.values(b"__rec").next() {
@@ -158,7 +159,8 @@ impl Stream {
     }
 
     fn metric(&mut self, attribute: Chain) -> Option<&mut Metric> {
-        let (name, text) = (attribute.name?, |id| self.texts.get(id));
+        let name = attribute.name?;
+        let text = |id| self.texts.get(id);
         Some(
             self.metrics
                 .entry(name)

@@ -13,7 +13,8 @@ impl Record {
     pub fn split(&mut self, line: &[u8]) {
         self.text.clear();
         self.values.clear();
-        let (mut key, mut start) = (None, 0);
+        let mut key = None;
+        let mut start = 0;
         let mut bytes = line.iter().copied().chain([b',']);
         while let Some(byte) = bytes.next() {
             match byte {

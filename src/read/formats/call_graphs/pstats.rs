@@ -103,7 +103,8 @@ impl Builder {
 
     fn add(&mut self, entry: &Entry, emit: &mut Emitter<'_>) -> Result<()> {
         let callee = self.place(&entry.key, emit)?;
-        let (mut calls_left, mut time_left) = (entry.calls, entry.total);
+        let mut calls_left = entry.calls;
+        let mut time_left = entry.total;
         for (caller, calls, time) in &entry.callers {
             let time = time.unwrap_or(entry.total * calls / entry.calls.max(1.0));
             let call = Call { caller: self.place(caller, emit)?, callee, cost: nanoseconds(time) };
@@ -129,7 +130,8 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         return Ok(());
     }
     let metric = emit.only_metric("time", Some(Unit::named("seconds")))?;
-    let (mut file, mut builder) = (Unmarshaller::open(input)?, Builder::default());
+    let mut file = Unmarshaller::open(input)?;
+    let mut builder = Builder::default();
     loop {
         let position = Position::Byte(file.input.offset());
         let Some((key, figures)) = file.entry(0)? else { break };

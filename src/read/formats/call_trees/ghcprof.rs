@@ -39,7 +39,8 @@ struct Column {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let (mut columns, mut plain) = (None, Vec::new());
+    let mut columns = None;
+    let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
         let line = Line { text: on_screen(line.text, &mut plain), ..line };
         if line.text.starts_with(HEADER) {

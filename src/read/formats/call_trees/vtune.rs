@@ -36,7 +36,9 @@ struct Columns {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let (mut columns, mut plain, mut modules) = (None, Vec::new(), HashSet::default());
+    let mut columns = None;
+    let mut plain = Vec::new();
+    let mut modules = HashSet::default();
     while let Some(line) = input.line_after(|| emit.flush())? {
         if let Some(header) = header_with(line.text, &[NAME_COLUMN]) {
             columns = Some(read_header(header, emit)?);

@@ -48,7 +48,8 @@ fn numbered<'a>(line: &'a [u8], word: &str) -> Option<(&'a [u8], &'a [u8])> {
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
-    let (mut stop_list, mut awaits_backtrace) = (StopList::default(), false);
+    let mut stop_list = StopList::default();
+    let mut awaits_backtrace = false;
     while let Some(line) = lines.next()? {
         if let Some((id, about)) = numbered(line.text, "thread #") {
             if !line.ended {

@@ -52,7 +52,8 @@ fn header(line: &[u8]) -> Option<(&[u8], &[u8])> {
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     recorder.table.doubts.insert(Doubt::LocksNotShown);
     // Variables are indented further than frames, and the first line under a thread is a frame.
-    let (mut header_indent, mut frame_indent) = (0, None);
+    let mut header_indent = 0;
+    let mut frame_indent = None;
     while let Some(line) = lines.next()? {
         let text = line.text.trim_ascii_start();
         let indent = line.text.len() - text.len();

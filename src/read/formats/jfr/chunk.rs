@@ -133,12 +133,14 @@ impl<'c> Chunk<'c> {
     }
 
     pub fn events(&self) -> impl Iterator<Item = Result<Event<'c>>> + use<'c> {
-        let (mut rest, end) = (&self.bytes[HEADER_SIZE..], self.offset + self.bytes.len() as u64);
+        let mut rest = &self.bytes[HEADER_SIZE..];
+        let end = self.offset + self.bytes.len() as u64;
         std::iter::from_fn(move || {
             if rest.is_empty() {
                 return None;
             }
-            let (offset, bytes) = (end - rest.len() as u64, std::mem::take(&mut rest));
+            let offset = end - rest.len() as u64;
+            let bytes = std::mem::take(&mut rest);
             let Some((type_id, fields, after)) = split_event(bytes) else {
                 return Some(Err(damaged("an event does not fit its chunk", offset)));
             };
@@ -148,8 +150,10 @@ impl<'c> Chunk<'c> {
     }
 
     fn index_pools(&mut self, mut cursor: Cursor<'c>) -> Option<()> {
-        let (_start, _duration, _previous, _purpose) =
-            (cursor.number()?, cursor.number()?, cursor.number()?, cursor.bytes(1)?);
+        let _start = cursor.number()?;
+        let _duration = cursor.number()?;
+        let _previous = cursor.number()?;
+        let _purpose = cursor.bytes(1)?;
         for _ in 0..cursor.count()? {
             let class = self.metadata.with_id(cursor.number()?)?;
             for _ in 0..cursor.count()? {
@@ -175,7 +179,8 @@ impl<'c> Chunk<'c> {
 fn split_event(bytes: &[u8]) -> Option<(u64, Cursor<'_>, &[u8])> {
     let (event, rest) = bytes.split_at_checked(Cursor(bytes).number()? as usize)?;
     let mut fields = Cursor(event);
-    let (_size, type_id) = (fields.number()?, fields.number()?);
+    let _size = fields.number()?;
+    let type_id = fields.number()?;
     Some((type_id, fields, rest))
 }
 

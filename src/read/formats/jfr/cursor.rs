@@ -50,7 +50,8 @@ impl<'c> Cursor<'c> {
             2 => self.number().map(Text::Pooled),
             3 => self.count().and_then(|length| self.bytes(length)).map(Text::Utf8),
             4 => {
-                let (count, start) = (self.count()?, *self);
+                let count = self.count()?;
+                let start = *self;
                 (0..count).try_for_each(|_| self.number().map(drop))?;
                 Some(Text::Units(count, start))
             }

@@ -48,7 +48,9 @@ pub struct Metadata {
 impl Metadata {
     /// `event` is what follows the size and the type.
     pub fn update(&mut self, mut event: Cursor<'_>) -> Option<()> {
-        let (_start, _duration, _version) = (event.number()?, event.number()?, event.number()?);
+        let _start = event.number()?;
+        let _duration = event.number()?;
+        let _version = event.number()?;
         if event.0 != self.source {
             *self = Metadata { source: event.0.to_vec(), ..Metadata::parse(event)? };
         }
@@ -69,7 +71,10 @@ impl Metadata {
     fn read_element(&mut self, cursor: &mut Cursor<'_>, strings: &[Cow<'_, [u8]>], depth: usize) -> Option<()> {
         let string = |cursor: &mut Cursor<'_>| strings.get(cursor.number()? as usize).map(|text| &text[..]);
         let element = string(cursor).filter(|_| depth < MAX_DEPTH)?;
-        let (mut name, mut id, mut is_pooled, mut is_array) = (&b""[..], None, false, false);
+        let mut name = &b""[..];
+        let mut id = None;
+        let mut is_pooled = false;
+        let mut is_array = false;
         for _ in 0..cursor.count()? {
             match (string(cursor)?, string(cursor)?) {
                 (b"name", value) => name = value,

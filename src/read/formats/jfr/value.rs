@@ -16,7 +16,8 @@ pub struct Value<'a> {
 impl<'a> Value<'a> {
     #[inline]
     fn find(self, name: &str) -> Option<(&'a Field, Cursor<'a>)> {
-        let (metadata, mut cursor) = (&self.chunk.metadata, self.cursor);
+        let metadata = &self.chunk.metadata;
+        let mut cursor = self.cursor;
         for field in &metadata.classes[self.class].fields {
             if field.name == name.as_bytes() {
                 return Some((field, cursor));
@@ -59,7 +60,8 @@ impl<'a> Value<'a> {
 
     /// A string, or a wrapper of one, such as a symbol. Never empty.
     pub fn text(self, name: &str) -> Option<Cow<'a, [u8]>> {
-        let (classes, mut value) = (&self.chunk.metadata.classes, self.get(name)?);
+        let classes = &self.chunk.metadata.classes;
+        let mut value = self.get(name)?;
         if let [only] = &classes[value.class].fields[..] {
             value = value.item(only, value.cursor)?;
         }

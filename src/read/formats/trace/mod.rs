@@ -120,7 +120,8 @@ impl Gatherer<'_, '_> {
     }
 
     fn report(mut self) -> Result<()> {
-        let (emit, found) = (self.emit, self.found);
+        let emit = self.emit;
+        let found = self.found;
         if found.events > 0 && !found.phases {
             let advice = "for Caliper, record with output.format=json-split";
             return Err(Error::failed("this is a JSON list of records, but not of trace events").advise(advice));

@@ -89,7 +89,8 @@ impl Samples {
 
     pub fn read_frame_table(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         json.each_member(|key, json| {
-            let (id, entry) = (self.frame_keys.intern(key)?.index() as i64, json.value()?);
+            let id = self.frame_keys.intern(key)?.index() as i64;
+            let entry = json.value()?;
             let name = text_of(member(entry, "name").unwrap_or_default());
             self.frame_table.define(id, Some(emit.frame(Symbol::plain(&name))?))?;
             if let Some(parent) = member(entry, "parent").filter(|&parent| parent != b"null") {
@@ -104,7 +105,8 @@ impl Samples {
         let mut missing = self.report_table(threads, metric, emit)?;
         for (profile, thread) in chunked.chain(self.whole.iter().map(|(profile, thread)| (profile, Some(*thread)))) {
             thread.map_or(Ok(()), |thread| threads.add_labels(thread, emit))?;
-            let (labels, metrics) = (emit.take_labels()?, V8Metrics { samples: Some(metric), time: None });
+            let labels = emit.take_labels()?;
+            let metrics = V8Metrics { samples: Some(metric), time: None };
             missing += profile.emit(&profile.nodes.resolve(MissingParents::Expected)?, metrics, labels, emit)?;
         }
         if missing == 0 || !emit.need_of(metric).is_essential() {
@@ -119,7 +121,8 @@ impl Samples {
         let nodes = self.frame_table.resolve(MissingParents::Expected)?;
         let first = self.table_samples.iter().filter_map(|&(.., time)| time).min().unwrap_or_default();
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
-        let (mut label_sets, mut missing) = (Memo::<ThreadId, LabelSetId>::default(), 0);
+        let mut label_sets = Memo::<ThreadId, LabelSetId>::default();
+        let mut missing = 0;
         for &(leaf, thread, time) in &self.table_samples {
             let Some(node) = nodes.stack(leaf.index() as i64)? else {
                 missing += 1;

@@ -9,7 +9,9 @@ use crate::trace::{Edge, Flaws};
 
 pub fn report(threads: &mut Threads, origin: Nanos, metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
     emit.has_records = true;
-    let (mut flaws, mut total, mut in_unended) = (Flaws::default(), Nanos::ZERO, Nanos::ZERO);
+    let mut flaws = Flaws::default();
+    let mut total = Nanos::ZERO;
+    let mut in_unended = Nanos::ZERO;
     for thread in threads.ids() {
         let timeline = std::mem::take(threads.timeline(thread));
         if timeline.is_empty() {
@@ -20,7 +22,8 @@ pub fn report(threads: &mut Threads, origin: Nanos, metric: MetricId, emit: &mut
         let labels = emit.take_labels()?;
         emit.stack.truncate(0);
         // For each open slice, whether it has an end of its own.
-        let (mut last, mut ends) = (Nanos::SINCE_EVER, Vec::new());
+        let mut last = Nanos::SINCE_EVER;
+        let mut ends = Vec::new();
         timeline.sweep(&mut flaws, |time, edge| {
             if let Some(&has_end) = ends.last()
                 && time > last
@@ -54,7 +57,8 @@ pub fn report(threads: &mut Threads, origin: Nanos, metric: MetricId, emit: &mut
 
 fn note(flaws: &Flaws, unended_share: f64, emit: &mut Emitter<'_>) -> Result<()> {
     if flaws.unended > 0 {
-        let (begins, percent) = (counted(flaws.unended, "begin"), 100.0 * unended_share);
+        let begins = counted(flaws.unended, "begin");
+        let percent = 100.0 * unended_share;
         let note =
             format!("{begins} with no end last to the end of their threads, and weigh {percent:.1}% of the total");
         emit.log.note_at(Position::Whole, &note);

@@ -61,7 +61,8 @@ struct Maps {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let (mut maps, mut plain) = (Maps::default(), Vec::new());
+    let mut maps = Maps::default();
+    let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
         maps.read_line(Line { text: on_screen(line.text, &mut plain), ..line }, emit)?;
     }

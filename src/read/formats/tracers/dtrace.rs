@@ -41,7 +41,8 @@ fn is_heading(text: &[u8]) -> bool {
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut stack = LeafFirst::default();
     let metric = emit.only_metric("count", None)?;
-    let (mut in_header, mut plain) = (true, Vec::new());
+    let mut in_header = true;
+    let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
         let line = Line { text: on_screen(line.text, &mut plain), ..line };
         let text = line.text.trim_ascii();

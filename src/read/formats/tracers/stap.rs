@@ -37,7 +37,8 @@ fn symbol(text: &[u8]) -> Symbol<'_> {
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let metric = emit.only_metric("count", None)?;
-    let (mut stack, mut plain) = (LeafFirst::default(), Vec::new());
+    let mut stack = LeafFirst::default();
+    let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
         let text = on_screen(line.text, &mut plain).trim_ascii();
         if let Some((address, rest)) = split_address(text) {

@@ -48,14 +48,16 @@ impl<'a> Frame<'a> {
             return Some(Frame { number, address, name: text, arguments: b"", tail: b"" });
         }
         // From the left, since a string among the arguments may hold any bracket.
-        let (mut at, mut balanced) = (0, true);
+        let mut at = 0;
+        let mut balanced = true;
         loop {
             let open = next_opener(text, at)?;
             at = if text[open] == b'(' && text[..open].ends_with(b" ") {
                 let close = find_end(text, open)?;
                 let tail = &text[close + 1..];
                 if tail.is_empty() || tail.starts_with(b" at ") || tail.starts_with(b" from ") {
-                    let (name, arguments) = (text[..open].trim_ascii_end(), &text[open + 1..close]);
+                    let name = text[..open].trim_ascii_end();
+                    let arguments = &text[open + 1..close];
                     return Some(Frame { number, address, name, arguments, tail });
                 }
                 close + 1

@@ -250,7 +250,8 @@ impl Backtraces {
         if frame.location().is_some_and(|location| is_cut(location, line)) {
             return recorder.skip(line);
         }
-        let (location, module) = (frame.location().unwrap_or_default(), frame.module().unwrap_or_default());
+        let location = frame.location().unwrap_or_default();
+        let module = frame.module().unwrap_or_default();
         let text = FrameText { name: frame.name, location, module, address: frame.address };
         let recorded = ThreadFrame { number: frame.number, ..recorder.frame(text)? };
         let role = MutexRole::of(frame.name);

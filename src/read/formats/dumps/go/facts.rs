@@ -43,7 +43,8 @@ pub fn record_labels(text: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
 /// A key or value as it is written, and what follows its `separator`.
 fn split_item(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     let text = text.trim_ascii_start();
-    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     let end = text.iter().position(|&byte| {
         is_quoted ^= byte == b'"' && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;

@@ -72,7 +72,8 @@ impl<'a> Header<'a> {
 }
 
 fn read_text(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
-    let (mut entry, mut serials) = (Entry::default(), HashSet::default());
+    let mut entry = Entry::default();
+    let mut serials = HashSet::default();
     while let Some(line) = lines.next()? {
         let text = line.text.trim_ascii_start();
         if let Some(header) = Header::parse(text) {
@@ -115,7 +116,8 @@ fn read_json(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
 }
 
 fn read_dump(json: &mut json::Reader<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
-    let (entry, stacks) = (&mut Entry::default(), &mut KnownStacks::default());
+    let entry = &mut Entry::default();
+    let stacks = &mut KnownStacks::default();
     json.each_member(|key, json| match key {
         b"processId" => recorder.set_process(b"", &text_of(json.value()?)),
         b"threadContainers" => json.each_item(|json| {
@@ -155,7 +157,8 @@ fn read_thread(thread: &[u8], entry: &mut Entry, stacks: &mut KnownStacks, recor
         thread,
         ["tid", "name", "state", "stack", "blockedOn", "waitingOn", "parkBlocker", "monitorsOwned"],
     );
-    let (name, state) = (text_of(name.unwrap_or_default()), state.map(text_of));
+    let name = text_of(name.unwrap_or_default());
+    let state = state.map(text_of);
     let serial = parse_number(&text_of(tid.unwrap_or_default())).unwrap_or(0);
     Header { serial, name: &name, state: state.as_deref() }.begin_thread(entry, recorder)?;
     stacks.add_frames(stack.unwrap_or_default(), entry, recorder)?;

@@ -84,8 +84,8 @@ impl Remark {
         if action == Action::Holds {
             return Ok(Remark { action, lock, owner: None, is_lock: true });
         }
-        let (class, owner) =
-            (if label.is_empty() { address.unwrap_or_default() } else { label }, owner_in(object, recorder)?);
+        let class = if label.is_empty() { address.unwrap_or_default() } else { label };
+        let owner = owner_in(object, recorder)?;
         Ok(Remark { action, lock, owner, is_lock: owner.is_some() || is_lock(class) })
     }
 }

@@ -67,7 +67,8 @@ impl Events {
         let unknown = || damaged("an event is of no known kind");
         let (attributes, _) = PerfEventAttr::parse::<_, LittleEndian>(description).map_err(|_| unknown())?;
         let parse_info = RecordParseInfo::new(&attributes, Endianness::LittleEndian);
-        let (layout, name) = (SampleLayout::new(description)?, plain_name(description).ok_or_else(unknown)?);
+        let layout = SampleLayout::new(description)?;
+        let name = plain_name(description).ok_or_else(unknown)?;
         for &id in ids.as_chunks().0 {
             TABLE_ENTRIES.room_in(&mut self.by_id)?.insert(u64::from_le_bytes(id), self.list.len());
         }
@@ -101,7 +102,9 @@ impl Events {
 
 fn plain_name(description: &[u8]) -> Option<String> {
     let mut fields = Fields(description);
-    let (kind, _size, config) = (fields.u32()?, fields.u32()?, fields.u64()?);
+    let kind = fields.u32()?;
+    let _size = fields.u32()?;
+    let config = fields.u64()?;
     let known = match kind {
         0 => HARDWARE_EVENTS.get(config as u32 as usize),
         1 => SOFTWARE_EVENTS.get(config as usize),

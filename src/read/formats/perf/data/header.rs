@@ -63,7 +63,8 @@ impl FileHeader {
     fn parse(bytes: &[u8]) -> Option<FileHeader> {
         let mut fields = Fields(bytes.get(PIPE_HEADER_SIZE as usize..)?);
         let event_size = fields.u64().filter(|&size| size > SECTION_SIZE)?;
-        let (events, records) = (Section::parse(&mut fields)?, Section::parse(&mut fields)?);
+        let events = Section::parse(&mut fields)?;
+        let records = Section::parse(&mut fields)?;
         let _event_types = Section::parse(&mut fields)?;
         Some(FileHeader { event_size, events, records, features: fields.array()? })
     }
@@ -133,7 +134,8 @@ impl Metadata {
 
     /// They are in the order of the events.
     fn read_event_names(&mut self, mut fields: Fields<'_>) -> Option<()> {
-        let (count, attributes_size) = (fields.u32()?, fields.u32()?);
+        let count = fields.u32()?;
+        let attributes_size = fields.u32()?;
         for index in 0..count as usize {
             fields.bytes(attributes_size.into())?;
             let id_count = fields.u32()?;
@@ -160,7 +162,9 @@ fn read_build_ids(mut bytes: &[u8], provenance: &mut Provenance) -> Option<()> {
 
 pub fn read_build_id(record: Record<'_>, provenance: &mut Provenance) -> Option<()> {
     let mut fields = Fields(record.body);
-    let (_pid, id, path) = (fields.u32()?, fields.array::<24>()?, until_nul(fields.0));
+    let _pid = fields.u32()?;
+    let id = fields.array::<24>()?;
+    let path = until_nul(fields.0);
     let length = if record.misc & PERF_RECORD_MISC_BUILD_ID_SIZE == 0 { 20 } else { usize::from(id[20]).min(20) };
     let id = id[..length].to_vec();
     // The kernel goes by the path of its vmlinux, if perf found that.

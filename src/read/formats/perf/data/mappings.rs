@@ -147,7 +147,9 @@ pub struct KernelFunction<'a> {
 impl<'a> KernelFunction<'a> {
     pub fn parse(body: &'a [u8]) -> Option<KernelFunction<'a>> {
         let mut fields = Fields(body);
-        let (start, length, kind_and_flags) = (fields.u64()?, fields.u32()?, fields.u32()?);
+        let start = fields.u64()?;
+        let length = fields.u32()?;
+        let kind_and_flags = fields.u32()?;
         Some(KernelFunction { start, length, is_removed: kind_and_flags >> 16 & 1 == 1, name: until_nul(fields.0) })
     }
 

@@ -54,7 +54,8 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         return Ok(());
     }
     emit.declare(super::facts::PROPERTIES);
-    let (search, store) = (emit.symbols.clone(), Store::default());
+    let search = emit.symbols.clone();
+    let store = Store::default();
     let mut modules = Modules::new(&search, &store)?;
     modules.meter = input.meter();
     modules.provenance.written = input.modified();

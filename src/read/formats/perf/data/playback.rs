@@ -162,7 +162,8 @@ impl<'s> Playback<'s> {
 
     /// perf's own records. In a pipe they say what a file has in its header.
     fn play_description(&mut self, record: Record<'_>) -> Result<()> {
-        let (mut fields, events) = (Fields(record.body), &mut self.metadata.events);
+        let mut fields = Fields(record.body);
+        let events = &mut self.metadata.events;
         match UserRecordType::try_from(record.kind) {
             Some(UserRecordType::PERF_HEADER_ATTR) => {
                 let (_kind, size) = fields.u32().zip(fields.u32()).ok_or_else(too_short)?;
@@ -269,8 +270,8 @@ impl<'s> Playback<'s> {
         self.samples.clear();
         let weighing = |metric, weight: u64| Sample::new(metric, Tally::sampled(weight.into(), 1));
         let events = &mut self.metadata.events;
-        let (layout, is_by_thread) =
-            (events.list[event].layout, events.list[event].attributes.flags.contains(AttrFlags::INHERIT));
+        let layout = events.list[event].layout;
+        let is_by_thread = events.list[event].attributes.flags.contains(AttrFlags::INHERIT);
         let mut counters = layout.counters(sample).peekable();
         if counters.peek().is_none() {
             self.samples.push(weighing(events.list[event].metric(emit)?, events.list[event].weight(sample.period)));

@@ -29,7 +29,9 @@ impl Record<'_> {
 #[inline]
 pub fn split_record(bytes: &[u8], offset: u64) -> Result<Option<Record<'_>>> {
     let Some(header) = Fields(bytes).u64() else { return Ok(None) };
-    let (kind, misc, size) = (RecordType(header as u32), (header >> 32) as u16, (header >> 48) as usize);
+    let kind = RecordType(header as u32);
+    let misc = (header >> 32) as u16;
+    let size = (header >> 48) as usize;
     if size < HEADER_SIZE {
         return Err(damaged("a record is shorter than its own header").at(Position::Byte(offset)));
     }

@@ -76,7 +76,8 @@ impl<'a> Records<'a> {
     #[inline]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         while !self.unpacker.has_record()? {
-            let (offset, is_mapped) = (self.source.offset(), matches!(self.source, Source::File(..)));
+            let offset = self.source.offset();
+            let is_mapped = matches!(self.source, Source::File(..));
             let Some((kind, size)) = self.source.peek()? else { return Ok(None) };
             if ![COMPRESSED, COMPRESSED2, TRACING_DATA].contains(&kind) {
                 return Ok(split_record(self.source.take(size), offset)?.map(|record| Record { is_mapped, ..record }));

@@ -47,7 +47,8 @@ impl<'a> Rounds<'a> {
 
     #[inline]
     pub fn add(&mut self, time: u64, record: Record<'_>, play: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
-        let (Record { kind, misc, body, offset, is_mapped }, copies) = (record, &mut self.copies[self.current]);
+        let Record { kind, misc, body, offset, is_mapped } = record;
+        let copies = &mut self.copies[self.current];
         let mut storage = Storage::File;
         if !is_mapped {
             storage = Storage::Copied { round: self.current as u8, start: copies.len() as u32 };

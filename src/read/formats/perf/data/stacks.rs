@@ -67,7 +67,8 @@ impl<'s> StackWalker<'s> {
         self.locations.clear();
         let sample = context.sample;
         if !context.layout.has_call_graph() {
-            let (mode, address) = (context.mode, sample.address.filter(|_| !context.layout.is_tracepoint));
+            let mode = context.mode;
+            let address = sample.address.filter(|_| !context.layout.is_tracepoint);
             self.locations.extend(address.map(|address| context.locate(address, mode, false)));
             return Ok(None);
         }
@@ -95,7 +96,9 @@ impl<'s> StackWalker<'s> {
     /// Marks in the chain say whose the addresses after them are. Gives where the user's start.
     #[inline]
     fn add_chain(&mut self, chain: &[[u8; 8]], context: &mut Context<'_, 's>) -> usize {
-        let (mut mode, mut is_return, mut user_start) = (CpuMode::User, false, self.locations.len());
+        let mut mode = CpuMode::User;
+        let mut is_return = false;
+        let mut user_start = self.locations.len();
         for address in chain.iter().map(|&word| u64::from_le_bytes(word)) {
             if address >= PERF_CONTEXT_MAX {
                 is_return = false;

@@ -225,7 +225,8 @@ impl Merge {
     fn release_first(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         let Headers::OneDoubtful(first) = &self.headers else { return Ok(()) };
         emit.stack.assign(&first.frames);
-        let (parsed, labels) = (first.parsed, first.labels);
+        let parsed = first.parsed;
+        let labels = first.labels;
         self.headers = Headers::Doubtful;
         report(&parsed, self.unnamed_metric(&parsed, emit)?, labels, emit)
     }

@@ -119,7 +119,8 @@ impl Parser {
     /// Fills the start of `lines`, and gives how many there are.
     #[inline(never)]
     fn hash_usual_frames(&mut self, text: &[u8]) -> usize {
-        let (mut start, mut count) = (0, 0);
+        let mut start = 0;
+        let mut count = 0;
         for newline in find_all(b'\n', text) {
             let Some(code) = after_perf_address(&text[start..newline]).filter(|_| count < LINES_AT_ONCE) else { break };
             let fingerprint = self.cache.fingerprint([code]);
@@ -140,7 +141,8 @@ impl Parser {
         fingerprint: Fingerprint,
         batch: &mut Batch,
     ) -> Result<()> {
-        let (following, line) = (&text[line.end..], &text[line]);
+        let following = &text[line.end..];
+        let line = &text[line];
         let Some(mut code) = parse_usual_code(line) else {
             batch.add_stray(number, line);
             return Ok(());
@@ -270,7 +272,8 @@ impl Parser {
             }
         }
         let counts_without_frames = header.time.is_some_and(|time| !line.trim_ascii_start().starts_with(time));
-        let (has_tid, own_frame) = (header.tid.is_some(), header.frame.is_some());
+        let has_tid = header.tid.is_some();
+        let own_frame = header.frame.is_some();
         *open =
             Some(Open { sample, header: line, counts_without_frames, has_tid, frames_start, own_frame, tabbed: false });
         Ok(())
