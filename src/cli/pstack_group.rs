@@ -128,6 +128,8 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
             log.within(&source.name(), |log| read_dump(&mut source.open()?, self.from, &mut table, log))?;
         }
 
+        // The digests of one dump are those of its printed names, since scripts keep them.
+        grouping.ignores_class_numbers = self.names.is_none() && (kind != Report::Text || table.dumps() > 1);
         let mut threads = self.choose_threads(&mut table)?;
         if !filters.is_empty() {
             threads = filter_threads(&table, threads, &filters)?;
@@ -158,6 +160,7 @@ impl PstackGroup {
         Ok(Grouping {
             by: self.by,
             tells_unknown_apart: kind == Report::Tree,
+            ignores_class_numbers: false,
             names: self.names,
             focus: tests("--focus", &self.focus)?,
             hide: tests("--hide", &self.hide)?,

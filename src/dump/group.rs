@@ -25,7 +25,9 @@ pub struct Grouping {
     pub by: GroupBy,
     /// Frames with no name are alike only at the same address.
     pub tells_unknown_apart: bool,
-    /// `None` shows names as they were printed, and still takes generated Java classes to be alike.
+    /// Generated Java classes are alike whatever their numbers, though their names are shown as they were printed.
+    pub ignores_class_numbers: bool,
+    /// `None` shows names as they were printed.
     pub names: Option<NameStyle>,
     pub focus: Vec<FrameTest<TextId>>,
     pub hide: Vec<FrameTest<TextId>>,
@@ -111,7 +113,7 @@ impl Grouping {
 
     fn key(&self, mut frame: ThreadFrame, runtime: Runtime, table: &mut ThreadTable) -> Result<TextId> {
         if runtime == Runtime::Java
-            && self.names.is_none()
+            && self.ignores_class_numbers
             && let Cow::Owned(stable) = NameStyle::Tidy.apply_to_java(table.text(frame.name))
         {
             frame.name = table.texts.intern(&stable)?;

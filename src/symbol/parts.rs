@@ -74,11 +74,12 @@ fn from_v8(frame: &[u8]) -> Option<FrameParts<'_>> {
     FrameParts::at(&rest[..blank], &rest[blank + 1..], Some(line))
 }
 
+/// With no line to set aside, the name stays whole.
 fn from_cpython(frame: &[u8]) -> Option<FrameParts<'_>> {
     let colon = "py::".len() + frame.strip_prefix(b"py::")?.find_byte(b':')?;
     let file = without_mark(&frame[colon + 1..]);
     // pybind11's namespace is `py` too.
-    FrameParts::at(&frame[..colon], file, None).filter(|_| !file.starts_with(b":"))
+    FrameParts::at(frame, file, None).filter(|_| !file.starts_with(b":"))
 }
 
 fn between_colons(frame: &[u8]) -> Option<FrameParts<'_>> {

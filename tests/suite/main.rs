@@ -16,6 +16,7 @@ mod limits;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod live;
 mod manual;
+mod names;
 mod native;
 mod perf;
 mod perf_data;

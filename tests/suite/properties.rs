@@ -149,7 +149,7 @@ fn export_then_import_gives_the_same_stacks() {
         for (format, decimals) in [("pprof", false), ("speedscope", true)] {
             let input = random_folded(&mut Rng::with_seed(seed), decimals);
             assert_eq!(
-                ok(&format!("fold-export --to {format} | stackcollapse"), &input),
+                ok(&format!("fold-export --to {format} | stackcollapse -q --lines"), &input),
                 ok("stackcollapse", &input),
                 "seed {seed}"
             );
