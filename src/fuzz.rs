@@ -82,7 +82,7 @@ fn reader(name: &str, data: &[u8]) {
         };
         capture(|output| {
             let log = &mut Log::default();
-            let search = SymbolSearch { symfs: Some(PROGRAMS.into()), kallsyms: None };
+            let search = SymbolSearch { symfs: Some(PROGRAMS.into()), ..SymbolSearch::default() };
             let mut loader = Loader::new(format, naming, selection, Demand::default(), search, 1);
             let mut merger = Merger::new(Steps::default(), Weights::new(RowPer::Stack));
             loader.read_input(&mut input(data, read_size)?, &mut merger, log)?;

@@ -21,7 +21,8 @@ fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
         Advice::GiveSymbolFolder if has_flag("kallsyms") => {
             "pass --symfs a folder with the files that ran, or unpack `perf archive` into ~/.debug".into()
         }
-        Advice::GiveSymbolFolder => "pass --symfs a folder with the files that ran".into(),
+        Advice::GiveSymbolFolder => "pass --symfs a folder with the files that ran, or --exe a core's program".into(),
+        Advice::GiveProgram => "pass --exe the program".into(),
         Advice::GiveKallsyms if has_flag("kallsyms") => {
             "pass --kallsyms a copy of /proc/kallsyms, made there by root".into()
         }
@@ -81,6 +82,7 @@ fn flag_and_subject(choice: ReadOption) -> (&'static str, &'static str) {
         ReadOption::Lines => ("--lines", "source positions to add"),
         ReadOption::SymbolFolder => ("--symfs", ADDRESSES),
         ReadOption::Kallsyms => ("--kallsyms", "addresses from perf.data"),
+        ReadOption::Program => ("--exe", "core file"),
         ReadOption::Inlined => ("--inline", ADDRESSES),
         ReadOption::NotInlined => ("--no-inline", ADDRESSES),
     }

@@ -1,11 +1,14 @@
 //! `pstack-group`
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::{SelectFlags, format_parser};
+use super::live_flags::LiveFlags;
+use super::symbol_flags::SymbolFlags;
 use super::tool::{self, Tool};
 use crate::dump::{
     Doubt, Group, GroupBy, Grouping, Locks, Runtime, TextId, ThreadIndex, ThreadTable, filter_threads, profile_of,
@@ -13,8 +16,9 @@ use crate::dump::{
 };
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
+use crate::native::Detail;
 use crate::profile::Memo;
-use crate::read::{DUMP_FORMATS, Format, read_dump};
+use crate::read::{DUMP_FORMATS, Format, Symbolizing, read_dump};
 use crate::report::threads::ThreadReport;
 use crate::symbol::NameStyle;
 use crate::symbol::idle::Activity;
@@ -31,11 +35,14 @@ macro_rules! print_owners {
 
 /// Group the threads of a dump, and find who waits for whom
 ///
-/// Reads thread dumps from gdb, eu-stack, lldb, coredumpctl, jstack, jcmd, Go, py-spy and faulthandler, as they
-/// come: bare, in a terminal's log, or inside a service's. Exits 3 if --locks finds a deadlock.
+/// Takes the threads from a live process or a core file. It also reads the dumps of gdb, eu-stack, lldb, coredumpctl,
+/// jstack, jcmd, Go, py-spy and faulthandler, as they come: bare, in a terminal's log, or inside a service's. Exits 3 if --locks finds a deadlock.
 #[derive(Parser)]
 #[command(name = "pstack-group")]
 struct PstackGroup {
+    #[command(flatten)]
+    live: LiveFlags,
+
     /// The report [default: tree on a terminal, else text]
     #[arg(long, value_name = "FORMAT")]
     to: Option<Report>,
@@ -75,6 +82,9 @@ struct PstackGroup {
     #[command(flatten)]
     select: SelectFlags,
 
+    #[command(flatten)]
+    symbols: SymbolFlags,
+
     /// The dump's format, where it should not be detected
     #[arg(long, value_name = "FORMAT", value_parser = format_parser(DUMP_FORMATS))]
     from: Option<&'static Format>,
@@ -101,20 +111,20 @@ pub fn main() -> ExitCode {
 }
 
 impl Tool for PstackGroup {
-    const EXAMPLES: &str = concat!(
-        "  gdb -p $PID -batch -ex 'thread apply all bt' | pstack-group
+    const EXAMPLES: &str = "  pstack-group -p $PID --locks
+  pstack-group -p $PID --dumps 5 --every 1s --stuck
+  pstack-group core.1234
+  gdb -p $PID -batch -ex 'thread apply all bt' | pstack-group
   jstack -l $PID | pstack-group --locks --skip-idle
   journalctl -u app | pstack-group --where 'state=chan send'
-  pstack-group --stuck dump1.txt dump2.txt dump3.txt
-
-A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi):
-  gdb -p $PID -batch -ex 'thread apply all bt' \\\n    ",
-        print_owners!(),
-        " |\n    pstack-group --locks"
-    );
+  pstack-group --stuck dump1.txt dump2.txt dump3.txt";
 
     fn common(&self) -> &Common {
         &self.common
+    }
+
+    fn lacks_input(&self) -> bool {
+        self.common.files.is_empty() && self.live.pid.is_none()
     }
 
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
@@ -124,9 +134,7 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
         let filters = self.select.filters()?;
         let mut table = ThreadTable::default();
         table.keeps_addresses = self.by == GroupBy::Address;
-        for source in self.common.sources() {
-            log.within(&source.name(), |log| read_dump(&mut source.open()?, self.from, &mut table, log))?;
-        }
+        self.read(&mut table, log)?;
 
         // The digests of one dump are those of its printed names, since scripts keep them.
         grouping.ignores_class_numbers = self.names.is_none() && (kind != Report::Text || table.dumps() > 1);
@@ -153,6 +161,28 @@ A C or C++ deadlock, with the owner of each mutex (on arm64, write $x0 for $rdi)
 }
 
 impl PstackGroup {
+    fn read(&self, table: &mut ThreadTable, log: &mut Log) -> Result<()> {
+        let symbolizing = Symbolizing {
+            search: self.symbols.search(),
+            detail: Detail { inlined: self.symbols.inlined() != Some(false), positions: true },
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+        };
+        if let Some(pid) = self.live.pid {
+            return self.live.read(pid, &symbolizing, table, log);
+        }
+        for source in self.common.sources() {
+            let name = source.name();
+            let is_process = name.parse::<u32>().is_ok() && Path::new("/proc").join(&name).exists();
+            let suggest = |error: Error| {
+                if is_process { error.advise(&format!("for that process, give -p {name}")) } else { error }
+            };
+            log.within(&name, |log| {
+                read_dump(&mut source.open().map_err(suggest)?, self.from, &symbolizing, table, log)
+            })?;
+        }
+        Ok(())
+    }
+
     fn grouping(&self, kind: Report) -> Result<Grouping> {
         let tests = |flag, sources: &[String]| -> Result<Vec<FrameTest<TextId>>> {
             Ok(self.select.patterns.compile_all(flag, sources)?.into_iter().map(FrameTest::new).collect())
@@ -171,9 +201,9 @@ impl PstackGroup {
     fn choose_threads(&self, table: &mut ThreadTable) -> Result<Vec<ThreadIndex>> {
         match (self.stuck, table.dumps()) {
             (false, _) => Ok((0..table.threads.len()).collect()),
-            (true, 1) => {
-                Err(Error::failed("--stuck compares dumps, and there is only one; take another a little later"))
-            }
+            (true, 1) => Err(Error::failed(
+                "--stuck compares dumps, and there is only one; take another a little later, as -p does with --dumps",
+            )),
             (true, _) => Ok(stuck_threads(table)),
         }
     }
@@ -219,7 +249,15 @@ impl PstackGroup {
         let Some(locks) = locks else { return Ok(()) };
         if let Some(lock) = locks.unowned() {
             let advice = match table.threads[lock.waiters[0]].runtime {
-                Runtime::Native => concat!("to get the owners, take the dump with gdb and add ", print_owners!()),
+                Runtime::Native if table.has_seen_memory => {
+                    "its holder has ended or is in another process, or it is no pthread mutex of glibc's"
+                }
+                Runtime::Native => {
+                    concat!(
+                        "to get the owners, use `pstack-group -p PID`, or take the dump with gdb and add ",
+                        print_owners!()
+                    )
+                }
                 Runtime::Java => "`jstack -l` lists the owners of java.util.concurrent locks, but for read locks",
                 Runtime::Go | Runtime::Python => "this runtime records none, so look for who is past its own Lock call",
             };

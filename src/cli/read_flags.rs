@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::flags::{SelectFlags, WindowFlags, format_parser};
+use super::symbol_flags::SymbolFlags;
 use crate::io::Result;
 use crate::native::SymbolSearch;
 use crate::profile::Scale;
@@ -77,21 +78,12 @@ pub struct ReadFlags {
     #[arg(long)]
     modules: bool,
 
-    /// For perf.data: look for programs, debug files and JIT maps under DIR
-    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
-    symfs: Option<PathBuf>,
+    #[command(flatten)]
+    symbols: SymbolFlags,
 
     /// For perf.data: a copy of the recorded machine's /proc/kallsyms
     #[arg(long, value_name = "FILE")]
     kallsyms: Option<PathBuf>,
-
-    /// For perf.data: make frames of inlined functions [default: in DWARF recordings]
-    #[arg(long, overrides_with = "no_inline")]
-    inline: bool,
-
-    /// For perf.data: make no frames of inlined functions
-    #[arg(long)]
-    no_inline: bool,
 
     #[command(flatten)]
     pub window: WindowFlags,
@@ -112,7 +104,7 @@ impl ReadFlags {
             style: self.names,
             marks: Marks { kernel: self.kernel || self.all, jit: self.jit || self.all },
             addresses: self.addrs,
-            inlined: (self.inline || self.no_inline).then_some(self.inline),
+            inlined: self.symbols.inlined(),
             lines: self.lines,
             modules: self.modules,
             detail: demand.frames,
@@ -130,7 +122,7 @@ impl ReadFlags {
             detail: demand.frames,
         };
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
-        let search = SymbolSearch { symfs: self.symfs.clone(), kallsyms: self.kallsyms.clone() };
+        let search = SymbolSearch { kallsyms: self.kallsyms.clone(), ..self.symbols.search() };
         Ok(Loader::new(self.from, naming, selection, demand, search, self.threads.map_or_else(cores, usize::from)))
     }
 }

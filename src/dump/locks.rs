@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use ahash::HashMap;
 use indexmap::IndexMap;
 
-use super::{Doubt, LockName, Owner, Runtime, StackId, TextId, Thread, ThreadIndex, ThreadTable, Wait};
+use super::{
+    Doubt, LockName, Owner, Runtime, StackId, TextId, Thread, ThreadFrame, ThreadIndex, ThreadTable, Wait, has_no_name,
+};
 use crate::io::Result;
 use crate::profile::Memo;
-use crate::symbol::idle::{Activity, MAX_LOCK_HELPERS, hints_at_a_lock, is_unlock};
+use crate::symbol::idle::{Activity, MAX_LOCK_HELPERS, hints_at_a_lock, is_plumbing, is_unlock};
 
 pub struct Lock {
     /// `None` stands for all the locks of a dump whose address is not known.
@@ -34,6 +36,20 @@ enum Appearance {
 }
 
 impl ThreadTable {
+    /// Where a thread took its wait: the innermost frame outside the lock's own code.
+    pub fn place_of_wait(&self, thread: ThreadIndex) -> Option<&ThreadFrame> {
+        let frames = self.frames(&self.threads[thread]);
+        let activity = |frame: &ThreadFrame| Activity::of(self.text(frame.name));
+        let is_lock_code = |frame: &&ThreadFrame| {
+            let name = self.text(frame.name);
+            let location = frame.location.map(|location| self.text(location));
+            activity(frame) != Activity::Runs || hints_at_a_lock(name) && is_plumbing(name, location)
+        };
+        // A library's own mutex may wait through helpers that we do not know.
+        let lock = frames.iter().take(MAX_LOCK_HELPERS).position(|frame| activity(frame) == Activity::WaitsForLock);
+        frames[lock.unwrap_or(0)..].iter().find(|frame| !is_lock_code(frame) && self.text(frame.name) != b"[no frames]")
+    }
+
     /// What each thread is doing. One that holds a lock which another waits for is never idle.
     pub fn activities(&self, memo: &mut Memo<TextId, Activity>) -> Result<Vec<Activity>> {
         let mut activities = Vec::new();
@@ -156,7 +172,7 @@ fn appearance(table: &ThreadTable, thread: &Thread, memo: &mut Memo<TextId, Acti
     }
     let mut causes = table.frame_activities(thread, memo).take(MAX_LOCK_HELPERS);
     let cause = causes.find(|cause| !matches!(cause, Ok(Activity::Blocks | Activity::Passes))).transpose()?;
-    let has_no_leaf = matches!(names.clone().next(), Some(b"??" | b"[no frames]"));
+    let has_no_leaf = names.clone().next().is_some_and(has_no_name);
     Ok(match cause {
         None | Some(Activity::Runs) if has_no_leaf => Appearance::Doubtful(Doubt::UnreadFrames),
         Some(Activity::Runs) if activity == Activity::Runs && !names.clone().take(2).any(hints_at_a_lock) => {

@@ -15,5 +15,5 @@ pub use locks::{Lock, Locks};
 pub use profile::profile_of;
 pub use recorder::{FrameText, Listener, Recorder};
 pub use stuck::stuck_threads;
-pub use table::{Doubt, StatedWait, ThreadTable};
+pub use table::{Doubt, StatedWait, ThreadTable, has_no_name};
 pub use thread::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, Wait};

@@ -26,6 +26,8 @@ pub struct ThreadTable {
     /// Keep every address, and not only those of frames with no name.
     pub keeps_addresses: bool,
     pub keeps_modules: bool,
+    /// Some dump was made from a process's memory, so it has all the owners that can be had.
+    pub has_seen_memory: bool,
     /// What the readers know to be missing from the wait graph.
     pub doubts: BTreeSet<Doubt>,
     /// Leaf first.
@@ -76,7 +78,10 @@ impl ThreadTable {
         thread: &Thread,
         memo: &mut Memo<TextId, Activity>,
     ) -> impl Iterator<Item = Result<Activity>> {
-        self.frames(thread).iter().map(|frame| memo.get_or(frame.name, || Ok(Activity::of(self.text(frame.name)))))
+        self.frames(thread).iter().map(|frame| {
+            let name = self.text(frame.name);
+            memo.get_or(frame.name, || Ok(if has_no_name(name) { Activity::Passes } else { Activity::of(name) }))
+        })
     }
 
     /// Lets go of the threads so far, and keeps their stacks.
@@ -200,4 +205,9 @@ pub enum Doubt {
     VirtualThreads,
     /// The format shows no locks at all.
     LocksNotShown,
+}
+
+/// `??`, `[libc.so.6]` or `[no frames]`.
+pub fn has_no_name(frame: &[u8]) -> bool {
+    matches!(frame, b"??" | [b'[', .., b']'])
 }

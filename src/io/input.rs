@@ -1,8 +1,10 @@
 //! The sliding buffer that every reader draws on. One code path serves files and pipes.
 
-use std::io::{self, BufRead, Read, Write};
+use std::fs::File;
+use std::io::{self, BufRead, Read};
 use std::mem;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use memchr::memchr;
 
@@ -91,12 +93,44 @@ impl Input {
         Ok(mapped)
     }
 
-    fn spool(&mut self) -> Result<PlainFile> {
-        let mut file = tempfile::tempfile().map_err(temporary_file_error)?;
-        while !self.peek(1)?.is_empty() {
-            file.write_all(self.advance(self.end - self.start)).map_err(temporary_file_error)?;
+    /// Like `map`, for a reader that picks small parts from all over a huge input. It also tells whether the input
+    /// was whole, since a compressed stream that is cut off gives what it has.
+    pub fn take_as_file(&mut self) -> Result<(File, bool)> {
+        if let Some(plain) = self.file.take().filter(|plain| plain.start == 0) {
+            return Ok((plain.file, true));
         }
+        let file = tempfile::tempfile().map_err(temporary_file_error)?;
+        match self.spool_into(&file) {
+            Err(error) if error.kind() != ErrorKind::CutOff => Err(error),
+            result => Ok((file, result.is_ok())),
+        }
+    }
+
+    fn spool(&mut self) -> Result<PlainFile> {
+        let file = tempfile::tempfile().map_err(temporary_file_error)?;
+        self.spool_into(&file)?;
         Ok(PlainFile { file, start: 0, modified: None })
+    }
+
+    /// Zeros become holes, since they are most of a core.
+    fn spool_into(&mut self, file: &File) -> Result<()> {
+        const ZEROS: [u8; 4096] = [0; _];
+        let is_blank = |page: &[u8]| *page == ZEROS[..page.len()];
+        let mut length = 0;
+        while !self.peek(1)?.is_empty() {
+            let mut bytes = self.advance(self.end - self.start);
+            while let Some(first) = bytes.chunks(ZEROS.len()).next() {
+                let alike = bytes.chunks(ZEROS.len()).take_while(|page| is_blank(page) == is_blank(first));
+                let (run, rest) = bytes.split_at(alike.map(<[u8]>::len).sum());
+                if !is_blank(first) {
+                    file.write_all_at(run, length).map_err(temporary_file_error)?;
+                }
+                length += run.len() as u64;
+                bytes = rest;
+            }
+            file.set_len(length).map_err(temporary_file_error)?;
+        }
+        Ok(())
     }
 
     /// Consumes `count` bytes, or all that are left.

@@ -21,6 +21,7 @@ pub enum Advice {
     ReadAsFolded,
     GiveSymbolFolder,
     GiveKallsyms,
+    GiveProgram,
     FoldWithLines,
     FoldWithModules,
     Scale(&'static str),
@@ -66,6 +67,7 @@ pub enum ReadOption {
     Lines,
     SymbolFolder,
     Kallsyms,
+    Program,
     Inlined,
     NotInlined,
 }

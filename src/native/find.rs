@@ -52,9 +52,8 @@ impl<'s> Finder<'_, 's> {
         let host = self.search.file_system();
         let file_systems = Vec::from_iter(module.container.iter().cloned().chain([host.clone()]));
         let mut failure = None;
-        if module.kind == ModuleKind::Vdso
-            && let Some(elf) = self.running_vdso(build_id)
-        {
+        let given = module.image.as_ref().and_then(|image| Elf::parse(self.store.keep(image.clone()), self.store));
+        if let Some(elf) = given.or_else(|| (module.kind == ModuleKind::Vdso).then(|| self.running_vdso(build_id))?) {
             return Ok(Program::new(elf, module, PathBuf::new(), file_systems));
         }
         let cached = host.cached(build_id, if module.kind == ModuleKind::Vdso { "vdso" } else { "elf" });

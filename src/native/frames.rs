@@ -86,6 +86,16 @@ impl<T: Copy> FrameCache<T> {
         self.missing.count_stack(unnamed.and_then(|leaf| leaf.module));
     }
 
+    /// Counts a stack for each module in which it has code with no name. A thread that waits is seldom in the
+    /// program's own code.
+    pub fn count_whole_stack(&mut self, stack: &[Location]) {
+        let unnamed = stack.iter().filter(|&&location| self.run(location).is_some_and(|run| !run.has_name));
+        let mut modules = Vec::from_iter(unnamed.filter_map(|location| location.module));
+        modules.sort_unstable();
+        modules.dedup();
+        self.missing.count_stack(modules);
+    }
+
     #[inline]
     fn run(&self, location: Location) -> Option<Run> {
         let module = self.modules.get(slot_of(location.module))?;

@@ -32,9 +32,9 @@ impl MissingNames {
     }
 
     #[inline]
-    pub(super) fn count_stack(&mut self, unnamed_leaf: Option<ModuleId>) {
+    pub(super) fn count_stack(&mut self, unnamed: impl IntoIterator<Item = ModuleId>) {
         self.stacks += 1;
-        if let Some(module) = unnamed_leaf {
+        for module in unnamed {
             *self.unnamed.entry(module).or_default() += 1;
         }
     }
@@ -60,11 +60,13 @@ impl MissingNames {
         let (named, others) = lacking.split_at(lacking.len().min(MAX_MODULES_NAMED));
         let mut parts = Vec::new();
         for &(module, stacks, cause) in named {
+            let is_by_id = cause == MissingSymbols::OtherBuild && !modules.get(module).build_id.is_empty();
             parts.push(format!(
-                "{} ({}, {})",
+                "{} ({}, {}{})",
                 name_of(module, modules),
                 percent(stacks, self.stacks),
-                explain(cause).0
+                explain(cause).0,
+                if is_by_id { ", with another build id" } else { "" }
             ));
         }
         if !others.is_empty() {

@@ -25,13 +25,13 @@ mod spans;
 mod symbols;
 mod unwind;
 
-pub use container::{Container, Containers};
+pub use container::{Container, Containers, innermost_id};
 pub use dwarf::Detail;
 pub use files::Store;
 pub use find::Provenance;
 pub use frames::{FrameCache, NativeFrame};
 pub use maps::{AddressSpace, Location, Mapping};
-pub use module::{Module, ModuleKind};
+pub use module::{Module, ModuleId, ModuleKind, is_anonymous};
 pub use modules::Modules;
-pub use search::SymbolSearch;
-pub use unwind::{Cpu, MemoryCopy, Registers, Stop, ThreadState, Unwinder};
+pub use search::{SymbolSearch, path_of};
+pub use unwind::{Cpu, Memory, MemoryCopy, Registers, Stop, ThreadState, Unwinder};

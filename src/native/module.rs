@@ -50,11 +50,30 @@ pub struct Module {
     pub container: Option<FileSystem>,
     /// Where its file is to be read now, if that is known.
     pub file: Option<PathBuf>,
+    /// Its bytes, where the input holds them.
+    pub image: Option<Vec<u8>>,
 }
 
 impl Module {
     pub fn new(kind: ModuleKind, path: &[u8]) -> Module {
-        Module { kind, path: path.to_vec(), build_id: Vec::new(), inode: None, container: None, file: None }
+        Module {
+            kind,
+            path: path.to_vec(),
+            build_id: Vec::new(),
+            inode: None,
+            container: None,
+            file: None,
+            image: None,
+        }
+    }
+
+    /// By its path as the kernel gives it. Memory that only seems to be a file holds no known code.
+    pub fn of_mapped_file(path: &[u8]) -> Module {
+        match path.strip_suffix(b" (deleted)") {
+            _ if is_anonymous(path) => Module::new(ModuleKind::Data, path),
+            Some(path) => Module::new(ModuleKind::DeletedFile, path),
+            None => Module::new(ModuleKind::File, path),
+        }
     }
 }
 
@@ -68,4 +87,10 @@ pub enum MissingSymbols {
     StrippedGo,
     NoJitMap,
     NoKallsyms,
+}
+
+/// Whether the path of a mapping is that of memory with no file.
+pub fn is_anonymous(path: &[u8]) -> bool {
+    const STARTS: [&str; 8] = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:", "[anon", "[heap", "[stack"];
+    STARTS.iter().any(|start| path.starts_with(start.as_bytes()))
 }

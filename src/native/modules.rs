@@ -101,6 +101,11 @@ impl<'s> Modules<'s> {
         }
     }
 
+    /// The variable at some distance from the start of a module's mapping, and how far into it that is.
+    pub fn variable_at(&mut self, id: ModuleId, distance: u64) -> Option<(&'s [u8], u64)> {
+        self.program(id)?.variable_at(distance)
+    }
+
     /// Whether a location is in a program whose symbols are still to be read.
     pub fn is_unopened_at(&mut self, location: Location) -> bool {
         location.module.and_then(|id| self.program(id)).is_some_and(|program| !program.is_open())

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use object::Object;
+use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use super::dwarf::{DebugInfo, Detail, Fault, Function, SplitFiles};
 use super::elf::Elf;
@@ -142,6 +142,19 @@ impl<'s> Program<'s> {
         let symbols = self.symbols.as_mut()?;
         let stub = is_stub.then(|| self.stubs.name(address, &self.elf, symbols));
         stub.flatten().or_else(|| symbols.find(address))
+    }
+
+    pub fn variable_at(&self, distance: u64) -> Option<(&'s [u8], u64)> {
+        let address = self.address_of(0)?.checked_add(distance)?;
+        let offset_in = |start: u64, size: u64| address.checked_sub(start).filter(|&offset| offset < size);
+        // Most locks are in the heap, and need no search of the symbols.
+        self.elf.file.segments().find_map(|segment| offset_in(segment.address(), segment.size()))?;
+        let symbols =
+            self.debug_elf().file.symbols().chain(self.elf.file.symbols()).chain(self.elf.file.dynamic_symbols());
+        symbols.filter(|symbol| symbol.kind() == SymbolKind::Data).find_map(|symbol| {
+            let offset = offset_in(symbol.address(), symbol.size())?;
+            Some((symbol.name_bytes().ok()?, offset))
+        })
     }
 
     fn read_symbols(&mut self) {

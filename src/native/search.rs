@@ -13,6 +13,8 @@ pub struct SymbolSearch {
     /// The folder that stands for the recorded machine's root.
     pub symfs: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
+    /// Where the main program of a core is now.
+    pub program: Option<PathBuf>,
 }
 
 impl SymbolSearch {
@@ -22,7 +24,7 @@ impl SymbolSearch {
         if let Some(folder) = &self.symfs {
             std::fs::metadata(folder.join(".")).map_err(|error| failed(folder, error))?;
         }
-        if let Some(file) = &self.kallsyms {
+        for file in self.kallsyms.iter().chain(&self.program) {
             std::fs::metadata(file).map_err(|error| failed(file, error))?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::format::{Candidate, Claim, Detector, claim_magic};
+use super::format::{Candidate, Claim, Detector, claim_magic, elf_kind};
 use crate::io::text::{first_word, is_digits, words};
 use crate::io::{Input, Result};
 use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
@@ -19,8 +19,8 @@ const fn foreign(detector: Detector, refusal: &'static str) -> Foreign {
 
 pub const FOREIGN: &[Foreign] = &[
     foreign(
-        Detector::Binary(|input| claim_magic(input, b"\x7fELF")),
-        "this is a program or a core file; for a core, pipe in gdb's `thread apply all bt`",
+        Detector::Binary(|input| Ok(Claim::sure_if(elf_kind(input)?.is_some_and(|kind| kind != object::elf::ET_CORE)))),
+        "this is a program or a library; give a recording of it, or its core file",
     ),
     foreign(
         Detector::Binary(|input| claim_magic(input, b"PK\x03\x04")),

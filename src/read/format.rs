@@ -1,8 +1,11 @@
 //! What a format is: a name, a way to recognise it, and a reader.
 
+use object::elf::{ET_CORE, FileType};
+
 use super::emit::Emitter;
 use crate::dump::{Recorder, Runtime};
 use crate::io::{Input, Lines, Result};
+use crate::native::{Detail, SymbolSearch};
 
 pub struct Format {
     /// For `--from`.
@@ -22,6 +25,16 @@ pub enum Reader {
     ThreadDocument(Runtime, ReadThreads),
     /// A profile that may be one of threads.
     SamplesOrThreads(ReadSamples, Runtime, ReadThreads),
+    /// Threads as registers and memory.
+    Process(fn(&mut Input, &Symbolizing, &mut Recorder<'_>) -> Result<()>),
+}
+
+/// How to name the addresses of a process.
+pub struct Symbolizing {
+    pub search: SymbolSearch,
+    pub detail: Detail,
+    /// How many may read modules at once.
+    pub threads: usize,
 }
 
 /// Where in a line a dump's title or a thread's header starts, whatever stands before it.
@@ -93,4 +106,15 @@ pub fn claim_magic(input: &mut Input, magic: &[u8]) -> Result<Claim> {
         }
     }
     Ok(Claim::Sure)
+}
+
+/// The type of an ELF file, of which one that is too short to tell is likeliest a core. `None` for any other input.
+pub fn elf_kind(input: &mut Input) -> Result<Option<FileType>> {
+    if claim_magic(input, b"\x7fELF")? == Claim::No {
+        return Ok(None);
+    }
+    let Some(&[.., order, _, _, _, _, _, _, _, _, _, _, first, second]) = input.peek(18)?.get(..18) else {
+        return Ok(Some(ET_CORE));
+    };
+    Ok(Some(FileType(u16::from_le_bytes(if order == 2 { [second, first] } else { [first, second] }))))
 }

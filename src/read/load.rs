@@ -7,9 +7,9 @@ use indexmap::IndexSet;
 use super::common::threads::{read_as_samples, read_threads};
 use super::detect::{detect, detect_dump};
 use super::emit::{Demand, Emitter, Stages};
-use super::format::{Format, Reader};
-use super::formats::perf;
-use crate::dump::ThreadTable;
+use super::format::{Format, Reader, Symbolizing};
+use super::formats::{perf, process};
+use crate::dump::{Recorder, Runtime, ThreadTable};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, ReadOption, Result, Source};
 use crate::native::SymbolSearch;
@@ -149,16 +149,17 @@ impl Loader {
         let Stages { tables, namer, select, search, stated_length, .. } = self.stages;
         let unfiltered = select.unfiltered();
         if !unfiltered.is_empty() {
-            let for_perf_data = [
-                (search.symfs.is_some(), ReadOption::SymbolFolder),
-                (search.kallsyms.is_some(), ReadOption::Kallsyms),
-                (namer.naming.inlined == Some(true), ReadOption::Inlined),
-                (namer.naming.inlined == Some(false), ReadOption::NotInlined),
+            let has_read = |format: &Format| self.formats_read.contains(format.name);
+            let had_addresses = has_read(&perf::data::FORMAT) || has_read(&process::core::FORMAT);
+            let for_addresses = [
+                (search.symfs.is_some() && !had_addresses, ReadOption::SymbolFolder),
+                (search.kallsyms.is_some() && !has_read(&perf::data::FORMAT), ReadOption::Kallsyms),
+                (search.program.is_some() && !has_read(&process::core::FORMAT), ReadOption::Program),
+                (namer.naming.inlined == Some(true) && !had_addresses, ReadOption::Inlined),
+                (namer.naming.inlined == Some(false) && !had_addresses, ReadOption::NotInlined),
             ];
-            let had_perf_data = self.formats_read.contains(perf::data::FORMAT.name);
-            let unused = for_perf_data.into_iter().filter(|&(is_given, _)| is_given && !had_perf_data);
-            for choice in select.unused_options().chain(namer.unused_options()).chain(unused.map(|(_, choice)| choice))
-            {
+            let unused = for_addresses.into_iter().filter_map(|(is_unused, option)| is_unused.then_some(option));
+            for choice in select.unused_options().chain(namer.unused_options()).chain(unused) {
                 log.note(Advice::Unused(choice));
             }
         }
@@ -167,17 +168,34 @@ impl Loader {
 }
 
 /// Adds one input's threads to `table`.
-pub fn read_dump(input: &mut Input, format: Option<&Format>, table: &mut ThreadTable, log: &mut Log) -> Result<()> {
+pub fn read_dump(
+    input: &mut Input,
+    format: Option<&Format>,
+    symbolizing: &Symbolizing,
+    table: &mut ThreadTable,
+    log: &mut Log,
+) -> Result<()> {
     let known = table.threads.len();
     let format = match format {
         None => detect_dump(input)?,
         given => given,
     };
     if let Some(Format { reader, .. }) = format {
-        read_threads(reader, input, table, log).map_err(|error| error.at(input.position()))?;
+        read_threads(reader, input, symbolizing, table, log).map_err(|error| error.at(input.position()))?;
     }
     if table.threads.len() == known {
         return Err(Error::failed("there is no thread dump here").advise(HOW_TO_DUMP));
     }
     Ok(())
+}
+
+/// Adds dumps of a live process to `table`: one, and another for as long as `wait_for_next` gives true.
+pub fn read_process(
+    pid: i32,
+    symbolizing: &Symbolizing,
+    wait_for_next: impl FnMut() -> bool,
+    table: &mut ThreadTable,
+    log: &mut Log,
+) -> Result<()> {
+    process::live::read(pid, symbolizing, wait_for_next, &mut Recorder::new(table, Runtime::Native, log))
 }

@@ -11,6 +11,6 @@ mod load;
 mod registry;
 
 pub use emit::Demand;
-pub use format::Format;
-pub use load::{Loader, Reading, Summary, read_dump};
+pub use format::{Format, Symbolizing};
+pub use load::{Loader, Reading, Summary, read_dump, read_process};
 pub use registry::{DUMP_FORMATS, FORMATS};

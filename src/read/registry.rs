@@ -2,13 +2,14 @@
 
 use super::format::Format;
 use super::formats::{
-    apple, caliper, call_graphs, call_trees, dumps, folded, jfr, perf, pprof, speedscope, trace, tracers, v8,
+    apple, caliper, call_graphs, call_trees, dumps, folded, jfr, perf, pprof, process, speedscope, trace, tracers, v8,
 };
 
 /// Where two formats claim the same line, the earlier has it.
 pub const FORMATS: &[&Format] = &[
     &perf::script::FORMAT,
     &perf::data::FORMAT,
+    &process::core::FORMAT,
     &dumps::faulthandler::FORMAT,
     &dumps::py_spy::FORMAT,
     &dumps::gdb::FORMAT,

@@ -90,6 +90,18 @@ pub fn hints_at_a_lock(name: &[u8]) -> bool {
             .any(|hint| name.contains_str(hint))
 }
 
+/// Whether a frame belongs to a language's runtime or standard library.
+pub fn is_plumbing(name: &[u8], location: Option<&[u8]>) -> bool {
+    const PREFIXES: [&str; 12] =
+        ["_", "::_", "std::", "core::", "alloc::", "java.", "jdk.", "sun.", "runtime.", "sync.", "futex_", "lll_"];
+    const FOLDERS: [&str; 4] = ["/usr/include/", "sysdeps/", "nptl/", "threading.py"];
+    // A function template may be printed with its return type.
+    let name = name.rsplit_str(" ").next().filter(|last| last.starts_with(b"std::")).unwrap_or(name);
+    PREFIXES.iter().any(|prefix| name.starts_with_str(prefix))
+        || name.contains_str("$$Lambda")
+        || location.is_some_and(|location| FOLDERS.iter().any(|folder| location.contains_str(folder)))
+}
+
 impl Activity {
     pub fn of(frame: &[u8]) -> Activity {
         let name = FrameParts::of_text(frame).name;

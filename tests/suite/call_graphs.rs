@@ -121,7 +121,10 @@ fn a_code_object_of_any_python_may_stand_for_a_name() {
 #[test]
 fn seconds_are_exported_to_pprof_as_nanoseconds() {
     let profile = fixture("pstats/mill.pstats");
-    assert_eq!(ok("fold-export --to pprof | stackcollapse --lines", &profile), ok("stackcollapse --scale 1e9", &profile));
+    assert_eq!(
+        ok("fold-export --to pprof | stackcollapse --lines", &profile),
+        ok("stackcollapse --scale 1e9", &profile)
+    );
 }
 
 #[test]

@@ -3,9 +3,10 @@
 use super::unwrap::Unwrapped;
 use crate::dump::{Doubt, Listener, Recorder, Runtime, TextId, Thread, ThreadTable};
 use crate::io::{Input, Log, Position, Result};
+use crate::native::Detail;
 use crate::profile::{Memo, MetricId, Sample, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
-use crate::read::format::Reader;
+use crate::read::format::{Reader, Symbolizing};
 use crate::symbol::idle::Activity;
 use crate::transform::{Spelling, Symbol};
 
@@ -13,6 +14,7 @@ use crate::transform::{Spelling, Symbol};
 pub fn read_threads(
     reader: &Reader,
     input: &mut Input,
+    symbolizing: &Symbolizing,
     table: &mut ThreadTable,
     listener: &mut dyn Listener,
 ) -> Result<()> {
@@ -23,6 +25,7 @@ pub fn read_threads(
             read(input, &mut recorder)?;
             recorder.end_input()
         }
+        Reader::Process(read) => read(input, symbolizing, &mut Recorder::new(table, Runtime::Native, listener)),
         Reader::Threads(reader) => {
             let mut recorder = Recorder::new(table, reader.runtime, listener);
             let mut lines = Unwrapped::new(input, reader.find_header);
@@ -41,7 +44,9 @@ pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_
     let metric = emit.only_metric("threads", Some(Unit::named("threads")))?;
     let mut table = ThreadTable::default();
     table.keeps_modules = emit.needs.modules;
-    read_threads(reader, input, &mut table, &mut Sampler { emit, metric, activities: Memo::default() })
+    let detail = Detail { inlined: emit.needs.inlined != Some(false), positions: emit.needs.positions };
+    let symbolizing = Symbolizing { search: emit.symbols.clone(), detail, threads: emit.needs.threads };
+    read_threads(reader, input, &symbolizing, &mut table, &mut Sampler { emit, metric, activities: Memo::default() })
 }
 
 /// Makes samples of each dump when it ends: only then is it known who holds a lock.

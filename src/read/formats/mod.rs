@@ -9,6 +9,7 @@ pub mod folded;
 pub mod jfr;
 pub mod perf;
 pub mod pprof;
+pub mod process;
 pub mod speedscope;
 pub mod trace;
 pub mod tracers;

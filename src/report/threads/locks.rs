@@ -5,6 +5,7 @@ use crate::dump::{Doubt, Lock, Locks};
 use crate::io::text::counted;
 use crate::io::{Output, Result};
 use crate::report::Emphasis;
+use crate::symbol::with_position;
 
 const MAX_WAITERS_NAMED: usize = 6;
 
@@ -40,6 +41,7 @@ impl ThreadReport<'_> {
             line(&[])?;
             line(&[(Emphasis::Alarm, format!("Deadlock of {}", counted(cycle.len(), "thread")).as_bytes())])?;
             for (&(thread, lock), &(owner, _)) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
+                let place = self.table.place_of_wait(thread);
                 let thread = self.describe(thread);
                 let lock = self.lock_name(&locks.locks[lock]);
                 let owner = self.describe(owner);
@@ -51,6 +53,12 @@ impl ThreadReport<'_> {
                     plain(b", held by "),
                     (Emphasis::Plain, &owner),
                 ])?;
+                if let Some(frame) = place {
+                    let name = self.table.text(frame.name);
+                    let text =
+                        frame.location.map_or(name.into(), |location| with_position(name, self.table.text(location)));
+                    line(&[(Emphasis::Faint, b"    in "), (Emphasis::Plain, &text)])?;
+                }
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::io::{Output, Result};
 use crate::profile::NodeId;
 use crate::report::{Emphasis, Guides, Theme};
 use crate::symbol::NameStyle;
-use crate::symbol::idle::Activity;
+use crate::symbol::idle::{Activity, is_plumbing};
 
 /// Where lines wrap when there is no terminal to ask.
 const PIPE_WIDTH: usize = 120;
@@ -184,16 +184,4 @@ fn activity(threads: &[ThreadIndex], activities: &[Activity]) -> Option<Piece> {
     }
     let idle = !threads.is_empty() && threads.iter().all(|&thread| activities[thread].is_idle());
     idle.then(|| (Emphasis::Faint, b" [idle]".into()))
-}
-
-/// Whether a frame belongs to a language's runtime or standard library.
-fn is_plumbing(name: &[u8], location: Option<&[u8]>) -> bool {
-    const PREFIXES: [&str; 12] =
-        ["_", "::_", "std::", "core::", "alloc::", "java.", "jdk.", "sun.", "runtime.", "sync.", "futex_", "lll_"];
-    const FOLDERS: [&str; 4] = ["/usr/include/", "sysdeps/", "nptl/", "threading.py"];
-    // A function template may be printed with its return type.
-    let name = name.rsplit_str(" ").next().filter(|last| last.starts_with(b"std::")).unwrap_or(name);
-    PREFIXES.iter().any(|prefix| name.starts_with_str(prefix))
-        || name.contains_str("$$Lambda")
-        || location.is_some_and(|location| FOLDERS.iter().any(|folder| location.contains_str(folder)))
 }

@@ -8,6 +8,6 @@ pub mod go;
 pub mod java;
 mod line_cache;
 pub mod lldb;
-mod mutex;
+pub mod mutex;
 pub mod py_spy;
 mod text;

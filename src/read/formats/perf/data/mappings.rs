@@ -11,13 +11,11 @@ use super::header::KERNEL;
 use super::record::Record;
 use super::tasks::Process;
 use crate::io::Result;
-use crate::native::{AddressSpace, Mapping, Module, ModuleKind, Modules};
+use crate::native::{AddressSpace, Mapping, Module, ModuleKind, Modules, is_anonymous};
 use crate::read::common::bytes::{Fields, until_nul};
 
 /// Where a record has the length of its build id.
 const BUILD_ID_LENGTH_AT: usize = 32;
-/// How the paths of memory with no file start.
-const ANONYMOUS: [&str; 8] = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:", "[anon", "[heap", "[stack"];
 
 pub struct MappingRecord<'a> {
     pub pid: i32,
@@ -77,7 +75,7 @@ impl<'a> MappingRecord<'a> {
     pub fn add_to_process(&self, process: &mut Process, modules: &mut Modules<'_>) -> Result<()> {
         let Process { space, container, .. } = process;
         let path = self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path);
-        let is_anonymous = ANONYMOUS.iter().any(|start| path.starts_with_str(start));
+        let is_anonymous = is_anonymous(path);
         if is_anonymous && self.is_executable {
             let mut map = Module::new(ModuleKind::Jit, format!("/tmp/perf-{}.map", self.pid).as_bytes());
             map.file = container.as_ref().and_then(|container| container.jit_map());

@@ -1,0 +1,54 @@
+//! The modules of a live process, each with a path that leads to the very file that is mapped.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use ahash::HashMap;
+
+use super::procfs::{MapsLine, Process};
+use crate::native::{Container, Module, ModuleKind, path_of};
+use crate::read::formats::process::image::{MappedModule, ProcessMemory};
+
+pub fn of(process: &Process, container: Option<Container>) -> Vec<MappedModule> {
+    let mut files = HashMap::default();
+    for line in process.maps.iter().filter(|line| line.is_executable && line.path.starts_with(b"/")) {
+        files.entry((&line.path, line.inode)).or_insert_with(|| {
+            let module = Module::of_mapped_file(&line.path);
+            let container = container.as_ref().map(|container| container.file_system.clone());
+            Module { file: find_file(line, &module, process), container, ..module }
+        });
+    }
+    let mut jit = Module::new(ModuleKind::Jit, format!("/tmp/perf-{}.map", process.pid).as_bytes());
+    jit.file = container.and_then(|container| container.jit_map());
+
+    let mut mappings = Vec::new();
+    for line in &process.maps {
+        let MapsLine { is_executable, offset, .. } = *line;
+        let addresses = line.addresses.clone();
+        let (module, offset) = match files.get(&(&line.path, line.inode)) {
+            Some(module) if module.kind != ModuleKind::Data => (module.clone(), offset),
+            _ if line.path == b"[vdso]" => {
+                (Module { image: process.vdso(&addresses), ..Module::new(ModuleKind::Vdso, &line.path) }, 0)
+            }
+            _ if is_executable => (jit.clone(), addresses.start),
+            _ => continue,
+        };
+        mappings.push(MappedModule { addresses, offset, is_executable, module });
+    }
+    mappings
+}
+
+/// Its own path is best, since split debug files are looked for beside it. `map_files` takes privileges.
+fn find_file(line: &MapsLine, module: &Module, process: &Process) -> Option<PathBuf> {
+    let path = path_of(&module.path);
+    let in_root = process.path("root").join(path.strip_prefix("/").ok()?);
+    let is_mapped_file = |place: &PathBuf| fs::metadata(place).is_ok_and(|file| file.ino() == line.inode);
+    let by_address = process.path(&format!("map_files/{:x}-{:x}", line.addresses.start, line.addresses.end));
+    let can_be_read = |place: &PathBuf| place.is_file() && File::open(place).is_ok();
+    let is_program = fs::read_link(process.path("exe")).is_ok_and(|program| program == path_of(&line.path));
+    let by_path = Some(in_root.clone()).filter(|_| module.kind == ModuleKind::File);
+    by_path.clone().filter(is_mapped_file).or_else(|| {
+        [Some(by_address), is_program.then(|| process.path("exe")), by_path].into_iter().flatten().find(can_be_read)
+    })
+}
