@@ -153,7 +153,12 @@ fn cut_at_any_byte_is_refused(fixture: &Fixture) {
     for length in (1..whole).step_by(1 + whole / 1000) {
         let run = run_tool("stackcollapse", &["--from", &fixture.format], &fixture.bytes[..length]);
         let is_refused = run.status == 1 && run.err.contains("stdin") && run.out.is_empty();
-        assert!(is_refused || fixture.format == "pprof" && run.out == fixture.answer, "{length} bytes: {run:?}");
+        // A core that is cut short still has its threads.
+        let is_noted = fixture.format == "core" && run.err.contains("cut off");
+        assert!(
+            is_refused || is_noted || fixture.format == "pprof" && run.out == fixture.answer,
+            "{length} bytes: {run:?}"
+        );
     }
 }
 

@@ -22,6 +22,7 @@ def install_peers() -> None:
         (shutil.which("zstd") and shutil.which("jq") and Path("/usr/bin/time").exists(), f"{apt} zstd jq time"),
         (shutil.which("pt-pmp"), f"{apt} percona-toolkit"),
         (flamegraph_pl(), f"{apt} libdevel-nytprof-perl"),
+        (shutil.which("gdb") and shutil.which("eu-stack"), f"{apt} gdb elfutils"),
         (shutil.which("perf"), f"{apt} linux-perf"),
         (shutil.which("jfr"), f"{apt} default-jdk-headless"),
         (shutil.which("flamelens"), "cargo install flamelens --locked"),

@@ -23,7 +23,7 @@ pub struct LiveFlags {
     pub pid: Option<i32>,
 
     /// With -p: take so many dumps; Ctrl-C ends that early
-    #[arg(long, value_name = "N", requires = "pid", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", requires = "pid", conflicts_with = "files", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
     dumps: u32,
 
     /// With --dumps: the time from one to the next

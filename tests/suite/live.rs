@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{json, ok, run, run_in, says};
+use crate::support::{json, ok, root, run, run_in, says};
 
 #[test]
 #[ignore = "needs gdb, and leave to attach to a process"]
@@ -16,8 +16,8 @@ fn gdb_shows_two_deadlocked_threads_among_many_idle_ones() {
     let mut bank = Command::new(folder.path().join("bank")).arg("30").stdout(Stdio::piped()).spawn().unwrap();
     BufReader::new(bank.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
 
-    let help = ok("pstack-group --help", "");
-    let print_owners = help.lines().find(|line| line.contains("owner %d")).unwrap().trim_end_matches('|');
+    let manual = std::fs::read_to_string(root().join("docs/hangs.md")).unwrap();
+    let print_owners = manual.lines().find(|line| line.contains("owner %d")).unwrap().trim_end_matches("> dump.txt");
     let gdb = format!("DEBUGINFOD_URLS= gdb -p {} -batch -ex 'thread apply all bt'", bank.id());
     let (plain, with_owners) =
         (run(&format!("{gdb} 2>&1"), "").out, run(&format!("{gdb} {print_owners} 2>&1"), "").out);

@@ -1,6 +1,7 @@
 //! The tools, driven through their binaries as a user would.
 
 mod call_graphs;
+mod cores;
 mod diff;
 mod dumps;
 mod every_tool;
@@ -22,6 +23,8 @@ mod perf;
 mod perf_data;
 mod perf_records;
 mod pprof;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod process;
 mod properties;
 mod reports;
 mod runtimes;

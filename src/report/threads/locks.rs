@@ -55,8 +55,11 @@ impl ThreadReport<'_> {
                 ])?;
                 if let Some(frame) = place {
                     let name = self.table.text(frame.name);
-                    let text =
-                        frame.location.map_or(name.into(), |location| with_position(name, self.table.text(location)));
+                    let text = match frame.location {
+                        Some(location) => with_position(name, self.table.text(location)),
+                        None if frame.address != 0 => [name, format!(" {:#x}", frame.address).as_bytes()].concat(),
+                        None => name.to_vec(),
+                    };
                     line(&[(Emphasis::Faint, b"    in "), (Emphasis::Plain, &text)])?;
                 }
             }

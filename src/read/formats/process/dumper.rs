@@ -220,7 +220,9 @@ fn make_frame(
     });
     let name = match frame.name {
         [] => [b"[", basename(module), b"]"].concat(),
-        name => NameStyle::Tidy.apply(name).into_owned(),
+        name if name.ends_with(b"@plt") => NameStyle::Tidy.apply(name).into_owned(),
+        // A version, as in `pthread_mutex_lock@@GLIBC_2.2.5`, is no part of the function's name.
+        name => NameStyle::Tidy.apply(name.split_str("@").next().unwrap_or(name)).into_owned(),
     };
     for (is_seen, (sign, _)) in interpreters.iter_mut().zip(INTERPRETERS) {
         *is_seen |= name.starts_with_str(sign) || module.ends_with_str(sign);

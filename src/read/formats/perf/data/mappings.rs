@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use bstr::ByteSlice;
 use byteorder::LittleEndian;
 use linux_perf_data::linux_perf_event_reader::constants::{PERF_RECORD_MISC_MMAP_BUILD_ID, PERF_RECORD_MISC_MMAP_DATA};
 use linux_perf_data::linux_perf_event_reader::{CpuMode, Mmap2FileId, Mmap2Record, MmapRecord, RecordType};

@@ -6,6 +6,7 @@ mod notes;
 
 use super::dumper::Dumper;
 use super::image::{ProcessImage, ProcessMemory};
+use super::registers::ThreadRegisters;
 use crate::dump::{Doubt, Recorder};
 use crate::io::text::grouped;
 use crate::io::{Advice, Input, Message, Position, Result};
@@ -41,7 +42,9 @@ fn read(input: &mut Input, symbolizing: &Symbolizing, recorder: &mut Recorder<'_
     }
     let mappings = mappings::of(&core, &notes, program)?;
     for thread in &mut notes.threads {
-        thread.futex = thread.registers.and_then(|registers| core.futex_of(&registers));
+        // A futex is not by itself a mutex, and with no stack nothing shows that the thread is in a lock function.
+        let has_stack = |registers: &ThreadRegisters| core.read(registers.general.stack(), &mut [0]);
+        thread.futex = thread.registers.filter(has_stack).and_then(|registers| core.futex_of(&registers));
     }
     let image = ProcessImage { pid: notes.pid, name: notes.name, threads: notes.threads, mappings, memory: &core };
     dumper.add(&image, recorder)?;

@@ -111,7 +111,7 @@ fn copy_threads(
             {
                 break;
             }
-            thread::sleep(POLL_INTERVAL);
+            thread::sleep(POLL_INTERVAL.max(interrupted.elapsed() / 16));
         }
         if Instant::now() > deadline {
             break;
