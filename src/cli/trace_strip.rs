@@ -1,6 +1,7 @@
 //! `trace-strip`
 
 use std::ffi::OsStr;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -12,22 +13,27 @@ use clap::{ArgMatches, Parser};
 use super::common::Common;
 use super::tool::{self, Tool};
 use super::trace_flags::TraceFilters;
-use crate::io::{Error, Log, Output, Result, Source};
+use crate::io::{Advice, Error, ErrorKind, Log, Output, Result, Source};
 use crate::profile::Weight;
 use crate::report::trace_stats;
+use crate::trace::json::merge;
 use crate::trace::{KeepDumps, Strip};
 
-/// Shrink a Chrome or Perfetto JSON trace of any size
+/// Shrink a Chrome or Perfetto trace of any size, as JSON or protobuf
 ///
 /// Always drops memory-infra diagnostics and all but the last memory dumps. What stays passes through byte
 /// for byte. Begin and end events leave together, and the names of processes and threads stay.
 #[derive(Parser)]
 #[command(name = "trace-strip")]
-#[command(mut_arg("files", |files| files.help("The trace to read; none, or -, is stdin. Several need --save")))]
+#[command(mut_arg("files", |files| files.help("The trace to read; none, or -, is stdin. Several need --save or --merge")))]
 struct TraceStrip {
-    /// Write NAME-filtered.json beside each FILE
+    /// Write NAME-filtered.json, or NAME-filtered.pftrace, beside each FILE
     #[arg(long, conflicts_with = "output", requires = "files")]
     save: bool,
+
+    /// Join JSON traces into one, with their processes kept apart and their clocks aligned
+    #[arg(long, conflicts_with = "save")]
+    merge: bool,
 
     /// Drop the shortest slices until the result fits; K, M and G are powers of 1000
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -61,7 +67,8 @@ impl Tool for TraceStrip {
     const EXAMPLES: &str = "  zcat trace.json.gz | trace-strip > small.json
   trace-strip --stats -o /dev/null trace.json.gz
   trace-strip --drop-cat '^(v8|ipc)$' --min-dur 50us -o small.json.gz trace.json.gz
-  trace-strip --max-size 200M --save trace.json.gz";
+  trace-strip --max-size 200M big.pftrace > small.pftrace
+  trace-strip --merge rank*.json > all.json";
 
     fn common(&self) -> &Common {
         &self.common
@@ -87,16 +94,50 @@ impl Tool for TraceStrip {
                 .zip(names)
                 .try_for_each(|(source, name)| strip_one(&strip, source, Output::create(Some(&name))?, log));
         }
-        let [source] = &sources[..] else {
-            return Err(Error::usage("traces cannot be joined; give one, or use --save to strip each"));
-        };
+        if sources.len() > 1 && !self.merge {
+            return Err(Error::usage("give one trace; or use --merge to join them, or --save to strip each"));
+        }
         let mut output = self.common.open_output()?;
         if output.is_terminal() {
             log.note("a trace is not written to a terminal; to keep the result, use -o FILE, --save or > FILE");
             (output, strip.breakdown) = (Output::to_writer("nowhere", std::io::sink()), true);
         }
-        strip_one(&strip, source, output, log)
+        if self.merge {
+            strip_merged(strip, &sources, output, log)
+        } else {
+            strip_one(&strip, &sources[0], output, log)
+        }
     }
+}
+
+/// One thread joins the traces into a pipe, from which this one strips them.
+fn strip_merged(mut strip: Strip, sources: &[Source], mut output: Output, log: &mut Log) -> Result<()> {
+    const NAME: &str = "the joined traces";
+    let (reader, writer) = std::io::pipe().map_err(|error| Error::io("cannot make a pipe", &error))?;
+    let joined = Source::new(format!("/dev/fd/{}", reader.as_raw_fd()).into(), None);
+    let salvage = std::mem::take(&mut strip.salvage);
+    let mut own_log = log.separate();
+    let (merged, stripped) = std::thread::scope(|scope| {
+        let merger = scope.spawn(|| {
+            let mut pipe = Output::to_writer(NAME, writer);
+            merge(sources, salvage, &mut pipe, log).and_then(|()| pipe.finish())
+        });
+        let stripped = own_log.within(NAME, |log| strip.run(&joined, &mut output, log));
+        drop(reader);
+        (merger.join().expect("no panic"), stripped)
+    });
+    // Where one side fails, the other finds its pipe closed.
+    let stats = match merged {
+        Err(error) if error.kind() != ErrorKind::ClosedPipe => return Err(error),
+        _ => stripped?,
+    };
+    // To remove nothing is what was asked.
+    let notes = own_log.notes().0.iter().filter(|note| !note.advice.contains(&Advice::SeeTraceSizes));
+    notes.for_each(|note| log.note(note.clone()));
+    if strip.breakdown {
+        log.add_stats(&trace_stats::describe(NAME, &stats));
+    }
+    output.finish()
 }
 
 fn strip_one(strip: &Strip, source: &Source, mut output: Output, log: &mut Log) -> Result<()> {
@@ -128,11 +169,13 @@ fn saved_names(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(inputs.iter().map(|input| saved_name(input)).collect())
 }
 
-/// `NAME-filtered.json` for `NAME.json`, `NAME.json.gz` or `NAME`.
+/// `NAME-filtered.json` for `NAME.json`, `NAME.json.gz` or `NAME`; and so for the suffixes of protobuf.
 fn saved_name(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().as_bytes();
-    let stem = name.split_once_str(".json").map_or(name, |(stem, _)| stem);
-    path.with_file_name(OsStr::from_bytes(&[stem, b"-filtered.json"].concat()))
+    let split = |suffix: &'static str| Some((name.split_once_str(suffix)?.0, suffix));
+    let found = [".json", ".pftrace", ".perfetto-trace", ".perfetto", ".pb"].into_iter().find_map(split);
+    let (stem, suffix) = found.unwrap_or((name, ".json"));
+    path.with_file_name(OsStr::from_bytes(&[stem, b"-filtered", suffix.as_bytes()].concat()))
 }
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {

@@ -10,7 +10,7 @@ use super::flags::{LimitFlag, TableFormat, UnitFlag};
 use super::tool::{self, Tool};
 use super::trace_flags::TraceFilters;
 use crate::io::text::counted;
-use crate::io::{Error, Log, Position, Result};
+use crate::io::{Log, Result};
 use crate::profile::Unit;
 use crate::report::slices::SliceReport;
 use crate::report::{Theme, UnitChoice};
@@ -18,13 +18,13 @@ use crate::trace::{DurationQuery, NameRow};
 
 const LONGEST_IN_A_TABLE: usize = 5;
 
-/// Say what was slow in a Chrome or Perfetto JSON trace of any size
+/// Say what was slow in Chrome or Perfetto traces of any size, as JSON or protobuf
 ///
 /// For each name: how many slices it has, and how long they took with their children. Then the longest single
 /// slices, with the times that trace-strip takes to cut out what surrounds them.
 #[derive(Parser)]
 #[command(name = "trace-top")]
-#[command(mut_arg("files", |files| files.help("The trace to read; none, or -, is stdin")))]
+#[command(mut_arg("files", |files| files.help("The traces to add up; none, or -, is stdin")))]
 #[command(mut_arg("unit", |flag| flag.help("Show times in ns, us, ms or s; or auto, or raw [default: auto]")))]
 struct TraceTop {
     #[command(flatten)]
@@ -33,6 +33,10 @@ struct TraceTop {
     /// The order of the rows
     #[arg(long, value_name = "ORDER", default_value = "total")]
     sort: Order,
+
+    /// Add each name's time without its children, which takes memory for every slice [default: on a terminal]
+    #[arg(long = "self")]
+    self_time: bool,
 
     /// List the N longest slices; in TSV, in place of the names [default: 5 in a table]
     #[arg(long, value_name = "N")]
@@ -62,6 +66,8 @@ struct TraceTop {
 #[derive(Clone, Copy, ValueEnum)]
 enum Order {
     Total,
+    #[value(name = "self")]
+    SelfTime,
     Count,
     Mean,
     P50,
@@ -74,6 +80,7 @@ impl Order {
     fn key(self, row: &NameRow) -> i128 {
         match self {
             Order::Total => row.total.get(),
+            Order::SelfTime => row.own.get(),
             Order::Count => row.count.into(),
             Order::Mean => row.mean().get(),
             Order::P50 => row.median.get(),
@@ -91,6 +98,7 @@ pub fn main() -> ExitCode {
 
 impl Tool for TraceTop {
     const EXAMPLES: &str = "  trace-top trace.json.gz
+  trace-top --sort self rank*.json
   trace-top --sort p99 --keep-cat '^v8' --longest 20 trace.json.gz
   trace-top --keep-name FunctionCall --name-arg data.functionName trace.json.gz";
 
@@ -99,23 +107,24 @@ impl Tool for TraceTop {
     }
 
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
-        let [source] = &self.common.sources()[..] else { return Err(Error::usage("give one trace")) };
+        let mut output = self.common.open_output()?;
+        let is_on_screen = self.to == TableFormat::Table && output.is_terminal();
         let path = |path: &String| path.strip_prefix("args.").unwrap_or(path).split('.').map(String::from).collect();
         let query = DurationQuery {
             filter: self.filters.filter()?,
             name_arguments: self.name_arg.iter().map(path).collect(),
             longest: self.longest.unwrap_or(if self.to.is_for_people() { LONGEST_IN_A_TABLE } else { 0 }),
+            finds_self_time: self.self_time || matches!(self.sort, Order::SelfTime) || is_on_screen,
             salvage: self.salvage,
         };
-        let mut output = self.common.open_output()?;
-        let mut durations = log.within(&source.name(), |log| query.run(source, log))?;
+        let mut durations = query.run(&self.common.sources(), log)?;
         durations
             .rows
             .sort_unstable_by(|a, b| (Reverse(self.sort.key(a)), &a.name).cmp(&(Reverse(self.sort.key(b)), &b.name)));
         let events = counted(durations.events, "event");
         let slices = durations.slices();
         if slices == 0 {
-            log.note_at(Position::Whole, format!("none of its {events} is a slice that the filters keep"));
+            log.note(format!("none of the {events} is a slice that the filters keep"));
         } else if !self.name_arg.is_empty() && !durations.has_arguments {
             log.note("no slice has a value at --name-arg");
         }
@@ -123,8 +132,11 @@ impl Tool for TraceTop {
             log.add_stats(format!("read: {events}\nkept: {}\n", counted(slices, "slice")).as_bytes());
         }
 
-        let report =
-            SliceReport { durations: &durations, limit: self.limit.rows(if self.to.is_for_people() { 25 } else { 0 }) };
+        let report = SliceReport {
+            durations: &durations,
+            limit: self.limit.rows(if self.to.is_for_people() { 25 } else { 0 }),
+            shows_self: query.finds_self_time,
+        };
         let mut theme = Theme { units: UnitChoice::Auto, ..self.common.theme(&output) };
         if self.to.is_for_people() {
             theme = self.unit.apply(theme, Some(&Unit::named("microseconds")), log);

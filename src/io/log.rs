@@ -49,6 +49,11 @@ impl Log {
         result
     }
 
+    /// The name of the current file.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
     /// A note about the whole run.
     pub fn note(&mut self, message: impl Into<Message>) {
         let message = message.into();

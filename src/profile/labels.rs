@@ -19,6 +19,7 @@ pub mod keys {
     pub const TID: &[u8] = b"tid";
     pub const CPU: &[u8] = b"cpu";
     pub const STATE: &[u8] = b"state";
+    pub const FILE: &[u8] = b"file";
     pub const RANK: &[u8] = b"rank";
 }
 

@@ -69,6 +69,11 @@ impl Nanos {
     }
 
     /// Likewise in microseconds.
+    /// In microseconds, as text, since it may be negative.
+    pub fn signed_micros(self) -> String {
+        if self < Nanos::ZERO { format!("-{}", (Nanos::ZERO - self).micros()) } else { self.micros().to_string() }
+    }
+
     pub fn micros(self) -> Weight {
         Weight::from_billionths(self.0.saturating_mul(1_000_000))
     }

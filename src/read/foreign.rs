@@ -4,8 +4,6 @@ use bstr::ByteSlice;
 
 use super::format::{Candidate, Claim, Detector, claim_magic, elf_kind};
 use crate::io::text::{first_word, is_digits, words};
-use crate::io::{Input, Result};
-use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
 
 pub struct Foreign {
     /// `Maybe` is for lines that may also stand before a profile or a dump.
@@ -25,10 +23,6 @@ pub const FOREIGN: &[Foreign] = &[
     foreign(
         Detector::Binary(|input| claim_magic(input, b"PK\x03\x04")),
         "this is a zip archive; pipe it through `unzip -p`",
-    ),
-    foreign(
-        Detector::Binary(is_perfetto_trace),
-        "this is Perfetto's protobuf trace; convert it with Perfetto's `traceconv json`",
     ),
     foreign(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.starts_with(b"jdk.") && line.ends_with(b" {"))),
@@ -76,27 +70,6 @@ pub const FOREIGN: &[Foreign] = &[
 
 fn maybe_if(condition: bool) -> Claim {
     if condition { Claim::Maybe } else { Claim::No }
-}
-
-/// It is all packets in field 1. pprof has small messages there too, but theirs have only fields 1 and 2.
-fn is_perfetto_trace(input: &mut Input) -> Result<Claim> {
-    const MAX_PACKET: usize = 1 << 20;
-    if claim_magic(input, b"\n")? == Claim::No || starts_with_a_line(input)? {
-        return Ok(Claim::No);
-    }
-    let Some(packet) = FieldHead::parse(input.peek(MAX_HEAD)?).filter(|head| head.body_length() < MAX_PACKET) else {
-        return Ok(Claim::No);
-    };
-    let end = packet.length + packet.body_length();
-    let bytes = input.peek(end + 1)?;
-    let mut at = packet.length;
-    let mut has_later_field = false;
-    while let Some(head) = bytes.get(at..end).and_then(FieldHead::parse) {
-        has_later_field |= head.field > 2;
-        at = head.body_length().saturating_add(at + head.length);
-    }
-    let is_binary = bytes.iter().take(end).any(|&byte| byte < b'\t');
-    Ok(Claim::sure_if(at == end && has_later_field && is_binary && matches!(bytes.get(end), None | Some(b'\n'))))
 }
 
 fn opens_json(line: &[u8]) -> bool {

@@ -113,6 +113,7 @@ impl Loader {
         };
         self.formats_read.insert(format.name);
         self.stages.select.begin_input(format.name);
+        self.stages.select.name_input(log.file());
         let emit = &mut Emitter::new(&mut self.stages, sink, log);
         let result = match &format.reader {
             Reader::Samples(read) | Reader::SamplesOrThreads(read, ..) => read(input, emit),

@@ -23,6 +23,7 @@ pub const FORMATS: &[&Format] = &[
     &dumps::go::traceback::FORMAT,
     &dumps::go::profile::FORMAT,
     &trace::FORMAT,
+    &trace::PROTOBUF_FORMAT,
     &tracers::bpftrace::FORMAT,
     &tracers::stap::FORMAT,
     &tracers::dtrace::FORMAT,

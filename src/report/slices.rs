@@ -3,29 +3,35 @@
 use super::table::{Cell, Row, Table, markdown_text, tsv_text};
 use super::weights::{WeightFormat, heading};
 use super::{Emphasis, Theme};
-use crate::io::text::{counted, grouped, is_digits};
+use crate::io::text::{counted, grouped, is_digits, shell_word};
 use crate::io::{Output, Result};
 use crate::json::{Digits, Text, Writer};
 use crate::profile::{Nanos, Unit, Weight};
 use crate::trace::{Durations, LongSlice, NameRow};
 
-const FIGURES: [&str; 5] = ["total", "mean", "p50", "p99", "max"];
+const FIGURES: [&str; 6] = ["total", "mean", "p50", "p99", "max", "self"];
 
 pub struct SliceReport<'a> {
     pub durations: &'a Durations,
     pub limit: usize,
-}
-
-fn figures(row: &NameRow) -> [Weight; 5] {
-    [row.total, row.mean(), row.median, row.p99, row.max].map(Nanos::micros)
-}
-
-/// A time in microseconds, which may be negative.
-fn timestamp(time: Nanos) -> String {
-    if time < Nanos::ZERO { format!("-{}", (Nanos::ZERO - time).micros()) } else { time.micros().to_string() }
+    pub shows_self: bool,
 }
 
 impl SliceReport<'_> {
+    fn headings(&self) -> &'static [&'static str] {
+        &FIGURES[..FIGURES.len() - usize::from(!self.shows_self)]
+    }
+
+    fn figures(&self, row: &NameRow) -> impl Iterator<Item = Weight> {
+        let all = [row.total, row.mean(), row.median, row.p99, row.max, row.own];
+        all.into_iter().take(self.headings().len()).map(Nanos::micros)
+    }
+
+    /// `None` where there is only one file.
+    fn file_of(&self, slice: &LongSlice) -> Option<&str> {
+        (self.durations.files.len() > 1).then(|| &*self.durations.files[slice.file()].name)
+    }
+
     fn rows(&self) -> impl Iterator<Item = &NameRow> {
         self.durations.rows.iter().take(self.limit)
     }
@@ -41,9 +47,10 @@ impl SliceReport<'_> {
     fn tables(&self, theme: Theme) -> (Table<'_>, Option<Table<'_>>) {
         let unit = Unit::named("microseconds");
         let format = WeightFormat::new(Some(&unit), Nanos::new(1).micros(), theme);
-        let mut names = Table::new(["count"].into_iter().chain(FIGURES).chain(["name"]));
+        let mut names = Table::new(["count"].into_iter().chain(self.headings().iter().copied()).chain(["name"]));
         for row in self.rows() {
-            let cells = [Cell::plain(grouped(row.count))].into_iter().chain(figures(row).map(|time| format.cell(time)));
+            let cells =
+                [Cell::plain(grouped(row.count))].into_iter().chain(self.figures(row).map(|time| format.cell(time)));
             names.push(Row::new(cells.collect(), &row.name[..]));
         }
         let mut longest = Table::new(["longest", "since", "until", "pid", "tid", "name"]);
@@ -51,7 +58,8 @@ impl SliceReport<'_> {
             let [since, until] = self.window(slice).map(Cell::plain);
             let [pid, tid] = [&slice.pid, &slice.tid].map(|id| Cell::new(String::from_utf8_lossy(id), Emphasis::Faint));
             let thread = if slice.thread.is_empty() { Vec::new() } else { [b"  [", &slice.thread[..], b"]"].concat() };
-            let name = [&slice.name[..], &thread].concat();
+            let file = self.file_of(slice).map_or(String::new(), |file| format!("  in {file}"));
+            let name = [&slice.name[..], &thread, file.as_bytes()].concat();
             longest.push(Row::new(vec![format.cell(slice.duration.micros()), since, until, pid, tid], name));
         }
         (names, (!self.durations.longest.is_empty()).then_some(longest))
@@ -59,13 +67,16 @@ impl SliceReport<'_> {
 
     /// Its start and its end, as `--since` and `--until` take them. The second is after the first.
     fn window(&self, slice: &LongSlice) -> [String; 2] {
-        let start = slice.start - self.durations.origin;
+        let start = slice.start - self.durations.files[slice.file()].origin;
         [start, start + slice.duration.max(Nanos::new(1))].map(|time| format!("{}s", time.seconds()))
     }
 
     fn next_command(&self) -> Option<String> {
-        let [since, until] = self.window(self.durations.longest.first()?);
-        Some(format!("trace-strip --since {since} --until {until} -o slow.json FILE"))
+        let longest = self.durations.longest.first()?;
+        let [since, until] = self.window(longest);
+        let suffix = if self.durations.files[longest.file()].is_protobuf { "pftrace" } else { "json" };
+        let file = self.file_of(longest).map_or("FILE".into(), shell_word);
+        Some(format!("trace-strip --since {since} --until {until} -o slow.{suffix} {file}"))
     }
 
     pub fn write_table(&self, theme: Theme, output: &mut Output) -> Result<()> {
@@ -86,19 +97,25 @@ impl SliceReport<'_> {
     }
 
     pub fn write_tsv(&self, output: &mut Output) -> Result<()> {
-        writeln!(output, "count\t{}\tname", FIGURES.join("\t"))?;
+        writeln!(output, "count\t{}\tname", self.headings().join("\t"))?;
         for row in self.rows() {
-            write!(output, "{}\t{}\t", row.count, figures(row).map(|time| time.to_string()).join("\t"))?;
+            write!(
+                output,
+                "{}\t{}\t",
+                row.count,
+                Vec::from_iter(self.figures(row).map(|time| time.to_string())).join("\t")
+            )?;
             output.write(&[&tsv_text(&row.name), &b"\n"[..]].concat())?;
         }
         Ok(())
     }
 
     pub fn write_longest_tsv(&self, output: &mut Output) -> Result<()> {
-        writeln!(output, "ts\tdur\tpid\ttid\tname")?;
-        for LongSlice { start, duration, pid, tid, name, .. } in &self.durations.longest {
-            write!(output, "{}\t{}\t", timestamp(*start), duration.micros())?;
-            output.write(&[&[pid, tid, name].map(|text| tsv_text(text)).join(&b'\t'), &b"\n"[..]].concat())?;
+        writeln!(output, "ts\tdur\tpid\ttid\tname{}", if self.durations.files.len() > 1 { "\tfile" } else { "" })?;
+        for slice @ LongSlice { start, duration, pid, tid, name, .. } in &self.durations.longest {
+            write!(output, "{}\t{}\t", start.signed_micros(), duration.micros())?;
+            let texts = [&pid[..], tid, name].into_iter().chain(self.file_of(slice).map(str::as_bytes));
+            output.write(&[bstr::join("\t", texts.map(tsv_text)), b"\n".into()].concat())?;
         }
         Ok(())
     }
@@ -110,20 +127,21 @@ impl SliceReport<'_> {
             json.on_new_line().open_object(None)?;
             json.member("name", Text(&row.name))?;
             json.member("count", row.count)?;
-            FIGURES.iter().zip(figures(row)).try_for_each(|(key, time)| json.member(key, Digits(time)))?;
+            FIGURES.iter().zip(self.figures(row)).try_for_each(|(key, time)| json.member(key, Digits(time)))?;
             json.close(1)?;
         }
         json.close(1)?;
         if has_longest {
             json.open_array("longest")?;
         }
-        for LongSlice { start, duration, pid, tid, name, .. } in &self.durations.longest {
+        for slice @ LongSlice { start, duration, pid, tid, name, .. } in &self.durations.longest {
             json.on_new_line().open_object(None)?;
             json.member("name", Text(name))?;
-            json.member("ts", Digits(timestamp(*start)))?;
+            json.member("ts", Digits(start.signed_micros()))?;
             json.member("dur", Digits(duration.micros()))?;
             write_id("pid", pid, &mut json)?;
             write_id("tid", tid, &mut json)?;
+            self.file_of(slice).map_or(Ok(()), |file| json.member("file", file))?;
             json.close(1)?;
         }
         json.finish()

@@ -47,6 +47,7 @@ fn meaning(phase: &[u8]) -> &'static str {
         b"v" | b"V" => "memory dump",
         b"C" => "counter",
         b"M" => "metadata",
+        b"K" => "kernel",
         b"P" => "V8 profile",
         _ => "other",
     }

@@ -1,12 +1,10 @@
 //! `--max-size`: each event's priority, and the least that must go.
 
-use std::borrow::Cow;
 use std::num::NonZeroU128;
-use std::sync::LazyLock;
 
-use ahash::{HashMap, RandomState};
+use ahash::HashMap;
 
-use super::Event;
+use super::event::{Event, Kind, fingerprint};
 use crate::io::{Column, Result};
 use crate::profile::Nanos;
 
@@ -48,31 +46,25 @@ impl Priority {
     }
 }
 
-/// A hash that stands for an id. Its key is new in each run, so nothing may be ordered by it.
-pub fn fingerprint(parts: &[Cow<'_, [u8]>]) -> u64 {
-    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    KEY.hash_one(parts)
-}
-
 #[derive(Default)]
 pub struct Prioritizer {
-    position: u64,
     /// Where each flow, memory dump and V8 profile first appeared.
     wholes: HashMap<u64, u64>,
 }
 
 impl Prioritizer {
-    pub fn priority(&mut self, event: &Event<'_>, length: Nanos) -> Priority {
-        self.position += 1;
-        let kind = |name: &'static str| Cow::Borrowed(name.as_bytes());
-        let (length, whole) = match event.phase {
+    /// `position` is the event's in the trace, or for an end its begin's.
+    pub fn priority(&mut self, event: &impl Event, length: Nanos, position: u64) -> Priority {
+        let (length, whole) = match event.phase() {
+            _ if event.kind() == Kind::Unknown => return Priority::HIGHEST,
+            _ if event.kind() == Kind::Bulk => return Priority::new(0, position),
             b'M' => return Priority::HIGHEST,
-            b's' | b't' | b'f' => (0, fingerprint(&[kind("flow"), event.category(), event.id()])),
-            b'v' | b'V' => (GOES_LAST, fingerprint(&[kind("dump"), event.id()])),
-            b'P' => (GOES_LAST, fingerprint(&[kind("profile"), event.pid(), event.id()])),
-            _ => return Priority::new(length.get().clamp(0, ENDLESS.into()) as u64, self.position),
+            b's' | b't' | b'f' => (0, fingerprint(("flow", event.category(), event.id()))),
+            b'v' | b'V' => (GOES_LAST, fingerprint(("dump", event.id()))),
+            b'P' => (GOES_LAST, fingerprint(("profile", event.pid(), event.id()))),
+            _ => return Priority::new(length.get().clamp(0, ENDLESS.into()) as u64, position),
         };
-        Priority::new(length, *self.wholes.entry(whole).or_insert(self.position))
+        Priority::new(length, *self.wholes.entry(whole).or_insert(position))
     }
 }
 

@@ -1,55 +1,39 @@
-//! How long the slices of each name took, and which were the longest, in one pass.
+//! How long the slices of each name took, and which were the longest, over any number of traces.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use ahash::HashMap;
+use indexmap::IndexMap;
 
-use super::budget::fingerprint;
-use super::pairs::OpenBegins;
-use super::prescan::Prescan;
-use super::{Event, Filter, Visitor, walk};
-use crate::io::limits::{NAMES, TABLE_ENTRIES};
+use super::event::{Event, EventVisitor, thread_track};
+use super::nesting::{Nesting, Step};
+use super::pairs::{Mark, Pair, Pairing};
+use super::prescan::Origin;
+use super::rows::{NameId, NameRow, Rows};
+use super::{Filter, read_events};
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Log, Position, Rereadable, Result, Source};
-use crate::json::text_of;
-use crate::profile::{Id, Interner, Nanos, id_type};
-
-id_type!(NameId);
-
-/// Durations that agree in their first seven bits after the highest share a bucket, which is then under 1% wide.
-const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 7;
+use crate::profile::{Id, Nanos};
 
 pub struct DurationQuery {
     pub filter: Filter,
     /// Each is a path of keys within `args`, whose value is added to the name.
     pub name_arguments: Vec<Vec<String>>,
     pub longest: usize,
+    /// It takes memory for every slice.
+    pub finds_self_time: bool,
     pub salvage: bool,
 }
 
-/// The slices of one name.
-pub struct NameRow {
-    pub name: Vec<u8>,
-    pub count: u64,
-    pub total: Nanos,
-    pub median: Nanos,
-    pub p99: Nanos,
-    pub max: Nanos,
-}
-
-impl NameRow {
-    pub fn mean(&self) -> Nanos {
-        Nanos::new((self.total.get() + i128::from(self.count / 2)) / i128::from(self.count))
-    }
-}
-
-/// They are ordered by their duration, and the earlier in the file counts as the longer of two equal ones.
+/// They are ordered by their duration, and the earlier in the files counts as the longer of two equal ones.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct LongSlice {
     pub duration: Nanos,
-    order: Reverse<u64>,
+    /// Its file, and how many events of that were read before it ended.
+    order: Reverse<(usize, u64)>,
     /// By the trace's own clock.
     pub start: Nanos,
     pub name: Vec<u8>,
@@ -59,12 +43,25 @@ pub struct LongSlice {
     pub thread: Vec<u8>,
 }
 
+impl LongSlice {
+    pub fn file(&self) -> usize {
+        self.order.0.0
+    }
+}
+
+pub struct TraceFile {
+    pub name: String,
+    /// What `--since` and `--until` count from.
+    pub origin: Nanos,
+    pub is_protobuf: bool,
+}
+
+#[derive(Default)]
 pub struct Durations {
     pub rows: Vec<NameRow>,
     /// The longest first.
     pub longest: Vec<LongSlice>,
-    /// What `--since` and `--until` count from.
-    pub origin: Nanos,
+    pub files: Vec<TraceFile>,
     pub events: u64,
     /// Some slice had one of the arguments that are added to names.
     pub has_arguments: bool,
@@ -77,47 +74,55 @@ impl Durations {
 }
 
 impl DurationQuery {
-    pub fn run(&self, source: &Source, log: &mut Log) -> Result<Durations> {
-        let mut trace = Rereadable::new(source);
-        let mut pass = Pass { query: self, state: State::default() };
-        if self.filter.window.is_some() {
-            let mut prescan = Prescan::default();
-            walk(&mut trace.open()?, &mut prescan, self.salvage, &mut log.separate())?;
-            pass.state.origin = Some(prescan.origin());
+    pub fn run(&self, sources: &[Source], log: &mut Log) -> Result<Durations> {
+        let mut durations = Durations::default();
+        let mut rows = Rows::default();
+        for source in sources {
+            log.within(&source.name(), |log| {
+                let mut trace = Rereadable::new(source);
+                let mut origin = Origin::default();
+                if self.filter.window.is_some() {
+                    read_events(&mut trace.open()?, &mut origin, self.salvage, &mut log.separate())?;
+                }
+                let input = &mut trace.open_last()?;
+                let is_protobuf = super::perfetto::is_trace(input)?;
+                let state = FileState { origin, ..FileState::default() };
+                let mut pass = Pass { query: self, rows: &mut rows, durations: &mut durations, state };
+                read_events(input, &mut pass, self.salvage, log)?;
+                let origin = pass.finish(log)?;
+                durations.files.push(TraceFile { name: source.name(), origin, is_protobuf });
+                Ok(())
+            })?;
         }
-        walk(&mut trace.open_last()?, &mut pass, self.salvage, log)?;
-        pass.state.note_flaws(log);
-        Ok(pass.state.finish())
+        durations.longest.sort_unstable_by(|a, b| b.cmp(a));
+        durations.longest.truncate(self.longest);
+        Ok(Durations { rows: rows.finish(), ..durations })
     }
 }
 
-#[derive(Clone, Copy)]
-struct Begin {
-    name: NameId,
-    /// Its end may have the arguments that it lacks.
+/// What is remembered of a begin or an end, beside its time.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Edge {
+    /// `None` for one that the filters drop. For an end: what its arguments would add to the name.
+    name: Option<NameId>,
     has_arguments: bool,
-    start: Nanos,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Bucket {
-    count: u64,
-    longest: Nanos,
+    /// Its place in `FileState::threads`, if longest slices are wanted.
+    thread: u32,
 }
 
 #[derive(Default)]
-struct State {
-    names: Interner<NameId>,
-    /// By name.
-    totals: Vec<Nanos>,
-    buckets: HashMap<(NameId, u32), Bucket>,
-    longest: BinaryHeap<Reverse<LongSlice>>,
-    /// `None` for a begin that the filters drop.
-    open: OpenBegins<Option<Begin>>,
-    thread_names: HashMap<u64, Vec<u8>>,
-    origin: Option<Nanos>,
-    has_arguments: bool,
+struct FileState {
+    origin: Origin,
     events: u64,
+    pairing: Pairing,
+    /// There are few distinct ones, so a mark's tag is its edge's place here, and above that one more number.
+    edges: indexmap::IndexSet<Edge, ahash::RandomState>,
+    /// The pid, the tid and the name of each.
+    threads: IndexMap<u64, [Vec<u8>; 3], ahash::RandomState>,
+    longest: BinaryHeap<Reverse<(LongSlice, u32)>>,
+    /// A slice that the filters drop has no name, and is still no part of its parent's self time.
+    nesting: Nesting<Option<NameId>>,
+    tracks: HashMap<u64, u32>,
     unended: u64,
     unbegun: u64,
     backwards: u64,
@@ -126,31 +131,26 @@ struct State {
 
 struct Pass<'a> {
     query: &'a DurationQuery,
-    state: State,
+    rows: &'a mut Rows,
+    durations: &'a mut Durations,
+    state: FileState,
 }
 
-impl Visitor for Pass<'_> {
+impl EventVisitor for Pass<'_> {
     #[inline]
-    fn event(&mut self, event: &Event<'_>) -> Result<()> {
+    fn event(&mut self, event: &impl Event) -> Result<()> {
         self.state.events += 1;
         if self.query.longest > 0 {
-            self.state.origin = self.state.origin.into_iter().chain(event.time_for_origin()).min();
+            self.state.origin.event(event)?;
         }
-        match event.phase {
-            b'X' if let Some(begin) = self.begin(event)? => self.add(begin, event.duration(), event),
-            b'B' => {
-                let begin = self.begin(event)?;
-                self.state.unended += u64::from(begin.is_some());
-                self.state.open.begin(event, begin)
-            }
-            b'E' => self.end(event),
+        match event.phase() {
+            b'X' => self.add_complete(event),
             b'M' if *event.name() == *b"thread_name" => {
-                let name = text_of(event.argument(&["name"]).unwrap_or_default()).into_owned();
-                TABLE_ENTRIES
-                    .room_in(&mut self.state.thread_names)?
-                    .insert(fingerprint(&[event.pid(), event.tid()]), name);
+                let thread = self.thread_of(event)?;
+                self.state.threads[thread as usize][2] = event.argument_text(&["name"]).unwrap_or_default().into();
                 Ok(())
             }
+            _ if event.begins() || event.ends() => self.add_mark(event),
             _ => Ok(()),
         }
     }
@@ -158,83 +158,160 @@ impl Visitor for Pass<'_> {
 
 impl Pass<'_> {
     #[inline]
-    fn begin(&mut self, event: &Event<'_>) -> Result<Option<Begin>> {
-        if !self.query.filter.flags_keep(event, None)? {
-            return Ok(None);
-        }
+    fn add_complete(&mut self, event: &impl Event) -> Result<()> {
+        let name = self.name_of(event)?.0;
         let Some(start) = event.timestamp() else {
-            self.state.untimed += 1;
-            return Ok(None);
-        };
-        let mut name = event.name();
-        let has_arguments = self.add_arguments(&mut name, event);
-        Ok(Some(Begin { name: self.state.names.intern(&name)?, has_arguments, start }))
-    }
-
-    /// False if the event has none of them.
-    #[inline]
-    fn add_arguments(&mut self, name: &mut Cow<'_, [u8]>, event: &Event<'_>) -> bool {
-        let length = name.len();
-        for value in self.query.name_arguments.iter().filter_map(|path| event.argument(path)) {
-            name.to_mut().extend([b" ", &*text_of(value)].into_iter().flatten());
-        }
-        self.state.has_arguments |= name.len() > length;
-        name.len() > length
-    }
-
-    fn end(&mut self, event: &Event<'_>) -> Result<()> {
-        let Some(begin) = self.state.open.end(event) else {
-            self.state.unbegun += u64::from(self.query.filter.flags_keep(event, None)?);
+            self.state.untimed += u64::from(name.is_some());
             return Ok(());
         };
-        let Some(mut begin) = begin else { return Ok(()) };
-        self.state.unended -= 1;
-        let Some(end) = event.timestamp() else {
-            self.state.untimed += 1;
-            return Ok(());
-        };
-        if !begin.has_arguments && !self.query.name_arguments.is_empty() {
-            let mut name = Cow::Owned(self.state.names.get(begin.name).to_vec());
-            self.add_arguments(&mut name, event);
-            begin.name = self.state.names.intern(&name)?;
-        }
-        self.add(begin, end - begin.start, event)
-    }
-
-    #[inline]
-    fn add(&mut self, Begin { name, start, .. }: Begin, duration: Nanos, event: &Event<'_>) -> Result<()> {
-        let state = &mut self.state;
-        if duration < Nanos::ZERO {
-            state.backwards += 1;
-            return Ok(());
-        }
-        let from_origin = start - state.origin.unwrap_or_default();
-        if !self.query.filter.keeps_span(b'X', &(from_origin..from_origin + duration)) {
-            return Ok(());
-        }
-        NAMES.extend_to(&mut state.totals, name.index() + 1, Nanos::ZERO)?;
-        state.totals[name.index()] = state.totals[name.index()] + duration;
-        let bucket = ((duration.get() as f64).to_bits() >> DROPPED_BITS) as u32;
-        let bucket = TABLE_ENTRIES.room_in(&mut state.buckets)?.entry((name, bucket)).or_default();
-        *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
-
-        if state.longest.len() < self.query.longest
-            || state.longest.peek().is_some_and(|last| last.0.duration < duration)
+        let duration = event.duration();
+        let mut counted = None;
+        if let Some(name) = name
+            && self.count(name, start, duration)?
         {
-            let name = state.names.get(name).to_vec();
-            let pid = event.pid().into();
-            let tid = event.tid().into();
-            let order = Reverse(state.events);
-            state.longest.push(Reverse(LongSlice { duration, order, start, name, pid, tid, thread: Vec::new() }));
-            if state.longest.len() > self.query.longest {
-                state.longest.pop();
+            counted = Some(name);
+            if self.is_among_longest(duration) {
+                let thread = self.thread_of(event)?;
+                self.add_longest(name, start, duration, thread, self.state.events);
             }
+        }
+        if self.query.finds_self_time {
+            self.nest(event, counted, start, duration)?;
         }
         Ok(())
     }
+
+    fn add_mark(&mut self, event: &impl Event) -> Result<()> {
+        let (name, has_arguments) = self.name_of(event)?;
+        let thread = if self.query.longest > 0 { self.thread_of(event)? } else { 0 };
+        let edge = TABLE_ENTRIES.intern(&mut self.state.edges, &Edge { name, has_arguments, thread })?;
+        let number = match event.begins() && self.query.finds_self_time {
+            true => self.nest(event, None, event.timestamp().unwrap_or_default(), Nanos::ZERO)?,
+            // It only settles ties, so it may wrap.
+            false => self.state.events as u32,
+        };
+        self.state.pairing.add(event, u64::from(number) << 32 | edge as u64, None)
+    }
+
+    /// `None` if the filters drop the event. Also gives whether it has any of the arguments for names.
+    #[inline]
+    fn name_of(&mut self, event: &impl Event) -> Result<(Option<NameId>, bool)> {
+        let is_kept = self.query.filter.flags_keep(event, None)?;
+        let mut name = if event.ends() { Cow::default() } else { event.name() };
+        let length = name.len();
+        for value in self.query.name_arguments.iter().filter_map(|path| event.argument_text(path)) {
+            name.to_mut().extend([b" ", &*value].into_iter().flatten());
+        }
+        // An end follows its begin, so its arguments count though it would be dropped on its own.
+        let has_arguments = name.len() > length && (is_kept || event.ends());
+        self.durations.has_arguments |= has_arguments;
+        Ok(((is_kept || has_arguments).then(|| self.rows.names.intern(&name)).transpose()?, has_arguments))
+    }
+
+    fn thread_of(&mut self, event: &impl Event) -> Result<u32> {
+        let [pid, tid] = [event.pid(), event.tid()];
+        let entry = self.state.threads.entry(thread_track(&pid, &tid));
+        let index = entry.index();
+        entry.or_insert_with(|| [pid.into(), tid.into(), Vec::new()]);
+        TABLE_ENTRIES.check(index).map(|()| index as u32)
+    }
+
+    fn nest(&mut self, event: &impl Event, name: Option<NameId>, start: Nanos, duration: Nanos) -> Result<u32> {
+        let next = self.state.tracks.len() as u32;
+        let track = *TABLE_ENTRIES.room_in(&mut self.state.tracks)?.entry(event.track()).or_insert(next);
+        self.state.nesting.add(track, name, start, duration)
+    }
+
+    /// False if the slice does not count.
+    #[inline]
+    fn count(&mut self, name: NameId, start: Nanos, duration: Nanos) -> Result<bool> {
+        if duration < Nanos::ZERO {
+            self.state.backwards += 1;
+            return Ok(false);
+        }
+        let from_origin = start - self.state.origin.0.unwrap_or_default();
+        let counts = self.query.filter.keeps_span(b'X', &(from_origin..from_origin + duration));
+        if counts {
+            self.rows.add(name, duration)?;
+        }
+        Ok(counts)
+    }
+
+    #[inline]
+    fn is_among_longest(&self, duration: Nanos) -> bool {
+        let longest = &self.state.longest;
+        longest.len() < self.query.longest || longest.peek().is_some_and(|last| last.0.0.duration <= duration)
+    }
+
+    fn add_longest(&mut self, name: NameId, start: Nanos, duration: Nanos, thread: u32, position: u64) {
+        let name = self.rows.names.get(name).to_vec();
+        let order = Reverse((self.durations.files.len(), position));
+        let slice = LongSlice { duration, order, start, name, pid: Vec::new(), tid: Vec::new(), thread: Vec::new() };
+        self.state.longest.push(Reverse((slice, thread)));
+        if self.state.longest.len() > self.query.longest {
+            self.state.longest.pop();
+        }
+    }
+
+    fn edge_of(&self, mark: Mark) -> Edge {
+        self.state.edges[mark.tag as u32 as usize]
+    }
+
+    fn add_pair(&mut self, begin: Mark, end: Mark) -> Result<()> {
+        let [first, last] = [begin, end].map(|mark| self.edge_of(mark));
+        if !begin.has_time || !end.has_time {
+            self.state.untimed += u64::from(first.name.is_some());
+            return Ok(());
+        }
+        let duration = end.time - begin.time;
+        let mut counted = None;
+        if let Some(mut name) = first.name {
+            if let Some(added) = last.name.filter(|_| last.has_arguments && !first.has_arguments) {
+                name = self.rows.names.intern(&[name, added].map(|part| self.rows.names.get(part)).concat())?;
+            }
+            counted = self.count(name, begin.time, duration)?.then_some(name);
+        }
+        if let Some(name) = counted.filter(|_| self.is_among_longest(duration)) {
+            self.add_longest(name, begin.time, duration, first.thread, end.tag >> 32);
+        }
+        if self.query.finds_self_time {
+            let slice = &mut self.state.nesting.slices[(begin.tag >> 32) as usize];
+            slice.name = counted;
+            slice.end = end.time;
+        }
+        Ok(())
+    }
+
+    /// Gives the file's origin.
+    fn finish(mut self, log: &mut Log) -> Result<Nanos> {
+        std::mem::take(&mut self.state.pairing).finish(|pair| {
+            match pair {
+                Pair::Whole { begin, end } => self.add_pair(begin, end)?,
+                Pair::Unended(begin) => self.state.unended += u64::from(self.edge_of(begin).name.is_some()),
+                Pair::Unbegun(end) => self.state.unbegun += u64::from(self.edge_of(end).name.is_some()),
+            }
+            Ok(())
+        })?;
+        let Pass { rows, durations, state, .. } = self;
+        state.note_flaws(log);
+        state.nesting.sweep(|step| {
+            if let Step::Stay(slice, from, to) = step
+                && let Some(name) = slice.name
+            {
+                rows.sums[name.index()].own = rows.sums[name.index()].own + (to - from);
+            }
+            Ok(())
+        })?;
+        for Reverse((slice, thread)) in state.longest {
+            let [pid, tid, thread] = state.threads[thread as usize].clone();
+            durations.longest.push(LongSlice { pid, tid, thread, ..slice });
+        }
+        durations.events += state.events;
+        Ok(state.origin.0.unwrap_or_default())
+    }
 }
 
-impl State {
+impl FileState {
     fn note_flaws(&self, log: &mut Log) {
         let flaws = [
             (self.unended, "begin", "with no end"),
@@ -246,39 +323,6 @@ impl State {
         let found = Vec::from_iter(found.map(|(count, noun, flaw)| format!("{} {flaw}", counted(count, noun))));
         if !found.is_empty() {
             log.note_at(Position::Whole, format!("left out {}", found.join(", ")));
-        }
-    }
-
-    fn finish(self) -> Durations {
-        let mut buckets = Vec::from_iter(self.buckets);
-        buckets.sort_unstable_by_key(|&(key, _)| key);
-        let row = |buckets: &[((NameId, u32), Bucket)]| {
-            let name = buckets[0].0.0;
-            let count = buckets.iter().map(|(_, bucket)| bucket.count).sum::<u64>();
-            // The least duration that so many percent do not exceed.
-            let percentile = |percent: u64| {
-                let mut seen = 0;
-                let reaches = |(_, bucket): &&(_, Bucket)| {
-                    seen += bucket.count;
-                    100 * seen >= percent * count
-                };
-                buckets.iter().find(reaches).map_or(Nanos::ZERO, |(_, bucket)| bucket.longest)
-            };
-            let [median, p99, max] = [50, 99, 100].map(percentile);
-            NameRow { name: self.names.get(name).to_vec(), count, total: self.totals[name.index()], median, p99, max }
-        };
-        let rows = buckets.chunk_by(|a, b| a.0.0 == b.0.0).map(row).collect();
-        let mut longest = Vec::from_iter(self.longest.into_sorted_vec().into_iter().map(|Reverse(slice)| slice));
-        for slice in &mut longest {
-            let thread = fingerprint(&[slice.pid.as_slice().into(), slice.tid.as_slice().into()]);
-            slice.thread = self.thread_names.get(&thread).cloned().unwrap_or_default();
-        }
-        Durations {
-            rows,
-            longest,
-            origin: self.origin.unwrap_or_default(),
-            events: self.events,
-            has_arguments: self.has_arguments,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Event;
+use super::event::{Event, Kind};
 use crate::io::Result;
 use crate::profile::{Nanos, Window};
 use crate::transform::Pattern;
@@ -26,36 +26,45 @@ impl Filter {
         self.min_duration.is_some() || self.window.is_some()
     }
 
-    /// Whether a `b` and its `e`, which share pid, category and name, could be judged differently.
-    pub(super) fn could_part_async_pairs(&self) -> bool {
-        self.needs_times() || !self.only_tids.is_empty() || !self.drop_phases.is_empty()
+    /// Whether a begin and its end could be judged differently, so that they must first be paired.
+    pub(super) fn could_part_pairs(&self) -> bool {
+        self.needs_times() || !self.lets_all_pass()
+    }
+
+    #[inline(always)]
+    fn lets_all_pass(&self) -> bool {
+        let by_name = [&self.drop_categories, &self.keep_categories, &self.drop_names, &self.keep_names];
+        by_name.iter().all(|patterns| patterns.is_empty())
+            && self.drop_phases.is_empty()
+            && self.only_pids.is_empty()
+            && self.only_tids.is_empty()
     }
 
     /// Judges all but the event's times. `thread` is the one that it belongs to, where another has written it.
     #[inline(always)]
-    pub(super) fn keeps(&self, event: &Event<'_>, thread: Option<&[u8]>) -> Result<bool> {
-        let by_name = [&self.drop_categories, &self.keep_categories, &self.drop_names, &self.keep_names];
-        let lets_all_pass = by_name.iter().all(|patterns| patterns.is_empty())
-            && self.drop_phases.is_empty()
-            && self.only_pids.is_empty()
-            && self.only_tids.is_empty();
-        Ok(!event.is_memory_diagnostic() && (lets_all_pass || self.flags_keep(event, thread)?))
+    pub(super) fn keeps(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
+        Ok(!event.is_memory_diagnostic() && self.flags_keep(event, thread)?)
     }
 
     /// The same, by the user's filters alone.
-    pub(super) fn flags_keep(&self, event: &Event<'_>, thread: Option<&[u8]>) -> Result<bool> {
+    #[inline(always)]
+    pub(super) fn flags_keep(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
+        Ok(self.lets_all_pass() || event.kind() != Kind::Event || self.each_flag_keeps(event, thread)?)
+    }
+
+    fn each_flag_keeps(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
         let is_among = |ids: &[String], id: &[u8]| ids.iter().any(|wanted| wanted.as_bytes() == id);
         if !self.only_pids.is_empty() && !is_among(&self.only_pids, &event.pid()) {
             return Ok(false);
         }
         let in_thread = || self.only_tids.is_empty() || is_among(&self.only_tids, thread.unwrap_or(&event.tid()));
-        if event.phase == b'M' {
+        if event.phase() == b'M' {
             return Ok(in_thread() || !event.name().starts_with(b"thread_"));
         }
         let category = event.category();
         let categories = || category.split(|&byte| byte == b',');
         Ok(in_thread()
-            && !self.drop_phases.contains(&event.phase)
+            && !self.drop_phases.contains(&event.phase())
             && (self.drop_categories.is_empty() || !any_match(&self.drop_categories, categories())?)
             && (self.keep_categories.is_empty() || any_match(&self.keep_categories, categories())?)
             && (self.drop_names.is_empty() || !any_match(&self.drop_names, [&*event.name()])?)

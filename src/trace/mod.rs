@@ -1,23 +1,27 @@
-//! Chrome trace events: their fields, the filters, pairing, memory dumps and the size budget.
+//! Traces: events of either format, and on those the filters, pairing, the size budget and the durations.
 
 mod budget;
-mod document;
 mod durations;
 mod event;
 mod filter;
-mod memory_dumps;
+mod format;
+pub mod json;
+mod judge;
+mod nesting;
+mod options;
 mod pairs;
+pub mod perfetto;
 mod prescan;
-mod slices;
+mod rows;
 mod stats;
 mod strip;
-mod target;
 
-pub use document::{Visitor, walk};
-pub use durations::{DurationQuery, Durations, LongSlice, NameRow};
-pub use event::Event;
+pub use durations::{DurationQuery, Durations, LongSlice};
+pub use event::{Event, EventVisitor, thread_track};
 pub use filter::Filter;
-pub use memory_dumps::KeepDumps;
-pub use slices::{Edge, Flaws, Timeline};
+pub use format::read_events;
+pub use nesting::{Nesting, Slice, Step};
+pub use options::{KeepDumps, Strip};
+pub use pairs::{Pair, Pairing};
+pub use rows::NameRow;
 pub use stats::{Share, Stats};
-pub use strip::Strip;

@@ -1,47 +1,89 @@
-//! A first pass, for what one event cannot tell: when the trace starts, and when each begin ends.
+//! A first pass, for what one event cannot tell: when the trace starts, and what each begin and end is paired with.
 
-use super::pairs::OpenBegins;
-use super::{Event, Visitor};
-use crate::io::{Column, Result};
+use super::event::{Event, EventVisitor};
+use super::pairs::{Mark, Pair, Pairing};
+use super::{Filter, read_events};
+use crate::io::{Column, Input, Log, Result};
 use crate::profile::Nanos;
 
-#[derive(Default)]
+/// What a begin or an end needs to know of the other.
+#[derive(Clone, Copy)]
+pub struct Partner {
+    pub time: Nanos,
+    /// Among all events, from 1.
+    pub position: u64,
+    /// For a begin: whether the filters on all but times keep it.
+    pub passes: bool,
+}
+
 pub struct Prescan {
-    origin: Option<Nanos>,
-    ends: Column<16>,
-    /// For each open begin, its place in `ends`.
-    open: OpenBegins<u64>,
+    pub origin: Nanos,
+    /// By mark: the time and the tag of its partner, or zeros.
+    partners: Column<24>,
+}
+
+struct Scanner<'a> {
+    filter: &'a Filter,
+    origin: Origin,
+    position: u64,
+    pairing: Pairing,
+}
+
+/// The earliest time of any event.
+#[derive(Default)]
+pub struct Origin(pub Option<Nanos>);
+
+impl EventVisitor for Origin {
+    #[inline]
+    fn event(&mut self, event: &impl Event) -> Result<()> {
+        self.0 = self.0.into_iter().chain(event.time_for_origin()).min();
+        Ok(())
+    }
+}
+
+impl EventVisitor for Scanner<'_> {
+    #[inline]
+    fn event(&mut self, event: &impl Event) -> Result<()> {
+        self.position += 1;
+        if self.filter.window.is_some() {
+            self.origin.event(event)?;
+        }
+        if !event.begins() && !event.ends() {
+            return Ok(());
+        }
+        let passes = event.begins() && self.filter.keeps(event, None)?;
+        self.pairing.add(event, self.position << 1 | u64::from(passes), None)
+    }
 }
 
 impl Prescan {
-    pub fn origin(&self) -> Nanos {
-        self.origin.unwrap_or_default()
-    }
-
-    /// When each begin ends, in their order.
-    pub fn ends(&self) -> impl Iterator<Item = Result<Nanos>> {
-        self.ends.iter().map(|end| end.map(Nanos::from_bytes))
-    }
-}
-
-impl Visitor for Prescan {
-    fn event(&mut self, event: &Event<'_>) -> Result<()> {
-        self.origin = self.origin.into_iter().chain(event.time_for_origin()).min();
-        match event.phase {
-            b'B' | b'b' | b'S' => {
-                self.open.begin(event, self.ends.len())?;
-                self.ends.push(Nanos::FOREVER.to_bytes())
+    pub fn read(input: &mut Input, filter: &Filter, salvage: bool, log: &mut Log) -> Result<Prescan> {
+        let mut scanner = Scanner { filter, origin: Origin::default(), position: 0, pairing: Pairing::default() };
+        read_events(input, &mut scanner, salvage, log)?;
+        let mut partners = Column::default();
+        let mut link = |mark: Mark, partner: Mark| {
+            let mut record = [0; 24];
+            record[..16].copy_from_slice(&partner.time.to_bytes());
+            record[16..].copy_from_slice(&partner.tag.to_ne_bytes());
+            while partners.len() <= mark.number {
+                partners.push([0; _])?;
             }
-            b'E' | b'e' | b'F' => match self.open.end(event) {
-                Some(begin) => self.ends.set(begin, event.timestamp().unwrap_or_default().to_bytes()),
-                None => Ok(()),
-            },
-            _ => Ok(()),
-        }
+            partners.set(mark.number, record)
+        };
+        scanner.pairing.finish(|pair| match pair {
+            Pair::Whole { begin, end } => link(begin, end).and_then(|()| link(end, begin)),
+            Pair::Unended(_) | Pair::Unbegun(_) => Ok(()),
+        })?;
+        Ok(Prescan { origin: scanner.origin.0.unwrap_or_default(), partners })
     }
 
-    fn end_of_events(&mut self) -> Result<()> {
-        self.open = OpenBegins::default();
-        Ok(())
+    /// For each begin and end in file order. It may stop early, where the rest have none.
+    pub fn partners(&self) -> impl Iterator<Item = Result<Option<Partner>>> {
+        self.partners.iter().map(|record| {
+            let record = record?;
+            let time = Nanos::from_bytes(record.as_chunks().0[0]);
+            let tag = u64::from_ne_bytes(record.as_chunks().0[2]);
+            Ok((tag != 0).then_some(Partner { time, position: tag >> 1, passes: tag & 1 == 1 }))
+        })
     }
 }

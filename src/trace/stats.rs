@@ -2,8 +2,7 @@
 
 use ahash::HashSet;
 
-use super::Event;
-use super::budget::fingerprint;
+use super::event::{Event, fingerprint};
 use crate::io::Result;
 use crate::profile::{Id, Interner, id_type};
 
@@ -52,13 +51,13 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub(super) fn add(&mut self, event: &Event<'_>) -> Result<()> {
-        let bytes = event.text.len() as u64 + 1;
-        self.phases.add(&[if event.phase == 0 { b'?' } else { event.phase }], bytes)?;
+    pub(super) fn add(&mut self, event: &impl Event) -> Result<()> {
+        let bytes = event.size();
+        self.phases.add(&[if event.phase() == 0 { b'?' } else { event.phase() }], bytes)?;
         self.categories.add(&event.category(), bytes)?;
         self.names.add(&event.name(), bytes)?;
-        if event.phase == b'v' {
-            self.dumps.insert(fingerprint(&[event.id()]));
+        if event.phase() == b'v' {
+            self.dumps.insert(fingerprint(event.id()));
         }
         Ok(())
     }

@@ -9,7 +9,8 @@ use super::roots::{label_frame, takes_ids};
 use super::{KeysSeen, LabelFilter, Rank, Root, SampleCounts};
 use crate::io::{Advice, Error, Log, Message, Position, ReadOption, Result};
 use crate::profile::{
-    ColumnId, FrameDetail, FrameId, LabelSetId, Memo, Nanos, Sample, Sink, Stack, Tables, Unit, Weight, Window, keys,
+    ColumnId, FrameDetail, FrameId, Label, LabelSetId, Memo, Nanos, Sample, Sink, Stack, Tables, Unit, Weight, Window,
+    keys,
 };
 use crate::symbol::FrameParts;
 use crate::symbol::idle::Activity;
@@ -52,6 +53,9 @@ struct Verdict {
 struct InputState {
     time_zero: Option<Nanos>,
     has_times: bool,
+    /// Its name, if that is wanted as a label; and what each of its sets of labels is with that.
+    file: Option<String>,
+    with_file: Memo<LabelSetId, LabelSetId>,
     has_counted: bool,
     has_uncounted: bool,
 }
@@ -137,6 +141,28 @@ impl Select {
         (self.properties, self.input) = (FormatProperties::USUAL, InputState::default());
     }
 
+    /// The samples from here on have the label `file`, if a flag names that.
+    pub fn name_input(&mut self, name: &str) {
+        if self.named_keys().any(|key| key.as_bytes() == keys::FILE) {
+            self.keys.add(keys::FILE);
+            self.input.file = Some(name.into());
+        }
+    }
+
+    /// A sample's own label of that key comes first.
+    #[cold]
+    fn add_file_label(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<LabelSetId> {
+        let InputState { file: Some(file), with_file, .. } = &mut self.input else { return Ok(labels) };
+        with_file.get_or(labels, || {
+            let mut set = tables.labels.get(labels).clone();
+            let key = tables.strings.intern(keys::FILE)?;
+            if set.labels.iter().all(|label| label.key != key) {
+                set.labels.push(Label { key, value: tables.strings.intern(file.as_bytes())?, unit: None });
+            }
+            tables.labels.intern(&set)
+        })
+    }
+
     pub fn declare(&mut self, properties: FormatProperties) {
         self.keys.add_hints(properties.how_to_label);
         self.properties = properties;
@@ -186,6 +212,9 @@ impl Select {
             self.input.has_counted |= sample.tally.samples > 0;
             self.input.has_uncounted |= sample.tally.samples == 0 && !sample.tally.weight.is_zero();
             self.offered.add(&sample);
+        }
+        if self.input.file.is_some() {
+            sample.labels = self.add_file_label(tables, sample.labels)?;
         }
         let verdict = self.verdict(tables, sample.labels)?;
         if !self.clip_to_window(&mut sample)? {
@@ -296,6 +325,7 @@ impl Select {
     /// The ids seen so far have lost their meaning.
     pub fn forget_ids(&mut self) {
         self.verdicts.clear();
+        self.input.with_file.clear();
         self.roots.clear();
         self.activities.clear();
         self.delivered.truncate(0);

@@ -169,7 +169,7 @@ impl<'s> Dumper<'s> {
             return role.record(b"", recorder);
         }
         let is_in_lock = role == MutexRole::Locks;
-        let owner = thread.futex.and_then(|bytes| Mutex::at(&bytes).owner(call, is_in_lock));
+        let owner = thread.futex.and_then(|bytes| Mutex::at(&bytes).owner(call));
         let owner = owner.and_then(|owner| layout.tids.get(&owner));
         if !is_in_lock && owner.is_none() {
             return Ok(());

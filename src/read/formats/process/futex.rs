@@ -31,10 +31,9 @@ impl Mutex {
         Mutex { lock: word(0), owner: word(2), users: word(3), kind: word(4), is_listed: bytes[24..] != [0; 16] }
     }
 
-    /// `None` if these bytes are no mutex that is held, or `call` is no wait for one. A thread that `is_in_lock`
-    /// function may also wait with a time limit, as others do on a condition variable.
-    pub fn owner(&self, call: FutexCall, is_in_lock: bool) -> Option<u64> {
-        let is_wait = call.operation == FUTEX_WAIT || is_in_lock && call.operation == FUTEX_WAIT_BITSET;
+    /// `None` if these bytes are no mutex that is held, or `call` is no wait for one.
+    pub fn owner(&self, call: FutexCall) -> Option<u64> {
+        let is_wait = matches!(call.operation, FUTEX_WAIT | FUTEX_WAIT_BITSET);
         let is_awaited = match self.kind & ROBUST_OR_INHERITING {
             0 => is_wait && call.expected == CONTENDED && matches!(self.lock, 1 | CONTENDED) && !self.is_listed,
             _ => {

@@ -9,21 +9,32 @@ mod samples;
 mod slices;
 mod threads;
 
-use crate::io::{Error, Input, Position, Result};
+use crate::io::{Error, Log, Position, Result};
 use crate::json;
 use crate::profile::{Nanos, Unit};
 use crate::read::emit::{Emitter, Timing};
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::trace::{Event, Visitor, walk};
-use crate::transform::{MetricOffer, Symbol};
+use crate::trace::json::{JsonEvent, Visitor, walk};
+use crate::trace::{Event, EventVisitor, perfetto};
+use crate::transform::MetricOffer;
 use samples::Samples;
+use slices::{SliceMetrics, Slices};
 use threads::Threads;
 
 pub const FORMAT: Format = Format {
     name: "trace",
     help: "Chrome trace events, and the V8 samples in a DevTools recording",
     detector: Detector::JsonKey(claim),
-    reader: Reader::Samples(read),
+    reader: Reader::Samples(|input, emit| gather(emit, |gatherer, log| walk(input, gatherer, false, log))),
+};
+
+pub const PROTOBUF_FORMAT: Format = Format {
+    name: "perfetto",
+    help: "Perfetto's protobuf traces, from Chromium, Android and its SDK",
+    detector: Detector::Binary(|input| perfetto::is_trace(input).map(Claim::sure_if)),
+    reader: Reader::Samples(|input, emit| {
+        gather(emit, |gatherer, log| perfetto::read_events(input, gatherer, false, log))
+    }),
 };
 
 fn claim(key: &[u8], value: &[u8]) -> Claim {
@@ -37,6 +48,7 @@ struct TraceContents {
     slices: bool,
     /// Hermes writes an empty slice for each thread, beside its samples.
     lasting_slices: bool,
+    cpu_times: bool,
     samples: bool,
     untimed_slices: u64,
     origin: Option<Nanos>,
@@ -47,43 +59,54 @@ struct Gatherer<'a, 'e> {
     holds_slices: bool,
     holds_samples: bool,
     threads: Threads,
+    slices: Slices,
     samples: Samples,
     found: TraceContents,
 }
 
-fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+fn gather(emit: &mut Emitter<'_>, read: impl FnOnce(&mut Gatherer<'_, '_>, &mut Log) -> Result<()>) -> Result<()> {
     // The walk and the emitter cannot both hold the log, and only the walk writes to it.
     let mut log = std::mem::take(emit.log);
+    let mut slices = Slices::default();
+    slices.keeps_cpu_times = emit.will_need_metric("cpu") == Some(true);
     let mut gatherer = Gatherer {
-        holds_slices: emit.will_need_metric("time") != Some(false),
+        holds_slices: slices.keeps_cpu_times || emit.will_need_metric("time") != Some(false),
+        slices,
         holds_samples: emit.will_need_metric("samples") != Some(false),
         emit,
         threads: Threads::default(),
         samples: Samples::default(),
         found: TraceContents::default(),
     };
-    let walked = walk(input, &mut gatherer, false, &mut log);
+    let walked = read(&mut gatherer, &mut log);
     *gatherer.emit.log = log;
     walked?;
     gatherer.report()
 }
 
-impl Visitor for Gatherer<'_, '_> {
-    fn event(&mut self, event: &Event<'_>) -> Result<()> {
-        self.found.events += 1;
-        self.found.phases |= event.has_phase();
+impl EventVisitor for Gatherer<'_, '_> {
+    fn event(&mut self, event: &impl Event) -> Result<()> {
         if self.emit.needs.times {
             self.found.origin = self.found.origin.into_iter().chain(event.time_for_origin()).min();
         }
-        match event.phase {
+        match event.phase() {
             b'X' | b'B' | b'E' => self.add_slice_event(event),
             b'M' => self.threads.add_metadata(event),
-            _ if Samples::is_carried_by(event) => {
-                self.found.samples |= *event.name() != *b"Profile";
-                if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
-            }
             _ => Ok(()),
         }
+    }
+}
+
+impl Visitor for Gatherer<'_, '_> {
+    fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
+        self.found.events += 1;
+        self.found.phases |= event.has_phase();
+        EventVisitor::event(self, event)?;
+        if matches!(event.phase, b'X' | b'B' | b'E' | b'M') || !Samples::is_carried_by(event) {
+            return Ok(());
+        }
+        self.found.samples |= *event.name() != *b"Profile";
+        if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
     }
 
     fn read_key(&mut self, key: &[u8], json: &mut json::Reader<'_>) -> Result<bool> {
@@ -100,9 +123,11 @@ impl Visitor for Gatherer<'_, '_> {
 }
 
 impl Gatherer<'_, '_> {
-    fn add_slice_event(&mut self, event: &Event<'_>) -> Result<()> {
-        self.found.slices |= event.phase != b'E';
-        self.found.lasting_slices = self.found.lasting_slices || event.phase == b'B' || event.duration() > Nanos::ZERO;
+    fn add_slice_event(&mut self, event: &impl Event) -> Result<()> {
+        self.found.slices |= event.phase() != b'E';
+        self.found.cpu_times = self.found.cpu_times || event.thread_time().is_some();
+        self.found.lasting_slices =
+            self.found.lasting_slices || event.phase() == b'B' || event.duration() > Nanos::ZERO;
         if !self.holds_slices {
             return Ok(());
         }
@@ -110,16 +135,10 @@ impl Gatherer<'_, '_> {
             self.found.untimed_slices += 1;
             return Ok(());
         };
-        let thread = self.threads.id_of(&event.pid(), &event.tid())?;
-        let timeline = self.threads.timeline(thread);
-        match event.phase {
-            b'E' => timeline.add_end(time),
-            b'B' => timeline.add_begin(self.emit.frame(Symbol::plain(&event.name()))?, time),
-            _ => timeline.add_complete(self.emit.frame(Symbol::plain(&event.name()))?, time, event.duration()),
-        }
+        self.slices.add(event, time, self.threads.track_of(event)?, self.emit)
     }
 
-    fn report(mut self) -> Result<()> {
+    fn report(self) -> Result<()> {
         let emit = self.emit;
         let found = self.found;
         if found.events > 0 && !found.phases {
@@ -132,18 +151,19 @@ impl Gatherer<'_, '_> {
         }
         let time = found.slices.then(|| MetricOffer::new("time", Some(Unit::named("microseconds"))));
         let samples = found.samples.then(|| MetricOffer::new("samples", Some(Unit::samples())));
-        let offers: Vec<_> = time.into_iter().chain(samples).collect();
+        let cpu = (found.slices && found.cpu_times).then(|| MetricOffer::new("cpu", Some(Unit::named("microseconds"))));
+        let default = usize::from(found.slices && found.samples && !found.lasting_slices);
+        let offers: Vec<_> = time.into_iter().chain(samples).chain(cpu).collect();
         if offers.is_empty() {
             return Ok(());
         }
         emit.timing(Timing::StartsAt(Nanos::ZERO));
-        for (offer, metric) in emit.metrics(&offers, if found.lasting_slices { 0 } else { offers.len() - 1 })? {
-            if offers[offer].name == b"time" {
-                slices::report(&mut self.threads, found.origin.unwrap_or_default(), metric, emit)?;
-            } else {
-                self.samples.report(&self.threads, metric, emit)?;
-            }
+        let needed = emit.metrics(&offers, default)?;
+        let metric = |name: &[u8]| needed.iter().find(|&&(offer, _)| offers[offer].name == name).map(|&(_, id)| id);
+        let metrics = SliceMetrics { time: metric(b"time"), cpu: metric(b"cpu") };
+        if metrics.time.or(metrics.cpu).is_some() {
+            self.slices.report(&self.threads, found.origin.unwrap_or_default(), metrics, emit)?;
         }
-        Ok(())
+        metric(b"samples").map_or(Ok(()), |metric| self.samples.report(&self.threads, metric, emit))
     }
 }

@@ -1,56 +1,139 @@
 //! Slices as samples: each stretch of time belongs to the slices that are open during it.
 
-use super::threads::Threads;
+use super::threads::{ThreadId, Threads};
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Position, Result};
-use crate::profile::{MetricId, Nanos, RootStyle, Sample, Tally};
+use crate::profile::{FrameId, Id, LabelSetId, MetricId, Nanos, RootStyle, Sample, Tally};
 use crate::read::emit::Emitter;
-use crate::trace::{Edge, Flaws};
+use crate::trace::{Event, Nesting, Pair, Pairing, Slice, Step};
+use crate::transform::Symbol;
 
-pub fn report(threads: &mut Threads, origin: Nanos, metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
-    emit.has_records = true;
-    let mut flaws = Flaws::default();
-    let mut total = Nanos::ZERO;
-    let mut in_unended = Nanos::ZERO;
-    for thread in threads.ids() {
-        let timeline = std::mem::take(threads.timeline(thread));
-        if timeline.is_empty() {
-            continue;
+#[derive(Default)]
+pub struct Slices {
+    pub keeps_cpu_times: bool,
+    nesting: Nesting<FrameId>,
+    pairing: Pairing,
+    /// By track: the time of its last slice event.
+    last_times: Vec<Nanos>,
+    /// By slice.
+    cpu_times: Vec<Option<Nanos>>,
+}
+
+/// The metrics to report, as far as they are needed.
+#[derive(Clone, Copy, Default)]
+pub struct SliceMetrics {
+    pub time: Option<MetricId>,
+    pub cpu: Option<MetricId>,
+}
+
+/// What did not nest as slices should.
+#[derive(Default)]
+struct Flaws {
+    unended: u64,
+    unbegun: u64,
+    clipped: u64,
+    clipped_time: Nanos,
+}
+
+impl Slices {
+    /// Takes an `X`, a `B` or an `E`.
+    pub fn add(&mut self, event: &impl Event, time: Nanos, thread: ThreadId, emit: &mut Emitter<'_>) -> Result<()> {
+        let duration = if event.phase() == b'X' { event.duration() } else { Nanos::ZERO };
+        TABLE_ENTRIES.extend_to(&mut self.last_times, thread.index() + 1, Nanos::SINCE_EVER)?;
+        self.last_times[thread.index()] = self.last_times[thread.index()].max(time + duration);
+        let cpu_time = if self.keeps_cpu_times { event.thread_time() } else { None };
+        let mut order = 0;
+        if event.phase() != b'E' {
+            order =
+                self.nesting.add(thread.index() as u32, emit.frame(Symbol::plain(&event.name()))?, time, duration)?;
+            self.cpu_times.extend(self.keeps_cpu_times.then_some(cpu_time.filter(|_| event.phase() == b'X')));
         }
-        emit.root(RootStyle::Thread, &threads.name(thread))?;
-        threads.add_labels(thread, emit)?;
-        let labels = emit.take_labels()?;
-        emit.stack.truncate(0);
-        // For each open slice, whether it has an end of its own.
-        let mut last = Nanos::SINCE_EVER;
-        let mut ends = Vec::new();
-        timeline.sweep(&mut flaws, |time, edge| {
-            if let Some(&has_end) = ends.last()
-                && time > last
-            {
-                let duration = time - last;
-                total = total + duration;
-                in_unended = in_unended + if has_end { Nanos::ZERO } else { duration };
-                let sample = Sample::new(metric, Tally::of(duration.micros()));
-                emit.sample(Sample { labels, time: Some(last - origin), duration, ..sample })?;
-            }
-            last = time;
-            match edge {
-                Edge::Begin { name, has_end } => {
-                    emit.stack.push(name);
-                    ends.push(has_end);
+        if event.phase() == b'X' { Ok(()) } else { self.pairing.add(event, order.into(), cpu_time) }
+    }
+
+    /// Gives each begin its end. One that has none ends with its track's last slice event.
+    fn pair(&mut self) -> Result<Flaws> {
+        let mut flaws = Flaws::default();
+        std::mem::take(&mut self.pairing).finish(|pair| {
+            match pair {
+                Pair::Whole { begin, end } => {
+                    self.nesting.slices[begin.tag as usize].end = end.time;
+                    if let Some(cpu_time) = self.cpu_times.get_mut(begin.tag as usize) {
+                        *cpu_time = begin.thread_time.zip(end.thread_time).map(|(begin, end)| end - begin);
+                    }
                 }
-                Edge::End => {
+                Pair::Unended(begin) => {
+                    let slice = &mut self.nesting.slices[begin.tag as usize];
+                    slice.end = self.last_times[slice.track as usize];
+                    slice.has_end = false;
+                    flaws.unended += 1;
+                }
+                Pair::Unbegun(_) => flaws.unbegun += 1,
+            }
+            Ok(())
+        })?;
+        Ok(flaws)
+    }
+
+    pub fn report(
+        mut self,
+        threads: &Threads,
+        origin: Nanos,
+        metrics: SliceMetrics,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
+        emit.has_records = true;
+        emit.stack.truncate(0);
+        let mut flaws = self.pair()?;
+        let mut total = Nanos::ZERO;
+        let mut in_unended = Nanos::ZERO;
+        let mut track = None;
+        let mut labels = LabelSetId::default();
+        // For each open slice, its children's CPU time.
+        let mut in_children = Vec::new();
+        let sample = |metric, weight: Nanos, labels, start, end| Sample {
+            labels,
+            time: Some(start - origin),
+            duration: end - start,
+            ..Sample::new(metric, Tally::of(weight.micros()))
+        };
+        let clipped = self.nesting.sweep(|step| {
+            match step {
+                Step::Enter(slice) => {
+                    if track.replace(slice.track) != Some(slice.track) {
+                        let thread = ThreadId::from_index(slice.track as usize);
+                        emit.root(RootStyle::Thread, &threads.name(thread))?;
+                        threads.add_labels(thread, emit)?;
+                        labels = emit.take_labels()?;
+                    }
+                    emit.stack.push(slice.name);
+                    in_children.push(Nanos::ZERO);
+                }
+                Step::Stay(slice, from, to) => {
+                    total = total + (to - from);
+                    in_unended = in_unended + if slice.has_end { Nanos::ZERO } else { to - from };
+                    metrics.time.map_or(Ok(()), |time| emit.sample(sample(time, to - from, labels, from, to)))?;
+                }
+                Step::Leave(&Slice { start, end, order, .. }) => {
+                    let children = in_children.pop().unwrap_or_default();
+                    let whole = self.cpu_times.get(order as usize).copied().flatten().unwrap_or_default().max(children);
+                    if let Some(parents) = in_children.last_mut() {
+                        *parents = *parents + whole;
+                    }
+                    if let Some(cpu) = metrics.cpu.filter(|_| whole > children) {
+                        emit.sample(sample(cpu, whole - children, labels, start, end))?;
+                    }
                     emit.stack.pop();
-                    ends.pop();
                 }
             }
             Ok(())
         })?;
-    }
-    if emit.need_of(metric).is_essential() {
-        note(&flaws, in_unended.seconds().share_of(total.seconds()), emit)
-    } else {
+        flaws.clipped = clipped.count;
+        flaws.clipped_time = clipped.time;
+        if metrics.time.is_some_and(|time| emit.need_of(time).is_essential()) {
+            note(&flaws, in_unended.seconds().share_of(total.seconds()), emit)?;
+        }
         Ok(())
     }
 }

@@ -1,59 +1,55 @@
-//! A trace's threads, with their names and their slices.
+//! A trace's tracks, each of which is a thread or stands for one, with their names.
 
-use ahash::HashMap;
+use ahash::{HashMap, RandomState};
+use indexmap::IndexMap;
 
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
-use crate::json::text_of;
-use crate::profile::{Id, Interner, id_type, keys};
+use crate::profile::{Id, id_type, keys};
 use crate::read::emit::Emitter;
-use crate::trace::{Event, Timeline};
+use crate::trace::{Event, thread_track};
 
 id_type!(pub ThreadId);
 
-#[derive(Default)]
-struct Thread {
+struct Track {
     pid: Vec<u8>,
     tid: Vec<u8>,
-    name: Option<Vec<u8>>,
-    timeline: Timeline,
+    own_name: Vec<u8>,
 }
 
 #[derive(Default)]
 pub struct Threads {
-    ids: Interner<ThreadId>,
-    threads: Vec<Thread>,
+    /// As first seen.
+    tracks: IndexMap<u64, Track, RandomState>,
+    /// By the track that a thread has if it has no other.
+    thread_names: HashMap<u64, Vec<u8>>,
     /// By pid.
     process_names: HashMap<Vec<u8>, Vec<u8>>,
-    key: Vec<u8>,
 }
 
 impl Threads {
     pub fn id_of(&mut self, pid: &[u8], tid: &[u8]) -> Result<ThreadId> {
-        Event::key(&[pid.into(), tid.into()], &mut self.key);
-        let id = self.ids.intern(&self.key)?;
-        if id.index() == self.threads.len() {
-            TABLE_ENTRIES
-                .push(&mut self.threads, Thread { pid: pid.to_vec(), tid: tid.to_vec(), ..Thread::default() })?;
-        }
-        Ok(id)
+        self.intern(thread_track(pid, tid), || Track { pid: pid.into(), tid: tid.into(), own_name: Vec::new() })
     }
 
-    /// As first seen.
-    pub fn ids(&self) -> impl Iterator<Item = ThreadId> + use<> {
-        self.ids.ids()
+    pub fn track_of(&mut self, event: &impl Event) -> Result<ThreadId> {
+        let track = || Track { pid: event.pid().into(), tid: event.tid().into(), own_name: event.track_name().into() };
+        self.intern(event.track(), track)
     }
 
-    pub fn timeline(&mut self, thread: ThreadId) -> &mut Timeline {
-        &mut self.threads[thread.index()].timeline
+    fn intern(&mut self, key: u64, track: impl FnOnce() -> Track) -> Result<ThreadId> {
+        let entry = self.tracks.entry(key);
+        let index = entry.index();
+        entry.or_insert_with(track);
+        TABLE_ENTRIES.check(index).map(|()| ThreadId::from_index(index))
     }
 
-    pub fn add_metadata(&mut self, event: &Event<'_>) -> Result<()> {
-        let name = || event.argument(&["name"]).map(|name| text_of(name).into_owned());
+    pub fn add_metadata(&mut self, event: &impl Event) -> Result<()> {
+        let name = || event.argument_text(&["name"]).map(Vec::from);
         match &*event.name() {
             b"thread_name" => {
-                let thread = self.id_of(&event.pid(), &event.tid())?;
-                self.threads[thread.index()].name = name();
+                self.id_of(&event.pid(), &event.tid())?;
+                self.thread_names.extend(name().map(|name| (thread_track(&event.pid(), &event.tid()), name)));
             }
             b"process_name" => self.process_names.extend(name().map(|name| (event.pid().into_owned(), name))),
             _ => {}
@@ -61,16 +57,21 @@ impl Threads {
         Ok(())
     }
 
+    fn given_name(&self, thread: ThreadId) -> Option<&[u8]> {
+        let Track { pid, tid, own_name } = &self.tracks[thread.index()];
+        let own = Some(own_name).filter(|name| !name.is_empty());
+        self.thread_names.get(&thread_track(pid, tid)).or(own).map(Vec::as_slice)
+    }
+
     pub fn name(&self, thread: ThreadId) -> Vec<u8> {
-        let Thread { name, tid, .. } = &self.threads[thread.index()];
-        name.clone().unwrap_or_else(|| [b"thread ", &tid[..]].concat())
+        self.given_name(thread).map_or_else(|| [b"thread ", &self.tracks[thread.index()].tid[..]].concat(), Vec::from)
     }
 
     /// Adds the thread's labels to the emitter's next set.
     pub fn add_labels(&self, thread: ThreadId, emit: &mut Emitter<'_>) -> Result<()> {
-        let Thread { pid, tid, name, .. } = &self.threads[thread.index()];
+        let Track { pid, tid, .. } = &self.tracks[thread.index()];
         emit.label(keys::PROCESS, self.process_names.get(pid).map_or(&[], Vec::as_slice))?;
-        emit.label(keys::THREAD, name.as_deref().unwrap_or_default())?;
+        emit.label(keys::THREAD, self.given_name(thread).unwrap_or_default())?;
         emit.label(keys::PID, pid)?;
         emit.label(keys::TID, tid)
     }

@@ -2,35 +2,17 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::str::FromStr;
 
 use ahash::HashSet;
 
-use super::Event;
-use super::budget::{Priority, fingerprint};
+use super::JsonEvent;
 use crate::io::{Result, Spool};
 use crate::json::text_of;
+use crate::trace::budget::Priority;
+use crate::trace::event::{Event, fingerprint};
 
 /// How much of the spool may be dumps that have been given up, beyond as much as those still held.
 const MAX_WASTE: u64 = 64 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum KeepDumps {
-    Last(usize),
-    /// Where they are.
-    All,
-}
-
-impl FromStr for KeepDumps {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<KeepDumps, Self::Err> {
-        match text {
-            "all" => Ok(KeepDumps::All),
-            _ => text.parse().map(KeepDumps::Last).map_err(|_| "expected a number, or all"),
-        }
-    }
-}
 
 struct Dump {
     id: u64,
@@ -54,8 +36,8 @@ impl MemoryDumps {
     }
 
     /// Takes a `v` event; `kept` is its text and priority if the filters let it through.
-    pub fn add(&mut self, event: &Event<'_>, kept: Option<(&[u8], Priority)>) -> Result<()> {
-        let id = fingerprint(&[event.id()]);
+    pub fn add(&mut self, event: &JsonEvent<'_>, kept: Option<(&[u8], Priority)>) -> Result<()> {
+        let id = fingerprint(event.id());
         if self.seen.insert(id) {
             let level = event.argument(&["dumps", "level_of_detail"]).map(text_of);
             let queue = if level.as_deref() == Some(b"detailed") { &mut self.detailed } else { &mut self.others };

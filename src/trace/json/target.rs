@@ -1,9 +1,9 @@
 //! Where a pass sends the stripped trace: to the output, or to the meter that sizes it for `--max-size`.
 
-use super::Share;
-use super::budget::{Priority, SizeTable};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, Output, Result};
+use crate::trace::budget::{Priority, SizeTable};
+use crate::trace::stats::Share;
 
 pub trait Target {
     fn event(&mut self, text: [&[u8]; 2], priority: Priority) -> Result<()>;

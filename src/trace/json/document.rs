@@ -1,12 +1,12 @@
 //! A trace's outer shape: `{"traceEvents": [...], ...}`, or a bare array that may be left open.
 
-use super::event::{Event, Fields};
+use super::event::{Fields, JsonEvent};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, ErrorKind, Input, Log, Position, Result, Spool};
 use crate::json::{Reader, ShapeCache, text_of};
 
 pub trait Visitor {
-    fn event(&mut self, event: &Event<'_>) -> Result<()>;
+    fn event(&mut self, event: &JsonEvent<'_>) -> Result<()>;
 
     /// The last event has been seen.
     fn end_of_events(&mut self) -> Result<()> {
@@ -71,7 +71,7 @@ impl<V: Visitor> Walk<'_, V> {
                     .at(json.position()));
             }
             Some(_) => {
-                return Err(Error::failed("this is not JSON (`traceconv json` converts a binary Perfetto trace)")
+                return Err(Error::failed("this is neither JSON nor Perfetto's protobuf")
                     .advise(shape)
                     .at(json.position()));
             }
@@ -141,7 +141,9 @@ impl<V: Visitor> Walk<'_, V> {
     #[inline(always)]
     fn event(&mut self, text: &[u8], fields: &Fields, offset: u64) -> Result<()> {
         let space = || (text.len() - text.trim_ascii_start().len()) as u64;
-        self.visitor.event(&Event::new(text, fields)).map_err(|error| error.at(Position::Byte(offset + space())))?;
+        self.visitor
+            .event(&JsonEvent::new(text, fields))
+            .map_err(|error| error.at(Position::Byte(offset + space())))?;
         self.events += 1;
         Ok(())
     }

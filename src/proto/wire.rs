@@ -1,0 +1,108 @@
+//! The fields of a message that is in memory, on borrowed bytes; and writing fields.
+
+use prost::encoding::{WireType, encode_key, encode_varint};
+
+use crate::io::{Error, Result};
+
+#[derive(Clone, Copy, Default)]
+pub struct Field<'a> {
+    pub number: u32,
+    /// Of a varint or a fixed-size field.
+    pub value: u64,
+    /// `None` unless it is a string, a message or a packed list.
+    pub body: Option<&'a [u8]>,
+    /// With its key, as it was written.
+    pub whole: &'a [u8],
+}
+
+impl<'a> Field<'a> {
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        self.body.unwrap_or_default()
+    }
+
+    /// Appends the values of a repeated varint, which may be packed.
+    #[inline]
+    pub fn add_values_to(self, values: &mut Vec<u64>) -> Result<()> {
+        let Some(mut packed) = self.body else {
+            values.push(self.value);
+            return Ok(());
+        };
+        while !packed.is_empty() {
+            values.push(take_varint(&mut packed).ok_or_else(malformed)?);
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn malformed() -> Error {
+    Error::failed("the trace is damaged: a field is not valid, or is longer than the message that holds it")
+}
+
+/// Shows `visit` each field in turn.
+#[inline(always)]
+pub fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(Field<'a>) -> Result<()>) -> Result<()> {
+    while !message.is_empty() {
+        visit(take_field(&mut message).ok_or_else(malformed)?)?;
+    }
+    Ok(())
+}
+
+/// The last field of each of these numbers.
+pub fn fields_of<const N: usize>(message: &[u8], numbers: [u32; N]) -> Result<[Option<Field<'_>>; N]> {
+    let mut found = [None; N];
+    each_field(message, |field| {
+        if let Some(place) = numbers.iter().position(|&number| number == field.number) {
+            found[place] = Some(field);
+        }
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// `None` if `message` does not start with a whole field.
+#[inline(always)]
+pub fn take_field<'a>(message: &mut &'a [u8]) -> Option<Field<'a>> {
+    let mut rest = *message;
+    let key = take_varint(&mut rest)?;
+    let mut body = None;
+    let value = match key & 7 {
+        0 => take_varint(&mut rest)?,
+        2 => {
+            let length = take_varint(&mut rest)?.try_into().ok()?;
+            body = Some(rest.split_off(..length)?);
+            0
+        }
+        1 => u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?),
+        5 => u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?).into(),
+        _ => return None,
+    };
+    let whole = message.split_off(..message.len() - rest.len())?;
+    Some(Field { number: (key >> 3) as u32, value, body, whole })
+}
+
+/// Perfetto pads its lengths to four bytes, which prost's decoder takes a slow path for.
+#[inline(always)]
+pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+pub fn put_varint(number: u32, value: u64, message: &mut Vec<u8>) {
+    encode_key(number, WireType::Varint, message);
+    encode_varint(value, message);
+}
+
+pub fn put_bytes(number: u32, body: &[u8], message: &mut Vec<u8>) {
+    encode_key(number, WireType::LengthDelimited, message);
+    encode_varint(body.len() as u64, message);
+    message.extend_from_slice(body);
+}

@@ -1,0 +1,209 @@
+//! One event's top-level fields. The scan only notes where they are; a field is decoded when it is asked for.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::json::{Members, member, members, text_of};
+use crate::profile::Nanos;
+use crate::trace::event::{Event, fingerprint, thread_track};
+
+/// A range in half the room. An event is at most 256 MiB, and six times that once repaired.
+#[derive(Clone, Copy, Default)]
+struct Span(u32, u32);
+
+impl Span {
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+
+    fn is_empty(self) -> bool {
+        self.0 == self.1
+    }
+}
+
+/// Where each value is in the event's text; empty if it is not there.
+#[derive(Clone, Default)]
+// In this order, the two that every event is asked for share a cache line with its shape.
+#[repr(C)]
+pub struct Fields {
+    ph: Span,
+    cat: Span,
+    name: Span,
+    pid: Span,
+    tid: Span,
+    ts: Span,
+    dur: Span,
+    id: Span,
+    id2: Span,
+    args: Span,
+    /// Where the key of `args` starts.
+    args_key: u32,
+}
+
+impl Members for Fields {
+    #[inline]
+    fn clear(&mut self) {
+        *self = Fields::default();
+    }
+
+    #[inline(always)]
+    fn member(&mut self, key: &[u8], whole: Range<usize>, value: Range<usize>) {
+        let field = match key {
+            br#""ph""# => &mut self.ph,
+            br#""cat""# => &mut self.cat,
+            br#""name""# => &mut self.name,
+            br#""pid""# => &mut self.pid,
+            br#""tid""# => &mut self.tid,
+            br#""ts""# => &mut self.ts,
+            br#""dur""# => &mut self.dur,
+            br#""id""# => &mut self.id,
+            br#""id2""# => &mut self.id2,
+            br#""args""# => {
+                self.args_key = whole.start as u32;
+                &mut self.args
+            }
+            // One escaped letter takes six bytes.
+            _ if key.len() > 8 => return self.escaped_member(key, whole, value),
+            _ => return,
+        };
+        *field = Span(value.start as u32, value.end as u32);
+    }
+}
+
+impl Fields {
+    #[inline(never)]
+    fn escaped_member(&mut self, key: &[u8], whole: Range<usize>, value: Range<usize>) {
+        if let Cow::Owned(key) = text_of(key)
+            && key.len() <= 4
+        {
+            self.member(&[b"\"", &key[..], b"\""].concat(), whole, value);
+        }
+    }
+}
+
+pub struct JsonEvent<'a> {
+    /// As it was written, with the white space before it.
+    pub text: &'a [u8],
+    /// 0 if it has none, or one of more than a letter.
+    pub phase: u8,
+    fields: &'a Fields,
+}
+
+impl<'a> JsonEvent<'a> {
+    #[inline(always)]
+    pub(super) fn new(text: &'a [u8], fields: &'a Fields) -> JsonEvent<'a> {
+        let phase = match &text[fields.ph.range()] {
+            &[b'"', letter, b'"'] => letter,
+            other => <[u8; 1]>::try_from(&*text_of(other)).map_or(0, |[letter]| letter),
+        };
+        JsonEvent { text, phase, fields }
+    }
+
+    #[inline]
+    fn field(&self, span: Span) -> Cow<'a, [u8]> {
+        text_of(&self.text[span.range()])
+    }
+
+    pub fn has_phase(&self) -> bool {
+        !self.fields.ph.is_empty()
+    }
+
+    /// The value at a path of keys within `args`, as JSON.
+    pub fn argument(&self, path: &[impl AsRef<str>]) -> Option<&'a [u8]> {
+        path.iter().try_fold(&self.text[self.fields.args.range()], |object, key| member(object, key.as_ref()))
+    }
+
+    /// The text before `args` and after it, without the comma that it needed.
+    pub fn without_args(&self) -> [&'a [u8]; 2] {
+        if self.fields.args.is_empty() {
+            return [self.text, b""];
+        }
+        let before = &self.text[..self.fields.args_key as usize];
+        let after = &self.text[self.fields.args.range().end..];
+        match after.trim_ascii_start().strip_prefix(b",") {
+            Some(after) => [before, after.trim_ascii_start()],
+            None => [before.trim_ascii_end().strip_suffix(b",").unwrap_or(before), after],
+        }
+    }
+}
+
+impl Event for JsonEvent<'_> {
+    #[inline(always)]
+    fn phase(&self) -> u8 {
+        self.phase
+    }
+
+    #[inline]
+    fn category(&self) -> Cow<'_, [u8]> {
+        self.field(self.fields.cat)
+    }
+
+    #[inline(always)]
+    fn is_memory_diagnostic(&self) -> bool {
+        // Most categories can be told by their last letter, which may be written `\u0061`.
+        matches!(self.text[self.fields.cat.range()], [.., b'a' | b'1', b'"'])
+            && !matches!(self.phase, b'v' | b'V')
+            && self.category().ends_with(b"memory-infra")
+    }
+
+    fn name(&self) -> Cow<'_, [u8]> {
+        self.field(self.fields.name)
+    }
+
+    fn pid(&self) -> Cow<'_, [u8]> {
+        self.field(self.fields.pid)
+    }
+
+    fn tid(&self) -> Cow<'_, [u8]> {
+        self.field(self.fields.tid)
+    }
+
+    fn id(&self) -> Cow<'_, [u8]> {
+        self.field(if self.fields.id.is_empty() { self.fields.id2 } else { self.fields.id })
+    }
+
+    fn timestamp(&self) -> Option<Nanos> {
+        Nanos::parse(&self.field(self.fields.ts), 3)
+    }
+
+    fn duration(&self) -> Nanos {
+        Nanos::parse(&self.field(self.fields.dur), 3).unwrap_or_default()
+    }
+
+    /// Events but slices often have 0 for want of a time.
+    fn time_for_origin(&self) -> Option<Nanos> {
+        self.timestamp()
+            .filter(|&time| self.phase != b'M' && (time != Nanos::ZERO || matches!(self.phase, b'X' | b'B')))
+    }
+
+    fn thread_time(&self) -> Option<Nanos> {
+        let key = if self.phase == b'X' { "tdur" } else { "tts" };
+        crate::simd::find_text(key.as_bytes(), self.text)?;
+        Nanos::parse(&text_of(member(self.text.trim_ascii_start(), key)?), 3)
+    }
+
+    fn argument_text(&self, path: &[impl AsRef<str>]) -> Option<Cow<'_, [u8]>> {
+        self.argument(path).map(text_of)
+    }
+
+    fn size(&self) -> u64 {
+        self.text.len() as u64 + 1
+    }
+
+    /// An async slice's is its category and id: within a process, unless the id is global.
+    fn track(&self) -> u64 {
+        if !matches!(self.phase, b'b' | b'e' | b'S' | b'F') {
+            return thread_track(&self.pid(), &self.tid());
+        }
+        let id = self.id();
+        let scopes = if id.starts_with(b"{") { members(&id, ["global", "local"]) } else { [None, None] };
+        let (scope, process, id) = match scopes {
+            [Some(global), _] => ("global", Cow::default(), text_of(global)),
+            [_, Some(local)] => ("local", self.pid(), text_of(local)),
+            _ => ("", self.pid(), Cow::Borrowed(&id[..])),
+        };
+        let is_older = self.phase.is_ascii_uppercase();
+        fingerprint((is_older, scope, process, self.category(), id))
+    }
+}

@@ -1,0 +1,13 @@
+//! Chrome's JSON traces: reading their events, writing those that stay, and joining several.
+
+mod document;
+mod event;
+mod memory_dumps;
+mod merge;
+mod strip;
+mod target;
+
+pub use document::{Visitor, walk};
+pub use event::JsonEvent;
+pub use merge::merge;
+pub use strip::{find_cut, write};

@@ -1,0 +1,82 @@
+//! One pass of `trace-strip` over JSON.
+
+use super::memory_dumps::MemoryDumps;
+use super::target::{SizeMeter, Target, Writer};
+use super::{JsonEvent, Visitor, walk};
+use crate::io::{Input, Log, Output, Rereadable, Result};
+use crate::trace::budget::Priority;
+use crate::trace::judge::{Judge, keeps_arguments};
+use crate::trace::options::{KeepDumps, Outcome, Strip};
+use crate::trace::prescan::Prescan;
+use crate::trace::stats::Share;
+
+/// The greatest priority that must go for the rest to fit in `most` bytes.
+pub fn find_cut(
+    strip: &Strip,
+    trace: &mut Rereadable<'_>,
+    prescan: &Prescan,
+    most: u64,
+    log: &mut Log,
+) -> Result<Option<Priority>> {
+    let mut pass = Pass::new(strip, Some(prescan), SizeMeter::default());
+    walk(&mut trace.open()?, &mut pass, strip.salvage, log)?;
+    pass.target.cut(most)
+}
+
+pub fn write(
+    strip: &Strip,
+    input: &mut Input,
+    prescan: Option<&Prescan>,
+    cut: Option<Priority>,
+    output: &mut Output,
+    log: &mut Log,
+) -> Result<Outcome> {
+    let mut pass = Pass::new(strip, prescan, Writer { output, cut, written: Share::default(), over_budget: 0 });
+    walk(input, &mut pass, strip.salvage, log)?;
+    pass.judge.stats.written = pass.target.written;
+    Ok(Outcome { stats: pass.judge.stats, lost_args: pass.lost_args, cut, over_budget: pass.target.over_budget })
+}
+
+struct Pass<'a, T> {
+    judge: Judge<'a>,
+    target: T,
+    dumps: Option<MemoryDumps>,
+    drops_args: bool,
+    lost_args: bool,
+}
+
+impl<'a, T> Pass<'a, T> {
+    fn new(strip: &'a Strip, prescan: Option<&'a Prescan>, target: T) -> Pass<'a, T> {
+        let dumps = match strip.keep_dumps {
+            KeepDumps::Last(most) => Some(MemoryDumps::keeping(most)),
+            KeepDumps::All => None,
+        };
+        Pass { judge: strip.judge(prescan), target, dumps, drops_args: strip.drop_args, lost_args: false }
+    }
+}
+
+impl<T: Target> Visitor for Pass<'_, T> {
+    #[inline]
+    fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
+        let fate = self.judge.fate(event)?;
+        let mut text = [event.text, b""];
+        if self.drops_args && !keeps_arguments(event.phase) {
+            text = event.without_args();
+            self.lost_args |= !text[1].is_empty();
+        }
+        match (&mut self.dumps, fate) {
+            (Some(dumps), _) if event.phase == b'v' => dumps.add(event, fate.map(|priority| (event.text, priority))),
+            (_, Some(priority)) => self.target.event(text, priority),
+            (_, None) => Ok(()),
+        }
+    }
+
+    fn end_of_events(&mut self) -> Result<()> {
+        let Some(dumps) = self.dumps.take() else { return Ok(()) };
+        dumps.release(|text, priority| self.target.event([text, b""], priority))
+    }
+
+    fn outside(&mut self, text: &[u8]) -> Result<()> {
+        self.target.outside(text)
+    }
+}

@@ -1,0 +1,178 @@
+//! An event of a protobuf trace, as the decoder has resolved it.
+
+use std::borrow::Cow;
+
+use ahash::HashMap;
+
+use super::numbers::track_event::DEBUG_ANNOTATIONS;
+use crate::profile::Nanos;
+use crate::proto::wire::{Field, fields_of, take_field};
+use crate::trace::event::{Event, Kind};
+
+/// Texts that a sequence has interned, by their ids.
+pub type Interned = HashMap<u64, Box<[u8]>>;
+
+#[derive(Default)]
+pub struct InternedTexts {
+    pub categories: Interned,
+    pub names: Interned,
+    pub argument_names: Interned,
+    pub argument_values: Interned,
+}
+
+#[derive(Clone, Copy)]
+pub enum Arguments<'a> {
+    None,
+    /// Metadata has one, called `name`.
+    Name(&'a [u8]),
+    /// The debug annotations of this `TrackEvent`.
+    Annotations(&'a [u8], &'a InternedTexts),
+}
+
+#[derive(Clone, Copy)]
+pub struct ProtoEvent<'a> {
+    pub phase: u8,
+    pub kind: Kind,
+    pub name: &'a [u8],
+    pub category: &'a [u8],
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    pub id: u64,
+    pub time: Option<i64>,
+    pub duration: i64,
+    pub thread_time: Option<i64>,
+    pub track: u64,
+    pub track_name: &'a [u8],
+    pub arguments: Arguments<'a>,
+    /// The field that goes if it is dropped. It is empty for what a descriptor says, which always stays.
+    pub part: &'a [u8],
+    /// It is of the scheduler, and has a switch of threads.
+    pub switches: bool,
+    pub is_detailed_dump: bool,
+}
+
+impl ProtoEvent<'_> {
+    pub const NONE: ProtoEvent<'static> = ProtoEvent {
+        phase: 0,
+        kind: Kind::Event,
+        name: b"",
+        category: b"",
+        pid: None,
+        tid: None,
+        id: 0,
+        time: None,
+        duration: 0,
+        thread_time: None,
+        track: 0,
+        track_name: b"",
+        arguments: Arguments::None,
+        part: b"",
+        switches: false,
+        is_detailed_dump: false,
+    };
+}
+
+fn decimal(number: Option<impl ToString>) -> Cow<'static, [u8]> {
+    number.map_or(Cow::default(), |number| number.to_string().into_bytes().into())
+}
+
+impl Event for ProtoEvent<'_> {
+    #[inline]
+    fn phase(&self) -> u8 {
+        self.phase
+    }
+
+    fn name(&self) -> Cow<'_, [u8]> {
+        self.name.into()
+    }
+
+    fn category(&self) -> Cow<'_, [u8]> {
+        self.category.into()
+    }
+
+    fn pid(&self) -> Cow<'_, [u8]> {
+        decimal(self.pid)
+    }
+
+    fn tid(&self) -> Cow<'_, [u8]> {
+        decimal(self.tid)
+    }
+
+    fn id(&self) -> Cow<'_, [u8]> {
+        decimal(Some(self.id))
+    }
+
+    fn timestamp(&self) -> Option<Nanos> {
+        self.time.map(|time| Nanos::new(time.into()))
+    }
+
+    fn duration(&self) -> Nanos {
+        Nanos::new(self.duration.into())
+    }
+
+    fn thread_time(&self) -> Option<Nanos> {
+        self.thread_time.map(|time| Nanos::new(time.into()))
+    }
+
+    fn argument_text(&self, path: &[impl AsRef<str>]) -> Option<Cow<'_, [u8]>> {
+        match self.arguments {
+            Arguments::None => None,
+            Arguments::Name(name) => Some(name.into()),
+            Arguments::Annotations(event, texts) => annotation(event, DEBUG_ANNOTATIONS, path, texts),
+        }
+    }
+
+    fn size(&self) -> u64 {
+        self.part.len() as u64
+    }
+
+    fn track(&self) -> u64 {
+        self.track
+    }
+
+    fn track_name(&self) -> &[u8] {
+        self.track_name
+    }
+
+    fn time_for_origin(&self) -> Option<Nanos> {
+        self.timestamp().filter(|&time| self.kind != Kind::Unknown && self.phase != b'M' && time != Nanos::ZERO)
+    }
+
+    fn kind(&self) -> Kind {
+        self.kind
+    }
+}
+
+/// The value at `path` among the `DebugAnnotation`s in the fields `number` of `message`.
+fn annotation<'a>(
+    mut message: &'a [u8],
+    number: u32,
+    path: &[impl AsRef<str>],
+    texts: &'a InternedTexts,
+) -> Option<Cow<'a, [u8]>> {
+    const DICT_ENTRIES: u32 = 11;
+    let (key, rest) = path.split_first()?;
+    let text = |own: Option<Field<'a>>, id: Option<Field<'a>>, table: &'a Interned| {
+        own.map(Field::bytes).or_else(|| table.get(&id?.value).map(|text| &**text))
+    };
+    let has_key = |field: &Field<'a>| {
+        let names = fields_of(field.bytes(), [10, 1]).ok();
+        names.and_then(|[name, id]| text(name, id, &texts.argument_names)) == Some(key.as_ref().as_bytes())
+    };
+    let found = std::iter::from_fn(|| take_field(&mut message)).filter(|field| field.number == number).find(has_key)?;
+    let [flag, unsigned, signed, double, string, string_id, json] =
+        fields_of(found.bytes(), [2, 3, 4, 5, 6, 17, 9]).ok()?;
+    if let Some(json) = json {
+        let value =
+            rest.iter().try_fold(json.bytes().trim_ascii(), |object, key| crate::json::member(object, key.as_ref()));
+        return value.map(crate::json::text_of);
+    }
+    if !rest.is_empty() {
+        return annotation(found.bytes(), DICT_ENTRIES, rest, texts);
+    }
+    let number = (flag.map(|field| (field.value != 0).to_string()))
+        .or(unsigned.map(|field| field.value.to_string()))
+        .or(signed.map(|field| (field.value as i64).to_string()))
+        .or(double.map(|field| f64::from_bits(field.value).to_string()));
+    text(string, string_id, &texts.argument_values).map(Cow::from).or(number.map(|text| text.into_bytes().into()))
+}

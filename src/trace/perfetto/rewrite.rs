@@ -1,0 +1,147 @@
+//! Writing a packet with some of it left out, and with the differences that dropped packets held added to its own.
+
+use ahash::HashMap;
+
+use super::numbers::PACKET;
+use super::numbers::packet::{CLOCK_SNAPSHOT, FTRACE_EVENTS, THREAD_DESCRIPTOR, TIMESTAMP, TRACK_EVENT};
+use super::numbers::track_event::{COUNTER_VALUE, DEBUG_ANNOTATIONS, EXTRA_COUNTER_VALUES};
+use super::packet::Packet;
+use super::track_event::{Lists, Series};
+use crate::io::Result;
+use crate::proto::wire::{each_field, fields_of, put_bytes, put_varint};
+
+/// What becomes of a packet's data.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    None,
+    Drop,
+    DropArguments,
+    /// Of a bundle of the kernel's events: the fields that go, in their order.
+    DropParts(&'a [*const u8]),
+}
+
+#[derive(Default)]
+pub struct Rewriter {
+    /// By sequence: what dropped packets have added to each series since the last one that was kept.
+    owed: HashMap<u32, Vec<(Series, u64)>>,
+    body: Vec<u8>,
+    data: Vec<u8>,
+    packet: Vec<u8>,
+}
+
+impl Rewriter {
+    /// The bytes to write for a packet, which are none if it can go altogether.
+    #[inline]
+    pub fn rewrite<'a>(&'a mut self, packet: &Packet<'a>, lists: &Lists, change: Change<'_>) -> Result<&'a [u8]> {
+        if self.owed.is_empty() && matches!(change, Change::None) {
+            return Ok(packet.whole);
+        }
+        let owed = self.owed.entry(packet.sequence).or_default();
+        forget_restarted(packet, owed)?;
+        let is_dropped = matches!(change, Change::Drop);
+        let is_gone = is_dropped && !packet.carries_state();
+        // What is left of a packet for its state still has its timestamp.
+        let stays = |series: Series| !is_gone && (!is_dropped || matches!(series, Series::Clock(_)));
+        for &(series, delta) in lists.deltas.iter().filter(|(series, _)| !stays(*series)) {
+            match owed.iter_mut().find(|(known, _)| *known == series) {
+                Some((_, sum)) => *sum = sum.wrapping_add(delta),
+                None => owed.push((series, delta)),
+            }
+        }
+        if is_gone {
+            return Ok(&[]);
+        }
+        let is_owed = |&(series, _): &(Series, u64)| owed.iter().any(|&(known, sum)| known == series && sum != 0);
+        if matches!(change, Change::None) && !lists.deltas.iter().any(is_owed) {
+            return Ok(packet.whole);
+        }
+
+        let mut with_owed = |series: Series, value: u64| {
+            let place = owed.iter().position(|(known, _)| *known == series);
+            value.wrapping_add(place.map_or(0, |place| owed.swap_remove(place).1))
+        };
+        let clock = lists.deltas.first().map(|&(series, _)| series).filter(|series| matches!(series, Series::Clock(_)));
+        let Rewriter { body, data, packet: whole, .. } = self;
+        body.clear();
+        each_field(packet.body, |field| {
+            data.clear();
+            match (field.number, change) {
+                (TIMESTAMP, _) if let Some(clock) = clock => put_varint(TIMESTAMP, with_owed(clock, field.value), body),
+                (number, Change::Drop) if number == packet.data.number => {}
+                (TRACK_EVENT, _) => {
+                    rewrite_event(field.bytes(), lists, matches!(change, Change::DropArguments), &mut with_owed, data)?;
+                    put_bytes(TRACK_EVENT, data, body);
+                }
+                (FTRACE_EVENTS, Change::DropParts(mut parts)) => {
+                    each_field(field.bytes(), |part| {
+                        match parts.split_first() {
+                            Some((&next, rest)) if next == part.whole.as_ptr() => parts = rest,
+                            _ => data.extend_from_slice(part.whole),
+                        }
+                        Ok(())
+                    })?;
+                    put_bytes(FTRACE_EVENTS, data, body);
+                }
+                _ => body.extend_from_slice(field.whole),
+            }
+            Ok(())
+        })?;
+        whole.clear();
+        put_bytes(PACKET, body, whole);
+        Ok(whole)
+    }
+}
+
+/// Nothing is owed to a series that starts anew with this packet.
+fn forget_restarted(packet: &Packet<'_>, owed: &mut Vec<(Series, u64)>) -> Result<()> {
+    if packet.clears_state {
+        owed.retain(|(series, _)| matches!(series, Series::Clock(_)));
+    }
+    if packet.data.number == THREAD_DESCRIPTOR {
+        owed.retain(|(series, _)| !matches!(series, Series::Field(_)));
+    }
+    if !packet.adds_state {
+        return Ok(());
+    }
+    let [snapshot] = fields_of(packet.body, [CLOCK_SNAPSHOT])?;
+    each_field(snapshot.unwrap_or_default().bytes(), |clock| {
+        if let [Some(id)] = fields_of(clock.bytes(), [1])? {
+            owed.retain(|(series, _)| *series != Series::Clock(id.value as u32));
+        }
+        Ok(())
+    })
+}
+
+fn rewrite_event(
+    event: &[u8],
+    lists: &Lists,
+    drops_arguments: bool,
+    with_owed: &mut impl FnMut(Series, u64) -> u64,
+    data: &mut Vec<u8>,
+) -> Result<()> {
+    let mut has_put_counters = false;
+    each_field(event, |field| {
+        let own = Series::Field(field.number);
+        match field.number {
+            DEBUG_ANNOTATIONS if drops_arguments => {}
+            EXTRA_COUNTER_VALUES if has_put_counters => {}
+            EXTRA_COUNTER_VALUES => {
+                has_put_counters = true;
+                for (index, &value) in lists.counter_values.iter().enumerate() {
+                    let track = lists.counter_tracks.get(index);
+                    put_varint(
+                        field.number,
+                        track.map_or(value, |&track| with_owed(Series::Counter(track), value)),
+                        data,
+                    );
+                }
+            }
+            COUNTER_VALUE => put_varint(field.number, with_owed(Series::Counter(lists.track), field.value), data),
+            number if lists.deltas.iter().any(|(series, _)| *series == own) => {
+                put_varint(number, with_owed(own, field.value), data);
+            }
+            _ => data.extend_from_slice(field.whole),
+        }
+        Ok(())
+    })
+}
