@@ -155,6 +155,11 @@ pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
     names.join(", ")
 }
 
+/// Bytes written as two hexadecimal digits each, as a build id is.
+pub fn parse_hex_bytes(text: &[u8]) -> Option<Vec<u8>> {
+    text.chunks(2).map(|pair| parse_hex(pair).filter(|_| pair.len() == 2).map(|byte| byte as u8)).collect()
+}
+
 /// `text` as one word of a shell command. What a terminal must not be sent is spelt as bash, zsh and ksh read it.
 pub fn shell_word(text: impl AsRef<[u8]>) -> String {
     let bytes = text.as_ref();

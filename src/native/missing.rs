@@ -39,14 +39,15 @@ impl MissingNames {
         }
     }
 
-    pub fn report(&self, modules: &Modules<'_>, log: &mut Log) {
+    /// `counted` is what each call of `count_stack` stood for.
+    pub fn report(&self, modules: &Modules<'_>, counted: &str, log: &mut Log) {
         let remarks = [self.on_debug_info(modules), self.on_touched(modules)].into_iter().flatten().map(Message::from);
-        for note in self.on_symbols(modules).into_iter().chain(remarks) {
+        for note in self.on_symbols(modules, counted).into_iter().chain(remarks) {
             log.note_at(Position::Whole, note);
         }
     }
 
-    fn on_symbols(&self, modules: &Modules<'_>) -> Option<Message> {
+    fn on_symbols(&self, modules: &Modules<'_>, counted: &str) -> Option<Message> {
         let mut lacking = Vec::new();
         for (&module, &stacks) in &self.unnamed {
             let Some(cause) = modules.missing_symbols(module) else { continue };
@@ -73,7 +74,8 @@ impl MissingNames {
             let stacks = others.iter().map(|&(_, stacks, _)| stacks).sum();
             parts.push(format!("{} more ({})", grouped(others.len()), percent(stacks, self.stacks)));
         }
-        let mut note = Message::from(format!("symbols are missing, by share of the samples, for {}", parts.join(", ")));
+        let mut note =
+            Message::from(format!("symbols are missing, by share of the {counted}, for {}", parts.join(", ")));
         for advice in named.iter().map(|&(.., cause)| explain(cause).1) {
             if !note.advice.contains(&advice) {
                 note.advice.push(advice);

@@ -29,6 +29,8 @@ pub enum ModuleKind {
     Vdso,
     /// Code that a JIT compiler made, with the path of its map. Offsets are addresses.
     Jit,
+    /// The same, with the path of its jitdump file; from the start of that.
+    JitDump,
     /// Offsets are addresses.
     Kernel,
     /// From its first code, which is at this address.

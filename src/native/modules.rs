@@ -7,9 +7,10 @@ use bstr::ByteSlice;
 use indexmap::IndexSet;
 
 use super::dwarf::{Detail, Function};
-use super::files::Store;
+use super::files::{Store, open_regular};
 use super::find::{Finder, Provenance};
 use super::jit::JitMap;
+use super::jitdump::JitDump;
 use super::kernel::KernelSymbols;
 use super::maps::Location;
 use super::module::{MissingSymbols, Module, ModuleId, ModuleKind};
@@ -25,6 +26,7 @@ enum Names<'s> {
     None(Option<MissingSymbols>),
     Program(Box<Program<'s>>),
     Jit(JitMap<'s>),
+    JitDump(JitDump<'s>),
     Kallsyms,
     /// It is one function.
     Own(&'s [u8]),
@@ -101,6 +103,17 @@ impl<'s> Modules<'s> {
         }
     }
 
+    pub fn jit_dump(&mut self, id: ModuleId) -> Result<Option<&JitDump<'s>>> {
+        self.seek(id)?;
+        Ok(if let Names::JitDump(dump) = &self.names[id.index()] { Some(dump) } else { None })
+    }
+
+    /// The offset in a module's file of what is at some distance from the start of its mapping.
+    pub fn offset_of_relative(&mut self, id: ModuleId, distance: u64) -> Option<u64> {
+        let program = self.program(id)?;
+        program.offset_of(program.lowest_address().checked_add(distance)?)
+    }
+
     /// The variable at some distance from the start of a module's mapping, and how far into it that is.
     pub fn variable_at(&mut self, id: ModuleId, distance: u64) -> Option<(&'s [u8], u64)> {
         self.program(id)?.variable_at(distance)
@@ -157,6 +170,7 @@ impl<'s> Modules<'s> {
                 }
                 return functions;
             }
+            (Names::JitDump(dump), _) => return vec![dump.function_at(offset, detail.positions)],
             (Names::Jit(map), _) => map.find(offset),
             (Names::Kallsyms, ModuleKind::KernelModule(start)) => {
                 self.kernel.module_symbol(&kernel_module_name(&module.path), start, offset)
@@ -181,6 +195,13 @@ impl<'s> Modules<'s> {
                 let path =
                     module.file.clone().unwrap_or_else(|| self.search.file_system().local(path_of(&module.path)));
                 JitMap::open(path, self.store).map(Names::Jit).map_err(|_| MissingSymbols::NoJitMap)
+            }
+            ModuleKind::JitDump => {
+                let files = module.container.iter().cloned().chain([self.search.file_system()]);
+                let file = files.filter_map(|files| open_regular(&files.local(path_of(&module.path))).ok()).next();
+                Ok(file
+                    .and_then(|file| JitDump::parse(self.store.map(&file).ok()?))
+                    .map_or(Names::None(None), Names::JitDump))
             }
             ModuleKind::Kernel => match self.kernel.find_kernel(recorded, self.search, self.store)? {
                 true => Ok(Names::Kallsyms),

@@ -72,6 +72,13 @@ impl<'s> Program<'s> {
         address.checked_add(offset - part.start)
     }
 
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let offset_in = |(part, start): &(Range<u64>, u64)| {
+            part.start.checked_add(address.checked_sub(*start)?).filter(|offset| part.contains(offset))
+        };
+        self.segments.iter().find_map(offset_in)
+    }
+
     pub fn lowest_address(&self) -> u64 {
         self.segments.iter().map(|&(_, address)| address).min().unwrap_or(0)
     }

@@ -53,8 +53,14 @@ pub struct Label {
 pub struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub start: u64,
+    #[prost(uint64, tag = "4")]
+    pub file_offset: u64,
     #[prost(uint64, tag = "5")]
     pub file: u64,
+    #[prost(uint64, tag = "6")]
+    pub build_id: u64,
     /// Keeps pprof from looking for the binary.
     #[prost(bool, tag = "7")]
     pub has_functions: bool,

@@ -45,10 +45,10 @@ pub const FOREIGN: &[Foreign] = &[
         "this is pyinstrument's JSON; write the profile with `pyinstrument -r speedscope`",
     ),
     foreign(
-        Detector::JsonKey(|key, value| {
-            Claim::sure_if(key == b"meta" && value.contains_str("\"interval\"") || key == b"libs")
+        Detector::Line(|Candidate { line, previous }| {
+            Claim::sure_if(is_heaptrack_version(previous) && line.get(1) == Some(&b' '))
         }),
-        "this is a Firefox Profiler file; speedscope opens it and exports its own format, which is read",
+        "this is heaptrack's file; `heaptrack_print -f FILE --flamegraph-cost-type leaked -F stacks.txt` writes one that is read",
     ),
     foreign(
         Detector::JsonKey(|key, value| Claim::sure_if(key == b"snapshot" && value.contains_str("node_fields"))),
@@ -77,7 +77,7 @@ fn opens_json(line: &[u8]) -> bool {
 }
 
 fn is_go_text_profile(line: &[u8]) -> bool {
-    line.starts_with(b"heap profile: ")
+    line.starts_with(b"heap profile: ") && line.contains_str("@ heap/")
         || matches!(line, b"--- mutex:" | b"--- contention:")
         || !first_word(line).0.ends_with(b"goroutine")
             && first_word(line).1.strip_prefix(b" profile: total ").is_some_and(is_digits)
@@ -101,4 +101,9 @@ fn starts_with_a_time(line: &[u8]) -> bool {
         let word = word.strip_prefix(b"[").unwrap_or(word);
         [&b"9999-99-99"[..], b"9999/99/99", b"99:99:99"].iter().any(|shape| has_shape(word, shape))
     })
+}
+
+/// `v 10400 3`.
+fn is_heaptrack_version(line: &[u8]) -> bool {
+    matches!(line.split_str(" ").collect::<Vec<_>>()[..], [b"v", [b'1', _, _, _, _], [b'1'..=b'9']])
 }

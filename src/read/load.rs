@@ -9,6 +9,7 @@ use super::detect::{detect, detect_dump};
 use super::emit::{Demand, Emitter, Stages};
 use super::format::{Format, Reader, Symbolizing};
 use super::formats::{perf, process};
+use super::registry::WITH_ADDRESSES;
 use crate::dump::{Recorder, Runtime, ThreadTable};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, ReadOption, Result, Source};
@@ -151,7 +152,7 @@ impl Loader {
         let unfiltered = select.unfiltered();
         if !unfiltered.is_empty() {
             let has_read = |format: &Format| self.formats_read.contains(format.name);
-            let had_addresses = has_read(&perf::data::FORMAT) || has_read(&process::core::FORMAT);
+            let had_addresses = WITH_ADDRESSES.iter().any(|format| has_read(format));
             let for_addresses = [
                 (search.symfs.is_some() && !had_addresses, ReadOption::SymbolFolder),
                 (search.kallsyms.is_some() && !has_read(&perf::data::FORMAT), ReadOption::Kallsyms),

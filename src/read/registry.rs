@@ -2,7 +2,8 @@
 
 use super::format::Format;
 use super::formats::{
-    apple, caliper, call_graphs, call_trees, dumps, folded, jfr, perf, pprof, process, speedscope, trace, tracers, v8,
+    allocators, apple, caliper, call_graphs, call_trees, dumps, firefox, folded, jfr, perf, pprof, process, speedscope,
+    trace, tracers, v8,
 };
 
 /// Where two formats claim the same line, the earlier has it.
@@ -34,6 +35,10 @@ pub const FORMATS: &[&Format] = &[
     &call_trees::ghcprof::FORMAT,
     &caliper::json_split::FORMAT,
     &caliper::cali::FORMAT,
+    &allocators::heap::JEMALLOC,
+    &allocators::heap::GPERFTOOLS,
+    &allocators::cpu::FORMAT,
+    &firefox::FORMAT,
     &jfr::FORMAT,
     &call_graphs::pstats::FORMAT,
     &call_graphs::callgrind::FORMAT,
@@ -42,6 +47,17 @@ pub const FORMATS: &[&Format] = &[
     &v8::heapprofile::FORMAT,
     &speedscope::FORMAT,
     &folded::FORMAT,
+];
+
+/// Those whose addresses are named from the programs' own files.
+pub const WITH_ADDRESSES: &[&Format] = &[
+    &perf::data::FORMAT,
+    &process::core::FORMAT,
+    &allocators::heap::JEMALLOC,
+    &allocators::heap::GPERFTOOLS,
+    &allocators::cpu::FORMAT,
+    &firefox::FORMAT,
+    &pprof::FORMAT,
 ];
 
 /// Those that hold threads. They are picked at compile time, so that `pstack-group` links no other reader.

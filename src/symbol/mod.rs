@@ -1,5 +1,6 @@
 //! What a frame's name means: tidying, demangling, its source position, and whether it only waits.
 
+pub mod allocator;
 pub mod brackets;
 mod demangle;
 mod entry;

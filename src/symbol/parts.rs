@@ -1,10 +1,14 @@
 //! A frame's function, file, line and module, and the one place that finds them in a frame that is bare text.
 
+use std::borrow::Cow;
+
 use bstr::ByteSlice;
 
 use super::brackets::split_trailing_group;
 use super::module::without_mark;
 use crate::io::text::{parse_number, split_line_number};
+
+const V8_KINDS: [&str; 6] = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FrameParts<'a> {
@@ -43,6 +47,17 @@ pub fn is_regular_expression(name: &[u8]) -> bool {
     name.starts_with(b"RegExp:") && !name.starts_with(b"RegExp::") || name.starts_with(b"RegExp.> src: ")
 }
 
+/// A name of V8's without the mark of the compiler that made its code, as in `JS:*walk` and `JS:^walk`.
+pub(super) fn without_tier(name: &[u8]) -> Cow<'_, [u8]> {
+    let split = |kind: &&'static str| Some((kind.as_bytes(), name.strip_prefix(kind.as_bytes())?));
+    match V8_KINDS.iter().find_map(split) {
+        Some((kind, [b'*' | b'~' | b'^' | b'+', rest @ ..])) => {
+            [kind, rest.strip_prefix(b"'").unwrap_or(rest)].concat().into()
+        }
+        _ => name.into(),
+    }
+}
+
 /// A frame without its ` (file:line)`.
 pub(super) fn without_position(frame: &[u8]) -> &[u8] {
     in_brackets(frame).map_or(frame, |parts| parts.name)
@@ -62,9 +77,8 @@ fn in_brackets(frame: &[u8]) -> Option<FrameParts<'_>> {
 }
 
 fn from_v8(frame: &[u8]) -> Option<FrameParts<'_>> {
-    const KINDS: [&str; 6] = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
     let code = frame.split_once_str("`").map_or(frame, |(_, code)| code);
-    KINDS.iter().find(|kind| code.starts_with(kind.as_bytes()))?;
+    V8_KINDS.iter().find(|kind| code.starts_with(kind.as_bytes()))?;
     let (rest, last) = split_line_number(without_mark(frame))?;
     // Older versions give no column.
     let (rest, line) = split_line_number(rest).unwrap_or((rest, last));

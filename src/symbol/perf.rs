@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::parts::is_regular_expression;
+use super::parts::{is_regular_expression, without_tier};
 use super::{NameStyle, basename};
 use crate::io::text::is_digits;
 
@@ -29,6 +29,7 @@ impl Code<'_> {
         let stem = |prefix: &[u8], suffix: &[u8]| basename(self.module.strip_suffix(suffix)?).strip_prefix(prefix);
         stem(b"perf-", b".map").is_some_and(is_digits)
             || stem(b"jitted-", b".so").is_some()
+            || is_jit_dump(self.module)
             || self.module == b"[JIT app cache]"
     }
 
@@ -72,6 +73,11 @@ impl Code<'_> {
     }
 }
 
+pub fn is_jit_dump(path: &[u8]) -> bool {
+    let name = path.strip_suffix(b".dump").and_then(|stem| basename(stem).strip_prefix(b"jit-"));
+    name.is_some_and(|name| name.first().is_some_and(u8::is_ascii_digit))
+}
+
 fn add_mark(name: &mut Vec<u8>, mark: &[u8]) {
     if !name.ends_with(mark) && !name.ends_with(b"_[i]") {
         name.extend(mark);
@@ -91,10 +97,24 @@ fn inlined_calls(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// A script's name ends in its file's path, where a bracket opens no argument list: `py::f:/a (b)/c.py`.
 fn jit_name(name: &[u8], style: NameStyle) -> Vec<u8> {
+    let name = &if style == NameStyle::Short { without_tier(without_return_type(name)) } else { name.into() };
     let path = [":/", " /", ":./", " ./"].iter().filter_map(|opening| name.find(opening)).min();
     match path.filter(|&at| !name[..at].contains(&b'(') && name[at..].contains(&b'(')) {
         Some(at) => [&style.apply(&name[..at]), &name[at..]].concat(),
         None => style.apply(without_java_l(name, style)).into(),
+    }
+}
+
+/// The JVM's own map has `int java.lang.String.indexOf(int)`.
+fn without_return_type(name: &[u8]) -> &[u8] {
+    let is_java = |text: &[u8]| {
+        text.iter().all(|&byte| byte.is_ascii_alphanumeric() || b"._$[]<>/".contains(&byte) || byte > 127)
+    };
+    match name.split_once_str("(").and_then(|(head, _)| head.split_once_str(" ")) {
+        Some((result, method)) if is_java(result) && is_java(method) && method.contains(&b'.') => {
+            &name[result.len() + 1..]
+        }
+        _ => name,
     }
 }
 

@@ -8,7 +8,7 @@ use super::brackets::{closer, next_opener, split_trailing_group};
 use super::demangle::demangle;
 use super::java::method_without_serial;
 use super::module::without_mark;
-use super::parts::{is_regular_expression, without_position};
+use super::parts::{is_regular_expression, without_position, without_tier};
 use crate::io::text::{is_digits, is_hex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -47,6 +47,7 @@ impl NameStyle {
 
     /// Styles the symbol within a finished frame, and keeps its module, mark and position.
     pub fn apply_to_frame(self, frame: &[u8]) -> Vec<u8> {
+        let frame = &if self == NameStyle::Short { without_tier(frame) } else { frame.into() };
         let end = without_mark(without_position(frame)).len();
         [&self.apply_after_module(&frame[..end]), &frame[end..]].concat()
     }

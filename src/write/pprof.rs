@@ -149,7 +149,7 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
         }
         for (module, id) in modules.into_iter().zip(1..) {
             let file = self.string(module);
-            self.put_message(field::MAPPING, &Mapping { id, file, has_functions: true })?;
+            self.put_message(field::MAPPING, &Mapping { id, file, has_functions: true, ..Mapping::default() })?;
         }
         for ((name, file), id) in functions.into_iter().zip(1..) {
             // With no system name, pprof leaves a name as it is.

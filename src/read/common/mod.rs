@@ -1,10 +1,12 @@
 //! What readers of several families share.
 
+pub mod addresses;
 pub mod blocks;
 pub mod bytes;
 pub mod call_graph;
 pub mod csv;
 pub mod leaf_first;
+pub mod maps;
 pub mod outline;
 pub mod parents;
 pub mod replay;

@@ -1,10 +1,12 @@
 //! One file or folder a format, by family.
 
+pub mod allocators;
 pub mod apple;
 pub mod caliper;
 pub mod call_graphs;
 pub mod call_trees;
 pub mod dumps;
+pub mod firefox;
 pub mod folded;
 pub mod jfr;
 pub mod perf;

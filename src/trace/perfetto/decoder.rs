@@ -95,10 +95,12 @@ impl Decoder {
                 named.as_ref().map_or(Ok(()), visit)
             }
             MEMORY_SNAPSHOT => {
-                let [id, level] = fields_of(data.bytes(), [1, 2])?.map(|field| field.unwrap_or_default().value);
+                let [id, level] = fields_of(data.bytes(), [1, 2])?.map(|field| field.map(|field| field.value));
+                // Chromium gives no id, and the same time to all the packets of one dump.
+                let id = id.or(time.map(|time| time as u64)).unwrap_or(0);
                 let dump =
                     ProtoEvent { phase: b'v', name: b"memory dump", id, time, part: data.whole, ..ProtoEvent::NONE };
-                visit(&ProtoEvent { is_detailed_dump: level == DETAILED, ..dump })
+                visit(&ProtoEvent { is_detailed_dump: level.unwrap_or(DETAILED) == DETAILED, ..dump })
             }
             number if number == 0 || DESCRIPTIONS.contains(&number) => Ok(()),
             _ => visit(&ProtoEvent { time: time.filter(|_| !packet.carries_state()), ..other }),

@@ -6,10 +6,13 @@ mod tables;
 
 use crate::dump::Runtime;
 use crate::io::text::listed;
+use crate::io::text::parse_hex_bytes;
 use crate::io::{Advice, Error, Input, Result};
+use crate::native::{self, Module, Store};
 use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, Tally, Unit, Weight};
-use crate::proto::pprof::{Label, ValueType};
+use crate::proto::pprof::{Label, Location, ValueType};
 use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
+use crate::read::common::addresses::AddressNamer;
 use crate::read::common::replay::Replay;
 use crate::read::emit::{Emitter, Timing};
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -57,14 +60,15 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 
 impl Tables {
     /// A location's frames, outermost first.
-    fn frames(&self, id: u64, emit: &mut Emitter<'_>) -> Result<Vec<FrameId>> {
+    fn frames(&self, id: u64, namer: &mut AddressNamer<'_>, emit: &mut Emitter<'_>) -> Result<Vec<FrameId>> {
         let location = self.location(id)?;
         // A stack needs no module, so a bad one is no error.
         let module = self.mappings.get(&location.mapping_id).and_then(|mapping| self.string(mapping.file).ok());
         let address = format!("{:#x}", location.address);
         let unnamed = Symbol { module: module.unwrap_or_default(), ..Symbol::finished(address.as_bytes()) };
         if location.lines.is_empty() {
-            return Ok(vec![emit.frame(unnamed)?]);
+            let named = self.look_up(location, namer, emit)?;
+            return if named.is_empty() { Ok(vec![emit.frame(unnamed)?]) } else { Ok(named) };
         }
         let mut frames = Vec::new();
         for line in location.lines.iter().rev() {
@@ -79,6 +83,28 @@ impl Tables {
                 ..unnamed
             })?);
         }
+        Ok(frames)
+    }
+
+    /// The frames of a location that has only its address; none if its program does not name that.
+    fn look_up(
+        &self,
+        location: &Location,
+        namer: &mut AddressNamer<'_>,
+        emit: &mut Emitter<'_>,
+    ) -> Result<Vec<FrameId>> {
+        let Some(mapping) = self.mappings.get(&location.mapping_id) else { return Ok(Vec::new()) };
+        let path = self.string(mapping.file).unwrap_or_default();
+        if mapping.has_functions || matches!(path, [] | [b'[', ..]) {
+            return Ok(Vec::new());
+        }
+        let build_id = self.string(mapping.build_id).ok().and_then(parse_hex_bytes).unwrap_or_default();
+        let module = Some(namer.modules.add(&Module { build_id, ..Module::of_mapped_file(path) })?);
+        let offset = location.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset);
+        let place = native::Location { module, offset, is_return: false };
+        let frames =
+            namer.frames_at(place, emit)?.iter().filter(|frame| frame.has_name).map(|frame| frame.id).collect();
+        namer.frames.count_stack(Some(place));
         Ok(frames)
     }
 
@@ -113,7 +139,12 @@ impl Tables {
         // Converters call any weight "samples" where they know no better.
         emit.declare(FormatProperties { guesses_counts: offers.len() == 1, ..FormatProperties::USUAL });
         let pruning = Pruning::of(self)?;
-        let mut frames = self.used_locations.iter().map(|&id| self.frames(id, emit)).collect::<Result<Vec<_>>>()?;
+        let search = emit.symbols.clone();
+        let store = Store::default();
+        let mut namer = AddressNamer::new(&search, &store, emit)?;
+        let mut frames =
+            self.used_locations.iter().map(|&id| self.frames(id, &mut namer, emit)).collect::<Result<Vec<_>>>()?;
+        namer.finish("addresses with no name", emit);
         for (location, frames) in frames.iter_mut().enumerate() {
             frames.truncate(pruning.kept_frames(location).unwrap_or(frames.len()));
         }

@@ -194,7 +194,7 @@ impl<'s> Dumper<'s> {
 
     pub fn finish(self, recorder: &mut Recorder<'_>) {
         let log = recorder.log();
-        self.frames.missing.report(&self.modules, log);
+        self.frames.missing.report(&self.modules, "threads", log);
         if self.cut_stacks > 0 {
             let stacks = format!("{} of {}", grouped(self.cut_stacks), counted(self.threads, "stack"));
             log.note_at(

@@ -12,6 +12,7 @@ use super::tasks::Process;
 use crate::io::Result;
 use crate::native::{AddressSpace, Mapping, Module, ModuleKind, Modules, is_anonymous};
 use crate::read::common::bytes::{Fields, until_nul};
+use crate::symbol::perf::is_jit_dump;
 
 /// Where a record has the length of its build id.
 const BUILD_ID_LENGTH_AT: usize = 32;
@@ -71,11 +72,21 @@ impl<'a> MappingRecord<'a> {
         })
     }
 
+    /// A JIT maps its jitdump file only so that the recording has its path.
+    pub fn jit_dump(&self, process: &Process) -> Option<Module> {
+        let container = process.container.as_ref().map(|container| container.file_system.clone());
+        is_jit_dump(&self.path).then(|| Module { container, ..Module::new(ModuleKind::JitDump, &self.path) })
+    }
+
     pub fn add_to_process(&self, process: &mut Process, modules: &mut Modules<'_>) -> Result<()> {
         let Process { space, container, .. } = process;
         let path = self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path);
         let is_anonymous = is_anonymous(path);
         if is_anonymous && self.is_executable {
+            // A JIT changes the protection of its pages again and again, and its functions stay where they are.
+            if process.jit_code.is_some() {
+                return Ok(());
+            }
             let mut map = Module::new(ModuleKind::Jit, format!("/tmp/perf-{}.map", self.pid).as_bytes());
             map.file = container.as_ref().and_then(|container| container.jit_map());
             let module = modules.add(&map)?;

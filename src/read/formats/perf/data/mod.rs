@@ -9,6 +9,7 @@
 
 mod events;
 mod header;
+mod jit;
 mod losses;
 mod mappings;
 mod playback;

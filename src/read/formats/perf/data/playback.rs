@@ -5,11 +5,13 @@ use byteorder::LittleEndian;
 use indexmap::IndexMap;
 use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_FORK_EXEC;
 use linux_perf_data::linux_perf_event_reader::{
-    AttrFlags, CommOrExecRecord, CommonData, CpuMode, ForkOrExitRecord, RecordType, get_record_timestamp,
+    AttrFlags, ClockId, CommOrExecRecord, CommonData, CpuMode, ForkOrExitRecord, PerfClock, RecordType,
+    get_record_timestamp,
 };
 use linux_perf_data::{Feature, UserRecordType};
 
 use super::header::{Metadata, read_build_id};
+use super::jit::JitCode;
 use super::losses::Losses;
 use super::mappings::{KernelFunction, MappingRecord, kernel_space};
 use super::record::Record;
@@ -17,7 +19,7 @@ use super::refusals::{damaged, unsupported};
 use super::sample::RawSample;
 use super::samples::SampleReporter;
 use super::stacks::{Context, StackWalker, deferred_cookie};
-use super::tasks::Tasks;
+use super::tasks::{Process, Tasks};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Position, Result};
 use crate::native::{AddressSpace, Containers, Modules};
@@ -108,7 +110,9 @@ impl<'s> Playback<'s> {
     fn play_change(&mut self, record: Record<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let mut fields = Fields(record.body);
         match record.kind {
-            RecordType::MMAP | RecordType::MMAP2 => self.map(&MappingRecord::parse(record).ok_or_else(too_short)?)?,
+            RecordType::MMAP | RecordType::MMAP2 => {
+                self.map(&MappingRecord::parse(record).ok_or_else(too_short)?, emit)?
+            }
             RecordType::KSYMBOL => {
                 let function = KernelFunction::parse(record.body).ok_or_else(too_short)?;
                 function.add_to_kernel(&mut self.kernel, &mut self.modules)?;
@@ -120,7 +124,9 @@ impl<'s> Playback<'s> {
                 let thread = self.tasks.thread(named.pid, named.tid)?;
                 thread.rename(&named.name.as_slice());
                 if named.is_execve {
-                    thread.process.borrow_mut().space.begin_exec();
+                    let process = &mut *thread.process.borrow_mut();
+                    process.space.begin_exec();
+                    process.jit_code = None;
                 }
             }
             RecordType::FORK | RecordType::EXIT => {
@@ -145,7 +151,7 @@ impl<'s> Playback<'s> {
         Ok(())
     }
 
-    fn map(&mut self, mapping: &MappingRecord<'_>) -> Result<()> {
+    fn map(&mut self, mapping: &MappingRecord<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         match mapping.mode {
             CpuMode::Kernel => mapping.add_to_kernel(&mut self.kernel, &mut self.modules),
             CpuMode::GuestKernel | CpuMode::GuestUser => Ok(()),
@@ -154,6 +160,15 @@ impl<'s> Playback<'s> {
                 if !process.has_been_looked_up && self.modules.is_local() {
                     process.has_been_looked_up = true;
                     process.container = self.containers.of(mapping.pid).or(process.container.take());
+                }
+                if let Some(dump) = mapping.jit_dump(process).filter(|_| process.jit_code.is_none()) {
+                    let is_monotonic = self
+                        .metadata
+                        .events
+                        .list
+                        .iter()
+                        .any(|event| matches!(event.attributes.clock, PerfClock::ClockId(ClockId::Monotonic)));
+                    process.jit_code = JitCode::open(&dump, is_monotonic, &mut self.modules, emit.log)?;
                 }
                 mapping.add_to_process(process, &mut self.modules)
             }
@@ -241,7 +256,10 @@ impl<'s> Playback<'s> {
         let thread = self.tasks.thread(pid, tid)?;
         let labels = thread.labels(sample.cpu, emit)?;
         let mode = CpuMode::from_misc(record.misc);
-        let process = &mut thread.process.borrow_mut().space;
+        let Process { space: process, jit_code, .. } = &mut *thread.process.borrow_mut();
+        if let Some(jit_code) = jit_code {
+            jit_code.catch_up(sample.time.unwrap_or(u64::MAX), process);
+        }
         if mode == CpuMode::User {
             process.end_exec();
         }

@@ -6,10 +6,10 @@
 use std::ops::Range;
 
 use crate::io::Result;
-use crate::native::{Detail, FrameCache, Location, Modules, NativeFrame};
+use crate::native::{Detail, FrameCache, Location, Modules};
 use crate::profile::{FrameId, Sample};
+use crate::read::common::addresses::add_frames;
 use crate::read::emit::Emitter;
-use crate::symbol::perf::Code;
 
 /// How many locations may be held back: 2 MiB of them.
 const MAX_HELD: usize = 128 << 10;
@@ -76,7 +76,7 @@ impl SampleReporter {
 
     pub fn finish(&mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         self.flush(modules, emit)?;
-        self.frames.missing.report(modules, emit.log);
+        self.frames.missing.report(modules, "samples", emit.log);
         Ok(())
     }
 }
@@ -101,14 +101,4 @@ fn set_stack(
     }
     cache.count_stack(stack.first().copied());
     Ok(true)
-}
-
-fn add_frames(frame: NativeFrame<'_>, frames: &mut Vec<FrameId>, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut position = frame.file.to_vec();
-    if let Some(line) = frame.line.filter(|_| !position.is_empty()) {
-        position.extend(format!(":{line}").bytes());
-    }
-    let address = frame.offset.map_or(String::new(), |offset| format!("{offset:x}"));
-    let module = frame.module.map_or(&[][..], |module| &module.path);
-    emit.perf_frames(Code { symbol: frame.name, module, address: address.as_bytes(), position: &position }, frames)
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use ahash::HashMap;
 
+use super::jit::JitCode;
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::native::{AddressSpace, Container};
@@ -22,12 +23,13 @@ pub struct Process {
     /// Its own while it lives, and else its parent's.
     pub container: Option<Container>,
     pub has_been_looked_up: bool,
+    pub jit_code: Option<JitCode>,
 }
 
 impl Process {
     fn fork(&self) -> Process {
         let container = self.container.clone().map(|container| Container { pid: None, ..container });
-        Process { space: self.space.clone(), container, has_been_looked_up: false }
+        Process { space: self.space.clone(), container, has_been_looked_up: false, jit_code: None }
     }
 }
 

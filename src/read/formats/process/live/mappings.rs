@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use ahash::HashMap;
 
-use super::procfs::{MapsLine, Process};
+use super::procfs::Process;
 use crate::native::{Container, Module, ModuleKind, path_of};
+use crate::read::common::maps::MapsLine;
 use crate::read::formats::process::image::{MappedModule, ProcessMemory};
 
 pub fn of(process: &Process, container: Option<Container>) -> Vec<MappedModule> {

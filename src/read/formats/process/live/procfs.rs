@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -11,6 +10,7 @@ use bstr::ByteSlice;
 use crate::io::text::{first_word, parse_decimal, parse_hex, printable};
 use crate::io::{Error, Result};
 use crate::native::{Cpu, Registers, innermost_id};
+use crate::read::common::maps::MapsLine;
 use crate::read::formats::process::image::{ProcessMemory, ThreadImage};
 use crate::read::formats::process::registers::ThreadRegisters;
 
@@ -23,28 +23,6 @@ pub struct Process {
     /// In the order of their addresses.
     pub maps: Vec<MapsLine>,
     memory: File,
-}
-
-pub struct MapsLine {
-    pub addresses: Range<u64>,
-    pub is_executable: bool,
-    pub offset: u64,
-    pub inode: u64,
-    pub path: Vec<u8>,
-}
-
-impl MapsLine {
-    fn parse(line: &[u8]) -> Option<MapsLine> {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let (start, end) = fields.next()?.split_once_str("-")?;
-        Some(MapsLine {
-            addresses: parse_hex(start)?..parse_hex(end)?,
-            is_executable: fields.next()?.contains(&b'x'),
-            offset: parse_hex(fields.next()?)?,
-            inode: parse_decimal(fields.nth(1)?)?,
-            path: fields.next().unwrap_or_default().trim_ascii_start().to_vec(),
-        })
-    }
 }
 
 /// One value of a task's `status`.

@@ -1,0 +1,128 @@
+//! A `jit-PID.dump` file, in which a JIT compiler logs each function that it makes or moves, with its code and lines.
+//!
+//! It serves as a module whose offsets are those of the code in the file, so that two functions which had the same
+//! address at different times are two places.
+
+use ahash::HashMap;
+
+use super::dwarf::Function;
+
+const MAGIC: &[u8] = b"DTiJ";
+const FLAG_COUNTS_CYCLES: u64 = 1;
+const RECORD_HEADER_SIZE: usize = 16;
+const CODE_LOAD: u64 = 0;
+const CODE_MOVE: u64 = 1;
+const DEBUG_INFO: u64 = 2;
+/// V8 adds the size of an ELF header to the addresses of its lines, for an old fault of `perf inject`.
+const V8_LINE_SHIFT: u64 = 0x40;
+
+/// From `time` on, a function is at `address`.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    pub time: u64,
+    pub address: u64,
+    pub size: u64,
+    /// Of its code in the file.
+    pub offset: u64,
+}
+
+struct Load<'s> {
+    first: Placement,
+    name: &'s [u8],
+    /// The entries of its line table.
+    lines: &'s [u8],
+}
+
+#[derive(Default)]
+pub struct JitDump<'s> {
+    /// Its times are the CPU's own counter, and not those of the monotonic clock.
+    pub counts_cycles: bool,
+    /// It ends inside a record.
+    pub is_cut: bool,
+    /// In time order.
+    pub placements: Vec<Placement>,
+    loads: Vec<Load<'s>>,
+}
+
+fn number<const SIZE: usize>(bytes: &[u8], at: usize) -> Option<u64> {
+    let mut word = [0; 8];
+    word[..SIZE].copy_from_slice(bytes.get(at..)?.get(..SIZE)?);
+    Some(u64::from_le_bytes(word))
+}
+
+fn text_at(bytes: &[u8], at: usize) -> Option<&[u8]> {
+    let rest = bytes.get(at..)?;
+    Some(&rest[..memchr::memchr(0, rest)?])
+}
+
+impl<'s> JitDump<'s> {
+    pub fn parse(file: &'s [u8]) -> Option<JitDump<'s>> {
+        let flags = number::<8>(file, 32).filter(|_| file.starts_with(MAGIC))?;
+        let mut dump = JitDump { counts_cycles: flags & FLAG_COUNTS_CYCLES != 0, ..JitDump::default() };
+        let mut at = number::<4>(file, 8)? as usize;
+        let mut lines = HashMap::default();
+        let mut offsets = HashMap::default();
+        while at < file.len() {
+            let size = number::<4>(file, at + 4).map(|size| size as usize).filter(|&size| size >= RECORD_HEADER_SIZE);
+            let record = size.and_then(|size| file[at..].get(..size));
+            if record.and_then(|record| dump.add(record, at, &mut lines, &mut offsets)).is_none() {
+                dump.is_cut = true;
+                break;
+            }
+            at += size?;
+        }
+        dump.placements.sort_by_key(|placement| placement.time);
+        Some(dump)
+    }
+
+    /// `lines` has the tables that wait for their code, by its address; and `offsets` each function's, by its index.
+    fn add(
+        &mut self,
+        record: &'s [u8],
+        at: usize,
+        lines: &mut HashMap<u64, &'s [u8]>,
+        offsets: &mut HashMap<u64, u64>,
+    ) -> Option<()> {
+        let word = |at| number::<8>(record, at);
+        let time = word(8)?;
+        match number::<4>(record, 0)? {
+            CODE_LOAD => {
+                let name = text_at(record, 56)?;
+                let offset = (at + 56 + name.len() + 1) as u64;
+                let first = Placement { time, address: word(32)?, size: word(40)?.min(record.len() as u64), offset };
+                offsets.insert(word(48)?, offset);
+                self.placements.push(first);
+                self.loads.push(Load { first, name, lines: lines.remove(&first.address).unwrap_or_default() });
+            }
+            CODE_MOVE if let Some(&offset) = offsets.get(&word(56)?) => {
+                self.placements.push(Placement { time, address: word(40)?, size: word(48)?, offset });
+            }
+            DEBUG_INFO => _ = lines.insert(word(16)?, record.get(32..)?),
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub fn function_at(&self, offset: u64, wants_position: bool) -> Function<'s> {
+        let Some(load) = self.loads[..self.loads.partition_point(|load| load.first.offset <= offset)].last() else {
+            return Function::default();
+        };
+        let mut function = Function { name: load.name, ..Function::default() };
+        let shift =
+            if load.name.starts_with(b"JS:") || load.name.starts_with(b"LazyCompile:") { V8_LINE_SHIFT } else { 0 };
+        let address = load.first.address.wrapping_add(offset - load.first.offset).wrapping_add(shift);
+        let mut entries = if wants_position { load.lines } else { &[] };
+        while let (Some(start), Some(line), Some(file)) =
+            (number::<8>(entries, 0), number::<4>(entries, 8), text_at(entries, 16))
+            && start <= address
+        {
+            function.line = Some(line as u32);
+            // This stands for the file of the entry before.
+            if file != b"\xff" {
+                function.file = file;
+            }
+            entries = &entries[16 + file.len() + 1..];
+        }
+        function
+    }
+}

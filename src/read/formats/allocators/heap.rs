@@ -1,0 +1,169 @@
+//! Heap profiles from jemalloc and gperftools. Each stack has objects and bytes in use, and in brackets those ever
+//! allocated.
+//!
+//! ```text
+//! heap_v2/524288                                heap profile: 3: 96 [ 5: 160] @ heapprofile
+//! @ 0x55e0229e 0x55e02325                          3: 96 [ 5: 160] @ 0x55e0229e 0x55e02325
+//!   t*: 3: 96 [5: 160]
+//!   t0: 3: 96 [5: 160]
+//! ```
+
+use std::ops::Range;
+
+use ahash::HashMap;
+use bstr::ByteSlice;
+
+use crate::io::limits::TABLE_ENTRIES;
+use crate::io::text::{parse_decimal, parse_hex, words};
+use crate::io::{Input, Result};
+use crate::native::Store;
+use crate::profile::{LabelSetId, MetricId, Sample, Tally, Unit, keys};
+use crate::read::common::addresses::{AddressNamer, Leaf, cut_off};
+use crate::read::emit::Emitter;
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
+use crate::transform::MetricOffer;
+
+pub const JEMALLOC: Format = Format {
+    name: "jemalloc",
+    help: "jemalloc's heap profile",
+    detector: Detector::Line(|Candidate { line, .. }| Claim::sure_if(sampling_interval(line).is_some())),
+    reader: Reader::Samples(read),
+};
+
+pub const GPERFTOOLS: Format = Format {
+    name: "gperftools-heap",
+    help: "the heap profile of gperftools' tcmalloc",
+    detector: Detector::Line(|Candidate { line, .. }| Claim::sure_if(gperftools_kind(line).is_some())),
+    reader: Reader::Samples(read),
+};
+
+const METRICS: [(&str, &str); 4] =
+    [("inuse_objects", "objects"), ("inuse_space", "bytes"), ("alloc_objects", "objects"), ("alloc_space", "bytes")];
+
+/// In the order of `METRICS`.
+type Figures = [u64; 4];
+
+/// Of `heap_v2/BYTES`.
+fn sampling_interval(kind: &[u8]) -> Option<u64> {
+    parse_decimal(kind.strip_prefix(b"heap_v2/")?)
+}
+
+/// What its header says after the `@`. Go's text has `heap/BYTES` there.
+fn gperftools_kind(line: &[u8]) -> Option<&[u8]> {
+    let (_, rest) = take_figures(line.strip_prefix(b"heap profile:")?)?;
+    Some(rest.strip_prefix(b"@")?.trim_ascii()).filter(|kind| !kind.starts_with(b"heap/"))
+}
+
+/// `1: 2 [3: 4]`, and what follows.
+fn take_figures(mut text: &[u8]) -> Option<(Figures, &[u8])> {
+    let mut figures = [0; 4];
+    for (figure, end) in figures.iter_mut().zip([":", "[", ":", "]"]) {
+        let number;
+        (number, text) = text.split_once_str(end)?;
+        *figure = parse_decimal(number.trim_ascii())?;
+    }
+    Some((figures, text.trim_ascii()))
+}
+
+struct HeapStack {
+    addresses: Range<usize>,
+    figures: Figures,
+    /// Its rows in `Heap::threads`.
+    threads: Range<usize>,
+}
+
+#[derive(Default)]
+struct Heap {
+    /// The mean bytes between two samples; 0 if every allocation counts.
+    interval: u64,
+    addresses: Vec<u64>,
+    stacks: Vec<HeapStack>,
+    threads: Vec<(u64, Figures)>,
+    thread_names: HashMap<u64, Vec<u8>>,
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let mut heap = Heap::default();
+    loop {
+        let line = input.line()?.filter(|line| line.ended).ok_or_else(cut_off)?;
+        let text = line.text.trim_ascii();
+        if text == b"MAPPED_LIBRARIES:" {
+            break;
+        } else if let Some(kind) = gperftools_kind(text).or(sampling_interval(text).map(|_| text)) {
+            heap.interval = sampling_interval(kind).unwrap_or(0);
+            emit.has_records = true;
+        } else if emit.has_records && !text.is_empty() && heap.add_line(text, emit.needs.labels).is_none() {
+            emit.log.skip_line(line.number, text, "neither a stack nor its figures")?;
+        }
+        TABLE_ENTRIES.check(heap.addresses.len() + heap.stacks.len() + heap.threads.len())?;
+    }
+    let search = emit.symbols.clone();
+    let store = Store::default();
+    let mut namer = AddressNamer::new(&search, &store, emit)?;
+    namer.read_maps(input)?;
+    namer.prepare(&heap.addresses, emit);
+
+    let accumulates = heap.stacks.iter().any(|stack| stack.figures[2] > 0);
+    let offers = METRICS.map(|(name, unit)| MetricOffer::new(name, Some(Unit::named(unit))));
+    let metrics = emit.metrics(&offers[..if accumulates { 4 } else { 2 }], 1)?;
+    for stack in heap.stacks.iter().filter(|stack| metrics.iter().any(|&(index, _)| stack.figures[index] > 0)) {
+        namer.set_stack(&heap.addresses[stack.addresses.clone()], Leaf::Allocation, emit)?;
+        metrics.iter().try_for_each(|&(index, metric)| heap.report(stack, index, metric, emit))?;
+    }
+    namer.finish("stacks", emit);
+    Ok(())
+}
+
+impl Heap {
+    fn add_line(&mut self, line: &[u8], keeps_threads: bool) -> Option<()> {
+        let Some(row) = line.strip_prefix(b"t") else {
+            let (figures, rest) = take_figures(line).unwrap_or(([0; 4], line));
+            let addresses =
+                words(rest.strip_prefix(b"@")?).map(|word| parse_hex(word.strip_prefix(b"0x").unwrap_or(word)));
+            let start = self.addresses.len();
+            self.addresses.extend(addresses.collect::<Option<Vec<_>>>()?);
+            let threads = self.threads.len()..self.threads.len();
+            self.stacks.push(HeapStack { addresses: start..self.addresses.len(), figures, threads });
+            return Some(());
+        };
+        let (thread, rest) = row.split_once_str(":")?;
+        let (figures, name) = take_figures(rest)?;
+        match (self.stacks.last_mut(), thread) {
+            (Some(stack), b"*") => stack.figures = figures,
+            (Some(stack), _) if keeps_threads => {
+                self.threads.push((parse_decimal(thread)?, figures));
+                stack.threads.end = self.threads.len();
+            }
+            (None, _) if !name.is_empty() => _ = self.thread_names.insert(parse_decimal(thread)?, name.into()),
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// The rows of its threads share a stack's figure, and what is left is of threads that have ended.
+    fn report(&self, stack: &HeapStack, index: usize, metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
+        let whole = stack.figures[index];
+        let [objects, bytes] = [index & !1, index | 1].map(|index| stack.figures[index] as f64);
+        // An object is sampled with a chance that grows with its size.
+        let is_sampled = self.interval > 1 && objects > 0.0 && bytes > 0.0;
+        let chance = -(-bytes / objects / self.interval as f64).exp_m1();
+        let scaled = |figure: u64| if is_sampled { (figure as f64 / chance).round() as u64 } else { figure };
+        let rows = self.threads[stack.threads.clone()].iter().map(|&(thread, figures)| (Some(thread), figures[index]));
+        let mut given = 0;
+        for (thread, figure) in rows.chain([(None, whole)]) {
+            let so_far = figure.saturating_add(given).min(whole);
+            let weight = scaled(so_far) - scaled(given);
+            given = so_far;
+            if weight == 0 {
+                continue;
+            }
+            let mut labels = LabelSetId::default();
+            if let Some(thread) = thread {
+                emit.label(keys::THREAD, self.thread_names.get(&thread).unwrap_or(&format!("t{thread}").into()))?;
+                labels = emit.take_labels()?;
+            }
+            emit.sample(Sample { labels, ..Sample::new(metric, Tally::of(weight.into())) })?;
+        }
+        Ok(())
+    }
+}
