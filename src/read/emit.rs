@@ -206,6 +206,11 @@ impl<'a> Emitter<'a> {
         if self.stages.demand.all_metrics { Some(true) } else { self.stages.select.metrics.asks_for(name) }
     }
 
+    /// Whether the user has named this metric.
+    pub fn is_asked_for(&self, name: &str) -> bool {
+        self.stages.select.metrics.asks_for(name) == Some(true)
+    }
+
     /// Declares a parallel program's ranks. Each stack's weights go through the result.
     pub fn ranks(&mut self, ranks: &BTreeSet<u64>) -> Result<RankChoice> {
         self.stages.select.choose_rank(ranks, self.log)

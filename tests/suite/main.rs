@@ -1,5 +1,6 @@
 //! The tools, driven through their binaries as a user would.
 
+mod addresses;
 mod call_graphs;
 mod cores;
 mod diff;
@@ -22,6 +23,7 @@ mod native;
 mod perf;
 mod perf_data;
 mod perf_records;
+mod perfetto;
 mod pprof;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod process;

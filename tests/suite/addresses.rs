@@ -1,0 +1,94 @@
+//! Profiles that hold only addresses, of the program `fixtures/perf-data/source/mill.c`.
+
+use crate::perf_records::*;
+use crate::support::{fixture, ok, run_in, says};
+
+const COLLAPSE: &str = "stackcollapse --symfs $F/perf-data/root";
+const MAPS: &str = "\nMAPPED_LIBRARIES:\n00400000-00401000 r-xp 00000000 fe:00 12 /srv/demo/mill\n";
+
+#[test]
+fn heap_profiles_have_four_metrics() {
+    for file in ["jemalloc/basic.heap", "gperftools-heap/basic.heap"] {
+        for (metric, [work, bake]) in [
+            ("inuse_space", [100, 700]),
+            ("inuse_objects", [1, 4]),
+            ("alloc_space", [100, 1400]),
+            ("alloc_objects", [1, 8]),
+        ] {
+            let expected = format!("_start;work {work}\n_start;work;bake {bake}\n");
+            assert_eq!(ok(&format!("{COLLAPSE} --metric {metric}"), fixture(file)), expected, "{file}");
+        }
+    }
+}
+
+#[test]
+fn jemallocs_threads_share_a_stack_and_do_not_add_to_it() {
+    let by_thread = ok(
+        &format!("{COLLAPSE} --root-by thread --max-depth 1").replace("stackcollapse", "fold-filter"),
+        fixture("jemalloc/basic.heap"),
+    );
+    assert_eq!(by_thread, "baker 600\nmain 200\n");
+}
+
+#[test]
+fn sampled_figures_are_scaled_by_the_chance_of_a_sample() {
+    // One object as large as the interval is sampled with a chance of 1 - 1/e.
+    let heap = format!("heap_v2/1000\n  t*: 1: 1000 [0: 0]\n@ 0x4001df\n  t*: 1: 1000 [0: 0]\n{MAPS}");
+    assert_eq!(ok(COLLAPSE, heap), "work 1582\n");
+}
+
+#[test]
+fn the_allocators_own_frames_are_dropped() {
+    let library = "00500000-00501000 r-xp 00000000 fe:00 13 /lib/libjemalloc.so.2\n";
+    let heap = format!("heap_v2/1\n@ 0x500010 0x600000 0x500020 0x4001df\n  t*: 1: 64 [0: 0]\n{MAPS}{library}");
+    assert_eq!(ok(COLLAPSE, heap), "work 64\n");
+}
+
+#[test]
+fn a_cpu_profile_steps_back_from_callers_only() {
+    // Its innermost addresses are the first of their functions.
+    let folded = ok(&format!("{COLLAPSE} --count"), fixture("gperftools-cpu/basic.bin"));
+    assert_eq!(folded, "_start;work 1\n_start;work;grind 3\n");
+}
+
+#[test]
+fn samplys_addresses_are_named_from_the_build_that_ran() {
+    let profile = String::from_utf8(fixture("firefox/processed.json")).unwrap();
+    assert_eq!(ok(COLLAPSE, &profile), "mill;_start;work 1\nmill;_start;work;grind 3\n");
+    assert_eq!(ok(&format!("{COLLAPSE} --since 1ms --where tid=7"), &profile), "mill;_start;work 1\n");
+    says(COLLAPSE, profile.replace("36f0", "0000"), 0, "another build id");
+    says(COLLAPSE, profile.replace(": 55", ": 99").replace("prefix", "parent"), 1, "version 99");
+    says(COLLAPSE, profile.replace("[null, 0, 1]", "[2, 0, 1]"), 1, "cycle");
+}
+
+#[test]
+fn a_jitdump_names_code_that_is_loaded_and_moved() {
+    let record = |kind: u64, body: &[u8]| [&words(&[kind | (16 + body.len() as u64) << 32, 0])[..], body].concat();
+    let load = |address, index, name| {
+        record(0, &[words(&[0, address, address, 16, index]), padded(name), vec![0; 16]].concat())
+    };
+    let lines = record(2, &[words(&[0x1000, 1, 0x1000, 12]), padded("a.js")].concat());
+    let moved = record(1, &words(&[0, 0x1200, 0x1100, 0x1200, 16, 2]));
+    let header = [&b"DTiJ\x01\0\0\0"[..], &words(&[40, 0, 0, 0])].concat();
+    let folder = tempfile::tempdir().unwrap();
+    let dump = [header, lines, load(0x1000, 1, "outer"), load(0x1100, 2, "inner"), moved].concat();
+    std::fs::write(folder.path().join("jit-7.dump"), dump).unwrap();
+    let mut recording = Recording::with_chains();
+    recording
+        .exec(7, "node")
+        .map(7, 0x9000, "/jit-7.dump")
+        .map(7, 0x1000, "//anon")
+        .sample(7, &[IN_USER, 0x1204, 0x1005]);
+    let run = run_in("stackcollapse --symfs . --lines", &recording.bytes, folder.path());
+    assert_eq!(run.out, "node;outer (a.js:12);inner 1\n");
+    assert!(run.err.contains("-k mono"), "{}", run.err);
+    says("stackcollapse --symfs .", &recording.bytes, 0, "/jit-7.dump was not found");
+}
+
+#[test]
+fn short_names_join_a_jits_tiers_and_drop_return_types() {
+    let sample = |name: &str| format!("vm 9 5.0: 1 cpu-clock:\n\t1000 {name}+0x1 (/tmp/perf-9.map)\n\n");
+    let recording =
+        ["JS:*f /a.js:1:2", "JS:~f /a.js:1:2", "JS:^f /a.js:1:2", "int[] db.Log.read(int)"].map(sample).concat();
+    assert_eq!(ok("stackcollapse --names short", recording), "vm;JS:f /a.js:1:2 3\nvm;db.Log.read 1\n");
+}
