@@ -155,8 +155,10 @@ fn cut_at_any_byte_is_refused(fixture: &Fixture) {
         let is_refused = run.status == 1 && run.err.contains("stdin") && run.out.is_empty();
         // A core that is cut short still has its threads.
         let is_noted = fixture.format == "core" && run.err.contains("cut off");
+        // A trace may end after any packet.
+        let is_between_packets = fixture.format == "perfetto" && fixture.bytes[length] == b'\n';
         assert!(
-            is_refused || is_noted || fixture.format == "pprof" && run.out == fixture.answer,
+            is_refused || is_between_packets || is_noted || fixture.format == "pprof" && run.out == fixture.answer,
             "{length} bytes: {run:?}"
         );
     }

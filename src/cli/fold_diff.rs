@@ -102,7 +102,7 @@ impl Tool for FoldDiff {
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
-        let (mut profile, mut sides) = self.load(matches, log)?;
+        let (mut profile, mut sides, measure) = self.load(matches, log)?;
         let tripped = self.gates.check(&profile, &sides, self.by, log)?;
         self.refine(&mut profile, &mut sides, log)?;
         if let Some(lack) = self.by.and_then(|by| by.lack(&profile)) {
@@ -113,7 +113,7 @@ impl Tool for FoldDiff {
         }
         let written = match self.to {
             Report::Folded => self.write_folded(profile, &mut output),
-            _ => self.write_report(&profile, &sides, &mut output, log),
+            _ => self.write_report(&profile, &sides, measure, &mut output, log),
         };
         let check =
             || if tripped.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Tripped, tripped.join("; "))) };
@@ -122,8 +122,14 @@ impl Tool for FoldDiff {
 }
 
 impl FoldDiff {
-    fn write_report(&self, profile: &Profile, sides: &Sides, output: &mut Output, log: &mut Log) -> Result<()> {
-        let measure = if self.before.is_empty() { Measure::Share } else { Measure::Weight };
+    fn write_report(
+        &self,
+        profile: &Profile,
+        sides: &Sides,
+        measure: Measure,
+        output: &mut Output,
+        log: &mut Log,
+    ) -> Result<()> {
         let diff = Diff::new(profile, sides, self.by.unwrap_or(By::Frame), measure)?;
         let limit = self.limit.rows(if self.to == Report::Json { 0 } else { 20 });
         let mut theme = self.common().theme(output);
@@ -164,7 +170,7 @@ impl FoldDiff {
     }
 
     /// Both sides in one profile, with the weights as they were read.
-    fn load(&self, matches: &ArgMatches, log: &mut Log) -> Result<(Profile, Sides)> {
+    fn load(&self, matches: &ArgMatches, log: &mut Log) -> Result<(Profile, Sides, Measure)> {
         let sources = self.sources()?;
         let mut steps = self.profiles.steps(matches)?;
         if self.strip_hex {
@@ -186,9 +192,12 @@ impl FoldDiff {
                 runs.push(Run { column, sampling: self.sampling(reading.counts) });
             }
         }
+        // A leak that is most of a heap already hardly changes its share.
+        let measure =
+            if self.before.is_empty() && !load.has_read_only_heaps() { Measure::Share } else { Measure::Weight };
         let mut profile = load.into_unrefined(log);
         sides.average(&mut profile)?;
-        Ok((profile, sides))
+        Ok((profile, sides, measure))
     }
 
     fn sampling(&self, counts: Counts) -> Option<Sampling> {

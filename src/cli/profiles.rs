@@ -91,6 +91,10 @@ impl<C: Collector> Load<C> {
         Ok(reading)
     }
 
+    pub fn has_read_only_heaps(&self) -> bool {
+        self.loader.has_read_only_heaps()
+    }
+
     pub fn into_collector(self, log: &mut Log) -> (C, Summary) {
         (self.merger.finish().1, self.loader.finish(log))
     }

@@ -4,6 +4,7 @@
 //! address at different times are two places.
 
 use ahash::HashMap;
+use bstr::ByteSlice;
 
 use super::dwarf::Function;
 
@@ -117,8 +118,8 @@ impl<'s> JitDump<'s> {
             && start <= address
         {
             function.line = Some(line as u32);
-            // This stands for the file of the entry before.
-            if file != b"\xff" {
+            // `\xff` stands for the file of the entry before, and V8 sometimes writes memory that it has freed.
+            if file.is_utf8() && !file.iter().any(u8::is_ascii_control) {
                 function.file = file;
             }
             entries = &entries[16 + file.len() + 1..];

@@ -23,6 +23,9 @@ impl Priority {
     /// Metadata, and any event where there is no budget.
     pub const HIGHEST: Priority = Priority(NonZeroU128::MAX);
 
+    /// Below that of any event.
+    pub const LOWEST: Priority = Priority(NonZeroU128::MIN);
+
     fn new(length: u64, position: u64) -> Priority {
         Priority::from_bits(u128::from(length) << 64 | u128::from(!position))
     }

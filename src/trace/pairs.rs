@@ -11,6 +11,7 @@ use crate::io::{Column, Result};
 use crate::profile::Nanos;
 
 const NONE: u32 = u32::MAX;
+const LEFT_SLOTS: usize = 1 << 17;
 const NO_THREAD_TIME: i64 = i64::MIN;
 
 /// A begin or an end.
@@ -60,6 +61,9 @@ pub struct Pairing {
     marks: Column<41>,
     /// By key: the time of the latest mark, and the begins less the ends. Async keys leave when that is 0.
     latest: HashMap<u64, (Nanos, i64)>,
+    /// The latest time of the keys that have left, by their low bits. Keys that share a slot are at worst sorted
+    /// for nothing.
+    left: Vec<i64>,
     out_of_order: HashSet<u64>,
 }
 
@@ -71,13 +75,18 @@ impl Pairing {
         let (latest, open) =
             OPEN_SLICES.room_in(&mut self.latest)?.entry(key).or_insert((stated.unwrap_or_default(), 0));
         let time = stated.unwrap_or(*latest);
-        if time < *latest {
+        let slot = key as usize % LEFT_SLOTS;
+        let is_async = !matches!(event.phase(), b'B' | b'E');
+        let nanos = time.get().clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        if time < *latest || is_async && self.left.get(slot).is_some_and(|&left| nanos < left) {
             self.out_of_order.insert(key);
         }
         *latest = time;
         *open += if event.begins() { 1 } else { -1 };
-        if *open == 0 && !matches!(event.phase(), b'B' | b'E') {
+        if *open == 0 && is_async {
             self.latest.remove(&key);
+            self.left.resize(LEFT_SLOTS, i64::MIN);
+            self.left[slot] = self.left[slot].max(nanos);
         }
         let mark =
             Mark { key, time, has_time: stated.is_some(), is_begin: event.begins(), thread_time, tag, number: 0 };

@@ -27,7 +27,7 @@ fn jemallocs_threads_share_a_stack_and_do_not_add_to_it() {
         &format!("{COLLAPSE} --root-by thread --max-depth 1").replace("stackcollapse", "fold-filter"),
         fixture("jemalloc/basic.heap"),
     );
-    assert_eq!(by_thread, "baker 600\nmain 200\n");
+    assert_eq!(by_thread, "main 200\nbaker 600\n");
 }
 
 #[test]
@@ -48,13 +48,13 @@ fn the_allocators_own_frames_are_dropped() {
 fn a_cpu_profile_steps_back_from_callers_only() {
     // Its innermost addresses are the first of their functions.
     let folded = ok(&format!("{COLLAPSE} --count"), fixture("gperftools-cpu/basic.bin"));
-    assert_eq!(folded, "_start;work 1\n_start;work;grind 3\n");
+    assert_eq!(folded, "_start;work 1\n_start;work;grind;turn 3\n");
 }
 
 #[test]
 fn samplys_addresses_are_named_from_the_build_that_ran() {
     let profile = String::from_utf8(fixture("firefox/processed.json")).unwrap();
-    assert_eq!(ok(COLLAPSE, &profile), "mill;_start;work 1\nmill;_start;work;grind 3\n");
+    assert_eq!(ok(COLLAPSE, &profile), "mill;_start;work 1\nmill;_start;work;grind;turn 3\n");
     assert_eq!(ok(&format!("{COLLAPSE} --since 1ms --where tid=7"), &profile), "mill;_start;work 1\n");
     says(COLLAPSE, profile.replace("36f0", "0000"), 0, "another build id");
     says(COLLAPSE, profile.replace(": 55", ": 99").replace("prefix", "parent"), 1, "version 99");
@@ -91,4 +91,11 @@ fn short_names_join_a_jits_tiers_and_drop_return_types() {
     let recording =
         ["JS:*f /a.js:1:2", "JS:~f /a.js:1:2", "JS:^f /a.js:1:2", "int[] db.Log.read(int)"].map(sample).concat();
     assert_eq!(ok("stackcollapse --names short", recording), "vm;JS:f /a.js:1:2 3\nvm;db.Log.read 1\n");
+}
+
+#[test]
+fn two_heaps_are_compared_by_bytes_and_not_by_share() {
+    let heap = |bytes: u32| format!("printf 'heap_v2/1\n@ 0x4001df\n  t*: 1: {bytes} [0: 0]\n{MAPS}'");
+    let table = ok(&format!("fold-diff --symfs $F/perf-data/root --to table <({}) <({})", heap(100), heap(300)), "");
+    assert!(table.lines().any(|row| row.contains("+200 B") && row.ends_with("work")), "{table}");
 }

@@ -144,7 +144,7 @@ fn atrace_marks_pair_across_cpus() {
 
 #[test]
 fn only_the_last_memory_dumps_stay() {
-    let dump = |time| packet(&[number(8, time), message(73, &[number(2, 0)])]);
+    let dump = |time| packet(&[number(8, time), number(58, 6), message(73, &[number(2, 0)])]);
     let start = twin_traces(1).0;
     let trace = [start.clone(), dump(1), dump(1), dump(2), dump(3), dump(3)].concat();
     assert_eq!(run("trace-strip --keep-dumps 1", trace).bytes, [start, dump(3), dump(3)].concat());

@@ -127,8 +127,8 @@ fn virtual_threads_with_one_stack_are_read_as_they_are_alone() {
 }
 
 #[test]
-fn perfettos_protobuf_is_refused_by_name() {
-    says("stackcollapse", b"\n\x08\x32\x04\x10\x06\x08\x01\x50\x01\n\x02\x50\x01", 1, "traceconv");
+fn heaptracks_file_is_refused_by_name() {
+    says("stackcollapse", "v 10400 3\nX ./app\n", 1, "heaptrack_print");
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl<V: Visitor> Walk<'_, V> {
                     .at(json.position()));
             }
             Some(_) => {
-                return Err(Error::failed("this is neither JSON nor Perfetto's protobuf")
+                return Err(Error::failed("this is not JSON, nor Perfetto's protobuf")
                     .advise(shape)
                     .at(json.position()));
             }

@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
+use ahash::HashMap;
+
 use super::decoder::Decoder;
 use super::event::ProtoEvent;
-use super::numbers::packet::{COMPRESSED_PACKETS, FTRACE_EVENTS, MEMORY_SNAPSHOT, SEQUENCE_ID, TRACK_EVENT, WRITER};
+use super::numbers::packet::{
+    COMPRESSED_PACKETS, FTRACE_EVENTS, MEMORY_SNAPSHOT, SEQUENCE_ID, TRACK_DESCRIPTOR, TRACK_EVENT, WRITER,
+};
 use super::numbers::{PACKET, ftrace_bundle, track_event};
 use super::packet::Packet;
 use super::rewrite::{Change, Rewriter};
@@ -16,6 +20,7 @@ use crate::io::{Advice, Error, Input, Log, Output, Rereadable, Result};
 use crate::profile::Nanos;
 use crate::proto::wire::{each_field, fields_of, put_bytes, take_field};
 use crate::trace::budget::{Priority, SizeTable};
+use crate::trace::event::fingerprint;
 use crate::trace::judge::{Judge, keeps_arguments};
 use crate::trace::options::{KeepDumps, Outcome, Strip};
 use crate::trace::prescan::Prescan;
@@ -40,6 +45,10 @@ pub fn find_cut(
     let mut room = sizes.bytes;
     let mut cut = None;
     let mut slack = 0;
+    if size > most {
+        cut = Some(Priority::LOWEST);
+        size = try_out(cut, None)?;
+    }
     while size > most {
         if room == 0 {
             let error = Error::failed(format!("the metadata alone takes {}", counted(size, "byte")));
@@ -47,7 +56,7 @@ pub fn find_cut(
         }
         room = room.saturating_sub(size - most + slack);
         slack = (2 * slack).max(most / 1000 + 1);
-        cut = sizes.cut(room)?;
+        cut = sizes.cut(room)?.or(cut);
         size = try_out(cut, None)?;
     }
     Ok(cut)
@@ -79,6 +88,8 @@ struct Pass<'a> {
     dropped: Vec<*const u8>,
     /// The switches next to the window, which say who runs at its edges: by CPU, and whether they come after it.
     edges: BTreeMap<(u64, bool), (i64, Vec<u8>)>,
+    /// By track: what stands for the descriptor that was last written.
+    described: HashMap<u64, u64>,
     over_budget: u64,
     lost_args: bool,
 }
@@ -96,6 +107,7 @@ impl<'a> Pass<'a> {
             inner: None,
             dropped: Vec::new(),
             edges: BTreeMap::new(),
+            described: HashMap::default(),
             over_budget: 0,
             lost_args: false,
         }
@@ -193,6 +205,9 @@ impl<'a> Pass<'a> {
             Ok(())
         })?;
         judge.stats.written.events += kept;
+        if kind == TRACK_DESCRIPTOR && cut.is_some() && is_repeated(packet.data.bytes(), &mut self.described)? {
+            dropped.push(packet.data.whole.as_ptr());
+        }
         let change = match (dropped.is_empty(), kept) {
             (false, 0) => Change::Drop,
             (false, _) => Change::DropParts(dropped),
@@ -214,6 +229,13 @@ impl<'a> Pass<'a> {
             (None, None) => sink.write(bytes),
         }
     }
+}
+
+/// A writer describes its tracks again each time that it clears its state. Only a counter's has to be there again.
+fn is_repeated(descriptor: &[u8], described: &mut HashMap<u64, u64>) -> Result<bool> {
+    let [uuid, counter] = fields_of(descriptor, [1, 8])?;
+    let own = fingerprint(descriptor);
+    Ok(counter.is_none() && described.insert(uuid.unwrap_or_default().value, own) == Some(own))
 }
 
 fn size_of_arguments(packet: &Packet<'_>) -> Result<usize> {

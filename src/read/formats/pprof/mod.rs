@@ -35,7 +35,7 @@ fn claim(input: &mut Input) -> Result<Claim> {
     if input.peek(1)?.first().is_none_or(|&byte| head(&[byte, 0]).is_none()) {
         return Ok(Claim::No);
     }
-    if starts_with_a_line(input)? {
+    if starts_with_a_line(input)? || crate::trace::perfetto::is_trace(input)? {
         return Ok(Claim::No);
     }
     let bytes = input.peek(BYTES_JUDGED + MAX_HEAD)?;

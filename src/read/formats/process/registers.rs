@@ -6,8 +6,9 @@ use crate::native::{Cpu, Registers};
 const X86_64_PLACES: [usize; 17] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 const X86_64_SYSTEM_CALL: usize = 15;
 const X86_64_FS_BASE: usize = 21;
-const X86_64_FUTEX: u64 = 202;
-const AARCH64_FUTEX: u64 = 98;
+/// `futex`; and `restart_syscall`, in which a wait with a time limit goes on after a stop, with its arguments in place.
+const X86_64_FUTEX: [u64; 2] = [202, 219];
+const AARCH64_FUTEX: [u64; 2] = [98, 128];
 
 #[derive(Clone, Copy)]
 pub struct ThreadRegisters {
@@ -35,9 +36,11 @@ impl ThreadRegisters {
             general.set(number, Some(*words.get(place)?));
         }
         let (is_futex, arguments, thread_pointer) = match cpu {
-            Cpu::X86_64 => (words[X86_64_SYSTEM_CALL] == X86_64_FUTEX, [5, 4, 1], words.get(X86_64_FS_BASE).copied()),
+            Cpu::X86_64 => {
+                (X86_64_FUTEX.contains(&words[X86_64_SYSTEM_CALL]), [5, 4, 1], words.get(X86_64_FS_BASE).copied())
+            }
             // The kernel has put the first argument back, so that the call can start again.
-            Cpu::Aarch64 => (words[8] == AARCH64_FUTEX, [0, 1, 2], None),
+            Cpu::Aarch64 => (AARCH64_FUTEX.contains(&words[8]), [0, 1, 2], None),
         };
         let [address, operation, expected] = arguments.map(|number| general.get(number).unwrap_or(0));
         let futex = FutexCall { address, operation: operation as u32 & 0x7f, expected: expected as u32 };
