@@ -23,6 +23,7 @@ def install_peers() -> None:
         (shutil.which("pt-pmp"), f"{apt} percona-toolkit"),
         (flamegraph_pl(), f"{apt} libdevel-nytprof-perl"),
         (shutil.which("gdb") and shutil.which("eu-stack"), f"{apt} gdb elfutils"),
+        (shutil.which("jeprof"), f"{apt} libjemalloc-dev"),
         (shutil.which("perf"), f"{apt} linux-perf"),
         (shutil.which("jfr"), f"{apt} default-jdk-headless"),
         (shutil.which("flamelens"), "cargo install flamelens --locked"),

@@ -65,7 +65,9 @@ def measure_hangs(runs: int) -> list[bool]:
         print("Left out for want of its peer: the hung process")
         return []
     os.environ["DEBUGINFOD_URLS"] = ""
-    subprocess.run(["cc", "-g", "-O2", "-pthread", ROOT / "tests/fixtures/core/source/hang.c", "-o", "hang"], check=True)
+    subprocess.run(
+        ["cc", "-g", "-O2", "-pthread", ROOT / "tests/fixtures/core/source/hang.c", "-o", "hang"], check=True
+    )
     print("\n| job | ours, wall | our peak | peer | its time over ours |\n|---|--:|--:|---|--:|")
     with hung_process("deadlock") as pid:
         peers = {"gdb": f"{GDB} -p {pid} {BACKTRACES}", "eu-stack": f"eu-stack -i -p {pid} | pstack-group"}

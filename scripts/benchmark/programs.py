@@ -15,10 +15,14 @@ GRAPHS = {"fp": "`-g`", "dwarf": "DWARF"}
 NOT_INSTALLED = 3
 CUT = b"[unknown]"
 # The functions in which a thread's user stack starts.
-ENTRY_POINT = re.compile(rb"_start|_dl_start_user|(__GI_)?_*clone3?|runtime\.(goexit|mstart|mcall|rt0_go|clone)(\.abi0)?")
+ENTRY_POINT = re.compile(
+    rb"_start|_dl_start_user|(__GI_)?_*clone3?|runtime\.(goexit|mstart|mcall|rt0_go|clone)(\.abi0)?"
+)
 
 # perf does not step back from a return address, so it gives a call at the very end of a function to the next one.
-WITHOUT_CALLERS_AT_FIRST_BYTE = r"""awk '/^\t/ && is_caller && /\+0x0 \(/ { $0 = "\t0 [unknown] (?)" } { is_caller = /^\t/ } 1'"""
+WITHOUT_CALLERS_AT_FIRST_BYTE = (
+    r"""awk '/^\t/ && is_caller && /\+0x0 \(/ { $0 = "\t0 [unknown] (?)" } { is_caller = /^\t/ } 1'"""
+)
 
 Stack = list[bytes]
 
@@ -122,7 +126,10 @@ def measure_programs(runs: int) -> list[bool]:
     # Both sides find the cache that `perf record` leaves.
     os.environ["HOME"], home = os.getcwd(), os.environ["HOME"]
     columns = "the peer's CPU | over ours, `--no-inline` | over our default | our peak, of the peer's"
-    print(f"\n| program | samples | {columns} | same | consistent | shorter | noted as cut (by names) |\n|---|" + "--:|" * 9)
+    print(
+        f"\n| program | samples | {columns} | same | consistent | shorter | noted as cut (by names) |\n|---|"
+        + "--:|" * 9
+    )
     verdicts, skipped = [], []
     for program in PROGRAMS:
         for graph, label in GRAPHS.items():
