@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from .commands import ROOT, peak_and_output, run_once, shell
 
@@ -134,7 +133,7 @@ def measure_programs(runs: int) -> list[bool]:
     for program in PROGRAMS:
         for graph, label in GRAPHS.items():
             file = f"{program}-{graph}.data"
-            recording = [ROOT / "scripts/record-program", program, graph, file]
+            recording = [str(ROOT / "scripts/record-program"), program, graph, file]
             status = subprocess.call(recording, env={**os.environ, "HOME": home})
             if status == NOT_INSTALLED:
                 skipped.append(program)
