@@ -48,6 +48,11 @@ impl<F: Id> Tree<F> {
     }
 
     #[inline]
+    pub fn prefetch_child(&self, parent: NodeId, frame: F) {
+        self.branches.prefetch(parent, frame.index() as u32);
+    }
+
+    #[inline]
     fn next_in_run(&self, parent: NodeId, frame: F) -> Option<NodeId> {
         (self.nodes.get(parent.index() + 1) == Some(&Node { parent, frame })).then_some(NodeId(parent.0 + 1))
     }

@@ -223,6 +223,15 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    /// Adds a frame to the stack, in a way that lets what comes next get ready for it.
+    #[inline]
+    pub fn push(&mut self, frame: FrameId) {
+        if self.stack.len() == self.stack.unchanged() {
+            self.sink.prefetch(self.stack.len(), frame);
+        }
+        self.stack.push(frame);
+    }
+
     /// Reports a sample with the current stack.
     #[inline]
     pub fn sample(&mut self, sample: Sample) -> Result<()> {

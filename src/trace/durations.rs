@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use ahash::HashMap;
 use indexmap::IndexMap;
 
-use super::event::{Event, EventVisitor, thread_track};
+use super::event::{Event, EventVisitor};
 use super::nesting::{Nesting, Step};
 use super::pairs::{Mark, Pair, Pairing};
 use super::prescan::Origin;
@@ -209,10 +209,9 @@ impl Pass<'_> {
     }
 
     fn thread_of(&mut self, event: &impl Event) -> Result<u32> {
-        let [pid, tid] = [event.pid(), event.tid()];
-        let entry = self.state.threads.entry(thread_track(&pid, &tid));
+        let entry = self.state.threads.entry(event.thread_key());
         let index = entry.index();
-        entry.or_insert_with(|| [pid.into(), tid.into(), Vec::new()]);
+        entry.or_insert_with(|| [event.pid().into(), event.tid().into(), Vec::new()]);
         TABLE_ENTRIES.check(index).map(|()| index as u32)
     }
 

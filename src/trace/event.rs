@@ -33,6 +33,11 @@ pub trait Event {
     /// Stands for the track on which it nests among others: a thread's, or one of its own.
     fn track(&self) -> u64;
 
+    /// Stands for its pid and tid.
+    fn thread_key(&self) -> u64 {
+        thread_track(&self.pid(), &self.tid())
+    }
+
     /// Of a track that belongs to no thread.
     fn track_name(&self) -> &[u8] {
         b""

@@ -65,6 +65,12 @@ impl<C: Collector> Sink for Merger<C> {
         if self.waiting.frames.len() < MAX_FRAMES_WAITING { Ok(()) } else { self.add_waiting(tables) }
     }
 
+    fn prefetch(&self, depth: usize, frame: FrameId) {
+        if let Some(&parent) = self.selected.path.get(depth.wrapping_sub(1)) {
+            self.selected.tree.prefetch_child(parent, frame);
+        }
+    }
+
     #[inline]
     fn flush(&mut self, tables: &mut Tables) -> Result<()> {
         self.add_waiting(tables)?;

@@ -133,7 +133,7 @@ impl LastStack {
         for end in find_all(b';', &stack[first..]).map(|at| first + at).chain([stack.len()]) {
             if end > start {
                 let frame = emit.frame(Symbol::finished(&stack[start..end]))?;
-                emit.stack.push(frame);
+                emit.push(frame);
                 self.ends.push(end);
                 if self.ends.len() > MAX_FRAMES {
                     return Err(too_deep());

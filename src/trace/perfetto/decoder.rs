@@ -37,6 +37,8 @@ pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: 
 
 #[derive(Default)]
 pub struct Decoder {
+    /// Track events are only checked, since nothing will ask what they say.
+    pub skims: bool,
     sequences: IndexMap<u32, Sequence, RandomState>,
     /// The place of the last packet's sequence, since they come in long runs.
     current: usize,
@@ -82,6 +84,10 @@ impl Decoder {
         });
         let state = &mut sequence.state;
         match data.number {
+            TRACK_EVENT if self.skims => {
+                each_field(data.bytes(), |_| Ok(()))?;
+                visit(&other)
+            }
             TRACK_EVENT => visit(&track_event::decode(data, time, state, &self.tracks, &mut self.lists)?),
             FTRACE_EVENTS => ftrace::decode(data.bytes(), &self.clocks, &mut self.tracks, visit),
             TRACK_DESCRIPTOR => self.tracks.describe(data.bytes())?.as_ref().map_or(Ok(()), visit),

@@ -7,7 +7,7 @@ use ahash::HashMap;
 use super::numbers::track_event::DEBUG_ANNOTATIONS;
 use crate::profile::Nanos;
 use crate::proto::wire::{Field, fields_of, take_field};
-use crate::trace::event::{Event, Kind};
+use crate::trace::event::{Event, Kind, fingerprint};
 
 /// Texts that a sequence has interned, by their ids.
 pub type Interned = HashMap<u64, Box<[u8]>>;
@@ -128,6 +128,10 @@ impl Event for ProtoEvent<'_> {
 
     fn track(&self) -> u64 {
         self.track
+    }
+
+    fn thread_key(&self) -> u64 {
+        fingerprint((self.pid, self.tid))
     }
 
     fn track_name(&self) -> &[u8] {

@@ -96,12 +96,14 @@ struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     fn new(strip: &'a Strip, prescan: Option<&'a Prescan>, cut: Option<Priority>, output: &'a mut Output) -> Pass<'a> {
+        let mut decoder = Decoder::default();
+        decoder.skims = prescan.is_none() && !strip.breakdown && !strip.drop_args;
         Pass {
             strip,
             judge: strip.judge(prescan),
             cut,
             sizes: None,
-            decoder: Decoder::default(),
+            decoder,
             rewriter: Rewriter::default(),
             sink: Sink::new(output),
             inner: None,
