@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use signal_hook::consts::SIGINT;
-use signal_hook::flag;
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
 
 use crate::dump::ThreadTable;
 use crate::io::{Error, Log, Result};
@@ -15,6 +16,8 @@ use crate::read::{Symbolizing, read_process};
 
 /// How soon Ctrl-C is noticed between two dumps.
 const MAX_NAP: Duration = Duration::from_millis(20);
+/// Interrupts this close together are one: `timeout` sends its signal to the child, and again to its group.
+const ONE_INTERRUPT: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct LiveFlags {
@@ -35,10 +38,7 @@ impl LiveFlags {
     pub fn read(&self, pid: i32, symbolizing: &Symbolizing, table: &mut ThreadTable, log: &mut Log) -> Result<()> {
         let is_interrupted = Arc::new(AtomicBool::new(false));
         if self.dumps > 1 {
-            // A second Ctrl-C ends the tool.
-            flag::register_conditional_default(SIGINT, is_interrupted.clone())
-                .and_then(|_| flag::register(SIGINT, is_interrupted.clone()))
-                .map_err(|error| Error::io("cannot catch Ctrl-C", &error))?;
+            catch_interrupt(is_interrupted.clone())?;
         }
         let every = Duration::from_nanos(self.every.get().try_into().unwrap_or(u64::MAX));
         let mut left = self.dumps;
@@ -54,4 +54,19 @@ impl LiveFlags {
         };
         log.within(&format!("process {pid}"), |log| read_process(pid, symbolizing, wait_for_next, table, log))
     }
+}
+
+/// The first Ctrl-C sets `is_interrupted`, and a later one ends the tool.
+fn catch_interrupt(is_interrupted: Arc<AtomicBool>) -> Result<()> {
+    let mut signals = Signals::new([SIGINT]).map_err(|error| Error::io("cannot catch Ctrl-C", &error))?;
+    std::thread::spawn(move || {
+        let mut first = None;
+        for signal in signals.forever() {
+            is_interrupted.store(true, Ordering::Relaxed);
+            if first.get_or_insert_with(Instant::now).elapsed() > ONE_INTERRUPT {
+                let _ = emulate_default_handler(signal);
+            }
+        }
+    });
+    Ok(())
 }

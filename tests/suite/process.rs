@@ -125,7 +125,12 @@ fn several_dumps_act_as_several_files_and_an_interrupt_ends_them() {
     let Some(hung) = Hung::start("deadlock", "-O1") else { return };
     assert_eq!(hung.own_stacks("--dumps 3 --every 10ms"), "cook;take_both 3\nguest 9\nporter;take_both 3\n");
     assert_eq!(hung.own_stacks("--dumps 2 --every 10ms --stuck --skip-idle"), "cook;take_both 1\nporter;take_both 1\n");
-    let report = hung.run("timeout --preserve-status -s INT 1 pstack-group -p $PID --dumps 9 --every 60s --to tree");
+    // The tool has a second thread once it catches the signal. `timeout` sends that twice.
+    let report = hung.run(
+        "pstack-group -p $PID --dumps 9 --every 60s --to tree &
+        while (( $(ls /proc/$!/task | wc -l) == 1 )); do sleep 0.05; done
+        kill -INT $!; sleep 0.001; kill -INT $! 2> /dev/null; wait $!",
+    );
     assert!(report.status == 0 && report.out.starts_with("6 threads:"), "{report:?}");
 }
 
