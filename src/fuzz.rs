@@ -87,8 +87,8 @@ fn reader(name: &str, data: &[u8]) {
             let mut merger = Merger::new(Steps::default(), Weights::new(RowPer::Stack));
             loader.read_input(&mut input(data, read_size)?, &mut merger, log)?;
             let (tree, weights) = merger.finish();
-            let Summary { tables, unit, unfiltered, .. } = loader.finish(log);
-            let profile = Profile { tables, tree, weights, unit, unfiltered };
+            let Summary { tables, unit, unfiltered, recording } = loader.finish(log);
+            let profile = Profile { tables, tree, weights, unit, unfiltered, recording };
             Writer::new(output, Columns::One).write_profile(&profile, Order::Name)
         })
     };

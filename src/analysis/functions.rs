@@ -1,18 +1,15 @@
 //! Self and total weight by function, and by call.
-//!
-//! A cursor goes from stack to stack with a running sum of their weights. A function's total is how much that
-//! sum grows while the function is on the stack, so recursion counts once and depth costs no square.
 
 use std::borrow::Cow;
 
 use ahash::RandomState;
 use indexmap::IndexMap;
 
-use crate::io::limits::NAMES;
+use super::figures::{Counter, Figures, Visit, figures_by, walk};
 use crate::io::{Advice, Message, Result};
 use crate::profile::{
-    ColumnId, Cursor, FrameDetail, FrameId, Id, Interner, Move, NodeId, Profile, Tables, Tally, Weight,
-    folded_spelling, id_type,
+    ColumnId, FrameDetail, FrameId, Frames, Id, Interner, Move, NodeId, Profile, Tally, Weight, folded_spelling,
+    id_type,
 };
 use crate::symbol::{FrameParts, basename, with_position};
 
@@ -39,22 +36,22 @@ impl By {
         }
     }
 
-    pub fn name(self, tables: &Tables, frame: FrameId) -> Cow<'_, [u8]> {
-        let name = tables.frames.name(frame);
+    pub fn name(self, frames: &Frames, frame: FrameId) -> Cow<'_, [u8]> {
+        let name = frames.name(frame);
         match self {
             By::Function
                 if let Some(FrameParts { name, file: Some(file), line: Some(_), .. }) =
-                    tables.frames.shown_position(frame) =>
+                    frames.shown_position(frame) =>
             {
                 folded_spelling(&with_position(name, file)).into_owned().into()
             }
             By::Frame | By::Function => name.into(),
-            By::File | By::Module => self.origin(tables, frame).unwrap_or(b"[unknown]").into(),
+            By::File | By::Module => self.origin(frames, frame).unwrap_or(b"[unknown]").into(),
         }
     }
 
-    fn origin(self, tables: &Tables, frame: FrameId) -> Option<&[u8]> {
-        let parts = tables.frames.parts(frame);
+    pub fn origin(self, frames: &Frames, frame: FrameId) -> Option<&[u8]> {
+        let parts = frames.parts(frame);
         if self == By::Module { parts.module.map(basename) } else { parts.file }
     }
 
@@ -66,7 +63,7 @@ impl By {
             By::Module => Message::from("no frame has a module").advise(Advice::FoldWithModules),
         };
         let tree = &profile.tree;
-        tree.nodes().all(|node| self.origin(&profile.tables, tree.frame(node)).is_none()).then_some(advice)
+        tree.nodes().all(|node| self.origin(&profile.tables.frames, tree.frame(node)).is_none()).then_some(advice)
     }
 }
 
@@ -82,14 +79,6 @@ struct Renamed {
     of_frame: Vec<FunctionId>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Figures {
-    /// The weight of the stacks that end in it.
-    pub own: Weight,
-    /// The weight of the stacks that hold it, once each.
-    pub total: Weight,
-}
-
 #[derive(Clone, Copy)]
 pub struct Call {
     pub caller: FunctionId,
@@ -99,38 +88,10 @@ pub struct Call {
     pub every_time: Weight,
 }
 
-/// While a function is on the stack, `total` holds the weight that has passed without it instead. That and the
-/// true total add up to the running sum, so one subtraction turns either into the other.
-impl Figures {
-    /// `depth` is how often it is on the stack.
-    #[inline]
-    fn enter(&mut self, depth: &mut u32, sum: Weight) {
-        if *depth == 0 {
-            self.total = sum - self.total;
-        }
-        *depth += 1;
-    }
-
-    #[inline]
-    fn leave(&mut self, depth: &mut u32, sum: Weight) {
-        *depth -= 1;
-        if *depth == 0 {
-            self.total = sum - self.total;
-        }
-    }
-}
-
 #[derive(Default)]
 struct CallCounter {
-    figures: Figures,
-    depth: u32,
+    counter: Counter,
     every_time: Weight,
-}
-
-enum Visit {
-    Move(Move),
-    /// A stack ends at this node.
-    Weigh(NodeId, Weight),
 }
 
 impl<'a> Functions<'a> {
@@ -167,45 +128,11 @@ impl<'a> Functions<'a> {
         self.renamed.as_ref().map_or(FunctionId::from_index(frame), |renamed| renamed.of_frame[frame])
     }
 
-    #[inline]
-    fn walk(
-        &self,
-        column: ColumnId,
-        measure: impl Fn(Tally) -> Weight,
-        mut visit: impl FnMut(Visit, Weight),
-    ) -> Result<()> {
-        let tree = &self.profile.tree;
-        let weights = &self.profile.weights;
-        let stacks = weights.rows().map(|row| (weights.node(row), measure(weights.tally(row, column))));
-        let mut cursor = Cursor::default();
-        let mut sum = Weight::ZERO;
-        for (node, weight) in stacks.chain([(NodeId::ROOT, Weight::ZERO)]) {
-            cursor.move_to(tree, node, |step| {
-                visit(Visit::Move(step), sum);
-                Ok(())
-            })?;
-            if node != NodeId::ROOT {
-                visit(Visit::Weigh(node, weight), sum);
-            }
-            sum += weight;
-        }
-        Ok(())
-    }
-
     /// Each function's figures, by its id.
     pub fn figures(&self, column: ColumnId, measure: impl Fn(Tally) -> Weight) -> Result<Vec<Figures>> {
-        let mut figures = NAMES.filled(self.len(), Figures::default())?;
-        let mut depths = NAMES.filled(self.len(), 0)?;
-        self.walk(column, measure, |visit, sum| {
-            let (Visit::Move(Move::Enter(node) | Move::Leave(node)) | Visit::Weigh(node, _)) = visit;
-            let function = self.of(node).index();
-            match visit {
-                Visit::Move(Move::Enter(_)) => figures[function].enter(&mut depths[function], sum),
-                Visit::Move(Move::Leave(_)) => figures[function].leave(&mut depths[function], sum),
-                Visit::Weigh(_, weight) => figures[function].own += weight,
-            }
-        })?;
-        Ok(figures)
+        let weights = &self.profile.weights;
+        let stacks = weights.rows().map(|row| (weights.node(row), measure(weights.tally(row, column))));
+        figures_by(&self.profile.tree, stacks, self.len(), |node| self.of(node).index())
     }
 
     /// Every direct call, as first seen.
@@ -219,20 +146,23 @@ impl<'a> Functions<'a> {
             Visit::Move(Move::Enter(node)) if tree.parent(node) != NodeId::ROOT => {
                 let call = calls.entry((self.of(tree.parent(node)), self.of(node)));
                 open.push((call.index(), sum));
-                let call = call.or_default();
-                call.figures.enter(&mut call.depth, sum);
+                call.or_default().counter.count(visit, sum);
             }
             Visit::Move(Move::Leave(_)) if let Some((index, since)) = open.pop() => {
                 let call = &mut calls[index];
-                call.figures.leave(&mut call.depth, sum);
+                call.counter.count(visit, sum);
                 call.every_time += sum - since;
             }
-            Visit::Weigh(_, weight) if let Some(&(index, _)) = open.last() => calls[index].figures.own += weight,
+            Visit::Weigh(..) if let Some(&(index, _)) = open.last() => calls[index].counter.count(visit, sum),
             _ => {}
         };
-        self.walk(ColumnId::MAIN, |tally| tally.weight, visit)?;
-        let call =
-            |((caller, callee), CallCounter { figures, every_time, .. })| Call { caller, callee, figures, every_time };
+        walk(tree, self.profile.stacks().map(|(node, tally)| (node, tally.weight)), visit)?;
+        let call = |((caller, callee), CallCounter { counter, every_time })| Call {
+            caller,
+            callee,
+            figures: counter.figures,
+            every_time,
+        };
         Ok(calls.into_iter().map(call).collect())
     }
 }

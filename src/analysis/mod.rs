@@ -2,12 +2,16 @@
 
 pub mod call_tree;
 pub mod diff;
+pub mod figures;
 pub mod flame;
 pub mod functions;
 pub mod inventory;
+pub mod listing;
+pub mod picked_stacks;
 pub mod picked_tree;
 pub mod picks;
 pub mod ranking;
 pub mod thread_layers;
 pub mod thread_tree;
 pub mod timeline;
+pub mod tracks;

@@ -2,8 +2,8 @@
 
 use std::ops::{Add, AddAssign};
 
-use super::picks::{Picks, Step};
-use crate::profile::{FrameId, Id, NodeId, Samples};
+use super::picks::Picks;
+use crate::profile::{FrameId, Id, NodeId, Samples, StoredSample};
 
 /// A weight, and under `--diff` what it was before.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -15,6 +15,11 @@ pub struct Amount {
 impl Amount {
     pub fn is_zero(self) -> bool {
         self == Amount::default()
+    }
+
+    #[inline]
+    pub(super) fn add_sample(&mut self, sample: &StoredSample, weight: f64) {
+        *if sample.is_before() { &mut self.before } else { &mut self.now } += weight;
     }
 }
 
@@ -70,17 +75,10 @@ impl PickedTree {
         let own = &mut self.own;
         own.clear();
         own.resize(samples.tree.len(), Amount::default());
-        for (sample, weight) in picks.samples(samples) {
-            let amount = &mut own[sample.node.index()];
-            *if sample.is_before() { &mut amount.before } else { &mut amount.now } += weight;
+        for (sample, weight) in picks.kept_samples(samples) {
+            own[samples.exact[sample.node.index()].by_text.index()].add_sample(sample, weight);
         }
-        let mut is_hidden = vec![false; samples.frames.len()];
-        for &(step, function) in &picks.steps {
-            match step {
-                Step::Hide => is_hidden[function.index()] = true,
-                _ => keep_stacks(samples, function, step == Step::Focus, own),
-            }
-        }
+        let is_hidden = picks.hidden(samples);
         let unfiltered = Picks { metric: picks.metric, ..Picks::default() };
         self.whole =
             unfiltered.samples(samples).filter(|(sample, _)| !sample.is_before()).map(|(_, weight)| weight).sum();
@@ -155,6 +153,17 @@ impl PickedTree {
         sums
     }
 
+    /// The function with the most self weight in and below a node.
+    pub fn hottest_below(&self, top: NodeId) -> Option<FrameId> {
+        let mut sums = vec![0.0; self.function_count];
+        let mut pending = vec![top];
+        while let Some(node) = pending.pop() {
+            sums[self.function(node).index()] += self.own(node).now;
+            pending.extend(self.children(node));
+        }
+        (0..sums.len()).rev().max_by(|&a, &b| sums[a].total_cmp(&sums[b])).map(FrameId::from_index)
+    }
+
     /// The weight of the stacks that have any of some functions.
     pub fn weight_with(&self, is_wanted: impl Fn(FrameId) -> bool) -> f64 {
         let mut has_one = vec![false; self.nodes.len()];
@@ -191,17 +200,5 @@ impl PickedTree {
             node = next;
         }
         sums
-    }
-}
-
-/// Clears the stacks that lack a function, or else those that have it.
-fn keep_stacks(samples: &Samples, function: FrameId, keeps_those_with: bool, own: &mut [Amount]) {
-    let mut has_it = vec![false; own.len()];
-    for node in samples.tree.nodes() {
-        let index = node.index();
-        has_it[index] = samples.tree.frame(node) == function || has_it[samples.tree.parent(node).index()];
-        if has_it[index] != keeps_those_with {
-            own[index] = Amount::default();
-        }
     }
 }

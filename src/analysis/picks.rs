@@ -50,4 +50,30 @@ impl Picks {
             (sample, sample.weight.to_f64() * factor * time.as_ref().map_or(1.0, |time| sample.share_within(time)))
         })
     }
+
+    /// Likewise, less those that a step drops.
+    pub fn kept_samples<'s>(&self, samples: &'s Samples) -> impl Iterator<Item = (&'s StoredSample, f64)> + use<'s> {
+        let tree = &samples.tree;
+        let mut is_dropped = Vec::new();
+        for &(step, function) in self.steps.iter().filter(|(step, _)| *step != Step::Hide) {
+            is_dropped.resize(tree.len(), false);
+            let mut has_it = vec![false; tree.len()];
+            for node in tree.nodes() {
+                has_it[node.index()] = tree.frame(node) == function || has_it[tree.parent(node).index()];
+                is_dropped[node.index()] |= has_it[node.index()] == (step == Step::Ignore);
+            }
+        }
+        self.samples(samples).filter(move |(sample, _)| {
+            is_dropped.is_empty() || !is_dropped[samples.exact[sample.node.index()].by_text.index()]
+        })
+    }
+
+    /// By function.
+    pub fn hidden(&self, samples: &Samples) -> Vec<bool> {
+        let mut is_hidden = vec![false; samples.frames.len()];
+        for &(_, function) in self.steps.iter().filter(|(step, _)| *step == Step::Hide) {
+            is_hidden[function.index()] = true;
+        }
+        is_hidden
+    }
 }

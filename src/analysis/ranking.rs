@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use ahash::HashMap;
 
-use super::functions::{By, Figures, FunctionId, Functions};
+use super::figures::Figures;
+use super::functions::{By, FunctionId, Functions};
 use crate::io::Result;
 use crate::profile::{ColumnId, Id, Nanos, Profile, Weight};
 use crate::transform::Pattern;
@@ -58,7 +59,7 @@ pub struct Entry<'a> {
 
 impl<'a> Ranking<'a> {
     pub fn new(profile: &'a Profile, query: &Query) -> Result<Ranking<'a>> {
-        let functions = Functions::new(profile, |frame| query.by.name(&profile.tables, frame))?;
+        let functions = Functions::new(profile, |frame| query.by.name(&profile.tables.frames, frame))?;
         let figures = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
         let mut chosen = Vec::new();
         let mut weighed = 0;

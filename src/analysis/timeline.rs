@@ -20,8 +20,8 @@ pub struct Timeline {
     bucket_length: i128,
     /// The self weight of each leaf in each bucket, which is known by its start over its length.
     weights: HashMap<(i64, FrameId), Weight>,
-    /// The earliest start and the latest end.
-    span: Option<(Nanos, Nanos)>,
+    /// The earliest start.
+    first: Option<Nanos>,
     /// The last instant that has any weight.
     last: Nanos,
 }
@@ -36,15 +36,14 @@ pub struct Part {
 
 impl Default for Timeline {
     fn default() -> Timeline {
-        Timeline { bucket_length: 1, weights: HashMap::default(), span: None, last: Nanos::ZERO }
+        Timeline { bucket_length: 1, weights: HashMap::default(), first: None, last: Nanos::ZERO }
     }
 }
 
 impl Timeline {
     /// Spreads `weight` evenly over `duration` from `time`.
     pub fn add(&mut self, time: Nanos, duration: Nanos, leaf: FrameId, weight: Weight) -> Result<()> {
-        let (first, end) = self.span.unwrap_or((time, time));
-        self.span = Some((first.min(time), end.max(time + duration)));
+        self.first = Some(self.first.map_or(time, |first| first.min(time)));
         // A sample may be a little older than the one that came first. It belongs to the first part.
         let start = time.get().max(0);
         let last = start + (duration.get() - 1).max(0);
@@ -71,7 +70,7 @@ impl Timeline {
     }
 
     fn first_bucket(&self) -> i128 {
-        self.span.map_or(0, |(first, _)| self.bucket_of(first.get().max(0)))
+        self.first.map_or(0, |first| self.bucket_of(first.get().max(0)))
     }
 
     fn coarsen(&mut self) {
@@ -81,14 +80,9 @@ impl Timeline {
         }
     }
 
-    /// From the first sample to the last; `None` if none had a time.
-    pub fn length(&self) -> Option<Nanos> {
-        self.span.map(|(first, end)| end - first)
-    }
-
     /// At least ten equal parts, in time order; none if no sample had a time.
     pub fn parts(&self, frames: &Frames) -> Vec<Part> {
-        if self.span.is_none() {
+        if self.first.is_none() {
             return Vec::new();
         }
         let first = self.first_bucket();

@@ -27,6 +27,10 @@ fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
             "pass --kallsyms a copy of /proc/kallsyms, made there by root".into()
         }
         Advice::ReadAsFolded | Advice::GiveKallsyms => return None,
+        Advice::GiveSourceFolder => "pass --source a folder that has the source".into(),
+        Advice::RecordWithLines => {
+            "a program needs debug information (-g), perf script needs -F +srcline, and folded stacks need --lines when they are written".into()
+        }
         Advice::FoldWithLines => {
             "perf gives them with `perf script -F +srcline`, and folded stacks need --lines when they are written"
                 .into()

@@ -6,24 +6,29 @@ use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::{IntervalFlag, MinFlag};
-use super::profiles::Profiles;
+use super::profiles::{Load, Profiles};
 use super::tool::{self, Tool};
-use crate::io::{Error, Log, Result};
-use crate::profile::{FrameDetail, RowPer, Unit};
+use crate::analysis::tracks::Tracks;
+use crate::io::{Error, Log, Output, Result};
+use crate::profile::{AllMetrics, ColumnId, FrameDetail, Metrics, Profile, RowPer, Unit, Weights};
 use crate::read::Demand;
 use crate::write::pstats::Flavour;
 use crate::write::{pprof, pstats, speedscope};
 
 /// Convert any profile for pstats, pprof or speedscope
 ///
-/// Reads any profile, and takes fold-filter's steps. pprof keeps labels, modules, files and lines. pstats holds
-/// seconds: the weights, if they are times and no --interval is given, and else 1ms for each unit of weight.
+/// Reads any profile, and takes fold-filter's steps. pprof keeps all metrics, labels, modules, files and lines.
+/// pstats holds seconds: the weights, if they are times and no --interval is given, and else 1ms for each unit of weight.
 #[derive(Parser)]
 #[command(name = "fold-export")]
 struct FoldExport {
     /// The output's format [default: by -o's suffix: .pstats, .prof, .pb, .pprof, .json]
     #[arg(long, value_name = "FORMAT")]
     to: Option<Target>,
+
+    /// For speedscope: keep each thread's samples in time order, where they are otherwise merged
+    #[arg(long, conflicts_with = "min")]
+    timeline: bool,
 
     #[command(flatten)]
     interval: IntervalFlag,
@@ -57,6 +62,7 @@ pub fn main() -> ExitCode {
 impl Tool for FoldExport {
     const EXAMPLES: &str = "  fold-export -o cpu.pb.gz perf.txt.gz && go tool pprof -top cpu.pb.gz
   fold-export --interval 10ms -o run.pstats py-spy.folded
+  fold-export --timeline -o run.speedscope.json perf.data
   fold-export --to speedscope run.cali > run.json";
 
     fn common(&self) -> &Common {
@@ -64,40 +70,77 @@ impl Tool for FoldExport {
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let target = self.to.or_else(|| self.target_by_suffix());
+        let target = self.to.or_else(|| self.target_by_suffix()).or(self.timeline.then_some(Target::Speedscope));
         let target = target.ok_or_else(|| Error::usage("give --to pstats, pstats-sampled, pprof or speedscope"))?;
         let mut output = self.common().open_output()?;
         if output.is_terminal() && target != Target::Speedscope {
             return Err(Error::usage("this format is binary, and is not written to a terminal; use -o FILE"));
         }
-        let keeps_facts = target == Target::Pprof;
-        let frames = match target {
-            Target::Pprof => FrameDetail::Origins,
-            Target::Pstats | Target::PstatsSampled => FrameDetail::Parts,
-            Target::Speedscope => FrameDetail::Text,
-        };
-        let demand = Demand { frames, labels: keeps_facts, ..Demand::default() };
-        let row_per = if keeps_facts { RowPer::StackAndLabels } else { RowPer::Stack };
-        let mut profile = self.profiles.load(demand, row_per, self.min.min, matches, log)?;
-        // pprof holds whole numbers, which seconds seldom are.
-        let is_coarse = |unit: &Unit| target == Target::Pprof && unit.name() == "seconds";
-        if profile.unit.as_ref().is_some_and(|unit| is_coarse(unit) || unit.is_unusual_time()) {
-            profile.convert_to_nanoseconds()?;
-        }
-        let given = self.interval.interval.map(|interval| interval.seconds().to_f64());
-        let seconds =
-            given.or_else(|| profile.unit.as_ref().and_then(Unit::seconds)).unwrap_or(DEFAULT_INTERVAL_SECONDS);
         match target {
-            Target::Pstats => pstats::write(&profile, Flavour::Classic, seconds, &mut output)?,
-            Target::PstatsSampled => pstats::write(&profile, Flavour::Sampled, seconds, &mut output)?,
-            Target::Pprof => pprof::write(&profile, &mut output)?,
-            Target::Speedscope => speedscope::write(&profile, &mut output)?,
+            Target::Speedscope if self.timeline => self.write_timeline(matches, &mut output, log)?,
+            _ if self.timeline => {
+                return Err(Error::usage("--timeline is for speedscope, since the others hold no times"));
+            }
+            Target::Speedscope => self.write_speedscope(matches, &mut output, log)?,
+            Target::Pprof => self.write_pprof(matches, &mut output, log)?,
+            Target::Pstats => self.write_pstats(Flavour::Classic, matches, &mut output, log)?,
+            Target::PstatsSampled => self.write_pstats(Flavour::Sampled, matches, &mut output, log)?,
         }
         output.finish()
     }
 }
 
 impl FoldExport {
+    /// The merged profile, in a unit that other programs know.
+    fn load(&self, demand: Demand, matches: &ArgMatches, log: &mut Log) -> Result<Profile> {
+        let mut profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
+        if profile.unit.as_ref().is_some_and(Unit::is_unusual_time) {
+            profile.convert_to_nanoseconds()?;
+        }
+        Ok(profile)
+    }
+
+    fn write_pstats(&self, flavour: Flavour, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
+        let profile = self.load(Demand { frames: FrameDetail::Parts, ..Demand::default() }, matches, log)?;
+        let given = self.interval.interval.map(|interval| interval.seconds().to_f64());
+        let seconds = given.or_else(|| profile.unit.as_ref().and_then(Unit::seconds));
+        pstats::write(&profile, flavour, seconds.unwrap_or(DEFAULT_INTERVAL_SECONDS), output)
+    }
+
+    fn write_pprof(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
+        let flags = &self.profiles.reading;
+        // --count makes every metric a number of samples, which their names would belie.
+        let all_metrics = !flags.count;
+        let demand =
+            Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics, ..Demand::default() };
+        let weights = AllMetrics(Weights::new(RowPer::StackAndLabels));
+        let mut load = Load::new(flags, demand, self.profiles.steps(matches)?, weights)?;
+        self.profiles.read(&mut load, &self.common().sources(), ColumnId::MAIN, log)?;
+        let mut profile = load.into_profile(self.min.min, log)?;
+        if flags.count && profile.unit.is_some() {
+            profile.tables.metrics = Metrics::default();
+        }
+        pprof::write(&profile, output, log)
+    }
+
+    fn write_speedscope(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
+        let profile = self.load(Demand { times: true, ..Demand::default() }, matches, log)?;
+        if profile.recording.has_times {
+            log.note("equal stacks are merged, so the Time Order view is not the order in time; --timeline keeps that");
+        }
+        speedscope::write(&profile, output)
+    }
+
+    fn write_timeline(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
+        let flags = &self.profiles.reading;
+        let demand = Demand { frames: FrameDetail::Lines, labels: true, times: true, ..Demand::default() };
+        let mut load = Load::new(flags, demand, self.profiles.steps(matches)?, Tracks::default())?;
+        self.profiles.read(&mut load, &self.common().sources(), ColumnId::MAIN, log)?;
+        let (tree, tracks, summary) = load.finish(log);
+        let (tracks, unit) = tracks.finish(summary.unit, flags.scale)?;
+        speedscope::write_timeline(&tracks, unit.as_ref(), &tree, &summary.tables.frames, output)
+    }
+
     fn target_by_suffix(&self) -> Option<Target> {
         let name = self.common().output.as_ref()?.file_name()?.to_string_lossy();
         match name.rsplit('.').find(|&suffix| suffix != "gz" && suffix != "zst")? {

@@ -14,6 +14,7 @@ use super::tool::{self, Tool};
 use crate::io::{Log, Result};
 use crate::profile::{ColumnId, RowPer, Weight, Weights};
 use crate::read::Demand;
+use crate::report::headline::headline;
 use crate::write::flame::{Flame, MinWidth, Palette};
 use crate::write::folded::Order;
 
@@ -55,7 +56,7 @@ struct Drawing {
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
 
-    /// A second line under the title
+    /// A second line under the title; none if empty [default: what the input says of itself]
     #[arg(long, value_name = "TEXT")]
     subtitle: Option<String>,
 
@@ -113,7 +114,13 @@ impl Tool for FoldFlame {
         if self.fg_bin.is_none() {
             files.extend(self.after_dashes.iter().map(PathBuf::from));
         }
-        let demand = Demand { two_weights: self.diff.diff, ..Demand::default() };
+        let draws = self.fg_bin.is_none();
+        let demand = Demand {
+            two_weights: self.diff.diff,
+            modules: draws,
+            times: draws && self.drawing.subtitle.is_none(),
+            ..Demand::default()
+        };
         let weights = Weights::new(if self.flamechart { RowPer::Run } else { RowPer::Stack });
         let mut load = Load::new(&self.profiles.reading, demand, self.profiles.steps(matches)?, weights)?;
         self.profiles.read(&mut load, &self.common().sources_of(&files), ColumnId::MAIN, log)?;
@@ -125,18 +132,19 @@ impl Tool for FoldFlame {
             let order = if self.flamechart { Order::First } else { Order::Name };
             render_with(program, &self.after_dashes, (&profile, order, self.diff.columns()), &mut output, log)?;
         } else {
-            self.flame().write(&profile, &mut output)?;
+            let subtitle = self.drawing.subtitle.clone().or_else(|| headline(&profile));
+            self.flame(subtitle.as_deref().filter(|text| !text.is_empty())).write(&profile, &mut output)?;
         }
         output.finish()
     }
 }
 
 impl FoldFlame {
-    fn flame(&self) -> Flame<'_> {
+    fn flame<'a>(&'a self, subtitle: Option<&'a str>) -> Flame<'a> {
         let drawing = &self.drawing;
         Flame {
             title: drawing.title.as_deref().unwrap_or(if self.flamechart { "Flame Chart" } else { "Flame Graph" }),
-            subtitle: drawing.subtitle.as_deref(),
+            subtitle,
             width: drawing.width.unwrap_or(1200).into(),
             fits_window: drawing.width.is_none(),
             row_height: drawing.height.into(),

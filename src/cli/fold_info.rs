@@ -10,8 +10,7 @@ use super::profiles::{Load, Profiles};
 use super::tool::{self, Tool};
 use crate::analysis::inventory::Inventory;
 use crate::io::{Log, Result};
-use crate::profile::ColumnId;
-use crate::profile::FrameDetail;
+use crate::profile::{ColumnId, FrameDetail};
 use crate::read::Demand;
 use crate::report::info::InfoReport;
 use crate::report::{Theme, UnitChoice};
@@ -56,10 +55,10 @@ impl Tool for FoldInfo {
         let flags = &self.profiles.reading;
         let mut output = self.common().open_output()?;
         let demand =
-            Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics: true, two_weights: false };
+            Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics: true, ..Demand::default() };
         let mut load = Load::new(flags, demand, self.profiles.steps(matches)?, Inventory::new(flags.scale))?;
         self.profiles.read(&mut load, &self.common().sources(), ColumnId::MAIN, log)?;
-        let (inventory, summary) = load.into_collector(log);
+        let (_, inventory, summary) = load.finish(log);
         let mut unit = summary.unit;
         let mut unfiltered = summary.unfiltered.first().copied().unwrap_or_default();
         if let Some(scale) = flags.scale {
@@ -68,11 +67,10 @@ impl Tool for FoldInfo {
         let report = InfoReport {
             inventory: &inventory,
             tables: &summary.tables,
-            formats: &summary.formats,
+            recording: &summary.recording,
             unit: unit.as_ref(),
             is_counted: flags.count,
             unfiltered,
-            stated_length: summary.stated_length,
         };
         match self.to {
             Report::Text => {

@@ -6,13 +6,17 @@ use clap::{ArgMatches, Parser};
 
 use super::common::Common;
 use super::flags::{IntervalFlag, LimitFlag, MinFlag, TableFormat, UnitFlag};
+use super::list::{self, Sources};
 use super::profiles::Profiles;
+use super::symbol_flags::SourceFlag;
 use super::tool::{self, Tool};
 use crate::analysis::functions::By;
 use crate::analysis::ranking::{Query, Ranking, SortBy};
-use crate::io::{Log, Result};
-use crate::profile::RowPer;
+use crate::io::{Log, Output, Result};
+use crate::profile::{FrameDetail, Profile, RowPer};
 use crate::read::Demand;
+use crate::report::Theme;
+use crate::report::listing::ListingReport;
 use crate::report::top::TopReport;
 
 /// Rank functions by self and total weight
@@ -25,9 +29,9 @@ struct FoldTop {
     #[command(flatten)]
     limit: LimitFlag,
 
-    /// The order of the rows
-    #[arg(long, value_name = "ORDER", default_value = "self")]
-    sort: SortBy,
+    /// The order of the rows [default: self; total for --list]
+    #[arg(long, value_name = "ORDER")]
+    sort: Option<SortBy>,
 
     /// What a row stands for
     #[arg(long, value_name = "WHAT", default_value = "frame")]
@@ -36,6 +40,12 @@ struct FoldTop {
     /// Show the matching rows, with their callers and callees
     #[arg(long, value_name = "RE")]
     peek: Option<String>,
+
+    /// Show the matching functions' source, with the weight of each line
+    #[arg(long, value_name = "RE", conflicts_with_all = ["by", "peek", "interval"])]
+    list: Option<String>,
+    #[command(flatten)]
+    source: SourceFlag,
 
     #[command(flatten)]
     interval: IntervalFlag,
@@ -62,21 +72,33 @@ impl Tool for FoldTop {
     const EXAMPLES: &str = "  fold-top --hide '^std::' perf.txt.gz
   fold-top --sort total --by function -n 10 py-spy.folded
   fold-top --by module --where 'thread=worker.*' perf.txt.gz
-  fold-top --peek '^malloc$' cpu.pb.gz";
+  fold-top --peek '^malloc$' cpu.pb.gz
+  fold-top --list add_document --source ~/src/indexer perf.data";
 
     fn common(&self) -> &Common {
         &self.profiles.common
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
-        let is_table = self.to.is_for_people();
+        match &self.list {
+            Some(pattern) => self.list(pattern, matches, log),
+            None => self.rank(matches, log),
+        }
+    }
+}
+
+impl FoldTop {
+    fn rank(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let query = Query {
             by: self.by,
-            sort: self.sort,
-            limit: self.limit.rows(if is_table { 25 } else { 0 }),
+            sort: self.sort.unwrap_or(SortBy::Own),
+            limit: self.limit(),
             peek: self.profiles.reading.select.patterns.compile_all("--peek", self.peek.as_slice())?.pop(),
             interval: self.interval.interval,
         };
+        if !self.source.source.is_empty() {
+            log.note("--source does nothing without --list");
+        }
         let mut output = self.common().open_output()?;
         let demand = Demand { frames: self.by.detail(), ..Demand::default() };
         let profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
@@ -88,12 +110,7 @@ impl Tool for FoldTop {
             log.note(lack);
         }
         let report = TopReport { profile: &profile, query: &query, ranking: &ranking };
-        let mut theme = self.common().theme(&output);
-        if is_table {
-            theme = self.unit.apply(theme, profile.unit.as_ref(), log);
-        } else {
-            self.unit.note_if_given(log);
-        }
+        let theme = self.theme(&profile, &output, log);
         match self.to {
             TableFormat::Table => report.write_table(theme, &mut output)?,
             TableFormat::Tsv => report.write_tsv(&mut output)?,
@@ -101,5 +118,43 @@ impl Tool for FoldTop {
             TableFormat::Json => report.write_json(&mut output)?,
         }
         output.finish()
+    }
+
+    fn list(&self, text: &str, matches: &ArgMatches, log: &mut Log) -> Result<()> {
+        let flags = &self.profiles.reading;
+        let pattern = flags.select.patterns.compile("--list", text)?;
+        let search = self.source.search(&flags.symbols)?;
+        let mut output = self.common().open_output()?;
+        let demand = Demand { frames: FrameDetail::Lines, inlined: true, ..Demand::default() };
+        let profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
+        let listings = list::matching(&profile, &pattern, text, self.sort.unwrap_or(SortBy::Total), log)?;
+        let shown = &listings[..listings.len().min(self.limit())];
+        let sources = Sources::read(shown, &profile.tables.frames, &search, log);
+        let report = ListingReport {
+            profile: &profile,
+            listings: shown.iter().zip(sources.iter()).collect(),
+            count: listings.len(),
+        };
+        let theme = self.theme(&profile, &output, log);
+        match self.to {
+            TableFormat::Table => report.write_table(theme, &mut output)?,
+            TableFormat::Tsv => report.write_tsv(&mut output)?,
+            TableFormat::Markdown => report.write_markdown(theme, &mut output)?,
+            TableFormat::Json => report.write_json(&mut output)?,
+        }
+        output.finish()
+    }
+
+    fn limit(&self) -> usize {
+        self.limit.rows(if self.to.is_for_people() { 25 } else { 0 })
+    }
+
+    fn theme(&self, profile: &Profile, output: &Output, log: &mut Log) -> Theme {
+        let theme = self.common().theme(output);
+        if self.to.is_for_people() {
+            return self.unit.apply(theme, profile.unit.as_ref(), log);
+        }
+        self.unit.note_if_given(log);
+        theme
     }
 }

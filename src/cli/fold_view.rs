@@ -12,6 +12,7 @@ use super::advice::in_words;
 use super::common::Common;
 use super::flags::DiffFlag;
 use super::profiles::{Load, Profiles, no_samples};
+use super::symbol_flags::SourceFlag;
 use super::tool::{self, Tool};
 use crate::io::{Log, Message, Output, Result, Source};
 use crate::profile::{ColumnId, FrameDetail, SampleWriter, Settings, SharedSamples};
@@ -21,13 +22,13 @@ use crate::view::{App, Colours, Invocation, explore, flag, write_text};
 /// An input that fails at once is reported without the screen being taken over first.
 const FIRST_WAIT: Duration = Duration::from_millis(200);
 /// The flags that `fold-filter` does not have, or that mean something else there.
-const OWN_FLAGS: [&str; 5] = ["width", "output", "color", "stats", "files"];
+const OWN_FLAGS: [&str; 6] = ["width", "source", "output", "color", "stats", "files"];
 
 /// Explore a profile in the terminal
 ///
-/// Shows a flame graph, a table of functions, and callers and callees; press ? for the keys. Metrics, threads,
-/// labels and ranges of time are picked without reading again. On quitting, it prints the fold-filter command for
-/// what was shown. Reads any profile, and takes fold-filter's steps. Into a pipe, it prints the graph as text.
+/// Shows a flame graph, a table of functions, callers and callees, and a function's source; press ? for the keys.
+/// Metrics, threads, labels and ranges of time are picked without reading again. On quitting, it prints the command
+/// for what was shown. Reads any profile, and takes fold-filter's steps. Into a pipe, it prints the graph as text.
 #[derive(Parser)]
 #[command(name = "fold-view")]
 struct FoldView {
@@ -35,6 +36,8 @@ struct FoldView {
     #[arg(long, value_name = "COLUMNS", default_value_t = 100, value_parser = clap::value_parser!(u16).range(10..))]
     width: u16,
 
+    #[command(flatten)]
+    source: SourceFlag,
     #[command(flatten)]
     diff: DiffFlag,
     #[command(flatten)]
@@ -68,11 +71,12 @@ impl Tool for FoldView {
         })?;
         let explores = output.is_terminal() && self.common().output.is_none();
         let demand = Demand {
-            frames: if explores { FrameDetail::Origins } else { FrameDetail::Text },
+            frames: if explores { FrameDetail::Lines } else { FrameDetail::Text },
             labels: explores,
             times: explores,
             all_metrics: explores,
             two_weights: is_diff,
+            ..Demand::default()
         };
         let load = Load::new(flags, demand, self.profiles.steps(matches)?, SampleWriter::new(&samples))?;
         if explores {
@@ -85,9 +89,13 @@ impl Tool for FoldView {
     }
 }
 
+fn word(message: &Message) -> String {
+    in_words(message, &FoldView::command())
+}
+
 fn read(mut load: Load<SampleWriter>, sources: &[Source], wants_stats: bool, log: &mut Log) -> Result<()> {
     load.read_some(sources, ColumnId::MAIN, wants_stats, log)?;
-    load.into_collector(log);
+    load.finish(log);
     Ok(())
 }
 
@@ -101,6 +109,7 @@ impl FoldView {
         output: &mut Output,
         log: &mut Log,
     ) -> Result<()> {
+        let source_search = self.source.search(&self.profiles.reading.symbols)?;
         let sources = Vec::from_iter(self.common().sources().into_iter().map(Source::without_progress));
         let title = Vec::from_iter(sources.iter().map(Source::name)).join(", ");
         let (sender, receiver) = mpsc::channel();
@@ -118,11 +127,13 @@ impl FoldView {
         let has_samples = || !samples.lock().rows.is_empty();
         let colours = if self.common().theme(output).colour { Colours::of_terminal() } else { Colours::None };
         let mut app = App::new(&samples.lock(), title, colours);
+        app.invocation = self.invocation(matches);
+        app.source_search = source_search;
+        app.in_words = word;
         if ended.is_none() || has_samples() {
             explore(&mut app, samples, |app| {
                 ended = ended.take().or_else(|| receiver.try_recv().ok());
                 let Some((result, reading_log)) = &ended else { return Some(false) };
-                let word = |message: &Message| in_words(message, &FoldView::command());
                 let error = result
                     .as_ref()
                     .err()
@@ -132,7 +143,7 @@ impl FoldView {
             })?;
         }
         if has_samples() {
-            writeln!(output, "{}", app.command(&self.invocation(matches), &samples.lock()))?;
+            writeln!(output, "{}", app.command(&samples.lock()))?;
             output.flush()?;
         }
         match ended {
@@ -173,6 +184,12 @@ impl FoldView {
         let options = self.profiles.reading.select.patterns.options();
         Invocation {
             flags: given.into_iter().flat_map(|(_, words)| words).collect(),
+            source_flags: self
+                .source
+                .source
+                .iter()
+                .flat_map(|folder| flag("source", folder.as_os_str().as_bytes()))
+                .collect(),
             files: self.common().files.iter().map(|file| file.as_os_str().as_bytes().to_vec()).collect(),
             ignores_case: options.ignore_case,
             has_plain_patterns: options.plain_text,

@@ -18,6 +18,7 @@ mod common;
 mod flags;
 mod folding;
 mod gates;
+mod list;
 mod live_flags;
 mod profiles;
 mod read_flags;

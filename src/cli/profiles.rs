@@ -6,7 +6,7 @@ use super::common::Common;
 use super::read_flags::ReadFlags;
 use super::step_flags::StepFlags;
 use crate::io::{Error, Log, Result, Source};
-use crate::profile::{Collector, ColumnId, Profile, RowPer, Scale, Threshold, Weights};
+use crate::profile::{Collector, ColumnId, FinishedTree, Profile, RowPer, Scale, Threshold, Weights};
 use crate::read::{Demand, Loader, Reading, Summary};
 use crate::transform::{Merger, Steps};
 
@@ -95,12 +95,13 @@ impl<C: Collector> Load<C> {
         self.loader.has_read_only_heaps()
     }
 
-    pub fn into_collector(self, log: &mut Log) -> (C, Summary) {
-        (self.merger.finish().1, self.loader.finish(log))
+    pub fn finish(self, log: &mut Log) -> (FinishedTree, C, Summary) {
+        let (tree, collector) = self.merger.finish();
+        (tree, collector, self.loader.finish(log))
     }
 }
 
-impl Load<Weights> {
+impl<C: Collector + Into<Weights>> Load<C> {
     /// The profile, scaled, and less the stacks lighter than `min`.
     pub fn into_profile(self, min: Option<Threshold>, log: &mut Log) -> Result<Profile> {
         let scale = self.scale;
@@ -111,9 +112,8 @@ impl Load<Weights> {
 
     /// The profile as it was read.
     pub fn into_unrefined(self, log: &mut Log) -> Profile {
-        let (tree, weights) = self.merger.finish();
-        let Summary { tables, unit, unfiltered, .. } = self.loader.finish(log);
-        Profile { tables, tree, weights, unit, unfiltered }
+        let (tree, weights, Summary { tables, unit, unfiltered, recording }) = self.finish(log);
+        Profile { tables, tree, weights: weights.into(), unit, unfiltered, recording }
     }
 }
 

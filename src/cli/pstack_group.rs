@@ -164,7 +164,7 @@ impl PstackGroup {
     fn read(&self, table: &mut ThreadTable, log: &mut Log) -> Result<()> {
         let symbolizing = Symbolizing {
             search: self.symbols.search(),
-            detail: Detail { inlined: self.symbols.inlined() != Some(false), positions: true },
+            detail: Detail { inlined: self.symbols.inlined() != Some(false), positions: true, ..Detail::default() },
             threads: std::thread::available_parallelism().map_or(1, usize::from),
         };
         if let Some(pid) = self.live.pid {

@@ -79,7 +79,7 @@ pub struct ReadFlags {
     modules: bool,
 
     #[command(flatten)]
-    symbols: SymbolFlags,
+    pub symbols: SymbolFlags,
 
     /// For perf.data: a copy of the recorded machine's /proc/kallsyms
     #[arg(long, value_name = "FILE")]
@@ -108,6 +108,7 @@ impl ReadFlags {
             lines: self.lines,
             modules: self.modules,
             detail: demand.frames,
+            notes_modules: demand.modules,
         };
         let roots = [(self.no_process, Root::None), (self.tid, Root::Tid), (self.pid, Root::Pid)];
         let selection = Selection {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::native::SymbolSearch;
+use crate::io::{Error, Result};
+use crate::native::{SourceSearch, SymbolSearch};
 
 #[derive(Args)]
 pub struct SymbolFlags {
@@ -32,5 +33,22 @@ impl SymbolFlags {
 
     pub fn inlined(&self) -> Option<bool> {
         (self.inline || self.no_inline).then_some(self.inline)
+    }
+}
+
+#[derive(Args)]
+pub struct SourceFlag {
+    /// Also look for source files under DIR, by ever shorter tails of their paths (may repeat)
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub source: Vec<PathBuf>,
+}
+
+impl SourceFlag {
+    pub fn search(&self, symbols: &SymbolFlags) -> Result<SourceSearch> {
+        for folder in &self.source {
+            let failed = |error| Error::io("cannot open", &error).in_file(&folder.display().to_string());
+            std::fs::metadata(folder.join(".")).map_err(failed)?;
+        }
+        Ok(SourceSearch { symfs: symbols.symfs.clone(), folders: self.source.clone() })
     }
 }

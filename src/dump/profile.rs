@@ -2,7 +2,7 @@
 
 use super::{Group, ThreadTable};
 use crate::io::Result;
-use crate::profile::{Collector, MetricId, Profile, Sample, Tables, Tally, Tree, Weights};
+use crate::profile::{Collector, MetricId, Profile, Recording, Sample, Tables, Tally, Tree, Weights};
 
 pub fn profile_of(table: &ThreadTable, groups: &[Group]) -> Result<Profile> {
     let mut tables = Tables::default();
@@ -15,5 +15,12 @@ pub fn profile_of(table: &ThreadTable, groups: &[Group]) -> Result<Profile> {
         let node = tree.insert(frames)?;
         weights.add(&tables, &tree, node, &sample)?;
     }
-    Ok(Profile { tables, tree: tree.finish(), weights, unit: None, unfiltered: Vec::new() })
+    Ok(Profile {
+        tables,
+        tree: tree.finish(),
+        weights,
+        unit: None,
+        unfiltered: Vec::new(),
+        recording: Recording::default(),
+    })
 }

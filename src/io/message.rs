@@ -22,7 +22,9 @@ pub enum Advice {
     GiveSymbolFolder,
     GiveKallsyms,
     GiveProgram,
+    GiveSourceFolder,
     FoldWithLines,
+    RecordWithLines,
     FoldWithModules,
     Scale(&'static str),
     /// With the names of the others.

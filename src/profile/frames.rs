@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use ahash::HashMap;
 
-use super::functions::{FunctionId, FunctionTable};
+use super::functions::{FunctionId, FunctionTable, ModuleId};
 use super::{Interner, Memo, id_type};
 use crate::io::Result;
 use crate::symbol::FrameParts;
@@ -13,7 +13,7 @@ use crate::symbol::FrameParts;
 id_type!(pub FrameId);
 
 /// How much a report needs to know of each frame.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FrameDetail {
     #[default]
     Text,
@@ -21,6 +21,8 @@ pub enum FrameDetail {
     Parts,
     /// Those, and its module, file and line even where the text does not show them.
     Origins,
+    /// Those, and the very line of the function's own source, where a format keeps that apart from its stacks.
+    Lines,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,6 +40,8 @@ pub struct Frames {
     functions: FunctionTable,
     described: Memo<FrameId, Frame>,
     ids: HashMap<Frame, FrameId>,
+    /// For frames that are not described: the module in which each was met, or `None` if that was several.
+    seen_in: Memo<FrameId, Option<ModuleId>>,
 }
 
 /// A name as folded stacks can hold it: `;` as `:`, a line break as a blank.
@@ -80,6 +84,29 @@ impl Frames {
         Ok(new)
     }
 
+    /// A frame at another line, and perhaps in another file. Its text stays.
+    pub fn at_line(&mut self, frame: FrameId, file: Option<&[u8]>, line: i64) -> Result<FrameId> {
+        let old = self.parts(frame);
+        let [name, file, module] = [Some(old.name), file.or(old.file), old.module].map(|part| part.map(<[u8]>::to_vec));
+        let name = &name.unwrap_or_default();
+        self.describe(frame, FrameParts { name, file: file.as_deref(), line: Some(line), module: module.as_deref() })
+    }
+
+    /// Notes a frame's module, without parting it from those that read the same.
+    pub fn meet_in_module(&mut self, frame: FrameId, module: &[u8]) -> Result<()> {
+        let module = Some(self.functions.intern_module(module)?);
+        let is_only = self.seen_in.get(frame).is_none_or(|earlier| earlier == module);
+        self.seen_in.set(frame, module.filter(|_| is_only)).map(drop)
+    }
+
+    /// The one module that a frame is known to be in.
+    pub fn module(&self, frame: FrameId) -> Option<&[u8]> {
+        match self.seen_in.get(frame) {
+            Some(module) => module.map(|module| self.functions.module(module)),
+            None => self.parts(frame).module,
+        }
+    }
+
     /// What a frame's reader knew of it, or else what its text says.
     pub fn parts(&self, frame: FrameId) -> FrameParts<'_> {
         match self.described.get(frame) {
@@ -100,6 +127,9 @@ impl Frames {
     /// A frame under a text that the user gave it. What that does not say is as before.
     pub fn renamed(&mut self, frame: FrameId, text: &[u8]) -> Result<FrameId> {
         let renamed = self.intern(text)?;
+        if let Some(module) = self.seen_in.get(frame).and(self.module(frame)).map(<[u8]>::to_vec) {
+            self.meet_in_module(renamed, &module)?;
+        }
         if !self.is_described(frame) {
             return Ok(renamed);
         }

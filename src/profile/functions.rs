@@ -8,7 +8,7 @@ use crate::io::{Result, limits};
 use crate::symbol::FrameParts;
 
 id_type!(pub FunctionId);
-id_type!(ModuleId);
+id_type!(pub ModuleId);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Function {
@@ -33,6 +33,14 @@ impl FunctionTable {
             module: parts.module.map(|module| self.modules.intern(module)).transpose()?,
         };
         limits::TABLE_ENTRIES.intern(&mut self.functions, &function).map(FunctionId::from_index)
+    }
+
+    pub fn intern_module(&mut self, module: &[u8]) -> Result<ModuleId> {
+        self.modules.intern(module)
+    }
+
+    pub fn module(&self, id: ModuleId) -> &[u8] {
+        self.modules.get(id)
     }
 
     pub fn parts(&self, id: FunctionId) -> FrameParts<'_> {

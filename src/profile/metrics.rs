@@ -29,6 +29,12 @@ impl Metrics {
         &self.0[id.index()]
     }
 
+    /// The name of the chosen metric, unless it has none to speak of or the inputs differ in it.
+    pub fn chosen_name(&self) -> Option<&[u8]> {
+        let mut names = self.0.iter().filter(|metric| metric.is_chosen).map(|metric| &metric.name[..]);
+        names.next().filter(|&name| name != b"weight" && names.next().is_none())
+    }
+
     /// As first seen.
     pub fn iter(&self) -> impl Iterator<Item = (MetricId, &Metric)> {
         self.0.iter().enumerate().map(|(index, metric)| (MetricId::from_index(index), metric))

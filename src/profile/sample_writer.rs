@@ -1,6 +1,6 @@
 //! The reading thread's way into shared samples. It hands them over in batches, with what their ids stand for.
 
-use super::samples::{SharedSamples, StoredSample};
+use super::samples::{ExactNode, SharedSamples, StoredSample};
 use super::{Collector, FrameId, Id, LabelSetId, NodeId, Sample, Tables, Tree};
 use crate::io::Result;
 use crate::io::limits::{TABLE_ENTRIES, TREE_NODES};
@@ -9,16 +9,14 @@ const MAX_BATCH: usize = 8192;
 
 pub struct SampleWriter {
     shared: SharedSamples,
-    /// They have the reader's nodes.
     batch: Vec<StoredSample>,
-    /// What each of the reader's frames and nodes is among the shared ones.
+    /// What each of the reader's frames is among the shared ones.
     frames: Vec<FrameId>,
-    nodes: Vec<NodeId>,
 }
 
 impl SampleWriter {
     pub fn new(shared: &SharedSamples) -> SampleWriter {
-        SampleWriter { shared: shared.clone(), batch: Vec::new(), frames: Vec::new(), nodes: vec![NodeId::ROOT] }
+        SampleWriter { shared: shared.clone(), batch: Vec::new(), frames: Vec::new() }
     }
 }
 
@@ -41,11 +39,12 @@ impl Collector for SampleWriter {
             }
             self.frames.push(copy);
         }
-        for node in (self.nodes.len()..tree.len()).map(NodeId::from_index) {
+        for node in (samples.exact.len()..tree.len()).map(NodeId::from_index) {
             let frame = self.frames[tree.frame(node).index()];
-            let copy = samples.tree.child(self.nodes[tree.parent(node).index()], samples.frames.by_text(frame))?;
-            TREE_NODES.push(&mut self.nodes, copy)?;
-            TREE_NODES.extend_to(&mut samples.described, copy.index() + 1, frame)?;
+            let parent = tree.parent(node);
+            let by_text = samples.tree.child(samples.exact[parent.index()].by_text, samples.frames.by_text(frame))?;
+            TREE_NODES.push(&mut samples.exact, ExactNode { parent, frame, by_text })?;
+            TREE_NODES.extend_to(&mut samples.described, by_text.index() + 1, frame)?;
         }
         let sets = self.batch.iter().map(|sample| sample.labels.index() + 1).max().unwrap_or(0);
         for set in (samples.label_sets.len()..sets).map(LabelSetId::from_index) {
@@ -56,7 +55,7 @@ impl Collector for SampleWriter {
         samples.metrics.extend(tables.metrics.iter().skip(samples.metrics.len()).map(|(_, metric)| metric.clone()));
         samples.end = self.batch.iter().filter_map(|sample| Some(sample.span()?.end)).chain(samples.end).max();
         TABLE_ENTRIES.reserve(&mut samples.rows, self.batch.len())?;
-        samples.rows.extend(self.batch.drain(..).map(|row| row.at(self.nodes[row.node.index()])));
+        samples.rows.append(&mut self.batch);
         samples.join_if_many();
         samples.version += 1;
         Ok(())

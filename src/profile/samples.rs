@@ -32,6 +32,7 @@ pub struct Settings {
 
 #[derive(Clone, Copy)]
 pub struct StoredSample {
+    /// Its place in `Samples::exact`.
     pub node: NodeId,
     pub labels: LabelSetId,
     pub metric: MetricId,
@@ -51,10 +52,6 @@ impl StoredSample {
         StoredSample { node, labels, metric, column, time, duration: nanos(duration), weight: tally.weight }
     }
 
-    pub(super) fn at(self, node: NodeId) -> StoredSample {
-        StoredSample { node, ..self }
-    }
-
     /// The nanoseconds that it covers, which are at least one. `None` if it has no time.
     pub fn span(&self) -> Option<Range<i64>> {
         (self.time != NO_TIME).then(|| self.time..self.time + self.duration.max(1))
@@ -71,6 +68,15 @@ impl StoredSample {
     }
 }
 
+/// A node of the reader's own tree, whose frames may have modules and lines.
+#[derive(Clone, Copy)]
+pub struct ExactNode {
+    pub parent: NodeId,
+    pub frame: FrameId,
+    /// The node of `Samples::tree` that reads the same.
+    pub by_text: NodeId,
+}
+
 pub struct Samples {
     pub settings: Settings,
     pub frames: Frames,
@@ -78,6 +84,7 @@ pub struct Samples {
     pub tree: Tree,
     /// By node: the first frame that it was seen with, which may have a module and a position.
     pub described: Vec<FrameId>,
+    pub exact: Vec<ExactNode>,
     /// The frame of the root, which no stack has.
     pub all: FrameId,
     /// The stack that stands for those whose frames are all hidden.
@@ -106,6 +113,7 @@ impl SharedSamples {
             settings,
             frames,
             described: vec![all, hidden],
+            exact: vec![ExactNode { parent: NodeId::ROOT, frame: all, by_text: NodeId::ROOT }],
             all,
             hidden: tree.child(NodeId::ROOT, hidden)?,
             tree,

@@ -141,6 +141,7 @@ pub struct Descent {
     pub rest: std::ops::Range<usize>,
 }
 
+#[derive(Clone, Copy)]
 pub enum Move {
     Leave(NodeId),
     Enter(NodeId),

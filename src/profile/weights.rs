@@ -1,8 +1,9 @@
 //! What a tree's stacks weigh: one row a stack, and any number of columns.
 
 use ahash::HashMap;
+use indexmap::IndexMap;
 
-use super::{Collector, ColumnId, Id, LabelSetId, NodeId, Sample, Tables, Tally, Tree, id_type};
+use super::{Collector, ColumnId, Id, LabelSetId, MetricId, NodeId, Sample, Tables, Tally, Tree, id_type};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::simd::prefetch;
@@ -34,7 +35,12 @@ pub struct Weights {
     labels: Vec<LabelSetId>,
     labelled_rows: HashMap<(NodeId, LabelSetId), RowId>,
     columns: Vec<Column>,
+    /// The metrics that were not chosen, where they are kept.
+    others: IndexMap<MetricId, Column>,
 }
+
+/// Weights that keep the metrics that were not chosen too.
+pub struct AllMetrics(pub Weights);
 
 #[derive(Default)]
 struct Column {
@@ -43,18 +49,54 @@ struct Column {
     total: Tally,
 }
 
+impl Column {
+    #[inline]
+    fn add(&mut self, row: RowId, tally: Tally) -> Result<()> {
+        TREE_NODES.extend_to(&mut self.tallies, row.index() + 1, Tally::default())?;
+        self.total.add(tally)?;
+        self.tallies[row.index()].add(tally)
+    }
+
+    #[inline]
+    fn get(&self, row: RowId) -> Tally {
+        self.tallies.get(row.index()).copied().unwrap_or_default()
+    }
+
+    fn update(&mut self, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
+        self.total = Tally::default();
+        for (row, tally) in self.tallies.iter_mut().enumerate() {
+            *tally = change(RowId::from_index(row), *tally)?;
+            self.total.add(*tally)?;
+        }
+        Ok(())
+    }
+}
+
+impl Collector for AllMetrics {
+    fn add(&mut self, tables: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
+        let weights = &mut self.0;
+        if tables.metrics.get(sample.metric).is_chosen {
+            return weights.add(tables, tree, node, sample);
+        }
+        let row = weights.row_for(tree, node, sample.labels)?;
+        weights.others.entry(sample.metric).or_default().add(row, sample.tally)
+    }
+}
+
+impl From<AllMetrics> for Weights {
+    fn from(all: AllMetrics) -> Weights {
+        all.0
+    }
+}
+
 impl Collector for Weights {
     #[inline]
     fn add(&mut self, _: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
-        TREE_NODES.extend_to(&mut self.rows, tree.len(), NO_ROW)?;
-        let row = self.row_for(node, sample.labels)?;
+        let row = self.row_for(tree, node, sample.labels)?;
         if self.columns.len() <= sample.column.index() {
             self.columns.resize_with(sample.column.index() + 1, Column::default);
         }
-        let column = &mut self.columns[sample.column.index()];
-        TREE_NODES.extend_to(&mut column.tallies, row.index() + 1, Tally::default())?;
-        column.total.add(sample.tally)?;
-        column.tallies[row.index()].add(sample.tally)
+        self.columns[sample.column.index()].add(row, sample.tally)
     }
 
     #[inline]
@@ -73,7 +115,8 @@ impl Weights {
     }
 
     #[inline]
-    fn row_for(&mut self, node: NodeId, labels: LabelSetId) -> Result<RowId> {
+    fn row_for(&mut self, tree: &Tree, node: NodeId, labels: LabelSetId) -> Result<RowId> {
+        TREE_NODES.extend_to(&mut self.rows, tree.len(), NO_ROW)?;
         let latest = self.rows[node.index()];
         let known = match self.row_per {
             RowPer::Stack => latest,
@@ -130,7 +173,12 @@ impl Weights {
 
     #[inline]
     pub fn tally(&self, row: RowId, column: ColumnId) -> Tally {
-        self.columns.get(column.index()).and_then(|column| column.tallies.get(row.index())).copied().unwrap_or_default()
+        self.columns.get(column.index()).map_or(Tally::default(), |column| column.get(row))
+    }
+
+    /// What a row weighs in a metric that was not chosen.
+    pub fn other_tally(&self, row: RowId, metric: MetricId) -> Tally {
+        self.others.get(&metric).map_or(Tally::default(), |column| column.get(row))
     }
 
     #[inline]
@@ -155,12 +203,11 @@ impl Weights {
 
     /// Changes every tally of a column, and its total with them.
     pub fn update(&mut self, column: ColumnId, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
-        let Some(column) = self.columns.get_mut(column.index()) else { return Ok(()) };
-        column.total = Tally::default();
-        for (row, tally) in column.tallies.iter_mut().enumerate() {
-            *tally = change(RowId::from_index(row), *tally)?;
-            column.total.add(*tally)?;
-        }
-        Ok(())
+        self.columns.get_mut(column.index()).map_or(Ok(()), |column| column.update(change))
+    }
+
+    /// Likewise for every column, and every other metric.
+    pub(super) fn update_all(&mut self, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
+        self.columns.iter_mut().chain(self.others.values_mut()).try_for_each(|column| column.update(&change))
     }
 }

@@ -1,8 +1,8 @@
 //! A profile that has been read to its end.
 
 use super::{
-    Children, ColumnId, FinishedTree, FrameId, Id, NodeId, RowId, RowPer, Scale, Tables, Tally, Threshold, Tree, Unit,
-    Weight, Weights,
+    Children, ColumnId, FinishedTree, FrameId, Id, NodeId, Recording, RowId, RowPer, Scale, Tables, Tally, Threshold,
+    Tree, Unit, Weight, Weights,
 };
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
@@ -15,6 +15,7 @@ pub struct Profile {
     pub unit: Option<Unit>,
     /// By column: the whole weight before any filter.
     pub unfiltered: Vec<Weight>,
+    pub recording: Recording,
 }
 
 impl Profile {
@@ -84,7 +85,7 @@ impl Profile {
         }
         let keep_or_clear =
             |row: RowId, tally| Ok(if is_kept[groups[row.index()].index()] { tally } else { Tally::default() });
-        self.weights.columns().try_for_each(|column| self.weights.update(column, keep_or_clear))
+        self.weights.update_all(keep_or_clear)
     }
 
     /// For each row, the first that reads the same. Labels and origins part rows that a user takes for one stack.

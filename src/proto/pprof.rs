@@ -12,6 +12,7 @@ pub mod field {
     pub const STRING: u32 = 6;
     pub const DROP_FRAMES: u32 = 7;
     pub const KEEP_FRAMES: u32 = 8;
+    pub const TIME_NANOS: u32 = 9;
     pub const DURATION_NANOS: u32 = 10;
     pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
 }

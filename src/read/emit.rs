@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::io::{Log, Result};
-use crate::native::SymbolSearch;
+use crate::native::{Detail, SymbolSearch};
 use crate::profile::{
-    FrameDetail, FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricId, Nanos, RootStyle, Sample, Sink, Stack,
-    Tables, Unit, too_deep,
+    FrameDetail, FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricId, Nanos, Recording, RootStyle, Sample, Sink,
+    Stack, Tables, Unit, too_deep,
 };
 use crate::symbol::perf::Code;
 use crate::transform::{FormatProperties, MetricOffer, Namer, RankChoice, Select, Symbol};
@@ -15,6 +15,10 @@ use crate::transform::{FormatProperties, MetricOffer, Namer, RankChoice, Select,
 #[derive(Clone, Copy, Default)]
 pub struct Demand {
     pub frames: FrameDetail,
+    /// Each frame's module, even where frames are only text.
+    pub modules: bool,
+    /// Frames for inlined functions in every kind of recording, unless the user has said otherwise.
+    pub inlined: bool,
     pub labels: bool,
     pub times: bool,
     pub all_metrics: bool,
@@ -27,6 +31,10 @@ pub struct Demand {
 pub struct Needs {
     pub modules: bool,
     pub positions: bool,
+    /// The lines of a function that its weight is on, where the stacks give only the function.
+    pub lines: bool,
+    /// Code that was inlined, and has no frame, is at the line of its call.
+    call_positions: bool,
     /// Of code with no symbol.
     pub addresses: bool,
     /// Frames for inlined functions, where they must be looked up. `None` leaves it to the kind of recording.
@@ -39,6 +47,14 @@ pub struct Needs {
     pub streams: bool,
     /// How many the reader may use.
     pub threads: usize,
+}
+
+impl Needs {
+    /// What to look up of an address. `inlines` is what is usual for the kind of recording.
+    pub fn detail(self, inlines: bool) -> Detail {
+        let Needs { inlined, positions, call_positions, .. } = self;
+        Detail { inlined: inlined.unwrap_or(inlines), positions, call_positions }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,6 +82,8 @@ pub enum Timing {
     StartsAt(Nanos),
     /// For one whose samples have no times.
     Lasts(Nanos),
+    /// When it was made, since the Unix epoch.
+    Dated(Nanos),
 }
 
 /// What stands between the readers and the sink. It lasts from one input to the next.
@@ -76,8 +94,8 @@ pub struct Stages {
     pub demand: Demand,
     pub search: SymbolSearch,
     pub threads: usize,
-    /// How long a recording whose samples have no times says that it ran.
-    pub stated_length: Option<Nanos>,
+    /// What the inputs have said of themselves.
+    pub recording: Recording,
 }
 
 pub struct Emitter<'a> {
@@ -101,10 +119,13 @@ impl<'a> Emitter<'a> {
         let demand = stages.demand;
         let select = &stages.select;
         let needs = Needs {
-            modules: naming.modules || demand.frames == FrameDetail::Origins,
-            positions: naming.lines || demand.frames == FrameDetail::Origins,
+            modules: naming.modules || demand.modules || demand.frames >= FrameDetail::Origins,
+            positions: naming.lines || demand.frames >= FrameDetail::Origins,
+            lines: demand.frames == FrameDetail::Lines,
+            // A position in a frame's text is the instruction's in every tool.
+            call_positions: demand.frames == FrameDetail::Lines && !naming.lines,
             addresses: naming.addresses,
-            inlined: naming.inlined,
+            inlined: naming.inlined.or(demand.inlined.then_some(true)),
             labels: demand.labels || select.needs_labels(),
             times: demand.times || select.needs_times(),
             activities: select.needs_activities(),
@@ -132,6 +153,11 @@ impl<'a> Emitter<'a> {
     #[inline(always)]
     pub fn frame(&mut self, symbol: Symbol<'_>) -> Result<FrameId> {
         self.stages.namer.frame(&mut self.stages.tables.frames, symbol)
+    }
+
+    /// A function's frame at one of its lines, which is in `file` if that is given.
+    pub fn at_line(&mut self, frame: FrameId, file: Option<&[u8]>, line: i64) -> Result<FrameId> {
+        self.stages.tables.frames.at_line(frame, file, line)
     }
 
     /// Appends the frames of some of perf's code, outermost first.
@@ -217,9 +243,11 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn timing(&mut self, timing: Timing) {
+        let recording = &mut self.stages.recording;
         match timing {
             Timing::StartsAt(time) => self.stages.select.set_time_zero(time),
-            Timing::Lasts(length) => self.stages.stated_length = self.stages.stated_length.max(Some(length)),
+            Timing::Lasts(length) => recording.length = recording.length.max(Some(length)),
+            Timing::Dated(date) => recording.date = recording.date.into_iter().chain([date]).min(),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::dump::{Recorder, Runtime, ThreadTable};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, ReadOption, Result, Source};
 use crate::native::SymbolSearch;
-use crate::profile::{Collector, ColumnId, Nanos, Sink, Tables, Unit, Weight};
+use crate::profile::{Collector, ColumnId, FrameDetail, Recording, Sink, Tables, Unit, Weight};
 use crate::transform::{Counts, Merger, Namer, Naming, SampleCount, SampleCounts, Select, Selection, Streamer};
 
 const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \
@@ -52,8 +52,7 @@ pub struct Summary {
     pub unit: Option<Unit>,
     /// By column: the whole weight before any filter.
     pub unfiltered: Vec<Weight>,
-    pub formats: Vec<&'static str>,
-    pub stated_length: Option<Nanos>,
+    pub recording: Recording,
 }
 
 impl Loader {
@@ -67,7 +66,8 @@ impl Loader {
     ) -> Loader {
         let namer = Namer::new(naming);
         let select = Select::new(selection);
-        let stages = Stages { tables: Tables::default(), namer, select, demand, search, threads, stated_length: None };
+        let recording = Recording::default();
+        let stages = Stages { tables: Tables::default(), namer, select, demand, search, threads, recording };
         Loader { format, stages, formats_read: IndexSet::new() }
     }
 
@@ -81,6 +81,10 @@ impl Loader {
     ) -> Result<Reading> {
         self.stages.select.column = column;
         let reading = self.read(sources, merger, log)?;
+        if let Some(span) = &merger.time_span {
+            self.stages.recording.length = Some(span.end - span.start);
+            self.stages.recording.has_times = true;
+        }
         self.conclude(reading, &merger.kept, log)
     }
 
@@ -154,13 +158,14 @@ impl Loader {
 
     /// Notes the flags that meant nothing for any input.
     pub fn finish(self, log: &mut Log) -> Summary {
-        let Stages { tables, namer, select, search, stated_length, .. } = self.stages;
+        let Stages { tables, namer, select, search, demand, mut recording, .. } = self.stages;
         let unfiltered = select.unfiltered();
         if !unfiltered.is_empty() {
             let has_read = |format: &Format| self.formats_read.contains(format.name);
             let had_addresses = WITH_ADDRESSES.iter().any(|format| has_read(format));
+            let may_read_source = demand.frames == FrameDetail::Lines;
             let for_addresses = [
-                (search.symfs.is_some() && !had_addresses, ReadOption::SymbolFolder),
+                (search.symfs.is_some() && !had_addresses && !may_read_source, ReadOption::SymbolFolder),
                 (search.kallsyms.is_some() && !has_read(&perf::data::FORMAT), ReadOption::Kallsyms),
                 (search.program.is_some() && !has_read(&process::core::FORMAT), ReadOption::Program),
                 (namer.naming.inlined == Some(true) && !had_addresses, ReadOption::Inlined),
@@ -171,7 +176,8 @@ impl Loader {
                 log.note(Advice::Unused(choice));
             }
         }
-        Summary { tables, unit: select.unit(), unfiltered, formats: Vec::from_iter(self.formats_read), stated_length }
+        recording.formats.extend(self.formats_read);
+        Summary { tables, unit: select.unit(), unfiltered, recording }
     }
 }
 

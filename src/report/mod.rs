@@ -1,7 +1,9 @@
 //! Reports for people, and their JSON twins.
 
 pub mod diff;
+pub mod headline;
 pub mod info;
+pub mod listing;
 pub mod slices;
 pub mod threads;
 pub mod top;
@@ -16,6 +18,6 @@ mod weights;
 
 use guides::Guides;
 use theme::Emphasis;
-pub use theme::Theme;
+pub use theme::{Theme, heat_colour};
 pub use units::UnitChoice;
 pub use weights::{WeightFormat, bar_text};

@@ -34,6 +34,8 @@ pub struct Row<'a> {
     pub lead: String,
     pub name: std::borrow::Cow<'a, [u8]>,
     pub emphasis: Emphasis,
+    /// What stands after the name.
+    pub remark: Vec<u8>,
 }
 
 impl<'a> Row<'a> {
@@ -43,7 +45,7 @@ impl<'a> Row<'a> {
     }
 
     pub fn new(figures: Vec<Cell>, name: impl Into<std::borrow::Cow<'a, [u8]>>) -> Row<'a> {
-        Row { figures, lead: String::new(), name: name.into(), emphasis: Emphasis::Plain }
+        Row { figures, lead: String::new(), name: name.into(), emphasis: Emphasis::Plain, remark: Vec::new() }
     }
 }
 
@@ -72,7 +74,9 @@ impl<'a> Table<'a> {
                 let cell = row.figures.get(column).map_or("", |cell| cell.text.trim());
                 text.extend([b"| ", &markdown_text(cell.as_bytes())[..], b" "].concat());
             }
-            text.extend([b"| ", row.lead.as_bytes(), &markdown_text(&row.name), b" |\n"].concat());
+            text.extend(
+                [b"| ", row.lead.as_bytes(), &markdown_text(&row.name), &markdown_text(&row.remark), b" |\n"].concat(),
+            );
         }
         text
     }
@@ -97,6 +101,11 @@ impl<'h> Layout<'h> {
         }
     }
 
+    /// The columns before the names.
+    pub fn figures_width(&self) -> usize {
+        self.widths.iter().map(|width| width + GAP.len()).sum()
+    }
+
     pub fn header(&self) -> Vec<u8> {
         let mut figures: Vec<Cell> = self.headers.iter().map(|header| Cell::new(header, Emphasis::Strong)).collect();
         let name = figures.pop().map(|cell| cell.text.into_bytes()).unwrap_or_default();
@@ -117,6 +126,7 @@ impl<'h> Layout<'h> {
         }
         self.theme.paint(text, Emphasis::Faint, &row.lead);
         self.theme.paint(text, row.emphasis, self.theme.fit(&row.name, used));
+        self.theme.paint(text, Emphasis::Aside, &row.remark);
         text.push(b'\n');
     }
 }

@@ -29,8 +29,16 @@ pub enum Emphasis {
     Faint,
     Alarm,
     Good,
+    /// What is said beside the input's own text.
+    Aside,
     /// By a share, from 0 to 1.
     Heat(f64),
+}
+
+/// One of a terminal's 256 colours, from red down to yellow. A tiny share has none.
+pub fn heat_colour(share: f64) -> Option<u8> {
+    let steps = [(0.5, 196), (0.2, 202), (0.05, 208), (0.01, 178)];
+    steps.into_iter().find(|&(least, _)| share >= least).map(|(_, index)| index)
 }
 
 impl Theme {
@@ -43,10 +51,8 @@ impl Theme {
             Emphasis::Faint => Style::new().dimmed(),
             Emphasis::Alarm => AnsiColor::Red.on_default().bold(),
             Emphasis::Good => AnsiColor::Green.on_default(),
-            Emphasis::Heat(share) => [(0.5, 196), (0.2, 202), (0.05, 208), (0.01, 178)]
-                .iter()
-                .find(|(least, _)| share >= *least)
-                .map_or(Style::new(), |&(_, colour)| Ansi256Color(colour).on_default()),
+            Emphasis::Aside => AnsiColor::Cyan.on_default(),
+            Emphasis::Heat(share) => heat_colour(share).map_or(Style::new(), |index| Ansi256Color(index).on_default()),
         };
         if style.is_plain() || text.as_ref().is_empty() {
             return line.extend_from_slice(&escape_controls(text.as_ref()));

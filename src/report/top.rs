@@ -3,7 +3,8 @@
 use super::table::{Cell, Row, Table, markdown_text, tsv_text};
 use super::weights::{NamedWeight, WeightFormat, bar, heading, percent};
 use super::{Emphasis, Theme};
-use crate::analysis::functions::{Figures, FunctionId};
+use crate::analysis::figures::Figures;
+use crate::analysis::functions::FunctionId;
 use crate::analysis::ranking::{Entry, Query, Ranking, SortBy};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};

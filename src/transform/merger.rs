@@ -1,13 +1,15 @@
 //! The sink that merges equal stacks into nodes of a tree, and runs the steps once for each distinct one.
 
+use std::ops::Range;
+
 use ahash::HashMap;
 
 use super::{SampleCounts, Steps};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::profile::{
-    Collector, Descent, Fingerprint, FingerprintCache, FinishedTree, FrameId, Id, NodeId, Sample, Sink, Stack, Tables,
-    Tree,
+    Collector, Descent, Fingerprint, FingerprintCache, FinishedTree, FrameId, Id, Nanos, NodeId, Sample, Sink, Stack,
+    Tables, Tree,
 };
 
 const MAX_FRAMES_WAITING: usize = 2048;
@@ -21,6 +23,8 @@ pub struct Merger<C> {
     pub collector: C,
     /// What the steps have let through.
     pub kept: SampleCounts,
+    /// From its earliest start to its latest end.
+    pub time_span: Option<Range<Nanos>>,
 }
 
 /// Scattered samples that are not in the tree yet. They go down it together, which is faster.
@@ -84,7 +88,7 @@ impl<C: Collector> Merger<C> {
         let reshaper = (!steps.is_empty()).then(|| Reshaper { steps, ..Reshaper::default() });
         let selected = GrowingTree::default();
         let waiting = Waiting::default();
-        Merger { selected, waiting, reshaper, collector, kept: SampleCounts::default() }
+        Merger { selected, waiting, reshaper, collector, kept: SampleCounts::default(), time_span: None }
     }
 
     fn add_waiting(&mut self, tables: &mut Tables) -> Result<()> {
@@ -131,6 +135,10 @@ impl<C: Collector> Merger<C> {
         }
         if tables.metrics.get(sample.metric).is_chosen {
             self.kept.add(sample);
+            if let Some(time) = sample.time {
+                let span = self.time_span.get_or_insert(time..time);
+                *span = span.start.min(time)..span.end.max(time + sample.duration);
+            }
         }
         self.collector.add(tables, tree, node, sample)
     }

@@ -16,6 +16,8 @@ pub struct Naming {
     pub lines: bool,
     pub modules: bool,
     pub detail: FrameDetail,
+    /// Modules are noted beside frames that are only text.
+    pub notes_modules: bool,
 }
 
 /// How far the input's producer has worked on a name.
@@ -199,7 +201,7 @@ impl Naming {
         let adds_module = self.modules && !module.is_empty();
         let adds_position = !file.is_empty() && (self.lines || symbol.spelling == Spelling::PlainWithPosition);
         if !adds_module && !adds_position && self.detail == FrameDetail::Text {
-            return Ok(frame);
+            return self.note_module(frames, frame, module);
         }
         // An export may hold what `--modules` and `--lines` wrote.
         let text = frames.name(frame).to_vec();
@@ -215,10 +217,17 @@ impl Naming {
             frame = frames.intern(&with_position(frames.name(frame), &[file, line.as_bytes()].concat()))?;
         }
         if self.detail == FrameDetail::Text {
-            return Ok(frame);
+            return self.note_module(frames, frame, module);
         }
         let name = [&prefix[..], if known.name.is_empty() { &text } else { known.name }].concat();
         frames.describe(frame, FrameParts { name: &name, ..known })
+    }
+
+    fn note_module(&self, frames: &mut Frames, frame: FrameId, module: &[u8]) -> Result<FrameId> {
+        if self.notes_modules && !module.is_empty() {
+            frames.meet_in_module(frame, basename(module))?;
+        }
+        Ok(frame)
     }
 }
 

@@ -5,23 +5,26 @@ use std::cell::OnceCell;
 use ratatui::layout::Rect;
 
 use super::boxes::{BoxId, Boxes, Placed, TOP};
-use super::command::Invocation;
+use super::command::{Invocation, Report};
+use super::lines::{Lines, SourceRow};
 use super::picker::{Pick, Picker};
 use super::strip::Strip;
 use super::style::Colours;
+use crate::analysis::functions::By;
+use crate::analysis::picked_stacks::{GroupId, Groups, PickedStacks};
 use crate::analysis::picked_tree::{Amount, PickedTree};
 use crate::analysis::picks::{Picks, Step};
-use crate::profile::{FrameId, Id, NodeId, Samples};
+use crate::io::Message;
+use crate::native::SourceSearch;
+use crate::profile::{FrameId, Id, NodeId, Samples, keys};
 use crate::transform::Pattern;
-
-/// A box that the cursor is sent to is zoomed towards, until it has so many columns.
-const MIN_REVEALED_WIDTH: f64 = 4.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum View {
     Flame,
     Functions,
     Calls,
+    Source,
 }
 
 /// What takes the keys.
@@ -32,13 +35,14 @@ pub enum Mode {
     /// With the picks to go back to.
     Time(Picks),
     Help,
+    Command,
     Notes,
 }
 
 /// Where things were last drawn, which the mouse and the arrows go by.
 #[derive(Default)]
 pub struct Screen {
-    pub tabs: [Rect; 3],
+    pub tabs: [Rect; 4],
     pub strip: Rect,
     pub body: Rect,
     pub list: Rect,
@@ -52,8 +56,13 @@ pub struct App {
     pub title: String,
     pub colours: Colours,
     pub is_reading: bool,
+    pub invocation: Invocation,
+    pub source_search: SourceSearch,
+    /// Puts a message's advice in the words of the command line.
+    pub in_words: fn(&Message) -> String,
     pub(super) notes: Vec<String>,
     pub(super) view: View,
+    pub(super) view_before_source: View,
     pub(super) mode: Mode,
     pub(super) picks: Picks,
     /// Earlier choices, each with its zoom.
@@ -61,19 +70,27 @@ pub struct App {
     pub(super) graph: PickedTree,
     pub(super) boxes: Boxes,
     pub(super) zoom: BoxId,
-    earlier_zooms: Vec<Vec<FrameId>>,
+    pub(super) earlier_zooms: Vec<Vec<FrameId>>,
     pub(super) cursor: BoxId,
-    /// The table that is shown, and the cursor's place in it.
+    /// The table or the source that is shown, and the cursor's place in it.
     pub(super) rows: Vec<Row>,
+    pub(super) source: Vec<SourceRow>,
     pub(super) row: usize,
+    /// Which of the callees of the cursor's line Enter goes to.
+    pub(super) callee: usize,
     pub(super) sorts_by_total: bool,
-    /// The functions whose calls have been shown, the current one last.
-    pub(super) trail: Vec<FrameId>,
+    /// The files or modules that the table is by, and the one whose functions it shows instead.
+    pub(super) groups: Option<Groups>,
+    pub(super) within: Option<GroupId>,
+    /// The functions whose calls or source have been shown, the current one last.
+    pub(super) trail: Vec<Visit>,
     pub(super) search: Option<Search>,
     /// With the most columns that it was made for.
     pub(super) strip: Option<(usize, Option<Strip>)>,
     /// By function: own and total.
     pub(super) sums: OnceCell<[Vec<Amount>; 2]>,
+    pub(super) stacks: OnceCell<PickedStacks>,
+    pub(super) lines: Lines,
     /// Shown until the next key.
     pub(super) message: String,
     pub(super) screen: Screen,
@@ -89,10 +106,29 @@ pub enum Role {
     Callee,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Function(FrameId),
+    Group(GroupId),
+}
+
+#[derive(Clone, Copy)]
+pub struct Visit {
+    pub function: FrameId,
+    /// Where the cursor was when the user went on.
+    pub row: usize,
+}
+
+impl Visit {
+    pub fn to(function: FrameId) -> Visit {
+        Visit { function, row: 0 }
+    }
+}
+
 /// A line of either table.
 #[derive(Clone, Copy)]
 pub struct Row {
-    pub function: FrameId,
+    pub subject: Subject,
     pub role: Role,
     pub own: Amount,
     /// For a caller or a callee: the weight of that call.
@@ -101,6 +137,8 @@ pub struct Row {
 
 pub struct Search {
     pub source: String,
+    /// It narrows the table of this view alone.
+    pub typed_in: View,
     pub pattern: Pattern,
     /// By function.
     pub matches: Vec<bool>,
@@ -111,6 +149,10 @@ impl Search {
     pub fn matches(&self, function: FrameId) -> bool {
         self.matches.get(function.index()) == Some(&true)
     }
+
+    pub fn matches_text(&self, text: &[u8]) -> bool {
+        self.pattern.is_match(text).is_ok_and(|is_match| is_match)
+    }
 }
 
 impl App {
@@ -120,8 +162,12 @@ impl App {
             title,
             colours,
             is_reading: true,
+            invocation: Invocation::default(),
+            source_search: SourceSearch::default(),
+            in_words: |message| message.cause.clone(),
             notes: Vec::new(),
             view: View::Flame,
+            view_before_source: View::Flame,
             mode: Mode::Browse,
             picks: Picks::default(),
             history: Vec::new(),
@@ -131,12 +177,18 @@ impl App {
             earlier_zooms: Vec::new(),
             cursor: TOP,
             rows: Vec::new(),
+            source: Vec::new(),
             row: 0,
+            callee: 0,
             sorts_by_total: false,
+            groups: None,
+            within: None,
             trail: Vec::new(),
             search: None,
             strip: None,
             sums: OnceCell::new(),
+            stacks: OnceCell::new(),
+            lines: Lines::default(),
             message: String::new(),
             screen: Screen::default(),
             drag: None,
@@ -162,9 +214,19 @@ impl App {
         self.notes = error.into_iter().chain(notes.iter().cloned()).collect();
     }
 
-    pub fn command(&self, invocation: &Invocation, samples: &Samples) -> String {
-        let zoom = if self.view == View::Flame { self.boxes.path(self.zoom) } else { Vec::new() };
-        invocation.command(samples, &self.picks, &zoom)
+    /// The command line that gives what is on the screen.
+    pub fn command(&self, samples: &Samples) -> String {
+        let report = match (self.view, self.visited()) {
+            (View::Flame, _) => Report::Stacks { zoom: self.boxes.path(self.zoom) },
+            (View::Calls, Some(function)) => Report::Calls(function),
+            (View::Source, Some(function)) if !self.source.is_empty() => Report::Source(function),
+            _ => Report::Table {
+                by: self.shown_groups().map_or(By::Frame, |groups| groups.by),
+                sorts_by_total: self.sorts_by_total,
+                search: self.search_typed_here().map(|search| search.source.clone()),
+            },
+        };
+        self.invocation.command(samples, &self.picks, report)
     }
 
     /// Goes back to browsing, and gives the mode that it was in.
@@ -172,12 +234,48 @@ impl App {
         std::mem::replace(&mut self.mode, Mode::Browse)
     }
 
-    /// The function under the cursor, in any view.
-    pub(super) fn chosen(&self) -> Option<FrameId> {
+    /// What is under the cursor, in any view.
+    pub(super) fn subject(&self) -> Option<Subject> {
         match self.view {
-            View::Flame => (self.cursor != TOP).then(|| self.boxes[self.cursor].function),
-            _ => self.rows.get(self.row).map(|row| row.function),
+            View::Flame => (self.cursor != TOP).then(|| Subject::Function(self.boxes[self.cursor].function)),
+            View::Functions | View::Calls => self.rows.get(self.row).map(|row| row.subject),
+            View::Source => self.visited().map(Subject::Function),
         }
+    }
+
+    /// The same, if it is a function.
+    pub(super) fn chosen(&self) -> Option<FrameId> {
+        match self.subject()? {
+            Subject::Function(function) => Some(function),
+            Subject::Group(_) => None,
+        }
+    }
+
+    /// The function whose calls or source are shown.
+    pub(super) fn visited(&self) -> Option<FrameId> {
+        self.trail.last().map(|visit| visit.function)
+    }
+
+    /// Those that the table's rows stand for.
+    pub(super) fn shown_groups(&self) -> Option<&Groups> {
+        self.groups.as_ref().filter(|_| self.view == View::Functions && self.within.is_none())
+    }
+
+    pub(super) fn search_typed_here(&self) -> Option<&Search> {
+        self.search.as_ref().filter(|search| search.typed_in == self.view)
+    }
+
+    pub(super) fn end_search_typed_here(&mut self) {
+        self.search.take_if(|search| search.typed_in == self.view);
+    }
+
+    pub(super) fn row_count(&self) -> usize {
+        if self.view == View::Source { self.source.len() } else { self.rows.len() }
+    }
+
+    /// Makes the current view's rows, with the cursor on `subject` if that is among them.
+    pub(super) fn fill_view(&mut self, subject: Option<Subject>, samples: &Samples) {
+        if self.view == View::Source { self.fill_source(samples) } else { self.fill_table(subject, samples) }
     }
 
     /// Works out all that follows from the picks. The cursor stays where it was, as far as that is still there.
@@ -185,15 +283,18 @@ impl App {
         let is_shown = |function: &&FrameId| !self.picks.steps.contains(&(Step::Hide, **function));
         let [cursor, zoom] =
             [&self.boxes.path(self.cursor)[..], zoom].map(|path| Vec::from_iter(path.iter().filter(is_shown).copied()));
-        let chosen = self.chosen();
+        let subject = self.subject();
         self.graph.refill(samples, &self.picks);
-        (self.version, self.sums) = (samples.version, OnceCell::new());
+        self.version = samples.version;
+        self.sums.take();
+        self.stacks.take();
+        self.lines.forget_weights();
         self.boxes = Boxes::new(&self.graph, self.picks.is_bottom_up);
 
         self.zoom = self.boxes.follow(&zoom, &self.graph, samples);
         self.cursor = self.boxes.follow(&cursor, &self.graph, samples);
         self.run_search(samples);
-        self.fill_table(chosen, samples);
+        self.fill_view(subject, samples);
     }
 
     /// Makes picks that can be undone.
@@ -258,68 +359,20 @@ impl App {
         self.choose(picks, samples);
     }
 
-    /// A label that is picked again is dropped, and one replaces another of its key.
+    /// A label that is picked again is dropped, and one replaces another of its key. A thread's name and id count as one key.
     pub(super) fn pick(&mut self, pick: Pick, samples: &Samples) {
         let mut picks = self.picks.clone();
         match pick {
             Pick::Metric(metric) => picks.metric = metric,
             Pick::Label(label) => {
-                picks.labels.retain(|&other| samples.key_and_value(other).0 != samples.key_and_value(label).0);
+                let kind = |label| {
+                    Some(samples.key_and_value(label).0).filter(|&key| key != keys::TID).unwrap_or(keys::THREAD)
+                };
+                picks.labels.retain(|&other| kind(other) != kind(label));
                 picks.labels.extend((!self.picks.labels.contains(&label)).then_some(label));
             }
         }
         self.choose(picks, samples);
-    }
-
-    pub(super) fn zoom_to(&mut self, id: BoxId) {
-        if id != self.zoom {
-            self.earlier_zooms.push(self.boxes.path(self.zoom));
-            self.zoom = id;
-        }
-    }
-
-    /// What Enter does.
-    pub(super) fn enter(&mut self, samples: &Samples) {
-        match (self.view, self.chosen()) {
-            (View::Flame, _) => self.zoom_to(self.cursor),
-            (View::Functions, _) => self.show(View::Calls, samples),
-            (View::Calls, chosen) => {
-                self.trail.extend(chosen.filter(|function| self.trail.last() != Some(function)));
-                self.fill_table(chosen, samples);
-            }
-        }
-    }
-
-    /// What Esc does.
-    pub(super) fn go_back(&mut self, samples: &Samples) {
-        match self.view {
-            View::Flame if self.zoom != TOP || !self.earlier_zooms.is_empty() => {
-                self.zoom = self.boxes.follow(&self.earlier_zooms.pop().unwrap_or_default(), &self.graph, samples);
-            }
-            View::Calls if self.trail.len() > 1 => {
-                self.trail.pop();
-                self.fill_table(self.trail.last().copied(), samples);
-            }
-            _ if self.search.is_some() => self.search = None,
-            View::Calls => self.show(View::Functions, samples),
-            _ => self.show(View::Flame, samples),
-        }
-    }
-
-    /// Changes the view, and takes the chosen function along.
-    pub(super) fn show(&mut self, view: View, samples: &Samples) {
-        let chosen = self.chosen();
-        (self.view, self.screen.scroll, self.row) = (view, 0, 0);
-        if view == View::Calls {
-            let heaviest = || self.function_rows(samples).first().map(|row| row.function);
-            self.trail = Vec::from_iter(chosen.or_else(heaviest));
-        }
-        self.fill_table(chosen.or(self.trail.last().copied().filter(|_| view == View::Calls)), samples);
-        if let Some(function) = chosen.filter(|_| view == View::Flame && self.chosen() != chosen)
-            && let Some(path) = self.places(1, |other| other == function).first()
-        {
-            self.reveal(path, samples);
-        }
     }
 
     /// The paths to the boxes of some functions, the heaviest first.
@@ -341,17 +394,5 @@ impl App {
         nodes.sort_unstable_by(heavier);
         let paths = indexmap::IndexSet::<_>::from_iter(nodes.into_iter().map(|node| self.boxes.path_to(node, graph)));
         paths.into_iter().collect()
-    }
-
-    /// Puts the cursor on a box, and zooms as little as it takes to see that.
-    pub(super) fn reveal(&mut self, path: &[FrameId], samples: &Samples) {
-        self.cursor = self.boxes.follow(path, &self.graph, samples);
-        let widest = self.boxes[self.cursor].total.now * f64::from(self.screen.body.width) / MIN_REVEALED_WIDTH;
-        let around =
-            Vec::from_iter(self.boxes.upwards(self.cursor).take_while(|&id| self.boxes[id].total.now <= widest));
-        if !around.contains(&self.zoom) {
-            // All such zooms are one step away from the whole graph.
-            (self.zoom, self.earlier_zooms) = (around.last().copied().unwrap_or(self.cursor), Vec::new());
-        }
     }
 }

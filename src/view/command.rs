@@ -1,29 +1,56 @@
-//! The `fold-filter` command that gives what is on the screen.
+//! The command that gives what is on the screen.
 
+use crate::analysis::functions::By;
 use crate::analysis::picks::Picks;
 use crate::io::text::shell_word;
 use crate::profile::{FrameId, Nanos, Samples};
 use crate::transform::literal_pattern;
 
-/// What of the viewer's own command line `fold-filter` needs too.
+/// What of the viewer's own command line the other tools need too.
 #[derive(Default)]
 pub struct Invocation {
     pub flags: Vec<Vec<u8>>,
+    /// Those that only a listing takes.
+    pub source_flags: Vec<Vec<u8>>,
     pub files: Vec<Vec<u8>>,
     pub ignores_case: bool,
     pub has_plain_patterns: bool,
 }
 
-impl Invocation {
+/// What is on the screen.
+pub enum Report {
     /// `zoom` is the path of the box that fills the screen.
-    pub fn command(&self, samples: &Samples, picks: &Picks, zoom: &[FrameId]) -> String {
-        let start = || vec![b"fold-filter".to_vec()];
+    Stacks {
+        zoom: Vec<FrameId>,
+    },
+    Table {
+        by: By,
+        sorts_by_total: bool,
+        search: Option<String>,
+    },
+    Calls(FrameId),
+    Source(FrameId),
+}
+
+/// A capital letter in a search makes case matter.
+pub fn ignores_case(search: &str) -> bool {
+    !search.chars().any(char::is_uppercase)
+}
+
+impl Invocation {
+    pub fn command(&self, samples: &Samples, picks: &Picks, mut report: Report) -> String {
+        // fold-top takes no two weights, and under -F no pattern of ours.
+        if (samples.settings.is_diff || self.has_plain_patterns) && !matches!(report, Report::Stacks { .. }) {
+            report = Report::Stacks { zoom: Vec::new() };
+        }
+        let tool = if matches!(report, Report::Stacks { .. }) { "fold-filter" } else { "fold-top" };
+        let start = || vec![tool.as_bytes().to_vec()];
         let mut first = [start(), self.flags.clone(), self.selection(samples, picks)].concat();
         let files = self
             .files
             .iter()
             .map(|file| if matches!(file[..], [b'-', _, ..]) { [b"./", &file[..]].concat() } else { file.clone() });
-        let steps = self.steps(samples, picks, zoom);
+        let steps = [self.steps(samples, picks), self.report(samples, picks, &report)].concat();
         // -F holds for all the patterns of one command.
         if self.has_plain_patterns && !steps.is_empty() {
             first.extend(files);
@@ -60,17 +87,46 @@ impl Invocation {
         words
     }
 
-    fn steps(&self, samples: &Samples, picks: &Picks, zoom: &[FrameId]) -> Vec<Vec<u8>> {
+    /// A flag whose pattern is this name and no other.
+    fn naming(&self, name: &str, function: &[u8]) -> Vec<Vec<u8>> {
+        flag(name, format!("{}^{}$", self.case(), literal_pattern(function)).as_bytes())
+    }
+
+    fn steps(&self, samples: &Samples, picks: &Picks) -> Vec<Vec<u8>> {
+        picks.steps.iter().flat_map(|&(step, function)| self.naming(step.name(), samples.name(function))).collect()
+    }
+
+    fn report(&self, samples: &Samples, picks: &Picks, report: &Report) -> Vec<Vec<u8>> {
         let mut words = Vec::new();
-        let case = self.case();
-        let literal = |&function: &FrameId| literal_pattern(samples.name(function));
-        for (step, function) in &picks.steps {
-            words.extend(flag(step.name(), format!("{case}^{}$", literal(function)).as_bytes()));
-        }
-        words.extend(picks.is_bottom_up.then(|| b"--reverse".to_vec()));
-        if !zoom.is_empty() {
-            let path = Vec::from_iter(zoom.iter().map(literal)).join(";");
-            words.extend(flag("pattern", format!("{case}^{path}(;.*)?$").as_bytes()));
+        match report {
+            Report::Stacks { zoom } => {
+                words.extend(picks.is_bottom_up.then(|| b"--reverse".to_vec()));
+                if !zoom.is_empty() {
+                    let path = Vec::from_iter(zoom.iter().map(|&function| literal_pattern(samples.name(function))));
+                    words.extend(flag("pattern", format!("{}^{}(;.*)?$", self.case(), path.join(";")).as_bytes()));
+                }
+            }
+            Report::Table { by, sorts_by_total, search } => {
+                match by {
+                    By::File => words.extend(flag("by", b"file")),
+                    By::Module => words.extend(flag("by", b"module")),
+                    By::Frame | By::Function => {}
+                }
+                if *sorts_by_total {
+                    words.extend(flag("sort", b"total"));
+                }
+                if let Some(search) = search {
+                    let case = if ignores_case(search) { "(?i)" } else { self.case() };
+                    words.extend(flag("peek", [case, search].concat().as_bytes()));
+                }
+            }
+            Report::Calls(function) => words.extend(self.naming("peek", samples.name(*function))),
+            Report::Source(function) => {
+                let frames = &samples.frames;
+                let described = frames.ids().filter(|&frame| frames.by_text(frame) == *function).last();
+                words.extend(self.naming("list", frames.parts(described.unwrap_or(*function)).name));
+                words.extend(self.source_flags.clone());
+            }
         }
         words
     }

@@ -8,15 +8,16 @@ use super::picker::Picker;
 use crate::analysis::picks::{Picks, Step};
 use crate::profile::Samples;
 
-pub const HELP: [(&str, &str); 16] = [
-    ("Tab, 1 2 3", "flame graph, functions, callers and callees"),
+pub const HELP: [(&str, &str); 18] = [
+    ("Tab, 1 2 3 4", "flame graph, functions, callers and callees, source"),
     ("← ↓ ↑ →, h j k l", "move; also PgUp, PgDn, g and G, and the mouse"),
-    ("Enter", "zoom in; in a table, show callers and callees"),
+    ("Enter", "zoom in; in a table or the source, follow a call"),
     ("Esc", "go back"),
     ("r", "turn the graph bottom-up, or back"),
-    ("s", "sort the functions by self or by total"),
-    ("/", "search by regular expression"),
-    ("n, N", "go to the next match, or the one before"),
+    ("s", "sort the table by self or by total"),
+    ("b", "have the table by function, by file or by module"),
+    ("/", "search by regular expression; it narrows a table"),
+    ("n, N", "go to the next match or hot line, or the one before"),
     ("m", "pick a metric"),
     ("w", "pick a thread, a process or another label"),
     ("t", "pick a range of time; or drag on the timeline"),
@@ -24,7 +25,8 @@ pub const HELP: [(&str, &str); 16] = [
     ("x", "hide this function's frames"),
     ("u", "undo"),
     ("e", "show the notes"),
-    ("q", "quit, and print the command for what is shown"),
+    ("c", "show the command that gives what is on the screen"),
+    ("q", "quit, and print that command"),
 ];
 
 /// What the terminal's loop is to do next.
@@ -36,7 +38,7 @@ pub enum Outcome {
     Quit,
 }
 
-const VIEWS: [View; 3] = [View::Flame, View::Functions, View::Calls];
+const VIEWS: [View; 4] = [View::Flame, View::Functions, View::Calls, View::Source];
 
 impl App {
     pub(super) fn press(&mut self, key: KeyEvent, samples: &Samples) -> Outcome {
@@ -50,28 +52,31 @@ impl App {
             };
         }
         match self.take_mode() {
-            Mode::Browse | Mode::Time(_) if key.code == KeyCode::Char('q') => return Outcome::Quit,
+            Mode::Browse | Mode::Time(_) | Mode::Command if key.code == KeyCode::Char('q') => return Outcome::Quit,
             Mode::Browse => self.browse(as_arrow(key.code), samples),
             Mode::Search(typed) => self.type_search(typed, key.code, samples),
             Mode::Pick(picker) => self.use_picker(picker, key.code, samples),
             Mode::Time(earlier) => self.use_timeline(earlier, as_arrow(key.code), samples),
-            Mode::Help | Mode::Notes => {}
+            Mode::Help | Mode::Command | Mode::Notes => {}
         }
         Outcome::Continue
     }
 
     fn browse(&mut self, key: KeyCode, samples: &Samples) {
         let page = self.screen.body.height.max(2) as isize - 1;
+        let views = if self.lines.has_any || self.view == View::Source { VIEWS.len() } else { VIEWS.len() - 1 };
         match key {
-            KeyCode::Tab => self.show(VIEWS[(self.view as usize + 1) % 3], samples),
-            KeyCode::BackTab => self.show(VIEWS[(self.view as usize + 2) % 3], samples),
-            KeyCode::Char(digit @ '1'..='3') => self.show_view(digit as usize - '1' as usize, samples),
+            KeyCode::Tab => self.show_view((self.view as usize + 1) % views, samples),
+            KeyCode::BackTab => self.show_view((self.view as usize + views - 1) % views, samples),
+            KeyCode::Char(digit @ '1'..='4') => self.show_view(digit as usize - '1' as usize, samples),
             KeyCode::Up => self.move_down(-1),
             KeyCode::Down => self.move_down(1),
             KeyCode::PageUp => self.move_down(-page),
             KeyCode::PageDown | KeyCode::Char(' ') => self.move_down(page),
             KeyCode::Home | KeyCode::Char('g') => self.move_down(-isize::MAX),
             KeyCode::End | KeyCode::Char('G') => self.move_down(isize::MAX),
+            KeyCode::Left if self.view == View::Source => self.step_to_callee(-1),
+            KeyCode::Right if self.view == View::Source => self.step_to_callee(1),
             KeyCode::Left => self.move_right(-1),
             KeyCode::Right => self.move_right(1),
             KeyCode::Enter => self.enter(samples),
@@ -92,10 +97,16 @@ impl App {
                 self.choose(Picks { is_bottom_up: !self.picks.is_bottom_up, ..self.picks.clone() }, samples);
             }
             's' => {
+                self.show(View::Functions, samples);
                 self.sorts_by_total = !self.sorts_by_total;
                 self.row = 0;
-                self.fill_table(self.chosen().filter(|_| self.view == View::Calls), samples);
+                self.fill_table(None, samples);
             }
+            'b' => {
+                self.show(View::Functions, samples);
+                self.regroup(samples);
+            }
+            'c' => self.mode = Mode::Command,
             '/' => self.mode = Mode::Search(String::new()),
             'n' => self.step_to_match(1, samples),
             'N' => self.step_to_match(-1, samples),
@@ -117,14 +128,16 @@ impl App {
         if picker.len() < least {
             self.message = otherwise.into();
         } else {
-            (self.mode, self.screen.list_scroll) = (Mode::Pick(picker), 0);
+            self.mode = Mode::Pick(picker);
+            self.screen.list_scroll = 0;
         }
     }
 
     /// In the graph, down is to the heaviest callee that is wide enough to see.
     pub(super) fn move_down(&mut self, steps: isize) {
         if self.view != View::Flame {
-            self.row = self.row.saturating_add_signed(steps).min(self.rows.len().saturating_sub(1));
+            self.row = self.row.saturating_add_signed(steps).min(self.row_count().saturating_sub(1));
+            self.callee = 0;
             return;
         }
         for _ in 0..steps.unsigned_abs() {
@@ -151,15 +164,11 @@ impl App {
     /// The matches are shown as the pattern is typed.
     fn type_search(&mut self, mut typed: String, key: KeyCode, samples: &Samples) {
         match key {
-            // In the graph the matches are in sight already, and going to one may take a zoom.
-            KeyCode::Enter if self.search.is_some() && self.view != View::Flame => {
-                return self.step_to_match(1, samples);
+            KeyCode::Enter if self.search.is_some() && self.view != View::Functions => {
+                return self.go_to_match(samples);
             }
             KeyCode::Enter if self.search.is_some() || typed.is_empty() => return,
-            KeyCode::Esc => {
-                self.search = None;
-                return;
-            }
+            KeyCode::Esc => return self.start_search("", samples),
             KeyCode::Backspace => _ = typed.pop(),
             KeyCode::Char(letter) => typed.push(letter),
             _ => {}

@@ -1,17 +1,20 @@
 //! `fold-view`: a profile to explore in the terminal.
 //!
 //! A reading thread adds to the `Samples`. The user's `Picks` leave some of them, which make a `PickedTree`, and the
-//! three views show that. Only the boxes that are on the screen are ever worked out.
+//! four views show that. Only the boxes that are on the screen are ever worked out.
 
 mod app;
 mod boxes;
 mod command;
 mod draw;
 mod keys;
+mod lines;
 mod mouse;
+mod navigate;
 mod picker;
 mod rows;
 mod search;
+mod source;
 mod strip;
 mod style;
 mod terminal;

@@ -36,7 +36,7 @@ impl App {
             return;
         }
         let height = usize::from(self.screen.body.height);
-        let count = if self.view == View::Flame { self.screen.flame.len() } else { self.rows.len() + 1 };
+        let count = if self.view == View::Flame { self.screen.flame.len() } else { self.row_count() + 1 };
         self.screen.scroll = self.screen.scroll.saturating_add_signed(rows).min(count.saturating_sub(height));
         let first = self.screen.scroll;
         let last = self.screen.scroll + height.saturating_sub(2);
@@ -57,7 +57,7 @@ impl App {
                 picker.cursor = self.screen.list_scroll + usize::from(at.y - list.y);
                 return self.use_picker(picker, KeyCode::Enter, samples);
             }
-            Mode::Pick(_) | Mode::Help | Mode::Notes => return,
+            Mode::Pick(_) | Mode::Help | Mode::Command | Mode::Notes => return,
             Mode::Time(earlier) => self.keep_time(earlier),
             Mode::Browse | Mode::Search(_) => {}
         }
@@ -82,11 +82,11 @@ impl App {
         } else {
             // The first line is the table's heading.
             let Some(row) =
-                line.checked_sub(1).map(|row| self.screen.scroll + row).filter(|&row| row < self.rows.len())
+                line.checked_sub(1).map(|row| self.screen.scroll + row).filter(|&row| row < self.row_count())
             else {
                 return;
             };
-            self.row = row;
+            self.move_down(row as isize - self.row as isize);
         }
         if (self.cursor, self.row) == before {
             self.enter(samples);

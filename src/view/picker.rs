@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::style::printable;
+use ahash::{HashMap, HashSet};
+
 use crate::analysis::picks::Picks;
+use crate::io::text::{counted, printable};
 use crate::profile::{Id, LabelId, MetricId, Samples, keys};
 
 #[derive(Clone, Copy)]
@@ -40,28 +42,39 @@ impl Picker {
         Picker { title: "Metric", items: ids.filter_map(item).collect(), typed: String::new(), cursor: 0 }
     }
 
-    /// The shares are of the current metric and range of time.
+    /// Each thread stands once, by its id. The shares are of the current metric and range of time.
     pub fn of_labels(samples: &Samples, picks: &Picks) -> Picker {
         let mut by_set = vec![0.0; samples.label_sets.len()];
-        let mut by_label = vec![0.0; samples.labels.len()];
         for (sample, weight) in (Picks { labels: Vec::new(), ..picks.clone() }).samples(samples) {
             by_set[sample.labels.index()] += weight;
         }
-        for (set, weight) in samples.label_sets.iter().zip(&by_set) {
-            set.iter().for_each(|label| by_label[label.index()] += weight);
+        let mut by_label = vec![0.0; samples.labels.len()];
+        let mut threads = vec![HashSet::default(); samples.labels.len()];
+        for (set, &weight) in samples.label_sets.iter().zip(&by_set).filter(|&(_, &weight)| weight > 0.0) {
+            for label in set {
+                by_label[label.index()] += weight;
+                threads[label.index()].extend(with_key(samples, set, keys::TID));
+            }
         }
-        // `--where` could not name a key with an equals sign in it.
-        let can_be_named = |key: &[u8]| !key.is_empty() && !key.contains(&b'=') && !key.ends_with(b"!");
+        let whole: f64 = by_set.iter().sum();
         let is_offered = |&label: &LabelId| {
-            can_be_named(samples.key_and_value(label).0)
-                && (by_label[label.index()] > 0.0 || picks.labels.contains(&label))
+            let key = samples.key_and_value(label).0;
+            // `--where` could not name a key with an equals sign in it.
+            let can_be_named = !key.is_empty() && !key.contains(&b'=') && !key.ends_with(b"!");
+            let is_one_thread =
+                [keys::THREAD, keys::PROCESS, keys::PID].contains(&key) && threads[label.index()].len() == 1;
+            can_be_named && (by_label[label.index()] > 0.0 && !is_one_thread || picks.labels.contains(&label))
         };
         let mut labels = Vec::from_iter(samples.labels.ids().filter(is_offered));
         labels.sort_by(|&a, &b| by_key(samples, a, b).then(by_label[b.index()].total_cmp(&by_label[a.index()])));
-        let whole: f64 = by_set.iter().sum();
+        let names = thread_names(samples);
         let item = |label: LabelId| {
             let (key, value) = samples.key_and_value(label);
-            let text = printable(&[key, b"=", value].concat());
+            let text = match (names.get(&label), threads[label.index()].len()) {
+                (Some(name), _) => format!("{} ({})", printable(name), printable(value)),
+                (None, 0 | 1) => printable(&[key, b"=", value].concat()),
+                (None, count) => format!("{}={}, {}", printable(key), printable(value), counted(count, "thread")),
+            };
             let share = Some(by_label[label.index()] / whole.max(f64::MIN_POSITIVE));
             Item { pick: Pick::Label(label), text, share, is_current: picks.labels.contains(&label) }
         };
@@ -78,15 +91,25 @@ impl Picker {
     }
 }
 
-/// Names and tags come before the keys that only number things.
+fn with_key(samples: &Samples, set: &[LabelId], key: &[u8]) -> Option<LabelId> {
+    set.iter().copied().find(|&label| samples.key_and_value(label).0 == key)
+}
+
+/// By the label of a thread's id: its latest name.
+pub fn thread_names(samples: &Samples) -> HashMap<LabelId, &[u8]> {
+    let named = |set: &Vec<LabelId>| {
+        let name = with_key(samples, set, keys::THREAD).or_else(|| with_key(samples, set, keys::PROCESS))?;
+        Some((with_key(samples, set, keys::TID)?, samples.key_and_value(name).1))
+    };
+    samples.label_sets.iter().filter_map(named).collect()
+}
+
+/// Threads come first, and tags before the keys that only number things.
 fn by_key(samples: &Samples, a: LabelId, b: LabelId) -> Ordering {
     let rank = |label| {
         let key = samples.key_and_value(label).0;
-        (
-            [keys::PROCESS, keys::PID, keys::TID, keys::CPU].iter().position(|&late| late == key),
-            key != keys::THREAD,
-            key,
-        )
+        let late = [keys::PROCESS, keys::PID, keys::CPU].iter().position(|&late| late == key);
+        (late, key != keys::TID, key != keys::THREAD, key)
     };
     rank(a).cmp(&rank(b))
 }

@@ -1,6 +1,7 @@
 //! Searching by regular expression, and going from match to match.
 
-use super::app::{App, Search, View};
+use super::app::{App, Search, Subject, View};
+use super::command::ignores_case;
 use crate::io::text::{counted, grouped};
 use crate::profile::{FrameId, Id, NodeId, Samples};
 use crate::transform::{Pattern, PatternOptions};
@@ -9,18 +10,28 @@ use crate::transform::{Pattern, PatternOptions};
 const MAX_MATCHES: usize = 200;
 
 impl App {
-    /// A capital letter makes case matter. An empty pattern ends the search.
+    /// An empty pattern ends the search.
     pub(super) fn start_search(&mut self, source: &str, samples: &Samples) {
-        let options = PatternOptions { ignore_case: !source.chars().any(char::is_uppercase), plain_text: false };
+        let options = PatternOptions { ignore_case: ignores_case(source), plain_text: false };
         self.search = None;
         match Pattern::new("/", source, options) {
-            Ok(_) if source.is_empty() => return,
+            Ok(_) if source.is_empty() => {}
             Ok(pattern) => {
-                self.search = Some(Search { source: source.into(), pattern, matches: Vec::new(), weight: 0.0 })
+                self.search = Some(Search {
+                    source: source.into(),
+                    typed_in: self.view,
+                    pattern,
+                    matches: Vec::new(),
+                    weight: 0.0,
+                })
             }
             Err(_) => self.message = "This is not a regular expression yet.".into(),
         }
         self.run_search(samples);
+        if matches!(self.view, View::Functions | View::Calls) {
+            self.row = 0;
+            self.fill_table(self.visited().filter(|_| self.view == View::Calls).map(Subject::Function), samples);
+        }
     }
 
     pub(super) fn run_search(&mut self, samples: &Samples) {
@@ -37,33 +48,57 @@ impl App {
         search.weight = graph.weight_with(|function| search.matches(function));
     }
 
-    /// Goes to the next match, or with a `step` of -1 to the one before.
+    /// Goes to the first match: in the graph, that is the heaviest.
+    pub(super) fn go_to_match(&mut self, samples: &Samples) {
+        self.go_among_matches(|_, _| 0, samples);
+    }
+
+    /// Goes to the next match, or with a `step` of -1 to the one before. In the source, with no search, the lines with
+    /// weight are the matches.
     pub(super) fn step_to_match(&mut self, step: isize, samples: &Samples) {
-        let Some(search) = &self.search else {
-            self.message = "Press / to search first.".into();
-            return;
+        let after = |current: Option<usize>, count: usize| {
+            current.map_or(0, |current| (current as isize + step).rem_euclid(count as isize) as usize)
         };
-        let after = |current: Option<usize>, count: usize| match current {
-            Some(current) => (current as isize + step).rem_euclid(count as isize) as usize,
-            None => 0,
-        };
-        let (place, count) = if self.view == View::Flame {
-            let paths = self.places(MAX_MATCHES, |function| search.matches(function));
-            let here = self.boxes.path(self.cursor);
-            let place = after(paths.iter().position(|path| *path == here), paths.len());
-            if let Some(path) = paths.get(place) {
-                self.reveal(path, samples);
+        self.go_among_matches(after, samples);
+    }
+
+    /// `choose` gets the place of the cursor among the matches, and their number.
+    fn go_among_matches(&mut self, choose: impl Fn(Option<usize>, usize) -> usize, samples: &Samples) {
+        let search = if self.view == View::Source { self.search_typed_here() } else { self.search.as_ref() };
+        let (place, count) = match (self.view, search) {
+            (View::Flame, Some(search)) => {
+                let paths = self.places(MAX_MATCHES, |function| search.matches(function));
+                let here = self.boxes.path(self.cursor);
+                let place = choose(paths.iter().position(|path| *path == here), paths.len());
+                if let Some(path) = paths.get(place) {
+                    self.reveal(path, samples);
+                }
+                (place, paths.len())
             }
-            (place, paths.len())
-        } else {
-            let rows = Vec::from_iter((0..self.rows.len()).filter(|&row| search.matches(self.rows[row].function)));
-            let place = after(rows.iter().position(|&row| row == self.row), rows.len());
-            self.row = rows.get(place).copied().unwrap_or(self.row);
-            (place, rows.len())
+            (View::Source, _) | (_, Some(_)) => {
+                let rows = search.map_or_else(|| self.hot_rows(), |search| self.matching_rows(search, samples));
+                let place = choose(rows.iter().position(|&row| row == self.row), rows.len());
+                self.row = rows.get(place).copied().unwrap_or(self.row);
+                self.callee = 0;
+                (place, rows.len())
+            }
+            (_, None) => {
+                self.message = "Press / to search first.".into();
+                return;
+            }
         };
+        let noun = if self.view == View::Source { "line" } else { "place" };
         self.message = match count {
             0 => "Nothing here matches.".into(),
-            _ => format!("{} of {}", grouped(place + 1), counted(count, "place")),
+            _ => format!("{} of {}", grouped(place + 1), counted(count, noun)),
         };
+    }
+
+    fn matching_rows(&self, search: &Search, samples: &Samples) -> Vec<usize> {
+        let is_match = |&row: &usize| match self.view {
+            View::Source => search.matches_text(self.source[row].text.as_bytes()),
+            _ => search.matches_text(self.name_of(self.rows[row].subject, samples)),
+        };
+        (0..self.row_count()).filter(is_match).collect()
     }
 }

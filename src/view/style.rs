@@ -1,9 +1,8 @@
-//! Colours, as far as the terminal has them, and text that is safe to put on it.
+//! Colours, as far as the terminal has them.
 
-use bstr::ByteSlice;
 use ratatui::style::{Color, Style};
 
-use crate::io::text::escape_controls;
+use crate::report::heat_colour;
 use crate::write::flame::{Colour, Palette};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,12 +78,16 @@ impl Colours {
         if self == Colours::None { Style::new() } else { Style::new().fg(colour) }
     }
 
+    /// For a line of source, by its share of the function.
+    pub fn heat(self, share: f64) -> Style {
+        match (heat_colour(share), self) {
+            (None, _) => Style::new(),
+            (Some(_), Colours::Sixteen) => self.ink(if share < 0.2 { Color::Yellow } else { Color::LightRed }),
+            (Some(index), _) => self.ink(Color::Indexed(index)),
+        }
+    }
+
     pub fn accent(self) -> Style {
         self.ink(Color::Cyan).bold()
     }
-}
-
-/// Text from the input, in which nothing can drive the terminal.
-pub fn printable(text: &[u8]) -> String {
-    escape_controls(text).to_str_lossy().into_owned()
 }

@@ -5,7 +5,7 @@ use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::{KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::style::{Color, Modifier};
 
-use super::{App, Colours, Invocation};
+use super::{App, Colours};
 use crate::io::{Input, Log};
 use crate::native::SymbolSearch;
 use crate::profile::{FrameDetail, SampleWriter, Settings, SharedSamples};
@@ -33,13 +33,14 @@ impl Viewer {
     fn with(input: &str, settings: Settings, colours: Colours) -> Viewer {
         let samples = SharedSamples::new(settings).unwrap();
         let demand = Demand {
-            frames: FrameDetail::Origins,
+            frames: FrameDetail::Lines,
             labels: true,
             times: true,
             all_metrics: true,
             two_weights: settings.is_diff,
+            ..Demand::default()
         };
-        let naming = Naming { detail: FrameDetail::Origins, ..Naming::default() };
+        let naming = Naming { detail: FrameDetail::Lines, ..Naming::default() };
         let mut loader = Loader::new(None, naming, Selection::default(), demand, SymbolSearch::default(), 1);
         let input = &mut Input::decoding(std::io::Cursor::new(input.to_owned())).unwrap();
         loader
@@ -96,7 +97,7 @@ impl Viewer {
     }
 
     fn command(&self) -> String {
-        self.app.command(&Invocation::default(), &self.samples.lock())
+        self.app.command(&self.samples.lock())
     }
 }
 

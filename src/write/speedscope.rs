@@ -1,52 +1,129 @@
-//! speedscope's JSON: one sampled profile, with an entry for each stack.
+//! speedscope's JSON: sampled profiles, which share one table of frames.
 
-use super::numbering::Numbering;
+use ahash::RandomState;
+use indexmap::IndexMap;
+
+use crate::analysis::listing::line_of;
+use crate::analysis::tracks::Track;
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
-use crate::profile::{Cursor, Move, Profile, Unit};
+use crate::profile::{Cursor, FinishedTree, FrameId, Frames, Memo, Move, NodeId, Profile, Unit, Weight};
 
 #[derive(serde::Serialize)]
 struct Frame<'a> {
     name: Text<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
 }
 
+/// One profile, with an entry for each stack.
 pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
-    let unit = profile
-        .unit
-        .as_ref()
-        .filter(|unit| unit.seconds().is_some() || unit.name() == "bytes")
-        .map_or("none", Unit::name);
-    let mut json = Writer::new(output)?;
-    json.member("$schema", "https://www.speedscope.app/file-format-schema.json")?;
-    json.member("exporter", "stackpipe")?;
-    json.open_array("profiles")?;
-    json.open_object(None)?;
-    json.member("type", "sampled")?;
-    json.member("name", "all")?;
-    json.member("unit", unit)?;
-    json.member("startValue", 0)?;
-    json.member("endValue", profile.total())?;
+    let mut document = Document::begin(&profile.tree, &profile.tables.frames, Positions::LeftOut, output)?;
+    document
+        .add_profile(b"all", profile.unit.as_ref(), || profile.stacks().map(|(node, tally)| (node, tally.weight)))?;
+    document.finish()
+}
 
-    json.open_array("samples")?;
-    let mut cursor = Cursor::default();
-    let mut numbers = Numbering::default();
-    let mut stack = Vec::new();
-    for (node, _) in profile.stacks() {
-        cursor.move_to(&profile.tree, node, |step| {
-            match step {
-                Move::Leave(_) => stack.truncate(stack.len() - 1),
-                Move::Enter(node) => stack.push(numbers.of(profile.tree.frame(node))?),
-            }
-            Ok(())
-        })?;
-        json.on_new_line().item(&stack)?;
+/// A profile for each thread, with an entry for each sample.
+pub fn write_timeline(
+    tracks: &[Track],
+    unit: Option<&Unit>,
+    tree: &FinishedTree,
+    frames: &Frames,
+    output: &mut Output,
+) -> Result<()> {
+    let mut document = Document::begin(tree, frames, Positions::Written, output)?;
+    tracks.iter().try_for_each(|track| document.add_profile(&track.name, unit, || track.stacks()))?;
+    document.finish()
+}
+
+enum Positions {
+    Written,
+    LeftOut,
+}
+
+struct Document<'a> {
+    json: Writer<'a>,
+    tree: &'a FinishedTree,
+    frames: &'a Frames,
+    positions: Positions,
+    /// By text and file, as first used: the lowest line. A frame for each line would break up a function's bar.
+    table: IndexMap<(FrameId, Option<&'a [u8]>), Option<u32>, RandomState>,
+    places: Memo<FrameId, usize>,
+}
+
+impl<'a> Document<'a> {
+    fn begin(
+        tree: &'a FinishedTree,
+        frames: &'a Frames,
+        positions: Positions,
+        output: &'a mut Output,
+    ) -> Result<Document<'a>> {
+        let mut json = Writer::new(output)?;
+        json.member("$schema", "https://www.speedscope.app/file-format-schema.json")?;
+        json.member("exporter", "stackpipe")?;
+        json.open_array("profiles")?;
+        Ok(Document { json, tree, frames, positions, table: IndexMap::default(), places: Memo::default() })
     }
-    json.close(1)?;
-    json.on_new_line().open_array("weights")?;
-    profile.stacks().try_for_each(|(_, tally)| json.item(tally.weight))?;
-    json.close(3)?;
 
-    json.on_new_line().open_object(Some("shared"))?;
-    json.rows("frames", numbers.frames.iter().map(|&frame| Frame { name: Text(profile.tables.frames.name(frame)) }))?;
-    json.finish()
+    fn add_profile<I: Iterator<Item = (NodeId, Weight)>>(
+        &mut self,
+        name: &[u8],
+        unit: Option<&Unit>,
+        stacks: impl Fn() -> I,
+    ) -> Result<()> {
+        let unit = unit.filter(|unit| unit.seconds().is_some() || unit.name() == "bytes").map_or("none", Unit::name);
+        self.json.open_object(None)?;
+        self.json.member("type", "sampled")?;
+        self.json.member("name", Text(name))?;
+        self.json.member("unit", unit)?;
+        self.json.member("startValue", 0)?;
+        self.json.member("endValue", stacks().try_fold(Weight::ZERO, |sum, (_, weight)| sum.checked_add(weight))?)?;
+
+        self.json.open_array("samples")?;
+        let mut cursor = Cursor::default();
+        let mut stack = Vec::new();
+        for (node, _) in stacks() {
+            cursor.move_to(self.tree, node, |step| {
+                match step {
+                    Move::Leave(_) => stack.truncate(stack.len() - 1),
+                    Move::Enter(node) => stack.push(self.place_of(self.tree.frame(node))?),
+                }
+                Ok(())
+            })?;
+            self.json.on_new_line().item(&stack)?;
+        }
+        self.json.close(1)?;
+        self.json.on_new_line().open_array("weights")?;
+        stacks().try_for_each(|(_, weight)| self.json.item(weight))?;
+        self.json.close(2)
+    }
+
+    fn place_of(&mut self, frame: FrameId) -> Result<usize> {
+        self.places.get_or(frame, || {
+            let (file, line) = match self.positions {
+                Positions::Written => (self.frames.parts(frame).file, line_of(self.frames, frame)),
+                Positions::LeftOut => (None, None),
+            };
+            let entry = self.table.entry((self.frames.by_text(frame), file));
+            let place = entry.index();
+            let lowest = entry.or_default();
+            *lowest = lowest.iter().copied().chain(line).min();
+            Ok(place)
+        })
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.json.close(1)?;
+        self.json.on_new_line().open_object(Some("shared"))?;
+        let frame = |((text, file), line): ((FrameId, Option<&'a [u8]>), _)| Frame {
+            name: Text(self.frames.name(text)),
+            file: file.map(Text),
+            line,
+        };
+        self.json.rows("frames", self.table.into_iter().map(frame))?;
+        self.json.finish()
+    }
 }

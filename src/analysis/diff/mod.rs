@@ -8,7 +8,8 @@ use std::cmp::Reverse;
 
 use ethnum::I256;
 
-use super::functions::{By, Figures, FunctionId, Functions};
+use super::figures::Figures;
+use super::functions::{By, FunctionId, Functions};
 use crate::io::Result;
 use crate::profile::{ColumnId, Id, Profile, Tally, Weight};
 pub use gates::whole_grown_beyond;
@@ -71,7 +72,7 @@ impl RunFigures {
 
 impl<'a> Diff<'a> {
     pub fn new(profile: &'a Profile, sides: &'a Sides, by: By, measure: Measure) -> Result<Diff<'a>> {
-        let functions = Functions::new(profile, |frame| by.name(&profile.tables, frame))?;
+        let functions = Functions::new(profile, |frame| by.name(&profile.tables.frames, frame))?;
         let figures_of = |run: Run| {
             let samples = match run.sampling {
                 Some(Sampling::Counted) => functions.figures(run.column, |tally| tally.samples.into())?,

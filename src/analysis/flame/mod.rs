@@ -13,6 +13,7 @@ pub struct Span {
     pub depth: usize,
     pub start: Weight,
     pub weight: Weight,
+    pub own: Weight,
     pub before: Weight,
     /// How much its self weight grew, under `--diff`.
     pub own_growth: f64,
@@ -23,6 +24,7 @@ pub struct Span {
 struct OpenSpan {
     start: Weight,
     start_before: Weight,
+    own: Weight,
     own_growth: f64,
 }
 
@@ -35,7 +37,8 @@ pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
     let weight = profile.total();
     let before = profile.weights.total(ColumnId::BEFORE).weight;
     let min_weight = weight.part(min_share);
-    let mut spans = vec![Span { frame: None, depth: 0, start: Weight::ZERO, weight, before, own_growth: 0.0 }];
+    let mut spans =
+        vec![Span { frame: None, depth: 0, start: Weight::ZERO, weight, own: Weight::ZERO, before, own_growth: 0.0 }];
     let mut open: Vec<OpenSpan> = Vec::new();
     let mut cursor = Cursor::default();
     let mut sum = Weight::ZERO;
@@ -43,20 +46,21 @@ pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
     for (node, weight, before) in stacks.chain([(NodeId::ROOT, Weight::ZERO, Weight::ZERO)]) {
         cursor.move_to(tree, node, |step| {
             let Move::Leave(node) = step else {
-                open.push(OpenSpan { start: sum, start_before: sum_before, own_growth: 0.0 });
+                open.push(OpenSpan { start: sum, start_before: sum_before, ..OpenSpan::default() });
                 return Ok(());
             };
             let depth = open.len();
-            let OpenSpan { start, start_before, own_growth } = open.pop().unwrap_or_default();
+            let OpenSpan { start, start_before, own, own_growth } = open.pop().unwrap_or_default();
             let weight = sum - start;
             let before = sum_before - start_before;
             if weight.is_zero() || weight < min_weight {
                 return Ok(());
             }
             TREE_NODES
-                .push(&mut spans, Span { frame: Some(tree.frame(node)), depth, start, weight, before, own_growth })
+                .push(&mut spans, Span { frame: Some(tree.frame(node)), depth, start, weight, own, before, own_growth })
         })?;
         if let Some(innermost) = open.last_mut() {
+            innermost.own += weight;
             innermost.own_growth += weight.to_f64() - before.to_f64();
         }
         (sum, sum_before) = (sum + weight, sum_before + before);

@@ -45,6 +45,8 @@ pub struct Function<'s> {
 pub struct Detail {
     pub inlined: bool,
     pub positions: bool,
+    /// Without `inlined`, the position is that of the outermost inlined call, and so in the function's own source.
+    pub call_positions: bool,
 }
 
 pub struct DebugInfo<'s> {
@@ -86,7 +88,7 @@ impl<'s> DebugInfo<'s> {
     }
 
     /// The functions at an address, outermost first: each later one was inlined into the one before it.
-    /// Without `detail.inlined` there is one at most, with no name and the position of the very instruction.
+    /// Without `detail.inlined` there is one at most, with no name.
     pub fn functions(&mut self, address: u64, detail: Detail) -> Vec<Function<'s>> {
         self.try_functions(address, detail).unwrap_or_else(|fault| {
             self.fault.get_or_insert(fault);
@@ -106,10 +108,10 @@ impl<'s> DebugInfo<'s> {
         };
         let mut functions = Vec::new();
         let mut bodies = Vec::new();
-        if detail.inlined {
+        if detail.inlined || detail.call_positions {
             let full = unit.full(&self.split_files, &mut self.fault);
             bodies = unit.calls.at(&full, address)?;
-            for body in &bodies {
+            for body in bodies.iter().filter(|_| detail.inlined) {
                 let name = match unit.names.entry(body.entry) {
                     Entry::Occupied(known) => *known.get(),
                     Entry::Vacant(vacancy) => {

@@ -4,7 +4,7 @@ use super::maps::MapsLine;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, ErrorKind, Input, Result};
 use crate::native::{
-    AddressSpace, Detail, FrameCache, Location, Mapping, Module, ModuleKind, Modules, NativeFrame, Store, SymbolSearch,
+    AddressSpace, FrameCache, Location, Mapping, Module, ModuleKind, Modules, NativeFrame, Store, SymbolSearch,
 };
 use crate::profile::{FrameId, MAX_FRAMES, too_deep};
 use crate::read::emit::Emitter;
@@ -47,8 +47,7 @@ pub struct AddressNamer<'s> {
 
 impl<'s> AddressNamer<'s> {
     pub fn new(search: &'s SymbolSearch, store: &'s Store, emit: &mut Emitter<'_>) -> Result<AddressNamer<'s>> {
-        let detail = Detail { inlined: emit.needs.inlined != Some(false), positions: emit.needs.positions };
-        let mut frames = FrameCache::new(detail);
+        let mut frames = FrameCache::new(emit.needs.detail(true));
         frames.keeps_offsets = emit.needs.addresses;
         let modules = Modules::new(search, store)?;
         Ok(AddressNamer { modules, frames, space: AddressSpace::default(), locations: Vec::new(), stack: Vec::new() })

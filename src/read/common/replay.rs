@@ -1,7 +1,7 @@
 //! Reporting stacks that a reader has had to hold in a tree of its own.
 
 use crate::io::Result;
-use crate::profile::{Cursor, Id, Move, NodeId, Sample, Stack, Tree};
+use crate::profile::{Cursor, FrameId, Id, Move, NodeId, Sample, Stack, Tree};
 use crate::read::emit::Emitter;
 
 /// Goes from one of the tree's stacks to the next by the frames in which they differ.
@@ -26,6 +26,27 @@ impl<'t, F: Id, P: FnMut(F, &mut Stack)> Replay<'t, F, P> {
         if sample.tally.is_empty() {
             return Ok(());
         }
+        self.move_to(node, emit)?;
+        emit.sample(sample)
+    }
+
+    /// Reports the stack of `parent` with one more frame.
+    pub fn sample_under(
+        &mut self,
+        parent: NodeId,
+        leaf: FrameId,
+        sample: Sample,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
+        self.move_to(parent, emit)?;
+        emit.stack.push(leaf);
+        emit.sample(sample)?;
+        emit.stack.pop();
+        Ok(())
+    }
+
+    #[inline]
+    fn move_to(&mut self, node: NodeId, emit: &mut Emitter<'_>) -> Result<()> {
         self.cursor.move_to(self.tree, node, |step| {
             match step {
                 Move::Leave(_) => emit.stack.truncate(self.depths.pop().unwrap_or(0)),
@@ -35,7 +56,6 @@ impl<'t, F: Id, P: FnMut(F, &mut Stack)> Replay<'t, F, P> {
                 }
             }
             Ok(())
-        })?;
-        emit.sample(sample)
+        })
     }
 }

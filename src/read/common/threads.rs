@@ -3,7 +3,6 @@
 use super::unwrap::Unwrapped;
 use crate::dump::{Doubt, Listener, Recorder, Runtime, TextId, Thread, ThreadTable};
 use crate::io::{Input, Log, Position, Result};
-use crate::native::Detail;
 use crate::profile::{Memo, MetricId, Sample, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
 use crate::read::format::{Reader, Symbolizing};
@@ -44,7 +43,7 @@ pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_
     let metric = emit.only_metric("threads", Some(Unit::named("threads")))?;
     let mut table = ThreadTable::default();
     table.keeps_modules = emit.needs.modules;
-    let detail = Detail { inlined: emit.needs.inlined != Some(false), positions: emit.needs.positions };
+    let detail = emit.needs.detail(true);
     let symbolizing = Symbolizing { search: emit.symbols.clone(), detail, threads: emit.needs.threads };
     read_threads(reader, input, &symbolizing, &mut table, &mut Sampler { emit, metric, activities: Memo::default() })
 }

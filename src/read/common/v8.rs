@@ -1,5 +1,6 @@
 //! V8's CPU profile, which comes alone as a `.cpuprofile` and in pieces inside a trace.
 
+use ahash::HashMap;
 use bstr::BString;
 use serde::Deserialize;
 
@@ -8,7 +9,7 @@ use super::replay::Replay;
 use crate::io::text::excerpt;
 use crate::io::{Column, Error, Result, limits};
 use crate::json;
-use crate::profile::{FrameId, LabelSetId, MetricId, Nanos, Sample, Tally, Weight};
+use crate::profile::{FrameId, LabelSetId, MetricId, Nanos, NodeId, Sample, Tally, Weight};
 use crate::read::emit::{Emitter, Timing};
 use crate::transform::Symbol;
 
@@ -30,6 +31,14 @@ struct Node {
     children: Option<Vec<i64>>,
     parent: Option<i64>,
     hit_count: Option<u64>,
+    position_ticks: Option<Vec<LineTicks>>,
+}
+
+/// How many of a node's samples were on a line, counted from 1.
+#[derive(Deserialize)]
+pub struct LineTicks {
+    line: i64,
+    ticks: u32,
 }
 
 #[derive(Default)]
@@ -39,6 +48,9 @@ pub struct V8Profile {
     hits: Vec<(i64, u64)>,
     samples: Column<8>,
     deltas: Column<16>,
+    /// A trace has the line of each sample, and a whole profile only the ticks of each node.
+    lines: Column<8>,
+    ticks: HashMap<i64, Vec<LineTicks>>,
 }
 
 /// The metrics to report, as far as they are needed.
@@ -68,7 +80,20 @@ impl V8Profile {
         self.nodes.define(node.id, node.call_frame.frame(emit)?)?;
         node.children.iter().flatten().try_for_each(|&child| self.nodes.link(child, node.id))?;
         node.parent.iter().try_for_each(|&parent| self.nodes.link(node.id, parent))?;
+        self.add_ticks(node.id, node.position_ticks.unwrap_or_default(), emit)?;
         node.hit_count.map_or(Ok(()), |hits| self.add_hits(node.id, hits))
+    }
+
+    pub fn add_ticks(&mut self, node: i64, mut ticks: Vec<LineTicks>, emit: &Emitter<'_>) -> Result<()> {
+        ticks.retain(|ticks| ticks.line > 0 && ticks.ticks > 0);
+        if emit.needs.lines && !ticks.is_empty() {
+            limits::TABLE_ENTRIES.room_in(&mut self.ticks)?.insert(node, ticks);
+        }
+        Ok(())
+    }
+
+    pub fn add_line(&mut self, value: &[u8]) -> Result<()> {
+        self.lines.push(json::parse::<i64>(value, "a line")?.to_ne_bytes())
     }
 
     pub fn add_hits(&mut self, node: i64, hits: u64) -> Result<()> {
@@ -100,30 +125,61 @@ impl V8Profile {
         emit.timing(Timing::StartsAt(Nanos::ZERO));
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
         let mut missing = 0;
-        let mut report = |id: i64, count: u64, timing: Option<(Nanos, Nanos)>| {
+        let mut report = |id: i64, line: Option<i64>, count: u64, timing: Option<(Nanos, Nanos)>| {
             let Some(node) = nodes.stack(id)? else {
                 missing += count;
                 return Ok(());
             };
+            let leaf = line.filter(|&line| line > 0 && node != NodeId::ROOT).map(|line| (nodes.tree.frame(node), line));
+            let leaf = leaf.map(|(function, line)| emit.at_line(function, None, line)).transpose()?;
             let by_count = metrics.samples.map(|metric| (metric, Weight::from(count)));
             let by_time = metrics.time.zip(timing).map(|(metric, (_, delta))| (metric, delta.micros()));
             let time = timing.map(|(time, _)| time);
             by_count.into_iter().chain(by_time).try_for_each(|(metric, weight)| {
-                replay.sample(node, Sample { labels, time, ..Sample::new(metric, Tally::sampled(weight, count)) }, emit)
+                let sample = Sample { labels, time, ..Sample::new(metric, Tally::sampled(weight, count)) };
+                match leaf {
+                    Some(leaf) => replay.sample_under(nodes.tree.parent(node), leaf, sample, emit),
+                    None => replay.sample(node, sample, emit),
+                }
             })
         };
-        if samples == 0 {
-            self.hits.iter().try_for_each(|&(id, hits)| report(id, hits, None))?;
+        for &(id, mut hits) in self.hits.iter().filter(|_| samples == 0) {
+            for &LineTicks { line, ticks } in self.ticks.get(&id).into_iter().flatten() {
+                let count = hits.min(ticks.into());
+                report(id, Some(line), count, None)?;
+                hits -= count;
+            }
+            report(id, None, hits, None)?;
         }
+        let mut turns = HashMap::<i64, u64>::default();
+        let mut lines = self.lines.iter().filter(|_| self.lines.len() == samples);
         let mut deltas = self.deltas.iter();
         let mut now = None;
         for id in self.samples.iter() {
             let delta = deltas.next().transpose()?.filter(|_| has_times).map(Nanos::from_bytes);
             now = delta.map(|delta| now.map_or(Nanos::ZERO, |last| last + delta));
-            report(i64::from_ne_bytes(id?), 1, now.zip(delta))?;
+            let id = i64::from_ne_bytes(id?);
+            let line = match (lines.next().transpose()?, self.ticks.get(&id)) {
+                (Some(line), _) => Some(i64::from_ne_bytes(line)),
+                (None, Some(ticks)) => next_line(ticks, turns.entry(id).or_default()),
+                (None, None) => None,
+            };
+            report(id, line, 1, now.zip(delta))?;
         }
         Ok(missing)
     }
+}
+
+/// Nothing says which of a node's samples were on which line. So they go through its ticks with a long stride, which
+/// gives each line its exact count, and any range of time about its share.
+fn next_line(ticks: &[LineTicks], turn: &mut u64) -> Option<i64> {
+    const PRIME: u64 = 2_654_435_761;
+    *turn = (*turn + PRIME) % ticks.iter().map(|line| u64::from(line.ticks)).sum::<u64>();
+    let mut passed = 0;
+    ticks.iter().find_map(|line| {
+        passed += u64::from(line.ticks);
+        (passed > *turn).then_some(line.line)
+    })
 }
 
 pub fn parse_micros(value: &[u8]) -> Result<Nanos> {

@@ -33,8 +33,11 @@ impl InfoReport<'_> {
     pub fn write_json(&self, output: &mut Output) -> Result<()> {
         let InfoReport { inventory, tables, .. } = self;
         let mut json = Writer::new(output)?;
-        json.member("format", self.formats.join("+"))?;
-        json.member("seconds", inventory.timeline.length().map(|length| length.seconds()))?;
+        json.member("format", self.recording.formats.join("+"))?;
+        json.member(
+            "seconds",
+            self.recording.length.filter(|_| self.recording.has_times).map(|length| length.seconds()),
+        )?;
         let metrics = inventory.metrics(tables).into_iter().map(|(metric, tally)| MetricJson {
             name: Text(&metric.name),
             unit: self.unit_of(metric, tally.samples).map(|unit| unit.name().into()),

@@ -6,11 +6,11 @@ use bstr::ByteSlice;
 
 use crate::analysis::inventory::{Inventory, Shares};
 use crate::analysis::timeline::Part;
-use crate::io::text::{counted, escape_controls, grouped, shell_word};
+use crate::io::text::{escape_controls, grouped, shell_word};
 use crate::io::{Output, Result};
-use crate::profile::{Metric, Nanos, Tables, Unit, Weight, keys};
+use crate::profile::{Metric, Recording, Tables, Tally, Unit, Weight, keys};
+use crate::report::headline::Headline;
 use crate::report::table::{Cell, Row, Table};
-use crate::report::units::Scaling;
 use crate::report::weights::{WeightFormat, bar, heading, percent};
 use crate::report::{Emphasis, Theme};
 
@@ -26,13 +26,12 @@ const MODULE: &[u8] = b"(module)";
 pub struct InfoReport<'a> {
     pub inventory: &'a Inventory,
     pub tables: &'a Tables,
-    pub formats: &'a [&'static str],
+    pub recording: &'a Recording,
     /// That of the weights, after any flag has changed it.
     pub unit: Option<&'a Unit>,
     /// `--count` has made numbers of samples of every metric that has them.
     pub is_counted: bool,
     pub unfiltered: Weight,
-    pub stated_length: Option<Nanos>,
 }
 
 impl InfoReport<'_> {
@@ -49,7 +48,7 @@ impl InfoReport<'_> {
         let format = WeightFormat::new(self.unit, self.inventory.total, theme);
         let parts = self.inventory.timeline.parts(&self.tables.frames);
         let shares = self.shares();
-        output.write(&heading(&self.summary(format, theme), theme))?;
+        output.write(&heading(&self.summary(format), theme))?;
         let mut sections = Vec::from_iter(self.metrics_table(theme));
         sections.extend((!shares.is_empty()).then(|| self.shares_table(&shares, theme)));
         sections.push(if parts.is_empty() {
@@ -71,26 +70,12 @@ impl InfoReport<'_> {
         Ok(())
     }
 
-    fn summary(&self, format: WeightFormat<'_>, theme: Theme) -> String {
-        let metrics = self.inventory.metrics(self.tables);
-        let chosen: Vec<_> = metrics.iter().filter(|(metric, _)| metric.is_chosen).collect();
-        let mut text = format!("{} profile", self.formats.join(" and "));
-        if let Some(length) = self.inventory.timeline.length().or(self.stated_length) {
-            text += &format!(", {} long", Scaling::of_seconds().text(length.seconds()));
-        }
-        let amount = format.amount(self.inventory.total);
-        text += &format!(": {amount}");
-        if let [(metric, _)] = chosen[..]
-            && metric.name != b"weight"
-            && !amount.as_bytes().ends_with(&metric.name)
-        {
-            text += &format!(" of {}", theme.fit(&metric.name, PIPE_WIDTH).as_bstr());
-        }
-        let samples = chosen.iter().fold(0u64, |sum, (_, tally)| sum.saturating_add(tally.samples));
-        if samples > 0 && Weight::from(samples) != self.inventory.total {
-            text += &format!(" in {}", counted(samples, "sample"));
-        }
-        text + &format.share_left(self.inventory.total, self.unfiltered)
+    fn summary(&self, format: WeightFormat<'_>) -> String {
+        let chosen = self.inventory.metrics(self.tables).into_iter().filter(|(metric, _)| metric.is_chosen);
+        let samples = chosen.fold(0u64, |sum, (_, tally)| sum.saturating_add(tally.samples));
+        let total = Tally::sampled(self.inventory.total, samples);
+        Headline { recording: self.recording, metrics: &self.tables.metrics, total, unfiltered: self.unfiltered }
+            .text(format)
     }
 
     /// `None` where there is no other than the chosen one.

@@ -2,17 +2,21 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::style::Style;
+use ratatui::text::Line;
 use unicode_width::UnicodeWidthStr;
 
 use super::scrolled;
+use crate::io::text::printable;
 use crate::profile::{NodeId, Samples};
 use crate::symbol::label::fit;
 use crate::view::app::App;
 use crate::view::boxes::{BoxId, Placed};
-use crate::view::style::{Colours, printable};
+use crate::view::style::Colours;
 
 /// Rows below the screen that are laid out too, so that a key can move on to them.
 const ROWS_AHEAD: usize = 256;
+/// So many callers of the box that is zoomed to stay in sight.
+const SHOWN_CALLERS: usize = 2;
 
 /// A box of exactly `width` columns. With no colour to show where it ends, it has brackets.
 pub fn box_text(name: &[u8], width: usize, colours: Colours) -> String {
@@ -42,8 +46,10 @@ impl App {
         let depth = self.boxes[self.cursor].depth;
         // What a box calls is worth more of the screen than what calls it.
         let wanted = (depth + height / 3).min(rows.len() - 1);
+        let least = self.boxes[self.zoom].depth.saturating_sub(SHOWN_CALLERS).min(depth);
         self.screen.scroll = scrolled(scrolled(self.screen.scroll, wanted, height), depth, height)
-            .min(rows.len().saturating_sub(height));
+            .min(rows.len().saturating_sub(height))
+            .max(least);
 
         let growth = |id: BoxId| self.boxes[id].own.now - self.boxes[id].own.before;
         let most_growth = rows.iter().flatten().map(|placed| growth(placed.id).abs()).fold(f64::MIN_POSITIVE, f64::max);
@@ -56,6 +62,11 @@ impl App {
                 let style = self.box_style(id, growth(id) / most_growth, samples);
                 buffer.set_stringn(area.x + left as u16, y, text, width, style);
             }
+        }
+        if (1..self.boxes[self.zoom].depth).contains(&self.screen.scroll) {
+            let above = Line::styled(format!(" ↑ {} more ", self.screen.scroll), Style::reset().dim());
+            let width = area.width.min(above.width() as u16);
+            buffer.set_line(area.right() - width, area.y, &above, width);
         }
         self.screen.flame = rows;
     }

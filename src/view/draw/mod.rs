@@ -2,6 +2,7 @@
 
 mod flame;
 mod popups;
+mod source;
 mod status;
 mod tables;
 
@@ -9,17 +10,19 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthChar;
 
 use super::app::{App, Mode, View};
+use super::picker::thread_names;
 use super::strip::Strip;
-use super::style::printable;
 use crate::analysis::picked_tree::Amount;
+use crate::io::text::printable;
 use crate::profile::{Nanos, NodeId, Samples, Unit, Weight};
 use crate::report::{Theme, UnitChoice, WeightFormat};
 use crate::symbol::label::fit;
 pub use flame::box_text;
 
-const TABS: [&str; 3] = [" Flame graph ", " Functions ", " Calls "];
+const TABS: [&str; 4] = [" Flame graph ", " Functions ", " Calls ", " Source "];
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// For the timeline's length, on its right.
 const STRIP_LABEL_WIDTH: u16 = 9;
@@ -65,6 +68,7 @@ impl Units {
 impl App {
     pub fn draw(&mut self, frame: &mut Frame<'_>, samples: &Samples) {
         let area = frame.area();
+        self.weigh_lines(samples);
         let units = Units::of(self, samples);
         let picked = self.picked(samples);
         let status = self.status(&units, area.width, samples);
@@ -79,7 +83,8 @@ impl App {
         self.draw_strip(strip, frame, samples);
         match self.view {
             View::Flame => self.draw_flame(frame.buffer_mut(), samples),
-            _ => self.draw_table(&units, frame.buffer_mut(), samples),
+            View::Source => self.draw_source(&units, frame.buffer_mut(), samples),
+            View::Functions | View::Calls => self.draw_table(&units, frame.buffer_mut(), samples),
         }
         if self.graph.total(NodeId::ROOT).is_zero() {
             let text = if self.is_reading { "Waiting for samples…" } else { "No sample is left. Press u to undo." };
@@ -90,6 +95,7 @@ impl App {
         match self.mode {
             Mode::Pick(_) => self.draw_picker(frame),
             Mode::Help => self.draw_help(frame),
+            Mode::Command => self.draw_command(frame, samples),
             Mode::Notes => self.draw_notes(frame),
             _ => {}
         }
@@ -138,8 +144,12 @@ impl App {
     /// All that has been picked but the metric, the latest step last.
     fn picked(&self, samples: &Samples) -> Line<'static> {
         let mut parts = Vec::new();
-        for (key, value) in self.picks.labels.iter().map(|&label| samples.key_and_value(label)) {
-            parts.push((printable(key), printable(value)));
+        for &label in &self.picks.labels {
+            let (key, value) = samples.key_and_value(label);
+            parts.push(match thread_names(samples).get(&label) {
+                Some(name) => ("thread".into(), format!("{} ({})", printable(name), printable(value))),
+                None => (printable(key), printable(value)),
+            });
         }
         let time = |nanos: i64| Nanos::new(nanos.into());
         parts.extend(
@@ -192,4 +202,22 @@ impl App {
 /// The first of `height` rows to show, so that `cursor` is among them and the view moves little.
 fn scrolled(first: usize, cursor: usize, height: usize) -> usize {
     first.clamp((cursor + 1).saturating_sub(height.max(1)), cursor)
+}
+
+/// Text broken after every `width` columns.
+fn in_lines(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    let mut used = 0;
+    for character in text.chars() {
+        let columns = character.width().unwrap_or(0);
+        if used + columns > width {
+            lines.push(std::mem::take(&mut line));
+            used = 0;
+        }
+        line.push(character);
+        used += columns;
+    }
+    lines.push(line);
+    lines
 }

@@ -1,16 +1,17 @@
-//! What opens over the view: a list to pick from, the keys, and the notes.
+//! What opens over the view: a list to pick from, the keys, the command, and the notes.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span, Text};
-use ratatui::widgets::{Block, BorderType, Clear, Padding, Paragraph, Wrap};
+use ratatui::widgets::{Block, BorderType, Borders, Clear, Padding, Paragraph, Wrap};
 
-use super::scrolled;
+use super::{in_lines, scrolled};
+use crate::io::text::printable;
+use crate::profile::Samples;
 use crate::report::{Theme, bar_text};
 use crate::view::app::{App, Mode};
 use crate::view::keys::HELP;
-use crate::view::style::printable;
 
 const MAX_WIDTH: u16 = 78;
 
@@ -55,6 +56,16 @@ impl App {
             Line::from(vec![Span::styled(format!("{keys:18}"), self.colours.accent()), action.into()])
         };
         frame.render_widget(Text::from_iter(HELP.iter().map(line)), area);
+    }
+
+    /// It has no frame at its sides and breaks only at the screen's edge, so that it can be copied.
+    pub(super) fn draw_command(&self, frame: &mut Frame<'_>, samples: &Samples) {
+        let lines = in_lines(&self.command(samples), frame.area().width.into());
+        let area = frame.area().centered_vertically(Constraint::Length(lines.len().min(1000) as u16 + 2));
+        let title = Span::styled(" This gives what is on the screen, and q prints it ", self.colours.accent());
+        frame.render_widget(Clear, area);
+        let block = Block::new().borders(Borders::TOP | Borders::BOTTOM).title(title);
+        frame.render_widget(Paragraph::new(Text::from_iter(lines)).block(block), area);
     }
 
     pub(super) fn draw_notes(&self, frame: &mut Frame<'_>) {

@@ -4,27 +4,31 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
-use super::Units;
+use super::{Units, in_lines};
 use crate::analysis::picked_tree::Amount;
+use crate::io::text::printable;
 use crate::profile::{Id, NodeId, Samples};
 use crate::report::Theme;
 use crate::symbol::basename;
-use crate::view::app::{App, Mode, View};
-use crate::view::style::printable;
+use crate::view::app::{App, Mode, Subject, View};
 
 const MAX_NAME_LINES: usize = 4;
+const MIN_PLACE_WIDTH: usize = 8;
 
 type Keys = &'static [(&'static str, &'static str)];
 const ALWAYS: Keys = &[("?", "keys"), ("q", "quit")];
-const IN_GRAPH: Keys = &[("Tab", "view"), ("Enter", "zoom"), ("Esc", "back")];
-const IN_FUNCTIONS: Keys = &[("Tab", "view"), ("Enter", "calls"), ("g", "top"), ("s", "sort")];
-const IN_CALLS: Keys = &[("Tab", "view"), ("Enter", "follow"), ("Esc", "back")];
+const IN_GRAPH: Keys = &[("Enter", "zoom"), ("Esc", "back")];
+const IN_FUNCTIONS: Keys = &[("Enter", "calls"), ("/", "narrow"), ("s", "sort"), ("b", "by file")];
+const IN_GROUPS: Keys = &[("Enter", "functions"), ("b", "regroup"), ("/", "narrow"), ("s", "sort")];
+const IN_CALLS: Keys = &[("Enter", "follow"), ("Esc", "back")];
+const IN_SOURCE: Keys = &[("Enter", "callee"), ("Esc", "back"), ("n", "next hot line")];
 const BROWSING: Keys = &[
     ("/", "search"),
     ("w", "where"),
     ("t", "time"),
+    ("c", "command"),
     ("r", "reverse"),
     ("m", "metric"),
     ("f", "focus"),
@@ -38,15 +42,20 @@ const PICKING: Keys = &[("↑↓", "move"), ("Enter", "pick or drop"), ("letters
 
 impl App {
     pub(super) fn status(&self, units: &Units, width: u16, samples: &Samples) -> Vec<Line<'static>> {
-        let (function, node, [own, total]) = match (self.view, self.chosen()) {
+        let width = usize::from(width.max(2));
+        let (name, node, [own, total]) = match (self.view, self.subject()) {
             (View::Flame, _) => {
                 let chosen = &self.boxes[self.cursor];
-                (chosen.function, chosen.node, [chosen.own, chosen.total])
+                (samples.name(chosen.function), chosen.node, [chosen.own, chosen.total])
             }
-            (_, Some(function)) => {
+            (_, Some(Subject::Function(function))) => {
                 let nodes = self.graph.nodes().filter(|&node| self.graph.function(node) == function);
                 let hottest = nodes.max_by(|&a, &b| self.graph.own(a).now.total_cmp(&self.graph.own(b).now));
-                (function, hottest.unwrap_or(NodeId::ROOT), self.sums_of(function))
+                (samples.name(function), hottest.unwrap_or(NodeId::ROOT), self.sums_of(function))
+            }
+            (_, Some(group)) => {
+                let row = self.rows[self.row];
+                (self.name_of(group, samples), NodeId::ROOT, [row.own, row.total])
             }
             (_, None) => return vec![Line::default(); 2],
         };
@@ -54,18 +63,50 @@ impl App {
         for (name, amount) in [("self ", own), ("total ", total)] {
             figures.extend([Span::styled(name, Style::new().dim()), figure(amount, units, samples).into()]);
         }
+        self.add_places(node, width, &mut figures, samples);
+        // A name that is too long even for these lines loses its middle.
+        let name = printable(&Theme::default().shorten(name, MAX_NAME_LINES * (width - 1).max(2)));
+        let name = in_lines(&name, width).into_iter().map(|part| Line::styled(part, Style::new().bold()));
+        let calls = (self.view == View::Source).then(|| self.calls_line(width, samples));
+        calls.into_iter().chain(name).chain([figures]).collect()
+    }
+
+    /// Adds the function's hottest line, or else its file; and its module, if there is room.
+    fn add_places(&self, node: NodeId, width: usize, line: &mut Line<'static>, samples: &Samples) {
         let parts = samples.frames.parts(samples.described[node.index()]);
-        let line = parts.line.filter(|&line| line > 0).map_or(String::new(), |line| format!(":{line}"));
-        let position = parts.file.map_or(Vec::new(), |file| [file, line.as_bytes()].concat());
-        for place in
-            [basename(parts.module.unwrap_or_default()), &position].into_iter().filter(|place| !place.is_empty())
-        {
-            let room = usize::from(width).saturating_sub(figures.width()).max(8);
-            let place = printable(&Theme::default().shorten(place, room));
-            figures.push_span(Span::styled(format!("{place}  "), self.colours.ink(Color::Green)));
+        let mut position = parts.file.unwrap_or_default().to_vec();
+        if let Some(listing) = self.lines.listings.first() {
+            let number = listing.lines[listing.hottest()].number;
+            position = [basename(listing.file(&samples.frames)), format!(":{number}").as_bytes()].concat();
+            line.push_span(Span::styled("hottest ", Style::new().dim()));
         }
-        let name = wrapped(samples.name(function), width.max(2).into());
-        name.into_iter().map(|part| Line::styled(part, Style::new().bold())).chain([figures]).collect()
+        for place in [&position, basename(parts.module.unwrap_or_default())] {
+            let room = width.saturating_sub(line.width());
+            if !place.is_empty() && room >= MIN_PLACE_WIDTH {
+                let place = printable(&Theme::default().shorten(place, room));
+                line.push_span(Span::styled(format!("{place}  "), self.colours.ink(Color::Green)));
+            }
+        }
+    }
+
+    /// The most useful first, each once.
+    fn browsing_keys(&self) -> Vec<(&'static str, &'static str)> {
+        let mut keys = Vec::from_iter(self.search.as_ref().map(|_| ("n", "next")));
+        keys.push(("Tab", "view"));
+        keys.extend((self.lines.has_any && self.view != View::Source).then_some(("4", "source")));
+        let of_view = match self.view {
+            View::Flame => IN_GRAPH,
+            View::Functions if self.shown_groups().is_some() => IN_GROUPS,
+            View::Functions => IN_FUNCTIONS,
+            View::Calls => IN_CALLS,
+            View::Source => IN_SOURCE,
+        };
+        for &(key, action) in of_view.iter().chain(BROWSING) {
+            if keys.iter().all(|&(earlier, _)| earlier != key) {
+                keys.push((key, action));
+            }
+        }
+        keys
     }
 
     pub(super) fn draw_keys(&self, area: Rect, units: &Units, frame: &mut Frame<'_>) {
@@ -81,20 +122,21 @@ impl App {
             frame.set_cursor_position((area.x + (line.width() as u16).min(area.width.saturating_sub(1)), area.y));
         }
         line.extend(typed.map(|_| Span::raw("  ")));
-        line.extend(self.search.iter().map(|search| Span::raw(format!("{} match  ", units.percent(search.weight)))));
+        let of_functions =
+            self.search.iter().filter(|search| search.typed_in != View::Source && self.shown_groups().is_none());
+        line.extend(of_functions.map(|search| Span::raw(format!("{} match  ", units.percent(search.weight)))));
         if !self.message.is_empty() {
             line.push_span(Span::styled(
                 format!("{}  ", printable(self.message.as_bytes())),
                 self.colours.ink(Color::Yellow),
             ));
         }
-        let next: Keys = if self.search.is_some() { &[("n", "next")] } else { &[] };
         let (keys, last): (Vec<_>, Keys) = match self.mode {
             Mode::Search(_) => (vec![("Enter", "keep"), ("Esc", "cancel")], &[]),
             Mode::Time(_) => (TIMING.into(), &[]),
             Mode::Pick(_) => (PICKING.into(), &[]),
-            Mode::Help | Mode::Notes => (vec![("any key", "close")], &[]),
-            Mode::Browse => ([next, [IN_GRAPH, IN_FUNCTIONS, IN_CALLS][self.view as usize], BROWSING].concat(), ALWAYS),
+            Mode::Help | Mode::Command | Mode::Notes => (vec![("any key", "close")], &[]),
+            Mode::Browse => (self.browsing_keys(), ALWAYS),
         };
         let width = |(key, action): &(&str, &str)| key.width() + action.width() + 3;
         let mut room =
@@ -113,22 +155,4 @@ impl App {
 fn figure(amount: Amount, units: &Units, samples: &Samples) -> String {
     let beside = if samples.settings.is_diff { units.change(amount) } else { units.percent(amount.now) };
     format!("{} ({beside})  ", units.short(amount.now))
-}
-
-/// A name in lines of `width`. One that is too long even for those loses its middle.
-fn wrapped(name: &[u8], width: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    let mut line = String::new();
-    let mut used = 0;
-    for character in printable(&Theme::default().shorten(name, MAX_NAME_LINES * (width - 1).max(2))).chars() {
-        let columns = character.width().unwrap_or(0);
-        if used + columns > width {
-            lines.push(std::mem::take(&mut line));
-            used = 0;
-        }
-        line.push(character);
-        used += columns;
-    }
-    lines.push(line);
-    lines
 }

@@ -7,13 +7,14 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::{Units, scrolled};
+use crate::analysis::functions::By;
 use crate::analysis::picked_tree::Amount;
+use crate::io::text::printable;
 use crate::profile::Samples;
 use crate::report::{Theme, bar_text};
+use crate::symbol::basename;
 use crate::symbol::label::fit;
-use crate::view::app::{App, View};
-use crate::view::app::{Role, Row};
-use crate::view::style::printable;
+use crate::view::app::{App, Role, Row, Subject, View};
 
 impl App {
     pub(super) fn draw_table(&mut self, units: &Units, buffer: &mut Buffer, samples: &Samples) {
@@ -31,14 +32,27 @@ impl App {
         let mark = |is_sorted: bool| if is_sorted && self.view == View::Functions { "▾ " } else { "" };
         let [own, total] = [(!self.sorts_by_total, "self"), (self.sorts_by_total, "total")]
             .map(|(is, name)| format!("{}{name}", mark(is)));
-        let heading =
-            format!("{}{}{:10}function", columns(&own, beside, samples), columns(&total, beside, samples), "");
+        let heading = format!(
+            "{}{}{:10}{}",
+            columns(&own, beside, samples),
+            columns(&total, beside, samples),
+            "",
+            self.subject_heading()
+        );
         let rows = self.rows.iter().enumerate().skip(self.screen.scroll);
         let lines = rows.map(|(index, row)| self.line(row, index == self.row, units, area.width, samples));
         for (line, y) in
             [Line::styled(heading, Style::new().bold())].into_iter().chain(lines).zip(area.top()..area.bottom())
         {
             line.render(Rect { y, height: 1, ..area }, buffer);
+        }
+    }
+
+    fn subject_heading(&self) -> String {
+        match (self.groups.as_ref().filter(|_| self.view == View::Functions), self.within) {
+            (None, _) => "function".into(),
+            (Some(groups), Some(group)) => format!("function in {}", printable(basename(groups.names.get(group)))),
+            (Some(groups), None) => if groups.by == By::File { "file" } else { "module" }.into(),
         }
     }
 
@@ -59,9 +73,17 @@ impl App {
         let mut line =
             Line::from(vec![own, pair(row.total), Span::styled(format!(" {bar} "), self.colours.ink(colour))]);
         line.push_span(Span::styled(lead, Style::new().dim()));
-        let name = fit(&printable(samples.name(row.function)), usize::from(width).saturating_sub(line.width()));
+        let room = usize::from(width).saturating_sub(line.width());
+        let name = match row.subject {
+            Subject::Function(function) => fit(&printable(samples.name(function)), room),
+            group => printable(&Theme::default().shorten(self.name_of(group, samples), room.max(2))),
+        };
+        // Where a search has narrowed the table, every row matches.
+        let search = self.search.as_ref().filter(|search| search.typed_in != self.view);
+        let is_match =
+            matches!((search, row.subject), (Some(search), Subject::Function(function)) if search.matches(function));
         let style = match (self.view, row.role) {
-            _ if self.search.as_ref().is_some_and(|search| search.matches(row.function)) => self.colours.matching(),
+            _ if is_match => self.colours.matching(),
             (View::Calls, Role::Function) => Style::new().bold(),
             _ => Style::new(),
         };

@@ -4,32 +4,35 @@
   const svg = document.getElementById("frames").ownerSVGElement;
   const byId = (id) => svg.getElementById(id);
   const layer = byId("frames");
-    const given = Object.fromEntries(Object.entries(layer.dataset).map(([key, value]) => [key, Number(value)]));
-  const { left, character, inset } = given;
+  const settings = Object.fromEntries(Object.entries(layer.dataset).map(([key, value]) => [key, Number(value)]));
+  const { left, character, inset } = settings;
   const height = Number(svg.getAttribute("height"));
   // Inside another page, the size and the scrolling are that page's business.
   const isPage = svg === document.documentElement;
-  let span = given.span;
+  let span = settings.span;
   // Positions are written to ten decimals.
   const SLACK = 3e-10;
 
   const boxes = new Map(
     Array.from(layer.children, (group) => {
-      const [title, rect, label, desc] = group.children;
+      const [title, rect, label, ...notes] = group.children;
+      const note = (kind) => notes.find((desc) => desc.getAttribute("class") === kind)?.textContent;
       const start = Number(group.dataset.start);
       const about = title.textContent;
       const name = about.slice(0, Number(group.dataset.name));
       const end = start + Number(group.dataset.share);
-            const plain = desc ? desc.textContent : name;
+      const plain = note(null) ?? name;
       const cuts = group.dataset.cuts ? group.dataset.cuts.split(" ") : [];
       const forms = [name, plain, ...cuts.map((cut) => plain.slice(Number(cut)))];
-      return [group, { group, rect, label, about, name, forms, start, end, depth: Number(group.dataset.depth) }];
+      const depth = Number(group.dataset.depth);
+      const given = about.slice(name.length + 2, -1);
+      return [group, { group, title, rect, label, given, name, module: note("module"), forms, start, end, depth }];
     }),
   );
   const [whole] = boxes.values();
   const boxAt = (event) => boxes.get(event.target.parentNode);
 
-    let zoomed = whole;
+  let zoomed = whole;
 
   // The first of a name's ever shorter forms that fits, or else the start of the last.
   function fit(forms, pixels) {
@@ -97,67 +100,70 @@
     byId("matched").textContent = pattern ? `Matched: ${(100 * covered(matches)).toFixed(1)}%` : verdict;
   }
 
-  // The field is made here, so that a still image does not show one.
-  function addSearchField() {
-    const width = Math.min(28 * character, span / 4);
-    const holder = document.createElementNS(svg.namespaceURI, "foreignObject");
-        const place = { y: character, width, height: 3 * character };
-    for (const [key, value] of Object.entries(place)) holder.setAttribute(key, value);
-    const input = document.createElementNS("http://www.w3.org/1999/xhtml", "input");
-    Object.assign(input, { id: "search", placeholder: "Search (regex)", spellcheck: false });
-    input.addEventListener("input", () => search(input.value));
-    holder.append(input);
-    svg.append(holder);
-    return input;
+  function make(tag, attributes, ...children) {
+    const isHtml = tag === "input" || tag === "div";
+    const element = document.createElementNS(isHtml ? "http://www.w3.org/1999/xhtml" : svg.namespaceURI, tag);
+    element.append(...children);
+    return set(element, attributes);
+  }
+
+  function set(element, attributes) {
+    for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
+    return element;
   }
 
   function describe(box) {
-    const figures = box ? box.about.slice(box.name.length) : "";
-    const room = span - (figures.length + 26) * character;
-    byId("details").textContent = box ? fit(box.forms, room) + figures : "";
+    byId("details").textContent = "";
+    if (!box) return;
+    const { total, self = "0" } = box.group.dataset;
+    const weight = total ? total + box.given.slice(box.given.search(/, [\d.]+%/)) : box.given;
+    const figures = ` (${weight}; self ${self}${box.module ? `; in ${box.module}` : ""})`;
+    byId("details").textContent = fit(box.forms, span - (figures.length + 18) * character) + figures;
+    box.title.textContent = box.name + figures;
   }
 
-    // A strip that hides the boxes behind it, so that it can stay in sight while they scroll.
-  function addBar(y, barHeight, parts) {
-    const bar = document.createElementNS(svg.namespaceURI, "g");
-    const paper = document.createElementNS(svg.namespaceURI, "rect");
-    for (const [key, value] of Object.entries({ class: "bar", y, width: "100%", height: barHeight })) paper.setAttribute(key, value);
-    bar.append(paper, ...parts.filter(Boolean));
-    svg.append(bar);
-    return bar;
+  // A few hairlines can make a graph many screens tall. So the boxes scroll between the title and the details, from
+  // their root on. The page itself must not scroll, or a headless browser's screenshot misses it.
+  function addScroller() {
+    const view = make("svg", { height: bottom - top }, layer);
+    const scroller = make("div", { id: "scroller", class: edges[0] === top ? "" : "upwards", tabindex: 0 }, view);
+    const holder = svg.appendChild(make("foreignObject", { y: top, width: "100%" }, scroller));
+    return { view, scroller, holder };
   }
 
-  function pinBars() {
-    header.setAttribute("transform", `translate(0 ${window.scrollY})`);
-    footer.setAttribute("transform", `translate(0 ${Math.min(0, window.scrollY + visualViewport.height - height)})`);
-  }
-
-  function layOut() {
-    const width = isPage && given.fits ? Math.max(320, Math.floor(visualViewport.width * visualViewport.scale)) : span + 2 * left;
+  function layOut(maxHeight) {
+    const width = isPage && settings.fits ? Math.max(320, innerWidth) : settings.span + 2 * left;
+    const cut = isPage ? Math.max(0, Math.min(height - maxHeight, bottom - top - 100)) : 0;
+    set(svg, { width, height: height - cut, viewBox: `0 0 ${width} ${height - cut}` });
     span = width - 2 * left;
-    svg.setAttribute("width", width);
-    svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
+    if (pane) {
+      set(pane.holder, { height: bottom - top - cut });
+      const inside = pane.scroller.clientWidth || width;
+      set(pane.view, { width: inside, viewBox: `0 ${top} ${inside} ${bottom - top}` });
+      span = inside - 2 * left;
+    }
     for (const id of ["title", "subtitle"]) byId(id)?.setAttribute("x", width / 2);
-    byId("matched").setAttribute("x", width - left);
-    field.parentNode.setAttribute("x", width - left - field.parentNode.getAttribute("width"));
+    for (const id of ["details", "matched"]) set(byId(id), { transform: `translate(0 ${-cut})` });
+    set(byId("matched"), { x: width - left });
+    set(field.parentNode, { x: width - left - fieldWidth });
     zoom(zoomed);
-    if (isPage) pinBars();
   }
 
-  const field = addSearchField();
+  // The field is made here, so that a still image does not show one.
+  const field = make("input", { id: "search", placeholder: "Search (regex)", spellcheck: false });
+  const fieldWidth = Math.min(28 * character, span / 4);
+  svg.append(make("foreignObject", { y: character, width: fieldWidth, height: 3 * character }, field));
+  field.addEventListener("input", () => search(field.value));
+
   const edges = Array.from(boxes.values(), ({ rect }) => Number(rect.getAttribute("y")));
   const top = edges.reduce((a, b) => Math.min(a, b));
   const bottom = edges.reduce((a, b) => Math.max(a, b)) + Number(whole.rect.getAttribute("height")) + 1;
-  const header = addBar(0, top, [...["title", "subtitle", "reset"].map(byId), field.parentNode]);
-  const footer = addBar(bottom, height - bottom, ["details", "matched"].map(byId));
-  layOut();
+  const pane = isPage ? addScroller() : null;
+  layOut(innerHeight);
   if (isPage) {
-    visualViewport.addEventListener("resize", layOut);
-    window.addEventListener("scroll", pinBars);
-    // A few hairlines can make a graph many screens tall, so the page opens on its root.
-    const showRoot = () => window.scrollTo(0, edges[0] === top ? 0 : height);
-    showRoot();
-    window.addEventListener("load", showRoot);
+    for (const event of ["resize", "afterprint"]) window.addEventListener(event, () => layOut(innerHeight));
+    window.addEventListener("beforeprint", () => layOut(height));
+    pane.scroller.focus();
   }
   svg.classList.add("live");
   layer.addEventListener("click", (event) => boxAt(event) && zoom(boxAt(event)));

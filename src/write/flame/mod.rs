@@ -10,6 +10,7 @@ use crate::analysis::flame::{self, Span};
 use crate::io::text::grouped;
 use crate::io::{Output, Result};
 use crate::profile::{Profile, Unit, Weight};
+use crate::report::{Theme, UnitChoice, WeightFormat};
 pub use colours::{Colour, Palette};
 use name::{BoxName, printable, xml};
 use number::push_fixed;
@@ -63,6 +64,9 @@ impl Flame<'_> {
         };
         let unit = self.count_name.or(profile.unit.as_ref().map(Unit::name)).unwrap_or("samples");
         let unit = xml(&printable(unit.as_bytes())).into_owned();
+        let theme = Theme { units: self.count_name.map_or(UnitChoice::Auto, |_| UnitChoice::Raw), ..Theme::default() };
+        let format = WeightFormat::new(profile.unit.as_ref(), profile.total(), theme);
+        let measure = Measure { whole: profile.total(), unit, format };
         let levels = Vec::from_iter((0..rows).map(|depth| {
             let row = if self.inverted { depth } else { rows - 1 - depth };
             self.level(depth, top + row as f64 * self.row_height)
@@ -74,11 +78,12 @@ impl Flame<'_> {
             let is_waker = wakers.get(index) == Some(&true);
             let (name, colour) = names.entry((span.frame, is_waker)).or_insert_with(|| {
                 let name = span.frame.map_or(&b"all"[..], |frame| profile.tables.frames.name(frame));
-                (BoxName::of(name), if is_waker { Palette::Aqua } else { self.palette }.colour(name))
+                let module = span.frame.and_then(|frame| profile.tables.frames.module(frame));
+                (BoxName::of(name, module), if is_waker { Palette::Aqua } else { self.palette }.colour(name))
             });
             let colour = if self.diff { Colour::of_growth(span.own_growth / max_growth) } else { *colour };
             text.clear();
-            self.push_box(&Drawn { span, name, colour, level: &levels[span.depth] }, profile.total(), &unit, &mut text);
+            self.push_box(&Drawn { span, name, colour, level: &levels[span.depth] }, &measure, &mut text);
             output.write(text.as_bytes())?;
         }
         writeln!(output, "</g>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
@@ -123,7 +128,8 @@ impl Flame<'_> {
     }
 
     /// A graph has some ten thousand boxes, and `write!` would take longer for them than it takes to read the profile.
-    fn push_box(&self, &Drawn { span, name, colour, level }: &Drawn<'_>, whole: Weight, unit: &str, text: &mut String) {
+    fn push_box(&self, &Drawn { span, name, colour, level }: &Drawn<'_>, measure: &Measure<'_>, text: &mut String) {
+        let Measure { whole, ref unit, format } = *measure;
         let start = span.start.share_of(whole);
         let share = span.weight.share_of(whole);
         let x = MARGIN + start * self.span_width();
@@ -132,7 +138,14 @@ impl Flame<'_> {
         push_fixed(text, start, 10);
         text.push_str(r#"" data-share=""#);
         push_fixed(text, share, 10);
-        text.extend([r#"" data-depth=""#, &level.depth, "\"", &name.attributes, ">"]);
+        text.extend([r#"" data-depth=""#, &level.depth]);
+        if format.is_scaled() {
+            text.extend([r#"" data-total=""#, &format.short(span.weight)]);
+        }
+        if !span.own.is_zero() {
+            text.extend([r#"" data-self=""#, &format.short(span.own)]);
+        }
+        text.extend(["\"", &name.attributes, ">"]);
 
         text.extend(["<title>", &name.title, " (", &grouped(span.weight), " ", unit, ", "]);
         push_fixed(text, 100.0 * share, 2);
@@ -159,6 +172,14 @@ struct Level {
     y: String,
     height: String,
     baseline: String,
+}
+
+/// How weights are written.
+struct Measure<'a> {
+    whole: Weight,
+    /// As XML.
+    unit: String,
+    format: WeightFormat<'a>,
 }
 
 struct Drawn<'a> {

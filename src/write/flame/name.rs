@@ -12,14 +12,15 @@ pub struct BoxName {
     name: String,
     columns: usize,
     label: Label,
-    /// These three are XML. The attributes and the description let the script shorten a label as `fit` does.
+    /// These three are XML. The attributes and the description let the script shorten a label as `fit` does,
+    /// and name the module.
     pub title: String,
     pub attributes: String,
     pub description: String,
 }
 
 impl BoxName {
-    pub fn of(name: &[u8]) -> BoxName {
+    pub fn of(name: &[u8], module: Option<&[u8]>) -> BoxName {
         let name = printable(name);
         let label = Label::of(&name);
         // The script counts in JavaScript's units.
@@ -31,8 +32,11 @@ impl BoxName {
             attributes.extend([lead, digits.format(length(&label.plain[..cut]))]);
         }
         attributes.push('"');
-        let description =
+        let mut description =
             if label.plain == name { String::new() } else { ["<desc>", &xml(&label.plain), "</desc>"].concat() };
+        if let Some(module) = module {
+            description.extend([r#"<desc class="module">"#, &xml(&printable(module)), "</desc>"]);
+        }
         BoxName { title: xml(&name).into_owned(), columns: name.width(), name, label, attributes, description }
     }
 

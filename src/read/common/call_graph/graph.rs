@@ -1,4 +1,6 @@
-//! TaskText calls whom, and at what cost.
+//! Who calls whom, and at what cost.
+
+use ahash::HashMap;
 
 use crate::profile::FrameId;
 
@@ -29,4 +31,6 @@ pub struct Call {
 pub struct CallGraph {
     pub functions: Vec<Function>,
     pub calls: Vec<Call>,
+    /// By function and callee, or `None` for its own cost: the function's frame at each line with such a cost.
+    pub sites: HashMap<(usize, Option<usize>), Vec<(FrameId, u64)>>,
 }

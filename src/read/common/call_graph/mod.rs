@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Position, Result};
-use crate::profile::{Children, Id, MetricId, NodeId, Sample, Tally, Tree, Weight};
+use crate::profile::{Children, FrameId, Id, MetricId, NodeId, Sample, Tally, Tree, Weight};
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 
@@ -34,6 +34,9 @@ const AROUND_CYCLES: &str = ", but some functions call each other, and the total
 
 /// Callees, each with its share of a total.
 type Shares = Vec<(usize, u64)>;
+
+/// A function's frame, and the callee that it passes weight to, if any.
+type Outlet = (FrameId, Option<usize>);
 
 /// Some weight, and the stack that it has come down.
 #[derive(Clone, Copy)]
@@ -61,12 +64,9 @@ impl CallGraph {
             if tree.len() > max_nodes {
                 join_light(&mut flows, heavy);
             }
-            for flow in &mut flows {
-                flow.node = tree.child(flow.node, self.functions[index].frame)?;
-            }
-            let mut outlets = Vec::from_iter(callees[index].iter().map(|&(callee, weight)| (Some(callee), weight)));
-            outlets.push((None, self.functions[index].own));
-            distribute(&flows, &mut outlets, heavy, |callee, flow| {
+            let mut outlets = self.outlets(index, &callees[index]);
+            distribute(&flows, &mut outlets, heavy, |(frame, callee), flow| {
+                let flow = Flow { node: tree.child(flow.node, frame)?, ..flow };
                 TABLE_ENTRIES.push(callee.map_or(&mut leaves, |callee| &mut arriving[callee]), flow)
             })?;
         }
@@ -78,6 +78,25 @@ impl CallGraph {
         leaves
             .iter()
             .try_for_each(|leaf| replay.sample(leaf.node, Sample::new(metric, Tally::of(weight_of(leaf.weight))), emit))
+    }
+
+    /// Where a function's weight goes: to its callees and to itself, and from each of its lines as their costs are.
+    fn outlets(&self, index: usize, callees: &Shares) -> Vec<(Outlet, u64)> {
+        let function = &self.functions[index];
+        let mut outlets = Vec::new();
+        for (callee, mut left) in
+            callees.iter().map(|&(callee, share)| (Some(callee), share)).chain([(None, function.own)])
+        {
+            let Some(sites) = self.sites.get(&(index, callee)) else {
+                outlets.push(((function.frame, callee), left));
+                continue;
+            };
+            let mut costs_left = sites.iter().map(|&(_, cost)| u128::from(cost)).sum();
+            for &(frame, cost) in sites {
+                outlets.push(((frame, callee), take_share(&mut left, cost, &mut costs_left)));
+            }
+        }
+        outlets
     }
 
     /// Folding leaves some functions with more than their totals, and others with less. So the costs of the calls
@@ -120,14 +139,21 @@ impl CallGraph {
             let costs = calls.iter().map(|call| u128::from(call.cost.max(1)));
             let mut costs_left = costs.sum::<u128>() + u128::from(function.from_outside.unwrap_or(0));
             for call in calls {
-                let share = (u128::from(left) * u128::from(call.cost.max(1)) / costs_left) as u64;
-                (left, costs_left) = (left - share, costs_left - u128::from(call.cost.max(1)));
+                let share = take_share(&mut left, call.cost.max(1), &mut costs_left);
                 TABLE_ENTRIES.push(&mut callees[call.caller], (index, share))?;
             }
             as_root[index].extend((left > 0).then_some(Flow { node: NodeId::ROOT, weight: left }));
         }
         Ok((callees, as_root))
     }
+}
+
+/// Takes from `left` the part that `cost` is of `costs_left`, so that the last cost takes all the rest.
+fn take_share(left: &mut u64, cost: u64, costs_left: &mut u128) -> u64 {
+    let share = (u128::from(*left) * u128::from(cost) / *costs_left) as u64;
+    *left -= share;
+    *costs_left -= u128::from(cost);
+    share
 }
 
 /// `flows` are heaviest first.

@@ -92,6 +92,9 @@ fn report(documents: &[Document], emit: &mut Emitter<'_>) -> Result<()> {
         || documents.iter().flat_map(|document| document.threads.iter().map(move |thread| (document, thread)));
     let first = threads().filter_map(|(document, thread)| Some(start_of(document) + times(thread).next()?)).min();
     emit.timing(Timing::StartsAt(first.unwrap_or_default()));
+    if let Some(document) = documents.first().filter(|document| document.meta.start_time > 0.0) {
+        emit.timing(Timing::Dated(nanos(document.meta.start_time) + first.unwrap_or_default()));
+    }
     emit.has_records = threads().next().is_some();
     let mut shared_frames = Vec::new();
     for (document, thread) in threads().filter(|(_, thread)| !thread.samples.stack.is_empty()) {

@@ -77,6 +77,7 @@ impl Samples {
             emit.has_records = true;
             if let Some(time) = survey.earliest {
                 emit.timing(Timing::StartsAt(time));
+                emit.timing(Timing::Dated(time));
             }
         }
         let mut metrics = [None; KINDS.len()];

@@ -52,8 +52,8 @@ fn claim(input: &mut Input) -> Result<Claim> {
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let tables = Tables::read(input, emit.needs.labels)?;
-    if let Some(duration) = tables.duration {
-        emit.timing(Timing::Lasts(duration));
+    for timing in tables.date.map(Timing::Dated).into_iter().chain(tables.duration.map(Timing::Lasts)) {
+        emit.timing(timing);
     }
     tables.emit(emit)
 }
@@ -139,6 +139,13 @@ impl Tables {
         // Converters call any weight "samples" where they know no better.
         emit.declare(FormatProperties { guesses_counts: offers.len() == 1, ..FormatProperties::USUAL });
         let pruning = Pruning::of(self)?;
+        // In an export of several events, the counts are those of one.
+        let counts_of = |index: usize| {
+            let has =
+                |sums: &[Option<Weight>], index: usize| matches!(sums.get(index), Some(Some(sum)) if !sum.is_zero());
+            counts.filter(|&counts| self.sums.values().all(|sums| has(sums, counts) || !has(sums, index)))
+        };
+        let metrics = Vec::from_iter(metrics.into_iter().map(|(index, metric)| (index, metric, counts_of(index))));
         let search = emit.symbols.clone();
         let store = Store::default();
         let mut namer = AddressNamer::new(&search, &store, emit)?;
@@ -156,8 +163,8 @@ impl Tables {
             }
         });
         for (&(node, tags), sums) in &self.sums {
-            let samples = counts.and_then(|counts| *sums.get(counts)?).map_or(0, Weight::rounded);
-            for &(index, metric) in &metrics {
+            for &(index, metric, counts) in &metrics {
+                let samples = counts.and_then(|counts| *sums.get(counts)?).map_or(0, Weight::rounded);
                 let weight = match sums.get(index) {
                     Some(&Some(weight)) => weight,
                     _ if !emit.need_of(metric).is_essential() => continue,

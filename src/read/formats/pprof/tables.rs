@@ -42,6 +42,7 @@ pub struct Tables {
     /// A sum for each sample type, or `None` once it has had a negative value.
     pub sums: IndexMap<(NodeId, TagSetId), Vec<Option<Weight>>, RandomState>,
     seams: Seams,
+    pub date: Option<Nanos>,
     pub duration: Option<Nanos>,
 }
 
@@ -105,6 +106,7 @@ impl Tables {
             field::MAPPING => insert(&mut self.mappings, body, |mapping| mapping.id)?,
             field::LOCATION => insert(&mut self.locations, body, |location| location.id)?,
             field::FUNCTION => insert(&mut self.functions, body, |function| function.id)?,
+            field::TIME_NANOS if head.number > 0 => self.date = Some(Nanos::new(head.number.into())),
             field::DURATION_NANOS if head.number > 0 => self.duration = Some(Nanos::new(head.number.into())),
             field::DROP_FRAMES => self.drop_frames = head.number,
             field::KEEP_FRAMES => self.keep_frames = head.number,

@@ -7,7 +7,7 @@ use crate::json::{self, Items};
 use crate::profile::{LabelSetId, NodeId, Sample, Tally, Unit, Weight};
 use crate::read::common::parents::MissingParents;
 use crate::read::common::replay::Replay;
-use crate::read::common::v8::{CallFrame, V8Metrics, V8Profile, parse_micros};
+use crate::read::common::v8::{CallFrame, LineTicks, V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
 use crate::transform::{FormatProperties, MetricOffer};
 
@@ -69,6 +69,7 @@ struct NodeFields {
     child_ids: Vec<i64>,
     call: CallFrame,
     hits: u64,
+    ticks: Option<Vec<LineTicks>>,
     size: Option<u64>,
 }
 
@@ -91,6 +92,7 @@ impl OpenNode {
                 fields.call.line_number = line.map(|line| line.saturating_sub(1));
             }
             b"hitCount" => fields.hits = json::parse(json.value()?, "a hit count")?,
+            b"positionTicks" => fields.ticks = json::parse(json.value()?, "a node's ticks")?,
             b"selfSize" => fields.size = json::parse(json.value()?, "a size")?,
             _ => json.skip_value()?,
         }
@@ -115,6 +117,7 @@ impl Document {
             } else {
                 spare_id -= 1;
                 let id = node.fields.id.unwrap_or(spare_id);
+                self.profile.add_ticks(id, node.fields.ticks.take().unwrap_or_default(), emit)?;
                 self.add_nested(id, &node.fields, emit)?;
                 path.pop();
                 if let Some(parent) = path.last_mut() {

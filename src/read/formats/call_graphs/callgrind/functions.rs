@@ -77,7 +77,7 @@ impl Costs {
             function.total = total;
         }
         let call = |((caller, callee), cost): ((usize, usize), u64)| Call { caller, callee: definitions[callee], cost };
-        CallGraph { functions, calls: self.calls.into_iter().map(call).collect() }
+        CallGraph { functions, calls: self.calls.into_iter().map(call).collect(), ..CallGraph::default() }
     }
 }
 

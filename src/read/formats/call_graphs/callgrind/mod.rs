@@ -13,6 +13,7 @@
 
 mod functions;
 mod names;
+mod sites;
 
 use bstr::ByteSlice;
 
@@ -26,6 +27,7 @@ use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
 use crate::transform::MetricOffer;
 use functions::{Costs, FunctionKey, Functions, definitions, frames_of, without_level};
 use names::{NameId, NameKind, Names};
+use sites::{Site, Sites, next_position};
 
 pub const FORMAT: Format = Format {
     name: "callgrind",
@@ -53,10 +55,12 @@ fn claim(Candidate { line, previous }: Candidate<'_>) -> Claim {
 }
 
 /// One of the events that are needed.
+#[derive(Default)]
 struct Column {
     index: usize,
     metric: MetricId,
     costs: Costs,
+    sites: Sites,
     /// The sum of the functions' own costs in the current part of the file.
     sum: u64,
     /// How many of those were negative, and their sum.
@@ -89,6 +93,9 @@ struct Profile {
     columns: Vec<Column>,
     /// How many words of a cost line are its position, beyond the first.
     more_positions: usize,
+    /// Which of them is the line, if there is one and it is needed; and the last line.
+    line_position: Option<usize>,
+    line: i64,
     scope: Scope,
     function: Option<usize>,
     /// Its costs are those of calls to it from within itself.
@@ -105,7 +112,7 @@ struct Profile {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut profile = Profile::default();
+    let mut profile = Profile { line_position: emit.needs.lines.then_some(0), ..Profile::default() };
     while let Some(line) = input.line()? {
         profile.read_line(Line { text: line.text.trim_ascii(), ..line }, emit)?;
     }
@@ -160,7 +167,10 @@ impl Profile {
             b"creator" if value.starts_with(b"callgrind") && !value.starts_with(b"callgrind-0.") => {
                 self.creator = Creator::Callgrind;
             }
-            b"positions" => self.more_positions = words(value).count().saturating_sub(1),
+            b"positions" => {
+                self.more_positions = words(value).count().saturating_sub(1);
+                self.line_position = words(value).position(|word| word == b"line").filter(|_| emit.needs.lines);
+            }
             b"events" if self.events.is_empty() && !value.is_empty() => self.declare_events(value, emit)?,
             b"events" if value != self.events => {
                 return Err(Error::failed("this part has other events than the first"));
@@ -175,7 +185,7 @@ impl Profile {
     fn declare_events(&mut self, events: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
         let offer = |event| MetricOffer::new(event, Some(unit_of(event, self.creator)));
         for (index, metric) in emit.metrics(&Vec::from_iter(words(events).map(offer)), 0)? {
-            self.columns.push(Column { index, metric, costs: Costs::default(), sum: 0, negative: (0, 0) });
+            self.columns.push(Column { index, metric, ..Column::default() });
         }
         self.events = events.to_vec();
         Ok(())
@@ -254,10 +264,16 @@ impl Profile {
         let is_call = std::mem::take(&mut self.is_call);
         let Some(function) = self.function.filter(|_| !is_call || self.callee.is_some()) else { return Ok(false) };
         let callee = self.callee.filter(|_| is_call);
+        if let Some(position) = self.line_position {
+            self.line = words(line).nth(position).and_then(|word| next_position(self.line, word)).unwrap_or(0);
+        }
         for column in &mut self.columns {
             let Some(signed) = cost(words(line).nth(1 + self.more_positions + column.index)) else { return Ok(false) };
             let cost = u64::try_from(signed).unwrap_or(0);
             column.costs.add(function, callee, cost, self.is_nested || self.level > 0)?;
+            if self.line_position.is_some() {
+                column.sites.add(Site { function, callee, file: self.scope.file, line: self.line }, cost)?;
+            }
             if !is_call {
                 column.sum = column.sum.checked_add(cost).ok_or_else(Weight::overflow)?;
             }
@@ -278,8 +294,9 @@ impl Profile {
         for (mentions, &definition) in self.functions.values().zip(&definitions) {
             calls[definition] += mentions.calls;
         }
-        for Column { metric, costs, negative: (count, sum), .. } in self.columns {
+        for Column { metric, costs, sites, negative: (count, sum), .. } in self.columns {
             let mut graph = costs.into_graph(&frames, &definitions);
+            sites.add_to(&mut graph, &definitions, &self.names, emit)?;
             mark_roots(&mut graph);
             // Xdebug rounds each cost on its own, so what is left over is no sign of a call from outside.
             for ((function, mentions), &calls) in graph.functions.iter_mut().zip(self.functions.values()).zip(&calls) {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::io::Result;
-use crate::native::{Detail, FrameCache, Location, Modules};
+use crate::native::{FrameCache, Location, Modules};
 use crate::profile::{FrameId, Sample};
 use crate::read::common::addresses::add_frames;
 use crate::read::emit::Emitter;
@@ -25,7 +25,7 @@ pub struct SampleReporter {
 
 impl SampleReporter {
     pub fn new(emit: &Emitter<'_>) -> SampleReporter {
-        let mut frames = FrameCache::new(Detail { inlined: false, positions: emit.needs.positions });
+        let mut frames = FrameCache::new(emit.needs.detail(false));
         frames.keeps_offsets = emit.needs.addresses;
         SampleReporter { frames, held: Vec::new(), held_locations: Vec::new(), held_samples: Vec::new() }
     }

@@ -1,5 +1,7 @@
 //! pprof's protocol buffer, gzipped as that format asks. Each frame is one location.
 
+mod sample_types;
+
 use std::io::Write;
 
 use ahash::RandomState;
@@ -7,17 +9,17 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use indexmap::IndexSet;
 use prost::Message;
-use prost::encoding::{bytes, message, uint64};
+use prost::encoding::{bytes, int64, message, uint64};
 
 use super::numbering::Numbering;
-use crate::io::{Advice, Error, Output, Result};
-use crate::profile::{ColumnId, FrameId, LabelSetId, Profile, Unit, Weight};
+use crate::io::{Error, Log, Output, Result};
+use crate::profile::{FrameId, Id, LabelSetId, Profile, RowId};
 use crate::proto::pprof::{Function, Label, Line, Location, Mapping, Sample, ValueType, field};
 use crate::symbol::FrameParts;
+use sample_types::{SampleType, sample_types};
 
-pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
-    profile.stacks().try_for_each(|(_, tally)| whole(tally.weight).map(drop))?;
-    whole(profile.total())?;
+pub fn write(profile: &Profile, output: &mut Output, log: &mut Log) -> Result<()> {
+    let types = sample_types(profile, log)?;
     let mut gzip = (!output.is_compressed()).then(|| GzEncoder::new(Vec::new(), Compression::default()));
     let failed = |error| Error::io("cannot compress", &error);
     let write = |field: &[u8]| match &mut gzip {
@@ -27,26 +29,8 @@ pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
         }
         None => output.write(field),
     };
-    Encoder { profile, write, strings: Table::from_iter([&b""[..]]), buffer: Vec::new() }.encode()?;
+    Encoder { profile, write, strings: Table::from_iter([&b""[..]]), buffer: Vec::new() }.encode(&types)?;
     gzip.map_or(Ok(()), |gzip| output.write(&gzip.finish().map_err(failed)?))
-}
-
-fn whole(weight: Weight) -> Result<i64> {
-    let (cause, scale) = match i64::try_from(weight.rounded()) {
-        Ok(whole) if weight.is_whole() => return Ok(whole),
-        Ok(_) => ("holds whole numbers", "1e9"),
-        Err(_) => ("holds numbers under 2^63", "1e-9"),
-    };
-    Err(Error::failed(format!("pprof {cause}, and {weight} is not one")).advise(Advice::Scale(scale)))
-}
-
-/// The sample type's name and unit.
-fn sample_type(unit: Option<&Unit>) -> [&str; 2] {
-    match unit {
-        Some(time) if time.seconds().is_some() => ["time", time.name()],
-        Some(size) if size.name() == "bytes" => ["space", "bytes"],
-        other => [other.map_or("samples", Unit::name), "count"],
-    }
 }
 
 type Table<T> = IndexSet<T, RandomState>;
@@ -78,36 +62,28 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
         self.put(|buffer| message::encode(field, value, buffer))
     }
 
-    /// Gives the index of its name.
-    fn put_type(&mut self, [name, unit]: [&'a str; 2]) -> Result<u64> {
-        let kind = ValueType { name: self.string(name.as_bytes()), unit: self.string(unit.as_bytes()) };
-        self.put_message(field::SAMPLE_TYPE, &kind)?;
-        Ok(kind.name)
-    }
-
-    fn encode(mut self) -> Result<()> {
-        let profile = self.profile;
-        let weights = &self.profile.weights;
-        let mut weight_type = sample_type(profile.unit.as_ref());
-        let are_weights_counts =
-            weight_type[0] == "samples" && profile.stacks().all(|(_, tally)| tally.weight == tally.samples.into());
-        let has_counts = !are_weights_counts && profile.stacks().all(|(_, tally)| tally.samples > 0);
-        if has_counts {
-            self.put_type(["samples", "count"])?;
-            if weight_type[0] == "samples" {
-                weight_type[0] = "weight";
-            }
+    fn encode(mut self, types: &[SampleType<'a>]) -> Result<()> {
+        let Profile { tree, weights, recording, .. } = self.profile;
+        for kind in types {
+            let kind = ValueType { name: self.string(kind.name), unit: self.string(kind.unit.as_bytes()) };
+            self.put_message(field::SAMPLE_TYPE, &kind)?;
         }
-        let default_type = self.put_type(weight_type)?;
+        let default_type = self.string(types[0].name);
         let mut numbers = Numbering::default();
-        for row in weights.rows() {
-            let frames = profile.tree.frames_up(weights.node(row));
+        for row in (0..weights.len()).map(RowId::from_index) {
+            let values = types.iter().map(|kind| kind.value(weights, row)).collect::<Result<Vec<_>>>()?;
+            if values.iter().all(|&value| value == 0) {
+                continue;
+            }
+            let frames = tree.frames_up(weights.node(row));
             let location_ids = frames.map(|frame| Ok(numbers.of(frame)? + 1)).collect::<Result<_>>()?;
-            let tally = weights.tally(row, ColumnId::MAIN);
-            let mut values = Vec::from_iter(has_counts.then(|| tally.samples.try_into().unwrap_or(i64::MAX)));
-            values.push(whole(tally.weight)?);
             let labels = self.labels(weights.labels(row));
             self.put_message(field::SAMPLE, &Sample { location_ids, values, labels })?;
+        }
+        for (field, time) in [(field::TIME_NANOS, recording.date), (field::DURATION_NANOS, recording.length)] {
+            if let Some(nanos) = time.and_then(|time| i64::try_from(time.get()).ok()) {
+                self.put(|buffer| int64::encode(field, &nanos, buffer))?;
+            }
         }
         self.put_locations(&numbers.frames)?;
         for string in std::mem::take(&mut self.strings) {

@@ -1,0 +1,119 @@
+//! Finding and reading the source files that frames name.
+
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use bstr::{ByteSlice, ByteVec};
+
+use super::files::open_regular;
+use super::search::{FileSystem, path_of};
+
+/// No more of a file is read. The largest generated sources have a fifth of this.
+const MAX_SOURCE: u64 = 64 << 20;
+const JVM_SUFFIXES: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
+const TAB_STOP: usize = 4;
+
+#[derive(Clone, Default)]
+pub struct SourceSearch {
+    /// The folder that stands for the recorded machine's root.
+    pub symfs: Option<PathBuf>,
+    /// Ever shorter tails of a path are tried under each.
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct SourceFile {
+    /// Empty if it was not found.
+    lines: Vec<Vec<u8>>,
+    /// Where it was found.
+    pub path: Option<PathBuf>,
+}
+
+impl SourceSearch {
+    /// The first of some `recorded_paths` that can be read.
+    pub fn read(&self, paths: &[PathBuf]) -> SourceFile {
+        let recorded = paths.iter().map(|path| FileSystem::under(self.symfs.clone()).local(path));
+        let mut tails = Vec::from_iter(paths.iter().flat_map(|path| tails(path)));
+        tails.sort_by_key(|tail| std::cmp::Reverse(tail.components().count()));
+        let elsewhere = tails.iter().flat_map(|tail| self.folders.iter().map(move |folder| folder.join(tail)));
+        recorded.chain(elsewhere).find_map(|path| SourceFile::read(path).ok()).unwrap_or_default()
+    }
+}
+
+impl SourceFile {
+    fn read(path: PathBuf) -> io::Result<SourceFile> {
+        let mut bytes = Vec::new();
+        open_regular(&path)?.take(MAX_SOURCE).read_to_end(&mut bytes)?;
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        Ok(SourceFile { lines: text.lines().map(<[u8]>::to_vec).collect(), path: Some(path) })
+    }
+
+    /// How many lines it has.
+    pub fn length(&self) -> u32 {
+        self.lines.len() as u32
+    }
+
+    /// Lines count from 1.
+    pub fn line(&self, number: u32) -> Option<&[u8]> {
+        self.lines.get((number as usize).checked_sub(1)?).map(Vec::as_slice)
+    }
+
+    /// Some lines as they are shown: with blanks for tabs, and without the indentation that all of them have.
+    pub fn shown(&self, numbers: impl Iterator<Item = u32>) -> Vec<Vec<u8>> {
+        let mut lines = Vec::from_iter(numbers.map(|number| without_tabs(self.line(number).unwrap_or_default())));
+        let indent = lines.iter().filter_map(|line| line.find_not_byteset(" ")).min().unwrap_or(0);
+        lines.iter_mut().for_each(|line| drop(line.drain(..indent.min(line.len()))));
+        lines
+    }
+}
+
+fn without_tabs(line: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    for part in line.trim_ascii_end().split_inclusive(|&byte| byte == b'\t') {
+        let Some(part) = part.strip_suffix(b"\t") else { return [&text, part].concat() };
+        text.extend(part);
+        text.resize((text.len() + 1).next_multiple_of(TAB_STOP), b' ');
+    }
+    text
+}
+
+/// What a frame's file may mean, the likeliest first. There is at least one.
+pub fn recorded_paths(function: &[u8], file: &[u8]) -> Vec<PathBuf> {
+    if let Some((_, address)) = file.split_once_str("://") {
+        let path = address.find_byte(b'/').map_or(&[][..], |slash| &address[slash..]);
+        let path = &path[..path.find_byteset("?#").unwrap_or(path.len())];
+        return vec![path_of(&percent_encoding::percent_decode(path).collect::<Vec<u8>>()).into()];
+    }
+    let mut paths = Vec::new();
+    if let Some(package) = package_of(function).filter(|_| !file.contains(&b'/')) {
+        let in_package = |name: &[u8]| [&package, name].concat().into_path_buf_lossy();
+        if JVM_SUFFIXES.iter().any(|suffix| file.ends_with_str(suffix)) {
+            paths.push(in_package(file));
+        } else if !file.contains(&b'.') {
+            // A flight recording has only the class. Kotlin makes `LogKt` of the functions in Log.kt.
+            paths.extend(JVM_SUFFIXES.map(|suffix| in_package(&[file, suffix.as_bytes()].concat())));
+            paths.extend(file.strip_suffix(b"Kt").map(|stem| in_package(&[stem, b".kt"].concat())));
+        }
+    }
+    paths.push(path_of(file).into());
+    paths
+}
+
+/// `org/db/` for `org.db.Log.flush`.
+fn package_of(method: &[u8]) -> Option<Vec<u8>> {
+    let (class, _) = method.rsplit_once_str(".")?;
+    Some(class[..class.rfind_byteset("./").map_or(0, |dot| dot + 1)].replace(".", "/"))
+}
+
+/// `a/b/c`, `b/c` and `c` for `/a/x/../b/c`. None leads out of the folder that it is put under.
+fn tails(path: &Path) -> Vec<PathBuf> {
+    let mut names = Vec::new();
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => names.push(name),
+            Component::ParentDir => _ = names.pop(),
+            _ => {}
+        }
+    }
+    (0..names.len()).map(|start| names[start..].iter().collect()).collect()
+}

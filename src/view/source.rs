@@ -1,0 +1,83 @@
+//! The rows of the source view, and the lines and callees that its cursor goes to.
+
+use std::cmp::Reverse;
+
+use super::app::App;
+use super::lines::SourceRow;
+use crate::analysis::listing::{ExcerptRow, Line, NO_LINE};
+use crate::analysis::picked_stacks::PickedStacks;
+use crate::io::text::printable;
+use crate::io::{Advice, Message};
+use crate::profile::{FrameId, Samples};
+use crate::report::listing::UNKNOWN_LINE;
+
+/// The cold lines that are shown on either side of one with weight.
+const CONTEXT: u32 = 8;
+
+impl App {
+    pub(super) fn weigh_lines(&mut self, samples: &Samples) {
+        let stacks = || self.stacks.get_or_init(|| PickedStacks::new(samples, &self.picks));
+        if let Err(error) = self.lines.weigh(self.chosen(), &samples.frames, stacks) {
+            self.message = error.to_string();
+        }
+    }
+
+    /// The cursor starts on the hottest line and follows that, until the user moves it to another.
+    pub(super) fn fill_source(&mut self, samples: &Samples) {
+        let kept = self.source.get(self.row).filter(|row| !row.is_hottest).map(|row| (row.listing, row.number));
+        self.weigh_lines(samples);
+        self.source.clear();
+        for listing in 0..self.lines.listings.len() {
+            self.add_listing(listing, samples);
+        }
+        let place = self.source.iter().position(|row| Some((row.listing, row.number)) == kept);
+        self.row = place.or_else(|| self.source.iter().position(|row| row.is_hottest)).unwrap_or(0);
+        self.callee = 0;
+    }
+
+    fn add_listing(&mut self, index: usize, samples: &Samples) {
+        let has_several = self.lines.listings.len() > 1;
+        let (listing, file) = self.lines.file(index, &samples.frames, &self.source_search);
+        if file.path.is_none() && index == 0 {
+            self.message = (self.in_words)(&Message::from("No such file").advise(Advice::GiveSourceFolder)) + ".";
+        }
+        if has_several {
+            let text = printable(listing.file(&samples.frames));
+            self.source.push(SourceRow { listing: index, row: None, number: NO_LINE, is_hottest: false, text });
+        }
+        let excerpt = listing.excerpt(CONTEXT, file.length());
+        let hottest = listing.lines[listing.hottest()].number;
+        for (&row, text) in excerpt.iter().zip(file.shown(excerpt.iter().map(|&row| listing.number(row)))) {
+            let number = listing.number(row);
+            let has_no_line = matches!(row, ExcerptRow::Weighed(_)) && number == NO_LINE;
+            let text = if has_no_line { UNKNOWN_LINE.into() } else { printable(&text) };
+            self.source.push(SourceRow { listing: index, row: Some(row), number, is_hottest: number == hottest, text });
+        }
+    }
+
+    /// The weights and callees of a row that has any.
+    pub(super) fn line_at(&self, row: usize) -> Option<&Line> {
+        let row = self.source.get(row)?;
+        let ExcerptRow::Weighed(place) = row.row? else { return None };
+        self.lines.listings.get(row.listing)?.lines.get(place)
+    }
+
+    pub(super) fn chosen_callee(&self, samples: &Samples) -> Option<FrameId> {
+        let &(frame, _) = self.line_at(self.row)?.callees.get(self.callee)?;
+        Some(samples.frames.by_text(frame))
+    }
+
+    pub(super) fn step_to_callee(&mut self, steps: isize) {
+        let count = self.line_at(self.row).map_or(0, |line| line.callees.len());
+        self.callee = self.callee.saturating_add_signed(steps).min(count.saturating_sub(1));
+    }
+
+    /// The rows with weight, the heaviest first.
+    pub(super) fn hot_rows(&self) -> Vec<usize> {
+        let mut rows = Vec::from_iter((0..self.source.len()).filter(|&row| self.line_at(row).is_some()));
+        rows.sort_by_key(|&row| {
+            (!self.source[row].is_hottest, Reverse(self.line_at(row).map(|line| line.figures.total)))
+        });
+        rows
+    }
+}
