@@ -15,7 +15,7 @@ from pathlib import Path
 from .commands import run_once
 
 # A walk through fold-view: zoom, each view, bottom-up, a search, a thread, a range of time, and each step.
-KEYS = [*"jjj\r\x1b\t\t\trr/a\rnnw\rtl\rjjxufuiuuu"]
+KEYS = [*"jjj\r\x1b\tbb/a\r\x1b\t41rr/a\rnnw\rtl\rjjxufuiuuucc"]
 
 
 @dataclass

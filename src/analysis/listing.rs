@@ -63,10 +63,11 @@ pub fn listings(
     Ok(counters.into_listings())
 }
 
+type NameAndFile<'a> = (&'a [u8], &'a [u8]);
+
 struct Counters<'a> {
     frames: &'a Frames,
-    /// By name and file.
-    listings: IndexMap<(&'a [u8], &'a [u8]), (FrameId, Counter), RandomState>,
+    listings: IndexMap<NameAndFile<'a>, (FrameId, Counter), RandomState>,
     /// By listing and number.
     lines: IndexMap<(usize, u32), Counter, RandomState>,
     /// By frame: its place in `lines`.

@@ -12,13 +12,25 @@ use crate::profile::{FrameId, Frames, Id};
 
 #[derive(Default)]
 pub struct Lines {
-    /// By function.
-    has_lines: Vec<bool>,
+    /// By function: one of its frames that has a line.
+    with_line: Vec<Option<FrameId>>,
     pub has_any: bool,
     /// The function whose `listings` these are.
     function: Option<FrameId>,
     pub listings: Vec<Listing>,
-    files: HashMap<Vec<PathBuf>, SourceFile>,
+    files: Files,
+}
+
+/// Each file is read once.
+#[derive(Default)]
+struct Files(HashMap<Vec<PathBuf>, SourceFile>);
+
+impl Files {
+    fn of(&mut self, frame: FrameId, frames: &Frames, search: &SourceSearch) -> &SourceFile {
+        let parts = frames.parts(frame);
+        let paths = recorded_paths(parts.name, parts.file.unwrap_or_default());
+        self.0.entry(paths).or_insert_with_key(|paths| search.read(paths))
+    }
 }
 
 /// A row of the source view.
@@ -35,16 +47,20 @@ pub struct SourceRow {
 impl Lines {
     /// Looks at the frames that are new.
     pub fn catch_up(&mut self, frames: &Frames) {
-        let known = self.has_lines.len();
-        self.has_lines.resize(frames.len(), false);
+        let known = self.with_line.len();
+        self.with_line.resize(frames.len(), None);
         for frame in frames.ids().skip(known).filter(|&frame| line_of(frames, frame).is_some()) {
-            self.has_lines[frames.by_text(frame).index()] = true;
+            self.with_line[frames.by_text(frame).index()].get_or_insert(frame);
             self.has_any = true;
         }
     }
 
     pub fn has_lines(&self, function: FrameId) -> bool {
-        self.has_lines.get(function.index()) == Some(&true)
+        matches!(self.with_line.get(function.index()), Some(Some(_)))
+    }
+
+    pub fn has_source(&mut self, function: FrameId, frames: &Frames, search: &SourceSearch) -> bool {
+        self.with_line[function.index()].is_some_and(|frame| self.files.of(frame, frames, search).path.is_some())
     }
 
     pub fn forget_weights(&mut self) {
@@ -70,11 +86,9 @@ impl Lines {
         Ok(())
     }
 
-    /// Each file is read once.
     pub fn file(&mut self, listing: usize, frames: &Frames, search: &SourceSearch) -> (&Listing, &SourceFile) {
         let listing = &self.listings[listing];
-        let paths = recorded_paths(listing.name(frames), listing.file(frames));
-        (listing, self.files.entry(paths).or_insert_with_key(|paths| search.read(paths)))
+        (listing, self.files.of(listing.frame, frames, search))
     }
 }
 

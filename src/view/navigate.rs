@@ -84,8 +84,8 @@ impl App {
         let chosen = match view {
             View::Flame => self.chosen(),
             View::Functions => self.notable_function(),
-            View::Calls => self.chosen().or_else(|| self.hottest_function(false, samples)),
-            View::Source => self.chosen().or_else(|| self.hottest_function(true, samples)),
+            View::Calls => self.chosen().or_else(|| self.hottest_functions(samples).first().copied()),
+            View::Source => self.chosen().or_else(|| self.hottest_with_source(samples)),
         };
         self.view_before_source = self.view;
         self.view = view;

@@ -49,7 +49,7 @@ impl Picker {
             by_set[sample.labels.index()] += weight;
         }
         let mut by_label = vec![0.0; samples.labels.len()];
-        let mut threads = vec![HashSet::default(); samples.labels.len()];
+        let mut threads = vec![HashSet::<LabelId>::default(); samples.labels.len()];
         for (set, &weight) in samples.label_sets.iter().zip(&by_set).filter(|&(_, &weight)| weight > 0.0) {
             for label in set {
                 by_label[label.index()] += weight;
@@ -61,8 +61,9 @@ impl Picker {
             let key = samples.key_and_value(label).0;
             // `--where` could not name a key with an equals sign in it.
             let can_be_named = !key.is_empty() && !key.contains(&b'=') && !key.ends_with(b"!");
-            let is_one_thread =
-                [keys::THREAD, keys::PROCESS, keys::PID].contains(&key) && threads[label.index()].len() == 1;
+            let is_one_thread = [keys::THREAD, keys::PROCESS, keys::PID].contains(&key)
+                && threads[label.index()].len() == 1
+                && threads[label.index()].iter().all(|thread| by_label[thread.index()] == by_label[label.index()]);
             can_be_named && (by_label[label.index()] > 0.0 && !is_one_thread || picks.labels.contains(&label))
         };
         let mut labels = Vec::from_iter(samples.labels.ids().filter(is_offered));

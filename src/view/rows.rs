@@ -26,17 +26,13 @@ impl App {
         }
     }
 
-    /// The function with the most self weight: in the chosen file or module, if there is one.
-    pub(super) fn hottest_function(&mut self, needs_lines: bool, samples: &Samples) -> Option<FrameId> {
-        self.lines.catch_up(&samples.frames);
+    /// The functions by their self weight: those of the chosen file or module, if there is one.
+    pub(super) fn hottest_functions(&self, samples: &Samples) -> Vec<FrameId> {
         let group = if let Some(Subject::Group(group)) = self.subject() { Some(group) } else { None };
-        let functions =
-            self.functions_in(group, samples).filter(|&function| !needs_lines || self.lines.has_lines(function));
-        let weighed = functions.map(|function| (function, self.sums_of(function).map(|amount| amount.now)));
-        let heavier = |a: &(FrameId, [f64; 2]), b: &(FrameId, [f64; 2])| {
-            a.1[0].total_cmp(&b.1[0]).then(a.1[1].total_cmp(&b.1[1]))
-        };
-        weighed.filter(|(_, [_, total])| *total > 0.0).max_by(heavier).map(|(function, _)| function)
+        let weighed = self.functions_in(group, samples).map(|function| (function, self.sums_of(function)));
+        let mut weighed = Vec::from_iter(weighed.filter(|(_, [_, total])| total.now > 0.0));
+        weighed.sort_by(|(_, a), (_, b)| b[0].now.total_cmp(&a[0].now).then(b[1].now.total_cmp(&a[1].now)));
+        weighed.into_iter().map(|(function, _)| function).collect()
     }
 
     fn functions_in(&self, group: Option<GroupId>, samples: &Samples) -> impl Iterator<Item = FrameId> + use<> {

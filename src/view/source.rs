@@ -13,6 +13,8 @@ use crate::report::listing::UNKNOWN_LINE;
 
 /// The cold lines that are shown on either side of one with weight.
 const CONTEXT: u32 = 8;
+/// So many functions' files are looked for, to find one that can be shown.
+const MAX_TRIED: usize = 50;
 
 impl App {
     pub(super) fn weigh_lines(&mut self, samples: &Samples) {
@@ -20,6 +22,15 @@ impl App {
         if let Err(error) = self.lines.weigh(self.chosen(), &samples.frames, stacks) {
             self.message = error.to_string();
         }
+    }
+
+    /// Where no source is at hand, the hottest function that has lines.
+    pub(super) fn hottest_with_source(&mut self, samples: &Samples) -> Option<FrameId> {
+        self.lines.catch_up(&samples.frames);
+        let mut functions = self.hottest_functions(samples);
+        functions.retain(|&function| self.lines.has_lines(function));
+        let has_source = |&&function: &&FrameId| self.lines.has_source(function, &samples.frames, &self.source_search);
+        functions.iter().take(MAX_TRIED).find(has_source).or(functions.first()).copied()
     }
 
     /// The cursor starts on the hottest line and follows that, until the user moves it to another.

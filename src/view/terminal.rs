@@ -1,6 +1,6 @@
 //! Taking over the terminal, passing on its events, and giving it back whatever happens.
 
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, BufWriter, IsTerminal, Stdout};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -80,6 +80,10 @@ fn run(app: &mut App, samples: &SharedSamples, mut is_read: impl FnMut(&mut App)
             // This ends the process, or stops it until it is continued.
             signal_hook::low_level::emulate_default_handler(number as i32)?;
             (session, is_stale) = (Session::open()?, true);
+        }
+        // Its window was closed, and no signal has said so.
+        if !io::stdout().is_terminal() {
+            return Err(io::ErrorKind::BrokenPipe.into());
         }
         if app.is_reading {
             let Some(has_ended) = is_read(app) else { return Ok(()) };

@@ -19,6 +19,13 @@ writer 1/2 10.1: 1000 cpu-clock:\n\t3 flush (/lib/libdb.so)\n\t2 main (/bin/app)
 writer 1/2 10.5: 7 page-faults:\n\t4 grow (/lib/libdb.so)\n\t2 main (/bin/app)\n\n\
 writer 1/2 10.79: 4000 cpu-clock:\n\t5 sync (/lib/libdb.so)\n\t2 main (/bin/app)\n\n";
 
+/// Its source is the sample program's.
+const WITH_LINES: &str = "\
+build (samples/indexer.cpp:67);checksum (samples/indexer.cpp:40) 30
+build (samples/indexer.cpp:68);add (samples/indexer.cpp:46);memcmp 40
+build (samples/indexer.cpp:68);copy (gone.h:3) 35
+";
+
 struct Viewer {
     app: App,
     samples: SharedSamples,
@@ -96,6 +103,14 @@ impl Viewer {
         self.words()[self.words().len() - 3..][..2].join(": ")
     }
 
+    /// The row of source that the cursor is on, with each run of blanks as one.
+    fn cursor_row(&self) -> String {
+        let buffer = self.terminal.backend().buffer();
+        let mut rows = buffer.content.chunks(buffer.area.width.into()).skip(1);
+        let row = rows.find(|cells| cells[30].modifier.contains(Modifier::REVERSED)).unwrap();
+        Vec::from_iter(String::from_iter(row.iter().map(|cell| cell.symbol())).split_whitespace()).join(" ")
+    }
+
     fn command(&self) -> String {
         self.app.command(&self.samples.lock())
     }
@@ -104,7 +119,7 @@ impl Viewer {
 #[test]
 fn the_first_screen_has_the_graph_the_status_and_the_keys() {
     let expected = [
-        " Flame graph  Functions  Calls                                         demo  100",
+        " Flame graph  Functions  Calls  Source                                 demo  100",
         "[all                                                                           ]",
         "[main                                                                          ]",
         "[draw                                  ][parse                                 ]",
@@ -156,7 +171,7 @@ fn n_steps_through_the_matches_and_zooms_to_a_narrow_one() {
     let mut viewer = Viewer::new(&format!("{STACKS}main;rare;lexer 0.1\n"));
     assert!(viewer.press("/^LEX\n").words().last().unwrap().contains("0.0% match"));
     assert!(viewer.press("/^lex\n").words().last().unwrap().contains("60.0% match"));
-    assert!(viewer.press("n").status().contains("total 40 "));
+    assert!(viewer.status().contains("total 40 "));
     assert!(viewer.press("n").status().contains("total 20 "));
     assert_eq!(viewer.press("n").words()[3..5], ["[rare ]", "[lexer ]"]);
     assert!(viewer.press("N").status().contains("total 20 "));
@@ -181,9 +196,72 @@ fn metrics_labels_and_times_are_picked_without_reading_again() {
     assert_eq!(viewer.press("jjj").status(), "sync: self 4.0 us (50.0%) total 4.0 us (50.0%) libdb.so");
     assert!(viewer.press("wwri\n").words()[0].ends_with("5.0 us of cpu-clock, 62.5% of all"));
     assert_eq!(viewer.press("tl\n").words()[6], "[flush ]");
-    assert_eq!(viewer.command(), "fold-filter --where thread=writer --since 20ms --until 120ms");
+    assert_eq!(viewer.command(), "fold-filter --where tid=2 --since 20ms --until 120ms");
     assert_eq!(viewer.press("tampage\n").words()[6], "[grow ]");
-    assert_eq!(viewer.command(), "fold-filter --metric page-faults --where thread=writer");
+    assert_eq!(viewer.command(), "fold-filter --metric page-faults --where tid=2");
+}
+
+#[test]
+fn the_source_opens_on_the_hottest_line_that_can_be_shown() {
+    let mut viewer = Viewer::new(WITH_LINES);
+    assert!(viewer.words().last().unwrap().starts_with("Tab view 4 source"));
+    assert!(viewer.press("4").cursor_row().starts_with("30 30 100.0% ▶ 40 for (char letter : text)"));
+    assert!(viewer.status().ends_with("hottest indexer.cpp:40"));
+    assert_eq!(viewer.command(), "fold-top --list '^checksum$'");
+    assert!(Viewer::new(STACKS).press("4").words()[1].starts_with("No frame has a source line"));
+}
+
+#[test]
+fn enter_follows_a_line_s_call_and_esc_comes_back() {
+    let mut viewer = Viewer::new(WITH_LINES);
+    assert!(viewer.press("j4").cursor_row().starts_with("0 75 71.4% ▶ 68 add_document("));
+    assert!(viewer.press("\n").cursor_row().contains("▶ 46"));
+    assert!(viewer.press("\n").words()[1].starts_with("No source lines are known"));
+    assert!(viewer.press("\x1b\x1bl\n").words()[1].ends_with("not found: gone.h"));
+    assert!(viewer.press("\x1bn\n\x1b").cursor_row().starts_with("0 30 28.6% 67"));
+    assert_eq!(viewer.press("\x1b").words()[1], "[all ]");
+}
+
+#[test]
+fn the_source_follows_the_steps() {
+    let mut viewer = Viewer::new(WITH_LINES);
+    assert!(viewer.press("/add\ni/copy\ni/build\n4").cursor_row().starts_with("0 30 100.0% ▶ 67"));
+    assert!(viewer.press("u").cursor_row().starts_with("0 35 53.8% ▶ 68"));
+}
+
+#[test]
+fn a_search_narrows_the_table_until_esc() {
+    let mut viewer = Viewer::new(STACKS);
+    assert_eq!(viewer.press("2/a\n").words()[2..5].iter().filter(|row| row.ends_with("lex")).count(), 0);
+    assert!(viewer.status().starts_with("parse"));
+    assert_eq!(viewer.command(), "fold-top --peek '(?i)a'");
+    assert!(viewer.press("\x1b").words()[2].ends_with("lex"));
+}
+
+#[test]
+fn the_table_is_by_function_file_or_module() {
+    let mut viewer = Viewer::new(WITH_LINES);
+    assert_eq!(viewer.press("b").words()[4], "30 28.6% 105 100.0% ██▎ samples/indexer.cpp");
+    assert_eq!(viewer.command(), "fold-top --by file");
+    assert!(viewer.press("j\n").words()[2].ends_with("copy (gone.h:3)"));
+    assert!(viewer.press("\x1b").status().starts_with("gone.h"));
+    assert_eq!(Viewer::new(RECORDING).press("b").words()[3], "5.0 us 62.5% 5.0 us 62.5% █████ libdb.so");
+}
+
+#[test]
+fn the_picker_has_each_thread_once() {
+    let lines = Viewer::new(RECORDING).press("w").words();
+    let threads = Vec::from_iter(lines.iter().filter(|line| line.contains("reader") || line.contains("writer")));
+    let threads = Vec::from_iter(threads.iter().filter(|line| line.contains('│')));
+    assert_eq!(threads.len(), 2);
+    assert!(threads[0].contains("62.5% █████ writer (2)") && threads[1].contains("37.5% ███ reader (1)"));
+}
+
+#[test]
+fn after_a_zoom_two_callers_stay_and_tab_goes_to_what_is_hot() {
+    let mut viewer = Viewer::new("a;b;c;d;e;slow 30\na;b;c;d;e;quick 10\na;other 35\n");
+    assert_eq!(viewer.press("jjjjj\n").words()[1..4], ["[c ↑ 3 more", "[d ]", "[e ]"]);
+    assert!(viewer.press("\t").status().starts_with("slow"));
 }
 
 #[test]
@@ -222,9 +300,9 @@ fn with_no_colour_the_cursor_still_shows() {
 #[test]
 fn any_keys_at_any_size_leave_no_control_code_on_the_screen() {
     let hostile = "main;\x1b[2Jwipe;読み込み\u{202e} 5\nmain;読み込みと書き込み 3\n";
-    let keys = Vec::from_iter("\t\t\n\n\x1bhjjkllgGrs/nNmwtafxiue?123 ".chars());
+    let keys = Vec::from_iter("\t\t\n\n\x1bhjjkllgGrs/nNmwtafxiue?12344bc ".chars());
     let mut random = fastrand::Rng::with_seed(1);
-    for input in [hostile, RECORDING] {
+    for input in [hostile, RECORDING, WITH_LINES] {
         let mut viewer = Viewer::with(input, Settings::default(), Colours::Indexed);
         for _ in 0..3000 {
             match random.u8(..12) {

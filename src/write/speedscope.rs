@@ -49,10 +49,12 @@ struct Document<'a> {
     tree: &'a FinishedTree,
     frames: &'a Frames,
     positions: Positions,
-    /// By text and file, as first used: the lowest line. A frame for each line would break up a function's bar.
-    table: IndexMap<(FrameId, Option<&'a [u8]>), Option<u32>, RandomState>,
+    /// In the order of first use: the lowest line. A frame for each line would break up a function's bar.
+    table: IndexMap<TextAndFile<'a>, Option<u32>, RandomState>,
     places: Memo<FrameId, usize>,
 }
+
+type TextAndFile<'a> = (FrameId, Option<&'a [u8]>);
 
 impl<'a> Document<'a> {
     fn begin(

@@ -164,12 +164,12 @@ fn pprof_keeps_tags_files_lines_modules_and_counts() {
     };
     let input = sample(71, 3) + &sample(71, 3) + &sample(71, 4) + &sample(72, 3);
     let profile = Pprof::decode(&run("fold-export --to pprof", input).bytes);
-    assert_eq!(profile.types(), ["samples/count", "time/nanoseconds"]);
-    assert_eq!(profile.string(&profile.0, 14), "time");
+    assert_eq!(profile.types(), ["cpu-clock/nanoseconds", "samples/count"]);
+    assert_eq!(profile.string(&profile.0, 14), "cpu-clock");
     let expected = [
-        "f at a.c:3 in /lib/a.so < app [2, 1000] process=app thread=app tid=71",
-        "f at a.c:4 in /lib/a.so < app [1, 500] process=app thread=app tid=71",
-        "f at a.c:3 in /lib/a.so < app [1, 500] process=app thread=app tid=72",
+        "f at a.c:3 in /lib/a.so < app [1000, 2] process=app thread=app tid=71",
+        "f at a.c:4 in /lib/a.so < app [500, 1] process=app thread=app tid=71",
+        "f at a.c:3 in /lib/a.so < app [500, 1] process=app thread=app tid=72",
     ];
     assert_eq!(profile.samples(), expected);
     assert_eq!(profile.0.messages(5).count(), 2);
@@ -188,4 +188,45 @@ fn pprof_keeps_the_unit_and_refuses_fractions() {
 fn no_binary_output_goes_to_a_terminal() {
     let (status, shown) = on_terminal("fold-export --to pstats $F/folded/basic.txt", 100);
     assert!(status == 2 && shown.contains("-o FILE"));
+}
+
+/// Two threads. The first sleeps for 8 ms, and has a sample of another event.
+const TAKING_TURNS: &str = "\
+a 1/1 1.000: 1000000 cpu-clock:\n\t1 f (/x)\n\n\
+b 1/2 1.001: 1000000 cpu-clock:\n\t1 g (/x)\n\n\
+a 1/1 1.001: 1000000 cpu-clock:\n\t1 g (/x)\n\n\
+a 1/1 1.010: 1000000 cpu-clock:\n\t1 f (/x)\n\n\
+a 1/1 1.011: 7 page-faults:\n\t1 h (/x)\n\n";
+
+#[test]
+fn a_timeline_has_each_thread_s_samples_in_order_and_its_pauses() {
+    let file = json("fold-export --timeline --to speedscope", TAKING_TURNS);
+    let leaf = |stack: &serde_json::Value| match stack.as_array().unwrap().last() {
+        Some(frame) => file["shared"]["frames"][frame.as_u64().unwrap() as usize]["name"].as_str().unwrap(),
+        None => "-",
+    };
+    let thread = |profile: &serde_json::Value| {
+        let leaves = String::from_iter(profile["samples"].as_array().unwrap().iter().map(leaf));
+        format!("{} {leaves} {}", profile["name"].as_str().unwrap(), profile["weights"])
+    };
+    let expected = ["a (1/1) fg-f [1000000,1000000,8000000,1000000]", "b (1/2) -g [1000000,1000000]"];
+    assert_eq!(Vec::from_iter(file["profiles"].as_array().unwrap().iter().map(thread)), expected);
+}
+
+#[test]
+fn a_merged_export_says_that_it_is_no_timeline() {
+    says("fold-export --to speedscope", TAKING_TURNS, 0, "--timeline keeps that");
+    assert_eq!(run("fold-export --to speedscope", "a;b 1\n").err, "");
+    says("fold-export --timeline --to speedscope", "a;b 1\n", 1, "needs the time of each sample");
+    says("fold-export --timeline --to pprof", TAKING_TURNS, 2, "--timeline is for speedscope");
+}
+
+#[test]
+fn pprof_keeps_every_metric_and_the_recording_s_length() {
+    let back =
+        |out: &str, flags: &str| ok(&format!("fold-export --to pprof {out} | stackcollapse {flags}"), TAKING_TURNS);
+    assert_eq!(back("", ""), "a;f 2000000\na;g 1000000\nb;g 1000000\n");
+    assert_eq!(back("", "--metric page-faults"), "a;h 7\n");
+    assert_eq!(back("--metric page-faults", ""), "a;h 7\n");
+    assert!(ok("fold-export --to pprof | fold-info", TAKING_TURNS).starts_with("pprof profile, 10.0 ms long"));
 }

@@ -15,6 +15,7 @@ mod java_dumps;
 mod jfr;
 mod layers;
 mod limits;
+mod listing;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod live;
 mod manual;

@@ -160,3 +160,14 @@ Total 100; a column is 2.5%
     );
     assert_eq!(shown, expected);
 }
+
+#[test]
+fn a_flame_graph_says_what_it_measures_and_where_a_box_is() {
+    let recording = "app 1 1.0: 3000000 cpu-clock:\n\t1 flush (/lib/libdb.so)\n\n";
+    let svg = ok("fold-flame", recording);
+    assert!(svg.contains(": 3.0 ms of cpu-clock in 1 sample</text>"), "{svg}");
+    assert!(svg.contains(r#"data-total="3.0 ms" data-self="3.0 ms""#) && svg.contains(r#"class="module">libdb.so<"#));
+    for (line, input) in [("fold-flame --subtitle ''", recording), ("fold-flame", "a;b 1\n")] {
+        assert!(!ok(line, input).contains(r#"<text id="subtitle""#));
+    }
+}

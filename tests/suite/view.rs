@@ -7,7 +7,9 @@ use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-use crate::support::{run_in, shell};
+use nix::fcntl::OFlag;
+
+use crate::support::{root, run_in, shell};
 
 /// A command line with a terminal of its own, 80 by 24.
 struct Session {
@@ -115,7 +117,7 @@ fn the_printed_command_gives_the_stacks_that_were_on_the_screen() {
             let mut session =
                 Session::start(&format!("fold-view {flags} -- '-a b.txt'; echo end; read"), folder.path());
             session.expect("", "79.0 s");
-            session.expect("ww (\rt\r", "0ns to");
+            session.expect("w=w (\rt\r", "0ns to");
             session.expect(keys, last);
             // The screen is whole once a message that comes after it is there.
             let shown = session.expect("!", "Press ?");
@@ -146,4 +148,27 @@ fn the_terminal_is_restored_after_an_error_a_signal_and_ctrl_z() {
     assert!(session.is_restored());
     session.expect("\n", "[b");
     session.expect("q", "exit 0");
+}
+
+#[test]
+fn it_ends_when_its_terminal_is_closed() {
+    // No other test's child may inherit this end, and so keep the terminal open.
+    let mut display = nix::pty::posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
+    nix::pty::grantpt(&display).and_then(|()| nix::pty::unlockpt(&display)).unwrap();
+    let terminal = nix::pty::ptsname_r(&display).unwrap();
+    let line = format!("exec <>{terminal} >&0 2>&0; stty rows 24 cols 80; exec fold-view $S/indexer.perf.gz");
+    let mut child = shell("exec setsid bash -c \"$LINE\"", root()).env("LINE", line).spawn().unwrap();
+    let mut shown = Vec::new();
+    while !shown.ends_with(b"quit") {
+        let mut byte = [0];
+        display.read_exact(&mut byte).unwrap();
+        shown.extend(byte);
+    }
+    drop(display);
+    let has_ended = (0..2000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        child.try_wait().unwrap().is_some()
+    });
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(has_ended);
 }

@@ -62,7 +62,7 @@ impl App {
     pub(super) fn draw_command(&self, frame: &mut Frame<'_>, samples: &Samples) {
         let lines = in_lines(&self.command(samples), frame.area().width.into());
         let area = frame.area().centered_vertically(Constraint::Length(lines.len().min(1000) as u16 + 2));
-        let title = Span::styled(" This gives what is on the screen, and q prints it ", self.colours.accent());
+        let title = Span::styled(" The command for what is shown ", self.colours.accent());
         frame.render_widget(Clear, area);
         let block = Block::new().borders(Borders::TOP | Borders::BOTTOM).title(title);
         frame.render_widget(Paragraph::new(Text::from_iter(lines)).block(block), area);

@@ -5,8 +5,9 @@ use ratatui::layout::{Constraint, Margin, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Widget, Wrap};
+use unicode_width::UnicodeWidthStr;
 
-use super::{Units, scrolled};
+use super::{Units, in_lines, scrolled};
 use crate::analysis::listing::{ExcerptRow, NO_LINE};
 use crate::io::text::printable;
 use crate::io::{Advice, Message};
@@ -19,8 +20,14 @@ use crate::view::app::App;
 /// A narrower screen has no room for bars beside the source.
 const MIN_WIDTH_FOR_BARS: u16 = 120;
 const MIN_CALLEE_ROOM: usize = 16;
+const MAX_WRAPPED_LINES: usize = 3;
 /// Callees start no further left.
 const CALLEE_COLUMN: usize = 100;
+
+/// What the figures, the bar and the line's number take.
+fn gutter_width(width: usize) -> usize {
+    if width >= MIN_WIDTH_FOR_BARS.into() { 43 } else { 34 }
+}
 
 impl App {
     pub(super) fn draw_source(&mut self, units: &Units, buffer: &mut Buffer, samples: &Samples) {
@@ -114,8 +121,16 @@ impl App {
         if index == self.row { Line::styled(line.to_string(), self.colours.cursor()) } else { line }
     }
 
-    /// What the cursor's line calls: the callee that Enter goes to.
-    pub(super) fn calls_line(&self, width: usize, samples: &Samples) -> Line<'static> {
+    /// The cursor's line in full, if the screen cuts it off, and what it calls.
+    pub(super) fn source_status(&self, width: usize, samples: &Samples) -> Vec<Line<'static>> {
+        let text = self.source.get(self.row).map_or("", |row| &row.text);
+        let whole =
+            if text.width() + gutter_width(width) > width { in_lines(text.trim_start(), width) } else { Vec::new() };
+        whole.into_iter().take(MAX_WRAPPED_LINES).map(Line::from).chain([self.calls_line(width, samples)]).collect()
+    }
+
+    /// The callee that Enter goes to.
+    fn calls_line(&self, width: usize, samples: &Samples) -> Line<'static> {
         let Some(calling) = self.line_at(self.row) else { return Line::default() };
         let Some(&(callee, weight)) = calling.callees.get(self.callee) else { return Line::default() };
         let mut share = format!("  {:.0}% of the line", 100.0 * weight.share_of(calling.figures.total));

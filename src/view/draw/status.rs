@@ -67,8 +67,8 @@ impl App {
         // A name that is too long even for these lines loses its middle.
         let name = printable(&Theme::default().shorten(name, MAX_NAME_LINES * (width - 1).max(2)));
         let name = in_lines(&name, width).into_iter().map(|part| Line::styled(part, Style::new().bold()));
-        let calls = (self.view == View::Source).then(|| self.calls_line(width, samples));
-        calls.into_iter().chain(name).chain([figures]).collect()
+        let of_line = if self.view == View::Source { self.source_status(width, samples) } else { Vec::new() };
+        of_line.into_iter().chain(name).chain([figures]).collect()
     }
 
     /// Adds the function's hottest line, or else its file; and its module, if there is room.
@@ -135,7 +135,8 @@ impl App {
             Mode::Search(_) => (vec![("Enter", "keep"), ("Esc", "cancel")], &[]),
             Mode::Time(_) => (TIMING.into(), &[]),
             Mode::Pick(_) => (PICKING.into(), &[]),
-            Mode::Help | Mode::Command | Mode::Notes => (vec![("any key", "close")], &[]),
+            Mode::Command => (vec![("q", "quit and print it"), ("any other key", "close")], &[]),
+            Mode::Help | Mode::Notes => (vec![("any key", "close")], &[]),
             Mode::Browse => (self.browsing_keys(), ALWAYS),
         };
         let width = |(key, action): &(&str, &str)| key.width() + action.width() + 3;

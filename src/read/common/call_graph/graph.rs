@@ -31,6 +31,9 @@ pub struct Call {
 pub struct CallGraph {
     pub functions: Vec<Function>,
     pub calls: Vec<Call>,
-    /// By function and callee, or `None` for its own cost: the function's frame at each line with such a cost.
-    pub sites: HashMap<(usize, Option<usize>), Vec<(FrameId, u64)>>,
+    /// The function's frame at each line with such a cost.
+    pub sites: HashMap<Outlet, Vec<(FrameId, u64)>>,
 }
+
+/// A function and its callee, or `None` for its own cost.
+type Outlet = (usize, Option<usize>);
