@@ -89,7 +89,7 @@ fn reader(name: &str, data: &[u8]) {
             let (tree, weights) = merger.finish();
             let Summary { tables, unit, unfiltered, recording } = loader.finish(log);
             let profile = Profile { tables, tree, weights, unit, unfiltered, recording };
-            Writer::new(output, Columns::One).write_profile(&profile, Order::Name)
+            Writer::new(output, Columns::One).write_profile(&profile, Order::Name, 1)
         })
     };
     assert_eq!(collapse(usize::MAX), collapse(1 + data.len() % 61));

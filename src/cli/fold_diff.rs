@@ -152,7 +152,11 @@ impl FoldDiff {
             let scaled = |_, tally: Tally| Ok(Tally { weight: tally.weight.times_ratio(after, before)?, ..tally });
             profile.weights.update(ColumnId::BEFORE, scaled)?;
         }
-        Writer::new(output, Columns::BeforeAndAfter).write_profile(&profile, Order::Name)
+        Writer::new(output, Columns::BeforeAndAfter).write_profile(
+            &profile,
+            Order::Name,
+            self.profiles.reading.threads(),
+        )
     }
 
     /// Those before, and those after.

@@ -154,6 +154,7 @@ impl FoldFlame {
             count_name: drawing.countname.as_deref(),
             inverted: drawing.inverted,
             diff: self.diff.diff,
+            threads: self.profiles.reading.threads(),
         }
     }
 }

@@ -47,7 +47,7 @@ impl Folding<'_> {
             Merging::All { order, min } => {
                 let mut load = Load::new(self.flags, demand, self.steps, Weights::default())?;
                 let reading = load.read(sources, ColumnId::MAIN, log)?;
-                writer.write_profile(&load.into_profile(min, log)?, order)?;
+                writer.write_profile(&load.into_profile(min, log)?, order, self.flags.threads())?;
                 LineCounts { reading, written: writer.finish(log) }
             }
         };

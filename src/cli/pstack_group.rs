@@ -224,7 +224,7 @@ impl PstackGroup {
             Report::Json => report.write_json(locks, &mut output)?,
             Report::Folded => {
                 let mut writer = Writer::new(&mut output, Columns::One);
-                writer.write_profile(&profile_of(report.table, report.groups)?, Order::Name)?;
+                writer.write_profile(&profile_of(report.table, report.groups)?, Order::Name, 1)?;
                 writer.finish(log);
             }
         }

@@ -89,7 +89,7 @@ pub struct ReadFlags {
     pub window: WindowFlags,
     #[command(flatten)]
     pub select: SelectFlags,
-    /// Threads to read with [default: the cores, at most 8]
+    /// Threads to work with [default: the cores, at most 8]
     #[arg(short = 'j', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
 
@@ -122,8 +122,12 @@ impl ReadFlags {
             root_by: self.root_by.clone(),
             detail: demand.frames,
         };
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
         let search = SymbolSearch { kallsyms: self.kallsyms.clone(), ..self.symbols.search() };
-        Ok(Loader::new(self.from, naming, selection, demand, search, self.threads.map_or_else(cores, usize::from)))
+        Ok(Loader::new(self.from, naming, selection, demand, search, self.threads()))
+    }
+
+    pub fn threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
+        self.threads.map_or_else(cores, usize::from)
     }
 }

@@ -29,7 +29,7 @@ pub fn render_with(
         let feeder = scope.spawn(|| {
             let mut pipe = Output::to_writer(&name, stdin);
             let mut writer = Writer::new(&mut pipe, columns);
-            writer.write_profile(profile, order)?;
+            writer.write_profile(profile, order, 1)?;
             writer.finish(log);
             pipe.finish()
         });

@@ -1,23 +1,30 @@
 //! The sliding buffer that every reader draws on. One code path serves files and pipes.
 
 use std::fs::File;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::mem;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use memchr::memchr;
 
 use super::line::{Line, without_byte_order_mark};
 use super::mapped::PlainFile;
+use super::read_ahead::ReadAhead;
 use super::spool::temporary_file_error;
-use super::{Error, ErrorKind, MappedInput, Meter, Position, Result};
+use super::{Block, Error, ErrorKind, MappedInput, Meter, Position, Result};
 use crate::simd::find_near;
 
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
 const BUFFER_SIZE: usize = 128 << 10;
 /// The longest line or JSON event, with room for its line end.
 pub const MAX_BUFFERED: usize = (256 << 20) + 2;
+
+/// What a thread takes of a file at once.
+const SHARED_BLOCK_SIZE: usize = 256 << 10;
+/// How much of the end of a block is read to find where its last record ends.
+const BLOCK_TAIL: usize = 8 << 10;
+/// A shorter input is unpacked before a thread would pay.
+const BYTES_BEFORE_THREAD: u64 = 1 << 20;
 
 /// What messages call bytes that are as they were read.
 pub(super) const UNENCODED: &str = "input";
@@ -36,19 +43,8 @@ pub struct Input {
     /// `line` has said that there are no more.
     lines_done: bool,
     at_end: bool,
-}
-
-/// Whole records in a buffer of their own, which a thread can parse while another reads on.
-#[derive(Default)]
-pub struct Block {
-    buffer: Vec<u8>,
-    records: Range<usize>,
-}
-
-impl Block {
-    pub fn bytes(&self) -> &[u8] {
-        &self.buffer[self.records.clone()]
-    }
+    /// It may yet be unpacked on a thread of its own.
+    may_read_ahead: bool,
 }
 
 impl Input {
@@ -66,11 +62,21 @@ impl Input {
             lines: 0,
             lines_done: false,
             at_end: false,
+            may_read_ahead: false,
         }
     }
 
     pub(super) fn stands_on(&mut self, file: Option<PlainFile>) {
         self.file = file.filter(|_| self.encoding == UNENCODED);
+    }
+
+    /// Lets a long input that is compressed be unpacked on a thread of its own.
+    pub(super) fn allow_read_ahead(&mut self) {
+        self.may_read_ahead = self.encoding != UNENCODED;
+    }
+
+    pub fn forgo_read_ahead(&mut self) {
+        self.may_read_ahead = false;
     }
 
     /// For a reader whose work may be a long wait for something other than the input.
@@ -97,7 +103,7 @@ impl Input {
     /// was whole, since a compressed stream that is cut off gives what it has.
     pub fn take_as_file(&mut self) -> Result<(File, bool)> {
         if let Some(plain) = self.file.take().filter(|plain| plain.start == 0) {
-            return Ok((plain.file, true));
+            return Ok((plain.file.try_clone().map_err(|error| Error::io("cannot read", &error))?, true));
         }
         let file = tempfile::tempfile().map_err(temporary_file_error)?;
         match self.spool_into(&file) {
@@ -109,7 +115,7 @@ impl Input {
     fn spool(&mut self) -> Result<PlainFile> {
         let file = tempfile::tempfile().map_err(temporary_file_error)?;
         self.spool_into(&file)?;
-        Ok(PlainFile { file, start: 0, modified: None })
+        Ok(PlainFile { file: file.into(), start: 0, modified: None })
     }
 
     /// Zeros become holes, since they are most of a core.
@@ -171,6 +177,12 @@ impl Input {
             return Ok(false);
         }
         self.make_room()?;
+        if self.may_read_ahead && self.offset > BYTES_BEFORE_THREAD {
+            self.may_read_ahead = false;
+            if std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+                self.reader = ReadAhead::start(mem::replace(&mut self.reader, Box::new(io::empty())));
+            }
+        }
         let count = loop {
             match self.reader.read(&mut self.buffer[self.end..]) {
                 Ok(count) => break count,
@@ -266,6 +278,32 @@ impl Input {
         self.advance(length);
         self.exchange(&mut block.buffer);
         Ok(length > 0)
+    }
+
+    /// Gives `block` the next records of a plain file without reading them, so that several threads can read at once.
+    /// False where that cannot be done: in a stream, near the end, and after the start of a long record.
+    pub fn reserve_block(&mut self, block: &mut Block, whole_records: impl Fn(&[u8]) -> Result<Option<usize>>) -> bool {
+        let Some(PlainFile { file, start, .. }) = &self.file else { return false };
+        let start = start + self.offset;
+        let tail_start = SHARED_BLOCK_SIZE.max(self.end - self.start);
+        let mut tail = [0; BLOCK_TAIL];
+        if file.read_exact_at(&mut tail, start + tail_start as u64).is_err() {
+            return false;
+        }
+        // It keeps that newline, so that its first line is not taken for the first of a record.
+        let Some(newline) = memchr(b'\n', &tail) else { return false };
+        let Ok(Some(whole)) = whole_records(&tail[newline..]) else { return false };
+        let length = tail_start + newline + whole;
+        if (&**file).seek(SeekFrom::Start(start + length as u64)).is_err() {
+            return false;
+        }
+        block.records = 0..length;
+        block.unread = Some((file.clone(), start));
+        self.meter.advance(length - (self.end - self.start));
+        self.offset += length as u64;
+        self.start = self.end;
+        self.at_end = false;
+        true
     }
 
     /// Moves the unread bytes to `other`, and goes on with that buffer.

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use memmap2::{Mmap, UncheckedAdvice};
@@ -33,7 +34,7 @@ pub fn release_pages(mapping: &Mmap, part: Range<usize>) {
 
 /// A regular file that holds an input's very bytes.
 pub(super) struct PlainFile {
-    pub file: File,
+    pub file: Arc<File>,
     /// Where the input starts in it.
     pub start: u64,
     pub modified: Option<SystemTime>,
@@ -43,7 +44,7 @@ impl PlainFile {
     /// `None` for a pipe or a device.
     pub fn of(mut file: &File) -> Option<PlainFile> {
         let modified = file.metadata().ok().filter(|metadata| metadata.is_file())?.modified().ok();
-        Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?, modified })
+        Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?.into(), modified })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Bytes in and out: sources, the sliding buffer, safe output, notes and errors.
 
+mod block;
 mod error;
 mod input;
 pub mod limits;
@@ -8,7 +9,9 @@ mod log;
 mod mapped;
 mod message;
 mod output;
+mod parts;
 mod progress;
+mod read_ahead;
 mod replace;
 mod reread;
 mod screen;
@@ -16,13 +19,15 @@ mod source;
 mod spool;
 pub mod text;
 
+pub use block::Block;
 pub use error::{Error, ErrorKind, Position, Result};
-pub use input::{Block, Input, MAX_BUFFERED};
+pub use input::{Input, MAX_BUFFERED};
 pub use line::{Line, Lines, without_byte_order_mark};
 pub use log::Log;
 pub use mapped::{MappedInput, map_file, release_pages};
 pub use message::{Advice, Message, ReadOption};
 pub use output::Output;
+pub use parts::Parts;
 pub use progress::Meter;
 pub use reread::Rereadable;
 pub use screen::{clean_length, on_screen, without_prompts};

@@ -90,12 +90,18 @@ impl Output {
 
     #[cold]
     fn flush_and_write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.flush()?;
         if bytes.len() > BUFFER_SIZE {
-            return self.encoder.writer().write_all(bytes).map_err(|error| write_error(&self.name, &error));
+            return self.write_through(bytes);
         }
+        self.flush()?;
         self.buffer.extend_from_slice(bytes);
         Ok(())
+    }
+
+    /// Writes bytes that are too many to be worth a copy.
+    pub(super) fn write_through(&mut self, bytes: &[u8]) -> Result<()> {
+        self.flush()?;
+        self.encoder.writer().write_all(bytes).map_err(|error| write_error(&self.name, &error))
     }
 
     /// Lets `write!` and `writeln!` give our errors.

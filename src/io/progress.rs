@@ -41,6 +41,13 @@ impl Meter {
         });
     }
 
+    pub(super) fn advance(&self, count: usize) {
+        self.change(|shared, state| {
+            state.position += count as u64;
+            shared.draw(state);
+        });
+    }
+
     /// Names what the run is doing, until the result is dropped. It shows if the run is seen to wait for it.
     pub fn begin(&self, activity: &str) -> Option<Activity<'_>> {
         let shared = self.0.as_ref()?;
@@ -97,24 +104,22 @@ impl Drop for Activity<'_> {
 /// A reader that shows how far it has come.
 pub struct Progress<R> {
     reader: R,
-    position: u64,
     meter: Meter,
 }
 
 impl<R> Progress<R> {
     pub fn new(reader: R, meter: Meter) -> Progress<R> {
-        Progress { reader, position: 0, meter }
+        Progress { reader, meter }
     }
 }
 
 impl<R: Read> Read for Progress<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.reader.read(buffer)?;
-        self.position += count as u64;
         if count == 0 {
             self.meter.change(|_, state| state.bar = None);
         } else {
-            self.meter.show(self.position);
+            self.meter.advance(count);
         }
         Ok(count)
     }

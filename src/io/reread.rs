@@ -1,7 +1,8 @@
 //! Reading a source more than once, even if it is a pipe.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::FileExt;
 
 use super::source::length_of;
 use super::spool::temporary_file_error;
@@ -21,9 +22,10 @@ impl<'a> Rereadable<'a> {
     /// The source from its start. The pass before must have read to the end.
     pub fn open(&mut self) -> Result<Input> {
         let failed = |error| Error::io("cannot read a second time", &error);
-        if let Some((file, start)) = &mut self.kept {
-            file.seek(SeekFrom::Start(*start)).map_err(failed)?;
-            return self.source.input(file.try_clone().map_err(failed)?, length_of(file));
+        if let Some((file, start)) = &self.kept {
+            return self
+                .source
+                .input(Pass { file: file.try_clone().map_err(failed)?, position: *start }, length_of(file));
         }
         let mut file = self.source.open_file()?;
         if length_of(&file).is_some() {
@@ -39,6 +41,20 @@ impl<'a> Rereadable<'a> {
     /// The source from its start, for the last time.
     pub fn open_last(mut self) -> Result<Input> {
         if self.kept.is_some() { self.open() } else { self.source.open() }
+    }
+}
+
+/// It has a position of its own, since the pass before may still be reading ahead.
+struct Pass {
+    file: File,
+    position: u64,
+}
+
+impl Read for Pass {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read_at(buffer, self.position)?;
+        self.position += count as u64;
+        Ok(count)
     }
 }
 

@@ -73,6 +73,7 @@ impl Source {
         let meter = Meter::new(length, self.progress);
         let mut input = Input::decoding(Progress::new(reader, meter.clone()))?;
         input.meter = meter;
+        input.allow_read_ahead();
         Ok(input)
     }
 }

@@ -80,6 +80,11 @@ impl Weight {
         (self.0.unsigned_abs() + u128::from(UNITS / 2)) / u128::from(UNITS)
     }
 
+    /// `None` unless it is whole, and small enough to be divided quickly.
+    pub fn to_u64(self) -> Option<u64> {
+        u64::try_from(self.0).ok().filter(|small| small % UNITS == 0).map(|small| small / UNITS)
+    }
+
     pub fn is_whole(self) -> bool {
         self.decimals() == 0
     }

@@ -141,17 +141,24 @@ impl Profile {
     /// where more follows.
     fn spelling_ranks(&self) -> Result<Vec<[u32; 2]>> {
         let frames = &self.tables.frames;
-        let mut spellings: Vec<(FrameId, bool)> = frames.ids().flat_map(|id| [(id, false), (id, true)]).collect();
-        spellings.sort_unstable_by(|&(a, a_continues), &(b, b_continues)| {
-            let a = frames.name(a);
-            let b = frames.name(b);
-            let shared = a.len().min(b.len());
-            let next = |name: &[u8], continues: bool| name.get(shared).copied().or(continues.then_some(b';'));
-            a[..shared].cmp(&b[..shared]).then_with(|| next(a, a_continues).cmp(&next(b, b_continues)))
-        });
-        let mut ranks = TREE_NODES.filled(spellings.len() / 2, [0; 2])?;
-        for ((frame, continues), rank) in spellings.into_iter().zip(0..) {
-            ranks[frame.index()][usize::from(continues)] = rank;
+        let mut sorted = Vec::from_iter(frames.ids());
+        sorted.sort_unstable_by_key(|&frame| frames.name(frame));
+        let mut ranks = TREE_NODES.filled(sorted.len(), [0; 2])?;
+        let mut next_rank = 0..;
+        // Those that have no second rank yet. Each starts with the one before.
+        let mut open: Vec<FrameId> = Vec::new();
+        for frame in sorted.into_iter().map(Some).chain([None]) {
+            let comes_first = |start: &mut FrameId| {
+                let rest = frame.and_then(|frame| frames.name(frame).strip_prefix(frames.name(*start)));
+                rest.is_none_or(|rest| rest.first().is_some_and(|&byte| byte > b';'))
+            };
+            for (closed, rank) in std::iter::from_fn(|| open.pop_if(comes_first)).zip(&mut next_rank) {
+                ranks[closed.index()][1] = rank;
+            }
+            for (frame, rank) in frame.into_iter().zip(&mut next_rank) {
+                ranks[frame.index()][0] = rank;
+                open.push(frame);
+            }
         }
         Ok(ranks)
     }

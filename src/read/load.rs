@@ -121,6 +121,9 @@ impl Loader {
         self.stages.select.begin_input(format.name);
         self.stages.select.name_input(log.file());
         let emit = &mut Emitter::new(&mut self.stages, sink, log);
+        if emit.needs.threads == 1 {
+            input.forgo_read_ahead();
+        }
         let result = match &format.reader {
             Reader::Samples(read) | Reader::SamplesOrThreads(read, ..) => read(input, emit),
             reader => read_as_samples(reader, input, emit),

@@ -1,10 +1,13 @@
 //! Writes folded stacks: from a whole profile, or one by one as they are read.
 
+use std::ops::Range;
+
 use crate::io::text::{escape_controls, excerpt, last_word};
-use crate::io::{Log, Output, Result};
+use crate::io::{Log, Output, Parts, Result};
 use crate::profile::{ColumnId, Cursor, Move, Profile, RowId, Sample, Scale, Sink, Stack, StackText, Tables, Weight};
 
 const LOOK_AHEAD: usize = 6;
+const ROWS_PER_PART: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Order {
@@ -42,14 +45,29 @@ impl<'a> Writer<'a> {
         Writer { output, columns, weights: Vec::new(), lines: 0, numbered_leaf: None }
     }
 
-    pub fn write_profile(&mut self, profile: &Profile, order: Order) -> Result<()> {
-        let tree = &profile.tree;
+    pub fn write_profile(&mut self, profile: &Profile, order: Order, threads: usize) -> Result<()> {
         let weights = &profile.weights;
         let mut rows: Vec<RowId> =
             if order == Order::First { weights.rows().collect() } else { profile.rows_by_name()? };
         if order == Order::Weight {
             rows.sort_by_key(|&row| std::cmp::Reverse(weights.tally(row, ColumnId::MAIN).weight));
         }
+        let columns = self.columns;
+        let write_part = |part: Range<usize>, output: &mut Output| {
+            let mut writer = Writer::new(output, columns);
+            writer.write_rows(profile, &rows[part])?;
+            Ok((writer.lines, writer.numbered_leaf))
+        };
+        let parts = Parts { items: rows.len(), size: ROWS_PER_PART, threads };
+        for (lines, numbered_leaf) in parts.write(|| write_part, self.output)? {
+            self.lines += lines;
+            self.numbered_leaf = self.numbered_leaf.take().or(numbered_leaf);
+        }
+        Ok(())
+    }
+
+    fn write_rows(&mut self, profile: &Profile, rows: &[RowId]) -> Result<()> {
+        let Profile { tree, weights, .. } = profile;
         let mut cursor = Cursor::default();
         let mut text = StackText::default();
         for (index, &row) in rows.iter().enumerate() {

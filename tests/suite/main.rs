@@ -32,6 +32,7 @@ mod properties;
 mod reports;
 mod runtimes;
 mod support;
+mod threads;
 mod trace;
 mod trace_model;
 mod trace_top;

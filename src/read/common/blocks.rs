@@ -11,7 +11,7 @@ use std::thread::{self, Scope};
 use crate::io::{Block, Input, Result};
 
 /// How far a thread may run ahead of the merge.
-const BATCHES_PER_THREAD: usize = 4;
+const BATCHES_PER_THREAD: usize = 8;
 /// Short inputs are done before threads would pay.
 const BLOCKS_BEFORE_THREADS: u64 = 4;
 
@@ -32,7 +32,9 @@ pub fn parse_blocks<P: BlockParser>(
     new_parser: impl Fn() -> P + Sync,
     mut merge: impl FnMut(usize, &P::Batch) -> Result<()>,
 ) -> Result<()> {
-    let feed = &Mutex::new(BlockSource { input, blocks_read: 0, has_failed: false });
+    // The threads take turns at unpacking, which saves a copy.
+    input.forgo_read_ahead();
+    let feed = &Mutex::new(BlockSource { input, blocks_read: 0, has_failed: false, is_shared: threads > 1 });
     thread::scope(|scope| {
         let mut coordinator = Coordinator::new(Worker::new(0, new_parser()));
         while let Some(parsed) = coordinator.next_parsed(feed) {
@@ -49,6 +51,7 @@ struct BlockSource<'a> {
     input: &'a mut Input,
     blocks_read: u64,
     has_failed: bool,
+    is_shared: bool,
 }
 
 struct Parsed<B> {
@@ -74,7 +77,8 @@ impl<P: BlockParser> Worker<P> {
         if feed.has_failed {
             return None;
         }
-        let read = feed.input.next_block(&mut self.block, P::whole_records);
+        let is_reserved = feed.is_shared && feed.input.reserve_block(&mut self.block, P::whole_records);
+        let read = if is_reserved { Ok(true) } else { feed.input.next_block(&mut self.block, P::whole_records) };
         if matches!(read, Ok(false)) {
             return None;
         }
@@ -82,7 +86,7 @@ impl<P: BlockParser> Worker<P> {
         feed.blocks_read += 1;
         feed.has_failed = read.is_err();
         drop(feed);
-        let parsed = read.and_then(|_| self.parser.parse(self.block.bytes(), &mut batch));
+        let parsed = read.and_then(|_| self.parser.parse(self.block.bytes()?, &mut batch));
         Some(Parsed { block, thread: self.thread, batch: parsed.map(|()| batch) })
     }
 }

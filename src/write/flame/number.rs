@@ -1,4 +1,7 @@
-//! Coordinates as text, in a tenth of the time that `format!` takes.
+//! Numbers as text, in a tenth of the time that `format!` takes.
+
+use crate::io::text::grouped;
+use crate::profile::Weight;
 
 /// Appends what `{value:.decimals$}` gives, for one to ten decimals.
 #[inline]
@@ -19,9 +22,33 @@ pub fn push_fixed(text: &mut String, value: f64, decimals: u32) {
     text.push_str(&digits.format(one + rounded % one)[1..]);
 }
 
+/// Appends what `grouped` gives.
+#[inline]
+pub fn push_grouped(text: &mut String, weight: Weight) {
+    let Some(whole) = weight.to_u64() else { return text.push_str(&grouped(weight)) };
+    let mut digits = itoa::Buffer::new();
+    let digits = digits.format(whole);
+    let (first, mut rest) = digits.split_at((digits.len() - 1) % 3 + 1);
+    text.push_str(first);
+    while let Some((group, after)) = rest.split_at_checked(3) {
+        text.extend([",", group]);
+        rest = after;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn weights_are_grouped_as_everywhere_else() {
+        for weight in ["0", "12", "999", "1000", "123456", "1234567", "1234.5", "1e19", "1e25"] {
+            let weight: Weight = weight.parse().unwrap();
+            let mut text = String::new();
+            push_grouped(&mut text, weight);
+            assert_eq!(text, grouped(weight));
+        }
+    }
 
     #[test]
     fn it_agrees_with_the_general_formatter() {
