@@ -5,11 +5,11 @@ use std::io::{self, Read, Write};
 use std::rc::Rc;
 
 use crate::io::{Input, Log, Output, Source};
-use crate::native::SymbolSearch;
-use crate::profile::{Nanos, Profile, RowPer, Weight, Weights, Window};
+use crate::native::{JitDump, SymbolSearch};
+use crate::profile::{FrameDetail, Nanos, Profile, RowPer, Weight, Weights, Window};
 use crate::read::{Demand, FORMATS, Loader, Summary};
 use crate::symbol::{FrameParts, NameStyle};
-use crate::trace::{Filter, KeepDumps, Strip};
+use crate::trace::{Filter, KeepDumps, Strip, perfetto};
 use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
 use crate::write::folded::{Columns, Order, Writer};
 
@@ -20,7 +20,8 @@ const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/perf
 pub fn run(name: &str, data: &[u8]) {
     match name {
         "json" => json(data),
-        "trace-strip" => trace_strip(data),
+        "trace-strip" | "perfetto-strip" => trace_strip(data),
+        "jitdump" => jitdump(data),
         "names" => names(data),
         "pattern" => pattern(data),
         _ => reader(name, data),
@@ -65,6 +66,7 @@ fn reader(name: &str, data: &[u8]) {
     let format = FORMATS.iter().copied().find(|format| format.name == name);
     assert!(format.is_some() || name == "detect", "there is no target {name}");
     let flag = |bit: usize| data.len() >> bit & 1 == 1;
+    let demand = Demand { frames: if flag(7) { FrameDetail::Lines } else { FrameDetail::Text }, ..Demand::default() };
     let collapse = |read_size| {
         let naming = Naming {
             style: flag(2).then_some(NameStyle::Short),
@@ -83,7 +85,7 @@ fn reader(name: &str, data: &[u8]) {
         capture(|output| {
             let log = &mut Log::default();
             let search = SymbolSearch { symfs: Some(PROGRAMS.into()), ..SymbolSearch::default() };
-            let mut loader = Loader::new(format, naming, selection, Demand::default(), search, 1);
+            let mut loader = Loader::new(format, naming, selection, demand, search, 1);
             let mut merger = Merger::new(Steps::default(), Weights::new(RowPer::Stack));
             loader.read_input(&mut input(data, read_size)?, &mut merger, log)?;
             let (tree, weights) = merger.finish();
@@ -125,7 +127,7 @@ fn json(data: &[u8]) {
     assert_eq!(repaired, copy(1 + data.len() % 61, false, false));
 }
 
-/// Whatever is written is JSON, and within the budget.
+/// Whatever is written is within the budget, and is JSON unless it was protobuf.
 fn trace_strip(data: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(data).unwrap();
@@ -140,8 +142,17 @@ fn trace_strip(data: &[u8]) {
     };
     let source = Source::new(file.path().into(), None);
     if let Some(stripped) = capture(|output| strip.run(&source, output, &mut Log::default()).map(drop)) {
-        assert!(is_json(&stripped) || data.starts_with(b"\n") && data.iter().any(|&byte| byte < b'\t'));
+        assert!(is_json(&stripped) || perfetto::is_trace(&mut source.open().unwrap()).unwrap());
         assert!(strip.max_size.is_none_or(|most| stripped.len() as u64 <= most));
+    }
+}
+
+/// Every function's code is in the file, and can be asked for its lines.
+fn jitdump(data: &[u8]) {
+    let Some(dump) = JitDump::parse(data) else { return };
+    for placement in &dump.placements {
+        assert!(placement.offset <= data.len() as u64);
+        dump.function_at(placement.offset.saturating_add(placement.size / 2), true);
     }
 }
 

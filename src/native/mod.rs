@@ -32,6 +32,8 @@ pub use dwarf::Detail;
 pub use files::Store;
 pub use find::Provenance;
 pub use frames::{FrameCache, NativeFrame};
+#[cfg(fuzzing)]
+pub use jitdump::JitDump;
 pub use jitdump::Placement;
 pub use maps::{AddressSpace, Location, Mapping};
 pub use module::{Module, ModuleId, ModuleKind, is_anonymous};

@@ -123,7 +123,9 @@ fn the_printed_command_gives_the_stacks_that_were_on_the_screen() {
             let shown = session.expect("!", "Press ?");
             let command = session.expect("q", "\nend").lines().next().unwrap().to_owned();
             let again = run_in(&format!("{command} | fold-view --width 80"), "", folder.path());
-            assert_eq!(boxes(&again.out), boxes(&shown), "{command}");
+            // After a zoom, the outer rows are not on the screen.
+            let shown = Vec::from_iter(boxes(&shown).into_iter().filter(|row| !row.ends_with("more")));
+            assert!(shown.len() >= 3 && boxes(&again.out).ends_with(&shown), "{command}\n{shown:?}\n{}", again.out);
         }
     }
 }
