@@ -30,7 +30,7 @@ pub const FOREIGN: &[Foreign] = &[
     ),
     foreign(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.starts_with(b"time_unit: "))),
-        "this is a heap profile from valgrind's massif; record with `--xtree-memory=full`, whose xtmemory.kcg file is read",
+        "this is a heap profile from valgrind's massif; record with `--xtree-memory=full`, whose xtmemory.kcg file is read: its metric curB is what leaked, and totB all that was allocated",
     ),
     foreign(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(is_go_text_profile(line))),

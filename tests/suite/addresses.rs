@@ -99,3 +99,13 @@ fn two_heaps_are_compared_by_bytes_and_not_by_share() {
     let table = ok(&format!("fold-diff --symfs $F/perf-data/root --to table <({}) <({})", heap(100), heap(300)), "");
     assert!(table.lines().any(|row| row.contains("+200 B") && row.ends_with("work")), "{table}");
 }
+
+#[test]
+fn the_firefox_profiler_s_flags_say_which_frames_have_a_module_or_a_line() {
+    let stacks = ok("stackcollapse --lines --modules --no-process $F/firefox/version-75.json | tail -n 1", "");
+    assert_eq!(stacks, "libdb.so`main;onSave(event) (save.js:12);libdb.so`db::flush 2\n");
+    let gecko = r#"{"meta": {"interval": 1, "version": 34}, "threads": [{"name": "tab", "stringTable": ["f (a.js:1:2)[31]"],
+        "frameTable": {"schema": {"location": 0}, "data": [[0]]}, "samples": {"schema": {"stack": 0}, "data": [[0]]},
+        "stackTable": {"schema": {"prefix": 0, "frame": 1}, "data": [[null, 0]]}}]}"#;
+    assert_eq!(ok("stackcollapse", gecko), "tab;f (a.js:1:2) 1\n");
+}

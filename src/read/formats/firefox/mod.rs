@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use serde_json::Value;
 
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::text::{parse_hex, parse_hex_bytes};
+use crate::io::text::{is_digits, parse_hex, parse_hex_bytes};
 use crate::io::{Error, ErrorKind, Input, Position, Result};
 use crate::json::{self, parse};
 use crate::native::{Location, Module, ModuleKind, Store};
@@ -31,8 +31,8 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
-const NEWEST_PROCESSED: u64 = 60;
-const NEWEST_GECKO: u64 = 32;
+const NEWEST_PROCESSED: u64 = 75;
+const NEWEST_GECKO: u64 = 34;
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut documents = vec![Document::default()];
@@ -54,10 +54,13 @@ fn read_document(json: &mut json::Reader<'_>, own: usize, documents: &mut Vec<Do
         match key {
             b"meta" => documents[own].meta = parse(json.value()?, "meta")?,
             b"libs" => documents[own].libs = parse(json.value()?, "libs")?,
-            b"shared" => documents[own].shared = parse(json.value()?, "shared")?,
+            b"shared" => {
+ documents[own].shared = parse(json.value()?, "shared")?;
+ documents[own].shared.normalise();
+}
             b"threads" => json.each_item(|json| {
                 let mut thread: Thread = parse(json.value()?, "a thread")?;
-                thread.transpose();
+                thread.normalise();
                 TABLE_ENTRIES.push(&mut documents[own].threads, thread)
             })?,
             b"processes" if own == 0 => json.each_item(|json| {
@@ -217,13 +220,13 @@ impl<'a> ThreadReader<'a, '_> {
                 Some((address, library)) => {
                     self.name_address(library, (address - library.start).wrapping_add(library.offset), emit)
                 }
-                None => Ok((vec![emit.frame(Symbol::finished(text))?], None)),
+                None => Ok((vec![emit.frame(Symbol::finished(without_source_index(text)))?], None)),
             };
         };
         let name =
             self.string(Some(index_at(&functions.name, function).ok_or_else(|| missing("function", function))?))?;
-        let library = index_at(&functions.resource, function).and_then(|resource| index_at(&resources.lib, resource));
-        let library = library.and_then(|library| libraries.get(library));
+        let of_resource = || index_at(&resources.lib, index_at(&functions.resource, function)?);
+        let library = index_at(&frames.lib, row).or_else(of_resource).and_then(|library| libraries.get(library));
         let lacks_name = self.document.meta.symbolicated != Some(true) && name.starts_with(b"0x");
         if let (Some(library), Some(address), true) = (library, index_at(&frames.address, row), lacks_name) {
             return self.name_address(library, address as u64, emit);
@@ -247,6 +250,14 @@ impl<'a> ThreadReader<'a, '_> {
         let offset = self.namer.modules.offset_of_relative(module, address).unwrap_or(address);
         let location = Location { module: Some(module), offset, is_return: false };
         Ok((self.namer.frames_at(location, emit)?.iter().map(|frame| frame.id).collect(), Some(location)))
+    }
+}
+
+/// From version 32, Gecko spells a script's function `name (url:1:2)[7]`, with a number that differs from run to run.
+fn without_source_index(location: &[u8]) -> &[u8] {
+    match location.strip_suffix(b"]").and_then(|rest| rest.rsplit_once_str(")[")) {
+        Some((start, index)) if is_digits(index) => &location[..=start.len()],
+        _ => location,
     }
 }
 

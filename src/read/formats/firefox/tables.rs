@@ -8,6 +8,12 @@ use serde_json::Value;
 
 type Column = Vec<Option<f64>>;
 
+const FRAME_HAS_ADDRESS: u8 = 1 << 1;
+const FRAME_HAS_LIB: u8 = 1 << 7;
+const FUNCTION_HAS_RESOURCE: u8 = 1 << 2;
+const FUNCTION_HAS_SOURCE: u8 = 1 << 3;
+const HAS_LINE: u8 = 1 << 4;
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
@@ -35,7 +41,11 @@ pub struct Library {
 pub struct Table {
     schema: BTreeMap<String, usize>,
     data: Vec<Vec<Value>>,
+    /// From version 71, they say which of a row's values mean anything.
+    flags: Vec<u8>,
     pub prefix: Column,
+    /// From version 66: how many rows back the prefix is, or 0 for a root.
+    prefix_offset: Vec<usize>,
     pub frame: Column,
     pub func: Column,
     pub address: Column,
@@ -75,6 +85,13 @@ impl Table {
     }
 }
 
+/// Makes null the values whose row lacks `flag`.
+fn keep_flagged(column: &mut Column, flags: &[u8], flag: u8) {
+    for (value, _) in column.iter_mut().zip(flags).filter(|&(_, flags)| flags & flag == 0) {
+        *value = None;
+    }
+}
+
 /// `None` for a null, for -1, and beyond the column's end.
 pub fn index_at(column: &Column, row: usize) -> Option<usize> {
     column.get(row).copied().flatten().filter(|&value| value >= 0.0).map(|value| value as usize)
@@ -101,8 +118,22 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn transpose(&mut self) {
+    /// Gives the tables of every form and version one shape.
+    pub fn normalise(&mut self) {
         [&mut self.samples, &mut self.frame_table].into_iter().chain(&mut self.stack_table).for_each(Table::transpose);
+        if let Some(Table { prefix, prefix_offset, .. }) = &mut self.stack_table {
+            // An offset that leads out of the table wraps round, to a stack that is missing.
+            let prefix_of = |(row, &offset): (usize, &usize)| (offset > 0).then(|| row.wrapping_sub(offset) as f64);
+            prefix.extend(prefix_offset.iter().enumerate().map(prefix_of));
+        }
+        let Table { flags, address, line, lib, .. } = &mut self.frame_table;
+        for (column, flag) in [(address, FRAME_HAS_ADDRESS), (line, HAS_LINE), (lib, FRAME_HAS_LIB)] {
+            keep_flagged(column, flags, flag);
+        }
+        let Table { flags, resource, source, line_number, .. } = &mut self.func_table;
+        for (column, flag) in [(resource, FUNCTION_HAS_RESOURCE), (source, FUNCTION_HAS_SOURCE), (line_number, HAS_LINE)] {
+            keep_flagged(column, flags, flag);
+        }
     }
 }
 
