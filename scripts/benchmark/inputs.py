@@ -158,6 +158,7 @@ DERIVED: dict[str, Callable[[], object]] = {
         """awk '{ printf "10:00:%09.6f db: %s\\n", NR / 1e4, $0 }' threads.gdb > prefixed.log"""
     ),
     "json.log": lambda: shell("""jq -Rc '{log: (. + "\\n"), stream: "stderr"}' threads.gdb > json.log"""),
+    "perf.txt.gz": lambda: shell("gzip -k perf.txt"),
     "chrome.json.gz": lambda: shell("gzip -k chrome.json"),
     "after.folded": lambda: shell("awk 'NR % 7 { $NF = NR % 997 + 1; print }' stacks.folded > after.folded"),
     "perf10.txt": lambda: shell("for i in $(seq 10); do cat perf.txt; done > perf10.txt"),

@@ -126,6 +126,10 @@ def scaling_rows() -> Iterator[Row]:
     yield Row("perf text, ten times over", "stackcollapse -j 1 perf10.txt", one_thread, "perf10.txt")
     scattered = "stackcollapse -j 1 scattered.txt", "inferno-collapse-perf -n 1 scattered.txt"
     yield Row("perf text, no line twice", *scattered, "scattered.txt", with_frames)
+    yield Row("perf text in gzip", "stackcollapse perf.txt.gz", "zcat perf.txt.gz", "perf.txt")
+    yield Row("strip a trace in gzip", "trace-strip chrome.json.gz", "zcat chrome.json.gz", "chrome.json")
+    drawing = "fold-flame -j 1 stacks.folded", "inferno-flamegraph stacks.folded"
+    yield Row("draw folded stacks, one thread", *drawing, "stacks.folded", svg_total)
     for runtime, file in [("Go", "goroutines.txt"), ("Java", "jstack.txt")]:
         yield Row(f"group {THREADS:,} {runtime} threads", f"pstack-group {file}", f"wc -l {file}", file)
     yield Row("rank a million names", "fold-top names.folded", "stackcollapse names.folded", "names.folded")
@@ -152,7 +156,6 @@ def other_rows(originals: Path) -> Iterator[Row]:
 
     unpacking = "zcat chrome.json.gz"
     yield Row("trace behind zcat", "trace-strip", unpacking, "chrome.json", feed=unpacking)
-    yield Row("trace in gzip", "trace-strip chrome.json.gz", f"sh -c '{unpacking} | trace-strip'", "chrome.json", bytes)
     yield Row("trace-top", "trace-top chrome.json", "trace-strip chrome.json", "chrome.json")
 
 

@@ -195,7 +195,8 @@ impl PickedTree {
                 if let Some(function) = counts_for(node) {
                     depths[function.index()] -= 1;
                 }
-                (next, node) = (self.nodes[node.index()].next_sibling, self.parent(node));
+                next = self.nodes[node.index()].next_sibling;
+                node = self.parent(node);
             }
             node = next;
         }

@@ -62,7 +62,8 @@ impl Tool for FoldInfo {
         let mut unit = summary.unit;
         let mut unfiltered = summary.unfiltered.first().copied().unwrap_or_default();
         if let Some(scale) = flags.scale {
-            (unit, unfiltered) = (unit.and_then(|unit| unit.scaled(scale)), scale.apply(unfiltered)?);
+            unit = unit.and_then(|unit| unit.scaled(scale));
+            unfiltered = scale.apply(unfiltered)?;
         }
         let report = InfoReport {
             inventory: &inventory,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::io::{Error, Result};
+use crate::io::Result;
 use crate::native::{SourceSearch, SymbolSearch};
 
 #[derive(Args)]
@@ -45,10 +45,6 @@ pub struct SourceFlag {
 
 impl SourceFlag {
     pub fn search(&self, symbols: &SymbolFlags) -> Result<SourceSearch> {
-        for folder in &self.source {
-            let failed = |error| Error::io("cannot open", &error).in_file(&folder.display().to_string());
-            std::fs::metadata(folder.join(".")).map_err(failed)?;
-        }
-        Ok(SourceSearch { symfs: symbols.symfs.clone(), folders: self.source.clone() })
+        SourceSearch::new(symbols.symfs.clone(), self.source.clone())
     }
 }

@@ -100,7 +100,8 @@ impl Tool for TraceStrip {
         let mut output = self.common.open_output()?;
         if output.is_terminal() {
             log.note("a trace is not written to a terminal; to keep the result, use -o FILE, --save or > FILE");
-            (output, strip.breakdown) = (Output::to_writer("nowhere", std::io::sink()), true);
+            output = Output::to_writer("nowhere", std::io::sink());
+            strip.breakdown = true;
         }
         if self.merge {
             strip_merged(strip, &sources, output, log)

@@ -104,7 +104,8 @@ impl<'a> Recorder<'a> {
         self.end_thread()?;
         self.thread.is_open = true;
         self.thread.tags.extend(&self.process);
-        (self.is_closed, self.has_had_blank) = (false, false);
+        self.is_closed = false;
+        self.has_had_blank = false;
         Ok(())
     }
 
@@ -133,7 +134,8 @@ impl<'a> Recorder<'a> {
     #[inline]
     pub fn push(&mut self, frame: ThreadFrame) -> Result<()> {
         self.thread.frames.push(frame);
-        (self.is_closed, self.has_had_blank) = (false, false);
+        self.is_closed = false;
+        self.has_had_blank = false;
         if self.thread.frames.len() > MAX_FRAMES { Err(too_deep()) } else { Ok(()) }
     }
 
@@ -177,7 +179,8 @@ impl<'a> Recorder<'a> {
         }
         // An indented line may be a frame's variable or source line, with more frames to come.
         if line.ended && !line.text[0].is_ascii_whitespace() {
-            (self.is_closed, self.suspicion) = (true, None);
+            self.is_closed = true;
+            self.suspicion = None;
         }
         if self.in_thread() && self.thread.frames.is_empty() && !self.has_had_blank && looks_like_a_frame(line.text) {
             self.unread.get_or_insert_with(|| (line.number, excerpt(line.text), 0)).2 += 1;
@@ -230,7 +233,8 @@ impl<'a> Recorder<'a> {
         let ThreadBuilder { mut frames, mut held, .. } = self.withdraw_thread();
         frames.clear();
         held.clear();
-        (self.thread.frames, self.thread.held) = (frames, held);
+        self.thread.frames = frames;
+        self.thread.held = held;
         Ok(())
     }
 

@@ -1,17 +1,14 @@
 //! The sliding buffer that every reader draws on. One code path serves files and pipes.
 
-use std::fs::File;
-use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, Read};
 use std::mem;
-use std::os::unix::fs::FileExt;
 
 use memchr::memchr;
 
 use super::line::{Line, without_byte_order_mark};
 use super::mapped::PlainFile;
 use super::read_ahead::ReadAhead;
-use super::spool::temporary_file_error;
-use super::{Block, Error, ErrorKind, MappedInput, Meter, Position, Result};
+use super::{Error, ErrorKind, Meter, Position, Result};
 use crate::simd::find_near;
 
 /// Small enough to stay in a core's cache between the kernel's copy and our scan.
@@ -19,10 +16,6 @@ const BUFFER_SIZE: usize = 128 << 10;
 /// The longest line or JSON event, with room for its line end.
 pub const MAX_BUFFERED: usize = (256 << 20) + 2;
 
-/// What a thread takes of a file at once.
-const SHARED_BLOCK_SIZE: usize = 256 << 10;
-/// How much of the end of a block is read to find where its last record ends.
-const BLOCK_TAIL: usize = 8 << 10;
 /// A shorter input is unpacked before a thread would pay.
 const BYTES_BEFORE_THREAD: u64 = 1 << 20;
 
@@ -33,16 +26,16 @@ pub struct Input {
     reader: Box<dyn Read + Send>,
     /// What `reader` decodes, for messages.
     encoding: &'static str,
-    file: Option<PlainFile>,
+    pub(super) file: Option<PlainFile>,
     pub(super) meter: Meter,
-    buffer: Vec<u8>,
-    start: usize,
-    end: usize,
-    offset: u64,
+    pub(super) buffer: Vec<u8>,
+    pub(super) start: usize,
+    pub(super) end: usize,
+    pub(super) offset: u64,
     lines: u64,
     /// `line` has said that there are no more.
     lines_done: bool,
-    at_end: bool,
+    pub(super) at_end: bool,
     /// It may yet be unpacked on a thread of its own.
     may_read_ahead: bool,
 }
@@ -82,61 +75,6 @@ impl Input {
     /// For a reader whose work may be a long wait for something other than the input.
     pub fn meter(&self) -> Meter {
         self.meter.clone()
-    }
-
-    /// When the input was last written, if it is a plain file.
-    pub fn modified(&self) -> Option<std::time::SystemTime> {
-        self.file.as_ref()?.modified
-    }
-
-    /// Takes all of an input of which nothing has been consumed. A stream is first copied to a temporary file.
-    pub fn map(&mut self) -> Result<MappedInput> {
-        let mapped = match self.file.take() {
-            Some(plain) => MappedInput::new(&plain, self.meter())?,
-            None => MappedInput::new(&self.spool()?, Meter::default())?,
-        };
-        *self = Input { offset: mapped.bytes().len() as u64, ..Input::new(io::empty(), UNENCODED) };
-        Ok(mapped)
-    }
-
-    /// Like `map`, for a reader that picks small parts from all over a huge input. It also tells whether the input
-    /// was whole, since a compressed stream that is cut off gives what it has.
-    pub fn take_as_file(&mut self) -> Result<(File, bool)> {
-        if let Some(plain) = self.file.take().filter(|plain| plain.start == 0) {
-            return Ok((plain.file.try_clone().map_err(|error| Error::io("cannot read", &error))?, true));
-        }
-        let file = tempfile::tempfile().map_err(temporary_file_error)?;
-        match self.spool_into(&file) {
-            Err(error) if error.kind() != ErrorKind::CutOff => Err(error),
-            result => Ok((file, result.is_ok())),
-        }
-    }
-
-    fn spool(&mut self) -> Result<PlainFile> {
-        let file = tempfile::tempfile().map_err(temporary_file_error)?;
-        self.spool_into(&file)?;
-        Ok(PlainFile { file: file.into(), start: 0, modified: None })
-    }
-
-    /// Zeros become holes, since they are most of a core.
-    fn spool_into(&mut self, file: &File) -> Result<()> {
-        const ZEROS: [u8; 4096] = [0; _];
-        let is_blank = |page: &[u8]| *page == ZEROS[..page.len()];
-        let mut length = 0;
-        while !self.peek(1)?.is_empty() {
-            let mut bytes = self.advance(self.end - self.start);
-            while let Some(first) = bytes.chunks(ZEROS.len()).next() {
-                let alike = bytes.chunks(ZEROS.len()).take_while(|page| is_blank(page) == is_blank(first));
-                let (run, rest) = bytes.split_at(alike.map(<[u8]>::len).sum());
-                if !is_blank(first) {
-                    file.write_all_at(run, length).map_err(temporary_file_error)?;
-                }
-                length += run.len() as u64;
-                bytes = rest;
-            }
-            file.set_len(length).map_err(temporary_file_error)?;
-        }
-        Ok(())
     }
 
     /// Consumes `count` bytes, or all that are left.
@@ -259,64 +197,6 @@ impl Input {
         }
     }
 
-    /// Reads into `block` up to the last record boundary, which `whole_records` finds. False at the end.
-    pub fn next_block(
-        &mut self,
-        block: &mut Block,
-        whole_records: impl Fn(&[u8]) -> Result<Option<usize>>,
-    ) -> Result<bool> {
-        self.exchange(&mut block.buffer);
-        let length = loop {
-            if let Some(length) = whole_records(self.buffered())? {
-                break length;
-            }
-            if !self.grow()? {
-                break self.buffered().len();
-            }
-        };
-        block.records = self.start..self.start + length;
-        self.advance(length);
-        self.exchange(&mut block.buffer);
-        Ok(length > 0)
-    }
-
-    /// Gives `block` the next records of a plain file without reading them, so that several threads can read at once.
-    /// False where that cannot be done: in a stream, near the end, and after the start of a long record.
-    pub fn reserve_block(&mut self, block: &mut Block, whole_records: impl Fn(&[u8]) -> Result<Option<usize>>) -> bool {
-        let Some(PlainFile { file, start, .. }) = &self.file else { return false };
-        let start = start + self.offset;
-        let tail_start = SHARED_BLOCK_SIZE.max(self.end - self.start);
-        let mut tail = [0; BLOCK_TAIL];
-        if file.read_exact_at(&mut tail, start + tail_start as u64).is_err() {
-            return false;
-        }
-        // It keeps that newline, so that its first line is not taken for the first of a record.
-        let Some(newline) = memchr(b'\n', &tail) else { return false };
-        let Ok(Some(whole)) = whole_records(&tail[newline..]) else { return false };
-        let length = tail_start + newline + whole;
-        if (&**file).seek(SeekFrom::Start(start + length as u64)).is_err() {
-            return false;
-        }
-        block.records = 0..length;
-        block.unread = Some((file.clone(), start));
-        self.meter.advance(length - (self.end - self.start));
-        self.offset += length as u64;
-        self.start = self.end;
-        self.at_end = false;
-        true
-    }
-
-    /// Moves the unread bytes to `other`, and goes on with that buffer.
-    fn exchange(&mut self, other: &mut Vec<u8>) {
-        let held = self.buffered().len();
-        if other.len() < held {
-            other.resize(held, 0);
-        }
-        other[..held].copy_from_slice(self.buffered());
-        mem::swap(&mut self.buffer, other);
-        (self.start, self.end) = (0, held);
-    }
-
     fn make_room(&mut self) -> Result<()> {
         let held = self.buffered().len();
         if held >= MAX_BUFFERED {
@@ -325,7 +205,8 @@ impl Input {
         }
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, held);
+            self.start = 0;
+            self.end = held;
         }
         if held == self.buffer.len() || self.buffer.len() < BUFFER_SIZE {
             self.buffer.resize((2 * held).clamp(BUFFER_SIZE, MAX_BUFFERED), 0);

@@ -18,6 +18,7 @@ mod screen;
 mod source;
 mod spool;
 pub mod text;
+mod whole_file;
 
 pub use block::Block;
 pub use error::{Error, ErrorKind, Position, Result};

@@ -121,7 +121,8 @@ impl<const N: usize> Column<N> {
             if taken == chunk.len() {
                 chunk.resize((self.len() - read).min((CHUNK_SIZE / N) as u64) as usize, [0; N]);
                 let result = self.0.read_at(read * N as u64, chunk.as_flattened_mut());
-                (taken, read) = (0, read + chunk.len() as u64);
+                taken = 0;
+                read += chunk.len() as u64;
                 if let Err(error) = result {
                     return Some(Err(error));
                 }

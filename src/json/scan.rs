@@ -47,7 +47,8 @@ impl Scanner {
     /// Scans the value at or after `at`, which is inside `depth` containers.
     #[inline]
     pub fn scan(&mut self, bytes: &[u8], at: usize, depth: usize, members: &mut impl Members) -> Option<usize> {
-        (self.stop, self.first_repair) = (Stop::NeedsMore, None);
+        self.stop = Stop::NeedsMore;
+        self.first_repair = None;
         members.clear();
         let specials = &mut Specials::default();
         let (first, mut at) = next_token(bytes, at)?;

@@ -78,7 +78,8 @@ impl<M: Clone> ShapeCache<M> {
     fn count_miss(&mut self) {
         self.misses += 1;
         if self.misses == PATIENCE {
-            (self.misses, self.resting) = (0, REST);
+            self.misses = 0;
+            self.resting = REST;
         }
     }
 

@@ -15,10 +15,8 @@ use super::kernel::{RecordedKernel, own_vdso};
 use super::module::{MissingSymbols, Module, ModuleKind};
 use super::program::Program;
 use super::search::{SymbolSearch, path_of};
+use crate::symbol::DELETED;
 use crate::symbol::basename;
-
-/// What the kernel adds to the path of a file that has been removed.
-const DELETED: &[u8] = b" (deleted)";
 
 /// What an input says of where it was made.
 #[derive(Default)]

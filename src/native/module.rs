@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use super::search::FileSystem;
+use crate::symbol::DELETED;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleId(NonZeroU32);
@@ -71,7 +72,7 @@ impl Module {
 
     /// By its path as the kernel gives it. Memory that only seems to be a file holds no known code.
     pub fn of_mapped_file(path: &[u8]) -> Module {
-        match path.strip_suffix(b" (deleted)") {
+        match path.strip_suffix(DELETED) {
             _ if is_anonymous(path) => Module::new(ModuleKind::Data, path),
             Some(path) => Module::new(ModuleKind::DeletedFile, path),
             None => Module::new(ModuleKind::File, path),

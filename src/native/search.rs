@@ -20,12 +20,9 @@ pub struct SymbolSearch {
 impl SymbolSearch {
     /// A mistyped path would otherwise only show as missing names.
     pub fn check(&self) -> Result<()> {
-        let failed = |path: &Path, error| Error::io("cannot open", &error).in_file(&path.display().to_string());
-        if let Some(folder) = &self.symfs {
-            std::fs::metadata(folder.join(".")).map_err(|error| failed(folder, error))?;
-        }
+        self.symfs.as_deref().map_or(Ok(()), check_folder)?;
         for file in self.kallsyms.iter().chain(&self.program) {
-            std::fs::metadata(file).map_err(|error| failed(file, error))?;
+            std::fs::metadata(file).map_err(|error| cannot_open(file, &error))?;
         }
         Ok(())
     }
@@ -88,4 +85,13 @@ fn build_id_path(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
     let rest = String::from_iter(rest.iter().map(|byte| format!("{byte:02x}")));
     Some(format!(".build-id/{first:02x}/{rest}").into())
+}
+
+/// A mistyped folder must not pass for one that has nothing in it.
+pub(super) fn check_folder(folder: &Path) -> Result<()> {
+    std::fs::metadata(folder.join(".")).map(drop).map_err(|error| cannot_open(folder, &error))
+}
+
+fn cannot_open(path: &Path, error: &std::io::Error) -> Error {
+    Error::io("cannot open", error).in_file(&path.display().to_string())
 }

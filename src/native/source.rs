@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use bstr::{ByteSlice, ByteVec};
 
 use super::files::open_regular;
-use super::search::{FileSystem, path_of};
+use super::search::{FileSystem, check_folder, path_of};
+use crate::io::Result;
 
 /// No more of a file is read. The largest generated sources have a fifth of this.
 const MAX_SOURCE: u64 = 64 << 20;
@@ -16,9 +17,9 @@ const TAB_STOP: usize = 4;
 #[derive(Clone, Default)]
 pub struct SourceSearch {
     /// The folder that stands for the recorded machine's root.
-    pub symfs: Option<PathBuf>,
+    symfs: Option<PathBuf>,
     /// Ever shorter tails of a path are tried under each.
-    pub folders: Vec<PathBuf>,
+    folders: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -30,6 +31,11 @@ pub struct SourceFile {
 }
 
 impl SourceSearch {
+    pub fn new(symfs: Option<PathBuf>, folders: Vec<PathBuf>) -> Result<SourceSearch> {
+        folders.iter().try_for_each(|folder| check_folder(folder))?;
+        Ok(SourceSearch { symfs, folders })
+    }
+
     /// The first of some `recorded_paths` that can be read.
     pub fn read(&self, paths: &[PathBuf]) -> SourceFile {
         let recorded = paths.iter().map(|path| FileSystem::under(self.symfs.clone()).local(path));

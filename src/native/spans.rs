@@ -111,9 +111,11 @@ mod tests {
     fn spans_agree_with_a_table_of_every_address() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
-            let (mut spans, mut table) = (Spans::default(), [None; 80]);
+            let mut spans = Spans::default();
+            let mut table = [None; 80];
             for value in 0..20 {
-                let (start, length) = (random.usize(..60), random.usize(..20));
+                let start = random.usize(..60);
+                let length = random.usize(..20);
                 spans.insert(start as u64, length as u64, value);
                 table[start..start + length].fill(Some(value));
                 assert!((0..80).map(|address| spans.find(address).map(|span| span.value)).eq(table));

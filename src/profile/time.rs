@@ -68,7 +68,6 @@ impl Nanos {
         Weight::from_billionths(self.0)
     }
 
-    /// Likewise in microseconds.
     /// In microseconds, as text, since it may be negative.
     pub fn signed_micros(self) -> String {
         if self < Nanos::ZERO { format!("-{}", (Nanos::ZERO - self).micros()) } else { self.micros().to_string() }

@@ -67,14 +67,17 @@ impl<F: Id> Tree<F> {
                 let rest = &frames[descent.rest.clone()];
                 let mut taken = 0;
                 while let Some(next) = rest.get(taken).and_then(|&frame| self.next_in_run(node, frame)) {
-                    (node, taken) = (next, taken + 1);
+                    node = next;
+                    taken += 1;
                 }
                 if taken == 0 {
                     let Some(child) = self.branches.get(node, rest[0].index() as u32) else { return false };
-                    (node, taken) = (child, 1);
+                    node = child;
+                    taken = 1;
                     self.prefetch(NodeId(child.0 + 1));
                 }
-                (descent.node, descent.rest.start) = (node, descent.rest.start + taken);
+                descent.node = node;
+                descent.rest.start += taken;
                 let Some(next) = rest.get(taken) else { return false };
                 self.branches.prefetch(node, next.index() as u32);
                 true
@@ -189,9 +192,11 @@ mod tests {
 
     #[test]
     fn stacks_that_descend_together_reach_the_nodes_that_they_reach_alone() {
-        let (mut random, mut tree) = (fastrand::Rng::with_seed(1), Tree::<FrameId>::default());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut tree = Tree::<FrameId>::default();
         for _ in 0..500 {
-            let (mut frames, mut descents) = (Vec::new(), Vec::new());
+            let mut frames = Vec::new();
+            let mut descents = Vec::new();
             for _ in 0..20 {
                 let start = frames.len();
                 frames.extend((0..random.usize(1..12)).map(|_| FrameId::from_index(random.usize(..3))));

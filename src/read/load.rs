@@ -141,7 +141,8 @@ impl Loader {
     /// Says why nothing is left, if that is so.
     fn conclude(&self, mut reading: Reading, kept: &SampleCounts, log: &mut Log) -> Result<Reading> {
         let select = &self.stages.select;
-        (reading.read, reading.kept) = (select.passed.of(select.column), kept.of(select.column));
+        reading.read = select.passed.of(select.column);
+        reading.kept = kept.of(select.column);
         if !reading.had_records {
             return Ok(reading);
         }

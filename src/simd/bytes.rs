@@ -125,7 +125,9 @@ pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
             padded[..chunk.len()].copy_from_slice(chunk);
             let blanks =
                 classify(&padded, |bytes| bytes.simd_eq(u8x16::splat(b' ')) | bytes.simd_eq(u8x16::splat(b'\t')));
-            (starts, follows_blank, end) = (!blanks & (blanks << 1 | follows_blank), blanks >> 63, end + 64);
+            starts = !blanks & (blanks << 1 | follows_blank);
+            follows_blank = blanks >> 63;
+            end += 64;
         }
         let start = end - 64 + starts.trailing_zeros() as usize;
         starts &= starts - 1;

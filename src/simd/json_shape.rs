@@ -119,7 +119,8 @@ mod tests {
     fn it_agrees_with_a_plain_loop() {
         for (index, mut text) in texts(b"0000011289:::,,,addd\"\"-./@A{}").enumerate() {
             text.resize(SHAPE_WINDOW, b'1');
-            let (gap, mut shape) = (2 + index % (MAX_GAP - 1), [0; MAX_SHAPE]);
+            let gap = 2 + index % (MAX_GAP - 1);
+            let mut shape = [0; MAX_SHAPE];
             for fast in [object_shape, baseline_shape] {
                 let length = fast(text.first_chunk().unwrap(), gap, &mut shape);
                 assert_eq!(length.map(|length| shape[..length].to_vec()), plain(&text, gap));

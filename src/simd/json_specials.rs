@@ -52,7 +52,8 @@ mod tests {
     fn it_agrees_with_the_plain_search_from_any_later_position() {
         let mut random = fastrand::Rng::with_seed(1);
         for text in texts(b"abcdefgh \xc3\xa9") {
-            let (mut specials, mut at) = (Specials::default(), 0);
+            let mut specials = Specials::default();
+            let mut at = 0;
             while at <= text.len() {
                 let found = specials.next(&text, at);
                 assert_eq!(found, next_in_tail(&text, at));

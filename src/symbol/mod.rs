@@ -14,6 +14,6 @@ mod tidy;
 
 pub use demangle::is_mangled;
 pub use entry::is_entry_point;
-pub use module::basename;
+pub use module::{DELETED, basename};
 pub use parts::{FrameParts, with_position};
 pub use tidy::{NameStyle, without_offset};

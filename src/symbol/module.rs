@@ -2,6 +2,9 @@
 
 use bstr::ByteSlice;
 
+/// What the kernel puts after the path of a mapped file that has been removed.
+pub const DELETED: &[u8] = b" (deleted)";
+
 pub fn basename(path: &[u8]) -> &[u8] {
     &path[path.rfind_byte(b'/').map_or(0, |slash| slash + 1)..]
 }

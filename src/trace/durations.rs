@@ -96,7 +96,7 @@ impl DurationQuery {
         }
         durations.longest.sort_unstable_by(|a, b| b.cmp(a));
         durations.longest.truncate(self.longest);
-        Ok(Durations { rows: rows.finish(), ..durations })
+        Ok(Durations { rows: rows.finish()?, ..durations })
     }
 }
 
@@ -181,6 +181,7 @@ impl Pass<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn add_mark(&mut self, event: &impl Event) -> Result<()> {
         let (name, has_arguments) = self.name_of(event)?;
         let thread = if self.query.longest > 0 { self.thread_of(event)? } else { 0 };
@@ -194,7 +195,7 @@ impl Pass<'_> {
     }
 
     /// `None` if the filters drop the event. Also gives whether it has any of the arguments for names.
-    #[inline]
+    #[inline(always)]
     fn name_of(&mut self, event: &impl Event) -> Result<(Option<NameId>, bool)> {
         let is_kept = self.query.filter.flags_keep(event, None)?;
         let mut name = if event.ends() { Cow::default() } else { event.name() };

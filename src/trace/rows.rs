@@ -10,6 +10,7 @@ id_type!(pub NameId);
 
 /// Durations that agree in their first seven bits after the highest share a bucket, which is then under 1% wide.
 const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 7;
+const MAX_PENDING: usize = 256;
 
 /// The slices of one name.
 pub struct NameRow {
@@ -47,6 +48,8 @@ pub struct Rows {
     /// By name.
     pub sums: Vec<Sums>,
     buckets: HashMap<(NameId, u32), Bucket>,
+    /// Slices that are not in their buckets yet. They go there together, so that their waits for memory overlap.
+    pending: Vec<(NameId, Nanos)>,
 }
 
 impl Rows {
@@ -54,13 +57,24 @@ impl Rows {
     pub fn add(&mut self, name: NameId, duration: Nanos) -> Result<()> {
         NAMES.extend_to(&mut self.sums, name.index() + 1, Sums::default())?;
         self.sums[name.index()].total = self.sums[name.index()].total + duration;
-        let bucket = ((duration.get() as f64).to_bits() >> DROPPED_BITS) as u32;
-        let bucket = TABLE_ENTRIES.room_in(&mut self.buckets)?.entry((name, bucket)).or_default();
-        *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
+        self.pending.push((name, duration));
+        if self.pending.len() < MAX_PENDING { Ok(()) } else { self.add_pending() }
+    }
+
+    fn add_pending(&mut self) -> Result<()> {
+        for (name, duration) in self.pending.drain(..) {
+            // From 128 bits it takes a call, and no real slice needs that.
+            let nanos =
+                i64::try_from(duration.get()).map_or_else(|_| duration.seconds().to_f64() * 1e9, |nanos| nanos as f64);
+            let bucket = (nanos.to_bits() >> DROPPED_BITS) as u32;
+            let bucket = TABLE_ENTRIES.room_in(&mut self.buckets)?.entry((name, bucket)).or_default();
+            *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
+        }
         Ok(())
     }
 
-    pub fn finish(self) -> Vec<NameRow> {
+    pub fn finish(mut self) -> Result<Vec<NameRow>> {
+        self.add_pending()?;
         let mut buckets = Vec::from_iter(self.buckets);
         buckets.sort_unstable_by_key(|&(key, _)| key);
         let row = |buckets: &[((NameId, u32), Bucket)]| {
@@ -79,6 +93,6 @@ impl Rows {
             let Sums { total, own } = self.sums[name.index()];
             NameRow { name: self.names.get(name).to_vec(), count, total, own, median, p99, max }
         };
-        buckets.chunk_by(|a, b| a.0.0 == b.0.0).map(row).collect()
+        Ok(buckets.chunk_by(|a, b| a.0.0 == b.0.0).map(row).collect())
     }
 }

@@ -23,7 +23,8 @@ pub fn translate(python: &str) -> Translated {
                 Some((counts, after)) => {
                     let least = if counts.starts_with(',') { "0" } else { "" };
                     out.pattern.extend(["{", least, counts, "}"]);
-                    (rest, repeats) = (after, true);
+                    rest = after;
+                    repeats = true;
                 }
                 None => out.pattern.push_str(r"\{"),
             },

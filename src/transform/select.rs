@@ -138,7 +138,8 @@ impl Select {
 
     pub fn begin_input(&mut self, format: &'static str) {
         self.metrics.begin_input(format);
-        (self.properties, self.input) = (FormatProperties::USUAL, InputState::default());
+        self.properties = FormatProperties::USUAL;
+        self.input = InputState::default();
     }
 
     /// The samples from here on have the label `file`, if a flag names that.
@@ -253,7 +254,8 @@ impl Select {
         let inside = window.clip(start + sample.duration) - window.clip(start);
         if inside != sample.duration {
             sample.tally.weight = sample.tally.weight.times_ratio(inside.seconds(), sample.duration.seconds())?;
-            (sample.time, sample.duration) = (Some(window.clip(start)), inside);
+            sample.time = Some(window.clip(start));
+            sample.duration = inside;
         }
         Ok(inside > Nanos::ZERO)
     }

@@ -1,13 +1,12 @@
-//! The viewer's state, and the changes that keys and the mouse make to it.
+//! The viewer's state, and all that must be worked out again when the user picks something.
 
 use std::cell::OnceCell;
 
-use ratatui::layout::Rect;
-
-use super::boxes::{BoxId, Boxes, Placed, TOP};
+use super::boxes::{BoxId, Boxes, TOP};
 use super::command::{Invocation, Report};
 use super::lines::{Lines, SourceRow};
-use super::picker::{Pick, Picker};
+use super::picker::Pick;
+use super::state::{Mode, Row, Screen, Search, Subject, View, Visit};
 use super::strip::Strip;
 use super::style::Colours;
 use crate::analysis::functions::By;
@@ -16,41 +15,7 @@ use crate::analysis::picked_tree::{Amount, PickedTree};
 use crate::analysis::picks::{Picks, Step};
 use crate::io::Message;
 use crate::native::SourceSearch;
-use crate::profile::{FrameId, Id, NodeId, Samples, keys};
-use crate::transform::Pattern;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum View {
-    Flame,
-    Functions,
-    Calls,
-    Source,
-}
-
-/// What takes the keys.
-pub enum Mode {
-    Browse,
-    Search(String),
-    Pick(Picker),
-    /// With the picks to go back to.
-    Time(Picks),
-    Help,
-    Command,
-    Notes,
-}
-
-/// Where things were last drawn, which the mouse and the arrows go by.
-#[derive(Default)]
-pub struct Screen {
-    pub tabs: [Rect; 4],
-    pub strip: Rect,
-    pub body: Rect,
-    pub list: Rect,
-    /// The first row of the body that is shown, and of a list above it.
-    pub scroll: usize,
-    pub list_scroll: usize,
-    pub flame: Vec<Vec<Placed>>,
-}
+use crate::profile::{FrameId, NodeId, Samples, keys};
 
 pub struct App {
     pub title: String,
@@ -97,62 +62,6 @@ pub struct App {
     /// The column at which the mouse went down on the timeline.
     pub(super) drag: Option<usize>,
     version: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Function,
-    Caller,
-    Callee,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Subject {
-    Function(FrameId),
-    Group(GroupId),
-}
-
-#[derive(Clone, Copy)]
-pub struct Visit {
-    pub function: FrameId,
-    /// Where the cursor was when the user went on.
-    pub row: usize,
-}
-
-impl Visit {
-    pub fn to(function: FrameId) -> Visit {
-        Visit { function, row: 0 }
-    }
-}
-
-/// A line of either table.
-#[derive(Clone, Copy)]
-pub struct Row {
-    pub subject: Subject,
-    pub role: Role,
-    pub own: Amount,
-    /// For a caller or a callee: the weight of that call.
-    pub total: Amount,
-}
-
-pub struct Search {
-    pub source: String,
-    /// It narrows the table of this view alone.
-    pub typed_in: View,
-    pub pattern: Pattern,
-    /// By function.
-    pub matches: Vec<bool>,
-    pub weight: f64,
-}
-
-impl Search {
-    pub fn matches(&self, function: FrameId) -> bool {
-        self.matches.get(function.index()) == Some(&true)
-    }
-
-    pub fn matches_text(&self, text: &[u8]) -> bool {
-        self.pattern.is_match(text).is_ok_and(|is_match| is_match)
-    }
 }
 
 impl App {

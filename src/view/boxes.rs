@@ -76,7 +76,8 @@ impl Boxes {
                 children.push(FrameBox { function, parent: id, depth, total, own, node, members, children: None });
             }
             let child = &mut children[place];
-            (child.total, child.own) = (child.total + total, child.own + own);
+            child.total += total;
+            child.own += own;
             child.node = if graph.total(node).now > graph.total(child.node).now { node } else { child.node };
             child.members.push((node, total));
         };

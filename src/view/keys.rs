@@ -2,9 +2,10 @@
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::app::{App, Mode, View};
+use super::app::App;
 use super::boxes::Placed;
 use super::picker::Picker;
+use super::state::{Mode, View};
 use crate::analysis::picks::{Picks, Step};
 use crate::profile::Samples;
 

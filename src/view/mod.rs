@@ -15,6 +15,7 @@ mod picker;
 mod rows;
 mod search;
 mod source;
+mod state;
 mod strip;
 mod style;
 mod terminal;

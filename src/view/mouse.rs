@@ -3,7 +3,8 @@
 use ratatui::crossterm::event::{KeyCode, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
-use super::app::{App, Mode, View};
+use super::app::App;
+use super::state::{Mode, View};
 use crate::analysis::picks::Picks;
 use crate::profile::Samples;
 
@@ -64,7 +65,8 @@ impl App {
         if let Some(tab) = self.screen.tabs.iter().position(|tab| tab.contains(at)) {
             self.show_view(tab, samples);
         } else if self.screen.strip.contains(at) {
-            (self.drag, self.mode) = (Some(usize::from(at.x - self.screen.strip.x)), Mode::Time(self.picks.clone()));
+            self.drag = Some(usize::from(at.x - self.screen.strip.x));
+            self.mode = Mode::Time(self.picks.clone());
             self.drag_to(at, samples);
         } else if body.contains(at) {
             self.click_in_body(usize::from(at.x - body.x), usize::from(at.y - body.y), samples);

@@ -1,7 +1,8 @@
 //! Going from view to view, and from function to function, and back.
 
-use super::app::{App, Subject, View, Visit};
+use super::app::App;
 use super::boxes::{BoxId, TOP};
+use super::state::{Subject, View, Visit};
 use crate::profile::{FrameId, NodeId, Samples};
 
 /// A box that the cursor is sent to is zoomed towards, until it has so many columns.
@@ -120,7 +121,8 @@ impl App {
             Vec::from_iter(self.boxes.upwards(self.cursor).take_while(|&id| self.boxes[id].total.now <= widest));
         if !around.contains(&self.zoom) {
             // All such zooms are one step away from the whole graph.
-            (self.zoom, self.earlier_zooms) = (around.last().copied().unwrap_or(self.cursor), Vec::new());
+            self.zoom = around.last().copied().unwrap_or(self.cursor);
+            self.earlier_zooms = Vec::new();
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The rows of the table of functions, files or modules, and of that of one function's callers and callees.
 
-use super::app::{App, Role, Row, Subject, View};
+use super::app::App;
+use super::state::{Role, Row, Subject, View};
 use crate::analysis::functions::By;
 use crate::analysis::picked_stacks::{GroupId, Groups, PickedStacks};
 use crate::analysis::picked_tree::Amount;

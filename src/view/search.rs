@@ -1,7 +1,8 @@
 //! Searching by regular expression, and going from match to match.
 
-use super::app::{App, Search, Subject, View};
+use super::app::App;
 use super::command::ignores_case;
+use super::state::{Search, Subject, View};
 use crate::io::text::{counted, grouped};
 use crate::profile::{FrameId, Id, NodeId, Samples};
 use crate::transform::{Pattern, PatternOptions};
@@ -40,7 +41,8 @@ impl App {
             match search.pattern.is_match(samples.name(function)) {
                 Ok(is_match) => search.matches.push(is_match && function != graph.function(NodeId::ROOT)),
                 Err(error) => {
-                    (self.message, self.search) = (error.to_string(), None);
+                    self.message = error.to_string();
+                    self.search = None;
                     return;
                 }
             }

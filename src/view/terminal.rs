@@ -79,7 +79,8 @@ fn run(app: &mut App, samples: &SharedSamples, mut is_read: impl FnMut(&mut App)
             drop(session);
             // This ends the process, or stops it until it is continued.
             signal_hook::low_level::emulate_default_handler(number as i32)?;
-            (session, is_stale) = (Session::open()?, true);
+            session = Session::open()?;
+            is_stale = true;
         }
         // Its window was closed, and no signal has said so.
         if !io::stdout().is_terminal() {
@@ -89,10 +90,12 @@ fn run(app: &mut App, samples: &SharedSamples, mut is_read: impl FnMut(&mut App)
             let Some(has_ended) = is_read(app) else { return Ok(()) };
             let started = Instant::now();
             if (has_ended || started >= refresh_at) && app.catch_up(&samples.lock()) {
-                (is_stale, refresh_at) = (true, started + MIN_REFRESH.max(started.elapsed() * MAX_DRAWING_SHARE));
+                is_stale = true;
+                refresh_at = started + MIN_REFRESH.max(started.elapsed() * MAX_DRAWING_SHARE);
             }
             if has_ended {
-                (app.is_reading, is_stale) = (false, true);
+                app.is_reading = false;
+                is_stale = true;
                 session.forget_screen()?;
             }
         }

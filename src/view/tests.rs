@@ -266,7 +266,8 @@ fn after_a_zoom_two_callers_stay_and_tab_goes_to_what_is_hot() {
 
 #[test]
 fn the_mouse_chooses_zooms_scrolls_and_picks_a_range() {
-    let (down, up) = (MouseEventKind::Down(MouseButton::Left), MouseEventKind::Up(MouseButton::Left));
+    let down = MouseEventKind::Down(MouseButton::Left);
+    let up = MouseEventKind::Up(MouseButton::Left);
     let mut viewer = Viewer::new(STACKS);
     assert!(viewer.point(down, 50, 3).status().starts_with("parse"));
     assert_eq!(viewer.point(down, 50, 3).words()[3], "[parse ]");

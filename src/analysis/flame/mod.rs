@@ -63,7 +63,8 @@ pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
             innermost.own += weight;
             innermost.own_growth += weight.to_f64() - before.to_f64();
         }
-        (sum, sum_before) = (sum + weight, sum_before + before);
+        sum += weight;
+        sum_before += before;
     }
     Ok(spans)
 }

@@ -29,7 +29,8 @@ impl CsvRow {
         let mut end = 0;
         loop {
             let (result, read, written) = self.parser.read_field(line, &mut self.text[end..]);
-            (line, end) = (&line[read..], end + written);
+            line = &line[read..];
+            end += written;
             match result {
                 ReadFieldResult::InputEmpty => {}
                 ReadFieldResult::Field { .. } => self.ends.push(end),

@@ -172,6 +172,7 @@ pub fn find_line<T>(input: &mut Input, mut judge: impl FnMut(Candidate<'_>, usiz
             line.clone_into(&mut previous);
         }
         let Some(newline) = newline else { return Ok(None) };
-        (start, searched) = (newline + 1, newline + 1);
+        start = newline + 1;
+        searched = newline + 1;
     }
 }

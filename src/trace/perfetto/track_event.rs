@@ -96,7 +96,7 @@ fn text(table: &Interned, id: u64) -> &[u8] {
 }
 
 /// `time` is the packet's.
-#[inline]
+#[inline(always)]
 pub fn decode<'a>(
     field: Field<'a>,
     time: Option<i64>,
@@ -120,7 +120,10 @@ pub fn decode<'a>(
             NAME_IID => name_id = Some(field.value),
             NAME => event.name = field.bytes(),
             CATEGORY_IIDS => field.add_values_to(&mut lists.category_ids)?,
-            CATEGORIES => lists.category.extend([field.bytes(), b","].into_iter().flatten()),
+            CATEGORIES => {
+                lists.category.extend_from_slice(field.bytes());
+                lists.category.push(b',');
+            }
             TRACK_UUID => uuid = Some(field.value),
             EXTRA_COUNTER_VALUES => field.add_values_to(&mut lists.counter_values)?,
             EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.counter_tracks)?,
@@ -148,9 +151,8 @@ pub fn decode<'a>(
         lists.counter_tracks.extend(&state.default_counters);
     }
     lists.track = uuid.unwrap_or(0);
-    let own_value = counter_value.as_ref().map(|value| (&lists.track, value));
-    for (&counter, &value) in lists.counter_tracks.iter().zip(&lists.counter_values).chain(own_value) {
-        let Some(track) = tracks.by_uuid.get(&counter) else { continue };
+    let mut count = |counter: u64, value: u64| {
+        let Some(track) = tracks.by_uuid.get(&counter) else { return };
         if track.is_incremental {
             lists.deltas.push((Series::Counter(counter), value));
         }
@@ -159,6 +161,12 @@ pub fn decode<'a>(
             *latest = (value as i64).wrapping_mul(unit).wrapping_add(if track.is_incremental { *latest } else { 0 });
             event.thread_time = Some(*latest);
         }
+    };
+    for (&counter, &value) in lists.counter_tracks.iter().zip(&lists.counter_values) {
+        count(counter, value);
+    }
+    if let Some(value) = counter_value {
+        count(lists.track, value);
     }
 
     let track = uuid.and_then(|uuid| tracks.by_uuid.get(&uuid));

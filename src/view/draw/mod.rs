@@ -12,8 +12,9 @@ use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthChar;
 
-use super::app::{App, Mode, View};
+use super::app::App;
 use super::picker::thread_names;
+use super::state::{Mode, View};
 use super::strip::Strip;
 use crate::analysis::picked_tree::Amount;
 use crate::io::text::printable;

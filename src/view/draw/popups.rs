@@ -10,8 +10,9 @@ use super::{in_lines, scrolled};
 use crate::io::text::printable;
 use crate::profile::Samples;
 use crate::report::{Theme, bar_text};
-use crate::view::app::{App, Mode};
+use crate::view::app::App;
 use crate::view::keys::HELP;
+use crate::view::state::Mode;
 
 const MAX_WIDTH: u16 = 78;
 

@@ -12,7 +12,8 @@ use crate::io::text::printable;
 use crate::profile::{Id, NodeId, Samples};
 use crate::report::Theme;
 use crate::symbol::basename;
-use crate::view::app::{App, Mode, Subject, View};
+use crate::view::app::App;
+use crate::view::state::{Mode, Subject, View};
 
 const MAX_NAME_LINES: usize = 4;
 const MIN_PLACE_WIDTH: usize = 8;

@@ -14,7 +14,8 @@ use crate::profile::Samples;
 use crate::report::{Theme, bar_text};
 use crate::symbol::basename;
 use crate::symbol::label::fit;
-use crate::view::app::{App, Role, Row, Subject, View};
+use crate::view::app::App;
+use crate::view::state::{Role, Row, Subject, View};
 
 impl App {
     pub(super) fn draw_table(&mut self, units: &Units, buffer: &mut Buffer, samples: &Samples) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ahash::HashMap;
 
 use super::colours::{Colour, Palette};
-use super::name::{BoxName, printable, xml};
+use super::name::{BoxName, allowed_in_xml, xml};
 use super::number::{push_fixed, push_grouped};
 use super::options::{CHARACTER_WIDTH, Flame, LABEL_INSET, MARGIN};
 use crate::analysis::flame::{Span, under_frame};
@@ -67,7 +67,7 @@ impl<'a> Boxes<'a> {
             levels: (0..rows).map(|depth| Level::new(flame, depth, rows)).collect(),
             wakers,
             max_growth: spans.iter().map(|span| span.own_growth.abs()).fold(f64::MIN_POSITIVE, f64::max),
-            unit: xml(&printable(unit.as_bytes())).into_owned(),
+            unit: xml(&allowed_in_xml(unit.as_bytes())).into_owned(),
             format: WeightFormat::new(profile.unit.as_ref(), profile.total(), theme),
         }
     }

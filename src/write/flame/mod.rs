@@ -11,7 +11,7 @@ use crate::io::{Output, Parts, Result};
 use crate::profile::Profile;
 use boxes::Boxes;
 pub use colours::{Colour, Palette};
-use name::{printable, xml};
+use name::{allowed_in_xml, xml};
 use options::{CHARACTER_WIDTH, LABEL_INSET, MARGIN};
 pub use options::{Flame, MinWidth};
 
@@ -42,7 +42,7 @@ impl Flame<'_> {
         writeln!(output, r#" viewBox="0 0 {width} {height}" font-size="{font_size}">"#)?;
         writeln!(output, "<style>\n{STYLE}</style>\n<rect id=\"paper\" width=\"100%\" height=\"100%\"/>")?;
         let mut text = |id: &str, x: f64, y: f64, text: &str| {
-            writeln!(output, r#"<text id="{id}" x="{x}" y="{y}">{}</text>"#, xml(&printable(text.as_bytes())))
+            writeln!(output, r#"<text id="{id}" x="{x}" y="{y}">{}</text>"#, xml(&allowed_in_xml(text.as_bytes())))
         };
         text("title", middle, 2.0 * font_size, self.title)?;
         self.subtitle.map_or(Ok(()), |subtitle| text("subtitle", middle, 3.75 * font_size, subtitle))?;

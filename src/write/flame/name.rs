@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use bstr::ByteSlice;
 use unicode_width::UnicodeWidthStr;
 
-use crate::io::text::escape_controls;
+use crate::io::text::printable;
 use crate::symbol::label::Label;
 
 pub struct BoxName {
@@ -21,7 +20,7 @@ pub struct BoxName {
 
 impl BoxName {
     pub fn of(name: &[u8], module: Option<&[u8]>) -> BoxName {
-        let name = printable(name);
+        let name = allowed_in_xml(name);
         let label = Label::of(&name);
         // The script counts in JavaScript's units.
         let length = |text: &str| if text.is_ascii() { text.len() } else { text.encode_utf16().count() };
@@ -35,7 +34,7 @@ impl BoxName {
         let mut description =
             if label.plain == name { String::new() } else { ["<desc>", &xml(&label.plain), "</desc>"].concat() };
         if let Some(module) = module {
-            description.extend([r#"<desc class="module">"#, &xml(&printable(module)), "</desc>"]);
+            description.extend([r#"<desc class="module">"#, &xml(&allowed_in_xml(module)), "</desc>"]);
         }
         BoxName { title: xml(&name).into_owned(), columns: name.width(), name, label, attributes, description }
     }
@@ -47,8 +46,8 @@ impl BoxName {
 }
 
 /// Text with only the characters that XML allows.
-pub fn printable(text: &[u8]) -> String {
-    let text = escape_controls(text).to_str_lossy().into_owned();
+pub fn allowed_in_xml(text: &[u8]) -> String {
+    let text = printable(text);
     if text.is_ascii() { text } else { text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}") }
 }
 

@@ -56,7 +56,8 @@ mod tests {
         for round in 0..100_000 {
             let ties = f64::from(random.u32(..1 << 20)) / f64::from(1 << random.u32(..14));
             let value = if round % 2 == 0 { ties } else { random.f64() * 10f64.powi(random.i32(-22..10)) };
-            let (decimals, mut text) = (random.u32(1..=10), String::new());
+            let decimals = random.u32(1..=10);
+            let mut text = String::new();
             push_fixed(&mut text, value, decimals);
             assert_eq!(text, format!("{value:.*}", decimals as usize));
         }

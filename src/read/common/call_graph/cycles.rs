@@ -127,7 +127,8 @@ impl Walk<'_> {
             self.visits[back.callee]
                 .pending
                 .extend((cost < call.cost).then_some(Call { cost: call.cost - cost, ..call }));
-            (moved, self.moves_left) = (moved + cost, self.moves_left - 1);
+            moved += cost;
+            self.moves_left -= 1;
         }
         self.visits[back.callee].excess -= moved;
         moved

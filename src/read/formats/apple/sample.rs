@@ -54,7 +54,8 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         graph.is_closed = false;
         if text == TITLE || title_indent.is_some_and(|title| indent.len() <= title) {
             graph.close_to(0, emit)?;
-            (graph.margin, title_indent) = (None, (text == TITLE).then_some(indent.len()));
+            graph.margin = None;
+            title_indent = (text == TITLE).then_some(indent.len());
         } else if title_indent.is_some() {
             graph.add_row(indent.len(), text, line, emit)?;
         }

@@ -133,7 +133,8 @@ impl Stream {
             let chain = self.chain(id)?;
             row.regions = self.join(row.regions, chain.regions)?;
             row.is_time_series |= chain.is_time_series;
-            (row.call_path, row.rank) = (row.call_path.or(chain.call_path), row.rank.or(chain.rank));
+            row.call_path = row.call_path.or(chain.call_path);
+            row.rank = row.rank.or(chain.rank);
         }
         let mut figures = Vec::new();
         for (id, data) in record.values(b"attr").zip(record.values(b"data")) {

@@ -139,7 +139,8 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     let (module, mut call) = rest.split_once_str("`").unwrap_or_default();
     let mut marked = false;
     while let Some(mark) = [" [opt]", " [inlined]", " [artificial]"].iter().find(|mark| call.ends_with_str(mark)) {
-        (call, marked) = (&call[..call.len() - mark.len()], true);
+        call = &call[..call.len() - mark.len()];
+        marked = true;
     }
     let location = call
         .rsplit_once_str(" at ")

@@ -68,7 +68,8 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             recorder.set_state(
                 about.strip_prefix(b" (").map_or(&[][..], |state| split_while(state, |byte| byte != b')').0),
             )?;
-            (header_indent, frame_indent) = (indent, None);
+            header_indent = indent;
+            frame_indent = None;
         } else if let Some((name, pid)) = process(text) {
             recorder.reach_trailer()?;
             recorder.set_process(name, pid)?;

@@ -55,9 +55,9 @@ fn read_document(json: &mut json::Reader<'_>, own: usize, documents: &mut Vec<Do
             b"meta" => documents[own].meta = parse(json.value()?, "meta")?,
             b"libs" => documents[own].libs = parse(json.value()?, "libs")?,
             b"shared" => {
- documents[own].shared = parse(json.value()?, "shared")?;
- documents[own].shared.normalise();
-}
+                documents[own].shared = parse(json.value()?, "shared")?;
+                documents[own].shared.normalise();
+            }
             b"threads" => json.each_item(|json| {
                 let mut thread: Thread = parse(json.value()?, "a thread")?;
                 thread.normalise();

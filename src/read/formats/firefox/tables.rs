@@ -131,7 +131,9 @@ impl Thread {
             keep_flagged(column, flags, flag);
         }
         let Table { flags, resource, source, line_number, .. } = &mut self.func_table;
-        for (column, flag) in [(resource, FUNCTION_HAS_RESOURCE), (source, FUNCTION_HAS_SOURCE), (line_number, HAS_LINE)] {
+        for (column, flag) in
+            [(resource, FUNCTION_HAS_RESOURCE), (source, FUNCTION_HAS_SOURCE), (line_number, HAS_LINE)]
+        {
             keep_flagged(column, flags, flag);
         }
     }

@@ -32,7 +32,8 @@ impl FrameCache {
         known.head_and_tail.clear();
         known.head_and_tail.extend(&line[..arguments.start]);
         known.head_and_tail.extend(&line[arguments.end..]);
-        (known.head_length, known.frame) = (arguments.start, frame);
+        known.head_length = arguments.start;
+        known.frame = frame;
     }
 }
 

@@ -41,7 +41,8 @@ impl<'a> Frame<'a> {
         let mut address = None;
         if text.starts_with(b"0x") {
             let (digits, rest) = split_at_text(text, " in ")?;
-            (address, text) = (parse_number(digits), rest);
+            address = parse_number(digits);
+            text = rest;
         }
         // `<signal handler called>` and its kin.
         if matches!(text, [b'<', .., b'>']) && !text.contains(&b'(') {

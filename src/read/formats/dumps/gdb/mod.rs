@@ -220,7 +220,8 @@ impl Backtraces {
     }
 
     fn end_thread(&mut self, next: Next, recorder: &mut Recorder<'_>) -> Result<()> {
-        (self.is_python, self.lacks_location) = (false, false);
+        self.is_python = false;
+        self.lacks_location = false;
         if self.headerless {
             self.headerless = false;
             // gdb prints one frame on attaching, on loading a core, and for `up` and `frame`.
@@ -270,7 +271,8 @@ impl Backtraces {
             wrapped.text.push(b' ');
         }
         wrapped.text.extend(line.text.trim_ascii_start());
-        (wrapped.lines, wrapped.ended) = (wrapped.lines + 1, line.ended);
+        wrapped.lines += 1;
+        wrapped.ended = line.ended;
         if let Some(frame) = Frame::parse(&wrapped.text) {
             return self.add_frame(&frame, wrapped.line(), recorder);
         }

@@ -68,7 +68,8 @@ struct Pending {
 impl Pending {
     fn hold(&mut self, line: Line<'_>) {
         line.text.trim_ascii_start().clone_into(&mut self.text);
-        (self.number, self.ended) = (line.number, line.ended);
+        self.number = line.number;
+        self.ended = line.ended;
     }
 
     fn take(&mut self) -> Option<Line<'_>> {
@@ -104,7 +105,8 @@ impl Traceback {
     fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         if let Some(frame) = self.known_frame(line, recorder) {
             self.is_over = self.call.text.starts_with(b"created by ");
-            (self.call.number, self.other.number) = (0, 0);
+            self.call.number = 0;
+            self.other.number = 0;
             return recorder.push(ThreadFrame { number: recorder.thread.frames.len() as u32, ..frame });
         }
         let text = line.text.trim_ascii_start();
@@ -245,7 +247,8 @@ impl<'a> Location<'a> {
                 [b'f' | b's', b'p', b'=', ..] => location.is_foreign = false,
                 _ => break,
             }
-            (location.text, has_suffix) = (before.trim_ascii_end(), true);
+            location.text = before.trim_ascii_end();
+            has_suffix = true;
         }
         // A log's line may end in a port or a time, but is then not indented, and has more words.
         let is_alone =

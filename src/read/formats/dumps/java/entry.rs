@@ -158,7 +158,8 @@ impl Entry {
             recorder.thread.frames.rotate_left(count);
             recorder.thread.frames.iter_mut().zip(0..).for_each(|(frame, number)| frame.number = number);
         }
-        (self.frames, self.carrier_frames) = (Frames::Open, None);
+        self.frames = Frames::Open;
+        self.carrier_frames = None;
     }
 }
 

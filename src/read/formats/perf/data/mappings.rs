@@ -12,6 +12,7 @@ use super::tasks::Process;
 use crate::io::Result;
 use crate::native::{AddressSpace, Mapping, Module, ModuleKind, Modules, is_anonymous};
 use crate::read::common::bytes::{Fields, until_nul};
+use crate::symbol::DELETED;
 use crate::symbol::perf::is_jit_dump;
 
 /// Where a record has the length of its build id.
@@ -80,7 +81,7 @@ impl<'a> MappingRecord<'a> {
 
     pub fn add_to_process(&self, process: &mut Process, modules: &mut Modules<'_>) -> Result<()> {
         let Process { space, container, .. } = process;
-        let path = self.path.strip_suffix(b" (deleted)").unwrap_or(&self.path);
+        let path = self.path.strip_suffix(DELETED).unwrap_or(&self.path);
         let is_anonymous = is_anonymous(path);
         if is_anonymous && self.is_executable {
             // A JIT changes the protection of its pages again and again, and its functions stay where they are.

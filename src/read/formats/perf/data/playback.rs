@@ -236,7 +236,8 @@ impl<'s> Playback<'s> {
         let (pid, tid) = sample.task.unwrap_or((-1, -1));
         let time = sample.time.map(|time| Nanos::new(time.into()));
         if !self.has_had_sample {
-            (self.has_had_sample, emit.has_records) = (true, true);
+            self.has_had_sample = true;
+            emit.has_records = true;
             if let Some(time) = time {
                 emit.timing(Timing::StartsAt(time));
             }

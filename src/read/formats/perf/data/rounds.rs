@@ -74,7 +74,8 @@ impl<'a> Rounds<'a> {
         if let (Some(file), Some(oldest)) = (self.file, self.waiting.iter().map(|record| record.offset).min()) {
             file.release_before(oldest);
         }
-        (self.current, self.current_size) = (1 - self.current, 0);
+        self.current = 1 - self.current;
+        self.current_size = 0;
         self.copies[self.current].clear();
         Ok(())
     }

@@ -45,7 +45,8 @@ pub struct Thread {
 
 impl Thread {
     pub fn rename(&mut self, name: &[u8]) {
-        (self.name, self.labels) = (Some(name.trim_ascii().into()), None);
+        self.name = Some(name.trim_ascii().into());
+        self.labels = None;
     }
 
     #[inline]

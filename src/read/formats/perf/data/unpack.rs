@@ -24,7 +24,9 @@ pub struct Unpacker {
 impl Unpacker {
     pub fn feed(&mut self, packed: &[u8], offset: u64) {
         packed.clone_into(&mut self.packed);
-        (self.consumed, self.has_more, self.offset) = (0, true, offset);
+        self.consumed = 0;
+        self.has_more = true;
+        self.offset = offset;
     }
 
     #[inline]

@@ -42,7 +42,9 @@ impl Batch {
         self.codes.clear();
         self.samples.clear();
         self.events.clear();
-        (self.lines, self.strays, self.first_stray) = (0, 0, None);
+        self.lines = 0;
+        self.strays = 0;
+        self.first_stray = None;
     }
 
     pub fn event_index(&mut self, event: &[u8]) -> usize {

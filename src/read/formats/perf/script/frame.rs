@@ -4,6 +4,7 @@ use bstr::ByteSlice;
 
 use crate::io::text::{first_word, is_digits, is_hex, split_at_text};
 use crate::simd::after_perf_address;
+use crate::symbol::DELETED;
 use crate::symbol::brackets::split_trailing_group;
 use crate::symbol::perf::Code;
 
@@ -28,7 +29,7 @@ pub fn split_module(text: &[u8]) -> (&[u8], Option<&[u8]>) {
         Some((symbol, module)) => {
             // `-F +dsoff` adds an offset.
             let module = without_hex_offset(module);
-            (symbol, Some(module.strip_suffix(b" (deleted)").unwrap_or(module)))
+            (symbol, Some(module.strip_suffix(DELETED).unwrap_or(module)))
         }
         None => (text, None),
     }

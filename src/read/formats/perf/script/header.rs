@@ -84,12 +84,14 @@ impl<'a> Header<'a> {
     fn read_after_time(&mut self, mut rest: &'a [u8]) {
         let (word, after) = first_word(rest);
         if is_digits(word) && (rest.len() - after.len() < ADDRESS_WIDTH || is_event(first_word(after).0)) {
-            (self.period, rest) = (Some(word), after);
+            self.period = Some(word);
+            rest = after;
         }
         let (word, after) = first_word(rest);
         self.is_record = word.starts_with(b"PERF_RECORD_");
         if is_event(word) {
-            (self.event, rest) = (Some(&word[..word.len() - 1]), after);
+            self.event = Some(&word[..word.len() - 1]);
+            rest = after;
         }
         self.read_own_frame(rest);
     }
@@ -110,14 +112,17 @@ impl<'a> Header<'a> {
         self.is_record = memchr::memmem::find(line, b"PERF_RECORD_").is_some();
         let mut head = line;
         if let Some((start, end)) = find_event(line) {
-            (head, self.event) = (&line[..start], Some(&line[start..end - 1]));
+            head = &line[..start];
+            self.event = Some(&line[start..end - 1]);
             self.read_own_frame(&line[end..]);
         } else if let Some(at) = last_address(line).filter(|&at| !line[..at].trim_ascii().is_empty()) {
-            (head, self.frame) = (&line[..at], Some(&line[at..]));
+            head = &line[..at];
+            self.frame = Some(&line[at..]);
         }
         let (before, word) = last_word(head);
         if is_digits(word) && width(before, word) >= PERIOD_WIDTH {
-            (head, self.period) = (before, Some(word));
+            head = before;
+            self.period = Some(word);
         }
         self.read_ids(head, |blanks, digits| blanks + digits >= TID_WIDTH);
     }
@@ -134,12 +139,15 @@ impl<'a> Header<'a> {
         }
         let (before, word) = last_word(head);
         if is_cpu(word) {
-            (head, self.cpu) = (before, Some(&word[1..word.len() - 1]));
+            head = before;
+            self.cpu = Some(&word[1..word.len() - 1]);
         }
         let (before, word) = last_word(head);
         match word.iter().position(|&byte| byte == b'/') {
             Some(slash) if is_id(&word[..slash]) && is_id(&word[slash + 1..]) => {
-                (head, self.pid, self.tid) = (before, Some(&word[..slash]), Some(&word[slash + 1..]));
+                head = before;
+                self.pid = Some(&word[..slash]);
+                self.tid = Some(&word[slash + 1..]);
             }
             None if is_id(word) && is_tid(width(before, b""), word.len()) => (head, self.tid) = (before, Some(word)),
             _ => {}

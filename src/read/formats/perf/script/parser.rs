@@ -69,7 +69,8 @@ impl BlockParser for Parser {
             }
             if let [b'\n', after @ ..] = rest {
                 close(&mut open, batch);
-                (rest, batch.lines) = (after, batch.lines + 1);
+                rest = after;
+                batch.lines += 1;
                 continue;
             }
             let (line, after) = rest.split_at(find_near(b'\n', rest).map_or(rest.len(), |newline| newline + 1));
