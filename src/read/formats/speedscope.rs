@@ -28,7 +28,12 @@ pub const FORMAT: Format = Format {
     name: "speedscope",
     help: "speedscope's JSON, sampled or evented",
     detector: Detector::JsonKey(|key, value| {
-        Claim::sure_if(matches!(key, b"shared" | b"profiles") || key == b"$schema" && value.contains_str("speedscope"))
+        Claim::sure_if(match key {
+            b"$schema" => value.contains_str("speedscope"),
+            // The Firefox Profiler's files have this key too.
+            b"shared" => value.contains_str("\"frames\""),
+            _ => key == b"profiles",
+        })
     }),
     reader: Reader::Samples(read),
 };
