@@ -21,7 +21,7 @@ impl Spool {
         self.in_file + self.tail.len() as u64
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         if self.tail.len() + bytes.len() > MAX_IN_MEMORY {
             return self.spill(bytes).map_err(temporary_file_error);

@@ -77,6 +77,7 @@ impl DurationQuery {
     pub fn run(&self, sources: &[Source], log: &mut Log) -> Result<Durations> {
         let mut durations = Durations::default();
         let mut rows = Rows::default();
+        let empty_name = rows.names.intern(b"")?;
         for source in sources {
             log.within(&source.name(), |log| {
                 let mut trace = Rereadable::new(source);
@@ -87,7 +88,7 @@ impl DurationQuery {
                 let input = &mut trace.open_last()?;
                 let is_protobuf = super::perfetto::is_trace(input)?;
                 let state = FileState { origin, ..FileState::default() };
-                let mut pass = Pass { query: self, rows: &mut rows, durations: &mut durations, state };
+                let mut pass = Pass { query: self, rows: &mut rows, durations: &mut durations, state, empty_name };
                 read_events(input, &mut pass, self.salvage, log)?;
                 let origin = pass.finish(log)?;
                 durations.files.push(TraceFile { name: source.name(), origin, is_protobuf });
@@ -106,7 +107,7 @@ struct Edge {
     /// `None` for one that the filters drop. For an end: what its arguments would add to the name.
     name: Option<NameId>,
     has_arguments: bool,
-    /// Its place in `FileState::threads`, if longest slices are wanted.
+    /// A begin's place in `FileState::threads`, if longest slices are wanted.
     thread: u32,
 }
 
@@ -134,6 +135,8 @@ struct Pass<'a> {
     rows: &'a mut Rows,
     durations: &'a mut Durations,
     state: FileState,
+    /// That of nearly every end, which is not worth a look-up.
+    empty_name: NameId,
 }
 
 impl EventVisitor for Pass<'_> {
@@ -184,7 +187,7 @@ impl Pass<'_> {
     #[inline(always)]
     fn add_mark(&mut self, event: &impl Event) -> Result<()> {
         let (name, has_arguments) = self.name_of(event)?;
-        let thread = if self.query.longest > 0 { self.thread_of(event)? } else { 0 };
+        let thread = if self.query.longest > 0 && event.begins() { self.thread_of(event)? } else { 0 };
         let edge = TABLE_ENTRIES.intern(&mut self.state.edges, &Edge { name, has_arguments, thread })?;
         let number = match event.begins() && self.query.finds_self_time {
             true => self.nest(event, None, event.timestamp().unwrap_or_default(), Nanos::ZERO)?,
@@ -206,7 +209,11 @@ impl Pass<'_> {
         // An end follows its begin, so its arguments count though it would be dropped on its own.
         let has_arguments = name.len() > length && (is_kept || event.ends());
         self.durations.has_arguments |= has_arguments;
-        Ok(((is_kept || has_arguments).then(|| self.rows.names.intern(&name)).transpose()?, has_arguments))
+        if !is_kept && !has_arguments {
+            return Ok((None, false));
+        }
+        let id = if name.is_empty() { self.empty_name } else { self.rows.names.intern(&name)? };
+        Ok((Some(id), has_arguments))
     }
 
     fn thread_of(&mut self, event: &impl Event) -> Result<u32> {

@@ -63,10 +63,7 @@ impl Rows {
 
     fn add_pending(&mut self) -> Result<()> {
         for (name, duration) in self.pending.drain(..) {
-            // From 128 bits it takes a call, and no real slice needs that.
-            let nanos =
-                i64::try_from(duration.get()).map_or_else(|_| duration.seconds().to_f64() * 1e9, |nanos| nanos as f64);
-            let bucket = (nanos.to_bits() >> DROPPED_BITS) as u32;
+            let bucket = ((duration.get() as f64).to_bits() >> DROPPED_BITS) as u32;
             let bucket = TABLE_ENTRIES.room_in(&mut self.buckets)?.entry((name, bucket)).or_default();
             *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
         }

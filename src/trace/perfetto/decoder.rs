@@ -67,10 +67,10 @@ impl Decoder {
         }
         let data = packet.data;
         let other =
-            ProtoEvent { phase: b'?', kind: Kind::Unknown, name: b"(other)", part: data.whole, ..ProtoEvent::NONE };
+            || ProtoEvent { phase: b'?', kind: Kind::Unknown, name: b"(other)", part: data.whole, ..ProtoEvent::NONE };
         if packet.needs_state && !sequence.is_valid {
             self.unreadable += 1;
-            return visit(&ProtoEvent { kind: Kind::Bulk, name: b"(unreadable)", ..other });
+            return visit(&ProtoEvent { kind: Kind::Bulk, name: b"(unreadable)", ..other() });
         }
         let clock = packet.clock.or(sequence.state.default_clock);
         let time = packet.timestamp.filter(|_| !has_snapshot).map(|timestamp| {
@@ -86,9 +86,9 @@ impl Decoder {
         match data.number {
             TRACK_EVENT if self.skims => {
                 each_field(data.bytes(), |_| Ok(()))?;
-                visit(&other)
+                visit(&other())
             }
-            TRACK_EVENT => visit(&track_event::decode(data, time, state, &self.tracks, &mut self.lists)?),
+            TRACK_EVENT => track_event::decode(data, time, state, &self.tracks, &mut self.lists, visit),
             FTRACE_EVENTS => ftrace::decode(data.bytes(), &self.clocks, &mut self.tracks, visit),
             TRACK_DESCRIPTOR => self.tracks.describe(data.bytes())?.as_ref().map_or(Ok(()), visit),
             PROCESS_TREE => self.tracks.add_tree(data.bytes(), visit),
@@ -109,7 +109,7 @@ impl Decoder {
                 visit(&ProtoEvent { is_detailed_dump: level.unwrap_or(DETAILED) == DETAILED, ..dump })
             }
             number if number == 0 || DESCRIPTIONS.contains(&number) => Ok(()),
-            _ => visit(&ProtoEvent { time: time.filter(|_| !packet.carries_state()), ..other }),
+            _ => visit(&ProtoEvent { time: time.filter(|_| !packet.carries_state()), ..other() }),
         }
     }
 

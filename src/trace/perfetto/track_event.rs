@@ -95,7 +95,7 @@ fn text(table: &Interned, id: u64) -> &[u8] {
     table.get(&id).map_or(&[], |text| text)
 }
 
-/// `time` is the packet's.
+/// Shows `visit` the event, which is too large to return cheaply. `time` is the packet's.
 #[inline(always)]
 pub fn decode<'a>(
     field: Field<'a>,
@@ -103,7 +103,8 @@ pub fn decode<'a>(
     state: &'a mut SequenceState,
     tracks: &'a Tracks,
     lists: &'a mut Lists,
-) -> Result<ProtoEvent<'a>> {
+    visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
+) -> Result<()> {
     let mut event = ProtoEvent { time, part: field.whole, ..ProtoEvent::NONE };
     let mut name_id = None;
     let mut uuid = state.default_track;
@@ -188,7 +189,7 @@ pub fn decode<'a>(
         None if event.phase == b'C' && event.name.is_empty() => event.name = event.track_name,
         None => {}
     }
-    Ok(event)
+    visit(&event)
 }
 
 /// Adds what a `LegacyEvent` says, and gives its name's id if it has one.
