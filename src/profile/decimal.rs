@@ -12,6 +12,22 @@ pub enum NumberError {
 /// `text` times ten to the power `decimals`, rounded half up. It may have a fraction and an exponent.
 #[inline]
 pub fn parse_fixed(text: &[u8], decimals: u32) -> Result<i128, NumberError> {
+    // Nearly every number of a trace is one of these, and only this much is worth inlining.
+    match small_whole_number(text) {
+        Some(value) => Ok(i128::from(value) * i128::from(10u64.pow(decimals))),
+        None => parse_any(text, decimals),
+    }
+}
+
+#[inline]
+fn small_whole_number(text: &[u8]) -> Option<u64> {
+    if !(1..=19).contains(&text.len()) {
+        return None;
+    }
+    text.iter().try_fold(0, |value, digit| digit.is_ascii_digit().then(|| value * 10 + u64::from(digit - b'0')))
+}
+
+fn parse_any(text: &[u8], decimals: u32) -> Result<i128, NumberError> {
     let (negative, unsigned) = text.strip_prefix(b"-").map_or((false, text), |rest| (true, rest));
     let (whole, rest) = digits(unsigned);
     let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), digits);
