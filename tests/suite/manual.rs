@@ -37,11 +37,10 @@ fn console_blocks_print_what_they_show() {
 }
 
 #[test]
-fn the_readmes_first_command_draws_the_graph_that_it_shows() {
+fn the_readmes_install_command_draws_the_graph_that_it_shows() {
     let (readme, folder) = (fs::read_to_string(root().join("README.md")).unwrap(), checkout());
-    let first = blocks(&readme, "sh").next().unwrap();
     // The tools under test stand in for those that it installs.
-    let pipeline = first.strip_prefix("cargo install --locked --path . &&").unwrap();
+    let pipeline = blocks(&readme, "sh").find_map(|it| it.strip_prefix("cargo install --locked --path . &&")).unwrap();
     assert_eq!(run_in(pipeline, "", folder.path()).status, 0);
     assert!(fs::read(folder.path().join("cpu.svg")).unwrap() == fs::read(root().join("docs/cpu.svg")).unwrap());
 }
