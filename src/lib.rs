@@ -2,6 +2,9 @@
 //!
 //! The tools are the product. This library gives each binary its `main`, and nothing else.
 
+// A few items serve only the reader of live processes, which is built only for Linux.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 mod analysis;
 pub mod cli;
 mod dump;
