@@ -159,6 +159,14 @@ def other_rows(originals: Path) -> Iterator[Row]:
     yield Row("trace-top", "trace-top chrome.json", "trace-strip chrome.json", "chrome.json")
 
 
+def beside_earlier(rows: list[Row], folder: Path) -> list[Row]:
+    """Each of our commands once, with the same command of another build for its peer."""
+    distinct = {(row.ours, row.feed): row for row in rows}.values()
+    return [
+        Row(row.name, row.ours, f"{shlex.quote(str(folder))}/{row.ours}", row.floor, feed=row.feed) for row in distinct
+    ]
+
+
 def measure(row: Row, runs: int) -> bool:
     """Prints the row, and gives whether the outputs agree."""
     sides = [shlex.split(row.ours), shlex.split(row.peer)]

@@ -56,8 +56,24 @@ def visit(command: str, keys: list[str]) -> Visit:
     return Visit(first, whole, max(answers), int(peak) / 1024)
 
 
-def measure_viewer(runs: int) -> None:
+def compare_viewers(runs: int, earlier: Path) -> None:
+    for file, keys in [("perf.txt", KEYS), ("stacks.folded", ["j"])]:
+        tools = ["fold-view", shlex.quote(f"{earlier}/fold-view")]
+        sides = list(zip(*([visit(f"{tool} {file}", keys) for tool in tools] for _ in range(runs))))
+        for figure, factor, unit in [
+            ("first", 1000, "ms"),
+            ("whole", 1000, "ms"),
+            ("key", 1000, "ms"),
+            ("peak", 1, "MiB"),
+        ]:
+            ours, theirs = (min(getattr(one, figure) for one in side) * factor for side in sides)
+            print(f"| {file}, {figure} | {ours:.0f} {unit} | the earlier build | {theirs:.0f} {unit} |")
+
+
+def measure_viewer(runs: int, earlier: Path | None) -> None:
     print("\n| fold-view | ours | peer | the peer's |\n|---|--:|---|--:|")
+    if earlier:
+        return compare_viewers(runs, earlier)
     turns = [(visit("fold-view perf.txt", KEYS), run_once(["stackcollapse", "perf.txt"], None)[1]) for _ in range(runs)]
     ours, collapsing = [turn[0] for turn in turns], min(turn[1] for turn in turns)
     whole, key = min(one.whole for one in ours), min(one.key for one in ours)
