@@ -7,7 +7,7 @@ use std::rc::Rc;
 use crate::io::{Input, Log, Output, Source};
 use crate::native::{JitDump, SymbolSearch};
 use crate::profile::{FrameDetail, Nanos, Profile, RowPer, Weight, Weights, Window};
-use crate::read::{Demand, FORMATS, Loader, Summary};
+use crate::read::{Demand, FORMATS, Loader};
 use crate::symbol::{FrameParts, NameStyle};
 use crate::trace::{Filter, KeepDumps, Strip, perfetto};
 use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
@@ -88,9 +88,7 @@ fn reader(name: &str, data: &[u8]) {
             let mut loader = Loader::new(format, naming, selection, demand, search, 1);
             let mut merger = Merger::new(Steps::default(), Weights::new(RowPer::Stack));
             loader.read_input(&mut input(data, read_size)?, &mut merger, log)?;
-            let (tree, weights) = merger.finish();
-            let Summary { tables, unit, unfiltered, recording } = loader.finish(log);
-            let profile = Profile { tables, tree, weights, unit, unfiltered, recording };
+            let profile = loader.finish(merger, log);
             Writer::new(output, Columns::One).write_profile(&profile, Order::Name, 1)
         })
     };

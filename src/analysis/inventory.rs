@@ -5,45 +5,53 @@ use std::cmp::Reverse;
 use ahash::HashMap;
 use indexmap::IndexMap;
 
-use super::timeline::Timeline;
+use super::functions::By;
+use super::timeline::{self, Part};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
-use crate::profile::{Collector, FrameId, Id, LabelSetId, Metric, NodeId, Sample, Scale, Tables, Tally, Tree, Weight};
-use crate::symbol::basename;
+use crate::profile::{
+    Collector, FrameId, Frames, Id, LabelSetId, Memo, Metric, MetricId, NodeId, Profile, Sample, Samples, Scale,
+    StoredSample, Tables, Tally, Tree, Weight,
+};
 
 /// Names with their weights: heaviest first, and ties by name.
 pub type Shares<'a> = Vec<(&'a [u8], Weight)>;
+
+const MIN_JOINED: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct Inventory {
     scale: Option<Scale>,
     by_metric: Vec<Tally>,
     /// The rest is in the chosen metric.
-    pub total: Weight,
+    pub total: Tally,
     by_labels: Vec<Weight>,
     by_leaf: Vec<Weight>,
-    pub timeline: Timeline,
+    /// The timeline shows only leaves. So one stack stands for all with its leaf, and memory follows the functions.
+    timed: Samples,
+    first_stacks: Memo<FrameId, NodeId>,
 }
 
 impl Collector for Inventory {
     fn add(&mut self, tables: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
-        let is_chosen = tables.metrics.get(sample.metric).is_chosen;
+        let is_chosen = sample.metric.is_chosen();
         let tally = match self.scale {
             Some(scale) if is_chosen => sample.tally.scaled(scale)?,
             _ => sample.tally,
         };
-        entry(&mut self.by_metric, sample.metric)?.add(tally)?;
+        entry(&mut self.by_metric, sample.metric.id)?.add(tally)?;
         if !is_chosen {
             return Ok(());
         }
         let leaf = tree.frame(node);
-        self.total = self.total.checked_add(tally.weight)?;
+        self.total.add(tally)?;
         *entry(&mut self.by_labels, sample.labels)? += tally.weight;
         *entry(&mut self.by_leaf, leaf)? += tally.weight;
-        match sample.time {
-            Some(time) => self.timeline.add(time, sample.duration, tables.frames.by_text(leaf), tally.weight),
-            None => Ok(()),
+        if sample.time.is_none() {
+            return Ok(());
         }
+        let node = self.first_stacks.get_or(tables.frames.by_text(leaf), || Ok(node))?;
+        self.timed.push(StoredSample::new(node, &Sample { tally, labels: LabelSetId::default(), ..*sample }))
     }
 }
 
@@ -53,11 +61,7 @@ fn entry<T: Clone + Default>(table: &mut Vec<T>, id: impl Id) -> Result<&mut T> 
 }
 
 fn weighed<K: Id>(table: &[Weight]) -> impl Iterator<Item = (K, Weight)> {
-    table
-        .iter()
-        .enumerate()
-        .filter(|(_, weight)| !weight.is_zero())
-        .map(|(index, &weight)| (K::from_index(index), weight))
+    (0..).map(K::from_index).zip(table.iter().copied()).filter(|(_, weight)| !weight.is_zero())
 }
 
 fn shares<'a>(weights: impl IntoIterator<Item = (&'a [u8], Weight)>) -> Shares<'a> {
@@ -72,41 +76,43 @@ fn shares<'a>(weights: impl IntoIterator<Item = (&'a [u8], Weight)>) -> Shares<'
 
 impl Inventory {
     pub fn new(scale: Option<Scale>) -> Inventory {
-        Inventory { scale, ..Inventory::default() }
+        Inventory { scale, timed: Samples::joining(MIN_JOINED, timeline::MIN_STEPS), ..Inventory::default() }
     }
+}
 
+impl Profile<Inventory> {
     /// The chosen metric first, and then the others as first seen.
-    pub fn metrics<'a>(&self, tables: &'a Tables) -> Vec<(&'a Metric, Tally)> {
-        let with_tally = tables
-            .metrics
-            .iter()
-            .map(|(id, metric)| (metric, self.by_metric.get(id.index()).copied().unwrap_or_default()));
-        let mut metrics = Vec::from_iter(with_tally);
+    pub fn metrics(&self) -> Vec<(&Metric, Tally)> {
+        let tally = |id: MetricId| self.weights.by_metric.get(id.index()).copied().unwrap_or_default();
+        let mut metrics = Vec::from_iter(self.tables.metrics.iter().map(|(id, metric)| (metric, tally(id))));
         metrics.sort_by_key(|(metric, _)| !metric.is_chosen);
         metrics
     }
 
     /// Each key as first seen, with its values.
-    pub fn labels<'a>(&self, tables: &'a Tables) -> Vec<(&'a [u8], Shares<'a>)> {
+    pub fn labels(&self) -> Vec<(&[u8], Shares<'_>)> {
         let mut by_key = IndexMap::<&[u8], Shares<'_>>::new();
-        for (set, weight) in weighed::<LabelSetId>(&self.by_labels) {
-            for (key, value) in tables.labels_of(set).filter(|(_, value)| !value.is_empty()) {
+        for (set, weight) in weighed(&self.weights.by_labels) {
+            for (key, value) in self.tables.labels_of(set).filter(|(_, value)| !value.is_empty()) {
                 by_key.entry(key).or_default().push((value, weight));
             }
         }
         by_key.into_iter().map(|(key, values)| (key, shares(values))).collect()
     }
 
-    /// By self weight.
-    pub fn modules<'a>(&self, tables: &'a Tables) -> Shares<'a> {
+    /// By the self weight of their frames, for which `name` gives a module, say.
+    pub fn leaves_by(&self, name: impl Fn(&Frames, FrameId) -> Option<&[u8]>) -> Shares<'_> {
         shares(
-            weighed(&self.by_leaf)
-                .filter_map(|(leaf, weight)| Some((basename(tables.frames.parts(leaf).module?), weight))),
+            weighed(&self.weights.by_leaf)
+                .filter_map(|(leaf, weight)| Some((name(&self.tables.frames, leaf)?, weight))),
         )
     }
 
-    /// By self weight.
-    pub fn functions<'a>(&self, tables: &'a Tables) -> Shares<'a> {
-        shares(weighed::<FrameId>(&self.by_leaf).map(|(leaf, weight)| (tables.frames.name(leaf), weight)))
+    pub fn modules(&self) -> Shares<'_> {
+        self.leaves_by(|frames, leaf| By::Module.origin(frames, leaf))
+    }
+
+    pub fn timeline(&self) -> Vec<Part<'_>> {
+        timeline::parts(&self.weights.timed, &self.tree, &self.tables.frames)
     }
 }

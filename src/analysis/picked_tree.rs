@@ -1,9 +1,9 @@
 //! The call tree that the picks leave, and the sums by function that the tables show.
 
-use std::ops::{Add, AddAssign};
+use std::ops::AddAssign;
 
 use super::picks::Picks;
-use crate::profile::{FrameId, Id, NodeId, Samples, StoredSample};
+use crate::profile::{FrameId, Id, LiveProfile, NodeId, StoredSample};
 
 /// A weight, and under `--diff` what it was before.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -16,33 +16,52 @@ impl Amount {
     pub fn is_zero(self) -> bool {
         self == Amount::default()
     }
-
-    #[inline]
-    pub(super) fn add_sample(&mut self, sample: &StoredSample, weight: f64) {
-        *if sample.is_before() { &mut self.before } else { &mut self.now } += weight;
-    }
-}
-
-impl Add for Amount {
-    type Output = Amount;
-
-    fn add(self, other: Amount) -> Amount {
-        Amount { now: self.now + other.now, before: self.before + other.before }
-    }
 }
 
 impl AddAssign for Amount {
     fn add_assign(&mut self, other: Amount) {
-        *self = *self + other;
+        self.now += other.now;
+        self.before += other.before;
     }
 }
 
-/// Its nodes are those of the samples, as they were when it was made. Those that are hidden or weigh nothing are not linked.
+/// By node. A tree has millions, so the weights before take room only in a comparison.
+#[derive(Clone, Default)]
+pub(super) struct Amounts {
+    pub now: Vec<f64>,
+    pub before: Vec<f64>,
+}
+
+impl Amounts {
+    /// It keeps its memory, since fresh pages would cost as much as the sums do.
+    pub fn reset(&mut self, length: usize, is_diff: bool) {
+        for (weights, length) in [(&mut self.now, length), (&mut self.before, if is_diff { length } else { 0 })] {
+            weights.clear();
+            weights.resize(length, 0.0);
+        }
+    }
+
+    #[inline]
+    pub fn add_sample(&mut self, node: NodeId, sample: &StoredSample, weight: f64) {
+        (if sample.is_before { &mut self.before } else { &mut self.now })[node.index()] += weight;
+    }
+
+    #[inline]
+    fn get(&self, node: NodeId) -> Amount {
+        Amount { now: self.now[node.index()], before: self.before.get(node.index()).copied().unwrap_or(0.0) }
+    }
+
+    fn sides(&mut self) -> impl Iterator<Item = &mut Vec<f64>> {
+        [&mut self.now, &mut self.before].into_iter().filter(|weights| !weights.is_empty())
+    }
+}
+
+/// Its nodes are those of the profile, as they were when it was made. Those that are hidden or weigh nothing are not linked.
 #[derive(Default)]
 pub struct PickedTree {
     nodes: Vec<Links>,
-    own: Vec<Amount>,
-    totals: Vec<Amount>,
+    own: Amounts,
+    totals: Amounts,
     pub function_count: usize,
     /// The whole weight of the metric, before anything else was picked.
     pub whole: f64,
@@ -64,52 +83,48 @@ impl Links {
 }
 
 impl PickedTree {
-    pub fn new(samples: &Samples, picks: &Picks) -> PickedTree {
+    pub fn new(profile: &LiveProfile, picks: &Picks) -> PickedTree {
         let mut graph = PickedTree::default();
-        graph.refill(samples, picks);
+        graph.refill(profile, picks);
         graph
     }
 
-    /// It keeps its memory, since fresh pages would cost as much as the sums do.
-    pub fn refill(&mut self, samples: &Samples, picks: &Picks) {
-        let own = &mut self.own;
-        own.clear();
-        own.resize(samples.tree.len(), Amount::default());
-        for (sample, weight) in picks.kept_samples(samples) {
-            own[samples.exact[sample.node.index()].by_text.index()].add_sample(sample, weight);
+    pub fn refill(&mut self, profile: &LiveProfile, picks: &Picks) {
+        self.own.reset(profile.tree.len(), profile.settings.is_diff);
+        for (sample, weight) in picks.kept_samples(profile) {
+            self.own.add_sample(profile.exact[sample.node.index()].by_text, sample, weight);
         }
-        let is_hidden = picks.hidden(samples);
+        let is_hidden = picks.hidden(profile);
         let unfiltered = Picks { metric: picks.metric, ..Picks::default() };
         self.whole =
-            unfiltered.samples(samples).filter(|(sample, _)| !sample.is_before()).map(|(_, weight)| weight).sum();
+            unfiltered.samples(profile).filter(|(sample, _)| !sample.is_before).map(|(_, weight)| weight).sum();
         self.function_count = is_hidden.len();
-        self.link(samples, &is_hidden);
+        self.link(profile, &is_hidden);
     }
 
-    fn link(&mut self, samples: &Samples, is_hidden: &[bool]) {
+    fn link(&mut self, profile: &LiveProfile, is_hidden: &[bool]) {
         self.nodes.clear();
-        self.nodes.reserve(samples.tree.len());
-        self.nodes.push(Links::new(samples.all, NodeId::ROOT));
-        for node in samples.tree.nodes() {
-            let function = samples.tree.frame(node);
-            let mut parent = samples.tree.parent(node);
+        self.nodes.reserve(profile.tree.len());
+        self.nodes.push(Links::new(profile.all, NodeId::ROOT));
+        for node in profile.tree.nodes() {
+            let function = profile.tree.frame(node);
+            let mut parent = profile.tree.parent(node);
             if is_hidden[self.function(parent).index()] {
                 parent = self.parent(parent);
             }
             self.nodes.push(Links::new(function, parent));
             if is_hidden[function.index()] {
-                let own = std::mem::take(&mut self.own[node.index()]);
-                self.own[if parent == NodeId::ROOT { samples.hidden } else { parent }.index()] += own;
+                let heir = if parent == NodeId::ROOT { profile.hidden } else { parent };
+                self.own.sides().for_each(|own| own[heir.index()] += std::mem::take(&mut own[node.index()]));
             }
         }
-        self.totals.clone_from(&self.own);
-        for index in (1..self.nodes.len()).rev() {
-            let parent = self.nodes[index].parent.index();
-            let total = self.totals[index];
-            if !total.is_zero() {
-                self.totals[parent] += total;
-                self.nodes[index].next_sibling = self.nodes[parent].first_child;
-                self.nodes[parent].first_child = NodeId::from_index(index);
+        self.totals.now.clone_from(&self.own.now);
+        self.totals.before.clone_from(&self.own.before);
+        for node in profile.tree.nodes().rev() {
+            if !self.total(node).is_zero() {
+                let parent = self.parent(node).index();
+                self.totals.sides().for_each(|totals| totals[parent] += totals[node.index()]);
+                self.nodes[node.index()].next_sibling = std::mem::replace(&mut self.nodes[parent].first_child, node);
             }
         }
     }
@@ -123,11 +138,11 @@ impl PickedTree {
     }
 
     pub fn own(&self, node: NodeId) -> Amount {
-        self.own[node.index()]
+        self.own.get(node)
     }
 
     pub fn total(&self, node: NodeId) -> Amount {
-        self.totals[node.index()]
+        self.totals.get(node)
     }
 
     pub fn children(&self, node: NodeId) -> impl Iterator<Item = NodeId> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::profile::{FrameId, Id, LabelId, Metric, MetricId, Samples, Scale, StoredSample};
+use crate::profile::{FrameId, Id, LabelId, LiveProfile, Metric, MetricId, Scale, StoredSample};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Step {
@@ -36,24 +36,30 @@ pub struct Picks {
 
 impl Picks {
     /// The samples of its metric and labels, each with the weight that it has within the range of time.
-    pub fn samples<'s>(&self, samples: &'s Samples) -> impl Iterator<Item = (&'s StoredSample, f64)> + use<'s> {
+    pub fn samples<'s>(&self, profile: &'s LiveProfile) -> impl Iterator<Item = (&'s StoredSample, f64)> + use<'s> {
         let is_picked =
             |(index, metric): (usize, &Metric)| self.metric.map_or(metric.is_chosen, |picked| picked.index() == index);
-        let metrics = Vec::from_iter(samples.metrics.iter().enumerate().map(is_picked));
+        let metrics = Vec::from_iter(profile.metrics.iter().enumerate().map(is_picked));
         let sets =
-            Vec::from_iter(samples.label_sets.iter().map(|set| self.labels.iter().all(|label| set.contains(label))));
+            Vec::from_iter(profile.label_sets.iter().map(|set| self.labels.iter().all(|label| set.contains(label))));
         let time = self.time.clone();
-        let kept =
-            samples.rows.iter().filter(move |sample| metrics[sample.metric.index()] && sets[sample.labels.index()]);
-        let factor = samples.settings.scale.map_or(1.0, Scale::to_f64);
+        let kept = profile
+            .samples
+            .rows()
+            .iter()
+            .filter(move |sample| metrics[sample.metric.index()] && sets[sample.labels.index()]);
+        let factor = profile.settings.scale.map_or(1.0, Scale::to_f64);
         kept.map(move |sample| {
             (sample, sample.weight.to_f64() * factor * time.as_ref().map_or(1.0, |time| sample.share_within(time)))
         })
     }
 
     /// Likewise, less those that a step drops.
-    pub fn kept_samples<'s>(&self, samples: &'s Samples) -> impl Iterator<Item = (&'s StoredSample, f64)> + use<'s> {
-        let tree = &samples.tree;
+    pub fn kept_samples<'s>(
+        &self,
+        profile: &'s LiveProfile,
+    ) -> impl Iterator<Item = (&'s StoredSample, f64)> + use<'s> {
+        let tree = &profile.tree;
         let mut is_dropped = Vec::new();
         for &(step, function) in self.steps.iter().filter(|(step, _)| *step != Step::Hide) {
             is_dropped.resize(tree.len(), false);
@@ -63,14 +69,14 @@ impl Picks {
                 is_dropped[node.index()] |= has_it[node.index()] == (step == Step::Ignore);
             }
         }
-        self.samples(samples).filter(move |(sample, _)| {
-            is_dropped.is_empty() || !is_dropped[samples.exact[sample.node.index()].by_text.index()]
+        self.samples(profile).filter(move |(sample, _)| {
+            is_dropped.is_empty() || !is_dropped[profile.exact[sample.node.index()].by_text.index()]
         })
     }
 
     /// By function.
-    pub fn hidden(&self, samples: &Samples) -> Vec<bool> {
-        let mut is_hidden = vec![false; samples.frames.len()];
+    pub fn hidden(&self, profile: &LiveProfile) -> Vec<bool> {
+        let mut is_hidden = vec![false; profile.frames.len()];
         for &(_, function) in self.steps.iter().filter(|(step, _)| *step == Step::Hide) {
             is_hidden[function.index()] = true;
         }

@@ -1,108 +1,53 @@
-//! How the weight is spread over a recording whose length is not known until its end.
-//!
-//! Samples go into fine buckets. Whenever the recording outgrows them, they are joined ten to one, so memory
-//! follows the distinct leaves and not the samples.
+//! How the weight is spread over a recording, in ten to fifteen parts of a round length.
 
 use std::cmp::Reverse;
 
 use ahash::HashMap;
 
-use crate::io::Result;
-use crate::profile::{FrameId, Frames, Nanos, Weight};
+use crate::profile::{FinishedTree, Frames, Nanos, Samples, Weight};
 
-const MAX_BUCKETS: i128 = 1000;
-const MIN_PARTS: i128 = 10;
-/// How many buckets may make a part. With these, a part's length is a round number, and there are 15 parts at most.
-const PART_SIZES: [i128; 17] = [100, 80, 60, 50, 40, 30, 25, 20, 15, 10, 8, 6, 5, 4, 3, 2, 1];
+/// A part is made of steps whose length is a power of ten, and the recording has fewer than so many.
+const MAX_STEPS: i64 = 1000;
+/// So it has at least this many, unless it is very short.
+pub const MIN_STEPS: i64 = 101;
+const MIN_PARTS: i64 = 10;
+const STEPS_PER_PART: [i64; 17] = [100, 80, 60, 50, 40, 30, 25, 20, 15, 10, 8, 6, 5, 4, 3, 2, 1];
 
-pub struct Timeline {
-    /// In nanoseconds.
-    bucket_length: i128,
-    /// The self weight of each leaf in each bucket, which is known by its start over its length.
-    weights: HashMap<(i64, FrameId), Weight>,
-    /// The earliest start.
-    first: Option<Nanos>,
-    /// The last instant that has any weight.
-    last: Nanos,
-}
-
-pub struct Part {
+pub struct Part<'a> {
     pub start: Nanos,
     pub length: Nanos,
     pub weight: Weight,
-    /// The leaf with most weight, and that weight.
-    pub hottest: Option<(FrameId, Weight)>,
+    /// The name of the leaf with most weight, and that weight.
+    pub hottest: Option<(&'a [u8], Weight)>,
 }
 
-impl Default for Timeline {
-    fn default() -> Timeline {
-        Timeline { bucket_length: 1, weights: HashMap::default(), first: None, last: Nanos::ZERO }
+/// In time order; none if no sample has a time.
+pub fn parts<'a>(samples: &Samples, tree: &FinishedTree, frames: &'a Frames) -> Vec<Part<'a>> {
+    let Some(span) = &samples.span else { return Vec::new() };
+    let first = span.start.max(0);
+    let last = (span.end - 1).max(0);
+    let count = |length: i64| last / length - first / length + 1;
+    let mut step = 1;
+    while count(step) > MAX_STEPS {
+        step *= 10;
     }
-}
-
-impl Timeline {
-    /// Spreads `weight` evenly over `duration` from `time`.
-    pub fn add(&mut self, time: Nanos, duration: Nanos, leaf: FrameId, weight: Weight) -> Result<()> {
-        self.first = Some(self.first.map_or(time, |first| first.min(time)));
-        // A sample may be a little older than the one that came first. It belongs to the first part.
-        let start = time.get().max(0);
-        let last = start + (duration.get() - 1).max(0);
-        self.last = self.last.max(Nanos::new(last));
-        while self.bucket_of(self.last.get()) - self.first_bucket() >= MAX_BUCKETS
-            || self.bucket_of(last) > i128::from(i64::MAX)
-        {
-            self.coarsen();
-        }
-        let mut given = Weight::ZERO;
-        let last_bucket = self.bucket_of(last);
-        for bucket in self.bucket_of(start)..last_bucket {
-            let elapsed = Nanos::new((bucket + 1) * self.bucket_length - start);
-            let so_far = weight.times_ratio(elapsed.seconds(), duration.seconds())?;
-            *self.weights.entry((bucket as i64, leaf)).or_default() += so_far - given;
-            given = so_far;
-        }
-        *self.weights.entry((last_bucket as i64, leaf)).or_default() += weight - given;
-        Ok(())
-    }
-
-    fn bucket_of(&self, nanos: i128) -> i128 {
-        nanos / self.bucket_length
-    }
-
-    fn first_bucket(&self) -> i128 {
-        self.first.map_or(0, |first| self.bucket_of(first.get().max(0)))
-    }
-
-    fn coarsen(&mut self) {
-        self.bucket_length *= 10;
-        for ((bucket, leaf), weight) in std::mem::take(&mut self.weights) {
-            *self.weights.entry((bucket / 10, leaf)).or_default() += weight;
+    let length = STEPS_PER_PART.map(|steps| steps * step).into_iter().find(|&length| count(length) >= MIN_PARTS);
+    let length = length.unwrap_or(step);
+    let mut leaves = vec![HashMap::<_, Weight>::default(); count(length).max(MIN_PARTS) as usize];
+    for sample in samples.rows() {
+        let leaf = frames.by_text(tree.frame(sample.node));
+        for (number, weight) in sample.spread(length).filter(|(_, weight)| !weight.is_zero()) {
+            *leaves[(number - first / length) as usize].entry(leaf).or_default() += weight;
         }
     }
-
-    /// At least ten equal parts, in time order; none if no sample had a time.
-    pub fn parts(&self, frames: &Frames) -> Vec<Part> {
-        if self.first.is_none() {
-            return Vec::new();
-        }
-        let first = self.first_bucket();
-        let last = self.bucket_of(self.last.get());
-        let count = |size: i128| last / size - first / size + 1;
-        let size = PART_SIZES.into_iter().find(|&size| count(size) >= MIN_PARTS).unwrap_or(1);
-        let mut leaves = vec![HashMap::<FrameId, Weight>::default(); count(size).max(MIN_PARTS) as usize];
-        for (&(bucket, leaf), &weight) in &self.weights {
-            *leaves[(i128::from(bucket) / size - first / size) as usize].entry(leaf).or_default() += weight;
-        }
-        let length = size * self.bucket_length;
-        let part = |(leaves, number): (HashMap<FrameId, Weight>, i128)| Part {
-            start: Nanos::new(number * length),
-            length: Nanos::new(length),
-            weight: leaves.values().copied().sum(),
-            hottest: leaves
-                .into_iter()
-                .filter(|(_, weight)| !weight.is_zero())
-                .min_by_key(|&(leaf, weight)| (Reverse(weight), frames.name(leaf))),
-        };
-        leaves.into_iter().zip(first / size..).map(part).collect()
-    }
+    let part = |(leaves, number): (HashMap<_, Weight>, i64)| Part {
+        start: Nanos::new((number * length).into()),
+        length: Nanos::new(length.into()),
+        weight: leaves.values().copied().sum(),
+        hottest: leaves
+            .into_iter()
+            .map(|(leaf, weight)| (frames.name(leaf), weight))
+            .min_by_key(|&(name, weight)| (Reverse(weight), name)),
+    };
+    leaves.into_iter().zip(first / length..).map(part).collect()
 }

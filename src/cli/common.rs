@@ -74,8 +74,8 @@ impl Common {
         Theme {
             colour: self.colours(output),
             width: output.is_terminal().then(columns).flatten(),
-            ascii: false,
             units: if output.is_terminal() { UnitChoice::Auto } else { UnitChoice::Raw },
+            ..Theme::default()
         }
     }
 

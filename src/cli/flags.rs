@@ -19,6 +19,11 @@ pub enum TableFormat {
 }
 
 impl TableFormat {
+    /// 0 is all of them.
+    pub fn usual_rows(self) -> usize {
+        if self.is_for_people() { 25 } else { 0 }
+    }
+
     pub fn is_for_people(self) -> bool {
         matches!(self, TableFormat::Table | TableFormat::Markdown)
     }
@@ -91,6 +96,15 @@ impl UnitFlag {
             log.note(format!("--unit does nothing here, since the weights {weights}"));
         }
         Theme { units, ..theme }
+    }
+
+    pub fn apply_to_table(&self, format: TableFormat, theme: Theme, unit: Option<&Unit>, log: &mut Log) -> Theme {
+        match format {
+            TableFormat::Table => return self.apply(theme, unit, log),
+            TableFormat::Markdown => return self.apply(theme.for_markdown(), unit, log),
+            TableFormat::Tsv | TableFormat::Json => self.note_if_given(log),
+        }
+        theme
     }
 
     /// For an output that holds exact weights.

@@ -8,17 +8,20 @@ use clap::{ArgMatches, Parser, ValueEnum};
 use super::common::Common;
 use super::flags::{LimitFlag, MinFlag, UnitFlag};
 use super::gates::Gates;
-use super::profiles::{Load, Profiles, no_samples, refine};
+use super::profiles::{Profiles, no_samples, refine};
 use super::tool::{self, Tool};
 use crate::analysis::diff::{Diff, Measure, Run, Sampling, Sides, totals};
 use crate::analysis::functions::By;
 use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
 use crate::profile::{ColumnId, Id, Profile, Tally, Weight, Weights};
 use crate::read::Demand;
-use crate::report::diff::UNTESTED;
+
 use crate::report::{Theme, UnitChoice};
 use crate::transform::{Counts, Pattern, PatternOptions, Rename, Step};
 use crate::write::folded::{Columns, Order, Writer};
+
+const UNTESTED: &str =
+    "No test for sampling noise was run, since the numbers of samples are not known; --sample-weight N gives them.";
 
 /// Show what changed between two profiles, or two sets of runs
 ///
@@ -102,9 +105,9 @@ impl Tool for FoldDiff {
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
-        let (mut profile, mut sides, measure) = self.load(matches, log)?;
+        let (profile, mut sides, measure) = self.load(matches, log)?;
         let tripped = self.gates.check(&profile, &sides, self.by, log)?;
-        self.refine(&mut profile, &mut sides, log)?;
+        let profile = self.refine(profile, &mut sides, log)?;
         if let Some(lack) = self.by.and_then(|by| by.lack(&profile)) {
             log.note(lack);
         }
@@ -141,8 +144,8 @@ impl FoldDiff {
         let theme = self.unit.apply(theme, profile.unit.as_ref(), log);
         match self.to {
             Report::Json => diff.write_json(limit, output),
-            Report::Markdown => diff.write_markdown(limit, theme, output),
-            _ => diff.write_table(limit, theme, output),
+            Report::Markdown => diff.write_table(limit, theme.for_markdown(), UNTESTED, output),
+            _ => diff.write_table(limit, theme, UNTESTED, output),
         }
     }
 
@@ -182,14 +185,14 @@ impl FoldDiff {
             steps.0.push(Step::Rename(Rename::new(address, "0x...")));
         }
         let demand = Demand { frames: self.by.map(By::detail).unwrap_or_default(), ..Demand::default() };
-        let mut load = Load::new(&self.profiles.reading, demand, steps, Weights::default())?;
+        let mut load = self.profiles.start(demand, steps, Weights::default())?;
         let mut sides = Sides(Default::default());
         let mut last_column = ColumnId::BEFORE;
         for ((sources, runs), own_column) in sources.iter().zip(&mut sides.0).zip([ColumnId::BEFORE, ColumnId::MAIN]) {
             for source in sources.chunks(1) {
                 last_column = ColumnId::from_index(last_column.index() + usize::from(sources.len() > 1));
                 let column = if sources.len() > 1 { last_column } else { own_column };
-                let reading = self.profiles.read(&mut load, source, column, log)?;
+                let reading = load.read(source, column, log)?;
                 if reading.kept.weight.is_zero() {
                     return Err(no_samples(source));
                 }
@@ -198,8 +201,8 @@ impl FoldDiff {
         }
         // A leak that is most of a heap already hardly changes its share.
         let measure =
-            if self.before.is_empty() && !load.has_read_only_heaps() { Measure::Share } else { Measure::Weight };
-        let mut profile = load.into_unrefined(log);
+            if self.before.is_empty() && !load.loader.has_read_only_heaps() { Measure::Share } else { Measure::Weight };
+        let mut profile = load.loader.finish(load.merger, log);
         sides.average(&mut profile)?;
         Ok((profile, sides, measure))
     }
@@ -212,15 +215,15 @@ impl FoldDiff {
     }
 
     /// Applies --scale and --min, which are for the report alone.
-    fn refine(&self, profile: &mut Profile, sides: &mut Sides, log: &mut Log) -> Result<()> {
+    fn refine(&self, profile: Profile, sides: &mut Sides, log: &mut Log) -> Result<Profile> {
         let scale = self.profiles.reading.scale;
-        refine(profile, scale, self.min.min, log)?;
+        let profile = refine(profile, scale, self.min.min, log)?;
         for run in sides.0.iter_mut().flatten() {
             if let (Some(Sampling::Even(each)), Some(scale)) = (&mut run.sampling, scale) {
                 *each = scale.apply(*each)?;
             }
         }
-        if totals(profile).contains(&Weight::ZERO) { Err(no_samples(&[])) } else { Ok(()) }
+        if totals(&profile).contains(&Weight::ZERO) { Err(no_samples(&[])) } else { Ok(profile) }
     }
 }
 

@@ -6,11 +6,11 @@ use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::{IntervalFlag, MinFlag};
-use super::profiles::{Load, Profiles};
+use super::profiles::{Profiles, refine};
 use super::tool::{self, Tool};
-use crate::analysis::tracks::Tracks;
+use crate::analysis::tracks::tracks;
 use crate::io::{Error, Log, Output, Result};
-use crate::profile::{AllMetrics, ColumnId, FrameDetail, Metrics, Profile, RowPer, Unit, Weights};
+use crate::profile::{FrameDetail, Metrics, Profile, RowPer, Samples, Unit, Weights};
 use crate::read::Demand;
 use crate::write::pstats::Flavour;
 use crate::write::{pprof, pstats, speedscope};
@@ -93,7 +93,7 @@ impl Tool for FoldExport {
 impl FoldExport {
     /// The merged profile, in a unit that other programs know.
     fn load(&self, demand: Demand, matches: &ArgMatches, log: &mut Log) -> Result<Profile> {
-        let mut profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
+        let mut profile = self.profiles.load(demand, self.min.min, matches, log)?;
         if profile.unit.as_ref().is_some_and(Unit::is_unusual_time) {
             profile.convert_to_nanoseconds()?;
         }
@@ -113,10 +113,8 @@ impl FoldExport {
         let all_metrics = !flags.count;
         let demand =
             Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics, ..Demand::default() };
-        let weights = AllMetrics(Weights::new(RowPer::StackAndLabels));
-        let mut load = Load::new(flags, demand, self.profiles.steps(matches)?, weights)?;
-        self.profiles.read(&mut load, &self.common().sources(), ColumnId::MAIN, log)?;
-        let mut profile = load.into_profile(self.min.min, log)?;
+        let profile = self.profiles.collect(demand, Weights::new(RowPer::StackAndLabels), matches, log)?;
+        let mut profile = refine(profile, flags.scale, self.min.min, log)?;
         if flags.count && profile.unit.is_some() {
             profile.tables.metrics = Metrics::default();
         }
@@ -132,13 +130,10 @@ impl FoldExport {
     }
 
     fn write_timeline(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
-        let flags = &self.profiles.reading;
         let demand = Demand { frames: FrameDetail::Lines, labels: true, times: true, ..Demand::default() };
-        let mut load = Load::new(flags, demand, self.profiles.steps(matches)?, Tracks::default())?;
-        self.profiles.read(&mut load, &self.common().sources(), ColumnId::MAIN, log)?;
-        let (tree, tracks, summary) = load.finish(log);
-        let (tracks, unit) = tracks.finish(summary.unit, flags.scale)?;
-        speedscope::write_timeline(&tracks, unit.as_ref(), &tree, &summary.tables.frames, output)
+        let mut profile = self.profiles.collect(demand, Samples::default(), matches, log)?;
+        let tracks = tracks(&mut profile, self.profiles.reading.scale)?;
+        speedscope::write_timeline(&profile, &tracks, output)
     }
 
     fn target_by_suffix(&self) -> Option<Target> {

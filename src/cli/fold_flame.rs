@@ -8,11 +8,11 @@ use clap::{ArgMatches, Args, Parser};
 
 use super::common::Common;
 use super::flags::{DiffFlag, MinFlag};
-use super::profiles::{Load, Profiles};
+use super::profiles::{Profiles, refine};
 use super::renderer::render_with;
 use super::tool::{self, Tool};
 use crate::io::{Log, Result};
-use crate::profile::{ColumnId, RowPer, Weight, Weights};
+use crate::profile::{RowPer, Weight, Weights};
 use crate::read::Demand;
 use crate::report::headline::headline;
 use crate::write::flame::{Flame, MinWidth, Palette};
@@ -122,9 +122,9 @@ impl Tool for FoldFlame {
             ..Demand::default()
         };
         let weights = Weights::new(if self.flamechart { RowPer::Run } else { RowPer::Stack });
-        let mut load = Load::new(&self.profiles.reading, demand, self.profiles.steps(matches)?, weights)?;
-        self.profiles.read(&mut load, &self.common().sources_of(&files), ColumnId::MAIN, log)?;
-        let profile = load.into_profile(self.min.min, log)?;
+        let load = self.profiles.start(demand, self.profiles.steps(matches)?, weights)?;
+        let profile = load.read_all(&self.common().sources_of(&files), log)?;
+        let profile = refine(profile, self.profiles.reading.scale, self.min.min, log)?;
         if let Some(program) = &self.fg_bin {
             if matches.contains_id("Drawing") {
                 log.note("the drawing flags are not passed to --fg-bin; put its own after --");

@@ -6,11 +6,13 @@ use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::UnitFlag;
-use super::profiles::{Load, Profiles};
+use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::analysis::inventory::Inventory;
+use crate::analysis::timeline::Part;
+use crate::io::text::shell_word;
 use crate::io::{Log, Result};
-use crate::profile::{ColumnId, FrameDetail};
+use crate::profile::{FrameDetail, Profile};
 use crate::read::Demand;
 use crate::report::info::InfoReport;
 use crate::report::{Theme, UnitChoice};
@@ -56,28 +58,15 @@ impl Tool for FoldInfo {
         let mut output = self.common().open_output()?;
         let demand =
             Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics: true, ..Demand::default() };
-        let mut load = Load::new(flags, demand, self.profiles.steps(matches)?, Inventory::new(flags.scale))?;
-        self.profiles.read(&mut load, &self.common().sources(), ColumnId::MAIN, log)?;
-        let (_, inventory, summary) = load.finish(log);
-        let mut unit = summary.unit;
-        let mut unfiltered = summary.unfiltered.first().copied().unwrap_or_default();
-        if let Some(scale) = flags.scale {
-            unit = unit.and_then(|unit| unit.scaled(scale));
-            unfiltered = scale.apply(unfiltered)?;
-        }
-        let report = InfoReport {
-            inventory: &inventory,
-            tables: &summary.tables,
-            recording: &summary.recording,
-            unit: unit.as_ref(),
-            is_counted: flags.count,
-            unfiltered,
-        };
+        let mut profile = self.profiles.collect(demand, Inventory::new(flags.scale), matches, log)?;
+        flags.scale.map_or(Ok(()), |scale| profile.scale_unit(scale))?;
+        let report = InfoReport { profile: &profile, is_counted: flags.count };
         match self.to {
             Report::Text => {
                 // No script reads this text, so its units are a person's wherever it goes.
                 let theme = Theme { units: UnitChoice::Auto, ..self.common().theme(&output) };
-                report.write_text(self.unit.apply(theme, unit.as_ref(), log), &mut output)?;
+                let theme = self.unit.apply(theme, profile.unit.as_ref(), log);
+                report.write_text(theme, "--metric", |parts| next_commands(&profile, parts), &mut output)?;
             }
             Report::Json => {
                 self.unit.note_if_given(log);
@@ -86,4 +75,20 @@ impl Tool for FoldInfo {
         }
         output.finish()
     }
+}
+
+/// The report may not depend on a file's name, so they say `FILE`.
+fn next_commands(profile: &Profile<Inventory>, parts: &[Part<'_>]) -> Vec<String> {
+    let mut labels = profile.labels().into_iter().filter(|(key, values)| values.len() > 1 && !key.contains(&b'='));
+    let by_label = labels.find_map(|(key, values)| {
+        let filter = format!("{}={}", str::from_utf8(key).ok()?, regex::escape(str::from_utf8(values[0].0).ok()?));
+        (filter.len() < 60 && !filter.starts_with('-'))
+            .then(|| format!("fold-top --where {} FILE", shell_word(&filter)))
+    });
+    let busiest = parts.iter().rev().max_by_key(|part| part.weight);
+    let by_time =
+        busiest.map(|part| format!("fold-tree --since {} --until {} FILE", part.start, part.start + part.length));
+    let by_module = (profile.modules().len() > 1).then(|| "fold-top --by module FILE".into());
+    let always = ["fold-tree --min 2% FILE", "fold-flame FILE > profile.svg"].map(String::from);
+    [by_label, by_time, by_module].into_iter().flatten().chain(always).collect()
 }

@@ -12,10 +12,9 @@ use super::symbol_flags::SourceFlag;
 use super::tool::{self, Tool};
 use crate::analysis::functions::By;
 use crate::analysis::ranking::{Query, Ranking, SortBy};
-use crate::io::{Log, Output, Result};
-use crate::profile::{FrameDetail, Profile, RowPer};
+use crate::io::{Log, Result};
+use crate::profile::FrameDetail;
 use crate::read::Demand;
-use crate::report::Theme;
 use crate::report::listing::ListingReport;
 use crate::report::top::TopReport;
 
@@ -92,7 +91,7 @@ impl FoldTop {
         let query = Query {
             by: self.by,
             sort: self.sort.unwrap_or(SortBy::Own),
-            limit: self.limit(),
+            limit: self.limit.rows(self.to.usual_rows()),
             peek: self.profiles.reading.select.patterns.compile_all("--peek", self.peek.as_slice())?.pop(),
             interval: self.interval.interval,
         };
@@ -101,7 +100,7 @@ impl FoldTop {
         }
         let mut output = self.common().open_output()?;
         let demand = Demand { frames: self.by.detail(), ..Demand::default() };
-        let profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
+        let profile = self.profiles.load(demand, self.min.min, matches, log)?;
         let ranking = Ranking::new(&profile, &query)?;
         if ranking.entries().len() == 0 && self.peek.is_some() {
             log.note("no name matches --peek");
@@ -110,11 +109,10 @@ impl FoldTop {
             log.note(lack);
         }
         let report = TopReport { profile: &profile, query: &query, ranking: &ranking };
-        let theme = self.theme(&profile, &output, log);
+        let theme = self.unit.apply_to_table(self.to, self.common().theme(&output), profile.unit.as_ref(), log);
         match self.to {
-            TableFormat::Table => report.write_table(theme, &mut output)?,
+            TableFormat::Table | TableFormat::Markdown => report.write_table(theme, &mut output)?,
             TableFormat::Tsv => report.write_tsv(&mut output)?,
-            TableFormat::Markdown => report.write_markdown(theme, &mut output)?,
             TableFormat::Json => report.write_json(&mut output)?,
         }
         output.finish()
@@ -126,35 +124,21 @@ impl FoldTop {
         let search = self.source.search(&flags.symbols)?;
         let mut output = self.common().open_output()?;
         let demand = Demand { frames: FrameDetail::Lines, inlined: true, ..Demand::default() };
-        let profile = self.profiles.load(demand, RowPer::Stack, self.min.min, matches, log)?;
+        let profile = self.profiles.load(demand, self.min.min, matches, log)?;
         let listings = list::matching(&profile, &pattern, text, self.sort.unwrap_or(SortBy::Total), log)?;
-        let shown = &listings[..listings.len().min(self.limit())];
+        let shown = &listings[..listings.len().min(self.limit.rows(self.to.usual_rows()))];
         let sources = Sources::read(shown, &profile.tables.frames, &search, log);
         let report = ListingReport {
             profile: &profile,
             listings: shown.iter().zip(sources.iter()).collect(),
             count: listings.len(),
         };
-        let theme = self.theme(&profile, &output, log);
+        let theme = self.unit.apply_to_table(self.to, self.common().theme(&output), profile.unit.as_ref(), log);
         match self.to {
-            TableFormat::Table => report.write_table(theme, &mut output)?,
+            TableFormat::Table | TableFormat::Markdown => report.write_table(theme, &mut output)?,
             TableFormat::Tsv => report.write_tsv(&mut output)?,
-            TableFormat::Markdown => report.write_markdown(theme, &mut output)?,
             TableFormat::Json => report.write_json(&mut output)?,
         }
         output.finish()
-    }
-
-    fn limit(&self) -> usize {
-        self.limit.rows(if self.to.is_for_people() { 25 } else { 0 })
-    }
-
-    fn theme(&self, profile: &Profile, output: &Output, log: &mut Log) -> Theme {
-        let theme = self.common().theme(output);
-        if self.to.is_for_people() {
-            return self.unit.apply(theme, profile.unit.as_ref(), log);
-        }
-        self.unit.note_if_given(log);
-        theme
     }
 }

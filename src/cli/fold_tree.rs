@@ -10,7 +10,6 @@ use super::profiles::Profiles;
 use super::tool::{self, Tool};
 use crate::analysis::call_tree::CallTree;
 use crate::io::{Log, Result};
-use crate::profile::RowPer;
 use crate::read::Demand;
 use crate::report::{Theme, tree};
 
@@ -61,7 +60,7 @@ impl Tool for FoldTree {
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
-        let profile = self.profiles.load(Demand::default(), RowPer::Stack, None, matches, log)?;
+        let profile = self.profiles.load(Demand::default(), None, matches, log)?;
         match self.to {
             Report::Text => {
                 let theme = self.unit.apply(

@@ -14,10 +14,11 @@ use super::flags::DiffFlag;
 use super::profiles::{Load, Profiles, no_samples};
 use super::symbol_flags::SourceFlag;
 use super::tool::{self, Tool};
+use super::view_command::{Invocation, flag};
 use crate::io::{Log, Message, Output, Result, Source};
-use crate::profile::{ColumnId, FrameDetail, SampleWriter, Settings, SharedSamples};
+use crate::profile::{Collector, FrameDetail, Settings, SharedProfile};
 use crate::read::Demand;
-use crate::view::{App, Colours, Invocation, explore, flag, write_text};
+use crate::view::{App, Colours, explore, write_text};
 
 /// An input that fails at once is reported without the screen being taken over first.
 const FIRST_WAIT: Duration = Duration::from_millis(200);
@@ -63,12 +64,7 @@ impl Tool for FoldView {
         let mut output = self.common().open_output()?;
         let flags = &self.profiles.reading;
         let is_diff = self.diff.diff;
-        let samples = SharedSamples::new(Settings {
-            is_diff,
-            is_counted: flags.count,
-            scale: flags.scale,
-            window: flags.window.window(),
-        })?;
+        let profile = SharedProfile::new(Settings { is_diff, is_counted: flags.count, scale: flags.scale })?;
         let explores = output.is_terminal() && self.common().output.is_none();
         let demand = Demand {
             frames: if explores { FrameDetail::Lines } else { FrameDetail::Text },
@@ -78,12 +74,12 @@ impl Tool for FoldView {
             two_weights: is_diff,
             ..Demand::default()
         };
-        let load = Load::new(flags, demand, self.profiles.steps(matches)?, SampleWriter::new(&samples))?;
+        let load = self.profiles.start(demand, self.profiles.steps(matches)?, profile.writer())?;
         if explores {
-            self.explore(load, &samples, matches, &mut output, log)?;
+            self.explore(load, &profile, matches, &mut output, log)?;
         } else {
-            read(load, &self.common().sources(), self.common().stats, log)?;
-            write_text(&samples.lock(), self.width.into(), &mut output)?;
+            load.read_all(&self.common().sources(), log)?;
+            write_text(&profile.lock(), self.width.into(), &mut output)?;
         }
         output.finish()
     }
@@ -93,18 +89,12 @@ fn word(message: &Message) -> String {
     in_words(message, &FoldView::command())
 }
 
-fn read(mut load: Load<SampleWriter>, sources: &[Source], wants_stats: bool, log: &mut Log) -> Result<()> {
-    load.read_some(sources, ColumnId::MAIN, wants_stats, log)?;
-    load.finish(log);
-    Ok(())
-}
-
 impl FoldView {
     /// The input is read by a thread that is never waited for, since a pipe may have no end.
     fn explore(
         &self,
-        load: Load<SampleWriter>,
-        samples: &SharedSamples,
+        load: Load<impl Collector + Send + 'static>,
+        profile: &SharedProfile,
         matches: &ArgMatches,
         output: &mut Output,
         log: &mut Log,
@@ -114,24 +104,25 @@ impl FoldView {
         let title = Vec::from_iter(sources.iter().map(Source::name)).join(", ");
         let (sender, receiver) = mpsc::channel();
         let mut reading_log = log.separate();
-        let wants_stats = self.common().stats;
+
         std::thread::spawn(move || {
-            sender.send((read(load, &sources, wants_stats, &mut reading_log), reading_log)).ok()
+            sender.send((load.read_all(&sources, &mut reading_log).map(drop), reading_log)).ok()
         });
 
+        let has_samples = || !profile.lock().samples.rows().is_empty();
         let started = Instant::now();
         let mut ended = None;
-        while ended.is_none() && samples.lock().rows.is_empty() && started.elapsed() < FIRST_WAIT {
+        while ended.is_none() && !has_samples() && started.elapsed() < FIRST_WAIT {
             ended = receiver.recv_timeout(Duration::from_millis(1)).ok();
         }
-        let has_samples = || !samples.lock().rows.is_empty();
+
         let colours = if self.common().theme(output).colour { Colours::of_terminal() } else { Colours::None };
-        let mut app = App::new(&samples.lock(), title, colours);
-        app.invocation = self.invocation(matches);
+        let mut app = App::new(&profile.lock(), title, colours);
+        app.command_line = Some(Box::new(self.invocation(matches)));
         app.source_search = source_search;
-        app.in_words = word;
+
         if ended.is_none() || has_samples() {
-            explore(&mut app, samples, |app| {
+            explore(&mut app, profile, |app| {
                 ended = ended.take().or_else(|| receiver.try_recv().ok());
                 let Some((result, reading_log)) = &ended else { return Some(false) };
                 let error = result
@@ -143,7 +134,7 @@ impl FoldView {
             })?;
         }
         if has_samples() {
-            writeln!(output, "{}", app.command(&samples.lock()))?;
+            writeln!(output, "{}", app.command(&profile.lock()))?;
             output.flush()?;
         }
         match ended {
@@ -181,15 +172,13 @@ impl FoldView {
             }
         }
         given.sort();
+        let source_flags = self.source.source.iter().flat_map(|folder| flag("source", folder.as_os_str().as_bytes()));
         let options = self.profiles.reading.select.patterns.options();
         Invocation {
+            tool: FoldView::command(),
+            window: self.profiles.reading.window.window(),
             flags: given.into_iter().flat_map(|(_, words)| words).collect(),
-            source_flags: self
-                .source
-                .source
-                .iter()
-                .flat_map(|folder| flag("source", folder.as_os_str().as_bytes()))
-                .collect(),
+            source_flags: source_flags.collect(),
             files: self.common().files.iter().map(|file| file.as_os_str().as_bytes().to_vec()).collect(),
             ignores_case: options.ignore_case,
             has_plain_patterns: options.plain_text,

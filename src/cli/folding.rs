@@ -1,12 +1,12 @@
 //! The job that `stackcollapse` and `fold-filter` share: any profile in, folded stacks out.
 
-use super::profiles::Load;
+use super::profiles::refine;
 use super::read_flags::ReadFlags;
 use crate::io::text::counted;
 use crate::io::{Log, Output, Result, Source};
 use crate::profile::{ColumnId, Threshold, Weights};
 use crate::read::{Demand, Reading};
-use crate::transform::{Steps, Streamer};
+use crate::transform::{Merger, Steps, Streamer};
 use crate::write::folded::{Columns, Order, Stream, Writer};
 
 pub struct Folding<'a> {
@@ -36,18 +36,19 @@ impl Folding<'_> {
     pub fn run(self, sources: &[Source], mut output: Output, log: &mut Log) -> Result<LineCounts> {
         let demand = Demand { two_weights: self.columns == Columns::BeforeAndAfter, ..Demand::default() };
         let mut writer = Writer::new(&mut output, self.columns);
+        let mut loader = self.flags.loader(demand)?;
         let counts = match self.merging {
             Merging::Neighbours => {
-                let mut loader = self.flags.loader(demand)?;
                 let mut streamer = Streamer::new(self.steps, Stream::new(writer, self.flags.scale));
                 let reading = loader.stream(sources, &mut streamer, log)?;
-                loader.finish(log);
+                loader.note_unused_options(log);
                 LineCounts { reading, written: streamer.sink.finish(log)? }
             }
             Merging::All { order, min } => {
-                let mut load = Load::new(self.flags, demand, self.steps, Weights::default())?;
-                let reading = load.read(sources, ColumnId::MAIN, log)?;
-                writer.write_profile(&load.into_profile(min, log)?, order, self.flags.threads())?;
+                let mut merger = Merger::new(self.steps, Weights::default());
+                let reading = loader.merge(sources, ColumnId::MAIN, &mut merger, log)?;
+                let profile = refine(loader.finish(merger, log), self.flags.scale, min, log)?;
+                writer.write_profile(&profile, order, self.flags.threads())?;
                 LineCounts { reading, written: writer.finish(log) }
             }
         };

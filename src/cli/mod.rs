@@ -27,3 +27,4 @@ mod step_flags;
 mod symbol_flags;
 mod tool;
 mod trace_flags;
+pub(crate) mod view_command;

@@ -107,8 +107,7 @@ impl ReadFlags {
             inlined: self.symbols.inlined(),
             lines: self.lines,
             modules: self.modules,
-            detail: demand.frames,
-            notes_modules: demand.modules,
+            ..Naming::default()
         };
         let roots = [(self.no_process, Root::None), (self.tid, Root::Tid), (self.pid, Root::Pid)];
         let selection = Selection {
@@ -120,7 +119,7 @@ impl ReadFlags {
             filters: self.select.filters()?,
             root: roots.into_iter().find_map(|(given, root)| given.then_some(root)).unwrap_or_default(),
             root_by: self.root_by.clone(),
-            detail: demand.frames,
+            ..Selection::default()
         };
         let search = SymbolSearch { kallsyms: self.kallsyms.clone(), ..self.symbols.search() };
         Ok(Loader::new(self.from, naming, selection, demand, search, self.threads()))

@@ -9,7 +9,7 @@ use super::common::Common;
 use super::flags::{LimitFlag, TableFormat, UnitFlag};
 use super::tool::{self, Tool};
 use super::trace_flags::TraceFilters;
-use crate::io::text::counted;
+use crate::io::text::{counted, shell_word};
 use crate::io::{Log, Result};
 use crate::profile::Unit;
 use crate::report::slices::SliceReport;
@@ -134,22 +134,27 @@ impl Tool for TraceTop {
 
         let report = SliceReport {
             durations: &durations,
-            limit: self.limit.rows(if self.to.is_for_people() { 25 } else { 0 }),
+            limit: self.limit.rows(self.to.usual_rows()),
             shows_self: query.finds_self_time,
         };
-        let mut theme = Theme { units: UnitChoice::Auto, ..self.common.theme(&output) };
-        if self.to.is_for_people() {
-            theme = self.unit.apply(theme, Some(&Unit::named("microseconds")), log);
-        } else {
-            self.unit.note_if_given(log);
-        }
+        let theme = Theme { units: UnitChoice::Auto, ..self.common.theme(&output) };
+        let theme = self.unit.apply_to_table(self.to, theme, Some(&Unit::named("microseconds")), log);
         match self.to {
-            TableFormat::Table => report.write_table(theme, &mut output)?,
-            TableFormat::Markdown => report.write_markdown(theme, &mut output)?,
+            TableFormat::Table | TableFormat::Markdown => {
+                report.write_table(theme, next_command(&report), &mut output)?
+            }
             TableFormat::Tsv if query.longest > 0 => report.write_longest_tsv(&mut output)?,
             TableFormat::Tsv => report.write_tsv(&mut output)?,
             TableFormat::Json => report.write_json(self.longest.is_some(), &mut output)?,
         }
         output.finish()
     }
+}
+
+fn next_command(report: &SliceReport<'_>) -> Option<String> {
+    let longest = report.durations.longest.first()?;
+    let [since, until] = report.window(longest);
+    let suffix = if report.durations.files[longest.file()].is_protobuf { "pftrace" } else { "json" };
+    let file = report.file_of(longest).map_or("FILE".into(), shell_word);
+    Some(format!("trace-strip --since {since} --until {until} -o slow.{suffix} {file}"))
 }

@@ -16,17 +16,39 @@ pub struct Metric {
     pub is_chosen: bool,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum MetricNeed {
+    None,
+    /// A fault in its values is passed over.
+    Optional,
+    /// Its values are the run's weights.
+    #[default]
+    Chosen,
+}
+
+/// What a reader gets for a metric that it declares.
+#[derive(Clone, Copy, Default)]
+pub struct DeclaredMetric {
+    pub id: MetricId,
+    pub need: MetricNeed,
+}
+
+impl DeclaredMetric {
+    pub fn is_needed(self) -> bool {
+        self.need != MetricNeed::None
+    }
+
+    pub fn is_chosen(self) -> bool {
+        self.need == MetricNeed::Chosen
+    }
+}
+
 #[derive(Default)]
 pub struct Metrics(IndexSet<Metric, RandomState>);
 
 impl Metrics {
     pub fn intern(&mut self, metric: Metric) -> Result<MetricId> {
         limits::TABLE_ENTRIES.intern(&mut self.0, &metric).map(MetricId::from_index)
-    }
-
-    #[inline]
-    pub fn get(&self, id: MetricId) -> &Metric {
-        &self.0[id.index()]
     }
 
     /// The name of the chosen metric, unless it has none to speak of or the inputs differ in it.

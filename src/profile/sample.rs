@@ -1,6 +1,6 @@
 //! What is known of one sample, apart from its stack.
 
-use super::{LabelSetId, MetricId, Nanos, Scale, Weight, id_type};
+use super::{DeclaredMetric, LabelSetId, Nanos, Scale, Weight, id_type};
 use crate::io::Result;
 use crate::symbol::idle::Activity;
 
@@ -15,7 +15,7 @@ impl ColumnId {
 
 #[derive(Clone, Copy)]
 pub struct Sample {
-    pub metric: MetricId,
+    pub metric: DeclaredMetric,
     pub tally: Tally,
     pub labels: LabelSetId,
     /// A reader gives it by the input's own clock. A sink gets it counted from the input's first sample.
@@ -29,7 +29,7 @@ pub struct Sample {
 
 impl Sample {
     #[inline]
-    pub fn new(metric: MetricId, tally: Tally) -> Sample {
+    pub fn new(metric: DeclaredMetric, tally: Tally) -> Sample {
         let labels = LabelSetId::default();
         Sample { metric, tally, labels, time: None, duration: Nanos::ZERO, activity: None, column: ColumnId::MAIN }
     }

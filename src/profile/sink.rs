@@ -1,6 +1,6 @@
 //! Where samples go once they have been selected.
 
-use super::{FrameId, NodeId, Sample, Stack, Tables, Tree};
+use super::{NodeId, Sample, Stack, Tables, Tree};
 use crate::io::Result;
 
 /// Takes samples with their frames.
@@ -11,9 +11,6 @@ pub trait Sink {
 
     /// The reader is about to wait for input, or is done: nothing may be held back that need not be.
     fn flush(&mut self, tables: &mut Tables) -> Result<()>;
-
-    /// The next stack probably parts from the last at `depth`, with `frame`. It changes nothing but speed.
-    fn prefetch(&self, _depth: usize, _frame: FrameId) {}
 
     /// Whether each sample is passed on at once, so that the tables may be started afresh at any time.
     fn streams(&self) -> bool {

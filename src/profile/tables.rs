@@ -16,6 +16,11 @@ impl Tables {
         self.labels.get(set).labels.iter().map(|label| (self.strings.get(label.key), self.strings.get(label.value)))
     }
 
+    /// The first value of a key.
+    pub fn label(&self, set: LabelSetId, key: &[u8]) -> Option<&[u8]> {
+        self.labels_of(set).find(|label| label.0 == key).map(|label| label.1)
+    }
+
     /// Whether a run that streams should start them afresh.
     pub fn is_large(&self) -> bool {
         self.frames.is_large() || self.strings.is_large() || self.labels.is_large()

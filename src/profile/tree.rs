@@ -48,11 +48,6 @@ impl<F: Id> Tree<F> {
     }
 
     #[inline]
-    pub fn prefetch_child(&self, parent: NodeId, frame: F) {
-        self.branches.prefetch(parent, frame.index() as u32);
-    }
-
-    #[inline]
     fn next_in_run(&self, parent: NodeId, frame: F) -> Option<NodeId> {
         (self.nodes.get(parent.index() + 1) == Some(&Node { parent, frame })).then_some(NodeId(parent.0 + 1))
     }
@@ -96,10 +91,9 @@ impl<F: Id> Tree<F> {
 }
 
 impl FinishedTree {
-    /// `nodes` are all but the root, each with its parent, which must come before it.
+    /// `nodes` start with the root. Each has its parent, which must come before it.
     pub fn of(nodes: Vec<(NodeId, FrameId)>) -> FinishedTree {
-        let nodes = [(NodeId::ROOT, FrameId::default())].into_iter().chain(nodes);
-        Tree { nodes: nodes.map(|(parent, frame)| Node { parent, frame }).collect(), branches: () }
+        Tree { nodes: nodes.into_iter().map(|(parent, frame)| Node { parent, frame }).collect(), branches: () }
     }
 }
 

@@ -39,9 +39,6 @@ pub struct Weights {
     others: IndexMap<MetricId, Column>,
 }
 
-/// Weights that keep the metrics that were not chosen too.
-pub struct AllMetrics(pub Weights);
-
 #[derive(Default)]
 struct Column {
     /// By row. Those beyond its end weigh nothing.
@@ -72,27 +69,13 @@ impl Column {
     }
 }
 
-impl Collector for AllMetrics {
-    fn add(&mut self, tables: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
-        let weights = &mut self.0;
-        if tables.metrics.get(sample.metric).is_chosen {
-            return weights.add(tables, tree, node, sample);
-        }
-        let row = weights.row_for(tree, node, sample.labels)?;
-        weights.others.entry(sample.metric).or_default().add(row, sample.tally)
-    }
-}
-
-impl From<AllMetrics> for Weights {
-    fn from(all: AllMetrics) -> Weights {
-        all.0
-    }
-}
-
 impl Collector for Weights {
     #[inline]
     fn add(&mut self, _: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
         let row = self.row_for(tree, node, sample.labels)?;
+        if !sample.metric.is_chosen() {
+            return self.others.entry(sample.metric.id).or_default().add(row, sample.tally);
+        }
         if self.columns.len() <= sample.column.index() {
             self.columns.resize_with(sample.column.index() + 1, Column::default);
         }

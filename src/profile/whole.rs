@@ -7,10 +7,11 @@ use super::{
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 
-pub struct Profile {
+/// `W` is what has been kept of the samples. Most tools need only their sums.
+pub struct Profile<W = Weights> {
     pub tables: Tables,
     pub tree: FinishedTree,
-    pub weights: Weights,
+    pub weights: W,
     /// What the weights measure, where the input says.
     pub unit: Option<Unit>,
     /// By column: the whole weight before any filter.
@@ -18,14 +19,25 @@ pub struct Profile {
     pub recording: Recording,
 }
 
+impl<W> Profile<W> {
+    pub fn unfiltered(&self, column: ColumnId) -> Weight {
+        self.unfiltered.get(column.index()).copied().unwrap_or_default()
+    }
+
+    /// Makes what it says of its weights hold for them once they are scaled.
+    pub fn scale_unit(&mut self, scale: Scale) -> Result<()> {
+        for weight in &mut self.unfiltered {
+            *weight = scale.apply(*weight)?;
+        }
+        self.unit = self.unit.take().and_then(|unit| unit.scaled(scale));
+        Ok(())
+    }
+}
+
 impl Profile {
     /// The main column's whole weight.
     pub fn total(&self) -> Weight {
         self.weights.total(ColumnId::MAIN).weight
-    }
-
-    pub fn unfiltered(&self, column: ColumnId) -> Weight {
-        self.unfiltered.get(column.index()).copied().unwrap_or_default()
     }
 
     /// The main column's stacks, as first seen.
@@ -43,11 +55,7 @@ impl Profile {
         for column in self.weights.columns() {
             self.weights.update(column, |_, tally| tally.scaled(scale))?;
         }
-        for weight in &mut self.unfiltered {
-            *weight = scale.apply(*weight)?;
-        }
-        self.unit = self.unit.take().and_then(|unit| unit.scaled(scale));
-        Ok(())
+        self.scale_unit(scale)
     }
 
     /// For weights that are times.

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use crate::io::{Log, Result};
 use crate::native::{Detail, SymbolSearch};
 use crate::profile::{
-    FrameDetail, FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricId, Nanos, Recording, RootStyle, Sample, Sink,
+    DeclaredMetric, FrameDetail, FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricNeed, RootStyle, Sample, Sink,
     Stack, Tables, Unit, too_deep,
 };
 use crate::symbol::perf::Code;
-use crate::transform::{FormatProperties, MetricOffer, Namer, RankChoice, Select, Symbol};
+use crate::transform::{Fact, MetricOffer, Namer, RankChoice, Select, Symbol};
 
 /// The facts that a report needs, beyond stacks and weights.
 #[derive(Clone, Copy, Default)]
@@ -57,33 +57,17 @@ impl Needs {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum MetricNeed {
-    None,
-    /// A fault in its values is passed over.
-    Optional,
-    /// The run fails without it.
-    Essential,
+/// A key and its value. `unit` is set, perhaps to the empty text, where the input holds the value as a number.
+pub struct LabelText<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    pub unit: Option<&'a [u8]>,
 }
 
-impl MetricNeed {
-    pub fn is_any(self) -> bool {
-        self != MetricNeed::None
+impl<'a> From<(&'a [u8], &'a [u8])> for LabelText<'a> {
+    fn from((key, value): (&'a [u8], &'a [u8])) -> LabelText<'a> {
+        LabelText { key, value, unit: None }
     }
-
-    pub fn is_essential(self) -> bool {
-        self == MetricNeed::Essential
-    }
-}
-
-/// What a recording says of its own time.
-pub enum Timing {
-    /// It starts then, and not with its first sample.
-    StartsAt(Nanos),
-    /// For one whose samples have no times.
-    Lasts(Nanos),
-    /// When it was made, since the Unix epoch.
-    Dated(Nanos),
 }
 
 /// What stands between the readers and the sink. It lasts from one input to the next.
@@ -92,10 +76,7 @@ pub struct Stages {
     pub namer: Namer,
     pub select: Select,
     pub demand: Demand,
-    pub search: SymbolSearch,
     pub threads: usize,
-    /// What the inputs have said of themselves.
-    pub recording: Recording,
 }
 
 pub struct Emitter<'a> {
@@ -104,17 +85,22 @@ pub struct Emitter<'a> {
     pub log: &'a mut Log,
     pub needs: Needs,
     /// Where the files are that name a recording's addresses.
-    pub symbols: SymbolSearch,
+    pub symbols: &'a SymbolSearch,
     /// The input has shown that it is of this format, whether or not any sample counts.
     pub has_records: bool,
     stages: &'a mut Stages,
     sink: &'a mut dyn Sink,
-    /// The set that `take_labels` will give.
+    /// Room to gather a set.
     labels: LabelSet,
 }
 
 impl<'a> Emitter<'a> {
-    pub(super) fn new(stages: &'a mut Stages, sink: &'a mut dyn Sink, log: &'a mut Log) -> Emitter<'a> {
+    pub(super) fn new(
+        stages: &'a mut Stages,
+        symbols: &'a SymbolSearch,
+        sink: &'a mut dyn Sink,
+        log: &'a mut Log,
+    ) -> Emitter<'a> {
         let naming = stages.namer.naming;
         let demand = stages.demand;
         let select = &stages.select;
@@ -133,21 +119,12 @@ impl<'a> Emitter<'a> {
             streams: sink.streams(),
             threads: if sink.streams() { 1 } else { stages.threads.max(1) },
         };
-        let symbols = stages.search.clone();
-        Emitter {
-            stack: Stack::default(),
-            log,
-            needs,
-            symbols,
-            has_records: false,
-            stages,
-            sink,
-            labels: LabelSet::default(),
-        }
+        let labels = LabelSet::default();
+        Emitter { stack: Stack::default(), log, needs, symbols, has_records: false, stages, sink, labels }
     }
 
-    pub fn declare(&mut self, properties: FormatProperties) {
-        self.stages.select.declare(properties);
+    pub fn declare(&mut self, fact: Fact) {
+        self.stages.select.declare(fact);
     }
 
     #[inline(always)]
@@ -165,99 +142,55 @@ impl<'a> Emitter<'a> {
         self.stages.namer.perf_frames(&mut self.stages.tables.frames, code, frames)
     }
 
-    /// Adds a label to the next set.
-    pub fn label(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.add_label(key, value, None)
-    }
-
-    /// Adds a label that the input holds as a number. Its unit may be empty.
-    pub fn number_label(&mut self, key: &[u8], value: i64, unit: &[u8]) -> Result<()> {
-        self.add_label(key, itoa::Buffer::new().format(value).as_bytes(), Some(unit))
-    }
-
-    fn add_label(&mut self, key: &[u8], value: &[u8], unit: Option<&[u8]>) -> Result<()> {
-        let Stages { tables: Tables { strings, .. }, select, demand, .. } = self.stages;
-        if self.needs.labels && !value.is_empty() {
-            select.keys.add(key);
-        }
-        if demand.labels || select.needs_label(key) {
-            let unit = unit.map(|unit| strings.intern(unit)).transpose()?;
-            self.labels.labels.push(Label { key: strings.intern(key)?, value: strings.intern(value)?, unit });
-        }
-        Ok(())
-    }
-
-    /// Adds to the next set a name that the format's own tools put above a stack.
-    pub fn root(&mut self, style: RootStyle, name: &[u8]) -> Result<()> {
-        self.labels.roots.push((style, self.stages.tables.strings.intern(name)?));
-        Ok(())
-    }
-
-    /// The set of the labels and roots added since the last call.
-    pub fn take_labels(&mut self) -> Result<LabelSetId> {
-        let id = self.stages.tables.labels.intern(&self.labels)?;
+    /// Says whose some samples are. `roots` are the names that the format's own tools put above their stacks.
+    pub fn labels<'t>(
+        &mut self,
+        roots: impl IntoIterator<Item = (RootStyle, &'t [u8])>,
+        labels: impl IntoIterator<Item = impl Into<LabelText<'t>>>,
+    ) -> Result<LabelSetId> {
+        let Stages { tables, select, demand, .. } = self.stages;
+        let strings = &mut tables.strings;
         self.labels.roots.clear();
         self.labels.labels.clear();
-        self.stages.select.meet_labels(&mut self.stages.tables, id)?;
-        Ok(id)
+        for (style, name) in roots {
+            self.labels.roots.push((style, strings.intern(name)?));
+        }
+        for LabelText { key, value, unit } in labels.into_iter().map(Into::into).filter(|_| self.needs.labels) {
+            if !value.is_empty() {
+                select.keys.add(key);
+            }
+            if demand.labels || select.needs_label(key) {
+                let unit = unit.map(|unit| strings.intern(unit)).transpose()?;
+                self.labels.labels.push(Label { key: strings.intern(key)?, value: strings.intern(value)?, unit });
+            }
+        }
+        let id = tables.labels.intern(&self.labels)?;
+        select.meet_labels(tables, id).map(|()| id)
     }
 
     /// Declares the metric of an input that has no other.
-    pub fn only_metric(&mut self, name: &str, unit: Option<Unit>) -> Result<MetricId> {
-        self.stages.select.metrics.only(&mut self.stages.tables.metrics, MetricOffer::new(name, unit))
+    pub fn only_metric(&mut self, name: &str, unit: Option<Unit>) -> Result<DeclaredMetric> {
+        self.stages.select.metrics.add(&mut self.stages.tables.metrics, &MetricOffer::new(name, unit), true)
     }
 
     /// Declares all of the input's metrics. Gives those that are needed, each with its place in `offers`.
-    pub fn metrics(&mut self, offers: &[MetricOffer<'_>], default: usize) -> Result<Vec<(usize, MetricId)>> {
-        let ids = self.stages.select.metrics.among(&mut self.stages.tables.metrics, offers, default)?;
-        Ok(ids.into_iter().enumerate().filter(|&(_, id)| self.need_of(id).is_any()).collect())
+    pub fn metrics(&mut self, offers: &[MetricOffer<'_>], default: usize) -> Result<Vec<(usize, DeclaredMetric)>> {
+        self.stages.select.metrics.among(&mut self.stages.tables.metrics, offers, default)
     }
 
     /// Declares a metric that has turned up among the samples. `is_called` tells whether a name means it.
-    pub fn meet_metric(&mut self, offer: MetricOffer<'_>, is_called: impl Fn(&[u8]) -> bool) -> Result<MetricId> {
+    pub fn meet_metric(&mut self, offer: MetricOffer<'_>, is_called: impl Fn(&[u8]) -> bool) -> Result<DeclaredMetric> {
         self.stages.select.metrics.meet(&mut self.stages.tables.metrics, offer, is_called)
     }
 
-    pub fn need_of(&self, metric: MetricId) -> MetricNeed {
-        match self.stages.tables.metrics.get(metric).is_chosen {
-            true => MetricNeed::Essential,
-            false if self.stages.demand.all_metrics => MetricNeed::Optional,
-            false => MetricNeed::None,
-        }
-    }
-
-    /// For a reader that must gather a metric before it can declare it: whether it will be needed. `None` if that
-    /// depends on whether it is the default.
-    pub fn will_need_metric(&self, name: &str) -> Option<bool> {
-        if self.stages.demand.all_metrics { Some(true) } else { self.stages.select.metrics.asks_for(name) }
-    }
-
-    /// Whether the user has named this metric.
-    pub fn is_asked_for(&self, name: &str) -> bool {
-        self.stages.select.metrics.asks_for(name) == Some(true)
+    /// For a reader that must gather a metric before it can declare it. `None` if it is needed only as the default.
+    pub fn will_need(&self, metric: &str) -> Option<MetricNeed> {
+        self.stages.select.metrics.will_need(metric)
     }
 
     /// Declares a parallel program's ranks. Each stack's weights go through the result.
     pub fn ranks(&mut self, ranks: &BTreeSet<u64>) -> Result<RankChoice> {
         self.stages.select.choose_rank(ranks, self.log)
-    }
-
-    pub fn timing(&mut self, timing: Timing) {
-        let recording = &mut self.stages.recording;
-        match timing {
-            Timing::StartsAt(time) => self.stages.select.set_time_zero(time),
-            Timing::Lasts(length) => recording.length = recording.length.max(Some(length)),
-            Timing::Dated(date) => recording.date = recording.date.into_iter().chain([date]).min(),
-        }
-    }
-
-    /// Adds a frame to the stack, in a way that lets what comes next get ready for it.
-    #[inline]
-    pub fn push(&mut self, frame: FrameId) {
-        if self.stack.len() == self.stack.unchanged() {
-            self.sink.prefetch(self.stack.len(), frame);
-        }
-        self.stack.push(frame);
     }
 
     /// Reports a sample with the current stack.
@@ -267,8 +200,7 @@ impl<'a> Emitter<'a> {
         if self.stack.len() > MAX_FRAMES {
             return Err(too_deep());
         }
-        let Stages { tables, select, demand, .. } = self.stages;
-        select.sample(tables, &mut self.stack, sample, demand.all_metrics, self.sink)
+        self.stages.select.sample(&mut self.stages.tables, &mut self.stack, sample, self.sink)
     }
 
     /// Lets a sink that streams write what it has, before the reader waits for input.

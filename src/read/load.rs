@@ -15,7 +15,7 @@ use crate::dump::{Recorder, Runtime, ThreadTable};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, ReadOption, Result, Source};
 use crate::native::SymbolSearch;
-use crate::profile::{Collector, ColumnId, FrameDetail, Recording, Sink, Tables, Unit, Weight};
+use crate::profile::{Collector, ColumnId, FrameDetail, Profile, Recording, Sink, Tables};
 use crate::transform::{Counts, Merger, Namer, Naming, SampleCount, SampleCounts, Select, Selection, Streamer};
 
 const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \
@@ -25,6 +25,7 @@ pub struct Loader {
     /// `None` detects the format of each input.
     format: Option<&'static Format>,
     stages: Stages,
+    search: SymbolSearch,
     formats_read: IndexSet<&'static str>,
 }
 
@@ -46,15 +47,6 @@ impl fmt::Display for Reading {
     }
 }
 
-/// What is known once all the inputs have been read.
-pub struct Summary {
-    pub tables: Tables,
-    pub unit: Option<Unit>,
-    /// By column: the whole weight before any filter.
-    pub unfiltered: Vec<Weight>,
-    pub recording: Recording,
-}
-
 impl Loader {
     pub fn new(
         format: Option<&'static Format>,
@@ -64,11 +56,10 @@ impl Loader {
         search: SymbolSearch,
         threads: usize,
     ) -> Loader {
-        let namer = Namer::new(naming);
-        let select = Select::new(selection);
-        let recording = Recording::default();
-        let stages = Stages { tables: Tables::default(), namer, select, demand, search, threads, recording };
-        Loader { format, stages, formats_read: IndexSet::new() }
+        let namer = Namer::new(Naming { detail: demand.frames, notes_modules: demand.modules, ..naming });
+        let select = Select::new(Selection { detail: demand.frames, all_metrics: demand.all_metrics, ..selection });
+        let stages = Stages { tables: Tables::default(), namer, select, demand, threads };
+        Loader { format, stages, search, formats_read: IndexSet::new() }
     }
 
     /// Merges the sources into a column that has had none yet.
@@ -82,8 +73,8 @@ impl Loader {
         self.stages.select.column = column;
         let reading = self.read(sources, merger, log)?;
         if let Some(span) = &merger.time_span {
-            self.stages.recording.length = Some(span.end - span.start);
-            self.stages.recording.has_times = true;
+            self.stages.select.recording.length = Some(span.end - span.start);
+            self.stages.select.recording.has_times = true;
         }
         self.conclude(reading, &merger.kept, log)
     }
@@ -120,7 +111,7 @@ impl Loader {
         self.formats_read.insert(format.name);
         self.stages.select.begin_input(format.name);
         self.stages.select.name_input(log.file());
-        let emit = &mut Emitter::new(&mut self.stages, sink, log);
+        let emit = &mut Emitter::new(&mut self.stages, &self.search, sink, log);
         if emit.needs.threads == 1 {
             input.forgo_read_ahead();
         }
@@ -161,27 +152,31 @@ impl Loader {
     }
 
     /// Notes the flags that meant nothing for any input.
-    pub fn finish(self, log: &mut Log) -> Summary {
-        let Stages { tables, namer, select, search, demand, mut recording, .. } = self.stages;
-        let unfiltered = select.unfiltered();
-        if !unfiltered.is_empty() {
-            let has_read = |format: &Format| self.formats_read.contains(format.name);
-            let had_addresses = WITH_ADDRESSES.iter().any(|format| has_read(format));
-            let may_read_source = demand.frames == FrameDetail::Lines;
-            let for_addresses = [
-                (search.symfs.is_some() && !had_addresses && !may_read_source, ReadOption::SymbolFolder),
-                (search.kallsyms.is_some() && !has_read(&perf::data::FORMAT), ReadOption::Kallsyms),
-                (search.program.is_some() && !has_read(&process::core::FORMAT), ReadOption::Program),
-                (namer.naming.inlined == Some(true) && !had_addresses, ReadOption::Inlined),
-                (namer.naming.inlined == Some(false) && !had_addresses, ReadOption::NotInlined),
-            ];
-            let unused = for_addresses.into_iter().filter_map(|(is_unused, option)| is_unused.then_some(option));
-            for choice in select.unused_options().chain(namer.unused_options()).chain(unused) {
-                log.note(Advice::Unused(choice));
-            }
+    pub fn note_unused_options(&self, log: &mut Log) {
+        let Loader { stages: Stages { namer, select, demand, .. }, search, .. } = self;
+        if select.offered.weights().is_empty() {
+            return;
         }
-        recording.formats.extend(self.formats_read);
-        Summary { tables, unit: select.unit(), unfiltered, recording }
+        let has_read = |format: &Format| self.formats_read.contains(format.name);
+        let had_addresses = WITH_ADDRESSES.iter().any(|format| has_read(format));
+        let may_read_source = demand.frames == FrameDetail::Lines;
+        let for_addresses = [
+            (search.symfs.is_some() && !had_addresses && !may_read_source, ReadOption::SymbolFolder),
+            (search.kallsyms.is_some() && !has_read(&perf::data::FORMAT), ReadOption::Kallsyms),
+            (search.program.is_some() && !has_read(&process::core::FORMAT), ReadOption::Program),
+            (namer.naming.inlined == Some(true) && !had_addresses, ReadOption::Inlined),
+            (namer.naming.inlined == Some(false) && !had_addresses, ReadOption::NotInlined),
+        ];
+        let options = select.options().into_iter().chain(namer.options()).chain(for_addresses);
+        options.filter(|&(is_unused, _)| is_unused).for_each(|(_, option)| log.note(Advice::Unused(option)));
+    }
+
+    pub fn finish<C: Collector>(self, merger: Merger<C>, log: &mut Log) -> Profile<C> {
+        self.note_unused_options(log);
+        let Stages { tables, select, .. } = self.stages;
+        let (tree, weights) = merger.finish();
+        let recording = Recording { formats: self.formats_read.into_iter().collect(), ..select.recording };
+        Profile { tables, tree, weights, unit: select.unit(), unfiltered: select.offered.weights(), recording }
     }
 }
 

@@ -12,5 +12,5 @@ mod registry;
 
 pub use emit::Demand;
 pub use format::{Format, Symbolizing};
-pub use load::{Loader, Reading, Summary, read_dump, read_process};
+pub use load::{Loader, Reading, read_dump, read_process};
 pub use registry::{DUMP_FORMATS, FORMATS};

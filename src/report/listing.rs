@@ -3,15 +3,15 @@
 use bstr::ByteSlice;
 
 use super::table::{Cell, Layout, Row, Table, markdown_text, tsv_text};
-use super::weights::{NamedWeight, WeightFormat, bar, heading, percent};
+use super::weights::{NamedWeight, WeightFormat, bar, heading, percent, shown_of};
 use super::{Emphasis, Theme};
 use crate::analysis::figures::Figures;
 use crate::analysis::listing::{ExcerptRow, Line, Listing, NO_LINE};
-use crate::io::text::{counted, grouped, printable};
+use crate::io::text::printable;
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
 use crate::native::SourceFile;
-use crate::profile::{ColumnId, Frames, Profile, Weight};
+use crate::profile::{Frames, Profile, Weight};
 use crate::symbol::label::fit;
 
 /// The cold lines that are shown on either side of one with weight.
@@ -39,60 +39,36 @@ impl ListingReport<'_> {
         &self.profile.tables.frames
     }
 
-    fn summary(&self, format: WeightFormat<'_>) -> String {
-        let total = self.profile.total();
-        let shown = self.listings.len();
-        let some = if shown < self.count { format!("{} of ", grouped(shown)) } else { String::new() };
-        let left = format.share_left(total, self.profile.unfiltered(ColumnId::MAIN));
-        format!("Total {}; {some}{}{left}", format.amount(total), counted(self.count, "listing"))
-    }
-
-    fn figures(&self, listing: &Listing, format: WeightFormat<'_>) -> String {
-        let figure =
-            |weight| format!("{} ({:.1}%)", format.short(weight), 100.0 * weight.share_of(self.profile.total()));
-        format!("self {}, total {}", figure(listing.figures.own), figure(listing.figures.total))
-    }
-
     pub fn write_table(&self, theme: Theme, output: &mut Output) -> Result<()> {
         let format = WeightFormat::of(self.profile, theme);
-        output.write(&heading(&self.summary(format), theme))?;
-        for (place, &(listing, source)) in self.listings.iter().enumerate() {
-            let mut text = Vec::from_iter((place > 0).then_some(b'\n'));
-            theme.paint(&mut text, Emphasis::Strong, theme.fit(listing.name(self.frames()), 0));
-            text.push(b'\n');
-            let figures = self.figures(listing, format) + ", in ";
-            theme.paint(&mut text, Emphasis::Plain, &figures);
-            theme.paint(&mut text, Emphasis::Good, theme.fit(listing.file(self.frames()), figures.len()));
-            text.extend(b"\n\n");
-            let has_bars = theme.width.is_none_or(|width| width >= MIN_WIDTH_FOR_BARS);
-            let table = self.table(listing, source, format, theme, has_bars).text(theme);
-            table.lines().for_each(|line| text.extend([line.trim_ascii_end(), b"\n"].concat()));
-            output.write(&text)?;
-        }
-        Ok(())
-    }
-
-    pub fn write_markdown(&self, theme: Theme, output: &mut Output) -> Result<()> {
-        let format = WeightFormat::of(self.profile, theme);
-        output.write(&markdown_text(self.summary(format).as_bytes()))?;
-        output.write(b"\n")?;
+        let summary = format.total_with(self.profile, &shown_of(self.listings.len(), self.count, "listing"));
+        let mut text = heading(&summary, theme);
+        text.pop();
         for &(listing, source) in &self.listings {
-            let [name, file] = [listing.name(self.frames()), listing.file(self.frames())].map(markdown_text);
-            let figures = self.figures(listing, format);
-            output.write(&[b"\n**", &name[..], b"**: ", figures.as_bytes(), b", in ", &file, b"\n\n"].concat())?;
-            output.write(&self.table(listing, source, format, Theme { width: None, ..theme }, false).markdown())?;
+            let [name, file] = [listing.name(self.frames()), listing.file(self.frames())];
+            let [own, total] = [listing.figures.own, listing.figures.total].map(|weight| {
+                format!("{} ({:.1}%)", format.short(weight), 100.0 * weight.share_of(self.profile.total()))
+            });
+            let figures = format!("self {own}, total {total}, in ");
+            text.push(b'\n');
+            if theme.markdown {
+                text.extend(
+                    [b"**", &markdown_text(name)[..], b"**: ", figures.as_bytes(), &markdown_text(file)].concat(),
+                );
+            } else {
+                theme.paint(&mut text, Emphasis::Strong, theme.fit(name, 0));
+                text.extend(format!("\n{figures}").bytes());
+                theme.paint(&mut text, Emphasis::Good, theme.fit(file, figures.len()));
+            }
+            text.extend(b"\n\n");
+            let table = self.table(listing, source, format, theme).text(theme);
+            table.lines().for_each(|line| text.extend([line.trim_ascii_end(), b"\n"].concat()));
         }
-        Ok(())
+        output.write(&text)
     }
 
-    fn table(
-        &self,
-        listing: &Listing,
-        source: &SourceFile,
-        format: WeightFormat<'_>,
-        theme: Theme,
-        has_bars: bool,
-    ) -> Table<'_> {
+    fn table(&self, listing: &Listing, source: &SourceFile, format: WeightFormat<'_>, theme: Theme) -> Table<'_> {
+        let has_bars = !theme.markdown && theme.width.is_none_or(|width| width >= MIN_WIDTH_FOR_BARS);
         let headers = ["self", "total", "%"].into_iter().chain(has_bars.then_some("")).chain(["line", "source"]);
         let headers = Vec::from_iter(headers.map(String::from));
         let excerpt = listing.excerpt(CONTEXT, source.length());

@@ -1,9 +1,9 @@
 //! `trace-top`'s report: the durations of each name, and the longest slices.
 
-use super::table::{Cell, Row, Table, markdown_text, tsv_text};
-use super::weights::{WeightFormat, heading};
+use super::table::{Cell, Row, Table, tsv_text};
+use super::weights::{WeightFormat, heading, shown_of};
 use super::{Emphasis, Theme};
-use crate::io::text::{counted, grouped, is_digits, shell_word};
+use crate::io::text::{counted, grouped, is_digits};
 use crate::io::{Output, Result};
 use crate::json::{Digits, Text, Writer};
 use crate::profile::{Nanos, Unit, Weight};
@@ -28,19 +28,12 @@ impl SliceReport<'_> {
     }
 
     /// `None` where there is only one file.
-    fn file_of(&self, slice: &LongSlice) -> Option<&str> {
+    pub fn file_of(&self, slice: &LongSlice) -> Option<&str> {
         (self.durations.files.len() > 1).then(|| &*self.durations.files[slice.file()].name)
     }
 
     fn rows(&self) -> impl Iterator<Item = &NameRow> {
         self.durations.rows.iter().take(self.limit)
-    }
-
-    fn summary(&self) -> String {
-        let shown = self.rows().count();
-        let all = self.durations.rows.len();
-        let some = if shown < all { format!("{} of ", grouped(shown)) } else { String::new() };
-        format!("{}; {some}{}", counted(self.durations.slices(), "slice"), counted(all, "name"))
     }
 
     /// That of the names, and that of the longest slices if there are any.
@@ -65,35 +58,25 @@ impl SliceReport<'_> {
         (names, (!self.durations.longest.is_empty()).then_some(longest))
     }
 
-    /// Its start and its end, as `--since` and `--until` take them. The second is after the first.
-    fn window(&self, slice: &LongSlice) -> [String; 2] {
+    /// Its start and its end, from the start of its trace. The second is after the first.
+    pub fn window(&self, slice: &LongSlice) -> [String; 2] {
         let start = slice.start - self.durations.files[slice.file()].origin;
         [start, start + slice.duration.max(Nanos::new(1))].map(|time| format!("{}s", time.seconds()))
     }
 
-    fn next_command(&self) -> Option<String> {
-        let longest = self.durations.longest.first()?;
-        let [since, until] = self.window(longest);
-        let suffix = if self.durations.files[longest.file()].is_protobuf { "pftrace" } else { "json" };
-        let file = self.file_of(longest).map_or("FILE".into(), shell_word);
-        Some(format!("trace-strip --since {since} --until {until} -o slow.{suffix} {file}"))
-    }
-
-    pub fn write_table(&self, theme: Theme, output: &mut Output) -> Result<()> {
+    /// `next_command` cuts out what surrounds the longest slice.
+    pub fn write_table(&self, theme: Theme, next_command: Option<String>, output: &mut Output) -> Result<()> {
         let (names, longest) = self.tables(theme);
-        let mut text = [heading(&self.summary(), theme), names.text(theme)].concat();
-        if let Some((longest, command)) = longest.zip(self.next_command()) {
-            text.extend([&b"\n"[..], &longest.text(theme), b"\n"].concat());
+        let shown = shown_of(self.rows().count(), self.durations.rows.len(), "name");
+        let mut text =
+            [heading(&(counted(self.durations.slices(), "slice") + &shown), theme), names.text(theme)].concat();
+        text.extend(longest.iter().flat_map(|longest| [&b"\n"[..], &longest.text(theme)].concat()));
+        if let Some(command) = next_command.filter(|_| !theme.markdown) {
+            text.push(b'\n');
             theme.paint(&mut text, Emphasis::Faint, "To see what surrounds the longest:  ");
             text.extend(format!("{command}\n").bytes());
         }
         output.write(&text)
-    }
-
-    pub fn write_markdown(&self, theme: Theme, output: &mut Output) -> Result<()> {
-        let (names, longest) = self.tables(theme);
-        output.write(&[&markdown_text(self.summary().as_bytes()), &b"\n\n"[..], &names.markdown()].concat())?;
-        longest.map_or(Ok(()), |longest| output.write(&[&b"\n"[..], &longest.markdown()].concat()))
     }
 
     pub fn write_tsv(&self, output: &mut Output) -> Result<()> {

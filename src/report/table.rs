@@ -59,6 +59,9 @@ impl<'a> Table<'a> {
     }
 
     pub fn text(&self, theme: Theme) -> Vec<u8> {
+        if theme.markdown {
+            return self.markdown();
+        }
         let mut layout = Layout::new(&self.headers, theme);
         self.rows.iter().for_each(|row| layout.widen(&row.figures));
         let mut text = layout.header();
@@ -66,7 +69,7 @@ impl<'a> Table<'a> {
         text
     }
 
-    pub fn markdown(&self) -> Vec<u8> {
+    fn markdown(&self) -> Vec<u8> {
         let rule = "---:|".repeat(self.headers.len() - 1);
         let mut text = format!("| {} |\n|{rule}:---|\n", self.headers.join(" | ")).into_bytes();
         for row in &self.rows {

@@ -18,6 +18,8 @@ pub struct Theme {
     /// The terminal's columns.
     pub width: Option<usize>,
     pub ascii: bool,
+    /// Tables and headings are Markdown, and so have no colour and no width.
+    pub markdown: bool,
     pub units: UnitChoice,
 }
 
@@ -42,6 +44,9 @@ pub fn heat_colour(share: f64) -> Option<u8> {
 }
 
 impl Theme {
+    pub fn for_markdown(self) -> Theme {
+        Theme { markdown: true, colour: false, width: None, ..self }
+    }
     /// Appends `text`, which may come from the input.
     pub fn paint(self, line: &mut Vec<u8>, emphasis: Emphasis, text: impl AsRef<[u8]>) {
         let style = match emphasis {

@@ -1,15 +1,15 @@
 //! `fold-top`'s report: self and total weight by function.
 
-use super::table::{Cell, Row, Table, markdown_text, tsv_text};
-use super::weights::{NamedWeight, WeightFormat, bar, heading, percent};
+use super::table::{Cell, Row, Table, tsv_text};
+use super::weights::{NamedWeight, WeightFormat, bar, heading, percent, shown_of};
 use super::{Emphasis, Theme};
 use crate::analysis::figures::Figures;
 use crate::analysis::functions::FunctionId;
 use crate::analysis::ranking::{Entry, Query, Ranking, SortBy};
-use crate::io::text::{counted, grouped};
+use crate::io::text::grouped;
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
-use crate::profile::{ColumnId, Profile, Weight};
+use crate::profile::{Profile, Weight};
 
 pub struct TopReport<'a> {
     pub profile: &'a Profile,
@@ -18,15 +18,6 @@ pub struct TopReport<'a> {
 }
 
 impl TopReport<'_> {
-    fn summary(&self, format: WeightFormat<'_>) -> String {
-        let total = self.profile.total();
-        let shown = self.ranking.entries().len();
-        let all = self.ranking.weighed;
-        let some = if shown < all { format!("{} of ", grouped(shown)) } else { String::new() };
-        let left = format.share_left(total, self.profile.unfiltered(ColumnId::MAIN));
-        format!("Total {}; {some}{}{left}", format.amount(total), counted(all, "name"))
-    }
-
     /// `bars` is the theme to draw them in, if there are any.
     fn table(&self, format: WeightFormat<'_>, bars: Option<Theme>) -> Table<'_> {
         let times = ["self time", "total time"].into_iter().filter(|_| self.query.interval.is_some());
@@ -57,15 +48,9 @@ impl TopReport<'_> {
 
     pub fn write_table(&self, theme: Theme, output: &mut Output) -> Result<()> {
         let format = WeightFormat::of(self.profile, theme);
-        output.write(&heading(&self.summary(format), theme))?;
-        output.write(&self.table(format, Some(theme)).text(theme))
-    }
-
-    pub fn write_markdown(&self, theme: Theme, output: &mut Output) -> Result<()> {
-        let format = WeightFormat::of(self.profile, theme);
-        output.write(&markdown_text(self.summary(format).as_bytes()))?;
-        output.write(b"\n\n")?;
-        output.write(&self.table(format, None).markdown())
+        let names = shown_of(self.ranking.entries().len(), self.ranking.weighed, "name");
+        output.write(&heading(&format.total_with(self.profile, &names), theme))?;
+        output.write(&self.table(format, (!theme.markdown).then_some(theme)).text(theme))
     }
 
     pub fn write_tsv(&self, output: &mut Output) -> Result<()> {

@@ -6,7 +6,7 @@ use super::{Guides, Theme};
 use crate::analysis::call_tree::{CallTree, Item};
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
-use crate::profile::{ColumnId, Weight};
+use crate::profile::Weight;
 
 pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Result<()> {
     let profile = tree.profile;
@@ -23,8 +23,7 @@ pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Res
         // A small weight in a small unit may be the widest.
         layout.widen(&["1,023.9 KiB", "", "", "1,023.9 KiB"].map(Cell::plain));
     }
-    let left = format.share_left(whole, profile.unfiltered(ColumnId::MAIN));
-    output.write(&heading(&format!("Total {}{left}", format.amount(whole)), theme))?;
+    output.write(&heading(&format.total_with(profile, ""), theme))?;
     output.write(&layout.header())?;
     let mut guides = Guides::new(theme);
     let mut text = Vec::new();

@@ -1,11 +1,11 @@
 //! Weights and shares, in table cells and in headings.
 
-use super::table::Cell;
+use super::table::{Cell, markdown_text};
 use super::units::Scaling;
 use super::{Emphasis, Theme};
-use crate::io::text::grouped;
+use crate::io::text::{counted, grouped};
 use crate::json::{Digits, Text};
-use crate::profile::{Profile, Unit, Weight};
+use crate::profile::{ColumnId, Profile, Unit, Weight};
 
 const BAR_WIDTH: usize = 8;
 
@@ -63,6 +63,12 @@ impl<'a> WeightFormat<'a> {
         }
     }
 
+    /// A heading: the profile's total, something more, and what part of the whole a filter has left.
+    pub fn total_with(self, profile: &Profile, more: &str) -> String {
+        let left = self.share_left(profile.total(), profile.unfiltered(ColumnId::MAIN));
+        format!("Total {}{more}{left}", self.amount(profile.total()))
+    }
+
     /// What a heading adds where a filter has left `kept` of `whole`.
     pub fn share_left(self, kept: Weight, whole: Weight) -> String {
         // Scaling rounds each stack, so the sum of them all may fall a little short of the scaled whole.
@@ -70,6 +76,15 @@ impl<'a> WeightFormat<'a> {
             return String::new();
         }
         format!("; {:.1}% of the whole {}", 100.0 * kept.share_of(whole), self.amount(whole))
+    }
+}
+
+/// `; 25 of 1,000 names`, or `; 12 names` if all are shown.
+pub fn shown_of(shown: usize, all: usize, noun: &str) -> String {
+    if shown < all {
+        format!("; {} of {}", grouped(shown), counted(all, noun))
+    } else {
+        format!("; {}", counted(all, noun))
     }
 }
 
@@ -92,7 +107,10 @@ pub fn bar_text(share: f64, theme: Theme) -> String {
 /// The line above a table, and a blank one.
 pub fn heading(text: &str, theme: Theme) -> Vec<u8> {
     let mut line = Vec::new();
-    theme.paint(&mut line, Emphasis::Strong, text);
+    match theme.markdown {
+        true => line = markdown_text(text.as_bytes()),
+        false => theme.paint(&mut line, Emphasis::Strong, text),
+    }
     line.extend(b"\n\n");
     line
 }

@@ -54,7 +54,7 @@ impl LabelFilter {
 #[derive(Default)]
 pub struct KeysSeen {
     keys: IndexSet<Vec<u8>>,
-    hints: Vec<(&'static [u8], &'static str)>,
+    pub(super) hints: ahash::HashMap<&'static [u8], &'static str>,
 }
 
 impl KeysSeen {
@@ -62,11 +62,6 @@ impl KeysSeen {
         if !self.keys.contains(key) {
             self.keys.insert(key.to_vec());
         }
-    }
-
-    pub(super) fn add_hints(&mut self, hints: &[(&'static [u8], &'static str)]) {
-        self.hints.retain(|known| !hints.contains(known));
-        self.hints.extend(hints);
     }
 
     /// Refuses a key that nothing has. `holder` is what carries labels here, such as a sample.
@@ -79,8 +74,8 @@ impl KeysSeen {
             keys => format!("the labels here are {keys}"),
         };
         let error = Error::failed(format!("no {holder} has the label `{key}`; {known}"));
-        match self.hints.iter().find(|(known, _)| *known == key.as_bytes()) {
-            Some((_, hint)) => Err(error.advise(&format!("to record it, use {hint}"))),
+        match self.hints.get(key.as_bytes()) {
+            Some(hint) => Err(error.advise(&format!("to record it, use {hint}"))),
             None => Err(error),
         }
     }

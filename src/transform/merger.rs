@@ -69,12 +69,6 @@ impl<C: Collector> Sink for Merger<C> {
         if self.waiting.frames.len() < MAX_FRAMES_WAITING { Ok(()) } else { self.add_waiting(tables) }
     }
 
-    fn prefetch(&self, depth: usize, frame: FrameId) {
-        if let Some(&parent) = self.selected.path.get(depth.wrapping_sub(1)) {
-            self.selected.tree.prefetch_child(parent, frame);
-        }
-    }
-
     #[inline]
     fn flush(&mut self, tables: &mut Tables) -> Result<()> {
         self.add_waiting(tables)?;
@@ -133,7 +127,7 @@ impl<C: Collector> Merger<C> {
         if node == NodeId::ROOT {
             return Ok(());
         }
-        if tables.metrics.get(sample.metric).is_chosen {
+        if sample.metric.is_chosen() {
             self.kept.add(sample);
             if let Some(time) = sample.time {
                 let span = self.time_span.get_or_insert(time..time);

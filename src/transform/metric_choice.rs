@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use crate::io::text::listed;
 use crate::io::{Advice, Error, Log, Message, Position, Result};
-use crate::profile::{Metric, MetricId, Metrics, Unit};
+use crate::profile::{DeclaredMetric, Metric, MetricNeed, Metrics, Unit};
 
 /// A metric that an input has.
 pub struct MetricOffer<'a> {
@@ -28,6 +28,7 @@ impl<'a> MetricOffer<'a> {
 #[derive(Default)]
 pub struct MetricChoice {
     wanted: Option<String>,
+    takes_all: bool,
     /// With no `--metric`: what the first input of each format chose.
     defaults: IndexMap<&'static str, Vec<u8>>,
     unit: Option<Unit>,
@@ -37,8 +38,8 @@ pub struct MetricChoice {
 }
 
 impl MetricChoice {
-    pub(super) fn new(wanted: Option<String>) -> MetricChoice {
-        MetricChoice { wanted, ..MetricChoice::default() }
+    pub(super) fn new(wanted: Option<String>, takes_all: bool) -> MetricChoice {
+        MetricChoice { wanted, takes_all, ..MetricChoice::default() }
     }
 
     pub(super) fn begin_input(&mut self, format: &'static str) {
@@ -51,26 +52,30 @@ impl MetricChoice {
         self.unit.as_ref()
     }
 
-    /// Whether a metric of this name will be chosen if the input has it. `None` leaves it to the input's default.
-    pub fn asks_for(&self, name: &str) -> Option<bool> {
-        match &self.wanted {
-            Some(wanted) => Some(wanted == name),
-            None => self.defaults.values().any(|earlier| earlier == name.as_bytes()).then_some(true),
+    /// What will be made of a metric of this name, if the input has it. `None` leaves that to the input's default.
+    pub fn will_need(&self, name: &str) -> Option<MetricNeed> {
+        let is_chosen = match &self.wanted {
+            Some(wanted) => wanted == name,
+            None => self.defaults.values().any(|earlier| earlier == name.as_bytes()),
+        };
+        (is_chosen || self.takes_all || self.wanted.is_some()).then(|| self.need(is_chosen))
+    }
+
+    fn need(&self, is_chosen: bool) -> MetricNeed {
+        match is_chosen {
+            true => MetricNeed::Chosen,
+            false if self.takes_all => MetricNeed::Optional,
+            false => MetricNeed::None,
         }
     }
 
-    /// For an input that leaves no choice.
-    pub fn only(&mut self, metrics: &mut Metrics, offer: MetricOffer<'_>) -> Result<MetricId> {
-        self.add(metrics, &offer, true)
-    }
-
-    /// For an input that lists its metrics. Gives their ids in the same order.
+    /// For an input that lists its metrics. Gives those that are needed, each with its place in `offers`.
     pub fn among(
         &mut self,
         metrics: &mut Metrics,
         offers: &[MetricOffer<'_>],
         default: usize,
-    ) -> Result<Vec<MetricId>> {
+    ) -> Result<Vec<(usize, DeclaredMetric)>> {
         let find = |name: &[u8]| offers.iter().position(|offer| offer.is_called(name));
         let chosen = match &self.wanted {
             Some(wanted) => {
@@ -79,13 +84,14 @@ impl MetricChoice {
             None => self.defaults.values().find_map(|earlier| find(earlier)).unwrap_or(default),
         };
         self.defaults.entry(self.format).or_insert_with(|| offers[chosen].name.to_vec());
-        let mut ids = Vec::new();
+        let mut needed = Vec::new();
         for (index, offer) in offers.iter().enumerate() {
             let name = if index == chosen { offer.name } else { offer.alias.unwrap_or(offer.name) };
             *self.offered.entry(name.to_vec()).or_default() |= index == chosen;
-            ids.push(self.add(metrics, offer, index == chosen)?);
+            let metric = self.add(metrics, offer, index == chosen)?;
+            needed.extend(metric.is_needed().then_some((index, metric)));
         }
-        Ok(ids)
+        Ok(needed)
     }
 
     /// For an input whose metrics turn up among its samples. The first is the default. `is_called` tells whether
@@ -95,7 +101,7 @@ impl MetricChoice {
         metrics: &mut Metrics,
         offer: MetricOffer<'_>,
         is_called: impl Fn(&[u8]) -> bool,
-    ) -> Result<MetricId> {
+    ) -> Result<DeclaredMetric> {
         let is_chosen = match &self.wanted {
             Some(wanted) => is_called(wanted.as_bytes()),
             None => self.defaults.entry(self.format).or_insert_with(|| offer.name.to_vec()) == offer.name,
@@ -104,7 +110,7 @@ impl MetricChoice {
         self.add(metrics, &offer, is_chosen)
     }
 
-    fn add(&mut self, metrics: &mut Metrics, offer: &MetricOffer<'_>, is_chosen: bool) -> Result<MetricId> {
+    pub fn add(&mut self, metrics: &mut Metrics, offer: &MetricOffer<'_>, is_chosen: bool) -> Result<DeclaredMetric> {
         if is_chosen && let Some(unit) = &offer.unit {
             let known = self.unit.get_or_insert_with(|| unit.clone());
             if known != unit {
@@ -112,7 +118,8 @@ impl MetricChoice {
                 return Err(error.advise(Advice::PickCommonMetric));
             }
         }
-        metrics.intern(Metric { name: offer.name.to_vec(), unit: offer.unit.clone(), is_chosen })
+        let id = metrics.intern(Metric { name: offer.name.to_vec(), unit: offer.unit.clone(), is_chosen })?;
+        Ok(DeclaredMetric { id, need: self.need(is_chosen) })
     }
 
     /// Whether `--metric` was given, and the current input had no choice to make.

@@ -1,12 +1,12 @@
 //! The user's choices, applied between a reader and a sink: names, the selection of samples, and the steps.
 
 mod extract;
+mod facts;
 mod label_filter;
 mod merger;
 mod metric_choice;
 mod naming;
 mod pattern;
-mod properties;
 mod python_syntax;
 mod ranks;
 mod roots;
@@ -16,12 +16,12 @@ mod steps;
 mod streamer;
 
 pub use extract::Extract;
+pub use facts::Fact;
 pub use label_filter::{KeysSeen, LabelFilter};
 pub use merger::Merger;
 pub use metric_choice::MetricOffer;
 pub use naming::{Namer, Naming, Spelling, Symbol};
 pub use pattern::{Pattern, PatternOptions, literal_pattern};
-pub use properties::{FormatProperties, IdleRule};
 pub use ranks::{Rank, RankChoice};
 pub use roots::Root;
 pub use sample_count::{SampleCount, SampleCounts};

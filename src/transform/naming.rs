@@ -173,17 +173,16 @@ impl Namer {
         self.styled.iter_mut().for_each(Memo::clear);
     }
 
-    /// The choices that have had nothing to work on.
-    pub fn unused_options(&self) -> impl Iterator<Item = ReadOption> {
+    /// Its options, each with whether it was given and has had nothing to work on.
+    pub fn options(&self) -> [(bool, ReadOption); 5] {
         let Namer { naming, seen, .. } = self;
-        let choices = [
+        [
             (naming.marks.kernel && !seen.perf_code, ReadOption::KernelMarks),
             (naming.marks.jit && !seen.perf_code, ReadOption::JitMarks),
             (naming.addresses && !seen.perf_code, ReadOption::Addresses),
             (naming.modules && !seen.module, ReadOption::Modules),
             (naming.lines && !seen.file, ReadOption::Lines),
-        ];
-        choices.into_iter().filter_map(|(is_unused, choice)| is_unused.then_some(choice))
+        ]
     }
 }
 

@@ -33,10 +33,10 @@ impl Root {
             }
             if takes_ids(style) && self.shows_ids() {
                 name.push(b'-');
-                name.extend(value_of(tables, set, keys::PID).unwrap_or(b"?"));
+                name.extend(tables.label(set, keys::PID).unwrap_or(b"?"));
                 if self == Root::Tid {
                     name.push(b'/');
-                    name.extend(value_of(tables, set, keys::TID).unwrap_or(b"?"));
+                    name.extend(tables.label(set, keys::TID).unwrap_or(b"?"));
                 }
             }
             let name = if style == RootStyle::Thread { name.trim_ascii_end() } else { &name };
@@ -54,8 +54,4 @@ pub(super) fn takes_ids(style: RootStyle) -> bool {
 pub(super) fn label_frame(tables: &mut Tables, set: LabelSetId, key: &[u8]) -> Result<FrameId> {
     let values = bstr::join(",", tables.labels_of(set).filter(|label| label.0 == key).map(|label| label.1));
     tables.frames.intern(&values)
-}
-
-fn value_of<'t>(tables: &'t Tables, set: LabelSetId, key: &[u8]) -> Option<&'t [u8]> {
-    tables.labels_of(set).find(|label| label.0 == key).map(|label| label.1)
 }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use super::Fact;
 use super::metric_choice::MetricChoice;
-use super::properties::{FormatProperties, IdleRule};
 use super::ranks::RankChoice;
 use super::roots::{label_frame, takes_ids};
 use super::{KeysSeen, LabelFilter, Rank, Root, SampleCounts};
 use crate::io::{Advice, Error, Log, Message, Position, ReadOption, Result};
 use crate::profile::{
-    ColumnId, FrameDetail, FrameId, Label, LabelSetId, Memo, Nanos, Sample, Sink, Stack, Tables, Unit, Weight, Window,
-    keys,
+    ColumnId, FrameDetail, FrameId, Label, LabelSetId, Memo, Nanos, Recording, Sample, Sink, Stack, Tables, Unit,
+    Window, keys,
 };
 use crate::symbol::FrameParts;
 use crate::symbol::idle::Activity;
@@ -28,6 +28,8 @@ pub struct Selection {
     /// Keys whose values become root frames, outermost first.
     pub root_by: Vec<String>,
     pub detail: FrameDetail,
+    /// Those of the metrics that are not chosen pass too.
+    pub all_metrics: bool,
 }
 
 /// What an input knows of the number of samples behind each weight.
@@ -53,6 +55,11 @@ struct Verdict {
 struct InputState {
     time_zero: Option<Nanos>,
     has_times: bool,
+    how_to_time: Option<&'static str>,
+    samples_running_cpus: bool,
+    guesses_counts: bool,
+    /// It rises with each stack that the reader builds afresh, and falls with each that it edits.
+    scatter: u8,
     /// Its name, if that is wanted as a label; and what each of its sets of labels is with that.
     file: Option<String>,
     with_file: Memo<LabelSetId, LabelSetId>,
@@ -74,6 +81,7 @@ struct RunState {
     filtered_out: u64,
 }
 
+#[derive(Default)]
 pub struct Select {
     selection: Selection,
     pub metrics: MetricChoice,
@@ -83,7 +91,8 @@ pub struct Select {
     /// The samples of the chosen metric, and those of them that passed.
     pub offered: SampleCounts,
     pub passed: SampleCounts,
-    properties: FormatProperties,
+    /// What the inputs have said of themselves.
+    pub recording: Recording,
     input: InputState,
     run: RunState,
     verdicts: Memo<LabelSetId, Verdict>,
@@ -97,20 +106,9 @@ pub struct Select {
 impl Select {
     pub fn new(selection: Selection) -> Select {
         Select {
-            metrics: MetricChoice::new(selection.metric.clone()),
+            metrics: MetricChoice::new(selection.metric.clone(), selection.all_metrics),
             selection,
-            keys: KeysSeen::default(),
-            column: ColumnId::MAIN,
-            offered: SampleCounts::default(),
-            passed: SampleCounts::default(),
-            properties: FormatProperties::USUAL,
-            input: InputState::default(),
-            run: RunState::default(),
-            verdicts: Memo::default(),
-            roots: Vec::new(),
-            activities: Memo::default(),
-            delivered: Stack::default(),
-            delivered_roots: 0,
+            ..Select::default()
         }
     }
 
@@ -138,7 +136,7 @@ impl Select {
 
     pub fn begin_input(&mut self, format: &'static str) {
         self.metrics.begin_input(format);
-        self.properties = FormatProperties::USUAL;
+
         self.input = InputState::default();
     }
 
@@ -164,14 +162,16 @@ impl Select {
         })
     }
 
-    pub fn declare(&mut self, properties: FormatProperties) {
-        self.keys.add_hints(properties.how_to_label);
-        self.properties = properties;
-    }
-
-    /// Times count from this one, and not from the first sample's.
-    pub fn set_time_zero(&mut self, time: Nanos) {
-        self.input.time_zero = Some(time);
+    pub fn declare(&mut self, fact: Fact) {
+        match fact {
+            Fact::StartsAt(time) => self.input.time_zero = Some(time),
+            Fact::Lasts(length) => self.recording.length = self.recording.length.max(Some(length)),
+            Fact::Dated(date) => self.recording.date = self.recording.date.into_iter().chain([date]).min(),
+            Fact::SamplesRunningCpus => self.input.samples_running_cpus = true,
+            Fact::GuessesCounts => self.input.guesses_counts = true,
+            Fact::HowToTime(advice) => self.input.how_to_time = Some(advice),
+            Fact::HowToLabel(key, advice) => _ = self.keys.hints.insert(key, advice),
+        }
     }
 
     pub fn choose_rank(&mut self, ranks: &BTreeSet<u64>, log: &mut Log) -> Result<RankChoice> {
@@ -184,14 +184,14 @@ impl Select {
         self.verdict(tables, labels).map(drop)
     }
 
-    /// Passes a sample on to `sink`, if it counts. `takes_all_metrics` passes those of other metrics too.
+    /// Passes a sample on to `sink`, if it counts.
     #[inline]
     pub fn sample(
         &mut self,
         tables: &mut Tables,
         stack: &mut Stack,
         mut sample: Sample,
-        takes_all_metrics: bool,
+
         sink: &mut dyn Sink,
     ) -> Result<()> {
         if let Some(time) = &mut sample.time {
@@ -199,8 +199,8 @@ impl Select {
             self.input.has_times = true;
             self.run.length = self.run.length.max(*time + sample.duration);
         }
-        let is_chosen = tables.metrics.get(sample.metric).is_chosen;
-        if !is_chosen && !takes_all_metrics {
+        let is_chosen = sample.metric.is_chosen();
+        if !sample.metric.is_needed() {
             return Ok(());
         }
         if sample.column == ColumnId::MAIN {
@@ -243,7 +243,7 @@ impl Select {
     fn clip_to_window(&self, sample: &mut Sample) -> Result<bool> {
         let Some(window) = self.selection.window else { return Ok(true) };
         let Some(start) = sample.time else {
-            return match self.properties.how_to_time {
+            return match self.input.how_to_time {
                 Some(advice) => Err(Error::failed(Advice::WindowNeedsTimes).advise(advice)),
                 None => Ok(true),
             };
@@ -297,10 +297,7 @@ impl Select {
             Some(stated) => stated,
             None => Activity::of_stack(stack.frames().iter().rev().map(of_frame))?,
         };
-        Ok(match self.properties.idle {
-            IdleRule::WaitsForWork => activity.is_idle(),
-            IdleRule::IdleLoopOnly => activity == Activity::CpuIdle,
-        })
+        Ok(if self.input.samples_running_cpus { activity == Activity::CpuIdle } else { activity.is_idle() })
     }
 
     /// Makes `delivered` the roots and then `stack`, at the cost of the frames that have changed.
@@ -316,11 +313,14 @@ impl Select {
             self.delivered_roots = roots.len();
         }
         self.delivered.extend(stack.frames()[self.delivered.len() - roots.len()..].iter().copied());
+        let scatter = &mut self.input.scatter;
+        *scatter = if stack.unchanged() == 0 { scatter.saturating_add(8) } else { scatter.saturating_sub(4) };
+        self.delivered.is_scattered = *scatter > u8::MAX / 2;
         stack.mark_delivered();
         if stack.len() == 0 && verdict.own == verdict.end {
             self.delivered.push(tables.frames.intern(b"[unknown]")?);
         }
-        self.delivered.is_scattered = self.properties.interleaves_threads;
+
         Ok(())
     }
 
@@ -350,7 +350,7 @@ impl Select {
         if self.selection.count && self.run.has_counted && self.run.has_uncounted {
             self.refuse_counts_with_times()?;
         }
-        Ok(match (self.input.has_uncounted, self.properties.guesses_counts) {
+        Ok(match (self.input.has_uncounted, self.input.guesses_counts) {
             (true, _) => Counts::Unknown,
             (false, true) => Counts::Guessed,
             (false, false) => Counts::Known,
@@ -383,16 +383,15 @@ impl Select {
         self.named_keys().try_for_each(|key| self.keys.check(key, "sample"))
     }
 
-    /// The choices that have had nothing to work on.
-    pub fn unused_options(&self) -> impl Iterator<Item = ReadOption> {
+    /// Its options, each with whether it was given and has had nothing to work on.
+    pub fn options(&self) -> [(bool, ReadOption); 4] {
         let Selection { root, rank, .. } = self.selection;
-        let choices = [
+        [
             (rank.is_some() && !self.run.has_ranks, ReadOption::Rank),
             (root == Root::None && !self.run.has_roots, ReadOption::NoRoot),
             (root == Root::Pid && !self.run.has_roots_with_ids, ReadOption::RootWithPid),
             (root == Root::Tid && !self.run.has_roots_with_ids, ReadOption::RootWithTid),
-        ];
-        choices.into_iter().filter_map(|(is_unused, choice)| is_unused.then_some(choice))
+        ]
     }
 
     /// What the weights that passed measure.
@@ -401,10 +400,5 @@ impl Select {
             return (!self.run.has_uncounted).then(Unit::samples);
         }
         self.metrics.unit().cloned()
-    }
-
-    /// By column: the whole weight before any filter.
-    pub fn unfiltered(&self) -> Vec<Weight> {
-        self.offered.weights()
     }
 }

@@ -3,28 +3,27 @@
 use std::cell::OnceCell;
 
 use super::boxes::{BoxId, Boxes, TOP};
-use super::command::{Invocation, Report};
+
 use super::lines::{Lines, SourceRow};
 use super::picker::Pick;
-use super::state::{Mode, Row, Screen, Search, Subject, View, Visit};
+use super::state::{CommandLine, Mode, Report, Row, Screen, Search, Subject, View, Visit};
 use super::strip::Strip;
 use super::style::Colours;
 use crate::analysis::functions::By;
 use crate::analysis::picked_stacks::{GroupId, Groups, PickedStacks};
 use crate::analysis::picked_tree::{Amount, PickedTree};
 use crate::analysis::picks::{Picks, Step};
-use crate::io::Message;
+use crate::io::{Advice, Message};
 use crate::native::SourceSearch;
-use crate::profile::{FrameId, NodeId, Samples, keys};
+use crate::profile::{FrameId, LiveProfile, NodeId, keys};
 
+#[derive(Default)]
 pub struct App {
     pub title: String,
     pub colours: Colours,
     pub is_reading: bool,
-    pub invocation: Invocation,
+    pub command_line: Option<Box<dyn CommandLine>>,
     pub source_search: SourceSearch,
-    /// Puts a message's advice in the words of the command line.
-    pub in_words: fn(&Message) -> String,
     pub(super) notes: Vec<String>,
     pub(super) view: View,
     pub(super) view_before_source: View,
@@ -65,52 +64,24 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(samples: &Samples, title: String, colours: Colours) -> App {
-        let graph = PickedTree::new(samples, &Picks::default());
-        App {
-            title,
-            colours,
-            is_reading: true,
-            invocation: Invocation::default(),
-            source_search: SourceSearch::default(),
-            in_words: |message| message.cause.clone(),
-            notes: Vec::new(),
-            view: View::Flame,
-            view_before_source: View::Flame,
-            mode: Mode::Browse,
-            picks: Picks::default(),
-            history: Vec::new(),
-            boxes: Boxes::new(&graph, false),
-            graph,
-            zoom: TOP,
-            earlier_zooms: Vec::new(),
-            cursor: TOP,
-            rows: Vec::new(),
-            source: Vec::new(),
-            row: 0,
-            callee: 0,
-            sorts_by_total: false,
-            groups: None,
-            within: None,
-            trail: Vec::new(),
-            search: None,
-            strip: None,
-            sums: OnceCell::new(),
-            stacks: OnceCell::new(),
-            lines: Lines::default(),
-            message: String::new(),
-            screen: Screen::default(),
-            drag: None,
-            version: samples.version,
-        }
+    pub fn new(profile: &LiveProfile, title: String, colours: Colours) -> App {
+        let graph = PickedTree::new(profile, &Picks::default());
+        let boxes = Boxes::new(&graph, false);
+        App { title, colours, is_reading: true, boxes, graph, version: profile.version, ..App::default() }
+    }
+
+    /// A cause with its advice, as a sentence.
+    pub(super) fn advise(&self, cause: &str, advice: Advice) -> String {
+        let message = Message::from(cause).advise(advice);
+        self.command_line.as_ref().map_or(cause.into(), |words| words.in_words(&message)) + "."
     }
 
     /// Takes in the samples that have come since. False if there are none.
-    pub fn catch_up(&mut self, samples: &Samples) -> bool {
-        let is_behind = self.version != samples.version;
+    pub fn catch_up(&mut self, profile: &LiveProfile) -> bool {
+        let is_behind = self.version != profile.version;
         if is_behind {
             self.strip = None;
-            self.rebuild(&self.boxes.path(self.zoom), samples);
+            self.rebuild(&self.boxes.path(self.zoom), profile);
         }
         is_behind
     }
@@ -124,9 +95,9 @@ impl App {
     }
 
     /// The command line that gives what is on the screen.
-    pub fn command(&self, samples: &Samples) -> String {
+    pub fn command(&self, profile: &LiveProfile) -> String {
         let report = match (self.view, self.visited()) {
-            (View::Flame, _) => Report::Stacks { zoom: self.boxes.path(self.zoom) },
+            (View::Flame, _) => Report::Stacks(self.boxes.path(self.zoom)),
             (View::Calls, Some(function)) => Report::Calls(function),
             (View::Source, Some(function)) if !self.source.is_empty() => Report::Source(function),
             _ => Report::Table {
@@ -135,12 +106,7 @@ impl App {
                 search: self.search_typed_here().map(|search| search.source.clone()),
             },
         };
-        self.invocation.command(samples, &self.picks, report)
-    }
-
-    /// Goes back to browsing, and gives the mode that it was in.
-    pub(super) fn take_mode(&mut self) -> Mode {
-        std::mem::replace(&mut self.mode, Mode::Browse)
+        self.command_line.as_ref().map_or(String::new(), |words| words.command(profile, &self.picks, report))
     }
 
     /// What is under the cursor, in any view.
@@ -183,46 +149,46 @@ impl App {
     }
 
     /// Makes the current view's rows, with the cursor on `subject` if that is among them.
-    pub(super) fn fill_view(&mut self, subject: Option<Subject>, samples: &Samples) {
-        if self.view == View::Source { self.fill_source(samples) } else { self.fill_table(subject, samples) }
+    pub(super) fn fill_view(&mut self, subject: Option<Subject>, profile: &LiveProfile) {
+        if self.view == View::Source { self.fill_source(profile) } else { self.fill_table(subject, profile) }
     }
 
     /// Works out all that follows from the picks. The cursor stays where it was, as far as that is still there.
-    fn rebuild(&mut self, zoom: &[FrameId], samples: &Samples) {
+    fn rebuild(&mut self, zoom: &[FrameId], profile: &LiveProfile) {
         let is_shown = |function: &&FrameId| !self.picks.steps.contains(&(Step::Hide, **function));
         let [cursor, zoom] =
             [&self.boxes.path(self.cursor)[..], zoom].map(|path| Vec::from_iter(path.iter().filter(is_shown).copied()));
         let subject = self.subject();
-        self.graph.refill(samples, &self.picks);
-        self.version = samples.version;
+        self.graph.refill(profile, &self.picks);
+        self.version = profile.version;
         self.sums.take();
         self.stacks.take();
         self.lines.forget_weights();
         self.boxes = Boxes::new(&self.graph, self.picks.is_bottom_up);
 
-        self.zoom = self.boxes.follow(&zoom, &self.graph, samples);
-        self.cursor = self.boxes.follow(&cursor, &self.graph, samples);
-        self.run_search(samples);
-        self.fill_view(subject, samples);
+        self.zoom = self.boxes.follow(&zoom, &self.graph, profile);
+        self.cursor = self.boxes.follow(&cursor, &self.graph, profile);
+        self.run_search(profile);
+        self.fill_view(subject, profile);
     }
 
     /// Makes picks that can be undone.
-    pub(super) fn choose(&mut self, picks: Picks, samples: &Samples) {
+    pub(super) fn choose(&mut self, picks: Picks, profile: &LiveProfile) {
         if picks != self.picks {
             self.history.push((self.picks.clone(), self.boxes.path(self.zoom)));
-            self.try_choice(picks, samples);
+            self.try_choice(picks, profile);
         }
     }
 
-    pub(super) fn try_choice(&mut self, picks: Picks, samples: &Samples) {
+    pub(super) fn try_choice(&mut self, picks: Picks, profile: &LiveProfile) {
         let zoom = if picks.is_bottom_up == self.picks.is_bottom_up { self.zoom } else { TOP };
-        self.switch_to(picks, &self.boxes.path(zoom), samples);
+        self.switch_to(picks, &self.boxes.path(zoom), profile);
     }
 
-    fn switch_to(&mut self, picks: Picks, zoom: &[FrameId], samples: &Samples) {
+    fn switch_to(&mut self, picks: Picks, zoom: &[FrameId], profile: &LiveProfile) {
         let is_turned = picks.is_bottom_up != self.picks.is_bottom_up;
         let followed = self.chosen().filter(|_| self.view == View::Flame && is_turned);
-        let is_behind = self.version != samples.version;
+        let is_behind = self.version != profile.version;
         if is_behind || (picks.metric, &picks.labels) != (self.picks.metric, &self.picks.labels) {
             self.strip = None;
         }
@@ -234,12 +200,12 @@ impl App {
         if is_turned && !is_behind && self.picks == (Picks { is_bottom_up: self.picks.is_bottom_up, ..earlier }) {
             // The sums are the same from either end.
             self.boxes = Boxes::new(&self.graph, self.picks.is_bottom_up);
-            self.zoom = self.boxes.follow(zoom, &self.graph, samples);
+            self.zoom = self.boxes.follow(zoom, &self.graph, profile);
         } else {
-            self.rebuild(zoom, samples);
+            self.rebuild(zoom, profile);
         }
         if let Some(path) = followed.and_then(|function| self.places(1, |other| other == function).into_iter().next()) {
-            self.cursor = self.boxes.follow(&path, &self.graph, samples);
+            self.cursor = self.boxes.follow(&path, &self.graph, profile);
         }
     }
 
@@ -250,38 +216,38 @@ impl App {
         }
     }
 
-    pub(super) fn undo(&mut self, samples: &Samples) {
+    pub(super) fn undo(&mut self, profile: &LiveProfile) {
         match self.history.pop() {
-            Some((picks, zoom)) => self.switch_to(picks, &zoom, samples),
+            Some((picks, zoom)) => self.switch_to(picks, &zoom, profile),
             None => self.message = "There is nothing to undo.".into(),
         }
     }
 
-    pub(super) fn add_step(&mut self, step: Step, samples: &Samples) {
-        let Some(function) = self.chosen().filter(|&function| function != self.graph.function(samples.hidden)) else {
+    pub(super) fn add_step(&mut self, step: Step, profile: &LiveProfile) {
+        let Some(function) = self.chosen().filter(|&function| function != self.graph.function(profile.hidden)) else {
             self.message = format!("Move to a function first, to {} it.", step.name());
             return;
         };
         let mut picks = self.picks.clone();
         picks.steps.retain(|&earlier| earlier != (step, function));
         picks.steps.push((step, function));
-        self.choose(picks, samples);
+        self.choose(picks, profile);
     }
 
     /// A label that is picked again is dropped, and one replaces another of its key. A thread's name and id count as one key.
-    pub(super) fn pick(&mut self, pick: Pick, samples: &Samples) {
+    pub(super) fn pick(&mut self, pick: Pick, profile: &LiveProfile) {
         let mut picks = self.picks.clone();
         match pick {
             Pick::Metric(metric) => picks.metric = metric,
             Pick::Label(label) => {
                 let kind = |label| {
-                    Some(samples.key_and_value(label).0).filter(|&key| key != keys::TID).unwrap_or(keys::THREAD)
+                    Some(profile.key_and_value(label).0).filter(|&key| key != keys::TID).unwrap_or(keys::THREAD)
                 };
                 picks.labels.retain(|&other| kind(other) != kind(label));
                 picks.labels.extend((!self.picks.labels.contains(&label)).then_some(label));
             }
         }
-        self.choose(picks, samples);
+        self.choose(picks, profile);
     }
 
     /// The paths to the boxes of some functions, the heaviest first.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ahash::HashMap;
 
 use crate::analysis::picked_tree::{Amount, PickedTree};
-use crate::profile::{FrameId, NodeId, Samples};
+use crate::profile::{FrameId, LiveProfile, NodeId};
 
 pub type BoxId = usize;
 pub const TOP: BoxId = 0;
@@ -35,6 +35,7 @@ pub struct Placed {
     pub crowd: (usize, usize),
 }
 
+#[derive(Default)]
 pub struct Boxes {
     boxes: Vec<FrameBox>,
     is_bottom_up: bool,
@@ -58,7 +59,7 @@ impl Boxes {
         Boxes { boxes: vec![top], is_bottom_up }
     }
 
-    pub fn children(&mut self, id: BoxId, graph: &PickedTree, samples: &Samples) -> Range<BoxId> {
+    pub fn children(&mut self, id: BoxId, graph: &PickedTree, profile: &LiveProfile) -> Range<BoxId> {
         if let Some(known) = &self.boxes[id].children {
             return known.clone();
         }
@@ -97,7 +98,7 @@ impl Boxes {
         }
         children.retain(|child| child.total.now > 0.0);
         children.sort_by(|a, b| {
-            b.total.now.total_cmp(&a.total.now).then_with(|| samples.name(a.function).cmp(samples.name(b.function)))
+            b.total.now.total_cmp(&a.total.now).then_with(|| profile.name(a.function).cmp(profile.name(b.function)))
         });
         let range = self.boxes.len()..self.boxes.len() + children.len();
         self.boxes.extend(children);
@@ -105,10 +106,10 @@ impl Boxes {
     }
 
     /// The box at the end of a path of functions, or as far along it as there is one.
-    pub fn follow(&mut self, path: &[FrameId], graph: &PickedTree, samples: &Samples) -> BoxId {
+    pub fn follow(&mut self, path: &[FrameId], graph: &PickedTree, profile: &LiveProfile) -> BoxId {
         let mut id = TOP;
         for &function in path {
-            let Some(child) = self.children(id, graph, samples).find(|&child| self.boxes[child].function == function)
+            let Some(child) = self.children(id, graph, profile).find(|&child| self.boxes[child].function == function)
             else {
                 break;
             };
@@ -154,7 +155,7 @@ impl Boxes {
         [width, min_width]: [usize; 2],
         count: usize,
         graph: &PickedTree,
-        samples: &Samples,
+        profile: &LiveProfile,
     ) -> Vec<Vec<Placed>> {
         let mut rows = Vec::from_iter(self.upwards(zoom).map(|id| vec![Placed { id, left: 0, width, crowd: (0, 0) }]));
         rows.reverse();
@@ -169,7 +170,7 @@ impl Boxes {
             for (parent, mut start) in parents.iter_mut().zip(starts) {
                 let column = |edge: f64| (edge.round() as usize).min(parent.left + parent.width);
                 let mut shown_until = parent.left;
-                for id in self.children(parent.id, graph, samples) {
+                for id in self.children(parent.id, graph, profile) {
                     let end = start + self.boxes[id].total.now * columns_each;
                     let left = column(start);
                     let right = column(end);

@@ -7,7 +7,7 @@ use super::boxes::Placed;
 use super::picker::Picker;
 use super::state::{Mode, View};
 use crate::analysis::picks::{Picks, Step};
-use crate::profile::Samples;
+use crate::profile::LiveProfile;
 
 pub const HELP: [(&str, &str); 18] = [
     ("Tab, 1 2 3 4", "flame graph, functions, callers and callees, source"),
@@ -42,7 +42,7 @@ pub enum Outcome {
 const VIEWS: [View; 4] = [View::Flame, View::Functions, View::Calls, View::Source];
 
 impl App {
-    pub(super) fn press(&mut self, key: KeyEvent, samples: &Samples) -> Outcome {
+    pub(super) fn press(&mut self, key: KeyEvent, profile: &LiveProfile) -> Outcome {
         self.message.clear();
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return match key.code {
@@ -52,24 +52,24 @@ impl App {
                 _ => Outcome::Continue,
             };
         }
-        match self.take_mode() {
+        match std::mem::take(&mut self.mode) {
             Mode::Browse | Mode::Time(_) | Mode::Command if key.code == KeyCode::Char('q') => return Outcome::Quit,
-            Mode::Browse => self.browse(as_arrow(key.code), samples),
-            Mode::Search(typed) => self.type_search(typed, key.code, samples),
-            Mode::Pick(picker) => self.use_picker(picker, key.code, samples),
-            Mode::Time(earlier) => self.use_timeline(earlier, as_arrow(key.code), samples),
+            Mode::Browse => self.browse(as_arrow(key.code), profile),
+            Mode::Search(typed) => self.type_search(typed, key.code, profile),
+            Mode::Pick(picker) => self.use_picker(picker, key.code, profile),
+            Mode::Time(earlier) => self.use_timeline(earlier, as_arrow(key.code), profile),
             Mode::Help | Mode::Command | Mode::Notes => {}
         }
         Outcome::Continue
     }
 
-    fn browse(&mut self, key: KeyCode, samples: &Samples) {
+    fn browse(&mut self, key: KeyCode, profile: &LiveProfile) {
         let page = self.screen.body.height.max(2) as isize - 1;
         let views = if self.lines.has_any || self.view == View::Source { VIEWS.len() } else { VIEWS.len() - 1 };
         match key {
-            KeyCode::Tab => self.show_view((self.view as usize + 1) % views, samples),
-            KeyCode::BackTab => self.show_view((self.view as usize + views - 1) % views, samples),
-            KeyCode::Char(digit @ '1'..='4') => self.show_view(digit as usize - '1' as usize, samples),
+            KeyCode::Tab => self.show_view((self.view as usize + 1) % views, profile),
+            KeyCode::BackTab => self.show_view((self.view as usize + views - 1) % views, profile),
+            KeyCode::Char(digit @ '1'..='4') => self.show_view(digit as usize - '1' as usize, profile),
             KeyCode::Up => self.move_down(-1),
             KeyCode::Down => self.move_down(1),
             KeyCode::PageUp => self.move_down(-page),
@@ -80,44 +80,44 @@ impl App {
             KeyCode::Right if self.view == View::Source => self.step_to_callee(1),
             KeyCode::Left => self.move_right(-1),
             KeyCode::Right => self.move_right(1),
-            KeyCode::Enter => self.enter(samples),
-            KeyCode::Esc | KeyCode::Backspace => self.go_back(samples),
-            KeyCode::Char(letter) => self.run_command(letter, samples),
+            KeyCode::Enter => self.enter(profile),
+            KeyCode::Esc | KeyCode::Backspace => self.go_back(profile),
+            KeyCode::Char(letter) => self.run_command(letter, profile),
             _ => {}
         }
     }
 
-    pub(super) fn show_view(&mut self, index: usize, samples: &Samples) {
-        self.show(VIEWS[index], samples);
+    pub(super) fn show_view(&mut self, index: usize, profile: &LiveProfile) {
+        self.show(VIEWS[index], profile);
     }
 
-    fn run_command(&mut self, letter: char, samples: &Samples) {
+    fn run_command(&mut self, letter: char, profile: &LiveProfile) {
         match letter {
             'r' => {
-                self.show(View::Flame, samples);
-                self.choose(Picks { is_bottom_up: !self.picks.is_bottom_up, ..self.picks.clone() }, samples);
+                self.show(View::Flame, profile);
+                self.choose(Picks { is_bottom_up: !self.picks.is_bottom_up, ..self.picks.clone() }, profile);
             }
             's' => {
-                self.show(View::Functions, samples);
+                self.show(View::Functions, profile);
                 self.sorts_by_total = !self.sorts_by_total;
                 self.row = 0;
-                self.fill_table(None, samples);
+                self.fill_table(None, profile);
             }
             'b' => {
-                self.show(View::Functions, samples);
-                self.regroup(samples);
+                self.show(View::Functions, profile);
+                self.regroup(profile);
             }
             'c' => self.mode = Mode::Command,
             '/' => self.mode = Mode::Search(String::new()),
-            'n' => self.step_to_match(1, samples),
-            'N' => self.step_to_match(-1, samples),
-            'm' => self.offer(Picker::of_metrics(samples, &self.picks), 2, "This profile has only one metric."),
-            'w' => self.offer(Picker::of_labels(samples, &self.picks), 1, "These samples have no labels."),
-            't' => self.open_timeline(samples),
-            'f' => self.add_step(Step::Focus, samples),
-            'x' => self.add_step(Step::Hide, samples),
-            'i' => self.add_step(Step::Ignore, samples),
-            'u' => self.undo(samples),
+            'n' => self.step_to_match(1, profile),
+            'N' => self.step_to_match(-1, profile),
+            'm' => self.offer(Picker::of_metrics(profile, &self.picks), 2, "This profile has only one metric."),
+            'w' => self.offer(Picker::of_labels(profile, &self.picks), 1, "These samples have no labels."),
+            't' => self.open_timeline(profile),
+            'f' => self.add_step(Step::Focus, profile),
+            'x' => self.add_step(Step::Hide, profile),
+            'i' => self.add_step(Step::Ignore, profile),
+            'u' => self.undo(profile),
             'e' if self.notes.is_empty() => self.message = "There are no notes.".into(),
             'e' => self.mode = Mode::Notes,
             '?' => self.mode = Mode::Help,
@@ -163,27 +163,27 @@ impl App {
     }
 
     /// The matches are shown as the pattern is typed.
-    fn type_search(&mut self, mut typed: String, key: KeyCode, samples: &Samples) {
+    fn type_search(&mut self, mut typed: String, key: KeyCode, profile: &LiveProfile) {
         match key {
             KeyCode::Enter if self.search.is_some() && self.view != View::Functions => {
-                return self.go_to_match(samples);
+                return self.go_to_match(profile);
             }
             KeyCode::Enter if self.search.is_some() || typed.is_empty() => return,
-            KeyCode::Esc => return self.start_search("", samples),
+            KeyCode::Esc => return self.start_search("", profile),
             KeyCode::Backspace => _ = typed.pop(),
             KeyCode::Char(letter) => typed.push(letter),
             _ => {}
         }
-        self.start_search(&typed, samples);
+        self.start_search(&typed, profile);
         self.mode = Mode::Search(typed);
     }
 
-    pub(super) fn use_picker(&mut self, mut picker: Picker, key: KeyCode, samples: &Samples) {
+    pub(super) fn use_picker(&mut self, mut picker: Picker, key: KeyCode, profile: &LiveProfile) {
         let page = self.screen.list.height as usize;
         match key {
             KeyCode::Esc => return,
             KeyCode::Enter if let Some(item) = picker.shown().get(picker.cursor) => {
-                return self.pick(item.pick, samples);
+                return self.pick(item.pick, profile);
             }
             KeyCode::Up => picker.cursor = picker.cursor.saturating_sub(1),
             KeyCode::Down | KeyCode::Tab => picker.cursor += 1,
@@ -201,17 +201,17 @@ impl App {
     }
 
     /// With no range yet, it starts with the first eighth.
-    fn open_timeline(&mut self, samples: &Samples) {
+    fn open_timeline(&mut self, profile: &LiveProfile) {
         let Some((_, Some(strip))) = &self.strip else {
             self.message = "These samples have no times.".into();
             return;
         };
         let time = self.picks.time.clone().or(Some(strip.time_of(0..strip.weights.len().div_ceil(8))));
         self.mode = Mode::Time(self.picks.clone());
-        self.try_choice(Picks { time, ..self.picks.clone() }, samples);
+        self.try_choice(Picks { time, ..self.picks.clone() }, profile);
     }
 
-    fn use_timeline(&mut self, earlier: Picks, key: KeyCode, samples: &Samples) {
+    fn use_timeline(&mut self, earlier: Picks, key: KeyCode, profile: &LiveProfile) {
         let (Some((_, Some(strip))), Some(time)) = (&self.strip, &self.picks.time) else { return };
         let now = strip.columns_of(time);
         let count = strip.weights.len();
@@ -221,9 +221,9 @@ impl App {
         };
         let columns = match key {
             KeyCode::Enter | KeyCode::Char('t') => return self.keep_time(earlier),
-            KeyCode::Esc => return self.try_choice(earlier, samples),
+            KeyCode::Esc => return self.try_choice(earlier, profile),
             KeyCode::Char('a') => {
-                self.try_choice(Picks { time: None, ..self.picks.clone() }, samples);
+                self.try_choice(Picks { time: None, ..self.picks.clone() }, profile);
                 return self.keep_time(earlier);
             }
             KeyCode::Left => moved(-1),
@@ -236,7 +236,7 @@ impl App {
             _ => now.clone(),
         };
         let time = Some(strip.time_of(columns));
-        self.try_choice(Picks { time, ..self.picks.clone() }, samples);
+        self.try_choice(Picks { time, ..self.picks.clone() }, profile);
         self.mode = Mode::Time(earlier);
     }
 }

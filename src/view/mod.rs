@@ -1,11 +1,10 @@
 //! `fold-view`: a profile to explore in the terminal.
 //!
-//! A reading thread adds to the `Samples`. The user's `Picks` leave some of them, which make a `PickedTree`, and the
+//! A reading thread adds to the `LiveProfile`. The user's `Picks` leave some samples, which make a `PickedTree`, and the
 //! four views show that. Only the boxes that are on the screen are ever worked out.
 
 mod app;
 mod boxes;
-mod command;
 mod draw;
 mod keys;
 mod lines;
@@ -24,7 +23,8 @@ mod tests;
 mod text;
 
 pub use app::App;
-pub use command::{Invocation, flag};
+pub use search::ignores_case;
+pub use state::{CommandLine, Report};
 pub use style::Colours;
 pub use terminal::explore;
 pub use text::write_text;

@@ -6,20 +6,20 @@ use ratatui::layout::Position;
 use super::app::App;
 use super::state::{Mode, View};
 use crate::analysis::picks::Picks;
-use crate::profile::Samples;
+use crate::profile::LiveProfile;
 
 const ROWS_PER_NOTCH: isize = 3;
 
 impl App {
     /// False if nothing has changed.
-    pub(super) fn point(&mut self, event: MouseEvent, samples: &Samples) -> bool {
+    pub(super) fn point(&mut self, event: MouseEvent, profile: &LiveProfile) -> bool {
         let at = Position::new(event.column, event.row);
         match event.kind {
-            MouseEventKind::Down(MouseButton::Left) => self.click(at, samples),
-            MouseEventKind::Down(MouseButton::Right) => self.go_back(samples),
-            MouseEventKind::Drag(MouseButton::Left) if self.drag.is_some() => self.drag_to(at, samples),
+            MouseEventKind::Down(MouseButton::Left) => self.click(at, profile),
+            MouseEventKind::Down(MouseButton::Right) => self.go_back(profile),
+            MouseEventKind::Drag(MouseButton::Left) if self.drag.is_some() => self.drag_to(at, profile),
             MouseEventKind::Up(MouseButton::Left) if self.drag.take().is_some() => {
-                if let Mode::Time(earlier) = self.take_mode() {
+                if let Mode::Time(earlier) = std::mem::take(&mut self.mode) {
                     self.keep_time(earlier);
                 }
             }
@@ -49,31 +49,31 @@ impl App {
         }
     }
 
-    fn click(&mut self, at: Position, samples: &Samples) {
+    fn click(&mut self, at: Position, profile: &LiveProfile) {
         self.message.clear();
         let list = self.screen.list;
         let body = self.screen.body;
-        match self.take_mode() {
+        match std::mem::take(&mut self.mode) {
             Mode::Pick(mut picker) if list.contains(at) => {
                 picker.cursor = self.screen.list_scroll + usize::from(at.y - list.y);
-                return self.use_picker(picker, KeyCode::Enter, samples);
+                return self.use_picker(picker, KeyCode::Enter, profile);
             }
             Mode::Pick(_) | Mode::Help | Mode::Command | Mode::Notes => return,
             Mode::Time(earlier) => self.keep_time(earlier),
             Mode::Browse | Mode::Search(_) => {}
         }
         if let Some(tab) = self.screen.tabs.iter().position(|tab| tab.contains(at)) {
-            self.show_view(tab, samples);
+            self.show_view(tab, profile);
         } else if self.screen.strip.contains(at) {
             self.drag = Some(usize::from(at.x - self.screen.strip.x));
             self.mode = Mode::Time(self.picks.clone());
-            self.drag_to(at, samples);
+            self.drag_to(at, profile);
         } else if body.contains(at) {
-            self.click_in_body(usize::from(at.x - body.x), usize::from(at.y - body.y), samples);
+            self.click_in_body(usize::from(at.x - body.x), usize::from(at.y - body.y), profile);
         }
     }
 
-    fn click_in_body(&mut self, column: usize, line: usize, samples: &Samples) {
+    fn click_in_body(&mut self, column: usize, line: usize, profile: &LiveProfile) {
         let before = (self.cursor, self.row);
         if self.view == View::Flame {
             let mut row = self.screen.flame.get(self.screen.scroll + line).into_iter().flatten();
@@ -91,15 +91,15 @@ impl App {
             self.move_down(row as isize - self.row as isize);
         }
         if (self.cursor, self.row) == before {
-            self.enter(samples);
+            self.enter(profile);
         }
     }
 
-    fn drag_to(&mut self, at: Position, samples: &Samples) {
+    fn drag_to(&mut self, at: Position, profile: &LiveProfile) {
         let (Some(from), Some((_, Some(strip)))) = (self.drag, &self.strip) else { return };
         let [from, to] = [from, usize::from(at.x.saturating_sub(self.screen.strip.x))]
             .map(|column| column.min(strip.weights.len() - 1));
         let time = Some(strip.time_of(from.min(to)..from.max(to) + 1));
-        self.try_choice(Picks { time, ..self.picks.clone() }, samples);
+        self.try_choice(Picks { time, ..self.picks.clone() }, profile);
     }
 }

@@ -3,7 +3,7 @@
 use super::app::App;
 use super::boxes::{BoxId, TOP};
 use super::state::{Subject, View, Visit};
-use crate::profile::{FrameId, NodeId, Samples};
+use crate::profile::{FrameId, LiveProfile, NodeId};
 
 /// A box that the cursor is sent to is zoomed towards, until it has so many columns.
 const MIN_REVEALED_WIDTH: f64 = 4.0;
@@ -19,74 +19,74 @@ impl App {
     }
 
     /// What Enter does.
-    pub(super) fn enter(&mut self, samples: &Samples) {
+    pub(super) fn enter(&mut self, profile: &LiveProfile) {
         match (self.view, self.subject()) {
             (View::Flame, _) => self.zoom_to(self.cursor),
             (View::Functions, Some(Subject::Group(group))) => {
                 self.within = Some(group);
                 self.row = 0;
                 self.end_search_typed_here();
-                self.fill_view(None, samples);
+                self.fill_view(None, profile);
             }
-            (View::Functions, _) => self.show(View::Calls, samples),
-            (View::Calls, _) if self.chosen() == self.visited() => self.show(View::Source, samples),
-            (View::Calls, _) => self.visit(self.chosen(), samples),
-            (View::Source, _) => match self.chosen_callee(samples) {
+            (View::Functions, _) => self.show(View::Calls, profile),
+            (View::Calls, _) if self.chosen() == self.visited() => self.show(View::Source, profile),
+            (View::Calls, _) => self.visit(self.chosen(), profile),
+            (View::Source, _) => match self.chosen_callee(profile) {
                 None => self.message = "This line calls nothing.".into(),
-                callee => self.visit(callee, samples),
+                callee => self.visit(callee, profile),
             },
         }
     }
 
     /// Goes on to a caller or a callee, in the same view.
-    fn visit(&mut self, function: Option<FrameId>, samples: &Samples) {
+    fn visit(&mut self, function: Option<FrameId>, profile: &LiveProfile) {
         if let Some(left) = self.trail.last_mut() {
             left.row = self.row;
         }
         self.trail.extend(function.map(Visit::to));
         self.end_search_typed_here();
         self.source.clear();
-        self.fill_view(function.map(Subject::Function), samples);
+        self.fill_view(function.map(Subject::Function), profile);
     }
 
     /// What Esc does.
-    pub(super) fn go_back(&mut self, samples: &Samples) {
+    pub(super) fn go_back(&mut self, profile: &LiveProfile) {
         match self.view {
             View::Flame if self.zoom != TOP || !self.earlier_zooms.is_empty() => {
-                self.zoom = self.boxes.follow(&self.earlier_zooms.pop().unwrap_or_default(), &self.graph, samples);
+                self.zoom = self.boxes.follow(&self.earlier_zooms.pop().unwrap_or_default(), &self.graph, profile);
             }
             View::Flame => self.search = None,
             _ if self.search_typed_here().is_some() => {
                 self.search = None;
-                self.fill_view(self.subject(), samples);
+                self.fill_view(self.subject(), profile);
             }
             View::Functions if let Some(group) = self.within.take() => {
-                self.fill_view(Some(Subject::Group(group)), samples);
+                self.fill_view(Some(Subject::Group(group)), profile);
             }
-            View::Functions => self.show(View::Flame, samples),
+            View::Functions => self.show(View::Flame, profile),
             View::Calls | View::Source if self.trail.len() > 1 => {
                 self.trail.pop();
                 self.source.clear();
-                self.fill_view(self.visited().map(Subject::Function), samples);
+                self.fill_view(self.visited().map(Subject::Function), profile);
                 if let Some(visit) = self.trail.last().filter(|_| self.view == View::Source) {
                     self.row = visit.row.min(self.row_count().saturating_sub(1));
                 }
             }
-            View::Calls => self.show(View::Functions, samples),
-            View::Source => self.show(self.view_before_source, samples),
+            View::Calls => self.show(View::Functions, profile),
+            View::Source => self.show(self.view_before_source, profile),
         }
     }
 
     /// Changes the view, and takes the chosen function along.
-    pub(super) fn show(&mut self, view: View, samples: &Samples) {
+    pub(super) fn show(&mut self, view: View, profile: &LiveProfile) {
         if view == self.view {
             return;
         }
         let chosen = match view {
             View::Flame => self.chosen(),
             View::Functions => self.notable_function(),
-            View::Calls => self.chosen().or_else(|| self.hottest_functions(samples).first().copied()),
-            View::Source => self.chosen().or_else(|| self.hottest_with_source(samples)),
+            View::Calls => self.chosen().or_else(|| self.hottest_functions(profile).first().copied()),
+            View::Source => self.chosen().or_else(|| self.hottest_with_source(profile)),
         };
         self.view_before_source = self.view;
         self.view = view;
@@ -94,11 +94,11 @@ impl App {
         self.row = 0;
         self.trail = Vec::from_iter(chosen.map(Visit::to));
         self.source.clear();
-        self.fill_view(chosen.map(Subject::Function), samples);
+        self.fill_view(chosen.map(Subject::Function), profile);
         if let Some(function) = chosen.filter(|_| view == View::Flame && self.chosen() != chosen)
             && let Some(path) = self.places(1, |other| other == function).first()
         {
-            self.reveal(path, samples);
+            self.reveal(path, profile);
         }
     }
 
@@ -114,8 +114,8 @@ impl App {
     }
 
     /// Puts the cursor on a box, and zooms as little as it takes to see that.
-    pub(super) fn reveal(&mut self, path: &[FrameId], samples: &Samples) {
-        self.cursor = self.boxes.follow(path, &self.graph, samples);
+    pub(super) fn reveal(&mut self, path: &[FrameId], profile: &LiveProfile) {
+        self.cursor = self.boxes.follow(path, &self.graph, profile);
         let widest = self.boxes[self.cursor].total.now * f64::from(self.screen.body.width) / MIN_REVEALED_WIDTH;
         let around =
             Vec::from_iter(self.boxes.upwards(self.cursor).take_while(|&id| self.boxes[id].total.now <= widest));

@@ -6,7 +6,7 @@ use ahash::{HashMap, HashSet};
 
 use crate::analysis::picks::Picks;
 use crate::io::text::{counted, printable};
-use crate::profile::{Id, LabelId, MetricId, Samples, keys};
+use crate::profile::{Id, LabelId, LiveProfile, MetricId, keys};
 
 #[derive(Clone, Copy)]
 pub enum Pick {
@@ -30,12 +30,12 @@ pub struct Picker {
 }
 
 impl Picker {
-    pub fn of_metrics(samples: &Samples, picks: &Picks) -> Picker {
-        let mut has_weight = vec![false; samples.metrics.len()];
-        samples.rows.iter().for_each(|sample| has_weight[sample.metric.index()] = true);
-        let others = (0..samples.metrics.len()).filter(|&index| has_weight[index] && !samples.metrics[index].is_chosen);
+    pub fn of_metrics(profile: &LiveProfile, picks: &Picks) -> Picker {
+        let mut has_weight = vec![false; profile.metrics.len()];
+        profile.samples.rows().iter().for_each(|sample| has_weight[sample.metric.index()] = true);
+        let others = (0..profile.metrics.len()).filter(|&index| has_weight[index] && !profile.metrics[index].is_chosen);
         let item = |id: Option<MetricId>| {
-            let text = printable(&samples.metric(id)?.name);
+            let text = printable(&profile.metric(id)?.name);
             Some(Item { pick: Pick::Metric(id), text, share: None, is_current: id == picks.metric })
         };
         let ids = [None].into_iter().chain(others.map(|index| Some(MetricId::from_index(index))));
@@ -43,22 +43,22 @@ impl Picker {
     }
 
     /// Each thread stands once, by its id. The shares are of the current metric and range of time.
-    pub fn of_labels(samples: &Samples, picks: &Picks) -> Picker {
-        let mut by_set = vec![0.0; samples.label_sets.len()];
-        for (sample, weight) in (Picks { labels: Vec::new(), ..picks.clone() }).samples(samples) {
+    pub fn of_labels(profile: &LiveProfile, picks: &Picks) -> Picker {
+        let mut by_set = vec![0.0; profile.label_sets.len()];
+        for (sample, weight) in (Picks { labels: Vec::new(), ..picks.clone() }).samples(profile) {
             by_set[sample.labels.index()] += weight;
         }
-        let mut by_label = vec![0.0; samples.labels.len()];
-        let mut threads = vec![HashSet::<LabelId>::default(); samples.labels.len()];
-        for (set, &weight) in samples.label_sets.iter().zip(&by_set).filter(|&(_, &weight)| weight > 0.0) {
+        let mut by_label = vec![0.0; profile.labels.len()];
+        let mut threads = vec![HashSet::<LabelId>::default(); profile.labels.len()];
+        for (set, &weight) in profile.label_sets.iter().zip(&by_set).filter(|&(_, &weight)| weight > 0.0) {
             for label in set {
                 by_label[label.index()] += weight;
-                threads[label.index()].extend(with_key(samples, set, keys::TID));
+                threads[label.index()].extend(with_key(profile, set, keys::TID));
             }
         }
         let whole: f64 = by_set.iter().sum();
         let is_offered = |&label: &LabelId| {
-            let key = samples.key_and_value(label).0;
+            let key = profile.key_and_value(label).0;
             // `--where` could not name a key with an equals sign in it.
             let can_be_named = !key.is_empty() && !key.contains(&b'=') && !key.ends_with(b"!");
             let is_one_thread = [keys::THREAD, keys::PROCESS, keys::PID].contains(&key)
@@ -66,11 +66,11 @@ impl Picker {
                 && threads[label.index()].iter().all(|thread| by_label[thread.index()] == by_label[label.index()]);
             can_be_named && (by_label[label.index()] > 0.0 && !is_one_thread || picks.labels.contains(&label))
         };
-        let mut labels = Vec::from_iter(samples.labels.ids().filter(is_offered));
-        labels.sort_by(|&a, &b| by_key(samples, a, b).then(by_label[b.index()].total_cmp(&by_label[a.index()])));
-        let names = thread_names(samples);
+        let mut labels = Vec::from_iter((0..profile.labels.len()).map(LabelId::from_index).filter(is_offered));
+        labels.sort_by(|&a, &b| by_key(profile, a, b).then(by_label[b.index()].total_cmp(&by_label[a.index()])));
+        let names = thread_names(profile);
         let item = |label: LabelId| {
-            let (key, value) = samples.key_and_value(label);
+            let (key, value) = profile.key_and_value(label);
             let text = match (names.get(&label), threads[label.index()].len()) {
                 (Some(name), _) => format!("{} ({})", printable(name), printable(value)),
                 (None, 0 | 1) => printable(&[key, b"=", value].concat()),
@@ -92,23 +92,23 @@ impl Picker {
     }
 }
 
-fn with_key(samples: &Samples, set: &[LabelId], key: &[u8]) -> Option<LabelId> {
-    set.iter().copied().find(|&label| samples.key_and_value(label).0 == key)
+fn with_key(profile: &LiveProfile, set: &[LabelId], key: &[u8]) -> Option<LabelId> {
+    set.iter().copied().find(|&label| profile.key_and_value(label).0 == key)
 }
 
 /// By the label of a thread's id: its latest name.
-pub fn thread_names(samples: &Samples) -> HashMap<LabelId, &[u8]> {
+pub fn thread_names(profile: &LiveProfile) -> HashMap<LabelId, &[u8]> {
     let named = |set: &Vec<LabelId>| {
-        let name = with_key(samples, set, keys::THREAD).or_else(|| with_key(samples, set, keys::PROCESS))?;
-        Some((with_key(samples, set, keys::TID)?, samples.key_and_value(name).1))
+        let name = with_key(profile, set, keys::THREAD).or_else(|| with_key(profile, set, keys::PROCESS))?;
+        Some((with_key(profile, set, keys::TID)?, profile.key_and_value(name).1))
     };
-    samples.label_sets.iter().filter_map(named).collect()
+    profile.label_sets.iter().filter_map(named).collect()
 }
 
 /// Threads come first, and tags before the keys that only number things.
-fn by_key(samples: &Samples, a: LabelId, b: LabelId) -> Ordering {
+fn by_key(profile: &LiveProfile, a: LabelId, b: LabelId) -> Ordering {
     let rank = |label| {
-        let key = samples.key_and_value(label).0;
+        let key = profile.key_and_value(label).0;
         let late = [keys::PROCESS, keys::PID, keys::CPU].iter().position(|&late| late == key);
         (late, key != keys::TID, key != keys::THREAD, key)
     };

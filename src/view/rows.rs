@@ -6,7 +6,7 @@ use crate::analysis::functions::By;
 use crate::analysis::picked_stacks::{GroupId, Groups, PickedStacks};
 use crate::analysis::picked_tree::Amount;
 use crate::io::Result;
-use crate::profile::{FrameId, Id, NodeId, Samples};
+use crate::profile::{FrameId, Id, LiveProfile, NodeId};
 
 impl App {
     pub(super) fn sums_of(&self, function: FrameId) -> [Amount; 2] {
@@ -20,36 +20,36 @@ impl App {
         Row { subject: Subject::Function(function), role: Role::Function, own, total }
     }
 
-    pub(super) fn name_of<'a>(&'a self, subject: Subject, samples: &'a Samples) -> &'a [u8] {
+    pub(super) fn name_of<'a>(&'a self, subject: Subject, profile: &'a LiveProfile) -> &'a [u8] {
         match subject {
-            Subject::Function(function) => samples.name(function),
+            Subject::Function(function) => profile.name(function),
             Subject::Group(group) => self.groups.as_ref().map_or(&[], |groups| groups.names.get(group)),
         }
     }
 
     /// The functions by their self weight: those of the chosen file or module, if there is one.
-    pub(super) fn hottest_functions(&self, samples: &Samples) -> Vec<FrameId> {
+    pub(super) fn hottest_functions(&self, profile: &LiveProfile) -> Vec<FrameId> {
         let group = if let Some(Subject::Group(group)) = self.subject() { Some(group) } else { None };
-        let weighed = self.functions_in(group, samples).map(|function| (function, self.sums_of(function)));
+        let weighed = self.functions_in(group, profile).map(|function| (function, self.sums_of(function)));
         let mut weighed = Vec::from_iter(weighed.filter(|(_, [_, total])| total.now > 0.0));
         weighed.sort_by(|(_, a), (_, b)| b[0].now.total_cmp(&a[0].now).then(b[1].now.total_cmp(&a[1].now)));
         weighed.into_iter().map(|(function, _)| function).collect()
     }
 
-    fn functions_in(&self, group: Option<GroupId>, samples: &Samples) -> impl Iterator<Item = FrameId> + use<> {
-        let members = self.groups.as_ref().zip(group).map(|(groups, group)| groups.members(group, samples));
+    fn functions_in(&self, group: Option<GroupId>, profile: &LiveProfile) -> impl Iterator<Item = FrameId> + use<> {
+        let members = self.groups.as_ref().zip(group).map(|(groups, group)| groups.members(group, profile));
         let is_member = move |&index: &usize| members.as_ref().is_none_or(|members| members[index]);
         (0..self.graph.function_count).filter(is_member).map(FrameId::from_index)
     }
 
     /// Goes on to the next of function, file and module that the frames have.
-    pub(super) fn regroup(&mut self, samples: &Samples) {
+    pub(super) fn regroup(&mut self, profile: &LiveProfile) {
         let next: &[By] = match self.groups.as_ref().map(|groups| groups.by) {
             None => &[By::File, By::Module],
             Some(By::File) => &[By::Module],
             Some(_) => &[],
         };
-        let by = next.iter().find(|by| samples.frames.ids().any(|frame| by.origin(&samples.frames, frame).is_some()));
+        let by = next.iter().find(|by| profile.frames.ids().any(|frame| by.origin(&profile.frames, frame).is_some()));
         if by.is_none() && self.groups.is_none() {
             self.message = "No frame has a file or a module.".into();
         }
@@ -57,15 +57,15 @@ impl App {
         self.within = None;
         self.row = 0;
         self.end_search_typed_here();
-        self.fill_table(None, samples);
+        self.fill_table(None, profile);
     }
 
-    fn top_rows(&mut self, samples: &Samples) -> Result<Vec<Row>> {
-        self.groups.iter_mut().try_for_each(|groups| groups.catch_up(&samples.frames))?;
+    fn top_rows(&mut self, profile: &LiveProfile) -> Result<Vec<Row>> {
+        self.groups.iter_mut().try_for_each(|groups| groups.catch_up(&profile.frames))?;
         let rows: Vec<Row> = match self.shown_groups() {
-            None => self.functions_in(self.within, samples).map(|function| self.row_of(function)).collect(),
+            None => self.functions_in(self.within, profile).map(|function| self.row_of(function)).collect(),
             Some(groups) => {
-                let sums = self.stacks.get_or_init(|| PickedStacks::new(samples, &self.picks)).sums(groups)?;
+                let sums = self.stacks.get_or_init(|| PickedStacks::new(profile, &self.picks)).sums(groups)?;
                 let row = |(group, [own, total]): (_, [Amount; 2])| Row {
                     subject: Subject::Group(group),
                     role: Role::Function,
@@ -75,10 +75,10 @@ impl App {
                 groups.names.ids().zip(sums).map(row).collect()
             }
         };
-        Ok(self.sorted(rows.into_iter(), |row| if self.sorts_by_total { row.total } else { row.own }, samples))
+        Ok(self.sorted(rows.into_iter(), |row| if self.sorts_by_total { row.total } else { row.own }, profile))
     }
 
-    fn call_rows(&self, function: FrameId, samples: &Samples) -> Vec<Row> {
+    fn call_rows(&self, function: FrameId, profile: &LiveProfile) -> Vec<Row> {
         let graph = &self.graph;
         let ends = |node| {
             Some((graph.function(graph.parent(node)), graph.function(node)))
@@ -91,19 +91,19 @@ impl App {
         let [callers, callees] = [(Role::Caller, callers), (Role::Callee, callees)].map(|(role, totals)| {
             let subject = |index| Subject::Function(FrameId::from_index(index));
             let row = |(index, total)| Row { subject: subject(index), role, own: Amount::default(), total };
-            self.sorted(totals.into_iter().enumerate().map(row), |row| row.total, samples)
+            self.sorted(totals.into_iter().enumerate().map(row), |row| row.total, profile)
         });
         // The heaviest of each stand next to the function.
         callers.into_iter().rev().chain([self.row_of(function)]).chain(callees).collect()
     }
 
-    pub(super) fn fill_table(&mut self, subject: Option<Subject>, samples: &Samples) {
+    pub(super) fn fill_table(&mut self, subject: Option<Subject>, profile: &LiveProfile) {
         self.rows = match (self.view, self.visited()) {
-            (View::Functions, _) => self.top_rows(samples).unwrap_or_else(|error| {
+            (View::Functions, _) => self.top_rows(profile).unwrap_or_else(|error| {
                 self.message = error.to_string();
                 Vec::new()
             }),
-            (View::Calls, Some(function)) => self.call_rows(function, samples),
+            (View::Calls, Some(function)) => self.call_rows(function, profile),
             _ => Vec::new(),
         };
         let places = || self.rows.iter().enumerate().filter(|(_, row)| Some(row.subject) == subject);
@@ -113,8 +113,13 @@ impl App {
 
     /// The rows that weigh anything and that a search leaves, the heaviest first. Under `--diff`, those that changed
     /// most are first.
-    fn sorted(&self, rows: impl Iterator<Item = Row>, amount: impl Fn(&Row) -> Amount, samples: &Samples) -> Vec<Row> {
-        let name = |row: &Row| self.name_of(row.subject, samples);
+    fn sorted(
+        &self,
+        rows: impl Iterator<Item = Row>,
+        amount: impl Fn(&Row) -> Amount,
+        profile: &LiveProfile,
+    ) -> Vec<Row> {
+        let name = |row: &Row| self.name_of(row.subject, profile);
         let is_left = |row: &Row| match (self.search_typed_here(), row.subject) {
             (None, _) => true,
             (Some(search), Subject::Function(function)) => search.matches(function),

@@ -6,9 +6,9 @@ use super::app::App;
 use super::lines::SourceRow;
 use crate::analysis::listing::{ExcerptRow, Line, NO_LINE};
 use crate::analysis::picked_stacks::PickedStacks;
+use crate::io::Advice;
 use crate::io::text::printable;
-use crate::io::{Advice, Message};
-use crate::profile::{FrameId, Samples};
+use crate::profile::{FrameId, LiveProfile};
 use crate::report::listing::UNKNOWN_LINE;
 
 /// The cold lines that are shown on either side of one with weight.
@@ -17,43 +17,44 @@ const CONTEXT: u32 = 8;
 const MAX_TRIED: usize = 50;
 
 impl App {
-    pub(super) fn weigh_lines(&mut self, samples: &Samples) {
-        let stacks = || self.stacks.get_or_init(|| PickedStacks::new(samples, &self.picks));
-        if let Err(error) = self.lines.weigh(self.chosen(), &samples.frames, stacks) {
+    pub(super) fn weigh_lines(&mut self, profile: &LiveProfile) {
+        let stacks = || self.stacks.get_or_init(|| PickedStacks::new(profile, &self.picks));
+        if let Err(error) = self.lines.weigh(self.chosen(), &profile.frames, stacks) {
             self.message = error.to_string();
         }
     }
 
     /// Where no source is at hand, the hottest function that has lines.
-    pub(super) fn hottest_with_source(&mut self, samples: &Samples) -> Option<FrameId> {
-        self.lines.catch_up(&samples.frames);
-        let mut functions = self.hottest_functions(samples);
+    pub(super) fn hottest_with_source(&mut self, profile: &LiveProfile) -> Option<FrameId> {
+        self.lines.catch_up(&profile.frames);
+        let mut functions = self.hottest_functions(profile);
         functions.retain(|&function| self.lines.has_lines(function));
-        let has_source = |&&function: &&FrameId| self.lines.has_source(function, &samples.frames, &self.source_search);
+        let has_source = |&&function: &&FrameId| self.lines.has_source(function, &profile.frames, &self.source_search);
         functions.iter().take(MAX_TRIED).find(has_source).or(functions.first()).copied()
     }
 
     /// The cursor starts on the hottest line and follows that, until the user moves it to another.
-    pub(super) fn fill_source(&mut self, samples: &Samples) {
+    pub(super) fn fill_source(&mut self, profile: &LiveProfile) {
         let kept = self.source.get(self.row).filter(|row| !row.is_hottest).map(|row| (row.listing, row.number));
-        self.weigh_lines(samples);
+        self.weigh_lines(profile);
         self.source.clear();
         for listing in 0..self.lines.listings.len() {
-            self.add_listing(listing, samples);
+            self.add_listing(listing, profile);
         }
         let place = self.source.iter().position(|row| Some((row.listing, row.number)) == kept);
         self.row = place.or_else(|| self.source.iter().position(|row| row.is_hottest)).unwrap_or(0);
         self.callee = 0;
     }
 
-    fn add_listing(&mut self, index: usize, samples: &Samples) {
+    fn add_listing(&mut self, index: usize, profile: &LiveProfile) {
         let has_several = self.lines.listings.len() > 1;
-        let (listing, file) = self.lines.file(index, &samples.frames, &self.source_search);
+        let advice = self.advise("No such file", Advice::GiveSourceFolder);
+        let (listing, file) = self.lines.file(index, &profile.frames, &self.source_search);
         if file.path.is_none() && index == 0 {
-            self.message = (self.in_words)(&Message::from("No such file").advise(Advice::GiveSourceFolder)) + ".";
+            self.message = advice;
         }
         if has_several {
-            let text = printable(listing.file(&samples.frames));
+            let text = printable(listing.file(&profile.frames));
             self.source.push(SourceRow { listing: index, row: None, number: NO_LINE, is_hottest: false, text });
         }
         let excerpt = listing.excerpt(CONTEXT, file.length());
@@ -73,9 +74,9 @@ impl App {
         self.lines.listings.get(row.listing)?.lines.get(place)
     }
 
-    pub(super) fn chosen_callee(&self, samples: &Samples) -> Option<FrameId> {
+    pub(super) fn chosen_callee(&self, profile: &LiveProfile) -> Option<FrameId> {
         let &(frame, _) = self.line_at(self.row)?.callees.get(self.callee)?;
-        Some(samples.frames.by_text(frame))
+        Some(profile.frames.by_text(frame))
     }
 
     pub(super) fn step_to_callee(&mut self, steps: isize) {

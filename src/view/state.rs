@@ -4,14 +4,38 @@ use ratatui::layout::Rect;
 
 use super::boxes::Placed;
 use super::picker::Picker;
+use crate::analysis::functions::By;
 use crate::analysis::picked_stacks::GroupId;
 use crate::analysis::picked_tree::Amount;
 use crate::analysis::picks::Picks;
-use crate::profile::{FrameId, Id};
+use crate::io::Message;
+use crate::profile::{FrameId, Id, LiveProfile};
 use crate::transform::Pattern;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The words of the command line, which the viewer does not know itself.
+pub trait CommandLine {
+    fn in_words(&self, message: &Message) -> String;
+
+    /// The command that gives `report` of what `picks` leave.
+    fn command(&self, profile: &LiveProfile, picks: &Picks, report: Report) -> String;
+}
+
+/// What is on the screen.
+pub enum Report {
+    /// With the path of the box that fills the screen.
+    Stacks(Vec<FrameId>),
+    Table {
+        by: By,
+        sorts_by_total: bool,
+        search: Option<String>,
+    },
+    Calls(FrameId),
+    Source(FrameId),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum View {
+    #[default]
     Flame,
     Functions,
     Calls,
@@ -19,7 +43,9 @@ pub enum View {
 }
 
 /// What takes the keys.
+#[derive(Default)]
 pub enum Mode {
+    #[default]
     Browse,
     Search(String),
     Pick(Picker),

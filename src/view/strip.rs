@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::analysis::picks::Picks;
-use crate::profile::Samples;
+use crate::profile::LiveProfile;
 
 const ROUND_LENGTHS: [i64; 8] = [1, 2, 3, 4, 5, 6, 8, 10];
 
@@ -15,14 +15,14 @@ pub struct Strip {
 
 impl Strip {
     /// It shows the picks' metric and labels over all of the recording. `None` if the samples have no times.
-    pub fn new(samples: &Samples, picks: &Picks, max_columns: usize) -> Option<Strip> {
-        let end = samples.end?.max(1);
+    pub fn new(profile: &LiveProfile, picks: &Picks, max_columns: usize) -> Option<Strip> {
+        let end = profile.end()?.max(1);
         let least = (end - 1) / max_columns.max(1) as i64 + 1;
         let step =
             ROUND_LENGTHS.iter().map(|length| length * 10_i64.pow(least.ilog10())).find(|&step| step >= least)?;
         let mut weights = vec![0.0; ((end - 1) / step + 1) as usize];
         let at_any_time = Picks { time: None, ..picks.clone() };
-        for (sample, weight) in at_any_time.samples(samples).filter(|(sample, _)| !sample.is_before()) {
+        for (sample, weight) in at_any_time.samples(profile).filter(|(sample, _)| !sample.is_before) {
             let Some(span) = sample.span() else { continue };
             for column in span.start.max(0) / step..=(span.end - 1).max(0) / step {
                 weights[column as usize] += weight * sample.share_within(&(column * step..(column + 1) * step));

@@ -5,8 +5,9 @@ use ratatui::style::{Color, Style};
 use crate::report::heat_colour;
 use crate::write::flame::{Colour, Palette};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Colours {
+    #[default]
     None,
     Sixteen,
     Indexed,

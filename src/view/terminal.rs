@@ -15,7 +15,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use super::app::App;
 use super::keys::Outcome;
 use crate::io::{Error, Result};
-use crate::profile::SharedSamples;
+use crate::profile::SharedProfile;
 
 /// How long it waits for a key before it looks for signals and for the end of the input.
 const READING_TICK: Duration = Duration::from_millis(10);
@@ -55,7 +55,7 @@ fn give_back() {
 
 /// Runs until the user quits. `is_read` is asked whether the input has ended, and may add notes; it gives `None`
 /// if there is nothing to look at.
-pub fn explore(app: &mut App, samples: &SharedSamples, is_read: impl FnMut(&mut App) -> Option<bool>) -> Result<()> {
+pub fn explore(app: &mut App, profile: &SharedProfile, is_read: impl FnMut(&mut App) -> Option<bool>) -> Result<()> {
     // Whether there are colours has been settled, by --color too.
     style::force_color_output(true);
     let report_panic = std::panic::take_hook();
@@ -63,10 +63,10 @@ pub fn explore(app: &mut App, samples: &SharedSamples, is_read: impl FnMut(&mut 
         give_back();
         report_panic(panic);
     }));
-    run(app, samples, is_read).map_err(|error| Error::io("cannot use the terminal", &error))
+    run(app, profile, is_read).map_err(|error| Error::io("cannot use the terminal", &error))
 }
 
-fn run(app: &mut App, samples: &SharedSamples, mut is_read: impl FnMut(&mut App) -> Option<bool>) -> io::Result<()> {
+fn run(app: &mut App, profile: &SharedProfile, mut is_read: impl FnMut(&mut App) -> Option<bool>) -> io::Result<()> {
     let signal = Arc::new(AtomicUsize::new(0));
     for number in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP] {
         signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
@@ -89,7 +89,7 @@ fn run(app: &mut App, samples: &SharedSamples, mut is_read: impl FnMut(&mut App)
         if app.is_reading {
             let Some(has_ended) = is_read(app) else { return Ok(()) };
             let started = Instant::now();
-            if (has_ended || started >= refresh_at) && app.catch_up(&samples.lock()) {
+            if (has_ended || started >= refresh_at) && app.catch_up(&profile.lock()) {
                 is_stale = true;
                 refresh_at = started + MIN_REFRESH.max(started.elapsed() * MAX_DRAWING_SHARE);
             }
@@ -100,18 +100,18 @@ fn run(app: &mut App, samples: &SharedSamples, mut is_read: impl FnMut(&mut App)
             }
         }
         if is_stale {
-            session.0.draw(|frame| app.draw(frame, &samples.lock()))?;
+            session.0.draw(|frame| app.draw(frame, &profile.lock()))?;
         }
         is_stale = event::poll(if app.is_reading { READING_TICK } else { IDLE_TICK })?;
         match is_stale.then(event::read).transpose()? {
-            Some(Event::Key(key)) if key.kind != KeyEventKind::Release => match app.press(key, &samples.lock()) {
+            Some(Event::Key(key)) if key.kind != KeyEventKind::Release => match app.press(key, &profile.lock()) {
                 Outcome::Continue => {}
                 Outcome::Repaint => session.forget_screen()?,
                 // In raw mode the terminal sends no signal. The whole pipeline must stop, for the shell to go on.
                 Outcome::Suspend => nix::sys::signal::kill(nix::unistd::Pid::from_raw(0), nix::sys::signal::SIGTSTP)?,
                 Outcome::Quit => return Ok(()),
             },
-            Some(Event::Mouse(event)) => is_stale = app.point(event, &samples.lock()),
+            Some(Event::Mouse(event)) => is_stale = app.point(event, &profile.lock()),
             _ => {}
         }
     }

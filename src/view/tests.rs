@@ -6,9 +6,10 @@ use ratatui::crossterm::event::{KeyCode, KeyModifiers, MouseButton, MouseEvent, 
 use ratatui::style::{Color, Modifier};
 
 use super::{App, Colours};
+use crate::cli::view_command::Invocation;
 use crate::io::{Input, Log};
 use crate::native::SymbolSearch;
-use crate::profile::{FrameDetail, SampleWriter, Settings, SharedSamples};
+use crate::profile::{FrameDetail, Settings, SharedProfile};
 use crate::read::{Demand, Loader};
 use crate::transform::{Merger, Naming, Selection, Steps};
 
@@ -28,7 +29,7 @@ build (samples/indexer.cpp:68);copy (gone.h:3) 35
 
 struct Viewer {
     app: App,
-    samples: SharedSamples,
+    profile: SharedProfile,
     terminal: Terminal<TestBackend>,
 }
 
@@ -38,7 +39,7 @@ impl Viewer {
     }
 
     fn with(input: &str, settings: Settings, colours: Colours) -> Viewer {
-        let samples = SharedSamples::new(settings).unwrap();
+        let profile = SharedProfile::new(settings).unwrap();
         let demand = Demand {
             frames: FrameDetail::Lines,
             labels: true,
@@ -47,21 +48,20 @@ impl Viewer {
             two_weights: settings.is_diff,
             ..Demand::default()
         };
-        let naming = Naming { detail: FrameDetail::Lines, ..Naming::default() };
-        let mut loader = Loader::new(None, naming, Selection::default(), demand, SymbolSearch::default(), 1);
+
+        let mut loader = Loader::new(None, Naming::default(), Selection::default(), demand, SymbolSearch::default(), 1);
         let input = &mut Input::decoding(std::io::Cursor::new(input.to_owned())).unwrap();
-        loader
-            .read_input(input, &mut Merger::new(Steps::default(), SampleWriter::new(&samples)), &mut Log::default())
-            .unwrap();
-        let mut app = App::new(&samples.lock(), "demo".into(), colours);
+        loader.read_input(input, &mut Merger::new(Steps::default(), profile.writer()), &mut Log::default()).unwrap();
+        let mut app = App::new(&profile.lock(), "demo".into(), colours);
         app.is_reading = false;
-        let mut viewer = Viewer { app, samples, terminal: Terminal::new(TestBackend::new(80, 24)).unwrap() };
+        app.command_line = Some(Box::new(Invocation::default()));
+        let mut viewer = Viewer { app, profile, terminal: Terminal::new(TestBackend::new(80, 24)).unwrap() };
         viewer.draw();
         viewer
     }
 
     fn draw(&mut self) {
-        self.terminal.draw(|frame| self.app.draw(frame, &self.samples.lock())).unwrap();
+        self.terminal.draw(|frame| self.app.draw(frame, &self.profile.lock())).unwrap();
     }
 
     /// `\t`, `\n` and `\x1b` are Tab, Enter and Esc.
@@ -73,14 +73,14 @@ impl Viewer {
                 '\x1b' => KeyCode::Esc,
                 letter => KeyCode::Char(letter),
             };
-            self.app.press(code.into(), &self.samples.lock());
+            self.app.press(code.into(), &self.profile.lock());
             self.draw();
         }
         self
     }
 
     fn point(&mut self, kind: MouseEventKind, column: u16, row: u16) -> &mut Viewer {
-        self.app.point(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }, &self.samples.lock());
+        self.app.point(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }, &self.profile.lock());
         self.draw();
         self
     }
@@ -112,7 +112,7 @@ impl Viewer {
     }
 
     fn command(&self) -> String {
-        self.app.command(&self.samples.lock())
+        self.app.command(&self.profile.lock())
     }
 }
 

@@ -5,24 +5,24 @@ use super::boxes::{Placed, TOP};
 use super::draw::{Units, box_text};
 use super::style::Colours;
 use crate::io::{Output, Result};
-use crate::profile::Samples;
+use crate::profile::LiveProfile;
 
 /// Two brackets, and a little of a name.
 const MIN_BOX_WIDTH: usize = 2;
 
-pub fn write_text(samples: &Samples, width: usize, output: &mut Output) -> Result<()> {
-    let mut app = App::new(samples, String::new(), Colours::None);
-    let units = Units::of(&app, samples);
-    writeln!(output, "Total {}; a column is {:.1}%", app.summary(&units, samples), 100.0 / width as f64)?;
-    let rows = app.boxes.rows(TOP, [width, MIN_BOX_WIDTH], usize::MAX, &app.graph, samples);
+pub fn write_text(profile: &LiveProfile, width: usize, output: &mut Output) -> Result<()> {
+    let mut app = App::new(profile, String::new(), Colours::None);
+    let units = Units::of(&app, profile);
+    writeln!(output, "Total {}; a column is {:.1}%", app.summary(&units, profile), 100.0 / width as f64)?;
+    let rows = app.boxes.rows(TOP, [width, MIN_BOX_WIDTH], usize::MAX, &app.graph, profile);
     for depth in 0..=rows.len() {
         let above = depth.checked_sub(1).map_or(&[][..], |above| &rows[above]);
         let crowds = above.iter().map(|placed| placed.crowd).filter(|&(_, width)| width > 0);
         let mut parts = Vec::from_iter(crowds.map(|(left, width)| (left, width, ".".repeat(width))));
         for &Placed { id, left, width, .. } in rows.get(depth).into_iter().flatten() {
-            let name = samples.name(app.boxes[id].function);
+            let name = profile.name(app.boxes[id].function);
             let total = app.boxes[id].total;
-            let figure = if samples.settings.is_diff { units.change(total) } else { units.percent(total.now) };
+            let figure = if profile.settings.is_diff { units.change(total) } else { units.percent(total.now) };
             parts.push((left, width, with_figure(box_text(name, width, Colours::None), &figure)));
         }
         parts.sort();

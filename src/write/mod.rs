@@ -2,7 +2,6 @@
 
 pub mod flame;
 pub mod folded;
-mod numbering;
 pub mod pprof;
 pub mod pstats;
 pub mod speedscope;

@@ -7,7 +7,9 @@ use crate::analysis::listing::line_of;
 use crate::analysis::tracks::Track;
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
-use crate::profile::{Cursor, FinishedTree, FrameId, Frames, Memo, Move, NodeId, Profile, Unit, Weight};
+use crate::profile::{
+    Cursor, FinishedTree, FrameId, Frames, Memo, Move, NodeId, Profile, Samples, Tables, Unit, Weight,
+};
 
 #[derive(serde::Serialize)]
 struct Frame<'a> {
@@ -20,22 +22,15 @@ struct Frame<'a> {
 
 /// One profile, with an entry for each stack.
 pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
-    let mut document = Document::begin(&profile.tree, &profile.tables.frames, Positions::LeftOut, output)?;
-    document
-        .add_profile(b"all", profile.unit.as_ref(), || profile.stacks().map(|(node, tally)| (node, tally.weight)))?;
+    let mut document = Document::begin(profile, Positions::LeftOut, output)?;
+    document.add_profile(b"all", || profile.stacks().map(|(node, tally)| (node, tally.weight)))?;
     document.finish()
 }
 
 /// A profile for each thread, with an entry for each sample.
-pub fn write_timeline(
-    tracks: &[Track],
-    unit: Option<&Unit>,
-    tree: &FinishedTree,
-    frames: &Frames,
-    output: &mut Output,
-) -> Result<()> {
-    let mut document = Document::begin(tree, frames, Positions::Written, output)?;
-    tracks.iter().try_for_each(|track| document.add_profile(&track.name, unit, || track.stacks()))?;
+pub fn write_timeline(profile: &Profile<Samples>, tracks: &[Track], output: &mut Output) -> Result<()> {
+    let mut document = Document::begin(profile, Positions::Written, output)?;
+    tracks.iter().try_for_each(|track| document.add_profile(&track.name, || track.stacks.iter().copied()))?;
     document.finish()
 }
 
@@ -48,6 +43,7 @@ struct Document<'a> {
     json: Writer<'a>,
     tree: &'a FinishedTree,
     frames: &'a Frames,
+    unit: &'a str,
     positions: Positions,
     /// In the order of first use: the lowest line. A frame for each line would break up a function's bar.
     table: IndexMap<TextAndFile<'a>, Option<u32>, RandomState>,
@@ -57,30 +53,22 @@ struct Document<'a> {
 type TextAndFile<'a> = (FrameId, Option<&'a [u8]>);
 
 impl<'a> Document<'a> {
-    fn begin(
-        tree: &'a FinishedTree,
-        frames: &'a Frames,
-        positions: Positions,
-        output: &'a mut Output,
-    ) -> Result<Document<'a>> {
+    fn begin<W>(profile: &'a Profile<W>, positions: Positions, output: &'a mut Output) -> Result<Document<'a>> {
+        let Profile { tree, tables: Tables { frames, .. }, unit, .. } = profile;
+        let unit = unit.as_ref().filter(|unit| unit.seconds().is_some() || unit.name() == "bytes");
+        let unit = unit.map_or("none", Unit::name);
         let mut json = Writer::new(output)?;
         json.member("$schema", "https://www.speedscope.app/file-format-schema.json")?;
         json.member("exporter", "stackpipe")?;
         json.open_array("profiles")?;
-        Ok(Document { json, tree, frames, positions, table: IndexMap::default(), places: Memo::default() })
+        Ok(Document { json, tree, frames, unit, positions, table: IndexMap::default(), places: Memo::default() })
     }
 
-    fn add_profile<I: Iterator<Item = (NodeId, Weight)>>(
-        &mut self,
-        name: &[u8],
-        unit: Option<&Unit>,
-        stacks: impl Fn() -> I,
-    ) -> Result<()> {
-        let unit = unit.filter(|unit| unit.seconds().is_some() || unit.name() == "bytes").map_or("none", Unit::name);
+    fn add_profile<I: Iterator<Item = (NodeId, Weight)>>(&mut self, name: &[u8], stacks: impl Fn() -> I) -> Result<()> {
         self.json.open_object(None)?;
         self.json.member("type", "sampled")?;
         self.json.member("name", Text(name))?;
-        self.json.member("unit", unit)?;
+        self.json.member("unit", self.unit)?;
         self.json.member("startValue", 0)?;
         self.json.member("endValue", stacks().try_fold(Weight::ZERO, |sum, (_, weight)| sum.checked_add(weight))?)?;
 

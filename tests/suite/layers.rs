@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use crate::support::root;
+use crate::support::{ok, root};
 
 /// Those in one list are siblings, and none imports another.
 const FOLDERS: &[&[&str]] = &[
@@ -42,7 +42,8 @@ fn check(folder: &Path, path: &str, order: &[&[&str]]) {
             .unwrap_or_else(|| panic!("{name} has no place in the order"))
     };
     let mut imports = 0;
-    for file in sources(folder) {
+    // Unit tests drive their folder from above.
+    for file in sources(folder).into_iter().filter(|file| !file.ends_with("tests.rs")) {
         let inside = file.strip_prefix(folder).unwrap();
         let own = Path::new(inside.iter().next().unwrap()).file_stem().unwrap().to_str().unwrap();
         let start = if inside.iter().count() == 1 && own != "mod" { format!("(?:{path}|super)") } else { path.into() };
@@ -74,6 +75,25 @@ fn no_reader_can_see_a_choice_of_the_user() {
         let text = fs::read_to_string(&file).unwrap();
         let mut code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
         assert_eq!(code.find(|line| choices.is_match(line)), None, "{}", file.display());
+    }
+}
+
+#[test]
+fn no_flag_of_ours_is_spelt_below_cli() {
+    let tools = sources(&root().join("bin"));
+    let help =
+        String::from_iter(tools.iter().map(|tool| ok(&format!("{} --help", tool.file_stem().unwrap().display()), "")));
+    let flag = Regex::new(r"--[a-z][a-z-]+").unwrap();
+    let ours = BTreeSet::from_iter(flag.find_iter(&help).map(|flag| flag.as_str()));
+    assert!(ours.contains("--metric"));
+    // Other programs' commands stand in backticks.
+    let comment_or_command = Regex::new(r"//.*|`[^`\n]*`|(?s)#\[cfg\(test\)\].*").unwrap();
+    for file in sources(&root().join("src")) {
+        if !file.starts_with(root().join("src/cli")) && !file.ends_with("tests.rs") && !file.ends_with("fuzz.rs") {
+            let text = fs::read_to_string(&file).unwrap();
+            let code = comment_or_command.replace_all(&text, "");
+            assert_eq!(flag.find_iter(&code).find(|flag| ours.contains(flag.as_str())), None, "{}", file.display());
+        }
     }
 }
 

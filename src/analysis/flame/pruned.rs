@@ -27,7 +27,7 @@ impl Pruned {
         }
         let min_width = (min_share * PARTS) as u32;
         // Parents come first, so each node's place can take the room of its width.
-        let mut kept = Vec::new();
+        let mut kept = vec![Default::default()];
         let mut places = widths;
         let mut is_wide = vec![true];
         places[NodeId::ROOT.index()] = 0;
@@ -35,7 +35,7 @@ impl Pruned {
             let mut place = places[profile.tree.parent(node).index()] as usize;
             if is_wide[place] {
                 TREE_NODES.push(&mut kept, (NodeId::from_index(place), profile.tree.frame(node)))?;
-                place = kept.len();
+                place = kept.len() - 1;
                 is_wide.push(places[node.index()] >= min_width);
             }
             places[node.index()] = place as u32;

@@ -3,9 +3,7 @@
 use super::maps::MapsLine;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, ErrorKind, Input, Result};
-use crate::native::{
-    AddressSpace, FrameCache, Location, Mapping, Module, ModuleKind, Modules, NativeFrame, Store, SymbolSearch,
-};
+use crate::native::{AddressSpace, FrameCache, Location, Mapping, Module, ModuleKind, Modules, NativeFrame, Store};
 use crate::profile::{FrameId, MAX_FRAMES, too_deep};
 use crate::read::emit::Emitter;
 use crate::symbol::allocator::is_allocator;
@@ -46,10 +44,10 @@ pub struct AddressNamer<'s> {
 }
 
 impl<'s> AddressNamer<'s> {
-    pub fn new(search: &'s SymbolSearch, store: &'s Store, emit: &mut Emitter<'_>) -> Result<AddressNamer<'s>> {
+    pub fn new<'e: 's>(store: &'s Store, emit: &Emitter<'e>) -> Result<AddressNamer<'s>> {
         let mut frames = FrameCache::new(emit.needs.detail(true));
         frames.keeps_offsets = emit.needs.addresses;
-        let modules = Modules::new(search, store)?;
+        let modules = Modules::new(emit.symbols, store)?;
         Ok(AddressNamer { modules, frames, space: AddressSpace::default(), locations: Vec::new(), stack: Vec::new() })
     }
 

@@ -1,7 +1,7 @@
 //! For the tracers that list a stack's frames leaf first, and then its count.
 
 use crate::io::{Line, Position, Result};
-use crate::profile::{FrameId, MAX_FRAMES, MetricId, Sample, Tally, Weight, too_deep};
+use crate::profile::{DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, Sample, Tally, Weight, too_deep};
 use crate::read::emit::Emitter;
 
 #[derive(Default)]
@@ -24,13 +24,19 @@ impl LeafFirst {
         self.frames.is_empty()
     }
 
-    /// Counts the stack, whose weight is the digits `count`, with the labels that the emitter has been given.
-    pub fn count(&mut self, count: &[u8], metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
+    /// Counts the stack, whose weight is the digits `count`.
+    pub fn count(
+        &mut self,
+        count: &[u8],
+        metric: DeclaredMetric,
+        labels: LabelSetId,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
         self.frames.reverse();
         emit.stack.assign(&self.frames);
         self.frames.clear();
         let tally = Tally::of(Weight::parse(count).map_err(|_| Weight::overflow())?);
-        let labels = emit.take_labels()?;
+
         emit.sample(Sample { labels, ..Sample::new(metric, tally) })?;
         emit.forget_ids_if_large();
         Ok(())

@@ -1,7 +1,7 @@
 //! For the profilers that print a call tree as rows, each at a level.
 
 use crate::io::{Line, Result};
-use crate::profile::{FrameId, MetricId, NumberError, Sample, Tally, Weight};
+use crate::profile::{DeclaredMetric, FrameId, NumberError, Sample, Tally, Weight};
 use crate::read::emit::Emitter;
 
 /// Makes `frame` the stack's end at `level`. A row that skips a level has no place, and is noted.
@@ -24,14 +24,14 @@ pub fn skip_row(level: usize, cause: &str, line: Line<'_>, emit: &mut Emitter<'_
 /// Reports a row's figure. A row without one is noted, and still holds its children.
 pub fn report_figure(
     text: Option<&[u8]>,
-    metric: MetricId,
+    metric: DeclaredMetric,
     tally: fn(Weight) -> Tally,
     line: Line<'_>,
     emit: &mut Emitter<'_>,
 ) -> Result<()> {
     match Weight::parse(text.unwrap_or_default().trim_ascii()) {
         Ok(weight) => emit.sample(Sample::new(metric, tally(weight))),
-        Err(_) if !emit.need_of(metric).is_essential() => Ok(()),
+        Err(_) if !metric.is_chosen() => Ok(()),
         Err(NumberError::TooLarge) => Err(Weight::overflow()),
         Err(_) => emit.log.skip_line(line.number, line.text, "the row has no number"),
     }

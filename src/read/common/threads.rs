@@ -3,7 +3,7 @@
 use super::unwrap::Unwrapped;
 use crate::dump::{Doubt, Listener, Recorder, Runtime, TextId, Thread, ThreadTable};
 use crate::io::{Input, Log, Position, Result};
-use crate::profile::{Memo, MetricId, Sample, Tally, Unit, Weight};
+use crate::profile::{DeclaredMetric, Memo, Sample, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
 use crate::read::format::{Reader, Symbolizing};
 use crate::symbol::idle::Activity;
@@ -51,7 +51,7 @@ pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_
 /// Makes samples of each dump when it ends: only then is it known who holds a lock.
 struct Sampler<'a, 'e> {
     emit: &'a mut Emitter<'e>,
-    metric: MetricId,
+    metric: DeclaredMetric,
     activities: Memo<TextId, Activity>,
 }
 
@@ -71,8 +71,8 @@ impl Listener for Sampler<'_, '_> {
             let mut sample = Sample::new(self.metric, Tally::sampled(Weight::ONE, 1));
             sample.activity = activities.get(index).copied();
             if self.emit.needs.labels {
-                table.labels(index).iter().try_for_each(|(key, value)| self.emit.label(key, value))?;
-                sample.labels = self.emit.take_labels()?;
+                sample.labels =
+                    self.emit.labels(None, table.labels(index).iter().map(|(key, value)| (*key, &value[..])))?;
             }
             self.emit.sample(sample)?;
         }

@@ -9,9 +9,9 @@ use super::replay::Replay;
 use crate::io::text::excerpt;
 use crate::io::{Column, Error, Result, limits};
 use crate::json;
-use crate::profile::{FrameId, LabelSetId, MetricId, Nanos, NodeId, Sample, Tally, Weight};
-use crate::read::emit::{Emitter, Timing};
-use crate::transform::Symbol;
+use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Nanos, NodeId, Sample, Tally, Weight};
+use crate::read::emit::Emitter;
+use crate::transform::{Fact, Symbol};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -56,8 +56,8 @@ pub struct V8Profile {
 /// The metrics to report, as far as they are needed.
 #[derive(Clone, Copy, Default)]
 pub struct V8Metrics {
-    pub samples: Option<MetricId>,
-    pub time: Option<MetricId>,
+    pub samples: Option<DeclaredMetric>,
+    pub time: Option<DeclaredMetric>,
 }
 
 impl CallFrame {
@@ -119,10 +119,10 @@ impl V8Profile {
         let samples = self.samples.len();
         let deltas = self.deltas.len();
         let has_times = deltas >= samples && (samples > 0 || self.hits.is_empty());
-        if !has_times && metrics.time.is_some_and(|time| emit.need_of(time).is_essential()) {
+        if !has_times && metrics.time.is_some_and(DeclaredMetric::is_chosen) {
             return Err(Error::failed(format!("times are asked for, and there are {deltas} for {samples} samples")));
         }
-        emit.timing(Timing::StartsAt(Nanos::ZERO));
+        emit.declare(Fact::StartsAt(Nanos::ZERO));
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
         let mut missing = 0;
         let mut report = |id: i64, line: Option<i64>, count: u64, timing: Option<(Nanos, Nanos)>| {

@@ -16,13 +16,13 @@ use crate::io::text::{counted, excerpt};
 use crate::io::{Column, Error, Input, Position, Result};
 use crate::json;
 use crate::profile::{
-    FrameId, Id, MAX_FRAMES, MetricId, Nanos, NodeId, NumberError, RootStyle, Sample, Tally, Tree, Unit, Weight,
+    DeclaredMetric, FrameId, Id, MAX_FRAMES, Nanos, NodeId, NumberError, RootStyle, Sample, Tally, Tree, Unit, Weight,
     id_type, keys, too_deep,
 };
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{FormatProperties, MetricOffer, Symbol};
+use crate::transform::{Fact, MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "speedscope",
@@ -198,7 +198,7 @@ impl File {
     }
 
     fn emit(self, emit: &mut Emitter<'_>) -> Result<()> {
-        emit.declare(FormatProperties { guesses_counts: true, ..FormatProperties::USUAL });
+        emit.declare(Fact::GuessesCounts);
         if let Some(frame) =
             self.tree.nodes().map(|node| self.tree.frame(node)).find(|frame| frame.index() >= self.frames.len())
         {
@@ -207,12 +207,9 @@ impl File {
         let metrics = self.metrics(emit)?;
         let mut entries = self.stacks.iter().zip(self.weights.iter());
         for (profile, metric) in self.profiles.iter().zip(metrics) {
-            if self.profiles.len() > 1 {
-                emit.root(RootStyle::Title, &profile.name)?;
-            }
+            let root = (self.profiles.len() > 1).then_some((RootStyle::Title, &profile.name[..]));
             // Those who write several profiles write one for each thread.
-            emit.label(keys::THREAD, &profile.name)?;
-            let labels = emit.take_labels()?;
+            let labels = emit.labels(root, [(keys::THREAD, &profile.name[..])])?;
             let mut replay = Replay::new(&self.tree, emit, |slot, stack| stack.push(self.frames[slot.index()]));
             for (node, weight) in entries.by_ref().take(profile.entries as usize) {
                 let Some(metric) = metric else { continue };
@@ -224,7 +221,7 @@ impl File {
     }
 
     /// Each profile's metric, if it is needed. There is one metric for each unit.
-    fn metrics(&self, emit: &mut Emitter<'_>) -> Result<Vec<Option<MetricId>>> {
+    fn metrics(&self, emit: &mut Emitter<'_>) -> Result<Vec<Option<DeclaredMetric>>> {
         let units: IndexSet<&str> = self.profiles.iter().map(Profile::unit).collect();
         let unit_named = |name: &str| (name != "none").then(|| Unit::named(name));
         let needed = match units.first() {

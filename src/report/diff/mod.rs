@@ -6,12 +6,9 @@ use crate::analysis::diff::{Change, Diff, Estimate, Measure, Status, totals, wei
 use crate::io::{Output, Result};
 use crate::json::{Digits, Text, Writer};
 use crate::profile::{ColumnId, Weight};
-use crate::report::table::{Cell, Row, Table, markdown_text};
+use crate::report::table::{Cell, Row, Table};
 use crate::report::weights::{WeightFormat, heading};
 use crate::report::{Emphasis, Theme};
-
-pub const UNTESTED: &str = "No test for sampling noise was run, since the numbers of samples are not known; \
-    --sample-weight N gives them.";
 
 impl Diff<'_> {
     /// At most `limit` changes: those from the top, and those from the bottom.
@@ -19,19 +16,6 @@ impl Diff<'_> {
         match self.changes.len().checked_sub(limit) {
             None | Some(0) => (&self.changes, &[]),
             Some(_) => (&self.changes[..limit.div_ceil(2)], &self.changes[self.changes.len() - limit / 2..]),
-        }
-    }
-
-    /// The line above the table, the table, and what is said under it.
-    fn parts(&self, limit: usize, theme: Theme) -> (String, Table<'_>, String) {
-        let format = WeightFormat::of(self.profile, theme);
-        match self.measure {
-            Measure::Share => {
-                (self.share_summary(format, totals(self.profile)), self.table(limit, format), self.legend())
-            }
-            Measure::Weight => {
-                (self.weight_summary(format), self.weight_table(limit, format), format!("\n{}\n", self.weight_legend()))
-            }
         }
     }
 
@@ -48,11 +32,6 @@ impl Diff<'_> {
             }
         }
         summary
-    }
-
-    fn legend(&self) -> String {
-        let untested = if self.sides.is_tested() { String::new() } else { format!("\n{UNTESTED}") };
-        format!("\nChanges are in percentage points of each side's total.{untested}\n")
     }
 
     fn table(&self, limit: usize, format: WeightFormat<'_>) -> Table<'_> {
@@ -87,14 +66,19 @@ impl Diff<'_> {
         table
     }
 
-    pub fn write_table(&self, limit: usize, theme: Theme, output: &mut Output) -> Result<()> {
-        let (summary, table, legend) = self.parts(limit, theme);
-        output.write(&[heading(&summary, theme), table.text(theme), legend.into()].concat())
-    }
-
-    pub fn write_markdown(&self, limit: usize, theme: Theme, output: &mut Output) -> Result<()> {
-        let (summary, table, legend) = self.parts(limit, theme);
-        output.write(&[markdown_text(summary.as_bytes()), "\n\n".into(), table.markdown(), legend.into()].concat())
+    /// `remark` stands under a table of shares, if they could not be tested for noise.
+    pub fn write_table(&self, limit: usize, theme: Theme, remark: &str, output: &mut Output) -> Result<()> {
+        let format = WeightFormat::of(self.profile, theme);
+        let (summary, table, legend) = match self.measure {
+            Measure::Share => (
+                self.share_summary(format, totals(self.profile)),
+                self.table(limit, format),
+                "Changes are in percentage points of each side's total.",
+            ),
+            Measure::Weight => (self.weight_summary(format), self.weight_table(limit, format), self.weight_legend()),
+        };
+        output.write(&[heading(&summary, theme), table.text(theme), format!("\n{legend}\n").into()].concat())?;
+        if self.measure == Measure::Share && !self.sides.is_tested() { writeln!(output, "{remark}") } else { Ok(()) }
     }
 
     pub fn write_json(&self, limit: usize, output: &mut Output) -> Result<()> {

@@ -6,10 +6,10 @@ use bstr::ByteSlice;
 
 use crate::analysis::inventory::{Inventory, Shares};
 use crate::analysis::timeline::Part;
-use crate::io::text::{escape_controls, grouped, shell_word};
+use crate::io::text::{escape_controls, grouped};
 use crate::io::{Output, Result};
-use crate::profile::{Metric, Recording, Tables, Tally, Unit, Weight, keys};
-use crate::report::headline::Headline;
+use crate::profile::{Metric, Profile, Unit, keys};
+use crate::report::headline::headline_with;
 use crate::report::table::{Cell, Row, Table};
 use crate::report::weights::{WeightFormat, bar, heading, percent};
 use crate::report::{Emphasis, Theme};
@@ -24,32 +24,34 @@ const MAX_VALUE_WIDTH: usize = 32;
 const MODULE: &[u8] = b"(module)";
 
 pub struct InfoReport<'a> {
-    pub inventory: &'a Inventory,
-    pub tables: &'a Tables,
-    pub recording: &'a Recording,
-    /// That of the weights, after any flag has changed it.
-    pub unit: Option<&'a Unit>,
+    pub profile: &'a Profile<Inventory>,
     /// `--count` has made numbers of samples of every metric that has them.
     pub is_counted: bool,
-    pub unfiltered: Weight,
 }
 
 impl InfoReport<'_> {
     fn unit_of(&self, metric: &Metric, samples: u64) -> Option<Unit> {
         match metric.is_chosen {
-            true => self.unit.cloned(),
+            true => self.profile.unit.clone(),
             false if self.is_counted && samples > 0 => Some(Unit::samples()),
             false => metric.unit.clone(),
         }
     }
 
-    pub fn write_text(&self, theme: Theme, output: &mut Output) -> Result<()> {
+    /// `flag` is the one that picks a metric, and `next_commands` gives those to try, the likeliest first.
+    pub fn write_text(
+        &self,
+        theme: Theme,
+        flag: &str,
+        next_commands: impl Fn(&[Part<'_>]) -> Vec<String>,
+        output: &mut Output,
+    ) -> Result<()> {
         let theme = Theme { width: theme.width.or(Some(PIPE_WIDTH)), ..theme };
-        let format = WeightFormat::new(self.unit, self.inventory.total, theme);
-        let parts = self.inventory.timeline.parts(&self.tables.frames);
+        let format = WeightFormat::new(self.profile.unit.as_ref(), self.profile.weights.total.weight, theme);
+        let parts = self.profile.timeline();
         let shares = self.shares();
-        output.write(&heading(&self.summary(format), theme))?;
-        let mut sections = Vec::from_iter(self.metrics_table(theme));
+        output.write(&heading(&headline_with(self.profile, self.profile.weights.total, format), theme))?;
+        let mut sections = Vec::from_iter(self.metrics_table(flag, theme));
         sections.extend((!shares.is_empty()).then(|| self.shares_table(&shares, theme)));
         sections.push(if parts.is_empty() {
             self.functions_table(format, theme)
@@ -60,7 +62,7 @@ impl InfoReport<'_> {
             output.write(&section.text(theme))?;
             output.write(b"\n")?;
         }
-        for (lead, command) in ["Try  ", "or   "].iter().zip(self.next_commands(&shares, &parts)) {
+        for (lead, command) in ["Try  ", "or   "].iter().zip(next_commands(&parts)) {
             let mut line = Vec::new();
             theme.paint(&mut line, Emphasis::Faint, lead);
             theme.paint(&mut line, Emphasis::Plain, command);
@@ -70,19 +72,11 @@ impl InfoReport<'_> {
         Ok(())
     }
 
-    fn summary(&self, format: WeightFormat<'_>) -> String {
-        let chosen = self.inventory.metrics(self.tables).into_iter().filter(|(metric, _)| metric.is_chosen);
-        let samples = chosen.fold(0u64, |sum, (_, tally)| sum.saturating_add(tally.samples));
-        let total = Tally::sampled(self.inventory.total, samples);
-        Headline { recording: self.recording, metrics: &self.tables.metrics, total, unfiltered: self.unfiltered }
-            .text(format)
-    }
-
     /// `None` where there is no other than the chosen one.
-    fn metrics_table(&self, theme: Theme) -> Option<Table<'_>> {
-        let mut others = self.inventory.metrics(self.tables);
+    fn metrics_table(&self, flag: &str, theme: Theme) -> Option<Table<'_>> {
+        let mut others = self.profile.metrics();
         others.retain(|(metric, _)| !metric.is_chosen);
-        let mut table = Table::new(["total", "samples", "other metrics, for --metric"]);
+        let mut table = Table::new(["total", "samples", &format!("other metrics, for {flag}")]);
         for &(metric, tally) in others.iter().take(MAX_METRICS) {
             let unit = self.unit_of(metric, tally.samples);
             let total = WeightFormat::new(unit.as_ref(), tally.weight, theme).amount(tally.weight);
@@ -97,11 +91,11 @@ impl InfoReport<'_> {
 
     /// The labels, and then the modules.
     fn shares(&self) -> Vec<(&[u8], Shares<'_>)> {
-        let mut shares = self.inventory.labels(self.tables);
+        let mut shares = self.profile.labels();
         // Where a format has one name for a task, it is shown once.
         let processes = shares.iter().find(|(key, _)| *key == keys::PROCESS).map(|(_, values)| values.clone());
         shares.retain(|(key, values)| *key != keys::THREAD || Some(values) != processes.as_ref());
-        let modules = self.inventory.modules(self.tables);
+        let modules = self.profile.modules();
         if !modules.is_empty() {
             shares.insert(shares.len().min(MAX_KEYS - 1), (MODULE, modules));
         }
@@ -117,7 +111,7 @@ impl InfoReport<'_> {
         for (key, values) in shown {
             let mut line = Vec::new();
             for &(value, weight) in values {
-                let share = format!(" {:.1}%", 100.0 * weight.share_of(self.inventory.total));
+                let share = format!(" {:.1}%", 100.0 * weight.share_of(self.profile.weights.total.weight));
                 let item = [if line.is_empty() { &b""[..] } else { b", " }, &short(value), share.as_bytes()].concat();
                 if !line.is_empty() && Theme::columns(&line) + Theme::columns(&item) > room {
                     break;
@@ -133,45 +127,26 @@ impl InfoReport<'_> {
         table
     }
 
-    fn timeline_table(&self, parts: &[Part], format: WeightFormat<'_>, theme: Theme) -> Table<'_> {
+    fn timeline_table<'p>(&self, parts: &[Part<'p>], format: WeightFormat<'_>, theme: Theme) -> Table<'p> {
         let busiest = parts.iter().map(|part| part.weight).max().unwrap_or_default();
         let mut table = Table::new(["from", "weight", "", "self%", "hottest function"]);
         for part in parts {
             let start = Cell::plain(part.start.to_string());
             let mut cells = vec![start, format.cell(part.weight), bar(part.weight.share_of(busiest), theme)];
             cells.extend(part.hottest.map(|(_, weight)| percent(weight.share_of(part.weight))));
-            table.push(Row::new(cells, part.hottest.map_or(&[][..], |(leaf, _)| self.tables.frames.name(leaf))));
+            table.push(Row::new(cells, part.hottest.map_or(&[][..], |(name, _)| name)));
         }
         table
     }
 
     fn functions_table(&self, format: WeightFormat<'_>, theme: Theme) -> Table<'_> {
         let mut table = Table::new(["self", "self%", "", "hottest functions"]);
-        for (name, weight) in self.inventory.functions(self.tables).into_iter().take(MAX_FUNCTIONS) {
-            let share = weight.share_of(self.inventory.total);
+        for (name, weight) in
+            self.profile.leaves_by(|frames, leaf| Some(frames.name(leaf))).into_iter().take(MAX_FUNCTIONS)
+        {
+            let share = weight.share_of(self.profile.weights.total.weight);
             table.push(Row::new(vec![format.cell(weight), percent(share), bar(share, theme)], name));
         }
         table
-    }
-
-    /// The likeliest first. The report may not depend on a file's name, so they say `FILE`.
-    fn next_commands(&self, shares: &[(&[u8], Shares<'_>)], parts: &[Part]) -> Vec<String> {
-        let mut commands = Vec::new();
-        let mut labels =
-            shares.iter().filter(|(key, values)| *key != MODULE && values.len() > 1 && !key.contains(&b'='));
-        commands.extend(labels.find_map(|(key, values)| {
-            let filter = format!("{}={}", key.to_str().ok()?, regex::escape(values[0].0.to_str().ok()?));
-            (filter.len() < 60 && !filter.starts_with('-'))
-                .then(|| format!("fold-top --where {} FILE", shell_word(&filter)))
-        }));
-        let busiest = parts.iter().rev().max_by_key(|part| part.weight);
-        commands.extend(
-            busiest.map(|part| format!("fold-tree --since {} --until {} FILE", part.start, part.start + part.length)),
-        );
-        if shares.iter().any(|(key, modules)| *key == MODULE && modules.len() > 1) {
-            commands.push("fold-top --by module FILE".into());
-        }
-        commands.extend(["fold-tree --min 2% FILE".into(), "fold-flame FILE > profile.svg".into()]);
-        commands
     }
 }

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::scrolled;
 use crate::io::text::printable;
-use crate::profile::{NodeId, Samples};
+use crate::profile::{LiveProfile, NodeId};
 use crate::symbol::label::fit;
 use crate::view::app::App;
 use crate::view::boxes::{BoxId, Placed};
@@ -31,14 +31,14 @@ pub fn box_text(name: &[u8], width: usize, colours: Colours) -> String {
 }
 
 impl App {
-    pub(super) fn draw_flame(&mut self, buffer: &mut Buffer, samples: &Samples) {
+    pub(super) fn draw_flame(&mut self, buffer: &mut Buffer, profile: &LiveProfile) {
         let area = self.screen.body;
         let height = usize::from(self.screen.body.height);
         if self.graph.total(NodeId::ROOT).now <= 0.0 || area.is_empty() {
             return self.screen.flame.clear();
         }
         let count = self.screen.scroll.max(self.boxes[self.cursor].depth) + height + ROWS_AHEAD;
-        let rows = self.boxes.rows(self.zoom, [area.width.into(), 1], count, &self.graph, samples);
+        let rows = self.boxes.rows(self.zoom, [area.width.into(), 1], count, &self.graph, profile);
         // A cursor on a box that has become too narrow moves up to one that can be seen.
         let is_placed =
             |&id: &BoxId| rows.get(self.boxes[id].depth).is_some_and(|row| row.iter().any(|placed| placed.id == id));
@@ -58,8 +58,8 @@ impl App {
                 if y + 1 < area.bottom() {
                     buffer.set_string(area.x + crowd_left as u16, y + 1, "·".repeat(crowd_width), Style::new().dim());
                 }
-                let text = box_text(samples.name(self.boxes[id].function), width, self.colours);
-                let style = self.box_style(id, growth(id) / most_growth, samples);
+                let text = box_text(profile.name(self.boxes[id].function), width, self.colours);
+                let style = self.box_style(id, growth(id) / most_growth, profile);
                 buffer.set_stringn(area.x + left as u16, y, text, width, style);
             }
         }
@@ -71,7 +71,7 @@ impl App {
         self.screen.flame = rows;
     }
 
-    fn box_style(&self, id: BoxId, growth: f64, samples: &Samples) -> Style {
+    fn box_style(&self, id: BoxId, growth: f64, profile: &LiveProfile) -> Style {
         let function = self.boxes[id].function;
         if id == self.cursor {
             self.colours.cursor()
@@ -79,10 +79,10 @@ impl App {
             self.colours.matching()
         } else if self.boxes[id].depth < self.boxes[self.zoom].depth {
             self.colours.outer()
-        } else if samples.settings.is_diff {
+        } else if profile.settings.is_diff {
             self.colours.growth(growth)
         } else {
-            self.colours.frame(samples.name(function))
+            self.colours.frame(profile.name(function))
         }
     }
 }

@@ -18,7 +18,7 @@ use super::state::{Mode, View};
 use super::strip::Strip;
 use crate::analysis::picked_tree::Amount;
 use crate::io::text::printable;
-use crate::profile::{Nanos, NodeId, Samples, Unit, Weight};
+use crate::profile::{LiveProfile, Nanos, NodeId, Unit, Weight};
 use crate::report::{Theme, UnitChoice, WeightFormat};
 use crate::symbol::label::fit;
 pub use flame::box_text;
@@ -36,8 +36,8 @@ pub struct Units {
 }
 
 impl Units {
-    pub fn of(app: &App, samples: &Samples) -> Units {
-        Units { unit: samples.unit(app.picks.metric), whole: app.graph.total(NodeId::ROOT).now }
+    pub fn of(app: &App, profile: &LiveProfile) -> Units {
+        Units { unit: profile.unit(app.picks.metric), whole: app.graph.total(NodeId::ROOT).now }
     }
 
     fn format(&self) -> WeightFormat<'_> {
@@ -67,25 +67,25 @@ impl Units {
 }
 
 impl App {
-    pub fn draw(&mut self, frame: &mut Frame<'_>, samples: &Samples) {
+    pub fn draw(&mut self, frame: &mut Frame<'_>, profile: &LiveProfile) {
         let area = frame.area();
-        self.weigh_lines(samples);
-        let units = Units::of(self, samples);
-        let picked = self.picked(samples);
-        let status = self.status(&units, area.width, samples);
+        self.weigh_lines(profile);
+        let units = Units::of(self, profile);
+        let picked = self.picked(profile);
+        let status = self.status(&units, area.width, profile);
         let heights =
-            [1, u16::from(!picked.spans.is_empty()), u16::from(samples.end.is_some())].map(Constraint::Length);
+            [1, u16::from(!picked.spans.is_empty()), u16::from(profile.end().is_some())].map(Constraint::Length);
         let below = [Constraint::Fill(1), Constraint::Length(status.len() as u16), Constraint::Length(1)];
         let [title, picks, strip, body, status_area, keys] =
             Layout::vertical(heights.into_iter().chain(below)).areas(area);
         self.screen.body = body;
-        self.draw_title(title, &units, frame, samples);
+        self.draw_title(title, &units, frame, profile);
         frame.render_widget(picked, picks);
-        self.draw_strip(strip, frame, samples);
+        self.draw_strip(strip, frame, profile);
         match self.view {
-            View::Flame => self.draw_flame(frame.buffer_mut(), samples),
-            View::Source => self.draw_source(&units, frame.buffer_mut(), samples),
-            View::Functions | View::Calls => self.draw_table(&units, frame.buffer_mut(), samples),
+            View::Flame => self.draw_flame(frame.buffer_mut(), profile),
+            View::Source => self.draw_source(&units, frame.buffer_mut(), profile),
+            View::Functions | View::Calls => self.draw_table(&units, frame.buffer_mut(), profile),
         }
         if self.graph.total(NodeId::ROOT).is_zero() {
             let text = if self.is_reading { "Waiting for samples…" } else { "No sample is left. Press u to undo." };
@@ -96,21 +96,21 @@ impl App {
         match self.mode {
             Mode::Pick(_) => self.draw_picker(frame),
             Mode::Help => self.draw_help(frame),
-            Mode::Command => self.draw_command(frame, samples),
+            Mode::Command => self.draw_command(frame, profile),
             Mode::Notes => self.draw_notes(frame),
             _ => {}
         }
     }
 
     /// The total, and what part of the whole that is.
-    pub(super) fn summary(&self, units: &Units, samples: &Samples) -> String {
+    pub(super) fn summary(&self, units: &Units, profile: &LiveProfile) -> String {
         let total = self.graph.total(NodeId::ROOT);
         let mut summary = units.amount(total.now);
-        let metric = samples.metric(self.picks.metric).map(|metric| printable(&metric.name));
+        let metric = profile.metric(self.picks.metric).map(|metric| printable(&metric.name));
         if let Some(metric) = metric.filter(|name| name != "weight" && !summary.ends_with(name)) {
             summary += &format!(" of {metric}");
         }
-        if samples.settings.is_diff {
+        if profile.settings.is_diff {
             summary += &format!(" ({})", units.change(total));
         } else if total.now < self.graph.whole * 0.9995 {
             summary += &format!(", {:.1}% of all", 100.0 * total.now / self.graph.whole);
@@ -118,7 +118,7 @@ impl App {
         summary
     }
 
-    fn draw_title(&mut self, area: Rect, units: &Units, frame: &mut Frame<'_>, samples: &Samples) {
+    fn draw_title(&mut self, area: Rect, units: &Units, frame: &mut Frame<'_>, profile: &LiveProfile) {
         let mut rest = area;
         for (index, name) in TABS.into_iter().enumerate() {
             let tab;
@@ -127,7 +127,7 @@ impl App {
             frame.render_widget(Span::styled(name, style), tab);
             self.screen.tabs[index] = tab;
         }
-        let mut line = Line::from(Span::styled(self.summary(units, samples), Style::new().bold()));
+        let mut line = Line::from(Span::styled(self.summary(units, profile), Style::new().bold()));
         let state = match self.notes.len() {
             _ if self.is_reading => "  reading…".into(),
             0 => String::new(),
@@ -143,11 +143,11 @@ impl App {
     }
 
     /// All that has been picked but the metric, the latest step last.
-    fn picked(&self, samples: &Samples) -> Line<'static> {
+    fn picked(&self, profile: &LiveProfile) -> Line<'static> {
         let mut parts = Vec::new();
         for &label in &self.picks.labels {
-            let (key, value) = samples.key_and_value(label);
-            parts.push(match thread_names(samples).get(&label) {
+            let (key, value) = profile.key_and_value(label);
+            parts.push(match thread_names(profile).get(&label) {
                 Some(name) => ("thread".into(), format!("{} ({})", printable(name), printable(value))),
                 None => (printable(key), printable(value)),
             });
@@ -160,7 +160,7 @@ impl App {
                 .map(|range| ("time".into(), format!("{} to {}", time(range.start), time(range.end)))),
         );
         for &(step, function) in &self.picks.steps {
-            parts.push((step.name().into(), fit(&printable(samples.name(function)), MAX_NAME_IN_CHOICE)));
+            parts.push((step.name().into(), fit(&printable(profile.name(function)), MAX_NAME_IN_CHOICE)));
         }
         parts.extend(self.picks.is_bottom_up.then(|| ("stacks".into(), "bottom-up".into())));
         let spans = |(what, value): (String, String)| {
@@ -172,10 +172,10 @@ impl App {
         parts.into_iter().flat_map(spans).collect()
     }
 
-    fn draw_strip(&mut self, area: Rect, frame: &mut Frame<'_>, samples: &Samples) {
+    fn draw_strip(&mut self, area: Rect, frame: &mut Frame<'_>, profile: &LiveProfile) {
         let columns = usize::from(area.width.saturating_sub(STRIP_LABEL_WIDTH));
         if self.strip.as_ref().is_none_or(|(made_for, _)| *made_for != columns) {
-            self.strip = Some((columns, Strip::new(samples, &self.picks, columns)));
+            self.strip = Some((columns, Strip::new(profile, &self.picks, columns)));
         }
         let Some((_, Some(strip))) = &self.strip else {
             self.screen.strip = Rect::ZERO;
@@ -193,7 +193,7 @@ impl App {
         };
         let mut line = Line::from_iter(strip.weights.iter().enumerate().map(bar));
         let length =
-            Units { unit: Some(Unit::named("nanoseconds")), whole: 0.0 }.short(samples.end.unwrap_or(0) as f64);
+            Units { unit: Some(Unit::named("nanoseconds")), whole: 0.0 }.short(profile.end().unwrap_or(0) as f64);
         line.push_span(Span::styled(format!(" {length}"), Style::new().dim()));
         self.screen.strip = Rect { width: area.width.min(strip.weights.len() as u16), ..area };
         frame.render_widget(line, area);

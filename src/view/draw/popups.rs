@@ -8,7 +8,7 @@ use ratatui::widgets::{Block, BorderType, Borders, Clear, Padding, Paragraph, Wr
 
 use super::{in_lines, scrolled};
 use crate::io::text::printable;
-use crate::profile::Samples;
+use crate::profile::LiveProfile;
 use crate::report::{Theme, bar_text};
 use crate::view::app::App;
 use crate::view::keys::HELP;
@@ -60,8 +60,8 @@ impl App {
     }
 
     /// It has no frame at its sides and breaks only at the screen's edge, so that it can be copied.
-    pub(super) fn draw_command(&self, frame: &mut Frame<'_>, samples: &Samples) {
-        let lines = in_lines(&self.command(samples), frame.area().width.into());
+    pub(super) fn draw_command(&self, frame: &mut Frame<'_>, profile: &LiveProfile) {
+        let lines = in_lines(&self.command(profile), frame.area().width.into());
         let area = frame.area().centered_vertically(Constraint::Length(lines.len().min(1000) as u16 + 2));
         let title = Span::styled(" The command for what is shown ", self.colours.accent());
         frame.render_widget(Clear, area);

@@ -9,9 +9,9 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Units, in_lines, scrolled};
 use crate::analysis::listing::{ExcerptRow, NO_LINE};
+use crate::io::Advice;
 use crate::io::text::printable;
-use crate::io::{Advice, Message};
-use crate::profile::{Samples, Weight};
+use crate::profile::{LiveProfile, Weight};
 use crate::report::listing::callees_text;
 use crate::report::{Theme, bar_text};
 use crate::symbol::label::fit;
@@ -30,7 +30,7 @@ fn gutter_width(width: usize) -> usize {
 }
 
 impl App {
-    pub(super) fn draw_source(&mut self, units: &Units, buffer: &mut Buffer, samples: &Samples) {
+    pub(super) fn draw_source(&mut self, units: &Units, buffer: &mut Buffer, profile: &LiveProfile) {
         let area = self.screen.body;
         if self.source.is_empty() {
             let area = area.inner(Margin::new(4, 0)).centered_vertically(Constraint::Length(4));
@@ -42,9 +42,9 @@ impl App {
             scrolled(scrolled(self.screen.scroll, self.row + margin, height), self.row.saturating_sub(margin), height);
         self.screen.scroll = first.min(self.source.len().saturating_sub(height));
 
-        let heading = self.source_heading(area.width, samples);
+        let heading = self.source_heading(area.width, profile);
         let lines =
-            (self.screen.scroll..self.source.len()).map(|row| self.source_line(row, units, area.width, samples));
+            (self.screen.scroll..self.source.len()).map(|row| self.source_line(row, units, area.width, profile));
         for (line, y) in [heading].into_iter().chain(lines).zip(area.top()..area.bottom()) {
             line.render(Rect { y, height: 1, ..area }, buffer);
         }
@@ -52,9 +52,7 @@ impl App {
 
     fn lack_of_lines(&self) -> String {
         match self.visited() {
-            _ if !self.lines.has_any => {
-                (self.in_words)(&Message::from("No frame has a source line").advise(Advice::RecordWithLines)) + "."
-            }
+            _ if !self.lines.has_any => self.advise("No frame has a source line", Advice::RecordWithLines),
             Some(function) if !self.lines.has_lines(function) => {
                 "No source lines are known for this function. Press 3 for its callers, or Esc to go back.".into()
             }
@@ -63,8 +61,8 @@ impl App {
     }
 
     /// It names the file that the cursor is in, and says if that cannot be shown.
-    fn source_heading(&mut self, width: u16, samples: &Samples) -> Line<'static> {
-        let (listing, file) = self.lines.file(self.source[self.row].listing, &samples.frames, &self.source_search);
+    fn source_heading(&mut self, width: u16, profile: &LiveProfile) -> Line<'static> {
+        let (listing, file) = self.lines.file(self.source[self.row].listing, &profile.frames, &self.source_search);
         let bar = if width >= MIN_WIDTH_FOR_BARS { " ".repeat(9) } else { String::new() };
         let mut line = Line::from(Span::styled(
             format!("{:>9}{:>9}{:>7}{bar}{:>7}  ", "self", "total", "%", "line"),
@@ -78,12 +76,12 @@ impl App {
         };
         line.push_span(Span::styled(lack, self.colours.ink(Color::Yellow)));
         let room = usize::from(width).saturating_sub(line.width()).max(2);
-        let name = printable(&Theme::default().shorten(listing.file(&samples.frames), room));
+        let name = printable(&Theme::default().shorten(listing.file(&profile.frames), room));
         line.push_span(Span::styled(name, self.colours.ink(Color::Green)));
         line
     }
 
-    fn source_line(&self, index: usize, units: &Units, width: u16, samples: &Samples) -> Line<'static> {
+    fn source_line(&self, index: usize, units: &Units, width: u16, profile: &LiveProfile) -> Line<'static> {
         let row = &self.source[index];
         let weighed = self.line_at(index);
         let whole = self.lines.listings.get(row.listing).map_or(Weight::ZERO, |listing| listing.figures.total);
@@ -115,22 +113,22 @@ impl App {
         let start = (line.width() + 2).max(CALLEE_COLUMN.min(usize::from(width) * 2 / 3));
         let room = usize::from(width).saturating_sub(start + 2);
         if let Some(calling) = weighed.filter(|line| !line.callees.is_empty() && room >= MIN_CALLEE_ROOM) {
-            let remark = format!("{:1$}→ {2}", "", start - line.width(), callees_text(calling, &samples.frames, room));
+            let remark = format!("{:1$}→ {2}", "", start - line.width(), callees_text(calling, &profile.frames, room));
             line.push_span(Span::styled(remark, self.colours.ink(Color::Cyan)));
         }
         if index == self.row { Line::styled(line.to_string(), self.colours.cursor()) } else { line }
     }
 
     /// The cursor's line in full, if the screen cuts it off, and what it calls.
-    pub(super) fn source_status(&self, width: usize, samples: &Samples) -> Vec<Line<'static>> {
+    pub(super) fn source_status(&self, width: usize, profile: &LiveProfile) -> Vec<Line<'static>> {
         let text = self.source.get(self.row).map_or("", |row| &row.text);
         let whole =
             if text.width() + gutter_width(width) > width { in_lines(text.trim_start(), width) } else { Vec::new() };
-        whole.into_iter().take(MAX_WRAPPED_LINES).map(Line::from).chain([self.calls_line(width, samples)]).collect()
+        whole.into_iter().take(MAX_WRAPPED_LINES).map(Line::from).chain([self.calls_line(width, profile)]).collect()
     }
 
     /// The callee that Enter goes to.
-    fn calls_line(&self, width: usize, samples: &Samples) -> Line<'static> {
+    fn calls_line(&self, width: usize, profile: &LiveProfile) -> Line<'static> {
         let Some(calling) = self.line_at(self.row) else { return Line::default() };
         let Some(&(callee, weight)) = calling.callees.get(self.callee) else { return Line::default() };
         let mut share = format!("  {:.0}% of the line", 100.0 * weight.share_of(calling.figures.total));
@@ -139,7 +137,7 @@ impl App {
         }
         let [lead, share] = ["calls ".into(), share].map(|text| Span::styled(text, Style::new().dim()));
         let name =
-            fit(&printable(samples.frames.parts(callee).name), width.saturating_sub(lead.width() + share.width()));
+            fit(&printable(profile.frames.parts(callee).name), width.saturating_sub(lead.width() + share.width()));
         Line::from(vec![lead, Span::styled(name, self.colours.ink(Color::Cyan)), share])
     }
 }

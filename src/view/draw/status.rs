@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{Units, in_lines};
 use crate::analysis::picked_tree::Amount;
 use crate::io::text::printable;
-use crate::profile::{Id, NodeId, Samples};
+use crate::profile::{LiveProfile, NodeId};
 use crate::report::Theme;
 use crate::symbol::basename;
 use crate::view::app::App;
@@ -42,43 +42,43 @@ const TIMING: Keys =
 const PICKING: Keys = &[("↑↓", "move"), ("Enter", "pick or drop"), ("letters", "narrow"), ("Esc", "cancel")];
 
 impl App {
-    pub(super) fn status(&self, units: &Units, width: u16, samples: &Samples) -> Vec<Line<'static>> {
+    pub(super) fn status(&self, units: &Units, width: u16, profile: &LiveProfile) -> Vec<Line<'static>> {
         let width = usize::from(width.max(2));
         let (name, node, [own, total]) = match (self.view, self.subject()) {
             (View::Flame, _) => {
                 let chosen = &self.boxes[self.cursor];
-                (samples.name(chosen.function), chosen.node, [chosen.own, chosen.total])
+                (profile.name(chosen.function), chosen.node, [chosen.own, chosen.total])
             }
             (_, Some(Subject::Function(function))) => {
                 let nodes = self.graph.nodes().filter(|&node| self.graph.function(node) == function);
                 let hottest = nodes.max_by(|&a, &b| self.graph.own(a).now.total_cmp(&self.graph.own(b).now));
-                (samples.name(function), hottest.unwrap_or(NodeId::ROOT), self.sums_of(function))
+                (profile.name(function), hottest.unwrap_or(NodeId::ROOT), self.sums_of(function))
             }
             (_, Some(group)) => {
                 let row = self.rows[self.row];
-                (self.name_of(group, samples), NodeId::ROOT, [row.own, row.total])
+                (self.name_of(group, profile), NodeId::ROOT, [row.own, row.total])
             }
             (_, None) => return vec![Line::default(); 2],
         };
         let mut figures = Line::default();
         for (name, amount) in [("self ", own), ("total ", total)] {
-            figures.extend([Span::styled(name, Style::new().dim()), figure(amount, units, samples).into()]);
+            figures.extend([Span::styled(name, Style::new().dim()), figure(amount, units, profile).into()]);
         }
-        self.add_places(node, width, &mut figures, samples);
+        self.add_places(node, width, &mut figures, profile);
         // A name that is too long even for these lines loses its middle.
         let name = printable(&Theme::default().shorten(name, MAX_NAME_LINES * (width - 1).max(2)));
         let name = in_lines(&name, width).into_iter().map(|part| Line::styled(part, Style::new().bold()));
-        let of_line = if self.view == View::Source { self.source_status(width, samples) } else { Vec::new() };
+        let of_line = if self.view == View::Source { self.source_status(width, profile) } else { Vec::new() };
         of_line.into_iter().chain(name).chain([figures]).collect()
     }
 
     /// Adds the function's hottest line, or else its file; and its module, if there is room.
-    fn add_places(&self, node: NodeId, width: usize, line: &mut Line<'static>, samples: &Samples) {
-        let parts = samples.frames.parts(samples.described[node.index()]);
+    fn add_places(&self, node: NodeId, width: usize, line: &mut Line<'static>, profile: &LiveProfile) {
+        let parts = profile.parts(node);
         let mut position = parts.file.unwrap_or_default().to_vec();
         if let Some(listing) = self.lines.listings.first() {
             let number = listing.lines[listing.hottest()].number;
-            position = [basename(listing.file(&samples.frames)), format!(":{number}").as_bytes()].concat();
+            position = [basename(listing.file(&profile.frames)), format!(":{number}").as_bytes()].concat();
             line.push_span(Span::styled("hottest ", Style::new().dim()));
         }
         for place in [&position, basename(parts.module.unwrap_or_default())] {
@@ -154,7 +154,7 @@ impl App {
     }
 }
 
-fn figure(amount: Amount, units: &Units, samples: &Samples) -> String {
-    let beside = if samples.settings.is_diff { units.change(amount) } else { units.percent(amount.now) };
+fn figure(amount: Amount, units: &Units, profile: &LiveProfile) -> String {
+    let beside = if profile.settings.is_diff { units.change(amount) } else { units.percent(amount.now) };
     format!("{} ({beside})  ", units.short(amount.now))
 }

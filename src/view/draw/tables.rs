@@ -10,7 +10,7 @@ use super::{Units, scrolled};
 use crate::analysis::functions::By;
 use crate::analysis::picked_tree::Amount;
 use crate::io::text::printable;
-use crate::profile::Samples;
+use crate::profile::LiveProfile;
 use crate::report::{Theme, bar_text};
 use crate::symbol::basename;
 use crate::symbol::label::fit;
@@ -18,7 +18,7 @@ use crate::view::app::App;
 use crate::view::state::{Role, Row, Subject, View};
 
 impl App {
-    pub(super) fn draw_table(&mut self, units: &Units, buffer: &mut Buffer, samples: &Samples) {
+    pub(super) fn draw_table(&mut self, units: &Units, buffer: &mut Buffer, profile: &LiveProfile) {
         let area = self.screen.body;
         let height = usize::from(area.height.saturating_sub(1));
         let ahead = if self.view == View::Calls {
@@ -29,19 +29,19 @@ impl App {
         let first = scrolled(scrolled(self.screen.scroll, ahead, height), self.row, height);
         self.screen.scroll = first.min(self.rows.len().saturating_sub(height));
 
-        let beside = if samples.settings.is_diff { "change" } else { "%" };
+        let beside = if profile.settings.is_diff { "change" } else { "%" };
         let mark = |is_sorted: bool| if is_sorted && self.view == View::Functions { "▾ " } else { "" };
         let [own, total] = [(!self.sorts_by_total, "self"), (self.sorts_by_total, "total")]
             .map(|(is, name)| format!("{}{name}", mark(is)));
         let heading = format!(
             "{}{}{:10}{}",
-            columns(&own, beside, samples),
-            columns(&total, beside, samples),
+            columns(&own, beside, profile),
+            columns(&total, beside, profile),
             "",
             self.subject_heading()
         );
         let rows = self.rows.iter().enumerate().skip(self.screen.scroll);
-        let lines = rows.map(|(index, row)| self.line(row, index == self.row, units, area.width, samples));
+        let lines = rows.map(|(index, row)| self.line(row, index == self.row, units, area.width, profile));
         for (line, y) in
             [Line::styled(heading, Style::new().bold())].into_iter().chain(lines).zip(area.top()..area.bottom())
         {
@@ -57,14 +57,14 @@ impl App {
         }
     }
 
-    fn line(&self, row: &Row, has_cursor: bool, units: &Units, width: u16, samples: &Samples) -> Line<'static> {
+    fn line(&self, row: &Row, has_cursor: bool, units: &Units, width: u16, profile: &LiveProfile) -> Line<'static> {
         let pair = |amount: Amount| {
-            let beside = if samples.settings.is_diff { units.change(amount) } else { units.percent(amount.now) };
-            Span::raw(columns(&units.short(amount.now), &beside, samples))
+            let beside = if profile.settings.is_diff { units.change(amount) } else { units.percent(amount.now) };
+            Span::raw(columns(&units.short(amount.now), &beside, profile))
         };
-        let own = if row.role == Role::Function { pair(row.own) } else { columns("", "", samples).into() };
+        let own = if row.role == Role::Function { pair(row.own) } else { columns("", "", profile).into() };
         let shown = if self.view == View::Functions && !self.sorts_by_total { row.own } else { row.total };
-        let colour = if samples.settings.is_diff && shown.now < shown.before { Color::Blue } else { Color::Red };
+        let colour = if profile.settings.is_diff && shown.now < shown.before { Color::Blue } else { Color::Red };
         let bar = bar_text(units.share((shown.now - shown.before).abs()).min(1.0), Theme::default());
         let lead = match row.role {
             Role::Function => "",
@@ -76,8 +76,8 @@ impl App {
         line.push_span(Span::styled(lead, Style::new().dim()));
         let room = usize::from(width).saturating_sub(line.width());
         let name = match row.subject {
-            Subject::Function(function) => fit(&printable(samples.name(function)), room),
-            group => printable(&Theme::default().shorten(self.name_of(group, samples), room.max(2))),
+            Subject::Function(function) => fit(&printable(profile.name(function)), room),
+            group => printable(&Theme::default().shorten(self.name_of(group, profile), room.max(2))),
         };
         // Where a search has narrowed the table, every row matches.
         let search = self.search.as_ref().filter(|search| search.typed_in != self.view);
@@ -94,6 +94,6 @@ impl App {
 }
 
 /// A weight, and its share or its change.
-fn columns(weight: &str, beside: &str, samples: &Samples) -> String {
-    format!("{weight:>10}{beside:>0$}", if samples.settings.is_diff { 11 } else { 7 })
+fn columns(weight: &str, beside: &str, profile: &LiveProfile) -> String {
+    format!("{weight:>10}{beside:>0$}", if profile.settings.is_diff { 11 } else { 7 })
 }

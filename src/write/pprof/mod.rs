@@ -11,7 +11,6 @@ use indexmap::IndexSet;
 use prost::Message;
 use prost::encoding::{bytes, int64, message, uint64};
 
-use super::numbering::Numbering;
 use crate::io::{Error, Log, Output, Result};
 use crate::profile::{FrameId, Id, LabelSetId, Profile, RowId};
 use crate::proto::pprof::{Function, Label, Line, Location, Mapping, Sample, ValueType, field};
@@ -69,14 +68,13 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
             self.put_message(field::SAMPLE_TYPE, &kind)?;
         }
         let default_type = self.string(types[0].name);
-        let mut numbers = Numbering::default();
+        let mut locations = Table::default();
         for row in (0..weights.len()).map(RowId::from_index) {
             let values = types.iter().map(|kind| kind.value(weights, row)).collect::<Result<Vec<_>>>()?;
             if values.iter().all(|&value| value == 0) {
                 continue;
             }
-            let frames = tree.frames_up(weights.node(row));
-            let location_ids = frames.map(|frame| Ok(numbers.of(frame)? + 1)).collect::<Result<_>>()?;
+            let location_ids = tree.frames_up(weights.node(row)).map(|frame| id_in(&mut locations, frame)).collect();
             let labels = self.labels(weights.labels(row));
             self.put_message(field::SAMPLE, &Sample { location_ids, values, labels })?;
         }
@@ -85,7 +83,7 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
                 self.put(|buffer| int64::encode(field, &nanos, buffer))?;
             }
         }
-        self.put_locations(&numbers.frames)?;
+        self.put_locations(&locations)?;
         for string in std::mem::take(&mut self.strings) {
             self.put(|buffer| bytes::encode(field::STRING, &string.to_vec(), buffer))?;
         }
@@ -109,7 +107,7 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
         labels
     }
 
-    fn put_locations(&mut self, frames: &[FrameId]) -> Result<()> {
+    fn put_locations(&mut self, frames: &Table<FrameId>) -> Result<()> {
         let tables = &self.profile.tables;
         let mut modules = Table::default();
         let mut functions = Table::default();

@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Position, Result};
-use crate::profile::{Children, FrameId, Id, MetricId, NodeId, Sample, Tally, Tree, Weight};
+use crate::profile::{Children, DeclaredMetric, FrameId, Id, NodeId, Sample, Tally, Tree, Weight};
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 
@@ -47,7 +47,7 @@ struct Flow {
 
 impl CallGraph {
     /// `weight_of` turns a cost into a weight.
-    pub fn emit(self, metric: MetricId, weight_of: fn(u64) -> Weight, emit: &mut Emitter<'_>) -> Result<()> {
+    pub fn emit(self, metric: DeclaredMetric, weight_of: fn(u64) -> Weight, emit: &mut Emitter<'_>) -> Result<()> {
         let whole = self.functions.iter().try_fold(0u64, |sum, function| sum.checked_add(function.own));
         let whole = whole.ok_or_else(Weight::overflow)?;
         let heavy = (whole / HEAVY_PARTS).max(1);

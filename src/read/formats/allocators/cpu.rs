@@ -58,9 +58,8 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         }
         TABLE_ENTRIES.push(&mut stacks, (count, start..addresses.len()))?;
     }
-    let search = emit.symbols.clone();
     let store = Store::default();
-    let mut namer = AddressNamer::new(&search, &store, emit)?;
+    let mut namer = AddressNamer::new(&store, emit)?;
     namer.read_maps(input)?;
     namer.prepare(&addresses, emit);
     emit.has_records = true;

@@ -17,7 +17,7 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{parse_decimal, parse_hex, words};
 use crate::io::{Input, Result};
 use crate::native::Store;
-use crate::profile::{LabelSetId, MetricId, Sample, Tally, Unit, keys};
+use crate::profile::{DeclaredMetric, Sample, Tally, Unit, keys};
 use crate::read::common::addresses::{AddressNamer, Leaf, cut_off};
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
@@ -97,9 +97,8 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         }
         TABLE_ENTRIES.check(heap.addresses.len() + heap.stacks.len() + heap.threads.len())?;
     }
-    let search = emit.symbols.clone();
     let store = Store::default();
-    let mut namer = AddressNamer::new(&search, &store, emit)?;
+    let mut namer = AddressNamer::new(&store, emit)?;
     namer.read_maps(input)?;
     namer.prepare(&heap.addresses, emit);
 
@@ -141,7 +140,7 @@ impl Heap {
     }
 
     /// The rows of its threads share a stack's figure, and what is left is of threads that have ended.
-    fn report(&self, stack: &HeapStack, index: usize, metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
+    fn report(&self, stack: &HeapStack, index: usize, metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<()> {
         let whole = stack.figures[index];
         let [objects, bytes] = [index & !1, index | 1].map(|index| stack.figures[index] as f64);
         // An object is sampled with a chance that grows with its size.
@@ -157,11 +156,9 @@ impl Heap {
             if weight == 0 {
                 continue;
             }
-            let mut labels = LabelSetId::default();
-            if let Some(thread) = thread {
-                emit.label(keys::THREAD, self.thread_names.get(&thread).unwrap_or(&format!("t{thread}").into()))?;
-                labels = emit.take_labels()?;
-            }
+            let name = thread
+                .map(|thread| self.thread_names.get(&thread).cloned().unwrap_or_else(|| format!("t{thread}").into()));
+            let labels = emit.labels(None, name.as_deref().map(|name| (keys::THREAD, name)))?;
             emit.sample(Sample { labels, ..Sample::new(metric, Tally::of(weight.into())) })?;
         }
         Ok(())

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 
 use crate::io::text::{first_word, parse_number, split_while};
 use crate::io::{Input, Line, Position, Result, on_screen};
-use crate::profile::{FrameId, LabelSetId, MAX_FRAMES, MetricId, RootStyle, Sample, Tally, Unit, keys, too_deep};
+use crate::profile::{DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, RootStyle, Sample, Tally, Unit, keys, too_deep};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::transform::{Spelling, Symbol};
@@ -33,7 +33,7 @@ struct Graph {
     open: Vec<u64>,
     /// A blank line has followed the last row.
     is_closed: bool,
-    metric: MetricId,
+    metric: DeclaredMetric,
     /// The name and the pid, from the report's heading.
     process: Option<(Vec<u8>, Vec<u8>)>,
     labels: LabelSetId,
@@ -99,20 +99,18 @@ impl Graph {
     /// `Thread_4027`, and then perhaps `: NAME` or its dispatch queue.
     fn thread_labels(&self, text: &[u8], emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let (title, rest) = split_while(text, |byte| !b": \t".contains(&byte));
-        emit.root(RootStyle::Title, title)?;
-        if let Some((name, pid)) = &self.process {
-            emit.label(keys::PROCESS, name)?;
-            emit.label(keys::PID, pid)?;
-        }
+        let process = self.process.iter().flat_map(|(name, pid)| [(keys::PROCESS, &name[..]), (keys::PID, pid)]);
         let name = match rest.split_once_str("DispatchQueue_") {
             Some((_, queue)) => {
                 queue.split_once_str(": ").map(|(_, name)| name.split_str("  (").next().unwrap_or(name))
             }
             None => rest.strip_prefix(b": "),
         };
-        emit.label(keys::THREAD, name.unwrap_or(title))?;
-        emit.label(keys::TID, title.strip_prefix(b"Thread_").unwrap_or_default())?;
-        emit.take_labels()
+        let tid = title.strip_prefix(b"Thread_").unwrap_or_default();
+        emit.labels(
+            [(RootStyle::Title, title)],
+            process.chain([(keys::THREAD, name.unwrap_or(title)), (keys::TID, tid)]),
+        )
     }
 
     fn frame(&mut self, text: &[u8], emit: &mut Emitter<'_>) -> Result<FrameId> {

@@ -18,7 +18,7 @@ use crate::io::text::{counted, first_word, last_word, parse_number};
 use crate::io::{Error, Input, MAX_BUFFERED, Position, Result};
 use crate::json::{MAX_NESTING, TOO_DEEP};
 use crate::profile::{
-    FrameId, LabelSetId, MAX_FRAMES, MetricId, Nanos, NodeId, Sample, Tally, Tree, Unit, Weight, keys, too_deep,
+    DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, Nanos, NodeId, Sample, Tally, Tree, Unit, Weight, keys, too_deep,
 };
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -43,7 +43,7 @@ const LABEL_ELEMENTS: [&str; 4] = ["thread", "process", "core", "thread-state"];
 
 #[derive(Default)]
 struct Table {
-    metrics: Vec<(usize, MetricId)>,
+    metrics: Vec<(usize, DeclaredMetric)>,
     needs_weights: bool,
     /// What later elements may refer to, by id.
     frames: HashMap<u64, FrameId>,
@@ -257,7 +257,7 @@ impl Table {
             let weight = match self.row.weight {
                 _ if offer != TIME => Weight::ONE,
                 Some(nanos) => nanos.into(),
-                None if emit.need_of(metric).is_essential() => return Err(Error::failed("a row has no weight")),
+                None if metric.is_chosen() => return Err(Error::failed("a row has no weight")),
                 None => continue,
             };
             emit.sample(Sample { labels, time, ..Sample::new(metric, Tally::sampled(weight, 1)) })?;
@@ -270,17 +270,12 @@ impl Row {
     /// From texts such as `writer 0xfbb (server, pid: 4021)`, `server (4021)`, `CPU 6 (P Core)` and `Running`.
     fn labels(&self, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let [thread, process, core, state] = self.owners.each_ref().map(|text| text.as_bytes());
-        if let Some((name, pid)) = split_trailing_group(process) {
-            emit.label(keys::PROCESS, name)?;
-            emit.label(keys::PID, pid)?;
-        }
+        let process = split_trailing_group(process).map(|(name, pid)| [(keys::PROCESS, name), (keys::PID, pid)]);
         let (name, tid) = last_word(split_trailing_group(thread).map_or(thread, |(thread, _)| thread));
-        emit.label(keys::THREAD, name.trim_ascii())?;
-        if let Some(tid) = parse_number(tid) {
-            emit.label(keys::TID, tid.to_string().as_bytes())?;
-        }
-        emit.label(keys::CPU, first_word(first_word(core).1).0)?;
-        emit.label(keys::STATE, state)?;
-        emit.take_labels()
+        let tid = parse_number(tid).map(|tid| tid.to_string());
+        let thread =
+            [(keys::THREAD, name.trim_ascii())].into_iter().chain(tid.as_ref().map(|tid| (keys::TID, tid.as_bytes())));
+        let rest = [(keys::CPU, first_word(first_word(core).1).0), (keys::STATE, state)];
+        emit.labels(None, process.into_iter().flatten().chain(thread).chain(rest))
     }
 }

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{grouped, parse_number};
 use crate::io::{Error, Position, Result};
-use crate::profile::{Children, MetricId, NodeId, NumberError, Sample, Tally, Tree, Unit, Weight, keys};
+use crate::profile::{Children, DeclaredMetric, NodeId, NumberError, Sample, Tally, Tree, Unit, Weight, keys};
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::transform::{MetricOffer, RankChoice};
@@ -116,19 +116,17 @@ impl Metric {
         Ok(())
     }
 
-    fn report(&self, metric: MetricId, tree: &Tree, ranks: RankChoice, emit: &mut Emitter<'_>) -> Result<()> {
+    fn report(&self, metric: DeclaredMetric, tree: &Tree, ranks: RankChoice, emit: &mut Emitter<'_>) -> Result<()> {
         let by_stack = self.self_weights(tree);
         let weights = |node| ranks.apply(by_stack.get(&node).map_or(&[], Vec::as_slice));
-        if emit.need_of(metric).is_essential() {
+        if metric.is_chosen() {
             self.report_problems(&weights(NodeId::ROOT)?, emit)?;
         }
         let mut replay = Replay::new(tree, emit, |frame, stack| stack.push(frame));
         for node in Children::of(tree)?.depth_first() {
             for (rank, weight) in weights(node)? {
-                if let Some(rank) = rank {
-                    emit.label(keys::RANK, rank.to_string().as_bytes())?;
-                }
-                let labels = emit.take_labels()?;
+                let rank = rank.map(|rank| rank.to_string());
+                let labels = emit.labels(None, rank.as_ref().map(|rank| (keys::RANK, rank.as_bytes())))?;
                 replay.sample(node, Sample { labels, ..Sample::new(metric, Tally::of(weight)) }, emit)?;
             }
         }

@@ -10,7 +10,7 @@
 
 use crate::io::text::{split_while, words};
 use crate::io::{Input, Line, Result, on_screen};
-use crate::profile::{MetricId, Tally, Unit, Weight};
+use crate::profile::{DeclaredMetric, Tally, Unit, Weight};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -34,7 +34,7 @@ struct Columns {
 
 struct Column {
     from_right: usize,
-    metric: MetricId,
+    metric: DeclaredMetric,
     tally: fn(Weight) -> Tally,
 }
 
@@ -86,7 +86,7 @@ fn read_header(line: &[u8], emit: &mut Emitter<'_>) -> Result<Option<Columns>> {
     let unit = |name: &[u8]| Unit::from_bytes(if name.starts_with(b"%") { b"percent" } else { name });
     let offers: Vec<_> = names.iter().map(|&name| MetricOffer::new(name, Some(unit(name)))).collect();
     let ticks = names.iter().position(|&name| name == b"ticks");
-    let column = |(offer, metric): (usize, MetricId)| Column {
+    let column = |(offer, metric): (usize, DeclaredMetric)| Column {
         from_right: figures.len() - 1 - indexes[offer],
         metric,
         tally: if Some(offer) == ticks { tally_ticks } else { Tally::of },

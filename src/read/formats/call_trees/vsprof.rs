@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 
 use crate::io::text::parse_number;
 use crate::io::{Error, Input, Result};
-use crate::profile::{MetricId, Tally, Unit};
+use crate::profile::{DeclaredMetric, Tally, Unit};
 use crate::read::common::csv::{CsvRow, header_with};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
@@ -30,7 +30,7 @@ struct Columns {
     row: CsvRow,
     level: usize,
     name: usize,
-    needed: Vec<(Figure, MetricId)>,
+    needed: Vec<(Figure, DeclaredMetric)>,
     top_level: Option<u64>,
 }
 

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 
 use crate::io::text::split_while;
 use crate::io::{Error, Input, Position, Result, on_screen};
-use crate::profile::{MetricId, Tally, Unit};
+use crate::profile::{DeclaredMetric, Tally, Unit};
 use crate::read::common::csv::{CsvRow, header_with};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
@@ -31,7 +31,7 @@ struct Columns {
     row: CsvRow,
     name: usize,
     /// The columns of the metrics that are needed.
-    needed: Vec<(usize, MetricId)>,
+    needed: Vec<(usize, DeclaredMetric)>,
     module: Option<usize>,
 }
 

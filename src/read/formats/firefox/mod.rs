@@ -3,7 +3,6 @@
 mod tables;
 
 use bstr::ByteSlice;
-use serde_json::Value;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{is_digits, parse_hex, parse_hex_bytes};
@@ -11,12 +10,12 @@ use crate::io::{Error, ErrorKind, Input, Position, Result};
 use crate::json::{self, parse};
 use crate::native::{Location, Module, ModuleKind, Store};
 use crate::profile::{
-    FrameId, LabelSetId, MAX_FRAMES, MetricId, Nanos, RootStyle, Sample, Tally, Unit, Weight, keys, too_deep,
+    DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, Nanos, RootStyle, Sample, Tally, Unit, Weight, keys, too_deep,
 };
 use crate::read::common::addresses::AddressNamer;
-use crate::read::emit::{Emitter, Timing};
+use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{MetricOffer, Symbol};
+use crate::transform::{Fact, MetricOffer, Symbol};
 use tables::{Document, Library, Thread, index_at};
 
 pub const FORMAT: Format = Format {
@@ -87,16 +86,15 @@ fn times(thread: &Thread) -> impl Iterator<Item = Nanos> {
 }
 
 fn report(documents: &[Document], emit: &mut Emitter<'_>) -> Result<()> {
-    let search = emit.symbols.clone();
     let store = Store::default();
-    let mut namer = AddressNamer::new(&search, &store, emit)?;
+    let mut namer = AddressNamer::new(&store, emit)?;
     let start_of = |document: &Document| nanos(document.meta.start_time - documents[0].meta.start_time);
     let threads =
         || documents.iter().flat_map(|document| document.threads.iter().map(move |thread| (document, thread)));
     let first = threads().filter_map(|(document, thread)| Some(start_of(document) + times(thread).next()?)).min();
-    emit.timing(Timing::StartsAt(first.unwrap_or_default()));
+    emit.declare(Fact::StartsAt(first.unwrap_or_default()));
     if let Some(document) = documents.first().filter(|document| document.meta.start_time > 0.0) {
-        emit.timing(Timing::Dated(nanos(document.meta.start_time) + first.unwrap_or_default()));
+        emit.declare(Fact::Dated(nanos(document.meta.start_time) + first.unwrap_or_default()));
     }
     emit.has_records = threads().next().is_some();
     let mut shared_frames = Vec::new();
@@ -167,7 +165,7 @@ impl<'a> ThreadReader<'a, '_> {
     }
 
     /// And whether its weights are numbers of samples.
-    fn metric(&self, emit: &mut Emitter<'_>) -> Result<(MetricId, bool)> {
+    fn metric(&self, emit: &mut Emitter<'_>) -> Result<(DeclaredMetric, bool)> {
         let (name, unit) = match self.thread.samples.weight_type.as_deref() {
             Some("tracing-ms") => ("time", Unit::named("milliseconds")),
             Some("bytes") => ("bytes", Unit::named("bytes")),
@@ -181,16 +179,12 @@ impl<'a> ThreadReader<'a, '_> {
 
     fn labels(&self, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let Thread { name, process_name, pid, tid, .. } = self.thread;
-        emit.root(RootStyle::Thread, name)?;
-        emit.label(keys::PROCESS, process_name.as_ref().map_or(&[], |name| name))?;
-        emit.label(keys::THREAD, name)?;
-        for (key, id) in [(keys::PID, pid), (keys::TID, tid)] {
-            let text =
-                if let Value::Number(number) = id { number.to_string() } else { id.as_str().unwrap_or("").into() };
-            // samply numbers the threads that have had one id, as in `4027.1`.
-            emit.label(key, text.split('.').next().unwrap_or("").as_bytes())?;
-        }
-        emit.take_labels()
+        let texts = [pid, tid].map(|id| if id.is_number() { id.to_string() } else { id.as_str().unwrap_or("").into() });
+        // samply numbers the threads that have had one id, as in `4027.1`.
+        let [pid, tid] = texts.each_ref().map(|text| text.split('.').next().unwrap_or("").as_bytes());
+        let process = process_name.as_ref().map_or(&[][..], |name| name);
+        let labels = [(keys::PROCESS, process), (keys::THREAD, name), (keys::PID, pid), (keys::TID, tid)];
+        emit.labels([(RootStyle::Thread, &name[..])], labels)
     }
 
     fn frames_of(&mut self, row: usize, emit: &mut Emitter<'_>) -> Result<&Frames> {

@@ -12,7 +12,7 @@ use memchr::memchr_iter;
 
 use crate::io::text::last_word;
 use crate::io::{Input, Position, Result};
-use crate::profile::{ColumnId, FrameId, Id, MetricId, Sample, Tally, Weight};
+use crate::profile::{ColumnId, DeclaredMetric, FrameId, Id, Sample, Tally, Weight};
 use crate::read::common::blocks::parse_blocks;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
@@ -57,7 +57,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 
 /// Takes the parsers' batches in input order, and reports their stacks.
 struct Merge {
-    metric: MetricId,
+    metric: DeclaredMetric,
     /// By thread: what its parser's ids stand for.
     frames: Vec<Vec<FrameId>>,
     lines: u64,
@@ -111,14 +111,14 @@ impl Names<'_> {
                 self.frames.push(emit.frame(Symbol::finished(name))?);
                 self.new = &rest[1..];
             }
-            emit.push(self.frames[id.index()]);
+            emit.stack.push(self.frames[id.index()]);
         }
         Ok(())
     }
 }
 
 #[inline]
-fn report(stack: &ParsedStack, metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
+fn report(stack: &ParsedStack, metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<()> {
     if emit.needs.two_weights {
         emit.sample(Sample { column: ColumnId::BEFORE, ..Sample::new(metric, Tally::of(stack.before)) })?;
     }

@@ -4,7 +4,7 @@ use super::chunk::Chunk;
 use super::chunk::damaged;
 use super::value::Value;
 use crate::io::Result;
-use crate::profile::{MetricId, Nanos, Tally, Unit};
+use crate::profile::{DeclaredMetric, Nanos, Tally, Unit};
 use crate::read::emit::Emitter;
 use crate::transform::MetricOffer;
 
@@ -52,7 +52,7 @@ const WALL: usize = 2;
 const TIME_KINDS: usize = 4;
 
 impl Kind {
-    pub fn metric(&self, emit: &mut Emitter<'_>) -> Result<MetricId> {
+    pub fn metric(&self, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
         let unit = match self.weighs {
             Weighs::One | Weighs::Samples(_) => Unit::samples(),
             Weighs::Bytes(_) => Unit::named("bytes"),

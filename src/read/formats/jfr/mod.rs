@@ -20,7 +20,6 @@ use crate::io::text::counted;
 use crate::io::{Input, Position, Result, Spool};
 use crate::read::emit::Emitter;
 use crate::read::format::{Detector, Format, Reader, claim_magic};
-use crate::transform::FormatProperties;
 use chunk::{Chunk, Header, MAGIC, read_chunk, skip_unflushed};
 use kinds::{Present, Survey, says_where_time_goes};
 use metadata::Metadata;
@@ -34,7 +33,6 @@ pub const FORMAT: Format = Format {
 };
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    emit.declare(FormatProperties { interleaves_threads: true, ..FormatProperties::USUAL });
     let mut bytes = Vec::new();
     let mut metadata = Metadata::default();
     let mut samples = Samples::default();

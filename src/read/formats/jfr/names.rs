@@ -62,25 +62,21 @@ pub struct Subjects<'a> {
 }
 
 pub fn labels(Subjects { thread, class, state, pid }: Subjects<'_>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
-    if let Some(thread) = thread {
+    let name = thread.map(|thread| {
         let unnamed = if thread.number("virtual") == Some(1) { "[virtual]" } else { "[unnamed]" };
-        let name = thread.text("javaName").or_else(|| thread.text("osName")).unwrap_or(unnamed.as_bytes().into());
-        emit.root(RootStyle::WithIdsOnly, &name)?;
-        emit.label(keys::THREAD, &name)?;
-    }
+        thread.text("javaName").or_else(|| thread.text("osName")).unwrap_or(unnamed.as_bytes().into())
+    });
     let tid = thread.and_then(|thread| thread.number("osThreadId"));
-    for (key, id) in [(keys::PID, pid), (keys::TID, tid)] {
-        if let Some(id) = id.filter(|&id| id as i64 > 0) {
-            emit.label(key, itoa::Buffer::new().format(id).as_bytes())?;
-        }
-    }
-    if let Some(name) = class.and_then(|class| class.text("name")) {
-        emit.label(CLASS, &java_name(&name))?;
-    }
-    if let Some(name) = state.and_then(|state| state.text("name")) {
-        emit.label(keys::STATE, name.strip_prefix(b"STATE_").unwrap_or(&name))?;
-    }
-    emit.take_labels()
+    let [pid, tid] = [pid, tid].map(|id| id.filter(|&id| id as i64 > 0).map(|id| id.to_string().into_bytes()));
+    let class = class.and_then(|class| Some(java_name(&class.text("name")?).to_vec()));
+    let state = state.and_then(|state| state.text("name"));
+    let state = state.as_deref().map(|name| name.strip_prefix(b"STATE_").unwrap_or(name));
+    let values = [name.as_deref(), pid.as_deref(), tid.as_deref(), class.as_deref(), state];
+    let labels = [keys::THREAD, keys::PID, keys::TID, CLASS, keys::STATE].into_iter().zip(values);
+    emit.labels(
+        name.as_deref().map(|name| (RootStyle::WithIdsOnly, name)),
+        labels.filter_map(|(key, value)| Some((key, value?))),
+    )
 }
 
 #[cfg(test)]

@@ -12,9 +12,9 @@ use super::value::Value;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Error, Position, Result};
-use crate::profile::{FrameId, LabelSetId, MetricId, Sample};
-use crate::read::emit::{Emitter, Timing};
-use crate::transform::Symbol;
+use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Sample};
+use crate::read::emit::Emitter;
+use crate::transform::{Fact, Symbol};
 
 #[derive(Default)]
 pub struct Samples {
@@ -60,7 +60,7 @@ impl Samples {
                 known = ChunkIds::default();
             }
             let is_truncated = known.set_stack(value, emit)?;
-            self.truncated += u64::from(is_truncated && emit.need_of(metric).is_essential());
+            self.truncated += u64::from(is_truncated && metric.is_chosen());
             let labels = known.labels(value, kind, self.pid, emit)?;
             let time = value.number("startTime").map(|ticks| chunk.header.time(ticks));
             let sample = Sample { labels, time, ..Sample::new(metric, tally) };
@@ -70,21 +70,21 @@ impl Samples {
     }
 
     /// Gives the metric of each kind that is needed.
-    fn declare(&mut self, survey: &Survey, emit: &mut Emitter<'_>) -> Result<[Option<MetricId>; KINDS.len()]> {
+    fn declare(&mut self, survey: &Survey, emit: &mut Emitter<'_>) -> Result<[Option<DeclaredMetric>; KINDS.len()]> {
         let present = survey.present;
         if !self.has_begun && present.contains(&true) {
             self.has_begun = true;
             emit.has_records = true;
             if let Some(time) = survey.earliest {
-                emit.timing(Timing::StartsAt(time));
-                emit.timing(Timing::Dated(time));
+                emit.declare(Fact::StartsAt(time));
+                emit.declare(Fact::Dated(time));
             }
         }
         let mut metrics = [None; KINDS.len()];
         for (index, kind) in KINDS.iter().enumerate().filter(|&(index, _)| present[index]) {
             self.has_sampled_allocations |= kind.event == SAMPLED_ALLOCATION;
             if !(self.has_sampled_allocations && kind.event.ends_with("TLAB")) {
-                metrics[index] = Some(kind.metric(emit)?).filter(|&metric| emit.need_of(metric).is_any());
+                metrics[index] = Some(kind.metric(emit)?).filter(|&metric| metric.is_needed());
             }
         }
         Ok(metrics)

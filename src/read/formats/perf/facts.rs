@@ -2,23 +2,19 @@
 
 use super::event;
 use crate::io::Result;
-use crate::profile::{LabelSetId, MetricId, RootStyle, Unit, keys};
+use crate::profile::{DeclaredMetric, LabelSetId, RootStyle, Unit, keys};
 use crate::read::emit::Emitter;
-use crate::transform::{FormatProperties, IdleRule, MetricOffer};
+use crate::transform::{Fact, MetricOffer};
 
-pub const PROPERTIES: FormatProperties = FormatProperties {
-    idle: IdleRule::IdleLoopOnly,
-    interleaves_threads: true,
-    guesses_counts: false,
-    how_to_time: Some("add `time` to perf script's -F"),
-    how_to_label: &[
-        (keys::PID, "`perf script -F +pid`"),
-        (keys::TID, "`perf script -F +tid`"),
-        (keys::CPU, "`perf record --sample-cpu`"),
-        (keys::PROCESS, "`perf script -F +comm`"),
-        (keys::THREAD, "`perf script -F +comm`"),
-    ],
-};
+pub const FACTS: [Fact; 7] = [
+    Fact::SamplesRunningCpus,
+    Fact::HowToTime("add `time` to perf script's -F"),
+    Fact::HowToLabel(keys::PID, "`perf script -F +pid`"),
+    Fact::HowToLabel(keys::TID, "`perf script -F +tid`"),
+    Fact::HowToLabel(keys::CPU, "`perf record --sample-cpu`"),
+    Fact::HowToLabel(keys::PROCESS, "`perf script -F +comm`"),
+    Fact::HowToLabel(keys::THREAD, "`perf script -F +comm`"),
+];
 
 /// Whose a sample is. Empty fields are not known, or not needed.
 #[derive(Clone, Copy)]
@@ -31,22 +27,17 @@ pub struct Task<'a> {
 
 impl Task<'_> {
     pub fn labels(self, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
-        if !self.name.is_empty() {
-            emit.root(RootStyle::Process, self.name)?;
-        }
+        let root = (!self.name.is_empty()).then_some((RootStyle::Process, self.name));
         let zeros = self.cpu.iter().take(self.cpu.len().saturating_sub(1)).take_while(|&&digit| digit == b'0').count();
         // perf knows one name for a task.
         let names = [(keys::PROCESS, self.name), (keys::THREAD, self.name)];
         let ids = [(keys::PID, self.pid), (keys::TID, self.tid), (keys::CPU, &self.cpu[zeros..])];
-        for (key, value) in names.into_iter().chain(ids).filter(|(_, value)| !value.is_empty()) {
-            emit.label(key, value)?;
-        }
-        emit.take_labels()
+        emit.labels(root, names.into_iter().chain(ids).filter(|(_, value)| !value.is_empty()))
     }
 }
 
 /// The metric of an event. Without their periods, its samples weigh 1.
-pub fn event_metric(event: &[u8], has_period: bool, emit: &mut Emitter<'_>) -> Result<MetricId> {
+pub fn event_metric(event: &[u8], has_period: bool, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
     let unit = if has_period { event::unit(event) } else { Unit::samples() };
     emit.meet_metric(MetricOffer::new(event::identity(event), Some(unit)), |wanted| event::is_named(event, wanted))
 }

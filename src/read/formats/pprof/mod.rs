@@ -14,9 +14,9 @@ use crate::proto::pprof::{Label, Location, ValueType};
 use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
 use crate::read::common::addresses::AddressNamer;
 use crate::read::common::replay::Replay;
-use crate::read::emit::{Emitter, Timing};
+use crate::read::emit::{Emitter, LabelText};
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{FormatProperties, MetricOffer, Spelling, Symbol};
+use crate::transform::{Fact, MetricOffer, Spelling, Symbol};
 use prune::Pruning;
 use tables::{Tables, is_valid};
 
@@ -52,9 +52,12 @@ fn claim(input: &mut Input) -> Result<Claim> {
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let tables = Tables::read(input, emit.needs.labels)?;
-    for timing in tables.date.map(Timing::Dated).into_iter().chain(tables.duration.map(Timing::Lasts)) {
-        emit.timing(timing);
-    }
+    tables
+        .date
+        .map(Fact::Dated)
+        .into_iter()
+        .chain(tables.duration.map(Fact::Lasts))
+        .for_each(|fact| emit.declare(fact));
     tables.emit(emit)
 }
 
@@ -109,14 +112,15 @@ impl Tables {
     }
 
     fn labels(&self, tags: &[Label], emit: &mut Emitter<'_>) -> Result<LabelSetId> {
-        for tag in tags {
-            match tag.text {
-                0 if tag.number == 0 && tag.unit == 0 => continue,
-                0 => emit.number_label(self.string(tag.key)?, tag.number, self.string(tag.unit)?)?,
-                text => emit.label(self.string(tag.key)?, self.string(text)?)?,
-            }
+        let numbers = Vec::from_iter(tags.iter().map(|tag| tag.number.to_string()));
+        let mut labels = Vec::new();
+        for (tag, number) in tags.iter().zip(&numbers).filter(|(tag, _)| (tag.text, tag.number, tag.unit) != (0, 0, 0))
+        {
+            let unit = (tag.text == 0).then(|| self.string(tag.unit)).transpose()?;
+            let value = if unit.is_some() { number.as_bytes() } else { self.string(tag.text)? };
+            labels.push(LabelText { key: self.string(tag.key)?, value, unit });
         }
-        emit.take_labels()
+        emit.labels(None, labels)
     }
 
     fn offer(&self, kind: &ValueType) -> Result<MetricOffer<'_>> {
@@ -137,7 +141,9 @@ impl Tables {
         let metrics = emit.metrics(&offers, default.unwrap_or(last))?;
         let counts = offers.iter().position(|offer| matches!(offer.name, b"samples" | b"sample"));
         // Converters call any weight "samples" where they know no better.
-        emit.declare(FormatProperties { guesses_counts: offers.len() == 1, ..FormatProperties::USUAL });
+        if offers.len() == 1 {
+            emit.declare(Fact::GuessesCounts);
+        }
         let pruning = Pruning::of(self)?;
         // In an export of several events, the counts are those of one.
         let counts_of = |index: usize| {
@@ -146,9 +152,8 @@ impl Tables {
             counts.filter(|&counts| self.sums.values().all(|sums| has(sums, counts) || !has(sums, index)))
         };
         let metrics = Vec::from_iter(metrics.into_iter().map(|(index, metric)| (index, metric, counts_of(index))));
-        let search = emit.symbols.clone();
         let store = Store::default();
-        let mut namer = AddressNamer::new(&search, &store, emit)?;
+        let mut namer = AddressNamer::new(&store, emit)?;
         let mut frames =
             self.used_locations.iter().map(|&id| self.frames(id, &mut namer, emit)).collect::<Result<Vec<_>>>()?;
         namer.finish("addresses with no name", emit);
@@ -167,7 +172,7 @@ impl Tables {
                 let samples = counts.and_then(|counts| *sums.get(counts)?).map_or(0, Weight::rounded);
                 let weight = match sums.get(index) {
                     Some(&Some(weight)) => weight,
-                    _ if !emit.need_of(metric).is_essential() => continue,
+                    _ if !metric.is_chosen() => continue,
                     Some(None) => return Err(self.refuse_negative(&offers)),
                     None => return Err(Error::failed("a sample has fewer values than there are sample types")),
                 };

@@ -11,12 +11,12 @@ mod threads;
 
 use crate::io::{Error, Log, Position, Result};
 use crate::json;
-use crate::profile::{Nanos, Unit};
-use crate::read::emit::{Emitter, Timing};
+use crate::profile::{MetricNeed, Nanos, Unit};
+use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::trace::json::{JsonEvent, Visitor, walk};
 use crate::trace::{Event, EventVisitor, perfetto};
-use crate::transform::MetricOffer;
+use crate::transform::{Fact, MetricOffer};
 use samples::Samples;
 use slices::{SliceMetrics, Slices};
 use threads::Threads;
@@ -68,11 +68,11 @@ fn gather(emit: &mut Emitter<'_>, read: impl FnOnce(&mut Gatherer<'_, '_>, &mut 
     // The walk and the emitter cannot both hold the log, and only the walk writes to it.
     let mut log = std::mem::take(emit.log);
     let mut slices = Slices::default();
-    slices.keeps_cpu_times = emit.is_asked_for("cpu");
+    slices.keeps_cpu_times = emit.will_need("cpu") == Some(MetricNeed::Chosen);
     let mut gatherer = Gatherer {
-        holds_slices: slices.keeps_cpu_times || emit.will_need_metric("time") != Some(false),
+        holds_slices: slices.keeps_cpu_times || emit.will_need("time") != Some(MetricNeed::None),
         slices,
-        holds_samples: emit.will_need_metric("samples") != Some(false),
+        holds_samples: emit.will_need("samples") != Some(MetricNeed::None),
         emit,
         threads: Threads::default(),
         samples: Samples::default(),
@@ -152,7 +152,7 @@ impl Gatherer<'_, '_> {
         let time = found.slices.then(|| MetricOffer::new("time", Some(Unit::named("microseconds"))));
         let samples = found.samples.then(|| MetricOffer::new("samples", Some(Unit::samples())));
         // Scripts count on the metrics that `fold-info` lists, so a report of them all has this one only on request.
-        let offers_cpu = self.slices.keeps_cpu_times || emit.will_need_metric("cpu") != Some(true);
+        let offers_cpu = emit.will_need("cpu") != Some(MetricNeed::Optional);
         let cpu = (found.slices && found.cpu_times && offers_cpu)
             .then(|| MetricOffer::new("cpu", Some(Unit::named("microseconds"))));
         let default = usize::from(found.slices && found.samples && !found.lasting_slices);
@@ -160,7 +160,7 @@ impl Gatherer<'_, '_> {
         if offers.is_empty() {
             return Ok(());
         }
-        emit.timing(Timing::StartsAt(Nanos::ZERO));
+        emit.declare(Fact::StartsAt(Nanos::ZERO));
         let needed = emit.metrics(&offers, default)?;
         let metric = |name: &[u8]| needed.iter().find(|&&(offer, _)| offers[offer].name == name).map(|&(_, id)| id);
         let metrics = SliceMetrics { time: metric(b"time"), cpu: metric(b"cpu") };

@@ -13,7 +13,7 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Position, Result};
 use crate::json::{self, items, member, text_of};
-use crate::profile::{Id, Interner, LabelSetId, Memo, MetricId, Nanos, Sample, Tally, Weight, id_type};
+use crate::profile::{DeclaredMetric, Id, Interner, LabelSetId, Memo, Nanos, Sample, Tally, Weight, id_type};
 use crate::read::common::parents::{MissingParents, ParentTable};
 use crate::read::common::replay::Replay;
 use crate::read::common::v8::{V8Metrics, V8Profile, parse_micros};
@@ -104,16 +104,15 @@ impl Samples {
         })
     }
 
-    pub fn report(&self, threads: &Threads, metric: MetricId, emit: &mut Emitter<'_>) -> Result<()> {
+    pub fn report(&self, threads: &Threads, metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<()> {
         let chunked = self.chunked.values().map(|chunked| (&chunked.profile, chunked.thread));
         let mut missing = self.report_table(threads, metric, emit)?;
         for (profile, thread) in chunked.chain(self.whole.iter().map(|(profile, thread)| (profile, Some(*thread)))) {
-            thread.map_or(Ok(()), |thread| threads.add_labels(thread, emit))?;
-            let labels = emit.take_labels()?;
+            let labels = thread.map_or(Ok(LabelSetId::default()), |thread| threads.labels(thread, None, emit))?;
             let metrics = V8Metrics { samples: Some(metric), time: None };
             missing += profile.emit(&profile.nodes.resolve(MissingParents::Expected)?, metrics, labels, emit)?;
         }
-        if missing == 0 || !emit.need_of(metric).is_essential() {
+        if missing == 0 || !metric.is_chosen() {
             return Ok(());
         }
         let describe = || format!("{} whose frames are not in the recording", counted(missing, "sample"));
@@ -121,7 +120,7 @@ impl Samples {
     }
 
     /// Gives how many samples were left out for want of their frames.
-    fn report_table(&self, threads: &Threads, metric: MetricId, emit: &mut Emitter<'_>) -> Result<u64> {
+    fn report_table(&self, threads: &Threads, metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<u64> {
         let nodes = self.frame_table.resolve(MissingParents::Expected)?;
         let first = self.table_samples.iter().filter_map(|&(.., time)| time).min().unwrap_or_default();
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
@@ -132,8 +131,7 @@ impl Samples {
                 missing += 1;
                 continue;
             };
-            let labels =
-                label_sets.get_or(thread, || threads.add_labels(thread, emit).and_then(|()| emit.take_labels()))?;
+            let labels = label_sets.get_or(thread, || threads.labels(thread, None, emit))?;
             let sample = Sample::new(metric, Tally::sampled(Weight::ONE, 1));
             replay.sample(node, Sample { labels, time: time.map(|time| time - first), ..sample }, emit)?;
         }

@@ -4,7 +4,7 @@ use super::threads::{ThreadId, Threads};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Position, Result};
-use crate::profile::{FrameId, Id, LabelSetId, MetricId, Nanos, RootStyle, Sample, Tally};
+use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Nanos, Sample, Tally};
 use crate::read::emit::Emitter;
 use crate::trace::{Event, Nesting, Pair, Pairing, Slice, Step};
 use crate::transform::Symbol;
@@ -23,8 +23,8 @@ pub struct Slices {
 /// The metrics to report, as far as they are needed.
 #[derive(Clone, Copy, Default)]
 pub struct SliceMetrics {
-    pub time: Option<MetricId>,
-    pub cpu: Option<MetricId>,
+    pub time: Option<DeclaredMetric>,
+    pub cpu: Option<DeclaredMetric>,
 }
 
 /// What did not nest as slices should.
@@ -103,9 +103,7 @@ impl Slices {
                 Step::Enter(slice) => {
                     if track.replace(slice.track) != Some(slice.track) {
                         let thread = ThreadId::from_index(slice.track as usize);
-                        emit.root(RootStyle::Thread, &threads.name(thread))?;
-                        threads.add_labels(thread, emit)?;
-                        labels = emit.take_labels()?;
+                        labels = threads.labels(thread, Some(&threads.name(thread)), emit)?;
                     }
                     emit.stack.push(slice.name);
                     in_children.push(Nanos::ZERO);
@@ -131,7 +129,7 @@ impl Slices {
         })?;
         flaws.clipped = clipped.count;
         flaws.clipped_time = clipped.time;
-        if metrics.time.is_some_and(|time| emit.need_of(time).is_essential()) {
+        if metrics.time.is_some_and(DeclaredMetric::is_chosen) {
             note(&flaws, in_unended.seconds().share_of(total.seconds()), emit)?;
         }
         Ok(())

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
-use crate::profile::{Id, id_type, keys};
+use crate::profile::{Id, LabelSetId, RootStyle, id_type, keys};
 use crate::read::emit::Emitter;
 use crate::trace::{Event, thread_track};
 
@@ -67,12 +67,11 @@ impl Threads {
         self.given_name(thread).map_or_else(|| [b"thread ", &self.tracks[thread.index()].tid[..]].concat(), Vec::from)
     }
 
-    /// Adds the thread's labels to the emitter's next set.
-    pub fn add_labels(&self, thread: ThreadId, emit: &mut Emitter<'_>) -> Result<()> {
+    pub fn labels(&self, thread: ThreadId, root: Option<&[u8]>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let Track { pid, tid, .. } = &self.tracks[thread.index()];
-        emit.label(keys::PROCESS, self.process_names.get(pid).map_or(&[], Vec::as_slice))?;
-        emit.label(keys::THREAD, self.given_name(thread).unwrap_or_default())?;
-        emit.label(keys::PID, pid)?;
-        emit.label(keys::TID, tid)
+        let process = self.process_names.get(pid).map_or(&[][..], Vec::as_slice);
+        let name = self.given_name(thread).unwrap_or_default();
+        let labels = [(keys::PROCESS, process), (keys::THREAD, name), (keys::PID, pid), (keys::TID, tid)];
+        emit.labels(root.map(|root| (RootStyle::Thread, root)), labels)
     }
 }

@@ -12,7 +12,7 @@ use bstr::ByteSlice;
 
 use crate::io::text::{first_word, is_digits, is_hex, split_line_number, split_while};
 use crate::io::{Input, Line, Position, Result, on_screen};
-use crate::profile::{MetricId, RootStyle, keys};
+use crate::profile::{DeclaredMetric, LabelSetId, RootStyle, keys};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
@@ -49,15 +49,15 @@ fn bcc_process(line: &[u8]) -> Option<(&[u8], &[u8])> {
 #[derive(Default)]
 struct Maps {
     /// The last map met, and its metric.
-    last_map: Option<(Vec<u8>, MetricId)>,
+    last_map: Option<(Vec<u8>, DeclaredMetric)>,
     /// Set within a map's entry.
-    entry: Option<MetricId>,
+    entry: Option<DeclaredMetric>,
     stack: LeafFirst,
     /// The entry's keys that are no stacks.
     scalars: Vec<Vec<u8>>,
     /// BCC's line for the process, which stands between its frames and its count.
     process: Option<(Vec<u8>, Vec<u8>)>,
-    bcc_metric: Option<MetricId>,
+    bcc_metric: Option<DeclaredMetric>,
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
@@ -84,13 +84,13 @@ impl Maps {
         match self.entry {
             // Raw addresses have no indent.
             Some(_) if !is_indented && !is_address(text) => self.read_keys(text, line, emit),
-            Some(metric) if !emit.need_of(metric).is_any() => Ok(()),
+            Some(metric) if !metric.is_needed() => Ok(()),
             Some(_) => self.stack.push(emit.frame(symbol(text))?, line),
             None => self.read_bcc_line(text, is_indented, line, emit),
         }
     }
 
-    fn metric_of(&mut self, map: &[u8], emit: &mut Emitter<'_>) -> Result<MetricId> {
+    fn metric_of(&mut self, map: &[u8], emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
         if let Some((name, metric)) = &self.last_map
             && name == map
         {
@@ -109,7 +109,7 @@ impl Maps {
         if closed.is_some() {
             self.entry = None;
         }
-        if !emit.need_of(metric).is_any() {
+        if !metric.is_needed() {
             emit.has_records = true;
             return Ok(());
         }
@@ -118,32 +118,29 @@ impl Maps {
         self.scalars.extend(scalars.filter(|scalar| !scalar.is_empty()).map(Vec::from));
         let Some((_, value)) = closed else { return Ok(()) };
         if is_digits(value.trim_ascii()) {
-            self.report_scalars(line, emit)?;
-            return self.stack.count(value.trim_ascii(), metric, emit);
+            let labels = self.report_scalars(line, emit)?;
+            return self.stack.count(value.trim_ascii(), metric, labels, emit);
         }
         self.stack.discard();
         self.scalars.clear();
-        if !emit.need_of(metric).is_essential() {
+        if !metric.is_chosen() {
             return Ok(());
         }
         emit.log.skip_line(line.number, line.text, "the map's value is not a count or a sum")
     }
 
     /// Beside a stack, the scalars say whose it is. Alone, they are the stack.
-    fn report_scalars(&mut self, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+    fn report_scalars(&mut self, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let has_stack = !self.stack.is_empty();
-        for (scalar, number) in self.scalars.iter().zip(1..) {
-            if has_stack {
-                emit.root(RootStyle::MapKey, scalar)?;
-            }
-            if emit.needs.labels {
-                emit.label(format!("key{number}").as_bytes(), scalar)?;
-            }
-        }
+        let scalars = self.scalars.iter().map(Vec::as_slice);
+        let keys =
+            Vec::from_iter((1..=scalars.len()).filter(|_| emit.needs.labels).map(|number| format!("key{number}")));
+        let roots = scalars.clone().filter(|_| has_stack).map(|scalar| (RootStyle::MapKey, scalar));
+        let labels = emit.labels(roots, keys.iter().map(String::as_bytes).zip(scalars))?;
         for scalar in self.scalars.drain(..).rev().filter(|_| !has_stack) {
             self.stack.push(emit.frame(Symbol::literal(&scalar.replace(" ", "_")))?, line)?;
         }
-        Ok(())
+        Ok(labels)
     }
 
     fn read_bcc_line(&mut self, text: &[u8], is_indented: bool, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
@@ -162,23 +159,21 @@ impl Maps {
     }
 
     fn count_bcc(&mut self, count: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
+        let mut labels = LabelSetId::default();
         if let Some((name, pid)) = self.process.take() {
-            emit.root(RootStyle::Process, &name)?;
-            for (key, value) in [(keys::PROCESS, &name), (keys::THREAD, &name), (keys::PID, &pid)] {
-                emit.label(key, value)?;
-            }
+            let own = [(keys::PROCESS, &name[..]), (keys::THREAD, &name), (keys::PID, &pid)];
+            labels = emit.labels([(RootStyle::Process, &name[..])], own)?;
         }
         let metric = match self.bcc_metric {
             Some(metric) => metric,
             None => *self.bcc_metric.insert(emit.only_metric("count", None)?),
         };
-        self.stack.count(count, metric, emit)
+        self.stack.count(count, metric, labels, emit)
     }
 
     /// Notes what has been read since the last count.
     fn abandon(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
-        let is_open =
-            self.entry.take().is_some_and(|metric| emit.need_of(metric).is_essential()) || self.process.is_some();
+        let is_open = self.entry.take().is_some_and(DeclaredMetric::is_chosen) || self.process.is_some();
         self.process = None;
         self.scalars.clear();
         if is_open && self.stack.is_empty() {

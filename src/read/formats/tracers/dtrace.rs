@@ -51,7 +51,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             continue;
         }
         if is_digits(text) {
-            stack.count(text, metric, emit)?;
+            stack.count(text, metric, Default::default(), emit)?;
         } else if text.strip_prefix(b"-").is_some_and(is_digits) {
             stack.discard();
             emit.log.skip_line(line.number, text, "the count is negative")?;

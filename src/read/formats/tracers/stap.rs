@@ -45,7 +45,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             let symbol = rest.strip_prefix(b" : ").map_or(Symbol::native(address), symbol);
             stack.push(emit.frame(symbol)?, line)?;
         } else if is_digits(text) {
-            stack.count(text, metric, emit)?;
+            stack.count(text, metric, Default::default(), emit)?;
         } else if !text.is_empty() && (emit.has_records || !stack.is_empty()) {
             emit.log.skip_line(line.number, text, "neither a frame nor a count")?;
         }

@@ -4,12 +4,12 @@
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Input, Result};
 use crate::json::{self, Items};
-use crate::profile::{LabelSetId, NodeId, Sample, Tally, Unit, Weight};
+use crate::profile::{LabelSetId, MetricNeed, NodeId, Sample, Tally, Unit, Weight};
 use crate::read::common::parents::MissingParents;
 use crate::read::common::replay::Replay;
 use crate::read::common::v8::{CallFrame, LineTicks, V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
-use crate::transform::{FormatProperties, MetricOffer};
+use crate::transform::{Fact, MetricOffer};
 
 #[derive(Default)]
 struct Document {
@@ -19,7 +19,7 @@ struct Document {
 }
 
 pub fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let needs_times = emit.needs.times || emit.will_need_metric("time") == Some(true);
+    let needs_times = emit.needs.times || emit.will_need("time").is_some_and(|need| need != MetricNeed::None);
     let mut document = Document::default();
     let mut json = json::Reader::new(input);
     let mut objects = vec![json.begin_object()?];
@@ -138,10 +138,7 @@ impl Document {
     }
 
     fn emit_cpu(&self, emit: &mut Emitter<'_>) -> Result<()> {
-        emit.declare(FormatProperties {
-            how_to_time: Some("this profile was saved without its timeDeltas"),
-            ..FormatProperties::USUAL
-        });
+        emit.declare(Fact::HowToTime("this profile was saved without its timeDeltas"));
         let offers = [
             MetricOffer::new("samples", Some(Unit::samples())),
             MetricOffer::new("time", Some(Unit::named("microseconds"))),

@@ -20,7 +20,7 @@ use bstr::ByteSlice;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped, parse_number, split_while, words};
 use crate::io::{Error, ErrorKind, Input, Line, Position, Result};
-use crate::profile::{MetricId, Unit, Weight};
+use crate::profile::{DeclaredMetric, Unit, Weight};
 use crate::read::common::call_graph::CallGraph;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
@@ -58,7 +58,7 @@ fn claim(Candidate { line, previous }: Candidate<'_>) -> Claim {
 #[derive(Default)]
 struct Column {
     index: usize,
-    metric: MetricId,
+    metric: DeclaredMetric,
     costs: Costs,
     sites: Sites,
     /// The sum of the functions' own costs in the current part of the file.
@@ -304,7 +304,7 @@ impl Profile {
                     function.from_outside = None;
                 }
             }
-            if count > 0 && emit.need_of(metric).is_essential() {
+            if count > 0 && metric.is_chosen() {
                 let costs = counted(count, "negative cost");
                 let note = format!("left out {costs}, as of memory that was freed, of -{} in all", grouped(sum));
                 emit.log.note_at(Position::Whole, &note);

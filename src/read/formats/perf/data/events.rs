@@ -10,7 +10,7 @@ use super::refusals::{damaged, unsupported};
 use super::sample::SampleLayout;
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
-use crate::profile::MetricId;
+use crate::profile::DeclaredMetric;
 use crate::read::common::bytes::Fields;
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::facts::event_metric;
@@ -27,7 +27,7 @@ pub struct Event {
     pub layout: SampleLayout,
     name: Vec<u8>,
     /// Declared at its first sample.
-    metric: Option<MetricId>,
+    metric: Option<DeclaredMetric>,
 }
 
 impl Event {
@@ -43,12 +43,12 @@ impl Event {
     }
 
     #[inline]
-    pub fn metric(&mut self, emit: &mut Emitter<'_>) -> Result<MetricId> {
+    pub fn metric(&mut self, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
         if let Some(metric) = self.metric {
             return Ok(metric);
         }
         let metric = event_metric(&self.name, !self.layout.is_tracepoint, emit)?;
-        if self.name.starts_with(b"offcpu-time") && self.layout.has_raw_data() && emit.need_of(metric).is_essential() {
+        if self.name.starts_with(b"offcpu-time") && self.layout.has_raw_data() && metric.is_chosen() {
             return Err(unsupported("off-CPU samples that BPF has packed"));
         }
         Ok(*self.metric.insert(metric))

@@ -54,10 +54,9 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     if input.peek(1)?.is_empty() {
         return Ok(());
     }
-    emit.declare(super::facts::PROPERTIES);
-    let search = emit.symbols.clone();
+    super::facts::FACTS.into_iter().for_each(|fact| emit.declare(fact));
     let store = Store::default();
-    let mut modules = Modules::new(&search, &store)?;
+    let mut modules = Modules::new(emit.symbols, &store)?;
     modules.meter = input.meter();
     modules.provenance.written = input.modified();
     let mut metadata = Metadata::default();

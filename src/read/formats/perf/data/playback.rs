@@ -25,7 +25,8 @@ use crate::io::{Error, Position, Result};
 use crate::native::{AddressSpace, Containers, Modules};
 use crate::profile::{Nanos, Sample, Tally};
 use crate::read::common::bytes::{Fields, until_nul};
-use crate::read::emit::{Emitter, Timing};
+use crate::read::emit::Emitter;
+use crate::transform::Fact;
 
 /// The kinds of record that came after linux-perf-data's list: the kernel's, and perf's own last.
 const CALLCHAIN_DEFERRED: RecordType = RecordType(22);
@@ -239,7 +240,7 @@ impl<'s> Playback<'s> {
             self.has_had_sample = true;
             emit.has_records = true;
             if let Some(time) = time {
-                emit.timing(Timing::StartsAt(time));
+                emit.declare(Fact::StartsAt(time));
             }
         }
         if let (Some(cookie), None) = (deferred_cookie(&sample), rest) {
@@ -302,7 +303,7 @@ impl<'s> Playback<'s> {
                 self.samples.push(weighing(event.metric(emit)?, event.weight(Some(total - before))));
             }
         }
-        self.samples.retain(|sample| emit.need_of(sample.metric).is_any());
+        self.samples.retain(|sample| sample.metric.is_needed());
         Ok(())
     }
 

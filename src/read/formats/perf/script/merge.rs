@@ -7,7 +7,7 @@ use ahash::HashMap;
 use super::batch::{Batch, ParsedSample};
 use super::names::{CodeId, Entry, code_of, task_of};
 use crate::io::{Position, Result};
-use crate::profile::{FrameId, Id, LabelSetId, Memo, MetricId, Sample, Stack, Tally, Unit, Weight};
+use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Memo, MetricNeed, Sample, Stack, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::facts::event_metric;
 use crate::symbol::is_entry_point;
@@ -18,11 +18,11 @@ pub struct Merge {
     /// By thread.
     translations: Vec<Translation>,
     lines: u64,
-    events: HashMap<Vec<u8>, MetricId>,
+    events: HashMap<Vec<u8>, DeclaredMetric>,
     /// The same for the current batch's events, looked up when first needed.
-    batch_events: Vec<Option<MetricId>>,
+    batch_events: Vec<Option<DeclaredMetric>>,
     /// For samples whose event was not printed.
-    unnamed_event: Option<MetricId>,
+    unnamed_event: Option<DeclaredMetric>,
     headers: Headers,
     /// The frames in which whole stacks have ended, and whether the last sample ends in another.
     outermost: Memo<FrameId, ()>,
@@ -186,7 +186,7 @@ impl Merge {
         batch: &Batch,
         parsed: &ParsedSample,
         emit: &mut Emitter<'_>,
-    ) -> Result<MetricId> {
+    ) -> Result<DeclaredMetric> {
         if let Some(metric) = self.batch_events[event] {
             return Ok(metric);
         }
@@ -201,13 +201,13 @@ impl Merge {
     }
 
     /// It might be any event, so it counts by default whatever other inputs have, and never by name.
-    fn unnamed_metric(&mut self, parsed: &ParsedSample, emit: &mut Emitter<'_>) -> Result<MetricId> {
+    fn unnamed_metric(&mut self, parsed: &ParsedSample, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
         if let Some(metric) = self.unnamed_event {
             return Ok(metric);
         }
         let (name, unit) = if parsed.has_period { ("period", None) } else { ("samples", Some(Unit::samples())) };
-        let metric = match emit.will_need_metric(name) {
-            Some(false) => emit.meet_metric(MetricOffer::new(name, unit), |_| false)?,
+        let metric = match emit.will_need(name) {
+            Some(MetricNeed::None) => emit.meet_metric(MetricOffer::new(name, unit), |_| false)?,
             _ => emit.only_metric(name, unit)?,
         };
         Ok(*self.unnamed_event.insert(metric))
@@ -235,7 +235,7 @@ impl Merge {
 const NO_HEADER: &str = "frames with no sample header above them";
 
 #[inline]
-fn report(parsed: &ParsedSample, metric: MetricId, labels: LabelSetId, emit: &mut Emitter<'_>) -> Result<()> {
+fn report(parsed: &ParsedSample, metric: DeclaredMetric, labels: LabelSetId, emit: &mut Emitter<'_>) -> Result<()> {
     let tally = Tally::sampled(parsed.weight.ok_or_else(Weight::overflow)?, 1);
     emit.sample(Sample { labels, time: parsed.time, ..Sample::new(metric, tally) })
 }
