@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -33,16 +34,23 @@ pub fn release_pages(mapping: &Mmap, part: Range<usize>) {
 }
 
 /// A regular file that holds an input's very bytes.
-pub(super) struct PlainFile {
-    pub file: Arc<File>,
+#[derive(Clone)]
+pub struct PlainFile {
+    pub(super) file: Arc<File>,
     /// Where the input starts in it.
-    pub start: u64,
-    pub modified: Option<SystemTime>,
+    pub(super) start: u64,
+    pub(super) modified: Option<SystemTime>,
 }
 
 impl PlainFile {
+    /// Reads again what the input had at `offset`.
+    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let read = self.file.read_exact_at(bytes, self.start + offset);
+        read.map_err(|error| Error::io("cannot read a second time", &error).at(Position::Byte(offset)))
+    }
+
     /// `None` for a pipe or a device.
-    pub fn of(mut file: &File) -> Option<PlainFile> {
+    pub(super) fn of(mut file: &File) -> Option<PlainFile> {
         let modified = file.metadata().ok().filter(|metadata| metadata.is_file())?.modified().ok();
         Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?.into(), modified })
     }

@@ -25,7 +25,7 @@ pub use error::{Error, ErrorKind, Position, Result};
 pub use input::{Input, MAX_BUFFERED};
 pub use line::{Line, Lines, without_byte_order_mark};
 pub use log::Log;
-pub use mapped::{MappedInput, map_file, release_pages};
+pub use mapped::{MappedInput, PlainFile, map_file, release_pages};
 pub use message::{Advice, Message, ReadOption};
 pub use output::Output;
 pub use parts::Parts;

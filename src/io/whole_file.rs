@@ -10,6 +10,10 @@ use super::spool::temporary_file_error;
 use super::{Error, ErrorKind, Input, MappedInput, Meter, Result};
 
 impl Input {
+    pub fn plain_file(&self) -> Option<PlainFile> {
+        self.file.clone()
+    }
+
     /// When the input was last written, if it is a plain file.
     pub fn modified(&self) -> Option<std::time::SystemTime> {
         self.file.as_ref()?.modified

@@ -116,7 +116,7 @@ impl<'a> Reader<'a> {
         if self.peek()?.is_some_and(|byte| byte != b'"') {
             return Err(malformed("expected a key in double quotes").at(self.position()));
         }
-        self.spaced_value(&mut ())
+        Ok(self.spaced_value(&mut ())?.0)
     }
 
     /// The text of the next key. Its value comes next.
@@ -124,21 +124,21 @@ impl<'a> Reader<'a> {
         Ok(self.next_raw_key(object)?.map(|key| text_of(key.trim_ascii_start()).into_owned()))
     }
 
-    /// The next value whole, with any white space before it. The ranges that `members` gets are within it.
+    /// The next value whole, with any white space before it, and whether it was repaired. `members` gets ranges within it.
     #[inline]
-    pub fn spaced_value(&mut self, members: &mut impl Members) -> Result<&[u8]> {
+    pub fn spaced_value(&mut self, members: &mut impl Members) -> Result<(&[u8], bool)> {
         let end = loop {
             match self.scanner.scan(self.input.buffered(), 0, self.depth, members) {
                 Some(end) => break end,
                 None => self.read_on()?,
             }
         };
-        let Some(at) = self.scanner.first_repair else { return Ok(self.input.advance(end)) };
+        let Some(at) = self.scanner.first_repair else { return Ok((self.input.advance(end), false)) };
         self.count_repair(at);
         self.repaired.clear();
         repair(self.input.advance(end), &mut self.repaired);
         self.scanner.scan(&self.repaired, 0, self.depth, members);
-        Ok(&self.repaired)
+        Ok((&self.repaired, true))
     }
 
     /// Reads on in an array, after one of its items, for as long as that is quick: while each item is an object that
@@ -167,7 +167,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn value(&mut self) -> Result<&[u8]> {
-        Ok(self.spaced_value(&mut ())?.trim_ascii_start())
+        Ok(self.spaced_value(&mut ())?.0.trim_ascii_start())
     }
 
     /// Calls `each`, which must read one value, for every item of the array that comes next.

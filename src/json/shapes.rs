@@ -4,43 +4,25 @@
 //! A shape is known by its length and a hash of 64 bits, and its text is not kept, so the table has a fixed size.
 //! A new shape has less than one chance in 10^15 of being taken for a known one.
 
-use std::hash::{BuildHasher, Hasher};
-
-use ahash::RandomState;
-
 use super::skip_space;
-use crate::simd::{MAX_SHAPE, find_text, object_shape};
+use crate::simd::{Shape, ShapeHasher, find_text};
 
 const SLOTS: usize = 1 << 13;
 /// Where shapes do not repeat, the cache rests for `REST` items after so many more misses than hits.
 const PATIENCE: u32 = 1024;
 const REST: u32 = 32 * PATIENCE;
 
-/// The shape of what may be the next item of an array.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Shape {
-    hash: u64,
-    pub length: usize,
-}
-
 /// For the items of one array. `M` is what a scan notes of an object's members.
 pub struct ShapeCache<M> {
     slots: Vec<(Shape, M)>,
-    text: [u8; MAX_SHAPE],
-    hasher: RandomState,
+    hasher: ShapeHasher,
     misses: u32,
     resting: u32,
 }
 
 impl<M: Clone + Default> Default for ShapeCache<M> {
     fn default() -> ShapeCache<M> {
-        ShapeCache {
-            slots: vec![Default::default(); SLOTS],
-            text: [0; MAX_SHAPE],
-            hasher: RandomState::default(),
-            misses: 0,
-            resting: 0,
-        }
+        ShapeCache { slots: vec![Default::default(); SLOTS], hasher: ShapeHasher::default(), misses: 0, resting: 0 }
     }
 }
 
@@ -55,18 +37,16 @@ impl<M: Clone> ShapeCache<M> {
         let window = bytes.first_chunk().filter(|window| window[0] == b',')?;
         // The item after this one is likely to have as much white space before it.
         let gap = 1 + skip_space(window, 1)?;
-        let Some(length) = object_shape(window, gap, &mut self.text) else {
+        let shape = self.hasher.shape_of(window, gap);
+        if shape.is_none() {
             self.count_miss();
-            return None;
-        };
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write(&self.text[..length]);
-        Some(Shape { hash: hasher.finish(), length })
+        }
+        shape
     }
 
     #[inline]
     pub(super) fn knows(&mut self, shape: Shape) -> bool {
-        let is_known = self.slots[shape.slot()].0 == shape;
+        let is_known = self.slots[slot(shape)].0 == shape;
         if is_known {
             self.misses = self.misses.saturating_sub(1);
         } else {
@@ -86,20 +66,18 @@ impl<M: Clone> ShapeCache<M> {
     /// The members of a shape that it `knows`.
     #[inline]
     pub(super) fn members(&self, shape: Shape) -> &M {
-        &self.slots[shape.slot()].1
+        &self.slots[slot(shape)].1
     }
 
     /// `item` is valid JSON as it stands, and starts where `shape` does.
     pub(super) fn learn(&mut self, shape: Shape, item: &[u8], members: &M) {
         // The digits of an escape may spell a key.
         if item.len() == shape.length && find_text(b"\\u", item).is_none() {
-            self.slots[shape.slot()] = (shape, members.clone());
+            self.slots[slot(shape)] = (shape, members.clone());
         }
     }
 }
 
-impl Shape {
-    fn slot(self) -> usize {
-        self.hash as usize % SLOTS
-    }
+fn slot(shape: Shape) -> usize {
+    shape.hash as usize % SLOTS
 }

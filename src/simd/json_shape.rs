@@ -3,36 +3,77 @@
 //! Two texts of one shape have the same tokens in the same places, and either both are valid or neither is. So a
 //! digit stays as it is where its value matters: a `0` that starts a number, and a digit after a letter, as in `id2`.
 
+use std::array::from_fn;
+use std::hash::{BuildHasher, Hasher};
+
+use ahash::RandomState;
 use wide::{i8x16, u8x16};
 
 use super::bytes::sixteen_at;
 
-/// The bytes that `object_shape` looks at in one step.
+/// The bytes that are looked at in one step.
 const STEP: usize = 32;
 /// The most bytes that may stand between one object and the next.
 const MAX_GAP: usize = 16;
 /// The length of the longest object that is given a shape.
-pub const MAX_SHAPE: usize = 1024;
-/// How many bytes `object_shape` may look at.
+const MAX_SHAPE: usize = 1024;
+/// How many bytes `shape_of` may look at.
 const SHAPE_WINDOW: usize = 1 + MAX_SHAPE + MAX_GAP;
 
-/// Writes the shape of what follows the first byte of `text`, up to the first `}` that has a `{` `gap` bytes
-/// after it. Gives its length. In a list of objects, that is most often where the first one ends.
-#[inline]
-pub fn object_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE]) -> Option<usize> {
-    if gap > MAX_GAP {
-        return None;
-    }
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has AVX2, which is all that the function needs. It takes a tenth off `trace-strip`.
-        #[allow(unsafe_code)]
-        return unsafe { avx2::object_shape(text, gap, shape) };
-    }
-    baseline_shape(text, gap, shape)
+/// It means something only to the hasher that made it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Shape {
+    pub hash: u64,
+    pub length: usize,
 }
 
-fn baseline_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE]) -> Option<usize> {
+/// For each step, a random word for every four bytes; and that twice over.
+type Keys = [[[u32; STEP / 4]; 2]; MAX_SHAPE / STEP];
+
+/// Its keys are random, so no two texts can be written to collide.
+pub struct ShapeHasher {
+    state: RandomState,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    keys: Keys,
+    text: [u8; MAX_SHAPE],
+}
+
+impl Default for ShapeHasher {
+    fn default() -> ShapeHasher {
+        let random = RandomState::new();
+        let keys = from_fn(|step| from_fn(|pass| from_fn(|word| random.hash_one((step, pass, word)) as u32)));
+        ShapeHasher { state: RandomState::new(), keys, text: [0; MAX_SHAPE] }
+    }
+}
+
+impl ShapeHasher {
+    /// The shape of what follows the first byte of `text`, up to the first `}` that has a `{` `gap` bytes after it.
+    /// In a list of objects, that is most often where the first one ends.
+    #[inline]
+    pub fn shape_of(&mut self, text: &[u8; SHAPE_WINDOW], gap: usize) -> Option<Shape> {
+        if gap > MAX_GAP {
+            return None;
+        }
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has AVX2, which is all that the function needs. It takes a fifth off `trace-strip`.
+            #[allow(unsafe_code)]
+            let (sums, length) = unsafe { avx2::shape_sums(text, gap, &self.keys) }?;
+            return Some(Shape { hash: self.state.hash_one(sums), length });
+        }
+        self.baseline_shape_of(text, gap)
+    }
+
+    fn baseline_shape_of(&mut self, text: &[u8; SHAPE_WINDOW], gap: usize) -> Option<Shape> {
+        let length = write_shape(text, gap, &mut self.text)?;
+        let mut hasher = self.state.build_hasher();
+        hasher.write(&self.text[..length]);
+        Some(Shape { hash: hasher.finish(), length })
+    }
+}
+
+/// Gives its length.
+fn write_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE]) -> Option<usize> {
     let gap = gap.min(MAX_GAP);
     for start in (0..MAX_SHAPE).step_by(STEP) {
         let mut ends = 0;
@@ -67,34 +108,50 @@ fn signed(bytes: u8x16) -> i8x16 {
     wide::bytemuck::cast(bytes)
 }
 
-/// The same steps, on 32 bytes at once.
+/// The same steps, on 32 bytes at once. The shape is not written, but hashed on the way by NH, as in UMAC (RFC 4418):
+/// two texts of one length have the same sum under at most one key in 2^32, and there are two sums.
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::{
-        __m256i, _mm256_add_epi8 as add, _mm256_and_si256 as and, _mm256_andnot_si256 as and_not,
-        _mm256_cmpeq_epi8 as equal, _mm256_cmpgt_epi8 as above, _mm256_movemask_epi8 as bits, _mm256_sub_epi8 as sub,
+        __m256i, _mm256_add_epi8 as add, _mm256_add_epi32, _mm256_add_epi64, _mm256_and_si256 as and,
+        _mm256_andnot_si256 as and_not, _mm256_cmpeq_epi8 as equal, _mm256_cmpgt_epi8 as above,
+        _mm256_movemask_epi8 as bits, _mm256_mul_epu32, _mm256_srli_epi64, _mm256_sub_epi8 as sub,
     };
 
     use wide::bytemuck::cast;
 
-    use super::{MAX_GAP, MAX_SHAPE, SHAPE_WINDOW, STEP};
+    use super::{Keys, MAX_GAP, SHAPE_WINDOW, STEP};
 
+    /// Gives the two sums, and the length.
     #[target_feature(enable = "avx2")]
-    pub fn object_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE]) -> Option<usize> {
+    pub fn shape_sums(text: &[u8; SHAPE_WINDOW], gap: usize, keys: &Keys) -> Option<(u128, usize)> {
         let gap = gap.min(MAX_GAP);
         let load = |at: usize| -> __m256i { cast(text[at..].first_chunk::<STEP>().copied().unwrap_or_default()) };
         let all = |byte: u8| -> __m256i { cast([byte; STEP]) };
-        for (index, written) in shape.as_chunks_mut::<STEP>().0.iter_mut().enumerate() {
+        let places: __m256i = cast(std::array::from_fn::<u8, STEP, _>(|place| place as u8));
+        let mut sums = [all(0); 2];
+        let mut hash = |shape: __m256i, keys: &[[u32; STEP / 4]; 2]| {
+            for (sum, &key) in sums.iter_mut().zip(keys) {
+                let words = _mm256_add_epi32(shape, cast(key));
+                *sum = _mm256_add_epi64(*sum, _mm256_mul_epu32(words, _mm256_srli_epi64::<32>(words)));
+            }
+        };
+        for (index, keys) in keys.iter().enumerate() {
             let at = index * STEP;
-            let before = load(index * STEP);
-            let bytes = load(index * STEP + 1);
+            let before = load(at);
+            let bytes = load(at + 1);
             let follows_digit = above(all(0x80 + 10), add(before, all(0x80 - b'0')));
             let is_digit = above(sub(all(0x80 + 9), follows_digit), sub(all(0x80 + b'9'), bytes));
-            *written = cast(add(bytes, and_not(above(before, all(b'@')), and(sub(all(b'9'), bytes), is_digit))));
+            let shape = add(bytes, and_not(above(before, all(b'@')), and(sub(all(b'9'), bytes), is_digit)));
             let ends = bits(and(equal(bytes, all(b'}')), equal(load(at + 1 + gap), all(b'{'))));
-            if ends != 0 {
-                return Some(at + ends.trailing_zeros() as usize + 1);
+            if ends == 0 {
+                hash(shape, keys);
+                continue;
             }
+            let last = ends.trailing_zeros();
+            hash(and_not(above(places, all(last as u8)), shape), keys);
+            let [low, high] = sums.map(|sum| cast::<_, [u64; 4]>(sum).into_iter().fold(0, u64::wrapping_add));
+            return Some((u128::from(high) << 64 | u128::from(low), at + last as usize + 1));
         }
         None
     }
@@ -116,15 +173,26 @@ mod tests {
     }
 
     #[test]
-    fn it_agrees_with_a_plain_loop() {
-        for (index, mut text) in texts(b"0000011289:::,,,addd\"\"-./@A{}").enumerate() {
-            text.resize(SHAPE_WINDOW, b'1');
-            let gap = 2 + index % (MAX_GAP - 1);
-            let mut shape = [0; MAX_SHAPE];
-            for fast in [object_shape, baseline_shape] {
-                let length = fast(text.first_chunk().unwrap(), gap, &mut shape);
-                assert_eq!(length.map(|length| shape[..length].to_vec()), plain(&text, gap));
+    fn texts_have_one_hash_just_if_a_plain_loop_gives_them_one_shape() {
+        for fast in [ShapeHasher::shape_of, ShapeHasher::baseline_shape_of] {
+            let mut hasher = ShapeHasher::default();
+            let mut random = fastrand::Rng::with_seed(1);
+            let mut alike = 0;
+            for (index, mut text) in texts(b"0000011289:::,,,addd\"\"-./@A{}").enumerate() {
+                text.resize(SHAPE_WINDOW, b'1');
+                let gap = 2 + index % (MAX_GAP - 1);
+                let mut shape_of = |text: &[u8]| fast(&mut hasher, text.first_chunk().unwrap(), gap);
+                let shape = shape_of(&text);
+                assert_eq!(shape.map(|shape| shape.length), plain(&text, gap).map(|shape| shape.len()));
+                let Some(Shape { length, .. }) = shape else { continue };
+                for _ in 0..20 {
+                    let mut other = text.clone();
+                    other[random.usize(..SHAPE_WINDOW.min(length + STEP))] = random.choice(*b"0139a\"").unwrap();
+                    assert_eq!(shape_of(&other) == shape, plain(&other, gap) == plain(&text, gap));
+                    alike += usize::from(shape_of(&other) == shape && other[..length] != text[..length]);
+                }
             }
+            assert!(alike > 100);
         }
     }
 }

@@ -8,6 +8,6 @@ mod prefetch;
 
 pub use address::after_perf_address;
 pub use bytes::{common_prefix, find_all, find_either, find_near, find_text, has_either, leading_digits, word_starts};
-pub use json_shape::{MAX_SHAPE, object_shape};
+pub use json_shape::{Shape, ShapeHasher};
 pub use json_specials::Specials;
 pub use prefetch::prefetch;

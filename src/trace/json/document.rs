@@ -131,18 +131,18 @@ impl<V: Visitor> Walk<'_, V> {
                 continue;
             }
             let offset = json.offset();
-            let text = json.spaced_value(&mut fields)?;
-            self.event(text, &fields, offset)?;
-            json.usual_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset))?;
+            let (text, is_repaired) = json.spaced_value(&mut fields)?;
+            self.event(text, &fields, offset, is_repaired)?;
+            json.usual_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset, false))?;
         }
         self.close_events()
     }
 
     #[inline(always)]
-    fn event(&mut self, text: &[u8], fields: &Fields, offset: u64) -> Result<()> {
+    fn event(&mut self, text: &[u8], fields: &Fields, offset: u64, is_repaired: bool) -> Result<()> {
         let space = || (text.len() - text.trim_ascii_start().len()) as u64;
         self.visitor
-            .event(&JsonEvent::new(text, fields))
+            .event(&JsonEvent::new(text, fields, (!is_repaired).then_some(offset)))
             .map_err(|error| error.at(Position::Byte(offset + space())))?;
         self.events += 1;
         Ok(())

@@ -87,17 +87,19 @@ pub struct JsonEvent<'a> {
     pub text: &'a [u8],
     /// 0 if it has none, or one of more than a letter.
     pub phase: u8,
+    /// Where the input has `text`, unless that was repaired.
+    pub(super) offset: Option<u64>,
     fields: &'a Fields,
 }
 
 impl<'a> JsonEvent<'a> {
     #[inline(always)]
-    pub(super) fn new(text: &'a [u8], fields: &'a Fields) -> JsonEvent<'a> {
+    pub(super) fn new(text: &'a [u8], fields: &'a Fields, offset: Option<u64>) -> JsonEvent<'a> {
         let phase = match &text[fields.ph.range()] {
             &[b'"', letter, b'"'] => letter,
             other => <[u8; 1]>::try_from(&*text_of(other)).map_or(0, |[letter]| letter),
         };
-        JsonEvent { text, phase, fields }
+        JsonEvent { text, phase, offset, fields }
     }
 
     #[inline]

@@ -18,8 +18,9 @@ pub fn find_cut(
     most: u64,
     log: &mut Log,
 ) -> Result<Option<Priority>> {
-    let mut pass = Pass::new(strip, Some(prescan), SizeMeter::default());
-    walk(&mut trace.open()?, &mut pass, strip.salvage, log)?;
+    let input = &mut trace.open()?;
+    let mut pass = Pass::new(strip, input, Some(prescan), SizeMeter::default());
+    walk(input, &mut pass, strip.salvage, log)?;
     pass.target.cut(most)
 }
 
@@ -31,7 +32,7 @@ pub fn write(
     output: &mut Output,
     log: &mut Log,
 ) -> Result<Outcome> {
-    let mut pass = Pass::new(strip, prescan, Writer { output, cut, written: Share::default(), over_budget: 0 });
+    let mut pass = Pass::new(strip, input, prescan, Writer { output, cut, written: Share::default(), over_budget: 0 });
     walk(input, &mut pass, strip.salvage, log)?;
     pass.judge.stats.written = pass.target.written;
     Ok(Outcome { stats: pass.judge.stats, lost_args: pass.lost_args, cut, over_budget: pass.target.over_budget })
@@ -46,9 +47,9 @@ struct Pass<'a, T> {
 }
 
 impl<'a, T> Pass<'a, T> {
-    fn new(strip: &'a Strip, prescan: Option<&'a Prescan>, target: T) -> Pass<'a, T> {
+    fn new(strip: &'a Strip, input: &Input, prescan: Option<&'a Prescan>, target: T) -> Pass<'a, T> {
         let dumps = match strip.keep_dumps {
-            KeepDumps::Last(most) => Some(MemoryDumps::keeping(most)),
+            KeepDumps::Last(most) => Some(MemoryDumps::keeping(most, input.plain_file())),
             KeepDumps::All => None,
         };
         Pass { judge: strip.judge(prescan), target, dumps, drops_args: strip.drop_args, lost_args: false }
@@ -65,7 +66,7 @@ impl<T: Target> Visitor for Pass<'_, T> {
             self.lost_args |= !text[1].is_empty();
         }
         match (&mut self.dumps, fate) {
-            (Some(dumps), _) if event.phase == b'v' => dumps.add(event, fate.map(|priority| (event.text, priority))),
+            (Some(dumps), _) if event.phase == b'v' => dumps.add(event, fate),
             (_, Some(priority)) => self.target.event(text, priority),
             (_, None) => Ok(()),
         }
