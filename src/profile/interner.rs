@@ -51,31 +51,52 @@ impl<K> Default for Interner<K> {
 impl<K: Id> Interner<K> {
     #[inline(always)]
     pub fn find(&self, text: &[u8]) -> Option<K> {
-        self.ids.find(self.texts.hash(text), |&id| self.get(id) == text).copied()
+        self.find_hashed(text, self.texts.hash(text))
+    }
+
+    #[inline(always)]
+    fn find_hashed(&self, text: &[u8], hash: u64) -> Option<K> {
+        self.ids.find(hash, |&id| self.get(id) == text).copied()
     }
 
     #[inline]
     pub fn intern(&mut self, text: &[u8]) -> Result<K> {
-        match self.find(text) {
-            Some(id) => Ok(id),
-            None => self.add(text),
-        }
+        let hash = self.texts.hash(text);
+        self.find_hashed(text, hash).map_or_else(|| self.add(text, hash), Ok)
     }
 
-    fn add(&mut self, text: &[u8]) -> Result<K> {
+    fn add(&mut self, text: &[u8], hash: u64) -> Result<K> {
+        if self.ids.len() == self.ids.capacity() {
+            self.grow()?;
+        }
         let id = K::from_index(self.len());
-        let texts = &mut self.texts;
-        let start = texts.bytes.len();
-        limits::NAME_BYTES.reserve(&mut texts.bytes, text.len())?;
-        limits::NAMES.push(&mut texts.spans, [start as u32, (start + text.len()) as u32])?;
-        texts.bytes.extend_from_slice(text);
-        let rehash = |id: &K| texts.hash(texts.get(id.index()));
-        self.ids.try_reserve(1, rehash).map_err(|_| limits::NAMES.out_of_memory(texts.spans.len()))?;
-        self.ids.insert_unique(texts.hash(text), id, rehash);
+        let start = self.texts.bytes.len();
+        limits::NAME_BYTES.reserve(&mut self.texts.bytes, text.len())?;
+        limits::NAMES.push(&mut self.texts.spans, [start as u32, (start + text.len()) as u32])?;
+        self.texts.bytes.extend_from_slice(text);
+        self.ids.insert_unique(hash, id, |_| unreachable!("it has room"));
         Ok(id)
     }
 
-    /// A new id for the same text. `find` goes on giving the first.
+    /// The texts are hashed again as they lie in memory. In the table's own order, each would be a wait for it.
+    #[cold]
+    fn grow(&mut self) -> Result<()> {
+        let capacity = 2 * std::mem::take(&mut self.ids).capacity().max(7);
+        self.ids.try_reserve(capacity, |_| 0).map_err(|_| limits::NAMES.out_of_memory(self.len()))?;
+        let mut passed = 0;
+        for (index, &[start, end]) in self.texts.spans.iter().enumerate() {
+            // An alias lies further back.
+            if start == passed {
+                self.ids.insert_unique(self.texts.hash(self.texts.get(index)), K::from_index(index), |_| {
+                    unreachable!("it has room")
+                });
+                passed = end;
+            }
+        }
+        Ok(())
+    }
+
+    /// A new id for the same text, which is not empty. `find` goes on giving the first.
     pub(super) fn alias(&mut self, id: K) -> Result<K> {
         let span = self.texts.spans[id.index()];
         limits::NAMES.push(&mut self.texts.spans, span)?;

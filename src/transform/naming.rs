@@ -139,6 +139,9 @@ impl Namer {
             let true_name = if self.naming.detail == FrameDetail::Text { &[][..] } else { &styled };
             Ok((frames.intern(&styled)?, self.true_names.intern(true_name)?))
         })?;
+        if self.naming.detail == FrameDetail::Text && symbol.module.is_empty() && symbol.file.is_empty() {
+            return Ok(frame);
+        }
         self.naming.locate(frames, frame, Symbol { name: self.true_names.get(true_name), ..symbol })
     }
 

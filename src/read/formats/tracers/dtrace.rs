@@ -46,7 +46,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     while let Some(line) = input.line_after(|| emit.flush())? {
         let line = Line { text: on_screen(line.text, &mut plain), ..line };
         let text = line.text.trim_ascii();
-        in_header &= !text.is_empty() && !is_code(text);
+        in_header = in_header && !text.is_empty() && !is_code(text);
         if in_header || text.is_empty() || stack.is_empty() && is_heading(text) {
             continue;
         }
