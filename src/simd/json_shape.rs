@@ -49,7 +49,7 @@ impl Default for ShapeHasher {
 impl ShapeHasher {
     /// The shape of what follows the first byte of `text`, up to the first `}` that has a `{` `gap` bytes after it.
     /// In a list of objects, that is most often where the first one ends.
-    #[inline]
+    #[inline(always)]
     pub fn shape_of(&mut self, text: &[u8; SHAPE_WINDOW], gap: usize) -> Option<Shape> {
         if gap > MAX_GAP {
             return None;

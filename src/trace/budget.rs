@@ -1,6 +1,6 @@
 //! `--max-size`: each event's priority, and the least that must go.
 
-use std::num::NonZeroU128;
+use std::num::NonZeroU64;
 
 use ahash::HashMap;
 
@@ -11,9 +11,11 @@ use crate::profile::Nanos;
 /// Events go from the lowest priority up: by length, and among equals the later first. Those that must stay or go
 /// together have the same priority.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-// Each open begin holds one, so it is kept small, within an `Option` too.
-#[repr(Rust, packed(8))]
-pub struct Priority(NonZeroU128);
+pub struct Priority {
+    length: u64,
+    /// Never 0, which keeps an `Option` of it small.
+    earliness: NonZeroU64,
+}
 
 /// Lengths beyond any slice's: one that never ends, and then what goes last.
 const ENDLESS: u64 = u64::MAX - 2;
@@ -21,26 +23,18 @@ const GOES_LAST: u64 = u64::MAX - 1;
 
 impl Priority {
     /// Metadata, and any event where there is no budget.
-    pub const HIGHEST: Priority = Priority(NonZeroU128::MAX);
+    pub const HIGHEST: Priority = Priority { length: u64::MAX, earliness: NonZeroU64::MAX };
 
     /// Below that of any event.
-    pub const LOWEST: Priority = Priority(NonZeroU128::MIN);
+    pub const LOWEST: Priority = Priority { length: 0, earliness: NonZeroU64::MIN };
 
     fn new(length: u64, position: u64) -> Priority {
-        Priority::from_bits(u128::from(length) << 64 | u128::from(!position))
-    }
-
-    fn from_bits(bits: u128) -> Priority {
-        Priority(NonZeroU128::new(bits).unwrap_or(NonZeroU128::MIN))
-    }
-
-    fn bits(self) -> u128 {
-        { self.0 }.get()
+        Priority { length, earliness: NonZeroU64::new(!position).unwrap_or(NonZeroU64::MIN) }
     }
 
     /// How far the cut went, if this is the most that was dropped.
     pub fn describe_cut(self) -> String {
-        match (self.bits() >> 64) as u64 {
+        match self.length {
             0 => "instants, counters, flows and slices of no length".into(),
             ENDLESS => "every slice that ends, and some that do not".into(),
             GOES_LAST => "every slice, and whole memory dumps or V8 profiles".into(),
@@ -82,7 +76,7 @@ impl SizeTable {
     pub fn add(&mut self, priority: Priority, bytes: u64) -> Result<()> {
         self.bytes += bytes;
         let mut entry = [0; 20];
-        entry[..16].copy_from_slice(&priority.bits().to_be_bytes());
+        entry[..16].copy_from_slice([priority.length, priority.earliness.get()].map(u64::to_be_bytes).as_flattened());
         // An event is at most 256 MiB, and six times that once repaired.
         entry[16..].copy_from_slice(&(bytes as u32).to_be_bytes());
         self.entries.push(entry)
@@ -113,6 +107,7 @@ impl SizeTable {
             }
             cut[known..known + 2].copy_from_slice(&digit.to_be_bytes());
         }
-        Ok(Some(Priority::from_bits(u128::from_be_bytes(cut))))
+        let cut = u128::from_be_bytes(cut);
+        Ok(Some(Priority::new((cut >> 64) as u64, !(cut as u64))))
     }
 }

@@ -57,7 +57,7 @@ impl<'a, T> Pass<'a, T> {
 }
 
 impl<T: Target> Visitor for Pass<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
         let fate = self.judge.fate(event)?;
         let mut text = [event.text, b""];
