@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
-const CHUNK_SIZE: usize = 256 << 10;
+const CHUNK_SIZE: usize = 128 << 10;
 const CHUNKS: usize = 4;
 
 type Reader = Box<dyn Read + Send>;

@@ -1,13 +1,18 @@
 //! For the tracers that list a stack's frames leaf first, and then its count.
 
 use crate::io::{Line, Position, Result};
-use crate::profile::{DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, Sample, Tally, Weight, too_deep};
+use crate::profile::{
+    DeclaredMetric, FingerprintCache, FrameId, LabelSetId, MAX_FRAMES, Sample, Tally, Weight, too_deep,
+};
 use crate::read::emit::Emitter;
+use crate::transform::Symbol;
 
 #[derive(Default)]
 pub struct LeafFirst {
     frames: Vec<FrameId>,
     first_line: u64,
+    /// The frames of the lines that have come lately.
+    known: FingerprintCache<FrameId, { 1 << 12 }>,
 }
 
 impl LeafFirst {
@@ -18,6 +23,18 @@ impl LeafFirst {
         }
         self.frames.push(frame);
         if self.frames.len() > MAX_FRAMES { Err(too_deep()) } else { Ok(()) }
+    }
+
+    /// Adds the frame that `symbol` finds in a line. It must depend on the line alone, which is then read only once.
+    #[inline]
+    pub fn push_line<'l>(
+        &mut self,
+        line: Line<'l>,
+        symbol: impl FnOnce() -> Symbol<'l>,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
+        let frame = self.known.get_or(self.known.fingerprint([line.text]), || emit.frame(symbol()))?;
+        self.push(frame, line)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -38,7 +55,9 @@ impl LeafFirst {
         let tally = Tally::of(Weight::parse(count).map_err(|_| Weight::overflow())?);
 
         emit.sample(Sample { labels, ..Sample::new(metric, tally) })?;
-        emit.forget_ids_if_large();
+        if emit.forget_ids_if_large() {
+            self.known = FingerprintCache::default();
+        }
         Ok(())
     }
 

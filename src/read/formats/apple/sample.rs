@@ -14,6 +14,7 @@ use crate::io::{Input, Line, Position, Result, on_screen};
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, RootStyle, Sample, Tally, Unit, keys, too_deep};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::simd::find_text;
 use crate::transform::{Spelling, Symbol};
 
 pub const FORMAT: Format = Format {
@@ -120,7 +121,7 @@ impl Graph {
             return emit.frame(Symbol::native(text.split_once_str("  [").map_or(text, |(name, _)| name)));
         };
         let module = &text[open + "(in ".len()..];
-        let module = &module[..module.find(") ").or_else(|| module.rfind_byte(b')')).unwrap_or(module.len())];
+        let module = &module[..find_text(b") ", module).or_else(|| module.rfind_byte(b')')).unwrap_or(module.len())];
         for part in [module.strip_suffix(b".dylib").unwrap_or(module), b"`", text[..open].trim_ascii_end()] {
             self.name.extend_from_slice(part);
         }

@@ -133,7 +133,12 @@ impl<'c> Chunk<'c> {
     }
 
     pub fn events(&self) -> impl Iterator<Item = Result<Event<'c>>> + use<'c> {
-        let mut rest = &self.bytes[HEADER_SIZE..];
+        self.events_from(self.offset + HEADER_SIZE as u64)
+    }
+
+    /// `offset` is that of an event.
+    pub fn events_from(&self, offset: u64) -> impl Iterator<Item = Result<Event<'c>>> + use<'c> {
+        let mut rest = &self.bytes[(offset - self.offset) as usize..];
         let end = self.offset + self.bytes.len() as u64;
         std::iter::from_fn(move || {
             if rest.is_empty() {
@@ -175,13 +180,12 @@ impl<'c> Chunk<'c> {
 }
 
 /// The type and the fields of the event that `bytes` start with, and what follows it.
-#[inline]
+#[inline(always)]
 fn split_event(bytes: &[u8]) -> Option<(u64, Cursor<'_>, &[u8])> {
-    let (event, rest) = bytes.split_at_checked(Cursor(bytes).number()? as usize)?;
-    let mut fields = Cursor(event);
-    let _size = fields.number()?;
-    let type_id = fields.number()?;
-    Some((type_id, fields, rest))
+    let mut after_size = Cursor(bytes);
+    let (event, rest) = bytes.split_at_checked(after_size.number()? as usize)?;
+    let mut fields = Cursor(event.get(bytes.len() - after_size.0.len()..)?);
+    Some((fields.number()?, fields, rest))
 }
 
 pub fn damaged(what: &str, offset: u64) -> Error {

@@ -86,6 +86,8 @@ pub struct Survey {
     /// Samples are not in order.
     pub earliest: Option<Nanos>,
     pub pid: Option<u64>,
+    /// Where the samples are. Most events are something else.
+    pub offsets: Vec<u64>,
     /// By class.
     kinds: Vec<Option<usize>>,
     clock: Clock,
@@ -106,8 +108,14 @@ impl Survey {
         let classes = &chunk.metadata.classes;
         let kinds = classes.iter().map(|class| KINDS.iter().position(|kind| kind.event.as_bytes() == class.name));
         let clock = state_key(chunk, b"STATE_DEFAULT").map_or(Clock::Cpu, Clock::CpuInState);
-        let mut survey =
-            Survey { present: Present::default(), earliest: None, pid: None, kinds: kinds.collect(), clock };
+        let mut survey = Survey {
+            present: Present::default(),
+            earliest: None,
+            pid: None,
+            offsets: Vec::new(),
+            kinds: kinds.collect(),
+            clock,
+        };
         let is_async_profilers = classes.iter().any(|class| class.name.starts_with(b"profiler."));
         let sleeping = state_key(chunk, b"STATE_SLEEPING").filter(|_| is_async_profilers);
         let mut is_wall_clock = false;
@@ -120,6 +128,7 @@ impl Survey {
                 let fits = chunk.metadata.skip(class, &mut { event.fields }, 0);
                 fits.ok_or_else(|| damaged("an event does not fit its type", event.offset))?;
                 survey.present[kind] = true;
+                survey.offsets.push(event.offset);
                 earliest = earliest.into_iter().chain(value.number("startTime")).min();
                 is_wall_clock |= kind == CPU && sleeping.is_some() && value.number("state") == sleeping;
             } else if classes[class].name == b"jdk.JVMInformation" {

@@ -47,7 +47,7 @@ impl Samples {
         self.pid = survey.pid.or(self.pid);
         let metrics = self.declare(survey, emit)?;
         let mut known = ChunkIds::default();
-        for event in chunk.events() {
+        for event in survey.offsets.iter().filter_map(|&offset| chunk.events_from(offset).next()) {
             let event = event?;
             let Some(class) = chunk.metadata.with_id(event.type_id) else { continue };
             let value = Value { chunk, class, cursor: event.fields };
@@ -110,9 +110,12 @@ impl ChunkIds {
         let key = event.number("stackTrace");
         let (frames, is_truncated) = match key.and_then(|key| self.stacks.get(&key)) {
             Some(known) => known.clone(),
-            None => self.read_stack(event.get("stackTrace"), emit)?,
+            None => {
+                let stack = self.read_stack(event.get("stackTrace"), emit)?;
+                self.stacks.extend(key.map(|key| (key, stack.clone())));
+                stack
+            }
         };
-        self.stacks.extend(key.map(|key| (key, (frames.clone(), is_truncated))));
         emit.stack.truncate(0);
         emit.stack.extend(self.frames[frames].iter().rev().copied());
         Ok(is_truncated)

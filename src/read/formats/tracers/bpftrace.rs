@@ -85,7 +85,7 @@ impl Maps {
             // Raw addresses have no indent.
             Some(_) if !is_indented && !is_address(text) => self.read_keys(text, line, emit),
             Some(metric) if !metric.is_needed() => Ok(()),
-            Some(_) => self.stack.push(emit.frame(symbol(text))?, line),
+            Some(_) => self.stack.push_line(line, || symbol(text), emit),
             None => self.read_bcc_line(text, is_indented, line, emit),
         }
     }
@@ -150,7 +150,7 @@ impl Maps {
         if !is_indented || text == b"--" {
             return Ok(());
         }
-        let Some((name, pid)) = bcc_process(text) else { return self.stack.push(emit.frame(symbol(text))?, line) };
+        let Some((name, pid)) = bcc_process(text) else { return self.stack.push_line(line, || symbol(text), emit) };
         // Only the last such line of a stack is its root.
         if let Some((earlier, _)) = self.process.replace((name.to_vec(), pid.to_vec())) {
             self.stack.push(emit.frame(Symbol::literal(&earlier.replace(" ", "_")))?, line)?;

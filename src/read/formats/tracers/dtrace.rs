@@ -56,7 +56,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             stack.discard();
             emit.log.skip_line(line.number, text, "the count is negative")?;
         } else if line.text[0].is_ascii_whitespace() || is_code(text) {
-            stack.push(emit.frame(Symbol::new(without_offset(text), Spelling::NativeAfterModule))?, line)?;
+            stack.push_line(line, || Symbol::new(without_offset(text), Spelling::NativeAfterModule), emit)?;
         } else {
             emit.log.skip_line(line.number, text, "neither a frame nor a count")?;
         }

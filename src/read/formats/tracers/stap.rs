@@ -42,8 +42,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     while let Some(line) = input.line_after(|| emit.flush())? {
         let text = on_screen(line.text, &mut plain).trim_ascii();
         if let Some((address, rest)) = split_address(text) {
-            let symbol = rest.strip_prefix(b" : ").map_or(Symbol::native(address), symbol);
-            stack.push(emit.frame(symbol)?, line)?;
+            stack.push_line(line, || rest.strip_prefix(b" : ").map_or(Symbol::native(address), symbol), emit)?;
         } else if is_digits(text) {
             stack.count(text, metric, Default::default(), emit)?;
         } else if !text.is_empty() && (emit.has_records || !stack.is_empty()) {
