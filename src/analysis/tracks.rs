@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
+use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::{Error, Result};
 use crate::profile::{LabelSetId, Memo, NodeId, Profile, Samples, Scale, StoredSample, Tables, Unit, Weight, keys};
 
 #[derive(Default)]
@@ -42,9 +42,6 @@ fn by_thread<'a>(samples: &'a Samples, tables: &Tables) -> Result<Vec<Thread<'a>
     let mut threads = IndexMap::<_, Thread<'_>>::new();
     let mut places = Memo::default();
     for sample in samples.rows() {
-        if sample.time().is_none() {
-            return Err(Error::failed("a timeline needs the time of each sample, and this input has none"));
-        }
         let place = places.get_or(sample.labels, || {
             let (identity, name) = identity_and_name(tables, sample.labels);
             let entry = threads.entry(identity);

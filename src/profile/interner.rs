@@ -125,3 +125,21 @@ impl<K: Id> Interner<K> {
         self.texts.bytes.len() + 32 * self.len() > 2 << 20
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_keeps_its_first_id_as_the_table_grows() {
+        let mut texts = Interner::<StrId>::default();
+        let mut ids = Vec::new();
+        for text in (0..1000).map(|number| "x".repeat(number * 7 % 1000)) {
+            let id = texts.intern(text.as_bytes()).unwrap();
+            assert!(text.is_empty() || texts.alias(id).unwrap() != id);
+            ids.push((text, id));
+        }
+        assert!(ids.iter().all(|(text, id)| texts.find(text.as_bytes()) == Some(*id)));
+        assert_eq!(texts.ids.len(), 1000);
+    }
+}

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Collector, ColumnId, LabelSetId, MetricId, Nanos, NodeId, Sample, Scale, Tables, Tree, Weight};
-use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
+use crate::io::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct StoredSample {
@@ -125,8 +125,12 @@ impl Samples {
     }
 }
 
+/// For a timeline of all the samples.
 impl Collector for Samples {
     fn add(&mut self, _: &Tables, _: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
+        if sample.time.is_none() {
+            return Err(Error::failed("a timeline needs the time of each sample, and this input has none"));
+        }
         self.push(StoredSample::new(node, sample))
     }
 }

@@ -14,8 +14,9 @@ pub struct Code<'a> {
     pub module: &'a [u8],
     /// In hex, for code with no symbol.
     pub address: &'a [u8],
-    /// `file:line`.
-    pub position: &'a [u8],
+    /// It may end in `:line`, where `line` is not given.
+    pub file: &'a [u8],
+    pub line: Option<i64>,
 }
 
 #[derive(Clone, Copy, Default)]

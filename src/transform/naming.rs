@@ -155,8 +155,8 @@ impl Namer {
         let start = stack.len();
         // Innermost first, as the input has them. The position is the outermost function's.
         for (depth, name) in names.iter().enumerate().rev() {
-            let file = if depth == 0 { code.position } else { b"" };
-            let symbol = Symbol { module, file, ..Symbol::new(name, spelling) };
+            let file = if depth == 0 { code.file } else { b"" };
+            let symbol = Symbol { module, file, line: code.line, ..Symbol::new(name, spelling) };
             self.seen.add(symbol);
             let frame = frames.intern(name)?;
             stack.push(self.naming.locate(frames, frame, symbol)?);

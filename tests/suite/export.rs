@@ -217,7 +217,7 @@ fn a_timeline_has_each_thread_s_samples_in_order_and_its_pauses() {
 fn a_merged_export_says_that_it_is_no_timeline() {
     says("fold-export --to speedscope", TAKING_TURNS, 0, "--timeline keeps that");
     assert_eq!(run("fold-export --to speedscope", "a;b 1\n").err, "");
-    says("fold-export --timeline --to speedscope", "a;b 1\n", 1, "needs the time of each sample");
+    says("fold-export --timeline --to speedscope", "a;b 1\n", 1, "stdin:1: a timeline needs the time of each sample");
     says("fold-export --timeline --to pprof", TAKING_TURNS, 2, "--timeline is for speedscope");
 }
 

@@ -232,3 +232,19 @@ fn a_timeline_has_equal_parts_that_add_up_whatever_the_length() {
         assert!((column("weight").iter().sum::<f64>() / total - 1.0).abs() < 1e-9, "{info}");
     }
 }
+
+#[test]
+fn a_long_recording_s_timeline_is_exact_after_its_samples_are_joined() {
+    // Each 70 microseconds has a slice of 50, and some of those lie across the edge of a part.
+    let slice = |index: u64| {
+        format!(r#"{{"ph":"X","name":"f{}","pid":1,"tid":1,"ts":{},"dur":50}},"#, index / 50_000, 70 * index)
+    };
+    let report = json("fold-info --to json", "[".to_owned() + &String::from_iter((0..100_000).map(slice)));
+    let busy_before = |micros: u64| (micros / 70 * 50 + (micros % 70).min(50)).min(5_000_000);
+    let parts = report["timeline"].as_array().unwrap();
+    assert_eq!(parts.len(), 12);
+    for (part, start) in parts.iter().zip((0..).step_by(600_000)) {
+        assert_eq!(part["weight"], busy_before(start + 600_000) - busy_before(start));
+        assert_eq!(part["hottest"], if start < 3_500_000 { "f0" } else { "f1" });
+    }
+}

@@ -108,3 +108,11 @@ fn mistakes_get_a_way_out() {
     says("fold-filter --focus nothing", STACKS, 0, "left none of the 3 stacks");
     says(r"fold-filter -e '(?=a)(a*)*\1b'", "a".repeat(5000) + " 1\n", 1, "backtracking");
 }
+
+#[test]
+fn a_tracer_s_lines_are_read_afresh_once_their_frames_are_forgotten() {
+    let input: String =
+        (0..100_000).map(|line| format!("  app`function_{line}+0x1\n  app`main+0x2\n  1\n\n")).collect();
+    let expected: String = (0..100_000).map(|line| format!("app`main;app`function_{line} 1\n")).collect();
+    assert!(ok("stackcollapse --from dtrace --no-merge", input) == expected);
+}

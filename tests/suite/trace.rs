@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json as value};
 
-use crate::support::{fixture, gzip, in_pieces, json, ok, on_terminal, run, says};
+use crate::support::{fixture, gzip, in_pieces, json, ok, on_terminal, run, run_in, says};
 
 fn names(trace: &Value) -> String {
     trace.as_array().unwrap().iter().map(|event| event["name"].as_str().unwrap_or("-")).collect()
@@ -98,6 +98,20 @@ fn what_is_held_back_goes_to_tmpdir_once_it_is_large() {
     let kept = json("trace-strip", &trace);
     assert_eq!(kept.as_array().unwrap().iter().map(|event| &event["id"]).collect::<Vec<_>>(), [29, 30]);
     says("TMPDIR=/no/such trace-strip", &trace, 1, "/no/such: cannot use a temporary file");
+}
+
+#[test]
+fn a_plain_file_s_dumps_are_read_again_unless_they_were_repaired() {
+    let folder = tempfile::tempdir().unwrap();
+    let large = format!("\"{}\"", "x".repeat(1 << 20));
+    let dump = |(value, id): (&str, u32)| format!(r#"{{"ph":"v","id":{},"args":{{"x":{value}}}}}, "#, id / 2);
+    let trace = String::from_iter([&large, "1", "NaN", &large, "3", "4"].into_iter().zip(0..).map(dump));
+    std::fs::write(folder.path().join("t.json"), format!("\u{feff}[{trace}")).unwrap();
+    let piped = run_in("cat t.json | trace-strip", "", folder.path()).bytes;
+    assert_eq!(serde_json::from_slice::<Value>(&piped).unwrap()[0], value!({"ph": "v", "id": 1, "args": {"x": null}}));
+    for line in ["TMPDIR=/no/such trace-strip t.json", "(echo junk; cat t.json) > u; (read l; trace-strip) < u"] {
+        assert!(run_in(line, "", folder.path()).bytes == piped, "{line}");
+    }
 }
 
 #[test]

@@ -11,13 +11,10 @@ use crate::symbol::perf::Code;
 
 /// Appends the frames of one function, named as perf names them.
 pub fn add_frames(frame: NativeFrame<'_>, frames: &mut Vec<FrameId>, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut position = frame.file.to_vec();
-    if let Some(line) = frame.line.filter(|_| !position.is_empty()) {
-        position.extend(format!(":{line}").bytes());
-    }
+    let NativeFrame { name: symbol, file, line, .. } = frame;
     let address = frame.offset.map_or(String::new(), |offset| format!("{offset:x}"));
     let module = frame.module.map_or(&[][..], |module| &module.path);
-    emit.perf_frames(Code { symbol: frame.name, module, address: address.as_bytes(), position: &position }, frames)
+    emit.perf_frames(Code { symbol, module, address: address.as_bytes(), file, line: line.map(i64::from) }, frames)
 }
 
 #[derive(Clone, Copy)]

@@ -55,7 +55,7 @@ fn code_at<'a>(address: &'a [u8], rest: &'a [u8]) -> Option<Code<'a>> {
     }
     let symbol = without_hex_offset(symbol);
     let symbol = if symbol == b"[unknown]" { b"" } else { symbol };
-    Some(Code { symbol, module: module.unwrap_or_default(), address, position: b"" })
+    Some(Code { symbol, module: module.unwrap_or_default(), address, ..Code::default() })
 }
 
 /// A sample without `-g` may have more after its frame: branches, registers, `insn: 48 89 e5`.

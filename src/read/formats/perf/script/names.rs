@@ -48,7 +48,7 @@ impl Names {
         // A JIT has a module for each process, or each method, and any one of them gives the same names.
         let is_any_jit = !self.needs.modules && !code.symbol.is_empty() && code.is_jit();
         let module = if is_any_jit { b"[JIT app cache]" } else { code.module };
-        join([code.symbol, module, address, code.position], &mut self.entry);
+        join([code.symbol, module, address, code.file], &mut self.entry);
         intern(&mut self.codes, &self.entry, Entry::Code, &mut self.unsent)
     }
 
@@ -82,7 +82,7 @@ fn intern<K: Id>(
 
 pub fn code_of(entry: &[u8]) -> Code<'_> {
     let [symbol, module, address, position] = split(entry);
-    Code { symbol, module, address, position }
+    Code { symbol, module, address, file: position, line: None }
 }
 
 pub fn task_of(entry: &[u8]) -> Task<'_> {
