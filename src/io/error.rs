@@ -81,6 +81,11 @@ impl Error {
         self.0.kind
     }
 
+    pub fn with_kind(mut self, kind: ErrorKind) -> Error {
+        self.0.kind = kind;
+        self
+    }
+
     /// Sets the position, unless the error already knows its place.
     pub fn at(mut self, position: Position) -> Error {
         if self.0.file.is_none() && self.0.position == Position::Whole {

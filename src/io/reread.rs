@@ -1,52 +1,54 @@
 //! Reading a source more than once, even if it is a pipe.
 
+use std::cell::OnceCell;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
+use super::mapped::PlainFile;
 use super::source::length_of;
 use super::spool::temporary_file_error;
-use super::{Error, Input, Result, Source};
+use super::{Input, Result, Source};
 
 pub struct Rereadable<'a> {
     source: &'a Source,
-    /// The file, or the copy of a pipe's bytes, and where they start in it.
-    kept: Option<(File, u64)>,
+    /// The file, or the copy of a pipe's bytes.
+    kept: OnceCell<PlainFile>,
 }
 
 impl<'a> Rereadable<'a> {
     pub fn new(source: &'a Source) -> Rereadable<'a> {
-        Rereadable { source, kept: None }
+        Rereadable { source, kept: OnceCell::new() }
     }
 
-    /// The source from its start. The pass before must have read to the end.
-    pub fn open(&mut self) -> Result<Input> {
-        let failed = |error| Error::io("cannot read a second time", &error);
-        if let Some((file, start)) = &self.kept {
-            return self
-                .source
-                .input(Pass { file: file.try_clone().map_err(failed)?, position: *start }, length_of(file));
+    /// The source from its start. Unless it is a regular file, the first pass must end before another begins.
+    pub fn open(&self) -> Result<Input> {
+        if let Some(plain) = self.kept.get() {
+            let mut input =
+                self.source.input(Pass { file: plain.file.clone(), position: plain.start }, length_of(&plain.file))?;
+            input.stands_on(Some(plain.clone()));
+            return Ok(input);
         }
-        let mut file = self.source.open_file()?;
-        if length_of(&file).is_some() {
-            let start = file.stream_position().map_err(failed)?;
-            self.kept = Some((file, start));
+        let file = self.source.open_file()?;
+        if let Some(plain) = PlainFile::of(&file) {
+            self.kept.get_or_init(|| plain);
             return self.open();
         }
-        let copy = tempfile::tempfile().map_err(temporary_file_error)?;
-        self.kept = Some((copy.try_clone().map_err(failed)?, 0));
+        let copy = Arc::new(tempfile::tempfile().map_err(temporary_file_error)?);
+        self.kept.get_or_init(|| PlainFile { file: copy.clone(), start: 0, modified: None });
         self.source.input(Tee { pipe: file, copy }, None)
     }
 
-    /// The source from its start, for the last time.
-    pub fn open_last(mut self) -> Result<Input> {
-        if self.kept.is_some() { self.open() } else { self.source.open() }
+    /// The source from its start, where no pass follows.
+    pub fn open_last(&self) -> Result<Input> {
+        if self.kept.get().is_some() { self.open() } else { self.source.open() }
     }
 }
 
 /// It has a position of its own, since the pass before may still be reading ahead.
 struct Pass {
-    file: File,
+    file: Arc<File>,
     position: u64,
 }
 
@@ -60,7 +62,7 @@ impl Read for Pass {
 
 struct Tee {
     pipe: File,
-    copy: File,
+    copy: Arc<File>,
 }
 
 impl Read for Tee {

@@ -38,6 +38,10 @@ impl Source {
         self.path.as_os_str() == "-"
     }
 
+    pub fn is_regular_file(&self) -> bool {
+        !self.is_stdin() && self.path.is_file()
+    }
+
     /// The file called `name` in this folder, if this is a folder and has one.
     pub fn within_folder(&self, name: &str) -> Option<Source> {
         let path = self.path.join(name);

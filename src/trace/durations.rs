@@ -80,7 +80,7 @@ impl DurationQuery {
         let empty_name = rows.names.intern(b"")?;
         for source in sources {
             log.within(&source.name(), |log| {
-                let mut trace = Rereadable::new(source);
+                let trace = Rereadable::new(source);
                 let mut origin = Origin::default();
                 if self.filter.window.is_some() {
                     read_events(&mut trace.open()?, &mut origin, self.salvage, &mut log.separate())?;

@@ -12,8 +12,10 @@ use crate::profile::Nanos;
 
 pub struct Judge<'a> {
     filter: &'a Filter,
-    prescan: Option<&'a Prescan>,
-    partners: Box<dyn Iterator<Item = Result<Option<Partner>>> + 'a>,
+    prescan: Option<&'a Prescan<'a>>,
+    partners: Option<Box<dyn Iterator<Item = Result<Option<Partner>>> + 'a>>,
+    /// The begins whose partners have been of no interest, since the last that was.
+    passed_over: usize,
     /// With no prescan, only the default rule can drop a begin. This says whether each open one stayed.
     open: OpenBegins<bool>,
     profiled_threads: HashMap<u64, Vec<u8>>,
@@ -23,11 +25,17 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(filter: &'a Filter, prescan: Option<&'a Prescan>, has_budget: bool, counts_by_name: bool) -> Judge<'a> {
+    pub fn new(
+        filter: &'a Filter,
+        prescan: Option<&'a Prescan<'a>>,
+        has_budget: bool,
+        counts_by_name: bool,
+    ) -> Judge<'a> {
         Judge {
             filter,
             prescan,
-            partners: Box::new(prescan.into_iter().flat_map(Prescan::partners)),
+            partners: None,
+            passed_over: 0,
             open: OpenBegins::default(),
             profiled_threads: HashMap::default(),
             prioritizer: has_budget.then(Prioritizer::default),
@@ -46,7 +54,7 @@ impl<'a> Judge<'a> {
         let thread = if event.phase() == b'P' { self.profiled_thread(event) } else { None };
         let mut passes = self.filter.keeps(event, thread.as_deref())?;
         if let Some(prescan) = self.prescan {
-            return self.fate_in_time(event, passes, prescan.origin);
+            return self.fate_in_time(event, passes, prescan);
         }
         match event.phase() {
             b'B' => self.open.begin(event.track(), passes)?,
@@ -56,11 +64,28 @@ impl<'a> Judge<'a> {
         Ok(passes.then_some(Priority::HIGHEST))
     }
 
-    fn fate_in_time(&mut self, event: &impl Event, mut passes: bool, origin: Nanos) -> Result<Option<Priority>> {
+    fn fate_in_time(
+        &mut self,
+        event: &impl Event,
+        mut passes: bool,
+        prescan: &'a Prescan<'a>,
+    ) -> Result<Option<Priority>> {
         let mut position = self.stats.read.events;
-        let time = if self.filter.needs_times() || self.prioritizer.is_some() { event.timestamp() } else { None };
-        let time = time.unwrap_or_default();
-        let partner = if event.begins() || event.ends() { self.partners.next().transpose()?.flatten() } else { None };
+        let needs_times = self.filter.needs_times() || self.prioritizer.is_some();
+        let time = needs_times.then(|| event.timestamp()).flatten().unwrap_or_default();
+        let origin = if self.filter.window.is_some() { prescan.origin()? } else { Nanos::ZERO };
+        let mut partner = None;
+        if event.ends() || event.begins() && needs_times {
+            let partners = match &mut self.partners {
+                Some(partners) => partners,
+                none => none.insert(Box::new(prescan.partners()?)),
+            };
+            for _ in 0..=std::mem::take(&mut self.passed_over) {
+                partner = partners.next().transpose()?.flatten();
+            }
+        } else {
+            self.passed_over += usize::from(event.begins());
+        }
         let span = match partner {
             _ if event.kind() != Kind::Event && event.timestamp().is_none() => Nanos::SINCE_EVER..Nanos::FOREVER,
             _ if event.begins() => time..partner.map_or(Nanos::FOREVER, |end| end.time),
@@ -81,8 +106,8 @@ impl<'a> Judge<'a> {
     }
 
     /// When the window starts, by the trace's own clock.
-    pub fn window_start(&self) -> Option<Nanos> {
-        Some(self.prescan?.origin + self.filter.window?.since)
+    pub fn window_start(&self) -> Result<Option<Nanos>> {
+        self.prescan.zip(self.filter.window).map(|(prescan, window)| Ok(prescan.origin()? + window.since)).transpose()
     }
 
     /// A V8 profile belongs to the thread of its `Profile` event. Another thread writes its chunks.

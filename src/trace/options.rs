@@ -18,7 +18,7 @@ pub struct Strip {
 }
 
 impl Strip {
-    pub(super) fn judge<'a>(&'a self, prescan: Option<&'a Prescan>) -> Judge<'a> {
+    pub(super) fn judge<'a>(&'a self, prescan: Option<&'a Prescan<'a>>) -> Judge<'a> {
         Judge::new(&self.filter, prescan, self.max_size.is_some(), self.breakdown)
     }
 }

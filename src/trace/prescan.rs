@@ -1,9 +1,11 @@
-//! A first pass, for what one event cannot tell: when the trace starts, and what each begin and end is paired with.
+//! A pass ahead, for what one event cannot tell: when the trace starts, and what each begin and end is paired with.
+
+use std::cell::OnceCell;
 
 use super::event::{Event, EventVisitor};
 use super::pairs::{Mark, Pair, Pairing};
 use super::{Filter, read_events};
-use crate::io::{Column, Input, Log, Result};
+use crate::io::{Column, ErrorKind, Input, Log, Rereadable, Result};
 use crate::profile::Nanos;
 
 /// What a begin or an end needs to know of the other.
@@ -16,8 +18,14 @@ pub struct Partner {
     pub passes: bool,
 }
 
-pub struct Prescan {
-    pub origin: Nanos,
+/// The pass is made when it is first asked for. A trace with no ends often has no need of it.
+pub struct Prescan<'a> {
+    findings: OnceCell<Findings>,
+    scan: Box<dyn Fn() -> Result<Findings> + 'a>,
+}
+
+struct Findings {
+    origin: Nanos,
     /// By mark: the time and the tag of its partner, or zeros.
     partners: Column<24>,
 }
@@ -56,8 +64,8 @@ impl EventVisitor for Scanner<'_> {
     }
 }
 
-impl Prescan {
-    pub fn read(input: &mut Input, filter: &Filter, salvage: bool, log: &mut Log) -> Result<Prescan> {
+impl Findings {
+    fn read(input: &mut Input, filter: &Filter, salvage: bool, log: &mut Log) -> Result<Findings> {
         let mut scanner = Scanner { filter, origin: Origin::default(), position: 0, pairing: Pairing::default() };
         read_events(input, &mut scanner, salvage, log)?;
         let mut partners = Column::default();
@@ -74,16 +82,37 @@ impl Prescan {
             Pair::Whole { begin, end } => link(begin, end).and_then(|()| link(end, begin)),
             Pair::Unended(_) | Pair::Unbegun(_) => Ok(()),
         })?;
-        Ok(Prescan { origin: scanner.origin.0.unwrap_or_default(), partners })
+        Ok(Findings { origin: scanner.origin.0.unwrap_or_default(), partners })
+    }
+}
+
+impl<'a> Prescan<'a> {
+    /// `log` only says how strict to be, since the last pass reports.
+    pub fn new(trace: &'a Rereadable<'_>, filter: &'a Filter, salvage: bool, log: Log) -> Prescan<'a> {
+        let scan = move || Findings::read(&mut trace.open()?, filter, salvage, &mut log.separate());
+        Prescan { findings: OnceCell::new(), scan: Box::new(scan) }
+    }
+
+    fn findings(&self) -> Result<&Findings> {
+        if let Some(known) = self.findings.get() {
+            return Ok(known);
+        }
+        // The pass that asks must not take this one's cut for its own.
+        let found = (self.scan)().map_err(|error| error.with_kind(ErrorKind::Failed))?;
+        Ok(self.findings.get_or_init(|| found))
+    }
+
+    pub fn origin(&self) -> Result<Nanos> {
+        Ok(self.findings()?.origin)
     }
 
     /// For each begin and end in file order. It may stop early, where the rest have none.
-    pub fn partners(&self) -> impl Iterator<Item = Result<Option<Partner>>> {
-        self.partners.iter().map(|record| {
+    pub fn partners(&self) -> Result<impl Iterator<Item = Result<Option<Partner>>> + '_> {
+        Ok(self.findings()?.partners.iter().map(|record| {
             let record = record?;
             let time = Nanos::from_bytes(record.as_chunks().0[0]);
             let tag = u64::from_ne_bytes(record.as_chunks().0[2]);
             Ok((tag != 0).then_some(Partner { time, position: tag >> 1, passes: tag & 1 == 1 }))
-        })
+        }))
     }
 }

@@ -8,21 +8,22 @@ use crate::io::{Advice, Log, Message, Output, Position, Rereadable, Result, Sour
 
 impl Strip {
     pub fn run(&self, source: &Source, output: &mut Output, log: &mut Log) -> Result<Stats> {
-        let mut trace = Rereadable::new(source);
-        let mut prescan = None;
+        let trace = Rereadable::new(source);
+        let needs_pairs = self.filter.could_part_pairs() || self.max_size.is_some();
+        let prescan = needs_pairs.then(|| Prescan::new(&trace, &self.filter, self.salvage, log.separate()));
         let mut cut = None;
-        if self.filter.could_part_pairs() || self.max_size.is_some() {
-            // Only the last pass reports, but a strict run should stop at the first.
-            let early_log = &mut log.separate();
-            let mut input = trace.open()?;
-            let is_protobuf = perfetto::is_trace(&mut input)?;
-            let prescan = prescan.insert(Prescan::read(&mut input, &self.filter, self.salvage, early_log)?);
+        if let Some(prescan) = &prescan {
+            // A pipe cannot be read ahead in the middle of a pass.
+            if !source.is_regular_file() {
+                prescan.origin()?;
+            }
             if let Some(most) = self.max_size {
-                let find_cut = if is_protobuf { perfetto::find_cut } else { json::find_cut };
-                cut = find_cut(self, &mut trace, prescan, most, early_log)?;
+                let find_cut =
+                    if perfetto::is_trace(&mut trace.open()?)? { perfetto::find_cut } else { json::find_cut };
+                cut = find_cut(self, &trace, prescan, most, &mut log.separate())?;
             }
         }
-        let input = &mut trace.open_last()?;
+        let input = &mut if needs_pairs { trace.open()? } else { trace.open_last()? };
         let write = if perfetto::is_trace(input)? { perfetto::write } else { json::write };
         let Outcome { mut stats, lost_args, cut, over_budget } =
             write(self, input, prescan.as_ref(), cut, output, log)?;

@@ -115,6 +115,14 @@ fn a_plain_file_s_dumps_are_read_again_unless_they_were_repaired() {
 }
 
 #[test]
+fn a_cut_that_is_found_in_reading_ahead_is_reported_once() {
+    let trace = r#"[{"ph":"B","name":"a","ts":1},{"ph":"E","ts":2},{"ph":"X","name":"b"},{"ph":"#;
+    let run = says("cat > t; trace-strip --drop-name a t", trace, 1, "t: byte 76: the JSON is cut off");
+    assert!(run.err.ends_with("cut off; trace-strip --salvage keeps the 3 whole events\n"), "{}", run.err);
+    assert_eq!(names(&json("cat > t; trace-strip -q --salvage --drop-name a t", trace)), "b");
+}
+
+#[test]
 fn save_writes_beside_each_file() {
     let line = "mkdir a.json.d; cp $F/trace/basic.json a.json.d/t.json; gzip < $F/trace/basic.json > u.json.gz; trace-strip --save a.json.d/t.json u.json.gz";
     assert_eq!(

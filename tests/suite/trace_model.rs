@@ -163,7 +163,11 @@ fn the_result_equals_the_models() {
         let expected = shape(model(&events, &flags));
         let text = if random.bool() { format!("{:#}", shape(events)) } else { shape(events).to_string() };
         assert_eq!(
-            json(&flags.command(), in_pieces(text.as_bytes(), 300, &mut random)),
+            // A file is read ahead only once an event needs that.
+            json(
+                &if random.bool() { flags.command() } else { format!("cat > t; {} t", flags.command()) },
+                in_pieces(text.as_bytes(), 300, &mut random)
+            ),
             expected,
             "seed {seed}: {flags:?}"
         );

@@ -21,7 +21,7 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
     let mut first_base = None;
     for (index, source) in sources.iter().enumerate() {
         log.within(&source.name(), |log| {
-            let mut trace = Rereadable::new(source);
+            let trace = Rereadable::new(source);
             let mut input = trace.open()?;
             if perfetto::is_trace(&mut input)? {
                 return Err(Error::failed("only JSON traces can be joined, and this is protobuf"));

@@ -13,8 +13,8 @@ use crate::trace::stats::Share;
 /// The greatest priority that must go for the rest to fit in `most` bytes.
 pub fn find_cut(
     strip: &Strip,
-    trace: &mut Rereadable<'_>,
-    prescan: &Prescan,
+    trace: &Rereadable<'_>,
+    prescan: &Prescan<'_>,
     most: u64,
     log: &mut Log,
 ) -> Result<Option<Priority>> {
@@ -27,7 +27,7 @@ pub fn find_cut(
 pub fn write(
     strip: &Strip,
     input: &mut Input,
-    prescan: Option<&Prescan>,
+    prescan: Option<&Prescan<'_>>,
     cut: Option<Priority>,
     output: &mut Output,
     log: &mut Log,
@@ -47,7 +47,7 @@ struct Pass<'a, T> {
 }
 
 impl<'a, T> Pass<'a, T> {
-    fn new(strip: &'a Strip, input: &Input, prescan: Option<&'a Prescan>, target: T) -> Pass<'a, T> {
+    fn new(strip: &'a Strip, input: &Input, prescan: Option<&'a Prescan<'a>>, target: T) -> Pass<'a, T> {
         let dumps = match strip.keep_dumps {
             KeepDumps::Last(most) => Some(MemoryDumps::keeping(most, input.plain_file())),
             KeepDumps::All => None,

@@ -30,8 +30,8 @@ use crate::trace::prescan::Prescan;
 /// What a dropped event leaves behind makes others grow a little, so each guess is tried out.
 pub fn find_cut(
     strip: &Strip,
-    trace: &mut Rereadable<'_>,
-    prescan: &Prescan,
+    trace: &Rereadable<'_>,
+    prescan: &Prescan<'_>,
     most: u64,
     log: &mut Log,
 ) -> Result<Option<Priority>> {
@@ -65,7 +65,7 @@ pub fn find_cut(
 pub fn write(
     strip: &Strip,
     input: &mut Input,
-    prescan: Option<&Prescan>,
+    prescan: Option<&Prescan<'_>>,
     cut: Option<Priority>,
     output: &mut Output,
     log: &mut Log,
@@ -95,7 +95,12 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    fn new(strip: &'a Strip, prescan: Option<&'a Prescan>, cut: Option<Priority>, output: &'a mut Output) -> Pass<'a> {
+    fn new(
+        strip: &'a Strip,
+        prescan: Option<&'a Prescan<'a>>,
+        cut: Option<Priority>,
+        output: &'a mut Output,
+    ) -> Pass<'a> {
         let mut decoder = Decoder::default();
         decoder.skims = prescan.is_none() && !strip.breakdown && !strip.drop_args;
         Pass {
@@ -188,7 +193,7 @@ impl<'a> Pass<'a> {
             }
             if fate.is_none()
                 && event.switches
-                && let Some(start) = judge.window_start()
+                && let Some(start) = judge.window_start()?
             {
                 keep_if_nearest(event, packet, start, edges)?;
             }
