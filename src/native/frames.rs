@@ -61,7 +61,7 @@ pub struct FrameCache<T> {
     frames: Vec<T>,
     /// By module, after the addresses that are in none.
     modules: Vec<ModuleFrames>,
-    /// By a few bits of the offset: the last location that was one frame, with that. It saves two look-ups in three.
+    /// By a few bits of the offset: the last location that was one frame, with that. A hit spares the hash map.
     recent: Vec<Option<(Location, [T; 1])>>,
 }
 

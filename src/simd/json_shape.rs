@@ -56,7 +56,7 @@ impl ShapeHasher {
         }
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has AVX2, which is all that the function needs. It takes a fifth off `trace-strip`.
+            // SAFETY: the processor has AVX2, which is all that the function needs. It takes a sixth off `trace-strip`.
             #[allow(unsafe_code)]
             let (sums, length) = unsafe { avx2::shape_sums(text, gap, &self.keys) }?;
             return Some(Shape { hash: self.state.hash_one(sums), length });
