@@ -155,8 +155,11 @@ pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
     names.join(", ")
 }
 
-/// Bytes written as two hexadecimal digits each, as a build id is.
-pub fn parse_hex_bytes(text: &[u8]) -> Option<Vec<u8>> {
+/// One or more bytes, written as two hexadecimal digits each.
+pub fn parse_build_id(text: &[u8]) -> Option<Vec<u8>> {
+    if text.is_empty() {
+        return None;
+    }
     text.chunks(2).map(|pair| parse_hex(pair).filter(|_| pair.len() == 2).map(|byte| byte as u8)).collect()
 }
 

@@ -71,8 +71,8 @@ impl<'s> Finder<'_, 's> {
     }
 
     fn build_id<'m>(&'m self, module: &'m Module) -> &'m [u8] {
-        if !module.build_id.is_empty() {
-            return &module.build_id;
+        if let Some(build_id) = &module.build_id {
+            return build_id;
         }
         let ids = &self.provenance.build_ids;
         let of_deleted = (module.kind == ModuleKind::DeletedFile).then(|| ids.get(&[&module.path, DELETED].concat()));

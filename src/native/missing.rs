@@ -61,7 +61,7 @@ impl MissingNames {
         let (named, others) = lacking.split_at(lacking.len().min(MAX_MODULES_NAMED));
         let mut parts = Vec::new();
         for &(module, stacks, cause) in named {
-            let is_by_id = cause == MissingSymbols::OtherBuild && !modules.get(module).build_id.is_empty();
+            let is_by_id = cause == MissingSymbols::OtherBuild && modules.get(module).build_id.is_some();
             parts.push(format!(
                 "{} ({}, {}{})",
                 name_of(module, modules),

@@ -5,7 +5,7 @@ mod tables;
 use bstr::ByteSlice;
 
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::text::{is_digits, parse_hex, parse_hex_bytes};
+use crate::io::text::{is_digits, parse_build_id, parse_hex};
 use crate::io::{Error, ErrorKind, Input, Position, Result};
 use crate::json::{self, parse};
 use crate::native::{Location, Module, ModuleKind, Store};
@@ -238,7 +238,7 @@ impl<'a> ThreadReader<'a, '_> {
 
     /// `address` counts from where the library is loaded, and a caller's is inside its call already.
     fn name_address(&mut self, library: &Library, address: u64, emit: &mut Emitter<'_>) -> Result<Frames> {
-        let build_id = library.code_id.as_ref().and_then(|id| parse_hex_bytes(id.as_bytes())).unwrap_or_default();
+        let build_id = library.code_id.as_ref().and_then(|id| parse_build_id(id.as_bytes()));
         let kind = if path_of(library) == b"[vdso]" { ModuleKind::Vdso } else { ModuleKind::File };
         let module = self.namer.modules.add(&Module { build_id, ..Module::new(kind, path_of(library)) })?;
         let offset = self.namer.modules.offset_of_relative(module, address).unwrap_or(address);

@@ -6,7 +6,7 @@ mod tables;
 
 use crate::dump::Runtime;
 use crate::io::text::listed;
-use crate::io::text::parse_hex_bytes;
+use crate::io::text::parse_build_id;
 use crate::io::{Advice, Error, Input, Result};
 use crate::native::{self, Module, Store};
 use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, Tally, Unit, Weight};
@@ -101,7 +101,7 @@ impl Tables {
         if mapping.has_functions || matches!(path, [] | [b'[', ..]) {
             return Ok(Vec::new());
         }
-        let build_id = self.string(mapping.build_id).ok().and_then(parse_hex_bytes).unwrap_or_default();
+        let build_id = self.string(mapping.build_id).ok().and_then(parse_build_id);
         let module = Some(namer.modules.add(&Module { build_id, ..Module::of_mapped_file(path) })?);
         let offset = location.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset);
         let place = native::Location { module, offset, is_return: false };

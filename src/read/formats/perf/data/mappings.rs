@@ -27,7 +27,7 @@ pub struct MappingRecord<'a> {
     file_offset: u64,
     is_executable: bool,
     path: Cow<'a, [u8]>,
-    build_id: Vec<u8>,
+    build_id: Option<Vec<u8>>,
     inode: Option<u64>,
 }
 
@@ -46,7 +46,7 @@ impl<'a> MappingRecord<'a> {
                 file_offset: map.page_offset,
                 is_executable,
                 path: map.path.as_slice(),
-                build_id: Vec::new(),
+                build_id: None,
                 inode: None,
             });
         }
@@ -56,8 +56,8 @@ impl<'a> MappingRecord<'a> {
         }
         let map = Mmap2Record::parse::<LittleEndian>(record.body.into(), record.misc).ok()?;
         let (build_id, inode) = match map.file_id {
-            Mmap2FileId::BuildId(id) => (id, None),
-            Mmap2FileId::InodeAndVersion(file) => (Vec::new(), Some(file.inode)),
+            Mmap2FileId::BuildId(id) => ((!id.is_empty()).then_some(id), None),
+            Mmap2FileId::InodeAndVersion(file) => (None, Some(file.inode)),
         };
         Some(MappingRecord {
             pid: map.pid,
@@ -118,8 +118,8 @@ impl<'a> MappingRecord<'a> {
             Some(symbol) => {
                 let kernel = &mut modules.provenance.kernel;
                 kernel.landmark = (self.file_offset != 0).then(|| (symbol.to_vec(), self.file_offset));
-                if !self.build_id.is_empty() {
-                    kernel.build_id = self.build_id.clone();
+                if let Some(build_id) = &self.build_id {
+                    kernel.build_id = build_id.clone();
                 }
                 (modules.add(&Module::new(ModuleKind::Kernel, KERNEL))?, 0)
             }

@@ -35,7 +35,7 @@ pub fn of(core: &CoreFile, notes: &Notes, program: Option<&Path>) -> Result<Vec<
             build_ids.insert(&file.path, build_id);
         }
         let mut module = Module::of_mapped_file(&file.path);
-        module.build_id = build_ids.get(&file.path).cloned().unwrap_or_default();
+        module.build_id = build_ids.get(&file.path).filter(|id| !id.is_empty()).cloned();
         module.file = program.filter(|_| main == Some(&file.path)).map(Path::to_owned);
         // gcore leaves out the segments that are as they are in their files, which code is.
         let is_executable = core.segment_at(file.addresses.start).is_none_or(|segment| segment.is_executable);
