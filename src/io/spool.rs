@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::{Error, Result};
@@ -43,17 +44,6 @@ impl Spool {
         Ok(())
     }
 
-    /// Replaces bytes that one `append` wrote.
-    fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
-        match &self.file {
-            Some(file) if offset < self.in_file => {
-                return file.write_all_at(bytes, offset).map_err(temporary_file_error);
-            }
-            _ => self.tail[(offset - self.in_file) as usize..][..bytes.len()].copy_from_slice(bytes),
-        }
-        Ok(())
-    }
-
     pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let (early, late) = bytes.split_at_mut(self.in_file.saturating_sub(offset).min(bytes.len() as u64) as usize);
         if let Some(file) = &self.file {
@@ -64,7 +54,7 @@ impl Spool {
     }
 
     /// Hands over the bytes in `range`, a piece at a time.
-    pub fn copy(&self, range: std::ops::Range<u64>, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn copy(&self, range: Range<u64>, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut chunk = Vec::new();
         for offset in range.clone().step_by(CHUNK_SIZE) {
             chunk.resize((range.end - offset).min(CHUNK_SIZE as u64) as usize, 0);
@@ -109,17 +99,21 @@ impl<const N: usize> Column<N> {
         self.0.append(&record)
     }
 
-    pub fn set(&mut self, index: u64, record: [u8; N]) -> Result<()> {
-        self.0.overwrite(index * N as u64, &record)
+    pub(super) fn extend(&mut self, records: &[[u8; N]]) -> Result<()> {
+        self.0.append(records.as_flattened())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Result<[u8; N]>> {
+        self.range(0..self.len(), CHUNK_SIZE)
+    }
+
+    pub(super) fn range(&self, range: Range<u64>, buffer_size: usize) -> impl Iterator<Item = Result<[u8; N]>> {
         let mut chunk = Vec::new();
         let mut taken = 0;
-        let mut read = 0;
+        let mut read = range.start;
         std::iter::from_fn(move || {
             if taken == chunk.len() {
-                chunk.resize((self.len() - read).min((CHUNK_SIZE / N) as u64) as usize, [0; N]);
+                chunk.resize((range.end - read).min((buffer_size / N) as u64) as usize, [0; N]);
                 let result = self.0.read_at(read * N as u64, chunk.as_flattened_mut());
                 taken = 0;
                 read += chunk.len() as u64;

@@ -1,13 +1,13 @@
 //! Matching each end with its begin: in time order, and in file order where times are equal.
 //!
 //! Only the end of the file shows whether a track was in order, so the marks are spooled until then. Those of the
-//! tracks that were, as most are, then pair in flat memory. The others are sorted.
+//! tracks that were, as most are, then pair as they come. The others are sorted first.
 
 use ahash::{HashMap, HashSet};
 
 use super::Event;
-use crate::io::limits::{OPEN_SLICES, TABLE_ENTRIES};
-use crate::io::{Column, Result};
+use crate::io::limits::OPEN_SLICES;
+use crate::io::{Column, Result, Sorter};
 use crate::profile::Nanos;
 
 const NONE: u32 = u32::MAX;
@@ -30,6 +30,7 @@ pub struct Mark {
 }
 
 impl Mark {
+    /// The time is first, for `Sorter`.
     fn to_bytes(self) -> [u8; 41] {
         let mut bytes = [0; _];
         let thread_time = self.thread_time.and_then(|time| time.get().try_into().ok()).unwrap_or(NO_THREAD_TIME);
@@ -101,13 +102,24 @@ impl Pairing {
             true => open.begin(mark.key, mark),
             false => visit(open.end(mark.key).map_or(Pair::Unbegun(mark), |begin| Pair::Whole { begin, end: mark })),
         };
-        let mut unsorted = Vec::new();
+        let mut by_time = Sorter::default();
         for (bytes, number) in self.marks.iter().zip(0..) {
-            let mark = Mark::from_bytes(&bytes?, number);
-            if self.out_of_order.contains(&mark.key) { TABLE_ENTRIES.push(&mut unsorted, mark) } else { take(mark) }?;
+            let bytes = bytes?;
+            let mark = Mark::from_bytes(&bytes, number);
+            if self.out_of_order.contains(&mark.key) {
+                let mut numbered = [0; 49];
+                numbered[..41].copy_from_slice(&bytes);
+                numbered[41..].copy_from_slice(&number.to_ne_bytes());
+                by_time.push(numbered)?;
+            } else {
+                take(mark)?;
+            }
         }
-        unsorted.sort_unstable_by_key(|mark| (mark.time, mark.number));
-        unsorted.into_iter().try_for_each(take)?;
+        drop(self.marks);
+        by_time.finish(|numbered| {
+            let number = u64::from_ne_bytes(numbered.as_rchunks().1[5]);
+            take(Mark::from_bytes(&numbered.as_chunks().0[0], number))
+        })?;
         open.into_unended().try_for_each(|begin| visit(Pair::Unended(begin)))
     }
 }

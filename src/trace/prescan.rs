@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::event::{Event, EventVisitor};
 use super::pairs::{Mark, Pair, Pairing};
 use super::{Filter, read_events};
-use crate::io::{Column, ErrorKind, Input, Log, Rereadable, Result};
+use crate::io::{Column, ErrorKind, Input, Log, Rereadable, Result, Sorter};
 use crate::profile::Nanos;
 
 /// What a begin or an end needs to know of the other.
@@ -68,19 +68,25 @@ impl Findings {
     fn read(input: &mut Input, filter: &Filter, salvage: bool, log: &mut Log) -> Result<Findings> {
         let mut scanner = Scanner { filter, origin: Origin::default(), position: 0, pairing: Pairing::default() };
         read_events(input, &mut scanner, salvage, log)?;
-        let mut partners = Column::default();
+        let mut by_mark = Sorter::default();
         let mut link = |mark: Mark, partner: Mark| {
-            let mut record = [0; 24];
-            record[..16].copy_from_slice(&partner.time.to_bytes());
-            record[16..].copy_from_slice(&partner.tag.to_ne_bytes());
-            while partners.len() <= mark.number {
-                partners.push([0; _])?;
-            }
-            partners.set(mark.number, record)
+            let mut record = [0; 40];
+            record[..16].copy_from_slice(&i128::from(mark.number).to_ne_bytes());
+            record[16..32].copy_from_slice(&partner.time.to_bytes());
+            record[32..].copy_from_slice(&partner.tag.to_ne_bytes());
+            by_mark.push(record)
         };
         scanner.pairing.finish(|pair| match pair {
             Pair::Whole { begin, end } => link(begin, end).and_then(|()| link(end, begin)),
             Pair::Unended(_) | Pair::Unbegun(_) => Ok(()),
+        })?;
+        let mut partners = Column::default();
+        by_mark.finish(|record| {
+            let number = i128::from_ne_bytes(record.as_chunks().0[0]);
+            while i128::from(partners.len()) < number {
+                partners.push([0; _])?;
+            }
+            partners.push(record.as_rchunks().1[0])
         })?;
         Ok(Findings { origin: scanner.origin.0.unwrap_or_default(), partners })
     }
