@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use crate::io::{Input, Log, Output, Source};
 use crate::native::{JitDump, SymbolSearch};
-use crate::profile::{FrameDetail, Nanos, Profile, RowPer, Weight, Weights, Window};
+use crate::profile::{FrameDetail, Nanos, RowPer, Weight, Weights, Window};
 use crate::read::{Demand, FORMATS, Loader};
 use crate::symbol::{FrameParts, NameStyle};
 use crate::trace::{Filter, KeepDumps, Strip, perfetto};
@@ -108,7 +108,7 @@ fn json(data: &[u8]) {
             let mut input = input(&data, read_size)?;
             let mut json = crate::json::Reader::new(&mut input);
             if whole {
-                output.write(json.spaced_value(&mut ())?)?
+                output.write(json.spaced_value(&mut ())?.0)?
             } else {
                 json.copy_value(|text| output.write(text))?
             }
