@@ -11,6 +11,8 @@ use crate::io::{Column, Result, Sorter};
 use crate::profile::Nanos;
 
 const NONE: u32 = u32::MAX;
+/// In bytes, without its number.
+const MARK_SIZE: usize = 41;
 const LEFT_SLOTS: usize = 1 << 17;
 const NO_THREAD_TIME: i64 = i64::MIN;
 
@@ -31,7 +33,7 @@ pub struct Mark {
 
 impl Mark {
     /// The time is first, for `Sorter`.
-    fn to_bytes(self) -> [u8; 41] {
+    fn to_bytes(self) -> [u8; MARK_SIZE] {
         let mut bytes = [0; _];
         let thread_time = self.thread_time.and_then(|time| time.get().try_into().ok()).unwrap_or(NO_THREAD_TIME);
         bytes[..16].copy_from_slice(&self.time.to_bytes());
@@ -42,7 +44,7 @@ impl Mark {
         bytes
     }
 
-    fn from_bytes(bytes: &[u8; 41], number: u64) -> Mark {
+    fn from_bytes(bytes: &[u8; MARK_SIZE], number: u64) -> Mark {
         let [key, tag, thread_time] = [2, 3, 4].map(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
         let thread_time =
             Some(thread_time as i64).filter(|&time| time != NO_THREAD_TIME).map(|time| Nanos::new(time.into()));
@@ -59,7 +61,7 @@ pub enum Pair {
 
 #[derive(Default)]
 pub struct Pairing {
-    marks: Column<41>,
+    marks: Column<MARK_SIZE>,
     /// By key: the time of the latest mark, and the begins less the ends. Async keys leave when that is 0.
     latest: HashMap<u64, (Nanos, i64)>,
     /// The latest time of the keys that have left, by their low bits. Keys that share a slot are at worst sorted
@@ -107,9 +109,9 @@ impl Pairing {
             let bytes = bytes?;
             let mark = Mark::from_bytes(&bytes, number);
             if self.out_of_order.contains(&mark.key) {
-                let mut numbered = [0; 49];
-                numbered[..41].copy_from_slice(&bytes);
-                numbered[41..].copy_from_slice(&number.to_ne_bytes());
+                let mut numbered = [0; MARK_SIZE + size_of::<u64>()];
+                numbered[..MARK_SIZE].copy_from_slice(&bytes);
+                numbered[MARK_SIZE..].copy_from_slice(&number.to_ne_bytes());
                 by_time.push(numbered)?;
             } else {
                 take(mark)?;
@@ -117,7 +119,7 @@ impl Pairing {
         }
         drop(self.marks);
         by_time.finish(|numbered| {
-            let number = u64::from_ne_bytes(numbered.as_rchunks().1[5]);
+            let number = u64::from_ne_bytes(numbered[MARK_SIZE..].as_chunks().0[0]);
             take(Mark::from_bytes(&numbered.as_chunks().0[0], number))
         })?;
         open.into_unended().try_for_each(|begin| visit(Pair::Unended(begin)))
