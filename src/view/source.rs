@@ -48,11 +48,10 @@ impl App {
 
     fn add_listing(&mut self, index: usize, profile: &LiveProfile) {
         let has_several = self.lines.listings.len() > 1;
-        let advice = self.advise("No such file", Advice::GiveSourceFolder);
-        let (listing, file) = self.lines.file(index, &profile.frames, &self.source_search);
-        if file.path.is_none() && index == 0 {
-            self.message = advice;
+        if index == 0 && self.lines.file(index, &profile.frames, &self.source_search).1.path.is_none() {
+            self.message = self.advise("No such file", Advice::GiveSourceFolder);
         }
+        let (listing, file) = self.lines.file(index, &profile.frames, &self.source_search);
         if has_several {
             let text = printable(listing.file(&profile.frames));
             self.source.push(SourceRow { listing: index, row: None, number: NO_LINE, is_hottest: false, text });
