@@ -6,7 +6,7 @@ use crate::profile::{DeclaredMetric, LabelSetId, RootStyle, Unit, keys};
 use crate::read::emit::Emitter;
 use crate::transform::{Fact, MetricOffer};
 
-pub const FACTS: [Fact; 7] = [
+const FACTS: [Fact; 7] = [
     Fact::SamplesRunningCpus,
     Fact::HowToTime("add `time` to perf script's -F"),
     Fact::HowToLabel(keys::PID, "`perf script -F +pid`"),
@@ -15,6 +15,12 @@ pub const FACTS: [Fact; 7] = [
     Fact::HowToLabel(keys::PROCESS, "`perf script -F +comm`"),
     Fact::HowToLabel(keys::THREAD, "`perf script -F +comm`"),
 ];
+
+pub fn declare(emit: &mut Emitter<'_>) {
+    for fact in FACTS {
+        emit.declare(fact);
+    }
+}
 
 /// Whose a sample is. Empty fields are not known, or not needed.
 #[derive(Clone, Copy)]

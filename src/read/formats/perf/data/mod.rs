@@ -54,7 +54,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     if input.peek(1)?.is_empty() {
         return Ok(());
     }
-    super::facts::FACTS.into_iter().for_each(|fact| emit.declare(fact));
+    super::facts::declare(emit);
     let store = Store::default();
     let mut modules = Modules::new(emit.symbols, &store)?;
     modules.meter = input.meter();

@@ -55,7 +55,7 @@ fn claims(candidate: Candidate<'_>) -> bool {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    super::facts::FACTS.into_iter().for_each(|fact| emit.declare(fact));
+    super::facts::declare(emit);
     let needs = emit.needs;
     let mut merge = merge::Merge::new(needs.threads);
     parse_blocks(input, needs.threads, || parser::Parser::new(needs), |thread, batch| merge.add(thread, batch, emit))
