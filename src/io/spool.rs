@@ -99,21 +99,13 @@ impl<const N: usize> Column<N> {
         self.0.append(&record)
     }
 
-    pub(super) fn extend(&mut self, records: &[[u8; N]]) -> Result<()> {
-        self.0.append(records.as_flattened())
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = Result<[u8; N]>> {
-        self.range(0..self.len(), CHUNK_SIZE)
-    }
-
-    pub(super) fn range(&self, range: Range<u64>, buffer_size: usize) -> impl Iterator<Item = Result<[u8; N]>> {
         let mut chunk = Vec::new();
         let mut taken = 0;
-        let mut read = range.start;
+        let mut read = 0;
         std::iter::from_fn(move || {
             if taken == chunk.len() {
-                chunk.resize((range.end - read).min((buffer_size / N) as u64) as usize, [0; N]);
+                chunk.resize((self.len() - read).min((CHUNK_SIZE / N) as u64) as usize, [0; N]);
                 let result = self.0.read_at(read * N as u64, chunk.as_flattened_mut());
                 taken = 0;
                 read += chunk.len() as u64;

@@ -102,13 +102,27 @@ impl DurationQuery {
 }
 
 /// What is remembered of a begin or an end, beside its time.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Edge {
     /// `None` for one that the filters drop. For an end: what its arguments would add to the name.
     name: Option<NameId>,
     has_arguments: bool,
     /// A begin's place in `FileState::threads`, if longest slices are wanted.
     thread: u32,
+    /// For a begin, its slice in `FileState::nesting`. For an end, how many events have been read.
+    number: u64,
+}
+
+impl Edge {
+    fn to_tag(&self) -> [u64; 2] {
+        let name = self.name.map_or(0, |name| name.index() as u64 + 1);
+        [u64::from(self.thread) << 32 | name, self.number << 1 | u64::from(self.has_arguments)]
+    }
+
+    fn of(mark: Mark) -> Edge {
+        let [ids, rest] = mark.tag;
+        let name = (ids as u32 as usize).checked_sub(1).map(NameId::from_index);
+        Edge { name, thread: (ids >> 32) as u32, number: rest >> 1, has_arguments: rest & 1 == 1 }
+    }
 }
 
 #[derive(Default)]
@@ -116,8 +130,6 @@ struct FileState {
     origin: Origin,
     events: u64,
     pairing: Pairing,
-    /// There are few distinct ones, so a mark's tag is its edge's place here, and above that one more number.
-    edges: indexmap::IndexSet<Edge, ahash::RandomState>,
     /// The pid, the tid and the name of each.
     threads: IndexMap<u64, [Vec<u8>; 3], ahash::RandomState>,
     longest: BinaryHeap<Reverse<(LongSlice, u32)>>,
@@ -188,13 +200,11 @@ impl Pass<'_> {
     fn add_mark(&mut self, event: &impl Event) -> Result<()> {
         let (name, has_arguments) = self.name_of(event)?;
         let thread = if self.query.longest > 0 && event.begins() { self.thread_of(event)? } else { 0 };
-        let edge = TABLE_ENTRIES.intern(&mut self.state.edges, &Edge { name, has_arguments, thread })?;
         let number = match event.begins() && self.query.finds_self_time {
-            true => self.nest(event, None, event.timestamp().unwrap_or_default(), Nanos::ZERO)?,
-            // It only settles ties, so it may wrap.
-            false => self.state.events as u32,
+            true => self.nest(event, None, event.timestamp().unwrap_or_default(), Nanos::ZERO)?.into(),
+            false => self.state.events,
         };
-        self.state.pairing.add(event, u64::from(number) << 32 | edge as u64, None)
+        self.state.pairing.add(event, Edge { name, has_arguments, thread, number }.to_tag())
     }
 
     /// `None` if the filters drop the event. Also gives whether it has any of the arguments for names.
@@ -260,12 +270,8 @@ impl Pass<'_> {
         }
     }
 
-    fn edge_of(&self, mark: Mark) -> Edge {
-        self.state.edges[mark.tag as u32 as usize]
-    }
-
     fn add_pair(&mut self, begin: Mark, end: Mark) -> Result<()> {
-        let [first, last] = [begin, end].map(|mark| self.edge_of(mark));
+        let [first, last] = [begin, end].map(Edge::of);
         if !begin.has_time || !end.has_time {
             self.state.untimed += u64::from(first.name.is_some());
             return Ok(());
@@ -279,10 +285,10 @@ impl Pass<'_> {
             counted = self.count(name, begin.time, duration)?.then_some(name);
         }
         if let Some(name) = counted.filter(|_| self.is_among_longest(duration)) {
-            self.add_longest(name, begin.time, duration, first.thread, end.tag >> 32);
+            self.add_longest(name, begin.time, duration, first.thread, last.number);
         }
         if self.query.finds_self_time {
-            let slice = &mut self.state.nesting.slices[(begin.tag >> 32) as usize];
+            let slice = &mut self.state.nesting.slices[first.number as usize];
             slice.name = counted;
             slice.end = end.time;
         }
@@ -294,8 +300,8 @@ impl Pass<'_> {
         std::mem::take(&mut self.state.pairing).finish(|pair| {
             match pair {
                 Pair::Whole { begin, end } => self.add_pair(begin, end)?,
-                Pair::Unended(begin) => self.state.unended += u64::from(self.edge_of(begin).name.is_some()),
-                Pair::Unbegun(end) => self.state.unbegun += u64::from(self.edge_of(end).name.is_some()),
+                Pair::Unended(begin) => self.state.unended += u64::from(Edge::of(begin).name.is_some()),
+                Pair::Unbegun(end) => self.state.unbegun += u64::from(Edge::of(end).name.is_some()),
             }
             Ok(())
         })?;

@@ -4,8 +4,10 @@ use ahash::HashMap;
 
 use super::budget::{Prioritizer, Priority};
 use super::event::{Event, Kind, fingerprint};
-use super::pairs::OpenBegins;
-use super::prescan::{Partner, Prescan};
+use super::open_begins::OpenBegins;
+use super::options::Strip;
+use super::prescan::Prescan;
+use super::verdicts::VerdictReader;
 use super::{Filter, Stats};
 use crate::io::Result;
 use crate::profile::Nanos;
@@ -13,9 +15,8 @@ use crate::profile::Nanos;
 pub struct Judge<'a> {
     filter: &'a Filter,
     prescan: Option<&'a Prescan<'a>>,
-    partners: Option<Box<dyn Iterator<Item = Result<Option<Partner>>> + 'a>>,
-    /// The begins whose partners have been of no interest, since the last that was.
-    passed_over: usize,
+    verdicts: Option<VerdictReader<'a>>,
+    needs_times: bool,
     /// With no prescan, only the default rule can drop a begin. This says whether each open one stayed.
     open: OpenBegins<bool>,
     profiled_threads: HashMap<u64, Vec<u8>>,
@@ -25,21 +26,16 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(
-        filter: &'a Filter,
-        prescan: Option<&'a Prescan<'a>>,
-        has_budget: bool,
-        counts_by_name: bool,
-    ) -> Judge<'a> {
+    pub fn new(strip: &'a Strip, prescan: Option<&'a Prescan<'a>>) -> Judge<'a> {
         Judge {
-            filter,
+            filter: &strip.filter,
             prescan,
-            partners: None,
-            passed_over: 0,
+            verdicts: None,
+            needs_times: strip.needs_times(),
             open: OpenBegins::default(),
             profiled_threads: HashMap::default(),
-            prioritizer: has_budget.then(Prioritizer::default),
-            counts_by_name,
+            prioritizer: strip.max_size.map(|_| Prioritizer::default()),
+            counts_by_name: strip.breakdown,
             stats: Stats::default(),
         }
     }
@@ -64,45 +60,35 @@ impl<'a> Judge<'a> {
         Ok(passes.then_some(Priority::HIGHEST))
     }
 
-    fn fate_in_time(
-        &mut self,
-        event: &impl Event,
-        mut passes: bool,
-        prescan: &'a Prescan<'a>,
-    ) -> Result<Option<Priority>> {
-        let mut position = self.stats.read.events;
-        let needs_times = self.filter.needs_times() || self.prioritizer.is_some();
-        let time = needs_times.then(|| event.timestamp()).flatten().unwrap_or_default();
-        let origin = if self.filter.window.is_some() { prescan.origin()? } else { Nanos::ZERO };
-        let mut partner = None;
-        if event.ends() || event.begins() && needs_times {
-            let partners = match &mut self.partners {
-                Some(partners) => partners,
-                none => none.insert(Box::new(prescan.partners()?)),
+    fn fate_in_time(&mut self, event: &impl Event, passes: bool, prescan: &'a Prescan<'a>) -> Result<Option<Priority>> {
+        let position = self.stats.read.events;
+        if event.ends() || event.begins() && self.needs_times {
+            let verdicts = match &mut self.verdicts {
+                Some(verdicts) => verdicts,
+                none => none.insert(prescan.verdicts()?),
             };
-            for _ in 0..=std::mem::take(&mut self.passed_over) {
-                partner = partners.next().transpose()?.flatten();
+            if let Some(verdict) = verdicts.get(position)? {
+                return Ok(verdict.stays.then(|| self.priority(event, verdict.length, verdict.begin)));
             }
-        } else {
-            self.passed_over += usize::from(event.begins());
         }
-        let span = match partner {
-            _ if event.kind() != Kind::Event && event.timestamp().is_none() => Nanos::SINCE_EVER..Nanos::FOREVER,
-            _ if event.begins() => time..partner.map_or(Nanos::FOREVER, |end| end.time),
-            Some(begin) => {
-                passes = begin.passes;
-                position = begin.position;
-                begin.time..time
-            }
-            None if event.ends() => Nanos::SINCE_EVER..time,
-            None if event.phase() == b'X' || event.kind() == Kind::Bulk => time..time + event.duration(),
-            None => time..time,
+        if !passes || !self.needs_times {
+            return Ok(passes.then_some(Priority::HIGHEST));
+        }
+        let time = event.timestamp().unwrap_or_default();
+        let span = match event.kind() {
+            Kind::Bulk | Kind::Unknown if event.timestamp().is_none() => Nanos::SINCE_EVER..Nanos::FOREVER,
+            _ if event.begins() => time..Nanos::FOREVER,
+            _ if event.ends() => Nanos::SINCE_EVER..time,
+            kind if kind == Kind::Bulk || event.phase() == b'X' => time..time + event.duration(),
+            _ => time..time,
         };
-        if !passes || !self.filter.keeps_span(event.phase(), &(span.start - origin..span.end - origin)) {
-            return Ok(None);
-        }
-        let priority = self.prioritizer.as_mut().map(|it| it.priority(event, span.end - span.start, position));
-        Ok(Some(priority.unwrap_or(Priority::HIGHEST)))
+        let origin = if self.filter.window.is_some() { prescan.origin()? } else { Nanos::ZERO };
+        let stays = self.filter.keeps_span(event.phase(), &(span.start - origin..span.end - origin));
+        Ok(stays.then(|| self.priority(event, span.end - span.start, position)))
+    }
+
+    fn priority(&mut self, event: &impl Event, length: Nanos, position: u64) -> Priority {
+        self.prioritizer.as_mut().map_or(Priority::HIGHEST, |it| it.priority(event, length, position))
     }
 
     /// When the window starts, by the trace's own clock.

@@ -8,6 +8,7 @@ mod format;
 pub mod json;
 mod judge;
 mod nesting;
+mod open_begins;
 mod options;
 mod pairs;
 pub mod perfetto;
@@ -15,6 +16,7 @@ mod prescan;
 mod rows;
 mod stats;
 mod strip;
+mod verdicts;
 
 pub use durations::{DurationQuery, Durations, LongSlice};
 pub use event::{Event, EventVisitor, thread_track};

@@ -3,8 +3,7 @@
 use std::str::FromStr;
 
 use super::budget::Priority;
-use super::judge::Judge;
-use super::prescan::Prescan;
+
 use super::{Filter, Stats};
 
 pub struct Strip {
@@ -18,8 +17,8 @@ pub struct Strip {
 }
 
 impl Strip {
-    pub(super) fn judge<'a>(&'a self, prescan: Option<&'a Prescan<'a>>) -> Judge<'a> {
-        Judge::new(&self.filter, prescan, self.max_size.is_some(), self.breakdown)
+    pub(super) fn needs_times(&self) -> bool {
+        self.filter.needs_times() || self.max_size.is_some()
     }
 }
 

@@ -1,22 +1,14 @@
-//! A pass ahead, for what one event cannot tell: when the trace starts, and what each begin and end is paired with.
+//! A pass ahead, for what one event cannot tell: when the trace starts, and what becomes of each begin with its end.
 
 use std::cell::OnceCell;
 
 use super::event::{Event, EventVisitor};
-use super::pairs::{Mark, Pair, Pairing};
+use super::options::Strip;
+use super::pairs::{Pair, Pairing};
+use super::verdicts::{Verdict, VerdictReader, Verdicts};
 use super::{Filter, read_events};
-use crate::io::{Column, ErrorKind, Input, Log, Rereadable, Result, Sorter};
+use crate::io::{ErrorKind, Input, Log, Rereadable, Result};
 use crate::profile::Nanos;
-
-/// What a begin or an end needs to know of the other.
-#[derive(Clone, Copy)]
-pub struct Partner {
-    pub time: Nanos,
-    /// Among all events, from 1.
-    pub position: u64,
-    /// For a begin: whether the filters on all but times keep it.
-    pub passes: bool,
-}
 
 /// The pass is made when it is first asked for. A trace with no ends often has no need of it.
 pub struct Prescan<'a> {
@@ -26,8 +18,7 @@ pub struct Prescan<'a> {
 
 struct Findings {
     origin: Nanos,
-    /// By mark: the time and the tag of its partner, or zeros.
-    partners: Column<24>,
+    verdicts: Verdicts,
 }
 
 struct Scanner<'a> {
@@ -60,42 +51,37 @@ impl EventVisitor for Scanner<'_> {
             return Ok(());
         }
         let passes = event.begins() && self.filter.keeps(event, None)?;
-        self.pairing.add(event, self.position << 1 | u64::from(passes), None)
+        self.pairing.add(event, [self.position, passes.into()])
     }
 }
 
 impl Findings {
-    fn read(input: &mut Input, filter: &Filter, salvage: bool, log: &mut Log) -> Result<Findings> {
+    fn read(input: &mut Input, strip: &Strip, log: &mut Log) -> Result<Findings> {
+        let filter = &strip.filter;
         let mut scanner = Scanner { filter, origin: Origin::default(), position: 0, pairing: Pairing::default() };
-        read_events(input, &mut scanner, salvage, log)?;
-        let mut by_mark = Sorter::default();
-        let mut link = |mark: Mark, partner: Mark| {
-            let mut record = [0; 40];
-            record[..16].copy_from_slice(&i128::from(mark.number).to_ne_bytes());
-            record[16..32].copy_from_slice(&partner.time.to_bytes());
-            record[32..].copy_from_slice(&partner.tag.to_ne_bytes());
-            by_mark.push(record)
-        };
-        scanner.pairing.finish(|pair| match pair {
-            Pair::Whole { begin, end } => link(begin, end).and_then(|()| link(end, begin)),
-            Pair::Unended(_) | Pair::Unbegun(_) => Ok(()),
-        })?;
-        let mut partners = Column::default();
-        by_mark.finish(|record| {
-            let number = i128::from_ne_bytes(record.as_chunks().0[0]);
-            while i128::from(partners.len()) < number {
-                partners.push([0; _])?;
+        read_events(input, &mut scanner, strip.salvage, log)?;
+        let origin = scanner.origin.0.unwrap_or_default();
+        let mut verdicts = Verdicts::default();
+        scanner.pairing.finish(|pair| {
+            let Pair::Whole { begin, end } = pair else { return Ok(()) };
+            let [position, passes] = begin.tag;
+            let stays = passes != 0 && filter.keeps_span(b'B', &(begin.time - origin..end.time - origin));
+            let verdict = Verdict { stays, begin: position, length: end.time - begin.time };
+            // Otherwise a begin can be judged by itself.
+            if strip.needs_times() {
+                verdicts.set(position, verdict)?;
             }
-            partners.push(record.as_rchunks().1[0])
+            verdicts.set(end.tag[0], verdict)
         })?;
-        Ok(Findings { origin: scanner.origin.0.unwrap_or_default(), partners })
+        verdicts.flush()?;
+        Ok(Findings { origin, verdicts })
     }
 }
 
 impl<'a> Prescan<'a> {
     /// `log` only says how strict to be, since the last pass reports.
-    pub fn new(trace: &'a Rereadable<'_>, filter: &'a Filter, salvage: bool, log: Log) -> Prescan<'a> {
-        let scan = move || Findings::read(&mut trace.open()?, filter, salvage, &mut log.separate());
+    pub fn new(trace: &'a Rereadable<'_>, strip: &'a Strip, log: Log) -> Prescan<'a> {
+        let scan = move || Findings::read(&mut trace.open()?, strip, &mut log.separate());
         Prescan { findings: OnceCell::new(), scan: Box::new(scan) }
     }
 
@@ -112,13 +98,7 @@ impl<'a> Prescan<'a> {
         Ok(self.findings()?.origin)
     }
 
-    /// For each begin and end in file order. It may stop early, where the rest have none.
-    pub fn partners(&self) -> Result<impl Iterator<Item = Result<Option<Partner>>> + '_> {
-        Ok(self.findings()?.partners.iter().map(|record| {
-            let record = record?;
-            let time = Nanos::from_bytes(record.as_chunks().0[0]);
-            let tag = u64::from_ne_bytes(record.as_chunks().0[2]);
-            Ok((tag != 0).then_some(Partner { time, position: tag >> 1, passes: tag & 1 == 1 }))
-        }))
+    pub fn verdicts(&self) -> Result<VerdictReader<'_>> {
+        Ok(self.findings()?.verdicts.reader())
     }
 }

@@ -10,7 +10,7 @@ impl Strip {
     pub fn run(&self, source: &Source, output: &mut Output, log: &mut Log) -> Result<Stats> {
         let trace = Rereadable::new(source);
         let needs_pairs = self.filter.could_part_pairs() || self.max_size.is_some();
-        let prescan = needs_pairs.then(|| Prescan::new(&trace, &self.filter, self.salvage, log.separate()));
+        let prescan = needs_pairs.then(|| Prescan::new(&trace, self, log.separate()));
         let mut cut = None;
         if let Some(prescan) = &prescan {
             // A pipe cannot be read ahead in the middle of a pass.

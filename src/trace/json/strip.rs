@@ -52,7 +52,7 @@ impl<'a, T> Pass<'a, T> {
             KeepDumps::Last(most) => Some(MemoryDumps::keeping(most, input.plain_file())),
             KeepDumps::All => None,
         };
-        Pass { judge: strip.judge(prescan), target, dumps, drops_args: strip.drop_args, lost_args: false }
+        Pass { judge: Judge::new(strip, prescan), target, dumps, drops_args: strip.drop_args, lost_args: false }
     }
 }
 

@@ -105,7 +105,7 @@ impl<'a> Pass<'a> {
         decoder.skims = prescan.is_none() && !strip.breakdown && !strip.drop_args;
         Pass {
             strip,
-            judge: strip.judge(prescan),
+            judge: Judge::new(strip, prescan),
             cut,
             sizes: None,
             decoder,

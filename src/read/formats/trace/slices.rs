@@ -9,6 +9,8 @@ use crate::read::emit::Emitter;
 use crate::trace::{Event, Nesting, Pair, Pairing, Slice, Step};
 use crate::transform::Symbol;
 
+const NO_CPU_TIME: i64 = i64::MIN;
+
 #[derive(Default)]
 pub struct Slices {
     pub keeps_cpu_times: bool,
@@ -49,7 +51,11 @@ impl Slices {
                 self.nesting.add(thread.index() as u32, emit.frame(Symbol::plain(&event.name()))?, time, duration)?;
             self.cpu_times.extend(self.keeps_cpu_times.then_some(cpu_time.filter(|_| event.phase() == b'X')));
         }
-        if event.phase() == b'X' { Ok(()) } else { self.pairing.add(event, order.into(), cpu_time) }
+        if event.phase() == b'X' {
+            return Ok(());
+        }
+        let cpu_time = cpu_time.and_then(|time| time.get().try_into().ok()).unwrap_or(NO_CPU_TIME);
+        self.pairing.add(event, [order.into(), cpu_time as u64])
     }
 
     /// Gives each begin its end. One that has none ends with its track's last slice event.
@@ -58,13 +64,15 @@ impl Slices {
         std::mem::take(&mut self.pairing).finish(|pair| {
             match pair {
                 Pair::Whole { begin, end } => {
-                    self.nesting.slices[begin.tag as usize].end = end.time;
-                    if let Some(cpu_time) = self.cpu_times.get_mut(begin.tag as usize) {
-                        *cpu_time = begin.thread_time.zip(end.thread_time).map(|(begin, end)| end - begin);
+                    self.nesting.slices[begin.tag[0] as usize].end = end.time;
+                    if let Some(cpu_time) = self.cpu_times.get_mut(begin.tag[0] as usize) {
+                        let times = [begin, end].map(|mark| mark.tag[1] as i64);
+                        let [begin, end] = times.map(|time| Nanos::new(time.into()));
+                        *cpu_time = (!times.contains(&NO_CPU_TIME)).then_some(end - begin);
                     }
                 }
                 Pair::Unended(begin) => {
-                    let slice = &mut self.nesting.slices[begin.tag as usize];
+                    let slice = &mut self.nesting.slices[begin.tag[0] as usize];
                     slice.end = self.last_times[slice.track as usize];
                     slice.has_end = false;
                     flaws.unended += 1;
