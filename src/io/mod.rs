@@ -30,7 +30,7 @@ pub use log::Log;
 pub use mapped::{MappedInput, PlainFile, map_file, release_pages};
 pub use message::{Advice, Message, ReadOption};
 pub use output::Output;
-pub use packed::PackedList;
+pub use packed::{PackedList, Records};
 pub use parts::Parts;
 pub use progress::Meter;
 pub use reread::Rereadable;

@@ -77,6 +77,12 @@ pub struct Records<'a, const N: usize> {
 }
 
 impl<const N: usize> Records<'_, N> {
+    /// What `next` gave last.
+    #[inline]
+    pub fn latest(&self) -> [u64; N] {
+        self.last
+    }
+
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<[u64; N]>> {
         const MASKS: [u64; 16] = {

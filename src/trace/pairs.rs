@@ -11,7 +11,7 @@ use ahash::HashMap;
 
 use super::Event;
 use crate::io::limits::OPEN_SLICES;
-use crate::io::{PackedList, Result, Spool};
+use crate::io::{PackedList, Records, Result, Spool};
 use crate::profile::Nanos;
 
 const BATCH_MARKS: usize = 1 << 15;
@@ -135,38 +135,75 @@ impl Pairing {
     pub fn finish(mut self, mut visit: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         self.spool_batch()?;
         let Pairing { runs, spool, .. } = { self };
-        let mut rests = Vec::new();
-        // The key and the time of each run's next mark, with the run.
-        let mut least_first = BinaryHeap::new();
-        for run in &runs {
-            let mut rest = run.records(&spool);
-            if let Some(record) = rest.next()? {
-                least_first.push(Reverse((record[0], Mark::from_record(record).time, rests.len())));
-                rests.push((record, rest));
-            }
-        }
+        let mut merge = Merge::new(&runs, &spool)?;
         let mut open = Vec::new();
-        let mut open_key = 0;
-        while let Some(mut least) = least_first.peek_mut() {
-            let Reverse((key, _, run)) = *least;
-            if key != open_key {
-                open.drain(..).try_for_each(|begin| visit(Pair::Unended(begin)))?;
-                open_key = key;
+        while merge.start_next_key() {
+            while let Some(mark) = merge.next_of_key()? {
+                if mark.is_begin {
+                    OPEN_SLICES.push(&mut open, mark)?;
+                } else {
+                    visit(open.pop().map_or(Pair::Unbegun(mark), |begin| Pair::Whole { begin, end: mark }))?;
+                }
             }
-            let (record, rest) = &mut rests[run];
-            let mark = Mark::from_record(*record);
-            if let Some(next) = rest.next()? {
-                *record = next;
-                *least = Reverse((next[0], Mark::from_record(next).time, run));
-            } else {
-                PeekMut::pop(least);
-            }
-            if mark.is_begin {
-                OPEN_SLICES.push(&mut open, mark)?;
-            } else {
-                visit(open.pop().map_or(Pair::Unbegun(mark), |begin| Pair::Whole { begin, end: mark }))?;
+            open.drain(..).try_for_each(|begin| visit(Pair::Unended(begin)))?;
+        }
+        Ok(())
+    }
+}
+
+/// Takes the marks of all runs key by key, and those of a key by time.
+struct Merge<'a> {
+    /// Each has its next mark at hand.
+    runs: Vec<Records<'a, 5>>,
+    /// The runs that have moved on to later keys, each with its next.
+    by_key: BinaryHeap<Reverse<(u64, usize)>>,
+    /// The runs that still have marks of this key: the next one's time, and below it the run.
+    by_time: BinaryHeap<Reverse<i128>>,
+}
+
+impl<'a> Merge<'a> {
+    /// Times leave so many bits free. With one number to compare, the heap is twice as fast.
+    const RUN_BITS: u32 = 26;
+
+    fn new(lists: &'a [PackedList<5>], spool: &'a Spool) -> Result<Merge<'a>> {
+        let mut merge = Merge { runs: Vec::new(), by_key: BinaryHeap::new(), by_time: BinaryHeap::new() };
+        for list in lists {
+            let mut run = list.records(spool);
+            if let Some([key, ..]) = run.next()? {
+                merge.by_key.push(Reverse((key, merge.runs.len())));
+                merge.runs.push(run);
             }
         }
-        open.into_iter().try_for_each(|begin| visit(Pair::Unended(begin)))
+        Ok(merge)
+    }
+
+    fn turn_of(record: [u64; 5], run: usize) -> Reverse<i128> {
+        Reverse(Mark::from_record(record).time.get() << Self::RUN_BITS | run as i128)
+    }
+
+    /// False if no key is left.
+    #[inline]
+    fn start_next_key(&mut self) -> bool {
+        let Some(&Reverse((key, _))) = self.by_key.peek() else { return false };
+        while let Some(least) = self.by_key.peek_mut().filter(|least| least.0.0 == key) {
+            let Reverse((_, run)) = PeekMut::pop(least);
+            self.by_time.push(Self::turn_of(self.runs[run].latest(), run));
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn next_of_key(&mut self) -> Result<Option<Mark>> {
+        let Some(mut earliest) = self.by_time.peek_mut() else { return Ok(None) };
+        let run = earliest.0 as usize % (1 << Self::RUN_BITS);
+        let record = self.runs[run].latest();
+        match self.runs[run].next()? {
+            Some(next) if next[0] == record[0] => *earliest = Self::turn_of(next, run),
+            next => {
+                PeekMut::pop(earliest);
+                self.by_key.extend(next.map(|[key, ..]| Reverse((key, run))));
+            }
+        }
+        Ok(Some(Mark::from_record(record)))
     }
 }
