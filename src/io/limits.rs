@@ -39,17 +39,21 @@ pub struct Limit {
 }
 
 impl Limit {
+    #[inline]
     fn max(&self) -> usize {
         FACTOR.get().map_or(self.default, |factor| ((self.default as f64 * factor) as usize).min(CEILING))
     }
 
     /// Refuses a table of `length` entries, if that is too many.
+    #[inline]
     pub fn check(&self, length: usize) -> Result<()> {
-        if length <= self.max() {
-            return Ok(());
-        }
+        if length <= self.max() { Ok(()) } else { Err(self.passed()) }
+    }
+
+    #[cold]
+    fn passed(&self) -> Error {
         let error = Error::failed(format!("this passes the limit of {} {}", grouped(self.max()), self.what));
-        Err(if self.max() < CEILING { error.advise(Advice::RaiseLimits) } else { error })
+        if self.max() < CEILING { error.advise(Advice::RaiseLimits) } else { error }
     }
 
     pub fn out_of_memory(&self, length: usize) -> Error {

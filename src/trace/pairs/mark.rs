@@ -1,0 +1,53 @@
+//! A begin or an end, in as little room as it can have.
+
+use crate::profile::Nanos;
+
+/// A mark and its key, as they are spooled.
+pub type Record = [u64; RECORD_WORDS];
+pub const RECORD_WORDS: usize = 5;
+
+const IS_BEGIN: i128 = 1;
+const HAS_TIME: i128 = 2;
+const FLAG_BITS: u32 = 2;
+
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    /// The time, and below it the flags.
+    stamp: i128,
+    /// What the caller has to remember of the event.
+    pub tag: [u64; 2],
+}
+
+impl Mark {
+    #[inline]
+    pub(super) fn new(time: Option<Nanos>, is_begin: bool, tag: [u64; 2]) -> Mark {
+        let stamp = time.map_or(0, |time| time.get() << FLAG_BITS | HAS_TIME);
+        Mark { stamp: stamp | if is_begin { IS_BEGIN } else { 0 }, tag }
+    }
+
+    /// Where its event has none, that of the mark before it on its track.
+    pub fn time(self) -> Nanos {
+        Nanos::new(self.stamp >> FLAG_BITS)
+    }
+
+    pub fn has_time(self) -> bool {
+        self.stamp & HAS_TIME != 0
+    }
+
+    pub(super) fn is_begin(self) -> bool {
+        self.stamp & IS_BEGIN != 0
+    }
+
+    /// Gives a time to a mark that has none.
+    pub(super) fn assume_time(&mut self, time: Nanos) {
+        self.stamp |= time.get() << FLAG_BITS;
+    }
+
+    pub(super) fn to_record(self, key: u64) -> Record {
+        [key, self.stamp as u64, (self.stamp >> 64) as u64, self.tag[0], self.tag[1]]
+    }
+
+    pub(super) fn from_record([_, low, high, tag @ ..]: Record) -> Mark {
+        Mark { stamp: i128::from(high) << 64 | i128::from(low), tag }
+    }
+}

@@ -1,0 +1,71 @@
+//! Matching each end with its begin: in time order, and in file order where times are equal.
+//!
+//! The last event of a file can change every pair on its track, so the marks wait until then. Each batch of them is
+//! spooled as a run, in the order of key and time. Merging the runs then gives one key's marks after another's.
+
+mod batch;
+mod mark;
+mod merge;
+
+use batch::Batch;
+pub use mark::Mark;
+use mark::RECORD_WORDS;
+use merge::Merge;
+
+use super::Event;
+use crate::io::limits::OPEN_SLICES;
+use crate::io::{PackedList, Result, Spool};
+
+pub enum Pair {
+    Whole { begin: Mark, end: Mark },
+    Unended(Mark),
+    Unbegun(Mark),
+}
+
+#[derive(Default)]
+pub struct Pairing {
+    batch: Batch,
+    runs: Vec<PackedList<RECORD_WORDS>>,
+    spool: Spool,
+}
+
+impl Pairing {
+    /// Takes an event that begins or ends a slice, and what the caller has to remember of it.
+    #[inline(always)]
+    pub fn add(&mut self, event: &impl Event, tag: [u64; 2]) -> Result<()> {
+        if self.batch.is_full() {
+            self.spool_batch()?;
+        }
+        let is_async = !matches!(event.phase(), b'B' | b'E');
+        self.batch.add(event.pairing_key(), is_async, Mark::new(event.timestamp(), event.begins(), tag));
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn spool_batch(&mut self) -> Result<()> {
+        let mut run = PackedList::default();
+        self.batch.drain(|key, mark| run.push(mark.to_record(key), &mut self.spool))?;
+        run.flush(&mut self.spool)?;
+        self.runs.push(run);
+        Ok(())
+    }
+
+    /// Shows every mark once, in its pair or alone. Keys are hashes, so nothing may depend on the order of the tracks.
+    pub fn finish(mut self, mut visit: impl FnMut(Pair) -> Result<()>) -> Result<()> {
+        self.spool_batch()?;
+        drop(self.batch);
+        let mut merge = Merge::new(&self.runs, &self.spool)?;
+        let mut open = Vec::new();
+        while merge.start_next_key() {
+            while let Some(mark) = merge.next_of_key()? {
+                if mark.is_begin() {
+                    OPEN_SLICES.push(&mut open, mark)?;
+                } else {
+                    visit(open.pop().map_or(Pair::Unbegun(mark), |begin| Pair::Whole { begin, end: mark }))?;
+                }
+            }
+            open.drain(..).try_for_each(|begin| visit(Pair::Unended(begin)))?;
+        }
+        Ok(())
+    }
+}
