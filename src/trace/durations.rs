@@ -272,25 +272,25 @@ impl Pass<'_> {
 
     fn add_pair(&mut self, begin: Mark, end: Mark) -> Result<()> {
         let [first, last] = [begin, end].map(Edge::of);
-        if !begin.has_time() || !end.has_time() {
+        let (Some(start), Some(end)) = (begin.time(), end.time()) else {
             self.state.untimed += u64::from(first.name.is_some());
             return Ok(());
-        }
-        let duration = end.time() - begin.time();
+        };
+        let duration = end - start;
         let mut counted = None;
         if let Some(mut name) = first.name {
             if let Some(added) = last.name.filter(|_| last.has_arguments && !first.has_arguments) {
                 name = self.rows.names.intern(&[name, added].map(|part| self.rows.names.get(part)).concat())?;
             }
-            counted = self.count(name, begin.time(), duration)?.then_some(name);
+            counted = self.count(name, start, duration)?.then_some(name);
         }
         if let Some(name) = counted.filter(|_| self.is_among_longest(duration)) {
-            self.add_longest(name, begin.time(), duration, first.thread, last.number);
+            self.add_longest(name, start, duration, first.thread, last.number);
         }
         if self.query.finds_self_time {
             let slice = &mut self.state.nesting.slices[first.number as usize];
             slice.name = counted;
-            slice.end = end.time();
+            slice.end = end;
         }
         Ok(())
     }

@@ -65,8 +65,9 @@ impl Findings {
         scanner.pairing.finish(|pair| {
             let Pair::Whole { begin, end } = pair else { return Ok(()) };
             let [position, passes] = begin.tag;
-            let stays = passes != 0 && filter.keeps_span(b'B', &(begin.time() - origin..end.time() - origin));
-            let verdict = Verdict { stays, begin: position, length: end.time() - begin.time() };
+            let [start, stop] = [begin, end].map(|mark| mark.time().unwrap_or_default());
+            let stays = passes != 0 && filter.keeps_span(b'B', &(start - origin..stop - origin));
+            let verdict = Verdict { stays, begin: position, length: stop - start };
             // Otherwise a begin can be judged by itself.
             if strip.needs_times() {
                 verdicts.set(position, verdict)?;

@@ -21,6 +21,7 @@ mod live;
 mod manual;
 mod names;
 mod native;
+mod pairing;
 mod perf;
 mod perf_data;
 mod perf_records;

@@ -62,18 +62,18 @@ impl Batch {
             let (mut time, mut open) = self.earlier.remove(&group.key).unwrap_or_default();
             let mut is_sorted = true;
             for mark in &mut *marks {
-                if !mark.has_time() {
+                if mark.time().is_none() {
                     mark.assume_time(time);
                 }
-                is_sorted &= time <= mark.time();
-                time = mark.time();
+                is_sorted &= time <= mark.pairing_time();
+                time = mark.pairing_time();
                 open += if mark.is_begin() { 1 } else { -1 };
             }
             if open != 0 || !group.is_async {
                 OPEN_SLICES.room_in(&mut self.earlier)?.insert(group.key, (time, open));
             }
             if !is_sorted {
-                marks.sort_by_key(|mark| mark.time());
+                marks.sort_by_key(|mark| mark.pairing_time());
             }
             marks.iter().try_for_each(|&mark| visit(group.key, mark))?;
         }

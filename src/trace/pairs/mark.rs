@@ -25,13 +25,13 @@ impl Mark {
         Mark { stamp: stamp | if is_begin { IS_BEGIN } else { 0 }, tag }
     }
 
-    /// Where its event has none, that of the mark before it on its track.
-    pub fn time(self) -> Nanos {
-        Nanos::new(self.stamp >> FLAG_BITS)
+    pub fn time(self) -> Option<Nanos> {
+        (self.stamp & HAS_TIME != 0).then(|| self.pairing_time())
     }
 
-    pub fn has_time(self) -> bool {
-        self.stamp & HAS_TIME != 0
+    /// Where its event has no time, that of the mark before it on its track.
+    pub(super) fn pairing_time(self) -> Nanos {
+        Nanos::new(self.stamp >> FLAG_BITS)
     }
 
     pub(super) fn is_begin(self) -> bool {

@@ -21,7 +21,7 @@ pub struct Merge<'a> {
 
 /// The time, and below it the run: a heap of single numbers is much faster than one of pairs.
 fn turn_of(record: Record, run: usize) -> Reverse<i128> {
-    Reverse(Mark::from_record(record).time().get() << RUN_BITS | run as i128)
+    Reverse(Mark::from_record(record).pairing_time().get() << RUN_BITS | run as i128)
 }
 
 impl<'a> Merge<'a> {

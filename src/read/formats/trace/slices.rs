@@ -64,7 +64,7 @@ impl Slices {
         std::mem::take(&mut self.pairing).finish(|pair| {
             match pair {
                 Pair::Whole { begin, end } => {
-                    self.nesting.slices[begin.tag[0] as usize].end = end.time();
+                    self.nesting.slices[begin.tag[0] as usize].end = end.time().unwrap_or_default();
                     if let Some(cpu_time) = self.cpu_times.get_mut(begin.tag[0] as usize) {
                         let times = [begin, end].map(|mark| mark.tag[1] as i64);
                         let [begin, end] = times.map(|time| Nanos::new(time.into()));
