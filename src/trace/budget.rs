@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use ahash::HashMap;
 
 use super::event::{Event, Kind, fingerprint};
-use crate::io::{Column, Result};
+use crate::io::{PackedList, Result, Spool};
 use crate::profile::Nanos;
 
 /// Events go from the lowest priority up: by length, and among equals the later first. Those that must stay or go
@@ -68,36 +68,34 @@ impl Prioritizer {
 /// The priority and size of every event that could be dropped.
 #[derive(Default)]
 pub struct SizeTable {
-    entries: Column<20>,
+    entries: PackedList<3>,
+    spool: Spool,
     pub bytes: u64,
 }
 
 impl SizeTable {
     pub fn add(&mut self, priority: Priority, bytes: u64) -> Result<()> {
         self.bytes += bytes;
-        let mut entry = [0; 20];
-        entry[..16].copy_from_slice([priority.length, priority.earliness.get()].map(u64::to_be_bytes).as_flattened());
-        // An event is at most 256 MiB, and six times that once repaired.
-        entry[16..].copy_from_slice(&(bytes as u32).to_be_bytes());
-        self.entries.push(entry)
+        self.entries.push([priority.length, priority.earliness.get(), bytes], &mut self.spool)
     }
 
     /// The greatest priority that must go for the rest to fit in `room`; `None` if all fits.
     ///
     /// It is found sixteen bits at a time, from the top, so that memory does not grow with the events.
-    pub fn cut(&self, mut room: u64) -> Result<Option<Priority>> {
+    pub fn cut(&mut self, mut room: u64) -> Result<Option<Priority>> {
         if self.bytes <= room {
             return Ok(None);
         }
-        let mut cut = [0u8; 16];
-        let mut sizes = vec![0u64; 1 << 16];
-        for known in (0..cut.len()).step_by(2) {
+        self.entries.flush(&mut self.spool)?;
+        let mut cut = 0_u128;
+        let mut sizes = vec![0u64; 1 << u16::BITS];
+        for shift in (0..u128::BITS).step_by(u16::BITS as usize).rev() {
             sizes.fill(0);
-            for entry in self.entries.iter() {
-                let entry @ [.., a, b, c, d] = entry?;
-                if entry[..known] == cut[..known] {
-                    let digit = u16::from_be_bytes([entry[known], entry[known + 1]]);
-                    sizes[usize::from(digit)] += u64::from(u32::from_be_bytes([a, b, c, d]));
+            let mut entries = self.entries.records(&self.spool);
+            while let Some([length, earliness, bytes]) = entries.next()? {
+                let digits = (u128::from(length) << 64 | u128::from(earliness)) >> shift;
+                if digits >> u16::BITS == cut {
+                    sizes[usize::from(digits as u16)] += bytes;
                 }
             }
             let mut digit = u16::MAX;
@@ -105,9 +103,8 @@ impl SizeTable {
                 room -= sizes[usize::from(digit)];
                 digit -= 1;
             }
-            cut[known..known + 2].copy_from_slice(&digit.to_be_bytes());
+            cut = cut << u16::BITS | u128::from(digit);
         }
-        let cut = u128::from_be_bytes(cut);
         Ok(Some(Priority::new((cut >> 64) as u64, !(cut as u64))))
     }
 }

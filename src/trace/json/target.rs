@@ -67,7 +67,7 @@ impl Target for SizeMeter {
 }
 
 impl SizeMeter {
-    pub fn cut(&self, most: u64) -> Result<Option<Priority>> {
+    pub fn cut(&mut self, most: u64) -> Result<Option<Priority>> {
         // The first event needs no comma.
         let least = self.fixed.bytes - self.fixed.events.min(1);
         if least > most {
