@@ -43,10 +43,16 @@ fn malformed() -> Error {
 /// Shows `visit` each field in turn.
 #[inline(always)]
 pub fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(Field<'a>) -> Result<()>) -> Result<()> {
-    while !message.is_empty() {
-        visit(take_field(&mut message).ok_or_else(malformed)?)?;
+    while let Some(field) = next_field(&mut message)? {
+        visit(field)?;
     }
     Ok(())
+}
+
+/// For the hottest loops, whose bodies are too large to be inlined as closures.
+#[inline(always)]
+pub fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<Field<'a>>> {
+    if message.is_empty() { Ok(None) } else { take_field(message).map(Some).ok_or_else(malformed) }
 }
 
 /// The last field of each of these numbers.

@@ -24,7 +24,9 @@ struct Findings {
 struct Scanner<'a> {
     filter: &'a Filter,
     origin: Origin,
+    /// Counts the events as `Judge` does, which asks for verdicts by it.
     position: u64,
+    /// A mark's tag is its position, and for a begin whether the filters on all but times keep it.
     pairing: Pairing,
 }
 

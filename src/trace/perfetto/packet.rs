@@ -2,7 +2,7 @@
 
 use super::numbers::packet::*;
 use crate::io::{Error, Result};
-use crate::proto::wire::{Field, each_field};
+use crate::proto::wire::{Field, next_field};
 
 const FLAG_CLEARS_STATE: u64 = 1;
 const FLAG_NEEDS_STATE: u64 = 2;
@@ -29,33 +29,27 @@ impl<'a> Packet<'a> {
     #[inline(always)]
     pub fn parse(field: Field<'a>) -> Result<Packet<'a>> {
         let mut packet = Packet { whole: field.whole, body: field.bytes(), ..Packet::default() };
-        each_field(
-            packet.body,
-            #[inline(always)]
-            |field| {
-                match field.number {
-                    TIMESTAMP => packet.timestamp = Some(field.value),
-                    SEQUENCE_ID => packet.sequence = field.value as u32,
-                    CLOCK_ID => packet.clock = Some(field.value as u32),
-                    SEQUENCE_FLAGS => {
-                        packet.clears_state |= field.value & FLAG_CLEARS_STATE != 0;
-                        packet.needs_state = field.value & FLAG_NEEDS_STATE != 0;
-                    }
-                    STATE_CLEARED => packet.clears_state |= field.value != 0,
-                    PREVIOUS_DROPPED => packet.follows_loss = field.value != 0,
-                    FIRST_ON_SEQUENCE => packet.is_first = field.value != 0,
-                    INTERNED_DATA | DEFAULTS | CLOCK_SNAPSHOT => packet.adds_state = true,
-                    TRACK_EVENT => packet.data = field,
-                    number
-                        if field.body.is_some() && packet.data.number != TRACK_EVENT && !WRITER.contains(&number) =>
-                    {
-                        packet.data = field;
-                    }
-                    _ => {}
+        let mut rest = packet.body;
+        while let Some(field) = next_field(&mut rest)? {
+            match field.number {
+                TIMESTAMP => packet.timestamp = Some(field.value),
+                SEQUENCE_ID => packet.sequence = field.value as u32,
+                CLOCK_ID => packet.clock = Some(field.value as u32),
+                SEQUENCE_FLAGS => {
+                    packet.clears_state |= field.value & FLAG_CLEARS_STATE != 0;
+                    packet.needs_state = field.value & FLAG_NEEDS_STATE != 0;
                 }
-                Ok(())
-            },
-        )?;
+                STATE_CLEARED => packet.clears_state |= field.value != 0,
+                PREVIOUS_DROPPED => packet.follows_loss = field.value != 0,
+                FIRST_ON_SEQUENCE => packet.is_first = field.value != 0,
+                INTERNED_DATA | DEFAULTS | CLOCK_SNAPSHOT => packet.adds_state = true,
+                TRACK_EVENT => packet.data = field,
+                number if field.body.is_some() && packet.data.number != TRACK_EVENT && !WRITER.contains(&number) => {
+                    packet.data = field;
+                }
+                _ => {}
+            }
+        }
         Ok(packet)
     }
 

@@ -8,7 +8,7 @@ use super::numbers::track_event::*;
 use super::tracks::{Tracks, track_of_thread};
 use crate::io::Result;
 use crate::io::limits::NAMES;
-use crate::proto::wire::{Field, each_field, fields_of};
+use crate::proto::wire::{Field, each_field, fields_of, next_field};
 use crate::trace::event::fingerprint;
 
 /// A value that is written as its difference from the last one on its sequence.
@@ -114,43 +114,39 @@ pub fn decode<'a>(
     lists.category.clear();
     lists.counter_values.clear();
     lists.counter_tracks.clear();
-    each_field(
-        field.bytes(),
-        #[inline(always)]
-        |field| {
-            let micros = field.value as i64;
-            match field.number {
-                TYPE => event.phase = *b"\0BEIC".get(field.value as usize).unwrap_or(&0),
-                NAME_IID => name_id = Some(field.value),
-                NAME => event.name = field.bytes(),
-                CATEGORY_IIDS => field.add_values_to(&mut lists.category_ids)?,
-                CATEGORIES => {
-                    lists.category.extend_from_slice(field.bytes());
-                    lists.category.push(b',');
-                }
-                TRACK_UUID => uuid = Some(field.value),
-                EXTRA_COUNTER_VALUES => field.add_values_to(&mut lists.counter_values)?,
-                EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.counter_tracks)?,
-                COUNTER_VALUE => counter_value = Some(field.value),
-                LEGACY_EVENT => legacy = field.body,
-                TIMESTAMP_ABSOLUTE_US => event.time = Some(micros.wrapping_mul(1000)),
-                THREAD_TIME_ABSOLUTE_US => event.thread_time = Some(micros.wrapping_mul(1000)),
-                TIMESTAMP_DELTA_US => {
-                    state.micros = state.micros.wrapping_add(micros);
-                    event.time = Some(state.micros.wrapping_mul(1000));
-                }
-                THREAD_TIME_DELTA_US => {
-                    state.thread_micros = state.thread_micros.wrapping_add(micros);
-                    event.thread_time = Some(state.thread_micros.wrapping_mul(1000));
-                }
-                _ => {}
+    let mut rest = field.bytes();
+    while let Some(field) = next_field(&mut rest)? {
+        let micros = field.value as i64;
+        match field.number {
+            TYPE => event.phase = *b"\0BEIC".get(field.value as usize).unwrap_or(&0),
+            NAME_IID => name_id = Some(field.value),
+            NAME => event.name = field.bytes(),
+            CATEGORY_IIDS => field.add_values_to(&mut lists.category_ids)?,
+            CATEGORIES => {
+                lists.category.extend_from_slice(field.bytes());
+                lists.category.push(b',');
             }
-            if matches!(field.number, TIMESTAMP_DELTA_US | THREAD_TIME_DELTA_US | INSTRUCTION_COUNT_DELTA) {
-                lists.deltas.push((Series::Field(field.number), field.value));
+            TRACK_UUID => uuid = Some(field.value),
+            EXTRA_COUNTER_VALUES => field.add_values_to(&mut lists.counter_values)?,
+            EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.counter_tracks)?,
+            COUNTER_VALUE => counter_value = Some(field.value),
+            LEGACY_EVENT => legacy = field.body,
+            TIMESTAMP_ABSOLUTE_US => event.time = Some(micros.wrapping_mul(1000)),
+            THREAD_TIME_ABSOLUTE_US => event.thread_time = Some(micros.wrapping_mul(1000)),
+            TIMESTAMP_DELTA_US => {
+                state.micros = state.micros.wrapping_add(micros);
+                event.time = Some(state.micros.wrapping_mul(1000));
             }
-            Ok(())
-        },
-    )?;
+            THREAD_TIME_DELTA_US => {
+                state.thread_micros = state.thread_micros.wrapping_add(micros);
+                event.thread_time = Some(state.thread_micros.wrapping_mul(1000));
+            }
+            _ => {}
+        }
+        if matches!(field.number, TIMESTAMP_DELTA_US | THREAD_TIME_DELTA_US | INSTRUCTION_COUNT_DELTA) {
+            lists.deltas.push((Series::Field(field.number), field.value));
+        }
+    }
 
     if lists.counter_tracks.is_empty() {
         lists.counter_tracks.extend(&state.default_counters);

@@ -15,6 +15,7 @@ const NO_CPU_TIME: i64 = i64::MIN;
 pub struct Slices {
     pub keeps_cpu_times: bool,
     nesting: Nesting<FrameId>,
+    /// A mark's tag is its slice's order, and its thread's CPU time.
     pairing: Pairing,
     /// By track: the time of its last slice event.
     last_times: Vec<Nanos>,
