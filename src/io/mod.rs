@@ -16,7 +16,6 @@ mod read_ahead;
 mod replace;
 mod reread;
 mod screen;
-
 mod source;
 mod spool;
 pub mod text;

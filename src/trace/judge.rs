@@ -18,7 +18,7 @@ pub struct Judge<'a> {
     verdicts: Option<VerdictReader<'a>>,
     needs_times: bool,
     /// With no prescan, only the default rule can drop a begin. This says whether each open one stayed.
-    open: OpenBegins<bool>,
+    open: OpenBegins,
     profiled_threads: HashMap<u64, Vec<u8>>,
     prioritizer: Option<Prioritizer>,
     counts_by_name: bool,

@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use super::budget::Priority;
-
 use super::{Filter, Stats};
 
 pub struct Strip {

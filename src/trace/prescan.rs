@@ -12,8 +12,11 @@ use crate::profile::Nanos;
 
 /// The pass is made when it is first asked for. A trace with no ends often has no need of it.
 pub struct Prescan<'a> {
+    trace: &'a Rereadable<'a>,
+    strip: &'a Strip,
+    /// It only says how strict to be, since the last pass reports.
+    log: Log,
     findings: OnceCell<Findings>,
-    scan: Box<dyn Fn() -> Result<Findings> + 'a>,
 }
 
 struct Findings {
@@ -82,18 +85,18 @@ impl Findings {
 }
 
 impl<'a> Prescan<'a> {
-    /// `log` only says how strict to be, since the last pass reports.
-    pub fn new(trace: &'a Rereadable<'_>, strip: &'a Strip, log: Log) -> Prescan<'a> {
-        let scan = move || Findings::read(&mut trace.open()?, strip, &mut log.separate());
-        Prescan { findings: OnceCell::new(), scan: Box::new(scan) }
+    pub fn new(trace: &'a Rereadable<'a>, strip: &'a Strip, log: Log) -> Prescan<'a> {
+        Prescan { trace, strip, log, findings: OnceCell::new() }
     }
 
     fn findings(&self) -> Result<&Findings> {
         if let Some(known) = self.findings.get() {
             return Ok(known);
         }
+        let found =
+            self.trace.open().and_then(|mut input| Findings::read(&mut input, self.strip, &mut self.log.separate()));
         // The pass that asks must not take this one's cut for its own.
-        let found = (self.scan)().map_err(|error| error.with_kind(ErrorKind::Failed))?;
+        let found = found.map_err(|error| error.with_kind(ErrorKind::Failed))?;
         Ok(self.findings.get_or_init(|| found))
     }
 

@@ -1,6 +1,6 @@
 //! The marks that memory holds, and putting them in the order of key and time.
 //!
-//! They are grouped by counting, and most groups are then in time order already, so marks are seldom compared.
+//! They are grouped by counting, and most groups are then in time order already, which a stable sort sees in one pass.
 
 use ahash::HashMap;
 
@@ -13,9 +13,7 @@ use crate::profile::Nanos;
 const MAX_MARKS: usize = 1 << 15;
 
 /// The marks of one key.
-#[derive(Clone, Copy)]
 struct Group {
-    key: u64,
     is_async: bool,
     count: u32,
     /// While they are being grouped: where the next one goes.
@@ -43,7 +41,7 @@ impl Batch {
     #[inline(always)]
     pub fn add(&mut self, key: u64, is_async: bool, mark: Mark) {
         let group = *self.groups_by_key.entry(key).or_insert_with(|| {
-            self.groups.push(Group { key, is_async, count: 0, place: 0 });
+            self.groups.push(Group { is_async, count: 0, place: 0 });
             self.groups.len() as u32 - 1
         });
         self.groups[group as usize].count += 1;
@@ -54,34 +52,32 @@ impl Batch {
     /// Shows `visit` the marks with their keys, in order, and forgets them.
     #[inline]
     pub fn drain(&mut self, mut visit: impl FnMut(u64, Mark) -> Result<()>) -> Result<()> {
-        self.group_by_key();
+        let by_key = self.group_by_key();
         let mut rest = &mut self.grouped[..];
-        for group in self.groups.drain(..) {
+        for (key, group) in by_key {
+            let group = &self.groups[group as usize];
             let marks;
             (marks, rest) = rest.split_at_mut(group.count as usize);
-            let (mut time, mut open) = self.earlier.remove(&group.key).unwrap_or_default();
-            let mut is_sorted = true;
+            let (mut time, mut open) = self.earlier.remove(&key).unwrap_or_default();
             for mark in &mut *marks {
                 if mark.time().is_none() {
                     mark.assume_time(time);
                 }
-                is_sorted &= time <= mark.pairing_time();
                 time = mark.pairing_time();
                 open += if mark.is_begin() { 1 } else { -1 };
             }
             if open != 0 || !group.is_async {
-                OPEN_SLICES.room_in(&mut self.earlier)?.insert(group.key, (time, open));
+                OPEN_SLICES.room_in(&mut self.earlier)?.insert(key, (time, open));
             }
-            if !is_sorted {
-                marks.sort_by_key(|mark| mark.pairing_time());
-            }
-            marks.iter().try_for_each(|&mark| visit(group.key, mark))?;
+            marks.sort_by_key(|mark| mark.pairing_time());
+            marks.iter().try_for_each(|&mark| visit(key, mark))?;
         }
+        self.groups.clear();
         Ok(())
     }
 
-    /// Moves the marks to `grouped`, and sorts `groups` to match.
-    fn group_by_key(&mut self) {
+    /// Moves the marks to `grouped`, and gives the keys with their groups in that order.
+    fn group_by_key(&mut self) -> Vec<(u64, u32)> {
         let mut by_key = Vec::from_iter(self.groups_by_key.drain());
         by_key.sort_unstable_by_key(|&(key, _)| key);
         let mut place = 0;
@@ -95,6 +91,6 @@ impl Batch {
             self.grouped[*place as usize] = mark;
             *place += 1;
         }
-        self.groups = by_key.iter().map(|&(_, group)| self.groups[group as usize]).collect();
+        by_key
     }
 }
