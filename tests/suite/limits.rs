@@ -89,6 +89,11 @@ fn each_table_has_a_limit_that_one_flag_moves() {
         ),
         ("seq 3000 | sed 's/.*/TID 1:/' > in", "pstack-group -q", "1,000 entries in one table"),
         (begins, "trace-strip --min-dur 1us", "500 slices open at once"),
+        (
+            r#"(echo [; seq 1000 | sed 's/.*\(.\)/{"ph":"B","tid":\1,"ts":&},/') > in"#,
+            "trace-strip --min-dur 1us",
+            "500 slices open at once",
+        ),
     ] {
         says(&format!("{make}; {tool} --raise-limits 0.00001 in"), "", 1, limit);
         says(&format!("{make}; {tool} --raise-limits 0.0001 in > out"), "", 0, "");

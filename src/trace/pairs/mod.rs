@@ -27,12 +27,16 @@ pub struct Pairing {
     batch: Batch,
     runs: Vec<PackedList<RECORD_WORDS>>,
     spool: Spool,
+    /// The begins less the ends, on all tracks. The merge sees only one track at a time.
+    open: usize,
 }
 
 impl Pairing {
     /// Takes an event that begins or ends a slice, and what the caller has to remember of it.
     #[inline(always)]
     pub fn add(&mut self, event: &impl Event, tag: [u64; 2]) -> Result<()> {
+        self.open = if event.begins() { self.open + 1 } else { self.open.saturating_sub(1) };
+        OPEN_SLICES.check(self.open)?;
         if self.batch.is_full() {
             self.spool_batch()?;
         }
