@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use nix::sys::signal::{SigSet, SigmaskHow};
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -58,8 +59,9 @@ impl LiveFlags {
 
 /// The first Ctrl-C sets `is_interrupted`, and a later one ends the tool.
 fn catch_interrupt(is_interrupted: Arc<AtomicBool>) -> Result<()> {
-    let mut signals = Signals::new([SIGINT]).map_err(|error| Error::io("cannot catch Ctrl-C", &error))?;
-    std::thread::spawn(move || {
+    let failed = |error: std::io::Error| Error::io("cannot catch Ctrl-C", &error);
+    let mut signals = Signals::new([SIGINT]).map_err(failed)?;
+    let listen = move || {
         let mut first = None;
         for signal in signals.forever() {
             is_interrupted.store(true, Ordering::Relaxed);
@@ -67,6 +69,11 @@ fn catch_interrupt(is_interrupted: Arc<AtomicBool>) -> Result<()> {
                 let _ = emulate_default_handler(signal);
             }
         }
-    });
-    Ok(())
+    };
+    // The kernel gives a signal to any thread that does not block it. This one must never take the Ctrl-Z that the
+    // main thread puts off while it holds the process.
+    let earlier_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|error| failed(error.into()))?;
+    let listener = std::thread::Builder::new().spawn(listen);
+    earlier_mask.thread_set_mask().map_err(|error| failed(error.into()))?;
+    listener.map(drop).map_err(failed)
 }

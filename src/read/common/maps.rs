@@ -8,6 +8,7 @@ use crate::io::text::{first_word, parse_decimal, parse_hex};
 
 pub struct MapsLine {
     pub addresses: Range<u64>,
+    pub is_readable: bool,
     pub is_executable: bool,
     pub offset: u64,
     pub inode: u64,
@@ -25,6 +26,7 @@ impl MapsLine {
         let (start, end) = range.split_once_str("-")?;
         Some(MapsLine {
             addresses: parse_hex(start)?..parse_hex(end)?,
+            is_readable: permissions.contains(&b'r'),
             is_executable: permissions.contains(&b'x'),
             offset: parse_hex(offset)?,
             inode: parse_decimal(inode)?,

@@ -3,11 +3,14 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 
-use crate::io::text::{first_word, parse_decimal, parse_hex, printable};
+use crate::io::text::{first_word, parse_decimal, parse_hex, printable, words};
 use crate::io::{Error, Result};
 use crate::native::{Cpu, Registers, innermost_id};
 use crate::read::common::maps::MapsLine;
@@ -22,13 +25,21 @@ pub struct Process {
     pub living_thread: i32,
     /// In the order of their addresses.
     pub maps: Vec<MapsLine>,
+    /// A signal had stopped it before the tool came.
+    pub was_stopped: bool,
+    /// It stays with the program that ran when it was opened, and reads as empty once that is gone.
     memory: File,
+    /// The kernel writes a new auxiliary vector for each program.
+    auxiliary_vector: Vec<u8>,
 }
 
 /// One value of a task's `status`.
 fn status(tid: i32, key: &str) -> Option<Vec<u8>> {
-    let text = fs::read(format!("/proc/{tid}/status")).ok()?;
-    text.lines().find_map(|line| Some(line.strip_prefix(key.as_bytes())?.strip_prefix(b":")?.trim_ascii().to_vec()))
+    Some(value_in(&fs::read(format!("/proc/{tid}/status")).ok()?, key)?.to_vec())
+}
+
+fn value_in<'a>(status: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    status.lines().find_map(|line| Some(line.strip_prefix(key.as_bytes())?.strip_prefix(b":")?.trim_ascii()))
 }
 
 fn status_id(tid: i32, key: &str) -> Option<i32> {
@@ -54,9 +65,13 @@ fn name_of(pid: i32, tid: i32) -> Option<Vec<u8>> {
     Some(name)
 }
 
+pub fn tracer_of(tid: i32) -> Option<i32> {
+    status_id(tid, "TracerPid").filter(|&tracer| tracer != 0)
+}
+
 /// Why a thread that is alive cannot be traced.
 pub fn refusal(tid: i32) -> Error {
-    if let Some(tracer) = status_id(tid, "TracerPid").filter(|&tracer| tracer != 0) {
+    if let Some(tracer) = tracer_of(tid) {
         let pid = status_id(tracer, "Tgid").unwrap_or(tracer);
         let name = printable(&name_of(pid, pid).unwrap_or_default());
         return Error::failed(format!("{name} (pid {pid}) is tracing it already")).advise("detach that first");
@@ -72,40 +87,96 @@ pub fn refusal(tid: i32) -> Error {
     Error::failed("there is no permission to trace it").advise(advice).advise("a container needs --cap-add SYS_PTRACE")
 }
 
-pub fn has_ended() -> Error {
-    Error::failed("it has ended")
+/// The process that has a thread of this id.
+pub fn process_of(id: i32) -> Result<i32> {
+    // While an `exec` hands the main thread's id to another thread, its status can be missing, or give no process.
+    let exists = || kill(Pid::from_raw(id), None) != Err(Errno::ESRCH);
+    let pid = status_id(id, "Tgid").filter(|&pid| pid != 0).or_else(|| exists().then_some(id));
+    match pid {
+        None => Err(Error::failed("there is no such process")),
+        Some(pid) if pid as u32 == std::process::id() => Err(Error::failed("that is this very process")),
+        Some(pid) => Ok(pid),
+    }
+}
+
+/// The main thread is a zombie during another thread's `exec` too, but it is then not the only thread.
+pub fn has_ended(pid: i32) -> bool {
+    let text = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let is_zombie = value_in(&text, "State").is_some_and(|state| state.starts_with(b"Z"));
+    is_zombie && value_in(&text, "Threads") == Some(b"1") || kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH)
+}
+
+/// One of the numbers in a task's `stat`, counted from 1 as in proc(5).
+fn stat_field(tid: i32, number: usize) -> Option<u64> {
+    let text = fs::read(format!("/proc/{tid}/stat")).ok()?;
+    // The second field is the name, which may hold blanks.
+    parse_decimal(words(text.rsplit_once_str(")")?.1).nth(number - 3)?)
+}
+
+fn is_kernel_thread(pid: i32) -> bool {
+    const FLAGS_FIELD: usize = 9;
+    const PF_KTHREAD: u64 = 0x0020_0000;
+    stat_field(pid, FLAGS_FIELD).is_some_and(|flags| flags & PF_KTHREAD != 0)
 }
 
 impl Process {
-    /// `id` may be that of any of its threads.
-    pub fn open(id: i32) -> Result<Process> {
-        let pid = status_id(id, "Tgid").ok_or_else(|| Error::failed("there is no such process"))?;
-        if pid as u32 == std::process::id() {
-            return Err(Error::failed("that is this very process"));
+    /// `None` if no thread has memory just now: the process has ended, or it is in an `exec`.
+    pub fn open(pid: i32) -> Result<Option<Process>> {
+        if is_kernel_thread(pid) {
+            return Err(Error::failed("it has no memory of its own, as a kernel thread has none"));
+        }
+        if !Path::new("/proc/self/status").exists() {
+            return Err(Error::failed("/proc is not mounted"));
         }
         let is_alive = |&tid: &i32| state(tid).is_some();
         let living_thread = Some(pid).filter(is_alive).or_else(|| thread_ids(pid).into_iter().find(is_alive));
-        let living_thread = living_thread.ok_or_else(has_ended)?;
-        let failed = |error: io::Error| match error.kind() {
-            io::ErrorKind::PermissionDenied => refusal(living_thread),
-            _ => Error::io("cannot read its memory", &error),
+        let Some(living_thread) = living_thread else {
+            // `hidepid` hides the processes of other users.
+            let is_hidden = kill(Pid::from_raw(pid), None) == Err(Errno::EPERM) && thread_ids(pid).is_empty();
+            return if is_hidden { Err(refusal(pid)) } else { Ok(None) };
         };
-        let maps = fs::read(format!("/proc/{living_thread}/maps")).map_err(failed)?;
-        let maps = Vec::from_iter(maps.lines().filter_map(MapsLine::parse));
-        match maps.last() {
-            None => return Err(Error::failed("it has no memory of its own, as a kernel thread has none")),
-            Some(last) if last.addresses.end <= 1 << 32 => {
-                return Err(Error::failed("it is a 32-bit process").advise("pipe in gdb's `thread apply all bt`"));
-            }
-            Some(_) => {}
+        let process = match Process::read(pid, living_thread) {
+            Ok(process) => process,
+            // The files of a thread that has given up its memory belong to root.
+            Err(_) if status(living_thread, "VmSize").is_none() => return Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(refusal(living_thread)),
+            Err(error) if error.raw_os_error() == Some(Errno::ESRCH as i32) => return Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => return Err(Error::io("cannot read its memory", &error)),
+        };
+        // The list ends early if the program goes while it is read.
+        if process.maps.is_empty() || !process.runs_same_program() {
+            return Ok(None);
         }
-        let memory = File::open(format!("/proc/{living_thread}/mem")).map_err(failed)?;
-        Ok(Process { pid, living_thread, maps, memory })
+        if process.maps.iter().all(|mapping| mapping.addresses.end <= 1 << 32) {
+            return Err(Error::failed("it is a 32-bit process").advise("pipe in gdb's `thread apply all bt`"));
+        }
+        Ok(Some(process))
     }
 
-    pub fn is_alive(pid: i32) -> bool {
-        let has_memory = |tid| status(tid, "VmSize").is_some();
-        thread_ids(pid).into_iter().any(has_memory)
+    /// The memory is opened first, so that an `exec` at any later time shows in it.
+    fn read(pid: i32, living_thread: i32) -> io::Result<Process> {
+        let memory = File::open(format!("/proc/{living_thread}/mem"))?;
+        let auxiliary_vector = fs::read(format!("/proc/{living_thread}/auxv"))?;
+        let maps = fs::read(format!("/proc/{living_thread}/maps"))?;
+        let maps = Vec::from_iter(maps.lines().filter_map(MapsLine::parse));
+        let was_stopped = state(living_thread) == Some(b'T');
+        Ok(Process { pid, living_thread, maps, was_stopped, memory, auxiliary_vector })
+    }
+
+    /// Whether the program that ran when the process was opened still does.
+    pub fn runs_same_program(&self) -> bool {
+        // Nothing is mapped at address 0, so reading there fails, unless all of the memory is gone.
+        let is_memory_gone = matches!(self.memory.read_at(&mut [0], 0), Ok(0));
+        // The child of a `vfork` leaves its memory behind, alive.
+        let vector = fs::read(self.path("auxv")).unwrap_or_default();
+        !is_memory_gone && (vector.is_empty() || vector == self.auxiliary_vector)
+    }
+
+    /// Fills `bytes`, and shortens it to what could be read.
+    pub fn read_some(&self, address: u64, bytes: &mut Vec<u8>) {
+        let count = self.memory.read_at(bytes, address).unwrap_or(0);
+        bytes.truncate(count);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
