@@ -15,6 +15,8 @@ pub struct Branch {
     pub threads: usize,
     /// The threads that have no more frames than these.
     pub ending: Vec<ThreadIndex>,
+    /// The index of the group that the first of those is in.
+    pub first_group: Option<usize>,
 }
 
 /// The states of some threads, the commonest first, each with the most minutes that one has been in it.
@@ -45,7 +47,7 @@ impl ThreadTree {
         let mut branches = Vec::new();
         let mut captions = Interner::<CaptionId>::default();
         let mut caption_ids = Memo::default();
-        for group in groups {
+        for (index, group) in groups.iter().enumerate() {
             let mut node = NodeId::ROOT;
             let mut outer = group.keys.len();
             for run in group.keys.chunk_by(|a, b| a == b).rev() {
@@ -57,13 +59,16 @@ impl ThreadTree {
                         repeats: (usize::MAX, 0),
                         threads: 0,
                         ending: Vec::new(),
+                        first_group: None,
                     });
                 }
                 let branch = &mut branches[node.index() - 1];
                 branch.repeats = (branch.repeats.0.min(run.len()), branch.repeats.1.max(run.len()));
                 branch.threads += group.threads.len();
             }
-            branches[node.index() - 1].ending.extend(&group.threads);
+            let last = &mut branches[node.index() - 1];
+            last.ending.extend(&group.threads);
+            last.first_group.get_or_insert(index);
         }
         let threads = |node: NodeId| branches[node.index() - 1].threads;
         let children = Children::of(&tree)?.sorted_by(|a, b| threads(b).cmp(&threads(a)));

@@ -11,17 +11,15 @@ use super::live_flags::LiveFlags;
 use super::symbol_flags::SymbolFlags;
 use super::tool::{self, Tool};
 use crate::dump::{
-    Doubt, Group, GroupBy, Grouping, Locks, Runtime, TextId, ThreadIndex, ThreadTable, filter_threads, profile_of,
-    stuck_threads,
+    Activity, Doubt, DumpSource, Group, GroupBy, Grouping, Judge, Owner, Runtime, TextId, ThreadIndex, ThreadTable,
+    WaitGraph, filter_threads, profile_of, stuck_threads,
 };
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
 use crate::native::Detail;
-use crate::profile::Memo;
 use crate::read::{DUMP_FORMATS, Format, Symbolizing, read_dump};
 use crate::report::threads::ThreadReport;
 use crate::symbol::NameStyle;
-use crate::symbol::idle::Activity;
 use crate::transform::FrameTest;
 use crate::write::folded::{Columns, Order, Writer};
 
@@ -134,6 +132,8 @@ impl Tool for PstackGroup {
         let filters = self.select.filters()?;
         let mut table = ThreadTable::default();
         table.keeps_addresses = self.by == GroupBy::Address;
+        let judges_waits = self.locks || self.select.skip_idle || kind == Report::Tree;
+        table.keeps_modules = judges_waits;
         self.read(&mut table, log)?;
 
         // The digests of one dump are those of its printed names, since scripts keep them.
@@ -143,20 +143,20 @@ impl Tool for PstackGroup {
             threads = filter_threads(&table, threads, &filters)?;
         }
         // A deadlock lasts, so the last dump has them all.
-        let locks =
-            self.locks.then(|| Locks::of(&table, |dump| !self.stuck || dump + 1 == table.dumps())).transpose()?;
-        let mut activities = Vec::new();
-        if self.select.skip_idle || kind == Report::Tree {
-            activities = table.activities(&mut Memo::default())?;
-            threads.retain(|&thread| !(self.select.skip_idle && activities[thread].is_idle()));
+        let is_wanted = |dump| !self.stuck || dump + 1 == table.dumps();
+        let graph = judges_waits.then(|| WaitGraph::of(&table, &mut Judge::default(), is_wanted));
+        let activities = graph.as_ref().map_or(&[][..], |graph| &graph.activities);
+        let locks = graph.as_ref().filter(|_| self.locks);
+        if self.select.skip_idle {
+            threads.retain(|&thread| activities[thread] != Activity::Idle);
         }
         let groups = grouping.group(&mut table, &threads)?;
 
         let names_dumps = table.dumps() > 1 && !self.stuck;
         let theme = self.common.theme(&output);
         let report = ThreadReport { table: &table, groups: &groups, names_dumps, theme };
-        let written = self.write(kind, &report, &activities, locks.as_ref(), output, log);
-        tool::then_check(written, || self.conclude(&table, &groups, locks.as_ref(), log))
+        let written = self.write(kind, &report, activities, locks, output, log);
+        tool::then_check(written, || self.conclude(&table, &groups, locks, log))
     }
 }
 
@@ -213,7 +213,7 @@ impl PstackGroup {
         kind: Report,
         report: &ThreadReport<'_>,
         activities: &[Activity],
-        locks: Option<&Locks>,
+        locks: Option<&WaitGraph>,
         mut output: Output,
         log: &mut Log,
     ) -> Result<()> {
@@ -235,7 +235,7 @@ impl PstackGroup {
         output.finish()
     }
 
-    fn conclude(&self, table: &ThreadTable, groups: &[Group], locks: Option<&Locks>, log: &mut Log) -> Result<()> {
+    fn conclude(&self, table: &ThreadTable, groups: &[Group], locks: Option<&WaitGraph>, log: &mut Log) -> Result<()> {
         let read = counted(table.threads.len(), "thread");
         if groups.is_empty() {
             log.note(format!("none of the {read} read is left to show"));
@@ -247,24 +247,8 @@ impl PstackGroup {
             log.add_stats(format!("read: {read} in {dumps}\nkept: {kept} in {groups}\n").as_bytes());
         }
         let Some(locks) = locks else { return Ok(()) };
-        if let Some(lock) = locks.unowned() {
-            let advice = match table.threads[lock.waiters[0]].runtime {
-                Runtime::Native if table.has_seen_memory => {
-                    "its holder has ended or is in another process, or it is no pthread mutex of glibc's"
-                }
-                Runtime::Native => {
-                    concat!(
-                        "to get the owners, use `pstack-group -p PID`, or take the dump with gdb and add ",
-                        print_owners!()
-                    )
-                }
-                Runtime::Java => "`jstack -l` lists the owners of java.util.concurrent locks, but for read locks",
-                Runtime::Go | Runtime::Python => "this runtime records none, so look for who is past its own Lock call",
-            };
-            log.note(format!("a lock's owner is not known, so a deadlock cannot be ruled out; {advice}"));
-        }
-        for &doubt in &locks.doubts {
-            log.note(explain(doubt));
+        for reason in reasons_for_doubt(table, locks) {
+            log.note(reason);
         }
         match locks.deadlocks.len() {
             0 if locks.doubts.contains(&Doubt::DeadlockReported) => {
@@ -276,11 +260,51 @@ impl PstackGroup {
     }
 }
 
+/// Why the report is no all-clear.
+fn reasons_for_doubt(table: &ThreadTable, graph: &WaitGraph) -> Vec<String> {
+    const NOT_RULED_OUT: &str = "so a deadlock cannot be ruled out";
+    let mut reasons = Vec::new();
+    if let Some(lock) = graph.unowned() {
+        let advice = match table.threads[lock.waiters[0]].runtime {
+            Runtime::Native if table.source == DumpSource::Text => {
+                concat!(
+                    "to get the owners, use `pstack-group -p PID`, or take the dump with gdb and add ",
+                    print_owners!()
+                )
+            }
+            Runtime::Native => "this kind of lock records none, so look for who is past the call that takes it",
+            Runtime::Java => "`jstack -l` lists the owners of java.util.concurrent locks, but for read locks",
+            Runtime::Go | Runtime::Python => "this runtime records none, so look for who is past its own Lock call",
+        };
+        reasons.push(format!("a lock's owner is not known, {NOT_RULED_OUT}; {advice}"));
+    }
+    if let Some(pid) =
+        graph.locks.iter().find_map(|lock| if let Owner::OtherProcess(pid) = lock.owner { Some(pid) } else { None })
+    {
+        reasons
+            .push(format!("process {pid} holds a lock, {NOT_RULED_OUT}; `pstack-group -p {pid}` shows what it does"));
+    }
+    if graph.locks.iter().any(|lock| matches!(lock.owner, Owner::EndedThread(_))) {
+        reasons.push(format!("a lock's holder is gone without having let go of it, {NOT_RULED_OUT}"));
+    }
+    if graph.waiting > 0 {
+        let verb = if graph.waiting == 1 { "waits" } else { "wait" };
+        let threads = counted(graph.waiting, "thread");
+        reasons.push(format!("{threads} {verb} for something other than work or a known lock, {NOT_RULED_OUT}"));
+    }
+    reasons.extend(graph.doubts.iter().map(|&doubt| explain(doubt).into()));
+    reasons
+}
+
 fn explain(doubt: Doubt) -> &'static str {
     match doubt {
         Doubt::DeadlockReported => "the runtime reports a deadlock, and the dump does not show its whole cycle",
-        Doubt::UnexplainedWait => {
-            "a thread is blocked in something that may be a lock, so a deadlock cannot be ruled out"
+        Doubt::MayBeSpinning => {
+            "a thread runs in a function that may spin on a lock, so a deadlock cannot be ruled out"
+        }
+        Doubt::NotAllStopped => "the threads were not all seen at one moment, so a deadlock cannot be ruled out",
+        Doubt::RuntimeNotShown => {
+            "native frames do not show this runtime's own threads and locks, so a deadlock cannot be ruled out"
         }
         Doubt::UnreadFrames => "some frames have no name or were not read, so a deadlock cannot be ruled out",
         Doubt::MissingThreads => "threads may be missing from the dump, so a deadlock cannot be ruled out",

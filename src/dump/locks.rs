@@ -2,203 +2,274 @@
 
 use std::collections::BTreeSet;
 
-use ahash::HashMap;
+use ahash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
+use super::verdict::{Verdict, judge};
 use super::{
-    Doubt, LockName, Owner, Runtime, StackId, TextId, Thread, ThreadFrame, ThreadIndex, ThreadTable, Wait, has_no_name,
+    Activity, Doubt, Holder, LockName, Runtime, StackId, ThreadIndex, ThreadTable, TraitsCache, WaitEvidence, WaitKind,
 };
-use crate::io::Result;
-use crate::profile::Memo;
-use crate::symbol::idle::{Activity, MAX_LOCK_HELPERS, hints_at_a_lock, is_plumbing, is_unlock};
+use crate::symbol::waits::Role;
 
 pub struct Lock {
     /// `None` stands for all the locks of a dump whose address is not known.
     pub name: Option<LockName>,
-    pub owner: Option<ThreadIndex>,
+    pub owner: Owner,
     pub waiters: Vec<ThreadIndex>,
+    /// The waiters that have a time limit.
+    pub timed: Vec<ThreadIndex>,
+    /// The waiters wait for the owner to end.
+    pub is_join: bool,
 }
 
-pub struct Locks {
-    /// Those with a waiter, as first seen.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Unknown,
+    Thread(ThreadIndex),
+    /// The system's id of a thread that is no longer there.
+    EndedThread(u64),
+    OtherProcess(u64),
+}
+
+impl Owner {
+    pub fn thread(self) -> Option<ThreadIndex> {
+        if let Owner::Thread(thread) = self { Some(thread) } else { None }
+    }
+}
+
+/// Each thread with the index of the lock that it waits for, which the next thread holds.
+pub type Cycle = Vec<(ThreadIndex, usize)>;
+
+pub struct WaitGraph {
+    /// For every thread of the table.
+    pub activities: Vec<Activity>,
+    /// The locks that have a waiter, as first seen.
     pub locks: Vec<Lock>,
-    /// Each cycle's threads with the lock that each waits for, which the next one holds.
-    pub deadlocks: Vec<Vec<(ThreadIndex, usize)>>,
+    pub deadlocks: Vec<Cycle>,
+    /// The cycles that a time limit will break.
+    pub timed_cycles: Vec<Cycle>,
+    /// How many threads are in a wait that is neither for work nor for a lock.
+    pub waiting: usize,
     pub doubts: BTreeSet<Doubt>,
 }
 
-/// What a stack shows, where the dump states no wait.
-#[derive(Clone, Copy)]
-enum Appearance {
-    Free,
-    WaitsForLock,
-    Doubtful(Doubt),
+/// Remembers the verdict on each stack, which lasts from one dump to the next.
+#[derive(Default)]
+pub struct Judge {
+    traits: TraitsCache,
+    verdicts: HashMap<(StackId, Option<WaitKind>), Verdict>,
 }
 
-impl ThreadTable {
-    /// Where a thread took its wait: the innermost frame outside the lock's own code.
-    pub fn place_of_wait(&self, thread: ThreadIndex) -> Option<&ThreadFrame> {
-        let frames = self.frames(&self.threads[thread]);
-        let activity = |frame: &ThreadFrame| Activity::of(self.text(frame.name));
-        let is_lock_code = |frame: &&ThreadFrame| {
-            let name = self.text(frame.name);
-            let location = frame.location.map(|location| self.text(location));
-            activity(frame) != Activity::Runs || hints_at_a_lock(name) && is_plumbing(name, location)
-        };
-        // A library's own mutex may wait through helpers that we do not know.
-        let lock = frames.iter().take(MAX_LOCK_HELPERS).position(|frame| activity(frame) == Activity::WaitsForLock);
-        frames[lock.unwrap_or(0)..].iter().find(|frame| !is_lock_code(frame) && self.text(frame.name) != b"[no frames]")
-    }
-
-    /// What each thread is doing. One that holds a lock which another waits for is never idle.
-    pub fn activities(&self, memo: &mut Memo<TextId, Activity>) -> Result<Vec<Activity>> {
-        let mut activities = Vec::new();
-        for (index, thread) in self.threads.iter().enumerate() {
-            activities.push(match thread.stated {
-                _ if self.find_wait(index).is_ok() => Activity::WaitsForLock,
-                Some(stated) => stated,
-                None => Activity::of_stack(self.frame_activities(thread, memo))?,
-            });
-        }
-        for owner in Locks::stated(self, |_| true).owners() {
-            if activities[owner].is_idle() {
-                activities[owner] = Activity::Runs;
+impl Judge {
+    fn verdict(&mut self, table: &ThreadTable, index: ThreadIndex) -> Verdict {
+        let thread = &table.threads[index];
+        *self.verdicts.entry((thread.stack, thread.wait_kind)).or_insert_with(|| {
+            let frames = self.traits.of_stack(table, table.frames(thread));
+            let mut verdict = judge(thread.wait_kind, &frames);
+            if thread.runtime != Runtime::Native {
+                // These runtimes state their waits, or their readers have said that they do not.
+                verdict.doubt = None;
+            } else if frames.iter().any(|frame| frame.role == Role::HidesThreads) {
+                verdict.doubt = Some(Doubt::RuntimeNotShown);
             }
-        }
-        Ok(activities)
+            verdict
+        })
     }
 }
 
-impl Locks {
-    /// The locks of the dumps that `is_wanted`. A thread whose frames show a wait counts, stated or not.
-    pub fn of(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Result<Locks> {
-        let mut waits = table.waits.clone();
+/// One thread's wait, as an edge of the graph.
+struct Edge {
+    waiter: ThreadIndex,
+    lock: Option<LockName>,
+    owner: Owner,
+    is_timed: bool,
+    /// The thread is idle, unless this join closes a cycle.
+    is_idle_join: bool,
+    is_join: bool,
+}
+
+impl WaitGraph {
+    /// Judges every thread. Only the dumps that `is_wanted` give locks, cycles and doubts.
+    pub fn of(table: &ThreadTable, judge: &mut Judge, is_wanted: impl Fn(u32) -> bool) -> WaitGraph {
+        let is_wanted = |thread: ThreadIndex| is_wanted(table.threads[thread].dump);
+        let owners = Owners::of(table);
         let mut doubts = table.doubts.clone();
-        let mut activities = Memo::default();
-        let mut appearances = Memo::<StackId, _>::default();
-        for (index, thread) in table.threads.iter().enumerate() {
-            if !is_wanted(thread.dump) || table.find_wait(index).is_ok() {
-                continue;
-            }
-            let is_stated_free =
-                thread.stated.is_some() || thread.state.is_some_and(|state| table.text(state) == b"RUNNABLE");
-            match appearances.get_or(thread.stack, || appearance(table, thread, &mut activities))? {
-                Appearance::WaitsForLock if !is_stated_free => waits.push((index, Wait::default())),
-                Appearance::Doubtful(doubt) => doubts.extend([doubt]),
-                _ => continue,
+        let mut activities = Vec::with_capacity(table.threads.len());
+        let mut edges = Vec::new();
+        for thread in 0..table.threads.len() {
+            let verdict = judge.verdict(table, thread);
+            activities.push(verdict.activity);
+            doubts.extend(verdict.doubt.filter(|_| is_wanted(thread)));
+            if verdict.activity != Activity::Other {
+                edges.extend(edge_of(thread, table.evidence(thread), verdict, &owners));
             }
         }
-        waits.sort_by_key(|&(thread, _)| thread);
-        Ok(Locks { doubts, ..Locks::from_waits(table, &waits, is_wanted) })
-    }
 
-    /// Only what the dumps state.
-    fn stated(table: &ThreadTable, is_wanted: impl Fn(u32) -> bool) -> Locks {
-        Locks::from_waits(table, &table.waits, is_wanted)
-    }
-
-    fn from_waits(table: &ThreadTable, waits: &[(ThreadIndex, Wait)], is_wanted: impl Fn(u32) -> bool) -> Locks {
-        let dump_of = |thread: ThreadIndex| table.threads[thread].dump;
-        let holders: HashMap<_, _> =
-            table.holds.iter().map(|&(thread, lock)| ((dump_of(thread), lock), thread)).collect();
-        let is_indirect = |wait: &Wait| matches!(wait.owner, Owner::Tid(_) | Owner::Serial(_) | Owner::Named { .. });
-        let named =
-            if waits.iter().any(|(_, wait)| is_indirect(wait)) { threads_by_name(table) } else { HashMap::default() };
-        let mut locks = IndexMap::new();
-        for &(thread, wait) in waits.iter().filter(|(thread, _)| is_wanted(dump_of(*thread))) {
-            let dump = dump_of(thread);
-            let address = wait.lock.map(|lock| lock.address);
-            let find = |name| named.get(&(dump, name)).copied().flatten();
-            let stated = match wait.owner {
-                Owner::Thread(owner) => Some(owner),
-                Owner::Named { name, serial } => serial
-                    .and_then(|serial| find(Owner::Serial(serial)))
-                    .or_else(|| find(Owner::Named { name, serial: None })),
-                name => find(name),
-            };
-            // Locks with no address are told apart only by their owners.
-            let key = (dump, address, stated.filter(|_| address.is_none()));
-            let lock = locks.entry(key).or_insert_with(|| {
-                let owner = address.and_then(|address| holders.get(&(dump, address)).copied());
-                Lock { name: wait.lock, owner, waiters: Vec::new() }
-            });
-            lock.waiters.push(thread);
-            lock.owner = stated.or(lock.owner);
+        let in_cycles = HashSet::from_iter(cycles(&edges).into_iter().flatten());
+        edges.retain(|edge| !edge.is_idle_join || in_cycles.contains(&edge.waiter));
+        for edge in edges.iter().filter(|edge| edge.is_idle_join) {
+            activities[edge.waiter] = Activity::WaitsForLock;
         }
-        let locks = Vec::from_iter(locks.into_values());
-        Locks { deadlocks: cycles(&locks), locks, doubts: BTreeSet::new() }
+        for owner in edges.iter().filter_map(|edge| edge.owner.thread()) {
+            if activities[owner] == Activity::Idle {
+                activities[owner] = Activity::Other;
+            }
+        }
+
+        edges.retain(|edge| is_wanted(edge.waiter));
+        let (locks, lock_of_waiter) = locks_of(&edges, table);
+        let timed = HashSet::from_iter(edges.iter().filter(|edge| edge.is_timed).map(|edge| edge.waiter));
+        let with_locks = |cycle: Vec<ThreadIndex>| Cycle::from_iter(cycle.iter().map(|at| (*at, lock_of_waiter[at])));
+        let (timed_cycles, deadlocks) = cycles(&edges)
+            .into_iter()
+            .map(with_locks)
+            .partition(|cycle| cycle.iter().any(|(thread, _)| timed.contains(thread)));
+        let waiting = (0..activities.len()).filter(|&at| activities[at] == Activity::Waits && is_wanted(at)).count();
+        WaitGraph { activities, locks, deadlocks, timed_cycles, waiting, doubts }
     }
 
-    pub(super) fn owners(&self) -> impl Iterator<Item = ThreadIndex> {
-        self.locks.iter().filter_map(|lock| lock.owner)
-    }
-
-    /// A lock whose owner the dump does not give, if there is one.
+    /// A lock that a thread is known to wait for, and whose holder is not known.
     pub fn unowned(&self) -> Option<&Lock> {
-        self.locks.iter().find(|lock| lock.owner.is_none())
+        let is_lock =
+            |lock: &Lock| lock.waiters.iter().any(|&thread| self.activities[thread] == Activity::WaitsForLock);
+        self.locks.iter().find(|lock| lock.owner == Owner::Unknown && is_lock(lock))
     }
 
-    /// Whether there can be no other deadlock on locks than those found.
+    /// Whether there can be no other deadlock than those found.
     pub fn is_complete(&self) -> bool {
-        self.unowned().is_none() && self.doubts.is_empty()
+        self.locks.iter().all(|lock| lock.owner.thread().is_some()) && self.waiting == 0 && self.doubts.is_empty()
     }
 }
 
-/// By dump, and by each way in which a waiter may name a thread. `None` stands for a name that several have.
-fn threads_by_name(table: &ThreadTable) -> HashMap<(u32, Owner), Option<ThreadIndex>> {
+fn edge_of(waiter: ThreadIndex, evidence: WaitEvidence, verdict: Verdict, owners: &Owners<'_>) -> Option<Edge> {
+    let is_join = evidence.kind == Some(WaitKind::Join);
+    let is_listed = match verdict.activity {
+        Activity::WaitsForLock => true,
+        Activity::Waits => evidence.lock.is_some(),
+        Activity::Idle => is_join,
+        Activity::Other => false,
+    };
+    let is_timed = match evidence.is_timed {
+        _ if matches!(evidence.holder, Holder::InReportedCycle(_)) => false,
+        Some(is_timed) if !verdict.retries_after_timeout => is_timed,
+        _ => verdict.takes_timed_lock,
+    };
+    let is_idle_join = verdict.activity == Activity::Idle;
+    is_listed.then(|| Edge {
+        waiter,
+        lock: evidence.lock,
+        owner: owners.find(waiter, &evidence),
+        is_timed,
+        is_idle_join,
+        is_join,
+    })
+}
+
+/// Joins the waiters on one address, and gives the index of each waiter's lock.
+fn locks_of(edges: &[Edge], table: &ThreadTable) -> (Vec<Lock>, HashMap<ThreadIndex, usize>) {
+    let mut locks = IndexMap::new();
+    let mut lock_of_waiter = HashMap::default();
+    for edge in edges {
+        let address = edge.lock.map(|lock| lock.address);
+        // Locks with no address are told apart only by their owners.
+        let entry = locks.entry((table.threads[edge.waiter].dump, address, address.is_none().then_some(edge.owner)));
+        lock_of_waiter.insert(edge.waiter, entry.index());
+        let lock = entry.or_insert_with(|| Lock {
+            name: edge.lock,
+            owner: Owner::Unknown,
+            waiters: Vec::new(),
+            timed: Vec::new(),
+            is_join: edge.is_join,
+        });
+        lock.waiters.push(edge.waiter);
+        lock.timed.extend(edge.is_timed.then_some(edge.waiter));
+        if edge.owner != Owner::Unknown {
+            lock.owner = edge.owner;
+        }
+    }
+    (locks.into_values().collect(), lock_of_waiter)
+}
+
+/// Finds a lock's owner among the threads of its dump, from what any of them says.
+struct Owners<'t> {
+    table: &'t ThreadTable,
+    /// By dump and address.
+    by_lock: HashMap<(u32, super::TextId), ThreadIndex>,
+    /// By dump, and by each way in which a waiter may name a thread. `None` stands for a name that several have.
+    by_name: HashMap<(u32, Holder), Option<ThreadIndex>>,
+}
+
+impl<'t> Owners<'t> {
+    fn of(table: &'t ThreadTable) -> Owners<'t> {
+        let dump_of = |thread: ThreadIndex| table.threads[thread].dump;
+        let by_lock = table.holds.iter().map(|&(thread, lock)| ((dump_of(thread), lock), thread)).collect();
+        let is_named = |holder| matches!(holder, Holder::Tid(_) | Holder::Serial(_) | Holder::Named { .. });
+        let has_names = table.waits.iter().any(|(_, wait)| is_named(wait.holder));
+        let by_name = if has_names { threads_by_name(table) } else { HashMap::default() };
+        let mut owners = Owners { table, by_lock, by_name };
+        // What one waiter says of a Java lock holds for the others too.
+        for (waiter, wait) in table.waits.iter().filter(|(waiter, _)| table.threads[*waiter].runtime == Runtime::Java) {
+            if let (Some(lock), Some(owner)) = (wait.lock, owners.stated(*waiter, wait.holder).thread()) {
+                owners.by_lock.insert((dump_of(*waiter), lock.address), owner);
+            }
+        }
+        owners
+    }
+
+    fn find(&self, waiter: ThreadIndex, evidence: &WaitEvidence) -> Owner {
+        let dump = self.table.threads[waiter].dump;
+        let holds_it = evidence.lock.and_then(|lock| self.by_lock.get(&(dump, lock.address)));
+        match self.stated(waiter, evidence.holder) {
+            Owner::Unknown => holds_it.map_or(Owner::Unknown, |&thread| Owner::Thread(thread)),
+            stated => stated,
+        }
+    }
+
+    fn stated(&self, waiter: ThreadIndex, holder: Holder) -> Owner {
+        let find = |name| self.by_name.get(&(self.table.threads[waiter].dump, name)).copied().flatten();
+        let thread = match holder {
+            Holder::NotStated => None,
+            Holder::EndedThread(tid) => return Owner::EndedThread(tid),
+            Holder::OtherProcess(pid) => return Owner::OtherProcess(pid),
+            Holder::InReportedCycle(owner) => Some(owner),
+            Holder::Named { name, serial } => serial
+                .and_then(|serial| find(Holder::Serial(serial)))
+                .or_else(|| find(Holder::Named { name, serial: None })),
+            Holder::Tid(_) | Holder::Serial(_) => find(holder),
+        };
+        thread.map_or(Owner::Unknown, Owner::Thread)
+    }
+}
+
+fn threads_by_name(table: &ThreadTable) -> HashMap<(u32, Holder), Option<ThreadIndex>> {
     let serials: HashMap<ThreadIndex, u64> = table.serials.iter().copied().collect();
     let mut named = HashMap::default();
     for (index, thread) in table.threads.iter().enumerate() {
         let own = match serials.get(&index) {
-            Some(&serial) => Some(Owner::Serial(serial)),
-            None => thread.name.map(|name| Owner::Named { name, serial: None }),
+            Some(&serial) => Some(Holder::Serial(serial)),
+            None => thread.name.map(|name| Holder::Named { name, serial: None }),
         };
-        for name in thread.tid.map(Owner::Tid).into_iter().chain(own) {
+        for name in thread.tid.map(Holder::Tid).into_iter().chain(own) {
             named.entry((thread.dump, name)).and_modify(|only| *only = None).or_insert(Some(index));
         }
     }
     named
 }
 
-fn appearance(table: &ThreadTable, thread: &Thread, memo: &mut Memo<TextId, Activity>) -> Result<Appearance> {
-    let mut names = table.frames(thread).iter().take(MAX_LOCK_HELPERS).map(|frame| table.text(frame.name));
-    let activity = Activity::of_stack(table.frame_activities(thread, memo))?;
-    if activity == Activity::WaitsForLock {
-        return Ok(if names.take(2).any(is_unlock) { Appearance::Free } else { Appearance::WaitsForLock });
-    }
-    // Java and Go say what each thread waits for.
-    if thread.runtime != Runtime::Native {
-        return Ok(Appearance::Free);
-    }
-    let mut causes = table.frame_activities(thread, memo).take(MAX_LOCK_HELPERS);
-    let cause = causes.find(|cause| !matches!(cause, Ok(Activity::Blocks | Activity::Passes))).transpose()?;
-    let has_no_leaf = names.clone().next().is_some_and(has_no_name);
-    Ok(match cause {
-        None | Some(Activity::Runs) if has_no_leaf => Appearance::Doubtful(Doubt::UnreadFrames),
-        Some(Activity::Runs) if activity == Activity::Runs && !names.clone().take(2).any(hints_at_a_lock) => {
-            Appearance::Free
-        }
-        Some(Activity::WaitsForWork | Activity::CpuIdle) if !names.any(hints_at_a_lock) => Appearance::Free,
-        _ => Appearance::Doubtful(Doubt::UnexplainedWait),
-    })
-}
-
-/// A thread waits for one lock at most, so following the owners from any thread finds its only cycle.
-fn cycles(locks: &[Lock]) -> Vec<Vec<(ThreadIndex, usize)>> {
-    let waits =
-        locks.iter().enumerate().flat_map(|(index, lock)| lock.waiters.iter().map(move |&thread| (thread, index)));
-    let mut unvisited: HashMap<ThreadIndex, usize> = waits.clone().collect();
+/// A thread waits for one thing at most, so following the owners from any thread finds its only cycle.
+fn cycles(edges: &[Edge]) -> Vec<Vec<ThreadIndex>> {
+    let mut unvisited = HashMap::from_iter(edges.iter().map(|edge| (edge.waiter, edge.owner.thread())));
     let mut cycles = Vec::new();
-    for (start, _) in waits {
+    for edge in edges {
         let mut path = Vec::new();
-        let mut next = Some(start);
+        let mut next = Some(edge.waiter);
         while let Some(thread) = next
-            && let Some(lock) = unvisited.remove(&thread)
+            && let Some(owner) = unvisited.remove(&thread)
         {
-            path.push((thread, lock));
-            next = locks[lock].owner;
+            path.push(thread);
+            next = owner;
         }
-        if let Some(first) = path.iter().position(|&(thread, _)| Some(thread) == next) {
+        if let Some(first) = path.iter().position(|&thread| Some(thread) == next) {
             cycles.push(path.split_off(first));
         }
     }

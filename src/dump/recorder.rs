@@ -3,11 +3,12 @@
 use ahash::HashSet;
 use bstr::ByteSlice;
 
-use super::{Doubt, LockName, Runtime, TextId, ThreadBuilder, ThreadFrame, ThreadTable};
+use super::{Doubt, Holder, LockName, Runtime, TextId, ThreadBuilder, ThreadFrame, ThreadTable, TraitsCache};
 use crate::io::text::{excerpt, split_line_number};
 use crate::io::{Line, Log, Position, Result};
 use crate::profile::{MAX_FRAMES, keys, too_deep};
 use crate::symbol::is_entry_point;
+use crate::symbol::waits::{FrameTraits, LockKind, Role};
 
 /// A frame as it is printed. Empty fields are not known.
 #[derive(Clone, Copy, Default)]
@@ -49,6 +50,7 @@ pub struct Recorder<'a> {
     outermost: HashSet<TextId>,
     /// What to say if the input ends after the last thread that was added.
     suspicion: Option<&'static str>,
+    traits: TraitsCache,
 }
 
 impl<'a> Recorder<'a> {
@@ -64,6 +66,7 @@ impl<'a> Recorder<'a> {
             unread: None,
             outermost: HashSet::default(),
             suspicion: None,
+            traits: TraitsCache::default(),
         }
     }
 
@@ -155,6 +158,31 @@ impl<'a> Recorder<'a> {
 
     pub fn lock_name(&mut self, address: &[u8], label: &[u8]) -> Result<LockName> {
         Ok(LockName { address: self.text(address)?, label: self.optional_text(label)? })
+    }
+
+    pub fn traits_of(&mut self, frame: &ThreadFrame) -> FrameTraits {
+        self.traits.of(self.table, frame)
+    }
+
+    /// The innermost frames of the current thread, leaf first.
+    pub fn innermost_traits(&mut self) -> Vec<FrameTraits> {
+        self.traits.of_innermost(self.table, &self.thread.frames)
+    }
+
+    /// Records the words that a debugger printed for the thread `id` of the current dump. They are a mutex and its
+    /// owner only if that thread is inside a pthread mutex's lock function.
+    pub fn set_mutex_owner(&mut self, id: &[u8], address: &[u8], owner_tid: u64) -> Result<()> {
+        let table = &*self.table;
+        let Some(thread) = table.texts.find(id).and_then(|id| table.in_current_dump(id)) else { return Ok(()) };
+        let innermost = self.traits.of_innermost(table, table.frames(&table.threads[thread]));
+        let mut roles = innermost.iter().take_while(|frame| frame.is_wait_code()).map(|frame| frame.role);
+        if roles.find(|role| matches!(role, Role::Lock(LockKind::PthreadMutex) | Role::SignalFrame))
+            == Some(Role::Lock(LockKind::PthreadMutex))
+        {
+            let address = self.text(address)?;
+            self.table.set_mutex(thread, address, Holder::Tid(owner_tid));
+        }
+        Ok(())
     }
 
     /// Whether a blank line has come since the thread's last frame, or its header.

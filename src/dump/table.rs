@@ -6,17 +6,26 @@ use std::collections::BTreeSet;
 use ahash::RandomState;
 use indexmap::IndexSet;
 
-use super::{LockName, Owner, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, Wait};
+use super::{
+    Holder, LockName, Runtime, StackId, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex, WaitEvidence, WaitKind,
+};
 use crate::io::Result;
 use crate::io::limits::{COUNTED_THREADS, TABLE_ENTRIES};
 use crate::profile::{Id, Interner, Memo, keys};
-use crate::symbol::idle::Activity;
 
 /// One link of a cycle that a dump itself reports.
 pub struct StatedWait {
     pub waiter: TextId,
     pub lock: Option<LockName>,
     pub holder: Option<TextId>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum DumpSource {
+    #[default]
+    Text,
+    LiveProcess,
+    Core,
 }
 
 #[derive(Default)]
@@ -26,14 +35,14 @@ pub struct ThreadTable {
     /// Keep every address, and not only those of frames with no name.
     pub keeps_addresses: bool,
     pub keeps_modules: bool,
-    /// Some dump was made from a process's memory, so it has all the owners that can be had.
-    pub has_seen_memory: bool,
+    /// Where the last dump that was made from memory came from.
+    pub source: DumpSource,
     /// What the readers know to be missing from the wait graph.
     pub doubts: BTreeSet<Doubt>,
     /// Leaf first.
     stacks: IndexSet<Box<[ThreadFrame]>, RandomState>,
-    /// In thread order.
-    pub(super) waits: Vec<(ThreadIndex, Wait)>,
+    /// The evidence that says more than a kind of wait, in thread order.
+    pub(super) waits: Vec<(ThreadIndex, WaitEvidence)>,
     pub(super) holds: Vec<(ThreadIndex, TextId)>,
     pub(super) serials: Vec<(ThreadIndex, u64)>,
     /// In thread order.
@@ -72,16 +81,17 @@ impl ThreadTable {
         tags.chain(own.into_iter().filter_map(|(key, value)| Some((key, value?)))).collect()
     }
 
-    /// What each of a thread's frames says of it, leaf first.
-    pub(super) fn frame_activities(
-        &self,
-        thread: &Thread,
-        memo: &mut Memo<TextId, Activity>,
-    ) -> impl Iterator<Item = Result<Activity>> {
-        self.frames(thread).iter().map(|frame| {
-            let name = self.text(frame.name);
-            memo.get_or(frame.name, || Ok(if has_no_name(name) { Activity::Passes } else { Activity::of(name) }))
-        })
+    pub(super) fn evidence(&self, thread: ThreadIndex) -> WaitEvidence {
+        let details = self.find_wait(thread).map_or(WaitEvidence::default(), |at| self.waits[at].1);
+        WaitEvidence { kind: self.threads[thread].wait_kind, ..details }
+    }
+
+    fn set_evidence(&mut self, thread: ThreadIndex, evidence: WaitEvidence) {
+        self.threads[thread].wait_kind = evidence.kind;
+        match self.find_wait(thread) {
+            Ok(at) => self.waits[at].1 = evidence,
+            Err(at) => self.waits.insert(at, (thread, evidence)),
+        }
     }
 
     /// Lets go of the threads so far, and keeps their stacks.
@@ -100,7 +110,7 @@ impl ThreadTable {
         self.in_current_dump(id).is_some()
     }
 
-    fn in_current_dump(&self, id: TextId) -> Option<ThreadIndex> {
+    pub(super) fn in_current_dump(&self, id: TextId) -> Option<ThreadIndex> {
         self.latest.get(id).map(|thread| thread as ThreadIndex).filter(|&thread| thread >= self.current_start)
     }
 
@@ -116,8 +126,10 @@ impl ThreadTable {
     pub(super) fn add(&mut self, builder: &ThreadBuilder, runtime: Runtime, count: usize) -> Result<()> {
         let known = self.stacks.get_index_of(&builder.frames[..]);
         let stack = StackId::from_index(known.unwrap_or_else(|| self.stacks.insert_full(builder.frames[..].into()).0));
-        let ThreadBuilder { id, name, tid, state, minutes, stated, .. } = *builder;
-        let thread = Thread { dump: self.ended_dumps, id, name, tid, stack, runtime, state, minutes, stated };
+        let ThreadBuilder { id, name, tid, state, minutes, wait, .. } = *builder;
+        let thread =
+            Thread { dump: self.ended_dumps, id, name, tid, stack, runtime, state, minutes, wait_kind: wait.kind };
+        let has_details = wait != WaitEvidence { kind: wait.kind, ..WaitEvidence::default() };
         if count > 1 {
             let added = count.saturating_mul(1 + builder.tags.len());
             COUNTED_THREADS.check(added.saturating_add(self.threads.len() + self.tags.len()))?;
@@ -125,8 +137,8 @@ impl ThreadTable {
         TABLE_ENTRIES.reserve(&mut self.threads, count)?;
         TABLE_ENTRIES.reserve(&mut self.tags, count.saturating_mul(builder.tags.len()))?;
         for index in self.threads.len()..self.threads.len() + count {
-            if builder.waits {
-                self.waits.push((index, builder.wait));
+            if has_details {
+                self.waits.push((index, wait));
             }
             self.holds.extend(builder.held.iter().map(|&lock| (index, lock)));
             self.serials.extend(builder.serial.map(|serial| (index, serial)));
@@ -139,18 +151,13 @@ impl ThreadTable {
         Ok(())
     }
 
-    /// Learns that the thread `id`, if it waits for a mutex, waits for the one at `address`, which `owner_tid` holds.
-    pub fn set_owner(&mut self, id: &[u8], address: &[u8], owner_tid: u64) -> Result<()> {
-        let address = self.texts.intern(address)?;
-        let thread = self.texts.find(id).and_then(|id| self.in_current_dump(id));
-        if let Some(at) = thread.and_then(|thread| self.find_wait(thread).ok())
-            && let (_, wait) = &mut self.waits[at]
-            && wait.owner == Owner::NotStated
-            && wait.lock.get_or_insert(LockName { address, label: None }).address == address
-        {
-            wait.owner = Owner::Tid(owner_tid);
+    /// Learns that a thread waits for the mutex at `address`, unless its frames have named another.
+    pub(super) fn set_mutex(&mut self, thread: ThreadIndex, address: TextId, holder: Holder) {
+        let known = self.evidence(thread);
+        let lock = known.lock.unwrap_or(LockName { address, label: None });
+        if lock.address == address {
+            self.set_evidence(thread, WaitEvidence { lock: Some(lock), holder, ..known });
         }
-        Ok(())
     }
 
     /// Adds a cycle that the current dump reports, in which each holder is also a waiter.
@@ -164,24 +171,22 @@ impl ThreadTable {
             let mut later = (at + 1..cycle.len()).chain(0..=at);
             let holder = later.find(|&other| Some(cycle[other].waiter) == link.holder).and_then(|other| members[other]);
             let Some(waiter) = members[at] else { continue };
-            let place = self.find_wait(waiter).unwrap_or_else(|place| {
-                self.waits.insert(place, (waiter, Wait::default()));
-                place
-            });
-            let (_, wait) = &mut self.waits[place];
-            *wait = Wait { lock: wait.lock.or(link.lock), owner: holder.map_or(wait.owner, Owner::Thread) };
+            let known = self.evidence(waiter);
+            let holder = holder.map_or(known.holder, Holder::InReportedCycle);
+            let lock = known.lock.or(link.lock);
+            self.set_evidence(waiter, WaitEvidence { kind: Some(WaitKind::Lock), lock, holder, ..known });
         }
     }
 
     /// Where a thread's wait is, or else where it belongs.
-    pub(super) fn find_wait(&self, thread: ThreadIndex) -> std::result::Result<usize, usize> {
+    fn find_wait(&self, thread: ThreadIndex) -> std::result::Result<usize, usize> {
         self.waits.binary_search_by_key(&thread, |&(waiter, _)| waiter)
     }
 
     /// The thread of this name that waits for this lock, or else the last of this name.
-    pub(super) fn find_waiter(&self, link: &StatedWait, taken: &[Option<ThreadIndex>]) -> Option<ThreadIndex> {
+    fn find_waiter(&self, link: &StatedWait, taken: &[Option<ThreadIndex>]) -> Option<ThreadIndex> {
         let address = |lock: Option<LockName>| lock.map(|lock| lock.address);
-        let is_it = |&&(thread, wait): &&(ThreadIndex, Wait)| {
+        let is_it = |&&(thread, wait): &&(ThreadIndex, WaitEvidence)| {
             self.threads[thread].id == Some(link.waiter)
                 && address(wait.lock) == address(link.lock)
                 && !taken.contains(&Some(thread))
@@ -193,21 +198,20 @@ impl ThreadTable {
 }
 
 /// A reason why there may be a deadlock that the graph does not show.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
     /// The runtime says so, and does not say between whom.
     DeadlockReported,
-    /// A thread is blocked in something that may be a lock.
-    UnexplainedWait,
+    /// A thread runs in a function whose name suggests a lock.
+    MayBeSpinning,
+    /// Some threads were not seen at the same moment as the others.
+    NotAllStopped,
+    /// Native frames do not show the threads and locks of the program's runtime.
+    RuntimeNotShown,
     /// Frames were not read, or have no names.
     UnreadFrames,
     MissingThreads,
     VirtualThreads,
     /// The format shows no locks at all.
     LocksNotShown,
-}
-
-/// `??`, `[libc.so.6]` or `[no frames]`.
-pub fn has_no_name(frame: &[u8]) -> bool {
-    matches!(frame, b"??" | [b'[', .., b']'])
 }

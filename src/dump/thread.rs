@@ -1,7 +1,7 @@
 //! One thread, while it is being read and afterwards.
 
+use super::{WaitEvidence, WaitKind};
 use crate::profile::{Id, id_type};
-use crate::symbol::idle::Activity;
 
 id_type! {
     /// Any text of a dump: a name, a location, a state, a lock's address.
@@ -45,35 +45,12 @@ impl std::hash::Hash for ThreadFrame {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct LockName {
     /// As printed.
     pub address: TextId,
     /// Its variable or class.
     pub label: Option<TextId>,
-}
-
-/// What a waiter's own entry says of who holds its lock.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum Owner {
-    #[default]
-    NotStated,
-    /// Any number of readers may hold it, and nothing records who.
-    Unknowable,
-    Tid(u64),
-    Serial(u64),
-    /// The name counts only in a dump whose threads have no serial numbers.
-    Named {
-        name: TextId,
-        serial: Option<u64>,
-    },
-    Thread(ThreadIndex),
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Wait {
-    pub lock: Option<LockName>,
-    pub owner: Owner,
 }
 
 #[derive(Clone, Copy)]
@@ -91,8 +68,8 @@ pub struct Thread {
     pub state: Option<TextId>,
     /// How long it has been in that state; 0 if the dump does not say.
     pub minutes: u32,
-    /// What the dump itself says that the thread is doing.
-    pub(super) stated: Option<Activity>,
+    /// Most threads have no other evidence than this. The table keeps the rest apart.
+    pub(super) wait_kind: Option<WaitKind>,
 }
 
 #[derive(Clone, Default)]
@@ -106,12 +83,9 @@ pub struct ThreadBuilder {
     pub serial: Option<u64>,
     pub state: Option<TextId>,
     pub minutes: u32,
-    pub stated: Option<Activity>,
     /// Leaf first.
     pub frames: Vec<ThreadFrame>,
-    /// It waits for a lock, of which `wait` tells what is known.
-    pub waits: bool,
-    pub wait: Wait,
+    pub wait: WaitEvidence,
     pub held: Vec<TextId>,
     pub tags: Vec<(TextId, TextId)>,
 }

@@ -84,7 +84,7 @@ impl<'s> Finder<'_, 's> {
         let host = self.search.file_system();
         let path = path_of(&module.path);
         // Another file may have the path now, or have it on the host, and only a build id can tell.
-        let can_tell = !build_id.is_empty();
+        let can_tell = !build_id.is_empty() || module.after_header.is_some();
         let is_copied = self.search.symfs.is_some();
         if module.kind == ModuleKind::DeletedFile && is_copied {
             places.push(host.local(path_of(&[&module.path, DELETED].concat())));
@@ -110,6 +110,11 @@ impl<'s> Finder<'_, 's> {
             bytes = self.store.unpack(bytes).ok_or(MissingSymbols::Unreadable)?;
         }
         let elf = Elf::parse(bytes, self.store).ok_or(MissingSymbols::Unreadable)?;
+        let after_header =
+            bytes.get(size_of::<object::elf::FileHeader64<object::LittleEndian>>()..).unwrap_or_default();
+        if module.after_header.as_ref().is_some_and(|recorded| !after_header.starts_with(recorded)) {
+            return Err(MissingSymbols::OtherBuild);
+        }
         let identity = match (build_id, self.provenance.written) {
             // A copy is always newer, so its time says nothing.
             ([], Some(recorded)) if self.search.symfs.is_none() && module.file.as_deref() != Some(path) => {

@@ -49,6 +49,8 @@ pub struct Module {
     /// Where the mapping itself gave it. An empty vector will not do for none: with AVX-512, `memcmp` is very slow on
     /// its dangling pointer, and every mapping is compared.
     pub build_id: Option<Vec<u8>>,
+    /// For a module with no build id: the bytes that follow its ELF header, where the input holds them.
+    pub after_header: Option<Vec<u8>>,
     pub inode: Option<u64>,
     /// The files of the process, where those are not this machine's.
     pub container: Option<FileSystem>,
@@ -60,7 +62,16 @@ pub struct Module {
 
 impl Module {
     pub fn new(kind: ModuleKind, path: &[u8]) -> Module {
-        Module { kind, path: path.to_vec(), build_id: None, inode: None, container: None, file: None, image: None }
+        Module {
+            kind,
+            path: path.to_vec(),
+            build_id: None,
+            after_header: None,
+            inode: None,
+            container: None,
+            file: None,
+            image: None,
+        }
     }
 
     /// By its path as the kernel gives it. Memory that only seems to be a file holds no known code.

@@ -119,6 +119,11 @@ impl<'s> Modules<'s> {
         self.program(id)?.variable_at(distance)
     }
 
+    /// A module's file from an offset on.
+    pub fn code_at(&mut self, id: ModuleId, offset: u64) -> Option<&'s [u8]> {
+        Some(self.program(id)?.code_at(offset))
+    }
+
     /// Whether a location is in a program whose symbols are still to be read.
     pub fn is_unopened_at(&mut self, location: Location) -> bool {
         location.module.and_then(|id| self.program(id)).is_some_and(|program| !program.is_open())

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use super::dwarf::{DebugInfo, Detail, Fault, Function, SplitFiles};
@@ -30,7 +31,7 @@ pub struct Program<'s> {
     activity: String,
     debug_file: Option<(Arc<Elf<'s>>, PathBuf)>,
     has_debug_info: bool,
-    is_go: bool,
+    pub is_go: bool,
     /// The process's own comes first.
     file_systems: Vec<FileSystem>,
     segments: Vec<(Range<u64>, u64)>,
@@ -149,6 +150,15 @@ impl<'s> Program<'s> {
         let symbols = self.symbols.as_mut()?;
         let stub = is_stub.then(|| self.stubs.name(address, &self.elf, symbols));
         stub.flatten().or_else(|| symbols.find(address))
+    }
+
+    /// The offset at which the function that holds this offset starts. A label in assembly is no function's start, and
+    /// nor is a part that the compiler has moved out of line.
+    pub fn function_start(&mut self, offset: u64) -> Option<u64> {
+        self.read_symbols();
+        let address = self.address_of(offset)?;
+        let symbol = self.symbols.as_mut()?.symbol_at(address)?;
+        self.offset_of(symbol.start).filter(|_| symbol.has_size && !symbol.name.contains_str(".cold"))
     }
 
     pub fn variable_at(&self, distance: u64) -> Option<(&'s [u8], u64)> {

@@ -27,6 +27,11 @@ impl SymbolSearch {
         Ok(())
     }
 
+    /// Where a path of the recorded machine is on this one.
+    pub fn local_path(&self, path: &[u8]) -> PathBuf {
+        self.file_system().local(path_of(path))
+    }
+
     pub(super) fn file_system(&self) -> FileSystem {
         FileSystem::under(self.symfs.clone())
     }

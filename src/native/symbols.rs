@@ -87,6 +87,10 @@ impl<'s> SymbolTable<'s> {
     }
 
     pub fn find(&mut self, address: u64) -> Option<&'s [u8]> {
+        self.symbol_at(address).map(|symbol| symbol.name)
+    }
+
+    pub fn symbol_at(&mut self, address: u64) -> Option<Symbol<'s>> {
         // An entry for Thumb code is one past its start.
         let mut end = self.entries.partition_point(|entry| entry.start <= address | 1);
         let mut passed = 0;
@@ -98,7 +102,7 @@ impl<'s> SymbolTable<'s> {
             });
             let covers = |symbol: &&Symbol<'_>| (symbol.start..symbol.end).contains(&address);
             if let Some(symbol) = aliases.iter().find(covers).filter(|symbol| symbol.has_size || passed == 0) {
-                return Some(symbol.name);
+                return Some(*symbol);
             }
             passed += usize::from(aliases.first().is_some_and(|symbol| symbol.start <= address));
             end = *first;

@@ -2,7 +2,6 @@
 
 use super::{DeclaredMetric, LabelSetId, Nanos, Scale, Weight, id_type};
 use crate::io::Result;
-use crate::symbol::idle::Activity;
 
 id_type!(pub ColumnId);
 
@@ -22,8 +21,8 @@ pub struct Sample {
     pub time: Option<Nanos>,
     /// For a slice: the weight is spread evenly over so long from `time`.
     pub duration: Nanos,
-    /// What the thread was doing, where the input knows more than the stack shows.
-    pub activity: Option<Activity>,
+    /// Whether the thread was waiting for work, where the input knows more than the stack shows.
+    pub is_idle: Option<bool>,
     pub column: ColumnId,
 }
 
@@ -31,7 +30,7 @@ impl Sample {
     #[inline]
     pub fn new(metric: DeclaredMetric, tally: Tally) -> Sample {
         let labels = LabelSetId::default();
-        Sample { metric, tally, labels, time: None, duration: Nanos::ZERO, activity: None, column: ColumnId::MAIN }
+        Sample { metric, tally, labels, time: None, duration: Nanos::ZERO, is_idle: None, column: ColumnId::MAIN }
     }
 }
 

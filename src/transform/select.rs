@@ -13,7 +13,7 @@ use crate::profile::{
     Window, keys,
 };
 use crate::symbol::FrameParts;
-use crate::symbol::idle::Activity;
+use crate::symbol::waits::{FrameTraits, Role, is_idle_sample};
 
 /// What the user asks of the samples.
 #[derive(Default)]
@@ -97,7 +97,7 @@ pub struct Select {
     run: RunState,
     verdicts: Memo<LabelSetId, Verdict>,
     roots: Vec<FrameId>,
-    activities: Memo<FrameId, Activity>,
+    roles: Memo<FrameId, Role>,
     /// The last stack that the sink saw, and how many of its frames were not the reader's.
     delivered: Stack,
     delivered_roots: usize,
@@ -292,12 +292,16 @@ impl Select {
     }
 
     fn is_idle(&mut self, tables: &Tables, stack: &Stack, sample: &Sample) -> Result<bool> {
-        let of_frame = |&frame: &FrameId| self.activities.get_or(frame, || Ok(Activity::of(tables.frames.name(frame))));
-        let activity = match sample.activity {
-            Some(stated) => stated,
-            None => Activity::of_stack(stack.frames().iter().rev().map(of_frame))?,
-        };
-        Ok(if self.input.samples_running_cpus { activity == Activity::CpuIdle } else { activity.is_idle() })
+        if let Some(is_idle) = sample.is_idle {
+            return Ok(is_idle);
+        }
+        let role_of =
+            |&frame: &FrameId| self.roles.get_or(frame, || Ok(FrameTraits::of_text(tables.frames.name(frame)).role));
+        let mut roles = stack.frames().iter().rev().map(role_of);
+        if self.input.samples_running_cpus {
+            return Ok(roles.next().transpose()? == Some(Role::KernelIdle));
+        }
+        is_idle_sample(roles)
     }
 
     /// Makes `delivered` the roots and then `stack`, at the cost of the frames that have changed.
@@ -329,7 +333,7 @@ impl Select {
         self.verdicts.clear();
         self.input.with_file.clear();
         self.roots.clear();
-        self.activities.clear();
+        self.roles.clear();
         self.delivered.truncate(0);
         self.delivered_roots = 0;
     }

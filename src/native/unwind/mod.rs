@@ -1,25 +1,37 @@
 //! Finding a thread's callers from its registers and its memory.
 //!
-//! Each step tries framehop's short rules, then the table's full rule, and then the frame pointer.
+//! Each step tries framehop's short rules, then the table's full rule, then the machine code, and then the frame
+//! pointer.
 
 mod full_rule;
+mod machine_code;
 mod no_table;
 mod registers;
 mod short_rules;
 mod tables;
 
+use ahash::HashMap;
 use gimli::UnwindContext;
 
 pub use registers::{Cpu, Memory, MemoryCopy, Registers, Stop};
 
 use super::maps::{AddressSpace, Location};
+use super::module::ModuleId;
 use super::modules::Modules;
 use super::program::Program;
+use machine_code::{FrameShape, follows_call};
 use short_rules::{Caches, ShortRules};
 use tables::Tables;
 
+/// Only a signal's handler can be on a stack above that of its caller, so more such steps than this are a circle.
+const MAX_STEPS_BACK: usize = 16;
+
 #[derive(Default)]
 pub struct Unwinder<'s> {
+    /// All of a process's mappings and memory are known, as they are not in a recording.
+    has_whole_processes: bool,
+    /// For code that no table covers: the shape that its start gives, or else the one that its return suggests.
+    shapes: HashMap<(ModuleId, u64), Option<(FrameShape, Certainty)>>,
     /// By module.
     modules: Vec<Option<Box<ModuleRules<'s>>>>,
     caches: Caches,
@@ -35,7 +47,7 @@ struct ModuleRules<'s> {
 pub struct ThreadState<'a, M> {
     pub registers: &'a Registers,
     pub memory: &'a M,
-    /// Damaged tables or memory can lead round in a circle.
+    /// Unwinding stops here. In a whole process it goes on, and leaves out frames from the middle.
     pub max_frames: usize,
 }
 
@@ -46,6 +58,12 @@ enum Tracking {
     AllRegisters,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Certainty {
+    Sure,
+    ToBeChecked,
+}
+
 /// How a frame was left.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Transfer {
@@ -54,6 +72,11 @@ enum Transfer {
 }
 
 impl<'s> Unwinder<'s> {
+    /// For live processes and cores.
+    pub fn for_whole_processes() -> Unwinder<'s> {
+        Unwinder { has_whole_processes: true, ..Unwinder::default() }
+    }
+
     /// Appends the place of each frame, innermost first, and tells why there are no more.
     pub fn unwind(
         &mut self,
@@ -84,29 +107,43 @@ impl<'s> Unwinder<'s> {
         modules: &mut Modules<'s>,
         frames: &mut Vec<Location>,
     ) -> Stop {
+        let start = frames.len();
         let mut registers = *thread.registers;
         let mut location = space.locate(registers.instruction(), false);
-        frames.push(location);
-        for _ in 1..thread.max_frames {
+        let mut steps_back = 0;
+        loop {
+            frames.push(location);
+            if frames.len() - start >= thread.max_frames {
+                if !self.has_whole_processes {
+                    return Stop::NoWay;
+                }
+                let third = thread.max_frames / 3;
+                frames.drain(start + third..start + 2 * third);
+            }
             let callees_stack = registers.stack();
-            let transfer = match self.step(location, &mut registers, tracking, thread.memory, modules) {
+            let transfer = match self.step(location, &mut registers, tracking, thread.memory, space, modules) {
                 Ok(transfer) => transfer,
                 Err(stop) => return stop,
             };
             if registers.instruction() == 0 && transfer == Transfer::Call {
                 return Stop::Complete;
             }
-            // Only a signal handler may have a stack of its own.
-            if location.is_return && transfer == Transfer::Call && registers.stack() <= callees_stack {
-                return Stop::NoWay;
+            if registers.stack() <= callees_stack {
+                steps_back += 1;
+                // Only a signal handler may have a stack of its own.
+                if location.is_return && transfer == Transfer::Call || steps_back > MAX_STEPS_BACK {
+                    return Stop::NoWay;
+                }
             }
-            match space.locate_code(registers.instruction(), transfer == Transfer::Call) {
-                Some(caller) => location = caller,
+            location = match space.locate_code(registers.instruction(), transfer == Transfer::Call) {
+                Some(caller) => caller,
+                // The signal came of a call to where no code is.
+                None if transfer == Transfer::Signal && self.has_whole_processes => {
+                    space.locate(registers.instruction(), false)
+                }
                 None => return Stop::NoWay,
-            }
-            frames.push(location);
+            };
         }
-        Stop::NoWay
     }
 
     #[inline]
@@ -116,8 +153,16 @@ impl<'s> Unwinder<'s> {
         registers: &mut Registers,
         tracking: Tracking,
         memory: &impl Memory,
+        space: &mut AddressSpace,
         modules: &mut Modules<'s>,
     ) -> Result<Transfer, Stop> {
+        // A call to where no code is has made no frame.
+        if self.has_whole_processes
+            && !location.is_return
+            && space.locate_code(registers.instruction(), false).is_none()
+        {
+            return no_table::leave_stub(registers, memory).map(|()| Transfer::Call);
+        }
         let program = location.module.and_then(|module| Some((module.index(), modules.program(module)?)));
         let Some((index, program)) = program else { return step_without_table(location, None, registers, memory) };
         if let Some(linked) = program.address_of(location.instruction_offset()) {
@@ -136,7 +181,50 @@ impl<'s> Unwinder<'s> {
                 return Ok(if rule.is_signal_frame { Transfer::Signal } else { Transfer::Call });
             }
         }
-        step_without_table(location, Some(program), registers, memory)
+        if let Some(caller) = self.step_by_machine_code(location, registers, memory, space, modules) {
+            *registers = caller;
+            return Ok(Transfer::Call);
+        }
+        let program = location.module.and_then(|module| modules.program(module));
+        step_without_table(location, program.as_deref(), registers, memory)
+    }
+
+    /// The caller's registers, if the code leads to a return address.
+    #[cold]
+    fn step_by_machine_code(
+        &mut self,
+        location: Location,
+        registers: &Registers,
+        memory: &impl Memory,
+        space: &mut AddressSpace,
+        modules: &mut Modules<'s>,
+    ) -> Option<Registers> {
+        let module = location.module.filter(|_| registers.cpu == Cpu::X86_64)?;
+        // Go has frame pointers, and code that changes stacks.
+        let program = modules.program(module).filter(|program| !program.is_go)?;
+        let offset = location.offset;
+        if no_table::is_signal_trampoline(program.code_at(offset), registers.cpu) {
+            return None;
+        }
+        let (shape, certainty) = (*self.shapes.entry((module, offset)).or_insert_with(|| {
+            let code = program.code_at(0);
+            match program
+                .function_start(location.instruction_offset())
+                .and_then(|start| FrameShape::from_start(code, start, offset))
+            {
+                Some(shape) => Some((shape, Certainty::Sure)),
+                None => Some((FrameShape::from_return(code, offset)?, Certainty::ToBeChecked)),
+            }
+        }))?;
+        let caller = shape.apply(registers, memory).ok()?;
+        let place = space.locate_code(caller.instruction(), true)?;
+        let is_return_address = |program: &mut Program<'_>| {
+            follows_call(program.code_at(0), place.offset)
+                || no_table::is_signal_trampoline(program.code_at(place.offset), caller.cpu)
+        };
+        // A JIT's code cannot be looked at.
+        let is_sound = certainty == Certainty::Sure || modules.program(place.module?).is_none_or(is_return_address);
+        is_sound.then_some(caller)
     }
 }
 

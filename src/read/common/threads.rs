@@ -1,12 +1,11 @@
 //! Running a dump's reader: for `pstack-group`, or for a profile in which each thread weighs 1.
 
 use super::unwrap::Unwrapped;
-use crate::dump::{Doubt, Listener, Recorder, Runtime, TextId, Thread, ThreadTable};
+use crate::dump::{Activity, Doubt, Judge, Listener, Recorder, Runtime, TextId, Thread, ThreadTable, WaitGraph};
 use crate::io::{Input, Log, Position, Result};
-use crate::profile::{DeclaredMetric, Memo, Sample, Tally, Unit, Weight};
+use crate::profile::{DeclaredMetric, Sample, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
 use crate::read::format::{Reader, Symbolizing};
-use crate::symbol::idle::Activity;
 use crate::transform::{Spelling, Symbol};
 
 /// A reader of samples finds no threads.
@@ -42,17 +41,18 @@ pub fn read_threads(
 pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let metric = emit.only_metric("threads", Some(Unit::named("threads")))?;
     let mut table = ThreadTable::default();
-    table.keeps_modules = emit.needs.modules;
+    // A module tells whose code a frame is, and so bears on whether its thread is idle.
+    table.keeps_modules = emit.needs.modules || emit.needs.activities;
     let detail = emit.needs.detail(true);
     let symbolizing = Symbolizing { search: emit.symbols.clone(), detail, threads: emit.needs.threads };
-    read_threads(reader, input, &symbolizing, &mut table, &mut Sampler { emit, metric, activities: Memo::default() })
+    read_threads(reader, input, &symbolizing, &mut table, &mut Sampler { emit, metric, judge: Judge::default() })
 }
 
 /// Makes samples of each dump when it ends: only then is it known who holds a lock.
 struct Sampler<'a, 'e> {
     emit: &'a mut Emitter<'e>,
     metric: DeclaredMetric,
-    activities: Memo<TextId, Activity>,
+    judge: Judge,
 }
 
 impl Listener for Sampler<'_, '_> {
@@ -61,7 +61,11 @@ impl Listener for Sampler<'_, '_> {
     }
 
     fn dump_ended(&mut self, table: &mut ThreadTable) -> Result<()> {
-        let activities = if self.emit.needs.activities { table.activities(&mut self.activities)? } else { Vec::new() };
+        let activities = if self.emit.needs.activities {
+            WaitGraph::of(table, &mut self.judge, |_| true).activities
+        } else {
+            Vec::new()
+        };
         let mut last_stack = None;
         for (index, thread) in table.threads.iter().enumerate() {
             if last_stack != Some(thread.stack) {
@@ -69,7 +73,7 @@ impl Listener for Sampler<'_, '_> {
                 last_stack = Some(thread.stack);
             }
             let mut sample = Sample::new(self.metric, Tally::sampled(Weight::ONE, 1));
-            sample.activity = activities.get(index).copied();
+            sample.is_idle = activities.get(index).map(|&activity| activity == Activity::Idle);
             if self.emit.needs.labels {
                 sample.labels =
                     self.emit.labels(None, table.labels(index).iter().map(|(key, value)| (*key, &value[..])))?;

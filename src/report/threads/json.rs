@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use serde::Serialize;
 
 use super::ThreadReport;
-use crate::dump::{Group, Lock, Locks, TextId, ThreadIndex};
+use crate::dump::{Group, Lock, Owner, TextId, ThreadIndex, WaitGraph};
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
 
@@ -30,10 +30,16 @@ struct LockJson<'a> {
     label: Option<Text<'a>>,
     owner: Option<String>,
     waiters: Vec<Option<String>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    timed: Vec<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner_tid: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner_pid: Option<u64>,
 }
 
 impl ThreadReport<'_> {
-    pub fn write_json(&self, locks: Option<&Locks>, output: &mut Output) -> Result<()> {
+    pub fn write_json(&self, locks: Option<&WaitGraph>, output: &mut Output) -> Result<()> {
         let mut json = Writer::new(output)?;
         json.member("threads", self.thread_count())?;
         json.member("dumps", self.table.dumps())?;
@@ -67,8 +73,11 @@ impl ThreadReport<'_> {
         LockJson {
             lock: self.text_json(lock.name.map(|name| name.address)),
             label: self.text_json(lock.name.and_then(|name| name.label)),
-            owner: lock.owner.map(|owner| self.id(owner).to_str_lossy().into_owned()),
+            owner: lock.owner.thread().map(|owner| self.id(owner).to_str_lossy().into_owned()),
             waiters: self.ids(&lock.waiters),
+            timed: self.ids(&lock.timed),
+            owner_tid: if let Owner::EndedThread(tid) = lock.owner { Some(tid) } else { None },
+            owner_pid: if let Owner::OtherProcess(pid) = lock.owner { Some(pid) } else { None },
         }
     }
 

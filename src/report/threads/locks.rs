@@ -1,70 +1,123 @@
 //! Locks and deadlocks, in words.
 
 use super::ThreadReport;
-use crate::dump::{Doubt, Lock, Locks};
+use crate::dump::{Activity, Cycle, Doubt, DumpSource, Lock, Owner, ThreadIndex, TraitsCache, WaitGraph};
 use crate::io::text::counted;
 use crate::io::{Output, Result};
-use crate::report::Emphasis;
+use crate::report::Emphasis::{self, Alarm, Faint, Good, Plain, Strong};
 use crate::symbol::with_position;
 
 const MAX_WAITERS_NAMED: usize = 6;
 
 impl ThreadReport<'_> {
-    pub fn write_locks(&self, locks: &Locks, output: &mut Output) -> Result<()> {
-        let mut line = |parts: &[(Emphasis, &[u8])]| {
-            let mut text = Vec::new();
-            parts.iter().for_each(|&(emphasis, part)| self.theme.paint(&mut text, emphasis, part));
-            text.push(b'\n');
-            output.write(&text)
+    pub fn write_locks(&self, graph: &WaitGraph, output: &mut Output) -> Result<()> {
+        if graph.doubts.contains(&Doubt::DeadlockReported) {
+            self.write_line(&[(Alarm, b"The runtime itself reports a deadlock.")], output)?;
+        } else if graph.locks.is_empty() && graph.is_complete() {
+            self.write_line(&[(Good, b"No thread waits for a lock.")], output)?;
+        } else if graph.locks.is_empty() {
+            let text =
+                b"This dump does not show whether a thread is blocked on a lock: a deadlock cannot be ruled out.";
+            self.write_line(&[(Strong, text)], output)?;
+        }
+        for lock in &graph.locks {
+            self.write_lock(lock, graph, output)?;
+        }
+        for cycle in &graph.deadlocks {
+            let title = format!("Deadlock of {}", counted(cycle.len(), "thread"));
+            self.write_cycle((Alarm, title.as_bytes()), cycle, graph, output)?;
+        }
+        for cycle in &graph.timed_cycles {
+            let title = format!("Cycle of {}, which will time out", counted(cycle.len(), "thread"));
+            self.write_cycle((Strong, title.as_bytes()), cycle, graph, output)?;
+        }
+        Ok(())
+    }
+
+    fn write_line(&self, parts: &[(Emphasis, &[u8])], output: &mut Output) -> Result<()> {
+        let mut text = Vec::new();
+        for &(emphasis, part) in parts {
+            self.theme.paint(&mut text, emphasis, part);
+        }
+        text.push(b'\n');
+        output.write(&text)
+    }
+
+    fn write_lock(&self, lock: &Lock, graph: &WaitGraph, output: &mut Output) -> Result<()> {
+        let is_lock = lock.waiters.iter().any(|&thread| graph.activities[thread] == Activity::WaitsForLock);
+        let kind: &[u8] = match (lock.is_join, is_lock) {
+            (true, _) => b"Join ",
+            (false, true) => b"Lock ",
+            (false, false) => b"Futex ",
         };
-        let plain = |text| (Emphasis::Plain, text);
-        if locks.doubts.contains(&Doubt::DeadlockReported) {
-            line(&[(Emphasis::Alarm, b"The runtime itself reports a deadlock.")])?;
-        } else if locks.locks.is_empty() && locks.is_complete() {
-            line(&[(Emphasis::Good, b"No thread waits for a lock.")])?;
-        } else if locks.locks.is_empty() {
-            line(&[(
-                Emphasis::Strong,
-                b"This dump does not show whether a thread is blocked on a lock: a deadlock cannot be ruled out.",
-            )])?;
+        self.write_line(&[(Strong, kind), (Strong, &self.lock_name(lock))], output)?;
+        let owner_title: &[u8] = if lock.is_join { b"  end of   " } else { b"  held by  " };
+        self.write_line(&[(Faint, owner_title), (Plain, &self.describe_owner(lock.owner))], output)?;
+        self.write_line(
+            &[(Faint, b"  waiting  "), (Plain, &self.describe_some(&lock.waiters, MAX_WAITERS_NAMED))],
+            output,
+        )?;
+        if !lock.timed.is_empty() {
+            self.write_line(
+                &[(Faint, b"  timed    "), (Plain, &self.describe_some(&lock.timed, MAX_WAITERS_NAMED))],
+                output,
+            )?;
         }
-        for lock in &locks.locks {
-            let owner = lock.owner.map_or(b"not known".to_vec(), |owner| self.describe(owner));
-            line(&[(Emphasis::Strong, b"Lock "), (Emphasis::Strong, &self.lock_name(lock))])?;
-            line(&[(Emphasis::Faint, b"  held by  "), (Emphasis::Plain, &owner)])?;
-            line(&[
-                (Emphasis::Faint, b"  waiting  "),
-                (Emphasis::Plain, &self.describe_some(&lock.waiters, MAX_WAITERS_NAMED)),
-            ])?;
+        Ok(())
+    }
+
+    fn describe_owner(&self, owner: Owner) -> Vec<u8> {
+        match owner {
+            Owner::Unknown => b"not known".into(),
+            Owner::Thread(thread) => self.describe(thread),
+            Owner::EndedThread(tid) if self.table.source == DumpSource::Core => {
+                format!("thread {tid}, which has ended or is in another process").into()
+            }
+            Owner::EndedThread(tid) => format!("thread {tid}, which has ended").into(),
+            Owner::OtherProcess(pid) => format!("process {pid}").into(),
         }
-        for cycle in &locks.deadlocks {
-            line(&[])?;
-            line(&[(Emphasis::Alarm, format!("Deadlock of {}", counted(cycle.len(), "thread")).as_bytes())])?;
-            for (&(thread, lock), &(owner, _)) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
-                let place = self.table.place_of_wait(thread);
-                let thread = self.describe(thread);
-                let lock = self.lock_name(&locks.locks[lock]);
-                let owner = self.describe(owner);
-                line(&[
-                    plain(&b"  "[..]),
-                    (Emphasis::Strong, &thread),
-                    plain(b" waits for "),
-                    (Emphasis::Plain, &lock),
-                    plain(b", held by "),
-                    (Emphasis::Plain, &owner),
-                ])?;
-                if let Some(frame) = place {
-                    let name = self.table.text(frame.name);
-                    let text = match frame.location {
-                        Some(location) => with_position(name, self.table.text(location)),
-                        None if frame.address != 0 => [name, format!(" {:#x}", frame.address).as_bytes()].concat(),
-                        None => name.to_vec(),
-                    };
-                    line(&[(Emphasis::Faint, b"    in "), (Emphasis::Plain, &text)])?;
-                }
+    }
+
+    fn write_cycle(
+        &self,
+        title: (Emphasis, &[u8]),
+        cycle: &Cycle,
+        graph: &WaitGraph,
+        output: &mut Output,
+    ) -> Result<()> {
+        self.write_line(&[], output)?;
+        self.write_line(&[title], output)?;
+        let mut traits = TraitsCache::default();
+        for (&(thread, lock), &(owner, _)) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
+            let lock = &graph.locks[lock];
+            let owner = self.describe(owner);
+            let mut wait = match lock.is_join {
+                true => [&owner[..], b" to end"].concat(),
+                false => [&self.lock_name(lock)[..], b", held by ", &owner].concat(),
+            };
+            if lock.timed.contains(&thread) {
+                wait.extend(b", with a time limit");
+            }
+            self.write_line(
+                &[(Plain, b"  "), (Strong, &self.describe(thread)), (Plain, b" waits for "), (Plain, &wait)],
+                output,
+            )?;
+            if let Some(place) = self.place_of_wait(thread, &mut traits) {
+                self.write_line(&[(Faint, b"    in "), (Plain, &place)], output)?;
             }
         }
         Ok(())
+    }
+
+    fn place_of_wait(&self, thread: ThreadIndex, traits: &mut TraitsCache) -> Option<Vec<u8>> {
+        let frames = self.table.frames(&self.table.threads[thread]);
+        let frame = frames[traits.place_in(self.table, frames)?];
+        let name = self.table.text(frame.name);
+        Some(match frame.location {
+            Some(location) => with_position(name, self.table.text(location)),
+            None if frame.address != 0 => [name, format!(" {:#x}", frame.address).as_bytes()].concat(),
+            None => name.to_vec(),
+        })
     }
 
     fn lock_name(&self, lock: &Lock) -> Vec<u8> {

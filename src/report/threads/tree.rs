@@ -2,28 +2,37 @@
 
 use std::borrow::Cow;
 
-use bstr::ByteSlice;
+use ahash::HashSet;
+use indexmap::IndexSet;
 
 use super::ThreadReport;
 use crate::analysis::thread_tree::{Branch, ThreadTree, commonest_states};
-use crate::dump::{TextId, ThreadIndex};
+use crate::dump::{Activity, TextId, ThreadFrame, ThreadIndex, TraitsCache};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
 use crate::profile::NodeId;
 use crate::report::{Emphasis, Guides, Theme};
-use crate::symbol::NameStyle;
-use crate::symbol::idle::{Activity, is_plumbing};
+use crate::symbol::waits::{FrameTraits, Role};
+use crate::symbol::{NameStyle, basename, with_position};
 
 /// Where lines wrap when there is no terminal to ask.
 const PIPE_WIDTH: usize = 120;
 const MAX_THREADS_NAMED: usize = 4;
 const MAX_FRAMELESS_NAMED: usize = 64;
 const MAX_STATES: usize = 3;
+const MAX_POSITIONS: usize = 3;
 /// Of a run of the program's own frames, so many outer and inner ones are shown.
 const OUTER_SHOWN: usize = 3;
 const INNER_SHOWN: usize = 6;
 
 type Piece = (Emphasis, Vec<u8>);
+
+/// Where the program's own code stands, in the threads that end at one row.
+struct Place {
+    frame: ThreadFrame,
+    /// `a.c:21`, or `a.c:21, a.c:40` where the threads are at several lines of the function.
+    positions: Vec<u8>,
+}
 
 impl ThreadReport<'_> {
     pub fn write_tree(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
@@ -33,6 +42,7 @@ impl ThreadReport<'_> {
         let count_width = grouped(self.thread_count()).len();
         self.write_summary(activities, output)?;
 
+        let mut traits = TraitsCache::default();
         let mut guides = Guides::new(self.theme);
         let mut pending: Vec<_> = children.get(NodeId::ROOT).iter().rev().map(|&node| (node, 0, true)).collect();
         while let Some((mut node, depth, is_last)) = pending.pop() {
@@ -45,7 +55,8 @@ impl ThreadReport<'_> {
             let below = children.get(node);
             pending.extend(below.iter().rev().enumerate().map(|(index, &child)| (child, depth + 1, index == 0)));
 
-            let mut pieces = self.fold_run(&run, depth == 0, below.is_empty());
+            let place = self.place_of(branch(node), &mut traits);
+            let mut pieces = self.fold_run(&run, depth == 0, place.as_ref(), &mut traits);
             if !below.is_empty() && !ending.is_empty() {
                 pieces.push((Emphasis::Plain, format!(" ({} here)", grouped(ending.len())).into()));
             }
@@ -92,13 +103,14 @@ impl ThreadReport<'_> {
     fn caption(&self, key: TextId) -> Cow<'_, [u8]> {
         let name = self.table.text(key);
         let short = NameStyle::Short.apply(name);
-        if name.contains(&b'<') && is_plumbing(&short, None) { short } else { name.into() }
+        if name.contains(&b'<') && FrameTraits::of(name, b"", b"").is_library { short } else { name.into() }
     }
 
     fn write_summary(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
         let threads = || self.groups.iter().flat_map(|group| &group.threads).map(|&thread| activities[thread]);
-        let idle = threads().filter(|activity| activity.is_idle()).count();
-        let blocked = threads().filter(|&activity| activity == Activity::WaitsForLock).count();
+        let count = |kind| threads().filter(|&activity| activity == kind).count();
+        let [idle, blocked, waiting, other] =
+            [Activity::Idle, Activity::WaitsForLock, Activity::Waits, Activity::Other].map(count);
         let mut text = Vec::new();
         self.theme.paint(&mut text, Emphasis::Strong, counted(self.thread_count(), "thread"));
         if self.names_dumps {
@@ -110,34 +122,78 @@ impl ThreadReport<'_> {
             if blocked > 0 { Emphasis::Alarm } else { Emphasis::Plain },
             format!("{} waiting for a lock", grouped(blocked)),
         );
-        text.extend(format!(", {} other\n\n", grouped(self.thread_count() - idle - blocked)).bytes());
+        if waiting > 0 {
+            text.extend(b", ");
+            self.theme.paint(&mut text, Emphasis::Strong, format!("{} waiting", grouped(waiting)));
+        }
+        text.extend(format!(", {} other\n\n", grouped(other)).bytes());
         output.write(&text)
     }
 
+    /// `None` if no thread ends at this branch, or none has a frame of the program's own.
+    fn place_of(&self, branch: &Branch, traits: &mut TraitsCache) -> Option<Place> {
+        let frames = &self.groups[branch.first_group?].frames;
+        let frame = frames[traits.place_in(self.table, frames)?];
+        let mut locations = IndexSet::<TextId>::from_iter(frame.location);
+        let mut stacks = HashSet::default();
+        for thread in branch.ending.iter().map(|&thread| &self.table.threads[thread]) {
+            let frames = self.table.frames(thread);
+            if stacks.insert(thread.stack) && frame.location.is_some() {
+                // A group's frames may have been renamed or hidden, but they keep their numbers.
+                let same = frames.iter().find(|own| own.number == frame.number && own.name == frame.name);
+                locations.extend(same.and_then(|own| own.location));
+            }
+        }
+        let mut positions =
+            bstr::join(", ", locations.iter().take(MAX_POSITIONS).map(|&at| basename(self.table.text(at))));
+        if locations.len() > MAX_POSITIONS {
+            positions.extend(format!(" and {} more", grouped(locations.len() - MAX_POSITIONS)).bytes());
+        }
+        Some(Place { frame, positions })
+    }
+
     /// The frames of a run that tell most, outermost first, with a mark for each gap.
-    fn fold_run(&self, run: &[&Branch], is_outermost: bool, ends_stack: bool) -> Vec<Piece> {
-        let names: Vec<_> =
-            run.iter().map(|branch| NameStyle::Short.apply(self.table.text(branch.frame.name))).collect();
-        let location = |at: usize| run[at].frame.location.map(|location| self.table.text(location));
-        let own: Vec<usize> = (0..run.len()).filter(|&at| !is_plumbing(&names[at], location(at))).collect();
-        let innermost_own = own.last().copied();
-        let mut shown = own;
+    fn fold_run(
+        &self,
+        run: &[&Branch],
+        is_outermost: bool,
+        place: Option<&Place>,
+        traits: &mut TraitsCache,
+    ) -> Vec<Piece> {
+        let mut is_own = |frame: &ThreadFrame| {
+            let traits = traits.of(self.table, frame);
+            traits.is_programs_own()
+                || traits.role == Role::SignalFrame
+                || traits.role == Role::Unnamed && !traits.is_library
+        };
+        let mut shown = Vec::from_iter((0..run.len()).filter(|&at| is_own(&run[at].frame)));
+        let innermost_own = shown.last().copied();
         if shown.len() > OUTER_SHOWN + INNER_SHOWN {
             shown.drain(OUTER_SHOWN..shown.len() - INNER_SHOWN);
         }
+        let place_in_run = place.and_then(|place| run.iter().rposition(|branch| branch.frame.name == place.frame.name));
+        shown.extend(place_in_run);
         // The library call that the program made says more than the system call that it came to.
+        let ends_stack = !run[run.len() - 1].ending.is_empty();
         shown.extend(innermost_own.map(|at| at + 1).filter(|&at| ends_stack && at < run.len()));
         shown.extend(if innermost_own.is_none() || is_outermost { 0..run.len().min(2) } else { 0..0 });
         shown.push(run.len() - 1);
         shown.sort_unstable();
         shown.dedup();
 
+        let short_name = |frame: &ThreadFrame| {
+            self.theme.fit(&NameStyle::Short.apply(self.table.text(frame.name)), PIPE_WIDTH / 3).to_vec()
+        };
+        let with_positions = |text: &[u8], place: &Place| match &place.positions[..] {
+            [] => text.to_vec(),
+            positions => with_position(text, positions),
+        };
         let mut pieces = Vec::new();
         let mut next = 0;
         for at in shown {
             let gap = if at > next { self.theme.glyph("… ", "... ") } else { "" };
             let arrow = if pieces.is_empty() || at > next { "" } else { self.theme.glyph("› ", "> ") };
-            let mut text = [arrow.as_bytes(), gap.as_bytes(), &self.theme.fit(&names[at], PIPE_WIDTH / 3)].concat();
+            let mut text = [arrow.as_bytes(), gap.as_bytes(), &short_name(&run[at].frame)].concat();
             let Branch { frame, repeats, .. } = run[at];
             if frame.address != 0 {
                 text.extend(format!(" {:#x}", frame.address).bytes());
@@ -147,12 +203,15 @@ impl ThreadReport<'_> {
                 (least, most) if least == most => text.extend(format!(" x{}", grouped(most)).bytes()),
                 (least, most) => text.extend(format!(" x{}-{}", grouped(least), grouped(most)).bytes()),
             }
-            let is_innermost = ends_stack && innermost_own == Some(at);
-            if let Some(location) = location(at).filter(|_| is_innermost) {
-                text.extend([b" (", location.rsplit_str("/").next().unwrap_or(location), b")"].concat());
-            }
-            pieces.push((if is_innermost { Emphasis::Strong } else { Emphasis::Plain }, text));
+            pieces.push(match place.filter(|_| place_in_run == Some(at)) {
+                Some(place) => (Emphasis::Strong, with_positions(&text, place)),
+                None => (Emphasis::Plain, text),
+            });
             next = at + 1;
+        }
+        // The threads have parted from others inside a library, and the program's own frame is in a row above.
+        if let Some(place) = place.filter(|place| place_in_run.is_none() && !place.positions.is_empty()) {
+            pieces.push((Emphasis::Strong, with_positions(&[b"from ", &short_name(&place.frame)[..]].concat(), place)));
         }
         pieces
     }
@@ -179,9 +238,12 @@ impl ThreadReport<'_> {
 }
 
 fn activity(threads: &[ThreadIndex], activities: &[Activity]) -> Option<Piece> {
-    if threads.iter().any(|&thread| activities[thread] == Activity::WaitsForLock) {
-        return Some((Emphasis::Alarm, b" [WAITS FOR A LOCK]".into()));
+    let any_is = |kind| threads.iter().any(|&thread| activities[thread] == kind);
+    if any_is(Activity::WaitsForLock) {
+        Some((Emphasis::Alarm, b" [WAITS FOR A LOCK]".into()))
+    } else if any_is(Activity::Waits) {
+        Some((Emphasis::Strong, b" [waiting]".into()))
+    } else {
+        (any_is(Activity::Idle) && !any_is(Activity::Other)).then(|| (Emphasis::Faint, b" [idle]".into()))
     }
-    let idle = !threads.is_empty() && threads.iter().all(|&thread| activities[thread].is_idle());
-    idle.then(|| (Emphasis::Faint, b" [idle]".into()))
 }

@@ -10,7 +10,6 @@
 
 use bstr::ByteSlice;
 
-use super::mutex::MutexRole;
 use super::text::{find_opening, split_frame_number};
 use crate::dump::{FrameText, Recorder, Runtime};
 use crate::io::text::{first_word, is_digits, parse_number};
@@ -50,10 +49,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             match frame(rest) {
                 // A count that starts again belongs to some other trace.
                 _ if number < recorder.thread.frames.len() as u64 => recorder.reach_trailer()?,
-                Some(frame) => {
-                    MutexRole::of(frame.name).record(b"", recorder)?;
-                    recorder.add_frame(frame)?;
-                }
+                Some(frame) => recorder.add_frame(frame)?,
                 None => recorder.skip(line)?,
             }
         } else if let Some((name, pid)) = process(text) {

@@ -8,7 +8,6 @@
 
 use bstr::ByteSlice;
 
-use super::mutex::MutexRole;
 use super::text::{find_opening, split_frame_number, without_column};
 use crate::dump::{FrameText, Recorder, Runtime};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number};
@@ -45,10 +44,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             match frame {
                 // A count that starts again belongs to some other trace.
                 _ if number == 0 && !recorder.thread.frames.is_empty() => recorder.reach_trailer()?,
-                Some(frame) => {
-                    MutexRole::of(frame.name).record(b"", recorder)?;
-                    recorder.add_frame(frame)?;
-                }
+                Some(frame) => recorder.add_frame(frame)?,
                 None => recorder.skip(line)?,
             }
         } else if after_frame && indented && split_line_number(text).is_some() {

@@ -8,8 +8,7 @@
 
 use bstr::ByteSlice;
 
-use super::mutex::MutexRole;
-use super::text::{find_opening, without_column};
+use super::text::{find_opening, record_lock_argument, without_column};
 use crate::dump::{FrameText, Recorder, Runtime, ThreadBuilder};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number, split_while};
 use crate::io::{Line, Lines, Position, Result};
@@ -158,10 +157,11 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     let (before, arguments, after) = split_arguments(call).unwrap_or((call, b"", b""));
     let whole = [before, after].concat();
     let name = NameStyle::Tidy.apply(&whole);
-    MutexRole::of(&name).record(arguments, recorder)?;
     let location = location.map_or(&[][..], |(_, location)| without_column(location));
     let name = if name.is_empty() { b"??" } else { &name[..] };
-    recorder.add_frame(FrameText { name, location, module: module.trim_ascii(), address: Some(address) })
+    let frame = recorder.frame(FrameText { name, location, module: module.trim_ascii(), address: Some(address) })?;
+    record_lock_argument(&frame, arguments, recorder)?;
+    recorder.push(frame)
 }
 
 /// Splits around `(NAME=VALUE, …)`. lldb puts that in place of the first brackets that it finds, which in

@@ -8,6 +8,5 @@ pub mod go;
 pub mod java;
 mod line_cache;
 pub mod lldb;
-pub mod mutex;
 pub mod py_spy;
 mod text;

@@ -2,8 +2,11 @@
 
 use bstr::ByteSlice;
 
-use crate::io::Line;
-use crate::io::text::{first_word, parse_number, split_line_number};
+use crate::dump::{Recorder, ThreadFrame};
+use crate::io::text::{first_word, parse_number, split_line_number, split_while};
+use crate::io::{Line, Result};
+use crate::simd::find_text;
+use crate::symbol::waits::Role;
 
 /// The first place in `line` where `opening` starts something that `is_header`.
 #[inline]
@@ -30,6 +33,32 @@ pub fn without_column(location: &[u8]) -> &[u8] {
         .map(|(rest, _)| rest)
         .filter(|rest| split_line_number(rest).is_some())
         .unwrap_or(location)
+}
+
+/// Takes the lock's address from the arguments that a debugger printed for a lock function. The innermost address wins,
+/// since a mutex starts with its futex. Returns whether the frame is such a function.
+pub fn record_lock_argument(frame: &ThreadFrame, arguments: &[u8], recorder: &mut Recorder<'_>) -> Result<bool> {
+    // This spares most frames the search of the table. A long name is some template that merely mentions a mutex.
+    let name = recorder.table.text(frame.name);
+    if name.len() > 64 || find_text(b"lock", name).is_none() || !matches!(recorder.traits_of(frame).role, Role::Lock(_))
+    {
+        return Ok(false);
+    }
+    let value = ["mutex=", "futex=", "rwlock="].iter().find_map(|key| {
+        let value = arguments.split_once_str(key)?.1;
+        let at_entry =
+            value.strip_prefix(key.trim_end_matches('=').as_bytes()).and_then(|rest| rest.strip_prefix(b"@entry="));
+        Some(at_entry.unwrap_or(value))
+    });
+    if let Some(value) = value.filter(|value| value.starts_with(b"0x") && recorder.thread.wait.lock.is_none()) {
+        let (address, rest) = split_while(value, |byte| byte.is_ascii_alphanumeric());
+        let label = rest.strip_prefix(b" <").and_then(|rest| {
+            let end = rest.find(">, ").or_else(|| rest.rfind_byte(b'>'))?;
+            Some(&rest[..end])
+        });
+        recorder.thread.wait.lock = Some(recorder.lock_name(address, label.unwrap_or_default())?);
+    }
+    Ok(true)
 }
 
 /// The parts of Python's `File "FILE", line N in NAME`. An exception's and `py-bt`'s have a comma after the number.

@@ -1,30 +1,29 @@
-//! From the images of a process to dumps: unwinding, naming, and the mutex that each thread waits for.
+//! From the images of a process to dumps: unwinding, naming, and the evidence of each thread's wait.
 
 use std::ops::Range;
 
 use ahash::HashMap;
 use bstr::ByteSlice;
 
-use super::futex::Mutex;
+use super::evidence::{Caller, Examiner, Finding, WaitedObject};
 use super::image::{ProcessImage, ThreadImage, ThreadMemory};
-use crate::dump::{FrameText, LockName, Owner, Recorder, ThreadFrame};
+use super::registers::SystemCall;
+use crate::dump::{Activity, FrameText, LockName, Recorder, ThreadFrame, WaitEvidence, WaitKind, judge};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped};
 use crate::io::{Position, Result};
 use crate::native::{
-    AddressSpace, FrameCache, Location, Mapping, ModuleId, ModuleKind, Modules, NativeFrame, Stop, Store, ThreadState,
-    Unwinder,
+    AddressSpace, Cpu, FrameCache, Location, Mapping, ModuleId, ModuleKind, Modules, NativeFrame, Stop, Store,
+    ThreadState, Unwinder,
 };
 use crate::profile::MAX_FRAMES;
 use crate::read::format::Symbolizing;
-use crate::read::formats::dumps::mutex::MutexRole;
-use crate::symbol::idle::Activity;
 use crate::symbol::{NameStyle, basename};
 
-/// A lock function is among so many innermost frames of a thread that waits in it.
-const MAX_LOCK_DEPTH: usize = 6;
-/// Half of what a stack may have, which leaves room for inlined calls.
-const MAX_CALLS: usize = MAX_FRAMES / 2;
+/// So many frames stay at each end of a stack that is too deep. That leaves room for the root frames of a report.
+const KEPT_AT_EACH_END: usize = MAX_FRAMES / 2 - 100;
+/// AArch64's `svc #0`.
+const SUPERVISOR_CALL: [u8; 4] = [0x01, 0x00, 0x00, 0xd4];
 
 /// By a part of a function's name, or of its module's: the tool that shows the language's own frames.
 const INTERPRETERS: [(&str, &str); 6] = [
@@ -39,10 +38,11 @@ const INTERPRETERS: [(&str, &str); 6] = [
 pub struct Dumper<'s> {
     modules: Modules<'s>,
     unwinder: Unwinder<'s>,
-    frames: FrameCache<(ThreadFrame, MutexRole)>,
+    frames: FrameCache<ThreadFrame>,
     helpers: usize,
     threads: u64,
     cut_stacks: u64,
+    shortened_stacks: u64,
     interpreters: [bool; INTERPRETERS.len()],
 }
 
@@ -51,9 +51,8 @@ struct Layout {
     space: AddressSpace,
     /// Where each file is mapped from its start, in order.
     files: Vec<(u64, ModuleId)>,
-    locks: HashMap<u64, LockName>,
-    /// By the id that a thread has in its own namespace.
-    tids: HashMap<u64, u64>,
+    /// By address, and by whether a label was looked for.
+    locks: HashMap<(u64, bool), LockName>,
 }
 
 impl<'s> Dumper<'s> {
@@ -62,11 +61,12 @@ impl<'s> Dumper<'s> {
         frames.keeps_offsets = true;
         Ok(Dumper {
             modules: Modules::new(&symbolizing.search, store)?,
-            unwinder: Unwinder::default(),
+            unwinder: Unwinder::for_whole_processes(),
             frames,
             helpers: symbolizing.threads,
             threads: 0,
             cut_stacks: 0,
+            shortened_stacks: 0,
             interpreters: Default::default(),
         })
     }
@@ -80,7 +80,7 @@ impl<'s> Dumper<'s> {
             let start = locations.len();
             if let Some(registers) = &thread.registers {
                 let memory = &ThreadMemory::new(thread, image.memory);
-                let state = ThreadState { registers: &registers.general, memory, max_frames: MAX_CALLS };
+                let state = ThreadState { registers: &registers.general, memory, max_frames: 2 * MAX_FRAMES };
                 let stop = self.unwinder.unwind(&state, &mut layout.space, &mut self.modules, &mut locations);
                 self.cut_stacks += u64::from(stop != Stop::Complete);
             }
@@ -97,14 +97,25 @@ impl<'s> Dumper<'s> {
         self.threads += stacks.len() as u64;
         self.modules.open_in_parallel(&locations, self.frames.detail, self.helpers);
 
-        recorder.table.has_seen_memory = true;
+        // A frame's module tells whose code it is, and so whether it can explain a wait.
+        recorder.table.keeps_modules = true;
+        let mut examiner = Examiner::new(image);
         recorder.set_process(&image.name, image.pid.to_string().as_bytes())?;
         for (thread, stack) in image.threads.iter().zip(stacks) {
             recorder.begin_thread(thread.tid.to_string().as_bytes(), thread.name.as_deref(), Some(thread.tid))?;
             recorder.set_state(thread.state.unwrap_or_default().as_bytes())?;
-            recorder.thread.stated = thread.took_fatal_signal.then_some(Activity::Runs);
-            let role = self.add_frames(&locations[stack], recorder)?;
-            self.add_wait(thread, role, &mut layout, recorder)?;
+            let stack = &locations[stack];
+            self.add_frames(stack, recorder)?;
+            if thread.took_fatal_signal {
+                recorder.thread.wait.kind = Some(WaitKind::Running);
+            } else if let (Some(&leaf), Some(call)) = (stack.first(), self.system_call(thread, stack)) {
+                let frames = recorder.innermost_traits();
+                let module = leaf.module.map_or(&b""[..], |module| &self.modules.get(module).path);
+                let finding = examiner.examine(thread, call, &Caller { module, frames: &frames });
+                // The search for a label takes time, and an idle thread's futex is not shown.
+                let needs_label = judge(finding.kind, &frames).activity != Activity::Idle;
+                recorder.thread.wait = self.with_lock_name(finding, needs_label, &mut layout, recorder)?;
+            }
         }
         recorder.reach_trailer()?;
         recorder.end_dump()
@@ -124,64 +135,94 @@ impl<'s> Dumper<'s> {
         }
         // A small file's first page is mapped again for each of its segments.
         files.dedup_by_key(|&mut (_, module)| module);
-        let tids = image.threads.iter().map(|thread| (thread.own_tid, thread.tid)).collect();
-        Ok(Layout { space, files, locks: HashMap::default(), tids })
+        Ok(Layout { space, files, locks: HashMap::default() })
     }
 
-    /// Gives the kind of lock function that the thread is in.
-    fn add_frames(&mut self, stack: &[Location], recorder: &mut Recorder<'_>) -> Result<MutexRole> {
-        let mut role = MutexRole::None;
-        for (index, &location) in stack.iter().enumerate() {
-            let interpreters = &mut self.interpreters;
-            let frames = self.frames.learn(location, &mut self.modules, |frame, frames| {
-                frames.push(make_frame(frame, interpreters, recorder)?);
-                Ok(())
-            })?;
-            // Only a signal leaves a frame without a call.
-            if stack.get(index + 1).is_some_and(|interrupted| !interrupted.is_return) {
-                recorder.add_frame(FrameText { name: b"<signal handler called>", ..FrameText::default() })?;
-                continue;
-            }
-            for &(mut frame, frames_role) in frames.iter().rev() {
-                frame.number = recorder.thread.frames.len() as u32;
-                if recorder.table.keeps_addresses {
-                    frame.address = location.offset;
+    fn add_frames(&mut self, stack: &[Location], recorder: &mut Recorder<'_>) -> Result<()> {
+        let mut count = 0;
+        for index in 0..stack.len() {
+            count += self.frames_at(stack, index, recorder)?.map_or(1, <[_]>::len);
+        }
+        let left_out = if count > MAX_FRAMES { KEPT_AT_EACH_END..count - KEPT_AT_EACH_END } else { 0..0 };
+        self.shortened_stacks += u64::from(!left_out.is_empty());
+
+        let mut depth = 0;
+        for (index, location) in stack.iter().enumerate() {
+            let signal_frame;
+            let frames = match self.frames_at(stack, index, recorder)? {
+                Some(frames) => frames,
+                None => {
+                    signal_frame =
+                        [recorder.frame(FrameText { name: b"<signal handler called>", ..FrameText::default() })?];
+                    &signal_frame
                 }
-                recorder.push(frame)?;
-                if index < MAX_LOCK_DEPTH && matches!(role, MutexRole::None | MutexRole::Names) {
-                    role = frames_role;
+            };
+            for &frame in frames.iter().rev() {
+                if !left_out.contains(&depth) {
+                    let address = if recorder.table.keeps_addresses { location.offset } else { frame.address };
+                    recorder.push(ThreadFrame { number: recorder.thread.frames.len() as u32, address, ..frame })?;
                 }
+                depth += 1;
             }
         }
         self.frames.count_whole_stack(stack);
-        Ok(role)
+        Ok(())
     }
 
-    fn add_wait(
+    /// The frames of one call, outermost first. `None` stands for the return from a signal handler.
+    fn frames_at(
         &mut self,
-        thread: &ThreadImage,
-        role: MutexRole,
+        stack: &[Location],
+        index: usize,
+        recorder: &mut Recorder<'_>,
+    ) -> Result<Option<&[ThreadFrame]>> {
+        // Only a signal leaves a frame without a call.
+        if stack.get(index + 1).is_some_and(|interrupted| !interrupted.is_return) {
+            return Ok(None);
+        }
+        let interpreters = &mut self.interpreters;
+        let make = |frame: NativeFrame<'_>, frames: &mut Vec<ThreadFrame>| {
+            frames.push(make_frame(frame, interpreters, recorder)?);
+            Ok(())
+        };
+        self.frames.learn(stack[index], &mut self.modules, make).map(Some)
+    }
+
+    fn system_call(&mut self, thread: &ThreadImage, stack: &[Location]) -> Option<SystemCall> {
+        let registers = thread.registers?;
+        let call = registers.call?;
+        if registers.general.cpu == Cpu::X86_64 {
+            return Some(call);
+        }
+        // A call that is to start again stands at its instruction, and any other just after it.
+        let leaf = stack.first()?;
+        match leaf.module.and_then(|module| self.modules.code_at(module, leaf.offset.checked_sub(4)?)) {
+            Some(code) => code.as_chunks().0.iter().take(2).any(|&word| word == SUPERVISOR_CALL).then_some(call),
+            None => registers.futex_wait().map(|_| call),
+        }
+    }
+
+    fn with_lock_name(
+        &mut self,
+        finding: Finding,
+        needs_label: bool,
         layout: &mut Layout,
         recorder: &mut Recorder<'_>,
-    ) -> Result<()> {
-        let Some(call) = thread.registers.and_then(|registers| registers.futex) else { return Ok(()) };
-        if role == MutexRole::LocksShared {
-            return role.record(b"", recorder);
-        }
-        let is_in_lock = role == MutexRole::Locks;
-        let owner = thread.futex.and_then(|bytes| Mutex::at(&bytes).owner(call));
-        let owner = owner.and_then(|owner| layout.tids.get(&owner));
-        if !is_in_lock && owner.is_none() {
-            return Ok(());
-        }
-        recorder.thread.waits = true;
-        recorder.thread.wait.owner = owner.map_or(Owner::Unknowable, |&tid| Owner::Tid(tid));
-        if !layout.locks.contains_key(&call.address) {
-            let label = self.label_of(call.address, layout).unwrap_or_default();
-            layout.locks.insert(call.address, recorder.lock_name(format!("{:#x}", call.address).as_bytes(), &label)?);
-        }
-        recorder.thread.wait.lock = Some(layout.locks[&call.address]);
-        Ok(())
+    ) -> Result<WaitEvidence> {
+        let lock = match finding.object {
+            None => None,
+            Some(WaitedObject::File(path)) => Some(recorder.lock_name(&path, b"")?),
+            Some(WaitedObject::Address(address)) if let Some(&known) = layout.locks.get(&(address, needs_label)) => {
+                Some(known)
+            }
+            Some(WaitedObject::Address(address)) => {
+                let label = needs_label.then(|| self.label_of(address, layout)).flatten().unwrap_or_default();
+                let name = recorder.lock_name(format!("{address:#x}").as_bytes(), &label)?;
+                layout.locks.insert((address, needs_label), name);
+                Some(name)
+            }
+        };
+        Ok(WaitEvidence { kind: finding.kind, lock, holder: finding.holder, is_timed: finding.is_timed })
     }
 
     /// `variable` or `variable+16`, as gdb writes it.
@@ -202,17 +243,21 @@ impl<'s> Dumper<'s> {
                 format!("unwinding stopped early in {stacks}, whose outer frames are missing"),
             );
         }
+        if self.shortened_stacks > 0 {
+            let note = format!(
+                "{} had more than {} frames, the limit, and lost some from the middle",
+                counted(self.shortened_stacks, "stack"),
+                grouped(MAX_FRAMES)
+            );
+            log.note_at(Position::Whole, note);
+        }
         for (_, (_, note)) in self.interpreters.iter().zip(INTERPRETERS).filter(|(is_seen, _)| **is_seen) {
             log.note_at(Position::Whole, note);
         }
     }
 }
 
-fn make_frame(
-    frame: NativeFrame<'_>,
-    interpreters: &mut [bool],
-    recorder: &mut Recorder<'_>,
-) -> Result<(ThreadFrame, MutexRole)> {
+fn make_frame(frame: NativeFrame<'_>, interpreters: &mut [bool], recorder: &mut Recorder<'_>) -> Result<ThreadFrame> {
     let module = frame.module.map_or(&b"unknown"[..], |module| match module.kind {
         ModuleKind::Jit | ModuleKind::Data => b"jit",
         ModuleKind::Vdso => b"vdso",
@@ -230,5 +275,5 @@ fn make_frame(
     let line = frame.line.map_or(String::new(), |line| format!(":{line}"));
     let location = if frame.file.is_empty() { Vec::new() } else { [frame.file, line.as_bytes()].concat() };
     let made = recorder.frame(FrameText { name: &name, location: &location, module, address: None })?;
-    Ok((ThreadFrame { address: frame.offset.unwrap_or(0), ..made }, MutexRole::of(&name)))
+    Ok(ThreadFrame { address: frame.offset.unwrap_or(0), ..made })
 }

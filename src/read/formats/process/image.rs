@@ -3,10 +3,13 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use super::futex::{BYTES_BEFORE, FutexMemory};
 use super::registers::ThreadRegisters;
-use crate::native::{Memory, MemoryCopy, Module};
+use crate::dump::Holder;
+use crate::native::{Memory, MemoryCopy, Module, ModuleKind};
+use crate::symbol::DELETED;
 
-const PAGE_SIZE: usize = 4096;
+pub const PAGE_SIZE: usize = 4096;
 /// A vdso is a few pages.
 const MAX_VDSO_SIZE: u64 = 1 << 20;
 
@@ -17,6 +20,7 @@ pub struct ProcessImage<'m> {
     /// In the order of their addresses.
     pub mappings: Vec<MappedModule>,
     pub memory: &'m dyn ProcessMemory,
+    pub system: &'m dyn System,
 }
 
 #[derive(Default)]
@@ -31,12 +35,9 @@ pub struct ThreadImage {
     /// The part of its stack that was copied while it stood still, and where that starts.
     pub stack: Vec<u8>,
     pub stack_start: u64,
-    /// What was at the address of the futex that it waits on, while all threads stood still.
-    pub futex: Option<FutexBytes>,
+    /// `None` unless it waits on a futex, and that was copied while all threads stood still.
+    pub futex: Option<FutexMemory>,
 }
-
-/// As many bytes as a mutex has.
-pub type FutexBytes = [u8; 40];
 
 pub struct MappedModule {
     pub addresses: Range<u64>,
@@ -49,15 +50,64 @@ pub trait ProcessMemory {
     /// False if not all of the bytes can be read.
     fn read(&self, address: u64, bytes: &mut [u8]) -> bool;
 
-    fn futex_of(&self, registers: &ThreadRegisters) -> Option<FutexBytes> {
+    fn word(&self, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        self.read(address, &mut word).then(|| u64::from_le_bytes(word))
+    }
+
+    /// A small lock may lie at either end of a mapping, so all but the futex itself may be missing.
+    fn around_futex(&self, address: u64) -> Option<FutexMemory> {
         let mut bytes = [0; _];
-        self.read(registers.futex?.address, &mut bytes).then_some(bytes)
+        let start = address.checked_sub(BYTES_BEFORE as u64)?;
+        if self.read(start, &mut bytes) {
+            return Some(FutexMemory { bytes });
+        }
+        bytes.fill(0);
+        for (word, offset) in bytes.chunks_mut(4).zip((0..).step_by(4)) {
+            if !self.read(start.wrapping_add(offset), word) && offset == BYTES_BEFORE as u64 {
+                return None;
+            }
+        }
+        Some(FutexMemory { bytes })
     }
 
     fn vdso(&self, addresses: &Range<u64>) -> Option<Vec<u8>> {
         let mut image = vec![0; addresses.end.saturating_sub(addresses.start).min(MAX_VDSO_SIZE) as usize];
         self.read(addresses.start, &mut image).then_some(image)
     }
+}
+
+/// What is known of the world around a process, where the holders of its locks may be.
+pub trait System {
+    /// Whether a process of another pid namespace maps this address too. An id in a lock there may be that one's.
+    fn is_shared_with_other_namespace(&self, address: u64) -> bool;
+
+    /// Whether a thread that finds its own id in the lock at this address may be waiting for a namesake, in a process
+    /// that cannot be looked for.
+    fn may_be_a_namesake(&self, _address: u64) -> bool {
+        false
+    }
+
+    /// What became of a lock's holder that is none of the process's threads.
+    fn absent_holder(&self, id: u64, address: u64) -> Holder;
+
+    /// The file that a thread waits to lock.
+    fn file_lock(&self, descriptor: i32) -> Option<FileLock>;
+}
+
+pub struct FileLock {
+    pub path: Vec<u8>,
+    /// The id of the process that holds it.
+    pub holder: Option<u64>,
+}
+
+/// The module of a file whose start is mapped at `address`. A memfd holds either a JIT's code or a whole program.
+pub fn module_of_file(path: &[u8], address: u64, memory: &dyn ProcessMemory) -> Module {
+    let mut magic = [0; 4];
+    if path.starts_with(b"/memfd:") && memory.read(address, &mut magic) && magic == object::elf::ELFMAG {
+        return Module::new(ModuleKind::DeletedFile, path.strip_suffix(DELETED).unwrap_or(path));
+    }
+    Module::of_mapped_file(path)
 }
 
 /// A thread's view: its copied stack, and behind that the process's memory, a page at a time.
@@ -79,11 +129,8 @@ impl<'a> ThreadMemory<'a> {
         if *held != Some(start) {
             *held = self.process.read(start, bytes).then_some(start);
         }
-        held.and_then(|start| MemoryCopy { start, bytes }.word(address)).or_else(|| {
-            // It lies across two pages, or in a page of which a core has only a part.
-            let mut word = [0; 8];
-            self.process.read(address, &mut word).then(|| u64::from_le_bytes(word))
-        })
+        // The word may lie across two pages, or in a page of which a core has only a part.
+        held.and_then(|start| MemoryCopy { start, bytes }.word(address)).or_else(|| self.process.word(address))
     }
 }
 

@@ -4,6 +4,7 @@
 
 pub mod core;
 mod dumper;
+mod evidence;
 mod futex;
 mod image;
 #[cfg_attr(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))), path = "elsewhere.rs")]

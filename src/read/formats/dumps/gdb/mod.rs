@@ -15,8 +15,7 @@ mod frame;
 
 use bstr::ByteSlice;
 
-use super::mutex::MutexRole;
-use super::text::{PythonFrame, find_opening, is_cut};
+use super::text::{PythonFrame, find_opening, is_cut, record_lock_argument};
 use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadBuilder, ThreadFrame};
 use crate::io::text::{first_word, is_digits, parse_number, split_at_text, split_while, words};
 use crate::io::{Line, Lines, Result};
@@ -154,7 +153,7 @@ impl Backtraces {
             self.give_up_wrapped(recorder)?;
             self.end_thread(Next::End, recorder)?;
             recorder.reach_trailer()?;
-            recorder.table.set_owner(id, address, owner)
+            recorder.set_mutex_owner(id, address, owner)
         } else {
             self.read_other(line, recorder)
         }
@@ -255,10 +254,9 @@ impl Backtraces {
         let module = frame.module().unwrap_or_default();
         let text = FrameText { name: frame.name, location, module, address: frame.address };
         let recorded = ThreadFrame { number: frame.number, ..recorder.frame(text)? };
-        let role = MutexRole::of(frame.name);
-        role.record(frame.arguments, recorder)?;
+        let may_name_a_lock = record_lock_argument(&recorded, frame.arguments, recorder)?;
         self.lacks_location = frame.tail.is_empty();
-        if role == MutexRole::None && !frame.tail.is_empty() {
+        if !may_name_a_lock && !frame.tail.is_empty() {
             let close = line.text.len() - frame.tail.len() - 1;
             self.cache.insert(line.text, close - frame.arguments.len()..close, recorded);
         }

@@ -2,11 +2,34 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::Recorder;
+use crate::dump::{Recorder, WaitKind};
 use crate::io::Result;
 use crate::io::text::{first_word, parse_number, split_while};
 use crate::json::text_of;
-use crate::symbol::idle::Activity;
+
+/// How the states in `runtime.waitReasonStrings` start. The first row that matches decides.
+const STATES: [(WaitKind, &[&str]); 5] = [
+    (WaitKind::Running, &["running", "runnable", "preempted"]),
+    (WaitKind::Lock, &["sync.Mutex", "sync.RWMutex"]),
+    (WaitKind::Result, &["chan send", "chan receive (nil chan)", "sync.WaitGroup", "synctest.", "coroutine"]),
+    (
+        WaitKind::Work,
+        &[
+            "chan receive",
+            "select",
+            "sleep",
+            "IO wait",
+            "sync.Cond",
+            "idle",
+            "finalizer wait",
+            "cleanup wait",
+            "GC sweep wait",
+            "GC scavenge wait",
+            "trace reader",
+        ],
+    ),
+    (WaitKind::Blocked, &["semacquire", "GC assist wait", "wait for GC cycle", "GC weak to strong wait"]),
+];
 
 /// Reads what stands in a header's brackets: `chan send, 12 minutes, locked to thread`.
 pub fn record_state(about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
@@ -15,16 +38,9 @@ pub fn record_state(about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
     let minutes = details.strip_prefix(b",").map(first_word).filter(|(_, unit)| unit.starts_with(b" minute"));
     recorder.thread.minutes = minutes.and_then(|(minutes, _)| parse_number(minutes)?.try_into().ok()).unwrap_or(0);
     // Tracebacks mostly hide the runtime's frames, so only the state tells that a goroutine waits.
-    let is = |states: &[&str]| states.iter().any(|known| state.starts_with_str(known));
-    if is(&["sync.Mutex", "sync.RWMutex"]) {
-        recorder.thread.waits = true;
-    } else if is(&["running", "runnable", "chan send"]) {
-        recorder.thread.stated = Some(Activity::Runs);
-    } else if is(&["chan receive", "select", "sleep", "IO wait", "sync.Cond", "sync.WaitGroup", "idle"])
-        || state.ends_with(b"(idle)")
-    {
-        recorder.thread.stated = Some(Activity::WaitsForWork);
-    }
+    let listed = STATES.iter().find(|(_, starts)| starts.iter().any(|start| state.starts_with_str(start)));
+    let is_idle_helper = state.ends_with(b"(idle)");
+    recorder.thread.wait.kind = listed.map(|&(kind, _)| kind).or(is_idle_helper.then_some(WaitKind::Work));
     Ok(())
 }
 

@@ -261,7 +261,6 @@ impl<'a> Location<'a> {
 fn add_call(call: &[u8], location: Location<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
     let Some((name, arguments)) = function(call) else { return Ok(()) };
     if name.ends_with(LOCK_SLOW) {
-        recorder.thread.waits = true;
         // A `?` after a value means that it may be wrong.
         let first = split_while(arguments, |byte| byte != b',').0;
         recorder.thread.wait.lock = parse_number(first).map(|_| recorder.lock_name(first, b"")).transpose()?;

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::entry::Entry;
 use super::monitors::{Action, Remark};
-use crate::dump::{FrameText, Owner, Recorder, Runtime};
+use crate::dump::{FrameText, Holder, Recorder, Runtime};
 use crate::io::{Input, Result};
 use crate::json;
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -101,7 +101,7 @@ fn add_thread(thread: &ThreadInfo<'_>, recorder: &mut Recorder<'_>) -> Result<()
         entry.monitors.record(Remark::new(Action::WaitsOn, lock.as_bytes(), recorder)?, recorder);
     }
     if let Some(owner) = thread.lock_owner_id.and_then(|id| u64::try_from(id).ok()) {
-        entry.monitors.set_owner(Owner::Serial(owner));
+        entry.monitors.set_owner(Holder::Serial(owner));
     }
     entry.complete(recorder);
     recorder.reach_trailer()

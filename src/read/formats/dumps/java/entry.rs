@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use memchr::{memchr, memrchr, memrchr_iter};
 
 use super::monitors::{Action, Monitors, Remark, Role, owner_in};
-use crate::dump::{Doubt, FrameText, Recorder, ThreadFrame};
+use crate::dump::{Doubt, FrameText, Recorder, ThreadFrame, WaitKind};
 use crate::io::text::{first_word, split_at_text, words};
 use crate::io::{Line, Result};
 use crate::read::formats::dumps::line_cache::LineCache;
@@ -35,6 +35,8 @@ pub struct Entry {
 impl Entry {
     pub fn set_state(&mut self, state: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
         self.monitors.is_blocked = state == b"BLOCKED";
+        self.monitors.is_timed = state == b"TIMED_WAITING";
+        recorder.thread.wait.kind = (state == b"RUNNABLE").then_some(WaitKind::Runnable);
         recorder.set_state(state)
     }
 

@@ -10,7 +10,7 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{LockName, Owner, Recorder, TextId, Wait};
+use crate::dump::{Holder, LockName, Recorder, TextId, WaitEvidence, WaitKind};
 use crate::io::Result;
 use crate::io::text::{first_word, last_word, parse_number, split_at_text, split_while};
 
@@ -58,7 +58,7 @@ impl Role {
 pub struct Remark {
     action: Action,
     lock: Option<LockName>,
-    owner: Option<Owner>,
+    owner: Option<Holder>,
     /// The object is a lock, and not a condition, a latch or a future.
     is_lock: bool,
 }
@@ -94,9 +94,10 @@ impl Remark {
 #[derive(Default)]
 pub struct Monitors {
     pub is_blocked: bool,
+    pub is_timed: bool,
     is_in_object_wait: bool,
     awaited: Option<Remark>,
-    owner: Option<Owner>,
+    owner: Option<Holder>,
     first_locked: Option<LockName>,
 }
 
@@ -122,12 +123,12 @@ impl Monitors {
     }
 
     /// Hears who has the lock that the thread waits for.
-    pub fn set_owner(&mut self, owner: Owner) {
+    pub fn set_owner(&mut self, owner: Holder) {
         self.owner = Some(owner);
     }
 
     pub fn end_thread(&mut self, recorder: &mut Recorder<'_>) {
-        let Monitors { is_blocked, is_in_object_wait, awaited, owner, first_locked } = std::mem::take(self);
+        let Monitors { is_blocked, is_timed, is_in_object_wait, awaited, owner, first_locked } = std::mem::take(self);
         let thread = &mut recorder.thread;
         // Where the dump does not say which monitor `Object.wait` has let go of, it is the innermost that is locked.
         let lock = awaited.and_then(|remark| remark.lock).or(first_locked.filter(|_| is_in_object_wait));
@@ -137,9 +138,9 @@ impl Monitors {
             thread.held.retain(|&held| held != lock.address);
         }
         let wants_lock = |remark: Remark| remark.action == Action::WaitsToLock || remark.is_lock || owner.is_some();
-        thread.waits = is_blocked || !is_in_object_wait && awaited.is_some_and(wants_lock);
-        if thread.waits {
-            thread.wait = Wait { lock, owner: owner.unwrap_or_default() };
+        if is_blocked || !is_in_object_wait && awaited.is_some_and(wants_lock) {
+            let holder = owner.unwrap_or_default();
+            thread.wait = WaitEvidence { kind: Some(WaitKind::Lock), lock, holder, is_timed: Some(is_timed) };
         }
     }
 }
@@ -156,7 +157,7 @@ fn split_object(text: &[u8]) -> (Option<&[u8]>, &[u8]) {
 }
 
 /// From `owned by "x" Id=22`, `owned by "x" t@22`, `owned by x id=22`, `owned by "x"` or `, owner #22`.
-pub fn owner_in(text: &[u8], recorder: &mut Recorder<'_>) -> Result<Option<Owner>> {
+pub fn owner_in(text: &[u8], recorder: &mut Recorder<'_>) -> Result<Option<Holder>> {
     let Some((_, owner)) = split_at_text(text, "owned by ").or_else(|| split_at_text(text, ", owner ")) else {
         return Ok(None);
     };
@@ -166,8 +167,8 @@ pub fn owner_in(text: &[u8], recorder: &mut Recorder<'_>) -> Result<Option<Owner
     };
     let serial = parse_number(split_while(id, |byte| !byte.is_ascii_digit()).1);
     Ok(Some(match (recorder.optional_text(name.trim_ascii())?, serial) {
-        (Some(name), _) => Owner::Named { name, serial },
-        (None, serial) => serial.map_or(Owner::NotStated, Owner::Serial),
+        (Some(name), _) => Holder::Named { name, serial },
+        (None, serial) => serial.map_or(Holder::NotStated, Holder::Serial),
     }))
 }
 

@@ -17,6 +17,7 @@ const NT_PRSTATUS: u32 = 1;
 const NT_PRPSINFO: u32 = 3;
 const NT_AUXV: u32 = 6;
 const NT_FILE: u32 = 0x4649_4c45;
+const AT_PHDR: u64 = 3;
 const AT_ENTRY: u64 = 9;
 const AT_SYSINFO_EHDR: u64 = 33;
 
@@ -50,6 +51,8 @@ pub struct Notes {
     pub files: Vec<MappedFile>,
     /// Where the program started.
     pub entry: u64,
+    /// Where the program's table of segments is, which is in its first page.
+    pub program_headers: u64,
     pub vdso: Option<u64>,
     pub are_cut: bool,
 }
@@ -131,6 +134,7 @@ impl Notes {
                 let pairs = words(body);
                 let value_of = |key| pairs.as_chunks().0.iter().find(|[own, _]| *own == key).map(|&[_, value]| value);
                 self.entry = value_of(AT_ENTRY).unwrap_or(0);
+                self.program_headers = value_of(AT_PHDR).unwrap_or(0);
                 self.vdso = value_of(AT_SYSINFO_EHDR);
             }
             _ => {

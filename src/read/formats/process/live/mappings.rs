@@ -9,13 +9,16 @@ use ahash::HashMap;
 use super::procfs::Process;
 use crate::native::{Container, Module, ModuleKind, path_of};
 use crate::read::common::maps::MapsLine;
-use crate::read::formats::process::image::{MappedModule, ProcessMemory};
+use crate::read::formats::process::image::{MappedModule, ProcessMemory, module_of_file};
 
 pub fn of(process: &Process, container: Option<Container>) -> Vec<MappedModule> {
     let mut files = HashMap::default();
     for line in process.maps.iter().filter(|line| line.is_executable && line.path.starts_with(b"/")) {
         files.entry((&line.path, line.inode)).or_insert_with(|| {
-            let module = Module::of_mapped_file(&line.path);
+            let is_start =
+                |other: &&MapsLine| other.offset == 0 && (other.inode, &other.path) == (line.inode, &line.path);
+            let start = process.maps.iter().find(is_start).unwrap_or(line).addresses.start;
+            let module = module_of_file(&line.path, start, process);
             let container = container.as_ref().map(|container| container.file_system.clone());
             Module { file: find_file(line, &module, process), container, ..module }
         });
@@ -49,7 +52,10 @@ fn find_file(line: &MapsLine, module: &Module, process: &Process) -> Option<Path
     let can_be_read = |place: &PathBuf| place.is_file() && File::open(place).is_ok();
     let is_program = fs::read_link(process.path("exe")).is_ok_and(|program| program == path_of(&line.path));
     let by_path = Some(in_root.clone()).filter(|_| module.kind == ModuleKind::File);
-    by_path.clone().filter(is_mapped_file).or_else(|| {
-        [Some(by_address), is_program.then(|| process.path("exe")), by_path].into_iter().flatten().find(can_be_read)
-    })
+    // A file with no name, such as a memfd, may still be open.
+    let open_files = || fs::read_dir(process.path("fd")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_same_name = |link: &PathBuf| fs::read_link(link).is_ok_and(|name| name == path_of(&line.path));
+    let by_descriptor = || open_files().find(|link| is_same_name(link) && is_mapped_file(link));
+    let others = [Some(by_address), is_program.then(|| process.path("exe")), by_path.clone()];
+    by_path.filter(is_mapped_file).or_else(|| others.into_iter().flatten().find(can_be_read)).or_else(by_descriptor)
 }

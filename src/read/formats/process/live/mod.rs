@@ -1,6 +1,7 @@
 //! Dumps of a running process. It stands still only while its registers and stacks are copied.
 
 mod mappings;
+mod neighbours;
 mod procfs;
 mod snapshot;
 mod tracer;
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use super::dumper::Dumper;
 use super::image::{MappedModule, ProcessImage};
-use crate::dump::{Doubt, Recorder};
+use crate::dump::{Doubt, DumpSource, Recorder};
 use crate::io::text::listed;
 use crate::io::{Error, Position, Result};
 use crate::native::{Containers, Store};
@@ -32,6 +33,7 @@ pub fn read(
     let store = Store::default();
     let mut containers = Containers::default();
     let mut dumper = Dumper::new(symbolizing, &store)?;
+    recorder.table.source = DumpSource::LiveProcess;
     let mut is_first = true;
     while is_first || wait_for_next() {
         match capture(pid, &mut containers)? {
@@ -98,7 +100,7 @@ impl Capture {
             [format!("{} \"", thread.tid).as_bytes(), thread.name.as_deref().unwrap_or_default(), b"\""].concat()
         }));
         if !late.is_empty() {
-            recorder.table.doubts.insert(Doubt::UnexplainedWait);
+            recorder.table.doubts.insert(Doubt::NotAllStopped);
             let note = format!(
                 "these threads did not stop with the others, as in a wait for a disk or in vfork: {}",
                 listed(&late)
@@ -106,7 +108,7 @@ impl Capture {
             recorder.log().note_at(Position::Whole, note);
         }
         if !is_consistent {
-            recorder.table.doubts.insert(Doubt::UnreadFrames);
+            recorder.table.doubts.insert(Doubt::NotAllStopped);
             let note = "its memory took over a second to copy, so it was let go early, and no lock's owner was read";
             recorder.log().note_at(Position::Whole, note);
         }
@@ -117,7 +119,14 @@ impl Capture {
             let note = format!("it is stopped, as by SIGSTOP or Ctrl-Z; `kill -CONT {}` lets it run", process.pid);
             recorder.log().note_at(Position::Whole, note);
         }
-        let image = ProcessImage { pid: process.pid as u64, name: process.name(), threads, mappings, memory: &process };
+        let image = ProcessImage {
+            pid: process.pid as u64,
+            name: process.name(),
+            threads,
+            mappings,
+            memory: &process,
+            system: &process,
+        };
         dumper.add(&image, recorder)
     }
 }

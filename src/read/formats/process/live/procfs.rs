@@ -1,10 +1,12 @@
 //! What `/proc` tells of a process.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use ahash::HashMap;
 use bstr::ByteSlice;
 use nix::errno::Errno;
 use nix::sys::signal::kill;
@@ -27,6 +29,8 @@ pub struct Process {
     pub maps: Vec<MapsLine>,
     /// A signal had stopped it before the tool came.
     pub was_stopped: bool,
+    /// The process that holds the file of each descriptor that has been asked about.
+    pub file_holders: RefCell<HashMap<i32, Option<u64>>>,
     /// It stays with the program that ran when it was opened, and reads as empty once that is gone.
     memory: File,
     /// The kernel writes a new auxiliary vector for each program.
@@ -53,10 +57,24 @@ pub fn state(tid: i32) -> Option<u8> {
 
 /// Sorted; none if the process has ended.
 pub fn thread_ids(pid: i32) -> Vec<i32> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    numbers_in(&format!("/proc/{pid}/task"))
+}
+
+pub fn process_ids() -> Vec<i32> {
+    numbers_in("/proc")
+}
+
+/// The entries of a folder that are numbers, sorted.
+fn numbers_in(folder: &str) -> Vec<i32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut ids = Vec::from_iter(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()));
     ids.sort_unstable();
     ids
+}
+
+/// The id that a thread has in its own pid namespace.
+pub fn own_id(tid: i32) -> Option<u64> {
+    innermost_id(&fs::read(format!("/proc/{tid}/status")).ok()?)
 }
 
 fn name_of(pid: i32, tid: i32) -> Option<Vec<u8>> {
@@ -113,6 +131,12 @@ fn stat_field(tid: i32, number: usize) -> Option<u64> {
     parse_decimal(words(text.rsplit_once_str(")")?.1).nth(number - 3)?)
 }
 
+/// In clock ticks since the machine started.
+pub fn start_time(tid: i32) -> Option<u64> {
+    const START_TIME_FIELD: usize = 22;
+    stat_field(tid, START_TIME_FIELD)
+}
+
 fn is_kernel_thread(pid: i32) -> bool {
     const FLAGS_FIELD: usize = 9;
     const PF_KTHREAD: u64 = 0x0020_0000;
@@ -161,7 +185,15 @@ impl Process {
         let maps = fs::read(format!("/proc/{living_thread}/maps"))?;
         let maps = Vec::from_iter(maps.lines().filter_map(MapsLine::parse));
         let was_stopped = state(living_thread) == Some(b'T');
-        Ok(Process { pid, living_thread, maps, was_stopped, memory, auxiliary_vector })
+        Ok(Process {
+            pid,
+            living_thread,
+            maps,
+            was_stopped,
+            file_holders: RefCell::default(),
+            memory,
+            auxiliary_vector,
+        })
     }
 
     /// Whether the program that ran when the process was opened still does.
@@ -192,13 +224,17 @@ impl Process {
         before.last().filter(|line| line.addresses.contains(&address))
     }
 
+    /// Whether it is in another pid namespace than the tool.
+    pub fn has_own_ids(&self) -> bool {
+        fs::read_link(self.path("ns/pid")).ok() != fs::read_link("/proc/self/ns/pid").ok()
+    }
+
     /// Gives each thread its name, and its id in the process's own namespace.
     pub fn add_names(&self, threads: &mut [ThreadImage]) {
-        let own_id = |tid| innermost_id(&fs::read(format!("/proc/{tid}/status")).ok()?);
-        let has_own_ids = fs::read_link(self.path("ns/pid")).ok() != fs::read_link("/proc/self/ns/pid").ok();
+        let has_own_ids = self.has_own_ids();
         for thread in threads {
             thread.name = name_of(self.pid, thread.tid as i32);
-            thread.own_tid = has_own_ids.then(|| own_id(thread.tid)).flatten().unwrap_or(thread.tid);
+            thread.own_tid = has_own_ids.then(|| own_id(thread.tid as i32)).flatten().unwrap_or(thread.tid);
         }
     }
 }
@@ -210,7 +246,7 @@ pub fn registers_while_blocked(tid: i32) -> Option<ThreadRegisters> {
     let mut general = Registers::unknown(CPU);
     general.set(CPU.instruction_pointer(), Some(last.next()??));
     general.set(CPU.stack_pointer(), Some(last.next()??));
-    Some(ThreadRegisters { general, thread_pointer: None, futex: None })
+    Some(ThreadRegisters { general, thread_pointer: None, call: None })
 }
 
 impl ProcessMemory for Process {

@@ -68,8 +68,8 @@ fn copy_threads(stopped: StoppedThreads, process: &Process) -> Copies {
         let mut stack = vec![0; (addresses.end - addresses.start) as usize];
         process.read_some(addresses.start, &mut stack);
         let futex = registers
-            .futex
-            .and_then(|call| *futexes.entry(call.address).or_insert_with(|| process.futex_of(&registers)));
+            .futex_wait()
+            .and_then(|wait| *futexes.entry(wait.address).or_insert_with(|| process.around_futex(wait.address)));
         let stack_start = addresses.start;
         ThreadImage { tid: tid as u64, registers: Some(registers), stack, stack_start, futex, ..ThreadImage::default() }
     };

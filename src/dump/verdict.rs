@@ -1,0 +1,266 @@
+//! The one place that decides what a thread is doing, for text dumps, live processes and cores alike.
+//!
+//! A thread is idle only where something shows that it waits for work. Any other wait is reported as one, so a lock
+//! that is not known here can hide no hang.
+
+use super::{Doubt, LockName, TextId, ThreadIndex};
+use crate::symbol::waits::{FrameTraits, Role, WAIT_DEPTH};
+
+/// So many of the program's own callers are looked at for a name that suggests a lock.
+const CALLERS_WITH_A_SAY: usize = 3;
+
+/// What a reader knows of a thread's wait apart from its frames, from memory or from the runtime's own statement.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct WaitEvidence {
+    pub kind: Option<WaitKind>,
+    /// The address that it waits on.
+    pub lock: Option<LockName>,
+    pub holder: Holder,
+    /// `None` leaves it to the names of the frames.
+    pub is_timed: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WaitKind {
+    /// It runs, whatever its frames suggest.
+    Running,
+    /// Java's `RUNNABLE`: it may be in a poll, but it is not parked or blocked.
+    Runnable,
+    /// It is in a system call that reads, writes or does other work.
+    SystemCall,
+    /// It sleeps, polls or receives. Its callers may still show that this serves something else.
+    Work,
+    /// It waits for the holder to end.
+    Join,
+    Lock,
+    /// It waits for a result or for room.
+    Result,
+    /// It is in a futex or a semaphore, which only its frames can explain.
+    Blocked,
+}
+
+/// What a waiter's own entry says of who holds its lock.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Holder {
+    #[default]
+    NotStated,
+    Tid(u64),
+    Serial(u64),
+    /// The name counts only in a dump whose threads have no serial numbers.
+    Named {
+        name: TextId,
+        serial: Option<u64>,
+    },
+    /// The runtime itself reports this edge as part of a deadlock.
+    InReportedCycle(ThreadIndex),
+    EndedThread(u64),
+    OtherProcess(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// It is known to wait for work.
+    Idle,
+    WaitsForLock,
+    /// It is in any other wait.
+    Waits,
+    /// It runs, reads or writes, or it holds a lock that has waiters.
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Verdict {
+    pub activity: Activity,
+    /// A frame takes a lock with a time limit.
+    pub takes_timed_lock: bool,
+    /// A lock function sleeps on a condition variable, and tries again when that times out.
+    pub retries_after_timeout: bool,
+    /// Why the thread may be part of a deadlock though it does not seem to wait.
+    pub doubt: Option<Doubt>,
+}
+
+/// `frames` are the whole stack, leaf first.
+pub fn judge(kind: Option<WaitKind>, frames: &[FrameTraits]) -> Verdict {
+    let signal = frames.iter().position(|frame| frame.role == Role::SignalFrame);
+    let near = &frames[..signal.unwrap_or(frames.len()).min(WAIT_DEPTH)];
+    let mut activity = activity_of(kind, near);
+    if let Some(signal) = signal {
+        let interrupted = &frames[signal + 1..];
+        let interrupted = activity_of(None, &interrupted[..interrupted.len().min(WAIT_DEPTH)]);
+        let returns_to_a_wait = matches!(interrupted, Activity::WaitsForLock | Activity::Waits);
+        // The code under a handler has not finished, and may hold anything.
+        if activity == Activity::Idle
+            || activity == Activity::Other && returns_to_a_wait && kind != Some(WaitKind::Running)
+        {
+            activity = Activity::Waits;
+        }
+    }
+    let is_lock = activity == Activity::WaitsForLock;
+    Verdict {
+        activity,
+        takes_timed_lock: is_lock && near.iter().any(|frame| frame.is_timed),
+        retries_after_timeout: is_lock && kind != Some(WaitKind::Lock) && has(near, Role::Condition),
+        doubt: if activity == Activity::Other && kind.is_none() { doubt_about_running(near) } else { None },
+    }
+}
+
+fn has(frames: &[FrameTraits], role: Role) -> bool {
+    frames.iter().any(|frame| frame.role == role)
+}
+
+fn activity_of(kind: Option<WaitKind>, near: &[FrameTraits]) -> Activity {
+    let (wait_code, callers) = near.split_at(near.iter().take_while(|frame| frame.is_wait_code()).count());
+    match kind {
+        Some(WaitKind::Running) => return Activity::Other,
+        Some(WaitKind::Lock) => return Activity::WaitsForLock,
+        Some(WaitKind::Runnable) if innermost_role(near) == Some(Role::Sleep) => return Activity::Idle,
+        Some(WaitKind::Runnable) => return Activity::Other,
+        _ => {}
+    }
+    if near.iter().any(|frame| matches!(frame.role, Role::Lock(_))) {
+        return Activity::WaitsForLock;
+    }
+    let is_asleep = match kind {
+        Some(kind) => kind != WaitKind::SystemCall,
+        None => innermost_role(near).is_some_and(sleeps),
+    };
+    if !is_asleep {
+        return Activity::Other;
+    }
+    let awaits_work = matches!(kind, Some(WaitKind::Work | WaitKind::Join));
+    if !awaits_work && waits_for_initialiser(wait_code) {
+        return Activity::WaitsForLock;
+    }
+    let has_other_reason = kind == Some(WaitKind::Result)
+        || has(near, Role::AwaitsResult)
+        || has(&callers[..callers.len().min(CALLERS_WITH_A_SAY)], Role::NamedLikeALock)
+        || may_wait_for_gil(wait_code, callers);
+    if !has_other_reason && ends_in_wait_for_work(awaits_work, wait_code) { Activity::Idle } else { Activity::Waits }
+}
+
+/// The role of the innermost frame that says anything. Past the first frame, `syscall` is only a wrapper.
+fn innermost_role(frames: &[FrameTraits]) -> Option<Role> {
+    frames.iter().map(|frame| frame.role).find(|role| !matches!(role, Role::Wrapper | Role::Unnamed))
+}
+
+fn sleeps(role: Role) -> bool {
+    use Role::{AwaitsResult, Blocks, Condition, Initialiser, Join, KernelIdle, RawSystemCall, Sleep};
+    matches!(role, AwaitsResult | Blocks | Condition | Initialiser | Join | KernelIdle | RawSystemCall | Sleep)
+}
+
+/// The thread that runs an initialiser has that frame too, so the wait must come straight from it.
+fn waits_for_initialiser(wait_code: &[FrameTraits]) -> bool {
+    let is_other_wait = |role| matches!(role, Role::Sleep | Role::Join | Role::AwaitsWork | Role::AwaitsResult);
+    // The code with no name may be the program's, and a condition variable may then be its own.
+    let is_unknown_code = |frame: &FrameTraits| frame.role == Role::Unnamed && !frame.is_library;
+    let Some(at) = wait_code.iter().position(|frame| frame.role == Role::Initialiser) else { return false };
+    let inner = &wait_code[..at];
+    !inner.iter().any(|frame| is_other_wait(frame.role))
+        && !(has(inner, Role::Condition) && inner.iter().any(is_unknown_code))
+}
+
+/// A stripped CPython has no name for the function that takes the GIL, which waits on a condition variable.
+fn may_wait_for_gil(wait_code: &[FrameTraits], callers: &[FrameTraits]) -> bool {
+    let mut outermost = wait_code.iter().rev().map(|frame| frame.role);
+    let is_called_by_interpreter = callers.first().is_some_and(|frame| frame.role == Role::Interpreter);
+    is_called_by_interpreter && outermost.find(|&role| role != Role::Unnamed) == Some(Role::Condition)
+}
+
+/// Each layer of a wait can be built on any other, as a park on a condition variable, so the outermost one counts.
+fn ends_in_wait_for_work(is_stated: bool, wait_code: &[FrameTraits]) -> bool {
+    let mut awaits_work = is_stated;
+    let mut is_explained_by_frame = false;
+    for frame in wait_code {
+        match frame.role {
+            Role::Condition | Role::Join | Role::Sleep | Role::AwaitsWork | Role::KernelIdle => {
+                awaits_work = true;
+                is_explained_by_frame = true;
+            }
+            // A park below every other frame is only how the stated wait is done.
+            Role::Blocks if is_explained_by_frame => awaits_work = false,
+            _ => {}
+        }
+    }
+    awaits_work
+}
+
+/// A thread that seems to run may be spinning on a lock, or be in a wait whose frames have no names.
+fn doubt_about_running(near: &[FrameTraits]) -> Option<Doubt> {
+    if near.first().is_some_and(|leaf| leaf.role == Role::Unnamed) {
+        return Some(Doubt::UnreadFrames);
+    }
+    let mut own = near.iter().filter(|frame| frame.is_programs_own());
+    own.next().is_some_and(|frame| frame.role == Role::NamedLikeALock).then_some(Doubt::MayBeSpinning)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Activity::{Idle, Other, Waits, WaitsForLock};
+    use super::*;
+
+    fn verdict(kind: Option<WaitKind>, stack: &str) -> Verdict {
+        judge(kind, &Vec::from_iter(stack.split(" < ").map(|frame| FrameTraits::of_text(frame.as_bytes()))))
+    }
+
+    #[test]
+    fn frames_alone_give_each_kind_of_thread() {
+        let cases = [
+            ("futex_wait < pthread_cond_wait < next_job < main", Idle),
+            ("?? < pthread_cond_wait < main", Idle),
+            ("epoll_wait < WaitLatch < CheckpointerMain", Idle),
+            ("syscall < std::thread::park < std::sync::mpmc::list::Channel<T>::recv < serve", Idle),
+            ("sem_wait < uv_sem_wait < node::inspector::(anonymous namespace)::StartIoThreadMain", Idle),
+            ("nanosleep < load_tariffs < pthread_once < main", Idle),
+            ("pthread_cond_wait < load_tariffs < pthread_once < main", Idle),
+            ("futex_wait < __pthread_once_slow < main", WaitsForLock),
+            ("syscall < g_cond_wait < g_once_impl < main", WaitsForLock),
+            ("pthread_cond_timedwait < take_gil < _PyEval_EvalFrameDefault", WaitsForLock),
+            ("epoll_wait < WaitLatch < ProcSleep < heap_update", WaitsForLock),
+            ("pthread_spin_lock < take_spinlock < main", WaitsForLock),
+            ("futex_wait < __pthread_mutex_cond_lock < pthread_cond_wait < main", WaitsForLock),
+            ("syscall < main", Waits),
+            ("syscall < std::thread::park < main", Waits),
+            ("sem_wait < main", Waits),
+            ("pthread_cond_wait < Parker::park < Unsafe_Park < [jit]", Waits),
+            ("pthread_cond_wait < std::__1::future<int>::get < main", Waits),
+            ("nanosleep < take_spinlock < main", Waits),
+            ("pthread_cond_timedwait < [python3] < _PyEval_EvalFrameDefault", Waits),
+            ("nanosleep < on_alarm < <signal handler called> < main", Waits),
+            ("count < <signal handler called> < pthread_mutex_lock < main", Waits),
+            ("count < <signal handler called> < epoll_wait < main", Other),
+            ("read < main", Other),
+            ("pthread_mutex_unlock < main", Other),
+            ("parse < tokio::runtime::Runtime::block_on < main", Other),
+        ];
+        for (stack, activity) in cases {
+            assert_eq!(verdict(None, stack).activity, activity, "{stack}");
+        }
+    }
+
+    #[test]
+    fn evidence_outranks_names_and_callers_refine_it() {
+        let cases = [
+            (WaitKind::Work, "[app] < [app]", Idle),
+            (WaitKind::Work, "runtime.gopark < main.worker", Idle),
+            (WaitKind::Work, "runtime.gopark < main.(*Gate).Lock", Waits),
+            (WaitKind::Blocked, "[app] < [app]", Waits),
+            (WaitKind::Blocked, "[libc.so.6] < pthread_cond_wait < [app]", Idle),
+            (WaitKind::Lock, "[libc.so.6] < pthread_cond_wait < [app]", WaitsForLock),
+            (WaitKind::Join, "[libc.so.6] < [app]", Idle),
+            (WaitKind::SystemCall, "syscall < main", Other),
+            (WaitKind::Runnable, "java.util.concurrent.locks.ReentrantLock.lock < Shop.main", Other),
+            (WaitKind::Running, "pause < main", Other),
+        ];
+        for (kind, stack, activity) in cases {
+            assert_eq!(verdict(Some(kind), stack).activity, activity, "{kind:?} {stack}");
+        }
+    }
+
+    #[test]
+    fn a_running_thread_casts_doubt_only_if_it_may_be_in_a_lock() {
+        assert!(verdict(None, "take_spinlock < main").doubt == Some(Doubt::MayBeSpinning));
+        assert!(verdict(None, "?? < main").doubt == Some(Doubt::UnreadFrames));
+        assert!(verdict(None, "parse < main").doubt.is_none());
+        assert!(verdict(Some(WaitKind::SystemCall), "[app] < [app]").doubt.is_none());
+    }
+}

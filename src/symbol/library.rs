@@ -1,0 +1,58 @@
+//! Telling a program's own frames from those of its language's runtime, standard library and locking libraries.
+
+use bstr::ByteSlice;
+
+use super::basename;
+
+/// How the canonical names of such functions start.
+const NAME_PREFIXES: &str = "
+    std:: core:: alloc:: gnu_cxx:: cxxabiv1:: boost:: absl:: Absl parking_lot lock_api:: crossbeam tokio:: mio:: rayon_core::
+    java. javax. jdk. sun. com.sun. kotlin.
+    runtime. runtime/ internal/ sync. sync/ syscall. time. os. os/ io. bufio. net. net/ context. crypto/ database/sql.
+    futex_ lll_ pthread_";
+
+/// Parts of the paths of their sources.
+const FOLDERS: &str = "
+    /usr/include/ /usr/lib/gcc/ /include/c++/ libstdc++-v3/ /libcxx/
+    sysdeps/ nptl/ libio/ stdio-common/ csu/ glibc- malloc/malloc.c malloc/arena.c musl- ../src_musl/
+    /rustc/ library/std/ library/core/ library/alloc/ /.cargo/registry/ /rust/deps/";
+
+/// The modules of Python's standard library in which threads start and wait. py-spy prints no more of their paths.
+const PYTHON_MODULES: &str = "
+    threading.py queue.py selectors.py socket.py socketserver.py subprocess.py ssl.py runpy.py contextlib.py
+    concurrent/ multiprocessing/ asyncio/ logging/ importlib/ <frozen";
+
+/// How the file names of the C library start, in glibc and musl.
+const C_LIBRARIES: &str = "libc.so libc-2. libc.musl libpthread ld-linux ld-2. ld-musl";
+const OTHER_MODULES: &str = "libstdc++ libc++ libgcc_s libm.so librt libabsl libglib- libsystem_ libdyld";
+
+fn starts_with_any(text: &[u8], prefixes: &str) -> bool {
+    prefixes.split_ascii_whitespace().any(|prefix| text.starts_with_str(prefix))
+}
+
+pub fn is_c_library(module: &[u8]) -> bool {
+    starts_with_any(basename(module), C_LIBRARIES)
+}
+
+/// The name of the module that a position is in, if it is in a Python file: `queue`, of `/usr/lib/python3/queue.py:171`.
+pub(super) fn python_module(position: &[u8]) -> Option<&[u8]> {
+    let file = basename(position);
+    let (module, rest) = file.rsplit_once_str(".py")?;
+    matches!(rest, [] | [b':', ..]).then_some(module)
+}
+
+/// `printed` is the name as the input has it. `position` and `module` are empty where they are not known.
+pub(super) fn is_library_frame(printed: &[u8], canonical: &[u8], position: &[u8], module: &[u8]) -> bool {
+    if python_module(position).is_some() || position.starts_with(b"<frozen") {
+        let is_installed = position.contains_str("/lib/python") && !position.contains_str("-packages/");
+        return is_installed || starts_with_any(position, PYTHON_MODULES);
+    }
+    // C and C++ reserve the names that start with an underscore. A mangled name only seems to.
+    let is_reserved = printed.starts_with(b"_") && !super::is_mangled(printed) || printed.starts_with(b"::_");
+    is_reserved
+        || starts_with_any(canonical, NAME_PREFIXES)
+        || canonical.contains_str("$$Lambda")
+        || FOLDERS.split_ascii_whitespace().any(|folder| position.contains_str(folder))
+        || is_c_library(module)
+        || starts_with_any(basename(module), OTHER_MODULES)
+}
