@@ -20,7 +20,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - run: sudo apt-get update -q && sudo apt-get install -qy gdb
+      - run: sudo apt-get update -q && sudo apt-get install -qy gdb g++ musl-tools libabsl-dev libglib2.0-dev python3-dev pkg-config
       - run: .ci/run
 
   macos:

@@ -136,8 +136,6 @@ impl Tool for PstackGroup {
         table.keeps_modules = judges_waits;
         self.read(&mut table, log)?;
 
-        // The digests of one dump are those of its printed names, since scripts keep them.
-        grouping.ignores_class_numbers = self.names.is_none() && (kind != Report::Text || table.dumps() > 1);
         let mut threads = self.choose_threads(&mut table)?;
         if !filters.is_empty() {
             threads = filter_threads(&table, threads, &filters)?;
@@ -150,7 +148,10 @@ impl Tool for PstackGroup {
         if self.select.skip_idle {
             threads.retain(|&thread| activities[thread] != Activity::Idle);
         }
-        let groups = grouping.group(&mut table, &threads)?;
+        let groups = match kind {
+            Report::Text if table.dumps() == 1 => grouping.group_with_printed_keys(&mut table, &threads)?,
+            _ => grouping.group(&mut table, &threads)?,
+        };
 
         let names_dumps = table.dumps() > 1 && !self.stuck;
         let theme = self.common.theme(&output);
@@ -190,7 +191,7 @@ impl PstackGroup {
         Ok(Grouping {
             by: self.by,
             tells_unknown_apart: kind == Report::Tree,
-            ignores_class_numbers: false,
+            ignores_class_numbers: self.names.is_none(),
             names: self.names,
             focus: tests("--focus", &self.focus)?,
             hide: tests("--hide", &self.hide)?,
@@ -243,7 +244,7 @@ impl PstackGroup {
         if self.common.stats {
             let kept = grouped(groups.iter().map(|group| group.threads.len()).sum::<usize>());
             let dumps = counted(table.dumps(), "dump");
-            let groups = counted(groups.len(), "group");
+            let groups = counted(groups.iter().filter(|group| !group.threads.is_empty()).count(), "group");
             log.add_stats(format!("read: {read} in {dumps}\nkept: {kept} in {groups}\n").as_bytes());
         }
         let Some(locks) = locks else { return Ok(()) };
@@ -310,6 +311,9 @@ fn explain(doubt: Doubt) -> &'static str {
         Doubt::MissingThreads => "threads may be missing from the dump, so a deadlock cannot be ruled out",
         Doubt::VirtualThreads => {
             "virtual threads are in use and are not in this dump, so a deadlock among them cannot be ruled out; `jcmd PID Thread.dump_to_file FILE` has them"
+        }
+        Doubt::WaitsNotShown => {
+            "this kind of dump shows no waits on channels, so a deadlock cannot be ruled out; `?debug=2` has them"
         }
         Doubt::LocksNotShown => {
             "this kind of dump shows no locks, so a deadlock cannot be ruled out; --stuck over several dumps shows who has not moved"

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ahash::RandomState;
+use ahash::{HashMap, RandomState};
 use indexmap::IndexMap;
 
 use super::{Runtime, StackId, TextId, ThreadFrame, ThreadIndex, ThreadTable};
@@ -65,6 +65,23 @@ impl Grouping {
             }
         }
         Ok(groups.into_values().collect())
+    }
+
+    /// The same groups, for the report whose digests scripts keep. Those are digests of the names as they were printed,
+    /// and depend on the other groups too. So this gives a group for each stack as printed. The first of those that
+    /// differ only in the numbers of generated classes has all their threads, and the others have none.
+    pub fn group_with_printed_keys(&mut self, table: &mut ThreadTable, threads: &[ThreadIndex]) -> Result<Vec<Group>> {
+        let joined = self.group(table, threads)?;
+        if !self.ignores_class_numbers || !table.threads.iter().any(|thread| thread.runtime == Runtime::Java) {
+            return Ok(joined);
+        }
+        self.ignores_class_numbers = false;
+        let as_printed = self.group(table, threads);
+        self.ignores_class_numbers = true;
+        let mut by_first_thread = HashMap::from_iter(joined.into_iter().map(|group| (group.threads[0], group.threads)));
+        let with_all_threads =
+            |group: Group| Group { threads: by_first_thread.remove(&group.threads[0]).unwrap_or_default(), ..group };
+        Ok(as_printed?.into_iter().map(with_all_threads).collect())
     }
 
     /// A group with no threads yet; `None` if the stack is out of focus.

@@ -238,6 +238,16 @@ impl<'a> Recorder<'a> {
         self.end_threads(1)
     }
 
+    /// Ends the current thread, and adds one more with its stack for each id.
+    pub fn end_thread_and_alike(&mut self, ids: impl Iterator<Item = TextId>) -> Result<()> {
+        for id in ids {
+            let next = ThreadBuilder { id: Some(id), ..self.thread.clone() };
+            self.end_thread()?;
+            self.thread = next;
+        }
+        self.end_thread()
+    }
+
     /// Ends the current thread, which stands for `count` that are all the same.
     pub fn end_threads(&mut self, count: usize) -> Result<()> {
         if !self.in_thread() {

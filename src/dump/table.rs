@@ -212,6 +212,8 @@ pub enum Doubt {
     UnreadFrames,
     MissingThreads,
     VirtualThreads,
+    /// The format shows locks, but no other waits.
+    WaitsNotShown,
     /// The format shows no locks at all.
     LocksNotShown,
 }

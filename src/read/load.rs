@@ -7,13 +7,13 @@ use indexmap::IndexSet;
 use super::common::threads::{read_as_samples, read_threads};
 use super::detect::{detect, detect_dump};
 use super::emit::{Demand, Emitter, Stages};
-use super::format::{Format, Reader, Symbolizing};
+use super::format::{Claim, Format, Reader, Symbolizing, claim_magic};
 use super::formats::allocators::heap;
-use super::formats::{perf, process};
+use super::formats::{jfr, perf, process};
 use super::registry::WITH_ADDRESSES;
 use crate::dump::{Recorder, Runtime, ThreadTable};
 use crate::io::text::counted;
-use crate::io::{Advice, Error, Input, Log, ReadOption, Result, Source};
+use crate::io::{Advice, Error, Input, Log, Position, ReadOption, Result, Source};
 use crate::native::SymbolSearch;
 use crate::profile::{Collector, ColumnId, FrameDetail, Profile, Recording, Sink, Tables};
 use crate::transform::{Counts, Merger, Namer, Naming, SampleCount, SampleCounts, Select, Selection, Streamer};
@@ -189,6 +189,9 @@ pub fn read_dump(
     log: &mut Log,
 ) -> Result<()> {
     let known = table.threads.len();
+    let known_dumps = table.dumps();
+    // Flight Recorder takes a dump every minute, which its user may not know, and keeps the text as it is.
+    let is_recording = claim_magic(input, jfr::MAGIC)? == Claim::Sure;
     let format = match format {
         None => detect_dump(input)?,
         given => given,
@@ -198,6 +201,10 @@ pub fn read_dump(
     }
     if table.threads.len() == known {
         return Err(Error::failed("there is no thread dump here").advise(HOW_TO_DUMP));
+    }
+    let dumps = table.dumps() - known_dumps;
+    if is_recording && dumps > 1 {
+        log.note_at(Position::Whole, format!("this recording holds {dumps} thread dumps, which are grouped together"));
     }
     Ok(())
 }

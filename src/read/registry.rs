@@ -13,6 +13,7 @@ pub const FORMATS: &[&Format] = &[
     &process::core::FORMAT,
     &dumps::faulthandler::FORMAT,
     &dumps::py_spy::FORMAT,
+    &dumps::py_spy::JSON_FORMAT,
     &dumps::gdb::FORMAT,
     &dumps::eu_stack::FORMAT,
     &dumps::lldb::FORMAT,

@@ -61,6 +61,16 @@ fn angle_closer(name: &[u8], open: usize) -> Option<usize> {
     }
 }
 
+/// Whether a name is not empty, and closes every bracket that it opens.
+pub fn is_balanced(name: &[u8]) -> bool {
+    let mut at = 0;
+    while let Some(open) = next_opener(name, at) {
+        let Some(close) = closer(name, open) else { return false };
+        at = close + 1;
+    }
+    !name.is_empty()
+}
+
 /// Splits `head (inside)` where the balanced brackets follow a blank, or nothing, and end the text.
 pub fn split_trailing_group(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let body = text.strip_suffix(b")")?;

@@ -29,6 +29,7 @@ pub fn is_entry_point(name: &[u8]) -> bool {
     let bare = name.strip_prefix(b"__GI_").unwrap_or(name).trim_start_with(|letter| letter == '_');
     ENTRY_POINTS.iter().any(|entry| entry.as_bytes() == bare)
         || name.ends_with(b".main")
+        || name.ends_with(b"Thread._bootstrap")
         || name.ends_with(b".run") && !name.ends_with(b".Continuation.run")
         || name.starts_with(b"created by ")
 }

@@ -202,3 +202,51 @@ fn goroutines_at_one_source_line_keep_their_own_functions_and_locks() {
     let report = json("pstack-group --locks --to json", &dump);
     assert_eq!(Vec::from_iter(report["locks"].as_array().unwrap().iter().map(|lock| &lock["lock"])), ["0x10", "0x20"]);
 }
+
+#[test]
+fn lldbs_list_of_threads_is_the_dump_unless_a_backtrace_follows() {
+    let list = "Process 40 stopped\n* thread #2, name = 'b', stop reason = signal SIGSTOP\n    frame #0: 0x2 app`rest + 4\n\
+        (lldb) thread list\nProcess 40 stopped\n  thread #1: tid = 40, 0x1 app`main(count=1) at a.c:9:3, name = 'a'\n\
+        * thread #2: tid = 41, 0x2 app`rest + 4, name = 'b', stop reason = signal SIGSTOP\n";
+    let report = json("pstack-group --to json", list);
+    assert_eq!((&report["dumps"], &report["groups"][1]["tids"]), (&value!(1), &value!([41])));
+    assert_eq!(ok("pstack-group --to folded", list), "main 1\nrest 1\n");
+    let backtrace =
+        "(lldb) bt\n* thread #2, name = 'b'\n  * frame #0: 0x2 app`rest + 4\n    frame #1: 0x3 app`start + 4\n";
+    assert_eq!(ok("pstack-group --to folded", [list, backtrace].concat()), "start;rest 1\n");
+}
+
+#[test]
+fn a_plain_backtrace_is_of_the_thread_that_gdb_has_switched_to() {
+    let visit = |id: u32| {
+        let leaf = "#0  0x01 in rest () at a.c:1\n";
+        format!("[Switching to thread {id} (Thread 0x7f00 (LWP 4{id}))]\n{leaf}{leaf}#1  0x02 in main () at a.c:2\n")
+    };
+    let report = json("pstack-group --to json", visit(7) + &visit(3));
+    assert_eq!(
+        [&report["groups"][0]["threads"], &report["groups"][0]["tids"]],
+        [&value!(["7", "3"]), &value!([47, 43])]
+    );
+}
+
+#[test]
+fn a_gdb_frame_whose_arguments_were_cut_short_is_whole_without_its_locals() {
+    let dump = "#0  0x01 in call (args=[(1, 'a'), (2, 'b...(truncated), n=2) at call.c:245\n        f = g (1) at x:1\n\
+        #1  0x02 in main () at a.c:2\n";
+    assert_eq!(ok("stackcollapse --strict --lines", dump), "main (a.c:2);call (call.c:245) 1\n");
+}
+
+#[test]
+fn blocks_of_a_goroutine_profile_are_read_without_their_title() {
+    let blocks = "4 @ 0x43e2ce 0x4a11c3\n#\t0x4a11c2\tmain.flush+0x42\t/src/log.go:88\n\n";
+    assert_eq!(ok("pstack-group --to folded", blocks), "main.flush 4\n");
+    says("pstack-group --locks", blocks, 0, "threads may be missing");
+}
+
+#[test]
+fn py_spys_json_gives_the_threads_of_its_text() {
+    let text = "Process 4021: python3\nThread 4021 (active+gil): \"MainThread\"\n    <module> (server.py:9)\n\
+        Thread 4027 (idle): \"writer\"\n    Condition.wait (threading.py:320)\n    flush (log.py:88)\n";
+    assert_eq!(ok("pstack-group --to json $F/py-spy-json/basic.json", ""), ok("pstack-group --to json", text));
+    assert_eq!(run("pstack-group", "Thread 1 (idle)\n    Thread._bootstrap (threading.py:995)\n").err, "");
+}

@@ -1,6 +1,6 @@
 //! The verdict on a Java hang, in each style of dump.
 
-use crate::support::{fixture, ok, run};
+use crate::support::{fixture, ok, run, says};
 
 const LOCKS: &str = "pstack-group --strict --locks --to tree";
 
@@ -135,4 +135,34 @@ fn generated_classes_lose_their_numbers_unless_names_are_full() {
 fn a_methods_name_may_hold_blanks_and_brackets() {
     let dump = "#1 \"main\"\n      db.LogTest.flushes (twice) a day(LogTest.kt:5)\n      db.Main.main(Main.kt:1)\n\n";
     assert_eq!(ok("stackcollapse", dump), "db.Main.main;db.LogTest.flushes (twice) a day 1\n");
+}
+
+#[test]
+fn headers_without_quotes_count_once_one_has_a_frame() {
+    let idle = "Signal Dispatcher id=4 state=RUNNABLE\n\n";
+    let blocked = |name: &str, id: u32, owner: &str| {
+        format!(
+            "{name} id={id} state=BLOCKED\n    - waiting to lock <0x{id}> (a Object)\n     owned by {owner}\n    at Shop.run(Shop.java:1)\n\n"
+        )
+    };
+    let dump = [idle, &blocked("a clerk", 12, "b id=13"), &blocked("b", 13, "a clerk id=12")].concat();
+    let report = says("pstack-group --locks --to tree", dump, 3, "1 deadlock");
+    assert!(report.out.starts_with("3 threads") && report.out.contains("\"a clerk\" waits"), "{}", report.out);
+    says("pstack-group", idle, 1, "no thread dump");
+}
+
+#[test]
+fn the_text_reports_join_generated_classes_and_keep_the_other_digests() {
+    let thread = |name: &str, leaf: &str, lambda: u32| {
+        format!(
+            "\"{name}\" #1 prio=5 nid=0x1\n\tat Shop.{leaf}(Shop.java:1)\n\tat Shop$$Lambda${lambda}/0x1.run(Unknown Source)\n\n"
+        )
+    };
+    let dump = [thread("a", "bake", 1), thread("b", "bake", 2), thread("c", "sell", 2)].concat();
+    for flags in ["", "--flat"] {
+        let joined = ok(&format!("pstack-group {flags}"), &dump);
+        assert!(joined.starts_with("Total num of digest group: 2\n") && joined.contains("[a,b]"), "{joined}");
+        let line_before_c = format!("pstack-group {flags} --names full | grep -B1 -F '[c]'");
+        assert!(joined.contains(&ok(&line_before_c, &dump)), "{joined}");
+    }
 }

@@ -4,6 +4,7 @@ mod addresses;
 mod call_graphs;
 mod cores;
 mod diff;
+mod dump_verdicts;
 mod dumps;
 mod every_tool;
 mod export;
@@ -37,5 +38,7 @@ mod threads;
 mod trace;
 mod trace_model;
 mod trace_top;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+mod verdicts;
 #[cfg(target_os = "linux")]
 mod view;

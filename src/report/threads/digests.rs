@@ -36,10 +36,12 @@ impl ThreadReport<'_> {
         output: &mut Output,
     ) -> Result<()> {
         let theme = self.theme;
-        let count = self.groups.len();
+        // A group that was joined to another has no threads, and is only there for the sake of the others' digests.
+        let sections = Vec::from_iter(sections.filter(|(group, ..)| !group.threads.is_empty()));
+        let count = sections.len();
         writeln!(output, "Total num of digest group: {count}\n")?;
         let mut text = Vec::new();
-        for (index, (group, digest, shared)) in sections.enumerate() {
+        for (index, (group, digest, shared)) in sections.into_iter().enumerate() {
             text.clear();
             theme.paint(&mut text, Emphasis::Strong, format!("Group [{}/{count}]", index + 1));
             text.extend(format!("\nDigest={digest}, num of threads={}", group.threads.len()).bytes());

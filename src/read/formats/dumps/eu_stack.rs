@@ -13,7 +13,7 @@ use crate::dump::{FrameText, Recorder, Runtime};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number};
 use crate::io::{Lines, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
-use crate::symbol::brackets::{closer, next_opener};
+use crate::symbol::brackets::is_balanced;
 
 pub const FORMAT: Format = Format {
     name: "eu-stack",
@@ -39,7 +39,8 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             recorder.begin_thread(id, None, parse_number(id))?;
             after_frame = false;
         } else if let Some((number, rest)) = split_frame_number(text).filter(|_| recorder.in_thread()) {
-            let frame = frame(rest).filter(|frame| line.ended || frame.name != b"??" && is_whole(frame.name));
+            // A name has no mark at its end, so only its brackets can show that it was cut short.
+            let frame = frame(rest).filter(|frame| line.ended || frame.name != b"??" && is_balanced(frame.name));
             after_frame = frame.is_some();
             match frame {
                 // A count that starts again belongs to some other trace.
@@ -68,7 +69,7 @@ fn frame(text: &[u8]) -> Option<FrameText<'_>> {
     let module = rest
         .find(" - /")
         .or_else(|| rest.find(" - ["))
-        .or_else(|| rest.rfind(" - ").filter(|&at| is_whole(&rest[..at]) || at == 0));
+        .or_else(|| rest.rfind(" - ").filter(|&at| is_balanced(&rest[..at]) || at == 0));
     let (name, module) = rest.split_at(module.unwrap_or(rest.len()));
     Some(FrameText {
         name: Some(name.trim_ascii()).filter(|name| !name.is_empty()).unwrap_or(b"??"),
@@ -76,14 +77,4 @@ fn frame(text: &[u8]) -> Option<FrameText<'_>> {
         address: Some(parse_number(address).filter(|_| address.starts_with(b"0x"))?),
         location: b"",
     })
-}
-
-/// A name has no mark at its end, so only its brackets can show that it was cut short.
-fn is_whole(name: &[u8]) -> bool {
-    let mut at = 0;
-    while let Some(open) = next_opener(name, at) {
-        let Some(close) = closer(name, open) else { return false };
-        at = close + 1;
-    }
-    !name.is_empty()
 }

@@ -1,15 +1,20 @@
-//! lldb's `bt all`.
+//! lldb's `bt all`, `thread backtrace unique` and `thread list`.
 //!
 //! ```text
 //! * thread #2, name = 'writer', stop reason = signal SIGSTOP
 //!   * frame #0: 0x00007f3c1e0a9482 libc.so.6`__lll_lock_wait + 43
 //!     frame #1: 0x000055d0c8b1f4 server`db::flush(log=0x000055d0c8e0a0) at log.cpp:88:5
+//!
+//! 2 thread(s) #3 #4
+//!     frame #0: 0x00007f3c1e0d3df2 libc.so.6`pause + 18
+//!
+//!   thread #5: tid = 4031, 0x00007f3c1e0d3df2 libc.so.6`pause + 18, name = 'idler'
 //! ```
 
 use bstr::ByteSlice;
 
 use super::text::{find_opening, record_lock_argument, without_column};
-use crate::dump::{FrameText, Recorder, Runtime, ThreadBuilder};
+use crate::dump::{Doubt, FrameText, Recorder, Runtime, TextId, ThreadBuilder};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number, split_while};
 use crate::io::{Line, Lines, Position, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
@@ -18,12 +23,18 @@ use crate::symbol::brackets::arguments_end;
 
 pub const FORMAT: Format = Format {
     name: "lldb",
-    help: "lldb's `bt all`",
+    help: "lldb's `bt all`, `thread backtrace unique` and `thread list`",
     detector: Detector::Line(|candidate| {
-        Claim::sure_if(numbered(candidate.line, "frame #").is_some_and(|(_, rest)| rest.starts_with(b": 0x")))
+        let is_frame = numbered(candidate.line, "frame #").is_some_and(|(_, rest)| rest.starts_with(b": 0x"));
+        Claim::sure_if(
+            is_frame || numbered(candidate.line, "thread #").is_some_and(|(_, about)| frame_in_header(about).is_some()),
+        )
     }),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, find_header, read }),
 };
+
+/// Follows the count in the line that lists the threads which share a stack.
+const BLOCK_TITLE: &str = " thread(s) #";
 
 /// The mark of the selected thread, or the blanks in its place, are part of the header.
 fn find_header(line: &[u8]) -> Option<usize> {
@@ -35,6 +46,10 @@ fn find_header(line: &[u8]) -> Option<usize> {
                     .any(|key| about.starts_with_str(key))
         })
     };
+    if let Some(count_end) = line.find(BLOCK_TITLE) {
+        return Some(line[..count_end].trim_end_with(|digit| digit.is_ascii_digit()).len())
+            .filter(|&at| at < count_end);
+    }
     let at = find_opening(line, "thread #", is_header)?;
     Some(if line[..at].ends_with(b"* ") || line[..at].ends_with(b"  ") { at - 2 } else { at })
 }
@@ -46,8 +61,22 @@ fn numbered<'a>(line: &'a [u8], word: &str) -> Option<(&'a [u8], &'a [u8])> {
     Some(split_while(rest, |byte| byte.is_ascii_digit())).filter(|(number, _)| !number.is_empty())
 }
 
+/// The ids in `2 thread(s) #3 #4`.
+fn block_ids(line: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
+    let (count, ids) = line.trim_ascii_start().split_once_str(BLOCK_TITLE)?;
+    is_digits(count).then(|| ids.split_str("#").map(<[u8]>::trim_ascii).filter(|id| is_digits(id)))
+}
+
+/// The frame in `: tid = 4031, FRAME, name = 'idler'`, which follows a thread's number in `thread list`.
+fn frame_in_header(about: &[u8]) -> Option<&[u8]> {
+    let (_, rest) = about.strip_prefix(b": tid = ")?.split_once_str(", ")?;
+    let ends =
+        [", name = '", ", queue = '", ", activity = '", ", stop reason = "].iter().filter_map(|key| rest.find(key));
+    rest.starts_with(b"0x").then(|| &rest[..ends.min().unwrap_or(rest.len())])
+}
+
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
-    let mut stop_list = StopList::default();
+    let mut session = Session::default();
     let mut awaits_backtrace = false;
     while let Some(line) = lines.next()? {
         if let Some((id, about)) = numbered(line.text, "thread #") {
@@ -55,23 +84,17 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
                 recorder.skip(line)?;
                 continue;
             }
-            stop_list.end_thread(recorder)?;
-            stop_list.next_id(id);
-            let field = |key: &str| about.split_once_str(key).map(|(_, value)| value);
-            let name = field("name = '")
-                .and_then(|value| value.split_once_str("',").map(|(name, _)| name).or(value.strip_suffix(b"'")));
-            let tid =
-                field("tid = ").and_then(|value| parse_number(split_while(value, |b| b.is_ascii_alphanumeric()).0));
-            recorder.begin_thread(id, name, tid)?;
+            session.begin_thread(id, about, line.number, recorder)?;
         } else if let Some((number, rest)) = numbered(line.text, "frame #") {
             // `up` and `frame select` print a frame again.
             if recorder.in_thread() && parse_number(number) >= Some(recorder.thread.frames.len() as u64) {
                 read_frame(rest, line, recorder)?;
             }
+        } else if let Some(ids) = block_ids(line.text) {
+            if line.ended { session.begin_block(ids, recorder)? } else { recorder.skip(line)? }
         } else if line.text.starts_with(b"Process ") && line.text.ends_with(b" stopped") {
-            stop_list.end_thread(recorder)?;
-            stop_list.release(recorder)?;
-            stop_list.is_open = true;
+            session.end_thread(recorder)?;
+            session.has_new_stop = true;
             recorder.set_process(b"", first_word(&line.text["Process ".len()..]).0)?;
         } else {
             recorder.chatter(line)?;
@@ -84,51 +107,88 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     if awaits_backtrace {
         recorder.log().note_at(Position::Whole, "no backtrace follows the last command, so the dump may be cut off");
     }
-    stop_list.end_thread(recorder)?;
-    stop_list.release(recorder)
+    session.end_thread(recorder)?;
+    session.release_summary(recorder)
 }
 
-/// On attaching, lldb lists the threads with one frame each. That is the dump only if no backtrace follows.
-struct StopList {
-    is_open: bool,
-    threads: Vec<ThreadBuilder>,
+/// At a stop, and for `thread list`, lldb prints a summary: threads with one frame each. That is the dump only if no
+/// backtrace follows.
+#[derive(Default)]
+struct Session {
+    /// The threads of the summary so far.
+    summary: Vec<ThreadBuilder>,
+    is_past_summary: bool,
+    /// `Process N stopped` has come since the last thread.
+    has_new_stop: bool,
     last_id: Option<u64>,
+    /// The frame in the current thread's header and the number of that line, for a thread that gets no other.
+    frame_in_header: Option<(Vec<u8>, u64)>,
+    /// The other threads that have the current thread's stack.
+    alike: Vec<TextId>,
 }
 
-impl Default for StopList {
-    fn default() -> StopList {
-        StopList { is_open: true, threads: Vec::new(), last_id: None }
-    }
-}
-
-impl StopList {
-    /// Ids count up within the list, so one that does not starts the backtrace.
-    fn next_id(&mut self, id: &[u8]) {
-        let id = parse_number(id);
-        if self.is_open && !self.threads.is_empty() && id <= self.last_id {
-            self.threads.clear();
-            self.is_open = false;
+impl Session {
+    fn begin_thread(&mut self, id: &[u8], about: &[u8], line_number: u64, recorder: &mut Recorder<'_>) -> Result<()> {
+        self.end_thread(recorder)?;
+        self.frame_in_header = frame_in_header(about).map(|frame| (frame.to_vec(), line_number));
+        let number = parse_number(id);
+        if std::mem::take(&mut self.has_new_stop) {
+            // `thread list` starts like a stop, and says again what the last stop said.
+            if self.frame_in_header.is_some() {
+                self.summary.clear();
+            }
+            self.release_summary(recorder)?;
+            self.is_past_summary = false;
+        } else if !self.summary.is_empty() && number <= self.last_id {
+            // Ids count up within a summary, so one that does not starts the backtrace.
+            self.drop_summary();
         }
-        self.last_id = id;
+        self.last_id = number;
+        let field = |key: &str| about.split_once_str(key).map(|(_, value)| value);
+        let name = field("name = '")
+            .and_then(|value| value.split_once_str("',").map(|(name, _)| name).or(value.strip_suffix(b"'")));
+        let tid = field("tid = ").and_then(|value| parse_number(split_while(value, |b| b.is_ascii_alphanumeric()).0));
+        recorder.begin_thread(id, name, tid)
+    }
+
+    fn begin_block<'i>(&mut self, mut ids: impl Iterator<Item = &'i [u8]>, recorder: &mut Recorder<'_>) -> Result<()> {
+        self.end_thread(recorder)?;
+        self.drop_summary();
+        let Some(first) = ids.next() else { return Ok(()) };
+        self.alike = ids.map(|id| recorder.text(id)).collect::<Result<_>>()?;
+        recorder.begin_thread(first, None, None)
     }
 
     fn end_thread(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
-        if self.is_open && recorder.in_thread() {
+        if let Some((frame, number)) = self.frame_in_header.take().filter(|_| recorder.thread.frames.is_empty()) {
+            read_frame(&frame, Line { text: &frame, number, ended: true }, recorder)?;
+        }
+        if !self.is_past_summary && recorder.in_thread() {
             let thread = recorder.withdraw_thread();
-            self.is_open = thread.frames.len() <= 1;
-            self.threads.push(thread);
-            if !self.is_open {
-                self.release(recorder)?;
+            self.is_past_summary = thread.frames.len() > 1;
+            self.summary.push(thread);
+            if self.is_past_summary {
+                self.release_summary(recorder)?;
             }
         }
-        recorder.end_thread()
+        recorder.end_thread_and_alike(self.alike.drain(..))
     }
 
-    fn release(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
-        self.threads.drain(..).try_for_each(|thread| {
+    fn drop_summary(&mut self) {
+        self.summary.clear();
+        self.is_past_summary = true;
+    }
+
+    fn release_summary(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        for thread in self.summary.drain(..) {
+            // One frame cannot show what a thread waits for.
+            if thread.frames.len() <= 1 {
+                recorder.table.doubts.insert(Doubt::UnreadFrames);
+            }
             recorder.thread = thread;
-            recorder.end_thread()
-        })
+            recorder.end_thread()?;
+        }
+        Ok(())
     }
 }
 

@@ -1,18 +1,23 @@
-//! `py-spy dump`, with or without `--locals` and `--native`.
+//! `py-spy dump`, with or without `--locals` and `--native`, and its `--json`.
 //!
 //! ```text
 //! Thread 4027 (idle): "writer"
 //!     flush (log.py:88)
 //!         Arguments:
 //!             why: "full"
+//!
+//! [{"pid": 4021, "thread_id": 1397, "os_thread_id": 4027, "thread_name": "writer", "active": false, "owns_gil": false,
+//!   "frames": [{"name": "flush", "filename": "/src/log.py", "short_filename": "log.py", "line": 88}]}]
 //! ```
 
 use bstr::ByteSlice;
+use serde::Deserialize;
 
 use super::text::find_opening;
 use crate::dump::{Doubt, FrameText, Recorder, Runtime};
 use crate::io::text::{first_word, is_digits, parse_number, split_while};
-use crate::io::{Lines, Result};
+use crate::io::{Input, Lines, Result};
+use crate::json;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use crate::symbol::basename;
 use crate::symbol::brackets::split_trailing_group;
@@ -22,6 +27,17 @@ pub const FORMAT: Format = Format {
     help: "py-spy dump",
     detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, find_header, read }),
+};
+
+pub const JSON_FORMAT: Format = Format {
+    name: "py-spy-json",
+    help: "py-spy dump --json",
+    detector: Detector::JsonKey(|key, value| {
+        Claim::sure_if(
+            key.is_empty() && ["\"thread_id\"", "\"os_thread_id\""].iter().all(|field| value.contains_str(field)),
+        )
+    }),
+    reader: Reader::ThreadDocument(Runtime::Python, read_json),
 };
 
 fn claims(candidate: Candidate<'_>) -> bool {
@@ -91,4 +107,59 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[derive(Deserialize)]
+struct StackTrace {
+    pid: Option<u64>,
+    thread_id: u64,
+    os_thread_id: Option<u64>,
+    thread_name: Option<String>,
+    active: bool,
+    owns_gil: bool,
+    frames: Vec<JsonFrame>,
+}
+
+#[derive(Deserialize)]
+struct JsonFrame {
+    name: String,
+    filename: String,
+    short_filename: Option<String>,
+    line: i64,
+}
+
+fn read_json(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
+    recorder.table.doubts.insert(Doubt::LocksNotShown);
+    let mut json = json::Reader::new(input);
+    // Each dump in a file is a document of its own.
+    while json.peek()?.is_some() {
+        let threads: Vec<StackTrace> = json::parse(json.value()?, "py-spy's list of threads")?;
+        // The text has the oldest thread first, and the JSON has it last.
+        for thread in threads.iter().rev() {
+            add_thread(thread, recorder)?;
+        }
+        recorder.end_dump()?;
+    }
+    json.finish(recorder.log())
+}
+
+fn add_thread(thread: &StackTrace, recorder: &mut Recorder<'_>) -> Result<()> {
+    recorder.set_process(b"", thread.pid.map_or(String::new(), |pid| pid.to_string()).as_bytes())?;
+    let id = thread.os_thread_id.map_or(format!("{:#X}", thread.thread_id), |tid| tid.to_string());
+    recorder.begin_thread(id.as_bytes(), thread.thread_name.as_deref().map(str::as_bytes), thread.os_thread_id)?;
+    recorder.set_state(match (thread.active, thread.owns_gil) {
+        (false, _) => b"idle",
+        (true, false) => b"active",
+        (true, true) => b"active+gil",
+    })?;
+    for frame in &thread.frames {
+        let file = frame.short_filename.as_ref().unwrap_or(&frame.filename);
+        let location = if frame.line == 0 { file.clone() } else { format!("{file}:{}", frame.line) };
+        recorder.add_frame(FrameText {
+            name: frame.name.as_bytes(),
+            location: location.as_bytes(),
+            ..FrameText::default()
+        })?;
+    }
+    recorder.reach_trailer()
 }

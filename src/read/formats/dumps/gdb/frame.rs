@@ -2,14 +2,15 @@
 
 use bstr::ByteSlice;
 
-use crate::io::text::{parse_number, split_at_text, split_while};
-use crate::symbol::brackets::{arguments_end, closer, next_opener};
+use crate::io::text::{parse_number, split_at_text, split_line_number, split_while};
+use crate::read::formats::dumps::text::without_column;
+use crate::symbol::brackets::{arguments_end, closer, is_balanced, next_opener};
 
 pub struct Frame<'a> {
     pub number: u32,
     pub address: Option<u64>,
     pub name: &'a [u8],
-    pub arguments: &'a [u8],
+    pub arguments: Option<&'a [u8]>,
     /// What follows the arguments' closing bracket.
     pub tail: &'a [u8],
 }
@@ -30,10 +31,23 @@ impl<'a> Frame<'a> {
         Frame::parse_with(line, arguments_end)
     }
 
-    /// For a frame that will not go on: takes arguments whose brackets do not balance, as in an error's text.
-    pub fn parse_leniently(line: &'a [u8]) -> Option<Frame<'a>> {
-        let ends_in_line_number = line.last().is_some_and(u8::is_ascii_digit);
-        Frame::parse_with(line, |text, open| text.rfind(") at ").filter(|&close| ends_in_line_number && close > open))
+    /// For a line that is known to have its end. One that ends `) at FILE:LINE` is a whole frame, even if the brackets
+    /// and quotes in its arguments do not balance, as when a printer has cut a value short.
+    pub fn parse_whole_line(line: &'a [u8]) -> Option<Frame<'a>> {
+        let last_bracket = |text: &[u8], open: usize| {
+            text.rfind(") at ").filter(|&close| close > open && split_line_number(text).is_some())
+        };
+        Frame::parse(line).or_else(|| Frame::parse_with(line, last_bracket))
+    }
+
+    /// `#N ADDRESS in NAME at FILE:LINE[:COLUMN]` or `… from MODULE`, as pt-pmp's resolver for eu-stack writes it.
+    pub fn parse_without_arguments(line: &'a [u8]) -> Option<Frame<'a>> {
+        let (number, text) = split_number(line)?;
+        let (address, text) = split_at_text(text, " in ")?;
+        let has_position = |&at: &usize| split_line_number(&text[at..]).is_some();
+        let (name, tail) = text.split_at(text.rfind(" at ").filter(has_position).or_else(|| text.find(" from "))?);
+        let address = Some(parse_number(address)?);
+        is_balanced(name).then_some(Frame { number, address, name, arguments: None, tail })
     }
 
     fn parse_with(line: &'a [u8], find_end: impl Fn(&[u8], usize) -> Option<usize>) -> Option<Frame<'a>> {
@@ -46,7 +60,7 @@ impl<'a> Frame<'a> {
         }
         // `<signal handler called>` and its kin.
         if matches!(text, [b'<', .., b'>']) && !text.contains(&b'(') {
-            return Some(Frame { number, address, name: text, arguments: b"", tail: b"" });
+            return Some(Frame { number, address, name: text, arguments: None, tail: b"" });
         }
         // From the left, since a string among the arguments may hold any bracket.
         let mut at = 0;
@@ -58,7 +72,7 @@ impl<'a> Frame<'a> {
                 let tail = &text[close + 1..];
                 if tail.is_empty() || tail.starts_with(b" at ") || tail.starts_with(b" from ") {
                     let name = text[..open].trim_ascii_end();
-                    let arguments = &text[open + 1..close];
+                    let arguments = Some(&text[open + 1..close]);
                     return Some(Frame { number, address, name, arguments, tail });
                 }
                 close + 1
@@ -75,6 +89,6 @@ impl<'a> Frame<'a> {
     }
 
     pub fn location(&self) -> Option<&'a [u8]> {
-        self.tail.strip_prefix(b" at ")
+        self.tail.strip_prefix(b" at ").map(without_column)
     }
 }

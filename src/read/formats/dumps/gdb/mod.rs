@@ -81,6 +81,8 @@ struct Backtraces {
     lacks_location: bool,
     /// The current frames came with no `Thread` line.
     headerless: bool,
+    /// What followed the last `[Switching to thread `, which tells whose a plain `bt` is.
+    selected: Option<Vec<u8>>,
     /// A plain `bt` before `thread apply all bt`. It counts only if none of those threads repeats it.
     unclaimed: Option<ThreadBuilder>,
     any_thread: bool,
@@ -127,7 +129,8 @@ impl Backtraces {
         self.lacks_location &= text.len() == line.text.len() && text[0] != b'#';
         if let Some((number, _)) = split_number(text) {
             self.begin_frame(number, recorder)?;
-            match Frame::parse(text) {
+            let bare = || Frame::parse_without_arguments(text).filter(|_| !self.headerless);
+            match if line.ended { Frame::parse_whole_line(text).or_else(bare) } else { Frame::parse(text) } {
                 Some(frame) => return self.add_frame(&frame, Line { text, ..line }, recorder),
                 None => {
                     self.wrapped =
@@ -137,7 +140,11 @@ impl Backtraces {
             Ok(())
         } else if let Some((id, rest)) = thread_header(text).filter(|(_, rest)| rest.ends_with(b":") || !line.ended) {
             self.give_up_wrapped(recorder)?;
-            if rest.ends_with(b":") { self.begin_thread(id, rest, recorder) } else { recorder.skip(line) }
+            if !rest.ends_with(b":") {
+                return recorder.skip(line);
+            }
+            self.end_thread(Next::Header, recorder)?;
+            begin_thread(id, rest, recorder)
         } else if text.len() < line.text.len() && self.wrapped.is_some() {
             self.continue_wrapped(line, recorder)
         } else if let (true, Some(location)) =
@@ -170,6 +177,10 @@ impl Backtraces {
             self.is_python = true;
             return Ok(());
         }
+        if let Some(target) = text.strip_prefix(b"[Switching to ") {
+            // At a stop, gdb writes `Thread` and gives no number.
+            self.selected = target.strip_prefix(b"thread ").map(<[u8]>::to_vec);
+        }
         // `bt full` says so between frames.
         if matches!(text, b"No locals." | b"No symbol table info available.") {
             return Ok(());
@@ -188,22 +199,6 @@ impl Backtraces {
         }
     }
 
-    fn begin_thread(&mut self, id: &[u8], about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
-        self.end_thread(Next::Header, recorder)?;
-        let quotes = about.find_byte(b'"').zip(about.rfind_byte(b'"')).filter(|(open, close)| open < close);
-        let ids = &about[..quotes.map_or(about.len(), |(open, _)| open)];
-        let number_after =
-            |word: &str| parse_number(split_while(split_at_text(ids, word)?.1, |b| b.is_ascii_digit()).0);
-        // gdbserver and Windows write `Thread PID.TID`.
-        let tid = number_after("LWP ").or_else(|| {
-            parse_number(
-                split_while(ids.strip_prefix(b"(Thread ")?.split_once_str(".")?.1, |b| b.is_ascii_alphanumeric()).0,
-            )
-        });
-        let name = quotes.map(|(open, close)| &about[open + 1..close]);
-        recorder.begin_thread(id, name, tid.or_else(|| number_after("(process ")))
-    }
-
     /// Frames count up, so one that does not starts a backtrace with no header.
     #[inline]
     fn begin_frame(&mut self, number: u32, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -213,7 +208,8 @@ impl Backtraces {
         if !recorder.in_thread() || recorder.thread.frames.last().is_some_and(|last| number <= last.number) {
             self.end_thread(Next::Frames, recorder)?;
             self.headerless = true;
-            recorder.begin_thread(b"1", None, None)?;
+            let (id, about) = first_word(self.selected.as_deref().unwrap_or(b"1"));
+            begin_thread(id, about.trim_ascii_start(), recorder)?;
         }
         Ok(())
     }
@@ -254,11 +250,11 @@ impl Backtraces {
         let module = frame.module().unwrap_or_default();
         let text = FrameText { name: frame.name, location, module, address: frame.address };
         let recorded = ThreadFrame { number: frame.number, ..recorder.frame(text)? };
-        let may_name_a_lock = record_lock_argument(&recorded, frame.arguments, recorder)?;
+        let may_name_a_lock = record_lock_argument(&recorded, frame.arguments.unwrap_or_default(), recorder)?;
         self.lacks_location = frame.tail.is_empty();
-        if !may_name_a_lock && !frame.tail.is_empty() {
+        if let Some(arguments) = frame.arguments.filter(|_| !may_name_a_lock && !frame.tail.is_empty()) {
             let close = line.text.len() - frame.tail.len() - 1;
-            self.cache.insert(line.text, close - frame.arguments.len()..close, recorded);
+            self.cache.insert(line.text, close - arguments.len()..close, recorded);
         }
         recorder.push(recorded)
     }
@@ -271,7 +267,8 @@ impl Backtraces {
         wrapped.text.extend(line.text.trim_ascii_start());
         wrapped.lines += 1;
         wrapped.ended = line.ended;
-        if let Some(frame) = Frame::parse(&wrapped.text) {
+        let parse = if wrapped.ended { Frame::parse_whole_line } else { Frame::parse };
+        if let Some(frame) = parse(&wrapped.text) {
             return self.add_frame(&frame, wrapped.line(), recorder);
         }
         let too_long = wrapped.lines == MAX_WRAPS;
@@ -280,12 +277,23 @@ impl Backtraces {
     }
 
     fn give_up_wrapped(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
-        let Some(wrapped) = self.wrapped.take() else { return Ok(()) };
-        match Frame::parse_leniently(&wrapped.text).filter(|_| wrapped.ended) {
-            Some(frame) => self.add_frame(&frame, wrapped.line(), recorder),
-            None => recorder.skip(wrapped.line()),
-        }
+        self.wrapped.take().map_or(Ok(()), |wrapped| recorder.skip(wrapped.line()))
     }
+}
+
+/// `about` is what gdb says of the thread, from its bracket on.
+fn begin_thread(id: &[u8], about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+    let quotes = about.find_byte(b'"').zip(about.rfind_byte(b'"')).filter(|(open, close)| open < close);
+    let ids = &about[..quotes.map_or(about.len(), |(open, _)| open)];
+    let number_after = |word: &str| parse_number(split_while(split_at_text(ids, word)?.1, |b| b.is_ascii_digit()).0);
+    // gdbserver and Windows write `Thread PID.TID`.
+    let tid = number_after("LWP ").or_else(|| {
+        parse_number(
+            split_while(ids.strip_prefix(b"(Thread ")?.split_once_str(".")?.1, |b| b.is_ascii_alphanumeric()).0,
+        )
+    });
+    let name = quotes.map(|(open, close)| &about[open + 1..close]);
+    recorder.begin_thread(id, name, tid.or_else(|| number_after("(process ")))
 }
 
 /// `futex ID ADDRESS owner TID`.

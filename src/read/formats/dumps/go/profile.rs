@@ -13,20 +13,27 @@ use super::facts::record_labels;
 use crate::dump::{Doubt, FrameText, Recorder, Runtime};
 use crate::io::text::{counted, first_word, grouped, parse_decimal, parse_number};
 use crate::io::{Lines, Position, Result};
-use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::{find_opening, is_cut};
 use crate::symbol::without_offset;
 
 pub const FORMAT: Format = Format {
     name: "go-profile",
     help: "the text of Go's goroutine profile, from ?debug=1",
-    detector: Detector::Line(|candidate| Claim::sure_if(total(candidate.line.trim_ascii_start()).is_some())),
-    reader: Reader::Threads(ThreadReader {
-        runtime: Runtime::Go,
-        find_header: |line| find_opening(line, "goroutine profile: ", |text| total(text).is_some()),
-        read,
-    }),
+    detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
+    reader: Reader::Threads(ThreadReader { runtime: Runtime::Go, find_header, read }),
 };
+
+/// People paste a few blocks without the title.
+fn claims(candidate: Candidate<'_>) -> bool {
+    let line = candidate.line.trim_ascii_start();
+    let opens_block = line.starts_with(b"#") && block_count(candidate.previous.trim_ascii_start()).is_some();
+    opens_block || total(line).is_some()
+}
+
+fn find_header(line: &[u8]) -> Option<usize> {
+    find_opening(line, "goroutine profile: ", |text| total(text).is_some())
+}
 
 fn total(line: &[u8]) -> Option<u64> {
     parse_number(line.strip_prefix(b"goroutine profile: total ")?)
@@ -47,6 +54,8 @@ struct Profile {
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
+    // This text leaves out the runtime's frames, and so a goroutine that is stuck on a channel seems to run.
+    recorder.table.doubts.insert(Doubt::WaitsNotShown);
     let mut profile = Profile::default();
     while let Some(line) = lines.next()? {
         let text = line.text.trim_ascii_start();
@@ -98,6 +107,10 @@ impl Profile {
 
     fn end(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
         self.end_block(recorder)?;
+        // Blocks with no title may be only some of the profile's.
+        if self.total == 0 && self.seen > 0 {
+            recorder.table.doubts.insert(Doubt::MissingThreads);
+        }
         if self.seen >= self.total {
             return Ok(());
         }

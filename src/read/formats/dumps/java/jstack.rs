@@ -8,6 +8,7 @@
 //!
 //! "writer" prio=5 Id=14 BLOCKED on db.Ledger@3f1a77c2 owned by "checker" Id=15
 //! "writer" - Thread t@14
+//! writer id=14 state=BLOCKED
 //! ```
 
 use bstr::ByteSlice;
@@ -36,7 +37,13 @@ fn claim(candidate: Candidate<'_>) -> Claim {
     let line = candidate.line.trim_ascii_start();
     let follows_member = member_name(candidate.previous.trim_ascii_start()).is_some();
     let is_in_section = follows_member && (deadlocks::is_link(line) || line.starts_with(b"at "));
-    Claim::sure_if(is_title(line) || is_in_section || Header::parse(line).is_some())
+    let follows_bare_header = opens_entry(line) && Header::parse_unquoted(candidate.previous).is_some();
+    Claim::sure_if(is_title(line) || follows_bare_header || is_in_section || Header::parse(line).is_some())
+}
+
+/// Whether a line is a frame, or a remark on a lock.
+fn opens_entry(text: &[u8]) -> bool {
+    text.starts_with(b"at ") && text.ends_with(b")") || text.starts_with(b"- ") && text.contains(&b'<')
 }
 
 fn is_title(text: &[u8]) -> bool {
@@ -102,6 +109,15 @@ impl<'a> Header<'a> {
         (is_sure || field_count(fields) >= 2).then_some(Header { name: &rest[..end], fields })
     }
 
+    /// `NAME id=N state=STATE`, as Dropwizard Metrics wrote it up to 3.1. A log's own lines can look the same.
+    fn parse_unquoted(line: &'a [u8]) -> Option<Header<'a>> {
+        let (name, fields) = line.split_at(line.rfind(" id=")?);
+        let mut fields_in_turn = words(fields);
+        parse_number(fields_in_turn.next()?.strip_prefix(b"id=")?)?;
+        state_in(fields_in_turn.next().filter(|field| field.starts_with(b"state="))?)?;
+        Some(Header { name: name.trim_ascii(), fields }).filter(|header| !header.name.starts_with(b"\""))
+    }
+
     fn begin_thread(&self, entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
         recorder.begin_thread(self.name, Some(self.name), None)?;
         let (own, lock) = split_at_text(self.fields, " on ").unwrap_or((self.fields, b""));
@@ -136,6 +152,10 @@ struct Dump {
     deadlocks: StatedDeadlocks,
     /// The last line, if it looked like a member of a deadlock whose title was not kept.
     untitled_member: Option<Vec<u8>>,
+    /// The last lines, if they look like headers without quotes. They count once one of them has a frame.
+    unquoted: Vec<Vec<u8>>,
+    has_unquoted_headers: bool,
+    has_quoted_headers: bool,
 }
 
 fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -150,11 +170,17 @@ impl Dump {
         if self.untitled_member.is_some() {
             self.begin_untitled(text, recorder)?;
         }
+        // One dump has one kind of header.
+        let may_be_unquoted = !self.has_quoted_headers && (!self.unquoted.is_empty() || !text.starts_with(b"at "));
+        if may_be_unquoted && self.read_unquoted(text, line.ended, recorder)? {
+            return Ok(());
+        }
         if !self.deadlocks.is_open && matches!(text, [] | [b'a' | b'-', ..]) {
             return self.entry.read_line(line, recorder);
         }
         if let Some(header) = Header::parse(text).filter(|_| line.ended || !text.ends_with(b"=")) {
             self.deadlocks.is_open = false;
+            self.has_quoted_headers = true;
             self.entry.complete(recorder);
             return header.begin_thread(&mut self.entry, recorder);
         }
@@ -187,6 +213,28 @@ impl Dump {
             return recorder.skip(line);
         }
         self.entry.read_line(line, recorder)
+    }
+
+    /// Returns whether the line was a header without quotes.
+    fn read_unquoted(&mut self, text: &[u8], is_whole: bool, recorder: &mut Recorder<'_>) -> Result<bool> {
+        let is_header = is_whole && !text.starts_with(b"\"") && Header::parse_unquoted(text).is_some();
+        if is_header {
+            self.unquoted.push(text.to_vec());
+        }
+        if self.unquoted.is_empty() || text.is_empty() {
+            return Ok(false);
+        }
+        self.has_unquoted_headers |= opens_entry(text);
+        if self.has_unquoted_headers {
+            for line in std::mem::take(&mut self.unquoted) {
+                self.entry.complete(recorder);
+                Header::parse_unquoted(&line)
+                    .map_or(Ok(()), |header| header.begin_thread(&mut self.entry, recorder))?;
+            }
+        } else if !is_header {
+            self.unquoted.clear();
+        }
+        Ok(is_header)
     }
 
     /// The line after a member's name shows which part of a deadlock's section was pasted.
