@@ -207,8 +207,8 @@ impl<'t> Owners<'t> {
         let has_names = table.waits.iter().any(|(_, wait)| is_named(wait.holder));
         let by_name = if has_names { threads_by_name(table) } else { HashMap::default() };
         let mut owners = Owners { table, by_lock, by_name };
-        // What one waiter says of a Java lock holds for the others too.
-        for (waiter, wait) in table.waits.iter().filter(|(waiter, _)| table.threads[*waiter].runtime == Runtime::Java) {
+        // What one waiter says of a lock holds for its other waiters too.
+        for (waiter, wait) in &table.waits {
             if let (Some(lock), Some(owner)) = (wait.lock, owners.stated(*waiter, wait.holder).thread()) {
                 owners.by_lock.insert((dump_of(*waiter), lock.address), owner);
             }

@@ -113,7 +113,7 @@ fn activity_of(kind: Option<WaitKind>, near: &[FrameTraits]) -> Activity {
     match kind {
         Some(WaitKind::Running) => return Activity::Other,
         Some(WaitKind::Lock) => return Activity::WaitsForLock,
-        Some(WaitKind::Runnable) if innermost_role(near) == Some(Role::Sleep) => return Activity::Idle,
+        Some(WaitKind::Runnable) if innermost_role(near) == Some(Role::RuntimeSleep) => return Activity::Idle,
         Some(WaitKind::Runnable) => return Activity::Other,
         _ => {}
     }
@@ -135,7 +135,7 @@ fn activity_of(kind: Option<WaitKind>, near: &[FrameTraits]) -> Activity {
         || has(near, Role::AwaitsResult)
         || has(&callers[..callers.len().min(CALLERS_WITH_A_SAY)], Role::NamedLikeALock)
         || may_wait_for_gil(wait_code, callers);
-    if !has_other_reason && ends_in_wait_for_work(awaits_work, wait_code) { Activity::Idle } else { Activity::Waits }
+    if !has_other_reason && ends_in_wait_for_work(kind, wait_code) { Activity::Idle } else { Activity::Waits }
 }
 
 /// The role of the innermost frame that says anything. Past the first frame, `syscall` is only a wrapper.
@@ -144,8 +144,9 @@ fn innermost_role(frames: &[FrameTraits]) -> Option<Role> {
 }
 
 fn sleeps(role: Role) -> bool {
-    use Role::{AwaitsResult, Blocks, Condition, Initialiser, Join, KernelIdle, RawSystemCall, Sleep};
-    matches!(role, AwaitsResult | Blocks | Condition | Initialiser | Join | KernelIdle | RawSystemCall | Sleep)
+    let is_explained =
+        matches!(role, Role::Condition | Role::Join | Role::Sleep | Role::RuntimeSleep | Role::KernelIdle);
+    is_explained || matches!(role, Role::AwaitsResult | Role::Initialiser | Role::Blocks | Role::RawSystemCall)
 }
 
 /// The thread that runs an initialiser has that frame too, so the wait must come straight from it.
@@ -167,17 +168,22 @@ fn may_wait_for_gil(wait_code: &[FrameTraits], callers: &[FrameTraits]) -> bool 
 }
 
 /// Each layer of a wait can be built on any other, as a park on a condition variable, so the outermost one counts.
-fn ends_in_wait_for_work(is_stated: bool, wait_code: &[FrameTraits]) -> bool {
-    let mut awaits_work = is_stated;
+fn ends_in_wait_for_work(kind: Option<WaitKind>, wait_code: &[FrameTraits]) -> bool {
+    let mut awaits_work = matches!(kind, Some(WaitKind::Work | WaitKind::Join));
+    let mut is_in_futex = kind == Some(WaitKind::Blocked);
     let mut is_explained_by_frame = false;
     for frame in wait_code {
         match frame.role {
-            Role::Condition | Role::Join | Role::Sleep | Role::AwaitsWork | Role::KernelIdle => {
+            Role::Sleep if is_in_futex => {}
+            Role::Condition | Role::Join | Role::Sleep | Role::RuntimeSleep | Role::AwaitsWork | Role::KernelIdle => {
                 awaits_work = true;
                 is_explained_by_frame = true;
             }
-            // A park below every other frame is only how the stated wait is done.
-            Role::Blocks if is_explained_by_frame => awaits_work = false,
+            Role::Blocks => {
+                is_in_futex = true;
+                // A park below every other frame is only how the stated wait is done.
+                awaits_work &= !is_explained_by_frame;
+            }
             _ => {}
         }
     }
@@ -221,6 +227,7 @@ mod tests {
             ("syscall < main", Waits),
             ("syscall < std::thread::park < main", Waits),
             ("sem_wait < main", Waits),
+            ("futex_wait < poll < main", Waits),
             ("pthread_cond_wait < Parker::park < Unsafe_Park < [jit]", Waits),
             ("pthread_cond_wait < std::__1::future<int>::get < main", Waits),
             ("nanosleep < take_spinlock < main", Waits),
@@ -246,6 +253,7 @@ mod tests {
             (WaitKind::Blocked, "[app] < [app]", Waits),
             (WaitKind::Blocked, "[libc.so.6] < pthread_cond_wait < [app]", Idle),
             (WaitKind::Lock, "[libc.so.6] < pthread_cond_wait < [app]", WaitsForLock),
+            (WaitKind::Blocked, "__wait < __pthread_once_full < main", WaitsForLock),
             (WaitKind::Join, "[libc.so.6] < [app]", Idle),
             (WaitKind::SystemCall, "syscall < main", Other),
             (WaitKind::Runnable, "java.util.concurrent.locks.ReentrantLock.lock < Shop.main", Other),

@@ -6,7 +6,7 @@
 
 use super::waits::{LockKind, Role};
 
-pub(super) const WAIT_FUNCTIONS: [(Role, &str); 16] = [
+pub(super) const WAIT_FUNCTIONS: [(Role, &str); 17] = [
     (
         Role::KernelIdle,
         "native_halt native_safe_halt pv_native_safe_halt default_idle arch_cpu_idle poll_idle mwait_idle xen_idle
@@ -84,12 +84,15 @@ pub(super) const WAIT_FUNCTIONS: [(Role, &str); 16] = [
     (
         Role::Sleep,
         "epoll_wait epoll_pwait* uv__epoll_*wait poll ppoll poll_chk select select6* select$* pselect pselect6* accept accept4
-        nanosleep* clock_nanosleep* sleep usleep pause sigwait* sigtimedwait* sigsuspend wait waitpid waitid wait4
+        nanosleep* clock_nanosleep* sleep usleep pause sigwait* sigtimedwait* sigsuspend waitpid waitid wait4
         msgrcv mq_*receive io_getevents io_uring_enter* io_uring_get_cqe io_uring_wait_cqe* kevent* port_get port_getn
         semwait_signal workq_kernreturn mach_msg* ZwDelayExecution NtDelayExecution
         ZwRemoveIoCompletion* NtRemoveIoCompletion* ZwWaitForWorkViaWorkerFactory NtWaitForWorkViaWorkerFactory
-        std::thread::sleep std::thread::*::sleep
-        java.lang.Thread.sleep* java.lang.ref.Reference.waitForReferencePendingList
+        std::thread::sleep std::thread::*::sleep",
+    ),
+    (
+        Role::RuntimeSleep,
+        "java.lang.Thread.sleep* java.lang.ref.Reference.waitForReferencePendingList
         java.lang.ProcessHandleImpl.waitForProcessExit0 java.lang.UNIXProcess.waitForProcessExit
         sun.nio.*.poll sun.nio.*.poll0 sun.nio.*.epollWait sun.nio.*.wait sun.nio.*.accept sun.nio.*.accept0
         sun.nio.*.kevent* java.net.*.socketAccept java.net.*.accept0 io.netty.*.epollWait* io.netty.*.keventWait

@@ -27,8 +27,10 @@ pub enum Role {
     AwaitsResult,
     Condition,
     Join,
-    /// Sleeps, polls or accepts.
+    /// A system call that sleeps, polls or accepts. Over a futex it can only be another function of that name.
     Sleep,
+    /// The same in Go, Java or Python, where it may be built on a park.
+    RuntimeSleep,
     /// Waits for work by means of the functions that it calls: a queue's receive, or a pool's parking.
     AwaitsWork,
     /// A futex, a semaphore or a park, whose reason only its callers tell.
@@ -167,7 +169,8 @@ fn never_waits(function: &[Vec<u8>]) -> bool {
 
 fn names_a_lock(words: &[Vec<u8>]) -> bool {
     const WORDS: [&str; 9] = ["lock", "spinlock", "rwlock", "rlock", "rdlock", "wrlock", "lwlock", "mutex", "rwmutex"];
-    has_any(words, &WORDS) && !has_any(words, &["free"])
+    // `with_lock` and `hold_mutex` have their lock already, and a lock-free queue has none.
+    has_any(words, &WORDS) && !has_any(words, &["with", "without", "under", "hold", "holding", "held", "free"])
 }
 
 /// Whether a sampled stack, leaf first, only waits for work. A profile says nothing but its frames, and is no verdict
@@ -179,7 +182,7 @@ pub fn is_idle_sample(mut roles: impl Iterator<Item = Result<Role>>) -> Result<b
             Role::KernelIdle => return Ok(true),
             Role::Lock(_) => return Ok(false),
             Role::Wrapper | Role::RawSystemCall | Role::Unnamed => continue,
-            Role::Blocks | Role::Condition | Role::Join | Role::Sleep => is_asleep = true,
+            Role::Blocks | Role::Condition | Role::Join | Role::Sleep | Role::RuntimeSleep => is_asleep = true,
             _ => {}
         }
         break;
@@ -217,6 +220,7 @@ mod tests {
             ("take_spinlock", Role::NamedLikeALock),
             ("Table::unlock_all", Role::Other),
             ("LockFreeQueue::pop", Role::Other),
+            ("Cache::with_lock", Role::Other),
             ("read_block", Role::Other),
             ("__new_sem_wait_slow.constprop.0", Role::Blocks),
             ("java.util.concurrent.SynchronousQueue$TransferQueue.transfer", Role::Other),

@@ -50,6 +50,15 @@ fn the_words_that_gdb_prints_name_an_owner_only_inside_a_pthread_mutex() {
 }
 
 #[test]
+fn an_owner_that_one_waiter_names_closes_the_cycle_of_another() {
+    let waiter = |id: u32, mutex: &str| {
+        format!("Thread {id} (LWP 10{id}):\n#0  0x1 in pthread_mutex_lock (mutex={mutex}) at a.c:1\n\n")
+    };
+    let dump = [waiter(1, "0xa0"), waiter(2, "0xb0"), waiter(3, "0xa0")].concat();
+    says("pstack-group --locks", dump + "futex 2 0xb0 owner 101\nfutex 3 0xa0 owner 102\n", 3, "1 deadlock");
+}
+
+#[test]
 fn a_goroutine_is_idle_only_if_it_waits_for_work() {
     let goroutine = |id: u32, state: &str, functions: &str| {
         let frames = String::from_iter(functions.split(' ').map(|name| format!("{name}(...)\n\t/src/a.go:{id}\n")));

@@ -111,7 +111,10 @@ fn skip_idle_keeps_waiters_and_owners() {
     ];
     assert_eq!(groups("--skip-idle", dump(&threads)), value!([["2"], ["4"]]));
     assert_eq!(groups("--skip-idle", dump(&threads) + "futex 2 0x10 owner 3\n"), value!([["2"], ["3"], ["4"]]));
-    let parked = [(1, 1, "syscall futex_wait park RawMutex::lock_slow w"), (2, 2, "syscall futex_wait park recv w")];
+    let parked = [
+        (1, 1, "syscall futex_wait park RawMutex::lock_slow w"),
+        (2, 2, "syscall futex_wait std::thread::park std::sync::mpsc::Receiver::recv w"),
+    ];
     assert_eq!(groups("--skip-idle", dump(&parked)), value!([["1"]]));
     assert_eq!(groups("--skip-idle", fixture("go/basic.txt")), value!([["1"]]));
 }

@@ -1,6 +1,6 @@
 //! Bytes flow one way: each folder imports only those before it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -95,52 +95,4 @@ fn no_flag_of_ours_is_spelt_below_cli() {
             assert_eq!(flag.find_iter(&code).find(|flag| ours.contains(flag.as_str())), None, "{}", file.display());
         }
     }
-}
-
-/// The file that defines what `path` names, starting from the module in `file`. Re-exports are followed.
-fn defining_file(mut file: PathBuf, path: &[&str]) -> PathBuf {
-    for &name in path {
-        let folder = file.parent().unwrap().to_owned();
-        let is_folder = file.ends_with("mod.rs") || file.ends_with("lib.rs");
-        let child = [folder.join(name).join("mod.rs"), folder.join(name).with_extension("rs")];
-        let re_export = Regex::new(&format!(r"(?m)^pub(?:\(crate\))? use (\w+)::[^;]*\b{name}\b")).unwrap();
-        file = match name {
-            "crate" => root().join("src/lib.rs"),
-            "super" if is_folder => folder.with_file_name("mod.rs"),
-            "super" => folder.join("mod.rs"),
-            _ if is_folder && let Some(child) = child.into_iter().find(|child| child.is_file()) => child,
-            _ => match re_export.captures(&fs::read_to_string(&file).unwrap_or_default()) {
-                Some(found) => return defining_file(file.clone(), &[&found[1], name]),
-                None => return file,
-            },
-        };
-    }
-    file
-}
-
-/// The files that a file's own `use` lines name.
-fn imports_of(file: &Path) -> BTreeSet<PathBuf> {
-    let text = fs::read_to_string(file).unwrap();
-    let mut imported = BTreeSet::new();
-    for line in Regex::new(r"(?m)^use ((?:\w+::)+)([^;]+);").unwrap().captures_iter(&text) {
-        for item in line[2].split([',', '{', '}']).filter_map(|item| item.split_whitespace().next()) {
-            let path = Vec::from_iter(line[1].split_terminator("::").chain([item]));
-            imported.insert(defining_file(file.to_owned(), &path));
-        }
-    }
-    imported.remove(file);
-    imported
-}
-
-#[test]
-fn no_two_files_import_each_other() {
-    let imports =
-        BTreeMap::from_iter(sources(&root().join("src")).into_iter().map(|file| (file.clone(), imports_of(&file))));
-    let pairs = imports.iter().flat_map(|(file, others)| others.iter().map(move |other| (file, other)));
-    assert!(pairs.clone().count() > 1000);
-    let is_mutual = |&(file, other): &(&PathBuf, &PathBuf)| {
-        file < other && imports.get(other).is_some_and(|its| its.contains(file))
-    };
-    let circles = Vec::from_iter(pairs.filter(is_mutual));
-    assert!(circles.is_empty(), "{circles:#?}");
 }

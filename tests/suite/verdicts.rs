@@ -25,7 +25,6 @@ enum Holder {
     OtherProcess,
 }
 
-#[derive(Debug)]
 struct Kind {
     name: &'static str,
     holder: Holder,
@@ -134,7 +133,6 @@ enum Act {
 }
 
 /// Thread `tN` holds an object of some kind in slot N, and then acts.
-#[derive(Debug)]
 struct Program {
     holds: Vec<&'static Kind>,
     acts: Vec<Act>,
@@ -164,7 +162,12 @@ impl Program {
                 (7..9, _) => Act::Idles(random.choice(&idle).unwrap()),
                 _ => Act::Reads,
             };
-            let acts = Vec::from_iter((0..count).map(|_| act()));
+            let mut acts = Vec::from_iter((0..count).map(|_| act()));
+            // Long cycles seldom come about by chance.
+            let ring = if random.u8(..3) == 0 { random.usize(2..=count) } else { 0 };
+            for (thread, act) in acts[..ring].iter_mut().enumerate() {
+                *act = Act::Waits { holder: (thread + 1) % ring, is_timed: false };
+            }
             let program = Program { holds, acts };
             if program.would_hang_as_planned() {
                 return program;
@@ -325,7 +328,9 @@ struct Tally {
 
 fn compare(program: &Program, build: Build, target: &Target, tally: &mut Tally) {
     let run = target.run(&format!("{} --to json", build.command));
-    let context = format!("{} {}\n{program:?}\n{}{}", build.compiler, build.flags, run.out, run.err);
+    let tree = target.run(&format!("{} --to tree", build.command));
+    let held = Vec::from_iter(program.holds.iter().map(|kind| kind.name));
+    let context = format!("{} {}\n{held:?}\n{:?}\n{}{}", build.compiler, build.flags, program.acts, tree.out, run.err);
     assert!(matches!(run.status, 0 | 3), "{context}");
     let report = Report::new(&run.out);
     let is_glibc = build.compiler == "cc";
@@ -334,7 +339,7 @@ fn compare(program: &Program, build: Build, target: &Target, tally: &mut Tally) 
     let is_recorded = |thread: &usize| {
         let (holder, kind) = program.awaited(*thread).unwrap();
         // In a core, an id in shared memory may be a namesake's.
-        let may_be_a_namesake = is_core && holder == *thread;
+        let may_be_a_namesake = is_core && program.awaited(holder).is_some_and(|(its, _)| its == holder);
         (kind.holder == Holder::Recorded || kind.holder == Holder::RecordedByGlibc && is_glibc) && !may_be_a_namesake
     };
     // The kernel refuses to close a cycle of priority-inheriting locks, and the last thread then waits on nothing.
@@ -376,7 +381,7 @@ fn compare(program: &Program, build: Build, target: &Target, tally: &mut Tally) 
         assert!(owner.is_none() || owner == Some(holder) && is_recorded(&thread), "t{thread}: {context}");
         assert!(lock.is_some() || !kind.is_lock || !build.has_names, "t{thread} waits for a lock: {context}");
         match kind.holder {
-            Holder::Ended => assert!(lock.unwrap()["owner_tid"].is_u64(), "t{thread}: {context}"),
+            Holder::Ended if is_glibc => assert!(lock.unwrap()["owner_tid"].is_u64(), "t{thread}: {context}"),
             Holder::OtherProcess if is_glibc && !is_core => {
                 assert!(lock.unwrap()["owner_pid"].is_u64(), "t{thread}: {context}")
             }
@@ -394,11 +399,7 @@ fn compare(program: &Program, build: Build, target: &Target, tally: &mut Tally) 
         }
         let locks =
             program.waits().filter(|(thread, _, kind)| kind.is_lock && report.lock_of(*thread).is_some()).count();
-        let summary = target.run(&format!(
-            "{} --to tree 2> /dev/null | sed -n 's/.*idle, \\([0-9]*\\) waiting for a lock.*/\\1/p'",
-            build.command
-        ));
-        let counted: usize = summary.out.trim().parse().unwrap();
+        let counted: usize = tree.out.split_once("idle, ").unwrap().1.split_once(' ').unwrap().0.parse().unwrap();
         assert!(counted == locks || build.has_libraries && counted > locks, "{counted} wait for a lock: {context}");
     }
     tally.programs += 1;

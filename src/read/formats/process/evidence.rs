@@ -39,7 +39,7 @@ pub struct Examiner<'a> {
     /// By the id that a thread has in its own pid namespace.
     by_id: HashMap<u64, &'a ThreadImage>,
     by_thread_pointer: BTreeMap<u64, &'a ThreadImage>,
-    /// By a lock's address and the id in it. Asking the system takes time, and a lock may have thousands of waiters.
+    /// By a futex's address and the id in its lock. Asking the system takes time, and a lock may have thousands of waiters.
     holders: HashMap<(u64, u64), Holder>,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Examiner<'a> {
             SystemCall::FutexWait(wait) => {
                 let memory = thread.futex.filter(|_| self.may_be_c_library_lock(wait, caller));
                 let recognised =
-                    memory.and_then(|memory| self.join(wait, &memory).or_else(|| self.lock(thread, wait, &memory)));
+                    memory.and_then(|memory| self.join(wait, &memory).or_else(|| self.lock(wait, &memory)));
                 let unexplained =
                     if wait.operation == FutexOperation::LockPi { WaitKind::Lock } else { WaitKind::Blocked };
                 let (kind, address, holder) = recognised.unwrap_or((unexplained, wait.address, Holder::NotStated));
@@ -108,10 +108,10 @@ impl<'a> Examiner<'a> {
         Some((WaitKind::Join, wait.address, Holder::Tid(joined.tid)))
     }
 
-    fn lock(&mut self, waiter: &ThreadImage, wait: FutexWait, memory: &FutexMemory) -> Option<(WaitKind, u64, Holder)> {
+    fn lock(&mut self, wait: FutexWait, memory: &FutexMemory) -> Option<(WaitKind, u64, Holder)> {
         let lock = memory.lock(wait)?;
         let holder = match lock.holder {
-            RecordedHolder::Tid(id) => self.holder_with_id(id, lock.address, waiter),
+            RecordedHolder::Tid(id) => self.holder_with_id(id, wait.address),
             RecordedHolder::LikelyTid(id) => Holder::Tid(self.by_id.get(&id)?.tid),
             RecordedHolder::ThreadPointer(pointer) => Holder::Tid(self.by_thread_pointer.get(&pointer)?.tid),
             RecordedHolder::Readers => Holder::NotStated,
@@ -119,15 +119,16 @@ impl<'a> Examiner<'a> {
         Some((WaitKind::Lock, lock.address, holder))
     }
 
-    fn holder_with_id(&mut self, id: u64, lock: u64, waiter: &ThreadImage) -> Holder {
+    fn holder_with_id(&mut self, id: u64, futex: u64) -> Holder {
         let system = self.image.system;
-        if id == waiter.own_tid && system.may_be_a_namesake(lock) {
-            return Holder::NotStated;
-        }
-        *self.holders.entry((lock, id)).or_insert_with(|| match self.by_id.get(&id) {
-            _ if system.is_shared_with_other_namespace(lock) => Holder::NotStated,
+        let waits_here = |thread: &ThreadImage| {
+            thread.registers.and_then(|registers| registers.futex_wait()).is_some_and(|wait| wait.address == futex)
+        };
+        *self.holders.entry((futex, id)).or_insert_with(|| match self.by_id.get(&id) {
+            _ if system.is_shared_with_other_namespace(futex) => Holder::NotStated,
+            Some(thread) if waits_here(thread) && system.may_be_a_namesake(futex) => Holder::NotStated,
             Some(thread) => Holder::Tid(thread.tid),
-            None => system.absent_holder(id, lock),
+            None => system.absent_holder(id, futex),
         })
     }
 }

@@ -51,7 +51,8 @@ pub fn take(process: &Process) -> Result<Snapshot> {
         let rest = Request { pid, threads: Some(late.clone()), deadline, patience_with_sleepers: PATIENCE };
         for (tid, copy) in tracer::while_stopped(rest, |stopped| copy_threads(stopped, process))?.copy {
             // The locks may have changed hands since the others were copied.
-            copies.insert(tid, copy.map(|copy| ThreadImage { futex: None, ..copy }));
+            let without_call = |registers| ThreadRegisters { call: None, ..registers };
+            copies.insert(tid, copy.map(|copy| ThreadImage { registers: copy.registers.map(without_call), ..copy }));
         }
         is_of_same_program = process.runs_same_program();
     }
