@@ -81,7 +81,10 @@ pub struct Verdict {
 
 /// `frames` are the whole stack, leaf first.
 pub fn judge(kind: Option<WaitKind>, frames: &[FrameTraits]) -> Verdict {
-    let signal = frames.iter().position(|frame| frame.role == Role::SignalFrame);
+    let signal = frames
+        .iter()
+        .take_while(|frame| frame.role != Role::ForkedMain)
+        .position(|frame| frame.role == Role::SignalFrame);
     let near = &frames[..signal.unwrap_or(frames.len()).min(WAIT_DEPTH)];
     let mut activity = activity_of(kind, near);
     if let Some(signal) = signal {
@@ -216,6 +219,7 @@ mod tests {
             ("epoll_wait < WaitLatch < CheckpointerMain", Idle),
             ("syscall < std::thread::park < std::sync::mpmc::list::Channel<T>::recv < serve", Idle),
             ("sem_wait < uv_sem_wait < node::inspector::(anonymous namespace)::StartIoThreadMain", Idle),
+            ("epoll_wait < WaitLatch < WalWriterMain < AuxiliaryProcessMain < <signal handler called> < main", Idle),
             ("nanosleep < load_tariffs < pthread_once < main", Idle),
             ("pthread_cond_wait < load_tariffs < pthread_once < main", Idle),
             ("futex_wait < __pthread_once_slow < main", WaitsForLock),

@@ -6,7 +6,7 @@
 
 use super::waits::{LockKind, Role};
 
-pub(super) const WAIT_FUNCTIONS: [(Role, &str); 17] = [
+pub(super) const WAIT_FUNCTIONS: [(Role, &str); 18] = [
     (
         Role::KernelIdle,
         "native_halt native_safe_halt pv_native_safe_halt default_idle arch_cpu_idle poll_idle mwait_idle xen_idle
@@ -132,6 +132,11 @@ pub(super) const WAIT_FUNCTIONS: [(Role, &str); 17] = [
         Role::Wrapper,
         "*syscall_cancel* syscall_cp* cp_begin cp_end sccp syscall0 syscall1 syscall2 syscall3 syscall4 syscall5
         syscall6 kernel_vsyscall L_lock_* L_cond_lock_* WaitEventSetWait* WaitLatch*",
+    ),
+    (
+        Role::ForkedMain,
+        "AuxiliaryProcessMain StartAutoVacLauncher StartAutoVacWorker StartBackgroundWorker SysLogger_Start pgarch_start
+        pgstat_start",
     ),
     (Role::Interpreter, "PyEval_EvalFrame*"),
     (

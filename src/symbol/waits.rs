@@ -39,6 +39,8 @@ pub enum Role {
     RawSystemCall,
     /// Stands between a wait and its cause, and says nothing by itself.
     Wrapper,
+    /// Starts the life of a forked child, and never returns. PostgreSQL up to 15 forks inside a signal handler.
+    ForkedMain,
     /// CPython's evaluation loop.
     Interpreter,
     /// Belongs to a runtime that has threads or locks of its own, which native frames do not show.
@@ -110,7 +112,8 @@ impl FrameTraits {
 
     /// Whether the frame can stand between the place where a thread sleeps and the function that says why.
     pub fn is_wait_code(self) -> bool {
-        self.is_library || !matches!(self.role, Role::Other | Role::NamedLikeALock | Role::Interpreter)
+        self.is_library
+            || !matches!(self.role, Role::Other | Role::NamedLikeALock | Role::ForkedMain | Role::Interpreter)
     }
 
     /// Whether the frame has a name, and is neither a library's nor the code of a wait.

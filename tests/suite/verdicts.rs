@@ -413,7 +413,7 @@ fn try_programs(build: Build, seed: u64) {
         return;
     }
     let setting = |name: &str| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
-    let count = setting("STACKPIPE_PROGRAMS").unwrap_or(20) as usize;
+    let count = setting("STACKPIPE_PROGRAMS").unwrap_or(if build.has_cxx_and_rust { 20 } else { 50 }) as usize;
     let mut random = Rng::with_seed(seed + 100 * setting("STACKPIPE_SEED").unwrap_or(0));
     let programs = Vec::from_iter((0..count).map(|_| Program::random(build, &mut random)));
     let folder = tempfile::tempdir().unwrap();
