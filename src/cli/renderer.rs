@@ -25,14 +25,23 @@ pub fn render_with(
     let mut child = command.spawn().map_err(|error| failed("cannot run", error))?;
     let (Some(stdin), Some(mut stdout)) = (child.stdin.take(), child.stdout.take()) else { return Ok(()) };
 
+    // The program may print before it has read everything, so one thread cannot do both without a deadlock.
     let (fed, copied) = thread::scope(|scope| {
-        let feeder = scope.spawn(|| {
+        let feeder = thread::Builder::new().spawn_scoped(scope, || {
             let mut pipe = Output::to_writer(&name, stdin);
             let mut writer = Writer::new(&mut pipe, columns);
             writer.write_profile(profile, order, 1)?;
             writer.finish(log);
             pipe.finish()
         });
+        let feeder = match feeder {
+            Ok(feeder) => feeder,
+            Err(error) => {
+                // Left alone, the program would complain of an empty profile.
+                let _ = child.kill();
+                return (Ok(()), Err(failed("cannot start a thread to feed it", error)));
+            }
+        };
         let copied = copy_all(&mut stdout, &name, output);
         // If we stopped early, this ends the program, and so the feeder.
         drop(stdout);

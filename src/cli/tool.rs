@@ -8,7 +8,7 @@ use clap::{ArgMatches, Command, Parser};
 use super::advice::in_words;
 use super::common::{Common, Generate};
 use crate::io::text::{counted, escape_controls};
-use crate::io::{Error, ErrorKind, Log, Message, Output, Result, limits};
+use crate::io::{Error, ErrorKind, Log, Message, Output, Result, limits, memory};
 
 /// All that a run may say on stderr.
 const MAX_STDERR: usize = 4096;
@@ -34,6 +34,7 @@ pub fn main<T: Tool>() -> ExitCode {
     let template =
         format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{{all-args}}\n\nExamples:\n{}", T::EXAMPLES);
     let mut command = T::command().version(env!("CARGO_PKG_VERSION")).help_template(template);
+    memory::set_tool_name(command.get_name());
     command = command.max_term_width(110).args_override_self(true);
     let matches = command.get_matches_mut();
     let tool = T::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit());

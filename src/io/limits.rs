@@ -9,6 +9,7 @@ use ahash::HashMap;
 use ahash::RandomState;
 use indexmap::IndexSet;
 
+use super::memory::fallibly;
 use super::text::grouped;
 use super::{Advice, Error, Result};
 
@@ -74,7 +75,7 @@ impl Limit {
         self.check(needed)?;
         // Capacity never passes the limit, so a table that has room needs no check.
         let capacity = (2 * table.len()).max(8).clamp(needed, self.max());
-        table.try_reserve_exact(capacity - table.len()).map_err(|_| self.out_of_memory(needed))
+        fallibly(|| table.try_reserve_exact(capacity - table.len())).map_err(|_| self.out_of_memory(needed))
     }
 
     #[inline]
@@ -106,7 +107,7 @@ impl Limit {
             return Ok(index);
         }
         self.check(set.len() + 1)?;
-        set.try_reserve(1).map_err(|_| self.out_of_memory(set.len() + 1))?;
+        fallibly(|| set.try_reserve(1)).map_err(|_| self.out_of_memory(set.len() + 1))?;
         Ok(set.insert_full(entry.clone()).0)
     }
 
@@ -114,7 +115,9 @@ impl Limit {
     #[inline]
     pub fn room_in<'m, K: Eq + Hash, V>(&self, map: &'m mut HashMap<K, V>) -> Result<&'m mut HashMap<K, V>> {
         self.check(map.len() + 1)?;
-        map.try_reserve(1).map_err(|_| self.out_of_memory(map.len() + 1))?;
+        if map.len() == map.capacity() {
+            fallibly(|| map.try_reserve(1)).map_err(|_| self.out_of_memory(map.len() + 1))?;
+        }
         Ok(map)
     }
 }

@@ -15,6 +15,7 @@ use std::time::SystemTime;
 
 use memmap2::{Mmap, UncheckedAdvice};
 
+use super::memory::exit_out_of_memory;
 use super::progress::Meter;
 use super::{Error, ErrorKind, Position, Result};
 
@@ -24,7 +25,12 @@ const RELEASE_STEP: usize = 2 << 20;
 pub fn map_file(file: &File) -> io::Result<Mmap> {
     // SAFETY: the mapping is only read, by parsers that check every bound. It is sound as long as nobody rewrites
     // the file in place meanwhile; perf, linkers and package managers put a new file in its place instead.
-    unsafe { Mmap::map(file) }
+    let mapping = unsafe { Mmap::map(file) };
+    // A program that cannot be mapped would pass for one that cannot be read, and its names would be missing.
+    if mapping.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::OutOfMemory) {
+        exit_out_of_memory();
+    }
+    mapping
 }
 
 /// Lets go of the pages of a part of a file's mapping, which has been dealt with.

@@ -7,6 +7,7 @@ pub mod limits;
 mod line;
 mod log;
 mod mapped;
+pub mod memory;
 mod message;
 mod output;
 mod packed;

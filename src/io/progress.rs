@@ -53,7 +53,8 @@ impl Meter {
         let shared = self.0.as_ref()?;
         shared.ticker.call_once(|| {
             let shared = Arc::downgrade(shared);
-            std::thread::spawn(move || tick(&shared));
+            // If the system has no thread to give, the bar is drawn only as the input moves on.
+            let _ = std::thread::Builder::new().spawn(move || tick(&shared));
         });
         self.change(|_, state| state.activities.push(activity.to_owned()));
         Some(Activity { meter: self, text: activity.to_owned() })

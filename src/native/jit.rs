@@ -41,10 +41,7 @@ impl<'s> JitMap<'s> {
 
     fn read_on(&mut self, file: &File) -> std::io::Result<()> {
         self.length = file.metadata()?.len();
-        let mut text = Vec::new();
-        let count = self.length.saturating_sub(self.whole_lines) as usize;
-        text.try_reserve_exact(count)?;
-        text.resize(count, 0);
+        let mut text = vec![0; self.length.saturating_sub(self.whole_lines) as usize];
         file.read_exact_at(&mut text, self.whole_lines)?;
         self.whole_lines += text.rfind_byte(b'\n').map_or(0, |newline| newline as u64 + 1);
         for (start, size, name) in self.store.keep(text).lines().filter_map(parse_line) {

@@ -6,6 +6,7 @@ use ahash::RandomState;
 use hashbrown::HashTable;
 
 use super::{Id, id_type};
+use crate::io::memory::fallibly;
 use crate::io::{Result, limits};
 
 id_type! {
@@ -82,7 +83,7 @@ impl<K: Id> Interner<K> {
     #[cold]
     fn grow(&mut self) -> Result<()> {
         let capacity = 2 * std::mem::take(&mut self.ids).capacity().max(7);
-        self.ids.try_reserve(capacity, |_| 0).map_err(|_| limits::NAMES.out_of_memory(self.len()))?;
+        fallibly(|| self.ids.try_reserve(capacity, |_| 0)).map_err(|_| limits::NAMES.out_of_memory(self.len()))?;
         let mut passed = 0;
         for (index, &[start, end]) in self.texts.spans.iter().enumerate() {
             // An alias lies further back.

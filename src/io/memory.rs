@@ -1,0 +1,93 @@
+//! Running out of memory ends the run with a message and exit status 1, where Rust's default is to abort.
+//!
+//! Nothing needs cleaning up first: an output file has no name until it is whole, and neither has a temporary file.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[global_allocator]
+static ALLOCATOR: ExitingAllocator = ExitingAllocator;
+
+static TOOL_NAME: OnceLock<String> = OnceLock::new();
+static BEFORE_EXIT: OnceLock<fn()> = OnceLock::new();
+
+thread_local! {
+    /// The current allocation's caller reports a failure itself.
+    static IS_FALLIBLE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sets the name that the message starts with.
+pub fn set_tool_name(name: &str) {
+    let _ = TOOL_NAME.set(name.to_owned());
+}
+
+/// Has `restore` called before the message is printed, to give a terminal back.
+pub fn before_exit(restore: fn()) {
+    let _ = BEFORE_EXIT.set(restore);
+}
+
+/// Runs a `try_reserve`, so that it gets to return its error. An allocator cannot tell those calls from the others.
+pub fn fallibly<T, E>(reserve: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    IS_FALLIBLE.set(true);
+    let result = reserve();
+    IS_FALLIBLE.set(false);
+    result
+}
+
+/// Prints the message and exits, without allocating.
+#[cold]
+pub fn exit_out_of_memory() -> ! {
+    static IS_EXITING: AtomicBool = AtomicBool::new(false);
+    // If `restore` itself runs out of memory, it must not wait below for its own thread.
+    IS_FALLIBLE.set(true);
+    // Several threads may run out at once, and only the first prints.
+    while IS_EXITING.swap(true, Ordering::Relaxed) {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
+    if let Some(restore) = BEFORE_EXIT.get() {
+        restore();
+    }
+    for part in [TOOL_NAME.get().map_or("stackpipe", String::as_str), ": there is not enough memory to go on\n"] {
+        let _ = nix::unistd::write(std::io::stderr(), part.as_bytes());
+    }
+    // Exit handlers might allocate, or wait for a lock that this thread holds.
+    signal_hook::low_level::exit(1)
+}
+
+struct ExitingAllocator;
+
+#[inline]
+fn checked(block: *mut u8) -> *mut u8 {
+    if block.is_null() && !IS_FALLIBLE.get() {
+        exit_out_of_memory();
+    }
+    block
+}
+
+// SAFETY: each call goes to the system's allocator with the caller's arguments, so the caller's promises hold for
+// that one too. Its result is returned unchanged, or the process ends without unwinding.
+unsafe impl GlobalAlloc for ExitingAllocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        checked(unsafe { System.alloc(layout) })
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        checked(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        checked(unsafe { System.realloc(block, layout, new_size) })
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(block, layout) }
+    }
+}
