@@ -1,7 +1,7 @@
 //! Ranges of addresses, each with a value.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Clone, Copy)]
 pub struct Span<T> {
@@ -17,13 +17,29 @@ impl<T> Span<T> {
     }
 }
 
-/// A later range replaces what it covers.
+/// A chunk that grows beyond this many spans is split in two.
+const MAX_CHUNK: usize = if cfg!(test) { 3 } else { 128 };
+
+/// Spans that follow each other. A chunk is never empty.
 #[derive(Clone)]
-pub struct Spans<T>(BTreeMap<u64, Span<T>>);
+struct Chunk<T> {
+    /// The start of its first span, which a search reads without following the pointer.
+    start: u64,
+    spans: Arc<Vec<Span<T>>>,
+}
+
+/// A later range replaces what it covers.
+///
+/// A clone shares everything with the original, and a change copies only the list of chunks and the chunks that it
+/// touches. So a forked process does not cost a copy of its parent's mappings.
+#[derive(Clone)]
+pub struct Spans<T> {
+    chunks: Arc<Vec<Chunk<T>>>,
+}
 
 impl<T> Default for Spans<T> {
     fn default() -> Self {
-        Spans(BTreeMap::new())
+        Spans { chunks: Arc::default() }
     }
 }
 
@@ -33,24 +49,68 @@ impl<T: Copy> Spans<T> {
         if start == end {
             return;
         }
-        while let Some((_, &old)) = self.0.range(..end).next_back().filter(|(_, old)| old.end > start) {
-            self.0.remove(&old.start);
+        while let Some(old) = self.last_starting_by(end - 1).filter(|old| old.end > start) {
+            self.remove(old.start);
             if old.end > end {
-                self.0.insert(end, Span { start: end, ..old });
+                self.add(Span { start: end, ..old });
             }
             if old.start < start {
-                self.0.insert(old.start, Span { end: start, ..old });
+                self.add(Span { end: start, ..old });
             }
         }
-        self.0.insert(start, Span { start, end, value });
+        self.add(Span { start, end, value });
     }
 
     pub fn retain(&mut self, keeps: impl Fn(T) -> bool) {
-        self.0.retain(|_, span| keeps(span.value));
+        let spans = self.chunks.iter().flat_map(|chunk| chunk.spans.iter());
+        for start in Vec::from_iter(spans.filter(|span| !keeps(span.value)).map(|span| span.start)) {
+            self.remove(start);
+        }
     }
 
     pub fn find(&self, address: u64) -> Option<Span<T>> {
-        self.0.range(..=address).next_back().map(|(_, &span)| span).filter(|span| span.contains(address))
+        self.last_starting_by(address).filter(|span| span.contains(address))
+    }
+
+    /// The index of the chunk in which a span that starts at `address` belongs.
+    fn chunk_for(&self, address: u64) -> usize {
+        self.chunks.partition_point(|chunk| chunk.start <= address).saturating_sub(1)
+    }
+
+    fn last_starting_by(&self, address: u64) -> Option<Span<T>> {
+        let spans = &self.chunks.get(self.chunk_for(address))?.spans;
+        spans[..spans.partition_point(|span| span.start <= address)].last().copied()
+    }
+
+    /// The span must overlap no other.
+    fn add(&mut self, span: Span<T>) {
+        let index = self.chunk_for(span.start);
+        let chunks = Arc::make_mut(&mut self.chunks);
+        let Some(chunk) = chunks.get_mut(index) else {
+            chunks.push(Chunk { start: span.start, spans: Arc::new(vec![span]) });
+            return;
+        };
+        let spans = Arc::make_mut(&mut chunk.spans);
+        spans.insert(spans.partition_point(|other| other.start < span.start), span);
+        chunk.start = spans[0].start;
+        if spans.len() > MAX_CHUNK {
+            let upper = spans.split_off(spans.len() / 2);
+            spans.shrink_to_fit();
+            chunks.insert(index + 1, Chunk { start: upper[0].start, spans: Arc::new(upper) });
+        }
+    }
+
+    /// A span must start there.
+    fn remove(&mut self, start: u64) {
+        let index = self.chunk_for(start);
+        let chunks = Arc::make_mut(&mut self.chunks);
+        let chunk = &mut chunks[index];
+        let spans = Arc::make_mut(&mut chunk.spans);
+        spans.remove(spans.partition_point(|span| span.start < start));
+        match spans.first() {
+            Some(first) => chunk.start = first.start,
+            None => _ = chunks.remove(index),
+        }
     }
 }
 
@@ -108,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn spans_agree_with_a_table_of_every_address() {
+    fn spans_and_their_clones_agree_with_a_table_of_every_address() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
             let mut spans = Spans::default();
@@ -116,7 +176,9 @@ mod tests {
             for value in 0..20 {
                 let start = random.usize(..60);
                 let length = random.usize(..20);
+                let (earlier_spans, earlier_table) = (spans.clone(), table);
                 spans.insert(start as u64, length as u64, value);
+                assert!((0..80).map(|address| earlier_spans.find(address).map(|span| span.value)).eq(earlier_table));
                 table[start..start + length].fill(Some(value));
                 assert!((0..80).map(|address| spans.find(address).map(|span| span.value)).eq(table));
             }

@@ -80,12 +80,13 @@ impl<'a> MappingRecord<'a> {
     }
 
     pub fn add_to_process(&self, process: &mut Process, modules: &mut Modules<'_>) -> Result<()> {
+        let has_jit_code = process.has_jit_code();
         let Process { space, container, .. } = process;
         let path = self.path.strip_suffix(DELETED).unwrap_or(&self.path);
         let is_anonymous = is_anonymous(path);
         if is_anonymous && self.is_executable {
             // A JIT changes the protection of its pages again and again, and its functions stay where they are.
-            if process.jit_code.is_some() {
+            if has_jit_code {
                 return Ok(());
             }
             let mut map = Module::new(ModuleKind::Jit, format!("/tmp/perf-{}.map", self.pid).as_bytes());

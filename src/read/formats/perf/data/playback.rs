@@ -125,9 +125,7 @@ impl<'s> Playback<'s> {
                 let thread = self.tasks.thread(named.pid, named.tid)?;
                 thread.rename(&named.name.as_slice());
                 if named.is_execve {
-                    let process = &mut *thread.process.borrow_mut();
-                    process.space.begin_exec();
-                    process.jit_code = None;
+                    thread.process.borrow_mut().begin_exec();
                 }
             }
             RecordType::FORK | RecordType::EXIT => {
@@ -137,7 +135,7 @@ impl<'s> Playback<'s> {
                     self.tasks.end(task.tid);
                 } else {
                     let inherits = record.misc & PERF_RECORD_MISC_FORK_EXEC == 0;
-                    self.tasks.fork((task.pid, task.tid), (task.ppid, task.ptid), inherits)?;
+                    self.tasks.fork(&task, inherits)?;
                 }
             }
             RecordType::LOST => {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use ahash::HashMap;
+use linux_perf_data::linux_perf_event_reader::ForkOrExitRecord;
 
 use super::jit::JitCode;
 use crate::io::Result;
@@ -24,12 +25,29 @@ pub struct Process {
     pub container: Option<Container>,
     pub has_been_looked_up: bool,
     pub jit_code: Option<JitCode>,
+    /// Its mappings hold code from its parent's jitdump file.
+    pub inherits_jit_code: bool,
 }
 
 impl Process {
-    fn fork(&self) -> Process {
+    /// The child gets the JIT code that has been made by `time`, and none that its parent makes later.
+    fn fork(&mut self, time: u64) -> Process {
+        if let Some(jit_code) = &mut self.jit_code {
+            jit_code.catch_up(time, &mut self.space);
+        }
+        let inherits_jit_code = self.has_jit_code();
         let container = self.container.clone().map(|container| Container { pid: None, ..container });
-        Process { space: self.space.clone(), container, has_been_looked_up: false, jit_code: None }
+        Process { space: self.space.clone(), container, has_been_looked_up: false, jit_code: None, inherits_jit_code }
+    }
+
+    pub fn has_jit_code(&self) -> bool {
+        self.jit_code.is_some() || self.inherits_jit_code
+    }
+
+    pub fn begin_exec(&mut self) {
+        self.space.begin_exec();
+        self.jit_code = None;
+        self.inherits_jit_code = false;
     }
 }
 
@@ -98,11 +116,12 @@ impl Tasks {
     }
 
     /// A process that was already running when perf began `inherits` nothing: its own mappings follow.
-    pub fn fork(&mut self, (pid, tid): (i32, i32), parent: (i32, i32), inherits: bool) -> Result<()> {
-        let parent = self.thread(parent.0, parent.1)?;
+    pub fn fork(&mut self, record: &ForkOrExitRecord, inherits: bool) -> Result<()> {
+        let ForkOrExitRecord { pid, tid, ppid, ptid, timestamp } = *record;
+        let parent = self.thread(ppid, ptid)?;
         let process = match (pid == parent.pid, inherits) {
             (true, _) => parent.process.clone(),
-            (false, true) => Rc::new(parent.process.borrow().fork().into()),
+            (false, true) => Rc::new(parent.process.borrow_mut().fork(timestamp).into()),
             (false, false) => Rc::default(),
         };
         let name = parent.name.clone();
