@@ -3,6 +3,8 @@
 //! It serves as a module whose offsets are those of the code in the file, so that two functions which had the same
 //! address at different times are two places.
 
+use std::cell::OnceCell;
+
 use ahash::HashMap;
 use bstr::ByteSlice;
 
@@ -14,8 +16,14 @@ const RECORD_HEADER_SIZE: usize = 16;
 const CODE_LOAD: u64 = 0;
 const CODE_MOVE: u64 = 1;
 const DEBUG_INFO: u64 = 2;
-/// V8 adds the size of an ELF header to the addresses of its lines, for an old fault of `perf inject`.
-const V8_LINE_SHIFT: u64 = 0x40;
+/// V8 and LLVM add the size of an ELF header to the addresses of their lines, for an old fault of `perf inject`.
+const LINE_SHIFT: u64 = 0x40;
+/// What V8 writes into the reserved word of the file's header, and where that is.
+const V8_MARK: u64 = 0xdead_beef;
+const RESERVED_AT: usize = 16;
+/// An entry of a line table is an address, a line and a column, and then its file.
+const ENTRY_LINE_AT: usize = 8;
+const ENTRY_FILE_AT: usize = 16;
 
 /// From `time` on, a function is at `address`.
 #[derive(Clone, Copy)]
@@ -30,8 +38,48 @@ pub struct Placement {
 struct Load<'s> {
     first: Placement,
     name: &'s [u8],
-    /// The entries of its line table.
-    lines: &'s [u8],
+    /// The entries of its line table, as they are in the file.
+    entries: &'s [u8],
+    /// The same table in address order, once a line has been asked for.
+    lines: OnceCell<Vec<LineEntry<'s>>>,
+}
+
+struct LineEntry<'s> {
+    address: u64,
+    line: u32,
+    file: &'s [u8],
+}
+
+impl<'s> Load<'s> {
+    fn read_lines(&self, is_from_v8: bool) -> Vec<LineEntry<'s>> {
+        let mut lines = Vec::new();
+        let mut rest = self.entries;
+        let mut file = &[][..];
+        while let (Some(address), Some(line), Some(name)) =
+            (number::<8>(rest, 0), number::<4>(rest, ENTRY_LINE_AT), text_at(rest, ENTRY_FILE_AT))
+        {
+            // `\xff` stands for the file of the entry before, and V8 sometimes writes memory that it has freed.
+            if name.is_utf8() && !name.iter().any(u8::is_ascii_control) {
+                file = name;
+            }
+            lines.push(LineEntry { address, line: line as u32, file });
+            rest = &rest[ENTRY_FILE_AT + name.len() + 1..];
+        }
+        lines.sort_by_key(|entry| entry.address);
+        if self.is_shifted(&lines, is_from_v8) {
+            lines.iter_mut().for_each(|entry| entry.address = entry.address.wrapping_sub(LINE_SHIFT));
+        }
+        lines
+    }
+
+    /// LLVM's tables start at a function's first byte, before the shift. V8's may start anywhere in it, and so may
+    /// those of runtimes that do not shift them.
+    fn is_shifted(&self, lines: &[LineEntry<'_>], is_from_v8: bool) -> bool {
+        let (Some(first), Some(last)) = (lines.first(), lines.last()) else { return false };
+        let [first, last] = [first, last].map(|entry| entry.address.saturating_sub(self.first.address));
+        let is_script = is_from_v8 || self.name.starts_with(b"JS:") || self.name.starts_with(b"LazyCompile:");
+        first == LINE_SHIFT || first > LINE_SHIFT && (is_script || last > self.first.size)
+    }
 }
 
 #[derive(Default)]
@@ -43,6 +91,7 @@ pub struct JitDump<'s> {
     /// In time order.
     pub placements: Vec<Placement>,
     loads: Vec<Load<'s>>,
+    is_from_v8: bool,
 }
 
 fn number<const SIZE: usize>(bytes: &[u8], at: usize) -> Option<u64> {
@@ -60,6 +109,7 @@ impl<'s> JitDump<'s> {
     pub fn parse(file: &'s [u8]) -> Option<JitDump<'s>> {
         let flags = number::<8>(file, 32).filter(|_| file.starts_with(MAGIC))?;
         let mut dump = JitDump { counts_cycles: flags & FLAG_COUNTS_CYCLES != 0, ..JitDump::default() };
+        dump.is_from_v8 = number::<4>(file, RESERVED_AT) == Some(V8_MARK);
         let mut at = number::<4>(file, 8)? as usize;
         let mut lines = HashMap::default();
         let mut offsets = HashMap::default();
@@ -93,7 +143,8 @@ impl<'s> JitDump<'s> {
                 let first = Placement { time, address: word(32)?, size: word(40)?.min(record.len() as u64), offset };
                 offsets.insert(word(48)?, offset);
                 self.placements.push(first);
-                self.loads.push(Load { first, name, lines: lines.remove(&first.address).unwrap_or_default() });
+                let entries = lines.remove(&first.address).unwrap_or_default();
+                self.loads.push(Load { first, name, entries, lines: OnceCell::new() });
             }
             CODE_MOVE if let Some(&offset) = offsets.get(&word(56)?) => {
                 self.placements.push(Placement { time, address: word(40)?, size: word(48)?, offset });
@@ -109,20 +160,13 @@ impl<'s> JitDump<'s> {
             return Function::default();
         };
         let mut function = Function { name: load.name, ..Function::default() };
-        let shift =
-            if load.name.starts_with(b"JS:") || load.name.starts_with(b"LazyCompile:") { V8_LINE_SHIFT } else { 0 };
-        let address = load.first.address.wrapping_add(offset - load.first.offset).wrapping_add(shift);
-        let mut entries = if wants_position { load.lines } else { &[] };
-        while let (Some(start), Some(line), Some(file)) =
-            (number::<8>(entries, 0), number::<4>(entries, 8), text_at(entries, 16))
-            && start <= address
-        {
-            function.line = Some(line as u32);
-            // `\xff` stands for the file of the entry before, and V8 sometimes writes memory that it has freed.
-            if file.is_utf8() && !file.iter().any(u8::is_ascii_control) {
-                function.file = file;
+        if wants_position {
+            let address = load.first.address.wrapping_add(offset - load.first.offset);
+            let lines = load.lines.get_or_init(|| load.read_lines(self.is_from_v8));
+            if let Some(entry) = lines[..lines.partition_point(|entry| entry.address <= address)].last() {
+                function.file = entry.file;
+                function.line = Some(entry.line);
             }
-            entries = &entries[16 + file.len() + 1..];
         }
         function
     }
