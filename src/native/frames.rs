@@ -117,7 +117,7 @@ impl<T: Copy> FrameCache<T> {
     #[inline]
     fn run(&self, location: Location) -> Option<Run> {
         let module = self.modules.get(slot_of(location.module))?;
-        module.everywhere.or_else(|| module.by_offset[usize::from(location.is_return)].get(&location.offset).copied())
+        module.by_offset[usize::from(location.is_return)].get(&location.offset).copied().or(module.everywhere)
     }
 
     #[inline]
@@ -130,14 +130,10 @@ impl<T: Copy> FrameCache<T> {
         &mut self,
         location: Location,
         modules: &mut Modules<'_>,
-        mut make: impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+        make: impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
     ) -> Result<&[T]> {
         if let Some(run) = self.run(location) {
             return Ok(self.frames_of(run));
-        }
-        let slot = slot_of(location.module);
-        if self.modules.len() <= slot {
-            self.modules.resize_with(slot + 1, ModuleFrames::default);
         }
         let mut functions = vec![Function::default()];
         let mut has_names = false;
@@ -146,9 +142,41 @@ impl<T: Copy> FrameCache<T> {
             functions = modules.functions(module, location, self.detail);
             self.missing.meet_code(module, !functions[0].name.is_empty());
         }
+        self.add(location, &functions, has_names, modules, make)
+    }
+
+    /// Like `learn`, for a location whose functions the input itself names, outermost first. Their names must stay
+    /// where they are for as long as this cache is used.
+    pub fn learn_named(
+        &mut self,
+        location: Location,
+        functions: &[Function<'_>],
+        modules: &Modules<'_>,
+        make: impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+    ) -> Result<&[T]> {
+        if let Some(run) = self.run(location).filter(|run| run.has_name) {
+            return Ok(self.frames_of(run));
+        }
+        let shown = if self.detail.inlined { functions } else { &functions[..1] };
+        self.add(location, shown, true, modules, make)
+    }
+
+    /// Without `has_names`, the frames stand for every location in the module.
+    fn add(
+        &mut self,
+        location: Location,
+        functions: &[Function<'_>],
+        has_names: bool,
+        modules: &Modules<'_>,
+        mut make: impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+    ) -> Result<&[T]> {
+        let slot = slot_of(location.module);
+        if self.modules.len() <= slot {
+            self.modules.resize_with(slot + 1, ModuleFrames::default);
+        }
         let module = location.module.map(|module| modules.get(module));
         let mut runs = Vec::new();
-        for (depth, Function { name, file, line }) in functions.into_iter().enumerate() {
+        for (depth, &Function { name, file, line }) in functions.iter().enumerate() {
             // An inlined function whose name is not known says nothing.
             if depth == 0 || !name.is_empty() {
                 let offset = (self.keeps_offsets && name.is_empty()).then_some(location.offset);

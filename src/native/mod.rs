@@ -21,6 +21,7 @@ mod module;
 mod modules;
 mod plt;
 mod program;
+mod returns;
 mod search;
 mod source;
 mod spans;
@@ -28,7 +29,7 @@ mod symbols;
 mod unwind;
 
 pub use container::{Container, Containers, innermost_id};
-pub use dwarf::Detail;
+pub use dwarf::{Detail, Function};
 pub use files::Store;
 pub use find::Provenance;
 pub use frames::{FrameCache, NativeFrame};

@@ -15,6 +15,7 @@ use super::kernel::KernelSymbols;
 use super::maps::Location;
 use super::module::{MissingSymbols, Module, ModuleId, ModuleKind};
 use super::program::Program;
+use super::returns::is_another_build;
 use super::search::{SymbolSearch, path_of};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Meter, Result};
@@ -119,6 +120,30 @@ impl<'s> Modules<'s> {
         self.program(id)?.variable_at(distance)
     }
 
+    /// Gives up each program that these return addresses show to be another build than the one that ran. A program
+    /// whose build id is known needs no such check.
+    pub fn reject_other_builds(&mut self, returns: impl IntoIterator<Item = Location>) {
+        let mut by_module = vec![Vec::new(); self.names.len()];
+        for location in returns {
+            if let Some(module) = location.module.filter(|&module| self.get(module).build_id.is_none()) {
+                by_module[module.index()].push(location.offset);
+            }
+        }
+        for (index, mut offsets) in by_module.into_iter().enumerate().filter(|(_, offsets)| !offsets.is_empty()) {
+            offsets.sort_unstable();
+            offsets.dedup();
+            if self.program(ModuleId::from_index(index)).is_some_and(|program| is_another_build(program, &offsets)) {
+                self.names[index] = Names::None(Some(MissingSymbols::OtherBuild));
+            }
+        }
+    }
+
+    /// Whether a location is in a program that is at hand, and has a symbol there.
+    pub fn has_symbol_at(&mut self, location: Location) -> bool {
+        let program = location.module.and_then(|id| self.program(id));
+        program.is_some_and(|program| program.symbol_at(location.instruction_offset()).is_some())
+    }
+
     /// Whether a location is in a program whose symbols are still to be read.
     pub fn is_unopened_at(&mut self, location: Location) -> bool {
         location.module.and_then(|id| self.program(id)).is_some_and(|program| !program.is_open())
@@ -151,7 +176,8 @@ impl<'s> Modules<'s> {
         };
         std::thread::scope(|scope| {
             for _ in 0..helpers {
-                scope.spawn(work);
+                // If the system has no thread to give, the others do its share.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
             }
             work();
         });

@@ -2,6 +2,7 @@
 
 pub mod allocator;
 pub mod brackets;
+mod copies;
 mod demangle;
 mod entry;
 pub mod idle;
@@ -12,6 +13,7 @@ mod parts;
 pub mod perf;
 mod tidy;
 
+pub use copies::original_function;
 pub use demangle::is_mangled;
 pub use entry::is_entry_point;
 pub use module::{DELETED, basename};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use crate::io::text::{first_word, parse_decimal, parse_hex};
+use crate::io::text::{first_word, parse_decimal, parse_hex, words};
 
 pub struct MapsLine {
     pub addresses: Range<u64>,
@@ -29,6 +29,36 @@ impl MapsLine {
             offset: parse_hex(offset)?,
             inode: parse_decimal(inode)?,
             path: rest.trim_ascii_start().to_vec(),
+        })
+    }
+
+    /// A mapping at the end of a profile, where a system with no `/proc/PID/maps` has a form of its own.
+    pub fn parse_in_profile(line: &[u8]) -> Option<MapsLine> {
+        MapsLine::parse(line).or_else(|| MapsLine::parse_macos(line)).or_else(|| MapsLine::parse_freebsd(line))
+    }
+
+    /// `START-END: PATH`, for the code of each image.
+    fn parse_macos(line: &[u8]) -> Option<MapsLine> {
+        let (range, path) = line.trim_ascii().split_once_str(": ")?;
+        let (start, end) = range.split_once_str("-")?;
+        let addresses = parse_hex(start)?..parse_hex(end)?;
+        Some(MapsLine { addresses, is_executable: true, offset: 0, inode: 0, path: path.trim_ascii().to_vec() })
+    }
+
+    /// A line of `/proc/curproc/map`, which gives no offset in the file:
+    /// `0x400000 0x401000 1 0 0xfffff800 r-x 1 0 0x1000 COW NC vnode /bin/cat NCH -1`.
+    fn parse_freebsd(line: &[u8]) -> Option<MapsLine> {
+        let fields = Vec::from_iter(words(line));
+        let [start, end, _, _, _, permissions, _, _, _, b"COW" | b"NCOW", _, _kind, path, ..] = fields[..] else {
+            return None;
+        };
+        let addresses = parse_hex(start.strip_prefix(b"0x")?)?..parse_hex(end.strip_prefix(b"0x")?)?;
+        Some(MapsLine {
+            addresses,
+            is_executable: permissions.contains(&b'x'),
+            offset: 0,
+            inode: 0,
+            path: path.to_vec(),
         })
     }
 }

@@ -1,18 +1,19 @@
 //! gperftools' CPU profile: words of the machine's size, which are a header and then each stack's count, depth and
 //! addresses; and after those the mappings, as text.
 
+use super::stacks::{Leaf, StackNamer, cut_off};
+use super::symbols::Symbols;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Input, Position, Result};
 use crate::native::Store;
 use crate::profile::{MAX_FRAMES, Sample, Tally, Unit, Weight, too_deep};
-use crate::read::common::addresses::{AddressNamer, Leaf, cut_off};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader, claim_magic};
 
 pub const FORMAT: Format = Format {
     name: "gperftools-cpu",
     help: "the CPU profile of gperftools' libprofiler",
-    detector: Detector::Binary(|input| Ok(Claim::sure_if(word_size(input)?.is_some()))),
+    detector: Detector::Binary(|input| starts_profile(input).map(Claim::sure_if)),
     reader: Reader::Samples(read),
 };
 
@@ -28,6 +29,10 @@ fn word_size(input: &mut Input) -> Result<Option<usize>> {
     Ok(None)
 }
 
+pub(super) fn starts_profile(input: &mut Input) -> Result<bool> {
+    Ok(word_size(input)?.is_some())
+}
+
 fn take_word(input: &mut Input, size: usize) -> Result<u64> {
     if input.peek(size)?.len() < size {
         return Err(cut_off().at(Position::Byte(input.offset())));
@@ -37,7 +42,23 @@ fn take_word(input: &mut Input, size: usize) -> Result<u64> {
     Ok(u64::from_le_bytes(word))
 }
 
+/// Profiles that `cat` has joined are read apart, each with its own mappings.
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    loop {
+        read_profile(input, &Symbols::default(), starts_profile, emit)?;
+        if input.peek(1)?.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+/// `starts_next` tells whether another profile starts where the input stands.
+pub(super) fn read_profile(
+    input: &mut Input,
+    symbols: &Symbols,
+    starts_next: fn(&mut Input) -> Result<bool>,
+    emit: &mut Emitter<'_>,
+) -> Result<()> {
     let size =
         word_size(input)?.ok_or_else(|| Error::failed("this does not start as a CPU profile of gperftools does"))?;
     input.advance(3 * size);
@@ -56,19 +77,21 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         if count == 0 && addresses[start..] == [0] {
             break;
         }
-        TABLE_ENTRIES.push(&mut stacks, (count, start..addresses.len()))?;
+        // The signal handler may get the leaf twice: from the signal's context, and from unwinding.
+        let is_leaf_doubled = matches!(addresses[start..], [leaf, next, ..] if leaf == next);
+        TABLE_ENTRIES.push(&mut stacks, (count, start + usize::from(is_leaf_doubled)..addresses.len()))?;
     }
     let store = Store::default();
-    let mut namer = AddressNamer::new(&store, emit)?;
-    namer.read_maps(input)?;
-    namer.prepare(&addresses, emit);
+    let mut namer = StackNamer::new(&store, symbols, Leaf::Instruction, emit)?;
+    namer.read_maps(input, starts_next, emit.log)?;
+    namer.prepare(stacks.iter().map(|(_, stack)| &addresses[stack.clone()]), emit);
     emit.has_records = true;
     let metric = emit.only_metric("cpu", Some(Unit::named("nanoseconds")))?;
     for (count, stack) in stacks {
         let nanos = count.checked_mul(period_micros).and_then(|micros| micros.checked_mul(1000));
-        namer.set_stack(&addresses[stack], Leaf::Instruction, emit)?;
+        namer.set_stack(&addresses[stack], emit)?;
         emit.sample(Sample::new(metric, Tally::sampled(nanos.ok_or_else(Weight::overflow)?.into(), count)))?;
     }
-    namer.finish("stacks", emit);
+    namer.finish(emit);
     Ok(())
 }

@@ -13,20 +13,24 @@ use std::ops::Range;
 use ahash::HashMap;
 use bstr::ByteSlice;
 
+use super::cpu;
+use super::stacks::{Leaf, StackNamer, cut_off};
+use super::symbols::{self, Symbols};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{parse_decimal, parse_hex, words};
 use crate::io::{Input, Result};
 use crate::native::Store;
 use crate::profile::{DeclaredMetric, Sample, Tally, Unit, keys};
-use crate::read::common::addresses::{AddressNamer, Leaf, cut_off};
 use crate::read::emit::Emitter;
-use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader, claim_magic};
 use crate::transform::MetricOffer;
 
 pub const JEMALLOC: Format = Format {
     name: "jemalloc",
-    help: "jemalloc's heap profile",
-    detector: Detector::Line(|Candidate { line, .. }| Claim::sure_if(sampling_interval(line).is_some())),
+    help: "jemalloc's heap profile, bare or from `jeprof --raw`",
+    detector: Detector::Line(|Candidate { line, .. }| {
+        Claim::sure_if(sampling_interval(line).is_some() || line == symbols::TITLE)
+    }),
     reader: Reader::Samples(read),
 };
 
@@ -82,34 +86,64 @@ struct Heap {
     thread_names: HashMap<u64, Vec<u8>>,
 }
 
+/// Profiles that `cat` has joined are read apart, each with its own mappings.
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    loop {
+        read_profile(input, emit)?;
+        if input.peek(1)?.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+fn starts_profile(input: &mut Input) -> Result<bool> {
+    for start in [b"heap_v2/", &b"heap profile:"[..], symbols::TITLE] {
+        if claim_magic(input, start)? == Claim::Sure {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn read_profile(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut heap = Heap::default();
+    let mut symbols = Symbols::default();
+    let mut has_header = false;
     loop {
         let line = input.line()?.filter(|line| line.ended).ok_or_else(cut_off)?;
         let text = line.text.trim_ascii();
+        let kind = gperftools_kind(text).or(sampling_interval(text).map(|_| text));
         if text == b"MAPPED_LIBRARIES:" {
             break;
-        } else if let Some(kind) = gperftools_kind(text).or(sampling_interval(text).map(|_| text)) {
+        } else if has_header && (kind.is_some() || text == symbols::TITLE) {
+            // These stacks would be named by the mappings of another process.
+            return Err(cut_off());
+        } else if let Some(kind) = kind {
             heap.interval = sampling_interval(kind).unwrap_or(0);
+            has_header = true;
             emit.has_records = true;
-        } else if emit.has_records && !text.is_empty() && heap.add_line(text, emit.needs.labels).is_none() {
+        } else if text == symbols::TITLE {
+            symbols = Symbols::read(input, emit.log)?;
+        } else if text == b"--- profile" && !has_header {
+            return cpu::read_profile(input, &symbols, starts_profile, emit);
+        } else if has_header && !text.is_empty() && heap.add_line(text, emit.needs.labels).is_none() {
             emit.log.skip_line(line.number, text, "neither a stack nor its figures")?;
         }
         TABLE_ENTRIES.check(heap.addresses.len() + heap.stacks.len() + heap.threads.len())?;
     }
     let store = Store::default();
-    let mut namer = AddressNamer::new(&store, emit)?;
-    namer.read_maps(input)?;
-    namer.prepare(&heap.addresses, emit);
+    let mut namer = StackNamer::new(&store, &symbols, Leaf::Allocation, emit)?;
+    namer.read_maps(input, starts_profile, emit.log)?;
+    namer.prepare(heap.stacks.iter().map(|stack| &heap.addresses[stack.addresses.clone()]), emit);
 
     let accumulates = heap.stacks.iter().any(|stack| stack.figures[2] > 0);
     let offers = METRICS.map(|(name, unit)| MetricOffer::new(name, Some(Unit::named(unit))));
     let metrics = emit.metrics(&offers[..if accumulates { 4 } else { 2 }], 1)?;
     for stack in heap.stacks.iter().filter(|stack| metrics.iter().any(|&(index, _)| stack.figures[index] > 0)) {
-        namer.set_stack(&heap.addresses[stack.addresses.clone()], Leaf::Allocation, emit)?;
+        namer.set_stack(&heap.addresses[stack.addresses.clone()], emit)?;
         metrics.iter().try_for_each(|&(index, metric)| heap.report(stack, index, metric, emit))?;
     }
-    namer.finish("stacks", emit);
+    namer.finish(emit);
     Ok(())
 }
 

@@ -2,3 +2,5 @@
 
 pub mod cpu;
 pub mod heap;
+mod stacks;
+mod symbols;

@@ -1,0 +1,100 @@
+//! Telling whether a program with no recorded build id is the build that ran: in that one, a return address follows a
+//! call instruction.
+
+use object::{Architecture, Object};
+
+use super::program::Program;
+
+/// `mov $15, %rax; syscall` and `mov x8, #139; svc #0`. A signal handler returns there with no call.
+const SIGNAL_RETURNS: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", b"\x68\x11\x80\xd2\x01\x00\x00\xd4"];
+
+/// Whether most of these distinct offsets follow no call. It is false for a CPU whose calls are not known here.
+pub fn is_another_build(program: &Program<'_>, return_offsets: &[u64]) -> bool {
+    let ends_in_call = match program.elf.file.architecture() {
+        Architecture::X86_64 | Architecture::X86_64_X32 | Architecture::I386 => ends_in_x86_call,
+        Architecture::Aarch64 => ends_in_arm_call,
+        _ => return false,
+    };
+    let is_return = |offset: u64| match program.elf.bytes.split_at_checked(offset as usize) {
+        Some((before, after)) => ends_in_call(before) || SIGNAL_RETURNS.iter().any(|code| after.starts_with(code)),
+        None => false,
+    };
+    2 * return_offsets.iter().filter(|&&offset| !is_return(offset)).count() > return_offsets.len()
+}
+
+fn ends_in_x86_call(code: &[u8]) -> bool {
+    const CALL_RELATIVE: u8 = 0xe8;
+    const LONGEST_INDIRECT_CALL: usize = 7;
+    if let [.., CALL_RELATIVE, _, _, _, _] = code {
+        return true;
+    }
+    (2..=LONGEST_INDIRECT_CALL.min(code.len()))
+        .any(|length| indirect_call_length(&code[code.len() - length..]) == Some(length))
+}
+
+/// The length of the instruction `FF /2` that `code` starts with, which its ModRM and SIB bytes decide.
+fn indirect_call_length(code: &[u8]) -> Option<usize> {
+    const OPCODE_EXTENSION: u8 = 2;
+    const REGISTER_MODE: u8 = 3;
+    const HAS_SIB: u8 = 4;
+    const NO_BASE: u8 = 5;
+    let &[0xff, modrm, ref rest @ ..] = code else { return None };
+    let (mode, extension, operand) = (modrm >> 6, modrm >> 3 & 7, modrm & 7);
+    if extension != OPCODE_EXTENSION {
+        return None;
+    }
+    let has_sib = mode != REGISTER_MODE && operand == HAS_SIB;
+    let base = if has_sib { rest.first()? & 7 } else { operand };
+    let displacement = match (mode, base) {
+        (0, NO_BASE) | (2, _) => 4,
+        (1, _) => 1,
+        _ => 0,
+    };
+    Some(2 + usize::from(has_sib) + displacement)
+}
+
+fn ends_in_arm_call(code: &[u8]) -> bool {
+    /// The masks and the bits of `bl`, of `blr`, and of the forms of `blr` that authenticate their pointer.
+    const CALLS: [(u32, u32); 3] = [(0xfc00_0000, 0x9400_0000), (0xffff_fc1f, 0xd63f_0000), (0xfeff_f800, 0xd63f_0800)];
+    code.last_chunk().is_some_and(|&word| CALLS.iter().any(|&(mask, bits)| u32::from_le_bytes(word) & mask == bits))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn x86_calls_are_known_in_every_addressing_mode() {
+        let cases: [(&str, &[u8], bool); 11] = [
+            ("call rel32", b"\xe8\x10\0\0\0", true),
+            ("call *%r11", b"\x41\xff\xd3", true),
+            ("call *(%rax)", b"\xff\x10", true),
+            ("call *8(%rbp)", b"\xff\x55\x08", true),
+            ("call *8(%rsp)", b"\xff\x54\x24\x08", true),
+            ("call *16(%rip)", b"\xff\x15\x10\0\0\0", true),
+            ("call *256(%rsp)", b"\xff\x94\x24\0\x01\0\0", true),
+            ("call *256(,%rax,8)", b"\xff\x14\xc5\0\x01\0\0", true),
+            ("jmp *%rax", b"\xff\xe0", false),
+            ("call *%rax; nop", b"\xff\xd0\x90", false),
+            ("nothing", b"", false),
+        ];
+        for (text, code, is_call) in cases {
+            assert_eq!(ends_in_x86_call(code), is_call, "{text}");
+        }
+    }
+
+    #[test]
+    fn arm_calls_are_told_from_jumps() {
+        let cases: [(&str, u32, bool); 6] = [
+            ("bl", 0x97ff_fff0, true),
+            ("blr x8", 0xd63f_0100, true),
+            ("blraa x8, x9", 0xd73f_0909, true),
+            ("b", 0x17ff_fff0, false),
+            ("br x8", 0xd61f_0100, false),
+            ("ret", 0xd65f_03c0, false),
+        ];
+        for (text, word, is_call) in cases {
+            assert_eq!(ends_in_arm_call(&word.to_le_bytes()), is_call, "{text}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Turning a profile's stacks of addresses into frames, by the list of mappings that ends it.
+
+use super::symbols::Symbols;
+use crate::io::{Error, ErrorKind, Input, Log, Result};
+use crate::native::{AddressSpace, Location, Mapping, Module, ModuleKind, Store};
+use crate::profile::{MAX_FRAMES, too_deep};
+use crate::read::common::addresses::{AddressNamer, NamedFrame};
+use crate::read::common::maps::MapsLine;
+use crate::read::emit::Emitter;
+
+/// What the innermost address of a stack is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Leaf {
+    Instruction,
+    /// A return address, in or just outside the allocator, whose own frames are dropped.
+    Allocation,
+}
+
+pub struct StackNamer<'s> {
+    namer: AddressNamer<'s>,
+    symbols: &'s Symbols,
+    leaf: Leaf,
+    space: AddressSpace,
+    /// The current stack's frames with their locations, outermost first.
+    stack: Vec<(NamedFrame, Location)>,
+}
+
+impl<'s> StackNamer<'s> {
+    pub fn new<'e: 's>(store: &'s Store, symbols: &'s Symbols, leaf: Leaf, emit: &Emitter<'e>) -> Result<Self> {
+        let namer = AddressNamer::new(store, emit)?;
+        Ok(StackNamer { namer, symbols, leaf, space: AddressSpace::default(), stack: Vec::new() })
+    }
+
+    /// Reads the mappings, up to the end of the input or to where `starts_profile` finds that another profile starts.
+    pub fn read_maps(
+        &mut self,
+        input: &mut Input,
+        starts_profile: fn(&mut Input) -> Result<bool>,
+        log: &mut Log,
+    ) -> Result<()> {
+        let mut is_whole = !self.symbols.is_empty();
+        // gperftools may name a folder once, and then write `$build` for it.
+        let mut build_folder = Vec::new();
+        while !starts_profile(input)?
+            && let Some(line) = input.line()?
+        {
+            let text = line.text.trim_ascii();
+            if let Some(mut mapped) = MapsLine::parse_in_profile(text) {
+                is_whole = line.ended || mapped.path.ends_with(b"]");
+                if let Some(rest) = mapped.path.strip_prefix(b"$build") {
+                    mapped.path = [&build_folder, rest].concat();
+                }
+                self.map(&mapped)?;
+            } else if let Some(folder) = text.strip_prefix(b"build=") {
+                build_folder = folder.to_vec();
+            } else if !line.ended && !text.is_empty() {
+                is_whole = false;
+            } else if !text.is_empty() {
+                log.skip_line(line.number, text, "not a mapping")?;
+            }
+        }
+        if is_whole { Ok(()) } else { Err(cut_off()) }
+    }
+
+    fn map(&mut self, mapped: &MapsLine) -> Result<()> {
+        let MapsLine { ref addresses, offset, is_executable, ref path, .. } = *mapped;
+        let module =
+            if path.starts_with(b"/") { Module::of_mapped_file(path) } else { Module::new(ModuleKind::Data, path) };
+        let module = self.namer.modules.add(&module)?;
+        let mapping = Mapping { module, bias: addresses.start.wrapping_sub(offset), is_executable };
+        self.space.map(addresses.start, addresses.end.saturating_sub(addresses.start), mapping);
+        Ok(())
+    }
+
+    /// Checks the programs that these stacks are in against them, and reads those, several at a time.
+    pub fn prepare<'a>(&mut self, stacks: impl Iterator<Item = &'a [u64]>, emit: &Emitter<'_>) {
+        let mut returns = ahash::HashSet::default();
+        let mut instructions = ahash::HashSet::default();
+        for stack in stacks {
+            let (leaf, callers) = stack.split_at(stack.len().min(usize::from(self.leaf == Leaf::Instruction)));
+            instructions.extend(leaf.iter().copied());
+            returns.extend(callers.iter().copied());
+        }
+        let mut locations = Vec::from_iter(returns.into_iter().filter_map(|at| self.space.locate_code(at, true)));
+        self.namer.modules.reject_other_builds(locations.iter().copied());
+        if self.symbols.is_empty() {
+            locations.extend(instructions.into_iter().map(|address| self.space.locate(address, false)));
+            self.namer.modules.open_in_parallel(&locations, self.namer.frames.detail, emit.needs.threads);
+        }
+    }
+
+    /// Sets the emitter's stack from addresses, innermost first.
+    pub fn set_stack(&mut self, addresses: &[u64], emit: &mut Emitter<'_>) -> Result<()> {
+        self.stack.clear();
+        for (depth, &address) in addresses.iter().enumerate().rev() {
+            let location = self.space.locate(address, depth > 0 || self.leaf == Leaf::Allocation);
+            let functions = self.symbols.functions(address, depth == 0);
+            // The profile's own names are surely those of the build that ran, but only the program has lines.
+            let frames = if functions.is_empty() || emit.needs.positions && self.namer.modules.has_symbol_at(location) {
+                self.namer.frames_at(location, emit)?
+            } else {
+                self.namer.frames_named(location, &functions, emit)?
+            };
+            // Whatever was inlined into one of the allocator's functions is the allocator's too.
+            let mut is_allocator = false;
+            for &frame in frames {
+                is_allocator |= frame.is_allocator;
+                self.stack.push((NamedFrame { is_allocator, ..frame }, location));
+            }
+            if self.stack.len() > MAX_FRAMES {
+                return Err(too_deep());
+            }
+        }
+        if self.leaf == Leaf::Allocation {
+            self.drop_allocator();
+        }
+        self.namer.frames.count_stack(self.stack.last().map(|&(_, location)| location));
+        emit.stack.truncate(0);
+        emit.stack.extend(self.stack.iter().map(|(frame, _)| frame.id));
+        Ok(())
+    }
+
+    /// Drops the run of the allocator's frames at the leaf end. Where it is linked into a stripped program, only its
+    /// entry points have names, so the run includes the unnamed code that those call in their own module.
+    fn drop_allocator(&mut self) {
+        while let Some(last) = self.stack.iter().rposition(|(frame, _)| frame.has_name || frame.is_allocator) {
+            let (frame, place) = self.stack[last];
+            let is_own = |(_, inner): &(NamedFrame, Location)| inner.module.is_none() || inner.module == place.module;
+            if !frame.is_allocator || !self.stack[last..].iter().all(is_own) {
+                break;
+            }
+            self.stack.truncate(last);
+        }
+    }
+
+    pub fn finish(self, emit: &mut Emitter<'_>) {
+        self.namer.finish("stacks", emit);
+    }
+}
+
+pub fn cut_off() -> Error {
+    Error::new(ErrorKind::CutOff, "the profile is cut off before the end of its list of mappings, which the names need")
+}
