@@ -119,14 +119,15 @@ fn strip_merged(mut strip: Strip, sources: &[Source], mut output: Output, log: &
     let salvage = std::mem::take(&mut strip.salvage);
     let mut own_log = log.separate();
     let (merged, stripped) = std::thread::scope(|scope| {
-        let merger = scope.spawn(|| {
+        let merger = std::thread::Builder::new().spawn_scoped(scope, || {
             let mut pipe = Output::to_writer(NAME, writer);
             merge(sources, salvage, &mut pipe, log).and_then(|()| pipe.finish())
         });
+        let merger = merger.map_err(|error| Error::io("cannot start a thread to join the traces", &error))?;
         let stripped = own_log.within(NAME, |log| strip.run(&joined, &mut output, log));
         drop(reader);
-        (merger.join().expect("no panic"), stripped)
-    });
+        Ok::<_, Error>((merger.join().expect("no panic"), stripped))
+    })?;
     // Where one side fails, the other finds its pipe closed.
     let stats = match merged {
         Err(error) if error.kind() != ErrorKind::ClosedPipe => return Err(error),
