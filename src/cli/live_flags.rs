@@ -59,7 +59,7 @@ impl LiveFlags {
 /// The first Ctrl-C sets `is_interrupted`, and a later one ends the tool.
 fn catch_interrupt(is_interrupted: Arc<AtomicBool>) -> Result<()> {
     let mut signals = Signals::new([SIGINT]).map_err(|error| Error::io("cannot catch Ctrl-C", &error))?;
-    std::thread::spawn(move || {
+    let watcher = std::thread::Builder::new().spawn(move || {
         let mut first = None;
         for signal in signals.forever() {
             is_interrupted.store(true, Ordering::Relaxed);
@@ -68,5 +68,5 @@ fn catch_interrupt(is_interrupted: Arc<AtomicBool>) -> Result<()> {
             }
         }
     });
-    Ok(())
+    watcher.map(drop).map_err(|error| Error::io("cannot start a thread to catch Ctrl-C", &error))
 }
