@@ -15,7 +15,7 @@ use super::profiles::{Load, Profiles, no_samples};
 use super::symbol_flags::SourceFlag;
 use super::tool::{self, Tool};
 use super::view_command::{Invocation, flag};
-use crate::io::{Log, Message, Output, Result, Source};
+use crate::io::{Error, Log, Message, Output, Result, Source};
 use crate::profile::{Collector, FrameDetail, Settings, SharedProfile};
 use crate::read::Demand;
 use crate::view::{App, Colours, explore, write_text};
@@ -105,9 +105,9 @@ impl FoldView {
         let (sender, receiver) = mpsc::channel();
         let mut reading_log = log.separate();
 
-        std::thread::spawn(move || {
-            sender.send((load.read_all(&sources, &mut reading_log).map(drop), reading_log)).ok()
-        });
+        let reader = std::thread::Builder::new()
+            .spawn(move || sender.send((load.read_all(&sources, &mut reading_log).map(drop), reading_log)).ok());
+        reader.map_err(|error| Error::io("cannot start a thread to read the input", &error))?;
 
         let has_samples = || !profile.lock().samples.rows().is_empty();
         let started = Instant::now();

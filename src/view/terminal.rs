@@ -58,6 +58,7 @@ fn give_back() {
 pub fn explore(app: &mut App, profile: &SharedProfile, is_read: impl FnMut(&mut App) -> Option<bool>) -> Result<()> {
     // Whether there are colours has been settled, by --color too.
     style::force_color_output(true);
+    crate::io::memory::before_exit(give_back);
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         give_back();
