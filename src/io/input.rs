@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 use std::mem;
+use std::path::{Path, PathBuf};
 
 use memchr::memchr;
 
@@ -27,6 +28,8 @@ pub struct Input {
     /// What `reader` decodes, for messages.
     encoding: &'static str,
     pub(super) file: Option<PlainFile>,
+    /// Where it is, if it was given by name.
+    pub(super) path: Option<PathBuf>,
     pub(super) meter: Meter,
     pub(super) buffer: Vec<u8>,
     pub(super) start: usize,
@@ -47,6 +50,7 @@ impl Input {
             reader,
             encoding,
             file: None,
+            path: None,
             meter: Meter::default(),
             buffer: Vec::new(),
             start: 0,
@@ -70,6 +74,11 @@ impl Input {
 
     pub fn forgo_read_ahead(&mut self) {
         self.may_read_ahead = false;
+    }
+
+    /// For finding the symbols that a profiler saves beside its file. `None` for stdin.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
     /// For a reader whose work may be a long wait for something other than the input.

@@ -58,6 +58,7 @@ impl Source {
         let length = length_of(&file);
         let mut input = self.input(file, length)?;
         input.stands_on(plain);
+        input.path = (!self.is_stdin()).then(|| self.path.clone());
         Ok(input)
     }
 
