@@ -124,14 +124,19 @@ impl<'a> Functions<'a> {
 
     #[inline]
     pub(super) fn of(&self, node: NodeId) -> FunctionId {
-        let frame = self.profile.tree.frame(node).index();
+        self.of_frame(self.profile.tree.frame(node))
+    }
+
+    #[inline]
+    pub fn of_frame(&self, frame: FrameId) -> FunctionId {
+        let frame = frame.index();
         self.renamed.as_ref().map_or(FunctionId::from_index(frame), |renamed| renamed.of_frame[frame])
     }
 
     /// Each function's figures, by its id.
     pub fn figures(&self, column: ColumnId, measure: impl Fn(Tally) -> Weight) -> Result<Vec<Figures>> {
         let weights = &self.profile.weights;
-        let stacks = weights.rows().map(|row| (weights.node(row), measure(weights.tally(row, column))));
+        let stacks = weights.tallies(column).map(|(row, tally)| (weights.node(row), measure(tally)));
         figures_by(&self.profile.tree, stacks, self.len(), |node| self.of(node).index())
     }
 

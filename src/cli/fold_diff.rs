@@ -10,10 +10,10 @@ use super::flags::{LimitFlag, MinFlag, UnitFlag};
 use super::gates::Gates;
 use super::profiles::{Profiles, no_samples, refine};
 use super::tool::{self, Tool};
-use crate::analysis::diff::{Diff, Measure, Run, Sampling, Sides, totals};
+use crate::analysis::diff::{Diff, Identity, Measure, Run, Sampling, Sides, totals};
 use crate::analysis::functions::By;
 use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
-use crate::profile::{ColumnId, Id, Profile, Tally, Weight, Weights};
+use crate::profile::{ColumnId, FrameDetail, Id, Profile, Tally, Weight, Weights};
 use crate::read::Demand;
 
 use crate::report::{Theme, UnitChoice};
@@ -26,7 +26,7 @@ const UNTESTED: &str =
 /// Show what changed between two profiles, or two sets of runs
 ///
 /// Writes `stack before after` for a flame graph, or ranks functions by their change, and tells real changes
-/// from noise. Two profiles are compared by share; --before and --after compare weights, and take the noise from
+/// from noise. Two profiles are compared by share, and memory by growth; --before and --after compare weights, and take the noise from
 /// the spread between runs. Reads any profile, and takes fold-filter's steps. Exits 3 if a --fail check trips.
 #[derive(Parser)]
 #[command(name = "fold-diff")]
@@ -48,7 +48,7 @@ struct FoldDiff {
     #[arg(long, value_name = "FORMAT", default_value = "folded")]
     to: Report,
 
-    /// What a row stands for, and what the checks go by [default: frame; function for --fail-growth-above]
+    /// What a row or a folded frame stands for, and what the checks go by [default: frame; function for the checks]
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
 
@@ -111,7 +111,8 @@ impl Tool for FoldDiff {
         if let Some(lack) = self.by.and_then(|by| by.lack(&profile)) {
             log.note(lack);
         }
-        if !sides.is_tested() && (self.to == Report::Json || self.to == Report::Folded && self.gates.test_for_noise()) {
+        if !sides.is_tested() && (self.to == Report::Json || self.to == Report::Folded && self.gates.judge_functions())
+        {
             log.note(UNTESTED);
         }
         let written = match self.to {
@@ -133,13 +134,12 @@ impl FoldDiff {
         output: &mut Output,
         log: &mut Log,
     ) -> Result<()> {
-        let diff = Diff::new(profile, sides, self.by.unwrap_or(By::Frame), measure)?;
+        let diff =
+            Diff::new(profile, sides, Identity::new(profile, self.by.unwrap_or(By::Frame))?.functions()?, measure)?;
         let limit = self.limit.rows(if self.to == Report::Json { 0 } else { 20 });
         let mut theme = self.common().theme(output);
         if measure == Measure::Weight {
             theme = Theme { units: UnitChoice::Auto, ..theme };
-        } else if self.to != Report::Json && profile.unit.as_ref().is_some_and(|unit| unit.bytes().is_some()) {
-            log.note("this ranks by share; `--before FILE --after FILE` ranks by the change in bytes");
         }
         let theme = self.unit.apply(theme, profile.unit.as_ref(), log);
         match self.to {
@@ -150,6 +150,10 @@ impl FoldDiff {
     }
 
     fn write_folded(&self, mut profile: Profile, output: &mut Output) -> Result<()> {
+        if self.by.is_some() || profile.tables.frames.any_is_described() {
+            let functions = Identity::new(&profile, self.by.unwrap_or(By::Frame))?.functions()?;
+            profile = profile.with_names(|frame| functions.name(functions.of_frame(frame)))?;
+        }
         if self.normalize {
             let [before, after] = totals(&profile);
             let scaled = |_, tally: Tally| Ok(Tally { weight: tally.weight.times_ratio(after, before)?, ..tally });
@@ -184,7 +188,10 @@ impl FoldDiff {
             let address = Pattern::new("--strip-hex", "0x[0-9a-fA-F]+", PatternOptions::default())?;
             steps.0.push(Step::Rename(Rename::new(address, "0x...")));
         }
-        let demand = Demand { frames: self.by.map(By::detail).unwrap_or_default(), ..Demand::default() };
+        // The checks must tell a function's name from its file, and from the name of a thread.
+        let for_checks = if self.gates.judge_functions() { FrameDetail::Parts } else { FrameDetail::Text };
+        let demand =
+            Demand { frames: self.by.map_or(for_checks, |by| by.detail().max(for_checks)), ..Demand::default() };
         let mut load = self.profiles.start(demand, steps, Weights::default())?;
         let mut sides = Sides(Default::default());
         let mut last_column = ColumnId::BEFORE;
@@ -199,10 +206,9 @@ impl FoldDiff {
                 runs.push(Run { column, sampling: self.sampling(reading.counts) });
             }
         }
-        // A leak that is most of a heap already hardly changes its share.
-        let measure =
-            if self.before.is_empty() && !load.loader.has_read_only_heaps() { Measure::Share } else { Measure::Weight };
         let mut profile = load.loader.finish(load.merger, log);
+        // A leak that is most of a heap already hardly changes its share.
+        let measure = if self.before.is_empty() && !is_memory(&profile) { Measure::Share } else { Measure::Weight };
         sides.average(&mut profile)?;
         Ok((profile, sides, measure))
     }
@@ -225,6 +231,11 @@ impl FoldDiff {
         }
         if totals(&profile).contains(&Weight::ZERO) { Err(no_samples(&[])) } else { Ok(profile) }
     }
+}
+
+fn is_memory(profile: &Profile) -> bool {
+    profile.unit.as_ref().is_some_and(|unit| unit.bytes().is_some())
+        || matches!(profile.tables.metrics.chosen_name(), Some(b"inuse_objects" | b"alloc_objects"))
 }
 
 fn parse_sample_weight(text: &str) -> Result<Weight, &'static str> {

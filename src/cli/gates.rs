@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use crate::analysis::diff::{Diff, Measure, Sides, whole_grown_beyond};
+use crate::analysis::diff::{Diff, Identity, Measure, Sides, whole_grown_beyond};
 use crate::analysis::functions::By;
 use crate::io::text::{counted, excerpt_of_name};
 use crate::io::{Log, Result};
@@ -26,19 +26,23 @@ pub struct Gates {
 }
 
 impl Gates {
-    pub fn test_for_noise(&self) -> bool {
+    /// Whether any check goes function by function, and so also tests for noise.
+    pub fn judge_functions(&self) -> bool {
         self.fail_growth_above.is_some() || self.fail_share_above.is_some()
     }
 
     /// A sentence for each check that trips.
     pub fn check(&self, profile: &Profile, sides: &Sides, by: Option<By>, log: &mut Log) -> Result<Vec<String>> {
         let mut tripped = Vec::new();
+        let diff = |measure| {
+            let functions = Identity::new(profile, by.unwrap_or(By::Function))?.functions_to_judge()?;
+            Diff::new(profile, sides, functions, measure)
+        };
         if let Some(most) = self.fail_growth_above {
             if !sides.has_spread() {
                 log.note("one run a side cannot show how much runs differ; give five each to --before and --after");
             }
-            // A function whose lines have moved is still the same function.
-            let diff = Diff::new(profile, sides, by.unwrap_or(By::Function), Measure::Weight)?;
+            let diff = diff(Measure::Weight)?;
             let grown = diff.weights_grown_beyond(most)?;
             tripped.extend(named(&grown, "%").map(|(count, names)| {
                 format!("{count} grew by more than {most}% of the earlier whole, beyond noise: {names}")
@@ -50,7 +54,7 @@ impl Gates {
             tripped.push(format!("the whole weight grew by {growth:.1}%, and --fail-weight-above allows {most}%"));
         }
         if let Some(most) = self.fail_share_above {
-            let diff = Diff::new(profile, sides, by.unwrap_or(By::Frame), Measure::Share)?;
+            let diff = diff(Measure::Share)?;
             let grown = named(&diff.shares_grown_beyond(most), "");
             tripped.extend(
                 grown.map(|(count, names)| format!("the share of {count} grew by more than {most} points: {names}")),

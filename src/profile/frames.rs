@@ -31,6 +31,8 @@ struct Frame {
     text: FrameId,
     function: FunctionId,
     line: Option<i64>,
+    /// It is no code, but names the process or the thread whose stack it is above.
+    is_task: bool,
 }
 
 /// Frames with equal text are one frame, unless they are described, and differently.
@@ -74,7 +76,22 @@ impl Frames {
 
     /// The frame with the text of `frame`, and these parts.
     pub fn describe(&mut self, frame: FrameId, parts: FrameParts<'_>) -> Result<FrameId> {
-        let key = Frame { text: self.by_text(frame), function: self.functions.intern(parts)?, line: parts.line };
+        self.describe_as(frame, parts, false)
+    }
+
+    /// The frame with the text of `frame` that names a process or a thread. A function of that name is another frame.
+    pub fn describe_task(&mut self, frame: FrameId) -> Result<FrameId> {
+        let name = self.name(frame).to_vec();
+        self.describe_as(frame, FrameParts::named(&name), true)
+    }
+
+    pub fn is_task(&self, frame: FrameId) -> bool {
+        self.described.get(frame).is_some_and(|frame| frame.is_task)
+    }
+
+    fn describe_as(&mut self, frame: FrameId, parts: FrameParts<'_>, is_task: bool) -> Result<FrameId> {
+        let function = self.functions.intern(parts)?;
+        let key = Frame { text: self.by_text(frame), function, line: parts.line, is_task };
         if let Some(&known) = self.ids.get(&key) {
             return Ok(known);
         }
@@ -139,7 +156,7 @@ impl Frames {
         if new.file.is_none() || self.shown_position(frame).is_none() {
             new = FrameParts { name: text, file: file.as_deref(), line: old.line, ..new };
         }
-        self.describe(renamed, FrameParts { module: module.as_deref().or(new.module), ..new })
+        self.describe_as(renamed, FrameParts { module: module.as_deref().or(new.module), ..new }, self.is_task(frame))
     }
 
     /// The same id for all frames with equal text.

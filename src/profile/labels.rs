@@ -21,6 +21,9 @@ pub mod keys {
     pub const STATE: &[u8] = b"state";
     pub const FILE: &[u8] = b"file";
     pub const RANK: &[u8] = b"rank";
+
+    /// The keys whose values say which process or thread a sample is from, and so differ from run to run.
+    pub const OF_TASKS: [&[u8]; 5] = [PROCESS, PID, THREAD, TID, FILE];
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

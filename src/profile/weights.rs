@@ -1,6 +1,6 @@
 //! What a tree's stacks weigh: one row a stack, and any number of columns.
 
-use ahash::HashMap;
+use ahash::{HashMap, RandomState};
 use indexmap::IndexMap;
 
 use super::{Collector, ColumnId, Id, LabelSetId, MetricId, NodeId, Sample, Tables, Tally, Tree, id_type};
@@ -14,6 +14,8 @@ id_type! {
 }
 
 const NO_ROW: RowId = RowId(u32::MAX);
+/// `ColumnId::MAIN` and `ColumnId::BEFORE`.
+const SIDE_COLUMNS: usize = 2;
 
 /// Which samples share a row.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -34,7 +36,10 @@ pub struct Weights {
     /// These two stay empty unless labels part the rows.
     labels: Vec<LabelSetId>,
     labelled_rows: HashMap<(NodeId, LabelSetId), RowId>,
+    /// The main column, and the earlier side of a comparison.
     columns: Vec<Column>,
+    /// The columns after those, which are the single runs of a comparison.
+    runs: Vec<RunColumn>,
     /// The metrics that were not chosen, where they are kept.
     others: IndexMap<MetricId, Column>,
 }
@@ -69,6 +74,35 @@ impl Column {
     }
 }
 
+/// Of all the stacks of many runs, each run has few, so it holds only those.
+#[derive(Default)]
+struct RunColumn {
+    tallies: IndexMap<RowId, Tally, RandomState>,
+    total: Tally,
+}
+
+impl RunColumn {
+    fn add(&mut self, row: RowId, tally: Tally) -> Result<()> {
+        self.total.add(tally)?;
+        self.tallies.entry(row).or_default().add(tally)
+    }
+
+    fn update(&mut self, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
+        self.total = Tally::default();
+        for (&row, tally) in &mut self.tallies {
+            *tally = change(row, *tally)?;
+            self.total.add(*tally)?;
+        }
+        Ok(())
+    }
+}
+
+/// A column's place in `Weights::runs`, if it is one of those.
+#[inline]
+fn run_index(column: ColumnId) -> Option<usize> {
+    column.index().checked_sub(SIDE_COLUMNS)
+}
+
 impl Collector for Weights {
     #[inline]
     fn add(&mut self, _: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
@@ -76,10 +110,10 @@ impl Collector for Weights {
         if !sample.metric.is_chosen() {
             return self.others.entry(sample.metric.id).or_default().add(row, sample.tally);
         }
-        if self.columns.len() <= sample.column.index() {
-            self.columns.resize_with(sample.column.index() + 1, Column::default);
+        match self.columns.get_mut(sample.column.index()) {
+            Some(column) => column.add(row, sample.tally),
+            None => self.add_elsewhere(sample.column, row, sample.tally),
         }
-        self.columns[sample.column.index()].add(row, sample.tally)
     }
 
     #[inline]
@@ -95,6 +129,14 @@ impl Collector for Weights {
 impl Weights {
     pub fn new(row_per: RowPer) -> Weights {
         Weights { row_per, ..Weights::default() }
+    }
+
+    /// Adds to a run, or to a column that has had nothing yet.
+    fn add_elsewhere(&mut self, column: ColumnId, row: RowId, tally: Tally) -> Result<()> {
+        self.columns.resize_with(SIDE_COLUMNS.min(column.index() + 1), Column::default);
+        let Some(run) = run_index(column) else { return self.columns[column.index()].add(row, tally) };
+        self.runs.resize_with(self.runs.len().max(run + 1), RunColumn::default);
+        self.runs[run].add(row, tally)
     }
 
     #[inline]
@@ -120,6 +162,19 @@ impl Weights {
         Ok(row)
     }
 
+    /// The two sides' weights on another tree, where `nodes` gives each old node's new one. Rows that meet are added.
+    pub(super) fn moved_to(&self, tree: &Tree, nodes: &[NodeId]) -> Result<Weights> {
+        let mut moved = Weights::default();
+        moved.columns.resize_with(self.columns.len(), Column::default);
+        for row in self.rows() {
+            let new_row = moved.row_for(tree, nodes[self.node(row).index()], LabelSetId::default())?;
+            for (new, old) in moved.columns.iter_mut().zip(&self.columns) {
+                new.add(new_row, old.get(row))?;
+            }
+        }
+        Ok(moved)
+    }
+
     pub fn row_per(&self) -> RowPer {
         self.row_per
     }
@@ -129,7 +184,7 @@ impl Weights {
         self.nodes.len()
     }
 
-    /// The rows that weigh anything in any column.
+    /// The rows that weigh anything in the main column or the earlier side.
     pub fn rows(&self) -> impl Iterator<Item = RowId> {
         (0..self.len()).map(RowId::from_index).filter(|&row| self.has_weight(row))
     }
@@ -154,6 +209,15 @@ impl Weights {
         self.labels.get(row.index()).copied().unwrap_or_default()
     }
 
+    /// The rows that weigh anything in one column, which may be a single run's.
+    pub fn tallies(&self, column: ColumnId) -> impl Iterator<Item = (RowId, Tally)> {
+        let of_side = self.columns.get(column.index()).into_iter().flat_map(|side| side.tallies.iter().enumerate());
+        let of_run = run_index(column).and_then(|run| self.runs.get(run)).into_iter().flat_map(|run| &run.tallies);
+        let of_side = of_side.map(|(row, &tally)| (RowId::from_index(row), tally));
+        of_side.chain(of_run.map(|(&row, &tally)| (row, tally))).filter(|(_, tally)| !tally.is_empty())
+    }
+
+    /// What a row weighs in the main column or the earlier side.
     #[inline]
     pub fn tally(&self, row: RowId, column: ColumnId) -> Tally {
         self.columns.get(column.index()).map_or(Tally::default(), |column| column.get(row))
@@ -171,11 +235,14 @@ impl Weights {
     }
 
     pub fn total(&self, column: ColumnId) -> Tally {
-        self.columns.get(column.index()).map_or(Tally::default(), |column| column.total)
+        match run_index(column) {
+            Some(run) => self.runs.get(run).map_or(Tally::default(), |run| run.total),
+            None => self.columns.get(column.index()).map_or(Tally::default(), |column| column.total),
+        }
     }
 
     pub fn columns(&self) -> impl Iterator<Item = ColumnId> + use<> {
-        (0..self.columns.len()).map(ColumnId::from_index)
+        (0..self.columns.len() + self.runs.len()).map(ColumnId::from_index)
     }
 
     /// `tallies` are by row. The column must not be beyond the last.
@@ -186,11 +253,15 @@ impl Weights {
 
     /// Changes every tally of a column, and its total with them.
     pub fn update(&mut self, column: ColumnId, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
-        self.columns.get_mut(column.index()).map_or(Ok(()), |column| column.update(change))
+        match run_index(column) {
+            Some(run) => self.runs.get_mut(run).map_or(Ok(()), |run| run.update(change)),
+            None => self.columns.get_mut(column.index()).map_or(Ok(()), |column| column.update(change)),
+        }
     }
 
     /// Likewise for every column, and every other metric.
     pub(super) fn update_all(&mut self, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
+        self.runs.iter_mut().try_for_each(|run| run.update(&change))?;
         self.columns.iter_mut().chain(self.others.values_mut()).try_for_each(|column| column.update(&change))
     }
 }

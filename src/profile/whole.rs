@@ -67,28 +67,53 @@ impl Profile {
     pub fn set_mean(&mut self, column: ColumnId, runs: &[ColumnId]) -> Result<()> {
         let mean = |sum: Weight| sum.times_ratio(Weight::ONE, (runs.len() as u64).into());
         let mut means = TREE_NODES.filled(self.weights.len(), Tally::default())?;
-        for row in self.weights.rows() {
-            let sum =
-                runs.iter().try_fold(Weight::ZERO, |sum, &run| sum.checked_add(self.weights.tally(row, run).weight));
-            means[row.index()] = Tally::of(mean(sum?)?);
+        for (row, tally) in runs.iter().flat_map(|&run| self.weights.tallies(run)) {
+            means[row.index()].add(Tally::of(tally.weight))?;
+        }
+        for sum in &mut means {
+            sum.weight = mean(sum.weight)?;
         }
         let unfiltered = runs.iter().try_fold(Weight::ZERO, |sum, &run| sum.checked_add(self.unfiltered(run)));
         self.unfiltered[column.index()] = mean(unfiltered?)?;
         self.weights.set_column(column, means)
     }
 
+    /// The same stacks with other texts for their frames. Those that then read the same are added up, and single
+    /// runs are left out.
+    pub fn with_names<'a>(&'a self, name: impl Fn(FrameId) -> &'a [u8]) -> Result<Profile> {
+        let mut tables = Tables::default();
+        let mut tree = Tree::default();
+        let frames =
+            self.tables.frames.ids().map(|frame| tables.frames.intern(name(frame))).collect::<Result<Vec<_>>>()?;
+        let mut nodes = TREE_NODES.filled(self.tree.len(), NodeId::ROOT)?;
+        for node in self.tree.nodes() {
+            let parent = nodes[self.tree.parent(node).index()];
+            nodes[node.index()] = tree.child(parent, frames[self.tree.frame(node).index()])?;
+        }
+        Ok(Profile {
+            tables,
+            weights: self.weights.moved_to(&tree, &nodes)?,
+            tree: tree.finish(),
+            unit: self.unit.clone(),
+            unfiltered: self.unfiltered.clone(),
+            recording: self.recording.clone(),
+        })
+    }
+
     /// Drops the stacks that are under `threshold` in every column.
     pub fn drop_lighter(&mut self, threshold: Threshold) -> Result<()> {
         let groups = self.rows_by_text()?;
         let mut is_kept = TREE_NODES.filled(groups.len(), false)?;
+        let mut sums = TREE_NODES.filled(groups.len(), Weight::ZERO)?;
         for column in self.weights.columns() {
-            let mut sums = TREE_NODES.filled(groups.len(), Weight::ZERO)?;
-            for row in self.weights.rows() {
-                sums[groups[row.index()].index()] += self.weights.tally(row, column).weight;
+            for (row, tally) in self.weights.tallies(column) {
+                sums[groups[row.index()].index()] += tally.weight;
             }
             let total = self.weights.total(column).weight;
-            for (is_kept, sum) in is_kept.iter_mut().zip(sums) {
-                *is_kept |= !sum.is_zero() && threshold.keeps(sum, total);
+            for (row, _) in self.weights.tallies(column) {
+                let group = groups[row.index()].index();
+                let sum = std::mem::take(&mut sums[group]);
+                is_kept[group] |= !sum.is_zero() && threshold.keeps(sum, total);
             }
         }
         let keep_or_clear =

@@ -8,7 +8,6 @@ use super::common::threads::{read_as_samples, read_threads};
 use super::detect::{detect, detect_dump};
 use super::emit::{Demand, Emitter, Stages};
 use super::format::{Format, Reader, Symbolizing};
-use super::formats::allocators::heap;
 use super::formats::{perf, process};
 use super::registry::WITH_ADDRESSES;
 use crate::dump::{Recorder, Runtime, ThreadTable};
@@ -144,11 +143,6 @@ impl Loader {
             log.note(format!("the steps left none of the {} read", counted(reading.read.records, "stack")));
         }
         Ok(reading)
-    }
-
-    /// Whether all the inputs so far are an allocator's own heap profiles.
-    pub fn has_read_only_heaps(&self) -> bool {
-        self.formats_read.iter().all(|&name| name == heap::JEMALLOC.name || name == heap::GPERFTOOLS.name)
     }
 
     /// Notes the flags that meant nothing for any input.

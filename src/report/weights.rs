@@ -26,7 +26,7 @@ impl<'a> WeightFormat<'a> {
 
     pub fn of(profile: &'a Profile, theme: Theme) -> WeightFormat<'a> {
         let weights = &profile.weights;
-        let all = weights.rows().flat_map(|row| weights.columns().map(move |column| weights.tally(row, column).weight));
+        let all = weights.columns().flat_map(|column| weights.tallies(column)).map(|(_, tally)| tally.weight);
         let decimals = all.map(Weight::decimals).max().unwrap_or(0);
         WeightFormat { decimals, ..WeightFormat::new(profile.unit.as_ref(), profile.total(), theme) }
     }

@@ -282,10 +282,16 @@ impl Select {
         let own = self.roots.len() as u32;
         self.selection.root.frames(tables, labels, &mut self.roots)?;
         if self.selection.detail != FrameDetail::Text {
-            // Brackets in the name of a thread hold no file.
+            let mut keys = self.selection.root_by.iter();
             for root in &mut self.roots[start as usize..] {
-                let name = tables.frames.name(*root).to_vec();
-                *root = tables.frames.describe(*root, FrameParts::named(&name))?;
+                // The format's own roots come after those that have a key.
+                *root = if keys.next().is_none_or(|key| keys::OF_TASKS.contains(&key.as_bytes())) {
+                    tables.frames.describe_task(*root)?
+                } else {
+                    // Brackets in the value of a label hold no file.
+                    let name = tables.frames.name(*root).to_vec();
+                    tables.frames.describe(*root, FrameParts::named(&name))?
+                };
             }
         }
         self.verdicts.set(labels, Verdict { is_kept, start, own, end: self.roots.len() as u32 })

@@ -57,10 +57,11 @@ impl Diff<'_> {
             innermost[node.index()] = places[self.functions.of(node).index()].or(innermost[tree.parent(node).index()]);
         }
         let mut amounts = vec![vec![Amount::default(); self.sides.runs().count()]; count];
-        for row in weights.rows() {
-            let Some(place) = innermost[weights.node(row).index()] else { continue };
-            for (sum, run) in amounts[place as usize].iter_mut().zip(self.sides.runs()) {
-                let Amount { weight, samples } = run.amount(weights.tally(row, run.column));
+        for (index, run) in self.sides.runs().enumerate() {
+            for (row, tally) in weights.tallies(run.column) {
+                let Some(place) = innermost[weights.node(row).index()] else { continue };
+                let Amount { weight, samples } = run.amount(tally);
+                let sum = &mut amounts[place as usize][index];
                 *sum = Amount { weight: sum.weight + weight, samples: sum.samples + samples };
             }
         }

@@ -1,6 +1,7 @@
 //! What changed between two sides, function by function, and whether that is more than noise.
 
 mod gates;
+mod identity;
 mod noise;
 mod runs;
 
@@ -9,10 +10,11 @@ use std::cmp::Reverse;
 use ethnum::I256;
 
 use super::figures::Figures;
-use super::functions::{By, FunctionId, Functions};
+use super::functions::{FunctionId, Functions};
 use crate::io::Result;
 use crate::profile::{ColumnId, Id, Profile, Tally, Weight};
 pub use gates::whole_grown_beyond;
+pub use identity::Identity;
 pub use noise::Estimate;
 use runs::Amount;
 pub use runs::{Run, Sampling, Sides};
@@ -56,31 +58,34 @@ pub struct Diff<'a> {
     pub changes: Vec<Change>,
 }
 
-/// Each function's figures in one run.
-struct RunFigures {
-    run: Run,
-    weights: Vec<Figures>,
-    samples: Vec<Figures>,
+/// What one function weighs in a run in which it has any weight: its own amount, and its total.
+struct InRun {
+    run: usize,
+    amounts: [Amount; 2],
 }
 
-impl RunFigures {
-    fn amount(&self, id: FunctionId, part: fn(Figures) -> Weight) -> Amount {
-        let samples = self.samples.get(id.index()).map_or(0, |&samples| part(samples).rounded() as u64);
-        self.run.amount(Tally::sampled(part(self.weights[id.index()]), samples))
+/// By function: the runs that have it. With many runs, most functions are in few of them.
+fn amounts_in_runs(functions: &Functions<'_>, sides: &Sides) -> Result<Vec<Vec<InRun>>> {
+    let mut by_function = Vec::from_iter(functions.ids().map(|_| Vec::new()));
+    for (index, run) in sides.runs().enumerate() {
+        let samples = match run.sampling {
+            Some(Sampling::Counted) => functions.figures(run.column, |tally| tally.samples.into())?,
+            _ => Vec::new(),
+        };
+        let weights = functions.figures(run.column, |tally| tally.weight)?;
+        for (function, weights) in weights.into_iter().enumerate().filter(|(_, weights)| !weights.total.is_zero()) {
+            let samples = samples.get(function).copied().unwrap_or_default();
+            let amount = |weight, samples: Weight| run.amount(Tally::sampled(weight, samples.rounded() as u64));
+            let amounts = [amount(weights.own, samples.own), amount(weights.total, samples.total)];
+            by_function[function].push(InRun { run: index, amounts });
+        }
     }
+    Ok(by_function)
 }
 
 impl<'a> Diff<'a> {
-    pub fn new(profile: &'a Profile, sides: &'a Sides, by: By, measure: Measure) -> Result<Diff<'a>> {
-        let functions = Functions::new(profile, |frame| by.name(&profile.tables.frames, frame))?;
-        let figures_of = |run: Run| {
-            let samples = match run.sampling {
-                Some(Sampling::Counted) => functions.figures(run.column, |tally| tally.samples.into())?,
-                _ => Vec::new(),
-            };
-            Ok(RunFigures { run, weights: functions.figures(run.column, |tally| tally.weight)?, samples })
-        };
-        let runs = sides.runs().map(figures_of).collect::<Result<Vec<_>>>()?;
+    pub fn new(profile: &'a Profile, sides: &'a Sides, functions: Functions<'a>, measure: Measure) -> Result<Diff<'a>> {
+        let in_runs = amounts_in_runs(&functions, sides)?;
         let before = functions.figures(ColumnId::BEFORE, |tally| tally.weight)?;
         let after = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
         let [whole_before, whole_after] = totals(profile);
@@ -90,11 +95,14 @@ impl<'a> Diff<'a> {
 
         let mut changes = Vec::new();
         for (id, (before, after)) in functions.ids().zip(before.into_iter().zip(after)) {
-            if before.total.is_zero() && after.total.is_zero() {
+            if before.total.is_zero() && after.total.is_zero() || functions.name(id) == identity::UNJUDGED {
                 continue;
             }
-            let parts: [fn(Figures) -> Weight; 2] = [|figures| figures.own, |figures| figures.total];
-            let amounts = parts.map(|part| Vec::from_iter(runs.iter().map(|run| run.amount(id, part))));
+            let mut amounts = [(); 2].map(|()| vec![Amount::default(); wholes.len()]);
+            for &InRun { run, amounts: [own, total] } in &in_runs[id.index()] {
+                amounts[0][run] = own;
+                amounts[1][run] = total;
+            }
             let [own_weight, total_weight] = amounts.each_ref().map(|amounts| sides.weight_change(amounts));
             let [is_own_share_noise, is_total_share_noise] = amounts.map(|parts| sides.is_share_noise(&parts, &wholes));
             let own = growth(before.own, after.own);

@@ -1,0 +1,167 @@
+//! Which frames of the two sides are the same function, though their names differ from build to build and run to run.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use ahash::{HashMap, HashSet};
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::analysis::functions::{By, Functions};
+use crate::io::Result;
+use crate::io::limits::{NAMES, TREE_NODES};
+use crate::profile::{ColumnId, FrameId, Frames, Id, Profile, folded_spelling};
+use crate::symbol::{original_function, with_position};
+
+/// No frame's text is empty, so this name can stand for all the frames that no check judges.
+pub(super) const UNJUDGED: &[u8] = b"";
+
+/// The root frames by which samplers name a thread or a process in folded stacks: those of CPython, py-spy and
+/// async-profiler.
+const TASK_FRAMES: &str =
+    r"^( tid:\d+ | thread\ \((\d+|0x[0-9A-Fa-f]+)\)(:\ .*)? | process\ \d+:.* | \[(.*\ )?tid=\d+\] )$";
+
+static TASK_FRAME: LazyLock<Regex> = LazyLock::new(|| {
+    RegexBuilder::new(TASK_FRAMES).ignore_whitespace(true).unicode(false).build().expect("it is valid")
+});
+
+/// A function's name and its file, or with no name, a whole file.
+type Place<'a> = (Cow<'a, [u8]>, &'a [u8]);
+
+/// Sorts the frames of a comparison into what its rows stand for.
+pub struct Identity<'a> {
+    profile: &'a Profile,
+    by: By,
+    /// For each place on the earlier side whose file has moved: the file's path on the later side.
+    moves: HashMap<Place<'a>, &'a [u8]>,
+}
+
+impl<'a> Identity<'a> {
+    pub fn new(profile: &'a Profile, by: By) -> Result<Identity<'a>> {
+        let mut identity = Identity { profile, by, moves: HashMap::default() };
+        if profile.tables.frames.ids().any(|frame| identity.place(frame).is_some()) {
+            identity.moves = find_moves([identity.places(ColumnId::BEFORE)?, identity.places(ColumnId::MAIN)?]);
+        }
+        Ok(identity)
+    }
+
+    pub fn functions(&self) -> Result<Functions<'a>> {
+        Functions::new(self.profile, |frame| self.name(frame))
+    }
+
+    /// Like `functions`, with the frames that name a process or a thread set apart. Their names differ between runs
+    /// of the same work.
+    pub fn functions_to_judge(&self) -> Result<Functions<'a>> {
+        let frames = self.frames();
+        let is_task = |frame| frames.is_task(frame) || TASK_FRAME.is_match(frames.name(frame));
+        Functions::new(self.profile, |frame| if is_task(frame) { UNJUDGED.into() } else { self.name(frame) })
+    }
+
+    fn frames(&self) -> &'a Frames {
+        &self.profile.tables.frames
+    }
+
+    fn name(&self, frame: FrameId) -> Cow<'a, [u8]> {
+        let Some(place) = self.place(frame) else {
+            return match self.by {
+                By::Function => original_function(self.frames().name(frame)),
+                by => by.name(self.frames(), frame),
+            };
+        };
+        let file = self.moves.get(&place).copied().unwrap_or(place.1);
+        match self.by {
+            By::File => file.into(),
+            _ => folded_spelling(&with_position(&place.0, file)).into_owned().into(),
+        }
+    }
+
+    /// `None` if the frame's row does not show a file.
+    fn place(&self, frame: FrameId) -> Option<Place<'a>> {
+        match self.by {
+            By::Function => {
+                let parts = self.frames().shown_position(frame)?;
+                Some((original_function(parts.name), parts.file?))
+            }
+            By::File => Some((Cow::default(), self.frames().parts(frame).file?)),
+            By::Frame | By::Module => None,
+        }
+    }
+
+    /// The places that a side's stacks go through.
+    fn places(&self, side: ColumnId) -> Result<HashSet<Place<'a>>> {
+        let Profile { tree, weights, .. } = self.profile;
+        let mut is_weighed = TREE_NODES.filled(tree.len(), false)?;
+        let mut is_used = NAMES.filled(self.frames().len(), false)?;
+        for (row, _) in weights.tallies(side) {
+            is_weighed[weights.node(row).index()] = true;
+        }
+        for node in tree.nodes().rev() {
+            if is_weighed[node.index()] {
+                is_weighed[tree.parent(node).index()] = true;
+                is_used[tree.frame(node).index()] = true;
+            }
+        }
+        Ok(self.frames().ids().filter(|frame| is_used[frame.index()]).filter_map(|frame| self.place(frame)).collect())
+    }
+}
+
+/// Pairs the places whose file is on one side only, by their function and the name of their file. Where that fits
+/// several, as with `<module>` in each package's `__init__.py`, the folders above the file must tell them apart.
+fn find_moves<'a>(sides: [HashSet<Place<'a>>; 2]) -> HashMap<Place<'a>, &'a [u8]> {
+    let files = sides.each_ref().map(|places| HashSet::from_iter(places.iter().map(|&(_, file)| file)));
+    let mut unpaired = Vec::new();
+    for (side, places) in sides.iter().enumerate() {
+        unpaired.extend(places.iter().filter(|(_, file)| !files[1 - side].contains(file)).map(|place| (side, place)));
+    }
+    let mut moves = HashMap::default();
+    let mut components = 1;
+    while !unpaired.is_empty() {
+        let mut groups: HashMap<_, [Vec<&Place<'a>>; 2]> = HashMap::default();
+        for (side, place) in unpaired.drain(..) {
+            if let Some(tail) = path_tail(place.1, components) {
+                groups.entry((&place.0, tail)).or_default()[side].push(place);
+            }
+        }
+        for [before, after] in groups.into_values() {
+            match (&before[..], &after[..]) {
+                ([], _) | (_, []) => {}
+                (&[old], &[new]) => _ = moves.insert(old.clone(), new.1),
+                _ => {
+                    unpaired.extend(before.into_iter().map(|old| (0, old)).chain(after.into_iter().map(|new| (1, new))))
+                }
+            }
+        }
+        components += 1;
+    }
+    moves
+}
+
+/// The last components of a path, if it has that many.
+fn path_tail(path: &[u8], components: usize) -> Option<&[u8]> {
+    let starts = memchr::memrchr2_iter(b'/', b'\\', path).map(|separator| separator + 1);
+    starts.chain([0]).nth(components - 1).map(|start| &path[start..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn moves(before: &[&'static str], after: &[&'static str]) -> Vec<String> {
+        let places = |files: &[&'static str]| files.iter().map(|file| (b"run".into(), file.as_bytes())).collect();
+        let text = |((_, old), new): (Place<'_>, &[u8])| format!("{} {}", old.escape_ascii(), new.escape_ascii());
+        let mut moves = Vec::from_iter(find_moves([places(before), places(after)]).into_iter().map(text));
+        moves.sort();
+        moves
+    }
+
+    #[test]
+    fn a_file_has_moved_if_one_path_on_each_side_fits() {
+        assert_eq!(moves(&["/1/job.py"], &["job.py"]), ["/1/job.py job.py"]);
+        assert_eq!(
+            moves(&["/1/a/x.py", "/1/b/x.py"], &["/2/b/x.py", "/2/a/x.py"]),
+            ["/1/a/x.py /2/a/x.py", "/1/b/x.py /2/b/x.py"]
+        );
+        assert!(moves(&["/1/job.py"], &["/2/task.py"]).is_empty());
+        assert!(moves(&["/a/job.py", "/b/job.py"], &["/a/job.py", "/b/job.py"]).is_empty());
+        assert!(moves(&["/a/job.py"], &["/b/job.py", "/c/job.py"]).is_empty());
+    }
+}
