@@ -208,7 +208,8 @@ impl FoldDiff {
         }
         let mut profile = load.loader.finish(load.merger, log);
         // A leak that is most of a heap already hardly changes its share.
-        let measure = if self.before.is_empty() && !is_memory(&profile) { Measure::Share } else { Measure::Weight };
+        let measure =
+            if self.before.is_empty() && !profile.measures_memory() { Measure::Share } else { Measure::Weight };
         sides.average(&mut profile)?;
         Ok((profile, sides, measure))
     }
@@ -231,11 +232,6 @@ impl FoldDiff {
         }
         if totals(&profile).contains(&Weight::ZERO) { Err(no_samples(&[])) } else { Ok(profile) }
     }
-}
-
-fn is_memory(profile: &Profile) -> bool {
-    profile.unit.as_ref().is_some_and(|unit| unit.bytes().is_some())
-        || matches!(profile.tables.metrics.chosen_name(), Some(b"inuse_objects" | b"alloc_objects"))
 }
 
 fn parse_sample_weight(text: &str) -> Result<Weight, &'static str> {

@@ -18,7 +18,7 @@ use crate::write::{pprof, pstats, speedscope};
 /// Convert any profile for pstats, pprof or speedscope
 ///
 /// Reads any profile, and takes fold-filter's steps. pprof keeps all metrics, labels, modules, files and lines.
-/// pstats holds seconds: the weights, if they are times and no --interval is given, and else 1ms for each unit of weight.
+/// pstats holds seconds: the weights, if they are times and no --interval is given, and else 1ms for each sample. Memory is refused.
 #[derive(Parser)]
 #[command(name = "fold-export")]
 struct FoldExport {
@@ -91,9 +91,9 @@ impl Tool for FoldExport {
 }
 
 impl FoldExport {
-    /// The merged profile, in a unit that other programs know.
-    fn load(&self, demand: Demand, matches: &ArgMatches, log: &mut Log) -> Result<Profile> {
-        let mut profile = self.profiles.load(demand, self.min.min, matches, log)?;
+    /// Applies --scale and --min, and gives times a unit that other programs know.
+    fn prepare(&self, profile: Profile, log: &mut Log) -> Result<Profile> {
+        let mut profile = refine(profile, self.profiles.reading.scale, self.min.min, log)?;
         if profile.unit.as_ref().is_some_and(Unit::is_unusual_time) {
             profile.convert_to_nanoseconds()?;
         }
@@ -101,10 +101,26 @@ impl FoldExport {
     }
 
     fn write_pstats(&self, flavour: Flavour, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
-        let profile = self.load(Demand { frames: FrameDetail::Parts, ..Demand::default() }, matches, log)?;
-        let given = self.interval.interval.map(|interval| interval.seconds().to_f64());
-        let seconds = given.or_else(|| profile.unit.as_ref().and_then(Unit::seconds));
-        pstats::write(&profile, flavour, seconds.unwrap_or(DEFAULT_INTERVAL_SECONDS), output)
+        let demand = Demand { frames: FrameDetail::Parts, ..Demand::default() };
+        let profile = self.profiles.collect(demand, Weights::default(), matches, log)?;
+        // Memory that has been scaled has no unit, and is still no time.
+        let memory_unit = profile.unit.clone().filter(|_| profile.measures_memory());
+        let profile = self.prepare(profile, log)?;
+        let seconds = match (self.interval.interval, &profile.unit) {
+            (Some(interval), _) => interval.seconds().to_f64(),
+            (None, Some(unit)) if let Some(seconds) = unit.seconds() => seconds,
+            _ if let Some(unit) = memory_unit => {
+                let error = Error::failed(format!("pstats holds times, and the weights are {unit}"));
+                return Err(error.advise("export them with --to pprof, or let --interval give each a time"));
+            }
+            _ => {
+                log.note(
+                    "the weights are no times, so each sample is taken to last 1ms; --interval gives the true time",
+                );
+                DEFAULT_INTERVAL_SECONDS
+            }
+        };
+        pstats::write(&profile, flavour, seconds, output)
     }
 
     fn write_pprof(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
@@ -122,7 +138,8 @@ impl FoldExport {
     }
 
     fn write_speedscope(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
-        let profile = self.load(Demand { times: true, ..Demand::default() }, matches, log)?;
+        let demand = Demand { times: true, ..Demand::default() };
+        let profile = self.prepare(self.profiles.collect(demand, Weights::default(), matches, log)?, log)?;
         if profile.recording.has_times {
             log.note("equal stacks are merged, so the Time Order view is not the order in time; --timeline keeps that");
         }

@@ -24,6 +24,12 @@ impl<W> Profile<W> {
         self.unfiltered.get(column.index()).copied().unwrap_or_default()
     }
 
+    /// Whether the weights are bytes, or numbers of objects on a heap.
+    pub fn measures_memory(&self) -> bool {
+        let is_objects = |unit: &Unit| matches!(unit.name(), "objects" | "inuse_objects" | "alloc_objects");
+        self.unit.as_ref().is_some_and(|unit| unit.bytes().is_some() || is_objects(unit))
+    }
+
     /// Makes what it says of its weights hold for them once they are scaled.
     pub fn scale_unit(&mut self, scale: Scale) -> Result<()> {
         for weight in &mut self.unfiltered {

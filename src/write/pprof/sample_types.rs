@@ -19,6 +19,16 @@ enum Values {
     Other(MetricId),
 }
 
+impl Values {
+    fn of(self, weights: &Weights, row: RowId) -> Weight {
+        match self {
+            Values::Chosen => weights.tally(row, ColumnId::MAIN).weight,
+            Values::Counts => weights.tally(row, ColumnId::MAIN).samples.min(i64::MAX as u64).into(),
+            Values::Other(metric) => weights.other_tally(row, metric).weight,
+        }
+    }
+}
+
 /// The chosen metric comes first. Another that pprof cannot hold is left out, with a note.
 pub fn sample_types<'a>(profile: &'a Profile, log: &mut Log) -> Result<Vec<SampleType<'a>>> {
     let Profile { tables, weights, unit, .. } = profile;
@@ -32,11 +42,11 @@ pub fn sample_types<'a>(profile: &'a Profile, log: &mut Log) -> Result<Vec<Sampl
         _ if has_counts && !are_weights_counts => b"weight",
         _ => b"samples",
     };
-    let mut types = vec![SampleType::new(name, unit.as_ref(), Values::Chosen)];
+    let mut types = vec![SampleType::new(name, unit.as_ref(), Values::Chosen, weights)];
     types[0].check(weights)?;
     let mut left_out = Vec::new();
     for (id, metric) in tables.metrics.iter().filter(|(_, metric)| !metric.is_chosen) {
-        let other = SampleType::new(&metric.name, metric.unit.as_ref(), Values::Other(id));
+        let other = SampleType::new(&metric.name, metric.unit.as_ref(), Values::Other(id), weights);
         if types.iter().all(|known| known.name != other.name) && other.check(weights).is_ok() {
             types.push(other);
         } else {
@@ -44,7 +54,7 @@ pub fn sample_types<'a>(profile: &'a Profile, log: &mut Log) -> Result<Vec<Sampl
         }
     }
     if has_counts && types.iter().all(|known| known.name != b"samples") {
-        types.push(SampleType::new(b"samples", None, Values::Counts));
+        types.push(SampleType::new(b"samples", None, Values::Counts, weights));
     }
     left_out.retain(|&name| types.iter().all(|known| known.name != name));
     if !left_out.is_empty() {
@@ -54,10 +64,12 @@ pub fn sample_types<'a>(profile: &'a Profile, log: &mut Log) -> Result<Vec<Sampl
 }
 
 impl<'a> SampleType<'a> {
-    fn new(name: &'a [u8], unit: Option<&'a Unit>, values: Values) -> SampleType<'a> {
-        // Seconds are seldom whole.
+    fn new(name: &'a [u8], unit: Option<&'a Unit>, values: Values, weights: &Weights) -> SampleType<'a> {
+        let has_fraction = || (0..weights.len()).any(|row| !values.of(weights, RowId::from_index(row)).is_whole());
+        // Seconds are so seldom whole that they are always converted, which keeps the unit the same from run to run.
+        let needs_conversion = |unit: &&Unit| unit.name() == "seconds" || unit.is_unusual_time() || has_fraction();
         let to_nanoseconds =
-            unit.filter(|unit| unit.name() == "seconds" || unit.is_unusual_time()).and_then(Unit::nanoseconds);
+            unit.filter(|unit| unit.seconds().is_some()).filter(needs_conversion).and_then(Unit::nanoseconds);
         let unit = match unit {
             _ if to_nanoseconds.is_some() => "nanoseconds",
             Some(unit) if unit.name().as_bytes() != name || unit.bytes().or(unit.seconds()).is_some() => unit.name(),
@@ -67,12 +79,14 @@ impl<'a> SampleType<'a> {
     }
 
     fn weight(&self, weights: &Weights, row: RowId) -> Result<Weight> {
-        let weight = match self.values {
-            Values::Chosen => weights.tally(row, ColumnId::MAIN).weight,
-            Values::Counts => weights.tally(row, ColumnId::MAIN).samples.min(i64::MAX as u64).into(),
-            Values::Other(metric) => weights.other_tally(row, metric).weight,
-        };
-        self.to_nanoseconds.map_or(Ok(weight), |scale| scale.apply(weight))
+        let weight = self.values.of(weights, row);
+        match self.to_nanoseconds {
+            // A clock has no finer steps, so what is left of a nanosecond comes from floating point or from sharing out.
+            Some(scale) => scale
+                .apply(weight)
+                .map(|nanoseconds| u64::try_from(nanoseconds.rounded()).map_or(nanoseconds, Weight::from)),
+            None => Ok(weight),
+        }
     }
 
     pub fn value(&self, weights: &Weights, row: RowId) -> Result<i64> {
