@@ -5,7 +5,7 @@ use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_BUILD_
 
 use super::events::Events;
 use super::record::{Record, split_record};
-use super::refusals::{damaged, unsupported};
+use super::refusals::{damaged, joined, unsupported};
 use crate::io::{Error, ErrorKind, Input, MappedInput, Position, Result};
 use crate::native::Provenance;
 use crate::read::common::bytes::{Fields, until_nul};
@@ -105,13 +105,18 @@ pub fn read_file(file: &MappedInput, metadata: &mut Metadata, provenance: &mut P
     let end = header.records.offset.saturating_add(header.records.size);
     file.part(end, 0, "its samples").map_err(|error| error.advise("copy it again, whole"))?;
     let sections = file.part(end, SECTION_SIZE * header.features().count() as u64, "its build ids and names")?;
+    let mut file_end = end + sections.len() as u64;
     let mut sections = Fields(sections);
     for (feature, section) in header.features().zip(std::iter::from_fn(|| Section::parse(&mut sections))) {
         file.part(section.offset.saturating_add(section.size), 0, "its build ids and names")?;
+        file_end = file_end.max(section.offset + section.size);
         if USED_FEATURES.contains(&feature) {
             let read = metadata.read_feature(feature, section.read(file, "its build ids and names")?, provenance);
             read.map_err(|error| error.at(Position::Byte(section.offset)))?;
         }
+    }
+    if let Some(at) = memchr::memmem::find(&file.bytes()[file_end as usize..], MAGIC) {
+        return Err(joined().at(Position::Byte(file_end + at as u64)));
     }
     Ok(Layout { start: header.records.offset, end: Some(end) })
 }

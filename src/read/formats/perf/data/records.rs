@@ -2,8 +2,9 @@
 
 use linux_perf_data::linux_perf_event_reader::RecordType;
 
+use super::header::MAGIC;
 use super::record::{HEADER_SIZE, Record, split_record};
-use super::refusals::damaged;
+use super::refusals::{damaged, joined};
 use super::unpack::Unpacker;
 use crate::io::{Input, Position, Result};
 use crate::read::common::bytes::Fields;
@@ -40,6 +41,9 @@ impl Source<'_> {
     fn peek(&mut self) -> Result<Option<(RecordType, usize)>> {
         // A machine that crashed may leave zeros where the last records were to be.
         while !self.at_hand().starts_with(&[0; HEADER_SIZE]) {
+            if self.at_hand().starts_with(MAGIC) {
+                return Err(joined().at(Position::Byte(self.offset())));
+            }
             if let Some(record) = split_record(self.at_hand(), self.offset())? {
                 return Ok(Some((record.kind, record.size())));
             }
