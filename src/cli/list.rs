@@ -84,10 +84,13 @@ impl Sources {
             let paths = recorded_paths(listing.name(frames), file);
             let entry = files.entry(paths.clone());
             places.push(entry.index());
-            let source: &SourceFile = entry.or_insert_with(|| search.read(&paths));
+            let source: &SourceFile = entry.or_insert_with(|| search.read(&paths, frames.source_versions(file)));
             let last = listing.lines.last().map_or(0, |line| line.number);
             match &source.path {
                 None => _ = missing.insert(paths[0].display().to_string()),
+                Some(_) if let Some(note) = source.edit_note() => {
+                    log.note(note);
+                }
                 Some(path) if last > source.length() => {
                     log.note(format!(
                         "{} has no line {}, so it is not the source that ran",

@@ -9,6 +9,7 @@ use super::module::{Module, ModuleId};
 use super::modules::Modules;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Result};
+use crate::symbol::SourceVersion;
 
 const RECENT: usize = 1 << 12;
 
@@ -19,6 +20,8 @@ pub struct NativeFrame<'a> {
     pub name: &'a [u8],
     pub file: &'a [u8],
     pub line: Option<u32>,
+    /// Of `file`.
+    pub version: Option<SourceVersion>,
     pub module: Option<&'a Module>,
     /// Of code with no name, if offsets are kept.
     pub offset: Option<u64>,
@@ -176,11 +179,11 @@ impl<T: Copy> FrameCache<T> {
         }
         let module = location.module.map(|module| modules.get(module));
         let mut runs = Vec::new();
-        for (depth, &Function { name, file, line }) in functions.iter().enumerate() {
+        for (depth, &Function { name, file, line, version }) in functions.iter().enumerate() {
             // An inlined function whose name is not known says nothing.
             if depth == 0 || !name.is_empty() {
                 let offset = (self.keeps_offsets && name.is_empty()).then_some(location.offset);
-                runs.push(self.run_of(NativeFrame { name, file, line, module, offset }, slot, &mut make)?);
+                runs.push(self.run_of(NativeFrame { name, file, line, version, module, offset }, slot, &mut make)?);
             }
         }
         let run = self.join(&runs)?;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
@@ -15,7 +16,7 @@ use super::symbols::SymbolTable;
 use super::{go, plt};
 use crate::io::Meter;
 use crate::io::text::printable;
-use crate::symbol::basename;
+use crate::symbol::{SourceVersion, basename};
 
 /// The code at a program's entry point is short, and has often no unwind table.
 const ENTRY_CODE_SIZE: u64 = 64;
@@ -24,6 +25,8 @@ pub struct Program<'s> {
     pub elf: Arc<Elf<'s>>,
     /// It is newer than the recording, and is taken for the same build all the same.
     pub is_touched: bool,
+    /// When its file was last written.
+    modified: Option<SystemTime>,
     /// Where it is on this machine.
     path: PathBuf,
     /// What the progress bar says while its debug information is read.
@@ -49,6 +52,7 @@ impl<'s> Program<'s> {
         let debug_elf = debug_file.as_ref().map_or(&elf, |(debug, _)| debug);
         Program {
             is_touched: false,
+            modified: path.metadata().and_then(|file| file.modified()).ok(),
             path,
             activity: format!("reading the debug information of {}", printable(basename(&module.path))),
             // A kernel module's is of no use until it has been relocated.
@@ -139,6 +143,9 @@ impl<'s> Program<'s> {
         let mut functions = self.debug_functions(offset, detail, meter);
         functions.resize(functions.len().max(1), Function::default());
         functions[0].name = self.symbol_at(offset).unwrap_or(functions[0].name);
+        for function in functions.iter_mut().filter(|function| !function.file.is_empty()) {
+            function.version = function.version.or(self.modified.map(SourceVersion::BuiltAt));
+        }
         functions
     }
 

@@ -3,15 +3,21 @@
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
+use std::time::Duration;
+
 use bstr::{ByteSlice, ByteVec};
+use md5::{Digest, Md5};
 
 use super::files::open_regular;
 use super::search::{FileSystem, check_folder, path_of};
 use crate::io::Result;
+use crate::symbol::SourceVersion;
 
 /// No more of a file is read. The largest generated sources have a fifth of this.
 const MAX_SOURCE: u64 = 64 << 20;
 const JVM_SUFFIXES: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
+/// A checkout or a copy writes a program and its sources in any order, within about this long.
+const COPYING_TIME: Duration = Duration::from_secs(60);
 const TAB_STOP: usize = 4;
 
 #[derive(Clone, Default)]
@@ -24,10 +30,18 @@ pub struct SourceSearch {
 
 #[derive(Default)]
 pub struct SourceFile {
-    /// Empty if it was not found.
+    /// Empty if it was not found, or is surely not the version that ran.
     lines: Vec<Vec<u8>>,
     /// Where it was found.
     pub path: Option<PathBuf>,
+    edit: Option<Edit>,
+}
+
+/// A sign that a file has been edited since the program was compiled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Edit {
+    OtherChecksum,
+    NewerThanProgram,
 }
 
 impl SourceSearch {
@@ -36,22 +50,52 @@ impl SourceSearch {
         Ok(SourceSearch { symfs, folders })
     }
 
-    /// The first of some `recorded_paths` that can be read.
-    pub fn read(&self, paths: &[PathBuf]) -> SourceFile {
+    /// The first of some `recorded_paths` that can be read. One with the wrong checksum gives way to a later one.
+    pub fn read(&self, paths: &[PathBuf], versions: &[SourceVersion]) -> SourceFile {
         let recorded = paths.iter().map(|path| FileSystem::under(self.symfs.clone()).local(path));
         let mut tails = Vec::from_iter(paths.iter().flat_map(|path| tails(path)));
         tails.sort_by_key(|tail| std::cmp::Reverse(tail.components().count()));
         let elsewhere = tails.iter().flat_map(|tail| self.folders.iter().map(move |folder| folder.join(tail)));
-        recorded.chain(elsewhere).find_map(|path| SourceFile::read(path).ok()).unwrap_or_default()
+        let mut edited = None;
+        for file in recorded.chain(elsewhere).filter_map(|path| SourceFile::read(path, versions).ok()) {
+            if file.edit != Some(Edit::OtherChecksum) {
+                return file;
+            }
+            edited.get_or_insert(file);
+        }
+        edited.unwrap_or_default()
     }
 }
 
 impl SourceFile {
-    fn read(path: PathBuf) -> io::Result<SourceFile> {
+    fn read(path: PathBuf, versions: &[SourceVersion]) -> io::Result<SourceFile> {
+        let file = open_regular(&path)?;
+        let modified = file.metadata()?.modified()?;
         let mut bytes = Vec::new();
-        open_regular(&path)?.take(MAX_SOURCE).read_to_end(&mut bytes)?;
+        file.take(MAX_SOURCE).read_to_end(&mut bytes)?;
+        let mut edit = None;
+        for &version in versions {
+            match version {
+                SourceVersion::Md5(md5) if Md5::digest(&bytes)[..] != md5 => {
+                    return Ok(SourceFile { lines: Vec::new(), path: Some(path), edit: Some(Edit::OtherChecksum) });
+                }
+                SourceVersion::BuiltAt(built) if modified.duration_since(built).is_ok_and(|by| by > COPYING_TIME) => {
+                    edit = Some(Edit::NewerThanProgram);
+                }
+                _ => {}
+            }
+        }
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        Ok(SourceFile { lines: text.lines().map(<[u8]>::to_vec).collect(), path: Some(path) })
+        Ok(SourceFile { lines: text.lines().map(<[u8]>::to_vec).collect(), path: Some(path), edit })
+    }
+
+    /// What to tell the user, if the file was found and may not be the version that ran.
+    pub fn edit_note(&self) -> Option<String> {
+        let path = self.path.as_ref()?.display();
+        Some(match self.edit? {
+            Edit::OtherChecksum => format!("{path} is not the version that was compiled, so its text is not shown"),
+            Edit::NewerThanProgram => format!("{path} is newer than the program, so its lines may have moved"),
+        })
     }
 
     /// How many lines it has.

@@ -8,7 +8,7 @@ use ahash::HashMap;
 use super::functions::{FunctionId, FunctionTable, ModuleId};
 use super::{Interner, Memo, id_type};
 use crate::io::Result;
-use crate::symbol::FrameParts;
+use crate::symbol::{FrameParts, SourceVersion};
 
 id_type!(pub FrameId);
 
@@ -44,6 +44,8 @@ pub struct Frames {
     ids: HashMap<Frame, FrameId>,
     /// For frames that are not described: the module in which each was met, or `None` if that was several.
     seen_in: Memo<FrameId, Option<ModuleId>>,
+    /// By source file. Two programs may have been compiled from different versions of one.
+    source_versions: HashMap<Vec<u8>, Vec<SourceVersion>>,
 }
 
 /// A name as folded stacks can hold it: `;` as `:`, a line break as a blank.
@@ -114,6 +116,17 @@ impl Frames {
         let module = Some(self.functions.intern_module(module)?);
         let is_only = self.seen_in.get(frame).is_none_or(|earlier| earlier == module);
         self.seen_in.set(frame, module.filter(|_| is_only)).map(drop)
+    }
+
+    pub fn add_source_version(&mut self, file: &[u8], version: SourceVersion) {
+        if !self.source_versions(file).contains(&version) {
+            self.source_versions.entry(file.to_vec()).or_default().push(version);
+        }
+    }
+
+    /// The versions of a source file that the profile's programs were compiled from, as far as those tell.
+    pub fn source_versions(&self, file: &[u8]) -> &[SourceVersion] {
+        self.source_versions.get(file).map_or(&[], Vec::as_slice)
     }
 
     /// The one module that a frame is known to be in.

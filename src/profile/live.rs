@@ -134,7 +134,12 @@ impl Collector for ProfileWriter {
         for frame in tables.frames.ids().skip(self.frames.len()) {
             let mut copy = profile.frames.intern(tables.frames.name(frame))?;
             if tables.frames.is_described(frame) {
-                copy = profile.frames.describe(copy, tables.frames.parts(frame))?;
+                let parts = tables.frames.parts(frame);
+                copy = profile.frames.describe(copy, parts)?;
+                let file = parts.file.unwrap_or_default();
+                for &version in tables.frames.source_versions(file) {
+                    profile.frames.add_source_version(file, version);
+                }
             }
             self.frames.push(copy);
         }

@@ -8,6 +8,7 @@ use crate::profile::{
     DeclaredMetric, FrameDetail, FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricNeed, RootStyle, Sample, Sink,
     Stack, Tables, Unit, too_deep,
 };
+use crate::symbol::SourceVersion;
 use crate::symbol::perf::Code;
 use crate::transform::{Fact, MetricOffer, Namer, RankChoice, Select, Symbol};
 
@@ -135,6 +136,13 @@ impl<'a> Emitter<'a> {
     /// A function's frame at one of its lines, which is in `file` if that is given.
     pub fn at_line(&mut self, frame: FrameId, file: Option<&[u8]>, line: i64) -> Result<FrameId> {
         self.stages.tables.frames.at_line(frame, file, line)
+    }
+
+    /// Reports which version of a source file a program was compiled from.
+    pub fn source_version(&mut self, file: &[u8], version: SourceVersion) {
+        if self.stages.demand.frames >= FrameDetail::Origins {
+            self.stages.tables.frames.add_source_version(file, version);
+        }
     }
 
     /// Appends the frames of some of perf's code, outermost first.

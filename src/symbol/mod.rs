@@ -17,5 +17,5 @@ pub use copies::original_function;
 pub use demangle::is_mangled;
 pub use entry::is_entry_point;
 pub use module::{DELETED, basename};
-pub use parts::{FrameParts, with_position};
+pub use parts::{FrameParts, SourceVersion, with_position};
 pub use tidy::{NameStyle, without_offset};

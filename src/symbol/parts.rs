@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use std::time::SystemTime;
+
 use bstr::ByteSlice;
 
 use super::brackets::split_trailing_group;
@@ -17,6 +19,14 @@ pub struct FrameParts<'a> {
     pub file: Option<&'a [u8]>,
     pub line: Option<i64>,
     pub module: Option<&'a [u8]>,
+}
+
+/// What a program tells of the version of a source file that it was compiled from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SourceVersion {
+    Md5([u8; 16]),
+    /// There is no checksum, and the program was last written at this time.
+    BuiltAt(SystemTime),
 }
 
 impl<'a> FrameParts<'a> {

@@ -28,8 +28,9 @@ struct Files(HashMap<Vec<PathBuf>, SourceFile>);
 impl Files {
     fn of(&mut self, frame: FrameId, frames: &Frames, search: &SourceSearch) -> &SourceFile {
         let parts = frames.parts(frame);
-        let paths = recorded_paths(parts.name, parts.file.unwrap_or_default());
-        self.0.entry(paths).or_insert_with_key(|paths| search.read(paths))
+        let file = parts.file.unwrap_or_default();
+        let paths = recorded_paths(parts.name, file);
+        self.0.entry(paths).or_insert_with_key(|paths| search.read(paths, frames.source_versions(file)))
     }
 }
 

@@ -48,7 +48,10 @@ impl App {
 
     fn add_listing(&mut self, index: usize, profile: &LiveProfile) {
         let has_several = self.lines.listings.len() > 1;
-        if index == 0 && self.lines.file(index, &profile.frames, &self.source_search).1.path.is_none() {
+        let file = self.lines.file(index, &profile.frames, &self.source_search).1;
+        if let Some(note) = file.edit_note() {
+            self.message = printable(note.as_bytes());
+        } else if index == 0 && file.path.is_none() {
             self.message = self.advise("No such file", Advice::GiveSourceFolder);
         }
         let (listing, file) = self.lines.file(index, &profile.frames, &self.source_search);

@@ -61,6 +61,12 @@ impl<'s> LineTable<'s> {
         rows[..rows.partition_point(|row| row.address <= address)].last().copied()
     }
 
+    /// The checksum of a file's contents, which clang writes from DWARF 5 on.
+    pub fn md5(&self, index: u64) -> Option<[u8; 16]> {
+        // The GNU assembler fills in zeros for the files that were given none.
+        self.header.file(index).map(|file| *file.md5()).filter(|&md5| self.header.file_has_md5() && md5 != [0; 16])
+    }
+
     /// Empty if there is no such file.
     pub fn path(&mut self, index: u64, unit: &Unit<'s>, store: &'s Store) -> Result<&'s [u8], Fault> {
         let is_file = index != 0 || self.header.version() >= 5;

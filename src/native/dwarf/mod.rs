@@ -22,6 +22,7 @@ pub use split::SplitFiles;
 
 use super::elf::Elf;
 use super::files::Store;
+use crate::symbol::SourceVersion;
 use calls::{Body, Calls};
 use file::{DebugFile, ListedUnits};
 use lines::LineTable;
@@ -38,6 +39,8 @@ pub struct Function<'s> {
     pub name: &'s [u8],
     pub file: &'s [u8],
     pub line: Option<u32>,
+    /// Of `file`.
+    pub version: Option<SourceVersion>,
 }
 
 /// What to find out of an address, beyond its symbol.
@@ -166,6 +169,7 @@ impl<'s> CodeUnit<'s> {
             if let Some(file) = file {
                 function.file = table.path(file, &self.main, store)?;
                 function.line = line;
+                function.version = table.md5(file).map(SourceVersion::Md5);
             }
         }
         Ok(())

@@ -10,6 +10,9 @@ use crate::symbol::perf::Code;
 /// Appends the frames of one function, named as perf names them.
 pub fn add_frames(frame: NativeFrame<'_>, frames: &mut Vec<FrameId>, emit: &mut Emitter<'_>) -> Result<()> {
     let NativeFrame { name: symbol, file, line, .. } = frame;
+    if let Some(version) = frame.version {
+        emit.source_version(file, version);
+    }
     let address = frame.offset.map_or(String::new(), |offset| format!("{offset:x}"));
     let module = frame.module.map_or(&[][..], |module| &module.path);
     emit.perf_frames(Code { symbol, module, address: address.as_bytes(), file, line: line.map(i64::from) }, frames)
