@@ -26,6 +26,7 @@ pub const FORMAT: Format = Format {
         Claim::sure_if(
             key == b"meta" && (value.contains_str("\"interval\"") || value.contains_str("\"categories\""))
                 || key == b"libs"
+                || key == b"profile" && (value.contains_str("\"libs\"") || value.contains_str("\"stackwalk\""))
                 || key == b"string_table",
         )
     }),
@@ -33,7 +34,7 @@ pub const FORMAT: Format = Format {
 };
 
 const NEWEST_PROCESSED: u64 = 75;
-const NEWEST_GECKO: u64 = 34;
+const NEWEST_GECKO: u64 = 36;
 
 /// The tables of a thread whose rows are stacks with weights. The first that has any gives the default metric.
 const WEIGHED_TABLES: [WeighedTable; 3] =
@@ -131,6 +132,8 @@ impl Contents {
                     _ => TABLE_ENTRIES.push(&mut self.documents[own].threads, Thread::read(json)?),
                 })?,
                 b"processes" => json.each_item(|json| self.read_document(json))?,
+                // The Performance panel that Firefox's developer tools once had saved Gecko's form under this key.
+                b"profile" if json.peek()? == Some(b'{') => self.read_object(json)?,
                 _ => self.symbols.read_member(key, json)?,
             }
             Ok(())

@@ -77,7 +77,9 @@ impl SavedSymbols {
     pub fn read_member(&mut self, key: &[u8], json: &mut json::Reader<'_>) -> Result<()> {
         match key {
             b"string_table" => read_strings(json).map(|strings| self.strings = strings),
-            b"data" => json.each_item(|json| self.add(parse(json.value()?, "a library's symbols")?)),
+            b"data" if json.peek()? == Some(b'[') => {
+                json.each_item(|json| self.add(parse(json.value()?, "a library's symbols")?))
+            }
             _ => json.skip_value(),
         }
     }

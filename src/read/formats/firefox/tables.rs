@@ -144,7 +144,7 @@ impl Table {
             b"stack" => &mut self.stack,
             b"time" => &mut self.time,
             b"timeDeltas" => &mut self.time_deltas,
-            // Before version 30, only allocations had weights, under this name.
+            // Older versions call a weight a duration.
             b"weight" | b"duration" => &mut self.weight,
             _ => return None,
         })
