@@ -28,6 +28,18 @@ pub struct Provenance {
     pub written: Option<SystemTime>,
 }
 
+impl Provenance {
+    /// Empty if the input gives none for the module.
+    pub(super) fn build_id<'m>(&'m self, module: &'m Module) -> &'m [u8] {
+        if let Some(build_id) = &module.build_id {
+            return build_id;
+        }
+        let ids = &self.build_ids;
+        let of_deleted = (module.kind == ModuleKind::DeletedFile).then(|| ids.get(&[&module.path, DELETED].concat()));
+        of_deleted.flatten().or_else(|| ids.get(&module.path)).map_or(&[], Vec::as_slice)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Finder<'a, 's> {
     pub provenance: &'a Provenance,
@@ -46,7 +58,7 @@ enum Identity {
 impl<'s> Finder<'_, 's> {
     /// It is looked for at its own path, and then in perf's cache. What went wrong at the first is the reason.
     pub fn program(self, module: &Module) -> Result<Program<'s>, MissingSymbols> {
-        let build_id = self.build_id(module);
+        let build_id = self.provenance.build_id(module);
         let host = self.search.file_system();
         let file_systems = Vec::from_iter(module.container.iter().cloned().chain([host.clone()]));
         let mut failure = None;
@@ -68,15 +80,6 @@ impl<'s> Finder<'_, 's> {
             }
         }
         Err(failure.unwrap_or(MissingSymbols::NotFound))
-    }
-
-    fn build_id<'m>(&'m self, module: &'m Module) -> &'m [u8] {
-        if let Some(build_id) = &module.build_id {
-            return build_id;
-        }
-        let ids = &self.provenance.build_ids;
-        let of_deleted = (module.kind == ModuleKind::DeletedFile).then(|| ids.get(&[&module.path, DELETED].concat()));
-        of_deleted.flatten().or_else(|| ids.get(&module.path)).map_or(&[], Vec::as_slice)
     }
 
     fn places(self, module: &Module, build_id: &[u8]) -> Vec<PathBuf> {

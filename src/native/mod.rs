@@ -39,6 +39,7 @@ pub use jitdump::Placement;
 pub use maps::{AddressSpace, Location, Mapping};
 pub use module::{Module, ModuleId, ModuleKind, is_anonymous};
 pub use modules::Modules;
+pub use returns::Callers;
 pub use search::{SymbolSearch, path_of};
 pub use source::{SourceFile, SourceSearch, recorded_paths};
 pub use unwind::{Cpu, Memory, MemoryCopy, Registers, Stop, ThreadState, Unwinder};

@@ -15,7 +15,7 @@ use super::kernel::KernelSymbols;
 use super::maps::Location;
 use super::module::{MissingSymbols, Module, ModuleId, ModuleKind};
 use super::program::Program;
-use super::returns::is_another_build;
+use super::returns::{Callers, is_another_build};
 use super::search::{SymbolSearch, path_of};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Meter, Result};
@@ -120,20 +120,23 @@ impl<'s> Modules<'s> {
         self.program(id)?.variable_at(distance)
     }
 
-    /// Gives up each program that these return addresses show to be another build than the one that ran. A program
-    /// whose build id is known needs no such check.
-    pub fn reject_other_builds(&mut self, returns: impl IntoIterator<Item = Location>) {
+    /// Gives up each program that the locations of these callers show to be another build than the one that ran. A
+    /// program whose build id is known needs no such check, and one that has given names already is past it.
+    pub fn reject_other_builds(&mut self, locations: impl IntoIterator<Item = Location>, callers: Callers) {
         let mut by_module = vec![Vec::new(); self.names.len()];
-        for location in returns {
-            if let Some(module) = location.module.filter(|&module| self.get(module).build_id.is_none()) {
+        for location in locations {
+            if let Some(module) = location.module.filter(|_| self.is_unopened_at(location)) {
                 by_module[module.index()].push(location.offset);
             }
         }
-        for (index, mut offsets) in by_module.into_iter().enumerate().filter(|(_, offsets)| !offsets.is_empty()) {
-            offsets.sort_unstable();
-            offsets.dedup();
-            if self.program(ModuleId::from_index(index)).is_some_and(|program| is_another_build(program, &offsets)) {
-                self.names[index] = Names::None(Some(MissingSymbols::OtherBuild));
+        for (index, mut offsets) in by_module.into_iter().enumerate() {
+            let Names::Program(program) = &self.names[index] else { continue };
+            if self.provenance.build_id(&self.modules[index]).is_empty() {
+                offsets.sort_unstable();
+                offsets.dedup();
+                if is_another_build(program, &offsets, callers) {
+                    self.names[index] = Names::None(Some(MissingSymbols::OtherBuild));
+                }
             }
         }
     }

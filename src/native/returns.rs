@@ -8,9 +8,40 @@ use super::program::Program;
 /// `mov $15, %rax; syscall` and `mov x8, #139; svc #0`. A signal handler returns there with no call.
 const SIGNAL_RETURNS: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", b"\x68\x11\x80\xd2\x01\x00\x00\xd4"];
 
+/// How a profile has come by its callers' addresses.
+#[derive(Clone, Copy)]
+pub enum Callers {
+    /// They are return addresses.
+    Unwound,
+    /// Its writer may have stepped back from the return addresses, into the call or to its start.
+    MaybeAdjusted,
+    /// They are return addresses, but for the stray values that frame pointers lead to in code that keeps none.
+    Sampled,
+}
+
+impl Callers {
+    /// How far before the end of a call an address may be. A direct call has 4 bytes on Arm, and 5 on x86.
+    fn steps_back(self) -> &'static [u64] {
+        match self {
+            Callers::MaybeAdjusted => &[0, 1, 4, 5],
+            Callers::Unwound | Callers::Sampled => &[0],
+        }
+    }
+
+    fn prove_another_build(self, misfits: usize, all: usize) -> bool {
+        const MIN_SAMPLED_MISFITS: usize = 4;
+        match self {
+            Callers::Unwound | Callers::MaybeAdjusted => 2 * misfits > all,
+            Callers::Sampled => misfits >= MIN_SAMPLED_MISFITS && 4 * misfits > 3 * all,
+        }
+    }
+}
+
 /// Whether most of these distinct offsets follow no call. It is false for a CPU whose calls are not known here.
-pub fn is_another_build(program: &Program<'_>, return_offsets: &[u64]) -> bool {
+pub fn is_another_build(program: &Program<'_>, offsets: &[u64], callers: Callers) -> bool {
     let ends_in_call = match program.elf.file.architecture() {
+        // A kernel module's offsets count from its code, and the kernel rewrites its calls.
+        _ if program.elf.is_kernel_module() => return false,
         Architecture::X86_64 | Architecture::X86_64_X32 | Architecture::I386 => ends_in_x86_call,
         Architecture::Aarch64 => ends_in_arm_call,
         _ => return false,
@@ -19,7 +50,8 @@ pub fn is_another_build(program: &Program<'_>, return_offsets: &[u64]) -> bool {
         Some((before, after)) => ends_in_call(before) || SIGNAL_RETURNS.iter().any(|code| after.starts_with(code)),
         None => false,
     };
-    2 * return_offsets.iter().filter(|&&offset| !is_return(offset)).count() > return_offsets.len()
+    let fits = |offset: u64| callers.steps_back().iter().any(|&step| is_return(offset.saturating_add(step)));
+    callers.prove_another_build(offsets.iter().filter(|&&offset| !fits(offset)).count(), offsets.len())
 }
 
 fn ends_in_x86_call(code: &[u8]) -> bool {

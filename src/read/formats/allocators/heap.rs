@@ -47,9 +47,9 @@ const METRICS: [(&str, &str); 4] =
 /// In the order of `METRICS`.
 type Figures = [u64; 4];
 
-/// Of `heap_v2/BYTES`.
+/// Of `heap_v2/BYTES`, or of tcmalloc's `heapz_v2/BYTES`.
 fn sampling_interval(kind: &[u8]) -> Option<u64> {
-    parse_decimal(kind.strip_prefix(b"heap_v2/")?)
+    parse_decimal(kind.strip_prefix(b"heap_v2/").or(kind.strip_prefix(b"heapz_v2/"))?)
 }
 
 /// What its header says after the `@`. Go's text has `heap/BYTES` there.
@@ -113,7 +113,7 @@ fn read_profile(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         let line = input.line()?.filter(|line| line.ended).ok_or_else(cut_off)?;
         let text = line.text.trim_ascii();
         let kind = gperftools_kind(text).or(sampling_interval(text).map(|_| text));
-        if text == b"MAPPED_LIBRARIES:" {
+        if text == b"MAPPED_LIBRARIES:" || text == b"--- Memory map: ---" {
             break;
         } else if has_header && (kind.is_some() || text == symbols::TITLE) {
             // These stacks would be named by the mappings of another process.

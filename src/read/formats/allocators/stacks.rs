@@ -1,8 +1,10 @@
 //! Turning a profile's stacks of addresses into frames, by the list of mappings that ends it.
 
+use bstr::ByteSlice;
+
 use super::symbols::Symbols;
 use crate::io::{Error, ErrorKind, Input, Log, Result};
-use crate::native::{AddressSpace, Location, Mapping, Module, ModuleKind, Store};
+use crate::native::{AddressSpace, Callers, Location, Mapping, Module, ModuleKind, Store};
 use crate::profile::{MAX_FRAMES, too_deep};
 use crate::read::common::addresses::{AddressNamer, NamedFrame};
 use crate::read::common::maps::MapsLine;
@@ -39,20 +41,24 @@ impl<'s> StackNamer<'s> {
         log: &mut Log,
     ) -> Result<()> {
         let mut is_whole = !self.symbols.is_empty();
-        // gperftools may name a folder once, and then write `$build` for it.
-        let mut build_folder = Vec::new();
+        // A line such as `build=/out` names a folder, for which the paths after it have `$build`.
+        let mut folders = ahash::HashMap::<Vec<u8>, Vec<u8>>::default();
         while !starts_profile(input)?
             && let Some(line) = input.line()?
         {
             let text = line.text.trim_ascii();
             if let Some(mut mapped) = MapsLine::parse_in_profile(text) {
                 is_whole = line.ended || mapped.path.ends_with(b"]");
-                if let Some(rest) = mapped.path.strip_prefix(b"$build") {
-                    mapped.path = [&build_folder, rest].concat();
+                if let Some((name, rest)) = mapped.path.strip_prefix(b"$").and_then(|path| path.split_once_str("/"))
+                    && let Some(folder) = folders.get(name)
+                {
+                    mapped.path = [folder, &b"/"[..], rest].concat();
                 }
                 self.map(&mapped)?;
-            } else if let Some(folder) = text.strip_prefix(b"build=") {
-                build_folder = folder.to_vec();
+            } else if let Some((name, folder)) = text.split_once_str("=")
+                && name.iter().all(u8::is_ascii_alphabetic)
+            {
+                folders.insert(name.to_vec(), folder.to_vec());
             } else if !line.ended && !text.is_empty() {
                 is_whole = false;
             } else if !text.is_empty() {
@@ -82,7 +88,7 @@ impl<'s> StackNamer<'s> {
             returns.extend(callers.iter().copied());
         }
         let mut locations = Vec::from_iter(returns.into_iter().filter_map(|at| self.space.locate_code(at, true)));
-        self.namer.modules.reject_other_builds(locations.iter().copied());
+        self.namer.modules.reject_other_builds(locations.iter().copied(), Callers::Unwound);
         if self.symbols.is_empty() {
             locations.extend(instructions.into_iter().map(|address| self.space.locate(address, false)));
             self.namer.modules.open_in_parallel(&locations, self.namer.frames.detail, emit.needs.threads);

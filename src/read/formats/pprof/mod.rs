@@ -8,8 +8,8 @@ use crate::dump::Runtime;
 use crate::io::text::listed;
 use crate::io::text::parse_build_id;
 use crate::io::{Advice, Error, Input, Result};
-use crate::native::{self, Module, Store};
-use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, Tally, Unit, Weight};
+use crate::native::{self, Callers, Module, Store};
+use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, NodeId, Tally, Unit, Weight};
 use crate::proto::pprof::{Label, Location, ValueType};
 use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
 use crate::read::common::addresses::AddressNamer;
@@ -96,19 +96,38 @@ impl Tables {
         namer: &mut AddressNamer<'_>,
         emit: &mut Emitter<'_>,
     ) -> Result<Vec<FrameId>> {
-        let Some(mapping) = self.mappings.get(&location.mapping_id) else { return Ok(Vec::new()) };
-        let path = self.string(mapping.file).unwrap_or_default();
-        if mapping.has_functions || matches!(path, [] | [b'[', ..]) {
-            return Ok(Vec::new());
-        }
-        let build_id = self.string(mapping.build_id).ok().and_then(parse_build_id);
-        let module = Some(namer.modules.add(&Module { build_id, ..Module::of_mapped_file(path) })?);
-        let offset = location.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset);
-        let place = native::Location { module, offset, is_return: false };
+        let Some(place) = self.place_to_look_up(location, namer)? else { return Ok(Vec::new()) };
         let frames =
             namer.frames_at(place, emit)?.iter().filter(|frame| frame.has_name).map(|frame| frame.id).collect();
         namer.frames.count_stack(Some(place));
         Ok(frames)
+    }
+
+    /// Where a location is in its program, if it has no name and that may give one.
+    fn place_to_look_up(&self, location: &Location, namer: &mut AddressNamer<'_>) -> Result<Option<native::Location>> {
+        let Some(mapping) = self.mappings.get(&location.mapping_id) else { return Ok(None) };
+        let path = self.string(mapping.file).unwrap_or_default();
+        if !location.lines.is_empty() || mapping.has_functions || matches!(path, [] | [b'[', ..]) {
+            return Ok(None);
+        }
+        let build_id = self.string(mapping.build_id).ok().and_then(parse_build_id);
+        let module = Some(namer.modules.add(&Module { build_id, ..Module::of_mapped_file(path) })?);
+        let offset = location.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset);
+        Ok(Some(native::Location { module, offset, is_return: false }))
+    }
+
+    /// A mapping need not have a build id, so its program is checked against the callers that are in it.
+    fn reject_other_builds(&self, namer: &mut AddressNamer<'_>) -> Result<()> {
+        let mut places = Vec::new();
+        for &id in &self.used_locations {
+            places.push(self.place_to_look_up(self.location(id)?, namer)?);
+        }
+        if places.iter().any(Option::is_some) {
+            let callers = self.tree.nodes().map(|node| self.tree.parent(node)).filter(|&caller| caller != NodeId::ROOT);
+            let callers = callers.filter_map(|caller| places[self.tree.frame(caller).index()].take());
+            namer.modules.reject_other_builds(callers, Callers::MaybeAdjusted);
+        }
+        Ok(())
     }
 
     fn labels(&self, tags: &[Label], emit: &mut Emitter<'_>) -> Result<LabelSetId> {
@@ -154,6 +173,7 @@ impl Tables {
         let metrics = Vec::from_iter(metrics.into_iter().map(|(index, metric)| (index, metric, counts_of(index))));
         let store = Store::default();
         let mut namer = AddressNamer::new(&store, emit)?;
+        self.reject_other_builds(&mut namer)?;
         let mut frames =
             self.used_locations.iter().map(|&id| self.frames(id, &mut namer, emit)).collect::<Result<Vec<_>>>()?;
         namer.finish("addresses with no name", emit);

@@ -249,7 +249,7 @@ impl<'s> Playback<'s> {
         if self.samples.is_empty() {
             return Ok(());
         }
-        if emit.forget_ids_if_large() {
+        if !self.reporter.is_holding() && emit.forget_ids_if_large() {
             self.reporter.forget_ids();
             self.tasks.forget_ids();
         }

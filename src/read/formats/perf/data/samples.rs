@@ -1,12 +1,12 @@
 //! Names the stacks of samples, and reports them in order.
 //!
 //! A sample that meets a new module is held back with those after it, so that the modules which they meet can be opened
-//! together, on several threads.
+//! together, on several threads, and can be checked against their return addresses before they give any name.
 
 use std::ops::Range;
 
 use crate::io::Result;
-use crate::native::{FrameCache, Location, Modules};
+use crate::native::{Callers, FrameCache, Location, Modules};
 use crate::profile::{FrameId, Sample};
 use crate::read::common::addresses::add_frames;
 use crate::read::emit::Emitter;
@@ -34,6 +34,11 @@ impl SampleReporter {
         self.frames.detail.inlined = inlined;
     }
 
+    /// Whether samples are held back, whose ids must keep their meaning.
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     pub fn forget_ids(&mut self) {
         self.frames.forget_frames();
     }
@@ -47,7 +52,7 @@ impl SampleReporter {
         modules: &mut Modules<'_>,
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
-        if self.held.is_empty() && set_stack(&mut self.frames, stack, emit.needs.threads == 1, modules, emit)? {
+        if self.held.is_empty() && set_stack(&mut self.frames, stack, false, modules, emit)? {
             return samples.iter().try_for_each(|&sample| emit.sample(sample));
         }
         let locations = self.held_locations.len()..self.held_locations.len() + stack.len();
@@ -64,6 +69,8 @@ impl SampleReporter {
         if self.held.is_empty() {
             return Ok(());
         }
+        let callers = self.held_locations.iter().copied().filter(|location| location.is_return);
+        modules.reject_other_builds(callers, Callers::Sampled);
         modules.open_in_parallel(&self.held_locations, self.frames.detail, emit.needs.threads);
         for (locations, samples) in self.held.drain(..) {
             set_stack(&mut self.frames, &self.held_locations[locations], true, modules, emit)?;
