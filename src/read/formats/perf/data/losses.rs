@@ -29,6 +29,8 @@ pub struct Losses {
     /// By the kernel's reports as it goes, and by its totals at the end, which count the same losses.
     pub lost_records: u64,
     pub lost_samples: u64,
+    /// How often the kernel stopped sampling until its next tick, because samples came too fast.
+    pub throttles: u64,
     cuts: [u64; Cut::ALL.len()],
 }
 
@@ -42,7 +44,7 @@ impl Losses {
     }
 
     pub fn report(&self, log: &mut Log) {
-        for note in [self.on_records(), self.on_cuts()].iter().flatten() {
+        for note in [self.on_records(), self.on_throttles(), self.on_cuts()].iter().flatten() {
             log.note_at(Position::Whole, note);
         }
     }
@@ -54,6 +56,13 @@ impl Losses {
             counted(lost, "record"),
             counted(self.samples, "sample")
         ))
+    }
+
+    fn on_throttles(&self) -> Option<String> {
+        (self.throttles > 0).then(|| {
+            let times = counted(self.throttles, "time");
+            format!("the kernel throttled sampling {times}, and took no samples meanwhile; record at a lower rate (-F)")
+        })
     }
 
     fn on_cuts(&self) -> Option<String> {

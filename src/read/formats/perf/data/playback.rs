@@ -138,6 +138,7 @@ impl<'s> Playback<'s> {
                     self.tasks.fork(&task, inherits)?;
                 }
             }
+            RecordType::THROTTLE => self.losses.throttles += 1,
             RecordType::LOST => {
                 let (_id, count) = fields.u64().zip(fields.u64()).ok_or_else(too_short)?;
                 self.losses.lost_records = self.losses.lost_records.saturating_add(count);
