@@ -14,6 +14,8 @@ enum Weighs {
     /// The field with how many samples it stands for.
     Samples(&'static str),
     Bytes(&'static str),
+    /// Its `size`, times the number of objects that it stands for, which is its `weight`.
+    ScaledBytes,
     Duration,
 }
 
@@ -32,11 +34,14 @@ const fn kind(event: &'static str, metric: &'static str, weighs: Weighs, class: 
 pub const SAMPLED_ALLOCATION: &str = "jdk.ObjectAllocationSample";
 
 /// The first that a recording has is its default.
-pub const KINDS: [Kind; 11] = [
+pub const KINDS: [Kind; 16] = [
     kind("jdk.ExecutionSample", "cpu", Weighs::One, ""),
     kind("jdk.CPUTimeSample", "cpu-time", Weighs::One, ""),
     kind("jdk.ExecutionSample", "wall", Weighs::One, ""),
     kind("profiler.WallClockSample", "wall", Weighs::Samples("samples"), ""),
+    // Datadog's profiler may run beside the JDK's in one recording, so the two must not be added up.
+    kind("datadog.ExecutionSample", "datadog-cpu", Weighs::Samples("weight"), ""),
+    kind("datadog.MethodSample", "datadog-wall", Weighs::Samples("weight"), ""),
     kind(SAMPLED_ALLOCATION, "alloc", Weighs::Bytes("weight"), "objectClass"),
     kind("jdk.ObjectAllocationInNewTLAB", "alloc", Weighs::Bytes("tlabSize"), "objectClass"),
     kind("jdk.ObjectAllocationOutsideTLAB", "alloc", Weighs::Bytes("allocationSize"), "objectClass"),
@@ -44,18 +49,35 @@ pub const KINDS: [Kind; 11] = [
     kind("jdk.ThreadPark", "park", Weighs::Duration, "parkedClass"),
     kind("jdk.NativeMethodSample", "native", Weighs::One, ""),
     kind("profiler.Malloc", "nativemem", Weighs::Bytes("size"), ""),
+    kind("datadog.ObjectSample", "datadog-alloc", Weighs::ScaledBytes, "objectClass"),
+    kind("datadog.NativeMemoryAllocation", "datadog-nativemem", Weighs::ScaledBytes, ""),
+    kind("profiler.NativeLock", "native-lock", Weighs::Duration, ""),
 ];
 /// The places of the two kinds of execution sample.
 const CPU: usize = 0;
 const WALL: usize = 2;
 /// How many of those say where time goes.
-const TIME_KINDS: usize = 4;
+const TIME_KINDS: usize = 6;
+/// How the names end of the other events that weigh a stack, with a time or with memory.
+const UNREAD_KINDS: [&str; 11] = [
+    "Sample",
+    "LiveObject",
+    "MethodTrace",
+    "WallClockSleeping",
+    "JavaMonitorWait",
+    "ThreadSleep",
+    "SocketRead",
+    "SocketWrite",
+    "FileRead",
+    "FileWrite",
+    "FileForce",
+];
 
 impl Kind {
     pub fn metric(&self, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
         let unit = match self.weighs {
             Weighs::One | Weighs::Samples(_) => Unit::samples(),
-            Weighs::Bytes(_) => Unit::named("bytes"),
+            Weighs::Bytes(_) | Weighs::ScaledBytes => Unit::named("bytes"),
             Weighs::Duration => Unit::named("nanoseconds"),
         };
         emit.meet_metric(MetricOffer::new(self.metric, Some(unit)), |wanted| wanted == self.metric.as_bytes())
@@ -65,7 +87,12 @@ impl Kind {
         let amount = |field| event.number(field).map(|amount| (amount as i64).max(0));
         let (weight, samples) = match self.weighs {
             Weighs::One => (1, 1),
-            Weighs::Samples(field) => (amount(field)?, amount(field)?),
+            // The first versions of Datadog's events have no such field.
+            Weighs::Samples(field) => (amount(field).unwrap_or(1), amount(field).unwrap_or(1)),
+            Weighs::ScaledBytes => {
+                let size = amount("size").or(amount("allocationSize"))?;
+                ((size as f64 * f64::from(event.float("weight").unwrap_or(1.0))).round().max(0.0) as i64, 1)
+            }
             Weighs::Bytes(field) => (amount(field)?, 1),
             Weighs::Duration => (event.chunk.header.duration(amount("duration")?), 1),
         };
@@ -88,6 +115,12 @@ pub struct Survey {
     pub pid: Option<u64>,
     /// Where the samples are. Most events are something else.
     pub offsets: Vec<u64>,
+    /// By class: how many of its events have a stack and a weight, and are of no metric.
+    pub unread: Vec<u64>,
+    /// The samples that the JVM says it has lost.
+    pub lost: u64,
+    /// How often its buffers overflowed, which loses events of any kind.
+    pub overflows: u64,
     /// By class.
     kinds: Vec<Option<usize>>,
     clock: Clock,
@@ -113,9 +146,16 @@ impl Survey {
             earliest: None,
             pid: None,
             offsets: Vec::new(),
+            unread: vec![0; classes.len()],
+            lost: 0,
+            overflows: 0,
             kinds: kinds.collect(),
             clock,
         };
+        let is_unread = Vec::from_iter(classes.iter().map(|class| {
+            UNREAD_KINDS.iter().any(|end| class.name.ends_with(end.as_bytes()))
+                && class.fields.iter().any(|field| field.name == b"stackTrace")
+        }));
         let is_async_profilers = classes.iter().any(|class| class.name.starts_with(b"profiler."));
         let sleeping = state_key(chunk, b"STATE_SLEEPING").filter(|_| is_async_profilers);
         let mut is_wall_clock = false;
@@ -131,6 +171,12 @@ impl Survey {
                 survey.offsets.push(event.offset);
                 earliest = earliest.into_iter().chain(value.number("startTime")).min();
                 is_wall_clock |= kind == CPU && sleeping.is_some() && value.number("state") == sleeping;
+            } else if is_unread[class] {
+                survey.unread[class] += 1;
+            } else if classes[class].name == b"jdk.CPUTimeSamplesLost" {
+                survey.lost = survey.lost.saturating_add(value.number("lostSamples").unwrap_or(0));
+            } else if classes[class].name == b"jdk.DataLoss" {
+                survey.overflows += 1;
             } else if classes[class].name == b"jdk.JVMInformation" {
                 survey.pid = value.number("pid");
             } else if classes[class].name == b"jdk.ActiveSetting" {

@@ -86,7 +86,7 @@ impl Metadata {
         }
         if element == b"class" {
             self.by_id.insert(id?, self.classes.len());
-            self.classes.push(Class { name: name.to_vec(), encoding: encoding_of(name), fields: Vec::new() });
+            self.classes.push(Class { name: current_name(name), encoding: encoding_of(name), fields: Vec::new() });
         } else if element == b"field" {
             self.classes.last_mut()?.fields.push(Field {
                 name: name.to_vec(),
@@ -140,5 +140,13 @@ fn encoding_of(class: &[u8]) -> Encoding {
         b"double" => Encoding::Raw(8),
         b"java.lang.String" => Encoding::Text,
         _ => Encoding::Fields,
+    }
+}
+
+/// JDK 9 and 10 have the same types as later ones, in packages of Oracle's.
+fn current_name(name: &[u8]) -> Vec<u8> {
+    match name.strip_prefix(b"com.oracle.jdk.").or(name.strip_prefix(b"com.oracle.jfr.")) {
+        Some(rest) => [b"jdk.", rest].concat(),
+        None => name.to_vec(),
     }
 }

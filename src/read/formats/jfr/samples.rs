@@ -1,5 +1,6 @@
 //! Reporting a chunk's samples.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ahash::HashMap;
@@ -10,7 +11,7 @@ use super::kinds::{KINDS, Kind, Present, SAMPLED_ALLOCATION, Survey};
 use super::names::{self, Subjects};
 use super::value::Value;
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::text::counted;
+use crate::io::text::{counted, grouped, listed};
 use crate::io::{Error, Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Sample};
 use crate::read::emit::Emitter;
@@ -19,10 +20,12 @@ use crate::transform::{Fact, Symbol};
 #[derive(Default)]
 pub struct Samples {
     has_begun: bool,
-    /// The events of allocation buffers then count the same bytes again.
-    has_sampled_allocations: bool,
     pid: Option<u64>,
     truncated: u64,
+    /// The numbers of the events that no metric counts, by their type.
+    unread: BTreeMap<Vec<u8>, u64>,
+    lost: u64,
+    overflows: u64,
 }
 
 /// What the current chunk's keys stand for.
@@ -45,6 +48,11 @@ impl Samples {
 
     pub fn add_chunk(&mut self, chunk: &Chunk<'_>, survey: &Survey, emit: &mut Emitter<'_>) -> Result<()> {
         self.pid = survey.pid.or(self.pid);
+        self.lost = self.lost.saturating_add(survey.lost);
+        self.overflows += survey.overflows;
+        for (class, &count) in chunk.metadata.classes.iter().zip(&survey.unread).filter(|&(_, &count)| count > 0) {
+            *self.unread.entry(class.name.clone()).or_default() += count;
+        }
         let metrics = self.declare(survey, emit)?;
         let mut known = ChunkIds::default();
         for event in survey.offsets.iter().filter_map(|&offset| chunk.events_from(offset).next()) {
@@ -81,9 +89,11 @@ impl Samples {
             }
         }
         let mut metrics = [None; KINDS.len()];
-        for (index, kind) in KINDS.iter().enumerate().filter(|&(index, _)| present[index]) {
-            self.has_sampled_allocations |= kind.event == SAMPLED_ALLOCATION;
-            if !(self.has_sampled_allocations && kind.event.ends_with("TLAB")) {
+        let kinds = || KINDS.iter().enumerate().filter(|&(index, _)| present[index]);
+        // The events of allocation buffers then count the same bytes again.
+        let has_sampled_allocations = kinds().any(|(_, kind)| kind.event == SAMPLED_ALLOCATION);
+        for (index, kind) in kinds() {
+            if !(has_sampled_allocations && kind.event.ends_with("TLAB")) {
                 metrics[index] = Some(kind.metric(emit)?).filter(|&metric| metric.is_needed());
             }
         }
@@ -91,9 +101,23 @@ impl Samples {
     }
 
     pub fn finish(self, emit: &mut Emitter<'_>) -> Result<()> {
+        let unread =
+            self.unread.iter().map(|(name, count)| [name, format!(" ({})", grouped(count)).as_bytes()].concat());
+        let unread = (!self.unread.is_empty()).then(|| format!("no metric counts these events: {}", listed(unread)));
         if !self.has_begun {
-            let error = Error::failed("the recording has no samples of CPU time, allocation or waiting");
+            let mut error = Error::failed("the recording has no samples of CPU time, allocation or waiting");
+            if let Some(unread) = &unread {
+                error = error.advise(unread);
+            }
             return Err(error.advise("record for longer, with -XX:StartFlightRecording=settings=profile"));
+        }
+        let lost = (self.lost > 0).then(|| format!("the JVM lost {} of CPU time", counted(self.lost, "sample")));
+        let overflows = (self.overflows > 0).then(|| {
+            let times = counted(self.overflows, "time");
+            format!("the JVM's buffers overflowed {times}, and it lost events; record with a larger memorysize")
+        });
+        for note in [unread, lost, overflows].into_iter().flatten() {
+            emit.log.note_at(Position::Whole, note);
         }
         if self.truncated > 0 {
             let samples = counted(self.truncated, "sample");

@@ -39,6 +39,12 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn float(self, name: &str) -> Option<f32> {
+        let (field, cursor) = self.find(name)?;
+        let bytes = cursor.0.first_chunk().filter(|_| self.chunk.metadata.classes[field.class].name == b"float");
+        bytes.map(|&bytes| f32::from_be_bytes(bytes))
+    }
+
     pub fn get(self, name: &str) -> Option<Value<'a>> {
         let (field, cursor) = self.find(name)?;
         self.item(field, cursor)
