@@ -66,7 +66,10 @@ pub(super) fn read_profile(
     take_word(input, size)?;
     let mut addresses = Vec::new();
     let mut stacks = Vec::new();
-    loop {
+    // Under `pprof --raw`, gperftools writes any profile in this form. It then has no period, no end mark and no
+    // mappings, and its counts may be samples or bytes.
+    let is_converted = !symbols.is_empty() && period_micros == 1;
+    while !(is_converted && (input.peek(1)?.is_empty() || starts_next(input)?)) {
         let count = take_word(input, size)?;
         let depth = take_word(input, size)?;
         if depth > MAX_FRAMES as u64 {
@@ -78,7 +81,7 @@ pub(super) fn read_profile(
             break;
         }
         // The signal handler may get the leaf twice: from the signal's context, and from unwinding.
-        let is_leaf_doubled = matches!(addresses[start..], [leaf, next, ..] if leaf == next);
+        let is_leaf_doubled = !is_converted && matches!(addresses[start..], [leaf, next, ..] if leaf == next);
         TABLE_ENTRIES.push(&mut stacks, (count, start + usize::from(is_leaf_doubled)..addresses.len()))?;
     }
     let store = Store::default();
@@ -86,11 +89,18 @@ pub(super) fn read_profile(
     namer.read_maps(input, starts_next, emit.log)?;
     namer.prepare(stacks.iter().map(|(_, stack)| &addresses[stack.clone()]), emit);
     emit.has_records = true;
-    let metric = emit.only_metric("cpu", Some(Unit::named("nanoseconds")))?;
+    let metric = match is_converted {
+        true => emit.only_metric("weight", None)?,
+        false => emit.only_metric("cpu", Some(Unit::named("nanoseconds")))?,
+    };
     for (count, stack) in stacks {
-        let nanos = count.checked_mul(period_micros).and_then(|micros| micros.checked_mul(1000));
+        let nanos = || count.checked_mul(period_micros)?.checked_mul(1000);
+        let tally = match is_converted {
+            true => Tally::of(count.into()),
+            false => Tally::sampled(nanos().ok_or_else(Weight::overflow)?.into(), count),
+        };
         namer.set_stack(&addresses[stack], emit)?;
-        emit.sample(Sample::new(metric, Tally::sampled(nanos.ok_or_else(Weight::overflow)?.into(), count)))?;
+        emit.sample(Sample::new(metric, tally))?;
     }
     namer.finish(emit);
     Ok(())

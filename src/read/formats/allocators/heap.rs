@@ -18,7 +18,7 @@ use super::stacks::{Leaf, StackNamer, cut_off};
 use super::symbols::{self, Symbols};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{parse_decimal, parse_hex, words};
-use crate::io::{Input, Result};
+use crate::io::{Error, Input, Result};
 use crate::native::Store;
 use crate::profile::{DeclaredMetric, Sample, Tally, Unit, keys};
 use crate::read::emit::Emitter;
@@ -110,7 +110,9 @@ fn read_profile(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut symbols = Symbols::default();
     let mut has_header = false;
     loop {
-        let line = input.line()?.filter(|line| line.ended).ok_or_else(cut_off)?;
+        let Some(line) = input.line()?.filter(|line| line.ended) else {
+            return Err(if has_header || symbols.is_empty() { cut_off() } else { only_symbols() });
+        };
         let text = line.text.trim_ascii();
         let kind = gperftools_kind(text).or(sampling_interval(text).map(|_| text));
         if text == b"MAPPED_LIBRARIES:" || text == b"--- Memory map: ---" {
@@ -145,6 +147,12 @@ fn read_profile(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     }
     namer.finish(emit);
     Ok(())
+}
+
+/// jeprof copies a profile into its output only if it has fetched that from a server.
+fn only_symbols() -> Error {
+    Error::failed("this has the symbols of `jeprof --raw`, and no profile after them")
+        .advise("put the heap profile after them, as with `cat symbols.txt jeprof.heap`")
 }
 
 impl Heap {

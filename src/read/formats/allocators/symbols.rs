@@ -61,7 +61,11 @@ fn split_names(mut text: &[u8]) -> Vec<&[u8]> {
     while !text.is_empty() {
         let is_separator = |&at: &usize| !is_decrement(&text[..at], &text[at + 2..]);
         let end = text.find_iter("--").find(is_separator).unwrap_or(text.len());
-        names.push(without_start_address(&text[..end]));
+        let name = without_start_address(&text[..end]);
+        // The name from `nm` is the outermost function's, and jeprof writes it over the innermost one's.
+        if names.is_empty() || name.len() == end {
+            names.push(name);
+        }
         text = text.get(end + 2..).unwrap_or_default();
     }
     // Code with no symbol is `??`, or its own address.
@@ -93,7 +97,7 @@ mod tests {
             ("outer--inner", &["outer", "inner"]),
             ("walk--Iter::operator--(int)--step", &["walk", "Iter::operator--(int)", "step"]),
             ("Iter::operator----step", &["Iter::operator--", "step"]),
-            ("main<0000000000401136>", &["main"]),
+            ("main<0000000000401136>--add--main<0000000000401136>", &["main", "add"]),
             ("add<face>", &["add<face>"]),
             ("??", &[]),
         ];
