@@ -141,6 +141,15 @@ impl<'s> Modules<'s> {
         }
     }
 
+    /// Gives up a program whose build id does not start as a Breakpad id says. One that has no build id is known to
+    /// Breakpad by a hash of its code, and is left alone.
+    pub fn check_start_of_build_id(&mut self, id: ModuleId, start: &[u8; 16]) {
+        let build_id = self.program(id).map_or(&[][..], |program| program.elf.build_id());
+        if build_id.iter().zip(start).any(|(own, recorded)| own != recorded) {
+            self.names[id.index()] = Names::None(Some(MissingSymbols::OtherBuild));
+        }
+    }
+
     /// Whether a location is in a program that is at hand, and has a symbol there.
     pub fn has_symbol_at(&mut self, location: Location) -> bool {
         let program = location.module.and_then(|id| self.program(id));

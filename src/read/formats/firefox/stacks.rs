@@ -165,6 +165,9 @@ impl<'a> FrameNamer<'a, '_> {
         let modules = &mut self.namer.modules;
         let is_identified = build_id.is_some();
         let module = modules.add(&Module { build_id, ..Module::new(kind, path_of(library)) })?;
+        if let Some(start) = start_of_build_id(library).filter(|_| !is_identified) {
+            modules.check_start_of_build_id(module, &start);
+        }
         let offset = modules.offset_of_relative(module, address).unwrap_or(address);
         let location = Location { module: Some(module), offset, is_return };
         // The program has the line and the inlined calls of every address, so it comes first if it is surely the one.
@@ -176,6 +179,16 @@ impl<'a> FrameNamer<'a, '_> {
         };
         Ok((frames.iter().map(|frame| frame.id).collect(), Some(location)))
     }
+}
+
+/// Older profiles have only Breakpad's id of a library. It is the build id's first bytes, written as a GUID, whose
+/// first three fields are little-endian numbers.
+fn start_of_build_id(library: &Library) -> Option<[u8; 16]> {
+    let mut id = u128::from_str_radix(library.breakpad_id.as_ref()?.get(..32)?, 16).ok()?.to_be_bytes();
+    for field in [0..4, 4..6, 6..8] {
+        id[field].reverse();
+    }
+    (id != [0; 16]).then_some(id)
 }
 
 /// From version 32, Gecko spells a script's function `name (url:1:2)[7]`, with a number that differs from run to run.
