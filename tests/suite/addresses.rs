@@ -109,3 +109,62 @@ fn the_firefox_profiler_s_flags_say_which_frames_have_a_module_or_a_line() {
         "stackTable": {"schema": {"prefix": 0, "frame": 1}, "data": [[null, 0]]}}]}"#;
     assert_eq!(ok("stackcollapse", gecko), "tab;f (a.js:1:2) 1\n");
 }
+
+/// The lines of samples at the offsets 0 and 0x50 of a function whose table has the lines 1 and 2 at `starts`.
+fn jit_lines(name: &str, starts: [u64; 2]) -> String {
+    let record = |kind: u64, body: &[u8]| [&words(&[kind | (16 + body.len() as u64) << 32, 0])[..], body].concat();
+    let entry = |start: u64, line| [words(&[0x1000 + start, line]), b"a.c\0".to_vec()].concat();
+    let lines = record(2, &[words(&[0x1000, 2]), entry(starts[0], 1), entry(starts[1], 2)].concat());
+    let load = record(0, &[words(&[0, 0x1000, 0x1000, 0x100, 1]), padded(name), vec![0; 0x100]].concat());
+    let folder = tempfile::tempdir().unwrap();
+    let dump = [&b"DTiJ\x01\0\0\0"[..], &words(&[40, 0, 0, 0]), &lines, &load].concat();
+    std::fs::write(folder.path().join("jit-7.dump"), dump).unwrap();
+    // Only a child is sampled, so it must have got the code at its fork.
+    let mut recording = Recording::with_chains();
+    recording.exec(7, "vm").map(7, 0x9000, "/jit-7.dump").fork(8, 7).map(8, 0x1000, "//anon");
+    recording.sample(8, &[IN_USER, 0x1000]).sample(8, &[IN_USER, 0x1050]);
+    run_in("stackcollapse --symfs . --lines --no-process --no-merge", &recording.bytes, folder.path()).out
+}
+
+#[test]
+fn a_jitdumps_lines_are_moved_back_only_where_their_writer_has_shifted_them() {
+    assert_eq!(jit_lines("llvm", [0x40, 0x90]), "llvm (a.c:1) 1\nllvm (a.c:2) 1\n");
+    assert_eq!(jit_lines("plain", [0, 0x50]), "plain (a.c:1) 1\nplain (a.c:2) 1\n");
+    assert_eq!(jit_lines("late", [0x48, 0x90]), "late 1\nlate (a.c:1) 1\n");
+    assert_eq!(jit_lines("JS:f", [0x48, 0x90]), "JS:f 1\nJS:f (a.c:2) 1\n");
+}
+
+#[test]
+fn a_recording_with_no_build_ids_is_checked_by_its_return_addresses() {
+    let recording = |shift: u64| {
+        let mut recording = Recording::with_chains();
+        recording.exec(7, "mill").map(7, 0x1000, "/srv/demo/mill");
+        for [callee, caller] in [[0x11bd, 0x11e4], [0x11c2, 0x11df]] {
+            recording.sample(7, &[IN_USER, 0x1154, callee + shift, caller + shift]);
+        }
+        recording.bytes
+    };
+    for flags in ["-j 1", "-j 4", "--no-merge"] {
+        assert_eq!(ok(&format!("{COLLAPSE} {flags}"), recording(0)), "mill;work;bake;grind 2\n");
+        assert_eq!(
+            says(&format!("{COLLAPSE} {flags}"), recording(2), 0, "rebuilt").out,
+            "mill;[mill];[mill];[mill] 2\n"
+        );
+    }
+}
+
+#[test]
+fn joined_perf_recordings_are_refused() {
+    let mut piped = Recording::with_chains();
+    piped.sample(7, &[IN_USER, 0x1000]);
+    for recording in [fixture("perf-data/mill.data"), piped.bytes] {
+        says(COLLAPSE, recording.repeat(2), 1, "joined end to end");
+    }
+}
+
+#[test]
+fn throttled_sampling_is_noted() {
+    let mut recording = Recording::with_chains();
+    recording.sample(7, &[IN_USER, 0x1000]).change(5, 0, 7, &words(&[0, 1, 1]));
+    says(COLLAPSE, &recording.bytes, 0, "the kernel throttled sampling 1 time");
+}

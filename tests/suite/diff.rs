@@ -135,3 +135,48 @@ fn a_baseline_saved_as_pprof_keeps_its_unit_and_its_counts() {
         |before: &str| ok(&format!("fold-diff --to table --before {before} --after $S/indexer-slower.perf.gz"), "");
     assert_eq!(report("<(fold-export --to pprof $S/indexer.perf.gz)"), report("$S/indexer.perf.gz"));
 }
+
+const GATES: &str = "-q -o /dev/null --sample-weight 1 --fail-growth-above 5% --fail-share-above 5";
+
+#[test]
+fn the_same_work_under_other_names_trips_no_check() {
+    for (before, after) in [
+        ("main;scan.isra.0", "main;scan.constprop.2.cold"),
+        ("main;memcpy@GLIBC_2.2.5", "main;memcpy@@GLIBC_2.14"),
+        ("load (/ci/7/db.py:3)", "load (/ci/8/db.py:9)"),
+        ("tid:7;main", "tid:8;main"),
+        ("thread (7);main", "thread (8);main"),
+    ] {
+        says(&against(&format!("{before} 900"), GATES), format!("{after} 900\n"), 0, "");
+    }
+}
+
+#[test]
+fn functions_that_only_look_alike_stay_apart() {
+    for [first, second] in [["db.Pool", "db.Pool.cold"], ["run (/a/job.py:1)", "run (/b/job.py:1)"]] {
+        let line = against(&format!(r"{first} 900\n{second} 100\n"), GATES);
+        says(&line, format!("{first} 100\n{second} 900\n"), 3, second.split(':').next().unwrap());
+    }
+}
+
+#[test]
+fn no_check_judges_a_process_but_a_function_of_its_name_is_judged() {
+    let perf =
+        |process: &str, function: &str| format!("{process} 7 1.0: 1 cycles:\n\t10 {function} (/app)\n\n").repeat(100);
+    says(&against(&perf("old", "scan"), GATES), perf("new", "scan"), 0, "");
+    says(&against(&perf("sort", "scan"), GATES), perf("sort", "sort"), 3, "`sort`");
+}
+
+#[test]
+fn by_names_the_frames_of_folded_output() {
+    let line = against(r"f.isra.0 (/1/a.c:3) 2\nf (/1/a.c:4) 3\n", "--by function");
+    assert_eq!(ok(&line, "f (/2/a.c:9) 7\n"), "f (/2/a.c) 5 7\n");
+}
+
+#[test]
+fn memory_in_any_format_is_compared_by_its_growth() {
+    let pprof = "fold-export -q --symfs $F/perf-data/root --to pprof $F/jemalloc/basic.heap";
+    let report = json(&format!("fold-diff --to json <({pprof} --focus bake) <({pprof})"), "");
+    assert_eq!(report["rows"][0]["name"], "work");
+    assert_eq!(report["rows"][0]["self_weight_change"], 100);
+}

@@ -230,3 +230,21 @@ fn pprof_keeps_every_metric_and_the_recording_s_length() {
     assert_eq!(back("--metric page-faults", ""), "a;h 7\n");
     assert!(ok("fold-export --to pprof | fold-info", TAKING_TURNS).starts_with("pprof profile, 10.0 ms long"));
 }
+
+#[test]
+fn times_that_are_not_whole_go_into_pprof_as_nanoseconds() {
+    let trace =
+        |duration| format!(r#"[{{"ph": "X", "name": "draw", "pid": 1, "tid": 1, "ts": 0, "dur": {duration}}}]"#);
+    let line = "fold-export --no-process --to pprof | stackcollapse";
+    assert_eq!([ok(line, trace("2.25")), ok(line, trace("2"))], ["draw 2250\n", "draw 2\n"]);
+}
+
+#[test]
+fn pstats_says_when_it_assumes_a_time_and_refuses_memory() {
+    says("fold-export --to pstats", "main 3\n", 0, "--interval");
+    assert_eq!(says("fold-export --to pstats --interval 1ms", "main 3\n", 0, "").err, "");
+    let heap = "fold-export --to pstats --symfs $F/perf-data/root $F/jemalloc/basic.heap";
+    says(heap, "", 1, "the weights are bytes; export them with --to pprof");
+    says(&format!("{heap} --scale 0.001"), "", 1, "--to pprof");
+    says(&format!("{heap} --interval 1us"), "", 0, "");
+}

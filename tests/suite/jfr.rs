@@ -5,19 +5,34 @@ use crate::support::{ok, run, says};
 const CPU: u64 = 20;
 const MALLOC: u64 = 21;
 const SETTING: u64 = 22;
+const ORACLE_CPU: u64 = 23;
+const DATADOG_CPU: u64 = 24;
+const DATADOG_OBJECT: u64 = 25;
+const NATIVE_LOCK: u64 = 26;
+const SLEEP: u64 = 27;
+const LOST: u64 = 28;
+const OVERFLOW: u64 = 29;
 const STATES: [&str; 3] = ["STATE_RUNNABLE", "STATE_SLEEPING", "STATE_DEFAULT"];
 const RUNNABLE: u64 = 0;
 const SLEEPING: u64 = 1;
 const DEFAULT: u64 = 2;
 /// Each with the id of its class. Only the thread's state is in a pool.
 type Fields = &'static [(&'static str, u64)];
-const CLASSES: [(u64, &str, Fields); 6] = [
+const CLASSES: [(u64, &str, Fields); 14] = [
     (10, "long", &[]),
     (11, "java.lang.String", &[]),
     (12, "jdk.types.ThreadState", &[("name", 11)]),
     (CPU, "jdk.ExecutionSample", &[("startTime", 10), ("state", 12)]),
     (MALLOC, "profiler.Malloc", &[("startTime", 10), ("size", 10)]),
     (SETTING, "jdk.ActiveSetting", &[("name", 11), ("value", 11)]),
+    (13, "float", &[]),
+    (ORACLE_CPU, "com.oracle.jdk.ExecutionSample", &[("startTime", 10), ("state", 12)]),
+    (DATADOG_CPU, "datadog.ExecutionSample", &[("startTime", 10), ("weight", 10)]),
+    (DATADOG_OBJECT, "datadog.ObjectSample", &[("size", 10), ("weight", 13)]),
+    (NATIVE_LOCK, "profiler.NativeLock", &[("startTime", 10), ("duration", 10)]),
+    (SLEEP, "jdk.ThreadSleep", &[("startTime", 10), ("stackTrace", 10)]),
+    (LOST, "jdk.CPUTimeSamplesLost", &[("startTime", 10), ("lostSamples", 10)]),
+    (OVERFLOW, "jdk.DataLoss", &[("startTime", 10), ("amount", 10)]),
 ];
 
 /// Each takes three bytes, which the format allows.
@@ -107,4 +122,28 @@ fn a_killed_jvms_chunk_counts_up_to_its_last_flush() {
     killed[generation] = 3;
     assert_eq!(says("stackcollapse", &killed, 0, "left out 12 bytes").out, "[no frames] 1\n");
     assert_eq!(total("", &[killed, whole].concat()), "2\n");
+}
+
+#[test]
+fn jdk_9_has_the_same_events_under_oracles_names() {
+    assert_eq!(total("--metric cpu", &chunk(&STATES[..2], &[sample(ORACLE_CPU, RUNNABLE)])), "1\n");
+}
+
+#[test]
+fn other_profilers_events_are_metrics_of_their_own() {
+    let object = event(DATADOG_OBJECT, &[&numbers(&[100])[..], &2.5_f32.to_be_bytes()].concat());
+    let recording = chunk(&STATES, &[sample(CPU, DEFAULT), sample(DATADOG_CPU, 3), object, sample(NATIVE_LOCK, 70)]);
+    for (metric, weight) in
+        [("cpu", "1\n"), ("datadog-cpu", "3\n"), ("datadog-alloc", "250\n"), ("native-lock", "70\n")]
+    {
+        assert_eq!(total(&format!("--metric {metric}"), &recording), weight);
+    }
+}
+
+#[test]
+fn events_that_are_left_out_or_lost_are_noted() {
+    let events = [sample(CPU, DEFAULT), sample(SLEEP, 0), sample(SLEEP, 0), sample(LOST, 9), sample(OVERFLOW, 512)];
+    for note in ["no metric counts these events: jdk.ThreadSleep (2)", "lost 9 samples", "overflowed 1 time"] {
+        says("stackcollapse", chunk(&STATES, &events), 0, note);
+    }
 }

@@ -83,3 +83,28 @@ fn what_cannot_be_listed_is_named() {
     says("echo one > a.c; fold-top --list f", "f (a.c:9) 1\n", 0, "a.c has no line 9");
     says("fold-top --list f --source nowhere", "f (a.c:9) 1\n", 1, "nowhere");
 }
+
+#[test]
+fn a_source_that_is_newer_than_its_program_is_shown_with_a_note() {
+    let copy = "cp -r $F/perf-data/root . && cp $F/perf-data/source/mill.c root/srv/demo";
+    let list = "fold-top --list grind --symfs root $F/perf-data/mill.data";
+    let aged = says(&format!("{copy} && touch -t 200001010000 root/srv/demo/mill && {list}"), "", 0, "mill.c is newer");
+    assert!(aged.out.contains("APART void grind"), "{}", aged.out);
+    assert!(!says(&format!("{copy} && {list}"), "", 0, "").err.contains("newer"));
+}
+
+#[test]
+fn a_source_with_another_checksum_is_not_shown() {
+    let heap = "heap_v2/1\n@ 0x400159\n  t*: 1: 64 [0: 0]\nMAPPED_LIBRARIES:\n00400000-00401000: /checksum\n";
+    let list = "fold-top --list _start --to json --symfs $F/perf-data/more --source .";
+    let text = |edit: &str| {
+        let listed = says(&format!("sed '{edit}' $F/perf-data/source/checksum.c > checksum.c; {list}"), heap, 0, "");
+        let report: serde_json::Value = serde_json::from_str(&listed.out).unwrap();
+        (
+            report["listings"][0]["lines"].as_array().unwrap().last().unwrap()["text"].clone(),
+            listed.err.contains("checksum.c is not the version"),
+        )
+    };
+    assert_eq!(text(""), (json!("void _start(void) { _start(); }"), false));
+    assert_eq!(text("s/void)/)/"), (json!(null), true));
+}

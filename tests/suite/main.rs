@@ -9,7 +9,9 @@ mod every_tool;
 mod export;
 mod facts;
 mod filter;
+mod firefox;
 mod formats;
+mod heaps;
 mod honesty;
 mod java_dumps;
 mod jfr;
@@ -32,6 +34,8 @@ mod process;
 mod properties;
 mod reports;
 mod runtimes;
+#[cfg(target_os = "linux")]
+mod shortage;
 mod support;
 mod threads;
 mod trace;

@@ -59,3 +59,20 @@ fn a_negative_metric_is_refused_with_one_that_can_be_read() {
     says("stackcollapse", &file, 1, "with none: alloc_space");
     assert_eq!(ok("stackcollapse --metric alloc_space", &file), "main 5\n");
 }
+
+#[test]
+fn a_program_with_no_build_id_is_checked_against_the_callers() {
+    let unnamed = |caller: u64| {
+        let strings = ["", "samples", "/srv/demo/mill"].map(|string| message(6, string.as_bytes()));
+        let location = |id, address| message(4, &[number(1, id), number(2, 1), number(3, address)].concat());
+        let sample = message(2, &[number(1, 1), number(1, 2), number(2, 5)].concat());
+        let mapping = message(3, &[number(1, 1), number(2, 0x1000), number(5, 2)].concat());
+        [message(1, &number(1, 1)), sample, mapping, location(1, 0x118d), location(2, caller), strings.concat()]
+            .concat()
+    };
+    let collapse = "stackcollapse --symfs $F/perf-data/root";
+    for caller in [0x11b8, 0x11bc, 0x11bd] {
+        assert_eq!(ok(collapse, unnamed(caller)), "bake;sift 5\n");
+    }
+    assert_eq!(says(collapse, unnamed(0x11c8), 0, "rebuilt since").out, "0x11c8;0x118d 5\n");
+}
