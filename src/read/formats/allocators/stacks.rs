@@ -100,7 +100,8 @@ impl<'s> StackNamer<'s> {
         self.stack.clear();
         for (depth, &address) in addresses.iter().enumerate().rev() {
             let location = self.space.locate(address, depth > 0 || self.leaf == Leaf::Allocation);
-            let functions = self.symbols.functions(address, depth == 0);
+            let functions =
+                if self.symbols.is_empty() { Vec::new() } else { self.symbols.functions(address, depth == 0) };
             // The profile's own names are surely those of the build that ran, but only the program has lines.
             let frames = if functions.is_empty() || emit.needs.positions && self.namer.modules.has_symbol_at(location) {
                 self.namer.frames_at(location, emit)?
