@@ -144,6 +144,7 @@ fn the_same_work_under_other_names_trips_no_check() {
         ("main;scan.isra.0", "main;scan.constprop.2.cold"),
         ("main;memcpy@GLIBC_2.2.5", "main;memcpy@@GLIBC_2.14"),
         ("load (/ci/7/db.py:3)", "load (/ci/8/db.py:9)"),
+        ("py::load:/ci/7/db.py", "py::load:/ci/8/db.py"),
         ("tid:7;main", "tid:8;main"),
         ("thread (7);main", "thread (8);main"),
     ] {

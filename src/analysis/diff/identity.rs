@@ -70,6 +70,7 @@ impl<'a> Identity<'a> {
         let file = self.moves.get(&place).copied().unwrap_or(place.1);
         match self.by {
             By::File => file.into(),
+            _ if self.frames().shown_position(frame).is_none() => [&place.0, file].concat().into(),
             _ => folded_spelling(&with_position(&place.0, file)).into_owned().into(),
         }
     }
@@ -78,8 +79,13 @@ impl<'a> Identity<'a> {
     fn place(&self, frame: FrameId) -> Option<Place<'a>> {
         match self.by {
             By::Function => {
-                let parts = self.frames().shown_position(frame)?;
-                Some((original_function(parts.name), parts.file?))
+                if let Some(parts) = self.frames().shown_position(frame) {
+                    return Some((original_function(parts.name), parts.file?));
+                }
+                // In CPython's `py::name:file`, the file is part of the name.
+                let text = self.frames().name(frame);
+                let file = self.frames().parts(frame).file.filter(|_| text.starts_with(b"py::"))?;
+                Some((text.strip_suffix(file)?.into(), file))
             }
             By::File => Some((Cow::default(), self.frames().parts(frame).file?)),
             By::Frame | By::Module => None,
