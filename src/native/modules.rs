@@ -15,6 +15,7 @@ use super::kernel::KernelSymbols;
 use super::maps::Location;
 use super::module::{MissingSymbols, Module, ModuleId, ModuleKind};
 use super::program::Program;
+use super::returns::{Callers, is_another_build};
 use super::search::{SymbolSearch, path_of};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Meter, Result};
@@ -124,6 +125,42 @@ impl<'s> Modules<'s> {
         Some(self.program(id)?.code_at(offset))
     }
 
+    /// Gives up each program that the locations of these callers show to be another build than the one that ran. A
+    /// program whose build id is known needs no such check, and one that has given names already is past it.
+    pub fn reject_other_builds(&mut self, locations: impl IntoIterator<Item = Location>, callers: Callers) {
+        let mut by_module = vec![Vec::new(); self.names.len()];
+        for location in locations {
+            if let Some(module) = location.module.filter(|_| self.is_unopened_at(location)) {
+                by_module[module.index()].push(location.offset);
+            }
+        }
+        for (index, mut offsets) in by_module.into_iter().enumerate() {
+            let Names::Program(program) = &self.names[index] else { continue };
+            if self.provenance.build_id(&self.modules[index]).is_empty() {
+                offsets.sort_unstable();
+                offsets.dedup();
+                if is_another_build(program, &offsets, callers) {
+                    self.names[index] = Names::None(Some(MissingSymbols::OtherBuild));
+                }
+            }
+        }
+    }
+
+    /// Gives up a program whose build id does not start as a Breakpad id says. One that has no build id is known to
+    /// Breakpad by a hash of its code, and is left alone.
+    pub fn check_start_of_build_id(&mut self, id: ModuleId, start: &[u8; 16]) {
+        let build_id = self.program(id).map_or(&[][..], |program| program.elf.build_id());
+        if build_id.iter().zip(start).any(|(own, recorded)| own != recorded) {
+            self.names[id.index()] = Names::None(Some(MissingSymbols::OtherBuild));
+        }
+    }
+
+    /// Whether a location is in a program that is at hand, and has a symbol there.
+    pub fn has_symbol_at(&mut self, location: Location) -> bool {
+        let program = location.module.and_then(|id| self.program(id));
+        program.is_some_and(|program| program.symbol_at(location.instruction_offset()).is_some())
+    }
+
     /// Whether a location is in a program whose symbols are still to be read.
     pub fn is_unopened_at(&mut self, location: Location) -> bool {
         location.module.and_then(|id| self.program(id)).is_some_and(|program| !program.is_open())
@@ -156,7 +193,8 @@ impl<'s> Modules<'s> {
         };
         std::thread::scope(|scope| {
             for _ in 0..helpers {
-                scope.spawn(work);
+                // If the system has no thread to give, the others do its share.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
             }
             work();
         });

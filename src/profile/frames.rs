@@ -8,7 +8,7 @@ use ahash::HashMap;
 use super::functions::{FunctionId, FunctionTable, ModuleId};
 use super::{Interner, Memo, id_type};
 use crate::io::Result;
-use crate::symbol::FrameParts;
+use crate::symbol::{FrameParts, SourceVersion};
 
 id_type!(pub FrameId);
 
@@ -31,6 +31,8 @@ struct Frame {
     text: FrameId,
     function: FunctionId,
     line: Option<i64>,
+    /// It is no code, but names the process or the thread whose stack it is above.
+    is_task: bool,
 }
 
 /// Frames with equal text are one frame, unless they are described, and differently.
@@ -42,6 +44,8 @@ pub struct Frames {
     ids: HashMap<Frame, FrameId>,
     /// For frames that are not described: the module in which each was met, or `None` if that was several.
     seen_in: Memo<FrameId, Option<ModuleId>>,
+    /// By source file. Two programs may have been compiled from different versions of one.
+    source_versions: HashMap<Vec<u8>, Vec<SourceVersion>>,
 }
 
 /// A name as folded stacks can hold it: `;` as `:`, a line break as a blank.
@@ -74,7 +78,22 @@ impl Frames {
 
     /// The frame with the text of `frame`, and these parts.
     pub fn describe(&mut self, frame: FrameId, parts: FrameParts<'_>) -> Result<FrameId> {
-        let key = Frame { text: self.by_text(frame), function: self.functions.intern(parts)?, line: parts.line };
+        self.describe_as(frame, parts, false)
+    }
+
+    /// The frame with the text of `frame` that names a process or a thread. A function of that name is another frame.
+    pub fn describe_task(&mut self, frame: FrameId) -> Result<FrameId> {
+        let name = self.name(frame).to_vec();
+        self.describe_as(frame, FrameParts::named(&name), true)
+    }
+
+    pub fn is_task(&self, frame: FrameId) -> bool {
+        self.described.get(frame).is_some_and(|frame| frame.is_task)
+    }
+
+    fn describe_as(&mut self, frame: FrameId, parts: FrameParts<'_>, is_task: bool) -> Result<FrameId> {
+        let function = self.functions.intern(parts)?;
+        let key = Frame { text: self.by_text(frame), function, line: parts.line, is_task };
         if let Some(&known) = self.ids.get(&key) {
             return Ok(known);
         }
@@ -97,6 +116,17 @@ impl Frames {
         let module = Some(self.functions.intern_module(module)?);
         let is_only = self.seen_in.get(frame).is_none_or(|earlier| earlier == module);
         self.seen_in.set(frame, module.filter(|_| is_only)).map(drop)
+    }
+
+    pub fn add_source_version(&mut self, file: &[u8], version: SourceVersion) {
+        if !self.source_versions(file).contains(&version) {
+            self.source_versions.entry(file.to_vec()).or_default().push(version);
+        }
+    }
+
+    /// The versions of a source file that the profile's programs were compiled from, as far as those tell.
+    pub fn source_versions(&self, file: &[u8]) -> &[SourceVersion] {
+        self.source_versions.get(file).map_or(&[], Vec::as_slice)
     }
 
     /// The one module that a frame is known to be in.
@@ -139,7 +169,7 @@ impl Frames {
         if new.file.is_none() || self.shown_position(frame).is_none() {
             new = FrameParts { name: text, file: file.as_deref(), line: old.line, ..new };
         }
-        self.describe(renamed, FrameParts { module: module.as_deref().or(new.module), ..new })
+        self.describe_as(renamed, FrameParts { module: module.as_deref().or(new.module), ..new }, self.is_task(frame))
     }
 
     /// The same id for all frames with equal text.

@@ -3,6 +3,7 @@
 pub mod allocator;
 pub mod brackets;
 mod canonical;
+mod copies;
 mod demangle;
 mod entry;
 pub mod java;
@@ -15,9 +16,10 @@ mod tidy;
 mod wait_functions;
 pub mod waits;
 
+pub use copies::original_function;
 pub use demangle::is_mangled;
 pub use entry::is_entry_point;
 pub use library::is_c_library;
 pub use module::{DELETED, basename};
-pub use parts::{FrameParts, with_position};
+pub use parts::{FrameParts, SourceVersion, with_position};
 pub use tidy::{NameStyle, without_offset};

@@ -10,7 +10,9 @@ mod every_tool;
 mod export;
 mod facts;
 mod filter;
+mod firefox;
 mod formats;
+mod heaps;
 mod honesty;
 mod java_dumps;
 mod jfr;
@@ -33,6 +35,8 @@ mod process;
 mod properties;
 mod reports;
 mod runtimes;
+#[cfg(target_os = "linux")]
+mod shortage;
 mod support;
 mod threads;
 mod trace;

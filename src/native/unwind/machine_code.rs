@@ -12,8 +12,6 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKi
 use super::registers::{Memory, Registers, Stop, read};
 
 const MAX_INSTRUCTIONS: usize = 4000;
-/// The shortest and the longest encoding of a call, without prefixes that change nothing.
-const CALL_LENGTHS: std::ops::RangeInclusive<usize> = 2..=8;
 
 /// An address, as the value that a register had where the walk began, plus a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,14 +116,6 @@ impl FrameShape {
         caller.set(caller.cpu.frame_pointer(), frame_pointer);
         Ok(caller)
     }
-}
-
-/// Whether the instruction that ends at `offset` can be a call, as the one before a return address is.
-pub fn follows_call(code: &[u8], offset: u64) -> bool {
-    CALL_LENGTHS.into_iter().any(|length| {
-        let call = offset.checked_sub(length as u64).and_then(|start| decode(code, start));
-        call.is_some_and(|call| call.mnemonic() == Mnemonic::Call && call.len() == length)
-    })
 }
 
 fn decode(code: &[u8], offset: u64) -> Option<Instruction> {
@@ -246,7 +236,6 @@ mod tests {
         let shape =
             FrameShape { return_address_at, callers_frame_pointer: Value::StoredAt(return_address_at.plus(-8)) };
         assert_eq!([FrameShape::from_start(code, 0, 13), FrameShape::from_return(code, 13)], [Some(shape); 2]);
-        assert!(follows_call(code, 13) && !follows_call(code, 15));
     }
 
     #[test]

@@ -19,7 +19,8 @@ use super::maps::{AddressSpace, Location};
 use super::module::ModuleId;
 use super::modules::Modules;
 use super::program::Program;
-use machine_code::{FrameShape, follows_call};
+use super::returns::may_be_return_address;
+use machine_code::FrameShape;
 use short_rules::{Caches, ShortRules};
 use tables::Tables;
 
@@ -218,10 +219,7 @@ impl<'s> Unwinder<'s> {
         }))?;
         let caller = shape.apply(registers, memory).ok()?;
         let place = space.locate_code(caller.instruction(), true)?;
-        let is_return_address = |program: &mut Program<'_>| {
-            follows_call(program.code_at(0), place.offset)
-                || no_table::is_signal_trampoline(program.code_at(place.offset), caller.cpu)
-        };
+        let is_return_address = |program: &mut Program<'_>| may_be_return_address(program, place.offset);
         // A JIT's code cannot be looked at.
         let is_sound = certainty == Certainty::Sure || modules.program(place.module?).is_none_or(is_return_address);
         is_sound.then_some(caller)

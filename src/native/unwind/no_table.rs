@@ -1,10 +1,7 @@
 //! Unwinding through code that no table covers.
 
 use super::registers::{Cpu, Memory, Registers, Stop, read};
-
-/// `mov $15, %rax; syscall` and `mov x8, #139; svc #0`, which both call `rt_sigreturn`.
-const X86_TRAMPOLINE: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
-const ARM_TRAMPOLINE: &[u8] = b"\x68\x11\x80\xd2\x01\x00\x00\xd4";
+use crate::native::returns::{ARM_SIGNAL_RETURN, X86_SIGNAL_RETURN};
 
 /// Where the kernel has saved the registers, from the trampoline's stack pointer (`struct rt_sigframe`).
 const X86_SAVED_AT: u64 = 40;
@@ -14,7 +11,7 @@ const X86_SAVED: [u16; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2,
 
 /// Whether this is the code to which a signal handler returns.
 pub fn is_signal_trampoline(code: &[u8], cpu: Cpu) -> bool {
-    code.starts_with(if cpu == Cpu::X86_64 { X86_TRAMPOLINE } else { ARM_TRAMPOLINE })
+    code.starts_with(if cpu == Cpu::X86_64 { X86_SIGNAL_RETURN } else { ARM_SIGNAL_RETURN })
 }
 
 pub fn leave_signal_frame(registers: &mut Registers, memory: &impl Memory) -> Result<(), Stop> {

@@ -125,9 +125,7 @@ impl<'s> Playback<'s> {
                 let thread = self.tasks.thread(named.pid, named.tid)?;
                 thread.rename(&named.name.as_slice());
                 if named.is_execve {
-                    let process = &mut *thread.process.borrow_mut();
-                    process.space.begin_exec();
-                    process.jit_code = None;
+                    thread.process.borrow_mut().begin_exec();
                 }
             }
             RecordType::FORK | RecordType::EXIT => {
@@ -137,9 +135,10 @@ impl<'s> Playback<'s> {
                     self.tasks.end(task.tid);
                 } else {
                     let inherits = record.misc & PERF_RECORD_MISC_FORK_EXEC == 0;
-                    self.tasks.fork((task.pid, task.tid), (task.ppid, task.ptid), inherits)?;
+                    self.tasks.fork(&task, inherits)?;
                 }
             }
+            RecordType::THROTTLE => self.losses.throttles += 1,
             RecordType::LOST => {
                 let (_id, count) = fields.u64().zip(fields.u64()).ok_or_else(too_short)?;
                 self.losses.lost_records = self.losses.lost_records.saturating_add(count);
@@ -251,7 +250,7 @@ impl<'s> Playback<'s> {
         if self.samples.is_empty() {
             return Ok(());
         }
-        if emit.forget_ids_if_large() {
+        if !self.reporter.is_holding() && emit.forget_ids_if_large() {
             self.reporter.forget_ids();
             self.tasks.forget_ids();
         }
