@@ -13,11 +13,12 @@ use clap::{ArgMatches, Parser};
 use super::common::Common;
 use super::tool::{self, Tool};
 use super::trace_flags::TraceFilters;
+use crate::io::text::counted;
 use crate::io::{Advice, Error, ErrorKind, Log, Output, Result, Source};
 use crate::profile::Weight;
 use crate::report::trace_stats;
 use crate::trace::json::merge;
-use crate::trace::{KeepDumps, Strip};
+use crate::trace::{KeepDumps, Stats, Strip};
 
 /// Shrink a Chrome or Perfetto trace of any size, as JSON or protobuf
 ///
@@ -135,18 +136,24 @@ fn strip_merged(mut strip: Strip, sources: &[Source], mut output: Output, log: &
     // To remove nothing is what was asked.
     let notes = own_log.notes().0.iter().filter(|note| !note.advice.contains(&Advice::SeeTraceSizes));
     notes.for_each(|note| log.note(note.clone()));
-    if strip.breakdown {
-        log.add_stats(&trace_stats::describe(NAME, &stats));
-    }
+    report(&strip, NAME, &stats, log);
     output.finish()
 }
 
 fn strip_one(strip: &Strip, source: &Source, mut output: Output, log: &mut Log) -> Result<()> {
     let stats = log.within(&source.name(), |log| strip.run(source, &mut output, log))?;
-    if strip.breakdown {
-        log.add_stats(&trace_stats::describe(&source.name(), &stats));
-    }
+    report(strip, &source.name(), &stats, log);
     output.finish()
+}
+
+fn report(strip: &Strip, name: &str, stats: &Stats, log: &mut Log) {
+    if stats.dropped_dumps > 0 {
+        let dumps = counted(stats.dropped_dumps, "memory dump");
+        log.note(format!("{name}: dropped {dumps}; --keep-dumps all keeps them"));
+    }
+    if strip.breakdown {
+        log.add_stats(&trace_stats::describe(name, stats));
+    }
 }
 
 /// The name of each input's result. None may be another's, or an input's.

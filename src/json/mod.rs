@@ -8,7 +8,7 @@ mod string;
 mod writer;
 
 pub use lookup::{items, member, members, parse};
-pub use reader::{Items, Reader};
+pub use reader::{Items, Reader, skip_zeros_to_end};
 pub use scan::{MAX_NESTING, Members, Scanner, TOO_DEEP, skip_space};
 pub use shapes::ShapeCache;
 pub use string::text_of;

@@ -1,18 +1,23 @@
 //! Walks a JSON document as it arrives, holding one value at a time.
 
-use super::scan::{MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, expected_after, skip_space};
+use super::scan::{Flaw, MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, escape_length, expected_after, skip_space};
 use super::shapes::ShapeCache;
-use super::string::{escaped_control, repair, text_of};
+use super::string::{escaped_control, put_string, repair, text_of};
 use crate::io::{Error, ErrorKind, Input, Log, Position, Result};
 use crate::simd::Specials;
+
+/// A shorter string is read whole, since its last backslash may change what the earlier ones mean.
+const MIN_STREAMED_STRING: usize = 1 << 20;
 
 pub struct Reader<'a> {
     input: &'a mut Input,
     scanner: Scanner,
     depth: usize,
     repaired: Vec<u8>,
-    /// Where the first repair was made, and how many values had one.
-    repairs: Option<(u64, u64)>,
+    /// Where the first repair was made and of what, and how many values had one.
+    repairs: Option<(u64, Flaw, u64)>,
+    /// Where the value starts that trailing zero bytes have cut off. Those have been consumed.
+    cut_by_zeros: Option<Position>,
 }
 
 /// An array or object that is being read.
@@ -23,7 +28,7 @@ pub struct Items {
 
 impl<'a> Reader<'a> {
     pub fn new(input: &'a mut Input) -> Reader<'a> {
-        Reader { input, scanner: Scanner::default(), depth: 0, repaired: Vec::new(), repairs: None }
+        Reader { input, scanner: Scanner::default(), depth: 0, repaired: Vec::new(), repairs: None, cut_by_zeros: None }
     }
 
     /// How many bytes have been consumed.
@@ -33,7 +38,8 @@ impl<'a> Reader<'a> {
 
     /// The place of the next value.
     pub fn position(&self) -> Position {
-        Position::Byte(self.input.offset() + skip_space(self.input.buffered(), 0).unwrap_or(0) as u64)
+        let space = skip_space(self.input.buffered(), 0).unwrap_or(0);
+        self.cut_by_zeros.unwrap_or(Position::Byte(self.input.offset() + space as u64))
     }
 
     /// The next byte that is not white space; `None` at the end.
@@ -65,7 +71,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn expect(&mut self, token: u8, otherwise: &str) -> Result<()> {
-        if self.take(token)? { Ok(()) } else { Err(malformed(otherwise).at(self.position())) }
+        if self.take(token)? { Ok(()) } else { Err(self.unexpected(otherwise)) }
     }
 
     pub fn begin_array(&mut self) -> Result<Items> {
@@ -96,7 +102,7 @@ impl<'a> Reader<'a> {
             return Ok(false);
         }
         if items.started {
-            return Err(malformed(expected_after(items.closer)).at(self.position()));
+            return Err(self.unexpected(expected_after(items.closer)));
         }
         items.started = true;
         Ok(true)
@@ -114,7 +120,7 @@ impl<'a> Reader<'a> {
 
     fn spaced_key(&mut self) -> Result<&[u8]> {
         if self.peek()?.is_some_and(|byte| byte != b'"') {
-            return Err(malformed("expected a key in double quotes").at(self.position()));
+            return Err(self.unexpected("expected a key in double quotes"));
         }
         Ok(self.spaced_value(&mut ())?.0)
     }
@@ -133,12 +139,52 @@ impl<'a> Reader<'a> {
                 None => self.read_on()?,
             }
         };
-        let Some(at) = self.scanner.first_repair else { return Ok((self.input.advance(end), false)) };
-        self.count_repair(at);
+        let Some((at, flaw)) = self.scanner.first_repair else { return Ok((self.input.advance(end), false)) };
+        self.count_repair(at, flaw);
         self.repaired.clear();
         repair(self.input.advance(end), &mut self.repaired);
         self.scanner.scan(&self.repaired, 0, self.depth, members);
         Ok((&self.repaired, true))
+    }
+
+    /// Tries again an object that `spaced_value` has refused, in case its string at `start` holds quotes that were not
+    /// escaped. It takes the shortest such string on that line with which the object is JSON, and which `is_sound`.
+    #[cold]
+    pub fn value_with_bare_quotes<M: Members>(
+        &mut self,
+        start: Option<usize>,
+        members: &mut M,
+        is_sound: impl Fn(&M, &[u8]) -> bool,
+    ) -> Result<Option<&[u8]>> {
+        const MAX_QUOTES: usize = 64;
+        const MAX_OBJECT: usize = 1 << 20;
+        let is_string = |&start: &usize| self.cut_by_zeros.is_none() && self.input.buffered().get(start) == Some(&b'"');
+        let Some(start) = start.filter(is_string) else { return Ok(None) };
+        let mut wanted = start + 1;
+        loop {
+            wanted += wanted.max(1024);
+            let bytes = self.input.peek(wanted)?;
+            let bytes = &bytes[..bytes.len().min(wanted)];
+            let line = bytes[start + 1..].split(|&byte| byte == b'\n').next().unwrap_or_default();
+            for length in memchr::memchr_iter(b'"', line).skip(1).take(MAX_QUOTES) {
+                let mut text = bytes[..start].to_vec();
+                put_string(&line[..length], false, &mut text);
+                text.extend(&bytes[start + length + 2..]);
+                let Some(end) = self.scanner.scan(&text, 0, self.depth, members) else { continue };
+                if is_sound(members, &line[..length]) {
+                    let consumed = bytes.len() - (text.len() - end);
+                    self.count_repair(start, Flaw::BareQuote);
+                    self.input.advance(consumed);
+                    self.repaired.clear();
+                    repair(&text[..end], &mut self.repaired);
+                    self.scanner.scan(&self.repaired, 0, self.depth, members);
+                    return Ok(Some(&self.repaired));
+                }
+            }
+            if bytes.len() < wanted || wanted > MAX_OBJECT {
+                return Ok(None);
+            }
+        }
     }
 
     /// Reads on in an array, after one of its items, for as long as that is quick: while each item is an object that
@@ -207,7 +253,11 @@ impl<'a> Reader<'a> {
                     open.push(self.begin(first, "")?);
                     write(&[first])?;
                 }
-                b'"' if !buffered_whole => self.copy_string(&mut write)?,
+                b'"' if !buffered_whole && self.input.buffered().len() < MIN_STREAMED_STRING => {
+ self.read_on()?;
+ continue;
+ }
+ b'"' if !buffered_whole => self.copy_string(&mut write)?,
                 _ => write(self.value()?)?,
             }
             loop {
@@ -248,12 +298,13 @@ impl<'a> Reader<'a> {
             self.scanner.stop = Stop::NeedsMore;
             match self.input.buffered().first().copied() {
                 Some(b'"') => return write(self.input.advance(1)),
-                Some(b'\\') => match self.scanner.escape_or_control(self.input.buffered(), 0) {
+                Some(b'\\') => match escape_length(self.input.buffered()) {
+                    Some(0) => return Err(self.malformed_at(0, "a string has a bad escape")),
                     Some(length) => write(self.input.advance(length))?,
                     None => self.read_on()?,
                 },
                 Some(control) => {
-                    self.count_repair(0);
+                    self.count_repair(0, Flaw::NotANumberOrControl);
                     self.input.advance(1);
                     write(escaped_control(control).as_bytes())?;
                 }
@@ -265,34 +316,74 @@ impl<'a> Reader<'a> {
     /// After a scan that stopped: gets more bytes, or says why that would not help.
     fn read_on(&mut self) -> Result<()> {
         match self.scanner.stop {
-            Stop::Malformed { at, cause } => Err(malformed(cause).at(Position::Byte(self.input.offset() + at as u64))),
+            Stop::Malformed { at, cause } => Err(self.malformed_at(at, cause)),
             Stop::NeedsMore if self.input.grow()? => Ok(()),
             Stop::NeedsMore => Err(self.cut_off()),
         }
     }
 
-    fn count_repair(&mut self, at: usize) {
-        self.repairs.get_or_insert((self.input.offset() + at as u64, 0)).1 += 1;
+    /// The error for the next token.
+    fn unexpected(&mut self, cause: &str) -> Error {
+        self.malformed_at(skip_space(self.input.buffered(), 0).unwrap_or(0), cause)
+    }
+
+    /// The error for the buffered token at `at`. If nothing but zeros follows from within it, the JSON is cut off.
+    #[cold]
+    fn malformed_at(&mut self, at: usize, cause: &str) -> Error {
+        const LONGEST_WORD: usize = "-Infinity".len();
+        let error = malformed(cause).at(Position::Byte(self.input.offset() + at as u64));
+        let token = self.input.buffered()[at..].iter().take(LONGEST_WORD);
+        let length = token.take_while(|&&byte| byte.is_ascii_alphabetic() || byte == b'-').count();
+        if self.input.buffered().get(at + length) != Some(&0) {
+            return error;
+        }
+        self.cut_by_zeros = Some(self.position());
+        self.input.advance(at + length);
+        let zeros = Position::Byte(self.input.offset());
+        match skip_zeros_to_end(self.input) {
+            Ok(true) => Error::new(ErrorKind::CutOff, "the JSON is cut off here, and ends in zero bytes").at(zeros),
+            Ok(false) => error,
+            Err(failure) => failure,
+        }
+    }
+
+    fn count_repair(&mut self, at: usize, flaw: Flaw) {
+        self.repairs.get_or_insert((self.input.offset() + at as u64, flaw, 0)).2 += 1;
     }
 
     /// Checks that nothing follows the document, and reports what was repaired.
     pub fn finish(&mut self, log: &mut Log) -> Result<()> {
         if self.peek()?.is_some() {
-            return Err(malformed("there is more after the end of the document").at(self.position()));
+            return Err(self.unexpected("there is more after the end of the document"));
         }
         self.report_repairs(log)
     }
 
     pub fn report_repairs(&mut self, log: &mut Log) -> Result<()> {
-        let Some((offset, count)) = self.repairs.take() else { return Ok(()) };
-        let describe = || "JSON allows no NaN, no Infinity and no raw control character in a string".into();
-        log.problems(Position::Byte(offset), count, "repaired", describe)
+        let Some((offset, flaw, count)) = self.repairs.take() else { return Ok(()) };
+        let cause = match flaw {
+            Flaw::NotANumberOrControl => "JSON allows no NaN, no Infinity and no raw control character in a string",
+            Flaw::BareBackslash => "a backslash starts no escape, so all those in its string are plain ones",
+            Flaw::BareQuote => "a name holds quotes that are not escaped",
+        };
+        log.problems(Position::Byte(offset), count, "repaired", || cause.into())
     }
 
     fn cut_off(&self) -> Error {
         let end = self.input.offset() + self.input.buffered().len() as u64;
         Error::new(ErrorKind::CutOff, "the JSON is cut off").at(Position::Byte(end))
     }
+}
+
+/// Consumes zero bytes, and gives whether the input ends with them, as a file does after a loss of power.
+pub fn skip_zeros_to_end(input: &mut Input) -> Result<bool> {
+    while !input.peek(1)?.is_empty() {
+        if input.buffered().iter().any(|&byte| byte != 0) {
+            return Ok(false);
+        }
+        input.advance(input.buffered().len());
+    }
+    Ok(true)
 }
 
 fn malformed(cause: &str) -> Error {

@@ -18,6 +18,14 @@ pub enum Stop {
     Malformed { at: usize, cause: &'static str },
 }
 
+/// What real profilers write, though it is not JSON.
+#[derive(Clone, Copy)]
+pub enum Flaw {
+    NotANumberOrControl,
+    BareBackslash,
+    BareQuote,
+}
+
 /// Hears of the top-level members of an object.
 pub trait Members {
     /// A scan starts, perhaps for the second time.
@@ -33,8 +41,8 @@ pub struct Scanner {
     /// The closing bracket of each open container.
     closers: [u8; MAX_NESTING],
     pub(super) stop: Stop,
-    /// The first raw control character or `NaN` of the last scan.
-    pub(super) first_repair: Option<usize>,
+    /// The first thing in the last scan that needs a repair, with its place.
+    pub(super) first_repair: Option<(usize, Flaw)>,
 }
 
 impl Default for Scanner {
@@ -148,26 +156,32 @@ impl Scanner {
 
     /// The rest of a string, from just after its opening quote.
     #[inline(always)]
-    fn string(&mut self, bytes: &[u8], mut at: usize, specials: &mut Specials) -> Option<usize> {
-        loop {
-            at = specials.next(bytes, at)?;
-            if bytes[at] == b'"' {
-                return Some(at + 1);
-            }
-            at = self.escape_or_control(bytes, at)?;
-        }
+    fn string(&mut self, bytes: &[u8], start: usize, specials: &mut Specials) -> Option<usize> {
+        let at = specials.next(bytes, start)?;
+        if bytes[at] == b'"' { Some(at + 1) } else { self.string_with_specials(bytes, start, at, specials) }
     }
 
+    /// The same, where `at` is the string's first backslash or control character.
     #[cold]
-    pub(super) fn escape_or_control(&mut self, bytes: &[u8], at: usize) -> Option<usize> {
-        if bytes[at] != b'\\' {
-            self.first_repair.get_or_insert(at);
-            return Some(at + 1);
-        }
-        match bytes.get(at + 1)? {
-            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(at + 2),
-            b'u' if bytes.get(at + 2..at + 6)?.iter().all(u8::is_ascii_hexdigit) => Some(at + 6),
-            _ => self.malformed(at, "a string has a bad escape"),
+    fn string_with_specials(&mut self, bytes: &[u8], start: usize, mut at: usize, specials: &mut Specials) -> Option<usize> {
+        loop {
+            at += match bytes[at] {
+                b'"' => return Some(at + 1),
+                b'\\' => match escape_length(&bytes[at..])? {
+                    0 => {
+                        // Nothing in this string was escaped, so its first quote ends it.
+                        self.first_repair.get_or_insert((at, Flaw::BareBackslash));
+                        *specials = Specials::default();
+                        return Some(start + memchr::memchr(b'"', &bytes[start..])? + 1);
+                    }
+                    length => length,
+                },
+                _ => {
+                    self.first_repair.get_or_insert((at, Flaw::NotANumberOrControl));
+                    1
+                }
+            };
+            at = specials.next(bytes, at)?;
         }
     }
 
@@ -198,7 +212,7 @@ impl Scanner {
     fn odd_word(&mut self, bytes: &[u8], at: usize) -> Option<usize> {
         let rest = &bytes[at..];
         if let Some(word) = NOT_NUMBERS.iter().find(|word| rest.starts_with(word)) {
-            self.first_repair.get_or_insert(at);
+            self.first_repair.get_or_insert((at, Flaw::NotANumberOrControl));
             return Some(at + word.len());
         }
         let mut words = NOT_NUMBERS.into_iter().chain([&b"true"[..], b"false", b"null"]);
@@ -209,6 +223,16 @@ impl Scanner {
     fn malformed<T>(&mut self, at: usize, cause: &'static str) -> Option<T> {
         self.stop = Stop::Malformed { at, cause };
         None
+    }
+}
+
+/// The length of the escape that starts with the backslash at `bytes[0]`, or 0 if it starts none. `None` if more bytes
+/// are needed to tell.
+pub(super) fn escape_length(bytes: &[u8]) -> Option<usize> {
+    match bytes.get(1)? {
+        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(2),
+        b'u' if bytes[2..].iter().take(4).all(u8::is_ascii_hexdigit) => (bytes.len() >= 6).then_some(6),
+        _ => Some(0),
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bstr::BString;
 
-use super::scan::NOT_NUMBERS;
+use super::scan::{NOT_NUMBERS, escape_length};
 
 /// What a checked string says; any other value as it is written.
 #[inline]
@@ -18,23 +18,47 @@ pub fn text_of(value: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// Copies a checked value, with control characters in strings escaped and `null` for `NaN` and its kin.
+/// Copies a checked value, with its strings escaped as they should have been, and `null` for `NaN` and its kin.
 pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
-    let mut in_string = false;
-    while let Some(&byte) = value.first() {
-        let mut length = 1;
-        if in_string && byte < 0x20 {
-            repaired.extend(escaped_control(byte).bytes());
-        } else if !in_string && let Some(word) = NOT_NUMBERS.iter().find(|word| value.starts_with(word)) {
+    while let Some((&byte, rest)) = value.split_first() {
+        value = rest;
+        if byte == b'"' {
+            let escaped = escaped_length(rest);
+            let length = escaped.or_else(|| memchr::memchr(b'"', rest)).unwrap_or(rest.len());
+            put_string(&rest[..length], escaped.is_some(), repaired);
+            value = rest.get(length + 1..).unwrap_or_default();
+        } else if let Some(word) = NOT_NUMBERS.iter().find(|word| word[0] == byte && rest.starts_with(&word[1..])) {
             repaired.extend(b"null");
-            length = word.len();
+            value = &rest[word.len() - 1..];
         } else {
-            in_string ^= byte == b'"';
-            length += usize::from(byte == b'\\');
-            repaired.extend(&value[..length]);
+            repaired.push(byte);
         }
-        value = &value[length..];
     }
+}
+
+/// The length of a string up to its closing quote. `None` if a backslash in it starts no escape.
+fn escaped_length(inside: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', &inside[at..])?;
+        if inside[at] == b'"' {
+            return Some(at);
+        }
+        at += escape_length(&inside[at..]).filter(|&length| length > 0)?;
+    }
+}
+
+/// Writes a string in quotes. Its quotes and backslashes are plain ones, unless it `has_escapes`.
+pub(super) fn put_string(inside: &[u8], has_escapes: bool, json: &mut Vec<u8>) {
+    json.push(b'"');
+    for &byte in inside {
+        match byte {
+            ..b' ' => json.extend(escaped_control(byte).bytes()),
+            b'"' | b'\\' if !has_escapes => json.extend([b'\\', byte]),
+            _ => json.push(byte),
+        }
+    }
+    json.push(b'"');
 }
 
 pub(super) fn escaped_control(byte: u8) -> String {

@@ -35,6 +35,15 @@ pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
         }
         text.extend([b"\n", &table.text(theme)[..]].concat());
     }
+    let keys = stats.large_keys.of_total(stats.read.bytes);
+    if !keys.is_empty() {
+        let mut table = Table::new(["bytes", "share", "key beside the events"]);
+        for (key, bytes) in keys {
+            let [_, bytes, percent] = figures(Share { events: 0, bytes });
+            table.push(Row::new(vec![bytes, percent], key));
+        }
+        text.extend([b"\n", &table.text(theme)[..]].concat());
+    }
     text
 }
 

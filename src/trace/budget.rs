@@ -53,8 +53,8 @@ impl Prioritizer {
     /// `position` is the event's in the trace, or for an end its begin's.
     pub fn priority(&mut self, event: &impl Event, length: Nanos, position: u64) -> Priority {
         let (length, whole) = match event.phase() {
-            _ if event.kind() == Kind::Unknown => return Priority::HIGHEST,
-            _ if event.kind() == Kind::Bulk => return Priority::new(0, position),
+            _ if event.kind() == Kind::Unknown && event.timestamp().is_none() => return Priority::HIGHEST,
+            _ if event.kind() != Kind::Event => return Priority::new(0, position),
             b'M' => return Priority::HIGHEST,
             b's' | b't' | b'f' => (0, fingerprint(("flow", event.category(), event.id()))),
             b'v' | b'V' => (GOES_LAST, fingerprint(("dump", event.id()))),

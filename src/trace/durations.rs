@@ -236,7 +236,7 @@ impl Pass<'_> {
     fn nest(&mut self, event: &impl Event, name: Option<NameId>, start: Nanos, duration: Nanos) -> Result<u32> {
         let next = self.state.tracks.len() as u32;
         let track = *TABLE_ENTRIES.room_in(&mut self.state.tracks)?.entry(event.track()).or_insert(next);
-        self.state.nesting.add(track, name, start, duration)
+        self.state.nesting.add(track, name, event.role(), start, duration)
     }
 
     /// False if the slice does not count.
@@ -301,13 +301,14 @@ impl Pass<'_> {
             match pair {
                 Pair::Whole { begin, end } => self.add_pair(begin, end)?,
                 Pair::Unended(begin) => self.state.unended += u64::from(Edge::of(begin).name.is_some()),
+                Pair::Repeated { .. } => {}
                 Pair::Unbegun(end) => self.state.unbegun += u64::from(Edge::of(end).name.is_some()),
             }
             Ok(())
         })?;
         let Pass { rows, durations, state, .. } = self;
         state.note_flaws(log);
-        state.nesting.sweep(|step| {
+        let clipped = state.nesting.sweep(|step| {
             if let Step::Stay(slice, from, to) = step
                 && let Some(name) = slice.name
             {
@@ -315,6 +316,7 @@ impl Pass<'_> {
             }
             Ok(())
         })?;
+        clipped.note(log);
         for Reverse((slice, thread)) in state.longest {
             let [pid, tid, thread] = state.threads[thread as usize].clone();
             durations.longest.push(LongSlice { pid, tid, thread, ..slice });

@@ -38,6 +38,20 @@ pub trait Event {
         thread_track(&self.pid(), &self.tid())
     }
 
+    /// Pids and tids hold within one machine.
+    fn machine(&self) -> u32 {
+        0
+    }
+
+    /// Whether it begins nothing while a slice with its pairing key is open.
+    fn is_unnestable(&self) -> bool {
+        false
+    }
+
+    fn role(&self) -> Role {
+        Role::Plain
+    }
+
     /// Of a track that belongs to no thread.
     fn track_name(&self) -> &[u8] {
         b""
@@ -76,8 +90,18 @@ pub enum Kind {
     Event,
     /// The scheduler's and the kernel's other events, which a size limit drops as it does instants.
     Bulk,
-    /// Others may depend on it, so a size limit leaves it.
+    /// A packet of another kind. It has no time if others may depend on it, and a size limit then leaves it.
     Unknown,
+}
+
+/// What a slice is, where that decides how it nests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// A call that PyTorch's tracer of Python has recorded.
+    PythonCall,
+    /// A range that the user of PyTorch has named. One Python call starts it, and another ends it.
+    UserRange,
 }
 
 pub trait EventVisitor {

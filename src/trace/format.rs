@@ -2,21 +2,38 @@
 
 use super::event::EventVisitor;
 use super::{json, perfetto};
-use crate::io::{Input, Log, Result};
+use crate::io::{Input, Log, Position, Result};
+use crate::json::Reader;
 
 /// `salvage` reads what there is of a trace that was cut off, where that is else an error.
 pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: bool, log: &mut Log) -> Result<()> {
     match perfetto::is_trace(input)? {
-        true => perfetto::read_events(input, visitor, salvage, log),
-        false => json::walk(input, &mut OnlyEvents(visitor), salvage, log),
+        true => perfetto::read_events(input, visitor, salvage, log).map(drop),
+        false => {
+            let mut visitor = OnlyEvents { visitor, has_system_trace: false };
+            json::walk(input, &mut visitor, salvage, log)?;
+            if visitor.has_system_trace {
+                log.note_at(Position::Whole, json::SYSTEM_TRACE_UNREAD);
+            }
+            Ok(())
+        }
     }
 }
 
-struct OnlyEvents<'a, V>(&'a mut V);
+struct OnlyEvents<'a, V> {
+ visitor: &'a mut V,
+ has_system_trace: bool,
+}
 
 impl<V: EventVisitor> json::Visitor for OnlyEvents<'_, V> {
     #[inline(always)]
     fn event(&mut self, event: &json::JsonEvent<'_>) -> Result<()> {
-        self.0.event(event)
+        self.visitor.event(event)
+    }
+
+    fn read_key(&mut self, key: &[u8], reader: &mut Reader<'_>) -> Result<bool> {
+        let is_system_trace = key == json::SYSTEM_TRACE_KEY;
+        self.has_system_trace |= is_system_trace && json::skip_system_trace(reader)?;
+        Ok(is_system_trace)
     }
 }

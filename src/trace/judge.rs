@@ -4,7 +4,6 @@ use ahash::HashMap;
 
 use super::budget::{Prioritizer, Priority};
 use super::event::{Event, Kind, fingerprint};
-use super::open_begins::OpenBegins;
 use super::options::Strip;
 use super::prescan::Prescan;
 use super::verdicts::VerdictReader;
@@ -17,8 +16,6 @@ pub struct Judge<'a> {
     prescan: Option<&'a Prescan<'a>>,
     verdicts: Option<VerdictReader<'a>>,
     needs_times: bool,
-    /// With no prescan, only the default rule can drop a begin. This says whether each open one stayed.
-    open: OpenBegins,
     profiled_threads: HashMap<u64, Vec<u8>>,
     prioritizer: Option<Prioritizer>,
     counts_by_name: bool,
@@ -32,7 +29,6 @@ impl<'a> Judge<'a> {
             prescan,
             verdicts: None,
             needs_times: strip.needs_times(),
-            open: OpenBegins::default(),
             profiled_threads: HashMap::default(),
             prioritizer: strip.max_size.map(|_| Prioritizer::default()),
             counts_by_name: strip.breakdown,
@@ -40,7 +36,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The event's priority, if it stays. It must be given every event, in order.
+    /// The event's priority, if it stays. It must be given every event, in order. With no prescan, an end is judged
+    /// by itself.
     #[inline(always)]
     pub fn fate(&mut self, event: &impl Event) -> Result<Option<Priority>> {
         self.stats.read.events += 1;
@@ -48,21 +45,16 @@ impl<'a> Judge<'a> {
             self.stats.add(event)?;
         }
         let thread = if event.phase() == b'P' { self.profiled_thread(event) } else { None };
-        let mut passes = self.filter.keeps(event, thread.as_deref())?;
+        let passes = self.filter.keeps(event, thread.as_deref())?;
         if let Some(prescan) = self.prescan {
             return self.fate_in_time(event, passes, prescan);
-        }
-        match event.phase() {
-            b'B' => self.open.begin(event.track(), passes)?,
-            b'E' => passes = self.open.end(event.track()).unwrap_or(passes),
-            _ => {}
         }
         Ok(passes.then_some(Priority::HIGHEST))
     }
 
     fn fate_in_time(&mut self, event: &impl Event, passes: bool, prescan: &'a Prescan<'a>) -> Result<Option<Priority>> {
         let position = self.stats.read.events;
-        if event.ends() || event.begins() && self.needs_times {
+        if event.ends() || event.begins() && (self.needs_times || event.is_unnestable()) {
             let verdicts = match &mut self.verdicts {
                 Some(verdicts) => verdicts,
                 none => none.insert(prescan.verdicts()?),

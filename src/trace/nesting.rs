@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use crate::io::Result;
+use super::event::Role;
+use crate::io::text::counted;
+use crate::io::{Log, Position, Result};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::profile::Nanos;
 
@@ -16,6 +18,7 @@ pub struct Slice<N> {
     /// Its place among the slices as they begin in the file, which settles ties without a sort that needs memory.
     pub order: u32,
     pub has_end: bool,
+    pub role: Role,
 }
 
 pub struct Nesting<N> {
@@ -43,12 +46,32 @@ pub struct Clipped {
     pub time: Nanos,
 }
 
+impl Clipped {
+    pub fn note(&self, log: &mut Log) {
+        if self.count > 0 {
+            let slices = counted(self.count, "slice");
+            let note = format!("cut {} in all off {slices} that outlast the ones in which they start", self.time);
+            log.note_at(Position::Whole, note);
+        }
+    }
+}
+
+/// PyTorch starts a range inside a short Python call. That call ends where the range starts, as does all that it holds,
+/// so that the range is not clipped to it.
+fn make_room_for_range<N>(range: &Slice<N>, open: &mut [Slice<N>]) {
+    let ends_inside = |slice: &&Slice<N>| slice.track == range.track && slice.end < range.end && slice.role != Role::UserRange;
+    let first = open.len() - open.iter().rev().take_while(ends_inside).count();
+    for slice in open[first..].iter_mut().skip_while(|slice| slice.role != Role::PythonCall) {
+        slice.end = slice.end.min(range.start);
+    }
+}
+
 impl<N: Copy> Nesting<N> {
     /// Gives its order.
-    pub fn add(&mut self, track: u32, name: N, start: Nanos, duration: Nanos) -> Result<u32> {
+    pub fn add(&mut self, track: u32, name: N, role: Role, start: Nanos, duration: Nanos) -> Result<u32> {
         let order = self.slices.len() as u32;
         TABLE_ENTRIES
-            .push(&mut self.slices, Slice { start, end: start + duration, name, track, order, has_end: true })?;
+            .push(&mut self.slices, Slice { start, end: start + duration, name, track, order, has_end: true, role })?;
         Ok(order)
     }
 
@@ -60,6 +83,9 @@ impl<N: Copy> Nesting<N> {
         let mut open: Vec<Slice<N>> = Vec::new();
         let mut now = Nanos::ZERO;
         for next in self.slices.into_iter().map(Some).chain([None]) {
+            if let Some(range) = next.as_ref().filter(|next| next.role == Role::UserRange) {
+                make_room_for_range(range, &mut open);
+            }
             let is_over =
                 |slice: &mut Slice<N>| next.is_none_or(|next| slice.track != next.track || slice.end <= next.start);
             while let Some(slice) = open.pop_if(is_over) {

@@ -68,11 +68,18 @@ impl Findings {
         let origin = scanner.origin.0.unwrap_or_default();
         let mut verdicts = Verdicts::default();
         scanner.pairing.finish(|pair| {
-            let Pair::Whole { begin, end } = pair else { return Ok(()) };
+            let (begin, end, repeat) = match pair {
+                Pair::Whole { begin, end } => (begin, end, None),
+                Pair::Repeated { repeat, begin, end: Some(end) } => (begin, end, Some(repeat)),
+                _ => return Ok(()),
+            };
             let [position, passes] = begin.tag;
             let [start, stop] = [begin, end].map(|mark| mark.time().unwrap_or_default());
             let stays = passes != 0 && filter.keeps_span(b'B', &(start - origin..stop - origin));
             let verdict = Verdict { stays, begin: position, length: stop - start };
+            if let Some(repeat) = repeat {
+                return verdicts.set(repeat.tag[0], verdict);
+            }
             // Otherwise a begin can be judged by itself.
             if strip.needs_times() {
                 verdicts.set(position, verdict)?;

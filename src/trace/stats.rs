@@ -40,12 +40,35 @@ impl Breakdown {
     }
 }
 
+/// The top-level keys of a JSON trace, other than its events, that take much of it.
+#[derive(Default)]
+pub struct LargeKeys(Vec<(Vec<u8>, u64)>);
+
+impl LargeKeys {
+    /// Takes a key and its size. `offset` is where its value ends in the trace.
+    pub fn add(&mut self, key: &[u8], bytes: u64, offset: u64) {
+        self.0.push((key.into(), bytes));
+        self.0.retain(|&(_, bytes)| 100 * bytes >= offset);
+    }
+
+    /// Those that take 1% of `total` or more, the largest first.
+    pub fn of_total(&self, total: u64) -> Vec<(&[u8], u64)> {
+        let large = self.0.iter().filter(|&&(_, bytes)| 100 * bytes >= total);
+        let mut keys = Vec::from_iter(large.map(|(key, bytes)| (&key[..], *bytes)));
+        keys.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
+        keys
+    }
+}
+
 #[derive(Default)]
 pub struct Stats {
     pub phases: Breakdown,
     pub categories: Breakdown,
     pub names: Breakdown,
     dumps: HashSet<u64>,
+    /// The memory dumps beyond the number to keep.
+    pub dropped_dumps: u64,
+    pub large_keys: LargeKeys,
     pub read: Share,
     pub written: Share,
 }

@@ -11,22 +11,21 @@ impl Strip {
         let trace = Rereadable::new(source);
         let needs_pairs = self.filter.could_part_pairs() || self.max_size.is_some();
         let prescan = needs_pairs.then(|| Prescan::new(&trace, self, log.separate()));
-        let mut cut = None;
-        if let Some(prescan) = &prescan {
-            // A pipe cannot be read ahead in the middle of a pass.
-            if !source.is_regular_file() {
-                prescan.origin()?;
-            }
-            if let Some(most) = self.max_size {
-                let find_cut =
-                    if perfetto::is_trace(&mut trace.open()?)? { perfetto::find_cut } else { json::find_cut };
-                cut = find_cut(self, &trace, prescan, most, &mut log.separate())?;
-            }
+        let prescan = prescan.as_ref();
+        // A pipe cannot be read ahead in the middle of a pass.
+        if let Some(prescan) = prescan.filter(|_| !source.is_regular_file()) {
+            prescan.origin()?;
         }
         let input = &mut if needs_pairs { trace.open()? } else { trace.open_last()? };
-        let write = if perfetto::is_trace(input)? { perfetto::write } else { json::write };
-        let Outcome { mut stats, lost_args, cut, over_budget } =
-            write(self, input, prescan.as_ref(), cut, output, log)?;
+        let limit = prescan.zip(self.max_size);
+        let quiet = &mut log.separate();
+        let Outcome { mut stats, lost_args, cut, over_budget } = if perfetto::is_trace(input)? {
+            let cut = limit.map_or(Ok(None), |(prescan, most)| perfetto::find_cut(self, &trace, prescan, most, quiet))?;
+            perfetto::write(self, input, prescan, cut, output, log)?
+        } else {
+            let cut = limit.map_or(Ok(None), |(prescan, most)| json::find_cut(self, &trace, prescan, most, quiet))?;
+            json::write(self, input, prescan, cut, output, log)?
+        };
         stats.read.bytes = input.offset() + input.buffered().len() as u64;
 
         if let Some(cut) = cut {

@@ -1,9 +1,25 @@
 //! A trace's outer shape: `{"traceEvents": [...], ...}`, or a bare array that may be left open.
 
+use std::ops::Range;
+
 use super::event::{Fields, JsonEvent};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, ErrorKind, Input, Log, Position, Result, Spool};
 use crate::json::{Reader, ShapeCache, text_of};
+
+/// Holds the kernel's trace as text, with slices of its own.
+pub const SYSTEM_TRACE_KEY: &[u8] = b"systemTraceEvents";
+pub const SYSTEM_TRACE_UNREAD: &str = "left out the kernel's trace in systemTraceEvents, which is not read";
+
+/// Reads the value of `SYSTEM_TRACE_KEY`, and gives whether there is anything in it.
+pub fn skip_system_trace(json: &mut Reader<'_>) -> Result<bool> {
+    let mut has_content = false;
+    json.copy_value(|text| {
+        has_content |= text != b"null" && text.iter().any(|byte| !b"\"[]{} \t\r\n".contains(byte));
+        Ok(())
+    })?;
+    Ok(has_content)
+}
 
 pub trait Visitor {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()>;
@@ -16,6 +32,14 @@ pub trait Visitor {
     /// May read the value of another top-level key, and gives whether it has. That text then goes nowhere else.
     fn read_key(&mut self, _key: &[u8], _json: &mut Reader<'_>) -> Result<bool> {
         Ok(false)
+    }
+
+    /// The value of a key that `read_key` left, which had this place in the input, has gone to `outside`.
+    fn copied_key(&mut self, _key: &[u8], _place: Range<u64>) {}
+
+    /// The last key of the trace has been seen, and its closing bracket comes next.
+    fn end_of_keys(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// Text from outside the events. With the events and their commas, it makes valid JSON.
@@ -89,18 +113,21 @@ impl<V: Visitor> Walk<'_, V> {
         let mut separator = b"{";
         while let Some(key) = json.next_raw_key(&mut object)? {
             let lead = [separator, &key[..], b":"].concat();
-            separator = b",";
             let name = text_of(key.trim_ascii_start());
             if *name != *b"traceEvents" {
-                if !self.visitor.read_key(&name, json)? {
-                    self.other_key(&lead, json)?;
+                let start = json.offset();
+                if self.visitor.read_key(&name, json)? {
+                    continue;
                 }
+                self.other_key(&lead, json)?;
+                self.visitor.copied_key(&name, start..json.offset());
             } else if self.stage == Stage::BeforeEvents {
                 self.visitor.outside(&lead)?;
                 self.events(json)?;
             } else {
                 return Err(Error::failed("the trace has the key traceEvents twice").at(json.position()));
             }
+            separator = b",";
         }
         Ok(())
     }
@@ -131,7 +158,14 @@ impl<V: Visitor> Walk<'_, V> {
                 continue;
             }
             let offset = json.offset();
-            let (text, is_repaired) = json.spaced_value(&mut fields)?;
+            let (text, is_repaired) = match json.spaced_value(&mut fields) {
+                Ok(event) => event,
+                Err(error) if error.kind() == ErrorKind::CutOff => return Err(error),
+                Err(error) => {
+                    let name = fields.name_start();
+                    (json.value_with_bare_quotes(name, &mut fields, Fields::is_whole_event)?.ok_or(error)?, true)
+                }
+            };
             self.event(text, &fields, offset, is_repaired)?;
             json.usual_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset, false))?;
         }
@@ -162,6 +196,7 @@ impl<V: Visitor> Walk<'_, V> {
             return Ok(());
         }
         self.stage = Stage::Closed;
+        self.visitor.end_of_keys()?;
         self.visitor.outside(if self.in_object { b"}\n" } else { b"\n" })
     }
 }

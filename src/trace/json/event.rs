@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use bstr::ByteSlice;
+
 use crate::json::{Members, member, members, text_of};
 use crate::profile::Nanos;
-use crate::trace::event::{Event, fingerprint, thread_track};
+use crate::trace::event::{Event, Role, fingerprint, thread_track};
 
 /// A range in half the room. An event is at most 256 MiB, and six times that once repaired.
 #[derive(Clone, Copy, Default)]
@@ -72,6 +74,17 @@ impl Members for Fields {
 }
 
 impl Fields {
+    /// Where the value of `name` starts, if the scan got that far.
+    pub fn name_start(&self) -> Option<usize> {
+        (!self.name.is_empty()).then_some(self.name.range().start)
+    }
+
+    /// Whether the fields of a repaired event are still its own, and none has become part of its name.
+    pub fn is_whole_event(&self, name: &[u8]) -> bool {
+        const KEYS: [&str; 8] = ["ph", "cat", "pid", "tid", "ts", "dur", "id", "args"];
+        !self.ph.is_empty() && !KEYS.iter().any(|key| name.contains_str(format!("\"{key}\":")))
+    }
+
     #[inline(never)]
     fn escaped_member(&mut self, key: &[u8], whole: Range<usize>, value: Range<usize>) {
         if let Cow::Owned(key) = text_of(key)
@@ -147,6 +160,15 @@ impl Event for JsonEvent<'_> {
         matches!(self.text[self.fields.cat.range()], [.., b'a' | b'1', b'"'])
             && !matches!(self.phase, b'v' | b'V')
             && self.category().ends_with(b"memory-infra")
+    }
+
+    #[inline]
+    fn role(&self) -> Role {
+        match &self.text[self.fields.cat.range()] {
+            br#""python_function""# => Role::PythonCall,
+            br#""user_annotation""# => Role::UserRange,
+            _ => Role::Plain,
+        }
     }
 
     fn name(&self) -> Cow<'_, [u8]> {

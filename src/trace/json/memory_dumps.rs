@@ -79,6 +79,11 @@ impl MemoryDumps {
         Ok(())
     }
 
+    /// How many dumps were beyond the number to keep.
+    pub fn given_up(&self) -> u64 {
+        (self.seen.len() - self.detailed.len() - self.others.len()) as u64
+    }
+
     /// Hands over the events of the dumps that stay, the detailed ones first.
     pub fn release(&self, mut emit: impl FnMut(&[u8], Priority) -> Result<()>) -> Result<()> {
         let mut text = Vec::new();

@@ -6,48 +6,99 @@ use ahash::HashSet;
 use bstr::ByteSlice;
 use indexmap::IndexMap;
 
-use super::{JsonEvent, Visitor, walk};
+use super::{JsonEvent, SYSTEM_TRACE_KEY, Visitor, skip_system_trace, walk};
 use crate::io::{Error, Log, Output, Position, Rereadable, Result, Source, Spool};
 use crate::json::{Reader, member, members, text_of};
 use crate::profile::Nanos;
 use crate::trace::event::Event;
 use crate::trace::perfetto;
 
-/// Some events refer to these tables by number.
-const TABLES: [&[u8]; 3] = [b"stackFrames", b"samples", b"systemTraceEvents"];
+const STACK_FRAMES: &[u8] = b"stackFrames";
+const SAMPLES: &[u8] = b"samples";
 
 pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut Log) -> Result<()> {
-    let mut merged = Merged { output, events: 0, pids: HashSet::default(), next_pid: 1, tail: Spool::default() };
-    let mut first_base = None;
-    for (index, source) in sources.iter().enumerate() {
+    // PyTorch may write its base after the events, and the tables of any file decide the shape of the result.
+    let mut surveys = Vec::new();
+    for source in sources {
         log.within(&source.name(), |log| {
             let trace = Rereadable::new(source);
             let mut input = trace.open()?;
             if perfetto::is_trace(&mut input)? {
                 return Err(Error::failed("only JSON traces can be joined, and this is protobuf"));
             }
-            // PyTorch may write its base after the events.
             let mut survey = Survey::default();
             walk(&mut input, &mut survey, salvage, &mut log.separate())?;
-            first_base = first_base.or(survey.base);
-            if let Some(table) = survey.table.filter(|_| index > 0) {
-                log.note_at(Position::Whole, format!("its {table} is left out, since only the first file's is kept"));
+            // A file is opened again in its turn, so that any number of them can be joined.
+            surveys.push((survey, (!source.is_regular_file() || source.is_stdin()).then_some(trace)));
+            Ok(())
+        })?;
+    }
+    let first_base = surveys.iter().find_map(|(survey, _)| survey.base);
+    let mut merged = Merged {
+        output,
+        events: 0,
+        pids: HashSet::default(),
+        next_pid: 1,
+        needs_object: surveys.iter().any(|(survey, _)| survey.has_tables),
+        tail: Spool::default(),
+        stack_frames: Table::default(),
+        samples: Table::default(),
+        closing: Vec::new(),
+    };
+    for (index, (source, (survey, trace))) in sources.iter().zip(surveys).enumerate() {
+        log.within(&source.name(), |log| {
+            if survey.has_system_trace && index > 0 {
+                log.note_at(Position::Whole, "its systemTraceEvents is left out, since only the first file's is kept");
             }
             let shift = survey.base.zip(first_base).map_or(Nanos::ZERO, |(own, first)| own - first);
-            let processes = IndexMap::new();
-            let mut part =
-                Part { merged: &mut merged, index, shift, processes, is_past_events: false, text: Vec::new() };
-            walk(&mut trace.open_last()?, &mut part, salvage, log)?;
+            let mut part = Part {
+                index,
+                earlier_events: merged.events,
+                merged: &mut merged,
+                shift,
+                processes: IndexMap::new(),
+                samples: Spool::default(),
+                stage: Stage::Start,
+                text: Vec::new(),
+            };
+            walk(&mut trace.map_or_else(|| source.open(), |trace| trace.open_last())?, &mut part, salvage, log)?;
+            part.add_samples()?;
             part.name_processes(&source.name())
         })?;
     }
-    merged.tail.copy(0..merged.tail.len(), |text| merged.output.write(text))
+    merged.tail.copy(0..merged.tail.len(), |text| merged.output.write(text))?;
+    merged.stack_frames.write(STACK_FRAMES, *b"{}", merged.output)?;
+    merged.samples.write(SAMPLES, *b"[]", merged.output)?;
+    merged.output.write(&merged.closing)
 }
+
+/// The entries of a top-level table of all the files, with commas between them.
+#[derive(Default)]
+struct Table(Spool);
+
+impl Table {
+    fn add(&mut self, parts: &[&[u8]]) -> Result<()> {
+        self.0.append(if self.0.len() > 0 { b",\n" } else { b"" })?;
+        parts.iter().try_for_each(|part| self.0.append(part))
+    }
+
+    /// Writes it as one more member of an object, unless it is empty.
+    fn write(&self, key: &[u8], [open, close]: [u8; 2], output: &mut Output) -> Result<()> {
+        if self.0.len() == 0 {
+            return Ok(());
+        }
+        output.write(&[b",\n\"", key, b"\":", &[open]].concat())?;
+        self.0.copy(0..self.0.len(), |text| output.write(text))?;
+        output.write(&[close])
+    }
+}
+
 
 #[derive(Default)]
 struct Survey {
     base: Option<Nanos>,
-    table: Option<String>,
+    has_tables: bool,
+    has_system_trace: bool,
 }
 
 impl Visitor for Survey {
@@ -56,14 +107,15 @@ impl Visitor for Survey {
     }
 
     fn read_key(&mut self, key: &[u8], json: &mut Reader<'_>) -> Result<bool> {
-        if TABLES.contains(&key) {
-            self.table = Some(key.to_str_lossy().into());
+        match key {
+            b"baseTimeNanoseconds" => self.base = Nanos::parse(&text_of(json.value()?), 0),
+            SYSTEM_TRACE_KEY => self.has_system_trace = skip_system_trace(json)?,
+            _ => {
+                self.has_tables |= matches!(key, STACK_FRAMES | SAMPLES);
+                return Ok(false);
+            }
         }
-        let is_base = key == b"baseTimeNanoseconds";
-        if is_base {
-            self.base = Nanos::parse(&text_of(json.value()?), 0);
-        }
-        Ok(is_base)
+        Ok(true)
     }
 }
 
@@ -73,8 +125,13 @@ struct Merged<'o> {
     /// Those that have been given out.
     pids: HashSet<Vec<u8>>,
     next_pid: u32,
-    /// What follows the first file's events.
+    /// A bare array has no place for the tables.
+    needs_object: bool,
+    /// What follows the first file's events, up to its closing bracket.
     tail: Spool,
+    stack_frames: Table,
+    samples: Table,
+    closing: Vec<u8>,
 }
 
 impl Merged<'_> {
@@ -101,23 +158,105 @@ struct Process {
     name: Option<Vec<u8>>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Start,
+    BeforeLastEvent,
+    AfterEvents,
+    AfterKeys,
+}
+
+/// A part of some JSON, and what takes its place.
+type Replacement<'t> = (&'t [u8], Vec<u8>);
+
+fn replace(json: &[u8], mut replacements: Vec<Replacement<'_>>, result: &mut Vec<u8>) {
+    replacements.sort_by_key(|(part, _)| part.as_ptr());
+    result.clear();
+    let mut copied = 0;
+    for (part, new) in replacements {
+        let start = part.as_ptr().addr() - json.as_ptr().addr();
+        result.extend([&json[copied..start], &new].into_iter().flatten());
+        copied = start + part.len();
+    }
+    result.extend(&json[copied..]);
+}
+
+/// Gives an object the pid `new`, in place of the one that is `written` or as its last member.
+fn replace_pid<'t>(object: &'t [u8], written: Option<&'t [u8]>, new: &[u8]) -> Replacement<'t> {
+    let Some(written) = written else {
+        let close = object.len() - 1;
+        let comma: &[u8] = if object[..close].trim_ascii_end().ends_with(b"{") { b"" } else { b"," };
+        return (&object[close..close], [comma, b"\"pid\":", new].concat());
+    };
+    (written, new.to_vec())
+}
+
 /// One file.
 struct Part<'a, 'o> {
     merged: &'a mut Merged<'o>,
     index: usize,
+    earlier_events: u64,
     shift: Nanos,
     /// By their own ids.
     processes: IndexMap<Vec<u8>, Process>,
-    is_past_events: bool,
+    /// One a line. They may come before the events that say which processes there are.
+    samples: Spool,
+    stage: Stage,
     text: Vec<u8>,
 }
 
 impl Part<'_, '_> {
-    /// The first file keeps its ids. A number in hexadecimal is what every viewer takes.
+    /// A number in hexadecimal is what every viewer takes. The first file may itself be the result of a merge, so the
+    /// index alone would not keep the ids apart.
     fn own_id(&self, id: &[u8]) -> Vec<u8> {
         let mut hasher = DefaultHasher::new();
-        (self.index, text_of(id)).hash(&mut hasher);
+        (self.index, self.earlier_events, text_of(id)).hash(&mut hasher);
         format!("\"{:#x}\"", hasher.finish() >> 1).into()
+    }
+
+    /// The first file keeps its ids.
+    fn replace_ids<'t>(&self, ids: impl IntoIterator<Item = Option<&'t [u8]>>) -> Vec<Replacement<'t>> {
+        let ids = ids.into_iter().flatten().filter(|&id| self.index > 0 && id != b"null");
+        ids.map(|id| (id, self.own_id(id))).collect()
+    }
+
+    fn process(&mut self, written_pid: Option<&[u8]>) -> &mut Process {
+        let written = written_pid.unwrap_or_default();
+        let own_pid = text_of(written);
+        if !self.processes.contains_key(&*own_pid) {
+            self.processes.insert(own_pid.to_vec(), Process { pid: self.merged.free_pid(written), name: None });
+        }
+        &mut self.processes[&*own_pid]
+    }
+
+    fn add_stack_frames(&mut self, json: &mut Reader<'_>) -> Result<()> {
+        let mut object = json.begin_object()?;
+        while let Some(key) = json.next_raw_key(&mut object)? {
+            let key = self.replace_ids([Some(key.trim_ascii())]).pop().map_or(key.trim_ascii().to_vec(), |(_, new)| new);
+            let frame = json.value()?;
+            replace(frame, self.replace_ids([member(frame, "parent")]), &mut self.text);
+            self.merged.stack_frames.add(&[&key, b":", &self.text])?;
+        }
+        Ok(())
+    }
+
+    fn add_samples(&mut self) -> Result<()> {
+        std::mem::take(&mut self.samples).each_line(|sample| {
+            let [pid, time, frame] = members(sample, ["pid", "ts", "sf"]);
+            let mut replacements = self.replace_ids([frame]);
+            if pid.is_some() {
+                replacements.push(replace_pid(sample, pid, &self.process(pid).pid));
+            } else if self.processes.len() == 1 && sample.starts_with(b"{") {
+                replacements.push(replace_pid(sample, None, &self.processes[0].pid));
+            }
+            if let Some(written) = time.filter(|_| self.shift != Nanos::ZERO)
+                && let Some(time) = Nanos::parse(&text_of(written), 3)
+            {
+                replacements.push((written, (time + self.shift).signed_micros().into()));
+            }
+            replace(sample, replacements, &mut self.text);
+            self.merged.samples.add(&[&self.text])
+        })
     }
 
     fn name_processes(self, file: &str) -> Result<()> {
@@ -135,58 +274,63 @@ impl Part<'_, '_> {
 
 impl Visitor for Part<'_, '_> {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
-        let Some(close) = event.text.trim_ascii_start().starts_with(b"{").then(|| event.text.len() - 1) else {
+        let object = event.text.trim_ascii_start();
+        if !object.starts_with(b"{") {
             return self.merged.add(event.text);
-        };
-        let [pid, time, id, id2, bind_id] =
-            members(event.text.trim_ascii_start(), ["pid", "ts", "id", "id2", "bind_id"]);
-        let own_pid = event.pid();
-        if !self.processes.contains_key(&*own_pid) {
-            let pid = self.merged.free_pid(pid.unwrap_or_default());
-            self.processes.insert(own_pid.to_vec(), Process { pid, name: None });
         }
-        let process = &mut self.processes[&*own_pid];
+        let [pid, time, id, id2, bind_id, frame, end_frame] =
+            members(object, ["pid", "ts", "id", "id2", "bind_id", "sf", "esf"]);
+        let process = self.process(pid);
         if event.phase == b'M' && *event.name() == *b"process_name" {
             process.name = event.argument_text(&["name"]).map(Vec::from);
             return Ok(());
         }
-
-        // Each is a part of the event's text, and what takes its place.
-        let mut changes = vec![match pid {
-            Some(pid) => (pid, process.pid.clone()),
-            None => {
-                let comma: &[u8] = if event.text[..close].trim_ascii_end().ends_with(b"{") { b"" } else { b"," };
-                (&event.text[close..close], [comma, b"\"pid\":", &process.pid].concat())
-            }
-        }];
+        let new_pid = replace_pid(object, pid, &process.pid);
+        let global_id = id2.and_then(|id2| member(id2, "global"));
+        let mut replacements = self.replace_ids([id, global_id, bind_id, frame, end_frame]);
+        replacements.push(new_pid);
         if let Some((written, time)) = time.zip(event.time_for_origin()).filter(|_| self.shift != Nanos::ZERO) {
-            changes.push((written, (time + self.shift).signed_micros().into()));
+            replacements.push((written, (time + self.shift).signed_micros().into()));
         }
-        let ids = [id, id2.and_then(|id2| member(id2, "global")), bind_id].into_iter().flatten();
-        changes.extend(ids.filter(|_| self.index > 0).map(|id| (id, self.own_id(id))));
-        changes.sort_by_key(|(part, _)| part.as_ptr());
-
-        self.text.clear();
-        let mut copied = 0;
-        for (part, new) in changes {
-            let start = part.as_ptr().addr() - event.text.as_ptr().addr();
-            self.text.extend([&event.text[copied..start], &new].into_iter().flatten());
-            copied = start + part.len();
-        }
-        self.text.extend(&event.text[copied..]);
+        replace(event.text, replacements, &mut self.text);
         self.merged.add(&self.text)
     }
 
     fn end_of_events(&mut self) -> Result<()> {
-        self.is_past_events = true;
+        self.stage = Stage::AfterEvents;
+        Ok(())
+    }
+
+    fn read_key(&mut self, key: &[u8], json: &mut Reader<'_>) -> Result<bool> {
+        match (key, json.peek()?) {
+            (STACK_FRAMES, Some(b'{')) => self.add_stack_frames(json)?,
+            (SAMPLES, Some(b'[')) => json.each_item(|json| self.samples.append_line(&json.value()?.replace("\n", " ")))?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn end_of_keys(&mut self) -> Result<()> {
+        self.stage = Stage::AfterKeys;
         Ok(())
     }
 
     fn outside(&mut self, text: &[u8]) -> Result<()> {
-        match (self.index, self.is_past_events) {
-            (0, false) => self.merged.output.write(text),
-            (0, true) => self.merged.tail.append(text),
-            _ => Ok(()),
+        let merged = &mut *self.merged;
+        match self.stage {
+            _ if self.index > 0 => {}
+            Stage::Start => {
+                self.stage = Stage::BeforeLastEvent;
+                if text == b"[" && merged.needs_object {
+                    merged.output.write(b"{\"traceEvents\":")?;
+                    merged.closing.push(b'}');
+                }
+                merged.output.write(text)?;
+            }
+            Stage::BeforeLastEvent => merged.output.write(text)?,
+            Stage::AfterEvents => merged.tail.append(text)?,
+            Stage::AfterKeys => merged.closing.extend(text),
         }
+        Ok(())
     }
 }

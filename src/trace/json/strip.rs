@@ -1,5 +1,8 @@
 //! One pass of `trace-strip` over JSON.
 
+use std::ops::Range;
+
+use super::ends::Ends;
 use super::memory_dumps::MemoryDumps;
 use super::target::{SizeMeter, Target, Writer};
 use super::{JsonEvent, Visitor, walk};
@@ -21,7 +24,7 @@ pub fn find_cut(
     let input = &mut trace.open()?;
     let mut pass = Pass::new(strip, input, Some(prescan), SizeMeter::default());
     walk(input, &mut pass, strip.salvage, log)?;
-    pass.target.cut(most)
+    pass.target.cut(most, &pass.judge.stats.large_keys)
 }
 
 pub fn write(
@@ -41,6 +44,8 @@ pub fn write(
 struct Pass<'a, T> {
     judge: Judge<'a>,
     target: T,
+    /// Where there is a prescan, the judge pairs the ends.
+    ends: Option<Ends>,
     dumps: Option<MemoryDumps>,
     drops_args: bool,
     lost_args: bool,
@@ -52,7 +57,7 @@ impl<'a, T> Pass<'a, T> {
             KeepDumps::Last(most) => Some(MemoryDumps::keeping(most, input.plain_file())),
             KeepDumps::All => None,
         };
-        Pass { judge: Judge::new(strip, prescan), target, dumps, drops_args: strip.drop_args, lost_args: false }
+        Pass { judge: Judge::new(strip, prescan), target, ends: prescan.is_none().then(Ends::default), dumps, drops_args: strip.drop_args, lost_args: false }
     }
 }
 
@@ -67,14 +72,25 @@ impl<T: Target> Visitor for Pass<'_, T> {
         }
         match (&mut self.dumps, fate) {
             (Some(dumps), _) if event.phase == b'v' => dumps.add(event, fate),
+            _ if let Some(ends) = self.ends.as_mut().filter(|ends| ends.concerns(event)) => {
+                ends.add(event, text, fate.is_some(), &mut self.target)
+            }
             (_, Some(priority)) => self.target.event(text, priority),
             (_, None) => Ok(()),
         }
     }
 
     fn end_of_events(&mut self) -> Result<()> {
+        if let Some(ends) = &mut self.ends {
+            ends.release(&mut self.target)?;
+        }
         let Some(dumps) = self.dumps.take() else { return Ok(()) };
+        self.judge.stats.dropped_dumps = dumps.given_up();
         dumps.release(|text, priority| self.target.event([text, b""], priority))
+    }
+
+    fn copied_key(&mut self, key: &[u8], place: Range<u64>) {
+        self.judge.stats.large_keys.add(key, place.end - place.start, place.end);
     }
 
     fn outside(&mut self, text: &[u8]) -> Result<()> {

@@ -1,9 +1,11 @@
 //! Where a pass sends the stripped trace: to the output, or to the meter that sizes it for `--max-size`.
 
-use crate::io::text::counted;
+use crate::io::text::{counted, excerpt, grouped};
 use crate::io::{Advice, Error, Output, Result};
 use crate::trace::budget::{Priority, SizeTable};
-use crate::trace::stats::Share;
+use crate::trace::stats::{LargeKeys, Share};
+
+const MAX_KEYS_NAMED: usize = 3;
 
 pub trait Target {
     fn event(&mut self, text: [&[u8]; 2], priority: Priority) -> Result<()>;
@@ -67,11 +69,15 @@ impl Target for SizeMeter {
 }
 
 impl SizeMeter {
-    pub fn cut(&mut self, most: u64) -> Result<Option<Priority>> {
+    pub fn cut(&mut self, most: u64, keys: &LargeKeys) -> Result<Option<Priority>> {
         // The first event needs no comma.
         let least = self.fixed.bytes - self.fixed.events.min(1);
         if least > most {
-            let error = Error::failed(format!("the metadata alone takes {}", counted(least, "byte")));
+            let mut cause = format!("the metadata alone takes {}", counted(least, "byte"));
+            for (key, bytes) in keys.of_total(least).into_iter().take(MAX_KEYS_NAMED) {
+                cause += &format!(", {} of them in the key {}", grouped(bytes), excerpt(key));
+            }
+            let error = Error::failed(cause);
             return Err(error.advise(Advice::SizeLimitTooSmall(most)));
         }
         self.sizes.cut(most.saturating_add(1) - self.fixed.bytes)

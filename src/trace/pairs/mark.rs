@@ -8,7 +8,8 @@ pub const RECORD_WORDS: usize = 5;
 
 const IS_BEGIN: i128 = 1;
 const HAS_TIME: i128 = 2;
-const FLAG_BITS: u32 = 2;
+const IS_UNNESTABLE: i128 = 4;
+const FLAG_BITS: u32 = 3;
 
 #[derive(Clone, Copy, Default)]
 pub struct Mark {
@@ -20,9 +21,17 @@ pub struct Mark {
 
 impl Mark {
     #[inline]
-    pub(super) fn new(time: Option<Nanos>, is_begin: bool, tag: [u64; 2]) -> Mark {
+    pub fn new(time: Option<Nanos>, is_begin: bool, tag: [u64; 2]) -> Mark {
         let stamp = time.map_or(0, |time| time.get() << FLAG_BITS | HAS_TIME);
         Mark { stamp: stamp | if is_begin { IS_BEGIN } else { 0 }, tag }
+    }
+
+    pub(super) fn set_unnestable(&mut self) {
+        self.stamp |= IS_UNNESTABLE;
+    }
+
+    pub(super) fn is_unnestable(self) -> bool {
+        self.stamp & IS_UNNESTABLE != 0
     }
 
     pub fn time(self) -> Option<Nanos> {

@@ -20,6 +20,8 @@ pub enum Pair {
     Whole { begin: Mark, end: Mark },
     Unended(Mark),
     Unbegun(Mark),
+    /// An unnestable begin that came while `begin` was open, and so begins nothing. It is shown after that slice.
+    Repeated { repeat: Mark, begin: Mark, end: Option<Mark> },
 }
 
 #[derive(Default)]
@@ -35,13 +37,21 @@ impl Pairing {
     /// Takes an event that begins or ends a slice, and what the caller has to remember of it.
     #[inline(always)]
     pub fn add(&mut self, event: &impl Event, tag: [u64; 2]) -> Result<()> {
-        self.open = if event.begins() { self.open + 1 } else { self.open.saturating_sub(1) };
+        let mut mark = Mark::new(event.timestamp(), event.begins(), tag);
+        if event.is_unnestable() {
+            mark.set_unnestable();
+        }
+        self.add_mark(event.pairing_key(), !matches!(event.phase(), b'B' | b'E'), mark)
+    }
+
+    #[inline(always)]
+    pub(super) fn add_mark(&mut self, key: u64, is_async: bool, mark: Mark) -> Result<()> {
+        self.open = if mark.is_begin() { self.open + 1 } else { self.open.saturating_sub(1) };
         OPEN_SLICES.check(self.open)?;
         if self.batch.is_full() {
             self.spool_batch()?;
         }
-        let is_async = !matches!(event.phase(), b'B' | b'E');
-        self.batch.add(event.pairing_key(), is_async, Mark::new(event.timestamp(), event.begins(), tag));
+        self.batch.add(key, is_async, mark);
         Ok(())
     }
 
@@ -60,15 +70,25 @@ impl Pairing {
         drop(self.batch);
         let mut merge = Merge::new(&self.runs, &self.spool)?;
         let mut open = Vec::new();
+        let mut repeats = Vec::new();
         while merge.start_next_key() {
             while let Some(mark) = merge.next_of_key()? {
                 if mark.is_begin() {
-                    OPEN_SLICES.push(&mut open, mark)?;
+                    let list = if mark.is_unnestable() && !open.is_empty() { &mut repeats } else { &mut open };
+                    OPEN_SLICES.push(list, mark)?;
+                } else if let Some(begin) = open.pop() {
+                    visit(Pair::Whole { begin, end: mark })?;
+                    while let Some(repeat) = repeats.pop() {
+                        visit(Pair::Repeated { repeat, begin, end: Some(mark) })?;
+                    }
                 } else {
-                    visit(open.pop().map_or(Pair::Unbegun(mark), |begin| Pair::Whole { begin, end: mark }))?;
+                    visit(Pair::Unbegun(mark))?;
                 }
             }
-            open.drain(..).try_for_each(|begin| visit(Pair::Unended(begin)))?;
+            for begin in open.drain(..) {
+                visit(Pair::Unended(begin))?;
+                repeats.drain(..).try_for_each(|repeat| visit(Pair::Repeated { repeat, begin, end: None }))?;
+            }
         }
         Ok(())
     }

@@ -1,4 +1,7 @@
-//! Bringing the times of every clock to the trace's own, by the snapshots that have come so far.
+//! Bringing the times of every clock to the trace's own.
+//!
+//! A snapshot reads several clocks at one moment. The clocks form a tree with the trace's clock at its root, in which
+//! each is linked to its parent by the snapshots that hold both. Clocks with no way to the root form trees of their own.
 
 use ahash::HashMap;
 
@@ -6,82 +9,235 @@ use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::proto::wire::{each_field, fields_of};
 
+pub const MONOTONIC: u32 = 3;
+pub const MONOTONIC_RAW: u32 = 5;
 pub const BOOT_TIME: u32 = 6;
 /// Clocks with these ids belong to one sequence.
 const SEQUENCE_IDS: std::ops::Range<u32> = 64..128;
+/// Real traces chain two or three clocks. The limit bounds the work for any other input.
+const MAX_LINKS: usize = 32;
 
-/// A clock that one sequence has defined, by another that all share.
-#[derive(Clone, Copy)]
-pub struct SequenceClock {
-    pub id: u32,
-    pub is_incremental: bool,
-    unit: i64,
-    /// In nanoseconds.
-    latest: i64,
-    shared: u32,
-    to_shared: i64,
+mod snapshot {
+    pub const CLOCK: u32 = 1;
+    pub const PRIMARY_TRACE_CLOCK: u32 = 2;
+    pub const CLOCK_ID: u32 = 1;
+    pub const TIMESTAMP: u32 = 2;
+    pub const IS_INCREMENTAL: u32 = 3;
+    pub const UNIT_MULTIPLIER_NS: u32 = 4;
 }
 
-#[derive(Default)]
+/// A clock's place in `Clocks`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ClockIndex(usize);
+
+struct Clock {
+    is_of_sequence: bool,
+    is_incremental: bool,
+    /// The nanoseconds in one of its units.
+    unit: i64,
+    /// Where an incremental clock stands, in nanoseconds.
+    latest: i64,
+    parent: Option<ClockIndex>,
+    /// In order: a time of this clock, and what to add from then on for the parent's.
+    offsets: Vec<(i64, i64)>,
+}
+
+/// The clocks of one machine.
 pub struct Clocks {
-    primary: Option<u32>,
-    /// By clock, in order: its time at each snapshot, and what to add for the trace's.
-    offsets: HashMap<u32, Vec<(i64, i64)>>,
+    clocks: Vec<Clock>,
+    /// By sequence, which is 0 for a clock that all share, and by id.
+    by_id: HashMap<(u64, u32), ClockIndex>,
+    primary: ClockIndex,
+    /// The trace's clock cannot change once it has been named, or a time has been converted to it.
+    is_primary_settled: bool,
+}
+
+impl Clock {
+    fn new(is_of_sequence: bool) -> Clock {
+        Clock { is_of_sequence, is_incremental: false, unit: 1, latest: 0, parent: None, offsets: Vec::new() }
+    }
+
+    fn add_offset(&mut self, time: i64, parents_time: i64) -> Result<()> {
+        let offset = parents_time.wrapping_sub(time);
+        // A sequence may restart its clock, while a shared one that steps back is ambiguous and keeps its first offset.
+        if self.is_incremental || self.is_of_sequence && self.offsets.last().is_some_and(|&(last, _)| time <= last) {
+            self.offsets.clear();
+        }
+        if self.offsets.last().is_none_or(|&(last_time, last_offset)| last_time <= time && last_offset != offset) {
+            TABLE_ENTRIES.push(&mut self.offsets, (time, offset))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn offset_at(&self, time: i64) -> i64 {
+        match self.offsets[..] {
+            [] => 0,
+            [.., (taken, offset)] if taken <= time => offset,
+            _ => self.offsets[self.offsets.partition_point(|&(taken, _)| taken <= time).saturating_sub(1)].1,
+        }
+    }
+}
+
+impl Default for Clocks {
+    fn default() -> Clocks {
+        let primary = ClockIndex(0);
+        let by_id = HashMap::from_iter([((0, BOOT_TIME), primary)]);
+        Clocks { clocks: vec![Clock::new(false)], by_id, primary, is_primary_settled: false }
+    }
 }
 
 impl Clocks {
-    /// Takes a `ClockSnapshot`.
-    pub fn add_snapshot(&mut self, snapshot: &[u8], own: &mut Vec<SequenceClock>) -> Result<()> {
-        let mut clocks = Vec::new();
-        each_field(snapshot, |field| {
-            if field.number == 2 {
-                self.primary.get_or_insert(field.value as u32);
-            } else if field.number == 1 {
-                let values = fields_of(field.bytes(), [1, 2, 3, 4])?.map(|field| field.map_or(0, |field| field.value));
-                let [id, time, is_incremental, unit] = values;
+    /// The clock that `id` means on a sequence.
+    pub fn index_of(&mut self, sequence: u64, id: u32) -> Result<ClockIndex> {
+        let is_of_sequence = SEQUENCE_IDS.contains(&id);
+        let next = ClockIndex(self.clocks.len());
+        let key = (if is_of_sequence { sequence } else { 0 }, id);
+        let index = *TABLE_ENTRIES.room_in(&mut self.by_id)?.entry(key).or_insert(next);
+        if index == next {
+            TABLE_ENTRIES.push(&mut self.clocks, Clock::new(is_of_sequence))?;
+        }
+        Ok(index)
+    }
+
+    /// Takes a `ClockSnapshot`. One that is read ahead of its turn only links the clocks that have no link yet.
+    pub fn add_snapshot(&mut self, sequence: u64, message: &[u8], is_read_ahead: bool) -> Result<()> {
+        use snapshot::*;
+        let mut readings = Vec::new();
+        each_field(message, |field| {
+            if field.number == PRIMARY_TRACE_CLOCK && field.value != 0 && !is_read_ahead && !self.is_primary_settled {
+                self.primary = self.index_of(sequence, field.value as u32)?;
+                self.is_primary_settled = true;
+                self.make_root(self.primary);
+            } else if field.number == CLOCK {
+                let values = fields_of(field.bytes(), [CLOCK_ID, TIMESTAMP, IS_INCREMENTAL, UNIT_MULTIPLIER_NS])?;
+                let [id, time, is_incremental, unit] = values.map(|field| field.map_or(0, |field| field.value));
                 let unit = (unit as i64).max(1);
-                let latest = (time as i64).wrapping_mul(unit);
-                let is_incremental = is_incremental != 0;
-                clocks.push(SequenceClock { id: id as u32, is_incremental, unit, latest, shared: 0, to_shared: 0 });
+                let time = (time as i64).wrapping_mul(unit);
+                let index = self.index_of(sequence, id as u32)?;
+                let clock = &mut self.clocks[index.0];
+                if !is_read_ahead || clock.parent.is_none() {
+                    (clock.unit, clock.is_incremental, clock.latest) = (unit, is_incremental != 0, time);
+                }
+                readings.push((index, time));
             }
             Ok(())
         })?;
-        let is_shared = |clock: &&SequenceClock| !SEQUENCE_IDS.contains(&clock.id);
-        let primary = clocks.iter().find(|clock| clock.id == self.primary.unwrap_or(BOOT_TIME));
-        let reference = primary.or_else(|| clocks.iter().find(is_shared));
-        for clock in &clocks {
-            let offset = reference.map_or(0, |reference| reference.latest.wrapping_sub(clock.latest));
-            if !is_shared(&clock) {
-                own.retain(|known| known.id != clock.id);
-                own.push(SequenceClock { shared: reference.map_or(0, |other| other.id), to_shared: offset, ..*clock });
-            } else if primary.is_some() {
-                let offsets = self.offsets.entry(clock.id).or_default();
-                if offsets.last().is_none_or(|&(time, last)| time <= clock.latest && last != offset) {
-                    TABLE_ENTRIES.push(offsets, (clock.latest, offset))?;
+        self.link(&readings, is_read_ahead)
+    }
+
+    /// Takes the times, in nanoseconds, that some clocks had at one moment.
+    pub fn link(&mut self, readings: &[(ClockIndex, i64)], only_if_new: bool) -> Result<()> {
+        let distance = |&&(index, _): &&(ClockIndex, i64)| {
+            let (root, depth) = self.root_of(index);
+            (root != self.primary, depth, self.clocks[index.0].is_of_sequence)
+        };
+        let Some(&(nearest, nearest_time)) = readings.iter().min_by_key(distance) else { return Ok(()) };
+        let (root, nearest_depth) = self.root_of(nearest);
+        for &(index, time) in readings.iter().filter(|&&(index, _)| index != nearest) {
+            let (own_root, depth) = self.root_of(index);
+            if own_root != root {
+                self.make_root(index);
+            } else if only_if_new {
+                continue;
+            }
+            let clock = &mut self.clocks[index.0];
+            let parents_reading = readings.iter().take(MAX_LINKS).find(|&&(other, _)| Some(other) == clock.parent);
+            let is_shortcut = nearest_depth + 1 < depth;
+            match parents_reading {
+                Some(&(_, parents_time)) if !is_shortcut => clock.add_offset(time, parents_time)?,
+                _ if own_root != root || is_shortcut || clock.is_of_sequence => {
+                    clock.parent = Some(nearest);
+                    clock.offsets.clear();
+                    clock.add_offset(time, nearest_time)?;
                 }
+                _ => {}
             }
         }
         Ok(())
     }
 
-    /// A time of a clock that all sequences share. One that no snapshot has is taken as it is.
-    #[inline]
-    pub fn convert(&self, clock: u32, time: i64) -> i64 {
-        if clock == self.primary.unwrap_or(BOOT_TIME) {
-            return time;
-        }
-        let Some(offsets) = self.offsets.get(&clock) else { return time };
-        time.wrapping_add(offsets[offsets.partition_point(|&(taken, _)| taken <= time).saturating_sub(1)].1)
+    /// The root of a clock's tree, and the number of links to it.
+    fn root_of(&self, index: ClockIndex) -> (ClockIndex, usize) {
+        let path = std::iter::successors(Some(index), |index| self.clocks[index.0].parent);
+        path.zip(0..MAX_LINKS).last().unwrap_or((index, 0))
     }
 
-    /// The time that a packet's timestamp stands for. An incremental clock moves on by it.
+    /// Turns round the links between a clock and its root.
+    fn make_root(&mut self, mut index: ClockIndex) {
+        let mut parent = None;
+        let mut offsets = Vec::new();
+        for _ in 0..MAX_LINKS {
+            let clock = &mut self.clocks[index.0];
+            let old_offsets = std::mem::replace(&mut clock.offsets, offsets);
+            let Some(old_parent) = std::mem::replace(&mut clock.parent, parent) else { return };
+            let reversed = |&(time, offset): &(i64, i64)| (time.wrapping_add(offset), offset.wrapping_neg());
+            offsets = old_offsets.iter().map(reversed).collect();
+            parent = Some(index);
+            index = old_parent;
+        }
+    }
+
+    /// Whether the snapshots so far lead from a clock to the trace's.
+    pub fn is_linked(&self, index: ClockIndex) -> bool {
+        self.root_of(index).0 == self.primary
+    }
+
+    pub fn is_incremental(&self, index: ClockIndex) -> bool {
+        self.clocks[index.0].is_incremental
+    }
+
+    /// The trace's time for a packet's timestamp. An incremental clock moves on by it.
     #[inline]
-    pub fn read(&self, clock: &mut SequenceClock, timestamp: u64) -> i64 {
+    pub fn read(&mut self, index: ClockIndex, timestamp: u64) -> i64 {
+        let clock = &mut self.clocks[index.0];
         let mut time = (timestamp as i64).wrapping_mul(clock.unit);
         if clock.is_incremental {
             time = clock.latest.wrapping_add(time);
             clock.latest = time;
         }
-        self.convert(clock.shared, time.wrapping_add(clock.to_shared))
+        self.convert(index, time)
+    }
+
+    /// The trace's time for a clock's time in nanoseconds. Where no snapshot leads further, a time stays as it is.
+    #[inline]
+    pub fn convert(&mut self, mut index: ClockIndex, mut time: i64) -> i64 {
+        self.is_primary_settled = true;
+        for _ in 0..MAX_LINKS {
+            let clock = &self.clocks[index.0];
+            let Some(parent) = clock.parent else { break };
+            time = time.wrapping_add(clock.offset_at(time));
+            index = parent;
+        }
+        time
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The trace's time for the time 1,000 of clock 200, after these snapshots.
+    fn converted(snapshots: &[&[(u32, i64)]]) -> i64 {
+        let mut clocks = Clocks::default();
+        for snapshot in snapshots {
+            let readings = Vec::from_iter(snapshot.iter().map(|&(id, time)| (clocks.index_of(1, id).unwrap(), time)));
+            clocks.link(&readings, false).unwrap();
+        }
+        let clock = clocks.index_of(1, 200).unwrap();
+        clocks.convert(clock, 1000)
+    }
+
+    #[test]
+    fn a_time_takes_the_shortest_way_by_the_last_snapshots_before_it() {
+        let to_boot: &[_] = &[(MONOTONIC, 0), (BOOT_TIME, 20)];
+        let to_monotonic: &[_] = &[(200, 0), (MONOTONIC, 5)];
+        assert_eq!(converted(&[]), 1000);
+        assert_eq!(converted(&[to_boot, to_monotonic]), 1025);
+        assert_eq!(converted(&[to_monotonic, to_boot]), 1025);
+        assert_eq!(converted(&[to_boot, to_monotonic, &[(MONOTONIC, 900), (BOOT_TIME, 2900)]]), 3005);
+        assert_eq!(converted(&[to_boot, to_monotonic, &[(MONOTONIC, 1900), (BOOT_TIME, 2900)]]), 1025);
+        assert_eq!(converted(&[to_boot, to_monotonic, &[(200, 0), (BOOT_TIME, 7)]]), 1007);
+        assert_eq!(converted(&[&[(200, 0), (64, 3)], &[(64, 0), (BOOT_TIME, 40)]]), 1043);
     }
 }

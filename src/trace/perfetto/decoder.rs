@@ -3,12 +3,14 @@
 use ahash::RandomState;
 use indexmap::IndexMap;
 
-use super::clocks::Clocks;
 use super::event::ProtoEvent;
+use super::machine::{Machine, Machines};
+use super::numbers::memory_snapshot;
 use super::numbers::packet::*;
 use super::packet::Packet;
-use super::track_event::{Lists, Sequence, Series};
-use super::tracks::{Tracks, sequence_thread};
+use super::stream::Lookahead;
+use super::track_event::{Lists, Sequence, SequenceState, Series};
+use super::tracks::Description;
 use super::{ftrace, stream, track_event};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
@@ -16,54 +18,72 @@ use crate::io::{Input, Log, Position, Result};
 use crate::proto::wire::{each_field, fields_of};
 use crate::trace::event::{EventVisitor, Kind};
 
-/// `DETAIL_FULL`.
-const DETAILED: u64 = 0;
+/// The packets with stacks of their own, which no tool reads.
+const PROFILES: [(u32, &str); 6] = [
+    (PERF_SAMPLE, "perf sample"),
+    (STACK_SAMPLE, "stack sample"),
+    (STREAMING_PROFILE, "streaming profile packet"),
+    (PROFILE_PACKET, "heap profile packet"),
+    (STREAMING_ALLOCATION, "streaming allocation packet"),
+    (HEAP_GRAPH, "Java heap graph packet"),
+];
 
-pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: bool, log: &mut Log) -> Result<()> {
+/// Gives the samples and heap profiles that were passed over, such as `5 perf samples`.
+pub fn read_events(
+    input: &mut Input,
+    visitor: &mut impl EventVisitor,
+    salvage: bool,
+    log: &mut Log,
+) -> Result<Vec<String>> {
     let mut decoder = Decoder::default();
-    let mut inflated = Vec::new();
+    let mut unpacked = Vec::new();
     let visit = &mut |event: &ProtoEvent<'_>| visitor.event(event);
-    stream::each_packet(input, salvage, log, |field| {
+    stream::each_packet(input, salvage, log, |field, lookahead| {
         let packet = Packet::parse(field)?;
-        if packet.data.number != COMPRESSED_PACKETS {
-            return decoder.decode(&packet, visit);
+        if !packet.is_compressed() {
+            return decoder.decode(&packet, lookahead, visit);
         }
-        stream::inflate(packet.data.bytes(), &mut inflated)?;
-        each_field(&inflated, |inner| decoder.decode(&Packet::parse_inner(inner)?, visit))
+        stream::decompress(packet.data, &mut unpacked)?;
+        each_field(&unpacked, |inner| decoder.decode(&Packet::parse_inner(inner)?, lookahead, visit))
     })?;
     decoder.note_losses(log);
-    Ok(())
+    let profiles = PROFILES.iter().zip(decoder.profiles).filter(|&(_, count)| count > 0);
+    Ok(profiles.map(|((_, noun), count)| counted(count, noun)).collect())
 }
 
 #[derive(Default)]
 pub struct Decoder {
     /// Track events are only checked, since nothing will ask what they say.
     pub skims: bool,
-    sequences: IndexMap<u32, Sequence, RandomState>,
+    sequences: IndexMap<u64, Sequence, RandomState>,
     /// The place of the last packet's sequence, since they come in long runs.
     current: usize,
-    clocks: Clocks,
-    tracks: Tracks,
+    pub machines: Machines,
     /// Of the last packet.
     pub lists: Lists,
     unreadable: u64,
+    bundles_after_loss: u64,
+    /// How many packets there were of each of `PROFILES`.
+    profiles: [u64; PROFILES.len()],
 }
 
 impl Decoder {
     /// Shows `visit` the packet's events. Each field that may be dropped is one, even if nothing is known of it.
     #[inline]
-    pub fn decode(&mut self, packet: &Packet<'_>, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
+    pub fn decode(
+        &mut self,
+        packet: &Packet<'_>,
+        lookahead: &mut Lookahead<'_, '_>,
+        visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
+    ) -> Result<()> {
         self.lists.deltas.clear();
         if self.sequences.get_index(self.current).is_none_or(|(&id, _)| id != packet.sequence) {
-            let entry = self.sequences.entry(packet.sequence);
-            self.current = entry.index();
-            entry.or_default();
-            TABLE_ENTRIES.check(self.sequences.len())?;
+            self.enter_sequence(packet)?;
         }
         let sequence = &mut self.sequences[self.current];
         let mut has_snapshot = false;
         if packet.carries_state() {
-            has_snapshot = take_state(packet, sequence, &mut self.clocks)?;
+            has_snapshot = take_state(packet, sequence, &mut self.machines[sequence.machine])?;
         }
         let data = packet.data;
         let other =
@@ -72,59 +92,119 @@ impl Decoder {
             self.unreadable += 1;
             return visit(&ProtoEvent { kind: Kind::Bulk, name: b"(unreadable)", ..other() });
         }
-        let clock = packet.clock.or(sequence.state.default_clock);
-        let time = packet.timestamp.filter(|_| !has_snapshot).map(|timestamp| {
-            let Some(own) = sequence.clocks.iter_mut().find(|own| Some(own.id) == clock) else {
-                return clock.map_or(timestamp as i64, |clock| self.clocks.convert(clock, timestamp as i64));
-            };
-            if own.is_incremental {
-                self.lists.deltas.push((Series::Clock(own.id), timestamp));
-            }
-            self.clocks.read(own, timestamp)
-        });
-        let state = &mut sequence.state;
+        let mut time = None;
+        if let Some(timestamp) = packet.timestamp.filter(|_| !has_snapshot) {
+            time = Some(match packet.clock.or(sequence.state.default_clock).filter(|&id| id != 0) {
+                None => timestamp as i64,
+                Some(id) => {
+                    let clock = match sequence.last_clock {
+                        Some((last_id, clock)) if last_id == id => clock,
+                        _ => Machine::find_clock(&mut self.machines, sequence.machine, packet.sequence, id, lookahead)?,
+                    };
+                    sequence.last_clock = Some((id, clock));
+                    let clocks = &mut self.machines[sequence.machine].clocks;
+                    if clocks.is_incremental(clock) {
+                        self.lists.deltas.push((Series::Clock(id), timestamp));
+                    }
+                    clocks.read(clock, timestamp)
+                }
+            });
+        }
         match data.number {
             TRACK_EVENT if self.skims => {
                 each_field(data.bytes(), |_| Ok(()))?;
                 visit(&other())
             }
-            TRACK_EVENT => track_event::decode(data, time, state, &self.tracks, &mut self.lists, visit),
-            FTRACE_EVENTS => ftrace::decode(data.bytes(), &self.clocks, &mut self.tracks, visit),
-            TRACK_DESCRIPTOR => self.tracks.describe(data.bytes())?.as_ref().map_or(Ok(()), visit),
-            PROCESS_TREE => self.tracks.add_tree(data.bytes(), visit),
-            THREAD_DESCRIPTOR => {
-                let ([pid, tid, micros, thread_micros], named) = sequence_thread(data.bytes())?;
-                state.pid = pid;
-                state.tid = tid;
-                state.micros = micros.unwrap_or(0);
-                state.thread_micros = thread_micros.unwrap_or(0);
-                named.as_ref().map_or(Ok(()), visit)
-            }
-            MEMORY_SNAPSHOT => {
-                let [id, level] = fields_of(data.bytes(), [1, 2])?.map(|field| field.map(|field| field.value));
-                // Chromium gives no id, and the same time to all the packets of one dump.
-                let id = id.or(time.map(|time| time as u64)).unwrap_or(0);
-                let dump =
-                    ProtoEvent { phase: b'v', name: b"memory dump", id, time, part: data.whole, ..ProtoEvent::NONE };
-                visit(&ProtoEvent { is_detailed_dump: level.unwrap_or(DETAILED) == DETAILED, ..dump })
-            }
-            number if number == 0 || DESCRIPTIONS.contains(&number) => Ok(()),
-            _ => visit(&ProtoEvent { time: time.filter(|_| !packet.carries_state()), ..other() }),
+            TRACK_EVENT => track_event::decode(data, time, sequence, &mut self.machines, lookahead, &mut self.lists, visit),
+            _ => self.decode_other(packet, ProtoEvent { time, ..other() }, visit),
         }
     }
 
+    #[inline(never)]
+    fn enter_sequence(&mut self, packet: &Packet<'_>) -> Result<()> {
+        let entry = self.sequences.entry(packet.sequence);
+        self.current = entry.index();
+        entry.or_insert_with(|| Sequence::on_machine(Machine::place_of(&mut self.machines, packet.machine())));
+        TABLE_ENTRIES.check(self.sequences.len())
+    }
+
+    /// Any packet but a track event. `other` stands for it if its kind is not known.
+    #[inline(never)]
+    fn decode_other(
+        &mut self,
+        packet: &Packet<'_>,
+        other: ProtoEvent<'_>,
+        visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let sequence = &mut self.sequences[self.current];
+        let machine = &mut self.machines[sequence.machine];
+        let state = &mut sequence.state;
+        let (data, time) = (packet.data, other.time);
+        if let Some(kind) = PROFILES.iter().position(|&(number, _)| number == data.number) {
+            self.profiles[kind] += 1;
+        }
+        match data.number {
+            FTRACE_EVENTS => {
+                let bundle = ftrace::Bundle::parse(data.bytes(), machine)?;
+                self.bundles_after_loss += u64::from(bundle.follows_loss);
+                bundle.decode(machine, visit)
+            }
+            TRACK_DESCRIPTOR => {
+                let owner = machine.tracks.describe(data.bytes())?;
+                if owner.tid.is_some() && sequence.is_valid {
+                    state.thread = owner.pid.zip(owner.tid);
+                    state.micros = owner.reference_micros.unwrap_or(state.micros);
+                    state.thread_micros = owner.reference_thread_micros.unwrap_or(state.thread_micros);
+                }
+                owner.show_name(packet.machine(), visit)
+            }
+            THREAD_DESCRIPTOR => {
+                let thread = Description::of_thread(data.bytes())?;
+                state.thread = thread.tid.map(|tid| (thread.pid.unwrap_or(0), tid));
+                state.micros = thread.reference_micros.unwrap_or(0);
+                state.thread_micros = thread.reference_thread_micros.unwrap_or(0);
+                thread.show_name(packet.machine(), visit)
+            }
+            PROCESS_DESCRIPTOR => Description::of_process(data.bytes())?.show_name(packet.machine(), visit),
+            PROCESS_TREE => machine.tracks.add_tree(data.bytes(), visit),
+            TRANSLATION_TABLE => machine.add_translations(data.bytes()),
+            MEMORY_SNAPSHOT => {
+                use memory_snapshot::*;
+                let [id, level] = fields_of(data.bytes(), [GLOBAL_DUMP_ID, LEVEL_OF_DETAIL])?;
+                // Chromium gives no id, and the same time to all the packets of one dump.
+                let id = id.map(|id| id.value).or(time.map(|time| time as u64)).unwrap_or(0);
+                let is_detailed_dump = level.is_none_or(|level| level.value == DETAIL_FULL);
+                let dump = ProtoEvent { phase: b'v', name: b"memory dump", id, time, ..ProtoEvent::NONE };
+                visit(&ProtoEvent { is_detailed_dump, part: data.whole, ..dump })
+            }
+            number if number == 0 || DESCRIPTIONS.contains(&number) => Ok(()),
+            _ => visit(&ProtoEvent { time: time.filter(|_| !packet.carries_state()), ..other }),
+        }
+    }
+
+    /// The state of the last packet's sequence.
+    pub fn state(&self) -> &SequenceState {
+        &self.sequences[self.current].state
+    }
+
     pub fn note_losses(&self, log: &mut Log) {
+        const REMEDY: &str = "record with a larger buffer";
         if self.unreadable > 0 {
             let packets = counted(self.unreadable, "packet");
             let note = format!("skipped {packets} that cannot be read without earlier ones, which the recording lost");
-            log.note_at(Position::Whole, format!("{note}; record with a larger buffer"));
+            log.note_at(Position::Whole, format!("{note}; {REMEDY}"));
+        }
+        if self.bundles_after_loss > 0 {
+            let places = counted(self.bundles_after_loss, "place");
+            let note = format!("the kernel lost events in {places}, so a slice may end with another's end");
+            log.note_at(Position::Whole, format!("{note}; {REMEDY}"));
         }
     }
 }
 
 /// Gives whether the packet has a clock snapshot.
 #[cold]
-fn take_state(packet: &Packet<'_>, sequence: &mut Sequence, clocks: &mut Clocks) -> Result<bool> {
+fn take_state(packet: &Packet<'_>, sequence: &mut Sequence, machine: &mut Machine) -> Result<bool> {
     if packet.clears_state {
         sequence.state = Default::default();
     }
@@ -135,7 +215,7 @@ fn take_state(packet: &Packet<'_>, sequence: &mut Sequence, clocks: &mut Clocks)
         DEFAULTS => sequence.state.set_defaults(field.bytes()),
         CLOCK_SNAPSHOT => {
             has_snapshot = true;
-            clocks.add_snapshot(field.bytes(), &mut sequence.clocks)
+            machine.clocks.add_snapshot(packet.sequence, field.bytes(), false)
         }
         _ => Ok(()),
     })?;

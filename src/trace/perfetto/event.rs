@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use ahash::HashMap;
 
+use super::numbers::debug_annotation;
 use super::numbers::track_event::DEBUG_ANNOTATIONS;
 use crate::profile::Nanos;
 use crate::proto::wire::{Field, fields_of, take_field};
@@ -18,6 +19,7 @@ pub struct InternedTexts {
     pub names: Interned,
     pub argument_names: Interned,
     pub argument_values: Interned,
+    pub kernel_symbols: Interned,
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +37,7 @@ pub struct ProtoEvent<'a> {
     pub kind: Kind,
     pub name: &'a [u8],
     pub category: &'a [u8],
+    pub machine: u32,
     pub pid: Option<i64>,
     pub tid: Option<i64>,
     pub id: u64,
@@ -49,6 +52,9 @@ pub struct ProtoEvent<'a> {
     /// It is of the scheduler, and has a switch of threads.
     pub switches: bool,
     pub is_detailed_dump: bool,
+    pub is_unnestable: bool,
+    /// It stands for an event of the JSON format.
+    pub is_legacy: bool,
 }
 
 impl ProtoEvent<'_> {
@@ -57,6 +63,7 @@ impl ProtoEvent<'_> {
         kind: Kind::Event,
         name: b"",
         category: b"",
+        machine: 0,
         pid: None,
         tid: None,
         id: 0,
@@ -69,6 +76,8 @@ impl ProtoEvent<'_> {
         part: b"",
         switches: false,
         is_detailed_dump: false,
+is_unnestable: false,
+is_legacy: false,
     };
 }
 
@@ -131,7 +140,15 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn thread_key(&self) -> u64 {
-        fingerprint((self.pid, self.tid))
+        fingerprint((self.machine, self.pid, self.tid))
+    }
+
+    fn machine(&self) -> u32 {
+        self.machine
+    }
+
+    fn is_unnestable(&self) -> bool {
+        self.is_unnestable
     }
 
     fn track_name(&self) -> &[u8] {
@@ -154,18 +171,18 @@ fn annotation<'a>(
     path: &[impl AsRef<str>],
     texts: &'a InternedTexts,
 ) -> Option<Cow<'a, [u8]>> {
-    const DICT_ENTRIES: u32 = 11;
+    use debug_annotation::*;
     let (key, rest) = path.split_first()?;
     let text = |own: Option<Field<'a>>, id: Option<Field<'a>>, table: &'a Interned| {
         own.map(Field::bytes).or_else(|| table.get(&id?.value).map(|text| &**text))
     };
     let has_key = |field: &Field<'a>| {
-        let names = fields_of(field.bytes(), [10, 1]).ok();
+        let names = fields_of(field.bytes(), [NAME, NAME_IID]).ok();
         names.and_then(|[name, id]| text(name, id, &texts.argument_names)) == Some(key.as_ref().as_bytes())
     };
     let found = std::iter::from_fn(|| take_field(&mut message)).filter(|field| field.number == number).find(has_key)?;
     let [flag, unsigned, signed, double, string, string_id, json] =
-        fields_of(found.bytes(), [2, 3, 4, 5, 6, 17, 9]).ok()?;
+        fields_of(found.bytes(), [BOOL_VALUE, UINT_VALUE, INT_VALUE, DOUBLE_VALUE, STRING_VALUE, STRING_VALUE_IID, LEGACY_JSON_VALUE]).ok()?;
     if let Some(json) = json {
         let value =
             rest.iter().try_fold(json.bytes().trim_ascii(), |object, key| crate::json::member(object, key.as_ref()));

@@ -2,39 +2,70 @@
 
 use bstr::ByteSlice;
 
-use super::clocks::{BOOT_TIME, Clocks};
+use super::clocks::{BOOT_TIME, ClockIndex, MONOTONIC, MONOTONIC_RAW};
 use super::event::ProtoEvent;
-use super::numbers::ftrace_bundle::{COMPACT_SCHED, EVENT};
-use super::tracks::{Tracks, track_of_thread};
+use super::machine::Machine;
+use super::numbers::ftrace_bundle::*;
+use super::numbers::{compact_sched, ftrace_event};
+use super::tracks::Tracks;
 use crate::io::Result;
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_decimal;
 use crate::proto::wire::{Field, each_field, fields_of};
 use crate::trace::event::{Kind, fingerprint};
 
 const BULK: ProtoEvent<'static> = ProtoEvent { phase: b'K', kind: Kind::Bulk, name: b"(kernel)", ..ProtoEvent::NONE };
 
-/// Shows `visit` an event for each `event` and `compact_sched` of a `FtraceEventBundle`.
-pub fn decode(
-    bundle: &[u8],
-    clocks: &Clocks,
-    tracks: &mut Tracks,
-    visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
-) -> Result<()> {
-    each_field(bundle, |field| {
-        let event = match field.number {
-            EVENT => single_event(field, tracks)?,
-            COMPACT_SCHED => schedule(field)?,
-            _ => return Ok(()),
+/// Stands for those of the kernel's clocks that no snapshot can name.
+const FTRACE_ONLY_CLOCK: u32 = u32::MAX;
+
+/// A `FtraceEventBundle`.
+pub struct Bundle<'a> {
+    fields: &'a [u8],
+    clock: ClockIndex,
+    pub follows_loss: bool,
+}
+
+impl<'a> Bundle<'a> {
+    pub fn parse(fields: &'a [u8], machine: &mut Machine) -> Result<Bundle<'a>> {
+        let [lost_events, kind, own_time, boot_time] =
+            fields_of(fields, [LOST_EVENTS, FTRACE_CLOCK, FTRACE_TIMESTAMP, BOOT_TIMESTAMP])?;
+        let id = match kind.map_or(CLOCK_UNSPECIFIED, |kind| kind.value) {
+            CLOCK_UNSPECIFIED => BOOT_TIME,
+            CLOCK_MONO_RAW => MONOTONIC_RAW,
+            CLOCK_GLOBAL if own_time.is_none() => MONOTONIC,
+            _ => FTRACE_ONLY_CLOCK,
         };
-        visit(&ProtoEvent { time: event.time.map(|time| clocks.convert(BOOT_TIME, time)), part: field.whole, ..event })
-    })
+        let clocks = &mut machine.clocks;
+        let clock = clocks.index_of(0, id)?;
+        if let Some((own_time, boot_time)) = own_time.zip(boot_time) {
+            let boot_clock = clocks.index_of(0, BOOT_TIME)?;
+            clocks.link(&[(boot_clock, boot_time.value as i64), (clock, own_time.value as i64)], false)?;
+        }
+        Ok(Bundle { fields, clock, follows_loss: lost_events.is_some_and(|flag| flag.value != 0) })
+    }
+
+    /// Shows `visit` an event for each `event` and `compact_sched`.
+    pub fn decode(&self, machine: &mut Machine, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
+        each_field(self.fields, |field| {
+            let event = match field.number {
+                EVENT => single_event(field, &mut machine.tracks)?,
+                COMPACT_SCHED => schedule(field)?,
+                _ => return Ok(()),
+            };
+            let time = event.time.map(|time| machine.clocks.convert(self.clock, time));
+            visit(&ProtoEvent { time, name: machine.real_name(event.name), part: field.whole, ..event })
+        })
+    }
 }
 
 fn single_event<'a>(field: Field<'a>, tracks: &mut Tracks) -> Result<ProtoEvent<'a>> {
-    let [time, tid, print, switch] = fields_of(field.bytes(), [1, 2, 3, 4])?;
+    use ftrace_event::*;
+    let [time, tid, print, switch] = fields_of(field.bytes(), [TIMESTAMP, PID, PRINT, SCHED_SWITCH])?;
     let time = time.map(|time| time.value as i64);
-    let [text] = fields_of(print.unwrap_or_default().bytes(), [2])?;
+    let [text] = fields_of(print.unwrap_or_default().bytes(), [PRINT_BUF])?;
     let tid = tid.map(|tid| tid.value as i64);
+    TABLE_ENTRIES.room_in(&mut tracks.pids)?;
     let mark = text.and_then(|text| atrace_mark(text.bytes(), tid, tracks));
     Ok(ProtoEvent { time, switches: switch.is_some(), ..mark.unwrap_or(BULK) })
 }
@@ -46,22 +77,31 @@ fn atrace_mark<'a>(text: &'a [u8], tid: Option<i64>, tracks: &mut Tracks) -> Opt
     let mut parts = text.splitn(3, |&byte| byte == b'|');
     let &[phase] = parts.next()? else { return None };
     let stated = parts.next().and_then(parse_decimal).map(|pid| pid as i64);
+    // Any program may write to the trace, and only an end goes without a pid.
+    if stated.is_none() && phase != b'E' {
+        return None;
+    }
     let rest = parts.next().unwrap_or_default();
     let known = tid.and_then(|tid| tracks.pids.get(&tid).copied());
     tracks.pids.extend(tid.zip(stated).filter(|_| known.is_none()));
     let pid = known.or(stated);
-    let event = ProtoEvent { phase, name: rest, pid, tid, track: track_of_thread(tid), ..ProtoEvent::NONE };
+    let event = ProtoEvent { phase, name: rest, pid, tid, track: tracks.key_of_tid(tid), ..tracks.new_event() };
+    let process = (tracks.machine, stated);
     let (first, others) = rest.split_once_str("|").unwrap_or((rest, b""));
     let (before_last, last) = rest.rsplit_once_str("|").unwrap_or((rest, b""));
     Some(match phase {
+        b'B' if rest.is_empty() => ProtoEvent { name: b"[empty slice name]", ..event },
         b'B' | b'E' | b'I' => event,
         b'C' => ProtoEvent { name: first, ..event },
         b'N' => ProtoEvent { phase: b'I', name: others, ..event },
-        b'S' | b'F' => ProtoEvent { name: before_last, track: fingerprint((stated, rest)), ..event },
+        b'S' | b'F' => {
+            ProtoEvent { name: before_last, track: fingerprint((process, rest)), is_unnestable: true, ..event }
+        }
         b'G' | b'H' => {
             let name = before_last.get(first.len() + 1..).unwrap_or_default();
             let phase = if phase == b'G' { b'B' } else { b'E' };
-            ProtoEvent { phase, name, tid: None, track: fingerprint((stated, first, last)), track_name: first, ..event }
+            let track = fingerprint((process, first, last));
+            ProtoEvent { phase, name, tid: None, track, track_name: first, ..event }
         }
         _ => return None,
     })
@@ -71,8 +111,8 @@ fn atrace_mark<'a>(text: &'a [u8], tid: Option<i64>, tracks: &mut Tracks) -> Opt
 fn schedule(field: Field<'_>) -> Result<ProtoEvent<'_>> {
     let mut lists = [Vec::new(), Vec::new()];
     each_field(field.bytes(), |list| match list.number {
-        1 => list.add_values_to(&mut lists[0]),
-        7 => list.add_values_to(&mut lists[1]),
+        compact_sched::SWITCH_TIMESTAMP => list.add_values_to(&mut lists[0]),
+        compact_sched::WAKING_TIMESTAMP => list.add_values_to(&mut lists[1]),
         _ => Ok(()),
     })?;
     // Each time but the first is a difference.

@@ -1,9 +1,12 @@
 //! Perfetto's protobuf traces. Only the fields that are needed are decoded, and the rest are copied as they are.
 
+mod arguments;
 mod clocks;
 mod decoder;
+mod descriptors;
 mod event;
 mod ftrace;
+mod machine;
 mod numbers;
 mod packet;
 mod rewrite;

@@ -12,7 +12,8 @@ pub struct Packet<'a> {
     /// With its key and length.
     pub whole: &'a [u8],
     pub body: &'a [u8],
-    pub sequence: u32,
+    /// The id of its sequence, and above that the id of its machine.
+    pub sequence: u64,
     pub timestamp: Option<u64>,
     pub clock: Option<u32>,
     pub clears_state: bool,
@@ -33,7 +34,8 @@ impl<'a> Packet<'a> {
         while let Some(field) = next_field(&mut rest)? {
             match field.number {
                 TIMESTAMP => packet.timestamp = Some(field.value),
-                SEQUENCE_ID => packet.sequence = field.value as u32,
+                SEQUENCE_ID => packet.sequence |= u64::from(field.value as u32),
+ MACHINE_ID => packet.sequence |= field.value << u32::BITS,
                 CLOCK_ID => packet.clock = Some(field.value as u32),
                 SEQUENCE_FLAGS => {
                     packet.clears_state |= field.value & FLAG_CLEARS_STATE != 0;
@@ -44,22 +46,28 @@ impl<'a> Packet<'a> {
                 FIRST_ON_SEQUENCE => packet.is_first = field.value != 0,
                 INTERNED_DATA | DEFAULTS | CLOCK_SNAPSHOT => packet.adds_state = true,
                 TRACK_EVENT => packet.data = field,
-                number if field.body.is_some() && packet.data.number != TRACK_EVENT && !WRITER.contains(&number) => {
-                    packet.data = field;
-                }
+                _ if field.body.is_some() && packet.data.number != TRACK_EVENT => packet.data = field,
                 _ => {}
             }
         }
         Ok(packet)
     }
 
-    /// One of those that a `compressed_packets` field holds.
+    /// One of those that a compressed packet holds.
     pub fn parse_inner(field: Field<'a>) -> Result<Packet<'a>> {
         let packet = Packet::parse(field)?;
-        if packet.data.number == COMPRESSED_PACKETS {
+        if packet.is_compressed() {
             return Err(Error::failed("the trace is damaged: compressed packets hold more compressed packets"));
         }
         Ok(packet)
+    }
+
+    pub fn machine(&self) -> u32 {
+        (self.sequence >> u32::BITS) as u32
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        matches!(self.data.number, COMPRESSED_PACKETS | ZSTD_COMPRESSED_PACKETS)
     }
 
     /// Whether later packets would be read differently without it.

@@ -2,8 +2,10 @@
 
 use ahash::HashMap;
 
+use super::arguments::{is_argument, is_interned_argument, put_annotation};
+use super::event::InternedTexts;
 use super::numbers::PACKET;
-use super::numbers::packet::{CLOCK_SNAPSHOT, FTRACE_EVENTS, THREAD_DESCRIPTOR, TIMESTAMP, TRACK_EVENT};
+use super::numbers::packet::{CLOCK_SNAPSHOT, FTRACE_EVENTS, INTERNED_DATA, THREAD_DESCRIPTOR, TIMESTAMP, TRACK_EVENT};
 use super::numbers::track_event::{COUNTER_VALUE, DEBUG_ANNOTATIONS, EXTRA_COUNTER_VALUES};
 use super::packet::Packet;
 use super::track_event::{Lists, Series};
@@ -15,15 +17,23 @@ use crate::proto::wire::{each_field, fields_of, put_bytes, put_varint};
 pub enum Change<'a> {
     None,
     Drop,
-    DropArguments,
     /// Of a bundle of the kernel's events: the fields that go, in their order.
     DropParts(&'a [*const u8]),
+}
+
+/// What becomes of a packet's arguments.
+#[derive(Clone, Copy, Default)]
+pub struct ArgumentChange<'a> {
+    pub drops_from_event: bool,
+    pub drops_interned: bool,
+    /// For an event that keeps its arguments though their interned strings go: those strings.
+    pub spells_out: Option<&'a InternedTexts>,
 }
 
 #[derive(Default)]
 pub struct Rewriter {
     /// By sequence: what dropped packets have added to each series since the last one that was kept.
-    owed: HashMap<u32, Vec<(Series, u64)>>,
+    owed: HashMap<u64, Vec<(Series, u64)>>,
     body: Vec<u8>,
     data: Vec<u8>,
     packet: Vec<u8>,
@@ -32,8 +42,10 @@ pub struct Rewriter {
 impl Rewriter {
     /// The bytes to write for a packet, which are none if it can go altogether.
     #[inline]
-    pub fn rewrite<'a>(&'a mut self, packet: &Packet<'a>, lists: &Lists, change: Change<'_>) -> Result<&'a [u8]> {
-        if self.owed.is_empty() && matches!(change, Change::None) {
+    pub fn rewrite<'a>(&'a mut self, packet: &Packet<'a>, lists: &Lists, change: Change<'_>, arguments: ArgumentChange<'_>) -> Result<&'a [u8]> {
+        let changes_arguments = arguments.drops_from_event || arguments.drops_interned || arguments.spells_out.is_some();
+        let is_unchanged = matches!(change, Change::None) && !changes_arguments;
+        if self.owed.is_empty() && is_unchanged {
             return Ok(packet.whole);
         }
         let owed = self.owed.entry(packet.sequence).or_default();
@@ -52,7 +64,7 @@ impl Rewriter {
             return Ok(&[]);
         }
         let is_owed = |&(series, _): &(Series, u64)| owed.iter().any(|&(known, sum)| known == series && sum != 0);
-        if matches!(change, Change::None) && !lists.deltas.iter().any(is_owed) {
+        if is_unchanged && !lists.deltas.iter().any(is_owed) {
             return Ok(packet.whole);
         }
 
@@ -69,8 +81,15 @@ impl Rewriter {
                 (TIMESTAMP, _) if let Some(clock) = clock => put_varint(TIMESTAMP, with_owed(clock, field.value), body),
                 (number, Change::Drop) if number == packet.data.number => {}
                 (TRACK_EVENT, _) => {
-                    rewrite_event(field.bytes(), lists, matches!(change, Change::DropArguments), &mut with_owed, data)?;
+                    rewrite_event(field.bytes(), lists, arguments, &mut with_owed, data)?;
                     put_bytes(TRACK_EVENT, data, body);
+                }
+                (INTERNED_DATA, _) if arguments.drops_interned => {
+                    each_field(field.bytes(), |entry| {
+                        data.extend_from_slice(if is_interned_argument(entry.number) { b"" } else { entry.whole });
+                        Ok(())
+                    })?;
+                    put_bytes(INTERNED_DATA, data, body);
                 }
                 (FTRACE_EVENTS, Change::DropParts(mut parts)) => {
                     each_field(field.bytes(), |part| {
@@ -115,7 +134,7 @@ fn forget_restarted(packet: &Packet<'_>, owed: &mut Vec<(Series, u64)>) -> Resul
 fn rewrite_event(
     event: &[u8],
     lists: &Lists,
-    drops_arguments: bool,
+    arguments: ArgumentChange<'_>,
     with_owed: &mut impl FnMut(Series, u64) -> u64,
     data: &mut Vec<u8>,
 ) -> Result<()> {
@@ -123,7 +142,8 @@ fn rewrite_event(
     each_field(event, |field| {
         let own = Series::Field(field.number);
         match field.number {
-            DEBUG_ANNOTATIONS if drops_arguments => {}
+            number if arguments.drops_from_event && is_argument(number) => {}
+            DEBUG_ANNOTATIONS if let Some(texts) = arguments.spells_out => put_annotation(field, texts, 0, data)?,
             EXTRA_COUNTER_VALUES if has_put_counters => {}
             EXTRA_COUNTER_VALUES => {
                 has_put_counters = true;

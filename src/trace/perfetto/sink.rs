@@ -57,7 +57,9 @@ impl<'o> Sink<'o> {
     }
 
     /// Writes what was held, with the last `most` dumps, detailed ones first. `stays` has the last word on each.
-    pub fn finish(&mut self, most: usize, mut stays: impl FnMut(&HeldDump) -> Result<bool>) -> Result<()> {
+    /// Gives how many dumps were beyond `most`.
+    pub fn finish(&mut self, most: usize, mut stays: impl FnMut(&HeldDump) -> Result<bool>) -> Result<u64> {
+        let surplus = self.dumps.len().saturating_sub(most) as u64;
         self.dumps.reverse();
         self.dumps.sort_by_key(|_, &is_detailed| !is_detailed);
         self.dumps.truncate(most);
@@ -70,6 +72,7 @@ impl<'o> Sink<'o> {
             }
             copied = dump.rest.end;
         }
-        self.spool.copy(copied..self.spool.len(), |bytes| self.output.write(bytes))
+        self.spool.copy(copied..self.spool.len(), |bytes| self.output.write(bytes))?;
+        Ok(surplus)
     }
 }

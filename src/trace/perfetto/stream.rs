@@ -1,33 +1,88 @@
-//! A trace as a run of packets, some of which hold more packets, deflated.
+//! A trace as a stream of packets, some of which hold more packets, compressed.
 
-use std::io::Read;
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::ops::Range;
 
 use super::numbers::PACKET;
+use super::numbers::packet::{COMPRESSED_PACKETS, has_body};
+use super::packet::Packet;
 use crate::io::text::counted;
-use crate::io::{Advice, Error, ErrorKind, Input, Log, MAX_BUFFERED, Position, Result};
-use crate::proto::wire::{Field, take_field};
-use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
+use crate::io::{Advice, Block, Error, ErrorKind, Input, Log, MAX_BUFFERED, Position, Result, Spool};
+use crate::json::skip_zeros_to_end;
+use crate::proto::wire::{Field, each_field, put_bytes, take_field, take_varint};
+use crate::proto::{FieldHead, MAX_HEAD};
 
-/// It is all packets in field 1. pprof has small messages there too, but theirs have only fields 1 and 2.
+/// The key of field 1 with a body, which is also a newline.
+const PACKET_KEY: u8 = b'\n';
+
+/// Whether the input starts with packets.
+///
+/// A short packet can read as a line of text, so this goes by the wire types of the packets' fields. Text nearly
+/// always fails at its third byte, as does pprof, whose field 1 holds only numbers.
 pub fn is_trace(input: &mut Input) -> Result<bool> {
-    const MAX_JUDGED: usize = 1 << 20;
-    if !input.peek(1)?.starts_with(b"\n") || starts_with_a_line(input)? {
-        return Ok(false);
+    const MAX_PACKETS_JUDGED: usize = 16;
+    const MAX_BYTES_JUDGED: usize = 1 << 20;
+    let mut start = 0;
+    let mut has_fields = false;
+    for _ in 0..MAX_PACKETS_JUDGED {
+        if input.peek(start + 1)?.get(start) != Some(&PACKET_KEY) {
+            return Ok(false);
+        }
+        let Some((length, body_start)) = peek_varint(input, start + 1)? else { return Ok(false) };
+        if length > 0 && !peek_varint(input, body_start)?.is_some_and(|(key, _)| is_packet_key(key)) {
+            return Ok(false);
+        }
+        let end = body_start.saturating_add(length as usize);
+        let judged = end.min(body_start + MAX_BYTES_JUDGED);
+        let bytes = input.peek(judged + 1)?;
+        let mut rest = &bytes[body_start..judged.min(bytes.len())];
+        while take_field(&mut rest).is_some() {}
+        // A packet that is huge or cut off ends inside its last field.
+        let is_whole = end <= judged.min(bytes.len());
+        let is_sound = if is_whole {
+            rest.is_empty() && matches!(bytes.get(end), None | Some(&(PACKET_KEY | 0)))
+        } else {
+            FieldHead::parse(rest).is_some_and(|last| last.has_body)
+        };
+        has_fields |= length > 0;
+        let is_trace = is_sound && has_fields && is_binary(&bytes[..judged.min(bytes.len())]);
+        if is_trace || !is_sound || !is_whole {
+            return Ok(is_trace);
+        }
+        start = end;
     }
-    let Some(head) = FieldHead::parse(input.peek(MAX_HEAD)?) else { return Ok(false) };
-    let end = head.length.saturating_add(head.body_length());
-    let bytes = input.peek(end.min(MAX_JUDGED) + 1)?;
-    let mut rest = &bytes[head.length..end.min(bytes.len())];
-    let mut is_packet = false;
-    while let Some(field) = take_field(&mut rest) {
-        is_packet |= field.number > 2 || field.body.is_some();
+    Ok(false)
+}
+
+/// The varint at `start`, and the position after it. A slow pipe is not waited on for any byte beyond it.
+fn peek_varint(input: &mut Input, start: usize) -> Result<Option<(u64, usize)>> {
+    for end in start + 1..=start + MAX_HEAD / 2 {
+        let Some(mut bytes) = input.peek(end)?.get(start..end) else { break };
+        if let Some(value) = take_varint(&mut bytes) {
+            return Ok(Some((value, end)));
+        }
     }
-    // A packet that is huge or cut off ends inside its last field.
-    let is_sound =
-        if end > bytes.len() { FieldHead::parse(rest).is_some_and(|last| last.has_body) } else { rest.is_empty() };
-    is_packet |= is_sound && !rest.is_empty();
-    let is_binary = bytes.iter().take(end).any(|&byte| byte < b'\t');
-    Ok(is_packet && is_sound && is_binary && matches!(bytes.get(end), None | Some(b'\n')))
+    Ok(None)
+}
+
+fn is_packet_key(key: u64) -> bool {
+    const VARINT: u64 = 0;
+    const LENGTH_DELIMITED: u64 = 2;
+    let (number, wire_type) = ((key >> 3) as u32, key & 7);
+    match has_body(number) {
+        Some(true) => wire_type == LENGTH_DELIMITED,
+        Some(false) => wire_type == VARINT,
+        // Keys of one byte are all known, and any other may be of a newer schema.
+        None => key >= 0x80 && matches!(wire_type, VARINT | LENGTH_DELIMITED),
+    }
+}
+
+fn is_binary(bytes: &[u8]) -> bool {
+    const ESCAPE: u8 = 0x1b;
+    bytes.iter().any(|&byte| byte < b' ' && !byte.is_ascii_whitespace() && byte != ESCAPE)
+        || std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some())
 }
 
 /// Shows `visit` each packet of the file. `salvage` ends quietly at a cut, where that is else an error.
@@ -35,61 +90,214 @@ pub fn each_packet(
     input: &mut Input,
     salvage: bool,
     log: &mut Log,
-    mut visit: impl FnMut(Field<'_>) -> Result<()>,
+    mut visit: impl FnMut(Field<'_>, &mut Lookahead<'_, '_>) -> Result<()>,
 ) -> Result<()> {
+    let mut offset = input.offset();
+    let mut stream = Stream { input, read_ahead: VecDeque::new(), spool: Spool::default(), ending: None };
+    let mut block = Block::default();
+    let mut reread = Vec::new();
     let mut packets = 0_u64;
     loop {
-        let mut rest = input.buffered();
-        let mut offset = input.offset();
-        while let Some(packet) = take_field(&mut rest).filter(|field| field.number == PACKET && field.body.is_some()) {
-            visit(packet).map_err(|error| error.at(Position::Byte(offset)))?;
+        let (mut rest, is_scanned) = match stream.read_ahead.pop_front() {
+            Some(range) => (stream.read_again(range, &mut reread)?, true),
+            None if stream.read_block(&mut block) => (block.bytes()?, false),
+            None => break,
+        };
+        let mut lookahead = Lookahead { unscanned: (!is_scanned).then_some(rest), stream: &mut stream };
+        while let Some(packet) = take_field(&mut rest) {
+            visit(packet, &mut lookahead).map_err(|error| error.at(Position::Byte(offset)))?;
             offset += packet.whole.len() as u64;
             packets += 1;
         }
-        input.advance((offset - input.offset()) as usize);
-        let place = Position::Byte(offset);
-        match buffer_next(input) {
-            Ok(true) => {}
-            Ok(false) => return Ok(()),
-            Err(error) if error.kind() != ErrorKind::CutOff => return Err(error.at(place)),
-            Err(error) if !salvage => return Err(error.at(place).advise(Advice::Salvage(packets))),
-            Err(_) => {
-                let whole = counted(packets, "whole packet");
-                log.note_at(place, format!("the trace is cut off from here on; kept the {whole} before"));
-                return Ok(());
-            }
+    }
+    let place = Position::Byte(offset);
+    match stream.ending {
+        Some(Err(error)) if error.kind() != ErrorKind::CutOff => Err(error.at(place)),
+        Some(Err(error)) if !salvage => Err(error.at(place).advise(Advice::Salvage(packets))),
+        Some(Err(_)) => {
+            let whole = counted(packets, "whole packet");
+            log.note_at(place, format!("the trace is cut off from here on; kept the {whole} before"));
+            Ok(())
         }
+        _ => Ok(()),
+    }
+}
+
+/// The input, in blocks of whole packets.
+struct Stream<'i> {
+    input: &'i mut Input,
+    /// The blocks that a `Lookahead` has read before their turn, as ranges of the input if that is a plain
+    /// file, and otherwise of `spool`.
+    read_ahead: VecDeque<Range<u64>>,
+    spool: Spool,
+    /// Why there are no more blocks. An error waits here until the packets before it have had their turn.
+    ending: Option<Result<()>>,
+}
+
+impl Stream<'_> {
+    /// False if no whole packet is left.
+    fn read_block(&mut self, block: &mut Block) -> bool {
+        if self.ending.is_none() {
+            self.ending = match read_whole_packets(self.input, block) {
+                Ok(true) => None,
+                Ok(false) => Some(Ok(())),
+                Err(error) => Some(Err(error)),
+            };
+        }
+        self.ending.is_none()
+    }
+
+    /// Keeps the block that has just been read for a later turn.
+    fn put_off(&mut self, block: &[u8]) -> Result<()> {
+        let mut end = self.input.offset();
+        if self.input.plain_file().is_none() {
+            self.spool.append(block)?;
+            end = self.spool.len();
+        }
+        self.read_ahead.push_back(end - block.len() as u64..end);
+        Ok(())
+    }
+
+    fn read_again<'b>(&mut self, range: Range<u64>, bytes: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        bytes.resize((range.end - range.start) as usize, 0);
+        match self.input.plain_file() {
+            Some(file) => file.read_at(range.start, bytes)?,
+            None => self.spool.read_at(range.start, bytes)?,
+        }
+        if self.read_ahead.is_empty() {
+            self.spool = Spool::default();
+        }
+        Ok(bytes)
+    }
+}
+
+/// Finds what an event depends on among the packets that follow it. Those still get their turn later.
+pub struct Lookahead<'a, 'i> {
+    /// The current block, unless it has been scanned.
+    unscanned: Option<&'a [u8]>,
+    stream: &'a mut Stream<'i>,
+}
+
+impl Lookahead<'_, '_> {
+    /// Shows `scan` some more packets, which may start a little before the current one. False if none are left.
+    #[cold]
+    pub fn scan_more(&mut self, mut scan: impl FnMut(&Packet<'_>) -> Result<()>) -> Result<bool> {
+        let mut block = Block::default();
+        let packets = match self.unscanned.take() {
+            Some(current) => current,
+            None if self.stream.read_block(&mut block) => {
+                let packets = block.bytes()?;
+                self.stream.put_off(packets)?;
+                packets
+            }
+            None => return Ok(false),
+        };
+        let mut unpacked = Vec::new();
+        each_field(packets, |field| {
+            // A damaged packet is reported in its turn, with its own offset.
+            let _ = Packet::parse(field).and_then(|packet| {
+                if !packet.is_compressed() {
+                    return scan(&packet);
+                }
+                decompress(packet.data, &mut unpacked)?;
+                each_field(&unpacked, |inner| scan(&Packet::parse_inner(inner)?))
+            });
+            Ok(())
+        })?;
+        Ok(true)
     }
 }
 
 /// False at the end of the trace.
-fn buffer_next(input: &mut Input) -> Result<bool> {
-    let cut_off = || Error::new(ErrorKind::CutOff, "the trace is cut off in this packet");
-    let head = loop {
-        match FieldHead::parse(input.buffered()) {
-            Some(head) if head.field == PACKET && head.has_body => break head,
-            None if input.buffered().len() < MAX_HEAD && input.buffered().first().is_none_or(|&key| key == b'\n') => {
-                if !input.fill()? {
-                    return if input.buffered().is_empty() { Ok(false) } else { Err(cut_off()) };
-                }
-            }
-            _ => return Err(Error::failed("the trace is damaged: no packet starts here")),
-        }
-    };
-    if head.body_length() > MAX_BUFFERED - MAX_HEAD {
-        return Err(Error::failed("one packet is longer than the limit of 256 MiB"));
+fn read_whole_packets(input: &mut Input, block: &mut Block) -> Result<bool> {
+    let wanted_more = Cell::new(false);
+    let has_bytes = input.next_block(block, |bytes| {
+        let length = length_of_whole_packets(bytes)?;
+        wanted_more.set(length.is_none());
+        Ok(length)
+    })?;
+    match (has_bytes, wanted_more.get()) {
+        (true, false) => Ok(true),
+        (true, true) if is_whole_last_packet(block.bytes()?) => Ok(true),
+        (true, true) => Err(Error::new(ErrorKind::CutOff, "the trace is cut off in this packet")),
+        (false, true) => Ok(false),
+        (false, false) => Err(explain_missing_packet(input)?),
     }
-    let length = head.length + head.body_length();
-    if input.peek(length)?.len() < length { Err(cut_off()) } else { Ok(true) }
 }
 
-/// Makes `packets` what a `compressed_packets` field holds.
-pub fn inflate(deflated: &[u8], packets: &mut Vec<u8>) -> Result<()> {
+/// `None` if more bytes are needed to find one packet, and 0 if they would not help.
+///
+/// A file that lost power ends in zeros, which may start inside a packet. So a packet that ends in a zero is known to
+/// be whole only by the byte that follows it.
+fn length_of_whole_packets(bytes: &[u8]) -> Result<Option<usize>> {
+    let mut whole = 0;
+    while let Some((&PACKET_KEY, mut rest)) = bytes[whole..].split_first()
+        && let Some(length) = take_varint(&mut rest)
+        && length <= rest.len() as u64
+    {
+        let end = bytes.len() - rest.len() + length as usize;
+        if bytes[end - 1] == 0 && bytes.get(end).is_none_or(|&next| next == 0) {
+            return Ok((whole > 0 || end < bytes.len()).then_some(whole));
+        }
+        whole = end;
+    }
+    if whole > 0 || bytes.first().is_some_and(|&key| key != PACKET_KEY) {
+        return Ok(Some(whole));
+    }
+    match FieldHead::parse(bytes) {
+        Some(head) if head.body_length() > MAX_BUFFERED - MAX_HEAD => {
+            Err(Error::failed("one packet is longer than the limit of 256 MiB"))
+        }
+        None if bytes.len() >= MAX_HEAD => Ok(Some(0)),
+        _ => Ok(None),
+    }
+}
+
+/// Zeros that have replaced the end of a packet read as fields with the number 0, which no message has.
+fn is_whole_last_packet(mut bytes: &[u8]) -> bool {
+    let Some(mut fields) = take_field(&mut bytes).map(Field::bytes) else { return false };
+    std::iter::from_fn(|| take_field(&mut fields)).all(|field| field.number != 0) && fields.is_empty()
+}
+
+/// Tells a trace that ends in zeros from one that is damaged.
+fn explain_missing_packet(input: &mut Input) -> Result<Error> {
+    let packet = take_field(&mut input.buffered()).filter(|field| field.number == PACKET && field.body.is_some());
+    input.advance(packet.map_or(0, |packet| packet.whole.len()));
+    Ok(if skip_zeros_to_end(input)? {
+        Error::new(ErrorKind::CutOff, "the trace is cut off here, and ends in zero bytes")
+    } else {
+        Error::failed("the trace is damaged: no packet starts here")
+    })
+}
+
+/// Makes `packets` what a field of compressed packets holds.
+pub fn decompress(field: Field<'_>, packets: &mut Vec<u8>) -> Result<()> {
+    let limit = MAX_BUFFERED as u64 + 1;
     packets.clear();
-    let mut inflated = flate2::bufread::ZlibDecoder::new(deflated).take(MAX_BUFFERED as u64 + 1);
-    inflated.read_to_end(packets).map_err(|error| Error::io("the trace is damaged: cannot inflate packets", &error))?;
+    let result = if field.number == COMPRESSED_PACKETS {
+        flate2::bufread::ZlibDecoder::new(field.bytes()).take(limit).read_to_end(packets)
+    } else {
+        zstd::Decoder::with_buffer(field.bytes()).and_then(|decoder| decoder.take(limit).read_to_end(packets))
+    };
+    result.map_err(|error| Error::io("the trace is damaged: cannot unpack its compressed packets", &error))?;
     if packets.len() > MAX_BUFFERED {
         return Err(Error::failed("one run of compressed packets is longer than the limit of 256 MiB"));
     }
     Ok(())
+}
+
+/// One packet that holds `packets` in the field `number`, compressed as that field asks.
+pub fn compress(number: u32, packets: &[u8]) -> Result<Vec<u8>> {
+    const LEVEL: u8 = 3;
+    let compressed = if number == COMPRESSED_PACKETS {
+        let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(LEVEL.into()));
+        encoder.write_all(packets).and_then(|()| encoder.finish())
+    } else {
+        zstd::bulk::compress(packets, LEVEL.into())
+    };
+    let mut body = Vec::new();
+    put_bytes(number, &compressed.map_err(|error| Error::io("cannot compress", &error))?, &mut body);
+    let mut whole = Vec::new();
+    put_bytes(PACKET, &body, &mut whole);
+    Ok(whole)
 }

@@ -1,29 +1,33 @@
 //! One pass of `trace-strip` over protobuf.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
-use ahash::HashMap;
-
+use super::arguments;
 use super::decoder::Decoder;
+use super::descriptors::{LastDescriptors, TrackNeeds};
 use super::event::ProtoEvent;
 use super::numbers::packet::{
-    COMPRESSED_PACKETS, FTRACE_EVENTS, MEMORY_SNAPSHOT, SEQUENCE_ID, TRACK_DESCRIPTOR, TRACK_EVENT, WRITER,
+    FTRACE_EVENTS, MEMORY_SNAPSHOT, TRACK_DESCRIPTOR, TRACK_EVENT, WRITER,
 };
-use super::numbers::{PACKET, ftrace_bundle, track_event};
+use super::numbers::{PACKET, ftrace_bundle};
 use super::packet::Packet;
-use super::rewrite::{Change, Rewriter};
+use super::rewrite::{ArgumentChange, Change, Rewriter};
 use super::sink::Sink;
-use super::stream;
+use super::stream::{self, Lookahead};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, Output, Rereadable, Result};
 use crate::profile::Nanos;
-use crate::proto::wire::{each_field, fields_of, put_bytes, take_field};
+use crate::proto::wire::{each_field, fields_of, put_bytes};
 use crate::trace::budget::{Priority, SizeTable};
-use crate::trace::event::fingerprint;
-use crate::trace::judge::{Judge, keeps_arguments};
+use crate::trace::judge::Judge;
 use crate::trace::options::{KeepDumps, Outcome, Strip};
 use crate::trace::prescan::Prescan;
+
+/// What a size limit drops: the events up to a priority, and the descriptors that only those need.
+pub struct Cut {
+    priority: Priority,
+    tracks: TrackNeeds,
+}
 
 /// The greatest priority that must go for the rest to fit in `most` bytes, with no packets compressed.
 ///
@@ -34,10 +38,11 @@ pub fn find_cut(
     prescan: &Prescan<'_>,
     most: u64,
     log: &mut Log,
-) -> Result<Option<Priority>> {
+) -> Result<Option<Cut>> {
+    let mut tracks = TrackNeeds::default();
     let mut try_out = |cut, sizes: Option<&mut SizeTable>| {
         let nowhere = &mut Output::to_writer("nowhere", std::io::sink());
-        let pass = Pass { sizes, ..Pass::new(strip, Some(prescan), cut, nowhere) };
+        let pass = Pass { sizes, ..Pass::new(strip, Some(prescan), cut, &mut tracks, nowhere) };
         Ok::<_, Error>(pass.run(&mut trace.open()?, log)?.stats.written.bytes)
     };
     let mut sizes = SizeTable::default();
@@ -59,19 +64,24 @@ pub fn find_cut(
         cut = sizes.cut(room)?.or(cut);
         size = try_out(cut, None)?;
     }
-    Ok(cut)
+    Ok(cut.map(|priority| Cut { priority, tracks }))
 }
 
 pub fn write(
     strip: &Strip,
     input: &mut Input,
     prescan: Option<&Prescan<'_>>,
-    cut: Option<Priority>,
+    cut: Option<Cut>,
     output: &mut Output,
     log: &mut Log,
 ) -> Result<Outcome> {
-    Pass::new(strip, prescan, cut, output).run(input, log)
+    let (cut, mut tracks) = cut.map_or_else(Default::default, |cut| (Some(cut.priority), cut.tracks));
+    Pass::new(strip, prescan, cut, &mut tracks, output).run(input, log)
 }
+
+/// The switches next to the window, which say who runs at its edges. The key is the machine and CPU, and whether the
+/// switch comes after the window. The value is its time and its packet.
+type EdgeSwitches = BTreeMap<((u32, u64), bool), (i64, Vec<u8>)>;
 
 struct Pass<'a> {
     strip: &'a Strip,
@@ -86,10 +96,9 @@ struct Pass<'a> {
     inner: Option<Vec<u8>>,
     /// The current packet's fields that go.
     dropped: Vec<*const u8>,
-    /// The switches next to the window, which say who runs at its edges: by CPU, and whether they come after it.
-    edges: BTreeMap<(u64, bool), (i64, Vec<u8>)>,
-    /// By track: what stands for the descriptor that was last written.
-    described: HashMap<u64, u64>,
+    edges: EdgeSwitches,
+    tracks: &'a mut TrackNeeds,
+    descriptors: LastDescriptors,
     over_budget: u64,
     lost_args: bool,
 }
@@ -99,6 +108,7 @@ impl<'a> Pass<'a> {
         strip: &'a Strip,
         prescan: Option<&'a Prescan<'a>>,
         cut: Option<Priority>,
+        tracks: &'a mut TrackNeeds,
         output: &'a mut Output,
     ) -> Pass<'a> {
         let mut decoder = Decoder::default();
@@ -114,28 +124,33 @@ impl<'a> Pass<'a> {
             inner: None,
             dropped: Vec::new(),
             edges: BTreeMap::new(),
-            described: HashMap::default(),
+            tracks,
+ descriptors: LastDescriptors::default(),
             over_budget: 0,
             lost_args: false,
         }
     }
 
     fn run(mut self, input: &mut Input, log: &mut Log) -> Result<Outcome> {
-        let mut inflated = Vec::new();
-        stream::each_packet(input, self.strip.salvage, log, |field| {
+        let mut unpacked = Vec::new();
+        stream::each_packet(input, self.strip.salvage, log, |field, lookahead| {
             let packet = Packet::parse(field)?;
-            match packet.data.number {
-                COMPRESSED_PACKETS => self.compressed(&packet, &mut inflated),
-                _ => self.packet(&packet),
+            if packet.is_compressed() {
+                self.compressed(&packet, lookahead, &mut unpacked)
+            } else {
+                self.packet(&packet, lookahead)
             }
         })?;
+        if let Some(sizes) = &mut self.sizes {
+            self.tracks.finish(&self.decoder.machines, sizes)?;
+        }
         self.decoder.note_losses(log);
         for (_, packet) in self.edges.values() {
             self.sink.write(packet)?;
             self.judge.stats.written.events += 1;
         }
         let most = if let KeepDumps::Last(most) = self.strip.keep_dumps { most } else { usize::MAX };
-        self.sink.finish(most, |dump| {
+        self.judge.stats.dropped_dumps = self.sink.finish(most, |dump| {
             if let Some(sizes) = &mut self.sizes {
                 sizes.add(dump.priority, dump.saving())?;
             }
@@ -147,24 +162,15 @@ impl<'a> Pass<'a> {
         Ok(Outcome { stats: self.judge.stats, lost_args: self.lost_args, cut: self.cut, over_budget: self.over_budget })
     }
 
-    fn compressed(&mut self, packet: &Packet<'_>, inflated: &mut Vec<u8>) -> Result<()> {
-        stream::inflate(packet.data.bytes(), inflated)?;
+    fn compressed(&mut self, packet: &Packet<'_>, lookahead: &mut Lookahead<'_, '_>, unpacked: &mut Vec<u8>) -> Result<()> {
+        stream::decompress(packet.data, unpacked)?;
         // A size limit counts what a viewer has to unpack.
         self.inner = (self.sizes.is_none() && self.cut.is_none()).then(Vec::new);
-        each_field(inflated, |inner| self.packet(&Packet::parse_inner(inner)?))?;
+        each_field(unpacked, |inner| self.packet(&Packet::parse_inner(inner)?, lookahead))?;
         match self.inner.take() {
-            Some(kept) if kept == *inflated => self.sink.write(packet.whole),
+            Some(kept) if kept == *unpacked => self.sink.write(packet.whole),
             Some(kept) if !kept.is_empty() => {
-                let mut deflater = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(3));
-                let deflated = deflater.write_all(&kept).and_then(|()| deflater.finish());
-                let mut body = Vec::new();
-                put_bytes(
-                    COMPRESSED_PACKETS,
-                    &deflated.map_err(|error| Error::io("cannot compress", &error))?,
-                    &mut body,
-                );
-                let mut whole = Vec::new();
-                put_bytes(PACKET, &body, &mut whole);
+                let whole = stream::compress(packet.data.number, &kept)?;
                 self.sink.write(if self.strip.max_size.is_some() && whole.len() > kept.len() { &kept } else { &whole })
             }
             _ => Ok(()),
@@ -172,15 +178,16 @@ impl<'a> Pass<'a> {
     }
 
     #[inline]
-    fn packet(&mut self, packet: &Packet<'_>) -> Result<()> {
+    fn packet(&mut self, packet: &Packet<'_>, lookahead: &mut Lookahead<'_, '_>) -> Result<()> {
         let Pass { strip, judge, cut, sizes, decoder, sink, dropped, edges, over_budget, .. } = self;
         let kind = packet.data.number;
         dropped.clear();
         let mut kept = 0;
         let mut drops_arguments = false;
+        let mut kept_priority = None;
         let mut dump = None;
-        decoder.decode(packet, &mut |event: &ProtoEvent<'_>| {
-            let mut fate = judge.fate(event)?;
+        decoder.decode(packet, lookahead, &mut |event: &ProtoEvent<'_>| {
+            let fate = judge.fate(event)?;
             if event.part.is_empty() {
                 judge.stats.written.events += 1;
                 return Ok(());
@@ -197,32 +204,39 @@ impl<'a> Pass<'a> {
             {
                 keep_if_nearest(event, packet, start, edges)?;
             }
-            *over_budget += u64::from(fate.take_if(|priority| cut.is_some_and(|cut| *priority <= cut)).is_some());
-            let Some(priority) = fate else {
+            let Some(priority) = fate.filter(|&priority| cut.is_none_or(|cut| priority > cut)) else {
+                *over_budget += u64::from(fate.is_some());
                 dropped.push(event.part.as_ptr());
                 return Ok(());
             };
+            kept_priority = Some(priority);
             kept += 1;
-            drops_arguments = strip.drop_args && kind == TRACK_EVENT && !keeps_arguments(event.phase);
+            drops_arguments = strip.drop_args && kind == TRACK_EVENT && !arguments::are_essential(event);
             if let Some(sizes) = sizes.as_mut().filter(|_| priority != Priority::HIGHEST) {
                 let goes_whole = kind != FTRACE_EVENTS && !packet.carries_state();
-                let arguments = if drops_arguments { size_of_arguments(packet)? } else { 0 };
+                let arguments = if drops_arguments { arguments::size_in_event(packet)? } else { 0 };
                 sizes.add(priority, (if goes_whole { packet.whole } else { event.part }.len() - arguments) as u64)?;
             }
             Ok(())
         })?;
         judge.stats.written.events += kept;
-        if kind == TRACK_DESCRIPTOR && cut.is_some() && is_repeated(packet.data.bytes(), &mut self.described)? {
-            dropped.push(packet.data.whole.as_ptr());
+        if strip.max_size.is_some() {
+            self.budget_tracks(packet, kept_priority)?;
         }
+        let Pass { strip, decoder, sink, dropped, .. } = self;
         let change = match (dropped.is_empty(), kept) {
             (false, 0) => Change::Drop,
             (false, _) => Change::DropParts(dropped),
-            (true, _) if drops_arguments && size_of_arguments(packet)? > 0 => Change::DropArguments,
             (true, _) => Change::None,
         };
-        self.lost_args |= matches!(change, Change::DropArguments);
-        let bytes = self.rewriter.rewrite(packet, &decoder.lists, change)?;
+        let mut arguments = ArgumentChange::default();
+        if strip.drop_args {
+            arguments.drops_from_event = drops_arguments && arguments::size_in_event(packet)? > 0;
+            arguments.drops_interned = arguments::are_interned_by(packet)?;
+            arguments.spells_out = (kind == TRACK_EVENT && kept > 0 && !drops_arguments).then(|| &decoder.state().texts);
+            self.lost_args |= arguments.drops_from_event || arguments.drops_interned;
+        }
+        let bytes = self.rewriter.rewrite(packet, &decoder.lists, change, arguments)?;
         match (dump, &mut self.inner) {
             (Some((id, priority)), inner) => {
                 sink.write(&inner.take().unwrap_or_default())?;
@@ -236,22 +250,29 @@ impl<'a> Pass<'a> {
             (None, None) => sink.write(bytes),
         }
     }
-}
 
-/// A writer describes its tracks again each time that it clears its state. Only a counter's has to be there again.
-fn is_repeated(descriptor: &[u8], described: &mut HashMap<u64, u64>) -> Result<bool> {
-    let [uuid, counter] = fields_of(descriptor, [1, 8])?;
-    let own = fingerprint(descriptor);
-    Ok(counter.is_none() && described.insert(uuid.unwrap_or_default().value, own) == Some(own))
-}
-
-fn size_of_arguments(packet: &Packet<'_>) -> Result<usize> {
-    let mut size = 0;
-    each_field(packet.data.bytes(), |field| {
-        size += if field.number == track_event::DEBUG_ANNOTATIONS { field.whole.len() } else { 0 };
+    /// In the first pass of a size limit, finds how much each track is needed. In later ones, drops the descriptors that
+    /// are not. `priority` is that of the packet's event, if it stays.
+    fn budget_tracks(&mut self, packet: &Packet<'_>, priority: Option<Priority>) -> Result<()> {
+        let is_first_pass = self.sizes.is_some();
+        if packet.data.number == TRACK_DESCRIPTOR {
+            let descriptor = self.descriptors.add(packet)?;
+            if is_first_pass && !descriptor.is_repeated {
+                let part = if packet.carries_state() { packet.data.whole } else { packet.whole };
+                self.tracks.add_descriptor(&descriptor, part.len())?;
+            }
+            if self.cut.is_some_and(|cut| descriptor.is_repeated || self.tracks.priority_of(descriptor.track) <= cut) {
+                self.dropped.push(packet.data.whole.as_ptr());
+            }
+        } else if let Some(priority) = priority.filter(|_| is_first_pass && packet.data.number == TRACK_EVENT) {
+            let lists = &self.decoder.lists;
+            let counters = [&lists.counter_tracks, &lists.double_counter_tracks, &self.decoder.state().default_double_counters];
+            for &uuid in counters.into_iter().flatten().chain([&lists.track]) {
+                self.tracks.add_use(packet.machine(), uuid, priority)?;
+            }
+        }
         Ok(())
-    })?;
-    Ok(size)
+    }
 }
 
 /// A packet that has the fields of `message` that `is_kept`, and then `more`.
@@ -276,19 +297,20 @@ fn keep_if_nearest(
     event: &ProtoEvent<'_>,
     packet: &Packet<'_>,
     window_start: Nanos,
-    edges: &mut BTreeMap<(u64, bool), (i64, Vec<u8>)>,
+    edges: &mut EdgeSwitches,
 ) -> Result<()> {
-    let mut fields = packet.data.bytes();
-    let cpu = std::iter::from_fn(|| take_field(&mut fields)).find(|field| field.number == ftrace_bundle::CPU);
-    let cpu = cpu.unwrap_or_default();
+    use ftrace_bundle::*;
+    let bundle_fields = fields_of(packet.data.bytes(), [CPU, FTRACE_CLOCK, FTRACE_TIMESTAMP, BOOT_TIMESTAMP])?;
+    let [cpu, clock, own_time, boot_time] = bundle_fields.map(Option::unwrap_or_default);
+    let place = (packet.machine(), cpu.value);
     let time = event.time.unwrap_or(0);
     let is_after = Nanos::new(time.into()) >= window_start;
     let is_nearer = |&(known, _): &(i64, Vec<u8>)| if is_after { time < known } else { time >= known };
-    if edges.get(&(cpu.value, is_after)).is_none_or(is_nearer) {
+    if edges.get(&(place, is_after)).is_none_or(is_nearer) {
         let mut bundle = Vec::new();
-        put_bytes(FTRACE_EVENTS, &[cpu.whole, event.part].concat(), &mut bundle);
-        let is_writers = |number| WRITER.contains(&number) || number == SEQUENCE_ID;
-        edges.insert((cpu.value, is_after), (time, packet_from(packet.body, is_writers, &bundle)?));
+        put_bytes(FTRACE_EVENTS, &[cpu.whole, event.part, clock.whole, own_time.whole, boot_time.whole].concat(), &mut bundle);
+        let is_writers = |number| WRITER.contains(&number);
+        edges.insert((place, is_after), (time, packet_from(packet.body, is_writers, &bundle)?));
     }
     Ok(())
 }

@@ -2,10 +2,13 @@
 
 use ahash::HashMap;
 
-use super::clocks::SequenceClock;
+use super::clocks::{ClockIndex, MONOTONIC};
+use super::machine::{Machine, Machines};
+use super::stream::Lookahead;
+use super::numbers::{interned_data, legacy_event, packet};
 use super::event::{Arguments, Interned, InternedTexts, ProtoEvent};
 use super::numbers::track_event::*;
-use super::tracks::{Tracks, track_of_thread};
+use super::tracks::Tracks;
 use crate::io::Result;
 use crate::io::limits::NAMES;
 use crate::proto::wire::{Field, each_field, fields_of, next_field};
@@ -27,9 +30,9 @@ pub struct SequenceState {
     pub default_clock: Option<u32>,
     pub default_track: Option<u64>,
     pub default_counters: Vec<u64>,
-    /// Older writers describe their thread, and count from its times.
-    pub pid: Option<i64>,
-    pub tid: Option<i64>,
+    pub default_double_counters: Vec<u64>,
+    /// The pid and tid of the events that name no track. Older writers also count from that thread's times.
+    pub thread: Option<(i64, i64)>,
     pub micros: i64,
     pub thread_micros: i64,
     /// By counter.
@@ -41,21 +44,32 @@ pub struct Sequence {
     /// It has been cleared, and no packet has been lost since.
     pub is_valid: bool,
     pub state: SequenceState,
-    pub clocks: Vec<SequenceClock>,
+    /// Its machine's place among all.
+    pub machine: usize,
+    /// The clock of its last timestamp, with its id.
+    pub last_clock: Option<(u32, ClockIndex)>,
+}
+
+impl Sequence {
+    pub fn on_machine(machine: usize) -> Sequence {
+        Sequence { machine, ..Sequence::default() }
+    }
 }
 
 impl SequenceState {
     /// Takes an `InternedData`.
     pub fn intern(&mut self, data: &[u8]) -> Result<()> {
+        use interned_data::*;
         each_field(data, |entry| {
             let table = match entry.number {
-                1 => &mut self.texts.categories,
-                2 => &mut self.texts.names,
-                3 => &mut self.texts.argument_names,
-                29 => &mut self.texts.argument_values,
+                EVENT_CATEGORIES => &mut self.texts.categories,
+                EVENT_NAMES => &mut self.texts.names,
+                ANNOTATION_NAMES => &mut self.texts.argument_names,
+                ANNOTATION_STRINGS => &mut self.texts.argument_values,
+                KERNEL_SYMBOLS => &mut self.texts.kernel_symbols,
                 _ => return Ok(()),
             };
-            let [id, text] = fields_of(entry.bytes(), [1, 2])?.map(Option::unwrap_or_default);
+            let [id, text] = fields_of(entry.bytes(), [ENTRY_IID, ENTRY_TEXT])?.map(Option::unwrap_or_default);
             NAMES.room_in(table)?.insert(id.value, text.bytes().into());
             Ok(())
         })
@@ -63,14 +77,16 @@ impl SequenceState {
 
     /// Takes a `TracePacketDefaults`.
     pub fn set_defaults(&mut self, defaults: &[u8]) -> Result<()> {
-        let [clock, of_events] = fields_of(defaults, [58, 11])?;
+        let [clock, of_events] = fields_of(defaults, [packet::CLOCK_ID, packet::TRACK_EVENT])?;
         self.default_clock = clock.map(|clock| clock.value as u32);
         self.default_track = None;
         self.default_counters.clear();
+        self.default_double_counters.clear();
         each_field(of_events.unwrap_or_default().bytes(), |field| {
             match field.number {
                 TRACK_UUID => self.default_track = Some(field.value),
                 EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut self.default_counters)?,
+                EXTRA_DOUBLE_COUNTER_TRACK_UUIDS => field.add_values_to(&mut self.default_double_counters)?,
                 _ => {}
             }
             Ok(())
@@ -85,7 +101,8 @@ pub struct Lists {
     category: Vec<u8>,
     pub counter_values: Vec<u64>,
     pub counter_tracks: Vec<u64>,
-    /// The track of its `counter_value`.
+    pub double_counter_tracks: Vec<u64>,
+    /// Its own track, or 0.
     pub track: u64,
     /// The packet's differences, which are lost if it is dropped.
     pub deltas: Vec<(Series, u64)>,
@@ -100,13 +117,16 @@ fn text(table: &Interned, id: u64) -> &[u8] {
 pub fn decode<'a>(
     field: Field<'a>,
     time: Option<i64>,
-    state: &'a mut SequenceState,
-    tracks: &'a Tracks,
+    sequence: &'a mut Sequence,
+    machines: &'a mut Machines,
+    lookahead: &mut Lookahead<'_, '_>,
     lists: &'a mut Lists,
     visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut event = ProtoEvent { time, part: field.whole, ..ProtoEvent::NONE };
+    let state = &mut sequence.state;
     let mut name_id = None;
+    let mut legacy_time = None;
     let mut uuid = state.default_track;
     let mut legacy = None;
     let mut counter_value = None;
@@ -114,6 +134,7 @@ pub fn decode<'a>(
     lists.category.clear();
     lists.counter_values.clear();
     lists.counter_tracks.clear();
+    lists.double_counter_tracks.clear();
     let mut rest = field.bytes();
     while let Some(field) = next_field(&mut rest)? {
         let micros = field.value as i64;
@@ -129,13 +150,14 @@ pub fn decode<'a>(
             TRACK_UUID => uuid = Some(field.value),
             EXTRA_COUNTER_VALUES => field.add_values_to(&mut lists.counter_values)?,
             EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.counter_tracks)?,
+            EXTRA_DOUBLE_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.double_counter_tracks)?,
             COUNTER_VALUE => counter_value = Some(field.value),
             LEGACY_EVENT => legacy = field.body,
-            TIMESTAMP_ABSOLUTE_US => event.time = Some(micros.wrapping_mul(1000)),
+            TIMESTAMP_ABSOLUTE_US => legacy_time = Some(micros.wrapping_mul(1000)),
             THREAD_TIME_ABSOLUTE_US => event.thread_time = Some(micros.wrapping_mul(1000)),
             TIMESTAMP_DELTA_US => {
                 state.micros = state.micros.wrapping_add(micros);
-                event.time = Some(state.micros.wrapping_mul(1000));
+                legacy_time = Some(state.micros.wrapping_mul(1000));
             }
             THREAD_TIME_DELTA_US => {
                 state.thread_micros = state.thread_micros.wrapping_add(micros);
@@ -152,8 +174,14 @@ pub fn decode<'a>(
         lists.counter_tracks.extend(&state.default_counters);
     }
     lists.track = uuid.unwrap_or(0);
-    let mut count = |counter: u64, value: u64| {
-        let Some(track) = tracks.by_uuid.get(&counter) else { return };
+    let own_counter = counter_value.map(|value| (lists.track, value));
+    for (counter, value) in lists.counter_tracks.iter().copied().zip(lists.counter_values.iter().copied()).chain(own_counter) {
+        let mut track = machines[sequence.machine].tracks.by_uuid.get(&counter);
+        if track.is_none() {
+            Machine::resolve_track(machines, sequence.machine, counter, lookahead)?;
+            track = machines[sequence.machine].tracks.by_uuid.get(&counter);
+        }
+        let Some(track) = track else { continue };
         if track.is_incremental {
             lists.deltas.push((Series::Counter(counter), value));
         }
@@ -162,40 +190,66 @@ pub fn decode<'a>(
             *latest = (value as i64).wrapping_mul(unit).wrapping_add(if track.is_incremental { *latest } else { 0 });
             event.thread_time = Some(*latest);
         }
-    };
-    for (&counter, &value) in lists.counter_tracks.iter().zip(&lists.counter_values) {
-        count(counter, value);
-    }
-    if let Some(value) = counter_value {
-        count(lists.track, value);
     }
 
-    let track = uuid.and_then(|uuid| tracks.by_uuid.get(&uuid));
-    event.pid = track.map_or(state.pid, |track| track.pid);
-    event.tid = track.map_or(state.tid, |track| track.tid);
-    event.track = uuid.unwrap_or_else(|| track_of_thread(state.tid));
-    event.track_name = track.map_or(&[], |track| &track.name);
+    if let Some(time) = legacy_time {
+        let clocks = &mut machines[sequence.machine].clocks;
+        let clock = clocks.index_of(0, MONOTONIC)?;
+        event.time = Some(clocks.convert(clock, time));
+    }
     event.arguments = Arguments::Annotations(field.bytes(), &state.texts);
     for &id in &lists.category_ids {
         lists.category.extend_from_slice(text(&state.texts.categories, id));
         lists.category.push(b',');
     }
     event.category = lists.category.split_last().map_or(&[], |(_, joined)| joined);
-    if let Some(legacy) = legacy {
-        name_id = name_id.or(add_legacy(legacy, &mut event)?);
+
+    // The uuid 0 stands for no track, and overrides the sequence's default.
+    let uuid = lists.track;
+    let mut machine = &machines[sequence.machine];
+    let mut track = machine.tracks.by_uuid.get(&uuid).filter(|_| uuid != 0);
+    if legacy.is_some() || track.is_none_or(|track| track.key.is_none()) {
+        if uuid != 0 && track.is_none_or(|track| track.key.is_none()) {
+            Machine::resolve_track(machines, sequence.machine, uuid, lookahead)?;
+        }
+        let tracks = &mut machines[sequence.machine].tracks;
+        place_on_track(&mut event, uuid, state.thread, tracks)?;
+        if let Some(legacy) = legacy {
+            name_id = name_id.or(add_legacy(legacy, &mut event, tracks)?);
+        }
+        machine = &machines[sequence.machine];
+        track = machine.tracks.by_uuid.get(&uuid).filter(|_| uuid != 0);
+    } else if let Some(track) = track {
+        (event.pid, event.tid, event.track) = (track.pid, track.tid, track.key.unwrap_or_default());
     }
+    let track_name = track.map_or(&[][..], |track| &track.name);
+    let mut event = ProtoEvent { machine: machine.tracks.machine, track_name, ..event };
     match name_id {
         Some(id) => event.name = text(&state.texts.names, id),
         None if event.phase == b'C' && event.name.is_empty() => event.name = event.track_name,
         None => {}
     }
+    event.name = machine.real_name(event.name);
     visit(&event)
 }
 
+/// Gives an event the track `uuid`, which may be 0 or have no descriptor. `thread` is its sequence's.
+fn place_on_track(event: &mut ProtoEvent<'_>, uuid: u64, thread: Option<(i64, i64)>, tracks: &mut Tracks) -> Result<()> {
+    if let Some(track) = tracks.by_uuid.get(&uuid).filter(|_| uuid != 0) {
+        (event.pid, event.tid, event.track) = (track.pid, track.tid, track.key.unwrap_or_default());
+        return Ok(());
+    }
+    (event.pid, event.tid) = thread.unzip();
+    event.track = if uuid == 0 { tracks.key_of_thread(event.pid, event.tid)? } else { tracks.key_of_uuid(uuid) };
+    Ok(())
+}
+
 /// Adds what a `LegacyEvent` says, and gives its name's id if it has one.
-fn add_legacy(legacy: &[u8], event: &mut ProtoEvent<'_>) -> Result<Option<u64>> {
+fn add_legacy(legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &mut Tracks) -> Result<Option<u64>> {
+    use legacy_event::{NAME_IID, *};
+    event.is_legacy = true;
     let [name, phase, duration, thread_duration, unscoped, local, global, scope, pid, tid] =
-        fields_of(legacy, [1, 2, 3, 4, 6, 10, 11, 7, 18, 19])?;
+        fields_of(legacy, [NAME_IID, PHASE, DURATION_US, THREAD_DURATION_US, UNSCOPED_ID, LOCAL_ID, GLOBAL_ID, ID_SCOPE, PID_OVERRIDE, TID_OVERRIDE])?;
     let nanos = |field: Field<'_>| (field.value as i64).wrapping_mul(1000);
     if let Some(phase) = phase.filter(|_| event.phase == 0) {
         event.phase = phase.value as u8;
@@ -207,13 +261,13 @@ fn add_legacy(legacy: &[u8], event: &mut ProtoEvent<'_>) -> Result<Option<u64>> 
     event.pid = pid.map(|pid| pid.value as i64).or(event.pid);
     if let Some(tid) = tid {
         event.tid = Some(tid.value as i64);
-        event.track = track_of_thread(event.tid);
+        event.track = tracks.key_of_thread(event.pid, event.tid)?;
     }
     event.id = unscoped.or(local).or(global).unwrap_or_default().value;
     if matches!(event.phase, b'b' | b'e' | b'S' | b'F') {
         let process = event.pid.filter(|_| local.is_some());
         let is_older = event.phase.is_ascii_uppercase();
-        event.track = fingerprint((is_older, process, event.category, scope.map(Field::bytes), event.id));
+        event.track = fingerprint((is_older, tracks.machine, process, event.category, scope.map(Field::bytes), event.id));
     }
     Ok(name.map(|name| name.value))
 }

@@ -1,21 +1,30 @@
-//! What descriptors and process trees say of tracks, threads and processes.
+//! What descriptors and process trees say of one machine's tracks, threads and processes.
 
 use ahash::HashMap;
 
 use super::event::{Arguments, ProtoEvent};
+use super::numbers::{counter_descriptor, process_descriptor, process_tree, thread_descriptor, track_descriptor};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::proto::wire::{Field, each_field, fields_of, take_field};
 use crate::trace::event::fingerprint;
 
-const COUNTER_THREAD_TIME: u64 = 1;
+/// How far up its parents a track's owner is looked for. It ends the search in a cycle too.
+const MAX_ANCESTORS: usize = 64;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Track {
-    /// Its own, or those of the track that it is under.
+    pub parent: Option<u64>,
+    /// Its own, or once it is resolved those of the track that it is under.
     pub pid: Option<i64>,
     pub tid: Option<i64>,
     pub name: Box<[u8]>,
+    /// It is a thread's or a process's own.
+    pub is_owner: bool,
+    /// Its slices nest with those that the kernel has recorded for its thread.
+    shares_thread: bool,
+    /// What its slices nest by. It is set when the track is resolved, which is at its first event.
+    pub key: Option<u64>,
     pub is_incremental: bool,
     /// For a counter of a thread's CPU time: the nanoseconds in one of its units.
     pub thread_time_unit: Option<i64>,
@@ -23,80 +32,178 @@ pub struct Track {
 
 #[derive(Default)]
 pub struct Tracks {
+    pub machine: u32,
     pub by_uuid: HashMap<u64, Track>,
     /// By thread.
     pub pids: HashMap<i64, i64>,
-}
-
-/// The track of a thread's events that name none.
-pub fn track_of_thread(tid: Option<i64>) -> u64 {
-    fingerprint(tid)
+    /// By tid: the first process whose track events have used it.
+    first_users: HashMap<i64, i64>,
 }
 
 fn id(field: Option<Field<'_>>) -> Option<i64> {
     field.map(|field| field.value as i64)
 }
 
-/// The metadata event that JSON has for the name of a thread or of a process.
-fn name_event<'a>(pid: Option<i64>, tid: Option<i64>, name: Option<Field<'a>>) -> Option<ProtoEvent<'a>> {
-    let kind: &[u8] = if tid.is_some() { b"thread_name" } else { b"process_name" };
-    let arguments = Arguments::Name(name?.bytes());
-    Some(ProtoEvent { phase: b'M', name: kind, pid, tid, arguments, ..ProtoEvent::NONE })
-}
-
 impl Tracks {
-    /// Takes a `TrackDescriptor`.
-    pub fn describe<'a>(&mut self, descriptor: &'a [u8]) -> Result<Option<ProtoEvent<'a>>> {
-        let [uuid, parent, name, static_name, atrace_name, process, thread, counter] =
-            fields_of(descriptor, [1, 5, 2, 10, 13, 3, 4, 8])?;
-        let mut track = parent.and_then(|parent| self.by_uuid.get(&parent.value)).cloned().unwrap_or_default();
-        let mut named = None;
-        if let Some(thread) = thread {
-            let [pid, tid, name] = fields_of(thread.bytes(), [1, 2, 5])?;
-            track.pid = id(pid);
-            track.tid = id(tid);
-            named = name_event(track.pid, track.tid, name);
-        } else if let Some(process) = process {
-            let [pid, name] = fields_of(process.bytes(), [1, 6])?;
-            track.pid = id(pid);
-            track.name = name.unwrap_or_default().bytes().into();
-            named = name_event(track.pid, None, name);
+    pub fn of_machine(machine: u32) -> Tracks {
+        Tracks { machine, ..Tracks::default() }
+    }
+
+    /// An event of this machine, of which nothing else is known yet.
+    pub fn new_event(&self) -> ProtoEvent<'static> {
+        ProtoEvent { machine: self.machine, ..ProtoEvent::NONE }
+    }
+
+    /// The key of a thread's track. The kernel's events give only the tid.
+    pub fn key_of_tid(&self, tid: Option<i64>) -> u64 {
+        fingerprint((self.machine, tid))
+    }
+
+    /// The key of the track of a thread that track events name. Sandboxed processes may each use the same tid.
+    pub fn key_of_thread(&mut self, pid: Option<i64>, tid: Option<i64>) -> Result<u64> {
+        if let Some((pid, tid)) = pid.zip(tid)
+            && *TABLE_ENTRIES.room_in(&mut self.first_users)?.entry(tid).or_insert(pid) != pid
+        {
+            return Ok(fingerprint((self.machine, pid, tid)));
         }
-        if let Some(name) = name.or(static_name).or(atrace_name) {
-            track.name = name.bytes().into();
+        Ok(self.key_of_tid(tid))
+    }
+
+    pub fn key_of_uuid(&self, uuid: u64) -> u64 {
+        fingerprint((uuid, self.machine, "uuid"))
+    }
+
+    /// A track and its ancestors, up to the first that is a thread or a process. `None` is one with no descriptor.
+    fn lineage(&self, uuid: u64) -> impl Iterator<Item = Option<&Track>> {
+        let parent_of = |track: &Option<&Track>| {
+            let parent = track.filter(|track| !track.is_owner)?.parent?;
+            Some(self.by_uuid.get(&parent))
+        };
+        std::iter::successors(Some(self.by_uuid.get(&uuid)), parent_of).take(MAX_ANCESTORS)
+    }
+
+    /// Whether a track and its ancestors all have their descriptors.
+    pub fn is_described(&self, uuid: u64) -> bool {
+        self.lineage(uuid).all(|track| track.is_some())
+    }
+
+    /// Gives a track its key, and what it inherits from its ancestors.
+    pub fn resolve(&mut self, uuid: u64) -> Result<()> {
+        let ancestors = || self.lineage(uuid).flatten();
+        let Some(&Track { pid, tid, .. }) = ancestors().last() else { return Ok(()) };
+        let name = ancestors().map(|track| &track.name).find(|name| !name.is_empty()).cloned().unwrap_or_default();
+        let key = if self.by_uuid[&uuid].shares_thread { self.key_of_thread(pid, tid)? } else { self.key_of_uuid(uuid) };
+        let track = self.by_uuid.entry(uuid).or_default();
+        (track.pid, track.tid, track.name, track.key) = (pid, tid, name, Some(key));
+        Ok(())
+    }
+
+    /// Takes a `TrackDescriptor` that is read ahead of its turn, if it is its track's first.
+    pub fn describe_if_new(&mut self, descriptor: &[u8]) -> Result<()> {
+        let [uuid] = fields_of(descriptor, [track_descriptor::UUID])?;
+        if !self.by_uuid.contains_key(&uuid.unwrap_or_default().value) {
+            self.describe(descriptor)?;
         }
-        let counter = fields_of(counter.unwrap_or_default().bytes(), [1, 4, 5])?;
-        let [kind, unit, is_incremental] = counter.map(|field| field.map_or(0, |field| field.value));
-        track.is_incremental = is_incremental != 0;
-        track.thread_time_unit = (kind == COUNTER_THREAD_TIME).then_some((unit as i64).max(1));
-        TABLE_ENTRIES.room_in(&mut self.by_uuid)?.insert(uuid.unwrap_or_default().value, track);
-        Ok(named)
+        Ok(())
+    }
+
+    /// Takes a `TrackDescriptor`, which adds to what is known of its track.
+    pub fn describe<'a>(&mut self, descriptor: &'a [u8]) -> Result<Description<'a>> {
+        use track_descriptor::*;
+        let [uuid, parent, name, static_name, atrace_name, process, thread, counter, stays_apart] = fields_of(
+            descriptor,
+            [UUID, PARENT_UUID, NAME, STATIC_NAME, ATRACE_NAME, PROCESS, THREAD, COUNTER, DISALLOW_MERGING],
+        )?;
+        let owner = match (thread, process) {
+            (Some(thread), _) => Description::of_thread(thread.bytes())?,
+            (_, Some(process)) => Description::of_process(process.bytes())?,
+            _ => Description::default(),
+        };
+        let track = TABLE_ENTRIES.room_in(&mut self.by_uuid)?.entry(uuid.unwrap_or_default().value).or_default();
+        track.parent = parent.map(|parent| parent.value).filter(|&parent| parent != 0).or(track.parent);
+        if thread.or(process).is_some() {
+            track.is_owner = true;
+            track.pid = owner.pid.or(track.pid);
+            track.tid = owner.tid.or(track.tid);
+            track.shares_thread = track.tid.is_some() && stays_apart.is_none_or(|flag| flag.value == 0);
+        }
+        let process_name = owner.name.filter(|_| thread.is_none());
+        if let Some(name) = name.or(static_name).or(atrace_name).map(Field::bytes).or(process_name)
+            && !name.is_empty()
+            && *track.name != *name
+        {
+            track.name = name.into();
+        }
+        if let Some(counter) = counter {
+            use counter_descriptor::*;
+            let values = fields_of(counter.bytes(), [TYPE, UNIT_MULTIPLIER, IS_INCREMENTAL])?;
+            let [kind, unit, is_incremental] = values.map(|field| field.map_or(0, |field| field.value));
+            track.is_incremental = is_incremental != 0;
+            track.thread_time_unit = (kind == TYPE_THREAD_TIME).then_some((unit as i64).max(1));
+        }
+        Ok(owner)
     }
 
     /// Takes a `ProcessTree`.
     pub fn add_tree(&mut self, tree: &[u8], visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
+        use process_tree::*;
         each_field(tree, |entry| {
-            let named = match entry.number {
-                1 => {
-                    let [pid] = fields_of(entry.bytes(), [1])?;
+            let description = match entry.number {
+                PROCESS => {
+                    let [pid] = fields_of(entry.bytes(), [PROCESS_PID])?;
                     let mut fields = entry.bytes();
-                    let program = std::iter::from_fn(|| take_field(&mut fields)).find(|field| field.number == 3);
-                    name_event(id(pid), None, program)
+                    let program = std::iter::from_fn(|| take_field(&mut fields)).find(|field| field.number == CMDLINE);
+                    Description { pid: id(pid), name: program.map(Field::bytes), ..Description::default() }
                 }
-                2 => {
-                    let [tid, name, pid] = fields_of(entry.bytes(), [1, 2, 3])?;
+                THREAD => {
+                    let [tid, name, pid] = fields_of(entry.bytes(), [TID, THREAD_NAME, TGID])?;
                     TABLE_ENTRIES.room_in(&mut self.pids)?.extend(id(tid).zip(id(pid)));
-                    name_event(id(pid), id(tid), name)
+                    Description { pid: id(pid), tid: id(tid), name: name.map(Field::bytes), ..Description::default() }
                 }
-                _ => None,
+                _ => return Ok(()),
             };
-            named.as_ref().map_or(Ok(()), &mut *visit)
+            description.show_name(self.machine, visit)
         })
     }
 }
 
-/// The pid and tid in a sequence's own `ThreadDescriptor`, its first times in microseconds, and its name.
-pub fn sequence_thread(descriptor: &[u8]) -> Result<([Option<i64>; 4], Option<ProtoEvent<'_>>)> {
-    let [pid, tid, time, thread_time, name] = fields_of(descriptor, [1, 2, 6, 7, 5])?;
-    Ok(([pid, tid, time, thread_time].map(id), name_event(id(pid), id(tid), name)))
+/// What is said of a thread or of a process.
+#[derive(Default)]
+pub struct Description<'a> {
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    name: Option<&'a [u8]>,
+    /// The time and the thread's CPU time that older writers count from, in microseconds.
+    pub reference_micros: Option<i64>,
+    pub reference_thread_micros: Option<i64>,
+}
+
+impl<'a> Description<'a> {
+    /// Takes a `ThreadDescriptor`.
+    pub fn of_thread(descriptor: &'a [u8]) -> Result<Description<'a>> {
+        use thread_descriptor::*;
+        let [pid, tid, time, thread_time, name] =
+            fields_of(descriptor, [PID, TID, REFERENCE_TIMESTAMP_US, REFERENCE_THREAD_TIME_US, NAME])?;
+        Ok(Description {
+            pid: id(pid),
+            tid: id(tid),
+            name: name.map(Field::bytes),
+            reference_micros: id(time),
+            reference_thread_micros: id(thread_time),
+        })
+    }
+
+    /// Takes a `ProcessDescriptor`.
+    pub fn of_process(descriptor: &'a [u8]) -> Result<Description<'a>> {
+        let [pid, name] = fields_of(descriptor, [process_descriptor::PID, process_descriptor::NAME])?;
+        Ok(Description { pid: id(pid), name: name.map(Field::bytes), ..Description::default() })
+    }
+
+    /// Shows `visit` the metadata event that JSON has for the name, if there is one.
+    pub fn show_name(&self, machine: u32, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
+        let Description { pid, tid, name: Some(name), .. } = *self else { return Ok(()) };
+        let kind: &[u8] = if tid.is_some() { b"thread_name" } else { b"process_name" };
+        let arguments = Arguments::Name(name);
+        visit(&ProtoEvent { phase: b'M', name: kind, machine, pid, tid, arguments, ..ProtoEvent::NONE })
+    }
 }

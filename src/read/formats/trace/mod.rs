@@ -9,12 +9,13 @@ mod samples;
 mod slices;
 mod threads;
 
+use crate::io::text::counted;
 use crate::io::{Error, Log, Position, Result};
 use crate::json;
 use crate::profile::{MetricNeed, Nanos, Unit};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::trace::json::{JsonEvent, Visitor, walk};
+use crate::trace::json::{JsonEvent, SYSTEM_TRACE_KEY, SYSTEM_TRACE_UNREAD, Visitor, skip_system_trace, walk};
 use crate::trace::{Event, EventVisitor, perfetto};
 use crate::transform::{Fact, MetricOffer};
 use samples::Samples;
@@ -33,7 +34,10 @@ pub const PROTOBUF_FORMAT: Format = Format {
     help: "Perfetto's protobuf traces, from Chromium, Android and its SDK",
     detector: Detector::Binary(|input| perfetto::is_trace(input).map(Claim::sure_if)),
     reader: Reader::Samples(|input, emit| {
-        gather(emit, |gatherer, log| perfetto::read_events(input, gatherer, false, log))
+        gather(emit, |gatherer, log| {
+            gatherer.found.unread_profiles = perfetto::read_events(input, gatherer, false, log)?;
+            Ok(())
+        })
     }),
 };
 
@@ -51,7 +55,28 @@ struct TraceContents {
     cpu_times: bool,
     samples: bool,
     untimed_slices: u64,
+    async_spans: u64,
+    /// The samples and heap profiles of a protobuf trace, each kind with its number.
+    unread_profiles: Vec<String>,
+    has_system_trace: bool,
     origin: Option<Nanos>,
+}
+
+impl TraceContents {
+    /// What has weight, and is in no metric.
+    fn left_out(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.async_spans > 0 {
+            let spans = counted(self.async_spans, "async span");
+            notes.push(format!("left out {spans}, since those are on no thread's stack; trace-top counts them"));
+        }
+        if !self.unread_profiles.is_empty() {
+            let profiles = self.unread_profiles.join(", ");
+            notes.push(format!("left out {profiles}, whose stacks are not read; Perfetto's UI shows them"));
+        }
+        notes.extend(self.has_system_trace.then(|| SYSTEM_TRACE_UNREAD.into()));
+        notes
+    }
 }
 
 struct Gatherer<'a, 'e> {
@@ -91,6 +116,10 @@ impl EventVisitor for Gatherer<'_, '_> {
         }
         match event.phase() {
             b'X' | b'B' | b'E' => self.add_slice_event(event),
+            b'b' | b'S' => {
+                self.found.async_spans += 1;
+                Ok(())
+            }
             b'M' => self.threads.add_metadata(event),
             _ => Ok(()),
         }
@@ -116,6 +145,7 @@ impl Visitor for Gatherer<'_, '_> {
                 self.samples.add_table_sample(json.value()?, &mut self.threads)
             })?,
             (b"stackFrames", Some(b'{')) => self.samples.read_frame_table(json, self.emit)?,
+            (SYSTEM_TRACE_KEY, _) => self.found.has_system_trace |= skip_system_trace(json)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -158,7 +188,14 @@ impl Gatherer<'_, '_> {
         let default = usize::from(found.slices && found.samples && !found.lasting_slices);
         let offers: Vec<_> = time.into_iter().chain(samples).chain(cpu).collect();
         if offers.is_empty() {
-            return Ok(());
+            let left_out = found.left_out();
+            if left_out.is_empty() {
+                return Ok(());
+            }
+            return Err(Error::failed(format!("this trace has no slices on a thread; {}", left_out.join("; "))));
+        }
+        for note in found.left_out() {
+            emit.log.note_at(Position::Whole, note);
         }
         emit.declare(Fact::StartsAt(Nanos::ZERO));
         let needed = emit.metrics(&offers, default)?;

@@ -6,7 +6,7 @@ use crate::io::text::counted;
 use crate::io::{Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Nanos, Sample, Tally};
 use crate::read::emit::Emitter;
-use crate::trace::{Event, Nesting, Pair, Pairing, Slice, Step};
+use crate::trace::{Clipped, Event, Nesting, Pair, Pairing, Slice, Step};
 use crate::transform::Symbol;
 
 const NO_CPU_TIME: i64 = i64::MIN;
@@ -35,8 +35,7 @@ pub struct SliceMetrics {
 struct Flaws {
     unended: u64,
     unbegun: u64,
-    clipped: u64,
-    clipped_time: Nanos,
+    clipped: Clipped,
 }
 
 impl Slices {
@@ -49,7 +48,7 @@ impl Slices {
         let mut order = 0;
         if event.phase() != b'E' {
             order =
-                self.nesting.add(thread.index() as u32, emit.frame(Symbol::plain(&event.name()))?, time, duration)?;
+                self.nesting.add(thread.index() as u32, emit.frame(Symbol::plain(&event.name()))?, event.role(), time, duration)?;
             self.cpu_times.extend(self.keeps_cpu_times.then_some(cpu_time.filter(|_| event.phase() == b'X')));
         }
         if event.phase() == b'X' {
@@ -79,6 +78,7 @@ impl Slices {
                     flaws.unended += 1;
                 }
                 Pair::Unbegun(_) => flaws.unbegun += 1,
+ Pair::Repeated { .. } => {}
             }
             Ok(())
         })?;
@@ -107,7 +107,7 @@ impl Slices {
             duration: end - start,
             ..Sample::new(metric, Tally::of(weight.micros()))
         };
-        let clipped = self.nesting.sweep(|step| {
+        flaws.clipped = self.nesting.sweep(|step| {
             match step {
                 Step::Enter(slice) => {
                     if track.replace(slice.track) != Some(slice.track) {
@@ -136,8 +136,6 @@ impl Slices {
             }
             Ok(())
         })?;
-        flaws.clipped = clipped.count;
-        flaws.clipped_time = clipped.time;
         if metrics.time.is_some_and(DeclaredMetric::is_chosen) {
             note(&flaws, in_unended.seconds().share_of(total.seconds()), emit)?;
         }
@@ -153,11 +151,7 @@ fn note(flaws: &Flaws, unended_share: f64, emit: &mut Emitter<'_>) -> Result<()>
             format!("{begins} with no end last to the end of their threads, and weigh {percent:.1}% of the total");
         emit.log.note_at(Position::Whole, &note);
     }
-    if flaws.clipped > 0 {
-        let slices = counted(flaws.clipped, "slice");
-        let note = format!("cut {} in all off {slices} that outlast the ones in which they start", flaws.clipped_time);
-        emit.log.note_at(Position::Whole, &note);
-    }
+    flaws.clipped.note(emit.log);
     if flaws.unbegun > 0 {
         let describe = || format!("{} with no begin", counted(flaws.unbegun, "end event"));
         emit.log.problems(Position::Whole, flaws.unbegun, "skipped", describe)?;

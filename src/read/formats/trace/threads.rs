@@ -12,6 +12,7 @@ use crate::trace::{Event, thread_track};
 id_type!(pub ThreadId);
 
 struct Track {
+    machine: u32,
     pid: Vec<u8>,
     tid: Vec<u8>,
     own_name: Vec<u8>,
@@ -21,19 +22,19 @@ struct Track {
 pub struct Threads {
     /// As first seen.
     tracks: IndexMap<u64, Track, RandomState>,
-    /// By the track that a thread has if it has no other.
-    thread_names: HashMap<u64, Vec<u8>>,
-    /// By pid.
-    process_names: HashMap<Vec<u8>, Vec<u8>>,
+    /// By machine, and by the track that a thread has if it has no other.
+    thread_names: HashMap<(u32, u64), Vec<u8>>,
+    /// By machine and pid.
+    process_names: HashMap<(u32, Vec<u8>), Vec<u8>>,
 }
 
 impl Threads {
     pub fn id_of(&mut self, pid: &[u8], tid: &[u8]) -> Result<ThreadId> {
-        self.intern(thread_track(pid, tid), || Track { pid: pid.into(), tid: tid.into(), own_name: Vec::new() })
+        self.intern(thread_track(pid, tid), || Track { machine: 0, pid: pid.into(), tid: tid.into(), own_name: Vec::new() })
     }
 
     pub fn track_of(&mut self, event: &impl Event) -> Result<ThreadId> {
-        let track = || Track { pid: event.pid().into(), tid: event.tid().into(), own_name: event.track_name().into() };
+        let track = || Track { machine: event.machine(), pid: event.pid().into(), tid: event.tid().into(), own_name: event.track_name().into() };
         self.intern(event.track(), track)
     }
 
@@ -49,18 +50,18 @@ impl Threads {
         match &*event.name() {
             b"thread_name" => {
                 self.id_of(&event.pid(), &event.tid())?;
-                self.thread_names.extend(name().map(|name| (thread_track(&event.pid(), &event.tid()), name)));
+                self.thread_names.extend(name().map(|name| ((event.machine(), thread_track(&event.pid(), &event.tid())), name)));
             }
-            b"process_name" => self.process_names.extend(name().map(|name| (event.pid().into_owned(), name))),
+            b"process_name" => self.process_names.extend(name().map(|name| ((event.machine(), event.pid().into_owned()), name))),
             _ => {}
         }
         Ok(())
     }
 
     fn given_name(&self, thread: ThreadId) -> Option<&[u8]> {
-        let Track { pid, tid, own_name } = &self.tracks[thread.index()];
+        let Track { machine, pid, tid, own_name } = &self.tracks[thread.index()];
         let own = Some(own_name).filter(|name| !name.is_empty());
-        self.thread_names.get(&thread_track(pid, tid)).or(own).map(Vec::as_slice)
+        self.thread_names.get(&(*machine, thread_track(pid, tid))).or(own).map(Vec::as_slice)
     }
 
     pub fn name(&self, thread: ThreadId) -> Vec<u8> {
@@ -68,8 +69,8 @@ impl Threads {
     }
 
     pub fn labels(&self, thread: ThreadId, root: Option<&[u8]>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
-        let Track { pid, tid, .. } = &self.tracks[thread.index()];
-        let process = self.process_names.get(pid).map_or(&[][..], Vec::as_slice);
+        let Track { machine, pid, tid, .. } = &self.tracks[thread.index()];
+        let process = self.process_names.get(&(*machine, pid.clone())).map_or(&[][..], Vec::as_slice);
         let name = self.given_name(thread).unwrap_or_default();
         let labels = [(keys::PROCESS, process), (keys::THREAD, name), (keys::PID, pid), (keys::TID, tid)];
         emit.labels(root.map(|root| (RootStyle::Thread, root)), labels)

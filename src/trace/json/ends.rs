@@ -1,0 +1,176 @@
+//! The fate of each end under the default rule, which reads the trace only once.
+//!
+//! An end goes if its begin is a diagnostic, and which begin that is depends on time order. Chrome gives an end the
+//! category of its begin, which settles it at once. From any other end on, the output is held back: until the last event
+//! if the trace has diagnostics, and otherwise only for a short stretch.
+
+use ahash::HashMap;
+
+use super::JsonEvent;
+use super::open_begins::{OpenBegin, OpenBegins};
+use super::target::Target;
+use crate::io::limits::{OPEN_SLICES, TABLE_ENTRIES};
+use crate::io::{PackedList, Result, Spool};
+use crate::profile::Nanos;
+use crate::trace::budget::Priority;
+use crate::trace::event::Event;
+use crate::trace::pairs::{Mark, Pair, Pairing};
+use crate::trace::verdicts::{Verdict, Verdicts};
+
+/// How much is held while no diagnostic has come. It is little enough to need no temporary file.
+const SHORT_STRETCH: u64 = 192 << 10;
+const READ_SIZE: u64 = 64 << 10;
+const NO_TIME: i64 = i64::MIN;
+
+#[derive(Default)]
+pub struct Ends {
+    /// Counts the begins and ends.
+    position: u64,
+    open: OpenBegins,
+    has_diagnostics: bool,
+    /// By track: the latest time of the ends that were held and have been written.
+    written_until: HashMap<u64, i64>,
+    held: Option<Box<Held>>,
+}
+
+#[derive(Default)]
+struct Held {
+    /// The position of the end that it starts with.
+    start: u64,
+    /// The begins from before the start that have ended since, with their tracks.
+    earlier_begins: Vec<(u64, OpenBegin)>,
+    text: Spool,
+    events: PackedList<4>,
+    spool: Spool,
+}
+
+#[derive(Clone, Copy)]
+struct HeldEvent {
+    length: u64,
+    phase: u8,
+    /// By its own category.
+    is_kept: bool,
+    track: u64,
+    time: i64,
+}
+
+impl HeldEvent {
+    fn to_record(self) -> [u64; 4] {
+        [self.length, u64::from(self.phase) << 1 | u64::from(self.is_kept), self.track, self.time as u64]
+    }
+
+    fn from_record([length, flags, track, time]: [u64; 4]) -> HeldEvent {
+        HeldEvent { length, phase: (flags >> 1) as u8, is_kept: flags & 1 == 1, track, time: time as i64 }
+    }
+}
+
+impl Ends {
+    /// Whether `add` has to see this event. Any other goes straight to the target, if it stays.
+    #[inline(always)]
+    pub fn concerns(&self, event: &JsonEvent<'_>) -> bool {
+        matches!(event.phase, b'B' | b'E') || self.held.is_some()
+    }
+
+    /// Takes an event, its text, and whether it stays by its own category.
+    #[inline(never)]
+    pub fn add(&mut self, event: &JsonEvent<'_>, text: [&[u8]; 2], is_kept: bool, target: &mut impl Target) -> Result<()> {
+        let mut own = HeldEvent { length: 0, phase: event.phase, is_kept, track: 0, time: NO_TIME };
+        if matches!(event.phase, b'B' | b'E') {
+            own.track = event.track();
+            own.time = event.timestamp().and_then(|time| time.get().try_into().ok()).unwrap_or(NO_TIME);
+            self.pair_in_file_order(&mut own, event)?;
+        }
+        let Some(held) = &mut self.held else {
+            return if own.is_kept { target.event(text, Priority::HIGHEST) } else { Ok(()) };
+        };
+        if own.is_kept || own.phase == b'E' {
+            own.length = (text[0].len() + text[1].len()) as u64;
+            text.iter().try_for_each(|part| held.text.append(part))?;
+        }
+        held.events.push(own.to_record(), &mut held.spool)?;
+        if !self.has_diagnostics && held.text.len() > SHORT_STRETCH { self.release(target) } else { Ok(()) }
+    }
+
+    /// Keeps track of the open begins, and starts to hold at an end whose fate is in doubt.
+    fn pair_in_file_order(&mut self, own: &mut HeldEvent, event: &JsonEvent<'_>) -> Result<()> {
+        self.position += 1;
+        self.has_diagnostics |= !own.is_kept;
+        if own.phase == b'B' {
+            // A diagnostic whose end may have been written has to stay, or that end would close another slice.
+            own.is_kept = own.is_kept || self.written_until.get(&own.track).is_some_and(|&until| own.time < until);
+            return self.open.begin(own.track, OpenBegin { position: self.position, time: own.time, is_kept: own.is_kept });
+        }
+        let begin = self.open.end(own.track);
+        if self.held.is_none() && (event.category().is_empty() || begin.is_some_and(|begin| begin.is_kept != own.is_kept)) {
+            self.held = Some(Box::new(Held { start: self.position, ..Held::default() }));
+        }
+        match (&mut self.held, begin) {
+            (Some(held), Some(begin)) if begin.position < held.start => {
+                OPEN_SLICES.push(&mut held.earlier_begins, (own.track, begin))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes what stays of the events that are held.
+    pub fn release(&mut self, target: &mut impl Target) -> Result<()> {
+        let Some(mut held) = self.held.take() else { return Ok(()) };
+        held.events.flush(&mut held.spool)?;
+        let verdicts = if self.has_diagnostics { held.pair_in_time_order(&self.open)? } else { Verdicts::default() };
+        let mut verdicts = self.has_diagnostics.then(|| verdicts.reader());
+        let mut records = held.events.records(&held.spool);
+        let (mut buffer, mut buffer_start) = (Vec::new(), 0);
+        let (mut index, mut offset) = (0, 0);
+        while let Some(event) = records.next()?.map(HeldEvent::from_record) {
+            index += 1;
+            if offset + event.length > buffer_start + buffer.len() as u64 {
+                buffer_start = offset;
+                buffer.resize(event.length.max(READ_SIZE).min(held.text.len() - offset) as usize, 0);
+                held.text.read_at(offset, &mut buffer)?;
+            }
+            let text = &buffer[(offset - buffer_start) as usize..][..event.length as usize];
+            offset += event.length;
+            let mut stays = event.is_kept;
+            if event.phase == b'E' {
+                let until = TABLE_ENTRIES.room_in(&mut self.written_until)?.entry(event.track).or_insert(NO_TIME);
+                *until = event.time.max(*until);
+                if let Some(verdicts) = &mut verdicts {
+                    stays = verdicts.get(index)?.map_or(stays, |verdict| verdict.stays);
+                }
+            }
+            if stays {
+                target.event([text, b""], Priority::HIGHEST)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Held {
+    /// Gives a verdict for each end that has a begin, by its place among the held events, from 1.
+    fn pair_in_time_order(&mut self, open: &OpenBegins) -> Result<Verdicts> {
+        let mut pairing = Pairing::default();
+        let mark = |time: i64, is_begin, tag| Mark::new((time != NO_TIME).then(|| Nanos::new(time.into())), is_begin, tag);
+        self.earlier_begins.extend(open.iter().filter(|(_, begin)| begin.position < self.start));
+        self.earlier_begins.sort_unstable_by_key(|(_, begin)| begin.position);
+        for &(track, begin) in &self.earlier_begins {
+            pairing.add_mark(track, false, mark(begin.time, true, [0, begin.is_kept.into()]))?;
+        }
+        let mut records = self.events.records(&self.spool);
+        let mut index = 0;
+        while let Some(event) = records.next()?.map(HeldEvent::from_record) {
+            index += 1;
+            if matches!(event.phase, b'B' | b'E') {
+                pairing.add_mark(event.track, false, mark(event.time, event.phase == b'B', [index, event.is_kept.into()]))?;
+            }
+        }
+        let mut verdicts = Verdicts::default();
+        pairing.finish(|pair| {
+            let Pair::Whole { begin, end } = pair else { return Ok(()) };
+            let ([_, is_kept], [index, _]) = (begin.tag, end.tag);
+            verdicts.set(index, Verdict { stays: is_kept != 0, begin: index, length: Nanos::ZERO })
+        })?;
+        verdicts.flush()?;
+        Ok(verdicts)
+    }
+}
