@@ -56,8 +56,9 @@ impl Tool for Stackcollapse {
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common.open_output()?;
         if self.list_formats {
+            let width = FORMATS.iter().map(|format| format.name.len()).max().unwrap_or(0);
             for format in FORMATS {
-                writeln!(output, "{:<14}{}", format.name, format.help)?;
+                writeln!(output, "{:<width$}  {}", format.name, format.help)?;
             }
             return output.finish();
         }

@@ -10,7 +10,7 @@ use crate::simd::{Specials, leading_digits};
 pub const MAX_NESTING: usize = 1024;
 pub const TOO_DEEP: &str = "nesting is deeper than the limit of 1,024";
 /// Not JSON, but real profilers write them.
-pub const NOT_NUMBERS: [&[u8]; 4] = [b"NaN", b"nan", b"Infinity", b"-Infinity"];
+pub const NOT_NUMBERS: [&[u8]; 7] = [b"NaN", b"nan", b"-nan", b"Infinity", b"-Infinity", b"inf", b"-inf"];
 
 #[derive(Clone, Copy)]
 pub enum Stop {

@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use super::format::{Candidate, Claim, Detector, claim_magic, elf_kind};
-use crate::io::text::{first_word, is_digits, words};
+use crate::io::text::{first_word, is_digits, is_hex, last_word, words};
+use crate::io::{Input, Result};
 
 pub struct Foreign {
     /// `Maybe` is for lines that may also stand before a profile or a dump.
@@ -23,6 +24,18 @@ pub const FOREIGN: &[Foreign] = &[
     foreign(
         Detector::Binary(|input| claim_magic(input, b"PK\x03\x04")),
         "this is a zip archive; pipe it through `unzip -p`",
+    ),
+    foreign(
+        Detector::Binary(|input| Ok(Claim::sure_if(is_mojo(input)?))),
+        "this is Austin's binary format; `mojo2austin`, from austin-python, converts it to text that is read",
+    ),
+    foreign(
+        Detector::Line(|Candidate { line, .. }| Claim::sure_if(line == b"--- Execution profile ---")),
+        "this is async-profiler's text report, which may hold only the heaviest stacks; record with `-o collapsed`",
+    ),
+    foreign(
+        Detector::Line(|candidate| Claim::sure_if(is_solaris_pstack(candidate))),
+        "this is from the pstack of Solaris or illumos, which is not read; gdb's `thread apply all bt` is",
     ),
     foreign(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.starts_with(b"jdk.") && line.ends_with(b" {"))),
@@ -70,6 +83,18 @@ pub const FOREIGN: &[Foreign] = &[
 
 fn maybe_if(condition: bool) -> Claim {
     if condition { Claim::Maybe } else { Claim::No }
+}
+
+/// `MOJ`, and a version number that no text has.
+fn is_mojo(input: &mut Input) -> Result<bool> {
+    Ok(claim_magic(input, b"MOJ")? == Claim::Sure && matches!(input.peek(4)?.get(3), Some(1..b'\t')))
+}
+
+/// A thread's line of dashes with `lwp# N`. A process of one thread has none, and its first frame follows `PID:\tCOMMAND`.
+fn is_solaris_pstack(Candidate { line, previous }: Candidate<'_>) -> bool {
+    let is_title = |line: &[u8]| line.split_once_str(":\t").is_some_and(|(pid, _)| is_digits(last_word(pid).1));
+    line.starts_with(b"-----") && line.ends_with(b"-----") && line.contains_str(" lwp# ")
+        || line.starts_with(b" ") && is_hex(first_word(line).0) && line.contains_str(" (") && is_title(previous)
 }
 
 fn opens_json(line: &[u8]) -> bool {

@@ -102,6 +102,17 @@ pub enum Role {
     PythonCall,
     /// A range that the user of PyTorch has named. One Python call starts it, and another ends it.
     UserRange,
+    /// It is no function, and only says what kind of samples its parent's own time is made of.
+    SampleKind,
+}
+
+/// dotnet-trace ends every stack in a frame that says whether the thread ran managed code. Gives that kind of code.
+pub fn dotnet_sample_kind(name: &[u8]) -> Option<&'static [u8]> {
+    match name {
+        b"CPU_TIME" => Some(b"managed"),
+        b"UNMANAGED_CODE_TIME" => Some(b"unmanaged"),
+        _ => None,
+    }
 }
 
 pub trait EventVisitor {

@@ -77,7 +77,7 @@ impl<N: Copy> Nesting<N> {
 
     /// Walks each track in time order. A slice is clipped to its parent, and one of no length is left out.
     pub fn sweep(mut self, mut visit: impl FnMut(Step<'_, N>) -> Result<()>) -> Result<Clipped> {
-        self.slices.retain(|slice| slice.end > slice.start);
+        self.slices.retain(|slice| slice.end > slice.start && slice.role != Role::SampleKind);
         self.slices.sort_unstable_by_key(|slice| (slice.track, slice.start, Reverse(slice.end), slice.order));
         let mut clipped = Clipped::default();
         let mut open: Vec<Slice<N>> = Vec::new();

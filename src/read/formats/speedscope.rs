@@ -22,6 +22,7 @@ use crate::profile::{
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::trace::dotnet_sample_kind;
 use crate::transform::{Fact, MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
@@ -66,6 +67,8 @@ struct Profile {
 #[derive(Default)]
 struct File {
     frames: Vec<FrameId>,
+    /// The frames that stand for a kind of sample, each with its value of the label `code`.
+    sample_kinds: Vec<(Slot, &'static [u8])>,
     profiles: Vec<Profile>,
     /// The frames themselves may come last.
     tree: Tree<Slot>,
@@ -78,6 +81,9 @@ id_type! {
     /// A place in `File::frames`, which starts with the frame of an empty stack. The file's own follow.
     Slot
 }
+
+/// dotnet-trace has two, and lists each once.
+const MAX_SAMPLE_KINDS: usize = 64;
 
 const UNKNOWN: Slot = Slot(0);
 
@@ -105,6 +111,9 @@ impl File {
             }
             json.each_item(|json| {
                 let Frame { name, file, line } = json::parse(json.value()?, "a frame")?;
+                if let Some(kind) = dotnet_sample_kind(&name).filter(|_| self.sample_kinds.len() < MAX_SAMPLE_KINDS) {
+                    self.sample_kinds.push((Slot::from_index(self.frames.len()), kind));
+                }
                 let frame = emit.frame(Symbol { file: &file.unwrap_or_default(), line, ..Symbol::finished(&name) })?;
                 TABLE_ENTRIES.push(&mut self.frames, frame)
             })
@@ -214,7 +223,15 @@ impl File {
             for (node, weight) in entries.by_ref().take(profile.entries as usize) {
                 let Some(metric) = metric else { continue };
                 let tally = Tally::sampled(Weight::from_bytes(weight?), profile.is_even.into());
-                replay.sample(NodeId::from_bytes(node?), Sample { labels, ..Sample::new(metric, tally) }, emit)?;
+                let mut node = NodeId::from_bytes(node?);
+                let mut labels = labels;
+                if let Some(&(_, kind)) = self.sample_kinds.iter().find(|&&(slot, _)| slot == self.tree.frame(node))
+                    && self.tree.parent(node) != NodeId::ROOT
+                {
+                    node = self.tree.parent(node);
+                    labels = emit.labels(root, [(keys::THREAD, &profile.name[..]), (b"code", kind)])?;
+                }
+                replay.sample(node, Sample { labels, ..Sample::new(metric, tally) }, emit)?;
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use crate::json::{Members, member, members, text_of};
 use crate::profile::Nanos;
-use crate::trace::event::{Event, Role, fingerprint, thread_track};
+use crate::trace::event::{Event, Role, dotnet_sample_kind, fingerprint, thread_track};
 
 /// A range in half the room. An event is at most 256 MiB, and six times that once repaired.
 #[derive(Clone, Copy, Default)]
@@ -167,6 +167,7 @@ impl Event for JsonEvent<'_> {
         match &self.text[self.fields.cat.range()] {
             br#""python_function""# => Role::PythonCall,
             br#""user_annotation""# => Role::UserRange,
+            br#""sampleEvent""# if dotnet_sample_kind(&self.name()).is_some() => Role::SampleKind,
             _ => Role::Plain,
         }
     }

@@ -11,7 +11,7 @@ use ahash::HashMap;
 use bstr::ByteSlice;
 use indexmap::IndexMap;
 
-use super::figures::{self, CALL_PATH_COLUMN, Metric, RANK_COLUMN, RowKey, marks_time_series, parse_rank};
+use super::figures::{self, CALL_PATH_COLUMN, FUNCTION_COLUMN, Metric, RANK_COLUMN, RowKey, best_stack, marks_time_series, parse_rank};
 use super::record::Record;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_number;
@@ -41,6 +41,7 @@ id_type!(TextId);
 struct Chain {
     regions: Option<NodeId>,
     call_path: Option<NodeId>,
+    function: Option<NodeId>,
     rank: Option<u64>,
     is_time_series: bool,
     properties: u64,
@@ -114,10 +115,11 @@ impl Stream {
         match attribute.name.map_or(&[][..], |name| self.texts.get(name)) {
             _ if attribute.properties & NESTED != 0 => chain.regions = Some(call(chain.regions)?),
             CALL_PATH_COLUMN => chain.call_path = Some(call(chain.call_path)?),
+            FUNCTION_COLUMN => chain.function = Some(call(None)?),
             name if marks_time_series(name, data) => chain.is_time_series = true,
             RANK_COLUMN => chain.rank = Some(parse_rank(data)?),
             b"attribute.alias" => chain.alias = Some(self.texts.intern(data)?),
-            b"attribute.unit" => chain.unit = Some(self.texts.intern(data)?),
+            b"attribute.unit" | b"time.unit" => chain.unit = Some(self.texts.intern(data)?),
             _ => return Ok(false),
         }
         Ok(true)
@@ -134,6 +136,7 @@ impl Stream {
             row.regions = self.join(row.regions, chain.regions)?;
             row.is_time_series |= chain.is_time_series;
             row.call_path = row.call_path.or(chain.call_path);
+            row.function = row.function.or(chain.function);
             row.rank = row.rank.or(chain.rank);
         }
         let mut figures = Vec::new();
@@ -143,8 +146,8 @@ impl Stream {
                 figures.push((attribute, data));
             }
         }
-        let stack = row.regions.or(row.call_path).unwrap_or(NodeId::ROOT);
-        let key = RowKey { stack, rank: row.rank.unwrap_or(0), is_time_series: row.is_time_series };
+        let (stack, source) = best_stack(row.call_path, row.regions, row.function);
+        let key = RowKey { stack, source, rank: row.rank.unwrap_or(0), is_time_series: row.is_time_series };
         for (attribute, figure) in figures {
             if let Some(metric) = self.metric(attribute) {
                 metric.add(key, figure)?;

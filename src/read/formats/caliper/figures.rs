@@ -14,16 +14,32 @@ use crate::read::emit::Emitter;
 use crate::transform::{MetricOffer, RankChoice};
 
 pub const RANK_COLUMN: &[u8] = b"mpi.rank";
-/// The stack of a sampled profile, where there are no regions.
 pub const CALL_PATH_COLUMN: &[u8] = b"source.function#callpath.address";
+pub const FUNCTION_COLUMN: &[u8] = b"source.function#cali.sampler.pc";
+
+/// What a row's stack can be made of, the least telling first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StackSource {
+    #[default]
+    Function,
+    Regions,
+    CallPath,
+}
 
 /// What a row of figures is about.
 #[derive(Clone, Copy)]
 pub struct RowKey {
     pub stack: NodeId,
+    pub source: StackSource,
     pub rank: u64,
     /// It is a step of Spot's time series, and not part of the region tree.
     pub is_time_series: bool,
+}
+
+/// The most telling of the stacks that a row has.
+pub fn best_stack(call_path: Option<NodeId>, regions: Option<NodeId>, function: Option<NodeId>) -> (NodeId, StackSource) {
+    let stacks = [(call_path, StackSource::CallPath), (regions, StackSource::Regions), (function, StackSource::Function)];
+    stacks.into_iter().find_map(|(stack, source)| Some((stack?, source))).unwrap_or((NodeId::ROOT, StackSource::default()))
 }
 
 /// Whether an attribute with this value marks a row of the time series.
@@ -38,6 +54,8 @@ pub struct Metric {
     pub unit: Option<Vec<u8>>,
     /// Rows with the same stack and rank add up.
     sums: HashMap<(NodeId, u64), Weight>,
+    /// The most telling of its rows so far. A row with another counts as having no stack, so that kinds do not mix.
+    source: StackSource,
     /// How many of its figures are negative, or no numbers.
     unreadable: u64,
     too_large: bool,
@@ -51,13 +69,31 @@ impl Metric {
 
     pub fn add(&mut self, row: RowKey, figure: &[u8]) -> Result<()> {
         self.is_in_region_tree |= !row.is_time_series;
-        let sum = TABLE_ENTRIES.room_in(&mut self.sums)?.entry((row.stack, row.rank)).or_default();
-        match Weight::parse(figure).map(|weight| sum.checked_add(weight)) {
-            Ok(Ok(more)) => *sum = more,
-            Ok(Err(_)) | Err(NumberError::TooLarge) => self.too_large = true,
-            Err(_) => self.unreadable += 1,
+        if row.source > self.source {
+            self.source = row.source;
+            for ((_, rank), weight) in std::mem::take(&mut self.sums) {
+                self.add_weight(NodeId::ROOT, rank, weight)?;
+            }
+        }
+        let weight = Weight::parse(figure);
+        self.too_large |= weight == Err(NumberError::TooLarge);
+        self.unreadable += u64::from(weight.is_err());
+        let stack = if row.source == self.source { row.stack } else { NodeId::ROOT };
+        self.add_weight(stack, row.rank, weight.unwrap_or_default())
+    }
+
+    fn add_weight(&mut self, stack: NodeId, rank: u64, weight: Weight) -> Result<()> {
+        let sum = TABLE_ENTRIES.room_in(&mut self.sums)?.entry((stack, rank)).or_default();
+        match sum.checked_add(weight) {
+            Ok(more) => *sum = more,
+            Err(_) => self.too_large = true,
         }
         Ok(())
+    }
+
+    fn is_point_in_time(&self) -> bool {
+        self.name.contains_str("time.offset") || self.name.contains_str("time.timestamp") || self.name.ends_with(b"starttime")
+            || self.name.ends_with(b"endtime")
     }
 
     fn is_called(&self, name: &[u8]) -> bool {
@@ -65,12 +101,13 @@ impl Metric {
     }
 
     fn is_inclusive(&self) -> bool {
-        self.name.contains_str("inclusive#")
+        self.name.contains_str("inclusive#") || self.name.contains_str("time.inclusive.")
     }
 
     /// Lower is a better default.
     fn preference(&self) -> u8 {
         match (self.name.contains_str("time"), self.name.starts_with(b"sum#")) {
+            _ if self.is_point_in_time() => 9,
             _ if self.name.contains(&b'/') => 8,
             _ if !self.is_in_region_tree => 7,
             _ if self.is_called(b"time") => 0,
@@ -111,7 +148,8 @@ impl Metric {
         }
         let outside: Weight = outside_regions.iter().map(|&(_, weight)| weight).sum();
         if !outside.is_zero() {
-            emit.log.note_at(Position::Whole, format!("left out {} that is outside any region", grouped(outside)));
+            let lack = if self.source == StackSource::CallPath { "has no call path" } else { "is outside any region" };
+            emit.log.note_at(Position::Whole, format!("left out {} that {lack}", grouped(outside)));
         }
         Ok(())
     }
@@ -143,6 +181,10 @@ pub fn report(tree: &Tree, metrics: &[Metric], emit: &mut Emitter<'_>) -> Result
     let ranks: BTreeSet<u64> = metrics.iter().flat_map(|metric| metric.sums.keys()).map(|&(_, rank)| rank).collect();
     let default = (0..metrics.len()).min_by_key(|&index| metrics[index].preference());
     let Some(default) = default.filter(|_| !ranks.is_empty()) else { return Ok(()) };
+    if metrics[default].is_point_in_time() && emit.will_need("").is_none() {
+        let cause = format!("this has only points in time, such as {}, and no durations", metrics[default].name.as_bstr());
+        return Err(Error::failed(cause).advise("record with CALI_TIMER_SNAPSHOT_DURATION=true"));
+    }
     let needed = emit.metrics(&Vec::from_iter(metrics.iter().map(Metric::offer)), default)?;
     let ranks = emit.ranks(&ranks)?;
     needed.into_iter().try_for_each(|(index, metric)| metrics[index].report(metric, tree, ranks, emit))

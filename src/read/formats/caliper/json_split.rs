@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use bstr::{BString, ByteSlice};
 use serde::Deserialize;
 
-use super::figures::{self, CALL_PATH_COLUMN, Metric, RANK_COLUMN, RowKey, marks_time_series, parse_rank};
+use super::figures::{self, CALL_PATH_COLUMN, FUNCTION_COLUMN, Metric, RANK_COLUMN, RowKey, best_stack, marks_time_series, parse_rank};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{excerpt, parse_number};
 use crate::io::{Error, Input, Result, Spool};
@@ -46,6 +46,8 @@ struct About {
     alias: Option<BString>,
     #[serde(rename = "attribute.unit")]
     unit: Option<BString>,
+    #[serde(rename = "time.unit")]
+    time_unit: Option<BString>,
 }
 
 #[derive(Default)]
@@ -101,18 +103,20 @@ impl Tables {
 
     fn emit(mut self, emit: &mut Emitter<'_>) -> Result<()> {
         let column = |name: &[u8]| self.columns.iter().position(|column| column == name);
-        let Some(path) = column(b"path").or_else(|| column(CALL_PATH_COLUMN)) else {
-            return Err(Error::failed("this Caliper profile has no column `path`, and so no stacks"));
-        };
+        let stacks = [column(CALL_PATH_COLUMN), column(b"path"), column(FUNCTION_COLUMN).or_else(|| column(b"Function"))];
+        if stacks == [None; 3] {
+            return Err(Error::failed("this Caliper profile has no column `path` and none of functions, and so no stacks"));
+        }
         let rank = column(RANK_COLUMN);
         let channel = self.columns.iter().position(|name| name.ends_with(b"channel"));
         self.about.resize_with(self.columns.len(), About::default);
         let is_metric =
-            |&index: &usize| self.about[index].is_value != Some(false) && index != path && Some(index) != rank;
+            |&index: &usize| self.about[index].is_value != Some(false) && !stacks.contains(&Some(index)) && Some(index) != rank;
         let metric_columns: Vec<usize> = (0..self.columns.len()).filter(is_metric).collect();
         let new_metric = |&index: &usize| {
-            let About { alias, unit, .. } = &self.about[index];
-            Metric::new(&self.columns[index], alias.as_ref().map(|text| &text[..]), unit.as_ref().map(|text| &text[..]))
+            let About { alias, unit, time_unit, .. } = &self.about[index];
+ let unit = unit.as_ref().or(time_unit.as_ref());
+            Metric::new(&self.columns[index], alias.as_ref().map(|text| &text[..]), unit.map(|text| &text[..]))
         };
         let mut metrics: Vec<Metric> = metric_columns.iter().map(new_metric).collect();
 
@@ -127,8 +131,11 @@ impl Tables {
                 )));
             }
             let text = |column: Option<usize>| column.map_or(Ok(None), |column| self.text(&cells, column));
+            let [call_path, regions, function] = stacks.map(|column| column.map_or(Ok(None), |column| stack_of(cells[column], &resolved)));
+            let (stack, source) = best_stack(call_path?, regions?, function?);
             let key = RowKey {
-                stack: stack_of(cells[path], &resolved)?,
+                stack,
+                source,
                 rank: text(rank)?.map_or(Ok(0), |rank| parse_rank(&rank))?,
                 is_time_series: text(channel)?.is_some_and(|value| marks_time_series(b"channel", &value)),
             };
@@ -143,7 +150,7 @@ impl Tables {
     }
 }
 
-fn stack_of(cell: &[u8], nodes: &Resolved) -> Result<NodeId> {
-    let Some(node) = json::parse::<Option<i64>>(cell, "a row's node")? else { return Ok(NodeId::ROOT) };
-    Ok(nodes.stack(node)?.unwrap_or(NodeId::ROOT))
+fn stack_of(cell: &[u8], nodes: &Resolved) -> Result<Option<NodeId>> {
+    let Some(node) = json::parse::<Option<i64>>(cell, "a row's node")? else { return Ok(None) };
+    nodes.stack(node)
 }

@@ -18,7 +18,7 @@ impl Record {
         let mut bytes = line.iter().copied().chain([b',']);
         while let Some(byte) = bytes.next() {
             match byte {
-                b'\\' => self.text.extend(bytes.next()),
+                b'\\' => self.text.extend(bytes.next().map(|escaped| if escaped == b'n' { b'\n' } else { escaped })),
                 b'=' | b',' => {
                     let word = start..self.text.len();
                     start = word.end;

@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 
 use crate::io::text::parse_number;
 use crate::io::{Error, Input, Result};
-use crate::profile::{DeclaredMetric, Tally, Unit};
+use crate::profile::{DeclaredMetric, Tally, Unit, Weight};
 use crate::read::common::csv::{CsvRow, header_with};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
@@ -39,14 +39,22 @@ struct Columns {
 enum Figure {
     Percent(usize),
     Calls(usize),
+    Samples(usize),
 }
 
 impl Figure {
-    /// Calls are whole, so any mark in them groups thousands; a percentage has no thousands.
+    fn tally(self) -> fn(Weight) -> Tally {
+        match self {
+            Figure::Samples(_) => |samples| Tally::sampled(samples, samples.rounded().try_into().unwrap_or(u64::MAX)),
+            _ => Tally::of,
+        }
+    }
+
+    /// Calls and samples are whole, so any mark in them groups thousands; a percentage has no thousands.
     fn number(self, row: &CsvRow) -> Option<Vec<u8>> {
         Some(match self {
             Figure::Percent(column) => row.get(column)?.replace(",", ".").replace("%", ""),
-            Figure::Calls(column) => {
+            Figure::Calls(column) | Figure::Samples(column) => {
                 row.get(column)?.iter().copied().filter(|byte| byte.is_ascii() && !b",.' ".contains(byte)).collect()
             }
         })
@@ -79,7 +87,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         let frame = emit.frame(Symbol::native(name.trim_ascii()))?;
         if enter_row(level, frame, line, emit)? {
             for &(figure, metric) in &*needed {
-                report_figure(figure.number(row).as_deref(), metric, Tally::of, line, emit)?;
+                report_figure(figure.number(row).as_deref(), metric, figure.tally(), line, emit)?;
             }
         }
     }
@@ -87,15 +95,19 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 }
 
 fn read_header(row: CsvRow, emit: &mut Emitter<'_>) -> Result<Columns> {
+    // The percentages are rounded, and so lose the light rows.
+    let samples = row
+        .column("Exclusive Samples")
+        .map(|column| (MetricOffer::new("samples", Some(Unit::samples())), Figure::Samples(column)));
     let time =
         row.fields().position(|name| name.to_ascii_lowercase().contains_str("exclusive") && name.contains(&b'%'));
     let time = time.map(|column| (MetricOffer::new("time", Some(Unit::named("percent"))), Figure::Percent(column)));
     let calls = row
         .column("Number of Calls")
         .map(|column| (MetricOffer::new("calls", Some(Unit::named("calls"))), Figure::Calls(column)));
-    let (offers, figures): (Vec<_>, Vec<_>) = time.into_iter().chain(calls).unzip();
+    let (offers, figures): (Vec<_>, Vec<_>) = samples.into_iter().chain(time).chain(calls).unzip();
     if offers.is_empty() {
-        return Err(Error::failed("the report has no column of exclusive time %, and no Number of Calls"));
+        return Err(Error::failed("the report has no column of exclusive samples or time %, and no Number of Calls"));
     }
     let needed = emit.metrics(&offers, 0)?.into_iter().map(|(offer, metric)| (figures[offer], metric)).collect();
     let [level, name] = NEEDED.map(|name| row.column(name).unwrap_or(0));

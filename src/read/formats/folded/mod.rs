@@ -5,6 +5,7 @@
 //! main;draw 0.5
 //! ```
 
+mod austin;
 mod parser;
 
 use bstr::ByteSlice;
@@ -32,7 +33,7 @@ fn claim(Candidate { line, previous }: Candidate<'_>) -> Claim {
     match has_weight(line) {
         true if has_weight(previous) && has_frames(line) => Claim::Sure,
         true => Claim::Maybe,
-        false => Claim::No,
+        false => Claim::sure_if(line.starts_with(austin::VERSION_COMMENT)),
     }
 }
 
@@ -47,12 +48,20 @@ fn has_weight(line: &[u8]) -> bool {
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let needs = emit.needs;
-    let mut merge =
-        Merge { metric: emit.only_metric("weight", None)?, frames: vec![Vec::new(); needs.threads], lines: 0 };
+    let austin = austin::Mode::of(input, has_weight)?;
+    if austin == Some(austin::Mode::Full) {
+        return austin::read_full(input, emit);
+    }
+    let metric = emit.only_metric("weight", austin.map(austin::Mode::unit))?;
+    let mut merge = Merge { metric, frames: vec![Vec::new(); needs.threads], lines: 0, stacks: 0 };
     parse_blocks(input, needs.threads, || Parser::new(needs), |thread, batch| merge.add(thread, batch, emit))?;
     // Comments alone are an empty profile.
     emit.has_records |= emit.log.first_problem().is_none();
     Ok(())
+}
+
+fn note_cut_weight(line: u64, emit: &mut Emitter<'_>) {
+    emit.log.note_at(Position::Line(line), "the last line has no newline, so its weight may be cut");
 }
 
 /// Takes the parsers' batches in input order, and reports their stacks.
@@ -61,6 +70,7 @@ struct Merge {
     /// By thread: what its parser's ids stand for.
     frames: Vec<Vec<FrameId>>,
     lines: u64,
+    stacks: u64,
 }
 
 impl Merge {
@@ -92,6 +102,11 @@ impl Merge {
             return Err(failure().at(line(batch.lines)));
         }
         self.lines += batch.lines;
+        self.stacks += batch.stacks.len() as u64;
+        // A single stack with no newline was typed, and not cut.
+        if batch.ends_in_weight && self.stacks > 1 {
+            note_cut_weight(self.lines, emit);
+        }
         emit.flush()
     }
 }

@@ -32,6 +32,8 @@ pub struct Batch {
     /// The names that have got ids in this block, each followed by a `;`.
     pub new_names: Vec<u8>,
     pub lines: u64,
+    /// The block's last byte is of a stack's weight, as when the input is cut off.
+    pub ends_in_weight: bool,
     pub skipped: u64,
     pub first_skipped: Option<(u64, String)>,
     /// What is wrong with the last of the lines, if the run cannot go on.
@@ -97,6 +99,8 @@ impl BlockParser for Parser {
                 Err(error) => batch.skip(text, why_no_weight(text, error, self.needs.two_weights)),
             }
         }
+        let ends_in_stack = batch.stacks.last().is_some_and(|stack| stack.line == batch.lines);
+        batch.ends_in_weight = ends_in_stack && block.last().is_some_and(|byte| !byte.is_ascii_whitespace());
         self.look_up_pending(block, batch);
         Ok(())
     }

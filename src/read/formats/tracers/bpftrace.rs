@@ -1,4 +1,5 @@
-//! bpftrace's maps, whose keys are scalars and stacks; and the stacks of BCC's `profile` and `offcputime`.
+//! bpftrace's maps, whose keys are scalars and stacks; and the stacks of BCC's `profile`, `offcputime` and
+//! `stackcount`.
 //!
 //! ```text
 //! @cpu[                            vfs_write
@@ -10,6 +11,7 @@
 
 use bstr::ByteSlice;
 
+use super::keys::report_scalars;
 use crate::io::text::{first_word, is_digits, is_hex, split_line_number, split_while};
 use crate::io::{Input, Line, Position, Result, on_screen};
 use crate::profile::{DeclaredMetric, LabelSetId, RootStyle, keys};
@@ -22,7 +24,7 @@ use crate::transform::{MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "bpftrace",
-    help: "bpftrace's maps, and BCC's profile and offcputime",
+    help: "bpftrace's maps, and BCC's profile, offcputime and stackcount",
     detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Samples(read),
 };
@@ -31,7 +33,8 @@ fn claims(Candidate { line, previous }: Candidate<'_>) -> bool {
     let is_entry =
         |keys: &[u8]| keys == b"[" || keys.starts_with(b"[") && (keys.ends_with(b",") || keys.contains_str("]: "));
     map_entry(line).is_some_and(|(_, keys)| is_entry(keys))
-        || is_digits(line.trim_ascii()) && bcc_process(previous).is_some()
+        || is_digits(line.trim_ascii()) && (bcc_process(previous).is_some() || stackcount_process(previous).is_some())
+        || is_stackcount_title(previous) && line.starts_with(b"  ")
 }
 
 /// The map's name, and the rest from its `[` or `:` on.
@@ -46,6 +49,25 @@ fn bcc_process(line: &[u8]) -> Option<(&[u8], &[u8])> {
     is_digits(pid).then_some((name.trim_ascii_start(), pid))
 }
 
+/// `Tracing 3 functions for "tcp_send*"... Hit Ctrl-C to end.` BCC's `funccount` starts alike, and has no stacks.
+fn is_stackcount_title(line: &[u8]) -> bool {
+    line.starts_with(b"Tracing ") && line.contains_str(" functions for \"") && line.ends_with(b"Hit Ctrl-C to end.")
+}
+
+/// The name and the pid in `    NAME [PID]`.
+fn stackcount_process(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (name, pid) = line.trim_ascii_end().strip_prefix(b"    ")?.strip_suffix(b"]")?.rsplit_once_str(" [")?;
+    (is_digits(pid) && !name.starts_with(b" ")).then_some((without_bytes_quotes(name), pid))
+}
+
+/// Under Python 3, some of BCC's tools print a name as `b'name'`.
+fn without_bytes_quotes(name: &[u8]) -> &[u8] {
+    match name {
+        [b'b', b'\'', inside @ .., b'\''] | [b'b', b'"', inside @ .., b'"'] => inside,
+        _ => name,
+    }
+}
+
 #[derive(Default)]
 struct Maps {
     /// The last map met, and its metric.
@@ -58,6 +80,8 @@ struct Maps {
     /// BCC's line for the process, which stands between its frames and its count.
     process: Option<(Vec<u8>, Vec<u8>)>,
     bcc_metric: Option<DeclaredMetric>,
+    /// The title of `stackcount` has come, or a frame with its indent, which is less than that of its process and count.
+    is_stackcount: bool,
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
@@ -118,7 +142,7 @@ impl Maps {
         self.scalars.extend(scalars.filter(|scalar| !scalar.is_empty()).map(Vec::from));
         let Some((_, value)) = closed else { return Ok(()) };
         if is_digits(value.trim_ascii()) {
-            let labels = self.report_scalars(line, emit)?;
+            let labels = report_scalars(&mut self.scalars, &mut self.stack, line, emit)?;
             return self.stack.count(value.trim_ascii(), metric, labels, emit);
         }
         self.stack.discard();
@@ -129,28 +153,16 @@ impl Maps {
         emit.log.skip_line(line.number, line.text, "the map's value is not a count or a sum")
     }
 
-    /// Beside a stack, the scalars say whose it is. Alone, they are the stack.
-    fn report_scalars(&mut self, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
-        let has_stack = !self.stack.is_empty();
-        let scalars = self.scalars.iter().map(Vec::as_slice);
-        let keys =
-            Vec::from_iter((1..=scalars.len()).filter(|_| emit.needs.labels).map(|number| format!("key{number}")));
-        let roots = scalars.clone().filter(|_| has_stack).map(|scalar| (RootStyle::MapKey, scalar));
-        let labels = emit.labels(roots, keys.iter().map(String::as_bytes).zip(scalars))?;
-        for scalar in self.scalars.drain(..).rev().filter(|_| !has_stack) {
-            self.stack.push(emit.frame(Symbol::literal(&scalar.replace(" ", "_")))?, line)?;
-        }
-        Ok(labels)
-    }
-
     fn read_bcc_line(&mut self, text: &[u8], is_indented: bool, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
-        if is_digits(text) && (!self.stack.is_empty() || self.process.is_some()) {
+        if is_digits(text) && (!self.stack.is_empty() || self.process.is_some() || self.is_stackcount && is_indented) {
             return self.count_bcc(text, emit);
         }
+        self.is_stackcount = self.is_stackcount || matches!(line.text, [b' ', b' ', b'!'..=b'~', ..]) || is_stackcount_title(text);
         if !is_indented || text == b"--" {
             return Ok(());
         }
-        let Some((name, pid)) = bcc_process(text) else { return self.stack.push_line(line, || symbol(text), emit) };
+        let process = bcc_process(text).or_else(|| stackcount_process(line.text).filter(|_| self.is_stackcount));
+        let Some((name, pid)) = process else { return self.stack.push_line(line, || symbol(text), emit) };
         // Only the last such line of a stack is its root.
         if let Some((earlier, _)) = self.process.replace((name.to_vec(), pid.to_vec())) {
             self.stack.push(emit.frame(Symbol::literal(&earlier.replace(" ", "_")))?, line)?;
@@ -202,5 +214,5 @@ fn symbol(mut text: &[u8]) -> Symbol<'_> {
     let (text, module) = with_module.unwrap_or((text, b""));
     let with_file = text.rsplit_once_str("@").filter(|(_, file)| split_line_number(file).is_some());
     let (name, file) = with_file.unwrap_or((text, b""));
-    Symbol { module: without_offset(module), file, ..Symbol::native(without_offset(name)) }
+    Symbol { module: without_offset(module), file, ..Symbol::native(without_bytes_quotes(without_offset(name))) }
 }

@@ -1,4 +1,4 @@
-//! DTrace's aggregated stacks: frames leaf first, then a count.
+//! DTrace's aggregated stacks: frames leaf first, then a count. Other keys stand above the frames or before the count.
 //!
 //! ```text
 //! CPU     ID                    FUNCTION:NAME
@@ -6,11 +6,16 @@
 //!
 //!               libc.so.1`__write+0xa
 //!               server`db::flush(Log*)+0x24
-//!                31
+//!   server                                                           31
 //! ```
 
-use crate::io::text::{first_word, is_digits};
-use crate::io::{Input, Line, Result, on_screen};
+use bstr::ByteSlice;
+
+use super::keys::report_scalars;
+use crate::io::text::{first_word, is_digits, words};
+use crate::io::limits::TABLE_ENTRIES;
+use crate::io::{Input, Line, Position, Result, on_screen};
+use crate::profile::{DeclaredMetric, LabelSetId};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
@@ -24,8 +29,41 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
+/// The columns that DTrace gives a count, a key of four bytes, and a string with the two blanks before it.
+const COUNT_WIDTH: usize = 17;
+const SMALL_KEY_WIDTH: usize = 9;
+const STRING_WIDTH: usize = 52;
+const STRING_INDENT: usize = 2;
+
 fn claims(Candidate { line, previous }: Candidate<'_>) -> bool {
-    line.starts_with(b" ") && is_digits(line.trim_ascii_start()) && previous.starts_with(b" ") && is_code(previous)
+    let is_count = || is_digits(line.trim_ascii_start()) || !is_code(line) && Columns::of(line).last_width == Some(COUNT_WIDTH);
+    line.starts_with(b" ") && previous.starts_with(b" ") && is_code(previous) && is_count()
+}
+
+fn is_number(text: &[u8]) -> bool {
+    is_digits(text.strip_prefix(b"-").unwrap_or(text))
+}
+
+/// The keys on a line, and perhaps a count after them, which are two or more blanks apart.
+struct Columns<'a> {
+    values: Vec<&'a [u8]>,
+    /// If the last is a number: the columns that it was given, or 0 where the line is not padded as DTrace pads it.
+    last_width: Option<usize>,
+}
+
+impl<'a> Columns<'a> {
+    fn of(line: &'a [u8]) -> Columns<'a> {
+        let mut columns = Columns { values: Vec::new(), last_width: None };
+        let mut padded_end = 0;
+        for value in line.split_str("  ").map(<[u8]>::trim_ascii).filter(|value| !value.is_empty()) {
+            let start = value.as_ptr().addr() - line.as_ptr().addr();
+            let end = start + value.len();
+            columns.last_width = is_number(value).then(|| end.saturating_sub(padded_end));
+            padded_end = if is_number(value) { end } else { end.max(start + STRING_WIDTH - STRING_INDENT) };
+            columns.values.push(value);
+        }
+        columns
+    }
 }
 
 fn is_code(line: &[u8]) -> bool {
@@ -35,11 +73,21 @@ fn is_code(line: &[u8]) -> bool {
 /// The probe that printed the stacks, its heading, or a message of DTrace's own.
 fn is_heading(text: &[u8]) -> bool {
     let (first, rest) = first_word(text);
-    matches!(first, b"CPU" | b"dtrace:" | b"^C") || is_digits(first) && is_digits(first_word(rest).0)
+    matches!(first, b"CPU" | b"dtrace:" | b"^C") || is_digits(first) && is_digits(first_word(rest).0) && rest.contains(&b':')
+}
+
+#[derive(Default)]
+struct Aggregate {
+    stack: LeafFirst,
+    scalars: Vec<Vec<u8>>,
+    /// The frames are indented as strings are, which `stackindent` can ask for.
+    has_shallow_frames: bool,
+    /// A count has had the usual width, so a number of another width is none.
+    has_padded_counts: bool,
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut stack = LeafFirst::default();
+    let mut aggregate = Aggregate::default();
     let metric = emit.only_metric("count", None)?;
     let mut in_header = true;
     let mut plain = Vec::new();
@@ -47,19 +95,64 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         let line = Line { text: on_screen(line.text, &mut plain), ..line };
         let text = line.text.trim_ascii();
         in_header = in_header && !text.is_empty() && !is_code(text);
-        if in_header || text.is_empty() || stack.is_empty() && is_heading(text) {
+        if in_header || text.is_empty() || aggregate.stack.is_empty() && is_heading(text) {
             continue;
         }
-        if is_digits(text) {
-            stack.count(text, metric, Default::default(), emit)?;
-        } else if text.strip_prefix(b"-").is_some_and(is_digits) {
-            stack.discard();
-            emit.log.skip_line(line.number, text, "the count is negative")?;
+        if aggregate.has_keys_or_count(line.text, text) {
+            aggregate.read_keys_and_count(line, text, metric, emit)?;
         } else if line.text[0].is_ascii_whitespace() || is_code(text) {
-            stack.push_line(line, || Symbol::new(without_offset(text), Spelling::NativeAfterModule), emit)?;
+            aggregate.stack.push_line(line, || Symbol::new(without_offset(text), Spelling::NativeAfterModule), emit)?;
         } else {
             emit.log.skip_line(line.number, text, "neither a frame nor a count")?;
         }
     }
-    stack.abandon(emit)
+    if aggregate.stack.is_empty() && !aggregate.scalars.is_empty() {
+        emit.log.problems(Position::Whole, 1, "skipped", || "a key with no count".into())?;
+    }
+    aggregate.stack.abandon(emit)
+}
+
+impl Aggregate {
+    /// `text` is `line` without its blanks at either end.
+    #[inline]
+    fn has_keys_or_count(&mut self, line: &[u8], text: &[u8]) -> bool {
+        if text.as_ptr().addr() - line.as_ptr().addr() != STRING_INDENT || line[0] != b' ' {
+            let is_address = text.starts_with(b"0x");
+            return matches!(text[0], b'0'..=b'9' | b'-') && !is_address && words(text).next().is_some_and(is_number)
+                && (is_number(text) || line[0] == b' ' && text.contains_str("  "));
+        }
+        let is_padded = line[STRING_INDENT..].contains_str("  ");
+        self.has_shallow_frames |= !is_padded && is_code(text);
+        is_padded || is_number(text) || !self.has_shallow_frames
+    }
+
+    fn read_keys_and_count(&mut self, line: Line<'_>, text: &[u8], metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<()> {
+        if is_digits(text) && line.text.len() == COUNT_WIDTH {
+            self.has_padded_counts = true;
+            return self.count(text, line, metric, emit);
+        }
+        let Columns { mut values, last_width } = Columns::of(line.text);
+        let has_count = match last_width {
+            None => false,
+            Some(COUNT_WIDTH) => true,
+            Some(SMALL_KEY_WIDTH) => values.len() == 1 && !self.stack.is_empty() && !self.has_padded_counts,
+            Some(_) => values.len() == 1 || !self.stack.is_empty(),
+        };
+        let count = values.pop_if(|_| has_count);
+        values.into_iter().try_for_each(|value| TABLE_ENTRIES.push(&mut self.scalars, value.to_vec()))?;
+        count.map_or(Ok(()), |count| self.count(count, line, metric, emit))
+    }
+
+    fn count(&mut self, count: &[u8], line: Line<'_>, metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<()> {
+        if count.starts_with(b"-") {
+            self.stack.discard();
+            self.scalars.clear();
+            return emit.log.skip_line(line.number, count, "the count is negative");
+        }
+        let mut labels = LabelSetId::default();
+        if !self.scalars.is_empty() {
+            labels = report_scalars(&mut self.scalars, &mut self.stack, line, emit)?;
+        }
+        self.stack.count(count, metric, labels, emit)
+    }
 }

@@ -2,4 +2,5 @@
 
 pub mod bpftrace;
 pub mod dtrace;
+mod keys;
 pub mod stap;

@@ -17,6 +17,8 @@ mod merge;
 mod names;
 mod parser;
 
+use bstr::ByteSlice;
+
 use crate::io::{Input, Result};
 use crate::read::common::blocks::parse_blocks;
 use crate::read::emit::Emitter;
@@ -40,7 +42,7 @@ fn claims(candidate: Candidate<'_>) -> bool {
     }
     let in_columns = |frame: &FrameLine<'_>| match candidate.line[0] {
         b'\t' => frame.address_end == 17,
-        b' ' => (frame.address_end == 17 || frame.address_end == 24) && !frame.rest.is_empty(),
+        b' ' => (frame.address_end == 17 || frame.address_end == 24) && !frame.rest.is_empty() && !has_arguments(frame.rest),
         _ => false,
     };
     // A report's `Signal: 6 (ABRT)` has the same shape, but an event's name starts with a small letter or has a hyphen.
@@ -52,6 +54,11 @@ fn claims(candidate: Candidate<'_>) -> bool {
     one_line
         || FrameLine::parse(candidate.line)
             .is_some_and(|frame| in_columns(&frame) || Header::parse(candidate.previous).is_sure())
+}
+
+/// Other tools put an address before a function too, but perf has only a module in brackets after a blank.
+fn has_arguments(frame: &[u8]) -> bool {
+    frame.rsplit_once_str(" (").is_some_and(|(_, inside)| matches!(inside, [b')' | b'0'..=b'9', ..]) || inside.contains_str(", "))
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {

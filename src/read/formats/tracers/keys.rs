@@ -1,0 +1,27 @@
+//! The keys of an aggregate that are no stacks, such as a process's name.
+
+use bstr::ByteSlice;
+
+use crate::io::{Line, Result};
+use crate::profile::{LabelSetId, RootStyle};
+use crate::read::common::leaf_first::LeafFirst;
+use crate::read::emit::Emitter;
+use crate::transform::Symbol;
+
+/// Takes the keys out of `scalars`. Beside a stack, they say whose it is. Alone, they are the stack.
+pub fn report_scalars(
+    scalars: &mut Vec<Vec<u8>>,
+    stack: &mut LeafFirst,
+    line: Line<'_>,
+    emit: &mut Emitter<'_>,
+) -> Result<LabelSetId> {
+    let has_stack = !stack.is_empty();
+    let values = scalars.iter().map(Vec::as_slice);
+    let keys = Vec::from_iter((1..=values.len()).filter(|_| emit.needs.labels).map(|number| format!("key{number}")));
+    let roots = values.clone().filter(|_| has_stack).map(|scalar| (RootStyle::MapKey, scalar));
+    let labels = emit.labels(roots, keys.iter().map(String::as_bytes).zip(values))?;
+    for scalar in scalars.drain(..).rev().filter(|_| !has_stack) {
+        stack.push(emit.frame(Symbol::literal(&scalar.replace(" ", "_")))?, line)?;
+    }
+    Ok(labels)
+}
