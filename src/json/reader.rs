@@ -254,10 +254,10 @@ impl<'a> Reader<'a> {
                     write(&[first])?;
                 }
                 b'"' if !buffered_whole && self.input.buffered().len() < MIN_STREAMED_STRING => {
- self.read_on()?;
- continue;
- }
- b'"' if !buffered_whole => self.copy_string(&mut write)?,
+                    self.read_on()?;
+                    continue;
+                }
+                b'"' if !buffered_whole => self.copy_string(&mut write)?,
                 _ => write(self.value()?)?,
             }
             loop {

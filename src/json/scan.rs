@@ -163,7 +163,13 @@ impl Scanner {
 
     /// The same, where `at` is the string's first backslash or control character.
     #[cold]
-    fn string_with_specials(&mut self, bytes: &[u8], start: usize, mut at: usize, specials: &mut Specials) -> Option<usize> {
+    fn string_with_specials(
+        &mut self,
+        bytes: &[u8],
+        start: usize,
+        mut at: usize,
+        specials: &mut Specials,
+    ) -> Option<usize> {
         loop {
             at += match bytes[at] {
                 b'"' => return Some(at + 1),

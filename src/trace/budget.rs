@@ -21,6 +21,9 @@ pub struct Priority {
 const ENDLESS: u64 = u64::MAX - 2;
 const GOES_LAST: u64 = u64::MAX - 1;
 
+/// Added to the position of a packet of another kind, such as a log, so that it goes before any instant.
+const AFTER_ALL_EVENTS: u64 = 1 << 63;
+
 impl Priority {
     /// Metadata, and any event where there is no budget.
     pub const HIGHEST: Priority = Priority { length: u64::MAX, earliness: NonZeroU64::MAX };
@@ -54,7 +57,8 @@ impl Prioritizer {
     pub fn priority(&mut self, event: &impl Event, length: Nanos, position: u64) -> Priority {
         let (length, whole) = match event.phase() {
             _ if event.kind() == Kind::Unknown && event.timestamp().is_none() => return Priority::HIGHEST,
-            _ if event.kind() != Kind::Event => return Priority::new(0, position),
+            _ if event.kind() == Kind::Unknown => return Priority::new(0, position | AFTER_ALL_EVENTS),
+            _ if event.kind() == Kind::Bulk => return Priority::new(0, position),
             b'M' => return Priority::HIGHEST,
             b's' | b't' | b'f' => (0, fingerprint(("flow", event.category(), event.id()))),
             b'v' | b'V' => (GOES_LAST, fingerprint(("dump", event.id()))),

@@ -152,6 +152,8 @@ struct Pass<'a> {
 }
 
 impl EventVisitor for Pass<'_> {
+    const WEIGHS_SLICES: bool = true;
+
     #[inline]
     fn event(&mut self, event: &impl Event) -> Result<()> {
         self.state.events += 1;
@@ -299,7 +301,7 @@ impl Pass<'_> {
     fn finish(mut self, log: &mut Log) -> Result<Nanos> {
         std::mem::take(&mut self.state.pairing).finish(|pair| {
             match pair {
-                Pair::Whole { begin, end } => self.add_pair(begin, end)?,
+                Pair::Whole { begin, end } | Pair::Overtaken { begin, end } => self.add_pair(begin, end)?,
                 Pair::Unended(begin) => self.state.unended += u64::from(Edge::of(begin).name.is_some()),
                 Pair::Repeated { .. } => {}
                 Pair::Unbegun(end) => self.state.unbegun += u64::from(Edge::of(end).name.is_some()),

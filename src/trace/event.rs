@@ -48,6 +48,11 @@ pub trait Event {
         false
     }
 
+    /// For a begin or an end. In JSON an end closes the latest begin with its key, whatever their names.
+    fn identity(&self) -> Identity {
+        Identity::default()
+    }
+
     fn role(&self) -> Role {
         Role::Plain
     }
@@ -104,6 +109,8 @@ pub enum Role {
     UserRange,
     /// It is no function, and only says what kind of samples its parent's own time is made of.
     SampleKind,
+    /// It is written as a whole slice, and is on no stack.
+    Async,
 }
 
 /// dotnet-trace ends every stack in a frame that says whether the thread ran managed code. Gives that kind of code.
@@ -115,7 +122,50 @@ pub fn dotnet_sample_kind(name: &[u8]) -> Option<&'static [u8]> {
     }
 }
 
+/// Short hashes of a name and of a category, each of which is 0 if there is none.
+///
+/// In protobuf, an end that has either closes the latest begin with the same. If two hashes collide, it closes the latest
+/// begin, as an end with neither does.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Identity(pub u32);
+
+impl Identity {
+    pub const BITS: u32 = 24;
+    const CATEGORY_BITS: u32 = 8;
+
+    #[inline]
+    pub fn of(name: &[u8], category: &[u8]) -> Identity {
+        let name = short_hash(name, Identity::BITS - Identity::CATEGORY_BITS);
+        Identity(name << Identity::CATEGORY_BITS | short_hash(category, Identity::CATEGORY_BITS))
+    }
+
+    /// Whether an end with this identity can close a begin with that one.
+    #[inline]
+    pub fn closes(self, begin: Identity) -> bool {
+        let parts = |identity: Identity| (identity.0 >> Identity::CATEGORY_BITS, identity.0 as u8);
+        let ((name, category), (begin_name, begin_category)) = (parts(self), parts(begin));
+        (name == 0 || begin_name == 0 || name == begin_name) && (category == 0 || category == begin_category)
+    }
+}
+
+/// Hashes the length of a text and its first and last eight bytes, in the same way in every run. Only the empty text gives 0.
+#[inline]
+fn short_hash(text: &[u8], bits: u32) -> u32 {
+    const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    let word = match (text.first_chunk(), text.last_chunk()) {
+        (Some(&first), Some(&last)) => {
+            u64::from_le_bytes(first).wrapping_mul(ODD_MULTIPLIER) ^ u64::from_be_bytes(last)
+        }
+        _ if text.is_empty() => return 0,
+        _ => text.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    ((word.wrapping_add((text.len() as u64) << 32).wrapping_mul(ODD_MULTIPLIER) >> (u64::BITS - bits)) as u32).max(1)
+}
+
 pub trait EventVisitor {
+    /// Whether it adds slices up. It is then also shown those that are made from the system's records.
+    const WEIGHS_SLICES: bool = false;
+
     fn event(&mut self, event: &impl Event) -> Result<()>;
 }
 

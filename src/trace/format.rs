@@ -21,8 +21,8 @@ pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: 
 }
 
 struct OnlyEvents<'a, V> {
- visitor: &'a mut V,
- has_system_trace: bool,
+    visitor: &'a mut V,
+    has_system_trace: bool,
 }
 
 impl<V: EventVisitor> json::Visitor for OnlyEvents<'_, V> {

@@ -18,7 +18,7 @@ mod strip;
 mod verdicts;
 
 pub use durations::{DurationQuery, Durations, LongSlice};
-pub use event::{Event, EventVisitor, dotnet_sample_kind, thread_track};
+pub use event::{Event, EventVisitor, Role, dotnet_sample_kind, thread_track};
 pub use filter::Filter;
 pub use format::read_events;
 pub use nesting::{Clipped, Nesting, Slice, Step};

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::event::Role;
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Log, Position, Result};
-use crate::io::limits::TABLE_ENTRIES;
 use crate::profile::Nanos;
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,8 @@ impl Clipped {
 /// PyTorch starts a range inside a short Python call. That call ends where the range starts, as does all that it holds,
 /// so that the range is not clipped to it.
 fn make_room_for_range<N>(range: &Slice<N>, open: &mut [Slice<N>]) {
-    let ends_inside = |slice: &&Slice<N>| slice.track == range.track && slice.end < range.end && slice.role != Role::UserRange;
+    let ends_inside =
+        |slice: &&Slice<N>| slice.track == range.track && slice.end < range.end && slice.role != Role::UserRange;
     let first = open.len() - open.iter().rev().take_while(ends_inside).count();
     for slice in open[first..].iter_mut().skip_while(|slice| slice.role != Role::PythonCall) {
         slice.end = slice.end.min(range.start);

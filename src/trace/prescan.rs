@@ -68,8 +68,9 @@ impl Findings {
         let origin = scanner.origin.0.unwrap_or_default();
         let mut verdicts = Verdicts::default();
         scanner.pairing.finish(|pair| {
-            let (begin, end, repeat) = match pair {
+            let (begin, end, alone) = match pair {
                 Pair::Whole { begin, end } => (begin, end, None),
+                Pair::Overtaken { begin, end } => (begin, end, Some(begin)),
                 Pair::Repeated { repeat, begin, end: Some(end) } => (begin, end, Some(repeat)),
                 _ => return Ok(()),
             };
@@ -77,8 +78,9 @@ impl Findings {
             let [start, stop] = [begin, end].map(|mark| mark.time().unwrap_or_default());
             let stays = passes != 0 && filter.keeps_span(b'B', &(start - origin..stop - origin));
             let verdict = Verdict { stays, begin: position, length: stop - start };
-            if let Some(repeat) = repeat {
-                return verdicts.set(repeat.tag[0], verdict);
+            // The end is another slice's, which gives it its verdict.
+            if let Some(alone) = alone {
+                return verdicts.set(alone.tag[0], verdict);
             }
             // Otherwise a begin can be judged by itself.
             if strip.needs_times() {

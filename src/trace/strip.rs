@@ -20,7 +20,8 @@ impl Strip {
         let limit = prescan.zip(self.max_size);
         let quiet = &mut log.separate();
         let Outcome { mut stats, lost_args, cut, over_budget } = if perfetto::is_trace(input)? {
-            let cut = limit.map_or(Ok(None), |(prescan, most)| perfetto::find_cut(self, &trace, prescan, most, quiet))?;
+            let cut =
+                limit.map_or(Ok(None), |(prescan, most)| perfetto::find_cut(self, &trace, prescan, most, quiet))?;
             perfetto::write(self, input, prescan, cut, output, log)?
         } else {
             let cut = limit.map_or(Ok(None), |(prescan, most)| json::find_cut(self, &trace, prescan, most, quiet))?;

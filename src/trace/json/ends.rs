@@ -73,7 +73,13 @@ impl Ends {
 
     /// Takes an event, its text, and whether it stays by its own category.
     #[inline(never)]
-    pub fn add(&mut self, event: &JsonEvent<'_>, text: [&[u8]; 2], is_kept: bool, target: &mut impl Target) -> Result<()> {
+    pub fn add(
+        &mut self,
+        event: &JsonEvent<'_>,
+        text: [&[u8]; 2],
+        is_kept: bool,
+        target: &mut impl Target,
+    ) -> Result<()> {
         let mut own = HeldEvent { length: 0, phase: event.phase, is_kept, track: 0, time: NO_TIME };
         if matches!(event.phase, b'B' | b'E') {
             own.track = event.track();
@@ -98,10 +104,14 @@ impl Ends {
         if own.phase == b'B' {
             // A diagnostic whose end may have been written has to stay, or that end would close another slice.
             own.is_kept = own.is_kept || self.written_until.get(&own.track).is_some_and(|&until| own.time < until);
-            return self.open.begin(own.track, OpenBegin { position: self.position, time: own.time, is_kept: own.is_kept });
+            return self
+                .open
+                .begin(own.track, OpenBegin { position: self.position, time: own.time, is_kept: own.is_kept });
         }
         let begin = self.open.end(own.track);
-        if self.held.is_none() && (event.category().is_empty() || begin.is_some_and(|begin| begin.is_kept != own.is_kept)) {
+        if self.held.is_none()
+            && (event.category().is_empty() || begin.is_some_and(|begin| begin.is_kept != own.is_kept))
+        {
             self.held = Some(Box::new(Held { start: self.position, ..Held::default() }));
         }
         match (&mut self.held, begin) {
@@ -150,7 +160,8 @@ impl Held {
     /// Gives a verdict for each end that has a begin, by its place among the held events, from 1.
     fn pair_in_time_order(&mut self, open: &OpenBegins) -> Result<Verdicts> {
         let mut pairing = Pairing::default();
-        let mark = |time: i64, is_begin, tag| Mark::new((time != NO_TIME).then(|| Nanos::new(time.into())), is_begin, tag);
+        let mark =
+            |time: i64, is_begin, tag| Mark::new((time != NO_TIME).then(|| Nanos::new(time.into())), is_begin, tag);
         self.earlier_begins.extend(open.iter().filter(|(_, begin)| begin.position < self.start));
         self.earlier_begins.sort_unstable_by_key(|(_, begin)| begin.position);
         for &(track, begin) in &self.earlier_begins {
@@ -161,7 +172,11 @@ impl Held {
         while let Some(event) = records.next()?.map(HeldEvent::from_record) {
             index += 1;
             if matches!(event.phase, b'B' | b'E') {
-                pairing.add_mark(event.track, false, mark(event.time, event.phase == b'B', [index, event.is_kept.into()]))?;
+                pairing.add_mark(
+                    event.track,
+                    false,
+                    mark(event.time, event.phase == b'B', [index, event.is_kept.into()]),
+                )?;
             }
         }
         let mut verdicts = Verdicts::default();

@@ -93,7 +93,6 @@ impl Table {
     }
 }
 
-
 #[derive(Default)]
 struct Survey {
     base: Option<Nanos>,
@@ -232,7 +231,8 @@ impl Part<'_, '_> {
     fn add_stack_frames(&mut self, json: &mut Reader<'_>) -> Result<()> {
         let mut object = json.begin_object()?;
         while let Some(key) = json.next_raw_key(&mut object)? {
-            let key = self.replace_ids([Some(key.trim_ascii())]).pop().map_or(key.trim_ascii().to_vec(), |(_, new)| new);
+            let key =
+                self.replace_ids([Some(key.trim_ascii())]).pop().map_or(key.trim_ascii().to_vec(), |(_, new)| new);
             let frame = json.value()?;
             replace(frame, self.replace_ids([member(frame, "parent")]), &mut self.text);
             self.merged.stack_frames.add(&[&key, b":", &self.text])?;
@@ -304,7 +304,9 @@ impl Visitor for Part<'_, '_> {
     fn read_key(&mut self, key: &[u8], json: &mut Reader<'_>) -> Result<bool> {
         match (key, json.peek()?) {
             (STACK_FRAMES, Some(b'{')) => self.add_stack_frames(json)?,
-            (SAMPLES, Some(b'[')) => json.each_item(|json| self.samples.append_line(&json.value()?.replace("\n", " ")))?,
+            (SAMPLES, Some(b'[')) => {
+                json.each_item(|json| self.samples.append_line(&json.value()?.replace("\n", " ")))?
+            }
             _ => return Ok(false),
         }
         Ok(true)

@@ -56,7 +56,9 @@ impl OpenBegins {
     /// Each begin with its key, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, OpenBegin)> {
         self.latest.iter().flat_map(|(&key, &latest)| {
-            let slots = std::iter::successors(self.slots.get(latest as usize), |&&(_, earlier)| self.slots.get(earlier as usize));
+            let slots = std::iter::successors(self.slots.get(latest as usize), |&&(_, earlier)| {
+                self.slots.get(earlier as usize)
+            });
             slots.map(move |&(begin, _)| (key, begin))
         })
     }

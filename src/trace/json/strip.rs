@@ -57,7 +57,14 @@ impl<'a, T> Pass<'a, T> {
             KeepDumps::Last(most) => Some(MemoryDumps::keeping(most, input.plain_file())),
             KeepDumps::All => None,
         };
-        Pass { judge: Judge::new(strip, prescan), target, ends: prescan.is_none().then(Ends::default), dumps, drops_args: strip.drop_args, lost_args: false }
+        Pass {
+            judge: Judge::new(strip, prescan),
+            target,
+            ends: prescan.is_none().then(Ends::default),
+            dumps,
+            drops_args: strip.drop_args,
+            lost_args: false,
+        }
     }
 }
 

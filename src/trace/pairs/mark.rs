@@ -1,6 +1,7 @@
 //! A begin or an end, in as little room as it can have.
 
 use crate::profile::Nanos;
+use crate::trace::event::Identity;
 
 /// A mark and its key, as they are spooled.
 pub type Record = [u64; RECORD_WORDS];
@@ -10,10 +11,13 @@ const IS_BEGIN: i128 = 1;
 const HAS_TIME: i128 = 2;
 const IS_UNNESTABLE: i128 = 4;
 const FLAG_BITS: u32 = 3;
+/// A time has at most 101 bits, so it and the flags leave room for an identity.
+const IDENTITY_SHIFT: u32 = i128::BITS - Identity::BITS;
+const BELOW_IDENTITY: i128 = (1 << IDENTITY_SHIFT) - 1;
 
 #[derive(Clone, Copy, Default)]
 pub struct Mark {
-    /// The time, and below it the flags.
+    /// From the top: the identity, the time and the flags.
     stamp: i128,
     /// What the caller has to remember of the event.
     pub tag: [u64; 2],
@@ -22,8 +26,18 @@ pub struct Mark {
 impl Mark {
     #[inline]
     pub fn new(time: Option<Nanos>, is_begin: bool, tag: [u64; 2]) -> Mark {
-        let stamp = time.map_or(0, |time| time.get() << FLAG_BITS | HAS_TIME);
+        let stamp = time.map_or(0, |time| time.get() << FLAG_BITS & BELOW_IDENTITY | HAS_TIME);
         Mark { stamp: stamp | if is_begin { IS_BEGIN } else { 0 }, tag }
+    }
+
+    #[inline]
+    pub(super) fn set_identity(&mut self, identity: Identity) {
+        self.stamp |= i128::from(identity.0) << IDENTITY_SHIFT;
+    }
+
+    #[inline]
+    pub(super) fn identity(self) -> Identity {
+        Identity((self.stamp as u128 >> IDENTITY_SHIFT) as u32)
     }
 
     pub(super) fn set_unnestable(&mut self) {
@@ -40,7 +54,7 @@ impl Mark {
 
     /// Where its event has no time, that of the mark before it on its track.
     pub(super) fn pairing_time(self) -> Nanos {
-        Nanos::new(self.stamp >> FLAG_BITS)
+        Nanos::new(self.stamp << Identity::BITS >> (Identity::BITS + FLAG_BITS))
     }
 
     pub(super) fn is_begin(self) -> bool {
@@ -49,7 +63,7 @@ impl Mark {
 
     /// Gives a time to a mark that has none.
     pub(super) fn assume_time(&mut self, time: Nanos) {
-        self.stamp |= time.get() << FLAG_BITS;
+        self.stamp |= time.get() << FLAG_BITS & BELOW_IDENTITY;
     }
 
     pub(super) fn to_record(self, key: u64) -> Record {

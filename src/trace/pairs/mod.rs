@@ -6,23 +6,18 @@
 mod batch;
 mod mark;
 mod merge;
+mod stack;
 
 use batch::Batch;
 pub use mark::Mark;
 use mark::RECORD_WORDS;
 use merge::Merge;
+use stack::OpenStack;
+pub use stack::Pair;
 
 use super::Event;
 use crate::io::limits::OPEN_SLICES;
 use crate::io::{PackedList, Result, Spool};
-
-pub enum Pair {
-    Whole { begin: Mark, end: Mark },
-    Unended(Mark),
-    Unbegun(Mark),
-    /// An unnestable begin that came while `begin` was open, and so begins nothing. It is shown after that slice.
-    Repeated { repeat: Mark, begin: Mark, end: Option<Mark> },
-}
 
 #[derive(Default)]
 pub struct Pairing {
@@ -38,6 +33,7 @@ impl Pairing {
     #[inline(always)]
     pub fn add(&mut self, event: &impl Event, tag: [u64; 2]) -> Result<()> {
         let mut mark = Mark::new(event.timestamp(), event.begins(), tag);
+        mark.set_identity(event.identity());
         if event.is_unnestable() {
             mark.set_unnestable();
         }
@@ -69,26 +65,12 @@ impl Pairing {
         self.spool_batch()?;
         drop(self.batch);
         let mut merge = Merge::new(&self.runs, &self.spool)?;
-        let mut open = Vec::new();
-        let mut repeats = Vec::new();
+        let mut stack = OpenStack::default();
         while merge.start_next_key() {
             while let Some(mark) = merge.next_of_key()? {
-                if mark.is_begin() {
-                    let list = if mark.is_unnestable() && !open.is_empty() { &mut repeats } else { &mut open };
-                    OPEN_SLICES.push(list, mark)?;
-                } else if let Some(begin) = open.pop() {
-                    visit(Pair::Whole { begin, end: mark })?;
-                    while let Some(repeat) = repeats.pop() {
-                        visit(Pair::Repeated { repeat, begin, end: Some(mark) })?;
-                    }
-                } else {
-                    visit(Pair::Unbegun(mark))?;
-                }
+                stack.add(mark, &mut visit)?;
             }
-            for begin in open.drain(..) {
-                visit(Pair::Unended(begin))?;
-                repeats.drain(..).try_for_each(|repeat| visit(Pair::Repeated { repeat, begin, end: None }))?;
-            }
+            stack.finish(&mut visit)?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use super::numbers::memory_snapshot;
 use super::numbers::packet::*;
 use super::packet::Packet;
 use super::stream::Lookahead;
+use super::system::{Moment, System};
 use super::track_event::{Lists, Sequence, SequenceState, Series};
 use super::tracks::Description;
 use super::{ftrace, stream, track_event};
@@ -29,13 +30,13 @@ const PROFILES: [(u32, &str); 6] = [
 ];
 
 /// Gives the samples and heap profiles that were passed over, such as `5 perf samples`.
-pub fn read_events(
+pub fn read_events<V: EventVisitor>(
     input: &mut Input,
-    visitor: &mut impl EventVisitor,
+    visitor: &mut V,
     salvage: bool,
     log: &mut Log,
 ) -> Result<Vec<String>> {
-    let mut decoder = Decoder::default();
+    let mut decoder = Decoder { system: V::WEIGHS_SLICES.then(Box::default), ..Decoder::default() };
     let mut unpacked = Vec::new();
     let visit = &mut |event: &ProtoEvent<'_>| visitor.event(event);
     stream::each_packet(input, salvage, log, |field, lookahead| {
@@ -46,6 +47,9 @@ pub fn read_events(
         stream::decompress(packet.data, &mut unpacked)?;
         each_field(&unpacked, |inner| decoder.decode(&Packet::parse_inner(inner)?, lookahead, visit))
     })?;
+    if let Some(system) = decoder.system.take() {
+        system.finish(&decoder.machines, log, visit)?;
+    }
     decoder.note_losses(log);
     let profiles = PROFILES.iter().zip(decoder.profiles).filter(|&(_, count)| count > 0);
     Ok(profiles.map(|((_, noun), count)| counted(count, noun)).collect())
@@ -61,6 +65,7 @@ pub struct Decoder {
     pub machines: Machines,
     /// Of the last packet.
     pub lists: Lists,
+    system: Option<Box<System>>,
     unreadable: u64,
     bundles_after_loss: u64,
     /// How many packets there were of each of `PROFILES`.
@@ -115,7 +120,9 @@ impl Decoder {
                 each_field(data.bytes(), |_| Ok(()))?;
                 visit(&other())
             }
-            TRACK_EVENT => track_event::decode(data, time, sequence, &mut self.machines, lookahead, &mut self.lists, visit),
+            TRACK_EVENT => {
+                track_event::decode(data, time, sequence, &mut self.machines, lookahead, &mut self.lists, visit)
+            }
             _ => self.decode_other(packet, ProtoEvent { time, ..other() }, visit),
         }
     }
@@ -143,10 +150,17 @@ impl Decoder {
         if let Some(kind) = PROFILES.iter().position(|&(number, _)| number == data.number) {
             self.profiles[kind] += 1;
         }
+        if let Some(system) = &mut self.system {
+            let at = Moment { machine: packet.machine(), time: time.unwrap_or(0), cpu: 0, tid: 0 };
+            system.add_packet(data, at, &state.texts)?;
+        }
         match data.number {
             FTRACE_EVENTS => {
                 let bundle = ftrace::Bundle::parse(data.bytes(), machine)?;
                 self.bundles_after_loss += u64::from(bundle.follows_loss);
+                if let Some(system) = &mut self.system {
+                    bundle.add_to(system, machine, &state.texts)?;
+                }
                 bundle.decode(machine, visit)
             }
             TRACK_DESCRIPTOR => {

@@ -8,7 +8,7 @@ use super::numbers::debug_annotation;
 use super::numbers::track_event::DEBUG_ANNOTATIONS;
 use crate::profile::Nanos;
 use crate::proto::wire::{Field, fields_of, take_field};
-use crate::trace::event::{Event, Kind, fingerprint};
+use crate::trace::event::{Event, Identity, Kind, Role, fingerprint};
 
 /// Texts that a sequence has interned, by their ids.
 pub type Interned = HashMap<u64, Box<[u8]>>;
@@ -20,6 +20,9 @@ pub struct InternedTexts {
     pub argument_names: Interned,
     pub argument_values: Interned,
     pub kernel_symbols: Interned,
+    pub gpu_specifications: Interned,
+    /// Each is a message.
+    pub network_contexts: Interned,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +58,9 @@ pub struct ProtoEvent<'a> {
     pub is_unnestable: bool,
     /// It stands for an event of the JSON format.
     pub is_legacy: bool,
+    /// It is made from other records, which have been shown already.
+    pub is_derived: bool,
+    pub role: Role,
 }
 
 impl ProtoEvent<'_> {
@@ -76,8 +82,10 @@ impl ProtoEvent<'_> {
         part: b"",
         switches: false,
         is_detailed_dump: false,
-is_unnestable: false,
-is_legacy: false,
+        is_unnestable: false,
+        is_legacy: false,
+        is_derived: false,
+        role: Role::Plain,
     };
 }
 
@@ -147,6 +155,19 @@ impl Event for ProtoEvent<'_> {
         self.machine
     }
 
+    fn role(&self) -> Role {
+        self.role
+    }
+
+    fn pairing_key(&self) -> u64 {
+        if matches!(self.phase, b'S' | b'F') { fingerprint((self.track, self.name)) } else { self.track }
+    }
+
+    #[inline]
+    fn identity(&self) -> Identity {
+        Identity::of(self.name, self.category)
+    }
+
     fn is_unnestable(&self) -> bool {
         self.is_unnestable
     }
@@ -156,7 +177,8 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn time_for_origin(&self) -> Option<Nanos> {
-        self.timestamp().filter(|&time| self.kind != Kind::Unknown && self.phase != b'M' && time != Nanos::ZERO)
+        self.timestamp()
+            .filter(|&time| self.kind != Kind::Unknown && !self.is_derived && self.phase != b'M' && time != Nanos::ZERO)
     }
 
     fn kind(&self) -> Kind {
@@ -181,8 +203,11 @@ fn annotation<'a>(
         names.and_then(|[name, id]| text(name, id, &texts.argument_names)) == Some(key.as_ref().as_bytes())
     };
     let found = std::iter::from_fn(|| take_field(&mut message)).filter(|field| field.number == number).find(has_key)?;
-    let [flag, unsigned, signed, double, string, string_id, json] =
-        fields_of(found.bytes(), [BOOL_VALUE, UINT_VALUE, INT_VALUE, DOUBLE_VALUE, STRING_VALUE, STRING_VALUE_IID, LEGACY_JSON_VALUE]).ok()?;
+    let [flag, unsigned, signed, double, string, string_id, json] = fields_of(
+        found.bytes(),
+        [BOOL_VALUE, UINT_VALUE, INT_VALUE, DOUBLE_VALUE, STRING_VALUE, STRING_VALUE_IID, LEGACY_JSON_VALUE],
+    )
+    .ok()?;
     if let Some(json) = json {
         let value =
             rest.iter().try_fold(json.bytes().trim_ascii(), |object, key| crate::json::member(object, key.as_ref()));

@@ -3,10 +3,11 @@
 use bstr::ByteSlice;
 
 use super::clocks::{BOOT_TIME, ClockIndex, MONOTONIC, MONOTONIC_RAW};
-use super::event::ProtoEvent;
+use super::event::{InternedTexts, ProtoEvent};
 use super::machine::Machine;
 use super::numbers::ftrace_bundle::*;
 use super::numbers::{compact_sched, ftrace_event};
+use super::system::{Moment, System};
 use super::tracks::Tracks;
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
@@ -22,14 +23,15 @@ const FTRACE_ONLY_CLOCK: u32 = u32::MAX;
 /// A `FtraceEventBundle`.
 pub struct Bundle<'a> {
     fields: &'a [u8],
+    cpu: u32,
     clock: ClockIndex,
     pub follows_loss: bool,
 }
 
 impl<'a> Bundle<'a> {
     pub fn parse(fields: &'a [u8], machine: &mut Machine) -> Result<Bundle<'a>> {
-        let [lost_events, kind, own_time, boot_time] =
-            fields_of(fields, [LOST_EVENTS, FTRACE_CLOCK, FTRACE_TIMESTAMP, BOOT_TIMESTAMP])?;
+        let [cpu, lost_events, kind, own_time, boot_time] =
+            fields_of(fields, [CPU, LOST_EVENTS, FTRACE_CLOCK, FTRACE_TIMESTAMP, BOOT_TIMESTAMP])?;
         let id = match kind.map_or(CLOCK_UNSPECIFIED, |kind| kind.value) {
             CLOCK_UNSPECIFIED => BOOT_TIME,
             CLOCK_MONO_RAW => MONOTONIC_RAW,
@@ -42,7 +44,12 @@ impl<'a> Bundle<'a> {
             let boot_clock = clocks.index_of(0, BOOT_TIME)?;
             clocks.link(&[(boot_clock, boot_time.value as i64), (clock, own_time.value as i64)], false)?;
         }
-        Ok(Bundle { fields, clock, follows_loss: lost_events.is_some_and(|flag| flag.value != 0) })
+        Ok(Bundle {
+            fields,
+            cpu: cpu.unwrap_or_default().value as u32,
+            clock,
+            follows_loss: lost_events.is_some_and(|flag| flag.value != 0),
+        })
     }
 
     /// Shows `visit` an event for each `event` and `compact_sched`.
@@ -55,6 +62,27 @@ impl<'a> Bundle<'a> {
             };
             let time = event.time.map(|time| machine.clocks.convert(self.clock, time));
             visit(&ProtoEvent { time, name: machine.real_name(event.name), part: field.whole, ..event })
+        })
+    }
+
+    /// Gives `system` the events, of which it makes slices.
+    pub fn add_to(&self, system: &mut System, machine: &mut Machine, texts: &InternedTexts) -> Result<()> {
+        each_field(self.fields, |event| {
+            if event.number != EVENT {
+                return Ok(());
+            }
+            let mut at = Moment { machine: machine.tracks.machine, time: 0, cpu: self.cpu, tid: 0 };
+            let mut what_happened = Field::default();
+            each_field(event.bytes(), |field| {
+                match field.number {
+                    ftrace_event::TIMESTAMP => at.time = machine.clocks.convert(self.clock, field.value as i64),
+                    ftrace_event::PID => at.tid = field.value as i32,
+                    _ if field.body.is_some() => what_happened = field,
+                    _ => {}
+                }
+                Ok(())
+            })?;
+            system.add_kernel_event(what_happened, at, texts)
         })
     }
 }
@@ -91,14 +119,15 @@ fn atrace_mark<'a>(text: &'a [u8], tid: Option<i64>, tracks: &mut Tracks) -> Opt
     let (before_last, last) = rest.rsplit_once_str("|").unwrap_or((rest, b""));
     Some(match phase {
         b'B' if rest.is_empty() => ProtoEvent { name: b"[empty slice name]", ..event },
-        b'B' | b'E' | b'I' => event,
+        b'B' | b'I' => event,
+        b'E' => ProtoEvent { name: b"", ..event },
         b'C' => ProtoEvent { name: first, ..event },
         b'N' => ProtoEvent { phase: b'I', name: others, ..event },
         b'S' | b'F' => {
             ProtoEvent { name: before_last, track: fingerprint((process, rest)), is_unnestable: true, ..event }
         }
         b'G' | b'H' => {
-            let name = before_last.get(first.len() + 1..).unwrap_or_default();
+            let name = before_last.get(first.len() + 1..).filter(|_| phase == b'G').unwrap_or_default();
             let phase = if phase == b'G' { b'B' } else { b'E' };
             let track = fingerprint((process, first, last));
             ProtoEvent { phase, name, tid: None, track, track_name: first, ..event }

@@ -13,6 +13,7 @@ mod rewrite;
 mod sink;
 mod stream;
 mod strip;
+mod system;
 mod track_event;
 mod tracks;
 

@@ -134,6 +134,8 @@ pub mod interned_data {
     pub const EVENT_CATEGORIES: u32 = 1;
     pub const EVENT_NAMES: u32 = 2;
     pub const ANNOTATION_NAMES: u32 = 3;
+    pub const GPU_SPECIFICATIONS: u32 = 24;
+    pub const NETWORK_CONTEXTS: u32 = 30;
     pub const KERNEL_SYMBOLS: u32 = 26;
     pub const ANNOTATION_STRINGS: u32 = 29;
     pub const ENTRY_IID: u32 = 1;
@@ -195,4 +197,89 @@ pub mod translation_table {
     pub const SLICE_NAME: u32 = 4;
     pub const KEY: u32 = 1;
     pub const VALUE: u32 = 2;
+}
+
+/// The fields of `FtraceEvent` that begin or end slices.
+pub mod kernel_event {
+    pub const SOFTIRQ_ENTRY: u32 = 24;
+    pub const SOFTIRQ_EXIT: u32 = 25;
+    pub const IRQ_HANDLER_ENTRY: u32 = 36;
+    pub const IRQ_HANDLER_EXIT: u32 = 37;
+    pub const DIRECT_RECLAIM_BEGIN: u32 = 46;
+    pub const DIRECT_RECLAIM_END: u32 = 47;
+    pub const BINDER_TRANSACTION: u32 = 50;
+    pub const BINDER_TRANSACTION_RECEIVED: u32 = 51;
+    pub const BINDER_LOCK: u32 = 53;
+    pub const BINDER_LOCKED: u32 = 54;
+    pub const BINDER_UNLOCK: u32 = 55;
+    pub const WORKQUEUE_EXECUTE_END: u32 = 57;
+    pub const WORKQUEUE_EXECUTE_START: u32 = 58;
+    pub const MDSS_MARK: u32 = 80;
+    pub const SUSPEND_RESUME: u32 = 113;
+    pub const SYS_ENTER: u32 = 329;
+    pub const SYS_EXIT: u32 = 330;
+    pub const ZERO_MARK: u32 = 331;
+    pub const SDE_MARK: u32 = 333;
+    pub const ION_STAT: u32 = 335;
+    pub const SCM_CALL_START: u32 = 338;
+    pub const SCM_CALL_END: u32 = 339;
+    pub const CPUHP_EXIT: u32 = 343;
+    pub const CPUHP_MULTI_ENTER: u32 = 344;
+    pub const CPUHP_ENTER: u32 = 345;
+    pub const DPU_MARK: u32 = 348;
+    pub const G2D_MARK: u32 = 349;
+    pub const MALI_MARK: u32 = 350;
+    pub const DMA_HEAP_STAT: u32 = 351;
+    pub const INET_SOCK_SET_STATE: u32 = 362;
+    pub const NAPI_GRO_RECEIVE_ENTRY: u32 = 365;
+    pub const NAPI_GRO_RECEIVE_EXIT: u32 = 366;
+    pub const WAKEUP_SOURCE_ACTIVATE: u32 = 404;
+    pub const WAKEUP_SOURCE_DEACTIVATE: u32 = 405;
+    pub const UFSHCD_COMMAND: u32 = 406;
+    pub const DRM_RUN_JOB: u32 = 412;
+    pub const DRM_SCHED_PROCESS_JOB: u32 = 413;
+    pub const DMA_FENCE_INIT: u32 = 414;
+    pub const DMA_FENCE_EMIT: u32 = 415;
+    pub const DMA_FENCE_SIGNALED: u32 = 416;
+    pub const DMA_FENCE_WAIT_START: u32 = 417;
+    pub const DMA_FENCE_WAIT_END: u32 = 418;
+    pub const ANDROID_FS_DATAREAD_END: u32 = 431;
+    pub const ANDROID_FS_DATAREAD_START: u32 = 432;
+    pub const FUNCGRAPH_ENTRY: u32 = 437;
+    pub const FUNCGRAPH_EXIT: u32 = 438;
+    pub const VIRTIO_VIDEO_RESOURCE_QUEUE: u32 = 441;
+    pub const VIRTIO_VIDEO_RESOURCE_QUEUE_DONE: u32 = 442;
+    pub const SHRINK_SLAB_START: u32 = 443;
+    pub const SHRINK_SLAB_END: u32 = 444;
+    pub const CMA_ALLOC_START: u32 = 465;
+    pub const CMA_ALLOC_INFO: u32 = 466;
+    pub const LWIS_MARK: u32 = 467;
+    pub const VIRTIO_GPU_CMD_QUEUE: u32 = 468;
+    pub const VIRTIO_GPU_CMD_RESPONSE: u32 = 469;
+    pub const HYP_ENTER: u32 = 476;
+    pub const HYP_EXIT: u32 = 477;
+    pub const SUSPEND_RESUME_MINIMAL: u32 = 481;
+    pub const SAMSUNG_MARK: u32 = 484;
+    pub const BINDER_RETURN: u32 = 486;
+    pub const RPM_STATUS: u32 = 489;
+    pub const PANEL_MARK: u32 = 490;
+    pub const DEVICE_PM_CALLBACK_START: u32 = 504;
+    pub const DEVICE_PM_CALLBACK_END: u32 = 505;
+    pub const KPROBE: u32 = 542;
+    pub const BLOCK_IO_START: u32 = 546;
+    pub const BLOCK_IO_DONE: u32 = 547;
+    pub const HRTIMER_EXPIRE_ENTRY: u32 = 553;
+    pub const HRTIMER_EXPIRE_EXIT: u32 = 554;
+    pub const LOCAL_TIMER_ENTRY: u32 = 559;
+    pub const LOCAL_TIMER_EXIT: u32 = 560;
+    pub const CMA_ALLOC_FINISH: u32 = 576;
+    pub const HYPERVISOR_HYP_EXIT: u32 = 584;
+    pub const HYPERVISOR_HYP_ENTER: u32 = 588;
+    pub const DRM_SCHED_JOB_DONE: u32 = 592;
+    pub const DRM_SCHED_JOB_RUN: u32 = 594;
+
+    /// Whether it begins a slice that is not read: of I2C, Trusty, Mali's queues and states, or Pixel's own drivers.
+    pub fn begins_unread_slice(number: u32) -> bool {
+        matches!(number, 27 | 28 | 445 | 447 | 449 | 451 | 455 | 460 | 471 | 474 | 482 | 488 | 510..=532 | 538 | 550)
+    }
 }

@@ -35,7 +35,7 @@ impl<'a> Packet<'a> {
             match field.number {
                 TIMESTAMP => packet.timestamp = Some(field.value),
                 SEQUENCE_ID => packet.sequence |= u64::from(field.value as u32),
- MACHINE_ID => packet.sequence |= field.value << u32::BITS,
+                MACHINE_ID => packet.sequence |= field.value << u32::BITS,
                 CLOCK_ID => packet.clock = Some(field.value as u32),
                 SEQUENCE_FLAGS => {
                     packet.clears_state |= field.value & FLAG_CLEARS_STATE != 0;

@@ -42,8 +42,15 @@ pub struct Rewriter {
 impl Rewriter {
     /// The bytes to write for a packet, which are none if it can go altogether.
     #[inline]
-    pub fn rewrite<'a>(&'a mut self, packet: &Packet<'a>, lists: &Lists, change: Change<'_>, arguments: ArgumentChange<'_>) -> Result<&'a [u8]> {
-        let changes_arguments = arguments.drops_from_event || arguments.drops_interned || arguments.spells_out.is_some();
+    pub fn rewrite<'a>(
+        &'a mut self,
+        packet: &Packet<'a>,
+        lists: &Lists,
+        change: Change<'_>,
+        arguments: ArgumentChange<'_>,
+    ) -> Result<&'a [u8]> {
+        let changes_arguments =
+            arguments.drops_from_event || arguments.drops_interned || arguments.spells_out.is_some();
         let is_unchanged = matches!(change, Change::None) && !changes_arguments;
         if self.owed.is_empty() && is_unchanged {
             return Ok(packet.whole);

@@ -6,9 +6,7 @@ use super::arguments;
 use super::decoder::Decoder;
 use super::descriptors::{LastDescriptors, TrackNeeds};
 use super::event::ProtoEvent;
-use super::numbers::packet::{
-    FTRACE_EVENTS, MEMORY_SNAPSHOT, TRACK_DESCRIPTOR, TRACK_EVENT, WRITER,
-};
+use super::numbers::packet::{FTRACE_EVENTS, MEMORY_SNAPSHOT, TRACK_DESCRIPTOR, TRACK_EVENT, WRITER};
 use super::numbers::{PACKET, ftrace_bundle};
 use super::packet::Packet;
 use super::rewrite::{ArgumentChange, Change, Rewriter};
@@ -125,7 +123,7 @@ impl<'a> Pass<'a> {
             dropped: Vec::new(),
             edges: BTreeMap::new(),
             tracks,
- descriptors: LastDescriptors::default(),
+            descriptors: LastDescriptors::default(),
             over_budget: 0,
             lost_args: false,
         }
@@ -162,7 +160,12 @@ impl<'a> Pass<'a> {
         Ok(Outcome { stats: self.judge.stats, lost_args: self.lost_args, cut: self.cut, over_budget: self.over_budget })
     }
 
-    fn compressed(&mut self, packet: &Packet<'_>, lookahead: &mut Lookahead<'_, '_>, unpacked: &mut Vec<u8>) -> Result<()> {
+    fn compressed(
+        &mut self,
+        packet: &Packet<'_>,
+        lookahead: &mut Lookahead<'_, '_>,
+        unpacked: &mut Vec<u8>,
+    ) -> Result<()> {
         stream::decompress(packet.data, unpacked)?;
         // A size limit counts what a viewer has to unpack.
         self.inner = (self.sizes.is_none() && self.cut.is_none()).then(Vec::new);
@@ -233,7 +236,8 @@ impl<'a> Pass<'a> {
         if strip.drop_args {
             arguments.drops_from_event = drops_arguments && arguments::size_in_event(packet)? > 0;
             arguments.drops_interned = arguments::are_interned_by(packet)?;
-            arguments.spells_out = (kind == TRACK_EVENT && kept > 0 && !drops_arguments).then(|| &decoder.state().texts);
+            arguments.spells_out =
+                (kind == TRACK_EVENT && kept > 0 && !drops_arguments).then(|| &decoder.state().texts);
             self.lost_args |= arguments.drops_from_event || arguments.drops_interned;
         }
         let bytes = self.rewriter.rewrite(packet, &decoder.lists, change, arguments)?;
@@ -266,7 +270,8 @@ impl<'a> Pass<'a> {
             }
         } else if let Some(priority) = priority.filter(|_| is_first_pass && packet.data.number == TRACK_EVENT) {
             let lists = &self.decoder.lists;
-            let counters = [&lists.counter_tracks, &lists.double_counter_tracks, &self.decoder.state().default_double_counters];
+            let counters =
+                [&lists.counter_tracks, &lists.double_counter_tracks, &self.decoder.state().default_double_counters];
             for &uuid in counters.into_iter().flatten().chain([&lists.track]) {
                 self.tracks.add_use(packet.machine(), uuid, priority)?;
             }
@@ -308,7 +313,11 @@ fn keep_if_nearest(
     let is_nearer = |&(known, _): &(i64, Vec<u8>)| if is_after { time < known } else { time >= known };
     if edges.get(&(place, is_after)).is_none_or(is_nearer) {
         let mut bundle = Vec::new();
-        put_bytes(FTRACE_EVENTS, &[cpu.whole, event.part, clock.whole, own_time.whole, boot_time.whole].concat(), &mut bundle);
+        put_bytes(
+            FTRACE_EVENTS,
+            &[cpu.whole, event.part, clock.whole, own_time.whole, boot_time.whole].concat(),
+            &mut bundle,
+        );
         let is_writers = |number| WRITER.contains(&number);
         edges.insert((place, is_after), (time, packet_from(packet.body, is_writers, &bundle)?));
     }

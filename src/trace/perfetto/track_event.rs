@@ -3,11 +3,11 @@
 use ahash::HashMap;
 
 use super::clocks::{ClockIndex, MONOTONIC};
-use super::machine::{Machine, Machines};
-use super::stream::Lookahead;
-use super::numbers::{interned_data, legacy_event, packet};
 use super::event::{Arguments, Interned, InternedTexts, ProtoEvent};
+use super::machine::{Machine, Machines};
 use super::numbers::track_event::*;
+use super::numbers::{interned_data, legacy_event, packet};
+use super::stream::Lookahead;
 use super::tracks::Tracks;
 use crate::io::Result;
 use crate::io::limits::NAMES;
@@ -66,6 +66,8 @@ impl SequenceState {
                 EVENT_NAMES => &mut self.texts.names,
                 ANNOTATION_NAMES => &mut self.texts.argument_names,
                 ANNOTATION_STRINGS => &mut self.texts.argument_values,
+                GPU_SPECIFICATIONS => &mut self.texts.gpu_specifications,
+                NETWORK_CONTEXTS => &mut self.texts.network_contexts,
                 KERNEL_SYMBOLS => &mut self.texts.kernel_symbols,
                 _ => return Ok(()),
             };
@@ -175,7 +177,9 @@ pub fn decode<'a>(
     }
     lists.track = uuid.unwrap_or(0);
     let own_counter = counter_value.map(|value| (lists.track, value));
-    for (counter, value) in lists.counter_tracks.iter().copied().zip(lists.counter_values.iter().copied()).chain(own_counter) {
+    for (counter, value) in
+        lists.counter_tracks.iter().copied().zip(lists.counter_values.iter().copied()).chain(own_counter)
+    {
         let mut track = machines[sequence.machine].tracks.by_uuid.get(&counter);
         if track.is_none() {
             Machine::resolve_track(machines, sequence.machine, counter, lookahead)?;
@@ -234,7 +238,12 @@ pub fn decode<'a>(
 }
 
 /// Gives an event the track `uuid`, which may be 0 or have no descriptor. `thread` is its sequence's.
-fn place_on_track(event: &mut ProtoEvent<'_>, uuid: u64, thread: Option<(i64, i64)>, tracks: &mut Tracks) -> Result<()> {
+fn place_on_track(
+    event: &mut ProtoEvent<'_>,
+    uuid: u64,
+    thread: Option<(i64, i64)>,
+    tracks: &mut Tracks,
+) -> Result<()> {
     if let Some(track) = tracks.by_uuid.get(&uuid).filter(|_| uuid != 0) {
         (event.pid, event.tid, event.track) = (track.pid, track.tid, track.key.unwrap_or_default());
         return Ok(());
@@ -248,8 +257,21 @@ fn place_on_track(event: &mut ProtoEvent<'_>, uuid: u64, thread: Option<(i64, i6
 fn add_legacy(legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &mut Tracks) -> Result<Option<u64>> {
     use legacy_event::{NAME_IID, *};
     event.is_legacy = true;
-    let [name, phase, duration, thread_duration, unscoped, local, global, scope, pid, tid] =
-        fields_of(legacy, [NAME_IID, PHASE, DURATION_US, THREAD_DURATION_US, UNSCOPED_ID, LOCAL_ID, GLOBAL_ID, ID_SCOPE, PID_OVERRIDE, TID_OVERRIDE])?;
+    let [name, phase, duration, thread_duration, unscoped, local, global, scope, pid, tid] = fields_of(
+        legacy,
+        [
+            NAME_IID,
+            PHASE,
+            DURATION_US,
+            THREAD_DURATION_US,
+            UNSCOPED_ID,
+            LOCAL_ID,
+            GLOBAL_ID,
+            ID_SCOPE,
+            PID_OVERRIDE,
+            TID_OVERRIDE,
+        ],
+    )?;
     let nanos = |field: Field<'_>| (field.value as i64).wrapping_mul(1000);
     if let Some(phase) = phase.filter(|_| event.phase == 0) {
         event.phase = phase.value as u8;
@@ -267,7 +289,8 @@ fn add_legacy(legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &mut Tracks) ->
     if matches!(event.phase, b'b' | b'e' | b'S' | b'F') {
         let process = event.pid.filter(|_| local.is_some());
         let is_older = event.phase.is_ascii_uppercase();
-        event.track = fingerprint((is_older, tracks.machine, process, event.category, scope.map(Field::bytes), event.id));
+        event.track =
+            fingerprint((is_older, tracks.machine, process, event.category, scope.map(Field::bytes), event.id));
     }
     Ok(name.map(|name| name.value))
 }

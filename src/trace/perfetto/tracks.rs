@@ -92,7 +92,8 @@ impl Tracks {
         let ancestors = || self.lineage(uuid).flatten();
         let Some(&Track { pid, tid, .. }) = ancestors().last() else { return Ok(()) };
         let name = ancestors().map(|track| &track.name).find(|name| !name.is_empty()).cloned().unwrap_or_default();
-        let key = if self.by_uuid[&uuid].shares_thread { self.key_of_thread(pid, tid)? } else { self.key_of_uuid(uuid) };
+        let key =
+            if self.by_uuid[&uuid].shares_thread { self.key_of_thread(pid, tid)? } else { self.key_of_uuid(uuid) };
         let track = self.by_uuid.entry(uuid).or_default();
         (track.pid, track.tid, track.name, track.key) = (pid, tid, name, Some(key));
         Ok(())

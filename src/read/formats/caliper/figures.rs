@@ -37,9 +37,17 @@ pub struct RowKey {
 }
 
 /// The most telling of the stacks that a row has.
-pub fn best_stack(call_path: Option<NodeId>, regions: Option<NodeId>, function: Option<NodeId>) -> (NodeId, StackSource) {
-    let stacks = [(call_path, StackSource::CallPath), (regions, StackSource::Regions), (function, StackSource::Function)];
-    stacks.into_iter().find_map(|(stack, source)| Some((stack?, source))).unwrap_or((NodeId::ROOT, StackSource::default()))
+pub fn best_stack(
+    call_path: Option<NodeId>,
+    regions: Option<NodeId>,
+    function: Option<NodeId>,
+) -> (NodeId, StackSource) {
+    let stacks =
+        [(call_path, StackSource::CallPath), (regions, StackSource::Regions), (function, StackSource::Function)];
+    stacks
+        .into_iter()
+        .find_map(|(stack, source)| Some((stack?, source)))
+        .unwrap_or((NodeId::ROOT, StackSource::default()))
 }
 
 /// Whether an attribute with this value marks a row of the time series.
@@ -92,7 +100,9 @@ impl Metric {
     }
 
     fn is_point_in_time(&self) -> bool {
-        self.name.contains_str("time.offset") || self.name.contains_str("time.timestamp") || self.name.ends_with(b"starttime")
+        self.name.contains_str("time.offset")
+            || self.name.contains_str("time.timestamp")
+            || self.name.ends_with(b"starttime")
             || self.name.ends_with(b"endtime")
     }
 
@@ -182,7 +192,8 @@ pub fn report(tree: &Tree, metrics: &[Metric], emit: &mut Emitter<'_>) -> Result
     let default = (0..metrics.len()).min_by_key(|&index| metrics[index].preference());
     let Some(default) = default.filter(|_| !ranks.is_empty()) else { return Ok(()) };
     if metrics[default].is_point_in_time() && emit.will_need("").is_none() {
-        let cause = format!("this has only points in time, such as {}, and no durations", metrics[default].name.as_bstr());
+        let cause =
+            format!("this has only points in time, such as {}, and no durations", metrics[default].name.as_bstr());
         return Err(Error::failed(cause).advise("record with CALI_TIMER_SNAPSHOT_DURATION=true"));
     }
     let needed = emit.metrics(&Vec::from_iter(metrics.iter().map(Metric::offer)), default)?;

@@ -12,7 +12,9 @@ use std::borrow::Cow;
 use bstr::{BString, ByteSlice};
 use serde::Deserialize;
 
-use super::figures::{self, CALL_PATH_COLUMN, FUNCTION_COLUMN, Metric, RANK_COLUMN, RowKey, best_stack, marks_time_series, parse_rank};
+use super::figures::{
+    self, CALL_PATH_COLUMN, FUNCTION_COLUMN, Metric, RANK_COLUMN, RowKey, best_stack, marks_time_series, parse_rank,
+};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{excerpt, parse_number};
 use crate::io::{Error, Input, Result, Spool};
@@ -103,19 +105,23 @@ impl Tables {
 
     fn emit(mut self, emit: &mut Emitter<'_>) -> Result<()> {
         let column = |name: &[u8]| self.columns.iter().position(|column| column == name);
-        let stacks = [column(CALL_PATH_COLUMN), column(b"path"), column(FUNCTION_COLUMN).or_else(|| column(b"Function"))];
+        let stacks =
+            [column(CALL_PATH_COLUMN), column(b"path"), column(FUNCTION_COLUMN).or_else(|| column(b"Function"))];
         if stacks == [None; 3] {
-            return Err(Error::failed("this Caliper profile has no column `path` and none of functions, and so no stacks"));
+            return Err(Error::failed(
+                "this Caliper profile has no column `path` and none of functions, and so no stacks",
+            ));
         }
         let rank = column(RANK_COLUMN);
         let channel = self.columns.iter().position(|name| name.ends_with(b"channel"));
         self.about.resize_with(self.columns.len(), About::default);
-        let is_metric =
-            |&index: &usize| self.about[index].is_value != Some(false) && !stacks.contains(&Some(index)) && Some(index) != rank;
+        let is_metric = |&index: &usize| {
+            self.about[index].is_value != Some(false) && !stacks.contains(&Some(index)) && Some(index) != rank
+        };
         let metric_columns: Vec<usize> = (0..self.columns.len()).filter(is_metric).collect();
         let new_metric = |&index: &usize| {
             let About { alias, unit, time_unit, .. } = &self.about[index];
- let unit = unit.as_ref().or(time_unit.as_ref());
+            let unit = unit.as_ref().or(time_unit.as_ref());
             Metric::new(&self.columns[index], alias.as_ref().map(|text| &text[..]), unit.map(|text| &text[..]))
         };
         let mut metrics: Vec<Metric> = metric_columns.iter().map(new_metric).collect();
@@ -131,7 +137,8 @@ impl Tables {
                 )));
             }
             let text = |column: Option<usize>| column.map_or(Ok(None), |column| self.text(&cells, column));
-            let [call_path, regions, function] = stacks.map(|column| column.map_or(Ok(None), |column| stack_of(cells[column], &resolved)));
+            let [call_path, regions, function] =
+                stacks.map(|column| column.map_or(Ok(None), |column| stack_of(cells[column], &resolved)));
             let (stack, source) = best_stack(call_path?, regions?, function?);
             let key = RowKey {
                 stack,

@@ -67,7 +67,11 @@ fn weights(word: &[u8]) -> Option<[Weight; 3]> {
         [Some(idle @ (b"0" | b"1")), Some(memory), None] => {
             let freed = memory.strip_prefix(b"-");
             let bytes = Weight::parse(freed.unwrap_or(memory)).ok()?;
-            Some([time, if idle == b"0" { time } else { Weight::ZERO }, if freed.is_none() { bytes } else { Weight::ZERO }])
+            Some([
+                time,
+                if idle == b"0" { time } else { Weight::ZERO },
+                if freed.is_none() { bytes } else { Weight::ZERO },
+            ])
         }
         _ => None,
     }

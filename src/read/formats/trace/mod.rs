@@ -16,7 +16,7 @@ use crate::profile::{MetricNeed, Nanos, Unit};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::trace::json::{JsonEvent, SYSTEM_TRACE_KEY, SYSTEM_TRACE_UNREAD, Visitor, skip_system_trace, walk};
-use crate::trace::{Event, EventVisitor, perfetto};
+use crate::trace::{Event, EventVisitor, Role, perfetto};
 use crate::transform::{Fact, MetricOffer};
 use samples::Samples;
 use slices::{SliceMetrics, Slices};
@@ -110,13 +110,15 @@ fn gather(emit: &mut Emitter<'_>, read: impl FnOnce(&mut Gatherer<'_, '_>, &mut 
 }
 
 impl EventVisitor for Gatherer<'_, '_> {
+    const WEIGHS_SLICES: bool = true;
+
     fn event(&mut self, event: &impl Event) -> Result<()> {
         if self.emit.needs.times {
             self.found.origin = self.found.origin.into_iter().chain(event.time_for_origin()).min();
         }
         match event.phase() {
-            b'X' | b'B' | b'E' => self.add_slice_event(event),
-            b'b' | b'S' => {
+            b'X' | b'B' | b'E' if event.role() != Role::Async => self.add_slice_event(event),
+            b'X' | b'b' | b'S' => {
                 self.found.async_spans += 1;
                 Ok(())
             }

@@ -47,8 +47,13 @@ impl Slices {
         let cpu_time = if self.keeps_cpu_times { event.thread_time() } else { None };
         let mut order = 0;
         if event.phase() != b'E' {
-            order =
-                self.nesting.add(thread.index() as u32, emit.frame(Symbol::plain(&event.name()))?, event.role(), time, duration)?;
+            order = self.nesting.add(
+                thread.index() as u32,
+                emit.frame(Symbol::plain(&event.name()))?,
+                event.role(),
+                time,
+                duration,
+            )?;
             self.cpu_times.extend(self.keeps_cpu_times.then_some(cpu_time.filter(|_| event.phase() == b'X')));
         }
         if event.phase() == b'X' {
@@ -63,7 +68,7 @@ impl Slices {
         let mut flaws = Flaws::default();
         std::mem::take(&mut self.pairing).finish(|pair| {
             match pair {
-                Pair::Whole { begin, end } => {
+                Pair::Whole { begin, end } | Pair::Overtaken { begin, end } => {
                     self.nesting.slices[begin.tag[0] as usize].end = end.time().unwrap_or_default();
                     if let Some(cpu_time) = self.cpu_times.get_mut(begin.tag[0] as usize) {
                         let times = [begin, end].map(|mark| mark.tag[1] as i64);
@@ -78,7 +83,7 @@ impl Slices {
                     flaws.unended += 1;
                 }
                 Pair::Unbegun(_) => flaws.unbegun += 1,
- Pair::Repeated { .. } => {}
+                Pair::Repeated { .. } => {}
             }
             Ok(())
         })?;

@@ -30,11 +30,21 @@ pub struct Threads {
 
 impl Threads {
     pub fn id_of(&mut self, pid: &[u8], tid: &[u8]) -> Result<ThreadId> {
-        self.intern(thread_track(pid, tid), || Track { machine: 0, pid: pid.into(), tid: tid.into(), own_name: Vec::new() })
+        self.intern(thread_track(pid, tid), || Track {
+            machine: 0,
+            pid: pid.into(),
+            tid: tid.into(),
+            own_name: Vec::new(),
+        })
     }
 
     pub fn track_of(&mut self, event: &impl Event) -> Result<ThreadId> {
-        let track = || Track { machine: event.machine(), pid: event.pid().into(), tid: event.tid().into(), own_name: event.track_name().into() };
+        let track = || Track {
+            machine: event.machine(),
+            pid: event.pid().into(),
+            tid: event.tid().into(),
+            own_name: event.track_name().into(),
+        };
         self.intern(event.track(), track)
     }
 
@@ -50,9 +60,12 @@ impl Threads {
         match &*event.name() {
             b"thread_name" => {
                 self.id_of(&event.pid(), &event.tid())?;
-                self.thread_names.extend(name().map(|name| ((event.machine(), thread_track(&event.pid(), &event.tid())), name)));
+                self.thread_names
+                    .extend(name().map(|name| ((event.machine(), thread_track(&event.pid(), &event.tid())), name)));
             }
-            b"process_name" => self.process_names.extend(name().map(|name| ((event.machine(), event.pid().into_owned()), name))),
+            b"process_name" => {
+                self.process_names.extend(name().map(|name| ((event.machine(), event.pid().into_owned()), name)))
+            }
             _ => {}
         }
         Ok(())

@@ -157,7 +157,8 @@ impl Maps {
         if is_digits(text) && (!self.stack.is_empty() || self.process.is_some() || self.is_stackcount && is_indented) {
             return self.count_bcc(text, emit);
         }
-        self.is_stackcount = self.is_stackcount || matches!(line.text, [b' ', b' ', b'!'..=b'~', ..]) || is_stackcount_title(text);
+        self.is_stackcount =
+            self.is_stackcount || matches!(line.text, [b' ', b' ', b'!'..=b'~', ..]) || is_stackcount_title(text);
         if !is_indented || text == b"--" {
             return Ok(());
         }

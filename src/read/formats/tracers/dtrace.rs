@@ -12,8 +12,8 @@
 use bstr::ByteSlice;
 
 use super::keys::report_scalars;
-use crate::io::text::{first_word, is_digits, words};
 use crate::io::limits::TABLE_ENTRIES;
+use crate::io::text::{first_word, is_digits, words};
 use crate::io::{Input, Line, Position, Result, on_screen};
 use crate::profile::{DeclaredMetric, LabelSetId};
 use crate::read::common::leaf_first::LeafFirst;
@@ -36,7 +36,8 @@ const STRING_WIDTH: usize = 52;
 const STRING_INDENT: usize = 2;
 
 fn claims(Candidate { line, previous }: Candidate<'_>) -> bool {
-    let is_count = || is_digits(line.trim_ascii_start()) || !is_code(line) && Columns::of(line).last_width == Some(COUNT_WIDTH);
+    let is_count =
+        || is_digits(line.trim_ascii_start()) || !is_code(line) && Columns::of(line).last_width == Some(COUNT_WIDTH);
     line.starts_with(b" ") && previous.starts_with(b" ") && is_code(previous) && is_count()
 }
 
@@ -73,7 +74,8 @@ fn is_code(line: &[u8]) -> bool {
 /// The probe that printed the stacks, its heading, or a message of DTrace's own.
 fn is_heading(text: &[u8]) -> bool {
     let (first, rest) = first_word(text);
-    matches!(first, b"CPU" | b"dtrace:" | b"^C") || is_digits(first) && is_digits(first_word(rest).0) && rest.contains(&b':')
+    matches!(first, b"CPU" | b"dtrace:" | b"^C")
+        || is_digits(first) && is_digits(first_word(rest).0) && rest.contains(&b':')
 }
 
 #[derive(Default)]
@@ -118,7 +120,9 @@ impl Aggregate {
     fn has_keys_or_count(&mut self, line: &[u8], text: &[u8]) -> bool {
         if text.as_ptr().addr() - line.as_ptr().addr() != STRING_INDENT || line[0] != b' ' {
             let is_address = text.starts_with(b"0x");
-            return matches!(text[0], b'0'..=b'9' | b'-') && !is_address && words(text).next().is_some_and(is_number)
+            return matches!(text[0], b'0'..=b'9' | b'-')
+                && !is_address
+                && words(text).next().is_some_and(is_number)
                 && (is_number(text) || line[0] == b' ' && text.contains_str("  "));
         }
         let is_padded = line[STRING_INDENT..].contains_str("  ");
@@ -126,7 +130,13 @@ impl Aggregate {
         is_padded || is_number(text) || !self.has_shallow_frames
     }
 
-    fn read_keys_and_count(&mut self, line: Line<'_>, text: &[u8], metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<()> {
+    fn read_keys_and_count(
+        &mut self,
+        line: Line<'_>,
+        text: &[u8],
+        metric: DeclaredMetric,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
         if is_digits(text) && line.text.len() == COUNT_WIDTH {
             self.has_padded_counts = true;
             return self.count(text, line, metric, emit);

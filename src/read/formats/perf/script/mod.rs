@@ -42,7 +42,9 @@ fn claims(candidate: Candidate<'_>) -> bool {
     }
     let in_columns = |frame: &FrameLine<'_>| match candidate.line[0] {
         b'\t' => frame.address_end == 17,
-        b' ' => (frame.address_end == 17 || frame.address_end == 24) && !frame.rest.is_empty() && !has_arguments(frame.rest),
+        b' ' => {
+            (frame.address_end == 17 || frame.address_end == 24) && !frame.rest.is_empty() && !has_arguments(frame.rest)
+        }
         _ => false,
     };
     // A report's `Signal: 6 (ABRT)` has the same shape, but an event's name starts with a small letter or has a hyphen.
@@ -58,7 +60,9 @@ fn claims(candidate: Candidate<'_>) -> bool {
 
 /// Other tools put an address before a function too, but perf has only a module in brackets after a blank.
 fn has_arguments(frame: &[u8]) -> bool {
-    frame.rsplit_once_str(" (").is_some_and(|(_, inside)| matches!(inside, [b')' | b'0'..=b'9', ..]) || inside.contains_str(", "))
+    frame
+        .rsplit_once_str(" (")
+        .is_some_and(|(_, inside)| matches!(inside, [b')' | b'0'..=b'9', ..]) || inside.contains_str(", "))
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {

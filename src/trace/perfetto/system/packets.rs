@@ -1,0 +1,123 @@
+//! The packets of their own that hold slices: Android's frames, the GPU's stages and network traffic.
+
+use super::names::{Architecture, BUFFER_EVENTS};
+use super::ordered::{BufferStep, Record};
+use super::slices::{Lane, Moment, first_fields};
+use super::state::System;
+use crate::io::Result;
+use crate::io::limits::{NAMES, TABLE_ENTRIES};
+use crate::proto::wire::{Field, each_field, fields_of};
+use crate::trace::event::fingerprint;
+use crate::trace::perfetto::event::InternedTexts;
+
+const SYSTEM_INFO: u32 = 45;
+const PACKAGES_LIST: u32 = 47;
+const METATRACE: u32 = 49;
+const GPU_RENDER_STAGE: u32 = 53;
+const GRAPHICS_FRAME: u32 = 57;
+const VULKAN_API: u32 = 65;
+const FRAME_TIMELINE: u32 = 76;
+const NETWORK_PACKET_BUNDLE: u32 = 92;
+const APP_WAKELOCK_BUNDLE: u32 = 116;
+
+impl System {
+    /// Takes the data of a packet that is no track event and no bundle of the kernel's.
+    pub fn add_packet(&mut self, data: Field<'_>, at: Moment, texts: &InternedTexts) -> Result<()> {
+        let message = data.bytes();
+        match data.number {
+            SYSTEM_INFO => {
+                let [utsname] = first_fields(message)?;
+                let [_sysname, _version, _release, machine] = first_fields(utsname.bytes())?;
+                self.architectures.insert(at.machine, Architecture::named(machine.bytes()));
+            }
+            PACKAGES_LIST => each_field(message, |package| {
+                let [name, uid] = first_fields(package.bytes())?;
+                NAMES.room_in(&mut self.packages)?.entry(uid.value).or_insert_with(|| name.bytes().into());
+                Ok(())
+            })?,
+            GPU_RENDER_STAGE => self.add_render_stage(message, at, texts)?,
+            GRAPHICS_FRAME => self.add_buffer_event(message, at)?,
+            VULKAN_API => {
+                let [_object_name, queue_submit] = first_fields(message)?;
+                let [duration] = first_fields(queue_submit.bytes())?;
+                self.slices.add(at, Lane::Async, "vkQueueSubmit", duration.value)?;
+            }
+            FRAME_TIMELINE => each_field(message, |event| self.add_frame_event(event, at))?,
+            NETWORK_PACKET_BUNDLE => {
+                const UIDS_PER_USER: u64 = 100_000;
+                let [id, context, _times, _lengths, _packets, duration] = first_fields(message)?;
+                let context = texts.network_contexts.get(&id.value).map_or(context.bytes(), |context| context);
+                let [_direction, _interface, _length, uid] = first_fields(context)?;
+                let package = self.packages.get(&(uid.value % UIDS_PER_USER)).filter(|_| uid.value > 0);
+                let name = package.cloned().unwrap_or_else(|| format!("uid={}", uid.value).into());
+                self.slices.add(at, Lane::Async, name, duration.value)?;
+            }
+            METATRACE | APP_WAKELOCK_BUNDLE => self.unread += 1,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_render_stage(&mut self, event: &[u8], at: Moment, texts: &InternedTexts) -> Result<()> {
+        const DURATION: u32 = 2;
+        const STAGE_ID: u32 = 4;
+        const SPECIFICATIONS: u32 = 7;
+        const STAGE_IID: u32 = 14;
+        const SPECIFIED_STAGE: u32 = 3;
+        let [duration, index, specifications, id] = fields_of(event, [DURATION, STAGE_ID, SPECIFICATIONS, STAGE_IID])?;
+        each_field(specifications.unwrap_or_default().bytes(), |entry| {
+            if entry.number != SPECIFIED_STAGE {
+                return Ok(());
+            }
+            let [name] = first_fields(entry.bytes())?;
+            NAMES.push(&mut self.stage_names, name.bytes().into())
+        })?;
+        let index = index.unwrap_or_default().value;
+        let name = match id {
+            Some(id) => texts.gpu_specifications.get(&id.value).map(|name| name.to_vec()).unwrap_or_default(),
+            None => {
+                self.stage_names.get(index as usize).cloned().unwrap_or_else(|| format!("render stage({index})").into())
+            }
+        };
+        self.slices.add(at, Lane::Async, name, duration.unwrap_or_default().value)
+    }
+
+    fn add_buffer_event(&mut self, event: &[u8], at: Moment) -> Result<()> {
+        use BufferStep::*;
+        const STEPS: [(u64, BufferStep); 5] = [(1, Dequeue), (2, Queue), (4, Acquire), (5, Latch), (8, Present)];
+        let [event] = first_fields(event)?;
+        let [frame, kind, layer, duration, buffer] = first_fields(event.bytes())?;
+        if buffer.whole.is_empty() {
+            return Ok(());
+        }
+        self.slices.add(at, Lane::Async, BUFFER_EVENTS.of(kind.value), duration.value)?;
+        let Some(&(_, step)) = STEPS.iter().find(|&&(number, _)| number == kind.value) else { return Ok(()) };
+        let layer = fingerprint(layer.bytes());
+        self.ordered.add(
+            at,
+            Record::Buffer { buffer: fingerprint((layer, buffer.value)), layer, frame: frame.value as u32, step },
+        )
+    }
+
+    /// A frame's slice is named by its token, as in Perfetto.
+    fn add_frame_event(&mut self, event: Field<'_>, at: Moment) -> Result<()> {
+        const EXPECTED_DISPLAY_FRAME: u32 = 1;
+        const ACTUAL_DISPLAY_FRAME: u32 = 2;
+        const EXPECTED_SURFACE_FRAME: u32 = 3;
+        const ACTUAL_SURFACE_FRAME: u32 = 4;
+        const FRAME_END: u32 = 5;
+        let [cookie, token, _display_token, surface_pid] = first_fields(event.bytes())?;
+        let key = ("frame", cookie.value);
+        let begins = match event.number {
+            FRAME_END => return self.slices.end(at, key),
+            EXPECTED_DISPLAY_FRAME | ACTUAL_DISPLAY_FRAME | ACTUAL_SURFACE_FRAME => true,
+            // Each of an app's layers repeats the expected frame.
+            EXPECTED_SURFACE_FRAME => {
+                TABLE_ENTRIES.check(self.expected_frames.len())?;
+                self.expected_frames.insert((at.machine, surface_pid.value, token.value))
+            }
+            _ => false,
+        };
+        if begins { self.slices.begin(at, key, Lane::Async, (token.value as i64).to_string()) } else { Ok(()) }
+    }
+}
