@@ -40,7 +40,7 @@ impl Mark {
         Identity((self.stamp as u128 >> IDENTITY_SHIFT) as u32)
     }
 
-    pub(super) fn set_unnestable(&mut self) {
+    pub fn set_unnestable(&mut self) {
         self.stamp |= IS_UNNESTABLE;
     }
 

@@ -106,10 +106,15 @@ impl System {
         const EXPECTED_SURFACE_FRAME: u32 = 3;
         const ACTUAL_SURFACE_FRAME: u32 = 4;
         const FRAME_END: u32 = 5;
-        let [cookie, token, _display_token, surface_pid] = first_fields(event.bytes())?;
+        let [cookie, token, display_token_or_pid, surface_pid] = first_fields(event.bytes())?;
+        let is_surface = matches!(event.number, EXPECTED_SURFACE_FRAME | ACTUAL_SURFACE_FRAME);
+        let is_missing = |field: Field<'_>| field.whole.is_empty();
+        let is_incomplete =
+            [cookie, token, display_token_or_pid].into_iter().any(is_missing) || is_surface && is_missing(surface_pid);
         let key = ("frame", cookie.value);
         let begins = match event.number {
             FRAME_END => return self.slices.end(at, key),
+            _ if is_incomplete => false,
             EXPECTED_DISPLAY_FRAME | ACTUAL_DISPLAY_FRAME | ACTUAL_SURFACE_FRAME => true,
             // Each of an app's layers repeats the expected frame.
             EXPECTED_SURFACE_FRAME => {
@@ -118,6 +123,6 @@ impl System {
             }
             _ => false,
         };
-        if begins { self.slices.begin(at, key, Lane::Async, (token.value as i64).to_string()) } else { Ok(()) }
+        if begins { self.slices.begin_once(at, key, (token.value as i64).to_string()) } else { Ok(()) }
     }
 }

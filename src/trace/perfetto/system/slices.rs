@@ -68,13 +68,21 @@ impl Slices {
 
     /// `key` is what the slice's end has in common with it.
     pub fn begin(&mut self, at: Moment, key: impl Hash, lane: Lane, name: impl AsRef<[u8]>) -> Result<()> {
+        let mark = self.begin_mark(at, lane, name.as_ref())?;
+        self.pairing.add_mark(pairing_key(at.machine, key), true, mark)
+    }
+
+    /// Begins nothing while a slice with this key is open.
+    pub fn begin_once(&mut self, at: Moment, key: impl Hash, name: impl AsRef<[u8]>) -> Result<()> {
+        let mut mark = self.begin_mark(at, Lane::Async, name.as_ref())?;
+        mark.set_unnestable();
+        self.pairing.add_mark(pairing_key(at.machine, key), true, mark)
+    }
+
+    fn begin_mark(&mut self, at: Moment, lane: Lane, name: &[u8]) -> Result<Mark> {
         let lane = TABLE_ENTRIES.intern(&mut self.lanes, &(at.machine, lane))?;
-        let tag = [self.names.intern(name.as_ref())?.index() as u64, lane as u64];
-        self.pairing.add_mark(
-            pairing_key(at.machine, key),
-            true,
-            Mark::new(Some(Nanos::new(at.time.into())), true, tag),
-        )
+        let tag = [self.names.intern(name)?.index() as u64, lane as u64];
+        Ok(Mark::new(Some(Nanos::new(at.time.into())), true, tag))
     }
 
     /// Ends the latest open slice with this key, if there is one.
