@@ -1,6 +1,7 @@
 //! Reading the events of a trace in either format.
 
 use super::event::EventVisitor;
+use super::json::system_trace;
 use super::{json, perfetto};
 use crate::io::{Input, Log, Position, Result};
 use crate::json::Reader;
@@ -10,10 +11,10 @@ pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: 
     match perfetto::is_trace(input)? {
         true => perfetto::read_events(input, visitor, salvage, log).map(drop),
         false => {
-            let mut visitor = OnlyEvents { visitor, has_system_trace: false };
+            let mut visitor = OnlyEvents { visitor, has_unread_system_trace: false };
             json::walk(input, &mut visitor, salvage, log)?;
-            if visitor.has_system_trace {
-                log.note_at(Position::Whole, json::SYSTEM_TRACE_UNREAD);
+            if visitor.has_unread_system_trace {
+                log.note_at(Position::Whole, system_trace::UNREAD);
             }
             Ok(())
         }
@@ -22,7 +23,7 @@ pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: 
 
 struct OnlyEvents<'a, V> {
     visitor: &'a mut V,
-    has_system_trace: bool,
+    has_unread_system_trace: bool,
 }
 
 impl<V: EventVisitor> json::Visitor for OnlyEvents<'_, V> {
@@ -32,8 +33,8 @@ impl<V: EventVisitor> json::Visitor for OnlyEvents<'_, V> {
     }
 
     fn read_key(&mut self, key: &[u8], reader: &mut Reader<'_>) -> Result<bool> {
-        let is_system_trace = key == json::SYSTEM_TRACE_KEY;
-        self.has_system_trace |= is_system_trace && json::skip_system_trace(reader)?;
+        let is_system_trace = key == system_trace::KEY && V::WEIGHS_SLICES;
+        self.has_unread_system_trace |= is_system_trace && !system_trace::read(reader, self.visitor)?;
         Ok(is_system_trace)
     }
 }

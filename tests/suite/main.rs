@@ -1,6 +1,7 @@
 //! The tools, driven through their binaries as a user would.
 
 mod addresses;
+mod caliper;
 mod call_graphs;
 mod cores;
 mod diff;
@@ -32,10 +33,12 @@ mod process;
 mod properties;
 mod reports;
 mod runtimes;
+mod samplers;
 mod support;
 mod threads;
 mod trace;
 mod trace_model;
 mod trace_top;
+mod trace_writers;
 #[cfg(target_os = "linux")]
 mod view;

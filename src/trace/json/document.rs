@@ -7,20 +7,6 @@ use crate::io::text::counted;
 use crate::io::{Advice, Error, ErrorKind, Input, Log, Position, Result, Spool};
 use crate::json::{Reader, ShapeCache, text_of};
 
-/// Holds the kernel's trace as text, with slices of its own.
-pub const SYSTEM_TRACE_KEY: &[u8] = b"systemTraceEvents";
-pub const SYSTEM_TRACE_UNREAD: &str = "left out the kernel's trace in systemTraceEvents, which is not read";
-
-/// Reads the value of `SYSTEM_TRACE_KEY`, and gives whether there is anything in it.
-pub fn skip_system_trace(json: &mut Reader<'_>) -> Result<bool> {
-    let mut has_content = false;
-    json.copy_value(|text| {
-        has_content |= text != b"null" && text.iter().any(|byte| !b"\"[]{} \t\r\n".contains(byte));
-        Ok(())
-    })?;
-    Ok(has_content)
-}
-
 pub trait Visitor {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()>;
 

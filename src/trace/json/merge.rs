@@ -6,7 +6,7 @@ use ahash::HashSet;
 use bstr::ByteSlice;
 use indexmap::IndexMap;
 
-use super::{JsonEvent, SYSTEM_TRACE_KEY, Visitor, skip_system_trace, walk};
+use super::{JsonEvent, Visitor, system_trace, walk};
 use crate::io::{Error, Log, Output, Position, Rereadable, Result, Source, Spool};
 use crate::json::{Reader, member, members, text_of};
 use crate::profile::Nanos;
@@ -108,7 +108,7 @@ impl Visitor for Survey {
     fn read_key(&mut self, key: &[u8], json: &mut Reader<'_>) -> Result<bool> {
         match key {
             b"baseTimeNanoseconds" => self.base = Nanos::parse(&text_of(json.value()?), 0),
-            SYSTEM_TRACE_KEY => self.has_system_trace = skip_system_trace(json)?,
+            system_trace::KEY => self.has_system_trace = system_trace::skip(json)?,
             _ => {
                 self.has_tables |= matches!(key, STACK_FRAMES | SAMPLES);
                 return Ok(false);

@@ -7,9 +7,10 @@ mod memory_dumps;
 mod merge;
 mod open_begins;
 mod strip;
+pub mod system_trace;
 mod target;
 
-pub use document::{SYSTEM_TRACE_KEY, SYSTEM_TRACE_UNREAD, Visitor, skip_system_trace, walk};
+pub use document::{Visitor, walk};
 pub use event::JsonEvent;
 pub use merge::merge;
 pub use strip::{find_cut, write};

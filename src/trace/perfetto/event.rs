@@ -58,7 +58,7 @@ pub struct ProtoEvent<'a> {
     pub is_unnestable: bool,
     /// It stands for an event of the JSON format.
     pub is_legacy: bool,
-    /// It is made from other records, which have been shown already.
+    /// `trace-strip` does not see it as an event, so it has no say in when the trace starts.
     pub is_derived: bool,
     pub role: Role,
 }

@@ -13,7 +13,7 @@ use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_decimal;
 use crate::proto::wire::{Field, each_field, fields_of};
-use crate::trace::event::{Kind, fingerprint};
+use crate::trace::event::{Event, EventVisitor, Kind, fingerprint, thread_track};
 
 const BULK: ProtoEvent<'static> = ProtoEvent { phase: b'K', kind: Kind::Bulk, name: b"(kernel)", ..ProtoEvent::NONE };
 
@@ -96,6 +96,30 @@ fn single_event<'a>(field: Field<'a>, tracks: &mut Tracks) -> Result<ProtoEvent<
     TABLE_ENTRIES.room_in(&mut tracks.pids)?;
     let mark = text.and_then(|text| atrace_mark(text.bytes(), tid, tracks));
     Ok(ProtoEvent { time, switches: switch.is_some(), ..mark.unwrap_or(BULK) })
+}
+
+/// The atrace marks of a kernel's trace in text, which comes with a JSON trace.
+#[derive(Default)]
+pub struct TextMarks(Tracks);
+
+impl TextMarks {
+    pub fn show(
+        &mut self,
+        text: &[u8],
+        time: i64,
+        tid: i64,
+        thread_name: &[u8],
+        visitor: &mut impl EventVisitor,
+    ) -> Result<()> {
+        TABLE_ENTRIES.room_in(&mut self.0.pids)?;
+        let Some(mut mark) = atrace_mark(text, Some(tid), &mut self.0) else { return Ok(()) };
+        if matches!(mark.phase, b'B' | b'E') && mark.tid.is_some() {
+            // It nests with the JSON events of its thread.
+            mark.track = thread_track(&mark.pid(), &mark.tid());
+            mark.track_name = if thread_name == b"<...>" { b"" } else { thread_name };
+        }
+        visitor.event(&ProtoEvent { time: Some(time), is_derived: true, ..mark })
+    }
 }
 
 /// `B|pid|name`, `E|pid`, `C|pid|name|value`, `I|pid|name`, the async `S|pid|name|cookie` and `F`, and those on a

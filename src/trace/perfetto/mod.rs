@@ -18,5 +18,6 @@ mod track_event;
 mod tracks;
 
 pub use decoder::read_events;
+pub use ftrace::TextMarks;
 pub use stream::is_trace;
 pub use strip::{find_cut, write};

@@ -15,7 +15,7 @@ use crate::json;
 use crate::profile::{MetricNeed, Nanos, Unit};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::trace::json::{JsonEvent, SYSTEM_TRACE_KEY, SYSTEM_TRACE_UNREAD, Visitor, skip_system_trace, walk};
+use crate::trace::json::{JsonEvent, Visitor, system_trace, walk};
 use crate::trace::{Event, EventVisitor, Role, perfetto};
 use crate::transform::{Fact, MetricOffer};
 use samples::Samples;
@@ -56,9 +56,11 @@ struct TraceContents {
     samples: bool,
     untimed_slices: u64,
     async_spans: u64,
+    /// The events of the phase `P` that are not read: in protobuf all, and in JSON those that are not V8's.
+    unread_sample_events: u64,
     /// The samples and heap profiles of a protobuf trace, each kind with its number.
     unread_profiles: Vec<String>,
-    has_system_trace: bool,
+    has_unread_system_trace: bool,
     origin: Option<Nanos>,
 }
 
@@ -70,11 +72,17 @@ impl TraceContents {
             let spans = counted(self.async_spans, "async span");
             notes.push(format!("left out {spans}, since those are on no thread's stack; trace-top counts them"));
         }
+        if self.unread_sample_events > 0 {
+            notes.push(format!(
+                "left out {}, whose stacks are not read",
+                counted(self.unread_sample_events, "sample event")
+            ));
+        }
         if !self.unread_profiles.is_empty() {
             let profiles = self.unread_profiles.join(", ");
             notes.push(format!("left out {profiles}, whose stacks are not read; Perfetto's UI shows them"));
         }
-        notes.extend(self.has_system_trace.then(|| SYSTEM_TRACE_UNREAD.into()));
+        notes.extend(self.has_unread_system_trace.then(|| system_trace::UNREAD.into()));
         notes
     }
 }
@@ -122,6 +130,10 @@ impl EventVisitor for Gatherer<'_, '_> {
                 self.found.async_spans += 1;
                 Ok(())
             }
+            b'P' => {
+                self.found.unread_sample_events += 1;
+                Ok(())
+            }
             b'M' => self.threads.add_metadata(event),
             _ => Ok(()),
         }
@@ -136,6 +148,7 @@ impl Visitor for Gatherer<'_, '_> {
         if matches!(event.phase, b'X' | b'B' | b'E' | b'M') || !Samples::is_carried_by(event) {
             return Ok(());
         }
+        self.found.unread_sample_events -= u64::from(event.phase == b'P');
         self.found.samples |= *event.name() != *b"Profile";
         if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
     }
@@ -147,7 +160,7 @@ impl Visitor for Gatherer<'_, '_> {
                 self.samples.add_table_sample(json.value()?, &mut self.threads)
             })?,
             (b"stackFrames", Some(b'{')) => self.samples.read_frame_table(json, self.emit)?,
-            (SYSTEM_TRACE_KEY, _) => self.found.has_system_trace |= skip_system_trace(json)?,
+            (system_trace::KEY, _) => self.found.has_unread_system_trace |= !system_trace::read(json, self)?,
             _ => return Ok(false),
         }
         Ok(true)

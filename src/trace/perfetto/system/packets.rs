@@ -10,6 +10,7 @@ use crate::proto::wire::{Field, each_field, fields_of};
 use crate::trace::event::fingerprint;
 use crate::trace::perfetto::event::InternedTexts;
 
+const CHROME_EVENTS: u32 = 5;
 const SYSTEM_INFO: u32 = 45;
 const PACKAGES_LIST: u32 = 47;
 const METATRACE: u32 = 49;
@@ -51,6 +52,10 @@ impl System {
                 let package = self.packages.get(&(uid.value % UIDS_PER_USER)).filter(|_| uid.value > 0);
                 let name = package.cloned().unwrap_or_else(|| format!("uid={}", uid.value).into());
                 self.slices.add(at, Lane::Async, name, duration.value)?;
+            }
+            CHROME_EVENTS => {
+                let [events, _metadata, _strings, kernel_text, json] = first_fields(message)?;
+                self.unread += u64::from([events, kernel_text, json].iter().any(|field| !field.bytes().is_empty()));
             }
             METATRACE | APP_WAKELOCK_BUNDLE => self.unread += 1,
             _ => {}

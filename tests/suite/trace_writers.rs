@@ -1,0 +1,168 @@
+//! JSON traces as real programs write them.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::support::{json, ok, run, says};
+
+fn slice(category: &str, name: &str, start: u64, length: u64) -> String {
+    format!(r#"{{"ph":"X","cat":"{category}","name":"{name}","pid":1,"tid":1,"ts":{start},"dur":{length}}}"#)
+}
+
+fn names(trace: &Value) -> Vec<&str> {
+    trace.as_array().unwrap().iter().map(|event| event["name"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn the_default_rule_says_how_many_dumps_it_dropped() {
+    let dumps = Vec::from_iter((0..5).map(|id| format!(r#"{{"ph":"v","id":{id}}}"#))).join(",");
+    says("trace-strip", format!("[{dumps}]"), 0, "dropped 3 memory dumps; --keep-dumps all");
+    assert!(!run("trace-strip --keep-dumps 5", format!("[{dumps}]")).err.contains("dropped"));
+}
+
+#[test]
+fn the_default_rule_pairs_as_the_filters_do() {
+    for seed in 0..20 {
+        let mut random = Rng::with_seed(seed);
+        let mut events = Vec::new();
+        let mut depth = 0;
+        for time in 0..40 {
+            let begins = depth == 0 || random.bool();
+            depth += if begins { 1 } else { -1 };
+            events.push(match (begins, random.bool()) {
+                (true, true) => format!(r#"{{"ph":"B","cat":"memory-infra","ts":{time}}}"#),
+                (true, false) => format!(r#"{{"ph":"B","cat":"app","ts":{time}}}"#),
+                (false, _) => format!(r#"{{"ph":"E","ts":{time}}}"#),
+            });
+        }
+        random.shuffle(&mut events);
+        events.insert(random.usize(1..40), slice("app", &"long ".repeat(seed as usize * 1000), 0, 1));
+        let trace = format!("[{}]", events.join(","));
+        assert_eq!(ok("trace-strip", &trace), ok("trace-strip --drop-name none", &trace), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_diagnostic_stays_with_an_end_that_was_written_long_before() {
+    let filler = vec![slice("app", "filler", 500, 0); 5000].join(",");
+    let trace = format!(
+        r#"[{{"ph":"B","name":"task","ts":0}},{{"ph":"E","ts":20}},{filler},
+        {{"ph":"B","cat":"memory-infra","name":"dump","ts":10}},{{"ph":"E","ts":100}}]"#
+    );
+    assert_eq!(json("trace-strip | trace-top --keep-name task --to json", trace)["rows"][0]["total"], 100);
+}
+
+#[test]
+fn merged_traces_keep_their_stack_frames_and_samples() {
+    let file = |name: &str| {
+        let frames = json!({"1": {"name": name}, "2": {"name": "leaf", "parent": 1}});
+        let trace = json!({"stackFrames": frames, "samples": [{"sf": 2, "tid": 1, "ts": 3}], "traceEvents": [{"ph": "I", "pid": 1, "sf": "2"}]});
+        format!("echo '{trace}' > {name}; ")
+    };
+    let files = file("a") + &file("b") + &file("c") + "echo [] > bare; ";
+    let samples = |merge: &str| ok(&format!("{files} {merge} | stackcollapse --metric samples"), "");
+    assert_eq!(samples("trace-strip --merge bare a b"), "a;leaf 1\nb;leaf 1\n");
+    assert_eq!(samples("trace-strip --merge a b | trace-strip --merge - c"), "a;leaf 1\nb;leaf 1\nc;leaf 1\n");
+    let merged = json(&format!("{files} trace-strip --merge a b"), "");
+    let frame = |id: &Value| &merged["stackFrames"][id.as_str().unwrap()];
+    let event = merged["traceEvents"].as_array().unwrap().iter().rfind(|event| event["ph"] == "I").unwrap();
+    assert_eq!(frame(&frame(&event["sf"])["parent"])["name"], "b");
+}
+
+#[test]
+fn a_string_with_a_bare_backslash_has_no_escapes() {
+    let written = [r"torch\nn\modules\linear.py", r"C:\users\", r"a\tb"];
+    let trace = format!("[{}]", written.map(|name| slice("", name, 0, 1)).join(","));
+    assert_eq!(names(&json("trace-strip", &trace)), [written[0], written[1], "a\tb"]);
+    says("trace-strip", &trace, 0, "a backslash starts no escape");
+    says("trace-top --strict", &trace, 1, "backslash");
+    assert_eq!(json("trace-strip", r#"{"traceEvents":[],"traceName":"new\lab"}"#)["traceName"], r"new\lab");
+}
+
+#[test]
+fn bare_quotes_in_a_name_are_repaired() {
+    let written = ["before", r#"Library("ops", "IMPL")(1): <module>"#, r#"5" disk"#, r#"f({"a": "b"})"#, "after"];
+    let trace = format!("[{}]", written.map(|name| slice("", name, 0, 1)).join(","));
+    assert_eq!(names(&json("trace-strip", &trace)), written);
+    says("trace-top", &trace, 0, "quotes that are not escaped");
+    says("trace-top --strict", &trace, 1, "quotes");
+    says("trace-top", r#"[{"ph":"X","name":"a" "cat":"b","ts":1}]"#, 1, "malformed JSON");
+}
+
+#[test]
+fn zeros_at_the_end_are_a_cut_wherever_they_start() {
+    let first = slice("", "draw", 0, 1);
+    let rest = r#",{"ph":"I","name":"tick","ts":-1.5,"args":{"on":true}}"#;
+    for kept in 0..rest.len() {
+        let trace = format!("[{first}{}{}", &rest[..kept], "\0".repeat(300));
+        says("trace-top", &trace, 1, "--salvage");
+        assert_eq!(names(&json("trace-strip --salvage", &trace)), ["draw"], "{kept}");
+    }
+    says("trace-strip --salvage", format!("[{first},\0\0{first}]"), 1, "malformed JSON");
+}
+
+#[test]
+fn what_a_profile_leaves_out_is_named() {
+    let span = r#"{"ph":"b","name":"fetch","id":1,"ts":1},{"ph":"e","name":"fetch","id":1,"ts":9}"#;
+    let draw = slice("", "draw", 0, 1);
+    says("stackcollapse", format!("[{span}]"), 1, "trace-top");
+    says("stackcollapse", format!("[{draw},{span}]"), 0, "1 async span");
+    says("stackcollapse", format!(r#"[{draw},{{"ph":"P","name":"sample","sf":1}}]"#), 0, "1 sample event");
+}
+
+#[test]
+fn the_marks_of_a_system_trace_are_slices() {
+    let with_system =
+        |value: Value| format!(r#"{{"traceEvents":[{}],"systemTraceEvents":{value}}}"#, slice("", "draw", 0, 9));
+    let lines = r"# tracer: nop
+        ui-1     (    1) [000] ...1  0.000002: tracing_mark_write: B|1|C:\new
+        <idle>-0 (-----) [001] d..2  0.000003: sched_waking: comm=ui pid=1
+        ui-1     (    1) [000] ...1  0.000005: tracing_mark_write: E
+        a-b: [c]-7 [001] 0.000005: 0: B|1|load
+        a-b: [c]-7 [001] 0.000007: 0: E|1";
+    let padded = "# a comment\n".repeat(200_000) + lines;
+    for text in [lines, &padded] {
+        let folded = "a-b: [c];load 2\nthread 1;draw 6\nthread 1;draw;C:\\new 3\n";
+        assert_eq!(ok("stackcollapse", with_system(text.into())), folded);
+    }
+    assert_eq!(json("trace-top --to json", with_system(lines.into()))["rows"][1]["total"], 3);
+    for tool in ["stackcollapse", "trace-top"] {
+        says(tool, with_system(json!({"name": "ETW"})), 0, "systemTraceEvents");
+        assert_eq!(run(tool, with_system("".into())).err, "");
+    }
+}
+
+#[test]
+fn large_keys_beside_the_events_are_named() {
+    let trace = format!(r#"{{"small":1,"traceEvents":[],"screenshots":"{}"}}"#, "x".repeat(5000));
+    assert!(!says("trace-strip --stats", &trace, 0, "screenshots").err.contains("small"));
+    says("trace-strip --max-size 1K", &trace, 1, "in the key `screenshots`");
+}
+
+#[test]
+fn a_range_of_pytorch_keeps_its_time_and_holds_its_work() {
+    let events = [
+        slice("python_function", "step", 0, 100),
+        slice("python_function", "__enter__", 5, 10),
+        slice("user_annotation", "forward", 12, 70),
+        slice("cpu_op", "aten::mm", 20, 50),
+    ];
+    let folded = "step 23\nstep;__enter__ 7\nstep;forward 20\nstep;forward;aten::mm 50\n";
+    assert_eq!(ok("stackcollapse --no-process", format!("[{}]", events.join(","))), folded);
+}
+
+#[test]
+fn self_times_say_what_they_cut() {
+    says(
+        "trace-top --self",
+        format!("[{},{}]", slice("", "queue", 0, 11), slice("", "solve", 10, 500)),
+        0,
+        "cut 499us",
+    );
+}
+
+#[test]
+fn the_kind_of_a_dotnet_sample_is_no_function() {
+    let events = [slice("sampleEvent", "App!Main()", 0, 9), slice("sampleEvent", "CPU_TIME", 0, 9)];
+    assert_eq!(ok("stackcollapse --no-process", format!("[{}]", events.join(","))), "App!Main() 9\n");
+}
