@@ -1,6 +1,7 @@
 //! The tools, driven through their binaries as a user would.
 
 mod addresses;
+mod caliper;
 mod call_graphs;
 mod cores;
 mod diff;
@@ -35,6 +36,7 @@ mod process;
 mod properties;
 mod reports;
 mod runtimes;
+mod samplers;
 #[cfg(target_os = "linux")]
 mod shortage;
 mod support;
@@ -42,6 +44,7 @@ mod threads;
 mod trace;
 mod trace_model;
 mod trace_top;
+mod trace_writers;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod verdicts;
 #[cfg(target_os = "linux")]

@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use crate::io::text::{first_word, parse_decimal, parse_hex, words};
 
+#[derive(Default)]
 pub struct MapsLine {
     pub addresses: Range<u64>,
     pub is_readable: bool,
@@ -49,7 +50,7 @@ impl MapsLine {
         let (range, path) = line.trim_ascii().split_once_str(": ")?;
         let (start, end) = range.split_once_str("-")?;
         let addresses = parse_hex(start)?..parse_hex(end)?;
-        Some(MapsLine { addresses, is_executable: true, offset: 0, inode: 0, path: path.trim_ascii().to_vec() })
+        Some(MapsLine { addresses, is_executable: true, path: path.trim_ascii().to_vec(), ..MapsLine::default() })
     }
 
     /// A line of `/proc/curproc/map`, which gives no offset in the file:
@@ -63,9 +64,8 @@ impl MapsLine {
         Some(MapsLine {
             addresses,
             is_executable: permissions.contains(&b'x'),
-            offset: 0,
-            inode: 0,
             path: path.to_vec(),
+            ..MapsLine::default()
         })
     }
 }

@@ -1,5 +1,7 @@
 //! A trace's outer shape: `{"traceEvents": [...], ...}`, or a bare array that may be left open.
 
+use std::ops::Range;
+
 use super::event::{Fields, JsonEvent};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, ErrorKind, Input, Log, Position, Result, Spool};
@@ -16,6 +18,14 @@ pub trait Visitor {
     /// May read the value of another top-level key, and gives whether it has. That text then goes nowhere else.
     fn read_key(&mut self, _key: &[u8], _json: &mut Reader<'_>) -> Result<bool> {
         Ok(false)
+    }
+
+    /// The value of a key that `read_key` left, which had this place in the input, has gone to `outside`.
+    fn copied_key(&mut self, _key: &[u8], _place: Range<u64>) {}
+
+    /// The last key of the trace has been seen, and its closing bracket comes next.
+    fn end_of_keys(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// Text from outside the events. With the events and their commas, it makes valid JSON.
@@ -89,18 +99,21 @@ impl<V: Visitor> Walk<'_, V> {
         let mut separator = b"{";
         while let Some(key) = json.next_raw_key(&mut object)? {
             let lead = [separator, &key[..], b":"].concat();
-            separator = b",";
             let name = text_of(key.trim_ascii_start());
             if *name != *b"traceEvents" {
-                if !self.visitor.read_key(&name, json)? {
-                    self.other_key(&lead, json)?;
+                let start = json.offset();
+                if self.visitor.read_key(&name, json)? {
+                    continue;
                 }
+                self.other_key(&lead, json)?;
+                self.visitor.copied_key(&name, start..json.offset());
             } else if self.stage == Stage::BeforeEvents {
                 self.visitor.outside(&lead)?;
                 self.events(json)?;
             } else {
                 return Err(Error::failed("the trace has the key traceEvents twice").at(json.position()));
             }
+            separator = b",";
         }
         Ok(())
     }
@@ -131,7 +144,14 @@ impl<V: Visitor> Walk<'_, V> {
                 continue;
             }
             let offset = json.offset();
-            let (text, is_repaired) = json.spaced_value(&mut fields)?;
+            let (text, is_repaired) = match json.spaced_value(&mut fields) {
+                Ok(event) => event,
+                Err(error) if error.kind() == ErrorKind::CutOff => return Err(error),
+                Err(error) => {
+                    let name = fields.name_start();
+                    (json.value_with_bare_quotes(name, &mut fields, Fields::is_whole_event)?.ok_or(error)?, true)
+                }
+            };
             self.event(text, &fields, offset, is_repaired)?;
             json.usual_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset, false))?;
         }
@@ -162,6 +182,7 @@ impl<V: Visitor> Walk<'_, V> {
             return Ok(());
         }
         self.stage = Stage::Closed;
+        self.visitor.end_of_keys()?;
         self.visitor.outside(if self.in_object { b"}\n" } else { b"\n" })
     }
 }

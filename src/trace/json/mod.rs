@@ -1,10 +1,13 @@
 //! Chrome's JSON traces: reading their events, writing those that stay, and joining several.
 
 mod document;
+mod ends;
 mod event;
 mod memory_dumps;
 mod merge;
+mod open_begins;
 mod strip;
+pub mod system_trace;
 mod target;
 
 pub use document::{Visitor, walk};

@@ -6,21 +6,18 @@
 mod batch;
 mod mark;
 mod merge;
+mod stack;
 
 use batch::Batch;
 pub use mark::Mark;
 use mark::RECORD_WORDS;
 use merge::Merge;
+use stack::OpenStack;
+pub use stack::Pair;
 
 use super::Event;
 use crate::io::limits::OPEN_SLICES;
 use crate::io::{PackedList, Result, Spool};
-
-pub enum Pair {
-    Whole { begin: Mark, end: Mark },
-    Unended(Mark),
-    Unbegun(Mark),
-}
 
 #[derive(Default)]
 pub struct Pairing {
@@ -35,13 +32,22 @@ impl Pairing {
     /// Takes an event that begins or ends a slice, and what the caller has to remember of it.
     #[inline(always)]
     pub fn add(&mut self, event: &impl Event, tag: [u64; 2]) -> Result<()> {
-        self.open = if event.begins() { self.open + 1 } else { self.open.saturating_sub(1) };
+        let mut mark = Mark::new(event.timestamp(), event.begins(), tag);
+        mark.set_identity(event.identity());
+        if event.is_unnestable() {
+            mark.set_unnestable();
+        }
+        self.add_mark(event.pairing_key(), !matches!(event.phase(), b'B' | b'E'), mark)
+    }
+
+    #[inline(always)]
+    pub(super) fn add_mark(&mut self, key: u64, is_async: bool, mark: Mark) -> Result<()> {
+        self.open = if mark.is_begin() { self.open + 1 } else { self.open.saturating_sub(1) };
         OPEN_SLICES.check(self.open)?;
         if self.batch.is_full() {
             self.spool_batch()?;
         }
-        let is_async = !matches!(event.phase(), b'B' | b'E');
-        self.batch.add(event.pairing_key(), is_async, Mark::new(event.timestamp(), event.begins(), tag));
+        self.batch.add(key, is_async, mark);
         Ok(())
     }
 
@@ -59,16 +65,12 @@ impl Pairing {
         self.spool_batch()?;
         drop(self.batch);
         let mut merge = Merge::new(&self.runs, &self.spool)?;
-        let mut open = Vec::new();
+        let mut stack = OpenStack::default();
         while merge.start_next_key() {
             while let Some(mark) = merge.next_of_key()? {
-                if mark.is_begin() {
-                    OPEN_SLICES.push(&mut open, mark)?;
-                } else {
-                    visit(open.pop().map_or(Pair::Unbegun(mark), |begin| Pair::Whole { begin, end: mark }))?;
-                }
+                stack.add(mark, &mut visit)?;
             }
-            open.drain(..).try_for_each(|begin| visit(Pair::Unended(begin)))?;
+            stack.finish(&mut visit)?;
         }
         Ok(())
     }

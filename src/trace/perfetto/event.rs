@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use ahash::HashMap;
 
+use super::numbers::debug_annotation;
 use super::numbers::track_event::DEBUG_ANNOTATIONS;
 use crate::profile::Nanos;
 use crate::proto::wire::{Field, fields_of, take_field};
-use crate::trace::event::{Event, Kind, fingerprint};
+use crate::trace::event::{Event, Identity, Kind, Role, fingerprint};
 
 /// Texts that a sequence has interned, by their ids.
 pub type Interned = HashMap<u64, Box<[u8]>>;
@@ -18,6 +19,10 @@ pub struct InternedTexts {
     pub names: Interned,
     pub argument_names: Interned,
     pub argument_values: Interned,
+    pub kernel_symbols: Interned,
+    pub gpu_specifications: Interned,
+    /// Each is a message.
+    pub network_contexts: Interned,
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +40,7 @@ pub struct ProtoEvent<'a> {
     pub kind: Kind,
     pub name: &'a [u8],
     pub category: &'a [u8],
+    pub machine: u32,
     pub pid: Option<i64>,
     pub tid: Option<i64>,
     pub id: u64,
@@ -49,6 +55,12 @@ pub struct ProtoEvent<'a> {
     /// It is of the scheduler, and has a switch of threads.
     pub switches: bool,
     pub is_detailed_dump: bool,
+    pub is_unnestable: bool,
+    /// It stands for an event of the JSON format.
+    pub is_legacy: bool,
+    /// `trace-strip` does not see it as an event, so it has no say in when the trace starts.
+    pub is_derived: bool,
+    pub role: Role,
 }
 
 impl ProtoEvent<'_> {
@@ -57,6 +69,7 @@ impl ProtoEvent<'_> {
         kind: Kind::Event,
         name: b"",
         category: b"",
+        machine: 0,
         pid: None,
         tid: None,
         id: 0,
@@ -69,6 +82,10 @@ impl ProtoEvent<'_> {
         part: b"",
         switches: false,
         is_detailed_dump: false,
+        is_unnestable: false,
+        is_legacy: false,
+        is_derived: false,
+        role: Role::Plain,
     };
 }
 
@@ -131,7 +148,28 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn thread_key(&self) -> u64 {
-        fingerprint((self.pid, self.tid))
+        fingerprint((self.machine, self.pid, self.tid))
+    }
+
+    fn machine(&self) -> u32 {
+        self.machine
+    }
+
+    fn role(&self) -> Role {
+        self.role
+    }
+
+    fn pairing_key(&self) -> u64 {
+        if matches!(self.phase, b'S' | b'F') { fingerprint((self.track, self.name)) } else { self.track }
+    }
+
+    #[inline]
+    fn identity(&self) -> Identity {
+        Identity::of(self.name, self.category)
+    }
+
+    fn is_unnestable(&self) -> bool {
+        self.is_unnestable
     }
 
     fn track_name(&self) -> &[u8] {
@@ -139,7 +177,8 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn time_for_origin(&self) -> Option<Nanos> {
-        self.timestamp().filter(|&time| self.kind != Kind::Unknown && self.phase != b'M' && time != Nanos::ZERO)
+        self.timestamp()
+            .filter(|&time| self.kind != Kind::Unknown && !self.is_derived && self.phase != b'M' && time != Nanos::ZERO)
     }
 
     fn kind(&self) -> Kind {
@@ -154,18 +193,21 @@ fn annotation<'a>(
     path: &[impl AsRef<str>],
     texts: &'a InternedTexts,
 ) -> Option<Cow<'a, [u8]>> {
-    const DICT_ENTRIES: u32 = 11;
+    use debug_annotation::*;
     let (key, rest) = path.split_first()?;
     let text = |own: Option<Field<'a>>, id: Option<Field<'a>>, table: &'a Interned| {
         own.map(Field::bytes).or_else(|| table.get(&id?.value).map(|text| &**text))
     };
     let has_key = |field: &Field<'a>| {
-        let names = fields_of(field.bytes(), [10, 1]).ok();
+        let names = fields_of(field.bytes(), [NAME, NAME_IID]).ok();
         names.and_then(|[name, id]| text(name, id, &texts.argument_names)) == Some(key.as_ref().as_bytes())
     };
     let found = std::iter::from_fn(|| take_field(&mut message)).filter(|field| field.number == number).find(has_key)?;
-    let [flag, unsigned, signed, double, string, string_id, json] =
-        fields_of(found.bytes(), [2, 3, 4, 5, 6, 17, 9]).ok()?;
+    let [flag, unsigned, signed, double, string, string_id, json] = fields_of(
+        found.bytes(),
+        [BOOL_VALUE, UINT_VALUE, INT_VALUE, DOUBLE_VALUE, STRING_VALUE, STRING_VALUE_IID, LEGACY_JSON_VALUE],
+    )
+    .ok()?;
     if let Some(json) = json {
         let value =
             rest.iter().try_fold(json.bytes().trim_ascii(), |object, key| crate::json::member(object, key.as_ref()));

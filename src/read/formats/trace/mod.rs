@@ -9,13 +9,14 @@ mod samples;
 mod slices;
 mod threads;
 
+use crate::io::text::counted;
 use crate::io::{Error, Log, Position, Result};
 use crate::json;
 use crate::profile::{MetricNeed, Nanos, Unit};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::trace::json::{JsonEvent, Visitor, walk};
-use crate::trace::{Event, EventVisitor, perfetto};
+use crate::trace::json::{JsonEvent, Visitor, system_trace, walk};
+use crate::trace::{Event, EventVisitor, Role, perfetto};
 use crate::transform::{Fact, MetricOffer};
 use samples::Samples;
 use slices::{SliceMetrics, Slices};
@@ -33,7 +34,10 @@ pub const PROTOBUF_FORMAT: Format = Format {
     help: "Perfetto's protobuf traces, from Chromium, Android and its SDK",
     detector: Detector::Binary(|input| perfetto::is_trace(input).map(Claim::sure_if)),
     reader: Reader::Samples(|input, emit| {
-        gather(emit, |gatherer, log| perfetto::read_events(input, gatherer, false, log))
+        gather(emit, |gatherer, log| {
+            gatherer.found.unread_profiles = perfetto::read_events(input, gatherer, false, log)?;
+            Ok(())
+        })
     }),
 };
 
@@ -51,7 +55,36 @@ struct TraceContents {
     cpu_times: bool,
     samples: bool,
     untimed_slices: u64,
+    async_spans: u64,
+    /// The events of the phase `P` that are not read: in protobuf all, and in JSON those that are not V8's.
+    unread_sample_events: u64,
+    /// The samples and heap profiles of a protobuf trace, each kind with its number.
+    unread_profiles: Vec<String>,
+    has_unread_system_trace: bool,
     origin: Option<Nanos>,
+}
+
+impl TraceContents {
+    /// What has weight, and is in no metric.
+    fn left_out(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.async_spans > 0 {
+            let spans = counted(self.async_spans, "async span");
+            notes.push(format!("left out {spans}, since those are on no thread's stack; trace-top counts them"));
+        }
+        if self.unread_sample_events > 0 {
+            notes.push(format!(
+                "left out {}, whose stacks are not read",
+                counted(self.unread_sample_events, "sample event")
+            ));
+        }
+        if !self.unread_profiles.is_empty() {
+            let profiles = self.unread_profiles.join(", ");
+            notes.push(format!("left out {profiles}, whose stacks are not read; Perfetto's UI shows them"));
+        }
+        notes.extend(self.has_unread_system_trace.then(|| system_trace::UNREAD.into()));
+        notes
+    }
 }
 
 struct Gatherer<'a, 'e> {
@@ -85,12 +118,22 @@ fn gather(emit: &mut Emitter<'_>, read: impl FnOnce(&mut Gatherer<'_, '_>, &mut 
 }
 
 impl EventVisitor for Gatherer<'_, '_> {
+    const WEIGHS_SLICES: bool = true;
+
     fn event(&mut self, event: &impl Event) -> Result<()> {
         if self.emit.needs.times {
             self.found.origin = self.found.origin.into_iter().chain(event.time_for_origin()).min();
         }
         match event.phase() {
-            b'X' | b'B' | b'E' => self.add_slice_event(event),
+            b'X' | b'B' | b'E' if event.role() != Role::Async => self.add_slice_event(event),
+            b'X' | b'b' | b'S' => {
+                self.found.async_spans += 1;
+                Ok(())
+            }
+            b'P' => {
+                self.found.unread_sample_events += 1;
+                Ok(())
+            }
             b'M' => self.threads.add_metadata(event),
             _ => Ok(()),
         }
@@ -105,6 +148,7 @@ impl Visitor for Gatherer<'_, '_> {
         if matches!(event.phase, b'X' | b'B' | b'E' | b'M') || !Samples::is_carried_by(event) {
             return Ok(());
         }
+        self.found.unread_sample_events -= u64::from(event.phase == b'P');
         self.found.samples |= *event.name() != *b"Profile";
         if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
     }
@@ -116,6 +160,7 @@ impl Visitor for Gatherer<'_, '_> {
                 self.samples.add_table_sample(json.value()?, &mut self.threads)
             })?,
             (b"stackFrames", Some(b'{')) => self.samples.read_frame_table(json, self.emit)?,
+            (system_trace::KEY, _) => self.found.has_unread_system_trace |= !system_trace::read(json, self)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -158,7 +203,14 @@ impl Gatherer<'_, '_> {
         let default = usize::from(found.slices && found.samples && !found.lasting_slices);
         let offers: Vec<_> = time.into_iter().chain(samples).chain(cpu).collect();
         if offers.is_empty() {
-            return Ok(());
+            let left_out = found.left_out();
+            if left_out.is_empty() {
+                return Ok(());
+            }
+            return Err(Error::failed(format!("this trace has no slices on a thread; {}", left_out.join("; "))));
+        }
+        for note in found.left_out() {
+            emit.log.note_at(Position::Whole, note);
         }
         emit.declare(Fact::StartsAt(Nanos::ZERO));
         let needed = emit.metrics(&offers, default)?;
