@@ -1,5 +1,6 @@
 //! Turning a profile's stacks of addresses into frames, by the list of mappings that ends it.
 
+use ahash::HashSetExt;
 use bstr::ByteSlice;
 
 use super::symbols::Symbols;
@@ -79,8 +80,8 @@ impl<'s> StackNamer<'s> {
     }
 
     /// Checks the programs that these stacks are in against them, and reads those, several at a time.
-    pub fn prepare<'a>(&mut self, stacks: impl Iterator<Item = &'a [u64]>, emit: &Emitter<'_>) {
-        let mut returns = ahash::HashSet::default();
+    pub fn prepare<'a>(&mut self, stacks: impl Iterator<Item = &'a [u64]> + Clone, emit: &Emitter<'_>) {
+        let mut returns = ahash::HashSet::with_capacity(stacks.clone().map(<[u64]>::len).sum());
         let mut instructions = ahash::HashSet::default();
         for stack in stacks {
             let (leaf, callers) = stack.split_at(stack.len().min(usize::from(self.leaf == Leaf::Instruction)));

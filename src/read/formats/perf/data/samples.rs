@@ -69,9 +69,10 @@ impl SampleReporter {
         if self.held.is_empty() {
             return Ok(());
         }
-        let callers = self.held_locations.iter().copied().filter(|location| location.is_return);
+        let locations = without_most_repeats(&self.held_locations);
+        let callers = locations.iter().copied().filter(|location| location.is_return);
         modules.reject_other_builds(callers, Callers::Sampled);
-        modules.open_in_parallel(&self.held_locations, self.frames.detail, emit.needs.threads);
+        modules.open_in_parallel(&locations, self.frames.detail, emit.needs.threads);
         for (locations, samples) in self.held.drain(..) {
             set_stack(&mut self.frames, &self.held_locations[locations], true, modules, emit)?;
             self.held_samples[samples].iter().try_for_each(|&sample| emit.sample(sample))?;
@@ -86,6 +87,20 @@ impl SampleReporter {
         self.frames.missing.report(modules, "samples", emit.log);
         Ok(())
     }
+}
+
+/// Stacks have the same callers again and again, and a small table of the latest ones finds most of those.
+fn without_most_repeats(locations: &[Location]) -> Vec<Location> {
+    const SLOTS: usize = 1024;
+    let mut latest = [None; SLOTS];
+    let mut kept = Vec::new();
+    for &location in locations {
+        let slot = &mut latest[location.offset as usize % SLOTS];
+        if slot.replace(location) != Some(location) {
+            kept.push(location);
+        }
+    }
+    kept
 }
 
 /// Sets the emitter's stack. False if that takes a module which is not open, and `may_open` is not set.
