@@ -171,7 +171,8 @@ impl<'a> Reader<'a> {
                 put_string(&line[..length], false, &mut text);
                 text.extend(&bytes[start + length + 2..]);
                 let Some(end) = self.scanner.scan(&text, 0, self.depth, members) else { continue };
-                if is_sound(members, &line[..length]) {
+                let is_followed_well = matches!(text[end..].trim_ascii_start(), [] | [b',' | b']', ..]);
+                if is_followed_well && is_sound(members, &line[..length]) {
                     let consumed = bytes.len() - (text.len() - end);
                     self.count_repair(start, Flaw::BareQuote);
                     self.input.advance(consumed);

@@ -71,7 +71,7 @@ impl Findings {
             let (begin, end, alone) = match pair {
                 Pair::Whole { begin, end } => (begin, end, None),
                 Pair::Overtaken { begin, end } => (begin, end, Some(begin)),
-                Pair::Repeated { repeat, begin, end: Some(end) } => (begin, end, Some(repeat)),
+                Pair::Repeated { repeat, begin, end } => (begin, end, Some(repeat)),
                 _ => return Ok(()),
             };
             let [position, passes] = begin.tag;

@@ -65,15 +65,12 @@ fn phase(event: &Value) -> &str {
 }
 
 /// For each event, the other end of its pair.
-fn partners(events: &[Value], is_in_time_order: bool) -> Vec<Option<usize>> {
+fn partners(events: &[Value]) -> Vec<Option<usize>> {
     let mut partners = vec![None; events.len()];
     let mut order = Vec::from_iter(0..events.len());
-    order.sort_by_key(|&at| events[at]["ts"].as_i64().filter(|_| is_in_time_order));
+    order.sort_by_key(|&at| events[at]["ts"].as_i64());
     for (place, &end) in order.iter().enumerate() {
         let event = &events[end];
-        if !is_in_time_order && phase(event) == "e" {
-            continue;
-        }
         let (begin_phase, keys) = match phase(event) {
             "E" => ("B", &["pid", "tid"][..]),
             "e" => ("b", &["pid", "cat", "name", "id"][..]),
@@ -98,11 +95,7 @@ fn model(events: &[Value], flags: &Flags) -> Vec<Value> {
     let time = |event: &Value| event["ts"].as_i64().unwrap();
     let sets_origin = |event: &&Value| phase(event) != "M" && (time(event) != 0 || matches!(phase(event), "X" | "B"));
     let origin = events.iter().filter(sets_origin).map(time).min().unwrap_or(0);
-    let has_filter = [flags.drop_cat, flags.keep_name, flags.drop_phase, flags.only_pid, flags.only_tid]
-        .contains(&true)
-        || flags.min_dur.is_some()
-        || flags.window.is_some();
-    let partners = partners(events, has_filter);
+    let partners = partners(events);
     let stays = |at: usize| {
         let at = partners[at].filter(|_| "Ee".contains(phase(&events[at]))).unwrap_or(at);
         let event = &events[at];

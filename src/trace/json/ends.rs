@@ -2,7 +2,8 @@
 //!
 //! An end goes if its begin is a diagnostic, and which begin that is depends on time order. Chrome gives an end the
 //! category of its begin, which settles it at once. From any other end on, the output is held back: until the last event
-//! if the trace has diagnostics, and otherwise only for a short stretch.
+//! if the trace has diagnostics, and otherwise only for a short stretch. The stretch after the first end is always held,
+//! so a small trace pairs by time alone.
 
 use ahash::HashMap;
 
@@ -27,8 +28,9 @@ pub struct Ends {
     /// Counts the begins and ends.
     position: u64,
     open: OpenBegins,
+    has_ends: bool,
     has_diagnostics: bool,
-    /// By track: the latest time of the ends that were held and have been written.
+    /// By track: the latest time of the ends in doubt that have been written.
     written_until: HashMap<u64, i64>,
     held: Option<Box<Held>>,
 }
@@ -37,6 +39,8 @@ pub struct Ends {
 struct Held {
     /// The position of the end that it starts with.
     start: u64,
+    /// It has an end whose category does not settle its fate.
+    has_doubt: bool,
     /// The begins from before the start that have ended since, with their tracks.
     earlier_begins: Vec<(u64, OpenBegin)>,
     text: Spool,
@@ -94,7 +98,8 @@ impl Ends {
             text.iter().try_for_each(|part| held.text.append(part))?;
         }
         held.events.push(own.to_record(), &mut held.spool)?;
-        if !self.has_diagnostics && held.text.len() > SHORT_STRETCH { self.release(target) } else { Ok(()) }
+        let must_wait = self.has_diagnostics && held.has_doubt;
+        if !must_wait && held.text.len() > SHORT_STRETCH { self.release(target) } else { Ok(()) }
     }
 
     /// Keeps track of the open begins, and starts to hold at an end whose fate is in doubt.
@@ -109,10 +114,10 @@ impl Ends {
                 .begin(own.track, OpenBegin { position: self.position, time: own.time, is_kept: own.is_kept });
         }
         let begin = self.open.end(own.track);
-        if self.held.is_none()
-            && (event.category().is_empty() || begin.is_some_and(|begin| begin.is_kept != own.is_kept))
-        {
-            self.held = Some(Box::new(Held { start: self.position, ..Held::default() }));
+        let is_in_doubt = event.category().is_empty() || begin.is_some_and(|begin| begin.is_kept != own.is_kept);
+        if !std::mem::replace(&mut self.has_ends, true) || is_in_doubt {
+            let held = self.held.get_or_insert_with(|| Box::new(Held { start: self.position, ..Held::default() }));
+            held.has_doubt |= is_in_doubt;
         }
         match (&mut self.held, begin) {
             (Some(held), Some(begin)) if begin.position < held.start => {
@@ -142,8 +147,10 @@ impl Ends {
             offset += event.length;
             let mut stays = event.is_kept;
             if event.phase == b'E' {
-                let until = TABLE_ENTRIES.room_in(&mut self.written_until)?.entry(event.track).or_insert(NO_TIME);
-                *until = event.time.max(*until);
+                if held.has_doubt {
+                    let until = TABLE_ENTRIES.room_in(&mut self.written_until)?.entry(event.track).or_insert(NO_TIME);
+                    *until = event.time.max(*until);
+                }
                 if let Some(verdicts) = &mut verdicts {
                     stays = verdicts.get(index)?.map_or(stays, |verdict| verdict.stays);
                 }

@@ -60,7 +60,7 @@ impl Pairing {
         Ok(())
     }
 
-    /// Shows every mark once, in its pair or alone. Keys are hashes, so nothing may depend on the order of the tracks.
+    /// Shows every slice once, and each mark that has no partner. Keys are hashes, so nothing may depend on the order of the tracks.
     pub fn finish(mut self, mut visit: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         self.spool_batch()?;
         drop(self.batch);
@@ -68,9 +68,13 @@ impl Pairing {
         let mut stack = OpenStack::default();
         while merge.start_next_key() {
             while let Some(mark) = merge.next_of_key()? {
-                stack.add(mark, &mut visit)?;
+                if let Some(pair) = stack.add(mark)? {
+                    visit(pair)?;
+                }
             }
-            stack.finish(&mut visit)?;
+            while let Some(pair) = stack.next_leftover() {
+                visit(pair)?;
+            }
         }
         Ok(())
     }

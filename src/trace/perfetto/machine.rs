@@ -7,7 +7,7 @@ use super::clocks::{ClockIndex, Clocks};
 use super::numbers::packet::{CLOCK_SNAPSHOT, TRACK_DESCRIPTOR};
 use super::numbers::translation_table;
 use super::stream::Lookahead;
-use super::tracks::Tracks;
+use super::tracks::{Counter, Tracks};
 use crate::io::Result;
 use crate::io::limits::NAMES;
 use crate::proto::wire::{each_field, fields_of};
@@ -63,6 +63,21 @@ impl Machine {
         let clock = machines[place].clocks.index_of(sequence, id)?;
         while !machines[place].clocks.is_linked(clock) && read_ahead(machines, lookahead)? {}
         Ok(clock)
+    }
+
+    /// How to read the values of a counter, whose descriptor may still be to come.
+    #[inline(always)]
+    pub fn counter(
+        machines: &mut Machines,
+        place: usize,
+        uuid: u64,
+        lookahead: &mut Lookahead<'_, '_>,
+    ) -> Result<Counter> {
+        if let Some(track) = machines[place].tracks.by_uuid.get(&uuid) {
+            return Ok(track.counter);
+        }
+        Machine::resolve_track(machines, place, uuid, lookahead)?;
+        Ok(machines[place].tracks.by_uuid.get(&uuid).map(|track| track.counter).unwrap_or_default())
     }
 
     /// Resolves a track for its first event. Its descriptor, or an ancestor's, may still be to come.

@@ -8,7 +8,7 @@ use super::machine::{Machine, Machines};
 use super::numbers::track_event::*;
 use super::numbers::{interned_data, legacy_event, packet};
 use super::stream::Lookahead;
-use super::tracks::Tracks;
+use super::tracks::{Counter, Tracks};
 use crate::io::Result;
 use crate::io::limits::NAMES;
 use crate::proto::wire::{Field, each_field, fields_of, next_field};
@@ -35,8 +35,11 @@ pub struct SequenceState {
     pub thread: Option<(i64, i64)>,
     pub micros: i64,
     pub thread_micros: i64,
+    /// The counter of CPU time that was used last, with its value. A sequence rarely has another, and a look-up for each
+    /// event would make `trace-top` slower.
+    thread_time: (u64, i64),
     /// By counter.
-    thread_times: HashMap<u64, i64>,
+    other_thread_times: HashMap<u64, i64>,
 }
 
 #[derive(Default)]
@@ -57,6 +60,22 @@ impl Sequence {
 }
 
 impl SequenceState {
+    /// Takes a counter's value, and gives the thread's CPU time if the counter is of that.
+    #[inline(always)]
+    fn count(&mut self, uuid: u64, counter: Counter, value: u64, deltas: &mut Vec<(Series, u64)>) -> Option<i64> {
+        if counter.is_incremental {
+            deltas.push((Series::Counter(uuid), value));
+        }
+        let unit = counter.thread_time_unit?;
+        if self.thread_time.0 != uuid {
+            self.other_thread_times.insert(self.thread_time.0, self.thread_time.1);
+            self.thread_time = (uuid, self.other_thread_times.get(&uuid).copied().unwrap_or(0));
+        }
+        let before = if counter.is_incremental { self.thread_time.1 } else { 0 };
+        self.thread_time.1 = (value as i64).wrapping_mul(unit).wrapping_add(before);
+        Some(self.thread_time.1)
+    }
+
     /// Takes an `InternedData`.
     pub fn intern(&mut self, data: &[u8]) -> Result<()> {
         use interned_data::*;
@@ -125,7 +144,9 @@ pub fn decode<'a>(
     lists: &'a mut Lists,
     visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut event = ProtoEvent { time, part: field.whole, ..ProtoEvent::NONE };
+    let mut phase = 0;
+    let mut name: &[u8] = b"";
+    let mut thread_time = None;
     let state = &mut sequence.state;
     let mut name_id = None;
     let mut legacy_time = None;
@@ -141,9 +162,9 @@ pub fn decode<'a>(
     while let Some(field) = next_field(&mut rest)? {
         let micros = field.value as i64;
         match field.number {
-            TYPE => event.phase = *b"\0BEIC".get(field.value as usize).unwrap_or(&0),
+            TYPE => phase = *b"\0BEIC".get(field.value as usize).unwrap_or(&0),
             NAME_IID => name_id = Some(field.value),
-            NAME => event.name = field.bytes(),
+            NAME => name = field.bytes(),
             CATEGORY_IIDS => field.add_values_to(&mut lists.category_ids)?,
             CATEGORIES => {
                 lists.category.extend_from_slice(field.bytes());
@@ -156,14 +177,14 @@ pub fn decode<'a>(
             COUNTER_VALUE => counter_value = Some(field.value),
             LEGACY_EVENT => legacy = field.body,
             TIMESTAMP_ABSOLUTE_US => legacy_time = Some(micros.wrapping_mul(1000)),
-            THREAD_TIME_ABSOLUTE_US => event.thread_time = Some(micros.wrapping_mul(1000)),
+            THREAD_TIME_ABSOLUTE_US => thread_time = Some(micros.wrapping_mul(1000)),
             TIMESTAMP_DELTA_US => {
                 state.micros = state.micros.wrapping_add(micros);
                 legacy_time = Some(state.micros.wrapping_mul(1000));
             }
             THREAD_TIME_DELTA_US => {
                 state.thread_micros = state.thread_micros.wrapping_add(micros);
-                event.thread_time = Some(state.thread_micros.wrapping_mul(1000));
+                thread_time = Some(state.thread_micros.wrapping_mul(1000));
             }
             _ => {}
         }
@@ -176,58 +197,61 @@ pub fn decode<'a>(
         lists.counter_tracks.extend(&state.default_counters);
     }
     lists.track = uuid.unwrap_or(0);
-    let own_counter = counter_value.map(|value| (lists.track, value));
-    for (counter, value) in
-        lists.counter_tracks.iter().copied().zip(lists.counter_values.iter().copied()).chain(own_counter)
-    {
-        let mut track = machines[sequence.machine].tracks.by_uuid.get(&counter);
-        if track.is_none() {
-            Machine::resolve_track(machines, sequence.machine, counter, lookahead)?;
-            track = machines[sequence.machine].tracks.by_uuid.get(&counter);
-        }
-        let Some(track) = track else { continue };
-        if track.is_incremental {
-            lists.deltas.push((Series::Counter(counter), value));
-        }
-        if let Some(unit) = track.thread_time_unit {
-            let latest = state.thread_times.entry(counter).or_default();
-            *latest = (value as i64).wrapping_mul(unit).wrapping_add(if track.is_incremental { *latest } else { 0 });
-            event.thread_time = Some(*latest);
-        }
+    for index in 0..lists.counter_tracks.len().min(lists.counter_values.len()) {
+        let (counter, value) = (lists.counter_tracks[index], lists.counter_values[index]);
+        let kind = Machine::counter(machines, sequence.machine, counter, lookahead)?;
+        thread_time = state.count(counter, kind, value, &mut lists.deltas).or(thread_time);
     }
-
-    if let Some(time) = legacy_time {
-        let clocks = &mut machines[sequence.machine].clocks;
-        let clock = clocks.index_of(0, MONOTONIC)?;
-        event.time = Some(clocks.convert(clock, time));
+    if let Some(value) = counter_value {
+        let kind = Machine::counter(machines, sequence.machine, lists.track, lookahead)?;
+        thread_time = state.count(lists.track, kind, value, &mut lists.deltas).or(thread_time);
     }
-    event.arguments = Arguments::Annotations(field.bytes(), &state.texts);
+    let time = match legacy_time {
+        Some(time) => {
+            let clocks = &mut machines[sequence.machine].clocks;
+            let clock = clocks.index_of(0, MONOTONIC)?;
+            Some(clocks.convert(clock, time))
+        }
+        None => time,
+    };
     for &id in &lists.category_ids {
         lists.category.extend_from_slice(text(&state.texts.categories, id));
         lists.category.push(b',');
     }
-    event.category = lists.category.split_last().map_or(&[], |(_, joined)| joined);
 
     // The uuid 0 stands for no track, and overrides the sequence's default.
     let uuid = lists.track;
     let mut machine = &machines[sequence.machine];
-    let mut track = machine.tracks.by_uuid.get(&uuid).filter(|_| uuid != 0);
-    if legacy.is_some() || track.is_none_or(|track| track.key.is_none()) {
-        if uuid != 0 && track.is_none_or(|track| track.key.is_none()) {
-            Machine::resolve_track(machines, sequence.machine, uuid, lookahead)?;
-        }
-        let tracks = &mut machines[sequence.machine].tracks;
-        place_on_track(&mut event, uuid, state.thread, tracks)?;
-        if let Some(legacy) = legacy {
-            name_id = name_id.or(add_legacy(legacy, &mut event, tracks)?);
-        }
+    let mut track = if uuid == 0 { None } else { machine.tracks.by_uuid.get(&uuid) };
+    if uuid != 0 && track.is_none_or(|track| track.key.is_none()) {
+        Machine::resolve_track(machines, sequence.machine, uuid, lookahead)?;
         machine = &machines[sequence.machine];
-        track = machine.tracks.by_uuid.get(&uuid).filter(|_| uuid != 0);
-    } else if let Some(track) = track {
-        (event.pid, event.tid, event.track) = (track.pid, track.tid, track.key.unwrap_or_default());
+        track = machine.tracks.by_uuid.get(&uuid);
     }
-    let track_name = track.map_or(&[][..], |track| &track.name);
-    let mut event = ProtoEvent { machine: machine.tracks.machine, track_name, ..event };
+    let (pid, tid) = track.map_or(state.thread.unzip(), |track| (track.pid, track.tid));
+    let key = match track {
+        Some(track) => track.key.unwrap_or_default(),
+        None if uuid == 0 => machine.tracks.key_of_thread(pid, tid)?,
+        None => machine.tracks.key_of_uuid(uuid),
+    };
+    let mut event = ProtoEvent {
+        phase,
+        name,
+        category: lists.category.split_last().map_or(&[], |(_, joined)| joined),
+        machine: machine.tracks.machine,
+        pid,
+        tid,
+        time,
+        thread_time,
+        track: key,
+        track_name: track.map_or(&[], |track| &track.name),
+        arguments: Arguments::Annotations(field.bytes(), &state.texts),
+        part: field.whole,
+        ..ProtoEvent::NONE
+    };
+    if let Some(legacy) = legacy {
+        name_id = name_id.or(add_legacy(legacy, &mut event, &machine.tracks)?);
+    }
     match name_id {
         Some(id) => event.name = text(&state.texts.names, id),
         None if event.phase == b'C' && event.name.is_empty() => event.name = event.track_name,
@@ -237,60 +261,40 @@ pub fn decode<'a>(
     visit(&event)
 }
 
-/// Gives an event the track `uuid`, which may be 0 or have no descriptor. `thread` is its sequence's.
-fn place_on_track(
-    event: &mut ProtoEvent<'_>,
-    uuid: u64,
-    thread: Option<(i64, i64)>,
-    tracks: &mut Tracks,
-) -> Result<()> {
-    if let Some(track) = tracks.by_uuid.get(&uuid).filter(|_| uuid != 0) {
-        (event.pid, event.tid, event.track) = (track.pid, track.tid, track.key.unwrap_or_default());
-        return Ok(());
-    }
-    (event.pid, event.tid) = thread.unzip();
-    event.track = if uuid == 0 { tracks.key_of_thread(event.pid, event.tid)? } else { tracks.key_of_uuid(uuid) };
-    Ok(())
-}
-
 /// Adds what a `LegacyEvent` says, and gives its name's id if it has one.
-fn add_legacy(legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &mut Tracks) -> Result<Option<u64>> {
+fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) -> Result<Option<u64>> {
     use legacy_event::{NAME_IID, *};
+    let mut name_id = None;
+    let mut duration = 0;
+    let mut thread_duration = None;
+    let mut is_local = false;
+    let mut scope = None;
+    let mut is_of_other_thread = false;
+    while let Some(field) = next_field(&mut legacy)? {
+        let number = field.value as i64;
+        match field.number {
+            NAME_IID => name_id = Some(field.value),
+            PHASE if event.phase == 0 => event.phase = field.value as u8,
+            DURATION_US => duration = number.wrapping_mul(1000),
+            THREAD_DURATION_US => thread_duration = Some(number.wrapping_mul(1000)),
+            UNSCOPED_ID | LOCAL_ID | GLOBAL_ID => (event.id, is_local) = (field.value, field.number == LOCAL_ID),
+            ID_SCOPE => scope = field.body,
+            PID_OVERRIDE => event.pid = Some(number),
+            TID_OVERRIDE => (event.tid, is_of_other_thread) = (Some(number), true),
+            _ => {}
+        }
+    }
     event.is_legacy = true;
-    let [name, phase, duration, thread_duration, unscoped, local, global, scope, pid, tid] = fields_of(
-        legacy,
-        [
-            NAME_IID,
-            PHASE,
-            DURATION_US,
-            THREAD_DURATION_US,
-            UNSCOPED_ID,
-            LOCAL_ID,
-            GLOBAL_ID,
-            ID_SCOPE,
-            PID_OVERRIDE,
-            TID_OVERRIDE,
-        ],
-    )?;
-    let nanos = |field: Field<'_>| (field.value as i64).wrapping_mul(1000);
-    if let Some(phase) = phase.filter(|_| event.phase == 0) {
-        event.phase = phase.value as u8;
-    }
     if event.phase == b'X' {
-        event.duration = duration.map_or(0, nanos);
-        event.thread_time = thread_duration.map(nanos);
+        event.duration = duration;
+        event.thread_time = thread_duration;
     }
-    event.pid = pid.map(|pid| pid.value as i64).or(event.pid);
-    if let Some(tid) = tid {
-        event.tid = Some(tid.value as i64);
+    if matches!(event.phase, b'b' | b'e' | b'S' | b'F') {
+        let process = event.pid.filter(|_| is_local);
+        let is_older = event.phase.is_ascii_uppercase();
+        event.track = fingerprint((is_older, tracks.machine, process, event.category, scope, event.id));
+    } else if is_of_other_thread {
         event.track = tracks.key_of_thread(event.pid, event.tid)?;
     }
-    event.id = unscoped.or(local).or(global).unwrap_or_default().value;
-    if matches!(event.phase, b'b' | b'e' | b'S' | b'F') {
-        let process = event.pid.filter(|_| local.is_some());
-        let is_older = event.phase.is_ascii_uppercase();
-        event.track =
-            fingerprint((is_older, tracks.machine, process, event.category, scope.map(Field::bytes), event.id));
-    }
-    Ok(name.map(|name| name.value))
+    Ok(name_id)
 }

@@ -1,5 +1,7 @@
 //! What descriptors and process trees say of one machine's tracks, threads and processes.
 
+use std::cell::RefCell;
+
 use ahash::HashMap;
 
 use super::event::{Arguments, ProtoEvent};
@@ -25,6 +27,11 @@ pub struct Track {
     shares_thread: bool,
     /// What its slices nest by. It is set when the track is resolved, which is at its first event.
     pub key: Option<u64>,
+    pub counter: Counter,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Counter {
     pub is_incremental: bool,
     /// For a counter of a thread's CPU time: the nanoseconds in one of its units.
     pub thread_time_unit: Option<i64>,
@@ -37,7 +44,7 @@ pub struct Tracks {
     /// By thread.
     pub pids: HashMap<i64, i64>,
     /// By tid: the first process whose track events have used it.
-    first_users: HashMap<i64, i64>,
+    first_users: RefCell<HashMap<i64, i64>>,
 }
 
 fn id(field: Option<Field<'_>>) -> Option<i64> {
@@ -60,9 +67,9 @@ impl Tracks {
     }
 
     /// The key of the track of a thread that track events name. Sandboxed processes may each use the same tid.
-    pub fn key_of_thread(&mut self, pid: Option<i64>, tid: Option<i64>) -> Result<u64> {
+    pub fn key_of_thread(&self, pid: Option<i64>, tid: Option<i64>) -> Result<u64> {
         if let Some((pid, tid)) = pid.zip(tid)
-            && *TABLE_ENTRIES.room_in(&mut self.first_users)?.entry(tid).or_insert(pid) != pid
+            && *TABLE_ENTRIES.room_in(&mut self.first_users.borrow_mut())?.entry(tid).or_insert(pid) != pid
         {
             return Ok(fingerprint((self.machine, pid, tid)));
         }
@@ -139,8 +146,8 @@ impl Tracks {
             use counter_descriptor::*;
             let values = fields_of(counter.bytes(), [TYPE, UNIT_MULTIPLIER, IS_INCREMENTAL])?;
             let [kind, unit, is_incremental] = values.map(|field| field.map_or(0, |field| field.value));
-            track.is_incremental = is_incremental != 0;
-            track.thread_time_unit = (kind == TYPE_THREAD_TIME).then_some((unit as i64).max(1));
+            track.counter.is_incremental = is_incremental != 0;
+            track.counter.thread_time_unit = (kind == TYPE_THREAD_TIME).then_some((unit as i64).max(1));
         }
         Ok(owner)
     }

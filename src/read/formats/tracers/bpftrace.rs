@@ -34,7 +34,7 @@ fn claims(Candidate { line, previous }: Candidate<'_>) -> bool {
         |keys: &[u8]| keys == b"[" || keys.starts_with(b"[") && (keys.ends_with(b",") || keys.contains_str("]: "));
     map_entry(line).is_some_and(|(_, keys)| is_entry(keys))
         || is_digits(line.trim_ascii()) && (bcc_process(previous).is_some() || stackcount_process(previous).is_some())
-        || is_stackcount_title(previous) && line.starts_with(b"  ")
+        || is_stackcount_title(line)
 }
 
 /// The map's name, and the rest from its `[` or `:` on.
@@ -49,7 +49,7 @@ fn bcc_process(line: &[u8]) -> Option<(&[u8], &[u8])> {
     is_digits(pid).then_some((name.trim_ascii_start(), pid))
 }
 
-/// `Tracing 3 functions for "tcp_send*"... Hit Ctrl-C to end.` BCC's `funccount` starts alike, and has no stacks.
+/// `Tracing 3 functions for "tcp_send*"... Hit Ctrl-C to end.`
 fn is_stackcount_title(line: &[u8]) -> bool {
     line.starts_with(b"Tracing ") && line.contains_str(" functions for \"") && line.ends_with(b"Hit Ctrl-C to end.")
 }
