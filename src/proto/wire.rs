@@ -73,19 +73,31 @@ pub fn take_field<'a>(message: &mut &'a [u8]) -> Option<Field<'a>> {
     let mut rest = *message;
     let key = take_varint(&mut rest)?;
     let mut body = None;
-    let value = match key & 7 {
-        0 => take_varint(&mut rest)?,
-        2 => {
-            let length = take_varint(&mut rest)?.try_into().ok()?;
-            body = Some(rest.split_off(..length)?);
-            0
-        }
-        1 => u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?),
-        5 => u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?).into(),
-        _ => return None,
+    // A `match` on all the wire types becomes a jump table, which costs more than these two tests.
+    let value = if key & 7 == WireType::Varint as u64 {
+        take_varint(&mut rest)?
+    } else if key & 7 == WireType::LengthDelimited as u64 {
+        let length = take_varint(&mut rest)?.try_into().ok()?;
+        body = Some(rest.split_off(..length)?);
+        0
+    } else {
+        let (value, length) = fixed_value(key & 7, rest)?;
+        rest = &rest[length..];
+        value
     };
     let whole = message.split_off(..message.len() - rest.len())?;
     Some(Field { number: (key >> 3) as u32, value, body, whole })
+}
+
+/// The value of a field of a fixed size, and that size.
+#[cold]
+#[inline(never)]
+fn fixed_value(wire_type: u64, bytes: &[u8]) -> Option<(u64, usize)> {
+    match WireType::try_from(wire_type).ok()? {
+        WireType::SixtyFourBit => Some((u64::from_le_bytes(*bytes.first_chunk()?), size_of::<u64>())),
+        WireType::ThirtyTwoBit => Some((u32::from_le_bytes(*bytes.first_chunk()?).into(), size_of::<u32>())),
+        _ => None,
+    }
 }
 
 /// Perfetto pads its lengths to four bytes, which prost's decoder takes a slow path for.

@@ -154,6 +154,18 @@ struct Pass<'a> {
 impl EventVisitor for Pass<'_> {
     const WEIGHS_SLICES: bool = true;
 
+    fn needs_owners(&self) -> bool {
+        self.query.filter.needs_owners()
+    }
+
+    fn late_owner(&mut self, owner: &impl Event) {
+        let threads = &mut self.state.threads;
+        let name = threads.get(&owner.thread_key()).map(|[.., name]| name.clone()).unwrap_or_default();
+        if let Some(thread) = threads.get_mut(&owner.track()) {
+            *thread = [owner.pid().into(), owner.tid().into(), name];
+        }
+    }
+
     #[inline]
     fn event(&mut self, event: &impl Event) -> Result<()> {
         self.state.events += 1;

@@ -33,7 +33,7 @@ pub trait Event {
     /// Stands for the track on which it nests among others: a thread's, or one of its own.
     fn track(&self) -> u64;
 
-    /// Stands for its pid and tid.
+    /// Stands for its pid and tid, or for its track if it has neither.
     fn thread_key(&self) -> u64 {
         thread_track(&self.pid(), &self.tid())
     }
@@ -167,6 +167,14 @@ pub trait EventVisitor {
     const WEIGHS_SLICES: bool = false;
 
     fn event(&mut self, event: &impl Event) -> Result<()>;
+
+    /// Whether every event must come with its pid and tid. In protobuf, that can take reading far ahead.
+    fn needs_owners(&self) -> bool {
+        true
+    }
+
+    /// After the last event: the pid and tid of a track whose events came without them.
+    fn late_owner(&mut self, _owner: &impl Event) {}
 }
 
 /// A hash that stands for an id. Its key is new in each run, so nothing may be ordered by it.

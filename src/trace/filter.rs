@@ -26,6 +26,10 @@ impl Filter {
         self.min_duration.is_some() || self.window.is_some()
     }
 
+    pub(super) fn needs_owners(&self) -> bool {
+        !self.only_pids.is_empty() || !self.only_tids.is_empty()
+    }
+
     /// Whether a begin and its end could be judged differently, so that they must first be paired.
     pub(super) fn could_part_pairs(&self) -> bool {
         self.needs_times() || !self.lets_all_pass()

@@ -38,6 +38,10 @@ struct Scanner<'a> {
 pub struct Origin(pub Option<Nanos>);
 
 impl EventVisitor for Origin {
+    fn needs_owners(&self) -> bool {
+        false
+    }
+
     #[inline]
     fn event(&mut self, event: &impl Event) -> Result<()> {
         self.0 = self.0.into_iter().chain(event.time_for_origin()).min();
@@ -46,6 +50,10 @@ impl EventVisitor for Origin {
 }
 
 impl EventVisitor for Scanner<'_> {
+    fn needs_owners(&self) -> bool {
+        self.filter.needs_owners()
+    }
+
     #[inline]
     fn event(&mut self, event: &impl Event) -> Result<()> {
         self.position += 1;

@@ -277,6 +277,10 @@ fn descriptors_come_in_any_order_and_at_any_distance() {
         [slice(1, "draw", 1, 5), slice(5, "send", 1, 3), filler, thread(1, 7, 8, "ui"), track(1, &[]), late.concat()];
     for reading in ["", "cat > t; < t"] {
         assert_eq!(
+            json(&format!("{reading} trace-top --longest 2 --to json"), trace.concat())["longest"][1]["pid"],
+            20
+        );
+        assert_eq!(
             ok(&format!("{reading} stackcollapse --root-by pid"), trace.concat()),
             "20;uploads;send 2\n7;ui;draw 4\n"
         );

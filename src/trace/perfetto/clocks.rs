@@ -74,8 +74,13 @@ impl Clock {
         match self.offsets[..] {
             [] => 0,
             [.., (taken, offset)] if taken <= time => offset,
-            _ => self.offsets[self.offsets.partition_point(|&(taken, _)| taken <= time).saturating_sub(1)].1,
+            _ => self.earlier_offset_at(time),
         }
+    }
+
+    #[inline(never)]
+    fn earlier_offset_at(&self, time: i64) -> i64 {
+        self.offsets[self.offsets.partition_point(|&(taken, _)| taken <= time).saturating_sub(1)].1
     }
 }
 
@@ -188,7 +193,7 @@ impl Clocks {
     }
 
     /// The trace's time for a packet's timestamp. An incremental clock moves on by it.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, index: ClockIndex, timestamp: u64) -> i64 {
         let clock = &mut self.clocks[index.0];
         let mut time = (timestamp as i64).wrapping_mul(clock.unit);
@@ -200,7 +205,7 @@ impl Clocks {
     }
 
     /// The trace's time for a clock's time in nanoseconds. Where no snapshot leads further, a time stays as it is.
-    #[inline]
+    #[inline(always)]
     pub fn convert(&mut self, mut index: ClockIndex, mut time: i64) -> i64 {
         self.is_primary_settled = true;
         for _ in 0..MAX_LINKS {

@@ -38,8 +38,9 @@ pub fn read_events<V: EventVisitor>(
 ) -> Result<Vec<String>> {
     let mut decoder = Decoder { system: V::WEIGHS_SLICES.then(Box::default), ..Decoder::default() };
     let mut unpacked = Vec::new();
+    let finds_ancestors = visitor.needs_owners();
     let visit = &mut |event: &ProtoEvent<'_>| visitor.event(event);
-    stream::each_packet(input, salvage, log, |field, lookahead| {
+    stream::each_packet(input, salvage, finds_ancestors, log, |field, lookahead| {
         let packet = Packet::parse(field)?;
         if !packet.is_compressed() {
             return decoder.decode(&packet, lookahead, visit);
@@ -49,6 +50,9 @@ pub fn read_events<V: EventVisitor>(
     })?;
     if let Some(system) = decoder.system.take() {
         system.finish(&decoder.machines, log, visit)?;
+    }
+    for owner in decoder.machines.values().flat_map(|machine| machine.tracks.late_owners()) {
+        visitor.late_owner(&owner);
     }
     decoder.note_losses(log);
     let profiles = PROFILES.iter().zip(decoder.profiles).filter(|&(_, count)| count > 0);

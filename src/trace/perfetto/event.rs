@@ -148,7 +148,7 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn thread_key(&self) -> u64 {
-        fingerprint((self.machine, self.pid, self.tid))
+        if self.pid.or(self.tid).is_none() { self.track } else { fingerprint((self.machine, self.pid, self.tid)) }
     }
 
     fn machine(&self) -> u32 {

@@ -88,7 +88,8 @@ impl Machine {
         uuid: u64,
         lookahead: &mut Lookahead<'_, '_>,
     ) -> Result<()> {
-        while !machines[place].tracks.is_described(uuid) && read_ahead(machines, lookahead)? {}
+        let with_ancestors = lookahead.finds_ancestors;
+        while !machines[place].tracks.is_described(uuid, with_ancestors) && read_ahead(machines, lookahead)? {}
         machines[place].tracks.resolve(uuid)
     }
 }

@@ -89,12 +89,14 @@ fn is_binary(bytes: &[u8]) -> bool {
 pub fn each_packet(
     input: &mut Input,
     salvage: bool,
+    finds_ancestors: bool,
     log: &mut Log,
     mut visit: impl FnMut(Field<'_>, &mut Lookahead<'_, '_>) -> Result<()>,
 ) -> Result<()> {
     let mut offset = input.offset();
     let mut stream = Stream { input, read_ahead: VecDeque::new(), spool: Spool::default(), ending: None };
     let mut block = Block::default();
+    let mut block_ahead = Block::default();
     let mut reread = Vec::new();
     let mut packets = 0_u64;
     loop {
@@ -103,7 +105,12 @@ pub fn each_packet(
             None if stream.read_block(&mut block) => (block.bytes()?, false),
             None => break,
         };
-        let mut lookahead = Lookahead { unscanned: (!is_scanned).then_some(rest), stream: &mut stream };
+        let mut lookahead = Lookahead {
+            unscanned: (!is_scanned).then_some(rest),
+            stream: &mut stream,
+            block: &mut block_ahead,
+            finds_ancestors,
+        };
         while let Some(packet) = take_field(&mut rest) {
             visit(packet, &mut lookahead).map_err(|error| error.at(Position::Byte(offset)))?;
             offset += packet.whole.len() as u64;
@@ -176,17 +183,19 @@ pub struct Lookahead<'a, 'i> {
     /// The current block, unless it has been scanned.
     unscanned: Option<&'a [u8]>,
     stream: &'a mut Stream<'i>,
+    block: &'a mut Block,
+    /// Whether an event needs the pid, tid and name that its track inherits. If not, only its own descriptor is looked for.
+    pub finds_ancestors: bool,
 }
 
 impl Lookahead<'_, '_> {
     /// Shows `scan` some more packets, which may start a little before the current one. False if none are left.
     #[cold]
     pub fn scan_more(&mut self, mut scan: impl FnMut(&Packet<'_>) -> Result<()>) -> Result<bool> {
-        let mut block = Block::default();
         let packets = match self.unscanned.take() {
             Some(current) => current,
-            None if self.stream.read_block(&mut block) => {
-                let packets = block.bytes()?;
+            None if self.stream.read_block(self.block) => {
+                let packets = self.block.bytes()?;
                 self.stream.put_off(packets)?;
                 packets
             }

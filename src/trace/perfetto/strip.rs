@@ -131,7 +131,7 @@ impl<'a> Pass<'a> {
 
     fn run(mut self, input: &mut Input, log: &mut Log) -> Result<Outcome> {
         let mut unpacked = Vec::new();
-        stream::each_packet(input, self.strip.salvage, log, |field, lookahead| {
+        stream::each_packet(input, self.strip.salvage, self.strip.filter.needs_owners(), log, |field, lookahead| {
             let packet = Packet::parse(field)?;
             if packet.is_compressed() {
                 self.compressed(&packet, lookahead, &mut unpacked)

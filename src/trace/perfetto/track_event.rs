@@ -214,10 +214,16 @@ pub fn decode<'a>(
         }
         None => time,
     };
-    for &id in &lists.category_ids {
-        lists.category.extend_from_slice(text(&state.texts.categories, id));
-        lists.category.push(b',');
-    }
+    let category = match lists.category_ids[..] {
+        [id] if lists.category.is_empty() => text(&state.texts.categories, id),
+        _ => {
+            for &id in &lists.category_ids {
+                lists.category.extend_from_slice(text(&state.texts.categories, id));
+                lists.category.push(b',');
+            }
+            lists.category.split_last().map_or(&[][..], |(_, joined)| joined)
+        }
+    };
 
     // The uuid 0 stands for no track, and overrides the sequence's default.
     let uuid = lists.track;
@@ -237,7 +243,7 @@ pub fn decode<'a>(
     let mut event = ProtoEvent {
         phase,
         name,
-        category: lists.category.split_last().map_or(&[], |(_, joined)| joined),
+        category,
         machine: machine.tracks.machine,
         pid,
         tid,

@@ -89,9 +89,18 @@ impl Tracks {
         std::iter::successors(Some(self.by_uuid.get(&uuid)), parent_of).take(MAX_ANCESTORS)
     }
 
-    /// Whether a track and its ancestors all have their descriptors.
-    pub fn is_described(&self, uuid: u64) -> bool {
-        self.lineage(uuid).all(|track| track.is_some())
+    /// Whether a track has its descriptor, and perhaps all its ancestors too.
+    pub fn is_described(&self, uuid: u64, with_ancestors: bool) -> bool {
+        self.lineage(uuid).take(if with_ancestors { MAX_ANCESTORS } else { 1 }).all(|track| track.is_some())
+    }
+
+    /// After the last packet: the tracks that were resolved before their owners were known. Each has its key, and the
+    /// pid and tid that it should have had.
+    pub fn late_owners(&self) -> impl Iterator<Item = ProtoEvent<'static>> {
+        self.by_uuid.iter().filter(|(_, track)| track.pid.is_none()).filter_map(|(&uuid, track)| {
+            let owner = self.lineage(uuid).last()?.filter(|owner| owner.pid.is_some())?;
+            Some(ProtoEvent { track: track.key?, pid: owner.pid, tid: owner.tid, ..self.new_event() })
+        })
     }
 
     /// Gives a track its key, and what it inherits from its ancestors.
