@@ -132,6 +132,7 @@ struct FileState {
     pairing: Pairing,
     /// The pid, the tid and the name of each.
     threads: IndexMap<u64, [Vec<u8>; 3], ahash::RandomState>,
+    last_thread: usize,
     longest: BinaryHeap<Reverse<(LongSlice, u32)>>,
     /// A slice that the filters drop has no name, and is still no part of its parent's self time.
     nesting: Nesting<Option<NameId>>,
@@ -227,7 +228,8 @@ impl Pass<'_> {
         let is_kept = self.query.filter.flags_keep(event, None)?;
         let mut name = if event.ends() { Cow::default() } else { event.name() };
         let length = name.len();
-        for value in self.query.name_arguments.iter().filter_map(|path| event.argument_text(path)) {
+        for path in &self.query.name_arguments {
+            let Some(value) = event.argument_text(path) else { continue };
             name.to_mut().extend([b" ", &*value].into_iter().flatten());
         }
         // An end follows its begin, so its arguments count though it would be dropped on its own.
@@ -240,9 +242,16 @@ impl Pass<'_> {
         Ok((Some(id), has_arguments))
     }
 
+    #[inline]
     fn thread_of(&mut self, event: &impl Event) -> Result<u32> {
-        let entry = self.state.threads.entry(event.thread_key());
+        let key = event.thread_key();
+        // A thread's events come in runs.
+        if self.state.threads.get_index(self.state.last_thread).is_some_and(|(&last, _)| last == key) {
+            return Ok(self.state.last_thread as u32);
+        }
+        let entry = self.state.threads.entry(key);
         let index = entry.index();
+        self.state.last_thread = index;
         entry.or_insert_with(|| [event.pid().into(), event.tid().into(), Vec::new()]);
         TABLE_ENTRIES.check(index).map(|()| index as u32)
     }

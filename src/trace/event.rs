@@ -149,15 +149,20 @@ impl Identity {
 }
 
 /// Hashes the length of a text and its first and last eight bytes, in the same way in every run. Only the empty text gives 0.
-#[inline]
+#[inline(always)]
 fn short_hash(text: &[u8], bits: u32) -> u32 {
     const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
     let word = match (text.first_chunk(), text.last_chunk()) {
         (Some(&first), Some(&last)) => {
             u64::from_le_bytes(first).wrapping_mul(ODD_MULTIPLIER) ^ u64::from_be_bytes(last)
         }
-        _ if text.is_empty() => return 0,
-        _ => text.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        _ => match (text.first_chunk(), text.last_chunk()) {
+            (Some(&first), Some(&last)) => {
+                u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+            }
+            _ if text.is_empty() => return 0,
+            _ => u64::from(u32::from_le_bytes([text[0], text[text.len() / 2], text[text.len() - 1], 0])),
+        },
     };
     ((word.wrapping_add((text.len() as u64) << 32).wrapping_mul(ODD_MULTIPLIER) >> (u64::BITS - bits)) as u32).max(1)
 }

@@ -67,7 +67,7 @@ pub fn put_annotation(annotation: Field<'_>, texts: &InternedTexts, depth: usize
     each_field(annotation.bytes(), |field| {
         match field.number {
             STRING_VALUE_IID => {
-                put_bytes(STRING_VALUE, texts.argument_values.get(&field.value).map_or(&[], |text| text), &mut body);
+                put_bytes(STRING_VALUE, texts.argument_values.get(field.value).unwrap_or_default(), &mut body);
             }
             DICT_ENTRIES | ARRAY_VALUES => put_annotation(field, texts, depth + 1, &mut body)?,
             _ => body.extend_from_slice(field.whole),

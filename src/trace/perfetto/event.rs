@@ -6,12 +6,38 @@ use ahash::HashMap;
 
 use super::numbers::debug_annotation;
 use super::numbers::track_event::DEBUG_ANNOTATIONS;
+use crate::io::Result;
+use crate::io::limits::NAMES;
 use crate::profile::Nanos;
 use crate::proto::wire::{Field, fields_of, take_field};
 use crate::trace::event::{Event, Identity, Kind, Role, fingerprint};
 
 /// Texts that a sequence has interned, by their ids.
-pub type Interned = HashMap<u64, Box<[u8]>>;
+#[derive(Default)]
+pub struct Interned {
+    /// Writers count their ids up from 1, and an index is much faster than a hash. The text with the id 1 is the first.
+    in_order: Vec<Box<[u8]>>,
+    others: HashMap<u64, Box<[u8]>>,
+}
+
+impl Interned {
+    pub fn insert(&mut self, id: u64, text: &[u8]) -> Result<()> {
+        let index = id.wrapping_sub(1) as usize;
+        if index == self.in_order.len() {
+            return NAMES.push(&mut self.in_order, text.into());
+        }
+        match self.in_order.get_mut(index) {
+            Some(known) => *known = text.into(),
+            None => drop(NAMES.room_in(&mut self.others)?.insert(id, text.into())),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: u64) -> Option<&[u8]> {
+        self.in_order.get(id.wrapping_sub(1) as usize).or_else(|| self.others.get(&id)).map(|text| &**text)
+    }
+}
 
 #[derive(Default)]
 pub struct InternedTexts {
@@ -196,7 +222,7 @@ fn annotation<'a>(
     use debug_annotation::*;
     let (key, rest) = path.split_first()?;
     let text = |own: Option<Field<'a>>, id: Option<Field<'a>>, table: &'a Interned| {
-        own.map(Field::bytes).or_else(|| table.get(&id?.value).map(|text| &**text))
+        own.map(Field::bytes).or_else(|| table.get(id?.value))
     };
     let has_key = |field: &Field<'a>| {
         let names = fields_of(field.bytes(), [NAME, NAME_IID]).ok();

@@ -10,7 +10,6 @@ use super::numbers::{interned_data, legacy_event, packet};
 use super::stream::Lookahead;
 use super::tracks::{Counter, Tracks};
 use crate::io::Result;
-use crate::io::limits::NAMES;
 use crate::proto::wire::{Field, each_field, fields_of, next_field};
 use crate::trace::event::fingerprint;
 
@@ -91,8 +90,7 @@ impl SequenceState {
                 _ => return Ok(()),
             };
             let [id, text] = fields_of(entry.bytes(), [ENTRY_IID, ENTRY_TEXT])?.map(Option::unwrap_or_default);
-            NAMES.room_in(table)?.insert(id.value, text.bytes().into());
-            Ok(())
+            table.insert(id.value, text.bytes())
         })
     }
 
@@ -129,8 +127,9 @@ pub struct Lists {
     pub deltas: Vec<(Series, u64)>,
 }
 
+#[inline(always)]
 fn text(table: &Interned, id: u64) -> &[u8] {
-    table.get(&id).map_or(&[], |text| text)
+    table.get(id).unwrap_or_default()
 }
 
 /// Shows `visit` the event, which is too large to return cheaply. `time` is the packet's.

@@ -15,7 +15,7 @@ use crate::trace::perfetto::numbers::kernel_event::*;
 
 /// The name of one of the kernel's functions, or its address.
 fn symbol(id: Field<'_>, texts: &InternedTexts) -> Vec<u8> {
-    texts.kernel_symbols.get(&id.value).map_or_else(|| format!("{:#x}", id.value).into(), |name| name.to_vec())
+    texts.kernel_symbols.get(id.value).map_or_else(|| format!("{:#x}", id.value).into(), |name| name.to_vec())
 }
 
 impl System {

@@ -47,7 +47,7 @@ impl System {
             NETWORK_PACKET_BUNDLE => {
                 const UIDS_PER_USER: u64 = 100_000;
                 let [id, context, _times, _lengths, _packets, duration] = first_fields(message)?;
-                let context = texts.network_contexts.get(&id.value).map_or(context.bytes(), |context| context);
+                let context = texts.network_contexts.get(id.value).unwrap_or(context.bytes());
                 let [_direction, _interface, _length, uid] = first_fields(context)?;
                 let package = self.packages.get(&(uid.value % UIDS_PER_USER)).filter(|_| uid.value > 0);
                 let name = package.cloned().unwrap_or_else(|| format!("uid={}", uid.value).into());
@@ -79,7 +79,7 @@ impl System {
         })?;
         let index = index.unwrap_or_default().value;
         let name = match id {
-            Some(id) => texts.gpu_specifications.get(&id.value).map(|name| name.to_vec()).unwrap_or_default(),
+            Some(id) => texts.gpu_specifications.get(id.value).map(|name| name.to_vec()).unwrap_or_default(),
             None => {
                 self.stage_names.get(index as usize).cloned().unwrap_or_else(|| format!("render stage({index})").into())
             }
