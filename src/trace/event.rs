@@ -33,7 +33,7 @@ pub trait Event {
     /// Stands for the track on which it nests among others: a thread's, or one of its own.
     fn track(&self) -> u64;
 
-    /// Stands for its pid and tid.
+    /// Stands for its pid and tid, or for its track if it has neither.
     fn thread_key(&self) -> u64 {
         thread_track(&self.pid(), &self.tid())
     }
@@ -149,15 +149,20 @@ impl Identity {
 }
 
 /// Hashes the length of a text and its first and last eight bytes, in the same way in every run. Only the empty text gives 0.
-#[inline]
+#[inline(always)]
 fn short_hash(text: &[u8], bits: u32) -> u32 {
     const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
     let word = match (text.first_chunk(), text.last_chunk()) {
         (Some(&first), Some(&last)) => {
             u64::from_le_bytes(first).wrapping_mul(ODD_MULTIPLIER) ^ u64::from_be_bytes(last)
         }
-        _ if text.is_empty() => return 0,
-        _ => text.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        _ => match (text.first_chunk(), text.last_chunk()) {
+            (Some(&first), Some(&last)) => {
+                u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+            }
+            _ if text.is_empty() => return 0,
+            _ => u64::from(u32::from_le_bytes([text[0], text[text.len() / 2], text[text.len() - 1], 0])),
+        },
     };
     ((word.wrapping_add((text.len() as u64) << 32).wrapping_mul(ODD_MULTIPLIER) >> (u64::BITS - bits)) as u32).max(1)
 }
@@ -167,6 +172,14 @@ pub trait EventVisitor {
     const WEIGHS_SLICES: bool = false;
 
     fn event(&mut self, event: &impl Event) -> Result<()>;
+
+    /// Whether every event must come with its pid and tid. In protobuf, that can take reading far ahead.
+    fn needs_owners(&self) -> bool {
+        true
+    }
+
+    /// After the last event: the pid and tid of a track whose events came without them.
+    fn late_owner(&mut self, _owner: &impl Event) {}
 }
 
 /// A hash that stands for an id. Its key is new in each run, so nothing may be ordered by it.

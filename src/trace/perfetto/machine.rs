@@ -7,7 +7,7 @@ use super::clocks::{ClockIndex, Clocks};
 use super::numbers::packet::{CLOCK_SNAPSHOT, TRACK_DESCRIPTOR};
 use super::numbers::translation_table;
 use super::stream::Lookahead;
-use super::tracks::Tracks;
+use super::tracks::{Counter, Tracks};
 use crate::io::Result;
 use crate::io::limits::NAMES;
 use crate::proto::wire::{each_field, fields_of};
@@ -65,6 +65,21 @@ impl Machine {
         Ok(clock)
     }
 
+    /// How to read the values of a counter, whose descriptor may still be to come.
+    #[inline(always)]
+    pub fn counter(
+        machines: &mut Machines,
+        place: usize,
+        uuid: u64,
+        lookahead: &mut Lookahead<'_, '_>,
+    ) -> Result<Counter> {
+        if let Some(track) = machines[place].tracks.by_uuid.get(&uuid) {
+            return Ok(track.counter);
+        }
+        Machine::resolve_track(machines, place, uuid, lookahead)?;
+        Ok(machines[place].tracks.by_uuid.get(&uuid).map(|track| track.counter).unwrap_or_default())
+    }
+
     /// Resolves a track for its first event. Its descriptor, or an ancestor's, may still be to come.
     #[inline(never)]
     pub fn resolve_track(
@@ -73,7 +88,8 @@ impl Machine {
         uuid: u64,
         lookahead: &mut Lookahead<'_, '_>,
     ) -> Result<()> {
-        while !machines[place].tracks.is_described(uuid) && read_ahead(machines, lookahead)? {}
+        let with_ancestors = lookahead.finds_ancestors;
+        while !machines[place].tracks.is_described(uuid, with_ancestors) && read_ahead(machines, lookahead)? {}
         machines[place].tracks.resolve(uuid)
     }
 }
