@@ -3,8 +3,8 @@
 use clap::{ArgMatches, Args};
 
 use super::common::Common;
+use super::flags::StepFlags;
 use super::read_flags::ReadFlags;
-use super::step_flags::StepFlags;
 use crate::io::{Error, Log, Result, Source};
 use crate::profile::{Collector, ColumnId, Profile, Scale, Threshold, Weights};
 use crate::read::{Demand, Loader, Reading};

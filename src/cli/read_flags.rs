@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::flags::{SelectFlags, WindowFlags, format_parser};
-use super::symbol_flags::SymbolFlags;
+use super::flags::{SelectFlags, SymbolFlags, WindowFlags, format_parser};
 use crate::io::Result;
 use crate::native::SymbolSearch;
 use crate::profile::Scale;

@@ -1,4 +1,6 @@
 //! Which threads are alike. Each distinct stack is reshaped once, however many threads have it.
+//!
+//! Groups of threads as a profile, in which each thread weighs 1.
 
 use std::borrow::Cow;
 
@@ -7,7 +9,7 @@ use indexmap::IndexMap;
 
 use super::{Runtime, StackId, TextId, ThreadFrame, ThreadIndex, ThreadTable};
 use crate::io::Result;
-use crate::profile::Memo;
+use crate::profile::{Collector, Memo, Profile, Recording, Sample, Tables, Tally, Tree, Weights};
 use crate::symbol::NameStyle;
 use crate::transform::FrameTest;
 
@@ -160,4 +162,22 @@ fn any_matches(tests: &mut [FrameTest<TextId>], frames: &[ThreadFrame], table: &
         }
     }
     Ok(false)
+}
+
+pub fn profile_of(table: &ThreadTable, groups: &[Group]) -> Result<Profile> {
+    let mut tables = Tables::default();
+    let mut tree = Tree::default();
+    let mut weights = Weights::default();
+    for group in groups {
+        let frames = group.keys.iter().rev().map(|&key| tables.frames.intern(table.text(key)));
+        let node = tree.insert(frames.collect::<Result<Vec<_>>>()?)?;
+        weights.add(
+            &tables,
+            &tree,
+            node,
+            &Sample::new(Default::default(), Tally::of((group.threads.len() as u64).into())),
+        )?;
+    }
+    let tree = tree.finish();
+    Ok(Profile { tables, tree, weights, unit: None, unfiltered: Vec::new(), recording: Recording::default() })
 }

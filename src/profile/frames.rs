@@ -1,13 +1,15 @@
 //! A frame is known by its text, which is what is printed, sorted and matched. Where a report asks for it, a frame is
 //! also a function and a line.
+//!
+//! The functions and modules that readers have reported, under their true names.
 
 use std::borrow::Cow;
 
-use ahash::HashMap;
+use ahash::{HashMap, RandomState};
+use indexmap::IndexSet;
 
-use super::functions::{FunctionId, FunctionTable, ModuleId};
-use super::{Interner, Memo, id_type};
-use crate::io::Result;
+use super::{Id, Interner, Memo, StrId, id_type};
+use crate::io::{Result, limits};
 use crate::symbol::{FrameParts, SourceVersion};
 
 id_type!(pub FrameId);
@@ -197,5 +199,52 @@ impl Frames {
 
     pub fn is_large(&self) -> bool {
         self.texts.is_large()
+    }
+}
+
+id_type!(pub FunctionId);
+id_type!(pub ModuleId);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Function {
+    name: StrId,
+    file: Option<StrId>,
+    module: Option<ModuleId>,
+}
+
+#[derive(Default)]
+pub struct FunctionTable {
+    functions: IndexSet<Function, RandomState>,
+    strings: Interner<StrId>,
+    /// With their folders, if the input gives those.
+    modules: Interner<ModuleId>,
+}
+
+impl FunctionTable {
+    pub fn intern(&mut self, parts: FrameParts<'_>) -> Result<FunctionId> {
+        let function = Function {
+            name: self.strings.intern(parts.name)?,
+            file: parts.file.map(|file| self.strings.intern(file)).transpose()?,
+            module: parts.module.map(|module| self.modules.intern(module)).transpose()?,
+        };
+        limits::TABLE_ENTRIES.intern(&mut self.functions, &function).map(FunctionId::from_index)
+    }
+
+    pub fn intern_module(&mut self, module: &[u8]) -> Result<ModuleId> {
+        self.modules.intern(module)
+    }
+
+    pub fn module(&self, id: ModuleId) -> &[u8] {
+        self.modules.get(id)
+    }
+
+    pub fn parts(&self, id: FunctionId) -> FrameParts<'_> {
+        let Function { name, file, module } = self.functions[id.index()];
+        FrameParts {
+            name: self.strings.get(name),
+            file: file.map(|file| self.strings.get(file)),
+            line: None,
+            module: module.map(|module| self.modules.get(module)),
+        }
     }
 }

@@ -1,52 +1,38 @@
 //! The one model that every profile becomes: interned frames and labels, a tree of stacks, and exact weights.
 
-mod branches;
-mod children;
 mod decimal;
 mod fingerprint;
+mod finished;
 mod frames;
-mod functions;
 mod id;
 mod interner;
-mod labels;
 mod live;
-mod metrics;
-mod node_id;
-mod recording;
 mod sample;
 mod samples;
-mod sink;
 mod stack;
-mod stack_text;
 mod tables;
 mod time;
 mod tree;
 mod unit;
 mod weight;
 mod weights;
-mod whole;
 
-pub use children::Children;
 pub use decimal::NumberError;
 pub use fingerprint::{Fingerprint, FingerprintCache};
+pub use finished::{Profile, Recording};
 pub use frames::{FrameDetail, FrameId, Frames, folded_spelling};
 pub(crate) use id::id_type;
 pub use id::{Id, Memo};
 pub use interner::{Interner, StrId};
-pub use labels::{Label, LabelSet, LabelSetId, LabelSets, RootStyle, keys};
 pub use live::{LabelId, LiveProfile, Settings, SharedProfile};
-pub use metrics::{DeclaredMetric, Metric, MetricId, MetricNeed, Metrics};
-pub use node_id::NodeId;
-pub use recording::Recording;
-pub use sample::{ColumnId, Sample, Tally};
+pub use sample::{Collector, ColumnId, Sample, Sink, Tally};
 pub use samples::{Samples, StoredSample};
-pub use sink::{Collector, Sink};
-pub use stack::{MAX_FRAMES, Stack, too_deep};
-pub use stack_text::StackText;
-pub use tables::Tables;
+pub use stack::{MAX_FRAMES, Stack, StackText, too_deep};
+pub use tables::{
+    DeclaredMetric, Label, LabelSet, LabelSetId, Metric, MetricId, MetricNeed, Metrics, RootStyle, Tables, keys,
+};
 pub use time::{Nanos, Window};
-pub use tree::{Cursor, Descent, FinishedTree, Move, Tree};
+pub use tree::{Children, Cursor, Descent, FinishedTree, Move, NodeId, Tree};
 pub use unit::Unit;
 pub use weight::{Scale, Threshold, Weight};
 pub use weights::{RowId, RowPer, Weights};
-pub use whole::Profile;

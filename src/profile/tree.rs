@@ -1,10 +1,38 @@
+//! The id of a stack in a tree.
+//!
 //! Stacks that share their prefixes: a table of `(parent, frame)` nodes.
+//!
+//! The tree's hash table. It is our own because a slot must be found, and prefetched, without reading memory.
+//!
+//! The way down a tree, which itself only knows the way up.
 
-use super::branches::Branches;
-use super::{FrameId, Id, NodeId};
+use std::cmp::Ordering;
+
+use ahash::RandomState;
+
+use super::{FrameId, Id, id_type};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
+use crate::io::memory::fallibly;
 use crate::simd::prefetch;
+
+id_type! {
+    /// A stack. A node's id is greater than its parent's.
+    pub NodeId
+}
+
+impl NodeId {
+    /// The empty stack.
+    pub const ROOT: NodeId = NodeId(0);
+
+    pub fn to_bytes(self) -> [u8; 4] {
+        self.0.to_ne_bytes()
+    }
+
+    pub fn from_bytes(bytes: [u8; 4]) -> NodeId {
+        NodeId(u32::from_ne_bytes(bytes))
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Node<F> {
@@ -177,6 +205,141 @@ impl Cursor {
             step(Move::Enter(node))?;
         }
         Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    parent: NodeId,
+    frame: u32,
+    /// The root, which is nobody's child, marks a free slot.
+    child: NodeId,
+}
+
+const FREE: Slot = Slot { parent: NodeId::ROOT, frame: 0, child: NodeId::ROOT };
+
+/// Open addressing with linear probing, at most five eighths full.
+pub struct Branches {
+    slots: Vec<Slot>,
+    used: usize,
+    /// Random, so that no input can aim at one slot.
+    seed: u64,
+}
+
+impl Default for Branches {
+    fn default() -> Branches {
+        Branches { slots: vec![FREE; 16], used: 0, seed: RandomState::default().hash_one(0) }
+    }
+}
+
+impl Branches {
+    #[inline]
+    fn home(&self, parent: NodeId, frame: u32) -> usize {
+        let key = (parent.index() as u64) << 32 | u64::from(frame);
+        let product = u128::from(key ^ self.seed) * 0x9e37_79b9_7f4a_7c15;
+        (product as u64 ^ (product >> 64) as u64) as usize & (self.slots.len() - 1)
+    }
+
+    /// The slot that holds this branch, or else the free one where it would go.
+    #[inline]
+    fn position(&self, parent: NodeId, frame: u32) -> usize {
+        let mut at = self.home(parent, frame);
+        loop {
+            let slot = self.slots[at];
+            if slot.parent == parent && slot.frame == frame || slot.child == NodeId::ROOT {
+                return at;
+            }
+            at = (at + 1) & (self.slots.len() - 1);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, parent: NodeId, frame: u32) {
+        prefetch(self.slots.get(self.home(parent, frame)));
+    }
+
+    #[inline]
+    pub fn get(&self, parent: NodeId, frame: u32) -> Option<NodeId> {
+        Some(self.slots[self.position(parent, frame)].child).filter(|&child| child != NodeId::ROOT)
+    }
+
+    /// Adds a branch that is not there yet.
+    pub fn insert(&mut self, parent: NodeId, frame: u32, child: NodeId) -> Result<()> {
+        self.used += 1;
+        if 8 * self.used > 5 * self.slots.len() {
+            let mut larger = Vec::new();
+            let length = 2 * self.slots.len();
+            fallibly(|| larger.try_reserve_exact(length)).map_err(|_| TREE_NODES.out_of_memory(child.index()))?;
+            larger.resize(length, FREE);
+            let old = std::mem::replace(&mut self.slots, larger);
+            old.into_iter().filter(|slot| slot.child != NodeId::ROOT).for_each(|slot| self.place(slot));
+        }
+        self.place(Slot { parent, frame, child });
+        Ok(())
+    }
+
+    fn place(&mut self, slot: Slot) {
+        let at = self.position(slot.parent, slot.frame);
+        self.slots[at] = slot;
+    }
+}
+
+pub struct Children {
+    /// Where each node's children start in `nodes`.
+    starts: Vec<u32>,
+    nodes: Vec<NodeId>,
+}
+
+impl Children {
+    /// Each node's children, in the order in which they were first seen.
+    pub fn of<B>(tree: &Tree<impl Id, B>) -> Result<Children> {
+        let mut starts = TREE_NODES.filled(tree.len(), 0u32)?;
+        for node in tree.nodes() {
+            starts[tree.parent(node).index()] += 1;
+        }
+        for index in 1..starts.len() {
+            starts[index] += starts[index - 1];
+        }
+        let mut nodes = TREE_NODES.filled(tree.len() - 1, NodeId::ROOT)?;
+        for node in tree.nodes().rev() {
+            let start = &mut starts[tree.parent(node).index()];
+            *start -= 1;
+            nodes[*start as usize] = node;
+        }
+        Ok(Children { starts, nodes })
+    }
+
+    /// Sorts every node's children; equal ones keep their order.
+    pub fn sorted_by(mut self, compare: impl Fn(NodeId, NodeId) -> Ordering) -> Children {
+        for node in (0..self.starts.len()).map(NodeId::from_index) {
+            let range = self.range(node);
+            if range.len() > 1 {
+                self.nodes[range].sort_by(|&a, &b| compare(a, b));
+            }
+        }
+        self
+    }
+
+    #[inline]
+    fn range(&self, node: NodeId) -> std::ops::Range<usize> {
+        self.starts[node.index()] as usize
+            ..self.starts.get(node.index() + 1).map_or(self.nodes.len(), |&end| end as usize)
+    }
+
+    #[inline]
+    pub fn get(&self, node: NodeId) -> &[NodeId] {
+        &self.nodes[self.range(node)]
+    }
+
+    /// Every node but the root, each followed by all that is under it.
+    pub fn depth_first(&self) -> impl Iterator<Item = NodeId> {
+        let mut pending = vec![NodeId::ROOT];
+        let walk = std::iter::from_fn(move || {
+            let node = pending.pop()?;
+            pending.extend(self.get(node).iter().rev());
+            Some(node)
+        });
+        walk.skip(1)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::units::Scaling;
+use super::weights::Scaling;
 use super::{Theme, UnitChoice, WeightFormat};
 use crate::io::text::counted;
 use crate::profile::{ColumnId, Profile, Tally, Weight};

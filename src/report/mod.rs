@@ -10,14 +10,11 @@ pub mod top;
 pub mod trace_stats;
 pub mod tree;
 
-mod guides;
 mod table;
 mod theme;
-mod units;
 mod weights;
 
-use guides::Guides;
+use table::Guides;
 use theme::Emphasis;
 pub use theme::{Theme, heat_colour};
-pub use units::UnitChoice;
-pub use weights::{WeightFormat, bar_text};
+pub use weights::{UnitChoice, WeightFormat, bar_text};

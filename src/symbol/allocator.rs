@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::copies::original_function;
+use super::canonical::original_function;
 use super::{NameStyle, basename};
 
 /// The functions of an allocator that is linked into the program: its entry points, those that they jump to, and its

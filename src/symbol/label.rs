@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::brackets::closer;
-use super::parts::without_position;
+use super::frame::without_position;
 use super::{FrameParts, NameStyle};
 use crate::simd::find_text;
 
@@ -112,7 +112,7 @@ fn cuts(name: &[u8]) -> Vec<usize> {
 }
 
 fn is_part(segment: &[u8]) -> bool {
-    let stem = super::module::without_mark(segment).trim_end_with(|digit| digit.is_ascii_digit());
+    let stem = super::frame::without_mark(segment).trim_end_with(|digit| digit.is_ascii_digit());
     PARTS.iter().any(|part| part.as_bytes() == stem) || segment.starts_with(b"{")
 }
 

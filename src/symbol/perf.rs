@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::parts::{is_regular_expression, without_tier};
+use super::frame::{is_regular_expression, without_tier};
 use super::{NameStyle, basename};
 use crate::io::text::is_digits;
 

@@ -1,19 +1,39 @@
+//! What an input declares of itself, so that the user's choices mean the right thing for it.
+//!
 //! The one stage that decides whether a sample counts, what it weighs, and which frames stand above it.
+//!
+//! The frames above a stack that say whose it is.
 
 use std::collections::BTreeSet;
 
-use super::Fact;
 use super::metric_choice::MetricChoice;
 use super::ranks::RankChoice;
-use super::roots::{label_frame, takes_ids};
-use super::{KeysSeen, LabelFilter, Rank, Root, SampleCounts};
+use super::{KeysSeen, LabelFilter, Rank, SampleCounts};
 use crate::io::{Advice, Error, Log, Message, Position, ReadOption, Result};
 use crate::profile::{
-    ColumnId, FrameDetail, FrameId, Label, LabelSetId, Memo, Nanos, Recording, Sample, Sink, Stack, Tables, Unit,
-    Window, keys,
+    ColumnId, FrameDetail, FrameId, Label, LabelSetId, Memo, Nanos, Recording, RootStyle, Sample, Sink, Stack, Tables,
+    Unit, Window, keys,
 };
 use crate::symbol::FrameParts;
 use crate::symbol::waits::{FrameTraits, Role, is_idle_sample};
+
+#[derive(Clone, Copy)]
+pub enum Fact {
+    /// It starts then, and not with its first sample.
+    StartsAt(Nanos),
+    /// For a recording whose samples have no times.
+    Lasts(Nanos),
+    /// When it was made, since the Unix epoch.
+    Dated(Nanos),
+    /// Samples are taken on a running CPU, so even one in a wait function is work.
+    SamplesRunningCpus,
+    /// It does not say how many samples a weight is, and the reader has concluded that.
+    GuessesCounts,
+    /// For a format whose samples usually have times: how to get them where they are missing.
+    HowToTime(&'static str),
+    /// A label that a recording may lack, and how to get it.
+    HowToLabel(&'static [u8], &'static str),
+}
 
 /// What the user asks of the samples.
 #[derive(Default)]
@@ -411,4 +431,57 @@ impl Select {
         }
         self.metrics.unit().cloned()
     }
+}
+
+/// How much a format's own root frame says.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Root {
+    None,
+    #[default]
+    Name,
+    Pid,
+    Tid,
+}
+
+impl Root {
+    pub(super) fn shows_ids(self) -> bool {
+        matches!(self, Root::Pid | Root::Tid)
+    }
+
+    /// Appends the format's root frames for a sample with these labels.
+    pub(super) fn frames(self, tables: &mut Tables, set: LabelSetId, frames: &mut Vec<FrameId>) -> Result<()> {
+        if self == Root::None {
+            return Ok(());
+        }
+        for &(style, name) in &tables.labels.get(set).roots {
+            if style == RootStyle::WithIdsOnly && !self.shows_ids() {
+                continue;
+            }
+            let mut name = tables.strings.get(name).to_vec();
+            if matches!(style, RootStyle::Process | RootStyle::MapKey) {
+                name.iter_mut().filter(|byte| **byte == b' ').for_each(|blank| *blank = b'_');
+            }
+            if takes_ids(style) && self.shows_ids() {
+                name.push(b'-');
+                name.extend(tables.label(set, keys::PID).unwrap_or(b"?"));
+                if self == Root::Tid {
+                    name.push(b'/');
+                    name.extend(tables.label(set, keys::TID).unwrap_or(b"?"));
+                }
+            }
+            let name = if style == RootStyle::Thread { name.trim_ascii_end() } else { &name };
+            frames.push(tables.frames.intern(name)?);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn takes_ids(style: RootStyle) -> bool {
+    matches!(style, RootStyle::Process | RootStyle::Thread | RootStyle::WithIdsOnly)
+}
+
+/// The frame that `--root-by` adds. Where a key has several values, it has them all.
+pub(super) fn label_frame(tables: &mut Tables, set: LabelSetId, key: &[u8]) -> Result<FrameId> {
+    let values = bstr::join(",", tables.labels_of(set).filter(|label| label.0 == key).map(|label| label.1));
+    tables.frames.intern(&values)
 }

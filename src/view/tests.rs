@@ -6,7 +6,7 @@ use ratatui::crossterm::event::{KeyCode, KeyModifiers, MouseButton, MouseEvent, 
 use ratatui::style::{Color, Modifier};
 
 use super::{App, Colours};
-use crate::cli::view_command::Invocation;
+use crate::cli::fold_view::Invocation;
 use crate::io::{Input, Log};
 use crate::native::SymbolSearch;
 use crate::profile::{FrameDetail, Settings, SharedProfile};

@@ -3,7 +3,7 @@
 use md5::{Digest, Md5};
 
 use super::ThreadReport;
-use crate::analysis::thread_layers::layered;
+use crate::analysis::threads::layered;
 use crate::dump::{Group, TextId};
 use crate::io::{Output, Result};
 use crate::report::Emphasis;

@@ -6,7 +6,7 @@ use ahash::HashSet;
 use indexmap::IndexSet;
 
 use super::ThreadReport;
-use crate::analysis::thread_tree::{Branch, ThreadTree, commonest_states};
+use crate::analysis::threads::{Branch, ThreadTree, commonest_states};
 use crate::dump::{Activity, TextId, ThreadFrame, ThreadIndex, TraitsCache};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};

@@ -6,7 +6,7 @@ use super::value::Value;
 use crate::io::Result;
 use crate::profile::{FrameId, LabelSetId, RootStyle, keys};
 use crate::read::emit::Emitter;
-use crate::symbol::java::class_without_serial;
+use crate::symbol::class_without_serial;
 use crate::transform::Symbol;
 
 pub const CLASS: &[u8] = b"class";

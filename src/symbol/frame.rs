@@ -1,13 +1,13 @@
 //! A frame's function, file, line and module, and the one place that finds them in a frame that is bare text.
+//!
+//! A module's name, and the marks that say what kind of module a frame is in.
 
 use std::borrow::Cow;
-
 use std::time::SystemTime;
 
 use bstr::ByteSlice;
 
 use super::brackets::split_trailing_group;
-use super::module::without_mark;
 use crate::io::text::{parse_number, split_line_number};
 
 const V8_KINDS: [&str; 6] = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
@@ -123,4 +123,19 @@ fn module_in(name: &[u8]) -> Option<&[u8]> {
     // `--addrs` adds the address.
     let module = inside.split_once_str(" <").map_or(inside, |(module, _)| module);
     (!matches!(module, b"" | b"unknown" | b"hidden") && !module.contains(&b' ')).then_some(module)
+}
+
+/// What the kernel puts after the path of a mapped file that has been removed.
+pub const DELETED: &[u8] = b" (deleted)";
+
+pub fn basename(path: &[u8]) -> &[u8] {
+    &path[path.rfind_byte(b'/').map_or(0, |slash| slash + 1)..]
+}
+
+/// A name without `_[k]` or its kin.
+pub(super) fn without_mark(name: &[u8]) -> &[u8] {
+    match name {
+        [unmarked @ .., b'_', b'[', _, b']'] => unmarked,
+        _ => name,
+    }
 }

@@ -1,18 +1,19 @@
 //! `fold-info`'s report: one screen on what a recording holds, and where to look next.
-
-mod json;
+//!
+//! `fold-info`'s report as JSON.
 
 use bstr::ByteSlice;
+use serde::Serialize;
 
-use crate::analysis::inventory::{Inventory, Shares};
-use crate::analysis::timeline::Part;
+use super::headline::headline_with;
+use super::table::{Cell, Row, Table};
+use super::weights::{NamedWeight, WeightFormat, bar, heading, percent};
+use super::{Emphasis, Theme};
+use crate::analysis::inventory::{Inventory, Part, Shares};
 use crate::io::text::{escape_controls, grouped};
 use crate::io::{Output, Result};
-use crate::profile::{Metric, Profile, Unit, keys};
-use crate::report::headline::headline_with;
-use crate::report::table::{Cell, Row, Table};
-use crate::report::weights::{WeightFormat, bar, heading, percent};
-use crate::report::{Emphasis, Theme};
+use crate::json::{Text, Writer};
+use crate::profile::{Metric, Profile, Unit, Weight, keys};
 
 /// Where lines end when there is no terminal to ask.
 const PIPE_WIDTH: usize = 100;
@@ -148,5 +149,57 @@ impl InfoReport<'_> {
             table.push(Row::new(vec![format.cell(weight), percent(share), bar(share, theme)], name));
         }
         table
+    }
+}
+
+#[derive(Serialize)]
+struct MetricJson<'a> {
+    name: Text<'a>,
+    unit: Option<String>,
+    total: Weight,
+    samples: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct ValueJson<'a> {
+    value: Text<'a>,
+    weight: Weight,
+}
+
+#[derive(Serialize)]
+struct PartJson<'a> {
+    start: Weight,
+    weight: Weight,
+    hottest: Option<Text<'a>>,
+}
+
+impl InfoReport<'_> {
+    pub fn write_json(&self, output: &mut Output) -> Result<()> {
+        let profile @ Profile { recording, .. } = self.profile;
+        let mut json = Writer::new(output)?;
+        json.member("format", recording.formats.join("+"))?;
+        json.member("seconds", recording.length.filter(|_| recording.has_times).map(|length| length.seconds()))?;
+        let metrics = profile.metrics().into_iter().map(|(metric, tally)| MetricJson {
+            name: Text(&metric.name),
+            unit: self.unit_of(metric, tally.samples).map(|unit| unit.name().into()),
+            total: tally.weight,
+            samples: (tally.samples > 0 || tally.weight.is_zero()).then_some(tally.samples),
+        });
+        json.on_new_line().member("metrics", Vec::from_iter(metrics))?;
+        json.on_new_line().open_object(Some("labels"))?;
+        for (key, values) in profile.labels() {
+            let values = values.into_iter().map(|(value, weight)| ValueJson { value: Text(value), weight });
+            json.on_new_line().member(key, Vec::from_iter(values))?;
+        }
+        json.close(1)?;
+        let modules = profile.modules().into_iter().map(|(name, weight)| NamedWeight::new(name, weight));
+        json.on_new_line().member("modules", Vec::from_iter(modules))?;
+        let parts = profile.timeline().into_iter().map(|part| PartJson {
+            start: part.start.seconds(),
+            weight: part.weight,
+            hottest: part.hottest.map(|(name, _)| Text(name)),
+        });
+        json.on_new_line().rows("timeline", parts)?;
+        json.finish()
     }
 }

@@ -1,8 +1,10 @@
 //! A profile that has been read to its end.
+//!
+//! What is known of a run's inputs as a whole.
 
 use super::{
-    Children, ColumnId, FinishedTree, FrameId, Id, NodeId, Recording, RowId, RowPer, Scale, Tables, Tally, Threshold,
-    Tree, Unit, Weight, Weights,
+    Children, ColumnId, FinishedTree, FrameId, Id, Nanos, NodeId, RowId, RowPer, Scale, Tables, Tally, Threshold, Tree,
+    Unit, Weight, Weights,
 };
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
@@ -201,4 +203,15 @@ impl Profile {
         }
         Ok(ranks)
     }
+}
+
+#[derive(Clone, Default)]
+pub struct Recording {
+    /// As first read.
+    pub formats: Vec<&'static str>,
+    /// From the first sample that was kept to the last. Where samples have no times, it is what the input says.
+    pub length: Option<Nanos>,
+    pub has_times: bool,
+    /// When it began, since the Unix epoch.
+    pub date: Option<Nanos>,
 }

@@ -1,0 +1,415 @@
+//! What changed between two sides, function by function, and whether that is more than noise.
+//!
+//! The runs of both sides, and the tests for noise on anything that can be measured in each.
+//!
+//! How far a change may be off: by the spread between runs, or by the chance in sampling.
+//!
+//! The checks that fail a build. Each gives what tripped it, the worst first.
+
+use std::cmp::Reverse;
+
+use ethnum::I256;
+
+use super::figures::Figures;
+use super::functions::{FunctionId, Functions};
+use crate::io::Result;
+use crate::io::limits::TREE_NODES;
+use crate::profile::{ColumnId, Id, Profile, Tally, Weight};
+
+/// What a report goes by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Measure {
+    /// Each function's part of its side's whole.
+    Share,
+    Weight,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    New,
+    Gone,
+    Noise,
+    Changed,
+}
+
+pub struct Change {
+    id: FunctionId,
+    pub before: Figures,
+    pub after: Figures,
+    /// The changes of share, times both sides' totals, which keeps them exact.
+    pub own: I256,
+    pub total: I256,
+    is_total_share_noise: bool,
+    pub own_weight: Estimate,
+    pub total_weight: Estimate,
+    /// In the diff's measure, for both self and total.
+    pub is_noise: bool,
+}
+
+pub struct Diff<'a> {
+    pub profile: &'a Profile,
+    pub sides: &'a Sides,
+    pub measure: Measure,
+    functions: Functions<'a>,
+    /// From the most grown to the most shrunk.
+    pub changes: Vec<Change>,
+}
+
+/// What one function weighs in a run in which it has any weight: its own amount, and its total.
+struct InRun {
+    run: usize,
+    amounts: [Amount; 2],
+}
+
+/// By function: the runs that have it. With many runs, most functions are in few of them.
+fn amounts_in_runs(functions: &Functions<'_>, sides: &Sides) -> Result<Vec<Vec<InRun>>> {
+    let mut by_function = Vec::from_iter(functions.ids().map(|_| Vec::new()));
+    for (index, run) in sides.runs().enumerate() {
+        let samples = match run.sampling {
+            Some(Sampling::Counted) => functions.figures(run.column, |tally| tally.samples.into())?,
+            _ => Vec::new(),
+        };
+        let weights = functions.figures(run.column, |tally| tally.weight)?;
+        for (function, weights) in weights.into_iter().enumerate().filter(|(_, weights)| !weights.total.is_zero()) {
+            let samples = samples.get(function).copied().unwrap_or_default();
+            let amount = |weight, samples: Weight| run.amount(Tally::sampled(weight, samples.rounded() as u64));
+            let amounts = [amount(weights.own, samples.own), amount(weights.total, samples.total)];
+            by_function[function].push(InRun { run: index, amounts });
+        }
+    }
+    Ok(by_function)
+}
+
+impl<'a> Diff<'a> {
+    pub fn new(profile: &'a Profile, sides: &'a Sides, functions: Functions<'a>, measure: Measure) -> Result<Diff<'a>> {
+        let in_runs = amounts_in_runs(&functions, sides)?;
+        let before = functions.figures(ColumnId::BEFORE, |tally| tally.weight)?;
+        let after = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
+        let [whole_before, whole_after] = totals(profile);
+        let wholes = sides.wholes(profile);
+        let growth =
+            |before: Weight, after: Weight| after.wide() * whole_before.wide() - before.wide() * whole_after.wide();
+
+        let mut changes = Vec::new();
+        for (id, (before, after)) in functions.ids().zip(before.into_iter().zip(after)) {
+            if before.total.is_zero() && after.total.is_zero() || functions.name(id) == super::identity::UNJUDGED {
+                continue;
+            }
+            let mut amounts = [(); 2].map(|()| vec![Amount::default(); wholes.len()]);
+            for &InRun { run, amounts: [own, total] } in &in_runs[id.index()] {
+                amounts[0][run] = own;
+                amounts[1][run] = total;
+            }
+            let [own_weight, total_weight] = amounts.each_ref().map(|amounts| sides.weight_change(amounts));
+            let [is_own_share_noise, is_total_share_noise] = amounts.map(|parts| sides.is_share_noise(&parts, &wholes));
+            let own = growth(before.own, after.own);
+            let total = growth(before.total, after.total);
+            let is_noise = match measure {
+                Measure::Share => own == 0 && total == 0 || is_own_share_noise && is_total_share_noise,
+                Measure::Weight => own_weight.is_noise() && total_weight.is_noise(),
+            };
+            changes.push(Change {
+                id,
+                before,
+                after,
+                own,
+                total,
+                is_total_share_noise,
+                own_weight,
+                total_weight,
+                is_noise,
+            });
+        }
+        changes.sort_unstable_by_key(|change| (Reverse(change.rank(measure)), functions.name(change.id)));
+        Ok(Diff { profile, sides, measure, functions, changes })
+    }
+
+    pub fn name(&self, change: &Change) -> &[u8] {
+        self.functions.name(change.id)
+    }
+
+    pub fn points(&self, growth: I256) -> f64 {
+        let [before, after] = totals(self.profile);
+        percentage(growth, before.wide() * after.wide())
+    }
+
+    pub fn whole_change(&self) -> Estimate {
+        self.sides.weight_change(&self.sides.wholes(self.profile))
+    }
+}
+
+/// The whole weight, before and after.
+pub fn totals(profile: &Profile) -> [Weight; 2] {
+    [ColumnId::BEFORE, ColumnId::MAIN].map(|column| profile.weights.total(column).weight)
+}
+
+/// By how many percent the whole weight grew.
+pub fn weight_growth(profile: &Profile) -> f64 {
+    let [before, after] = totals(profile);
+    percentage(after.wide() - before.wide(), before.wide())
+}
+
+/// To nine decimals, so that a change of exactly 10 is not above 10.
+fn percentage(part: I256, whole: I256) -> f64 {
+    // Adding zero turns -0 into 0.
+    (part.as_f64() / whole.as_f64() * 1e11).round() / 1e9 + 0.0
+}
+
+impl Change {
+    pub fn status(&self) -> Status {
+        match (self.before.total.is_zero(), self.after.total.is_zero()) {
+            (true, _) => Status::New,
+            (_, true) => Status::Gone,
+            _ if self.is_noise => Status::Noise,
+            _ => Status::Changed,
+        }
+    }
+
+    /// The most grown has the highest.
+    fn rank(&self, measure: Measure) -> [I256; 2] {
+        match measure {
+            Measure::Share => [if self.total.abs() > self.own.abs() { self.total } else { self.own }, self.own],
+            Measure::Weight => {
+                [self.after.own.wide() - self.before.own.wide(), self.after.total.wide() - self.before.total.wide()]
+            }
+        }
+    }
+}
+
+/// How the number of samples behind a run's weights is known.
+#[derive(Clone, Copy)]
+pub enum Sampling {
+    Counted,
+    /// Each sample weighs this.
+    Even(Weight),
+}
+
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub column: ColumnId,
+    pub sampling: Option<Sampling>,
+}
+
+/// Before, and after. Neither is empty.
+#[derive(Clone)]
+pub struct Sides(pub [Vec<Run>; 2]);
+
+/// What something weighs in one run, and how many samples that is.
+#[derive(Clone, Copy, Default)]
+pub struct Amount {
+    pub weight: f64,
+    pub samples: f64,
+}
+
+impl Run {
+    pub fn amount(self, tally: Tally) -> Amount {
+        let samples = match self.sampling {
+            Some(Sampling::Even(each)) => tally.weight.share_of(each),
+            _ => tally.samples as f64,
+        };
+        Amount { weight: tally.weight.to_f64(), samples }
+    }
+}
+
+impl Sides {
+    pub fn has_spread(&self) -> bool {
+        self.0.iter().any(|runs| runs.len() > 1)
+    }
+
+    fn has_samples(&self) -> bool {
+        self.runs().all(|run| run.sampling.is_some())
+    }
+
+    pub fn is_tested(&self) -> bool {
+        self.has_spread() || self.has_samples()
+    }
+
+    /// Those before, and then those after. Lists of amounts are in this order.
+    pub fn runs(&self) -> impl Iterator<Item = Run> {
+        self.0.iter().flatten().copied()
+    }
+
+    pub fn wholes(&self, profile: &Profile) -> Vec<Amount> {
+        self.runs().map(|run| run.amount(profile.weights.total(run.column))).collect()
+    }
+
+    /// Gives a side with several runs their mean, in its own column.
+    pub fn average(&self, profile: &mut Profile) -> Result<()> {
+        for (runs, mean) in self.0.iter().zip([ColumnId::BEFORE, ColumnId::MAIN]).filter(|(runs, _)| runs.len() > 1) {
+            profile.set_mean(mean, &Vec::from_iter(runs.iter().map(|run| run.column)))?;
+        }
+        Ok(())
+    }
+
+    fn split<'a, T>(&self, by_run: &'a [T]) -> [&'a [T]; 2] {
+        by_run.split_at(self.0[0].len()).into()
+    }
+
+    pub fn weight_change(&self, amounts: &[Amount]) -> Estimate {
+        let weights = Vec::from_iter(amounts.iter().map(|amount| amount.weight));
+        let [before, after] = self.split(&weights);
+        let [sampled_before, sampled_after] = self.split(amounts).map(|runs| {
+            let Amount { weight, samples } = sum(runs);
+            (weight / runs.len() as f64, samples)
+        });
+        let by_sampling = self.has_samples().then(|| Estimate::of_samples(sampled_before, sampled_after));
+        Estimate::of_runs(before, after).at_least_as_wide_as(by_sampling)
+    }
+
+    /// Whether the change in the share that `parts` are of `wholes` is no more than noise.
+    pub fn is_share_noise(&self, parts: &[Amount], wholes: &[Amount]) -> bool {
+        let shares = Vec::from_iter(parts.iter().zip(wholes).map(|(part, whole)| part.weight / whole.weight));
+        let [before, after] = self.split(&shares);
+        let parts = self.split(parts);
+        let wholes = self.split(wholes);
+        let sampled = |side: usize| (sum(parts[side]).samples / sum(wholes[side]).samples, sum(wholes[side]).samples);
+        self.has_spread() && Estimate::of_runs(before, after).is_noise()
+            || self.has_samples() && are_alike(sampled(0), sampled(1))
+    }
+}
+
+fn sum(amounts: &[Amount]) -> Amount {
+    let add =
+        |sum: Amount, next: &Amount| Amount { weight: sum.weight + next.weight, samples: sum.samples + next.samples };
+    amounts.iter().fold(Amount::default(), add)
+}
+
+/// A change of fewer standard errors than this is noise.
+const STANDARD_ERRORS: f64 = 3.0;
+/// With few runs the spread is itself a rough guess. These are Student's 99th percentiles, by degrees of freedom.
+const WITH_FEW_RUNS: [f64; 6] = [31.821, 6.965, 4.541, 3.747, 3.365, 3.143];
+
+/// A change, give or take its margin.
+#[derive(Clone, Copy)]
+pub struct Estimate {
+    pub change: f64,
+    /// `None` where nothing is known of the noise.
+    pub margin: Option<f64>,
+}
+
+impl Estimate {
+    /// By Welch's method. A side with one run is taken to spread as the other does.
+    pub fn of_runs(before: &[f64], after: &[f64]) -> Estimate {
+        let change = mean(after) - mean(before);
+        let (variance, freedom) = match [before, after].map(|runs| (variance(runs), runs.len() as f64)) {
+            [(None, _), (None, _)] => return Estimate { change, margin: None },
+            [(Some(variance), runs), (None, _)] | [(None, _), (Some(variance), runs)] => {
+                (variance + variance / runs, runs - 1.0)
+            }
+            [(Some(before), m), (Some(after), n)] => {
+                let a = before / m;
+                let b = after / n;
+                (a + b, (a + b).powi(2) / (a * a / (m - 1.0) + b * b / (n - 1.0)))
+            }
+        };
+        let errors = WITH_FEW_RUNS.get((freedom.round() as usize).saturating_sub(1)).unwrap_or(&STANDARD_ERRORS);
+        Estimate { change, margin: Some(errors * variance.sqrt()) }
+    }
+
+    /// Each side is a mean weight, and the number of samples in all its runs. That number varies by its square root.
+    pub fn of_samples(before: (f64, f64), after: (f64, f64)) -> Estimate {
+        let variance = |(weight, samples): (f64, f64)| if samples > 0.0 { weight * weight / samples } else { 0.0 };
+        Estimate {
+            change: after.0 - before.0,
+            margin: Some(STANDARD_ERRORS * (variance(before) + variance(after)).sqrt()),
+        }
+    }
+
+    /// A few runs may agree by chance more closely than sampling allows.
+    pub fn at_least_as_wide_as(self, other: Option<Estimate>) -> Estimate {
+        let margins = self.margin.into_iter().chain(other.and_then(|other| other.margin));
+        Estimate { margin: margins.reduce(f64::max), ..self }
+    }
+
+    /// The least that it has grown by.
+    pub fn low(self) -> f64 {
+        self.change - self.margin.unwrap_or(0.0)
+    }
+
+    pub fn high(self) -> f64 {
+        self.change + self.margin.unwrap_or(0.0)
+    }
+
+    pub fn is_noise(self) -> bool {
+        self.low() <= 0.0 && 0.0 <= self.high()
+    }
+}
+
+fn mean(runs: &[f64]) -> f64 {
+    // Counted from the first, so that runs which are all the same have exactly that mean.
+    runs[0] + runs.iter().map(|run| run - runs[0]).sum::<f64>() / runs.len() as f64
+}
+
+fn variance(runs: &[f64]) -> Option<f64> {
+    let mean = mean(runs);
+    (runs.len() > 1).then(|| runs.iter().map(|run| (run - mean).powi(2)).sum::<f64>() / (runs.len() - 1) as f64)
+}
+
+/// A pooled two-proportion test. Each side is a share, and the number of samples that it is a share of.
+pub fn are_alike((p1, n1): (f64, f64), (p2, n2): (f64, f64)) -> bool {
+    let pooled = (p1 * n1 + p2 * n2) / (n1 + n2);
+    let standard_error = (pooled * (1.0 - pooled) * (1.0 / n1 + 1.0 / n2)).sqrt();
+    p1 == p2 || (p2 - p1).abs() < STANDARD_ERRORS * standard_error
+}
+
+/// A function is named if this much of the bound is its own doing, and not that of a callee that tripped too.
+const OWN_PART: f64 = 0.25;
+
+/// By how many percent the whole grew, if that is more than `percent`. Between runs, it must be so beyond noise.
+pub fn whole_grown_beyond(profile: &Profile, sides: &Sides, percent: Weight) -> Option<f64> {
+    let mut least = weight_growth(profile);
+    if sides.has_spread() {
+        least = 100.0 * sides.weight_change(&sides.wholes(profile)).low() / totals(profile)[0].to_f64();
+    }
+    (least > percent.to_f64()).then(|| weight_growth(profile))
+}
+
+impl Diff<'_> {
+    /// The functions whose total share grew by more than `points`, beyond noise, and by how much.
+    pub fn shares_grown_beyond(&self, points: Weight) -> Vec<(&[u8], f64)> {
+        let real = self.changes.iter().filter(|change| !change.is_total_share_noise);
+        let mut grown: Vec<_> = real.map(|change| (self.name(change), self.points(change.total))).collect();
+        grown.retain(|&(_, growth)| growth > points.to_f64());
+        grown.sort_by(|a, b| b.1.total_cmp(&a.1));
+        grown
+    }
+
+    /// The innermost functions whose total weight grew by more than `percent` of the earlier whole, beyond noise,
+    /// and by how many percent of it.
+    pub fn weights_grown_beyond(&self, percent: Weight) -> Result<Vec<(&[u8], f64)>> {
+        let one_percent = totals(self.profile)[0].to_f64() / 100.0;
+        let bound = percent.to_f64() * one_percent * (1.0 + 1e-12);
+        let tripped = Vec::from_iter(self.changes.iter().filter(|change| change.total_weight.low() > bound));
+        let mut places = vec![None; self.functions.len()];
+        tripped.iter().zip(0..).for_each(|(change, place)| places[change.id.index()] = Some(place));
+        let mut own = Vec::from_iter(tripped.iter().zip(self.growth_where_innermost(&places, tripped.len())?));
+        own.sort_by(|a, b| b.1.low().total_cmp(&a.1.low()));
+        let named = own
+            .iter()
+            .enumerate()
+            .filter(|(rank, (_, own))| *rank == 0 || own.low() > 0.0 && own.change > OWN_PART * bound);
+        let mut grown =
+            Vec::from_iter(named.map(|(_, (change, _))| (self.name(change), change.total_weight.change / one_percent)));
+        grown.sort_by(|a, b| b.1.total_cmp(&a.1));
+        Ok(grown)
+    }
+
+    /// For each of `count` functions, whose `places` are by id: the growth of the stacks in which it is the innermost.
+    fn growth_where_innermost(&self, places: &[Option<u32>], count: usize) -> Result<Vec<Estimate>> {
+        let Profile { tree, weights, .. } = self.profile;
+        let mut innermost = TREE_NODES.filled(tree.len(), None)?;
+        for node in tree.nodes() {
+            innermost[node.index()] = places[self.functions.of(node).index()].or(innermost[tree.parent(node).index()]);
+        }
+        let mut amounts = vec![vec![Amount::default(); self.sides.runs().count()]; count];
+        for (index, run) in self.sides.runs().enumerate() {
+            for (row, tally) in weights.tallies(run.column) {
+                let Some(place) = innermost[weights.node(row).index()] else { continue };
+                let Amount { weight, samples } = run.amount(tally);
+                let sum = &mut amounts[place as usize][index];
+                *sum = Amount { weight: sum.weight + weight, samples: sum.samples + samples };
+            }
+        }
+        Ok(amounts.iter().map(|amounts| self.sides.weight_change(amounts)).collect())
+    }
+}
