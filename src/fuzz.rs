@@ -7,7 +7,7 @@ use std::rc::Rc;
 use crate::io::{Input, Log, Output, Source};
 use crate::native::{JitDump, SymbolSearch};
 use crate::profile::{FrameDetail, Nanos, RowPer, Weight, Weights, Window};
-use crate::read::{Demand, FORMATS, Loader};
+use crate::read::{FORMATS, Loader, ReportRequirements};
 use crate::symbol::{FrameParts, NameStyle};
 use crate::trace::{Filter, KeepDumps, Strip, perfetto};
 use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
@@ -66,7 +66,10 @@ fn reader(name: &str, data: &[u8]) {
     let format = FORMATS.iter().copied().find(|format| format.name == name);
     assert!(format.is_some() || name == "detect", "there is no target {name}");
     let flag = |bit: usize| data.len() >> bit & 1 == 1;
-    let demand = Demand { frames: if flag(7) { FrameDetail::Lines } else { FrameDetail::Text }, ..Demand::default() };
+    let demand = ReportRequirements {
+        frames: if flag(7) { FrameDetail::Lines } else { FrameDetail::Text },
+        ..ReportRequirements::default()
+    };
     let collapse = |read_size| {
         let naming = Naming {
             style: flag(2).then_some(NameStyle::Short),

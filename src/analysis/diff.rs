@@ -92,7 +92,8 @@ impl<'a> Diff<'a> {
 
         let mut changes = Vec::new();
         for (id, (before, after)) in functions.ids().zip(before.into_iter().zip(after)) {
-            if before.total.is_zero() && after.total.is_zero() || functions.name(id) == super::identity::UNJUDGED {
+            if before.total.is_zero() && after.total.is_zero() || functions.name(id) == super::matching::NOT_A_FUNCTION
+            {
                 continue;
             }
             let mut amounts = [(); 2].map(|()| vec![Amount::default(); wholes.len()]);

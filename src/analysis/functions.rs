@@ -56,7 +56,7 @@ impl By {
     }
 
     /// What to tell the user if no frame has what this goes by.
-    pub fn lack(self, profile: &Profile) -> Option<Message> {
+    pub fn missing_field_note(self, profile: &Profile) -> Option<Message> {
         let advice = match self {
             By::Frame | By::Function => return None,
             By::File => Message::from("no frame has a file").advise(Advice::FoldWithLines),

@@ -18,7 +18,7 @@ use crate::profile::{
 /// Names with their weights: heaviest first, and ties by name.
 pub type Shares<'a> = Vec<(&'a [u8], Weight)>;
 
-const MIN_JOINED: usize = 1 << 15;
+const MIN_COMPACTED_ROWS: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct Inventory {
@@ -77,7 +77,7 @@ fn shares<'a>(weights: impl IntoIterator<Item = (&'a [u8], Weight)>) -> Shares<'
 
 impl Inventory {
     pub fn new(scale: Option<Scale>) -> Inventory {
-        Inventory { scale, timed: Samples::joining(MIN_JOINED, MIN_STEPS), ..Inventory::default() }
+        Inventory { scale, timed: Samples::compacting(MIN_COMPACTED_ROWS, MIN_STEPS), ..Inventory::default() }
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Line {
 #[derive(Clone, Copy)]
 pub enum ExcerptRow {
     /// By its place in `Listing::lines`.
-    Weighed(usize),
+    WithWeight(usize),
     /// By its number.
     Cold(u32),
     /// Cold lines are left out here.
@@ -173,17 +173,17 @@ impl Listing {
                 first = if is_apart { first } else { line.number };
             }
             rows.extend(cold(first, line.number - 1));
-            rows.push(ExcerptRow::Weighed(place));
+            rows.push(ExcerptRow::WithWeight(place));
             last = line.number;
         }
         rows.extend(cold(last.saturating_add(1), last.saturating_add(context)));
-        rows.extend((self.lines[0].number == NO_LINE).then_some(ExcerptRow::Weighed(0)));
+        rows.extend((self.lines[0].number == NO_LINE).then_some(ExcerptRow::WithWeight(0)));
         rows
     }
 
     pub fn number(&self, row: ExcerptRow) -> u32 {
         match row {
-            ExcerptRow::Weighed(place) => self.lines[place].number,
+            ExcerptRow::WithWeight(place) => self.lines[place].number,
             ExcerptRow::Cold(number) => number,
             ExcerptRow::Gap => NO_LINE,
         }

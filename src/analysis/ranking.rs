@@ -31,7 +31,7 @@ pub struct Query {
 pub struct Ranking<'a> {
     pub functions: Functions<'a>,
     /// How many functions weigh anything.
-    pub weighed: usize,
+    pub count_with_weight: usize,
     /// The functions that are shown, in order.
     chosen: Vec<FunctionId>,
     /// By function.
@@ -62,9 +62,9 @@ impl<'a> Ranking<'a> {
         let functions = Functions::new(profile, |frame| query.by.name(&profile.tables.frames, frame))?;
         let figures = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
         let mut chosen = Vec::new();
-        let mut weighed = 0;
+        let mut count_with_weight = 0;
         for id in functions.ids().filter(|id| !figures[id.index()].total.is_zero()) {
-            weighed += 1;
+            count_with_weight += 1;
             if query.peek.as_ref().map_or(Ok(true), |peek| peek.is_match(functions.name(id)))? {
                 chosen.push(id);
             }
@@ -78,7 +78,8 @@ impl<'a> Ranking<'a> {
             chosen.truncate(query.limit);
         }
         chosen.sort_unstable_by(order);
-        let mut ranking = Ranking { functions, weighed, chosen, figures, seconds: Vec::new(), neighbours: Vec::new() };
+        let mut ranking =
+            Ranking { functions, count_with_weight, chosen, figures, seconds: Vec::new(), neighbours: Vec::new() };
         if query.peek.is_some() {
             ranking.add_calls()?;
         }

@@ -9,16 +9,16 @@ use clap::{ArgMatches, Args, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::{LimitFlag, MinFlag, UnitFlag};
-use super::profiles::{Profiles, no_samples, refine};
+use super::profiles::{ProfileFlags, no_samples, scale_and_trim};
 use super::tool;
 use super::tool::Tool;
 use crate::analysis::diff::{Diff, Measure, Run, Sampling, Sides, totals, whole_grown_beyond};
 use crate::analysis::functions::By;
-use crate::analysis::identity::Identity;
+use crate::analysis::matching::FunctionMatcher;
 use crate::io::text::{counted, excerpt_of_name};
 use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
 use crate::profile::{ColumnId, FrameDetail, Id, Profile, Tally, Weight, Weights};
-use crate::read::Demand;
+use crate::read::ReportRequirements;
 use crate::report::{Theme, UnitChoice};
 use crate::transform::{Counts, Pattern, PatternOptions, Rename, Step};
 use crate::write::folded::{Columns, Order, Writer};
@@ -77,7 +77,7 @@ struct FoldDiff {
     #[command(flatten)]
     min: MinFlag,
     #[command(flatten)]
-    profiles: Profiles,
+    profiles: ProfileFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -110,11 +110,11 @@ impl Tool for FoldDiff {
         let mut output = self.common().open_output()?;
         let (profile, mut sides, measure) = self.load(matches, log)?;
         let tripped = self.gates.check(&profile, &sides, self.by, log)?;
-        let profile = self.refine(profile, &mut sides, log)?;
-        if let Some(lack) = self.by.and_then(|by| by.lack(&profile)) {
-            log.note(lack);
+        let profile = self.scale_and_trim(profile, &mut sides, log)?;
+        if let Some(note) = self.by.and_then(|by| by.missing_field_note(&profile)) {
+            log.note(note);
         }
-        if !sides.is_tested() && (self.to == Report::Json || self.to == Report::Folded && self.gates.judge_functions())
+        if !sides.is_tested() && (self.to == Report::Json || self.to == Report::Folded && self.gates.checks_functions())
         {
             log.note(UNTESTED);
         }
@@ -137,8 +137,12 @@ impl FoldDiff {
         output: &mut Output,
         log: &mut Log,
     ) -> Result<()> {
-        let diff =
-            Diff::new(profile, sides, Identity::new(profile, self.by.unwrap_or(By::Frame))?.functions()?, measure)?;
+        let diff = Diff::new(
+            profile,
+            sides,
+            FunctionMatcher::new(profile, self.by.unwrap_or(By::Frame))?.functions()?,
+            measure,
+        )?;
         let limit = self.limit.rows(if self.to == Report::Json { 0 } else { 20 });
         let mut theme = self.common().theme(output);
         if measure == Measure::Weight {
@@ -154,7 +158,7 @@ impl FoldDiff {
 
     fn write_folded(&self, mut profile: Profile, output: &mut Output) -> Result<()> {
         if self.by.is_some() || profile.tables.frames.any_is_described() {
-            let functions = Identity::new(&profile, self.by.unwrap_or(By::Frame))?.functions()?;
+            let functions = FunctionMatcher::new(&profile, self.by.unwrap_or(By::Frame))?.functions()?;
             profile = profile.with_names(|frame| functions.name(functions.of_frame(frame)))?;
         }
         if self.normalize {
@@ -192,10 +196,12 @@ impl FoldDiff {
             steps.0.push(Step::Rename(Rename::new(address, "0x...")));
         }
         // The checks must tell a function's name from its file, and from the name of a thread.
-        let for_checks = if self.gates.judge_functions() { FrameDetail::Parts } else { FrameDetail::Text };
-        let demand =
-            Demand { frames: self.by.map_or(for_checks, |by| by.detail().max(for_checks)), ..Demand::default() };
-        let mut load = self.profiles.start(demand, steps, Weights::default())?;
+        let for_checks = if self.gates.checks_functions() { FrameDetail::Parts } else { FrameDetail::Text };
+        let requirements = ReportRequirements {
+            frames: self.by.map_or(for_checks, |by| by.detail().max(for_checks)),
+            ..ReportRequirements::default()
+        };
+        let mut load = self.profiles.start(requirements, steps, Weights::default())?;
         let mut sides = Sides(Default::default());
         let mut last_column = ColumnId::BEFORE;
         for ((sources, runs), own_column) in sources.iter().zip(&mut sides.0).zip([ColumnId::BEFORE, ColumnId::MAIN]) {
@@ -225,9 +231,9 @@ impl FoldDiff {
     }
 
     /// Applies --scale and --min, which are for the report alone.
-    fn refine(&self, profile: Profile, sides: &mut Sides, log: &mut Log) -> Result<Profile> {
+    fn scale_and_trim(&self, profile: Profile, sides: &mut Sides, log: &mut Log) -> Result<Profile> {
         let scale = self.profiles.reading.scale;
-        let profile = refine(profile, scale, self.min.min, log)?;
+        let profile = scale_and_trim(profile, scale, self.min.min, log)?;
         for run in sides.0.iter_mut().flatten() {
             if let (Some(Sampling::Even(each)), Some(scale)) = (&mut run.sampling, scale) {
                 *each = scale.apply(*each)?;
@@ -260,7 +266,7 @@ pub struct Gates {
 
 impl Gates {
     /// Whether any check goes function by function, and so also tests for noise.
-    pub fn judge_functions(&self) -> bool {
+    pub fn checks_functions(&self) -> bool {
         self.fail_growth_above.is_some() || self.fail_share_above.is_some()
     }
 
@@ -268,7 +274,7 @@ impl Gates {
     pub fn check(&self, profile: &Profile, sides: &Sides, by: Option<By>, log: &mut Log) -> Result<Vec<String>> {
         let mut tripped = Vec::new();
         let diff = |measure| {
-            let functions = Identity::new(profile, by.unwrap_or(By::Function))?.functions_to_judge()?;
+            let functions = FunctionMatcher::new(profile, by.unwrap_or(By::Function))?.functions_without_tasks()?;
             Diff::new(profile, sides, functions, measure)
         };
         if let Some(most) = self.fail_growth_above {

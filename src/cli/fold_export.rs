@@ -6,12 +6,12 @@ use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::{IntervalFlag, MinFlag};
-use super::profiles::{Profiles, refine};
+use super::profiles::{ProfileFlags, scale_and_trim};
 use super::tool::{self, Tool};
 use crate::analysis::tracks::tracks;
 use crate::io::{Error, Log, Output, Result};
 use crate::profile::{FrameDetail, Metrics, Profile, RowPer, Samples, Unit, Weights};
-use crate::read::Demand;
+use crate::read::ReportRequirements;
 use crate::write::pstats::Flavour;
 use crate::write::{pprof, pstats, speedscope};
 
@@ -37,7 +37,7 @@ struct FoldExport {
     min: MinFlag,
 
     #[command(flatten)]
-    profiles: Profiles,
+    profiles: ProfileFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -93,7 +93,7 @@ impl Tool for FoldExport {
 impl FoldExport {
     /// Applies --scale and --min, and gives times a unit that other programs know.
     fn prepare(&self, profile: Profile, log: &mut Log) -> Result<Profile> {
-        let mut profile = refine(profile, self.profiles.reading.scale, self.min.min, log)?;
+        let mut profile = scale_and_trim(profile, self.profiles.reading.scale, self.min.min, log)?;
         if profile.unit.as_ref().is_some_and(Unit::is_unusual_time) {
             profile.convert_to_nanoseconds()?;
         }
@@ -101,8 +101,8 @@ impl FoldExport {
     }
 
     fn write_pstats(&self, flavour: Flavour, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
-        let demand = Demand { frames: FrameDetail::Parts, ..Demand::default() };
-        let profile = self.profiles.collect(demand, Weights::default(), matches, log)?;
+        let requirements = ReportRequirements { frames: FrameDetail::Parts, ..ReportRequirements::default() };
+        let profile = self.profiles.collect(requirements, Weights::default(), matches, log)?;
         // Memory that has been scaled has no unit, and is still no time.
         let memory_unit = profile.unit.clone().filter(|_| profile.measures_memory());
         let profile = self.prepare(profile, log)?;
@@ -127,10 +127,15 @@ impl FoldExport {
         let flags = &self.profiles.reading;
         // --count makes every metric a number of samples, which their names would belie.
         let all_metrics = !flags.count;
-        let demand =
-            Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics, ..Demand::default() };
-        let profile = self.profiles.collect(demand, Weights::new(RowPer::StackAndLabels), matches, log)?;
-        let mut profile = refine(profile, flags.scale, self.min.min, log)?;
+        let requirements = ReportRequirements {
+            frames: FrameDetail::Origins,
+            labels: true,
+            times: true,
+            all_metrics,
+            ..ReportRequirements::default()
+        };
+        let profile = self.profiles.collect(requirements, Weights::new(RowPer::StackAndLabels), matches, log)?;
+        let mut profile = scale_and_trim(profile, flags.scale, self.min.min, log)?;
         if flags.count && profile.unit.is_some() {
             profile.tables.metrics = Metrics::default();
         }
@@ -138,8 +143,8 @@ impl FoldExport {
     }
 
     fn write_speedscope(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
-        let demand = Demand { times: true, ..Demand::default() };
-        let profile = self.prepare(self.profiles.collect(demand, Weights::default(), matches, log)?, log)?;
+        let requirements = ReportRequirements { times: true, ..ReportRequirements::default() };
+        let profile = self.prepare(self.profiles.collect(requirements, Weights::default(), matches, log)?, log)?;
         if profile.recording.has_times {
             log.note("equal stacks are merged, so the Time Order view is not the order in time; --timeline keeps that");
         }
@@ -147,8 +152,13 @@ impl FoldExport {
     }
 
     fn write_timeline(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
-        let demand = Demand { frames: FrameDetail::Lines, labels: true, times: true, ..Demand::default() };
-        let mut profile = self.profiles.collect(demand, Samples::default(), matches, log)?;
+        let requirements = ReportRequirements {
+            frames: FrameDetail::Lines,
+            labels: true,
+            times: true,
+            ..ReportRequirements::default()
+        };
+        let mut profile = self.profiles.collect(requirements, Samples::default(), matches, log)?;
         let tracks = tracks(&mut profile, self.profiles.reading.scale)?;
         speedscope::write_timeline(&profile, &tracks, output)
     }

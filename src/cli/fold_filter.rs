@@ -9,7 +9,7 @@ use clap::{ArgMatches, Parser};
 use super::common::Common;
 use super::flags::{DiffFlag, MinFlag, NoMergeFlag};
 use super::folding::{Folding, LineCounts, Merging};
-use super::profiles::Profiles;
+use super::profiles::ProfileFlags;
 use super::tool::{self, Tool};
 use crate::io::{Error, Log, Output, Result};
 
@@ -44,7 +44,7 @@ struct FoldFilter {
     outpath: Option<PathBuf>,
 
     #[command(flatten)]
-    profiles: Profiles,
+    profiles: ProfileFlags,
 }
 
 /// Runs the tool on the process's arguments.

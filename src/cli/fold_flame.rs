@@ -8,12 +8,12 @@ use clap::{ArgMatches, Args, Parser};
 
 use super::common::Common;
 use super::flags::{DiffFlag, MinFlag};
-use super::profiles::{Profiles, refine};
+use super::profiles::{ProfileFlags, scale_and_trim};
 use super::renderer::render_with;
 use super::tool::{self, Tool};
 use crate::io::{Log, Result};
 use crate::profile::{RowPer, Weight, Weights};
-use crate::read::Demand;
+use crate::read::ReportRequirements;
 use crate::report::headline::headline;
 use crate::write::flame::{Flame, MinWidth, Palette};
 use crate::write::folded::Order;
@@ -43,7 +43,7 @@ struct FoldFlame {
     drawing: Drawing,
 
     #[command(flatten)]
-    profiles: Profiles,
+    profiles: ProfileFlags,
     /// The arguments for --fg-bin; without that, more files
     #[arg(last = true, index = 2, value_name = "ARGS", help_heading = None::<&str>)]
     after_dashes: Vec<OsString>,
@@ -115,16 +115,16 @@ impl Tool for FoldFlame {
             files.extend(self.after_dashes.iter().map(PathBuf::from));
         }
         let draws = self.fg_bin.is_none();
-        let demand = Demand {
+        let requirements = ReportRequirements {
             two_weights: self.diff.diff,
             modules: draws,
             times: draws && self.drawing.subtitle.is_none(),
-            ..Demand::default()
+            ..ReportRequirements::default()
         };
         let weights = Weights::new(if self.flamechart { RowPer::Run } else { RowPer::Stack });
-        let load = self.profiles.start(demand, self.profiles.steps(matches)?, weights)?;
+        let load = self.profiles.start(requirements, self.profiles.steps(matches)?, weights)?;
         let profile = load.read_all(&self.common().sources_of(&files), log)?;
-        let profile = refine(profile, self.profiles.reading.scale, self.min.min, log)?;
+        let profile = scale_and_trim(profile, self.profiles.reading.scale, self.min.min, log)?;
         if let Some(program) = &self.fg_bin {
             if matches.contains_id("Drawing") {
                 log.note("the drawing flags are not passed to --fg-bin; put its own after --");

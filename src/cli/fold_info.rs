@@ -6,13 +6,13 @@ use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::UnitFlag;
-use super::profiles::Profiles;
+use super::profiles::ProfileFlags;
 use super::tool::{self, Tool};
 use crate::analysis::inventory::{Inventory, Part};
 use crate::io::text::shell_word;
 use crate::io::{Log, Result};
 use crate::profile::{FrameDetail, Profile};
-use crate::read::Demand;
+use crate::read::ReportRequirements;
 use crate::report::info::InfoReport;
 use crate::report::{Theme, UnitChoice};
 
@@ -29,7 +29,7 @@ struct FoldInfo {
     #[command(flatten)]
     unit: UnitFlag,
     #[command(flatten)]
-    profiles: Profiles,
+    profiles: ProfileFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -55,9 +55,14 @@ impl Tool for FoldInfo {
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let flags = &self.profiles.reading;
         let mut output = self.common().open_output()?;
-        let demand =
-            Demand { frames: FrameDetail::Origins, labels: true, times: true, all_metrics: true, ..Demand::default() };
-        let mut profile = self.profiles.collect(demand, Inventory::new(flags.scale), matches, log)?;
+        let requirements = ReportRequirements {
+            frames: FrameDetail::Origins,
+            labels: true,
+            times: true,
+            all_metrics: true,
+            ..ReportRequirements::default()
+        };
+        let mut profile = self.profiles.collect(requirements, Inventory::new(flags.scale), matches, log)?;
         flags.scale.map_or(Ok(()), |scale| profile.scale_unit(scale))?;
         let report = InfoReport { profile: &profile, is_counted: flags.count };
         match self.to {

@@ -10,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::common::Common;
 use super::flags::{IntervalFlag, LimitFlag, MinFlag, SourceFlag, TableFormat, UnitFlag};
-use super::profiles::Profiles;
+use super::profiles::ProfileFlags;
 use super::tool;
 use super::tool::Tool;
 use crate::analysis::functions::By;
@@ -20,7 +20,7 @@ use crate::io::text::{counted, excerpt, excerpt_of_name, grouped};
 use crate::io::{Advice, Error, Log, Message, Result};
 use crate::native::{SourceFile, SourceSearch, recorded_paths};
 use crate::profile::{FrameDetail, FrameId, Frames, Id, Profile};
-use crate::read::Demand;
+use crate::read::ReportRequirements;
 use crate::report::listing::ListingReport;
 use crate::report::top::TopReport;
 use crate::transform::Pattern;
@@ -66,7 +66,7 @@ struct FoldTop {
     min: MinFlag,
 
     #[command(flatten)]
-    profiles: Profiles,
+    profiles: ProfileFlags,
 }
 
 /// Runs the tool on the process's arguments.
@@ -106,14 +106,14 @@ impl FoldTop {
             log.note("--source does nothing without --list");
         }
         let mut output = self.common().open_output()?;
-        let demand = Demand { frames: self.by.detail(), ..Demand::default() };
-        let profile = self.profiles.load(demand, self.min.min, matches, log)?;
+        let requirements = ReportRequirements { frames: self.by.detail(), ..ReportRequirements::default() };
+        let profile = self.profiles.load(requirements, self.min.min, matches, log)?;
         let ranking = Ranking::new(&profile, &query)?;
         if ranking.entries().len() == 0 && self.peek.is_some() {
             log.note("no name matches --peek");
         }
-        if let Some(lack) = self.by.lack(&profile) {
-            log.note(lack);
+        if let Some(note) = self.by.missing_field_note(&profile) {
+            log.note(note);
         }
         let report = TopReport { profile: &profile, query: &query, ranking: &ranking };
         let theme = self.unit.apply_to_table(self.to, self.common().theme(&output), profile.unit.as_ref(), log);
@@ -130,8 +130,9 @@ impl FoldTop {
         let pattern = flags.select.patterns.compile("--list", text)?;
         let search = self.source.search(&flags.symbols)?;
         let mut output = self.common().open_output()?;
-        let demand = Demand { frames: FrameDetail::Lines, inlined: true, ..Demand::default() };
-        let profile = self.profiles.load(demand, self.min.min, matches, log)?;
+        let requirements =
+            ReportRequirements { frames: FrameDetail::Lines, inlined: true, ..ReportRequirements::default() };
+        let profile = self.profiles.load(requirements, self.min.min, matches, log)?;
         let listings = matching_listings(&profile, &pattern, text, self.sort.unwrap_or(SortBy::Total), log)?;
         let shown = &listings[..listings.len().min(self.limit.rows(self.to.usual_rows()))];
         let sources = Sources::read(shown, &profile.tables.frames, &search, log);

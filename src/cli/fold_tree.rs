@@ -6,11 +6,11 @@ use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::{MinFlag, UnitFlag};
-use super::profiles::Profiles;
+use super::profiles::ProfileFlags;
 use super::tool::{self, Tool};
 use crate::analysis::call_tree::CallTree;
 use crate::io::{Log, Result};
-use crate::read::Demand;
+use crate::read::ReportRequirements;
 use crate::report::{Theme, tree};
 
 /// Print the call tree, heaviest child first
@@ -33,7 +33,7 @@ struct FoldTree {
     to: Report,
 
     #[command(flatten)]
-    profiles: Profiles,
+    profiles: ProfileFlags,
 }
 
 const MIN_HELP: &str = "Hide nodes lighter than a weight or a share of the total [default: 0.5%; none in JSON]";
@@ -60,7 +60,7 @@ impl Tool for FoldTree {
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
-        let profile = self.profiles.load(Demand::default(), None, matches, log)?;
+        let profile = self.profiles.load(ReportRequirements::default(), None, matches, log)?;
         match self.to {
             Report::Text => {
                 let theme = self.unit.apply(

@@ -13,15 +13,15 @@ use clap::{ArgMatches, Command, CommandFactory, Parser};
 use super::advice::in_words;
 use super::common::Common;
 use super::flags::{DiffFlag, SourceFlag};
-use super::profiles::{Load, Profiles, no_samples};
+use super::profiles::{Load, ProfileFlags, no_samples};
 use super::tool;
 use super::tool::Tool;
 use crate::analysis::functions::By;
 use crate::analysis::picks::Picks;
 use crate::io::text::shell_word;
 use crate::io::{Error, Log, Message, Output, Result, Source};
-use crate::profile::{Collector, FrameDetail, LiveProfile, Nanos, Settings, SharedProfile, Window};
-use crate::read::Demand;
+use crate::profile::{Collector, FrameDetail, LiveProfile, Nanos, SharedProfile, WeightSettings, Window};
+use crate::read::ReportRequirements;
 use crate::transform::literal_pattern;
 use crate::view::{App, Colours, CommandLine, Report, explore, ignores_case, write_text};
 
@@ -47,7 +47,7 @@ struct FoldView {
     #[command(flatten)]
     diff: DiffFlag,
     #[command(flatten)]
-    profiles: Profiles,
+    profiles: ProfileFlags,
 }
 
 /// Runs the tool on the process's arguments.
@@ -69,17 +69,17 @@ impl Tool for FoldView {
         let mut output = self.common().open_output()?;
         let flags = &self.profiles.reading;
         let is_diff = self.diff.diff;
-        let profile = SharedProfile::new(Settings { is_diff, is_counted: flags.count, scale: flags.scale })?;
+        let profile = SharedProfile::new(WeightSettings { is_diff, is_counted: flags.count, scale: flags.scale })?;
         let explores = output.is_terminal() && self.common().output.is_none();
-        let demand = Demand {
+        let requirements = ReportRequirements {
             frames: if explores { FrameDetail::Lines } else { FrameDetail::Text },
             labels: explores,
             times: explores,
             all_metrics: explores,
             two_weights: is_diff,
-            ..Demand::default()
+            ..ReportRequirements::default()
         };
-        let load = self.profiles.start(demand, self.profiles.steps(matches)?, profile.writer())?;
+        let load = self.profiles.start(requirements, self.profiles.steps(matches)?, profile.writer())?;
         if explores {
             self.explore(load, &profile, matches, &mut output, log)?;
         } else {

@@ -1,11 +1,11 @@
 //! The job that `stackcollapse` and `fold-filter` share: any profile in, folded stacks out.
 
-use super::profiles::refine;
+use super::profiles::scale_and_trim;
 use super::read_flags::ReadFlags;
 use crate::io::text::counted;
 use crate::io::{Log, Output, Result, Source};
 use crate::profile::{ColumnId, Threshold, Weights};
-use crate::read::{Demand, Reading};
+use crate::read::{ReadSummary, ReportRequirements};
 use crate::transform::{Merger, Steps, Streamer};
 use crate::write::folded::{Columns, Order, Stream, Writer};
 
@@ -22,7 +22,7 @@ pub enum Merging {
 }
 
 pub struct LineCounts {
-    pub reading: Reading,
+    pub reading: ReadSummary,
     pub written: u64,
 }
 
@@ -34,9 +34,12 @@ impl LineCounts {
 
 impl Folding<'_> {
     pub fn run(self, sources: &[Source], mut output: Output, log: &mut Log) -> Result<LineCounts> {
-        let demand = Demand { two_weights: self.columns == Columns::BeforeAndAfter, ..Demand::default() };
+        let requirements = ReportRequirements {
+            two_weights: self.columns == Columns::BeforeAndAfter,
+            ..ReportRequirements::default()
+        };
         let mut writer = Writer::new(&mut output, self.columns);
-        let mut loader = self.flags.loader(demand)?;
+        let mut loader = self.flags.loader(requirements)?;
         let counts = match self.merging {
             Merging::Neighbours => {
                 let mut streamer = Streamer::new(self.steps, Stream::new(writer, self.flags.scale));
@@ -47,7 +50,7 @@ impl Folding<'_> {
             Merging::All { order, min } => {
                 let mut merger = Merger::new(self.steps, Weights::default());
                 let reading = loader.merge(sources, ColumnId::MAIN, &mut merger, log)?;
-                let profile = refine(loader.finish(merger, log), self.flags.scale, min, log)?;
+                let profile = scale_and_trim(loader.finish(merger, log), self.flags.scale, min, log)?;
                 writer.write_profile(&profile, order, self.flags.threads())?;
                 LineCounts { reading, written: writer.finish(log) }
             }

@@ -7,11 +7,11 @@ use super::flags::StepFlags;
 use super::read_flags::ReadFlags;
 use crate::io::{Error, Log, Result, Source};
 use crate::profile::{Collector, ColumnId, Profile, Scale, Threshold, Weights};
-use crate::read::{Demand, Loader, Reading};
+use crate::read::{Loader, ReadSummary, ReportRequirements};
 use crate::transform::{Merger, Steps};
 
 #[derive(Args)]
-pub struct Profiles {
+pub struct ProfileFlags {
     #[command(flatten)]
     step_flags: StepFlags,
     #[command(flatten)]
@@ -20,30 +20,36 @@ pub struct Profiles {
     pub common: Common,
 }
 
-impl Profiles {
+impl ProfileFlags {
     pub fn steps(&self, matches: &ArgMatches) -> Result<Steps> {
         self.step_flags.steps(matches, &self.reading.select.patterns)
     }
 
-    pub fn start<C: Collector>(&self, demand: Demand, steps: Steps, collector: C) -> Result<Load<C>> {
-        let loader = self.reading.loader(demand)?;
-        Ok(Load { loader, merger: Merger::new(steps, collector), demand, wants_stats: self.common.stats })
+    pub fn start<C: Collector>(&self, requirements: ReportRequirements, steps: Steps, collector: C) -> Result<Load<C>> {
+        let loader = self.reading.loader(requirements)?;
+        Ok(Load { loader, merger: Merger::new(steps, collector), requirements, wants_stats: self.common.stats })
     }
 
     /// What `collector` keeps of all the inputs. It is not scaled.
     pub fn collect<C: Collector>(
         &self,
-        demand: Demand,
+        requirements: ReportRequirements,
         collector: C,
         matches: &ArgMatches,
         log: &mut Log,
     ) -> Result<Profile<C>> {
-        self.start(demand, self.steps(matches)?, collector)?.read_all(&self.common.sources(), log)
+        self.start(requirements, self.steps(matches)?, collector)?.read_all(&self.common.sources(), log)
     }
 
     /// The merged profile of all the inputs, scaled, and less the stacks lighter than `min`.
-    pub fn load(&self, demand: Demand, min: Option<Threshold>, matches: &ArgMatches, log: &mut Log) -> Result<Profile> {
-        refine(self.collect(demand, Weights::default(), matches, log)?, self.reading.scale, min, log)
+    pub fn load(
+        &self,
+        requirements: ReportRequirements,
+        min: Option<Threshold>,
+        matches: &ArgMatches,
+        log: &mut Log,
+    ) -> Result<Profile> {
+        scale_and_trim(self.collect(requirements, Weights::default(), matches, log)?, self.reading.scale, min, log)
     }
 }
 
@@ -51,18 +57,18 @@ impl Profiles {
 pub struct Load<C> {
     pub loader: Loader,
     pub merger: Merger<C>,
-    demand: Demand,
+    requirements: ReportRequirements,
     wants_stats: bool,
 }
 
 impl<C: Collector> Load<C> {
     /// Adds `sources` to a column. It is an error if they have no weight at all.
-    pub fn read(&mut self, sources: &[Source], column: ColumnId, log: &mut Log) -> Result<Reading> {
+    pub fn read(&mut self, sources: &[Source], column: ColumnId, log: &mut Log) -> Result<ReadSummary> {
         let reading = self.loader.merge(sources, column, &mut self.merger, log)?;
         if self.wants_stats {
             log.add_stats(reading.to_string().as_bytes());
         }
-        let has_a_before = self.demand.two_weights && !self.merger.kept.of(ColumnId::BEFORE).weight.is_zero();
+        let has_a_before = self.requirements.two_weights && !self.merger.kept.of(ColumnId::BEFORE).weight.is_zero();
         if reading.read.weight.is_zero() && !has_a_before { Err(no_samples(sources)) } else { Ok(reading) }
     }
 
@@ -73,7 +79,12 @@ impl<C: Collector> Load<C> {
 }
 
 /// Applies --scale, and then --min.
-pub fn refine(mut profile: Profile, scale: Option<Scale>, min: Option<Threshold>, log: &mut Log) -> Result<Profile> {
+pub fn scale_and_trim(
+    mut profile: Profile,
+    scale: Option<Scale>,
+    min: Option<Threshold>,
+    log: &mut Log,
+) -> Result<Profile> {
     if let Some(scale) = scale {
         profile.scale(scale)?;
     }

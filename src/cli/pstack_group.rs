@@ -19,8 +19,8 @@ use super::flags::{SelectFlags, SymbolFlags, format_parser};
 use super::tool;
 use super::tool::Tool;
 use crate::dump::{
-    Activity, Doubt, DumpSource, Group, GroupBy, Grouping, Judge, Owner, Runtime, TextId, ThreadIndex, ThreadTable,
-    WaitGraph, filter_threads, profile_of, stuck_threads,
+    Activity, Doubt, DumpSource, Group, GroupBy, Grouping, Owner, Runtime, TextId, ThreadIndex, ThreadTable,
+    VerdictCache, WaitGraph, filter_threads, profile_of, stuck_threads,
 };
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
@@ -151,7 +151,7 @@ impl Tool for PstackGroup {
         }
         // A deadlock lasts, so the last dump has them all.
         let is_wanted = |dump| !self.stuck || dump + 1 == table.dumps();
-        let graph = judges_waits.then(|| WaitGraph::of(&table, &mut Judge::default(), is_wanted));
+        let graph = judges_waits.then(|| WaitGraph::of(&table, &mut VerdictCache::default(), is_wanted));
         let activities = graph.as_ref().map_or(&[][..], |graph| &graph.activities);
         let locks = graph.as_ref().filter(|_| self.locks);
         if self.select.skip_idle {
@@ -331,7 +331,7 @@ fn explain(doubt: Doubt) -> &'static str {
 }
 
 /// How soon Ctrl-C is noticed between two dumps.
-const MAX_NAP: Duration = Duration::from_millis(20);
+const MAX_SLEEP: Duration = Duration::from_millis(20);
 /// Interrupts this close together are one: `timeout` sends its signal to the child, and again to its group.
 const ONE_INTERRUPT: Duration = Duration::from_secs(1);
 
@@ -363,7 +363,7 @@ impl LiveFlags {
             left -= 1;
             let goes_on = || left > 0 && !is_interrupted.load(Ordering::Relaxed);
             while goes_on() && last.elapsed() < every {
-                std::thread::sleep(every.saturating_sub(last.elapsed()).min(MAX_NAP));
+                std::thread::sleep(every.saturating_sub(last.elapsed()).min(MAX_SLEEP));
             }
             last = Instant::now();
             goes_on()

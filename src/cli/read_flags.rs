@@ -8,7 +8,7 @@ use super::flags::{SelectFlags, SymbolFlags, WindowFlags, format_parser};
 use crate::io::Result;
 use crate::native::SymbolSearch;
 use crate::profile::Scale;
-use crate::read::{Demand, FORMATS, Format, Loader};
+use crate::read::{FORMATS, Format, Loader, ReportRequirements};
 use crate::symbol::NameStyle;
 use crate::symbol::perf::Marks;
 use crate::transform::{Naming, Rank, Root, Selection};
@@ -98,7 +98,7 @@ pub struct ReadFlags {
 }
 
 impl ReadFlags {
-    pub fn loader(&self, demand: Demand) -> Result<Loader> {
+    pub fn loader(&self, requirements: ReportRequirements) -> Result<Loader> {
         let naming = Naming {
             style: self.names,
             marks: Marks { kernel: self.kernel || self.all, jit: self.jit || self.all },
@@ -121,7 +121,7 @@ impl ReadFlags {
             ..Selection::default()
         };
         let search = SymbolSearch { kallsyms: self.kallsyms.clone(), ..self.symbols.search() };
-        Ok(Loader::new(self.from, naming, selection, demand, search, self.threads()))
+        Ok(Loader::new(self.from, naming, selection, requirements, search, self.threads()))
     }
 
     pub fn threads(&self) -> usize {

@@ -55,12 +55,12 @@ pub struct WaitGraph {
 
 /// Remembers the verdict on each stack, which lasts from one dump to the next.
 #[derive(Default)]
-pub struct Judge {
+pub struct VerdictCache {
     traits: TraitsCache,
     verdicts: HashMap<(StackId, Option<WaitKind>), Verdict>,
 }
 
-impl Judge {
+impl VerdictCache {
     fn verdict(&mut self, table: &ThreadTable, index: ThreadIndex) -> Verdict {
         let thread = &table.threads[index];
         *self.verdicts.entry((thread.stack, thread.wait_kind)).or_insert_with(|| {
@@ -90,14 +90,14 @@ struct Edge {
 
 impl WaitGraph {
     /// Judges every thread. Only the dumps that `is_wanted` give locks, cycles and doubts.
-    pub fn of(table: &ThreadTable, judge: &mut Judge, is_wanted: impl Fn(u32) -> bool) -> WaitGraph {
+    pub fn of(table: &ThreadTable, verdicts: &mut VerdictCache, is_wanted: impl Fn(u32) -> bool) -> WaitGraph {
         let is_wanted = |thread: ThreadIndex| is_wanted(table.threads[thread].dump);
         let owners = Owners::of(table);
         let mut doubts = table.doubts.clone();
         let mut activities = Vec::with_capacity(table.threads.len());
         let mut edges = Vec::new();
         for thread in 0..table.threads.len() {
-            let verdict = judge.verdict(table, thread);
+            let verdict = verdicts.verdict(table, thread);
             activities.push(verdict.activity);
             doubts.extend(verdict.doubt.filter(|_| is_wanted(thread)));
             if verdict.activity != Activity::Other {

@@ -8,7 +8,7 @@ mod table;
 mod verdict;
 
 pub use group::{Group, GroupBy, Grouping, profile_of};
-pub use locks::{Cycle, Judge, Lock, Owner, WaitGraph};
+pub use locks::{Cycle, Lock, Owner, VerdictCache, WaitGraph};
 pub use recorder::{FrameText, Listener, Recorder};
 pub use select::{filter_threads, stuck_threads};
 pub use table::{

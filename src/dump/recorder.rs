@@ -49,7 +49,7 @@ pub struct Recorder<'a> {
     /// The frames in which whole stacks have ended.
     outermost: HashSet<TextId>,
     /// What to say if the input ends after the last thread that was added.
-    suspicion: Option<&'static str>,
+    truncation_sign: Option<&'static str>,
     traits: TraitsCache,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Recorder<'a> {
             has_had_blank: false,
             unread: None,
             outermost: HashSet::default(),
-            suspicion: None,
+            truncation_sign: None,
             traits: TraitsCache::default(),
         }
     }
@@ -198,7 +198,7 @@ impl<'a> Recorder<'a> {
 
     /// Hears of a line that the reader takes for no part of the dump. If it stands where a thread's frames should,
     /// and none follow, it is reported.
-    pub fn chatter(&mut self, line: Line<'_>) -> Result<()> {
+    pub fn unrelated_line(&mut self, line: Line<'_>) -> Result<()> {
         if line.text.is_empty() {
             // The blanks that a cut line starts with are no blank line.
             self.has_had_blank |= line.ended;
@@ -208,7 +208,7 @@ impl<'a> Recorder<'a> {
         // An indented line may be a frame's variable or source line, with more frames to come.
         if line.ended && !line.text[0].is_ascii_whitespace() {
             self.is_closed = true;
-            self.suspicion = None;
+            self.truncation_sign = None;
         }
         if self.in_thread() && self.thread.frames.is_empty() && !self.has_had_blank && looks_like_a_frame(line.text) {
             self.unread.get_or_insert_with(|| (line.number, excerpt(line.text), 0)).2 += 1;
@@ -256,7 +256,7 @@ impl<'a> Recorder<'a> {
         if self.thread.id.is_some_and(|id| !self.may_repeat(id) && self.table.has_in_current_dump(id)) {
             self.close_dump()?;
         }
-        self.suspicion = match self.thread.frames.last() {
+        self.truncation_sign = match self.thread.frames.last() {
             None if self.has_had_blank => None,
             None => Some("the input ends in a thread with no frames"),
             Some(_) if self.is_closed || self.looks_whole() => None,
@@ -296,7 +296,7 @@ impl<'a> Recorder<'a> {
     pub fn reach_trailer(&mut self) -> Result<()> {
         self.is_closed = true;
         self.end_thread()?;
-        self.suspicion = None;
+        self.truncation_sign = None;
         Ok(())
     }
 
@@ -308,9 +308,9 @@ impl<'a> Recorder<'a> {
     /// Ends the last dump. Most formats have no trailer, so a cut shows only in how the last stack ends.
     pub fn end_input(&mut self) -> Result<()> {
         self.end_dump()?;
-        if let Some(suspicion) = self.suspicion {
+        if let Some(truncation_sign) = self.truncation_sign {
             self.table.doubts.insert(Doubt::MissingThreads);
-            self.log().note_at(Position::Whole, format!("{suspicion}, so it may be cut off"));
+            self.log().note_at(Position::Whole, format!("{truncation_sign}, so it may be cut off"));
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::{Doubt, LockName, TextId, ThreadFrame, ThreadIndex, ThreadTable};
 use crate::symbol::waits::{FrameTraits, Role, WAIT_DEPTH};
 
 /// So many of the program's own callers are looked at for a name that suggests a lock.
-const CALLERS_WITH_A_SAY: usize = 3;
+const MAX_CALLERS_CHECKED: usize = 3;
 
 /// What a reader knows of a thread's wait apart from its frames, from memory or from the runtime's own statement.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -140,7 +140,7 @@ fn activity_of(kind: Option<WaitKind>, near: &[FrameTraits]) -> Activity {
     }
     let has_other_reason = kind == Some(WaitKind::Result)
         || has(near, Role::AwaitsResult)
-        || has(&callers[..callers.len().min(CALLERS_WITH_A_SAY)], Role::NamedLikeALock)
+        || has(&callers[..callers.len().min(MAX_CALLERS_CHECKED)], Role::NamedLikeALock)
         || may_wait_for_gil(wait_code, callers);
     if !has_other_reason && ends_in_wait_for_work(kind, wait_code) { Activity::Idle } else { Activity::Waits }
 }

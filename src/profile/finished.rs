@@ -152,7 +152,7 @@ impl Profile {
 
     /// The rows in the order of their folded text's bytes, found without making that text. Some may weigh nothing.
     pub fn rows_by_name(&self) -> Result<Vec<RowId>> {
-        let ranks = self.spelling_ranks()?;
+        let ranks = self.name_ranks()?;
         let children = Children::of(&self.tree)?;
         let mut sorted = Vec::new();
         TREE_NODES.reserve(&mut sorted, self.weights.len())?;
@@ -180,7 +180,7 @@ impl Profile {
 
     /// `a` sorts before `a.b`, and that before `a;b`. So a frame has one rank where it ends a stack, and another
     /// where more follows.
-    fn spelling_ranks(&self) -> Result<Vec<[u32; 2]>> {
+    fn name_ranks(&self) -> Result<Vec<[u32; 2]>> {
         let frames = &self.tables.frames;
         let mut sorted = Vec::from_iter(frames.ids());
         sorted.sort_unstable_by_key(|&frame| frames.name(frame));

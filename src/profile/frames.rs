@@ -114,7 +114,7 @@ impl Frames {
     }
 
     /// Notes a frame's module, without parting it from those that read the same.
-    pub fn meet_in_module(&mut self, frame: FrameId, module: &[u8]) -> Result<()> {
+    pub fn record_module(&mut self, frame: FrameId, module: &[u8]) -> Result<()> {
         let module = Some(self.functions.intern_module(module)?);
         let is_only = self.seen_in.get(frame).is_none_or(|earlier| earlier == module);
         self.seen_in.set(frame, module.filter(|_| is_only)).map(drop)
@@ -160,7 +160,7 @@ impl Frames {
     pub fn renamed(&mut self, frame: FrameId, text: &[u8]) -> Result<FrameId> {
         let renamed = self.intern(text)?;
         if let Some(module) = self.seen_in.get(frame).and(self.module(frame)).map(<[u8]>::to_vec) {
-            self.meet_in_module(renamed, &module)?;
+            self.record_module(renamed, &module)?;
         }
         if !self.is_described(frame) {
             return Ok(renamed);

@@ -19,13 +19,13 @@ id_type! {
 }
 
 const MAX_BATCH: usize = 8192;
-const MIN_JOINED: usize = 1 << 20;
+const MIN_COMPACTED_ROWS: usize = 1 << 20;
 /// No terminal has more columns, so no range of time is picked more finely.
 const MAX_TIME_STEPS: i64 = 1000;
 
 /// What the command line has said about the weights.
 #[derive(Clone, Copy, Default)]
-pub struct Settings {
+pub struct WeightSettings {
     pub is_diff: bool,
     pub is_counted: bool,
     pub scale: Option<Scale>,
@@ -42,7 +42,7 @@ pub struct ExactNode {
 
 #[derive(Default)]
 pub struct LiveProfile {
-    pub settings: Settings,
+    pub settings: WeightSettings,
     pub frames: Frames,
     /// Its frames are known by their text alone.
     pub tree: Tree,
@@ -95,8 +95,8 @@ impl LiveProfile {
 pub struct SharedProfile(Arc<Mutex<LiveProfile>>);
 
 impl SharedProfile {
-    pub fn new(settings: Settings) -> Result<SharedProfile> {
-        let samples = Samples::joining(MIN_JOINED, MAX_TIME_STEPS);
+    pub fn new(settings: WeightSettings) -> Result<SharedProfile> {
+        let samples = Samples::compacting(MIN_COMPACTED_ROWS, MAX_TIME_STEPS);
         let mut profile = LiveProfile { settings, samples, ..LiveProfile::default() };
         let all = profile.frames.intern(b"all")?;
         profile.hidden = profile.tree.child(NodeId::ROOT, profile.frames.intern(b"[hidden]")?)?;

@@ -24,7 +24,7 @@ pub use frames::{FrameDetail, FrameId, Frames, folded_spelling};
 pub(crate) use id::id_type;
 pub use id::{Id, Memo};
 pub use interner::{Interner, StrId};
-pub use live::{LabelId, LiveProfile, Settings, SharedProfile};
+pub use live::{LabelId, LiveProfile, SharedProfile, WeightSettings};
 pub use sample::{Collector, ColumnId, Sample, Sink, Tally};
 pub use samples::{Samples, StoredSample};
 pub use stack::{MAX_FRAMES, Stack, StackText, too_deep};

@@ -73,18 +73,18 @@ pub struct Samples {
     rows: Vec<StoredSample>,
     /// From the earliest start to the latest end, if any sample has a time.
     pub span: Option<Range<i64>>,
-    joining: Option<Joining>,
+    compaction: Option<Compaction>,
 }
 
-struct Joining {
+struct Compaction {
     at_rows: usize,
     time_steps: i64,
 }
 
 impl Samples {
     /// Beyond `at_rows`, those are joined that no report can tell apart which divides their span into `time_steps`.
-    pub fn joining(at_rows: usize, time_steps: i64) -> Samples {
-        Samples { joining: Some(Joining { at_rows, time_steps }), ..Samples::default() }
+    pub fn compacting(at_rows: usize, time_steps: i64) -> Samples {
+        Samples { compaction: Some(Compaction { at_rows, time_steps }), ..Samples::default() }
     }
 
     pub fn rows(&self) -> &[StoredSample] {
@@ -97,8 +97,8 @@ impl Samples {
             let span = self.span.get_or_insert(start..end);
             *span = span.start.min(start)..span.end.max(end);
         }
-        if self.joining.as_ref().is_some_and(|joining| self.rows.len() == joining.at_rows) {
-            self.join();
+        if self.compaction.as_ref().is_some_and(|compaction| self.rows.len() == compaction.at_rows) {
+            self.compact();
         }
         TABLE_ENTRIES.push(&mut self.rows, sample)
     }
@@ -108,8 +108,8 @@ impl Samples {
     }
 
     #[cold]
-    fn join(&mut self) {
-        let Some(Joining { at_rows, time_steps }) = &mut self.joining else { return };
+    fn compact(&mut self) {
+        let Some(Compaction { at_rows, time_steps }) = &mut self.compaction else { return };
         let length = self.span.as_ref().map_or(0, |span| span.end - span.start.max(0));
         let step = 10_i64.pow((length / *time_steps).max(1).ilog10());
         for row in self.rows.iter_mut().filter(|row| row.time >= 0 && row.time % step + row.duration <= step) {

@@ -10,16 +10,16 @@
 use memchr::memchr;
 
 use super::common::unwrap::wraps_header;
-use super::foreign::{FOREIGN, Foreign};
 use super::format::{Candidate, Claim, Detector, FindHeader, Format, Reader};
 use super::formats::folded;
 use super::registry::{DUMP_FORMATS, FORMATS};
+use super::unsupported::{UNSUPPORTED_FORMATS, UnsupportedFormat};
 use crate::io::text::listed;
 use crate::io::{Advice, Error, Input, Result, on_screen, without_byte_order_mark};
 use crate::json::{Scanner, skip_space, text_of};
 
 /// How much chatter may precede the first record. gdb announces every thread that it attaches to.
-const MAX_CHATTER: usize = 16 << 20;
+const MAX_PREAMBLE: usize = 16 << 20;
 
 /// The format of a profile.
 pub fn detect(input: &mut Input) -> Result<&'static Format> {
@@ -52,9 +52,9 @@ pub fn detect_dump(input: &mut Input) -> Result<Option<&'static Format>> {
 }
 
 fn by_first_bytes(input: &mut Input, formats: &[&'static Format]) -> Result<Option<&'static Format>> {
-    for foreign in FOREIGN {
-        if foreign.detector.claim_bytes(input)? == Claim::Sure {
-            return Err(Error::failed(foreign.refusal));
+    for unsupported in UNSUPPORTED_FORMATS {
+        if unsupported.detector.claim_bytes(input)? == Claim::Sure {
+            return Err(Error::failed(unsupported.refusal));
         }
     }
     for &format in formats {
@@ -67,7 +67,7 @@ fn by_first_bytes(input: &mut Input, formats: &[&'static Format]) -> Result<Opti
 
 /// Lines that only end in a number may be a log's, with a profile still to come. So many bytes of them in a row
 /// settle it.
-const ENOUGH_WEIGHED: usize = 1 << 20;
+const ENOUGH_FOLDED_BYTES: usize = 1 << 20;
 
 /// Text that no format is sure of is folded stacks, unless its lines speak against that.
 pub fn any_format(input: &mut Input) -> Result<&'static Format> {
@@ -101,38 +101,39 @@ fn wrapped_dump(line: &[u8]) -> Option<&'static Format> {
 /// What the lines so far say for and against folded stacks.
 #[derive(Default)]
 struct Evidence {
-    weighed: u64,
+    folded_lines: u64,
     others: u64,
     /// How often another line has followed a weighed one.
     alternations: u64,
     /// Where the current run of weighed lines began.
     run_start: Option<usize>,
     has_frames: bool,
-    look_alike: Option<&'static Foreign>,
+    look_alike: Option<&'static UnsupportedFormat>,
 }
 
 impl Evidence {
     /// Gives the verdict, if this line settles it.
     fn weigh(&mut self, candidate: Candidate<'_>, offset: usize) -> Option<Result<&'static Format>> {
-        let (foreign, foreign_claim) = strongest(FOREIGN.iter(), |foreign| foreign.detector.claim_line(candidate));
+        let (unsupported, unsupported_claim) =
+            strongest(UNSUPPORTED_FORMATS.iter(), |unsupported| unsupported.detector.claim_line(candidate));
         let (format, claim) = strongest(FORMATS.iter().copied(), |format| format.detector.claim_line(candidate));
         let is_folded = format.is_some_and(|format| format.name == folded::FORMAT.name);
-        if claim == Claim::Sure && !(is_folded && foreign.is_some()) {
+        if claim == Claim::Sure && !(is_folded && unsupported.is_some()) {
             return format.map(Ok);
         }
-        if foreign_claim == Claim::Sure {
-            return foreign.map(|foreign| Err(Error::failed(foreign.refusal)));
+        if unsupported_claim == Claim::Sure {
+            return unsupported.map(|unsupported| Err(Error::failed(unsupported.refusal)));
         }
         let is_stack = is_folded && folded::has_frames(candidate.line);
         if !is_stack && let Some(format) = wrapped_dump(candidate.line) {
             return Some(Ok(format));
         }
-        self.look_alike = self.look_alike.or(foreign);
-        if is_folded && foreign.is_none() {
-            self.weighed += 1;
+        self.look_alike = self.look_alike.or(unsupported);
+        if is_folded && unsupported.is_none() {
+            self.folded_lines += 1;
             self.has_frames |= is_stack;
             let run_length = offset - *self.run_start.get_or_insert(offset);
-            return (run_length >= ENOUGH_WEIGHED).then_some(Ok(&folded::FORMAT));
+            return (run_length >= ENOUGH_FOLDED_BYTES).then_some(Ok(&folded::FORMAT));
         }
         if !folded::is_comment(candidate.line) {
             self.others += 1;
@@ -142,14 +143,16 @@ impl Evidence {
     }
 
     fn conclude(self) -> Result<&'static Format> {
-        let is_outnumbered = self.others > self.weighed.max(2);
-        let keeps_alternating = self.alternations > 3 && 10 * self.others > self.weighed;
+        let is_outnumbered = self.others > self.folded_lines.max(2);
+        let keeps_alternating = self.alternations > 3 && 10 * self.others > self.folded_lines;
         // One line in a hundred may have a `;` and end in a number by chance.
         let has_frames = self.has_frames && !(keeps_alternating && is_outnumbered);
         match self.look_alike {
             _ if has_frames => Ok(&folded::FORMAT),
-            Some(foreign) if self.others > self.weighed || keeps_alternating => Err(Error::failed(foreign.refusal)),
-            _ if self.weighed > 0 && (is_outnumbered || keeps_alternating) => {
+            Some(unsupported) if self.others > self.folded_lines || keeps_alternating => {
+                Err(Error::failed(unsupported.refusal))
+            }
+            _ if self.folded_lines > 0 && (is_outnumbered || keeps_alternating) => {
                 let error =
                     Error::failed("this is no profile: some lines end in a number, but they are not folded stacks");
                 Err(error.advise(Advice::ListFormats).advise(Advice::ReadAsFolded))
@@ -175,7 +178,7 @@ fn strongest<T: Copy>(claimants: impl Iterator<Item = T>, claim: impl Fn(T) -> C
 /// The log before a dump is let go as it is searched.
 pub fn dump_format(input: &mut Input) -> Result<Option<&'static Format>> {
     let judge = |candidate: Candidate<'_>, _| {
-        if only_counts_on(candidate) {
+        if differs_only_in_digits(candidate) {
             return None;
         }
         let mut dump_formats = DUMP_FORMATS.iter().copied();
@@ -187,31 +190,31 @@ pub fn dump_format(input: &mut Input) -> Result<Option<&'static Format>> {
         if let Some(format) = find_line(input, judge)? {
             return Ok(Some(format));
         }
-        if input.buffered().len() < MAX_CHATTER {
+        if input.buffered().len() < MAX_PREAMBLE {
             return Ok(None);
         }
-        let half = input.offset() + MAX_CHATTER as u64 / 2;
+        let half = input.offset() + MAX_PREAMBLE as u64 / 2;
         while input.offset() < half && input.line()?.is_some() {}
     }
 }
 
 /// Whether a line repeats the one before with other digits, as gdb's `[New LWP 4027]` does for each thread.
 /// It then opens a dump no more than that one did, unless it is a frame, whose number matters.
-fn only_counts_on(Candidate { line, previous }: Candidate<'_>) -> bool {
+fn differs_only_in_digits(Candidate { line, previous }: Candidate<'_>) -> bool {
     let is_alike = |(new, old): (&u8, &u8)| new == old && *new != b'#' || new.is_ascii_digit() && old.is_ascii_digit();
     line.len() == previous.len() && line.iter().zip(previous).all(is_alike)
 }
 
-/// The first answer that `judge` gives for a line and its offset, within `MAX_CHATTER` bytes.
+/// The first answer that `judge` gives for a line and its offset, within `MAX_PREAMBLE` bytes.
 pub fn find_line<T>(input: &mut Input, mut judge: impl FnMut(Candidate<'_>, usize) -> Option<T>) -> Result<Option<T>> {
     let mut start = 0;
     let mut searched = 0;
     let mut plain = Vec::new();
     let mut previous = Vec::new();
     loop {
-        let visible = input.buffered().len().min(MAX_CHATTER);
+        let visible = input.buffered().len().min(MAX_PREAMBLE);
         let newline = memchr(b'\n', &input.buffered()[searched..visible]).map(|at| searched + at);
-        if newline.is_none() && visible < MAX_CHATTER && input.fill()? {
+        if newline.is_none() && visible < MAX_PREAMBLE && input.fill()? {
             searched = visible;
             continue;
         }
@@ -249,7 +252,12 @@ pub fn document_start(input: &mut Input) -> Result<Option<usize>> {
 pub fn by_keys(input: &mut Input, start: usize, formats: &[&'static Format]) -> Result<Option<&'static Format>> {
     let judge = |key: &[u8], value: &[u8]| {
         let is_sure = |detector: &Detector| detector.claim_key(key, value) == Claim::Sure;
-        let refusal = || FOREIGN.iter().find(|foreign| is_sure(&foreign.detector)).map(|foreign| foreign.refusal);
+        let refusal = || {
+            UNSUPPORTED_FORMATS
+                .iter()
+                .find(|unsupported| is_sure(&unsupported.detector))
+                .map(|unsupported| unsupported.refusal)
+        };
         let format = formats.iter().find(|format| is_sure(&format.detector));
         format.map(|&format| Ok(format)).or_else(|| refusal().map(|refusal| Err(Error::failed(refusal))))
     };
@@ -312,7 +320,7 @@ fn token(input: &mut Input, at: usize) -> Result<Option<(usize, u8)>> {
         if let Some(found) = skip_space(input.buffered(), at) {
             return Ok(Some((found, input.buffered()[found])));
         }
-        if input.buffered().len() > at + MAX_CHATTER || !input.grow()? {
+        if input.buffered().len() > at + MAX_PREAMBLE || !input.grow()? {
             return Ok(None);
         }
     }
@@ -330,7 +338,9 @@ mod tests {
     fn sure_of(path: &Path) -> BTreeSet<&'static str> {
         let ours = FORMATS.iter().map(|format| (format.name, &format.detector));
         let mut sure = BTreeSet::new();
-        for (name, detector) in ours.chain(FOREIGN.iter().map(|foreign| (foreign.refusal, &foreign.detector))) {
+        for (name, detector) in
+            ours.chain(UNSUPPORTED_FORMATS.iter().map(|unsupported| (unsupported.refusal, &unsupported.detector)))
+        {
             let input = &mut Source::new(path.into(), None).open().unwrap();
             let mut claim = detector.claim_bytes(input).unwrap();
             if let Some(start) = document_start(input).unwrap() {

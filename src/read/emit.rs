@@ -10,11 +10,11 @@ use crate::profile::{
 };
 use crate::symbol::SourceVersion;
 use crate::symbol::perf::Code;
-use crate::transform::{Fact, MetricOffer, Namer, RankChoice, Select, Symbol};
+use crate::transform::{InputFact, MetricOffer, Namer, RankChoice, Select, Symbol};
 
 /// The facts that a report needs, beyond stacks and weights.
 #[derive(Clone, Copy, Default)]
-pub struct Demand {
+pub struct ReportRequirements {
     pub frames: FrameDetail,
     /// Each frame's module, even where frames are only text.
     pub modules: bool,
@@ -29,7 +29,7 @@ pub struct Demand {
 
 /// The facts that anything after the reader will use. A reader may skip the others.
 #[derive(Clone, Copy, Default)]
-pub struct Needs {
+pub struct ReaderRequirements {
     pub modules: bool,
     pub positions: bool,
     /// The lines of a function that its weight is on, where the stacks give only the function.
@@ -50,10 +50,10 @@ pub struct Needs {
     pub threads: usize,
 }
 
-impl Needs {
+impl ReaderRequirements {
     /// What to look up of an address. `inlines` is what is usual for the kind of recording.
     pub fn detail(self, inlines: bool) -> Detail {
-        let Needs { inlined, positions, call_positions, .. } = self;
+        let ReaderRequirements { inlined, positions, call_positions, .. } = self;
         Detail { inlined: inlined.unwrap_or(inlines), positions, call_positions }
     }
 }
@@ -76,7 +76,7 @@ pub struct Stages {
     pub tables: Tables,
     pub namer: Namer,
     pub select: Select,
-    pub demand: Demand,
+    pub requirements: ReportRequirements,
     pub threads: usize,
 }
 
@@ -84,7 +84,7 @@ pub struct Emitter<'a> {
     /// The frames of the next sample, root first. They stay until the reader changes them.
     pub stack: Stack,
     pub log: &'a mut Log,
-    pub needs: Needs,
+    pub needs: ReaderRequirements,
     /// Where the files are that name a recording's addresses.
     pub symbols: &'a SymbolSearch,
     /// The input has shown that it is of this format, whether or not any sample counts.
@@ -103,20 +103,20 @@ impl<'a> Emitter<'a> {
         log: &'a mut Log,
     ) -> Emitter<'a> {
         let naming = stages.namer.naming;
-        let demand = stages.demand;
+        let requirements = stages.requirements;
         let select = &stages.select;
-        let needs = Needs {
-            modules: naming.modules || demand.modules || demand.frames >= FrameDetail::Origins,
-            positions: naming.lines || demand.frames >= FrameDetail::Origins,
-            lines: demand.frames == FrameDetail::Lines,
+        let needs = ReaderRequirements {
+            modules: naming.modules || requirements.modules || requirements.frames >= FrameDetail::Origins,
+            positions: naming.lines || requirements.frames >= FrameDetail::Origins,
+            lines: requirements.frames == FrameDetail::Lines,
             // A position in a frame's text is the instruction's in every tool.
-            call_positions: demand.frames == FrameDetail::Lines && !naming.lines,
+            call_positions: requirements.frames == FrameDetail::Lines && !naming.lines,
             addresses: naming.addresses,
-            inlined: naming.inlined.or(demand.inlined.then_some(true)),
-            labels: demand.labels || select.needs_labels(),
-            times: demand.times || select.needs_times(),
+            inlined: naming.inlined.or(requirements.inlined.then_some(true)),
+            labels: requirements.labels || select.needs_labels(),
+            times: requirements.times || select.needs_times(),
             activities: select.needs_activities(),
-            two_weights: demand.two_weights,
+            two_weights: requirements.two_weights,
             streams: sink.streams(),
             threads: if sink.streams() { 1 } else { stages.threads.max(1) },
         };
@@ -124,7 +124,7 @@ impl<'a> Emitter<'a> {
         Emitter { stack: Stack::default(), log, needs, symbols, has_records: false, stages, sink, labels }
     }
 
-    pub fn declare(&mut self, fact: Fact) {
+    pub fn declare(&mut self, fact: InputFact) {
         self.stages.select.declare(fact);
     }
 
@@ -140,7 +140,7 @@ impl<'a> Emitter<'a> {
 
     /// Reports which version of a source file a program was compiled from.
     pub fn source_version(&mut self, file: &[u8], version: SourceVersion) {
-        if self.stages.demand.frames >= FrameDetail::Origins {
+        if self.stages.requirements.frames >= FrameDetail::Origins {
             self.stages.tables.frames.add_source_version(file, version);
         }
     }
@@ -156,7 +156,7 @@ impl<'a> Emitter<'a> {
         roots: impl IntoIterator<Item = (RootStyle, &'t [u8])>,
         labels: impl IntoIterator<Item = impl Into<LabelText<'t>>>,
     ) -> Result<LabelSetId> {
-        let Stages { tables, select, demand, .. } = self.stages;
+        let Stages { tables, select, requirements, .. } = self.stages;
         let strings = &mut tables.strings;
         self.labels.roots.clear();
         self.labels.labels.clear();
@@ -167,13 +167,13 @@ impl<'a> Emitter<'a> {
             if !value.is_empty() {
                 select.keys.add(key);
             }
-            if demand.labels || select.needs_label(key) {
+            if requirements.labels || select.needs_label(key) {
                 let unit = unit.map(|unit| strings.intern(unit)).transpose()?;
                 self.labels.labels.push(Label { key: strings.intern(key)?, value: strings.intern(value)?, unit });
             }
         }
         let id = tables.labels.intern(&self.labels)?;
-        select.meet_labels(tables, id).map(|()| id)
+        select.register_labels(tables, id).map(|()| id)
     }
 
     /// Declares the metric of an input that has no other.
@@ -183,12 +183,16 @@ impl<'a> Emitter<'a> {
 
     /// Declares all of the input's metrics. Gives those that are needed, each with its place in `offers`.
     pub fn metrics(&mut self, offers: &[MetricOffer<'_>], default: usize) -> Result<Vec<(usize, DeclaredMetric)>> {
-        self.stages.select.metrics.among(&mut self.stages.tables.metrics, offers, default)
+        self.stages.select.metrics.register_all(&mut self.stages.tables.metrics, offers, default)
     }
 
     /// Declares a metric that has turned up among the samples. `is_called` tells whether a name means it.
-    pub fn meet_metric(&mut self, offer: MetricOffer<'_>, is_called: impl Fn(&[u8]) -> bool) -> Result<DeclaredMetric> {
-        self.stages.select.metrics.meet(&mut self.stages.tables.metrics, offer, is_called)
+    pub fn register_metric(
+        &mut self,
+        offer: MetricOffer<'_>,
+        is_called: impl Fn(&[u8]) -> bool,
+    ) -> Result<DeclaredMetric> {
+        self.stages.select.metrics.register(&mut self.stages.tables.metrics, offer, is_called)
     }
 
     /// For a reader that must gather a metric before it can declare it. `None` if it is needed only as the default.

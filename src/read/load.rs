@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::common::threads::{read_as_samples, read_threads};
 use super::detect::{detect, detect_dump};
-use super::emit::{Demand, Emitter, Stages};
+use super::emit::{Emitter, ReportRequirements, Stages};
 use super::format::{Claim, Format, Reader, Symbolizing, claim_magic};
 use super::formats::{jfr, perf, process};
 use super::registry::WITH_ADDRESSES;
@@ -30,7 +30,7 @@ pub struct Loader {
 
 /// What one call has read.
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct ReadSummary {
     /// What went into the steps, and what came out.
     pub read: SampleCount,
     pub kept: SampleCount,
@@ -39,7 +39,7 @@ pub struct Reading {
     had_records: bool,
 }
 
-impl fmt::Display for Reading {
+impl fmt::Display for ReadSummary {
     /// The lines for `--stats`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "read: {}\nkept: {}", self.read, self.kept)
@@ -51,13 +51,14 @@ impl Loader {
         format: Option<&'static Format>,
         naming: Naming,
         selection: Selection,
-        demand: Demand,
+        requirements: ReportRequirements,
         search: SymbolSearch,
         threads: usize,
     ) -> Loader {
-        let namer = Namer::new(Naming { detail: demand.frames, notes_modules: demand.modules, ..naming });
-        let select = Select::new(Selection { detail: demand.frames, all_metrics: demand.all_metrics, ..selection });
-        let stages = Stages { tables: Tables::default(), namer, select, demand, threads };
+        let namer = Namer::new(Naming { detail: requirements.frames, notes_modules: requirements.modules, ..naming });
+        let select =
+            Select::new(Selection { detail: requirements.frames, all_metrics: requirements.all_metrics, ..selection });
+        let stages = Stages { tables: Tables::default(), namer, select, requirements, threads };
         Loader { format, stages, search, formats_read: IndexSet::new() }
     }
 
@@ -68,7 +69,7 @@ impl Loader {
         column: ColumnId,
         merger: &mut Merger<impl Collector>,
         log: &mut Log,
-    ) -> Result<Reading> {
+    ) -> Result<ReadSummary> {
         self.stages.select.column = column;
         let reading = self.read(sources, merger, log)?;
         if let Some(span) = &merger.time_span {
@@ -78,14 +79,19 @@ impl Loader {
         self.conclude(reading, &merger.kept, log)
     }
 
-    pub fn stream(&mut self, sources: &[Source], streamer: &mut Streamer<impl Sink>, log: &mut Log) -> Result<Reading> {
+    pub fn stream(
+        &mut self,
+        sources: &[Source],
+        streamer: &mut Streamer<impl Sink>,
+        log: &mut Log,
+    ) -> Result<ReadSummary> {
         let reading = self.read(sources, streamer, log)?;
         self.conclude(reading, &streamer.kept, log)
     }
 
     /// Opens one source at a time.
-    fn read(&mut self, sources: &[Source], sink: &mut dyn Sink, log: &mut Log) -> Result<Reading> {
-        let mut reading = Reading {
+    fn read(&mut self, sources: &[Source], sink: &mut dyn Sink, log: &mut Log) -> Result<ReadSummary> {
+        let mut reading = ReadSummary {
             read: SampleCount::default(),
             kept: SampleCount::default(),
             counts: Counts::Known,
@@ -129,7 +135,7 @@ impl Loader {
     }
 
     /// Says why nothing is left, if that is so.
-    fn conclude(&self, mut reading: Reading, kept: &SampleCounts, log: &mut Log) -> Result<Reading> {
+    fn conclude(&self, mut reading: ReadSummary, kept: &SampleCounts, log: &mut Log) -> Result<ReadSummary> {
         let select = &self.stages.select;
         reading.read = select.passed.of(select.column);
         reading.kept = kept.of(select.column);
@@ -147,13 +153,13 @@ impl Loader {
 
     /// Notes the flags that meant nothing for any input.
     pub fn note_unused_options(&self, log: &mut Log) {
-        let Loader { stages: Stages { namer, select, demand, .. }, search, .. } = self;
+        let Loader { stages: Stages { namer, select, requirements, .. }, search, .. } = self;
         if select.offered.weights().is_empty() {
             return;
         }
         let has_read = |format: &Format| self.formats_read.contains(format.name);
         let had_addresses = WITH_ADDRESSES.iter().any(|format| has_read(format));
-        let may_read_source = demand.frames == FrameDetail::Lines;
+        let may_read_source = requirements.frames == FrameDetail::Lines;
         let for_addresses = [
             (search.symfs.is_some() && !had_addresses && !may_read_source, ReadOption::SymbolFolder),
             (search.kallsyms.is_some() && !has_read(&perf::data::FORMAT), ReadOption::Kallsyms),

@@ -1,16 +1,16 @@
 //! From bytes to samples. Each module here uses only those before it:
-//! `emit`, `format`, `common`, `formats`, `foreign`, `registry`, `detect`, `load`.
+//! `emit`, `format`, `common`, `formats`, `unsupported`, `registry`, `detect`, `load`.
 
 mod common;
 mod detect;
 mod emit;
-mod foreign;
 mod format;
 mod formats;
 mod load;
 mod registry;
+mod unsupported;
 
-pub use emit::Demand;
+pub use emit::ReportRequirements;
 pub use format::{Format, Symbolizing};
-pub use load::{Loader, Reading, read_dump, read_process};
+pub use load::{Loader, ReadSummary, read_dump, read_process};
 pub use registry::{DUMP_FORMATS, FORMATS};

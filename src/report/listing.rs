@@ -81,7 +81,7 @@ impl ListingReport<'_> {
             let (number, emphasis, line) = match row {
                 ExcerptRow::Gap => (theme.glyph("⋮", ":").into(), Emphasis::Faint, None),
                 ExcerptRow::Cold(number) => (number.to_string(), Emphasis::Faint, None),
-                ExcerptRow::Weighed(place) => {
+                ExcerptRow::WithWeight(place) => {
                     let line = &listing.lines[place];
                     let share = line.figures.total.share_of(listing.figures.total);
                     cells = vec![format.cell(line.figures.own), format.cell(line.figures.total), percent(share)];
@@ -171,7 +171,7 @@ impl ListingReport<'_> {
             };
             let mut lines =
                 Vec::from_iter(listing.excerpt(CONTEXT, source.length()).into_iter().filter_map(|row| match row {
-                    ExcerptRow::Weighed(place) => {
+                    ExcerptRow::WithWeight(place) => {
                         let line = &listing.lines[place];
                         Some(json_line(line.number, line.figures, &line.callees))
                     }

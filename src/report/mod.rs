@@ -14,7 +14,7 @@ mod table;
 mod theme;
 mod weights;
 
-use table::Guides;
+use table::TreeLines;
 use theme::Emphasis;
 pub use theme::{Theme, heat_colour};
 pub use weights::{UnitChoice, WeightFormat, bar_text};

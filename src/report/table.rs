@@ -165,15 +165,15 @@ pub fn markdown_text(text: &[u8]) -> Vec<u8> {
 /// Deeper rows are indented no further and say their depth, so that text grows with the node count only.
 const MAX_INDENT: usize = 32;
 
-pub struct Guides {
+pub struct TreeLines {
     theme: Theme,
     /// For each row above the current one but the top: whether it was the last of its siblings.
     last: Vec<bool>,
 }
 
-impl Guides {
-    pub fn new(theme: Theme) -> Guides {
-        Guides { theme, last: Vec::new() }
+impl TreeLines {
+    pub fn new(theme: Theme) -> TreeLines {
+        TreeLines { theme, last: Vec::new() }
     }
 
     /// Goes to the next row in depth-first order. Gives what precedes it, and what precedes further lines of it.

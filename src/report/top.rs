@@ -48,7 +48,7 @@ impl TopReport<'_> {
 
     pub fn write_table(&self, theme: Theme, output: &mut Output) -> Result<()> {
         let format = WeightFormat::of(self.profile, theme);
-        let names = shown_of(self.ranking.entries().len(), self.ranking.weighed, "name");
+        let names = shown_of(self.ranking.entries().len(), self.ranking.count_with_weight, "name");
         output.write(&heading(&format.total_with(self.profile, &names), theme))?;
         output.write(&self.table(format, (!theme.markdown).then_some(theme)).text(theme))
     }

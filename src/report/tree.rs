@@ -2,7 +2,7 @@
 
 use super::table::{Cell, Layout, Row};
 use super::weights::{WeightFormat, bar, heading, percent};
-use super::{Guides, Theme};
+use super::{Theme, TreeLines};
 use crate::analysis::call_tree::{CallTree, Item};
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
@@ -25,7 +25,7 @@ pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Res
     }
     output.write(&heading(&format.total_with(profile, ""), theme))?;
     output.write(&layout.header())?;
-    let mut guides = Guides::new(theme);
+    let mut lines = TreeLines::new(theme);
     let mut text = Vec::new();
     tree.walk(|item, depth, is_last| {
         let row = match *item {
@@ -33,7 +33,7 @@ pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Res
             Item::Rest(count, total) => Row { figures: cells(total, None), ..Row::more(count) },
         };
         text.clear();
-        layout.write_row(&Row { lead: guides.enter(depth, is_last).0, ..row }, &mut text);
+        layout.write_row(&Row { lead: lines.enter(depth, is_last).0, ..row }, &mut text);
         output.write(&text)
     })
 }

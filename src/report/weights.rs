@@ -138,14 +138,14 @@ impl serde::Serialize for Weight {
 }
 
 /// Each ladder is from small to large. Sizes are in seconds, bytes and things.
-const TIMES: &[Rung] = &[("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
-const SIZES: &[Rung] =
+const TIMES: &[DisplayUnit] = &[("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+const SIZES: &[DisplayUnit] =
     &[("B", 1.0), ("KiB", 1024.0), ("MiB", 1048576.0), ("GiB", 1073741824.0), ("TiB", 1099511627776.0)];
-const COUNTS: &[Rung] = &[("", 1.0), ("k", 1e3), ("M", 1e6), ("G", 1e9), ("T", 1e12)];
+const COUNTS: &[DisplayUnit] = &[("", 1.0), ("k", 1e3), ("M", 1e6), ("G", 1e9), ("T", 1e12)];
 /// Smaller counts are read at a glance as they are.
 const MIN_SCALED_COUNT: f64 = 1e8;
 
-type Rung = (&'static str, f64);
+type DisplayUnit = (&'static str, f64);
 
 /// `--unit`.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -154,7 +154,7 @@ pub enum UnitChoice {
     #[default]
     Raw,
     Auto,
-    Named(Rung),
+    Named(DisplayUnit),
 }
 
 impl FromStr for UnitChoice {
@@ -166,8 +166,9 @@ impl FromStr for UnitChoice {
             "auto" => Ok(UnitChoice::Auto),
             "raw" => Ok(UnitChoice::Raw),
             _ => {
-                let rung = TIMES.iter().chain(SIZES).find(|(known, _)| known.eq_ignore_ascii_case(&name));
-                rung.map(|&rung| UnitChoice::Named(rung))
+                let shown = TIMES.iter().chain(SIZES).find(|(known, _)| known.eq_ignore_ascii_case(&name));
+                shown
+                    .map(|&shown| UnitChoice::Named(shown))
                     .ok_or("expected auto, raw, ns, us, ms, s, B, KiB, MiB, GiB or TiB")
             }
         }
@@ -183,42 +184,46 @@ impl UnitChoice {
 
 #[derive(Clone, Copy)]
 pub struct Scaling {
-    ladder: &'static [Rung],
+    display_units: &'static [DisplayUnit],
     /// What a weight of 1 is, in the ladder's terms.
     factor: f64,
     /// `None` takes the largest rung that each weight fills.
-    fixed: Option<Rung>,
+    fixed: Option<DisplayUnit>,
 }
 
 impl Scaling {
     /// `None` where the weights stay as they are. `total` is the largest that will be shown.
     pub fn new(choice: UnitChoice, unit: Option<&Unit>, total: Weight) -> Option<Scaling> {
-        let (ladder, factor) = match (unit.and_then(Unit::seconds), unit.and_then(Unit::bytes)) {
+        let (display_units, factor) = match (unit.and_then(Unit::seconds), unit.and_then(Unit::bytes)) {
             (Some(seconds), _) => (TIMES, seconds),
             (_, Some(bytes)) => (SIZES, bytes),
             _ => (COUNTS, 1.0),
         };
         match choice {
-            UnitChoice::Auto if ladder != COUNTS || total.to_f64() >= MIN_SCALED_COUNT => {
-                Some(Scaling { ladder, factor, fixed: None })
+            UnitChoice::Auto if display_units != COUNTS || total.to_f64() >= MIN_SCALED_COUNT => {
+                Some(Scaling { display_units, factor, fixed: None })
             }
-            UnitChoice::Named(rung) if ladder.contains(&rung) => Some(Scaling { ladder, factor, fixed: Some(rung) }),
+            UnitChoice::Named(shown) if display_units.contains(&shown) => {
+                Some(Scaling { display_units, factor, fixed: Some(shown) })
+            }
             _ => None,
         }
     }
 
     pub fn of_seconds() -> Scaling {
-        Scaling { ladder: TIMES, factor: 1.0, fixed: None }
+        Scaling { display_units: TIMES, factor: 1.0, fixed: None }
     }
 
     /// Whether its suffixes say what is measured, as `ms` does and `M` does not.
     pub fn names_the_unit(self) -> bool {
-        self.ladder != COUNTS
+        self.display_units != COUNTS
     }
 
     pub fn widest_suffix(self) -> usize {
-        self.fixed
-            .map_or_else(|| self.ladder.iter().map(|(name, _)| name.len()).max().unwrap_or(0), |(name, _)| name.len())
+        self.fixed.map_or_else(
+            || self.display_units.iter().map(|(name, _)| name.len()).max().unwrap_or(0),
+            |(name, _)| name.len(),
+        )
     }
 
     /// The number, and its suffix.
@@ -228,8 +233,8 @@ impl Scaling {
             return (grouped(format!("{:.3}", value / size)), name);
         }
         // What would be rounded up to a thousand of one rung is one of the next.
-        let filled = self.ladder.iter().rev().find(|(_, size)| value >= 0.99995 * size);
-        match filled.unwrap_or(&self.ladder[0]) {
+        let filled = self.display_units.iter().rev().find(|(_, size)| value >= 0.99995 * size);
+        match filled.unwrap_or(&self.display_units[0]) {
             _ if weight.is_zero() => ("0".into(), ""),
             (name @ ("" | "B"), _) if weight.is_whole() => (grouped(weight), name),
             (name, size) => (grouped(format!("{:.1}", value / size)), name),

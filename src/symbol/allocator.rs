@@ -22,7 +22,7 @@ const FUNCTIONS: &str = r"^(
 )$";
 
 /// Every name above has one of these in it, mangled or not, and most other names have none.
-const TELLTALES: [&str; 7] = ["lloc", "_Zn", "new", "NewImpl", "align", "prof_", "fallback_impl"];
+const COMMON_SUBSTRINGS: [&str; 7] = ["lloc", "_Zn", "new", "NewImpl", "align", "prof_", "fallback_impl"];
 
 static MATCHER: LazyLock<Regex> =
     LazyLock::new(|| RegexBuilder::new(FUNCTIONS).ignore_whitespace(true).unicode(false).build().expect("it is valid"));
@@ -34,7 +34,7 @@ pub fn is_allocator(symbol: &[u8], module: &[u8]) -> bool {
     if module.starts_with(b"libjemalloc") || module.starts_with(b"libtcmalloc") {
         return true;
     }
-    TELLTALES.iter().any(|part| symbol.contains_str(part))
+    COMMON_SUBSTRINGS.iter().any(|part| symbol.contains_str(part))
         && MATCHER.is_match(&original_function(&NameStyle::Tidy.apply(symbol)))
 }
 

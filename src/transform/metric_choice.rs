@@ -70,7 +70,7 @@ impl MetricChoice {
     }
 
     /// For an input that lists its metrics. Gives those that are needed, each with its place in `offers`.
-    pub fn among(
+    pub fn register_all(
         &mut self,
         metrics: &mut Metrics,
         offers: &[MetricOffer<'_>],
@@ -96,7 +96,7 @@ impl MetricChoice {
 
     /// For an input whose metrics turn up among its samples. The first is the default. `is_called` tells whether
     /// a `--metric` means this one.
-    pub fn meet(
+    pub fn register(
         &mut self,
         metrics: &mut Metrics,
         offer: MetricOffer<'_>,
@@ -123,7 +123,7 @@ impl MetricChoice {
     }
 
     /// Whether `--metric` was given, and the current input had no choice to make.
-    pub(super) fn is_flag_idle(&self) -> bool {
+    pub(super) fn is_flag_unused(&self) -> bool {
         self.wanted.is_some() && self.offered.is_empty()
     }
 

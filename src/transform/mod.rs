@@ -14,6 +14,6 @@ pub use metric_choice::MetricOffer;
 pub use naming::{Namer, Naming, Spelling, Symbol};
 pub use pattern::{Pattern, PatternOptions, literal_pattern};
 pub use ranks::{Rank, RankChoice};
-pub use select::{Counts, Fact, Root, Select, Selection};
+pub use select::{Counts, InputFact, Root, Select, Selection};
 pub use sinks::{Merger, SampleCount, SampleCounts, Streamer};
 pub use steps::{Extract, FrameTest, Rename, Step, Steps};

@@ -79,7 +79,7 @@ id_type!(PrintedId);
 
 /// What the inputs have had for the naming flags to work on.
 #[derive(Default)]
-struct FactsSeen {
+struct FieldsSeen {
     perf_code: bool,
     module: bool,
     file: bool,
@@ -94,7 +94,7 @@ pub struct Namer {
     styled: [Memo<PrintedId, (FrameId, StrId)>; Spelling::Literal as usize],
     /// Styled names as they truly are, where frames are described.
     true_names: Interner<StrId>,
-    seen: FactsSeen,
+    seen: FieldsSeen,
 }
 
 impl Namer {
@@ -189,7 +189,7 @@ impl Namer {
     }
 }
 
-impl FactsSeen {
+impl FieldsSeen {
     fn add(&mut self, symbol: Symbol<'_>) {
         self.module |= !symbol.module.is_empty();
         self.file |= !symbol.file.is_empty();
@@ -227,7 +227,7 @@ impl Naming {
 
     fn note_module(&self, frames: &mut Frames, frame: FrameId, module: &[u8]) -> Result<FrameId> {
         if self.notes_modules && !module.is_empty() {
-            frames.meet_in_module(frame, basename(module))?;
+            frames.record_module(frame, basename(module))?;
         }
         Ok(frame)
     }

@@ -18,7 +18,7 @@ use crate::symbol::FrameParts;
 use crate::symbol::waits::{FrameTraits, Role, is_idle_sample};
 
 #[derive(Clone, Copy)]
-pub enum Fact {
+pub enum InputFact {
     /// It starts then, and not with its first sample.
     StartsAt(Nanos),
     /// For a recording whose samples have no times.
@@ -62,7 +62,7 @@ pub enum Counts {
 
 /// What a set of labels means for its samples.
 #[derive(Clone, Copy)]
-struct Verdict {
+struct LabelSelection {
     is_kept: bool,
     /// Its frames in `Select::roots`: those of `--root-by` from `start`, and the format's own from `own` to `end`.
     start: u32,
@@ -115,7 +115,7 @@ pub struct Select {
     pub recording: Recording,
     input: InputState,
     run: RunState,
-    verdicts: Memo<LabelSetId, Verdict>,
+    selections: Memo<LabelSetId, LabelSelection>,
     roots: Vec<FrameId>,
     roles: Memo<FrameId, Role>,
     /// The last stack that the sink saw, and how many of its frames were not the reader's.
@@ -182,15 +182,15 @@ impl Select {
         })
     }
 
-    pub fn declare(&mut self, fact: Fact) {
+    pub fn declare(&mut self, fact: InputFact) {
         match fact {
-            Fact::StartsAt(time) => self.input.time_zero = Some(time),
-            Fact::Lasts(length) => self.recording.length = self.recording.length.max(Some(length)),
-            Fact::Dated(date) => self.recording.date = self.recording.date.into_iter().chain([date]).min(),
-            Fact::SamplesRunningCpus => self.input.samples_running_cpus = true,
-            Fact::GuessesCounts => self.input.guesses_counts = true,
-            Fact::HowToTime(advice) => self.input.how_to_time = Some(advice),
-            Fact::HowToLabel(key, advice) => _ = self.keys.hints.insert(key, advice),
+            InputFact::StartsAt(time) => self.input.time_zero = Some(time),
+            InputFact::Lasts(length) => self.recording.length = self.recording.length.max(Some(length)),
+            InputFact::Dated(date) => self.recording.date = self.recording.date.into_iter().chain([date]).min(),
+            InputFact::SamplesRunningCpus => self.input.samples_running_cpus = true,
+            InputFact::GuessesCounts => self.input.guesses_counts = true,
+            InputFact::HowToTime(advice) => self.input.how_to_time = Some(advice),
+            InputFact::HowToLabel(key, advice) => _ = self.keys.hints.insert(key, advice),
         }
     }
 
@@ -200,8 +200,8 @@ impl Select {
     }
 
     /// Names a set's root frames at once. Frames are then numbered in input order, which some exports follow.
-    pub fn meet_labels(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<()> {
-        self.verdict(tables, labels).map(drop)
+    pub fn register_labels(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<()> {
+        self.selection_of(tables, labels).map(drop)
     }
 
     /// Passes a sample on to `sink`, if it counts.
@@ -237,12 +237,12 @@ impl Select {
         if self.input.file.is_some() {
             sample.labels = self.add_file_label(tables, sample.labels)?;
         }
-        let verdict = self.verdict(tables, sample.labels)?;
+        let selection = self.selection_of(tables, sample.labels)?;
         if !self.clip_to_window(&mut sample)? {
             self.run.outside_window += 1;
             return Ok(());
         }
-        if !verdict.is_kept {
+        if !selection.is_kept {
             self.run.filtered_out += 1;
             return Ok(());
         }
@@ -252,7 +252,7 @@ impl Select {
         if is_chosen {
             self.passed.add(&sample);
         }
-        self.put_under_roots(tables, stack, verdict)?;
+        self.put_under_roots(tables, stack, selection)?;
         sink.sample(tables, &self.delivered, &sample)?;
         self.delivered.mark_delivered();
         Ok(())
@@ -281,15 +281,15 @@ impl Select {
     }
 
     #[inline]
-    fn verdict(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<Verdict> {
-        match self.verdicts.get(labels) {
-            Some(verdict) => Ok(verdict),
-            None => self.judge_labels(tables, labels),
+    fn selection_of(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<LabelSelection> {
+        match self.selections.get(labels) {
+            Some(selection) => Ok(selection),
+            None => self.select_by_labels(tables, labels),
         }
     }
 
     #[cold]
-    fn judge_labels(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<Verdict> {
+    fn select_by_labels(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<LabelSelection> {
         for &(style, _) in &tables.labels.get(labels).roots {
             self.run.has_roots = true;
             self.run.has_roots_with_ids |= takes_ids(style);
@@ -314,7 +314,7 @@ impl Select {
                 };
             }
         }
-        self.verdicts.set(labels, Verdict { is_kept, start, own, end: self.roots.len() as u32 })
+        self.selections.set(labels, LabelSelection { is_kept, start, own, end: self.roots.len() as u32 })
     }
 
     fn is_idle(&mut self, tables: &Tables, stack: &Stack, sample: &Sample) -> Result<bool> {
@@ -332,8 +332,8 @@ impl Select {
 
     /// Makes `delivered` the roots and then `stack`, at the cost of the frames that have changed.
     #[inline]
-    fn put_under_roots(&mut self, tables: &mut Tables, stack: &mut Stack, verdict: Verdict) -> Result<()> {
-        let roots = &self.roots[verdict.start as usize..verdict.end as usize];
+    fn put_under_roots(&mut self, tables: &mut Tables, stack: &mut Stack, selection: LabelSelection) -> Result<()> {
+        let roots = &self.roots[selection.start as usize..selection.end as usize];
         let has_same_roots =
             self.delivered.frames().get(..self.delivered_roots).is_some_and(|last| last.iter().eq(roots));
         if has_same_roots {
@@ -347,7 +347,7 @@ impl Select {
         *scatter = if stack.unchanged() == 0 { scatter.saturating_add(8) } else { scatter.saturating_sub(4) };
         self.delivered.is_scattered = *scatter > u8::MAX / 2;
         stack.mark_delivered();
-        if stack.len() == 0 && verdict.own == verdict.end {
+        if stack.len() == 0 && selection.own == selection.end {
             self.delivered.push(tables.frames.intern(b"[unknown]")?);
         }
 
@@ -356,7 +356,7 @@ impl Select {
 
     /// The ids seen so far have lost their meaning.
     pub fn forget_ids(&mut self) {
-        self.verdicts.clear();
+        self.selections.clear();
         self.input.with_file.clear();
         self.roots.clear();
         self.roles.clear();
@@ -369,7 +369,7 @@ impl Select {
         self.metrics.end_input(log)?;
         let ignored = [
             (self.needs_times() && !self.input.has_times, ReadOption::Window),
-            (self.metrics.is_flag_idle(), ReadOption::Metric),
+            (self.metrics.is_flag_unused(), ReadOption::Metric),
             (self.selection.count && self.input.has_uncounted, ReadOption::Count),
         ];
         for &(_, choice) in ignored.iter().filter(|(applies, _)| *applies) {

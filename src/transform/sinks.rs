@@ -18,12 +18,12 @@ use crate::profile::{
     Sink, Stack, Tables, Tree, Weight,
 };
 
-const MAX_FRAMES_WAITING: usize = 2048;
+const MAX_PENDING_FRAMES: usize = 2048;
 
 pub struct Merger<C> {
     /// The stacks as they were selected.
     selected: GrowingTree,
-    waiting: Waiting,
+    pending: PendingSamples,
     /// `None` where there are no steps.
     reshaper: Option<Reshaper>,
     pub collector: C,
@@ -35,7 +35,7 @@ pub struct Merger<C> {
 
 /// Scattered samples that are not in the tree yet. They go down it together, which is faster.
 #[derive(Default)]
-struct Waiting {
+struct PendingSamples {
     frames: Vec<FrameId>,
     descents: Vec<Descent>,
     samples: Vec<(Sample, Fingerprint)>,
@@ -45,7 +45,7 @@ struct Waiting {
     ids: Vec<[u8; 4]>,
 }
 
-impl Waiting {
+impl PendingSamples {
     #[inline]
     fn push(&mut self, stack: &Stack, sample: &Sample) {
         self.ids.clear();
@@ -64,20 +64,20 @@ impl<C: Collector> Sink for Merger<C> {
     #[inline]
     fn sample(&mut self, tables: &mut Tables, stack: &Stack, sample: &Sample) -> Result<()> {
         if !stack.is_scattered {
-            if !self.waiting.descents.is_empty() {
-                self.add_waiting(tables)?;
+            if !self.pending.descents.is_empty() {
+                self.add_pending(tables)?;
             }
             let node = self.selected.insert(stack)?;
             return self.collect(tables, node, sample);
         }
-        self.waiting.push(stack, sample);
+        self.pending.push(stack, sample);
         self.selected.path.clear();
-        if self.waiting.frames.len() < MAX_FRAMES_WAITING { Ok(()) } else { self.add_waiting(tables) }
+        if self.pending.frames.len() < MAX_PENDING_FRAMES { Ok(()) } else { self.add_pending(tables) }
     }
 
     #[inline]
     fn flush(&mut self, tables: &mut Tables) -> Result<()> {
-        self.add_waiting(tables)?;
+        self.add_pending(tables)?;
         let tree = self.reshaper.as_ref().map_or(&self.selected.tree, |reshaper| &reshaper.reshaped.tree);
         self.collector.flush(tables, tree)
     }
@@ -87,30 +87,30 @@ impl<C: Collector> Merger<C> {
     pub fn new(steps: Steps, collector: C) -> Merger<C> {
         let reshaper = (!steps.is_empty()).then(|| Reshaper { steps, ..Reshaper::default() });
         let selected = GrowingTree::default();
-        let waiting = Waiting::default();
-        Merger { selected, waiting, reshaper, collector, kept: SampleCounts::default(), time_span: None }
+        let pending = PendingSamples::default();
+        Merger { selected, pending, reshaper, collector, kept: SampleCounts::default(), time_span: None }
     }
 
-    fn add_waiting(&mut self, tables: &mut Tables) -> Result<()> {
-        if self.waiting.samples.is_empty() {
+    fn add_pending(&mut self, tables: &mut Tables) -> Result<()> {
+        if self.pending.samples.is_empty() {
             return Ok(());
         }
-        let mut waiting = std::mem::take(&mut self.waiting);
-        let known = waiting.known.get_or_insert_default();
-        for (descent, &(_, fingerprint)) in waiting.descents.iter_mut().zip(&waiting.samples) {
+        let mut pending = std::mem::take(&mut self.pending);
+        let known = pending.known.get_or_insert_default();
+        for (descent, &(_, fingerprint)) in pending.descents.iter_mut().zip(&pending.samples) {
             if let Some(node) = known.get(fingerprint) {
                 *descent = Descent { node, rest: 0..0 };
             }
         }
-        self.selected.tree.descend_together(&mut waiting.descents, &waiting.frames);
+        self.selected.tree.descend_together(&mut pending.descents, &pending.frames);
         if self.reshaper.is_none() {
-            let arrived = waiting.descents.iter().filter(|descent| descent.rest.is_empty());
+            let arrived = pending.descents.iter().filter(|descent| descent.rest.is_empty());
             self.collector.prefetch(arrived.map(|descent| descent.node));
         }
-        for (Descent { mut node, rest }, (sample, fingerprint)) in waiting.descents.drain(..).zip(&waiting.samples) {
+        for (Descent { mut node, rest }, (sample, fingerprint)) in pending.descents.drain(..).zip(&pending.samples) {
             // A stack that has gone down ends further on in the list.
             let was_known = rest.end == 0;
-            for &frame in &waiting.frames[rest] {
+            for &frame in &pending.frames[rest] {
                 node = self.selected.tree.child(node, frame)?;
             }
             if !was_known {
@@ -118,9 +118,9 @@ impl<C: Collector> Merger<C> {
             }
             self.collect(tables, node, sample)?;
         }
-        waiting.frames.clear();
-        waiting.samples.clear();
-        self.waiting = waiting;
+        pending.frames.clear();
+        pending.samples.clear();
+        self.pending = pending;
         Ok(())
     }
 

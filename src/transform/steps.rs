@@ -32,7 +32,7 @@ impl Steps {
     /// Runs the steps on a stack, root first. One that they drop is left empty.
     pub fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<()> {
         for step in &mut self.0 {
-            if step.apply(frames, stack)? == Verdict::Drop {
+            if step.apply(frames, stack)? == Outcome::Drop {
                 stack.clear();
                 break;
             }
@@ -59,28 +59,28 @@ impl Steps {
 }
 
 #[derive(PartialEq, Eq)]
-enum Verdict {
+enum Outcome {
     Keep,
     Drop,
 }
 
 impl Step {
-    fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<Verdict> {
+    fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<Outcome> {
         match self {
             Step::Extract(extract) => {
                 extract.apply(frames, stack)?;
                 if stack.is_empty() {
-                    return Ok(Verdict::Drop);
+                    return Ok(Outcome::Drop);
                 }
             }
             Step::Focus(test) => {
                 if test.first_match(frames, stack)?.is_none() {
-                    return Ok(Verdict::Drop);
+                    return Ok(Outcome::Drop);
                 }
             }
             Step::Ignore(test) => {
                 if test.first_match(frames, stack)?.is_some() {
-                    return Ok(Verdict::Drop);
+                    return Ok(Outcome::Drop);
                 }
             }
             Step::Hide(test) => {
@@ -94,7 +94,7 @@ impl Step {
                 })?;
             }
             Step::ShowFrom(test) => {
-                let Some(depth) = test.first_match(frames, stack)? else { return Ok(Verdict::Drop) };
+                let Some(depth) = test.first_match(frames, stack)? else { return Ok(Outcome::Drop) };
                 stack.drain(..depth);
             }
             Step::PruneFrom(test) => {
@@ -108,7 +108,7 @@ impl Step {
             Step::Reverse => stack.reverse(),
             Step::Prefix(name) => stack.insert(0, frames.intern(name)?),
         }
-        Ok(Verdict::Keep)
+        Ok(Outcome::Keep)
     }
 }
 

@@ -63,7 +63,7 @@ impl App {
         let hottest = listing.lines[listing.hottest()].number;
         for (&row, text) in excerpt.iter().zip(file.shown(excerpt.iter().map(|&row| listing.number(row)))) {
             let number = listing.number(row);
-            let has_no_line = matches!(row, ExcerptRow::Weighed(_)) && number == NO_LINE;
+            let has_no_line = matches!(row, ExcerptRow::WithWeight(_)) && number == NO_LINE;
             let text = if has_no_line { UNKNOWN_LINE.into() } else { printable(&text) };
             self.source.push(SourceRow { listing: index, row: Some(row), number, is_hottest: number == hottest, text });
         }
@@ -72,7 +72,7 @@ impl App {
     /// The weights and callees of a row that has any.
     pub(super) fn line_at(&self, row: usize) -> Option<&Line> {
         let row = self.source.get(row)?;
-        let ExcerptRow::Weighed(place) = row.row? else { return None };
+        let ExcerptRow::WithWeight(place) = row.row? else { return None };
         self.lines.listings.get(row.listing)?.lines.get(place)
     }
 

@@ -9,8 +9,8 @@ use super::{App, Colours};
 use crate::cli::fold_view::Invocation;
 use crate::io::{Input, Log};
 use crate::native::SymbolSearch;
-use crate::profile::{FrameDetail, Settings, SharedProfile};
-use crate::read::{Demand, Loader};
+use crate::profile::{FrameDetail, SharedProfile, WeightSettings};
+use crate::read::{Loader, ReportRequirements};
 use crate::transform::{Merger, Naming, Selection, Steps};
 
 const STACKS: &str = "main;parse;lex 40\nmain;parse 10\nmain;draw;lex 20\nmain;draw;fill 30\n";
@@ -35,21 +35,22 @@ struct Viewer {
 
 impl Viewer {
     fn new(input: &str) -> Viewer {
-        Viewer::with(input, Settings::default(), Colours::None)
+        Viewer::with(input, WeightSettings::default(), Colours::None)
     }
 
-    fn with(input: &str, settings: Settings, colours: Colours) -> Viewer {
+    fn with(input: &str, settings: WeightSettings, colours: Colours) -> Viewer {
         let profile = SharedProfile::new(settings).unwrap();
-        let demand = Demand {
+        let requirements = ReportRequirements {
             frames: FrameDetail::Lines,
             labels: true,
             times: true,
             all_metrics: true,
             two_weights: settings.is_diff,
-            ..Demand::default()
+            ..ReportRequirements::default()
         };
 
-        let mut loader = Loader::new(None, Naming::default(), Selection::default(), demand, SymbolSearch::default(), 1);
+        let mut loader =
+            Loader::new(None, Naming::default(), Selection::default(), requirements, SymbolSearch::default(), 1);
         let input = &mut Input::decoding(std::io::Cursor::new(input.to_owned())).unwrap();
         loader.read_input(input, &mut Merger::new(Steps::default(), profile.writer()), &mut Log::default()).unwrap();
         let mut app = App::new(&profile.lock(), "demo".into(), colours);
@@ -280,7 +281,7 @@ fn the_mouse_chooses_zooms_scrolls_and_picks_a_range() {
 
 #[test]
 fn a_diff_is_red_where_it_grew_and_blue_where_it_shrank() {
-    let settings = Settings { is_diff: true, ..Settings::default() };
+    let settings = WeightSettings { is_diff: true, ..WeightSettings::default() };
     let mut viewer = Viewer::with("main;grew 10 60\nmain;shrank 70 40\nmain;gone 5 0\n", settings, Colours::Sixteen);
     let buffer = viewer.terminal.backend().buffer();
     assert_eq!([buffer[(5, 3)].bg, buffer[(70, 3)].bg], [Color::LightRed, Color::LightBlue]);
@@ -304,7 +305,7 @@ fn any_keys_at_any_size_leave_no_control_code_on_the_screen() {
     let keys = Vec::from_iter("\t\t\n\n\x1bhjjkllgGrs/nNmwtafxiue?12344bc ".chars());
     let mut random = fastrand::Rng::with_seed(1);
     for input in [hostile, RECORDING, WITH_LINES] {
-        let mut viewer = Viewer::with(input, Settings::default(), Colours::Indexed);
+        let mut viewer = Viewer::with(input, WeightSettings::default(), Colours::Indexed);
         for _ in 0..3000 {
             match random.u8(..12) {
                 0 => viewer.terminal.backend_mut().resize(random.u16(1..130), random.u16(1..40)),

@@ -1,7 +1,7 @@
 //! Running a dump's reader: for `pstack-group`, or for a profile in which each thread weighs 1.
 
 use super::unwrap::Unwrapped;
-use crate::dump::{Activity, Doubt, Judge, Listener, Recorder, Runtime, TextId, Thread, ThreadTable, WaitGraph};
+use crate::dump::{Activity, Doubt, Listener, Recorder, Runtime, TextId, Thread, ThreadTable, VerdictCache, WaitGraph};
 use crate::io::{Input, Log, Position, Result};
 use crate::profile::{DeclaredMetric, Sample, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
@@ -45,14 +45,20 @@ pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_
     table.keeps_modules = emit.needs.modules || emit.needs.activities;
     let detail = emit.needs.detail(true);
     let symbolizing = Symbolizing { search: emit.symbols.clone(), detail, threads: emit.needs.threads };
-    read_threads(reader, input, &symbolizing, &mut table, &mut Sampler { emit, metric, judge: Judge::default() })
+    read_threads(
+        reader,
+        input,
+        &symbolizing,
+        &mut table,
+        &mut Sampler { emit, metric, verdicts: VerdictCache::default() },
+    )
 }
 
 /// Makes samples of each dump when it ends: only then is it known who holds a lock.
 struct Sampler<'a, 'e> {
     emit: &'a mut Emitter<'e>,
     metric: DeclaredMetric,
-    judge: Judge,
+    verdicts: VerdictCache,
 }
 
 impl Listener for Sampler<'_, '_> {
@@ -62,7 +68,7 @@ impl Listener for Sampler<'_, '_> {
 
     fn dump_ended(&mut self, table: &mut ThreadTable) -> Result<()> {
         let activities = if self.emit.needs.activities {
-            WaitGraph::of(table, &mut self.judge, |_| true).activities
+            WaitGraph::of(table, &mut self.verdicts, |_| true).activities
         } else {
             Vec::new()
         };

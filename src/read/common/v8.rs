@@ -11,7 +11,7 @@ use crate::io::{Column, Error, Result, limits};
 use crate::json;
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Nanos, NodeId, Sample, Tally, Weight};
 use crate::read::emit::Emitter;
-use crate::transform::{Fact, Symbol};
+use crate::transform::{InputFact, Symbol};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -122,7 +122,7 @@ impl V8Profile {
         if !has_times && metrics.time.is_some_and(DeclaredMetric::is_chosen) {
             return Err(Error::failed(format!("times are asked for, and there are {deltas} for {samples} samples")));
         }
-        emit.declare(Fact::StartsAt(Nanos::ZERO));
+        emit.declare(InputFact::StartsAt(Nanos::ZERO));
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
         let mut missing = 0;
         let mut report = |id: i64, line: Option<i64>, count: u64, timing: Option<(Nanos, Nanos)>| {

@@ -23,7 +23,7 @@ use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::trace::dotnet_sample_kind;
-use crate::transform::{Fact, MetricOffer, Symbol};
+use crate::transform::{InputFact, MetricOffer, Symbol};
 
 pub const FORMAT: Format = Format {
     name: "speedscope",
@@ -207,7 +207,7 @@ impl File {
     }
 
     fn emit(self, emit: &mut Emitter<'_>) -> Result<()> {
-        emit.declare(Fact::GuessesCounts);
+        emit.declare(InputFact::GuessesCounts);
         if let Some(frame) =
             self.tree.nodes().map(|node| self.tree.frame(node)).find(|frame| frame.index() >= self.frames.len())
         {

@@ -11,7 +11,7 @@ use crate::dump::{Activity, TextId, ThreadFrame, ThreadIndex, TraitsCache};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
 use crate::profile::NodeId;
-use crate::report::{Emphasis, Guides, Theme};
+use crate::report::{Emphasis, Theme, TreeLines};
 use crate::symbol::waits::{FrameTraits, Role};
 use crate::symbol::{NameStyle, basename, with_position};
 
@@ -43,7 +43,7 @@ impl ThreadReport<'_> {
         self.write_summary(activities, output)?;
 
         let mut traits = TraitsCache::default();
-        let mut guides = Guides::new(self.theme);
+        let mut lines = TreeLines::new(self.theme);
         let mut pending: Vec<_> = children.get(NodeId::ROOT).iter().rev().map(|&node| (node, 0, true)).collect();
         while let Some((mut node, depth, is_last)) = pending.pop() {
             let mut run = vec![branch(node)];
@@ -62,7 +62,7 @@ impl ThreadReport<'_> {
             }
             pieces.extend(activity(ending, activities));
             pieces.extend(self.states(ending));
-            let (first, further) = guides.enter(depth, is_last);
+            let (first, further) = lines.enter(depth, is_last);
             let further = further + if below.is_empty() { "  " } else { self.theme.glyph("│ ", "| ") };
             let margin = format!("{:count_width$}  ", "");
             let mut text = Vec::new();

@@ -56,7 +56,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             recorder.end_dump()?;
             recorder.set_process(name, pid)?;
         } else {
-            recorder.chatter(line)?;
+            recorder.unrelated_line(line)?;
         }
     }
     Ok(())

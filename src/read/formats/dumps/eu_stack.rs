@@ -56,7 +56,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
         } else if let Some((pid, _)) = text.strip_prefix(b"PID ").and_then(|rest| rest.split_once_str(" - ")) {
             recorder.set_process(b"", pid)?;
         } else {
-            recorder.chatter(line)?;
+            recorder.unrelated_line(line)?;
         }
     }
     Ok(())

@@ -68,7 +68,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
         } else if !line.ended && (text.starts_with(b"Thread") || text.starts_with(b"Current thread")) {
             recorder.skip(line)?;
         } else {
-            recorder.chatter(line)?;
+            recorder.unrelated_line(line)?;
         }
     }
     Ok(())
@@ -84,5 +84,5 @@ fn note_omission(line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
             .log()
             .note_at(Position::Whole, "faulthandler prints only the innermost 100 frames, and some stacks have more");
     }
-    recorder.chatter(line)
+    recorder.unrelated_line(line)
 }

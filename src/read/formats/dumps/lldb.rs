@@ -97,7 +97,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             session.has_new_stop = true;
             recorder.set_process(b"", first_word(&line.text["Process ".len()..]).0)?;
         } else {
-            recorder.chatter(line)?;
+            recorder.unrelated_line(line)?;
         }
         if !line.text.is_empty() {
             let asks = line.text.starts_with(b"bt") || line.text.starts_with(b"thread backtrace");

@@ -103,7 +103,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
                 None => recorder.skip(line)?,
             }
         } else {
-            recorder.chatter(line)?;
+            recorder.unrelated_line(line)?;
         }
     }
     Ok(())

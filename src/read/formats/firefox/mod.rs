@@ -14,7 +14,7 @@ use crate::profile::{LabelSetId, Nanos, RootStyle, Sample, Tally, Unit, Weight, 
 use crate::read::common::addresses::AddressNamer;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{Fact, MetricOffer};
+use crate::transform::{InputFact, MetricOffer};
 use stacks::Stacks;
 use symbols::SavedSymbols;
 use tables::{Document, Table, Thread, read_libraries};
@@ -152,9 +152,9 @@ impl Contents {
         let first_of =
             |(document, thread): (_, &Thread)| Some(start_of(document) + nanos(thread.samples.time.number(0)?));
         let first = self.threads().filter_map(first_of).min().unwrap_or_default();
-        emit.declare(Fact::StartsAt(first));
+        emit.declare(InputFact::StartsAt(first));
         if date > 0.0 {
-            emit.declare(Fact::Dated(nanos(date) + first));
+            emit.declare(InputFact::Dated(nanos(date) + first));
         }
         let store = Store::default();
         let mut namer = AddressNamer::new(&store, emit)?;
@@ -179,7 +179,8 @@ impl Contents {
         for thread in document.threads.iter().filter(|thread| kind.of(thread).stack.len() > 0) {
             let (name, unit) = kind.metric(thread);
             let counts_samples = unit == Unit::samples();
-            let metric = emit.meet_metric(MetricOffer::new(name, Some(unit)), |wanted| wanted == name.as_bytes())?;
+            let metric =
+                emit.register_metric(MetricOffer::new(name, Some(unit)), |wanted| wanted == name.as_bytes())?;
             if !metric.is_needed() {
                 continue;
             }

@@ -8,7 +8,7 @@ use crate::io::text::{excerpt, is_digits, last_word};
 use crate::io::{Error, Result, without_byte_order_mark};
 use crate::profile::{Fingerprint, FingerprintCache, Id, MAX_FRAMES, NumberError, Weight, id_type, too_deep};
 use crate::read::common::blocks::BlockParser;
-use crate::read::emit::Needs;
+use crate::read::emit::ReaderRequirements;
 use crate::simd::{common_prefix, find_all, find_near};
 
 id_type! {
@@ -50,7 +50,7 @@ pub struct ParsedStack {
 }
 
 pub struct Parser {
-    needs: Needs,
+    needs: ReaderRequirements,
     cache: FingerprintCache<NameId, { 1 << 13 }>,
     /// The names that have been given ids.
     name_count: usize,
@@ -107,7 +107,7 @@ impl BlockParser for Parser {
 }
 
 impl Parser {
-    pub fn new(needs: Needs) -> Parser {
+    pub fn new(needs: ReaderRequirements) -> Parser {
         Parser {
             needs,
             cache: FingerprintCache::default(),

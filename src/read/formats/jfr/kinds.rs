@@ -80,7 +80,7 @@ impl Kind {
             Weighs::Bytes(_) | Weighs::ScaledBytes => Unit::named("bytes"),
             Weighs::Duration => Unit::named("nanoseconds"),
         };
-        emit.meet_metric(MetricOffer::new(self.metric, Some(unit)), |wanted| wanted == self.metric.as_bytes())
+        emit.register_metric(MetricOffer::new(self.metric, Some(unit)), |wanted| wanted == self.metric.as_bytes())
     }
 
     pub fn tally(&self, event: Value<'_>) -> Option<Tally> {

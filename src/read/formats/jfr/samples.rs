@@ -15,7 +15,7 @@ use crate::io::text::{counted, grouped, listed};
 use crate::io::{Error, Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Sample};
 use crate::read::emit::Emitter;
-use crate::transform::{Fact, Symbol};
+use crate::transform::{InputFact, Symbol};
 
 #[derive(Default)]
 pub struct Samples {
@@ -84,8 +84,8 @@ impl Samples {
             self.has_begun = true;
             emit.has_records = true;
             if let Some(time) = survey.earliest {
-                emit.declare(Fact::StartsAt(time));
-                emit.declare(Fact::Dated(time));
+                emit.declare(InputFact::StartsAt(time));
+                emit.declare(InputFact::Dated(time));
             }
         }
         let mut metrics = [None; KINDS.len()];

@@ -4,16 +4,16 @@ use super::event;
 use crate::io::Result;
 use crate::profile::{DeclaredMetric, LabelSetId, RootStyle, Unit, keys};
 use crate::read::emit::Emitter;
-use crate::transform::{Fact, MetricOffer};
+use crate::transform::{InputFact, MetricOffer};
 
-const FACTS: [Fact; 7] = [
-    Fact::SamplesRunningCpus,
-    Fact::HowToTime("add `time` to perf script's -F"),
-    Fact::HowToLabel(keys::PID, "`perf script -F +pid`"),
-    Fact::HowToLabel(keys::TID, "`perf script -F +tid`"),
-    Fact::HowToLabel(keys::CPU, "`perf record --sample-cpu`"),
-    Fact::HowToLabel(keys::PROCESS, "`perf script -F +comm`"),
-    Fact::HowToLabel(keys::THREAD, "`perf script -F +comm`"),
+const FACTS: [InputFact; 7] = [
+    InputFact::SamplesRunningCpus,
+    InputFact::HowToTime("add `time` to perf script's -F"),
+    InputFact::HowToLabel(keys::PID, "`perf script -F +pid`"),
+    InputFact::HowToLabel(keys::TID, "`perf script -F +tid`"),
+    InputFact::HowToLabel(keys::CPU, "`perf record --sample-cpu`"),
+    InputFact::HowToLabel(keys::PROCESS, "`perf script -F +comm`"),
+    InputFact::HowToLabel(keys::THREAD, "`perf script -F +comm`"),
 ];
 
 pub fn declare(emit: &mut Emitter<'_>) {
@@ -45,5 +45,5 @@ impl Task<'_> {
 /// The metric of an event. Without their periods, its samples weigh 1.
 pub fn event_metric(event: &[u8], has_period: bool, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
     let unit = if has_period { event::unit(event) } else { Unit::samples() };
-    emit.meet_metric(MetricOffer::new(event::identity(event), Some(unit)), |wanted| event::is_named(event, wanted))
+    emit.register_metric(MetricOffer::new(event::identity(event), Some(unit)), |wanted| event::is_named(event, wanted))
 }

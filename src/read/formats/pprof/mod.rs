@@ -16,7 +16,7 @@ use crate::read::common::addresses::AddressNamer;
 use crate::read::common::replay::Replay;
 use crate::read::emit::{Emitter, LabelText};
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{Fact, MetricOffer, Spelling, Symbol};
+use crate::transform::{InputFact, MetricOffer, Spelling, Symbol};
 use prune::Pruning;
 use tables::{Tables, is_valid};
 
@@ -54,9 +54,9 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let tables = Tables::read(input, emit.needs.labels)?;
     tables
         .date
-        .map(Fact::Dated)
+        .map(InputFact::Dated)
         .into_iter()
-        .chain(tables.duration.map(Fact::Lasts))
+        .chain(tables.duration.map(InputFact::Lasts))
         .for_each(|fact| emit.declare(fact));
     tables.emit(emit)
 }
@@ -161,7 +161,7 @@ impl Tables {
         let counts = offers.iter().position(|offer| matches!(offer.name, b"samples" | b"sample"));
         // Converters call any weight "samples" where they know no better.
         if offers.len() == 1 {
-            emit.declare(Fact::GuessesCounts);
+            emit.declare(InputFact::GuessesCounts);
         }
         let pruning = Pruning::of(self)?;
         // In an export of several events, the counts are those of one.

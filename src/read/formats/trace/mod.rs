@@ -17,7 +17,7 @@ use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::trace::json::{JsonEvent, Visitor, system_trace, walk};
 use crate::trace::{Event, EventVisitor, Role, perfetto};
-use crate::transform::{Fact, MetricOffer};
+use crate::transform::{InputFact, MetricOffer};
 use samples::Samples;
 use slices::{SliceMetrics, Slices};
 use threads::Threads;
@@ -212,7 +212,7 @@ impl Gatherer<'_, '_> {
         for note in found.left_out() {
             emit.log.note_at(Position::Whole, note);
         }
-        emit.declare(Fact::StartsAt(Nanos::ZERO));
+        emit.declare(InputFact::StartsAt(Nanos::ZERO));
         let needed = emit.metrics(&offers, default)?;
         let metric = |name: &[u8]| needed.iter().find(|&&(offer, _)| offers[offer].name == name).map(|&(_, id)| id);
         let metrics = SliceMetrics { time: metric(b"time"), cpu: metric(b"cpu") };

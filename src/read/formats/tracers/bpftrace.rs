@@ -121,7 +121,7 @@ impl Maps {
             return Ok(*metric);
         }
         let is_called = |wanted: &[u8]| wanted.strip_prefix(b"@").unwrap_or(wanted) == &map[1..];
-        let metric = emit.meet_metric(MetricOffer::new(map, None), is_called)?;
+        let metric = emit.register_metric(MetricOffer::new(map, None), is_called)?;
         self.last_map = Some((map.to_vec(), metric));
         Ok(metric)
     }

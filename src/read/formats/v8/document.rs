@@ -9,7 +9,7 @@ use crate::read::common::parents::MissingParents;
 use crate::read::common::replay::Replay;
 use crate::read::common::v8::{CallFrame, LineTicks, V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
-use crate::transform::{Fact, MetricOffer};
+use crate::transform::{InputFact, MetricOffer};
 
 #[derive(Default)]
 struct Document {
@@ -138,7 +138,7 @@ impl Document {
     }
 
     fn emit_cpu(&self, emit: &mut Emitter<'_>) -> Result<()> {
-        emit.declare(Fact::HowToTime("this profile was saved without its timeDeltas"));
+        emit.declare(InputFact::HowToTime("this profile was saved without its timeDeltas"));
         let offers = [
             MetricOffer::new("samples", Some(Unit::samples())),
             MetricOffer::new("time", Some(Unit::named("microseconds"))),

@@ -122,7 +122,7 @@ impl Backtraces {
         let line = Line { text, number, ended };
         let text = line.text.trim_ascii_start();
         if text.is_empty() {
-            return recorder.chatter(line);
+            return recorder.unrelated_line(line);
         }
         // Only a log's own lines, which have no indent, may come between a frame and its location.
         let lacked_location = self.lacks_location;
@@ -187,7 +187,7 @@ impl Backtraces {
         }
         self.is_python &= !text.starts_with(b"Traceback (");
         if !self.is_python || !text.starts_with(b"File ") {
-            return recorder.chatter(line);
+            return recorder.unrelated_line(line);
         }
         match PythonFrame::parse(text) {
             Some(frame) => recorder.add_frame(FrameText {

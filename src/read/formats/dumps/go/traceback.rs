@@ -125,7 +125,7 @@ impl Traceback {
             return recorder.skip(line);
         }
         if text.is_empty() || self.is_over || !recorder.in_thread() {
-            return recorder.chatter(line);
+            return recorder.unrelated_line(line);
         }
         if text.starts_with(b"...") {
             return Ok(());
@@ -146,7 +146,7 @@ impl Traceback {
         self.is_over = opens_report || self.call.number == 0 && recorder.has_had_blank() && text.contains(&b' ');
         self.other.hold(line);
         // One word may be a C function's name, and so does not show that the stack has ended.
-        recorder.chatter(Line { ended: line.ended && text.contains(&b' '), ..line })
+        recorder.unrelated_line(Line { ended: line.ended && text.contains(&b' '), ..line })
     }
 
     /// The frame of the pending call, if `line` has been its location before.

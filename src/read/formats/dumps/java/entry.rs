@@ -45,7 +45,7 @@ impl Entry {
         // Syslog writes a tab so.
         let text = text.strip_prefix(b"#011").unwrap_or(text);
         if text.is_empty() || !recorder.in_thread() {
-            return recorder.chatter(line);
+            return recorder.unrelated_line(line);
         }
         if let Some(call) = text.strip_prefix(b"at ") {
             return self.read_frame(call, line, recorder);
@@ -97,7 +97,7 @@ impl Entry {
             (false, true) if !recorder.has_had_blank() => self.frames,
             _ => Frames::Doubtful,
         };
-        recorder.chatter(line)
+        recorder.unrelated_line(line)
     }
 
     fn read_remark(&mut self, remark: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -118,7 +118,7 @@ impl Entry {
         if self.frames == Frames::Foreign {
             return Ok(());
         }
-        let Some(parsed) = Remark::parse(remark, recorder)? else { return recorder.chatter(line) };
+        let Some(parsed) = Remark::parse(remark, recorder)? else { return recorder.unrelated_line(line) };
         self.known_remarks.remember(remark, || parsed);
         self.monitors.record(parsed, recorder);
         Ok(())
@@ -132,7 +132,7 @@ impl Entry {
             return recorder.push(ThreadFrame { number: recorder.thread.frames.len() as u32, ..known });
         }
         match (self.frames, parse_frame(call)) {
-            (Frames::Foreign, _) => recorder.chatter(line),
+            (Frames::Foreign, _) => recorder.unrelated_line(line),
             (Frames::Open, Some(frame)) => {
                 self.add_frame(frame, recorder)?;
                 if let Some(&added) = recorder.thread.frames.last() {
@@ -141,7 +141,7 @@ impl Entry {
                 Ok(())
             }
             // A sentence may start with "at" too.
-            (_, None) if line.ended && !first_word(call).0.contains(&b'.') => recorder.chatter(line),
+            (_, None) if line.ended && !first_word(call).0.contains(&b'.') => recorder.unrelated_line(line),
             _ => recorder.skip(line),
         }
     }

@@ -26,7 +26,7 @@ use crate::native::{AddressSpace, Containers, Modules};
 use crate::profile::{Nanos, Sample, Tally};
 use crate::read::common::bytes::{Fields, until_nul};
 use crate::read::emit::Emitter;
-use crate::transform::Fact;
+use crate::transform::InputFact;
 
 /// The kinds of record that came after linux-perf-data's list: the kernel's, and perf's own last.
 const CALLCHAIN_DEFERRED: RecordType = RecordType(22);
@@ -239,7 +239,7 @@ impl<'s> Playback<'s> {
             self.has_had_sample = true;
             emit.has_records = true;
             if let Some(time) = time {
-                emit.declare(Fact::StartsAt(time));
+                emit.declare(InputFact::StartsAt(time));
             }
         }
         if let (Some(cookie), None) = (deferred_cookie(&sample), rest) {

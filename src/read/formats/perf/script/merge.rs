@@ -207,7 +207,7 @@ impl Merge {
         }
         let (name, unit) = if parsed.has_period { ("period", None) } else { ("samples", Some(Unit::samples())) };
         let metric = match emit.will_need(name) {
-            Some(MetricNeed::None) => emit.meet_metric(MetricOffer::new(name, unit), |_| false)?,
+            Some(MetricNeed::None) => emit.register_metric(MetricOffer::new(name, unit), |_| false)?,
             _ => emit.only_metric(name, unit)?,
         };
         Ok(*self.unnamed_event.insert(metric))

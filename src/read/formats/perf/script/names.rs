@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use super::header::Header;
 use crate::io::Result;
 use crate::profile::{Id, Interner, id_type};
-use crate::read::emit::Needs;
+use crate::read::emit::ReaderRequirements;
 use crate::read::formats::perf::facts::Task;
 use crate::symbol::perf::Code;
 
@@ -21,7 +21,7 @@ pub enum Entry {
 /// An entry is its four fields, each on a line.
 #[derive(Default)]
 pub struct Names {
-    needs: Needs,
+    needs: ReaderRequirements,
     codes: Interner<CodeId>,
     tasks: Interner<TaskId>,
     /// The entries that the merge has not been told of, in input order.
@@ -30,7 +30,7 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn new(needs: Needs) -> Names {
+    pub fn new(needs: ReaderRequirements) -> Names {
         Names { needs, ..Names::default() }
     }
 

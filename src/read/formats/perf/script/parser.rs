@@ -10,7 +10,7 @@ use super::names::{CodeId, Names, TaskId};
 use crate::io::{Result, without_byte_order_mark};
 use crate::profile::{Fingerprint, FingerprintCache};
 use crate::read::common::blocks::BlockParser;
-use crate::read::emit::Needs;
+use crate::read::emit::ReaderRequirements;
 use crate::simd::{after_perf_address, find_all, find_near};
 use crate::symbol::perf::Code;
 
@@ -34,7 +34,7 @@ struct Open<'b> {
 }
 
 pub struct Parser {
-    needs: Needs,
+    needs: ReaderRequirements,
     names: Names,
     /// The frames so far have had their modules, so one without is cut short.
     has_modules: bool,
@@ -88,7 +88,7 @@ impl BlockParser for Parser {
 }
 
 impl Parser {
-    pub fn new(needs: Needs) -> Parser {
+    pub fn new(needs: ReaderRequirements) -> Parser {
         Parser {
             needs,
             names: Names::new(needs),

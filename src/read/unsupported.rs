@@ -6,76 +6,76 @@ use super::format::{Candidate, Claim, Detector, claim_magic, elf_kind};
 use crate::io::text::{first_word, is_digits, is_hex, last_word, words};
 use crate::io::{Input, Result};
 
-pub struct Foreign {
+pub struct UnsupportedFormat {
     /// `Maybe` is for lines that may also stand before a profile or a dump.
     pub detector: Detector,
     pub refusal: &'static str,
 }
 
-const fn foreign(detector: Detector, refusal: &'static str) -> Foreign {
-    Foreign { detector, refusal }
+const fn unsupported(detector: Detector, refusal: &'static str) -> UnsupportedFormat {
+    UnsupportedFormat { detector, refusal }
 }
 
-pub const FOREIGN: &[Foreign] = &[
-    foreign(
+pub const UNSUPPORTED_FORMATS: &[UnsupportedFormat] = &[
+    unsupported(
         Detector::Binary(|input| Ok(Claim::sure_if(elf_kind(input)?.is_some_and(|kind| kind != object::elf::ET_CORE)))),
         "this is a program or a library; give a recording of it, or its core file",
     ),
-    foreign(
+    unsupported(
         Detector::Binary(|input| claim_magic(input, b"PK\x03\x04")),
         "this is a zip archive; pipe it through `unzip -p`",
     ),
-    foreign(
+    unsupported(
         Detector::Binary(|input| Ok(Claim::sure_if(is_mojo(input)?))),
         "this is Austin's binary format; `mojo2austin`, from austin-python, converts it to text that is read",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line == b"--- Execution profile ---")),
         "this is async-profiler's text report, which may hold only the heaviest stacks; record with `-o collapsed`",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|candidate| Claim::sure_if(is_solaris_pstack(candidate))),
         "this is from the pstack of Solaris or illumos, which is not read; gdb's `thread apply all bt` is",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.starts_with(b"jdk.") && line.ends_with(b" {"))),
         "this is the text of `jfr print`; give the recording itself",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.starts_with(b"time_unit: "))),
         "this is a heap profile from valgrind's massif; record with `--xtree-memory=full`, whose xtmemory.kcg file is read: its metric curB is what leaked, and totB all that was allocated",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(is_go_text_profile(line))),
         "this is the debug=1 text of a Go profile; fetch it without `?debug=1`, which gives pprof's own format",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, .. }| Claim::sure_if(line.ends_with(b" percall filename:lineno(function)"))),
         "this is the table that cProfile prints, which has no callers; record with `python3 -m cProfile -o FILE`",
     ),
-    foreign(
+    unsupported(
         Detector::JsonKey(|key, _| Claim::sure_if(matches!(key, b"root_frame" | b"frame_records"))),
         "this is pyinstrument's JSON; write the profile with `pyinstrument -r speedscope`",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, previous }| {
             Claim::sure_if(is_heaptrack_version(previous) && line.get(1) == Some(&b' '))
         }),
         "this is heaptrack's file; `heaptrack_print -f FILE --flamegraph-cost-type leaked -F stacks.txt` writes one that is read",
     ),
-    foreign(
+    unsupported(
         Detector::JsonKey(|key, value| Claim::sure_if(key == b"snapshot" && value.contains_str("node_fields"))),
         "this is a V8 heap snapshot, which has objects and no stacks; record with `node --heap-prof`",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, previous }| maybe_if(previous.starts_with(b"```") && opens_json(line))),
         "this is JSON in a Markdown code fence; delete the fence and all that is outside it",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, .. }| maybe_if(is_access_log_line(line))),
         "this is a web server's access log, and no profile",
     ),
-    foreign(
+    unsupported(
         Detector::Line(|Candidate { line, .. }| maybe_if(starts_with_a_time(line) && !line.contains(&b';'))),
         "this is a log, and no profile or thread dump was found in it",
     ),

@@ -13,7 +13,7 @@ use crate::profile::{ColumnId, FrameId, Frames, Id, Profile, folded_spelling};
 use crate::symbol::{original_function, with_position};
 
 /// No frame's text is empty, so this name can stand for all the frames that no check judges.
-pub(super) const UNJUDGED: &[u8] = b"";
+pub(super) const NOT_A_FUNCTION: &[u8] = b"";
 
 /// The root frames by which samplers name a thread or a process in folded stacks: those of CPython, py-spy and
 /// async-profiler.
@@ -25,23 +25,23 @@ static TASK_FRAME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A function's name and its file, or with no name, a whole file.
-type Place<'a> = (Cow<'a, [u8]>, &'a [u8]);
+type FunctionInFile<'a> = (Cow<'a, [u8]>, &'a [u8]);
 
 /// Sorts the frames of a comparison into what its rows stand for.
-pub struct Identity<'a> {
+pub struct FunctionMatcher<'a> {
     profile: &'a Profile,
     by: By,
     /// For each place on the earlier side whose file has moved: the file's path on the later side.
-    moves: HashMap<Place<'a>, &'a [u8]>,
+    moves: HashMap<FunctionInFile<'a>, &'a [u8]>,
 }
 
-impl<'a> Identity<'a> {
-    pub fn new(profile: &'a Profile, by: By) -> Result<Identity<'a>> {
-        let mut identity = Identity { profile, by, moves: HashMap::default() };
-        if profile.tables.frames.ids().any(|frame| identity.place(frame).is_some()) {
-            identity.moves = find_moves([identity.places(ColumnId::BEFORE)?, identity.places(ColumnId::MAIN)?]);
+impl<'a> FunctionMatcher<'a> {
+    pub fn new(profile: &'a Profile, by: By) -> Result<FunctionMatcher<'a>> {
+        let mut matcher = FunctionMatcher { profile, by, moves: HashMap::default() };
+        if profile.tables.frames.ids().any(|frame| matcher.place(frame).is_some()) {
+            matcher.moves = find_moves([matcher.places(ColumnId::BEFORE)?, matcher.places(ColumnId::MAIN)?]);
         }
-        Ok(identity)
+        Ok(matcher)
     }
 
     pub fn functions(&self) -> Result<Functions<'a>> {
@@ -50,10 +50,10 @@ impl<'a> Identity<'a> {
 
     /// Like `functions`, with the frames that name a process or a thread set apart. Their names differ between runs
     /// of the same work.
-    pub fn functions_to_judge(&self) -> Result<Functions<'a>> {
+    pub fn functions_without_tasks(&self) -> Result<Functions<'a>> {
         let frames = self.frames();
         let is_task = |frame| frames.is_task(frame) || TASK_FRAME.is_match(frames.name(frame));
-        Functions::new(self.profile, |frame| if is_task(frame) { UNJUDGED.into() } else { self.name(frame) })
+        Functions::new(self.profile, |frame| if is_task(frame) { NOT_A_FUNCTION.into() } else { self.name(frame) })
     }
 
     fn frames(&self) -> &'a Frames {
@@ -76,7 +76,7 @@ impl<'a> Identity<'a> {
     }
 
     /// `None` if the frame's row does not show a file.
-    fn place(&self, frame: FrameId) -> Option<Place<'a>> {
+    fn place(&self, frame: FrameId) -> Option<FunctionInFile<'a>> {
         match self.by {
             By::Function => {
                 if let Some(parts) = self.frames().shown_position(frame) {
@@ -93,7 +93,7 @@ impl<'a> Identity<'a> {
     }
 
     /// The places that a side's stacks go through.
-    fn places(&self, side: ColumnId) -> Result<HashSet<Place<'a>>> {
+    fn places(&self, side: ColumnId) -> Result<HashSet<FunctionInFile<'a>>> {
         let Profile { tree, weights, .. } = self.profile;
         let mut is_weighed = TREE_NODES.filled(tree.len(), false)?;
         let mut is_used = NAMES.filled(self.frames().len(), false)?;
@@ -112,7 +112,7 @@ impl<'a> Identity<'a> {
 
 /// Pairs the places whose file is on one side only, by their function and the name of their file. Where that fits
 /// several, as with `<module>` in each package's `__init__.py`, the folders above the file must tell them apart.
-fn find_moves<'a>(sides: [HashSet<Place<'a>>; 2]) -> HashMap<Place<'a>, &'a [u8]> {
+fn find_moves<'a>(sides: [HashSet<FunctionInFile<'a>>; 2]) -> HashMap<FunctionInFile<'a>, &'a [u8]> {
     let files = sides.each_ref().map(|places| HashSet::from_iter(places.iter().map(|&(_, file)| file)));
     let mut unpaired = Vec::new();
     for (side, places) in sides.iter().enumerate() {
@@ -121,7 +121,7 @@ fn find_moves<'a>(sides: [HashSet<Place<'a>>; 2]) -> HashMap<Place<'a>, &'a [u8]
     let mut moves = HashMap::default();
     let mut components = 1;
     while !unpaired.is_empty() {
-        let mut groups: HashMap<_, [Vec<&Place<'a>>; 2]> = HashMap::default();
+        let mut groups: HashMap<_, [Vec<&FunctionInFile<'a>>; 2]> = HashMap::default();
         for (side, place) in unpaired.drain(..) {
             if let Some(tail) = path_tail(place.1, components) {
                 groups.entry((&place.0, tail)).or_default()[side].push(place);
@@ -153,7 +153,8 @@ mod tests {
 
     fn moves(before: &[&'static str], after: &[&'static str]) -> Vec<String> {
         let places = |files: &[&'static str]| files.iter().map(|file| (b"run".into(), file.as_bytes())).collect();
-        let text = |((_, old), new): (Place<'_>, &[u8])| format!("{} {}", old.escape_ascii(), new.escape_ascii());
+        let text =
+            |((_, old), new): (FunctionInFile<'_>, &[u8])| format!("{} {}", old.escape_ascii(), new.escape_ascii());
         let mut moves = Vec::from_iter(find_moves([places(before), places(after)]).into_iter().map(text));
         moves.sort();
         moves
