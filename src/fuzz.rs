@@ -8,7 +8,7 @@ use crate::io::{Input, Log, Output, Source};
 use crate::native::{JitDump, SymbolSearch};
 use crate::profile::{FrameDetail, Nanos, RowPer, Weight, Weights, Window};
 use crate::read::{FORMATS, Loader, ReportRequirements};
-use crate::symbol::{FrameParts, NameStyle};
+use crate::symbol::{FrameInfo, NameStyle};
 use crate::trace::{Filter, KeepDumps, Strip, perfetto};
 use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
 use crate::write::folded::{Columns, Order, Writer};
@@ -162,7 +162,7 @@ fn names(data: &[u8]) {
     for style in [NameStyle::Tidy, NameStyle::Short] {
         style.apply_to_frame(data);
     }
-    assert!(FrameParts::of_text(data).name.len() <= data.len());
+    assert!(FrameInfo::of_text(data).name.len() <= data.len());
     if let Ok(weight) = Weight::parse(data) {
         assert_eq!(weight.to_string().parse(), Ok(weight));
     }

@@ -1,13 +1,13 @@
 //! The total under each node of the tree, and the walk that takes the heaviest child first.
 
+use super::figures::sum_subtrees;
 use crate::io::Result;
-use crate::io::limits::TREE_NODES;
-use crate::profile::{Children, ColumnId, Id, NodeId, Profile, Threshold, Weight};
+use crate::profile::{Children, ColumnId, IdVec, NodeId, Profile, Threshold, Weight};
 
 pub struct CallTree<'a> {
     pub profile: &'a Profile,
     children: Children,
-    totals: Vec<Weight>,
+    totals: IdVec<NodeId, Weight>,
     min: Option<Threshold>,
 }
 
@@ -21,17 +21,13 @@ impl<'a> CallTree<'a> {
     /// Nodes lighter than `min` are hidden; their parents' totals stay whole.
     pub fn new(profile: &'a Profile, min: Option<Threshold>) -> Result<CallTree<'a>> {
         let tree = &profile.tree;
-        let mut totals = TREE_NODES.filled(tree.len(), Weight::ZERO)?;
-        profile.stacks().for_each(|(node, tally)| totals[node.index()] = tally.weight);
-        for node in tree.nodes().rev() {
-            let total = totals[node.index()];
-            totals[tree.parent(node).index()] += total;
-        }
+        let mut totals = IdVec::default();
+        sum_subtrees(tree, profile.stacks().map(|(node, tally)| (node, tally.weight)), &mut totals)?;
         Ok(CallTree { profile, children: Children::of(tree)?, totals, min })
     }
 
     pub fn total(&self, node: NodeId) -> Weight {
-        self.totals[node.index()]
+        self.totals[node]
     }
 
     pub fn own(&self, node: NodeId) -> Weight {

@@ -10,11 +10,10 @@ use std::cmp::Reverse;
 
 use ethnum::I256;
 
-use super::figures::Figures;
-use super::functions::{FunctionId, Functions};
+use super::figures::{Figures, GroupedProfile};
 use crate::io::Result;
-use crate::io::limits::TREE_NODES;
-use crate::profile::{ColumnId, Id, Profile, Tally, Weight};
+use crate::io::limits::{NAMES, TREE_NODES};
+use crate::profile::{ColumnId, GroupId, IdVec, Profile, Tally, Weight};
 
 /// What a report goes by.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +32,7 @@ pub enum Status {
 }
 
 pub struct Change {
-    id: FunctionId,
+    id: GroupId,
     pub before: Figures,
     pub after: Figures,
     /// The changes of share, times both sides' totals, which keeps them exact.
@@ -50,7 +49,7 @@ pub struct Diff<'a> {
     pub profile: &'a Profile,
     pub sides: &'a Sides,
     pub measure: Measure,
-    functions: Functions<'a>,
+    functions: GroupedProfile<'a>,
     /// From the most grown to the most shrunk.
     pub changes: Vec<Change>,
 }
@@ -62,15 +61,15 @@ struct InRun {
 }
 
 /// By function: the runs that have it. With many runs, most functions are in few of them.
-fn amounts_in_runs(functions: &Functions<'_>, sides: &Sides) -> Result<Vec<Vec<InRun>>> {
-    let mut by_function = Vec::from_iter(functions.ids().map(|_| Vec::new()));
+fn amounts_in_runs(functions: &GroupedProfile<'_>, sides: &Sides) -> Result<IdVec<GroupId, Vec<InRun>>> {
+    let mut by_function = IdVec::from_iter(functions.ids().map(|_| Vec::new()));
     for (index, run) in sides.runs().enumerate() {
         let samples = match run.sampling {
             Some(Sampling::Counted) => functions.figures(run.column, |tally| tally.samples.into())?,
-            _ => Vec::new(),
+            _ => IdVec::default(),
         };
         let weights = functions.figures(run.column, |tally| tally.weight)?;
-        for (function, weights) in weights.into_iter().enumerate().filter(|(_, weights)| !weights.total.is_zero()) {
+        for (function, weights) in weights.iter().filter(|(_, weights)| !weights.total.is_zero()) {
             let samples = samples.get(function).copied().unwrap_or_default();
             let amount = |weight, samples: Weight| run.amount(Tally::sampled(weight, samples.rounded() as u64));
             let amounts = [amount(weights.own, samples.own), amount(weights.total, samples.total)];
@@ -81,7 +80,12 @@ fn amounts_in_runs(functions: &Functions<'_>, sides: &Sides) -> Result<Vec<Vec<I
 }
 
 impl<'a> Diff<'a> {
-    pub fn new(profile: &'a Profile, sides: &'a Sides, functions: Functions<'a>, measure: Measure) -> Result<Diff<'a>> {
+    pub fn new(
+        profile: &'a Profile,
+        sides: &'a Sides,
+        functions: GroupedProfile<'a>,
+        measure: Measure,
+    ) -> Result<Diff<'a>> {
         let in_runs = amounts_in_runs(&functions, sides)?;
         let before = functions.figures(ColumnId::BEFORE, |tally| tally.weight)?;
         let after = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
@@ -91,13 +95,14 @@ impl<'a> Diff<'a> {
             |before: Weight, after: Weight| after.wide() * whole_before.wide() - before.wide() * whole_after.wide();
 
         let mut changes = Vec::new();
-        for (id, (before, after)) in functions.ids().zip(before.into_iter().zip(after)) {
+        for id in functions.ids() {
+            let [before, after] = [before[id], after[id]];
             if before.total.is_zero() && after.total.is_zero() || functions.name(id) == super::matching::NOT_A_FUNCTION
             {
                 continue;
             }
             let mut amounts = [(); 2].map(|()| vec![Amount::default(); wholes.len()]);
-            for &InRun { run, amounts: [own, total] } in &in_runs[id.index()] {
+            for &InRun { run, amounts: [own, total] } in &in_runs[id] {
                 amounts[0][run] = own;
                 amounts[1][run] = total;
             }
@@ -381,8 +386,10 @@ impl Diff<'_> {
         let one_percent = totals(self.profile)[0].to_f64() / 100.0;
         let bound = percent.to_f64() * one_percent * (1.0 + 1e-12);
         let tripped = Vec::from_iter(self.changes.iter().filter(|change| change.total_weight.low() > bound));
-        let mut places = vec![None; self.functions.len()];
-        tripped.iter().zip(0..).for_each(|(change, place)| places[change.id.index()] = Some(place));
+        let mut places = IdVec::filled(&NAMES, self.functions.len(), None)?;
+        for (change, place) in tripped.iter().zip(0..) {
+            places[change.id] = Some(place);
+        }
         let mut own = Vec::from_iter(tripped.iter().zip(self.growth_where_innermost(&places, tripped.len())?));
         own.sort_by(|a, b| b.1.low().total_cmp(&a.1.low()));
         let named = own
@@ -396,16 +403,16 @@ impl Diff<'_> {
     }
 
     /// For each of `count` functions, whose `places` are by id: the growth of the stacks in which it is the innermost.
-    fn growth_where_innermost(&self, places: &[Option<u32>], count: usize) -> Result<Vec<Estimate>> {
+    fn growth_where_innermost(&self, places: &IdVec<GroupId, Option<u32>>, count: usize) -> Result<Vec<Estimate>> {
         let Profile { tree, weights, .. } = self.profile;
-        let mut innermost = TREE_NODES.filled(tree.len(), None)?;
+        let mut innermost = IdVec::filled(&TREE_NODES, tree.len(), None)?;
         for node in tree.nodes() {
-            innermost[node.index()] = places[self.functions.of(node).index()].or(innermost[tree.parent(node).index()]);
+            innermost[node] = places[self.functions.of(node)].or(innermost[tree.parent(node)]);
         }
         let mut amounts = vec![vec![Amount::default(); self.sides.runs().count()]; count];
         for (index, run) in self.sides.runs().enumerate() {
             for (row, tally) in weights.tallies(run.column) {
-                let Some(place) = innermost[weights.node(row).index()] else { continue };
+                let Some(place) = innermost[weights.node(row)] else { continue };
                 let Amount { weight, samples } = run.amount(tally);
                 let sum = &mut amounts[place as usize][index];
                 *sum = Amount { weight: sum.weight + weight, samples: sum.samples + samples };

@@ -3,9 +3,17 @@
 //! A cursor goes from stack to stack with a running sum of their weights. A function's total is how much that
 //! sum grows while the function is on the stack, so recursion counts once and depth costs no square.
 
+use std::borrow::Borrow;
+
+use ahash::RandomState;
+use indexmap::IndexMap;
+
 use crate::io::Result;
-use crate::io::limits::NAMES;
-use crate::profile::{Cursor, FinishedTree, Move, NodeId, Weight};
+use crate::io::limits::{NAMES, TREE_NODES};
+use crate::profile::{
+    ColumnId, Cursor, FinishedTree, FrameGroups, Frames, GroupId, Id, IdVec, Move, NodeId, Profile, Tally, Weight,
+    Weights,
+};
 
 #[derive(Clone, Copy, Default)]
 pub struct Figures {
@@ -96,18 +104,167 @@ pub(super) fn walk(
     Ok(())
 }
 
-/// The figures of `count` groups, where `group_of` gives the index of a node's.
-pub(super) fn figures_by(
-    tree: &FinishedTree,
+/// A profile whose frames are sorted into groups, which are usually its functions. All tables take their figures from it.
+pub struct GroupedProfile<'a, G = FrameGroups> {
+    pub frames: &'a Frames,
+    pub tree: &'a FinishedTree,
+    pub weights: &'a Weights,
+    pub groups: G,
+}
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub caller: GroupId,
+    pub callee: GroupId,
+    pub figures: Figures,
+    /// Like the total, but a stack counts each time that it has the call.
+    pub every_time: Weight,
+}
+
+#[derive(Default)]
+struct CallCounter {
+    counter: Counter,
+    every_time: Weight,
+}
+
+impl<'a> GroupedProfile<'a> {
+    pub fn new(profile: &'a Profile, groups: FrameGroups) -> GroupedProfile<'a> {
+        GroupedProfile { frames: &profile.tables.frames, tree: &profile.tree, weights: &profile.weights, groups }
+    }
+}
+
+impl<G: Borrow<FrameGroups>> GroupedProfile<'_, G> {
+    pub fn len(&self) -> usize {
+        self.groups.borrow().len(self.frames)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = GroupId> + use<G> {
+        (0..self.len()).map(GroupId::from_index)
+    }
+
+    #[inline]
+    pub fn name(&self, group: GroupId) -> &[u8] {
+        self.groups.borrow().name(self.frames, group)
+    }
+
+    /// Returns the group of a stack's innermost frame.
+    #[inline]
+    pub(super) fn of(&self, node: NodeId) -> GroupId {
+        self.groups.borrow().of(self.frames, self.tree.frame(node))
+    }
+
+    /// Returns each group's self and total weight in one column. `measure` says what a stack weighs.
+    pub fn figures(&self, column: ColumnId, measure: impl Fn(Tally) -> Weight) -> Result<IdVec<GroupId, Figures>> {
+        let mut figures = IdVec::filled(&NAMES, self.len(), Figures::default())?;
+        let mut depths = IdVec::filled(&NAMES, self.len(), 0)?;
+        let stacks = self.weights.tallies(column).map(|(row, tally)| (self.weights.node(row), measure(tally)));
+        walk(self.tree, stacks, |visit, sum| {
+            let group = self.of(visit.node());
+            figures[group].count(visit, &mut depths[group], sum);
+        })?;
+        Ok(figures)
+    }
+
+    /// Returns the direct calls for whose caller and callee `is_wanted` holds, in the order first seen.
+    pub fn calls(&self, column: ColumnId, is_wanted: impl Fn(GroupId, GroupId) -> bool) -> Result<Vec<Call>> {
+        let mut calls: IndexMap<(GroupId, GroupId), CallCounter, RandomState> = IndexMap::default();
+        // For each frame of the current stack: its group, and if its call is wanted, the call's index and the running
+        // sum at which it was made.
+        let mut open: Vec<(GroupId, Option<(usize, Weight)>)> = Vec::new();
+        let stacks = self.weights.stacks(column);
+        walk(self.tree, stacks, |visit, sum| match visit {
+            Visit::Move(Move::Enter(node)) => {
+                let callee = self.of(node);
+                let caller = open.last().map(|&(caller, _)| caller).filter(|&caller| is_wanted(caller, callee));
+                let call = caller.map(|caller| {
+                    let entry = calls.entry((caller, callee));
+                    let index = entry.index();
+                    entry.or_default().counter.count(visit, sum);
+                    (index, sum)
+                });
+                open.push((callee, call));
+            }
+            Visit::Move(Move::Leave(_)) => {
+                if let Some((_, Some((index, since)))) = open.pop() {
+                    calls[index].counter.count(visit, sum);
+                    calls[index].every_time += sum - since;
+                }
+            }
+            Visit::Weigh(..) => {
+                if let Some(&(_, Some((index, _)))) = open.last() {
+                    calls[index].counter.count(visit, sum);
+                }
+            }
+        })?;
+        let call = |((caller, callee), CallCounter { counter, every_time })| Call {
+            caller,
+            callee,
+            figures: counter.figures,
+            every_time,
+        };
+        Ok(calls.into_iter().map(call).collect())
+    }
+}
+
+/// Sets `totals` to the weight of all the stacks that go through each node of `tree`.
+pub(super) fn sum_subtrees(
+    tree: &FinishedTree<impl Id>,
     stacks: impl Iterator<Item = (NodeId, Weight)>,
-    count: usize,
-    group_of: impl Fn(NodeId) -> usize,
-) -> Result<Vec<Figures>> {
-    let mut figures = NAMES.filled(count, Figures::default())?;
-    let mut depths = NAMES.filled(count, 0)?;
-    walk(tree, stacks, |visit, sum| {
-        let group = group_of(visit.node());
-        figures[group].count(visit, &mut depths[group], sum);
-    })?;
-    Ok(figures)
+    totals: &mut IdVec<NodeId, Weight>,
+) -> Result<()> {
+    totals.clear();
+    totals.extend_to(&TREE_NODES, tree.len(), Weight::ZERO)?;
+    for (node, weight) in stacks {
+        totals[node] += weight;
+    }
+    for node in tree.nodes().rev() {
+        let total = totals[node];
+        if !total.is_zero() {
+            totals[tree.parent(node)] += total;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::Tree;
+
+    const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+
+    /// The walk is compared with adding up each stack by itself, on stacks with much recursion.
+    #[test]
+    fn figures_and_calls_count_each_stack_once() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut frames = Frames::default();
+        let ids = NAMES.map(|name| frames.intern(name.as_bytes()).unwrap());
+        let mut tree = Tree::default();
+        let mut weights = Weights::default();
+        let mut stacks = Vec::new();
+        for _ in 0..300 {
+            let stack = Vec::from_iter((0..random.usize(1..8)).map(|_| random.usize(..NAMES.len())));
+            let weight = Weight::from(random.u64(1..100));
+            let node = tree.insert(stack.iter().map(|&index| ids[index])).unwrap();
+            weights.add_weight(&tree, node, ColumnId::MAIN, weight).unwrap();
+            stacks.push((stack, weight));
+        }
+        let sum = |counts: &dyn Fn(&[usize]) -> bool| {
+            stacks.iter().filter(|(stack, _)| counts(stack)).map(|stack| stack.1).sum::<Weight>()
+        };
+
+        let grouped = GroupedProfile { frames: &frames, tree: &tree, weights: &weights, groups: FrameGroups::ByName };
+        for (group, figures) in grouped.figures(ColumnId::MAIN, |tally| tally.weight).unwrap().iter() {
+            assert_eq!(figures.own, sum(&|stack| stack.last() == Some(&group.index())));
+            assert_eq!(figures.total, sum(&|stack| stack.contains(&group.index())));
+        }
+        let calls = grouped.calls(ColumnId::MAIN, |caller, _| caller.index() > 0).unwrap();
+        assert_eq!(calls.len(), 3 * NAMES.len());
+        for Call { caller, callee, figures, .. } in calls {
+            assert_eq!(
+                figures.total,
+                sum(&|stack| stack.windows(2).any(|pair| pair == [caller.index(), callee.index()]))
+            );
+        }
+    }
 }

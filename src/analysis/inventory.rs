@@ -7,12 +7,11 @@ use std::cmp::Reverse;
 use ahash::HashMap;
 use indexmap::IndexMap;
 
-use super::functions::By;
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::profile::{
-    Collector, FinishedTree, FrameId, Frames, Id, LabelSetId, Memo, Metric, MetricId, Nanos, NodeId, Profile, Sample,
-    Samples, Scale, StoredSample, Tables, Tally, Tree, Weight,
+    By, Collector, FinishedTree, FrameId, FrameNameId, Frames, Id, LabelSetId, Memo, Metric, MetricId, Nanos, NodeId,
+    Profile, Sample, Samples, Scale, StoredSample, Tables, Tally, Tree, Weight,
 };
 
 /// Names with their weights: heaviest first, and ties by name.
@@ -30,7 +29,7 @@ pub struct Inventory {
     by_leaf: Vec<Weight>,
     /// The timeline shows only leaves. So one stack stands for all with its leaf, and memory follows the functions.
     timed: Samples,
-    first_stacks: Memo<FrameId, NodeId>,
+    first_stacks: Memo<FrameNameId, NodeId>,
 }
 
 impl Collector for Inventory {
@@ -51,7 +50,7 @@ impl Collector for Inventory {
         if sample.time.is_none() {
             return Ok(());
         }
-        let node = self.first_stacks.get_or(tables.frames.by_text(leaf), || Ok(node))?;
+        let node = self.first_stacks.get_or(tables.frames.name_id(leaf), || Ok(node))?;
         self.timed.push(StoredSample::new(node, &Sample { tally, labels: LabelSetId::default(), ..*sample }))
     }
 }
@@ -147,7 +146,7 @@ fn timeline_parts<'a>(samples: &Samples, tree: &FinishedTree, frames: &'a Frames
     let length = length.unwrap_or(step);
     let mut leaves = vec![HashMap::<_, Weight>::default(); count(length).max(MIN_PARTS) as usize];
     for sample in samples.rows() {
-        let leaf = frames.by_text(tree.frame(sample.node));
+        let leaf = frames.name_id(tree.frame(sample.node));
         for (number, weight) in sample.spread(length).filter(|(_, weight)| !weight.is_zero()) {
             *leaves[(number - first / length) as usize].entry(leaf).or_default() += weight;
         }
@@ -158,7 +157,7 @@ fn timeline_parts<'a>(samples: &Samples, tree: &FinishedTree, frames: &'a Frames
         weight: leaves.values().copied().sum(),
         hottest: leaves
             .into_iter()
-            .map(|(leaf, weight)| (frames.name(leaf), weight))
+            .map(|(leaf, weight)| (frames.text(leaf), weight))
             .min_by_key(|&(name, weight)| (Reverse(weight), name)),
     };
     leaves.into_iter().zip(first / length..).map(part).collect()

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::figures::{Counter, Figures, Visit, walk};
 use crate::io::Result;
 use crate::io::limits::{NAMES, TREE_NODES};
-use crate::profile::{FinishedTree, FrameId, Frames, Id, NodeId, Weight};
+use crate::profile::{FinishedTree, FrameId, Frames, IdVec, NodeId, Weight};
 
 /// The number of the line that stands for code whose line is not known.
 pub const NO_LINE: u32 = 0;
@@ -42,8 +42,8 @@ pub enum ExcerptRow {
 
 /// The line of a frame, if it has one in a known file.
 pub fn line_of(frames: &Frames, frame: FrameId) -> Option<u32> {
-    let parts = frames.parts(frame);
-    parts.file.and(parts.line).and_then(|line| line.try_into().ok()).filter(|&line| line != NO_LINE)
+    let info = frames.info(frame);
+    info.known_file().and(info.line).and_then(|line| line.try_into().ok()).filter(|&line| line != NO_LINE)
 }
 
 /// The listings that the frames in `wanted` are in, heaviest first. A function with no line at all has none.
@@ -55,11 +55,11 @@ pub fn listings(
 ) -> Result<Vec<Listing>> {
     let mut counters = Counters::new(frames, wanted)?;
     // Most stacks of a large profile have none of these functions.
-    let mut has_any = TREE_NODES.filled(tree.len(), false)?;
+    let mut has_any = IdVec::filled(&TREE_NODES, tree.len(), false)?;
     for node in tree.nodes() {
-        has_any[node.index()] = has_any[tree.parent(node).index()] || counters.line_of(tree.frame(node)).is_some();
+        has_any[node] = has_any[tree.parent(node)] || counters.line_of(tree.frame(node)).is_some();
     }
-    walk(tree, stacks.filter(|(node, _)| has_any[node.index()]), |visit, sum| counters.count(tree, visit, sum))?;
+    walk(tree, stacks.filter(|&(node, _)| has_any[node]), |visit, sum| counters.count(tree, visit, sum))?;
     Ok(counters.into_listings())
 }
 
@@ -71,7 +71,7 @@ struct Counters<'a> {
     /// By listing and number.
     lines: IndexMap<(usize, u32), Counter, RandomState>,
     /// By frame: its place in `lines`.
-    places: Vec<Option<u32>>,
+    places: IdVec<FrameId, Option<u32>>,
     /// By line and the callee's name.
     calls: IndexMap<(usize, &'a [u8]), (FrameId, Counter), RandomState>,
     /// The same places, by line and the callee's frame, which is quicker to look up.
@@ -82,13 +82,13 @@ impl<'a> Counters<'a> {
     fn new(frames: &'a Frames, wanted: &[FrameId]) -> Result<Counters<'a>> {
         let mut listings = IndexMap::default();
         let mut lines = IndexMap::default();
-        let mut places = NAMES.filled(frames.len(), None)?;
+        let mut places = IdVec::filled(&NAMES, frames.len(), None)?;
         for &frame in wanted {
-            let parts = frames.parts(frame);
-            let Some(file) = parts.file else { continue };
-            let listing = listings.entry((parts.name, file));
+            let info = frames.info(frame);
+            let Some(file) = info.known_file() else { continue };
+            let listing = listings.entry((info.name, file));
             let line = lines.entry((listing.index(), line_of(frames, frame).unwrap_or(NO_LINE)));
-            places[frame.index()] = Some(line.index() as u32);
+            places[frame] = Some(line.index() as u32);
             listing.or_insert((frame, Counter::default()));
             line.or_default();
         }
@@ -97,7 +97,7 @@ impl<'a> Counters<'a> {
 
     #[inline]
     fn line_of(&self, frame: FrameId) -> Option<usize> {
-        self.places[frame.index()].map(|place| place as usize)
+        self.places[frame].map(|place| place as usize)
     }
 
     fn count(&mut self, tree: &FinishedTree, visit: Visit, sum: Weight) {
@@ -109,7 +109,7 @@ impl<'a> Counters<'a> {
         let parent = tree.parent(visit.node());
         if let Some(line) = self.line_of(tree.frame(parent)).filter(|_| parent != NodeId::ROOT) {
             let place = *self.call_places.entry((line, frame)).or_insert_with(|| {
-                let call = self.calls.entry((line, self.frames.parts(frame).name));
+                let call = self.calls.entry((line, self.frames.info(frame).name));
                 let place = call.index();
                 call.or_insert((frame, Counter::default()));
                 place
@@ -141,11 +141,11 @@ impl<'a> Counters<'a> {
 
 impl Listing {
     pub fn name<'f>(&self, frames: &'f Frames) -> &'f [u8] {
-        frames.parts(self.frame).name
+        frames.info(self.frame).name
     }
 
     pub fn file<'f>(&self, frames: &'f Frames) -> &'f [u8] {
-        frames.parts(self.frame).file.unwrap_or_default()
+        frames.info(self.frame).file
     }
 
     /// The place of the line with the most self weight, unless what one line calls outweighs all of that.

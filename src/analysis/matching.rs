@@ -6,10 +6,9 @@ use std::sync::LazyLock;
 use ahash::{HashMap, HashSet};
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::analysis::functions::{By, Functions};
+use super::figures::GroupedProfile;
 use crate::io::Result;
-use crate::io::limits::{NAMES, TREE_NODES};
-use crate::profile::{ColumnId, FrameId, Frames, Id, Profile, folded_spelling};
+use crate::profile::{By, ColumnId, FrameGroups, FrameId, Frames, Profile, folded_spelling};
 use crate::symbol::{original_function, with_position};
 
 /// No frame's text is empty, so this name can stand for all the frames that no check judges.
@@ -44,16 +43,20 @@ impl<'a> FunctionMatcher<'a> {
         Ok(matcher)
     }
 
-    pub fn functions(&self) -> Result<Functions<'a>> {
-        Functions::new(self.profile, |frame| self.name(frame))
+    pub fn functions(&self) -> Result<GroupedProfile<'a>> {
+        self.group_by_key(|frame| self.name(frame))
+    }
+
+    fn group_by_key(&self, key: impl Fn(FrameId) -> Cow<'a, [u8]>) -> Result<GroupedProfile<'a>> {
+        Ok(GroupedProfile::new(self.profile, FrameGroups::new(self.frames(), key)?))
     }
 
     /// Like `functions`, with the frames that name a process or a thread set apart. Their names differ between runs
     /// of the same work.
-    pub fn functions_without_tasks(&self) -> Result<Functions<'a>> {
+    pub fn functions_without_tasks(&self) -> Result<GroupedProfile<'a>> {
         let frames = self.frames();
         let is_task = |frame| frames.is_task(frame) || TASK_FRAME.is_match(frames.name(frame));
-        Functions::new(self.profile, |frame| if is_task(frame) { NOT_A_FUNCTION.into() } else { self.name(frame) })
+        self.group_by_key(|frame| if is_task(frame) { NOT_A_FUNCTION.into() } else { self.name(frame) })
     }
 
     fn frames(&self) -> &'a Frames {
@@ -64,7 +67,7 @@ impl<'a> FunctionMatcher<'a> {
         let Some(place) = self.place(frame) else {
             return match self.by {
                 By::Function => original_function(self.frames().name(frame)),
-                by => by.name(self.frames(), frame),
+                by => by.key(self.frames(), frame),
             };
         };
         let file = self.moves.get(&place).copied().unwrap_or(place.1);
@@ -80,33 +83,21 @@ impl<'a> FunctionMatcher<'a> {
         match self.by {
             By::Function => {
                 if let Some(parts) = self.frames().shown_position(frame) {
-                    return Some((original_function(parts.name), parts.file?));
+                    return Some((original_function(parts.name), parts.file));
                 }
                 // In CPython's `py::name:file`, the file is part of the name.
                 let text = self.frames().name(frame);
-                let file = self.frames().parts(frame).file.filter(|_| text.starts_with(b"py::"))?;
+                let file = self.frames().info(frame).known_file().filter(|_| text.starts_with(b"py::"))?;
                 Some((text.strip_suffix(file)?.into(), file))
             }
-            By::File => Some((Cow::default(), self.frames().parts(frame).file?)),
+            By::File => Some((Cow::default(), self.frames().info(frame).known_file()?)),
             By::Frame | By::Module => None,
         }
     }
 
     /// The places that a side's stacks go through.
     fn places(&self, side: ColumnId) -> Result<HashSet<FunctionInFile<'a>>> {
-        let Profile { tree, weights, .. } = self.profile;
-        let mut is_weighed = TREE_NODES.filled(tree.len(), false)?;
-        let mut is_used = NAMES.filled(self.frames().len(), false)?;
-        for (row, _) in weights.tallies(side) {
-            is_weighed[weights.node(row).index()] = true;
-        }
-        for node in tree.nodes().rev() {
-            if is_weighed[node.index()] {
-                is_weighed[tree.parent(node).index()] = true;
-                is_used[tree.frame(node).index()] = true;
-            }
-        }
-        Ok(self.frames().ids().filter(|frame| is_used[frame.index()]).filter_map(|frame| self.place(frame)).collect())
+        Ok(self.profile.used_frames(side)?.into_iter().filter_map(|frame| self.place(frame)).collect())
     }
 }
 

@@ -2,12 +2,10 @@
 
 use std::cmp::Reverse;
 
-use ahash::HashMap;
-
-use super::figures::Figures;
-use super::functions::{By, FunctionId, Functions};
+use super::figures::{Figures, GroupedProfile};
 use crate::io::Result;
-use crate::profile::{ColumnId, Id, Nanos, Profile, Weight};
+use crate::io::limits::NAMES;
+use crate::profile::{By, ColumnId, GroupId, IdVec, Nanos, Profile, Weight};
 use crate::transform::Pattern;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -29,13 +27,13 @@ pub struct Query {
 }
 
 pub struct Ranking<'a> {
-    pub functions: Functions<'a>,
+    pub functions: GroupedProfile<'a>,
     /// How many functions weigh anything.
     pub count_with_weight: usize,
     /// The functions that are shown, in order.
-    chosen: Vec<FunctionId>,
+    chosen: Vec<GroupId>,
     /// By function.
-    figures: Vec<Figures>,
+    figures: IdVec<GroupId, Figures>,
     /// By place in `chosen`. They are empty unless the query asks for them.
     seconds: Vec<Figures>,
     neighbours: Vec<Neighbours>,
@@ -44,33 +42,33 @@ pub struct Ranking<'a> {
 /// Heaviest first.
 #[derive(Clone, Default)]
 struct Neighbours {
-    callers: Vec<(FunctionId, Weight)>,
-    callees: Vec<(FunctionId, Weight)>,
+    callers: Vec<(GroupId, Weight)>,
+    callees: Vec<(GroupId, Weight)>,
 }
 
 pub struct Entry<'a> {
-    pub id: FunctionId,
+    pub id: GroupId,
     pub figures: Figures,
     pub seconds: Option<Figures>,
     /// Heaviest first.
-    pub callers: &'a [(FunctionId, Weight)],
-    pub callees: &'a [(FunctionId, Weight)],
+    pub callers: &'a [(GroupId, Weight)],
+    pub callees: &'a [(GroupId, Weight)],
 }
 
 impl<'a> Ranking<'a> {
     pub fn new(profile: &'a Profile, query: &Query) -> Result<Ranking<'a>> {
-        let functions = Functions::new(profile, |frame| query.by.name(&profile.tables.frames, frame))?;
+        let functions = GroupedProfile::new(profile, profile.group_by(query.by)?);
         let figures = functions.figures(ColumnId::MAIN, |tally| tally.weight)?;
         let mut chosen = Vec::new();
         let mut count_with_weight = 0;
-        for id in functions.ids().filter(|id| !figures[id.index()].total.is_zero()) {
+        for id in functions.ids().filter(|id| !figures[*id].total.is_zero()) {
             count_with_weight += 1;
             if query.peek.as_ref().map_or(Ok(true), |peek| peek.is_match(functions.name(id)))? {
                 chosen.push(id);
             }
         }
-        let weight = |id: FunctionId| query.sort.weight(figures[id.index()]);
-        let order = |&a: &FunctionId, &b: &FunctionId| {
+        let weight = |id: GroupId| query.sort.weight(figures[id]);
+        let order = |&a: &GroupId, &b: &GroupId| {
             weight(b).cmp(&weight(a)).then_with(|| functions.name(a).cmp(functions.name(b)))
         };
         if query.limit < chosen.len() {
@@ -89,14 +87,14 @@ impl<'a> Ranking<'a> {
         Ok(ranking)
     }
 
-    pub fn name(&self, id: FunctionId) -> &[u8] {
+    pub fn name(&self, id: GroupId) -> &[u8] {
         self.functions.name(id)
     }
 
     pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry<'_>> {
         self.chosen.iter().enumerate().map(|(row, &id)| Entry {
             id,
-            figures: self.figures[id.index()],
+            figures: self.figures[id],
             seconds: self.seconds.get(row).copied(),
             callers: self.neighbours.get(row).map_or(&[], |neighbours| &neighbours.callers),
             callees: self.neighbours.get(row).map_or(&[], |neighbours| &neighbours.callees),
@@ -104,17 +102,20 @@ impl<'a> Ranking<'a> {
     }
 
     fn add_calls(&mut self) -> Result<()> {
-        let rows: HashMap<FunctionId, usize> = self.chosen.iter().copied().zip(0..).collect();
-        let mut calls = self.functions.calls()?;
-        calls.retain(|call| rows.contains_key(&call.caller) || rows.contains_key(&call.callee));
+        let mut rows = IdVec::filled(&NAMES, self.functions.len(), None)?;
+        for (row, &group) in self.chosen.iter().enumerate() {
+            rows[group] = Some(row as u32);
+        }
+        let has_row = |caller, callee| rows[caller].is_some() || rows[callee].is_some();
+        let mut calls = self.functions.calls(ColumnId::MAIN, has_row)?;
         calls.sort_by_key(|call| (Reverse(call.figures.total), self.name(call.caller), self.name(call.callee)));
         self.neighbours = vec![Neighbours::default(); self.chosen.len()];
         for call in calls {
-            if let Some(&row) = rows.get(&call.callee) {
-                self.neighbours[row].callers.push((call.caller, call.figures.total));
+            if let Some(row) = rows[call.callee] {
+                self.neighbours[row as usize].callers.push((call.caller, call.figures.total));
             }
-            if let Some(&row) = rows.get(&call.caller) {
-                self.neighbours[row].callees.push((call.callee, call.figures.total));
+            if let Some(row) = rows[call.caller] {
+                self.neighbours[row as usize].callees.push((call.callee, call.figures.total));
             }
         }
         Ok(())
@@ -127,7 +128,7 @@ impl<'a> Ranking<'a> {
             .figures(ColumnId::MAIN, |tally| if tally.samples > 0 { tally.samples.into() } else { tally.weight })?;
         let seconds = |count: Weight| count.times_ratio(interval.seconds(), Weight::ONE);
         for id in &self.chosen {
-            let Figures { own, total } = samples[id.index()];
+            let Figures { own, total } = samples[*id];
             self.seconds.push(Figures { own: seconds(own)?, total: seconds(total)? });
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use crate::dump::{Group, TextId, ThreadFrame, ThreadIndex, ThreadTable};
 use crate::io::Result;
-use crate::profile::{Children, Id, Interner, Memo, NodeId, Tree, id_type};
+use crate::profile::{Children, FrameNameId, Id, Interner, Memo, NodeId, Tree, id_type};
 
 /// What the threads that pass through one node have in common.
 pub struct Branch {
@@ -44,7 +44,7 @@ pub struct ThreadTree {
 
 impl ThreadTree {
     /// Frames to which `caption` gives the same text are one branch.
-    pub fn new<'t>(groups: &[Group], caption: impl Fn(TextId) -> Cow<'t, [u8]>) -> Result<ThreadTree> {
+    pub fn new<'t>(groups: &[Group], caption: impl Fn(FrameNameId) -> Cow<'t, [u8]>) -> Result<ThreadTree> {
         let mut tree = Tree::default();
         let mut branches = Vec::new();
         let mut captions = Interner::<CaptionId>::default();

@@ -13,11 +13,10 @@ use super::profiles::{ProfileFlags, no_samples, scale_and_trim};
 use super::tool;
 use super::tool::Tool;
 use crate::analysis::diff::{Diff, Measure, Run, Sampling, Sides, totals, whole_grown_beyond};
-use crate::analysis::functions::By;
 use crate::analysis::matching::FunctionMatcher;
 use crate::io::text::{counted, excerpt_of_name};
 use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
-use crate::profile::{ColumnId, FrameDetail, Id, Profile, Tally, Weight, Weights};
+use crate::profile::{By, ColumnId, FrameDetail, Id, Profile, Tally, Weight, Weights};
 use crate::read::ReportRequirements;
 use crate::report::{Theme, UnitChoice};
 use crate::transform::{Counts, Pattern, PatternOptions, Rename, Step};
@@ -111,7 +110,7 @@ impl Tool for FoldDiff {
         let (profile, mut sides, measure) = self.load(matches, log)?;
         let tripped = self.gates.check(&profile, &sides, self.by, log)?;
         let profile = self.scale_and_trim(profile, &mut sides, log)?;
-        if let Some(note) = self.by.and_then(|by| by.missing_field_note(&profile)) {
+        if let Some(note) = self.by.and_then(|by| profile.missing_field_note(by)) {
             log.note(note);
         }
         if !sides.is_tested() && (self.to == Report::Json || self.to == Report::Folded && self.gates.checks_functions())
@@ -159,7 +158,7 @@ impl FoldDiff {
     fn write_folded(&self, mut profile: Profile, output: &mut Output) -> Result<()> {
         if self.by.is_some() || profile.tables.frames.any_is_described() {
             let functions = FunctionMatcher::new(&profile, self.by.unwrap_or(By::Frame))?.functions()?;
-            profile = profile.with_names(|frame| functions.name(functions.of_frame(frame)))?;
+            profile = profile.regrouped(&functions.groups)?;
         }
         if self.normalize {
             let [before, after] = totals(&profile);

@@ -13,13 +13,12 @@ use super::flags::{IntervalFlag, LimitFlag, MinFlag, SourceFlag, TableFormat, Un
 use super::profiles::ProfileFlags;
 use super::tool;
 use super::tool::Tool;
-use crate::analysis::functions::By;
 use crate::analysis::listing::{Listing, line_of, listings};
 use crate::analysis::ranking::{Query, Ranking, SortBy};
 use crate::io::text::{counted, excerpt, excerpt_of_name, grouped};
 use crate::io::{Advice, Error, Log, Message, Result};
 use crate::native::{SourceFile, SourceSearch, recorded_paths};
-use crate::profile::{FrameDetail, FrameId, Frames, Id, Profile};
+use crate::profile::{By, ColumnId, FrameDetail, Frames, Profile};
 use crate::read::ReportRequirements;
 use crate::report::listing::ListingReport;
 use crate::report::top::TopReport;
@@ -112,7 +111,7 @@ impl FoldTop {
         if ranking.entries().len() == 0 && self.peek.is_some() {
             log.note("no name matches --peek");
         }
-        if let Some(note) = self.by.missing_field_note(&profile) {
+        if let Some(note) = profile.missing_field_note(self.by) {
             log.note(note);
         }
         let report = TopReport { profile: &profile, query: &query, ranking: &ranking };
@@ -160,14 +159,14 @@ fn matching_listings(
     log: &mut Log,
 ) -> Result<Vec<Listing>> {
     let frames = &profile.tables.frames;
-    let used = used_frames(profile);
+    let used = profile.used_frames(ColumnId::MAIN)?;
     if used.iter().all(|&frame| line_of(frames, frame).is_none()) {
         return Err(Error::failed("no frame has a source line").advise(Advice::RecordWithLines));
     }
     let mut wanted = Vec::new();
     let mut verdicts = ahash::HashMap::default();
     for frame in used {
-        let name = frames.parts(frame).name;
+        let name = frames.info(frame).name;
         let is_match = verdicts.get(name).map_or_else(|| pattern.is_match(name), |&known| Ok(known))?;
         verdicts.insert(name, is_match);
         wanted.extend(is_match.then_some(frame));
@@ -178,7 +177,7 @@ fn matching_listings(
     let stacks = profile.stacks().map(|(node, tally)| (node, tally.weight));
     let mut found = listings(&profile.tree, frames, stacks, &wanted)?;
     let listed = ahash::HashSet::from_iter(found.iter().map(|listing| listing.name(frames)));
-    let names = wanted.iter().map(|&frame| frames.parts(frame).name);
+    let names = wanted.iter().map(|&frame| frames.info(frame).name);
     let unlisted = IndexSet::<_>::from_iter(names.filter(|name| !listed.contains(name)));
     if let Some(first) = unlisted.first() {
         let lack =
@@ -194,21 +193,6 @@ fn matching_listings(
         SortBy::Name => found.sort_by_key(|listing| listing.name(frames)),
     }
     Ok(found)
-}
-
-/// The frames of the stacks that weigh anything. The table has those that the steps removed too.
-fn used_frames(profile: &Profile) -> Vec<FrameId> {
-    let tree = &profile.tree;
-    let mut is_weighed = vec![false; tree.len()];
-    let mut is_used = vec![false; profile.tables.frames.len()];
-    profile.stacks().for_each(|(node, _)| is_weighed[node.index()] = true);
-    for node in tree.nodes().rev() {
-        if is_weighed[node.index()] {
-            is_weighed[tree.parent(node).index()] = true;
-            is_used[tree.frame(node).index()] = true;
-        }
-    }
-    profile.tables.frames.ids().filter(|frame| is_used[frame.index()]).collect()
 }
 
 /// The listings' files, each read once.

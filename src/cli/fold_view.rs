@@ -16,11 +16,10 @@ use super::flags::{DiffFlag, SourceFlag};
 use super::profiles::{Load, ProfileFlags, no_samples};
 use super::tool;
 use super::tool::Tool;
-use crate::analysis::functions::By;
-use crate::analysis::picks::Picks;
+use crate::analysis::filtered::ViewFilters;
 use crate::io::text::shell_word;
 use crate::io::{Error, Log, Message, Output, Result, Source};
-use crate::profile::{Collector, FrameDetail, LiveProfile, Nanos, SharedProfile, WeightSettings, Window};
+use crate::profile::{By, Collector, FrameDetail, LiveProfile, Nanos, SharedProfile, WeightSettings, Window};
 use crate::read::ReportRequirements;
 use crate::transform::literal_pattern;
 use crate::view::{App, Colours, CommandLine, Report, explore, ignores_case, write_text};
@@ -69,7 +68,7 @@ impl Tool for FoldView {
         let mut output = self.common().open_output()?;
         let flags = &self.profiles.reading;
         let is_diff = self.diff.diff;
-        let profile = SharedProfile::new(WeightSettings { is_diff, is_counted: flags.count, scale: flags.scale })?;
+        let profile = SharedProfile::new(WeightSettings { is_diff, is_counted: flags.count, scale: flags.scale });
         let explores = output.is_terminal() && self.common().output.is_none();
         let requirements = ReportRequirements {
             frames: if explores { FrameDetail::Lines } else { FrameDetail::Text },
@@ -84,7 +83,7 @@ impl Tool for FoldView {
             self.explore(load, &profile, matches, &mut output, log)?;
         } else {
             load.read_all(&self.common().sources(), log)?;
-            write_text(&profile.lock(), self.width.into(), &mut output)?;
+            write_text(&mut profile.lock(), self.width.into(), &mut output)?;
         }
         output.finish()
     }
@@ -122,9 +121,8 @@ impl FoldView {
         }
 
         let colours = if self.common().theme(output).colour { Colours::of_terminal() } else { Colours::None };
-        let mut app = App::new(&profile.lock(), title, colours);
-        app.command_line = Some(Box::new(self.invocation(matches)));
-        app.source_search = source_search;
+        let mut app = App::new(&mut profile.lock(), title, colours)?;
+        app.set_command_line(Box::new(self.invocation(matches)), source_search);
 
         if ended.is_none() || has_samples() {
             explore(&mut app, profile, |app| {
@@ -209,19 +207,19 @@ impl CommandLine for Invocation {
         in_words(message, &self.tool)
     }
 
-    fn command(&self, profile: &LiveProfile, picks: &Picks, mut report: Report) -> String {
+    fn command(&self, profile: &LiveProfile, filters: &ViewFilters, mut report: Report) -> String {
         // fold-top takes no two weights, and under -F no pattern of ours.
         if (profile.settings.is_diff || self.has_plain_patterns) && !matches!(report, Report::Stacks(_)) {
             report = Report::Stacks(Vec::new());
         }
         let tool = if matches!(report, Report::Stacks(_)) { "fold-filter" } else { "fold-top" };
         let start = || vec![tool.as_bytes().to_vec()];
-        let mut first = [start(), self.flags.clone(), self.selection(profile, picks)].concat();
+        let mut first = [start(), self.flags.clone(), self.selection(profile, filters)].concat();
         let files = self
             .files
             .iter()
             .map(|file| if matches!(file[..], [b'-', _, ..]) { [b"./", &file[..]].concat() } else { file.clone() });
-        let steps = [self.steps(profile, picks), self.report(profile, picks, &report)].concat();
+        let steps = [self.steps(profile, filters), self.report(profile, filters, &report)].concat();
         // -F holds for all the patterns of one command.
         if self.has_plain_patterns && !steps.is_empty() {
             first.extend(files);
@@ -238,19 +236,19 @@ impl Invocation {
         if self.ignores_case { "(?-i)" } else { "" }
     }
 
-    fn selection(&self, profile: &LiveProfile, picks: &Picks) -> Vec<Vec<u8>> {
+    fn selection(&self, profile: &LiveProfile, filters: &ViewFilters) -> Vec<Vec<u8>> {
         let mut words = Vec::new();
-        if let Some(metric) = picks.metric.and_then(|id| profile.metric(Some(id))) {
+        if let Some(metric) = filters.metric.and_then(|id| profile.metric(Some(id))) {
             words.extend(flag("metric", &metric.name));
         }
-        for (key, value) in picks.labels.iter().map(|&label| profile.key_and_value(label)) {
+        for (key, value) in filters.labels.iter().map(|&label| profile.key_and_value(label)) {
             let pattern = [self.case(), &literal_pattern(value)].concat();
             words.extend(flag(
                 "where",
                 &[key, b"=", if self.has_plain_patterns { value } else { pattern.as_bytes() }].concat(),
             ));
         }
-        for (name, time) in picks.time.iter().flat_map(|time| [("since", time.start), ("until", time.end)]) {
+        for (name, time) in filters.time.iter().flat_map(|time| [("since", time.start), ("until", time.end)]) {
             let time = Nanos::new(time.into());
             words.extend(flag(name, self.window.map_or(time, |given| given.clip(time)).to_string().as_bytes()));
         }
@@ -262,17 +260,22 @@ impl Invocation {
         flag(name, format!("{}^{}$", self.case(), literal_pattern(function)).as_bytes())
     }
 
-    fn steps(&self, profile: &LiveProfile, picks: &Picks) -> Vec<Vec<u8>> {
-        picks.steps.iter().flat_map(|&(step, function)| self.naming(step.name(), profile.name(function))).collect()
+    fn steps(&self, profile: &LiveProfile, filters: &ViewFilters) -> Vec<Vec<u8>> {
+        filters
+            .steps
+            .iter()
+            .flat_map(|&(step, function)| self.naming(step.name(), profile.frames.text(function)))
+            .collect()
     }
 
-    fn report(&self, profile: &LiveProfile, picks: &Picks, report: &Report) -> Vec<Vec<u8>> {
+    fn report(&self, profile: &LiveProfile, filters: &ViewFilters, report: &Report) -> Vec<Vec<u8>> {
         let mut words = Vec::new();
         match report {
             Report::Stacks(zoom) => {
-                words.extend(picks.is_bottom_up.then(|| b"--reverse".to_vec()));
+                words.extend(filters.is_bottom_up.then(|| b"--reverse".to_vec()));
                 if !zoom.is_empty() {
-                    let path = Vec::from_iter(zoom.iter().map(|&function| literal_pattern(profile.name(function))));
+                    let path =
+                        Vec::from_iter(zoom.iter().map(|&function| literal_pattern(profile.frames.text(function))));
                     words.extend(flag("pattern", format!("{}^{}(;.*)?$", self.case(), path.join(";")).as_bytes()));
                 }
             }
@@ -290,11 +293,13 @@ impl Invocation {
                     words.extend(flag("peek", [case, search].concat().as_bytes()));
                 }
             }
-            Report::Calls(function) => words.extend(self.naming("peek", profile.name(*function))),
+            Report::Calls(function) => words.extend(self.naming("peek", profile.frames.text(*function))),
             Report::Source(function) => {
                 let frames = &profile.frames;
-                let described = frames.ids().filter(|&frame| frames.by_text(frame) == *function).last();
-                words.extend(self.naming("list", frames.parts(described.unwrap_or(*function)).name));
+                let described = frames.ids().filter(|&frame| frames.name_id(frame) == *function).last();
+                words.extend(
+                    self.naming("list", described.map_or(frames.text(*function), |frame| frames.info(frame).name)),
+                );
                 words.extend(self.source_flags.clone());
             }
         }

@@ -19,8 +19,8 @@ use super::flags::{SelectFlags, SymbolFlags, format_parser};
 use super::tool;
 use super::tool::Tool;
 use crate::dump::{
-    Activity, Doubt, DumpSource, Group, GroupBy, Grouping, Owner, Runtime, TextId, ThreadIndex, ThreadTable,
-    VerdictCache, WaitGraph, filter_threads, profile_of, stuck_threads,
+    Activity, Doubt, DumpSource, Group, GroupBy, Grouping, Owner, Runtime, ThreadIndex, ThreadTable, VerdictCache,
+    WaitGraph, filter_threads, profile_of, stuck_threads,
 };
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, ErrorKind, Log, Output, Result};
@@ -29,7 +29,7 @@ use crate::profile::Nanos;
 use crate::read::{DUMP_FORMATS, Format, Symbolizing, read_dump, read_process};
 use crate::report::threads::ThreadReport;
 use crate::symbol::NameStyle;
-use crate::transform::FrameTest;
+use crate::transform::{FrameTest, Step, Steps};
 use crate::write::folded::{Columns, Order, Writer};
 
 /// A thread that waits for a mutex is in the futex call, whose first argument is the mutex; glibc keeps the
@@ -194,17 +194,18 @@ impl PstackGroup {
     }
 
     fn grouping(&self, kind: Report) -> Result<Grouping> {
-        let tests = |flag, sources: &[String]| -> Result<Vec<FrameTest<TextId>>> {
-            Ok(self.select.patterns.compile_all(flag, sources)?.into_iter().map(FrameTest::new).collect())
+        let tests = |flag, sources: &[String]| -> Result<_> {
+            Ok(self.select.patterns.compile_all(flag, sources)?.into_iter().map(FrameTest::new))
         };
+        let focus = tests("--focus", &self.focus)?.map(Step::Focus);
+        let hide = tests("--hide", &self.hide)?.map(Step::Hide);
         Ok(Grouping {
             by: self.by,
             tells_unknown_apart: kind == Report::Tree,
             ignores_class_numbers: self.names.is_none(),
             names: self.names,
-            focus: tests("--focus", &self.focus)?,
-            hide: tests("--hide", &self.hide)?,
-            fold_recursion: self.fold_recursion,
+            steps_on_names: Steps(focus.chain(hide).collect()),
+            steps_on_keys: Steps(Vec::from_iter(self.fold_recursion.then_some(Step::FoldRecursion))),
         })
     }
 

@@ -7,11 +7,11 @@ use std::borrow::Cow;
 use ahash::{HashMap, RandomState};
 use indexmap::IndexMap;
 
-use super::{Runtime, StackId, TextId, ThreadFrame, ThreadIndex, ThreadTable};
+use super::{Runtime, StackId, Thread, ThreadFrame, ThreadIndex, ThreadTable};
 use crate::io::Result;
-use crate::profile::{Collector, Memo, Profile, Recording, Sample, Tables, Tally, Tree, Weights};
-use crate::symbol::NameStyle;
-use crate::transform::FrameTest;
+use crate::profile::{ColumnId, FrameId, FrameNameId, Frames, Memo, Profile, Recording, Tables, Tree, Weights};
+use crate::symbol::{NameStyle, with_position};
+use crate::transform::{StackEntry, Steps};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum GroupBy {
@@ -31,30 +31,52 @@ pub struct Grouping {
     pub ignores_class_numbers: bool,
     /// `None` shows names as they were printed.
     pub names: Option<NameStyle>,
-    pub focus: Vec<FrameTest<TextId>>,
-    pub hide: Vec<FrameTest<TextId>>,
-    pub fold_recursion: bool,
+    /// These steps match the frames' names, as `--focus` and `--hide` do.
+    pub steps_on_names: Steps,
+    /// These steps run next, on the text by which frames are alike, as `--fold-recursion` does.
+    pub steps_on_keys: Steps,
 }
 
 pub struct Group {
     /// Those of its first thread, leaf first.
     pub frames: Vec<ThreadFrame>,
     /// For each frame, the text by which frames are alike.
-    pub keys: Vec<TextId>,
+    pub keys: Vec<FrameNameId>,
     pub threads: Vec<ThreadIndex>,
+}
+
+/// A thread's frame on its way through the steps.
+#[derive(Clone, Copy)]
+struct Entry {
+    /// The frame that the steps look at.
+    id: FrameId,
+    shown: ThreadFrame,
+}
+
+impl StackEntry for Entry {
+    fn new(id: FrameId) -> Entry {
+        Entry { id, shown: ThreadFrame::placeholder(id) }
+    }
+
+    fn frame(self) -> FrameId {
+        self.id
+    }
+
+    fn with_frame(self, id: FrameId) -> Entry {
+        Entry { id, ..self }
+    }
 }
 
 impl Grouping {
     /// The groups, as first seen.
     pub fn group(&mut self, table: &mut ThreadTable, threads: &[ThreadIndex]) -> Result<Vec<Group>> {
-        let mut groups: IndexMap<Vec<TextId>, Group, RandomState> = IndexMap::default();
+        let mut groups: IndexMap<Vec<FrameNameId>, Group, RandomState> = IndexMap::default();
         let mut by_stack = Memo::<StackId, Option<usize>>::default();
         let mut styled = Memo::default();
         for &index in threads {
             let thread = table.threads[index];
             let group = by_stack.get_or(thread.stack, || {
-                let Some(group) = self.reshape(table.frames(&thread).to_vec(), thread.runtime, table, &mut styled)?
-                else {
+                let Some(group) = self.reshape(&thread, table, &mut styled)? else {
                     return Ok(None);
                 };
                 let entry = groups.entry(group.keys.clone());
@@ -86,97 +108,71 @@ impl Grouping {
         Ok(as_printed?.into_iter().map(with_all_threads).collect())
     }
 
-    /// A group with no threads yet; `None` if the stack is out of focus.
+    /// Returns the group of a thread's stack, with no threads yet. It is `None` if a step drops the stack.
     fn reshape(
         &mut self,
-        mut frames: Vec<ThreadFrame>,
-        runtime: Runtime,
+        thread: &Thread,
         table: &mut ThreadTable,
-        styled: &mut Memo<TextId, TextId>,
+        styled: &mut Memo<FrameId, FrameId>,
     ) -> Result<Option<Group>> {
-        let texts = &mut table.texts;
-        for frame in &mut frames {
-            let printed = frame.name;
-            frame.name = styled.get_or(printed, || {
-                let style = self.names.unwrap_or(NameStyle::Full);
-                let name = match runtime {
-                    Runtime::Java => style.apply_to_java(texts.get(printed)).to_vec(),
-                    _ => style.apply(texts.get(printed)).to_vec(),
-                };
-                texts.intern(&name)
-            })?;
-        }
-        for focus in &mut self.focus {
-            if !any_matches(std::slice::from_mut(focus), &frames, table)? {
-                return Ok(None);
+        let mut stack = Vec::from_iter(table.stack(thread).iter().rev().map(|&shown| Entry { id: shown.id, shown }));
+        if let Some(style) = self.names {
+            for entry in &mut stack {
+                entry.id = styled.get_or(entry.id, || restyled(&mut table.frames, entry.id, style, thread.runtime))?;
+                entry.shown.id = entry.id;
             }
         }
-        let mut group = Group { frames: Vec::new(), keys: Vec::new(), threads: Vec::new() };
-        for frame in frames {
-            if any_matches(&mut self.hide, &[frame], table)? {
-                continue;
-            }
-            let key = self.key(frame, runtime, table)?;
-            if !(self.fold_recursion && group.keys.last() == Some(&key)) {
-                group.frames.push(frame);
-                group.keys.push(key);
-            }
+        self.steps_on_names.apply(&mut table.frames, &mut stack)?;
+        if stack.is_empty() {
+            return Ok(None);
         }
-        if group.frames.is_empty() {
-            let name = table.texts.intern(b"[hidden]")?;
-            group.frames.push(ThreadFrame::placeholder(name));
-            group.keys.push(name);
+        for entry in &mut stack {
+            entry.id = self.key(entry.shown, thread.runtime, table)?;
         }
-        Ok(Some(group))
+        self.steps_on_keys.apply(&mut table.frames, &mut stack)?;
+        Ok(Some(Group {
+            frames: stack.iter().rev().map(|entry| entry.shown).collect(),
+            keys: stack.iter().rev().map(|entry| table.frames.name_id(entry.id)).collect(),
+            threads: Vec::new(),
+        }))
     }
 
-    fn key(&self, mut frame: ThreadFrame, runtime: Runtime, table: &mut ThreadTable) -> Result<TextId> {
-        if runtime == Runtime::Java
-            && self.ignores_class_numbers
-            && let Cow::Owned(stable) = NameStyle::Tidy.apply_to_java(table.text(frame.name))
+    /// Returns a frame whose name is the text by which frames are alike.
+    fn key(&self, frame: ThreadFrame, runtime: Runtime, table: &mut ThreadTable) -> Result<FrameId> {
+        let mut key = Cow::Borrowed(table.name(&frame));
+        if runtime == Runtime::Java && self.ignores_class_numbers {
+            key = NameStyle::Tidy.apply_to_java(table.name(&frame));
+        }
+        if frame.address != 0 && (self.by == GroupBy::Address || self.tells_unknown_apart) {
+            key.to_mut().extend(format!(" {:#x}", frame.address).bytes());
+        }
+        if self.by != GroupBy::Function
+            && let Some(position) = table.position(&frame)
         {
-            frame.name = table.texts.intern(&stable)?;
+            key = with_position(&key, &position).into();
         }
-        let location = frame.location.filter(|_| self.by != GroupBy::Function);
-        let by_address = frame.address != 0 && (self.by == GroupBy::Address || self.tells_unknown_apart);
-        if location.is_none() && !by_address {
-            return Ok(frame.name);
-        }
-        let mut key = table.text(frame.name).to_vec();
-        if by_address {
-            key.extend(format!(" {:#x}", frame.address).bytes());
-        }
-        if let Some(location) = location {
-            key = crate::symbol::with_position(&key, table.text(location));
-        }
-        table.texts.intern(&key)
+        let Cow::Owned(key) = key else { return Ok(frame.id) };
+        let name = table.frames.intern_name(&key)?;
+        table.frames.bare(name)
     }
 }
 
-fn any_matches(tests: &mut [FrameTest<TextId>], frames: &[ThreadFrame], table: &ThreadTable) -> Result<bool> {
-    for test in tests {
-        for frame in frames {
-            if test.matches(frame.name, table.text(frame.name))? {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
+fn restyled(frames: &mut Frames, frame: FrameId, style: NameStyle, runtime: Runtime) -> Result<FrameId> {
+    let printed = frames.name(frame);
+    let name = if runtime == Runtime::Java { style.apply_to_java(printed) } else { style.apply(printed) }.into_owned();
+    let name = frames.intern_name(&name)?;
+    frames.with_function(frame, name)
 }
 
+/// Turns the groups into a profile, in which each thread weighs 1.
 pub fn profile_of(table: &ThreadTable, groups: &[Group]) -> Result<Profile> {
     let mut tables = Tables::default();
     let mut tree = Tree::default();
     let mut weights = Weights::default();
     for group in groups {
-        let frames = group.keys.iter().rev().map(|&key| tables.frames.intern(table.text(key)));
+        let frames = group.keys.iter().rev().map(|&key| tables.frames.intern(table.frames.text(key)));
         let node = tree.insert(frames.collect::<Result<Vec<_>>>()?)?;
-        weights.add(
-            &tables,
-            &tree,
-            node,
-            &Sample::new(Default::default(), Tally::of((group.threads.len() as u64).into())),
-        )?;
+        weights.add_weight(&tree, node, ColumnId::MAIN, (group.threads.len() as u64).into())?;
     }
     let tree = tree.finish();
     Ok(Profile { tables, tree, weights, unit: None, unfiltered: Vec::new(), recording: Recording::default() })

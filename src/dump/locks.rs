@@ -64,7 +64,7 @@ impl VerdictCache {
     fn verdict(&mut self, table: &ThreadTable, index: ThreadIndex) -> Verdict {
         let thread = &table.threads[index];
         *self.verdicts.entry((thread.stack, thread.wait_kind)).or_insert_with(|| {
-            let frames = self.traits.of_stack(table, table.frames(thread));
+            let frames = self.traits.of_stack(table, table.stack(thread));
             let mut verdict = judge(thread.wait_kind, &frames);
             if thread.runtime != Runtime::Native {
                 // These runtimes state their waits, or their readers have said that they do not.

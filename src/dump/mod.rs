@@ -9,7 +9,7 @@ mod verdict;
 
 pub use group::{Group, GroupBy, Grouping, profile_of};
 pub use locks::{Cycle, Lock, Owner, VerdictCache, WaitGraph};
-pub use recorder::{FrameText, Listener, Recorder};
+pub use recorder::{Listener, Recorder};
 pub use select::{filter_threads, stuck_threads};
 pub use table::{
     Doubt, DumpSource, LockName, Runtime, StackId, StatedWait, TextId, Thread, ThreadBuilder, ThreadFrame, ThreadIndex,

@@ -6,18 +6,9 @@ use bstr::ByteSlice;
 use super::{Doubt, Holder, LockName, Runtime, TextId, ThreadBuilder, ThreadFrame, ThreadTable, TraitsCache};
 use crate::io::text::{excerpt, split_line_number};
 use crate::io::{Line, Log, Position, Result};
-use crate::profile::{MAX_FRAMES, keys, too_deep};
-use crate::symbol::is_entry_point;
+use crate::profile::{FrameNameId, MAX_FRAMES, keys, too_deep};
 use crate::symbol::waits::{FrameTraits, LockKind, Role};
-
-/// A frame as it is printed. Empty fields are not known.
-#[derive(Clone, Copy, Default)]
-pub struct FrameText<'a> {
-    pub name: &'a [u8],
-    pub location: &'a [u8],
-    pub module: &'a [u8],
-    pub address: Option<u64>,
-}
+use crate::symbol::{FrameInfo, is_entry_point};
 
 pub trait Listener {
     fn log(&mut self) -> &mut Log;
@@ -47,7 +38,7 @@ pub struct Recorder<'a> {
     /// Lines right under its header that looked like frames: the first, and how many.
     unread: Option<(u64, String, u64)>,
     /// The frames in which whole stacks have ended.
-    outermost: HashSet<TextId>,
+    outermost: HashSet<FrameNameId>,
     /// What to say if the input ends after the last thread that was added.
     truncation_sign: Option<&'static str>,
     traits: TraitsCache,
@@ -123,14 +114,15 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
-    /// A frame, numbered as the thread's next.
-    pub fn frame(&mut self, text: FrameText<'_>) -> Result<ThreadFrame> {
+    /// Interns a frame, and gives it the next number of the current thread.
+    pub fn frame(&mut self, info: FrameInfo<'_>) -> Result<ThreadFrame> {
+        let ThreadTable { frames, keeps_modules, keeps_addresses, .. } = self.table;
+        let name = frames.intern_name(info.name)?;
+        let module = if *keeps_modules { info.module } else { b"" };
         Ok(ThreadFrame {
+            id: frames.describe(name, FrameInfo { module, ..info })?,
             number: self.thread.frames.len() as u32,
-            name: self.text(text.name)?,
-            location: self.optional_text(text.location)?,
-            module: if self.table.keeps_modules { self.optional_text(text.module)? } else { None },
-            address: text.address.filter(|_| self.table.keeps_addresses || text.name == b"??").unwrap_or(0),
+            address: info.address.filter(|_| *keeps_addresses || info.name == b"??").unwrap_or(0),
         })
     }
 
@@ -142,16 +134,16 @@ impl<'a> Recorder<'a> {
         if self.thread.frames.len() > MAX_FRAMES { Err(too_deep()) } else { Ok(()) }
     }
 
-    pub fn add_frame(&mut self, text: FrameText<'_>) -> Result<()> {
-        let frame = self.frame(text)?;
+    pub fn add_frame(&mut self, info: FrameInfo<'_>) -> Result<()> {
+        let frame = self.frame(info)?;
         self.push(frame)
     }
 
     /// Gives the last frame the location that came on a line of its own.
     pub fn locate_last_frame(&mut self, location: &[u8]) -> Result<()> {
-        let location = self.text(location)?;
+        let FrameInfo { file, line, .. } = FrameInfo::default().at(location);
         if let Some(frame) = self.thread.frames.last_mut() {
-            frame.location = Some(location);
+            frame.id = self.table.frames.at_line(frame.id, Some(file), line)?;
         }
         Ok(())
     }
@@ -174,7 +166,7 @@ impl<'a> Recorder<'a> {
     pub fn set_mutex_owner(&mut self, id: &[u8], address: &[u8], owner_tid: u64) -> Result<()> {
         let table = &*self.table;
         let Some(thread) = table.texts.find(id).and_then(|id| table.in_current_dump(id)) else { return Ok(()) };
-        let innermost = self.traits.of_innermost(table, table.frames(&table.threads[thread]));
+        let innermost = self.traits.of_innermost(table, table.stack(&table.threads[thread]));
         let mut roles = innermost.iter().take_while(|frame| frame.is_wait_code()).map(|frame| frame.role);
         if roles.find(|role| matches!(role, Role::Lock(LockKind::PthreadMutex) | Role::SignalFrame))
             == Some(Role::Lock(LockKind::PthreadMutex))
@@ -192,8 +184,8 @@ impl<'a> Recorder<'a> {
 
     /// Whether the thread's outermost frame so far is one in which stacks end.
     pub fn looks_whole(&self) -> bool {
-        let outermost = self.thread.frames.last().map(|frame| frame.name);
-        outermost.is_some_and(|name| self.outermost.contains(&name) || is_entry_point(self.table.text(name)))
+        let outermost = self.thread.frames.last().map(|frame| self.table.frames.name_id(frame.id));
+        outermost.is_some_and(|name| self.outermost.contains(&name) || is_entry_point(self.table.frames.text(name)))
     }
 
     /// Hears of a line that the reader takes for no part of the dump. If it stands where a thread's frames should,
@@ -263,7 +255,7 @@ impl<'a> Recorder<'a> {
             Some(_) => Some("the input ends in a stack that does not reach a thread's entry point"),
         };
         match self.thread.frames.last() {
-            Some(frame) => _ = self.outermost.insert(frame.name),
+            Some(frame) => _ = self.outermost.insert(self.table.frames.name_id(frame.id)),
             None => self.add_placeholder()?,
         }
         self.table.add(&self.thread, self.runtime, count)?;
@@ -287,7 +279,7 @@ impl<'a> Recorder<'a> {
             let describe = || format!("a thread has no frames, and this line under it cannot be read: {text}");
             self.listener.log().problems(Position::Line(line), count, "skipped", describe)?;
         }
-        let frame = ThreadFrame::placeholder(self.text(b"[no frames]")?);
+        let frame = ThreadFrame::placeholder(self.table.frames.intern(b"[no frames]")?);
         self.thread.frames.push(frame);
         Ok(())
     }

@@ -55,7 +55,9 @@ pub fn stuck_threads(table: &mut ThreadTable) -> Vec<ThreadIndex> {
     let mut same_in = vec![1; first_dump];
     for later in first_dump..table.threads.len() {
         let Some(&original) = originals.get(&key(&table.threads[later])) else { continue };
-        let names = |thread: ThreadIndex| table.frames(&table.threads[thread]).iter().map(|frame| frame.name);
+        let names = |thread: ThreadIndex| {
+            table.stack(&table.threads[thread]).iter().map(|frame| table.frames.name_id(frame.id))
+        };
         same_in[original] += u32::from(names(original).eq(names(later)));
         table.threads[later].id = table.threads[original].id;
     }

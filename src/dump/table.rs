@@ -11,7 +11,8 @@ use indexmap::IndexSet;
 use super::{Holder, WaitEvidence, WaitKind};
 use crate::io::Result;
 use crate::io::limits::{COUNTED_THREADS, TABLE_ENTRIES};
-use crate::profile::{Id, Interner, Memo, id_type, keys};
+use crate::profile::{FrameId, Frames, Id, Interner, Memo, id_type, keys};
+use crate::symbol::FrameInfo;
 
 id_type! {
     /// Any text of a dump: a name, a location, a state, a lock's address.
@@ -30,28 +31,27 @@ pub enum Runtime {
     Python,
 }
 
-/// One frame of one stack.
+/// One frame of a thread's stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ThreadFrame {
+    /// The function and its position, in `ThreadTable::frames`.
+    pub id: FrameId,
+    /// The number that the dump gives the frame, counted from the leaf.
     pub number: u32,
-    pub name: TextId,
-    pub location: Option<TextId>,
-    /// `None` where it is not known, or not needed; and so is an `address` of 0.
-    pub module: Option<TextId>,
+    /// It is 0 where the address is not known or not needed, so that stacks which differ only in it are stored once.
     pub address: u64,
 }
 
 impl ThreadFrame {
-    /// The only frame of a stack that has no real ones.
-    pub fn placeholder(name: TextId) -> ThreadFrame {
-        ThreadFrame { number: 0, name, location: None, module: None, address: 0 }
+    /// Makes the only frame of a stack that has no real ones.
+    pub fn placeholder(id: FrameId) -> ThreadFrame {
+        ThreadFrame { id, number: 0, address: 0 }
     }
 }
 
 impl std::hash::Hash for ThreadFrame {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        let location = self.location.map_or(0, TextId::index) as u64;
-        state.write_u128(u128::from(self.address) << 64 | u128::from(location << 32 | self.name.index() as u64));
+        state.write_u128(u128::from(self.address) << 64 | self.id.index() as u128);
     }
 }
 
@@ -118,6 +118,8 @@ pub enum DumpSource {
 #[derive(Default)]
 pub struct ThreadTable {
     pub texts: Interner<TextId>,
+    /// Its names are as the dump printed them, and not in their folded spelling.
+    pub frames: Frames,
     pub threads: Vec<Thread>,
     /// Keep every address, and not only those of frames with no name.
     pub keeps_addresses: bool,
@@ -146,8 +148,22 @@ impl ThreadTable {
     }
 
     /// A thread's frames, leaf first.
-    pub fn frames(&self, thread: &Thread) -> &[ThreadFrame] {
+    pub fn stack(&self, thread: &Thread) -> &[ThreadFrame] {
         &self.stacks[thread.stack.index()]
+    }
+
+    pub fn name(&self, frame: &ThreadFrame) -> &[u8] {
+        self.frames.name(frame.id)
+    }
+
+    /// Returns a frame's `file:line`, or whatever the dump printed in its place.
+    pub fn position(&self, frame: &ThreadFrame) -> Option<Cow<'_, [u8]>> {
+        self.info(frame).position()
+    }
+
+    pub fn info(&self, frame: &ThreadFrame) -> FrameInfo<'_> {
+        // The name of a placeholder, such as `[hidden]`, has no parts.
+        if self.frames.is_described(frame.id) { self.frames.info(frame.id) } else { FrameInfo::plain(self.name(frame)) }
     }
 
     pub fn dumps(&self) -> u32 {

@@ -8,6 +8,7 @@
 use ahash::HashMap;
 
 use super::{Doubt, LockName, TextId, ThreadFrame, ThreadIndex, ThreadTable};
+use crate::profile::FrameId;
 use crate::symbol::waits::{FrameTraits, Role, WAIT_DEPTH};
 
 /// So many of the program's own callers are looked at for a name that suggests a lock.
@@ -207,14 +208,11 @@ fn doubt_about_running(near: &[FrameTraits]) -> Option<Doubt> {
 }
 
 #[derive(Default)]
-pub struct TraitsCache(HashMap<(TextId, Option<TextId>, Option<TextId>), FrameTraits>);
+pub struct TraitsCache(HashMap<FrameId, FrameTraits>);
 
 impl TraitsCache {
     pub fn of(&mut self, table: &ThreadTable, frame: &ThreadFrame) -> FrameTraits {
-        *self.0.entry((frame.name, frame.location, frame.module)).or_insert_with(|| {
-            let text = |id: Option<TextId>| id.map_or(&b""[..], |id| table.text(id));
-            FrameTraits::of(table.text(frame.name), text(frame.location), text(frame.module))
-        })
+        *self.0.entry(frame.id).or_insert_with(|| FrameTraits::of(table.info(frame)))
     }
 
     pub fn of_stack(&mut self, table: &ThreadTable, frames: &[ThreadFrame]) -> Vec<FrameTraits> {
@@ -236,7 +234,7 @@ impl TraitsCache {
         let mut without_position = None;
         for (index, frame) in frames.iter().enumerate().skip(start) {
             let traits = self.of(table, frame);
-            if traits.is_programs_own() && frame.location.is_some() {
+            if traits.is_programs_own() && !table.info(frame).file.is_empty() {
                 return Some(index);
             }
             let is_unnamed_code = traits.role == Role::Unnamed && !traits.is_library && frame.address != 0;

@@ -2,30 +2,16 @@
 
 use ahash::HashMap;
 
-use super::dwarf::{Detail, Function};
+use super::dwarf::Detail;
 use super::maps::Location;
 use super::missing::MissingNames;
-use super::module::{Module, ModuleId};
+use super::module::ModuleId;
 use super::modules::Modules;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Result};
-use crate::symbol::SourceVersion;
+use crate::symbol::{FrameInfo, Spelling};
 
 const RECENT: usize = 1 << 12;
-
-/// What is known of one function at a location. Empty fields are not known.
-#[derive(Clone, Copy)]
-pub struct NativeFrame<'a> {
-    /// As in the symbol table, and so perhaps mangled.
-    pub name: &'a [u8],
-    pub file: &'a [u8],
-    pub line: Option<u32>,
-    /// Of `file`.
-    pub version: Option<SourceVersion>,
-    pub module: Option<&'a Module>,
-    /// Of code with no name, if offsets are kept.
-    pub offset: Option<u64>,
-}
 
 /// Some of `FrameCache::frames`: a function, and those that were inlined into it.
 #[derive(Clone, Copy)]
@@ -40,7 +26,7 @@ struct Run {
 struct FunctionKey {
     name: (*const u8, usize),
     file: *const u8,
-    line: Option<u32>,
+    line: Option<i64>,
     offset: Option<u64>,
 }
 
@@ -133,12 +119,12 @@ impl<T: Copy> FrameCache<T> {
         &mut self,
         location: Location,
         modules: &mut Modules<'_>,
-        make: impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+        make: impl FnMut(FrameInfo<'_>, &mut Vec<T>) -> Result<()>,
     ) -> Result<&[T]> {
         if let Some(run) = self.run(location) {
             return Ok(self.frames_of(run));
         }
-        let mut functions = vec![Function::default()];
+        let mut functions = vec![FrameInfo::default()];
         let mut has_names = false;
         if let Some(module) = location.module {
             has_names = modules.seek(module)?;
@@ -153,9 +139,9 @@ impl<T: Copy> FrameCache<T> {
     pub fn learn_named(
         &mut self,
         location: Location,
-        functions: &[Function<'_>],
+        functions: &[FrameInfo<'_>],
         modules: &Modules<'_>,
-        make: impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+        make: impl FnMut(FrameInfo<'_>, &mut Vec<T>) -> Result<()>,
     ) -> Result<&[T]> {
         if let Some(run) = self.run(location).filter(|run| run.has_name) {
             return Ok(self.frames_of(run));
@@ -168,22 +154,23 @@ impl<T: Copy> FrameCache<T> {
     fn add(
         &mut self,
         location: Location,
-        functions: &[Function<'_>],
+        functions: &[FrameInfo<'_>],
         has_names: bool,
         modules: &Modules<'_>,
-        mut make: impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+        mut make: impl FnMut(FrameInfo<'_>, &mut Vec<T>) -> Result<()>,
     ) -> Result<&[T]> {
         let slot = slot_of(location.module);
         if self.modules.len() <= slot {
             self.modules.resize_with(slot + 1, ModuleFrames::default);
         }
-        let module = location.module.map(|module| modules.get(module));
+        let module = location.module.map_or(&[][..], |module| &modules.get(module).path);
         let mut runs = Vec::new();
-        for (depth, &Function { name, file, line, version }) in functions.iter().enumerate() {
+        for (depth, &function) in functions.iter().enumerate() {
             // An inlined function whose name is not known says nothing.
-            if depth == 0 || !name.is_empty() {
-                let offset = (self.keeps_offsets && name.is_empty()).then_some(location.offset);
-                runs.push(self.run_of(NativeFrame { name, file, line, version, module, offset }, slot, &mut make)?);
+            if depth == 0 || !function.name.is_empty() {
+                let address = (self.keeps_offsets && function.name.is_empty()).then_some(location.offset);
+                let info = FrameInfo { module, address, spelling: Spelling::Native, ..function };
+                runs.push(self.run_of(info, slot, &mut make)?);
             }
         }
         let run = self.join(&runs)?;
@@ -198,11 +185,11 @@ impl<T: Copy> FrameCache<T> {
 
     fn run_of(
         &mut self,
-        frame: NativeFrame<'_>,
+        frame: FrameInfo<'_>,
         slot: usize,
-        make: &mut impl FnMut(NativeFrame<'_>, &mut Vec<T>) -> Result<()>,
+        make: &mut impl FnMut(FrameInfo<'_>, &mut Vec<T>) -> Result<()>,
     ) -> Result<Run> {
-        let NativeFrame { name, file, line, offset, .. } = frame;
+        let FrameInfo { name, file, line, address: offset, .. } = frame;
         let key = FunctionKey { name: (name.as_ptr(), name.len()), file: file.as_ptr(), line, offset };
         if let Some(&run) = self.modules[slot].by_function.get(&key) {
             return Ok(run);

@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 use ahash::HashMap;
 use bstr::ByteSlice;
 
-use super::dwarf::Function;
+use crate::symbol::FrameInfo;
 
 const MAGIC: &[u8] = b"DTiJ";
 const FLAG_COUNTS_CYCLES: u64 = 1;
@@ -155,17 +155,17 @@ impl<'s> JitDump<'s> {
         Some(())
     }
 
-    pub fn function_at(&self, offset: u64, wants_position: bool) -> Function<'s> {
+    pub fn function_at(&self, offset: u64, wants_position: bool) -> FrameInfo<'s> {
         let Some(load) = self.loads[..self.loads.partition_point(|load| load.first.offset <= offset)].last() else {
-            return Function::default();
+            return FrameInfo::default();
         };
-        let mut function = Function { name: load.name, ..Function::default() };
+        let mut function = FrameInfo { name: load.name, ..FrameInfo::default() };
         if wants_position {
             let address = load.first.address.wrapping_add(offset - load.first.offset);
             let lines = load.lines.get_or_init(|| load.read_lines(self.is_from_v8));
             if let Some(entry) = lines[..lines.partition_point(|entry| entry.address <= address)].last() {
                 function.file = entry.file;
-                function.line = Some(entry.line);
+                function.line = Some(entry.line.into());
             }
         }
         function

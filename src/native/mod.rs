@@ -29,10 +29,10 @@ mod symbols;
 mod unwind;
 
 pub use container::{Container, Containers, innermost_id};
-pub use dwarf::{Detail, Function};
+pub use dwarf::Detail;
 pub use files::Store;
 pub use find::Provenance;
-pub use frames::{FrameCache, NativeFrame};
+pub use frames::FrameCache;
 #[cfg(fuzzing)]
 pub use jitdump::JitDump;
 pub use jitdump::Placement;

@@ -6,7 +6,7 @@ use ahash::RandomState;
 use bstr::ByteSlice;
 use indexmap::IndexSet;
 
-use super::dwarf::{Detail, Function};
+use super::dwarf::Detail;
 use super::files::{Store, open_regular};
 use super::find::{Finder, Provenance};
 use super::jit::JitMap;
@@ -19,7 +19,7 @@ use super::returns::{Callers, is_another_build};
 use super::search::{SymbolSearch, path_of};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Meter, Result};
-use crate::symbol::basename;
+use crate::symbol::{FrameInfo, basename};
 
 /// What names a module's code.
 enum Names<'s> {
@@ -201,7 +201,7 @@ impl<'s> Modules<'s> {
     }
 
     /// The functions at a place in a module that has been sought, outermost first. There is at least one.
-    pub(super) fn functions(&mut self, id: ModuleId, location: Location, detail: Detail) -> Vec<Function<'s>> {
+    pub(super) fn functions(&mut self, id: ModuleId, location: Location, detail: Detail) -> Vec<FrameInfo<'s>> {
         let offset = location.instruction_offset();
         let module = &self.modules[id.index()];
         let name = match (&mut self.names[id.index()], module.kind) {
@@ -222,7 +222,7 @@ impl<'s> Modules<'s> {
             (Names::Own(name), _) => Some(*name),
             _ => None,
         };
-        vec![Function { name: name.unwrap_or_default(), ..Function::default() }]
+        vec![FrameInfo { name: name.unwrap_or_default(), ..FrameInfo::default() }]
     }
 
     #[cold]

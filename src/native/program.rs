@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use bstr::ByteSlice;
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
-use super::dwarf::{DebugInfo, Detail, Fault, Function, SplitFiles};
+use super::dwarf::{DebugInfo, Detail, Fault, SplitFiles};
 use super::elf::Elf;
 use super::module::{MissingSymbols, Module};
 use super::plt::Stubs;
@@ -17,7 +17,7 @@ use super::symbols::SymbolTable;
 use super::{go, plt};
 use crate::io::Meter;
 use crate::io::text::printable;
-use crate::symbol::{SourceVersion, basename};
+use crate::symbol::{FrameInfo, SourceVersion, basename};
 
 /// The code at a program's entry point is short, and has often no unwind table.
 const ENTRY_CODE_SIZE: u64 = 64;
@@ -140,9 +140,9 @@ impl<'s> Program<'s> {
     }
 
     /// The functions at an offset, outermost first. There is at least one.
-    pub fn functions(&mut self, offset: u64, detail: Detail, meter: &Meter) -> Vec<Function<'s>> {
+    pub fn functions(&mut self, offset: u64, detail: Detail, meter: &Meter) -> Vec<FrameInfo<'s>> {
         let mut functions = self.debug_functions(offset, detail, meter);
-        functions.resize(functions.len().max(1), Function::default());
+        functions.resize(functions.len().max(1), FrameInfo::default());
         functions[0].name = self.symbol_at(offset).unwrap_or(functions[0].name);
         for function in functions.iter_mut().filter(|function| !function.file.is_empty()) {
             function.version = function.version.or(self.modified.map(SourceVersion::BuiltAt));
@@ -201,7 +201,7 @@ impl<'s> Program<'s> {
         self.symbols = Some(table.sorted());
     }
 
-    fn debug_functions(&mut self, offset: u64, detail: Detail, meter: &Meter) -> Vec<Function<'s>> {
+    fn debug_functions(&mut self, offset: u64, detail: Detail, meter: &Meter) -> Vec<FrameInfo<'s>> {
         let is_wanted = self.has_debug_info && detail != Detail::default() && !self.is_stub(offset);
         let Some(address) = self.address_of(offset).filter(|_| is_wanted) else { return Vec::new() };
         let _activity = meter.begin(&self.activity);

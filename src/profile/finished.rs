@@ -3,11 +3,11 @@
 //! What is known of a run's inputs as a whole.
 
 use super::{
-    Children, ColumnId, FinishedTree, FrameId, Id, Nanos, NodeId, RowId, RowPer, Scale, Tables, Tally, Threshold, Tree,
-    Unit, Weight, Weights,
+    By, Children, ColumnId, FinishedTree, FrameGroups, FrameId, FrameNameId, GroupedTree, Id, IdVec, Memo, Nanos,
+    NodeId, RowId, RowPer, Scale, Tables, Tally, Threshold, Unit, Weight, Weights,
 };
-use crate::io::Result;
-use crate::io::limits::TREE_NODES;
+use crate::io::limits::{NAMES, TREE_NODES};
+use crate::io::{Advice, Message, Result};
 
 /// `W` is what has been kept of the samples. Most tools need only their sums.
 pub struct Profile<W = Weights> {
@@ -60,9 +60,7 @@ impl Profile {
     }
 
     pub fn scale(&mut self, scale: Scale) -> Result<()> {
-        for column in self.weights.columns() {
-            self.weights.update(column, |_, tally| tally.scaled(scale))?;
-        }
+        self.weights.scale(scale)?;
         self.scale_unit(scale)
     }
 
@@ -86,68 +84,85 @@ impl Profile {
         self.weights.set_column(column, means)
     }
 
-    /// The same stacks with other texts for their frames. Those that then read the same are added up, and single
-    /// runs are left out.
-    pub fn with_names<'a>(&'a self, name: impl Fn(FrameId) -> &'a [u8]) -> Result<Profile> {
+    pub fn group_by(&self, by: By) -> Result<FrameGroups> {
+        FrameGroups::new(&self.tables.frames, |frame| by.key(&self.tables.frames, frame))
+    }
+
+    /// Returns a note for the user if no frame has the file or the module that `by` groups by.
+    pub fn missing_field_note(&self, by: By) -> Option<Message> {
+        let note = match by {
+            By::Frame | By::Function => return None,
+            By::File => Message::from("no frame has a file").advise(Advice::FoldWithLines),
+            By::Module => Message::from("no frame has a module").advise(Advice::FoldWithModules),
+        };
+        let lacks_field = |node| by.origin(&self.tables.frames, self.tree.frame(node)).is_none();
+        self.tree.nodes().all(lacks_field).then_some(note)
+    }
+
+    /// Returns the profile with each frame replaced by its group, and the stacks that are then equal added up. The
+    /// columns of single runs are left out.
+    pub fn regrouped(&self, groups: &FrameGroups) -> Result<Profile> {
+        let old = &self.tables.frames;
         let mut tables = Tables::default();
-        let mut tree = Tree::default();
-        let frames =
-            self.tables.frames.ids().map(|frame| tables.frames.intern(name(frame))).collect::<Result<Vec<_>>>()?;
-        let mut nodes = TREE_NODES.filled(self.tree.len(), NodeId::ROOT)?;
-        for node in self.tree.nodes() {
-            let parent = nodes[self.tree.parent(node).index()];
-            nodes[node.index()] = tree.child(parent, frames[self.tree.frame(node).index()])?;
-        }
+        let frames = old.ids().map(|frame| tables.frames.intern(groups.name(old, groups.of(old, frame))));
+        let frames: IdVec<FrameId, FrameId> = frames.collect::<Result<_>>()?;
+        let grouped = GroupedTree::new(&self.tree, |frame| frames[frame])?;
         Ok(Profile {
             tables,
-            weights: self.weights.moved_to(&tree, &nodes)?,
-            tree: tree.finish(),
+            weights: self.weights.moved_to(&grouped)?,
+            tree: grouped.tree.finish(),
             unit: self.unit.clone(),
             unfiltered: self.unfiltered.clone(),
             recording: self.recording.clone(),
         })
     }
 
+    /// Returns the frames of the stacks that have weight in `column`. The table also holds those that steps removed.
+    pub fn used_frames(&self, column: ColumnId) -> Result<Vec<FrameId>> {
+        let Profile { tree, weights, tables: Tables { frames, .. }, .. } = self;
+        let mut has_weight = IdVec::filled(&TREE_NODES, tree.len(), false)?;
+        let mut is_used = IdVec::filled(&NAMES, frames.len(), false)?;
+        for (row, tally) in weights.tallies(column) {
+            has_weight[weights.node(row)] |= !tally.weight.is_zero();
+        }
+        for node in tree.nodes().rev() {
+            if has_weight[node] {
+                has_weight[tree.parent(node)] = true;
+                is_used[tree.frame(node)] = true;
+            }
+        }
+        Ok(frames.ids().filter(|&frame| is_used[frame]).collect())
+    }
+
     /// Drops the stacks that are under `threshold` in every column.
     pub fn drop_lighter(&mut self, threshold: Threshold) -> Result<()> {
-        let groups = self.rows_by_text()?;
-        let mut is_kept = TREE_NODES.filled(groups.len(), false)?;
-        let mut sums = TREE_NODES.filled(groups.len(), Weight::ZERO)?;
+        let first_rows = self.first_rows_by_name()?;
+        let mut is_kept = IdVec::filled(&TREE_NODES, first_rows.len(), false)?;
+        let mut sums = IdVec::filled(&TREE_NODES, first_rows.len(), Weight::ZERO)?;
         for column in self.weights.columns() {
             for (row, tally) in self.weights.tallies(column) {
-                sums[groups[row.index()].index()] += tally.weight;
+                sums[first_rows[row]] += tally.weight;
             }
             let total = self.weights.total(column).weight;
             for (row, _) in self.weights.tallies(column) {
-                let group = groups[row.index()].index();
-                let sum = std::mem::take(&mut sums[group]);
-                is_kept[group] |= !sum.is_zero() && threshold.keeps(sum, total);
+                let sum = std::mem::take(&mut sums[first_rows[row]]);
+                is_kept[first_rows[row]] |= !sum.is_zero() && threshold.keeps(sum, total);
             }
         }
-        let keep_or_clear =
-            |row: RowId, tally| Ok(if is_kept[groups[row.index()].index()] { tally } else { Tally::default() });
-        self.weights.update_all(keep_or_clear)
+        self.weights.update_all(|row, tally| Ok(if is_kept[first_rows[row]] { tally } else { Tally::default() }))
     }
 
-    /// For each row, the first that reads the same. Labels and origins part rows that a user takes for one stack.
-    fn rows_by_text(&self) -> Result<Vec<RowId>> {
-        let mut groups = Vec::new();
-        TREE_NODES.reserve(&mut groups, self.weights.len())?;
-        groups.extend((0..self.weights.len()).map(RowId::from_index));
-        if !self.tables.frames.any_is_described() && self.weights.row_per() != RowPer::StackAndLabels {
-            return Ok(groups);
+    /// Maps each row to the first row whose stack has the same frame names. Labels, lines and modules split what the
+    /// user sees as one stack into several rows.
+    fn first_rows_by_name(&self) -> Result<IdVec<RowId, RowId>> {
+        let frames = &self.tables.frames;
+        let rows = (0..self.weights.len()).map(RowId::from_index);
+        if !frames.any_is_described() && self.weights.row_per() != RowPer::StackAndLabels {
+            return Ok(rows.collect());
         }
-        let mut by_text = Tree::<FrameId>::default();
-        let mut text_nodes = TREE_NODES.filled(self.tree.len(), NodeId::ROOT)?;
-        for node in self.tree.nodes() {
-            let parent = text_nodes[self.tree.parent(node).index()];
-            text_nodes[node.index()] = by_text.child(parent, self.tables.frames.by_text(self.tree.frame(node)))?;
-        }
-        let mut first_rows = TREE_NODES.filled(by_text.len(), None)?;
-        for row in &mut groups {
-            *row = *first_rows[text_nodes[self.weights.node(*row).index()].index()].get_or_insert(*row);
-        }
-        Ok(groups)
+        let by_name = GroupedTree::new(&self.tree, |frame| frames.name_id(frame))?;
+        let mut first_rows = Memo::default();
+        rows.map(|row| first_rows.get_or(by_name.node_of(self.weights.node(row)), || Ok(row))).collect()
     }
 
     /// The rows in the order of their folded text's bytes, found without making that text. Some may weigh nothing.
@@ -172,34 +187,37 @@ impl Profile {
                 }
             }
             pending[first..].sort_unstable_by_key(|&(node, continues)| {
-                std::cmp::Reverse(ranks[self.tree.frame(node).index()][usize::from(continues)])
+                std::cmp::Reverse(ranks[self.tables.frames.name_id(self.tree.frame(node))][usize::from(continues)])
             });
         }
         Ok(sorted)
     }
 
-    /// `a` sorts before `a.b`, and that before `a;b`. So a frame has one rank where it ends a stack, and another
-    /// where more follows.
-    fn name_ranks(&self) -> Result<Vec<[u32; 2]>> {
+    /// Ranks the names as they sort inside folded text, where `a` comes before `a.b`, and `a.b` before `a;b`. So a name
+    /// has one rank for when it ends a stack, and a second for when a `;` follows it.
+    fn name_ranks(&self) -> Result<IdVec<FrameNameId, [u32; 2]>> {
         let frames = &self.tables.frames;
-        let mut sorted = Vec::from_iter(frames.ids());
-        sorted.sort_unstable_by_key(|&frame| frames.name(frame));
-        let mut ranks = TREE_NODES.filled(sorted.len(), [0; 2])?;
-        let mut next_rank = 0..;
-        // Those that have no second rank yet. Each starts with the one before.
-        let mut open: Vec<FrameId> = Vec::new();
-        for frame in sorted.into_iter().map(Some).chain([None]) {
-            let comes_first = |start: &mut FrameId| {
-                let rest = frame.and_then(|frame| frames.name(frame).strip_prefix(frames.name(*start)));
+        let mut sorted = Vec::from_iter(frames.name_ids());
+        sorted.sort_unstable_by_key(|&name| frames.text(name));
+        let mut ranks = IdVec::filled(&TREE_NODES, sorted.len(), [0; 2])?;
+        let mut next_rank = 0;
+        // These names have no second rank yet. Each is a prefix of the next.
+        let mut prefixes: Vec<FrameNameId> = Vec::new();
+        for name in sorted {
+            let sorts_before_name = |prefix: &mut FrameNameId| {
+                let rest = frames.text(name).strip_prefix(frames.text(*prefix));
                 rest.is_none_or(|rest| rest.first().is_some_and(|&byte| byte > b';'))
             };
-            for (closed, rank) in std::iter::from_fn(|| open.pop_if(comes_first)).zip(&mut next_rank) {
-                ranks[closed.index()][1] = rank;
+            while let Some(prefix) = prefixes.pop_if(sorts_before_name) {
+                ranks[prefix][1] = next_rank;
+                next_rank += 1;
             }
-            for (frame, rank) in frame.into_iter().zip(&mut next_rank) {
-                ranks[frame.index()][0] = rank;
-                open.push(frame);
-            }
+            ranks[name][0] = next_rank;
+            next_rank += 1;
+            prefixes.push(name);
+        }
+        for (prefix, rank) in prefixes.into_iter().rev().zip(next_rank..) {
+            ranks[prefix][1] = rank;
         }
         Ok(ranks)
     }

@@ -84,24 +84,11 @@ impl<K: Id> Interner<K> {
     fn grow(&mut self) -> Result<()> {
         let capacity = 2 * std::mem::take(&mut self.ids).capacity().max(7);
         fallibly(|| self.ids.try_reserve(capacity, |_| 0)).map_err(|_| limits::NAMES.out_of_memory(self.len()))?;
-        let mut passed = 0;
-        for (index, &[start, end]) in self.texts.spans.iter().enumerate() {
-            // An alias lies further back.
-            if start == passed {
-                self.ids.insert_unique(self.texts.hash(self.texts.get(index)), K::from_index(index), |_| {
-                    unreachable!("it has room")
-                });
-                passed = end;
-            }
+        for index in 0..self.len() {
+            let hash = self.texts.hash(self.texts.get(index));
+            self.ids.insert_unique(hash, K::from_index(index), |_| unreachable!("it has room"));
         }
         Ok(())
-    }
-
-    /// A new id for the same text, which is not empty. `find` goes on giving the first.
-    pub(super) fn alias(&mut self, id: K) -> Result<K> {
-        let span = self.texts.spans[id.index()];
-        limits::NAMES.push(&mut self.texts.spans, span)?;
-        Ok(K::from_index(self.len() - 1))
     }
 
     #[inline]
@@ -137,7 +124,7 @@ mod tests {
         let mut ids = Vec::new();
         for text in (0..1000).map(|number| "x".repeat(number * 7 % 1000)) {
             let id = texts.intern(text.as_bytes()).unwrap();
-            assert!(text.is_empty() || texts.alias(id).unwrap() != id);
+
             ids.push((text, id));
         }
         assert!(ids.iter().all(|(text, id)| texts.find(text.as_bytes()) == Some(*id)));

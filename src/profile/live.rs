@@ -6,12 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use indexmap::IndexSet;
 
 use super::{
-    Collector, FrameId, Frames, Id, LabelSetId, Metric, MetricId, NodeId, Sample, Samples, Scale, StoredSample, Tables,
-    Tree, Unit, id_type,
+    Collector, FinishedTree, FrameId, FrameNameId, Frames, GroupedTree, Id, IdVec, LabelSetId, Metric, MetricId,
+    NodeId, Sample, Samples, Scale, StoredSample, Tables, Tree, Unit, id_type,
 };
 use crate::io::Result;
-use crate::io::limits::{TABLE_ENTRIES, TREE_NODES};
-use crate::symbol::FrameParts;
+use crate::io::limits::{NAMES, TABLE_ENTRIES};
 
 id_type! {
     /// A key with one of its values.
@@ -31,27 +30,14 @@ pub struct WeightSettings {
     pub scale: Option<Scale>,
 }
 
-/// A node of the reader's own tree, whose frames may have modules and lines.
-#[derive(Clone, Copy, Default)]
-pub struct ExactNode {
-    pub parent: NodeId,
-    pub frame: FrameId,
-    /// The node of `LiveProfile::tree` that reads the same.
-    pub by_text: NodeId,
-}
-
 #[derive(Default)]
 pub struct LiveProfile {
     pub settings: WeightSettings,
     pub frames: Frames,
-    /// Its frames are known by their text alone.
-    pub tree: Tree,
-    /// By the node of a sample.
-    pub exact: Vec<ExactNode>,
-    /// The frame of the root, which no stack has.
-    pub all: FrameId,
-    /// The stack that stands for those whose frames are all hidden.
-    pub hidden: NodeId,
+    /// A copy of the reader's tree, which the samples refer to.
+    pub tree: FinishedTree,
+    /// The same stacks by the names of their frames, which is how the flame graph shows them.
+    pub by_name: GroupedTree<FrameNameId>,
     pub labels: IndexSet<(Vec<u8>, Vec<u8>), ahash::RandomState>,
     pub label_sets: Vec<Vec<LabelId>>,
     pub metrics: Vec<Metric>,
@@ -61,15 +47,6 @@ pub struct LiveProfile {
 }
 
 impl LiveProfile {
-    pub fn name(&self, frame: FrameId) -> &[u8] {
-        self.frames.name(frame)
-    }
-
-    /// What is known of the first frame that a node of `tree` was seen with.
-    pub fn parts(&self, node: NodeId) -> FrameParts<'_> {
-        self.frames.parts(self.exact.iter().find(|exact| exact.by_text == node).map_or(self.all, |exact| exact.frame))
-    }
-
     pub fn key_and_value(&self, label: LabelId) -> (&[u8], &[u8]) {
         let (key, value) = &self.labels[label.index()];
         (key, value)
@@ -95,14 +72,9 @@ impl LiveProfile {
 pub struct SharedProfile(Arc<Mutex<LiveProfile>>);
 
 impl SharedProfile {
-    pub fn new(settings: WeightSettings) -> Result<SharedProfile> {
+    pub fn new(settings: WeightSettings) -> SharedProfile {
         let samples = Samples::compacting(MIN_COMPACTED_ROWS, MAX_TIME_STEPS);
-        let mut profile = LiveProfile { settings, samples, ..LiveProfile::default() };
-        let all = profile.frames.intern(b"all")?;
-        profile.hidden = profile.tree.child(NodeId::ROOT, profile.frames.intern(b"[hidden]")?)?;
-        profile.all = profile.frames.describe(all, FrameParts::named(b"all"))?;
-        profile.exact.push(ExactNode { frame: profile.all, ..ExactNode::default() });
-        Ok(SharedProfile(Arc::new(Mutex::new(profile))))
+        SharedProfile(Arc::new(Mutex::new(LiveProfile { settings, samples, ..LiveProfile::default() })))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, LiveProfile> {
@@ -110,7 +82,7 @@ impl SharedProfile {
     }
 
     pub fn writer(&self) -> ProfileWriter {
-        ProfileWriter { shared: self.clone(), batch: Vec::new(), frames: Vec::new() }
+        ProfileWriter { shared: self.clone(), batch: Vec::new(), frames: IdVec::default() }
     }
 }
 
@@ -118,7 +90,7 @@ pub struct ProfileWriter {
     shared: SharedProfile,
     batch: Vec<StoredSample>,
     /// What each of the reader's frames is among the shared ones.
-    frames: Vec<FrameId>,
+    frames: IdVec<FrameId, FrameId>,
 }
 
 impl Collector for ProfileWriter {
@@ -134,21 +106,19 @@ impl Collector for ProfileWriter {
         for frame in tables.frames.ids().skip(self.frames.len()) {
             let mut copy = profile.frames.intern(tables.frames.name(frame))?;
             if tables.frames.is_described(frame) {
-                let parts = tables.frames.parts(frame);
-                copy = profile.frames.describe(copy, parts)?;
-                let file = parts.file.unwrap_or_default();
+                let info = tables.frames.info(frame);
+                copy = profile.frames.describe(profile.frames.name_id(copy), info)?;
+                let file = info.file;
                 for &version in tables.frames.source_versions(file) {
                     profile.frames.add_source_version(file, version);
                 }
             }
-            self.frames.push(copy);
+            self.frames.push(&NAMES, copy)?;
         }
-        for node in (profile.exact.len()..tree.len()).map(NodeId::from_index) {
-            let frame = self.frames[tree.frame(node).index()];
-            let parent = tree.parent(node);
-            let by_text = profile.tree.child(profile.exact[parent.index()].by_text, profile.frames.by_text(frame))?;
-            TREE_NODES.push(&mut profile.exact, ExactNode { parent, frame, by_text })?;
+        for node in (profile.tree.len()..tree.len()).map(NodeId::from_index) {
+            profile.tree.append(tree.parent(node), self.frames[tree.frame(node)])?;
         }
+        profile.by_name.add_new_nodes(&profile.tree, |frame| profile.frames.name_id(frame))?;
         for set in (profile.label_sets.len()..=last_set).map(LabelSetId::from_index) {
             let places =
                 tables.labels_of(set).map(|(key, value)| profile.labels.insert_full((key.into(), value.into())).0);

@@ -45,10 +45,22 @@ impl StoredSample {
         self.time().map(|time| time..time + self.duration.max(1))
     }
 
-    /// A slice is clipped, and a sample with no time is in every range.
-    pub fn share_within(&self, range: &Range<i64>) -> f64 {
-        let Some(Range { start, end }) = self.span() else { return 1.0 };
-        (end.min(range.end) - start.max(range.start)).max(0) as f64 / (end - start) as f64
+    pub fn column(&self) -> ColumnId {
+        if self.is_before { ColumnId::BEFORE } else { ColumnId::MAIN }
+    }
+
+    /// Returns the weight that falls in a range of time. A slice is clipped, and a sample with no time is in every range.
+    #[inline]
+    pub fn weight_within(&self, range: &Range<i64>) -> Result<Weight> {
+        let Some(Range { start, end }) = self.span() else { return Ok(self.weight) };
+        let inside = end.min(range.end) - start.max(range.start);
+        if inside <= 0 {
+            Ok(Weight::ZERO)
+        } else if inside == end - start {
+            Ok(self.weight)
+        } else {
+            self.weight.times_ratio(inside.unsigned_abs().into(), (end - start).unsigned_abs().into())
+        }
     }
 
     /// The steps of time that it has weight in, each by its start over `length`, with that weight. A sample may be

@@ -7,6 +7,7 @@
 //! The way down a tree, which itself only knows the way up.
 
 use std::cmp::Ordering;
+use std::ops::Deref;
 
 use ahash::RandomState;
 
@@ -40,20 +41,37 @@ struct Node<F> {
     frame: F,
 }
 
-/// `F` is the id of whatever a stack is made of: frames, or the entries of an input's own table.
-pub struct Tree<F = FrameId, B = Branches> {
+/// A tree of stacks that can be read, but not searched. `F` is the id of whatever a stack is made of: frames, their
+/// names, or the entries of an input's own table.
+pub struct FinishedTree<F = FrameId> {
     nodes: Vec<Node<F>>,
-    /// The nodes that do not stand right after their parent. A new stack adds a run of nodes and only
-    /// its first is listed, so most steps down the tree need no hashing.
-    branches: B,
 }
 
-/// A tree that can grow no more, and so needs no table of its branches.
-pub type FinishedTree = Tree<FrameId, ()>;
+/// A tree of stacks that finds the node of a stack, and adds the stack if it is new.
+pub struct Tree<F = FrameId> {
+    finished: FinishedTree<F>,
+    /// Holds the nodes that do not come right after their parent. A new stack adds a run of nodes, of which only the
+    /// first is listed here, so most steps down the tree need no hashing.
+    branches: Branches,
+}
+
+impl<F> Deref for Tree<F> {
+    type Target = FinishedTree<F>;
+
+    fn deref(&self) -> &FinishedTree<F> {
+        &self.finished
+    }
+}
+
+impl<F: Id> Default for FinishedTree<F> {
+    fn default() -> FinishedTree<F> {
+        FinishedTree { nodes: vec![Node { parent: NodeId::ROOT, frame: F::from_index(0) }] }
+    }
+}
 
 impl<F: Id> Default for Tree<F> {
     fn default() -> Tree<F> {
-        Tree { nodes: vec![Node { parent: NodeId::ROOT, frame: F::from_index(0) }], branches: Branches::default() }
+        Tree { finished: FinishedTree::default(), branches: Branches::default() }
     }
 }
 
@@ -71,7 +89,7 @@ impl<F: Id> Tree<F> {
             }
             self.branches.insert(parent, frame.index() as u32, new)?;
         }
-        TREE_NODES.push(&mut self.nodes, Node { parent, frame })?;
+        self.finished.append(parent, frame)?;
         Ok(new)
     }
 
@@ -113,19 +131,25 @@ impl<F: Id> Tree<F> {
         frames.into_iter().try_fold(NodeId::ROOT, |parent, frame| self.child(parent, frame))
     }
 
-    pub fn finish(self) -> Tree<F, ()> {
-        Tree { nodes: self.nodes, branches: () }
+    pub fn finish(self) -> FinishedTree<F> {
+        self.finished
     }
 }
 
 impl FinishedTree {
     /// `nodes` start with the root. Each has its parent, which must come before it.
     pub fn of(nodes: Vec<(NodeId, FrameId)>) -> FinishedTree {
-        Tree { nodes: nodes.into_iter().map(|(parent, frame)| Node { parent, frame }).collect(), branches: () }
+        FinishedTree { nodes: nodes.into_iter().map(|(parent, frame)| Node { parent, frame }).collect() }
     }
 }
 
-impl<F: Id, B> Tree<F, B> {
+impl<F: Id> FinishedTree<F> {
+    /// Adds a node that the caller knows to be new, as when it copies another tree.
+    #[inline]
+    pub fn append(&mut self, parent: NodeId, frame: F) -> Result<()> {
+        TREE_NODES.push(&mut self.nodes, Node { parent, frame })
+    }
+
     #[inline]
     pub fn prefetch(&self, node: NodeId) {
         prefetch(self.nodes.get(node.index()));
@@ -148,7 +172,7 @@ impl<F: Id, B> Tree<F, B> {
     }
 
     /// Every node but the root, parents before their children.
-    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<F, B> {
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<F> {
         (1..self.nodes.len() as u32).map(NodeId)
     }
 
@@ -181,9 +205,9 @@ pub struct Cursor {
 
 impl Cursor {
     #[inline]
-    pub fn move_to<B>(
+    pub fn move_to(
         &mut self,
-        tree: &Tree<impl Id, B>,
+        tree: &FinishedTree<impl Id>,
         mut target: NodeId,
         mut step: impl FnMut(Move) -> Result<()>,
     ) -> Result<()> {
@@ -284,6 +308,8 @@ impl Branches {
     }
 }
 
+/// Lists each node's children, since a tree itself only knows each node's parent.
+#[derive(Default)]
 pub struct Children {
     /// Where each node's children start in `nodes`.
     starts: Vec<u32>,
@@ -292,7 +318,7 @@ pub struct Children {
 
 impl Children {
     /// Each node's children, in the order in which they were first seen.
-    pub fn of<B>(tree: &Tree<impl Id, B>) -> Result<Children> {
+    pub fn of(tree: &FinishedTree<impl Id>) -> Result<Children> {
         let mut starts = TREE_NODES.filled(tree.len(), 0u32)?;
         for node in tree.nodes() {
             starts[tree.parent(node).index()] += 1;
@@ -307,6 +333,10 @@ impl Children {
             nodes[*start as usize] = node;
         }
         Ok(Children { starts, nodes })
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.starts.len()
     }
 
     /// Sorts every node's children; equal ones keep their order.

@@ -3,6 +3,12 @@
 use ahash::{HashMap, RandomState};
 use indexmap::IndexMap;
 
+use super::FinishedTree;
+use super::FrameId;
+use super::GroupedTree;
+use super::IdVec;
+use super::Scale;
+use super::Weight;
 use super::{Collector, ColumnId, Id, LabelSetId, MetricId, NodeId, Sample, Tables, Tally, Tree, id_type};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
@@ -32,7 +38,7 @@ pub struct Weights {
     row_per: RowPer,
     nodes: Vec<NodeId>,
     /// By node: its latest row.
-    rows: Vec<RowId>,
+    rows: IdVec<NodeId, RowId>,
     /// These two stay empty unless labels part the rows.
     labels: Vec<LabelSetId>,
     labelled_rows: HashMap<(NodeId, LabelSetId), RowId>,
@@ -106,19 +112,16 @@ fn run_index(column: ColumnId) -> Option<usize> {
 impl Collector for Weights {
     #[inline]
     fn add(&mut self, _: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
-        let row = self.row_for(tree, node, sample.labels)?;
+        let row = self.row_for(tree.len(), node, sample.labels)?;
         if !sample.metric.is_chosen() {
             return self.others.entry(sample.metric.id).or_default().add(row, sample.tally);
         }
-        match self.columns.get_mut(sample.column.index()) {
-            Some(column) => column.add(row, sample.tally),
-            None => self.add_elsewhere(sample.column, row, sample.tally),
-        }
+        self.add_to_row(sample.column, row, sample.tally)
     }
 
     #[inline]
     fn prefetch(&self, nodes: impl Iterator<Item = NodeId> + Clone) {
-        let rows = nodes.map(|node| self.rows.get(node.index()));
+        let rows = nodes.map(|node| self.rows.get(node));
         rows.clone().for_each(prefetch);
         if let Some(column) = self.columns.first() {
             rows.flatten().for_each(|row| prefetch(column.tallies.get(row.index())));
@@ -131,7 +134,26 @@ impl Weights {
         Weights { row_per, ..Weights::default() }
     }
 
-    /// Adds to a run, or to a column that has had nothing yet.
+    /// Adds weight to a stack of `tree`, for a caller that has sums and not samples.
+    #[inline]
+    pub fn add_weight(&mut self, tree: &FinishedTree, node: NodeId, column: ColumnId, weight: Weight) -> Result<()> {
+        let row = self.row_for(tree.len(), node, LabelSetId::default())?;
+        self.add_to_row(column, row, Tally::of(weight))
+    }
+
+    #[inline]
+    fn add_to_row(&mut self, column: ColumnId, row: RowId, tally: Tally) -> Result<()> {
+        match self.columns.get_mut(column.index()) {
+            Some(column) => column.add(row, tally),
+            None => self.add_elsewhere(column, row, tally),
+        }
+    }
+
+    pub fn scale(&mut self, scale: Scale) -> Result<()> {
+        self.columns().try_for_each(|column| self.update(column, |_, tally| tally.scaled(scale)))
+    }
+
+    /// Adds to the column of a single run, or to a column that is still empty.
     fn add_elsewhere(&mut self, column: ColumnId, row: RowId, tally: Tally) -> Result<()> {
         self.columns.resize_with(SIDE_COLUMNS.min(column.index() + 1), Column::default);
         let Some(run) = run_index(column) else { return self.columns[column.index()].add(row, tally) };
@@ -140,9 +162,9 @@ impl Weights {
     }
 
     #[inline]
-    fn row_for(&mut self, tree: &Tree, node: NodeId, labels: LabelSetId) -> Result<RowId> {
-        TREE_NODES.extend_to(&mut self.rows, tree.len(), NO_ROW)?;
-        let latest = self.rows[node.index()];
+    fn row_for(&mut self, node_count: usize, node: NodeId, labels: LabelSetId) -> Result<RowId> {
+        self.rows.extend_to(&TREE_NODES, node_count, NO_ROW)?;
+        let latest = self.rows[node];
         let known = match self.row_per {
             RowPer::Stack => latest,
             RowPer::Run if self.nodes.last() == Some(&node) => latest,
@@ -154,7 +176,7 @@ impl Weights {
         }
         let row = RowId::from_index(self.nodes.len());
         TREE_NODES.push(&mut self.nodes, node)?;
-        self.rows[node.index()] = row;
+        self.rows[node] = row;
         if self.row_per == RowPer::StackAndLabels {
             TREE_NODES.push(&mut self.labels, labels)?;
             TREE_NODES.room_in(&mut self.labelled_rows)?.insert((node, labels), row);
@@ -162,17 +184,39 @@ impl Weights {
         Ok(row)
     }
 
-    /// The two sides' weights on another tree, where `nodes` gives each old node's new one. Rows that meet are added.
-    pub(super) fn moved_to(&self, tree: &Tree, nodes: &[NodeId]) -> Result<Weights> {
+    /// Returns the weights of both sides on a grouped tree. The rows of stacks that were merged there are added up.
+    pub(super) fn moved_to(&self, grouped: &GroupedTree<FrameId>) -> Result<Weights> {
         let mut moved = Weights::default();
         moved.columns.resize_with(self.columns.len(), Column::default);
         for row in self.rows() {
-            let new_row = moved.row_for(tree, nodes[self.node(row).index()], LabelSetId::default())?;
+            let new_row = moved.row_for(grouped.tree.len(), grouped.node_of(self.node(row)), LabelSetId::default())?;
             for (new, old) in moved.columns.iter_mut().zip(&self.columns) {
                 new.add(new_row, old.get(row))?;
             }
         }
         Ok(moved)
+    }
+
+    /// Removes all rows, and keeps their memory.
+    pub fn clear(&mut self) {
+        let Weights { mut nodes, mut rows, mut columns, row_per, .. } = std::mem::take(self);
+        nodes.clear();
+        rows.clear();
+        for column in &mut columns {
+            column.tallies.clear();
+            column.total = Tally::default();
+        }
+        *self = Weights { nodes, rows, columns, row_per, ..Weights::default() };
+    }
+
+    /// Returns the nodes that the tree had when the last weight was added.
+    pub fn nodes_covered(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.rows.len()).map(NodeId::from_index)
+    }
+
+    /// Returns each stack that has weight in a column, with that weight.
+    pub fn stacks(&self, column: ColumnId) -> impl Iterator<Item = (NodeId, Weight)> {
+        self.tallies(column).map(|(row, tally)| (self.node(row), tally.weight))
     }
 
     pub fn row_per(&self) -> RowPer {
@@ -197,7 +241,7 @@ impl Weights {
     /// The row of what ends exactly at `node`, if anything does. It is for profiles with one row a stack.
     #[inline]
     pub fn row_of(&self, node: NodeId) -> Option<RowId> {
-        self.rows.get(node.index()).copied().filter(|&row| row != NO_ROW)
+        self.rows.get(node).copied().filter(|&row| row != NO_ROW)
     }
 
     #[inline]

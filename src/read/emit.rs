@@ -8,9 +8,9 @@ use crate::profile::{
     DeclaredMetric, FrameDetail, FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricNeed, RootStyle, Sample, Sink,
     Stack, Tables, Unit, too_deep,
 };
-use crate::symbol::SourceVersion;
-use crate::symbol::perf::Code;
-use crate::transform::{InputFact, MetricOffer, Namer, RankChoice, Select, Symbol};
+
+use crate::symbol::FrameInfo;
+use crate::transform::{InputFact, MetricOffer, Namer, RankChoice, Select};
 
 /// The facts that a report needs, beyond stacks and weights.
 #[derive(Clone, Copy, Default)]
@@ -129,25 +129,24 @@ impl<'a> Emitter<'a> {
     }
 
     #[inline(always)]
-    pub fn frame(&mut self, symbol: Symbol<'_>) -> Result<FrameId> {
-        self.stages.namer.frame(&mut self.stages.tables.frames, symbol)
+    pub fn frame(&mut self, info: FrameInfo<'_>) -> Result<FrameId> {
+        self.stages.namer.frame(&mut self.stages.tables.frames, info)
     }
 
     /// A function's frame at one of its lines, which is in `file` if that is given.
     pub fn at_line(&mut self, frame: FrameId, file: Option<&[u8]>, line: i64) -> Result<FrameId> {
-        self.stages.tables.frames.at_line(frame, file, line)
+        self.stages.tables.frames.at_line(frame, file, Some(line))
     }
 
-    /// Reports which version of a source file a program was compiled from.
-    pub fn source_version(&mut self, file: &[u8], version: SourceVersion) {
-        if self.stages.requirements.frames >= FrameDetail::Origins {
-            self.stages.tables.frames.add_source_version(file, version);
+    /// Appends the frames that `info` stands for, outermost first, and names them as perf does.
+    pub fn perf_frames(&mut self, info: FrameInfo<'_>, frames: &mut Vec<FrameId>) -> Result<()> {
+        let Stages { tables, namer, requirements, .. } = self.stages;
+        if let Some(version) = info.version
+            && requirements.frames >= FrameDetail::Origins
+        {
+            tables.frames.add_source_version(info.file, version);
         }
-    }
-
-    /// Appends the frames of some of perf's code, outermost first.
-    pub fn perf_frames(&mut self, code: Code<'_>, frames: &mut Vec<FrameId>) -> Result<()> {
-        self.stages.namer.perf_frames(&mut self.stages.tables.frames, code, frames)
+        namer.perf_frames(&mut tables.frames, info, frames)
     }
 
     /// Says whose some samples are. `roots` are the names that the format's own tools put above their stacks.

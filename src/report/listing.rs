@@ -160,7 +160,7 @@ impl ListingReport<'_> {
         json.open_array("listings")?;
         for &(listing, source) in &self.listings {
             let json_line = |line: u32, Figures { own, total }, callees: &[_]| {
-                let callee = |&(frame, weight)| NamedWeight::new(frames.parts(frame).name, weight);
+                let callee = |&(frame, weight)| NamedWeight::new(frames.info(frame).name, weight);
                 JsonLine {
                     line,
                     own,
@@ -215,7 +215,7 @@ pub fn callees_text(line: &Line, frames: &Frames, room: usize) -> String {
         if place == MAX_CALLEES || place > 0 && left < MIN_NAME_ROOM {
             return text + "…";
         }
-        text += &fit(&printable(frames.parts(callee).name), left.min(MAX_CALLEE_COLUMN));
+        text += &fit(&printable(frames.info(callee).name), left.min(MAX_CALLEE_COLUMN));
         text += &share;
         text += if more > 0 { ", " } else { "" };
     }

@@ -4,12 +4,11 @@ use super::table::{Cell, Row, Table, tsv_text};
 use super::weights::{NamedWeight, WeightFormat, bar, heading, percent, shown_of};
 use super::{Emphasis, Theme};
 use crate::analysis::figures::Figures;
-use crate::analysis::functions::FunctionId;
 use crate::analysis::ranking::{Entry, Query, Ranking, SortBy};
 use crate::io::text::grouped;
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
-use crate::profile::{Profile, Weight};
+use crate::profile::{GroupId, Profile, Weight};
 
 pub struct TopReport<'a> {
     pub profile: &'a Profile,
@@ -68,7 +67,7 @@ impl TopReport<'_> {
     }
 
     pub fn write_json(&self, output: &mut Output) -> Result<()> {
-        let calls = |others: &[(FunctionId, Weight)]| {
+        let calls = |others: &[(GroupId, Weight)]| {
             Vec::from_iter(others.iter().map(|&(id, weight)| NamedWeight::new(self.ranking.name(id), weight)))
         };
         let mut json = Writer::new(output)?;

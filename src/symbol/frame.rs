@@ -12,13 +12,41 @@ use crate::io::text::{parse_number, split_line_number};
 
 const V8_KINDS: [&str; 6] = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
 
+/// What is known about one frame. Every reader reports its frames in this form, and the table of frames gives them
+/// back in it. A text that is not known is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct FrameParts<'a> {
-    /// The frame's text without its position.
+pub struct FrameInfo<'a> {
+    /// The function's name, without its source position.
     pub name: &'a [u8],
-    pub file: Option<&'a [u8]>,
+    pub spelling: Spelling,
+    /// The program or library, with its folder if the input gives that.
+    pub module: &'a [u8],
+    pub file: &'a [u8],
     pub line: Option<i64>,
-    pub module: Option<&'a [u8]>,
+    /// The version of `file` that the program was compiled from.
+    pub version: Option<SourceVersion>,
+    /// The address of the code, or its offset in the module or the function, as the format records it.
+    pub address: Option<u64>,
+}
+
+/// How the input writes a function's name, which decides how `--names` restyles it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Spelling {
+    /// A symbol as a profiler or a debugger prints it, perhaps mangled.
+    Native,
+    /// A symbol after its module: ``module`symbol``.
+    NativeAfterModule,
+    /// A Java method: `package.Class.method`.
+    Java,
+    /// A name that is not a symbol, such as that of a slice or a script's function. It is restyled only on request.
+    #[default]
+    Plain,
+    /// A plain name that the format's own tools always show with its position.
+    PlainWithPosition,
+    /// A whole frame as another tool wrote it, perhaps with a module or a position. It is restyled only on request.
+    Finished,
+    /// A name that is never restyled.
+    Literal,
 }
 
 /// What a program tells of the version of a source file that it was compiled from.
@@ -29,27 +57,82 @@ pub enum SourceVersion {
     BuiltAt(SystemTime),
 }
 
-impl<'a> FrameParts<'a> {
-    /// A name of which nothing else is known.
-    pub fn named(name: &'a [u8]) -> FrameParts<'a> {
-        FrameParts { name, ..FrameParts::default() }
+impl<'a> FrameInfo<'a> {
+    #[inline]
+    pub fn new(name: &'a [u8], spelling: Spelling) -> FrameInfo<'a> {
+        FrameInfo { name, spelling, ..FrameInfo::default() }
     }
 
-    /// Takes apart `name (file:line)`, `name (file)`, `file:name:line`, V8's `JS:name file:line:column` and CPython's
-    /// `py::name:file`. The name may be ``module`name``, or `[module]` for code with no symbol.
-    pub fn of_text(frame: &'a [u8]) -> FrameParts<'a> {
-        let parts = match frame {
-            _ if is_regular_expression(frame) => return FrameParts::named(frame),
-            _ => from_v8(frame).or_else(|| in_brackets(frame)).or_else(|| from_cpython(frame)),
-        };
-        let parts = parts.or_else(|| between_colons(frame)).unwrap_or(FrameParts::named(frame));
-        FrameParts { module: module_in(without_position(frame)), ..parts }
+    #[inline]
+    pub fn native(name: &'a [u8]) -> FrameInfo<'a> {
+        FrameInfo::new(name, Spelling::Native)
     }
 
-    fn at(name: &'a [u8], file: &'a [u8], line: Option<&[u8]>) -> Option<FrameParts<'a>> {
-        let line = line.and_then(parse_number).and_then(|line| line.try_into().ok());
-        (!name.is_empty() && !file.is_empty()).then_some(FrameParts { name, file: Some(file), line, module: None })
+    pub fn plain(name: &'a [u8]) -> FrameInfo<'a> {
+        FrameInfo::new(name, Spelling::Plain)
     }
+
+    pub fn literal(name: &'a [u8]) -> FrameInfo<'a> {
+        FrameInfo::new(name, Spelling::Literal)
+    }
+
+    #[inline]
+    pub fn finished(name: &'a [u8]) -> FrameInfo<'a> {
+        FrameInfo::new(name, Spelling::Finished)
+    }
+
+    /// Sets the file and the line from `file:line`. Any other text, such as Java's `Native Method`, is the file.
+    pub fn at(self, position: &'a [u8]) -> FrameInfo<'a> {
+        // A number that would not be printed back the same stays part of the file.
+        let split =
+            split_line_number(position).filter(|(file, line)| !file.is_empty() && !matches!(line, [b'0', _, ..]));
+        match split.and_then(|(file, line)| Some((file, parse_line(line)?))) {
+            Some((file, line)) => FrameInfo { file, line: Some(line), ..self },
+            None => FrameInfo { file: position, line: None, ..self },
+        }
+    }
+
+    /// Returns `file:line`, or only the file if the line is not known. It is the inverse of `at`.
+    pub fn position(self) -> Option<Cow<'a, [u8]>> {
+        let file = self.known_file()?;
+        Some(match self.line {
+            Some(line) => [file, b":", itoa::Buffer::new().format(line).as_bytes()].concat().into(),
+            None => file.into(),
+        })
+    }
+
+    pub fn known_file(self) -> Option<&'a [u8]> {
+        Some(self.file).filter(|file| !file.is_empty())
+    }
+
+    pub fn known_module(self) -> Option<&'a [u8]> {
+        Some(self.module).filter(|module| !module.is_empty())
+    }
+
+    /// Takes apart a frame that is only text: `name (file:line)`, `name (file)`, `file:name:line`, V8's
+    /// `JS:name file:line:column` or CPython's `py::name:file`. The name may be ``module`name``, or `[module]` for code
+    /// with no symbol.
+    pub fn of_text(frame: &'a [u8]) -> FrameInfo<'a> {
+        if is_regular_expression(frame) {
+            return FrameInfo::plain(frame);
+        }
+        let info = from_v8(frame)
+            .or_else(|| in_brackets(frame))
+            .or_else(|| from_cpython(frame))
+            .or_else(|| between_colons(frame));
+        let module = module_in(without_position(frame)).unwrap_or_default();
+        FrameInfo { module, ..info.unwrap_or(FrameInfo::plain(frame)) }
+    }
+}
+
+fn parse_line(digits: &[u8]) -> Option<i64> {
+    parse_number(digits)?.try_into().ok()
+}
+
+/// Returns `None` unless there is both a name and a file.
+fn in_file<'a>(name: &'a [u8], file: &'a [u8], line: Option<&[u8]>) -> Option<FrameInfo<'a>> {
+    let info = FrameInfo { file, line: line.and_then(parse_line), ..FrameInfo::plain(name) };
+    (!name.is_empty() && !file.is_empty()).then_some(info)
 }
 
 /// V8 names a compiled pattern by the pattern itself, in which no mark means what it does in a name.
@@ -78,15 +161,15 @@ pub fn with_position(name: &[u8], position: &[u8]) -> Vec<u8> {
     [name, b" (", position, b")"].concat()
 }
 
-fn in_brackets(frame: &[u8]) -> Option<FrameParts<'_>> {
+fn in_brackets(frame: &[u8]) -> Option<FrameInfo<'_>> {
     let (name, inside) = split_trailing_group(frame)?;
     match split_line_number(inside) {
-        Some((file, line)) => FrameParts::at(name, file, Some(line)),
-        None => FrameParts::at(name, inside, None),
+        Some((file, line)) => in_file(name, file, Some(line)),
+        None => in_file(name, inside, None),
     }
 }
 
-fn from_v8(frame: &[u8]) -> Option<FrameParts<'_>> {
+fn from_v8(frame: &[u8]) -> Option<FrameInfo<'_>> {
     let code = frame.split_once_str("`").map_or(frame, |(_, code)| code);
     V8_KINDS.iter().find(|kind| code.starts_with(kind.as_bytes()))?;
     let (rest, last) = split_line_number(without_mark(frame))?;
@@ -95,22 +178,22 @@ fn from_v8(frame: &[u8]) -> Option<FrameParts<'_>> {
     // A name may have blanks, as in `get size`, and so may a path.
     let path = [" /", " ./", " file:", " node:"].iter().filter_map(|opening| rest.find(opening)).min();
     let blank = path.or_else(|| rest.rfind_byte(b' '))?;
-    FrameParts::at(&rest[..blank], &rest[blank + 1..], Some(line))
+    in_file(&rest[..blank], &rest[blank + 1..], Some(line))
 }
 
 /// With no line to set aside, the name stays whole.
-fn from_cpython(frame: &[u8]) -> Option<FrameParts<'_>> {
+fn from_cpython(frame: &[u8]) -> Option<FrameInfo<'_>> {
     let colon = "py::".len() + frame.strip_prefix(b"py::")?.find_byte(b':')?;
     let file = without_mark(&frame[colon + 1..]);
     // pybind11's namespace is `py` too.
-    FrameParts::at(frame, file, None).filter(|_| !file.starts_with(b":"))
+    in_file(frame, file, None).filter(|_| !file.starts_with(b":"))
 }
 
-fn between_colons(frame: &[u8]) -> Option<FrameParts<'_>> {
+fn between_colons(frame: &[u8]) -> Option<FrameInfo<'_>> {
     let (rest, line) = split_line_number(frame)?;
     let (file, name) = rest.rsplit_once_str(":")?;
     // `a::b:1` is a scope.
-    FrameParts::at(name, file, Some(line)).filter(|_| !file.ends_with(b":"))
+    in_file(name, file, Some(line)).filter(|_| !file.ends_with(b":"))
 }
 
 fn module_in(name: &[u8]) -> Option<&[u8]> {
@@ -137,5 +220,44 @@ pub(super) fn without_mark(name: &[u8]) -> &[u8] {
     match name {
         [unmarked @ .., b'_', b'[', _, b']'] => unmarked,
         _ => name,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bare_text_is_taken_apart_in_each_spelling() {
+        let cases = [
+            ("parse (src/parse.c:12)", ["parse", "src/parse.c", ""], Some(12)),
+            ("parse (parse.c)", ["parse", "parse.c", ""], None),
+            ("job.py:run:7", ["run", "job.py", ""], Some(7)),
+            ("JS:*render /srv/view.js:12:4", ["JS:*render", "/srv/view.js", ""], Some(12)),
+            ("libc.so.6`malloc", ["libc.so.6`malloc", "", "libc.so.6"], None),
+            ("[libz.so.1]", ["[libz.so.1]", "", "libz.so.1"], None),
+            ("db::flush(int)", ["db::flush(int)", "", ""], None),
+            ("[unknown]", ["[unknown]", "", ""], None),
+        ];
+        for (text, expected, line) in cases {
+            let info = FrameInfo::of_text(text.as_bytes());
+            assert_eq!(([info.name, info.file, info.module], info.line), (expected.map(str::as_bytes), line), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_position_is_printed_back_as_it_was_read() {
+        let cases = [
+            ("a.c:21", Some(21)),
+            ("a.c:0", Some(0)),
+            ("a.c:007", None),
+            ("Native Method", None),
+            (":3", None),
+            ("a.c:99999999999999999999", None),
+        ];
+        for (position, line) in cases {
+            let info = FrameInfo::default().at(position.as_bytes());
+            assert_eq!((info.line, info.position().as_deref()), (line, Some(position.as_bytes())));
+        }
     }
 }

@@ -6,7 +6,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::brackets::closer;
 use super::frame::without_position;
-use super::{FrameParts, NameStyle};
+use super::{FrameInfo, NameStyle};
 use crate::simd::find_text;
 
 /// What compilers add to a function's name for its parts and its closures, with any digits at the end removed.
@@ -45,8 +45,8 @@ impl Label {
             .filter_map(|path| find_text(path.as_bytes(), name))
             .min()
             .unwrap_or(name.len())];
-        let name = FrameParts::of_text(name)
-            .module
+        let name = FrameInfo::of_text(name)
+            .known_module()
             .and_then(|module| name.strip_prefix(module)?.strip_prefix(b"`"))
             .unwrap_or(name);
         let plain = NameStyle::Short.apply(&without_trait(name)).to_str_lossy().into_owned();

@@ -36,25 +36,23 @@ pub fn is_c_library(module: &[u8]) -> bool {
     starts_with_any(basename(module), C_LIBRARIES)
 }
 
-/// The name of the module that a position is in, if it is in a Python file: `queue`, of `/usr/lib/python3/queue.py:171`.
-pub(super) fn python_module(position: &[u8]) -> Option<&[u8]> {
-    let file = basename(position);
-    let (module, rest) = file.rsplit_once_str(".py")?;
-    matches!(rest, [] | [b':', ..]).then_some(module)
+/// Returns the module's name if `file` is Python source: `queue` for `/usr/lib/python3/queue.py`.
+pub(super) fn python_module(file: &[u8]) -> Option<&[u8]> {
+    basename(file).strip_suffix(b".py")
 }
 
-/// `printed` is the name as the input has it. `position` and `module` are empty where they are not known.
-pub(super) fn is_library_frame(printed: &[u8], canonical: &[u8], position: &[u8], module: &[u8]) -> bool {
-    if python_module(position).is_some() || position.starts_with(b"<frozen") {
-        let is_installed = position.contains_str("/lib/python") && !position.contains_str("-packages/");
-        return is_installed || starts_with_any(position, PYTHON_MODULES);
+/// `printed` is the name as the input has it. `file` and `module` are empty where they are not known.
+pub(super) fn is_library_frame(printed: &[u8], canonical: &[u8], file: &[u8], module: &[u8]) -> bool {
+    if python_module(file).is_some() || file.starts_with(b"<frozen") {
+        let is_installed = file.contains_str("/lib/python") && !file.contains_str("-packages/");
+        return is_installed || starts_with_any(file, PYTHON_MODULES);
     }
     // C and C++ reserve the names that start with an underscore. A mangled name only seems to.
     let is_reserved = printed.starts_with(b"_") && !super::is_mangled(printed) || printed.starts_with(b"::_");
     is_reserved
         || starts_with_any(canonical, NAME_PREFIXES)
         || canonical.contains_str("$$Lambda")
-        || FOLDERS.split_ascii_whitespace().any(|folder| position.contains_str(folder))
+        || FOLDERS.split_ascii_whitespace().any(|folder| file.contains_str(folder))
         || is_c_library(module)
         || starts_with_any(basename(module), OTHER_MODULES)
 }

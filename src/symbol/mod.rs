@@ -14,6 +14,6 @@ pub mod waits;
 
 pub use canonical::original_function;
 pub use demangle::is_mangled;
-pub use frame::{DELETED, FrameParts, SourceVersion, basename, with_position};
+pub use frame::{DELETED, FrameInfo, SourceVersion, Spelling, basename, with_position};
 pub use library::{is_c_library, is_entry_point};
 pub use tidy::{NameStyle, class_without_serial, without_offset};

@@ -2,22 +2,9 @@
 
 use bstr::ByteSlice;
 
-use super::frame::{is_regular_expression, without_tier};
+use super::frame::{FrameInfo, is_regular_expression, without_tier};
 use super::{NameStyle, basename};
 use crate::io::text::is_digits;
-
-/// Some code, as perf knows it.
-#[derive(Clone, Copy, Default)]
-pub struct Code<'a> {
-    /// Empty if it is not known, like the other fields.
-    pub symbol: &'a [u8],
-    pub module: &'a [u8],
-    /// In hex, for code with no symbol.
-    pub address: &'a [u8],
-    /// It may end in `:line`, where `line` is not given.
-    pub file: &'a [u8],
-    pub line: Option<i64>,
-}
 
 #[derive(Clone, Copy, Default)]
 pub struct Marks {
@@ -25,53 +12,51 @@ pub struct Marks {
     pub jit: bool,
 }
 
-impl Code<'_> {
-    pub fn is_jit(self) -> bool {
-        let stem = |prefix: &[u8], suffix: &[u8]| basename(self.module.strip_suffix(suffix)?).strip_prefix(prefix);
-        stem(b"perf-", b".map").is_some_and(is_digits)
-            || stem(b"jitted-", b".so").is_some()
-            || is_jit_dump(self.module)
-            || self.module == b"[JIT app cache]"
-    }
+/// Whether a module holds code that a JIT compiler made.
+pub fn is_jit(module: &[u8]) -> bool {
+    let stem = |prefix: &[u8], suffix: &[u8]| basename(module.strip_suffix(suffix)?).strip_prefix(prefix);
+    stem(b"perf-", b".map").is_some_and(is_digits)
+        || stem(b"jitted-", b".so").is_some()
+        || is_jit_dump(module)
+        || module == b"[JIT app cache]"
+}
 
-    fn is_kernel(self) -> bool {
-        let name = basename(self.module);
-        matches!(self.module, [b'[', .., b']']) && self.module != b"[unknown]"
-            || name.starts_with(b"vmlinux")
-            || name.starts_with(b"bpf_prog_")
-            || name.starts_with(b"bpf_trampoline_")
-            || name.ends_with(b".ko")
-            || name.contains_str(".ko.")
-    }
+fn is_kernel(module: &[u8]) -> bool {
+    let name = basename(module);
+    matches!(module, [b'[', .., b']']) && module != b"[unknown]"
+        || name.starts_with(b"vmlinux")
+        || name.starts_with(b"bpf_prog_")
+        || name.starts_with(b"bpf_trampoline_")
+        || name.ends_with(b".ko")
+        || name.contains_str(".ko.")
+}
 
-    /// The frames that this stands for, outermost first. There are several where a JIT has inlined.
-    pub fn names(self, style: NameStyle, marks: Marks) -> Vec<Vec<u8>> {
-        let is_jit = self.is_jit();
-        let mut names = if self.symbol.is_empty() {
-            vec![self.name_without_symbol()]
-        } else if is_jit && !is_regular_expression(self.symbol) {
-            inlined_calls(self.symbol).map(|name| jit_name(name, style)).collect()
-        } else {
-            vec![style.apply(self.symbol).into_owned()]
-        };
-        if is_jit && marks.jit {
-            add_mark(&mut names[0], b"_[j]");
-        } else if !is_jit && marks.kernel && self.is_kernel() {
-            add_mark(&mut names[0], b"_[k]");
-        }
-        for inlined in &mut names[1..] {
-            add_mark(inlined, b"_[i]");
-        }
-        names
+/// Returns the names of the frames that one of perf's frames stands for, outermost first. There are several where a JIT
+/// compiler has inlined calls.
+pub fn frame_names(info: FrameInfo<'_>, style: NameStyle, marks: Marks) -> Vec<Vec<u8>> {
+    let is_jit = is_jit(info.module);
+    let mut names = if info.name.is_empty() {
+        vec![name_without_symbol(info)]
+    } else if is_jit && !is_regular_expression(info.name) {
+        inlined_calls(info.name).map(|name| jit_name(name, style)).collect()
+    } else {
+        vec![style.apply(info.name).into_owned()]
+    };
+    if is_jit && marks.jit {
+        add_mark(&mut names[0], b"_[j]");
+    } else if !is_jit && marks.kernel && is_kernel(info.module) {
+        add_mark(&mut names[0], b"_[k]");
     }
+    for inlined in &mut names[1..] {
+        add_mark(inlined, b"_[i]");
+    }
+    names
+}
 
-    fn name_without_symbol(self) -> Vec<u8> {
-        let module = if matches!(self.module, b"" | b"[unknown]") { b"unknown" } else { basename(self.module) };
-        match self.address {
-            [] => [b"[", module, b"]"].concat(),
-            address => [b"[", module, b" <", address, b">]"].concat(),
-        }
-    }
+fn name_without_symbol(info: FrameInfo<'_>) -> Vec<u8> {
+    let module = if matches!(info.module, b"" | b"[unknown]") { b"unknown" } else { basename(info.module) };
+    let address = info.address.map_or(String::new(), |address| format!(" <{address:x}>"));
+    [b"[", module, address.as_bytes(), b"]"].concat()
 }
 
 pub fn is_jit_dump(path: &[u8]) -> bool {

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use super::canonical::{canonical_name, words_of};
 use super::library::{is_library_frame, python_module};
 use super::wait_functions::WAIT_FUNCTIONS;
-use super::{FrameParts, basename};
+use super::{FrameInfo, basename};
 use crate::io::Result;
 
 /// How many of a stack's innermost frames can explain its wait. A build without inlining needs about a dozen.
@@ -69,18 +69,18 @@ pub struct FrameTraits {
 }
 
 impl FrameTraits {
-    /// `position` and `module` are empty where they are not known.
-    pub fn of(name: &[u8], position: &[u8], module: &[u8]) -> FrameTraits {
+    pub fn of(info: FrameInfo<'_>) -> FrameTraits {
+        let FrameInfo { name, file, module, .. } = info;
         if let Some(module) = module_of_unnamed(name, module) {
             let role = if basename(module) == b"libjvm.so" { Role::HidesThreads } else { Role::Unnamed };
-            return FrameTraits { role, is_timed: false, is_library: is_library_frame(b"", b"", position, module) };
+            return FrameTraits { role, is_timed: false, is_library: is_library_frame(b"", b"", file, module) };
         }
         if name == b"<signal handler called>" {
             return FrameTraits { role: Role::SignalFrame, is_timed: false, is_library: true };
         }
         let canonical = canonical_name(name);
-        let is_library = is_library_frame(name, &canonical, position, module);
-        let listed = match python_module(position) {
+        let is_library = is_library_frame(name, &canonical, file, module);
+        let listed = match python_module(file) {
             Some(python_module) if is_library => {
                 let function = name.rsplit_str(".").next().unwrap_or(name);
                 role_in_table(&[b"py:", python_module, b":", function].concat())
@@ -106,8 +106,7 @@ impl FrameTraits {
 
     /// For a frame that is bare text, as in folded stacks.
     pub fn of_text(frame: &[u8]) -> FrameTraits {
-        let parts = FrameParts::of_text(frame);
-        FrameTraits::of(parts.name, parts.file.unwrap_or_default(), parts.module.unwrap_or_default())
+        FrameTraits::of(FrameInfo::of_text(frame))
     }
 
     /// Whether the frame can stand between the place where a thread sleeps and the function that says why.

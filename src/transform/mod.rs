@@ -11,9 +11,9 @@ mod steps;
 
 pub use label_filter::{KeysSeen, LabelFilter};
 pub use metric_choice::MetricOffer;
-pub use naming::{Namer, Naming, Spelling, Symbol};
+pub use naming::{Namer, Naming};
 pub use pattern::{Pattern, PatternOptions, literal_pattern};
 pub use ranks::{Rank, RankChoice};
 pub use select::{Counts, InputFact, Root, Select, Selection};
-pub use sinks::{Merger, SampleCount, SampleCounts, Streamer};
-pub use steps::{Extract, FrameTest, Rename, Step, Steps};
+pub use sinks::{Merger, Reshaper, SampleCount, SampleCounts, Streamer};
+pub use steps::{Extract, FrameTest, HIDDEN, Rename, StackEntry, Step, Steps};

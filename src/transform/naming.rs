@@ -1,10 +1,9 @@
 //! From what a reader knows of some code to the frame that the user asked for.
 
-use crate::io::text::{parse_number, split_line_number};
 use crate::io::{ReadOption, Result};
 use crate::profile::{FrameDetail, FrameId, Frames, Interner, Memo, StrId, id_type};
-use crate::symbol::perf::{Code, Marks};
-use crate::symbol::{FrameParts, NameStyle, basename, with_position};
+use crate::symbol::perf::{Marks, frame_names, is_jit};
+use crate::symbol::{FrameInfo, NameStyle, Spelling, basename, with_position};
 
 #[derive(Clone, Copy, Default)]
 pub struct Naming {
@@ -18,61 +17,6 @@ pub struct Naming {
     pub detail: FrameDetail,
     /// Modules are noted beside frames that are only text.
     pub notes_modules: bool,
-}
-
-/// How far the input's producer has worked on a name.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Spelling {
-    /// A symbol as a profiler or debugger prints it.
-    Native,
-    /// ``module`symbol``.
-    NativeAfterModule,
-    /// `package.Class.method`.
-    Java,
-    /// A name and no more, such as a slice's or a script function's. It is restyled only on request.
-    Plain,
-    /// Like `Plain`, and the format's own tools always show it with its position.
-    PlainWithPosition,
-    /// Another tool has finished it, perhaps with a module or a position. It is restyled only on request.
-    Finished,
-    /// No symbol, and never restyled.
-    Literal,
-}
-
-/// What a reader knows of a frame. Empty fields are not known.
-#[derive(Clone, Copy)]
-pub struct Symbol<'a> {
-    pub name: &'a [u8],
-    pub spelling: Spelling,
-    pub module: &'a [u8],
-    /// It may end in `:line`, where `line` is not given.
-    pub file: &'a [u8],
-    pub line: Option<i64>,
-}
-
-impl<'a> Symbol<'a> {
-    #[inline]
-    pub fn new(name: &'a [u8], spelling: Spelling) -> Symbol<'a> {
-        Symbol { name, spelling, module: b"", file: b"", line: None }
-    }
-
-    #[inline]
-    pub fn native(name: &'a [u8]) -> Symbol<'a> {
-        Symbol::new(name, Spelling::Native)
-    }
-
-    pub fn plain(name: &'a [u8]) -> Symbol<'a> {
-        Symbol::new(name, Spelling::Plain)
-    }
-
-    pub fn literal(name: &'a [u8]) -> Symbol<'a> {
-        Symbol::new(name, Spelling::Literal)
-    }
-
-    #[inline]
-    pub fn finished(name: &'a [u8]) -> Symbol<'a> {
-        Symbol::new(name, Spelling::Finished)
-    }
 }
 
 id_type!(PrintedId);
@@ -103,21 +47,21 @@ impl Namer {
     }
 
     #[inline(always)]
-    pub fn frame(&mut self, frames: &mut Frames, symbol: Symbol<'_>) -> Result<FrameId> {
-        let is_bare = symbol.spelling == Spelling::Finished && symbol.module.is_empty() && symbol.file.is_empty();
+    pub fn frame(&mut self, frames: &mut Frames, info: FrameInfo<'_>) -> Result<FrameId> {
+        let is_bare = info.spelling == Spelling::Finished && info.module.is_empty() && info.file.is_empty();
         // The table takes bare text apart if it is asked to, so only a name that folded text changes needs more.
         if is_bare
             && self.naming.style.is_none()
-            && (self.naming.detail == FrameDetail::Text || !symbol.name.contains(&b';'))
+            && (self.naming.detail == FrameDetail::Text || !info.name.contains(&b';'))
         {
-            return frames.intern(symbol.name);
+            return frames.intern(info.name);
         }
-        self.styled_frame(frames, symbol)
+        self.styled_frame(frames, info)
     }
 
-    fn styled_frame(&mut self, frames: &mut Frames, symbol: Symbol<'_>) -> Result<FrameId> {
-        let Symbol { name, spelling, .. } = symbol;
-        self.seen.add(symbol);
+    fn styled_frame(&mut self, frames: &mut Frames, info: FrameInfo<'_>) -> Result<FrameId> {
+        let FrameInfo { name, spelling, .. } = info;
+        self.seen.add(info);
         let style = match spelling {
             Spelling::Native | Spelling::NativeAfterModule | Spelling::Java => {
                 self.naming.style.or(Some(NameStyle::Tidy))
@@ -127,7 +71,7 @@ impl Namer {
         };
         let Some(style) = style else {
             let frame = frames.intern(name)?;
-            return self.naming.locate(frames, frame, symbol);
+            return self.naming.add_origin(frames, frame, info);
         };
         let (frame, true_name) = self.styled[spelling as usize].get_or(self.printed.intern(name)?, || {
             let styled = match spelling {
@@ -139,27 +83,32 @@ impl Namer {
             let true_name = if self.naming.detail == FrameDetail::Text { &[][..] } else { &styled };
             Ok((frames.intern(&styled)?, self.true_names.intern(true_name)?))
         })?;
-        if self.naming.detail == FrameDetail::Text && symbol.module.is_empty() && symbol.file.is_empty() {
+        if self.naming.detail == FrameDetail::Text && info.module.is_empty() && info.file.is_empty() {
             return Ok(frame);
         }
-        self.naming.locate(frames, frame, Symbol { name: self.true_names.get(true_name), ..symbol })
+        self.naming.add_origin(frames, frame, FrameInfo { name: self.true_names.get(true_name), ..info })
     }
 
     /// Appends the frames of some of perf's code, outermost first.
-    pub fn perf_frames(&mut self, frames: &mut Frames, code: Code<'_>, stack: &mut Vec<FrameId>) -> Result<()> {
+    pub fn perf_frames(
+        &mut self,
+        frames: &mut Frames,
+        perf_frame: FrameInfo<'_>,
+        stack: &mut Vec<FrameId>,
+    ) -> Result<()> {
         self.seen.perf_code = true;
-        let module = if matches!(code.module, b"[unknown]" | b"inlined") { b"" } else { code.module };
+        let module = if matches!(perf_frame.module, b"[unknown]" | b"inlined") { b"" } else { perf_frame.module };
         // A JIT's map is bare text.
-        let spelling = if code.is_jit() { Spelling::Finished } else { Spelling::Plain };
-        let names = code.names(self.naming.style.unwrap_or(NameStyle::Tidy), self.naming.marks);
+        let spelling = if is_jit(perf_frame.module) { Spelling::Finished } else { Spelling::Plain };
+        let names = frame_names(perf_frame, self.naming.style.unwrap_or(NameStyle::Tidy), self.naming.marks);
         let start = stack.len();
         // Innermost first, as the input has them. The position is the outermost function's.
         for (depth, name) in names.iter().enumerate().rev() {
-            let file = if depth == 0 { code.file } else { b"" };
-            let symbol = Symbol { module, file, line: code.line, ..Symbol::new(name, spelling) };
-            self.seen.add(symbol);
+            let file = if depth == 0 { perf_frame.file } else { b"" };
+            let info = FrameInfo { module, file, line: perf_frame.line, ..FrameInfo::new(name, spelling) };
+            self.seen.add(info);
             let frame = frames.intern(name)?;
-            stack.push(self.naming.locate(frames, frame, symbol)?);
+            stack.push(self.naming.add_origin(frames, frame, info)?);
         }
         stack[start..].reverse();
         Ok(())
@@ -190,39 +139,38 @@ impl Namer {
 }
 
 impl FieldsSeen {
-    fn add(&mut self, symbol: Symbol<'_>) {
-        self.module |= !symbol.module.is_empty();
-        self.file |= !symbol.file.is_empty();
+    fn add(&mut self, info: FrameInfo<'_>) {
+        self.module |= !info.module.is_empty();
+        self.file |= !info.file.is_empty();
     }
 }
 
 impl Naming {
     /// Adds the module and the position to the text of `frame`, and describes it, as far as those are asked for.
-    fn locate(&self, frames: &mut Frames, mut frame: FrameId, symbol: Symbol<'_>) -> Result<FrameId> {
-        let Symbol { module, file, line, .. } = symbol;
+    fn add_origin(&self, frames: &mut Frames, mut frame: FrameId, info: FrameInfo<'_>) -> Result<FrameId> {
+        let FrameInfo { module, file, .. } = info;
         let adds_module = self.modules && !module.is_empty();
-        let adds_position = !file.is_empty() && (self.lines || symbol.spelling == Spelling::PlainWithPosition);
+        let adds_position = !file.is_empty() && (self.lines || info.spelling == Spelling::PlainWithPosition);
         if !adds_module && !adds_position && self.detail == FrameDetail::Text {
             return self.note_module(frames, frame, module);
         }
         // An export may hold what `--modules` and `--lines` wrote.
         let text = frames.name(frame).to_vec();
-        let shown = FrameParts::of_text(&text);
-        let known = symbol.parts();
+        let shown = FrameInfo::of_text(&text);
+        let known = with_parts_of_name(info);
         let mut prefix = Vec::new();
         if adds_module && !shows_module(shown, basename(module)) {
             prefix = [basename(module), b"`"].concat();
             frame = frames.intern(&[&prefix[..], &text].concat())?;
         }
         if adds_position && (shown.file != known.file || shown.line.unwrap_or(0) != known.line.unwrap_or(0)) {
-            let line = line.map_or(String::new(), |line| format!(":{line}"));
-            frame = frames.intern(&with_position(frames.name(frame), &[file, line.as_bytes()].concat()))?;
+            frame = frames.intern(&with_position(frames.name(frame), &known.position().unwrap_or_default()))?;
         }
         if self.detail == FrameDetail::Text {
             return self.note_module(frames, frame, module);
         }
         let name = [&prefix[..], if known.name.is_empty() { &text } else { known.name }].concat();
-        frames.describe(frame, FrameParts { name: &name, ..known })
+        frames.describe(frames.name_id(frame), FrameInfo { name: &name, ..known })
     }
 
     fn note_module(&self, frames: &mut Frames, frame: FrameId, module: &[u8]) -> Result<FrameId> {
@@ -233,37 +181,27 @@ impl Naming {
     }
 }
 
-impl<'a> Symbol<'a> {
-    /// What the reader knows, and for a name that may hold more, what that adds.
-    fn parts(self) -> FrameParts<'a> {
-        let mut parts = match self.spelling {
-            Spelling::Finished => FrameParts::of_text(self.name),
-            Spelling::NativeAfterModule => {
-                FrameParts { module: FrameParts::of_text(self.name).module, ..FrameParts::named(self.name) }
-            }
-            _ => FrameParts::named(self.name),
-        };
-        if !self.module.is_empty() {
-            parts.module = Some(self.module);
+/// Fills in what a reader did not report, as far as a name that another tool has finished shows it.
+fn with_parts_of_name(info: FrameInfo<'_>) -> FrameInfo<'_> {
+    let mut parts = match info.spelling {
+        Spelling::Finished => FrameInfo::of_text(info.name),
+        Spelling::NativeAfterModule => {
+            FrameInfo { module: FrameInfo::of_text(info.name).module, ..FrameInfo::plain(info.name) }
         }
-        if self.file.is_empty() {
-            return parts;
-        }
-        let (file, line) = match (self.line, split_line_number(self.file)) {
-            (None, Some((file, line))) => (file, parse_number(line).and_then(|line| line.try_into().ok())),
-            _ => (self.file, self.line),
-        };
-        FrameParts {
-            name: if parts.file == Some(file) { parts.name } else { self.name },
-            file: Some(file),
-            line,
-            ..parts
-        }
+        _ => FrameInfo::plain(info.name),
+    };
+    if !info.module.is_empty() {
+        parts.module = info.module;
     }
+    if info.file.is_empty() {
+        return parts;
+    }
+    let name = if parts.file == info.file { parts.name } else { info.name };
+    FrameInfo { name, file: info.file, line: info.line, ..parts }
 }
 
-/// Code with no symbol is named for its module.
-fn shows_module(frame: FrameParts<'_>, module: &[u8]) -> bool {
-    let in_brackets = frame.name.strip_prefix(b"[").and_then(|rest| rest.strip_prefix(module));
-    matches!(in_brackets, Some([b']', ..] | [b' ', b'<', ..])) || frame.module == Some(module)
+/// Whether a frame's name already shows its module. Code with no symbol is named after its module.
+fn shows_module(shown: FrameInfo<'_>, module: &[u8]) -> bool {
+    let in_brackets = shown.name.strip_prefix(b"[").and_then(|rest| rest.strip_prefix(module));
+    matches!(in_brackets, Some([b']', ..] | [b' ', b'<', ..])) || shown.module == module
 }

@@ -14,7 +14,7 @@ use crate::profile::{
     ColumnId, FrameDetail, FrameId, Label, LabelSetId, Memo, Nanos, Recording, RootStyle, Sample, Sink, Stack, Tables,
     Unit, Window, keys,
 };
-use crate::symbol::FrameParts;
+use crate::symbol::FrameInfo;
 use crate::symbol::waits::{FrameTraits, Role, is_idle_sample};
 
 #[derive(Clone, Copy)]
@@ -306,11 +306,11 @@ impl Select {
             for root in &mut self.roots[start as usize..] {
                 // The format's own roots come after those that have a key.
                 *root = if keys.next().is_none_or(|key| keys::OF_TASKS.contains(&key.as_bytes())) {
-                    tables.frames.describe_task(*root)?
+                    tables.frames.describe_task(tables.frames.name_id(*root))?
                 } else {
                     // Brackets in the value of a label hold no file.
                     let name = tables.frames.name(*root).to_vec();
-                    tables.frames.describe(*root, FrameParts::named(&name))?
+                    tables.frames.describe(tables.frames.name_id(*root), FrameInfo::plain(&name))?
                 };
             }
         }

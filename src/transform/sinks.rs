@@ -13,6 +13,7 @@ use super::Steps;
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::io::text::{counted, grouped};
+use crate::profile::Frames;
 use crate::profile::{
     Collector, ColumnId, Descent, Fingerprint, FingerprintCache, FinishedTree, FrameId, Id, Nanos, NodeId, Sample,
     Sink, Stack, Tables, Tree, Weight,
@@ -85,7 +86,7 @@ impl<C: Collector> Sink for Merger<C> {
 
 impl<C: Collector> Merger<C> {
     pub fn new(steps: Steps, collector: C) -> Merger<C> {
-        let reshaper = (!steps.is_empty()).then(|| Reshaper { steps, ..Reshaper::default() });
+        let reshaper = (!steps.is_empty()).then(|| Reshaper::new(steps));
         let selected = GrowingTree::default();
         let pending = PendingSamples::default();
         Merger { selected, pending, reshaper, collector, kept: SampleCounts::default(), time_span: None }
@@ -127,7 +128,9 @@ impl<C: Collector> Merger<C> {
     #[inline]
     fn collect(&mut self, tables: &mut Tables, node: NodeId, sample: &Sample) -> Result<()> {
         let (node, tree) = match &mut self.reshaper {
-            Some(reshaper) => (reshaper.reshape(tables, &self.selected.tree, node)?, &reshaper.reshaped.tree),
+            Some(reshaper) => {
+                (reshaper.reshape(&mut tables.frames, &self.selected.tree, node)?, &reshaper.reshaped.tree)
+            }
             None => (node, &self.selected.tree),
         };
         if node == NodeId::ROOT {
@@ -170,8 +173,9 @@ impl GrowingTree {
     }
 }
 
+/// Runs the steps once for each distinct stack of a tree, and builds the tree of the results.
 #[derive(Default)]
-struct Reshaper {
+pub struct Reshaper {
     steps: Steps,
     reshaped: GrowingTree,
     /// What each selected stack became: the root, if the steps dropped it.
@@ -181,14 +185,23 @@ struct Reshaper {
 }
 
 impl Reshaper {
-    fn reshape(&mut self, tables: &mut Tables, selected: &Tree, node: NodeId) -> Result<NodeId> {
+    pub fn new(steps: Steps) -> Reshaper {
+        Reshaper { steps, ..Reshaper::default() }
+    }
+
+    pub fn tree(&self) -> &FinishedTree {
+        &self.reshaped.tree
+    }
+
+    /// Returns the node of `tree()` that a stack of `selected` becomes. That is the root if a step drops the stack.
+    pub fn reshape(&mut self, frames: &mut Frames, selected: &FinishedTree, node: NodeId) -> Result<NodeId> {
         if let Some(&known) = self.outcomes.get(&node) {
             return Ok(known);
         }
         self.frames.clear();
         self.frames.extend(selected.frames_up(node));
         self.frames.reverse();
-        self.steps.apply(&mut tables.frames, &mut self.frames)?;
+        self.steps.apply(frames, &mut self.frames)?;
         let mut outcome = NodeId::ROOT;
         if !self.frames.is_empty() {
             self.stack.assign(&self.frames);

@@ -4,7 +4,10 @@
 
 use super::Pattern;
 use crate::io::Result;
-use crate::profile::{FrameId, Frames, Id, Memo, Stack, StackText};
+use crate::profile::{FrameId, FrameNameId, Frames, Memo, StackText};
+
+/// The only frame of a stack whose own frames have all been removed.
+pub const HIDDEN: &[u8] = b"[hidden]";
 
 pub enum Step {
     Extract(Extract),
@@ -21,6 +24,28 @@ pub enum Step {
     Prefix(Vec<u8>),
 }
 
+/// One entry of a stack that goes through the steps. It is a frame, perhaps with data that must stay with that frame.
+pub trait StackEntry: Copy {
+    /// Makes the entry for a frame that a step adds.
+    fn new(frame: FrameId) -> Self;
+    fn frame(self) -> FrameId;
+    fn with_frame(self, frame: FrameId) -> Self;
+}
+
+impl StackEntry for FrameId {
+    fn new(frame: FrameId) -> FrameId {
+        frame
+    }
+
+    fn frame(self) -> FrameId {
+        self
+    }
+
+    fn with_frame(self, frame: FrameId) -> FrameId {
+        frame
+    }
+}
+
 #[derive(Default)]
 pub struct Steps(pub Vec<Step>);
 
@@ -30,7 +55,7 @@ impl Steps {
     }
 
     /// Runs the steps on a stack, root first. One that they drop is left empty.
-    pub fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<()> {
+    pub fn apply<E: StackEntry>(&mut self, frames: &mut Frames, stack: &mut Vec<E>) -> Result<()> {
         for step in &mut self.0 {
             if step.apply(frames, stack)? == Outcome::Drop {
                 stack.clear();
@@ -65,7 +90,7 @@ enum Outcome {
 }
 
 impl Step {
-    fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<Outcome> {
+    fn apply<E: StackEntry>(&mut self, frames: &mut Frames, stack: &mut Vec<E>) -> Result<Outcome> {
         match self {
             Step::Extract(extract) => {
                 extract.apply(frames, stack)?;
@@ -84,14 +109,10 @@ impl Step {
                 }
             }
             Step::Hide(test) => {
-                replace_each(frames, stack, |frames, frame| {
-                    Ok((!test.matches(frame, frames.name(frame))?).then_some(frame))
-                })?;
+                replace_each(frames, stack, |frames, frame| Ok((!test.matches(frames, frame)?).then_some(frame)))?;
             }
             Step::Show(test) => {
-                replace_each(frames, stack, |frames, frame| {
-                    Ok(test.matches(frame, frames.name(frame))?.then_some(frame))
-                })?;
+                replace_each(frames, stack, |frames, frame| Ok(test.matches(frames, frame)?.then_some(frame)))?;
             }
             Step::ShowFrom(test) => {
                 let Some(depth) = test.first_match(frames, stack)? else { return Ok(Outcome::Drop) };
@@ -106,16 +127,16 @@ impl Step {
             Step::FoldRecursion => fold_recursion(frames, stack),
             Step::MaxDepth(depth) => stack.truncate(*depth),
             Step::Reverse => stack.reverse(),
-            Step::Prefix(name) => stack.insert(0, frames.intern(name)?),
+            Step::Prefix(name) => stack.insert(0, E::new(frames.intern(name)?)),
         }
         Ok(Outcome::Keep)
     }
 }
 
-/// Of neighbours with equal text the innermost stays, since its origin is where the weight was spent.
-fn fold_recursion(frames: &Frames, stack: &mut Vec<FrameId>) {
+/// Keeps one of each run of frames with the same name. That is the innermost, whose line is where the weight was spent.
+fn fold_recursion(frames: &Frames, stack: &mut Vec<impl StackEntry>) {
     stack.dedup_by(|inner, outer| {
-        let is_same = frames.by_text(*inner) == frames.by_text(*outer);
+        let is_same = frames.name_id(inner.frame()) == frames.name_id(outer.frame());
         if is_same {
             *outer = *inner;
         }
@@ -124,46 +145,57 @@ fn fold_recursion(frames: &Frames, stack: &mut Vec<FrameId>) {
 }
 
 /// Replaces or removes each frame. A stack that loses them all keeps its weight, as `[hidden]`.
-fn replace_each(
+fn replace_each<E: StackEntry>(
     frames: &mut Frames,
-    stack: &mut Vec<FrameId>,
+    stack: &mut Vec<E>,
     mut replace: impl FnMut(&mut Frames, FrameId) -> Result<Option<FrameId>>,
 ) -> Result<()> {
     let mut kept = 0;
     for depth in 0..stack.len() {
-        if let Some(frame) = replace(frames, stack[depth])? {
-            stack[kept] = frame;
+        if let Some(frame) = replace(frames, stack[depth].frame())? {
+            stack[kept] = stack[depth].with_frame(frame);
             kept += 1;
         }
     }
     stack.truncate(kept);
     if kept == 0 {
-        stack.push(frames.intern(b"[hidden]")?);
+        stack.push(E::new(frames.intern(HIDDEN)?));
     }
     Ok(())
 }
 
-/// A pattern that meets each distinct frame once. `F` is the frames' id.
-pub struct FrameTest<F = FrameId> {
-    pattern: Pattern,
-    answers: Memo<F, bool>,
+/// Tells which frames a step applies to. A pattern is run once for each distinct frame.
+pub struct FrameTest {
+    wanted: Wanted,
+    answers: Memo<FrameId, bool>,
 }
 
-impl<F: Id> FrameTest<F> {
-    pub fn new(pattern: Pattern) -> FrameTest<F> {
-        FrameTest { pattern, answers: Memo::default() }
-    }
-
-    #[inline]
-    pub fn matches(&mut self, frame: F, name: &[u8]) -> Result<bool> {
-        self.answers.get_or(frame, || self.pattern.is_match(name))
-    }
+enum Wanted {
+    Matching(Pattern),
+    Named(FrameNameId),
 }
 
 impl FrameTest {
-    fn first_match(&mut self, frames: &Frames, stack: &[FrameId]) -> Result<Option<usize>> {
-        for (depth, &frame) in stack.iter().enumerate() {
-            if self.matches(frame, frames.name(frame))? {
+    pub fn new(pattern: Pattern) -> FrameTest {
+        FrameTest { wanted: Wanted::Matching(pattern), answers: Memo::default() }
+    }
+
+    /// Matches the frames that have exactly this name.
+    pub fn named(name: FrameNameId) -> FrameTest {
+        FrameTest { wanted: Wanted::Named(name), answers: Memo::default() }
+    }
+
+    #[inline]
+    fn matches(&mut self, frames: &Frames, frame: FrameId) -> Result<bool> {
+        self.answers.get_or(frame, || match &self.wanted {
+            Wanted::Matching(pattern) => pattern.is_match(frames.name(frame)),
+            Wanted::Named(name) => Ok(frames.name_id(frame) == *name),
+        })
+    }
+
+    fn first_match(&mut self, frames: &Frames, stack: &[impl StackEntry]) -> Result<Option<usize>> {
+        for (depth, entry) in stack.iter().enumerate() {
+            if self.matches(frames, entry.frame())? {
                 return Ok(Some(depth));
             }
         }
@@ -190,45 +222,90 @@ impl Rename {
     }
 }
 
+/// `--pattern`, which is the one step that sees a whole stack as text.
 pub struct Extract {
     pattern: Pattern,
-    /// The last stack searched, and its text.
-    last: Stack,
+    /// The last stack that was searched. Only the frames that differ from it are added to `text`.
+    last: Vec<FrameId>,
     text: StackText,
 }
 
 impl Extract {
     pub fn new(pattern: Pattern) -> Extract {
-        Extract { pattern, last: Stack::default(), text: StackText::default() }
+        Extract { pattern, last: Vec::new(), text: StackText::default() }
     }
 
-    /// Leaves the frames of the match in `stack`, which may be none.
-    pub(super) fn apply(&mut self, frames: &mut Frames, stack: &mut Vec<FrameId>) -> Result<()> {
-        self.last.assign(stack);
-        self.text.truncate(self.last.unchanged());
-        for &frame in &stack[self.last.unchanged()..] {
-            self.text.push(frames.name(frame))?;
+    /// Leaves in `stack` the frames of the match, which may be none.
+    fn apply<E: StackEntry>(&mut self, frames: &mut Frames, stack: &mut Vec<E>) -> Result<()> {
+        let same = self.last.iter().zip(stack.iter()).take_while(|(old, new)| **old == new.frame()).count();
+        self.last.truncate(same);
+        self.text.truncate(same);
+        for entry in &stack[same..] {
+            self.last.push(entry.frame());
+            self.text.push(frames.name(entry.frame()))?;
         }
-        self.last.mark_delivered();
 
-        stack.clear();
-        let Some(found) = self.pattern.find(self.text.bytes())? else { return Ok(()) };
+        let found = self.pattern.find(self.text.bytes())?.unwrap_or_default();
         let ends = self.text.ends();
         let first = ends.partition_point(|&end| end <= found.start);
+        let mut kept = 0;
         for (depth, &end) in ends.iter().enumerate().skip(first) {
             let start = self.text.start(depth);
             let matched = start.max(found.start)..end.min(found.end);
             if matched.is_empty() {
                 break;
             }
-            let frame = self.last.frames()[depth];
-            let is_whole = matched == (start..end);
-            stack.push(if is_whole { frame } else { frames.renamed(frame, &self.text.bytes()[matched])? });
+            let mut entry = stack[depth];
+            if matched != (start..end) {
+                entry = entry.with_frame(frames.renamed(entry.frame(), &self.text.bytes()[matched])?);
+            }
+            stack[kept] = entry;
+            kept += 1;
         }
+        stack.truncate(kept);
         Ok(())
     }
 
-    pub(super) fn forget_frames(&mut self) {
-        self.last.truncate(0);
+    fn forget_frames(&mut self) {
+        self.last.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::transform::PatternOptions;
+
+    fn pattern(source: &str) -> Pattern {
+        Pattern::new("--test", source, PatternOptions::default()).unwrap()
+    }
+
+    fn test(source: &str) -> FrameTest {
+        FrameTest::new(pattern(source))
+    }
+
+    #[test]
+    fn each_step_reshapes_a_stack_and_their_order_counts() {
+        let cases = [
+            (vec![Step::Focus(test("walk"))], "main;walk;walk;read"),
+            (vec![Step::Focus(test("write"))], ""),
+            (vec![Step::Ignore(test("read"))], ""),
+            (vec![Step::Hide(test("walk"))], "main;read"),
+            (vec![Step::Show(test("write"))], "[hidden]"),
+            (vec![Step::ShowFrom(test("walk"))], "walk;walk;read"),
+            (vec![Step::PruneFrom(test("walk"))], "main;walk"),
+            (vec![Step::Rename(Rename::new(pattern("^(r|m).*"), "$1"))], "m;walk;walk;r"),
+            (vec![Step::Extract(Extract::new(pattern("lk;w.*;re")))], "lk;walk;re"),
+            (vec![Step::FoldRecursion, Step::Reverse, Step::MaxDepth(2)], "read;walk"),
+            (vec![Step::MaxDepth(2), Step::Reverse, Step::Prefix(b"top".into())], "top;walk;main"),
+            (vec![Step::Hide(test("walk")), Step::Focus(test("walk"))], ""),
+        ];
+        for (steps, expected) in cases {
+            let mut frames = Frames::default();
+            let mut stack =
+                Vec::from(["main", "walk", "walk", "read"].map(|name| frames.intern(name.as_bytes()).unwrap()));
+            Steps(steps).apply(&mut frames, &mut stack).unwrap();
+            assert_eq!(bstr::BString::from(bstr::join(";", stack.iter().map(|&frame| frames.name(frame)))), expected);
+        }
     }
 }

@@ -1,89 +1,170 @@
-//! The viewer's state, and all that must be worked out again when the user picks something.
+//! The state that the views share, and what follows when the user changes a filter, the search or the view.
 
-use std::cell::OnceCell;
+use ratatui::layout::Rect;
 
-use super::boxes::{BoxId, Boxes, TOP};
-
-use super::lines::{Lines, SourceRow};
-use super::picker::Pick;
-use super::state::{CommandLine, Mode, Report, Row, Screen, Search, Subject, View, Visit};
-use super::strip::Strip;
+use super::calls::CallsView;
+use super::flame::FlameView;
+use super::functions::FunctionsView;
+use super::pane::{CommandLine, MatchPlace, MatchStep, Pane, Request, Scene, Search, Subject, View};
+use super::picker::{Pick, Picker};
+use super::source::SourceView;
 use super::style::Colours;
-use crate::analysis::functions::By;
-use crate::analysis::picked_stacks::{GroupId, Groups, PickedStacks};
-use crate::analysis::picked_tree::{Amount, PickedTree};
-use crate::analysis::picks::{Picks, Step};
-use crate::io::{Advice, Message};
+use super::timeline::Timeline;
+use crate::analysis::filtered::{FilteredSums, StepKind, ViewFilters};
+use crate::io::Result;
+use crate::io::text::{counted, grouped};
 use crate::native::SourceSearch;
-use crate::profile::{FrameId, LiveProfile, NodeId, keys};
+use crate::profile::{FrameNameId, LiveProfile, NodeId, keys};
+use crate::transform::HIDDEN;
 
-#[derive(Default)]
+/// A function with a smaller share of self weight is far down the table.
+const MIN_NOTABLE_SHARE: f64 = 0.01;
+
 pub struct App {
-    pub title: String,
-    pub colours: Colours,
     pub is_reading: bool,
-    pub command_line: Option<Box<dyn CommandLine>>,
-    pub source_search: SourceSearch,
+    pub(super) title: String,
     pub(super) notes: Vec<String>,
-    pub(super) view: View,
-    pub(super) view_before_source: View,
-    pub(super) mode: Mode,
-    pub(super) picks: Picks,
-    /// Earlier choices, each with its zoom.
-    history: Vec<(Picks, Vec<FrameId>)>,
-    pub(super) graph: PickedTree,
-    pub(super) boxes: Boxes,
-    pub(super) zoom: BoxId,
-    pub(super) earlier_zooms: Vec<Vec<FrameId>>,
-    pub(super) cursor: BoxId,
-    /// The table or the source that is shown, and the cursor's place in it.
-    pub(super) rows: Vec<Row>,
-    pub(super) source: Vec<SourceRow>,
-    pub(super) row: usize,
-    /// Which of the callees of the cursor's line Enter goes to.
-    pub(super) callee: usize,
-    pub(super) sorts_by_total: bool,
-    /// The files or modules that the table is by, and the one whose functions it shows instead.
-    pub(super) groups: Option<Groups>,
-    pub(super) within: Option<GroupId>,
-    /// The functions whose calls or source have been shown, the current one last.
-    pub(super) trail: Vec<Visit>,
-    pub(super) search: Option<Search>,
-    /// With the most columns that it was made for.
-    pub(super) strip: Option<(usize, Option<Strip>)>,
-    /// By function: own and total.
-    pub(super) sums: OnceCell<[Vec<Amount>; 2]>,
-    pub(super) stacks: OnceCell<PickedStacks>,
-    pub(super) lines: Lines,
-    /// Shown until the next key.
+    /// It is shown until the next key.
     pub(super) message: String,
-    pub(super) screen: Screen,
-    /// The column at which the mouse went down on the timeline.
-    pub(super) drag: Option<usize>,
+    pub(super) mode: Mode,
+    pub(super) shared: Shared,
+    pub(super) views: Views,
+    pub(super) timeline: Timeline,
+    /// Where the tabs were last drawn.
+    pub(super) tabs: [Rect; 4],
+    /// Earlier filters for undo, each with the zoom that it had.
+    history: Vec<(ViewFilters, Vec<FrameNameId>)>,
+    /// The version of the live profile that the sums are from.
     version: u64,
 }
 
-impl App {
-    pub fn new(profile: &LiveProfile, title: String, colours: Colours) -> App {
-        let graph = PickedTree::new(profile, &Picks::default());
-        let boxes = Boxes::new(&graph, false);
-        App { title, colours, is_reading: true, boxes, graph, version: profile.version, ..App::default() }
-    }
+/// Which part of the viewer takes the keys.
+#[derive(Default)]
+pub enum Mode {
+    #[default]
+    Browse,
+    /// A search is being typed.
+    Search(String),
+    Pick(Picker),
+    /// A range of time is being picked. Esc goes back to these filters.
+    Time(ViewFilters),
+    Help,
+    Command,
+    Notes,
+}
 
-    /// A cause with its advice, as a sentence.
-    pub(super) fn advise(&self, cause: &str, advice: Advice) -> String {
-        let message = Message::from(cause).advise(advice);
-        self.command_line.as_ref().map_or(cause.into(), |words| words.in_words(&message)) + "."
-    }
+/// What a `Scene` borrows. It is apart from the views, so that a view can change while it reads this.
+pub struct Shared {
+    pub sums: FilteredSums,
+    pub search: Option<Search>,
+    pub colours: Colours,
+    pub area: Rect,
+    command_line: Option<Box<dyn CommandLine>>,
+}
 
-    /// Takes in the samples that have come since. False if there are none.
-    pub fn catch_up(&mut self, profile: &LiveProfile) -> bool {
-        let is_behind = self.version != profile.version;
-        if is_behind {
-            self.strip = None;
-            self.rebuild(&self.boxes.path(self.zoom), profile);
+impl Shared {
+    pub fn scene<'a>(&'a self, live: &'a LiveProfile) -> Scene<'a> {
+        Scene {
+            profile: self.sums.of(live),
+            search: self.search.as_ref(),
+            colours: self.colours,
+            area: self.area,
+            command_line: self.command_line.as_deref(),
         }
-        is_behind
+    }
+}
+
+pub struct Views {
+    pub current: View,
+    previous: View,
+    pub flame: FlameView,
+    pub functions: FunctionsView,
+    calls: CallsView,
+    pub source: SourceView,
+}
+
+impl Views {
+    pub fn pane(&self) -> &dyn Pane {
+        match self.current {
+            View::Flame => &self.flame,
+            View::Functions => &self.functions,
+            View::Calls => &self.calls,
+            View::Source => &self.source,
+        }
+    }
+
+    pub fn pane_mut(&mut self) -> &mut dyn Pane {
+        match self.current {
+            View::Flame => &mut self.flame,
+            View::Functions => &mut self.functions,
+            View::Calls => &mut self.calls,
+            View::Source => &mut self.source,
+        }
+    }
+
+    /// Returns the function under the cursor.
+    pub fn chosen(&self) -> Option<FrameNameId> {
+        self.pane().subject().and_then(Subject::function)
+    }
+
+    /// Changes the view, and takes the chosen function along. With none chosen, a view opens on the hottest.
+    fn show(&mut self, view: View, scene: Scene<'_>) -> Result<Request> {
+        if view == self.current {
+            return Ok(Request::Nothing);
+        }
+        let function = match (view, self.chosen()) {
+            (View::Functions, Some(chosen)) if self.current == View::Flame => self.notable_function(chosen, scene)?,
+            (View::Calls, None) => self.functions.hottest(self.pane().subject(), scene)?.first().copied(),
+            (View::Source, None) => {
+                let hottest = self.functions.hottest(self.pane().subject(), scene)?;
+                self.source.first_with_source(&hottest, scene.profile.frames)?
+            }
+            (_, chosen) => chosen,
+        };
+        self.previous = std::mem::replace(&mut self.current, view);
+        self.pane_mut().open(function, scene)
+    }
+
+    /// For a box with next to no self weight, the table opens on the hottest function that the box leads to.
+    fn notable_function(&self, chosen: FrameNameId, scene: Scene<'_>) -> Result<Option<FrameNameId>> {
+        let share = scene.profile.figures_of(chosen)?.own.now.share_of(scene.profile.total(NodeId::ROOT).now);
+        if self.functions.sorts_by_total() || share >= MIN_NOTABLE_SHARE {
+            return Ok(Some(chosen));
+        }
+        scene.profile.hottest_below(self.flame.cursor_node())
+    }
+}
+
+impl App {
+    pub fn new(live: &mut LiveProfile, title: String, colours: Colours) -> Result<App> {
+        let mut sums = FilteredSums::default();
+        sums.update(ViewFilters::default(), live)?;
+        let views = Views {
+            current: View::Flame,
+            previous: View::Flame,
+            flame: FlameView::new(sums.of(live)),
+            functions: FunctionsView::default(),
+            calls: CallsView::default(),
+            source: SourceView::default(),
+        };
+        Ok(App {
+            is_reading: true,
+            title,
+            notes: Vec::new(),
+            message: String::new(),
+            mode: Mode::Browse,
+            shared: Shared { sums, search: None, colours, area: Rect::ZERO, command_line: None },
+            views,
+            timeline: Timeline::default(),
+            tabs: [Rect::ZERO; 4],
+            history: Vec::new(),
+            version: live.version,
+        })
+    }
+
+    pub fn set_command_line(&mut self, command_line: Box<dyn CommandLine>, source_search: SourceSearch) {
+        self.shared.command_line = Some(command_line);
+        self.views.source.set_search(source_search);
     }
 
     /// An error is shown at once, since the graph is then not the whole profile.
@@ -94,180 +175,167 @@ impl App {
         self.notes = error.into_iter().chain(notes.iter().cloned()).collect();
     }
 
-    /// The command line that gives what is on the screen.
-    pub fn command(&self, profile: &LiveProfile) -> String {
-        let report = match (self.view, self.visited()) {
-            (View::Flame, _) => Report::Stacks(self.boxes.path(self.zoom)),
-            (View::Calls, Some(function)) => Report::Calls(function),
-            (View::Source, Some(function)) if !self.source.is_empty() => Report::Source(function),
-            _ => Report::Table {
-                by: self.shown_groups().map_or(By::Frame, |groups| groups.by),
-                sorts_by_total: self.sorts_by_total,
-                search: self.search_typed_here().map(|search| search.source.clone()),
-            },
+    /// Returns the command line that gives what is on the screen.
+    pub fn command(&self, live: &LiveProfile) -> String {
+        let scene = self.shared.scene(live);
+        scene
+            .command_line
+            .map_or(String::new(), |words| words.command(live, self.filters(), self.views.pane().report(scene)))
+    }
+
+    pub(super) fn filters(&self) -> &ViewFilters {
+        self.shared.sums.filters()
+    }
+
+    /// Takes in the samples that have been read since the last call. Returns false if there are none.
+    pub fn catch_up(&mut self, live: &mut LiveProfile) -> Result<bool> {
+        let is_behind = self.version != live.version;
+        if is_behind {
+            self.try_filters(self.filters().clone(), live)?;
+        }
+        Ok(is_behind)
+    }
+
+    /// Carries out what a view has asked for.
+    pub(super) fn handle(&mut self, request: Request, live: &LiveProfile) -> Result<()> {
+        let next = match request {
+            Request::Nothing => return Ok(()),
+            Request::Show(view) => self.views.show(view, self.shared.scene(live))?,
+            Request::ShowPrevious => Request::Show(self.views.previous),
+            Request::Refill(subject) => {
+                self.shared.search.take_if(|search| search.typed_in == self.views.current);
+                self.views.pane_mut().refill(subject, self.shared.scene(live))?
+            }
+            Request::EndSearch => {
+                self.shared.search = None;
+                Request::Nothing
+            }
+            Request::Say(message) => {
+                self.message = message;
+                Request::Nothing
+            }
         };
-        self.command_line.as_ref().map_or(String::new(), |words| words.command(profile, &self.picks, report))
+        self.handle(next, live)
     }
 
-    /// What is under the cursor, in any view.
-    pub(super) fn subject(&self) -> Option<Subject> {
-        match self.view {
-            View::Flame => (self.cursor != TOP).then(|| Subject::Function(self.boxes[self.cursor].function)),
-            View::Functions | View::Calls => self.rows.get(self.row).map(|row| row.subject),
-            View::Source => self.visited().map(Subject::Function),
+    /// Changes the filters, in a way that can be undone.
+    pub(super) fn set_filters(&mut self, filters: ViewFilters, live: &mut LiveProfile) -> Result<()> {
+        if filters == *self.filters() {
+            return Ok(());
+        }
+        self.history.push((self.filters().clone(), self.views.flame.zoom_path()));
+        self.try_filters(filters, live)
+    }
+
+    /// Changes the filters without an entry for undo, as while the user moves a range of time.
+    pub(super) fn try_filters(&mut self, filters: ViewFilters, live: &mut LiveProfile) -> Result<()> {
+        let keeps_zoom = filters.is_bottom_up == self.filters().is_bottom_up;
+        let zoom = if keeps_zoom { self.views.flame.zoom_path() } else { Vec::new() };
+        self.switch_to(filters, &zoom, live)
+    }
+
+    /// Keeps the filters that were being tried, so that undo returns to `earlier`.
+    pub(super) fn keep_filters(&mut self, earlier: ViewFilters) {
+        if earlier != *self.filters() {
+            self.history.push((earlier, self.views.flame.zoom_path()));
         }
     }
 
-    /// The same, if it is a function.
-    pub(super) fn chosen(&self) -> Option<FrameId> {
-        match self.subject()? {
-            Subject::Function(function) => Some(function),
-            Subject::Group(_) => None,
-        }
-    }
-
-    /// The function whose calls or source are shown.
-    pub(super) fn visited(&self) -> Option<FrameId> {
-        self.trail.last().map(|visit| visit.function)
-    }
-
-    /// Those that the table's rows stand for.
-    pub(super) fn shown_groups(&self) -> Option<&Groups> {
-        self.groups.as_ref().filter(|_| self.view == View::Functions && self.within.is_none())
-    }
-
-    pub(super) fn search_typed_here(&self) -> Option<&Search> {
-        self.search.as_ref().filter(|search| search.typed_in == self.view)
-    }
-
-    pub(super) fn end_search_typed_here(&mut self) {
-        self.search.take_if(|search| search.typed_in == self.view);
-    }
-
-    pub(super) fn row_count(&self) -> usize {
-        if self.view == View::Source { self.source.len() } else { self.rows.len() }
-    }
-
-    /// Makes the current view's rows, with the cursor on `subject` if that is among them.
-    pub(super) fn fill_view(&mut self, subject: Option<Subject>, profile: &LiveProfile) {
-        if self.view == View::Source { self.fill_source(profile) } else { self.fill_table(subject, profile) }
-    }
-
-    /// Works out all that follows from the picks. The cursor stays where it was, as far as that is still there.
-    fn rebuild(&mut self, zoom: &[FrameId], profile: &LiveProfile) {
-        let is_shown = |function: &&FrameId| !self.picks.steps.contains(&(Step::Hide, **function));
-        let [cursor, zoom] =
-            [&self.boxes.path(self.cursor)[..], zoom].map(|path| Vec::from_iter(path.iter().filter(is_shown).copied()));
-        let subject = self.subject();
-        self.graph.refill(profile, &self.picks);
-        self.version = profile.version;
-        self.sums.take();
-        self.stacks.take();
-        self.lines.forget_weights();
-        self.boxes = Boxes::new(&self.graph, self.picks.is_bottom_up);
-
-        self.zoom = self.boxes.follow(&zoom, &self.graph, profile);
-        self.cursor = self.boxes.follow(&cursor, &self.graph, profile);
-        self.run_search(profile);
-        self.fill_view(subject, profile);
-    }
-
-    /// Makes picks that can be undone.
-    pub(super) fn choose(&mut self, picks: Picks, profile: &LiveProfile) {
-        if picks != self.picks {
-            self.history.push((self.picks.clone(), self.boxes.path(self.zoom)));
-            self.try_choice(picks, profile);
-        }
-    }
-
-    pub(super) fn try_choice(&mut self, picks: Picks, profile: &LiveProfile) {
-        let zoom = if picks.is_bottom_up == self.picks.is_bottom_up { self.zoom } else { TOP };
-        self.switch_to(picks, &self.boxes.path(zoom), profile);
-    }
-
-    fn switch_to(&mut self, picks: Picks, zoom: &[FrameId], profile: &LiveProfile) {
-        let is_turned = picks.is_bottom_up != self.picks.is_bottom_up;
-        let followed = self.chosen().filter(|_| self.view == View::Flame && is_turned);
-        let is_behind = self.version != profile.version;
-        if is_behind || (picks.metric, &picks.labels) != (self.picks.metric, &self.picks.labels) {
-            self.strip = None;
-        }
-        if is_turned {
-            self.earlier_zooms.clear();
-            self.cursor = TOP;
-        }
-        let earlier = std::mem::replace(&mut self.picks, picks);
-        if is_turned && !is_behind && self.picks == (Picks { is_bottom_up: self.picks.is_bottom_up, ..earlier }) {
-            // The sums are the same from either end.
-            self.boxes = Boxes::new(&self.graph, self.picks.is_bottom_up);
-            self.zoom = self.boxes.follow(zoom, &self.graph, profile);
-        } else {
-            self.rebuild(zoom, profile);
-        }
-        if let Some(path) = followed.and_then(|function| self.places(1, |other| other == function).into_iter().next()) {
-            self.cursor = self.boxes.follow(&path, &self.graph, profile);
-        }
-    }
-
-    /// The range of time has been tried out, and is kept.
-    pub(super) fn keep_time(&mut self, earlier: Picks) {
-        if earlier != self.picks {
-            self.history.push((earlier, self.boxes.path(self.zoom)));
-        }
-    }
-
-    pub(super) fn undo(&mut self, profile: &LiveProfile) {
+    pub(super) fn undo(&mut self, live: &mut LiveProfile) -> Result<()> {
         match self.history.pop() {
-            Some((picks, zoom)) => self.switch_to(picks, &zoom, profile),
-            None => self.message = "There is nothing to undo.".into(),
+            Some((filters, zoom)) => self.switch_to(filters, &zoom, live),
+            None => self.handle(Request::Say("There is nothing to undo.".into()), live),
         }
     }
 
-    pub(super) fn add_step(&mut self, step: Step, profile: &LiveProfile) {
-        let Some(function) = self.chosen().filter(|&function| function != self.graph.function(profile.hidden)) else {
-            self.message = format!("Move to a function first, to {} it.", step.name());
-            return;
-        };
-        let mut picks = self.picks.clone();
-        picks.steps.retain(|&earlier| earlier != (step, function));
-        picks.steps.push((step, function));
-        self.choose(picks, profile);
+    fn switch_to(&mut self, filters: ViewFilters, zoom: &[FrameNameId], live: &mut LiveProfile) -> Result<()> {
+        let is_turned = filters.is_bottom_up != self.filters().is_bottom_up;
+        let is_behind = self.version != live.version;
+        if is_behind || filters.metric != self.filters().metric || filters.labels != self.filters().labels {
+            self.timeline.forget_weights();
+        }
+        self.shared.sums.set_bottom_up(filters.is_bottom_up);
+        let changes_sums = is_behind || filters != *self.filters();
+        if changes_sums {
+            self.shared.sums.update(filters, live)?;
+            self.version = live.version;
+            self.views.source.lines.forget_weights();
+            self.update_search(live);
+        }
+
+        let scene = self.shared.scene(live);
+        let subject = self.views.pane().subject();
+        if is_turned {
+            let followed = self.views.chosen().filter(|_| self.views.current == View::Flame);
+            self.views.flame.turn(zoom, followed, scene.profile);
+        } else {
+            self.views.flame.rebuild(zoom, scene.profile);
+        }
+        let request = self.views.pane_mut().refill(subject, scene)?;
+        self.handle(request, live)
     }
 
-    /// A label that is picked again is dropped, and one replaces another of its key. A thread's name and id count as one key.
-    pub(super) fn pick(&mut self, pick: Pick, profile: &LiveProfile) {
-        let mut picks = self.picks.clone();
+    pub(super) fn add_step(&mut self, kind: StepKind, live: &mut LiveProfile) -> Result<()> {
+        let Some(function) = self.views.chosen().filter(|&function| live.frames.text(function) != HIDDEN) else {
+            self.message = format!("Move to a function first, to {} it.", kind.name());
+            return Ok(());
+        };
+        let mut filters = self.filters().clone();
+        filters.steps.retain(|&earlier| earlier != (kind, function));
+        filters.steps.push((kind, function));
+        self.set_filters(filters, live)
+    }
+
+    /// A label that is picked again is dropped, and a label replaces another with the same key. A thread's name and its
+    /// id count as one key.
+    pub(super) fn pick(&mut self, pick: Pick, live: &mut LiveProfile) -> Result<()> {
+        let mut filters = self.filters().clone();
         match pick {
-            Pick::Metric(metric) => picks.metric = metric,
+            Pick::Metric(metric) => filters.metric = metric,
             Pick::Label(label) => {
-                let kind = |label| {
-                    Some(profile.key_and_value(label).0).filter(|&key| key != keys::TID).unwrap_or(keys::THREAD)
+                let key = |label| match live.key_and_value(label).0 {
+                    keys::TID => keys::THREAD,
+                    key => key,
                 };
-                picks.labels.retain(|&other| kind(other) != kind(label));
-                picks.labels.extend((!self.picks.labels.contains(&label)).then_some(label));
+                let was_picked = filters.labels.contains(&label);
+                filters.labels.retain(|&other| key(other) != key(label));
+                if !was_picked {
+                    filters.labels.push(label);
+                }
             }
         }
-        self.choose(picks, profile);
+        self.set_filters(filters, live)
     }
 
-    /// The paths to the boxes of some functions, the heaviest first.
-    pub(super) fn places(&self, limit: usize, is_wanted: impl Fn(FrameId) -> bool) -> Vec<Vec<FrameId>> {
-        let graph = &self.graph;
-        // From the leaves, a function's own weight is its widest box.
-        let weight =
-            |node: NodeId| [if self.picks.is_bottom_up { graph.own(node).now } else { 0.0 }, graph.total(node).now];
-        let mut nodes = Vec::from_iter(
-            graph.nodes().filter(|&node| is_wanted(graph.function(node)) && graph.total(node).now > 0.0),
-        );
-        let heavier = |&a: &NodeId, &b: &NodeId| {
-            weight(b).partial_cmp(&weight(a)).unwrap_or(std::cmp::Ordering::Equal).then(a.cmp(&b))
-        };
-        if nodes.len() > limit {
-            nodes.select_nth_unstable_by(limit, heavier);
-            nodes.truncate(limit);
+    /// An empty pattern ends the search.
+    pub(super) fn start_search(&mut self, source: &str, live: &LiveProfile) -> Result<()> {
+        self.shared.search = None;
+        match Search::new(source, self.views.current) {
+            Ok(_) if source.is_empty() => {}
+            Ok(search) => self.shared.search = Some(search),
+            Err(_) => self.message = "This is not a regular expression yet.".into(),
         }
-        nodes.sort_unstable_by(heavier);
-        let paths = indexmap::IndexSet::<_>::from_iter(nodes.into_iter().map(|node| self.boxes.path_to(node, graph)));
-        paths.into_iter().collect()
+        self.update_search(live);
+        let request = self.views.pane_mut().search_changed(self.shared.scene(live))?;
+        self.handle(request, live)
+    }
+
+    /// A pattern that needs too much backtracking ends the search, with a message.
+    fn update_search(&mut self, live: &LiveProfile) {
+        if let Some(search) = &mut self.shared.search
+            && let Err(error) = search.update(self.shared.sums.of(live))
+        {
+            self.message = error.to_string();
+            self.shared.search = None;
+        }
+    }
+
+    pub(super) fn go_to_match(&mut self, step: MatchStep, live: &LiveProfile) {
+        let noun = if self.views.current == View::Source { "line" } else { "place" };
+        self.message = match self.views.pane_mut().go_to_match(step, self.shared.scene(live)) {
+            None => "Press / to search first.".into(),
+            Some(MatchPlace { count: 0, .. }) => "Nothing here matches.".into(),
+            Some(MatchPlace { index, count }) => format!("{} of {}", grouped(index + 1), counted(count, noun)),
+        };
     }
 }

@@ -1,28 +1,53 @@
 //! The boxes of the flame graph, from the root or from the leaves. A box's children are found when it is first drawn.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use ahash::HashMap;
+use indexmap::IndexSet;
 
-use crate::analysis::picked_tree::{Amount, PickedTree};
-use crate::profile::{FrameId, LiveProfile, NodeId};
+use crate::analysis::filtered::{Amount, FilteredProfile};
+use crate::profile::{FrameNameId, NodeId, Weight};
 
 pub type BoxId = usize;
+
+/// The box of the whole profile.
 pub const TOP: BoxId = 0;
 
 pub struct FrameBox {
-    pub function: FrameId,
+    /// `None` for the top.
+    pub function: Option<FrameNameId>,
     pub parent: BoxId,
     pub depth: usize,
     pub total: Amount,
     /// The weight of the stacks that have the function as their leaf.
     pub own: Amount,
-    /// The heaviest of the graph's nodes that it stands for.
+    /// The heaviest of the nodes that the box stands for. A bottom-up box stands for several.
     pub node: NodeId,
-    /// Until it has its children: all those nodes, each with its weight in this box.
+    /// All those nodes, each with its weight in this box. They are dropped once the box has its children.
     members: Vec<(NodeId, Amount)>,
     /// Heaviest first.
     children: Option<Range<BoxId>>,
+}
+
+impl FrameBox {
+    fn new(function: Option<FrameNameId>, parent: BoxId, depth: usize, node: NodeId) -> FrameBox {
+        FrameBox {
+            function,
+            parent,
+            depth,
+            total: Amount::default(),
+            own: Amount::default(),
+            node,
+            members: Vec::new(),
+            children: None,
+        }
+    }
+
+    pub fn name<'a>(&self, profile: FilteredProfile<'a>) -> &'a [u8] {
+        self.function.map_or(b"all", |function| profile.frames.text(function))
+    }
 }
 
 /// A box on the screen.
@@ -31,11 +56,10 @@ pub struct Placed {
     pub id: BoxId,
     pub left: usize,
     pub width: usize,
-    /// The first column and the width of its children that are too narrow to show.
-    pub crowd: (usize, usize),
+    /// The first column and the width that the children which are too narrow to show take together.
+    pub narrow_children: (usize, usize),
 }
 
-#[derive(Default)]
 pub struct Boxes {
     boxes: Vec<FrameBox>,
     is_bottom_up: bool,
@@ -50,16 +74,13 @@ impl std::ops::Index<BoxId> for Boxes {
 }
 
 impl Boxes {
-    pub fn new(graph: &PickedTree, is_bottom_up: bool) -> Boxes {
-        let function = graph.function(NodeId::ROOT);
-        let total = graph.total(NodeId::ROOT);
-        let own = Amount::default();
-        let members = vec![(NodeId::ROOT, total)];
-        let top = FrameBox { function, parent: TOP, depth: 0, total, own, node: NodeId::ROOT, members, children: None };
-        Boxes { boxes: vec![top], is_bottom_up }
+    pub fn new(profile: FilteredProfile<'_>) -> Boxes {
+        let total = profile.total(NodeId::ROOT);
+        let top = FrameBox { total, members: vec![(NodeId::ROOT, total)], ..FrameBox::new(None, TOP, 0, NodeId::ROOT) };
+        Boxes { boxes: vec![top], is_bottom_up: profile.filters.is_bottom_up }
     }
 
-    pub fn children(&mut self, id: BoxId, graph: &PickedTree, profile: &LiveProfile) -> Range<BoxId> {
+    pub fn children(&mut self, id: BoxId, profile: FilteredProfile<'_>) -> Range<BoxId> {
         if let Some(known) = &self.boxes[id].children {
             return known.clone();
         }
@@ -68,99 +89,118 @@ impl Boxes {
         let mut children = Vec::<FrameBox>::new();
         let mut places = HashMap::default();
         let mut add = |node: NodeId, total: Amount, own: Amount| {
-            let function = graph.function(node);
+            let function = profile.function(node);
             let place = *places.entry(function).or_insert(children.len());
             if place == children.len() {
-                let total = Amount::default();
-                let own = Amount::default();
-                let members = Vec::new();
-                children.push(FrameBox { function, parent: id, depth, total, own, node, members, children: None });
+                children.push(FrameBox::new(Some(function), id, depth, node));
             }
             let child = &mut children[place];
             child.total += total;
             child.own += own;
-            child.node = if graph.total(node).now > graph.total(child.node).now { node } else { child.node };
+            if profile.total(node).now > profile.total(child.node).now {
+                child.node = node;
+            }
             child.members.push((node, total));
         };
         if !self.is_bottom_up {
-            let below = members.iter().flat_map(|&(node, _)| graph.children(node));
-            below.for_each(|node| add(node, graph.total(node), graph.own(node)));
+            for callee in members.iter().flat_map(|&(node, _)| profile.children(node)) {
+                add(callee, profile.total(callee), profile.own(callee));
+            }
         } else if id == TOP {
-            graph
-                .nodes()
-                .filter(|&node| !graph.own(node).is_zero())
-                .for_each(|leaf| add(leaf, graph.own(leaf), graph.own(leaf)));
+            for (leaf, weight) in profile.leaves() {
+                add(leaf, weight, weight);
+            }
         } else {
-            let above = members.iter().map(|&(node, weight)| (graph.parent(node), weight));
-            above
-                .filter(|&(node, _)| node != NodeId::ROOT)
-                .for_each(|(node, weight)| add(node, weight, Amount::default()));
+            for (node, weight) in members.into_iter().filter(|&(node, _)| profile.parent(node) != NodeId::ROOT) {
+                add(profile.parent(node), weight, Amount::default());
+            }
         }
-        children.retain(|child| child.total.now > 0.0);
-        children.sort_by(|a, b| {
-            b.total.now.total_cmp(&a.total.now).then_with(|| profile.name(a.function).cmp(profile.name(b.function)))
-        });
+        children.retain(|child| !child.total.now.is_zero());
+        children
+            .sort_unstable_by(|a, b| b.total.now.cmp(&a.total.now).then_with(|| a.name(profile).cmp(b.name(profile))));
         let range = self.boxes.len()..self.boxes.len() + children.len();
         self.boxes.extend(children);
         self.boxes[id].children.insert(range).clone()
     }
 
-    /// The box at the end of a path of functions, or as far along it as there is one.
-    pub fn follow(&mut self, path: &[FrameId], graph: &PickedTree, profile: &LiveProfile) -> BoxId {
+    /// Returns the box at the end of a path of functions, or the last one along the path that exists.
+    pub fn follow(&mut self, path: &[FrameNameId], profile: FilteredProfile<'_>) -> BoxId {
         let mut id = TOP;
         for &function in path {
-            let Some(child) = self.children(id, graph, profile).find(|&child| self.boxes[child].function == function)
-            else {
-                break;
-            };
-            id = child;
+            match self.children(id, profile).find(|&child| self.boxes[child].function == Some(function)) {
+                Some(child) => id = child,
+                None => break,
+            }
         }
         id
     }
 
-    /// A box and those above it, with the top.
+    /// Returns a box and those above it, up to and with the top.
     pub fn upwards(&self, id: BoxId) -> impl Iterator<Item = BoxId> {
         std::iter::successors(Some(id), |&id| (id != TOP).then(|| self.boxes[id].parent))
     }
 
-    pub fn path(&self, id: BoxId) -> Vec<FrameId> {
-        let mut path = Vec::from_iter(self.upwards(id).filter(|&id| id != TOP).map(|id| self.boxes[id].function));
+    pub fn path(&self, id: BoxId) -> Vec<FrameNameId> {
+        let mut path = Vec::from_iter(self.upwards(id).filter_map(|id| self.boxes[id].function));
         path.reverse();
         path
     }
 
-    /// The path to a box that stands for a node.
-    pub fn path_to(&self, node: NodeId, graph: &PickedTree) -> Vec<FrameId> {
+    /// Returns the paths to at most `limit` boxes of the wanted functions, the heaviest first.
+    pub fn heaviest_paths(
+        &self,
+        limit: usize,
+        is_wanted: impl Fn(FrameNameId) -> bool,
+        profile: FilteredProfile<'_>,
+    ) -> Vec<Vec<FrameNameId>> {
+        // From the leaves, a function's self weight is its widest box.
+        let own = |node| if self.is_bottom_up { profile.own(node).now } else { Weight::ZERO };
+        let order = |&node: &NodeId| (Reverse((own(node), profile.total(node).now)), node);
+        let wanted =
+            profile.nodes().filter(|&node| is_wanted(profile.function(node)) && !profile.total(node).now.is_zero());
+        // The heap holds the heaviest so far, with the lightest of them on top.
+        let mut heaviest = BinaryHeap::new();
+        for key in wanted.map(|node| order(&node)) {
+            if heaviest.len() < limit {
+                heaviest.push(key);
+            } else if let Some(mut lightest) = heaviest.peek_mut().filter(|lightest| key < **lightest) {
+                *lightest = key;
+            }
+        }
+        let paths = heaviest.into_sorted_vec().into_iter().map(|(_, node)| self.path_to(node, profile));
+        IndexSet::<_>::from_iter(paths).into_iter().collect()
+    }
+
+    /// Returns the path to a box that stands for a node. From the leaves, it goes along the node's heaviest callees.
+    fn path_to(&self, mut node: NodeId, profile: FilteredProfile<'_>) -> Vec<FrameNameId> {
         if !self.is_bottom_up {
-            let mut path = Vec::from_iter(graph.upwards(node).map(|node| graph.function(node)));
-            path.reverse();
-            return path;
+            return profile.path(node);
         }
-        let mut path = vec![graph.function(node)];
-        let mut at = node;
-        while let Some(child) = graph.children(at).max_by(|&a, &b| graph.total(a).now.total_cmp(&graph.total(b).now))
-            && graph.total(child).now > graph.own(at).now
+        let mut path = vec![profile.function(node)];
+        while let Some(child) = profile.children(node).max_by_key(|&child| profile.total(child).now)
+            && profile.total(child).now > profile.own(node).now
         {
-            path.push(graph.function(child));
-            at = child;
+            path.push(profile.function(child));
+            node = child;
         }
         path.reverse();
         path
     }
 
-    /// The first `count` rows, in which `zoom` and those above it fill `width`. Boxes under `min_width` are left out.
+    /// Lays out the first `count` rows, in which `zoom` and the boxes above it fill `width`. Boxes under `min_width` are
+    /// left out.
     pub fn rows(
         &mut self,
         zoom: BoxId,
         [width, min_width]: [usize; 2],
         count: usize,
-        graph: &PickedTree,
-        profile: &LiveProfile,
+        profile: FilteredProfile<'_>,
     ) -> Vec<Vec<Placed>> {
-        let mut rows = Vec::from_iter(self.upwards(zoom).map(|id| vec![Placed { id, left: 0, width, crowd: (0, 0) }]));
+        let mut rows =
+            Vec::from_iter(self.upwards(zoom).map(|id| vec![Placed { id, left: 0, width, narrow_children: (0, 0) }]));
         rows.reverse();
-        let columns_each = width as f64 / self.boxes[zoom].total.now;
-        // The last row's exact starts, so that rounding does not add up.
+        let columns_each = width as f64 / self.boxes[zoom].total.now.to_f64();
+        // The last row's exact starts are kept, so that rounding does not add up.
         let mut starts = vec![0.0];
         while rows.len() < count
             && let Some(parents) = rows.last_mut()
@@ -170,18 +210,18 @@ impl Boxes {
             for (parent, mut start) in parents.iter_mut().zip(starts) {
                 let column = |edge: f64| (edge.round() as usize).min(parent.left + parent.width);
                 let mut shown_until = parent.left;
-                for id in self.children(parent.id, graph, profile) {
-                    let end = start + self.boxes[id].total.now * columns_each;
+                for id in self.children(parent.id, profile) {
+                    let end = start + self.boxes[id].total.now.to_f64() * columns_each;
                     let left = column(start);
                     let right = column(end);
                     if end - start + 0.5 >= min_width as f64 && right - left >= min_width {
-                        row.push(Placed { id, left, width: right - left, crowd: (0, 0) });
+                        row.push(Placed { id, left, width: right - left, narrow_children: (0, 0) });
                         next_starts.push(start);
                         shown_until = right;
                     }
                     start = end;
                 }
-                parent.crowd = (shown_until, column(start).saturating_sub(shown_until));
+                parent.narrow_children = (shown_until, column(start).saturating_sub(shown_until));
             }
             if row.is_empty() {
                 break;

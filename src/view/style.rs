@@ -1,6 +1,7 @@
 //! Colours, as far as the terminal has them.
 
 use ratatui::style::{Color, Style};
+use unicode_width::UnicodeWidthChar;
 
 use crate::report::heat_colour;
 use crate::write::flame::{Colour, Palette};
@@ -91,4 +92,22 @@ impl Colours {
     pub fn accent(self) -> Style {
         self.ink(Color::Cyan).bold()
     }
+}
+
+/// Breaks text after every `width` columns.
+pub fn in_lines(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    let mut used = 0;
+    for character in text.chars() {
+        let columns = character.width().unwrap_or(0);
+        if used + columns > width {
+            lines.push(std::mem::take(&mut line));
+            used = 0;
+        }
+        line.push(character);
+        used += columns;
+    }
+    lines.push(line);
+    lines
 }

@@ -13,7 +13,7 @@ use ratatui::crossterm::{cursor, execute, style};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 
 use super::app::App;
-use super::keys::Outcome;
+use super::input::Outcome;
 use crate::io::{Error, Result};
 use crate::profile::SharedProfile;
 
@@ -64,55 +64,63 @@ pub fn explore(app: &mut App, profile: &SharedProfile, is_read: impl FnMut(&mut 
         give_back();
         report_panic(panic);
     }));
-    run(app, profile, is_read).map_err(|error| Error::io("cannot use the terminal", &error))
+    run(app, profile, is_read)
 }
 
-fn run(app: &mut App, profile: &SharedProfile, mut is_read: impl FnMut(&mut App) -> Option<bool>) -> io::Result<()> {
+fn failed(error: impl Into<io::Error>) -> Error {
+    Error::io("cannot use the terminal", &error.into())
+}
+
+fn run(app: &mut App, profile: &SharedProfile, mut is_read: impl FnMut(&mut App) -> Option<bool>) -> Result<()> {
     let signal = Arc::new(AtomicUsize::new(0));
     for number in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP] {
-        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
+        signal_hook::flag::register_usize(number, signal.clone(), number as usize).map_err(failed)?;
     }
-    let mut session = Session::open()?;
+    let mut session = Session::open().map_err(failed)?;
     let mut is_stale = true;
     let mut refresh_at = Instant::now();
     loop {
         if let number @ 1.. = signal.swap(0, Ordering::Relaxed) {
             drop(session);
             // This ends the process, or stops it until it is continued.
-            signal_hook::low_level::emulate_default_handler(number as i32)?;
-            session = Session::open()?;
+            signal_hook::low_level::emulate_default_handler(number as i32).map_err(failed)?;
+            session = Session::open().map_err(failed)?;
             is_stale = true;
         }
         // Its window was closed, and no signal has said so.
         if !io::stdout().is_terminal() {
-            return Err(io::ErrorKind::BrokenPipe.into());
+            return Err(failed(io::ErrorKind::BrokenPipe));
         }
         if app.is_reading {
             let Some(has_ended) = is_read(app) else { return Ok(()) };
             let started = Instant::now();
-            if (has_ended || started >= refresh_at) && app.catch_up(&profile.lock()) {
+            if (has_ended || started >= refresh_at) && app.catch_up(&mut profile.lock())? {
                 is_stale = true;
                 refresh_at = started + MIN_REFRESH.max(started.elapsed() * MAX_DRAWING_SHARE);
             }
             if has_ended {
                 app.is_reading = false;
                 is_stale = true;
-                session.forget_screen()?;
+                session.forget_screen().map_err(failed)?;
             }
         }
         if is_stale {
-            session.0.draw(|frame| app.draw(frame, &profile.lock()))?;
+            let mut drawn = Ok(());
+            session.0.draw(|frame| drawn = app.draw(frame, &profile.lock())).map_err(failed)?;
+            drawn?;
         }
-        is_stale = event::poll(if app.is_reading { READING_TICK } else { IDLE_TICK })?;
-        match is_stale.then(event::read).transpose()? {
-            Some(Event::Key(key)) if key.kind != KeyEventKind::Release => match app.press(key, &profile.lock()) {
+        is_stale = event::poll(if app.is_reading { READING_TICK } else { IDLE_TICK }).map_err(failed)?;
+        match is_stale.then(event::read).transpose().map_err(failed)? {
+            Some(Event::Key(key)) if key.kind != KeyEventKind::Release => match app.press(key, &mut profile.lock())? {
                 Outcome::Continue => {}
-                Outcome::Repaint => session.forget_screen()?,
+                Outcome::Repaint => session.forget_screen().map_err(failed)?,
                 // In raw mode the terminal sends no signal. The whole pipeline must stop, for the shell to go on.
-                Outcome::Suspend => nix::sys::signal::kill(nix::unistd::Pid::from_raw(0), nix::sys::signal::SIGTSTP)?,
+                Outcome::Suspend => {
+                    nix::sys::signal::kill(nix::unistd::Pid::from_raw(0), nix::sys::signal::SIGTSTP).map_err(failed)?
+                }
                 Outcome::Quit => return Ok(()),
             },
-            Some(Event::Mouse(event)) => is_stale = app.point(event, &profile.lock()),
+            Some(Event::Mouse(event)) => is_stale = app.point(event, &mut profile.lock())?,
             _ => {}
         }
     }

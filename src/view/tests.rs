@@ -8,7 +8,7 @@ use ratatui::style::{Color, Modifier};
 use super::{App, Colours};
 use crate::cli::fold_view::Invocation;
 use crate::io::{Input, Log};
-use crate::native::SymbolSearch;
+use crate::native::{SourceSearch, SymbolSearch};
 use crate::profile::{FrameDetail, SharedProfile, WeightSettings};
 use crate::read::{Loader, ReportRequirements};
 use crate::transform::{Merger, Naming, Selection, Steps};
@@ -39,7 +39,7 @@ impl Viewer {
     }
 
     fn with(input: &str, settings: WeightSettings, colours: Colours) -> Viewer {
-        let profile = SharedProfile::new(settings).unwrap();
+        let profile = SharedProfile::new(settings);
         let requirements = ReportRequirements {
             frames: FrameDetail::Lines,
             labels: true,
@@ -53,16 +53,16 @@ impl Viewer {
             Loader::new(None, Naming::default(), Selection::default(), requirements, SymbolSearch::default(), 1);
         let input = &mut Input::decoding(std::io::Cursor::new(input.to_owned())).unwrap();
         loader.read_input(input, &mut Merger::new(Steps::default(), profile.writer()), &mut Log::default()).unwrap();
-        let mut app = App::new(&profile.lock(), "demo".into(), colours);
+        let mut app = App::new(&mut profile.lock(), "demo".into(), colours).unwrap();
         app.is_reading = false;
-        app.command_line = Some(Box::new(Invocation::default()));
+        app.set_command_line(Box::new(Invocation::default()), SourceSearch::default());
         let mut viewer = Viewer { app, profile, terminal: Terminal::new(TestBackend::new(80, 24)).unwrap() };
         viewer.draw();
         viewer
     }
 
     fn draw(&mut self) {
-        self.terminal.draw(|frame| self.app.draw(frame, &self.profile.lock())).unwrap();
+        self.terminal.draw(|frame| self.app.draw(frame, &self.profile.lock()).unwrap()).unwrap();
     }
 
     /// `\t`, `\n` and `\x1b` are Tab, Enter and Esc.
@@ -74,14 +74,16 @@ impl Viewer {
                 '\x1b' => KeyCode::Esc,
                 letter => KeyCode::Char(letter),
             };
-            self.app.press(code.into(), &self.profile.lock());
+            self.app.press(code.into(), &mut self.profile.lock()).unwrap();
             self.draw();
         }
         self
     }
 
     fn point(&mut self, kind: MouseEventKind, column: u16, row: u16) -> &mut Viewer {
-        self.app.point(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }, &self.profile.lock());
+        self.app
+            .point(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }, &mut self.profile.lock())
+            .unwrap();
         self.draw();
         self
     }

@@ -1,28 +1,32 @@
 //! The flame graph as plain text, for a log or a chat.
 
-use super::app::App;
-use super::boxes::{Placed, TOP};
-use super::draw::{Units, box_text};
+use super::boxes::{Boxes, Placed, TOP};
+use super::flame::box_text;
+use super::pane::Units;
+use super::screen::summary;
 use super::style::Colours;
+use crate::analysis::filtered::{FilteredSums, ViewFilters};
 use crate::io::{Output, Result};
 use crate::profile::LiveProfile;
 
 /// Two brackets, and a little of a name.
 const MIN_BOX_WIDTH: usize = 2;
 
-pub fn write_text(profile: &LiveProfile, width: usize, output: &mut Output) -> Result<()> {
-    let mut app = App::new(profile, String::new(), Colours::None);
-    let units = Units::of(&app, profile);
-    writeln!(output, "Total {}; a column is {:.1}%", app.summary(&units, profile), 100.0 / width as f64)?;
-    let rows = app.boxes.rows(TOP, [width, MIN_BOX_WIDTH], usize::MAX, &app.graph, profile);
+pub fn write_text(live: &mut LiveProfile, width: usize, output: &mut Output) -> Result<()> {
+    let mut sums = FilteredSums::default();
+    sums.update(ViewFilters::default(), live)?;
+    let profile = sums.of(live);
+    let units = Units::of(profile);
+    writeln!(output, "Total {}; a column is {:.1}%", summary(profile), 100.0 / width as f64)?;
+    let mut boxes = Boxes::new(profile);
+    let rows = boxes.rows(TOP, [width, MIN_BOX_WIDTH], usize::MAX, profile);
     for depth in 0..=rows.len() {
         let above = depth.checked_sub(1).map_or(&[][..], |above| &rows[above]);
-        let crowds = above.iter().map(|placed| placed.crowd).filter(|&(_, width)| width > 0);
-        let mut parts = Vec::from_iter(crowds.map(|(left, width)| (left, width, ".".repeat(width))));
+        let too_narrow = above.iter().map(|placed| placed.narrow_children).filter(|&(_, width)| width > 0);
+        let mut parts = Vec::from_iter(too_narrow.map(|(left, width)| (left, width, ".".repeat(width))));
         for &Placed { id, left, width, .. } in rows.get(depth).into_iter().flatten() {
-            let name = profile.name(app.boxes[id].function);
-            let total = app.boxes[id].total;
-            let figure = if profile.settings.is_diff { units.change(total) } else { units.percent(total.now) };
+            let name = boxes[id].name(profile);
+            let figure = units.share_or_change(boxes[id].total);
             parts.push((left, width, with_figure(box_text(name, width, Colours::None), &figure)));
         }
         parts.sort();

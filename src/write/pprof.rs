@@ -15,7 +15,7 @@ use crate::io::text::listed;
 use crate::io::{Advice, Error, Log, Output, Result};
 use crate::profile::{ColumnId, FrameId, Id, LabelSetId, MetricId, Profile, RowId, Scale, Unit, Weight, Weights};
 use crate::proto::pprof::{Function, Label, Line, Location, Mapping, Sample, ValueType, field};
-use crate::symbol::FrameParts;
+use crate::symbol::FrameInfo;
 
 pub fn write(profile: &Profile, output: &mut Output, log: &mut Log) -> Result<()> {
     let types = sample_types(profile, log)?;
@@ -112,12 +112,12 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
         let mut modules = Table::default();
         let mut functions = Table::default();
         for (&frame, id) in frames.iter().zip(1..) {
-            let FrameParts { name, file, line, module } = tables.frames.parts(frame);
+            let FrameInfo { name, file, line, module, .. } = tables.frames.info(frame);
             // In bare text, brackets with no line in them may be part of the name.
             let name =
                 if line.is_some() || tables.frames.is_described(frame) { name } else { tables.frames.name(frame) };
-            let function_id = id_in(&mut functions, (name, file.unwrap_or_default()));
-            let mapping_id = module.map_or(0, |module| id_in(&mut modules, module));
+            let function_id = id_in(&mut functions, (name, file));
+            let mapping_id = if module.is_empty() { 0 } else { id_in(&mut modules, module) };
             let lines = vec![Line { function_id, line: line.unwrap_or(0) }];
             self.put_message(field::LOCATION, &Location { id, mapping_id, address: 0, lines })?;
         }

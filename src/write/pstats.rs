@@ -2,11 +2,12 @@
 
 use bstr::ByteSlice;
 
-use crate::analysis::functions::{Call, Functions};
+use crate::analysis::figures::{Call, GroupedProfile};
+use crate::io::limits::NAMES;
 use crate::io::text::is_digits;
 use crate::io::{Output, Result};
-use crate::profile::{ColumnId, FrameId, Frames, Id, Profile, Weight, folded_spelling};
-use crate::symbol::FrameParts;
+use crate::profile::{ColumnId, FrameGroups, FrameId, Frames, IdVec, Profile, Weight, folded_spelling};
+use crate::symbol::FrameInfo;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flavour {
@@ -19,19 +20,18 @@ pub enum Flavour {
 /// `seconds` is the time that a weight of 1 stands for.
 pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Output) -> Result<()> {
     // A function's name here is its key, ready to be written.
-    let functions = Functions::new(profile, |frame| key(&profile.tables.frames, frame).into())?;
+    let frames = &profile.tables.frames;
+    let functions = GroupedProfile::new(profile, FrameGroups::new(frames, |frame| key(frames, frame).into())?);
     let key_of = |id| functions.name(id);
-    let mut callers: Vec<Vec<Call>> = vec![Vec::new(); functions.len()];
-    for call in functions.calls()?.into_iter().filter(|call| !key_of(call.caller).is_empty()) {
-        callers[call.callee.index()].push(call);
+    let mut callers = IdVec::filled(&NAMES, functions.len(), Vec::new())?;
+    for call in functions.calls(ColumnId::MAIN, |caller, _| !key_of(caller).is_empty())? {
+        callers[call.callee].push(call);
     }
     let time = |weight: Weight| float(weight.to_f64() * seconds);
     let count = |weight: Weight| integer(weight.rounded());
 
     output.write(b"{")?;
-    for ((id, figures), callers) in
-        functions.ids().zip(functions.figures(ColumnId::MAIN, |tally| tally.weight)?).zip(callers)
-    {
+    for (id, figures) in functions.figures(ColumnId::MAIN, |tally| tally.weight)?.iter() {
         if key_of(id).is_empty() || figures.total.is_zero() {
             continue;
         }
@@ -44,7 +44,7 @@ pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Out
             };
             [key_of(caller), &value].concat()
         };
-        let callers = [b"{".to_vec(), callers.into_iter().flat_map(caller).collect(), b"0".to_vec()].concat();
+        let callers = [b"{".to_vec(), callers[id].iter().copied().flat_map(caller).collect(), b"0".to_vec()].concat();
         let first = if flavour == Flavour::Sampled { figures.own } else { figures.total };
         output.write(key_of(id))?;
         output.write(&tuple(&[count(first), count(figures.total), time(figures.own), time(figures.total), callers]))?;
@@ -62,9 +62,13 @@ fn key(frames: &Frames, frame: FrameId) -> Vec<u8> {
     if text.strip_prefix(b"tid:").is_some_and(is_digits) {
         return Vec::new();
     }
-    let FrameParts { name, file, line, .. } = frames.shown_position(frame).unwrap_or(FrameParts::named(text));
+    let FrameInfo { name, file, line, .. } = frames.shown_position(frame).unwrap_or(FrameInfo::plain(text));
     let line = line.and_then(|line| line.try_into().ok()).unwrap_or(0);
-    tuple(&[string(&folded_spelling(file.unwrap_or(b"~"))), integer(line), string(&folded_spelling(name))])
+    tuple(&[
+        string(&folded_spelling(if file.is_empty() { b"~" } else { file })),
+        integer(line),
+        string(&folded_spelling(name)),
+    ])
 }
 
 fn counted(tag: u8, count: usize, body: &[u8]) -> Vec<u8> {

@@ -8,7 +8,7 @@ use crate::analysis::tracks::Track;
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
 use crate::profile::{
-    Cursor, FinishedTree, FrameId, Frames, Memo, Move, NodeId, Profile, Samples, Tables, Unit, Weight,
+    Cursor, FinishedTree, FrameId, FrameNameId, Frames, Memo, Move, NodeId, Profile, Samples, Tables, Unit, Weight,
 };
 
 #[derive(serde::Serialize)]
@@ -50,7 +50,7 @@ struct Document<'a> {
     places: Memo<FrameId, usize>,
 }
 
-type TextAndFile<'a> = (FrameId, Option<&'a [u8]>);
+type TextAndFile<'a> = (FrameNameId, Option<&'a [u8]>);
 
 impl<'a> Document<'a> {
     fn begin<W>(profile: &'a Profile<W>, positions: Positions, output: &'a mut Output) -> Result<Document<'a>> {
@@ -94,10 +94,10 @@ impl<'a> Document<'a> {
     fn place_of(&mut self, frame: FrameId) -> Result<usize> {
         self.places.get_or(frame, || {
             let (file, line) = match self.positions {
-                Positions::Written => (self.frames.parts(frame).file, line_of(self.frames, frame)),
+                Positions::Written => (self.frames.info(frame).known_file(), line_of(self.frames, frame)),
                 Positions::LeftOut => (None, None),
             };
-            let entry = self.table.entry((self.frames.by_text(frame), file));
+            let entry = self.table.entry((self.frames.name_id(frame), file));
             let place = entry.index();
             let lowest = entry.or_default();
             *lowest = lowest.iter().copied().chain(line).min();
@@ -108,8 +108,8 @@ impl<'a> Document<'a> {
     fn finish(mut self) -> Result<()> {
         self.json.close(1)?;
         self.json.on_new_line().open_object(Some("shared"))?;
-        let frame = |((text, file), line): ((FrameId, Option<&'a [u8]>), _)| Frame {
-            name: Text(self.frames.name(text)),
+        let frame = |((text, file), line): ((FrameNameId, Option<&'a [u8]>), _)| Frame {
+            name: Text(self.frames.text(text)),
             file: file.map(Text),
             line,
         };

@@ -22,7 +22,7 @@ pub use split::SplitFiles;
 
 use super::elf::Elf;
 use super::files::Store;
-use crate::symbol::SourceVersion;
+use crate::symbol::{FrameInfo, SourceVersion};
 use calls::{Body, Calls};
 use file::{DebugFile, ListedUnits};
 use lines::LineTable;
@@ -31,17 +31,6 @@ use unit::Unit;
 
 /// An entry's name may be in another entry, and that one's in a third.
 const MAX_REFERENCES: usize = 16;
-
-/// One of the functions at an address. Empty fields are not known.
-#[derive(Clone, Copy, Default)]
-pub struct Function<'s> {
-    /// As in the symbol table, and so perhaps mangled.
-    pub name: &'s [u8],
-    pub file: &'s [u8],
-    pub line: Option<u32>,
-    /// Of `file`.
-    pub version: Option<SourceVersion>,
-}
 
 /// What to find out of an address, beyond its symbol.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -92,14 +81,14 @@ impl<'s> DebugInfo<'s> {
 
     /// The functions at an address, outermost first: each later one was inlined into the one before it.
     /// Without `detail.inlined` there is one at most, with no name.
-    pub fn functions(&mut self, address: u64, detail: Detail) -> Vec<Function<'s>> {
+    pub fn functions(&mut self, address: u64, detail: Detail) -> Vec<FrameInfo<'s>> {
         self.try_functions(address, detail).unwrap_or_else(|fault| {
             self.fault.get_or_insert(fault);
             Vec::new()
         })
     }
 
-    fn try_functions(&mut self, address: u64, detail: Detail) -> Result<Vec<Function<'s>>, Fault> {
+    fn try_functions(&mut self, address: u64, detail: Detail) -> Result<Vec<FrameInfo<'s>>, Fault> {
         let start = match self.listed.index.find(address) {
             None => self.file.unlisted_unit_at(address, &self.listed)?,
             listed => listed,
@@ -121,11 +110,11 @@ impl<'s> DebugInfo<'s> {
                         *vacancy.insert(name_of(full.clone(), body.entry, &mut self.file, &mut self.shared_file)?)
                     }
                 };
-                functions.push(Function { name, ..Function::default() });
+                functions.push(FrameInfo { name, ..FrameInfo::default() });
             }
         }
         if detail.positions {
-            functions.resize(functions.len().max(1), Function::default());
+            functions.resize(functions.len().max(1), FrameInfo::default());
             unit.add_positions(address, &bodies, &mut functions, &mut self.line_section, self.store)?;
         }
         Ok(functions)
@@ -155,7 +144,7 @@ impl<'s> CodeUnit<'s> {
         &mut self,
         address: u64,
         bodies: &[Body],
-        functions: &mut [Function<'s>],
+        functions: &mut [FrameInfo<'s>],
         section: &mut UnitSection<'s>,
         store: &'s Store,
     ) -> Result<(), Fault> {
@@ -168,7 +157,7 @@ impl<'s> CodeUnit<'s> {
         for (function, (file, line)) in functions.iter_mut().zip(calls.chain([innermost])) {
             if let Some(file) = file {
                 function.file = table.path(file, &self.main, store)?;
-                function.line = line;
+                function.line = line.map(i64::from);
                 function.version = table.md5(file).map(SourceVersion::Md5);
             }
         }

@@ -1,22 +1,11 @@
 //! Naming the addresses of a profile that has no names for its frames.
 
 use crate::io::Result;
-use crate::native::{FrameCache, Function, Location, Modules, NativeFrame, Store};
+use crate::native::{FrameCache, Location, Modules, Store};
 use crate::profile::FrameId;
 use crate::read::emit::Emitter;
+use crate::symbol::FrameInfo;
 use crate::symbol::allocator::is_allocator;
-use crate::symbol::perf::Code;
-
-/// Appends the frames of one function, named as perf names them.
-pub fn add_frames(frame: NativeFrame<'_>, frames: &mut Vec<FrameId>, emit: &mut Emitter<'_>) -> Result<()> {
-    let NativeFrame { name: symbol, file, line, .. } = frame;
-    if let Some(version) = frame.version {
-        emit.source_version(file, version);
-    }
-    let address = frame.offset.map_or(String::new(), |offset| format!("{offset:x}"));
-    let module = frame.module.map_or(&[][..], |module| &module.path);
-    emit.perf_frames(Code { symbol, module, address: address.as_bytes(), file, line: line.map(i64::from) }, frames)
-}
 
 #[derive(Clone, Copy)]
 pub struct NamedFrame {
@@ -46,7 +35,7 @@ impl<'s> AddressNamer<'s> {
     pub fn frames_named(
         &mut self,
         location: Location,
-        functions: &[Function<'s>],
+        functions: &[FrameInfo<'s>],
         emit: &mut Emitter<'_>,
     ) -> Result<&[NamedFrame]> {
         self.frames
@@ -59,11 +48,11 @@ impl<'s> AddressNamer<'s> {
     }
 }
 
-fn add_named_frames(frame: NativeFrame<'_>, frames: &mut Vec<NamedFrame>, emit: &mut Emitter<'_>) -> Result<()> {
+fn add_named_frames(frame: FrameInfo<'_>, frames: &mut Vec<NamedFrame>, emit: &mut Emitter<'_>) -> Result<()> {
     let has_name = !frame.name.is_empty();
-    let is_allocator = is_allocator(frame.name, frame.module.map_or(&[], |module| &module.path));
+    let is_allocator = is_allocator(frame.name, frame.module);
     let mut ids = Vec::new();
-    add_frames(frame, &mut ids, emit)?;
+    emit.perf_frames(frame, &mut ids)?;
     frames.extend(ids.into_iter().map(|id| NamedFrame { id, has_name, is_allocator }));
     Ok(())
 }

@@ -5,7 +5,7 @@ use crate::profile::{
     DeclaredMetric, FingerprintCache, FrameId, LabelSetId, MAX_FRAMES, Sample, Tally, Weight, too_deep,
 };
 use crate::read::emit::Emitter;
-use crate::transform::Symbol;
+use crate::symbol::FrameInfo;
 
 #[derive(Default)]
 pub struct LeafFirst {
@@ -30,7 +30,7 @@ impl LeafFirst {
     pub fn push_line<'l>(
         &mut self,
         line: Line<'l>,
-        symbol: impl FnOnce() -> Symbol<'l>,
+        symbol: impl FnOnce() -> FrameInfo<'l>,
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
         let frame = self.known.get_or(self.known.fingerprint([line.text]), || emit.frame(symbol()))?;

@@ -1,12 +1,12 @@
 //! Running a dump's reader: for `pstack-group`, or for a profile in which each thread weighs 1.
 
 use super::unwrap::Unwrapped;
-use crate::dump::{Activity, Doubt, Listener, Recorder, Runtime, TextId, Thread, ThreadTable, VerdictCache, WaitGraph};
+use crate::dump::{Activity, Doubt, Listener, Recorder, Runtime, Thread, ThreadTable, VerdictCache, WaitGraph};
 use crate::io::{Input, Log, Position, Result};
 use crate::profile::{DeclaredMetric, Sample, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
 use crate::read::format::{Reader, Symbolizing};
-use crate::transform::{Spelling, Symbol};
+use crate::symbol::{FrameInfo, Spelling};
 
 /// A reader of samples finds no threads.
 pub fn read_threads(
@@ -98,11 +98,10 @@ impl Sampler<'_, '_> {
             Runtime::Java => Spelling::Java,
             Runtime::Go | Runtime::Python => Spelling::Finished,
         };
-        let text = |id: Option<TextId>| id.map_or(&b""[..], |id| table.text(id));
+
         self.emit.stack.truncate(0);
-        for frame in table.frames(thread).iter().rev() {
-            let symbol = Symbol::new(table.text(frame.name), spelling);
-            let frame = self.emit.frame(Symbol { module: text(frame.module), file: text(frame.location), ..symbol })?;
+        for frame in table.stack(thread).iter().rev() {
+            let frame = self.emit.frame(FrameInfo { spelling, ..table.info(frame) })?;
             self.emit.stack.push(frame);
         }
         Ok(())

@@ -11,7 +11,8 @@ use crate::io::{Column, Error, Result, limits};
 use crate::json;
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Nanos, NodeId, Sample, Tally, Weight};
 use crate::read::emit::Emitter;
-use crate::transform::{InputFact, Symbol};
+use crate::symbol::FrameInfo;
+use crate::transform::InputFact;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -70,7 +71,7 @@ impl CallFrame {
         };
         let file = self.url.as_ref().map_or(&[][..], |url| url);
         let line = self.line_number.map(|line| line.saturating_add(1));
-        emit.frame(Symbol { file, line, ..Symbol::plain(name) }).map(Some)
+        emit.frame(FrameInfo { file, line, ..FrameInfo::plain(name) }).map(Some)
     }
 }
 

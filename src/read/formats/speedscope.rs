@@ -22,8 +22,9 @@ use crate::profile::{
 use crate::read::common::replay::Replay;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::symbol::FrameInfo;
 use crate::trace::dotnet_sample_kind;
-use crate::transform::{InputFact, MetricOffer, Symbol};
+use crate::transform::{InputFact, MetricOffer};
 
 pub const FORMAT: Format = Format {
     name: "speedscope",
@@ -92,7 +93,7 @@ fn slot(index: u32) -> Slot {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut file = File { frames: vec![emit.frame(Symbol::literal(b"[unknown]"))?], ..File::default() };
+    let mut file = File { frames: vec![emit.frame(FrameInfo::literal(b"[unknown]"))?], ..File::default() };
     let mut json = json::Reader::new(input);
     json.each_member(|key, json| match key {
         b"shared" => file.read_shared(json, emit),
@@ -114,7 +115,8 @@ impl File {
                 if let Some(kind) = dotnet_sample_kind(&name).filter(|_| self.sample_kinds.len() < MAX_SAMPLE_KINDS) {
                     self.sample_kinds.push((Slot::from_index(self.frames.len()), kind));
                 }
-                let frame = emit.frame(Symbol { file: &file.unwrap_or_default(), line, ..Symbol::finished(&name) })?;
+                let frame =
+                    emit.frame(FrameInfo { file: &file.unwrap_or_default(), line, ..FrameInfo::finished(&name) })?;
                 TABLE_ENTRIES.push(&mut self.frames, frame)
             })
         })

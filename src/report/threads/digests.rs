@@ -4,8 +4,9 @@ use md5::{Digest, Md5};
 
 use super::ThreadReport;
 use crate::analysis::threads::layered;
-use crate::dump::{Group, TextId};
+use crate::dump::Group;
 use crate::io::{Output, Result};
+use crate::profile::FrameNameId;
 use crate::report::Emphasis;
 
 impl ThreadReport<'_> {
@@ -22,7 +23,7 @@ impl ThreadReport<'_> {
                 _ => group.frames.get(group.frames.len().saturating_sub(depth) + 1),
             };
             let shared = shared.map_or(b"None".to_vec(), |frame| {
-                [format!("<Frame #{}, func:", frame.number).as_bytes(), self.table.text(frame.name), b">"].concat()
+                [format!("<Frame #{}, func:", frame.number).as_bytes(), self.table.name(frame), b">"].concat()
             });
             (group, digest(self, group.keys.iter().rev().take(depth)), Some(shared))
         });
@@ -60,13 +61,9 @@ impl ThreadReport<'_> {
             text.extend(b"]\n");
             for frame in &group.frames {
                 text.extend(format!("#{:<2} ", frame.number).bytes());
-                theme.paint(&mut text, Emphasis::Plain, self.table.text(frame.name));
+                theme.paint(&mut text, Emphasis::Plain, self.table.name(frame));
                 text.extend(b" at ");
-                theme.paint(
-                    &mut text,
-                    Emphasis::Faint,
-                    frame.location.map_or(&b"?"[..], |location| self.table.text(location)),
-                );
+                theme.paint(&mut text, Emphasis::Faint, self.table.position(frame).as_deref().unwrap_or(b"?"));
                 text.push(b'\n');
             }
             text.push(b'\n');
@@ -76,7 +73,7 @@ impl ThreadReport<'_> {
     }
 }
 
-fn digest<'k>(report: &ThreadReport<'_>, keys: impl Iterator<Item = &'k TextId>) -> String {
-    let digest = Md5::digest(bstr::join("\n", keys.map(|&key| report.table.text(key))));
+fn digest<'k>(report: &ThreadReport<'_>, keys: impl Iterator<Item = &'k FrameNameId>) -> String {
+    let digest = Md5::digest(bstr::join("\n", keys.map(|&key| report.table.frames.text(key))));
     digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }

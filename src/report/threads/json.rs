@@ -21,7 +21,7 @@ struct GroupJson<'a> {
 #[derive(Serialize)]
 struct FrameJson<'a> {
     name: Text<'a>,
-    location: Option<Text<'a>>,
+    location: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -56,8 +56,8 @@ impl ThreadReport<'_> {
     fn group_json(&self, group: &Group) -> GroupJson<'_> {
         let threads = || group.threads.iter().map(|&thread| &self.table.threads[thread]);
         let frames = group.frames.iter().map(|frame| FrameJson {
-            name: Text(self.table.text(frame.name)),
-            location: self.text_json(frame.location),
+            name: Text(self.table.name(frame)),
+            location: self.table.position(frame).map(|position| position.to_str_lossy().into_owned()),
         });
         GroupJson {
             count: group.threads.len(),

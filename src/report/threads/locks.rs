@@ -110,11 +110,11 @@ impl ThreadReport<'_> {
     }
 
     fn place_of_wait(&self, thread: ThreadIndex, traits: &mut TraitsCache) -> Option<Vec<u8>> {
-        let frames = self.table.frames(&self.table.threads[thread]);
+        let frames = self.table.stack(&self.table.threads[thread]);
         let frame = frames[traits.place_in(self.table, frames)?];
-        let name = self.table.text(frame.name);
-        Some(match frame.location {
-            Some(location) => with_position(name, self.table.text(location)),
+        let name = self.table.name(&frame);
+        Some(match self.table.position(&frame) {
+            Some(position) => with_position(name, &position),
             None if frame.address != 0 => [name, format!(" {:#x}", frame.address).as_bytes()].concat(),
             None => name.to_vec(),
         })

@@ -10,10 +10,10 @@ use crate::analysis::threads::{Branch, ThreadTree, commonest_states};
 use crate::dump::{Activity, TextId, ThreadFrame, ThreadIndex, TraitsCache};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
-use crate::profile::NodeId;
+use crate::profile::{FrameNameId, NodeId};
 use crate::report::{Emphasis, Theme, TreeLines};
 use crate::symbol::waits::{FrameTraits, Role};
-use crate::symbol::{NameStyle, basename, with_position};
+use crate::symbol::{FrameInfo, NameStyle, basename, with_position};
 
 /// Where lines wrap when there is no terminal to ask.
 const PIPE_WIDTH: usize = 120;
@@ -69,7 +69,7 @@ impl ThreadReport<'_> {
             self.theme.paint(&mut text, Emphasis::Strong, format!("{:>count_width$}  ", grouped(run[0].threads)));
             self.wrap(&pieces, margin.len(), (&first, &further), &mut text);
             // Nothing but their names tells what threads with no frames are.
-            let has_no_frames = self.table.text(branch(node).frame.name) == b"[no frames]";
+            let has_no_frames = self.table.name(&branch(node).frame) == b"[no frames]";
             let is_named = |&thread: &ThreadIndex| self.table.threads[thread].id.is_some();
             if (1..=if has_no_frames { MAX_FRAMELESS_NAMED } else { MAX_THREADS_NAMED }).contains(&ending.len())
                 && ending.iter().all(is_named)
@@ -100,10 +100,10 @@ impl ThreadReport<'_> {
     }
 
     /// What tells one branch from another. The template arguments of a library's thread start-up do not.
-    fn caption(&self, key: TextId) -> Cow<'_, [u8]> {
-        let name = self.table.text(key);
+    fn caption(&self, key: FrameNameId) -> Cow<'_, [u8]> {
+        let name = self.table.frames.text(key);
         let short = NameStyle::Short.apply(name);
-        if name.contains(&b'<') && FrameTraits::of(name, b"", b"").is_library { short } else { name.into() }
+        if name.contains(&b'<') && FrameTraits::of(FrameInfo::plain(name)).is_library { short } else { name.into() }
     }
 
     fn write_summary(&self, activities: &[Activity], output: &mut Output) -> Result<()> {
@@ -134,18 +134,19 @@ impl ThreadReport<'_> {
     fn place_of(&self, branch: &Branch, traits: &mut TraitsCache) -> Option<Place> {
         let frames = &self.groups[branch.first_group?].frames;
         let frame = frames[traits.place_in(self.table, frames)?];
-        let mut locations = IndexSet::<TextId>::from_iter(frame.location);
+        let mut locations = IndexSet::<_>::from_iter(self.table.position(&frame));
         let mut stacks = HashSet::default();
         for thread in branch.ending.iter().map(|&thread| &self.table.threads[thread]) {
-            let frames = self.table.frames(thread);
-            if stacks.insert(thread.stack) && frame.location.is_some() {
+            let frames = self.table.stack(thread);
+            if stacks.insert(thread.stack) && !locations.is_empty() {
                 // A group's frames may have been renamed or hidden, but they keep their numbers.
-                let same = frames.iter().find(|own| own.number == frame.number && own.name == frame.name);
-                locations.extend(same.and_then(|own| own.location));
+                let same = frames
+                    .iter()
+                    .find(|own| own.number == frame.number && self.table.name(own) == self.table.name(&frame));
+                locations.extend(same.and_then(|own| self.table.position(own)));
             }
         }
-        let mut positions =
-            bstr::join(", ", locations.iter().take(MAX_POSITIONS).map(|&at| basename(self.table.text(at))));
+        let mut positions = bstr::join(", ", locations.iter().take(MAX_POSITIONS).map(|position| basename(position)));
         if locations.len() > MAX_POSITIONS {
             positions.extend(format!(" and {} more", grouped(locations.len() - MAX_POSITIONS)).bytes());
         }
@@ -171,7 +172,9 @@ impl ThreadReport<'_> {
         if shown.len() > OUTER_SHOWN + INNER_SHOWN {
             shown.drain(OUTER_SHOWN..shown.len() - INNER_SHOWN);
         }
-        let place_in_run = place.and_then(|place| run.iter().rposition(|branch| branch.frame.name == place.frame.name));
+        let place_in_run = place.and_then(|place| {
+            run.iter().rposition(|branch| self.table.name(&branch.frame) == self.table.name(&place.frame))
+        });
         shown.extend(place_in_run);
         // The library call that the program made says more than the system call that it came to.
         let ends_stack = !run[run.len() - 1].ending.is_empty();
@@ -182,7 +185,7 @@ impl ThreadReport<'_> {
         shown.dedup();
 
         let short_name = |frame: &ThreadFrame| {
-            self.theme.fit(&NameStyle::Short.apply(self.table.text(frame.name)), PIPE_WIDTH / 3).to_vec()
+            self.theme.fit(&NameStyle::Short.apply(self.table.name(frame)), PIPE_WIDTH / 3).to_vec()
         };
         let with_positions = |text: &[u8], place: &Place| match &place.positions[..] {
             [] => text.to_vec(),

@@ -15,7 +15,7 @@ use bstr::ByteSlice;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{first_word, is_hex, parse_hex};
 use crate::io::{Error, ErrorKind, Input, Log, Result};
-use crate::native::Function;
+use crate::symbol::FrameInfo;
 
 pub const TITLE: &[u8] = b"--- symbol";
 
@@ -46,13 +46,13 @@ impl Symbols {
     }
 
     /// The functions at an address of a stack, outermost first, or none if it has no name.
-    pub fn functions(&self, address: u64, is_leaf: bool) -> Vec<Function<'_>> {
+    pub fn functions(&self, address: u64, is_leaf: bool) -> Vec<FrameInfo<'_>> {
         // jeprof lists a caller one byte back, and the leaf as it is. Programs that write this form themselves may
         // treat both alike.
         let earlier = address.wrapping_sub(1);
         let keys = if is_leaf { [address, earlier] } else { [earlier, address] };
         let names = keys.iter().find_map(|key| self.0.get(key)).map_or(Vec::new(), |names| split_names(names));
-        names.into_iter().map(|name| Function { name, ..Function::default() }).collect()
+        names.into_iter().map(|name| FrameInfo { name, ..FrameInfo::default() }).collect()
     }
 }
 

@@ -15,7 +15,7 @@ use crate::profile::{DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, RootStyle,
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::simd::find_text;
-use crate::transform::{Spelling, Symbol};
+use crate::symbol::{FrameInfo, Spelling};
 
 pub const FORMAT: Format = Format {
     name: "sample",
@@ -118,20 +118,20 @@ impl Graph {
         self.name.clear();
         let in_module = memchr::memrchr_iter(b'(', text).find(|&open| text[open..].starts_with(b"(in "));
         let Some(open) = in_module else {
-            return emit.frame(Symbol::native(text.split_once_str("  [").map_or(text, |(name, _)| name)));
+            return emit.frame(FrameInfo::native(text.split_once_str("  [").map_or(text, |(name, _)| name)));
         };
         let module = &text[open + "(in ".len()..];
         let module = &module[..find_text(b") ", module).or_else(|| module.rfind_byte(b')')).unwrap_or(module.len())];
         for part in [module.strip_suffix(b".dylib").unwrap_or(module), b"`", text[..open].trim_ascii_end()] {
             self.name.extend_from_slice(part);
         }
-        emit.frame(Symbol::new(&self.name, Spelling::NativeAfterModule))
+        emit.frame(FrameInfo::new(&self.name, Spelling::NativeAfterModule))
     }
 
     /// What an open row has left may have been its own, or that of children which never came.
     fn close_cut(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         self.close_to(self.open.len().saturating_sub(1), emit)?;
-        let cut_off = emit.frame(Symbol::literal(b"[cut off]"))?;
+        let cut_off = emit.frame(FrameInfo::literal(b"[cut off]"))?;
         while let Some(rest) = self.open.last_mut().map(std::mem::take) {
             emit.stack.push(cut_off);
             self.open.push(rest);

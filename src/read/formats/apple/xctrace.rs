@@ -22,8 +22,9 @@ use crate::profile::{
 };
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::symbol::FrameInfo;
 use crate::symbol::brackets::split_trailing_group;
-use crate::transform::{MetricOffer, Symbol};
+use crate::transform::MetricOffer;
 
 pub const FORMAT: Format = Format {
     name: "xctrace",
@@ -217,7 +218,8 @@ impl Table {
         match kind {
             "row" => self.report_row(emit),
             "frame" if let Some((name, module)) = self.frame.take() => {
-                let frame = emit.frame(Symbol { module: module.as_bytes(), ..Symbol::native(name.as_bytes()) })?;
+                let frame =
+                    emit.frame(FrameInfo { module: module.as_bytes(), ..FrameInfo::native(name.as_bytes()) })?;
                 self.stack.push(frame);
                 remember(&mut self.frames, id, frame)
             }

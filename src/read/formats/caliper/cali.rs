@@ -22,7 +22,7 @@ use crate::profile::{FrameId, Interner, NodeId, Tree, id_type};
 use crate::read::common::parents::no_such_node;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::Symbol;
+use crate::symbol::FrameInfo;
 
 pub const FORMAT: Format = Format {
     name: "cali",
@@ -113,7 +113,7 @@ impl Stream {
     /// Adds one attribute's value to a chain. False if it is none that a chain keeps.
     fn extend(&mut self, chain: &mut Chain, attribute: Chain, data: &[u8], emit: &mut Emitter<'_>) -> Result<bool> {
         let mut call =
-            |path: Option<NodeId>| self.tree.child(path.unwrap_or(NodeId::ROOT), emit.frame(Symbol::plain(data))?);
+            |path: Option<NodeId>| self.tree.child(path.unwrap_or(NodeId::ROOT), emit.frame(FrameInfo::plain(data))?);
         match attribute.name.map_or(&[][..], |name| self.texts.get(name)) {
             _ if attribute.properties & NESTED != 0 => chain.regions = Some(call(chain.regions)?),
             CALL_PATH_COLUMN => chain.call_path = Some(call(chain.call_path)?),

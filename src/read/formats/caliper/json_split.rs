@@ -23,7 +23,7 @@ use crate::profile::NodeId;
 use crate::read::common::parents::{MissingParents, ParentTable, Resolved, no_such_node};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::Symbol;
+use crate::symbol::FrameInfo;
 
 pub const FORMAT: Format = Format {
     name: "caliper",
@@ -83,7 +83,7 @@ impl Tables {
     fn add_node(&mut self, node: &[u8], emit: &mut Emitter<'_>) -> Result<()> {
         let id = self.labels.len() as i64;
         let label = text_of(member(node, "label").unwrap_or_default());
-        self.nodes.define(id, Some(emit.frame(Symbol::plain(&label))?))?;
+        self.nodes.define(id, Some(emit.frame(FrameInfo::plain(&label))?))?;
         if let Some(parent) = json::parse(member(node, "parent").unwrap_or(b"null"), "a node's parent")? {
             self.nodes.link(id, parent)?;
         }

@@ -16,7 +16,7 @@ use crate::profile::{Nanos, Unit};
 use crate::read::common::call_graph::{Call, CallGraph, Function};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{Spelling, Symbol};
+use crate::symbol::{FrameInfo, Spelling};
 
 pub const FORMAT: Format = Format {
     name: "pstats",
@@ -90,10 +90,10 @@ impl Builder {
         }
         let (file, line, name) = key;
         let frame = match &file[..] {
-            b"~" | b"" => emit.frame(Symbol::plain(name))?,
+            b"~" | b"" => emit.frame(FrameInfo::plain(name))?,
             _ => {
                 let line = Some(*line).filter(|&line| line > 0);
-                emit.frame(Symbol { file, line, ..Symbol::new(name, Spelling::PlainWithPosition) })?
+                emit.frame(FrameInfo { file, line, ..FrameInfo::new(name, Spelling::PlainWithPosition) })?
             }
         };
         self.places.insert(key.clone(), self.graph.functions.len());

@@ -14,8 +14,8 @@ use crate::profile::{DeclaredMetric, Tally, Unit, Weight};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::symbol::FrameInfo;
 use crate::transform::MetricOffer;
-use crate::transform::Symbol;
 
 pub const FORMAT: Format = Format {
     name: "ghcprof",
@@ -58,7 +58,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             skip_row(indent.len(), "the row lacks some of its columns", line, emit)?;
             continue;
         };
-        let frame = emit.frame(Symbol::literal(&[module, b".", centre].concat()))?;
+        let frame = emit.frame(FrameInfo::literal(&[module, b".", centre].concat()))?;
         if enter_row(indent.len(), frame, line, emit)? {
             for column in &columns.needed {
                 report_figure(words.clone().nth_back(column.from_right), column.metric, column.tally, line, emit)?;

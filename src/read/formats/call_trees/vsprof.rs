@@ -15,7 +15,8 @@ use crate::read::common::csv::{CsvRow, header_with};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{MetricOffer, Symbol};
+use crate::symbol::FrameInfo;
+use crate::transform::MetricOffer;
 
 pub const FORMAT: Format = Format {
     name: "vsprof",
@@ -84,7 +85,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             skip_row(level, cause, line, emit)?;
             continue;
         }
-        let frame = emit.frame(Symbol::native(name.trim_ascii()))?;
+        let frame = emit.frame(FrameInfo::native(name.trim_ascii()))?;
         if enter_row(level, frame, line, emit)? {
             for &(figure, metric) in &*needed {
                 report_figure(figure.number(row).as_deref(), metric, figure.tally(), line, emit)?;

@@ -16,7 +16,8 @@ use crate::read::common::csv::{CsvRow, header_with};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{MetricOffer, Spelling, Symbol};
+use crate::symbol::{FrameInfo, Spelling};
+use crate::transform::MetricOffer;
 
 pub const FORMAT: Format = Format {
     name: "vtune",
@@ -72,7 +73,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             Some(module @ [_, ..]) => [module, b"`", name].concat(),
             _ => name.to_vec(),
         };
-        let frame = emit.frame(Symbol::new(&name, Spelling::NativeAfterModule))?;
+        let frame = emit.frame(FrameInfo::new(&name, Spelling::NativeAfterModule))?;
         if !enter_row(level, frame, line, emit)? {
             continue;
         }

@@ -11,10 +11,11 @@
 use bstr::ByteSlice;
 
 use super::text::{find_opening, split_frame_number};
-use crate::dump::{FrameText, Recorder, Runtime};
+use crate::dump::{Recorder, Runtime};
 use crate::io::text::{first_word, is_digits, parse_number};
 use crate::io::{Lines, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::symbol::FrameInfo;
 use crate::symbol::brackets::split_trailing_group;
 
 pub const FORMAT: Format = Format {
@@ -63,14 +64,14 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
 }
 
 /// `ADDRESS name (module + offset)`.
-fn frame(text: &[u8]) -> Option<FrameText<'_>> {
+fn frame(text: &[u8]) -> Option<FrameInfo<'_>> {
     let (address, rest) = first_word(text);
     let (name, place) = split_trailing_group(rest.trim_ascii_start())?;
     let module = place.rsplit_once_str(" + 0x").map_or(place, |(module, _)| module);
-    Some(FrameText {
+    Some(FrameInfo {
         name: if matches!(name, b"n/a" | b"") { b"??" } else { name },
         module: if module == b"n/a" { b"" } else { module },
         address: Some(parse_number(address)?),
-        location: b"",
+        ..FrameInfo::default()
     })
 }

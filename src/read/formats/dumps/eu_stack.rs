@@ -9,10 +9,11 @@
 use bstr::ByteSlice;
 
 use super::text::{find_opening, split_frame_number, without_column};
-use crate::dump::{FrameText, Recorder, Runtime};
+use crate::dump::{Recorder, Runtime};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number};
 use crate::io::{Lines, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::symbol::FrameInfo;
 use crate::symbol::brackets::is_balanced;
 
 pub const FORMAT: Format = Format {
@@ -62,7 +63,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     Ok(())
 }
 
-fn frame(text: &[u8]) -> Option<FrameText<'_>> {
+fn frame(text: &[u8]) -> Option<FrameInfo<'_>> {
     let (address, rest) = first_word(text);
     // `-a` marks return addresses.
     let rest = rest.strip_prefix(b" - 1").filter(|rest| matches!(rest, [] | [b' ', ..])).unwrap_or(rest);
@@ -71,10 +72,10 @@ fn frame(text: &[u8]) -> Option<FrameText<'_>> {
         .or_else(|| rest.find(" - ["))
         .or_else(|| rest.rfind(" - ").filter(|&at| is_balanced(&rest[..at]) || at == 0));
     let (name, module) = rest.split_at(module.unwrap_or(rest.len()));
-    Some(FrameText {
+    Some(FrameInfo {
         name: Some(name.trim_ascii()).filter(|name| !name.is_empty()).unwrap_or(b"??"),
         module: module.strip_prefix(b" - ").unwrap_or_default(),
         address: Some(parse_number(address).filter(|_| address.starts_with(b"0x"))?),
-        location: b"",
+        ..FrameInfo::default()
     })
 }

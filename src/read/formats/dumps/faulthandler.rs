@@ -8,10 +8,11 @@
 use bstr::ByteSlice;
 
 use super::text::{PythonFrame, find_opening};
-use crate::dump::{Doubt, FrameText, Recorder, Runtime};
+use crate::dump::{Doubt, Recorder, Runtime};
 use crate::io::text::first_word;
 use crate::io::{Line, Lines, Position, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
+use crate::symbol::FrameInfo;
 
 pub const FORMAT: Format = Format {
     name: "faulthandler",
@@ -56,11 +57,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             match PythonFrame::parse(text) {
                 // An exception's frames look much the same, and belong to no thread of the dump.
                 Some(frame) if frame.has_comma => continue,
-                Some(frame) => recorder.add_frame(FrameText {
-                    name: frame.name,
-                    location: frame.location(&mut location),
-                    ..FrameText::default()
-                })?,
+                Some(frame) => recorder.add_frame(FrameInfo::plain(frame.name).at(frame.location(&mut location)))?,
                 None => recorder.skip(line)?,
             }
         } else if recorder.in_thread() && text == b"..." {

@@ -14,12 +14,12 @@
 use bstr::ByteSlice;
 
 use super::text::{find_opening, record_lock_argument, without_column};
-use crate::dump::{Doubt, FrameText, Recorder, Runtime, TextId, ThreadBuilder};
+use crate::dump::{Doubt, Recorder, Runtime, TextId, ThreadBuilder};
 use crate::io::text::{first_word, is_digits, parse_number, split_line_number, split_while};
 use crate::io::{Line, Lines, Position, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
-use crate::symbol::NameStyle;
 use crate::symbol::brackets::arguments_end;
+use crate::symbol::{FrameInfo, NameStyle};
 
 pub const FORMAT: Format = Format {
     name: "lldb",
@@ -219,7 +219,9 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     let name = NameStyle::Tidy.apply(&whole);
     let location = location.map_or(&[][..], |(_, location)| without_column(location));
     let name = if name.is_empty() { b"??" } else { &name[..] };
-    let frame = recorder.frame(FrameText { name, location, module: module.trim_ascii(), address: Some(address) })?;
+    let frame = recorder.frame(
+        FrameInfo { name, module: module.trim_ascii(), address: Some(address), ..FrameInfo::default() }.at(location),
+    )?;
     record_lock_argument(&frame, arguments, recorder)?;
     recorder.push(frame)
 }

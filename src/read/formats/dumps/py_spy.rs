@@ -14,13 +14,13 @@ use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::text::find_opening;
-use crate::dump::{Doubt, FrameText, Recorder, Runtime};
+use crate::dump::{Doubt, Recorder, Runtime};
 use crate::io::text::{first_word, is_digits, parse_number, split_while};
 use crate::io::{Input, Lines, Result};
 use crate::json;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
-use crate::symbol::basename;
 use crate::symbol::brackets::split_trailing_group;
+use crate::symbol::{FrameInfo, basename};
 
 pub const FORMAT: Format = Format {
     name: "py-spy",
@@ -99,7 +99,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
         {
             frame_indent = Some(indent);
             match split_trailing_group(text) {
-                Some((name, location)) => recorder.add_frame(FrameText { name, location, ..FrameText::default() })?,
+                Some((name, location)) => recorder.add_frame(FrameInfo::plain(name).at(location))?,
                 None => recorder.skip(line)?,
             }
         } else {
@@ -155,11 +155,7 @@ fn add_thread(thread: &StackTrace, recorder: &mut Recorder<'_>) -> Result<()> {
     for frame in &thread.frames {
         let file = frame.short_filename.as_ref().unwrap_or(&frame.filename);
         let location = if frame.line == 0 { file.clone() } else { format!("{file}:{}", frame.line) };
-        recorder.add_frame(FrameText {
-            name: frame.name.as_bytes(),
-            location: location.as_bytes(),
-            ..FrameText::default()
-        })?;
+        recorder.add_frame(FrameInfo::plain(frame.name.as_bytes()).at(location.as_bytes()))?;
     }
     recorder.reach_trailer()
 }

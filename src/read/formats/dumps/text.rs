@@ -39,7 +39,7 @@ pub fn without_column(location: &[u8]) -> &[u8] {
 /// since a mutex starts with its futex. Returns whether the frame is such a function.
 pub fn record_lock_argument(frame: &ThreadFrame, arguments: &[u8], recorder: &mut Recorder<'_>) -> Result<bool> {
     // This spares most frames the search of the table. A long name is some template that merely mentions a mutex.
-    let name = recorder.table.text(frame.name);
+    let name = recorder.table.name(frame);
     if name.len() > 64 || find_text(b"lock", name).is_none() || !matches!(recorder.traits_of(frame).role, Role::Lock(_))
     {
         return Ok(false);

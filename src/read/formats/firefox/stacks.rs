@@ -10,7 +10,7 @@ use crate::native::{Location, Module, ModuleKind};
 use crate::profile::{FrameId, MAX_FRAMES, too_deep};
 use crate::read::common::addresses::AddressNamer;
 use crate::read::emit::Emitter;
-use crate::transform::Symbol;
+use crate::symbol::FrameInfo;
 
 /// What a row of the frame table stands for, outermost first; and its place, if it is named from that.
 type Frames = (Vec<FrameId>, Option<Location>);
@@ -132,7 +132,7 @@ impl<'a> FrameNamer<'a, '_> {
                 Some((address, library)) => {
                     self.name_address(library, (address - library.start).wrapping_add(library.offset), is_return, emit)
                 }
-                None => Ok((vec![emit.frame(Symbol::finished(without_source_index(text)))?], None)),
+                None => Ok((vec![emit.frame(FrameInfo::finished(without_source_index(text)))?], None)),
             };
         };
         let name = self.string(Some(functions.name.index(function).ok_or_else(|| missing("function", function))?))?;
@@ -143,11 +143,11 @@ impl<'a> FrameNamer<'a, '_> {
             return self.name_address(library, address as u64, false, emit);
         }
         let source = functions.source.index(function).and_then(|it| self.document.shared.sources.filename.index(it));
-        let symbol = Symbol {
+        let symbol = FrameInfo {
             module: library.map_or(&[], path_of),
             file: self.string(functions.file_name.index(function).or(source))?,
             line: frames.line.index(row).or(functions.line_number.index(function)).map(|line| line as i64),
-            ..if library.is_some() { Symbol::native(name) } else { Symbol::plain(name) }
+            ..if library.is_some() { FrameInfo::native(name) } else { FrameInfo::plain(name) }
         };
         Ok((vec![emit.frame(symbol)?], None))
     }

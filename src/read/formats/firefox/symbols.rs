@@ -17,7 +17,7 @@ use super::tables::{Library, read_strings};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Log, Position, Result, Source};
 use crate::json::{self, parse};
-use crate::native::Function;
+use crate::symbol::FrameInfo;
 
 const SUFFIX: &str = "syms.json";
 
@@ -101,23 +101,23 @@ impl SavedSymbols {
     }
 
     /// The functions at an address that counts from where the library is loaded, outermost first.
-    pub fn functions(&self, library: &Library, address: u64) -> Option<Vec<Function<'_>>> {
+    pub fn functions(&self, library: &Library, address: u64) -> Option<Vec<FrameInfo<'_>>> {
         let key = (library.debug_name.clone()?, plain_id(library.breakpad_id.as_ref()?));
         let LibrarySymbols { symbol_table, known_addresses, .. } = self.libraries.get(&key)?;
         let known = known_addresses.binary_search_by_key(&address, |&(address, _)| address).ok()?;
         let symbol = symbol_table.get(known_addresses[known].1)?;
         let string =
             |index: Option<usize>| index.and_then(|index| self.strings.get(index)).map_or(&[][..], |text| text);
-        let function = |frame: &SavedFrame| Function {
+        let function = |frame: &SavedFrame| FrameInfo {
             name: string(frame.function),
             file: string(frame.file),
-            line: frame.line,
-            ..Function::default()
+            line: frame.line.map(i64::from),
+            ..FrameInfo::default()
         };
         let mut functions = Vec::from_iter(symbol.frames.iter().flatten().rev().map(function));
         if symbol.first_address != Some(address) || functions.is_empty() {
             let file = functions.first().map_or(&[][..], |outermost| outermost.file);
-            functions = vec![Function { file, ..Function::default() }];
+            functions = vec![FrameInfo { file, ..FrameInfo::default() }];
         }
         functions[0].name = self.strings.get(symbol.symbol)?;
         Some(functions)

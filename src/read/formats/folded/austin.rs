@@ -14,7 +14,8 @@ use crate::io::text::last_word;
 use crate::io::{Input, Result};
 use crate::profile::{Sample, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
-use crate::transform::{MetricOffer, Symbol};
+use crate::symbol::FrameInfo;
+use crate::transform::MetricOffer;
 
 pub const VERSION_COMMENT: &[u8] = b"# austin: ";
 
@@ -97,7 +98,7 @@ pub fn read_full(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         emit.forget_ids_if_large();
         emit.stack.truncate(0);
         for name in stack.trim_ascii_end().split_str(";").filter(|name| !name.is_empty()) {
-            let frame = emit.frame(Symbol::finished(name))?;
+            let frame = emit.frame(FrameInfo::finished(name))?;
             emit.stack.push(frame);
         }
         for &(offer, metric) in needed.iter().filter(|&&(offer, _)| !weights[offer].is_zero()) {

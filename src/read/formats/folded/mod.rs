@@ -17,7 +17,7 @@ use crate::profile::{ColumnId, DeclaredMetric, FrameId, Id, Sample, Tally, Weigh
 use crate::read::common::blocks::parse_blocks;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
-use crate::transform::Symbol;
+use crate::symbol::FrameInfo;
 pub use parser::is_comment;
 use parser::{Batch, NameId, ParsedStack, Parser};
 
@@ -123,7 +123,7 @@ impl Names<'_> {
         for id in ids {
             if id.index() == self.frames.len() {
                 let (name, rest) = self.new.split_at(self.new.find_byte(b';').unwrap_or_default());
-                self.frames.push(emit.frame(Symbol::finished(name))?);
+                self.frames.push(emit.frame(FrameInfo::finished(name))?);
                 self.new = &rest[1..];
             }
             emit.stack.push(self.frames[id.index()]);

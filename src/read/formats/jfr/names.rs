@@ -6,20 +6,19 @@ use super::value::Value;
 use crate::io::Result;
 use crate::profile::{FrameId, LabelSetId, RootStyle, keys};
 use crate::read::emit::Emitter;
-use crate::symbol::class_without_serial;
-use crate::transform::Symbol;
+use crate::symbol::{FrameInfo, class_without_serial};
 
 pub const CLASS: &[u8] = b"class";
 
 pub fn frame(frame: Value<'_>, emit: &mut Emitter<'_>) -> Result<FrameId> {
     let Some((method, name)) = frame.get("method").and_then(|method| Some((method, method.text("name")?))) else {
-        return emit.frame(Symbol::literal(b"[unknown]"));
+        return emit.frame(FrameInfo::literal(b"[unknown]"));
     };
     let class = method.get("type");
     let class_name = class.and_then(|class| class.text("name")).unwrap_or_default();
     // async-profiler gives native code a type that no Java method has, and its library for a class.
     if method.text("descriptor").is_some_and(|descriptor| descriptor.ends_with(b")L;")) {
-        return emit.frame(Symbol { module: &class_name, ..Symbol::native(&name) });
+        return emit.frame(FrameInfo { module: &class_name, ..FrameInfo::native(&name) });
     }
     let class_name = java_name(&class_name);
     let qualified = if class_name.is_empty() { name.to_vec() } else { [&class_name, &b"."[..], &name].concat() };
@@ -29,7 +28,7 @@ pub fn frame(frame: Value<'_>, emit: &mut Emitter<'_>) -> Result<FrameId> {
     // A recording names no files. The outermost class is what a file is usually named for.
     let file = class_name.rsplit_str(".").next().and_then(|class| class.split_str("$").next());
     let file = file.filter(|_| line.is_some() && emit.needs.positions).unwrap_or_default();
-    emit.frame(Symbol { module: &module.unwrap_or_default(), file, line, ..Symbol::plain(&qualified) })
+    emit.frame(FrameInfo { module: &module.unwrap_or_default(), file, line, ..FrameInfo::plain(&qualified) })
 }
 
 /// `java.lang.String[]` for `[Ljava/lang/String;`. A hidden class loses what differs from run to run.

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use ahash::HashMap;
 
-use super::chunk::Chunk;
-use super::chunk::damaged;
+use super::chunk::{Chunk, damaged};
 use super::kinds::{KINDS, Kind, Present, SAMPLED_ALLOCATION, Survey};
 use super::names::{self, Subjects};
 use super::value::Value;
@@ -15,7 +14,8 @@ use crate::io::text::{counted, grouped, listed};
 use crate::io::{Error, Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Sample};
 use crate::read::emit::Emitter;
-use crate::transform::{InputFact, Symbol};
+use crate::symbol::FrameInfo;
+use crate::transform::InputFact;
 
 #[derive(Default)]
 pub struct Samples {
@@ -156,7 +156,7 @@ impl ChunkIds {
             TABLE_ENTRIES.push(&mut self.frames, id)?;
         }
         if self.frames.len() == start {
-            self.frames.push(emit.frame(Symbol::literal(b"[no frames]"))?);
+            self.frames.push(emit.frame(FrameInfo::literal(b"[no frames]"))?);
         }
         Ok((start..self.frames.len(), trace.and_then(|trace| trace.number("truncated")) == Some(1)))
     }

@@ -1,10 +1,11 @@
 //! Go's goroutine profile, read as a thread dump: each sample is a stack, with the number of goroutines that have it.
 
 use super::tables::Tables;
-use crate::dump::{FrameText, Recorder};
+use crate::dump::Recorder;
 use crate::io::text::listed;
 use crate::io::{Error, Input, Result};
 use crate::profile::Id;
+use crate::symbol::FrameInfo;
 
 pub fn read(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
     let tables = Tables::read(input, true)?;
@@ -29,14 +30,14 @@ pub fn read(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
 
 fn add_frames(tables: &Tables, id: u64, recorder: &mut Recorder<'_>) -> Result<()> {
     let location = tables.location(id)?;
-    let unnamed = FrameText { name: b"??", address: Some(location.address), ..FrameText::default() };
+    let unnamed = FrameInfo { name: b"??", address: Some(location.address), ..FrameInfo::default() };
     if location.lines.is_empty() {
         return recorder.add_frame(unnamed);
     }
     for line in &location.lines {
         let function = tables.function(line.function_id)?;
         let position = [tables.string(function.file)?, format!(":{}", line.line).as_bytes()].concat();
-        recorder.add_frame(FrameText { name: tables.string(function.name)?, location: &position, ..unnamed })?;
+        recorder.add_frame(FrameInfo { name: tables.string(function.name)?, ..unnamed }.at(&position))?;
     }
     Ok(())
 }

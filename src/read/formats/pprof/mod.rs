@@ -5,8 +5,7 @@ mod prune;
 mod tables;
 
 use crate::dump::Runtime;
-use crate::io::text::listed;
-use crate::io::text::parse_build_id;
+use crate::io::text::{listed, parse_build_id};
 use crate::io::{Advice, Error, Input, Result};
 use crate::native::{self, Callers, Module, Store};
 use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, NodeId, Tally, Unit, Weight};
@@ -16,7 +15,8 @@ use crate::read::common::addresses::AddressNamer;
 use crate::read::common::replay::Replay;
 use crate::read::emit::{Emitter, LabelText};
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::transform::{InputFact, MetricOffer, Spelling, Symbol};
+use crate::symbol::{FrameInfo, Spelling};
+use crate::transform::{InputFact, MetricOffer};
 use prune::Pruning;
 use tables::{Tables, is_valid};
 
@@ -68,7 +68,7 @@ impl Tables {
         // A stack needs no module, so a bad one is no error.
         let module = self.mappings.get(&location.mapping_id).and_then(|mapping| self.string(mapping.file).ok());
         let address = format!("{:#x}", location.address);
-        let unnamed = Symbol { module: module.unwrap_or_default(), ..Symbol::finished(address.as_bytes()) };
+        let unnamed = FrameInfo { module: module.unwrap_or_default(), ..FrameInfo::finished(address.as_bytes()) };
         if location.lines.is_empty() {
             let named = self.look_up(location, namer, emit)?;
             return if named.is_empty() { Ok(vec![emit.frame(unnamed)?]) } else { Ok(named) };
@@ -78,7 +78,7 @@ impl Tables {
             let function = self.function(line.function_id)?;
             let (name, is_mangled) = self.function_name(function)?;
             let name = if name.is_empty() { unnamed.name } else { name };
-            frames.push(emit.frame(Symbol {
+            frames.push(emit.frame(FrameInfo {
                 name,
                 spelling: if is_mangled { Spelling::Native } else { Spelling::Finished },
                 file: self.string(function.file)?,

@@ -8,17 +8,16 @@ use bstr::ByteSlice;
 use super::evidence::{Caller, Examiner, Finding, WaitedObject};
 use super::image::{ProcessImage, ThreadImage, ThreadMemory};
 use super::registers::SystemCall;
-use crate::dump::{Activity, FrameText, LockName, Recorder, ThreadFrame, WaitEvidence, WaitKind, judge};
+use crate::dump::{Activity, LockName, Recorder, ThreadFrame, WaitEvidence, WaitKind, judge};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped};
 use crate::io::{Position, Result};
 use crate::native::{
-    AddressSpace, Cpu, FrameCache, Location, Mapping, ModuleId, ModuleKind, Modules, NativeFrame, Stop, Store,
-    ThreadState, Unwinder,
+    AddressSpace, Cpu, FrameCache, Location, Mapping, ModuleId, ModuleKind, Modules, Stop, Store, ThreadState, Unwinder,
 };
 use crate::profile::MAX_FRAMES;
 use crate::read::format::Symbolizing;
-use crate::symbol::{NameStyle, basename};
+use crate::symbol::{FrameInfo, NameStyle, basename};
 
 /// So many frames stay at each end of a stack that is too deep. That leaves room for the root frames of a report.
 const KEPT_AT_EACH_END: usize = MAX_FRAMES / 2 - 100;
@@ -152,8 +151,7 @@ impl<'s> Dumper<'s> {
             let frames = match self.frames_at(stack, index, recorder)? {
                 Some(frames) => frames,
                 None => {
-                    signal_frame =
-                        [recorder.frame(FrameText { name: b"<signal handler called>", ..FrameText::default() })?];
+                    signal_frame = [recorder.frame(FrameInfo::plain(b"<signal handler called>"))?];
                     &signal_frame
                 }
             };
@@ -180,9 +178,16 @@ impl<'s> Dumper<'s> {
         if stack.get(index + 1).is_some_and(|interrupted| !interrupted.is_return) {
             return Ok(None);
         }
+        let special_module = match stack[index].module.map(|module| self.modules.get(module).kind) {
+            None => Some(&b"unknown"[..]),
+            Some(ModuleKind::Jit | ModuleKind::Data) => Some(&b"jit"[..]),
+            Some(ModuleKind::Vdso) => Some(&b"vdso"[..]),
+            Some(_) => None,
+        };
         let interpreters = &mut self.interpreters;
-        let make = |frame: NativeFrame<'_>, frames: &mut Vec<ThreadFrame>| {
-            frames.push(make_frame(frame, interpreters, recorder)?);
+        let make = |frame: FrameInfo<'_>, frames: &mut Vec<ThreadFrame>| {
+            let module = special_module.unwrap_or(frame.module);
+            frames.push(make_frame(FrameInfo { module, ..frame }, interpreters, recorder)?);
             Ok(())
         };
         self.frames.learn(stack[index], &mut self.modules, make).map(Some)
@@ -257,12 +262,8 @@ impl<'s> Dumper<'s> {
     }
 }
 
-fn make_frame(frame: NativeFrame<'_>, interpreters: &mut [bool], recorder: &mut Recorder<'_>) -> Result<ThreadFrame> {
-    let module = frame.module.map_or(&b"unknown"[..], |module| match module.kind {
-        ModuleKind::Jit | ModuleKind::Data => b"jit",
-        ModuleKind::Vdso => b"vdso",
-        _ => &module.path,
-    });
+fn make_frame(frame: FrameInfo<'_>, interpreters: &mut [bool], recorder: &mut Recorder<'_>) -> Result<ThreadFrame> {
+    let module = frame.module;
     let name = match frame.name {
         [] => [b"[", basename(module), b"]"].concat(),
         name if name.ends_with(b"@plt") => NameStyle::Tidy.apply(name).into_owned(),
@@ -272,8 +273,6 @@ fn make_frame(frame: NativeFrame<'_>, interpreters: &mut [bool], recorder: &mut 
     for (is_seen, (sign, _)) in interpreters.iter_mut().zip(INTERPRETERS) {
         *is_seen |= name.starts_with_str(sign) || module.ends_with_str(sign);
     }
-    let line = frame.line.map_or(String::new(), |line| format!(":{line}"));
-    let location = if frame.file.is_empty() { Vec::new() } else { [frame.file, line.as_bytes()].concat() };
-    let made = recorder.frame(FrameText { name: &name, location: &location, module, address: None })?;
-    Ok(ThreadFrame { address: frame.offset.unwrap_or(0), ..made })
+    let made = recorder.frame(FrameInfo { name: &name, ..frame })?;
+    Ok(ThreadFrame { address: frame.address.unwrap_or(0), ..made })
 }

@@ -18,9 +18,9 @@ use crate::read::common::parents::{MissingParents, ParentTable};
 use crate::read::common::replay::Replay;
 use crate::read::common::v8::{V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
+use crate::symbol::FrameInfo;
 use crate::trace::Event;
 use crate::trace::json::JsonEvent;
-use crate::transform::Symbol;
 
 id_type! {
     /// A key of `stackFrames`, which may be any text.
@@ -96,7 +96,7 @@ impl Samples {
             let id = self.frame_keys.intern(key)?.index() as i64;
             let entry = json.value()?;
             let name = text_of(member(entry, "name").unwrap_or_default());
-            self.frame_table.define(id, Some(emit.frame(Symbol::plain(&name))?))?;
+            self.frame_table.define(id, Some(emit.frame(FrameInfo::plain(&name))?))?;
             if let Some(parent) = member(entry, "parent").filter(|&parent| parent != b"null") {
                 self.frame_table.link(id, self.frame_keys.intern(&text_of(parent))?.index() as i64)?;
             }

@@ -6,8 +6,8 @@ use crate::io::text::counted;
 use crate::io::{Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Nanos, Sample, Tally};
 use crate::read::emit::Emitter;
+use crate::symbol::FrameInfo;
 use crate::trace::{Clipped, Event, Nesting, Pair, Pairing, Slice, Step};
-use crate::transform::Symbol;
 
 const NO_CPU_TIME: i64 = i64::MIN;
 
@@ -49,7 +49,7 @@ impl Slices {
         if event.phase() != b'E' {
             order = self.nesting.add(
                 thread.index() as u32,
-                emit.frame(Symbol::plain(&event.name()))?,
+                emit.frame(FrameInfo::plain(&event.name()))?,
                 event.role(),
                 time,
                 duration,

@@ -19,8 +19,8 @@ use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
 use crate::symbol::brackets::split_trailing_group;
-use crate::symbol::without_offset;
-use crate::transform::{MetricOffer, Symbol};
+use crate::symbol::{FrameInfo, without_offset};
+use crate::transform::MetricOffer;
 
 pub const FORMAT: Format = Format {
     name: "bpftrace",
@@ -166,7 +166,7 @@ impl Maps {
         let Some((name, pid)) = process else { return self.stack.push_line(line, || symbol(text), emit) };
         // Only the last such line of a stack is its root.
         if let Some((earlier, _)) = self.process.replace((name.to_vec(), pid.to_vec())) {
-            self.stack.push(emit.frame(Symbol::literal(&earlier.replace(" ", "_")))?, line)?;
+            self.stack.push(emit.frame(FrameInfo::literal(&earlier.replace(" ", "_")))?, line)?;
         }
         Ok(())
     }
@@ -202,7 +202,7 @@ fn is_address(text: &[u8]) -> bool {
 }
 
 /// `[#N] [ADDRESS] [[inlined]] name[+OFFSET][@file:line] [(module[+OFFSET])]`.
-fn symbol(mut text: &[u8]) -> Symbol<'_> {
+fn symbol(mut text: &[u8]) -> FrameInfo<'_> {
     let is_number = |word: &[u8]| word.strip_prefix(b"#").is_some_and(is_digits);
     for is_lead in [is_number, is_address, |word: &[u8]| word == b"[inlined]"] {
         let (first, rest) = first_word(text);
@@ -215,5 +215,6 @@ fn symbol(mut text: &[u8]) -> Symbol<'_> {
     let (text, module) = with_module.unwrap_or((text, b""));
     let with_file = text.rsplit_once_str("@").filter(|(_, file)| split_line_number(file).is_some());
     let (name, file) = with_file.unwrap_or((text, b""));
-    Symbol { module: without_offset(module), file, ..Symbol::native(without_bytes_quotes(without_offset(name))) }
+    FrameInfo { module: without_offset(module), ..FrameInfo::native(without_bytes_quotes(without_offset(name))) }
+        .at(file)
 }

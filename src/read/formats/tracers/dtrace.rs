@@ -19,8 +19,7 @@ use crate::profile::{DeclaredMetric, LabelSetId};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
-use crate::symbol::without_offset;
-use crate::transform::{Spelling, Symbol};
+use crate::symbol::{FrameInfo, Spelling, without_offset};
 
 pub const FORMAT: Format = Format {
     name: "dtrace",
@@ -103,7 +102,11 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         if aggregate.has_keys_or_count(line.text, text) {
             aggregate.read_keys_and_count(line, text, metric, emit)?;
         } else if line.text[0].is_ascii_whitespace() || is_code(text) {
-            aggregate.stack.push_line(line, || Symbol::new(without_offset(text), Spelling::NativeAfterModule), emit)?;
+            aggregate.stack.push_line(
+                line,
+                || FrameInfo::new(without_offset(text), Spelling::NativeAfterModule),
+                emit,
+            )?;
         } else {
             emit.log.skip_line(line.number, text, "neither a frame nor a count")?;
         }

@@ -6,7 +6,7 @@ use crate::io::{Line, Result};
 use crate::profile::{LabelSetId, RootStyle};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
-use crate::transform::Symbol;
+use crate::symbol::FrameInfo;
 
 /// Takes the keys out of `scalars`. Beside a stack, they say whose it is. Alone, they are the stack.
 pub fn report_scalars(
@@ -21,7 +21,7 @@ pub fn report_scalars(
     let roots = values.clone().filter(|_| has_stack).map(|scalar| (RootStyle::MapKey, scalar));
     let labels = emit.labels(roots, keys.iter().map(String::as_bytes).zip(values))?;
     for scalar in scalars.drain(..).rev().filter(|_| !has_stack) {
-        stack.push(emit.frame(Symbol::literal(&scalar.replace(" ", "_")))?, line)?;
+        stack.push(emit.frame(FrameInfo::literal(&scalar.replace(" ", "_")))?, line)?;
     }
     Ok(labels)
 }

@@ -12,8 +12,7 @@ use crate::io::{Input, Result, on_screen};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::symbol::without_offset;
-use crate::transform::Symbol;
+use crate::symbol::{FrameInfo, without_offset};
 
 pub const FORMAT: Format = Format {
     name: "stap",
@@ -29,10 +28,10 @@ fn split_address(line: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// `name+OFFSET/LENGTH [module]`, with perhaps a remark after it.
-fn symbol(text: &[u8]) -> Symbol<'_> {
+fn symbol(text: &[u8]) -> FrameInfo<'_> {
     let name = &text[..text.find("+0x").or_else(|| text.rfind(" [")).unwrap_or(text.len())];
     let module = text[name.len()..].split_once_str(" [").and_then(|(_, rest)| rest.split_once_str("]"));
-    Symbol { module: module.map_or(&[][..], |(module, _)| without_offset(module)), ..Symbol::native(name) }
+    FrameInfo { module: module.map_or(&[][..], |(module, _)| without_offset(module)), ..FrameInfo::native(name) }
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
@@ -42,7 +41,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     while let Some(line) = input.line_after(|| emit.flush())? {
         let text = on_screen(line.text, &mut plain).trim_ascii();
         if let Some((address, rest)) = split_address(text) {
-            stack.push_line(line, || rest.strip_prefix(b" : ").map_or(Symbol::native(address), symbol), emit)?;
+            stack.push_line(line, || rest.strip_prefix(b" : ").map_or(FrameInfo::native(address), symbol), emit)?;
         } else if is_digits(text) {
             stack.count(text, metric, Default::default(), emit)?;
         } else if !text.is_empty() && (emit.has_records || !stack.is_empty()) {

@@ -1,7 +1,6 @@
 //! The functions of a file, and their costs in one event.
 
-use ahash::HashMap;
-use ahash::RandomState;
+use ahash::{HashMap, RandomState};
 use bstr::ByteSlice;
 use indexmap::IndexMap;
 
@@ -12,8 +11,8 @@ use crate::io::text::split_while;
 use crate::profile::{FrameId, Weight};
 use crate::read::common::call_graph::{Call, CallGraph, Function};
 use crate::read::emit::Emitter;
+use crate::symbol::FrameInfo;
 use crate::symbol::brackets::{closer, next_opener};
-use crate::transform::Symbol;
 
 /// What tells one function from another. Under `--separate-callers`, its name is followed by its callers'.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -111,7 +110,7 @@ pub fn frames_of(
     let frame_of = |key: &FunctionKey| {
         let name = names.texts.get(key.name);
         let name = if has_callers { split_callers(name).0 } else { name };
-        emit.frame(Symbol { module: text(key.object), file: text(key.file), ..Symbol::native(name) })
+        emit.frame(FrameInfo { module: text(key.object), file: text(key.file), ..FrameInfo::native(name) })
     };
     functions.keys().map(frame_of).collect()
 }

@@ -16,10 +16,11 @@ mod frame;
 use bstr::ByteSlice;
 
 use super::text::{PythonFrame, find_opening, is_cut, record_lock_argument};
-use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadBuilder, ThreadFrame};
+use crate::dump::{Doubt, Recorder, Runtime, ThreadBuilder, ThreadFrame};
 use crate::io::text::{first_word, is_digits, parse_number, split_at_text, split_while, words};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
+use crate::symbol::FrameInfo;
 use cache::FrameCache;
 use frame::{Frame, split_number};
 
@@ -190,11 +191,7 @@ impl Backtraces {
             return recorder.unrelated_line(line);
         }
         match PythonFrame::parse(text) {
-            Some(frame) => recorder.add_frame(FrameText {
-                name: frame.name,
-                location: frame.location(&mut self.location),
-                ..FrameText::default()
-            }),
+            Some(frame) => recorder.add_frame(FrameInfo::plain(frame.name).at(frame.location(&mut self.location))),
             None => recorder.skip(line),
         }
     }
@@ -248,7 +245,7 @@ impl Backtraces {
         }
         let location = frame.location().unwrap_or_default();
         let module = frame.module().unwrap_or_default();
-        let text = FrameText { name: frame.name, location, module, address: frame.address };
+        let text = FrameInfo { name: frame.name, module, address: frame.address, ..FrameInfo::default() }.at(location);
         let recorded = ThreadFrame { number: frame.number, ..recorder.frame(text)? };
         let may_name_a_lock = record_lock_argument(&recorded, frame.arguments.unwrap_or_default(), recorder)?;
         self.lacks_location = frame.tail.is_empty();

@@ -10,12 +10,12 @@
 use bstr::ByteSlice;
 
 use super::facts::record_labels;
-use crate::dump::{Doubt, FrameText, Recorder, Runtime};
+use crate::dump::{Doubt, Recorder, Runtime};
 use crate::io::text::{counted, first_word, grouped, parse_decimal, parse_number};
 use crate::io::{Lines, Position, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
-use crate::read::formats::dumps::text::{find_opening, is_cut};
-use crate::symbol::without_offset;
+use crate::read::formats::dumps::text::find_opening;
+use crate::symbol::{FrameInfo, without_offset};
 
 pub const FORMAT: Format = Format {
     name: "go-profile",
@@ -72,7 +72,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
         } else if let Some(rest) =
             text.strip_prefix(b"#").filter(|rest| recorder.in_thread() && first_word(rest).0.starts_with(b"0x"))
         {
-            match frame(rest).filter(|frame| !is_cut(frame.location, line)) {
+            match frame(rest).filter(|frame| line.ended || frame.line.is_some()) {
                 Some(frame) => recorder.add_frame(frame)?,
                 None => recorder.skip(line)?,
             }
@@ -84,18 +84,16 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
 }
 
 /// `ADDRESS [name+OFFSET FILE:LINE]`.
-fn frame(text: &[u8]) -> Option<FrameText<'_>> {
+fn frame(text: &[u8]) -> Option<FrameInfo<'_>> {
     let (address, rest) = first_word(text);
     let rest = rest.trim_ascii_start();
     // A name may hold blanks, and so may a file's.
     let name_end = rest.find("+0x").map_or(rest.len(), |offset| offset + first_word(&rest[offset..]).0.len());
     let name = if rest.is_empty() { b"??" } else { without_offset(&rest[..name_end]) };
-    Some(FrameText {
-        name,
-        location: rest[name_end..].trim_ascii(),
-        address: Some(parse_number(address)?),
-        module: b"",
-    })
+    Some(
+        FrameInfo { name, address: Some(parse_number(address)?), ..FrameInfo::default() }
+            .at(rest[name_end..].trim_ascii()),
+    )
 }
 
 impl Profile {

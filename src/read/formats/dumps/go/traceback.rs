@@ -12,12 +12,13 @@ use bstr::ByteSlice;
 use memchr::{memchr, memrchr};
 
 use super::facts::{record_labels, record_state};
-use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
+use crate::dump::{Doubt, Recorder, Runtime, ThreadFrame};
 use crate::io::text::{first_word, is_digits, last_word, parse_number, split_at_text, split_line_number, split_while};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::line_cache::LineCache;
 use crate::read::formats::dumps::text::find_opening;
+use crate::symbol::FrameInfo;
 
 pub const FORMAT: Format = Format {
     name: "go",
@@ -156,7 +157,7 @@ impl Traceback {
             return None;
         }
         let frame = *self.known.get(line.text)?;
-        (*recorder.table.text(frame.name) == self.call.text[..self.call.name_length]).then_some(frame)
+        (*recorder.table.name(&frame) == self.call.text[..self.call.name_length]).then_some(frame)
     }
 
     fn begin(&mut self, id: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
@@ -181,14 +182,14 @@ impl Traceback {
                 add_call(call.text, location, recorder)?;
                 if let Some(&frame) = recorder.thread.frames.last()
                     // That call's arguments name a lock, so it is read each time.
-                    && !recorder.table.text(frame.name).ends_with(LOCK_SLOW)
+                    && !recorder.table.name(&frame).ends_with(LOCK_SLOW)
                 {
                     self.known.remember(line.text, || frame);
                 }
                 Ok(())
             }
             (None, Some(name)) if location.is_foreign => {
-                recorder.add_frame(FrameText { name: name.text, location: location.text, ..FrameText::default() })
+                recorder.add_frame(FrameInfo::plain(name.text).at(location.text))
             }
             _ => recorder.skip(line),
         }
@@ -265,5 +266,5 @@ fn add_call(call: &[u8], location: Location<'_>, recorder: &mut Recorder<'_>) ->
         let first = split_while(arguments, |byte| byte != b',').0;
         recorder.thread.wait.lock = parse_number(first).map(|_| recorder.lock_name(first, b"")).transpose()?;
     }
-    recorder.add_frame(FrameText { name, location: location.text, address: location.offset, module: b"" })
+    recorder.add_frame(FrameInfo { name, address: location.offset, ..FrameInfo::default() }.at(location.text))
 }

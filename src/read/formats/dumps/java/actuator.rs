@@ -13,10 +13,11 @@ use serde::Deserialize;
 
 use super::entry::Entry;
 use super::monitors::{Action, Remark};
-use crate::dump::{FrameText, Holder, Recorder, Runtime};
+use crate::dump::{Holder, Recorder, Runtime};
 use crate::io::{Input, Result};
 use crate::json;
 use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::symbol::FrameInfo;
 
 pub const FORMAT: Format = Format {
     name: "actuator",
@@ -94,7 +95,7 @@ fn add_thread(thread: &ThreadInfo<'_>, recorder: &mut Recorder<'_>) -> Result<()
         let name = format!("{}.{}", element.class_name, element.method_name);
         let location = element.location();
         let module = element.module_name.as_deref().unwrap_or_default().as_bytes();
-        let frame = FrameText { name: name.as_bytes(), location: location.as_bytes(), module, address: None };
+        let frame = FrameInfo { name: name.as_bytes(), module, ..FrameInfo::default() }.at(location.as_bytes());
         entry.add_frame(frame, recorder)?;
     }
     if let Some(lock) = &thread.lock_name {

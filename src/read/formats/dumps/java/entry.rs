@@ -4,10 +4,11 @@ use bstr::ByteSlice;
 use memchr::{memchr, memrchr, memrchr_iter};
 
 use super::monitors::{Action, Monitors, Remark, Role, owner_in};
-use crate::dump::{Doubt, FrameText, Recorder, ThreadFrame, WaitKind};
+use crate::dump::{Doubt, Recorder, ThreadFrame, WaitKind};
 use crate::io::text::{first_word, split_at_text, words};
 use crate::io::{Line, Result};
 use crate::read::formats::dumps::line_cache::LineCache;
+use crate::symbol::FrameInfo;
 use crate::symbol::brackets::closer;
 
 /// Whether frame lines still belong to the thread. A log may put other lines between them, and an exception's
@@ -128,7 +129,7 @@ impl Entry {
         if self.frames == Frames::Open
             && let Some(&(known, role)) = self.known_calls.get(call)
         {
-            self.monitors.meet_frame(known.name, role, recorder);
+            self.monitors.before_frame(&known, role, recorder)?;
             return recorder.push(ThreadFrame { number: recorder.thread.frames.len() as u32, ..known });
         }
         match (self.frames, parse_frame(call)) {
@@ -146,9 +147,9 @@ impl Entry {
         }
     }
 
-    pub fn add_frame(&mut self, frame: FrameText<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+    pub fn add_frame(&mut self, frame: FrameInfo<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         let added = recorder.frame(frame)?;
-        self.monitors.meet_frame(added.name, Role::of(frame.name), recorder);
+        self.monitors.before_frame(&added, Role::of(frame.name), recorder)?;
         recorder.push(added)
     }
 
@@ -166,7 +167,7 @@ impl Entry {
 }
 
 /// `[loader/][module/]Class.method([module/]File.java:88)`.
-pub fn parse_frame(call: &[u8]) -> Option<FrameText<'_>> {
+pub fn parse_frame(call: &[u8]) -> Option<FrameInfo<'_>> {
     // Kotlin's names may have brackets too.
     let mut open = memchr(b'(', call)?;
     while call[..open].ends_with(b" ")
@@ -183,7 +184,7 @@ pub fn parse_frame(call: &[u8]) -> Option<FrameText<'_>> {
     let path = if inner.is_empty() { outer } else { inner };
     let module = path.rsplit(|&byte| byte == b'/').nth(1).unwrap_or_default();
     let module = module.split(|&byte| byte == b'@').next().unwrap_or(module);
-    Some(FrameText { name, location, module, address: None })
+    Some(FrameInfo { name, module, ..FrameInfo::default() }.at(location))
 }
 
 /// Whether a line has the class of an exception, as the one above a stack trace does.

@@ -14,13 +14,14 @@ use bstr::ByteSlice;
 
 use super::entry::{Entry, parse_frame};
 use super::monitors::{Action, Remark, Role};
-use crate::dump::{Doubt, FrameText, Recorder, Runtime, ThreadFrame};
+use crate::dump::{Doubt, Recorder, Runtime, ThreadFrame};
 use crate::io::text::{first_word, is_digits, parse_number, words};
 use crate::io::{Input, Lines, Result};
 use crate::json::{self, items, member, text_of};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::line_cache::LineCache;
 use crate::read::formats::dumps::text::{find_opening, split_frame_number};
+use crate::symbol::FrameInfo;
 
 pub const FORMAT: Format = Format {
     name: "jcmd",
@@ -141,7 +142,7 @@ impl KnownStacks {
         }
         let mut says_nothing_of_locks = true;
         for call in items(stack).map(text_of) {
-            let frame = parse_frame(&call).unwrap_or(FrameText { name: &call, ..FrameText::default() });
+            let frame = parse_frame(&call).unwrap_or(FrameInfo::plain(&call));
             says_nothing_of_locks &= matches!(Role::of(frame.name), Role::Nothing);
             entry.add_frame(frame, recorder)?;
         }

@@ -10,7 +10,7 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{Holder, LockName, Recorder, TextId, WaitEvidence, WaitKind};
+use crate::dump::{Holder, LockName, Recorder, ThreadFrame, WaitEvidence, WaitKind};
 use crate::io::Result;
 use crate::io::text::{first_word, last_word, parse_number, split_at_text, split_while};
 
@@ -102,14 +102,18 @@ pub struct Monitors {
 }
 
 impl Monitors {
-    /// Hears of a frame before it is added.
+    /// Takes note of a frame before it is added to the thread.
     #[inline]
-    pub fn meet_frame(&mut self, name: TextId, role: Role, recorder: &mut Recorder<'_>) {
+    pub fn before_frame(&mut self, frame: &ThreadFrame, role: Role, recorder: &mut Recorder<'_>) -> Result<()> {
         match role {
             Role::ObjectWait if recorder.thread.frames.is_empty() => self.is_in_object_wait = true,
-            Role::Initialiser => recorder.thread.held.push(name),
+            Role::Initialiser => {
+                let table = &mut *recorder.table;
+                recorder.thread.held.push(table.texts.intern(table.frames.name(frame.id))?);
+            }
             Role::ObjectWait | Role::Nothing => {}
         }
+        Ok(())
     }
 
     pub fn record(&mut self, remark: Remark, recorder: &mut Recorder<'_>) {

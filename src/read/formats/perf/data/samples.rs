@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::io::Result;
 use crate::native::{Callers, FrameCache, Location, Modules};
 use crate::profile::{FrameId, Sample};
-use crate::read::common::addresses::add_frames;
+
 use crate::read::emit::Emitter;
 
 /// How many locations may be held back: 2 MiB of them.
@@ -117,7 +117,7 @@ fn set_stack(
         let frames = match cache.known(location) {
             Some(frames) => frames,
             None if !may_open && modules.is_unopened_at(location) => return Ok(false),
-            None => cache.learn(location, modules, |frame, frames| add_frames(frame, frames, emit))?,
+            None => cache.learn(location, modules, |frame, frames| emit.perf_frames(frame, frames))?,
         };
         frames.iter().for_each(|&frame| emit.stack.push(frame));
     }

@@ -2,7 +2,7 @@
 
 use memchr::{memchr_iter, memrchr, memrchr_iter};
 
-use super::frame::FrameLine;
+use super::frame::AddressedLine;
 use super::header::{ADDRESS_WIDTH, Header};
 use crate::io::Result;
 use crate::profile::{MAX_FRAMES, too_deep};
@@ -36,5 +36,5 @@ pub fn opens_sample(header: &Header<'_>) -> bool {
 
 /// A whole sample of `-F ip,sym` without `-g`: one blank, and the address in sixteen columns.
 pub fn is_lone_frame(line: &[u8]) -> bool {
-    line.starts_with(b" ") && FrameLine::parse(line).is_some_and(|frame| frame.address_end == ADDRESS_WIDTH)
+    line.starts_with(b" ") && AddressedLine::parse(line).is_some_and(|frame| frame.address_end == ADDRESS_WIDTH)
 }

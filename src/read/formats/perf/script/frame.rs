@@ -6,9 +6,19 @@ use crate::io::text::{first_word, is_digits, is_hex, split_at_text};
 use crate::simd::after_perf_address;
 use crate::symbol::DELETED;
 use crate::symbol::brackets::split_trailing_group;
-use crate::symbol::perf::Code;
 
+/// The fields of a frame line, still as text. They become a `FrameInfo` only the first time that they are seen.
+#[derive(Clone, Copy)]
 pub struct FrameLine<'a> {
+    pub address: &'a [u8],
+    /// Empty if perf found no symbol.
+    pub symbol: &'a [u8],
+    /// Empty if the line has none.
+    pub module: &'a [u8],
+}
+
+/// A line that starts with an address, and so may be a frame.
+pub struct AddressedLine<'a> {
     pub address: &'a [u8],
     /// How far into the line the address ends.
     pub address_end: usize,
@@ -16,11 +26,15 @@ pub struct FrameLine<'a> {
     pub rest: &'a [u8],
 }
 
-impl<'a> FrameLine<'a> {
-    pub fn parse(line: &'a [u8]) -> Option<FrameLine<'a>> {
+impl<'a> AddressedLine<'a> {
+    pub fn parse(line: &'a [u8]) -> Option<AddressedLine<'a>> {
         let (address, rest) = first_word(line);
         let address_end = line.len() - rest.len();
-        (is_hex(address) && address.len() <= 16).then(|| FrameLine { address, address_end, rest: rest.trim_ascii() })
+        (is_hex(address) && address.len() <= 16).then(|| AddressedLine {
+            address,
+            address_end,
+            rest: rest.trim_ascii(),
+        })
     }
 }
 
@@ -36,18 +50,18 @@ pub fn split_module(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 }
 
 /// The code of a frame line. `None` if it is none, or was cut off inside its module.
-pub fn parse_code(line: &[u8]) -> Option<Code<'_>> {
-    let FrameLine { address, rest, .. } = FrameLine::parse(line.trim_ascii_end())?;
+pub fn parse_code(line: &[u8]) -> Option<FrameLine<'_>> {
+    let AddressedLine { address, rest, .. } = AddressedLine::parse(line.trim_ascii_end())?;
     code_at(address, rest)
 }
 
 /// The same, and faster where the address is in perf's usual columns.
-pub fn parse_usual_code(line: &[u8]) -> Option<Code<'_>> {
+pub fn parse_usual_code(line: &[u8]) -> Option<FrameLine<'_>> {
     let Some(rest) = after_perf_address(line) else { return parse_code(line) };
     code_at(line[..line.len() - rest.len()].trim_ascii(), rest.trim_ascii())
 }
 
-fn code_at<'a>(address: &'a [u8], rest: &'a [u8]) -> Option<Code<'a>> {
+fn code_at<'a>(address: &'a [u8], rest: &'a [u8]) -> Option<FrameLine<'a>> {
     let (symbol, module) = split_module(without_later_fields(rest));
     let opens_module = |at: usize| matches!(symbol[at + 2..], [] | [b'/' | b'[', ..]);
     if module.is_none() && symbol.rfind(" (").is_some_and(|at| opens_module(at) && !symbol[at..].contains(&b')')) {
@@ -55,7 +69,7 @@ fn code_at<'a>(address: &'a [u8], rest: &'a [u8]) -> Option<Code<'a>> {
     }
     let symbol = without_hex_offset(symbol);
     let symbol = if symbol == b"[unknown]" { b"" } else { symbol };
-    Some(Code { symbol, module: module.unwrap_or_default(), address, ..Code::default() })
+    Some(FrameLine { address, symbol, module: module.unwrap_or_default() })
 }
 
 /// A sample without `-g` may have more after its frame: branches, registers, `insn: 48 89 e5`.

@@ -6,7 +6,7 @@
 
 use memchr::memchr_iter;
 
-use super::frame::{FrameLine, split_module, without_later_fields};
+use super::frame::{AddressedLine, split_module, without_later_fields};
 use crate::io::text::{first_word, is_blank, is_digits, is_hex, last_word};
 use crate::profile::{Nanos, Weight};
 
@@ -105,7 +105,7 @@ impl<'a> Header<'a> {
         let has_module = split_module(rest).1.is_some();
         // With `-F +addr` the data address comes first, and a tracepoint's text may hold numbers of any kind.
         let padded = last_address(rest).filter(|&at| has_module || leads(at)).map(|at| &rest[at..]);
-        self.frame = padded.or_else(|| (has_module && FrameLine::parse(rest).is_some()).then_some(rest));
+        self.frame = padded.or_else(|| (has_module && AddressedLine::parse(rest).is_some()).then_some(rest));
     }
 
     fn read_by_widths(&mut self, line: &'a [u8]) {

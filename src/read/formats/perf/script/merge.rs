@@ -66,7 +66,7 @@ impl Translation {
                     let start = self.frames.len();
                     let code = code_of(code);
                     emit.perf_frames(code, &mut self.frames)?;
-                    if is_entry_point(code.symbol.split(|&byte| byte == b'(').next().unwrap_or_default()) {
+                    if is_entry_point(code.name.split(|&byte| byte == b'(').next().unwrap_or_default()) {
                         self.entry_points.set(self.frames[start], ())?;
                     }
                     self.runs.push(start..self.frames.len());

@@ -23,7 +23,7 @@ use crate::io::{Input, Result};
 use crate::read::common::blocks::parse_blocks;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
-use frame::FrameLine;
+use frame::AddressedLine;
 use header::Header;
 
 pub const FORMAT: Format = Format {
@@ -40,7 +40,7 @@ fn claims(candidate: Candidate<'_>) -> bool {
     if header.time.is_some() && fields >= 2 {
         return true;
     }
-    let in_columns = |frame: &FrameLine<'_>| match candidate.line[0] {
+    let in_columns = |frame: &AddressedLine<'_>| match candidate.line[0] {
         b'\t' => frame.address_end == 17,
         b' ' => {
             (frame.address_end == 17 || frame.address_end == 24) && !frame.rest.is_empty() && !has_arguments(frame.rest)
@@ -54,7 +54,7 @@ fn claims(candidate: Candidate<'_>) -> bool {
         && Header::parse(candidate.previous).frame.is_some()
         && header.event.is_none_or(is_event);
     one_line
-        || FrameLine::parse(candidate.line)
+        || AddressedLine::parse(candidate.line)
             .is_some_and(|frame| in_columns(&frame) || Header::parse(candidate.previous).is_sure())
 }
 

@@ -2,12 +2,15 @@
 
 use bstr::ByteSlice;
 
+use super::frame::FrameLine;
 use super::header::Header;
 use crate::io::Result;
+use crate::io::text::parse_hex;
 use crate::profile::{Id, Interner, id_type};
 use crate::read::emit::ReaderRequirements;
 use crate::read::formats::perf::facts::Task;
-use crate::symbol::perf::Code;
+use crate::symbol::FrameInfo;
+use crate::symbol::perf::is_jit;
 
 id_type!(pub CodeId);
 id_type!(pub TaskId);
@@ -39,16 +42,16 @@ impl Names {
     }
 
     /// Whether lines that differ only in their address are different code.
-    pub fn needs_address(&self, code: Code<'_>) -> bool {
+    pub fn needs_address(&self, code: FrameLine<'_>) -> bool {
         self.needs.addresses && code.symbol.is_empty()
     }
 
-    pub fn code(&mut self, code: Code<'_>) -> Result<CodeId> {
+    pub fn code(&mut self, code: FrameLine<'_>) -> Result<CodeId> {
         let address = if self.needs_address(code) { code.address } else { b"" };
         // A JIT has a module for each process, or each method, and any one of them gives the same names.
-        let is_any_jit = !self.needs.modules && !code.symbol.is_empty() && code.is_jit();
+        let is_any_jit = !self.needs.modules && !code.symbol.is_empty() && is_jit(code.module);
         let module = if is_any_jit { b"[JIT app cache]" } else { code.module };
-        join([code.symbol, module, address, code.file], &mut self.entry);
+        join([code.symbol, module, address, b""], &mut self.entry);
         intern(&mut self.codes, &self.entry, Entry::Code, &mut self.unsent)
     }
 
@@ -80,9 +83,9 @@ fn intern<K: Id>(
     Ok(id)
 }
 
-pub fn code_of(entry: &[u8]) -> Code<'_> {
+pub fn code_of(entry: &[u8]) -> FrameInfo<'_> {
     let [symbol, module, address, position] = split(entry);
-    Code { symbol, module, address, file: position, line: None }
+    FrameInfo { module, address: parse_hex(address), ..FrameInfo::native(symbol) }.at(position)
 }
 
 pub fn task_of(entry: &[u8]) -> Task<'_> {

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::batch::{Batch, ParsedSample};
 use super::boundary::{is_lone_frame, opens_sample, whole_samples};
-use super::frame::{FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module};
+use super::frame::{
+    AddressedLine, FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module,
+};
 use super::header::{Header, TaskText};
 use super::names::{CodeId, Names, TaskId};
 use crate::io::{Result, without_byte_order_mark};
@@ -12,7 +14,6 @@ use crate::profile::{Fingerprint, FingerprintCache};
 use crate::read::common::blocks::BlockParser;
 use crate::read::emit::ReaderRequirements;
 use crate::simd::{after_perf_address, find_all, find_near};
-use crate::symbol::perf::Code;
 
 /// So many lines are looked up together, so that their waits for memory overlap.
 const LINES_AT_ONCE: usize = 256;
@@ -281,7 +282,7 @@ impl Parser {
     }
 
     fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
-        let is_cut = |code: &Code<'_>| self.has_modules && code.module.is_empty() && !line.ends_with(b"\n");
+        let is_cut = |code: &FrameLine<'_>| self.has_modules && code.module.is_empty() && !line.ends_with(b"\n");
         let Some(code) = parse_code(line).filter(|code| !is_cut(code)) else {
             batch.add_stray(batch.lines, line);
             return Ok(());
@@ -312,7 +313,7 @@ impl Open<'_> {
 
 /// Copied text may have blanks for the tab, or no indent. But `dd` is a process, and a message may start with a number.
 fn is_untabbed_frame(line: &[u8], header: &Header<'_>, open: Option<&Open<'_>>) -> bool {
-    FrameLine::parse(line).is_some_and(|frame| {
+    AddressedLine::parse(line).is_some_and(|frame| {
         let has_module = split_module(frame.rest).1.is_some();
         let has_symbol = !frame.rest.is_empty() && header.tid.is_none() && header.period.is_none();
         frame.address_end >= 16
