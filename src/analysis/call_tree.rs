@@ -1,4 +1,4 @@
-//! The total under each node of the tree, and the walk that takes the heaviest child first.
+//! The call tree of `fold-tree`: the total under each node, and a walk that visits the heaviest child first.
 
 use super::figures::sum_subtrees;
 use crate::io::Result;
@@ -13,12 +13,12 @@ pub struct CallTree<'a> {
 
 pub enum Item {
     Node(NodeId),
-    /// How many of a node's children are too light to show, and what they weigh together.
+    /// The number of a node's children that are too light to show, and their total weight.
     Rest(usize, Weight),
 }
 
 impl<'a> CallTree<'a> {
-    /// Nodes lighter than `min` are hidden; their parents' totals stay whole.
+    /// Nodes that are lighter than `min` are hidden. Their weight still counts in their parents' totals.
     pub fn new(profile: &'a Profile, min: Option<Threshold>) -> Result<CallTree<'a>> {
         let tree = &profile.tree;
         let mut totals = IdVec::default();
@@ -35,7 +35,7 @@ impl<'a> CallTree<'a> {
         weights.row_of(node).map_or(Weight::ZERO, |row| weights.tally(row, ColumnId::MAIN).weight)
     }
 
-    /// What stands under a node, last first.
+    /// Returns the items under a node, in the reverse of the order in which they are shown.
     fn items_under(&self, node: NodeId) -> Vec<Item> {
         let weighed = self.children.get(node).iter().filter(|&&child| !self.total(child).is_zero());
         let is_shown =
@@ -46,7 +46,7 @@ impl<'a> CallTree<'a> {
         (!hidden.is_empty()).then_some(rest).into_iter().chain(shown.into_iter().map(Item::Node)).collect()
     }
 
-    /// Shows each item with its depth, and whether it is the last of its siblings.
+    /// Visits each item with its depth, and with whether it is the last of its siblings.
     pub fn walk(&self, mut visit: impl FnMut(&Item, usize, bool) -> Result<()>) -> Result<()> {
         let under =
             |node, depth| self.items_under(node).into_iter().enumerate().map(move |(at, item)| (item, depth, at == 0));

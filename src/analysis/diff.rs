@@ -1,10 +1,5 @@
-//! What changed between two sides, function by function, and whether that is more than noise.
-//!
-//! The runs of both sides, and the tests for noise on anything that can be measured in each.
-//!
-//! How far a change may be off: by the spread between runs, or by the chance in sampling.
-//!
-//! The checks that fail a build. Each gives what tripped it, the worst first.
+//! Compares two sides function by function. It finds what changed, tests whether that is more than noise, and has the
+//! checks that fail a build.
 
 use std::cmp::Reverse;
 
@@ -15,10 +10,10 @@ use crate::io::Result;
 use crate::io::limits::{NAMES, TREE_NODES};
 use crate::profile::{ColumnId, GroupId, IdVec, Profile, Tally, Weight};
 
-/// What a report goes by.
+/// What a comparison measures.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Measure {
-    /// Each function's part of its side's whole.
+    /// Each function's share of its side's total.
     Share,
     Weight,
 }
@@ -35,13 +30,14 @@ pub struct Change {
     id: GroupId,
     pub before: Figures,
     pub after: Figures,
-    /// The changes of share, times both sides' totals, which keeps them exact.
+    /// The changes of the self share and the total share. They are multiplied by both sides' totals, which keeps them
+    /// exact.
     pub own: I256,
     pub total: I256,
     is_total_share_noise: bool,
     pub own_weight: Estimate,
     pub total_weight: Estimate,
-    /// In the diff's measure, for both self and total.
+    /// Both the self change and the total change are noise, in the comparison's measure.
     pub is_noise: bool,
 }
 
@@ -50,17 +46,17 @@ pub struct Diff<'a> {
     pub sides: &'a Sides,
     pub measure: Measure,
     functions: GroupedProfile<'a>,
-    /// From the most grown to the most shrunk.
+    /// The changes are sorted from the largest growth to the largest decrease.
     pub changes: Vec<Change>,
 }
 
-/// What one function weighs in a run in which it has any weight: its own amount, and its total.
+/// A function's self and total amount in one run that has the function.
 struct InRun {
     run: usize,
     amounts: [Amount; 2],
 }
 
-/// By function: the runs that have it. With many runs, most functions are in few of them.
+/// Returns for each function the runs that have it. With many runs, most functions are in only a few.
 fn amounts_in_runs(functions: &GroupedProfile<'_>, sides: &Sides) -> Result<IdVec<GroupId, Vec<InRun>>> {
     let mut by_function = IdVec::from_iter(functions.ids().map(|_| Vec::new()));
     for (index, run) in sides.runs().enumerate() {
@@ -144,18 +140,18 @@ impl<'a> Diff<'a> {
     }
 }
 
-/// The whole weight, before and after.
+/// Returns the total weight before and after.
 pub fn totals(profile: &Profile) -> [Weight; 2] {
     [ColumnId::BEFORE, ColumnId::MAIN].map(|column| profile.weights.total(column).weight)
 }
 
-/// By how many percent the whole weight grew.
+/// Returns by how many percent the total weight grew.
 pub fn weight_growth(profile: &Profile) -> f64 {
     let [before, after] = totals(profile);
     percentage(after.wide() - before.wide(), before.wide())
 }
 
-/// To nine decimals, so that a change of exactly 10 is not above 10.
+/// The result is rounded to nine decimals, so that a change of exactly 10 is not above 10.
 fn percentage(part: I256, whole: I256) -> f64 {
     // Adding zero turns -0 into 0.
     (part.as_f64() / whole.as_f64() * 1e11).round() / 1e9 + 0.0
@@ -171,7 +167,7 @@ impl Change {
         }
     }
 
-    /// The most grown has the highest.
+    /// Returns a sort key that is highest for the largest growth.
     fn rank(&self, measure: Measure) -> [I256; 2] {
         match measure {
             Measure::Share => [if self.total.abs() > self.own.abs() { self.total } else { self.own }, self.own],
@@ -186,7 +182,7 @@ impl Change {
 #[derive(Clone, Copy)]
 pub enum Sampling {
     Counted,
-    /// Each sample weighs this.
+    /// Every sample has this weight.
     Even(Weight),
 }
 
@@ -196,11 +192,11 @@ pub struct Run {
     pub sampling: Option<Sampling>,
 }
 
-/// Before, and after. Neither is empty.
+/// The runs before, and the runs after. Neither list is empty.
 #[derive(Clone)]
 pub struct Sides(pub [Vec<Run>; 2]);
 
-/// What something weighs in one run, and how many samples that is.
+/// The weight of something in one run, and its number of samples.
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
     pub weight: f64,
@@ -230,7 +226,7 @@ impl Sides {
         self.has_spread() || self.has_samples()
     }
 
-    /// Those before, and then those after. Lists of amounts are in this order.
+    /// Returns the runs before, and then the runs after. Every list of amounts is in this order.
     pub fn runs(&self) -> impl Iterator<Item = Run> {
         self.0.iter().flatten().copied()
     }
@@ -239,7 +235,7 @@ impl Sides {
         self.runs().map(|run| run.amount(profile.weights.total(run.column))).collect()
     }
 
-    /// Gives a side with several runs their mean, in its own column.
+    /// Stores the mean of a side's runs in that side's column, if it has several runs.
     pub fn average(&self, profile: &mut Profile) -> Result<()> {
         for (runs, mean) in self.0.iter().zip([ColumnId::BEFORE, ColumnId::MAIN]).filter(|(runs, _)| runs.len() > 1) {
             profile.set_mean(mean, &Vec::from_iter(runs.iter().map(|run| run.column)))?;
@@ -282,19 +278,20 @@ fn sum(amounts: &[Amount]) -> Amount {
 
 /// A change of fewer standard errors than this is noise.
 const STANDARD_ERRORS: f64 = 3.0;
-/// With few runs the spread is itself a rough guess. These are Student's 99th percentiles, by degrees of freedom.
+/// With few runs, the spread is itself uncertain. These are the 99th percentiles of Student's t, by degrees of freedom.
 const WITH_FEW_RUNS: [f64; 6] = [31.821, 6.965, 4.541, 3.747, 3.365, 3.143];
 
-/// A change, give or take its margin.
+/// A change, and the margin by which noise may have put it off.
 #[derive(Clone, Copy)]
 pub struct Estimate {
     pub change: f64,
-    /// `None` where nothing is known of the noise.
+    /// It is `None` where nothing is known about the noise.
     pub margin: Option<f64>,
 }
 
 impl Estimate {
-    /// By Welch's method. A side with one run is taken to spread as the other does.
+    /// Estimates the change from the spread between runs, by Welch's method. A side with one run is assumed to spread
+    /// as the other does.
     pub fn of_runs(before: &[f64], after: &[f64]) -> Estimate {
         let change = mean(after) - mean(before);
         let (variance, freedom) = match [before, after].map(|runs| (variance(runs), runs.len() as f64)) {
@@ -312,7 +309,8 @@ impl Estimate {
         Estimate { change, margin: Some(errors * variance.sqrt()) }
     }
 
-    /// Each side is a mean weight, and the number of samples in all its runs. That number varies by its square root.
+    /// Estimates the change from the chance in sampling. Each side is a mean weight and the number of samples in all
+    /// its runs. A number of samples varies by its square root.
     pub fn of_samples(before: (f64, f64), after: (f64, f64)) -> Estimate {
         let variance = |(weight, samples): (f64, f64)| if samples > 0.0 { weight * weight / samples } else { 0.0 };
         Estimate {
@@ -321,13 +319,13 @@ impl Estimate {
         }
     }
 
-    /// A few runs may agree by chance more closely than sampling allows.
+    /// Widens the margin to that of `other`. A few runs may agree by chance more closely than sampling allows.
     pub fn at_least_as_wide_as(self, other: Option<Estimate>) -> Estimate {
         let margins = self.margin.into_iter().chain(other.and_then(|other| other.margin));
         Estimate { margin: margins.reduce(f64::max), ..self }
     }
 
-    /// The least that it has grown by.
+    /// Returns the lower end of the interval.
     pub fn low(self) -> f64 {
         self.change - self.margin.unwrap_or(0.0)
     }
@@ -342,7 +340,7 @@ impl Estimate {
 }
 
 fn mean(runs: &[f64]) -> f64 {
-    // Counted from the first, so that runs which are all the same have exactly that mean.
+    // The mean is taken relative to the first run, so that equal runs have exactly their own value as the mean.
     runs[0] + runs.iter().map(|run| run - runs[0]).sum::<f64>() / runs.len() as f64
 }
 
@@ -358,10 +356,12 @@ pub fn are_alike((p1, n1): (f64, f64), (p2, n2): (f64, f64)) -> bool {
     p1 == p2 || (p2 - p1).abs() < STANDARD_ERRORS * standard_error
 }
 
-/// A function is named if this much of the bound is its own doing, and not that of a callee that tripped too.
+/// A function is reported if at least this part of the bound is its own growth, and not that of a callee which is over
+/// the bound too.
 const OWN_PART: f64 = 0.25;
 
-/// By how many percent the whole grew, if that is more than `percent`. Between runs, it must be so beyond noise.
+/// Returns by how many percent the total grew, if that is more than `percent`. With several runs, the growth must be
+/// above the bound even after its margin is subtracted.
 pub fn whole_grown_beyond(profile: &Profile, sides: &Sides, percent: Weight) -> Option<f64> {
     let mut least = weight_growth(profile);
     if sides.has_spread() {
@@ -371,7 +371,7 @@ pub fn whole_grown_beyond(profile: &Profile, sides: &Sides, percent: Weight) -> 
 }
 
 impl Diff<'_> {
-    /// The functions whose total share grew by more than `points`, beyond noise, and by how much.
+    /// Returns the functions whose total share grew by more than `points` and beyond noise, each with its growth.
     pub fn shares_grown_beyond(&self, points: Weight) -> Vec<(&[u8], f64)> {
         let real = self.changes.iter().filter(|change| !change.is_total_share_noise);
         let mut grown: Vec<_> = real.map(|change| (self.name(change), self.points(change.total))).collect();
@@ -380,8 +380,8 @@ impl Diff<'_> {
         grown
     }
 
-    /// The innermost functions whose total weight grew by more than `percent` of the earlier whole, beyond noise,
-    /// and by how many percent of it.
+    /// Returns the innermost functions whose total weight grew beyond noise by more than `percent` of the earlier
+    /// total, each with that percentage.
     pub fn weights_grown_beyond(&self, percent: Weight) -> Result<Vec<(&[u8], f64)>> {
         let one_percent = totals(self.profile)[0].to_f64() / 100.0;
         let bound = percent.to_f64() * one_percent * (1.0 + 1e-12);
@@ -402,7 +402,8 @@ impl Diff<'_> {
         Ok(grown)
     }
 
-    /// For each of `count` functions, whose `places` are by id: the growth of the stacks in which it is the innermost.
+    /// Returns for each of `count` functions the growth of the stacks in which it is the innermost of them. `places`
+    /// maps a function to its index in the result.
     fn growth_where_innermost(&self, places: &IdVec<GroupId, Option<u32>>, count: usize) -> Result<Vec<Estimate>> {
         let Profile { tree, weights, .. } = self.profile;
         let mut innermost = IdVec::filled(&TREE_NODES, tree.len(), None)?;

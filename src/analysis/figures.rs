@@ -1,7 +1,8 @@
-//! Self and total weight of whatever frames are sorted into.
+//! Computes the self and total weight of functions, files, modules and calls.
 //!
-//! A cursor goes from stack to stack with a running sum of their weights. A function's total is how much that
-//! sum grows while the function is on the stack, so recursion counts once and depth costs no square.
+//! A cursor goes from stack to stack, with a running sum of their weights. A function's total is how much that sum
+//! grows while the function is on the stack. So recursion counts once, and the time does not grow with the square of
+//! the depth.
 
 use std::borrow::Borrow;
 
@@ -17,16 +18,16 @@ use crate::profile::{
 
 #[derive(Clone, Copy, Default)]
 pub struct Figures {
-    /// The weight of the stacks that end in it.
+    /// The self weight, which is that of the stacks that end in the function.
     pub own: Weight,
-    /// The weight of the stacks that hold it, once each.
+    /// The weight of the stacks that contain the function, each counted once.
     pub total: Weight,
 }
 
 /// While a function is on the stack, `total` holds the weight that has passed without it instead. That and the
 /// true total add up to the running sum, so one subtraction turns either into the other.
 impl Figures {
-    /// `depth` is how often it is on the stack.
+    /// `depth` is the number of times that the function is on the stack.
     #[inline]
     fn enter(&mut self, depth: &mut u32, sum: Weight) {
         if *depth == 0 {
@@ -53,7 +54,7 @@ impl Figures {
     }
 }
 
-/// Figures during a walk.
+/// The figures of one function or call while a walk is under way.
 #[derive(Default)]
 pub(super) struct Counter {
     pub figures: Figures,
@@ -82,7 +83,7 @@ impl Visit {
     }
 }
 
-/// `visit` gets each step, with the sum of the weights before it.
+/// Walks through the stacks in order. `visit` gets each move, with the sum of the weights before it.
 #[inline]
 pub(super) fn walk(
     tree: &FinishedTree,

@@ -1,6 +1,4 @@
-//! What a recording holds: its metrics, and its weight by label, by module, by function and over time.
-//!
-//! How the weight is spread over a recording, in ten to fifteen parts of a round length.
+//! What `fold-info` reports: a recording's metrics, and its weight by label, by module, by function and over time.
 
 use std::cmp::Reverse;
 
@@ -14,7 +12,7 @@ use crate::profile::{
     Profile, Sample, Samples, Scale, StoredSample, Tables, Tally, Tree, Weight,
 };
 
-/// Names with their weights: heaviest first, and ties by name.
+/// Names with their weights, heaviest first. Ties are sorted by name.
 pub type Shares<'a> = Vec<(&'a [u8], Weight)>;
 
 const MIN_COMPACTED_ROWS: usize = 1 << 15;
@@ -23,11 +21,12 @@ const MIN_COMPACTED_ROWS: usize = 1 << 15;
 pub struct Inventory {
     scale: Option<Scale>,
     by_metric: Vec<Tally>,
-    /// The rest is in the chosen metric.
+    /// This field and those below it count only the chosen metric.
     pub total: Tally,
     by_labels: Vec<Weight>,
     by_leaf: Vec<Weight>,
-    /// The timeline shows only leaves. So one stack stands for all with its leaf, and memory follows the functions.
+    /// The timeline shows only leaf functions. So one stack stands for all stacks with its leaf, and memory grows only
+    /// with the number of functions.
     timed: Samples,
     first_stacks: Memo<FrameNameId, NodeId>,
 }
@@ -81,7 +80,7 @@ impl Inventory {
 }
 
 impl Profile<Inventory> {
-    /// The chosen metric first, and then the others as first seen.
+    /// Returns the chosen metric, and then the others in the order first seen.
     pub fn metrics(&self) -> Vec<(&Metric, Tally)> {
         let tally = |id: MetricId| self.weights.by_metric.get(id.index()).copied().unwrap_or_default();
         let mut metrics = Vec::from_iter(self.tables.metrics.iter().map(|(id, metric)| (metric, tally(id))));
@@ -89,7 +88,7 @@ impl Profile<Inventory> {
         metrics
     }
 
-    /// Each key as first seen, with its values.
+    /// Returns each label key in the order first seen, with the weight of each of its values.
     pub fn labels(&self) -> Vec<(&[u8], Shares<'_>)> {
         let mut by_key = IndexMap::<&[u8], Shares<'_>>::new();
         for (set, weight) in weighed(&self.weights.by_labels) {
@@ -100,7 +99,7 @@ impl Profile<Inventory> {
         by_key.into_iter().map(|(key, values)| (key, shares(values))).collect()
     }
 
-    /// By the self weight of their frames, for which `name` gives a module, say.
+    /// Adds up the self weight of the frames by the name that `name` gives them, such as their module.
     pub fn leaves_by(&self, name: impl Fn(&Frames, FrameId) -> Option<&[u8]>) -> Shares<'_> {
         shares(
             weighed(&self.weights.by_leaf)
@@ -117,9 +116,10 @@ impl Profile<Inventory> {
     }
 }
 
-/// A part is made of steps whose length is a power of ten, and the recording has fewer than so many.
+/// The timeline has ten to fifteen parts of a round length. A part is a whole number of steps, whose length is a power
+/// of ten. The recording has at most this many steps.
 const MAX_STEPS: i64 = 1000;
-/// So it has at least this many, unless it is very short.
+/// A recording has at least this many steps, unless it is very short.
 pub const MIN_STEPS: i64 = 101;
 const MIN_PARTS: i64 = 10;
 const STEPS_PER_PART: [i64; 17] = [100, 80, 60, 50, 40, 30, 25, 20, 15, 10, 8, 6, 5, 4, 3, 2, 1];
@@ -132,7 +132,7 @@ pub struct Part<'a> {
     pub hottest: Option<(&'a [u8], Weight)>,
 }
 
-/// In time order; none if no sample has a time.
+/// Returns the parts in time order. There are none if no sample has a time.
 fn timeline_parts<'a>(samples: &Samples, tree: &FinishedTree, frames: &'a Frames) -> Vec<Part<'a>> {
     let Some(span) = &samples.span else { return Vec::new() };
     let first = span.start.max(0);

@@ -1,4 +1,4 @@
-//! Functions' weight line by line, and what each line calls.
+//! Adds up functions' weights line by line, and finds what each line calls.
 
 use std::cmp::Reverse;
 
@@ -15,38 +15,39 @@ pub const NO_LINE: u32 = 0;
 
 /// A function's lines in one file.
 pub struct Listing {
-    /// One of its frames, which has its name and its file.
+    /// One of the function's frames, which gives its name and its file.
     pub frame: FrameId,
     pub figures: Figures,
-    /// Those with any weight, in their order.
+    /// The lines that have weight, in the order of their numbers.
     pub lines: Vec<Line>,
 }
 
 pub struct Line {
     pub number: u32,
     pub figures: Figures,
-    /// A frame of each function that it calls, with the weight of that call; heaviest first.
+    /// One frame of each function that the line calls, with the weight of that call. The heaviest comes first.
     pub callees: Vec<(FrameId, Weight)>,
 }
 
 /// A row of a listing as it is shown.
 #[derive(Clone, Copy)]
 pub enum ExcerptRow {
-    /// By its place in `Listing::lines`.
+    /// A line with weight, by its index in `Listing::lines`.
     WithWeight(usize),
-    /// By its number.
+    /// A line with no weight, by its number.
     Cold(u32),
-    /// Cold lines are left out here.
+    /// Lines with no weight are left out here.
     Gap,
 }
 
-/// The line of a frame, if it has one in a known file.
+/// Returns the line of a frame, if it has one in a known file.
 pub fn line_of(frames: &Frames, frame: FrameId) -> Option<u32> {
     let info = frames.info(frame);
     info.known_file().and(info.line).and_then(|line| line.try_into().ok()).filter(|&line| line != NO_LINE)
 }
 
-/// The listings that the frames in `wanted` are in, heaviest first. A function with no line at all has none.
+/// Returns the listings that the frames in `wanted` belong to, heaviest first. A function with no known line has no
+/// listing.
 pub fn listings(
     tree: &FinishedTree,
     frames: &Frames,
@@ -68,13 +69,13 @@ type NameAndFile<'a> = (&'a [u8], &'a [u8]);
 struct Counters<'a> {
     frames: &'a Frames,
     listings: IndexMap<NameAndFile<'a>, (FrameId, Counter), RandomState>,
-    /// By listing and number.
+    /// The key is the index of a listing and the number of a line.
     lines: IndexMap<(usize, u32), Counter, RandomState>,
-    /// By frame: its place in `lines`.
+    /// For each wanted frame, the index of its line in `lines`.
     places: IdVec<FrameId, Option<u32>>,
-    /// By line and the callee's name.
+    /// The key is the index of a line and the name of a callee.
     calls: IndexMap<(usize, &'a [u8]), (FrameId, Counter), RandomState>,
-    /// The same places, by line and the callee's frame, which is quicker to look up.
+    /// The indexes in `calls`, by line and by the callee's frame. That key is quicker to hash than a name.
     call_places: HashMap<(usize, FrameId), usize>,
 }
 
@@ -148,7 +149,8 @@ impl Listing {
         frames.info(self.frame).file
     }
 
-    /// The place of the line with the most self weight, unless what one line calls outweighs all of that.
+    /// Returns the index of the line with the most self weight. If the calls of one line outweigh all the function's
+    /// self weight, it returns that line.
     pub fn hottest(&self) -> usize {
         let heaviest = |weight: fn(&Figures) -> Weight| {
             let known = self.lines.iter().enumerate().filter(|(_, line)| line.number != NO_LINE);
@@ -158,7 +160,8 @@ impl Listing {
         if called > self.figures.own { caller } else { heaviest(|figures| figures.own).1.0 }
     }
 
-    /// The lines with weight, and `context` cold ones on either side of each, as far as the file is `length` long.
+    /// Returns the lines with weight, and `context` other lines on either side of each. `length` is the number of lines
+    /// in the file.
     pub fn excerpt(&self, context: u32, length: u32) -> Vec<ExcerptRow> {
         let mut rows = Vec::new();
         let mut last = NO_LINE;

@@ -1,4 +1,5 @@
-//! Which frames of the two sides are the same function, though their names differ from build to build and run to run.
+//! Decides which frames of the two sides of a comparison are the same function. Names differ from build to build and
+//! from run to run.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -11,7 +12,7 @@ use crate::io::Result;
 use crate::profile::{By, ColumnId, FrameGroups, FrameId, Frames, Profile, folded_spelling};
 use crate::symbol::{original_function, with_position};
 
-/// No frame's text is empty, so this name can stand for all the frames that no check judges.
+/// This is the name of the group of all frames that the checks ignore. No real frame has an empty name.
 pub(super) const NOT_A_FUNCTION: &[u8] = b"";
 
 /// The root frames by which samplers name a thread or a process in folded stacks: those of CPython, py-spy and
@@ -23,14 +24,14 @@ static TASK_FRAME: LazyLock<Regex> = LazyLock::new(|| {
     RegexBuilder::new(TASK_FRAMES).ignore_whitespace(true).unicode(false).build().expect("it is valid")
 });
 
-/// A function's name and its file, or with no name, a whole file.
+/// A function's name and its file. With an empty name, it stands for the whole file.
 type FunctionInFile<'a> = (Cow<'a, [u8]>, &'a [u8]);
 
-/// Sorts the frames of a comparison into what its rows stand for.
+/// Groups the frames of a comparison into its rows.
 pub struct FunctionMatcher<'a> {
     profile: &'a Profile,
     by: By,
-    /// For each place on the earlier side whose file has moved: the file's path on the later side.
+    /// For each function on the earlier side whose file has moved, the file's path on the later side.
     moves: HashMap<FunctionInFile<'a>, &'a [u8]>,
 }
 
@@ -51,8 +52,8 @@ impl<'a> FunctionMatcher<'a> {
         Ok(GroupedProfile::new(self.profile, FrameGroups::new(self.frames(), key)?))
     }
 
-    /// Like `functions`, with the frames that name a process or a thread set apart. Their names differ between runs
-    /// of the same work.
+    /// Like `functions`, but sets apart the frames that name a process or a thread. Their names differ between runs of
+    /// the same work.
     pub fn functions_without_tasks(&self) -> Result<GroupedProfile<'a>> {
         let frames = self.frames();
         let is_task = |frame| frames.is_task(frame) || TASK_FRAME.is_match(frames.name(frame));
@@ -78,7 +79,7 @@ impl<'a> FunctionMatcher<'a> {
         }
     }
 
-    /// `None` if the frame's row does not show a file.
+    /// Returns `None` if the frame's row does not show a file.
     fn place(&self, frame: FrameId) -> Option<FunctionInFile<'a>> {
         match self.by {
             By::Function => {
@@ -95,14 +96,14 @@ impl<'a> FunctionMatcher<'a> {
         }
     }
 
-    /// The places that a side's stacks go through.
+    /// Returns the functions and files that a side's stacks go through.
     fn places(&self, side: ColumnId) -> Result<HashSet<FunctionInFile<'a>>> {
         Ok(self.profile.used_frames(side)?.into_iter().filter_map(|frame| self.place(frame)).collect())
     }
 }
 
-/// Pairs the places whose file is on one side only, by their function and the name of their file. Where that fits
-/// several, as with `<module>` in each package's `__init__.py`, the folders above the file must tell them apart.
+/// Pairs the functions whose file is on one side only, by their name and the name of their file. If several fit, as
+/// with `<module>` in each package's `__init__.py`, the folders above the file must tell them apart.
 fn find_moves<'a>(sides: [HashSet<FunctionInFile<'a>>; 2]) -> HashMap<FunctionInFile<'a>, &'a [u8]> {
     let files = sides.each_ref().map(|places| HashSet::from_iter(places.iter().map(|&(_, file)| file)));
     let mut unpaired = Vec::new();
@@ -132,7 +133,7 @@ fn find_moves<'a>(sides: [HashSet<FunctionInFile<'a>>; 2]) -> HashMap<FunctionIn
     moves
 }
 
-/// The last components of a path, if it has that many.
+/// Returns the last `components` parts of a path, if it has that many.
 fn path_tail(path: &[u8], components: usize) -> Option<&[u8]> {
     let starts = memchr::memrchr2_iter(b'/', b'\\', path).map(|separator| separator + 1);
     starts.chain([0]).nth(components - 1).map(|start| &path[start..])

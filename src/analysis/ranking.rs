@@ -1,4 +1,4 @@
-//! Functions by their self and total weight, with their callers and callees.
+//! Ranks functions by their self or total weight, and finds their callers and callees.
 
 use std::cmp::Reverse;
 
@@ -20,7 +20,7 @@ pub struct Query {
     pub by: By,
     pub sort: SortBy,
     pub limit: usize,
-    /// Keeps the matching functions, and adds their callers and callees.
+    /// The pattern of `--peek`, which keeps the matching functions and adds their callers and callees.
     pub peek: Option<Pattern>,
     /// The time per sample.
     pub interval: Option<Nanos>,
@@ -28,18 +28,17 @@ pub struct Query {
 
 pub struct Ranking<'a> {
     pub functions: GroupedProfile<'a>,
-    /// How many functions weigh anything.
+    /// The number of functions that have any weight.
     pub count_with_weight: usize,
     /// The functions that are shown, in order.
     chosen: Vec<GroupId>,
-    /// By function.
     figures: IdVec<GroupId, Figures>,
-    /// By place in `chosen`. They are empty unless the query asks for them.
+    /// These two are in the order of `chosen`. They are empty unless the query asks for them.
     seconds: Vec<Figures>,
     neighbours: Vec<Neighbours>,
 }
 
-/// Heaviest first.
+/// A function's callers and callees, heaviest first.
 #[derive(Clone, Default)]
 struct Neighbours {
     callers: Vec<(GroupId, Weight)>,
@@ -50,7 +49,7 @@ pub struct Entry<'a> {
     pub id: GroupId,
     pub figures: Figures,
     pub seconds: Option<Figures>,
-    /// Heaviest first.
+    /// The callers and the callees are sorted heaviest first.
     pub callers: &'a [(GroupId, Weight)],
     pub callees: &'a [(GroupId, Weight)],
 }
@@ -121,7 +120,8 @@ impl<'a> Ranking<'a> {
         Ok(())
     }
 
-    /// A weight may be a period, so the samples are used where the reader counted them.
+    /// Adds each function's time under `--interval`. A weight may be a period, so the number of samples is used where
+    /// the reader counted them.
     fn add_times(&mut self, interval: Nanos) -> Result<()> {
         let samples = self
             .functions

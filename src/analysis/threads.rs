@@ -1,6 +1,4 @@
-//! Groups of threads, arranged by the outer frames that they share.
-//!
-//! The order of the groups in the layered report: by the outer frames that they share.
+//! Arranges groups of threads by the outer frames that they share, for the tree report and for the layered text report.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -12,16 +10,17 @@ use crate::profile::{Children, FrameNameId, Id, Interner, Memo, NodeId, Tree, id
 /// What the threads that pass through one node have in common.
 pub struct Branch {
     pub frame: ThreadFrame,
-    /// How often the frame calls itself: the least and the most.
+    /// The least and the most times in a row that a thread has this frame.
     pub repeats: (usize, usize),
     pub threads: usize,
-    /// The threads that have no more frames than these.
+    /// The threads whose stack ends at this node.
     pub ending: Vec<ThreadIndex>,
-    /// The index of the group that the first of those is in.
+    /// The index of the group of the first such thread.
     pub first_group: Option<usize>,
 }
 
-/// The states of some threads, the commonest first, each with the most minutes that one has been in it.
+/// Returns the states of some threads, the commonest first. Each comes with the most minutes that a thread has been in
+/// it.
 pub fn commonest_states(table: &ThreadTable, threads: &[ThreadIndex]) -> Vec<(TextId, u32)> {
     let mut states = indexmap::IndexMap::<TextId, (usize, u32)>::new();
     for thread in threads.iter().map(|&thread| &table.threads[thread]) {
@@ -35,10 +34,10 @@ pub fn commonest_states(table: &ThreadTable, threads: &[ThreadIndex]) -> Vec<(Te
 
 id_type!(CaptionId);
 
-/// The tree of all groups with recursion folded, and the branch with most threads first.
+/// The tree of all groups, with recursion folded. The branch with the most threads comes first.
 pub struct ThreadTree {
     pub children: Children,
-    /// One for each node but the root.
+    /// There is a branch for each node but the root.
     branches: Vec<Branch>,
 }
 
@@ -82,13 +81,13 @@ impl ThreadTree {
     }
 }
 
-/// The groups whose outer frames are one node of the tree.
+/// The groups that share the outer frames of one node of the tree.
 #[derive(Clone, Copy, Default)]
 struct Layer {
     threads: usize,
     groups: usize,
     first_group: usize,
-    /// The group that has no more frames than these.
+    /// The group whose stack ends at this node.
     ending: Option<usize>,
 }
 
@@ -97,7 +96,7 @@ enum Pending {
     Group(usize),
 }
 
-/// The groups in the order of their outer frames, each with the depth at which it parts from the others.
+/// Returns the groups in the order of their outer frames, each with the depth at which it branches off from the others.
 pub fn layered(groups: &[Group]) -> Result<Vec<(&Group, usize)>> {
     let mut tree = Tree::default();
     let mut layers: Vec<Layer> = Vec::new();

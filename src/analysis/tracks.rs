@@ -1,4 +1,4 @@
-//! Each thread's samples, in the order of their times.
+//! Puts each thread's samples in time order, for the timed export.
 
 use std::cmp::Reverse;
 
@@ -12,11 +12,12 @@ use crate::profile::{LabelSetId, Memo, NodeId, Profile, Samples, Scale, StoredSa
 pub struct Track {
     /// The thread's latest name, and its ids.
     pub name: Vec<u8>,
-    /// The root stands for a stretch with no sample.
+    /// The stacks in time order. The root stands for a stretch of time with no sample.
     pub stacks: Vec<(NodeId, Weight)>,
 }
 
-/// The tracks, heaviest first. Weights that are times become nanoseconds, and count from the earliest start.
+/// Returns the tracks, heaviest first. Weights that are times become nanoseconds, and all tracks begin at the earliest
+/// start.
 pub fn tracks(profile: &mut Profile<Samples>, scale: Option<Scale>) -> Result<Vec<Track>> {
     scale.map_or(Ok(()), |scale| profile.scale_unit(scale))?;
     let to_nanoseconds = profile.unit.as_ref().and_then(Unit::nanoseconds).map(Scale::whole);
@@ -35,7 +36,7 @@ pub fn tracks(profile: &mut Profile<Samples>, scale: Option<Scale>) -> Result<Ve
     threads.into_iter().map(|(name, samples)| Ok(Track { name, stacks: with_gaps(&samples, origin)? })).collect()
 }
 
-/// A thread's name, and its samples that weigh anything.
+/// A thread's name, and its samples that have weight.
 type Thread<'a> = (Vec<u8>, Vec<&'a StoredSample>);
 
 fn by_thread<'a>(samples: &'a Samples, tables: &Tables) -> Result<Vec<Thread<'a>>> {
@@ -54,7 +55,7 @@ fn by_thread<'a>(samples: &'a Samples, tables: &Tables) -> Result<Vec<Thread<'a>
     Ok(threads.into_values().collect())
 }
 
-/// A thread is known by its ids, or else by its name.
+/// Returns the key that identifies a thread, and its name. The key is its ids, or else its name.
 fn identity_and_name(tables: &Tables, labels: LabelSetId) -> (Vec<u8>, Vec<u8>) {
     let [thread, process, pid, tid] = [keys::THREAD, keys::PROCESS, keys::PID, keys::TID]
         .map(|key| tables.label(labels, key).filter(|value| !value.is_empty()));
@@ -68,12 +69,13 @@ fn identity_and_name(tables: &Tables, labels: LabelSetId) -> (Vec<u8>, Vec<u8>) 
     (if tid.is_some() { ids } else { name.clone() }, name)
 }
 
-/// For weights in nanoseconds. A slice starts at its time, and a sample stands for the stretch that ends there.
+/// Returns when a sample begins, for weights in nanoseconds. A slice starts at its time, and a sample stands for the
+/// stretch that ends at its time.
 fn start_of(sample: &StoredSample) -> i128 {
     i128::from(sample.time().unwrap_or(0)) - if sample.is_slice() { 0 } else { sample.weight.rounded() as i128 }
 }
 
-/// With no `origin`, the weights are no times, and so leave no gaps.
+/// Inserts the gaps between samples. With no `origin`, the weights are not times, and there are no gaps.
 fn with_gaps(samples: &[&StoredSample], origin: Option<i128>) -> Result<Vec<(NodeId, Weight)>> {
     let Some(mut now) = origin else { return Ok(samples.iter().map(|sample| (sample.node, sample.weight)).collect()) };
     let mut stacks = Vec::new();

@@ -1,4 +1,4 @@
-//! Advice in words, with the flags of the tool that is running.
+//! Puts advice into words, with the flags of the tool that is running.
 
 use clap::Command;
 
@@ -10,7 +10,7 @@ pub fn in_words(message: &Message, tool: &Command) -> String {
     message.to_text(|advice| word(advice, has_flag))
 }
 
-/// `None` for a way out that this tool does not offer.
+/// Returns `None` for advice about a flag that this tool does not have.
 fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
     Some(match advice {
         Advice::Text(text) => text.clone(),
@@ -68,7 +68,7 @@ fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
     })
 }
 
-/// A choice's flag, and what it works on.
+/// Returns an option's flag, and what the input must have for that flag to do anything.
 fn flag_and_subject(choice: ReadOption) -> (&'static str, &'static str) {
     const ADDRESSES: &str = "addresses to look up";
     match choice {

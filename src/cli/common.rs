@@ -57,7 +57,7 @@ impl Common {
         self.sources_of(&self.files)
     }
 
-    /// Stdin if there are no files.
+    /// Returns the sources for `files`, or stdin if there are none.
     pub fn sources_of(&self, files: &[PathBuf]) -> Vec<Source> {
         let progress = (!self.quiet && io::stderr().is_terminal()).then(Instant::now);
         let stdin = files.is_empty().then(|| "-".into());
@@ -68,7 +68,7 @@ impl Common {
         Output::create(self.output.as_deref())
     }
 
-    /// How a report should look on `output`.
+    /// Returns how a report should look on `output`.
     pub fn theme(&self, output: &Output) -> Theme {
         let columns = || terminal_size::terminal_size().map(|(width, _)| usize::from(width.0));
         Theme {

@@ -1,8 +1,4 @@
-//! Small groups of flags that several tools have. Each is declared here once.
-//!
-//! The flags for the steps, which run in the order in which they are given.
-//!
-//! The flags for input that holds addresses.
+//! The groups of flags that several tools have. Each group is declared here once.
 
 use std::path::PathBuf;
 
@@ -26,7 +22,7 @@ pub enum TableFormat {
 }
 
 impl TableFormat {
-    /// 0 is all of them.
+    /// Returns the default number of rows, where 0 means all.
     pub fn usual_rows(self) -> usize {
         if self.is_for_people() { 25 } else { 0 }
     }
@@ -78,7 +74,7 @@ pub struct LimitFlag {
 }
 
 impl LimitFlag {
-    /// A `default` of 0 is no limit too.
+    /// Returns the number of rows to show. A `default` of 0 means no limit, as the flag's 0 does.
     pub fn rows(&self, default: usize) -> usize {
         match self.limit.unwrap_or(default) {
             0 => usize::MAX,
@@ -95,7 +91,7 @@ pub struct UnitFlag {
 }
 
 impl UnitFlag {
-    /// `theme` with the flag's choice, for weights in `unit`.
+    /// Returns `theme` with the flag's choice, for weights in `unit`.
     pub fn apply(&self, theme: Theme, unit: Option<&Unit>, log: &mut Log) -> Theme {
         let units = self.unit.unwrap_or(theme.units);
         if !units.fits(unit) {
@@ -114,7 +110,7 @@ impl UnitFlag {
         theme
     }
 
-    /// For an output that holds exact weights.
+    /// Notes that the flag does nothing, for an output that holds exact weights.
     pub fn note_if_given(&self, log: &mut Log) {
         if self.unit.is_some() {
             log.note("--unit does nothing here, since only tables and trees take it; --scale changes the weights");
@@ -223,7 +219,7 @@ pub struct StepFlags {
     rename: Vec<String>,
 
     /// Join equal neighbouring frames
-    // A counted flag would keep only its last position.
+    // clap would keep only the last position of a counted flag, and the steps need every position.
     #[arg(long, action = ArgAction::Append, num_args = 0, default_missing_value = "true")]
     fold_recursion: Vec<bool>,
 

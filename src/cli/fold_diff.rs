@@ -1,6 +1,4 @@
-//! `fold-diff`
-//!
-//! `fold-diff`'s checks for CI, and what each says when it trips.
+//! `fold-diff`, and its checks for CI.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -172,7 +170,7 @@ impl FoldDiff {
         )
     }
 
-    /// Those before, and those after.
+    /// Returns the sources of the earlier side, and those of the later side.
     fn sources(&self) -> Result<[Vec<Source>; 2]> {
         let sides = match (&self.common().files[..], &self.before[..]) {
             ([before, after], _) => [before, after].map(std::slice::from_ref),
@@ -186,7 +184,7 @@ impl FoldDiff {
         Ok(sides)
     }
 
-    /// Both sides in one profile, with the weights as they were read.
+    /// Reads both sides into one profile, with the weights as they were recorded.
     fn load(&self, matches: &ArgMatches, log: &mut Log) -> Result<(Profile, Sides, Measure)> {
         let sources = self.sources()?;
         let mut steps = self.profiles.steps(matches)?;
@@ -194,7 +192,7 @@ impl FoldDiff {
             let address = Pattern::new("--strip-hex", "0x[0-9a-fA-F]+", PatternOptions::default())?;
             steps.0.push(Step::Rename(Rename::new(address, "0x...")));
         }
-        // The checks must tell a function's name from its file, and from the name of a thread.
+        // The checks must tell a function's name from its file, and a function from the name of a thread.
         let for_checks = if self.gates.checks_functions() { FrameDetail::Parts } else { FrameDetail::Text };
         let requirements = ReportRequirements {
             frames: self.by.map_or(for_checks, |by| by.detail().max(for_checks)),
@@ -215,7 +213,7 @@ impl FoldDiff {
             }
         }
         let mut profile = load.loader.finish(load.merger, log);
-        // A leak that is most of a heap already hardly changes its share.
+        // Memory is compared by weight, since a leak that is already most of a heap hardly changes its share.
         let measure =
             if self.before.is_empty() && !profile.measures_memory() { Measure::Share } else { Measure::Weight };
         sides.average(&mut profile)?;
@@ -229,7 +227,7 @@ impl FoldDiff {
         }
     }
 
-    /// Applies --scale and --min, which are for the report alone.
+    /// Applies `--scale` and `--min`, which affect the report and not the checks.
     fn scale_and_trim(&self, profile: Profile, sides: &mut Sides, log: &mut Log) -> Result<Profile> {
         let scale = self.profiles.reading.scale;
         let profile = scale_and_trim(profile, scale, self.min.min, log)?;
@@ -269,7 +267,7 @@ impl Gates {
         self.fail_growth_above.is_some() || self.fail_share_above.is_some()
     }
 
-    /// A sentence for each check that trips.
+    /// Returns a sentence for each check that fails.
     pub fn check(&self, profile: &Profile, sides: &Sides, by: Option<By>, log: &mut Log) -> Result<Vec<String>> {
         let mut tripped = Vec::new();
         let diff = |measure| {
@@ -302,7 +300,7 @@ impl Gates {
     }
 }
 
-/// How many functions there are, and the first few with their growth. `None` if there are none.
+/// Returns the number of functions, and the first few with their growth. It is `None` if there are no functions.
 fn named(grown: &[(&[u8], f64)], unit: &str) -> Option<(String, String)> {
     let names =
         grown.iter().take(MAX_NAMED).map(|(name, growth)| format!("{} {growth:+.1}{unit}", excerpt_of_name(name)));

@@ -103,7 +103,7 @@ impl FoldExport {
     fn write_pstats(&self, flavour: Flavour, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
         let requirements = ReportRequirements { frames: FrameDetail::Parts, ..ReportRequirements::default() };
         let profile = self.profiles.collect(requirements, Weights::default(), matches, log)?;
-        // Memory that has been scaled has no unit, and is still no time.
+        // The unit is taken before scaling, since scaled memory has no unit and is still not a time.
         let memory_unit = profile.unit.clone().filter(|_| profile.measures_memory());
         let profile = self.prepare(profile, log)?;
         let seconds = match (self.interval.interval, &profile.unit) {
@@ -125,7 +125,7 @@ impl FoldExport {
 
     fn write_pprof(&self, matches: &ArgMatches, output: &mut Output, log: &mut Log) -> Result<()> {
         let flags = &self.profiles.reading;
-        // --count makes every metric a number of samples, which their names would belie.
+        // Under `--count` every metric would be a number of samples, which its name would not say.
         let all_metrics = !flags.count;
         let requirements = ReportRequirements {
             frames: FrameDetail::Origins,

@@ -94,7 +94,7 @@ impl Tool for FoldFilter {
     }
 }
 
-/// `NAME-folded.EXT`; `None` for stdin.
+/// Returns `NAME-folded.EXT` for the input `NAME.EXT`, and `None` for stdin.
 fn beside(input: &Path) -> Option<PathBuf> {
     let mut name = OsString::from(input.file_stem().filter(|_| input.as_os_str() != "-")?);
     name.push("-folded");

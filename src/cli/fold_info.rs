@@ -67,7 +67,7 @@ impl Tool for FoldInfo {
         let report = InfoReport { profile: &profile, is_counted: flags.count };
         match self.to {
             Report::Text => {
-                // No script reads this text, so its units are a person's wherever it goes.
+                // No script reads this text, so it has readable units even in a pipe.
                 let theme = Theme { units: UnitChoice::Auto, ..self.common().theme(&output) };
                 let theme = self.unit.apply(theme, profile.unit.as_ref(), log);
                 report.write_text(theme, "--metric", |parts| next_commands(&profile, parts), &mut output)?;
@@ -81,7 +81,7 @@ impl Tool for FoldInfo {
     }
 }
 
-/// The report may not depend on a file's name, so they say `FILE`.
+/// Returns the commands to suggest. They say `FILE`, so that the report does not depend on the file's name.
 fn next_commands(profile: &Profile<Inventory>, parts: &[Part<'_>]) -> Vec<String> {
     let mut labels = profile.labels().into_iter().filter(|(key, values)| values.len() > 1 && !key.contains(&b'='));
     let by_label = labels.find_map(|(key, values)| {

@@ -1,6 +1,4 @@
-//! `fold-top`
-//!
-//! `fold-top --list`: which functions are listed, and their source.
+//! `fold-top`, and the choice of the functions and source files for its `--list`.
 
 use std::cmp::Reverse;
 use std::process::ExitCode;
@@ -150,7 +148,8 @@ impl FoldTop {
     }
 }
 
-/// The listings of the functions whose names match `pattern`, which was given as `text`. It is an error if there are none.
+/// Returns the listings of the functions whose names match `pattern`, which the user wrote as `text`. It is an error if
+/// there are none.
 fn matching_listings(
     profile: &Profile,
     pattern: &Pattern,
@@ -195,15 +194,15 @@ fn matching_listings(
     Ok(found)
 }
 
-/// The listings' files, each read once.
+/// The source files of the listings, each read once.
 pub struct Sources {
     files: Vec<SourceFile>,
-    /// By listing.
+    /// For each listing, the index of its file.
     places: Vec<usize>,
 }
 
 impl Sources {
-    /// Notes the files that are missing, and those that cannot be the right ones.
+    /// Reads the files, and notes those that are missing or cannot be the ones that were compiled.
     pub fn read(listings: &[Listing], frames: &Frames, search: &SourceSearch, log: &mut Log) -> Sources {
         let mut files = IndexMap::new();
         let mut places = Vec::new();
@@ -237,13 +236,13 @@ impl Sources {
         Sources { files: files.into_values().collect(), places }
     }
 
-    /// In the order of the listings.
+    /// Returns the file of each listing, in the order of the listings.
     pub fn iter(&self) -> impl Iterator<Item = &SourceFile> {
         self.places.iter().map(|&place| &self.files[place])
     }
 }
 
-/// The first of `count` things, and how many follow it.
+/// Names the first of `count` things, and says how many follow it.
 fn and_more(first: String, count: usize, noun: &str) -> String {
     if count > 1 { format!("{first} and {}", counted(count - 1, &format!("more {noun}"))) } else { first }
 }

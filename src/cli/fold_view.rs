@@ -1,6 +1,4 @@
-//! `fold-view`
-//!
-//! The command that gives what is on `fold-view`'s screen.
+//! `fold-view`, and the command line that it prints for what is on its screen.
 
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
@@ -152,7 +150,7 @@ impl FoldView {
         }
     }
 
-    /// The flags that were given, in their order.
+    /// Collects the flags that were given, in their order.
     fn invocation(&self, matches: &ArgMatches) -> Invocation {
         let mut given = Vec::new();
         for argument in FoldView::command().get_arguments() {
@@ -189,13 +187,13 @@ impl FoldView {
     }
 }
 
-/// What of the viewer's own command line the other tools need too.
+/// The parts of the viewer's own command line that the other tools need too.
 #[derive(Default)]
 pub struct Invocation {
     pub tool: Command,
     pub window: Option<Window>,
     pub flags: Vec<Vec<u8>>,
-    /// Those that only a listing takes.
+    /// The flags that only `fold-top --list` takes.
     pub source_flags: Vec<Vec<u8>>,
     pub files: Vec<Vec<u8>>,
     pub ignores_case: bool,
@@ -208,7 +206,8 @@ impl CommandLine for Invocation {
     }
 
     fn command(&self, profile: &LiveProfile, filters: &ViewFilters, mut report: Report) -> String {
-        // fold-top takes no two weights, and under -F no pattern of ours.
+        // `fold-top` reads no stacks with two weights, and under `-F` it would not take the patterns that are made
+        // here.
         if (profile.settings.is_diff || self.has_plain_patterns) && !matches!(report, Report::Stacks(_)) {
             report = Report::Stacks(Vec::new());
         }
@@ -220,7 +219,7 @@ impl CommandLine for Invocation {
             .iter()
             .map(|file| if matches!(file[..], [b'-', _, ..]) { [b"./", &file[..]].concat() } else { file.clone() });
         let steps = [self.steps(profile, filters), self.report(profile, filters, &report)].concat();
-        // -F holds for all the patterns of one command.
+        // `-F` applies to all the patterns of a command, so the viewer's own steps need a second command.
         if self.has_plain_patterns && !steps.is_empty() {
             first.extend(files);
             let diff = Vec::from_iter(profile.settings.is_diff.then(|| b"--diff".to_vec()));
@@ -255,7 +254,7 @@ impl Invocation {
         words
     }
 
-    /// A flag whose pattern is this name and no other.
+    /// Returns a flag whose pattern matches this name and no other.
     fn naming(&self, name: &str, function: &[u8]) -> Vec<Vec<u8>> {
         flag(name, format!("{}^{}$", self.case(), literal_pattern(function)).as_bytes())
     }
@@ -307,7 +306,7 @@ impl Invocation {
     }
 }
 
-/// A flag and its value, which must not pass for another flag.
+/// Returns a flag and its value. A value that starts with `-` is joined on, so that it is not taken for a flag.
 pub fn flag(name: &str, value: &[u8]) -> Vec<Vec<u8>> {
     let name = format!("--{name}").into_bytes();
     if value.starts_with(b"-") { vec![[&name[..], b"=", value].concat()] } else { vec![name, value.to_vec()] }

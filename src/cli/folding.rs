@@ -1,4 +1,4 @@
-//! The job that `stackcollapse` and `fold-filter` share: any profile in, folded stacks out.
+//! The job that `stackcollapse` and `fold-filter` share. They read any profile, and write folded stacks.
 
 use super::profiles::scale_and_trim;
 use super::read_flags::ReadFlags;

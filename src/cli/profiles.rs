@@ -1,4 +1,4 @@
-//! What the `fold-*` tools share: any profiles, through the steps, into memory.
+//! The job that the `fold-*` tools share. They read any profiles through the steps into memory.
 
 use clap::{ArgMatches, Args};
 
@@ -30,7 +30,7 @@ impl ProfileFlags {
         Ok(Load { loader, merger: Merger::new(steps, collector), requirements, wants_stats: self.common.stats })
     }
 
-    /// What `collector` keeps of all the inputs. It is not scaled.
+    /// Reads all the inputs into `collector`. The weights are not scaled.
     pub fn collect<C: Collector>(
         &self,
         requirements: ReportRequirements,
@@ -41,7 +41,7 @@ impl ProfileFlags {
         self.start(requirements, self.steps(matches)?, collector)?.read_all(&self.common.sources(), log)
     }
 
-    /// The merged profile of all the inputs, scaled, and less the stacks lighter than `min`.
+    /// Returns the merged profile of all the inputs. It is scaled, and lacks the stacks that are lighter than `min`.
     pub fn load(
         &self,
         requirements: ReportRequirements,
@@ -53,7 +53,7 @@ impl ProfileFlags {
     }
 }
 
-/// Inputs on their way into a collector.
+/// A run that is reading its inputs into a collector.
 pub struct Load<C> {
     pub loader: Loader,
     pub merger: Merger<C>,

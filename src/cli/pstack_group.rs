@@ -1,6 +1,4 @@
-//! `pstack-group`
-//!
-//! The flags that take dumps from a live process.
+//! `pstack-group`, and its flags that take dumps from a live process.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -271,7 +269,7 @@ impl PstackGroup {
     }
 }
 
-/// Why the report is no all-clear.
+/// Returns the reasons why the report cannot rule out a deadlock.
 fn reasons_for_doubt(table: &ThreadTable, graph: &WaitGraph) -> Vec<String> {
     const NOT_RULED_OUT: &str = "so a deadlock cannot be ruled out";
     let mut reasons = Vec::new();
@@ -331,9 +329,10 @@ fn explain(doubt: Doubt) -> &'static str {
     }
 }
 
-/// How soon Ctrl-C is noticed between two dumps.
+/// Between two dumps, Ctrl-C is noticed within this time.
 const MAX_SLEEP: Duration = Duration::from_millis(20);
-/// Interrupts this close together are one: `timeout` sends its signal to the child, and again to its group.
+/// Interrupts that are this close together count as one. `timeout` sends its signal to the child, and again to the
+/// child's group.
 const ONE_INTERRUPT: Duration = Duration::from_secs(1);
 
 #[derive(Args)]

@@ -10,12 +10,12 @@ use super::common::{Common, Generate};
 use crate::io::text::{counted, escape_controls};
 use crate::io::{Error, ErrorKind, Log, Message, Output, Result, limits, memory};
 
-/// All that a run may say on stderr.
+/// A run writes at most this many bytes to stderr.
 const MAX_STDERR: usize = 4096;
 const MAX_PER_MESSAGE: usize = 1000;
 
 pub trait Tool: Parser {
-    /// Command lines for the help and the man page, each indented.
+    /// The examples for the help and the man page. Each line is indented.
     const EXAMPLES: &str;
 
     fn common(&self) -> &Common;
@@ -63,7 +63,7 @@ pub fn main<T: Tool>() -> ExitCode {
     ExitCode::from(status)
 }
 
-/// The notes, the counts and the error, in that order. The notes give way where there is no room.
+/// Returns the notes, the counts and the error, in that order. Notes are left out where there is no room for all.
 fn stderr_text(tool: &Command, common: &Common, log: &Log, error: Option<Error>) -> Vec<u8> {
     let line = |message: &Message| {
         let text = String::from_utf8_lossy(&escape_controls(in_words(message, tool).as_bytes())).into_owned();
@@ -114,7 +114,8 @@ fn generate(kind: Generate, command: &mut Command, examples: &str) -> Result<()>
     output.finish()
 }
 
-/// A check that tripped must not pass because nobody read all of the report.
+/// Runs a check after the report is written. A check that fails must fail the run even if the report's pipe was closed
+/// early.
 pub fn then_check(written: Result<()>, check: impl FnOnce() -> Result<()>) -> Result<()> {
     match written {
         Err(error) if error.kind() != ErrorKind::ClosedPipe => Err(error),

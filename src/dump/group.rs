@@ -1,6 +1,4 @@
-//! Which threads are alike. Each distinct stack is reshaped once, however many threads have it.
-//!
-//! Groups of threads as a profile, in which each thread weighs 1.
+//! Groups the threads that are alike. Each distinct stack goes through the steps once, however many threads have it.
 
 use std::borrow::Cow;
 
@@ -38,7 +36,7 @@ pub struct Grouping {
 }
 
 pub struct Group {
-    /// Those of its first thread, leaf first.
+    /// The frames of the group's first thread, leaf first.
     pub frames: Vec<ThreadFrame>,
     /// For each frame, the text by which frames are alike.
     pub keys: Vec<FrameNameId>,
@@ -68,7 +66,7 @@ impl StackEntry for Entry {
 }
 
 impl Grouping {
-    /// The groups, as first seen.
+    /// Returns the groups in the order first seen.
     pub fn group(&mut self, table: &mut ThreadTable, threads: &[ThreadIndex]) -> Result<Vec<Group>> {
         let mut groups: IndexMap<Vec<FrameNameId>, Group, RandomState> = IndexMap::default();
         let mut by_stack = Memo::<StackId, Option<usize>>::default();
@@ -91,9 +89,9 @@ impl Grouping {
         Ok(groups.into_values().collect())
     }
 
-    /// The same groups, for the report whose digests scripts keep. Those are digests of the names as they were printed,
-    /// and depend on the other groups too. So this gives a group for each stack as printed. The first of those that
-    /// differ only in the numbers of generated classes has all their threads, and the others have none.
+    /// Returns the groups for the text report, whose digests scripts store. A digest is of the names as they were
+    /// printed, and depends on the other groups too. So there is a group for each stack as printed. Among the groups
+    /// that differ only in the numbers of generated classes, the first has all the threads, and the others have none.
     pub fn group_with_printed_keys(&mut self, table: &mut ThreadTable, threads: &[ThreadIndex]) -> Result<Vec<Group>> {
         let joined = self.group(table, threads)?;
         if !self.ignores_class_numbers || !table.threads.iter().any(|thread| thread.runtime == Runtime::Java) {

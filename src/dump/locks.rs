@@ -1,4 +1,4 @@
-//! The wait graph: who waits for which lock, who holds it, the cycles in that, and what it may be missing.
+//! Builds the wait graph: who waits for which lock, who holds that lock, the cycles in it, and what it may be missing.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ pub struct Lock {
     pub waiters: Vec<ThreadIndex>,
     /// The waiters that have a time limit.
     pub timed: Vec<ThreadIndex>,
-    /// The waiters wait for the owner to end.
+    /// The waiters wait for the owner to end, and not for a lock.
     pub is_join: bool,
 }
 
@@ -41,9 +41,9 @@ impl Owner {
 pub type Cycle = Vec<(ThreadIndex, usize)>;
 
 pub struct WaitGraph {
-    /// For every thread of the table.
+    /// The activity of every thread in the table.
     pub activities: Vec<Activity>,
-    /// The locks that have a waiter, as first seen.
+    /// The locks that have a waiter, in the order first seen.
     pub locks: Vec<Lock>,
     pub deadlocks: Vec<Cycle>,
     /// The cycles that a time limit will break.
@@ -128,7 +128,7 @@ impl WaitGraph {
         WaitGraph { activities, locks, deadlocks, timed_cycles, waiting, doubts }
     }
 
-    /// A lock that a thread is known to wait for, and whose holder is not known.
+    /// Returns a lock that a thread is known to wait for, and whose holder is not known.
     pub fn unowned(&self) -> Option<&Lock> {
         let is_lock =
             |lock: &Lock| lock.waiters.iter().any(|&thread| self.activities[thread] == Activity::WaitsForLock);
@@ -165,7 +165,7 @@ fn edge_of(waiter: ThreadIndex, evidence: WaitEvidence, verdict: Verdict, owners
     })
 }
 
-/// Joins the waiters on one address, and gives the index of each waiter's lock.
+/// Collects the waiters on each address into one lock, and returns the index of each waiter's lock.
 fn locks_of(edges: &[Edge], table: &ThreadTable) -> (Vec<Lock>, HashMap<ThreadIndex, usize>) {
     let mut locks = IndexMap::new();
     let mut lock_of_waiter = HashMap::default();
@@ -193,9 +193,10 @@ fn locks_of(edges: &[Edge], table: &ThreadTable) -> (Vec<Lock>, HashMap<ThreadIn
 /// Finds a lock's owner among the threads of its dump, from what any of them says.
 struct Owners<'t> {
     table: &'t ThreadTable,
-    /// By dump and address.
+    /// The owner of each lock, by dump and address.
     by_lock: HashMap<(u32, super::TextId), ThreadIndex>,
-    /// By dump, and by each way in which a waiter may name a thread. `None` stands for a name that several have.
+    /// The threads by dump, and by each way in which a waiter may name them. `None` stands for a name that several
+    /// threads have.
     by_name: HashMap<(u32, Holder), Option<ThreadIndex>>,
 }
 
@@ -256,7 +257,8 @@ fn threads_by_name(table: &ThreadTable) -> HashMap<(u32, Holder), Option<ThreadI
     named
 }
 
-/// A thread waits for one thing at most, so following the owners from any thread finds its only cycle.
+/// Returns the cycles. A thread waits for one thing at most, so following the owners from any thread leads to at most
+/// one cycle.
 fn cycles(edges: &[Edge]) -> Vec<Vec<ThreadIndex>> {
     let mut unvisited = HashMap::from_iter(edges.iter().map(|edge| (edge.waiter, edge.owner.thread())));
     let mut cycles = Vec::new();

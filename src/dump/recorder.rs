@@ -1,4 +1,4 @@
-//! What a dump reader works with: it begins a thread, and adds its frames, leaf first.
+//! The interface that a dump's reader reports to. The reader begins a thread, and adds its frames, leaf first.
 
 use ahash::HashSet;
 use bstr::ByteSlice;
@@ -13,7 +13,7 @@ use crate::symbol::{FrameInfo, is_entry_point};
 pub trait Listener {
     fn log(&mut self) -> &mut Log;
 
-    /// The table has all the threads of one more dump.
+    /// This is called when the table has all the threads of one more dump.
     fn dump_ended(&mut self, _table: &mut ThreadTable) -> Result<()> {
         Ok(())
     }
@@ -32,14 +32,15 @@ pub struct Recorder<'a> {
     listener: &'a mut dyn Listener,
     /// The labels that all threads get from here on.
     process: Vec<(TextId, TextId)>,
-    /// The current thread has had a blank line, or one that is no part of it, since its last frame or its header.
+    /// A blank line or an unrelated line has come since the current thread's last frame or its header.
     is_closed: bool,
     has_had_blank: bool,
-    /// Lines right under its header that looked like frames: the first, and how many.
+    /// The lines under the thread's header that looked like frames and were not read: the number and the text of the
+    /// first, and their count.
     unread: Option<(u64, String, u64)>,
-    /// The frames in which whole stacks have ended.
+    /// The outermost frames of the stacks so far. A stack that ends in one of them is probably whole.
     outermost: HashSet<FrameNameId>,
-    /// What to say if the input ends after the last thread that was added.
+    /// Why the dump would seem cut off, if the input ended after the last thread that was added.
     truncation_sign: Option<&'static str>,
     traits: TraitsCache,
 }
@@ -65,7 +66,7 @@ impl<'a> Recorder<'a> {
         self.table.texts.intern(text)
     }
 
-    /// `None` for the empty text.
+    /// Interns a text, and returns `None` for the empty text.
     pub fn optional_text(&mut self, text: &[u8]) -> Result<Option<TextId>> {
         (!text.is_empty()).then(|| self.text(text)).transpose()
     }
@@ -156,7 +157,7 @@ impl<'a> Recorder<'a> {
         self.traits.of(self.table, frame)
     }
 
-    /// The innermost frames of the current thread, leaf first.
+    /// Returns the traits of the current thread's innermost frames, leaf first.
     pub fn innermost_traits(&mut self) -> Vec<FrameTraits> {
         self.traits.of_innermost(self.table, &self.thread.frames)
     }
@@ -188,11 +189,11 @@ impl<'a> Recorder<'a> {
         outermost.is_some_and(|name| self.outermost.contains(&name) || is_entry_point(self.table.frames.text(name)))
     }
 
-    /// Hears of a line that the reader takes for no part of the dump. If it stands where a thread's frames should,
-    /// and none follow, it is reported.
+    /// Handles a line that is not part of the dump, such as a prompt. It is reported only if it looks like a frame,
+    /// stands where a thread's frames should be, and no frames follow.
     pub fn unrelated_line(&mut self, line: Line<'_>) -> Result<()> {
         if line.text.is_empty() {
-            // The blanks that a cut line starts with are no blank line.
+            // Blanks at the very end of the input may be the indent of a line that was cut off, and not a blank line.
             self.has_had_blank |= line.ended;
             self.is_closed |= line.ended;
             return Ok(());
@@ -220,7 +221,7 @@ impl<'a> Recorder<'a> {
         self.listener.log()
     }
 
-    /// Takes back the current thread, which is then not part of the dump.
+    /// Removes the current thread from the dump, and returns it.
     pub fn withdraw_thread(&mut self) -> ThreadBuilder {
         self.unread = None;
         std::mem::take(&mut self.thread)
@@ -259,7 +260,7 @@ impl<'a> Recorder<'a> {
             None => self.add_placeholder()?,
         }
         self.table.add(&self.thread, self.runtime, count)?;
-        // The next thread takes over the lists' memory.
+        // The next thread reuses the memory of these lists.
         let ThreadBuilder { mut frames, mut held, .. } = self.withdraw_thread();
         frames.clear();
         held.clear();
@@ -268,7 +269,8 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
-    /// Java's names repeat freely, and each of Go's system threads has a goroutine 0.
+    /// Whether two threads of one dump may have this id. Java's names repeat freely, and each of Go's system threads
+    /// has a goroutine 0.
     fn may_repeat(&self, id: TextId) -> bool {
         self.runtime == Runtime::Java || self.runtime == Runtime::Go && self.table.text(id) == b"0"
     }
@@ -284,7 +286,7 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
-    /// The dump has a line that closes it, so nothing before that was cut.
+    /// Handles a line that closes the dump, which shows that nothing before it was cut off.
     pub fn reach_trailer(&mut self) -> Result<()> {
         self.is_closed = true;
         self.end_thread()?;
@@ -312,7 +314,7 @@ impl<'a> Recorder<'a> {
     }
 }
 
-/// It has an address, a call or a source position.
+/// Whether a line has an address, a call or a source position.
 fn looks_like_a_frame(line: &[u8]) -> bool {
     line.contains_str("0x")
         || line.contains(&b'(') && line.contains(&b')')

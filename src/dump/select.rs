@@ -1,6 +1,4 @@
-//! `--where`, for threads.
-//!
-//! The threads that are in the same functions in every dump.
+//! Selects the threads of a dump, for `--where` and for `--stuck`.
 
 use ahash::HashMap;
 
@@ -27,20 +25,22 @@ pub fn filter_threads(
     Ok(kept)
 }
 
-/// gdb renumbers threads on each attach, so the system's id comes first.
+/// What identifies a thread from one dump to the next. gdb renumbers threads on each attach, so the system's id is
+/// preferred.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Identity {
     System(u64),
     Printed(TextId),
-    /// All that tells a thread with no id from another.
+    /// A thread with no id can be told from another only by its stack.
     Stack(StackId),
 }
 
-/// The stuck threads, as the first dump has them.
+/// Returns the threads of the first dump that are in the same functions in every later dump.
 ///
-/// Each takes the same id in the later dumps, so that a report on those names it alike.
+/// Each thread is also given its first id in the later dumps, so that all reports name it alike.
 pub fn stuck_threads(table: &mut ThreadTable) -> Vec<ThreadIndex> {
-    // Java's names, and goroutine 0, may repeat; then the nth goes with the nth.
+    // Java's names and goroutine 0 may repeat. The nth thread with an id is then matched with the nth in the other
+    // dump.
     let mut repeats = HashMap::default();
     let mut key = |thread: &Thread| {
         let identity = thread

@@ -1,6 +1,4 @@
-//! One thread, while it is being read and afterwards.
-//!
-//! All the threads read: each distinct stack once, and a few words a thread.
+//! The table of all threads that have been read. It stores each distinct stack once, and a few words for each thread.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -15,12 +13,12 @@ use crate::profile::{FrameId, Frames, Id, Interner, Memo, id_type, keys};
 use crate::symbol::FrameInfo;
 
 id_type! {
-    /// Any text of a dump: a name, a location, a state, a lock's address.
+    /// A text of a dump that is not a frame, such as a thread's name, its state or a lock's address.
     pub TextId
 }
 id_type!(pub StackId);
 
-/// A thread's place in `ThreadTable::threads`.
+/// A thread's index in `ThreadTable::threads`.
 pub type ThreadIndex = usize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,43 +55,43 @@ impl std::hash::Hash for ThreadFrame {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct LockName {
-    /// As printed.
+    /// The address as the dump prints it.
     pub address: TextId,
-    /// Its variable or class.
+    /// The lock's variable or class.
     pub label: Option<TextId>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Thread {
-    /// Counted from 0.
+    /// The number of the dump, counted from 0.
     pub dump: u32,
-    /// `None` in a profile of threads, which only counts them.
+    /// The id that the dump prints. It is `None` in a goroutine profile, which only counts threads.
     pub id: Option<TextId>,
     pub name: Option<TextId>,
     /// The system's id, as `top -H` shows it.
     pub tid: Option<u64>,
     pub stack: StackId,
     pub runtime: Runtime,
-    /// In the runtime's own words: `chan send`, `BLOCKED`.
+    /// The state in the runtime's own words, such as `chan send` or `BLOCKED`.
     pub state: Option<TextId>,
-    /// How long it has been in that state; 0 if the dump does not say.
+    /// How long the thread has been in that state, or 0 if the dump does not say.
     pub minutes: u32,
-    /// Most threads have no other evidence than this. The table keeps the rest apart.
+    /// Most threads have no other evidence than this, so the table keeps the rest in a list of its own.
     pub(super) wait_kind: Option<WaitKind>,
 }
 
 #[derive(Clone, Default)]
 pub struct ThreadBuilder {
-    /// False between threads.
+    /// It is false between one thread and the next.
     pub(super) is_open: bool,
     pub(super) id: Option<TextId>,
     pub name: Option<TextId>,
     pub tid: Option<u64>,
-    /// The runtime's own number for it, by which other entries may name it.
+    /// The runtime's own number for the thread, by which other threads' entries may name it.
     pub serial: Option<u64>,
     pub state: Option<TextId>,
     pub minutes: u32,
-    /// Leaf first.
+    /// The frames, leaf first.
     pub frames: Vec<ThreadFrame>,
     pub wait: WaitEvidence,
     pub held: Vec<TextId>,
@@ -121,22 +119,23 @@ pub struct ThreadTable {
     /// Its names are as the dump printed them, and not in their folded spelling.
     pub frames: Frames,
     pub threads: Vec<Thread>,
-    /// Keep every address, and not only those of frames with no name.
+    /// Whether to keep every address, and not only those of frames with no name.
     pub keeps_addresses: bool,
     pub keeps_modules: bool,
-    /// Where the last dump that was made from memory came from.
+    /// Whether the last dump was read from text, from a live process or from a core.
     pub source: DumpSource,
     /// What the readers know to be missing from the wait graph.
     pub doubts: BTreeSet<Doubt>,
-    /// Leaf first.
+    /// The distinct stacks, each leaf first.
     stacks: IndexSet<Box<[ThreadFrame]>, RandomState>,
     /// The evidence that says more than a kind of wait, in thread order.
     pub(super) waits: Vec<(ThreadIndex, WaitEvidence)>,
     pub(super) holds: Vec<(ThreadIndex, TextId)>,
     pub(super) serials: Vec<(ThreadIndex, u64)>,
-    /// In thread order.
+    /// The labels of the threads, in thread order.
     tags: Vec<(ThreadIndex, TextId, TextId)>,
-    /// The latest thread of each id, and the first thread of the dump being read.
+    /// `latest` has the latest thread with each id, and `current_start` is the first thread of the dump that is being
+    /// read.
     latest: Memo<TextId, u32>,
     current_start: ThreadIndex,
     ended_dumps: u32,
@@ -147,7 +146,7 @@ impl ThreadTable {
         self.texts.get(id)
     }
 
-    /// A thread's frames, leaf first.
+    /// Returns a thread's frames, leaf first.
     pub fn stack(&self, thread: &Thread) -> &[ThreadFrame] {
         &self.stacks[thread.stack.index()]
     }
@@ -170,7 +169,7 @@ impl ThreadTable {
         self.threads.last().map_or(0, |last| last.dump + 1)
     }
 
-    /// A thread's keys and values. One with no name goes by its id.
+    /// Returns a thread's labels. A thread with no name has its id as the label `thread`.
     pub fn labels(&self, index: ThreadIndex) -> Vec<(&[u8], Cow<'_, [u8]>)> {
         let thread = &self.threads[index];
         let text = |id| Cow::Borrowed(self.text(id));
@@ -197,7 +196,7 @@ impl ThreadTable {
         }
     }
 
-    /// Lets go of the threads so far, and keeps their stacks.
+    /// Removes the threads so far, and keeps their stacks.
     pub fn forget_threads(&mut self) {
         for id in self.threads.drain(..).filter_map(|thread| thread.id) {
             self.latest.forget(id);
@@ -217,7 +216,7 @@ impl ThreadTable {
         self.latest.get(id).map(|thread| thread as ThreadIndex).filter(|&thread| thread >= self.current_start)
     }
 
-    /// False if the dump had no thread.
+    /// Ends the current dump. Returns false if it had no thread.
     pub(super) fn end_dump(&mut self) -> bool {
         let had_threads = self.current_start < self.threads.len();
         self.ended_dumps += u32::from(had_threads);
@@ -254,7 +253,7 @@ impl ThreadTable {
         Ok(())
     }
 
-    /// Learns that a thread waits for the mutex at `address`, unless its frames have named another.
+    /// Records that a thread waits for the mutex at `address`, unless its frames have named another.
     pub(super) fn set_mutex(&mut self, thread: ThreadIndex, address: TextId, holder: Holder) {
         let known = self.evidence(thread);
         let lock = known.lock.unwrap_or(LockName { address, label: None });
@@ -281,12 +280,12 @@ impl ThreadTable {
         }
     }
 
-    /// Where a thread's wait is, or else where it belongs.
+    /// Returns the index of a thread's entry in `waits`, or else the index at which it belongs.
     fn find_wait(&self, thread: ThreadIndex) -> std::result::Result<usize, usize> {
         self.waits.binary_search_by_key(&thread, |&(waiter, _)| waiter)
     }
 
-    /// The thread of this name that waits for this lock, or else the last of this name.
+    /// Returns the thread of this name that waits for this lock, or else the last thread of this name.
     fn find_waiter(&self, link: &StatedWait, taken: &[Option<ThreadIndex>]) -> Option<ThreadIndex> {
         let address = |lock: Option<LockName>| lock.map(|lock| lock.address);
         let is_it = |&&(thread, wait): &&(ThreadIndex, WaitEvidence)| {
@@ -303,7 +302,7 @@ impl ThreadTable {
 /// A reason why there may be a deadlock that the graph does not show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
-    /// The runtime says so, and does not say between whom.
+    /// The runtime reports a deadlock, and does not say between which threads.
     DeadlockReported,
     /// A thread runs in a function whose name suggests a lock.
     MayBeSpinning,

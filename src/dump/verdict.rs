@@ -1,9 +1,7 @@
-//! The one place that decides what a thread is doing, for text dumps, live processes and cores alike.
+//! Decides what a thread is doing. This is the one place that does so, for text dumps, live processes and cores alike.
 //!
-//! A thread is idle only where something shows that it waits for work. Any other wait is reported as one, so a lock
-//! that is not known here can hide no hang.
-//!
-//! What each frame of a dump says about waiting, worked out once for each distinct frame.
+//! A thread is idle only where something shows that it waits for work. Any other wait is reported as a wait, so a kind
+//! of lock that is not known here cannot hide a hang.
 
 use ahash::HashMap;
 
@@ -11,36 +9,36 @@ use super::{Doubt, LockName, TextId, ThreadFrame, ThreadIndex, ThreadTable};
 use crate::profile::FrameId;
 use crate::symbol::waits::{FrameTraits, Role, WAIT_DEPTH};
 
-/// So many of the program's own callers are looked at for a name that suggests a lock.
+/// This many of the program's own callers are checked for a name that suggests a lock.
 const MAX_CALLERS_CHECKED: usize = 3;
 
 /// What a reader knows of a thread's wait apart from its frames, from memory or from the runtime's own statement.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct WaitEvidence {
     pub kind: Option<WaitKind>,
-    /// The address that it waits on.
+    /// The address that the thread waits on.
     pub lock: Option<LockName>,
     pub holder: Holder,
-    /// `None` leaves it to the names of the frames.
+    /// Whether the wait has a time limit. `None` leaves that to the names of the frames.
     pub is_timed: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WaitKind {
-    /// It runs, whatever its frames suggest.
+    /// The thread runs, whatever its frames suggest.
     Running,
-    /// Java's `RUNNABLE`: it may be in a poll, but it is not parked or blocked.
+    /// Java's `RUNNABLE`: the thread may be in a poll, but it is not parked or blocked.
     Runnable,
-    /// It is in a system call that reads, writes or does other work.
+    /// The thread is in a system call that reads, writes or does other work.
     SystemCall,
-    /// It sleeps, polls or receives. Its callers may still show that this serves something else.
+    /// The thread sleeps, polls or receives. Its callers may still show that it does so to wait for something else.
     Work,
-    /// It waits for the holder to end.
+    /// The thread waits for the holder to end.
     Join,
     Lock,
-    /// It waits for a result or for room.
+    /// The thread waits for a result, or for room in a queue.
     Result,
-    /// It is in a futex or a semaphore, which only its frames can explain.
+    /// The thread is in a futex or a semaphore, which only its frames can explain.
     Blocked,
 }
 
@@ -64,12 +62,12 @@ pub enum Holder {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
-    /// It is known to wait for work.
+    /// The thread is known to wait for work.
     Idle,
     WaitsForLock,
-    /// It is in any other wait.
+    /// The thread is in any other wait.
     Waits,
-    /// It runs, reads or writes, or it holds a lock that has waiters.
+    /// The thread runs, reads or writes, or it holds a lock that has waiters.
     Other,
 }
 
@@ -84,7 +82,7 @@ pub struct Verdict {
     pub doubt: Option<Doubt>,
 }
 
-/// `frames` are the whole stack, leaf first.
+/// Judges a thread by the kind of wait that its reader found, and by its whole stack, leaf first.
 pub fn judge(kind: Option<WaitKind>, frames: &[FrameTraits]) -> Verdict {
     let signal = frames
         .iter()
@@ -146,7 +144,7 @@ fn activity_of(kind: Option<WaitKind>, near: &[FrameTraits]) -> Activity {
     if !has_other_reason && ends_in_wait_for_work(kind, wait_code) { Activity::Idle } else { Activity::Waits }
 }
 
-/// The role of the innermost frame that says anything. Past the first frame, `syscall` is only a wrapper.
+/// Returns the role of the innermost frame that is neither a wrapper nor unnamed.
 fn innermost_role(frames: &[FrameTraits]) -> Option<Role> {
     frames.iter().map(|frame| frame.role).find(|role| !matches!(role, Role::Wrapper | Role::Unnamed))
 }
@@ -157,7 +155,8 @@ fn sleeps(role: Role) -> bool {
     is_explained || matches!(role, Role::AwaitsResult | Role::Initialiser | Role::Blocks | Role::RawSystemCall)
 }
 
-/// The thread that runs an initialiser has that frame too, so the wait must come straight from it.
+/// Whether the thread waits for another to run an initialiser. The thread that runs it has that frame too, so the wait
+/// must come straight from the frame.
 fn waits_for_initialiser(wait_code: &[FrameTraits]) -> bool {
     let is_other_wait = |role| matches!(role, Role::Sleep | Role::Join | Role::AwaitsWork | Role::AwaitsResult);
     // The code with no name may be the program's, and a condition variable may then be its own.
@@ -175,7 +174,8 @@ fn may_wait_for_gil(wait_code: &[FrameTraits], callers: &[FrameTraits]) -> bool 
     is_called_by_interpreter && outermost.find(|&role| role != Role::Unnamed) == Some(Role::Condition)
 }
 
-/// Each layer of a wait can be built on any other, as a park on a condition variable, so the outermost one counts.
+/// Whether the wait is for work. Each layer of a wait can be built on any other, such as a park on a condition
+/// variable, so the outermost layer decides.
 fn ends_in_wait_for_work(kind: Option<WaitKind>, wait_code: &[FrameTraits]) -> bool {
     let mut awaits_work = matches!(kind, Some(WaitKind::Work | WaitKind::Join));
     let mut is_in_futex = kind == Some(WaitKind::Blocked);
@@ -207,6 +207,7 @@ fn doubt_about_running(near: &[FrameTraits]) -> Option<Doubt> {
     own.next().is_some_and(|frame| frame.role == Role::NamedLikeALock).then_some(Doubt::MayBeSpinning)
 }
 
+/// Remembers what each distinct frame of a dump says about waiting.
 #[derive(Default)]
 pub struct TraitsCache(HashMap<FrameId, FrameTraits>);
 
@@ -219,13 +220,13 @@ impl TraitsCache {
         frames.iter().map(|frame| self.of(table, frame)).collect()
     }
 
-    /// The innermost frames, which are all that can explain a wait.
+    /// Returns the traits of the innermost frames, which are all that can explain a wait.
     pub fn of_innermost(&mut self, table: &ThreadTable, frames: &[ThreadFrame]) -> Vec<FrameTraits> {
         self.of_stack(table, &frames[..frames.len().min(WAIT_DEPTH)])
     }
 
-    /// The index of the frame at which the program itself stands, in a stack that is leaf first. That is the innermost
-    /// one outside the libraries and the code of its lock, and one with a source position if there is any.
+    /// Returns the index of the program's own innermost frame, in a stack that is leaf first. That frame is outside the
+    /// libraries and the code of the lock. A frame with a source position is preferred.
     pub fn place_in(&mut self, table: &ThreadTable, frames: &[ThreadFrame]) -> Option<usize> {
         let innermost = self.of_innermost(table, frames);
         let in_handler = innermost.iter().take_while(|frame| frame.role != Role::SignalFrame).count();

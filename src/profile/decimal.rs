@@ -1,4 +1,4 @@
-//! Decimal text to fixed point, with no floating point on the way.
+//! Parses decimal text as fixed point, with no floating point on the way.
 
 use crate::io::text::split_while;
 
@@ -9,10 +9,10 @@ pub enum NumberError {
     TooLarge,
 }
 
-/// `text` times ten to the power `decimals`, rounded half up. It may have a fraction and an exponent.
+/// Returns `text` times ten to the power `decimals`, rounded half up. The text may have a fraction and an exponent.
 #[inline]
 pub fn parse_fixed(text: &[u8], decimals: u32) -> Result<i128, NumberError> {
-    // Nearly every number of a trace is one of these, and only this much is worth inlining.
+    // Nearly every number in a trace is small and whole, so only that case is inlined.
     match small_whole_number(text) {
         Some(value) => Ok(i128::from(value) * i128::from(10u64.pow(decimals))),
         None => parse_any(text, decimals),
@@ -63,7 +63,7 @@ fn exponent(text: &[u8]) -> Result<i64, NumberError> {
     }
 }
 
-/// The digits, with their point moved `shift` places to the right, as a whole number.
+/// Moves the decimal point `shift` places to the right, and returns the result rounded to a whole number.
 fn shifted(whole: &[u8], fraction: &[u8], shift: i64) -> Option<i128> {
     let Ok(kept) = usize::try_from(whole.len() as i64 + shift) else { return Some(0) };
     let mut digits = whole.iter().chain(fraction).map(|digit| i128::from(digit - b'0'));

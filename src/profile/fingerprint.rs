@@ -1,9 +1,8 @@
-//! Remembers which id some bytes gave, since a recording is mostly the same lines and stacks again and again.
+//! Caches the id that a text was given, since a recording repeats the same lines and stacks again and again.
 //!
-//! The bytes are known by a hash of 64 bits, and are not kept. So a look-up touches one cache line, where waiting for
-//! memory was most of the cost, and the table has a fixed size whatever the input. The hash has a new random key in
-//! each run, so no input can be written to collide: a text that the table does not hold has less than one chance in
-//! 10^14 of being taken for one that it does.
+//! A text is known by a 64-bit hash, and is not stored. So a look-up touches one cache line, and the table has a fixed
+//! size whatever the input. The hash has a new random key in each run, so no input can be written to collide. A text
+//! that the table does not hold has less than one chance in 10^14 of being taken for one that it does.
 
 use std::hash::{BuildHasher, Hasher};
 use std::marker::PhantomData;
@@ -15,7 +14,7 @@ use super::Id;
 use crate::io::Result;
 use crate::simd::prefetch;
 
-/// It means something only to the cache that made it.
+/// The hash of a text. It is valid only for the cache that computed it.
 #[derive(Clone, Copy, Default)]
 pub struct Fingerprint(u64);
 
@@ -26,7 +25,8 @@ impl Fingerprint {
     }
 }
 
-/// Four entries, the newest first, stored word by word so that all are compared at once.
+/// One cache line with four entries, the newest first. They are stored word by word, so that SIMD compares all four at
+/// once.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Set {
@@ -34,7 +34,7 @@ struct Set {
     ids: [u32; 4],
 }
 
-/// It holds up to four times `SETS` ids, in 64 times `SETS` bytes.
+/// A cache of up to four times `SETS` ids, in 64 times `SETS` bytes.
 pub struct FingerprintCache<K, const SETS: usize> {
     sets: Box<[Set; SETS]>,
     key: RandomState,
@@ -43,14 +43,14 @@ pub struct FingerprintCache<K, const SETS: usize> {
 
 impl<K, const SETS: usize> Default for FingerprintCache<K, SETS> {
     fn default() -> Self {
-        // Built as a list, since an array would first stand on the stack.
+        // The table is built as a `Vec`, since an array would first be built on the stack.
         let Ok(sets) = vec![Set::default(); SETS].try_into() else { unreachable!("the lengths are the same") };
         FingerprintCache { sets, key: RandomState::new(), id: PhantomData }
     }
 }
 
 impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
-    /// Each part's length counts too, so the same bytes in other parts have another fingerprint.
+    /// Hashes the parts with their lengths, so the same bytes split in another way have another fingerprint.
     #[inline(always)]
     pub fn fingerprint<const PARTS: usize>(&self, parts: [&[u8]; PARTS]) -> Fingerprint {
         let mut hasher = self.key.build_hasher();

@@ -1,6 +1,4 @@
-//! A profile that has been read to its end.
-//!
-//! What is known of a run's inputs as a whole.
+//! A profile that has been read to its end, and the changes that are made to it as a whole.
 
 use super::{
     By, Children, ColumnId, FinishedTree, FrameGroups, FrameId, FrameNameId, GroupedTree, Id, IdVec, Memo, Nanos,
@@ -9,14 +7,14 @@ use super::{
 use crate::io::limits::{NAMES, TREE_NODES};
 use crate::io::{Advice, Message, Result};
 
-/// `W` is what has been kept of the samples. Most tools need only their sums.
+/// `W` is what has been kept of the samples. Most tools need only their sums, which are `Weights`.
 pub struct Profile<W = Weights> {
     pub tables: Tables,
     pub tree: FinishedTree,
     pub weights: W,
-    /// What the weights measure, where the input says.
+    /// The unit of the weights, if the input states one.
     pub unit: Option<Unit>,
-    /// By column: the whole weight before any filter.
+    /// For each column, the total weight before any filter.
     pub unfiltered: Vec<Weight>,
     pub recording: Recording,
 }
@@ -32,7 +30,7 @@ impl<W> Profile<W> {
         self.unit.as_ref().is_some_and(|unit| unit.bytes().is_some() || is_objects(unit))
     }
 
-    /// Makes what it says of its weights hold for them once they are scaled.
+    /// Updates the unit and the unfiltered totals, for weights that are multiplied by `scale`.
     pub fn scale_unit(&mut self, scale: Scale) -> Result<()> {
         for weight in &mut self.unfiltered {
             *weight = scale.apply(*weight)?;
@@ -43,17 +41,17 @@ impl<W> Profile<W> {
 }
 
 impl Profile {
-    /// The main column's whole weight.
+    /// Returns the total weight of the main column.
     pub fn total(&self) -> Weight {
         self.weights.total(ColumnId::MAIN).weight
     }
 
-    /// The main column's stacks, as first seen.
+    /// Returns the stacks of the main column, in the order first seen.
     pub fn stacks(&self) -> impl Iterator<Item = (NodeId, Tally)> {
         self.weights.rows().map(|row| (self.weights.node(row), self.weights.tally(row, ColumnId::MAIN)))
     }
 
-    /// The text of a stack's innermost frame.
+    /// Returns the name of a stack's innermost frame.
     #[inline]
     pub fn name(&self, node: NodeId) -> &[u8] {
         self.tables.frames.name(self.tree.frame(node))
@@ -64,7 +62,7 @@ impl Profile {
         self.scale_unit(scale)
     }
 
-    /// For weights that are times.
+    /// Converts weights that are times to nanoseconds, and leaves any others alone.
     pub fn convert_to_nanoseconds(&mut self) -> Result<()> {
         self.unit.as_ref().and_then(Unit::nanoseconds).map_or(Ok(()), |factor| self.scale(Scale::whole(factor)))
     }
@@ -165,7 +163,8 @@ impl Profile {
         rows.map(|row| first_rows.get_or(by_name.node_of(self.weights.node(row)), || Ok(row))).collect()
     }
 
-    /// The rows in the order of their folded text's bytes, found without making that text. Some may weigh nothing.
+    /// Returns the rows sorted by the bytes of their folded text, without building that text. Some rows may have no
+    /// weight.
     pub fn rows_by_name(&self) -> Result<Vec<RowId>> {
         let ranks = self.name_ranks()?;
         let children = Children::of(&self.tree)?;
@@ -223,13 +222,15 @@ impl Profile {
     }
 }
 
+/// What is known about all the inputs of a run together.
 #[derive(Clone, Default)]
 pub struct Recording {
-    /// As first read.
+    /// The names of the formats, in the order in which they were first read.
     pub formats: Vec<&'static str>,
-    /// From the first sample that was kept to the last. Where samples have no times, it is what the input says.
+    /// The time from the first sample that was kept to the last. Where samples have no times, it is the length that the
+    /// input states.
     pub length: Option<Nanos>,
     pub has_times: bool,
-    /// When it began, since the Unix epoch.
+    /// When the recording began, since the Unix epoch.
     pub date: Option<Nanos>,
 }

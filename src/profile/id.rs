@@ -1,4 +1,4 @@
-//! Each table has an id type of its own, so that an index into one cannot be used in another.
+//! Each table has an id type of its own, so that an index into one table cannot be used in another.
 
 use std::hash::Hash;
 use std::marker::PhantomData;
@@ -12,7 +12,7 @@ pub trait Id: Copy + Eq + Hash {
     fn index(self) -> usize;
 }
 
-/// Declares an id of 32 bits. The tables' limits keep indexes within that.
+/// Declares a 32-bit id type. The limits on the sizes of tables keep every index within that range.
 macro_rules! id_type {
     ($(#[$doc:meta])* $visibility:vis $name:ident) => {
         $(#[$doc])*

@@ -1,4 +1,4 @@
-//! Texts are stored once, and known everywhere else by number.
+//! Stores each distinct text once, so that the rest of the code can refer to it by id.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -10,7 +10,7 @@ use crate::io::memory::fallibly;
 use crate::io::{Result, limits};
 
 id_type! {
-    /// A text with no table of its own, such as a label's key or value.
+    /// The id of a text that has no table of its own, such as a label's key or value.
     pub StrId
 }
 
@@ -79,7 +79,8 @@ impl<K: Id> Interner<K> {
         Ok(id)
     }
 
-    /// The texts are hashed again as they lie in memory. In the table's own order, each would be a wait for it.
+    /// Doubles the hash table. The texts are rehashed in the order in which they are stored, since the table's own
+    /// order would cost a cache miss for each.
     #[cold]
     fn grow(&mut self) -> Result<()> {
         let capacity = 2 * std::mem::take(&mut self.ids).capacity().max(7);
@@ -108,7 +109,7 @@ impl<K: Id> Interner<K> {
         self.ids().map(|id| self.get(id))
     }
 
-    /// Whether a table that is only a cache has grown enough to be started afresh.
+    /// Whether the table has grown so large that a streaming run should empty it.
     pub fn is_large(&self) -> bool {
         self.texts.bytes.len() + 32 * self.len() > 2 << 20
     }

@@ -1,5 +1,5 @@
-//! A profile that one thread adds to while another looks at it. The samples are handed over in batches, with what
-//! their ids stand for.
+//! A profile that one thread adds to while another shows it. Samples are handed over in batches, together with the
+//! frames, nodes and labels that they refer to.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -13,16 +13,16 @@ use crate::io::Result;
 use crate::io::limits::{NAMES, TABLE_ENTRIES};
 
 id_type! {
-    /// A key with one of its values.
+    /// One label, which is a key together with one of its values.
     pub LabelId
 }
 
 const MAX_BATCH: usize = 8192;
 const MIN_COMPACTED_ROWS: usize = 1 << 20;
-/// No terminal has more columns, so no range of time is picked more finely.
+/// No terminal has more columns than this, so the user cannot pick a range of time more finely.
 const MAX_TIME_STEPS: i64 = 1000;
 
-/// What the command line has said about the weights.
+/// The flags that affect how the weights are shown.
 #[derive(Clone, Copy, Default)]
 pub struct WeightSettings {
     pub is_diff: bool,
@@ -42,7 +42,7 @@ pub struct LiveProfile {
     pub label_sets: Vec<Vec<LabelId>>,
     pub metrics: Vec<Metric>,
     pub samples: Samples,
-    /// It grows with every change.
+    /// This counter goes up with every batch, so that the viewer can tell whether its sums are out of date.
     pub version: u64,
 }
 
@@ -52,7 +52,7 @@ impl LiveProfile {
         (key, value)
     }
 
-    /// `None` stands for the metrics that were chosen on reading.
+    /// Returns a metric. `None` stands for the one that was chosen on reading.
     pub fn metric(&self, id: Option<MetricId>) -> Option<&Metric> {
         id.map_or_else(|| self.metrics.iter().find(|metric| metric.is_chosen), |id| self.metrics.get(id.index()))
     }
@@ -62,7 +62,7 @@ impl LiveProfile {
         self.settings.scale.map_or(Some(unit.clone()), |scale| unit.scaled(scale))
     }
 
-    /// The end of the last sample that has a time.
+    /// Returns the end of the last sample that has a time, in nanoseconds.
     pub fn end(&self) -> Option<i64> {
         self.samples.span.as_ref().map(|span| span.end)
     }
@@ -89,7 +89,7 @@ impl SharedProfile {
 pub struct ProfileWriter {
     shared: SharedProfile,
     batch: Vec<StoredSample>,
-    /// What each of the reader's frames is among the shared ones.
+    /// Maps the reader's frames to those of the shared profile.
     frames: IdVec<FrameId, FrameId>,
 }
 

@@ -1,6 +1,4 @@
-//! What is known of one sample, apart from its stack.
-//!
-//! Where samples go once they have been selected.
+//! One sample, and the traits of the stages that samples are passed to.
 
 use super::{DeclaredMetric, LabelSetId, Nanos, NodeId, Scale, Stack, Tables, Tree, Weight, id_type};
 use crate::io::Result;
@@ -19,9 +17,9 @@ pub struct Sample {
     pub metric: DeclaredMetric,
     pub tally: Tally,
     pub labels: LabelSetId,
-    /// A reader gives it by the input's own clock. A sink gets it counted from the input's first sample.
+    /// A reader reports the time by the input's own clock. A sink gets it counted from the input's first sample.
     pub time: Option<Nanos>,
-    /// For a slice: the weight is spread evenly over so long from `time`.
+    /// A slice's weight is spread evenly over this long from `time`. It is zero for other samples.
     pub duration: Nanos,
     /// Whether the thread was waiting for work, where the input knows more than the stack shows.
     pub is_idle: Option<bool>,
@@ -36,16 +34,16 @@ impl Sample {
     }
 }
 
-/// What a stack weighs.
+/// The weight of a stack, and the number of samples behind it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub weight: Weight,
-    /// How many samples make up `weight`; 0 where the input does not say.
+    /// The number of samples that make up `weight`, or 0 where the input does not say.
     pub samples: u64,
 }
 
 impl Tally {
-    /// A weight made of an unknown number of samples.
+    /// Returns the tally of a weight whose number of samples is not known.
     pub fn of(weight: Weight) -> Tally {
         Tally { weight, samples: 0 }
     }
@@ -54,7 +52,7 @@ impl Tally {
         Tally { weight, samples }
     }
 
-    /// It has neither weight nor samples.
+    /// Whether there is neither weight nor a sample.
     pub fn is_empty(&self) -> bool {
         self.weight.is_zero() && self.samples == 0
     }
@@ -71,34 +69,34 @@ impl Tally {
     }
 }
 
-/// Takes samples with their frames.
+/// Receives the samples that have been selected, with their stacks of frames.
 pub trait Sink {
     /// Adds one sample. Its stack is never empty, and the first `stack.unchanged()` frames are those of the last
     /// call. The sink may hold the sample back until `flush`.
     fn sample(&mut self, tables: &mut Tables, stack: &Stack, sample: &Sample) -> Result<()>;
 
-    /// The reader is about to wait for input, or is done: nothing may be held back that need not be.
+    /// Passes on any samples that were held back. It is called before the reader waits for input, and at the end.
     fn flush(&mut self, tables: &mut Tables) -> Result<()>;
 
-    /// Whether each sample is passed on at once, so that the tables may be started afresh at any time.
+    /// Whether the sink keeps no ids between samples, so that the tables may be emptied at any time.
     fn streams(&self) -> bool {
         false
     }
 
-    /// The ids seen so far have lost their meaning. Only a sink that streams is told this.
+    /// Tells a sink that streams that the tables have been emptied, so all earlier ids are invalid.
     fn forget_ids(&mut self) {}
 }
 
-/// Takes samples whose stacks have become nodes of one tree, and keeps what its report needs of them.
+/// Receives samples whose stacks have become nodes of one tree, and keeps what its report needs.
 pub trait Collector {
     /// Adds one sample. Samples come in input order, and equal stacks have the same `node`.
     fn add(&mut self, tables: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()>;
 
-    /// The reader is about to wait for input, or is done.
+    /// This is called before the reader waits for input, and at the end.
     fn flush(&mut self, _tables: &Tables, _tree: &Tree) -> Result<()> {
         Ok(())
     }
 
-    /// These nodes come next. It changes nothing but speed.
+    /// Announces the nodes of the next samples. This changes nothing but speed.
     fn prefetch(&self, _nodes: impl Iterator<Item = NodeId> + Clone) {}
 }

@@ -1,4 +1,5 @@
-//! Samples kept one by one, with their times and labels: for the viewer, `fold-info`'s timeline and the timed export.
+//! Samples that are kept one by one, with their times and labels. The viewer, `fold-info`'s timeline and the timed
+//! export need them.
 
 use std::ops::Range;
 
@@ -11,11 +12,11 @@ pub struct StoredSample {
     pub node: NodeId,
     pub labels: LabelSetId,
     pub metric: MetricId,
-    /// It is of a comparison's earlier side.
+    /// The sample belongs to the earlier side of a comparison.
     pub is_before: bool,
-    /// An `Option` would add a sixth to a sample's size.
+    /// The time is not an `Option`, since that would make a sample a sixth larger.
     has_time: bool,
-    /// In nanoseconds.
+    /// The time and the duration are in nanoseconds.
     time: i64,
     duration: i64,
     pub weight: Weight,
@@ -40,7 +41,7 @@ impl StoredSample {
         self.duration > 0
     }
 
-    /// The nanoseconds that it covers, which are at least one.
+    /// Returns the range of time that the sample covers, which is at least one nanosecond long.
     pub fn span(&self) -> Option<Range<i64>> {
         self.time().map(|time| time..time + self.duration.max(1))
     }
@@ -63,8 +64,8 @@ impl StoredSample {
         }
     }
 
-    /// The steps of time that it has weight in, each by its start over `length`, with that weight. A sample may be
-    /// a little older than the one that came first, and belongs to the first step.
+    /// Splits the weight among buckets of `length` nanoseconds, and returns each bucket's number with its part. A
+    /// sample that is a little older than the first one goes into the first bucket.
     pub fn spread(&self, length: i64) -> impl Iterator<Item = (i64, Weight)> {
         let start = self.time.max(0);
         let last = (start + self.duration.max(1) - 1) / length;
@@ -72,18 +73,18 @@ impl StoredSample {
         (start / length..last + i64::from(self.has_time)).map(move |step| {
             let seconds = |nanos: i64| Nanos::new(nanos.into()).seconds();
             let part = || self.weight.times_ratio(seconds((step + 1) * length - start), seconds(self.duration));
-            // A part is less than the whole, and so cannot overflow.
+            // A part is less than the whole weight, so it cannot overflow.
             let so_far = if step == last { self.weight } else { part().unwrap_or_default() };
             (step, so_far - std::mem::replace(&mut given, so_far))
         })
     }
 }
 
-/// By default every sample stays as it came.
+/// A list of samples. By default, every sample is kept as it came.
 #[derive(Default)]
 pub struct Samples {
     rows: Vec<StoredSample>,
-    /// From the earliest start to the latest end, if any sample has a time.
+    /// The time from the earliest start to the latest end, if any sample has a time.
     pub span: Option<Range<i64>>,
     compaction: Option<Compaction>,
 }
@@ -94,7 +95,8 @@ struct Compaction {
 }
 
 impl Samples {
-    /// Beyond `at_rows`, those are joined that no report can tell apart which divides their span into `time_steps`.
+    /// Returns a list that bounds its memory. Past `at_rows` rows, it merges the samples that differ only in their time
+    /// within one bucket. The recording has at least `time_steps` buckets.
     pub fn compacting(at_rows: usize, time_steps: i64) -> Samples {
         Samples { compaction: Some(Compaction { at_rows, time_steps }), ..Samples::default() }
     }
@@ -137,7 +139,7 @@ impl Samples {
     }
 }
 
-/// For a timeline of all the samples.
+/// Collects every sample, for a timeline.
 impl Collector for Samples {
     fn add(&mut self, _: &Tables, _: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
         if sample.time.is_none() {

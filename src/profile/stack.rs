@@ -1,6 +1,4 @@
-//! The stack that a reader edits between samples.
-//!
-//! A stack's frames joined by `;`, kept up to date at the cost of the frames that change.
+//! The stack that a reader edits between samples, and its folded text.
 
 use super::FrameId;
 use crate::io::{Error, Result, limits};
@@ -11,14 +9,15 @@ pub fn too_deep() -> Error {
     Error::failed("a stack is deeper than the limit of 1,000,000 frames")
 }
 
-/// Frames, root first, and how many of the outer ones the last sample had too.
+/// The frames of a sample, root first, and the number of outer frames that the last sample had too.
 ///
-/// A sink need only look at the rest, so a deep tree costs its nodes and not their square.
+/// A sink looks only at the frames that have changed. So a deep tree costs time in proportion to its nodes, and not to
+/// their square.
 #[derive(Default)]
 pub struct Stack {
     frames: Vec<FrameId>,
     unchanged: usize,
-    /// Neighbouring samples have little in common, as with samples from many threads.
+    /// Consecutive samples share few frames, as when they come from many threads.
     pub is_scattered: bool,
 }
 
@@ -63,12 +62,13 @@ impl Stack {
         self.frames.extend_from_slice(&frames[same..]);
     }
 
-    /// The sink has seen these frames.
+    /// Records that the sink has seen all the current frames.
     pub fn mark_delivered(&mut self) {
         self.unchanged = self.len();
     }
 }
 
+/// A stack's frames joined by `;`. Updating it costs only the frames that change.
 #[derive(Default)]
 pub struct StackText {
     text: Vec<u8>,
@@ -107,12 +107,12 @@ impl StackText {
         self.text.truncate(self.ends.last().copied().unwrap_or(0));
     }
 
-    /// The text of the frame at `depth`.
+    /// Returns the text of the frame at `depth`.
     pub fn frame(&self, depth: usize) -> &[u8] {
         &self.text[self.start(depth)..self.ends[depth]]
     }
 
-    /// Where the frame at `depth` starts.
+    /// Returns the offset at which the frame at `depth` starts.
     pub fn start(&self, depth: usize) -> usize {
         depth.checked_sub(1).map_or(0, |outer| self.ends[outer] + 1)
     }

@@ -1,8 +1,4 @@
-//! What the ids in stacks and samples stand for.
-//!
-//! What a sample's input knows of it. A whole set is interned, so that a sample carries four bytes.
-//!
-//! The things that a recording measures: perf's events, pprof's sample types, a table's columns.
+//! The tables that give the ids in a sample their meaning: frames, labels and metrics.
 
 use ahash::RandomState;
 use indexmap::IndexSet;
@@ -19,33 +15,34 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// Each label's key and value.
+    /// Returns the key and the value of each label in a set.
     pub fn labels_of(&self, set: LabelSetId) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
         self.labels.get(set).labels.iter().map(|label| (self.strings.get(label.key), self.strings.get(label.value)))
     }
 
-    /// The first value of a key.
+    /// Returns the first value that a set has for `key`.
     pub fn label(&self, set: LabelSetId, key: &[u8]) -> Option<&[u8]> {
         self.labels_of(set).find(|label| label.0 == key).map(|label| label.1)
     }
 
-    /// Whether a run that streams should start them afresh.
+    /// Whether the tables have grown so large that a streaming run should empty them.
     pub fn is_large(&self) -> bool {
         self.frames.is_large() || self.strings.is_large() || self.labels.is_large()
     }
 
-    /// Makes every id void but those of metrics.
+    /// Empties the tables. Only the ids of metrics stay valid.
     pub fn forget(&mut self) {
         *self = Tables { metrics: std::mem::take(&mut self.metrics), ..Tables::default() };
     }
 }
 
 id_type! {
-    /// The default is the empty set.
+    /// The labels of a sample. Whole sets are interned, so that a sample carries only four bytes. The default id is the
+    /// empty set.
     pub LabelSetId
 }
 
-/// The keys that formats share. Tags have keys of their own.
+/// The label keys that all formats use. A profile's own tags have other keys.
 pub mod keys {
     pub const PROCESS: &[u8] = b"process";
     pub const PID: &[u8] = b"pid";
@@ -56,7 +53,7 @@ pub mod keys {
     pub const FILE: &[u8] = b"file";
     pub const RANK: &[u8] = b"rank";
 
-    /// The keys whose values say which process or thread a sample is from, and so differ from run to run.
+    /// These keys name the process or thread that a sample is from, so their values differ from run to run.
     pub const OF_TASKS: [&[u8]; 5] = [PROCESS, PID, THREAD, TID, FILE];
 }
 
@@ -64,22 +61,22 @@ pub mod keys {
 pub struct Label {
     pub key: StrId,
     pub value: StrId,
-    /// Set, perhaps to the empty text, where the input holds the value as a number.
+    /// It is `Some`, perhaps of the empty text, where the input holds the value as a number.
     pub unit: Option<StrId>,
 }
 
-/// How a format's own tools write the root frame that says whose a stack is.
+/// How a format's own tools write the root frame that names a stack's process or thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum RootStyle {
-    /// Blanks are written `_`, and ids may follow.
+    /// Blanks become `_`, and `--pid` or `--tid` append ids.
     Process,
-    /// As it is, and ids may follow.
+    /// The name is unchanged, and `--pid` or `--tid` append ids.
     Thread,
-    /// Like `Thread`, and only there if ids are asked for.
+    /// Like `Thread`, but the frame is there only under `--pid` or `--tid`.
     WithIdsOnly,
-    /// Blanks are written `_`.
+    /// A key of a tracer's map. Blanks become `_`.
     MapKey,
-    /// As it is.
+    /// The name is unchanged.
     Title,
 }
 
@@ -87,7 +84,7 @@ pub enum RootStyle {
 pub struct LabelSet {
     /// The names that the format puts above a stack, outermost first.
     pub roots: Vec<(RootStyle, StrId)>,
-    /// A key may repeat.
+    /// Several labels may have the same key.
     pub labels: Vec<Label>,
 }
 
@@ -115,25 +112,27 @@ impl LabelSets {
 
 id_type!(pub MetricId);
 
+/// Something that a recording measures, such as a perf event, a pprof sample type or a column of a table.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Metric {
     pub name: Vec<u8>,
     pub unit: Option<Unit>,
-    /// Its values are the run's weights.
+    /// This metric gives the weights of the run.
     pub is_chosen: bool,
 }
 
+/// Whether the run has a use for a metric's values.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum MetricNeed {
     None,
-    /// A fault in its values is passed over.
+    /// The metric is kept beside the chosen one. A value that cannot be read is no error.
     Optional,
-    /// Its values are the run's weights.
+    /// The metric gives the weights of the run.
     #[default]
     Chosen,
 }
 
-/// What a reader gets for a metric that it declares.
+/// The reader's handle on a metric that it has declared.
 #[derive(Clone, Copy, Default)]
 pub struct DeclaredMetric {
     pub id: MetricId,
@@ -158,13 +157,14 @@ impl Metrics {
         limits::TABLE_ENTRIES.intern(&mut self.0, &metric).map(MetricId::from_index)
     }
 
-    /// The name of the chosen metric, unless it has none to speak of or the inputs differ in it.
+    /// Returns the name of the chosen metric. It is `None` if that is the generic `weight`, or if the inputs chose
+    /// different ones.
     pub fn chosen_name(&self) -> Option<&[u8]> {
         let mut names = self.0.iter().filter(|metric| metric.is_chosen).map(|metric| &metric.name[..]);
         names.next().filter(|&name| name != b"weight" && names.next().is_none())
     }
 
-    /// As first seen.
+    /// Returns the metrics in the order in which they were declared.
     pub fn iter(&self) -> impl Iterator<Item = (MetricId, &Metric)> {
         self.0.iter().enumerate().map(|(index, metric)| (MetricId::from_index(index), metric))
     }

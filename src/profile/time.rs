@@ -20,7 +20,7 @@ pub struct Nanos(i128);
 
 impl Nanos {
     pub const ZERO: Nanos = Nanos(0);
-    /// Later than any time that can be read, by so much that differences with it stay larger too.
+    /// This is so much later than any time that can be read, that subtracting such a time leaves it later still.
     pub const FOREVER: Nanos = Nanos(1 << 120);
     pub const SINCE_EVER: Nanos = Nanos(-(1 << 120));
 
@@ -56,19 +56,19 @@ impl Nanos {
         with_unit.ok_or("expected a number with a unit (ns, us, ms, s, m, h), such as 250ms")
     }
 
-    /// Like `parse_duration`, and a bare number is seconds.
+    /// Reads a duration like `parse_duration`, and also takes a bare number as seconds.
     pub fn parse_offset(text: &str) -> Result<Nanos, &'static str> {
         Nanos::parse_duration(text)
             .or_else(|_| Nanos::parse_duration(&format!("{text}s")))
             .map_err(|_| "expected seconds, or a number with a unit (ns, us, ms, s, m, h)")
     }
 
-    /// This duration as a weight in seconds; a negative one weighs nothing.
+    /// Returns the duration as a weight in seconds. A negative duration weighs nothing.
     pub fn seconds(self) -> Weight {
         Weight::from_billionths(self.0)
     }
 
-    /// In microseconds, as text, since it may be negative.
+    /// Formats the time in microseconds. A `Weight` could not hold a negative one.
     pub fn signed_micros(self) -> String {
         if self < Nanos::ZERO { format!("-{}", (Nanos::ZERO - self).micros()) } else { self.micros().to_string() }
     }
@@ -104,7 +104,7 @@ impl fmt::Display for Nanos {
     }
 }
 
-/// `--since` and `--until`, counted from the first sample.
+/// The range of `--since` and `--until`, counted from the first sample.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     pub since: Nanos,
@@ -112,7 +112,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// `None` if neither end is given.
+    /// Returns `None` if neither end is given.
     pub fn new(since: Option<Nanos>, until: Option<Nanos>) -> Option<Window> {
         (since.is_some() || until.is_some())
             .then(|| Window { since: since.unwrap_or(Nanos::SINCE_EVER), until: until.unwrap_or(Nanos::FOREVER) })
@@ -122,7 +122,7 @@ impl Window {
         (self.since..self.until).contains(&time)
     }
 
-    /// The nearest time within the window.
+    /// Returns the nearest time within the window.
     pub fn clip(self, time: Nanos) -> Nanos {
         time.max(self.since).min(self.until)
     }

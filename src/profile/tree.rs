@@ -1,10 +1,4 @@
-//! The id of a stack in a tree.
-//!
-//! Stacks that share their prefixes: a table of `(parent, frame)` nodes.
-//!
-//! The tree's hash table. It is our own because a slot must be found, and prefetched, without reading memory.
-//!
-//! The way down a tree, which itself only knows the way up.
+//! The tree of stacks. Stacks share their prefixes, as a table of `(parent, frame)` nodes.
 
 use std::cmp::Ordering;
 use std::ops::Deref;
@@ -18,7 +12,7 @@ use crate::io::memory::fallibly;
 use crate::simd::prefetch;
 
 id_type! {
-    /// A stack. A node's id is greater than its parent's.
+    /// One stack of a tree. A node's id is greater than its parent's.
     pub NodeId
 }
 
@@ -76,7 +70,7 @@ impl<F: Id> Default for Tree<F> {
 }
 
 impl<F: Id> Tree<F> {
-    /// The stack `parent` with `frame` called from it.
+    /// Returns the stack `parent` with `frame` called from it, and adds that stack if it is new.
     #[inline]
     pub fn child(&mut self, parent: NodeId, frame: F) -> Result<NodeId> {
         let new = NodeId(self.nodes.len() as u32);
@@ -98,8 +92,8 @@ impl<F: Id> Tree<F> {
         (self.nodes.get(parent.index() + 1) == Some(&Node { parent, frame })).then_some(NodeId(parent.0 + 1))
     }
 
-    /// Takes each descent as far down as the tree goes already. They move in turn, and each asks for what it
-    /// will need next, so that their waits for memory overlap.
+    /// Moves each descent down as far as the tree already goes. The descents take turns, and each prefetches what it
+    /// needs next, so that their cache misses overlap.
     pub fn descend_together(&self, descents: &mut [Descent], frames: &[F]) {
         let mut moving: Vec<&mut Descent> = descents.iter_mut().filter(|descent| !descent.rest.is_empty()).collect();
         while !moving.is_empty() {
@@ -126,7 +120,7 @@ impl<F: Id> Tree<F> {
         }
     }
 
-    /// The stack of `frames`, root first.
+    /// Returns the node of the stack `frames`, which is given root first.
     pub fn insert(&mut self, frames: impl IntoIterator<Item = F>) -> Result<NodeId> {
         frames.into_iter().try_fold(NodeId::ROOT, |parent, frame| self.child(parent, frame))
     }
@@ -137,7 +131,8 @@ impl<F: Id> Tree<F> {
 }
 
 impl FinishedTree {
-    /// `nodes` start with the root. Each has its parent, which must come before it.
+    /// Builds a tree from each node's parent and frame. The first node is the root, and a parent must come before its
+    /// children.
     pub fn of(nodes: Vec<(NodeId, FrameId)>) -> FinishedTree {
         FinishedTree { nodes: nodes.into_iter().map(|(parent, frame)| Node { parent, frame }).collect() }
     }
@@ -160,23 +155,23 @@ impl<F: Id> FinishedTree<F> {
         self.nodes[node.index()].parent
     }
 
-    /// The innermost frame of any stack but the root.
+    /// Returns the innermost frame of any stack but the root.
     #[inline]
     pub fn frame(&self, node: NodeId) -> F {
         self.nodes[node.index()].frame
     }
 
-    /// The number of nodes, with the root.
+    /// Returns the number of nodes, including the root.
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
 
-    /// Every node but the root, parents before their children.
+    /// Returns every node but the root, parents before their children.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<F> {
         (1..self.nodes.len() as u32).map(NodeId)
     }
 
-    /// A stack's frames, leaf first.
+    /// Returns a stack's frames, leaf first.
     pub fn frames_up(&self, node: NodeId) -> impl Iterator<Item = F> {
         std::iter::successors(Some(node), |&node| Some(self.parent(node)))
             .take_while(|&node| node != NodeId::ROOT)
@@ -184,7 +179,7 @@ impl<F: Id> FinishedTree<F> {
     }
 }
 
-/// A stack on its way down a tree: the node reached, and where its other frames are in some list.
+/// A stack that is being looked up: the node reached so far, and where its remaining frames are in the caller's list.
 pub struct Descent {
     pub node: NodeId,
     pub rest: std::ops::Range<usize>,
@@ -196,7 +191,7 @@ pub enum Move {
     Enter(NodeId),
 }
 
-/// Goes from stack to stack by the frames in which they differ.
+/// Moves from one stack to the next by leaving and entering only the frames in which they differ.
 #[derive(Default)]
 pub struct Cursor {
     path: Vec<NodeId>,
@@ -211,7 +206,7 @@ impl Cursor {
         mut target: NodeId,
         mut step: impl FnMut(Move) -> Result<()>,
     ) -> Result<()> {
-        // The greater id is never the other's ancestor, so that side climbs.
+        // The node with the greater id cannot be an ancestor of the other, so that node climbs.
         loop {
             let here = self.path.last().copied().unwrap_or(NodeId::ROOT);
             while target > here {
@@ -236,17 +231,18 @@ impl Cursor {
 struct Slot {
     parent: NodeId,
     frame: u32,
-    /// The root, which is nobody's child, marks a free slot.
+    /// The root is never a child, so it marks a free slot here.
     child: NodeId,
 }
 
 const FREE: Slot = Slot { parent: NodeId::ROOT, frame: 0, child: NodeId::ROOT };
 
-/// Open addressing with linear probing, at most five eighths full.
+/// Maps a parent and a frame to their child, by linear probing, and is at most five eighths full. A library's table
+/// will not do, since a slot must be prefetched without reading memory first.
 pub struct Branches {
     slots: Vec<Slot>,
     used: usize,
-    /// Random, so that no input can aim at one slot.
+    /// The seed is random, so that no input can be made to fill one run of slots.
     seed: u64,
 }
 
@@ -264,7 +260,7 @@ impl Branches {
         (product as u64 ^ (product >> 64) as u64) as usize & (self.slots.len() - 1)
     }
 
-    /// The slot that holds this branch, or else the free one where it would go.
+    /// Returns the slot that holds this branch, or else the free slot where it would go.
     #[inline]
     fn position(&self, parent: NodeId, frame: u32) -> usize {
         let mut at = self.home(parent, frame);
@@ -317,7 +313,7 @@ pub struct Children {
 }
 
 impl Children {
-    /// Each node's children, in the order in which they were first seen.
+    /// Lists the children of each node in the order in which they were first seen.
     pub fn of(tree: &FinishedTree<impl Id>) -> Result<Children> {
         let mut starts = TREE_NODES.filled(tree.len(), 0u32)?;
         for node in tree.nodes() {
@@ -339,7 +335,7 @@ impl Children {
         self.starts.len()
     }
 
-    /// Sorts every node's children; equal ones keep their order.
+    /// Sorts every node's children. Equal ones keep their order.
     pub fn sorted_by(mut self, compare: impl Fn(NodeId, NodeId) -> Ordering) -> Children {
         for node in (0..self.starts.len()).map(NodeId::from_index) {
             let range = self.range(node);
@@ -361,7 +357,7 @@ impl Children {
         &self.nodes[self.range(node)]
     }
 
-    /// Every node but the root, each followed by all that is under it.
+    /// Returns every node but the root, each followed by its descendants.
     pub fn depth_first(&self) -> impl Iterator<Item = NodeId> {
         let mut pending = vec![NodeId::ROOT];
         let walk = std::iter::from_fn(move || {

@@ -26,7 +26,7 @@ impl Unit {
         Unit(time.map_or(name, |(usual, ..)| usual).to_owned())
     }
 
-    /// For a unit that the input names.
+    /// Returns the unit for a name from the input, which may not be UTF-8.
     pub fn from_bytes(name: &[u8]) -> Unit {
         Unit::named(&String::from_utf8_lossy(name))
     }
@@ -39,27 +39,27 @@ impl Unit {
         &self.0
     }
 
-    /// How long the unit is, if it is a time.
+    /// Returns the unit's length in seconds, if it is a time.
     pub fn seconds(&self) -> Option<f64> {
         TIMES.iter().find(|(name, ..)| *name == self.0).map(|&(.., seconds)| seconds)
     }
 
-    /// How many nanoseconds the unit is, if it is a time.
+    /// Returns the unit's length in nanoseconds, if it is a time.
     pub fn nanoseconds(&self) -> Option<u64> {
         self.seconds().map(|seconds| (seconds * 1e9).round() as u64)
     }
 
-    /// Whether it is a time that other programs' formats have no name for.
+    /// Whether the unit is a time that pprof and speedscope have no name for, such as tens of nanoseconds.
     pub fn is_unusual_time(&self) -> bool {
         self.nanoseconds().is_some_and(|nanoseconds| nanoseconds.ilog10() % 3 != 0)
     }
 
-    /// How large the unit is, if it is an amount of memory.
+    /// Returns the unit's size in bytes, if it is an amount of memory.
     pub fn bytes(&self) -> Option<f64> {
         SIZES.iter().find(|(name, _)| *name == self.0).map(|&(_, bytes)| bytes)
     }
 
-    /// The unit once weights are multiplied by `scale`, if that has a name.
+    /// Returns the unit of weights that have been multiplied by `scale`, if that unit has a name.
     pub fn scaled(self, scale: Scale) -> Option<Unit> {
         let near = |a: f64, b: f64| (a / b - 1.0).abs() < 1e-12;
         if near(scale.to_f64(), 1.0) {

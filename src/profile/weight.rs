@@ -1,4 +1,4 @@
-//! Exact weights: sums do not depend on order or on the number of threads.
+//! Exact weights, whose sums depend neither on their order nor on the number of threads.
 
 use std::fmt;
 use std::iter::Sum;
@@ -18,7 +18,7 @@ const UNITS: u64 = 10u64.pow(DECIMALS);
 ///
 /// A profile checks its total as it grows, so `+` on its parts cannot overflow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-// Aligned to 16, it would add a third to each row of a profile.
+// With the usual alignment of 16, each row of a profile would be a third larger.
 #[repr(Rust, packed(8))]
 pub struct Weight(i128);
 
@@ -62,7 +62,7 @@ impl Weight {
         self.0.checked_add(other.0).map(Weight).ok_or_else(Weight::overflow)
     }
 
-    /// `self × numerator / denominator`, rounded to nine decimals.
+    /// Returns `self × numerator / denominator`, rounded to nine decimals.
     pub fn times_ratio(self, numerator: Weight, denominator: Weight) -> Result<Weight> {
         let product = self.wide() * numerator.wide();
         let denominator = denominator.wide();
@@ -70,17 +70,17 @@ impl Weight {
         i128::try_from(quotient).map(Weight).map_err(|_| Weight::overflow())
     }
 
-    /// The billionths, with room for an exact product of two weights.
+    /// Returns the billionths in a type that can hold the exact product of two weights.
     pub fn wide(self) -> I256 {
         I256::new(self.0)
     }
 
-    /// The nearest whole number.
+    /// Returns the nearest whole number.
     pub fn rounded(self) -> u128 {
         (self.0.unsigned_abs() + u128::from(UNITS / 2)) / u128::from(UNITS)
     }
 
-    /// `None` unless it is whole, and small enough to be divided quickly.
+    /// Returns `None` unless the weight is whole and its billionths fit in 64 bits.
     pub fn to_u64(self) -> Option<u64> {
         u64::try_from(self.0).ok().filter(|small| small % UNITS == 0).map(|small| small / UNITS)
     }
@@ -89,7 +89,7 @@ impl Weight {
         self.decimals() == 0
     }
 
-    /// How many digits it is written with after the point.
+    /// Returns the number of digits that the weight is written with after the point.
     pub fn decimals(self) -> usize {
         let fraction = self.fraction();
         if fraction == 0 {
@@ -109,7 +109,7 @@ impl Weight {
 
     #[inline]
     fn billionths(self) -> f64 {
-        // From 128 bits it takes a call, and from 64 one instruction.
+        // Converting 128 bits to a float takes a library call, and converting 64 bits takes one instruction.
         #[cold]
         #[inline(never)]
         fn large(billionths: i128) -> f64 {
@@ -118,19 +118,20 @@ impl Weight {
         i64::try_from(self.0).map_or_else(|_| large(self.0), |small| small as f64)
     }
 
-    /// For a person to read: a size that was worked out in floating point, with no more decimals than give it four digits.
+    /// Converts the size of a float for a person to read. It keeps only as many decimals as make four significant
+    /// digits.
     pub fn near(size: f64) -> Weight {
         let decimals = (3.0 - size.abs().log10().floor()).clamp(0.0, DECIMALS.into()) as u32;
         let digits = (size.abs() * 10_f64.powi(decimals as i32)).round() as i128;
         Weight(digits.saturating_mul(10_i128.pow(DECIMALS - decimals)))
     }
 
-    /// About so much of this weight, for a share from 0 to 1.
+    /// Returns roughly `share` of this weight, where `share` is from 0 to 1.
     pub fn part(self, share: f64) -> Weight {
         Weight((self.0 as f64 * share) as i128)
     }
 
-    /// This weight's part of `whole`, from 0 to 1.
+    /// Returns this weight's share of `whole`, from 0 to 1.
     pub fn share_of(self, whole: Weight) -> f64 {
         if whole.is_zero() { 0.0 } else { self.billionths() / whole.billionths() }
     }
@@ -180,7 +181,7 @@ impl Sum for Weight {
 impl Sub for Weight {
     type Output = Weight;
 
-    /// The difference, and not below zero.
+    /// Subtracts, and stops at zero.
     fn sub(self, other: Weight) -> Weight {
         Weight((self.0 - other.0).max(0))
     }
@@ -202,7 +203,7 @@ impl FromStr for Weight {
     }
 }
 
-/// What `--scale` multiplies by. It has twice a weight's decimals, so that `1e-12` works.
+/// The factor of `--scale`. It has twice as many decimals as a weight, so that `1e-12` works.
 #[derive(Clone, Copy, Debug)]
 pub struct Scale(Weight);
 
@@ -231,7 +232,7 @@ impl FromStr for Scale {
     }
 }
 
-/// The least weight that is kept: `3` or `0.5%`.
+/// The least weight that `--min` keeps, such as `3` or `0.5%`.
 #[derive(Clone, Copy, Debug)]
 pub enum Threshold {
     Weight(Weight),

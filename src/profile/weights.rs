@@ -1,4 +1,4 @@
-//! What a tree's stacks weigh: one row a stack, and any number of columns.
+//! The weights of a tree's stacks, with one row for each stack and any number of columns.
 
 use ahash::{HashMap, RandomState};
 use indexmap::IndexMap;
@@ -15,12 +15,12 @@ use crate::io::limits::TREE_NODES;
 use crate::simd::prefetch;
 
 id_type! {
-    /// Rows count from 0, as first seen.
+    /// Rows are numbered from 0, in the order in which they were first seen.
     pub RowId
 }
 
 const NO_ROW: RowId = RowId(u32::MAX);
-/// `ColumnId::MAIN` and `ColumnId::BEFORE`.
+/// The columns of the two sides are `ColumnId::MAIN` and `ColumnId::BEFORE`.
 const SIDE_COLUMNS: usize = 2;
 
 /// Which samples share a row.
@@ -29,7 +29,7 @@ pub enum RowPer {
     #[default]
     Stack,
     StackAndLabels,
-    /// Only neighbours with the same stack, so that rows keep their order in time.
+    /// Only consecutive samples with the same stack share a row, so that the rows stay in time order.
     Run,
 }
 
@@ -37,22 +37,22 @@ pub enum RowPer {
 pub struct Weights {
     row_per: RowPer,
     nodes: Vec<NodeId>,
-    /// By node: its latest row.
+    /// The latest row of each node.
     rows: IdVec<NodeId, RowId>,
-    /// These two stay empty unless labels part the rows.
+    /// This field and the next stay empty unless the rows are split by labels.
     labels: Vec<LabelSetId>,
     labelled_rows: HashMap<(NodeId, LabelSetId), RowId>,
     /// The main column, and the earlier side of a comparison.
     columns: Vec<Column>,
-    /// The columns after those, which are the single runs of a comparison.
+    /// The further columns, which are the single runs of a comparison.
     runs: Vec<RunColumn>,
-    /// The metrics that were not chosen, where they are kept.
+    /// The metrics that were not chosen, for the reports that keep them.
     others: IndexMap<MetricId, Column>,
 }
 
 #[derive(Default)]
 struct Column {
-    /// By row. Those beyond its end weigh nothing.
+    /// The tally of each row. Rows beyond the end of the vector have no weight.
     tallies: Vec<Tally>,
     total: Tally,
 }
@@ -80,7 +80,7 @@ impl Column {
     }
 }
 
-/// Of all the stacks of many runs, each run has few, so it holds only those.
+/// The column of one run among many. It is sparse, since each run has only a few of the stacks of all runs.
 #[derive(Default)]
 struct RunColumn {
     tallies: IndexMap<RowId, Tally, RandomState>,
@@ -103,7 +103,7 @@ impl RunColumn {
     }
 }
 
-/// A column's place in `Weights::runs`, if it is one of those.
+/// Returns a column's index in `Weights::runs`, if it is the column of a single run.
 #[inline]
 fn run_index(column: ColumnId) -> Option<usize> {
     column.index().checked_sub(SIDE_COLUMNS)
@@ -223,12 +223,12 @@ impl Weights {
         self.row_per
     }
 
-    /// The number of rows, whether or not they weigh anything.
+    /// Returns the number of rows, including those with no weight.
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
 
-    /// The rows that weigh anything in the main column or the earlier side.
+    /// Returns the rows that have weight in the main column or on the earlier side.
     pub fn rows(&self) -> impl Iterator<Item = RowId> {
         (0..self.len()).map(RowId::from_index).filter(|&row| self.has_weight(row))
     }
@@ -238,7 +238,7 @@ impl Weights {
         self.columns.iter().any(|column| column.tallies.get(row.index()).is_some_and(|tally| !tally.weight.is_zero()))
     }
 
-    /// The row of what ends exactly at `node`, if anything does. It is for profiles with one row a stack.
+    /// Returns the row of the stack that ends at `node`, if there is one. The profile must have one row for each stack.
     #[inline]
     pub fn row_of(&self, node: NodeId) -> Option<RowId> {
         self.rows.get(node).copied().filter(|&row| row != NO_ROW)
@@ -253,7 +253,7 @@ impl Weights {
         self.labels.get(row.index()).copied().unwrap_or_default()
     }
 
-    /// The rows that weigh anything in one column, which may be a single run's.
+    /// Returns the rows that have weight in one column, which may be that of a single run.
     pub fn tallies(&self, column: ColumnId) -> impl Iterator<Item = (RowId, Tally)> {
         let of_side = self.columns.get(column.index()).into_iter().flat_map(|side| side.tallies.iter().enumerate());
         let of_run = run_index(column).and_then(|run| self.runs.get(run)).into_iter().flat_map(|run| &run.tallies);
@@ -261,13 +261,13 @@ impl Weights {
         of_side.chain(of_run.map(|(&row, &tally)| (row, tally))).filter(|(_, tally)| !tally.is_empty())
     }
 
-    /// What a row weighs in the main column or the earlier side.
+    /// Returns a row's tally in the main column or on the earlier side.
     #[inline]
     pub fn tally(&self, row: RowId, column: ColumnId) -> Tally {
         self.columns.get(column.index()).map_or(Tally::default(), |column| column.get(row))
     }
 
-    /// What a row weighs in a metric that was not chosen.
+    /// Returns a row's tally in a metric that was not chosen.
     pub fn other_tally(&self, row: RowId, metric: MetricId) -> Tally {
         self.others.get(&metric).map_or(Tally::default(), |column| column.get(row))
     }
@@ -289,7 +289,7 @@ impl Weights {
         (0..self.columns.len() + self.runs.len()).map(ColumnId::from_index)
     }
 
-    /// `tallies` are by row. The column must not be beyond the last.
+    /// Replaces the tallies of a side's column, which must exist already.
     pub(super) fn set_column(&mut self, column: ColumnId, tallies: Vec<Tally>) -> Result<()> {
         self.columns[column.index()].tallies = tallies;
         self.update(column, |_, tally| Ok(tally))
@@ -303,7 +303,7 @@ impl Weights {
         }
     }
 
-    /// Likewise for every column, and every other metric.
+    /// Changes every tally of every column, including those of the other metrics.
     pub(super) fn update_all(&mut self, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
         self.runs.iter_mut().try_for_each(|run| run.update(&change))?;
         self.columns.iter_mut().chain(self.others.values_mut()).try_for_each(|column| column.update(&change))

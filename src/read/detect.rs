@@ -1,11 +1,7 @@
-//! Recognising a format by its content, without consuming it.
+//! Recognises a format by its content, without consuming the input.
 //!
-//! The first line, or top-level JSON key, that a format is sure of decides. So the answer does not depend on
-//! how the bytes arrive, and a slow pipe is not waited on for more than it takes.
-//!
-//! Recognising a text format by its lines.
-//!
-//! Recognising a JSON document by its top-level keys.
+//! The first bytes, line or top-level JSON key that a format is sure of decide. So the answer does not depend on how
+//! the bytes arrive, and a slow pipe is waited on no longer than it must be.
 
 use memchr::memchr;
 
@@ -18,10 +14,10 @@ use crate::io::text::listed;
 use crate::io::{Advice, Error, Input, Result, on_screen, without_byte_order_mark};
 use crate::json::{Scanner, skip_space, text_of};
 
-/// How much chatter may precede the first record. gdb announces every thread that it attaches to.
+/// How many bytes of other text may come before the first record. gdb announces every thread that it attaches to.
 const MAX_PREAMBLE: usize = 16 << 20;
 
-/// The format of a profile.
+/// Returns the format of a profile.
 pub fn detect(input: &mut Input) -> Result<&'static Format> {
     if let Some(format) = by_first_bytes(input, FORMATS)? {
         return Ok(format);
@@ -33,12 +29,12 @@ pub fn detect(input: &mut Input) -> Result<&'static Format> {
     if is_one_line(input, start)? {
         return dump_format(input)?.ok_or_else(unknown_keys);
     }
-    // Where the JSON itself is at fault, reading it says how.
+    // If the JSON itself is malformed, reading it gives the better error.
     crate::json::Reader::new(input).skip_value()?;
     Err(unknown_keys())
 }
 
-/// The format of a thread dump, if there is one. It may come at the end of a log of any length.
+/// Returns the format of a thread dump, if there is one. The dump may come at the end of a log of any length.
 pub fn detect_dump(input: &mut Input) -> Result<Option<&'static Format>> {
     if let Some(format) = by_first_bytes(input, DUMP_FORMATS)? {
         return Ok(Some(format));
@@ -65,8 +61,8 @@ fn by_first_bytes(input: &mut Input, formats: &[&'static Format]) -> Result<Opti
     Ok(None)
 }
 
-/// Lines that only end in a number may be a log's, with a profile still to come. So many bytes of them in a row
-/// settle it.
+/// Lines that merely end in a number may be a log's, with a profile still to come. This many bytes of such lines in a
+/// row are taken for folded stacks.
 const ENOUGH_FOLDED_BYTES: usize = 1 << 20;
 
 /// Text that no format is sure of is folded stacks, unless its lines speak against that.
@@ -83,7 +79,7 @@ pub fn any_format(input: &mut Input) -> Result<&'static Format> {
     evidence.conclude().or_else(|refusal| dump_format(input)?.ok_or(refusal))
 }
 
-/// The format of the dump whose header is somewhere in this line of a log.
+/// Returns the format of the dump whose header is somewhere in this line of a log.
 fn wrapped_dump(line: &[u8]) -> Option<&'static Format> {
     fn readers() -> impl Iterator<Item = (&'static Format, FindHeader)> {
         DUMP_FORMATS.iter().filter_map(|&format| match &format.reader {
@@ -98,21 +94,21 @@ fn wrapped_dump(line: &[u8]) -> Option<&'static Format> {
     readers().find(|&(_, find_header)| wraps_header(line, find_header)).map(|(format, _)| format)
 }
 
-/// What the lines so far say for and against folded stacks.
+/// The evidence for and against folded stacks in the lines so far.
 #[derive(Default)]
 struct Evidence {
     folded_lines: u64,
     others: u64,
-    /// How often another line has followed a weighed one.
+    /// The number of times that another kind of line has followed a line that looks folded.
     alternations: u64,
-    /// Where the current run of weighed lines began.
+    /// The offset at which the current run of lines that look folded began.
     run_start: Option<usize>,
     has_frames: bool,
     look_alike: Option<&'static UnsupportedFormat>,
 }
 
 impl Evidence {
-    /// Gives the verdict, if this line settles it.
+    /// Adds a line to the evidence, and returns the format if this line settles it.
     fn weigh(&mut self, candidate: Candidate<'_>, offset: usize) -> Option<Result<&'static Format>> {
         let (unsupported, unsupported_claim) =
             strongest(UNSUPPORTED_FORMATS.iter(), |unsupported| unsupported.detector.claim_line(candidate));
@@ -162,7 +158,7 @@ impl Evidence {
     }
 }
 
-/// The first of those that make the strongest claim, if any makes one.
+/// Returns the first of the claimants that make the strongest claim, if any makes one.
 fn strongest<T: Copy>(claimants: impl Iterator<Item = T>, claim: impl Fn(T) -> Claim) -> (Option<T>, Claim) {
     let mut best = (None, Claim::No);
     for claimant in claimants {
@@ -175,7 +171,7 @@ fn strongest<T: Copy>(claimants: impl Iterator<Item = T>, claim: impl Fn(T) -> C
     best
 }
 
-/// The log before a dump is let go as it is searched.
+/// Searches a log for a dump. The part that has been searched is consumed, so that memory stays bounded.
 pub fn dump_format(input: &mut Input) -> Result<Option<&'static Format>> {
     let judge = |candidate: Candidate<'_>, _| {
         if differs_only_in_digits(candidate) {
@@ -198,14 +194,14 @@ pub fn dump_format(input: &mut Input) -> Result<Option<&'static Format>> {
     }
 }
 
-/// Whether a line repeats the one before with other digits, as gdb's `[New LWP 4027]` does for each thread.
-/// It then opens a dump no more than that one did, unless it is a frame, whose number matters.
+/// Whether a line repeats the one before with other digits, as gdb's `[New LWP 4027]` does for each thread. Such a line
+/// cannot start a dump if the one before did not. Frames are an exception, since their number matters.
 fn differs_only_in_digits(Candidate { line, previous }: Candidate<'_>) -> bool {
     let is_alike = |(new, old): (&u8, &u8)| new == old && *new != b'#' || new.is_ascii_digit() && old.is_ascii_digit();
     line.len() == previous.len() && line.iter().zip(previous).all(is_alike)
 }
 
-/// The first answer that `judge` gives for a line and its offset, within `MAX_PREAMBLE` bytes.
+/// Returns the first answer that `judge` gives for a line and its offset, within the first `MAX_PREAMBLE` bytes.
 pub fn find_line<T>(input: &mut Input, mut judge: impl FnMut(Candidate<'_>, usize) -> Option<T>) -> Result<Option<T>> {
     let mut start = 0;
     let mut searched = 0;
@@ -235,10 +231,10 @@ pub fn find_line<T>(input: &mut Input, mut judge: impl FnMut(Candidate<'_>, usiz
     }
 }
 
-/// How much of a value a format is shown with its key.
+/// How many bytes of a value a detector is shown with its key.
 const VALUE_SHOWN: usize = 512;
 
-/// Where a JSON document opens. `[unknown];main 3` and `{main};f 1` are stacks.
+/// Returns the offset at which a JSON document opens. `[unknown];main 3` and `{main};f 1` are stacks, and not JSON.
 pub fn document_start(input: &mut Input) -> Result<Option<usize>> {
     let Some((start, opener @ (b'{' | b'['))) = token(input, 0)? else { return Ok(None) };
     let opens = match (opener, token(input, start + 1)?) {
@@ -275,7 +271,7 @@ pub fn unknown_keys() -> Error {
     Error::failed(format!("this is JSON, but holds no thread dump, and has none of the keys of these formats: {known}"))
 }
 
-/// The first answer that `judge` gives for a top-level key and the start of its value.
+/// Returns the first answer that `judge` gives for a top-level key and the start of its value.
 pub fn find_key<T>(
     input: &mut Input,
     start: usize,
@@ -314,7 +310,7 @@ fn value_end(input: &mut Input, at: usize) -> Result<Option<usize>> {
     }
 }
 
-/// The position and value of the first byte at or after `at` that is not white space.
+/// Returns the offset and the value of the first byte at or after `at` that is not white space.
 fn token(input: &mut Input, at: usize) -> Result<Option<(usize, u8)>> {
     loop {
         if let Some(found) = skip_space(input.buffered(), at) {
@@ -334,7 +330,7 @@ mod tests {
     use super::*;
     use crate::io::Source;
 
-    /// Every format, foreign or not, that is sure of any part of a file.
+    /// Returns every format, supported or not, that is sure of any part of a file.
     fn sure_of(path: &Path) -> BTreeSet<&'static str> {
         let ours = FORMATS.iter().map(|format| (format.name, &format.detector));
         let mut sure = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! All that a reader may touch. It reports facts here, and never learns what the user chose.
+//! The interface that a reader reports to. A reader states facts here, and never learns what the user chose.
 
 use std::collections::BTreeSet;
 
@@ -12,13 +12,13 @@ use crate::profile::{
 use crate::symbol::FrameInfo;
 use crate::transform::{InputFact, MetricOffer, Namer, RankChoice, Select};
 
-/// The facts that a report needs, beyond stacks and weights.
+/// What a report needs to know, beyond stacks and weights.
 #[derive(Clone, Copy, Default)]
 pub struct ReportRequirements {
     pub frames: FrameDetail,
-    /// Each frame's module, even where frames are only text.
+    /// The report shows each frame's module, even where frames are only names.
     pub modules: bool,
-    /// Frames for inlined functions in every kind of recording, unless the user has said otherwise.
+    /// The report wants frames for inlined functions in every kind of recording, unless the user has said otherwise.
     pub inlined: bool,
     pub labels: bool,
     pub times: bool,
@@ -27,38 +27,39 @@ pub struct ReportRequirements {
     pub two_weights: bool,
 }
 
-/// The facts that anything after the reader will use. A reader may skip the others.
+/// What the flags and the report need from a reader. A reader may skip the work for anything else.
 #[derive(Clone, Copy, Default)]
 pub struct ReaderRequirements {
     pub modules: bool,
     pub positions: bool,
-    /// The lines of a function that its weight is on, where the stacks give only the function.
+    /// The exact lines that a function's weight is on are needed, where the stacks give only the function.
     pub lines: bool,
-    /// Code that was inlined, and has no frame, is at the line of its call.
+    /// Code that was inlined and gets no frame of its own is to be placed at the line of its call.
     call_positions: bool,
-    /// Of code with no symbol.
+    /// The addresses of code with no symbol are needed.
     pub addresses: bool,
-    /// Frames for inlined functions, where they must be looked up. `None` leaves it to the kind of recording.
+    /// Whether to look up frames for inlined functions. `None` leaves that to the kind of recording.
     pub inlined: Option<bool>,
     pub labels: bool,
     pub times: bool,
     pub activities: bool,
     pub two_weights: bool,
-    /// The run keeps no samples, so the reader should keep little too.
+    /// The run keeps no samples, so the reader should keep its own memory bounded too.
     pub streams: bool,
-    /// How many the reader may use.
+    /// The number of threads that the reader may use.
     pub threads: usize,
 }
 
 impl ReaderRequirements {
-    /// What to look up of an address. `inlines` is what is usual for the kind of recording.
+    /// Returns what to look up for an address. `inlines` is the default for this kind of recording.
     pub fn detail(self, inlines: bool) -> Detail {
         let ReaderRequirements { inlined, positions, call_positions, .. } = self;
         Detail { inlined: inlined.unwrap_or(inlines), positions, call_positions }
     }
 }
 
-/// A key and its value. `unit` is set, perhaps to the empty text, where the input holds the value as a number.
+/// A label as a reader reports it. `unit` is `Some`, perhaps of the empty text, where the input holds the value as a
+/// number.
 pub struct LabelText<'a> {
     pub key: &'a [u8],
     pub value: &'a [u8],
@@ -71,7 +72,7 @@ impl<'a> From<(&'a [u8], &'a [u8])> for LabelText<'a> {
     }
 }
 
-/// What stands between the readers and the sink. It lasts from one input to the next.
+/// The stages between the readers and the sink. They last from one input to the next.
 pub struct Stages {
     pub tables: Tables,
     pub namer: Namer,
@@ -85,13 +86,13 @@ pub struct Emitter<'a> {
     pub stack: Stack,
     pub log: &'a mut Log,
     pub needs: ReaderRequirements,
-    /// Where the files are that name a recording's addresses.
+    /// Where to look for the files that name a recording's addresses.
     pub symbols: &'a SymbolSearch,
-    /// The input has shown that it is of this format, whether or not any sample counts.
+    /// The input has had a record of this format, whether or not that gave a sample.
     pub has_records: bool,
     stages: &'a mut Stages,
     sink: &'a mut dyn Sink,
-    /// Room to gather a set.
+    /// A buffer in which a set of labels is built.
     labels: LabelSet,
 }
 
@@ -133,7 +134,7 @@ impl<'a> Emitter<'a> {
         self.stages.namer.frame(&mut self.stages.tables.frames, info)
     }
 
-    /// A function's frame at one of its lines, which is in `file` if that is given.
+    /// Returns a function's frame at one of its lines. That line is in `file` if one is given.
     pub fn at_line(&mut self, frame: FrameId, file: Option<&[u8]>, line: i64) -> Result<FrameId> {
         self.stages.tables.frames.at_line(frame, file, Some(line))
     }
@@ -149,7 +150,7 @@ impl<'a> Emitter<'a> {
         namer.perf_frames(&mut tables.frames, info, frames)
     }
 
-    /// Says whose some samples are. `roots` are the names that the format's own tools put above their stacks.
+    /// Interns the labels of some samples. `roots` are the names that the format's own tools put above their stacks.
     pub fn labels<'t>(
         &mut self,
         roots: impl IntoIterator<Item = (RootStyle, &'t [u8])>,
@@ -180,12 +181,13 @@ impl<'a> Emitter<'a> {
         self.stages.select.metrics.add(&mut self.stages.tables.metrics, &MetricOffer::new(name, unit), true)
     }
 
-    /// Declares all of the input's metrics. Gives those that are needed, each with its place in `offers`.
+    /// Declares all of the input's metrics. Returns those that are needed, each with its index in `offers`.
     pub fn metrics(&mut self, offers: &[MetricOffer<'_>], default: usize) -> Result<Vec<(usize, DeclaredMetric)>> {
         self.stages.select.metrics.register_all(&mut self.stages.tables.metrics, offers, default)
     }
 
-    /// Declares a metric that has turned up among the samples. `is_called` tells whether a name means it.
+    /// Declares a metric that the reader has come across among the samples. `is_called` tells whether a `--metric`
+    /// names it.
     pub fn register_metric(
         &mut self,
         offer: MetricOffer<'_>,
@@ -194,12 +196,13 @@ impl<'a> Emitter<'a> {
         self.stages.select.metrics.register(&mut self.stages.tables.metrics, offer, is_called)
     }
 
-    /// For a reader that must gather a metric before it can declare it. `None` if it is needed only as the default.
+    /// Tells in advance whether a metric will be needed, for a reader that must collect it before it can declare it.
+    /// `None` means that it is needed only if it is the input's default.
     pub fn will_need(&self, metric: &str) -> Option<MetricNeed> {
         self.stages.select.metrics.will_need(metric)
     }
 
-    /// Declares a parallel program's ranks. Each stack's weights go through the result.
+    /// Declares the ranks of a parallel program. The reader must pass each stack's weights through the result.
     pub fn ranks(&mut self, ranks: &BTreeSet<u64>) -> Result<RankChoice> {
         self.stages.select.choose_rank(ranks, self.log)
     }
@@ -219,7 +222,7 @@ impl<'a> Emitter<'a> {
         self.sink.flush(&mut self.stages.tables)
     }
 
-    /// Keeps a streaming run in constant memory. If this gives true, every id of a frame or of labels is void, and
+    /// Keeps a streaming run in constant memory. If this returns true, all ids of frames and labels are invalid, and
     /// `stack` is empty.
     pub fn forget_ids_if_large(&mut self) -> bool {
         let forgets = (self.stages.tables.is_large() || self.stages.namer.is_large()) && self.needs.streams;

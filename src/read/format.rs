@@ -8,7 +8,7 @@ use crate::io::{Input, Lines, Result};
 use crate::native::{Detail, SymbolSearch};
 
 pub struct Format {
-    /// For `--from`.
+    /// The name that `--from` takes.
     pub name: &'static str,
     pub help: &'static str,
     pub(super) detector: Detector,
@@ -20,12 +20,12 @@ type ReadThreads = fn(&mut Input, &mut Recorder<'_>) -> Result<()>;
 
 pub enum Reader {
     Samples(ReadSamples),
-    /// A dump that is lines of text, and so may come inside a log.
+    /// Reads a thread dump that is lines of text, and so may come inside a log.
     Threads(ThreadReader),
     ThreadDocument(Runtime, ReadThreads),
-    /// A profile that may be one of threads.
+    /// Reads a profile that may also be a thread dump, as pprof's profile of goroutines is.
     SamplesOrThreads(ReadSamples, Runtime, ReadThreads),
-    /// Threads as registers and memory.
+    /// Reads threads from their registers and memory.
     Process(fn(&mut Input, &Symbolizing, &mut Recorder<'_>) -> Result<()>),
 }
 
@@ -33,11 +33,11 @@ pub enum Reader {
 pub struct Symbolizing {
     pub search: SymbolSearch,
     pub detail: Detail,
-    /// How many may read modules at once.
+    /// The number of threads that may read modules at once.
     pub threads: usize,
 }
 
-/// Where in a line a dump's title or a thread's header starts, whatever stands before it.
+/// Finds the offset in a line at which a dump's title or a thread's header starts, whatever text comes before it.
 pub type FindHeader = fn(&[u8]) -> Option<usize>;
 
 pub struct ThreadReader {
@@ -52,19 +52,20 @@ impl Format {
     }
 }
 
-/// What a format is known by.
+/// How a format is recognised.
 pub enum Detector {
-    /// Its first bytes, which the function may look at and must not consume.
+    /// By the input's first bytes, which the function may peek at and must not consume.
     Binary(fn(&mut Input) -> Result<Claim>),
     Line(fn(Candidate<'_>) -> Claim),
-    /// A top-level key and the start of its value. A top-level array comes with no key.
+    /// By a top-level key and the start of its value. A top-level array is passed with an empty key.
     JsonKey(fn(&[u8], &[u8]) -> Claim),
 }
 
+/// How sure a detector is that the input has its format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
     No,
-    /// It could be this format, if no other turns out to be sure.
+    /// The input is taken for this format if no other format turns out to be sure of it.
     Maybe,
     Sure,
 }
@@ -78,9 +79,9 @@ impl Claim {
 /// A line that may belong to a format.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
-    /// Never blank; without colours, prompts, or blanks at its end.
+    /// The line is never blank. Colours, prompts and trailing blanks have been removed.
     pub line: &'a [u8],
-    /// The last line before it that is not blank.
+    /// The last earlier line that is not blank.
     pub previous: &'a [u8],
 }
 
@@ -98,7 +99,7 @@ impl Detector {
     }
 }
 
-/// Sure if the input starts with `magic`. It waits for no more bytes than it takes to tell.
+/// Answers `Sure` if the input starts with `magic`. It waits for no more bytes than it needs to decide.
 pub fn claim_magic(input: &mut Input, magic: &[u8]) -> Result<Claim> {
     for (at, byte) in magic.iter().enumerate() {
         if input.peek(at + 1)?.get(at) != Some(byte) {
@@ -108,7 +109,8 @@ pub fn claim_magic(input: &mut Input, magic: &[u8]) -> Result<Claim> {
     Ok(Claim::Sure)
 }
 
-/// The type of an ELF file, of which one that is too short to tell is likeliest a core. `None` for any other input.
+/// Returns the type of an ELF file, or `None` for any other input. A file that is cut off before its type is taken for
+/// a core.
 pub fn elf_kind(input: &mut Input) -> Result<Option<FileType>> {
     if claim_magic(input, b"\x7fELF")? == Claim::No {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! The path from any inputs to a sink or to a table of threads, which all the tools share.
+//! Takes any inputs to a sink or to a table of threads. All the tools share this path.
 
 use std::fmt;
 
@@ -28,19 +28,19 @@ pub struct Loader {
     formats_read: IndexSet<&'static str>,
 }
 
-/// What one call has read.
+/// A summary of what one call has read.
 #[derive(Clone, Copy)]
 pub struct ReadSummary {
-    /// What went into the steps, and what came out.
+    /// `read` is what went into the steps, and `kept` is what came out.
     pub read: SampleCount,
     pub kept: SampleCount,
-    /// The least that is known of any input.
+    /// How well the numbers of samples are known, for the input that knows them least.
     pub counts: Counts,
     had_records: bool,
 }
 
 impl fmt::Display for ReadSummary {
-    /// The lines for `--stats`.
+    /// Writes the lines for `--stats`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "read: {}\nkept: {}", self.read, self.kept)
     }
@@ -62,7 +62,7 @@ impl Loader {
         Loader { format, stages, search, formats_read: IndexSet::new() }
     }
 
-    /// Merges the sources into a column that has had none yet.
+    /// Merges the sources into a column that is still empty.
     pub fn merge(
         &mut self,
         sources: &[Source],
@@ -89,7 +89,7 @@ impl Loader {
         self.conclude(reading, &streamer.kept, log)
     }
 
-    /// Opens one source at a time.
+    /// Reads the sources in turn, so that only one is open at a time.
     fn read(&mut self, sources: &[Source], sink: &mut dyn Sink, log: &mut Log) -> Result<ReadSummary> {
         let mut reading = ReadSummary {
             read: SampleCount::default(),
@@ -134,7 +134,7 @@ impl Loader {
         self.stages.select.end_input(format.name, log)
     }
 
-    /// Says why nothing is left, if that is so.
+    /// Completes the summary. If no sample is left, it notes why.
     fn conclude(&self, mut reading: ReadSummary, kept: &SampleCounts, log: &mut Log) -> Result<ReadSummary> {
         let select = &self.stages.select;
         reading.read = select.passed.of(select.column);
@@ -209,7 +209,7 @@ pub fn read_dump(
     Ok(())
 }
 
-/// Adds dumps of a live process to `table`: one, and another for as long as `wait_for_next` gives true.
+/// Adds dumps of a live process to `table`. It takes one, and then another each time that `wait_for_next` returns true.
 pub fn read_process(
     pid: i32,
     symbolizing: &Symbolizing,

@@ -1,5 +1,5 @@
-//! From bytes to samples. Each module here uses only those before it:
-//! `emit`, `format`, `common`, `formats`, `unsupported`, `registry`, `detect`, `load`.
+//! From bytes to samples. Each module here uses only those before it in this order: `emit`, `format`, `common`,
+//! `formats`, `unsupported`, `registry`, `detect`, `load`.
 
 mod common;
 mod detect;

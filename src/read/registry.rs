@@ -6,7 +6,7 @@ use super::formats::{
     trace, tracers, v8,
 };
 
-/// Where two formats claim the same line, the earlier has it.
+/// If two formats claim the same input, the one that is listed first wins.
 pub const FORMATS: &[&Format] = &[
     &perf::script::FORMAT,
     &perf::data::FORMAT,
@@ -61,7 +61,7 @@ pub const WITH_ADDRESSES: &[&Format] = &[
     &pprof::FORMAT,
 ];
 
-/// Those that hold threads. They are picked at compile time, so that `pstack-group` links no other reader.
+/// The formats that hold threads. They are picked at compile time, so that `pstack-group` links no other reader.
 pub const DUMP_FORMATS: &[&Format] = {
     const PICKED: ([&Format; FORMATS.len()], usize) = {
         let mut picked = [&dumps::gdb::FORMAT; FORMATS.len()];

@@ -1,4 +1,5 @@
-//! What people will give us by mistake. Each is refused by its name, with the way to a format that is read.
+//! Formats that people will try and that are not read. Each is refused by its name, with the way to get a format that
+//! is read.
 
 use bstr::ByteSlice;
 
@@ -7,7 +8,7 @@ use crate::io::text::{first_word, is_digits, is_hex, last_word, words};
 use crate::io::{Input, Result};
 
 pub struct UnsupportedFormat {
-    /// `Maybe` is for lines that may also stand before a profile or a dump.
+    /// A detector answers `Maybe` for lines that may also come before a profile or a dump.
     pub detector: Detector,
     pub refusal: &'static str,
 }
@@ -85,12 +86,13 @@ fn maybe_if(condition: bool) -> Claim {
     if condition { Claim::Maybe } else { Claim::No }
 }
 
-/// `MOJ`, and a version number that no text has.
+/// Austin's binary format starts with `MOJ` and a version number that is not a printable character.
 fn is_mojo(input: &mut Input) -> Result<bool> {
     Ok(claim_magic(input, b"MOJ")? == Claim::Sure && matches!(input.peek(4)?.get(3), Some(1..b'\t')))
 }
 
-/// A thread's line of dashes with `lwp# N`. A process of one thread has none, and its first frame follows `PID:\tCOMMAND`.
+/// Each thread starts with a line of dashes that holds `lwp# N`. A process with one thread has no such line, and its
+/// first frame follows `PID:\tCOMMAND`.
 fn is_solaris_pstack(Candidate { line, previous }: Candidate<'_>) -> bool {
     let is_title = |line: &[u8]| line.split_once_str(":\t").is_some_and(|(pid, _)| is_digits(last_word(pid).1));
     line.starts_with(b"-----") && line.ends_with(b"-----") && line.contains_str(" lwp# ")
@@ -108,12 +110,12 @@ fn is_go_text_profile(line: &[u8]) -> bool {
             && first_word(line).1.strip_prefix(b" profile: total ").is_some_and(is_digits)
 }
 
-/// `… "GET /index.html HTTP/1.1" 200 2326`, which ends in a number as a folded stack does.
+/// Matches `… "GET /index.html HTTP/1.1" 200 2326`, which ends in a number as a folded stack does.
 fn is_access_log_line(line: &[u8]) -> bool {
     line.split_once_str(" HTTP/").is_some_and(|(request, rest)| request.contains(&b'"') && rest.contains(&b'"'))
 }
 
-/// A date or a time of day among the first words: `2025-01-31`, `2025/01/31`, `12:00:00`.
+/// Whether one of the first words is a date or a time of day, such as `2025-01-31`, `2025/01/31` or `12:00:00`.
 fn starts_with_a_time(line: &[u8]) -> bool {
     let has_shape = |word: &[u8], shape: &[u8]| {
         word.len() >= shape.len()
@@ -128,7 +130,7 @@ fn starts_with_a_time(line: &[u8]) -> bool {
     })
 }
 
-/// `v 10400 3`.
+/// Matches heaptrack's first line, such as `v 10400 3`.
 fn is_heaptrack_version(line: &[u8]) -> bool {
     matches!(line.split_str(" ").collect::<Vec<_>>()[..], [b"v", [b'1', _, _, _, _], [b'1'..=b'9']])
 }

@@ -1,6 +1,4 @@
-//! The comparison as a table, as Markdown and as JSON.
-//!
-//! The table that goes by weight: each function that really changed, and one line for all the others.
+//! Writes a comparison as a table, as Markdown or as JSON. A table goes either by share, or by weight.
 
 use super::table::{Cell, Row, Table};
 use super::weights::{WeightFormat, heading};
@@ -12,7 +10,7 @@ use crate::json::{Digits, Text, Writer};
 use crate::profile::{ColumnId, Weight};
 
 impl Diff<'_> {
-    /// At most `limit` changes: those from the top, and those from the bottom.
+    /// Returns at most `limit` changes, half from the top of the list and half from the bottom.
     fn both_ends(&self, limit: usize) -> (&[Change], &[Change]) {
         match self.changes.len().checked_sub(limit) {
             None | Some(0) => (&self.changes, &[]),
@@ -20,7 +18,7 @@ impl Diff<'_> {
         }
     }
 
-    /// `shown` are the two totals, perhaps rounded.
+    /// Returns the heading. `shown` are the two totals, perhaps rounded.
     fn share_summary(&self, format: WeightFormat<'_>, shown: [Weight; 2]) -> String {
         let [before, after] = totals(self.profile);
         let shown = shown.map(|total| format.amount(total));
@@ -67,7 +65,7 @@ impl Diff<'_> {
         table
     }
 
-    /// `remark` stands under a table of shares, if they could not be tested for noise.
+    /// `remark` is written under a table of shares that could not be tested for noise.
     pub fn write_table(&self, limit: usize, theme: Theme, remark: &str, output: &mut Output) -> Result<()> {
         let format = WeightFormat::of(self.profile, theme);
         let (summary, table, legend) = match self.measure {
@@ -129,7 +127,8 @@ impl Status {
     }
 }
 
-/// Of the whole. Among a thousand functions, a few tiny ones pass the test for noise by chance.
+/// A change that is a smaller part of the total is not listed. Among a thousand functions, a few tiny ones pass the
+/// test for noise by chance.
 const MIN_CHANGE: f64 = 0.001;
 
 fn sign(change: f64) -> &'static str {

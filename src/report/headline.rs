@@ -29,7 +29,7 @@ pub(super) fn headline_with<W>(
     text + &format.share_left(weight, profile.unfiltered(ColumnId::MAIN))
 }
 
-/// `None` for bare counts, of which there is nothing to say.
+/// Returns `None` for bare counts, about which there is nothing to say.
 pub fn headline(profile: &Profile) -> Option<String> {
     let Profile { recording, tables, unit, .. } = profile;
     let total = profile.weights.total(ColumnId::MAIN);

@@ -1,6 +1,4 @@
-//! `fold-info`'s report: one screen on what a recording holds, and where to look next.
-//!
-//! `fold-info`'s report as JSON.
+//! `fold-info`'s report, as one screen of text or as JSON: what a recording holds, and where to look next.
 
 use bstr::ByteSlice;
 use serde::Serialize;
@@ -15,18 +13,18 @@ use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
 use crate::profile::{Metric, Profile, Unit, Weight, keys};
 
-/// Where lines end when there is no terminal to ask.
+/// The width of the lines when the output is not a terminal.
 const PIPE_WIDTH: usize = 100;
 const MAX_METRICS: usize = 6;
 const MAX_KEYS: usize = 8;
 const MAX_FUNCTIONS: usize = 8;
 const MAX_VALUE_WIDTH: usize = 32;
-/// The modules' row among the labels'. The brackets keep it apart from any key.
+/// The name of the modules' row among the labels' rows. The brackets keep it apart from any key.
 const MODULE: &[u8] = b"(module)";
 
 pub struct InfoReport<'a> {
     pub profile: &'a Profile<Inventory>,
-    /// `--count` has made numbers of samples of every metric that has them.
+    /// Under `--count`, every metric that counts its samples is a number of samples.
     pub is_counted: bool,
 }
 
@@ -39,7 +37,7 @@ impl InfoReport<'_> {
         }
     }
 
-    /// `flag` is the one that picks a metric, and `next_commands` gives those to try, the likeliest first.
+    /// `flag` is the flag that picks a metric. `next_commands` returns the commands to suggest, the most useful first.
     pub fn write_text(
         &self,
         theme: Theme,
@@ -73,7 +71,7 @@ impl InfoReport<'_> {
         Ok(())
     }
 
-    /// `None` where there is no other than the chosen one.
+    /// Returns `None` if the chosen metric is the only one.
     fn metrics_table(&self, flag: &str, theme: Theme) -> Option<Table<'_>> {
         let mut others = self.profile.metrics();
         others.retain(|(metric, _)| !metric.is_chosen);
@@ -90,10 +88,10 @@ impl InfoReport<'_> {
         (!others.is_empty()).then_some(table)
     }
 
-    /// The labels, and then the modules.
+    /// Returns the shares of each label's values, and then those of the modules.
     fn shares(&self) -> Vec<(&[u8], Shares<'_>)> {
         let mut shares = self.profile.labels();
-        // Where a format has one name for a task, it is shown once.
+        // Some formats have one name for both the process and the thread, which is shown only once.
         let processes = shares.iter().find(|(key, _)| *key == keys::PROCESS).map(|(_, values)| values.clone());
         shares.retain(|(key, values)| *key != keys::THREAD || Some(values) != processes.as_ref());
         let modules = self.profile.modules();

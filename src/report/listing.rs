@@ -14,12 +14,12 @@ use crate::native::SourceFile;
 use crate::profile::{Frames, Profile, Weight};
 use crate::symbol::label::fit;
 
-/// The cold lines that are shown on either side of one with weight.
+/// This many lines without weight are shown on either side of one with weight.
 const CONTEXT: u32 = 3;
 const MAX_CALLEES: usize = 3;
-/// Callees start no further right, unless their own line is longer.
+/// A line's callees start no further right than this column, unless the line itself is longer.
 const MAX_CALLEE_COLUMN: usize = 60;
-/// With less room beside a line, its callees stand below it.
+/// With less room than this beside a line, its callees are written below it.
 const MIN_CALLEE_ROOM: usize = 24;
 const MIN_NAME_ROOM: usize = 12;
 /// A narrower terminal has no room for bars beside the source.
@@ -28,9 +28,9 @@ pub const UNKNOWN_LINE: &str = "(code with no line)";
 
 pub struct ListingReport<'a> {
     pub profile: &'a Profile,
-    /// Those that are shown, each with its source.
+    /// The listings that are shown, each with its source file.
     pub listings: Vec<(&'a Listing, &'a SourceFile)>,
-    /// How many there are in all.
+    /// The number of listings before the limit.
     pub count: usize,
 }
 
@@ -106,7 +106,7 @@ impl ListingReport<'_> {
         table
     }
 
-    /// `room` is what the source and the callees have together.
+    /// Adds the rows to the table. `room` is the width for the source and the callees together.
     fn add_with_callees<'t>(
         &self,
         rows: Vec<(Row<'t>, Option<&Line>)>,
@@ -202,7 +202,7 @@ struct JsonLine<'a> {
     callees: Vec<NamedWeight<'a>>,
 }
 
-/// What a line calls, in `room` columns. Where it has several callees, each has its share of the line.
+/// Lists what a line calls, in `room` columns. If it has several callees, each comes with its share of the line.
 pub fn callees_text(line: &Line, frames: &Frames, room: usize) -> String {
     let mut text = String::new();
     for (place, &(callee, weight)) in line.callees.iter().enumerate() {

@@ -1,6 +1,5 @@
-//! The one table printer: columns of figures, then a name.
-//!
-//! The lines that join a tree's rows.
+//! The one table printer, for columns of figures followed by a name. It also draws the lines that join the rows of a
+//! tree.
 
 use bstr::ByteSlice;
 
@@ -25,23 +24,23 @@ impl Cell {
 }
 
 pub struct Table<'a> {
-    /// The last is the names'.
+    /// The last header is that of the names.
     headers: Vec<String>,
     rows: Vec<Row<'a>>,
 }
 
 pub struct Row<'a> {
     pub figures: Vec<Cell>,
-    /// What stands before the name, such as a tree's lines.
+    /// The text before the name, such as the lines of a tree.
     pub lead: String,
     pub name: std::borrow::Cow<'a, [u8]>,
     pub emphasis: Emphasis,
-    /// What stands after the name.
+    /// The text after the name.
     pub remark: Vec<u8>,
 }
 
 impl<'a> Row<'a> {
-    /// The row that stands for `count` which are left out.
+    /// Returns the row that stands for `count` rows which are left out.
     pub fn more(count: usize) -> Row<'a> {
         Row { emphasis: Emphasis::Faint, ..Row::new(Vec::new(), format!("({} more)", grouped(count)).into_bytes()) }
     }
@@ -87,7 +86,7 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Column widths, for a table whose rows are too many to hold.
+/// The widths of the columns. A table with too many rows to hold uses this directly.
 pub struct Layout<'h> {
     headers: &'h [String],
     widths: Vec<usize>,
@@ -106,7 +105,7 @@ impl<'h> Layout<'h> {
         }
     }
 
-    /// The columns before the names.
+    /// Returns the width of everything before the names.
     pub fn figures_width(&self) -> usize {
         self.widths.iter().map(|width| width + GAP.len()).sum()
     }
@@ -136,14 +135,14 @@ impl<'h> Layout<'h> {
     }
 }
 
-/// Text from the input as a field of TSV.
+/// Escapes text from the input as a field of TSV.
 pub fn tsv_text(text: &[u8]) -> Vec<u8> {
-    // A spreadsheet would run it as a formula, or take the quote for its own.
+    // A spreadsheet would run such a field as a formula, or take its quote for the start of a quoted field.
     let guard: &[u8] = if matches!(text, [b'=' | b'+' | b'-' | b'@' | b'"', ..]) { b"'" } else { b"" };
     [guard, &escape_controls(text)].concat()
 }
 
-/// Text from the input, with all that Markdown or its HTML would act on escaped.
+/// Escapes text from the input, so that Markdown and its HTML act on none of it.
 pub fn markdown_text(text: &[u8]) -> Vec<u8> {
     let text = escape_controls(text);
     let mut escaped = Vec::with_capacity(text.len());
@@ -162,12 +161,13 @@ pub fn markdown_text(text: &[u8]) -> Vec<u8> {
     escaped
 }
 
-/// Deeper rows are indented no further and say their depth, so that text grows with the node count only.
+/// Deeper rows are indented no further, and show their depth as a number. So the text grows only with the number of
+/// nodes.
 const MAX_INDENT: usize = 32;
 
 pub struct TreeLines {
     theme: Theme,
-    /// For each row above the current one but the top: whether it was the last of its siblings.
+    /// For each ancestor of the current row but the top one, whether it was the last of its siblings.
     last: Vec<bool>,
 }
 
@@ -176,7 +176,8 @@ impl TreeLines {
         TreeLines { theme, last: Vec::new() }
     }
 
-    /// Goes to the next row in depth-first order. Gives what precedes it, and what precedes further lines of it.
+    /// Moves to the next row in depth-first order. Returns the text before its first line, and the text before any
+    /// further lines.
     pub fn enter(&mut self, depth: usize, is_last: bool) -> (String, String) {
         self.last.truncate(depth.saturating_sub(1));
         if depth == 0 {

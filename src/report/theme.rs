@@ -1,4 +1,4 @@
-//! How text looks where it is going: colour and a width on a terminal, neither in a pipe.
+//! How text looks at its destination. A terminal has colour and a width, and a pipe has neither.
 
 use std::borrow::Cow;
 
@@ -9,13 +9,13 @@ use unicode_width::UnicodeWidthChar;
 use super::UnitChoice;
 use crate::io::text::{escape_controls, reorders_text};
 
-/// No name is cut to less, however narrow the terminal.
+/// No name is cut to fewer columns than this, however narrow the terminal is.
 const MIN_NAME_WIDTH: usize = 24;
 
 #[derive(Clone, Copy, Default)]
 pub struct Theme {
     pub colour: bool,
-    /// The terminal's columns.
+    /// The width of the terminal, in columns.
     pub width: Option<usize>,
     pub ascii: bool,
     /// Tables and headings are Markdown, and so have no colour and no width.
@@ -31,13 +31,13 @@ pub enum Emphasis {
     Faint,
     Alarm,
     Good,
-    /// What is said beside the input's own text.
+    /// A remark of the tool's beside the input's own text.
     Aside,
-    /// By a share, from 0 to 1.
+    /// A colour for a share from 0 to 1.
     Heat(f64),
 }
 
-/// One of a terminal's 256 colours, from red down to yellow. A tiny share has none.
+/// Returns one of a terminal's 256 colours for a share, from red down to yellow. A tiny share has none.
 pub fn heat_colour(share: f64) -> Option<u8> {
     let steps = [(0.5, 196), (0.2, 202), (0.05, 208), (0.01, 178)];
     steps.into_iter().find(|&(least, _)| share >= least).map(|(_, index)| index)
@@ -47,7 +47,7 @@ impl Theme {
     pub fn for_markdown(self) -> Theme {
         Theme { markdown: true, colour: false, width: None, ..self }
     }
-    /// Appends `text`, which may come from the input.
+    /// Appends `text`, which may come from the input. Its control characters are escaped.
     pub fn paint(self, line: &mut Vec<u8>, emphasis: Emphasis, text: impl AsRef<[u8]>) {
         let style = match emphasis {
             _ if !self.colour => Style::new(),
@@ -67,12 +67,12 @@ impl Theme {
         line.extend(format!("{style:#}").bytes());
     }
 
-    /// `fancy`, or `plain` under `--ascii`.
+    /// Returns `fancy`, or `plain` under `--ascii`.
     pub fn glyph(self, fancy: &'static str, plain: &'static str) -> &'static str {
         if self.ascii { plain } else { fancy }
     }
 
-    /// A name for a line of which `used` columns are taken: on a terminal, its middle gives way.
+    /// Fits a name into a line of which `used` columns are taken. On a terminal, a long name loses its middle.
     pub fn fit(self, name: &[u8], used: usize) -> Cow<'_, [u8]> {
         match self.width {
             Some(width) => self.shorten(name, width.saturating_sub(used).max(MIN_NAME_WIDTH)),
@@ -80,7 +80,7 @@ impl Theme {
         }
     }
 
-    /// A name in `room` columns, without its middle if need be.
+    /// Fits a name into `room` columns, without its middle if need be.
     pub fn shorten(self, name: &[u8], room: usize) -> Cow<'_, [u8]> {
         if Theme::columns(name) <= room {
             return Cow::Borrowed(name);
@@ -100,7 +100,7 @@ impl Theme {
         Cow::Owned([&name[..head], gap.as_bytes(), &name[name.len() - tail..]].concat())
     }
 
-    /// How wide `text` is once painted.
+    /// Returns the number of columns that `text` takes once it is painted.
     pub fn columns(text: &[u8]) -> usize {
         text.chars().map(character_columns).sum()
     }

@@ -17,7 +17,7 @@ pub struct TopReport<'a> {
 }
 
 impl TopReport<'_> {
-    /// `bars` is the theme to draw them in, if there are any.
+    /// `bars` is the theme to draw the bars in, or `None` for a table without them.
     fn table(&self, format: WeightFormat<'_>, bars: Option<Theme>) -> Table<'_> {
         let times = ["self time", "total time"].into_iter().filter(|_| self.query.interval.is_some());
         let headers = ["self", "self%", "total", "total%"].into_iter().chain(times).chain(bars.map(|_| ""));

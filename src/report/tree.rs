@@ -45,7 +45,7 @@ pub fn write_json(tree: &CallTree<'_>, output: &mut Output) -> Result<()> {
     let mut open_nodes = 0;
     tree.walk(|item, depth, _| {
         let Item::Node(node) = *item else { return Ok(()) };
-        // Each has its object open, and the array of its children.
+        // Each open node has two levels open: its object, and the array of its children.
         json.close(2 * (open_nodes - depth))?;
         open_nodes = depth + 1;
         json.on_new_line().open_object(None)?;

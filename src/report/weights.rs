@@ -1,6 +1,5 @@
-//! Weights and shares, in table cells and in headings.
-//!
-//! Weights in units that a person can read: `126.9 s`, and not `126,915,199,306`.
+//! Formats weights and shares for table cells and headings, in units that a person can read: `126.9 s`, and not
+//! `126,915,199,306`.
 
 use std::str::FromStr;
 
@@ -17,7 +16,7 @@ const BAR_WIDTH: usize = 8;
 pub struct WeightFormat<'a> {
     unit: Option<&'a Unit>,
     scaling: Option<Scaling>,
-    /// The most that any weight has.
+    /// The most decimals that any of the weights has.
     decimals: usize,
 }
 
@@ -52,12 +51,12 @@ impl<'a> WeightFormat<'a> {
         Cell::new(text, if weight.is_zero() { Emphasis::Faint } else { Emphasis::Plain })
     }
 
-    /// A weight with no padding: `1,024`, `1.0 KiB`.
+    /// Formats a weight with no padding, such as `1,024` or `1.0 KiB`.
     pub fn short(self, weight: Weight) -> String {
         self.scaling.map_or_else(|| grouped(weight), |scaling| scaling.text(weight))
     }
 
-    /// A weight with its unit, where it has one: `1,024 bytes`, `1.0 KiB`.
+    /// Formats a weight with its unit, if it has one: `1,024 bytes` or `1.0 KiB`.
     pub fn amount(self, weight: Weight) -> String {
         let number = self.short(weight);
         match self.unit {
@@ -66,13 +65,14 @@ impl<'a> WeightFormat<'a> {
         }
     }
 
-    /// A heading: the profile's total, something more, and what part of the whole a filter has left.
+    /// Returns a heading with the profile's total, the text `more`, and the part of the whole that the filters have
+    /// left.
     pub fn total_with(self, profile: &Profile, more: &str) -> String {
         let left = self.share_left(profile.total(), profile.unfiltered(ColumnId::MAIN));
         format!("Total {}{more}{left}", self.amount(profile.total()))
     }
 
-    /// What a heading adds where a filter has left `kept` of `whole`.
+    /// Returns what a heading adds where the filters have left `kept` of `whole`.
     pub fn share_left(self, kept: Weight, whole: Weight) -> String {
         // Scaling rounds each stack, so the sum of them all may fall a little short of the scaled whole.
         if kept >= whole || (whole - kept).to_f64() < 1e-6 && kept.share_of(whole) > 0.9995 {
@@ -82,7 +82,7 @@ impl<'a> WeightFormat<'a> {
     }
 }
 
-/// `; 25 of 1,000 names`, or `; 12 names` if all are shown.
+/// Returns `; 25 of 1,000 names`, or `; 12 names` if all are shown.
 pub fn shown_of(shown: usize, all: usize, noun: &str) -> String {
     if shown < all {
         format!("; {} of {}", grouped(shown), counted(all, noun))
@@ -107,7 +107,7 @@ pub fn bar_text(share: f64, theme: Theme) -> String {
     format!("{bar:BAR_WIDTH$}")
 }
 
-/// The line above a table, and a blank one.
+/// Returns the line above a table, followed by a blank line.
 pub fn heading(text: &str, theme: Theme) -> Vec<u8> {
     let mut line = Vec::new();
     match theme.markdown {
@@ -118,7 +118,7 @@ pub fn heading(text: &str, theme: Theme) -> Vec<u8> {
     line
 }
 
-/// `{"name": …, "weight": …}`.
+/// It is written as `{"name": …, "weight": …}`.
 #[derive(serde::Serialize)]
 pub struct NamedWeight<'a> {
     name: Text<'a>,
@@ -137,7 +137,7 @@ impl serde::Serialize for Weight {
     }
 }
 
-/// Each ladder is from small to large. Sizes are in seconds, bytes and things.
+/// Each list of units is from small to large. Their sizes are in seconds, in bytes, and in things counted.
 const TIMES: &[DisplayUnit] = &[("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
 const SIZES: &[DisplayUnit] =
     &[("B", 1.0), ("KiB", 1024.0), ("MiB", 1048576.0), ("GiB", 1073741824.0), ("TiB", 1099511627776.0)];
@@ -147,10 +147,10 @@ const MIN_SCALED_COUNT: f64 = 1e8;
 
 type DisplayUnit = (&'static str, f64);
 
-/// `--unit`.
+/// The value of `--unit`.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum UnitChoice {
-    /// The weights as they are.
+    /// The weights are shown as they are.
     #[default]
     Raw,
     Auto,
@@ -185,14 +185,14 @@ impl UnitChoice {
 #[derive(Clone, Copy)]
 pub struct Scaling {
     display_units: &'static [DisplayUnit],
-    /// What a weight of 1 is, in the ladder's terms.
+    /// The size of a weight of 1, in seconds, bytes or things.
     factor: f64,
-    /// `None` takes the largest rung that each weight fills.
+    /// The unit for all weights. `None` shows each weight in the largest unit that it fills.
     fixed: Option<DisplayUnit>,
 }
 
 impl Scaling {
-    /// `None` where the weights stay as they are. `total` is the largest that will be shown.
+    /// Returns `None` where the weights stay as they are. `total` is the largest weight that will be shown.
     pub fn new(choice: UnitChoice, unit: Option<&Unit>, total: Weight) -> Option<Scaling> {
         let (display_units, factor) = match (unit.and_then(Unit::seconds), unit.and_then(Unit::bytes)) {
             (Some(seconds), _) => (TIMES, seconds),
@@ -214,7 +214,7 @@ impl Scaling {
         Scaling { display_units: TIMES, factor: 1.0, fixed: None }
     }
 
-    /// Whether its suffixes say what is measured, as `ms` does and `M` does not.
+    /// Whether the suffixes say what is measured, as `ms` does and `M` does not.
     pub fn names_the_unit(self) -> bool {
         self.display_units != COUNTS
     }
@@ -226,13 +226,13 @@ impl Scaling {
         )
     }
 
-    /// The number, and its suffix.
+    /// Returns the number and its suffix.
     pub fn split(self, weight: Weight) -> (String, &'static str) {
         let value = weight.to_f64() * self.factor;
         if let Some((name, size)) = self.fixed {
             return (grouped(format!("{:.3}", value / size)), name);
         }
-        // What would be rounded up to a thousand of one rung is one of the next.
+        // A weight that would be rounded up to a thousand of one unit is shown as one of the next.
         let filled = self.display_units.iter().rev().find(|(_, size)| value >= 0.99995 * size);
         match filled.unwrap_or(&self.display_units[0]) {
             _ if weight.is_zero() => ("0".into(), ""),

@@ -1,4 +1,4 @@
-//! Telling a memory allocator's own code from that which asks it for memory.
+//! Tells a memory allocator's own code from the code that calls it.
 
 use std::sync::LazyLock;
 
@@ -21,14 +21,15 @@ const FUNCTIONS: &str = r"^(
     | .*GlobalAlloc(\ for\ .*)?>::\w+ | std::sys::(pal::unix::)?alloc::.*
 )$";
 
-/// Every name above has one of these in it, mangled or not, and most other names have none.
+/// Every name in `FUNCTIONS` contains one of these texts, mangled or not. Most other names contain none, and so need no
+/// demangling.
 const COMMON_SUBSTRINGS: [&str; 7] = ["lloc", "_Zn", "new", "NewImpl", "align", "prof_", "fallback_impl"];
 
 static MATCHER: LazyLock<Regex> =
     LazyLock::new(|| RegexBuilder::new(FUNCTIONS).ignore_whitespace(true).unicode(false).build().expect("it is valid"));
 
-/// `symbol` may be mangled, or empty. A program's own function may have such a name too, so only the frames at the
-/// leaf end of a stack are to be judged by this.
+/// Whether a frame is an allocator's. `symbol` may be mangled or empty. A program's own function may have such a name
+/// too, so call this only for the frames at the leaf end of a stack.
 pub fn is_allocator(symbol: &[u8], module: &[u8]) -> bool {
     let module = basename(module);
     if module.starts_with(b"libjemalloc") || module.starts_with(b"libtcmalloc") {

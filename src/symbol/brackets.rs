@@ -1,10 +1,10 @@
-//! Brackets in C++ and Rust names, where `operator<` and `->` are not brackets.
+//! Finds the brackets in C++ and Rust names, in which `operator<` and `->` are not brackets.
 
-/// Longest first, so that `<<` is not taken for `<`.
+/// The longest come first, so that `<<` is not taken for `<`.
 const OPERATORS: [&[u8]; 13] =
     [b"<<=", b">>=", b"<=>", b"->*", b"()", b"[]", b"<<", b">>", b"<=", b">=", b"->", b"<", b">"];
 
-/// How many bytes at `at` spell an operator, if the word `operator` ends there.
+/// Returns the length of the operator at `at`, if the word `operator` ends there.
 fn operator_length(name: &[u8], at: usize) -> Option<usize> {
     let before = name[..at].strip_suffix(b"operator")?;
     if before.last().is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_') {
@@ -13,7 +13,7 @@ fn operator_length(name: &[u8], at: usize) -> Option<usize> {
     OPERATORS.iter().find(|symbol| name[at..].starts_with(symbol)).map(|symbol| symbol.len())
 }
 
-/// The next opening bracket of any kind, at or after `at`.
+/// Returns the offset of the next opening bracket of any kind, at or after `at`.
 pub fn next_opener(name: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += name.get(at..)?.iter().position(|byte| matches!(byte, b'(' | b'<' | b'[' | b'{'))?;
@@ -24,7 +24,7 @@ pub fn next_opener(name: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// The bracket that closes the one at `open`.
+/// Returns the offset of the bracket that closes the one at `open`.
 pub fn closer(name: &[u8], open: usize) -> Option<usize> {
     let (opening, closing) = match name[open] {
         b'<' => return angle_closer(name, open),
@@ -71,7 +71,7 @@ pub fn is_balanced(name: &[u8]) -> bool {
     !name.is_empty()
 }
 
-/// Splits `head (inside)` where the balanced brackets follow a blank, or nothing, and end the text.
+/// Splits `head (inside)` into its two parts. The brackets must balance, end the text, and follow a blank or nothing.
 pub fn split_trailing_group(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let body = text.strip_suffix(b")")?;
     let mut depth = 1usize;
@@ -83,7 +83,8 @@ pub fn split_trailing_group(text: &[u8]) -> Option<(&[u8], &[u8])> {
     (head.is_empty() || head.ends_with(b" ")).then(|| (head.trim_ascii_end(), &body[open + 1..]))
 }
 
-/// The bracket that closes a debugger's list of argument values, passing over strings and characters.
+/// Returns the offset of the bracket that closes a debugger's list of argument values. Brackets in strings and
+/// character literals do not count.
 pub fn arguments_end(text: &[u8], open: usize) -> Option<usize> {
     let mut at = open;
     let mut depth = 0usize;

@@ -1,6 +1,5 @@
-//! One spelling for each function, so that a table of names need not list the spellings of every tool and version.
-//!
-//! The one function behind the names that compilers and linkers give its copies, parts and versions.
+//! Reduces the many spellings of a function to one. Tools, compiler versions and optimisations each add their own parts
+//! to a name.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -15,8 +14,9 @@ use super::frame::without_mark;
 const CLONE_SUFFIXES: [&str; 8] =
     [".constprop", ".isra", ".part.", ".cold", ".lto_priv", ".llvm.", ".localalias", ".abi0"];
 
-/// The function's path alone: `a::Mutex::lock` for `<a[1f2e]::Mutex<T>>::lock::h0123456789abcdef`, and
-/// `pthread_cond_wait` for ``libc.so.6`___pthread_cond_wait@@GLIBC_2.3.2``. A closure is its enclosing function.
+/// Returns the function's path alone: `a::Mutex::lock` for `<a[1f2e]::Mutex<T>>::lock::h0123456789abcdef`, and
+/// `pthread_cond_wait` for ``libc.so.6`___pthread_cond_wait@@GLIBC_2.3.2``. A closure counts as its enclosing function.
+/// The table of wait functions is written in these names.
 pub fn canonical_name(name: &[u8]) -> Vec<u8> {
     let name = without_mark(name);
     let name = name.rsplit(|byte| b"`!".contains(byte)).next().unwrap_or(name);
@@ -53,8 +53,8 @@ fn without_square_brackets(name: &[u8]) -> Vec<u8> {
     kept
 }
 
-/// `Type::method`, of Rust's `<Type>::method` and `<Type as Trait>::method`. An implementation for any type, such as
-/// `<F as Trait>`, goes by its trait.
+/// Turns Rust's `<Type>::method` and `<Type as Trait>::method` into `Type::method`. A blanket implementation, such as
+/// `<F as Trait>`, is named after its trait.
 fn path_of_qualified_self(name: &[u8]) -> Option<Vec<u8>> {
     let (inside, method) = name.strip_prefix(b"<")?.split_once_str(">::")?;
     let (own_type, its_trait) = inside.split_once_str(" as ").unwrap_or((inside, inside));
@@ -63,15 +63,16 @@ fn path_of_qualified_self(name: &[u8]) -> Option<Vec<u8>> {
     Some([scope, b"::", method].concat())
 }
 
-/// The words of a name in lower case, whether it is written `take_spinlock`, `TakeSpinLock` or `Ring::take`.
+/// Splits a name into words in lower case, whether it is written `take_spinlock`, `TakeSpinLock` or `Ring::take`.
 pub fn words_of(name: &[u8]) -> Vec<Vec<u8>> {
     let is_one_word = |before: &u8, after: &u8| !(before.is_ascii_lowercase() && after.is_ascii_uppercase());
     let pieces = name.split(|byte| !byte.is_ascii_alphabetic());
     pieces.flat_map(|piece| piece.chunk_by(is_one_word)).map(<[u8]>::to_ascii_lowercase).collect()
 }
 
-/// A name with no dot of its own, its suffixes, and its symbol version. DTrace's ``module` `` may stand before it, and
-/// a mark such as `_[k]` after it. A demangler writes each suffix in brackets, after a name that may have dots.
+/// Matches a name with no dot of its own, followed by a compiler's suffixes and a symbol version. DTrace's ``module` ``
+/// may come before the name, and a mark such as `_[k]` after it. A demangler writes each suffix in brackets, after a
+/// name that may have dots.
 const SUFFIXED: &str = r"^(?:
         (?<name> (?:[^`]*`)? [^.@?`]+? ) (?: \.(?:isra|constprop|part|lto_priv|llvm)\.\d+ | \.cold(?:\.\d+)? )*
         (?: @@[A-Za-z][\w.]* | @[A-Z][A-Z0-9]*_[A-Z0-9_][\w.]*? )?
@@ -81,7 +82,8 @@ const SUFFIXED: &str = r"^(?:
 static MATCHER: LazyLock<Regex> =
     LazyLock::new(|| RegexBuilder::new(SUFFIXED).ignore_whitespace(true).unicode(false).build().expect("it is valid"));
 
-/// `parse` for `parse.constprop.0.isra.0`, `parse.cold` or `parse@@LIB_1.2`.
+/// Returns the function behind a compiler's clone or a linker's version: `parse` for `parse.constprop.0.isra.0`,
+/// `parse.cold` or `parse@@LIB_1.2`.
 pub fn original_function(name: &[u8]) -> Cow<'_, [u8]> {
     let Some(parts) = memchr::memchr2(b'.', b'@', name).and_then(|_| MATCHER.captures(name)) else {
         return name.into();

@@ -1,4 +1,4 @@
-//! Mangled C++ and Rust names, and Rust's half-demangled legacy spelling.
+//! Demangles C++ and Rust names, and decodes Rust's half-demangled legacy spelling.
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use crate::io::text::is_hex;
 
-/// The readable form of a name, with no return type, hash or crate disambiguator.
+/// Returns the readable form of a name, with no return type, hash or crate disambiguator.
 pub fn demangle(name: &[u8]) -> Cow<'_, [u8]> {
     // Version and PLT marks, as in `@plt`, are not part of the mangling.
     let (symbol, mark) = name.split_at(name.find_byte(b'@').unwrap_or(name.len()));
@@ -17,7 +17,7 @@ pub fn demangle(name: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// Mach-O adds an underscore of its own.
+/// Whether a symbol is mangled. Mach-O puts an underscore of its own in front.
 pub fn is_mangled(symbol: &[u8]) -> bool {
     matches!(symbol, [b'_', b'Z' | b'R', ..] | [b'_', b'_', b'Z' | b'R', ..])
 }
@@ -38,7 +38,8 @@ fn unmangled(symbol: &[u8]) -> Option<String> {
     Some(text.0)
 }
 
-/// perf and gdb demangle with binutils, and a function should have one name whichever way it comes.
+/// Respells a name as binutils would. perf and gdb demangle with binutils, and a function should have one name
+/// whichever tool it comes through.
 fn as_binutils_spells(name: &str) -> String {
     const SUFFIXES: [(&str, &str); 5] = [
         ("(unsigned int)", "u"),
@@ -74,7 +75,7 @@ fn leading_number(text: &str) -> Option<(&str, &str)> {
     (after.len() < digits.len()).then(|| text.split_at(text.len() - after.len()))
 }
 
-/// Back-references let a short symbol stand for a name of any length.
+/// A string that refuses to grow past a limit. Back-references let a short symbol stand for a name of any length.
 struct Bounded(String);
 
 impl Write for Bounded {
@@ -111,7 +112,7 @@ fn decode_rust_legacy(name: &[u8]) -> Cow<'_, [u8]> {
     Cow::Owned(decoded)
 }
 
-/// The character that a leading `$LT$` or `$u20$` stands for, and what follows it.
+/// Returns the character that a leading `$LT$` or `$u20$` stands for, and the text after it.
 fn escape(text: &[u8]) -> Option<(char, &[u8])> {
     let text = text.strip_prefix(b"$")?;
     let length = text.iter().take(8).position(|&byte| byte == b'$')?;

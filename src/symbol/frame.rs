@@ -1,6 +1,5 @@
-//! A frame's function, file, line and module, and the one place that finds them in a frame that is bare text.
-//!
-//! A module's name, and the marks that say what kind of module a frame is in.
+//! The record of one frame, and the one place that finds a function, file, line and module in a frame that is only
+//! text.
 
 use std::borrow::Cow;
 use std::time::SystemTime;
@@ -49,7 +48,7 @@ pub enum Spelling {
     Literal,
 }
 
-/// What a program tells of the version of a source file that it was compiled from.
+/// What a program's debug information says about the version of a source file that it was compiled from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SourceVersion {
     Md5([u8; 16]),
@@ -135,12 +134,12 @@ fn in_file<'a>(name: &'a [u8], file: &'a [u8], line: Option<&[u8]>) -> Option<Fr
     (!name.is_empty() && !file.is_empty()).then_some(info)
 }
 
-/// V8 names a compiled pattern by the pattern itself, in which no mark means what it does in a name.
+/// Whether V8 named this code after a regular expression. Its brackets and colons then mean nothing.
 pub fn is_regular_expression(name: &[u8]) -> bool {
     name.starts_with(b"RegExp:") && !name.starts_with(b"RegExp::") || name.starts_with(b"RegExp.> src: ")
 }
 
-/// A name of V8's without the mark of the compiler that made its code, as in `JS:*walk` and `JS:^walk`.
+/// Removes V8's mark for the compiler tier from a name, as in `JS:*walk` and `JS:^walk`.
 pub(super) fn without_tier(name: &[u8]) -> Cow<'_, [u8]> {
     let split = |kind: &&'static str| Some((kind.as_bytes(), name.strip_prefix(kind.as_bytes())?));
     match V8_KINDS.iter().find_map(split) {
@@ -151,12 +150,12 @@ pub(super) fn without_tier(name: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// A frame without its ` (file:line)`.
+/// Removes ` (file:line)` from the end of a frame.
 pub(super) fn without_position(frame: &[u8]) -> &[u8] {
     in_brackets(frame).map_or(frame, |parts| parts.name)
 }
 
-/// `name (position)`.
+/// Returns `name (position)`.
 pub fn with_position(name: &[u8], position: &[u8]) -> Vec<u8> {
     [name, b" (", position, b")"].concat()
 }
@@ -181,7 +180,7 @@ fn from_v8(frame: &[u8]) -> Option<FrameInfo<'_>> {
     in_file(&rest[..blank], &rest[blank + 1..], Some(line))
 }
 
-/// With no line to set aside, the name stays whole.
+/// Parses `py::name:file`. It has no line, so the whole text stays the name.
 fn from_cpython(frame: &[u8]) -> Option<FrameInfo<'_>> {
     let colon = "py::".len() + frame.strip_prefix(b"py::")?.find_byte(b':')?;
     let file = without_mark(&frame[colon + 1..]);
@@ -192,7 +191,7 @@ fn from_cpython(frame: &[u8]) -> Option<FrameInfo<'_>> {
 fn between_colons(frame: &[u8]) -> Option<FrameInfo<'_>> {
     let (rest, line) = split_line_number(frame)?;
     let (file, name) = rest.rsplit_once_str(":")?;
-    // `a::b:1` is a scope.
+    // In `a::b:1`, the colons are those of a scope.
     in_file(name, file, Some(line)).filter(|_| !file.ends_with(b":"))
 }
 
@@ -208,14 +207,14 @@ fn module_in(name: &[u8]) -> Option<&[u8]> {
     (!matches!(module, b"" | b"unknown" | b"hidden") && !module.contains(&b' ')).then_some(module)
 }
 
-/// What the kernel puts after the path of a mapped file that has been removed.
+/// The kernel appends this to the path of a mapped file that has been removed.
 pub const DELETED: &[u8] = b" (deleted)";
 
 pub fn basename(path: &[u8]) -> &[u8] {
     &path[path.rfind_byte(b'/').map_or(0, |slash| slash + 1)..]
 }
 
-/// A name without `_[k]` or its kin.
+/// Removes a mark such as `_[k]` or `_[j]` from the end of a name.
 pub(super) fn without_mark(name: &[u8]) -> &[u8] {
     match name {
         [unmarked @ .., b'_', b'[', _, b']'] => unmarked,

@@ -1,5 +1,5 @@
-//! A name in a box that may be too narrow for it. It loses its position, its template arguments, and then its
-//! package and namespaces from the left. The function's own name gives way last.
+//! Shortens a name for a box that may be too narrow for it. The name loses its position, then its template arguments,
+//! and then its package and namespaces from the left. The function's own name is cut last.
 
 use bstr::ByteSlice;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -9,7 +9,8 @@ use super::frame::without_position;
 use super::{FrameInfo, NameStyle};
 use crate::simd::find_text;
 
-/// What compilers add to a function's name for its parts and its closures, with any digits at the end removed.
+/// Compilers add these to a function's name for its parts and its closures. They are listed without any digits at their
+/// end.
 const PARTS: [&str; 13] = [
     "",
     "abi",
@@ -26,13 +27,13 @@ const PARTS: [&str; 13] = [
     "part",
 ];
 
-/// In fewer columns, a part of a name says nothing.
+/// In fewer columns than this, a part of a name says nothing.
 const MIN_ROOM: usize = 3;
 
 pub struct Label {
     /// The name without its position, module and arguments.
     pub plain: String,
-    /// Where in that it may start instead, from left to right.
+    /// The offsets in `plain` at which a shorter label may start, from left to right.
     pub cuts: Vec<usize>,
 }
 
@@ -53,7 +54,7 @@ impl Label {
         Label { cuts: cuts(plain.as_bytes()), plain }
     }
 
-    /// The longest of its forms that fits in `room` columns, or else the start of the shortest.
+    /// Returns the longest form that fits in `room` columns, or else the start of the shortest form.
     pub fn fit(&self, room: usize) -> String {
         if room < MIN_ROOM {
             return String::new();
@@ -71,12 +72,12 @@ impl Label {
     }
 }
 
-/// As much of a name as fits in `room` columns.
+/// Returns as much of a name as fits in `room` columns.
 pub fn fit(name: &str, room: usize) -> String {
     if name.width() <= room { name.into() } else { Label::of(name).fit(room) }
 }
 
-/// `Type::method` for Rust's `<Type as Trait>::method`.
+/// Turns Rust's `<Type as Trait>::method` into `Type::method`.
 fn without_trait(name: &[u8]) -> Vec<u8> {
     match name.starts_with(b"<").then(|| closer(name, 0)).flatten() {
         Some(close) if name[close + 1..].starts_with(b"::") => {
@@ -94,7 +95,7 @@ fn cuts(name: &[u8]) -> Vec<usize> {
         at += 1;
         match byte {
             b'(' | b'[' | b'{' | b'<' => at = closer(name, at - 1).map_or(name.len(), |close| close + 1),
-            // The dots of a package's path divide nothing.
+            // The dots in a Go package's path are not places to cut.
             b'/' => cuts = vec![at],
             b'.' => cuts.push(at),
             b':' if name.get(at) == Some(&b':') => {

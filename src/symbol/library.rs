@@ -1,19 +1,18 @@
-//! Telling a program's own frames from those of its language's runtime, standard library and locking libraries.
-//!
-//! The functions in which threads start. A stack that ends in one has probably not been cut short.
+//! Tells a program's own frames from those of its runtime and its libraries, and knows the functions in which threads
+//! start.
 
 use bstr::ByteSlice;
 
 use super::basename;
 
-/// How the canonical names of such functions start.
+/// The canonical names of library functions start with these.
 const NAME_PREFIXES: &str = "
     std:: core:: alloc:: gnu_cxx:: cxxabiv1:: boost:: absl:: Absl parking_lot lock_api:: crossbeam tokio:: mio:: rayon_core::
     java. javax. jdk. sun. com.sun. kotlin.
     runtime. runtime/ internal/ sync. sync/ syscall. time. os. os/ io. bufio. net. net/ context. crypto/ database/sql.
     futex_ lll_ pthread_";
 
-/// Parts of the paths of their sources.
+/// The source files of libraries have one of these in their paths.
 const FOLDERS: &str = "
     /usr/include/ /usr/lib/gcc/ /include/c++/ libstdc++-v3/ /libcxx/
     sysdeps/ nptl/ libio/ stdio-common/ csu/ glibc- malloc/malloc.c malloc/arena.c musl- ../src_musl/
@@ -24,7 +23,7 @@ const PYTHON_MODULES: &str = "
     threading.py queue.py selectors.py socket.py socketserver.py subprocess.py ssl.py runpy.py contextlib.py
     concurrent/ multiprocessing/ asyncio/ logging/ importlib/ <frozen";
 
-/// How the file names of the C library start, in glibc and musl.
+/// The file names of the C library start with these, in glibc and in musl.
 const C_LIBRARIES: &str = "libc.so libc-2. libc.musl libpthread ld-linux ld-2. ld-musl";
 const OTHER_MODULES: &str = "libstdc++ libc++ libgcc_s libm.so librt libabsl libglib- libsystem_ libdyld";
 
@@ -41,13 +40,15 @@ pub(super) fn python_module(file: &[u8]) -> Option<&[u8]> {
     basename(file).strip_suffix(b".py")
 }
 
-/// `printed` is the name as the input has it. `file` and `module` are empty where they are not known.
+/// Whether a frame is a library's. `printed` is the name as the input has it. `file` and `module` are empty where they
+/// are not known.
 pub(super) fn is_library_frame(printed: &[u8], canonical: &[u8], file: &[u8], module: &[u8]) -> bool {
     if python_module(file).is_some() || file.starts_with(b"<frozen") {
         let is_installed = file.contains_str("/lib/python") && !file.contains_str("-packages/");
         return is_installed || starts_with_any(file, PYTHON_MODULES);
     }
-    // C and C++ reserve the names that start with an underscore. A mangled name only seems to.
+    // C and C++ reserve the names that start with an underscore for libraries. The underscore of a mangled name does
+    // not count.
     let is_reserved = printed.starts_with(b"_") && !super::is_mangled(printed) || printed.starts_with(b"::_");
     is_reserved
         || starts_with_any(canonical, NAME_PREFIXES)
@@ -78,6 +79,7 @@ const ENTRY_POINTS: [&str; 18] = [
     "runtime.goexit",
 ];
 
+/// Whether threads start in this function. A stack that ends in one has probably not been cut short.
 pub fn is_entry_point(name: &[u8]) -> bool {
     let name = name.rsplit(|&byte| byte == b'`').next().unwrap_or(name);
     let name = super::frame::without_mark(super::frame::without_position(name));

@@ -1,4 +1,5 @@
-//! What a frame's name means: tidying, demangling, its source position, and whether it only waits.
+//! What is known about a frame from its name: demangling and tidying it, finding its source position, and telling
+//! whether it only waits.
 
 pub mod allocator;
 pub mod brackets;

@@ -1,4 +1,4 @@
-//! How perf's frames are named: code with no symbol, and the marks for kernel, JIT and inlined frames.
+//! Names frames as perf's users know them: code with no symbol, and the marks for kernel, JIT and inlined frames.
 
 use bstr::ByteSlice;
 
@@ -70,7 +70,7 @@ fn add_mark(name: &mut Vec<u8>, mark: &[u8]) {
     }
 }
 
-/// The parts of `a->b->c`. The arrow of `operator->` divides nothing.
+/// Splits a JIT's list of inlined calls, `a->b->c`. The arrow of `operator->` does not split it.
 fn inlined_calls(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
     let arrows = symbol.find_iter("->").filter(|&at| !symbol[..at].ends_with(b"operator"));
     let mut start = 0;
@@ -81,7 +81,8 @@ fn inlined_calls(symbol: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// A script's name ends in its file's path, where a bracket opens no argument list: `py::f:/a (b)/c.py`.
+/// Styles a name from a JIT's map. A script's function ends in the path of its file, where a bracket opens no argument
+/// list: `py::f:/a (b)/c.py`.
 fn jit_name(name: &[u8], style: NameStyle) -> Vec<u8> {
     let name = &if style == NameStyle::Short { without_tier(without_return_type(name)) } else { name.into() };
     let path = [":/", " /", ":./", " ./"].iter().filter_map(|opening| name.find(opening)).min();
@@ -91,7 +92,7 @@ fn jit_name(name: &[u8], style: NameStyle) -> Vec<u8> {
     }
 }
 
-/// The JVM's own map has `int java.lang.String.indexOf(int)`.
+/// Removes the return type that the JVM's own map has, as in `int java.lang.String.indexOf(int)`.
 fn without_return_type(name: &[u8]) -> &[u8] {
     let is_java = |text: &[u8]| {
         text.iter().all(|&byte| byte.is_ascii_alphanumeric() || b"._$[]<>/".contains(&byte) || byte > 127)
@@ -104,7 +105,7 @@ fn without_return_type(name: &[u8]) -> &[u8] {
     }
 }
 
-/// `Ljava/io/File;::read` is a class in the JVM's own spelling.
+/// Removes the `L` with which the JVM spells a class, as in `Ljava/io/File;::read`.
 fn without_java_l(name: &[u8], style: NameStyle) -> &[u8] {
     let Some(class) = name.strip_prefix(b"L").filter(|_| style != NameStyle::Full) else { return name };
     let after_package = class.iter().find(|&&byte| !byte.is_ascii_alphanumeric() && !b"_$".contains(&byte));

@@ -1,6 +1,4 @@
-//! How much of a native symbol to keep.
-//!
-//! The JVM numbers the classes that it generates, and the numbers differ from run to run.
+//! Decides how much of a function's name to keep, for `--names`.
 
 use std::borrow::Cow;
 
@@ -45,7 +43,7 @@ impl NameStyle {
         if self == NameStyle::Full { Cow::Borrowed(method) } else { method_without_serial(method) }
     }
 
-    /// Styles the symbol within a finished frame, and keeps its module, mark and position.
+    /// Styles the symbol within a whole frame, and keeps the frame's module, mark and position.
     pub fn apply_to_frame(self, frame: &[u8]) -> Vec<u8> {
         let frame = &if self == NameStyle::Short { without_tier(frame) } else { frame.into() };
         let end = without_mark(without_position(frame)).len();
@@ -59,7 +57,7 @@ impl NameStyle {
     }
 }
 
-/// A symbol without its `+0x1a` or `+26`.
+/// Removes an offset such as `+0x1a` or `+26` from a symbol.
 pub fn without_offset(symbol: &[u8]) -> &[u8] {
     match symbol.rfind_byte(b'+').map(|plus| (&symbol[..plus], &symbol[plus + 1..])) {
         Some((name, [b'0', b'x', offset @ ..])) if is_hex(offset) => name,
@@ -119,7 +117,7 @@ fn without_templates(name: &[u8]) -> Vec<u8> {
     short
 }
 
-/// Each is followed by a serial number.
+/// The JVM generates classes with these names and a serial number, which differs from run to run.
 const NUMBERED: [&str; 5] = [
     "$$Lambda$",
     "GeneratedMethodAccessor",
@@ -128,9 +126,9 @@ const NUMBERED: [&str; 5] = [
     "$Proxy",
 ];
 
-/// `db.Log$$Lambda`, of `db.Log$$Lambda$12/0x0000000800c01234`.
+/// Removes the serial number of a generated class: `db.Log$$Lambda$12/0x0000000800c01234` becomes `db.Log$$Lambda`.
 pub fn class_without_serial(mut class: &[u8]) -> Cow<'_, [u8]> {
-    // No name in Java's own language starts with a digit.
+    // No identifier in Java starts with a digit, so such a part was added by the JVM.
     while let Some(at) = class.rfind_byteset("./+").filter(|&at| class.get(at + 1).is_some_and(u8::is_ascii_digit)) {
         class = &class[..at];
     }
@@ -145,7 +143,7 @@ pub fn class_without_serial(mut class: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// The same for `Class.method`.
+/// Removes the serial number from the class in `Class.method`.
 pub fn method_without_serial(name: &[u8]) -> Cow<'_, [u8]> {
     let Some((class, method)) = name.rsplit_once_str(".") else { return Cow::Borrowed(name) };
     match class_without_serial(class) {
@@ -158,7 +156,8 @@ fn without_digits(text: &[u8]) -> &[u8] {
     text.trim_end_with(|digit| digit.is_ascii_digit())
 }
 
-/// A lambda's class starts with that of its host, and the others stand alone in their package.
+/// Whether a generated class has this name. A lambda's class starts with the name of its host, and the other kinds
+/// stand alone in their package.
 fn is_named(class: &[u8], name: &str) -> bool {
     class
         .strip_suffix(name.as_bytes())

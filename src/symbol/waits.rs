@@ -29,15 +29,15 @@ pub enum Role {
     Join,
     /// A system call that sleeps, polls or accepts. Over a futex it can only be another function of that name.
     Sleep,
-    /// The same in Go, Java or Python, where it may be built on a park.
+    /// A sleep, poll or accept in Go, Java or Python, where it may be built on a park.
     RuntimeSleep,
     /// Waits for work by means of the functions that it calls: a queue's receive, or a pool's parking.
     AwaitsWork,
-    /// A futex, a semaphore or a park, whose reason only its callers tell.
+    /// A futex, a semaphore or a park. Only its callers tell why the thread is in it.
     Blocks,
     /// `syscall`, which libraries call mostly for futexes.
     RawSystemCall,
-    /// Stands between a wait and its cause, and says nothing by itself.
+    /// A function between a wait and its cause, which says nothing by itself.
     Wrapper,
     /// Starts the life of a forked child, and never returns. PostgreSQL up to 15 forks inside a signal handler.
     ForkedMain,
@@ -45,7 +45,7 @@ pub enum Role {
     Interpreter,
     /// Belongs to a runtime that has threads or locks of its own, which native frames do not show.
     HidesThreads,
-    /// Is not in the table, and has a word such as `lock` in its name.
+    /// The function is not in the table, and has a word such as `lock` in its name.
     NamedLikeALock,
     Unnamed,
     Other,
@@ -104,7 +104,7 @@ impl FrameTraits {
         FrameTraits { role, is_timed: is_timed && matches!(role, Role::Lock(_)), is_library }
     }
 
-    /// For a frame that is bare text, as in folded stacks.
+    /// Returns the traits of a frame that is only text, as in folded stacks.
     pub fn of_text(frame: &[u8]) -> FrameTraits {
         FrameTraits::of(FrameInfo::of_text(frame))
     }
@@ -121,7 +121,8 @@ impl FrameTraits {
     }
 }
 
-/// The module of a frame that has no name, which is written `??`, `[libc.so.6]` or as an address.
+/// Returns the module of a frame that has no name, and `None` for any other frame. A frame with no name is written
+/// `??`, `[libc.so.6]` or as an address.
 fn module_of_unnamed<'a>(name: &'a [u8], module: &'a [u8]) -> Option<&'a [u8]> {
     match name {
         [b'[', inside @ .., b']'] => Some(inside),
@@ -141,7 +142,7 @@ fn role_in_table(name: &[u8]) -> Option<Role> {
     PATTERNS.iter().find(|(pieces, _)| matches_pattern(pieces, name)).map(|&(_, role)| role)
 }
 
-/// `pieces` are the texts between a pattern's stars.
+/// Matches a name against a pattern, whose `pieces` are the texts between its stars.
 fn matches_pattern(pieces: &[&str], name: &[u8]) -> bool {
     let [first, middle @ .., last] = pieces else { return pieces[0].as_bytes() == name };
     let Some(mut rest) = name.strip_prefix(first.as_bytes()).and_then(|rest| rest.strip_suffix(last.as_bytes())) else {

@@ -1,4 +1,4 @@
-//! `--where`, and the check that the keys which the user names exist.
+//! Implements `--where`, and checks that the label keys which the user names exist.
 
 use indexmap::IndexSet;
 
@@ -6,7 +6,7 @@ use super::{Pattern, PatternOptions};
 use crate::io::text::listed;
 use crate::io::{Error, Result};
 
-/// `KEY=RE` or `KEY!=RE`.
+/// A filter that is written `KEY=RE` or `KEY!=RE`.
 pub struct LabelFilter {
     pub key: String,
     pattern: Pattern,
@@ -50,7 +50,7 @@ impl LabelFilter {
     }
 }
 
-/// The keys that the inputs have had, and how one could record those that they might have had.
+/// The label keys that the inputs have had, and advice on how to record those that they lack.
 #[derive(Default)]
 pub struct KeysSeen {
     keys: IndexSet<Vec<u8>>,
@@ -64,7 +64,7 @@ impl KeysSeen {
         }
     }
 
-    /// Refuses a key that nothing has. `holder` is what carries labels here, such as a sample.
+    /// Refuses a key that nothing has. `holder` is the word for what carries labels here, such as `sample`.
     pub fn check(&self, key: &str, holder: &str) -> Result<()> {
         if self.keys.contains(key.as_bytes()) {
             return Ok(());

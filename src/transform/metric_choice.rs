@@ -1,4 +1,5 @@
-//! Which of an input's metrics gives the weights. The choice is made once a run, and units must agree.
+//! Chooses which of an input's metrics gives the weights. The choice holds for the whole run, and the inputs' units
+//! must agree.
 
 use bstr::ByteSlice;
 use indexmap::IndexMap;
@@ -29,11 +30,11 @@ impl<'a> MetricOffer<'a> {
 pub struct MetricChoice {
     wanted: Option<String>,
     takes_all: bool,
-    /// With no `--metric`: what the first input of each format chose.
+    /// Without `--metric`, this holds the metric that the first input of each format chose.
     defaults: IndexMap<&'static str, Vec<u8>>,
     unit: Option<Unit>,
     format: &'static str,
-    /// The current input's choices by the names that messages use, and whether each is taken.
+    /// The current input's metrics, under the names that messages use, each with whether it was chosen.
     offered: IndexMap<Vec<u8>, bool>,
 }
 
@@ -47,12 +48,13 @@ impl MetricChoice {
         self.offered.clear();
     }
 
-    /// The unit of all the weights so far.
+    /// Returns the unit of all the weights so far.
     pub(super) fn unit(&self) -> Option<&Unit> {
         self.unit.as_ref()
     }
 
-    /// What will be made of a metric of this name, if the input has it. `None` leaves that to the input's default.
+    /// Returns whether a metric of this name will be needed, if the input has it. `None` means only if it is the
+    /// input's default.
     pub fn will_need(&self, name: &str) -> Option<MetricNeed> {
         let is_chosen = match &self.wanted {
             Some(wanted) => wanted == name,
@@ -69,7 +71,8 @@ impl MetricChoice {
         }
     }
 
-    /// For an input that lists its metrics. Gives those that are needed, each with its place in `offers`.
+    /// Registers the metrics of an input that lists them. Returns those that are needed, each with its index in
+    /// `offers`.
     pub fn register_all(
         &mut self,
         metrics: &mut Metrics,
@@ -94,8 +97,8 @@ impl MetricChoice {
         Ok(needed)
     }
 
-    /// For an input whose metrics turn up among its samples. The first is the default. `is_called` tells whether
-    /// a `--metric` means this one.
+    /// Registers a metric that has come up among an input's samples. The first such metric is the default. `is_called`
+    /// tells whether a `--metric` names this one.
     pub fn register(
         &mut self,
         metrics: &mut Metrics,
@@ -127,7 +130,7 @@ impl MetricChoice {
         self.wanted.is_some() && self.offered.is_empty()
     }
 
-    /// Says what was chosen by default, or refuses a `--metric` that never turned up.
+    /// Notes which metric was chosen by default, or refuses a `--metric` that the input never had.
     pub(super) fn end_input(&self, log: &mut Log) -> Result<()> {
         let names = |taken: bool| self.offered.iter().filter(move |(_, is)| **is == taken).map(|(name, _)| name);
         let chosen = listed(names(true));

@@ -1,4 +1,4 @@
-//! From what a reader knows of some code to the frame that the user asked for.
+//! Turns what a reader knows about a frame into the frame that the user's flags ask for.
 
 use crate::io::{ReadOption, Result};
 use crate::profile::{FrameDetail, FrameId, Frames, Interner, Memo, StrId, id_type};
@@ -7,7 +7,7 @@ use crate::symbol::{FrameInfo, NameStyle, Spelling, basename, with_position};
 
 #[derive(Clone, Copy, Default)]
 pub struct Naming {
-    /// `None` tidies native symbols, and leaves finished names alone.
+    /// The style of `--names`. `None` tidies native symbols, and leaves other names alone.
     pub style: Option<NameStyle>,
     pub marks: Marks,
     pub addresses: bool,
@@ -15,13 +15,13 @@ pub struct Naming {
     pub lines: bool,
     pub modules: bool,
     pub detail: FrameDetail,
-    /// Modules are noted beside frames that are only text.
+    /// Record the module of each frame, even where frames are only names.
     pub notes_modules: bool,
 }
 
 id_type!(PrintedId);
 
-/// What the inputs have had for the naming flags to work on.
+/// Which fields the inputs' frames have had, so that a flag with nothing to work on can be noted.
 #[derive(Default)]
 struct FieldsSeen {
     perf_code: bool,
@@ -32,11 +32,11 @@ struct FieldsSeen {
 #[derive(Default)]
 pub struct Namer {
     pub naming: Naming,
-    /// Names as printed, so that each is tidied and demangled once.
+    /// The names as the input prints them, so that each is demangled and tidied only once.
     printed: Interner<PrintedId>,
-    /// By spelling.
+    /// For each spelling, the styled frame of each printed name, and its entry in `true_names`.
     styled: [Memo<PrintedId, (FrameId, StrId)>; Spelling::Literal as usize],
-    /// Styled names as they truly are, where frames are described.
+    /// The styled names before their folded spelling. They are kept only where frames are described.
     true_names: Interner<StrId>,
     seen: FieldsSeen,
 }
@@ -49,7 +49,8 @@ impl Namer {
     #[inline(always)]
     pub fn frame(&mut self, frames: &mut Frames, info: FrameInfo<'_>) -> Result<FrameId> {
         let is_bare = info.spelling == Spelling::Finished && info.module.is_empty() && info.file.is_empty();
-        // The table takes bare text apart if it is asked to, so only a name that folded text changes needs more.
+        // The table of frames can take a bare name apart by itself. So a finished name needs a description only if its
+        // folded spelling differs.
         if is_bare
             && self.naming.style.is_none()
             && (self.naming.detail == FrameDetail::Text || !info.name.contains(&b';'))
@@ -89,7 +90,7 @@ impl Namer {
         self.naming.add_origin(frames, frame, FrameInfo { name: self.true_names.get(true_name), ..info })
     }
 
-    /// Appends the frames of some of perf's code, outermost first.
+    /// Appends the frames that one of perf's frames stands for, outermost first.
     pub fn perf_frames(
         &mut self,
         frames: &mut Frames,
@@ -98,11 +99,12 @@ impl Namer {
     ) -> Result<()> {
         self.seen.perf_code = true;
         let module = if matches!(perf_frame.module, b"[unknown]" | b"inlined") { b"" } else { perf_frame.module };
-        // A JIT's map is bare text.
+        // A name from a JIT's map may hold a position, like a frame of folded stacks.
         let spelling = if is_jit(perf_frame.module) { Spelling::Finished } else { Spelling::Plain };
         let names = frame_names(perf_frame, self.naming.style.unwrap_or(NameStyle::Tidy), self.naming.marks);
         let start = stack.len();
-        // Innermost first, as the input has them. The position is the outermost function's.
+        // The frames are interned innermost first, which is the input's order. The position belongs to the outermost
+        // function.
         for (depth, name) in names.iter().enumerate().rev() {
             let file = if depth == 0 { perf_frame.file } else { b"" };
             let info = FrameInfo { module, file, line: perf_frame.line, ..FrameInfo::new(name, spelling) };
@@ -118,14 +120,14 @@ impl Namer {
         self.printed.is_large()
     }
 
-    /// The frame ids seen so far have lost their meaning.
+    /// Clears all that is cached by id, after the tables have been emptied.
     pub fn forget_ids(&mut self) {
         self.printed = Interner::default();
         self.true_names = Interner::default();
         self.styled.iter_mut().for_each(Memo::clear);
     }
 
-    /// Its options, each with whether it was given and has had nothing to work on.
+    /// Returns the options of this stage, each with whether it was given and had nothing to work on.
     pub fn options(&self) -> [(bool, ReadOption); 5] {
         let Namer { naming, seen, .. } = self;
         [
@@ -146,7 +148,8 @@ impl FieldsSeen {
 }
 
 impl Naming {
-    /// Adds the module and the position to the text of `frame`, and describes it, as far as those are asked for.
+    /// Adds the module and the position to a frame's name if the flags ask for them, and describes the frame if the
+    /// report does.
     fn add_origin(&self, frames: &mut Frames, mut frame: FrameId, info: FrameInfo<'_>) -> Result<FrameId> {
         let FrameInfo { module, file, .. } = info;
         let adds_module = self.modules && !module.is_empty();
@@ -154,7 +157,7 @@ impl Naming {
         if !adds_module && !adds_position && self.detail == FrameDetail::Text {
             return self.note_module(frames, frame, module);
         }
-        // An export may hold what `--modules` and `--lines` wrote.
+        // The name may show these already, if it comes from an export that was written with `--modules` or `--lines`.
         let text = frames.name(frame).to_vec();
         let shown = FrameInfo::of_text(&text);
         let known = with_parts_of_name(info);

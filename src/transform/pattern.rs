@@ -1,6 +1,5 @@
-//! A user's regular expression, run on bytes that may not be UTF-8.
-//!
-//! Respells a pattern written for Python's `re`, where Rust's engines would refuse or misread it.
+//! The user's regular expressions. They run on bytes that may not be UTF-8, and may be written for Rust's engine or for
+//! Python's `re`.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -30,12 +29,12 @@ pub struct Pattern {
 
 enum Engine {
     Linear(regex::Regex, Option<OpenEnd>),
-    /// Only for what the other cannot do: look-around, back-references, possessive repeats.
+    /// This engine is used only for what the linear one cannot do: look-around, back-references and possessive repeats.
     Backtracking(fancy_regex::Regex),
 }
 
-/// A pattern that ends in `.*` matches to the end of a stack, so only its head need be searched for.
-/// That saves two scans of every long line.
+/// A pattern that ends in `.*` matches to the end of a stack, so only the part before that is searched for. This saves
+/// two scans of every long line.
 struct OpenEnd {
     head: regex::Regex,
     /// The `.*` is the group `keep`.
@@ -43,14 +42,14 @@ struct OpenEnd {
 }
 
 impl Pattern {
-    /// A pattern that may match anywhere in a text.
+    /// Compiles a pattern that may match anywhere in a text.
     pub fn new(flag: &str, source: &str, options: PatternOptions) -> Result<Pattern> {
         Pattern::between(["", ""], flag, source, options)
     }
 
-    /// A pattern that must match all of a text.
+    /// Compiles a pattern that must match all of a text.
     pub fn whole(flag: &str, source: &str, options: PatternOptions) -> Result<Pattern> {
-        // Alone first, so that a stray bracket cannot pair with ours.
+        // The pattern is first compiled alone, so that a stray bracket in it cannot pair with the ones added here.
         Pattern::new(flag, source, options)?;
         Pattern::between([r"(?s)\A(?:", r")\z"], flag, source, options)
     }
@@ -80,7 +79,7 @@ impl Pattern {
         }
     }
 
-    /// The first match in one line of text, or its group `keep` if it has one.
+    /// Returns the first match in one line of text, or the group `keep` if the pattern has one.
     pub fn find(&self, line: &[u8]) -> Result<Option<Range<usize>>> {
         let text = searchable(line);
         let is_keep = |name| name == Some("keep");
@@ -140,7 +139,7 @@ impl OpenEnd {
     }
 }
 
-/// A pattern for exactly this text, with no character that a terminal would act on.
+/// Returns a pattern that matches exactly this text. It holds no character that a terminal would act on.
 pub fn literal_pattern(text: &[u8]) -> String {
     let spelt = |character: char| match u32::from(character) {
         code if character.is_control() || reorders_text(character) || code >= STAND_IN_BASE => {
@@ -152,7 +151,7 @@ pub fn literal_pattern(text: &[u8]) -> String {
     searchable(text).chars().map(spelt).collect()
 }
 
-/// The text with a stand-in for each byte that is not UTF-8, so that `.` matches one of those too.
+/// Replaces each byte that is not UTF-8 by a private-use character, so that `.` matches such a byte too.
 fn searchable(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = bytes.to_str() {
         return Cow::Borrowed(text);
@@ -178,10 +177,11 @@ fn restored(text: &str) -> Vec<u8> {
 
 pub struct Translated {
     pub pattern: String,
-    /// `regex` accepts `a*+`, but reads it as `(a*)+`.
+    /// The pattern has a possessive repeat. The `regex` crate accepts `a*+`, but reads it as `(a*)+`.
     pub possessive: bool,
 }
 
+/// Respells a pattern that was written for Python's `re`, where Rust's engines would refuse or misread it.
 pub fn translate(python: &str) -> Translated {
     let mut out = Translated { pattern: String::with_capacity(python.len()), possessive: false };
     let mut rest = python;
@@ -213,7 +213,7 @@ pub fn translate(python: &str) -> Translated {
     out
 }
 
-/// The `2,5` of `2,5}`. Any other brace is plain text to Python, as in `{lambda()#1}`.
+/// Splits `2,5` off `2,5}`. To Python, any other brace is plain text, as in `{lambda()#1}`.
 fn counted_repeat(text: &str) -> Option<(&str, &str)> {
     let (counts, after) = text.split_once('}')?;
     let optional = |count: &str| count.is_empty() || is_digits(count.as_bytes());
@@ -221,7 +221,7 @@ fn counted_repeat(text: &str) -> Option<(&str, &str)> {
     sound.then_some((counts, after))
 }
 
-/// Writes the escape whose backslash came just before `text`, and gives what follows it.
+/// Writes the escape whose backslash came just before `text`, and returns the text after it.
 fn escape<'a>(text: &'a str, in_class: bool, out: &mut String) -> &'a str {
     let octal_digits = text.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
     if (octal_digits == 3 || text.starts_with('0') || in_class)
@@ -243,7 +243,8 @@ fn escape<'a>(text: &'a str, in_class: bool, out: &mut String) -> &'a str {
     &text[length..]
 }
 
-/// Writes the class whose `[` came just before `text`. Python's have no nesting and no set operators.
+/// Writes the class whose `[` came just before `text`, and returns the text after it. Python's classes have no nesting
+/// and no set operators.
 fn class<'a>(text: &'a str, out: &mut String) -> &'a str {
     let mut rest = text.strip_prefix('^').unwrap_or(text);
     out.push_str(if rest.len() < text.len() { "[^" } else { "[" });

@@ -27,7 +27,7 @@ impl FromStr for Rank {
     }
 }
 
-/// The choice for one input.
+/// The choice of `--rank`, checked against the ranks of one input.
 #[derive(Clone, Copy)]
 pub struct RankChoice {
     rank: Rank,
@@ -56,7 +56,7 @@ impl RankChoice {
         Ok(RankChoice { rank: wanted.unwrap_or(Rank::One(*first)), count: count as u64 })
     }
 
-    /// What counts of one stack's weights by rank. A mean or a maximum is no one rank's.
+    /// Returns the weights that count for one stack, each with its rank. A mean or a maximum belongs to no single rank.
     pub fn apply(self, by_rank: &[(u64, Weight)]) -> Result<Vec<(Option<u64>, Weight)>> {
         let mut weights = by_rank.iter().map(|&(_, weight)| weight);
         let each = by_rank.iter().map(|&(rank, weight)| (Some(rank), weight));

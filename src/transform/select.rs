@@ -1,8 +1,5 @@
-//! What an input declares of itself, so that the user's choices mean the right thing for it.
-//!
-//! The one stage that decides whether a sample counts, what it weighs, and which frames stand above it.
-//!
-//! The frames above a stack that say whose it is.
+//! Decides whether a sample counts, what it weighs, and which root frames go above its stack. This is one stage for
+//! every format.
 
 use std::collections::BTreeSet;
 
@@ -17,25 +14,26 @@ use crate::profile::{
 use crate::symbol::FrameInfo;
 use crate::symbol::waits::{FrameTraits, Role, is_idle_sample};
 
+/// Something that an input states about itself, so that the user's flags mean the right thing for it.
 #[derive(Clone, Copy)]
 pub enum InputFact {
-    /// It starts then, and not with its first sample.
+    /// The recording starts at this time, and not with its first sample.
     StartsAt(Nanos),
-    /// For a recording whose samples have no times.
+    /// The length of a recording whose samples have no times.
     Lasts(Nanos),
-    /// When it was made, since the Unix epoch.
+    /// When the recording was made, since the Unix epoch.
     Dated(Nanos),
     /// Samples are taken on a running CPU, so even one in a wait function is work.
     SamplesRunningCpus,
-    /// It does not say how many samples a weight is, and the reader has concluded that.
+    /// The input does not say how many samples a weight stands for, and the reader has inferred that.
     GuessesCounts,
-    /// For a format whose samples usually have times: how to get them where they are missing.
+    /// Advice on how to record times, for a format whose samples usually have them.
     HowToTime(&'static str),
-    /// A label that a recording may lack, and how to get it.
+    /// A label that a recording may lack, with advice on how to record it.
     HowToLabel(&'static [u8], &'static str),
 }
 
-/// What the user asks of the samples.
+/// The user's flags that select and weigh samples.
 #[derive(Default)]
 pub struct Selection {
     pub metric: Option<String>,
@@ -45,14 +43,14 @@ pub struct Selection {
     pub skip_idle: bool,
     pub filters: Vec<LabelFilter>,
     pub root: Root,
-    /// Keys whose values become root frames, outermost first.
+    /// The label keys whose values become root frames, outermost first.
     pub root_by: Vec<String>,
     pub detail: FrameDetail,
-    /// Those of the metrics that are not chosen pass too.
+    /// The samples of the metrics that were not chosen pass too.
     pub all_metrics: bool,
 }
 
-/// What an input knows of the number of samples behind each weight.
+/// How well an input knows the number of samples behind each weight.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Counts {
     Unknown,
@@ -60,17 +58,18 @@ pub enum Counts {
     Known,
 }
 
-/// What a set of labels means for its samples.
+/// What follows from one set of labels: whether its samples are kept, and their root frames.
 #[derive(Clone, Copy)]
 struct LabelSelection {
     is_kept: bool,
-    /// Its frames in `Select::roots`: those of `--root-by` from `start`, and the format's own from `own` to `end`.
+    /// The range of the root frames in `Select::roots`. Those of `--root-by` are from `start` to `own`, and the
+    /// format's own are from `own` to `end`.
     start: u32,
     own: u32,
     end: u32,
 }
 
-/// What the current input has turned out to have.
+/// What is known about the input that is being read.
 #[derive(Default)]
 struct InputState {
     time_zero: Option<Nanos>,
@@ -78,16 +77,17 @@ struct InputState {
     how_to_time: Option<&'static str>,
     samples_running_cpus: bool,
     guesses_counts: bool,
-    /// It rises with each stack that the reader builds afresh, and falls with each that it edits.
+    /// This score rises with each stack that shares no frame with the last one, and falls with each that shares some.
     scatter: u8,
-    /// Its name, if that is wanted as a label; and what each of its sets of labels is with that.
+    /// The input's name, if a flag uses the label `file`. `with_file` maps each set of labels to that set with the name
+    /// added.
     file: Option<String>,
     with_file: Memo<LabelSetId, LabelSetId>,
     has_counted: bool,
     has_uncounted: bool,
 }
 
-/// What any input so far has had.
+/// What is known about all the inputs so far.
 #[derive(Default)]
 struct RunState {
     has_roots: bool,
@@ -106,19 +106,19 @@ pub struct Select {
     selection: Selection,
     pub metrics: MetricChoice,
     pub keys: KeysSeen,
-    /// Where samples go, unless their reader names another.
+    /// The column that samples go to, unless their reader names another.
     pub column: ColumnId,
-    /// The samples of the chosen metric, and those of them that passed.
+    /// `offered` counts the samples of the chosen metric, and `passed` counts those of them that were selected.
     pub offered: SampleCounts,
     pub passed: SampleCounts,
-    /// What the inputs have said of themselves.
+    /// What the inputs have stated about themselves.
     pub recording: Recording,
     input: InputState,
     run: RunState,
     selections: Memo<LabelSetId, LabelSelection>,
     roots: Vec<FrameId>,
     roles: Memo<FrameId, Role>,
-    /// The last stack that the sink saw, and how many of its frames were not the reader's.
+    /// The last stack that the sink got. Its first `delivered_roots` frames are root frames.
     delivered: Stack,
     delivered_roots: usize,
 }
@@ -132,7 +132,7 @@ impl Select {
         }
     }
 
-    /// The keys that `--where` and `--root-by` name.
+    /// Returns the keys that `--where` and `--root-by` name.
     fn named_keys(&self) -> impl Iterator<Item = &str> {
         self.selection.filters.iter().map(|filter| &filter.key).chain(&self.selection.root_by).map(String::as_str)
     }
@@ -160,7 +160,7 @@ impl Select {
         self.input = InputState::default();
     }
 
-    /// The samples from here on have the label `file`, if a flag names that.
+    /// Gives the following samples the label `file`, if a flag uses that label.
     pub fn name_input(&mut self, name: &str) {
         if self.named_keys().any(|key| key.as_bytes() == keys::FILE) {
             self.keys.add(keys::FILE);
@@ -168,7 +168,7 @@ impl Select {
         }
     }
 
-    /// A sample's own label of that key comes first.
+    /// Adds the label `file` to a set, unless the set has a label with that key already.
     #[cold]
     fn add_file_label(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<LabelSetId> {
         let InputState { file: Some(file), with_file, .. } = &mut self.input else { return Ok(labels) };
@@ -199,7 +199,8 @@ impl Select {
         RankChoice::new(self.selection.rank, ranks, log)
     }
 
-    /// Names a set's root frames at once. Frames are then numbered in input order, which some exports follow.
+    /// Makes the root frames of a new set of labels at once. Frames are then numbered in input order, which some
+    /// exports follow.
     pub fn register_labels(&mut self, tables: &mut Tables, labels: LabelSetId) -> Result<()> {
         self.selection_of(tables, labels).map(drop)
     }
@@ -258,7 +259,7 @@ impl Select {
         Ok(())
     }
 
-    /// False if no part of the sample is in the window.
+    /// Clips a sample to `--since` and `--until`. Returns false if no part of it is in that window.
     #[inline]
     fn clip_to_window(&self, sample: &mut Sample) -> Result<bool> {
         let Some(window) = self.selection.window else { return Ok(true) };
@@ -308,7 +309,7 @@ impl Select {
                 *root = if keys.next().is_none_or(|key| keys::OF_TASKS.contains(&key.as_bytes())) {
                     tables.frames.describe_task(tables.frames.name_id(*root))?
                 } else {
-                    // Brackets in the value of a label hold no file.
+                    // The frame is described, so that brackets in a label's value are not taken for a file.
                     let name = tables.frames.name(*root).to_vec();
                     tables.frames.describe(tables.frames.name_id(*root), FrameInfo::plain(&name))?
                 };
@@ -330,7 +331,7 @@ impl Select {
         is_idle_sample(roles)
     }
 
-    /// Makes `delivered` the roots and then `stack`, at the cost of the frames that have changed.
+    /// Sets `delivered` to the root frames followed by `stack`. Only the frames that have changed are copied.
     #[inline]
     fn put_under_roots(&mut self, tables: &mut Tables, stack: &mut Stack, selection: LabelSelection) -> Result<()> {
         let roots = &self.roots[selection.start as usize..selection.end as usize];
@@ -354,7 +355,7 @@ impl Select {
         Ok(())
     }
 
-    /// The ids seen so far have lost their meaning.
+    /// Clears all that is cached by id, after the tables have been emptied.
     pub fn forget_ids(&mut self) {
         self.selections.clear();
         self.input.with_file.clear();
@@ -364,7 +365,7 @@ impl Select {
         self.delivered_roots = 0;
     }
 
-    /// Says which metric was chosen, and which flags this input could not honour.
+    /// Notes which metric was chosen, and which flags this input could not honour.
     pub fn end_input(&mut self, format: &'static str, log: &mut Log) -> Result<Counts> {
         self.metrics.end_input(log)?;
         let ignored = [
@@ -387,7 +388,8 @@ impl Select {
         })
     }
 
-    /// Under `--count`, an input that does not count its samples keeps its unit, while the others lose theirs.
+    /// Refuses a sum of counts and times. Under `--count`, an input that does not count its samples keeps its unit,
+    /// while the others lose theirs.
     fn refuse_counts_with_times(&self) -> Result<()> {
         match self.metrics.unit() {
             Some(unit) if unit.seconds().is_some() || unit.bytes().is_some() => {
@@ -397,7 +399,7 @@ impl Select {
         }
     }
 
-    /// Why the samples that were offered did not pass.
+    /// Explains why no sample was selected.
     pub fn why_none_passed(&self) -> Message {
         match (self.run.outside_window, self.run.filtered_out) {
             (1.., 0) => {
@@ -413,7 +415,7 @@ impl Select {
         self.named_keys().try_for_each(|key| self.keys.check(key, "sample"))
     }
 
-    /// Its options, each with whether it was given and has had nothing to work on.
+    /// Returns the options of this stage, each with whether it was given and had nothing to work on.
     pub fn options(&self) -> [(bool, ReadOption); 4] {
         let Selection { root, rank, .. } = self.selection;
         [
@@ -424,7 +426,7 @@ impl Select {
         ]
     }
 
-    /// What the weights that passed measure.
+    /// Returns the unit of the selected weights.
     pub fn unit(&self) -> Option<Unit> {
         if self.selection.count {
             return (!self.run.has_uncounted).then(Unit::samples);
@@ -433,7 +435,7 @@ impl Select {
     }
 }
 
-/// How much a format's own root frame says.
+/// What a format's own root frame shows of the process or thread.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Root {
     None,
@@ -480,7 +482,7 @@ pub(super) fn takes_ids(style: RootStyle) -> bool {
     matches!(style, RootStyle::Process | RootStyle::Thread | RootStyle::WithIdsOnly)
 }
 
-/// The frame that `--root-by` adds. Where a key has several values, it has them all.
+/// Returns the frame that `--root-by` adds. If the key has several values, the frame lists them all.
 pub(super) fn label_frame(tables: &mut Tables, set: LabelSetId, key: &[u8]) -> Result<FrameId> {
     let values = bstr::join(",", tables.labels_of(set).filter(|label| label.0 == key).map(|label| label.1));
     tables.frames.intern(&values)

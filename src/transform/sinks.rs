@@ -1,8 +1,5 @@
-//! The sink that merges equal stacks into nodes of a tree, and runs the steps once for each distinct one.
-//!
-//! The steps for `--no-merge`, which keeps no stacks and so runs them for every sample.
-//!
-//! How much has passed some point between the input and the sink.
+//! The two sinks that run the steps. `Merger` merges equal stacks into a tree, and runs the steps once for each
+//! distinct stack. `Streamer` keeps no stacks, for `--no-merge`, and so runs them for every sample.
 
 use std::fmt;
 use std::ops::Range;
@@ -22,27 +19,27 @@ use crate::profile::{
 const MAX_PENDING_FRAMES: usize = 2048;
 
 pub struct Merger<C> {
-    /// The stacks as they were selected.
+    /// The stacks before the steps.
     selected: GrowingTree,
     pending: PendingSamples,
-    /// `None` where there are no steps.
+    /// It is `None` where there are no steps.
     reshaper: Option<Reshaper>,
     pub collector: C,
-    /// What the steps have let through.
+    /// The samples that the steps have let through.
     pub kept: SampleCounts,
-    /// From its earliest start to its latest end.
+    /// The time from the earliest start to the latest end of those samples.
     pub time_span: Option<Range<Nanos>>,
 }
 
-/// Scattered samples that are not in the tree yet. They go down it together, which is faster.
+/// Scattered samples that are not in the tree yet. Looking up many together lets their cache misses overlap.
 #[derive(Default)]
 struct PendingSamples {
     frames: Vec<FrameId>,
     descents: Vec<Descent>,
     samples: Vec<(Sample, Fingerprint)>,
-    /// The nodes of the stacks that have come lately, which need not go down at all.
+    /// The nodes of recent stacks, by a hash of the whole stack. A hit saves the walk down the tree.
     known: Option<FingerprintCache<NodeId, { 1 << 13 }>>,
-    /// Room to spell out a stack's ids.
+    /// A buffer for the bytes of a stack's ids, which are hashed.
     ids: Vec<[u8; 4]>,
 }
 
@@ -109,7 +106,7 @@ impl<C: Collector> Merger<C> {
             self.collector.prefetch(arrived.map(|descent| descent.node));
         }
         for (Descent { mut node, rest }, (sample, fingerprint)) in pending.descents.drain(..).zip(&pending.samples) {
-            // A stack that has gone down ends further on in the list.
+            // Only a stack that was found in the cache has its range reset to zero.
             let was_known = rest.end == 0;
             for &frame in &pending.frames[rest] {
                 node = self.selected.tree.child(node, frame)?;
@@ -146,13 +143,13 @@ impl<C: Collector> Merger<C> {
         self.collector.add(tables, tree, node, sample)
     }
 
-    /// The tree that the collector's nodes belong to, and the collector.
+    /// Returns the tree that the collector's nodes belong to, and the collector.
     pub fn finish(self) -> (FinishedTree, C) {
         (self.reshaper.map_or(self.selected.tree, |reshaper| reshaper.reshaped.tree).finish(), self.collector)
     }
 }
 
-/// A tree that takes one stack after another, at the cost of the frames in which they differ.
+/// A tree that remembers the last stack, so that adding the next costs only the frames in which they differ.
 #[derive(Default)]
 struct GrowingTree {
     tree: Tree,
@@ -178,7 +175,7 @@ impl GrowingTree {
 pub struct Reshaper {
     steps: Steps,
     reshaped: GrowingTree,
-    /// What each selected stack became: the root, if the steps dropped it.
+    /// Maps each stack to the one that the steps made of it, or to the root if they dropped it.
     outcomes: HashMap<NodeId, NodeId>,
     frames: Vec<FrameId>,
     stack: Stack,
@@ -218,7 +215,7 @@ pub struct Streamer<S> {
     frames: Vec<FrameId>,
     reshaped: Stack,
     pub sink: S,
-    /// What the steps have let through.
+    /// The samples that the steps have let through.
     pub kept: SampleCounts,
 }
 
@@ -262,6 +259,7 @@ impl<S: Sink> Sink for Streamer<S> {
     }
 }
 
+/// The number and the weight of the samples that have passed some point between the input and the sink.
 #[derive(Clone, Copy, Default)]
 pub struct SampleCount {
     pub records: u64,
@@ -274,7 +272,7 @@ impl fmt::Display for SampleCount {
     }
 }
 
-/// A volume for each column.
+/// A count for each column.
 #[derive(Default)]
 pub struct SampleCounts(Vec<SampleCount>);
 

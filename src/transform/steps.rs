@@ -1,6 +1,4 @@
-//! The steps and the order they run in. A pattern meets each distinct frame once.
-//!
-//! `--pattern`: the one step that sees a whole stack as text.
+//! The steps that filter and reshape stacks, such as `--focus` and `--hide`. Every tool that has them runs this code.
 
 use super::Pattern;
 use crate::io::Result;
@@ -54,7 +52,7 @@ impl Steps {
         self.0.is_empty()
     }
 
-    /// Runs the steps on a stack, root first. One that they drop is left empty.
+    /// Runs the steps in order on a stack, which is root first. A stack that they drop is left empty.
     pub fn apply<E: StackEntry>(&mut self, frames: &mut Frames, stack: &mut Vec<E>) -> Result<()> {
         for step in &mut self.0 {
             if step.apply(frames, stack)? == Outcome::Drop {
@@ -65,7 +63,7 @@ impl Steps {
         Ok(())
     }
 
-    /// The frame ids seen so far have lost their meaning.
+    /// Clears the cached answers, after the table of frames has been emptied.
     pub fn forget_frames(&mut self) {
         for step in &mut self.0 {
             match step {
@@ -144,7 +142,7 @@ fn fold_recursion(frames: &Frames, stack: &mut Vec<impl StackEntry>) {
     });
 }
 
-/// Replaces or removes each frame. A stack that loses them all keeps its weight, as `[hidden]`.
+/// Replaces or removes each frame. A stack that loses all its frames keeps its weight, as `[hidden]`.
 fn replace_each<E: StackEntry>(
     frames: &mut Frames,
     stack: &mut Vec<E>,

@@ -35,7 +35,7 @@ pub const HELP: [(&str, &str); 18] = [
     ("q", "quit, and print that command"),
 ];
 
-/// What the terminal's loop is to do next.
+/// What the terminal's loop is to do after a key.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Continue,

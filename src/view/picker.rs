@@ -1,4 +1,4 @@
-//! A list to pick a metric or a label from. Typing narrows it.
+//! The list from which the user picks a metric or a label. Typing narrows it.
 
 use std::cmp::Ordering;
 
@@ -28,7 +28,7 @@ pub enum Pick {
 pub struct Item {
     pub pick: Pick,
     pub text: String,
-    /// For a label: its part of the weight.
+    /// The share of the weight that has this label. A metric has none.
     pub share: Option<f64>,
     pub is_current: bool,
 }
@@ -60,7 +60,7 @@ impl Picker {
         Picker::new("Metric", ids.filter_map(item).collect())
     }
 
-    /// Each thread stands once, by its id. The shares are of the current metric and range of time.
+    /// Lists the labels, with each thread once, by its id. The shares are of the current metric and range of time.
     pub fn of_labels(profile: &LiveProfile, filters: &ViewFilters) -> Result<Picker> {
         let mut by_set = IdVec::filled(&TABLE_ENTRIES, profile.label_sets.len(), Weight::ZERO)?;
         for sample in (ViewFilters { labels: Vec::new(), ..filters.clone() }).samples(profile) {
@@ -165,7 +165,7 @@ fn with_key(profile: &LiveProfile, set: &[LabelId], key: &[u8]) -> Option<LabelI
     set.iter().copied().find(|&label| profile.key_and_value(label).0 == key)
 }
 
-/// By the label of a thread's id: its latest name.
+/// Returns the latest name of each thread, by the label of its id.
 pub fn thread_names(profile: &LiveProfile) -> HashMap<LabelId, &[u8]> {
     let named = |set: &Vec<LabelId>| {
         let name = with_key(profile, set, keys::THREAD).or_else(|| with_key(profile, set, keys::PROCESS))?;
@@ -174,7 +174,7 @@ pub fn thread_names(profile: &LiveProfile) -> HashMap<LabelId, &[u8]> {
     profile.label_sets.iter().filter_map(named).collect()
 }
 
-/// Threads come first, and tags before the keys that only number things.
+/// Orders labels by their key: threads first, then tags, and last the keys of processes and CPUs.
 fn by_key(profile: &LiveProfile, a: LabelId, b: LabelId) -> Ordering {
     let rank = |label| {
         let key = profile.key_and_value(label).0;

@@ -1,4 +1,4 @@
-//! Colours, as far as the terminal has them.
+//! The viewer's colours, as far as the terminal has them, and its breaking of lines.
 
 use ratatui::style::{Color, Style};
 use unicode_width::UnicodeWidthChar;
@@ -16,7 +16,7 @@ pub enum Colours {
 }
 
 impl Colours {
-    /// Those of a terminal that has any.
+    /// Returns the colours of a terminal that is known to have some.
     pub fn of_terminal() -> Colours {
         let says = |variable: &str, word: &str| std::env::var(variable).is_ok_and(|value| value.contains(word));
         match (says("COLORTERM", "truecolor") || says("COLORTERM", "24bit"), says("TERM", "256")) {
@@ -27,7 +27,7 @@ impl Colours {
     }
 
     fn on(self, Colour([red, green, blue]): Colour, basic: Color) -> Style {
-        // The cube's levels are 0, 95, and then 40 apart.
+        // The levels of the 256-colour cube are 0, 95, and then 40 apart.
         let level = |part: u8| part.saturating_sub(35) / 40;
         match self {
             Colours::None => Style::new(),
@@ -39,13 +39,13 @@ impl Colours {
         }
     }
 
-    /// As in the SVG.
+    /// Returns the style of a box, which has the colour that it has in the SVG.
     pub fn frame(self, name: &[u8]) -> Style {
         let colour = Palette::Hot.colour(name);
         self.on(colour, [Color::LightRed, Color::Yellow, Color::LightYellow][usize::from(colour.0[1]) % 3])
     }
 
-    /// From -1 to 1.
+    /// Returns the style of a box under `--diff`, for a growth from -1 to 1.
     pub fn growth(self, growth: f64) -> Style {
         let basic = match growth {
             0.02.. => Color::LightRed,
@@ -63,7 +63,7 @@ impl Colours {
         }
     }
 
-    /// The boxes above the one that is zoomed to.
+    /// Returns the style of the boxes above the zoomed one.
     pub fn outer(self) -> Style {
         if self == Colours::None { Style::new().dim() } else { self.on(Colour([190, 184, 176]), Color::Gray) }
     }
@@ -80,7 +80,7 @@ impl Colours {
         if self == Colours::None { Style::new() } else { Style::new().fg(colour) }
     }
 
-    /// For a line of source, by its share of the function.
+    /// Returns the style of a line of source, by its share of the function.
     pub fn heat(self, share: f64) -> Style {
         match (heat_colour(share), self) {
             (None, _) => Style::new(),

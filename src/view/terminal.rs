@@ -1,4 +1,4 @@
-//! Taking over the terminal, passing on its events, and giving it back whatever happens.
+//! Takes over the terminal, passes on its events, and gives it back whatever happens.
 
 use std::io::{self, BufWriter, IsTerminal, Stdout};
 use std::sync::Arc;
@@ -17,14 +17,14 @@ use super::input::Outcome;
 use crate::io::{Error, Result};
 use crate::profile::SharedProfile;
 
-/// How long it waits for a key before it looks for signals and for the end of the input.
+/// How long the loop waits for a key before it checks for signals and for the end of the input.
 const READING_TICK: Duration = Duration::from_millis(10);
 const IDLE_TICK: Duration = Duration::from_millis(100);
 /// New samples are shown no more often than this, nor so often that drawing takes over a tenth of the time.
 const MIN_REFRESH: Duration = Duration::from_millis(250);
 const MAX_DRAWING_SHARE: u32 = 10;
 
-/// While it lives, the terminal is the viewer's.
+/// While a session exists, the terminal belongs to the viewer.
 struct Session(Terminal<CrosstermBackend<BufWriter<Stdout>>>);
 
 impl Session {
@@ -35,7 +35,8 @@ impl Session {
         Ok(session)
     }
 
-    /// Another program in the pipeline may have written over the screen.
+    /// Makes the next drawing repaint everything, since another program in the pipeline may have written over the
+    /// screen.
     fn forget_screen(&mut self) -> io::Result<()> {
         let size = self.0.size()?;
         self.0.resize(size.into())
@@ -53,10 +54,10 @@ fn give_back() {
     let _ = disable_raw_mode();
 }
 
-/// Runs until the user quits. `is_read` is asked whether the input has ended, and may add notes; it gives `None`
-/// if there is nothing to look at.
+/// Runs until the user quits. `is_read` tells whether the input has ended, and may add notes. It returns `None` if
+/// there is nothing to look at.
 pub fn explore(app: &mut App, profile: &SharedProfile, is_read: impl FnMut(&mut App) -> Option<bool>) -> Result<()> {
-    // Whether there are colours has been settled, by --color too.
+    // Whether to use colours has been decided already, with `--color` taken into account.
     style::force_color_output(true);
     crate::io::memory::before_exit(give_back);
     let report_panic = std::panic::take_hook();
@@ -87,7 +88,7 @@ fn run(app: &mut App, profile: &SharedProfile, mut is_read: impl FnMut(&mut App)
             session = Session::open().map_err(failed)?;
             is_stale = true;
         }
-        // Its window was closed, and no signal has said so.
+        // The terminal's window was closed without a signal.
         if !io::stdout().is_terminal() {
             return Err(failed(io::ErrorKind::BrokenPipe));
         }

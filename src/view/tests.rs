@@ -20,7 +20,7 @@ writer 1/2 10.1: 1000 cpu-clock:\n\t3 flush (/lib/libdb.so)\n\t2 main (/bin/app)
 writer 1/2 10.5: 7 page-faults:\n\t4 grow (/lib/libdb.so)\n\t2 main (/bin/app)\n\n\
 writer 1/2 10.79: 4000 cpu-clock:\n\t5 sync (/lib/libdb.so)\n\t2 main (/bin/app)\n\n";
 
-/// Its source is the sample program's.
+/// These stacks have their lines in the source of the sample program.
 const WITH_LINES: &str = "\
 build (samples/indexer.cpp:67);checksum (samples/indexer.cpp:40) 30
 build (samples/indexer.cpp:68);add (samples/indexer.cpp:46);memcmp 40
@@ -88,7 +88,7 @@ impl Viewer {
         self
     }
 
-    /// The lines that are not blank, without the blanks at their ends.
+    /// Returns the lines that are not blank, without the blanks at their ends.
     fn lines(&self) -> Vec<String> {
         let buffer = self.terminal.backend().buffer();
         let line = |cells: &[ratatui::buffer::Cell]| {
@@ -97,7 +97,7 @@ impl Viewer {
         buffer.content.chunks(buffer.area.width.into()).map(line).filter(|line| !line.is_empty()).collect()
     }
 
-    /// The same, with each run of blanks as one.
+    /// Returns the lines that are not blank, with each run of blanks as one.
     fn words(&self) -> Vec<String> {
         self.lines().iter().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect()
     }
@@ -106,7 +106,7 @@ impl Viewer {
         self.words()[self.words().len() - 3..][..2].join(": ")
     }
 
-    /// The row of source that the cursor is on, with each run of blanks as one.
+    /// Returns the row of source that the cursor is on, with each run of blanks as one.
     fn cursor_row(&self) -> String {
         let buffer = self.terminal.backend().buffer();
         let mut rows = buffer.content.chunks(buffer.area.width.into()).skip(1);

@@ -9,7 +9,7 @@ use crate::analysis::filtered::{FilteredSums, ViewFilters};
 use crate::io::{Output, Result};
 use crate::profile::LiveProfile;
 
-/// Two brackets, and a little of a name.
+/// A box needs room for its two brackets.
 const MIN_BOX_WIDTH: usize = 2;
 
 pub fn write_text(live: &mut LiveProfile, width: usize, output: &mut Output) -> Result<()> {

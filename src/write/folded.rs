@@ -36,7 +36,7 @@ pub struct Writer<'a> {
     columns: Columns,
     weights: Vec<u8>,
     lines: u64,
-    /// The first leaf that flamegraph.pl would misread.
+    /// The first leaf that ends in a number, which flamegraph.pl would take for a weight.
     numbered_leaf: Option<String>,
 }
 
@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
         main.write_to(&mut self.weights);
         self.weights.push(b'\n');
         self.lines += 1;
-        // A reader drops an empty frame, and would take the line for a comment without one.
+        // The line would be read back as a comment. An empty frame in front prevents that, and a reader drops it.
         if matches!(stack.bytes().trim_ascii_start(), [b'#'] | [b'#', b' ', ..]) {
             self.output.write(b";")?;
         }
@@ -119,7 +119,7 @@ impl<'a> Writer<'a> {
         self.output.write(&self.weights)
     }
 
-    /// Gives the number of lines written.
+    /// Returns the number of lines written.
     pub fn finish(self, log: &mut Log) -> u64 {
         if let Some(leaf) = self.numbered_leaf {
             log.note(format!(
@@ -130,12 +130,12 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// The sink for `--no-merge`: keeps the input's order, and joins only equal neighbours.
+/// The sink for `--no-merge`. It keeps the input's order, and merges only equal neighbours.
 pub struct Stream<'a> {
     writer: Writer<'a>,
     scale: Option<Scale>,
     stack: StackText,
-    /// What `stack` weighs so far; the next sample may add to it.
+    /// The weight of `stack` so far. The next sample may add to it.
     held: LineWeights,
 }
 
@@ -152,7 +152,7 @@ impl<'a> Stream<'a> {
         self.writer.write_line(&self.stack, held)
     }
 
-    /// Gives the number of lines written.
+    /// Returns the number of lines written.
     pub fn finish(mut self, log: &mut Log) -> Result<u64> {
         self.release()?;
         Ok(self.writer.finish(log))
@@ -161,7 +161,7 @@ impl<'a> Stream<'a> {
 
 impl Sink for Stream<'_> {
     fn sample(&mut self, tables: &mut Tables, stack: &Stack, sample: &Sample) -> Result<()> {
-        // Names are compared, since the ids may have been given out afresh.
+        // Names are compared and not ids, since the table of frames may have been emptied since the last sample.
         let depth = stack.len().min(self.stack.ends().len());
         let differs = |&at: &usize| tables.frames.name(stack.frames()[at]) != self.stack.frame(at);
         let same = (stack.unchanged()..depth).find(differs).unwrap_or(depth);

@@ -1,6 +1,5 @@
-//! pprof's protocol buffer, gzipped as that format asks. Each frame is one location.
-//!
-//! A profile's metrics as pprof's sample types, whose values are whole numbers.
+//! Writes pprof's protocol buffer, gzipped as that format asks. Each frame becomes one location, and each metric a
+//! sample type.
 
 use std::io::Write;
 
@@ -34,7 +33,7 @@ pub fn write(profile: &Profile, output: &mut Output, log: &mut Log) -> Result<()
 
 type Table<T> = IndexSet<T, RandomState>;
 
-/// Ids count from 1.
+/// Returns the id of an entry, which is added if it is new. pprof's ids count from 1.
 fn id_in<T: std::hash::Hash + Eq>(table: &mut Table<T>, entry: T) -> u64 {
     table.insert_full(entry).0 as u64 + 1
 }
@@ -113,7 +112,7 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
         let mut functions = Table::default();
         for (&frame, id) in frames.iter().zip(1..) {
             let FrameInfo { name, file, line, module, .. } = tables.frames.info(frame);
-            // In bare text, brackets with no line in them may be part of the name.
+            // In a frame that is only text, brackets with no line in them may be part of the name.
             let name =
                 if line.is_some() || tables.frames.is_described(frame) { name } else { tables.frames.name(frame) };
             let function_id = id_in(&mut functions, (name, file));
@@ -159,7 +158,8 @@ impl Values {
     }
 }
 
-/// The chosen metric comes first. Another that pprof cannot hold is left out, with a note.
+/// Returns the sample types, with the chosen metric first. pprof's values are whole numbers, so any other metric that
+/// has fractions is left out, with a note.
 pub fn sample_types<'a>(profile: &'a Profile, log: &mut Log) -> Result<Vec<SampleType<'a>>> {
     let Profile { tables, weights, unit, .. } = profile;
     let are_weights_counts = profile.stacks().all(|(_, tally)| tally.weight == tally.samples.into());
@@ -223,7 +223,7 @@ impl<'a> SampleType<'a> {
         whole(self.weight(weights, row)?)
     }
 
-    /// Each value must fit, and so must their sum.
+    /// Checks that each value fits in pprof's 64 bits, and that their sum does.
     fn check(&self, weights: &Weights) -> Result<()> {
         let mut sum = Weight::ZERO;
         for row in (0..weights.len()).map(RowId::from_index) {

@@ -11,15 +11,15 @@ use crate::symbol::FrameInfo;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flavour {
-    /// What every Python's `pstats`, snakeviz and gprof2dot open.
+    /// The layout that every Python's `pstats`, snakeviz and gprof2dot open.
     Classic,
-    /// What CPython's sampling profiler writes.
+    /// The layout that CPython's sampling profiler writes.
     Sampled,
 }
 
 /// `seconds` is the time that a weight of 1 stands for.
 pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Output) -> Result<()> {
-    // A function's name here is its key, ready to be written.
+    // The frames are grouped by their key, so a group's name is that key, ready to be written.
     let frames = &profile.tables.frames;
     let functions = GroupedProfile::new(profile, FrameGroups::new(frames, |frame| key(frames, frame).into())?);
     let key_of = |id| functions.name(id);
@@ -56,7 +56,8 @@ pub fn write(profile: &Profile, flavour: Flavour, seconds: f64, output: &mut Out
     output.write(b"0")
 }
 
-/// Empty for the frame that CPython's sampler puts at the root for each thread.
+/// Returns a frame's `(file, line, name)` in `marshal` format. It is empty for the root frame by which CPython's
+/// sampler names a thread.
 fn key(frames: &Frames, frame: FrameId) -> Vec<u8> {
     let text = frames.name(frame);
     if text.strip_prefix(b"tid:").is_some_and(is_digits) {
@@ -92,7 +93,7 @@ fn integer(value: u128) -> Vec<u8> {
     if let Ok(small) = i32::try_from(value) {
         return [&b"i"[..], &small.to_le_bytes()].concat();
     }
-    // A long is digits of fifteen bits, the lowest first.
+    // Python's long is a list of 15-bit digits, the lowest first.
     let digits = (u128::BITS - value.leading_zeros()).div_ceil(15);
     let body: Vec<u8> = (0..digits).flat_map(|digit| ((value >> (15 * digit)) as u16 & 0x7fff).to_le_bytes()).collect();
     counted(b'l', digits as usize, &body)

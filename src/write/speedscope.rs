@@ -20,14 +20,14 @@ struct Frame<'a> {
     line: Option<u32>,
 }
 
-/// One profile, with an entry for each stack.
+/// Writes one profile, with an entry for each stack.
 pub fn write(profile: &Profile, output: &mut Output) -> Result<()> {
     let mut document = Document::begin(profile, Positions::LeftOut, output)?;
     document.add_profile(b"all", || profile.stacks().map(|(node, tally)| (node, tally.weight)))?;
     document.finish()
 }
 
-/// A profile for each thread, with an entry for each sample.
+/// Writes a profile for each thread, with an entry for each sample.
 pub fn write_timeline(profile: &Profile<Samples>, tracks: &[Track], output: &mut Output) -> Result<()> {
     let mut document = Document::begin(profile, Positions::Written, output)?;
     tracks.iter().try_for_each(|track| document.add_profile(&track.name, || track.stacks.iter().copied()))?;
@@ -45,7 +45,8 @@ struct Document<'a> {
     frames: &'a Frames,
     unit: &'a str,
     positions: Positions,
-    /// In the order of first use: the lowest line. A frame for each line would break up a function's bar.
+    /// The frames in the order of their first use, each with its lowest line. A frame for each line would break up a
+    /// function's bar.
     table: IndexMap<TextAndFile<'a>, Option<u32>, RandomState>,
     places: Memo<FrameId, usize>,
 }

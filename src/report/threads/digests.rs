@@ -15,7 +15,7 @@ impl ThreadReport<'_> {
         self.write_sections(sections, output)
     }
 
-    /// Groups in the order of their outer frames, each with the depth at which it parts from the others.
+    /// Writes the groups in the order of their outer frames, each with the last frame that it shares with others.
     pub fn write_layered(&self, output: &mut Output) -> Result<()> {
         let sections = layered(self.groups)?.into_iter().map(|(group, depth)| {
             let shared = match depth {
@@ -37,7 +37,7 @@ impl ThreadReport<'_> {
         output: &mut Output,
     ) -> Result<()> {
         let theme = self.theme;
-        // A group that was joined to another has no threads, and is only there for the sake of the others' digests.
+        // A group that was merged into another has no threads. It is there only so that the others keep their digests.
         let sections = Vec::from_iter(sections.filter(|(group, ..)| !group.threads.is_empty()));
         let count = sections.len();
         writeln!(output, "Total num of digest group: {count}\n")?;

@@ -10,9 +10,9 @@ use crate::dump::{Group, ThreadIndex, ThreadTable};
 
 pub struct ThreadReport<'a> {
     pub table: &'a ThreadTable,
-    /// As first seen.
+    /// The groups, in the order first seen.
     pub groups: &'a [Group],
-    /// Ids are written `DUMP:ID`.
+    /// There are several dumps, so ids are written `DUMP:ID`.
     pub names_dumps: bool,
     pub theme: Theme,
 }
@@ -43,7 +43,8 @@ impl ThreadReport<'_> {
         text.extend(thread.id.map_or(&b"?"[..], |id| self.table.text(id)));
     }
 
-    /// `7 "writer" (tid 4027)`: enough to find the thread in a debugger and in `top -H`.
+    /// Returns a text such as `7 "writer" (tid 4027)`, which is enough to find the thread in a debugger and in `top
+    /// -H`.
     fn describe(&self, index: ThreadIndex) -> Vec<u8> {
         let thread = &self.table.threads[index];
         let mut text = self.id(index);
@@ -60,7 +61,7 @@ impl ThreadReport<'_> {
         text
     }
 
-    /// The first few threads, and how many more there are.
+    /// Describes the first few threads, and says how many more there are.
     fn describe_some(&self, threads: &[ThreadIndex], most: usize) -> Vec<u8> {
         let mut text = bstr::join(", ", threads.iter().take(most).map(|&thread| self.describe(thread)));
         if threads.len() > most {

@@ -1,4 +1,4 @@
-//! The view for a person on call: shared outer frames once, and each run of frames on about one line.
+//! The report for a person on call. It shows shared outer frames once, and each run of frames on about one line.
 
 use std::borrow::Cow;
 
@@ -15,19 +15,19 @@ use crate::report::{Emphasis, Theme, TreeLines};
 use crate::symbol::waits::{FrameTraits, Role};
 use crate::symbol::{FrameInfo, NameStyle, basename, with_position};
 
-/// Where lines wrap when there is no terminal to ask.
+/// The width of the lines when the output is not a terminal.
 const PIPE_WIDTH: usize = 120;
 const MAX_THREADS_NAMED: usize = 4;
 const MAX_FRAMELESS_NAMED: usize = 64;
 const MAX_STATES: usize = 3;
 const MAX_POSITIONS: usize = 3;
-/// Of a run of the program's own frames, so many outer and inner ones are shown.
+/// Of a long run of the program's own frames, only this many outer ones and `INNER_SHOWN` inner ones are shown.
 const OUTER_SHOWN: usize = 3;
 const INNER_SHOWN: usize = 6;
 
 type Piece = (Emphasis, Vec<u8>);
 
-/// Where the program's own code stands, in the threads that end at one row.
+/// The program's own innermost frame, in the threads that end at one row.
 struct Place {
     frame: ThreadFrame,
     /// `a.c:21`, or `a.c:21, a.c:40` where the threads are at several lines of the function.
@@ -68,7 +68,7 @@ impl ThreadReport<'_> {
             let mut text = Vec::new();
             self.theme.paint(&mut text, Emphasis::Strong, format!("{:>count_width$}  ", grouped(run[0].threads)));
             self.wrap(&pieces, margin.len(), (&first, &further), &mut text);
-            // Nothing but their names tells what threads with no frames are.
+            // Threads with no frames can be told apart only by their names, so more of those are listed.
             let has_no_frames = self.table.name(&branch(node).frame) == b"[no frames]";
             let is_named = |&thread: &ThreadIndex| self.table.threads[thread].id.is_some();
             if (1..=if has_no_frames { MAX_FRAMELESS_NAMED } else { MAX_THREADS_NAMED }).contains(&ending.len())
@@ -88,7 +88,7 @@ impl ThreadReport<'_> {
         Ok(())
     }
 
-    /// The threads' states in the runtime's own words, each with the longest time that one has been in it.
+    /// Lists the threads' states in the runtime's own words, each with the longest time that a thread has been in it.
     fn states(&self, threads: &[ThreadIndex]) -> Option<Piece> {
         let describe = |&(state, minutes): &(TextId, u32)| {
             let time = if minutes > 0 { format!(", {}", counted(minutes, "minute")) } else { String::new() };
@@ -99,7 +99,8 @@ impl ThreadReport<'_> {
         (!states.is_empty()).then(|| (Emphasis::Plain, [b"(", &text[..], b")"].concat()))
     }
 
-    /// What tells one branch from another. The template arguments of a library's thread start-up do not.
+    /// Returns the text that tells one branch from another. The template arguments of a library's thread start-up are
+    /// left out.
     fn caption(&self, key: FrameNameId) -> Cow<'_, [u8]> {
         let name = self.table.frames.text(key);
         let short = NameStyle::Short.apply(name);
@@ -130,7 +131,7 @@ impl ThreadReport<'_> {
         output.write(&text)
     }
 
-    /// `None` if no thread ends at this branch, or none has a frame of the program's own.
+    /// Returns `None` if no thread ends at this branch, or if none has a frame of the program's own.
     fn place_of(&self, branch: &Branch, traits: &mut TraitsCache) -> Option<Place> {
         let frames = &self.groups[branch.first_group?].frames;
         let frame = frames[traits.place_in(self.table, frames)?];
@@ -153,7 +154,7 @@ impl ThreadReport<'_> {
         Some(Place { frame, positions })
     }
 
-    /// The frames of a run that tell most, outermost first, with a mark for each gap.
+    /// Returns the most telling frames of a run, outermost first, with a mark for each gap.
     fn fold_run(
         &self,
         run: &[&Branch],
@@ -212,14 +213,14 @@ impl ThreadReport<'_> {
             });
             next = at + 1;
         }
-        // The threads have parted from others inside a library, and the program's own frame is in a row above.
+        // The threads branch off from others inside a library, and the program's own frame is in a row above.
         if let Some(place) = place.filter(|place| place_in_run.is_none() && !place.positions.is_empty()) {
             pieces.push((Emphasis::Strong, with_positions(&[b"from ", &short_name(&place.frame)[..]].concat(), place)));
         }
         pieces
     }
 
-    /// Appends the pieces after a margin that is there already, on as many lines as they need.
+    /// Appends the pieces on as many lines as they need. The margin of the first line has been written already.
     fn wrap(&self, pieces: &[Piece], margin: usize, (first, further): (&str, &str), text: &mut Vec<u8>) {
         self.theme.paint(text, Emphasis::Faint, first);
         let mut used = margin + Theme::columns(first.as_bytes());
