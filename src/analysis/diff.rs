@@ -422,3 +422,24 @@ impl Diff<'_> {
         Ok(amounts.iter().map(|amounts| self.sides.weight_change(amounts)).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_margin_between_runs_is_welchs_interval() {
+        // Each side has a variance of 2.5, so the standard error is 1, with 8 degrees of freedom.
+        let estimate = Estimate::of_runs(&[8.0, 9.0, 10.0, 11.0, 12.0], &[12.0, 13.0, 14.0, 15.0, 16.0]);
+        assert_eq!((estimate.change, estimate.margin, estimate.is_noise()), (4.0, Some(3.0), false));
+        assert!(Estimate::of_runs(&[9.0, 11.0], &[14.0]).is_noise());
+        assert_eq!(Estimate::of_runs(&[9.0], &[14.0]).margin, None);
+    }
+
+    #[test]
+    fn the_same_change_of_share_is_noise_only_with_few_samples() {
+        assert!(are_alike((0.10, 100.0), (0.15, 100.0)));
+        assert!(!are_alike((0.10, 10_000.0), (0.15, 10_000.0)));
+        assert_eq!(Estimate::of_samples((900.0, 900.0), (1600.0, 1600.0)).margin, Some(150.0));
+    }
+}

@@ -192,3 +192,24 @@ impl Listing {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_has_context_within_the_file_and_gaps_only_for_several_lines() {
+        let cases: [(&[u32], &str); 4] =
+            [(&[1], "1* 2"), (&[20], "19 20*"), (&[3, 7], "2 3* 4 5 6 7* 8"), (&[3, 8], "2 3* 4 : 7 8* 9")];
+        for (numbers, expected) in cases {
+            let lines = numbers.iter().map(|&number| Line { number, figures: Figures::default(), callees: Vec::new() });
+            let listing = Listing { frame: FrameId::default(), figures: Figures::default(), lines: lines.collect() };
+            let text = |row| match row {
+                ExcerptRow::WithWeight(_) => format!("{}*", listing.number(row)),
+                ExcerptRow::Cold(number) => number.to_string(),
+                ExcerptRow::Gap => ":".into(),
+            };
+            assert_eq!(Vec::from_iter(listing.excerpt(1, 20).into_iter().map(text)).join(" "), expected);
+        }
+    }
+}

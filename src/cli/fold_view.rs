@@ -282,7 +282,8 @@ impl Invocation {
                 match by {
                     By::File => words.extend(flag("by", b"file")),
                     By::Module => words.extend(flag("by", b"module")),
-                    By::Frame | By::Function => {}
+                    By::Function => words.extend(flag("by", b"function")),
+                    By::Frame => {}
                 }
                 if *sorts_by_total {
                     words.extend(flag("sort", b"total"));

@@ -277,3 +277,31 @@ fn cycles(edges: &[Edge]) -> Vec<Vec<ThreadIndex>> {
     }
     cycles
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_cycle_is_found_once_and_without_the_threads_that_only_lead_to_it() {
+        let edge = |(waiter, owner): (usize, Option<usize>)| Edge {
+            waiter,
+            lock: None,
+            owner: owner.map_or(Owner::Unknown, Owner::Thread),
+            is_timed: false,
+            is_idle_join: false,
+            is_join: false,
+        };
+        let waits = [
+            (0, Some(1)),
+            (1, Some(2)),
+            (2, Some(1)),
+            (3, Some(2)),
+            (4, Some(4)),
+            (5, None),
+            (6, Some(5)),
+            (7, Some(9)),
+        ];
+        assert_eq!(cycles(&waits.map(edge)), [vec![1, 2], vec![4]]);
+    }
+}

@@ -233,12 +233,17 @@ impl<'a> Recorder<'a> {
 
     /// Ends the current thread, and adds one more with its stack for each id.
     pub fn end_thread_and_alike(&mut self, ids: impl Iterator<Item = TextId>) -> Result<()> {
+        let mut next = self.thread.clone();
+        self.end_thread()?;
+        // The copies end where the first thread does, which is no sign that its stack is whole.
+        let truncation_sign = self.truncation_sign;
         for id in ids {
-            let next = ThreadBuilder { id: Some(id), ..self.thread.clone() };
+            next.id = Some(id);
+            self.thread = next.clone();
             self.end_thread()?;
-            self.thread = next;
         }
-        self.end_thread()
+        self.truncation_sign = truncation_sign;
+        Ok(())
     }
 
     /// Ends the current thread, which stands for `count` that are all the same.

@@ -140,7 +140,7 @@ fn activity_of(kind: Option<WaitKind>, near: &[FrameTraits]) -> Activity {
     let has_other_reason = kind == Some(WaitKind::Result)
         || has(near, Role::AwaitsResult)
         || has(&callers[..callers.len().min(MAX_CALLERS_CHECKED)], Role::NamedLikeALock)
-        || may_wait_for_gil(wait_code, callers);
+        || may_wait_for_gil(near);
     if !has_other_reason && ends_in_wait_for_work(kind, wait_code) { Activity::Idle } else { Activity::Waits }
 }
 
@@ -167,11 +167,14 @@ fn waits_for_initialiser(wait_code: &[FrameTraits]) -> bool {
         && !(has(inner, Role::Condition) && inner.iter().any(is_unknown_code))
 }
 
-/// A stripped CPython has no name for the function that takes the GIL, which waits on a condition variable.
-fn may_wait_for_gil(wait_code: &[FrameTraits], callers: &[FrameTraits]) -> bool {
-    let mut outermost = wait_code.iter().rev().map(|frame| frame.role);
-    let is_called_by_interpreter = callers.first().is_some_and(|frame| frame.role == Role::Interpreter);
-    is_called_by_interpreter && outermost.find(|&role| role != Role::Unnamed) == Some(Role::Condition)
+/// Whether CPython's evaluation loop waits on a condition variable through code with no name. A stripped CPython has no
+/// name for the function that takes the GIL.
+fn may_wait_for_gil(near: &[FrameTraits]) -> bool {
+    let Some(interpreter) = near.iter().position(|frame| frame.role == Role::Interpreter) else { return false };
+    let called = &near[..interpreter];
+    let outermost_named = called.iter().rev().find(|frame| frame.role != Role::Unnamed);
+    called.iter().all(|frame| frame.is_wait_code())
+        && outermost_named.is_some_and(|frame| frame.role == Role::Condition)
 }
 
 /// Whether the wait is for work. Each layer of a wait can be built on any other, such as a park on a condition

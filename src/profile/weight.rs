@@ -259,3 +259,67 @@ impl FromStr for Threshold {
         parsed.map_err(|_| "expected a weight or a percentage, such as 10 or 0.5%")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn weight(text: &str) -> Weight {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_weight_is_written_with_no_exponent_and_no_trailing_zeros() {
+        let cases = [
+            ("42", "42"),
+            ("1.50", "1.5"),
+            (".25", "0.25"),
+            ("1.5e3", "1500"),
+            ("2e-9", "0.000000002"),
+            ("0.0000000005", "0.000000001"),
+            ("1e-12", "0"),
+            ("1e25", "10000000000000000000000000"),
+        ];
+        for (text, written) in cases {
+            assert_eq!(weight(text).to_string(), written, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_text_that_is_no_weight_is_refused_with_its_cause() {
+        let cases = [
+            ("", NumberError::NotANumber),
+            ("1e", NumberError::NotANumber),
+            ("nan", NumberError::NotANumber),
+            ("-1", NumberError::Negative),
+            ("1e30", NumberError::TooLarge),
+        ];
+        for (text, cause) in cases {
+            assert_eq!(Weight::parse(text.as_bytes()), Err(cause), "{text}");
+        }
+    }
+
+    #[test]
+    fn sums_and_ratios_are_exact() {
+        assert_eq!(weight("0.1") + weight("0.2"), weight("0.3"));
+        assert_eq!(
+            weight("1e20").times_ratio(weight("2e20"), weight("3e20")).unwrap(),
+            weight("66666666666666666666.666666667")
+        );
+        assert!(weight("1e29").checked_add(weight("1e29")).is_err());
+        assert_eq!("1e-12".parse::<Scale>().unwrap().apply(weight("5e12")).unwrap(), weight("5"));
+    }
+
+    #[test]
+    fn a_threshold_keeps_the_weight_that_equals_it() {
+        let cases =
+            [("3", "3", true), ("3", "2.999999999", false), ("0.5%", "5", true), ("0.5%", "4.999999999", false)];
+        for (threshold, part, is_kept) in cases {
+            assert_eq!(
+                threshold.parse::<Threshold>().unwrap().keeps(weight(part), weight("1000")),
+                is_kept,
+                "{threshold} {part}"
+            );
+        }
+    }
+}

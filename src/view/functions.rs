@@ -40,15 +40,21 @@ impl FunctionsView {
         self.refill(None, scene)
     }
 
-    /// Goes on to the next of function, file and module that the frames have.
+    /// Goes on to the next grouping that tells anything about these frames. Where names show their lines, one of those
+    /// joins the lines of each function.
     pub fn regroup(&mut self, scene: Scene<'_>) -> Request {
         let frames = scene.profile.frames;
         let candidates: &[By] = match self.by {
-            By::Frame | By::Function => &[By::File, By::Module],
-            By::File => &[By::Module],
-            By::Module => &[],
+            By::Frame => &[By::File, By::Module, By::Function],
+            By::File => &[By::Module, By::Function],
+            By::Module => &[By::Function],
+            By::Function => &[],
         };
-        let next = candidates.iter().find(|by| frames.ids().any(|frame| by.origin(frames, frame).is_some()));
+        let says_something = |by: By, frame| match by {
+            By::Function => by.key(frames, frame) != frames.name(frame),
+            _ => by.origin(frames, frame).is_some(),
+        };
+        let next = candidates.iter().find(|&&by| frames.ids().any(|frame| says_something(by, frame)));
         if next.is_none() && self.by == By::Frame {
             return Request::Say("No frame has a file or a module.".into());
         }
@@ -158,7 +164,8 @@ impl Pane for FunctionsView {
             }
             (By::File, None) => "file".into(),
             (By::Module, None) => "module".into(),
-            (By::Frame | By::Function, None) => "function".into(),
+            (By::Function, None) => "function, with its lines joined".into(),
+            (By::Frame, None) => "function".into(),
         };
         self.table.draw(&heading, 0, buffer, scene);
     }

@@ -111,10 +111,10 @@ impl Message {
     }
 }
 
-struct Pprof(Message);
+pub struct Pprof(Message);
 
 impl Pprof {
-    fn decode(gzipped: &[u8]) -> Pprof {
+    pub fn decode(gzipped: &[u8]) -> Pprof {
         let mut bytes = Vec::new();
         std::io::copy(&mut flate2::read::GzDecoder::new(gzipped), &mut bytes).unwrap();
         Pprof(Message::decode(&bytes))
@@ -142,6 +142,20 @@ impl Pprof {
         }
         self.entry(3, location.number(2))
             .map_or(text.clone(), |mapping| format!("{text} in {}", self.string(&mapping, 5)))
+    }
+
+    /// Returns the first value of each sample, and the `[function, file, line, module]` of its frames, leaf first.
+    pub fn stacks(&self) -> Vec<(Vec<[String; 4]>, u64)> {
+        let frame = |id| {
+            let location = self.entry(4, id).unwrap();
+            let line = location.messages(4).next().unwrap();
+            let function = self.entry(5, line.number(1)).unwrap();
+            let module = self.entry(3, location.number(2)).map_or(String::new(), |mapping| self.string(&mapping, 5));
+            [self.string(&function, 2), self.string(&function, 4), line.number(2).to_string(), module]
+        };
+        let frames = Vec::from_iter((1..=self.0.bodies(4).count() as u64).map(frame));
+        let stack = |sample: &Message| sample.packed(1).into_iter().map(|id| frames[id as usize - 1].clone()).collect();
+        self.0.messages(2).map(|sample| (stack(&sample), sample.packed(2)[0])).collect()
     }
 
     fn samples(&self) -> Vec<String> {

@@ -23,8 +23,16 @@ const FOLDERS: &[&[&str]] = &[
     &["cli"],
     &["fuzz", "lib"],
 ];
-const IN_READ: &[&[&str]] =
-    &[&["emit"], &["format"], &["common"], &["formats", "foreign"], &["registry"], &["detect"], &["load"], &["mod"]];
+const IN_READ: &[&[&str]] = &[
+    &["emit"],
+    &["format"],
+    &["common"],
+    &["formats", "unsupported"],
+    &["registry"],
+    &["detect"],
+    &["load"],
+    &["mod"],
+];
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {

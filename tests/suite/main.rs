@@ -1,6 +1,7 @@
 //! The tools, driven through their binaries as a user would.
 
 mod addresses;
+mod agreement;
 mod caliper;
 mod call_graphs;
 mod cores;

@@ -11,8 +11,8 @@ use nix::fcntl::OFlag;
 
 use crate::support::{root, run_in, shell};
 
-/// A command line with a terminal of its own, 80 by 24.
-struct Session {
+/// A command line with a terminal of its own.
+pub struct Session {
     child: Child,
     keyboard: File,
     output: Receiver<Vec<u8>>,
@@ -22,7 +22,11 @@ struct Session {
 
 impl Session {
     fn start(line: &str, folder: &Path) -> Session {
-        let size = nix::pty::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
+        Session::of_size(line, folder, 24, 80)
+    }
+
+    pub fn of_size(line: &str, folder: &Path, rows: u16, columns: u16) -> Session {
+        let size = nix::pty::Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         let terminal = nix::pty::openpty(&size, None).unwrap();
         let end = || Stdio::from(terminal.slave.try_clone().unwrap());
         let mut command = shell("exec setsid --ctty --wait bash -c \"$LINE\"", folder);
@@ -40,14 +44,14 @@ impl Session {
             child,
             keyboard,
             output,
-            screen: vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0),
+            screen: vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0),
             slave: terminal.slave,
         }
     }
 
     /// Types `keys`, and gives the screen once it shows `text`.
     #[track_caller]
-    fn expect(&mut self, keys: &str, text: &str) -> String {
+    pub fn expect(&mut self, keys: &str, text: &str) -> String {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         while !self.screen.screen().contents().contains(text) {
             let Ok(bytes) = self.output.recv_timeout(Duration::from_secs(20)) else {
@@ -56,6 +60,20 @@ impl Session {
             self.screen.process(&bytes);
         }
         self.screen.screen().contents()
+    }
+
+    /// Types `keys`, and returns the whole screen that they lead to.
+    pub fn screen_after(&mut self, keys: &str) -> String {
+        // The viewer answers an unknown key with a message on its last line, and clears that at the next key.
+        let screen = self.expect(&format!("{keys}~"), "Press ? for the keys");
+        self.expect("?", "any key close");
+        self.expect("?", "q quit");
+        screen
+    }
+
+    pub fn quit(mut self) {
+        self.keyboard.write_all(b"q").unwrap();
+        assert!(self.child.wait().unwrap().success());
     }
 
     fn is_restored(&self) -> bool {

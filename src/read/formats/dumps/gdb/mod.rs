@@ -131,7 +131,12 @@ impl Backtraces {
         if let Some((number, _)) = split_number(text) {
             self.begin_frame(number, recorder)?;
             let bare = || Frame::parse_without_arguments(text).filter(|_| !self.headerless);
-            match if line.ended { Frame::parse_whole_line(text).or_else(bare) } else { Frame::parse(text) } {
+            let frame = if line.ended {
+                Frame::parse_whole_line(text).or_else(bare)
+            } else {
+                Frame::parse(text).or_else(|| bare().filter(|frame| frame.location().is_some()))
+            };
+            match frame {
                 Some(frame) => return self.add_frame(&frame, Line { text, ..line }, recorder),
                 None => {
                     self.wrapped =
