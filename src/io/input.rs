@@ -1,14 +1,21 @@
 //! The sliding buffer that every reader draws on. One code path serves files and pipes.
+//!
+//! A line of text, and what gives one after another.
+//!
+//! Whole records in a buffer of their own, which a thread can parse while another reads on.
 
-use std::io::{self, BufRead, Read};
-use std::mem;
+use std::fs::File;
+use std::io::{BufRead, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{io, mem};
 
 use memchr::memchr;
 
-use super::line::{Line, without_byte_order_mark};
-use super::mapped::PlainFile;
-use super::read_ahead::ReadAhead;
+use super::file::PlainFile;
+use super::source::ReadAhead;
 use super::{Error, ErrorKind, Meter, Position, Result};
 use crate::simd::find_near;
 
@@ -265,5 +272,126 @@ impl Read for Input {
         let count = self.fill_buf()?.len().min(into.len());
         into[..count].copy_from_slice(self.advance(count));
         Ok(count)
+    }
+}
+
+/// One line, without its line end.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub text: &'a [u8],
+    pub number: u64,
+    /// False for a last line with no newline, which may have been cut short.
+    pub ended: bool,
+}
+
+/// A source of lines that may have been changed on their way.
+pub trait Lines {
+    /// The next line, or `None` at the end.
+    fn next(&mut self) -> Result<Option<Line<'_>>>;
+}
+
+impl dyn Lines + '_ {
+    #[inline(always)]
+    pub fn for_each(&mut self, mut read: impl FnMut(Line<'_>) -> Result<()>) -> Result<()> {
+        // With `?`, each line is first copied with its padding, which stalls the processor.
+        loop {
+            match self.next() {
+                Ok(Some(Line { text, number, ended })) => read(Line { text, number, ended })?,
+                Ok(None) => return Ok(()),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+/// Files that were saved on Windows and then joined have a byte-order mark at each seam.
+#[inline]
+pub fn without_byte_order_mark(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+}
+
+/// What a thread takes of a file at once.
+const SHARED_BLOCK_SIZE: usize = 256 << 10;
+/// How much of the end of a block is read to find where its last record ends.
+const BLOCK_TAIL: usize = 8 << 10;
+
+#[derive(Default)]
+pub struct Block {
+    buffer: Vec<u8>,
+    records: Range<usize>,
+    /// The file that the records are still to be read from, and where they start in it.
+    unread: Option<(Arc<File>, u64)>,
+}
+
+impl Block {
+    /// Reads them, if that was left to the thread that parses them.
+    pub fn bytes(&mut self) -> Result<&[u8]> {
+        if let Some((file, start)) = self.unread.take() {
+            self.buffer.resize(self.buffer.len().max(self.records.end), 0);
+            let read = file.read_exact_at(&mut self.buffer[self.records.clone()], start);
+            read.map_err(|error| Error::io("cannot read", &error).at(Position::Byte(start)))?;
+        }
+        Ok(&self.buffer[self.records.clone()])
+    }
+}
+
+impl Input {
+    /// Reads into `block` up to the last record boundary, which `whole_records` finds. False at the end.
+    pub fn next_block(
+        &mut self,
+        block: &mut Block,
+        whole_records: impl Fn(&[u8]) -> Result<Option<usize>>,
+    ) -> Result<bool> {
+        self.exchange(&mut block.buffer);
+        let length = loop {
+            if let Some(length) = whole_records(self.buffered())? {
+                break length;
+            }
+            if !self.grow()? {
+                break self.buffered().len();
+            }
+        };
+        block.records = self.start..self.start + length;
+        self.advance(length);
+        self.exchange(&mut block.buffer);
+        Ok(length > 0)
+    }
+
+    /// Gives `block` the next records of a plain file without reading them, so that several threads can read at once.
+    /// False where that cannot be done: in a stream, near the end, and after the start of a long record.
+    pub fn reserve_block(&mut self, block: &mut Block, whole_records: impl Fn(&[u8]) -> Result<Option<usize>>) -> bool {
+        let Some(PlainFile { file, start, .. }) = &self.file else { return false };
+        let start = start + self.offset;
+        let tail_start = SHARED_BLOCK_SIZE.max(self.end - self.start);
+        let mut tail = [0; BLOCK_TAIL];
+        if file.read_exact_at(&mut tail, start + tail_start as u64).is_err() {
+            return false;
+        }
+        // It keeps that newline, so that its first line is not taken for the first of a record.
+        let Some(newline) = memchr(b'\n', &tail) else { return false };
+        let Ok(Some(whole)) = whole_records(&tail[newline..]) else { return false };
+        let length = tail_start + newline + whole;
+        if (&**file).seek(SeekFrom::Start(start + length as u64)).is_err() {
+            return false;
+        }
+        block.records = 0..length;
+        block.unread = Some((file.clone(), start));
+        self.meter.advance(length - (self.end - self.start));
+        self.offset += length as u64;
+        self.start = self.end;
+        self.at_end = false;
+        true
+    }
+
+    /// Moves the unread bytes to `other`, and goes on with that buffer.
+    fn exchange(&mut self, other: &mut Vec<u8>) {
+        let held = self.buffered().len();
+        if other.len() < held {
+            other.resize(held, 0);
+        }
+        other[..held].copy_from_slice(self.buffered());
+        mem::swap(&mut self.buffer, other);
+        self.start = 0;
+        self.end = held;
     }
 }

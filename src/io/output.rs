@@ -1,14 +1,24 @@
 //! Where results go: stdout, or a file that is replaced only on success.
+//!
+//! Replacing a file only once its new content is whole.
+//!
+//! The content goes to a file with no name, so a run that fails or is killed leaves nothing behind.
+//!
+//! Making the parts of an output on several threads, and writing them in their order.
 
-use std::fmt;
-use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::fs::{File, Permissions};
+use std::io::{IsTerminal, Seek, Write};
+use std::ops::Range;
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::{fmt, fs, io, thread};
 
 use flate2::write::GzEncoder;
+use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::stat::{Mode, umask};
 
-use super::replace::Replacement;
 use super::{Error, Result};
 
 const BUFFER_SIZE: usize = 128 << 10;
@@ -141,4 +151,179 @@ impl Encoder {
 
 fn write_error(name: &str, error: &io::Error) -> Error {
     Error::io("cannot write", error).in_file(name)
+}
+
+pub struct Replacement {
+    target: PathBuf,
+    content: File,
+}
+
+impl Replacement {
+    /// The file to write to, and what puts it in place. A device or a FIFO is written directly.
+    pub fn open(path: &Path) -> io::Result<(File, Option<Replacement>)> {
+        let special = fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
+        let Some(target) = follow_links(path)?.filter(|_| !special) else {
+            return Ok((File::options().append(true).open(path)?, None));
+        };
+        // A rename would get round a file's own protection.
+        if target.exists() {
+            File::options().write(true).open(&target)?;
+        }
+        let content = tempfile::tempfile_in(folder_of(&target))?;
+        Ok((content.try_clone()?, Some(Replacement { target, content })))
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        // The content needs a passing name for the rename; no signal may end the run in between.
+        let blocked_before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let result = self.rename_into_place();
+        blocked_before.thread_set_mask()?;
+        result
+    }
+
+    fn rename_into_place(&self) -> io::Result<()> {
+        let named = tempfile::Builder::new().make_in(folder_of(&self.target), |path| self.give_name(path))?;
+        let permissions = match fs::metadata(&self.target) {
+            Ok(old) => {
+                // Only root may give a file away; for others it becomes their own.
+                let _ = fchown(named.as_file(), Some(old.uid()), Some(old.gid()));
+                old.permissions()
+            }
+            Err(_) => new_file_permissions(),
+        };
+        // Some file systems have no permissions to set.
+        let _ = named.as_file().set_permissions(permissions);
+        named.persist(&self.target)?;
+        Ok(())
+    }
+
+    /// Links the content to `path` where the system can, and else copies it there.
+    fn give_name(&self, path: &Path) -> io::Result<File> {
+        #[cfg(target_os = "linux")]
+        {
+            use nix::fcntl::{AT_FDCWD, AtFlags};
+            let open_file = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.content));
+            if nix::unistd::linkat(AT_FDCWD, open_file.as_str(), AT_FDCWD, path, AtFlags::AT_SYMLINK_FOLLOW).is_ok() {
+                return self.content.try_clone();
+            }
+        }
+        let mut copy = File::create_new(path)?;
+        let mut content = &self.content;
+        if let Err(error) = content.rewind().and_then(|()| io::copy(&mut content, &mut copy)) {
+            let _ = fs::remove_file(path);
+            return Err(error);
+        }
+        Ok(copy)
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Where a chain of symbolic links ends, even if nothing is there yet. `None` for a name of an open
+/// descriptor, such as `/dev/stdout`.
+fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
+    let mut path = path.to_owned();
+    for _ in 0..40 {
+        if path.starts_with("/proc") || path.starts_with("/dev/fd") {
+            return Ok(None);
+        }
+        match fs::read_link(&path) {
+            Ok(next) => path = folder_of(&path).join(next),
+            Err(_) => return Ok(Some(path)),
+        }
+    }
+    Err(nix::errno::Errno::ELOOP.into())
+}
+
+fn new_file_permissions() -> Permissions {
+    // The mask can only be read by setting it.
+    let mask = umask(Mode::empty());
+    umask(mask);
+    Permissions::from_mode(0o666 & !(mask.bits() as u32))
+}
+
+/// How many buffers of output a thread may run ahead.
+const BUFFERS_AHEAD: usize = 8;
+/// Fewer parts are done before threads would pay.
+const MIN_PARTS: usize = 8;
+
+enum Piece<T> {
+    Bytes(Vec<u8>),
+    /// A part has ended.
+    Outcome(Result<T>),
+}
+
+/// A list of things to write, such as lines, in parts of `size`.
+pub struct Parts {
+    pub items: usize,
+    pub size: usize,
+    pub threads: usize,
+}
+
+impl Parts {
+    /// Each thread gets a writer from `new_writer`, which writes the items in a range. Gives each part's outcome.
+    pub fn write<T: Send + 'static, W: FnMut(Range<usize>, &mut Output) -> Result<T>>(
+        &self,
+        new_writer: impl Fn() -> W + Sync,
+        output: &mut Output,
+    ) -> Result<Vec<T>> {
+        let count = self.items.div_ceil(self.size);
+        // A terminal gets its text escaped, which another thread's output would not know.
+        let threads = if count < MIN_PARTS || output.is_terminal() { 1 } else { self.threads.min(count) };
+        let range = |part: usize| part * self.size..self.items.min((part + 1) * self.size);
+        let new_writer = &new_writer;
+        thread::scope(|scope| {
+            let start_helper = |first: usize| {
+                let (sender, receiver) = sync_channel(BUFFERS_AHEAD);
+                let help = move || write_ahead((first..count).step_by(threads).map(range), new_writer(), sender);
+                // If the system has no thread to give, this one does its share.
+                thread::Builder::new().spawn_scoped(scope, help).ok().map(|_| receiver)
+            };
+            let helpers = Vec::from_iter([None].into_iter().chain((1..threads).map(start_helper)));
+            let mut write = new_writer();
+            let write_part = |part: usize| match &helpers[part % threads] {
+                Some(helper) => pass_on(helper, output),
+                None => write(range(part), output),
+            };
+            (0..count).map(write_part).collect()
+        })
+    }
+}
+
+fn write_ahead<T: 'static>(
+    ranges: impl Iterator<Item = Range<usize>>,
+    mut write: impl FnMut(Range<usize>, &mut Output) -> Result<T>,
+    sender: SyncSender<Piece<T>>,
+) {
+    let mut output = Output::to_writer("another thread", Sending(sender.clone()));
+    for range in ranges {
+        let outcome = write(range, &mut output);
+        if output.flush().is_err() || sender.send(Piece::Outcome(outcome)).is_err() {
+            return;
+        }
+    }
+}
+
+fn pass_on<T>(helper: &Receiver<Piece<T>>, output: &mut Output) -> Result<T> {
+    loop {
+        match helper.recv().expect("a helper ends each of its parts") {
+            Piece::Bytes(bytes) => output.write_through(&bytes)?,
+            Piece::Outcome(outcome) => return outcome,
+        }
+    }
+}
+
+struct Sending<T>(SyncSender<Piece<T>>);
+
+impl<T> Write for Sending<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.send(Piece::Bytes(bytes.to_vec())).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

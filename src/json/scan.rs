@@ -2,9 +2,17 @@
 //!
 //! Each function takes a position and gives the one after what it read, or `None` with the reason in
 //! `Scanner::stop`. A scan that runs out of bytes is simply made again on more.
+//!
+//! Looking into a value that has been checked already.
+//!
+//! JSON strings as bytes, and the repair of what is nearly JSON.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use bstr::BString;
+
+use crate::io::{Error, Result};
 use crate::simd::{Specials, leading_digits};
 
 pub const MAX_NESTING: usize = 1024;
@@ -272,4 +280,107 @@ fn expected_token(bytes: &[u8], at: usize, likely: u8) -> Option<(u8, usize)> {
 fn skip_digits(bytes: &[u8], at: usize) -> Option<usize> {
     let end = at + leading_digits(bytes.get(at..)?);
     (end < bytes.len()).then_some(end)
+}
+
+struct Lookup<'a, const N: usize> {
+    keys: [&'a str; N],
+    found: [Option<Range<usize>>; N],
+}
+
+impl<const N: usize> Members for Lookup<'_, N> {
+    fn member(&mut self, key: &[u8], _: Range<usize>, value: Range<usize>) {
+        let key = text_of(key);
+        if let Some(index) = self.keys.iter().position(|wanted| wanted.as_bytes() == &*key) {
+            self.found[index] = Some(value);
+        }
+    }
+}
+
+/// The values of `keys`, as far as `object` is one and has them.
+pub fn members<'a, const N: usize>(object: &'a [u8], keys: [&str; N]) -> [Option<&'a [u8]>; N] {
+    let mut lookup = Lookup { keys, found: [const { None }; N] };
+    Scanner::default().scan(object, 0, 0, &mut lookup);
+    lookup.found.map(|value| Some(&object[value?]))
+}
+
+pub fn member<'a>(object: &'a [u8], key: &str) -> Option<&'a [u8]> {
+    members(object, [key])[0]
+}
+
+/// The items of `array`; none if it is something else.
+pub fn items(array: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut scanner = Scanner::default();
+    let mut rest = array.strip_prefix(b"[").unwrap_or(b"");
+    std::iter::from_fn(move || {
+        let (item, after) = rest.split_at(scanner.scan(rest, 0, 0, &mut ())?);
+        rest = after.trim_ascii_start().strip_prefix(b",").unwrap_or(b"");
+        Some(item.trim_ascii_start())
+    })
+}
+
+/// A value as a `T`; `what` names it in an error.
+pub fn parse<'a, T: serde::Deserialize<'a>>(value: &'a [u8], what: &str) -> Result<T> {
+    serde_json::from_slice(value).map_err(|error| {
+        let error = error.to_string();
+        Error::failed(format!("cannot read {what}: {}", error.split(" at line ").next().unwrap_or(&error)))
+    })
+}
+
+/// What a checked string says; any other value as it is written.
+#[inline]
+pub fn text_of(value: &[u8]) -> Cow<'_, [u8]> {
+    match value {
+        [b'"', inside @ .., b'"'] if memchr::memchr(b'\\', inside).is_none() => Cow::Borrowed(inside),
+        [b'"', inside @ .., b'"'] => {
+            serde_json::from_slice::<BString>(value).map_or(Cow::Borrowed(inside), |text| Cow::Owned(text.into()))
+        }
+        _ => Cow::Borrowed(value),
+    }
+}
+
+/// Copies a checked value, with its strings escaped as they should have been, and `null` for `NaN` and its kin.
+pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
+    while let Some((&byte, rest)) = value.split_first() {
+        value = rest;
+        if byte == b'"' {
+            let escaped = escaped_length(rest);
+            let length = escaped.or_else(|| memchr::memchr(b'"', rest)).unwrap_or(rest.len());
+            put_string(&rest[..length], escaped.is_some(), repaired);
+            value = rest.get(length + 1..).unwrap_or_default();
+        } else if let Some(word) = NOT_NUMBERS.iter().find(|word| word[0] == byte && rest.starts_with(&word[1..])) {
+            repaired.extend(b"null");
+            value = &rest[word.len() - 1..];
+        } else {
+            repaired.push(byte);
+        }
+    }
+}
+
+/// The length of a string up to its closing quote. `None` if a backslash in it starts no escape.
+fn escaped_length(inside: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', &inside[at..])?;
+        if inside[at] == b'"' {
+            return Some(at);
+        }
+        at += escape_length(&inside[at..]).filter(|&length| length > 0)?;
+    }
+}
+
+/// Writes a string in quotes. Its quotes and backslashes are plain ones, unless it `has_escapes`.
+pub(super) fn put_string(inside: &[u8], has_escapes: bool, json: &mut Vec<u8>) {
+    json.push(b'"');
+    for &byte in inside {
+        match byte {
+            ..b' ' => json.extend(escaped_control(byte).bytes()),
+            b'"' | b'\\' if !has_escapes => json.extend([b'\\', byte]),
+            _ => json.push(byte),
+        }
+    }
+    json.push(b'"');
+}
+
+pub(super) fn escaped_control(byte: u8) -> String {
+    format!("\\u{byte:04x}")
 }

@@ -1,4 +1,8 @@
 //! Searching and comparing short runs of bytes.
+//!
+//! The start of a frame line as `perf script` lays it out.
+//!
+//! Large tables are read in no order, and waiting for memory is most of the time that they take.
 
 use wide::u8x16;
 
@@ -205,6 +209,28 @@ pub fn leading_digits(text: &[u8]) -> usize {
     text.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
+/// What follows a tab, an address in sixteen columns, and a blank.
+#[inline]
+pub fn after_perf_address(bytes: &[u8]) -> Option<&[u8]> {
+    let ([b'\t', address @ .., b' '], text) = bytes.split_first_chunk::<18>()? else { return None };
+    let address = u8x16::from_array(*address);
+    let digits = (within(address, b'0', b'9') | within(address, b'a', b'f')).to_bitmask();
+    let blanks = address.simd_eq(u8x16::splat(b' ')).to_bitmask();
+    // Blanks, then at least one digit.
+    (digits | blanks == 0xffff && blanks & (blanks + 1) == 0 && digits != 0).then_some(text)
+}
+
+/// Starts bringing `value` into the processor's cache. It changes nothing but speed.
+#[inline(always)]
+pub fn prefetch<T>(value: Option<&T>) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(value) = value {
+        safe_arch::prefetch_t0(value);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
@@ -286,6 +312,24 @@ pub(super) mod tests {
     fn leading_digits_agrees_with_a_plain_count() {
         for text in texts(b"0159") {
             assert_eq!(leading_digits(&text), text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        }
+    }
+
+    fn strip_address(line: &[u8]) -> Option<&[u8]> {
+        let (address, rest) = line.strip_prefix(b"\t")?.split_at_checked(16)?;
+        let digits = &address[address.iter().position(|&byte| byte != b' ')?..];
+        rest.strip_prefix(b" ").filter(|_| digits.iter().all(|byte| b"0123456789abcdef".contains(byte)))
+    }
+
+    #[test]
+    fn after_perf_address_agrees_with_a_plain_parser_whichever_byte_is_changed() {
+        for digits in 0..=16 {
+            let line = format!("\t{:>16} main", &"09af09af09af09af"[..digits]).into_bytes();
+            for (at, byte) in (0..line.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+                let mut changed = line.clone();
+                changed[at] = byte;
+                assert_eq!(after_perf_address(&changed), strip_address(&changed));
+            }
         }
     }
 }

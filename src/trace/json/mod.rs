@@ -3,12 +3,9 @@
 mod document;
 mod ends;
 mod event;
-mod memory_dumps;
 mod merge;
-mod open_begins;
 mod strip;
 pub mod system_trace;
-mod target;
 
 pub use document::{Visitor, walk};
 pub use event::JsonEvent;

@@ -1,17 +1,24 @@
 //! One pass of `trace-strip` over JSON.
+//!
+//! Where a pass sends the stripped trace: to the output, or to the meter that sizes it for `--max-size`.
+//!
+//! Holds back the memory dumps that may turn out to be the last ones.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
+use ahash::HashSet;
+
 use super::ends::Ends;
-use super::memory_dumps::MemoryDumps;
-use super::target::{SizeMeter, Target, Writer};
 use super::{JsonEvent, Visitor, walk};
-use crate::io::{Input, Log, Output, Rereadable, Result};
-use crate::trace::budget::Priority;
-use crate::trace::judge::{Judge, keeps_arguments};
-use crate::trace::options::{KeepDumps, Outcome, Strip};
+use crate::io::text::{counted, excerpt, grouped};
+use crate::io::{Advice, Error, Input, Log, Output, PlainFile, Rereadable, Result, Spool};
+use crate::json::text_of;
+use crate::trace::budget::{Priority, SizeTable};
+use crate::trace::event::{Event, fingerprint};
 use crate::trace::prescan::Prescan;
-use crate::trace::stats::Share;
+use crate::trace::stats::{LargeKeys, Share};
+use crate::trace::strip::{Judge, KeepDumps, Outcome, Strip, keeps_arguments};
 
 /// The greatest priority that must go for the rest to fit in `most` bytes.
 pub fn find_cut(
@@ -102,5 +109,173 @@ impl<T: Target> Visitor for Pass<'_, T> {
 
     fn outside(&mut self, text: &[u8]) -> Result<()> {
         self.target.outside(text)
+    }
+}
+
+const MAX_KEYS_NAMED: usize = 3;
+
+pub trait Target {
+    fn event(&mut self, text: [&[u8]; 2], priority: Priority) -> Result<()>;
+
+    fn outside(&mut self, text: &[u8]) -> Result<()>;
+}
+
+pub struct Writer<'a> {
+    pub output: &'a mut Output,
+    /// Events of this priority or a lower one do not fit.
+    pub cut: Option<Priority>,
+    pub written: Share,
+    pub over_budget: u64,
+}
+
+impl Target for Writer<'_> {
+    #[inline(always)]
+    fn event(&mut self, [head, tail]: [&[u8]; 2], priority: Priority) -> Result<()> {
+        if self.cut.is_some_and(|cut| priority <= cut) {
+            self.over_budget += 1;
+            return Ok(());
+        }
+        if self.written.events > 0 {
+            self.outside(b",")?;
+        }
+        self.written.events += 1;
+        self.outside(head)?;
+        if tail.is_empty() { Ok(()) } else { self.outside(tail) }
+    }
+
+    #[inline]
+    fn outside(&mut self, text: &[u8]) -> Result<()> {
+        self.written.bytes += text.len() as u64;
+        self.output.write(text)
+    }
+}
+
+/// Measures what `Writer` would write.
+#[derive(Default)]
+pub struct SizeMeter {
+    /// What cannot be dropped.
+    fixed: Share,
+    sizes: SizeTable,
+}
+
+impl Target for SizeMeter {
+    fn event(&mut self, [head, tail]: [&[u8]; 2], priority: Priority) -> Result<()> {
+        let with_comma = (head.len() + tail.len() + 1) as u64;
+        if priority != Priority::HIGHEST {
+            return self.sizes.add(priority, with_comma);
+        }
+        self.fixed.events += 1;
+        self.fixed.bytes += with_comma;
+        Ok(())
+    }
+
+    fn outside(&mut self, text: &[u8]) -> Result<()> {
+        self.fixed.bytes += text.len() as u64;
+        Ok(())
+    }
+}
+
+impl SizeMeter {
+    pub fn cut(&mut self, most: u64, keys: &LargeKeys) -> Result<Option<Priority>> {
+        // The first event needs no comma.
+        let least = self.fixed.bytes - self.fixed.events.min(1);
+        if least > most {
+            let mut cause = format!("the metadata alone takes {}", counted(least, "byte"));
+            for (key, bytes) in keys.of_total(least).into_iter().take(MAX_KEYS_NAMED) {
+                cause += &format!(", {} of them in the key {}", grouped(bytes), excerpt(key));
+            }
+            let error = Error::failed(cause);
+            return Err(error.advise(Advice::SizeLimitTooSmall(most)));
+        }
+        self.sizes.cut(most.saturating_add(1) - self.fixed.bytes)
+    }
+}
+
+/// How much of the spool may be dumps that have been given up, beyond as much as those still held.
+const MAX_WASTE: u64 = 64 << 20;
+
+struct Dump {
+    id: u64,
+    events: Vec<HeldEvent>,
+}
+
+struct HeldEvent {
+    /// In the spool, or else in the input's own file, which saves a copy of events that are mostly given up.
+    is_spooled: bool,
+    start: u64,
+    length: usize,
+    priority: Priority,
+}
+
+#[derive(Default)]
+pub struct MemoryDumps {
+    most: usize,
+    seen: HashSet<u64>,
+    /// The candidates, oldest first.
+    detailed: VecDeque<Dump>,
+    others: VecDeque<Dump>,
+    file: Option<PlainFile>,
+    spool: Spool,
+    wasted: u64,
+}
+
+impl MemoryDumps {
+    pub fn keeping(most: usize, file: Option<PlainFile>) -> MemoryDumps {
+        MemoryDumps { most, file, ..MemoryDumps::default() }
+    }
+
+    /// Takes a `v` event; it has a priority if the filters let it through.
+    pub fn add(&mut self, event: &JsonEvent<'_>, priority: Option<Priority>) -> Result<()> {
+        let id = fingerprint(event.id());
+        if self.seen.insert(id) {
+            let level = event.argument(&["dumps", "level_of_detail"]).map(text_of);
+            let queue = if level.as_deref() == Some(b"detailed") { &mut self.detailed } else { &mut self.others };
+            queue.push_back(Dump { id, events: Vec::new() });
+            self.give_up_surplus()?;
+        }
+        let dump = self.detailed.iter_mut().rev().chain(self.others.iter_mut().rev()).find(|dump| dump.id == id);
+        let (Some(dump), Some(priority)) = (dump, priority) else { return Ok(()) };
+        let in_file = event.offset.filter(|_| self.file.is_some());
+        let start = in_file.unwrap_or(self.spool.len());
+        dump.events.push(HeldEvent { is_spooled: in_file.is_none(), start, length: event.text.len(), priority });
+        if in_file.is_none() { self.spool.append(event.text) } else { Ok(()) }
+    }
+
+    fn give_up_surplus(&mut self) -> Result<()> {
+        let surplus = self.detailed.len().saturating_sub(self.most);
+        let room_for_others = self.most - (self.detailed.len() - surplus);
+        let other_surplus = self.others.len().saturating_sub(room_for_others);
+        let given_up = self.detailed.drain(..surplus).chain(self.others.drain(..other_surplus));
+        let spooled = given_up.flat_map(|dump| dump.events).filter(|event| event.is_spooled);
+        self.wasted += spooled.map(|event| event.length as u64).sum::<u64>();
+        if self.wasted > MAX_WASTE + (self.spool.len() - self.wasted) {
+            let old = std::mem::take(&mut self.spool);
+            let held = self.detailed.iter_mut().chain(&mut self.others).flat_map(|dump| &mut dump.events);
+            for event in held.filter(|event| event.is_spooled) {
+                let start = std::mem::replace(&mut event.start, self.spool.len());
+                old.copy(start..start + event.length as u64, |text| self.spool.append(text))?;
+            }
+            self.wasted = 0;
+        }
+        Ok(())
+    }
+
+    /// How many dumps were beyond the number to keep.
+    pub fn given_up(&self) -> u64 {
+        (self.seen.len() - self.detailed.len() - self.others.len()) as u64
+    }
+
+    /// Hands over the events of the dumps that stay, the detailed ones first.
+    pub fn release(&self, mut emit: impl FnMut(&[u8], Priority) -> Result<()>) -> Result<()> {
+        let mut text = Vec::new();
+        for event in self.detailed.iter().chain(&self.others).flat_map(|dump| &dump.events) {
+            text.resize(event.length, 0);
+            match &self.file {
+                Some(file) if !event.is_spooled => file.read_at(event.start, &mut text)?,
+                _ => self.spool.read_at(event.start, &mut text)?,
+            }
+            emit(&text, event.priority)?;
+        }
+        Ok(())
     }
 }

@@ -4,11 +4,10 @@ use bstr::ByteSlice;
 
 use super::clocks::{BOOT_TIME, ClockIndex, MONOTONIC, MONOTONIC_RAW};
 use super::event::{InternedTexts, ProtoEvent};
-use super::machine::Machine;
 use super::numbers::ftrace_bundle::*;
 use super::numbers::{compact_sched, ftrace_event};
 use super::system::{Moment, System};
-use super::tracks::Tracks;
+use super::tracks::{Machine, Tracks};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_decimal;

@@ -1,16 +1,11 @@
 //! Perfetto's protobuf traces. Only the fields that are needed are decoded, and the rest are copied as they are.
 
-mod arguments;
 mod clocks;
 mod decoder;
-mod descriptors;
 mod event;
 mod ftrace;
-mod machine;
 mod numbers;
-mod packet;
 mod rewrite;
-mod sink;
 mod stream;
 mod strip;
 mod system;

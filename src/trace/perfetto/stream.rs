@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::ops::Range;
 
+use super::decoder::Packet;
 use super::numbers::PACKET;
 use super::numbers::packet::{COMPRESSED_PACKETS, has_body};
-use super::packet::Packet;
 use crate::io::text::counted;
 use crate::io::{Advice, Block, Error, ErrorKind, Input, Log, MAX_BUFFERED, Position, Result, Spool};
 use crate::json::skip_zeros_to_end;

@@ -1,25 +1,33 @@
 //! One pass of `trace-strip` over protobuf.
+//!
+//! Where the packets that stay go. They keep their order, so all that follows a memory dump waits for the last dump.
+//!
+//! Which descriptors of tracks `--max-size` can leave out.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::arguments;
-use super::decoder::Decoder;
-use super::descriptors::{LastDescriptors, TrackNeeds};
+use ahash::HashMap;
+use indexmap::IndexMap;
+
+use super::decoder::{Decoder, Packet};
 use super::event::ProtoEvent;
 use super::numbers::packet::{FTRACE_EVENTS, MEMORY_SNAPSHOT, TRACK_DESCRIPTOR, TRACK_EVENT, WRITER};
+use super::numbers::track_descriptor::{COUNTER, PROCESS, THREAD, UUID};
 use super::numbers::{PACKET, ftrace_bundle};
-use super::packet::Packet;
 use super::rewrite::{ArgumentChange, Change, Rewriter};
-use super::sink::Sink;
-use super::stream::{self, Lookahead};
+use super::stream::Lookahead;
+use super::tracks::Machines;
+use super::{rewrite, stream};
+use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
-use crate::io::{Advice, Error, Input, Log, Output, Rereadable, Result};
+use crate::io::{Advice, Error, Input, Log, Output, Rereadable, Result, Spool};
 use crate::profile::Nanos;
 use crate::proto::wire::{each_field, fields_of, put_bytes};
 use crate::trace::budget::{Priority, SizeTable};
-use crate::trace::judge::Judge;
-use crate::trace::options::{KeepDumps, Outcome, Strip};
+use crate::trace::event::fingerprint;
 use crate::trace::prescan::Prescan;
+use crate::trace::strip::{Judge, KeepDumps, Outcome, Strip};
 
 /// What a size limit drops: the events up to a priority, and the descriptors that only those need.
 pub struct Cut {
@@ -214,10 +222,10 @@ impl<'a> Pass<'a> {
             };
             kept_priority = Some(priority);
             kept += 1;
-            drops_arguments = strip.drop_args && kind == TRACK_EVENT && !arguments::are_essential(event);
+            drops_arguments = strip.drop_args && kind == TRACK_EVENT && !rewrite::are_essential(event);
             if let Some(sizes) = sizes.as_mut().filter(|_| priority != Priority::HIGHEST) {
                 let goes_whole = kind != FTRACE_EVENTS && !packet.carries_state();
-                let arguments = if drops_arguments { arguments::size_in_event(packet)? } else { 0 };
+                let arguments = if drops_arguments { rewrite::size_in_event(packet)? } else { 0 };
                 sizes.add(priority, (if goes_whole { packet.whole } else { event.part }.len() - arguments) as u64)?;
             }
             Ok(())
@@ -234,8 +242,8 @@ impl<'a> Pass<'a> {
         };
         let mut arguments = ArgumentChange::default();
         if strip.drop_args {
-            arguments.drops_from_event = drops_arguments && arguments::size_in_event(packet)? > 0;
-            arguments.drops_interned = arguments::are_interned_by(packet)?;
+            arguments.drops_from_event = drops_arguments && rewrite::size_in_event(packet)? > 0;
+            arguments.drops_interned = rewrite::are_interned_by(packet)?;
             arguments.spells_out =
                 (kind == TRACK_EVENT && kept > 0 && !drops_arguments).then(|| &decoder.state().texts);
             self.lost_args |= arguments.drops_from_event || arguments.drops_interned;
@@ -322,4 +330,149 @@ fn keep_if_nearest(
         edges.insert((place, is_after), (time, packet_from(packet.body, is_writers, &bundle)?));
     }
     Ok(())
+}
+
+/// The packet of a memory dump, and after it in the spool what is left of it if it goes.
+pub struct HeldDump {
+    id: u64,
+    pub priority: Priority,
+    pub packet: Range<u64>,
+    rest: Range<u64>,
+}
+
+impl HeldDump {
+    pub fn saving(&self) -> u64 {
+        (self.packet.end - self.packet.start).saturating_sub(self.rest.end - self.rest.start)
+    }
+}
+
+pub struct Sink<'o> {
+    output: &'o mut Output,
+    pub bytes: u64,
+    /// Whether each dump is detailed, as first seen.
+    dumps: IndexMap<u64, bool>,
+    held: Vec<HeldDump>,
+    spool: Spool,
+}
+
+impl<'o> Sink<'o> {
+    pub fn new(output: &'o mut Output) -> Sink<'o> {
+        Sink { output, bytes: 0, dumps: IndexMap::new(), held: Vec::new(), spool: Spool::default() }
+    }
+
+    #[inline]
+    pub fn write(&mut self, packet: &[u8]) -> Result<()> {
+        self.bytes += packet.len() as u64;
+        if self.held.is_empty() { self.output.write(packet) } else { self.spool.append(packet) }
+    }
+
+    /// Dumps are chosen before the filters run, so this hears of all.
+    pub fn meet_dump(&mut self, id: u64, is_detailed: bool) {
+        self.dumps.entry(id).or_insert(is_detailed);
+    }
+
+    pub fn hold_dump(&mut self, id: u64, priority: Priority, packet: &[u8], rest: &[u8]) -> Result<()> {
+        let start = self.spool.len();
+        self.spool.append(packet)?;
+        let middle = self.spool.len();
+        self.spool.append(rest)?;
+        TABLE_ENTRIES
+            .push(&mut self.held, HeldDump { id, priority, packet: start..middle, rest: middle..self.spool.len() })
+    }
+
+    /// Writes what was held, with the last `most` dumps, detailed ones first. `stays` has the last word on each.
+    /// Gives how many dumps were beyond `most`.
+    pub fn finish(&mut self, most: usize, mut stays: impl FnMut(&HeldDump) -> Result<bool>) -> Result<u64> {
+        let surplus = self.dumps.len().saturating_sub(most) as u64;
+        self.dumps.reverse();
+        self.dumps.sort_by_key(|_, &is_detailed| !is_detailed);
+        self.dumps.truncate(most);
+        let mut copied = 0;
+        for dump in &self.held {
+            let part = if self.dumps.contains_key(&dump.id) && stays(dump)? { &dump.packet } else { &dump.rest };
+            self.bytes += part.end - part.start;
+            for range in [copied..dump.packet.start, part.clone()] {
+                self.spool.copy(range, |bytes| self.output.write(bytes))?;
+            }
+            copied = dump.rest.end;
+        }
+        self.spool.copy(copied..self.spool.len(), |bytes| self.output.write(bytes))?;
+        Ok(surplus)
+    }
+}
+
+/// A machine's id, and a uuid.
+type TrackId = (u32, u64);
+
+/// For each track, the highest priority of the events that need its descriptor. The first pass finds those.
+#[derive(Default)]
+pub struct TrackNeeds {
+    priorities: HashMap<TrackId, Priority>,
+    /// The bytes that dropping a track's descriptors would save.
+    sizes: HashMap<TrackId, u64>,
+}
+
+impl TrackNeeds {
+    pub fn add_use(&mut self, machine: u32, uuid: u64, priority: Priority) -> Result<()> {
+        let highest = TABLE_ENTRIES.room_in(&mut self.priorities)?.entry((machine, uuid)).or_insert(priority);
+        *highest = priority.max(*highest);
+        Ok(())
+    }
+
+    pub fn add_descriptor(&mut self, descriptor: &Descriptor, bytes: usize) -> Result<()> {
+        let (machine, uuid) = descriptor.track;
+        if descriptor.is_owner {
+            return self.add_use(machine, uuid, Priority::HIGHEST);
+        }
+        *TABLE_ENTRIES.room_in(&mut self.sizes)?.entry(descriptor.track).or_default() += bytes as u64;
+        Ok(())
+    }
+
+    /// Passes each track's priority on to its ancestors, and adds the descriptors that may go to `table`.
+    pub fn finish(&mut self, machines: &Machines, table: &mut SizeTable) -> Result<()> {
+        let mut used = Vec::from_iter(self.priorities.iter().map(|(&track, &priority)| (priority, track)));
+        // With the highest first, each ancestor is raised only once.
+        used.sort_unstable();
+        for (priority, (machine, mut uuid)) in used.into_iter().rev() {
+            let parent_of = |uuid| machines.get(&machine)?.tracks.by_uuid.get(&uuid)?.parent;
+            while let Some(parent) = parent_of(uuid).filter(|&parent| self.priority_of((machine, parent)) < priority) {
+                self.add_use(machine, parent, priority)?;
+                uuid = parent;
+            }
+        }
+        for (&track, &bytes) in &self.sizes {
+            let priority = self.priority_of(track);
+            if priority != Priority::LOWEST && priority != Priority::HIGHEST {
+                table.add(priority, bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn priority_of(&self, track: TrackId) -> Priority {
+        self.priorities.get(&track).copied().unwrap_or(Priority::LOWEST)
+    }
+}
+
+pub struct Descriptor {
+    pub track: TrackId,
+    /// It is of a thread or of a process.
+    is_owner: bool,
+    /// It says no more than its track's last one.
+    pub is_repeated: bool,
+}
+
+/// By track: the fingerprint of its last descriptor.
+#[derive(Default)]
+pub struct LastDescriptors(HashMap<TrackId, u64>);
+
+impl LastDescriptors {
+    /// A writer describes its tracks again each time that it clears its state. Only a counter's has to be there again.
+    pub fn add(&mut self, packet: &Packet<'_>) -> Result<Descriptor> {
+        let [uuid, counter, thread, process] = fields_of(packet.data.bytes(), [UUID, COUNTER, THREAD, PROCESS])?;
+        let track = (packet.machine(), uuid.unwrap_or_default().value);
+        let own = fingerprint(packet.data.bytes());
+        let is_repeated = counter.is_none() && TABLE_ENTRIES.room_in(&mut self.0)?.insert(track, own) == Some(own);
+        Ok(Descriptor { track, is_owner: thread.or(process).is_some(), is_repeated })
+    }
 }

@@ -4,11 +4,10 @@ use ahash::HashMap;
 
 use super::clocks::{ClockIndex, MONOTONIC};
 use super::event::{Arguments, Interned, InternedTexts, ProtoEvent};
-use super::machine::{Machine, Machines};
 use super::numbers::track_event::*;
 use super::numbers::{interned_data, legacy_event, packet};
 use super::stream::Lookahead;
-use super::tracks::{Counter, Tracks};
+use super::tracks::{Counter, Machine, Machines, Tracks};
 use crate::io::Result;
 use crate::proto::wire::{Field, each_field, fields_of, next_field};
 use crate::trace::event::fingerprint;

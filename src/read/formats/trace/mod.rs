@@ -7,7 +7,6 @@
 
 mod samples;
 mod slices;
-mod threads;
 
 use crate::io::text::counted;
 use crate::io::{Error, Log, Position, Result};
@@ -19,8 +18,7 @@ use crate::trace::json::{JsonEvent, Visitor, system_trace, walk};
 use crate::trace::{Event, EventVisitor, Role, perfetto};
 use crate::transform::{Fact, MetricOffer};
 use samples::Samples;
-use slices::{SliceMetrics, Slices};
-use threads::Threads;
+use slices::{SliceMetrics, Slices, Threads};
 
 pub const FORMAT: Format = Format {
     name: "trace",

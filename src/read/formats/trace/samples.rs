@@ -8,7 +8,7 @@
 
 use indexmap::IndexMap;
 
-use super::threads::{ThreadId, Threads};
+use super::slices::{ThreadId, Threads};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Position, Result};

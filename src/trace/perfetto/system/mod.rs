@@ -2,13 +2,201 @@
 //!
 //! They pair among themselves, so that one with a lost end never takes a program's, and are shown after the last packet.
 //! `trace-strip` has no use for them, since it treats their records as the kernel's other events.
+//!
+//! What the system's records have said so far.
+//!
+//! Pairing the system's begins and ends, and showing them as whole slices.
 
 mod kernel;
-mod names;
 mod ordered;
 mod packets;
-mod slices;
-mod state;
 
-pub use slices::Moment;
-pub use state::System;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use ahash::{HashMap, HashSet, RandomState};
+use indexmap::IndexSet;
+
+use super::event::ProtoEvent;
+use super::tracks::Machines;
+use crate::io::limits::TABLE_ENTRIES;
+use crate::io::text::counted;
+use crate::io::{Log, Position, Result};
+use crate::profile::{Id, Interner, Nanos, id_type};
+use crate::proto::wire::{Field, fields_of};
+use crate::trace::event::{Role, fingerprint};
+use crate::trace::pairs::{Mark, Pair, Pairing};
+use kernel::Architecture;
+use ordered::Ordered;
+
+#[derive(Default)]
+pub struct System {
+    pub(super) slices: Slices,
+    pub(super) ordered: Ordered,
+    /// By machine.
+    pub(super) architectures: HashMap<u32, Architecture>,
+    pub(super) has_system_calls: bool,
+    /// The GPU's stages, as older drivers list them.
+    pub(super) stage_names: Vec<Vec<u8>>,
+    /// By uid.
+    pub(super) packages: HashMap<u64, Vec<u8>>,
+    /// The machine, pid and token of each frame that an app was expected to draw.
+    pub(super) expected_frames: HashSet<(u32, u64, u64)>,
+    pub(super) unread: u64,
+}
+
+impl System {
+    pub fn finish(
+        mut self,
+        machines: &Machines,
+        log: &mut Log,
+        visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.ordered.replay(&mut self.slices)?;
+        let unended = self.slices.finish(machines, visit)?;
+        if unended > 0 {
+            log.note_at(Position::Whole, format!("left out {} of the system's with no end", counted(unended, "slice")));
+        }
+        if self.unread > 0 {
+            let records = counted(self.unread, "record");
+            log.note_at(
+                Position::Whole,
+                format!("left out {records} of drivers and services whose slices are not read"),
+            );
+        }
+        Ok(())
+    }
+}
+
+id_type!(pub NameId);
+
+/// When and where a record was written.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub machine: u32,
+    pub time: i64,
+    pub cpu: u32,
+    pub tid: i32,
+}
+
+/// Where a slice is shown.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Lane {
+    /// Among its thread's own slices.
+    Thread(i32),
+    /// On a track that has a title and a number, such as that of a CPU.
+    Track(&'static str, u32),
+    /// Nothing runs for its length, as for the life of a buffer.
+    Async,
+}
+
+/// The first fields of a message, in the order of their numbers. One that is missing is zero, or empty.
+pub fn first_fields<const N: usize>(message: &[u8]) -> Result<[Field<'_>; N]> {
+    Ok(fields_of(message, std::array::from_fn(|index| index as u32 + 1))?.map(Option::unwrap_or_default))
+}
+
+#[derive(Default)]
+pub struct Slices {
+    /// A begin's tag is its name and its lane.
+    pairing: Pairing,
+    names: Interner<NameId>,
+    lanes: IndexSet<(u32, Lane), RandomState>,
+    whole_slices: u64,
+}
+
+/// The slices are shown in the order of their keys, so this hash is the same in every run.
+fn pairing_key(machine: u32, key: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (machine, key).hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Slices {
+    pub fn name_id(&mut self, name: &[u8]) -> Result<NameId> {
+        self.names.intern(name)
+    }
+
+    pub fn name(&self, id: NameId) -> &[u8] {
+        self.names.get(id)
+    }
+
+    /// `key` is what the slice's end has in common with it.
+    pub fn begin(&mut self, at: Moment, key: impl Hash, lane: Lane, name: impl AsRef<[u8]>) -> Result<()> {
+        let mark = self.begin_mark(at, lane, name.as_ref())?;
+        self.pairing.add_mark(pairing_key(at.machine, key), true, mark)
+    }
+
+    /// Begins nothing while a slice with this key is open.
+    pub fn begin_once(&mut self, at: Moment, key: impl Hash, name: impl AsRef<[u8]>) -> Result<()> {
+        let mut mark = self.begin_mark(at, Lane::Async, name.as_ref())?;
+        mark.set_unnestable();
+        self.pairing.add_mark(pairing_key(at.machine, key), true, mark)
+    }
+
+    fn begin_mark(&mut self, at: Moment, lane: Lane, name: &[u8]) -> Result<Mark> {
+        let lane = TABLE_ENTRIES.intern(&mut self.lanes, &(at.machine, lane))?;
+        let tag = [self.names.intern(name)?.index() as u64, lane as u64];
+        Ok(Mark::new(Some(Nanos::new(at.time.into())), true, tag))
+    }
+
+    /// Ends the latest open slice with this key, if there is one.
+    pub fn end(&mut self, at: Moment, key: impl Hash) -> Result<()> {
+        self.pairing.add_mark(
+            pairing_key(at.machine, key),
+            true,
+            Mark::new(Some(Nanos::new(at.time.into())), false, [0; 2]),
+        )
+    }
+
+    /// Ends the state that `key` was in, and begins another.
+    pub fn change(&mut self, at: Moment, key: impl Hash + Copy, name: impl AsRef<[u8]>) -> Result<()> {
+        self.end(at, key)?;
+        self.begin(at, key, Lane::Async, name)
+    }
+
+    /// A slice whose length is known. One of no length is an instant, and no slice.
+    pub fn add(&mut self, at: Moment, lane: Lane, name: impl AsRef<[u8]>, nanos: u64) -> Result<()> {
+        if nanos == 0 {
+            return Ok(());
+        }
+        self.whole_slices += 1;
+        self.begin(at, self.whole_slices, lane, name)?;
+        self.end(Moment { time: at.time.saturating_add_unsigned(nanos), ..at }, self.whole_slices)
+    }
+
+    /// Gives how many had no end.
+    pub fn finish(self, machines: &Machines, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<u64> {
+        let mut unended = 0;
+        let mut shown = 0_u64;
+        self.pairing.finish(|pair| {
+            unended += u64::from(matches!(pair, Pair::Unended(_)));
+            let Pair::Whole { begin, end } = pair else { return Ok(()) };
+            let [name, lane] = begin.tag.map(|word| word as usize);
+            let (machine, lane) = self.lanes[lane];
+            let tracks = &machines[&machine].tracks;
+            let [start, end] = [begin, end].map(|mark| mark.time().unwrap_or_default().get() as i64);
+            let slice = ProtoEvent {
+                phase: b'X',
+                name: self.names.get(NameId::from_index(name)),
+                category: b"system",
+                time: Some(start),
+                duration: end.saturating_sub(start),
+                is_derived: true,
+                ..tracks.new_event()
+            };
+            shown += 1;
+            match lane {
+                Lane::Thread(tid) => {
+                    let tid = i64::from(tid);
+                    let pid = tracks.pids.get(&tid).copied();
+                    visit(&ProtoEvent { pid, tid: Some(tid), track: tracks.key_of_tid(Some(tid)), ..slice })
+                }
+                Lane::Track(title, number) => {
+                    let name = format!("{title} {number}");
+                    visit(&ProtoEvent { track: fingerprint((machine, lane)), track_name: name.as_bytes(), ..slice })
+                }
+                Lane::Async => visit(&ProtoEvent { track: fingerprint((lane, shown)), role: Role::Async, ..slice }),
+            }
+        })?;
+        Ok(unended)
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use ahash::{HashMap, HashSet};
 
-use super::slices::{Lane, Moment, NameId, Slices};
+use super::{Lane, Moment, NameId, Slices};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 

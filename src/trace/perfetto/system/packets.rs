@@ -1,9 +1,8 @@
 //! The packets of their own that hold slices: Android's frames, the GPU's stages and network traffic.
 
-use super::names::{Architecture, BUFFER_EVENTS};
+use super::kernel::{Architecture, BUFFER_EVENTS};
 use super::ordered::{BufferStep, Record};
-use super::slices::{Lane, Moment, first_fields};
-use super::state::System;
+use super::{Lane, Moment, System, first_fields};
 use crate::io::Result;
 use crate::io::limits::{NAMES, TABLE_ENTRIES};
 use crate::proto::wire::{Field, each_field, fields_of};

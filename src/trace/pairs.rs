@@ -1,0 +1,393 @@
+//! Matching each end with its begin: in time order, and in file order where times are equal.
+//!
+//! The last event of a file can change every pair on its track, so the marks wait until then. Each batch of them is
+//! spooled as a run, in the order of key and time. Merging the runs then gives one key's marks after another's.
+//!
+//! A begin or an end, in as little room as it can have.
+//!
+//! The open begins of one key, as its marks come in time order.
+//!
+//! The marks that memory holds, and putting them in the order of key and time.
+//!
+//! They are grouped by counting, and most groups are then in time order already, which a stable sort sees in one pass.
+//!
+//! Taking the marks of all runs key by key, and those of a key by time.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use ahash::HashMap;
+
+use super::Event;
+use super::event::Identity;
+use crate::io::limits::OPEN_SLICES;
+use crate::io::{PackedList, Records, Result, Spool};
+use crate::profile::Nanos;
+
+#[derive(Default)]
+pub struct Pairing {
+    batch: Batch,
+    runs: Vec<PackedList<RECORD_WORDS>>,
+    spool: Spool,
+    /// The begins less the ends, on all tracks. The merge sees only one track at a time.
+    open: usize,
+}
+
+impl Pairing {
+    /// Takes an event that begins or ends a slice, and what the caller has to remember of it.
+    #[inline(always)]
+    pub fn add(&mut self, event: &impl Event, tag: [u64; 2]) -> Result<()> {
+        let mut mark = Mark::new(event.timestamp(), event.begins(), tag);
+        mark.set_identity(event.identity());
+        if event.is_unnestable() {
+            mark.set_unnestable();
+        }
+        self.add_mark(event.pairing_key(), !matches!(event.phase(), b'B' | b'E'), mark)
+    }
+
+    #[inline(always)]
+    pub(super) fn add_mark(&mut self, key: u64, is_async: bool, mark: Mark) -> Result<()> {
+        self.open = if mark.is_begin() { self.open + 1 } else { self.open.saturating_sub(1) };
+        OPEN_SLICES.check(self.open)?;
+        if self.batch.is_full() {
+            self.spool_batch()?;
+        }
+        self.batch.add(key, is_async, mark);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn spool_batch(&mut self) -> Result<()> {
+        let mut run = PackedList::default();
+        self.batch.drain(|key, mark| run.push(mark.to_record(key), &mut self.spool))?;
+        run.flush(&mut self.spool)?;
+        self.runs.push(run);
+        Ok(())
+    }
+
+    /// Shows every slice once, and each mark that has no partner. Keys are hashes, so nothing may depend on the order of the tracks.
+    pub fn finish(mut self, mut visit: impl FnMut(Pair) -> Result<()>) -> Result<()> {
+        self.spool_batch()?;
+        drop(self.batch);
+        let mut merge = Merge::new(&self.runs, &self.spool)?;
+        let mut stack = OpenStack::default();
+        while merge.start_next_key() {
+            while let Some(mark) = merge.next_of_key()? {
+                if let Some(pair) = stack.add(mark)? {
+                    visit(pair)?;
+                }
+            }
+            while let Some(pair) = stack.next_leftover() {
+                visit(pair)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A mark and its key, as they are spooled.
+pub type Record = [u64; RECORD_WORDS];
+pub const RECORD_WORDS: usize = 5;
+
+const IS_BEGIN: i128 = 1;
+const HAS_TIME: i128 = 2;
+const IS_UNNESTABLE: i128 = 4;
+const FLAG_BITS: u32 = 3;
+/// A time has at most 101 bits, so it and the flags leave room for an identity.
+const IDENTITY_SHIFT: u32 = i128::BITS - Identity::BITS;
+const BELOW_IDENTITY: i128 = (1 << IDENTITY_SHIFT) - 1;
+
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    /// From the top: the identity, the time and the flags.
+    stamp: i128,
+    /// What the caller has to remember of the event.
+    pub tag: [u64; 2],
+}
+
+impl Mark {
+    #[inline]
+    pub fn new(time: Option<Nanos>, is_begin: bool, tag: [u64; 2]) -> Mark {
+        let stamp = time.map_or(0, |time| time.get() << FLAG_BITS & BELOW_IDENTITY | HAS_TIME);
+        Mark { stamp: stamp | if is_begin { IS_BEGIN } else { 0 }, tag }
+    }
+
+    #[inline]
+    pub(super) fn set_identity(&mut self, identity: Identity) {
+        self.stamp |= i128::from(identity.0) << IDENTITY_SHIFT;
+    }
+
+    #[inline]
+    pub(super) fn identity(self) -> Identity {
+        Identity((self.stamp as u128 >> IDENTITY_SHIFT) as u32)
+    }
+
+    pub fn set_unnestable(&mut self) {
+        self.stamp |= IS_UNNESTABLE;
+    }
+
+    pub(super) fn is_unnestable(self) -> bool {
+        self.stamp & IS_UNNESTABLE != 0
+    }
+
+    pub fn time(self) -> Option<Nanos> {
+        (self.stamp & HAS_TIME != 0).then(|| self.pairing_time())
+    }
+
+    /// Where its event has no time, that of the mark before it on its track.
+    pub(super) fn pairing_time(self) -> Nanos {
+        Nanos::new(self.stamp << Identity::BITS >> (Identity::BITS + FLAG_BITS))
+    }
+
+    pub(super) fn is_begin(self) -> bool {
+        self.stamp & IS_BEGIN != 0
+    }
+
+    /// Gives a time to a mark that has none.
+    pub(super) fn assume_time(&mut self, time: Nanos) {
+        self.stamp |= time.get() << FLAG_BITS & BELOW_IDENTITY;
+    }
+
+    pub(super) fn to_record(self, key: u64) -> Record {
+        [key, self.stamp as u64, (self.stamp >> 64) as u64, self.tag[0], self.tag[1]]
+    }
+
+    pub(super) fn from_record([_, low, high, tag @ ..]: Record) -> Mark {
+        Mark { stamp: i128::from(high) << 64 | i128::from(low), tag }
+    }
+}
+
+/// How far down an end looks for the begin with its name. Perfetto nests no deeper.
+const MAX_SEARCHED: usize = 512;
+
+pub enum Pair {
+    Whole {
+        begin: Mark,
+        end: Mark,
+    },
+    /// A slice that ends because one around it does. `end` is that other slice's.
+    Overtaken {
+        begin: Mark,
+        end: Mark,
+    },
+    Unended(Mark),
+    Unbegun(Mark),
+    /// An unnestable begin that came while `begin` was open, and so begins nothing.
+    Repeated {
+        repeat: Mark,
+        begin: Mark,
+        end: Mark,
+    },
+}
+
+#[derive(Default)]
+pub struct OpenStack {
+    open: Vec<Mark>,
+    repeats: Vec<Mark>,
+    rare_pairs: Vec<Pair>,
+    /// An end that has closed an outer slice by name, and where those start in `open` that were inside it.
+    overtaken: Option<(Mark, usize)>,
+}
+
+impl OpenStack {
+    /// Gives the pair that an end makes. Any others that follow from the mark wait for `next_leftover`.
+    #[inline(always)]
+    pub fn add(&mut self, mark: Mark) -> Result<Option<Pair>> {
+        if self.overtaken.is_some() {
+            self.end_overtaken(mark)?;
+        }
+        if mark.is_begin() {
+            let list = if mark.is_unnestable() && !self.open.is_empty() { &mut self.repeats } else { &mut self.open };
+            return OPEN_SLICES.push(list, mark).map(|()| None);
+        }
+        let identity = mark.identity();
+        let is_latest = |begin: &mut Mark| identity == Identity::default() || identity.closes(begin.identity());
+        let Some(begin) = self.open.pop_if(is_latest).or_else(|| self.take_outer_begin(mark)) else {
+            return Ok(Some(Pair::Unbegun(mark)));
+        };
+        if !self.repeats.is_empty() {
+            self.end_repeats(begin, mark)?;
+        }
+        Ok(Some(Pair::Whole { begin, end: mark }))
+    }
+
+    #[cold]
+    fn take_outer_begin(&mut self, end: Mark) -> Option<Mark> {
+        let depth =
+            self.open.iter().rev().take(MAX_SEARCHED).position(|begin| end.identity().closes(begin.identity()))?;
+        let place = self.open.len() - 1 - depth;
+        self.overtaken = Some((end, self.overtaken.map_or(place, |(_, earlier)| earlier.min(place))));
+        Some(self.open.remove(place))
+    }
+
+    /// The slices that are still open inside one that has ended, end with it once time moves on.
+    #[cold]
+    fn end_overtaken(&mut self, next: Mark) -> Result<()> {
+        let Some((end, place)) = self.overtaken.take_if(|(end, _)| end.pairing_time() < next.pairing_time()) else {
+            return Ok(());
+        };
+        let mut inner = self.open.drain(place.min(self.open.len())..);
+        inner.try_for_each(|begin| OPEN_SLICES.push(&mut self.rare_pairs, Pair::Overtaken { begin, end }))
+    }
+
+    #[cold]
+    fn end_repeats(&mut self, begin: Mark, end: Mark) -> Result<()> {
+        self.repeats
+            .drain(..)
+            .try_for_each(|repeat| OPEN_SLICES.push(&mut self.rare_pairs, Pair::Repeated { repeat, begin, end }))
+    }
+
+    /// After a key's last mark: the pairs that `add` has not given, and then the begins that are still open.
+    #[inline(always)]
+    pub fn next_leftover(&mut self) -> Option<Pair> {
+        self.overtaken = None;
+        self.repeats.clear();
+        self.rare_pairs.pop().or_else(|| self.open.pop().map(Pair::Unended))
+    }
+}
+
+/// More would not fit in a core's cache. With fewer there would be more runs, each with a buffer during the merge.
+const MAX_MARKS: usize = 1 << 15;
+
+/// The marks of one key.
+struct Group {
+    is_async: bool,
+    count: u32,
+    /// While they are being grouped: where the next one goes.
+    place: u32,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    /// In file order.
+    marks: Vec<Mark>,
+    /// By mark.
+    group_of: Vec<u32>,
+    groups: Vec<Group>,
+    groups_by_key: HashMap<u64, u32>,
+    grouped: Vec<Mark>,
+    /// By key, from earlier batches: the last mark's time, and the begins less the ends. Async keys leave at 0.
+    earlier: HashMap<u64, (Nanos, i64)>,
+}
+
+impl Batch {
+    pub fn is_full(&self) -> bool {
+        self.marks.len() == MAX_MARKS
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, key: u64, is_async: bool, mark: Mark) {
+        let group = *self.groups_by_key.entry(key).or_insert_with(|| {
+            self.groups.push(Group { is_async, count: 0, place: 0 });
+            self.groups.len() as u32 - 1
+        });
+        self.groups[group as usize].count += 1;
+        self.group_of.push(group);
+        self.marks.push(mark);
+    }
+
+    /// Shows `visit` the marks with their keys, in order, and forgets them.
+    #[inline]
+    pub fn drain(&mut self, mut visit: impl FnMut(u64, Mark) -> Result<()>) -> Result<()> {
+        let by_key = self.group_by_key();
+        let mut rest = &mut self.grouped[..];
+        for (key, group) in by_key {
+            let group = &self.groups[group as usize];
+            let marks;
+            (marks, rest) = rest.split_at_mut(group.count as usize);
+            let (mut time, mut open) = self.earlier.remove(&key).unwrap_or_default();
+            for mark in &mut *marks {
+                if mark.time().is_none() {
+                    mark.assume_time(time);
+                }
+                time = mark.pairing_time();
+                open += if mark.is_begin() { 1 } else { -1 };
+            }
+            if open != 0 || !group.is_async {
+                OPEN_SLICES.room_in(&mut self.earlier)?.insert(key, (time, open));
+            }
+            marks.sort_by_key(|mark| mark.pairing_time());
+            marks.iter().try_for_each(|&mark| visit(key, mark))?;
+        }
+        self.groups.clear();
+        Ok(())
+    }
+
+    /// Moves the marks to `grouped`, and gives the keys with their groups in that order.
+    fn group_by_key(&mut self) -> Vec<(u64, u32)> {
+        let mut by_key = Vec::from_iter(self.groups_by_key.drain());
+        by_key.sort_unstable_by_key(|&(key, _)| key);
+        let mut place = 0;
+        for &(_, group) in &by_key {
+            self.groups[group as usize].place = place;
+            place += self.groups[group as usize].count;
+        }
+        self.grouped.resize(self.marks.len(), Mark::default());
+        for (mark, group) in self.marks.drain(..).zip(self.group_of.drain(..)) {
+            let place = &mut self.groups[group as usize].place;
+            self.grouped[*place as usize] = mark;
+            *place += 1;
+        }
+        by_key
+    }
+}
+
+/// A time has at most 101 bits, which leaves these.
+const RUN_BITS: u32 = 26;
+
+pub struct Merge<'a> {
+    /// In file order. Each has its next mark at hand.
+    runs: Vec<Records<'a, RECORD_WORDS>>,
+    /// The runs that have moved on to later keys, each with its next key.
+    by_key: BinaryHeap<Reverse<(u64, usize)>>,
+    /// The turns of the runs that still have marks of this key.
+    by_time: BinaryHeap<Reverse<i128>>,
+}
+
+/// The time, and below it the run: a heap of single numbers is much faster than one of pairs.
+fn turn_of(record: Record, run: usize) -> Reverse<i128> {
+    Reverse(Mark::from_record(record).pairing_time().get() << RUN_BITS | run as i128)
+}
+
+impl<'a> Merge<'a> {
+    pub fn new(lists: &'a [PackedList<RECORD_WORDS>], spool: &'a Spool) -> Result<Merge<'a>> {
+        let mut merge = Merge { runs: Vec::new(), by_key: BinaryHeap::new(), by_time: BinaryHeap::new() };
+        for list in lists {
+            let mut run = list.records(spool);
+            if let Some([key, ..]) = run.next()? {
+                merge.by_key.push(Reverse((key, merge.runs.len())));
+                merge.runs.push(run);
+            }
+        }
+        Ok(merge)
+    }
+
+    /// False if no key is left.
+    #[inline]
+    pub fn start_next_key(&mut self) -> bool {
+        let Some(&Reverse((key, _))) = self.by_key.peek() else { return false };
+        while let Some(least) = self.by_key.peek_mut().filter(|least| least.0.0 == key) {
+            let Reverse((_, run)) = PeekMut::pop(least);
+            self.by_time.push(turn_of(self.runs[run].latest(), run));
+        }
+        true
+    }
+
+    #[inline(always)]
+    pub fn next_of_key(&mut self) -> Result<Option<Mark>> {
+        let Some(mut earliest) = self.by_time.peek_mut() else { return Ok(None) };
+        let run = earliest.0 as usize % (1 << RUN_BITS);
+        let record = self.runs[run].latest();
+        match self.runs[run].next()? {
+            Some(next) if next[0] == record[0] => *earliest = turn_of(next, run),
+            next => {
+                PeekMut::pop(earliest);
+                if let Some([key, ..]) = next {
+                    self.by_key.push(Reverse((key, run)));
+                }
+            }
+        }
+        Ok(Some(Mark::from_record(record)))
+    }
+}
