@@ -3,7 +3,7 @@
 use super::Theme;
 use super::table::{Cell, Row, Table};
 use crate::io::text::{counted, grouped};
-use crate::trace::{Share, Stats};
+use crate::trace::{Phase, Share, Stats};
 
 /// Few enough that all of it fits the room on stderr.
 const MAX_PHASES: usize = 24;
@@ -47,17 +47,18 @@ pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
     text
 }
 
-fn meaning(phase: &[u8]) -> &'static str {
-    match phase {
-        b"X" | b"B" | b"E" => "slice",
-        b"b" | b"e" | b"n" | b"S" | b"T" | b"F" => "async",
-        b"I" | b"i" | b"R" => "instant",
-        b"s" | b"t" | b"f" => "flow",
-        b"v" | b"V" => "memory dump",
-        b"C" => "counter",
-        b"M" => "metadata",
-        b"K" => "kernel",
-        b"P" => "V8 profile",
-        _ => "other",
+fn meaning(letter: &[u8]) -> &'static str {
+    match Phase::from_letter(letter[0]) {
+        Phase::Complete | Phase::Begin | Phase::End => "slice",
+        Phase::AsyncBegin | Phase::AsyncEnd | Phase::AsyncInstant => "async",
+        Phase::LegacyAsyncBegin | Phase::LegacyAsyncEnd | Phase::LegacyAsyncStep => "async",
+        Phase::Instant | Phase::ScopedInstant | Phase::Mark => "instant",
+        Phase::FlowStart | Phase::FlowStep | Phase::FlowEnd => "flow",
+        Phase::ProcessMemoryDump | Phase::GlobalMemoryDump => "memory dump",
+        Phase::Counter => "counter",
+        Phase::Metadata => "metadata",
+        Phase::Kernel => "kernel",
+        Phase::Sample => "V8 profile",
+        Phase::Missing | Phase::Other(_) => "other",
     }
 }

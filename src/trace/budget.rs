@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use ahash::HashMap;
 
+use super::Phase;
 use super::event::{Event, Kind, fingerprint};
 use crate::io::{PackedList, Result, Spool};
 use crate::profile::Nanos;
@@ -59,10 +60,12 @@ impl Prioritizer {
             _ if event.kind() == Kind::Unknown && event.timestamp().is_none() => return Priority::HIGHEST,
             _ if event.kind() == Kind::Unknown => return Priority::new(0, position | AFTER_ALL_EVENTS),
             _ if event.kind() == Kind::Bulk => return Priority::new(0, position),
-            b'M' => return Priority::HIGHEST,
-            b's' | b't' | b'f' => (0, fingerprint(("flow", event.category(), event.id()))),
-            b'v' | b'V' => (GOES_LAST, fingerprint(("dump", event.id()))),
-            b'P' => (GOES_LAST, fingerprint(("profile", event.pid(), event.id()))),
+            Phase::Metadata => return Priority::HIGHEST,
+            Phase::FlowStart | Phase::FlowStep | Phase::FlowEnd => {
+                (0, fingerprint(("flow", event.category(), event.id())))
+            }
+            Phase::ProcessMemoryDump | Phase::GlobalMemoryDump => (GOES_LAST, fingerprint(("dump", event.id()))),
+            Phase::Sample => (GOES_LAST, fingerprint(("profile", event.pid(), event.id()))),
             _ => return Priority::new(length.get().clamp(0, ENDLESS.into()) as u64, position),
         };
         Priority::new(length, *self.wholes.entry(whole).or_insert(position))

@@ -9,9 +9,10 @@ use std::collections::BinaryHeap;
 use ahash::HashMap;
 use indexmap::IndexMap;
 
+use super::Phase;
 use super::event::{Event, EventVisitor};
 use super::nesting::{Nesting, Step};
-use super::pairs::{Mark, Pair, Pairing};
+use super::pairs::{Mark, Pair, Pairing, Payload, PayloadWords};
 use super::prescan::Origin;
 use super::{Filter, read_events};
 use crate::io::limits::{NAMES, TABLE_ENTRIES};
@@ -103,6 +104,7 @@ impl DurationQuery {
 }
 
 /// What is remembered of a begin or an end, beside its time.
+#[derive(Clone, Copy)]
 struct Edge {
     /// `None` for one that the filters drop. For an end: what its arguments would add to the name.
     name: Option<NameId>,
@@ -113,14 +115,13 @@ struct Edge {
     number: u64,
 }
 
-impl Edge {
-    fn to_tag(&self) -> [u64; 2] {
+impl Payload for Edge {
+    fn to_words(self) -> PayloadWords {
         let name = self.name.map_or(0, |name| name.index() as u64 + 1);
         [u64::from(self.thread) << 32 | name, self.number << 1 | u64::from(self.has_arguments)]
     }
 
-    fn of(mark: Mark) -> Edge {
-        let [ids, rest] = mark.tag;
+    fn from_words([ids, rest]: PayloadWords) -> Edge {
         let name = (ids as u32 as usize).checked_sub(1).map(NameId::from_index);
         Edge { name, thread: (ids >> 32) as u32, number: rest >> 1, has_arguments: rest & 1 == 1 }
     }
@@ -130,7 +131,7 @@ impl Edge {
 struct FileState {
     origin: Origin,
     events: u64,
-    pairing: Pairing,
+    pairing: Pairing<Edge>,
     /// The pid, the tid and the name of each.
     threads: IndexMap<u64, [Vec<u8>; 3], ahash::RandomState>,
     last_thread: usize,
@@ -175,8 +176,8 @@ impl EventVisitor for Pass<'_> {
             self.state.origin.event(event)?;
         }
         match event.phase() {
-            b'X' => self.add_complete(event),
-            b'M' if *event.name() == *b"thread_name" => {
+            Phase::Complete => self.add_complete(event),
+            Phase::Metadata if *event.name() == *b"thread_name" => {
                 let thread = self.thread_of(event)?;
                 self.state.threads[thread as usize][2] = event.argument_text(&["name"]).unwrap_or_default().into();
                 Ok(())
@@ -220,7 +221,7 @@ impl Pass<'_> {
             true => self.nest(event, None, event.timestamp().unwrap_or_default(), Nanos::ZERO)?.into(),
             false => self.state.events,
         };
-        self.state.pairing.add(event, Edge { name, has_arguments, thread, number }.to_tag())
+        self.state.pairing.add(event, Edge { name, has_arguments, thread, number })
     }
 
     /// `None` if the filters drop the event. Also gives whether it has any of the arguments for names.
@@ -271,7 +272,7 @@ impl Pass<'_> {
             return Ok(false);
         }
         let from_origin = start - self.state.origin.0.unwrap_or_default();
-        let counts = self.query.filter.keeps_span(b'X', &(from_origin..from_origin + duration));
+        let counts = self.query.filter.keeps_span(Phase::Complete, &(from_origin..from_origin + duration));
         if counts {
             self.rows.add(name, duration)?;
         }
@@ -294,8 +295,8 @@ impl Pass<'_> {
         }
     }
 
-    fn add_pair(&mut self, begin: Mark, end: Mark) -> Result<()> {
-        let [first, last] = [begin, end].map(Edge::of);
+    fn add_pair(&mut self, begin: Mark<Edge>, end: Mark<Edge>) -> Result<()> {
+        let [first, last] = [begin.payload, end.payload];
         let (Some(start), Some(end)) = (begin.time(), end.time()) else {
             self.state.untimed += u64::from(first.name.is_some());
             return Ok(());
@@ -324,9 +325,9 @@ impl Pass<'_> {
         std::mem::take(&mut self.state.pairing).finish(|pair| {
             match pair {
                 Pair::Whole { begin, end } | Pair::Overtaken { begin, end } => self.add_pair(begin, end)?,
-                Pair::Unended(begin) => self.state.unended += u64::from(Edge::of(begin).name.is_some()),
+                Pair::Unended(begin) => self.state.unended += u64::from(begin.payload.name.is_some()),
                 Pair::Repeated { .. } => {}
-                Pair::Unbegun(end) => self.state.unbegun += u64::from(Edge::of(end).name.is_some()),
+                Pair::Unbegun(end) => self.state.unbegun += u64::from(end.payload.name.is_some()),
             }
             Ok(())
         })?;

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use ahash::RandomState;
 
+use super::Phase;
 use super::json::system_trace;
 use super::{json, perfetto};
 use crate::io::{Input, Log, Position, Result};
@@ -16,8 +17,7 @@ use crate::profile::Nanos;
 
 /// A field is decoded when it is asked for. Empty texts are not known.
 pub trait Event {
-    /// As in Chrome's JSON; 0 if it has none.
-    fn phase(&self) -> u8;
+    fn phase(&self) -> Phase;
     fn name(&self) -> Cow<'_, [u8]>;
     /// Several are joined by commas.
     fn category(&self) -> Cow<'_, [u8]>;
@@ -81,16 +81,16 @@ pub trait Event {
 
     /// A begin and its end have the same.
     fn pairing_key(&self) -> u64 {
-        if matches!(self.phase(), b'B' | b'E') { self.track() } else { fingerprint((self.track(), self.name())) }
+        if self.phase().is_sync_boundary() { self.track() } else { fingerprint((self.track(), self.name())) }
     }
 
     /// In the phases of threads, of async slices, or the older ones of those.
     fn begins(&self) -> bool {
-        matches!(self.phase(), b'B' | b'b' | b'S')
+        self.phase().is_begin()
     }
 
     fn ends(&self) -> bool {
-        matches!(self.phase(), b'E' | b'e' | b'F')
+        self.phase().is_end()
     }
 }
 

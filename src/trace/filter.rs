@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Phase;
 use super::event::{Event, Kind};
 use crate::io::Result;
 use crate::profile::{Nanos, Window};
@@ -62,13 +63,13 @@ impl Filter {
             return Ok(false);
         }
         let in_thread = || self.only_tids.is_empty() || is_among(&self.only_tids, thread.unwrap_or(&event.tid()));
-        if event.phase() == b'M' {
+        if event.phase() == Phase::Metadata {
             return Ok(in_thread() || !event.name().starts_with(b"thread_"));
         }
         let category = event.category();
         let categories = || category.split(|&byte| byte == b',');
         Ok(in_thread()
-            && !self.drop_phases.contains(&event.phase())
+            && !self.drop_phases.contains(&event.phase().letter())
             && (self.drop_categories.is_empty() || !any_match(&self.drop_categories, categories())?)
             && (self.keep_categories.is_empty() || any_match(&self.keep_categories, categories())?)
             && (self.drop_names.is_empty() || !any_match(&self.drop_names, [&*event.name()])?)
@@ -76,11 +77,11 @@ impl Filter {
     }
 
     /// Judges the time that the event spans, counted from the start of the trace.
-    pub(super) fn keeps_span(&self, phase: u8, span: &Range<Nanos>) -> bool {
-        let is_slice = matches!(phase, b'X' | b'B' | b'E' | b'b' | b'e' | b'S' | b'F');
+    pub(super) fn keeps_span(&self, phase: Phase, span: &Range<Nanos>) -> bool {
+        let is_slice = phase.is_slice();
         let long_enough = self.min_duration.is_none_or(|least| !is_slice || span.end - span.start >= least);
         let in_window = self.window.is_none_or(|window| span.end >= window.since && span.start < window.until);
-        matches!(phase, b'M' | b'P') || long_enough && in_window
+        matches!(phase, Phase::Metadata | Phase::Sample) || long_enough && in_window
     }
 }
 

@@ -16,6 +16,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::marker::PhantomData;
 
 use ahash::HashMap;
 
@@ -25,35 +26,50 @@ use crate::io::limits::OPEN_SLICES;
 use crate::io::{PackedList, Records, Result, Spool};
 use crate::profile::Nanos;
 
-#[derive(Default)]
-pub struct Pairing {
+/// What a caller remembers of a begin or an end until its partner is found. It is spooled as two words.
+pub trait Payload: Copy {
+    fn to_words(self) -> PayloadWords;
+    fn from_words(words: PayloadWords) -> Self;
+}
+
+pub type PayloadWords = [u64; 2];
+
+/// Collects begins and ends in any order, and pairs them in `finish`.
+pub struct Pairing<T> {
     batch: Batch,
     runs: Vec<PackedList<RECORD_WORDS>>,
     spool: Spool,
     /// The begins less the ends, on all tracks. The merge sees only one track at a time.
     open: usize,
+    payload: PhantomData<T>,
 }
 
-impl Pairing {
+impl<T> Default for Pairing<T> {
+    fn default() -> Self {
+        Pairing { batch: Batch::default(), runs: Vec::new(), spool: Spool::default(), open: 0, payload: PhantomData }
+    }
+}
+
+impl<T: Payload> Pairing<T> {
     /// Takes an event that begins or ends a slice, and what the caller has to remember of it.
     #[inline(always)]
-    pub fn add(&mut self, event: &impl Event, tag: [u64; 2]) -> Result<()> {
-        let mut mark = Mark::new(event.timestamp(), event.begins(), tag);
+    pub fn add(&mut self, event: &impl Event, payload: T) -> Result<()> {
+        let mut mark = Mark::new(event.timestamp(), event.begins(), payload);
         mark.set_identity(event.identity());
         if event.is_unnestable() {
             mark.set_unnestable();
         }
-        self.add_mark(event.pairing_key(), !matches!(event.phase(), b'B' | b'E'), mark)
+        self.add_mark(event.pairing_key(), !event.phase().is_sync_boundary(), mark)
     }
 
     #[inline(always)]
-    pub(super) fn add_mark(&mut self, key: u64, is_async: bool, mark: Mark) -> Result<()> {
+    pub(super) fn add_mark(&mut self, key: u64, is_async: bool, mark: Mark<T>) -> Result<()> {
         self.open = if mark.is_begin() { self.open + 1 } else { self.open.saturating_sub(1) };
         OPEN_SLICES.check(self.open)?;
         if self.batch.is_full() {
             self.spool_batch()?;
         }
-        self.batch.add(key, is_async, mark);
+        self.batch.add(key, is_async, Mark { stamp: mark.stamp, payload: mark.payload.to_words() });
         Ok(())
     }
 
@@ -67,7 +83,7 @@ impl Pairing {
     }
 
     /// Shows every slice once, and each mark that has no partner. Keys are hashes, so nothing may depend on the order of the tracks.
-    pub fn finish(mut self, mut visit: impl FnMut(Pair) -> Result<()>) -> Result<()> {
+    pub fn finish(mut self, mut visit: impl FnMut(Pair<T>) -> Result<()>) -> Result<()> {
         self.spool_batch()?;
         drop(self.batch);
         let mut merge = Merge::new(&self.runs, &self.spool)?;
@@ -75,11 +91,11 @@ impl Pairing {
         while merge.start_next_key() {
             while let Some(mark) = merge.next_of_key()? {
                 if let Some(pair) = stack.add(mark)? {
-                    visit(pair)?;
+                    visit(pair.decode())?;
                 }
             }
             while let Some(pair) = stack.next_leftover() {
-                visit(pair)?;
+                visit(pair.decode())?;
             }
         }
         Ok(())
@@ -99,18 +115,17 @@ const IDENTITY_SHIFT: u32 = i128::BITS - Identity::BITS;
 const BELOW_IDENTITY: i128 = (1 << IDENTITY_SHIFT) - 1;
 
 #[derive(Clone, Copy, Default)]
-pub struct Mark {
+pub struct Mark<T = PayloadWords> {
     /// From the top: the identity, the time and the flags.
     stamp: i128,
-    /// What the caller has to remember of the event.
-    pub tag: [u64; 2],
+    pub payload: T,
 }
 
-impl Mark {
+impl<T: Copy> Mark<T> {
     #[inline]
-    pub fn new(time: Option<Nanos>, is_begin: bool, tag: [u64; 2]) -> Mark {
+    pub fn new(time: Option<Nanos>, is_begin: bool, payload: T) -> Mark<T> {
         let stamp = time.map_or(0, |time| time.get() << FLAG_BITS & BELOW_IDENTITY | HAS_TIME);
-        Mark { stamp: stamp | if is_begin { IS_BEGIN } else { 0 }, tag }
+        Mark { stamp: stamp | if is_begin { IS_BEGIN } else { 0 }, payload }
     }
 
     #[inline]
@@ -148,37 +163,59 @@ impl Mark {
     pub(super) fn assume_time(&mut self, time: Nanos) {
         self.stamp |= time.get() << FLAG_BITS & BELOW_IDENTITY;
     }
+}
 
-    pub(super) fn to_record(self, key: u64) -> Record {
-        [key, self.stamp as u64, (self.stamp >> 64) as u64, self.tag[0], self.tag[1]]
+impl Mark {
+    fn decode<T: Payload>(self) -> Mark<T> {
+        Mark { stamp: self.stamp, payload: T::from_words(self.payload) }
     }
 
-    pub(super) fn from_record([_, low, high, tag @ ..]: Record) -> Mark {
-        Mark { stamp: i128::from(high) << 64 | i128::from(low), tag }
+    fn to_record(self, key: u64) -> Record {
+        [key, self.stamp as u64, (self.stamp >> 64) as u64, self.payload[0], self.payload[1]]
+    }
+
+    pub(super) fn from_record([_, low, high, payload @ ..]: Record) -> Mark {
+        Mark { stamp: i128::from(high) << 64 | i128::from(low), payload }
     }
 }
 
 /// How far down an end looks for the begin with its name. Perfetto nests no deeper.
 const MAX_SEARCHED: usize = 512;
 
-pub enum Pair {
+/// The outcome for one slice, or for a boundary that has no partner.
+pub enum Pair<T = PayloadWords> {
     Whole {
-        begin: Mark,
-        end: Mark,
+        begin: Mark<T>,
+        end: Mark<T>,
     },
-    /// A slice that ends because one around it does. `end` is that other slice's.
+    /// A slice that was still open when a slice around it ended. `end` belongs to that outer slice.
     Overtaken {
-        begin: Mark,
-        end: Mark,
+        begin: Mark<T>,
+        end: Mark<T>,
     },
-    Unended(Mark),
-    Unbegun(Mark),
+    Unended(Mark<T>),
+    Unbegun(Mark<T>),
     /// An unnestable begin that came while `begin` was open, and so begins nothing.
     Repeated {
-        repeat: Mark,
-        begin: Mark,
-        end: Mark,
+        repeat: Mark<T>,
+        begin: Mark<T>,
+        end: Mark<T>,
     },
+}
+
+impl Pair {
+    #[inline]
+    fn decode<T: Payload>(self) -> Pair<T> {
+        match self {
+            Pair::Whole { begin, end } => Pair::Whole { begin: begin.decode(), end: end.decode() },
+            Pair::Overtaken { begin, end } => Pair::Overtaken { begin: begin.decode(), end: end.decode() },
+            Pair::Unended(begin) => Pair::Unended(begin.decode()),
+            Pair::Unbegun(end) => Pair::Unbegun(end.decode()),
+            Pair::Repeated { repeat, begin, end } => {
+                Pair::Repeated { repeat: repeat.decode(), begin: begin.decode(), end: end.decode() }
+            }
+        }
+    }
 }
 
 #[derive(Default)]

@@ -6,8 +6,9 @@
 
 use std::cell::OnceCell;
 
+use super::Phase;
 use super::event::{Event, EventVisitor};
-use super::pairs::{Pair, Pairing};
+use super::pairs::{Pair, Pairing, Payload, PayloadWords};
 use super::strip::Strip;
 use super::{Filter, read_events};
 use crate::io::{ErrorKind, Input, Log, PackedList, Rereadable, Result, Spool};
@@ -32,8 +33,26 @@ struct Scanner<'a> {
     origin: Origin,
     /// Counts the events as `Judge` does, which asks for verdicts by it.
     position: u64,
-    /// A mark's tag is its position, and for a begin whether the filters on all but times keep it.
-    pairing: Pairing,
+    pairing: Pairing<FilteredEvent>,
+}
+
+/// The pairing payload of `trace-strip`, which only needs to find an event again.
+#[derive(Clone, Copy)]
+pub struct FilteredEvent {
+    /// The event's position in the trace, from 1.
+    pub position: u64,
+    /// For a begin: whether it passes the filters that do not depend on time.
+    pub is_kept: bool,
+}
+
+impl Payload for FilteredEvent {
+    fn to_words(self) -> PayloadWords {
+        [self.position, self.is_kept.into()]
+    }
+
+    fn from_words([position, is_kept]: PayloadWords) -> FilteredEvent {
+        FilteredEvent { position, is_kept: is_kept != 0 }
+    }
 }
 
 /// The earliest time of any event.
@@ -66,8 +85,8 @@ impl EventVisitor for Scanner<'_> {
         if !event.begins() && !event.ends() {
             return Ok(());
         }
-        let passes = event.begins() && self.filter.keeps(event, None)?;
-        self.pairing.add(event, [self.position, passes.into()])
+        let is_kept = event.begins() && self.filter.keeps(event, None)?;
+        self.pairing.add(event, FilteredEvent { position: self.position, is_kept })
     }
 }
 
@@ -85,19 +104,19 @@ impl Findings {
                 Pair::Repeated { repeat, begin, end } => (begin, end, Some(repeat)),
                 _ => return Ok(()),
             };
-            let [position, passes] = begin.tag;
+            let FilteredEvent { position, is_kept } = begin.payload;
             let [start, stop] = [begin, end].map(|mark| mark.time().unwrap_or_default());
-            let stays = passes != 0 && filter.keeps_span(b'B', &(start - origin..stop - origin));
+            let stays = is_kept && filter.keeps_span(Phase::Begin, &(start - origin..stop - origin));
             let verdict = Verdict { stays, begin: position, length: stop - start };
             // The end is another slice's, which gives it its verdict.
             if let Some(alone) = alone {
-                return verdicts.set(alone.tag[0], verdict);
+                return verdicts.set(alone.payload.position, verdict);
             }
             // Otherwise a begin can be judged by itself.
             if strip.needs_times() {
                 verdicts.set(position, verdict)?;
             }
-            verdicts.set(end.tag[0], verdict)
+            verdicts.set(end.payload.position, verdict)
         })?;
         verdicts.flush()?;
         Ok(Findings { origin, verdicts })

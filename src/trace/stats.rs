@@ -2,6 +2,7 @@
 
 use ahash::HashSet;
 
+use super::Phase;
 use super::event::{Event, fingerprint};
 use crate::io::Result;
 use crate::profile::{Id, Interner, id_type};
@@ -76,10 +77,11 @@ pub struct Stats {
 impl Stats {
     pub(super) fn add(&mut self, event: &impl Event) -> Result<()> {
         let bytes = event.size();
-        self.phases.add(&[if event.phase() == 0 { b'?' } else { event.phase() }], bytes)?;
+        let letter = if event.phase() == Phase::Missing { b'?' } else { event.phase().letter() };
+        self.phases.add(&[letter], bytes)?;
         self.categories.add(&event.category(), bytes)?;
         self.names.add(&event.name(), bytes)?;
-        if event.phase() == b'v' {
+        if event.phase() == Phase::ProcessMemoryDump {
             self.dumps.insert(fingerprint(event.id()));
         }
         Ok(())

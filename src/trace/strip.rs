@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 use ahash::HashMap;
 
+use super::Phase;
 use super::budget::{Prioritizer, Priority};
 use super::event::{Event, Kind, fingerprint};
 use super::prescan::{Prescan, VerdictReader};
@@ -125,7 +126,7 @@ impl<'a> Judge<'a> {
         if self.counts_by_name {
             self.stats.add(event)?;
         }
-        let thread = if event.phase() == b'P' { self.profiled_thread(event) } else { None };
+        let thread = if event.phase() == Phase::Sample { self.profiled_thread(event) } else { None };
         let passes = self.filter.keeps(event, thread.as_deref())?;
         if let Some(prescan) = self.prescan {
             return self.fate_in_time(event, passes, prescan);
@@ -152,7 +153,7 @@ impl<'a> Judge<'a> {
             Kind::Bulk | Kind::Unknown if event.timestamp().is_none() => Nanos::SINCE_EVER..Nanos::FOREVER,
             _ if event.begins() => time..Nanos::FOREVER,
             _ if event.ends() => Nanos::SINCE_EVER..time,
-            kind if kind == Kind::Bulk || event.phase() == b'X' => time..time + event.duration(),
+            kind if kind == Kind::Bulk || event.phase() == Phase::Complete => time..time + event.duration(),
             _ => time..time,
         };
         let origin = if self.filter.window.is_some() { prescan.origin()? } else { Nanos::ZERO };
@@ -178,9 +179,4 @@ impl<'a> Judge<'a> {
         }
         self.profiled_threads.get(&profile).cloned()
     }
-}
-
-/// Whether `--drop-args` leaves the arguments of an event of this phase, since they are all that it has.
-pub fn keeps_arguments(phase: u8) -> bool {
-    matches!(phase, b'M' | b'C' | b'v' | b'V' | b'P')
 }

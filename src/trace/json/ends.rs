@@ -14,10 +14,11 @@ use super::strip::Target;
 use crate::io::limits::{OPEN_SLICES, TABLE_ENTRIES};
 use crate::io::{PackedList, Result, Spool};
 use crate::profile::Nanos;
+use crate::trace::Phase;
 use crate::trace::budget::Priority;
 use crate::trace::event::Event;
 use crate::trace::pairs::{Mark, Pair, Pairing};
-use crate::trace::prescan::{Verdict, Verdicts};
+use crate::trace::prescan::{FilteredEvent, Verdict, Verdicts};
 
 /// How much is held while no diagnostic has come. It is little enough to need no temporary file.
 const SHORT_STRETCH: u64 = 192 << 10;
@@ -52,7 +53,7 @@ struct Held {
 #[derive(Clone, Copy)]
 struct HeldEvent {
     length: u64,
-    phase: u8,
+    phase: Phase,
     /// By its own category.
     is_kept: bool,
     track: u64,
@@ -61,11 +62,17 @@ struct HeldEvent {
 
 impl HeldEvent {
     fn to_record(self) -> [u64; 4] {
-        [self.length, u64::from(self.phase) << 1 | u64::from(self.is_kept), self.track, self.time as u64]
+        [self.length, u64::from(self.phase.letter()) << 1 | u64::from(self.is_kept), self.track, self.time as u64]
     }
 
     fn from_record([length, flags, track, time]: [u64; 4]) -> HeldEvent {
-        HeldEvent { length, phase: (flags >> 1) as u8, is_kept: flags & 1 == 1, track, time: time as i64 }
+        HeldEvent {
+            length,
+            phase: Phase::from_letter((flags >> 1) as u8),
+            is_kept: flags & 1 == 1,
+            track,
+            time: time as i64,
+        }
     }
 }
 
@@ -73,7 +80,7 @@ impl Ends {
     /// Whether `add` has to see this event. Any other goes straight to the target, if it stays.
     #[inline(always)]
     pub fn concerns(&self, event: &JsonEvent<'_>) -> bool {
-        matches!(event.phase, b'B' | b'E') || self.held.is_some()
+        event.phase.is_sync_boundary() || self.held.is_some()
     }
 
     /// Takes an event, its text, and whether it stays by its own category.
@@ -86,7 +93,7 @@ impl Ends {
         target: &mut impl Target,
     ) -> Result<()> {
         let mut own = HeldEvent { length: 0, phase: event.phase, is_kept, track: 0, time: NO_TIME };
-        if matches!(event.phase, b'B' | b'E') {
+        if event.phase.is_sync_boundary() {
             own.track = event.track();
             own.time = event.timestamp().and_then(|time| time.get().try_into().ok()).unwrap_or(NO_TIME);
             self.pair_in_file_order(&mut own, event)?;
@@ -94,7 +101,7 @@ impl Ends {
         let Some(held) = &mut self.held else {
             return if own.is_kept { target.event(text, Priority::HIGHEST) } else { Ok(()) };
         };
-        if own.is_kept || own.phase == b'E' {
+        if own.is_kept || own.phase == Phase::End {
             own.length = (text[0].len() + text[1].len()) as u64;
             text.iter().try_for_each(|part| held.text.append(part))?;
         }
@@ -107,7 +114,7 @@ impl Ends {
     fn pair_in_file_order(&mut self, own: &mut HeldEvent, event: &JsonEvent<'_>) -> Result<()> {
         self.position += 1;
         self.has_diagnostics |= !own.is_kept;
-        if own.phase == b'B' {
+        if own.phase == Phase::Begin {
             // A diagnostic whose end may have been written has to stay, or that end would close another slice.
             own.is_kept = own.is_kept || self.written_until.get(&own.track).is_some_and(|&until| own.time < until);
             return self
@@ -147,7 +154,7 @@ impl Ends {
             let text = &buffer[(offset - buffer_start) as usize..][..event.length as usize];
             offset += event.length;
             let mut stays = event.is_kept;
-            if event.phase == b'E' {
+            if event.phase == Phase::End {
                 if held.has_doubt {
                     let until = TABLE_ENTRIES.room_in(&mut self.written_until)?.entry(event.track).or_insert(NO_TIME);
                     *until = event.time.max(*until);
@@ -168,30 +175,29 @@ impl Held {
     /// Gives a verdict for each end that has a begin, by its place among the held events, from 1.
     fn pair_in_time_order(&mut self, open: &OpenBegins) -> Result<Verdicts> {
         let mut pairing = Pairing::default();
-        let mark =
-            |time: i64, is_begin, tag| Mark::new((time != NO_TIME).then(|| Nanos::new(time.into())), is_begin, tag);
+        let mut add = |track: u64, time: i64, is_begin: bool, event: FilteredEvent| {
+            let time = (time != NO_TIME).then(|| Nanos::new(time.into()));
+            pairing.add_mark(track, false, Mark::new(time, is_begin, event))
+        };
         self.earlier_begins.extend(open.iter().filter(|(_, begin)| begin.position < self.start));
         self.earlier_begins.sort_unstable_by_key(|(_, begin)| begin.position);
         for &(track, begin) in &self.earlier_begins {
-            pairing.add_mark(track, false, mark(begin.time, true, [0, begin.is_kept.into()]))?;
+            add(track, begin.time, true, FilteredEvent { position: 0, is_kept: begin.is_kept })?;
         }
         let mut records = self.events.records(&self.spool);
         let mut index = 0;
         while let Some(event) = records.next()?.map(HeldEvent::from_record) {
             index += 1;
-            if matches!(event.phase, b'B' | b'E') {
-                pairing.add_mark(
-                    event.track,
-                    false,
-                    mark(event.time, event.phase == b'B', [index, event.is_kept.into()]),
-                )?;
+            if event.phase.is_sync_boundary() {
+                let payload = FilteredEvent { position: index, is_kept: event.is_kept };
+                add(event.track, event.time, event.phase == Phase::Begin, payload)?;
             }
         }
         let mut verdicts = Verdicts::default();
         pairing.finish(|pair| {
             let Pair::Whole { begin, end } = pair else { return Ok(()) };
-            let ([_, is_kept], [index, _]) = (begin.tag, end.tag);
-            verdicts.set(index, Verdict { stays: is_kept != 0, begin: index, length: Nanos::ZERO })
+            let index = end.payload.position;
+            verdicts.set(index, Verdict { stays: begin.payload.is_kept, begin: index, length: Nanos::ZERO })
         })?;
         verdicts.flush()?;
         Ok(verdicts)

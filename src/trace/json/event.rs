@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 
 use crate::json::{Members, member, members, text_of};
 use crate::profile::Nanos;
+use crate::trace::Phase;
 use crate::trace::event::{Event, Role, dotnet_sample_kind, fingerprint, thread_track};
 
 /// A range in half the room. An event is at most 256 MiB, and six times that once repaired.
@@ -98,8 +99,7 @@ impl Fields {
 pub struct JsonEvent<'a> {
     /// As it was written, with the white space before it.
     pub text: &'a [u8],
-    /// 0 if it has none, or one of more than a letter.
-    pub phase: u8,
+    pub phase: Phase,
     /// Where the input has `text`, unless that was repaired.
     pub(super) offset: Option<u64>,
     fields: &'a Fields,
@@ -108,11 +108,11 @@ pub struct JsonEvent<'a> {
 impl<'a> JsonEvent<'a> {
     #[inline(always)]
     pub(super) fn new(text: &'a [u8], fields: &'a Fields, offset: Option<u64>) -> JsonEvent<'a> {
-        let phase = match &text[fields.ph.range()] {
+        let letter = match &text[fields.ph.range()] {
             &[b'"', letter, b'"'] => letter,
             other => <[u8; 1]>::try_from(&*text_of(other)).map_or(0, |[letter]| letter),
         };
-        JsonEvent { text, phase, offset, fields }
+        JsonEvent { text, phase: Phase::from_letter(letter), offset, fields }
     }
 
     #[inline]
@@ -145,7 +145,7 @@ impl<'a> JsonEvent<'a> {
 
 impl Event for JsonEvent<'_> {
     #[inline(always)]
-    fn phase(&self) -> u8 {
+    fn phase(&self) -> Phase {
         self.phase
     }
 
@@ -158,7 +158,7 @@ impl Event for JsonEvent<'_> {
     fn is_memory_diagnostic(&self) -> bool {
         // Most categories can be told by their last letter, which may be written `\u0061`.
         matches!(self.text[self.fields.cat.range()], [.., b'a' | b'1', b'"'])
-            && !matches!(self.phase, b'v' | b'V')
+            && !self.phase.is_memory_dump()
             && self.category().ends_with(b"memory-infra")
     }
 
@@ -198,12 +198,14 @@ impl Event for JsonEvent<'_> {
 
     /// Events but slices often have 0 for want of a time.
     fn time_for_origin(&self) -> Option<Nanos> {
-        self.timestamp()
-            .filter(|&time| self.phase != b'M' && (time != Nanos::ZERO || matches!(self.phase, b'X' | b'B')))
+        self.timestamp().filter(|&time| {
+            self.phase != Phase::Metadata
+                && (time != Nanos::ZERO || matches!(self.phase, Phase::Complete | Phase::Begin))
+        })
     }
 
     fn thread_time(&self) -> Option<Nanos> {
-        let key = if self.phase == b'X' { "tdur" } else { "tts" };
+        let key = if self.phase == Phase::Complete { "tdur" } else { "tts" };
         crate::simd::find_text(key.as_bytes(), self.text)?;
         Nanos::parse(&text_of(member(self.text.trim_ascii_start(), key)?), 3)
     }
@@ -218,7 +220,7 @@ impl Event for JsonEvent<'_> {
 
     /// An async slice's is its category and id: within a process, unless the id is global.
     fn track(&self) -> u64 {
-        if !matches!(self.phase, b'b' | b'e' | b'S' | b'F') {
+        if !self.phase.is_async_boundary() {
             return thread_track(&self.pid(), &self.tid());
         }
         let id = self.id();
@@ -228,7 +230,7 @@ impl Event for JsonEvent<'_> {
             [_, Some(local)] => ("local", self.pid(), text_of(local)),
             _ => ("", self.pid(), Cow::Borrowed(&id[..])),
         };
-        let is_older = self.phase.is_ascii_uppercase();
+        let is_older = self.phase.is_legacy_async_boundary();
         fingerprint((is_older, scope, process, self.category(), id))
     }
 }

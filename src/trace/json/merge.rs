@@ -10,6 +10,7 @@ use super::{JsonEvent, Visitor, system_trace, walk};
 use crate::io::{Error, Log, Output, Position, Rereadable, Result, Source, Spool};
 use crate::json::{Reader, member, members, text_of};
 use crate::profile::Nanos;
+use crate::trace::Phase;
 use crate::trace::event::Event;
 use crate::trace::perfetto;
 
@@ -281,7 +282,7 @@ impl Visitor for Part<'_, '_> {
         let [pid, time, id, id2, bind_id, frame, end_frame] =
             members(object, ["pid", "ts", "id", "id2", "bind_id", "sf", "esf"]);
         let process = self.process(pid);
-        if event.phase == b'M' && *event.name() == *b"process_name" {
+        if event.phase == Phase::Metadata && *event.name() == *b"process_name" {
             process.name = event.argument_text(&["name"]).map(Vec::from);
             return Ok(());
         }

@@ -14,11 +14,12 @@ use super::{JsonEvent, Visitor, walk};
 use crate::io::text::{counted, excerpt, grouped};
 use crate::io::{Advice, Error, Input, Log, Output, PlainFile, Rereadable, Result, Spool};
 use crate::json::text_of;
+use crate::trace::Phase;
 use crate::trace::budget::{Priority, SizeTable};
 use crate::trace::event::{Event, fingerprint};
 use crate::trace::prescan::Prescan;
 use crate::trace::stats::{LargeKeys, Share};
-use crate::trace::strip::{Judge, KeepDumps, Outcome, Strip, keeps_arguments};
+use crate::trace::strip::{Judge, KeepDumps, Outcome, Strip};
 
 /// The greatest priority that must go for the rest to fit in `most` bytes.
 pub fn find_cut(
@@ -80,12 +81,12 @@ impl<T: Target> Visitor for Pass<'_, T> {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
         let fate = self.judge.fate(event)?;
         let mut text = [event.text, b""];
-        if self.drops_args && !keeps_arguments(event.phase) {
+        if self.drops_args && !event.phase.needs_arguments() {
             text = event.without_args();
             self.lost_args |= !text[1].is_empty();
         }
         match (&mut self.dumps, fate) {
-            (Some(dumps), _) if event.phase == b'v' => dumps.add(event, fate),
+            (Some(dumps), _) if event.phase == Phase::ProcessMemoryDump => dumps.add(event, fate),
             _ if let Some(ends) = self.ends.as_mut().filter(|ends| ends.concerns(event)) => {
                 ends.add(event, text, fate.is_some(), &mut self.target)
             }

@@ -5,6 +5,7 @@
 
 use ahash::HashMap;
 
+use super::numbers::clock_snapshot;
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::proto::wire::{each_field, fields_of};
@@ -16,15 +17,6 @@ pub const BOOT_TIME: u32 = 6;
 const SEQUENCE_IDS: std::ops::Range<u32> = 64..128;
 /// Real traces chain two or three clocks. The limit bounds the work for any other input.
 const MAX_LINKS: usize = 32;
-
-mod snapshot {
-    pub const CLOCK: u32 = 1;
-    pub const PRIMARY_TRACE_CLOCK: u32 = 2;
-    pub const CLOCK_ID: u32 = 1;
-    pub const TIMESTAMP: u32 = 2;
-    pub const IS_INCREMENTAL: u32 = 3;
-    pub const UNIT_MULTIPLIER_NS: u32 = 4;
-}
 
 /// A clock's place in `Clocks`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -107,7 +99,7 @@ impl Clocks {
 
     /// Takes a `ClockSnapshot`. One that is read ahead of its turn only links the clocks that have no link yet.
     pub fn add_snapshot(&mut self, sequence: u64, message: &[u8], is_read_ahead: bool) -> Result<()> {
-        use snapshot::*;
+        use clock_snapshot::*;
         let mut readings = Vec::new();
         each_field(message, |field| {
             if field.number == PRIMARY_TRACE_CLOCK && field.value != 0 && !is_read_ahead && !self.is_primary_settled {

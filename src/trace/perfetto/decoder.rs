@@ -17,6 +17,7 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Error, Input, Log, Position, Result};
 use crate::proto::wire::{Field, each_field, fields_of, next_field};
+use crate::trace::Phase;
 use crate::trace::event::{EventVisitor, Kind};
 
 /// The packets with stacks of their own, which no tool reads.
@@ -95,8 +96,13 @@ impl Decoder {
             has_snapshot = take_state(packet, sequence, &mut self.machines[sequence.machine])?;
         }
         let data = packet.data;
-        let other =
-            || ProtoEvent { phase: b'?', kind: Kind::Unknown, name: b"(other)", part: data.whole, ..ProtoEvent::NONE };
+        let other = || ProtoEvent {
+            phase: Phase::Other(b'?'),
+            kind: Kind::Unknown,
+            name: b"(other)",
+            part: data.whole,
+            ..ProtoEvent::NONE
+        };
         if packet.needs_state && !sequence.is_valid {
             self.unreadable += 1;
             return visit(&ProtoEvent { kind: Kind::Bulk, name: b"(unreadable)", ..other() });
@@ -192,7 +198,8 @@ impl Decoder {
                 // Chromium gives no id, and the same time to all the packets of one dump.
                 let id = id.map(|id| id.value).or(time.map(|time| time as u64)).unwrap_or(0);
                 let is_detailed_dump = level.is_none_or(|level| level.value == DETAIL_FULL);
-                let dump = ProtoEvent { phase: b'v', name: b"memory dump", id, time, ..ProtoEvent::NONE };
+                let dump =
+                    ProtoEvent { phase: Phase::ProcessMemoryDump, name: b"memory dump", id, time, ..ProtoEvent::NONE };
                 visit(&ProtoEvent { is_detailed_dump, part: data.whole, ..dump })
             }
             number if number == 0 || DESCRIPTIONS.contains(&number) => Ok(()),
@@ -239,9 +246,6 @@ fn take_state(packet: &Packet<'_>, sequence: &mut Sequence, machine: &mut Machin
     })?;
     Ok(has_snapshot)
 }
-
-const FLAG_CLEARS_STATE: u64 = 1;
-const FLAG_NEEDS_STATE: u64 = 2;
 
 #[derive(Default)]
 pub struct Packet<'a> {

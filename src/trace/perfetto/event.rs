@@ -10,6 +10,7 @@ use crate::io::Result;
 use crate::io::limits::NAMES;
 use crate::profile::Nanos;
 use crate::proto::wire::{Field, fields_of, take_field};
+use crate::trace::Phase;
 use crate::trace::event::{Event, Identity, Kind, Role, fingerprint};
 
 /// Texts that a sequence has interned, by their ids.
@@ -62,7 +63,7 @@ pub enum Arguments<'a> {
 
 #[derive(Clone, Copy)]
 pub struct ProtoEvent<'a> {
-    pub phase: u8,
+    pub phase: Phase,
     pub kind: Kind,
     pub name: &'a [u8],
     pub category: &'a [u8],
@@ -91,7 +92,7 @@ pub struct ProtoEvent<'a> {
 
 impl ProtoEvent<'_> {
     pub const NONE: ProtoEvent<'static> = ProtoEvent {
-        phase: 0,
+        phase: Phase::Missing,
         kind: Kind::Event,
         name: b"",
         category: b"",
@@ -121,7 +122,7 @@ fn decimal(number: Option<impl ToString>) -> Cow<'static, [u8]> {
 
 impl Event for ProtoEvent<'_> {
     #[inline]
-    fn phase(&self) -> u8 {
+    fn phase(&self) -> Phase {
         self.phase
     }
 
@@ -186,7 +187,7 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn pairing_key(&self) -> u64 {
-        if matches!(self.phase, b'S' | b'F') { fingerprint((self.track, self.name)) } else { self.track }
+        if self.phase.is_legacy_async_boundary() { fingerprint((self.track, self.name)) } else { self.track }
     }
 
     #[inline]
@@ -203,8 +204,9 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn time_for_origin(&self) -> Option<Nanos> {
-        self.timestamp()
-            .filter(|&time| self.kind != Kind::Unknown && !self.is_derived && self.phase != b'M' && time != Nanos::ZERO)
+        self.timestamp().filter(|&time| {
+            self.kind != Kind::Unknown && !self.is_derived && self.phase != Phase::Metadata && time != Nanos::ZERO
+        })
     }
 
     fn kind(&self) -> Kind {

@@ -12,9 +12,11 @@ use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_decimal;
 use crate::proto::wire::{Field, each_field, fields_of};
+use crate::trace::Phase;
 use crate::trace::event::{Event, EventVisitor, Kind, fingerprint, thread_track};
 
-const BULK: ProtoEvent<'static> = ProtoEvent { phase: b'K', kind: Kind::Bulk, name: b"(kernel)", ..ProtoEvent::NONE };
+const BULK: ProtoEvent<'static> =
+    ProtoEvent { phase: Phase::Kernel, kind: Kind::Bulk, name: b"(kernel)", ..ProtoEvent::NONE };
 
 /// Stands for those of the kernel's clocks that no snapshot can name.
 const FTRACE_ONLY_CLOCK: u32 = u32::MAX;
@@ -112,7 +114,7 @@ impl TextMarks {
     ) -> Result<()> {
         TABLE_ENTRIES.room_in(&mut self.0.pids)?;
         let Some(mut mark) = atrace_mark(text, Some(tid), &mut self.0) else { return Ok(()) };
-        if matches!(mark.phase, b'B' | b'E') && mark.tid.is_some() {
+        if mark.phase.is_sync_boundary() && mark.tid.is_some() {
             // It nests with the JSON events of its thread.
             mark.track = thread_track(&mark.pid(), &mark.tid());
             mark.track_name = if thread_name == b"<...>" { b"" } else { thread_name };
@@ -126,32 +128,35 @@ impl TextMarks {
 fn atrace_mark<'a>(text: &'a [u8], tid: Option<i64>, tracks: &mut Tracks) -> Option<ProtoEvent<'a>> {
     let text = text.trim_end_with(|end| end == '\n' || end == '\0');
     let mut parts = text.splitn(3, |&byte| byte == b'|');
-    let &[phase] = parts.next()? else { return None };
+    let &[letter] = parts.next()? else { return None };
     let stated = parts.next().and_then(parse_decimal).map(|pid| pid as i64);
     // Any program may write to the trace, and only an end goes without a pid.
-    if stated.is_none() && phase != b'E' {
+    if stated.is_none() && letter != b'E' {
         return None;
     }
     let rest = parts.next().unwrap_or_default();
     let known = tid.and_then(|tid| tracks.pids.get(&tid).copied());
     tracks.pids.extend(tid.zip(stated).filter(|_| known.is_none()));
     let pid = known.or(stated);
+    let phase = Phase::from_letter(letter);
     let event = ProtoEvent { phase, name: rest, pid, tid, track: tracks.key_of_tid(tid), ..tracks.new_event() };
     let process = (tracks.machine, stated);
     let (first, others) = rest.split_once_str("|").unwrap_or((rest, b""));
     let (before_last, last) = rest.rsplit_once_str("|").unwrap_or((rest, b""));
-    Some(match phase {
+    Some(match letter {
         b'B' if rest.is_empty() => ProtoEvent { name: b"[empty slice name]", ..event },
         b'B' | b'I' => event,
         b'E' => ProtoEvent { name: b"", ..event },
         b'C' => ProtoEvent { name: first, ..event },
-        b'N' => ProtoEvent { phase: b'I', name: others, ..event },
+        b'N' => ProtoEvent { phase: Phase::Instant, name: others, ..event },
         b'S' | b'F' => {
             ProtoEvent { name: before_last, track: fingerprint((process, rest)), is_unnestable: true, ..event }
         }
         b'G' | b'H' => {
-            let name = before_last.get(first.len() + 1..).filter(|_| phase == b'G').unwrap_or_default();
-            let phase = if phase == b'G' { b'B' } else { b'E' };
+            let (phase, name) = match letter {
+                b'G' => (Phase::Begin, before_last.get(first.len() + 1..).unwrap_or_default()),
+                _ => (Phase::End, &b""[..]),
+            };
             let track = fingerprint((process, first, last));
             ProtoEvent { phase, name, tid: None, track, track_name: first, ..event }
         }

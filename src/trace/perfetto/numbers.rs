@@ -7,38 +7,113 @@ pub mod packet {
     pub const FTRACE_EVENTS: u32 = 1;
     pub const PROCESS_TREE: u32 = 2;
     pub const TRUSTED_UID: u32 = 3;
+    pub const CHROME_EVENTS: u32 = 5;
     pub const CLOCK_SNAPSHOT: u32 = 6;
     pub const TIMESTAMP: u32 = 8;
     pub const SEQUENCE_ID: u32 = 10;
     pub const TRACK_EVENT: u32 = 11;
     pub const INTERNED_DATA: u32 = 12;
     pub const SEQUENCE_FLAGS: u32 = 13;
+    pub const TRACE_CONFIG: u32 = 33;
+    pub const FTRACE_STATS: u32 = 34;
+    pub const TRACE_STATS: u32 = 35;
+    pub const SYNCHRONIZATION_MARKER: u32 = 36;
+    pub const PROFILE_PACKET: u32 = 37;
     pub const STATE_CLEARED: u32 = 41;
     pub const PREVIOUS_DROPPED: u32 = 42;
-    pub const PROFILE_PACKET: u32 = 37;
     pub const PROCESS_DESCRIPTOR: u32 = 43;
     pub const THREAD_DESCRIPTOR: u32 = 44;
+    pub const SYSTEM_INFO: u32 = 45;
+    pub const PACKAGES_LIST: u32 = 47;
+    pub const CHROME_BENCHMARK_METADATA: u32 = 48;
+    pub const METATRACE: u32 = 49;
     pub const COMPRESSED_PACKETS: u32 = 50;
+    pub const CHROME_METADATA: u32 = 51;
+    pub const GPU_RENDER_STAGE: u32 = 53;
     pub const STREAMING_PROFILE: u32 = 54;
     pub const HEAP_GRAPH: u32 = 56;
+    pub const GRAPHICS_FRAME: u32 = 57;
     pub const CLOCK_ID: u32 = 58;
     pub const DEFAULTS: u32 = 59;
     pub const TRACK_DESCRIPTOR: u32 = 60;
+    pub const MODULE_SYMBOLS: u32 = 61;
+    pub const DEOBFUSCATION_MAPPING: u32 = 64;
+    pub const VULKAN_API: u32 = 65;
     pub const PERF_SAMPLE: u32 = 66;
+    pub const CPU_INFO: u32 = 67;
+    pub const SERVICE_EVENT: u32 = 69;
+    pub const EXTENSION_DESCRIPTOR: u32 = 72;
     pub const MEMORY_SNAPSHOT: u32 = 73;
     pub const STREAMING_ALLOCATION: u32 = 74;
+    pub const FRAME_TIMELINE: u32 = 76;
     pub const TRUSTED_PID: u32 = 79;
     pub const TRANSLATION_TABLE: u32 = 82;
     pub const FIRST_ON_SEQUENCE: u32 = 87;
+    pub const TRACE_UUID: u32 = 89;
+    pub const RANGE_OF_INTEREST: u32 = 90;
+    pub const NETWORK_PACKET_BUNDLE: u32 = 92;
     pub const MACHINE_ID: u32 = 98;
+    pub const V8_JS_CODE: u32 = 99;
+    pub const V8_INTERNAL_CODE: u32 = 100;
+    pub const V8_WASM_CODE: u32 = 101;
+    pub const V8_REG_EXP_CODE: u32 = 102;
+    pub const V8_CODE_MOVE: u32 = 103;
+    pub const REMOTE_CLOCK_SYNC: u32 = 107;
+    pub const PIXEL_MODEM_TOKEN_DATABASE: u32 = 111;
+    pub const APP_WAKELOCK_BUNDLE: u32 = 116;
+    pub const KERNEL_PROCESS_TREE: u32 = 122;
+    pub const USER_LIST: u32 = 123;
+    pub const TRACE_PROVENANCE: u32 = 124;
+    pub const PROTOVMS: u32 = 125;
+    pub const TRACE_ATTRIBUTES: u32 = 126;
+    pub const ANDROID_AFLAGS: u32 = 127;
+    pub const GPU_INFO: u32 = 128;
+    pub const INTERRUPT_INFO: u32 = 130;
     pub const ZSTD_COMPRESSED_PACKETS: u32 = 133;
     pub const STACK_SAMPLE: u32 = 135;
+
+    /// The bits of `SEQUENCE_FLAGS`.
+    pub const FLAG_CLEARS_STATE: u64 = 1;
+    pub const FLAG_NEEDS_STATE: u64 = 2;
+
     /// What says who wrote the packet.
     pub const WRITER: [u32; 4] = [TRUSTED_UID, SEQUENCE_ID, TRUSTED_PID, MACHINE_ID];
     /// What describes the trace, its machine, its programs or its schema, and profiles that hold their own state.
     pub const DESCRIPTIONS: [u32; 34] = [
-        5, 33, 34, 35, 36, 37, 45, 47, 48, 51, 54, 56, 61, 64, 67, 69, 72, 89, 90, 99, 100, 101, 102, 103, 107, 111,
-        122, 123, 124, 125, 126, 127, 128, 130,
+        CHROME_EVENTS,
+        TRACE_CONFIG,
+        FTRACE_STATS,
+        TRACE_STATS,
+        SYNCHRONIZATION_MARKER,
+        PROFILE_PACKET,
+        SYSTEM_INFO,
+        PACKAGES_LIST,
+        CHROME_BENCHMARK_METADATA,
+        CHROME_METADATA,
+        STREAMING_PROFILE,
+        HEAP_GRAPH,
+        MODULE_SYMBOLS,
+        DEOBFUSCATION_MAPPING,
+        CPU_INFO,
+        SERVICE_EVENT,
+        EXTENSION_DESCRIPTOR,
+        TRACE_UUID,
+        RANGE_OF_INTEREST,
+        V8_JS_CODE,
+        V8_INTERNAL_CODE,
+        V8_WASM_CODE,
+        V8_REG_EXP_CODE,
+        V8_CODE_MOVE,
+        REMOTE_CLOCK_SYNC,
+        PIXEL_MODEM_TOKEN_DATABASE,
+        KERNEL_PROCESS_TREE,
+        USER_LIST,
+        TRACE_PROVENANCE,
+        PROTOVMS,
+        TRACE_ATTRIBUTES,
+        ANDROID_AFLAGS,
+        GPU_INFO,
+        INTERRUPT_INFO,
     ];
 
     /// Whether a field is a message and not a number. It is known for the fields whose key is one byte.
@@ -64,17 +139,45 @@ pub mod track_event {
     pub const EXTRA_COUNTER_VALUES: u32 = 12;
     pub const TIMESTAMP_ABSOLUTE_US: u32 = 16;
     pub const THREAD_TIME_ABSOLUTE_US: u32 = 17;
+    pub const INSTRUCTION_COUNT_ABSOLUTE: u32 = 20;
     pub const CATEGORIES: u32 = 22;
     pub const NAME: u32 = 23;
     pub const COUNTER_VALUE: u32 = 30;
     pub const EXTRA_COUNTER_TRACK_UUIDS: u32 = 31;
+    pub const OLD_FLOW_IDS: u32 = 36;
+    pub const OLD_TERMINATING_FLOW_IDS: u32 = 42;
+    pub const DOUBLE_COUNTER_VALUE: u32 = 44;
     pub const EXTRA_DOUBLE_COUNTER_TRACK_UUIDS: u32 = 45;
+    pub const EXTRA_DOUBLE_COUNTER_VALUES: u32 = 46;
+    pub const FLOW_IDS: u32 = 47;
+    pub const TERMINATING_FLOW_IDS: u32 = 48;
+
+    /// The values of `TYPE`.
+    pub const TYPE_SLICE_BEGIN: u64 = 1;
+    pub const TYPE_SLICE_END: u64 = 2;
+    pub const TYPE_INSTANT: u64 = 3;
+    pub const TYPE_COUNTER: u64 = 4;
+
     /// Its time, its thread's CPU time and its thread's instructions, each as a difference or in full.
-    pub const TIMES: [u32; 6] = [1, 16, 2, 17, 8, 20];
+    pub const TIMES: [u32; 6] = [
+        TIMESTAMP_DELTA_US,
+        TIMESTAMP_ABSOLUTE_US,
+        THREAD_TIME_DELTA_US,
+        THREAD_TIME_ABSOLUTE_US,
+        INSTRUCTION_COUNT_DELTA,
+        INSTRUCTION_COUNT_ABSOLUTE,
+    ];
     /// The values of counters, whole or not, and their tracks.
-    pub const COUNTERS: [u32; 6] = [30, 44, 12, 46, 31, 45];
+    pub const COUNTERS: [u32; 6] = [
+        COUNTER_VALUE,
+        DOUBLE_COUNTER_VALUE,
+        EXTRA_COUNTER_VALUES,
+        EXTRA_DOUBLE_COUNTER_VALUES,
+        EXTRA_COUNTER_TRACK_UUIDS,
+        EXTRA_DOUBLE_COUNTER_TRACK_UUIDS,
+    ];
     /// The flows that pass through it or end in it, in their old and new forms.
-    pub const FLOWS: [u32; 4] = [36, 42, 47, 48];
+    pub const FLOWS: [u32; 4] = [OLD_FLOW_IDS, OLD_TERMINATING_FLOW_IDS, FLOW_IDS, TERMINATING_FLOW_IDS];
 }
 
 pub mod ftrace_bundle {
@@ -138,11 +241,24 @@ pub mod interned_data {
     pub const NETWORK_CONTEXTS: u32 = 30;
     pub const KERNEL_SYMBOLS: u32 = 26;
     pub const ANNOTATION_STRINGS: u32 = 29;
+    pub const SOURCE_LOCATIONS: u32 = 4;
+    pub const LOG_MESSAGE_BODIES: u32 = 20;
+    pub const HISTOGRAM_NAMES: u32 = 25;
+    pub const UNSYMBOLIZED_SOURCE_LOCATIONS: u32 = 28;
+    pub const CORRELATION_IDS: u32 = 43;
+
     pub const ENTRY_IID: u32 = 1;
     pub const ENTRY_TEXT: u32 = 2;
     /// The strings of annotations, source locations with and without symbols, the bodies of log messages, the names of
     /// histograms, and correlation ids.
-    pub const ARGUMENT_VALUES: [u32; 6] = [ANNOTATION_STRINGS, 4, 28, 20, 25, 43];
+    pub const ARGUMENT_VALUES: [u32; 6] = [
+        ANNOTATION_STRINGS,
+        SOURCE_LOCATIONS,
+        LOG_MESSAGE_BODIES,
+        HISTOGRAM_NAMES,
+        UNSYMBOLIZED_SOURCE_LOCATIONS,
+        CORRELATION_IDS,
+    ];
 }
 
 pub mod track_descriptor {
@@ -278,8 +394,90 @@ pub mod kernel_event {
     pub const DRM_SCHED_JOB_DONE: u32 = 592;
     pub const DRM_SCHED_JOB_RUN: u32 = 594;
 
+    const I2C_READ: u32 = 27;
+    const I2C_WRITE: u32 = 28;
+    const TRUSTY_SMC: u32 = 445;
+    const TRUSTY_STD_CALL32: u32 = 447;
+    const TRUSTY_SHARE_MEMORY: u32 = 449;
+    const TRUSTY_RECLAIM_MEMORY: u32 = 451;
+    const TRUSTY_IPC_CONNECT: u32 = 455;
+    const TRUSTY_IPC_READ: u32 = 460;
+    const MALI_KCPU_CQS_WAIT_START: u32 = 471;
+    const MALI_KCPU_FENCE_WAIT_START: u32 = 474;
+    const MALI_CSF_INTERRUPT_START: u32 = 482;
+    const GPU_WORK_PERIOD: u32 = 488;
+    const PIXEL_MM_KSWAPD_WAKE: u32 = 538;
+    const DPU_DISP_VBLANK_IRQ_ENABLE: u32 = 550;
+    const FIRST_MALI_MCU_STATE: u32 = 510;
+    const LAST_MALI_MCU_STATE: u32 = 532;
+
     /// Whether it begins a slice that is not read: of I2C, Trusty, Mali's queues and states, or Pixel's own drivers.
     pub fn begins_unread_slice(number: u32) -> bool {
-        matches!(number, 27 | 28 | 445 | 447 | 449 | 451 | 455 | 460 | 471 | 474 | 482 | 488 | 510..=532 | 538 | 550)
+        matches!(
+            number,
+            I2C_READ
+                | I2C_WRITE
+                | TRUSTY_SMC
+                | TRUSTY_STD_CALL32
+                | TRUSTY_SHARE_MEMORY
+                | TRUSTY_RECLAIM_MEMORY
+                | TRUSTY_IPC_CONNECT
+                | TRUSTY_IPC_READ
+                | MALI_KCPU_CQS_WAIT_START
+                | MALI_KCPU_FENCE_WAIT_START
+                | MALI_CSF_INTERRUPT_START
+                | GPU_WORK_PERIOD
+                | PIXEL_MM_KSWAPD_WAKE
+                | DPU_DISP_VBLANK_IRQ_ENABLE
+                | FIRST_MALI_MCU_STATE..=LAST_MALI_MCU_STATE
+        )
     }
+}
+
+pub mod clock_snapshot {
+    pub const CLOCK: u32 = 1;
+    pub const PRIMARY_TRACE_CLOCK: u32 = 2;
+
+    /// The fields of each `CLOCK`.
+    pub const CLOCK_ID: u32 = 1;
+    pub const TIMESTAMP: u32 = 2;
+    pub const IS_INCREMENTAL: u32 = 3;
+    pub const UNIT_MULTIPLIER_NS: u32 = 4;
+}
+
+pub mod gpu_render_stage {
+    pub const DURATION: u32 = 2;
+    pub const STAGE_ID: u32 = 4;
+    pub const SPECIFICATIONS: u32 = 7;
+    pub const STAGE_IID: u32 = 14;
+
+    /// The field of `SPECIFICATIONS` that lists the stages.
+    pub const SPECIFIED_STAGE: u32 = 3;
+}
+
+pub mod frame_timeline {
+    pub const EXPECTED_DISPLAY_FRAME: u32 = 1;
+    pub const ACTUAL_DISPLAY_FRAME: u32 = 2;
+    pub const EXPECTED_SURFACE_FRAME: u32 = 3;
+    pub const ACTUAL_SURFACE_FRAME: u32 = 4;
+    pub const FRAME_END: u32 = 5;
+}
+
+/// The values of `BufferEventType`.
+pub mod buffer_event {
+    pub const DEQUEUE: u64 = 1;
+    pub const QUEUE: u64 = 2;
+    pub const ACQUIRE_FENCE: u64 = 4;
+    pub const LATCH: u64 = 5;
+    pub const PRESENT_FENCE: u64 = 8;
+}
+
+pub mod napi_gro_receive {
+    pub const DEVICE_NAME: u32 = 10;
+}
+
+pub mod virtio_video {
+    pub const QUEUE_TYPE: u32 = 5;
+    pub const RESOURCE_ID: u32 = 6;
+    pub const STREAM_ID: u32 = 7;
 }

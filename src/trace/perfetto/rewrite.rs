@@ -6,13 +6,13 @@ use ahash::HashMap;
 
 use super::decoder::Packet;
 use super::event::{InternedTexts, ProtoEvent};
+use super::numbers::clock_snapshot;
 use super::numbers::packet::{CLOCK_SNAPSHOT, FTRACE_EVENTS, INTERNED_DATA, THREAD_DESCRIPTOR, TIMESTAMP, TRACK_EVENT};
 use super::numbers::track_event::{COUNTER_VALUE, DEBUG_ANNOTATIONS, EXTRA_COUNTER_VALUES, *};
 use super::numbers::{PACKET, debug_annotation, interned_data, packet};
 use super::track_event::{Lists, Series};
 use crate::io::Result;
 use crate::proto::wire::{Field, each_field, fields_of, put_bytes, put_varint};
-use crate::trace::strip::keeps_arguments;
 
 /// What becomes of a packet's data.
 #[derive(Clone, Copy)]
@@ -133,7 +133,7 @@ fn forget_restarted(packet: &Packet<'_>, owed: &mut Vec<(Series, u64)>) -> Resul
     }
     let [snapshot] = fields_of(packet.body, [CLOCK_SNAPSHOT])?;
     each_field(snapshot.unwrap_or_default().bytes(), |clock| {
-        if let [Some(id)] = fields_of(clock.bytes(), [1])? {
+        if let [Some(id)] = fields_of(clock.bytes(), [clock_snapshot::CLOCK_ID])? {
             owed.retain(|(series, _)| *series != Series::Clock(id.value as u32));
         }
         Ok(())
@@ -186,7 +186,7 @@ pub fn is_argument(number: u32) -> bool {
 
 /// Whether an event is nothing without its arguments. Only legacy events are so, since a counter has a field for its value.
 pub fn are_essential(event: &ProtoEvent<'_>) -> bool {
-    event.is_legacy && keeps_arguments(event.phase)
+    event.is_legacy && event.phase.needs_arguments()
 }
 
 /// The bytes that a packet's event has in arguments.

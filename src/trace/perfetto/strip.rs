@@ -24,6 +24,7 @@ use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, Output, Rereadable, Result, Spool};
 use crate::profile::Nanos;
 use crate::proto::wire::{each_field, fields_of, put_bytes};
+use crate::trace::Phase;
 use crate::trace::budget::{Priority, SizeTable};
 use crate::trace::event::fingerprint;
 use crate::trace::prescan::Prescan;
@@ -203,7 +204,7 @@ impl<'a> Pass<'a> {
                 judge.stats.written.events += 1;
                 return Ok(());
             }
-            if kind == MEMORY_SNAPSHOT && event.phase == b'v' {
+            if kind == MEMORY_SNAPSHOT && event.phase == Phase::ProcessMemoryDump {
                 sink.meet_dump(event.id, event.is_detailed_dump);
                 dump = fate.map(|priority| (event.id, priority));
                 dropped.extend(fate.is_none().then_some(event.part.as_ptr()));

@@ -10,6 +10,7 @@ use super::stream::Lookahead;
 use super::tracks::{Counter, Machine, Machines, Tracks};
 use crate::io::Result;
 use crate::proto::wire::{Field, each_field, fields_of, next_field};
+use crate::trace::Phase;
 use crate::trace::event::fingerprint;
 
 /// A value that is written as its difference from the last one on its sequence.
@@ -126,6 +127,16 @@ pub struct Lists {
     pub deltas: Vec<(Series, u64)>,
 }
 
+fn phase_of_type(event_type: u64) -> Phase {
+    match event_type {
+        TYPE_SLICE_BEGIN => Phase::Begin,
+        TYPE_SLICE_END => Phase::End,
+        TYPE_INSTANT => Phase::Instant,
+        TYPE_COUNTER => Phase::Counter,
+        _ => Phase::Missing,
+    }
+}
+
 #[inline(always)]
 fn text(table: &Interned, id: u64) -> &[u8] {
     table.get(id).unwrap_or_default()
@@ -142,7 +153,7 @@ pub fn decode<'a>(
     lists: &'a mut Lists,
     visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut phase = 0;
+    let mut phase = Phase::Missing;
     let mut name: &[u8] = b"";
     let mut thread_time = None;
     let state = &mut sequence.state;
@@ -160,7 +171,7 @@ pub fn decode<'a>(
     while let Some(field) = next_field(&mut rest)? {
         let micros = field.value as i64;
         match field.number {
-            TYPE => phase = *b"\0BEIC".get(field.value as usize).unwrap_or(&0),
+            TYPE => phase = phase_of_type(field.value),
             NAME_IID => name_id = Some(field.value),
             NAME => name = field.bytes(),
             CATEGORY_IIDS => field.add_values_to(&mut lists.category_ids)?,
@@ -258,7 +269,7 @@ pub fn decode<'a>(
     }
     match name_id {
         Some(id) => event.name = text(&state.texts.names, id),
-        None if event.phase == b'C' && event.name.is_empty() => event.name = event.track_name,
+        None if event.phase == Phase::Counter && event.name.is_empty() => event.name = event.track_name,
         None => {}
     }
     event.name = machine.real_name(event.name);
@@ -278,7 +289,7 @@ fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) ->
         let number = field.value as i64;
         match field.number {
             NAME_IID => name_id = Some(field.value),
-            PHASE if event.phase == 0 => event.phase = field.value as u8,
+            PHASE if event.phase == Phase::Missing => event.phase = Phase::from_letter(field.value as u8),
             DURATION_US => duration = number.wrapping_mul(1000),
             THREAD_DURATION_US => thread_duration = Some(number.wrapping_mul(1000)),
             UNSCOPED_ID | LOCAL_ID | GLOBAL_ID => (event.id, is_local) = (field.value, field.number == LOCAL_ID),
@@ -289,13 +300,13 @@ fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) ->
         }
     }
     event.is_legacy = true;
-    if event.phase == b'X' {
+    if event.phase == Phase::Complete {
         event.duration = duration;
         event.thread_time = thread_duration;
     }
-    if matches!(event.phase, b'b' | b'e' | b'S' | b'F') {
+    if event.phase.is_async_boundary() {
         let process = event.pid.filter(|_| is_local);
-        let is_older = event.phase.is_ascii_uppercase();
+        let is_older = event.phase.is_legacy_async_boundary();
         event.track = fingerprint((is_older, tracks.machine, process, event.category, scope, event.id));
     } else if is_of_other_thread {
         event.track = tracks.key_of_thread(event.pid, event.tid)?;

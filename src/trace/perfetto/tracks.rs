@@ -17,6 +17,7 @@ use super::stream::Lookahead;
 use crate::io::Result;
 use crate::io::limits::{NAMES, TABLE_ENTRIES};
 use crate::proto::wire::{Field, each_field, fields_of, take_field};
+use crate::trace::Phase;
 use crate::trace::event::fingerprint;
 
 /// By machine id.
@@ -329,6 +330,6 @@ impl<'a> Description<'a> {
         let Description { pid, tid, name: Some(name), .. } = *self else { return Ok(()) };
         let kind: &[u8] = if tid.is_some() { b"thread_name" } else { b"process_name" };
         let arguments = Arguments::Name(name);
-        visit(&ProtoEvent { phase: b'M', name: kind, machine, pid, tid, arguments, ..ProtoEvent::NONE })
+        visit(&ProtoEvent { phase: Phase::Metadata, name: kind, machine, pid, tid, arguments, ..ProtoEvent::NONE })
     }
 }

@@ -14,6 +14,7 @@ use crate::json;
 use crate::profile::{MetricNeed, Nanos, Unit};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::trace::Phase;
 use crate::trace::json::{JsonEvent, Visitor, system_trace, walk};
 use crate::trace::{Event, EventVisitor, Role, perfetto};
 use crate::transform::{Fact, MetricOffer};
@@ -123,16 +124,16 @@ impl EventVisitor for Gatherer<'_, '_> {
             self.found.origin = self.found.origin.into_iter().chain(event.time_for_origin()).min();
         }
         match event.phase() {
-            b'X' | b'B' | b'E' if event.role() != Role::Async => self.add_slice_event(event),
-            b'X' | b'b' | b'S' => {
+            Phase::Complete | Phase::Begin | Phase::End if event.role() != Role::Async => self.add_slice_event(event),
+            Phase::Complete | Phase::AsyncBegin | Phase::LegacyAsyncBegin => {
                 self.found.async_spans += 1;
                 Ok(())
             }
-            b'P' => {
+            Phase::Sample => {
                 self.found.unread_sample_events += 1;
                 Ok(())
             }
-            b'M' => self.threads.add_metadata(event),
+            Phase::Metadata => self.threads.add_metadata(event),
             _ => Ok(()),
         }
     }
@@ -143,10 +144,12 @@ impl Visitor for Gatherer<'_, '_> {
         self.found.events += 1;
         self.found.phases |= event.has_phase();
         EventVisitor::event(self, event)?;
-        if matches!(event.phase, b'X' | b'B' | b'E' | b'M') || !Samples::is_carried_by(event) {
+        if matches!(event.phase, Phase::Complete | Phase::Begin | Phase::End | Phase::Metadata)
+            || !Samples::is_carried_by(event)
+        {
             return Ok(());
         }
-        self.found.unread_sample_events -= u64::from(event.phase == b'P');
+        self.found.unread_sample_events -= u64::from(event.phase == Phase::Sample);
         self.found.samples |= *event.name() != *b"Profile";
         if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
     }
@@ -167,10 +170,10 @@ impl Visitor for Gatherer<'_, '_> {
 
 impl Gatherer<'_, '_> {
     fn add_slice_event(&mut self, event: &impl Event) -> Result<()> {
-        self.found.slices |= event.phase() != b'E';
+        self.found.slices |= event.phase() != Phase::End;
         self.found.cpu_times = self.found.cpu_times || event.thread_time().is_some();
         self.found.lasting_slices =
-            self.found.lasting_slices || event.phase() == b'B' || event.duration() > Nanos::ZERO;
+            self.found.lasting_slices || event.phase() == Phase::Begin || event.duration() > Nanos::ZERO;
         if !self.holds_slices {
             return Ok(());
         }

@@ -19,6 +19,7 @@ use crate::read::common::replay::Replay;
 use crate::read::common::v8::{V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
 use crate::trace::Event;
+use crate::trace::Phase;
 use crate::trace::json::JsonEvent;
 use crate::transform::Symbol;
 
@@ -63,15 +64,17 @@ fn add_data(profile: &mut V8Profile, data: Option<&[u8]>, emit: &mut Emitter<'_>
 impl Samples {
     pub fn is_carried_by(event: &JsonEvent<'_>) -> bool {
         match event.phase {
-            b'P' => matches!(&*event.name(), b"Profile" | b"ProfileChunk"),
-            b'I' | b'i' => *event.name() == *b"CpuProfile" && event.argument(&["data", "cpuProfile"]).is_some(),
+            Phase::Sample => matches!(&*event.name(), b"Profile" | b"ProfileChunk"),
+            Phase::Instant | Phase::ScopedInstant => {
+                *event.name() == *b"CpuProfile" && event.argument(&["data", "cpuProfile"]).is_some()
+            }
             _ => false,
         }
     }
 
     pub fn add_event(&mut self, event: &JsonEvent<'_>, threads: &mut Threads, emit: &mut Emitter<'_>) -> Result<()> {
         let data = event.argument(&["data"]);
-        if event.phase != b'P' {
+        if event.phase != Phase::Sample {
             let mut profile = V8Profile::default();
             add_data(&mut profile, data, emit)?;
             return TABLE_ENTRIES.push(&mut self.whole, (profile, threads.id_of(&event.pid(), &event.tid())?));

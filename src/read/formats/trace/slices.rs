@@ -10,21 +10,53 @@ use crate::io::text::counted;
 use crate::io::{Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Nanos, RootStyle, Sample, Tally, id_type, keys};
 use crate::read::emit::Emitter;
-use crate::trace::{Clipped, Event, Nesting, Pair, Pairing, Slice, Step, thread_track};
+use crate::trace::Phase;
+use crate::trace::{Clipped, Event, Nesting, Pair, Pairing, Payload, PayloadWords, Slice, Step, thread_track};
 use crate::transform::Symbol;
 
-const NO_CPU_TIME: i64 = i64::MIN;
+/// A thread's CPU time in nanoseconds, if the trace gives it. One is kept for each slice, so it takes only one word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct CpuTime(i64);
+
+impl CpuTime {
+    const UNKNOWN: CpuTime = CpuTime(i64::MIN);
+
+    fn new(time: Option<Nanos>) -> CpuTime {
+        time.and_then(|time| time.get().try_into().ok()).map_or(CpuTime::UNKNOWN, CpuTime)
+    }
+
+    fn get(self) -> Option<Nanos> {
+        (self != CpuTime::UNKNOWN).then(|| Nanos::new(self.0.into()))
+    }
+}
+
+/// The pairing payload of a begin or an end.
+#[derive(Clone, Copy)]
+struct BoundaryInfo {
+    /// For a begin: the index of its slice in `Slices::nesting`.
+    slice: usize,
+    cpu_time: CpuTime,
+}
+
+impl Payload for BoundaryInfo {
+    fn to_words(self) -> PayloadWords {
+        [self.slice as u64, self.cpu_time.0 as u64]
+    }
+
+    fn from_words([slice, cpu_time]: PayloadWords) -> BoundaryInfo {
+        BoundaryInfo { slice: slice as usize, cpu_time: CpuTime(cpu_time as i64) }
+    }
+}
 
 #[derive(Default)]
 pub struct Slices {
     pub keeps_cpu_times: bool,
     nesting: Nesting<FrameId>,
-    /// A mark's tag is its slice's order, and its thread's CPU time.
-    pairing: Pairing,
+    pairing: Pairing<BoundaryInfo>,
     /// By track: the time of its last slice event.
     last_times: Vec<Nanos>,
     /// By slice.
-    cpu_times: Vec<Option<Nanos>>,
+    cpu_times: Vec<CpuTime>,
 }
 
 /// The metrics to report, as far as they are needed.
@@ -45,12 +77,12 @@ struct Flaws {
 impl Slices {
     /// Takes an `X`, a `B` or an `E`.
     pub fn add(&mut self, event: &impl Event, time: Nanos, thread: ThreadId, emit: &mut Emitter<'_>) -> Result<()> {
-        let duration = if event.phase() == b'X' { event.duration() } else { Nanos::ZERO };
+        let duration = if event.phase() == Phase::Complete { event.duration() } else { Nanos::ZERO };
         TABLE_ENTRIES.extend_to(&mut self.last_times, thread.index() + 1, Nanos::SINCE_EVER)?;
         self.last_times[thread.index()] = self.last_times[thread.index()].max(time + duration);
-        let cpu_time = if self.keeps_cpu_times { event.thread_time() } else { None };
+        let cpu_time = if self.keeps_cpu_times { CpuTime::new(event.thread_time()) } else { CpuTime::UNKNOWN };
         let mut order = 0;
-        if event.phase() != b'E' {
+        if event.phase() != Phase::End {
             order = self.nesting.add(
                 thread.index() as u32,
                 emit.frame(Symbol::plain(&event.name()))?,
@@ -58,13 +90,20 @@ impl Slices {
                 time,
                 duration,
             )?;
-            self.cpu_times.extend(self.keeps_cpu_times.then_some(cpu_time.filter(|_| event.phase() == b'X')));
         }
-        if event.phase() == b'X' {
-            return Ok(());
+        if event.phase() == Phase::Complete {
+            return self.set_cpu_time(order as usize, cpu_time);
         }
-        let cpu_time = cpu_time.and_then(|time| time.get().try_into().ok()).unwrap_or(NO_CPU_TIME);
-        self.pairing.add(event, [order.into(), cpu_time as u64])
+        self.pairing.add(event, BoundaryInfo { slice: order as usize, cpu_time })
+    }
+
+    /// The list grows only for known times, so a trace without CPU times pays nothing for it.
+    fn set_cpu_time(&mut self, slice: usize, time: CpuTime) -> Result<()> {
+        if time != CpuTime::UNKNOWN {
+            TABLE_ENTRIES.extend_to(&mut self.cpu_times, slice + 1, CpuTime::UNKNOWN)?;
+            self.cpu_times[slice] = time;
+        }
+        Ok(())
     }
 
     /// Gives each begin its end. One that has none ends with its track's last slice event.
@@ -73,15 +112,13 @@ impl Slices {
         std::mem::take(&mut self.pairing).finish(|pair| {
             match pair {
                 Pair::Whole { begin, end } | Pair::Overtaken { begin, end } => {
-                    self.nesting.slices[begin.tag[0] as usize].end = end.time().unwrap_or_default();
-                    if let Some(cpu_time) = self.cpu_times.get_mut(begin.tag[0] as usize) {
-                        let times = [begin, end].map(|mark| mark.tag[1] as i64);
-                        let [begin, end] = times.map(|time| Nanos::new(time.into()));
-                        *cpu_time = (!times.contains(&NO_CPU_TIME)).then_some(end - begin);
+                    self.nesting.slices[begin.payload.slice].end = end.time().unwrap_or_default();
+                    if let (Some(before), Some(after)) = (begin.payload.cpu_time.get(), end.payload.cpu_time.get()) {
+                        self.set_cpu_time(begin.payload.slice, CpuTime::new(Some(after - before)))?;
                     }
                 }
                 Pair::Unended(begin) => {
-                    let slice = &mut self.nesting.slices[begin.tag[0] as usize];
+                    let slice = &mut self.nesting.slices[begin.payload.slice];
                     slice.end = self.last_times[slice.track as usize];
                     slice.has_end = false;
                     flaws.unended += 1;
@@ -133,7 +170,8 @@ impl Slices {
                 }
                 Step::Leave(&Slice { start, end, order, .. }) => {
                     let children = in_children.pop().unwrap_or_default();
-                    let whole = self.cpu_times.get(order as usize).copied().flatten().unwrap_or_default().max(children);
+                    let recorded = self.cpu_times.get(order as usize).and_then(|time| time.get());
+                    let whole = recorded.unwrap_or_default().max(children);
                     if let Some(parents) = in_children.last_mut() {
                         *parents = *parents + whole;
                     }

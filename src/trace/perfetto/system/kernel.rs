@@ -7,11 +7,13 @@ use bstr::ByteSlice;
 use super::ordered::{Record, Transaction};
 use super::{Lane, Moment, System, first_fields};
 use crate::io::Result;
-use crate::proto::wire::Field;
+use crate::proto::wire::{Field, fields_of};
+use crate::trace::Phase;
 use crate::trace::event::fingerprint;
 use crate::trace::perfetto::event::InternedTexts;
 use crate::trace::perfetto::numbers::ftrace_event::PRINT;
 use crate::trace::perfetto::numbers::kernel_event::*;
+use crate::trace::perfetto::numbers::{napi_gro_receive, virtio_video};
 
 /// The name of one of the kernel's functions, or its address.
 fn symbol(id: Field<'_>, texts: &InternedTexts) -> Vec<u8> {
@@ -83,8 +85,8 @@ impl System {
             }
             MDSS_MARK | ZERO_MARK | SDE_MARK | DPU_MARK | G2D_MARK | MALI_MARK | LWIS_MARK | SAMSUNG_MARK
             | PANEL_MARK => match driver_mark(number, message)? {
-                (b'B', name) => slices.begin(at, ("mark", at.tid), thread, name),
-                (b'E', _) => slices.end(at, ("mark", at.tid)),
+                (Phase::Begin, name) => slices.begin(at, ("mark", at.tid), thread, name),
+                (Phase::End, _) => slices.end(at, ("mark", at.tid)),
                 _ => Ok(()),
             },
             _ => self.add_binder_event(number, message, at, texts),
@@ -148,7 +150,7 @@ impl System {
             }
             HRTIMER_EXPIRE_EXIT => slices.end(at, timer),
             NAPI_GRO_RECEIVE_ENTRY => {
-                let [.., device] = first_fields::<10>(message)?;
+                let [device] = fields_of(message, [napi_gro_receive::DEVICE_NAME])?.map(Option::unwrap_or_default);
                 slices.begin(at, network, network, device.bytes())
             }
             NAPI_GRO_RECEIVE_EXIT => slices.end(at, network),
@@ -322,7 +324,9 @@ impl System {
                 }
             }
             VIRTIO_VIDEO_RESOURCE_QUEUE | VIRTIO_VIDEO_RESOURCE_QUEUE_DONE => {
-                let [.., queue, resource, stream] = first_fields::<7>(message)?;
+                use virtio_video::*;
+                let [queue, resource, stream] =
+                    fields_of(message, [QUEUE_TYPE, RESOURCE_ID, STREAM_ID])?.map(Option::unwrap_or_default);
                 let key = ("virtio video", stream.value, queue.value, resource.value);
                 match number {
                     VIRTIO_VIDEO_RESOURCE_QUEUE => {
@@ -340,21 +344,30 @@ impl System {
 }
 
 /// The phase and the name of a driver's own form of an atrace mark. Each vendor has laid its fields out in its own way.
-fn driver_mark(number: u32, message: &[u8]) -> Result<(u8, &[u8])> {
+fn driver_mark(number: u32, message: &[u8]) -> Result<(Phase, &[u8])> {
     let letter_or_flag = |letter: Field<'_>, is_begin: Field<'_>| match (letter.value, is_begin.value) {
-        (0, 0) => b'E',
-        (0, _) => b'B',
-        (letter, _) => letter as u8,
+        (0, 0) => Phase::End,
+        (0, _) => Phase::Begin,
+        (letter, _) => Phase::from_letter(letter as u8),
     };
     let none = Field::default();
     let (phase, name) = match (number, first_fields::<5>(message)?) {
         (MDSS_MARK, [_pid, name, is_begin, ..]) => (letter_or_flag(none, is_begin), name),
         (SDE_MARK, [_pid, name, letter, _value, is_begin]) => (letter_or_flag(letter, is_begin), name),
-        (SAMSUNG_MARK, [_pid, name, _, letter, _]) => (letter.value as u8, name),
-        (MALI_MARK, [name, _pid, letter, ..]) => (letter.value as u8, name),
-        (LWIS_MARK, [_device, letter, _pid, name, _]) => (letter.value as u8, name),
-        (ZERO_MARK, [flags, name, ..]) => (b"\0BEB"[flags.value as usize % 4], name),
-        (_, [.., name, letter]) => (letter.value as u8, name),
+        (SAMSUNG_MARK, [_pid, name, _, letter, _]) => (Phase::from_letter(letter.value as u8), name),
+        (MALI_MARK, [name, _pid, letter, ..]) => (Phase::from_letter(letter.value as u8), name),
+        (LWIS_MARK, [_device, letter, _pid, name, _]) => (Phase::from_letter(letter.value as u8), name),
+        (ZERO_MARK, [flags, name, ..]) => {
+            const BEGINS: u64 = 1;
+            const ENDS: u64 = 2;
+            let phase = match (flags.value & BEGINS, flags.value & ENDS) {
+                (BEGINS, _) => Phase::Begin,
+                (_, ENDS) => Phase::End,
+                _ => Phase::Missing,
+            };
+            (phase, name)
+        }
+        (_, [.., name, letter]) => (Phase::from_letter(letter.value as u8), name),
     };
     Ok((phase, name.bytes()))
 }

@@ -23,8 +23,9 @@ use crate::io::text::counted;
 use crate::io::{Log, Position, Result};
 use crate::profile::{Id, Interner, Nanos, id_type};
 use crate::proto::wire::{Field, fields_of};
+use crate::trace::Phase;
 use crate::trace::event::{Role, fingerprint};
-use crate::trace::pairs::{Mark, Pair, Pairing};
+use crate::trace::pairs::{Mark, Pair, Pairing, Payload, PayloadWords};
 use kernel::Architecture;
 use ordered::Ordered;
 
@@ -94,10 +95,26 @@ pub fn first_fields<const N: usize>(message: &[u8]) -> Result<[Field<'_>; N]> {
     Ok(fields_of(message, std::array::from_fn(|index| index as u32 + 1))?.map(Option::unwrap_or_default))
 }
 
+/// The pairing payload of a begin, as indexes into `Slices`. An end has the default, which is never read.
+#[derive(Clone, Copy, Default)]
+struct SliceLabel {
+    name: usize,
+    lane: usize,
+}
+
+impl Payload for SliceLabel {
+    fn to_words(self) -> PayloadWords {
+        [self.name as u64, self.lane as u64]
+    }
+
+    fn from_words([name, lane]: PayloadWords) -> SliceLabel {
+        SliceLabel { name: name as usize, lane: lane as usize }
+    }
+}
+
 #[derive(Default)]
 pub struct Slices {
-    /// A begin's tag is its name and its lane.
-    pairing: Pairing,
+    pairing: Pairing<SliceLabel>,
     names: Interner<NameId>,
     lanes: IndexSet<(u32, Lane), RandomState>,
     whole_slices: u64,
@@ -132,10 +149,10 @@ impl Slices {
         self.pairing.add_mark(pairing_key(at.machine, key), true, mark)
     }
 
-    fn begin_mark(&mut self, at: Moment, lane: Lane, name: &[u8]) -> Result<Mark> {
+    fn begin_mark(&mut self, at: Moment, lane: Lane, name: &[u8]) -> Result<Mark<SliceLabel>> {
         let lane = TABLE_ENTRIES.intern(&mut self.lanes, &(at.machine, lane))?;
-        let tag = [self.names.intern(name)?.index() as u64, lane as u64];
-        Ok(Mark::new(Some(Nanos::new(at.time.into())), true, tag))
+        let label = SliceLabel { name: self.names.intern(name)?.index(), lane };
+        Ok(Mark::new(Some(Nanos::new(at.time.into())), true, label))
     }
 
     /// Ends the latest open slice with this key, if there is one.
@@ -143,7 +160,7 @@ impl Slices {
         self.pairing.add_mark(
             pairing_key(at.machine, key),
             true,
-            Mark::new(Some(Nanos::new(at.time.into())), false, [0; 2]),
+            Mark::new(Some(Nanos::new(at.time.into())), false, SliceLabel::default()),
         )
     }
 
@@ -170,12 +187,12 @@ impl Slices {
         self.pairing.finish(|pair| {
             unended += u64::from(matches!(pair, Pair::Unended(_)));
             let Pair::Whole { begin, end } = pair else { return Ok(()) };
-            let [name, lane] = begin.tag.map(|word| word as usize);
+            let SliceLabel { name, lane } = begin.payload;
             let (machine, lane) = self.lanes[lane];
             let tracks = &machines[&machine].tracks;
             let [start, end] = [begin, end].map(|mark| mark.time().unwrap_or_default().get() as i64);
             let slice = ProtoEvent {
-                phase: b'X',
+                phase: Phase::Complete,
                 name: self.names.get(NameId::from_index(name)),
                 category: b"system",
                 time: Some(start),

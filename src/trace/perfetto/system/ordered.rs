@@ -90,13 +90,13 @@ fn add_since(start: i64, end: Moment, name: &str, slices: &mut Slices) -> Result
 
 /// A stretch of a buffer's life that has begun.
 #[derive(Clone, Copy)]
-struct Phase {
+struct BufferStage {
     step: BufferStep,
     start: i64,
     frame: u32,
 }
 
-impl Phase {
+impl BufferStage {
     fn end(self, at: Moment, slices: &mut Slices) -> Result<()> {
         let name = if self.frame == 0 { self.start.to_string() } else { self.frame.to_string() };
         add_since(self.start, at, &name, slices)
@@ -105,7 +105,7 @@ impl Phase {
 
 #[derive(Default)]
 struct Buffer {
-    phase: Option<Phase>,
+    phase: Option<BufferStage>,
     last_acquired: Option<i64>,
 }
 
@@ -123,7 +123,7 @@ struct State {
     timelines: HashMap<u64, Queue>,
     buffers: HashMap<u64, Buffer>,
     /// By layer: the frame that is on the display.
-    shown: HashMap<u64, Phase>,
+    shown: HashMap<u64, BufferStage>,
 }
 
 impl State {
@@ -188,7 +188,7 @@ impl State {
                 }
             }
             Record::Buffer { buffer, layer, frame, step } => {
-                let next = Phase { step, start: at.time, frame };
+                let next = BufferStage { step, start: at.time, frame };
                 self.buffers.entry(buffer).or_default().advance(at, next, slices)?;
                 if step == BufferStep::Present
                     && let Some(last) = self.shown.insert(layer, next)
@@ -204,14 +204,15 @@ impl State {
 impl Buffer {
     /// A buffer is the app's from dequeue to queue, the GPU's until it is acquired, and the compositor's from latch to
     /// present.
-    fn advance(&mut self, at: Moment, next: Phase, slices: &mut Slices) -> Result<()> {
+    fn advance(&mut self, at: Moment, next: BufferStage, slices: &mut Slices) -> Result<()> {
         use BufferStep::*;
         let ended = self
             .phase
             .take_if(|phase| matches!((phase.step, next.step), (Dequeue, Queue) | (Queue, Acquire) | (Latch, Present)));
         if let Some(phase) = ended {
             // The app learns its frame's number only when it queues the buffer.
-            Phase { frame: if phase.step == Dequeue { next.frame } else { phase.frame }, ..phase }.end(at, slices)?;
+            BufferStage { frame: if phase.step == Dequeue { next.frame } else { phase.frame }, ..phase }
+                .end(at, slices)?;
         }
         match next.step {
             Queue if ended.is_some_and(|phase| self.last_acquired > Some(phase.start)) => {}

@@ -8,17 +8,8 @@ use crate::io::limits::{NAMES, TABLE_ENTRIES};
 use crate::proto::wire::{Field, each_field, fields_of};
 use crate::trace::event::fingerprint;
 use crate::trace::perfetto::event::InternedTexts;
-
-const CHROME_EVENTS: u32 = 5;
-const SYSTEM_INFO: u32 = 45;
-const PACKAGES_LIST: u32 = 47;
-const METATRACE: u32 = 49;
-const GPU_RENDER_STAGE: u32 = 53;
-const GRAPHICS_FRAME: u32 = 57;
-const VULKAN_API: u32 = 65;
-const FRAME_TIMELINE: u32 = 76;
-const NETWORK_PACKET_BUNDLE: u32 = 92;
-const APP_WAKELOCK_BUNDLE: u32 = 116;
+use crate::trace::perfetto::numbers::packet::*;
+use crate::trace::perfetto::numbers::{buffer_event, frame_timeline, gpu_render_stage};
 
 impl System {
     /// Takes the data of a packet that is no track event and no bundle of the kernel's.
@@ -63,11 +54,7 @@ impl System {
     }
 
     fn add_render_stage(&mut self, event: &[u8], at: Moment, texts: &InternedTexts) -> Result<()> {
-        const DURATION: u32 = 2;
-        const STAGE_ID: u32 = 4;
-        const SPECIFICATIONS: u32 = 7;
-        const STAGE_IID: u32 = 14;
-        const SPECIFIED_STAGE: u32 = 3;
+        use gpu_render_stage::*;
         let [duration, index, specifications, id] = fields_of(event, [DURATION, STAGE_ID, SPECIFICATIONS, STAGE_IID])?;
         each_field(specifications.unwrap_or_default().bytes(), |entry| {
             if entry.number != SPECIFIED_STAGE {
@@ -87,15 +74,20 @@ impl System {
     }
 
     fn add_buffer_event(&mut self, event: &[u8], at: Moment) -> Result<()> {
-        use BufferStep::*;
-        const STEPS: [(u64, BufferStep); 5] = [(1, Dequeue), (2, Queue), (4, Acquire), (5, Latch), (8, Present)];
         let [event] = first_fields(event)?;
         let [frame, kind, layer, duration, buffer] = first_fields(event.bytes())?;
         if buffer.whole.is_empty() {
             return Ok(());
         }
         self.slices.add(at, Lane::Async, BUFFER_EVENTS.of(kind.value), duration.value)?;
-        let Some(&(_, step)) = STEPS.iter().find(|&&(number, _)| number == kind.value) else { return Ok(()) };
+        let step = match kind.value {
+            buffer_event::DEQUEUE => BufferStep::Dequeue,
+            buffer_event::QUEUE => BufferStep::Queue,
+            buffer_event::ACQUIRE_FENCE => BufferStep::Acquire,
+            buffer_event::LATCH => BufferStep::Latch,
+            buffer_event::PRESENT_FENCE => BufferStep::Present,
+            _ => return Ok(()),
+        };
         let layer = fingerprint(layer.bytes());
         self.ordered.add(
             at,
@@ -105,11 +97,7 @@ impl System {
 
     /// A frame's slice is named by its token, as in Perfetto.
     fn add_frame_event(&mut self, event: Field<'_>, at: Moment) -> Result<()> {
-        const EXPECTED_DISPLAY_FRAME: u32 = 1;
-        const ACTUAL_DISPLAY_FRAME: u32 = 2;
-        const EXPECTED_SURFACE_FRAME: u32 = 3;
-        const ACTUAL_SURFACE_FRAME: u32 = 4;
-        const FRAME_END: u32 = 5;
+        use frame_timeline::*;
         let [cookie, token, display_token_or_pid, surface_pid] = first_fields(event.bytes())?;
         let is_surface = matches!(event.number, EXPECTED_SURFACE_FRAME | ACTUAL_SURFACE_FRAME);
         let is_missing = |field: Field<'_>| field.whole.is_empty();
