@@ -351,10 +351,15 @@ impl Input {
                 break self.buffered().len();
             }
         };
+        self.take_block(block, length);
+        Ok(length > 0)
+    }
+
+    /// Consumes `length` buffered bytes, and hands them to `block` by swapping buffers with it.
+    pub fn take_block(&mut self, block: &mut Block, length: usize) {
         block.records = self.start..self.start + length;
         self.advance(length);
         self.exchange(&mut block.buffer);
-        Ok(length > 0)
     }
 
     /// Gives `block` the next records of a plain file without reading them, so that several threads can read at once.

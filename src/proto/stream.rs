@@ -1,7 +1,11 @@
-//! A message of any size, read one top-level field at a time.
+//! Walks the top-level fields of a protobuf message of any size, as its bytes arrive.
+//!
+//! A pprof profile and a Perfetto trace are each one such message. `buffer_field` waits for one whole field, and
+//! `first_field` steps through the fields that are buffered already.
 
-use prost::encoding::{WireType, decode_key, decode_varint};
+use prost::encoding::WireType;
 
+use super::wire::take_varint;
 use crate::io::{Error, Input, MAX_BUFFERED, Result};
 
 /// A key and a number, of ten bytes at most each.
@@ -19,11 +23,16 @@ pub struct FieldHead {
 
 impl FieldHead {
     /// `None` unless the field is a varint or has a body.
+    #[inline]
     pub fn parse(bytes: &[u8]) -> Option<FieldHead> {
         let mut rest = bytes;
-        let (field, kind) = decode_key(&mut rest).ok()?;
-        let has_body = kind == WireType::LengthDelimited;
-        let number = decode_varint(&mut rest).ok().filter(|_| has_body || kind == WireType::Varint)?;
+        let key = u32::try_from(take_varint(&mut rest)?).ok()?;
+        let (field, wire_type) = (key >> 3, key & 7);
+        let has_body = wire_type == WireType::LengthDelimited as u32;
+        if field == 0 || !has_body && wire_type != WireType::Varint as u32 {
+            return None;
+        }
+        let number = take_varint(&mut rest)?;
         Some(FieldHead { field, has_body, number, length: bytes.len() - rest.len() })
     }
 
@@ -47,21 +56,58 @@ pub fn starts_with_a_line(input: &mut Input) -> Result<bool> {
     Ok(false)
 }
 
-/// The next field and its body, or `None` at the end. `is_valid` says which fields the schema allows.
-pub fn next_field(input: &mut Input, is_valid: fn(&FieldHead) -> bool) -> Result<Option<(FieldHead, &[u8])>> {
-    if input.peek(MAX_HEAD)?.is_empty() {
-        return Ok(None);
+/// What a stream of fields continues with.
+pub enum NextField {
+    /// A whole field, and its length with its head.
+    Whole(FieldHead, usize),
+    End,
+    /// The bytes end inside a field.
+    CutOff,
+    /// The bytes are no field, or one that the schema does not allow.
+    Invalid,
+    /// The field would not fit in the input's buffer.
+    TooLong,
+}
+
+/// Classifies the start of `bytes`. `is_valid` says which fields the schema allows.
+#[inline]
+pub fn first_field(bytes: &[u8], is_valid: impl Fn(&FieldHead) -> bool) -> NextField {
+    match FieldHead::parse(bytes) {
+        Some(head) if !is_valid(&head) => NextField::Invalid,
+        Some(head) if head.body_length() <= bytes.len() - head.length => {
+            let length = head.length + head.body_length();
+            NextField::Whole(head, length)
+        }
+        Some(head) if head.body_length() > MAX_BUFFERED - MAX_HEAD => NextField::TooLong,
+        Some(_) => NextField::CutOff,
+        None if bytes.is_empty() => NextField::End,
+        None if bytes.len() < MAX_HEAD => NextField::CutOff,
+        None => NextField::Invalid,
     }
-    let Some(head) = FieldHead::parse(input.buffered()).filter(is_valid) else {
-        return Err(Error::failed("the profile is cut off, or has a field that its format does not allow"));
-    };
-    let length = head.body_length();
-    input.advance(head.length);
-    if length > MAX_BUFFERED {
-        return Err(Error::failed("one field is longer than the limit of 256 MiB"));
+}
+
+/// Reads until the next field is buffered whole, or more bytes would not help. Nothing is consumed.
+pub fn buffer_field(input: &mut Input, is_valid: impl Fn(&FieldHead) -> bool) -> Result<NextField> {
+    loop {
+        let next = first_field(input.buffered(), &is_valid);
+        if !matches!(next, NextField::End | NextField::CutOff) || !input.grow()? {
+            return Ok(next);
+        }
     }
-    if input.peek(length)?.len() < length {
-        return Err(Error::failed("the profile is cut off"));
+}
+
+/// Consumes the next field of a profile, and returns its head and body. Returns `None` at the end of the input.
+pub fn next_field(input: &mut Input, is_valid: impl Fn(&FieldHead) -> bool) -> Result<Option<(FieldHead, &[u8])>> {
+    match buffer_field(input, is_valid)? {
+        NextField::Whole(head, length) => {
+            let body = &input.advance(length)[head.length..];
+            Ok(Some((head, body)))
+        }
+        NextField::End => Ok(None),
+        NextField::CutOff => Err(Error::failed("the profile is cut off")),
+        NextField::Invalid => {
+            Err(Error::failed("the profile is cut off, or has a field that its format does not allow"))
+        }
+        NextField::TooLong => Err(Error::failed("one field is longer than the limit of 256 MiB")),
     }
-    Ok(Some((head, input.advance(length))))
 }

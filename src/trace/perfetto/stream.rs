@@ -1,6 +1,5 @@
 //! A trace as a stream of packets, some of which hold more packets, compressed.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::ops::Range;
@@ -12,7 +11,7 @@ use crate::io::text::counted;
 use crate::io::{Advice, Block, Error, ErrorKind, Input, Log, MAX_BUFFERED, Position, Result, Spool};
 use crate::json::skip_zeros_to_end;
 use crate::proto::wire::{Field, each_field, put_bytes, take_field, take_varint};
-use crate::proto::{FieldHead, MAX_HEAD};
+use crate::proto::{FieldHead, MAX_HEAD, NextField, buffer_field, first_field};
 
 /// The key of field 1 with a body, which is also a newline.
 const PACKET_KEY: u8 = b'\n';
@@ -217,49 +216,40 @@ impl Lookahead<'_, '_> {
     }
 }
 
-/// False at the end of the trace.
-fn read_whole_packets(input: &mut Input, block: &mut Block) -> Result<bool> {
-    let wanted_more = Cell::new(false);
-    let has_bytes = input.next_block(block, |bytes| {
-        let length = length_of_whole_packets(bytes)?;
-        wanted_more.set(length.is_none());
-        Ok(length)
-    })?;
-    match (has_bytes, wanted_more.get()) {
-        (true, false) => Ok(true),
-        (true, true) if is_whole_last_packet(block.bytes()?) => Ok(true),
-        (true, true) => Err(Error::new(ErrorKind::CutOff, "the trace is cut off in this packet")),
-        (false, true) => Ok(false),
-        (false, false) => Err(explain_missing_packet(input)?),
-    }
+fn is_packet(head: &FieldHead) -> bool {
+    head.field == PACKET && head.has_body
 }
 
-/// `None` if more bytes are needed to find one packet, and 0 if they would not help.
+/// Moves at least one packet to `block`, and all the whole ones that are buffered. Returns false at the end of the trace.
 ///
-/// A file that lost power ends in zeros, which may start inside a packet. So a packet that ends in a zero is known to
-/// be whole only by the byte that follows it.
-fn length_of_whole_packets(bytes: &[u8]) -> Result<Option<usize>> {
-    let mut whole = 0;
-    while let Some((&PACKET_KEY, mut rest)) = bytes[whole..].split_first()
-        && let Some(length) = take_varint(&mut rest)
-        && length <= rest.len() as u64
-    {
-        let end = bytes.len() - rest.len() + length as usize;
-        if bytes[end - 1] == 0 && bytes.get(end).is_none_or(|&next| next == 0) {
-            return Ok((whole > 0 || end < bytes.len()).then_some(whole));
+/// A file that lost power ends in zeros, which may start inside a packet. So a packet whose last byte is zero is known
+/// to be whole only by the byte that follows it.
+fn read_whole_packets(input: &mut Input, block: &mut Block) -> Result<bool> {
+    let cut_off = || Error::new(ErrorKind::CutOff, "the trace is cut off in this packet");
+    let mut end = match buffer_field(input, is_packet)? {
+        NextField::Whole(_, length) => length,
+        NextField::End => return Ok(false),
+        NextField::CutOff if input.buffered()[0] == PACKET_KEY => return Err(cut_off()),
+        NextField::CutOff | NextField::Invalid => return Err(explain_missing_packet(input)?),
+        NextField::TooLong => return Err(Error::failed("one packet is longer than the limit of 256 MiB")),
+    };
+    if input.buffered()[end - 1] == 0 {
+        match input.peek(end + 1)?.get(end).copied() {
+            Some(0) => return Err(explain_missing_packet(input)?),
+            None if !is_whole_last_packet(input.buffered()) => return Err(cut_off()),
+            _ => {}
         }
-        whole = end;
     }
-    if whole > 0 || bytes.first().is_some_and(|&key| key != PACKET_KEY) {
-        return Ok(Some(whole));
-    }
-    match FieldHead::parse(bytes) {
-        Some(head) if head.body_length() > MAX_BUFFERED - MAX_HEAD => {
-            Err(Error::failed("one packet is longer than the limit of 256 MiB"))
+    let bytes = input.buffered();
+    while let NextField::Whole(_, length) = first_field(&bytes[end..], is_packet) {
+        let may_be_cut = bytes[end + length - 1] == 0 && bytes.get(end + length).is_none_or(|&next| next == 0);
+        if may_be_cut {
+            break;
         }
-        None if bytes.len() >= MAX_HEAD => Ok(Some(0)),
-        _ => Ok(None),
+        end += length;
     }
+    input.take_block(block, end);
+    Ok(true)
 }
 
 /// Zeros that have replaced the end of a packet read as fields with the number 0, which no message has.
