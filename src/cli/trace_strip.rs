@@ -90,10 +90,10 @@ impl Tool for TraceStrip {
                 return Err(Error::usage("--save names the result after its file, and stdin has no name; use -o"));
             }
             let names = saved_names(&self.common.files)?;
-            return sources
-                .iter()
-                .zip(names)
-                .try_for_each(|(source, name)| strip_one(&strip, source, Output::create(Some(&name))?, log));
+            for (source, name) in sources.iter().zip(names) {
+                strip_one(&strip, source, Output::create(Some(&name))?, log)?;
+            }
+            return Ok(());
         }
         if sources.len() > 1 && !self.merge {
             return Err(Error::usage("give one trace; or use --merge to join them, or --save to strip each"));
@@ -135,8 +135,10 @@ fn strip_merged(mut strip: Strip, sources: &[Source], mut output: Output, log: &
         _ => stripped?,
     };
     // To remove nothing is what was asked.
-    let notes = own_log.notes().0.iter().filter(|note| !note.advice.contains(&Advice::SeeTraceSizes));
-    notes.for_each(|note| log.note(note.clone()));
+    let (notes, _) = own_log.notes();
+    for note in notes.iter().filter(|note| !note.advice.contains(&Advice::SeeTraceSizes)) {
+        log.note(note.clone());
+    }
     report(&strip, NAME, &stats, log);
     output.finish()
 }

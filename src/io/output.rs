@@ -133,9 +133,12 @@ impl Output {
             Encoder::Gzip(encoder) => encoder.finish().map(drop),
             Encoder::Zstd(encoder) => encoder.finish().map(drop),
         };
-        finished
-            .and_then(|()| self.replacement.map_or(Ok(()), Replacement::commit))
-            .map_err(|error| write_error(&self.name, &error))
+        let failed = |error| write_error(&self.name, &error);
+        finished.map_err(failed)?;
+        if let Some(replacement) = self.replacement {
+            replacement.commit().map_err(failed)?;
+        }
+        Ok(())
     }
 }
 

@@ -67,9 +67,10 @@ impl Source {
     }
 
     pub(super) fn open_file(&self) -> Result<File> {
-        let opened = match self.is_stdin() {
-            true => io::stdin().as_fd().try_clone_to_owned().map(File::from),
-            false => File::open(&self.path),
+        let opened = if self.is_stdin() {
+            io::stdin().as_fd().try_clone_to_owned().map(File::from)
+        } else {
+            File::open(&self.path)
         };
         let file = opened.map_err(|error| Error::io("cannot open", &error))?;
         // Fewer, larger reads from a pipe. It fails on anything else, and does no harm.
@@ -160,8 +161,10 @@ impl ReadAhead {
             let Ok(mut reader) = handed_over.recv() else { return };
             for mut chunk in spares {
                 let read = reader.read(&mut chunk);
-                let is_last =
-                    read.as_ref().map_or_else(|error| error.kind() != io::ErrorKind::Interrupted, |&count| count == 0);
+                let is_last = match &read {
+                    Ok(count) => *count == 0,
+                    Err(error) => error.kind() != io::ErrorKind::Interrupted,
+                };
                 if hand_in.send((chunk, read)).is_err() || is_last {
                     return;
                 }

@@ -181,7 +181,8 @@ impl<const N: usize> PackedList<N> {
     pub fn flush(&mut self, spool: &mut Spool) -> Result<()> {
         let mut block = std::mem::take(&mut self.block);
         if self.filled > 0 {
-            block[std::mem::take(&mut self.filled)] = END;
+            block[self.filled] = END;
+            self.filled = 0;
             self.blocks.push(spool.len());
             spool.append(&block)?;
         }

@@ -6,6 +6,7 @@
 //! A shape is known by its length and a hash of 64 bits, and its text is not kept, so the table has a fixed size.
 //! A new shape has less than one chance in 10^15 of being taken for a known one.
 
+use super::scan::closer_of;
 use super::scan::{
     Flaw, MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, escape_length, escaped_control, expected_after, put_string,
     repair, skip_space, text_of,
@@ -21,10 +22,16 @@ pub struct Reader<'a> {
     scanner: Scanner,
     depth: usize,
     repaired: Vec<u8>,
-    /// Where the first repair was made and of what, and how many values had one.
-    repairs: Option<(u64, Flaw, u64)>,
+    repairs: Option<Repairs>,
     /// Where the value starts that trailing zero bytes have cut off. Those have been consumed.
     cut_by_zeros: Option<Position>,
+}
+
+/// The repairs so far, which end up in one note.
+struct Repairs {
+    first_offset: u64,
+    first_flaw: Flaw,
+    count: u64,
 }
 
 /// An array or object that is being read.
@@ -95,7 +102,7 @@ impl<'a> Reader<'a> {
         }
         self.expect(opener, otherwise)?;
         self.depth += 1;
-        Ok(Items { closer: opener + 2, started: false })
+        Ok(Items { closer: closer_of(opener), started: false })
     }
 
     /// Moves to the next item, or past the closing bracket if there is none.
@@ -356,7 +363,8 @@ impl<'a> Reader<'a> {
     }
 
     fn count_repair(&mut self, at: usize, flaw: Flaw) {
-        self.repairs.get_or_insert((self.input.offset() + at as u64, flaw, 0)).2 += 1;
+        let first_offset = self.input.offset() + at as u64;
+        self.repairs.get_or_insert(Repairs { first_offset, first_flaw: flaw, count: 0 }).count += 1;
     }
 
     /// Checks that nothing follows the document, and reports what was repaired.
@@ -368,13 +376,13 @@ impl<'a> Reader<'a> {
     }
 
     pub fn report_repairs(&mut self, log: &mut Log) -> Result<()> {
-        let Some((offset, flaw, count)) = self.repairs.take() else { return Ok(()) };
-        let cause = match flaw {
+        let Some(Repairs { first_offset, first_flaw, count }) = self.repairs.take() else { return Ok(()) };
+        let cause = match first_flaw {
             Flaw::NotANumberOrControl => "JSON allows no NaN, no Infinity and no raw control character in a string",
             Flaw::BareBackslash => "a backslash starts no escape, so all those in its string are plain ones",
             Flaw::BareQuote => "a name holds quotes that are not escaped",
         };
-        log.problems(Position::Byte(offset), count, "repaired", || cause.into())
+        log.problems(Position::Byte(first_offset), count, "repaired", || cause.into())
     }
 
     fn cut_off(&self) -> Error {

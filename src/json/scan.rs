@@ -112,7 +112,7 @@ impl Scanner {
                 b'0'..=b'9' | b'-' => self.number(bytes, start)?,
                 b'{' | b'[' if depth >= MAX_NESTING => return self.malformed(start, TOO_DEEP),
                 b'{' | b'[' => {
-                    let closer = first + 2;
+                    let closer = closer_of(first);
                     let (next, next_at) = next_token(bytes, start + 1)?;
                     if next != closer {
                         self.closers[depth] = closer;
@@ -248,6 +248,10 @@ pub(super) fn escape_length(bytes: &[u8]) -> Option<usize> {
         b'u' if bytes[2..].iter().take(4).all(u8::is_ascii_hexdigit) => (bytes.len() >= 6).then_some(6),
         _ => Some(0),
     }
+}
+
+pub(super) fn closer_of(opener: u8) -> u8 {
+    if opener == b'{' { b'}' } else { b']' }
 }
 
 pub(super) fn expected_after(closer: u8) -> &'static str {

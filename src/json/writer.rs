@@ -120,7 +120,9 @@ impl<'o> Writer<'o> {
         let is_first = std::mem::replace(&mut self.is_first, false);
         let starts_line = std::mem::take(&mut self.starts_line);
         let written = CompactFormatter.begin_array_value(buffer, is_first).and_then(|()| {
-            buffer.extend(starts_line.then_some(b'\n'));
+            if starts_line {
+                buffer.push(b'\n');
+            }
             if let Some(key) = key {
                 serialize(Text(key), buffer)?;
                 CompactFormatter.begin_object_value(buffer)?;

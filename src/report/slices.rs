@@ -19,7 +19,7 @@ pub struct SliceReport<'a> {
 
 impl SliceReport<'_> {
     fn headings(&self) -> &'static [&'static str] {
-        &FIGURES[..FIGURES.len() - usize::from(!self.shows_self)]
+        if self.shows_self { &FIGURES } else { &FIGURES[..FIGURES.len() - 1] }
     }
 
     fn figures(&self, row: &NameRow) -> impl Iterator<Item = Weight> {
@@ -110,7 +110,9 @@ impl SliceReport<'_> {
             json.on_new_line().open_object(None)?;
             json.member("name", Text(&row.name))?;
             json.member("count", row.count)?;
-            FIGURES.iter().zip(self.figures(row)).try_for_each(|(key, time)| json.member(key, Digits(time)))?;
+            for (key, time) in FIGURES.iter().zip(self.figures(row)) {
+                json.member(key, Digits(time))?;
+            }
             json.close(1)?;
         }
         json.close(1)?;
@@ -124,7 +126,9 @@ impl SliceReport<'_> {
             json.member("dur", Digits(duration.micros()))?;
             write_id("pid", pid, &mut json)?;
             write_id("tid", tid, &mut json)?;
-            self.file_of(slice).map_or(Ok(()), |file| json.member("file", file))?;
+            if let Some(file) = self.file_of(slice) {
+                json.member("file", file)?;
+            }
             json.close(1)?;
         }
         json.finish()

@@ -2,7 +2,7 @@
 
 use super::Theme;
 use super::table::{Cell, Row, Table};
-use crate::io::text::{counted, grouped};
+use crate::io::text::{counted, grouped, percent};
 use crate::trace::{Phase, Share, Stats};
 
 /// Few enough that all of it fits the room on stderr.
@@ -19,7 +19,7 @@ pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
     text.extend(format!("\nread: {}, with {dumps}\nkept: {}\n", size(stats.read), size(stats.written)).bytes());
 
     let figures = |share: Share| {
-        let percent = format!("{:.1}%", 100.0 * share.bytes as f64 / stats.read.bytes.max(1) as f64);
+        let percent = percent(share.bytes, stats.read.bytes);
         [grouped(share.events), grouped(share.bytes), percent].map(Cell::plain)
     };
     let mut phases = Table::new(["phase", "events", "bytes", "share", ""]);

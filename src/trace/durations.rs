@@ -47,7 +47,8 @@ pub struct LongSlice {
 
 impl LongSlice {
     pub fn file(&self) -> usize {
-        self.order.0.0
+        let Reverse((file, _)) = self.order;
+        file
     }
 }
 
@@ -127,14 +128,23 @@ impl Payload for Edge {
     }
 }
 
+#[derive(Clone)]
+struct ThreadInfo {
+    pid: Vec<u8>,
+    tid: Vec<u8>,
+    name: Vec<u8>,
+}
+
+/// What has been gathered from the current trace file.
 #[derive(Default)]
 struct FileState {
     origin: Origin,
     events: u64,
     pairing: Pairing<Edge>,
-    /// The pid, the tid and the name of each.
-    threads: IndexMap<u64, [Vec<u8>; 3], ahash::RandomState>,
+    /// The threads, by `Event::thread_key`.
+    threads: IndexMap<u64, ThreadInfo, ahash::RandomState>,
     last_thread: usize,
+    /// The longest slices so far, shortest on top, each with its index in `threads`.
     longest: BinaryHeap<Reverse<(LongSlice, u32)>>,
     /// A slice that the filters drop has no name, and is still no part of its parent's self time.
     nesting: Nesting<Option<NameId>>,
@@ -163,9 +173,9 @@ impl EventVisitor for Pass<'_> {
 
     fn late_owner(&mut self, owner: &impl Event) {
         let threads = &mut self.state.threads;
-        let name = threads.get(&owner.thread_key()).map(|[.., name]| name.clone()).unwrap_or_default();
+        let name = threads.get(&owner.thread_key()).map(|thread| thread.name.clone()).unwrap_or_default();
         if let Some(thread) = threads.get_mut(&owner.track()) {
-            *thread = [owner.pid().into(), owner.tid().into(), name];
+            *thread = ThreadInfo { pid: owner.pid().into(), tid: owner.tid().into(), name };
         }
     }
 
@@ -179,7 +189,7 @@ impl EventVisitor for Pass<'_> {
             Phase::Complete => self.add_complete(event),
             Phase::Metadata if *event.name() == *b"thread_name" => {
                 let thread = self.thread_of(event)?;
-                self.state.threads[thread as usize][2] = event.argument_text(&["name"]).unwrap_or_default().into();
+                self.state.threads[thread as usize].name = event.argument_text(&["name"]).unwrap_or_default().into();
                 Ok(())
             }
             _ if event.begins() || event.ends() => self.add_mark(event),
@@ -217,9 +227,10 @@ impl Pass<'_> {
     fn add_mark(&mut self, event: &impl Event) -> Result<()> {
         let (name, has_arguments) = self.name_of(event)?;
         let thread = if self.query.longest > 0 && event.begins() { self.thread_of(event)? } else { 0 };
-        let number = match event.begins() && self.query.finds_self_time {
-            true => self.nest(event, None, event.timestamp().unwrap_or_default(), Nanos::ZERO)?.into(),
-            false => self.state.events,
+        let number = if event.begins() && self.query.finds_self_time {
+            self.nest(event, None, event.timestamp().unwrap_or_default(), Nanos::ZERO)?.into()
+        } else {
+            self.state.events
         };
         self.state.pairing.add(event, Edge { name, has_arguments, thread, number })
     }
@@ -254,8 +265,9 @@ impl Pass<'_> {
         let entry = self.state.threads.entry(key);
         let index = entry.index();
         self.state.last_thread = index;
-        entry.or_insert_with(|| [event.pid().into(), event.tid().into(), Vec::new()]);
-        TABLE_ENTRIES.check(index).map(|()| index as u32)
+        entry.or_insert_with(|| ThreadInfo { pid: event.pid().into(), tid: event.tid().into(), name: Vec::new() });
+        TABLE_ENTRIES.check(index)?;
+        Ok(index as u32)
     }
 
     fn nest(&mut self, event: &impl Event, name: Option<NameId>, start: Nanos, duration: Nanos) -> Result<u32> {
@@ -282,7 +294,8 @@ impl Pass<'_> {
     #[inline]
     fn is_among_longest(&self, duration: Nanos) -> bool {
         let longest = &self.state.longest;
-        longest.len() < self.query.longest || longest.peek().is_some_and(|last| last.0.0.duration <= duration)
+        longest.len() < self.query.longest
+            || longest.peek().is_some_and(|Reverse((shortest, _))| shortest.duration <= duration)
     }
 
     fn add_longest(&mut self, name: NameId, start: Nanos, duration: Nanos, thread: u32, position: u64) {
@@ -304,12 +317,19 @@ impl Pass<'_> {
         let duration = end - start;
         let mut counted = None;
         if let Some(mut name) = first.name {
-            if let Some(added) = last.name.filter(|_| last.has_arguments && !first.has_arguments) {
+            if let Some(added) = last.name
+                && last.has_arguments
+                && !first.has_arguments
+            {
                 name = self.rows.names.intern(&[name, added].map(|part| self.rows.names.get(part)).concat())?;
             }
-            counted = self.count(name, start, duration)?.then_some(name);
+            if self.count(name, start, duration)? {
+                counted = Some(name);
+            }
         }
-        if let Some(name) = counted.filter(|_| self.is_among_longest(duration)) {
+        if let Some(name) = counted
+            && self.is_among_longest(duration)
+        {
             self.add_longest(name, start, duration, first.thread, last.number);
         }
         if self.query.finds_self_time {
@@ -343,7 +363,7 @@ impl Pass<'_> {
         })?;
         clipped.note(log);
         for Reverse((slice, thread)) in state.longest {
-            let [pid, tid, thread] = state.threads[thread as usize].clone();
+            let ThreadInfo { pid, tid, name: thread } = state.threads[thread as usize].clone();
             durations.longest.push(LongSlice { pid, tid, thread, ..slice });
         }
         durations.events += state.events;
@@ -436,21 +456,23 @@ impl Rows {
         let mut buckets = Vec::from_iter(self.buckets);
         buckets.sort_unstable_by_key(|&(key, _)| key);
         let row = |buckets: &[((NameId, u32), Bucket)]| {
-            let name = buckets[0].0.0;
+            let ((name, _), _) = buckets[0];
             let count = buckets.iter().map(|(_, bucket)| bucket.count).sum::<u64>();
             // The least duration that so many percent do not exceed.
             let percentile = |percent: u64| {
                 let mut seen = 0;
-                let reaches = |(_, bucket): &&(_, Bucket)| {
+                for (_, bucket) in buckets {
                     seen += bucket.count;
-                    100 * seen >= percent * count
-                };
-                buckets.iter().find(reaches).map_or(Nanos::ZERO, |(_, bucket)| bucket.longest)
+                    if 100 * seen >= percent * count {
+                        return bucket.longest;
+                    }
+                }
+                Nanos::ZERO
             };
             let [median, p99, max] = [50, 99, 100].map(percentile);
             let Sums { total, own } = self.sums[name.index()];
             NameRow { name: self.names.get(name).to_vec(), count, total, own, median, p99, max }
         };
-        Ok(buckets.chunk_by(|a, b| a.0.0 == b.0.0).map(row).collect())
+        Ok(buckets.chunk_by(|((a, _), _), ((b, _), _)| a == b).map(row).collect())
     }
 }

@@ -201,19 +201,19 @@ pub fn thread_track(pid: &[u8], tid: &[u8]) -> u64 {
 
 /// `salvage` reads what there is of a trace that was cut off, where that is else an error.
 pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: bool, log: &mut Log) -> Result<()> {
-    match perfetto::is_trace(input)? {
-        true => perfetto::read_events(input, visitor, salvage, log).map(drop),
-        false => {
-            let mut visitor = OnlyEvents { visitor, has_unread_system_trace: false };
-            json::walk(input, &mut visitor, salvage, log)?;
-            if visitor.has_unread_system_trace {
-                log.note_at(Position::Whole, system_trace::UNREAD);
-            }
-            Ok(())
-        }
+    if perfetto::is_trace(input)? {
+        perfetto::read_events(input, visitor, salvage, log)?;
+        return Ok(());
     }
+    let mut visitor = OnlyEvents { visitor, has_unread_system_trace: false };
+    json::walk(input, &mut visitor, salvage, log)?;
+    if visitor.has_unread_system_trace {
+        log.note_at(Position::Whole, system_trace::UNREAD);
+    }
+    Ok(())
 }
 
+/// Passes the events of a JSON document to an `EventVisitor`, and ignores the text around them.
 struct OnlyEvents<'a, V> {
     visitor: &'a mut V,
     has_unread_system_trace: bool,
@@ -226,8 +226,12 @@ impl<V: EventVisitor> json::Visitor for OnlyEvents<'_, V> {
     }
 
     fn read_key(&mut self, key: &[u8], reader: &mut Reader<'_>) -> Result<bool> {
-        let is_system_trace = key == system_trace::KEY && V::WEIGHS_SLICES;
-        self.has_unread_system_trace |= is_system_trace && !system_trace::read(reader, self.visitor)?;
-        Ok(is_system_trace)
+        if key != system_trace::KEY || !V::WEIGHS_SLICES {
+            return Ok(false);
+        }
+        if !system_trace::read(reader, self.visitor)? {
+            self.has_unread_system_trace = true;
+        }
+        Ok(true)
     }
 }

@@ -66,14 +66,19 @@ impl Filter {
         if event.phase() == Phase::Metadata {
             return Ok(in_thread() || !event.name().starts_with(b"thread_"));
         }
-        let category = event.category();
-        let categories = || category.split(|&byte| byte == b',');
-        Ok(in_thread()
-            && !self.drop_phases.contains(&event.phase().letter())
-            && (self.drop_categories.is_empty() || !any_match(&self.drop_categories, categories())?)
-            && (self.keep_categories.is_empty() || any_match(&self.keep_categories, categories())?)
-            && (self.drop_names.is_empty() || !any_match(&self.drop_names, [&*event.name()])?)
-            && (self.keep_names.is_empty() || any_match(&self.keep_names, [&*event.name()])?))
+        if !in_thread() || !self.drop_phases.is_empty() && self.drop_phases.contains(&event.phase().letter()) {
+            return Ok(false);
+        }
+        if !self.drop_categories.is_empty() || !self.keep_categories.is_empty() {
+            let category = event.category();
+            if !passes(&self.drop_categories, &self.keep_categories, category.split(|&byte| byte == b','))? {
+                return Ok(false);
+            }
+        }
+        if self.drop_names.is_empty() && self.keep_names.is_empty() {
+            return Ok(true);
+        }
+        passes(&self.drop_names, &self.keep_names, std::iter::once(&*event.name()))
     }
 
     /// Judges the time that the event spans, counted from the start of the trace.
@@ -83,6 +88,14 @@ impl Filter {
         let in_window = self.window.is_none_or(|window| span.end >= window.since && span.start < window.until);
         matches!(phase, Phase::Metadata | Phase::Sample) || long_enough && in_window
     }
+}
+
+/// Whether none of `texts` matches a pattern in `drop`, and one matches a pattern in `keep` unless that is empty.
+fn passes<'a>(drop: &[Pattern], keep: &[Pattern], texts: impl Iterator<Item = &'a [u8]> + Clone) -> Result<bool> {
+    if any_match(drop, texts.clone())? {
+        return Ok(false);
+    }
+    Ok(keep.is_empty() || any_match(keep, texts)?)
 }
 
 fn any_match<'a>(patterns: &[Pattern], texts: impl IntoIterator<Item = &'a [u8]>) -> Result<bool> {

@@ -236,7 +236,8 @@ impl OpenStack {
         }
         if mark.is_begin() {
             let list = if mark.is_unnestable() && !self.open.is_empty() { &mut self.repeats } else { &mut self.open };
-            return OPEN_SLICES.push(list, mark).map(|()| None);
+            OPEN_SLICES.push(list, mark)?;
+            return Ok(None);
         }
         let identity = mark.identity();
         let is_latest = |begin: &mut Mark| identity == Identity::default() || identity.closes(begin.identity());

@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 
 use super::Phase;
 use super::event::{Event, EventVisitor};
-use super::pairs::{Pair, Pairing, Payload, PayloadWords};
+use super::pairs::{Mark, Pair, Pairing, Payload, PayloadWords};
 use super::strip::Strip;
 use super::{Filter, read_events};
 use crate::io::{ErrorKind, Input, Log, PackedList, Rereadable, Result, Spool};
@@ -66,7 +66,11 @@ impl EventVisitor for Origin {
 
     #[inline]
     fn event(&mut self, event: &impl Event) -> Result<()> {
-        self.0 = self.0.into_iter().chain(event.time_for_origin()).min();
+        if let Some(time) = event.time_for_origin()
+            && self.0.is_none_or(|earliest| time < earliest)
+        {
+            self.0 = Some(time);
+        }
         Ok(())
     }
 }
@@ -98,25 +102,25 @@ impl Findings {
         let origin = scanner.origin.0.unwrap_or_default();
         let mut verdicts = Verdicts::default();
         scanner.pairing.finish(|pair| {
-            let (begin, end, alone) = match pair {
-                Pair::Whole { begin, end } => (begin, end, None),
-                Pair::Overtaken { begin, end } => (begin, end, Some(begin)),
-                Pair::Repeated { repeat, begin, end } => (begin, end, Some(repeat)),
-                _ => return Ok(()),
+            let decide = |begin: Mark<FilteredEvent>, end: Mark<FilteredEvent>| {
+                let [start, stop] = [begin, end].map(|boundary| boundary.time().unwrap_or_default());
+                let stays = begin.payload.is_kept && filter.keeps_span(Phase::Begin, &(start - origin..stop - origin));
+                Verdict { stays, begin: begin.payload.position, length: stop - start }
             };
-            let FilteredEvent { position, is_kept } = begin.payload;
-            let [start, stop] = [begin, end].map(|mark| mark.time().unwrap_or_default());
-            let stays = is_kept && filter.keeps_span(Phase::Begin, &(start - origin..stop - origin));
-            let verdict = Verdict { stays, begin: position, length: stop - start };
-            // The end is another slice's, which gives it its verdict.
-            if let Some(alone) = alone {
-                return verdicts.set(alone.payload.position, verdict);
+            match pair {
+                Pair::Whole { begin, end } => {
+                    let verdict = decide(begin, end);
+                    // Without a filter on time, the writing pass can decide on a begin by itself.
+                    if strip.needs_times() {
+                        verdicts.set(begin.payload.position, verdict)?;
+                    }
+                    verdicts.set(end.payload.position, verdict)
+                }
+                // In these two cases the end belongs to another pair, and gets its decision from that one.
+                Pair::Overtaken { begin, end } => verdicts.set(begin.payload.position, decide(begin, end)),
+                Pair::Repeated { repeat, begin, end } => verdicts.set(repeat.payload.position, decide(begin, end)),
+                Pair::Unended(_) | Pair::Unbegun(_) => Ok(()),
             }
-            // Otherwise a begin can be judged by itself.
-            if strip.needs_times() {
-                verdicts.set(position, verdict)?;
-            }
-            verdicts.set(end.payload.position, verdict)
         })?;
         verdicts.flush()?;
         Ok(Findings { origin, verdicts })

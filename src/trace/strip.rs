@@ -73,11 +73,16 @@ impl Strip {
         let limit = prescan.zip(self.max_size);
         let quiet = &mut log.separate();
         let Outcome { mut stats, lost_args, cut, over_budget } = if perfetto::is_trace(input)? {
-            let cut =
-                limit.map_or(Ok(None), |(prescan, most)| perfetto::find_cut(self, &trace, prescan, most, quiet))?;
+            let cut = match limit {
+                Some((prescan, most)) => perfetto::find_cut(self, &trace, prescan, most, quiet)?,
+                None => None,
+            };
             perfetto::write(self, input, prescan, cut, output, log)?
         } else {
-            let cut = limit.map_or(Ok(None), |(prescan, most)| json::find_cut(self, &trace, prescan, most, quiet))?;
+            let cut = match limit {
+                Some((prescan, most)) => json::find_cut(self, &trace, prescan, most, quiet)?,
+                None => None,
+            };
             json::write(self, input, prescan, cut, output, log)?
         };
         stats.read.bytes = input.offset() + input.buffered().len() as u64;
@@ -126,16 +131,22 @@ impl<'a> Judge<'a> {
         if self.counts_by_name {
             self.stats.add(event)?;
         }
-        let thread = if event.phase() == Phase::Sample { self.profiled_thread(event) } else { None };
-        let passes = self.filter.keeps(event, thread.as_deref())?;
-        if let Some(prescan) = self.prescan {
-            return self.fate_in_time(event, passes, prescan);
+        match self.prescan {
+            Some(prescan) => self.fate_in_time(event, prescan),
+            None => Ok(self.passes_filters(event)?.then_some(Priority::HIGHEST)),
         }
-        Ok(passes.then_some(Priority::HIGHEST))
     }
 
-    fn fate_in_time(&mut self, event: &impl Event, passes: bool, prescan: &'a Prescan<'a>) -> Result<Option<Priority>> {
+    /// Applies the filters that do not depend on time.
+    #[inline(always)]
+    fn passes_filters(&mut self, event: &impl Event) -> Result<bool> {
+        let thread = if event.phase() == Phase::Sample { self.profiled_thread(event) } else { None };
+        self.filter.keeps(event, thread.as_deref())
+    }
+
+    fn fate_in_time(&mut self, event: &impl Event, prescan: &'a Prescan<'a>) -> Result<Option<Priority>> {
         let position = self.stats.read.events;
+        // The prescan has decided for whole pairs, so the patterns need not run on these events again.
         if event.ends() || event.begins() && (self.needs_times || event.is_unnestable()) {
             let verdicts = match &mut self.verdicts {
                 Some(verdicts) => verdicts,
@@ -145,8 +156,11 @@ impl<'a> Judge<'a> {
                 return Ok(verdict.stays.then(|| self.priority(event, verdict.length, verdict.begin)));
             }
         }
-        if !passes || !self.needs_times {
-            return Ok(passes.then_some(Priority::HIGHEST));
+        if !self.passes_filters(event)? {
+            return Ok(None);
+        }
+        if !self.needs_times {
+            return Ok(Some(Priority::HIGHEST));
         }
         let time = event.timestamp().unwrap_or_default();
         let span = match event.kind() {
@@ -162,12 +176,16 @@ impl<'a> Judge<'a> {
     }
 
     fn priority(&mut self, event: &impl Event, length: Nanos, position: u64) -> Priority {
-        self.prioritizer.as_mut().map_or(Priority::HIGHEST, |it| it.priority(event, length, position))
+        match &mut self.prioritizer {
+            Some(prioritizer) => prioritizer.priority(event, length, position),
+            None => Priority::HIGHEST,
+        }
     }
 
     /// When the window starts, by the trace's own clock.
     pub fn window_start(&self) -> Result<Option<Nanos>> {
-        self.prescan.zip(self.filter.window).map(|(prescan, window)| Ok(prescan.origin()? + window.since)).transpose()
+        let (Some(prescan), Some(window)) = (self.prescan, self.filter.window) else { return Ok(None) };
+        Ok(Some(prescan.origin()? + window.since))
     }
 
     /// A V8 profile belongs to the thread of its `Profile` event. Another thread writes its chunks.

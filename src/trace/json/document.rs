@@ -138,7 +138,11 @@ impl<V: Visitor> Walk<'_, V> {
         let mut shapes = ShapeCache::default();
         let may_stay_open = !self.in_object;
         let is_left_open = |json: &mut Reader<'_>| Ok::<_, Error>(may_stay_open && json.peek()?.is_none());
-        while !is_left_open(json)? && json.next_item(&mut array)? && !is_left_open(json)? {
+        loop {
+            // A bare array may stop after an event, or after the comma that follows one.
+            if is_left_open(json)? || !json.next_item(&mut array)? || is_left_open(json)? {
+                break;
+            }
             // The viewers take a comma after the last event.
             if json.peek()? == Some(b']') {
                 continue;

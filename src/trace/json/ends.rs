@@ -123,7 +123,9 @@ impl Ends {
         }
         let begin = self.open.end(own.track);
         let is_in_doubt = event.category().is_empty() || begin.is_some_and(|begin| begin.is_kept != own.is_kept);
-        if !std::mem::replace(&mut self.has_ends, true) || is_in_doubt {
+        let is_first_end = !self.has_ends;
+        self.has_ends = true;
+        if is_first_end || is_in_doubt {
             let held = self.held.get_or_insert_with(|| Box::new(Held { start: self.position, ..Held::default() }));
             held.has_doubt |= is_in_doubt;
         }
@@ -139,8 +141,8 @@ impl Ends {
     pub fn release(&mut self, target: &mut impl Target) -> Result<()> {
         let Some(mut held) = self.held.take() else { return Ok(()) };
         held.events.flush(&mut held.spool)?;
-        let verdicts = if self.has_diagnostics { held.pair_in_time_order(&self.open)? } else { Verdicts::default() };
-        let mut verdicts = self.has_diagnostics.then(|| verdicts.reader());
+        let verdicts = if self.has_diagnostics { Some(held.pair_in_time_order(&self.open)?) } else { None };
+        let mut verdicts = verdicts.as_ref().map(Verdicts::reader);
         let mut records = held.events.records(&held.spool);
         let (mut buffer, mut buffer_start) = (Vec::new(), 0);
         let (mut index, mut offset) = (0, 0);
@@ -159,8 +161,10 @@ impl Ends {
                     let until = TABLE_ENTRIES.room_in(&mut self.written_until)?.entry(event.track).or_insert(NO_TIME);
                     *until = event.time.max(*until);
                 }
-                if let Some(verdicts) = &mut verdicts {
-                    stays = verdicts.get(index)?.map_or(stays, |verdict| verdict.stays);
+                if let Some(verdicts) = &mut verdicts
+                    && let Some(verdict) = verdicts.get(index)?
+                {
+                    stays = verdict.stays;
                 }
             }
             if stays {

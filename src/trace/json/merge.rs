@@ -30,7 +30,8 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
             let mut survey = Survey::default();
             walk(&mut input, &mut survey, salvage, &mut log.separate())?;
             // A file is opened again in its turn, so that any number of them can be joined.
-            surveys.push((survey, (!source.is_regular_file() || source.is_stdin()).then_some(trace)));
+            let copy_of_pipe = if source.is_regular_file() { None } else { Some(trace) };
+            surveys.push((survey, copy_of_pipe));
             Ok(())
         })?;
     }
@@ -62,7 +63,11 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
                 stage: Stage::Start,
                 text: Vec::new(),
             };
-            walk(&mut trace.map_or_else(|| source.open(), |trace| trace.open_last())?, &mut part, salvage, log)?;
+            let mut input = match trace {
+                Some(trace) => trace.open_last()?,
+                None => source.open()?,
+            };
+            walk(&mut input, &mut part, salvage, log)?;
             part.add_samples()?;
             part.name_processes(&source.name())
         })?;
@@ -79,7 +84,9 @@ struct Table(Spool);
 
 impl Table {
     fn add(&mut self, parts: &[&[u8]]) -> Result<()> {
-        self.0.append(if self.0.len() > 0 { b",\n" } else { b"" })?;
+        if self.0.len() > 0 {
+            self.0.append(b",\n")?;
+        }
         parts.iter().try_for_each(|part| self.0.append(part))
     }
 
@@ -136,7 +143,9 @@ struct Merged<'o> {
 
 impl Merged<'_> {
     fn add(&mut self, event: &[u8]) -> Result<()> {
-        self.output.write(if self.events > 0 { b"," } else { b"" })?;
+        if self.events > 0 {
+            self.output.write(b",")?;
+        }
         self.events += 1;
         self.output.write(event)
     }
@@ -232,8 +241,8 @@ impl Part<'_, '_> {
     fn add_stack_frames(&mut self, json: &mut Reader<'_>) -> Result<()> {
         let mut object = json.begin_object()?;
         while let Some(key) = json.next_raw_key(&mut object)? {
-            let key =
-                self.replace_ids([Some(key.trim_ascii())]).pop().map_or(key.trim_ascii().to_vec(), |(_, new)| new);
+            let key = key.trim_ascii();
+            let key = if self.index == 0 { key.to_vec() } else { self.own_id(key) };
             let frame = json.value()?;
             replace(frame, self.replace_ids([member(frame, "parent")]), &mut self.text);
             self.merged.stack_frames.add(&[&key, b":", &self.text])?;

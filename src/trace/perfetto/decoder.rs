@@ -107,24 +107,25 @@ impl Decoder {
             self.unreadable += 1;
             return visit(&ProtoEvent { kind: Kind::Bulk, name: b"(unreadable)", ..other() });
         }
-        let mut time = None;
-        if let Some(timestamp) = packet.timestamp.filter(|_| !has_snapshot) {
-            time = Some(match packet.clock.or(sequence.state.default_clock).filter(|&id| id != 0) {
-                None => timestamp as i64,
-                Some(id) => {
-                    let clock = match sequence.last_clock {
-                        Some((last_id, clock)) if last_id == id => clock,
-                        _ => Machine::find_clock(&mut self.machines, sequence.machine, packet.sequence, id, lookahead)?,
-                    };
-                    sequence.last_clock = Some((id, clock));
-                    let clocks = &mut self.machines[sequence.machine].clocks;
-                    if clocks.is_incremental(clock) {
-                        self.lists.deltas.push((Series::Clock(id), timestamp));
-                    }
-                    clocks.read(clock, timestamp)
+        let clock_id = packet.clock.or(sequence.state.default_clock).filter(|&id| id != 0);
+        let time = match (packet.timestamp, clock_id) {
+            (None, _) => None,
+            // A snapshot has just set its clocks, so its own timestamp must not advance an incremental one.
+            _ if has_snapshot => None,
+            (Some(timestamp), None) => Some(timestamp as i64),
+            (Some(timestamp), Some(id)) => {
+                let clock = match sequence.last_clock {
+                    Some((last_id, clock)) if last_id == id => clock,
+                    _ => Machine::find_clock(&mut self.machines, sequence.machine, packet.sequence, id, lookahead)?,
+                };
+                sequence.last_clock = Some((id, clock));
+                let clocks = &mut self.machines[sequence.machine].clocks;
+                if clocks.is_incremental(clock) {
+                    self.lists.deltas.push((Series::Clock(id), timestamp));
                 }
-            });
-        }
+                Some(clocks.read(clock, timestamp))
+            }
+        };
         match data.number {
             TRACK_EVENT if self.skims => {
                 each_field(data.bytes(), |_| Ok(()))?;

@@ -29,7 +29,9 @@ impl Interned {
         }
         match self.in_order.get_mut(index) {
             Some(known) => *known = text.into(),
-            None => drop(NAMES.room_in(&mut self.others)?.insert(id, text.into())),
+            None => {
+                NAMES.room_in(&mut self.others)?.insert(id, text.into());
+            }
         }
         Ok(())
     }
@@ -244,9 +246,15 @@ fn annotation<'a>(
     if !rest.is_empty() {
         return annotation(found.bytes(), DICT_ENTRIES, rest, texts);
     }
-    let number = (flag.map(|field| (field.value != 0).to_string()))
-        .or(unsigned.map(|field| field.value.to_string()))
-        .or(signed.map(|field| (field.value as i64).to_string()))
-        .or(double.map(|field| f64::from_bits(field.value).to_string()));
-    text(string, string_id, &texts.argument_values).map(Cow::from).or(number.map(|text| text.into_bytes().into()))
+    if let Some(string) = text(string, string_id, &texts.argument_values) {
+        return Some(string.into());
+    }
+    let printed = match (flag, unsigned, signed, double) {
+        (Some(flag), ..) => (flag.value != 0).to_string(),
+        (_, Some(unsigned), ..) => unsigned.value.to_string(),
+        (.., Some(signed), _) => (signed.value as i64).to_string(),
+        (.., Some(double)) => f64::from_bits(double.value).to_string(),
+        _ => return None,
+    };
+    Some(printed.into_bytes().into())
 }

@@ -136,7 +136,9 @@ fn atrace_mark<'a>(text: &'a [u8], tid: Option<i64>, tracks: &mut Tracks) -> Opt
     }
     let rest = parts.next().unwrap_or_default();
     let known = tid.and_then(|tid| tracks.pids.get(&tid).copied());
-    tracks.pids.extend(tid.zip(stated).filter(|_| known.is_none()));
+    if let (Some(tid), Some(pid), None) = (tid, stated, known) {
+        tracks.pids.insert(tid, pid);
+    }
     let pid = known.or(stated);
     let phase = Phase::from_letter(letter);
     let event = ProtoEvent { phase, name: rest, pid, tid, track: tracks.key_of_tid(tid), ..tracks.new_event() };

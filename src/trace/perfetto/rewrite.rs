@@ -77,9 +77,9 @@ impl Rewriter {
             return Ok(packet.whole);
         }
 
-        let mut with_owed = |series: Series, value: u64| {
-            let place = owed.iter().position(|(known, _)| *known == series);
-            value.wrapping_add(place.map_or(0, |place| owed.swap_remove(place).1))
+        let mut with_owed = |series: Series, value: u64| match owed.iter().position(|(known, _)| *known == series) {
+            Some(index) => value.wrapping_add(owed.swap_remove(index).1),
+            None => value,
         };
         let clock = lists.deltas.first().map(|&(series, _)| series).filter(|series| matches!(series, Series::Clock(_)));
         let Rewriter { body, data, packet: whole, .. } = self;
@@ -95,7 +95,9 @@ impl Rewriter {
                 }
                 (INTERNED_DATA, _) if arguments.drops_interned => {
                     each_field(field.bytes(), |entry| {
-                        data.extend_from_slice(if is_interned_argument(entry.number) { b"" } else { entry.whole });
+                        if !is_interned_argument(entry.number) {
+                            data.extend_from_slice(entry.whole);
+                        }
                         Ok(())
                     })?;
                     put_bytes(INTERNED_DATA, data, body);
@@ -157,12 +159,11 @@ fn rewrite_event(
             EXTRA_COUNTER_VALUES => {
                 has_put_counters = true;
                 for (index, &value) in lists.counter_values.iter().enumerate() {
-                    let track = lists.counter_tracks.get(index);
-                    put_varint(
-                        field.number,
-                        track.map_or(value, |&track| with_owed(Series::Counter(track), value)),
-                        data,
-                    );
+                    let value = match lists.counter_tracks.get(index) {
+                        Some(&track) => with_owed(Series::Counter(track), value),
+                        None => value,
+                    };
+                    put_varint(field.number, value, data);
                 }
             }
             COUNTER_VALUE => put_varint(field.number, with_owed(Series::Counter(lists.track), field.value), data),
@@ -216,7 +217,9 @@ pub fn is_interned_argument(number: u32) -> bool {
 fn size_of_fields(message: &[u8], counts: impl Fn(u32) -> bool) -> Result<usize> {
     let mut size = 0;
     each_field(message, |field| {
-        size += if counts(field.number) { field.whole.len() } else { 0 };
+        if counts(field.number) {
+            size += field.whole.len();
+        }
         Ok(())
     })?;
     Ok(size)

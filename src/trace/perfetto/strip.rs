@@ -82,14 +82,31 @@ pub fn write(
     output: &mut Output,
     log: &mut Log,
 ) -> Result<Outcome> {
-    let (cut, mut tracks) = cut.map_or_else(Default::default, |cut| (Some(cut.priority), cut.tracks));
+    let (cut, mut tracks) = match cut {
+        Some(Cut { priority, tracks }) => (Some(priority), tracks),
+        None => (None, TrackNeeds::default()),
+    };
     Pass::new(strip, prescan, cut, &mut tracks, output).run(input, log)
 }
 
-/// The switches next to the window, which say who runs at its edges. The key is the machine and CPU, and whether the
-/// switch comes after the window. The value is its time and its packet.
-type EdgeSwitches = BTreeMap<((u32, u64), bool), (i64, Vec<u8>)>;
+/// For each CPU, the last context switch before the window and the first one after it. They tell a viewer which
+/// thread runs at the window's edges.
+type EdgeSwitches = BTreeMap<WindowEdge, EdgeSwitch>;
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct WindowEdge {
+    machine: u32,
+    cpu: u64,
+    is_after: bool,
+}
+
+struct EdgeSwitch {
+    time: i64,
+    /// A packet that holds only this switch.
+    packet: Vec<u8>,
+}
+
+/// One pass over the packets, which writes what is kept.
 struct Pass<'a> {
     strip: &'a Strip,
     judge: Judge<'a>,
@@ -152,8 +169,8 @@ impl<'a> Pass<'a> {
             self.tracks.finish(&self.decoder.machines, sizes)?;
         }
         self.decoder.note_losses(log);
-        for (_, packet) in self.edges.values() {
-            self.sink.write(packet)?;
+        for switch in self.edges.values() {
+            self.sink.write(&switch.packet)?;
             self.judge.stats.written.events += 1;
         }
         let most = if let KeepDumps::Last(most) = self.strip.keep_dumps { most } else { usize::MAX };
@@ -162,7 +179,11 @@ impl<'a> Pass<'a> {
                 sizes.add(dump.priority, dump.saving())?;
             }
             let fits = self.cut.is_none_or(|cut| dump.priority > cut);
-            *if fits { &mut self.judge.stats.written.events } else { &mut self.over_budget } += 1;
+            if fits {
+                self.judge.stats.written.events += 1;
+            } else {
+                self.over_budget += 1;
+            }
             Ok(fits)
         })?;
         self.judge.stats.written.bytes = self.sink.bytes;
@@ -206,28 +227,36 @@ impl<'a> Pass<'a> {
             }
             if kind == MEMORY_SNAPSHOT && event.phase == Phase::ProcessMemoryDump {
                 sink.meet_dump(event.id, event.is_detailed_dump);
-                dump = fate.map(|priority| (event.id, priority));
-                dropped.extend(fate.is_none().then_some(event.part.as_ptr()));
+                match fate {
+                    Some(priority) => dump = Some((event.id, priority)),
+                    None => dropped.push(event.part.as_ptr()),
+                }
                 return Ok(());
             }
-            if fate.is_none()
-                && event.switches
-                && let Some(start) = judge.window_start()?
-            {
-                keep_if_nearest(event, packet, start, edges)?;
-            }
-            let Some(priority) = fate.filter(|&priority| cut.is_none_or(|cut| priority > cut)) else {
-                *over_budget += u64::from(fate.is_some());
+            let Some(priority) = fate else {
+                if event.switches
+                    && let Some(start) = judge.window_start()?
+                {
+                    keep_if_nearest(event, packet, start, edges)?;
+                }
                 dropped.push(event.part.as_ptr());
                 return Ok(());
             };
+            if cut.is_some_and(|cut| priority <= cut) {
+                *over_budget += 1;
+                dropped.push(event.part.as_ptr());
+                return Ok(());
+            }
             kept_priority = Some(priority);
             kept += 1;
             drops_arguments = strip.drop_args && kind == TRACK_EVENT && !rewrite::are_essential(event);
-            if let Some(sizes) = sizes.as_mut().filter(|_| priority != Priority::HIGHEST) {
+            if let Some(sizes) = sizes
+                && priority != Priority::HIGHEST
+            {
                 let goes_whole = kind != FTRACE_EVENTS && !packet.carries_state();
                 let arguments = if drops_arguments { rewrite::size_in_event(packet)? } else { 0 };
-                sizes.add(priority, (if goes_whole { packet.whole } else { event.part }.len() - arguments) as u64)?;
+                let removed = if goes_whole { packet.whole } else { event.part };
+                sizes.add(priority, (removed.len() - arguments) as u64)?;
             }
             Ok(())
         })?;
@@ -277,7 +306,10 @@ impl<'a> Pass<'a> {
             if self.cut.is_some_and(|cut| descriptor.is_repeated || self.tracks.priority_of(descriptor.track) <= cut) {
                 self.dropped.push(packet.data.whole.as_ptr());
             }
-        } else if let Some(priority) = priority.filter(|_| is_first_pass && packet.data.number == TRACK_EVENT) {
+        } else if let Some(priority) = priority
+            && is_first_pass
+            && packet.data.number == TRACK_EVENT
+        {
             let lists = &self.decoder.lists;
             let counters =
                 [&lists.counter_tracks, &lists.double_counter_tracks, &self.decoder.state().default_double_counters];
@@ -293,7 +325,9 @@ impl<'a> Pass<'a> {
 fn packet_from(message: &[u8], is_kept: impl Fn(u32) -> bool, more: &[u8]) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     each_field(message, |field| {
-        body.extend_from_slice(if is_kept(field.number) { field.whole } else { b"" });
+        if is_kept(field.number) {
+            body.extend_from_slice(field.whole);
+        }
         Ok(())
     })?;
     let mut packet = Vec::new();
@@ -316,11 +350,12 @@ fn keep_if_nearest(
     use ftrace_bundle::*;
     let bundle_fields = fields_of(packet.data.bytes(), [CPU, FTRACE_CLOCK, FTRACE_TIMESTAMP, BOOT_TIMESTAMP])?;
     let [cpu, clock, own_time, boot_time] = bundle_fields.map(Option::unwrap_or_default);
-    let place = (packet.machine(), cpu.value);
+
     let time = event.time.unwrap_or(0);
     let is_after = Nanos::new(time.into()) >= window_start;
-    let is_nearer = |&(known, _): &(i64, Vec<u8>)| if is_after { time < known } else { time >= known };
-    if edges.get(&(place, is_after)).is_none_or(is_nearer) {
+    let edge = WindowEdge { machine: packet.machine(), cpu: cpu.value, is_after };
+    let is_nearer = |known: &EdgeSwitch| if is_after { time < known.time } else { time >= known.time };
+    if edges.get(&edge).is_none_or(is_nearer) {
         let mut bundle = Vec::new();
         put_bytes(
             FTRACE_EVENTS,
@@ -328,7 +363,7 @@ fn keep_if_nearest(
             &mut bundle,
         );
         let is_writers = |number| WRITER.contains(&number);
-        edges.insert((place, is_after), (time, packet_from(packet.body, is_writers, &bundle)?));
+        edges.insert(edge, EdgeSwitch { time, packet: packet_from(packet.body, is_writers, &bundle)? });
     }
     Ok(())
 }
@@ -473,7 +508,11 @@ impl LastDescriptors {
         let [uuid, counter, thread, process] = fields_of(packet.data.bytes(), [UUID, COUNTER, THREAD, PROCESS])?;
         let track = (packet.machine(), uuid.unwrap_or_default().value);
         let own = fingerprint(packet.data.bytes());
-        let is_repeated = counter.is_none() && TABLE_ENTRIES.room_in(&mut self.0)?.insert(track, own) == Some(own);
+        let mut is_repeated = false;
+        if counter.is_none() {
+            let previous = TABLE_ENTRIES.room_in(&mut self.0)?.insert(track, own);
+            is_repeated = previous == Some(own);
+        }
         Ok(Descriptor { track, is_owner: thread.or(process).is_some(), is_repeated })
     }
 }

@@ -177,10 +177,11 @@ impl Tracks {
 
     /// The key of the track of a thread that track events name. Sandboxed processes may each use the same tid.
     pub fn key_of_thread(&self, pid: Option<i64>, tid: Option<i64>) -> Result<u64> {
-        if let Some((pid, tid)) = pid.zip(tid)
-            && *TABLE_ENTRIES.room_in(&mut self.first_users.borrow_mut())?.entry(tid).or_insert(pid) != pid
-        {
-            return Ok(fingerprint((self.machine, pid, tid)));
+        if let (Some(pid), Some(tid)) = (pid, tid) {
+            let first_user = *TABLE_ENTRIES.room_in(&mut self.first_users.borrow_mut())?.entry(tid).or_insert(pid);
+            if first_user != pid {
+                return Ok(fingerprint((self.machine, pid, tid)));
+            }
         }
         Ok(self.key_of_tid(tid))
     }
@@ -283,7 +284,9 @@ impl Tracks {
                 }
                 THREAD => {
                     let [tid, name, pid] = fields_of(entry.bytes(), [TID, THREAD_NAME, TGID])?;
-                    TABLE_ENTRIES.room_in(&mut self.pids)?.extend(id(tid).zip(id(pid)));
+                    if let (Some(tid), Some(pid)) = (id(tid), id(pid)) {
+                        TABLE_ENTRIES.room_in(&mut self.pids)?.insert(tid, pid);
+                    }
                     Description { pid: id(pid), tid: id(tid), name: name.map(Field::bytes), ..Description::default() }
                 }
                 _ => return Ok(()),

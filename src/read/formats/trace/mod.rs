@@ -81,7 +81,9 @@ impl TraceContents {
             let profiles = self.unread_profiles.join(", ");
             notes.push(format!("left out {profiles}, whose stacks are not read; Perfetto's UI shows them"));
         }
-        notes.extend(self.has_unread_system_trace.then(|| system_trace::UNREAD.into()));
+        if self.has_unread_system_trace {
+            notes.push(system_trace::UNREAD.into());
+        }
         notes
     }
 }
@@ -120,9 +122,7 @@ impl EventVisitor for Gatherer<'_, '_> {
     const WEIGHS_SLICES: bool = true;
 
     fn event(&mut self, event: &impl Event) -> Result<()> {
-        if self.emit.needs.times {
-            self.found.origin = self.found.origin.into_iter().chain(event.time_for_origin()).min();
-        }
+        self.lower_origin(event);
         match event.phase() {
             Phase::Complete | Phase::Begin | Phase::End if event.role() != Role::Async => self.add_slice_event(event),
             Phase::Complete | Phase::AsyncBegin | Phase::LegacyAsyncBegin => {
@@ -143,13 +143,10 @@ impl Visitor for Gatherer<'_, '_> {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
         self.found.events += 1;
         self.found.phases |= event.has_phase();
-        EventVisitor::event(self, event)?;
-        if matches!(event.phase, Phase::Complete | Phase::Begin | Phase::End | Phase::Metadata)
-            || !Samples::is_carried_by(event)
-        {
-            return Ok(());
+        if !Samples::is_carried_by(event) {
+            return EventVisitor::event(self, event);
         }
-        self.found.unread_sample_events -= u64::from(event.phase == Phase::Sample);
+        self.lower_origin(event);
         self.found.samples |= *event.name() != *b"Profile";
         if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
     }
@@ -169,6 +166,15 @@ impl Visitor for Gatherer<'_, '_> {
 }
 
 impl Gatherer<'_, '_> {
+    /// Moves the start of the trace back to this event, if it is the earliest so far.
+    fn lower_origin(&mut self, event: &impl Event) {
+        if self.emit.needs.times
+            && let Some(time) = event.time_for_origin()
+        {
+            self.found.origin = Some(self.found.origin.map_or(time, |origin| origin.min(time)));
+        }
+    }
+
     fn add_slice_event(&mut self, event: &impl Event) -> Result<()> {
         self.found.slices |= event.phase() != Phase::End;
         self.found.cpu_times = self.found.cpu_times || event.thread_time().is_some();
@@ -220,6 +226,9 @@ impl Gatherer<'_, '_> {
         if metrics.time.or(metrics.cpu).is_some() {
             self.slices.report(&self.threads, found.origin.unwrap_or_default(), metrics, emit)?;
         }
-        metric(b"samples").map_or(Ok(()), |metric| self.samples.report(&self.threads, metric, emit))
+        if let Some(metric) = metric(b"samples") {
+            self.samples.report(&self.threads, metric, emit)?;
+        }
+        Ok(())
     }
 }

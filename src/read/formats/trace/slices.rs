@@ -165,7 +165,9 @@ impl Slices {
                 }
                 Step::Stay(slice, from, to) => {
                     total = total + (to - from);
-                    in_unended = in_unended + if slice.has_end { Nanos::ZERO } else { to - from };
+                    if !slice.has_end {
+                        in_unended = in_unended + (to - from);
+                    }
                     metrics.time.map_or(Ok(()), |time| emit.sample(sample(time, to - from, labels, from, to)))?;
                 }
                 Step::Leave(&Slice { start, end, order, .. }) => {
@@ -249,19 +251,22 @@ impl Threads {
         let entry = self.tracks.entry(key);
         let index = entry.index();
         entry.or_insert_with(track);
-        TABLE_ENTRIES.check(index).map(|()| ThreadId::from_index(index))
+        TABLE_ENTRIES.check(index)?;
+        Ok(ThreadId::from_index(index))
     }
 
     pub fn add_metadata(&mut self, event: &impl Event) -> Result<()> {
-        let name = || event.argument_text(&["name"]).map(Vec::from);
         match &*event.name() {
             b"thread_name" => {
                 self.id_of(&event.pid(), &event.tid())?;
-                self.thread_names
-                    .extend(name().map(|name| ((event.machine(), thread_track(&event.pid(), &event.tid())), name)));
+                if let Some(name) = event.argument_text(&["name"]) {
+                    self.thread_names.insert((event.machine(), thread_track(&event.pid(), &event.tid())), name.into());
+                }
             }
             b"process_name" => {
-                self.process_names.extend(name().map(|name| ((event.machine(), event.pid().into_owned()), name)))
+                if let Some(name) = event.argument_text(&["name"]) {
+                    self.process_names.insert((event.machine(), event.pid().into_owned()), name.into());
+                }
             }
             _ => {}
         }

@@ -185,8 +185,14 @@ impl Slices {
         let mut unended = 0;
         let mut shown = 0_u64;
         self.pairing.finish(|pair| {
-            unended += u64::from(matches!(pair, Pair::Unended(_)));
-            let Pair::Whole { begin, end } = pair else { return Ok(()) };
+            let (begin, end) = match pair {
+                Pair::Whole { begin, end } => (begin, end),
+                Pair::Unended(_) => {
+                    unended += 1;
+                    return Ok(());
+                }
+                _ => return Ok(()),
+            };
             let SliceLabel { name, lane } = begin.payload;
             let (machine, lane) = self.lanes[lane];
             let tracks = &machines[&machine].tracks;

@@ -150,8 +150,12 @@ impl State {
                     Some(Transaction::OneWayCall) | None => {}
                 }
             }
-            Record::BinderFailed if self.callers.remove(&at.tid) => slices.end(at, binder)?,
-            Record::BinderFailed => {}
+            Record::BinderFailed => {
+                let was_calling = self.callers.remove(&at.tid);
+                if was_calling {
+                    slices.end(at, binder)?;
+                }
+            }
             Record::Wakelock { name, is_taken } => {
                 let holds = self.wakelocks.entry(name).or_default();
                 let before = *holds;
@@ -173,7 +177,8 @@ impl State {
             }
             Record::FenceMade { context, number, is_emitted } => {
                 let timeline = self.timelines.entry(context).or_default();
-                if is_emitted && !std::mem::replace(&mut timeline.has_emits, true) {
+                if is_emitted && !timeline.has_emits {
+                    timeline.has_emits = true;
                     timeline.pop(at, "fence", slices)?;
                     timeline.waiting.clear();
                 }
