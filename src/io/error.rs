@@ -160,6 +160,8 @@ pub enum Advice {
     LargestOfRanks,
     /// So many whole events come before the cut.
     Salvage(u64),
+    /// An event can be repaired by taking the quotes in one of its strings as text.
+    SalvageQuotes,
     SeeTraceSizes,
     SizeLimitCut {
         dropped: String,

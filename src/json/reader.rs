@@ -7,6 +7,7 @@
 //! A new shape has less than one chance in 10^15 of being taken for a known one.
 
 use super::scan::closer_of;
+use super::scan::last_string_value;
 use super::scan::{
     Flaw, MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, escape_length, escaped_control, expected_after, put_string,
     repair, skip_space, text_of,
@@ -161,19 +162,34 @@ impl<'a> Reader<'a> {
         Ok((&self.repaired, true))
     }
 
-    /// Tries again an object that `spaced_value` has refused, in case its string at `start` holds quotes that were not
-    /// escaped. It takes the shortest such string on that line with which the object is JSON, and which `is_sound`.
+    /// After `spaced_value` has refused a value: the start of the last string value before the error. A bare quote
+    /// inside that string would explain the error.
+    pub fn string_before_error(&self) -> Option<usize> {
+        match self.scanner.stop {
+            Stop::Malformed { at, .. } => last_string_value(self.input.buffered().get(..at)?),
+            Stop::NeedsMore => None,
+        }
+    }
+
+    /// The text of the value that was repaired last.
+    pub fn repaired(&self) -> &[u8] {
+        &self.repaired
+    }
+
+    /// Retries an object that `spaced_value` has refused, assuming that its string at `start` holds unescaped quotes.
+    /// The string is taken to be the shortest one on its line that makes the object valid JSON and that `is_sound`
+    /// accepts. On success the object is consumed, and `repaired` has its text.
     #[cold]
-    pub fn value_with_bare_quotes<M: Members>(
+    pub fn repair_bare_quotes<M: Members>(
         &mut self,
         start: Option<usize>,
         members: &mut M,
         is_sound: impl Fn(&M, &[u8]) -> bool,
-    ) -> Result<Option<&[u8]>> {
+    ) -> Result<bool> {
         const MAX_QUOTES: usize = 64;
         const MAX_OBJECT: usize = 1 << 20;
         let is_string = |&start: &usize| self.cut_by_zeros.is_none() && self.input.buffered().get(start) == Some(&b'"');
-        let Some(start) = start.filter(is_string) else { return Ok(None) };
+        let Some(start) = start.filter(is_string) else { return Ok(false) };
         let mut wanted = start + 1;
         loop {
             wanted += wanted.max(1024);
@@ -193,11 +209,11 @@ impl<'a> Reader<'a> {
                     self.repaired.clear();
                     repair(&text[..end], &mut self.repaired);
                     self.scanner.scan(&self.repaired, 0, self.depth, members);
-                    return Ok(Some(&self.repaired));
+                    return Ok(true);
                 }
             }
             if bytes.len() < wanted || wanted > MAX_OBJECT {
-                return Ok(None);
+                return Ok(false);
             }
         }
     }
@@ -380,7 +396,7 @@ impl<'a> Reader<'a> {
         let cause = match first_flaw {
             Flaw::NotANumberOrControl => "JSON allows no NaN, no Infinity and no raw control character in a string",
             Flaw::BareBackslash => "a backslash starts no escape, so all those in its string are plain ones",
-            Flaw::BareQuote => "a name holds quotes that are not escaped",
+            Flaw::BareQuote => "a string holds quotes that are not escaped",
         };
         log.problems(Position::Byte(first_offset), count, "repaired", || cause.into())
     }

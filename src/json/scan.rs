@@ -360,6 +360,21 @@ pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
     }
 }
 
+/// Where the last string starts that follows a colon or opens an array. `json` is the valid start of a value.
+pub(super) fn last_string_value(json: &[u8]) -> Option<usize> {
+    let mut last = None;
+    let mut at = 0;
+    while let Some(distance) = memchr::memchr(b'"', &json[at..]) {
+        let start = at + distance;
+        if matches!(json[..start].trim_ascii_end(), [.., b':' | b'[']) {
+            last = Some(start);
+        }
+        let inside = &json[start + 1..];
+        at = start + escaped_length(inside).or_else(|| memchr::memchr(b'"', inside))? + 2;
+    }
+    last
+}
+
 /// The length of a string up to its closing quote. `None` if a backslash in it starts no escape.
 fn escaped_length(inside: &[u8]) -> Option<usize> {
     let mut at = 0;

@@ -153,6 +153,7 @@ struct FileState {
     unbegun: u64,
     backwards: u64,
     untimed: u64,
+    without_duration: u64,
 }
 
 struct Pass<'a> {
@@ -212,6 +213,7 @@ impl Pass<'_> {
             && self.count(name, start, duration)?
         {
             counted = Some(name);
+            self.state.without_duration += u64::from(event.lacks_duration());
             if self.is_among_longest(duration) {
                 let thread = self.thread_of(event)?;
                 self.add_longest(name, start, duration, thread, self.state.events);
@@ -383,6 +385,10 @@ impl FileState {
         let found = Vec::from_iter(found.map(|(count, noun, flaw)| format!("{} {flaw}", counted(count, noun))));
         if !found.is_empty() {
             log.note_at(Position::Whole, format!("left out {}", found.join(", ")));
+        }
+        if self.without_duration > 0 {
+            let slices = counted(self.without_duration, "slice");
+            log.note_at(Position::Whole, format!("counted no time for {slices} with no dur"));
         }
     }
 }

@@ -28,6 +28,10 @@ pub trait Event {
     fn timestamp(&self) -> Option<Nanos>;
     /// Of an `X`.
     fn duration(&self) -> Nanos;
+    /// Whether a complete event gives no duration at all. Older versions of Chrome wrote unfinished slices that way.
+    fn lacks_duration(&self) -> bool {
+        false
+    }
     /// Its thread's CPU time: so far at a begin or an end, and for an `X` within it.
     fn thread_time(&self) -> Option<Nanos>;
     /// The value at a path of keys within its arguments.

@@ -166,3 +166,53 @@ fn the_kind_of_a_dotnet_sample_is_no_function() {
     let events = [slice("sampleEvent", "App!Main()", 0, 9), slice("sampleEvent", "CPU_TIME", 0, 9)];
     assert_eq!(ok("stackcollapse --no-process", format!("[{}]", events.join(","))), "App!Main() 9\n");
 }
+
+#[test]
+fn the_error_for_bare_quotes_names_salvage_only_if_that_repairs_them() {
+    let around = |event: &str| format!("[{},\n{event},\n{}]", slice("", "before", 0, 1), slice("", "after", 5, 1));
+    let trace = around(r#"{"ph":"X","name":"load","ts":2,"dur":1,"args":{"code":"open("a.txt")","n":1}}"#);
+    says("trace-top", &trace, 1, "--salvage");
+    let salvaged = says("trace-strip --salvage", &trace, 0, "quotes that are not escaped").out;
+    let salvaged: serde_json::Value = serde_json::from_str(&salvaged).unwrap();
+    assert_eq!(names(&salvaged), ["before", "load", "after"]);
+    assert_eq!(salvaged[1]["args"], serde_json::json!({"code": r#"open("a.txt")"#, "n": 1}));
+    for beyond_repair in [r#"{"ph":"X","cat":"a" "name":"b","ts":1}"#, r#"{"ph":"X","name":"a","ts":1 2}"#] {
+        assert!(!says("trace-top", around(beyond_repair), 1, "malformed JSON").err.contains("--salvage"));
+        says("trace-top --salvage", around(beyond_repair), 1, "malformed JSON");
+    }
+}
+
+#[test]
+fn async_slices_with_one_id_are_kept_apart_by_their_scope() {
+    let event = |(phase, scope, ts)| {
+        format!(r#"{{"ph":"{phase}","name":"load","cat":"c","id":1,"scope":"{scope}","ts":{ts}}}"#)
+    };
+    let events = [("b", "frame", 0), ("b", "worker", 10), ("e", "frame", 20), ("e", "worker", 100)].map(event);
+    assert_eq!(json("trace-top --to json", format!("[{}]", events.join(",")))["rows"][0]["max"], 90);
+}
+
+#[test]
+fn entries_of_a_samples_table_weigh_their_weight() {
+    let trace = |weight: &str| {
+        let samples =
+            format!(r#"[{{"tid":1,"sf":1,"weight":{weight}}},{{"tid":1,"sf":2,"weight":"1"}},{{"tid":1,"sf":2}}]"#);
+        format!(r#"{{"traceEvents":[],"samples":{samples},"stackFrames":{{"1":{{"name":"a"}},"2":{{"name":"b"}}}}}}"#)
+    };
+    assert_eq!(ok("stackcollapse", trace("250")), "a 250\nb 2\n");
+    says("stackcollapse", trace(r#""heavy""#), 1, "a sample has the weight `heavy`");
+}
+
+#[test]
+fn weight_that_cannot_be_read_is_counted_in_a_note() {
+    let with = |event: &str| format!("[{},{event}]", slice("", "draw", 0, 1));
+    let unfinished = with(r#"{"ph":"X","name":"wait","ts":5}"#);
+    says("trace-top", &unfinished, 0, "no time for 1 slice with no dur");
+    says("stackcollapse", &unfinished, 0, "1 slice with a missing or negative dur");
+    says(
+        "stackcollapse",
+        with(r#"{"ph":"X","name":"wait","ts":5,"dur":-1}"#),
+        0,
+        "1 slice with a missing or negative dur",
+    );
+    says("stackcollapse", with(r#"{"ph":"v","id":"0x1","args":{"dumps":{"heaps_v2":{}}}}"#), 0, "1 heap dump");
+}

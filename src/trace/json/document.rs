@@ -152,14 +152,30 @@ impl<V: Visitor> Walk<'_, V> {
                 Ok(event) => event,
                 Err(error) if error.kind() == ErrorKind::CutOff => return Err(error),
                 Err(error) => {
-                    let name = fields.name_start();
-                    (json.value_with_bare_quotes(name, &mut fields, Fields::is_whole_event)?.ok_or(error)?, true)
+                    self.repair_event(json, &mut fields, error)?;
+                    (json.repaired(), true)
                 }
             };
             self.event(text, &fields, offset, is_repaired)?;
             json.usual_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset, false))?;
         }
         self.close_events()
+    }
+
+    /// Repairs an event that is malformed because a string holds unescaped quotes, or else returns `error`.
+    ///
+    /// Profilers are known to write such names, so those are always repaired. In any other string the quotes could as
+    /// well be a missing comma, so the repair is made only when salvaging.
+    #[cold]
+    fn repair_event(&self, json: &mut Reader<'_>, fields: &mut Fields, error: Error) -> Result<()> {
+        let other_string = json.string_before_error();
+        if json.repair_bare_quotes(fields.name_start(), fields, Fields::is_whole_event)? {
+            return Ok(());
+        }
+        if !json.repair_bare_quotes(other_string, fields, Fields::is_whole_event)? {
+            return Err(error);
+        }
+        if self.salvage { Ok(()) } else { Err(error.advise(Advice::SalvageQuotes)) }
     }
 
     #[inline(always)]

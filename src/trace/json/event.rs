@@ -39,6 +39,9 @@ pub struct Fields {
     dur: Span,
     id: Span,
     id2: Span,
+    scope: Span,
+    tts: Span,
+    tdur: Span,
     args: Span,
     /// Where the key of `args` starts.
     args_key: u32,
@@ -62,6 +65,9 @@ impl Members for Fields {
             br#""dur""# => &mut self.dur,
             br#""id""# => &mut self.id,
             br#""id2""# => &mut self.id2,
+            br#""scope""# => &mut self.scope,
+            br#""tts""# => &mut self.tts,
+            br#""tdur""# => &mut self.tdur,
             br#""args""# => {
                 self.args_key = whole.start as u32;
                 &mut self.args
@@ -81,15 +87,15 @@ impl Fields {
     }
 
     /// Whether the fields of a repaired event are still its own, and none has become part of its name.
-    pub fn is_whole_event(&self, name: &[u8]) -> bool {
-        const KEYS: [&str; 8] = ["ph", "cat", "pid", "tid", "ts", "dur", "id", "args"];
-        !self.ph.is_empty() && !KEYS.iter().any(|key| name.contains_str(format!("\"{key}\":")))
+    pub fn is_whole_event(&self, string: &[u8]) -> bool {
+        const KEYS: [&str; 9] = ["ph", "cat", "name", "pid", "tid", "ts", "dur", "id", "args"];
+        !self.ph.is_empty() && !KEYS.iter().any(|key| string.contains_str(format!("\"{key}\":")))
     }
 
     #[inline(never)]
     fn escaped_member(&mut self, key: &[u8], whole: Range<usize>, value: Range<usize>) {
         if let Cow::Owned(key) = text_of(key)
-            && key.len() <= 4
+            && key.len() <= "scope".len()
         {
             self.member(&[b"\"", &key[..], b"\""].concat(), whole, value);
         }
@@ -205,9 +211,12 @@ impl Event for JsonEvent<'_> {
     }
 
     fn thread_time(&self) -> Option<Nanos> {
-        let key = if self.phase == Phase::Complete { "tdur" } else { "tts" };
-        crate::simd::find_text(key.as_bytes(), self.text)?;
-        Nanos::parse(&text_of(member(self.text.trim_ascii_start(), key)?), 3)
+        let span = if self.phase == Phase::Complete { self.fields.tdur } else { self.fields.tts };
+        if span.is_empty() { None } else { Nanos::parse(&self.field(span), 3) }
+    }
+
+    fn lacks_duration(&self) -> bool {
+        self.fields.dur.is_empty()
     }
 
     fn argument_text(&self, path: &[impl AsRef<str>]) -> Option<Cow<'_, [u8]>> {
@@ -224,13 +233,13 @@ impl Event for JsonEvent<'_> {
             return thread_track(&self.pid(), &self.tid());
         }
         let id = self.id();
-        let scopes = if id.starts_with(b"{") { members(&id, ["global", "local"]) } else { [None, None] };
-        let (scope, process, id) = match scopes {
+        let global_or_local = if id.starts_with(b"{") { members(&id, ["global", "local"]) } else { [None, None] };
+        let (reach, process, id) = match global_or_local {
             [Some(global), _] => ("global", Cow::default(), text_of(global)),
             [_, Some(local)] => ("local", self.pid(), text_of(local)),
             _ => ("", self.pid(), Cow::Borrowed(&id[..])),
         };
         let is_older = self.phase.is_legacy_async_boundary();
-        fingerprint((is_older, scope, process, self.category(), id))
+        fingerprint((is_older, reach, process, self.category(), self.field(self.fields.scope), id))
     }
 }

@@ -44,6 +44,13 @@ fn claim(key: &[u8], value: &[u8]) -> Claim {
     Claim::sure_if(key == b"traceEvents" || key == b"stackFrames" || key.is_empty() && value.starts_with(b"["))
 }
 
+/// Whether a memory dump has allocations by stack. Dumps are large, so a quick search comes before any parsing.
+fn has_heap_profile(dump: &JsonEvent<'_>) -> bool {
+    memchr::memmem::find(dump.text, b"\"heaps").is_some()
+        && ["heaps", "heaps_v2"].iter().any(|key| dump.argument(&["dumps", key]).is_some())
+}
+
+/// What a trace turned out to hold, which decides its metrics and its notes.
 #[derive(Default)]
 struct TraceContents {
     events: u64,
@@ -54,7 +61,11 @@ struct TraceContents {
     cpu_times: bool,
     samples: bool,
     untimed_slices: u64,
+    /// The number of complete events whose duration is missing or negative.
+    slices_without_duration: u64,
     async_spans: u64,
+    /// The number of memory dumps that hold a heap profile.
+    heap_dumps: u64,
     /// The events of the phase `P` that are not read: in protobuf all, and in JSON those that are not V8's.
     unread_sample_events: u64,
     /// The samples and heap profiles of a protobuf trace, each kind with its number.
@@ -70,6 +81,15 @@ impl TraceContents {
         if self.async_spans > 0 {
             let spans = counted(self.async_spans, "async span");
             notes.push(format!("left out {spans}, since those are on no thread's stack; trace-top counts them"));
+        }
+        if self.slices_without_duration > 0 {
+            notes.push(format!(
+                "left out {} with a missing or negative dur",
+                counted(self.slices_without_duration, "slice")
+            ));
+        }
+        if self.heap_dumps > 0 {
+            notes.push(format!("left out {}, whose stacks are not read", counted(self.heap_dumps, "heap dump")));
         }
         if self.unread_sample_events > 0 {
             notes.push(format!(
@@ -143,6 +163,9 @@ impl Visitor for Gatherer<'_, '_> {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
         self.found.events += 1;
         self.found.phases |= event.has_phase();
+        if event.phase == Phase::ProcessMemoryDump && has_heap_profile(event) {
+            self.found.heap_dumps += 1;
+        }
         if !Samples::is_carried_by(event) {
             return EventVisitor::event(self, event);
         }
@@ -187,7 +210,14 @@ impl Gatherer<'_, '_> {
             self.found.untimed_slices += 1;
             return Ok(());
         };
-        self.slices.add(event, time, self.threads.track_of(event)?, self.emit)
+        let mut duration = Nanos::ZERO;
+        if event.phase() == Phase::Complete {
+            duration = event.duration();
+            if duration < Nanos::ZERO || event.lacks_duration() {
+                self.found.slices_without_duration += 1;
+            }
+        }
+        self.slices.add(event, time, duration, self.threads.track_of(event)?, self.emit)
     }
 
     fn report(self) -> Result<()> {

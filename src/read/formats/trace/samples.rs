@@ -6,13 +6,14 @@
 //! "samples": [{"ts": "1000", "pid": 1, "tid": "2", "sf": 2}], "stackFrames": {"2": {"name": "flush", "parent": 1}}
 //! ```
 
+use ahash::HashMap;
 use indexmap::IndexMap;
 
 use super::slices::{ThreadId, Threads};
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::text::counted;
-use crate::io::{Position, Result};
-use crate::json::{self, items, member, text_of};
+use crate::io::text::{counted, excerpt};
+use crate::io::{Error, Position, Result};
+use crate::json::{self, items, member, members, text_of};
 use crate::profile::{DeclaredMetric, Id, Interner, LabelSetId, Memo, Nanos, Sample, Tally, Weight, id_type};
 use crate::read::common::parents::{MissingParents, ParentTable};
 use crate::read::common::replay::Replay;
@@ -43,6 +44,8 @@ pub struct Samples {
     frame_keys: Interner<FrameKey>,
     frame_table: ParentTable,
     table_samples: Vec<(FrameKey, ThreadId, Option<Nanos>)>,
+    /// The weights other than 1, by index in `table_samples`. Most writers have none.
+    table_weights: HashMap<usize, Weight>,
 }
 
 fn list<'a>(object: Option<&'a [u8]>, key: &str) -> impl Iterator<Item = &'a [u8]> {
@@ -88,10 +91,17 @@ impl Samples {
     }
 
     pub fn add_table_sample(&mut self, sample: &[u8], threads: &mut Threads) -> Result<()> {
-        let field = |key| text_of(member(sample, key).unwrap_or_default());
-        let thread = threads.id_of(&field("pid"), &field("tid"))?;
-        let leaf = self.frame_keys.intern(&field("sf"))?;
-        TABLE_ENTRIES.push(&mut self.table_samples, (leaf, thread, Nanos::parse(&field("ts"), 3)))
+        let [pid, tid, frame, time, weight] =
+            members(sample, ["pid", "tid", "sf", "ts", "weight"]).map(|value| text_of(value.unwrap_or_default()));
+        let thread = threads.id_of(&pid, &tid)?;
+        let leaf = self.frame_keys.intern(&frame)?;
+        if !matches!(&*weight, b"" | b"null" | b"1") {
+            let parsed = str::from_utf8(&weight).ok().and_then(|text| text.parse().ok());
+            let weight =
+                parsed.ok_or_else(|| Error::failed(format!("a sample has the weight {}", excerpt(&weight))))?;
+            TABLE_ENTRIES.room_in(&mut self.table_weights)?.insert(self.table_samples.len(), weight);
+        }
+        TABLE_ENTRIES.push(&mut self.table_samples, (leaf, thread, Nanos::parse(&time, 3)))
     }
 
     pub fn read_frame_table(&mut self, json: &mut json::Reader<'_>, emit: &mut Emitter<'_>) -> Result<()> {
@@ -129,13 +139,14 @@ impl Samples {
         let mut replay = Replay::new(&nodes.tree, emit, |frame, stack| stack.push(frame));
         let mut label_sets = Memo::<ThreadId, LabelSetId>::default();
         let mut missing = 0;
-        for &(leaf, thread, time) in &self.table_samples {
+        for (index, &(leaf, thread, time)) in self.table_samples.iter().enumerate() {
             let Some(node) = nodes.stack(leaf.index() as i64)? else {
                 missing += 1;
                 continue;
             };
             let labels = label_sets.get_or(thread, || threads.labels(thread, None, emit))?;
-            let sample = Sample::new(metric, Tally::sampled(Weight::ONE, 1));
+            let weight = self.table_weights.get(&index).copied().unwrap_or(Weight::ONE);
+            let sample = Sample::new(metric, Tally::sampled(weight, 1));
             replay.sample(node, Sample { labels, time: time.map(|time| time - first), ..sample }, emit)?;
         }
         Ok(missing)

@@ -76,8 +76,14 @@ struct Flaws {
 
 impl Slices {
     /// Takes an `X`, a `B` or an `E`.
-    pub fn add(&mut self, event: &impl Event, time: Nanos, thread: ThreadId, emit: &mut Emitter<'_>) -> Result<()> {
-        let duration = if event.phase() == Phase::Complete { event.duration() } else { Nanos::ZERO };
+    pub fn add(
+        &mut self,
+        event: &impl Event,
+        time: Nanos,
+        duration: Nanos,
+        thread: ThreadId,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
         TABLE_ENTRIES.extend_to(&mut self.last_times, thread.index() + 1, Nanos::SINCE_EVER)?;
         self.last_times[thread.index()] = self.last_times[thread.index()].max(time + duration);
         let cpu_time = if self.keeps_cpu_times { CpuTime::new(event.thread_time()) } else { CpuTime::UNKNOWN };
