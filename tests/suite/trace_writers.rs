@@ -216,3 +216,10 @@ fn weight_that_cannot_be_read_is_counted_in_a_note() {
     );
     says("stackcollapse", with(r#"{"ph":"v","id":"0x1","args":{"dumps":{"heaps_v2":{}}}}"#), 0, "1 heap dump");
 }
+
+#[test]
+fn cpu_time_is_listed_among_the_metrics_of_a_trace_that_has_it() {
+    let trace = r#"[{"ph":"X","name":"draw","pid":1,"tid":1,"ts":0,"dur":90,"tdur":37}]"#;
+    let info = ok("fold-info", trace);
+    assert!(info.lines().any(|line| line.contains("cpu") && line.contains("37")), "{info}");
+}

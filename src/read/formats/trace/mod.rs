@@ -122,7 +122,7 @@ fn gather(emit: &mut Emitter<'_>, read: impl FnOnce(&mut Gatherer<'_, '_>, &mut 
     // The walk and the emitter cannot both hold the log, and only the walk writes to it.
     let mut log = std::mem::take(emit.log);
     let mut slices = Slices::default();
-    slices.keeps_cpu_times = emit.will_need("cpu") == Some(MetricNeed::Chosen);
+    slices.keeps_cpu_times = matches!(emit.will_need("cpu"), Some(MetricNeed::Chosen | MetricNeed::Optional));
     let mut gatherer = Gatherer {
         holds_slices: slices.keeps_cpu_times || emit.will_need("time") != Some(MetricNeed::None),
         slices,
@@ -233,10 +233,7 @@ impl Gatherer<'_, '_> {
         }
         let time = found.slices.then(|| MetricOffer::new("time", Some(Unit::named("microseconds"))));
         let samples = found.samples.then(|| MetricOffer::new("samples", Some(Unit::samples())));
-        // Scripts count on the metrics that `fold-info` lists, so a report of them all has this one only on request.
-        let offers_cpu = emit.will_need("cpu") != Some(MetricNeed::Optional);
-        let cpu = (found.slices && found.cpu_times && offers_cpu)
-            .then(|| MetricOffer::new("cpu", Some(Unit::named("microseconds"))));
+        let cpu = (found.slices && found.cpu_times).then(|| MetricOffer::new("cpu", Some(Unit::named("microseconds"))));
         let default = usize::from(found.slices && found.samples && !found.lasting_slices);
         let offers: Vec<_> = time.into_iter().chain(samples).chain(cpu).collect();
         if offers.is_empty() {
