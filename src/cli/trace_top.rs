@@ -14,7 +14,7 @@ use crate::io::{Log, Result};
 use crate::profile::Unit;
 use crate::report::slices::SliceReport;
 use crate::report::{Theme, UnitChoice};
-use crate::trace::{DurationQuery, NameRow};
+use crate::trace::{DurationQuery, NameStats};
 
 const LONGEST_IN_A_TABLE: usize = 5;
 
@@ -77,10 +77,10 @@ enum Order {
 }
 
 impl Order {
-    fn key(self, row: &NameRow) -> i128 {
+    fn key(self, row: &NameStats) -> i128 {
         match self {
             Order::Total => row.total.get(),
-            Order::SelfTime => row.own.get(),
+            Order::SelfTime => row.self_time.get(),
             Order::Count => row.count.into(),
             Order::Mean => row.mean().get(),
             Order::P50 => row.median.get(),

@@ -188,9 +188,10 @@ impl<'a> Rereadable<'a> {
     /// The source from its start. Unless it is a regular file, the first pass must end before another begins.
     pub fn open(&self) -> Result<Input> {
         if let Some(plain) = self.kept.get() {
-            let mut input =
-                self.source.input(Pass { file: plain.file.clone(), position: plain.start }, length_of(&plain.file))?;
-            input.stands_on(Some(plain.clone()));
+            let mut input = self
+                .source
+                .input(FileCursor { file: plain.file.clone(), position: plain.start }, length_of(&plain.file))?;
+            input.set_plain_file(Some(plain.clone()));
             return Ok(input);
         }
         let file = self.source.open_file()?;
@@ -210,12 +211,12 @@ impl<'a> Rereadable<'a> {
 }
 
 /// It has a position of its own, since the pass before may still be reading ahead.
-struct Pass {
+struct FileCursor {
     file: Arc<File>,
     position: u64,
 }
 
-impl Read for Pass {
+impl Read for FileCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read_at(buffer, self.position)?;
         self.position += count as u64;

@@ -70,7 +70,7 @@ impl Input {
         }
     }
 
-    pub(super) fn stands_on(&mut self, file: Option<PlainFile>) {
+    pub(super) fn set_plain_file(&mut self, file: Option<PlainFile>) {
         self.file = file.filter(|_| self.encoding == UNENCODED);
     }
 
@@ -163,7 +163,7 @@ impl Input {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => {
-                    self.reader = Box::new(Failing(Some(error)));
+                    self.reader = Box::new(DeferredError(Some(error)));
                     break;
                 }
             }
@@ -248,9 +248,9 @@ impl Input {
 }
 
 /// Gives an error that was put off.
-struct Failing(Option<Error>);
+struct DeferredError(Option<Error>);
 
-impl Read for Failing {
+impl Read for DeferredError {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         self.0.take().map_or(Ok(0), |error| Err(io::Error::other(error)))
     }
@@ -342,7 +342,7 @@ impl Input {
         block: &mut Block,
         whole_records: impl Fn(&[u8]) -> Result<Option<usize>>,
     ) -> Result<bool> {
-        self.exchange(&mut block.buffer);
+        self.swap_buffer(&mut block.buffer);
         let length = loop {
             if let Some(length) = whole_records(self.buffered())? {
                 break length;
@@ -359,7 +359,7 @@ impl Input {
     pub fn take_block(&mut self, block: &mut Block, length: usize) {
         block.records = self.start..self.start + length;
         self.advance(length);
-        self.exchange(&mut block.buffer);
+        self.swap_buffer(&mut block.buffer);
     }
 
     /// Gives `block` the next records of a plain file without reading them, so that several threads can read at once.
@@ -389,7 +389,7 @@ impl Input {
     }
 
     /// Moves the unread bytes to `other`, and goes on with that buffer.
-    fn exchange(&mut self, other: &mut Vec<u8>) {
+    fn swap_buffer(&mut self, other: &mut Vec<u8>) {
         let held = self.buffered().len();
         if other.len() < held {
             other.resize(held, 0);

@@ -48,11 +48,11 @@ impl Limit {
     /// Refuses a table of `length` entries, if that is too many.
     #[inline]
     pub fn check(&self, length: usize) -> Result<()> {
-        if length <= self.max() { Ok(()) } else { Err(self.passed()) }
+        if length <= self.max() { Ok(()) } else { Err(self.exceeded()) }
     }
 
     #[cold]
-    fn passed(&self) -> Error {
+    fn exceeded(&self) -> Error {
         let error = Error::failed(format!("this passes the limit of {} {}", grouped(self.max()), self.what));
         if self.max() < CEILING { error.advise(Advice::RaiseLimits) } else { error }
     }

@@ -185,7 +185,7 @@ impl Replacement {
     }
 
     fn rename_into_place(&self) -> io::Result<()> {
-        let named = tempfile::Builder::new().make_in(folder_of(&self.target), |path| self.give_name(path))?;
+        let named = tempfile::Builder::new().make_in(folder_of(&self.target), |path| self.link_or_copy(path))?;
         let permissions = match fs::metadata(&self.target) {
             Ok(old) => {
                 // Only root may give a file away; for others it becomes their own.
@@ -201,7 +201,7 @@ impl Replacement {
     }
 
     /// Links the content to `path` where the system can, and else copies it there.
-    fn give_name(&self, path: &Path) -> io::Result<File> {
+    fn link_or_copy(&self, path: &Path) -> io::Result<File> {
         #[cfg(target_os = "linux")]
         {
             use nix::fcntl::{AT_FDCWD, AtFlags};
@@ -278,16 +278,16 @@ impl Parts {
         let range = |part: usize| part * self.size..self.items.min((part + 1) * self.size);
         let new_writer = &new_writer;
         thread::scope(|scope| {
-            let start_helper = |first: usize| {
+            let start_worker = |first: usize| {
                 let (sender, receiver) = sync_channel(BUFFERS_AHEAD);
-                let help = move || write_ahead((first..count).step_by(threads).map(range), new_writer(), sender);
+                let work = move || write_ahead((first..count).step_by(threads).map(range), new_writer(), sender);
                 // If the system has no thread to give, this one does its share.
-                thread::Builder::new().spawn_scoped(scope, help).ok().map(|_| receiver)
+                thread::Builder::new().spawn_scoped(scope, work).ok().map(|_| receiver)
             };
-            let helpers = Vec::from_iter([None].into_iter().chain((1..threads).map(start_helper)));
+            let workers = Vec::from_iter([None].into_iter().chain((1..threads).map(start_worker)));
             let mut write = new_writer();
-            let write_part = |part: usize| match &helpers[part % threads] {
-                Some(helper) => pass_on(helper, output),
+            let write_part = |part: usize| match &workers[part % threads] {
+                Some(worker) => copy_part(worker, output),
                 None => write(range(part), output),
             };
             (0..count).map(write_part).collect()
@@ -300,7 +300,7 @@ fn write_ahead<T: 'static>(
     mut write: impl FnMut(Range<usize>, &mut Output) -> Result<T>,
     sender: SyncSender<Piece<T>>,
 ) {
-    let mut output = Output::to_writer("another thread", Sending(sender.clone()));
+    let mut output = Output::to_writer("another thread", ChannelWriter(sender.clone()));
     for range in ranges {
         let outcome = write(range, &mut output);
         if output.flush().is_err() || sender.send(Piece::Outcome(outcome)).is_err() {
@@ -309,18 +309,18 @@ fn write_ahead<T: 'static>(
     }
 }
 
-fn pass_on<T>(helper: &Receiver<Piece<T>>, output: &mut Output) -> Result<T> {
+fn copy_part<T>(worker: &Receiver<Piece<T>>, output: &mut Output) -> Result<T> {
     loop {
-        match helper.recv().expect("a helper ends each of its parts") {
+        match worker.recv().expect("a helper ends each of its parts") {
             Piece::Bytes(bytes) => output.write_through(&bytes)?,
             Piece::Outcome(outcome) => return outcome,
         }
     }
 }
 
-struct Sending<T>(SyncSender<Piece<T>>);
+struct ChannelWriter<T>(SyncSender<Piece<T>>);
 
-impl<T> Write for Sending<T> {
+impl<T> Write for ChannelWriter<T> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.send(Piece::Bytes(bytes.to_vec())).map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(bytes.len())

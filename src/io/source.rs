@@ -61,7 +61,7 @@ impl Source {
         let plain = PlainFile::of(&file);
         let length = length_of(&file);
         let mut input = self.input(file, length)?;
-        input.stands_on(plain);
+        input.set_plain_file(plain);
         input.path = (!self.is_stdin()).then(|| self.path.clone());
         Ok(input)
     }

@@ -9,11 +9,11 @@
 use super::scan::closer_of;
 use super::scan::last_string_value;
 use super::scan::{
-    Flaw, MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, escape_length, escaped_control, expected_after, put_string,
+    Defect, MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, escape_length, escaped_control, expected_after, put_string,
     repair, skip_space, text_of,
 };
 use crate::io::{Error, ErrorKind, Input, Log, Position, Result};
-use crate::simd::{Shape, ShapeHasher, Specials, find_text};
+use crate::simd::{Shape, ShapeHasher, StringScanner, find_text};
 
 /// A shorter string is read whole, since its last backslash may change what the earlier ones mean.
 const MIN_STREAMED_STRING: usize = 1 << 20;
@@ -31,7 +31,7 @@ pub struct Reader<'a> {
 /// The repairs so far, which end up in one note.
 struct Repairs {
     first_offset: u64,
-    first_flaw: Flaw,
+    first_defect: Defect,
     count: u64,
 }
 
@@ -128,16 +128,16 @@ impl<'a> Reader<'a> {
         if !self.next_item(object)? {
             return Ok(None);
         }
-        let key = self.spaced_key()?.to_vec();
+        let key = self.key_with_space()?.to_vec();
         self.expect(b':', "expected `:`")?;
         Ok(Some(key))
     }
 
-    fn spaced_key(&mut self) -> Result<&[u8]> {
+    fn key_with_space(&mut self) -> Result<&[u8]> {
         if self.peek()?.is_some_and(|byte| byte != b'"') {
             return Err(self.unexpected("expected a key in double quotes"));
         }
-        Ok(self.spaced_value(&mut ())?.0)
+        Ok(self.value_with_space(&mut ())?.0)
     }
 
     /// The text of the next key. Its value comes next.
@@ -147,22 +147,22 @@ impl<'a> Reader<'a> {
 
     /// The next value whole, with any white space before it, and whether it was repaired. `members` gets ranges within it.
     #[inline]
-    pub fn spaced_value(&mut self, members: &mut impl Members) -> Result<(&[u8], bool)> {
+    pub fn value_with_space(&mut self, members: &mut impl Members) -> Result<(&[u8], bool)> {
         let end = loop {
             match self.scanner.scan(self.input.buffered(), 0, self.depth, members) {
                 Some(end) => break end,
-                None => self.read_on()?,
+                None => self.read_more()?,
             }
         };
-        let Some((at, flaw)) = self.scanner.first_repair else { return Ok((self.input.advance(end), false)) };
-        self.count_repair(at, flaw);
+        let Some((at, defect)) = self.scanner.first_repair else { return Ok((self.input.advance(end), false)) };
+        self.count_repair(at, defect);
         self.repaired.clear();
         repair(self.input.advance(end), &mut self.repaired);
         self.scanner.scan(&self.repaired, 0, self.depth, members);
         Ok((&self.repaired, true))
     }
 
-    /// After `spaced_value` has refused a value: the start of the last string value before the error. A bare quote
+    /// After `value_with_space` has refused a value: the start of the last string value before the error. A bare quote
     /// inside that string would explain the error.
     pub fn string_before_error(&self) -> Option<usize> {
         match self.scanner.stop {
@@ -176,7 +176,7 @@ impl<'a> Reader<'a> {
         &self.repaired
     }
 
-    /// Retries an object that `spaced_value` has refused, assuming that its string at `start` holds unescaped quotes.
+    /// Retries an object that `value_with_space` has refused, assuming that its string at `start` holds unescaped quotes.
     /// The string is taken to be the shortest one on its line that makes the object valid JSON and that `is_sound`
     /// accepts. On success the object is consumed, and `repaired` has its text.
     #[cold]
@@ -204,7 +204,7 @@ impl<'a> Reader<'a> {
                 let is_followed_well = matches!(text[end..].trim_ascii_start(), [] | [b',' | b']', ..]);
                 if is_followed_well && is_sound(members, &line[..length]) {
                     let consumed = bytes.len() - (text.len() - end);
-                    self.count_repair(start, Flaw::BareQuote);
+                    self.count_repair(start, Defect::BareQuote);
                     self.input.advance(consumed);
                     self.repaired.clear();
                     repair(&text[..end], &mut self.repaired);
@@ -219,9 +219,9 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads on in an array, after one of its items, for as long as that is quick: while each item is an object that
-    /// follows its comma in the buffer. `each` gets the item as from `spaced_value`, with its members and offset.
+    /// follows its comma in the buffer. `each` gets the item as from `value_with_space`, with its members and offset.
     #[inline]
-    pub fn usual_items<M: Members + Clone + Default>(
+    pub fn read_cached_items<M: Members + Clone + Default>(
         &mut self,
         shapes: &mut ShapeCache<M>,
         mut each: impl FnMut(&[u8], &M, u64) -> Result<()>,
@@ -230,12 +230,12 @@ impl<'a> Reader<'a> {
         while let Some(shape) = shapes.shape_of(self.input.buffered()) {
             let bytes = &self.input.buffered()[1..];
             let offset = self.input.offset() + 1;
-            let (length, members) = if shapes.knows(shape) {
+            let (length, members) = if shapes.contains(shape) {
                 (shape.length, shapes.members(shape))
             } else {
                 let end = self.scanner.scan(bytes, 0, self.depth, &mut scanned);
                 let (Some(length), None) = (end, self.scanner.first_repair) else { break };
-                shapes.learn(shape, &bytes[..length], &scanned);
+                shapes.insert(shape, &bytes[..length], &scanned);
                 (length, &scanned)
             };
             each(&self.input.advance(1 + length)[1..], members, offset)?;
@@ -244,7 +244,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn value(&mut self) -> Result<&[u8]> {
-        Ok(self.spaced_value(&mut ())?.0.trim_ascii_start())
+        Ok(self.value_with_space(&mut ())?.0.trim_ascii_start())
     }
 
     /// Calls `each`, which must read one value, for every item of the array that comes next.
@@ -285,7 +285,7 @@ impl<'a> Reader<'a> {
                     write(&[first])?;
                 }
                 b'"' if !buffered_whole && self.input.buffered().len() < MIN_STREAMED_STRING => {
-                    self.read_on()?;
+                    self.read_more()?;
                     continue;
                 }
                 b'"' if !buffered_whole => self.copy_string(&mut write)?,
@@ -315,7 +315,7 @@ impl<'a> Reader<'a> {
     }
 
     fn copy_key(&mut self, write: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        write(self.spaced_key()?)?;
+        write(self.key_with_space()?)?;
         self.copy_space(write)?;
         self.expect(b':', "expected `:`")?;
         write(b":")
@@ -324,7 +324,7 @@ impl<'a> Reader<'a> {
     fn copy_string(&mut self, write: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         write(self.input.advance(1))?;
         loop {
-            let plain = Specials::default().next(self.input.buffered(), 0).unwrap_or(self.input.buffered().len());
+            let plain = StringScanner::default().next(self.input.buffered(), 0).unwrap_or(self.input.buffered().len());
             write(self.input.advance(plain))?;
             self.scanner.stop = Stop::NeedsMore;
             match self.input.buffered().first().copied() {
@@ -332,20 +332,20 @@ impl<'a> Reader<'a> {
                 Some(b'\\') => match escape_length(self.input.buffered()) {
                     Some(0) => return Err(self.malformed_at(0, "a string has a bad escape")),
                     Some(length) => write(self.input.advance(length))?,
-                    None => self.read_on()?,
+                    None => self.read_more()?,
                 },
                 Some(control) => {
-                    self.count_repair(0, Flaw::NotANumberOrControl);
+                    self.count_repair(0, Defect::NotANumberOrControl);
                     self.input.advance(1);
                     write(escaped_control(control).as_bytes())?;
                 }
-                None => self.read_on()?,
+                None => self.read_more()?,
             }
         }
     }
 
     /// After a scan that stopped: gets more bytes, or says why that would not help.
-    fn read_on(&mut self) -> Result<()> {
+    fn read_more(&mut self) -> Result<()> {
         match self.scanner.stop {
             Stop::Malformed { at, cause } => Err(self.malformed_at(at, cause)),
             Stop::NeedsMore if self.input.grow()? => Ok(()),
@@ -378,9 +378,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn count_repair(&mut self, at: usize, flaw: Flaw) {
+    fn count_repair(&mut self, at: usize, defect: Defect) {
         let first_offset = self.input.offset() + at as u64;
-        self.repairs.get_or_insert(Repairs { first_offset, first_flaw: flaw, count: 0 }).count += 1;
+        self.repairs.get_or_insert(Repairs { first_offset, first_defect: defect, count: 0 }).count += 1;
     }
 
     /// Checks that nothing follows the document, and reports what was repaired.
@@ -392,11 +392,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn report_repairs(&mut self, log: &mut Log) -> Result<()> {
-        let Some(Repairs { first_offset, first_flaw, count }) = self.repairs.take() else { return Ok(()) };
-        let cause = match first_flaw {
-            Flaw::NotANumberOrControl => "JSON allows no NaN, no Infinity and no raw control character in a string",
-            Flaw::BareBackslash => "a backslash starts no escape, so all those in its string are plain ones",
-            Flaw::BareQuote => "a string holds quotes that are not escaped",
+        let Some(Repairs { first_offset, first_defect, count }) = self.repairs.take() else { return Ok(()) };
+        let cause = match first_defect {
+            Defect::NotANumberOrControl => "JSON allows no NaN, no Infinity and no raw control character in a string",
+            Defect::BareBackslash => "a backslash starts no escape, so all those in its string are plain ones",
+            Defect::BareQuote => "a string holds quotes that are not escaped",
         };
         log.problems(Position::Byte(first_offset), count, "repaired", || cause.into())
     }
@@ -423,21 +423,26 @@ fn malformed(cause: &str) -> Error {
 }
 
 const SLOTS: usize = 1 << 13;
-/// Where shapes do not repeat, the cache rests for `REST` items after so many more misses than hits.
-const PATIENCE: u32 = 1024;
-const REST: u32 = 32 * PATIENCE;
+/// Where shapes do not repeat, the cache rests for `PAUSE_ITEMS` items after so many more misses than hits.
+const MAX_EXCESS_MISSES: u32 = 1024;
+const PAUSE_ITEMS: u32 = 32 * MAX_EXCESS_MISSES;
 
 /// For the items of one array. `M` is what a scan notes of an object's members.
 pub struct ShapeCache<M> {
     slots: Vec<(Shape, M)>,
     hasher: ShapeHasher,
     misses: u32,
-    resting: u32,
+    paused_items: u32,
 }
 
 impl<M: Clone + Default> Default for ShapeCache<M> {
     fn default() -> ShapeCache<M> {
-        ShapeCache { slots: vec![Default::default(); SLOTS], hasher: ShapeHasher::default(), misses: 0, resting: 0 }
+        ShapeCache {
+            slots: vec![Default::default(); SLOTS],
+            hasher: ShapeHasher::default(),
+            misses: 0,
+            paused_items: 0,
+        }
     }
 }
 
@@ -445,8 +450,8 @@ impl<M: Clone> ShapeCache<M> {
     /// `bytes` start with the comma before the item.
     #[inline(always)]
     pub(super) fn shape_of(&mut self, bytes: &[u8]) -> Option<Shape> {
-        if self.resting > 0 {
-            self.resting -= 1;
+        if self.paused_items > 0 {
+            self.paused_items -= 1;
             return None;
         }
         let window = bytes.first_chunk().filter(|window| window[0] == b',')?;
@@ -460,7 +465,7 @@ impl<M: Clone> ShapeCache<M> {
     }
 
     #[inline]
-    pub(super) fn knows(&mut self, shape: Shape) -> bool {
+    pub(super) fn contains(&mut self, shape: Shape) -> bool {
         let is_known = self.slots[slot(shape)].0 == shape;
         if is_known {
             self.misses = self.misses.saturating_sub(1);
@@ -472,20 +477,20 @@ impl<M: Clone> ShapeCache<M> {
 
     fn count_miss(&mut self) {
         self.misses += 1;
-        if self.misses == PATIENCE {
+        if self.misses == MAX_EXCESS_MISSES {
             self.misses = 0;
-            self.resting = REST;
+            self.paused_items = PAUSE_ITEMS;
         }
     }
 
-    /// The members of a shape that it `knows`.
+    /// The members of a shape that it `contains`.
     #[inline]
     pub(super) fn members(&self, shape: Shape) -> &M {
         &self.slots[slot(shape)].1
     }
 
     /// `item` is valid JSON as it stands, and starts where `shape` does.
-    pub(super) fn learn(&mut self, shape: Shape, item: &[u8], members: &M) {
+    pub(super) fn insert(&mut self, shape: Shape, item: &[u8], members: &M) {
         // The digits of an escape may spell a key.
         if item.len() == shape.length && find_text(b"\\u", item).is_none() {
             self.slots[slot(shape)] = (shape, members.clone());

@@ -13,12 +13,12 @@ use std::ops::Range;
 use bstr::BString;
 
 use crate::io::{Error, Result};
-use crate::simd::{Specials, leading_digits};
+use crate::simd::{StringScanner, leading_digits};
 
 pub const MAX_NESTING: usize = 1024;
 pub const TOO_DEEP: &str = "nesting is deeper than the limit of 1,024";
 /// Not JSON, but real profilers write them.
-pub const NOT_NUMBERS: [&[u8]; 7] = [b"NaN", b"nan", b"-nan", b"Infinity", b"-Infinity", b"inf", b"-inf"];
+pub const NON_FINITE_NUMBERS: [&[u8]; 7] = [b"NaN", b"nan", b"-nan", b"Infinity", b"-Infinity", b"inf", b"-inf"];
 
 #[derive(Clone, Copy)]
 pub enum Stop {
@@ -28,7 +28,7 @@ pub enum Stop {
 
 /// What real profilers write, though it is not JSON.
 #[derive(Clone, Copy)]
-pub enum Flaw {
+pub enum Defect {
     NotANumberOrControl,
     BareBackslash,
     BareQuote,
@@ -50,7 +50,7 @@ pub struct Scanner {
     closers: [u8; MAX_NESTING],
     pub(super) stop: Stop,
     /// The first thing in the last scan that needs a repair, with its place.
-    pub(super) first_repair: Option<(usize, Flaw)>,
+    pub(super) first_repair: Option<(usize, Defect)>,
 }
 
 impl Default for Scanner {
@@ -66,7 +66,7 @@ impl Scanner {
         self.stop = Stop::NeedsMore;
         self.first_repair = None;
         members.clear();
-        let specials = &mut Specials::default();
+        let specials = &mut StringScanner::default();
         let (first, mut at) = next_token(bytes, at)?;
         if first != b'{' || depth >= MAX_NESTING {
             return self.outer_value(bytes, at, depth);
@@ -99,11 +99,17 @@ impl Scanner {
 
     #[inline(never)]
     fn outer_value(&mut self, bytes: &[u8], at: usize, depth: usize) -> Option<usize> {
-        self.value(bytes, at, depth, &mut Specials::default())
+        self.value(bytes, at, depth, &mut StringScanner::default())
     }
 
     #[inline(always)]
-    fn value(&mut self, bytes: &[u8], mut at: usize, outer_depth: usize, specials: &mut Specials) -> Option<usize> {
+    fn value(
+        &mut self,
+        bytes: &[u8],
+        mut at: usize,
+        outer_depth: usize,
+        specials: &mut StringScanner,
+    ) -> Option<usize> {
         let mut depth = outer_depth;
         loop {
             let (first, start) = next_token(bytes, at)?;
@@ -125,7 +131,7 @@ impl Scanner {
                 b't' if bytes[start..].starts_with(b"true") => start + 4,
                 b'f' if bytes[start..].starts_with(b"false") => start + 5,
                 b'n' if bytes[start..].starts_with(b"null") => start + 4,
-                _ => self.odd_word(bytes, start)?,
+                _ => self.non_finite_number(bytes, start)?,
             };
             loop {
                 if depth == outer_depth {
@@ -150,7 +156,7 @@ impl Scanner {
 
     /// A key with its quotes, and the position after its colon.
     #[inline(always)]
-    fn key(&mut self, bytes: &[u8], at: usize, specials: &mut Specials) -> Option<(Range<usize>, usize)> {
+    fn key(&mut self, bytes: &[u8], at: usize, specials: &mut StringScanner) -> Option<(Range<usize>, usize)> {
         let (quote, start) = expected_token(bytes, at, b'"')?;
         if quote != b'"' {
             return self.malformed(start, "expected a key in double quotes");
@@ -164,7 +170,7 @@ impl Scanner {
 
     /// The rest of a string, from just after its opening quote.
     #[inline(always)]
-    fn string(&mut self, bytes: &[u8], start: usize, specials: &mut Specials) -> Option<usize> {
+    fn string(&mut self, bytes: &[u8], start: usize, specials: &mut StringScanner) -> Option<usize> {
         let at = specials.next(bytes, start)?;
         if bytes[at] == b'"' { Some(at + 1) } else { self.string_with_specials(bytes, start, at, specials) }
     }
@@ -176,7 +182,7 @@ impl Scanner {
         bytes: &[u8],
         start: usize,
         mut at: usize,
-        specials: &mut Specials,
+        specials: &mut StringScanner,
     ) -> Option<usize> {
         loop {
             at += match bytes[at] {
@@ -184,14 +190,14 @@ impl Scanner {
                 b'\\' => match escape_length(&bytes[at..])? {
                     0 => {
                         // Nothing in this string was escaped, so its first quote ends it.
-                        self.first_repair.get_or_insert((at, Flaw::BareBackslash));
-                        *specials = Specials::default();
+                        self.first_repair.get_or_insert((at, Defect::BareBackslash));
+                        *specials = StringScanner::default();
                         return Some(start + memchr::memchr(b'"', &bytes[start..])? + 1);
                     }
                     length => length,
                 },
                 _ => {
-                    self.first_repair.get_or_insert((at, Flaw::NotANumberOrControl));
+                    self.first_repair.get_or_insert((at, Defect::NotANumberOrControl));
                     1
                 }
             };
@@ -205,7 +211,7 @@ impl Scanner {
         let mut at = match bytes.get(first)? {
             b'0' => first + 1,
             b'1'..=b'9' => skip_digits(bytes, first + 1)?,
-            _ => return self.odd_word(bytes, start),
+            _ => return self.non_finite_number(bytes, start),
         };
         if *bytes.get(at)? == b'.' {
             at = self.digits(bytes, at + 1)?;
@@ -223,13 +229,13 @@ impl Scanner {
     }
 
     #[cold]
-    fn odd_word(&mut self, bytes: &[u8], at: usize) -> Option<usize> {
+    fn non_finite_number(&mut self, bytes: &[u8], at: usize) -> Option<usize> {
         let rest = &bytes[at..];
-        if let Some(word) = NOT_NUMBERS.iter().find(|word| rest.starts_with(word)) {
-            self.first_repair.get_or_insert((at, Flaw::NotANumberOrControl));
+        if let Some(word) = NON_FINITE_NUMBERS.iter().find(|word| rest.starts_with(word)) {
+            self.first_repair.get_or_insert((at, Defect::NotANumberOrControl));
             return Some(at + word.len());
         }
-        let mut words = NOT_NUMBERS.into_iter().chain([&b"true"[..], b"false", b"null"]);
+        let mut words = NON_FINITE_NUMBERS.into_iter().chain([&b"true"[..], b"false", b"null"]);
         if words.any(|word| word.starts_with(rest)) { None } else { self.malformed(at, "expected a value") }
     }
 
@@ -351,7 +357,9 @@ pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
             let length = escaped.or_else(|| memchr::memchr(b'"', rest)).unwrap_or(rest.len());
             put_string(&rest[..length], escaped.is_some(), repaired);
             value = rest.get(length + 1..).unwrap_or_default();
-        } else if let Some(word) = NOT_NUMBERS.iter().find(|word| word[0] == byte && rest.starts_with(&word[1..])) {
+        } else if let Some(word) =
+            NON_FINITE_NUMBERS.iter().find(|word| word[0] == byte && rest.starts_with(&word[1..]))
+        {
             repaired.extend(b"null");
             value = &rest[word.len() - 1..];
         } else {

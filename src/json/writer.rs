@@ -15,9 +15,9 @@ struct TerminalSafe;
 
 impl Formatter for TerminalSafe {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, writer: &mut W, mut text: &str) -> io::Result<()> {
-        while let Some((at, obeyed)) = text.char_indices().find(|&(_, c)| c.is_control() || reorders_text(c)) {
-            write!(writer, "{}\\u{:04x}", &text[..at], u32::from(obeyed))?;
-            text = &text[at + obeyed.len_utf8()..];
+        while let Some((at, unsafe_char)) = text.char_indices().find(|&(_, c)| c.is_control() || reorders_text(c)) {
+            write!(writer, "{}\\u{:04x}", &text[..at], u32::from(unsafe_char))?;
+            text = &text[at + unsafe_char.len_utf8()..];
         }
         writer.write_all(text.as_bytes())
     }

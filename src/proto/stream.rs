@@ -43,9 +43,9 @@ impl FieldHead {
 
 /// A line of plain text settles that this is no message, with no wait for more of a slow pipe.
 pub fn starts_with_a_line(input: &mut Input) -> Result<bool> {
-    const MAX_JUDGED: usize = 64;
+    const MAX_CHECKED: usize = 64;
     let mut at = 0;
-    while at < MAX_JUDGED {
+    while at < MAX_CHECKED {
         match input.peek(at + 1)?.get(at) {
             Some(b' '..=b'~') => at += 1,
             // A first field with a body of ten bytes starts with two newlines.

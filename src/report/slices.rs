@@ -7,7 +7,7 @@ use crate::io::text::{counted, grouped, is_digits};
 use crate::io::{Output, Result};
 use crate::json::{Digits, Text, Writer};
 use crate::profile::{Nanos, Unit, Weight};
-use crate::trace::{Durations, LongSlice, NameRow};
+use crate::trace::{Durations, LongSlice, NameStats};
 
 const FIGURES: [&str; 6] = ["total", "mean", "p50", "p99", "max", "self"];
 
@@ -22,8 +22,8 @@ impl SliceReport<'_> {
         if self.shows_self { &FIGURES } else { &FIGURES[..FIGURES.len() - 1] }
     }
 
-    fn figures(&self, row: &NameRow) -> impl Iterator<Item = Weight> {
-        let all = [row.total, row.mean(), row.median, row.p99, row.max, row.own];
+    fn figures(&self, row: &NameStats) -> impl Iterator<Item = Weight> {
+        let all = [row.total, row.mean(), row.median, row.p99, row.max, row.self_time];
         all.into_iter().take(self.headings().len()).map(Nanos::micros)
     }
 
@@ -32,7 +32,7 @@ impl SliceReport<'_> {
         (self.durations.files.len() > 1).then(|| &*self.durations.files[slice.file()].name)
     }
 
-    fn rows(&self) -> impl Iterator<Item = &NameRow> {
+    fn rows(&self) -> impl Iterator<Item = &NameStats> {
         self.durations.rows.iter().take(self.limit)
     }
 

@@ -3,7 +3,7 @@
 use super::Theme;
 use super::table::{Cell, Row, Table};
 use crate::io::text::{counted, grouped, percent};
-use crate::trace::{Phase, Share, Stats};
+use crate::trace::{Phase, Stats, Volume};
 
 /// Few enough that all of it fits the room on stderr.
 const MAX_PHASES: usize = 24;
@@ -12,13 +12,13 @@ const WIDTH: usize = 100;
 
 pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
     let theme = Theme { width: Some(WIDTH), ..Theme::default() };
-    let size = |share: Share| format!("{} in {}", counted(share.events, "event"), counted(share.bytes, "byte"));
+    let size = |share: Volume| format!("{} in {}", counted(share.events, "event"), counted(share.bytes, "byte"));
     let mut text = Vec::new();
     theme.paint(&mut text, super::Emphasis::Plain, name);
     let dumps = counted(stats.memory_dumps(), "memory dump");
     text.extend(format!("\nread: {}, with {dumps}\nkept: {}\n", size(stats.read), size(stats.written)).bytes());
 
-    let figures = |share: Share| {
+    let figures = |share: Volume| {
         let percent = percent(share.bytes, stats.read.bytes);
         [grouped(share.events), grouped(share.bytes), percent].map(Cell::plain)
     };
@@ -39,7 +39,7 @@ pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
     if !keys.is_empty() {
         let mut table = Table::new(["bytes", "share", "key beside the events"]);
         for (key, bytes) in keys {
-            let [_, bytes, percent] = figures(Share { events: 0, bytes });
+            let [_, bytes, percent] = figures(Volume { events: 0, bytes });
             table.push(Row::new(vec![bytes, percent], key));
         }
         text.extend([b"\n", &table.text(theme)[..]].concat());

@@ -15,13 +15,13 @@ use super::bytes::{classify, sixteen_at, within};
 
 /// Classifies 64 bytes at a time, so most strings end at a bit that is known already.
 #[derive(Default)]
-pub struct Specials {
+pub struct StringScanner {
     /// A bit for each of the 64 bytes before `end`.
     bits: u64,
     end: usize,
 }
 
-impl Specials {
+impl StringScanner {
     /// The first at or after `at`, which must be beyond the last one found.
     #[inline(always)]
     pub fn next(&mut self, bytes: &[u8], mut at: usize) -> Option<usize> {
@@ -120,7 +120,7 @@ fn write_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE
         let mut ends = 0;
         for at in [start, start + 16] {
             let bytes = sixteen_at(text, at + 1);
-            shape[at..at + 16].copy_from_slice(blurred(sixteen_at(text, at), bytes).as_array());
+            shape[at..at + 16].copy_from_slice(normalize_digits(sixteen_at(text, at), bytes).as_array());
             let is_end = bytes.simd_eq(u8x16::splat(b'}')) & sixteen_at(text, at + 1 + gap).simd_eq(u8x16::splat(b'{'));
             ends |= is_end.to_bitmask() << (at - start);
         }
@@ -133,7 +133,7 @@ fn write_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE
 
 /// `bytes` with a `9` for each digit whose value does not matter. `before` has the byte that precedes each.
 #[inline(always)]
-fn blurred(before: u8x16, bytes: u8x16) -> u8x16 {
+fn normalize_digits(before: u8x16, bytes: u8x16) -> u8x16 {
     // Signed comparisons are single instructions, so each range is first moved to the bottom of the signed bytes.
     let below = |a: u8x16, b: u8x16| -> u8x16 { wide::bytemuck::cast(signed(a).simd_lt(signed(b))) };
     let follows_digit = below(before + u8x16::splat(0x80 - b'0'), u8x16::splat(0x80 + 10));
@@ -207,7 +207,7 @@ mod tests {
     fn the_string_scanner_agrees_with_the_plain_search_from_any_later_position() {
         let mut random = fastrand::Rng::with_seed(1);
         for text in texts(b"abcdefgh \xc3\xa9") {
-            let mut specials = Specials::default();
+            let mut specials = StringScanner::default();
             let mut at = 0;
             while at <= text.len() {
                 let found = specials.next(&text, at);
@@ -217,7 +217,7 @@ mod tests {
         }
     }
 
-    fn plain(text: &[u8], gap: usize) -> Option<Vec<u8>> {
+    fn scalar(text: &[u8], gap: usize) -> Option<Vec<u8>> {
         let end = (1..=MAX_SHAPE).find(|&at| text[at] == b'}' && text[at + gap] == b'{')?;
         let shape = text[..=end].windows(2).map(|pair| match *pair {
             [b'A'..=0x7f, byte] => byte,
@@ -238,12 +238,12 @@ mod tests {
                 let gap = 2 + index % (MAX_GAP - 1);
                 let mut shape_of = |text: &[u8]| fast(&mut hasher, text.first_chunk().unwrap(), gap);
                 let shape = shape_of(&text);
-                assert_eq!(shape.map(|shape| shape.length), plain(&text, gap).map(|shape| shape.len()));
+                assert_eq!(shape.map(|shape| shape.length), scalar(&text, gap).map(|shape| shape.len()));
                 let Some(Shape { length, .. }) = shape else { continue };
                 for _ in 0..20 {
                     let mut other = text.clone();
                     other[random.usize(..SHAPE_WINDOW.min(length + STEP))] = random.choice(*b"0139a\"").unwrap();
-                    assert_eq!(shape_of(&other) == shape, plain(&other, gap) == plain(&text, gap));
+                    assert_eq!(shape_of(&other) == shape, scalar(&other, gap) == scalar(&text, gap));
                     alike += usize::from(shape_of(&other) == shape && other[..length] != text[..length]);
                 }
             }

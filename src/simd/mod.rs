@@ -7,4 +7,4 @@ pub use bytes::{
     after_perf_address, common_prefix, find_all, find_either, find_near, find_text, has_either, leading_digits,
     prefetch, word_starts,
 };
-pub use json::{Shape, ShapeHasher, Specials};
+pub use json::{Shape, ShapeHasher, StringScanner};

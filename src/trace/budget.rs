@@ -13,35 +13,35 @@ use crate::profile::Nanos;
 /// together have the same priority.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Priority {
-    length: u64,
+    duration: u64,
     /// Never 0, which keeps an `Option` of it small.
     earliness: NonZeroU64,
 }
 
 /// Lengths beyond any slice's: one that never ends, and then what goes last.
-const ENDLESS: u64 = u64::MAX - 2;
-const GOES_LAST: u64 = u64::MAX - 1;
+const UNFINISHED: u64 = u64::MAX - 2;
+const DUMP_OR_PROFILE: u64 = u64::MAX - 1;
 
 /// Added to the position of a packet of another kind, such as a log, so that it goes before any instant.
 const AFTER_ALL_EVENTS: u64 = 1 << 63;
 
 impl Priority {
     /// Metadata, and any event where there is no budget.
-    pub const HIGHEST: Priority = Priority { length: u64::MAX, earliness: NonZeroU64::MAX };
+    pub const HIGHEST: Priority = Priority { duration: u64::MAX, earliness: NonZeroU64::MAX };
 
     /// Below that of any event.
-    pub const LOWEST: Priority = Priority { length: 0, earliness: NonZeroU64::MIN };
+    pub const LOWEST: Priority = Priority { duration: 0, earliness: NonZeroU64::MIN };
 
-    fn new(length: u64, position: u64) -> Priority {
-        Priority { length, earliness: NonZeroU64::new(!position).unwrap_or(NonZeroU64::MIN) }
+    fn new(duration: u64, position: u64) -> Priority {
+        Priority { duration, earliness: NonZeroU64::new(!position).unwrap_or(NonZeroU64::MIN) }
     }
 
     /// How far the cut went, if this is the most that was dropped.
     pub fn describe_cut(self) -> String {
-        match self.length {
+        match self.duration {
             0 => "instants, counters, flows and slices of no length".into(),
-            ENDLESS => "every slice that ends, and some that do not".into(),
-            GOES_LAST => "every slice, and whole memory dumps or V8 profiles".into(),
+            UNFINISHED => "every slice that ends, and some that do not".into(),
+            DUMP_OR_PROFILE => "every slice, and whole memory dumps or V8 profiles".into(),
             nanos => format!("slices of up to {}, and all that has no length", Nanos::new(nanos.into())),
         }
     }
@@ -50,25 +50,25 @@ impl Priority {
 #[derive(Default)]
 pub struct Prioritizer {
     /// Where each flow, memory dump and V8 profile first appeared.
-    wholes: HashMap<u64, u64>,
+    groups: HashMap<u64, u64>,
 }
 
 impl Prioritizer {
     /// `position` is the event's in the trace, or for an end its begin's.
-    pub fn priority(&mut self, event: &impl Event, length: Nanos, position: u64) -> Priority {
-        let (length, whole) = match event.phase() {
+    pub fn priority(&mut self, event: &impl Event, duration: Nanos, position: u64) -> Priority {
+        let (duration, group) = match event.phase() {
             _ if event.kind() == Kind::Unknown && event.timestamp().is_none() => return Priority::HIGHEST,
             _ if event.kind() == Kind::Unknown => return Priority::new(0, position | AFTER_ALL_EVENTS),
-            _ if event.kind() == Kind::Bulk => return Priority::new(0, position),
+            _ if event.kind() == Kind::Kernel => return Priority::new(0, position),
             Phase::Metadata => return Priority::HIGHEST,
             Phase::FlowStart | Phase::FlowStep | Phase::FlowEnd => {
                 (0, fingerprint(("flow", event.category(), event.id())))
             }
-            Phase::ProcessMemoryDump | Phase::GlobalMemoryDump => (GOES_LAST, fingerprint(("dump", event.id()))),
-            Phase::Sample => (GOES_LAST, fingerprint(("profile", event.pid(), event.id()))),
-            _ => return Priority::new(length.get().clamp(0, ENDLESS.into()) as u64, position),
+            Phase::ProcessMemoryDump | Phase::GlobalMemoryDump => (DUMP_OR_PROFILE, fingerprint(("dump", event.id()))),
+            Phase::Sample => (DUMP_OR_PROFILE, fingerprint(("profile", event.pid(), event.id()))),
+            _ => return Priority::new(duration.get().clamp(0, UNFINISHED.into()) as u64, position),
         };
-        Priority::new(length, *self.wholes.entry(whole).or_insert(position))
+        Priority::new(duration, *self.groups.entry(group).or_insert(position))
     }
 }
 
@@ -83,7 +83,7 @@ pub struct SizeTable {
 impl SizeTable {
     pub fn add(&mut self, priority: Priority, bytes: u64) -> Result<()> {
         self.bytes += bytes;
-        self.entries.push([priority.length, priority.earliness.get(), bytes], &mut self.spool)
+        self.entries.push([priority.duration, priority.earliness.get(), bytes], &mut self.spool)
     }
 
     /// The greatest priority that must go for the rest to fit in `room`; `None` if all fits.
@@ -99,8 +99,8 @@ impl SizeTable {
         for shift in (0..u128::BITS).step_by(u16::BITS as usize).rev() {
             sizes.fill(0);
             let mut entries = self.entries.records(&self.spool);
-            while let Some([length, earliness, bytes]) = entries.next()? {
-                let digits = (u128::from(length) << 64 | u128::from(earliness)) >> shift;
+            while let Some([duration, earliness, bytes]) = entries.next()? {
+                let digits = (u128::from(duration) << 64 | u128::from(earliness)) >> shift;
                 if digits >> u16::BITS == cut {
                     sizes[usize::from(digits as u16)] += bytes;
                 }

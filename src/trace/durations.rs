@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use super::Phase;
 use super::event::{Event, EventVisitor};
 use super::nesting::{Nesting, Step};
-use super::pairs::{Mark, Pair, Pairing, Payload, PayloadWords};
+use super::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
 use super::prescan::Origin;
 use super::{Filter, read_events};
 use crate::io::limits::{NAMES, TABLE_ENTRIES};
@@ -61,7 +61,7 @@ pub struct TraceFile {
 
 #[derive(Default)]
 pub struct Durations {
-    pub rows: Vec<NameRow>,
+    pub rows: Vec<NameStats>,
     /// The longest first.
     pub longest: Vec<LongSlice>,
     pub files: Vec<TraceFile>,
@@ -79,7 +79,7 @@ impl Durations {
 impl DurationQuery {
     pub fn run(&self, sources: &[Source], log: &mut Log) -> Result<Durations> {
         let mut durations = Durations::default();
-        let mut rows = Rows::default();
+        let mut rows = Histograms::default();
         let empty_name = rows.names.intern(b"")?;
         for source in sources {
             log.within(&source.name(), |log| {
@@ -106,7 +106,7 @@ impl DurationQuery {
 
 /// What is remembered of a begin or an end, beside its time.
 #[derive(Clone, Copy)]
-struct Edge {
+struct BoundaryInfo {
     /// `None` for one that the filters drop. For an end: what its arguments would add to the name.
     name: Option<NameId>,
     has_arguments: bool,
@@ -116,15 +116,15 @@ struct Edge {
     number: u64,
 }
 
-impl Payload for Edge {
+impl Payload for BoundaryInfo {
     fn to_words(self) -> PayloadWords {
         let name = self.name.map_or(0, |name| name.index() as u64 + 1);
         [u64::from(self.thread) << 32 | name, self.number << 1 | u64::from(self.has_arguments)]
     }
 
-    fn from_words([ids, rest]: PayloadWords) -> Edge {
+    fn from_words([ids, rest]: PayloadWords) -> BoundaryInfo {
         let name = (ids as u32 as usize).checked_sub(1).map(NameId::from_index);
-        Edge { name, thread: (ids >> 32) as u32, number: rest >> 1, has_arguments: rest & 1 == 1 }
+        BoundaryInfo { name, thread: (ids >> 32) as u32, number: rest >> 1, has_arguments: rest & 1 == 1 }
     }
 }
 
@@ -140,7 +140,7 @@ struct ThreadInfo {
 struct FileState {
     origin: Origin,
     events: u64,
-    pairing: Pairing<Edge>,
+    pairing: Pairing<BoundaryInfo>,
     /// The threads, by `Event::thread_key`.
     threads: IndexMap<u64, ThreadInfo, ahash::RandomState>,
     last_thread: usize,
@@ -149,16 +149,16 @@ struct FileState {
     /// A slice that the filters drop has no name, and is still no part of its parent's self time.
     nesting: Nesting<Option<NameId>>,
     tracks: HashMap<u64, u32>,
-    unended: u64,
-    unbegun: u64,
-    backwards: u64,
+    unmatched_begins: u64,
+    unmatched_ends: u64,
+    negative: u64,
     untimed: u64,
     without_duration: u64,
 }
 
 struct Pass<'a> {
     query: &'a DurationQuery,
-    rows: &'a mut Rows,
+    rows: &'a mut Histograms,
     durations: &'a mut Durations,
     state: FileState,
     /// That of nearly every end, which is not worth a look-up.
@@ -166,13 +166,13 @@ struct Pass<'a> {
 }
 
 impl EventVisitor for Pass<'_> {
-    const WEIGHS_SLICES: bool = true;
+    const WANTS_SYSTEM_SLICES: bool = true;
 
-    fn needs_owners(&self) -> bool {
-        self.query.filter.needs_owners()
+    fn needs_pid_and_tid(&self) -> bool {
+        self.query.filter.needs_pid_and_tid()
     }
 
-    fn late_owner(&mut self, owner: &impl Event) {
+    fn resolve_track_owner(&mut self, owner: &impl Event) {
         let threads = &mut self.state.threads;
         let name = threads.get(&owner.thread_key()).map(|thread| thread.name.clone()).unwrap_or_default();
         if let Some(thread) = threads.get_mut(&owner.track()) {
@@ -193,7 +193,7 @@ impl EventVisitor for Pass<'_> {
                 self.state.threads[thread as usize].name = event.argument_text(&["name"]).unwrap_or_default().into();
                 Ok(())
             }
-            _ if event.begins() || event.ends() => self.add_mark(event),
+            _ if event.begins() || event.ends() => self.add_boundary(event),
             _ => Ok(()),
         }
     }
@@ -226,7 +226,7 @@ impl Pass<'_> {
     }
 
     #[inline(always)]
-    fn add_mark(&mut self, event: &impl Event) -> Result<()> {
+    fn add_boundary(&mut self, event: &impl Event) -> Result<()> {
         let (name, has_arguments) = self.name_of(event)?;
         let thread = if self.query.longest > 0 && event.begins() { self.thread_of(event)? } else { 0 };
         let number = if event.begins() && self.query.finds_self_time {
@@ -234,13 +234,13 @@ impl Pass<'_> {
         } else {
             self.state.events
         };
-        self.state.pairing.add(event, Edge { name, has_arguments, thread, number })
+        self.state.pairing.add(event, BoundaryInfo { name, has_arguments, thread, number })
     }
 
     /// `None` if the filters drop the event. Also gives whether it has any of the arguments for names.
     #[inline(always)]
     fn name_of(&mut self, event: &impl Event) -> Result<(Option<NameId>, bool)> {
-        let is_kept = self.query.filter.flags_keep(event, None)?;
+        let is_kept = self.query.filter.user_filters_keep(event, None)?;
         let mut name = if event.ends() { Cow::default() } else { event.name() };
         let length = name.len();
         for path in &self.query.name_arguments {
@@ -282,7 +282,7 @@ impl Pass<'_> {
     #[inline]
     fn count(&mut self, name: NameId, start: Nanos, duration: Nanos) -> Result<bool> {
         if duration < Nanos::ZERO {
-            self.state.backwards += 1;
+            self.state.negative += 1;
             return Ok(false);
         }
         let from_origin = start - self.state.origin.0.unwrap_or_default();
@@ -310,7 +310,7 @@ impl Pass<'_> {
         }
     }
 
-    fn add_pair(&mut self, begin: Mark<Edge>, end: Mark<Edge>) -> Result<()> {
+    fn add_pair(&mut self, begin: SliceBoundary<BoundaryInfo>, end: SliceBoundary<BoundaryInfo>) -> Result<()> {
         let [first, last] = [begin.payload, end.payload];
         let (Some(start), Some(end)) = (begin.time(), end.time()) else {
             self.state.untimed += u64::from(first.name.is_some());
@@ -346,20 +346,20 @@ impl Pass<'_> {
     fn finish(mut self, log: &mut Log) -> Result<Nanos> {
         std::mem::take(&mut self.state.pairing).finish(|pair| {
             match pair {
-                Pair::Whole { begin, end } | Pair::Overtaken { begin, end } => self.add_pair(begin, end)?,
-                Pair::Unended(begin) => self.state.unended += u64::from(begin.payload.name.is_some()),
-                Pair::Repeated { .. } => {}
-                Pair::Unbegun(end) => self.state.unbegun += u64::from(end.payload.name.is_some()),
+                Pair::Matched { begin, end } | Pair::ClosedByParent { begin, end } => self.add_pair(begin, end)?,
+                Pair::UnmatchedBegin(begin) => self.state.unmatched_begins += u64::from(begin.payload.name.is_some()),
+                Pair::RepeatedBegin { .. } => {}
+                Pair::UnmatchedEnd(end) => self.state.unmatched_ends += u64::from(end.payload.name.is_some()),
             }
             Ok(())
         })?;
         let Pass { rows, durations, state, .. } = self;
-        state.note_flaws(log);
+        state.note_skipped(log);
         let clipped = state.nesting.sweep(|step| {
-            if let Step::Stay(slice, from, to) = step
+            if let Step::SelfTime(slice, from, to) = step
                 && let Some(name) = slice.name
             {
-                rows.sums[name.index()].own = rows.sums[name.index()].own + (to - from);
+                rows.sums[name.index()].self_time = rows.sums[name.index()].self_time + (to - from);
             }
             Ok(())
         })?;
@@ -374,15 +374,15 @@ impl Pass<'_> {
 }
 
 impl FileState {
-    fn note_flaws(&self, log: &mut Log) {
-        let flaws = [
-            (self.unended, "begin", "with no end"),
-            (self.unbegun, "end", "with no begin"),
-            (self.backwards, "slice", "of less than no time"),
+    fn note_skipped(&self, log: &mut Log) {
+        let skipped = [
+            (self.unmatched_begins, "begin", "with no end"),
+            (self.unmatched_ends, "end", "with no begin"),
+            (self.negative, "slice", "of less than no time"),
             (self.untimed, "slice", "with no ts"),
         ];
-        let found = flaws.iter().filter(|(count, ..)| *count > 0);
-        let found = Vec::from_iter(found.map(|(count, noun, flaw)| format!("{} {flaw}", counted(count, noun))));
+        let found = skipped.iter().filter(|(count, ..)| *count > 0);
+        let found = Vec::from_iter(found.map(|(count, noun, reason)| format!("{} {reason}", counted(count, noun))));
         if !found.is_empty() {
             log.note_at(Position::Whole, format!("left out {}", found.join(", ")));
         }
@@ -396,22 +396,22 @@ impl FileState {
 id_type!(pub NameId);
 
 /// Durations that agree in their first seven bits after the highest share a bucket, which is then under 1% wide.
-const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 7;
+const IGNORED_MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 7;
 const MAX_PENDING: usize = 256;
 
 /// The slices of one name.
-pub struct NameRow {
+pub struct NameStats {
     pub name: Vec<u8>,
     pub count: u64,
     pub total: Nanos,
     /// Less their children; 0 unless it was asked for.
-    pub own: Nanos,
+    pub self_time: Nanos,
     pub median: Nanos,
     pub p99: Nanos,
     pub max: Nanos,
 }
 
-impl NameRow {
+impl NameStats {
     pub fn mean(&self) -> Nanos {
         Nanos::new((self.total.get() + i128::from(self.count / 2)) / i128::from(self.count))
     }
@@ -424,25 +424,25 @@ struct Bucket {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Sums {
+pub struct Totals {
     total: Nanos,
-    pub own: Nanos,
+    pub self_time: Nanos,
 }
 
 #[derive(Default)]
-pub struct Rows {
+pub struct Histograms {
     pub names: Interner<NameId>,
     /// By name.
-    pub sums: Vec<Sums>,
+    pub sums: Vec<Totals>,
     buckets: HashMap<(NameId, u32), Bucket>,
     /// Slices that are not in their buckets yet. They go there together, so that their waits for memory overlap.
     pending: Vec<(NameId, Nanos)>,
 }
 
-impl Rows {
+impl Histograms {
     #[inline]
     pub fn add(&mut self, name: NameId, duration: Nanos) -> Result<()> {
-        NAMES.extend_to(&mut self.sums, name.index() + 1, Sums::default())?;
+        NAMES.extend_to(&mut self.sums, name.index() + 1, Totals::default())?;
         self.sums[name.index()].total = self.sums[name.index()].total + duration;
         self.pending.push((name, duration));
         if self.pending.len() < MAX_PENDING { Ok(()) } else { self.add_pending() }
@@ -450,14 +450,14 @@ impl Rows {
 
     fn add_pending(&mut self) -> Result<()> {
         for (name, duration) in self.pending.drain(..) {
-            let bucket = ((duration.get() as f64).to_bits() >> DROPPED_BITS) as u32;
+            let bucket = ((duration.get() as f64).to_bits() >> IGNORED_MANTISSA_BITS) as u32;
             let bucket = TABLE_ENTRIES.room_in(&mut self.buckets)?.entry((name, bucket)).or_default();
             *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<NameRow>> {
+    pub fn finish(mut self) -> Result<Vec<NameStats>> {
         self.add_pending()?;
         let mut buckets = Vec::from_iter(self.buckets);
         buckets.sort_unstable_by_key(|&(key, _)| key);
@@ -476,8 +476,8 @@ impl Rows {
                 Nanos::ZERO
             };
             let [median, p99, max] = [50, 99, 100].map(percentile);
-            let Sums { total, own } = self.sums[name.index()];
-            NameRow { name: self.names.get(name).to_vec(), count, total, own, median, p99, max }
+            let Totals { total, self_time } = self.sums[name.index()];
+            NameStats { name: self.names.get(name).to_vec(), count, total, self_time, median, p99, max }
         };
         Ok(buckets.chunk_by(|((a, _), _), ((b, _), _)| a == b).map(row).collect())
     }

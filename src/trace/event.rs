@@ -58,8 +58,8 @@ pub trait Event {
     }
 
     /// For a begin or an end. In JSON an end closes the latest begin with its key, whatever their names.
-    fn identity(&self) -> Identity {
-        Identity::default()
+    fn name_hash(&self) -> NameHash {
+        NameHash::default()
     }
 
     fn role(&self) -> Role {
@@ -103,7 +103,7 @@ pub trait Event {
 pub enum Kind {
     Event,
     /// The scheduler's and the kernel's other events, which a size limit drops as it does instants.
-    Bulk,
+    Kernel,
     /// A packet of another kind. It has no time if others may depend on it, and a size limit then leaves it.
     Unknown,
 }
@@ -136,22 +136,22 @@ pub fn dotnet_sample_kind(name: &[u8]) -> Option<&'static [u8]> {
 /// In protobuf, an end that has either closes the latest begin with the same. If two hashes collide, it closes the latest
 /// begin, as an end with neither does.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Identity(pub u32);
+pub struct NameHash(pub u32);
 
-impl Identity {
+impl NameHash {
     pub const BITS: u32 = 24;
     const CATEGORY_BITS: u32 = 8;
 
     #[inline]
-    pub fn of(name: &[u8], category: &[u8]) -> Identity {
-        let name = short_hash(name, Identity::BITS - Identity::CATEGORY_BITS);
-        Identity(name << Identity::CATEGORY_BITS | short_hash(category, Identity::CATEGORY_BITS))
+    pub fn of(name: &[u8], category: &[u8]) -> NameHash {
+        let name = short_hash(name, NameHash::BITS - NameHash::CATEGORY_BITS);
+        NameHash(name << NameHash::CATEGORY_BITS | short_hash(category, NameHash::CATEGORY_BITS))
     }
 
     /// Whether an end with this identity can close a begin with that one.
     #[inline]
-    pub fn closes(self, begin: Identity) -> bool {
-        let parts = |identity: Identity| (identity.0 >> Identity::CATEGORY_BITS, identity.0 as u8);
+    pub fn closes(self, begin: NameHash) -> bool {
+        let parts = |name_hash: NameHash| (name_hash.0 >> NameHash::CATEGORY_BITS, name_hash.0 as u8);
         let ((name, category), (begin_name, begin_category)) = (parts(self), parts(begin));
         (name == 0 || begin_name == 0 || name == begin_name) && (category == 0 || category == begin_category)
     }
@@ -178,17 +178,17 @@ fn short_hash(text: &[u8], bits: u32) -> u32 {
 
 pub trait EventVisitor {
     /// Whether it adds slices up. It is then also shown those that are made from the system's records.
-    const WEIGHS_SLICES: bool = false;
+    const WANTS_SYSTEM_SLICES: bool = false;
 
     fn event(&mut self, event: &impl Event) -> Result<()>;
 
     /// Whether every event must come with its pid and tid. In protobuf, that can take reading far ahead.
-    fn needs_owners(&self) -> bool {
+    fn needs_pid_and_tid(&self) -> bool {
         true
     }
 
     /// After the last event: the pid and tid of a track whose events came without them.
-    fn late_owner(&mut self, _owner: &impl Event) {}
+    fn resolve_track_owner(&mut self, _owner: &impl Event) {}
 }
 
 /// A hash that stands for an id. Its key is new in each run, so nothing may be ordered by it.
@@ -209,7 +209,7 @@ pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: 
         perfetto::read_events(input, visitor, salvage, log)?;
         return Ok(());
     }
-    let mut visitor = OnlyEvents { visitor, has_unread_system_trace: false };
+    let mut visitor = JsonAdapter { visitor, has_unread_system_trace: false };
     json::walk(input, &mut visitor, salvage, log)?;
     if visitor.has_unread_system_trace {
         log.note_at(Position::Whole, system_trace::UNREAD);
@@ -218,19 +218,19 @@ pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: 
 }
 
 /// Passes the events of a JSON document to an `EventVisitor`, and ignores the text around them.
-struct OnlyEvents<'a, V> {
+struct JsonAdapter<'a, V> {
     visitor: &'a mut V,
     has_unread_system_trace: bool,
 }
 
-impl<V: EventVisitor> json::Visitor for OnlyEvents<'_, V> {
+impl<V: EventVisitor> json::Visitor for JsonAdapter<'_, V> {
     #[inline(always)]
     fn event(&mut self, event: &json::JsonEvent<'_>) -> Result<()> {
         self.visitor.event(event)
     }
 
     fn read_key(&mut self, key: &[u8], reader: &mut Reader<'_>) -> Result<bool> {
-        if key != system_trace::KEY || !V::WEIGHS_SLICES {
+        if key != system_trace::KEY || !V::WANTS_SYSTEM_SLICES {
             return Ok(false);
         }
         if !system_trace::read(reader, self.visitor)? {

@@ -27,17 +27,17 @@ impl Filter {
         self.min_duration.is_some() || self.window.is_some()
     }
 
-    pub(super) fn needs_owners(&self) -> bool {
+    pub(super) fn needs_pid_and_tid(&self) -> bool {
         !self.only_pids.is_empty() || !self.only_tids.is_empty()
     }
 
     /// Whether a begin and its end could be judged differently, so that they must first be paired.
-    pub(super) fn could_part_pairs(&self) -> bool {
-        self.needs_times() || !self.lets_all_pass()
+    pub(super) fn could_split_pairs(&self) -> bool {
+        self.needs_times() || !self.has_no_attribute_filters()
     }
 
     #[inline(always)]
-    fn lets_all_pass(&self) -> bool {
+    fn has_no_attribute_filters(&self) -> bool {
         let by_name = [&self.drop_categories, &self.keep_categories, &self.drop_names, &self.keep_names];
         by_name.iter().all(|patterns| patterns.is_empty())
             && self.drop_phases.is_empty()
@@ -48,16 +48,16 @@ impl Filter {
     /// Judges all but the event's times. `thread` is the one that it belongs to, where another has written it.
     #[inline(always)]
     pub(super) fn keeps(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
-        Ok(!event.is_memory_diagnostic() && self.flags_keep(event, thread)?)
+        Ok(!event.is_memory_diagnostic() && self.user_filters_keep(event, thread)?)
     }
 
     /// The same, by the user's filters alone.
     #[inline(always)]
-    pub(super) fn flags_keep(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
-        Ok(self.lets_all_pass() || event.kind() != Kind::Event || self.each_flag_keeps(event, thread)?)
+    pub(super) fn user_filters_keep(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
+        Ok(self.has_no_attribute_filters() || event.kind() != Kind::Event || self.matches_attributes(event, thread)?)
     }
 
-    fn each_flag_keeps(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
+    fn matches_attributes(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
         let is_among = |ids: &[String], id: &[u8]| ids.iter().any(|wanted| wanted.as_bytes() == id);
         if !self.only_pids.is_empty() && !is_among(&self.only_pids, &event.pid()) {
             return Ok(false);

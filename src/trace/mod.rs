@@ -13,11 +13,11 @@ mod prescan;
 mod stats;
 mod strip;
 
-pub use durations::{DurationQuery, Durations, LongSlice, NameRow};
+pub use durations::{DurationQuery, Durations, LongSlice, NameStats};
 pub use event::{Event, EventVisitor, Role, dotnet_sample_kind, read_events, thread_track};
 pub use filter::Filter;
 pub use nesting::{Clipped, Nesting, Slice, Step};
 pub use pairs::{Pair, Pairing, Payload, PayloadWords};
 pub use phase::Phase;
-pub use stats::{Share, Stats};
+pub use stats::{Stats, Volume};
 pub use strip::{KeepDumps, Strip};

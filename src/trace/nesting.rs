@@ -35,7 +35,7 @@ impl<N> Default for Nesting<N> {
 pub enum Step<'a, N> {
     Enter(&'a Slice<N>),
     /// This slice is the innermost from one time to another.
-    Stay(&'a Slice<N>, Nanos, Nanos),
+    SelfTime(&'a Slice<N>, Nanos, Nanos),
     Leave(&'a Slice<N>),
 }
 
@@ -91,7 +91,7 @@ impl<N: Copy> Nesting<N> {
                 |slice: &mut Slice<N>| next.is_none_or(|next| slice.track != next.track || slice.end <= next.start);
             while let Some(slice) = open.pop_if(is_over) {
                 if slice.end > now {
-                    visit(Step::Stay(&slice, now, slice.end))?;
+                    visit(Step::SelfTime(&slice, now, slice.end))?;
                 }
                 now = slice.end;
                 visit(Step::Leave(&slice))?;
@@ -99,7 +99,7 @@ impl<N: Copy> Nesting<N> {
             let Some(mut slice) = next else { break };
             if let Some(parent) = open.last() {
                 if slice.start > now {
-                    visit(Step::Stay(parent, now, slice.start))?;
+                    visit(Step::SelfTime(parent, now, slice.start))?;
                 }
                 if slice.end > parent.end && slice.has_end {
                     clipped.count += 1;

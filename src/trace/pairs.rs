@@ -21,7 +21,7 @@ use std::marker::PhantomData;
 use ahash::HashMap;
 
 use super::Event;
-use super::event::Identity;
+use super::event::NameHash;
 use crate::io::limits::OPEN_SLICES;
 use crate::io::{PackedList, Records, Result, Spool};
 use crate::profile::Nanos;
@@ -54,29 +54,29 @@ impl<T: Payload> Pairing<T> {
     /// Takes an event that begins or ends a slice, and what the caller has to remember of it.
     #[inline(always)]
     pub fn add(&mut self, event: &impl Event, payload: T) -> Result<()> {
-        let mut mark = Mark::new(event.timestamp(), event.begins(), payload);
-        mark.set_identity(event.identity());
+        let mut boundary = SliceBoundary::new(event.timestamp(), event.begins(), payload);
+        boundary.set_name_hash(event.name_hash());
         if event.is_unnestable() {
-            mark.set_unnestable();
+            boundary.set_unnestable();
         }
-        self.add_mark(event.pairing_key(), !event.phase().is_sync_boundary(), mark)
+        self.add_boundary(event.pairing_key(), !event.phase().is_sync_boundary(), boundary)
     }
 
     #[inline(always)]
-    pub(super) fn add_mark(&mut self, key: u64, is_async: bool, mark: Mark<T>) -> Result<()> {
-        self.open = if mark.is_begin() { self.open + 1 } else { self.open.saturating_sub(1) };
+    pub(super) fn add_boundary(&mut self, key: u64, is_async: bool, boundary: SliceBoundary<T>) -> Result<()> {
+        self.open = if boundary.is_begin() { self.open + 1 } else { self.open.saturating_sub(1) };
         OPEN_SLICES.check(self.open)?;
         if self.batch.is_full() {
             self.spool_batch()?;
         }
-        self.batch.add(key, is_async, Mark { stamp: mark.stamp, payload: mark.payload.to_words() });
+        self.batch.add(key, is_async, SliceBoundary { packed: boundary.packed, payload: boundary.payload.to_words() });
         Ok(())
     }
 
     #[inline(never)]
     fn spool_batch(&mut self) -> Result<()> {
         let mut run = PackedList::default();
-        self.batch.drain(|key, mark| run.push(mark.to_record(key), &mut self.spool))?;
+        self.batch.drain(|key, boundary| run.push(boundary.to_record(key), &mut self.spool))?;
         run.flush(&mut self.spool)?;
         self.runs.push(run);
         Ok(())
@@ -86,11 +86,11 @@ impl<T: Payload> Pairing<T> {
     pub fn finish(mut self, mut visit: impl FnMut(Pair<T>) -> Result<()>) -> Result<()> {
         self.spool_batch()?;
         drop(self.batch);
-        let mut merge = Merge::new(&self.runs, &self.spool)?;
+        let mut merge = RunMerger::new(&self.runs, &self.spool)?;
         let mut stack = OpenStack::default();
         while merge.start_next_key() {
-            while let Some(mark) = merge.next_of_key()? {
-                if let Some(pair) = stack.add(mark)? {
+            while let Some(boundary) = merge.next_of_key()? {
+                if let Some(pair) = stack.add(boundary)? {
                     visit(pair.decode())?;
                 }
             }
@@ -111,71 +111,71 @@ const HAS_TIME: i128 = 2;
 const IS_UNNESTABLE: i128 = 4;
 const FLAG_BITS: u32 = 3;
 /// A time has at most 101 bits, so it and the flags leave room for an identity.
-const IDENTITY_SHIFT: u32 = i128::BITS - Identity::BITS;
-const BELOW_IDENTITY: i128 = (1 << IDENTITY_SHIFT) - 1;
+const NAME_HASH_SHIFT: u32 = i128::BITS - NameHash::BITS;
+const BELOW_NAME_HASH: i128 = (1 << NAME_HASH_SHIFT) - 1;
 
 #[derive(Clone, Copy, Default)]
-pub struct Mark<T = PayloadWords> {
+pub struct SliceBoundary<T = PayloadWords> {
     /// From the top: the identity, the time and the flags.
-    stamp: i128,
+    packed: i128,
     pub payload: T,
 }
 
-impl<T: Copy> Mark<T> {
+impl<T: Copy> SliceBoundary<T> {
     #[inline]
-    pub fn new(time: Option<Nanos>, is_begin: bool, payload: T) -> Mark<T> {
-        let stamp = time.map_or(0, |time| time.get() << FLAG_BITS & BELOW_IDENTITY | HAS_TIME);
-        Mark { stamp: stamp | if is_begin { IS_BEGIN } else { 0 }, payload }
+    pub fn new(time: Option<Nanos>, is_begin: bool, payload: T) -> SliceBoundary<T> {
+        let packed = time.map_or(0, |time| time.get() << FLAG_BITS & BELOW_NAME_HASH | HAS_TIME);
+        SliceBoundary { packed: packed | if is_begin { IS_BEGIN } else { 0 }, payload }
     }
 
     #[inline]
-    pub(super) fn set_identity(&mut self, identity: Identity) {
-        self.stamp |= i128::from(identity.0) << IDENTITY_SHIFT;
+    pub(super) fn set_name_hash(&mut self, name_hash: NameHash) {
+        self.packed |= i128::from(name_hash.0) << NAME_HASH_SHIFT;
     }
 
     #[inline]
-    pub(super) fn identity(self) -> Identity {
-        Identity((self.stamp as u128 >> IDENTITY_SHIFT) as u32)
+    pub(super) fn name_hash(self) -> NameHash {
+        NameHash((self.packed as u128 >> NAME_HASH_SHIFT) as u32)
     }
 
     pub fn set_unnestable(&mut self) {
-        self.stamp |= IS_UNNESTABLE;
+        self.packed |= IS_UNNESTABLE;
     }
 
     pub(super) fn is_unnestable(self) -> bool {
-        self.stamp & IS_UNNESTABLE != 0
+        self.packed & IS_UNNESTABLE != 0
     }
 
     pub fn time(self) -> Option<Nanos> {
-        (self.stamp & HAS_TIME != 0).then(|| self.pairing_time())
+        (self.packed & HAS_TIME != 0).then(|| self.pairing_time())
     }
 
     /// Where its event has no time, that of the mark before it on its track.
     pub(super) fn pairing_time(self) -> Nanos {
-        Nanos::new(self.stamp << Identity::BITS >> (Identity::BITS + FLAG_BITS))
+        Nanos::new(self.packed << NameHash::BITS >> (NameHash::BITS + FLAG_BITS))
     }
 
     pub(super) fn is_begin(self) -> bool {
-        self.stamp & IS_BEGIN != 0
+        self.packed & IS_BEGIN != 0
     }
 
     /// Gives a time to a mark that has none.
     pub(super) fn assume_time(&mut self, time: Nanos) {
-        self.stamp |= time.get() << FLAG_BITS & BELOW_IDENTITY;
+        self.packed |= time.get() << FLAG_BITS & BELOW_NAME_HASH;
     }
 }
 
-impl Mark {
-    fn decode<T: Payload>(self) -> Mark<T> {
-        Mark { stamp: self.stamp, payload: T::from_words(self.payload) }
+impl SliceBoundary {
+    fn decode<T: Payload>(self) -> SliceBoundary<T> {
+        SliceBoundary { packed: self.packed, payload: T::from_words(self.payload) }
     }
 
     fn to_record(self, key: u64) -> Record {
-        [key, self.stamp as u64, (self.stamp >> 64) as u64, self.payload[0], self.payload[1]]
+        [key, self.packed as u64, (self.packed >> 64) as u64, self.payload[0], self.payload[1]]
     }
 
-    pub(super) fn from_record([_, low, high, payload @ ..]: Record) -> Mark {
-        Mark { stamp: i128::from(high) << 64 | i128::from(low), payload }
+    pub(super) fn from_record([_, low, high, payload @ ..]: Record) -> SliceBoundary {
+        SliceBoundary { packed: i128::from(high) << 64 | i128::from(low), payload }
     }
 }
 
@@ -184,22 +184,22 @@ const MAX_SEARCHED: usize = 512;
 
 /// The outcome for one slice, or for a boundary that has no partner.
 pub enum Pair<T = PayloadWords> {
-    Whole {
-        begin: Mark<T>,
-        end: Mark<T>,
+    Matched {
+        begin: SliceBoundary<T>,
+        end: SliceBoundary<T>,
     },
     /// A slice that was still open when a slice around it ended. `end` belongs to that outer slice.
-    Overtaken {
-        begin: Mark<T>,
-        end: Mark<T>,
+    ClosedByParent {
+        begin: SliceBoundary<T>,
+        end: SliceBoundary<T>,
     },
-    Unended(Mark<T>),
-    Unbegun(Mark<T>),
+    UnmatchedBegin(SliceBoundary<T>),
+    UnmatchedEnd(SliceBoundary<T>),
     /// An unnestable begin that came while `begin` was open, and so begins nothing.
-    Repeated {
-        repeat: Mark<T>,
-        begin: Mark<T>,
-        end: Mark<T>,
+    RepeatedBegin {
+        repeat: SliceBoundary<T>,
+        begin: SliceBoundary<T>,
+        end: SliceBoundary<T>,
     },
 }
 
@@ -207,12 +207,12 @@ impl Pair {
     #[inline]
     fn decode<T: Payload>(self) -> Pair<T> {
         match self {
-            Pair::Whole { begin, end } => Pair::Whole { begin: begin.decode(), end: end.decode() },
-            Pair::Overtaken { begin, end } => Pair::Overtaken { begin: begin.decode(), end: end.decode() },
-            Pair::Unended(begin) => Pair::Unended(begin.decode()),
-            Pair::Unbegun(end) => Pair::Unbegun(end.decode()),
-            Pair::Repeated { repeat, begin, end } => {
-                Pair::Repeated { repeat: repeat.decode(), begin: begin.decode(), end: end.decode() }
+            Pair::Matched { begin, end } => Pair::Matched { begin: begin.decode(), end: end.decode() },
+            Pair::ClosedByParent { begin, end } => Pair::ClosedByParent { begin: begin.decode(), end: end.decode() },
+            Pair::UnmatchedBegin(begin) => Pair::UnmatchedBegin(begin.decode()),
+            Pair::UnmatchedEnd(end) => Pair::UnmatchedEnd(end.decode()),
+            Pair::RepeatedBegin { repeat, begin, end } => {
+                Pair::RepeatedBegin { repeat: repeat.decode(), begin: begin.decode(), end: end.decode() }
             }
         }
     }
@@ -220,133 +220,135 @@ impl Pair {
 
 #[derive(Default)]
 pub struct OpenStack {
-    open: Vec<Mark>,
-    repeats: Vec<Mark>,
-    rare_pairs: Vec<Pair>,
+    open: Vec<SliceBoundary>,
+    repeats: Vec<SliceBoundary>,
+    deferred_pairs: Vec<Pair>,
     /// An end that has closed an outer slice by name, and where those start in `open` that were inside it.
-    overtaken: Option<(Mark, usize)>,
+    closed_parent: Option<(SliceBoundary, usize)>,
 }
 
 impl OpenStack {
     /// Gives the pair that an end makes. Any others that follow from the mark wait for `next_leftover`.
     #[inline(always)]
-    pub fn add(&mut self, mark: Mark) -> Result<Option<Pair>> {
-        if self.overtaken.is_some() {
-            self.end_overtaken(mark)?;
+    pub fn add(&mut self, boundary: SliceBoundary) -> Result<Option<Pair>> {
+        if self.closed_parent.is_some() {
+            self.close_children(boundary)?;
         }
-        if mark.is_begin() {
-            let list = if mark.is_unnestable() && !self.open.is_empty() { &mut self.repeats } else { &mut self.open };
-            OPEN_SLICES.push(list, mark)?;
+        if boundary.is_begin() {
+            let list =
+                if boundary.is_unnestable() && !self.open.is_empty() { &mut self.repeats } else { &mut self.open };
+            OPEN_SLICES.push(list, boundary)?;
             return Ok(None);
         }
-        let identity = mark.identity();
-        let is_latest = |begin: &mut Mark| identity == Identity::default() || identity.closes(begin.identity());
-        let Some(begin) = self.open.pop_if(is_latest).or_else(|| self.take_outer_begin(mark)) else {
-            return Ok(Some(Pair::Unbegun(mark)));
+        let name_hash = boundary.name_hash();
+        let is_latest =
+            |begin: &mut SliceBoundary| name_hash == NameHash::default() || name_hash.closes(begin.name_hash());
+        let Some(begin) = self.open.pop_if(is_latest).or_else(|| self.take_outer_begin(boundary)) else {
+            return Ok(Some(Pair::UnmatchedEnd(boundary)));
         };
         if !self.repeats.is_empty() {
-            self.end_repeats(begin, mark)?;
+            self.end_repeats(begin, boundary)?;
         }
-        Ok(Some(Pair::Whole { begin, end: mark }))
+        Ok(Some(Pair::Matched { begin, end: boundary }))
     }
 
     #[cold]
-    fn take_outer_begin(&mut self, end: Mark) -> Option<Mark> {
+    fn take_outer_begin(&mut self, end: SliceBoundary) -> Option<SliceBoundary> {
         let depth =
-            self.open.iter().rev().take(MAX_SEARCHED).position(|begin| end.identity().closes(begin.identity()))?;
-        let place = self.open.len() - 1 - depth;
-        self.overtaken = Some((end, self.overtaken.map_or(place, |(_, earlier)| earlier.min(place))));
-        Some(self.open.remove(place))
+            self.open.iter().rev().take(MAX_SEARCHED).position(|begin| end.name_hash().closes(begin.name_hash()))?;
+        let index = self.open.len() - 1 - depth;
+        self.closed_parent = Some((end, self.closed_parent.map_or(index, |(_, carried_over)| carried_over.min(index))));
+        Some(self.open.remove(index))
     }
 
     /// The slices that are still open inside one that has ended, end with it once time moves on.
     #[cold]
-    fn end_overtaken(&mut self, next: Mark) -> Result<()> {
-        let Some((end, place)) = self.overtaken.take_if(|(end, _)| end.pairing_time() < next.pairing_time()) else {
+    fn close_children(&mut self, next: SliceBoundary) -> Result<()> {
+        let Some((end, index)) = self.closed_parent.take_if(|(end, _)| end.pairing_time() < next.pairing_time()) else {
             return Ok(());
         };
-        let mut inner = self.open.drain(place.min(self.open.len())..);
-        inner.try_for_each(|begin| OPEN_SLICES.push(&mut self.rare_pairs, Pair::Overtaken { begin, end }))
+        let mut inner = self.open.drain(index.min(self.open.len())..);
+        inner.try_for_each(|begin| OPEN_SLICES.push(&mut self.deferred_pairs, Pair::ClosedByParent { begin, end }))
     }
 
     #[cold]
-    fn end_repeats(&mut self, begin: Mark, end: Mark) -> Result<()> {
-        self.repeats
-            .drain(..)
-            .try_for_each(|repeat| OPEN_SLICES.push(&mut self.rare_pairs, Pair::Repeated { repeat, begin, end }))
+    fn end_repeats(&mut self, begin: SliceBoundary, end: SliceBoundary) -> Result<()> {
+        self.repeats.drain(..).try_for_each(|repeat| {
+            OPEN_SLICES.push(&mut self.deferred_pairs, Pair::RepeatedBegin { repeat, begin, end })
+        })
     }
 
     /// After a key's last mark: the pairs that `add` has not given, and then the begins that are still open.
     #[inline(always)]
     pub fn next_leftover(&mut self) -> Option<Pair> {
-        self.overtaken = None;
+        self.closed_parent = None;
         self.repeats.clear();
-        self.rare_pairs.pop().or_else(|| self.open.pop().map(Pair::Unended))
+        self.deferred_pairs.pop().or_else(|| self.open.pop().map(Pair::UnmatchedBegin))
     }
 }
 
 /// More would not fit in a core's cache. With fewer there would be more runs, each with a buffer during the merge.
-const MAX_MARKS: usize = 1 << 15;
+const MAX_BOUNDARIES: usize = 1 << 15;
 
 /// The marks of one key.
 struct Group {
     is_async: bool,
     count: u32,
     /// While they are being grouped: where the next one goes.
-    place: u32,
+    index: u32,
 }
 
 #[derive(Default)]
 pub struct Batch {
     /// In file order.
-    marks: Vec<Mark>,
+    boundaries: Vec<SliceBoundary>,
     /// By mark.
     group_of: Vec<u32>,
     groups: Vec<Group>,
     groups_by_key: HashMap<u64, u32>,
-    grouped: Vec<Mark>,
+    grouped: Vec<SliceBoundary>,
     /// By key, from earlier batches: the last mark's time, and the begins less the ends. Async keys leave at 0.
-    earlier: HashMap<u64, (Nanos, i64)>,
+    carried_over: HashMap<u64, (Nanos, i64)>,
 }
 
 impl Batch {
     pub fn is_full(&self) -> bool {
-        self.marks.len() == MAX_MARKS
+        self.boundaries.len() == MAX_BOUNDARIES
     }
 
     #[inline(always)]
-    pub fn add(&mut self, key: u64, is_async: bool, mark: Mark) {
+    pub fn add(&mut self, key: u64, is_async: bool, boundary: SliceBoundary) {
         let group = *self.groups_by_key.entry(key).or_insert_with(|| {
-            self.groups.push(Group { is_async, count: 0, place: 0 });
+            self.groups.push(Group { is_async, count: 0, index: 0 });
             self.groups.len() as u32 - 1
         });
         self.groups[group as usize].count += 1;
         self.group_of.push(group);
-        self.marks.push(mark);
+        self.boundaries.push(boundary);
     }
 
     /// Shows `visit` the marks with their keys, in order, and forgets them.
     #[inline]
-    pub fn drain(&mut self, mut visit: impl FnMut(u64, Mark) -> Result<()>) -> Result<()> {
+    pub fn drain(&mut self, mut visit: impl FnMut(u64, SliceBoundary) -> Result<()>) -> Result<()> {
         let by_key = self.group_by_key();
         let mut rest = &mut self.grouped[..];
         for (key, group) in by_key {
             let group = &self.groups[group as usize];
-            let marks;
-            (marks, rest) = rest.split_at_mut(group.count as usize);
-            let (mut time, mut open) = self.earlier.remove(&key).unwrap_or_default();
-            for mark in &mut *marks {
-                if mark.time().is_none() {
-                    mark.assume_time(time);
+            let boundaries;
+            (boundaries, rest) = rest.split_at_mut(group.count as usize);
+            let (mut time, mut open) = self.carried_over.remove(&key).unwrap_or_default();
+            for boundary in &mut *boundaries {
+                if boundary.time().is_none() {
+                    boundary.assume_time(time);
                 }
-                time = mark.pairing_time();
-                open += if mark.is_begin() { 1 } else { -1 };
+                time = boundary.pairing_time();
+                open += if boundary.is_begin() { 1 } else { -1 };
             }
             if open != 0 || !group.is_async {
-                OPEN_SLICES.room_in(&mut self.earlier)?.insert(key, (time, open));
+                OPEN_SLICES.room_in(&mut self.carried_over)?.insert(key, (time, open));
             }
-            marks.sort_by_key(|mark| mark.pairing_time());
-            marks.iter().try_for_each(|&mark| visit(key, mark))?;
+            boundaries.sort_by_key(|boundary| boundary.pairing_time());
+            boundaries.iter().try_for_each(|&boundary| visit(key, boundary))?;
         }
         self.groups.clear();
         Ok(())
@@ -356,16 +358,16 @@ impl Batch {
     fn group_by_key(&mut self) -> Vec<(u64, u32)> {
         let mut by_key = Vec::from_iter(self.groups_by_key.drain());
         by_key.sort_unstable_by_key(|&(key, _)| key);
-        let mut place = 0;
+        let mut index = 0;
         for &(_, group) in &by_key {
-            self.groups[group as usize].place = place;
-            place += self.groups[group as usize].count;
+            self.groups[group as usize].index = index;
+            index += self.groups[group as usize].count;
         }
-        self.grouped.resize(self.marks.len(), Mark::default());
-        for (mark, group) in self.marks.drain(..).zip(self.group_of.drain(..)) {
-            let place = &mut self.groups[group as usize].place;
-            self.grouped[*place as usize] = mark;
-            *place += 1;
+        self.grouped.resize(self.boundaries.len(), SliceBoundary::default());
+        for (boundary, group) in self.boundaries.drain(..).zip(self.group_of.drain(..)) {
+            let index = &mut self.groups[group as usize].index;
+            self.grouped[*index as usize] = boundary;
+            *index += 1;
         }
         by_key
     }
@@ -374,7 +376,7 @@ impl Batch {
 /// A time has at most 101 bits, which leaves these.
 const RUN_BITS: u32 = 26;
 
-pub struct Merge<'a> {
+pub struct RunMerger<'a> {
     /// In file order. Each has its next mark at hand.
     runs: Vec<Records<'a, RECORD_WORDS>>,
     /// The runs that have moved on to later keys, each with its next key.
@@ -384,13 +386,13 @@ pub struct Merge<'a> {
 }
 
 /// The time, and below it the run: a heap of single numbers is much faster than one of pairs.
-fn turn_of(record: Record, run: usize) -> Reverse<i128> {
-    Reverse(Mark::from_record(record).pairing_time().get() << RUN_BITS | run as i128)
+fn merge_order(record: Record, run: usize) -> Reverse<i128> {
+    Reverse(SliceBoundary::from_record(record).pairing_time().get() << RUN_BITS | run as i128)
 }
 
-impl<'a> Merge<'a> {
-    pub fn new(lists: &'a [PackedList<RECORD_WORDS>], spool: &'a Spool) -> Result<Merge<'a>> {
-        let mut merge = Merge { runs: Vec::new(), by_key: BinaryHeap::new(), by_time: BinaryHeap::new() };
+impl<'a> RunMerger<'a> {
+    pub fn new(lists: &'a [PackedList<RECORD_WORDS>], spool: &'a Spool) -> Result<RunMerger<'a>> {
+        let mut merge = RunMerger { runs: Vec::new(), by_key: BinaryHeap::new(), by_time: BinaryHeap::new() };
         for list in lists {
             let mut run = list.records(spool);
             if let Some([key, ..]) = run.next()? {
@@ -407,18 +409,18 @@ impl<'a> Merge<'a> {
         let Some(&Reverse((key, _))) = self.by_key.peek() else { return false };
         while let Some(least) = self.by_key.peek_mut().filter(|least| least.0.0 == key) {
             let Reverse((_, run)) = PeekMut::pop(least);
-            self.by_time.push(turn_of(self.runs[run].latest(), run));
+            self.by_time.push(merge_order(self.runs[run].latest(), run));
         }
         true
     }
 
     #[inline(always)]
-    pub fn next_of_key(&mut self) -> Result<Option<Mark>> {
+    pub fn next_of_key(&mut self) -> Result<Option<SliceBoundary>> {
         let Some(mut earliest) = self.by_time.peek_mut() else { return Ok(None) };
         let run = earliest.0 as usize % (1 << RUN_BITS);
         let record = self.runs[run].latest();
         match self.runs[run].next()? {
-            Some(next) if next[0] == record[0] => *earliest = turn_of(next, run),
+            Some(next) if next[0] == record[0] => *earliest = merge_order(next, run),
             next => {
                 PeekMut::pop(earliest);
                 if let Some([key, ..]) = next {
@@ -426,6 +428,6 @@ impl<'a> Merge<'a> {
                 }
             }
         }
-        Ok(Some(Mark::from_record(record)))
+        Ok(Some(SliceBoundary::from_record(record)))
     }
 }

@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 
 use super::Phase;
 use super::event::{Event, EventVisitor};
-use super::pairs::{Mark, Pair, Pairing, Payload, PayloadWords};
+use super::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
 use super::strip::Strip;
 use super::{Filter, read_events};
 use crate::io::{ErrorKind, Input, Log, PackedList, Rereadable, Result, Spool};
@@ -20,18 +20,18 @@ pub struct Prescan<'a> {
     strip: &'a Strip,
     /// It only says how strict to be, since the last pass reports.
     log: Log,
-    findings: OnceCell<Findings>,
+    result: OnceCell<PrescanResult>,
 }
 
-struct Findings {
+struct PrescanResult {
     origin: Nanos,
-    verdicts: Verdicts,
+    decisions: PairDecisions,
 }
 
-struct Scanner<'a> {
+struct PrescanVisitor<'a> {
     filter: &'a Filter,
     origin: Origin,
-    /// Counts the events as `Judge` does, which asks for verdicts by it.
+    /// Counts the events as `EventFilter` does, which asks for verdicts by it.
     position: u64,
     pairing: Pairing<FilteredEvent>,
 }
@@ -60,7 +60,7 @@ impl Payload for FilteredEvent {
 pub struct Origin(pub Option<Nanos>);
 
 impl EventVisitor for Origin {
-    fn needs_owners(&self) -> bool {
+    fn needs_pid_and_tid(&self) -> bool {
         false
     }
 
@@ -75,9 +75,9 @@ impl EventVisitor for Origin {
     }
 }
 
-impl EventVisitor for Scanner<'_> {
-    fn needs_owners(&self) -> bool {
-        self.filter.needs_owners()
+impl EventVisitor for PrescanVisitor<'_> {
+    fn needs_pid_and_tid(&self) -> bool {
+        self.filter.needs_pid_and_tid()
     }
 
     #[inline]
@@ -94,90 +94,96 @@ impl EventVisitor for Scanner<'_> {
     }
 }
 
-impl Findings {
-    fn read(input: &mut Input, strip: &Strip, log: &mut Log) -> Result<Findings> {
+impl PrescanResult {
+    fn read(input: &mut Input, strip: &Strip, log: &mut Log) -> Result<PrescanResult> {
         let filter = &strip.filter;
-        let mut scanner = Scanner { filter, origin: Origin::default(), position: 0, pairing: Pairing::default() };
+        let mut scanner =
+            PrescanVisitor { filter, origin: Origin::default(), position: 0, pairing: Pairing::default() };
         read_events(input, &mut scanner, strip.salvage, log)?;
         let origin = scanner.origin.0.unwrap_or_default();
-        let mut verdicts = Verdicts::default();
+        let mut decisions = PairDecisions::default();
         scanner.pairing.finish(|pair| {
-            let decide = |begin: Mark<FilteredEvent>, end: Mark<FilteredEvent>| {
+            let decide = |begin: SliceBoundary<FilteredEvent>, end: SliceBoundary<FilteredEvent>| {
                 let [start, stop] = [begin, end].map(|boundary| boundary.time().unwrap_or_default());
-                let stays = begin.payload.is_kept && filter.keeps_span(Phase::Begin, &(start - origin..stop - origin));
-                Verdict { stays, begin: begin.payload.position, length: stop - start }
+                let is_kept =
+                    begin.payload.is_kept && filter.keeps_span(Phase::Begin, &(start - origin..stop - origin));
+                PairDecision { is_kept, begin: begin.payload.position, length: stop - start }
             };
             match pair {
-                Pair::Whole { begin, end } => {
-                    let verdict = decide(begin, end);
+                Pair::Matched { begin, end } => {
+                    let decision = decide(begin, end);
                     // Without a filter on time, the writing pass can decide on a begin by itself.
                     if strip.needs_times() {
-                        verdicts.set(begin.payload.position, verdict)?;
+                        decisions.set(begin.payload.position, decision)?;
                     }
-                    verdicts.set(end.payload.position, verdict)
+                    decisions.set(end.payload.position, decision)
                 }
                 // In these two cases the end belongs to another pair, and gets its decision from that one.
-                Pair::Overtaken { begin, end } => verdicts.set(begin.payload.position, decide(begin, end)),
-                Pair::Repeated { repeat, begin, end } => verdicts.set(repeat.payload.position, decide(begin, end)),
-                Pair::Unended(_) | Pair::Unbegun(_) => Ok(()),
+                Pair::ClosedByParent { begin, end } => decisions.set(begin.payload.position, decide(begin, end)),
+                Pair::RepeatedBegin { repeat, begin, end } => {
+                    decisions.set(repeat.payload.position, decide(begin, end))
+                }
+                Pair::UnmatchedBegin(_) | Pair::UnmatchedEnd(_) => Ok(()),
             }
         })?;
-        verdicts.flush()?;
-        Ok(Findings { origin, verdicts })
+        decisions.flush()?;
+        Ok(PrescanResult { origin, decisions })
     }
 }
 
 impl<'a> Prescan<'a> {
     pub fn new(trace: &'a Rereadable<'a>, strip: &'a Strip, log: Log) -> Prescan<'a> {
-        Prescan { trace, strip, log, findings: OnceCell::new() }
+        Prescan { trace, strip, log, result: OnceCell::new() }
     }
 
-    fn findings(&self) -> Result<&Findings> {
-        if let Some(known) = self.findings.get() {
+    fn result(&self) -> Result<&PrescanResult> {
+        if let Some(known) = self.result.get() {
             return Ok(known);
         }
-        let found =
-            self.trace.open().and_then(|mut input| Findings::read(&mut input, self.strip, &mut self.log.separate()));
+        let found = self
+            .trace
+            .open()
+            .and_then(|mut input| PrescanResult::read(&mut input, self.strip, &mut self.log.separate()));
         // The pass that asks must not take this one's cut for its own.
         let found = found.map_err(|error| error.with_kind(ErrorKind::Failed))?;
-        Ok(self.findings.get_or_init(|| found))
+        Ok(self.result.get_or_init(|| found))
     }
 
     pub fn origin(&self) -> Result<Nanos> {
-        Ok(self.findings()?.origin)
+        Ok(self.result()?.origin)
     }
 
-    pub fn verdicts(&self) -> Result<VerdictReader<'_>> {
-        Ok(self.findings()?.verdicts.reader())
+    pub fn decisions(&self) -> Result<DecisionReader<'_>> {
+        Ok(self.result()?.decisions.reader())
     }
 }
 
 const PAGE_EVENTS: u64 = 1 << 16;
 
 #[derive(Clone, Copy)]
-pub struct Verdict {
+pub struct PairDecision {
     /// By the filters. A size limit may still drop the slice.
-    pub stays: bool,
+    pub is_kept: bool,
     /// The position of the begin among all events, from 1.
     pub begin: u64,
     pub length: Nanos,
 }
 
 #[derive(Default)]
-pub struct Verdicts {
+pub struct PairDecisions {
     pages: Vec<PackedList<3>>,
     spool: Spool,
 }
 
-impl Verdicts {
+impl PairDecisions {
     #[inline]
-    pub fn set(&mut self, position: u64, verdict: Verdict) -> Result<()> {
+    pub fn set(&mut self, position: u64, decision: PairDecision) -> Result<()> {
         let page = (position / PAGE_EVENTS) as usize;
         if page >= self.pages.len() {
             self.pages.resize_with(page + 1, PackedList::default);
         }
-        let length = verdict.length.get().clamp(0, u64::MAX.into()) as u64;
-        self.pages[page].push([position, verdict.begin << 1 | u64::from(verdict.stays), length], &mut self.spool)
+        let length = decision.length.get().clamp(0, u64::MAX.into()) as u64;
+        self.pages[page].push([position, decision.begin << 1 | u64::from(decision.is_kept), length], &mut self.spool)
     }
 
     /// To be called after the last `set`.
@@ -185,40 +191,40 @@ impl Verdicts {
         self.pages.iter_mut().try_for_each(|page| page.flush(&mut self.spool))
     }
 
-    pub fn reader(&self) -> VerdictReader<'_> {
-        VerdictReader { verdicts: self, page: None, table: Vec::new() }
+    pub fn reader(&self) -> DecisionReader<'_> {
+        DecisionReader { decisions: self, page: None, table: Vec::new() }
     }
 }
 
-pub struct VerdictReader<'a> {
-    verdicts: &'a Verdicts,
+pub struct DecisionReader<'a> {
+    decisions: &'a PairDecisions,
     page: Option<u64>,
     /// For each event of the page: a record without its position, or zeros.
     table: Vec<[u64; 2]>,
 }
 
-impl VerdictReader<'_> {
+impl DecisionReader<'_> {
     /// `None` for an event that is in no pair. It is fast for positions that come in order.
     #[inline]
-    pub fn get(&mut self, position: u64) -> Result<Option<Verdict>> {
+    pub fn get(&mut self, position: u64) -> Result<Option<PairDecision>> {
         if self.page != Some(position / PAGE_EVENTS) {
-            self.turn_to(position / PAGE_EVENTS)?;
+            self.load_page(position / PAGE_EVENTS)?;
         }
         let [begin, length] = self.table[(position % PAGE_EVENTS) as usize];
-        Ok((begin != 0).then(|| Verdict {
-            stays: begin & 1 == 1,
+        Ok((begin != 0).then(|| PairDecision {
+            is_kept: begin & 1 == 1,
             begin: begin >> 1,
             length: Nanos::new(length.into()),
         }))
     }
 
     #[inline(never)]
-    fn turn_to(&mut self, page: u64) -> Result<()> {
+    fn load_page(&mut self, page: u64) -> Result<()> {
         self.page = Some(page);
         self.table.clear();
         self.table.resize(PAGE_EVENTS as usize, [0; 2]);
-        let Some(list) = self.verdicts.pages.get(page as usize) else { return Ok(()) };
-        let mut records = list.records(&self.verdicts.spool);
+        let Some(list) = self.decisions.pages.get(page as usize) else { return Ok(()) };
+        let mut records = list.records(&self.decisions.spool);
         while let Some([position, rest @ ..]) = records.next()? {
             self.table[(position % PAGE_EVENTS) as usize] = rest;
         }

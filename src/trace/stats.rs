@@ -10,7 +10,7 @@ use crate::profile::{Id, Interner, id_type};
 id_type!(NameId);
 
 #[derive(Clone, Copy, Default)]
-pub struct Share {
+pub struct Volume {
     pub events: u64,
     pub bytes: u64,
 }
@@ -18,7 +18,7 @@ pub struct Share {
 #[derive(Default)]
 pub struct Breakdown {
     names: Interner<NameId>,
-    shares: Vec<Share>,
+    shares: Vec<Volume>,
 }
 
 impl Breakdown {
@@ -28,13 +28,13 @@ impl Breakdown {
             Some(id) => id,
             None => self.names.intern(if self.names.is_large() { b"(too many others to count)" } else { name })?,
         };
-        self.shares.resize(self.names.len(), Share::default());
+        self.shares.resize(self.names.len(), Volume::default());
         self.shares[id.index()].events += 1;
         self.shares[id.index()].bytes += bytes;
         Ok(())
     }
 
-    pub fn largest_first(&self) -> Vec<(&[u8], Share)> {
+    pub fn largest_first(&self) -> Vec<(&[u8], Volume)> {
         let mut shares: Vec<_> = self.names.iter().zip(self.shares.iter().copied()).collect();
         shares.sort_by_key(|&(name, share)| (std::cmp::Reverse(share.bytes), name));
         shares
@@ -70,8 +70,8 @@ pub struct Stats {
     /// The memory dumps beyond the number to keep.
     pub dropped_dumps: u64,
     pub large_keys: LargeKeys,
-    pub read: Share,
-    pub written: Share,
+    pub read: Volume,
+    pub written: Volume,
 }
 
 impl Stats {

@@ -11,7 +11,7 @@ use ahash::HashMap;
 use super::Phase;
 use super::budget::{Prioritizer, Priority};
 use super::event::{Event, Kind, fingerprint};
-use super::prescan::{Prescan, VerdictReader};
+use super::prescan::{DecisionReader, Prescan};
 use super::{Filter, Stats, json, perfetto};
 use crate::io::text::{counted, grouped};
 use crate::io::{Advice, Log, Message, Output, Position, Rereadable, Result, Source};
@@ -51,9 +51,9 @@ impl FromStr for KeepDumps {
     }
 }
 
-pub struct Outcome {
+pub struct PassResult {
     pub stats: Stats,
-    pub lost_args: bool,
+    pub dropped_args: bool,
     /// Events of this priority or a lower one did not fit, and they were so many.
     pub cut: Option<Priority>,
     pub over_budget: u64,
@@ -62,7 +62,7 @@ pub struct Outcome {
 impl Strip {
     pub fn run(&self, source: &Source, output: &mut Output, log: &mut Log) -> Result<Stats> {
         let trace = Rereadable::new(source);
-        let needs_pairs = self.filter.could_part_pairs() || self.max_size.is_some();
+        let needs_pairs = self.filter.could_split_pairs() || self.max_size.is_some();
         let prescan = needs_pairs.then(|| Prescan::new(&trace, self, log.separate()));
         let prescan = prescan.as_ref();
         // A pipe cannot be read ahead in the middle of a pass.
@@ -70,17 +70,17 @@ impl Strip {
             prescan.origin()?;
         }
         let input = &mut if needs_pairs { trace.open()? } else { trace.open_last()? };
-        let limit = prescan.zip(self.max_size);
+        let size_limit = prescan.zip(self.max_size);
         let quiet = &mut log.separate();
-        let Outcome { mut stats, lost_args, cut, over_budget } = if perfetto::is_trace(input)? {
-            let cut = match limit {
-                Some((prescan, most)) => perfetto::find_cut(self, &trace, prescan, most, quiet)?,
+        let PassResult { mut stats, dropped_args, cut, over_budget } = if perfetto::is_trace(input)? {
+            let cut = match size_limit {
+                Some((prescan, limit)) => perfetto::find_cut(self, &trace, prescan, limit, quiet)?,
                 None => None,
             };
             perfetto::write(self, input, prescan, cut, output, log)?
         } else {
-            let cut = match limit {
-                Some((prescan, most)) => json::find_cut(self, &trace, prescan, most, quiet)?,
+            let cut = match size_limit {
+                Some((prescan, limit)) => json::find_cut(self, &trace, prescan, limit, quiet)?,
                 None => None,
             };
             json::write(self, input, prescan, cut, output, log)?
@@ -91,17 +91,17 @@ impl Strip {
             let dropped = counted(over_budget, "event");
             let note = Message::from(Advice::SizeLimitCut { dropped, kept: grouped(stats.written.events) });
             log.note_at(Position::Whole, note.advise(&format!("the cut reached {}", cut.describe_cut())));
-        } else if stats.written.events == stats.read.events && !lost_args {
+        } else if stats.written.events == stats.read.events && !dropped_args {
             log.note_at(Position::Whole, Message::from("nothing was removed").advise(Advice::SeeTraceSizes));
         }
         Ok(stats)
     }
 }
 
-pub struct Judge<'a> {
+pub struct EventFilter<'a> {
     filter: &'a Filter,
     prescan: Option<&'a Prescan<'a>>,
-    verdicts: Option<VerdictReader<'a>>,
+    decisions: Option<DecisionReader<'a>>,
     needs_times: bool,
     profiled_threads: HashMap<u64, Vec<u8>>,
     prioritizer: Option<Prioritizer>,
@@ -109,12 +109,12 @@ pub struct Judge<'a> {
     pub stats: Stats,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(strip: &'a Strip, prescan: Option<&'a Prescan<'a>>) -> Judge<'a> {
-        Judge {
+impl<'a> EventFilter<'a> {
+    pub fn new(strip: &'a Strip, prescan: Option<&'a Prescan<'a>>) -> EventFilter<'a> {
+        EventFilter {
             filter: &strip.filter,
             prescan,
-            verdicts: None,
+            decisions: None,
             needs_times: strip.needs_times(),
             profiled_threads: HashMap::default(),
             prioritizer: strip.max_size.map(|_| Prioritizer::default()),
@@ -126,13 +126,13 @@ impl<'a> Judge<'a> {
     /// The event's priority, if it stays. It must be given every event, in order. With no prescan, an end is judged
     /// by itself.
     #[inline(always)]
-    pub fn fate(&mut self, event: &impl Event) -> Result<Option<Priority>> {
+    pub fn priority_if_kept(&mut self, event: &impl Event) -> Result<Option<Priority>> {
         self.stats.read.events += 1;
         if self.counts_by_name {
             self.stats.add(event)?;
         }
         match self.prescan {
-            Some(prescan) => self.fate_in_time(event, prescan),
+            Some(prescan) => self.priority_with_prescan(event, prescan),
             None => Ok(self.passes_filters(event)?.then_some(Priority::HIGHEST)),
         }
     }
@@ -144,16 +144,16 @@ impl<'a> Judge<'a> {
         self.filter.keeps(event, thread.as_deref())
     }
 
-    fn fate_in_time(&mut self, event: &impl Event, prescan: &'a Prescan<'a>) -> Result<Option<Priority>> {
+    fn priority_with_prescan(&mut self, event: &impl Event, prescan: &'a Prescan<'a>) -> Result<Option<Priority>> {
         let position = self.stats.read.events;
         // The prescan has decided for whole pairs, so the patterns need not run on these events again.
         if event.ends() || event.begins() && (self.needs_times || event.is_unnestable()) {
-            let verdicts = match &mut self.verdicts {
-                Some(verdicts) => verdicts,
-                none => none.insert(prescan.verdicts()?),
+            let decisions = match &mut self.decisions {
+                Some(decisions) => decisions,
+                none => none.insert(prescan.decisions()?),
             };
-            if let Some(verdict) = verdicts.get(position)? {
-                return Ok(verdict.stays.then(|| self.priority(event, verdict.length, verdict.begin)));
+            if let Some(decision) = decisions.get(position)? {
+                return Ok(decision.is_kept.then(|| self.priority(event, decision.length, decision.begin)));
             }
         }
         if !self.passes_filters(event)? {
@@ -164,15 +164,15 @@ impl<'a> Judge<'a> {
         }
         let time = event.timestamp().unwrap_or_default();
         let span = match event.kind() {
-            Kind::Bulk | Kind::Unknown if event.timestamp().is_none() => Nanos::SINCE_EVER..Nanos::FOREVER,
+            Kind::Kernel | Kind::Unknown if event.timestamp().is_none() => Nanos::SINCE_EVER..Nanos::FOREVER,
             _ if event.begins() => time..Nanos::FOREVER,
             _ if event.ends() => Nanos::SINCE_EVER..time,
-            kind if kind == Kind::Bulk || event.phase() == Phase::Complete => time..time + event.duration(),
+            kind if kind == Kind::Kernel || event.phase() == Phase::Complete => time..time + event.duration(),
             _ => time..time,
         };
         let origin = if self.filter.window.is_some() { prescan.origin()? } else { Nanos::ZERO };
-        let stays = self.filter.keeps_span(event.phase(), &(span.start - origin..span.end - origin));
-        Ok(stays.then(|| self.priority(event, span.end - span.start, position)))
+        let is_kept = self.filter.keeps_span(event.phase(), &(span.start - origin..span.end - origin));
+        Ok(is_kept.then(|| self.priority(event, span.end - span.start, position)))
     }
 
     fn priority(&mut self, event: &impl Event, length: Nanos, position: u64) -> Priority {

@@ -20,7 +20,7 @@ pub trait Visitor {
         Ok(false)
     }
 
-    /// The value of a key that `read_key` left, which had this place in the input, has gone to `outside`.
+    /// The value of a key that `read_key` left, which had this place in the input, has gone to `surrounding_text`.
     fn copied_key(&mut self, _key: &[u8], _place: Range<u64>) {}
 
     /// The last key of the trace has been seen, and its closing bracket comes next.
@@ -29,7 +29,7 @@ pub trait Visitor {
     }
 
     /// Text from outside the events. With the events and their commas, it makes valid JSON.
-    fn outside(&mut self, _text: &[u8]) -> Result<()> {
+    fn surrounding_text(&mut self, _text: &[u8]) -> Result<()> {
         Ok(())
     }
 }
@@ -108,7 +108,7 @@ impl<V: Visitor> Walk<'_, V> {
                 self.other_key(&lead, json)?;
                 self.visitor.copied_key(&name, start..json.offset());
             } else if self.stage == Stage::BeforeEvents {
-                self.visitor.outside(&lead)?;
+                self.visitor.surrounding_text(&lead)?;
                 self.events(json)?;
             } else {
                 return Err(Error::failed("the trace has the key traceEvents twice").at(json.position()));
@@ -120,20 +120,20 @@ impl<V: Visitor> Walk<'_, V> {
 
     fn other_key(&mut self, lead: &[u8], json: &mut Reader<'_>) -> Result<()> {
         if !self.salvage {
-            self.visitor.outside(lead)?;
-            return json.copy_value(|text| self.visitor.outside(text));
+            self.visitor.surrounding_text(lead)?;
+            return json.copy_value(|text| self.visitor.surrounding_text(text));
         }
         // Half a value could not be taken back.
         let mut value = Spool::default();
         json.copy_value(|text| value.append(text))?;
-        self.visitor.outside(lead)?;
-        value.copy(0..value.len(), |text| self.visitor.outside(text))
+        self.visitor.surrounding_text(lead)?;
+        value.copy(0..value.len(), |text| self.visitor.surrounding_text(text))
     }
 
     fn events(&mut self, json: &mut Reader<'_>) -> Result<()> {
         let mut array = json.begin_array().map_err(|error| error.advise("traceEvents holds the events"))?;
         self.stage = Stage::InEvents;
-        self.visitor.outside(b"[")?;
+        self.visitor.surrounding_text(b"[")?;
         let mut fields = Fields::default();
         let mut shapes = ShapeCache::default();
         let may_stay_open = !self.in_object;
@@ -148,7 +148,7 @@ impl<V: Visitor> Walk<'_, V> {
                 continue;
             }
             let offset = json.offset();
-            let (text, is_repaired) = match json.spaced_value(&mut fields) {
+            let (text, is_repaired) = match json.value_with_space(&mut fields) {
                 Ok(event) => event,
                 Err(error) if error.kind() == ErrorKind::CutOff => return Err(error),
                 Err(error) => {
@@ -157,7 +157,7 @@ impl<V: Visitor> Walk<'_, V> {
                 }
             };
             self.event(text, &fields, offset, is_repaired)?;
-            json.usual_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset, false))?;
+            json.read_cached_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset, false))?;
         }
         self.close_events()
     }
@@ -194,7 +194,7 @@ impl<V: Visitor> Walk<'_, V> {
         }
         self.stage = Stage::AfterEvents;
         self.visitor.end_of_events()?;
-        self.visitor.outside(b"]")
+        self.visitor.surrounding_text(b"]")
     }
 
     fn close_document(&mut self) -> Result<()> {
@@ -203,6 +203,6 @@ impl<V: Visitor> Walk<'_, V> {
         }
         self.stage = Stage::Closed;
         self.visitor.end_of_keys()?;
-        self.visitor.outside(if self.in_object { b"}\n" } else { b"\n" })
+        self.visitor.surrounding_text(if self.in_object { b"}\n" } else { b"\n" })
     }
 }

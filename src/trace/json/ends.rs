@@ -17,16 +17,16 @@ use crate::profile::Nanos;
 use crate::trace::Phase;
 use crate::trace::budget::Priority;
 use crate::trace::event::Event;
-use crate::trace::pairs::{Mark, Pair, Pairing};
-use crate::trace::prescan::{FilteredEvent, Verdict, Verdicts};
+use crate::trace::pairs::{Pair, Pairing, SliceBoundary};
+use crate::trace::prescan::{FilteredEvent, PairDecision, PairDecisions};
 
 /// How much is held while no diagnostic has come. It is little enough to need no temporary file.
-const SHORT_STRETCH: u64 = 192 << 10;
+const MAX_HELD_BYTES: u64 = 192 << 10;
 const READ_SIZE: u64 = 64 << 10;
 const NO_TIME: i64 = i64::MIN;
 
 #[derive(Default)]
-pub struct Ends {
+pub struct EndFilter {
     /// Counts the begins and ends.
     position: u64,
     open: OpenBegins,
@@ -34,15 +34,15 @@ pub struct Ends {
     has_diagnostics: bool,
     /// By track: the latest time of the ends in doubt that have been written.
     written_until: HashMap<u64, i64>,
-    held: Option<Box<Held>>,
+    held: Option<Box<HeldOutput>>,
 }
 
 #[derive(Default)]
-struct Held {
+struct HeldOutput {
     /// The position of the end that it starts with.
     start: u64,
     /// It has an end whose category does not settle its fate.
-    has_doubt: bool,
+    has_ambiguous_end: bool,
     /// The begins from before the start that have ended since, with their tracks.
     earlier_begins: Vec<(u64, OpenBegin)>,
     text: Spool,
@@ -76,10 +76,10 @@ impl HeldEvent {
     }
 }
 
-impl Ends {
+impl EndFilter {
     /// Whether `add` has to see this event. Any other goes straight to the target, if it stays.
     #[inline(always)]
-    pub fn concerns(&self, event: &JsonEvent<'_>) -> bool {
+    pub fn must_see(&self, event: &JsonEvent<'_>) -> bool {
         event.phase.is_sync_boundary() || self.held.is_some()
     }
 
@@ -92,46 +92,49 @@ impl Ends {
         is_kept: bool,
         target: &mut impl Target,
     ) -> Result<()> {
-        let mut own = HeldEvent { length: 0, phase: event.phase, is_kept, track: 0, time: NO_TIME };
+        let mut record = HeldEvent { length: 0, phase: event.phase, is_kept, track: 0, time: NO_TIME };
         if event.phase.is_sync_boundary() {
-            own.track = event.track();
-            own.time = event.timestamp().and_then(|time| time.get().try_into().ok()).unwrap_or(NO_TIME);
-            self.pair_in_file_order(&mut own, event)?;
+            record.track = event.track();
+            record.time = event.timestamp().and_then(|time| time.get().try_into().ok()).unwrap_or(NO_TIME);
+            self.pair_in_file_order(&mut record, event)?;
         }
         let Some(held) = &mut self.held else {
-            return if own.is_kept { target.event(text, Priority::HIGHEST) } else { Ok(()) };
+            return if record.is_kept { target.event(text, Priority::HIGHEST) } else { Ok(()) };
         };
-        if own.is_kept || own.phase == Phase::End {
-            own.length = (text[0].len() + text[1].len()) as u64;
+        if record.is_kept || record.phase == Phase::End {
+            record.length = (text[0].len() + text[1].len()) as u64;
             text.iter().try_for_each(|part| held.text.append(part))?;
         }
-        held.events.push(own.to_record(), &mut held.spool)?;
-        let must_wait = self.has_diagnostics && held.has_doubt;
-        if !must_wait && held.text.len() > SHORT_STRETCH { self.release(target) } else { Ok(()) }
+        held.events.push(record.to_record(), &mut held.spool)?;
+        let must_wait = self.has_diagnostics && held.has_ambiguous_end;
+        if !must_wait && held.text.len() > MAX_HELD_BYTES { self.release(target) } else { Ok(()) }
     }
 
     /// Keeps track of the open begins, and starts to hold at an end whose fate is in doubt.
-    fn pair_in_file_order(&mut self, own: &mut HeldEvent, event: &JsonEvent<'_>) -> Result<()> {
+    fn pair_in_file_order(&mut self, record: &mut HeldEvent, event: &JsonEvent<'_>) -> Result<()> {
         self.position += 1;
-        self.has_diagnostics |= !own.is_kept;
-        if own.phase == Phase::Begin {
+        self.has_diagnostics |= !record.is_kept;
+        if record.phase == Phase::Begin {
             // A diagnostic whose end may have been written has to stay, or that end would close another slice.
-            own.is_kept = own.is_kept || self.written_until.get(&own.track).is_some_and(|&until| own.time < until);
-            return self
-                .open
-                .begin(own.track, OpenBegin { position: self.position, time: own.time, is_kept: own.is_kept });
+            record.is_kept =
+                record.is_kept || self.written_until.get(&record.track).is_some_and(|&until| record.time < until);
+            return self.open.begin(
+                record.track,
+                OpenBegin { position: self.position, time: record.time, is_kept: record.is_kept },
+            );
         }
-        let begin = self.open.end(own.track);
-        let is_in_doubt = event.category().is_empty() || begin.is_some_and(|begin| begin.is_kept != own.is_kept);
+        let begin = self.open.end(record.track);
+        let is_ambiguous = event.category().is_empty() || begin.is_some_and(|begin| begin.is_kept != record.is_kept);
         let is_first_end = !self.has_ends;
         self.has_ends = true;
-        if is_first_end || is_in_doubt {
-            let held = self.held.get_or_insert_with(|| Box::new(Held { start: self.position, ..Held::default() }));
-            held.has_doubt |= is_in_doubt;
+        if is_first_end || is_ambiguous {
+            let held =
+                self.held.get_or_insert_with(|| Box::new(HeldOutput { start: self.position, ..HeldOutput::default() }));
+            held.has_ambiguous_end |= is_ambiguous;
         }
         match (&mut self.held, begin) {
             (Some(held), Some(begin)) if begin.position < held.start => {
-                OPEN_SLICES.push(&mut held.earlier_begins, (own.track, begin))
+                OPEN_SLICES.push(&mut held.earlier_begins, (record.track, begin))
             }
             _ => Ok(()),
         }
@@ -141,8 +144,8 @@ impl Ends {
     pub fn release(&mut self, target: &mut impl Target) -> Result<()> {
         let Some(mut held) = self.held.take() else { return Ok(()) };
         held.events.flush(&mut held.spool)?;
-        let verdicts = if self.has_diagnostics { Some(held.pair_in_time_order(&self.open)?) } else { None };
-        let mut verdicts = verdicts.as_ref().map(Verdicts::reader);
+        let decisions = if self.has_diagnostics { Some(held.pair_in_time_order(&self.open)?) } else { None };
+        let mut decisions = decisions.as_ref().map(PairDecisions::reader);
         let mut records = held.events.records(&held.spool);
         let (mut buffer, mut buffer_start) = (Vec::new(), 0);
         let (mut index, mut offset) = (0, 0);
@@ -155,19 +158,19 @@ impl Ends {
             }
             let text = &buffer[(offset - buffer_start) as usize..][..event.length as usize];
             offset += event.length;
-            let mut stays = event.is_kept;
+            let mut is_kept = event.is_kept;
             if event.phase == Phase::End {
-                if held.has_doubt {
+                if held.has_ambiguous_end {
                     let until = TABLE_ENTRIES.room_in(&mut self.written_until)?.entry(event.track).or_insert(NO_TIME);
                     *until = event.time.max(*until);
                 }
-                if let Some(verdicts) = &mut verdicts
-                    && let Some(verdict) = verdicts.get(index)?
+                if let Some(decisions) = &mut decisions
+                    && let Some(decision) = decisions.get(index)?
                 {
-                    stays = verdict.stays;
+                    is_kept = decision.is_kept;
                 }
             }
-            if stays {
+            if is_kept {
                 target.event([text, b""], Priority::HIGHEST)?;
             }
         }
@@ -175,13 +178,13 @@ impl Ends {
     }
 }
 
-impl Held {
+impl HeldOutput {
     /// Gives a verdict for each end that has a begin, by its place among the held events, from 1.
-    fn pair_in_time_order(&mut self, open: &OpenBegins) -> Result<Verdicts> {
+    fn pair_in_time_order(&mut self, open: &OpenBegins) -> Result<PairDecisions> {
         let mut pairing = Pairing::default();
         let mut add = |track: u64, time: i64, is_begin: bool, event: FilteredEvent| {
             let time = (time != NO_TIME).then(|| Nanos::new(time.into()));
-            pairing.add_mark(track, false, Mark::new(time, is_begin, event))
+            pairing.add_boundary(track, false, SliceBoundary::new(time, is_begin, event))
         };
         self.earlier_begins.extend(open.iter().filter(|(_, begin)| begin.position < self.start));
         self.earlier_begins.sort_unstable_by_key(|(_, begin)| begin.position);
@@ -197,14 +200,14 @@ impl Held {
                 add(event.track, event.time, event.phase == Phase::Begin, payload)?;
             }
         }
-        let mut verdicts = Verdicts::default();
+        let mut decisions = PairDecisions::default();
         pairing.finish(|pair| {
-            let Pair::Whole { begin, end } = pair else { return Ok(()) };
+            let Pair::Matched { begin, end } = pair else { return Ok(()) };
             let index = end.payload.position;
-            verdicts.set(index, Verdict { stays: begin.payload.is_kept, begin: index, length: Nanos::ZERO })
+            decisions.set(index, PairDecision { is_kept: begin.payload.is_kept, begin: index, length: Nanos::ZERO })
         })?;
-        verdicts.flush()?;
-        Ok(verdicts)
+        decisions.flush()?;
+        Ok(decisions)
     }
 }
 

@@ -239,7 +239,7 @@ impl Event for JsonEvent<'_> {
             [_, Some(local)] => ("local", self.pid(), text_of(local)),
             _ => ("", self.pid(), Cow::Borrowed(&id[..])),
         };
-        let is_older = self.phase.is_legacy_async_boundary();
-        fingerprint((is_older, reach, process, self.category(), self.field(self.fields.scope), id))
+        let is_legacy = self.phase.is_legacy_async_boundary();
+        fingerprint((is_legacy, reach, process, self.category(), self.field(self.fields.scope), id))
     }
 }

@@ -19,7 +19,7 @@ const SAMPLES: &[u8] = b"samples";
 
 pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut Log) -> Result<()> {
     // PyTorch may write its base after the events, and the tables of any file decide the shape of the result.
-    let mut surveys = Vec::new();
+    let mut summaries = Vec::new();
     for source in sources {
         log.within(&source.name(), |log| {
             let trace = Rereadable::new(source);
@@ -27,33 +27,33 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
             if perfetto::is_trace(&mut input)? {
                 return Err(Error::failed("only JSON traces can be joined, and this is protobuf"));
             }
-            let mut survey = Survey::default();
-            walk(&mut input, &mut survey, salvage, &mut log.separate())?;
+            let mut summary = FileSummary::default();
+            walk(&mut input, &mut summary, salvage, &mut log.separate())?;
             // A file is opened again in its turn, so that any number of them can be joined.
             let copy_of_pipe = if source.is_regular_file() { None } else { Some(trace) };
-            surveys.push((survey, copy_of_pipe));
+            summaries.push((summary, copy_of_pipe));
             Ok(())
         })?;
     }
-    let first_base = surveys.iter().find_map(|(survey, _)| survey.base);
+    let first_base = summaries.iter().find_map(|(summary, _)| summary.base);
     let mut merged = Merged {
         output,
         events: 0,
         pids: HashSet::default(),
         next_pid: 1,
-        needs_object: surveys.iter().any(|(survey, _)| survey.has_tables),
+        needs_object: summaries.iter().any(|(summary, _)| summary.has_tables),
         tail: Spool::default(),
         stack_frames: Table::default(),
         samples: Table::default(),
         closing: Vec::new(),
     };
-    for (index, (source, (survey, trace))) in sources.iter().zip(surveys).enumerate() {
+    for (index, (source, (summary, trace))) in sources.iter().zip(summaries).enumerate() {
         log.within(&source.name(), |log| {
-            if survey.has_system_trace && index > 0 {
+            if summary.has_system_trace && index > 0 {
                 log.note_at(Position::Whole, "its systemTraceEvents is left out, since only the first file's is kept");
             }
-            let shift = survey.base.zip(first_base).map_or(Nanos::ZERO, |(own, first)| own - first);
-            let mut part = Part {
+            let shift = summary.base.zip(first_base).map_or(Nanos::ZERO, |(own, first)| own - first);
+            let mut part = FileMerger {
                 index,
                 earlier_events: merged.events,
                 merged: &mut merged,
@@ -102,13 +102,13 @@ impl Table {
 }
 
 #[derive(Default)]
-struct Survey {
+struct FileSummary {
     base: Option<Nanos>,
     has_tables: bool,
     has_system_trace: bool,
 }
 
-impl Visitor for Survey {
+impl Visitor for FileSummary {
     fn event(&mut self, _: &JsonEvent<'_>) -> Result<()> {
         Ok(())
     }
@@ -151,7 +151,7 @@ impl Merged<'_> {
     }
 
     /// A process keeps its id if no other has that.
-    fn free_pid(&mut self, written: &[u8]) -> Vec<u8> {
+    fn assign_pid(&mut self, written: &[u8]) -> Vec<u8> {
         let mut pid = written.to_vec();
         while pid.is_empty() || !self.pids.insert(text_of(&pid).into()) {
             pid = self.next_pid.to_string().into();
@@ -201,7 +201,7 @@ fn replace_pid<'t>(object: &'t [u8], written: Option<&'t [u8]>, new: &[u8]) -> R
 }
 
 /// One file.
-struct Part<'a, 'o> {
+struct FileMerger<'a, 'o> {
     merged: &'a mut Merged<'o>,
     index: usize,
     earlier_events: u64,
@@ -214,10 +214,10 @@ struct Part<'a, 'o> {
     text: Vec<u8>,
 }
 
-impl Part<'_, '_> {
+impl FileMerger<'_, '_> {
     /// A number in hexadecimal is what every viewer takes. The first file may itself be the result of a merge, so the
     /// index alone would not keep the ids apart.
-    fn own_id(&self, id: &[u8]) -> Vec<u8> {
+    fn unique_id(&self, id: &[u8]) -> Vec<u8> {
         let mut hasher = DefaultHasher::new();
         (self.index, self.earlier_events, text_of(id)).hash(&mut hasher);
         format!("\"{:#x}\"", hasher.finish() >> 1).into()
@@ -226,14 +226,14 @@ impl Part<'_, '_> {
     /// The first file keeps its ids.
     fn replace_ids<'t>(&self, ids: impl IntoIterator<Item = Option<&'t [u8]>>) -> Vec<Replacement<'t>> {
         let ids = ids.into_iter().flatten().filter(|&id| self.index > 0 && id != b"null");
-        ids.map(|id| (id, self.own_id(id))).collect()
+        ids.map(|id| (id, self.unique_id(id))).collect()
     }
 
     fn process(&mut self, written_pid: Option<&[u8]>) -> &mut Process {
         let written = written_pid.unwrap_or_default();
         let own_pid = text_of(written);
         if !self.processes.contains_key(&*own_pid) {
-            self.processes.insert(own_pid.to_vec(), Process { pid: self.merged.free_pid(written), name: None });
+            self.processes.insert(own_pid.to_vec(), Process { pid: self.merged.assign_pid(written), name: None });
         }
         &mut self.processes[&*own_pid]
     }
@@ -242,7 +242,7 @@ impl Part<'_, '_> {
         let mut object = json.begin_object()?;
         while let Some(key) = json.next_raw_key(&mut object)? {
             let key = key.trim_ascii();
-            let key = if self.index == 0 { key.to_vec() } else { self.own_id(key) };
+            let key = if self.index == 0 { key.to_vec() } else { self.unique_id(key) };
             let frame = json.value()?;
             replace(frame, self.replace_ids([member(frame, "parent")]), &mut self.text);
             self.merged.stack_frames.add(&[&key, b":", &self.text])?;
@@ -282,7 +282,7 @@ impl Part<'_, '_> {
     }
 }
 
-impl Visitor for Part<'_, '_> {
+impl Visitor for FileMerger<'_, '_> {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
         let object = event.text.trim_ascii_start();
         if !object.starts_with(b"{") {
@@ -327,7 +327,7 @@ impl Visitor for Part<'_, '_> {
         Ok(())
     }
 
-    fn outside(&mut self, text: &[u8]) -> Result<()> {
+    fn surrounding_text(&mut self, text: &[u8]) -> Result<()> {
         let merged = &mut *self.merged;
         match self.stage {
             _ if self.index > 0 => {}

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use ahash::HashSet;
 
-use super::ends::Ends;
+use super::ends::EndFilter;
 use super::{JsonEvent, Visitor, walk};
 use crate::io::text::{counted, excerpt, grouped};
 use crate::io::{Advice, Error, Input, Log, Output, PlainFile, Rereadable, Result, Spool};
@@ -18,21 +18,21 @@ use crate::trace::Phase;
 use crate::trace::budget::{Priority, SizeTable};
 use crate::trace::event::{Event, fingerprint};
 use crate::trace::prescan::Prescan;
-use crate::trace::stats::{LargeKeys, Share};
-use crate::trace::strip::{Judge, KeepDumps, Outcome, Strip};
+use crate::trace::stats::{LargeKeys, Volume};
+use crate::trace::strip::{EventFilter, KeepDumps, PassResult, Strip};
 
-/// The greatest priority that must go for the rest to fit in `most` bytes.
+/// The greatest priority that must go for the rest to fit in `limit` bytes.
 pub fn find_cut(
     strip: &Strip,
     trace: &Rereadable<'_>,
     prescan: &Prescan<'_>,
-    most: u64,
+    limit: u64,
     log: &mut Log,
 ) -> Result<Option<Priority>> {
     let input = &mut trace.open()?;
     let mut pass = Pass::new(strip, input, Some(prescan), SizeMeter::default());
     walk(input, &mut pass, strip.salvage, log)?;
-    pass.target.cut(most, &pass.judge.stats.large_keys)
+    pass.target.cut(limit, &pass.filter.stats.large_keys)
 }
 
 pub fn write(
@@ -42,36 +42,41 @@ pub fn write(
     cut: Option<Priority>,
     output: &mut Output,
     log: &mut Log,
-) -> Result<Outcome> {
-    let mut pass = Pass::new(strip, input, prescan, Writer { output, cut, written: Share::default(), over_budget: 0 });
+) -> Result<PassResult> {
+    let mut pass = Pass::new(strip, input, prescan, Writer { output, cut, written: Volume::default(), over_budget: 0 });
     walk(input, &mut pass, strip.salvage, log)?;
-    pass.judge.stats.written = pass.target.written;
-    Ok(Outcome { stats: pass.judge.stats, lost_args: pass.lost_args, cut, over_budget: pass.target.over_budget })
+    pass.filter.stats.written = pass.target.written;
+    Ok(PassResult {
+        stats: pass.filter.stats,
+        dropped_args: pass.dropped_args,
+        cut,
+        over_budget: pass.target.over_budget,
+    })
 }
 
 struct Pass<'a, T> {
-    judge: Judge<'a>,
+    filter: EventFilter<'a>,
     target: T,
     /// Where there is a prescan, the judge pairs the ends.
-    ends: Option<Ends>,
+    ends: Option<EndFilter>,
     dumps: Option<MemoryDumps>,
     drops_args: bool,
-    lost_args: bool,
+    dropped_args: bool,
 }
 
 impl<'a, T> Pass<'a, T> {
     fn new(strip: &'a Strip, input: &Input, prescan: Option<&'a Prescan<'a>>, target: T) -> Pass<'a, T> {
         let dumps = match strip.keep_dumps {
-            KeepDumps::Last(most) => Some(MemoryDumps::keeping(most, input.plain_file())),
+            KeepDumps::Last(limit) => Some(MemoryDumps::keeping(limit, input.plain_file())),
             KeepDumps::All => None,
         };
         Pass {
-            judge: Judge::new(strip, prescan),
+            filter: EventFilter::new(strip, prescan),
             target,
-            ends: prescan.is_none().then(Ends::default),
+            ends: prescan.is_none().then(EndFilter::default),
             dumps,
             drops_args: strip.drop_args,
-            lost_args: false,
+            dropped_args: false,
         }
     }
 }
@@ -79,16 +84,16 @@ impl<'a, T> Pass<'a, T> {
 impl<T: Target> Visitor for Pass<'_, T> {
     #[inline(always)]
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
-        let fate = self.judge.fate(event)?;
+        let priority_if_kept = self.filter.priority_if_kept(event)?;
         let mut text = [event.text, b""];
         if self.drops_args && !event.phase.needs_arguments() {
             text = event.without_args();
-            self.lost_args |= !text[1].is_empty();
+            self.dropped_args |= !text[1].is_empty();
         }
-        match (&mut self.dumps, fate) {
-            (Some(dumps), _) if event.phase == Phase::ProcessMemoryDump => dumps.add(event, fate),
-            _ if let Some(ends) = self.ends.as_mut().filter(|ends| ends.concerns(event)) => {
-                ends.add(event, text, fate.is_some(), &mut self.target)
+        match (&mut self.dumps, priority_if_kept) {
+            (Some(dumps), _) if event.phase == Phase::ProcessMemoryDump => dumps.add(event, priority_if_kept),
+            _ if let Some(ends) = self.ends.as_mut().filter(|ends| ends.must_see(event)) => {
+                ends.add(event, text, priority_if_kept.is_some(), &mut self.target)
             }
             (_, Some(priority)) => self.target.event(text, priority),
             (_, None) => Ok(()),
@@ -100,16 +105,16 @@ impl<T: Target> Visitor for Pass<'_, T> {
             ends.release(&mut self.target)?;
         }
         let Some(dumps) = self.dumps.take() else { return Ok(()) };
-        self.judge.stats.dropped_dumps = dumps.given_up();
+        self.filter.stats.dropped_dumps = dumps.discarded();
         dumps.release(|text, priority| self.target.event([text, b""], priority))
     }
 
     fn copied_key(&mut self, key: &[u8], place: Range<u64>) {
-        self.judge.stats.large_keys.add(key, place.end - place.start, place.end);
+        self.filter.stats.large_keys.add(key, place.end - place.start, place.end);
     }
 
-    fn outside(&mut self, text: &[u8]) -> Result<()> {
-        self.target.outside(text)
+    fn surrounding_text(&mut self, text: &[u8]) -> Result<()> {
+        self.target.surrounding_text(text)
     }
 }
 
@@ -118,14 +123,14 @@ const MAX_KEYS_NAMED: usize = 3;
 pub trait Target {
     fn event(&mut self, text: [&[u8]; 2], priority: Priority) -> Result<()>;
 
-    fn outside(&mut self, text: &[u8]) -> Result<()>;
+    fn surrounding_text(&mut self, text: &[u8]) -> Result<()>;
 }
 
 pub struct Writer<'a> {
     pub output: &'a mut Output,
     /// Events of this priority or a lower one do not fit.
     pub cut: Option<Priority>,
-    pub written: Share,
+    pub written: Volume,
     pub over_budget: u64,
 }
 
@@ -137,15 +142,15 @@ impl Target for Writer<'_> {
             return Ok(());
         }
         if self.written.events > 0 {
-            self.outside(b",")?;
+            self.surrounding_text(b",")?;
         }
         self.written.events += 1;
-        self.outside(head)?;
-        if tail.is_empty() { Ok(()) } else { self.outside(tail) }
+        self.surrounding_text(head)?;
+        if tail.is_empty() { Ok(()) } else { self.surrounding_text(tail) }
     }
 
     #[inline]
-    fn outside(&mut self, text: &[u8]) -> Result<()> {
+    fn surrounding_text(&mut self, text: &[u8]) -> Result<()> {
         self.written.bytes += text.len() as u64;
         self.output.write(text)
     }
@@ -155,7 +160,7 @@ impl Target for Writer<'_> {
 #[derive(Default)]
 pub struct SizeMeter {
     /// What cannot be dropped.
-    fixed: Share,
+    fixed: Volume,
     sizes: SizeTable,
 }
 
@@ -170,25 +175,25 @@ impl Target for SizeMeter {
         Ok(())
     }
 
-    fn outside(&mut self, text: &[u8]) -> Result<()> {
+    fn surrounding_text(&mut self, text: &[u8]) -> Result<()> {
         self.fixed.bytes += text.len() as u64;
         Ok(())
     }
 }
 
 impl SizeMeter {
-    pub fn cut(&mut self, most: u64, keys: &LargeKeys) -> Result<Option<Priority>> {
+    pub fn cut(&mut self, limit: u64, keys: &LargeKeys) -> Result<Option<Priority>> {
         // The first event needs no comma.
         let least = self.fixed.bytes - self.fixed.events.min(1);
-        if least > most {
+        if least > limit {
             let mut cause = format!("the metadata alone takes {}", counted(least, "byte"));
             for (key, bytes) in keys.of_total(least).into_iter().take(MAX_KEYS_NAMED) {
                 cause += &format!(", {} of them in the key {}", grouped(bytes), excerpt(key));
             }
             let error = Error::failed(cause);
-            return Err(error.advise(Advice::SizeLimitTooSmall(most)));
+            return Err(error.advise(Advice::SizeLimitTooSmall(limit)));
         }
-        self.sizes.cut(most.saturating_add(1) - self.fixed.bytes)
+        self.sizes.cut(limit.saturating_add(1) - self.fixed.bytes)
     }
 }
 
@@ -210,7 +215,7 @@ struct HeldEvent {
 
 #[derive(Default)]
 pub struct MemoryDumps {
-    most: usize,
+    limit: usize,
     seen: HashSet<u64>,
     /// The candidates, oldest first.
     detailed: VecDeque<Dump>,
@@ -221,8 +226,8 @@ pub struct MemoryDumps {
 }
 
 impl MemoryDumps {
-    pub fn keeping(most: usize, file: Option<PlainFile>) -> MemoryDumps {
-        MemoryDumps { most, file, ..MemoryDumps::default() }
+    pub fn keeping(limit: usize, file: Option<PlainFile>) -> MemoryDumps {
+        MemoryDumps { limit, file, ..MemoryDumps::default() }
     }
 
     /// Takes a `v` event; it has a priority if the filters let it through.
@@ -232,7 +237,7 @@ impl MemoryDumps {
             let level = event.argument(&["dumps", "level_of_detail"]).map(text_of);
             let queue = if level.as_deref() == Some(b"detailed") { &mut self.detailed } else { &mut self.others };
             queue.push_back(Dump { id, events: Vec::new() });
-            self.give_up_surplus()?;
+            self.discard_surplus()?;
         }
         let dump = self.detailed.iter_mut().rev().chain(self.others.iter_mut().rev()).find(|dump| dump.id == id);
         let (Some(dump), Some(priority)) = (dump, priority) else { return Ok(()) };
@@ -242,12 +247,12 @@ impl MemoryDumps {
         if in_file.is_none() { self.spool.append(event.text) } else { Ok(()) }
     }
 
-    fn give_up_surplus(&mut self) -> Result<()> {
-        let surplus = self.detailed.len().saturating_sub(self.most);
-        let room_for_others = self.most - (self.detailed.len() - surplus);
+    fn discard_surplus(&mut self) -> Result<()> {
+        let surplus = self.detailed.len().saturating_sub(self.limit);
+        let room_for_others = self.limit - (self.detailed.len() - surplus);
         let other_surplus = self.others.len().saturating_sub(room_for_others);
-        let given_up = self.detailed.drain(..surplus).chain(self.others.drain(..other_surplus));
-        let spooled = given_up.flat_map(|dump| dump.events).filter(|event| event.is_spooled);
+        let discarded = self.detailed.drain(..surplus).chain(self.others.drain(..other_surplus));
+        let spooled = discarded.flat_map(|dump| dump.events).filter(|event| event.is_spooled);
         self.wasted += spooled.map(|event| event.length as u64).sum::<u64>();
         if self.wasted > MAX_WASTE + (self.spool.len() - self.wasted) {
             let old = std::mem::take(&mut self.spool);
@@ -262,7 +267,7 @@ impl MemoryDumps {
     }
 
     /// How many dumps were beyond the number to keep.
-    pub fn given_up(&self) -> u64 {
+    pub fn discarded(&self) -> u64 {
         (self.seen.len() - self.detailed.len() - self.others.len()) as u64
     }
 

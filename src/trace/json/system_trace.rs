@@ -43,7 +43,7 @@ pub fn read(json: &mut Reader<'_>, visitor: &mut impl EventVisitor) -> Result<bo
             Some(event) => {
                 has_events = true;
                 if let Some(mark) = event.mark() {
-                    marks.show(mark, event.time, event.tid, event.thread_name, visitor)?;
+                    marks.emit(mark, event.time, event.tid, event.thread_name, visitor)?;
                 }
             }
             None => has_other_lines |= !matches!(text.trim_ascii(), [] | [b'#', ..]),

@@ -9,9 +9,9 @@ use super::event::ProtoEvent;
 use super::numbers::memory_snapshot;
 use super::numbers::packet::*;
 use super::stream::Lookahead;
-use super::system::{Moment, System};
-use super::track_event::{Lists, Sequence, SequenceState, Series};
-use super::tracks::{Description, Machine, Machines};
+use super::system::{RecordContext, SystemSlices};
+use super::track_event::{EventScratch, Sequence, SequenceState, Series};
+use super::tracks::{Machine, Machines, OwnerInfo};
 use super::{ftrace, stream, track_event};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
@@ -37,9 +37,9 @@ pub fn read_events<V: EventVisitor>(
     salvage: bool,
     log: &mut Log,
 ) -> Result<Vec<String>> {
-    let mut decoder = Decoder { system: V::WEIGHS_SLICES.then(Box::default), ..Decoder::default() };
+    let mut decoder = Decoder { system: V::WANTS_SYSTEM_SLICES.then(Box::default), ..Decoder::default() };
     let mut unpacked = Vec::new();
-    let finds_ancestors = visitor.needs_owners();
+    let finds_ancestors = visitor.needs_pid_and_tid();
     let visit = &mut |event: &ProtoEvent<'_>| visitor.event(event);
     stream::each_packet(input, salvage, finds_ancestors, log, |field, lookahead| {
         let packet = Packet::parse(field)?;
@@ -52,8 +52,8 @@ pub fn read_events<V: EventVisitor>(
     if let Some(system) = decoder.system.take() {
         system.finish(&decoder.machines, log, visit)?;
     }
-    for owner in decoder.machines.values().flat_map(|machine| machine.tracks.late_owners()) {
-        visitor.late_owner(&owner);
+    for owner in decoder.machines.values().flat_map(|machine| machine.tracks.late_resolved_tracks()) {
+        visitor.resolve_track_owner(&owner);
     }
     decoder.note_losses(log);
     let profiles = PROFILES.iter().zip(decoder.profiles).filter(|&(_, count)| count > 0);
@@ -63,14 +63,14 @@ pub fn read_events<V: EventVisitor>(
 #[derive(Default)]
 pub struct Decoder {
     /// Track events are only checked, since nothing will ask what they say.
-    pub skims: bool,
+    pub skips_track_events: bool,
     sequences: IndexMap<u64, Sequence, RandomState>,
     /// The place of the last packet's sequence, since they come in long runs.
     current: usize,
     pub machines: Machines,
     /// Of the last packet.
-    pub lists: Lists,
-    system: Option<Box<System>>,
+    pub scratch: EventScratch,
+    system: Option<Box<SystemSlices>>,
     unreadable: u64,
     bundles_after_loss: u64,
     /// How many packets there were of each of `PROFILES`.
@@ -86,26 +86,26 @@ impl Decoder {
         lookahead: &mut Lookahead<'_, '_>,
         visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.lists.deltas.clear();
+        self.scratch.deltas.clear();
         if self.sequences.get_index(self.current).is_none_or(|(&id, _)| id != packet.sequence) {
             self.enter_sequence(packet)?;
         }
         let sequence = &mut self.sequences[self.current];
         let mut has_snapshot = false;
         if packet.carries_state() {
-            has_snapshot = take_state(packet, sequence, &mut self.machines[sequence.machine])?;
+            has_snapshot = update_state(packet, sequence, &mut self.machines[sequence.machine])?;
         }
         let data = packet.data;
         let other = || ProtoEvent {
             phase: Phase::Other(b'?'),
             kind: Kind::Unknown,
             name: b"(other)",
-            part: data.whole,
+            source_field: data.whole,
             ..ProtoEvent::NONE
         };
         if packet.needs_state && !sequence.is_valid {
             self.unreadable += 1;
-            return visit(&ProtoEvent { kind: Kind::Bulk, name: b"(unreadable)", ..other() });
+            return visit(&ProtoEvent { kind: Kind::Kernel, name: b"(unreadable)", ..other() });
         }
         let clock_id = packet.clock.or(sequence.state.default_clock).filter(|&id| id != 0);
         let time = match (packet.timestamp, clock_id) {
@@ -121,18 +121,18 @@ impl Decoder {
                 sequence.last_clock = Some((id, clock));
                 let clocks = &mut self.machines[sequence.machine].clocks;
                 if clocks.is_incremental(clock) {
-                    self.lists.deltas.push((Series::Clock(id), timestamp));
+                    self.scratch.deltas.push((Series::Clock(id), timestamp));
                 }
                 Some(clocks.read(clock, timestamp))
             }
         };
         match data.number {
-            TRACK_EVENT if self.skims => {
+            TRACK_EVENT if self.skips_track_events => {
                 each_field(data.bytes(), |_| Ok(()))?;
                 visit(&other())
             }
             TRACK_EVENT => {
-                track_event::decode(data, time, sequence, &mut self.machines, lookahead, &mut self.lists, visit)
+                track_event::decode(data, time, sequence, &mut self.machines, lookahead, &mut self.scratch, visit)
             }
             _ => self.decode_other(packet, ProtoEvent { time, ..other() }, visit),
         }
@@ -142,7 +142,7 @@ impl Decoder {
     fn enter_sequence(&mut self, packet: &Packet<'_>) -> Result<()> {
         let entry = self.sequences.entry(packet.sequence);
         self.current = entry.index();
-        entry.or_insert_with(|| Sequence::on_machine(Machine::place_of(&mut self.machines, packet.machine())));
+        entry.or_insert_with(|| Sequence::on_machine(Machine::index_of(&mut self.machines, packet.machine())));
         TABLE_ENTRIES.check(self.sequences.len())
     }
 
@@ -162,7 +162,7 @@ impl Decoder {
             self.profiles[kind] += 1;
         }
         if let Some(system) = &mut self.system {
-            let at = Moment { machine: packet.machine(), time: time.unwrap_or(0), cpu: 0, tid: 0 };
+            let at = RecordContext { machine: packet.machine(), time: time.unwrap_or(0), cpu: 0, tid: 0 };
             system.add_packet(data, at, &state.texts)?;
         }
         match data.number {
@@ -181,16 +181,16 @@ impl Decoder {
                     state.micros = owner.reference_micros.unwrap_or(state.micros);
                     state.thread_micros = owner.reference_thread_micros.unwrap_or(state.thread_micros);
                 }
-                owner.show_name(packet.machine(), visit)
+                owner.emit_name(packet.machine(), visit)
             }
             THREAD_DESCRIPTOR => {
-                let thread = Description::of_thread(data.bytes())?;
+                let thread = OwnerInfo::of_thread(data.bytes())?;
                 state.thread = thread.tid.map(|tid| (thread.pid.unwrap_or(0), tid));
                 state.micros = thread.reference_micros.unwrap_or(0);
                 state.thread_micros = thread.reference_thread_micros.unwrap_or(0);
-                thread.show_name(packet.machine(), visit)
+                thread.emit_name(packet.machine(), visit)
             }
-            PROCESS_DESCRIPTOR => Description::of_process(data.bytes())?.show_name(packet.machine(), visit),
+            PROCESS_DESCRIPTOR => OwnerInfo::of_process(data.bytes())?.emit_name(packet.machine(), visit),
             PROCESS_TREE => machine.tracks.add_tree(data.bytes(), visit),
             TRANSLATION_TABLE => machine.add_translations(data.bytes()),
             MEMORY_SNAPSHOT => {
@@ -201,9 +201,9 @@ impl Decoder {
                 let is_detailed_dump = level.is_none_or(|level| level.value == DETAIL_FULL);
                 let dump =
                     ProtoEvent { phase: Phase::ProcessMemoryDump, name: b"memory dump", id, time, ..ProtoEvent::NONE };
-                visit(&ProtoEvent { is_detailed_dump, part: data.whole, ..dump })
+                visit(&ProtoEvent { is_detailed_dump, source_field: data.whole, ..dump })
             }
-            number if number == 0 || DESCRIPTIONS.contains(&number) => Ok(()),
+            number if number == 0 || METADATA.contains(&number) => Ok(()),
             _ => visit(&ProtoEvent { time: time.filter(|_| !packet.carries_state()), ..other }),
         }
     }
@@ -230,7 +230,7 @@ impl Decoder {
 
 /// Gives whether the packet has a clock snapshot.
 #[cold]
-fn take_state(packet: &Packet<'_>, sequence: &mut Sequence, machine: &mut Machine) -> Result<bool> {
+fn update_state(packet: &Packet<'_>, sequence: &mut Sequence, machine: &mut Machine) -> Result<bool> {
     if packet.clears_state {
         sequence.state = Default::default();
     }

@@ -11,7 +11,7 @@ use crate::io::limits::NAMES;
 use crate::profile::Nanos;
 use crate::proto::wire::{Field, fields_of, take_field};
 use crate::trace::Phase;
-use crate::trace::event::{Event, Identity, Kind, Role, fingerprint};
+use crate::trace::event::{Event, Kind, NameHash, Role, fingerprint};
 
 /// Texts that a sequence has interned, by their ids.
 #[derive(Default)]
@@ -80,9 +80,9 @@ pub struct ProtoEvent<'a> {
     pub track_name: &'a [u8],
     pub arguments: Arguments<'a>,
     /// The field that goes if it is dropped. It is empty for what a descriptor says, which always stays.
-    pub part: &'a [u8],
+    pub source_field: &'a [u8],
     /// It is of the scheduler, and has a switch of threads.
-    pub switches: bool,
+    pub has_context_switch: bool,
     pub is_detailed_dump: bool,
     pub is_unnestable: bool,
     /// It stands for an event of the JSON format.
@@ -108,8 +108,8 @@ impl ProtoEvent<'_> {
         track: 0,
         track_name: b"",
         arguments: Arguments::None,
-        part: b"",
-        switches: false,
+        source_field: b"",
+        has_context_switch: false,
         is_detailed_dump: false,
         is_unnestable: false,
         is_legacy: false,
@@ -169,7 +169,7 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn size(&self) -> u64 {
-        self.part.len() as u64
+        self.source_field.len() as u64
     }
 
     fn track(&self) -> u64 {
@@ -193,8 +193,8 @@ impl Event for ProtoEvent<'_> {
     }
 
     #[inline]
-    fn identity(&self) -> Identity {
-        Identity::of(self.name, self.category)
+    fn name_hash(&self) -> NameHash {
+        NameHash::of(self.name, self.category)
     }
 
     fn is_unnestable(&self) -> bool {

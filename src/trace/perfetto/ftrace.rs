@@ -6,7 +6,7 @@ use super::clocks::{BOOT_TIME, ClockIndex, MONOTONIC, MONOTONIC_RAW};
 use super::event::{InternedTexts, ProtoEvent};
 use super::numbers::ftrace_bundle::*;
 use super::numbers::{compact_sched, ftrace_event};
-use super::system::{Moment, System};
+use super::system::{RecordContext, SystemSlices};
 use super::tracks::{Machine, Tracks};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
@@ -15,8 +15,8 @@ use crate::proto::wire::{Field, each_field, fields_of};
 use crate::trace::Phase;
 use crate::trace::event::{Event, EventVisitor, Kind, fingerprint, thread_track};
 
-const BULK: ProtoEvent<'static> =
-    ProtoEvent { phase: Phase::Kernel, kind: Kind::Bulk, name: b"(kernel)", ..ProtoEvent::NONE };
+const KERNEL_EVENT: ProtoEvent<'static> =
+    ProtoEvent { phase: Phase::Kernel, kind: Kind::Kernel, name: b"(kernel)", ..ProtoEvent::NONE };
 
 /// Stands for those of the kernel's clocks that no snapshot can name.
 const FTRACE_ONLY_CLOCK: u32 = u32::MAX;
@@ -62,17 +62,17 @@ impl<'a> Bundle<'a> {
                 _ => return Ok(()),
             };
             let time = event.time.map(|time| machine.clocks.convert(self.clock, time));
-            visit(&ProtoEvent { time, name: machine.real_name(event.name), part: field.whole, ..event })
+            visit(&ProtoEvent { time, name: machine.real_name(event.name), source_field: field.whole, ..event })
         })
     }
 
     /// Gives `system` the events, of which it makes slices.
-    pub fn add_to(&self, system: &mut System, machine: &mut Machine, texts: &InternedTexts) -> Result<()> {
+    pub fn add_to(&self, system: &mut SystemSlices, machine: &mut Machine, texts: &InternedTexts) -> Result<()> {
         each_field(self.fields, |event| {
             if event.number != EVENT {
                 return Ok(());
             }
-            let mut at = Moment { machine: machine.tracks.machine, time: 0, cpu: self.cpu, tid: 0 };
+            let mut at = RecordContext { machine: machine.tracks.machine, time: 0, cpu: self.cpu, tid: 0 };
             let mut what_happened = Field::default();
             each_field(event.bytes(), |field| {
                 match field.number {
@@ -96,7 +96,7 @@ fn single_event<'a>(field: Field<'a>, tracks: &mut Tracks) -> Result<ProtoEvent<
     let tid = tid.map(|tid| tid.value as i64);
     TABLE_ENTRIES.room_in(&mut tracks.pids)?;
     let mark = text.and_then(|text| atrace_mark(text.bytes(), tid, tracks));
-    Ok(ProtoEvent { time, switches: switch.is_some(), ..mark.unwrap_or(BULK) })
+    Ok(ProtoEvent { time, has_context_switch: switch.is_some(), ..mark.unwrap_or(KERNEL_EVENT) })
 }
 
 /// The atrace marks of a kernel's trace in text, which comes with a JSON trace.
@@ -104,7 +104,7 @@ fn single_event<'a>(field: Field<'a>, tracks: &mut Tracks) -> Result<ProtoEvent<
 pub struct TextMarks(Tracks);
 
 impl TextMarks {
-    pub fn show(
+    pub fn emit(
         &mut self,
         text: &[u8],
         time: i64,
@@ -168,15 +168,15 @@ fn atrace_mark<'a>(text: &'a [u8], tid: Option<i64>, tracks: &mut Tracks) -> Opt
 
 /// All of one bundle's switches and wakings, which lasts from the first to the last.
 fn schedule(field: Field<'_>) -> Result<ProtoEvent<'_>> {
-    let mut lists = [Vec::new(), Vec::new()];
+    let mut timestamps = [Vec::new(), Vec::new()];
     each_field(field.bytes(), |list| match list.number {
-        compact_sched::SWITCH_TIMESTAMP => list.add_values_to(&mut lists[0]),
-        compact_sched::WAKING_TIMESTAMP => list.add_values_to(&mut lists[1]),
+        compact_sched::SWITCH_TIMESTAMP => list.add_values_to(&mut timestamps[0]),
+        compact_sched::WAKING_TIMESTAMP => list.add_values_to(&mut timestamps[1]),
         _ => Ok(()),
     })?;
     // Each time but the first is a difference.
-    let first = lists.iter().filter_map(|times| times.first()).min().map(|&time| time as i64);
-    let last = lists.iter().map(|times| times.iter().fold(0, |sum: u64, &time| sum.wrapping_add(time))).max();
+    let first = timestamps.iter().filter_map(|times| times.first()).min().map(|&time| time as i64);
+    let last = timestamps.iter().map(|times| times.iter().fold(0, |sum: u64, &time| sum.wrapping_add(time))).max();
     let duration = (last.unwrap_or(0) as i64).wrapping_sub(first.unwrap_or(0)).max(0);
-    Ok(ProtoEvent { time: first, duration, switches: !lists[0].is_empty(), ..BULK })
+    Ok(ProtoEvent { time: first, duration, has_context_switch: !timestamps[0].is_empty(), ..KERNEL_EVENT })
 }

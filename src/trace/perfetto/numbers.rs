@@ -79,7 +79,7 @@ pub mod packet {
     /// What says who wrote the packet.
     pub const WRITER: [u32; 4] = [TRUSTED_UID, SEQUENCE_ID, TRUSTED_PID, MACHINE_ID];
     /// What describes the trace, its machine, its programs or its schema, and profiles that hold their own state.
-    pub const DESCRIPTIONS: [u32; 34] = [
+    pub const METADATA: [u32; 34] = [
         CHROME_EVENTS,
         TRACE_CONFIG,
         FTRACE_STATS,

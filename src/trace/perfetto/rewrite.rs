@@ -10,7 +10,7 @@ use super::numbers::clock_snapshot;
 use super::numbers::packet::{CLOCK_SNAPSHOT, FTRACE_EVENTS, INTERNED_DATA, THREAD_DESCRIPTOR, TIMESTAMP, TRACK_EVENT};
 use super::numbers::track_event::{COUNTER_VALUE, DEBUG_ANNOTATIONS, EXTRA_COUNTER_VALUES, *};
 use super::numbers::{PACKET, debug_annotation, interned_data, packet};
-use super::track_event::{Lists, Series};
+use super::track_event::{EventScratch, Series};
 use crate::io::Result;
 use crate::proto::wire::{Field, each_field, fields_of, put_bytes, put_varint};
 
@@ -29,13 +29,13 @@ pub struct ArgumentChange<'a> {
     pub drops_from_event: bool,
     pub drops_interned: bool,
     /// For an event that keeps its arguments though their interned strings go: those strings.
-    pub spells_out: Option<&'a InternedTexts>,
+    pub inlines_strings: Option<&'a InternedTexts>,
 }
 
 #[derive(Default)]
 pub struct Rewriter {
     /// By sequence: what dropped packets have added to each series since the last one that was kept.
-    owed: HashMap<u64, Vec<(Series, u64)>>,
+    carried_deltas: HashMap<u64, Vec<(Series, u64)>>,
     body: Vec<u8>,
     data: Vec<u8>,
     packet: Vec<u8>,
@@ -47,50 +47,55 @@ impl Rewriter {
     pub fn rewrite<'a>(
         &'a mut self,
         packet: &Packet<'a>,
-        lists: &Lists,
+        scratch: &EventScratch,
         change: Change<'_>,
         arguments: ArgumentChange<'_>,
     ) -> Result<&'a [u8]> {
         let changes_arguments =
-            arguments.drops_from_event || arguments.drops_interned || arguments.spells_out.is_some();
+            arguments.drops_from_event || arguments.drops_interned || arguments.inlines_strings.is_some();
         let is_unchanged = matches!(change, Change::None) && !changes_arguments;
-        if self.owed.is_empty() && is_unchanged {
+        if self.carried_deltas.is_empty() && is_unchanged {
             return Ok(packet.whole);
         }
-        let owed = self.owed.entry(packet.sequence).or_default();
-        forget_restarted(packet, owed)?;
+        let carried_deltas = self.carried_deltas.entry(packet.sequence).or_default();
+        forget_restarted(packet, carried_deltas)?;
         let is_dropped = matches!(change, Change::Drop);
         let is_gone = is_dropped && !packet.carries_state();
         // What is left of a packet for its state still has its timestamp.
         let stays = |series: Series| !is_gone && (!is_dropped || matches!(series, Series::Clock(_)));
-        for &(series, delta) in lists.deltas.iter().filter(|(series, _)| !stays(*series)) {
-            match owed.iter_mut().find(|(known, _)| *known == series) {
+        for &(series, delta) in scratch.deltas.iter().filter(|(series, _)| !stays(*series)) {
+            match carried_deltas.iter_mut().find(|(known, _)| *known == series) {
                 Some((_, sum)) => *sum = sum.wrapping_add(delta),
-                None => owed.push((series, delta)),
+                None => carried_deltas.push((series, delta)),
             }
         }
         if is_gone {
             return Ok(&[]);
         }
-        let is_owed = |&(series, _): &(Series, u64)| owed.iter().any(|&(known, sum)| known == series && sum != 0);
-        if is_unchanged && !lists.deltas.iter().any(is_owed) {
+        let has_carried =
+            |&(series, _): &(Series, u64)| carried_deltas.iter().any(|&(known, sum)| known == series && sum != 0);
+        if is_unchanged && !scratch.deltas.iter().any(has_carried) {
             return Ok(packet.whole);
         }
 
-        let mut with_owed = |series: Series, value: u64| match owed.iter().position(|(known, _)| *known == series) {
-            Some(index) => value.wrapping_add(owed.swap_remove(index).1),
-            None => value,
-        };
-        let clock = lists.deltas.first().map(|&(series, _)| series).filter(|series| matches!(series, Series::Clock(_)));
+        let mut add_carried =
+            |series: Series, value: u64| match carried_deltas.iter().position(|(known, _)| *known == series) {
+                Some(index) => value.wrapping_add(carried_deltas.swap_remove(index).1),
+                None => value,
+            };
+        let clock =
+            scratch.deltas.first().map(|&(series, _)| series).filter(|series| matches!(series, Series::Clock(_)));
         let Rewriter { body, data, packet: whole, .. } = self;
         body.clear();
         each_field(packet.body, |field| {
             data.clear();
             match (field.number, change) {
-                (TIMESTAMP, _) if let Some(clock) = clock => put_varint(TIMESTAMP, with_owed(clock, field.value), body),
+                (TIMESTAMP, _) if let Some(clock) = clock => {
+                    put_varint(TIMESTAMP, add_carried(clock, field.value), body)
+                }
                 (number, Change::Drop) if number == packet.data.number => {}
                 (TRACK_EVENT, _) => {
-                    rewrite_event(field.bytes(), lists, arguments, &mut with_owed, data)?;
+                    rewrite_event(field.bytes(), scratch, arguments, &mut add_carried, data)?;
                     put_bytes(TRACK_EVENT, data, body);
                 }
                 (INTERNED_DATA, _) if arguments.drops_interned => {
@@ -123,12 +128,12 @@ impl Rewriter {
 }
 
 /// Nothing is owed to a series that starts anew with this packet.
-fn forget_restarted(packet: &Packet<'_>, owed: &mut Vec<(Series, u64)>) -> Result<()> {
+fn forget_restarted(packet: &Packet<'_>, carried_deltas: &mut Vec<(Series, u64)>) -> Result<()> {
     if packet.clears_state {
-        owed.retain(|(series, _)| matches!(series, Series::Clock(_)));
+        carried_deltas.retain(|(series, _)| matches!(series, Series::Clock(_)));
     }
     if packet.data.number == THREAD_DESCRIPTOR {
-        owed.retain(|(series, _)| !matches!(series, Series::Field(_)));
+        carried_deltas.retain(|(series, _)| !matches!(series, Series::Field(_)));
     }
     if !packet.adds_state {
         return Ok(());
@@ -136,7 +141,7 @@ fn forget_restarted(packet: &Packet<'_>, owed: &mut Vec<(Series, u64)>) -> Resul
     let [snapshot] = fields_of(packet.body, [CLOCK_SNAPSHOT])?;
     each_field(snapshot.unwrap_or_default().bytes(), |clock| {
         if let [Some(id)] = fields_of(clock.bytes(), [clock_snapshot::CLOCK_ID])? {
-            owed.retain(|(series, _)| *series != Series::Clock(id.value as u32));
+            carried_deltas.retain(|(series, _)| *series != Series::Clock(id.value as u32));
         }
         Ok(())
     })
@@ -144,9 +149,9 @@ fn forget_restarted(packet: &Packet<'_>, owed: &mut Vec<(Series, u64)>) -> Resul
 
 fn rewrite_event(
     event: &[u8],
-    lists: &Lists,
+    scratch: &EventScratch,
     arguments: ArgumentChange<'_>,
-    with_owed: &mut impl FnMut(Series, u64) -> u64,
+    add_carried: &mut impl FnMut(Series, u64) -> u64,
     data: &mut Vec<u8>,
 ) -> Result<()> {
     let mut has_put_counters = false;
@@ -154,21 +159,21 @@ fn rewrite_event(
         let own = Series::Field(field.number);
         match field.number {
             number if arguments.drops_from_event && is_argument(number) => {}
-            DEBUG_ANNOTATIONS if let Some(texts) = arguments.spells_out => put_annotation(field, texts, 0, data)?,
+            DEBUG_ANNOTATIONS if let Some(texts) = arguments.inlines_strings => put_annotation(field, texts, 0, data)?,
             EXTRA_COUNTER_VALUES if has_put_counters => {}
             EXTRA_COUNTER_VALUES => {
                 has_put_counters = true;
-                for (index, &value) in lists.counter_values.iter().enumerate() {
-                    let value = match lists.counter_tracks.get(index) {
-                        Some(&track) => with_owed(Series::Counter(track), value),
+                for (index, &value) in scratch.counter_values.iter().enumerate() {
+                    let value = match scratch.counter_tracks.get(index) {
+                        Some(&track) => add_carried(Series::Counter(track), value),
                         None => value,
                     };
                     put_varint(field.number, value, data);
                 }
             }
-            COUNTER_VALUE => put_varint(field.number, with_owed(Series::Counter(lists.track), field.value), data),
-            number if lists.deltas.iter().any(|(series, _)| *series == own) => {
-                put_varint(number, with_owed(own, field.value), data);
+            COUNTER_VALUE => put_varint(field.number, add_carried(Series::Counter(scratch.track), field.value), data),
+            number if scratch.deltas.iter().any(|(series, _)| *series == own) => {
+                put_varint(number, add_carried(own, field.value), data);
             }
             _ => data.extend_from_slice(field.whole),
         }
@@ -186,17 +191,17 @@ pub fn is_argument(number: u32) -> bool {
 }
 
 /// Whether an event is nothing without its arguments. Only legacy events are so, since a counter has a field for its value.
-pub fn are_essential(event: &ProtoEvent<'_>) -> bool {
+pub fn needs_arguments(event: &ProtoEvent<'_>) -> bool {
     event.is_legacy && event.phase.needs_arguments()
 }
 
 /// The bytes that a packet's event has in arguments.
-pub fn size_in_event(packet: &Packet<'_>) -> Result<usize> {
+pub fn size_of_arguments(packet: &Packet<'_>) -> Result<usize> {
     size_of_fields(packet.data.bytes(), is_argument)
 }
 
 /// Whether a packet interns values that only arguments refer to.
-pub fn are_interned_by(packet: &Packet<'_>) -> Result<bool> {
+pub fn interns_arguments(packet: &Packet<'_>) -> Result<bool> {
     if !packet.adds_state {
         return Ok(false);
     }

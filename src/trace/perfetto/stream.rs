@@ -21,11 +21,11 @@ const PACKET_KEY: u8 = b'\n';
 /// A short packet can read as a line of text, so this goes by the wire types of the packets' fields. Text nearly
 /// always fails at its third byte, as does pprof, whose field 1 holds only numbers.
 pub fn is_trace(input: &mut Input) -> Result<bool> {
-    const MAX_PACKETS_JUDGED: usize = 16;
-    const MAX_BYTES_JUDGED: usize = 1 << 20;
+    const MAX_PACKETS_CHECKED: usize = 16;
+    const MAX_BYTES_CHECKED: usize = 1 << 20;
     let mut start = 0;
     let mut has_fields = false;
-    for _ in 0..MAX_PACKETS_JUDGED {
+    for _ in 0..MAX_PACKETS_CHECKED {
         if input.peek(start + 1)?.get(start) != Some(&PACKET_KEY) {
             return Ok(false);
         }
@@ -34,19 +34,19 @@ pub fn is_trace(input: &mut Input) -> Result<bool> {
             return Ok(false);
         }
         let end = body_start.saturating_add(length as usize);
-        let judged = end.min(body_start + MAX_BYTES_JUDGED);
-        let bytes = input.peek(judged + 1)?;
-        let mut rest = &bytes[body_start..judged.min(bytes.len())];
+        let checked = end.min(body_start + MAX_BYTES_CHECKED);
+        let bytes = input.peek(checked + 1)?;
+        let mut rest = &bytes[body_start..checked.min(bytes.len())];
         while take_field(&mut rest).is_some() {}
         // A packet that is huge or cut off ends inside its last field.
-        let is_whole = end <= judged.min(bytes.len());
+        let is_whole = end <= checked.min(bytes.len());
         let is_sound = if is_whole {
             rest.is_empty() && matches!(bytes.get(end), None | Some(&(PACKET_KEY | 0)))
         } else {
             FieldHead::parse(rest).is_some_and(|last| last.has_body)
         };
         has_fields |= length > 0;
-        let is_trace = is_sound && has_fields && is_binary(&bytes[..judged.min(bytes.len())]);
+        let is_trace = is_sound && has_fields && is_binary(&bytes[..checked.min(bytes.len())]);
         if is_trace || !is_sound || !is_whole {
             return Ok(is_trace);
         }
@@ -116,13 +116,13 @@ pub fn each_packet(
             packets += 1;
         }
     }
-    let place = Position::Byte(offset);
+    let position = Position::Byte(offset);
     match stream.ending {
-        Some(Err(error)) if error.kind() != ErrorKind::CutOff => Err(error.at(place)),
-        Some(Err(error)) if !salvage => Err(error.at(place).advise(Advice::Salvage(packets))),
+        Some(Err(error)) if error.kind() != ErrorKind::CutOff => Err(error.at(position)),
+        Some(Err(error)) if !salvage => Err(error.at(position).advise(Advice::Salvage(packets))),
         Some(Err(_)) => {
             let whole = counted(packets, "whole packet");
-            log.note_at(place, format!("the trace is cut off from here on; kept the {whole} before"));
+            log.note_at(position, format!("the trace is cut off from here on; kept the {whole} before"));
             Ok(())
         }
         _ => Ok(()),
@@ -154,7 +154,7 @@ impl Stream<'_> {
     }
 
     /// Keeps the block that has just been read for a later turn.
-    fn put_off(&mut self, block: &[u8]) -> Result<()> {
+    fn defer(&mut self, block: &[u8]) -> Result<()> {
         let mut end = self.input.offset();
         if self.input.plain_file().is_none() {
             self.spool.append(block)?;
@@ -195,7 +195,7 @@ impl Lookahead<'_, '_> {
             Some(current) => current,
             None if self.stream.read_block(self.block) => {
                 let packets = self.block.bytes()?;
-                self.stream.put_off(packets)?;
+                self.stream.defer(packets)?;
                 packets
             }
             None => return Ok(false),

@@ -28,25 +28,25 @@ use crate::trace::Phase;
 use crate::trace::budget::{Priority, SizeTable};
 use crate::trace::event::fingerprint;
 use crate::trace::prescan::Prescan;
-use crate::trace::strip::{Judge, KeepDumps, Outcome, Strip};
+use crate::trace::strip::{EventFilter, KeepDumps, PassResult, Strip};
 
 /// What a size limit drops: the events up to a priority, and the descriptors that only those need.
 pub struct Cut {
     priority: Priority,
-    tracks: TrackNeeds,
+    tracks: TrackPriorities,
 }
 
-/// The greatest priority that must go for the rest to fit in `most` bytes, with no packets compressed.
+/// The greatest priority that must go for the rest to fit in `limit` bytes, with no packets compressed.
 ///
 /// What a dropped event leaves behind makes others grow a little, so each guess is tried out.
 pub fn find_cut(
     strip: &Strip,
     trace: &Rereadable<'_>,
     prescan: &Prescan<'_>,
-    most: u64,
+    limit: u64,
     log: &mut Log,
 ) -> Result<Option<Cut>> {
-    let mut tracks = TrackNeeds::default();
+    let mut tracks = TrackPriorities::default();
     let mut try_out = |cut, sizes: Option<&mut SizeTable>| {
         let nowhere = &mut Output::to_writer("nowhere", std::io::sink());
         let pass = Pass { sizes, ..Pass::new(strip, Some(prescan), cut, &mut tracks, nowhere) };
@@ -57,17 +57,17 @@ pub fn find_cut(
     let mut room = sizes.bytes;
     let mut cut = None;
     let mut slack = 0;
-    if size > most {
+    if size > limit {
         cut = Some(Priority::LOWEST);
         size = try_out(cut, None)?;
     }
-    while size > most {
+    while size > limit {
         if room == 0 {
             let error = Error::failed(format!("the metadata alone takes {}", counted(size, "byte")));
-            return Err(error.advise(Advice::SizeLimitTooSmall(most)));
+            return Err(error.advise(Advice::SizeLimitTooSmall(limit)));
         }
-        room = room.saturating_sub(size - most + slack);
-        slack = (2 * slack).max(most / 1000 + 1);
+        room = room.saturating_sub(size - limit + slack);
+        slack = (2 * slack).max(limit / 1000 + 1);
         cut = sizes.cut(room)?.or(cut);
         size = try_out(cut, None)?;
     }
@@ -81,10 +81,10 @@ pub fn write(
     cut: Option<Cut>,
     output: &mut Output,
     log: &mut Log,
-) -> Result<Outcome> {
+) -> Result<PassResult> {
     let (cut, mut tracks) = match cut {
         Some(Cut { priority, tracks }) => (Some(priority), tracks),
-        None => (None, TrackNeeds::default()),
+        None => (None, TrackPriorities::default()),
     };
     Pass::new(strip, prescan, cut, &mut tracks, output).run(input, log)
 }
@@ -109,22 +109,22 @@ struct EdgeSwitch {
 /// One pass over the packets, which writes what is kept.
 struct Pass<'a> {
     strip: &'a Strip,
-    judge: Judge<'a>,
+    filter: EventFilter<'a>,
     cut: Option<Priority>,
     /// What dropping each event would save.
     sizes: Option<&'a mut SizeTable>,
     decoder: Decoder,
     rewriter: Rewriter,
-    sink: Sink<'a>,
+    sink: PacketWriter<'a>,
     /// Inside compressed packets: what is written of them, which is compressed again.
     inner: Option<Vec<u8>>,
     /// The current packet's fields that go.
     dropped: Vec<*const u8>,
     edges: EdgeSwitches,
-    tracks: &'a mut TrackNeeds,
+    tracks: &'a mut TrackPriorities,
     descriptors: LastDescriptors,
     over_budget: u64,
-    lost_args: bool,
+    dropped_args: bool,
 }
 
 impl<'a> Pass<'a> {
@@ -132,62 +132,73 @@ impl<'a> Pass<'a> {
         strip: &'a Strip,
         prescan: Option<&'a Prescan<'a>>,
         cut: Option<Priority>,
-        tracks: &'a mut TrackNeeds,
+        tracks: &'a mut TrackPriorities,
         output: &'a mut Output,
     ) -> Pass<'a> {
         let mut decoder = Decoder::default();
-        decoder.skims = prescan.is_none() && !strip.breakdown && !strip.drop_args;
+        decoder.skips_track_events = prescan.is_none() && !strip.breakdown && !strip.drop_args;
         Pass {
             strip,
-            judge: Judge::new(strip, prescan),
+            filter: EventFilter::new(strip, prescan),
             cut,
             sizes: None,
             decoder,
             rewriter: Rewriter::default(),
-            sink: Sink::new(output),
+            sink: PacketWriter::new(output),
             inner: None,
             dropped: Vec::new(),
             edges: BTreeMap::new(),
             tracks,
             descriptors: LastDescriptors::default(),
             over_budget: 0,
-            lost_args: false,
+            dropped_args: false,
         }
     }
 
-    fn run(mut self, input: &mut Input, log: &mut Log) -> Result<Outcome> {
+    fn run(mut self, input: &mut Input, log: &mut Log) -> Result<PassResult> {
         let mut unpacked = Vec::new();
-        stream::each_packet(input, self.strip.salvage, self.strip.filter.needs_owners(), log, |field, lookahead| {
-            let packet = Packet::parse(field)?;
-            if packet.is_compressed() {
-                self.compressed(&packet, lookahead, &mut unpacked)
-            } else {
-                self.packet(&packet, lookahead)
-            }
-        })?;
+        stream::each_packet(
+            input,
+            self.strip.salvage,
+            self.strip.filter.needs_pid_and_tid(),
+            log,
+            |field, lookahead| {
+                let packet = Packet::parse(field)?;
+                if packet.is_compressed() {
+                    self.compressed(&packet, lookahead, &mut unpacked)
+                } else {
+                    self.packet(&packet, lookahead)
+                }
+            },
+        )?;
         if let Some(sizes) = &mut self.sizes {
             self.tracks.finish(&self.decoder.machines, sizes)?;
         }
         self.decoder.note_losses(log);
         for switch in self.edges.values() {
             self.sink.write(&switch.packet)?;
-            self.judge.stats.written.events += 1;
+            self.filter.stats.written.events += 1;
         }
-        let most = if let KeepDumps::Last(most) = self.strip.keep_dumps { most } else { usize::MAX };
-        self.judge.stats.dropped_dumps = self.sink.finish(most, |dump| {
+        let limit = if let KeepDumps::Last(limit) = self.strip.keep_dumps { limit } else { usize::MAX };
+        self.filter.stats.dropped_dumps = self.sink.finish(limit, |dump| {
             if let Some(sizes) = &mut self.sizes {
                 sizes.add(dump.priority, dump.saving())?;
             }
             let fits = self.cut.is_none_or(|cut| dump.priority > cut);
             if fits {
-                self.judge.stats.written.events += 1;
+                self.filter.stats.written.events += 1;
             } else {
                 self.over_budget += 1;
             }
             Ok(fits)
         })?;
-        self.judge.stats.written.bytes = self.sink.bytes;
-        Ok(Outcome { stats: self.judge.stats, lost_args: self.lost_args, cut: self.cut, over_budget: self.over_budget })
+        self.filter.stats.written.bytes = self.sink.bytes;
+        Ok(PassResult {
+            stats: self.filter.stats,
+            dropped_args: self.dropped_args,
+            cut: self.cut,
+            over_budget: self.over_budget,
+        })
     }
 
     fn compressed(
@@ -212,7 +223,7 @@ impl<'a> Pass<'a> {
 
     #[inline]
     fn packet(&mut self, packet: &Packet<'_>, lookahead: &mut Lookahead<'_, '_>) -> Result<()> {
-        let Pass { strip, judge, cut, sizes, decoder, sink, dropped, edges, over_budget, .. } = self;
+        let Pass { strip, filter, cut, sizes, decoder, sink, dropped, edges, over_budget, .. } = self;
         let kind = packet.data.number;
         dropped.clear();
         let mut kept = 0;
@@ -220,47 +231,47 @@ impl<'a> Pass<'a> {
         let mut kept_priority = None;
         let mut dump = None;
         decoder.decode(packet, lookahead, &mut |event: &ProtoEvent<'_>| {
-            let fate = judge.fate(event)?;
-            if event.part.is_empty() {
-                judge.stats.written.events += 1;
+            let priority_if_kept = filter.priority_if_kept(event)?;
+            if event.source_field.is_empty() {
+                filter.stats.written.events += 1;
                 return Ok(());
             }
             if kind == MEMORY_SNAPSHOT && event.phase == Phase::ProcessMemoryDump {
-                sink.meet_dump(event.id, event.is_detailed_dump);
-                match fate {
+                sink.register_dump(event.id, event.is_detailed_dump);
+                match priority_if_kept {
                     Some(priority) => dump = Some((event.id, priority)),
-                    None => dropped.push(event.part.as_ptr()),
+                    None => dropped.push(event.source_field.as_ptr()),
                 }
                 return Ok(());
             }
-            let Some(priority) = fate else {
-                if event.switches
-                    && let Some(start) = judge.window_start()?
+            let Some(priority) = priority_if_kept else {
+                if event.has_context_switch
+                    && let Some(start) = filter.window_start()?
                 {
                     keep_if_nearest(event, packet, start, edges)?;
                 }
-                dropped.push(event.part.as_ptr());
+                dropped.push(event.source_field.as_ptr());
                 return Ok(());
             };
             if cut.is_some_and(|cut| priority <= cut) {
                 *over_budget += 1;
-                dropped.push(event.part.as_ptr());
+                dropped.push(event.source_field.as_ptr());
                 return Ok(());
             }
             kept_priority = Some(priority);
             kept += 1;
-            drops_arguments = strip.drop_args && kind == TRACK_EVENT && !rewrite::are_essential(event);
+            drops_arguments = strip.drop_args && kind == TRACK_EVENT && !rewrite::needs_arguments(event);
             if let Some(sizes) = sizes
                 && priority != Priority::HIGHEST
             {
                 let goes_whole = kind != FTRACE_EVENTS && !packet.carries_state();
-                let arguments = if drops_arguments { rewrite::size_in_event(packet)? } else { 0 };
-                let removed = if goes_whole { packet.whole } else { event.part };
+                let arguments = if drops_arguments { rewrite::size_of_arguments(packet)? } else { 0 };
+                let removed = if goes_whole { packet.whole } else { event.source_field };
                 sizes.add(priority, (removed.len() - arguments) as u64)?;
             }
             Ok(())
         })?;
-        judge.stats.written.events += kept;
+        filter.stats.written.events += kept;
         if strip.max_size.is_some() {
             self.budget_tracks(packet, kept_priority)?;
         }
@@ -272,17 +283,17 @@ impl<'a> Pass<'a> {
         };
         let mut arguments = ArgumentChange::default();
         if strip.drop_args {
-            arguments.drops_from_event = drops_arguments && rewrite::size_in_event(packet)? > 0;
-            arguments.drops_interned = rewrite::are_interned_by(packet)?;
-            arguments.spells_out =
+            arguments.drops_from_event = drops_arguments && rewrite::size_of_arguments(packet)? > 0;
+            arguments.drops_interned = rewrite::interns_arguments(packet)?;
+            arguments.inlines_strings =
                 (kind == TRACK_EVENT && kept > 0 && !drops_arguments).then(|| &decoder.state().texts);
-            self.lost_args |= arguments.drops_from_event || arguments.drops_interned;
+            self.dropped_args |= arguments.drops_from_event || arguments.drops_interned;
         }
-        let bytes = self.rewriter.rewrite(packet, &decoder.lists, change, arguments)?;
+        let bytes = self.rewriter.rewrite(packet, &decoder.scratch, change, arguments)?;
         match (dump, &mut self.inner) {
             (Some((id, priority)), inner) => {
                 sink.write(&inner.take().unwrap_or_default())?;
-                let has_rest = packet.carries_state() || !decoder.lists.deltas.is_empty();
+                let has_rest = packet.carries_state() || !decoder.scratch.deltas.is_empty();
                 sink.hold_dump(id, priority, bytes, &if has_rest { without_dump(bytes)? } else { Vec::new() })
             }
             (None, Some(inner)) => {
@@ -310,10 +321,13 @@ impl<'a> Pass<'a> {
             && is_first_pass
             && packet.data.number == TRACK_EVENT
         {
-            let lists = &self.decoder.lists;
-            let counters =
-                [&lists.counter_tracks, &lists.double_counter_tracks, &self.decoder.state().default_double_counters];
-            for &uuid in counters.into_iter().flatten().chain([&lists.track]) {
+            let scratch = &self.decoder.scratch;
+            let counters = [
+                &scratch.counter_tracks,
+                &scratch.double_counter_tracks,
+                &self.decoder.state().default_double_counters,
+            ];
+            for &uuid in counters.into_iter().flatten().chain([&scratch.track]) {
                 self.tracks.add_use(packet.machine(), uuid, priority)?;
             }
         }
@@ -359,7 +373,7 @@ fn keep_if_nearest(
         let mut bundle = Vec::new();
         put_bytes(
             FTRACE_EVENTS,
-            &[cpu.whole, event.part, clock.whole, own_time.whole, boot_time.whole].concat(),
+            &[cpu.whole, event.source_field, clock.whole, own_time.whole, boot_time.whole].concat(),
             &mut bundle,
         );
         let is_writers = |number| WRITER.contains(&number);
@@ -382,7 +396,7 @@ impl HeldDump {
     }
 }
 
-pub struct Sink<'o> {
+pub struct PacketWriter<'o> {
     output: &'o mut Output,
     pub bytes: u64,
     /// Whether each dump is detailed, as first seen.
@@ -391,9 +405,9 @@ pub struct Sink<'o> {
     spool: Spool,
 }
 
-impl<'o> Sink<'o> {
-    pub fn new(output: &'o mut Output) -> Sink<'o> {
-        Sink { output, bytes: 0, dumps: IndexMap::new(), held: Vec::new(), spool: Spool::default() }
+impl<'o> PacketWriter<'o> {
+    pub fn new(output: &'o mut Output) -> PacketWriter<'o> {
+        PacketWriter { output, bytes: 0, dumps: IndexMap::new(), held: Vec::new(), spool: Spool::default() }
     }
 
     #[inline]
@@ -403,7 +417,7 @@ impl<'o> Sink<'o> {
     }
 
     /// Dumps are chosen before the filters run, so this hears of all.
-    pub fn meet_dump(&mut self, id: u64, is_detailed: bool) {
+    pub fn register_dump(&mut self, id: u64, is_detailed: bool) {
         self.dumps.entry(id).or_insert(is_detailed);
     }
 
@@ -416,13 +430,13 @@ impl<'o> Sink<'o> {
             .push(&mut self.held, HeldDump { id, priority, packet: start..middle, rest: middle..self.spool.len() })
     }
 
-    /// Writes what was held, with the last `most` dumps, detailed ones first. `stays` has the last word on each.
-    /// Gives how many dumps were beyond `most`.
-    pub fn finish(&mut self, most: usize, mut stays: impl FnMut(&HeldDump) -> Result<bool>) -> Result<u64> {
-        let surplus = self.dumps.len().saturating_sub(most) as u64;
+    /// Writes what was held, with the last `limit` dumps, detailed ones first. `stays` has the last word on each.
+    /// Gives how many dumps were beyond `limit`.
+    pub fn finish(&mut self, limit: usize, mut stays: impl FnMut(&HeldDump) -> Result<bool>) -> Result<u64> {
+        let surplus = self.dumps.len().saturating_sub(limit) as u64;
         self.dumps.reverse();
         self.dumps.sort_by_key(|_, &is_detailed| !is_detailed);
-        self.dumps.truncate(most);
+        self.dumps.truncate(limit);
         let mut copied = 0;
         for dump in &self.held {
             let part = if self.dumps.contains_key(&dump.id) && stays(dump)? { &dump.packet } else { &dump.rest };
@@ -442,13 +456,13 @@ type TrackId = (u32, u64);
 
 /// For each track, the highest priority of the events that need its descriptor. The first pass finds those.
 #[derive(Default)]
-pub struct TrackNeeds {
+pub struct TrackPriorities {
     priorities: HashMap<TrackId, Priority>,
     /// The bytes that dropping a track's descriptors would save.
     sizes: HashMap<TrackId, u64>,
 }
 
-impl TrackNeeds {
+impl TrackPriorities {
     pub fn add_use(&mut self, machine: u32, uuid: u64, priority: Priority) -> Result<()> {
         let highest = TABLE_ENTRIES.room_in(&mut self.priorities)?.entry((machine, uuid)).or_insert(priority);
         *highest = priority.max(*highest);

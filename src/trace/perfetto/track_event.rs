@@ -61,7 +61,13 @@ impl Sequence {
 impl SequenceState {
     /// Takes a counter's value, and gives the thread's CPU time if the counter is of that.
     #[inline(always)]
-    fn count(&mut self, uuid: u64, counter: Counter, value: u64, deltas: &mut Vec<(Series, u64)>) -> Option<i64> {
+    fn update_counter(
+        &mut self,
+        uuid: u64,
+        counter: Counter,
+        value: u64,
+        deltas: &mut Vec<(Series, u64)>,
+    ) -> Option<i64> {
         if counter.is_incremental {
             deltas.push((Series::Counter(uuid), value));
         }
@@ -115,7 +121,7 @@ impl SequenceState {
 
 /// The lists of the current event, whose memory is kept.
 #[derive(Default)]
-pub struct Lists {
+pub struct EventScratch {
     category_ids: Vec<u64>,
     category: Vec<u8>,
     pub counter_values: Vec<u64>,
@@ -150,7 +156,7 @@ pub fn decode<'a>(
     sequence: &'a mut Sequence,
     machines: &'a mut Machines,
     lookahead: &mut Lookahead<'_, '_>,
-    lists: &'a mut Lists,
+    scratch: &'a mut EventScratch,
     visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut phase = Phase::Missing;
@@ -162,11 +168,11 @@ pub fn decode<'a>(
     let mut uuid = state.default_track;
     let mut legacy = None;
     let mut counter_value = None;
-    lists.category_ids.clear();
-    lists.category.clear();
-    lists.counter_values.clear();
-    lists.counter_tracks.clear();
-    lists.double_counter_tracks.clear();
+    scratch.category_ids.clear();
+    scratch.category.clear();
+    scratch.counter_values.clear();
+    scratch.counter_tracks.clear();
+    scratch.double_counter_tracks.clear();
     let mut rest = field.bytes();
     while let Some(field) = next_field(&mut rest)? {
         let micros = field.value as i64;
@@ -174,15 +180,15 @@ pub fn decode<'a>(
             TYPE => phase = phase_of_type(field.value),
             NAME_IID => name_id = Some(field.value),
             NAME => name = field.bytes(),
-            CATEGORY_IIDS => field.add_values_to(&mut lists.category_ids)?,
+            CATEGORY_IIDS => field.add_values_to(&mut scratch.category_ids)?,
             CATEGORIES => {
-                lists.category.extend_from_slice(field.bytes());
-                lists.category.push(b',');
+                scratch.category.extend_from_slice(field.bytes());
+                scratch.category.push(b',');
             }
             TRACK_UUID => uuid = Some(field.value),
-            EXTRA_COUNTER_VALUES => field.add_values_to(&mut lists.counter_values)?,
-            EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.counter_tracks)?,
-            EXTRA_DOUBLE_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.double_counter_tracks)?,
+            EXTRA_COUNTER_VALUES => field.add_values_to(&mut scratch.counter_values)?,
+            EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut scratch.counter_tracks)?,
+            EXTRA_DOUBLE_COUNTER_TRACK_UUIDS => field.add_values_to(&mut scratch.double_counter_tracks)?,
             COUNTER_VALUE => counter_value = Some(field.value),
             LEGACY_EVENT => legacy = field.body,
             TIMESTAMP_ABSOLUTE_US => legacy_time = Some(micros.wrapping_mul(1000)),
@@ -198,22 +204,22 @@ pub fn decode<'a>(
             _ => {}
         }
         if matches!(field.number, TIMESTAMP_DELTA_US | THREAD_TIME_DELTA_US | INSTRUCTION_COUNT_DELTA) {
-            lists.deltas.push((Series::Field(field.number), field.value));
+            scratch.deltas.push((Series::Field(field.number), field.value));
         }
     }
 
-    if lists.counter_tracks.is_empty() {
-        lists.counter_tracks.extend(&state.default_counters);
+    if scratch.counter_tracks.is_empty() {
+        scratch.counter_tracks.extend(&state.default_counters);
     }
-    lists.track = uuid.unwrap_or(0);
-    for index in 0..lists.counter_tracks.len().min(lists.counter_values.len()) {
-        let (counter, value) = (lists.counter_tracks[index], lists.counter_values[index]);
+    scratch.track = uuid.unwrap_or(0);
+    for index in 0..scratch.counter_tracks.len().min(scratch.counter_values.len()) {
+        let (counter, value) = (scratch.counter_tracks[index], scratch.counter_values[index]);
         let kind = Machine::counter(machines, sequence.machine, counter, lookahead)?;
-        thread_time = state.count(counter, kind, value, &mut lists.deltas).or(thread_time);
+        thread_time = state.update_counter(counter, kind, value, &mut scratch.deltas).or(thread_time);
     }
     if let Some(value) = counter_value {
-        let kind = Machine::counter(machines, sequence.machine, lists.track, lookahead)?;
-        thread_time = state.count(lists.track, kind, value, &mut lists.deltas).or(thread_time);
+        let kind = Machine::counter(machines, sequence.machine, scratch.track, lookahead)?;
+        thread_time = state.update_counter(scratch.track, kind, value, &mut scratch.deltas).or(thread_time);
     }
     let time = match legacy_time {
         Some(time) => {
@@ -223,19 +229,19 @@ pub fn decode<'a>(
         }
         None => time,
     };
-    let category = match lists.category_ids[..] {
-        [id] if lists.category.is_empty() => text(&state.texts.categories, id),
+    let category = match scratch.category_ids[..] {
+        [id] if scratch.category.is_empty() => text(&state.texts.categories, id),
         _ => {
-            for &id in &lists.category_ids {
-                lists.category.extend_from_slice(text(&state.texts.categories, id));
-                lists.category.push(b',');
+            for &id in &scratch.category_ids {
+                scratch.category.extend_from_slice(text(&state.texts.categories, id));
+                scratch.category.push(b',');
             }
-            lists.category.split_last().map_or(&[][..], |(_, joined)| joined)
+            scratch.category.split_last().map_or(&[][..], |(_, joined)| joined)
         }
     };
 
     // The uuid 0 stands for no track, and overrides the sequence's default.
-    let uuid = lists.track;
+    let uuid = scratch.track;
     let mut machine = &machines[sequence.machine];
     let mut track = if uuid == 0 { None } else { machine.tracks.by_uuid.get(&uuid) };
     if uuid != 0 && track.is_none_or(|track| track.key.is_none()) {
@@ -261,7 +267,7 @@ pub fn decode<'a>(
         track: key,
         track_name: track.map_or(&[], |track| &track.name),
         arguments: Arguments::Annotations(field.bytes(), &state.texts),
-        part: field.whole,
+        source_field: field.whole,
         ..ProtoEvent::NONE
     };
     if let Some(legacy) = legacy {
@@ -306,8 +312,8 @@ fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) ->
     }
     if event.phase.is_async_boundary() {
         let process = event.pid.filter(|_| is_local);
-        let is_older = event.phase.is_legacy_async_boundary();
-        event.track = fingerprint((is_older, tracks.machine, process, event.category, scope, event.id));
+        let is_legacy = event.phase.is_legacy_async_boundary();
+        event.track = fingerprint((is_legacy, tracks.machine, process, event.category, scope, event.id));
     } else if is_of_other_thread {
         event.track = tracks.key_of_thread(event.pid, event.tid)?;
     }

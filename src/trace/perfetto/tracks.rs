@@ -32,15 +32,15 @@ pub struct Machine {
 
 impl Machine {
     /// The place in `machines` of the machine with this id, which is added if it is new.
-    pub fn place_of(machines: &mut Machines, id: u32) -> usize {
+    pub fn index_of(machines: &mut Machines, id: u32) -> usize {
         let entry = machines.entry(id);
-        let place = entry.index();
+        let index = entry.index();
         entry.or_insert_with(|| Machine {
             tracks: Tracks::of_machine(id),
             clocks: Clocks::default(),
             slice_names: HashMap::default(),
         });
-        place
+        index
     }
 
     /// Takes a `TranslationTable`.
@@ -63,13 +63,13 @@ impl Machine {
     #[inline(never)]
     pub fn find_clock(
         machines: &mut Machines,
-        place: usize,
+        index: usize,
         sequence: u64,
         id: u32,
         lookahead: &mut Lookahead<'_, '_>,
     ) -> Result<ClockIndex> {
-        let clock = machines[place].clocks.index_of(sequence, id)?;
-        while !machines[place].clocks.is_linked(clock) && read_ahead(machines, lookahead)? {}
+        let clock = machines[index].clocks.index_of(sequence, id)?;
+        while !machines[index].clocks.is_linked(clock) && read_ahead(machines, lookahead)? {}
         Ok(clock)
     }
 
@@ -77,28 +77,28 @@ impl Machine {
     #[inline(always)]
     pub fn counter(
         machines: &mut Machines,
-        place: usize,
+        index: usize,
         uuid: u64,
         lookahead: &mut Lookahead<'_, '_>,
     ) -> Result<Counter> {
-        if let Some(track) = machines[place].tracks.by_uuid.get(&uuid) {
+        if let Some(track) = machines[index].tracks.by_uuid.get(&uuid) {
             return Ok(track.counter);
         }
-        Machine::resolve_track(machines, place, uuid, lookahead)?;
-        Ok(machines[place].tracks.by_uuid.get(&uuid).map(|track| track.counter).unwrap_or_default())
+        Machine::resolve_track(machines, index, uuid, lookahead)?;
+        Ok(machines[index].tracks.by_uuid.get(&uuid).map(|track| track.counter).unwrap_or_default())
     }
 
     /// Resolves a track for its first event. Its descriptor, or an ancestor's, may still be to come.
     #[inline(never)]
     pub fn resolve_track(
         machines: &mut Machines,
-        place: usize,
+        index: usize,
         uuid: u64,
         lookahead: &mut Lookahead<'_, '_>,
     ) -> Result<()> {
         let with_ancestors = lookahead.finds_ancestors;
-        while !machines[place].tracks.is_described(uuid, with_ancestors) && read_ahead(machines, lookahead)? {}
-        machines[place].tracks.resolve(uuid)
+        while !machines[index].tracks.is_described(uuid, with_ancestors) && read_ahead(machines, lookahead)? {}
+        machines[index].tracks.resolve(uuid)
     }
 }
 
@@ -110,8 +110,8 @@ fn read_ahead(machines: &mut Machines, lookahead: &mut Lookahead<'_, '_>) -> Res
         if packet.data.number != TRACK_DESCRIPTOR && !packet.adds_state {
             return Ok(());
         }
-        let place = Machine::place_of(machines, packet.machine());
-        let machine = &mut machines[place];
+        let index = Machine::index_of(machines, packet.machine());
+        let machine = &mut machines[index];
         each_field(packet.body, |field| match field.number {
             TRACK_DESCRIPTOR => machine.tracks.describe_if_new(field.bytes()),
             CLOCK_SNAPSHOT => machine.clocks.add_snapshot(packet.sequence, field.bytes(), true),
@@ -153,7 +153,7 @@ pub struct Tracks {
     /// By thread.
     pub pids: HashMap<i64, i64>,
     /// By tid: the first process whose track events have used it.
-    first_users: RefCell<HashMap<i64, i64>>,
+    first_pid_of_tid: RefCell<HashMap<i64, i64>>,
 }
 
 fn id(field: Option<Field<'_>>) -> Option<i64> {
@@ -178,7 +178,7 @@ impl Tracks {
     /// The key of the track of a thread that track events name. Sandboxed processes may each use the same tid.
     pub fn key_of_thread(&self, pid: Option<i64>, tid: Option<i64>) -> Result<u64> {
         if let (Some(pid), Some(tid)) = (pid, tid) {
-            let first_user = *TABLE_ENTRIES.room_in(&mut self.first_users.borrow_mut())?.entry(tid).or_insert(pid);
+            let first_user = *TABLE_ENTRIES.room_in(&mut self.first_pid_of_tid.borrow_mut())?.entry(tid).or_insert(pid);
             if first_user != pid {
                 return Ok(fingerprint((self.machine, pid, tid)));
             }
@@ -206,7 +206,7 @@ impl Tracks {
 
     /// After the last packet: the tracks that were resolved before their owners were known. Each has its key, and the
     /// pid and tid that it should have had.
-    pub fn late_owners(&self) -> impl Iterator<Item = ProtoEvent<'static>> {
+    pub fn late_resolved_tracks(&self) -> impl Iterator<Item = ProtoEvent<'static>> {
         self.by_uuid.iter().filter(|(_, track)| track.pid.is_none()).filter_map(|(&uuid, track)| {
             let owner = self.lineage(uuid).last()?.filter(|owner| owner.pid.is_some())?;
             Some(ProtoEvent { track: track.key?, pid: owner.pid, tid: owner.tid, ..self.new_event() })
@@ -235,16 +235,16 @@ impl Tracks {
     }
 
     /// Takes a `TrackDescriptor`, which adds to what is known of its track.
-    pub fn describe<'a>(&mut self, descriptor: &'a [u8]) -> Result<Description<'a>> {
+    pub fn describe<'a>(&mut self, descriptor: &'a [u8]) -> Result<OwnerInfo<'a>> {
         use track_descriptor::*;
         let [uuid, parent, name, static_name, atrace_name, process, thread, counter, stays_apart] = fields_of(
             descriptor,
             [UUID, PARENT_UUID, NAME, STATIC_NAME, ATRACE_NAME, PROCESS, THREAD, COUNTER, DISALLOW_MERGING],
         )?;
         let owner = match (thread, process) {
-            (Some(thread), _) => Description::of_thread(thread.bytes())?,
-            (_, Some(process)) => Description::of_process(process.bytes())?,
-            _ => Description::default(),
+            (Some(thread), _) => OwnerInfo::of_thread(thread.bytes())?,
+            (_, Some(process)) => OwnerInfo::of_process(process.bytes())?,
+            _ => OwnerInfo::default(),
         };
         let track = TABLE_ENTRIES.room_in(&mut self.by_uuid)?.entry(uuid.unwrap_or_default().value).or_default();
         track.parent = parent.map(|parent| parent.value).filter(|&parent| parent != 0).or(track.parent);
@@ -280,25 +280,25 @@ impl Tracks {
                     let [pid] = fields_of(entry.bytes(), [PROCESS_PID])?;
                     let mut fields = entry.bytes();
                     let program = std::iter::from_fn(|| take_field(&mut fields)).find(|field| field.number == CMDLINE);
-                    Description { pid: id(pid), name: program.map(Field::bytes), ..Description::default() }
+                    OwnerInfo { pid: id(pid), name: program.map(Field::bytes), ..OwnerInfo::default() }
                 }
                 THREAD => {
                     let [tid, name, pid] = fields_of(entry.bytes(), [TID, THREAD_NAME, TGID])?;
                     if let (Some(tid), Some(pid)) = (id(tid), id(pid)) {
                         TABLE_ENTRIES.room_in(&mut self.pids)?.insert(tid, pid);
                     }
-                    Description { pid: id(pid), tid: id(tid), name: name.map(Field::bytes), ..Description::default() }
+                    OwnerInfo { pid: id(pid), tid: id(tid), name: name.map(Field::bytes), ..OwnerInfo::default() }
                 }
                 _ => return Ok(()),
             };
-            description.show_name(self.machine, visit)
+            description.emit_name(self.machine, visit)
         })
     }
 }
 
 /// What is said of a thread or of a process.
 #[derive(Default)]
-pub struct Description<'a> {
+pub struct OwnerInfo<'a> {
     pub pid: Option<i64>,
     pub tid: Option<i64>,
     name: Option<&'a [u8]>,
@@ -307,13 +307,13 @@ pub struct Description<'a> {
     pub reference_thread_micros: Option<i64>,
 }
 
-impl<'a> Description<'a> {
+impl<'a> OwnerInfo<'a> {
     /// Takes a `ThreadDescriptor`.
-    pub fn of_thread(descriptor: &'a [u8]) -> Result<Description<'a>> {
+    pub fn of_thread(descriptor: &'a [u8]) -> Result<OwnerInfo<'a>> {
         use thread_descriptor::*;
         let [pid, tid, time, thread_time, name] =
             fields_of(descriptor, [PID, TID, REFERENCE_TIMESTAMP_US, REFERENCE_THREAD_TIME_US, NAME])?;
-        Ok(Description {
+        Ok(OwnerInfo {
             pid: id(pid),
             tid: id(tid),
             name: name.map(Field::bytes),
@@ -323,14 +323,14 @@ impl<'a> Description<'a> {
     }
 
     /// Takes a `ProcessDescriptor`.
-    pub fn of_process(descriptor: &'a [u8]) -> Result<Description<'a>> {
+    pub fn of_process(descriptor: &'a [u8]) -> Result<OwnerInfo<'a>> {
         let [pid, name] = fields_of(descriptor, [process_descriptor::PID, process_descriptor::NAME])?;
-        Ok(Description { pid: id(pid), name: name.map(Field::bytes), ..Description::default() })
+        Ok(OwnerInfo { pid: id(pid), name: name.map(Field::bytes), ..OwnerInfo::default() })
     }
 
     /// Shows `visit` the metadata event that JSON has for the name, if there is one.
-    pub fn show_name(&self, machine: u32, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
-        let Description { pid, tid, name: Some(name), .. } = *self else { return Ok(()) };
+    pub fn emit_name(&self, machine: u32, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
+        let OwnerInfo { pid, tid, name: Some(name), .. } = *self else { return Ok(()) };
         let kind: &[u8] = if tid.is_some() { b"thread_name" } else { b"process_name" };
         let arguments = Arguments::Name(name);
         visit(&ProtoEvent { phase: Phase::Metadata, name: kind, machine, pid, tid, arguments, ..ProtoEvent::NONE })

@@ -25,7 +25,7 @@ pub const FORMAT: Format = Format {
     name: "trace",
     help: "Chrome trace events, and the V8 samples in a DevTools recording",
     detector: Detector::JsonKey(claim),
-    reader: Reader::Samples(|input, emit| gather(emit, |gatherer, log| walk(input, gatherer, false, log))),
+    reader: Reader::Samples(|input, emit| read_trace(emit, |reader, log| walk(input, reader, false, log))),
 };
 
 pub const PROTOBUF_FORMAT: Format = Format {
@@ -33,8 +33,8 @@ pub const PROTOBUF_FORMAT: Format = Format {
     help: "Perfetto's protobuf traces, from Chromium, Android and its SDK",
     detector: Detector::Binary(|input| perfetto::is_trace(input).map(Claim::sure_if)),
     reader: Reader::Samples(|input, emit| {
-        gather(emit, |gatherer, log| {
-            gatherer.found.unread_profiles = perfetto::read_events(input, gatherer, false, log)?;
+        read_trace(emit, |reader, log| {
+            reader.found.unread_profiles = perfetto::read_events(input, reader, false, log)?;
             Ok(())
         })
     }),
@@ -76,7 +76,7 @@ struct TraceContents {
 
 impl TraceContents {
     /// What has weight, and is in no metric.
-    fn left_out(&self) -> Vec<String> {
+    fn skipped_notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if self.async_spans > 0 {
             let spans = counted(self.async_spans, "async span");
@@ -108,38 +108,41 @@ impl TraceContents {
     }
 }
 
-struct Gatherer<'a, 'e> {
+struct TraceReader<'a, 'e> {
     emit: &'a mut Emitter<'e>,
-    holds_slices: bool,
-    holds_samples: bool,
+    needs_slices: bool,
+    needs_samples: bool,
     threads: Threads,
     slices: Slices,
     samples: Samples,
     found: TraceContents,
 }
 
-fn gather(emit: &mut Emitter<'_>, read: impl FnOnce(&mut Gatherer<'_, '_>, &mut Log) -> Result<()>) -> Result<()> {
+fn read_trace(
+    emit: &mut Emitter<'_>,
+    read: impl FnOnce(&mut TraceReader<'_, '_>, &mut Log) -> Result<()>,
+) -> Result<()> {
     // The walk and the emitter cannot both hold the log, and only the walk writes to it.
     let mut log = std::mem::take(emit.log);
     let mut slices = Slices::default();
     slices.keeps_cpu_times = matches!(emit.will_need("cpu"), Some(MetricNeed::Chosen | MetricNeed::Optional));
-    let mut gatherer = Gatherer {
-        holds_slices: slices.keeps_cpu_times || emit.will_need("time") != Some(MetricNeed::None),
+    let mut reader = TraceReader {
+        needs_slices: slices.keeps_cpu_times || emit.will_need("time") != Some(MetricNeed::None),
         slices,
-        holds_samples: emit.will_need("samples") != Some(MetricNeed::None),
+        needs_samples: emit.will_need("samples") != Some(MetricNeed::None),
         emit,
         threads: Threads::default(),
         samples: Samples::default(),
         found: TraceContents::default(),
     };
-    let walked = read(&mut gatherer, &mut log);
-    *gatherer.emit.log = log;
+    let walked = read(&mut reader, &mut log);
+    *reader.emit.log = log;
     walked?;
-    gatherer.report()
+    reader.report()
 }
 
-impl EventVisitor for Gatherer<'_, '_> {
-    const WEIGHS_SLICES: bool = true;
+impl EventVisitor for TraceReader<'_, '_> {
+    const WANTS_SYSTEM_SLICES: bool = true;
 
     fn event(&mut self, event: &impl Event) -> Result<()> {
         self.lower_origin(event);
@@ -159,7 +162,7 @@ impl EventVisitor for Gatherer<'_, '_> {
     }
 }
 
-impl Visitor for Gatherer<'_, '_> {
+impl Visitor for TraceReader<'_, '_> {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
         self.found.events += 1;
         self.found.phases |= event.has_phase();
@@ -171,7 +174,7 @@ impl Visitor for Gatherer<'_, '_> {
         }
         self.lower_origin(event);
         self.found.samples |= *event.name() != *b"Profile";
-        if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
+        if self.needs_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
     }
 
     fn read_key(&mut self, key: &[u8], json: &mut json::Reader<'_>) -> Result<bool> {
@@ -188,7 +191,7 @@ impl Visitor for Gatherer<'_, '_> {
     }
 }
 
-impl Gatherer<'_, '_> {
+impl TraceReader<'_, '_> {
     /// Moves the start of the trace back to this event, if it is the earliest so far.
     fn lower_origin(&mut self, event: &impl Event) {
         if self.emit.needs.times
@@ -203,7 +206,7 @@ impl Gatherer<'_, '_> {
         self.found.cpu_times = self.found.cpu_times || event.thread_time().is_some();
         self.found.lasting_slices =
             self.found.lasting_slices || event.phase() == Phase::Begin || event.duration() > Nanos::ZERO;
-        if !self.holds_slices {
+        if !self.needs_slices {
             return Ok(());
         }
         let Some(time) = event.timestamp() else {
@@ -237,13 +240,13 @@ impl Gatherer<'_, '_> {
         let default = usize::from(found.slices && found.samples && !found.lasting_slices);
         let offers: Vec<_> = time.into_iter().chain(samples).chain(cpu).collect();
         if offers.is_empty() {
-            let left_out = found.left_out();
-            if left_out.is_empty() {
+            let skipped_notes = found.skipped_notes();
+            if skipped_notes.is_empty() {
                 return Ok(());
             }
-            return Err(Error::failed(format!("this trace has no slices on a thread; {}", left_out.join("; "))));
+            return Err(Error::failed(format!("this trace has no slices on a thread; {}", skipped_notes.join("; "))));
         }
-        for note in found.left_out() {
+        for note in found.skipped_notes() {
             emit.log.note_at(Position::Whole, note);
         }
         emit.declare(Fact::StartsAt(Nanos::ZERO));

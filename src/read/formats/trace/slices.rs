@@ -68,9 +68,9 @@ pub struct SliceMetrics {
 
 /// What did not nest as slices should.
 #[derive(Default)]
-struct Flaws {
-    unended: u64,
-    unbegun: u64,
+struct NestingProblems {
+    unmatched_begins: u64,
+    unmatched_ends: u64,
     clipped: Clipped,
 }
 
@@ -113,28 +113,28 @@ impl Slices {
     }
 
     /// Gives each begin its end. One that has none ends with its track's last slice event.
-    fn pair(&mut self) -> Result<Flaws> {
-        let mut flaws = Flaws::default();
+    fn pair(&mut self) -> Result<NestingProblems> {
+        let mut problems = NestingProblems::default();
         std::mem::take(&mut self.pairing).finish(|pair| {
             match pair {
-                Pair::Whole { begin, end } | Pair::Overtaken { begin, end } => {
+                Pair::Matched { begin, end } | Pair::ClosedByParent { begin, end } => {
                     self.nesting.slices[begin.payload.slice].end = end.time().unwrap_or_default();
                     if let (Some(before), Some(after)) = (begin.payload.cpu_time.get(), end.payload.cpu_time.get()) {
                         self.set_cpu_time(begin.payload.slice, CpuTime::new(Some(after - before)))?;
                     }
                 }
-                Pair::Unended(begin) => {
+                Pair::UnmatchedBegin(begin) => {
                     let slice = &mut self.nesting.slices[begin.payload.slice];
                     slice.end = self.last_times[slice.track as usize];
                     slice.has_end = false;
-                    flaws.unended += 1;
+                    problems.unmatched_begins += 1;
                 }
-                Pair::Unbegun(_) => flaws.unbegun += 1,
-                Pair::Repeated { .. } => {}
+                Pair::UnmatchedEnd(_) => problems.unmatched_ends += 1,
+                Pair::RepeatedBegin { .. } => {}
             }
             Ok(())
         })?;
-        Ok(flaws)
+        Ok(problems)
     }
 
     pub fn report(
@@ -146,7 +146,7 @@ impl Slices {
     ) -> Result<()> {
         emit.has_records = true;
         emit.stack.truncate(0);
-        let mut flaws = self.pair()?;
+        let mut problems = self.pair()?;
         let mut total = Nanos::ZERO;
         let mut in_unended = Nanos::ZERO;
         let mut track = None;
@@ -159,7 +159,7 @@ impl Slices {
             duration: end - start,
             ..Sample::new(metric, Tally::of(weight.micros()))
         };
-        flaws.clipped = self.nesting.sweep(|step| {
+        problems.clipped = self.nesting.sweep(|step| {
             match step {
                 Step::Enter(slice) => {
                     if track.replace(slice.track) != Some(slice.track) {
@@ -169,7 +169,7 @@ impl Slices {
                     emit.stack.push(slice.name);
                     in_children.push(Nanos::ZERO);
                 }
-                Step::Stay(slice, from, to) => {
+                Step::SelfTime(slice, from, to) => {
                     total = total + (to - from);
                     if !slice.has_end {
                         in_unended = in_unended + (to - from);
@@ -192,24 +192,24 @@ impl Slices {
             Ok(())
         })?;
         if metrics.time.is_some_and(DeclaredMetric::is_chosen) {
-            note(&flaws, in_unended.seconds().share_of(total.seconds()), emit)?;
+            note(&problems, in_unended.seconds().share_of(total.seconds()), emit)?;
         }
         Ok(())
     }
 }
 
-fn note(flaws: &Flaws, unended_share: f64, emit: &mut Emitter<'_>) -> Result<()> {
-    if flaws.unended > 0 {
-        let begins = counted(flaws.unended, "begin");
+fn note(problems: &NestingProblems, unended_share: f64, emit: &mut Emitter<'_>) -> Result<()> {
+    if problems.unmatched_begins > 0 {
+        let begins = counted(problems.unmatched_begins, "begin");
         let percent = 100.0 * unended_share;
         let note =
             format!("{begins} with no end last to the end of their threads, and weigh {percent:.1}% of the total");
         emit.log.note_at(Position::Whole, &note);
     }
-    flaws.clipped.note(emit.log);
-    if flaws.unbegun > 0 {
-        let describe = || format!("{} with no begin", counted(flaws.unbegun, "end event"));
-        emit.log.problems(Position::Whole, flaws.unbegun, "skipped", describe)?;
+    problems.clipped.note(emit.log);
+    if problems.unmatched_ends > 0 {
+        let describe = || format!("{} with no begin", counted(problems.unmatched_ends, "end event"));
+        emit.log.problems(Position::Whole, problems.unmatched_ends, "skipped", describe)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@
 use bstr::ByteSlice;
 
 use super::ordered::{Record, Transaction};
-use super::{Lane, Moment, System, first_fields};
+use super::{Lane, RecordContext, SystemSlices, first_fields};
 use crate::io::Result;
 use crate::proto::wire::{Field, fields_of};
 use crate::trace::Phase;
@@ -20,9 +20,9 @@ fn symbol(id: Field<'_>, texts: &InternedTexts) -> Vec<u8> {
     texts.kernel_symbols.get(id.value).map_or_else(|| format!("{:#x}", id.value).into(), |name| name.to_vec())
 }
 
-impl System {
+impl SystemSlices {
     /// Takes the field of a `FtraceEvent` that says what happened. Each kind is offered to one group after another.
-    pub fn add_kernel_event(&mut self, event: Field<'_>, at: Moment, texts: &InternedTexts) -> Result<()> {
+    pub fn add_kernel_event(&mut self, event: Field<'_>, at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let (number, message) = (event.number, event.bytes());
         let thread = Lane::Thread(at.tid);
         let slices = &mut self.slices;
@@ -93,7 +93,13 @@ impl System {
         }
     }
 
-    fn add_binder_event(&mut self, number: u32, message: &[u8], at: Moment, texts: &InternedTexts) -> Result<()> {
+    fn add_binder_event(
+        &mut self,
+        number: u32,
+        message: &[u8],
+        at: RecordContext,
+        texts: &InternedTexts,
+    ) -> Result<()> {
         const ONE_WAY: u64 = 1;
         /// The replies that say that the other side is dead, has failed or is frozen.
         const FAILURES: [u64; 4] = [0x7205, 0x7211, 0x7212, 0x7214];
@@ -127,7 +133,7 @@ impl System {
     }
 
     /// What runs on a CPU, and in no thread.
-    fn add_cpu_event(&mut self, number: u32, message: &[u8], at: Moment, texts: &InternedTexts) -> Result<()> {
+    fn add_cpu_event(&mut self, number: u32, message: &[u8], at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let [irq, soft_irq, timer, network, hypervisor] =
             ["Irq Cpu", "SoftIrq Cpu", "Hrtimer Cpu", "Napi Gro Cpu", "pkvm Hypervisor CPU"]
                 .map(|title| Lane::Track(title, at.cpu));
@@ -160,7 +166,7 @@ impl System {
         }
     }
 
-    fn add_power_event(&mut self, number: u32, message: &[u8], at: Moment) -> Result<()> {
+    fn add_power_event(&mut self, number: u32, message: &[u8], at: RecordContext) -> Result<()> {
         let slices = &mut self.slices;
         match number {
             SUSPEND_RESUME => {
@@ -225,7 +231,7 @@ impl System {
     }
 
     /// Requests to storage, and the states of sockets.
-    fn add_io_event(&mut self, number: u32, message: &[u8], at: Moment) -> Result<()> {
+    fn add_io_event(&mut self, number: u32, message: &[u8], at: RecordContext) -> Result<()> {
         let slices = &mut self.slices;
         match number {
             BLOCK_IO_START | BLOCK_IO_DONE => {
@@ -273,7 +279,7 @@ impl System {
         }
     }
 
-    fn add_graphics_event(&mut self, number: u32, message: &[u8], at: Moment) -> Result<()> {
+    fn add_graphics_event(&mut self, number: u32, message: &[u8], at: RecordContext) -> Result<()> {
         let slices = &mut self.slices;
         match number {
             ION_STAT | DMA_HEAP_STAT => {
@@ -408,9 +414,9 @@ impl Architecture {
 }
 
 /// Runs of names: the number of the first, and the names with commas between them.
-pub struct Names(&'static [(u64, &'static str)]);
+pub struct NameTable(&'static [(u64, &'static str)]);
 
-impl Names {
+impl NameTable {
     /// The number itself if it has no name.
     pub fn of(&self, number: u64) -> String {
         let find = |&(first, names): &(u64, &'static str)| names.split(',').nth(number.checked_sub(first)? as usize);
@@ -418,16 +424,17 @@ impl Names {
     }
 }
 
-pub const SOFT_IRQS: Names = Names(&[(0, "HI,TIMER,NET_TX,NET_RX,BLOCK,BLOCK_IOPOLL,TASKLET,SCHED,HRTIMER,RCU")]);
+pub const SOFT_IRQS: NameTable =
+    NameTable(&[(0, "HI,TIMER,NET_TX,NET_RX,BLOCK,BLOCK_IOPOLL,TASKLET,SCHED,HRTIMER,RCU")]);
 
-pub const TCP_STATES: Names = Names(&[
+pub const TCP_STATES: NameTable = NameTable(&[
     (1, "TCP_ESTABLISHED,TCP_SYN_SENT,TCP_SYN_RECV,TCP_FIN_WAIT1,TCP_FIN_WAIT2,TCP_TIME_WAIT,TCP_CLOSE"),
     (8, "TCP_CLOSE_WAIT,TCP_LAST_ACK,TCP_LISTEN,TCP_CLOSING,TCP_NEW_SYN_RECV"),
 ]);
 
-pub const DEVICE_POWER_STATES: Names = Names(&[(0, "Active,Resuming,Suspended,Suspending")]);
+pub const DEVICE_POWER_STATES: NameTable = NameTable(&[(0, "Active,Resuming,Suspended,Suspending")]);
 
-pub const SCSI_COMMANDS: Names = Names(&[
+pub const SCSI_COMMANDS: NameTable = NameTable(&[
     (0x00, "TEST UNIT READY"),
     (0x03, "REQUEST SENSE,FORMAT UNIT"),
     (0x08, "READ (6)"),
@@ -447,7 +454,7 @@ pub const SCSI_COMMANDS: Names = Names(&[
     (0xb5, "SECURITY PROTOCOL OUT"),
 ]);
 
-pub const VIRTIO_GPU_COMMANDS: Names = Names(&[
+pub const VIRTIO_GPU_COMMANDS: NameTable = NameTable(&[
     (0x100, "GET_DISPLAY_INFO,RESOURCE_CREATE_2D,RESOURCE_UNREF,SET_SCANOUT,RESOURCE_FLUSH,TRANSFER_TO_HOST_2D"),
     (0x106, "RESOURCE_ATTACH_BACKING,RESOURCE_DETACH_BACKING,GET_CAPSET_INFO,GET_CAPSET,GET_EDID"),
     (0x10b, "RESOURCE_ASSIGN_UUID,RESOURCE_CREATE_BLOB,SET_SCANOUT_BLOB"),
@@ -456,7 +463,7 @@ pub const VIRTIO_GPU_COMMANDS: Names = Names(&[
     (0x300, "UPDATE_CURSOR,MOVE_CURSOR"),
 ]);
 
-pub const BUFFER_EVENTS: Names = Names(&[
+pub const BUFFER_EVENTS: NameTable = NameTable(&[
     (0, "unspecified_event,Dequeue,Queue,Post,AcquireFenceSignaled,Latch,HWCCompositionQueued,FallbackComposition"),
     (8, "PresentFenceSignaled,ReleaseFenceSignaled,Modify,Detach,Attach,Cancel"),
 ]);

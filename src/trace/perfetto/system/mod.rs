@@ -25,14 +25,14 @@ use crate::profile::{Id, Interner, Nanos, id_type};
 use crate::proto::wire::{Field, fields_of};
 use crate::trace::Phase;
 use crate::trace::event::{Role, fingerprint};
-use crate::trace::pairs::{Mark, Pair, Pairing, Payload, PayloadWords};
+use crate::trace::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
 use kernel::Architecture;
-use ordered::Ordered;
+use ordered::DeferredRecords;
 
 #[derive(Default)]
-pub struct System {
-    pub(super) slices: Slices,
-    pub(super) ordered: Ordered,
+pub struct SystemSlices {
+    pub(super) slices: SliceBuilder,
+    pub(super) ordered: DeferredRecords,
     /// By machine.
     pub(super) architectures: HashMap<u32, Architecture>,
     pub(super) has_system_calls: bool,
@@ -45,7 +45,7 @@ pub struct System {
     pub(super) unread: u64,
 }
 
-impl System {
+impl SystemSlices {
     pub fn finish(
         mut self,
         machines: &Machines,
@@ -53,9 +53,12 @@ impl System {
         visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
     ) -> Result<()> {
         self.ordered.replay(&mut self.slices)?;
-        let unended = self.slices.finish(machines, visit)?;
-        if unended > 0 {
-            log.note_at(Position::Whole, format!("left out {} of the system's with no end", counted(unended, "slice")));
+        let unmatched_begins = self.slices.finish(machines, visit)?;
+        if unmatched_begins > 0 {
+            log.note_at(
+                Position::Whole,
+                format!("left out {} of the system's with no end", counted(unmatched_begins, "slice")),
+            );
         }
         if self.unread > 0 {
             let records = counted(self.unread, "record");
@@ -72,7 +75,7 @@ id_type!(pub NameId);
 
 /// When and where a record was written.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct RecordContext {
     pub machine: u32,
     pub time: i64,
     pub cpu: u32,
@@ -95,7 +98,7 @@ pub fn first_fields<const N: usize>(message: &[u8]) -> Result<[Field<'_>; N]> {
     Ok(fields_of(message, std::array::from_fn(|index| index as u32 + 1))?.map(Option::unwrap_or_default))
 }
 
-/// The pairing payload of a begin, as indexes into `Slices`. An end has the default, which is never read.
+/// The pairing payload of a begin, as indexes into `SliceBuilder`. An end has the default, which is never read.
 #[derive(Clone, Copy, Default)]
 struct SliceLabel {
     name: usize,
@@ -113,7 +116,7 @@ impl Payload for SliceLabel {
 }
 
 #[derive(Default)]
-pub struct Slices {
+pub struct SliceBuilder {
     pairing: Pairing<SliceLabel>,
     names: Interner<NameId>,
     lanes: IndexSet<(u32, Lane), RandomState>,
@@ -127,7 +130,7 @@ fn pairing_key(machine: u32, key: impl Hash) -> u64 {
     hasher.finish()
 }
 
-impl Slices {
+impl SliceBuilder {
     pub fn name_id(&mut self, name: &[u8]) -> Result<NameId> {
         self.names.intern(name)
     }
@@ -137,58 +140,58 @@ impl Slices {
     }
 
     /// `key` is what the slice's end has in common with it.
-    pub fn begin(&mut self, at: Moment, key: impl Hash, lane: Lane, name: impl AsRef<[u8]>) -> Result<()> {
-        let mark = self.begin_mark(at, lane, name.as_ref())?;
-        self.pairing.add_mark(pairing_key(at.machine, key), true, mark)
+    pub fn begin(&mut self, at: RecordContext, key: impl Hash, lane: Lane, name: impl AsRef<[u8]>) -> Result<()> {
+        let boundary = self.begin_boundary(at, lane, name.as_ref())?;
+        self.pairing.add_boundary(pairing_key(at.machine, key), true, boundary)
     }
 
     /// Begins nothing while a slice with this key is open.
-    pub fn begin_once(&mut self, at: Moment, key: impl Hash, name: impl AsRef<[u8]>) -> Result<()> {
-        let mut mark = self.begin_mark(at, Lane::Async, name.as_ref())?;
-        mark.set_unnestable();
-        self.pairing.add_mark(pairing_key(at.machine, key), true, mark)
+    pub fn begin_once(&mut self, at: RecordContext, key: impl Hash, name: impl AsRef<[u8]>) -> Result<()> {
+        let mut boundary = self.begin_boundary(at, Lane::Async, name.as_ref())?;
+        boundary.set_unnestable();
+        self.pairing.add_boundary(pairing_key(at.machine, key), true, boundary)
     }
 
-    fn begin_mark(&mut self, at: Moment, lane: Lane, name: &[u8]) -> Result<Mark<SliceLabel>> {
+    fn begin_boundary(&mut self, at: RecordContext, lane: Lane, name: &[u8]) -> Result<SliceBoundary<SliceLabel>> {
         let lane = TABLE_ENTRIES.intern(&mut self.lanes, &(at.machine, lane))?;
         let label = SliceLabel { name: self.names.intern(name)?.index(), lane };
-        Ok(Mark::new(Some(Nanos::new(at.time.into())), true, label))
+        Ok(SliceBoundary::new(Some(Nanos::new(at.time.into())), true, label))
     }
 
     /// Ends the latest open slice with this key, if there is one.
-    pub fn end(&mut self, at: Moment, key: impl Hash) -> Result<()> {
-        self.pairing.add_mark(
+    pub fn end(&mut self, at: RecordContext, key: impl Hash) -> Result<()> {
+        self.pairing.add_boundary(
             pairing_key(at.machine, key),
             true,
-            Mark::new(Some(Nanos::new(at.time.into())), false, SliceLabel::default()),
+            SliceBoundary::new(Some(Nanos::new(at.time.into())), false, SliceLabel::default()),
         )
     }
 
     /// Ends the state that `key` was in, and begins another.
-    pub fn change(&mut self, at: Moment, key: impl Hash + Copy, name: impl AsRef<[u8]>) -> Result<()> {
+    pub fn change(&mut self, at: RecordContext, key: impl Hash + Copy, name: impl AsRef<[u8]>) -> Result<()> {
         self.end(at, key)?;
         self.begin(at, key, Lane::Async, name)
     }
 
     /// A slice whose length is known. One of no length is an instant, and no slice.
-    pub fn add(&mut self, at: Moment, lane: Lane, name: impl AsRef<[u8]>, nanos: u64) -> Result<()> {
+    pub fn add(&mut self, at: RecordContext, lane: Lane, name: impl AsRef<[u8]>, nanos: u64) -> Result<()> {
         if nanos == 0 {
             return Ok(());
         }
         self.whole_slices += 1;
         self.begin(at, self.whole_slices, lane, name)?;
-        self.end(Moment { time: at.time.saturating_add_unsigned(nanos), ..at }, self.whole_slices)
+        self.end(RecordContext { time: at.time.saturating_add_unsigned(nanos), ..at }, self.whole_slices)
     }
 
     /// Gives how many had no end.
     pub fn finish(self, machines: &Machines, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<u64> {
-        let mut unended = 0;
-        let mut shown = 0_u64;
+        let mut unmatched_begins = 0;
+        let mut emitted = 0_u64;
         self.pairing.finish(|pair| {
             let (begin, end) = match pair {
-                Pair::Whole { begin, end } => (begin, end),
-                Pair::Unended(_) => {
-                    unended += 1;
+                Pair::Matched { begin, end } => (begin, end),
+                Pair::UnmatchedBegin(_) => {
+                    unmatched_begins += 1;
                     return Ok(());
                 }
                 _ => return Ok(()),
@@ -196,7 +199,7 @@ impl Slices {
             let SliceLabel { name, lane } = begin.payload;
             let (machine, lane) = self.lanes[lane];
             let tracks = &machines[&machine].tracks;
-            let [start, end] = [begin, end].map(|mark| mark.time().unwrap_or_default().get() as i64);
+            let [start, end] = [begin, end].map(|boundary| boundary.time().unwrap_or_default().get() as i64);
             let slice = ProtoEvent {
                 phase: Phase::Complete,
                 name: self.names.get(NameId::from_index(name)),
@@ -206,7 +209,7 @@ impl Slices {
                 is_derived: true,
                 ..tracks.new_event()
             };
-            shown += 1;
+            emitted += 1;
             match lane {
                 Lane::Thread(tid) => {
                     let tid = i64::from(tid);
@@ -217,9 +220,9 @@ impl Slices {
                     let name = format!("{title} {number}");
                     visit(&ProtoEvent { track: fingerprint((machine, lane)), track_name: name.as_bytes(), ..slice })
                 }
-                Lane::Async => visit(&ProtoEvent { track: fingerprint((lane, shown)), role: Role::Async, ..slice }),
+                Lane::Async => visit(&ProtoEvent { track: fingerprint((lane, emitted)), role: Role::Async, ..slice }),
             }
         })?;
-        Ok(unended)
+        Ok(unmatched_begins)
     }
 }

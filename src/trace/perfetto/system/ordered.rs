@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use ahash::{HashMap, HashSet};
 
-use super::{Lane, Moment, NameId, Slices};
+use super::{Lane, NameId, RecordContext, SliceBuilder};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 
@@ -40,17 +40,17 @@ pub enum Record {
 }
 
 #[derive(Default)]
-pub struct Ordered(Vec<(Moment, Record)>);
+pub struct DeferredRecords(Vec<(RecordContext, Record)>);
 
-impl Ordered {
-    pub fn add(&mut self, at: Moment, record: Record) -> Result<()> {
+impl DeferredRecords {
+    pub fn add(&mut self, at: RecordContext, record: Record) -> Result<()> {
         TABLE_ENTRIES.push(&mut self.0, (at, record))
     }
 
-    pub fn replay(mut self, slices: &mut Slices) -> Result<()> {
+    pub fn replay(mut self, slices: &mut SliceBuilder) -> Result<()> {
         self.0.sort_by_key(|(at, _)| (at.machine, at.time));
         for records in self.0.chunk_by(|(a, _), (b, _)| a.machine == b.machine) {
-            let mut state = State::default();
+            let mut state = ReplayState::default();
             records.iter().try_for_each(|&(at, record)| state.add(at, record, slices))?;
         }
         Ok(())
@@ -69,14 +69,14 @@ struct Queue {
 }
 
 impl Queue {
-    fn push(&mut self, at: Moment, number: u64) {
+    fn push(&mut self, at: RecordContext, number: u64) {
         if self.waiting.is_empty() {
             self.since = at.time;
         }
         self.waiting.push_back(number);
     }
 
-    fn pop(&mut self, at: Moment, name: &str, slices: &mut Slices) -> Result<()> {
+    fn pop(&mut self, at: RecordContext, name: &str, slices: &mut SliceBuilder) -> Result<()> {
         if self.waiting.pop_front().is_none() {
             return Ok(());
         }
@@ -84,8 +84,8 @@ impl Queue {
     }
 }
 
-fn add_since(start: i64, end: Moment, name: &str, slices: &mut Slices) -> Result<()> {
-    slices.add(Moment { time: start, ..end }, Lane::Async, name, end.time.abs_diff(start))
+fn add_since(start: i64, end: RecordContext, name: &str, slices: &mut SliceBuilder) -> Result<()> {
+    slices.add(RecordContext { time: start, ..end }, Lane::Async, name, end.time.abs_diff(start))
 }
 
 /// A stretch of a buffer's life that has begun.
@@ -97,7 +97,7 @@ struct BufferStage {
 }
 
 impl BufferStage {
-    fn end(self, at: Moment, slices: &mut Slices) -> Result<()> {
+    fn end(self, at: RecordContext, slices: &mut SliceBuilder) -> Result<()> {
         let name = if self.frame == 0 { self.start.to_string() } else { self.frame.to_string() };
         add_since(self.start, at, &name, slices)
     }
@@ -110,7 +110,7 @@ struct Buffer {
 }
 
 #[derive(Default)]
-struct State {
+struct ReplayState {
     /// The binder transactions that have not been received.
     in_flight: HashMap<u32, Transaction>,
     /// The threads whose last act in binder was a call.
@@ -123,11 +123,11 @@ struct State {
     timelines: HashMap<u64, Queue>,
     buffers: HashMap<u64, Buffer>,
     /// By layer: the frame that is on the display.
-    shown: HashMap<u64, BufferStage>,
+    on_display: HashMap<u64, BufferStage>,
 }
 
-impl State {
-    fn add(&mut self, at: Moment, record: Record, slices: &mut Slices) -> Result<()> {
+impl ReplayState {
+    fn add(&mut self, at: RecordContext, record: Record, slices: &mut SliceBuilder) -> Result<()> {
         let binder = ("binder", at.tid);
         match record {
             Record::BinderSent { id, kind } => {
@@ -196,7 +196,7 @@ impl State {
                 let next = BufferStage { step, start: at.time, frame };
                 self.buffers.entry(buffer).or_default().advance(at, next, slices)?;
                 if step == BufferStep::Present
-                    && let Some(last) = self.shown.insert(layer, next)
+                    && let Some(last) = self.on_display.insert(layer, next)
                 {
                     last.end(at, slices)?;
                 }
@@ -209,7 +209,7 @@ impl State {
 impl Buffer {
     /// A buffer is the app's from dequeue to queue, the GPU's until it is acquired, and the compositor's from latch to
     /// present.
-    fn advance(&mut self, at: Moment, next: BufferStage, slices: &mut Slices) -> Result<()> {
+    fn advance(&mut self, at: RecordContext, next: BufferStage, slices: &mut SliceBuilder) -> Result<()> {
         use BufferStep::*;
         let ended = self
             .phase

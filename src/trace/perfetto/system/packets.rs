@@ -2,7 +2,7 @@
 
 use super::kernel::{Architecture, BUFFER_EVENTS};
 use super::ordered::{BufferStep, Record};
-use super::{Lane, Moment, System, first_fields};
+use super::{Lane, RecordContext, SystemSlices, first_fields};
 use crate::io::Result;
 use crate::io::limits::{NAMES, TABLE_ENTRIES};
 use crate::proto::wire::{Field, each_field, fields_of};
@@ -11,9 +11,9 @@ use crate::trace::perfetto::event::InternedTexts;
 use crate::trace::perfetto::numbers::packet::*;
 use crate::trace::perfetto::numbers::{buffer_event, frame_timeline, gpu_render_stage};
 
-impl System {
+impl SystemSlices {
     /// Takes the data of a packet that is no track event and no bundle of the kernel's.
-    pub fn add_packet(&mut self, data: Field<'_>, at: Moment, texts: &InternedTexts) -> Result<()> {
+    pub fn add_packet(&mut self, data: Field<'_>, at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let message = data.bytes();
         match data.number {
             SYSTEM_INFO => {
@@ -53,7 +53,7 @@ impl System {
         Ok(())
     }
 
-    fn add_render_stage(&mut self, event: &[u8], at: Moment, texts: &InternedTexts) -> Result<()> {
+    fn add_render_stage(&mut self, event: &[u8], at: RecordContext, texts: &InternedTexts) -> Result<()> {
         use gpu_render_stage::*;
         let [duration, index, specifications, id] = fields_of(event, [DURATION, STAGE_ID, SPECIFICATIONS, STAGE_IID])?;
         each_field(specifications.unwrap_or_default().bytes(), |entry| {
@@ -73,7 +73,7 @@ impl System {
         self.slices.add(at, Lane::Async, name, duration.unwrap_or_default().value)
     }
 
-    fn add_buffer_event(&mut self, event: &[u8], at: Moment) -> Result<()> {
+    fn add_buffer_event(&mut self, event: &[u8], at: RecordContext) -> Result<()> {
         let [event] = first_fields(event)?;
         let [frame, kind, layer, duration, buffer] = first_fields(event.bytes())?;
         if buffer.whole.is_empty() {
@@ -96,7 +96,7 @@ impl System {
     }
 
     /// A frame's slice is named by its token, as in Perfetto.
-    fn add_frame_event(&mut self, event: Field<'_>, at: Moment) -> Result<()> {
+    fn add_frame_event(&mut self, event: Field<'_>, at: RecordContext) -> Result<()> {
         use frame_timeline::*;
         let [cookie, token, display_token_or_pid, surface_pid] = first_fields(event.bytes())?;
         let is_surface = matches!(event.number, EXPECTED_SURFACE_FRAME | ACTUAL_SURFACE_FRAME);
