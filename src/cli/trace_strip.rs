@@ -1,4 +1,4 @@
-//! `trace-strip`
+//! The command line of `trace-strip`, which shrinks and merges traces.
 
 use std::ffi::OsStr;
 use std::os::fd::AsRawFd;
@@ -112,7 +112,7 @@ impl Tool for TraceStrip {
     }
 }
 
-/// One thread joins the traces into a pipe, from which this one strips them.
+/// Merges the traces into a pipe on another thread, and strips what comes out of that pipe on this one.
 fn strip_merged(mut strip: Strip, sources: &[Source], mut output: Output, log: &mut Log) -> Result<()> {
     const NAME: &str = "the joined traces";
     let (reader, writer) = std::io::pipe().map_err(|error| Error::io("cannot make a pipe", &error))?;
@@ -129,12 +129,12 @@ fn strip_merged(mut strip: Strip, sources: &[Source], mut output: Output, log: &
         drop(reader);
         Ok::<_, Error>((merger.join().expect("no panic"), stripped))
     })?;
-    // Where one side fails, the other finds its pipe closed.
+    // When one side fails, the other finds its pipe closed, and that second error is not the one to report.
     let stats = match merged {
         Err(error) if error.kind() != ErrorKind::ClosedPipe => return Err(error),
         _ => stripped?,
     };
-    // To remove nothing is what was asked.
+    // A merge that removes nothing has done what was asked, so the note about that is left out.
     let (notes, _) = own_log.notes();
     for note in notes.iter().filter(|note| !note.advice.contains(&Advice::SeeTraceSizes)) {
         log.note(note.clone());
@@ -159,7 +159,7 @@ fn report(strip: &Strip, name: &str, stats: &Stats, log: &mut Log) {
     }
 }
 
-/// The name of each input's result. None may be another's, or an input's.
+/// Returns the output path for each input. Fails if one would overwrite an input or another output.
 fn saved_names(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
     // The same file may be spelt in several ways, and a result need not exist yet.
     let identity = |path: &Path| {
@@ -180,7 +180,7 @@ fn saved_names(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(inputs.iter().map(|input| saved_name(input)).collect())
 }
 
-/// `NAME-filtered.json` for `NAME.json`, `NAME.json.gz` or `NAME`; and so for the suffixes of protobuf.
+/// Returns `NAME-filtered.json` for `NAME.json`, `NAME.json.gz` or `NAME`. A protobuf suffix is kept in the same way.
 fn saved_name(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().as_bytes();
     let split = |suffix: &'static str| Some((name.split_once_str(suffix)?.0, suffix));

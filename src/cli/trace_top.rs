@@ -1,4 +1,4 @@
-//! `trace-top`
+//! The command line of `trace-top`, which says what was slow in a trace.
 
 use std::cmp::Reverse;
 use std::process::ExitCode;

@@ -1,8 +1,8 @@
-//! Errors as values: what went wrong, and where.
+//! Errors and notes for the user, as values.
 //!
-//! What a note or an error says. Only `cli` knows the flags, so what concerns one is a value that it puts into words.
-//!
-//! Notes for the user, gathered as values while a tool runs.
+//! A `Message` is a place, a cause and advice. An `Error` ends the run with one, and the `Log` collects the ones that
+//! do not. Only `cli` knows the flags, so advice that concerns a flag is an `Advice` value, which `cli` puts into
+//! words.
 
 use std::{fmt, io};
 
@@ -31,18 +31,18 @@ impl fmt::Display for Position {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// Bad input or failed I/O.
+    /// The input is bad, or I/O failed.
     Failed,
-    /// The input ended too soon; what came before may still be of use.
+    /// The input is truncated. The part before the cut may still be usable.
     CutOff,
     Usage,
     /// A check that the user asked for did not hold.
     Tripped,
-    /// Nobody reads the output any more.
+    /// The reader of the output has closed its pipe.
     ClosedPipe,
 }
 
-/// Boxed, so that a `Result` on a hot path stays small.
+/// An error that ends the run. The details are boxed, so that a `Result` on a hot path stays small.
 #[derive(Debug)]
 pub struct Error(Box<Details>);
 
@@ -68,7 +68,7 @@ impl Error {
         Error::new(ErrorKind::Usage, message)
     }
 
-    /// An I/O failure while `doing` something, as in "cannot open".
+    /// Wraps an I/O failure. `doing` starts the message, as in "cannot open".
     pub fn io(doing: &str, error: &io::Error) -> Error {
         let kind = match error.kind() {
             io::ErrorKind::BrokenPipe => ErrorKind::ClosedPipe,
@@ -88,7 +88,7 @@ impl Error {
         self
     }
 
-    /// Sets the position, unless the error already knows its place.
+    /// Sets the position, unless the error already has a file or a position.
     pub fn at(mut self, position: Position) -> Error {
         if self.0.file.is_none() && self.0.position == Position::Whole {
             self.0.position = position;
@@ -102,7 +102,7 @@ impl Error {
         self
     }
 
-    /// Adds the way out.
+    /// Adds a suggestion for how to get past the error.
     pub fn advise(mut self, advice: impl Into<Advice>) -> Error {
         self.0.message.advice.push(advice.into());
         self
@@ -115,7 +115,7 @@ impl Error {
 }
 
 impl fmt::Display for Error {
-    /// Without the advice that needs a flag.
+    /// Leaves out the advice that names a flag, since only `cli` can word that.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(
             &self.message().to_text(|advice| if let Advice::Text(text) = advice { Some(text.clone()) } else { None }),
@@ -125,20 +125,20 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// A cause, and the ways out.
+/// The content of a note or an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Message {
-    /// The file and the position in it, if it is about one.
+    /// The file and the position that the message is about, if any.
     pub place: Option<String>,
-    /// Empty where the advice says it all.
+    /// What happened. This is empty when the advice alone explains it.
     pub cause: String,
     pub advice: Vec<Advice>,
 }
 
-/// A way out, or a remark on what the user chose.
+/// A suggested remedy, or a remark on the options that the user gave.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Advice {
-    /// It names none of our flags.
+    /// Advice that names none of our flags, and so is in words already.
     Text(String),
     BeStrict,
     RaiseLimits,
@@ -152,13 +152,13 @@ pub enum Advice {
     RecordWithLines,
     FoldWithModules,
     Scale(&'static str),
-    /// With the names of the others.
+    /// Holds the names of the other metrics.
     PickMetric(String),
     PickCommonMetric,
     PickMetricWithoutNegatives(String),
     PickRank(String),
     LargestOfRanks,
-    /// So many whole events come before the cut.
+    /// The trace is truncated after this many whole events.
     Salvage(u64),
     /// An event can be repaired by taking the quotes in one of its strings as text.
     SalvageQuotes,
@@ -170,16 +170,16 @@ pub enum Advice {
     SizeLimitTooSmall(u64),
     WindowNeedsTimes,
     WindowIsEmpty,
-    /// Of so many samples.
+    /// The label filters matched none of this many samples.
     LabelFiltersLeftNone(u64),
     CountsMixWith(String),
-    /// No input has had what a choice works on.
+    /// The option had no effect on any input.
     Unused(ReadOption),
-    /// This input, of this format, has not.
+    /// The option had no effect on the current input, which has the named format.
     UnusedHere(ReadOption, &'static str),
 }
 
-/// The choices that an input may give nothing to work on.
+/// The reading options that can have no effect, because an input lacks what they work on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReadOption {
     Window,
@@ -207,7 +207,7 @@ impl Message {
         self
     }
 
-    /// One line. `word` may leave out advice that the reader cannot follow.
+    /// Formats the message as one line. `word` puts each piece of advice into words, or returns `None` to leave it out.
     pub fn to_text(&self, word: impl Fn(&Advice) -> Option<String>) -> String {
         let cause = Some(self.cause.clone()).filter(|cause| !cause.is_empty());
         let text = Vec::from_iter(cause.into_iter().chain(self.advice.iter().filter_map(word))).join("; ");
@@ -239,9 +239,10 @@ impl<T: AsRef<str> + ?Sized> From<&T> for Advice {
     }
 }
 
-/// More than this could never be printed.
+/// Further notes are only counted, since this many would already flood the terminal.
 const MAX_NOTES: usize = 200;
 
+/// Collects the notes and statistics that a tool prints when it ends.
 #[derive(Default)]
 pub struct Log {
     strict: bool,
@@ -252,7 +253,7 @@ pub struct Log {
     stats: Vec<u8>,
 }
 
-/// What could not be read as it stood in the current file.
+/// The places in the current file that had to be skipped or repaired. They end up in one note.
 struct Problems {
     first_position: Position,
     first: String,
@@ -265,12 +266,12 @@ impl Log {
         Log { strict, ..Log::default() }
     }
 
-    /// An empty log that is as strict as this one.
+    /// Returns an empty log that is as strict as this one.
     pub fn separate(&self) -> Log {
         Log::new(self.strict)
     }
 
-    /// Runs `read`, whose notes and errors are about the file `name`.
+    /// Runs `read`, and attributes its notes and errors to the file `name`.
     pub fn within<T>(&mut self, name: &str, read: impl FnOnce(&mut Log) -> Result<T>) -> Result<T> {
         name.clone_into(&mut self.file);
         let result = read(self).map_err(|error| error.in_file(name));
@@ -290,7 +291,7 @@ impl Log {
         &self.file
     }
 
-    /// A note about the whole run.
+    /// Adds a note about the whole run.
     pub fn note(&mut self, message: impl Into<Message>) {
         let message = message.into();
         if self.notes.len() == MAX_NOTES {
@@ -300,13 +301,13 @@ impl Log {
         }
     }
 
-    /// A note about the current file.
+    /// Adds a note about the current file.
     pub fn note_at(&mut self, position: Position, message: impl Into<Message>) {
         self.note(Message { place: Some(format!("{}{position}", self.file)), ..message.into() });
     }
 
-    /// Counts `count` places that were not read as they stood, and what was done about them. Only the first
-    /// in a file is described. Under `--strict` it is an error.
+    /// Counts `count` malformed places. `remedy` says what was done about them, such as "skipped". Only the first
+    /// problem in a file is described, and under `--strict` it is an error.
     pub fn problems(
         &mut self,
         position: Position,
@@ -327,12 +328,12 @@ impl Log {
         self.problems(Position::Line(number), 1, "skipped", || format!("{cause}: {}", excerpt(text)))
     }
 
-    /// The current file's first problem, as an error.
+    /// Returns the current file's first problem as an error.
     pub fn first_problem(&self) -> Option<Error> {
         self.problems.as_ref().map(|problems| Error::failed(&problems.first).at(problems.first_position))
     }
 
-    /// The notes, and how many more there were.
+    /// Returns the notes, and the number of further ones that were only counted.
     pub fn notes(&self) -> (&[Message], usize) {
         (&self.notes, self.unlisted)
     }

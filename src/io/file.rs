@@ -1,11 +1,8 @@
-//! Files mapped into memory, for formats of which only a small part is ever looked at.
+//! Access to an input as a file, for the readers that cannot take it as one stream: mapping it into memory, reading it
+//! at any offset, and reading it more than once. A pipe is first copied to a temporary file.
 //!
-//! Most of a DWARF recording is copies of the stack, and most of a program is debug information. Mapping them
-//! and not reading them takes a third off the time of the benchmark's DWARF recording.
-//!
-//! An input as a whole file, for the formats that cannot be read from start to end.
-//!
-//! Reading a source more than once, even if it is a pipe.
+//! Most of a DWARF recording is copies of the stack, and most of a program is debug information. Mapping them instead
+//! of reading them takes a third off the time of the benchmark's DWARF recording.
 
 use std::cell::Cell;
 use std::cell::OnceCell;
@@ -29,7 +26,7 @@ use super::source::length_of;
 use super::spool::temporary_file_error;
 use super::{Error, ErrorKind, Input, Position, Result, Source};
 
-/// Pages are let go of in steps of this size.
+/// Mapped pages are released in steps of this many bytes.
 const RELEASE_STEP: usize = 2 << 20;
 
 #[allow(unsafe_code)]
@@ -37,43 +34,44 @@ pub fn map_file(file: &File) -> io::Result<Mmap> {
     // SAFETY: the mapping is only read, by parsers that check every bound. It is sound as long as nobody rewrites
     // the file in place meanwhile; perf, linkers and package managers put a new file in its place instead.
     let mapping = unsafe { Mmap::map(file) };
-    // A program that cannot be mapped would pass for one that cannot be read, and its names would be missing.
+    // Otherwise a binary that is too large to map would count as unreadable, and its symbols would go missing.
     if mapping.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::OutOfMemory) {
         exit_out_of_memory();
     }
     mapping
 }
 
-/// Lets go of the pages of a part of a file's mapping, which has been dealt with.
+/// Releases the pages of a part of a mapping that is no longer needed.
 #[allow(unsafe_code)]
 pub fn release_pages(mapping: &Mmap, part: Range<usize>) {
     // SAFETY: the mapping is shared and never written, so a page that is touched again comes back as it was.
     let _ = unsafe { mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, part.start, part.len()) };
 }
 
-/// A regular file that holds an input's very bytes.
+/// A regular file that holds the input without compression or another encoding.
 #[derive(Clone)]
 pub struct PlainFile {
     pub(super) file: Arc<File>,
-    /// Where the input starts in it.
+    /// The offset in the file at which the input starts.
     pub(super) start: u64,
     pub(super) modified: Option<SystemTime>,
 }
 
 impl PlainFile {
-    /// Reads again what the input had at `offset`.
+    /// Fills `bytes` from this offset of the input, without moving the read position.
     pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let read = self.file.read_exact_at(bytes, self.start + offset);
         read.map_err(|error| Error::io("cannot read a second time", &error).at(Position::Byte(offset)))
     }
 
-    /// `None` for a pipe or a device.
+    /// Returns `None` for a pipe or a device.
     pub(super) fn of(mut file: &File) -> Option<PlainFile> {
         let modified = file.metadata().ok().filter(|metadata| metadata.is_file())?.modified().ok();
         Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?.into(), modified })
     }
 }
 
+/// A whole input that is mapped into memory.
 pub struct MappedInput {
     mapping: Mmap,
     start: usize,
@@ -91,7 +89,7 @@ impl MappedInput {
         &self.mapping[self.start..]
     }
 
-    /// `what` names the bytes, for the error if the input ends before they do.
+    /// Returns `count` bytes at `offset`. If the input is too short, the error calls those bytes `what`.
     pub fn part(&self, offset: u64, count: u64, what: &str) -> Result<&[u8]> {
         self.bytes().get(offset as usize..).and_then(|rest| rest.get(..count as usize)).ok_or_else(|| {
             let error = Error::new(ErrorKind::CutOff, format!("the file is cut off before the end of {what}"));
@@ -99,7 +97,7 @@ impl MappedInput {
         })
     }
 
-    /// What precedes `offset` has been dealt with, and need not stay in memory.
+    /// Releases the pages before `offset`, which the caller has finished with.
     pub fn release_before(&self, offset: u64) {
         let in_file = self.start.saturating_add(offset as usize).min(self.mapping.len());
         let start = self.released.get();
@@ -117,12 +115,12 @@ impl Input {
         self.file.clone()
     }
 
-    /// When the input was last written, if it is a plain file.
+    /// Returns when the input was last written, if it is a plain file.
     pub fn modified(&self) -> Option<std::time::SystemTime> {
         self.file.as_ref()?.modified
     }
 
-    /// Takes all of an input of which nothing has been consumed. A stream is first copied to a temporary file.
+    /// Maps the whole input, of which nothing may have been consumed. A stream is first copied to a temporary file.
     pub fn map(&mut self) -> Result<MappedInput> {
         let mapped = match self.file.take() {
             Some(plain) => MappedInput::new(&plain, self.meter())?,
@@ -133,8 +131,8 @@ impl Input {
         Ok(mapped)
     }
 
-    /// Like `map`, for a reader that picks small parts from all over a huge input. It also tells whether the input
-    /// was whole, since a compressed stream that is cut off gives what it has.
+    /// Like `map`, for a reader that picks small parts from all over a huge input. Also returns whether the input was
+    /// complete, since a truncated compressed stream still yields its first part.
     pub fn take_as_file(&mut self) -> Result<(File, bool)> {
         if let Some(plain) = self.file.take().filter(|plain| plain.start == 0) {
             return Ok((plain.file.try_clone().map_err(|error| Error::io("cannot read", &error))?, true));
@@ -152,7 +150,7 @@ impl Input {
         Ok(PlainFile { file: file.into(), start: 0, modified: None })
     }
 
-    /// Zeros become holes, since they are most of a core.
+    /// Copies the rest of the input to `file`. Pages of zeros become holes, since they make up most of a core dump.
     fn spool_into(&mut self, file: &File) -> Result<()> {
         const ZEROS: [u8; 4096] = [0; _];
         let is_blank = |page: &[u8]| *page == ZEROS[..page.len()];
@@ -174,9 +172,10 @@ impl Input {
     }
 }
 
+/// A source that can be read more than once, even if it is a pipe.
 pub struct Rereadable<'a> {
     source: &'a Source,
-    /// The file, or the copy of a pipe's bytes.
+    /// The file itself, or the temporary copy of a pipe.
     kept: OnceCell<PlainFile>,
 }
 
@@ -185,7 +184,7 @@ impl<'a> Rereadable<'a> {
         Rereadable { source, kept: OnceCell::new() }
     }
 
-    /// The source from its start. Unless it is a regular file, the first pass must end before another begins.
+    /// Opens the source at its start. Unless it is a regular file, the first pass must end before another begins.
     pub fn open(&self) -> Result<Input> {
         if let Some(plain) = self.kept.get() {
             let mut input = self
@@ -204,13 +203,13 @@ impl<'a> Rereadable<'a> {
         self.source.input(Tee { pipe: file, copy }, None)
     }
 
-    /// The source from its start, where no pass follows.
+    /// Opens the source for the last pass, which needs no copy of a pipe.
     pub fn open_last(&self) -> Result<Input> {
         if self.kept.get().is_some() { self.open() } else { self.source.open() }
     }
 }
 
-/// It has a position of its own, since the pass before may still be reading ahead.
+/// Reads a shared file from a position of its own, since the previous pass may still be reading ahead.
 struct FileCursor {
     file: Arc<File>,
     position: u64,
@@ -224,6 +223,7 @@ impl Read for FileCursor {
     }
 }
 
+/// Reads a pipe, and copies its bytes to a temporary file.
 struct Tee {
     pipe: File,
     copy: Arc<File>,

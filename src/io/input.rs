@@ -1,8 +1,6 @@
-//! The sliding buffer that every reader draws on. One code path serves files and pipes.
+//! The sliding buffer that every reader takes its bytes from. One code path serves files and pipes.
 //!
-//! A line of text, and what gives one after another.
-//!
-//! Whole records in a buffer of their own, which a thread can parse while another reads on.
+//! A reader can take bytes, lines, or blocks of whole records that another thread parses.
 
 use std::fs::File;
 use std::io::{BufRead, Read, Seek, SeekFrom};
@@ -19,23 +17,24 @@ use super::source::ReadAhead;
 use super::{Error, ErrorKind, Meter, Position, Result};
 use crate::simd::find_near;
 
-/// Small enough to stay in a core's cache between the kernel's copy and our scan.
+/// The buffer is small enough to stay in a core's cache between the kernel's copy and our scan.
 const BUFFER_SIZE: usize = 128 << 10;
 /// The longest line or JSON event, with room for its line end.
 pub const MAX_BUFFERED: usize = (256 << 20) + 2;
 
-/// A shorter input is unpacked before a thread would pay.
+/// Decompression moves to its own thread after this many bytes. For a shorter input, a thread would not pay off.
 const BYTES_BEFORE_THREAD: u64 = 1 << 20;
 
-/// What messages call bytes that are as they were read.
+/// The `encoding` of an input that is neither compressed nor transcoded.
 pub(super) const UNENCODED: &str = "input";
 
+/// A buffered stream of plain bytes, which knows its offset and line number.
 pub struct Input {
     reader: Box<dyn Read + Send>,
-    /// What `reader` decodes, for messages.
+    /// The name of the encoding that `reader` decodes, for error messages.
     encoding: &'static str,
     pub(super) file: Option<PlainFile>,
-    /// Where it is, if it was given by name.
+    /// The input's path, unless it is stdin.
     pub(super) path: Option<PathBuf>,
     pub(super) meter: Meter,
     pub(super) buffer: Vec<u8>,
@@ -43,10 +42,10 @@ pub struct Input {
     pub(super) end: usize,
     pub(super) offset: u64,
     lines: u64,
-    /// `line` has said that there are no more.
+    /// Whether `line` has reported the end of the input.
     lines_done: bool,
     pub(super) at_end: bool,
-    /// It may yet be unpacked on a thread of its own.
+    /// Whether decompression may still move to a thread of its own.
     may_read_ahead: bool,
 }
 
@@ -74,7 +73,7 @@ impl Input {
         self.file = file.filter(|_| self.encoding == UNENCODED);
     }
 
-    /// Lets a long input that is compressed be unpacked on a thread of its own.
+    /// Allows a long compressed input to be decompressed on a thread of its own.
     pub(super) fn allow_read_ahead(&mut self) {
         self.may_read_ahead = self.encoding != UNENCODED;
     }
@@ -83,12 +82,12 @@ impl Input {
         self.may_read_ahead = false;
     }
 
-    /// For finding the symbols that a profiler saves beside its file. `None` for stdin.
+    /// Returns the input's path, or `None` for stdin. Some profilers save symbols beside their file.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }
 
-    /// For a reader whose work may be a long wait for something other than the input.
+    /// Returns the progress meter, so that a reader can name a long wait for something other than the input.
     pub fn meter(&self) -> Meter {
         self.meter.clone()
     }
@@ -101,13 +100,13 @@ impl Input {
         Ok(())
     }
 
-    /// The bytes read and not yet consumed.
+    /// Returns the bytes that have been read but not yet consumed.
     #[inline]
     pub fn buffered(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
     }
 
-    /// Consumes `count` buffered bytes, and gives them.
+    /// Consumes `count` buffered bytes, and returns them.
     #[inline]
     pub fn advance(&mut self, count: usize) -> &[u8] {
         self.start += count;
@@ -115,17 +114,17 @@ impl Input {
         &self.buffer[self.start - count..self.start]
     }
 
-    /// How many bytes have been consumed.
+    /// Returns the number of bytes that have been consumed.
     pub fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// Where reading stands: the last line taken, if the input is being read by lines.
+    /// Returns the number of the last line taken, if the input is being read by lines.
     pub fn position(&self) -> Position {
         if self.lines > 0 && !self.lines_done { Position::Line(self.lines) } else { Position::Whole }
     }
 
-    /// Reads once more. False at the end of the input.
+    /// Reads once more into the buffer. Returns false at the end of the input.
     pub fn fill(&mut self) -> Result<bool> {
         if self.at_end {
             return Ok(false);
@@ -149,15 +148,15 @@ impl Input {
         Ok(count > 0)
     }
 
-    /// Reads on for a caller that will rescan all that is buffered. A long record doubles between
-    /// scans, which keeps their sum linear however small the reads are.
+    /// Reads more, for a caller that will rescan the whole buffer. A long record doubles between scans, which keeps the
+    /// total work linear however small the reads are.
     pub fn grow(&mut self) -> Result<bool> {
         let held = self.buffered().len();
         if !self.fill()? {
             return Ok(false);
         }
         let wanted = if held < BUFFER_SIZE { 0 } else { (2 * held).min(MAX_BUFFERED) };
-        // A failed read fails again on the next call, after the bytes before it have been used.
+        // A read error is deferred to the next call, so that the bytes before it can be used first.
         while self.buffered().len() < wanted {
             match self.fill() {
                 Ok(true) => {}
@@ -177,13 +176,13 @@ impl Input {
         Ok(self.buffered())
     }
 
-    /// The next line, or `None` at the end.
+    /// Returns the next line, or `None` at the end.
     #[inline(always)]
     pub fn line(&mut self) -> Result<Option<Line<'_>>> {
         self.line_after(|| Ok(()))
     }
 
-    /// Like `line`, and calls `before_waiting` first if the line is not yet in the buffer.
+    /// Like `line`, but first calls `before_waiting` if the line is not yet in the buffer.
     #[inline(always)]
     pub fn line_after(&mut self, before_waiting: impl FnOnce() -> Result<()>) -> Result<Option<Line<'_>>> {
         let newline = match find_near(b'\n', self.buffered()) {
@@ -247,7 +246,7 @@ impl Input {
     }
 }
 
-/// Gives an error that was put off.
+/// A reader that returns one deferred error, and then ends.
 struct DeferredError(Option<Error>);
 
 impl Read for DeferredError {
@@ -256,7 +255,7 @@ impl Read for DeferredError {
     }
 }
 
-/// For decoders and for crates that parse. Our errors travel inside theirs.
+/// Lets decompressors and parser crates read an `Input`. Our errors are wrapped in `io::Error`.
 impl BufRead for Input {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.peek(1).map_err(io::Error::other)
@@ -280,20 +279,20 @@ impl Read for Input {
 pub struct Line<'a> {
     pub text: &'a [u8],
     pub number: u64,
-    /// False for a last line with no newline, which may have been cut short.
+    /// Whether a newline ended the line. A last line without one may be truncated.
     pub ended: bool,
 }
 
-/// A source of lines that may have been changed on their way.
+/// A source of lines, which may have been cleaned up or unwrapped from a log.
 pub trait Lines {
-    /// The next line, or `None` at the end.
+    /// Returns the next line, or `None` at the end.
     fn next(&mut self) -> Result<Option<Line<'_>>>;
 }
 
 impl dyn Lines + '_ {
     #[inline(always)]
     pub fn for_each(&mut self, mut read: impl FnMut(Line<'_>) -> Result<()>) -> Result<()> {
-        // With `?`, each line is first copied with its padding, which stalls the processor.
+        // With `?`, the compiler copies each `Line` together with its padding, which stalls the processor.
         loop {
             match self.next() {
                 Ok(Some(Line { text, number, ended })) => read(Line { text, number, ended })?,
@@ -304,27 +303,28 @@ impl dyn Lines + '_ {
     }
 }
 
-/// Files that were saved on Windows and then joined have a byte-order mark at each seam.
+/// Strips a byte-order mark. Files that were saved on Windows and then concatenated have one at the start of each.
 #[inline]
 pub fn without_byte_order_mark(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
 }
 
-/// What a thread takes of a file at once.
+/// The number of bytes that one thread takes from a file at a time.
 const SHARED_BLOCK_SIZE: usize = 256 << 10;
-/// How much of the end of a block is read to find where its last record ends.
+/// This many bytes at the end of a block are read to find where its last record ends.
 const BLOCK_TAIL: usize = 8 << 10;
 
+/// Whole records in a buffer of their own, which one thread can parse while another reads on.
 #[derive(Default)]
 pub struct Block {
     buffer: Vec<u8>,
     records: Range<usize>,
-    /// The file that the records are still to be read from, and where they start in it.
+    /// If the records have not been read yet: their file, and their offset in it.
     unread: Option<(Arc<File>, u64)>,
 }
 
 impl Block {
-    /// Reads them, if that was left to the thread that parses them.
+    /// Returns the records, after reading them if `reserve_block` left that to the parsing thread.
     pub fn bytes(&mut self) -> Result<&[u8]> {
         if let Some((file, start)) = self.unread.take() {
             self.buffer.resize(self.buffer.len().max(self.records.end), 0);
@@ -336,7 +336,7 @@ impl Block {
 }
 
 impl Input {
-    /// Reads into `block` up to the last record boundary, which `whole_records` finds. False at the end.
+    /// Reads into `block` up to the last record boundary, which `whole_records` finds. Returns false at the end.
     pub fn next_block(
         &mut self,
         block: &mut Block,
@@ -362,8 +362,8 @@ impl Input {
         self.swap_buffer(&mut block.buffer);
     }
 
-    /// Gives `block` the next records of a plain file without reading them, so that several threads can read at once.
-    /// False where that cannot be done: in a stream, near the end, and after the start of a long record.
+    /// Assigns the next records of a plain file to `block` without reading them, so that several threads can read at
+    /// once. Returns false where that is impossible: in a stream, near the end of the file, and inside a long record.
     pub fn reserve_block(&mut self, block: &mut Block, whole_records: impl Fn(&[u8]) -> Result<Option<usize>>) -> bool {
         let Some(PlainFile { file, start, .. }) = &self.file else { return false };
         let start = start + self.offset;
@@ -372,7 +372,7 @@ impl Input {
         if file.read_exact_at(&mut tail, start + tail_start as u64).is_err() {
             return false;
         }
-        // It keeps that newline, so that its first line is not taken for the first of a record.
+        // The tail keeps its leading newline, so that its first line is not mistaken for the start of a record.
         let Some(newline) = memchr(b'\n', &tail) else { return false };
         let Ok(Some(whole)) = whole_records(&tail[newline..]) else { return false };
         let length = tail_start + newline + whole;
@@ -388,7 +388,7 @@ impl Input {
         true
     }
 
-    /// Moves the unread bytes to `other`, and goes on with that buffer.
+    /// Copies the unconsumed bytes to `other`, and swaps the two buffers.
     fn swap_buffer(&mut self, other: &mut Vec<u8>) {
         let held = self.buffered().len();
         if other.len() < held {

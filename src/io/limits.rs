@@ -1,6 +1,6 @@
-//! How large a table may grow. A small file can describe a huge one, and that must end in a message.
+//! Limits on the size of tables. A small file can describe a huge table, and that must end in an error message.
 //!
-//! The limits belong to the process, like its memory: `--raise-limits` sets one factor for all of them.
+//! The limits apply to the whole process, like its memory: `--raise-limits` sets one factor for all of them.
 
 use std::hash::Hash;
 use std::sync::OnceLock;
@@ -16,15 +16,15 @@ use super::{Advice, Error, Result};
 pub const NAMES: Limit = Limit { what: "distinct names", default: 50_000_000 };
 pub const NAME_BYTES: Limit = Limit { what: "bytes of distinct names", default: 1 << 30 };
 pub const TREE_NODES: Limit = Limit { what: "stack tree nodes", default: 100_000_000 };
-/// For each list that a reader must hold: strings, locations, threads, slices.
+/// The limit for each list that a reader must hold, such as strings, locations, threads or slices.
 pub const TABLE_ENTRIES: Limit = Limit { what: "entries in one table", default: 100_000_000 };
-/// One line of a goroutine profile can claim any number, and each takes memory.
+/// One line of a goroutine profile can claim any number of threads, and each of them takes memory.
 pub const COUNTED_THREADS: Limit =
     Limit { what: "threads and their labels in a profile of threads", default: 10_000_000 };
 pub const OPEN_SLICES: Limit = Limit { what: "slices open at once", default: 50_000_000 };
 pub const LINE_BYTES: Limit = Limit { what: "bytes in one written line", default: 1 << 28 };
 
-/// Ids have 32 bits, and the last value marks a gap.
+/// No limit can be raised past this, because ids have 32 bits and the largest value is reserved.
 const CEILING: usize = u32::MAX as usize - 1;
 
 static FACTOR: OnceLock<f64> = OnceLock::new();
@@ -45,7 +45,7 @@ impl Limit {
         FACTOR.get().map_or(self.default, |factor| ((self.default as f64 * factor) as usize).min(CEILING))
     }
 
-    /// Refuses a table of `length` entries, if that is too many.
+    /// Fails if a table of `length` entries would exceed the limit.
     #[inline]
     pub fn check(&self, length: usize) -> Result<()> {
         if length <= self.max() { Ok(()) } else { Err(self.exceeded()) }
@@ -101,7 +101,7 @@ impl Limit {
         Ok(table)
     }
 
-    /// The index of `entry` in a set, to which it is added if it is new.
+    /// Returns the index of `entry` in a set, after adding it if it is new.
     pub fn intern<T: Clone + Eq + Hash>(&self, set: &mut IndexSet<T, RandomState>, entry: &T) -> Result<usize> {
         if let Some(index) = set.get_index_of(entry) {
             return Ok(index);
@@ -111,7 +111,7 @@ impl Limit {
         Ok(set.insert_full(entry.clone()).0)
     }
 
-    /// Makes room in a map for one more entry, and gives the map.
+    /// Makes room in a map for one more entry, and returns the map.
     #[inline]
     pub fn room_in<'m, K: Eq + Hash, V>(&self, map: &'m mut HashMap<K, V>) -> Result<&'m mut HashMap<K, V>> {
         self.check(map.len() + 1)?;

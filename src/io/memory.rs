@@ -16,21 +16,22 @@ static TOOL_NAME: OnceLock<String> = OnceLock::new();
 static BEFORE_EXIT: OnceLock<fn()> = OnceLock::new();
 
 thread_local! {
-    /// The current allocation's caller reports a failure itself.
+    /// Whether the caller of the current allocation reports a failure itself.
     static IS_FALLIBLE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Sets the name that the message starts with.
+/// Sets the name that the out-of-memory message starts with.
 pub fn set_tool_name(name: &str) {
     let _ = TOOL_NAME.set(name.to_owned());
 }
 
-/// Has `restore` called before the message is printed, to give a terminal back.
+/// Registers `restore` to run before the message is printed, so that the viewer can reset the terminal.
 pub fn before_exit(restore: fn()) {
     let _ = BEFORE_EXIT.set(restore);
 }
 
-/// Runs a `try_reserve`, so that it gets to return its error. An allocator cannot tell those calls from the others.
+/// Runs a `try_reserve` so that it can return its error. The allocator cannot otherwise tell such a call from the ones
+/// that must end the run.
 pub fn fallibly<T, E>(reserve: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     IS_FALLIBLE.set(true);
     let result = reserve();

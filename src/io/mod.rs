@@ -1,4 +1,4 @@
-//! Bytes in and out: sources, the sliding buffer, safe output, notes and errors.
+//! Input and output: sources, the sliding buffer, temporary files, safe output, notes and errors.
 
 mod error;
 mod file;

@@ -1,10 +1,7 @@
-//! Where results go: stdout, or a file that is replaced only on success.
+//! Buffered output to stdout or to a file, optionally compressed, and optionally formatted on several threads.
 //!
-//! Replacing a file only once its new content is whole.
-//!
-//! The content goes to a file with no name, so a run that fails or is killed leaves nothing behind.
-//!
-//! Making the parts of an output on several threads, and writing them in their order.
+//! A file is replaced only once its new content is complete. Until then the content goes to a file with no name, so a
+//! run that fails or is killed leaves nothing behind.
 
 use std::fs::{File, Permissions};
 use std::io::{IsTerminal, Seek, Write};
@@ -23,7 +20,7 @@ use super::{Error, Result};
 
 const BUFFER_SIZE: usize = 128 << 10;
 
-/// Dropped without `finish`, it discards what it holds and leaves an old file as it was.
+/// An output stream. If it is dropped without `finish`, it discards its buffer and leaves an existing file untouched.
 pub struct Output {
     name: String,
     buffer: Vec<u8>,
@@ -40,7 +37,7 @@ enum Encoder {
 }
 
 impl Output {
-    /// The file at `path`, compressed if its name says so; stdout for `None` and `-`.
+    /// Opens the file at `path`, compressed if its suffix says so. `None` and `-` mean stdout.
     pub fn create(path: Option<&Path>) -> Result<Output> {
         let path = path.filter(|path| path.as_os_str() != "-");
         let name = path.map_or("stdout".into(), |path| path.display().to_string());
@@ -80,7 +77,7 @@ impl Output {
         self.terminal
     }
 
-    /// Whether it is a terminal that has colours, and the user has not turned them off.
+    /// Whether the output is a terminal that supports colours, and the user has not turned them off.
     pub fn takes_colour(&self) -> bool {
         self.takes_colour
     }
@@ -108,13 +105,13 @@ impl Output {
         Ok(())
     }
 
-    /// Writes bytes that are too many to be worth a copy.
+    /// Flushes the buffer and writes `bytes` directly, which saves copying a large slice.
     pub(super) fn write_through(&mut self, bytes: &[u8]) -> Result<()> {
         self.flush()?;
         self.encoder.writer().write_all(bytes).map_err(|error| write_error(&self.name, &error))
     }
 
-    /// Lets `write!` and `writeln!` give our errors.
+    /// Lets `write!` and `writeln!` return our error type.
     pub fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) -> Result<()> {
         self.buffer.write_fmt(arguments).map_err(|error| write_error(&self.name, &error))?;
         self.write(&[])
@@ -156,19 +153,21 @@ fn write_error(name: &str, error: &io::Error) -> Error {
     Error::io("cannot write", error).in_file(name)
 }
 
+/// The new content of a file, which has no name until `commit` moves it into place.
 pub struct Replacement {
     target: PathBuf,
     content: File,
 }
 
 impl Replacement {
-    /// The file to write to, and what puts it in place. A device or a FIFO is written directly.
+    /// Returns the file to write to, and the `Replacement` that moves it into place. A device or a FIFO is written
+    /// directly, and needs none.
     pub fn open(path: &Path) -> io::Result<(File, Option<Replacement>)> {
         let special = fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
         let Some(target) = follow_links(path)?.filter(|_| !special) else {
             return Ok((File::options().append(true).open(path)?, None));
         };
-        // A rename would get round a file's own protection.
+        // A rename would bypass the file's own permissions, so check them first.
         if target.exists() {
             File::options().write(true).open(&target)?;
         }
@@ -177,7 +176,8 @@ impl Replacement {
     }
 
     pub fn commit(self) -> io::Result<()> {
-        // The content needs a passing name for the rename; no signal may end the run in between.
+        // The content needs a temporary name for the rename. Signals are blocked so that this name is never left
+        // behind.
         let blocked_before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let result = self.rename_into_place();
         blocked_before.thread_set_mask()?;
@@ -188,7 +188,7 @@ impl Replacement {
         let named = tempfile::Builder::new().make_in(folder_of(&self.target), |path| self.link_or_copy(path))?;
         let permissions = match fs::metadata(&self.target) {
             Ok(old) => {
-                // Only root may give a file away; for others it becomes their own.
+                // Only root may change a file's owner. For other users the new file becomes their own.
                 let _ = fchown(named.as_file(), Some(old.uid()), Some(old.gid()));
                 old.permissions()
             }
@@ -200,7 +200,7 @@ impl Replacement {
         Ok(())
     }
 
-    /// Links the content to `path` where the system can, and else copies it there.
+    /// Hard-links the content to `path` where the system allows that, and otherwise copies it there.
     fn link_or_copy(&self, path: &Path) -> io::Result<File> {
         #[cfg(target_os = "linux")]
         {
@@ -224,8 +224,8 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Where a chain of symbolic links ends, even if nothing is there yet. `None` for a name of an open
-/// descriptor, such as `/dev/stdout`.
+/// Returns where a chain of symbolic links ends, even if nothing exists there yet. Returns `None` for the name of an
+/// open descriptor, such as `/dev/stdout`.
 fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
     let mut path = path.to_owned();
     for _ in 0..40 {
@@ -247,18 +247,18 @@ fn new_file_permissions() -> Permissions {
     Permissions::from_mode(0o666 & !(mask.bits() as u32))
 }
 
-/// How many buffers of output a thread may run ahead.
+/// The number of output buffers by which a worker may run ahead of the writer.
 const BUFFERS_AHEAD: usize = 8;
-/// Fewer parts are done before threads would pay.
+/// With fewer parts than this, threads would not pay off.
 const MIN_PARTS: usize = 8;
 
 enum Piece<T> {
     Bytes(Vec<u8>),
-    /// A part has ended.
+    /// The result of a part, which follows its last bytes.
     Outcome(Result<T>),
 }
 
-/// A list of things to write, such as lines, in parts of `size`.
+/// Formats a list of items, such as lines, on several threads in parts of `size`, and writes the parts in order.
 pub struct Parts {
     pub items: usize,
     pub size: usize,
@@ -266,14 +266,15 @@ pub struct Parts {
 }
 
 impl Parts {
-    /// Each thread gets a writer from `new_writer`, which writes the items in a range. Gives each part's outcome.
+    /// Writes all items, and returns each part's result. Every thread calls `new_writer` once for a function that
+    /// writes a range of items.
     pub fn write<T: Send + 'static, W: FnMut(Range<usize>, &mut Output) -> Result<T>>(
         &self,
         new_writer: impl Fn() -> W + Sync,
         output: &mut Output,
     ) -> Result<Vec<T>> {
         let count = self.items.div_ceil(self.size);
-        // A terminal gets its text escaped, which another thread's output would not know.
+        // Text for a terminal must be escaped, and a worker's own `Output` would not know that.
         let threads = if count < MIN_PARTS || output.is_terminal() { 1 } else { self.threads.min(count) };
         let range = |part: usize| part * self.size..self.items.min((part + 1) * self.size);
         let new_writer = &new_writer;
@@ -281,7 +282,7 @@ impl Parts {
             let start_worker = |first: usize| {
                 let (sender, receiver) = sync_channel(BUFFERS_AHEAD);
                 let work = move || write_ahead((first..count).step_by(threads).map(range), new_writer(), sender);
-                // If the system has no thread to give, this one does its share.
+                // If no thread can be started, the calling thread writes this worker's parts.
                 thread::Builder::new().spawn_scoped(scope, work).ok().map(|_| receiver)
             };
             let workers = Vec::from_iter([None].into_iter().chain((1..threads).map(start_worker)));

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const QUIET_START: Duration = Duration::from_secs(1);
-/// How often the bar says what a run that does not move on is waiting for.
+/// The interval at which the bar is redrawn while the run waits for an activity.
 const TICK: Duration = Duration::from_millis(200);
 
-/// The progress of one input. The default one shows nothing.
+/// The progress of one input. The default meter shows nothing.
 #[derive(Clone, Default)]
 pub struct Meter(Option<Arc<Shared>>);
 
@@ -29,7 +29,8 @@ struct State {
 }
 
 impl Meter {
-    /// `started` is when the run began, so that many short files get a bar too.
+    /// `started` is when the whole run began, so that a run over many short files gets a bar too. `None` disables the
+    /// bar.
     pub fn new(length: Option<u64>, started: Option<Instant>) -> Meter {
         Meter(started.map(|started| Arc::new(Shared { length, started, state: Mutex::default(), ticker: Once::new() })))
     }
@@ -48,12 +49,12 @@ impl Meter {
         });
     }
 
-    /// Names what the run is doing, until the result is dropped. It shows if the run is seen to wait for it.
+    /// Names what the run is doing, until the result is dropped. The bar shows the name if the activity takes long.
     pub fn begin(&self, activity: &str) -> Option<Activity<'_>> {
         let shared = self.0.as_ref()?;
         shared.ticker.call_once(|| {
             let shared = Arc::downgrade(shared);
-            // If the system has no thread to give, the bar is drawn only as the input moves on.
+            // If no thread can be started, the bar is redrawn only as the input advances.
             let _ = std::thread::Builder::new().spawn(move || tick(&shared));
         });
         self.change(|_, state| state.activities.push(activity.to_owned()));
@@ -102,7 +103,7 @@ impl Drop for Activity<'_> {
     }
 }
 
-/// A reader that shows how far it has come.
+/// A reader that reports its progress to a `Meter`.
 pub struct Progress<R> {
     reader: R,
     meter: Meter,

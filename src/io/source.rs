@@ -1,6 +1,6 @@
-//! Opening files and stdin, and undoing compression and text encodings, all known by content.
+//! Opens files and stdin, and undoes compression and text encodings, which are recognised by content.
 //!
-//! Unpacking on a thread of its own, while the caller parses what came before.
+//! A long compressed input is decompressed on a thread of its own, while the caller parses the earlier bytes.
 
 use std::fs::File;
 use std::io::Read;
@@ -15,17 +15,17 @@ use super::input::UNENCODED;
 use super::progress::{Meter, Progress};
 use super::{Error, Input, Result};
 
-/// A stream can unpack to itself, so the layers must be counted.
+/// A compressed stream can decompress to itself, so the number of layers must be bounded.
 const MAX_LAYERS: usize = 4;
 
-/// A header may ask for a dictionary of 4 GiB, where `xz -9` uses 64 MiB.
+/// An xz header may ask for a dictionary of 4 GiB, whereas `xz -9` uses 64 MiB.
 const MAX_XZ_KIB: u32 = 1 << 20;
 
 /// A file named on the command line, or stdin for `-`.
 #[derive(Clone)]
 pub struct Source {
     path: PathBuf,
-    /// When the run began, if it shows its progress.
+    /// When the run began, or `None` if no progress bar is wanted.
     progress: Option<Instant>,
 }
 
@@ -46,7 +46,7 @@ impl Source {
         !self.is_stdin() && self.path.is_file()
     }
 
-    /// The file called `name` in this folder, if this is a folder and has one.
+    /// If this source is a folder with a file called `name`, returns that file.
     pub fn within_folder(&self, name: &str) -> Option<Source> {
         let path = self.path.join(name);
         (!self.is_stdin() && path.is_file()).then_some(Source { path, progress: self.progress })
@@ -73,7 +73,7 @@ impl Source {
             File::open(&self.path)
         };
         let file = opened.map_err(|error| Error::io("cannot open", &error))?;
-        // Fewer, larger reads from a pipe. It fails on anything else, and does no harm.
+        // A larger pipe buffer means fewer reads. On anything but a pipe the call fails harmlessly.
         #[cfg(target_os = "linux")]
         let _ = nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_SETPIPE_SZ(1 << 20));
         Ok(file)
@@ -88,13 +88,13 @@ impl Source {
     }
 }
 
-/// The length of a regular file; `None` for a pipe or a device.
+/// Returns the length of a regular file, or `None` for a pipe or a device.
 pub(super) fn length_of(file: &File) -> Option<u64> {
     file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
 }
 
 impl Input {
-    /// The plain bytes of a stream that may be compressed, or text with a byte-order mark.
+    /// Wraps a stream so that it yields plain bytes, even if it is compressed or starts with a byte-order mark.
     pub fn decoding(reader: impl Read + Send + 'static) -> Result<Input> {
         let mut input = Input::new(reader, UNENCODED);
         for _ in 0..=MAX_LAYERS {
@@ -120,7 +120,8 @@ impl Input {
     }
 }
 
-/// Its first four bytes could start a line of text, so the mark of a block or of the end must follow.
+/// The first four bytes of bzip2 could start a line of text, so the magic number of a block or of the stream's end must
+/// follow them.
 fn starts_bzip2(input: &mut Input) -> Result<bool> {
     if !matches!(input.peek(4)?, [b'B', b'Z', b'h', b'1'..=b'9', ..]) {
         return Ok(false);
@@ -131,7 +132,7 @@ fn starts_bzip2(input: &mut Input) -> Result<bool> {
 fn unzstd(input: Input) -> Result<Input> {
     let failed = |error| Error::io("cannot unpack zstd", &error);
     let mut decoder = zstd::Decoder::with_buffer(input).map_err(failed)?;
-    // As far as `zstd --long` goes.
+    // Allow the largest window that `zstd --long` can use.
     decoder.window_log_max(if usize::BITS < 64 { 30 } else { 31 }).map_err(failed)?;
     Ok(Input::new(decoder, "zstd"))
 }
@@ -141,8 +142,9 @@ const CHUNKS: usize = 4;
 
 type Reader = Box<dyn Read + Send>;
 
+/// Receives the chunks that another thread has read and decompressed.
 pub(super) struct ReadAhead {
-    /// Each with the result of the read into it.
+    /// The chunks that the thread has read into, each with the result of its read.
     filled: Receiver<(Vec<u8>, io::Result<usize>)>,
     spare: Sender<Vec<u8>>,
     chunk: Vec<u8>,
@@ -151,8 +153,8 @@ pub(super) struct ReadAhead {
 }
 
 impl ReadAhead {
-    /// Gives `reader` back if the system has no thread to give. The thread is never waited for, since a pipe may have
-    /// no end.
+    /// Moves `reader` to a new thread, or returns it unchanged if none can be started. The thread is never joined,
+    /// since a pipe may never end.
     pub fn start(reader: Reader) -> Reader {
         let (hand_over, handed_over) = channel::<Reader>();
         let (hand_in, filled) = channel();

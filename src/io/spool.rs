@@ -1,9 +1,6 @@
-//! What has to be held back: in memory while it is small, then in a file with no name under `TMPDIR`.
+//! Storage for data that must be held back: in memory while it is small, and then in an unnamed file under `TMPDIR`.
 //!
-//! Lists of numbers that are too long for memory. Writing them out is most of their cost, so they are made small first.
-//!
-//! A record is `N` words, each stored as its difference from the one in the record before. Four bits for each give its
-//! length in bytes, and come first, so that no branch depends on a value.
+//! A `Spool` holds bytes. `Column` and `PackedList` keep lists of fixed-size records in one.
 
 use std::fs::File;
 use std::io;
@@ -15,6 +12,7 @@ use super::{Error, Result};
 const MAX_IN_MEMORY: usize = 256 << 10;
 const CHUNK_SIZE: usize = 64 << 10;
 
+/// An append-only byte store that moves to a temporary file when it grows.
 #[derive(Default)]
 pub struct Spool {
     file: Option<File>,
@@ -58,7 +56,7 @@ impl Spool {
         Ok(())
     }
 
-    /// Hands over the bytes in `range`, a piece at a time.
+    /// Passes the bytes in `range` to `write`, one chunk at a time.
     pub fn copy(&self, range: Range<u64>, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut chunk = Vec::new();
         for offset in range.clone().step_by(CHUNK_SIZE) {
@@ -74,7 +72,7 @@ impl Spool {
         self.append(b"\n")
     }
 
-    /// Hands over what each `append_line` was given.
+    /// Calls `each` with every line that `append_line` has stored.
     pub fn each_line(&self, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut line = Vec::new();
         self.copy(0..self.len(), |chunk| {
@@ -131,16 +129,21 @@ pub(super) fn temporary_file_error(error: io::Error) -> Error {
 }
 
 const BLOCK_SIZE: usize = 4 << 10;
-/// Eight words and their lengths. Whole words are copied, so a block always leaves this much room after a record's start.
+/// The size of eight words and their lengths. Whole words are copied, so a block always leaves this much room after the
+/// start of a record.
 const MAX_RECORD_SIZE: usize = 4 + 8 * 8;
-/// No word is that long, so it can stand where a block has no more records.
+/// Marks the end of the records in a block. No record starts with this byte, since no word is 15 bytes long.
 const END: u8 = 0xff;
 
-/// Any number of lists can share one spool, and be written in turns.
+/// A spooled list of records of `N` words, delta-encoded because writing to the file is most of its cost. Any number of
+/// lists can share one spool, and be written in turns.
+///
+/// Each word is stored as its difference from that of the previous record. The lengths of those differences come first,
+/// in four bits each, so that no branch depends on a value.
 pub struct PackedList<const N: usize> {
-    /// Where the spool has them.
+    /// The offsets of the finished blocks in the spool.
     blocks: Vec<u64>,
-    /// The block that is being filled, if any is.
+    /// The block that is being filled, or an empty vector.
     block: Vec<u8>,
     filled: usize,
     last: [u64; N],
@@ -177,7 +180,7 @@ impl<const N: usize> PackedList<N> {
         Ok(())
     }
 
-    /// Only what has been flushed is read.
+    /// Writes the current block to the spool. `records` sees only what has been flushed.
     pub fn flush(&mut self, spool: &mut Spool) -> Result<()> {
         let mut block = std::mem::take(&mut self.block);
         if self.filled > 0 {
@@ -194,6 +197,7 @@ impl<const N: usize> PackedList<N> {
     }
 }
 
+/// Reads a `PackedList` in order.
 pub struct Records<'a, const N: usize> {
     spool: &'a Spool,
     blocks: &'a [u64],
@@ -203,7 +207,7 @@ pub struct Records<'a, const N: usize> {
 }
 
 impl<const N: usize> Records<'_, N> {
-    /// What `next` gave last.
+    /// Returns the record that `next` returned last.
     #[inline]
     pub fn latest(&self) -> [u64; N] {
         self.last
@@ -247,7 +251,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut spool = Spool::default();
         let mut lists: [(PackedList<N>, Vec<[u64; N]>); 4] = Default::default();
-        // The first stays empty, and the second has only the longest differences.
+        // The first list stays empty, and the second has only the longest differences.
         for _ in 0..100_000 {
             let index = random.usize(1..lists.len());
             let (list, expected) = &mut lists[index];

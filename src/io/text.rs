@@ -1,6 +1,5 @@
-//! Small helpers for text held as bytes.
-//!
-//! Lines as they looked on the screen from which they were saved or copied.
+//! Helpers for text that is held as bytes: parsing it, formatting it for messages, and cleaning up what was copied from
+//! a terminal.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -21,7 +20,7 @@ pub fn is_hex(text: &[u8]) -> bool {
     !text.is_empty() && text.iter().all(u8::is_ascii_hexdigit)
 }
 
-/// A whole number in decimal, or in hex after `0x`.
+/// Parses a whole number in decimal, or in hex after `0x`.
 pub fn parse_number(text: &[u8]) -> Option<u64> {
     text.strip_prefix(b"0x").map_or_else(|| parse_decimal(text), parse_hex)
 }
@@ -46,7 +45,7 @@ fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
     })
 }
 
-/// Splits where `belongs` first fails.
+/// Splits `text` before the first byte for which `belongs` is false.
 pub fn split_while(text: &[u8], belongs: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
     text.split_at(text.iter().position(|&byte| !belongs(byte)).unwrap_or(text.len()))
 }
@@ -58,18 +57,18 @@ pub fn split_at_text<'a>(text: &'a [u8], separator: &str) -> Option<(&'a [u8], &
     Some((&text[..at], &text[at + separator.len()..]))
 }
 
-/// The first word, and the rest with its leading blanks.
+/// Returns the first word, and the rest with its leading blanks.
 pub fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
     split_while(text.trim_ascii_start(), |byte| !is_blank(byte))
 }
 
-/// What precedes the last word, with its trailing blanks, and that word.
+/// Returns the text before the last word, with its trailing blanks, and that word.
 pub fn last_word(text: &[u8]) -> (&[u8], &[u8]) {
     let text = text.trim_ascii_end();
     text.split_at(text.iter().rposition(|&byte| is_blank(byte)).map_or(0, |blank| blank + 1))
 }
 
-/// The blank-separated words.
+/// Returns the words of `text`, which are separated by spaces and tabs.
 #[inline]
 pub fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
     text.split(|&byte| is_blank(byte)).filter(|word| !word.is_empty())
@@ -81,7 +80,7 @@ pub fn split_line_number(text: &[u8]) -> Option<(&[u8], &[u8])> {
     (text[colon] == b':' && colon + 1 < text.len()).then(|| (&text[..colon], &text[colon + 1..]))
 }
 
-/// A number with thousands separators in its whole part.
+/// Formats a number with thousands separators in its whole part.
 pub fn grouped(number: impl Display) -> String {
     let mut text = number.to_string();
     let mut at = text.find('.').unwrap_or(text.len());
@@ -92,24 +91,24 @@ pub fn grouped(number: impl Display) -> String {
     text
 }
 
-/// `12.5%`.
+/// Formats a share as a percentage, such as `12.5%`.
 pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
-/// `1 line`, `2,000 lines`.
+/// Formats a count with its noun, such as `1 line` or `2,000 lines`.
 pub fn counted(count: impl Display, noun: &str) -> String {
     let count = grouped(count);
     let plural = if count == "1" { "" } else { "s" };
     format!("{count} {noun}{plural}")
 }
 
-/// The marks that change the direction of text, and those that break a line.
+/// Whether a character changes the direction of text, or is a Unicode line or paragraph separator.
 pub fn reorders_text(character: char) -> bool {
     matches!(character, '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Makes control characters visible, so that input cannot drive a terminal. Bytes that are not UTF-8 stay.
+/// Escapes control characters, so that input cannot drive a terminal. Bytes that are not UTF-8 are left as they are.
 pub fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
     if !text.iter().any(|&byte| byte.is_ascii_control() || matches!(byte, 0xc2 | 0xd8 | 0xe2)) {
         return Cow::Borrowed(text);
@@ -126,12 +125,12 @@ pub fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
     Cow::Owned(escaped)
 }
 
-/// Some input as text that is safe to send to a terminal.
+/// Converts input to a string that is safe to send to a terminal.
 pub fn printable(text: &[u8]) -> String {
     escape_controls(text).to_str_lossy().into_owned()
 }
 
-/// The start of some input, quoted for a message.
+/// Quotes the start of some input for a message.
 pub fn excerpt(text: &[u8]) -> String {
     const MAX_BYTES: usize = 60;
     let text = text.trim_ascii();
@@ -139,14 +138,14 @@ pub fn excerpt(text: &[u8]) -> String {
     format!("`{}{more}`", text[..text.len().min(MAX_BYTES)].as_bstr())
 }
 
-/// A function's name, quoted for a message. Its end says the most.
+/// Quotes a function's name for a message. A long name keeps its end, which is the most specific part.
 pub fn excerpt_of_name(name: &[u8]) -> String {
     const MAX_BYTES: usize = 80;
     let cut = name.len().saturating_sub(MAX_BYTES);
     format!("`{}{}`", if cut > 0 { "..." } else { "" }, name[cut..].as_bstr())
 }
 
-/// Choices for a message, separated by commas.
+/// Joins choices with commas for a message, and cuts a long list short.
 pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
     const MAX_ITEMS: usize = 24;
     let mut names: Vec<String> =
@@ -157,7 +156,7 @@ pub fn listed<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> String {
     names.join(", ")
 }
 
-/// One or more bytes, written as two hexadecimal digits each.
+/// Parses one or more bytes that are written as two hexadecimal digits each.
 pub fn parse_build_id(text: &[u8]) -> Option<Vec<u8>> {
     if text.is_empty() {
         return None;
@@ -165,7 +164,8 @@ pub fn parse_build_id(text: &[u8]) -> Option<Vec<u8>> {
     text.chunks(2).map(|pair| parse_hex(pair).filter(|_| pair.len() == 2).map(|byte| byte as u8)).collect()
 }
 
-/// `text` as one word of a shell command. What a terminal must not be sent is spelt as bash, zsh and ksh read it.
+/// Quotes `text` as one word of a shell command. Bytes that are unsafe for a terminal are written as `$'\xNN'`, which
+/// bash, zsh and ksh understand.
 pub fn shell_word(text: impl AsRef<[u8]>) -> String {
     let bytes = text.as_ref();
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=/.,:@%".contains(byte);
@@ -182,7 +182,8 @@ pub fn shell_word(text: impl AsRef<[u8]>) -> String {
 const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 const ESCAPE: u8 = 0x1b;
 
-/// A line without escape sequences, prompts, or blanks at its end. `plain` is room to work in.
+/// Returns a line as it looked in the terminal, without escape sequences, debugger prompts or trailing blanks. `plain`
+/// is a scratch buffer.
 #[inline(always)]
 pub fn on_screen<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
     if has_either(ESCAPE, NO_BREAK_SPACE[1], line) {
@@ -192,7 +193,8 @@ pub fn on_screen<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
     without_prompts(line)
 }
 
-/// How many bytes at the start of some lines need only `without_prompts`.
+/// Returns how many leading bytes of `lines` are free of escape sequences and no-break spaces. For the lines in that
+/// range, `without_prompts` is all that `on_screen` would do.
 pub fn clean_length(lines: &[u8]) -> usize {
     memchr::memchr2(ESCAPE, NO_BREAK_SPACE[1], lines).unwrap_or(lines.len())
 }
@@ -213,7 +215,7 @@ fn clean(line: &[u8], plain: &mut Vec<u8>) {
     } else {
         plain.extend(line);
     }
-    // Text that was pasted from a web page or a chat has these for its blanks.
+    // Text that was pasted from a web page or a chat has no-break spaces in place of its spaces.
     if plain.contains_str(NO_BREAK_SPACE) {
         *plain = plain.replace(NO_BREAK_SPACE, " ");
     }

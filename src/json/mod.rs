@@ -1,4 +1,4 @@
-//! JSON of any size: a checking scanner, a reader that streams it value by value, strings, and a writer.
+//! JSON of any size: a validating scanner, a reader that streams a document value by value, and a streaming writer.
 
 mod reader;
 mod scan;

@@ -1,10 +1,4 @@
-//! Walks a JSON document as it arrives, holding one value at a time.
-//!
-//! Remembers what the scanner found in objects of each shape, since most events of a trace differ from an earlier
-//! one only in their digits.
-//!
-//! A shape is known by its length and a hash of 64 bits, and its text is not kept, so the table has a fixed size.
-//! A new shape has less than one chance in 10^15 of being taken for a known one.
+//! Reads a JSON document as it arrives, holding one value at a time.
 
 use super::scan::closer_of;
 use super::scan::last_string_value;
@@ -15,7 +9,7 @@ use super::scan::{
 use crate::io::{Error, ErrorKind, Input, Log, Position, Result};
 use crate::simd::{Shape, ShapeHasher, StringScanner, find_text};
 
-/// A shorter string is read whole, since its last backslash may change what the earlier ones mean.
+/// A shorter string is buffered whole, since one invalid escape at its end turns all its backslashes into plain text.
 const MIN_STREAMED_STRING: usize = 1 << 20;
 
 pub struct Reader<'a> {
@@ -24,7 +18,7 @@ pub struct Reader<'a> {
     depth: usize,
     repaired: Vec<u8>,
     repairs: Option<Repairs>,
-    /// Where the value starts that trailing zero bytes have cut off. Those have been consumed.
+    /// If the input ends in zero bytes: the start of the value that they cut off. The zeros have been consumed.
     cut_by_zeros: Option<Position>,
 }
 
@@ -46,18 +40,18 @@ impl<'a> Reader<'a> {
         Reader { input, scanner: Scanner::default(), depth: 0, repaired: Vec::new(), repairs: None, cut_by_zeros: None }
     }
 
-    /// How many bytes have been consumed.
+    /// Returns the number of bytes that have been consumed.
     pub fn offset(&self) -> u64 {
         self.input.offset()
     }
 
-    /// The place of the next value.
+    /// Returns the position of the next value.
     pub fn position(&self) -> Position {
         let space = skip_space(self.input.buffered(), 0).unwrap_or(0);
         self.cut_by_zeros.unwrap_or(Position::Byte(self.input.offset() + space as u64))
     }
 
-    /// The next byte that is not white space; `None` at the end.
+    /// Returns the next byte that is not white space, or `None` at the end.
     #[inline]
     pub fn peek(&mut self) -> Result<Option<u8>> {
         Ok(self.next_token()?.map(|at| self.input.buffered()[at]))
@@ -106,7 +100,7 @@ impl<'a> Reader<'a> {
         Ok(Items { closer: closer_of(opener), started: false })
     }
 
-    /// Moves to the next item, or past the closing bracket if there is none.
+    /// Moves to the next item. If there is none, moves past the closing bracket and returns false.
     #[inline]
     pub fn next_item(&mut self, items: &mut Items) -> Result<bool> {
         if items.started && self.take(b',')? {
@@ -123,7 +117,7 @@ impl<'a> Reader<'a> {
         Ok(true)
     }
 
-    /// The next key as it is written, with any white space before it. Its value comes next.
+    /// Returns the next key as it is written, with any white space before it. The caller must read its value next.
     pub fn next_raw_key(&mut self, object: &mut Items) -> Result<Option<Vec<u8>>> {
         if !self.next_item(object)? {
             return Ok(None);
@@ -140,12 +134,13 @@ impl<'a> Reader<'a> {
         Ok(self.value_with_space(&mut ())?.0)
     }
 
-    /// The text of the next key. Its value comes next.
+    /// Returns the next key without quotes and escapes. The caller must read its value next.
     pub fn next_key(&mut self, object: &mut Items) -> Result<Option<Vec<u8>>> {
         Ok(self.next_raw_key(object)?.map(|key| text_of(key.trim_ascii_start()).into_owned()))
     }
 
-    /// The next value whole, with any white space before it, and whether it was repaired. `members` gets ranges within it.
+    /// Returns the next value with any white space before it, and whether it was repaired. `members` receives ranges
+    /// within the returned text.
     #[inline]
     pub fn value_with_space(&mut self, members: &mut impl Members) -> Result<(&[u8], bool)> {
         let end = loop {
@@ -162,8 +157,8 @@ impl<'a> Reader<'a> {
         Ok((&self.repaired, true))
     }
 
-    /// After `value_with_space` has refused a value: the start of the last string value before the error. A bare quote
-    /// inside that string would explain the error.
+    /// Returns the start of the last string value before the error, after `value_with_space` has refused a value. A
+    /// bare quote inside that string would explain the error.
     pub fn string_before_error(&self) -> Option<usize> {
         match self.scanner.stop {
             Stop::Malformed { at, .. } => last_string_value(self.input.buffered().get(..at)?),
@@ -171,7 +166,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The text of the value that was repaired last.
+    /// Returns the text of the value that was repaired last.
     pub fn repaired(&self) -> &[u8] {
         &self.repaired
     }
@@ -218,8 +213,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Reads on in an array, after one of its items, for as long as that is quick: while each item is an object that
-    /// follows its comma in the buffer. `each` gets the item as from `value_with_space`, with its members and offset.
+    /// The fast path through an array of objects, to be called after one of its items. It stops at the first item that
+    /// is not buffered whole or that needs a repair. `each` receives each item's text, members and offset.
     #[inline]
     pub fn read_cached_items<M: Members + Clone + Default>(
         &mut self,
@@ -271,7 +266,7 @@ impl<'a> Reader<'a> {
         self.copy_value(|_| Ok(()))
     }
 
-    /// Hands over the next value piece by piece, so that it may be of any size.
+    /// Passes the next value to `write` piece by piece, so that it may be of any size.
     pub fn copy_value(&mut self, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut open: Vec<Items> = Vec::new();
         loop {
@@ -344,7 +339,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// After a scan that stopped: gets more bytes, or says why that would not help.
+    /// Handles a scan that stopped: reads more bytes if that could help, and otherwise returns the error.
     fn read_more(&mut self) -> Result<()> {
         match self.scanner.stop {
             Stop::Malformed { at, cause } => Err(self.malformed_at(at, cause)),
@@ -353,12 +348,13 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The error for the next token.
+    /// Returns the error for an unexpected next token.
     fn unexpected(&mut self, cause: &str) -> Error {
         self.malformed_at(skip_space(self.input.buffered(), 0).unwrap_or(0), cause)
     }
 
-    /// The error for the buffered token at `at`. If nothing but zeros follows from within it, the JSON is cut off.
+    /// Returns the error for the buffered token at `at`. If only zero bytes follow from within that token, the JSON
+    /// counts as truncated and not as malformed.
     #[cold]
     fn malformed_at(&mut self, at: usize, cause: &str) -> Error {
         const LONGEST_WORD: usize = "-Infinity".len();
@@ -407,7 +403,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Consumes zero bytes, and gives whether the input ends with them, as a file does after a loss of power.
+/// Consumes zero bytes, and returns whether the input ends with them, as a file may after a loss of power.
 pub fn skip_zeros_to_end(input: &mut Input) -> Result<bool> {
     while !input.peek(1)?.is_empty() {
         if input.buffered().iter().any(|&byte| byte != 0) {
@@ -423,11 +419,15 @@ fn malformed(cause: &str) -> Error {
 }
 
 const SLOTS: usize = 1 << 13;
-/// Where shapes do not repeat, the cache rests for `PAUSE_ITEMS` items after so many more misses than hits.
+/// After this many more misses than hits, the cache is bypassed for `PAUSE_ITEMS` items.
 const MAX_EXCESS_MISSES: u32 = 1024;
 const PAUSE_ITEMS: u32 = 32 * MAX_EXCESS_MISSES;
 
-/// For the items of one array. `M` is what a scan notes of an object's members.
+/// Caches the members that the scanner found in objects of each shape, since most events of a trace differ from an
+/// earlier one only in their digits. `M` is what a scan records of an object's members.
+///
+/// A shape is identified by its length and a 64-bit hash, and its text is not kept, so the table has a fixed size. A
+/// new shape has less than one chance in 10^15 of being mistaken for a known one.
 pub struct ShapeCache<M> {
     slots: Vec<(Shape, M)>,
     hasher: ShapeHasher,
@@ -447,7 +447,7 @@ impl<M: Clone + Default> Default for ShapeCache<M> {
 }
 
 impl<M: Clone> ShapeCache<M> {
-    /// `bytes` start with the comma before the item.
+    /// Returns the shape of the next item. `bytes` must start with the comma before that item.
     #[inline(always)]
     pub(super) fn shape_of(&mut self, bytes: &[u8]) -> Option<Shape> {
         if self.paused_items > 0 {
@@ -455,7 +455,7 @@ impl<M: Clone> ShapeCache<M> {
             return None;
         }
         let window = bytes.first_chunk().filter(|window| window[0] == b',')?;
-        // The item after this one is likely to have as much white space before it.
+        // The following item probably has as much white space before it as this one.
         let gap = 1 + skip_space(window, 1)?;
         let shape = self.hasher.shape_of(window, gap);
         if shape.is_none() {
@@ -483,15 +483,15 @@ impl<M: Clone> ShapeCache<M> {
         }
     }
 
-    /// The members of a shape that it `contains`.
+    /// Returns the members of a shape that the cache `contains`.
     #[inline]
     pub(super) fn members(&self, shape: Shape) -> &M {
         &self.slots[slot(shape)].1
     }
 
-    /// `item` is valid JSON as it stands, and starts where `shape` does.
+    /// Caches the members of `item`, which must be valid JSON and start where `shape` does.
     pub(super) fn insert(&mut self, shape: Shape, item: &[u8], members: &M) {
-        // The digits of an escape may spell a key.
+        // The digits of a `\u` escape can spell a key, so two such items of one shape may have different members.
         if item.len() == shape.length && find_text(b"\\u", item).is_none() {
             self.slots[slot(shape)] = (shape, members.clone());
         }

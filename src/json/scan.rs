@@ -1,11 +1,8 @@
-//! Finds where a value ends, and checks all of it on the way.
+//! Works on JSON that is in memory: validating a value and finding its end, looking up members, decoding strings, and
+//! repairing the defects that real profilers write.
 //!
-//! Each function takes a position and gives the one after what it read, or `None` with the reason in
-//! `Scanner::stop`. A scan that runs out of bytes is simply made again on more.
-//!
-//! Looking into a value that has been checked already.
-//!
-//! JSON strings as bytes, and the repair of what is nearly JSON.
+//! Each method of `Scanner` takes an offset and returns the one after what it read, or `None` with the reason in
+//! `Scanner::stop`. A scan that runs out of bytes is simply repeated once there are more.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -17,16 +14,17 @@ use crate::simd::{StringScanner, leading_digits};
 
 pub const MAX_NESTING: usize = 1024;
 pub const TOO_DEEP: &str = "nesting is deeper than the limit of 1,024";
-/// Not JSON, but real profilers write them.
+/// These words are not JSON, but real profilers write them.
 pub const NON_FINITE_NUMBERS: [&[u8]; 7] = [b"NaN", b"nan", b"-nan", b"Infinity", b"-Infinity", b"inf", b"-inf"];
 
+/// Why a scan did not reach the end of its value.
 #[derive(Clone, Copy)]
 pub enum Stop {
     NeedsMore,
     Malformed { at: usize, cause: &'static str },
 }
 
-/// What real profilers write, though it is not JSON.
+/// A way in which the output of real profilers fails to be JSON.
 #[derive(Clone, Copy)]
 pub enum Defect {
     NotANumberOrControl,
@@ -34,22 +32,24 @@ pub enum Defect {
     BareQuote,
 }
 
-/// Hears of the top-level members of an object.
+/// Receives the top-level members of an object while it is scanned.
 pub trait Members {
-    /// A scan starts, perhaps for the second time.
+    /// Called at the start of a scan, which may repeat an earlier one.
     fn clear(&mut self) {}
 
-    /// `key` has its quotes and escapes; `whole` runs from the key to the end of `value`.
+    /// Called for each member. `key` still has its quotes and escapes, and `whole` runs from the key to the end of
+    /// `value`.
     fn member(&mut self, _key: &[u8], _whole: Range<usize>, _value: Range<usize>) {}
 }
 
 impl Members for () {}
 
+/// Finds the end of a value, and validates all of it on the way.
 pub struct Scanner {
     /// The closing bracket of each open container.
     closers: [u8; MAX_NESTING],
     pub(super) stop: Stop,
-    /// The first thing in the last scan that needs a repair, with its place.
+    /// The offset and kind of the first defect in the last scan.
     pub(super) first_repair: Option<(usize, Defect)>,
 }
 
@@ -92,7 +92,7 @@ impl Scanner {
         }
     }
 
-    /// Whether the last scan failed only for want of more bytes.
+    /// Whether the last scan failed only because it ran out of bytes.
     pub fn needs_more(&self) -> bool {
         matches!(self.stop, Stop::NeedsMore)
     }
@@ -154,7 +154,7 @@ impl Scanner {
         }
     }
 
-    /// A key with its quotes, and the position after its colon.
+    /// Scans a key. Returns its range with the quotes, and the offset after its colon.
     #[inline(always)]
     fn key(&mut self, bytes: &[u8], at: usize, specials: &mut StringScanner) -> Option<(Range<usize>, usize)> {
         let (quote, start) = expected_token(bytes, at, b'"')?;
@@ -168,14 +168,14 @@ impl Scanner {
         }
     }
 
-    /// The rest of a string, from just after its opening quote.
+    /// Scans the rest of a string, from just after its opening quote.
     #[inline(always)]
     fn string(&mut self, bytes: &[u8], start: usize, specials: &mut StringScanner) -> Option<usize> {
         let at = specials.next(bytes, start)?;
         if bytes[at] == b'"' { Some(at + 1) } else { self.string_with_specials(bytes, start, at, specials) }
     }
 
-    /// The same, where `at` is the string's first backslash or control character.
+    /// The slow path of `string`, where `at` is the first backslash or control character.
     #[cold]
     fn string_with_specials(
         &mut self,
@@ -189,7 +189,7 @@ impl Scanner {
                 b'"' => return Some(at + 1),
                 b'\\' => match escape_length(&bytes[at..])? {
                     0 => {
-                        // Nothing in this string was escaped, so its first quote ends it.
+                        // The writer evidently escaped nothing in this string, so its first quote ends it.
                         self.first_repair.get_or_insert((at, Defect::BareBackslash));
                         *specials = StringScanner::default();
                         return Some(start + memchr::memchr(b'"', &bytes[start..])? + 1);
@@ -246,8 +246,8 @@ impl Scanner {
     }
 }
 
-/// The length of the escape that starts with the backslash at `bytes[0]`, or 0 if it starts none. `None` if more bytes
-/// are needed to tell.
+/// Returns the length of the escape that starts with the backslash at `bytes[0]`, or 0 if it is not a valid escape.
+/// Returns `None` if more bytes are needed to tell.
 pub(super) fn escape_length(bytes: &[u8]) -> Option<usize> {
     match bytes.get(1)? {
         b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(2),
@@ -264,7 +264,7 @@ pub(super) fn expected_after(closer: u8) -> &'static str {
     if closer == b'}' { "expected `,` or `}`" } else { "expected `,` or `]`" }
 }
 
-/// The first position at or after `at` that is not white space.
+/// Returns the first offset at or after `at` that is not white space.
 pub fn skip_space(bytes: &[u8], at: usize) -> Option<usize> {
     next_token(bytes, at).map(|(_, at)| at)
 }
@@ -280,7 +280,7 @@ fn next_token(bytes: &[u8], mut at: usize) -> Option<(u8, usize)> {
     }
 }
 
-/// The next token, found with one test where it is `likely` and has no space before it.
+/// Like `next_token`, but needs only one test when the token is `likely` and has no space before it.
 #[inline(always)]
 fn expected_token(bytes: &[u8], at: usize, likely: u8) -> Option<(u8, usize)> {
     if *bytes.get(at)? == likely { Some((likely, at)) } else { next_token(bytes, at) }
@@ -306,7 +306,7 @@ impl<const N: usize> Members for Lookup<'_, N> {
     }
 }
 
-/// The values of `keys`, as far as `object` is one and has them.
+/// Looks up the values of `keys` in a valid JSON value. All are `None` if the value is not an object.
 pub fn members<'a, const N: usize>(object: &'a [u8], keys: [&str; N]) -> [Option<&'a [u8]>; N] {
     let mut lookup = Lookup { keys, found: [const { None }; N] };
     Scanner::default().scan(object, 0, 0, &mut lookup);
@@ -317,7 +317,7 @@ pub fn member<'a>(object: &'a [u8], key: &str) -> Option<&'a [u8]> {
     members(object, [key])[0]
 }
 
-/// The items of `array`; none if it is something else.
+/// Returns the items of a valid JSON array, or none if the value is not an array.
 pub fn items(array: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut scanner = Scanner::default();
     let mut rest = array.strip_prefix(b"[").unwrap_or(b"");
@@ -328,7 +328,7 @@ pub fn items(array: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// A value as a `T`; `what` names it in an error.
+/// Deserialises a value. `what` names the value in an error.
 pub fn parse<'a, T: serde::Deserialize<'a>>(value: &'a [u8], what: &str) -> Result<T> {
     serde_json::from_slice(value).map_err(|error| {
         let error = error.to_string();
@@ -336,7 +336,7 @@ pub fn parse<'a, T: serde::Deserialize<'a>>(value: &'a [u8], what: &str) -> Resu
     })
 }
 
-/// What a checked string says; any other value as it is written.
+/// Decodes a valid JSON string. Any other value is returned as it is written.
 #[inline]
 pub fn text_of(value: &[u8]) -> Cow<'_, [u8]> {
     match value {
@@ -348,7 +348,7 @@ pub fn text_of(value: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// Copies a checked value, with its strings escaped as they should have been, and `null` for `NaN` and its kin.
+/// Copies a scanned value with its strings properly escaped, and with `null` for `NaN` and the infinities.
 pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
     while let Some((&byte, rest)) = value.split_first() {
         value = rest;
@@ -368,7 +368,7 @@ pub(super) fn repair(mut value: &[u8], repaired: &mut Vec<u8>) {
     }
 }
 
-/// Where the last string starts that follows a colon or opens an array. `json` is the valid start of a value.
+/// Returns the start of the last string that follows a colon or opens an array. `json` is the valid start of a value.
 pub(super) fn last_string_value(json: &[u8]) -> Option<usize> {
     let mut last = None;
     let mut at = 0;
@@ -383,7 +383,7 @@ pub(super) fn last_string_value(json: &[u8]) -> Option<usize> {
     last
 }
 
-/// The length of a string up to its closing quote. `None` if a backslash in it starts no escape.
+/// Returns the length of a string up to its closing quote, or `None` if it holds an invalid escape.
 fn escaped_length(inside: &[u8]) -> Option<usize> {
     let mut at = 0;
     loop {
@@ -395,7 +395,7 @@ fn escaped_length(inside: &[u8]) -> Option<usize> {
     }
 }
 
-/// Writes a string in quotes. Its quotes and backslashes are plain ones, unless it `has_escapes`.
+/// Writes a string in quotes. Unless `has_escapes` is set, its quotes and backslashes are plain text and get escaped.
 pub(super) fn put_string(inside: &[u8], has_escapes: bool, json: &mut Vec<u8>) {
     json.push(b'"');
     for &byte in inside {

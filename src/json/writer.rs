@@ -1,4 +1,4 @@
-//! Writes JSON as it is made, so that a report of any size or depth takes no memory.
+//! Writes JSON as it is produced, so that a report of any size or depth is never held in memory.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -23,7 +23,7 @@ impl Formatter for TerminalSafe {
     }
 }
 
-/// A string, given as bytes. Those that are not UTF-8 become U+FFFD.
+/// Serialises bytes as a string. Bytes that are not UTF-8 become U+FFFD.
 pub struct Text<'a>(pub &'a [u8]);
 
 impl Serialize for Text<'_> {
@@ -32,7 +32,7 @@ impl Serialize for Text<'_> {
     }
 }
 
-/// A number with the very digits that it is displayed with, which may be more than a float has.
+/// Serialises a number exactly as it is displayed, which may be with more digits than a float has.
 pub struct Digits<T>(pub T);
 
 impl<T: Display> Serialize for Digits<T> {
@@ -47,7 +47,7 @@ enum Container {
     Array,
 }
 
-/// The outer objects and arrays of a document. What they hold is anything that serde can write.
+/// Streams the outer objects and arrays of a document. Their contents can be anything that serde can write.
 pub struct Writer<'o> {
     output: &'o mut Output,
     open: Vec<Container>,
@@ -57,14 +57,14 @@ pub struct Writer<'o> {
 }
 
 impl<'o> Writer<'o> {
-    /// Opens the document's own object.
+    /// Opens the document's top-level object.
     pub fn new(output: &'o mut Output) -> Result<Writer<'o>> {
         let mut writer = Writer { output, open: Vec::new(), is_first: true, starts_line: false, buffer: Vec::new() };
         writer.open_object(None)?;
         Ok(writer)
     }
 
-    /// The next member or item stands on a new line.
+    /// Puts the next member or item on a new line.
     pub fn on_new_line(&mut self) -> &mut Self {
         self.starts_line = true;
         self
@@ -78,7 +78,7 @@ impl<'o> Writer<'o> {
         self.put(None, |buffer| serialize(value, buffer))
     }
 
-    /// With a key inside an object, and with none inside an array.
+    /// Opens an object. `key` must be given inside another object, and be `None` inside an array.
     pub fn open_object(&mut self, key: Option<&str>) -> Result<()> {
         self.put(key.map(str::as_bytes), |buffer| CompactFormatter.begin_object(buffer))?;
         self.open.push(Container::Object);
@@ -93,14 +93,14 @@ impl<'o> Writer<'o> {
         Ok(())
     }
 
-    /// An array with an item on each line.
+    /// Writes an array with one item on each line.
     pub fn rows(&mut self, key: &str, rows: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
         self.open_array(key)?;
         rows.into_iter().try_for_each(|row| self.on_new_line().item(row))?;
         self.close(1)
     }
 
-    /// Closes so many of the innermost objects and arrays.
+    /// Closes the `count` innermost objects and arrays.
     pub fn close(&mut self, count: usize) -> Result<()> {
         for container in self.open.drain(self.open.len() - count..).rev() {
             self.is_first = false;

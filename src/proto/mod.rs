@@ -1,4 +1,5 @@
-//! Protocol buffers: a walk over a stream's top-level fields, one over a message in memory, and pprof's schema.
+//! Protocol buffers: a walk over a stream's top-level fields, the wire format of a message in memory, and pprof's
+//! schema.
 
 pub mod pprof;
 mod stream;

@@ -27,7 +27,7 @@ pub struct ValueType {
 
 #[derive(Message)]
 pub struct Sample {
-    /// Leaf first.
+    /// The stack, from the leaf to the root.
     #[prost(uint64, repeated, tag = "1")]
     pub location_ids: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
@@ -36,7 +36,7 @@ pub struct Sample {
     pub labels: Vec<Label>,
 }
 
-/// A tag, whose value is `text`, or else `number`.
+/// A sample's tag. Its value is `text` if that is set, and otherwise `number`.
 #[derive(Message, Clone, PartialEq, Eq, Hash)]
 pub struct Label {
     #[prost(uint64, tag = "1")]
@@ -49,7 +49,7 @@ pub struct Label {
     pub unit: u64,
 }
 
-/// A module.
+/// A binary or shared library, as it was mapped into the process.
 #[derive(Message)]
 pub struct Mapping {
     #[prost(uint64, tag = "1")]
@@ -62,7 +62,7 @@ pub struct Mapping {
     pub file: u64,
     #[prost(uint64, tag = "6")]
     pub build_id: u64,
-    /// Keeps pprof from looking for the binary.
+    /// Setting this keeps pprof from looking for the binary.
     #[prost(bool, tag = "7")]
     pub has_functions: bool,
 }
@@ -75,7 +75,7 @@ pub struct Location {
     pub mapping_id: u64,
     #[prost(uint64, tag = "3")]
     pub address: u64,
-    /// Innermost first; several where calls were inlined.
+    /// The frames at this address, innermost first. There are several where calls were inlined.
     #[prost(message, repeated, tag = "4")]
     pub lines: Vec<Line>,
 }

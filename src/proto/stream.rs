@@ -8,10 +8,10 @@ use prost::encoding::WireType;
 use super::wire::take_varint;
 use crate::io::{Error, Input, MAX_BUFFERED, Result};
 
-/// A key and a number, of ten bytes at most each.
+/// The longest head: a key and a number, which are varints of at most ten bytes each.
 pub const MAX_HEAD: usize = 20;
 
-/// What precedes a field's body.
+/// A field's key, and its value or the length of its body.
 pub struct FieldHead {
     pub field: u32,
     pub has_body: bool,
@@ -22,7 +22,7 @@ pub struct FieldHead {
 }
 
 impl FieldHead {
-    /// `None` unless the field is a varint or has a body.
+    /// Returns `None` unless `bytes` start with the head of a varint or of a length-delimited field.
     #[inline]
     pub fn parse(bytes: &[u8]) -> Option<FieldHead> {
         let mut rest = bytes;
@@ -41,7 +41,8 @@ impl FieldHead {
     }
 }
 
-/// A line of plain text settles that this is no message, with no wait for more of a slow pipe.
+/// Whether the input starts with a line of plain text, which rules out protobuf. This does not wait on a slow pipe for
+/// more than that line.
 pub fn starts_with_a_line(input: &mut Input) -> Result<bool> {
     const MAX_CHECKED: usize = 64;
     let mut at = 0;
@@ -56,14 +57,14 @@ pub fn starts_with_a_line(input: &mut Input) -> Result<bool> {
     Ok(false)
 }
 
-/// What a stream of fields continues with.
+/// The state of the next field in a stream.
 pub enum NextField {
     /// A whole field, and its length with its head.
     Whole(FieldHead, usize),
     End,
     /// The bytes end inside a field.
     CutOff,
-    /// The bytes are no field, or one that the schema does not allow.
+    /// The bytes are not a field, or are one that the schema does not allow.
     Invalid,
     /// The field would not fit in the input's buffer.
     TooLong,

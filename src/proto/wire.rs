@@ -1,4 +1,4 @@
-//! The fields of a message that is in memory, on borrowed bytes; and writing fields.
+//! The protobuf wire format: reads the fields of a message in memory without copying them, and writes fields.
 
 use prost::encoding::{WireType, encode_key, encode_varint};
 
@@ -7,11 +7,11 @@ use crate::io::{Error, Result};
 #[derive(Clone, Copy, Default)]
 pub struct Field<'a> {
     pub number: u32,
-    /// Of a varint or a fixed-size field.
+    /// The value of a varint or of a fixed-size field.
     pub value: u64,
-    /// `None` unless it is a string, a message or a packed list.
+    /// The content of a string, a message or a packed list.
     pub body: Option<&'a [u8]>,
-    /// With its key, as it was written.
+    /// The field's bytes as they were written, with its key.
     pub whole: &'a [u8],
 }
 
@@ -40,7 +40,7 @@ fn malformed() -> Error {
     Error::failed("the trace is damaged: a field is not valid, or is longer than the message that holds it")
 }
 
-/// Shows `visit` each field in turn.
+/// Calls `visit` with each field in turn.
 #[inline(always)]
 pub fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(Field<'a>) -> Result<()>) -> Result<()> {
     while let Some(field) = next_field(&mut message)? {
@@ -49,13 +49,14 @@ pub fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(Field<'a>) ->
     Ok(())
 }
 
-/// For the hottest loops, whose bodies are too large to be inlined as closures.
+/// Takes the next field off `message`. The hottest loops use this instead of `each_field`, because their bodies are too
+/// large to be inlined as closures.
 #[inline(always)]
 pub fn next_field<'a>(message: &mut &'a [u8]) -> Result<Option<Field<'a>>> {
     if message.is_empty() { Ok(None) } else { take_field(message).map(Some).ok_or_else(malformed) }
 }
 
-/// The last field of each of these numbers.
+/// Finds the fields with these numbers. If one repeats, its last occurrence counts.
 pub fn fields_of<const N: usize>(message: &[u8], numbers: [u32; N]) -> Result<[Option<Field<'_>>; N]> {
     let mut found = [None; N];
     each_field(message, |field| {
@@ -67,7 +68,7 @@ pub fn fields_of<const N: usize>(message: &[u8], numbers: [u32; N]) -> Result<[O
     Ok(found)
 }
 
-/// `None` if `message` does not start with a whole field.
+/// Takes the next field off `message`, or returns `None` if that does not start with a whole field.
 #[inline(always)]
 pub fn take_field<'a>(message: &mut &'a [u8]) -> Option<Field<'a>> {
     let mut rest = *message;
@@ -89,7 +90,7 @@ pub fn take_field<'a>(message: &mut &'a [u8]) -> Option<Field<'a>> {
     Some(Field { number: (key >> 3) as u32, value, body, whole })
 }
 
-/// The value of a field of a fixed size, and that size.
+/// Returns the value and the size of a fixed-size field.
 #[cold]
 #[inline(never)]
 fn fixed_value(wire_type: u64, bytes: &[u8]) -> Option<(u64, usize)> {
@@ -100,7 +101,8 @@ fn fixed_value(wire_type: u64, bytes: &[u8]) -> Option<(u64, usize)> {
     }
 }
 
-/// Perfetto pads its lengths to four bytes, which prost's decoder takes a slow path for.
+/// Takes a varint off `bytes`. prost's decoder is not used, because Perfetto pads its lengths to four bytes, and prost
+/// takes a slow path for those.
 #[inline(always)]
 pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;

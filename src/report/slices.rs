@@ -27,7 +27,7 @@ impl SliceReport<'_> {
         all.into_iter().take(self.headings().len()).map(Nanos::micros)
     }
 
-    /// `None` where there is only one file.
+    /// Returns the name of a slice's file, or `None` if there is only one file.
     pub fn file_of(&self, slice: &LongSlice) -> Option<&str> {
         (self.durations.files.len() > 1).then(|| &*self.durations.files[slice.file()].name)
     }
@@ -36,7 +36,7 @@ impl SliceReport<'_> {
         self.durations.rows.iter().take(self.limit)
     }
 
-    /// That of the names, and that of the longest slices if there are any.
+    /// Builds the table of names, and the table of the longest slices if there are any.
     fn tables(&self, theme: Theme) -> (Table<'_>, Option<Table<'_>>) {
         let unit = Unit::named("microseconds");
         let format = WeightFormat::new(Some(&unit), Nanos::new(1).micros(), theme);
@@ -58,13 +58,13 @@ impl SliceReport<'_> {
         (names, (!self.durations.longest.is_empty()).then_some(longest))
     }
 
-    /// Its start and its end, from the start of its trace. The second is after the first.
+    /// Formats a slice's start and end, counted from the start of its trace. The end is always later than the start.
     pub fn window(&self, slice: &LongSlice) -> [String; 2] {
         let start = slice.start - self.durations.files[slice.file()].origin;
         [start, start + slice.duration.max(Nanos::new(1))].map(|time| format!("{}s", time.seconds()))
     }
 
-    /// `next_command` cuts out what surrounds the longest slice.
+    /// Writes the report for people. `next_command` is the suggested command that cuts out the longest slice.
     pub fn write_table(&self, theme: Theme, next_command: Option<String>, output: &mut Output) -> Result<()> {
         let (names, longest) = self.tables(theme);
         let shown = shown_of(self.rows().count(), self.durations.rows.len(), "name");
@@ -135,7 +135,7 @@ impl SliceReport<'_> {
     }
 }
 
-/// Most traces have numbers for ids, and some have names.
+/// Writes a pid or a tid. Most traces have numbers for these, but some have names.
 fn write_id(key: &str, id: &[u8], json: &mut Writer<'_>) -> Result<()> {
     match id.strip_prefix(b"-").unwrap_or(id) {
         [] => json.member(key, ()),

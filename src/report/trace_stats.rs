@@ -1,11 +1,11 @@
-//! `trace-strip --stats`.
+//! The report of `trace-strip --stats`.
 
 use super::Theme;
 use super::table::{Cell, Row, Table};
 use crate::io::text::{counted, grouped, percent};
 use crate::trace::{Phase, Stats, Volume};
 
-/// Few enough that all of it fits the room on stderr.
+/// These limits keep the report short enough to be printed whole on stderr.
 const MAX_PHASES: usize = 24;
 const MAX_NAMES: usize = 8;
 const WIDTH: usize = 100;

@@ -1,26 +1,22 @@
-//! Searching and comparing short runs of bytes.
-//!
-//! The start of a frame line as `perf script` lays it out.
-//!
-//! Large tables are read in no order, and waiting for memory is most of the time that they take.
+//! Searches and comparisons on short runs of bytes, such as one line of a profile.
 
 use wide::u8x16;
 
-/// Which of sixteen bytes are from `first` to `last`.
+/// Tests which of sixteen bytes lie in the inclusive range from `first` to `last`.
 #[inline(always)]
 pub(super) fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
     let above_first = bytes - u8x16::splat(first);
     above_first.min(u8x16::splat(last - first)).simd_eq(above_first)
 }
 
-/// A bit for each of 64 bytes, from `test`, which is given sixteen at a time.
+/// Applies `test` to 64 bytes, sixteen at a time, and returns one bit for each byte.
 #[inline(always)]
 pub(super) fn classify(bytes: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
     let quarters = bytes.as_chunks::<16>().0.iter().rev();
     quarters.fold(0, |bits, &quarter| bits << 16 | u64::from(test(u8x16::from_array(quarter)).to_bitmask()))
 }
 
-/// The same for the last 64 bytes of a text that is not empty, or for all of a shorter one. The last byte has the
+/// Like `classify`, for the last 64 bytes of a non-empty text, or for all of a shorter one. The last byte gets the
 /// highest bit.
 #[inline(always)]
 fn classify_end(text: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
@@ -36,7 +32,7 @@ fn classify_end(text: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
     quarter(0) | quarter(16) | quarter(32) | quarter(48)
 }
 
-/// Like `memchr`, for a byte that is mostly so near that the call would cost as much as the search.
+/// Like `memchr`, but faster when the byte is usually so near that the call would cost as much as the search.
 #[inline(always)]
 pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     let mut searched = 0;
@@ -50,7 +46,7 @@ pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     Some(searched + memchr::memchr(byte, &text[searched..])?)
 }
 
-/// Like `memchr2`, for a line, which seldom has either byte.
+/// Whether `text` contains either byte. This is tuned for a line that seldom does.
 #[inline(always)]
 pub fn has_either(first: u8, second: u8, text: &[u8]) -> bool {
     let Some(last) = text.last_chunk() else { return text.iter().any(|&byte| byte == first || byte == second) };
@@ -65,7 +61,7 @@ pub fn has_either(first: u8, second: u8, text: &[u8]) -> bool {
     found.to_bitmask() != 0
 }
 
-/// Like `memchr2`, within a line.
+/// Like `memchr2`, but tuned for a text as short as one line.
 #[inline(always)]
 pub fn find_either(first: u8, second: u8, text: &[u8]) -> Option<usize> {
     let Some(last) = text.last_chunk() else { return text.iter().position(|&byte| byte == first || byte == second) };
@@ -115,7 +111,7 @@ pub(super) fn sixteen_at(text: &[u8], at: usize) -> u8x16 {
     u8x16::from_array(text[at..].first_chunk().copied().unwrap_or_default())
 }
 
-/// Where the blank-separated words of a line start.
+/// Returns the offset of each word in a line. Words are separated by spaces and tabs.
 #[inline]
 pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
     let mut chunks = text.chunks(64);
@@ -139,7 +135,7 @@ pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Like `memchr_iter`, for a byte that comes every few dozen.
+/// Like `memchr_iter`, but tuned for a byte that occurs every few dozen bytes.
 #[inline(always)]
 pub fn find_all(byte: u8, text: &[u8]) -> impl Iterator<Item = usize> {
     FindAll { byte: u8x16::splat(byte), text, rest: text, found: 0, start: 0 }
@@ -148,9 +144,9 @@ pub fn find_all(byte: u8, text: &[u8]) -> impl Iterator<Item = usize> {
 struct FindAll<'a> {
     byte: u8x16,
     text: &'a [u8],
-    /// What has not been searched.
+    /// The part of `text` that has not been searched yet.
     rest: &'a [u8],
-    /// A bit for each match that is still to be given, counted from `start`.
+    /// One bit for each match that has not been returned yet, counted from `start`.
     found: u64,
     start: usize,
 }
@@ -175,7 +171,7 @@ impl Iterator for FindAll<'_> {
     }
 }
 
-/// How many leading bytes two texts share.
+/// Returns the number of leading bytes that two texts share.
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut same = 0;
     for (x, y) in a.as_chunks::<64>().0.iter().zip(b.as_chunks::<64>().0) {
@@ -197,7 +193,7 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     same + a[same..].iter().zip(&b[same..]).take_while(|(x, y)| x == y).count()
 }
 
-/// How many digits `text` starts with.
+/// Returns the number of ASCII digits at the start of `text`.
 #[inline(always)]
 pub fn leading_digits(text: &[u8]) -> usize {
     if let Some(&chunk) = text.first_chunk() {
@@ -209,18 +205,19 @@ pub fn leading_digits(text: &[u8]) -> usize {
     text.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
-/// What follows a tab, an address in sixteen columns, and a blank.
+/// Strips the start of a `perf script` frame line: a tab, an address right-aligned in sixteen columns, and a space.
+/// Returns `None` if the line is laid out differently.
 #[inline]
 pub fn after_perf_address(bytes: &[u8]) -> Option<&[u8]> {
     let ([b'\t', address @ .., b' '], text) = bytes.split_first_chunk::<18>()? else { return None };
     let address = u8x16::from_array(*address);
     let digits = (within(address, b'0', b'9') | within(address, b'a', b'f')).to_bitmask();
     let blanks = address.simd_eq(u8x16::splat(b' ')).to_bitmask();
-    // Blanks, then at least one digit.
+    // The columns must hold only leading spaces, followed by at least one digit.
     (digits | blanks == 0xffff && blanks & (blanks + 1) == 0 && digits != 0).then_some(text)
 }
 
-/// Starts bringing `value` into the processor's cache. It changes nothing but speed.
+/// Asks the processor to load `value` into its cache, so that a later random access to a large table need not wait.
 #[inline(always)]
 pub fn prefetch<T>(value: Option<&T>) {
     #[cfg(target_arch = "x86_64")]
@@ -235,7 +232,7 @@ pub fn prefetch<T>(value: Option<&T>) {
 pub(super) mod tests {
     use super::*;
 
-    /// Texts of every length up to 200 that are mostly `usual` bytes, with a few of any value.
+    /// Generates texts of every length up to 200, made mostly of `usual` bytes with a few of any value.
     pub fn texts(usual: &'static [u8]) -> impl Iterator<Item = Vec<u8>> {
         let mut random = fastrand::Rng::with_seed(1);
         (0..20_000).map(move |round| {

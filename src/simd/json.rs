@@ -1,9 +1,8 @@
-//! Finds what ends a plain run in a string: a quote, a backslash or a control character.
+//! The vectorised parts of the JSON scanner: finding the end of a string, and hashing the shape of an object.
 //!
-//! The shape of a JSON text: the same text with its numbers' digits made alike.
-//!
-//! Two texts of one shape have the same tokens in the same places, and either both are valid or neither is. So a
-//! digit stays as it is where its value matters: a `0` that starts a number, and a digit after a letter, as in `id2`.
+//! The shape of a JSON text is that text with the digits of its numbers replaced by `9`. Two texts of one shape have
+//! the same tokens at the same offsets, and either both are valid or neither is. To keep that true, a digit is left
+//! alone where its value matters: a `0` that starts a number, and a digit after a letter, as in `id2`.
 
 use std::array::from_fn;
 use std::hash::{BuildHasher, Hasher};
@@ -13,16 +12,17 @@ use wide::{i8x16, u8x16};
 
 use super::bytes::{classify, sixteen_at, within};
 
-/// Classifies 64 bytes at a time, so most strings end at a bit that is known already.
+/// Finds the quotes, backslashes and control characters in JSON strings. It classifies 64 bytes at a time, so the ends
+/// of most strings are known already.
 #[derive(Default)]
 pub struct StringScanner {
-    /// A bit for each of the 64 bytes before `end`.
+    /// One bit for each of the 64 bytes before `end`, set for the special ones.
     bits: u64,
     end: usize,
 }
 
 impl StringScanner {
-    /// The first at or after `at`, which must be beyond the last one found.
+    /// Returns the first special byte at or after `at`, which must lie beyond the previous result.
     #[inline(always)]
     pub fn next(&mut self, bytes: &[u8], mut at: usize) -> Option<usize> {
         if at < self.end {
@@ -52,26 +52,26 @@ fn next_in_tail(bytes: &[u8], at: usize) -> Option<usize> {
     Some(at + bytes[at..].iter().position(|&byte| matches!(byte, b'"' | b'\\' | 0..0x20))?)
 }
 
-/// The bytes that are looked at in one step.
+/// The number of bytes that one step of the loop covers.
 const STEP: usize = 32;
-/// The most bytes that may stand between one object and the next.
+/// The longest run of bytes allowed between one object and the next.
 const MAX_GAP: usize = 16;
 /// The length of the longest object that is given a shape.
 const MAX_SHAPE: usize = 1024;
-/// How many bytes `shape_of` may look at.
+/// The number of bytes that `shape_of` may read.
 const SHAPE_WINDOW: usize = 1 + MAX_SHAPE + MAX_GAP;
 
-/// It means something only to the hasher that made it.
+/// Identifies a shape. Only shapes from the same `ShapeHasher` can be compared.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Shape {
     pub hash: u64,
     pub length: usize,
 }
 
-/// For each step, a random word for every four bytes; and that twice over.
+/// The keys of NH: for each step, two sets of one random word for every four bytes.
 type Keys = [[[u32; STEP / 4]; 2]; MAX_SHAPE / STEP];
 
-/// Its keys are random, so no two texts can be written to collide.
+/// Hashes shapes with keys that are random in each run, so that no input can be crafted to collide.
 pub struct ShapeHasher {
     state: RandomState,
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
@@ -88,8 +88,8 @@ impl Default for ShapeHasher {
 }
 
 impl ShapeHasher {
-    /// The shape of what follows the first byte of `text`, up to the first `}` that has a `{` `gap` bytes after it.
-    /// In a list of objects, that is most often where the first one ends.
+    /// Hashes the shape of the object that follows the first byte of `text`. The object is assumed to end at the first
+    /// `}` that has a `{` `gap` bytes later, which usually holds in a list of objects.
     #[inline(always)]
     pub fn shape_of(&mut self, text: &[u8; SHAPE_WINDOW], gap: usize) -> Option<Shape> {
         if gap > MAX_GAP {
@@ -97,7 +97,8 @@ impl ShapeHasher {
         }
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has AVX2, which is all that the function needs. It takes a sixth off `trace-strip`.
+            // SAFETY: the processor has AVX2, which is the function's only requirement. This path takes a sixth off the
+            // time of `trace-strip`.
             #[allow(unsafe_code)]
             let (sums, length) = unsafe { avx2::shape_sums(text, gap, &self.keys) }?;
             return Some(Shape { hash: self.state.hash_one(sums), length });
@@ -113,7 +114,7 @@ impl ShapeHasher {
     }
 }
 
-/// Gives its length.
+/// Writes the shape of `text` to `shape`, and returns its length.
 fn write_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE]) -> Option<usize> {
     let gap = gap.min(MAX_GAP);
     for start in (0..MAX_SHAPE).step_by(STEP) {
@@ -131,7 +132,7 @@ fn write_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE
     None
 }
 
-/// `bytes` with a `9` for each digit whose value does not matter. `before` has the byte that precedes each.
+/// Replaces each digit whose value does not matter with `9`. `before` holds the byte that precedes each of `bytes`.
 #[inline(always)]
 fn normalize_digits(before: u8x16, bytes: u8x16) -> u8x16 {
     // Signed comparisons are single instructions, so each range is first moved to the bottom of the signed bytes.
@@ -139,7 +140,7 @@ fn normalize_digits(before: u8x16, bytes: u8x16) -> u8x16 {
     let follows_digit = below(before + u8x16::splat(0x80 - b'0'), u8x16::splat(0x80 + 10));
     let follows_letter = below(u8x16::splat(b'@'), before);
     let to_nine = u8x16::splat(b'9') - bytes;
-    // A true comparison is -1, so after a digit the range takes in `0` too.
+    // A true comparison yields -1, which widens the range to include `0` after another digit.
     let is_digit = below(to_nine ^ u8x16::splat(0x80), u8x16::splat(0x80 + 9) - follows_digit);
     bytes + (to_nine & is_digit & !follows_letter)
 }
@@ -149,8 +150,8 @@ fn signed(bytes: u8x16) -> i8x16 {
     wide::bytemuck::cast(bytes)
 }
 
-/// The same steps, on 32 bytes at once. The shape is not written, but hashed on the way by NH, as in UMAC (RFC 4418):
-/// two texts of one length have the same sum under at most one key in 2^32, and there are two sums.
+/// Does what `write_shape` does, on 32 bytes at once, and hashes the shape without storing it. The hash is NH, as in
+/// UMAC (RFC 4418): two texts of one length have the same sum under at most one key in 2^32, and there are two sums.
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::{
@@ -163,7 +164,7 @@ mod avx2 {
 
     use super::{Keys, MAX_GAP, SHAPE_WINDOW, STEP};
 
-    /// Gives the two sums, and the length.
+    /// Returns the two NH sums of the shape, and its length.
     #[target_feature(enable = "avx2")]
     pub fn shape_sums(text: &[u8; SHAPE_WINDOW], gap: usize, keys: &Keys) -> Option<(u128, usize)> {
         let gap = gap.min(MAX_GAP);

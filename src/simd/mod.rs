@@ -1,4 +1,4 @@
-//! Scanners that look at many bytes at once. Each is tested against a plain twin that looks at one.
+//! Scanners that look at many bytes at once. Each is tested against a scalar version that looks at one byte at a time.
 
 mod bytes;
 mod json;

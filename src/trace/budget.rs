@@ -1,4 +1,4 @@
-//! `--max-size`: each event's priority, and the least that must go.
+//! The size budget of `--max-size`: gives each event a priority, and finds the lowest cut at which the trace fits.
 
 use std::num::NonZeroU64;
 
@@ -9,34 +9,35 @@ use super::event::{Event, Kind, fingerprint};
 use crate::io::{PackedList, Result, Spool};
 use crate::profile::Nanos;
 
-/// Events go from the lowest priority up: by length, and among equals the later first. Those that must stay or go
-/// together have the same priority.
+/// The order in which a size limit drops events, lowest first: shorter before longer, and among equals the later one
+/// first. Events that must be kept or dropped together have the same priority.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Priority {
     duration: u64,
-    /// Never 0, which keeps an `Option` of it small.
+    /// The complement of the event's position. It is never 0, which keeps an `Option<Priority>` small.
     earliness: NonZeroU64,
 }
 
-/// Lengths beyond any slice's: one that never ends, and then what goes last.
+/// Two durations that exceed any real one. Unfinished slices are dropped after all others, and memory dumps and V8
+/// profiles last of all.
 const UNFINISHED: u64 = u64::MAX - 2;
 const DUMP_OR_PROFILE: u64 = u64::MAX - 1;
 
-/// Added to the position of a packet of another kind, such as a log, so that it goes before any instant.
+/// This is added to the position of a packet that is no event, such as a log, so that it is dropped before any instant.
 const AFTER_ALL_EVENTS: u64 = 1 << 63;
 
 impl Priority {
-    /// Metadata, and any event where there is no budget.
+    /// The priority of metadata, and of every event when there is no size limit.
     pub const HIGHEST: Priority = Priority { duration: u64::MAX, earliness: NonZeroU64::MAX };
 
-    /// Below that of any event.
+    /// A priority below that of any event.
     pub const LOWEST: Priority = Priority { duration: 0, earliness: NonZeroU64::MIN };
 
     fn new(duration: u64, position: u64) -> Priority {
         Priority { duration, earliness: NonZeroU64::new(!position).unwrap_or(NonZeroU64::MIN) }
     }
 
-    /// How far the cut went, if this is the most that was dropped.
+    /// Describes what was dropped, if this was the highest priority to be dropped.
     pub fn describe_cut(self) -> String {
         match self.duration {
             0 => "instants, counters, flows and slices of no length".into(),
@@ -49,12 +50,12 @@ impl Priority {
 
 #[derive(Default)]
 pub struct Prioritizer {
-    /// Where each flow, memory dump and V8 profile first appeared.
+    /// The position at which each flow, memory dump and V8 profile first appeared, by fingerprint.
     groups: HashMap<u64, u64>,
 }
 
 impl Prioritizer {
-    /// `position` is the event's in the trace, or for an end its begin's.
+    /// Returns an event's priority. `position` is the event's position in the trace, or for an end that of its begin.
     pub fn priority(&mut self, event: &impl Event, duration: Nanos, position: u64) -> Priority {
         let (duration, group) = match event.phase() {
             _ if event.kind() == Kind::Unknown && event.timestamp().is_none() => return Priority::HIGHEST,
@@ -86,9 +87,9 @@ impl SizeTable {
         self.entries.push([priority.duration, priority.earliness.get(), bytes], &mut self.spool)
     }
 
-    /// The greatest priority that must go for the rest to fit in `room`; `None` if all fits.
+    /// Returns the highest priority that must be dropped for the rest to fit in `room`, or `None` if everything fits.
     ///
-    /// It is found sixteen bits at a time, from the top, so that memory does not grow with the events.
+    /// This is a radix selection, sixteen bits at a time from the top, so that memory does not grow with the events.
     pub fn cut(&mut self, mut room: u64) -> Result<Option<Priority>> {
         if self.bytes <= room {
             return Ok(None);

@@ -1,6 +1,5 @@
-//! How long the slices of each name took, and which were the longest, over any number of traces.
-//!
-//! The durations of each name's slices, in memory that follows the names and not the slices.
+//! The analysis behind `trace-top`: statistics on the durations of each slice name, and the longest single slices, over
+//! any number of traces.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -20,28 +19,29 @@ use crate::io::text::counted;
 use crate::io::{Log, Position, Rereadable, Result, Source};
 use crate::profile::{Id, Interner, Nanos, id_type};
 
+/// What `trace-top` is asked to compute.
 pub struct DurationQuery {
     pub filter: Filter,
-    /// Each is a path of keys within `args`, whose value is added to the name.
+    /// Paths of keys within `args`. The value at each path is appended to the slice's name.
     pub name_arguments: Vec<Vec<String>>,
     pub longest: usize,
-    /// It takes memory for every slice.
+    /// Whether to compute self time, which takes memory for every slice.
     pub finds_self_time: bool,
     pub salvage: bool,
 }
 
-/// They are ordered by their duration, and the earlier in the files counts as the longer of two equal ones.
+/// One of the longest slices. Slices are ordered by duration, and of two equal ones the earlier counts as longer.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct LongSlice {
     pub duration: Nanos,
-    /// Its file, and how many events of that were read before it ended.
+    /// The index of the slice's file, and the number of that file's events that had been read when the slice ended.
     order: Reverse<(usize, u64)>,
-    /// By the trace's own clock.
+    /// The start on the trace's own clock.
     pub start: Nanos,
     pub name: Vec<u8>,
     pub pid: Vec<u8>,
     pub tid: Vec<u8>,
-    /// Empty if the trace gives none.
+    /// The thread's name, which is empty if the trace gives none.
     pub thread: Vec<u8>,
 }
 
@@ -54,7 +54,7 @@ impl LongSlice {
 
 pub struct TraceFile {
     pub name: String,
-    /// What `--since` and `--until` count from.
+    /// The time of the first event, from which `--since` and `--until` count.
     pub origin: Nanos,
     pub is_protobuf: bool,
 }
@@ -62,11 +62,11 @@ pub struct TraceFile {
 #[derive(Default)]
 pub struct Durations {
     pub rows: Vec<NameStats>,
-    /// The longest first.
+    /// The longest slices, in descending order.
     pub longest: Vec<LongSlice>,
     pub files: Vec<TraceFile>,
     pub events: u64,
-    /// Some slice had one of the arguments that are added to names.
+    /// Whether any slice had a value at one of the query's `name_arguments`.
     pub has_arguments: bool,
 }
 
@@ -104,15 +104,15 @@ impl DurationQuery {
     }
 }
 
-/// What is remembered of a begin or an end, beside its time.
+/// The pairing payload of a begin or an end.
 #[derive(Clone, Copy)]
 struct BoundaryInfo {
-    /// `None` for one that the filters drop. For an end: what its arguments would add to the name.
+    /// The slice's name, or `None` if the filters drop the event. An end has only the suffix that its arguments add.
     name: Option<NameId>,
     has_arguments: bool,
-    /// A begin's place in `FileState::threads`, if longest slices are wanted.
+    /// For a begin: its index in `FileState::threads`, if the longest slices are wanted.
     thread: u32,
-    /// For a begin, its slice in `FileState::nesting`. For an end, how many events have been read.
+    /// For a begin: the index of its slice in `FileState::nesting`. For an end: the number of events read so far.
     number: u64,
 }
 
@@ -146,7 +146,8 @@ struct FileState {
     last_thread: usize,
     /// The longest slices so far, shortest on top, each with its index in `threads`.
     longest: BinaryHeap<Reverse<(LongSlice, u32)>>,
-    /// A slice that the filters drop has no name, and is still no part of its parent's self time.
+    /// All slices, if self time is wanted. One that the filters drop has no name, but still reduces its parent's self
+    /// time.
     nesting: Nesting<Option<NameId>>,
     tracks: HashMap<u64, u32>,
     unmatched_begins: u64,
@@ -156,12 +157,13 @@ struct FileState {
     without_duration: u64,
 }
 
+/// Adds the events of one file to the results.
 struct Pass<'a> {
     query: &'a DurationQuery,
     rows: &'a mut Histograms,
     durations: &'a mut Durations,
     state: FileState,
-    /// That of nearly every end, which is not worth a look-up.
+    /// The id of the empty name. Nearly every end has that name, so this saves a look-up.
     empty_name: NameId,
 }
 
@@ -237,7 +239,8 @@ impl Pass<'_> {
         self.state.pairing.add(event, BoundaryInfo { name, has_arguments, thread, number })
     }
 
-    /// `None` if the filters drop the event. Also gives whether it has any of the arguments for names.
+    /// Returns the event's name with its arguments appended, or `None` if the filters drop the event. Also returns
+    /// whether any argument was appended.
     #[inline(always)]
     fn name_of(&mut self, event: &impl Event) -> Result<(Option<NameId>, bool)> {
         let is_kept = self.query.filter.user_filters_keep(event, None)?;
@@ -247,7 +250,7 @@ impl Pass<'_> {
             let Some(value) = event.argument_text(path) else { continue };
             name.to_mut().extend([b" ", &*value].into_iter().flatten());
         }
-        // An end follows its begin, so its arguments count though it would be dropped on its own.
+        // An end is kept if its begin is, so its arguments count even if the filters would drop the end alone.
         let has_arguments = name.len() > length && (is_kept || event.ends());
         self.durations.has_arguments |= has_arguments;
         if !is_kept && !has_arguments {
@@ -260,7 +263,7 @@ impl Pass<'_> {
     #[inline]
     fn thread_of(&mut self, event: &impl Event) -> Result<u32> {
         let key = event.thread_key();
-        // A thread's events come in runs.
+        // A thread's events come in runs, so try the previous event's thread first.
         if self.state.threads.get_index(self.state.last_thread).is_some_and(|(&last, _)| last == key) {
             return Ok(self.state.last_thread as u32);
         }
@@ -278,7 +281,7 @@ impl Pass<'_> {
         self.state.nesting.add(track, name, event.role(), start, duration)
     }
 
-    /// False if the slice does not count.
+    /// Adds a slice to its name's statistics. Returns false if it is negative, too short or outside the window.
     #[inline]
     fn count(&mut self, name: NameId, start: Nanos, duration: Nanos) -> Result<bool> {
         if duration < Nanos::ZERO {
@@ -342,7 +345,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Gives the file's origin.
+    /// Pairs the file's begins and ends, adds up the results, and returns the time of the file's first event.
     fn finish(mut self, log: &mut Log) -> Result<Nanos> {
         std::mem::take(&mut self.state.pairing).finish(|pair| {
             match pair {
@@ -395,16 +398,16 @@ impl FileState {
 
 id_type!(pub NameId);
 
-/// Durations that agree in their first seven bits after the highest share a bucket, which is then under 1% wide.
+/// A duration's bucket is its float's exponent and first seven mantissa bits, so a bucket is under 1% wide.
 const IGNORED_MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 7;
 const MAX_PENDING: usize = 256;
 
-/// The slices of one name.
+/// The statistics of all slices with one name.
 pub struct NameStats {
     pub name: Vec<u8>,
     pub count: u64,
     pub total: Nanos,
-    /// Less their children; 0 unless it was asked for.
+    /// The total without the time in child slices, or 0 if that was not asked for.
     pub self_time: Nanos,
     pub median: Nanos,
     pub p99: Nanos,
@@ -429,13 +432,14 @@ pub struct Totals {
     pub self_time: Nanos,
 }
 
+/// A histogram of durations for each name, so that memory grows with the names and not with the slices.
 #[derive(Default)]
 pub struct Histograms {
     pub names: Interner<NameId>,
-    /// By name.
+    /// The totals, indexed by `NameId`.
     pub sums: Vec<Totals>,
     buckets: HashMap<(NameId, u32), Bucket>,
-    /// Slices that are not in their buckets yet. They go there together, so that their waits for memory overlap.
+    /// Slices that are not in their buckets yet. They are inserted in batches, so that their cache misses overlap.
     pending: Vec<(NameId, Nanos)>,
 }
 
@@ -464,7 +468,7 @@ impl Histograms {
         let row = |buckets: &[((NameId, u32), Bucket)]| {
             let ((name, _), _) = buckets[0];
             let count = buckets.iter().map(|(_, bucket)| bucket.count).sum::<u64>();
-            // The least duration that so many percent do not exceed.
+            // A percentile is the shortest duration that this share of the slices does not exceed.
             let percentile = |percent: u64| {
                 let mut seen = 0;
                 for (_, bucket) in buckets {

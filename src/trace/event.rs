@@ -1,6 +1,4 @@
-//! What the filters, the pairing and the reports know of an event, whatever its format.
-//!
-//! Reading the events of a trace in either format.
+//! The view of a trace event that both formats share, and the function that reads a trace of either format.
 
 use std::borrow::Cow;
 use std::hash::Hash;
@@ -15,49 +13,51 @@ use crate::io::{Input, Log, Position, Result};
 use crate::json::Reader;
 use crate::profile::Nanos;
 
-/// A field is decoded when it is asked for. Empty texts are not known.
+/// A trace event, as the filters, the pairing and the reports see it. A field is decoded when it is asked for, and a
+/// text that the trace does not give is empty.
 pub trait Event {
     fn phase(&self) -> Phase;
     fn name(&self) -> Cow<'_, [u8]>;
-    /// Several are joined by commas.
+    /// The event's categories, joined by commas.
     fn category(&self) -> Cow<'_, [u8]>;
     fn pid(&self) -> Cow<'_, [u8]>;
     fn tid(&self) -> Cow<'_, [u8]>;
-    /// Of the flow, memory dump or V8 profile that it is part of.
+    /// The id of the flow, memory dump or V8 profile that the event belongs to.
     fn id(&self) -> Cow<'_, [u8]>;
     fn timestamp(&self) -> Option<Nanos>;
-    /// Of an `X`.
+    /// The duration of a complete event.
     fn duration(&self) -> Nanos;
     /// Whether a complete event gives no duration at all. Older versions of Chrome wrote unfinished slices that way.
     fn lacks_duration(&self) -> bool {
         false
     }
-    /// Its thread's CPU time: so far at a begin or an end, and for an `X` within it.
+    /// The thread's CPU time: its running total at a begin or an end, or the amount used within a complete event.
     fn thread_time(&self) -> Option<Nanos>;
-    /// The value at a path of keys within its arguments.
+    /// The value at a path of keys within the event's arguments.
     fn argument_text(&self, path: &[impl AsRef<str>]) -> Option<Cow<'_, [u8]>>;
-    /// The bytes that it takes in the trace.
+    /// The number of bytes that the event takes in the trace.
     fn size(&self) -> u64;
 
-    /// Stands for the track on which it nests among others: a thread's, or one of its own.
+    /// A key for the track on which the event nests. That is a thread's track, or an async one.
     fn track(&self) -> u64;
 
-    /// Stands for its pid and tid, or for its track if it has neither.
+    /// A key for the event's pid and tid, or for its track if it has neither.
     fn thread_key(&self) -> u64 {
         thread_track(&self.pid(), &self.tid())
     }
 
-    /// Pids and tids hold within one machine.
+    /// The machine that recorded the event. Pids and tids are unique only within one machine.
     fn machine(&self) -> u32 {
         0
     }
 
-    /// Whether it begins nothing while a slice with its pairing key is open.
+    /// Whether this begin is ignored while another slice with its pairing key is open.
     fn is_unnestable(&self) -> bool {
         false
     }
 
-    /// For a begin or an end. In JSON an end closes the latest begin with its key, whatever their names.
+    /// The hash by which an end finds its begin. JSON has none, since there an end closes the latest begin with its
+    /// pairing key whatever their names.
     fn name_hash(&self) -> NameHash {
         NameHash::default()
     }
@@ -66,15 +66,15 @@ pub trait Event {
         Role::Plain
     }
 
-    /// Of a track that belongs to no thread.
+    /// The name of the event's track, if that belongs to no thread.
     fn track_name(&self) -> &[u8] {
         b""
     }
 
-    /// Its time, if that can be the trace's first.
+    /// The event's time, if it counts towards the start of the trace.
     fn time_for_origin(&self) -> Option<Nanos>;
 
-    /// Whether it only serves to debug Chrome's memory dumps.
+    /// Whether the event is one of Chrome's `memory-infra` diagnostics, which only serve to debug memory dumps.
     fn is_memory_diagnostic(&self) -> bool {
         false
     }
@@ -83,12 +83,11 @@ pub trait Event {
         Kind::Event
     }
 
-    /// A begin and its end have the same.
+    /// A key that a begin shares with its end.
     fn pairing_key(&self) -> u64 {
         if self.phase().is_sync_boundary() { self.track() } else { fingerprint((self.track(), self.name())) }
     }
 
-    /// In the phases of threads, of async slices, or the older ones of those.
     fn begins(&self) -> bool {
         self.phase().is_begin()
     }
@@ -98,31 +97,32 @@ pub trait Event {
     }
 }
 
-/// A protobuf trace also holds data that no filter but a window applies to.
+/// Tells events from the other data in a protobuf trace, to which only the time window applies.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Event,
-    /// The scheduler's and the kernel's other events, which a size limit drops as it does instants.
+    /// An ftrace event that is no atrace mark, such as a context switch. A size limit drops these as it does instants.
     Kernel,
-    /// A packet of another kind. It has no time if others may depend on it, and a size limit then leaves it.
+    /// A packet of any other kind. If later packets may depend on it, it has no time, and a size limit keeps it.
     Unknown,
 }
 
-/// What a slice is, where that decides how it nests.
+/// The kinds of slice that need special treatment when slices are nested.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Plain,
-    /// A call that PyTorch's tracer of Python has recorded.
+    /// A call that PyTorch's Python tracer has recorded.
     PythonCall,
-    /// A range that the user of PyTorch has named. One Python call starts it, and another ends it.
+    /// A PyTorch `user_annotation` range. One Python call starts it, and another ends it.
     UserRange,
-    /// It is no function, and only says what kind of samples its parent's own time is made of.
+    /// A pseudo-frame of dotnet-trace, which only says what kind of code its parent's self time was spent in.
     SampleKind,
-    /// It is written as a whole slice, and is on no stack.
+    /// An async slice that is reported as a complete event. It is on no thread's stack.
     Async,
 }
 
-/// dotnet-trace ends every stack in a frame that says whether the thread ran managed code. Gives that kind of code.
+/// dotnet-trace ends every stack in a pseudo-frame that says whether the thread ran managed code. If `name` is such a
+/// frame, returns that kind of code.
 pub fn dotnet_sample_kind(name: &[u8]) -> Option<&'static [u8]> {
     match name {
         b"CPU_TIME" => Some(b"managed"),
@@ -131,10 +131,10 @@ pub fn dotnet_sample_kind(name: &[u8]) -> Option<&'static [u8]> {
     }
 }
 
-/// Short hashes of a name and of a category, each of which is 0 if there is none.
+/// Short hashes of an event's name and category. Each is 0 if the text is empty.
 ///
-/// In protobuf, an end that has either closes the latest begin with the same. If two hashes collide, it closes the latest
-/// begin, as an end with neither does.
+/// In protobuf, an end that has a name or a category closes the latest begin that matches it. A collision only makes
+/// the end close a more recent begin, as an end with neither would.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct NameHash(pub u32);
 
@@ -148,7 +148,7 @@ impl NameHash {
         NameHash(name << NameHash::CATEGORY_BITS | short_hash(category, NameHash::CATEGORY_BITS))
     }
 
-    /// Whether an end with this identity can close a begin with that one.
+    /// Whether an end with this hash can close a begin with the hash `begin`.
     #[inline]
     pub fn closes(self, begin: NameHash) -> bool {
         let parts = |name_hash: NameHash| (name_hash.0 >> NameHash::CATEGORY_BITS, name_hash.0 as u8);
@@ -176,8 +176,9 @@ fn short_hash(text: &[u8], bits: u32) -> u32 {
     ((word.wrapping_add((text.len() as u64) << 32).wrapping_mul(ODD_MULTIPLIER) >> (u64::BITS - bits)) as u32).max(1)
 }
 
+/// Receives the events of a trace in file order. Slices that are derived from system data come last.
 pub trait EventVisitor {
-    /// Whether it adds slices up. It is then also shown those that are made from the system's records.
+    /// Whether the visitor adds up slices, and so also wants those that are derived from ftrace and other system data.
     const WANTS_SYSTEM_SLICES: bool = false;
 
     fn event(&mut self, event: &impl Event) -> Result<()>;
@@ -187,23 +188,23 @@ pub trait EventVisitor {
         true
     }
 
-    /// After the last event: the pid and tid of a track whose events came without them.
+    /// Called after the last event, with the pid and tid of each track whose events came without them.
     fn resolve_track_owner(&mut self, _owner: &impl Event) {}
 }
 
-/// A hash that stands for an id. Its key is new in each run, so nothing may be ordered by it.
+/// Hashes an id to 64 bits. The hash key is random in each run, so no output may be ordered by the result.
 #[inline]
 pub fn fingerprint(id: impl Hash) -> u64 {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     KEY.hash_one(id)
 }
 
-/// The track of a thread that has no other.
+/// Returns the key of a thread's default track.
 pub fn thread_track(pid: &[u8], tid: &[u8]) -> u64 {
     fingerprint([pid, tid])
 }
 
-/// `salvage` reads what there is of a trace that was cut off, where that is else an error.
+/// Passes every event of a JSON or protobuf trace to `visitor`. A truncated trace is an error, unless `salvage` is set.
 pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: bool, log: &mut Log) -> Result<()> {
     if perfetto::is_trace(input)? {
         perfetto::read_events(input, visitor, salvage, log)?;

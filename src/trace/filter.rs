@@ -1,4 +1,4 @@
-//! Whether one event stays.
+//! The user's filters on trace events: by category, name, phase, process, thread, duration and time.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use crate::io::Result;
 use crate::profile::{Nanos, Window};
 use crate::transform::Pattern;
 
-/// An event stays only if every filter lets it. Each list of what to keep holds alternatives.
+/// An event is kept only if it passes every filter. It passes a list of what to keep if it matches any entry.
 #[derive(Default)]
 pub struct Filter {
     pub drop_categories: Vec<Pattern>,
@@ -31,7 +31,7 @@ impl Filter {
         !self.only_pids.is_empty() || !self.only_tids.is_empty()
     }
 
-    /// Whether a begin and its end could be judged differently, so that they must first be paired.
+    /// Whether the filters could treat a begin and its end differently, so that the two must be paired first.
     pub(super) fn could_split_pairs(&self) -> bool {
         self.needs_times() || !self.has_no_attribute_filters()
     }
@@ -45,13 +45,14 @@ impl Filter {
             && self.only_tids.is_empty()
     }
 
-    /// Judges all but the event's times. `thread` is the one that it belongs to, where another has written it.
+    /// Applies the default rule and every filter that does not depend on time. `thread` overrides the event's tid, for
+    /// an event that one thread writes on behalf of another.
     #[inline(always)]
     pub(super) fn keeps(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
         Ok(!event.is_memory_diagnostic() && self.user_filters_keep(event, thread)?)
     }
 
-    /// The same, by the user's filters alone.
+    /// Like `keeps`, but without the default rule that drops memory diagnostics.
     #[inline(always)]
     pub(super) fn user_filters_keep(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
         Ok(self.has_no_attribute_filters() || event.kind() != Kind::Event || self.matches_attributes(event, thread)?)
@@ -81,7 +82,7 @@ impl Filter {
         passes(&self.drop_names, &self.keep_names, std::iter::once(&*event.name()))
     }
 
-    /// Judges the time that the event spans, counted from the start of the trace.
+    /// Applies the filters on duration and time. `span` is counted from the start of the trace.
     pub(super) fn keeps_span(&self, phase: Phase, span: &Range<Nanos>) -> bool {
         let is_slice = phase.is_slice();
         let long_enough = self.min_duration.is_none_or(|least| !is_slice || span.end - span.start >= least);

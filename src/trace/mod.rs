@@ -1,4 +1,5 @@
-//! Traces: events of either format, and on those the filters, pairing, the size budget and the durations.
+//! Traces in Chrome's JSON and Perfetto's protobuf: reading, filtering, pairing and nesting their events, fitting them
+//! to a size, and adding up their durations.
 
 mod budget;
 mod durations;

@@ -1,4 +1,4 @@
-//! Slices, nested by time on their tracks. Files are not in time order, so they are held until the end.
+//! Nests slices by time on their tracks. A trace is not in time order, so all slices are held until its end.
 
 use std::cmp::Reverse;
 
@@ -13,16 +13,16 @@ pub struct Slice<N> {
     pub start: Nanos,
     pub end: Nanos,
     pub name: N,
-    /// Tracks count from 0.
+    /// The index of the slice's track, from 0.
     pub track: u32,
-    /// Its place among the slices as they begin in the file, which settles ties without a sort that needs memory.
+    /// The slice's position in file order. It breaks ties, so that the sort need not be a stable one, which allocates.
     pub order: u32,
     pub has_end: bool,
     pub role: Role,
 }
 
 pub struct Nesting<N> {
-    /// By their order.
+    /// The slices, indexed by their `order`.
     pub slices: Vec<Slice<N>>,
 }
 
@@ -32,14 +32,15 @@ impl<N> Default for Nesting<N> {
     }
 }
 
+/// One step of the walk over a track's slices.
 pub enum Step<'a, N> {
     Enter(&'a Slice<N>),
-    /// This slice is the innermost from one time to another.
+    /// The slice is the innermost open one between the two times.
     SelfTime(&'a Slice<N>, Nanos, Nanos),
     Leave(&'a Slice<N>),
 }
 
-/// The slices that outlast their parents, and by how much in all.
+/// The number of slices that outlasted their parents, and the total time that was cut off them.
 #[derive(Default)]
 pub struct Clipped {
     pub count: u64,
@@ -56,8 +57,8 @@ impl Clipped {
     }
 }
 
-/// PyTorch starts a range inside a short Python call. That call ends where the range starts, as does all that it holds,
-/// so that the range is not clipped to it.
+/// PyTorch starts a user range inside a short Python call. This ends that call and its children where the range starts,
+/// so that the range is not clipped to the call.
 fn make_room_for_range<N>(range: &Slice<N>, open: &mut [Slice<N>]) {
     let ends_inside =
         |slice: &&Slice<N>| slice.track == range.track && slice.end < range.end && slice.role != Role::UserRange;
@@ -68,7 +69,7 @@ fn make_room_for_range<N>(range: &Slice<N>, open: &mut [Slice<N>]) {
 }
 
 impl<N: Copy> Nesting<N> {
-    /// Gives its order.
+    /// Adds a slice, and returns its index in `slices`.
     pub fn add(&mut self, track: u32, name: N, role: Role, start: Nanos, duration: Nanos) -> Result<u32> {
         let order = self.slices.len() as u32;
         TABLE_ENTRIES
@@ -76,7 +77,7 @@ impl<N: Copy> Nesting<N> {
         Ok(order)
     }
 
-    /// Walks each track in time order. A slice is clipped to its parent, and one of no length is left out.
+    /// Walks each track in time order. A slice is clipped to its parent, and one of zero length is left out.
     pub fn sweep(mut self, mut visit: impl FnMut(Step<'_, N>) -> Result<()>) -> Result<Clipped> {
         self.slices.retain(|slice| slice.end > slice.start && slice.role != Role::SampleKind);
         self.slices.sort_unstable_by_key(|slice| (slice.track, slice.start, Reverse(slice.end), slice.order));

@@ -1,17 +1,8 @@
-//! Matching each end with its begin: in time order, and in file order where times are equal.
+//! Matches each end event with its begin: in time order, and in file order where times are equal.
 //!
-//! The last event of a file can change every pair on its track, so the marks wait until then. Each batch of them is
-//! spooled as a run, in the order of key and time. Merging the runs then gives one key's marks after another's.
-//!
-//! A begin or an end, in as little room as it can have.
-//!
-//! The open begins of one key, as its marks come in time order.
-//!
-//! The marks that memory holds, and putting them in the order of key and time.
-//!
-//! They are grouped by counting, and most groups are then in time order already, which a stable sort sees in one pass.
-//!
-//! Taking the marks of all runs key by key, and those of a key by time.
+//! The last event of a file can change every pair on its track, so this is an external merge sort. Begins and ends,
+//! together called boundaries, are collected in a `Batch`. Each full batch is sorted by pairing key and time, and
+//! spooled as a run. `RunMerger` then yields the boundaries of one key after another, and `OpenStack` pairs them.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -39,7 +30,8 @@ pub struct Pairing<T> {
     batch: Batch,
     runs: Vec<PackedList<RECORD_WORDS>>,
     spool: Spool,
-    /// The begins less the ends, on all tracks. The merge sees only one track at a time.
+    /// The number of begins minus the number of ends. The limit on open slices is checked here, since the merge sees
+    /// only one track at a time.
     open: usize,
     payload: PhantomData<T>,
 }
@@ -51,7 +43,7 @@ impl<T> Default for Pairing<T> {
 }
 
 impl<T: Payload> Pairing<T> {
-    /// Takes an event that begins or ends a slice, and what the caller has to remember of it.
+    /// Adds an event that begins or ends a slice.
     #[inline(always)]
     pub fn add(&mut self, event: &impl Event, payload: T) -> Result<()> {
         let mut boundary = SliceBoundary::new(event.timestamp(), event.begins(), payload);
@@ -82,7 +74,8 @@ impl<T: Payload> Pairing<T> {
         Ok(())
     }
 
-    /// Shows every slice once, and each mark that has no partner. Keys are hashes, so nothing may depend on the order of the tracks.
+    /// Calls `visit` once for every slice, and for every boundary without a partner. Keys are hashes, so the caller
+    /// must not depend on the order of the tracks.
     pub fn finish(mut self, mut visit: impl FnMut(Pair<T>) -> Result<()>) -> Result<()> {
         self.spool_batch()?;
         drop(self.batch);
@@ -102,7 +95,7 @@ impl<T: Payload> Pairing<T> {
     }
 }
 
-/// A mark and its key, as they are spooled.
+/// A boundary and its key, as they are spooled.
 pub type Record = [u64; RECORD_WORDS];
 pub const RECORD_WORDS: usize = 5;
 
@@ -110,13 +103,14 @@ const IS_BEGIN: i128 = 1;
 const HAS_TIME: i128 = 2;
 const IS_UNNESTABLE: i128 = 4;
 const FLAG_BITS: u32 = 3;
-/// A time has at most 101 bits, so it and the flags leave room for an identity.
+/// A time has at most 101 bits, so it and the flags leave room for a `NameHash`.
 const NAME_HASH_SHIFT: u32 = i128::BITS - NameHash::BITS;
 const BELOW_NAME_HASH: i128 = (1 << NAME_HASH_SHIFT) - 1;
 
+/// A begin or an end, packed tightly because millions of them are sorted.
 #[derive(Clone, Copy, Default)]
 pub struct SliceBoundary<T = PayloadWords> {
-    /// From the top: the identity, the time and the flags.
+    /// From the highest bits down: the name hash, the time and the flags.
     packed: i128,
     pub payload: T,
 }
@@ -150,7 +144,7 @@ impl<T: Copy> SliceBoundary<T> {
         (self.packed & HAS_TIME != 0).then(|| self.pairing_time())
     }
 
-    /// Where its event has no time, that of the mark before it on its track.
+    /// Returns the time to sort by. An event without a time takes that of the previous boundary on its track.
     pub(super) fn pairing_time(self) -> Nanos {
         Nanos::new(self.packed << NameHash::BITS >> (NameHash::BITS + FLAG_BITS))
     }
@@ -159,7 +153,7 @@ impl<T: Copy> SliceBoundary<T> {
         self.packed & IS_BEGIN != 0
     }
 
-    /// Gives a time to a mark that has none.
+    /// Sets the time to sort by, for a boundary that has no time of its own.
     pub(super) fn assume_time(&mut self, time: Nanos) {
         self.packed |= time.get() << FLAG_BITS & BELOW_NAME_HASH;
     }
@@ -179,7 +173,7 @@ impl SliceBoundary {
     }
 }
 
-/// How far down an end looks for the begin with its name. Perfetto nests no deeper.
+/// An end searches this many open slices for the begin with its name. Perfetto nests no deeper.
 const MAX_SEARCHED: usize = 512;
 
 /// The outcome for one slice, or for a boundary that has no partner.
@@ -218,17 +212,19 @@ impl Pair {
     }
 }
 
+/// The open begins of one key, while its boundaries arrive in time order.
 #[derive(Default)]
 pub struct OpenStack {
     open: Vec<SliceBoundary>,
     repeats: Vec<SliceBoundary>,
     deferred_pairs: Vec<Pair>,
-    /// An end that has closed an outer slice by name, and where those start in `open` that were inside it.
+    /// An end that has closed an outer slice by name, and the index in `open` at which that slice's children start.
     closed_parent: Option<(SliceBoundary, usize)>,
 }
 
 impl OpenStack {
-    /// Gives the pair that an end makes. Any others that follow from the mark wait for `next_leftover`.
+    /// Takes the next boundary in time order. For an end, returns its pair. Any further pairs that result are returned
+    /// later by `next_leftover`.
     #[inline(always)]
     pub fn add(&mut self, boundary: SliceBoundary) -> Result<Option<Pair>> {
         if self.closed_parent.is_some() {
@@ -261,7 +257,8 @@ impl OpenStack {
         Some(self.open.remove(index))
     }
 
-    /// The slices that are still open inside one that has ended, end with it once time moves on.
+    /// Closes the children that are still open inside a slice that has ended. This waits until time advances, since
+    /// their own ends may follow with the same timestamp.
     #[cold]
     fn close_children(&mut self, next: SliceBoundary) -> Result<()> {
         let Some((end, index)) = self.closed_parent.take_if(|(end, _)| end.pairing_time() < next.pairing_time()) else {
@@ -278,7 +275,7 @@ impl OpenStack {
         })
     }
 
-    /// After a key's last mark: the pairs that `add` has not given, and then the begins that are still open.
+    /// Called after a key's last boundary. Returns the deferred pairs, and then the begins that are still open.
     #[inline(always)]
     pub fn next_leftover(&mut self) -> Option<Pair> {
         self.closed_parent = None;
@@ -287,27 +284,30 @@ impl OpenStack {
     }
 }
 
-/// More would not fit in a core's cache. With fewer there would be more runs, each with a buffer during the merge.
+/// A larger batch would not fit in a core's cache. A smaller one would mean more runs, each with a buffer during the
+/// merge.
 const MAX_BOUNDARIES: usize = 1 << 15;
 
-/// The marks of one key.
+/// The boundaries of a batch that share one key.
 struct Group {
     is_async: bool,
     count: u32,
-    /// While they are being grouped: where the next one goes.
+    /// During the counting sort: the index in `Batch::grouped` of the group's next boundary.
     index: u32,
 }
 
+/// The boundaries that are still in memory.
 #[derive(Default)]
 pub struct Batch {
-    /// In file order.
+    /// The boundaries in file order.
     boundaries: Vec<SliceBoundary>,
-    /// By mark.
+    /// The index in `groups` for each of `boundaries`.
     group_of: Vec<u32>,
     groups: Vec<Group>,
     groups_by_key: HashMap<u64, u32>,
     grouped: Vec<SliceBoundary>,
-    /// By key, from earlier batches: the last mark's time, and the begins less the ends. Async keys leave at 0.
+    /// For each key of earlier batches: the time of its last boundary, and its begins minus its ends. An async key is
+    /// removed once it is balanced, since there may be millions of those.
     carried_over: HashMap<u64, (Nanos, i64)>,
 }
 
@@ -327,7 +327,8 @@ impl Batch {
         self.boundaries.push(boundary);
     }
 
-    /// Shows `visit` the marks with their keys, in order, and forgets them.
+    /// Empties the batch, and calls `visit` with each key and boundary in sorted order. After grouping by key, most
+    /// groups are in time order already, which the stable sort detects in one pass.
     #[inline]
     pub fn drain(&mut self, mut visit: impl FnMut(u64, SliceBoundary) -> Result<()>) -> Result<()> {
         let by_key = self.group_by_key();
@@ -354,7 +355,7 @@ impl Batch {
         Ok(())
     }
 
-    /// Moves the marks to `grouped`, and gives the keys with their groups in that order.
+    /// Moves the boundaries to `grouped` with a counting sort, and returns the keys with their groups in that order.
     fn group_by_key(&mut self) -> Vec<(u64, u32)> {
         let mut by_key = Vec::from_iter(self.groups_by_key.drain());
         by_key.sort_unstable_by_key(|&(key, _)| key);
@@ -373,19 +374,20 @@ impl Batch {
     }
 }
 
-/// A time has at most 101 bits, which leaves these.
+/// The bits for a run's index in `merge_order`. A time has at most 101 bits, which leaves room for these.
 const RUN_BITS: u32 = 26;
 
+/// Merges the spooled runs key by key, and the boundaries of one key by time.
 pub struct RunMerger<'a> {
-    /// In file order. Each has its next mark at hand.
+    /// The runs in file order. The `latest` record of each is its next boundary.
     runs: Vec<Records<'a, RECORD_WORDS>>,
-    /// The runs that have moved on to later keys, each with its next key.
+    /// The runs that are waiting at a later key, as pairs of that key and the run's index.
     by_key: BinaryHeap<Reverse<(u64, usize)>>,
-    /// The turns of the runs that still have marks of this key.
+    /// The `merge_order` of each run that still has boundaries with the current key.
     by_time: BinaryHeap<Reverse<i128>>,
 }
 
-/// The time, and below it the run: a heap of single numbers is much faster than one of pairs.
+/// Packs the time and the run's index into one number, since a heap of numbers is much faster than a heap of pairs.
 fn merge_order(record: Record, run: usize) -> Reverse<i128> {
     Reverse(SliceBoundary::from_record(record).pairing_time().get() << RUN_BITS | run as i128)
 }
@@ -403,7 +405,7 @@ impl<'a> RunMerger<'a> {
         Ok(merge)
     }
 
-    /// False if no key is left.
+    /// Moves on to the next key. Returns false if none is left.
     #[inline]
     pub fn start_next_key(&mut self) -> bool {
         let Some(&Reverse((key, _))) = self.by_key.peek() else { return false };

@@ -1,8 +1,5 @@
-//! A pass ahead, for what one event cannot tell: when the trace starts, and what becomes of each begin with its end.
-//!
-//! What becomes of each begin with its end. That is found track by track, and asked for in file order.
-//!
-//! So the verdicts wait in a spool, in one list for each page of events. A page is put in order when it is reached.
+//! An extra pass for `trace-strip`, which finds what a single event cannot tell: when the trace starts, and whether
+//! each pair of a begin and an end is kept.
 
 use std::cell::OnceCell;
 
@@ -14,11 +11,11 @@ use super::{Filter, read_events};
 use crate::io::{ErrorKind, Input, Log, PackedList, Rereadable, Result, Spool};
 use crate::profile::Nanos;
 
-/// The pass is made when it is first asked for. A trace with no ends often has no need of it.
+/// Makes the extra pass when a result is first asked for. A trace without end events often never needs it.
 pub struct Prescan<'a> {
     trace: &'a Rereadable<'a>,
     strip: &'a Strip,
-    /// It only says how strict to be, since the last pass reports.
+    /// This log only says whether to be strict. The notes come from the pass that writes the output.
     log: Log,
     result: OnceCell<PrescanResult>,
 }
@@ -31,7 +28,7 @@ struct PrescanResult {
 struct PrescanVisitor<'a> {
     filter: &'a Filter,
     origin: Origin,
-    /// Counts the events as `EventFilter` does, which asks for verdicts by it.
+    /// The number of events so far. `EventFilter` counts the same way, and looks up decisions by that number.
     position: u64,
     pairing: Pairing<FilteredEvent>,
 }
@@ -144,7 +141,7 @@ impl<'a> Prescan<'a> {
             .trace
             .open()
             .and_then(|mut input| PrescanResult::read(&mut input, self.strip, &mut self.log.separate()));
-        // The pass that asks must not take this one's cut for its own.
+        // The calling pass must not mistake a truncation that this pass has met for one at its own position.
         let found = found.map_err(|error| error.with_kind(ErrorKind::Failed))?;
         Ok(self.result.get_or_init(|| found))
     }
@@ -160,15 +157,18 @@ impl<'a> Prescan<'a> {
 
 const PAGE_EVENTS: u64 = 1 << 16;
 
+/// What `trace-strip` does with a begin and its end.
 #[derive(Clone, Copy)]
 pub struct PairDecision {
-    /// By the filters. A size limit may still drop the slice.
+    /// Whether the filters keep the slice. A size limit may still drop it.
     pub is_kept: bool,
     /// The position of the begin among all events, from 1.
     pub begin: u64,
     pub length: Nanos,
 }
 
+/// The decisions by event position. They are made track by track but asked for in file order, so they are spooled in
+/// one list for each page of events, and a page is put in order when it is reached.
 #[derive(Default)]
 pub struct PairDecisions {
     pages: Vec<PackedList<3>>,
@@ -186,7 +186,7 @@ impl PairDecisions {
         self.pages[page].push([position, decision.begin << 1 | u64::from(decision.is_kept), length], &mut self.spool)
     }
 
-    /// To be called after the last `set`.
+    /// Must be called after the last `set`, and before `reader`.
     pub fn flush(&mut self) -> Result<()> {
         self.pages.iter_mut().try_for_each(|page| page.flush(&mut self.spool))
     }
@@ -199,12 +199,13 @@ impl PairDecisions {
 pub struct DecisionReader<'a> {
     decisions: &'a PairDecisions,
     page: Option<u64>,
-    /// For each event of the page: a record without its position, or zeros.
+    /// For each event of the current page: its record without the position, or zeros if it has none.
     table: Vec<[u64; 2]>,
 }
 
 impl DecisionReader<'_> {
-    /// `None` for an event that is in no pair. It is fast for positions that come in order.
+    /// Returns the decision for the event at `position`, or `None` if it is in no pair. Ascending positions are
+    /// fastest.
     #[inline]
     pub fn get(&mut self, position: u64) -> Result<Option<PairDecision>> {
         if self.page != Some(position / PAGE_EVENTS) {

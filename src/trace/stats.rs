@@ -1,4 +1,4 @@
-//! What a trace is made of: events and bytes by phase, category and name.
+//! The figures of `trace-strip --stats`: events and bytes by phase, category and name.
 
 use ahash::HashSet;
 
@@ -9,6 +9,7 @@ use crate::profile::{Id, Interner, id_type};
 
 id_type!(NameId);
 
+/// A number of events, and the bytes that they take.
 #[derive(Clone, Copy, Default)]
 pub struct Volume {
     pub events: u64,
@@ -23,7 +24,7 @@ pub struct Breakdown {
 
 impl Breakdown {
     fn add(&mut self, name: &[u8], bytes: u64) -> Result<()> {
-        // Some programs put a counter in every name.
+        // Some programs put a counter in every name, so the number of distinct names is capped.
         let id = match self.names.find(name) {
             Some(id) => id,
             None => self.names.intern(if self.names.is_large() { b"(too many others to count)" } else { name })?,
@@ -41,18 +42,18 @@ impl Breakdown {
     }
 }
 
-/// The top-level keys of a JSON trace, other than its events, that take much of it.
+/// The top-level keys of a JSON trace, other than its events, that take at least 1% of it.
 #[derive(Default)]
 pub struct LargeKeys(Vec<(Vec<u8>, u64)>);
 
 impl LargeKeys {
-    /// Takes a key and its size. `offset` is where its value ends in the trace.
+    /// Records a key and the size of its value, which ends at `offset` in the trace.
     pub fn add(&mut self, key: &[u8], bytes: u64, offset: u64) {
         self.0.push((key.into(), bytes));
         self.0.retain(|&(_, bytes)| 100 * bytes >= offset);
     }
 
-    /// Those that take 1% of `total` or more, the largest first.
+    /// Returns the keys that take at least 1% of `total`, the largest first.
     pub fn of_total(&self, total: u64) -> Vec<(&[u8], u64)> {
         let large = self.0.iter().filter(|&&(_, bytes)| 100 * bytes >= total);
         let mut keys = Vec::from_iter(large.map(|(key, bytes)| (&key[..], *bytes)));
@@ -67,7 +68,7 @@ pub struct Stats {
     pub categories: Breakdown,
     pub names: Breakdown,
     dumps: HashSet<u64>,
-    /// The memory dumps beyond the number to keep.
+    /// The number of memory dumps beyond the number to keep.
     pub dropped_dumps: u64,
     pub large_keys: LargeKeys,
     pub read: Volume,

@@ -1,8 +1,7 @@
-//! What `trace-strip` is asked to do, and what one of its passes did.
+//! The part of `trace-strip` that does not depend on the format: its options, the order of its passes, and the decision
+//! on each event.
 //!
-//! `trace-strip`'s passes over a trace: one in most cases, and more for the flags that need them.
-//!
-//! Each event's fate in one pass of `trace-strip`: whether it stays, and how readily a size limit drops it.
+//! Most runs read the trace once. A filter may add a prescan, and a size limit adds passes that measure the result.
 
 use std::str::FromStr;
 
@@ -17,13 +16,14 @@ use crate::io::text::{counted, grouped};
 use crate::io::{Advice, Log, Message, Output, Position, Rereadable, Result, Source};
 use crate::profile::Nanos;
 
+/// The options of `trace-strip`.
 pub struct Strip {
     pub filter: Filter,
     pub keep_dumps: KeepDumps,
     pub drop_args: bool,
     pub max_size: Option<u64>,
     pub salvage: bool,
-    /// Count events by phase, category and name.
+    /// Whether to count events by phase, category and name.
     pub breakdown: bool,
 }
 
@@ -36,7 +36,7 @@ impl Strip {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum KeepDumps {
     Last(usize),
-    /// Where they are.
+    /// Keep every dump, in its original position.
     All,
 }
 
@@ -51,10 +51,11 @@ impl FromStr for KeepDumps {
     }
 }
 
+/// What the pass that wrote the output has done.
 pub struct PassResult {
     pub stats: Stats,
     pub dropped_args: bool,
-    /// Events of this priority or a lower one did not fit, and they were so many.
+    /// Events of this priority or lower were dropped to meet the size limit. `over_budget` is their number.
     pub cut: Option<Priority>,
     pub over_budget: u64,
 }
@@ -65,7 +66,7 @@ impl Strip {
         let needs_pairs = self.filter.could_split_pairs() || self.max_size.is_some();
         let prescan = needs_pairs.then(|| Prescan::new(&trace, self, log.separate()));
         let prescan = prescan.as_ref();
-        // A pipe cannot be read ahead in the middle of a pass.
+        // A pipe cannot be reopened in the middle of a pass, so its prescan must come first.
         if let Some(prescan) = prescan.filter(|_| !source.is_regular_file()) {
             prescan.origin()?;
         }
@@ -98,6 +99,7 @@ impl Strip {
     }
 }
 
+/// Decides during one pass whether each event is kept, and how readily a size limit drops it.
 pub struct EventFilter<'a> {
     filter: &'a Filter,
     prescan: Option<&'a Prescan<'a>>,
@@ -123,8 +125,8 @@ impl<'a> EventFilter<'a> {
         }
     }
 
-    /// The event's priority, if it stays. It must be given every event, in order. With no prescan, an end is judged
-    /// by itself.
+    /// Returns the event's priority, or `None` if it is dropped. This must be called for every event, in order. Without
+    /// a prescan, an end is filtered on its own, regardless of its begin.
     #[inline(always)]
     pub fn priority_if_kept(&mut self, event: &impl Event) -> Result<Option<Priority>> {
         self.stats.read.events += 1;
@@ -182,13 +184,14 @@ impl<'a> EventFilter<'a> {
         }
     }
 
-    /// When the window starts, by the trace's own clock.
+    /// Returns the start of the time window on the trace's own clock.
     pub fn window_start(&self) -> Result<Option<Nanos>> {
         let (Some(prescan), Some(window)) = (self.prescan, self.filter.window) else { return Ok(None) };
         Ok(Some(prescan.origin()? + window.since))
     }
 
-    /// A V8 profile belongs to the thread of its `Profile` event. Another thread writes its chunks.
+    /// Returns the thread that a V8 profile's event belongs to. That is the thread of the `Profile` event, although
+    /// another thread writes the chunks.
     #[cold]
     fn profiled_thread(&mut self, event: &impl Event) -> Option<Vec<u8>> {
         let profile = fingerprint([event.pid(), event.id()]);

@@ -1,4 +1,4 @@
-//! A trace's outer shape: `{"traceEvents": [...], ...}`, or a bare array that may be left open.
+//! Walks the outer structure of a JSON trace: `{"traceEvents": [...], ...}`, or a bare array that may be left open.
 
 use std::ops::Range;
 
@@ -7,34 +7,36 @@ use crate::io::text::counted;
 use crate::io::{Advice, Error, ErrorKind, Input, Log, Position, Result, Spool};
 use crate::json::{Reader, ShapeCache, text_of};
 
+/// Receives the parts of a JSON trace in file order.
 pub trait Visitor {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()>;
 
-    /// The last event has been seen.
+    /// Called after the last event.
     fn end_of_events(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// May read the value of another top-level key, and gives whether it has. That text then goes nowhere else.
+    /// Offers the value of another top-level key. If the visitor reads it and returns true, the key and its value are
+    /// not passed to `surrounding_text`.
     fn read_key(&mut self, _key: &[u8], _json: &mut Reader<'_>) -> Result<bool> {
         Ok(false)
     }
 
-    /// The value of a key that `read_key` left, which had this place in the input, has gone to `surrounding_text`.
+    /// Called after a key that `read_key` declined has been copied. `_place` is the range of its value in the input.
     fn copied_key(&mut self, _key: &[u8], _place: Range<u64>) {}
 
-    /// The last key of the trace has been seen, and its closing bracket comes next.
+    /// Called after the last top-level key, and before the closing bracket.
     fn end_of_keys(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Text from outside the events. With the events and their commas, it makes valid JSON.
+    /// Receives the text around the events. Together with the events and their commas, it makes valid JSON.
     fn surrounding_text(&mut self, _text: &[u8]) -> Result<()> {
         Ok(())
     }
 }
 
-/// Shows `visitor` the whole trace. `salvage` closes one that was cut off, where that is else an error.
+/// Passes the whole trace to `visitor`. A truncated trace is an error, unless `salvage` is set, which closes it.
 pub fn walk(input: &mut Input, visitor: &mut impl Visitor, salvage: bool, log: &mut Log) -> Result<()> {
     let mut json = Reader::new(input);
     let mut walk = Walk { visitor, salvage, events: 0, stage: Stage::BeforeEvents, in_object: false };
@@ -123,7 +125,7 @@ impl<V: Visitor> Walk<'_, V> {
             self.visitor.surrounding_text(lead)?;
             return json.copy_value(|text| self.visitor.surrounding_text(text));
         }
-        // Half a value could not be taken back.
+        // The value may be truncated, and half a value could not be taken back once it is written.
         let mut value = Spool::default();
         json.copy_value(|text| value.append(text))?;
         self.visitor.surrounding_text(lead)?;
@@ -143,7 +145,7 @@ impl<V: Visitor> Walk<'_, V> {
             if is_left_open(json)? || !json.next_item(&mut array)? || is_left_open(json)? {
                 break;
             }
-            // The viewers take a comma after the last event.
+            // Trace viewers accept a comma after the last event.
             if json.peek()? == Some(b']') {
                 continue;
             }

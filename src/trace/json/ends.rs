@@ -1,11 +1,9 @@
-//! The fate of each end under the default rule, which reads the trace only once.
+//! Decides which end events to keep when `trace-strip` has no filter, and so reads the trace only once.
 //!
-//! An end goes if its begin is a diagnostic, and which begin that is depends on time order. Chrome gives an end the
-//! category of its begin, which settles it at once. From any other end on, the output is held back: until the last event
-//! if the trace has diagnostics, and otherwise only for a short stretch. The stretch after the first end is always held,
-//! so a small trace pairs by time alone.
-//!
-//! Pairing in file order, for a pass that cannot wait for the end of the file.
+//! An end is dropped if its begin is a memory diagnostic, and which begin that is depends on time order. Chrome gives
+//! an end the category of its begin, which settles the question at once. Any other end is ambiguous, and the output is
+//! held back from there on: until the last event if the trace has diagnostics, and otherwise only for a short stretch.
+//! The stretch after the first end is always held, so a small trace is paired by time alone.
 
 use ahash::HashMap;
 
@@ -20,30 +18,30 @@ use crate::trace::event::Event;
 use crate::trace::pairs::{Pair, Pairing, SliceBoundary};
 use crate::trace::prescan::{FilteredEvent, PairDecision, PairDecisions};
 
-/// How much is held while no diagnostic has come. It is little enough to need no temporary file.
+/// The most output that is held while no diagnostic has been seen. This is little enough to need no temporary file.
 const MAX_HELD_BYTES: u64 = 192 << 10;
 const READ_SIZE: u64 = 64 << 10;
 const NO_TIME: i64 = i64::MIN;
 
 #[derive(Default)]
 pub struct EndFilter {
-    /// Counts the begins and ends.
+    /// The number of begins and ends so far.
     position: u64,
     open: OpenBegins,
     has_ends: bool,
     has_diagnostics: bool,
-    /// By track: the latest time of the ends in doubt that have been written.
+    /// For each track, the latest time of the ambiguous ends that have been written.
     written_until: HashMap<u64, i64>,
     held: Option<Box<HeldOutput>>,
 }
 
 #[derive(Default)]
 struct HeldOutput {
-    /// The position of the end that it starts with.
+    /// The position of the end at which holding started.
     start: u64,
-    /// It has an end whose category does not settle its fate.
+    /// Whether any held end has a category that does not settle whether to keep it.
     has_ambiguous_end: bool,
-    /// The begins from before the start that have ended since, with their tracks.
+    /// The begins from before `start` that have ended since, with their tracks.
     earlier_begins: Vec<(u64, OpenBegin)>,
     text: Spool,
     events: PackedList<4>,
@@ -54,7 +52,7 @@ struct HeldOutput {
 struct HeldEvent {
     length: u64,
     phase: Phase,
-    /// By its own category.
+    /// Whether the event would be kept going by its own category.
     is_kept: bool,
     track: u64,
     time: i64,
@@ -77,13 +75,13 @@ impl HeldEvent {
 }
 
 impl EndFilter {
-    /// Whether `add` has to see this event. Any other goes straight to the target, if it stays.
+    /// Whether this event must go through `add`. Any other event can be written directly.
     #[inline(always)]
     pub fn must_see(&self, event: &JsonEvent<'_>) -> bool {
         event.phase.is_sync_boundary() || self.held.is_some()
     }
 
-    /// Takes an event, its text, and whether it stays by its own category.
+    /// Writes, drops or holds an event. `is_kept` says whether its own category keeps it.
     #[inline(never)]
     pub fn add(
         &mut self,
@@ -110,12 +108,12 @@ impl EndFilter {
         if !must_wait && held.text.len() > MAX_HELD_BYTES { self.release(target) } else { Ok(()) }
     }
 
-    /// Keeps track of the open begins, and starts to hold at an end whose fate is in doubt.
+    /// Tracks the open begins, and starts holding the output at an ambiguous end.
     fn pair_in_file_order(&mut self, record: &mut HeldEvent, event: &JsonEvent<'_>) -> Result<()> {
         self.position += 1;
         self.has_diagnostics |= !record.is_kept;
         if record.phase == Phase::Begin {
-            // A diagnostic whose end may have been written has to stay, or that end would close another slice.
+            // A diagnostic whose end may have been written must be kept, or that end would close another slice.
             record.is_kept =
                 record.is_kept || self.written_until.get(&record.track).is_some_and(|&until| record.time < until);
             return self.open.begin(
@@ -140,7 +138,7 @@ impl EndFilter {
         }
     }
 
-    /// Writes what stays of the events that are held.
+    /// Writes the held events that are to be kept.
     pub fn release(&mut self, target: &mut impl Target) -> Result<()> {
         let Some(mut held) = self.held.take() else { return Ok(()) };
         held.events.flush(&mut held.spool)?;
@@ -179,7 +177,7 @@ impl EndFilter {
 }
 
 impl HeldOutput {
-    /// Gives a verdict for each end that has a begin, by its place among the held events, from 1.
+    /// Decides on each held end that has a begin. The decisions are keyed by position among the held events, from 1.
     fn pair_in_time_order(&mut self, open: &OpenBegins) -> Result<PairDecisions> {
         let mut pairing = Pairing::default();
         let mut add = |track: u64, time: i64, is_begin: bool, event: FilteredEvent| {
@@ -220,11 +218,11 @@ pub struct OpenBegin {
     pub is_kept: bool,
 }
 
-/// The begins that have not ended, on all tracks.
+/// A stack of open begins for each track, in file order. All stacks share one vector, as linked lists.
 pub struct OpenBegins {
-    /// By key: the slot of the latest begin.
+    /// The slot of the latest begin, by track.
     latest: HashMap<u64, u32>,
-    /// Each links to the begin before it with the same key, or if it is free to the next free one.
+    /// Each slot links to the previous begin on its track. A free slot links to the next free one.
     slots: Vec<(OpenBegin, u32)>,
     free: u32,
 }
@@ -248,7 +246,7 @@ impl OpenBegins {
         Ok(())
     }
 
-    /// Takes the latest begin with this key.
+    /// Removes and returns the latest begin on a track.
     pub fn end(&mut self, key: u64) -> Option<OpenBegin> {
         let slot = self.latest.remove(&key)?;
         let (begin, earlier) = std::mem::replace(&mut self.slots[slot as usize], (OpenBegin::default(), self.free));
@@ -259,7 +257,7 @@ impl OpenBegins {
         Some(begin)
     }
 
-    /// Each begin with its key, in no order.
+    /// Returns each open begin with its track, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, OpenBegin)> {
         self.latest.iter().flat_map(|(&key, &latest)| {
             let slots = std::iter::successors(self.slots.get(latest as usize), |&&(_, earlier)| {

@@ -1,4 +1,4 @@
-//! One event's top-level fields. The scan only notes where they are; a field is decoded when it is asked for.
+//! An event of a JSON trace. The scan only records where its fields are, and a field is decoded when it is asked for.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use crate::profile::Nanos;
 use crate::trace::Phase;
 use crate::trace::event::{Event, Role, dotnet_sample_kind, fingerprint, thread_track};
 
-/// A range in half the room. An event is at most 256 MiB, and six times that once repaired.
+/// A byte range in half the size of a `Range<usize>`. An event is at most 256 MiB, or six times that once repaired.
 #[derive(Clone, Copy, Default)]
 struct Span(u32, u32);
 
@@ -25,9 +25,9 @@ impl Span {
     }
 }
 
-/// Where each value is in the event's text; empty if it is not there.
+/// The range of each field's value in the event's text. The range of a missing field is empty.
 #[derive(Clone, Default)]
-// In this order, the two that every event is asked for share a cache line with its shape.
+// In this order `ph` and `cat`, which are read for every event, share a cache line with the cached shape.
 #[repr(C)]
 pub struct Fields {
     ph: Span,
@@ -43,7 +43,7 @@ pub struct Fields {
     tts: Span,
     tdur: Span,
     args: Span,
-    /// Where the key of `args` starts.
+    /// The offset of the key `"args"`.
     args_key: u32,
 }
 
@@ -72,7 +72,7 @@ impl Members for Fields {
                 self.args_key = whole.start as u32;
                 &mut self.args
             }
-            // One escaped letter takes six bytes.
+            // A key with an escaped letter is longer than any of the above, since the escape alone takes six bytes.
             _ if key.len() > 8 => return self.escaped_member(key, whole, value),
             _ => return,
         };
@@ -81,12 +81,13 @@ impl Members for Fields {
 }
 
 impl Fields {
-    /// Where the value of `name` starts, if the scan got that far.
+    /// Returns the offset of the value of `name`, if the scan got that far.
     pub fn name_start(&self) -> Option<usize> {
         (!self.name.is_empty()).then_some(self.name.range().start)
     }
 
-    /// Whether the fields of a repaired event are still its own, and none has become part of its name.
+    /// Whether a repair of bare quotes is plausible: the event has a phase, and `string` has swallowed none of its
+    /// keys.
     pub fn is_whole_event(&self, string: &[u8]) -> bool {
         const KEYS: [&str; 9] = ["ph", "cat", "name", "pid", "tid", "ts", "dur", "id", "args"];
         !self.ph.is_empty() && !KEYS.iter().any(|key| string.contains_str(format!("\"{key}\":")))
@@ -103,10 +104,10 @@ impl Fields {
 }
 
 pub struct JsonEvent<'a> {
-    /// As it was written, with the white space before it.
+    /// The event as it was written, with the white space before it.
     pub text: &'a [u8],
     pub phase: Phase,
-    /// Where the input has `text`, unless that was repaired.
+    /// The offset of `text` in the input, or `None` if the text was repaired.
     pub(super) offset: Option<u64>,
     fields: &'a Fields,
 }
@@ -130,12 +131,12 @@ impl<'a> JsonEvent<'a> {
         !self.fields.ph.is_empty()
     }
 
-    /// The value at a path of keys within `args`, as JSON.
+    /// Returns the value at a path of keys within `args`, as JSON.
     pub fn argument(&self, path: &[impl AsRef<str>]) -> Option<&'a [u8]> {
         path.iter().try_fold(&self.text[self.fields.args.range()], |object, key| member(object, key.as_ref()))
     }
 
-    /// The text before `args` and after it, without the comma that it needed.
+    /// Returns the text before and after the member `args`, without that member's comma.
     pub fn without_args(&self) -> [&'a [u8]; 2] {
         if self.fields.args.is_empty() {
             return [self.text, b""];
@@ -162,7 +163,7 @@ impl Event for JsonEvent<'_> {
 
     #[inline(always)]
     fn is_memory_diagnostic(&self) -> bool {
-        // Most categories can be told by their last letter, which may be written `\u0061`.
+        // The last letter rules out most categories. It is `1` if the final `a` is written as `\u0061`.
         matches!(self.text[self.fields.cat.range()], [.., b'a' | b'1', b'"'])
             && !self.phase.is_memory_dump()
             && self.category().ends_with(b"memory-infra")
@@ -202,7 +203,7 @@ impl Event for JsonEvent<'_> {
         Nanos::parse(&self.field(self.fields.dur), 3).unwrap_or_default()
     }
 
-    /// Events but slices often have 0 for want of a time.
+    /// Writers often put 0 for an unknown time, so 0 counts only for a slice.
     fn time_for_origin(&self) -> Option<Nanos> {
         self.timestamp().filter(|&time| {
             self.phase != Phase::Metadata
@@ -227,7 +228,8 @@ impl Event for JsonEvent<'_> {
         self.text.len() as u64 + 1
     }
 
-    /// An async slice's is its category and id: within a process, unless the id is global.
+    /// An async slice's track is given by its category, scope and id. The id is local to the process unless it is
+    /// marked as global.
     fn track(&self) -> u64 {
         if !self.phase.is_async_boundary() {
             return thread_track(&self.pid(), &self.tid());

@@ -1,4 +1,4 @@
-//! Several JSON traces as one, with their processes and ids kept apart and their clocks aligned.
+//! Merges several JSON traces into one, with their processes and ids kept apart and their clocks aligned.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -18,7 +18,8 @@ const STACK_FRAMES: &[u8] = b"stackFrames";
 const SAMPLES: &[u8] = b"samples";
 
 pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut Log) -> Result<()> {
-    // PyTorch may write its base after the events, and the tables of any file decide the shape of the result.
+    // A first pass is needed, because PyTorch may write its base time after the events, and a table in any file forces
+    // the result to be an object.
     let mut summaries = Vec::new();
     for source in sources {
         log.within(&source.name(), |log| {
@@ -29,7 +30,7 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
             }
             let mut summary = FileSummary::default();
             walk(&mut input, &mut summary, salvage, &mut log.separate())?;
-            // A file is opened again in its turn, so that any number of them can be joined.
+            // A regular file is closed now and reopened later, so that any number of files can be merged.
             let copy_of_pipe = if source.is_regular_file() { None } else { Some(trace) };
             summaries.push((summary, copy_of_pipe));
             Ok(())
@@ -78,7 +79,7 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
     merged.output.write(&merged.closing)
 }
 
-/// The entries of a top-level table of all the files, with commas between them.
+/// The merged entries of `stackFrames` or of `samples`, with commas between them.
 #[derive(Default)]
 struct Table(Spool);
 
@@ -90,7 +91,7 @@ impl Table {
         parts.iter().try_for_each(|part| self.0.append(part))
     }
 
-    /// Writes it as one more member of an object, unless it is empty.
+    /// Writes the table as one more member of an object, unless it is empty.
     fn write(&self, key: &[u8], [open, close]: [u8; 2], output: &mut Output) -> Result<()> {
         if self.0.len() == 0 {
             return Ok(());
@@ -101,6 +102,7 @@ impl Table {
     }
 }
 
+/// What the first pass has found in one file.
 #[derive(Default)]
 struct FileSummary {
     base: Option<Nanos>,
@@ -129,12 +131,12 @@ impl Visitor for FileSummary {
 struct Merged<'o> {
     output: &'o mut Output,
     events: u64,
-    /// Those that have been given out.
+    /// The pids that have been assigned so far.
     pids: HashSet<Vec<u8>>,
     next_pid: u32,
-    /// A bare array has no place for the tables.
+    /// Whether the result must be an object, because a bare array has no place for the tables.
     needs_object: bool,
-    /// What follows the first file's events, up to its closing bracket.
+    /// The text that follows the first file's events, up to its closing bracket.
     tail: Spool,
     stack_frames: Table,
     samples: Table,
@@ -150,7 +152,7 @@ impl Merged<'_> {
         self.output.write(event)
     }
 
-    /// A process keeps its id if no other has that.
+    /// Returns a process's pid in the merged trace. A process keeps its own pid if that is still free.
     fn assign_pid(&mut self, written: &[u8]) -> Vec<u8> {
         let mut pid = written.to_vec();
         while pid.is_empty() || !self.pids.insert(text_of(&pid).into()) {
@@ -162,7 +164,7 @@ impl Merged<'_> {
 }
 
 struct Process {
-    /// As JSON.
+    /// The pid in the merged trace, as JSON.
     pid: Vec<u8>,
     name: Option<Vec<u8>>,
 }
@@ -175,7 +177,7 @@ enum Stage {
     AfterKeys,
 }
 
-/// A part of some JSON, and what takes its place.
+/// A slice of some JSON text, and the text to put in its place.
 type Replacement<'t> = (&'t [u8], Vec<u8>);
 
 fn replace(json: &[u8], mut replacements: Vec<Replacement<'_>>, result: &mut Vec<u8>) {
@@ -190,7 +192,7 @@ fn replace(json: &[u8], mut replacements: Vec<Replacement<'_>>, result: &mut Vec
     result.extend(&json[copied..]);
 }
 
-/// Gives an object the pid `new`, in place of the one that is `written` or as its last member.
+/// Sets an object's pid to `new`, by replacing the `written` value or else by adding a last member.
 fn replace_pid<'t>(object: &'t [u8], written: Option<&'t [u8]>, new: &[u8]) -> Replacement<'t> {
     let Some(written) = written else {
         let close = object.len() - 1;
@@ -200,30 +202,31 @@ fn replace_pid<'t>(object: &'t [u8], written: Option<&'t [u8]>, new: &[u8]) -> R
     (written, new.to_vec())
 }
 
-/// One file.
+/// Adds one file's events to the merged trace.
 struct FileMerger<'a, 'o> {
     merged: &'a mut Merged<'o>,
     index: usize,
     earlier_events: u64,
     shift: Nanos,
-    /// By their own ids.
+    /// The file's processes, by their original pids.
     processes: IndexMap<Vec<u8>, Process>,
-    /// One a line. They may come before the events that say which processes there are.
+    /// The entries of `samples`, one on each line. They wait here because they may precede the events that say which
+    /// processes there are.
     samples: Spool,
     stage: Stage,
     text: Vec<u8>,
 }
 
 impl FileMerger<'_, '_> {
-    /// A number in hexadecimal is what every viewer takes. The first file may itself be the result of a merge, so the
-    /// index alone would not keep the ids apart.
+    /// Maps an id to one that no other file uses, in hexadecimal because every viewer accepts that. The first file may
+    /// itself be the result of a merge, so the file's index alone would not keep the ids apart.
     fn unique_id(&self, id: &[u8]) -> Vec<u8> {
         let mut hasher = DefaultHasher::new();
         (self.index, self.earlier_events, text_of(id)).hash(&mut hasher);
         format!("\"{:#x}\"", hasher.finish() >> 1).into()
     }
 
-    /// The first file keeps its ids.
+    /// Returns the replacements that make these ids unique. The first file keeps its ids.
     fn replace_ids<'t>(&self, ids: impl IntoIterator<Item = Option<&'t [u8]>>) -> Vec<Replacement<'t>> {
         let ids = ids.into_iter().flatten().filter(|&id| self.index > 0 && id != b"null");
         ids.map(|id| (id, self.unique_id(id))).collect()

@@ -1,4 +1,4 @@
-//! Chrome's JSON traces: reading their events, writing those that stay, and joining several.
+//! Chrome's JSON traces: reading their events, stripping them, and merging several.
 
 mod document;
 mod ends;

@@ -1,8 +1,7 @@
-//! One pass of `trace-strip` over JSON.
+//! One pass of `trace-strip` over a JSON trace.
 //!
-//! Where a pass sends the stripped trace: to the output, or to the meter that sizes it for `--max-size`.
-//!
-//! Holds back the memory dumps that may turn out to be the last ones.
+//! A pass sends the kept events to a `Target`: the output, or a meter that sizes the result for `--max-size`. Memory
+//! dumps are held back until it is known which are the last ones.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -21,7 +20,7 @@ use crate::trace::prescan::Prescan;
 use crate::trace::stats::{LargeKeys, Volume};
 use crate::trace::strip::{EventFilter, KeepDumps, PassResult, Strip};
 
-/// The greatest priority that must go for the rest to fit in `limit` bytes.
+/// Returns the highest priority that must be dropped for the rest to fit in `limit` bytes.
 pub fn find_cut(
     strip: &Strip,
     trace: &Rereadable<'_>,
@@ -57,7 +56,7 @@ pub fn write(
 struct Pass<'a, T> {
     filter: EventFilter<'a>,
     target: T,
-    /// Where there is a prescan, the judge pairs the ends.
+    /// Decides on the end events, unless a prescan has paired them already.
     ends: Option<EndFilter>,
     dumps: Option<MemoryDumps>,
     drops_args: bool,
@@ -120,6 +119,7 @@ impl<T: Target> Visitor for Pass<'_, T> {
 
 const MAX_KEYS_NAMED: usize = 3;
 
+/// Receives the stripped trace. An event's text comes in two parts, because its `args` may have been cut out.
 pub trait Target {
     fn event(&mut self, text: [&[u8]; 2], priority: Priority) -> Result<()>;
 
@@ -128,7 +128,7 @@ pub trait Target {
 
 pub struct Writer<'a> {
     pub output: &'a mut Output,
-    /// Events of this priority or a lower one do not fit.
+    /// Events of this priority or lower are dropped to meet the size limit.
     pub cut: Option<Priority>,
     pub written: Volume,
     pub over_budget: u64,
@@ -159,7 +159,7 @@ impl Target for Writer<'_> {
 /// Measures what `Writer` would write.
 #[derive(Default)]
 pub struct SizeMeter {
-    /// What cannot be dropped.
+    /// The metadata and the text around the events, which cannot be dropped.
     fixed: Volume,
     sizes: SizeTable,
 }
@@ -197,7 +197,7 @@ impl SizeMeter {
     }
 }
 
-/// How much of the spool may be dumps that have been given up, beyond as much as those still held.
+/// The spool is compacted once discarded dumps take this many bytes more than the dumps that are still held.
 const MAX_WASTE: u64 = 64 << 20;
 
 struct Dump {
@@ -206,18 +206,20 @@ struct Dump {
 }
 
 struct HeldEvent {
-    /// In the spool, or else in the input's own file, which saves a copy of events that are mostly given up.
+    /// Whether `start` is an offset in the spool. Otherwise it is one in the input file, which saves copying events
+    /// that are mostly discarded.
     is_spooled: bool,
     start: u64,
     length: usize,
     priority: Priority,
 }
 
+/// Holds back the memory dumps that may turn out to be the last ones.
 #[derive(Default)]
 pub struct MemoryDumps {
     limit: usize,
     seen: HashSet<u64>,
-    /// The candidates, oldest first.
+    /// The detailed dumps that may be kept, oldest first. `others` has the rest in the same order.
     detailed: VecDeque<Dump>,
     others: VecDeque<Dump>,
     file: Option<PlainFile>,
@@ -230,7 +232,7 @@ impl MemoryDumps {
         MemoryDumps { limit, file, ..MemoryDumps::default() }
     }
 
-    /// Takes a `v` event; it has a priority if the filters let it through.
+    /// Holds a process's memory dump event. `priority` is `None` if the filters drop the event.
     pub fn add(&mut self, event: &JsonEvent<'_>, priority: Option<Priority>) -> Result<()> {
         let id = fingerprint(event.id());
         if self.seen.insert(id) {
@@ -266,12 +268,12 @@ impl MemoryDumps {
         Ok(())
     }
 
-    /// How many dumps were beyond the number to keep.
+    /// Returns the number of dumps beyond the number to keep.
     pub fn discarded(&self) -> u64 {
         (self.seen.len() - self.detailed.len() - self.others.len()) as u64
     }
 
-    /// Hands over the events of the dumps that stay, the detailed ones first.
+    /// Passes the events of the kept dumps to `emit`, the detailed dumps first.
     pub fn release(&self, mut emit: impl FnMut(&[u8], Priority) -> Result<()>) -> Result<()> {
         let mut text = Vec::new();
         for event in self.detailed.iter().chain(&self.others).flat_map(|dump| &dump.events) {

@@ -1,4 +1,4 @@
-//! The kernel's trace as text, which Chrome and systrace put in the top-level key `systemTraceEvents`.
+//! Reads the ftrace text that Chrome and systrace put in the top-level key `systemTraceEvents`.
 //!
 //! ```text
 //!   RenderThread-4027  ( 4021) [001] ...1  812.500163: tracing_mark_write: B|4021|draw
@@ -16,7 +16,7 @@ use crate::trace::perfetto::TextMarks;
 pub const KEY: &[u8] = b"systemTraceEvents";
 pub const UNREAD: &str = "left out systemTraceEvents, which is not the text of a Linux kernel's trace";
 
-/// Reads the key's value, and gives whether there is anything in it.
+/// Skips the key's value, and returns whether it had any content.
 pub fn skip(json: &mut Reader<'_>) -> Result<bool> {
     let mut has_content = false;
     json.copy_value(|text| {
@@ -26,7 +26,8 @@ pub fn skip(json: &mut Reader<'_>) -> Result<bool> {
     Ok(has_content)
 }
 
-/// Reads the key's value, and shows `visitor` its atrace marks. False if it holds something else, as on Windows.
+/// Reads the key's value, and passes its atrace marks to `visitor`. Returns false if the value is not ftrace text, as
+/// on Windows.
 pub fn read(json: &mut Reader<'_>, visitor: &mut impl EventVisitor) -> Result<bool> {
     if json.peek()? != Some(b'"') {
         return Ok(!skip(json)?);
@@ -76,7 +77,7 @@ struct KernelLine<'a> {
     thread_name: &'a [u8],
     tid: i64,
     time: i64,
-    /// `EVENT: DETAILS`.
+    /// The rest of the line, in the form `EVENT: DETAILS`.
     text: &'a [u8],
 }
 
@@ -93,7 +94,7 @@ impl<'a> KernelLine<'a> {
         })
     }
 
-    /// Older kernels call the event `0`, and trace-cmd calls it `print`.
+    /// Returns the text of an atrace mark. Older kernels call that event `0`, and trace-cmd calls it `print`.
     fn mark(&self) -> Option<&'a [u8]> {
         let text = self.text.strip_prefix(b"print:").map_or(self.text, <[u8]>::trim_ascii_start);
         text.strip_prefix(b"tracing_mark_write: ").or_else(|| text.strip_prefix(b"0: "))

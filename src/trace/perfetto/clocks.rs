@@ -1,7 +1,8 @@
-//! Bringing the times of every clock to the trace's own.
+//! Converts timestamps from any clock to the trace's primary clock.
 //!
-//! A snapshot reads several clocks at one moment. The clocks form a tree with the trace's clock at its root, in which
-//! each is linked to its parent by the snapshots that hold both. Clocks with no way to the root form trees of their own.
+//! A snapshot reads several clocks at one moment. The clocks form a tree with the primary clock at its root, in which
+//! each is linked to its parent by the snapshots that hold both. Clocks with no path to the root form trees of their
+//! own.
 
 use ahash::HashMap;
 
@@ -13,34 +14,34 @@ use crate::proto::wire::{each_field, fields_of};
 pub const MONOTONIC: u32 = 3;
 pub const MONOTONIC_RAW: u32 = 5;
 pub const BOOT_TIME: u32 = 6;
-/// Clocks with these ids belong to one sequence.
+/// Clocks with these ids are private to one packet sequence.
 const SEQUENCE_IDS: std::ops::Range<u32> = 64..128;
 /// Real traces chain two or three clocks. The limit bounds the work for any other input.
 const MAX_LINKS: usize = 32;
 
-/// A clock's place in `Clocks`.
+/// The index of a clock in `Clocks`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ClockIndex(usize);
 
 struct Clock {
     is_of_sequence: bool,
     is_incremental: bool,
-    /// The nanoseconds in one of its units.
+    /// The number of nanoseconds in one tick of the clock.
     unit: i64,
-    /// Where an incremental clock stands, in nanoseconds.
+    /// The current value of an incremental clock, in nanoseconds.
     latest: i64,
     parent: Option<ClockIndex>,
-    /// In order: a time of this clock, and what to add from then on for the parent's.
+    /// Pairs of a time on this clock and the offset to the parent clock from then on, sorted by time.
     offsets: Vec<(i64, i64)>,
 }
 
 /// The clocks of one machine.
 pub struct Clocks {
     clocks: Vec<Clock>,
-    /// By sequence, which is 0 for a clock that all share, and by id.
+    /// The clocks by sequence and id. A clock that all sequences share has the sequence 0.
     by_id: HashMap<(u64, u32), ClockIndex>,
     primary: ClockIndex,
-    /// The trace's clock cannot change once it has been named, or a time has been converted to it.
+    /// Whether the primary clock is fixed, which it is once a snapshot has named it or a time has been converted to it.
     is_primary_settled: bool,
 }
 
@@ -51,7 +52,8 @@ impl Clock {
 
     fn add_offset(&mut self, time: i64, parents_time: i64) -> Result<()> {
         let offset = parents_time.wrapping_sub(time);
-        // A sequence may restart its clock, while a shared one that steps back is ambiguous and keeps its first offset.
+        // A sequence may restart its own clock. A shared clock that steps back is ambiguous, and keeps its first
+        // offset.
         if self.is_incremental || self.is_of_sequence && self.offsets.last().is_some_and(|&(last, _)| time <= last) {
             self.offsets.clear();
         }
@@ -85,7 +87,7 @@ impl Default for Clocks {
 }
 
 impl Clocks {
-    /// The clock that `id` means on a sequence.
+    /// Returns the clock that `id` means on a sequence, and creates it if it is new.
     pub fn index_of(&mut self, sequence: u64, id: u32) -> Result<ClockIndex> {
         let is_of_sequence = SEQUENCE_IDS.contains(&id);
         let next = ClockIndex(self.clocks.len());
@@ -97,7 +99,7 @@ impl Clocks {
         Ok(index)
     }
 
-    /// Takes a `ClockSnapshot`. One that is read ahead of its turn only links the clocks that have no link yet.
+    /// Adds a `ClockSnapshot`. A snapshot that is found by reading ahead only links the clocks that have no link yet.
     pub fn add_snapshot(&mut self, sequence: u64, message: &[u8], is_read_ahead: bool) -> Result<()> {
         use clock_snapshot::*;
         let mut readings = Vec::new();
@@ -123,7 +125,8 @@ impl Clocks {
         self.link(&readings, is_read_ahead)
     }
 
-    /// Takes the times, in nanoseconds, that some clocks had at one moment.
+    /// Links clocks by the times, in nanoseconds, that they showed at one moment. Each is attached to the one among
+    /// them that is nearest to the primary clock.
     pub fn link(&mut self, readings: &[(ClockIndex, i64)], only_if_new: bool) -> Result<()> {
         let distance = |&&(index, _): &&(ClockIndex, i64)| {
             let (root, depth) = self.root_of(index);
@@ -154,13 +157,13 @@ impl Clocks {
         Ok(())
     }
 
-    /// The root of a clock's tree, and the number of links to it.
+    /// Returns the root of a clock's tree, and the number of links to it.
     fn root_of(&self, index: ClockIndex) -> (ClockIndex, usize) {
         let path = std::iter::successors(Some(index), |index| self.clocks[index.0].parent);
         path.zip(0..MAX_LINKS).last().unwrap_or((index, 0))
     }
 
-    /// Turns round the links between a clock and its root.
+    /// Makes a clock the root of its tree, by reversing the links above it.
     fn make_root(&mut self, mut index: ClockIndex) {
         let mut parent = None;
         let mut offsets = Vec::new();
@@ -175,7 +178,7 @@ impl Clocks {
         }
     }
 
-    /// Whether the snapshots so far lead from a clock to the trace's.
+    /// Whether the snapshots so far connect a clock to the primary one.
     pub fn is_linked(&self, index: ClockIndex) -> bool {
         self.root_of(index).0 == self.primary
     }
@@ -184,7 +187,7 @@ impl Clocks {
         self.clocks[index.0].is_incremental
     }
 
-    /// The trace's time for a packet's timestamp. An incremental clock moves on by it.
+    /// Converts a packet's timestamp to the primary clock. An incremental clock advances by that timestamp.
     #[inline(always)]
     pub fn read(&mut self, index: ClockIndex, timestamp: u64) -> i64 {
         let clock = &mut self.clocks[index.0];
@@ -196,7 +199,7 @@ impl Clocks {
         self.convert(index, time)
     }
 
-    /// The trace's time for a clock's time in nanoseconds. Where no snapshot leads further, a time stays as it is.
+    /// Converts a time in nanoseconds to the primary clock, or as far towards it as the snapshots lead.
     #[inline(always)]
     pub fn convert(&mut self, mut index: ClockIndex, mut time: i64) -> i64 {
         self.is_primary_settled = true;
@@ -214,7 +217,7 @@ impl Clocks {
 mod tests {
     use super::*;
 
-    /// The trace's time for the time 1,000 of clock 200, after these snapshots.
+    /// Converts the time 1,000 of clock 200 to the primary clock, after these snapshots.
     fn converted(snapshots: &[&[(u32, i64)]]) -> i64 {
         let mut clocks = Clocks::default();
         for snapshot in snapshots {

@@ -1,6 +1,4 @@
-//! From packets to events, with the state that each sequence of packets builds up.
-//!
-//! One packet's own fields.
+//! Decodes `TracePacket`s into events, and keeps the incremental state that each sequence of packets builds up.
 
 use ahash::RandomState;
 use indexmap::IndexMap;
@@ -20,7 +18,7 @@ use crate::proto::wire::{Field, each_field, fields_of, next_field};
 use crate::trace::Phase;
 use crate::trace::event::{EventVisitor, Kind};
 
-/// The packets with stacks of their own, which no tool reads.
+/// The kinds of packet that hold stack samples or heap profiles. They are not read, but counted for a note.
 const PROFILES: [(u32, &str); 6] = [
     (PERF_SAMPLE, "perf sample"),
     (STACK_SAMPLE, "stack sample"),
@@ -30,7 +28,8 @@ const PROFILES: [(u32, &str); 6] = [
     (HEAP_GRAPH, "Java heap graph packet"),
 ];
 
-/// Gives the samples and heap profiles that were passed over, such as `5 perf samples`.
+/// Passes every event to `visitor`. Returns the counts of the profile packets that were skipped, such as `5 perf
+/// samples`.
 pub fn read_events<V: EventVisitor>(
     input: &mut Input,
     visitor: &mut V,
@@ -62,23 +61,24 @@ pub fn read_events<V: EventVisitor>(
 
 #[derive(Default)]
 pub struct Decoder {
-    /// Track events are only checked, since nothing will ask what they say.
+    /// Whether track events are only checked for damage, because nothing will ask for their content.
     pub skips_track_events: bool,
     sequences: IndexMap<u64, Sequence, RandomState>,
-    /// The place of the last packet's sequence, since they come in long runs.
+    /// The index in `sequences` of the last packet's sequence. Packets come in long runs from one sequence.
     current: usize,
     pub machines: Machines,
-    /// Of the last packet.
+    /// The repeated fields and the deltas of the last packet.
     pub scratch: EventScratch,
     system: Option<Box<SystemSlices>>,
     unreadable: u64,
     bundles_after_loss: u64,
-    /// How many packets there were of each of `PROFILES`.
+    /// The number of packets of each kind in `PROFILES`.
     profiles: [u64; PROFILES.len()],
 }
 
 impl Decoder {
-    /// Shows `visit` the packet's events. Each field that may be dropped is one, even if nothing is known of it.
+    /// Calls `visit` with each of the packet's events. Every field that `trace-strip` could drop counts as an event,
+    /// even if its content is unknown.
     #[inline]
     pub fn decode(
         &mut self,
@@ -146,7 +146,7 @@ impl Decoder {
         TABLE_ENTRIES.check(self.sequences.len())
     }
 
-    /// Any packet but a track event. `other` stands for it if its kind is not known.
+    /// Decodes any packet but a track event. `other` is the event to report if the packet's kind is unknown.
     #[inline(never)]
     fn decode_other(
         &mut self,
@@ -196,7 +196,7 @@ impl Decoder {
             MEMORY_SNAPSHOT => {
                 use memory_snapshot::*;
                 let [id, level] = fields_of(data.bytes(), [GLOBAL_DUMP_ID, LEVEL_OF_DETAIL])?;
-                // Chromium gives no id, and the same time to all the packets of one dump.
+                // Chromium writes no dump id, but gives all packets of one dump the same time.
                 let id = id.map(|id| id.value).or(time.map(|time| time as u64)).unwrap_or(0);
                 let is_detailed_dump = level.is_none_or(|level| level.value == DETAIL_FULL);
                 let dump =
@@ -208,7 +208,7 @@ impl Decoder {
         }
     }
 
-    /// The state of the last packet's sequence.
+    /// Returns the incremental state of the last packet's sequence.
     pub fn state(&self) -> &SequenceState {
         &self.sequences[self.current].state
     }
@@ -228,7 +228,7 @@ impl Decoder {
     }
 }
 
-/// Gives whether the packet has a clock snapshot.
+/// Applies a packet's flags, interned data, defaults and clock snapshot. Returns whether it had a snapshot.
 #[cold]
 fn update_state(packet: &Packet<'_>, sequence: &mut Sequence, machine: &mut Machine) -> Result<bool> {
     if packet.clears_state {
@@ -248,22 +248,23 @@ fn update_state(packet: &Packet<'_>, sequence: &mut Sequence, machine: &mut Mach
     Ok(has_snapshot)
 }
 
+/// The fields of a `TracePacket` that apply to every kind of payload.
 #[derive(Default)]
 pub struct Packet<'a> {
-    /// With its key and length.
+    /// The packet as it was written, with its key and length.
     pub whole: &'a [u8],
     pub body: &'a [u8],
-    /// The id of its sequence, and above that the id of its machine.
+    /// The sequence id in the low 32 bits, and the machine id in the high ones.
     pub sequence: u64,
     pub timestamp: Option<u64>,
     pub clock: Option<u32>,
     pub clears_state: bool,
     pub needs_state: bool,
     pub follows_loss: bool,
-    /// It has interned data, defaults or a clock snapshot.
+    /// Whether the packet has interned data, defaults or a clock snapshot.
     pub adds_state: bool,
     pub is_first: bool,
-    /// What it is about. Its number is 0 if that is only its sequence's state.
+    /// The packet's payload. Its number is 0 if the packet only updates its sequence's state.
     pub data: Field<'a>,
 }
 
@@ -294,7 +295,7 @@ impl<'a> Packet<'a> {
         Ok(packet)
     }
 
-    /// One of those that a compressed packet holds.
+    /// Parses a packet from inside a compressed packet, which must not be compressed again.
     pub fn parse_inner(field: Field<'a>) -> Result<Packet<'a>> {
         let packet = Packet::parse(field)?;
         if packet.is_compressed() {
@@ -311,7 +312,7 @@ impl<'a> Packet<'a> {
         matches!(self.data.number, COMPRESSED_PACKETS | ZSTD_COMPRESSED_PACKETS)
     }
 
-    /// Whether later packets would be read differently without it.
+    /// Whether later packets would be read differently without this one.
     pub fn carries_state(&self) -> bool {
         self.adds_state || self.clears_state || self.follows_loss || self.is_first
     }

@@ -13,10 +13,11 @@ use crate::proto::wire::{Field, fields_of, take_field};
 use crate::trace::Phase;
 use crate::trace::event::{Event, Kind, NameHash, Role, fingerprint};
 
-/// Texts that a sequence has interned, by their ids.
+/// One table of the strings that a sequence has interned, by id.
 #[derive(Default)]
 pub struct Interned {
-    /// Writers count their ids up from 1, and an index is much faster than a hash. The text with the id 1 is the first.
+    /// The strings with the ids 1, 2, 3 and so on. Writers count their ids up from 1, and an index is faster than a
+    /// hash.
     in_order: Vec<Box<[u8]>>,
     others: HashMap<u64, Box<[u8]>>,
 }
@@ -50,16 +51,16 @@ pub struct InternedTexts {
     pub argument_values: Interned,
     pub kernel_symbols: Interned,
     pub gpu_specifications: Interned,
-    /// Each is a message.
+    /// These entries are encoded messages, and not strings.
     pub network_contexts: Interned,
 }
 
 #[derive(Clone, Copy)]
 pub enum Arguments<'a> {
     None,
-    /// Metadata has one, called `name`.
+    /// The single argument of a metadata event, which is called `name`.
     Name(&'a [u8]),
-    /// The debug annotations of this `TrackEvent`.
+    /// An encoded `TrackEvent`, whose debug annotations are the arguments.
     Annotations(&'a [u8], &'a InternedTexts),
 }
 
@@ -79,15 +80,17 @@ pub struct ProtoEvent<'a> {
     pub track: u64,
     pub track_name: &'a [u8],
     pub arguments: Arguments<'a>,
-    /// The field that goes if it is dropped. It is empty for what a descriptor says, which always stays.
+    /// The protobuf field to remove when this event is filtered out. It is empty for the metadata from a descriptor,
+    /// which is always kept.
     pub source_field: &'a [u8],
-    /// It is of the scheduler, and has a switch of threads.
+    /// Whether this is a scheduler event that holds a context switch.
     pub has_context_switch: bool,
     pub is_detailed_dump: bool,
     pub is_unnestable: bool,
-    /// It stands for an event of the JSON format.
+    /// Whether this is a `LegacyEvent`, which mirrors an event of the JSON format.
     pub is_legacy: bool,
-    /// `trace-strip` does not see it as an event, so it has no say in when the trace starts.
+    /// Whether the event is derived from system data. `trace-strip` does not see such events, so they must not move the
+    /// start of the trace.
     pub is_derived: bool,
     pub role: Role,
 }
@@ -216,7 +219,7 @@ impl Event for ProtoEvent<'_> {
     }
 }
 
-/// The value at `path` among the `DebugAnnotation`s in the fields `number` of `message`.
+/// Finds the value at `path` among the `DebugAnnotation`s that `message` holds in its field `number`.
 fn annotation<'a>(
     mut message: &'a [u8],
     number: u32,

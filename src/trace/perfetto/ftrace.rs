@@ -1,4 +1,4 @@
-//! The kernel's events: atrace marks, which are slices and counters, and the rest, which only have their times.
+//! Decodes ftrace events. An atrace mark becomes a slice or a counter, and of any other event only the time is read.
 
 use bstr::ByteSlice;
 
@@ -18,10 +18,10 @@ use crate::trace::event::{Event, EventVisitor, Kind, fingerprint, thread_track};
 const KERNEL_EVENT: ProtoEvent<'static> =
     ProtoEvent { phase: Phase::Kernel, kind: Kind::Kernel, name: b"(kernel)", ..ProtoEvent::NONE };
 
-/// Stands for those of the kernel's clocks that no snapshot can name.
+/// The id for an ftrace clock that no `ClockSnapshot` can name.
 const FTRACE_ONLY_CLOCK: u32 = u32::MAX;
 
-/// A `FtraceEventBundle`.
+/// An `FtraceEventBundle`, which holds a run of events from one CPU.
 pub struct Bundle<'a> {
     fields: &'a [u8],
     cpu: u32,
@@ -53,7 +53,7 @@ impl<'a> Bundle<'a> {
         })
     }
 
-    /// Shows `visit` an event for each `event` and `compact_sched`.
+    /// Calls `visit` with an event for each `event` and `compact_sched` field.
     pub fn decode(&self, machine: &mut Machine, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
         each_field(self.fields, |field| {
             let event = match field.number {
@@ -66,7 +66,7 @@ impl<'a> Bundle<'a> {
         })
     }
 
-    /// Gives `system` the events, of which it makes slices.
+    /// Passes the bundle's events to `system`, which derives slices from them.
     pub fn add_to(&self, system: &mut SystemSlices, machine: &mut Machine, texts: &InternedTexts) -> Result<()> {
         each_field(self.fields, |event| {
             if event.number != EVENT {
@@ -99,7 +99,7 @@ fn single_event<'a>(field: Field<'a>, tracks: &mut Tracks) -> Result<ProtoEvent<
     Ok(ProtoEvent { time, has_context_switch: switch.is_some(), ..mark.unwrap_or(KERNEL_EVENT) })
 }
 
-/// The atrace marks of a kernel's trace in text, which comes with a JSON trace.
+/// Decodes the atrace marks in the ftrace text that a JSON trace may hold.
 #[derive(Default)]
 pub struct TextMarks(Tracks);
 
@@ -115,7 +115,7 @@ impl TextMarks {
         TABLE_ENTRIES.room_in(&mut self.0.pids)?;
         let Some(mut mark) = atrace_mark(text, Some(tid), &mut self.0) else { return Ok(()) };
         if mark.phase.is_sync_boundary() && mark.tid.is_some() {
-            // It nests with the JSON events of its thread.
+            // The mark must nest with the JSON events of its thread.
             mark.track = thread_track(&mark.pid(), &mark.tid());
             mark.track_name = if thread_name == b"<...>" { b"" } else { thread_name };
         }
@@ -123,14 +123,14 @@ impl TextMarks {
     }
 }
 
-/// `B|pid|name`, `E|pid`, `C|pid|name|value`, `I|pid|name`, the async `S|pid|name|cookie` and `F`, and those on a
-/// named track: `G|pid|track|name|cookie`, `H|pid|track|cookie` and `N|pid|track|name`.
+/// Parses an atrace mark: `B|pid|name`, `E|pid`, `C|pid|name|value`, `I|pid|name`, the async `S|pid|name|cookie` and
+/// `F`, or one on a named track: `G|pid|track|name|cookie`, `H|pid|track|cookie` and `N|pid|track|name`.
 fn atrace_mark<'a>(text: &'a [u8], tid: Option<i64>, tracks: &mut Tracks) -> Option<ProtoEvent<'a>> {
     let text = text.trim_end_with(|end| end == '\n' || end == '\0');
     let mut parts = text.splitn(3, |&byte| byte == b'|');
     let &[letter] = parts.next()? else { return None };
     let stated = parts.next().and_then(parse_decimal).map(|pid| pid as i64);
-    // Any program may write to the trace, and only an end goes without a pid.
+    // Any program may write any text to the trace. Of the real marks, only an end may lack a pid.
     if stated.is_none() && letter != b'E' {
         return None;
     }
@@ -166,7 +166,7 @@ fn atrace_mark<'a>(text: &'a [u8], tid: Option<i64>, tracks: &mut Tracks) -> Opt
     })
 }
 
-/// All of one bundle's switches and wakings, which lasts from the first to the last.
+/// Decodes a bundle's compact context switches and wakings as one event, which lasts from the first to the last.
 fn schedule(field: Field<'_>) -> Result<ProtoEvent<'_>> {
     let mut timestamps = [Vec::new(), Vec::new()];
     each_field(field.bytes(), |list| match list.number {
@@ -174,7 +174,7 @@ fn schedule(field: Field<'_>) -> Result<ProtoEvent<'_>> {
         compact_sched::WAKING_TIMESTAMP => list.add_values_to(&mut timestamps[1]),
         _ => Ok(()),
     })?;
-    // Each time but the first is a difference.
+    // Each timestamp after the first is a delta.
     let first = timestamps.iter().filter_map(|times| times.first()).min().map(|&time| time as i64);
     let last = timestamps.iter().map(|times| times.iter().fold(0, |sum: u64, &time| sum.wrapping_add(time))).max();
     let duration = (last.unwrap_or(0) as i64).wrapping_sub(first.unwrap_or(0)).max(0);

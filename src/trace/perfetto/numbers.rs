@@ -1,4 +1,4 @@
-//! The numbers of the fields that are used, by message.
+//! The numbers of the fields of Perfetto's schema that are used, with one module for each message.
 
 /// The only field of `Trace`.
 pub const PACKET: u32 = 1;
@@ -76,9 +76,10 @@ pub mod packet {
     pub const FLAG_CLEARS_STATE: u64 = 1;
     pub const FLAG_NEEDS_STATE: u64 = 2;
 
-    /// What says who wrote the packet.
+    /// The fields that identify a packet's writer.
     pub const WRITER: [u32; 4] = [TRUSTED_UID, SEQUENCE_ID, TRUSTED_PID, MACHINE_ID];
-    /// What describes the trace, its machine, its programs or its schema, and profiles that hold their own state.
+    /// The payloads that are never dropped: those that describe the trace, its machine, its programs or its schema, and
+    /// profiles that carry their own incremental state.
     pub const METADATA: [u32; 34] = [
         CHROME_EVENTS,
         TRACE_CONFIG,
@@ -116,7 +117,7 @@ pub mod packet {
         INTERRUPT_INFO,
     ];
 
-    /// Whether a field is a message and not a number. It is known for the fields whose key is one byte.
+    /// Whether a field is length-delimited and not a varint. This is known for the fields whose key is one byte.
     pub fn has_body(number: u32) -> Option<bool> {
         match number {
             TRUSTED_UID | TIMESTAMP | SEQUENCE_ID | SEQUENCE_FLAGS => Some(false),
@@ -158,7 +159,8 @@ pub mod track_event {
     pub const TYPE_INSTANT: u64 = 3;
     pub const TYPE_COUNTER: u64 = 4;
 
-    /// Its time, its thread's CPU time and its thread's instructions, each as a difference or in full.
+    /// The fields for the event's time, its thread's CPU time and its thread's instruction count, each as a delta or in
+    /// full.
     pub const TIMES: [u32; 6] = [
         TIMESTAMP_DELTA_US,
         TIMESTAMP_ABSOLUTE_US,
@@ -167,7 +169,7 @@ pub mod track_event {
         INSTRUCTION_COUNT_DELTA,
         INSTRUCTION_COUNT_ABSOLUTE,
     ];
-    /// The values of counters, whole or not, and their tracks.
+    /// The fields for integer and floating-point counter values, and for their tracks.
     pub const COUNTERS: [u32; 6] = [
         COUNTER_VALUE,
         DOUBLE_COUNTER_VALUE,
@@ -176,7 +178,7 @@ pub mod track_event {
         EXTRA_COUNTER_TRACK_UUIDS,
         EXTRA_DOUBLE_COUNTER_TRACK_UUIDS,
     ];
-    /// The flows that pass through it or end in it, in their old and new forms.
+    /// The fields for the flows that pass through the event or end in it, in their old and new forms.
     pub const FLOWS: [u32; 4] = [OLD_FLOW_IDS, OLD_TERMINATING_FLOW_IDS, FLOW_IDS, TERMINATING_FLOW_IDS];
 }
 
@@ -249,8 +251,7 @@ pub mod interned_data {
 
     pub const ENTRY_IID: u32 = 1;
     pub const ENTRY_TEXT: u32 = 2;
-    /// The strings of annotations, source locations with and without symbols, the bodies of log messages, the names of
-    /// histograms, and correlation ids.
+    /// The tables that only the arguments of events refer to.
     pub const ARGUMENT_VALUES: [u32; 6] = [
         ANNOTATION_STRINGS,
         SOURCE_LOCATIONS,
@@ -411,7 +412,7 @@ pub mod kernel_event {
     const FIRST_MALI_MCU_STATE: u32 = 510;
     const LAST_MALI_MCU_STATE: u32 = 532;
 
-    /// Whether it begins a slice that is not read: of I2C, Trusty, Mali's queues and states, or Pixel's own drivers.
+    /// Whether an event begins a slice that is not read. These come from I2C, Trusty, Mali and Pixel's own drivers.
     pub fn begins_unread_slice(number: u32) -> bool {
         matches!(
             number,

@@ -1,6 +1,7 @@
-//! Writing a packet with some of it left out, and with the differences that dropped packets held added to its own.
+//! Rewrites a packet for `trace-strip`, without its dropped events or its arguments.
 //!
-//! `--drop-args` on protobuf: which fields hold arguments, in events and among the interned data.
+//! Timestamps and counters may be deltas from the previous packet of a sequence. So the deltas of a dropped packet are
+//! carried over, and added to the next packet that is kept.
 
 use ahash::HashMap;
 
@@ -14,27 +15,27 @@ use super::track_event::{EventScratch, Series};
 use crate::io::Result;
 use crate::proto::wire::{Field, each_field, fields_of, put_bytes, put_varint};
 
-/// What becomes of a packet's data.
+/// What to do with a packet's payload.
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
     None,
     Drop,
-    /// Of a bundle of the kernel's events: the fields that go, in their order.
+    /// Drop some events of an ftrace bundle. They are given by the addresses of their fields, in order.
     DropParts(&'a [*const u8]),
 }
 
-/// What becomes of a packet's arguments.
+/// What `--drop-args` does to a packet.
 #[derive(Clone, Copy, Default)]
 pub struct ArgumentChange<'a> {
     pub drops_from_event: bool,
     pub drops_interned: bool,
-    /// For an event that keeps its arguments though their interned strings go: those strings.
+    /// For an event that keeps its arguments while their interned strings are dropped: the strings to write inline.
     pub inlines_strings: Option<&'a InternedTexts>,
 }
 
 #[derive(Default)]
 pub struct Rewriter {
-    /// By sequence: what dropped packets have added to each series since the last one that was kept.
+    /// For each sequence, the deltas that dropped packets have added to each series since the last kept value.
     carried_deltas: HashMap<u64, Vec<(Series, u64)>>,
     body: Vec<u8>,
     data: Vec<u8>,
@@ -42,7 +43,7 @@ pub struct Rewriter {
 }
 
 impl Rewriter {
-    /// The bytes to write for a packet, which are none if it can go altogether.
+    /// Returns the bytes to write for a packet, which are empty if it is dropped altogether.
     #[inline]
     pub fn rewrite<'a>(
         &'a mut self,
@@ -61,7 +62,7 @@ impl Rewriter {
         forget_restarted(packet, carried_deltas)?;
         let is_dropped = matches!(change, Change::Drop);
         let is_gone = is_dropped && !packet.carries_state();
-        // What is left of a packet for its state still has its timestamp.
+        // A packet that is kept only for its state still has its timestamp.
         let stays = |series: Series| !is_gone && (!is_dropped || matches!(series, Series::Clock(_)));
         for &(series, delta) in scratch.deltas.iter().filter(|(series, _)| !stays(*series)) {
             match carried_deltas.iter_mut().find(|(known, _)| *known == series) {
@@ -127,7 +128,7 @@ impl Rewriter {
     }
 }
 
-/// Nothing is owed to a series that starts anew with this packet.
+/// Discards the carried deltas of each series that restarts with this packet.
 fn forget_restarted(packet: &Packet<'_>, carried_deltas: &mut Vec<(Series, u64)>) -> Result<()> {
     if packet.clears_state {
         carried_deltas.retain(|(series, _)| matches!(series, Series::Clock(_)));
@@ -184,18 +185,20 @@ fn rewrite_event(
 /// Annotations that nest more deeply are copied as they are.
 const MAX_DEPTH: usize = 64;
 
-/// Whether a field of `TrackEvent` is an argument. Programs add typed ones of their own, so it is the others that are known.
+/// Whether a field of `TrackEvent` is an argument. Programs add typed arguments of their own, so every field counts
+/// that is not known to be something else.
 pub fn is_argument(number: u32) -> bool {
     let is_own = matches!(number, TYPE | NAME | NAME_IID | CATEGORIES | CATEGORY_IIDS | TRACK_UUID | LEGACY_EVENT);
     !is_own && !TIMES.contains(&number) && !COUNTERS.contains(&number) && !FLOWS.contains(&number)
 }
 
-/// Whether an event is nothing without its arguments. Only legacy events are so, since a counter has a field for its value.
+/// Whether an event is useless without its arguments. Only a legacy event can be, since a newer counter has a field for
+/// its value.
 pub fn needs_arguments(event: &ProtoEvent<'_>) -> bool {
     event.is_legacy && event.phase.needs_arguments()
 }
 
-/// The bytes that a packet's event has in arguments.
+/// Returns the number of bytes that the arguments of a packet's track event take.
 pub fn size_of_arguments(packet: &Packet<'_>) -> Result<usize> {
     size_of_fields(packet.data.bytes(), is_argument)
 }
@@ -230,7 +233,7 @@ fn size_of_fields(message: &[u8], counts: impl Fn(u32) -> bool) -> Result<usize>
     Ok(size)
 }
 
-/// Copies a `DebugAnnotation` that stays, with its interned strings spelt out, since their table goes.
+/// Copies a `DebugAnnotation` with its interned strings written inline, since their table is dropped.
 pub fn put_annotation(annotation: Field<'_>, texts: &InternedTexts, depth: usize, message: &mut Vec<u8>) -> Result<()> {
     use debug_annotation::*;
     let [id, entry, item] = fields_of(annotation.bytes(), [STRING_VALUE_IID, DICT_ENTRIES, ARRAY_VALUES])?;

@@ -1,4 +1,5 @@
-//! A trace as a stream of packets, some of which hold more packets, compressed.
+//! Reads a trace as a stream of packets, with a look-ahead for descriptors that come late. Also recognises the format,
+//! and packs and unpacks compressed packets.
 
 use std::collections::VecDeque;
 use std::io::{Read, Write};
@@ -13,7 +14,7 @@ use crate::json::skip_zeros_to_end;
 use crate::proto::wire::{Field, each_field, put_bytes, take_field, take_varint};
 use crate::proto::{FieldHead, MAX_HEAD, NextField, buffer_field, first_field};
 
-/// The key of field 1 with a body, which is also a newline.
+/// The key of field 1 with a body, which happens to be a newline.
 const PACKET_KEY: u8 = b'\n';
 
 /// Whether the input starts with packets.
@@ -55,7 +56,8 @@ pub fn is_trace(input: &mut Input) -> Result<bool> {
     Ok(false)
 }
 
-/// The varint at `start`, and the position after it. A slow pipe is not waited on for any byte beyond it.
+/// Returns the varint at `start`, and the offset after it. This never waits on a slow pipe for a byte beyond the
+/// varint.
 fn peek_varint(input: &mut Input, start: usize) -> Result<Option<(u64, usize)>> {
     for end in start + 1..=start + MAX_HEAD / 2 {
         let Some(mut bytes) = input.peek(end)?.get(start..end) else { break };
@@ -73,7 +75,7 @@ fn is_packet_key(key: u64) -> bool {
     match has_body(number) {
         Some(true) => wire_type == LENGTH_DELIMITED,
         Some(false) => wire_type == VARINT,
-        // Keys of one byte are all known, and any other may be of a newer schema.
+        // All one-byte keys are known, and any longer key may belong to a newer schema.
         None => key >= 0x80 && matches!(wire_type, VARINT | LENGTH_DELIMITED),
     }
 }
@@ -84,7 +86,7 @@ fn is_binary(bytes: &[u8]) -> bool {
         || std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some())
 }
 
-/// Shows `visit` each packet of the file. `salvage` ends quietly at a cut, where that is else an error.
+/// Calls `visit` with each packet of the file. A truncated trace is an error, unless `salvage` is set.
 pub fn each_packet(
     input: &mut Input,
     salvage: bool,
@@ -132,16 +134,16 @@ pub fn each_packet(
 /// The input, in blocks of whole packets.
 struct Stream<'i> {
     input: &'i mut Input,
-    /// The blocks that a `Lookahead` has read before their turn, as ranges of the input if that is a plain
-    /// file, and otherwise of `spool`.
+    /// The blocks that a `Lookahead` has read early. They are ranges of the input if that is a plain file, and
+    /// otherwise of `spool`.
     read_ahead: VecDeque<Range<u64>>,
     spool: Spool,
-    /// Why there are no more blocks. An error waits here until the packets before it have had their turn.
+    /// Why there are no more blocks. An error waits here until the packets before it have been visited.
     ending: Option<Result<()>>,
 }
 
 impl Stream<'_> {
-    /// False if no whole packet is left.
+    /// Reads the next block. Returns false if no whole packet is left.
     fn read_block(&mut self, block: &mut Block) -> bool {
         if self.ending.is_none() {
             self.ending = match read_whole_packets(self.input, block) {
@@ -153,7 +155,7 @@ impl Stream<'_> {
         self.ending.is_none()
     }
 
-    /// Keeps the block that has just been read for a later turn.
+    /// Queues the block that has just been read ahead, to be visited later.
     fn defer(&mut self, block: &[u8]) -> Result<()> {
         let mut end = self.input.offset();
         if self.input.plain_file().is_none() {
@@ -177,9 +179,10 @@ impl Stream<'_> {
     }
 }
 
-/// Finds what an event depends on among the packets that follow it. Those still get their turn later.
+/// Searches the following packets for a descriptor or a snapshot that an event depends on. Those packets are still
+/// visited in order afterwards.
 pub struct Lookahead<'a, 'i> {
-    /// The current block, unless it has been scanned.
+    /// The current block, unless it has been searched already.
     unscanned: Option<&'a [u8]>,
     stream: &'a mut Stream<'i>,
     block: &'a mut Block,
@@ -188,7 +191,8 @@ pub struct Lookahead<'a, 'i> {
 }
 
 impl Lookahead<'_, '_> {
-    /// Shows `scan` some more packets, which may start a little before the current one. False if none are left.
+    /// Calls `scan` with the next block's packets, which may start a little before the current packet. Returns false if
+    /// none are left.
     #[cold]
     pub fn scan_more(&mut self, mut scan: impl FnMut(&Packet<'_>) -> Result<()>) -> Result<bool> {
         let packets = match self.unscanned.take() {
@@ -202,7 +206,7 @@ impl Lookahead<'_, '_> {
         };
         let mut unpacked = Vec::new();
         each_field(packets, |field| {
-            // A damaged packet is reported in its turn, with its own offset.
+            // A damaged packet is reported when it is visited, with its own offset.
             let _ = Packet::parse(field).and_then(|packet| {
                 if !packet.is_compressed() {
                     return scan(&packet);
@@ -258,7 +262,7 @@ fn is_whole_last_packet(mut bytes: &[u8]) -> bool {
     std::iter::from_fn(|| take_field(&mut fields)).all(|field| field.number != 0) && fields.is_empty()
 }
 
-/// Tells a trace that ends in zeros from one that is damaged.
+/// Returns the error for a missing packet: the trace is truncated if only zeros follow, and otherwise damaged.
 fn explain_missing_packet(input: &mut Input) -> Result<Error> {
     let packet = take_field(&mut input.buffered()).filter(|field| field.number == PACKET && field.body.is_some());
     input.advance(packet.map_or(0, |packet| packet.whole.len()));
@@ -269,7 +273,7 @@ fn explain_missing_packet(input: &mut Input) -> Result<Error> {
     })
 }
 
-/// Makes `packets` what a field of compressed packets holds.
+/// Decompresses a field of compressed packets into `packets`.
 pub fn decompress(field: Field<'_>, packets: &mut Vec<u8>) -> Result<()> {
     let limit = MAX_BUFFERED as u64 + 1;
     packets.clear();
@@ -285,7 +289,7 @@ pub fn decompress(field: Field<'_>, packets: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-/// One packet that holds `packets` in the field `number`, compressed as that field asks.
+/// Builds one packet that holds `packets` in the field `number`, with the compression of that field.
 pub fn compress(number: u32, packets: &[u8]) -> Result<Vec<u8>> {
     const LEVEL: u8 = 3;
     let compressed = if number == COMPRESSED_PACKETS {

@@ -1,8 +1,7 @@
-//! One pass of `trace-strip` over protobuf.
+//! One pass of `trace-strip` over a protobuf trace.
 //!
-//! Where the packets that stay go. They keep their order, so all that follows a memory dump waits for the last dump.
-//!
-//! Which descriptors of tracks `--max-size` can leave out.
+//! `Pass` filters the events of each packet, `PacketWriter` writes the result and chooses the memory dumps, and
+//! `TrackPriorities` finds the track descriptors that `--max-size` can leave out.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -36,9 +35,9 @@ pub struct Cut {
     tracks: TrackPriorities,
 }
 
-/// The greatest priority that must go for the rest to fit in `limit` bytes, with no packets compressed.
+/// Finds the cut at which the trace fits in `limit` bytes, with no packets compressed.
 ///
-/// What a dropped event leaves behind makes others grow a little, so each guess is tried out.
+/// The deltas of a dropped event make other packets grow a little, so each candidate cut is checked with a dry run.
 pub fn find_cut(
     strip: &Strip,
     trace: &Rereadable<'_>,
@@ -111,14 +110,14 @@ struct Pass<'a> {
     strip: &'a Strip,
     filter: EventFilter<'a>,
     cut: Option<Priority>,
-    /// What dropping each event would save.
+    /// In the first pass for a size limit: collects the bytes that dropping each event would save.
     sizes: Option<&'a mut SizeTable>,
     decoder: Decoder,
     rewriter: Rewriter,
     sink: PacketWriter<'a>,
-    /// Inside compressed packets: what is written of them, which is compressed again.
+    /// While inside a compressed packet: the kept packets, which will be compressed again.
     inner: Option<Vec<u8>>,
-    /// The current packet's fields that go.
+    /// The addresses of the fields to drop from the current packet.
     dropped: Vec<*const u8>,
     edges: EdgeSwitches,
     tracks: &'a mut TrackPriorities,
@@ -208,7 +207,7 @@ impl<'a> Pass<'a> {
         unpacked: &mut Vec<u8>,
     ) -> Result<()> {
         stream::decompress(packet.data, unpacked)?;
-        // A size limit counts what a viewer has to unpack.
+        // A size limit counts uncompressed bytes, since a viewer has to hold those.
         self.inner = (self.sizes.is_none() && self.cut.is_none()).then(Vec::new);
         each_field(unpacked, |inner| self.packet(&Packet::parse_inner(inner)?, lookahead))?;
         match self.inner.take() {
@@ -304,8 +303,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// In the first pass of a size limit, finds how much each track is needed. In later ones, drops the descriptors that
-    /// are not. `priority` is that of the packet's event, if it stays.
+    /// In the first pass for a size limit, records the priority of each track. In later passes, drops the descriptors
+    /// that no kept event needs. `priority` is that of the packet's event, if it is kept.
     fn budget_tracks(&mut self, packet: &Packet<'_>, priority: Option<Priority>) -> Result<()> {
         let is_first_pass = self.sizes.is_some();
         if packet.data.number == TRACK_DESCRIPTOR {
@@ -335,7 +334,7 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// A packet that has the fields of `message` that `is_kept`, and then `more`.
+/// Builds a packet from the fields of `message` that `is_kept` accepts, followed by `more`.
 fn packet_from(message: &[u8], is_kept: impl Fn(u32) -> bool, more: &[u8]) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     each_field(message, |field| {
@@ -354,7 +353,8 @@ fn without_dump(packet: &[u8]) -> Result<Vec<u8>> {
     packet_from(packet.unwrap_or_default().bytes(), |number| number != MEMORY_SNAPSHOT, b"")
 }
 
-/// Remembers a switch that is outside the window, as a packet of its own, if none on its CPU and side is nearer.
+/// Saves a context switch from outside the window as a packet of its own, if it is the nearest so far on its CPU and on
+/// its side of the window.
 fn keep_if_nearest(
     event: &ProtoEvent<'_>,
     packet: &Packet<'_>,
@@ -382,7 +382,7 @@ fn keep_if_nearest(
     Ok(())
 }
 
-/// The packet of a memory dump, and after it in the spool what is left of it if it goes.
+/// A memory dump's packet in the spool. `rest` is what remains of the packet if the dump is dropped.
 pub struct HeldDump {
     id: u64,
     pub priority: Priority,
@@ -396,10 +396,12 @@ impl HeldDump {
     }
 }
 
+/// Writes the kept packets. They keep their order, so everything after the first memory dump is spooled until it is
+/// known which dumps are the last ones.
 pub struct PacketWriter<'o> {
     output: &'o mut Output,
     pub bytes: u64,
-    /// Whether each dump is detailed, as first seen.
+    /// Whether each dump is detailed, by id and in the order of first appearance.
     dumps: IndexMap<u64, bool>,
     held: Vec<HeldDump>,
     spool: Spool,
@@ -416,7 +418,7 @@ impl<'o> PacketWriter<'o> {
         if self.held.is_empty() { self.output.write(packet) } else { self.spool.append(packet) }
     }
 
-    /// Dumps are chosen before the filters run, so this hears of all.
+    /// Records that a dump exists. The last dumps are chosen before the filters apply, so this must be called for all.
     pub fn register_dump(&mut self, id: u64, is_detailed: bool) {
         self.dumps.entry(id).or_insert(is_detailed);
     }
@@ -430,8 +432,8 @@ impl<'o> PacketWriter<'o> {
             .push(&mut self.held, HeldDump { id, priority, packet: start..middle, rest: middle..self.spool.len() })
     }
 
-    /// Writes what was held, with the last `limit` dumps, detailed ones first. `stays` has the last word on each.
-    /// Gives how many dumps were beyond `limit`.
+    /// Writes the held packets with the last `limit` dumps, preferring detailed ones. `stays` may still reject each of
+    /// those. Returns the number of dumps beyond `limit`.
     pub fn finish(&mut self, limit: usize, mut stays: impl FnMut(&HeldDump) -> Result<bool>) -> Result<u64> {
         let surplus = self.dumps.len().saturating_sub(limit) as u64;
         self.dumps.reverse();
@@ -451,10 +453,10 @@ impl<'o> PacketWriter<'o> {
     }
 }
 
-/// A machine's id, and a uuid.
+/// A machine's id and a track's uuid.
 type TrackId = (u32, u64);
 
-/// For each track, the highest priority of the events that need its descriptor. The first pass finds those.
+/// For each track, the highest priority among the events that need its descriptor. The first pass fills this in.
 #[derive(Default)]
 pub struct TrackPriorities {
     priorities: HashMap<TrackId, Priority>,
@@ -478,10 +480,10 @@ impl TrackPriorities {
         Ok(())
     }
 
-    /// Passes each track's priority on to its ancestors, and adds the descriptors that may go to `table`.
+    /// Passes each track's priority on to its ancestors, and adds the descriptors that could be dropped to `table`.
     pub fn finish(&mut self, machines: &Machines, table: &mut SizeTable) -> Result<()> {
         let mut used = Vec::from_iter(self.priorities.iter().map(|(&track, &priority)| (priority, track)));
-        // With the highest first, each ancestor is raised only once.
+        // Going from the highest priority down, each ancestor is raised only once.
         used.sort_unstable();
         for (priority, (machine, mut uuid)) in used.into_iter().rev() {
             let parent_of = |uuid| machines.get(&machine)?.tracks.by_uuid.get(&uuid)?.parent;
@@ -506,18 +508,19 @@ impl TrackPriorities {
 
 pub struct Descriptor {
     pub track: TrackId,
-    /// It is of a thread or of a process.
+    /// Whether this describes a thread or a process.
     is_owner: bool,
-    /// It says no more than its track's last one.
+    /// Whether this is identical to the previous descriptor of its track.
     pub is_repeated: bool,
 }
 
-/// By track: the fingerprint of its last descriptor.
+/// The fingerprint of each track's last descriptor.
 #[derive(Default)]
 pub struct LastDescriptors(HashMap<TrackId, u64>);
 
 impl LastDescriptors {
-    /// A writer describes its tracks again each time that it clears its state. Only a counter's has to be there again.
+    /// Classifies a descriptor. A writer describes its tracks again whenever it clears its state, but only a counter's
+    /// descriptor must be repeated.
     pub fn add(&mut self, packet: &Packet<'_>) -> Result<Descriptor> {
         let [uuid, counter, thread, process] = fields_of(packet.data.bytes(), [UUID, COUNTER, THREAD, PROCESS])?;
         let track = (packet.machine(), uuid.unwrap_or_default().value);

@@ -1,4 +1,4 @@
-//! A `TrackEvent`, read with the state of the sequence that wrote it.
+//! Decodes a `TrackEvent`, using the incremental state of the sequence that wrote it.
 
 use ahash::HashMap;
 
@@ -13,16 +13,16 @@ use crate::proto::wire::{Field, each_field, fields_of, next_field};
 use crate::trace::Phase;
 use crate::trace::event::fingerprint;
 
-/// A value that is written as its difference from the last one on its sequence.
+/// A value that is delta-encoded: each packet holds the difference from the previous one on its sequence.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Series {
     Clock(u32),
     Counter(u64),
-    /// One of the older fields of `TrackEvent`.
+    /// One of the legacy delta fields of `TrackEvent`, by its number.
     Field(u32),
 }
 
-/// What a flag clears.
+/// The incremental state of a sequence, which a packet's flag can clear.
 #[derive(Default)]
 pub struct SequenceState {
     pub texts: InternedTexts,
@@ -30,25 +30,27 @@ pub struct SequenceState {
     pub default_track: Option<u64>,
     pub default_counters: Vec<u64>,
     pub default_double_counters: Vec<u64>,
-    /// The pid and tid of the events that name no track. Older writers also count from that thread's times.
+    /// The pid and tid for events that name no track. The deltas of older writers start from this thread's reference
+    /// times.
     pub thread: Option<(i64, i64)>,
     pub micros: i64,
     pub thread_micros: i64,
-    /// The counter of CPU time that was used last, with its value. A sequence rarely has another, and a look-up for each
-    /// event would make `trace-top` slower.
+    /// The uuid and the value of the CPU time counter that was used last. A sequence rarely has another, so this saves
+    /// a look-up for each event.
     thread_time: (u64, i64),
-    /// By counter.
+    /// The values of the other CPU time counters, by uuid.
     other_thread_times: HashMap<u64, i64>,
 }
 
+/// A sequence of packets from one writer, usually one thread.
 #[derive(Default)]
 pub struct Sequence {
-    /// It has been cleared, and no packet has been lost since.
+    /// Whether the state can be trusted: it has been cleared, and no packet has been lost since.
     pub is_valid: bool,
     pub state: SequenceState,
-    /// Its machine's place among all.
+    /// The index of the sequence's machine in `Machines`.
     pub machine: usize,
-    /// The clock of its last timestamp, with its id.
+    /// The id and the index of the clock that the last timestamp used.
     pub last_clock: Option<(u32, ClockIndex)>,
 }
 
@@ -59,7 +61,7 @@ impl Sequence {
 }
 
 impl SequenceState {
-    /// Takes a counter's value, and gives the thread's CPU time if the counter is of that.
+    /// Applies a counter's value. If the counter measures the thread's CPU time, returns that time in nanoseconds.
     #[inline(always)]
     fn update_counter(
         &mut self,
@@ -81,7 +83,7 @@ impl SequenceState {
         Some(self.thread_time.1)
     }
 
-    /// Takes an `InternedData`.
+    /// Adds the entries of an `InternedData` message.
     pub fn intern(&mut self, data: &[u8]) -> Result<()> {
         use interned_data::*;
         each_field(data, |entry| {
@@ -100,7 +102,7 @@ impl SequenceState {
         })
     }
 
-    /// Takes a `TracePacketDefaults`.
+    /// Replaces the defaults with those of a `TracePacketDefaults` message.
     pub fn set_defaults(&mut self, defaults: &[u8]) -> Result<()> {
         let [clock, of_events] = fields_of(defaults, [packet::CLOCK_ID, packet::TRACK_EVENT])?;
         self.default_clock = clock.map(|clock| clock.value as u32);
@@ -119,7 +121,7 @@ impl SequenceState {
     }
 }
 
-/// The lists of the current event, whose memory is kept.
+/// The repeated fields of the current event. Their vectors are reused from one event to the next.
 #[derive(Default)]
 pub struct EventScratch {
     category_ids: Vec<u64>,
@@ -127,9 +129,9 @@ pub struct EventScratch {
     pub counter_values: Vec<u64>,
     pub counter_tracks: Vec<u64>,
     pub double_counter_tracks: Vec<u64>,
-    /// Its own track, or 0.
+    /// The uuid of the event's track, or 0.
     pub track: u64,
-    /// The packet's differences, which are lost if it is dropped.
+    /// The deltas that the packet holds, which must be carried over if it is dropped.
     pub deltas: Vec<(Series, u64)>,
 }
 
@@ -148,7 +150,7 @@ fn text(table: &Interned, id: u64) -> &[u8] {
     table.get(id).unwrap_or_default()
 }
 
-/// Shows `visit` the event, which is too large to return cheaply. `time` is the packet's.
+/// Decodes a track event and passes it to `visit`, since it is too large to return cheaply. `time` is the packet's.
 #[inline(always)]
 pub fn decode<'a>(
     field: Field<'a>,
@@ -282,7 +284,7 @@ pub fn decode<'a>(
     visit(&event)
 }
 
-/// Adds what a `LegacyEvent` says, and gives its name's id if it has one.
+/// Applies the fields of a `LegacyEvent` to `event`, and returns its interned name's id if it has one.
 fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) -> Result<Option<u64>> {
     use legacy_event::{NAME_IID, *};
     let mut name_id = None;

@@ -1,6 +1,6 @@
-//! What all the sequences of one machine share. Pids, tids, uuids and clocks mean nothing on another machine.
+//! The state that all sequences of one machine share: its tracks, threads, processes and clocks.
 //!
-//! What descriptors and process trees say of one machine's tracks, threads and processes.
+//! Pids, tids, uuids and clock ids mean nothing on another machine, so each machine has its own tables.
 
 use std::cell::RefCell;
 
@@ -20,7 +20,7 @@ use crate::proto::wire::{Field, each_field, fields_of, take_field};
 use crate::trace::Phase;
 use crate::trace::event::fingerprint;
 
-/// By machine id.
+/// The machines of a trace, by id.
 pub type Machines = IndexMap<u32, Machine, RandomState>;
 
 pub struct Machine {
@@ -31,7 +31,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The place in `machines` of the machine with this id, which is added if it is new.
+    /// Returns the index in `machines` of the machine with this id, and adds the machine if it is new.
     pub fn index_of(machines: &mut Machines, id: u32) -> usize {
         let entry = machines.entry(id);
         let index = entry.index();
@@ -43,7 +43,7 @@ impl Machine {
         index
     }
 
-    /// Takes a `TranslationTable`.
+    /// Adds the slice names of a `TranslationTable`.
     pub fn add_translations(&mut self, table: &[u8]) -> Result<()> {
         use translation_table::*;
         let [names] = fields_of(table, [SLICE_NAME])?;
@@ -59,7 +59,8 @@ impl Machine {
         if self.slice_names.is_empty() { name } else { self.slice_names.get(name).map_or(name, |real| real) }
     }
 
-    /// The clock that `id` means on a sequence. The snapshot that links it to the trace's may still be to come.
+    /// Returns the clock that `id` means on a sequence. Reads ahead if no snapshot has linked it to the primary clock
+    /// yet.
     #[inline(never)]
     pub fn find_clock(
         machines: &mut Machines,
@@ -73,7 +74,7 @@ impl Machine {
         Ok(clock)
     }
 
-    /// How to read the values of a counter, whose descriptor may still be to come.
+    /// Returns how a counter's values are encoded. Reads ahead if its descriptor has not been seen yet.
     #[inline(always)]
     pub fn counter(
         machines: &mut Machines,
@@ -88,7 +89,7 @@ impl Machine {
         Ok(machines[index].tracks.by_uuid.get(&uuid).map(|track| track.counter).unwrap_or_default())
     }
 
-    /// Resolves a track for its first event. Its descriptor, or an ancestor's, may still be to come.
+    /// Resolves a track at its first event. Reads ahead if its descriptor, or an ancestor's, has not been seen yet.
     #[inline(never)]
     pub fn resolve_track(
         machines: &mut Machines,
@@ -102,9 +103,9 @@ impl Machine {
     }
 }
 
-/// Learns the tracks and clocks that are new in the next packets. False if there are no more packets.
+/// Adds the tracks and clocks that are new in the next packets. Returns false if there are no more packets.
 ///
-/// Nothing that is known already changes before its packet's turn, so the result does not depend on how far this reads.
+/// Nothing that is known already is changed early, so the result does not depend on how far this reads.
 fn read_ahead(machines: &mut Machines, lookahead: &mut Lookahead<'_, '_>) -> Result<bool> {
     lookahead.scan_more(|packet| {
         if packet.data.number != TRACK_DESCRIPTOR && !packet.adds_state {
@@ -120,21 +121,21 @@ fn read_ahead(machines: &mut Machines, lookahead: &mut Lookahead<'_, '_>) -> Res
     })
 }
 
-/// How far up its parents a track's owner is looked for. It ends the search in a cycle too.
+/// The search for a track's thread or process stops after this many ancestors, which also ends a cycle.
 const MAX_ANCESTORS: usize = 64;
 
 #[derive(Default)]
 pub struct Track {
     pub parent: Option<u64>,
-    /// Its own, or once it is resolved those of the track that it is under.
+    /// The track's own pid and tid. Once the track is resolved, they may be inherited from an ancestor.
     pub pid: Option<i64>,
     pub tid: Option<i64>,
     pub name: Box<[u8]>,
-    /// It is a thread's or a process's own.
+    /// Whether this is the track of a thread or of a process itself.
     pub is_owner: bool,
-    /// Its slices nest with those that the kernel has recorded for its thread.
+    /// Whether the track's slices nest with those that the kernel has recorded for the same thread.
     shares_thread: bool,
-    /// What its slices nest by. It is set when the track is resolved, which is at its first event.
+    /// The key by which the track's slices nest. It is set when the track is resolved, at its first event.
     pub key: Option<u64>,
     pub counter: Counter,
 }
@@ -142,17 +143,18 @@ pub struct Track {
 #[derive(Clone, Copy, Default)]
 pub struct Counter {
     pub is_incremental: bool,
-    /// For a counter of a thread's CPU time: the nanoseconds in one of its units.
+    /// For a counter of a thread's CPU time: the number of nanoseconds in one of its units.
     pub thread_time_unit: Option<i64>,
 }
 
+/// What descriptors and process trees have said of one machine's tracks, threads and processes.
 #[derive(Default)]
 pub struct Tracks {
     pub machine: u32,
     pub by_uuid: HashMap<u64, Track>,
-    /// By thread.
+    /// The pid of each thread, by tid.
     pub pids: HashMap<i64, i64>,
-    /// By tid: the first process whose track events have used it.
+    /// For each tid, the first process whose track events used it.
     first_pid_of_tid: RefCell<HashMap<i64, i64>>,
 }
 
@@ -165,17 +167,18 @@ impl Tracks {
         Tracks { machine, ..Tracks::default() }
     }
 
-    /// An event of this machine, of which nothing else is known yet.
+    /// Returns a blank event on this machine.
     pub fn new_event(&self) -> ProtoEvent<'static> {
         ProtoEvent { machine: self.machine, ..ProtoEvent::NONE }
     }
 
-    /// The key of a thread's track. The kernel's events give only the tid.
+    /// Returns the key of a thread's track from its tid alone, which is all that kernel events give.
     pub fn key_of_tid(&self, tid: Option<i64>) -> u64 {
         fingerprint((self.machine, tid))
     }
 
-    /// The key of the track of a thread that track events name. Sandboxed processes may each use the same tid.
+    /// Returns the key of a thread's track for a track event. Sandboxed processes may each use the same tid, so only
+    /// the first process to use a tid shares its track with the kernel's events.
     pub fn key_of_thread(&self, pid: Option<i64>, tid: Option<i64>) -> Result<u64> {
         if let (Some(pid), Some(tid)) = (pid, tid) {
             let first_user = *TABLE_ENTRIES.room_in(&mut self.first_pid_of_tid.borrow_mut())?.entry(tid).or_insert(pid);
@@ -190,7 +193,7 @@ impl Tracks {
         fingerprint((uuid, self.machine, "uuid"))
     }
 
-    /// A track and its ancestors, up to the first that is a thread or a process. `None` is one with no descriptor.
+    /// Yields a track and its ancestors, up to the first thread or process. A track without a descriptor is `None`.
     fn lineage(&self, uuid: u64) -> impl Iterator<Item = Option<&Track>> {
         let parent_of = |track: &Option<&Track>| {
             let parent = track.filter(|track| !track.is_owner)?.parent?;
@@ -199,13 +202,13 @@ impl Tracks {
         std::iter::successors(Some(self.by_uuid.get(&uuid)), parent_of).take(MAX_ANCESTORS)
     }
 
-    /// Whether a track has its descriptor, and perhaps all its ancestors too.
+    /// Whether a track's descriptor has been seen, and with `with_ancestors` those of its ancestors too.
     pub fn is_described(&self, uuid: u64, with_ancestors: bool) -> bool {
         self.lineage(uuid).take(if with_ancestors { MAX_ANCESTORS } else { 1 }).all(|track| track.is_some())
     }
 
-    /// After the last packet: the tracks that were resolved before their owners were known. Each has its key, and the
-    /// pid and tid that it should have had.
+    /// Returns the tracks that were resolved before their thread or process was known. Each is an event with the
+    /// track's key, and with the pid and tid that it should have had.
     pub fn late_resolved_tracks(&self) -> impl Iterator<Item = ProtoEvent<'static>> {
         self.by_uuid.iter().filter(|(_, track)| track.pid.is_none()).filter_map(|(&uuid, track)| {
             let owner = self.lineage(uuid).last()?.filter(|owner| owner.pid.is_some())?;
@@ -213,7 +216,7 @@ impl Tracks {
         })
     }
 
-    /// Gives a track its key, and what it inherits from its ancestors.
+    /// Sets a track's key, and the pid, tid and name that it inherits from its ancestors.
     pub fn resolve(&mut self, uuid: u64) -> Result<()> {
         let ancestors = || self.lineage(uuid).flatten();
         let Some(&Track { pid, tid, .. }) = ancestors().last() else { return Ok(()) };
@@ -225,7 +228,7 @@ impl Tracks {
         Ok(())
     }
 
-    /// Takes a `TrackDescriptor` that is read ahead of its turn, if it is its track's first.
+    /// Applies a `TrackDescriptor` that was found by reading ahead, if it is the first one for its track.
     pub fn describe_if_new(&mut self, descriptor: &[u8]) -> Result<()> {
         let [uuid] = fields_of(descriptor, [track_descriptor::UUID])?;
         if !self.by_uuid.contains_key(&uuid.unwrap_or_default().value) {
@@ -234,7 +237,7 @@ impl Tracks {
         Ok(())
     }
 
-    /// Takes a `TrackDescriptor`, which adds to what is known of its track.
+    /// Merges a `TrackDescriptor` into what is known of its track. Returns the thread or process that it describes.
     pub fn describe<'a>(&mut self, descriptor: &'a [u8]) -> Result<OwnerInfo<'a>> {
         use track_descriptor::*;
         let [uuid, parent, name, static_name, atrace_name, process, thread, counter, stays_apart] = fields_of(
@@ -271,7 +274,7 @@ impl Tracks {
         Ok(owner)
     }
 
-    /// Takes a `ProcessTree`.
+    /// Records the threads of a `ProcessTree`, and calls `visit` with a metadata event for each name.
     pub fn add_tree(&mut self, tree: &[u8], visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
         use process_tree::*;
         each_field(tree, |entry| {
@@ -296,19 +299,19 @@ impl Tracks {
     }
 }
 
-/// What is said of a thread or of a process.
+/// The content of a thread's or a process's descriptor.
 #[derive(Default)]
 pub struct OwnerInfo<'a> {
     pub pid: Option<i64>,
     pub tid: Option<i64>,
     name: Option<&'a [u8]>,
-    /// The time and the thread's CPU time that older writers count from, in microseconds.
+    /// The time and the thread's CPU time from which the deltas of older writers start, in microseconds.
     pub reference_micros: Option<i64>,
     pub reference_thread_micros: Option<i64>,
 }
 
 impl<'a> OwnerInfo<'a> {
-    /// Takes a `ThreadDescriptor`.
+    /// Parses a `ThreadDescriptor`.
     pub fn of_thread(descriptor: &'a [u8]) -> Result<OwnerInfo<'a>> {
         use thread_descriptor::*;
         let [pid, tid, time, thread_time, name] =
@@ -322,13 +325,13 @@ impl<'a> OwnerInfo<'a> {
         })
     }
 
-    /// Takes a `ProcessDescriptor`.
+    /// Parses a `ProcessDescriptor`.
     pub fn of_process(descriptor: &'a [u8]) -> Result<OwnerInfo<'a>> {
         let [pid, name] = fields_of(descriptor, [process_descriptor::PID, process_descriptor::NAME])?;
         Ok(OwnerInfo { pid: id(pid), name: name.map(Field::bytes), ..OwnerInfo::default() })
     }
 
-    /// Shows `visit` the metadata event that JSON has for the name, if there is one.
+    /// If there is a name, calls `visit` with the `thread_name` or `process_name` event that a JSON trace would have.
     pub fn emit_name(&self, machine: u32, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<()> {
         let OwnerInfo { pid, tid, name: Some(name), .. } = *self else { return Ok(()) };
         let kind: &[u8] = if tid.is_some() { b"thread_name" } else { b"process_name" };

@@ -1,4 +1,4 @@
-//! Chrome trace events as a profile: slices weigh their self time, or the samples in the trace are read.
+//! Reads a trace as a profile. The weights are the self times of its slices, or the stack samples that it holds.
 //!
 //! ```text
 //! [{"ph": "M", "name": "thread_name", "pid": 1, "tid": 2, "args": {"name": "writer"}},
@@ -56,7 +56,7 @@ struct TraceContents {
     events: u64,
     phases: bool,
     slices: bool,
-    /// Hermes writes an empty slice for each thread, beside its samples.
+    /// Whether any slice has a duration. Hermes writes an empty slice for each thread, beside its samples.
     lasting_slices: bool,
     cpu_times: bool,
     samples: bool,
@@ -66,16 +66,16 @@ struct TraceContents {
     async_spans: u64,
     /// The number of memory dumps that hold a heap profile.
     heap_dumps: u64,
-    /// The events of the phase `P` that are not read: in protobuf all, and in JSON those that are not V8's.
+    /// The number of sample events that are not read: all in protobuf, and in JSON those that are not V8's.
     unread_sample_events: u64,
-    /// The samples and heap profiles of a protobuf trace, each kind with its number.
+    /// The counts of a protobuf trace's samples and heap profiles, such as `5 perf samples`.
     unread_profiles: Vec<String>,
     has_unread_system_trace: bool,
     origin: Option<Nanos>,
 }
 
 impl TraceContents {
-    /// What has weight, and is in no metric.
+    /// Describes the data that carries weight but is in no metric.
     fn skipped_notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if self.async_spans > 0 {
@@ -108,6 +108,7 @@ impl TraceContents {
     }
 }
 
+/// Collects slices and samples while the trace is read, and emits them at its end.
 struct TraceReader<'a, 'e> {
     emit: &'a mut Emitter<'e>,
     needs_slices: bool,

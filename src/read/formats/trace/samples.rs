@@ -1,4 +1,5 @@
-//! The samples that a trace may hold: V8's profile, in chunks or whole, or the top-level tables that Hermes writes.
+//! The stack samples that a JSON trace may hold: a V8 profile, in chunks or whole, or the top-level `samples` and
+//! `stackFrames` tables that Hermes writes.
 //!
 //! ```text
 //! {"ph": "P", "name": "ProfileChunk", "pid": 1, "id": "0x1", "args": {"data": {"cpuProfile": {…}, "timeDeltas": […]}}}
@@ -32,13 +33,13 @@ id_type! {
 #[derive(Default)]
 struct Chunked {
     profile: V8Profile,
-    /// The thread of its `Profile` event. Another thread writes the chunks.
+    /// The thread of the profile's `Profile` event. Another thread writes the chunks.
     thread: Option<ThreadId>,
 }
 
 #[derive(Default)]
 pub struct Samples {
-    /// By pid and id.
+    /// The chunked V8 profiles, by pid and id.
     chunked: IndexMap<[Vec<u8>; 2], Chunked>,
     whole: Vec<(V8Profile, ThreadId)>,
     frame_keys: Interner<FrameKey>,
@@ -52,7 +53,8 @@ fn list<'a>(object: Option<&'a [u8]>, key: &str) -> impl Iterator<Item = &'a [u8
     items(object.and_then(|object| member(object, key)).unwrap_or_default())
 }
 
-/// The times of a chunk stand beside its profile, and those of a whole one inside.
+/// Adds an event's `args.data` to a profile. A chunk has its time deltas beside `cpuProfile`, and a whole profile has
+/// them inside.
 fn add_data(profile: &mut V8Profile, data: Option<&[u8]>, emit: &mut Emitter<'_>) -> Result<()> {
     let inner = data.and_then(|data| member(data, "cpuProfile"));
     list(inner, "nodes").try_for_each(|node| profile.add_node(node, emit))?;
@@ -132,7 +134,7 @@ impl Samples {
         emit.log.problems(Position::Whole, 1, "skipped", describe)
     }
 
-    /// Gives how many samples were left out for want of their frames.
+    /// Emits the entries of `samples`, and returns how many were left out because their frames are missing.
     fn report_table(&self, threads: &Threads, metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<u64> {
         let nodes = self.frame_table.resolve(MissingParents::Expected)?;
         let first = self.table_samples.iter().filter_map(|&(.., time)| time).min().unwrap_or_default();

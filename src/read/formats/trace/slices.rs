@@ -1,6 +1,5 @@
-//! Slices as samples: each stretch of time belongs to the slices that are open during it.
-//!
-//! A trace's tracks, each of which is a thread or stands for one, with their names.
+//! Turns slices into samples: each stretch of time belongs to the stack of slices that are open during it. Each track
+//! becomes a thread, whose name is the root of its stacks.
 
 use ahash::{HashMap, RandomState};
 use indexmap::IndexMap;
@@ -53,20 +52,20 @@ pub struct Slices {
     pub keeps_cpu_times: bool,
     nesting: Nesting<FrameId>,
     pairing: Pairing<BoundaryInfo>,
-    /// By track: the time of its last slice event.
+    /// The time of the last slice event on each track.
     last_times: Vec<Nanos>,
-    /// By slice.
+    /// The CPU time within each slice, indexed like `nesting.slices`.
     cpu_times: Vec<CpuTime>,
 }
 
-/// The metrics to report, as far as they are needed.
+/// The metrics to report. One that no report needs is `None`.
 #[derive(Clone, Copy, Default)]
 pub struct SliceMetrics {
     pub time: Option<DeclaredMetric>,
     pub cpu: Option<DeclaredMetric>,
 }
 
-/// What did not nest as slices should.
+/// Counts the slices that did not pair or nest properly.
 #[derive(Default)]
 struct NestingProblems {
     unmatched_begins: u64,
@@ -75,7 +74,7 @@ struct NestingProblems {
 }
 
 impl Slices {
-    /// Takes an `X`, a `B` or an `E`.
+    /// Adds a complete event, a begin or an end.
     pub fn add(
         &mut self,
         event: &impl Event,
@@ -112,7 +111,7 @@ impl Slices {
         Ok(())
     }
 
-    /// Gives each begin its end. One that has none ends with its track's last slice event.
+    /// Sets the end of each slice from its end event. A begin without one lasts until its track's last slice event.
     fn pair(&mut self) -> Result<NestingProblems> {
         let mut problems = NestingProblems::default();
         std::mem::take(&mut self.pairing).finish(|pair| {
@@ -151,7 +150,7 @@ impl Slices {
         let mut in_unended = Nanos::ZERO;
         let mut track = None;
         let mut labels = LabelSetId::default();
-        // For each open slice, its children's CPU time.
+        // This holds the CPU time of each open slice's children.
         let mut in_children = Vec::new();
         let sample = |metric, weight: Nanos, labels, start, end| Sample {
             labels,
@@ -225,11 +224,11 @@ struct Track {
 
 #[derive(Default)]
 pub struct Threads {
-    /// As first seen.
+    /// The tracks by key, in the order of first appearance.
     tracks: IndexMap<u64, Track, RandomState>,
-    /// By machine, and by the track that a thread has if it has no other.
+    /// The thread names, by machine and `thread_track`.
     thread_names: HashMap<(u32, u64), Vec<u8>>,
-    /// By machine and pid.
+    /// The process names, by machine and pid.
     process_names: HashMap<(u32, Vec<u8>), Vec<u8>>,
 }
 

@@ -1,6 +1,4 @@
-//! The kernel's events that begin and end slices. The slices have the names that Perfetto gives them.
-//!
-//! The names of the numbers in the kernel's events.
+//! Derives slices from ftrace events, under the names that Perfetto gives them.
 
 use bstr::ByteSlice;
 
@@ -15,13 +13,13 @@ use crate::trace::perfetto::numbers::ftrace_event::PRINT;
 use crate::trace::perfetto::numbers::kernel_event::*;
 use crate::trace::perfetto::numbers::{napi_gro_receive, virtio_video};
 
-/// The name of one of the kernel's functions, or its address.
+/// Returns the name of a kernel function, or its address if the name is unknown.
 fn symbol(id: Field<'_>, texts: &InternedTexts) -> Vec<u8> {
     texts.kernel_symbols.get(id.value).map_or_else(|| format!("{:#x}", id.value).into(), |name| name.to_vec())
 }
 
 impl SystemSlices {
-    /// Takes the field of a `FtraceEvent` that says what happened. Each kind is offered to one group after another.
+    /// Handles the payload of an `FtraceEvent`. Each method passes the kinds that it does not know on to the next one.
     pub fn add_kernel_event(&mut self, event: Field<'_>, at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let (number, message) = (event.number, event.bytes());
         let thread = Lane::Thread(at.tid);
@@ -34,12 +32,12 @@ impl SystemSlices {
                 self.has_system_calls = true;
                 match number {
                     SYS_EXIT => slices.end(at, (name.as_str(), at.tid)),
-                    // It does not return.
+                    // This system call never returns.
                     _ if call == Some("rt_sigreturn") => Ok(()),
                     _ => slices.begin(at, (name.as_str(), at.tid), thread, &name),
                 }
             }
-            // A mark is written from within this call, which would otherwise overlap the slice that the mark begins.
+            // A mark is written from inside `write`, whose slice would otherwise overlap the one that the mark begins.
             PRINT if self.has_system_calls => slices.end(at, ("sys_write", at.tid)),
             DIRECT_RECLAIM_BEGIN => slices.begin(at, ("reclaim", at.tid), thread, "mm_vmscan_direct_reclaim"),
             DIRECT_RECLAIM_END => slices.end(at, ("reclaim", at.tid)),
@@ -101,7 +99,7 @@ impl SystemSlices {
         texts: &InternedTexts,
     ) -> Result<()> {
         const ONE_WAY: u64 = 1;
-        /// The replies that say that the other side is dead, has failed or is frozen.
+        /// The return codes which say that the other side is dead, has failed or is frozen.
         const FAILURES: [u64; 4] = [0x7205, 0x7211, 0x7212, 0x7214];
         let lock = ("binder lock", at.tid);
         match number {
@@ -132,7 +130,7 @@ impl SystemSlices {
         }
     }
 
-    /// What runs on a CPU, and in no thread.
+    /// Handles interrupts and other work that runs on a CPU outside any thread.
     fn add_cpu_event(&mut self, number: u32, message: &[u8], at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let [irq, soft_irq, timer, network, hypervisor] =
             ["Irq Cpu", "SoftIrq Cpu", "Hrtimer Cpu", "Napi Gro Cpu", "pkvm Hypervisor CPU"]
@@ -178,7 +176,7 @@ impl SystemSlices {
                 if is_start.value != 0 {
                     return slices.begin(at, key, Lane::Async, format!("{action}({value})"));
                 }
-                // A suspend that is given up while processes are being frozen has no end of its own.
+                // A suspend that is aborted while processes are being frozen has no end event of its own.
                 if action == "thaw_processes" {
                     slices.end(at, (b"suspend_enter".as_bstr(), 0))?;
                 }
@@ -230,7 +228,7 @@ impl SystemSlices {
         }
     }
 
-    /// Requests to storage, and the states of sockets.
+    /// Handles storage requests and the state changes of sockets.
     fn add_io_event(&mut self, number: u32, message: &[u8], at: RecordContext) -> Result<()> {
         let slices = &mut self.slices;
         match number {
@@ -349,7 +347,7 @@ impl SystemSlices {
     }
 }
 
-/// The phase and the name of a driver's own form of an atrace mark. Each vendor has laid its fields out in its own way.
+/// Returns the phase and the name of a driver's own form of an atrace mark. Each vendor orders the fields differently.
 fn driver_mark(number: u32, message: &[u8]) -> Result<(Phase, &[u8])> {
     let letter_or_flag = |letter: Field<'_>, is_begin: Field<'_>| match (letter.value, is_begin.value) {
         (0, 0) => Phase::End,
@@ -378,7 +376,7 @@ fn driver_mark(number: u32, message: &[u8]) -> Result<(Phase, &[u8])> {
     Ok((phase, name.bytes()))
 }
 
-/// Decides what a system call's number means.
+/// The architecture of the traced machine, which decides what a system call's number means.
 #[derive(Clone, Copy, Default)]
 pub enum Architecture {
     #[default]
@@ -390,7 +388,7 @@ pub enum Architecture {
 }
 
 impl Architecture {
-    /// Takes what `uname -m` prints.
+    /// Parses the output of `uname -m`.
     pub fn named(machine: &[u8]) -> Architecture {
         match machine {
             b"aarch64" => Architecture::Arm64,
@@ -413,11 +411,11 @@ impl Architecture {
     }
 }
 
-/// Runs of names: the number of the first, and the names with commas between them.
+/// Names for numeric constants. Each entry is a first number, and the comma-separated names from that number on.
 pub struct NameTable(&'static [(u64, &'static str)]);
 
 impl NameTable {
-    /// The number itself if it has no name.
+    /// Returns the name of a number, or the number in hex if it has none.
     pub fn of(&self, number: u64) -> String {
         let find = |&(first, names): &(u64, &'static str)| names.split(',').nth(number.checked_sub(first)? as usize);
         self.0.iter().find_map(find).map_or_else(|| format!("{number:#x}"), String::from)

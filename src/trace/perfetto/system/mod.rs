@@ -1,11 +1,8 @@
-//! The slices that Perfetto makes of the system's own records: interrupts, system calls, binder, frames, GPU stages.
+//! The slices that Perfetto derives from system data, such as interrupts, system calls, binder, frames and GPU stages.
 //!
-//! They pair among themselves, so that one with a lost end never takes a program's, and are shown after the last packet.
-//! `trace-strip` has no use for them, since it treats their records as the kernel's other events.
-//!
-//! What the system's records have said so far.
-//!
-//! Pairing the system's begins and ends, and showing them as whole slices.
+//! These slices are paired separately, so that one with a lost end never takes the end of an application's slice. They
+//! are reported after the last packet. `trace-strip` does not need them, since it treats their records like any other
+//! kernel event.
 
 mod kernel;
 mod ordered;
@@ -29,19 +26,21 @@ use crate::trace::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
 use kernel::Architecture;
 use ordered::DeferredRecords;
 
+/// Collects the system records of a trace, and derives slices from them.
 #[derive(Default)]
 pub struct SystemSlices {
     pub(super) slices: SliceBuilder,
     pub(super) ordered: DeferredRecords,
-    /// By machine.
+    /// The architecture of each machine, by its id.
     pub(super) architectures: HashMap<u32, Architecture>,
     pub(super) has_system_calls: bool,
-    /// The GPU's stages, as older drivers list them.
+    /// The names of the GPU's render stages, as older drivers list them.
     pub(super) stage_names: Vec<Vec<u8>>,
-    /// By uid.
+    /// The names of Android packages, by uid.
     pub(super) packages: HashMap<u64, Vec<u8>>,
     /// The machine, pid and token of each frame that an app was expected to draw.
     pub(super) expected_frames: HashSet<(u32, u64, u64)>,
+    /// The number of records that hold slices of a kind that is not read.
     pub(super) unread: u64,
 }
 
@@ -82,18 +81,19 @@ pub struct RecordContext {
     pub tid: i32,
 }
 
-/// Where a slice is shown.
+/// The track on which a derived slice belongs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Lane {
-    /// Among its thread's own slices.
+    /// The slice nests among the slices of the thread with this tid.
     Thread(i32),
-    /// On a track that has a title and a number, such as that of a CPU.
+    /// The slice is on a track that has a title and a number, such as that of a CPU.
     Track(&'static str, u32),
-    /// Nothing runs for its length, as for the life of a buffer.
+    /// The slice is a span in which no code runs, such as the lifetime of a buffer.
     Async,
 }
 
-/// The first fields of a message, in the order of their numbers. One that is missing is zero, or empty.
+/// Returns the fields 1 to `N` of a message, so that a pattern can name them in order. A missing field is zero or
+/// empty.
 pub fn first_fields<const N: usize>(message: &[u8]) -> Result<[Field<'_>; N]> {
     Ok(fields_of(message, std::array::from_fn(|index| index as u32 + 1))?.map(Option::unwrap_or_default))
 }
@@ -115,6 +115,7 @@ impl Payload for SliceLabel {
     }
 }
 
+/// Pairs the begins and ends of derived slices.
 #[derive(Default)]
 pub struct SliceBuilder {
     pairing: Pairing<SliceLabel>,
@@ -123,7 +124,7 @@ pub struct SliceBuilder {
     whole_slices: u64,
 }
 
-/// The slices are shown in the order of their keys, so this hash is the same in every run.
+/// Slices are reported in the order of their keys, so this hash must be the same in every run.
 fn pairing_key(machine: u32, key: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     (machine, key).hash(&mut hasher);
@@ -139,13 +140,13 @@ impl SliceBuilder {
         self.names.get(id)
     }
 
-    /// `key` is what the slice's end has in common with it.
+    /// Begins a slice. Its end must be given the same `key`.
     pub fn begin(&mut self, at: RecordContext, key: impl Hash, lane: Lane, name: impl AsRef<[u8]>) -> Result<()> {
         let boundary = self.begin_boundary(at, lane, name.as_ref())?;
         self.pairing.add_boundary(pairing_key(at.machine, key), true, boundary)
     }
 
-    /// Begins nothing while a slice with this key is open.
+    /// Begins an async slice, unless one with this key is open already.
     pub fn begin_once(&mut self, at: RecordContext, key: impl Hash, name: impl AsRef<[u8]>) -> Result<()> {
         let mut boundary = self.begin_boundary(at, Lane::Async, name.as_ref())?;
         boundary.set_unnestable();
@@ -167,13 +168,13 @@ impl SliceBuilder {
         )
     }
 
-    /// Ends the state that `key` was in, and begins another.
+    /// Ends the slice for the state that `key` was in, and begins one for its new state.
     pub fn change(&mut self, at: RecordContext, key: impl Hash + Copy, name: impl AsRef<[u8]>) -> Result<()> {
         self.end(at, key)?;
         self.begin(at, key, Lane::Async, name)
     }
 
-    /// A slice whose length is known. One of no length is an instant, and no slice.
+    /// Adds a slice whose duration is known. One of zero length is an instant, and is ignored.
     pub fn add(&mut self, at: RecordContext, lane: Lane, name: impl AsRef<[u8]>, nanos: u64) -> Result<()> {
         if nanos == 0 {
             return Ok(());
@@ -183,7 +184,7 @@ impl SliceBuilder {
         self.end(RecordContext { time: at.time.saturating_add_unsigned(nanos), ..at }, self.whole_slices)
     }
 
-    /// Gives how many had no end.
+    /// Calls `visit` with each slice as a complete event, and returns the number of slices that never ended.
     pub fn finish(self, machines: &Machines, visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>) -> Result<u64> {
         let mut unmatched_begins = 0;
         let mut emitted = 0_u64;

@@ -1,4 +1,5 @@
-//! The records whose meaning depends on earlier ones. Each CPU writes its own, so they wait here to be put in time order.
+//! The system records whose meaning depends on earlier ones. Each CPU writes its own, so they are collected here and
+//! replayed in time order.
 
 use std::collections::VecDeque;
 
@@ -25,7 +26,7 @@ pub enum BufferStep {
     Present,
 }
 
-/// Rings, timelines, buffers and layers are known by fingerprints.
+/// A deferred record. Rings, timelines, buffers and layers are identified by fingerprints.
 #[derive(Clone, Copy)]
 pub enum Record {
     BinderSent { id: u32, kind: Transaction },
@@ -57,14 +58,14 @@ impl DeferredRecords {
     }
 }
 
-/// Work that is done one piece after another. A piece's slice starts when the one before it ends.
+/// Jobs or fences that complete in order. The slice of each starts when the previous one ends.
 #[derive(Default)]
 struct Queue {
-    /// The number of each piece that is not done.
+    /// The numbers of the entries that have not completed.
     waiting: VecDeque<u64>,
-    /// For a timeline: its driver reports when a fence is emitted, which is then what counts.
+    /// Whether the driver reports when a fence is emitted. If so, a fence is queued then, and not when it is created.
     has_emits: bool,
-    /// When the piece at the front started.
+    /// The time at which the front entry started.
     since: i64,
 }
 
@@ -88,7 +89,7 @@ fn add_since(start: i64, end: RecordContext, name: &str, slices: &mut SliceBuild
     slices.add(RecordContext { time: start, ..end }, Lane::Async, name, end.time.abs_diff(start))
 }
 
-/// A stretch of a buffer's life that has begun.
+/// A stage in a graphics buffer's life that has begun and not yet ended.
 #[derive(Clone, Copy)]
 struct BufferStage {
     step: BufferStep,
@@ -113,16 +114,16 @@ struct Buffer {
 struct ReplayState {
     /// The binder transactions that have not been received.
     in_flight: HashMap<u32, Transaction>,
-    /// The threads whose last act in binder was a call.
+    /// The threads whose last binder action was a call.
     callers: HashSet<i32>,
-    /// How often each is held.
+    /// The number of times that each wakelock is currently held.
     wakelocks: HashMap<NameId, u64>,
     rings: HashMap<u64, Queue>,
-    /// By the fence of a running job.
+    /// The ring of each running job, by the job's fence.
     ring_of: HashMap<u64, u64>,
     timelines: HashMap<u64, Queue>,
     buffers: HashMap<u64, Buffer>,
-    /// By layer: the frame that is on the display.
+    /// The frame that each layer has on the display.
     on_display: HashMap<u64, BufferStage>,
 }
 
@@ -207,8 +208,8 @@ impl ReplayState {
 }
 
 impl Buffer {
-    /// A buffer is the app's from dequeue to queue, the GPU's until it is acquired, and the compositor's from latch to
-    /// present.
+    /// Moves the buffer to its next stage. The app owns it from dequeue to queue, the GPU until it is acquired, and the
+    /// compositor from latch to present.
     fn advance(&mut self, at: RecordContext, next: BufferStage, slices: &mut SliceBuilder) -> Result<()> {
         use BufferStep::*;
         let ended = self

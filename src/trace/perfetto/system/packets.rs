@@ -1,4 +1,4 @@
-//! The packets of their own that hold slices: Android's frames, the GPU's stages and network traffic.
+//! Derives slices from system packets other than ftrace: Android's frames, GPU render stages and network traffic.
 
 use super::kernel::{Architecture, BUFFER_EVENTS};
 use super::ordered::{BufferStep, Record};
@@ -12,7 +12,7 @@ use crate::trace::perfetto::numbers::packet::*;
 use crate::trace::perfetto::numbers::{buffer_event, frame_timeline, gpu_render_stage};
 
 impl SystemSlices {
-    /// Takes the data of a packet that is no track event and no bundle of the kernel's.
+    /// Handles the payload of any packet that is not a track event.
     pub fn add_packet(&mut self, data: Field<'_>, at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let message = data.bytes();
         match data.number {
@@ -95,7 +95,7 @@ impl SystemSlices {
         )
     }
 
-    /// A frame's slice is named by its token, as in Perfetto.
+    /// Handles a frame timeline event. A frame's slice is named after its token, as in Perfetto.
     fn add_frame_event(&mut self, event: Field<'_>, at: RecordContext) -> Result<()> {
         use frame_timeline::*;
         let [cookie, token, display_token_or_pid, surface_pid] = first_fields(event.bytes())?;
