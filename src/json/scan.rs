@@ -411,3 +411,53 @@ pub(super) fn put_string(inside: &[u8], has_escapes: bool, json: &mut Vec<u8>) {
 pub(super) fn escaped_control(byte: u8) -> String {
     format!("\\u{byte:04x}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scan_finds_the_end_of_a_value_or_says_why_not() {
+        let cases = [
+            (r#"{"a":[1,-2.5e3,"\"",null]} "#, "ends at 26"),
+            (r#"{"a":"b"#, "needs more"),
+            ("12", "needs more"),
+            ("[tru", "needs more"),
+            ("[01]", "malformed at 2"),
+            ("[1.]", "malformed at 3"),
+            (r#"{"a":1,}"#, "malformed at 7"),
+            ("[{}}", "malformed at 3"),
+        ];
+        for (json, expected) in cases {
+            let mut scanner = Scanner::default();
+            let found = match (scanner.scan(json.as_bytes(), 0, 0, &mut ()), scanner.stop) {
+                (Some(end), _) => format!("ends at {end}"),
+                (None, Stop::NeedsMore) => "needs more".into(),
+                (None, Stop::Malformed { at, .. }) => format!("malformed at {at}"),
+            };
+            assert_eq!(found, expected, "{json}");
+        }
+    }
+
+    #[test]
+    fn repairs_change_only_what_is_not_json() {
+        let cases = [
+            (r#"[NaN,-inf,"NaN",null]"#, r#"[null,null,"NaN",null]"#),
+            ("\"a\tb\\n\"", r#""a\u0009b\n""#),
+            (r#"["C:\new\x","\n"]"#, r#"["C:\\new\\x","\n"]"#),
+        ];
+        for (json, expected) in cases {
+            let mut repaired = Vec::new();
+            repair(json.as_bytes(), &mut repaired);
+            assert_eq!(str::from_utf8(&repaired), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn the_last_string_value_is_never_a_key() {
+        for (json, expected) in [(r#"{"a""#, None), (r#"{"a": "b","c""#, Some(6)), (r#"{"a":"\":","b":["c""#, Some(16))]
+        {
+            assert_eq!(last_string_value(json.as_bytes()), expected, "{json}");
+        }
+    }
+}

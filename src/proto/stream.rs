@@ -112,3 +112,33 @@ pub fn next_field(input: &mut Input, is_valid: impl Fn(&FieldHead) -> bool) -> R
         NextField::TooLong => Err(Error::failed("one field is longer than the limit of 256 MiB")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_start_of_a_stream_is_told_apart_from_truncation_and_damage() {
+        let cases: [(&[u8], &str); 9] = [
+            (b"", "end"),
+            (b"\x0a\x02hi\x0a", "4 bytes"),
+            (b"\x10\xac\x02", "3 bytes"),
+            (b"\x0a", "cut off"),
+            (b"\x0a\x03hi", "cut off"),
+            (b"\x18\x01", "invalid"),
+            (&[0; MAX_HEAD], "invalid"),
+            (&[0x8a; MAX_HEAD], "invalid"),
+            (b"\x0a\xff\xff\xff\xff\x7f", "too long"),
+        ];
+        for (bytes, expected) in cases {
+            let found = match first_field(bytes, |head| head.field < 3) {
+                NextField::Whole(_, length) => &format!("{length} bytes"),
+                NextField::End => "end",
+                NextField::CutOff => "cut off",
+                NextField::Invalid => "invalid",
+                NextField::TooLong => "too long",
+            };
+            assert_eq!(found, expected, "{bytes:?}");
+        }
+    }
+}

@@ -126,3 +126,53 @@ pub fn put_bytes(number: u32, body: &[u8], message: &mut Vec<u8>) {
     encode_varint(body.len() as u64, message);
     message.extend_from_slice(body);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn varints_may_be_padded_and_must_end() {
+        let cases: [(&[u8], Option<u64>); 6] = [
+            (b"\x00", Some(0)),
+            (b"\xac\x02", Some(300)),
+            (b"\x85\x80\x80\x00", Some(5)),
+            (b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", Some(u64::MAX)),
+            (b"\x80", None),
+            (&[0x80; 11], None),
+        ];
+        for (mut bytes, expected) in cases {
+            assert_eq!(take_varint(&mut bytes), expected);
+        }
+    }
+
+    #[test]
+    fn each_wire_type_gives_its_value_or_its_body() {
+        let cases: [(&[u8], u32, u64, &[u8]); 5] = [
+            (b"\x08\x07", 1, 7, b""),
+            (b"\x12\x02hi", 2, 0, b"hi"),
+            (b"\x19\x01\0\0\0\x01\0\0\0", 3, 1 << 32 | 1, b""),
+            (b"\x25\x00\x01\0\0", 4, 256, b""),
+            (b"\xe2\x03\x01x", 60, 0, b"x"),
+        ];
+        for (bytes, number, value, body) in cases {
+            let field = take_field(&mut &*bytes).unwrap();
+            assert_eq!((field.number, field.value, field.bytes(), field.whole), (number, value, body, bytes));
+            for length in 0..bytes.len() {
+                assert!(take_field(&mut &bytes[..length]).is_none());
+            }
+        }
+    }
+
+    #[test]
+    fn repeated_values_may_be_packed_and_the_last_single_field_wins() {
+        let mut message = Vec::new();
+        put_varint(1, 4, &mut message);
+        put_bytes(1, b"\x05\xac\x02", &mut message);
+        put_varint(1, 6, &mut message);
+        let mut values = Vec::new();
+        each_field(&message, |field| field.add_values_to(&mut values)).unwrap();
+        assert_eq!(values, [4, 5, 300, 6]);
+        assert_eq!(fields_of(&message, [2, 1]).unwrap().map(|field| Some(field?.value)), [None, Some(6)]);
+    }
+}

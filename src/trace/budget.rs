@@ -116,3 +116,34 @@ impl SizeTable {
         Ok(Some(Priority::new((cut >> 64) as u64, !(cut as u64))))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cut_drops_the_shortest_and_then_the_latest_until_the_rest_fits() {
+        // The duration and the position of events of ten bytes each, in the order in which they are dropped.
+        let events = [(0, 9), (0, 2), (70_000, 5), (70_001, 6), (1 << 40, 1)];
+        let priorities = events.map(|(duration, position)| Priority::new(duration, position));
+        let mut table = SizeTable::default();
+        for index in [3, 0, 4, 2, 1] {
+            table.add(priorities[index], 10).unwrap();
+        }
+        for (room, dropped) in [(99, 0_usize), (50, 0), (49, 1), (40, 1), (39, 2), (20, 3), (10, 4), (9, 5), (0, 5)] {
+            let expected = dropped.checked_sub(1).map(|last| priorities[last]);
+            assert!(table.cut(room).unwrap() == expected, "{room}");
+        }
+    }
+
+    #[test]
+    fn events_of_one_priority_are_dropped_together() {
+        let flow = Priority::new(0, 3);
+        let mut table = SizeTable::default();
+        for priority in [flow, Priority::new(5, 4), flow] {
+            table.add(priority, 10).unwrap();
+        }
+        assert!(table.cut(29).unwrap() == Some(flow));
+        assert!(table.cut(10).unwrap() == Some(flow));
+    }
+}

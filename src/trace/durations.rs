@@ -486,3 +486,31 @@ impl Histograms {
         Ok(buckets.chunk_by(|((a, _), _), ((b, _), _)| a == b).map(row).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_are_durations_that_occurred() {
+        let hundred = Vec::from_iter(1..=100);
+        // The durations, and their mean, median, 99th percentile and maximum.
+        let cases: [(&[i128], [i128; 4]); 5] = [
+            (&[7], [7, 7, 7, 7]),
+            (&[0, 3], [2, 0, 3, 3]),
+            (&[1, 1, 1000], [334, 1, 1000, 1000]),
+            (&hundred, [51, 50, 99, 100]),
+            // These share a bucket, which reports its longest.
+            (&[1 << 20, (1 << 20) + 2], [(1 << 20) + 1, (1 << 20) + 2, (1 << 20) + 2, (1 << 20) + 2]),
+        ];
+        for (durations, expected) in cases {
+            let mut histograms = Histograms::default();
+            let name = histograms.names.intern(b"draw").unwrap();
+            for &duration in durations {
+                histograms.add(name, Nanos::new(duration)).unwrap();
+            }
+            let row = &histograms.finish().unwrap()[0];
+            assert_eq!([row.mean(), row.median, row.p99, row.max].map(Nanos::get), expected);
+        }
+    }
+}

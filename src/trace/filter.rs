@@ -109,3 +109,34 @@ fn any_match<'a>(patterns: &[Pattern], texts: impl IntoIterator<Item = &'a [u8]>
     }
     Ok(false)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn duration_and_window_apply_to_the_phases_that_have_them() {
+        let window = Window::new(Some(Nanos::new(100)), Some(Nanos::new(200)));
+        let filter = Filter { min_duration: Some(Nanos::new(10)), window, ..Filter::default() };
+        let cases = [
+            (Phase::Complete, 120, 130, true),
+            (Phase::Complete, 120, 129, false),
+            (Phase::AsyncBegin, 120, 129, false),
+            (Phase::Complete, 0, 100, true),
+            (Phase::Complete, 0, 99, false),
+            (Phase::Complete, 199, 300, true),
+            (Phase::Complete, 200, 300, false),
+            (Phase::Instant, 150, 150, true),
+            (Phase::Instant, 50, 50, false),
+            (Phase::Metadata, 0, 0, true),
+            (Phase::Sample, 0, 0, true),
+        ];
+        for (phase, start, end, is_kept) in cases {
+            assert_eq!(
+                filter.keeps_span(phase, &(Nanos::new(start)..Nanos::new(end))),
+                is_kept,
+                "{phase:?} {start} {end}"
+            );
+        }
+    }
+}

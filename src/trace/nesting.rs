@@ -115,3 +115,50 @@ impl<N: Copy> Nesting<N> {
         Ok(clipped)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Role::*;
+
+    /// A slice's name, track, start, end and role.
+    type Case = (char, u32, i128, i128, Role);
+
+    /// Returns each stretch of self time as its stack and its length, and the total time that was clipped.
+    fn self_times(slices: &[Case]) -> (String, i128) {
+        let mut nesting = Nesting::default();
+        for &(name, track, start, end, role) in slices {
+            nesting.add(track, name, role, Nanos::new(start), Nanos::new(end - start)).unwrap();
+        }
+        let mut stack = String::new();
+        let mut stretches = Vec::new();
+        let record = |step: Step<'_, char>| {
+            match step {
+                Step::Enter(slice) => stack.push(slice.name),
+                Step::SelfTime(_, from, to) => stretches.push(format!("{stack}={}", (to - from).get())),
+                Step::Leave(slice) => assert_eq!(stack.pop(), Some(slice.name)),
+            }
+            Ok(())
+        };
+        let clipped = nesting.sweep(record).unwrap();
+        (stretches.join(" "), clipped.time.get())
+    }
+
+    #[test]
+    fn each_stretch_of_time_belongs_to_the_innermost_slice() {
+        let cases: [(&[Case], &str, i128); 8] = [
+            (&[('b', 0, 2, 5, Plain), ('a', 0, 0, 10, Plain)], "a=2 ab=3 a=5", 0),
+            (&[('a', 0, 0, 4, Plain), ('b', 0, 4, 6, Plain)], "a=4 b=2", 0),
+            (&[('a', 0, 0, 4, Plain), ('b', 1, 1, 3, Plain)], "a=4 b=2", 0),
+            // Of two equal slices, the first in the file is the parent.
+            (&[('b', 0, 0, 4, Plain), ('a', 0, 0, 4, Plain)], "ba=4", 0),
+            (&[('a', 0, 0, 4, Plain), ('b', 0, 3, 9, Plain)], "a=3 ab=1", 5),
+            (&[('a', 0, 0, 4, Plain), ('b', 0, 2, 2, Plain)], "a=4", 0),
+            (&[('a', 0, 0, 4, Plain), ('k', 0, 1, 3, SampleKind)], "a=4", 0),
+            (&[('p', 0, 0, 4, PythonCall), ('r', 0, 3, 9, UserRange)], "p=3 r=6", 0),
+        ];
+        for (slices, stretches, clipped) in cases {
+            assert_eq!(self_times(slices), (stretches.into(), clipped));
+        }
+    }
+}

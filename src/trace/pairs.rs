@@ -433,3 +433,92 @@ impl<'a> RunMerger<'a> {
         Ok(Some(SliceBoundary::from_record(record)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The position of a boundary in its test case.
+    impl Payload for usize {
+        fn to_words(self) -> PayloadWords {
+            [self as u64, 0]
+        }
+
+        fn from_words([position, _]: PayloadWords) -> usize {
+            position as usize
+        }
+    }
+
+    /// Pairs boundaries on one track. Each is `B`, `E` or the unnestable begin `U`, then its time if it has one, and
+    /// then perhaps `:NAME`. The result names them by their positions.
+    fn pairs_of(boundaries: &str) -> String {
+        let mut pairing = Pairing::default();
+        for (position, word) in boundaries.split(' ').enumerate() {
+            let (word, name) = word.split_once(':').unwrap_or((word, ""));
+            let (kind, time) = word.split_at(1);
+            let mut boundary = SliceBoundary::new(time.parse().ok().map(Nanos::new), kind != "E", position);
+            boundary.set_name_hash(NameHash::of(name.as_bytes(), b""));
+            if kind == "U" {
+                boundary.set_unnestable();
+            }
+            pairing.add_boundary(1, false, boundary).unwrap();
+        }
+        let mut found = Vec::new();
+        let describe = |pair: Pair<usize>| {
+            found.push(match pair {
+                Pair::Matched { begin, end } => format!("{}-{}", begin.payload, end.payload),
+                Pair::ClosedByParent { begin, end } => format!("{} closed by {}", begin.payload, end.payload),
+                Pair::UnmatchedBegin(begin) => format!("{} open", begin.payload),
+                Pair::UnmatchedEnd(end) => format!("{} stray", end.payload),
+                Pair::RepeatedBegin { repeat, begin, .. } => format!("{} repeats {}", repeat.payload, begin.payload),
+            });
+            Ok(())
+        };
+        pairing.finish(describe).unwrap();
+        found.sort();
+        found.join(", ")
+    }
+
+    #[test]
+    fn an_end_closes_the_latest_matching_begin_in_time_order() {
+        let cases = [
+            ("B1 B2 E3 E4", "0-3, 1-2"),
+            ("E4 B1 E3 B2", "1-0, 3-2"),
+            ("B-5 E-2", "0-1"),
+            // Equal times keep their file order.
+            ("B1 E1 B1 E1", "0-1, 2-3"),
+            ("E1 B1", "0 stray, 1 open"),
+            // A boundary without a time stays behind the one before it.
+            ("B5 E B1 E2", "0-1, 2-3"),
+            ("B1:a E2:b", "0 open, 1 stray"),
+            ("B1:a B2:b E3:a B4:c", "0-2, 1 closed by 2, 3 open"),
+            ("B1:a B2:b E3:a E3:b", "0-2, 1-3"),
+            ("U1 U2 E3 E4", "0-2, 1 repeats 0, 3 stray"),
+        ];
+        for (boundaries, expected) in cases {
+            assert_eq!(pairs_of(boundaries), expected, "{boundaries}");
+        }
+    }
+
+    #[test]
+    fn shuffled_boundaries_find_their_partners_across_spooled_runs() {
+        let count = 3 * MAX_BOUNDARIES;
+        let mut times = Vec::from_iter(0..count);
+        fastrand::Rng::with_seed(1).shuffle(&mut times);
+        let mut pairing = Pairing::default();
+        for time in times {
+            let track = (time / 2 % 7) as u64;
+            pairing
+                .add_boundary(track, false, SliceBoundary::new(Some(Nanos::new(time as i128)), time % 2 == 0, time))
+                .unwrap();
+        }
+        let mut matched = 0;
+        let check = |pair: Pair<usize>| {
+            assert!(matches!(pair, Pair::Matched { begin, end } if begin.payload + 1 == end.payload));
+            matched += 1;
+            Ok(())
+        };
+        pairing.finish(check).unwrap();
+        assert_eq!(matched, count / 2);
+    }
+}

@@ -232,3 +232,27 @@ impl DecisionReader<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decisions_that_are_set_in_any_order_are_found_by_position() {
+        let cases =
+            [(3 * PAGE_EVENTS + 1, true, 9), (1, false, 0), (PAGE_EVENTS, true, 1 << 50), (PAGE_EVENTS - 1, false, 4)];
+        let mut decisions = PairDecisions::default();
+        for (position, is_kept, length) in cases {
+            decisions.set(position, PairDecision { is_kept, begin: position, length: Nanos::new(length) }).unwrap();
+        }
+        decisions.flush().unwrap();
+        let mut reader = decisions.reader();
+        for (position, is_kept, length) in cases {
+            let found = reader.get(position).unwrap().unwrap();
+            assert_eq!((found.is_kept, found.begin, found.length.get()), (is_kept, position, length));
+        }
+        for position in [2, 2 * PAGE_EVENTS + 1, 9 * PAGE_EVENTS] {
+            assert!(reader.get(position).unwrap().is_none());
+        }
+    }
+}

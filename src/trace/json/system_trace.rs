@@ -100,3 +100,30 @@ impl<'a> KernelLine<'a> {
         text.strip_prefix(b"tracing_mark_write: ").or_else(|| text.strip_prefix(b"0: "))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_parsed_whatever_its_thread_is_called() {
+        let cases = [
+            (
+                "  app-41  ( 40) [001] ...1  2.5: tracing_mark_write: B|40|a: b",
+                Some(("app", 41, 2_500_000_000, Some("B|40|a: b"))),
+            ),
+            ("pool: a-b-41 [001] 2.000001: 0: E", Some(("pool: a-b", 41, 2_000_001_000, Some("E")))),
+            ("app-41 [001] 2.5: print:   tracing_mark_write: E", Some(("app", 41, 2_500_000_000, Some("E")))),
+            ("<idle>-0 (-----) [000] d..2 2.5: sched_switch: prev_pid=0", Some(("<idle>", 0, 2_500_000_000, None))),
+            ("# tracer: nop", None),
+        ];
+        let text = |bytes| str::from_utf8(bytes).unwrap();
+        for (line, expected) in cases {
+            let parsed = KernelLine::parse(line.as_bytes());
+            assert_eq!(
+                parsed.map(|line| (text(line.thread_name), line.tid, line.time, line.mark().map(text))),
+                expected
+            );
+        }
+    }
+}

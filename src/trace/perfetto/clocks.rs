@@ -240,4 +240,26 @@ mod tests {
         assert_eq!(converted(&[to_boot, to_monotonic, &[(200, 0), (BOOT_TIME, 7)]]), 1007);
         assert_eq!(converted(&[&[(200, 0), (64, 3)], &[(64, 0), (BOOT_TIME, 40)]]), 1043);
     }
+
+    #[test]
+    fn an_incremental_clock_adds_up_its_timestamps_in_its_own_unit() {
+        use clock_snapshot::*;
+
+        use crate::proto::wire::{put_bytes, put_varint};
+
+        let mut snapshot = Vec::new();
+        for clock in [[64, 5, 1, 1000], [BOOT_TIME.into(), 70_000, 0, 0]] {
+            let mut fields = Vec::new();
+            for (number, value) in [CLOCK_ID, TIMESTAMP, IS_INCREMENTAL, UNIT_MULTIPLIER_NS].into_iter().zip(clock) {
+                put_varint(number, value, &mut fields);
+            }
+            put_bytes(CLOCK, &fields, &mut snapshot);
+        }
+        let mut clocks = Clocks::default();
+        clocks.add_snapshot(1, &snapshot, false).unwrap();
+        let clock = clocks.index_of(1, 64).unwrap();
+        assert_eq!([2, 0, 3].map(|delta| clocks.read(clock, delta)), [72_000, 72_000, 75_000]);
+        let of_other_sequence = clocks.index_of(2, 64).unwrap();
+        assert!(clocks.is_linked(clock) && !clocks.is_linked(of_other_sequence));
+    }
 }

@@ -180,3 +180,31 @@ fn schedule(field: Field<'_>) -> Result<ProtoEvent<'_>> {
     let duration = (last.unwrap_or(0) as i64).wrapping_sub(first.unwrap_or(0)).max(0);
     Ok(ProtoEvent { time: first, duration, has_context_switch: !timestamps[0].is_empty(), ..KERNEL_EVENT })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn atrace_marks_give_their_phase_and_name() {
+        let cases = [
+            ("B|7|draw|more\n", Some((Phase::Begin, "draw|more"))),
+            ("B|7|", Some((Phase::Begin, "[empty slice name]"))),
+            ("E", Some((Phase::End, ""))),
+            ("E|7|draw", Some((Phase::End, ""))),
+            ("C|7|frames|3", Some((Phase::Counter, "frames"))),
+            ("S|7|load|12", Some((Phase::LegacyAsyncBegin, "load"))),
+            ("F|7|load|12", Some((Phase::LegacyAsyncEnd, "load"))),
+            ("G|7|track|load|12", Some((Phase::Begin, "load"))),
+            ("H|7|track|12", Some((Phase::End, ""))),
+            ("N|7|track|tick", Some((Phase::Instant, "tick"))),
+            ("B|seven|draw", None),
+            ("X|7|draw", None),
+            ("hello", None),
+        ];
+        for (text, expected) in cases {
+            let mark = atrace_mark(text.as_bytes(), Some(8), &mut Tracks::default());
+            assert_eq!(mark.map(|mark| (mark.phase, str::from_utf8(mark.name).unwrap())), expected, "{text}");
+        }
+    }
+}
