@@ -188,6 +188,12 @@ pub trait EventVisitor {
         true
     }
 
+    /// Whether the following events must come with their thread's CPU time. In protobuf, that takes following every
+    /// counter. Once this has returned false it must not return true again, since the counters are incremental.
+    fn needs_thread_time(&self) -> bool {
+        false
+    }
+
     /// Called after the last event, with the pid and tid of each track whose events came without them.
     fn resolve_track_owner(&mut self, _owner: &impl Event) {}
 }

@@ -39,8 +39,10 @@ pub fn read_events<V: EventVisitor>(
     let mut decoder = Decoder { system: V::WANTS_SYSTEM_SLICES.then(Box::default), ..Decoder::default() };
     let mut unpacked = Vec::new();
     let finds_ancestors = visitor.needs_pid_and_tid();
-    let visit = &mut |event: &ProtoEvent<'_>| visitor.event(event);
+
     stream::each_packet(input, salvage, finds_ancestors, log, |field, lookahead| {
+        decoder.scratch.skips_counters = !visitor.needs_thread_time();
+        let visit = &mut |event: &ProtoEvent<'_>| visitor.event(event);
         let packet = Packet::parse(field)?;
         if !packet.is_compressed() {
             return decoder.decode(&packet, lookahead, visit);
@@ -49,7 +51,7 @@ pub fn read_events<V: EventVisitor>(
         each_field(&unpacked, |inner| decoder.decode(&Packet::parse_inner(inner)?, lookahead, visit))
     })?;
     if let Some(system) = decoder.system.take() {
-        system.finish(&decoder.machines, log, visit)?;
+        system.finish(&decoder.machines, log, &mut |event| visitor.event(event))?;
     }
     for owner in decoder.machines.values().flat_map(|machine| machine.tracks.late_resolved_tracks()) {
         visitor.resolve_track_owner(&owner);
@@ -206,6 +208,11 @@ impl Decoder {
             number if number == 0 || METADATA.contains(&number) => Ok(()),
             _ => visit(&ProtoEvent { time: time.filter(|_| !packet.carries_state()), ..other }),
         }
+    }
+
+    /// Returns a small number that identifies the last packet's sequence.
+    pub fn sequence_index(&self) -> usize {
+        self.current
     }
 
     /// Returns the incremental state of the last packet's sequence.

@@ -3,8 +3,6 @@
 //! Timestamps and counters may be deltas from the previous packet of a sequence. So the deltas of a dropped packet are
 //! carried over, and added to the next packet that is kept.
 
-use ahash::HashMap;
-
 use super::decoder::Packet;
 use super::event::{InternedTexts, ProtoEvent};
 use super::numbers::clock_snapshot;
@@ -13,6 +11,7 @@ use super::numbers::track_event::{COUNTER_VALUE, DEBUG_ANNOTATIONS, EXTRA_COUNTE
 use super::numbers::{PACKET, debug_annotation, interned_data, packet};
 use super::track_event::{EventScratch, Series};
 use crate::io::Result;
+use crate::io::limits::TABLE_ENTRIES;
 use crate::proto::wire::{Field, each_field, fields_of, put_bytes, put_varint};
 
 /// What to do with a packet's payload.
@@ -36,18 +35,20 @@ pub struct ArgumentChange<'a> {
 #[derive(Default)]
 pub struct Rewriter {
     /// For each sequence, the deltas that dropped packets have added to each series since the last kept value.
-    carried_deltas: HashMap<u64, Vec<(Series, u64)>>,
+    carried_deltas: Vec<Vec<(Series, u64)>>,
     body: Vec<u8>,
     data: Vec<u8>,
     packet: Vec<u8>,
 }
 
 impl Rewriter {
-    /// Returns the bytes to write for a packet, which are empty if it is dropped altogether.
+    /// Returns the bytes to write for a packet, which are empty if it is dropped altogether. `sequence` is the
+    /// decoder's index of the packet's sequence.
     #[inline]
     pub fn rewrite<'a>(
         &'a mut self,
         packet: &Packet<'a>,
+        sequence: usize,
         scratch: &EventScratch,
         change: Change<'_>,
         arguments: ArgumentChange<'_>,
@@ -55,16 +56,17 @@ impl Rewriter {
         let changes_arguments =
             arguments.drops_from_event || arguments.drops_interned || arguments.inlines_strings.is_some();
         let is_unchanged = matches!(change, Change::None) && !changes_arguments;
-        if self.carried_deltas.is_empty() && is_unchanged {
+        if is_unchanged && self.carried_deltas.get(sequence).is_none_or(Vec::is_empty) {
             return Ok(packet.whole);
         }
-        let carried_deltas = self.carried_deltas.entry(packet.sequence).or_default();
+        TABLE_ENTRIES.extend_to(&mut self.carried_deltas, sequence + 1, Vec::new())?;
+        let carried_deltas = &mut self.carried_deltas[sequence];
         forget_restarted(packet, carried_deltas)?;
         let is_dropped = matches!(change, Change::Drop);
         let is_gone = is_dropped && !packet.carries_state();
         // A packet that is kept only for its state still has its timestamp.
         let stays = |series: Series| !is_gone && (!is_dropped || matches!(series, Series::Clock(_)));
-        for &(series, delta) in scratch.deltas.iter().filter(|(series, _)| !stays(*series)) {
+        for &(series, delta) in scratch.deltas.iter().filter(|&&(series, delta)| delta != 0 && !stays(series)) {
             match carried_deltas.iter_mut().find(|(known, _)| *known == series) {
                 Some((_, sum)) => *sum = sum.wrapping_add(delta),
                 None => carried_deltas.push((series, delta)),

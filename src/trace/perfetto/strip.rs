@@ -288,7 +288,7 @@ impl<'a> Pass<'a> {
                 (kind == TRACK_EVENT && kept > 0 && !drops_arguments).then(|| &decoder.state().texts);
             self.dropped_args |= arguments.drops_from_event || arguments.drops_interned;
         }
-        let bytes = self.rewriter.rewrite(packet, &decoder.scratch, change, arguments)?;
+        let bytes = self.rewriter.rewrite(packet, decoder.sequence_index(), &decoder.scratch, change, arguments)?;
         match (dump, &mut self.inner) {
             (Some((id, priority)), inner) => {
                 sink.write(&inner.take().unwrap_or_default())?;

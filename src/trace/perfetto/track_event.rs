@@ -124,6 +124,8 @@ impl SequenceState {
 /// The repeated fields of the current event. Their vectors are reused from one event to the next.
 #[derive(Default)]
 pub struct EventScratch {
+    /// Whether counter values are ignored. They matter only for CPU times and for rewriting a packet.
+    pub skips_counters: bool,
     category_ids: Vec<u64>,
     category: Vec<u8>,
     pub counter_values: Vec<u64>,
@@ -188,6 +190,7 @@ pub fn decode<'a>(
                 scratch.category.push(b',');
             }
             TRACK_UUID => uuid = Some(field.value),
+            EXTRA_COUNTER_VALUES | COUNTER_VALUE if scratch.skips_counters => {}
             EXTRA_COUNTER_VALUES => field.add_values_to(&mut scratch.counter_values)?,
             EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut scratch.counter_tracks)?,
             EXTRA_DOUBLE_COUNTER_TRACK_UUIDS => field.add_values_to(&mut scratch.double_counter_tracks)?,
@@ -210,7 +213,7 @@ pub fn decode<'a>(
         }
     }
 
-    if scratch.counter_tracks.is_empty() {
+    if !scratch.skips_counters && scratch.counter_tracks.is_empty() {
         scratch.counter_tracks.extend(&state.default_counters);
     }
     scratch.track = uuid.unwrap_or(0);

@@ -145,6 +145,11 @@ fn read_trace(
 impl EventVisitor for TraceReader<'_, '_> {
     const WANTS_SYSTEM_SLICES: bool = true;
 
+    /// Unless CPU time is reported, one value is enough to know that the trace offers it.
+    fn needs_thread_time(&self) -> bool {
+        self.slices.keeps_cpu_times || !self.found.cpu_times
+    }
+
     fn event(&mut self, event: &impl Event) -> Result<()> {
         self.lower_origin(event);
         match event.phase() {

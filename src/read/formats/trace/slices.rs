@@ -226,6 +226,8 @@ struct Track {
 pub struct Threads {
     /// The tracks by key, in the order of first appearance.
     tracks: IndexMap<u64, Track, RandomState>,
+    /// The index of the track that was looked up last, since a track's events come in runs.
+    last_track: usize,
     /// The thread names, by machine and `thread_track`.
     thread_names: HashMap<(u32, u64), Vec<u8>>,
     /// The process names, by machine and pid.
@@ -253,8 +255,12 @@ impl Threads {
     }
 
     fn intern(&mut self, key: u64, track: impl FnOnce() -> Track) -> Result<ThreadId> {
+        if self.tracks.get_index(self.last_track).is_some_and(|(&last, _)| last == key) {
+            return Ok(ThreadId::from_index(self.last_track));
+        }
         let entry = self.tracks.entry(key);
         let index = entry.index();
+        self.last_track = index;
         entry.or_insert_with(track);
         TABLE_ENTRIES.check(index)?;
         Ok(ThreadId::from_index(index))
