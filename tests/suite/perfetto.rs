@@ -30,8 +30,8 @@ fn packet(parts: &[Vec<u8>]) -> Vec<u8> {
     message(1, &[number(10, 1), parts.concat()])
 }
 
-/// One thread's random slices, twice: as the SDK writes them, with interned names and with times and CPU times as
-/// differences; and as JSON in any order.
+/// Generates one thread's random slices in two forms: as Perfetto's SDK writes them, with interned names and
+/// delta-encoded times, and as JSON in random order.
 fn twin_traces(seed: u64) -> (Vec<u8>, String) {
     let mut random = Rng::with_seed(seed);
     let clocks =
@@ -184,7 +184,7 @@ fn thread(uuid: u64, pid: u64, tid: u64, name: &str) -> Vec<u8> {
     track(uuid, &[message(4, &[number(1, pid), number(2, tid), text(5, name)])])
 }
 
-/// The fields of a packet with a track event.
+/// Builds the fields of a packet that holds a track event.
 fn event(uuid: u64, kind: u64, micros: u64, name: &str) -> Vec<u8> {
     let name = if name.is_empty() { Vec::new() } else { text(23, name) };
     [number(8, 1000 * micros), message(11, &[number(9, kind), number(11, uuid), name])].concat()
@@ -194,7 +194,7 @@ fn slice(uuid: u64, name: &str, start: u64, end: u64) -> Vec<u8> {
     [packet(&[event(uuid, BEGIN, start, name)]), packet(&[event(uuid, END, end, "")])].concat()
 }
 
-/// One `FtraceEvent` of a bundle.
+/// Builds one `FtraceEvent` of a bundle.
 fn kernel(micros: u64, tid: u64, kind: u32, fields: &[Vec<u8>]) -> Vec<u8> {
     message(2, &[number(1, 1000 * micros), number(2, tid), message(kind, fields)])
 }
@@ -207,7 +207,7 @@ fn bundle(parts: &[Vec<u8>]) -> Vec<u8> {
     packet(&[message(1, parts)])
 }
 
-/// Each name with its count and its total in microseconds, after `commands`, which end in `trace-top`.
+/// Returns each name with its count and its total in microseconds. `commands` must end in `trace-top`.
 fn totals(commands: &str, trace: impl AsRef<[u8]>) -> String {
     let report = json(&format!("{commands} --sort name --to json"), trace);
     let row = |row: &Value| format!("{} {} {}", row["name"].as_str().unwrap(), row["count"], row["total"]);

@@ -1,4 +1,4 @@
-//! `trace-strip`, case by case. `trace_model` has the filters.
+//! `trace-strip` on JSON, case by case. Its filters are tested in `trace_model`.
 
 use fastrand::Rng;
 use serde_json::{Value, json as value};
@@ -10,7 +10,7 @@ fn names(trace: &Value) -> String {
 }
 
 #[test]
-fn what_stays_passes_through_byte_for_byte() {
+fn kept_events_pass_through_byte_for_byte() {
     let trace =
         r#"{"a":[ 1.50e0 , "\u00e9" ],"traceEvents":[ {"name" : "\"]}", "ts":1700000000123456.789},{}], "z":{}}"#;
     assert_eq!(says("trace-strip", trace, 0, "nothing was removed").out, format!("{trace}\n"));
@@ -44,7 +44,7 @@ fn malformed_json_is_an_error_with_its_offset() {
 }
 
 #[test]
-fn what_profilers_get_wrong_is_repaired() {
+fn known_defects_of_profilers_are_repaired() {
     let trace = "[{\"name\":\"a\tNaN\",\"args\":[NaN,-Infinity]}]";
     assert_eq!(
         says("trace-strip", trace, 0, "byte 11: repaired").out,
@@ -91,7 +91,7 @@ fn max_size_drops_the_shortest_and_no_more_than_it_must() {
 }
 
 #[test]
-fn what_is_held_back_goes_to_tmpdir_once_it_is_large() {
+fn held_events_go_to_tmpdir_once_they_are_large() {
     let dump = |id: u32| format!(r#"{{"ph":"v","id":{id},"args":{{"x":"{}"}}}},"#, "x".repeat(3 << 20));
     let trace = "[".to_owned() + &(1..=30).map(dump).collect::<String>();
     let kept = json("trace-strip", &trace);
@@ -100,7 +100,7 @@ fn what_is_held_back_goes_to_tmpdir_once_it_is_large() {
 }
 
 #[test]
-fn a_plain_file_s_dumps_are_read_again_unless_they_were_repaired() {
+fn dumps_in_a_plain_file_are_read_again_unless_they_were_repaired() {
     let folder = tempfile::tempdir().unwrap();
     let large = format!("\"{}\"", "x".repeat(1 << 20));
     let dump = |(value, id): (&str, u32)| format!(r#"{{"ph":"v","id":{},"args":{{"x":{value}}}}}, "#, id / 2);
@@ -114,7 +114,7 @@ fn a_plain_file_s_dumps_are_read_again_unless_they_were_repaired() {
 }
 
 #[test]
-fn a_cut_that_is_found_in_reading_ahead_is_reported_once() {
+fn truncation_that_the_prescan_finds_is_reported_once() {
     let trace = r#"[{"ph":"B","name":"a","ts":1},{"ph":"E","ts":2},{"ph":"X","name":"b"},{"ph":"#;
     let run = says("cat > t; trace-strip --drop-name a t", trace, 1, "t: byte 76: the JSON is cut off");
     assert!(run.err.ends_with("cut off; trace-strip --salvage keeps the 3 whole events\n"), "{}", run.err);
@@ -140,7 +140,7 @@ fn a_terminal_gets_the_counts_and_not_the_trace() {
     );
 }
 
-/// Events that differ in little but their digits. The plain scanner reads those that arrive in small pieces.
+/// Events that differ only in their digits hit the shape cache, unless they arrive in small pieces.
 #[test]
 fn events_of_a_known_shape_are_read_as_the_scanner_reads_them() {
     const EVENTS: [&str; 6] = [

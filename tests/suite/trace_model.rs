@@ -1,4 +1,4 @@
-//! Random traces, in random read sizes, against a plain model of the rules that holds the whole trace.
+//! Compares `trace-strip` with a simple in-memory model of its rules, on random traces in random read sizes.
 
 use fastrand::Rng;
 use serde_json::{Value, json as value};
@@ -64,7 +64,7 @@ fn phase(event: &Value) -> &str {
     event["ph"].as_str().unwrap()
 }
 
-/// For each event, the other end of its pair.
+/// Returns the index of each event's matching begin or end.
 fn partners(events: &[Value]) -> Vec<Option<usize>> {
     let mut partners = vec![None; events.len()];
     let mut order = Vec::from_iter(0..events.len());
@@ -145,7 +145,7 @@ fn model(events: &[Value], flags: &Flags) -> Vec<Value> {
 }
 
 #[test]
-fn the_result_equals_the_models() {
+fn the_result_equals_that_of_the_model() {
     for seed in 0..300 {
         let mut random = Rng::with_seed(seed);
         let events: Vec<Value> = (0..random.usize(..50)).map(|_| random_event(&mut random)).collect();
@@ -156,7 +156,7 @@ fn the_result_equals_the_models() {
         let expected = shape(model(&events, &flags));
         let text = if random.bool() { format!("{:#}", shape(events)) } else { shape(events).to_string() };
         assert_eq!(
-            // A file is read ahead only once an event needs that.
+            // A regular file takes another path than a pipe: its prescan waits until an event needs it.
             json(
                 &if random.bool() { flags.command() } else { format!("cat > t; {} t", flags.command()) },
                 in_pieces(text.as_bytes(), 300, &mut random)

@@ -1,11 +1,11 @@
-//! `trace-top`.
+//! The figures, names and suggested command of `trace-top`.
 
 use fastrand::Rng;
 
 use crate::support::{json, ok, says};
 
 #[test]
-fn its_figures_are_those_of_a_plain_count() {
+fn the_figures_equal_those_of_a_plain_count() {
     let mut random = Rng::with_seed(1);
     let (mut events, mut durations) = (Vec::new(), vec![Vec::new(); 5]);
     for number in 0..20_000 {
@@ -42,7 +42,7 @@ const TRACE: &str = r#"[{"ph":"M","name":"thread_name","pid":1,"tid":2,"args":{"
     {"ph":"B","name":"never","pid":1,"tid":2,"ts":9000}]"#;
 
 #[test]
-fn its_list_leads_to_the_command_that_cuts_out_the_longest() {
+fn the_suggested_command_cuts_out_the_longest_slice() {
     let report = says("trace-top", TRACE, 0, "1 begin with no end").out;
     assert!(report.contains("load  [io]"), "{report}");
     let command = report.rsplit_once(":  ").unwrap().1.trim().replace("FILE", "-");

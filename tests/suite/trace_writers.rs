@@ -102,7 +102,7 @@ fn zeros_at_the_end_are_a_cut_wherever_they_start() {
 }
 
 #[test]
-fn what_a_profile_leaves_out_is_named() {
+fn a_profile_names_the_events_that_it_leaves_out() {
     let span = r#"{"ph":"b","name":"fetch","id":1,"ts":1},{"ph":"e","name":"fetch","id":1,"ts":9}"#;
     let draw = slice("", "draw", 0, 1);
     says("stackcollapse", format!("[{span}]"), 1, "trace-top");
@@ -111,7 +111,7 @@ fn what_a_profile_leaves_out_is_named() {
 }
 
 #[test]
-fn the_marks_of_a_system_trace_are_slices() {
+fn the_atrace_marks_of_a_system_trace_are_slices() {
     let with_system =
         |value: Value| format!(r#"{{"traceEvents":[{}],"systemTraceEvents":{value}}}"#, slice("", "draw", 0, 9));
     let lines = r"# tracer: nop
@@ -152,7 +152,7 @@ fn a_range_of_pytorch_keeps_its_time_and_holds_its_work() {
 }
 
 #[test]
-fn self_times_say_what_they_cut() {
+fn a_note_says_how_much_time_was_clipped() {
     says(
         "trace-top --self",
         format!("[{},{}]", slice("", "queue", 0, 11), slice("", "solve", 10, 500)),
@@ -162,7 +162,7 @@ fn self_times_say_what_they_cut() {
 }
 
 #[test]
-fn the_kind_of_a_dotnet_sample_is_no_function() {
+fn the_pseudo_frame_of_a_dotnet_sample_is_left_out() {
     let events = [slice("sampleEvent", "App!Main()", 0, 9), slice("sampleEvent", "CPU_TIME", 0, 9)];
     assert_eq!(ok("stackcollapse --no-process", format!("[{}]", events.join(","))), "App!Main() 9\n");
 }
