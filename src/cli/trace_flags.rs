@@ -59,6 +59,7 @@ impl TraceFilters {
             only_tids: self.only_tid.clone(),
             min_duration: self.min_dur,
             window: self.window.window(),
+            ..Filter::default()
         })
     }
 }

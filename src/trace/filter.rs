@@ -1,6 +1,9 @@
 //! The user's filters on trace events: by category, name, phase, process, thread, duration and time.
 
+use std::cell::RefCell;
 use std::ops::Range;
+
+use ahash::HashMap;
 
 use super::Phase;
 use super::event::{Event, Kind};
@@ -20,7 +23,12 @@ pub struct Filter {
     pub only_tids: Vec<String>,
     pub min_duration: Option<Nanos>,
     pub window: Option<Window>,
+    pub category_cache: CategoryCache,
 }
+
+/// Remembers whether each list of categories passes the patterns, since a trace has few distinct ones.
+#[derive(Default)]
+pub struct CategoryCache(RefCell<HashMap<Box<[u8]>, bool>>);
 
 impl Filter {
     pub(super) fn needs_times(&self) -> bool {
@@ -36,7 +44,7 @@ impl Filter {
         self.needs_times() || !self.has_no_attribute_filters()
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_no_attribute_filters(&self) -> bool {
         let by_name = [&self.drop_categories, &self.keep_categories, &self.drop_names, &self.keep_names];
         by_name.iter().all(|patterns| patterns.is_empty())
@@ -70,16 +78,28 @@ impl Filter {
         if !in_thread() || !self.drop_phases.is_empty() && self.drop_phases.contains(&event.phase().letter()) {
             return Ok(false);
         }
-        if !self.drop_categories.is_empty() || !self.keep_categories.is_empty() {
-            let category = event.category();
-            if !passes(&self.drop_categories, &self.keep_categories, category.split(|&byte| byte == b','))? {
-                return Ok(false);
-            }
+        let filters_categories = !self.drop_categories.is_empty() || !self.keep_categories.is_empty();
+        if filters_categories && !self.keeps_categories(&event.category())? {
+            return Ok(false);
         }
         if self.drop_names.is_empty() && self.keep_names.is_empty() {
             return Ok(true);
         }
         passes(&self.drop_names, &self.keep_names, std::iter::once(&*event.name()))
+    }
+
+    fn keeps_categories(&self, categories: &[u8]) -> Result<bool> {
+        const MAX_ENTRIES: usize = 1024;
+        const MAX_LENGTH: usize = 256;
+        let mut cache = self.category_cache.0.borrow_mut();
+        if let Some(&is_kept) = cache.get(categories) {
+            return Ok(is_kept);
+        }
+        let is_kept = passes(&self.drop_categories, &self.keep_categories, categories.split(|&byte| byte == b','))?;
+        if cache.len() < MAX_ENTRIES && categories.len() <= MAX_LENGTH {
+            cache.insert(categories.into(), is_kept);
+        }
+        Ok(is_kept)
     }
 
     /// Applies the filters on duration and time. `span` is counted from the start of the trace.

@@ -114,7 +114,7 @@ struct Pass<'a> {
     sizes: Option<&'a mut SizeTable>,
     decoder: Decoder,
     rewriter: Rewriter,
-    sink: PacketWriter<'a>,
+    writer: PacketWriter<'a>,
     /// While inside a compressed packet: the kept packets, which will be compressed again.
     inner: Option<Vec<u8>>,
     /// The addresses of the fields to drop from the current packet.
@@ -143,7 +143,7 @@ impl<'a> Pass<'a> {
             sizes: None,
             decoder,
             rewriter: Rewriter::default(),
-            sink: PacketWriter::new(output),
+            writer: PacketWriter::new(output),
             inner: None,
             dropped: Vec::new(),
             edges: BTreeMap::new(),
@@ -175,11 +175,11 @@ impl<'a> Pass<'a> {
         }
         self.decoder.note_losses(log);
         for switch in self.edges.values() {
-            self.sink.write(&switch.packet)?;
+            self.writer.write(&switch.packet)?;
             self.filter.stats.written.events += 1;
         }
         let limit = if let KeepDumps::Last(limit) = self.strip.keep_dumps { limit } else { usize::MAX };
-        self.filter.stats.dropped_dumps = self.sink.finish(limit, |dump| {
+        self.filter.stats.dropped_dumps = self.writer.finish(limit, |dump| {
             if let Some(sizes) = &mut self.sizes {
                 sizes.add(dump.priority, dump.saving())?;
             }
@@ -191,7 +191,7 @@ impl<'a> Pass<'a> {
             }
             Ok(fits)
         })?;
-        self.filter.stats.written.bytes = self.sink.bytes;
+        self.filter.stats.written.bytes = self.writer.bytes;
         Ok(PassResult {
             stats: self.filter.stats,
             dropped_args: self.dropped_args,
@@ -211,10 +211,14 @@ impl<'a> Pass<'a> {
         self.inner = (self.sizes.is_none() && self.cut.is_none()).then(Vec::new);
         each_field(unpacked, |inner| self.packet(&Packet::parse_inner(inner)?, lookahead))?;
         match self.inner.take() {
-            Some(kept) if kept == *unpacked => self.sink.write(packet.whole),
+            Some(kept) if kept == *unpacked => self.writer.write(packet.whole),
             Some(kept) if !kept.is_empty() => {
                 let whole = stream::compress(packet.data.number, &kept)?;
-                self.sink.write(if self.strip.max_size.is_some() && whole.len() > kept.len() { &kept } else { &whole })
+                self.writer.write(if self.strip.max_size.is_some() && whole.len() > kept.len() {
+                    &kept
+                } else {
+                    &whole
+                })
             }
             _ => Ok(()),
         }
@@ -222,7 +226,19 @@ impl<'a> Pass<'a> {
 
     #[inline]
     fn packet(&mut self, packet: &Packet<'_>, lookahead: &mut Lookahead<'_, '_>) -> Result<()> {
-        let Pass { strip, filter, cut, sizes, decoder, sink, dropped, edges, over_budget, .. } = self;
+        if !self.decoder.skips_track_events || packet.data.number != TRACK_EVENT {
+            return self.filter_packet(packet, lookahead);
+        }
+        // No option can drop or change a track event, so it is only checked and counted.
+        self.decoder.decode(packet, lookahead, &mut |_| Ok(()))?;
+        self.filter.stats.read.events += 1;
+        self.filter.stats.written.events += 1;
+        write_packet(packet.whole, &mut self.inner, &mut self.writer)
+    }
+
+    /// Runs the filters on a packet's events, and writes what is left of the packet.
+    fn filter_packet(&mut self, packet: &Packet<'_>, lookahead: &mut Lookahead<'_, '_>) -> Result<()> {
+        let Pass { strip, filter, cut, sizes, decoder, writer, dropped, edges, over_budget, .. } = self;
         let kind = packet.data.number;
         dropped.clear();
         let mut kept = 0;
@@ -236,7 +252,7 @@ impl<'a> Pass<'a> {
                 return Ok(());
             }
             if kind == MEMORY_SNAPSHOT && event.phase == Phase::ProcessMemoryDump {
-                sink.register_dump(event.id, event.is_detailed_dump);
+                writer.register_dump(event.id, event.is_detailed_dump);
                 match priority_if_kept {
                     Some(priority) => dump = Some((event.id, priority)),
                     None => dropped.push(event.source_field.as_ptr()),
@@ -274,7 +290,7 @@ impl<'a> Pass<'a> {
         if strip.max_size.is_some() {
             self.budget_tracks(packet, kept_priority)?;
         }
-        let Pass { strip, decoder, sink, dropped, .. } = self;
+        let Pass { strip, decoder, writer, dropped, .. } = self;
         let change = match (dropped.is_empty(), kept) {
             (false, 0) => Change::Drop,
             (false, _) => Change::DropParts(dropped),
@@ -289,18 +305,12 @@ impl<'a> Pass<'a> {
             self.dropped_args |= arguments.drops_from_event || arguments.drops_interned;
         }
         let bytes = self.rewriter.rewrite(packet, decoder.sequence_index(), &decoder.scratch, change, arguments)?;
-        match (dump, &mut self.inner) {
-            (Some((id, priority)), inner) => {
-                sink.write(&inner.take().unwrap_or_default())?;
-                let has_rest = packet.carries_state() || !decoder.scratch.deltas.is_empty();
-                sink.hold_dump(id, priority, bytes, &if has_rest { without_dump(bytes)? } else { Vec::new() })
-            }
-            (None, Some(inner)) => {
-                inner.extend_from_slice(bytes);
-                Ok(())
-            }
-            (None, None) => sink.write(bytes),
-        }
+        let Some((id, priority)) = dump else { return write_packet(bytes, &mut self.inner, writer) };
+        // A dump must be removable by itself, so it and the rest of its compressed packet are written uncompressed.
+        writer.write(&self.inner.take().unwrap_or_default())?;
+        let has_rest = packet.carries_state() || !decoder.scratch.deltas.is_empty();
+        let rest = if has_rest { without_dump(bytes)? } else { Vec::new() };
+        writer.hold_dump(id, priority, bytes, &rest)
     }
 
     /// In the first pass for a size limit, records the priority of each track. In later passes, drops the descriptors
@@ -332,6 +342,16 @@ impl<'a> Pass<'a> {
         }
         Ok(())
     }
+}
+
+/// Adds a packet to `inner` while a compressed packet is being rebuilt, and otherwise writes it.
+#[inline]
+fn write_packet(packet: &[u8], inner: &mut Option<Vec<u8>>, writer: &mut PacketWriter<'_>) -> Result<()> {
+    match inner {
+        Some(inner) => inner.extend_from_slice(packet),
+        None => writer.write(packet)?,
+    }
+    Ok(())
 }
 
 /// Builds a packet from the fields of `message` that `is_kept` accepts, followed by `more`.
