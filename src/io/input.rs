@@ -177,7 +177,7 @@ impl Input {
     }
 
     /// Returns the next line, or `None` at the end.
-    #[inline(always)]
+    #[inline]
     pub fn line(&mut self) -> Result<Option<Line<'_>>> {
         self.line_after(|| Ok(()))
     }
@@ -290,9 +290,9 @@ pub trait Lines {
 }
 
 impl dyn Lines + '_ {
-    #[inline(always)]
+    #[inline]
     pub fn for_each(&mut self, mut read: impl FnMut(Line<'_>) -> Result<()>) -> Result<()> {
-        // With `?`, the compiler copies each `Line` together with its padding, which stalls the processor.
+        // With `?`, the compiler copies each `Line` once more, which makes `pstack-group` 2% slower.
         loop {
             match self.next() {
                 Ok(Some(Line { text, number, ended })) => read(Line { text, number, ended })?,

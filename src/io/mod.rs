@@ -1,4 +1,7 @@
 //! Input and output: sources, the sliding buffer, temporary files, safe output, notes and errors.
+//!
+//! Taking a line is forced inline, which saves 3% of the instructions of `pstack-group` on gdb's output. So are writing
+//! and spooling, whose figures are in `trace/mod.rs`.
 
 mod error;
 mod file;

@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use bstr::ByteSlice;
 
-use crate::simd::{find_text, has_either};
+use crate::simd::find_text;
 
 pub fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
@@ -34,7 +34,7 @@ pub fn parse_hex(digits: &[u8]) -> Option<u64> {
     parse_digits(digits, 16)
 }
 
-#[inline(always)]
+#[inline]
 fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
     if digits.is_empty() {
         return None;
@@ -186,7 +186,7 @@ const ESCAPE: u8 = 0x1b;
 /// is a scratch buffer.
 #[inline(always)]
 pub fn on_screen<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
-    if has_either(ESCAPE, NO_BREAK_SPACE[1], line) {
+    if clean_length(line) < line.len() {
         clean(line, plain);
         line = plain;
     }
@@ -199,7 +199,7 @@ pub fn clean_length(lines: &[u8]) -> usize {
     memchr::memchr2(ESCAPE, NO_BREAK_SPACE[1], lines).unwrap_or(lines.len())
 }
 
-#[inline(always)]
+#[inline]
 pub fn without_prompts(mut line: &[u8]) -> &[u8] {
     while let Some(rest) = after_prompt(line) {
         line = rest;

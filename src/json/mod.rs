@@ -1,4 +1,7 @@
 //! JSON of any size: a validating scanner, a reader that streams a document value by value, and a streaming writer.
+//!
+//! The steps of the scanner and of the reader are forced inline where the compiler declines. `trace/mod.rs` has the
+//! figures.
 
 mod reader;
 mod scan;

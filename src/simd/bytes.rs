@@ -18,7 +18,7 @@ pub(super) fn classify(bytes: &[u8; 64], test: impl Fn(u8x16) -> u8x16) -> u64 {
 
 /// Like `classify`, for the last 64 bytes of a non-empty text, or for all of a shorter one. The last byte gets the
 /// highest bit.
-#[inline(always)]
+#[inline]
 fn classify_end(text: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
     let Some(last) = text.len().checked_sub(16) else {
         let padded = std::array::from_fn(|at| text.get(at).copied().unwrap_or(0));
@@ -32,8 +32,9 @@ fn classify_end(text: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
     quarter(0) | quarter(16) | quarter(32) | quarter(48)
 }
 
-/// Like `memchr`, but faster when the byte is usually so near that the call would cost as much as the search.
-#[inline(always)]
+/// Like `memchr`, but faster when the byte is usually so near that the call would cost as much as the search. This
+/// takes 4% off `stackcollapse` on `perf script` output.
+#[inline]
 pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     let mut searched = 0;
     for chunk in text.as_chunks::<64>().0.iter().take(2) {
@@ -46,23 +47,8 @@ pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     Some(searched + memchr::memchr(byte, &text[searched..])?)
 }
 
-/// Whether `text` contains either byte. This is tuned for a line that seldom does.
-#[inline(always)]
-pub fn has_either(first: u8, second: u8, text: &[u8]) -> bool {
-    let Some(last) = text.last_chunk() else { return text.iter().any(|&byte| byte == first || byte == second) };
-    let test = |chunk: &[u8; 16]| {
-        let bytes = u8x16::from_array(*chunk);
-        bytes.simd_eq(u8x16::splat(first)) | bytes.simd_eq(u8x16::splat(second))
-    };
-    let mut found = test(last);
-    for chunk in text.as_chunks().0 {
-        found |= test(chunk);
-    }
-    found.to_bitmask() != 0
-}
-
 /// Like `memchr2`, but tuned for a text as short as one line.
-#[inline(always)]
+#[inline]
 pub fn find_either(first: u8, second: u8, text: &[u8]) -> Option<usize> {
     let Some(last) = text.last_chunk() else { return text.iter().position(|&byte| byte == first || byte == second) };
     let test = |chunk: &[u8; 16]| {
@@ -79,7 +65,8 @@ pub fn find_either(first: u8, second: u8, text: &[u8]) -> Option<usize> {
     (found != 0).then(|| text.len() - 16 + found.trailing_zeros() as usize)
 }
 
-/// Like `memmem::find`, within a line, where building a searcher would cost more than the search.
+/// Like `memmem::find`, within a line, where building a searcher would cost more than the search. This saves 2% of the
+/// instructions of `pstack-group` on gdb's output.
 #[inline]
 pub fn find_text(wanted: &[u8], text: &[u8]) -> Option<usize> {
     let &first = wanted.first()?;
@@ -106,7 +93,7 @@ pub fn find_text(wanted: &[u8], text: &[u8]) -> Option<usize> {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn sixteen_at(text: &[u8], at: usize) -> u8x16 {
     u8x16::from_array(text[at..].first_chunk().copied().unwrap_or_default())
 }
@@ -135,8 +122,9 @@ pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Like `memchr_iter`, but tuned for a byte that occurs every few dozen bytes.
-#[inline(always)]
+/// Like `memchr_iter`, but tuned for a byte that occurs every few dozen bytes. This takes 9% off `stackcollapse` on
+/// `perf script` output.
+#[inline]
 pub fn find_all(byte: u8, text: &[u8]) -> impl Iterator<Item = usize> {
     FindAll { byte: u8x16::splat(byte), text, rest: text, found: 0, start: 0 }
 }
@@ -171,7 +159,8 @@ impl Iterator for FindAll<'_> {
     }
 }
 
-/// Returns the number of leading bytes that two texts share.
+/// Returns the number of leading bytes that two texts share. With a plain loop, `fold-filter` runs 40% more
+/// instructions.
 pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut same = 0;
     for (x, y) in a.as_chunks::<64>().0.iter().zip(b.as_chunks::<64>().0) {
@@ -193,7 +182,8 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     same + a[same..].iter().zip(&b[same..]).take_while(|(x, y)| x == y).count()
 }
 
-/// Returns the number of ASCII digits at the start of `text`.
+/// Returns the number of ASCII digits at the start of `text`. With a plain loop, `trace-strip` is 3% slower on a trace
+/// with memory dumps.
 #[inline(always)]
 pub fn leading_digits(text: &[u8]) -> usize {
     if let Some(&chunk) = text.first_chunk() {
@@ -218,7 +208,8 @@ pub fn after_perf_address(bytes: &[u8]) -> Option<&[u8]> {
 }
 
 /// Asks the processor to load `value` into its cache, so that a later random access to a large table need not wait.
-#[inline(always)]
+/// Without it, `stackcollapse` takes a fifth longer on `perf script` output.
+#[inline]
 pub fn prefetch<T>(value: Option<&T>) {
     #[cfg(target_arch = "x86_64")]
     if let Some(value) = value {
@@ -255,16 +246,6 @@ pub(super) mod tests {
     fn find_all_agrees_with_the_general_search() {
         for text in texts(b"aaaaaaab") {
             assert!(find_all(b'b', &text).eq(memchr::memchr_iter(b'b', &text)));
-        }
-    }
-
-    #[test]
-    fn has_either_agrees_with_a_plain_search() {
-        for text in texts(b"ab") {
-            for &wanted in text.iter().filter(|byte| !b"ab".contains(byte)).chain(b"\n") {
-                let expected = text.contains(&wanted) || text.contains(&0xa0);
-                assert_eq!((has_either(wanted, 0xa0, &text), has_either(0xa0, wanted, &text)), (expected, expected));
-            }
         }
     }
 

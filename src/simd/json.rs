@@ -133,7 +133,7 @@ fn write_shape(text: &[u8; SHAPE_WINDOW], gap: usize, shape: &mut [u8; MAX_SHAPE
 }
 
 /// Replaces each digit whose value does not matter with `9`. `before` holds the byte that precedes each of `bytes`.
-#[inline(always)]
+#[inline]
 fn normalize_digits(before: u8x16, bytes: u8x16) -> u8x16 {
     // Signed comparisons are single instructions, so each range is first moved to the bottom of the signed bytes.
     let below = |a: u8x16, b: u8x16| -> u8x16 { wide::bytemuck::cast(signed(a).simd_lt(signed(b))) };
@@ -145,7 +145,7 @@ fn normalize_digits(before: u8x16, bytes: u8x16) -> u8x16 {
     bytes + (to_nine & is_digit & !follows_letter)
 }
 
-#[inline(always)]
+#[inline]
 fn signed(bytes: u8x16) -> i8x16 {
     wide::bytemuck::cast(bytes)
 }

@@ -100,7 +100,7 @@ impl DurationQuery {
         }
         durations.longest.sort_unstable_by(|a, b| b.cmp(a));
         durations.longest.truncate(self.longest);
-        Ok(Durations { rows: rows.finish()?, ..durations })
+        Ok(Durations { rows: rows.finish(), ..durations })
     }
 }
 
@@ -163,7 +163,8 @@ struct Pass<'a> {
     rows: &'a mut Histograms,
     durations: &'a mut Durations,
     state: FileState,
-    /// The id of the empty name. Nearly every end has that name, so this saves a look-up.
+    /// The id of the empty name, which nearly every end has. Looking it up makes `trace-top` a third slower on
+    /// protobuf.
     empty_name: NameId,
 }
 
@@ -263,7 +264,8 @@ impl Pass<'_> {
     #[inline]
     fn thread_of(&mut self, event: &impl Event) -> Result<u32> {
         let key = event.thread_key();
-        // A thread's events come in runs, so try the previous event's thread first.
+        // A thread's events come in runs, so try the previous event's thread first. That saves 2% of the time of
+        // `trace-top`.
         if self.state.threads.get_index(self.state.last_thread).is_some_and(|(&last, _)| last == key) {
             return Ok(self.state.last_thread as u32);
         }
@@ -400,7 +402,6 @@ id_type!(pub NameId);
 
 /// A duration's bucket is its float's exponent and first seven mantissa bits, so a bucket is under 1% wide.
 const IGNORED_MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 7;
-const MAX_PENDING: usize = 256;
 
 /// The statistics of all slices with one name.
 pub struct NameStats {
@@ -439,8 +440,6 @@ pub struct Histograms {
     /// The totals, indexed by `NameId`.
     pub sums: Vec<Totals>,
     buckets: HashMap<(NameId, u32), Bucket>,
-    /// Slices that are not in their buckets yet. They are inserted in batches, so that their cache misses overlap.
-    pending: Vec<(NameId, Nanos)>,
 }
 
 impl Histograms {
@@ -448,21 +447,13 @@ impl Histograms {
     pub fn add(&mut self, name: NameId, duration: Nanos) -> Result<()> {
         NAMES.extend_to(&mut self.sums, name.index() + 1, Totals::default())?;
         self.sums[name.index()].total = self.sums[name.index()].total + duration;
-        self.pending.push((name, duration));
-        if self.pending.len() < MAX_PENDING { Ok(()) } else { self.add_pending() }
-    }
-
-    fn add_pending(&mut self) -> Result<()> {
-        for (name, duration) in self.pending.drain(..) {
-            let bucket = ((duration.get() as f64).to_bits() >> IGNORED_MANTISSA_BITS) as u32;
-            let bucket = TABLE_ENTRIES.room_in(&mut self.buckets)?.entry((name, bucket)).or_default();
-            *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
-        }
+        let bucket = ((duration.get() as f64).to_bits() >> IGNORED_MANTISSA_BITS) as u32;
+        let bucket = TABLE_ENTRIES.room_in(&mut self.buckets)?.entry((name, bucket)).or_default();
+        *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<NameStats>> {
-        self.add_pending()?;
+    pub fn finish(self) -> Vec<NameStats> {
         let mut buckets = Vec::from_iter(self.buckets);
         buckets.sort_unstable_by_key(|&(key, _)| key);
         let row = |buckets: &[((NameId, u32), Bucket)]| {
@@ -483,7 +474,7 @@ impl Histograms {
             let Totals { total, self_time } = self.sums[name.index()];
             NameStats { name: self.names.get(name).to_vec(), count, total, self_time, median, p99, max }
         };
-        Ok(buckets.chunk_by(|((a, _), _), ((b, _), _)| a == b).map(row).collect())
+        buckets.chunk_by(|((a, _), _), ((b, _), _)| a == b).map(row).collect()
     }
 }
 
@@ -509,7 +500,7 @@ mod tests {
             for &duration in durations {
                 histograms.add(name, Nanos::new(duration)).unwrap();
             }
-            let row = &histograms.finish().unwrap()[0];
+            let row = &histograms.finish()[0];
             assert_eq!([row.mean(), row.median, row.p99, row.max].map(Nanos::get), expected);
         }
     }

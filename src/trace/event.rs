@@ -158,7 +158,7 @@ impl NameHash {
 }
 
 /// Hashes the length of a text and its first and last eight bytes, in the same way in every run. Only the empty text gives 0.
-#[inline(always)]
+#[inline]
 fn short_hash(text: &[u8], bits: u32) -> u32 {
     const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
     let word = match (text.first_chunk(), text.last_chunk()) {

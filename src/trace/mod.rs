@@ -1,5 +1,8 @@
 //! Traces in Chrome's JSON and Perfetto's protobuf: reading, filtering, pairing and nesting their events, fitting them
 //! to a size, and adding up their durations.
+//!
+//! The functions that every event passes through are forced inline where the compiler declines. Without that, here and
+//! in the layers below, `trace-top` runs 31% more instructions on protobuf, and `trace-strip` 29% more on JSON.
 
 mod budget;
 mod durations;

@@ -276,7 +276,7 @@ impl OpenStack {
     }
 
     /// Called after a key's last boundary. Returns the deferred pairs, and then the begins that are still open.
-    #[inline(always)]
+    #[inline]
     pub fn next_leftover(&mut self) -> Option<Pair> {
         self.closed_parent = None;
         self.repeats.clear();

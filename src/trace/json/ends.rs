@@ -76,7 +76,7 @@ impl HeldEvent {
 
 impl EndFilter {
     /// Whether this event must go through `add`. Any other event can be written directly.
-    #[inline(always)]
+    #[inline]
     pub fn must_see(&self, event: &JsonEvent<'_>) -> bool {
         event.phase.is_sync_boundary() || self.held.is_some()
     }

@@ -188,7 +188,7 @@ impl Clocks {
     }
 
     /// Converts a packet's timestamp to the primary clock. An incremental clock advances by that timestamp.
-    #[inline(always)]
+    #[inline]
     pub fn read(&mut self, index: ClockIndex, timestamp: u64) -> i64 {
         let clock = &mut self.clocks[index.0];
         let mut time = (timestamp as i64).wrapping_mul(clock.unit);
@@ -200,7 +200,7 @@ impl Clocks {
     }
 
     /// Converts a time in nanoseconds to the primary clock, or as far towards it as the snapshots lead.
-    #[inline(always)]
+    #[inline]
     pub fn convert(&mut self, mut index: ClockIndex, mut time: i64) -> i64 {
         self.is_primary_settled = true;
         for _ in 0..MAX_LINKS {

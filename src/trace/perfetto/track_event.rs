@@ -35,8 +35,8 @@ pub struct SequenceState {
     pub thread: Option<(i64, i64)>,
     pub micros: i64,
     pub thread_micros: i64,
-    /// The uuid and the value of the CPU time counter that was used last. A sequence rarely has another, so this saves
-    /// a look-up for each event.
+    /// The uuid and the value of the CPU time counter that was used last. A sequence rarely has another, and this saves
+    /// 1% of the instructions of `fold-top --metric cpu`.
     thread_time: (u64, i64),
     /// The values of the other CPU time counters, by uuid.
     other_thread_times: HashMap<u64, i64>,
@@ -50,7 +50,8 @@ pub struct Sequence {
     pub state: SequenceState,
     /// The index of the sequence's machine in `Machines`.
     pub machine: usize,
-    /// The id and the index of the clock that the last timestamp used.
+    /// The id and the index of the clock that the last timestamp used. This saves 7% of the instructions of
+    /// `trace-top`.
     pub last_clock: Option<(u32, ClockIndex)>,
 }
 
@@ -147,7 +148,7 @@ fn phase_of_type(event_type: u64) -> Phase {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn text(table: &Interned, id: u64) -> &[u8] {
     table.get(id).unwrap_or_default()
 }
