@@ -97,13 +97,24 @@ impl SizeTable {
         self.entries.flush(&mut self.spool)?;
         let mut cut = 0_u128;
         let mut sizes = vec![0u64; 1 << u16::BITS];
+        // The bits that are set in any, and in all, of the priorities that matched in the last pass.
+        let (mut in_any, mut in_all) = (u128::MAX, 0);
         for shift in (0..u128::BITS).step_by(u16::BITS as usize).rev() {
+            // A digit that all candidates share needs no pass. Most high digits of a duration or a position are such.
+            if ((in_any ^ in_all) >> shift) as u16 == 0 {
+                cut = cut << u16::BITS | u128::from((in_all >> shift) as u16);
+                continue;
+            }
+            (in_any, in_all) = (0, u128::MAX);
             sizes.fill(0);
             let mut entries = self.entries.records(&self.spool);
             while let Some([duration, earliness, bytes]) = entries.next()? {
-                let digits = (u128::from(duration) << 64 | u128::from(earliness)) >> shift;
+                let priority = u128::from(duration) << 64 | u128::from(earliness);
+                let digits = priority >> shift;
                 if digits >> u16::BITS == cut {
                     sizes[usize::from(digits as u16)] += bytes;
+                    in_any |= priority;
+                    in_all &= priority;
                 }
             }
             let mut digit = u16::MAX;

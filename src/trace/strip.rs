@@ -142,8 +142,11 @@ impl<'a> EventFilter<'a> {
     /// Applies the filters that do not depend on time.
     #[inline(always)]
     fn passes_filters(&mut self, event: &impl Event) -> Result<bool> {
-        let thread = if event.phase() == Phase::Sample { self.profiled_thread(event) } else { None };
-        self.filter.keeps(event, thread.as_deref())
+        if event.phase() == Phase::Sample {
+            let thread = self.profiled_thread(event);
+            return self.filter.keeps(event, thread.as_deref());
+        }
+        self.filter.keeps(event, None)
     }
 
     fn priority_with_prescan(&mut self, event: &impl Event, prescan: &'a Prescan<'a>) -> Result<Option<Priority>> {
