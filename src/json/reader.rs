@@ -131,7 +131,7 @@ impl<'a> Reader<'a> {
         if self.peek()?.is_some_and(|byte| byte != b'"') {
             return Err(self.unexpected("expected a key in double quotes"));
         }
-        Ok(self.value_with_space(&mut ())?.0)
+        Ok(self.spaced_value(&mut ())?.0)
     }
 
     /// Returns the next key without quotes and escapes. The caller must read its value next.
@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
     /// Returns the next value with any white space before it, and whether it was repaired. `members` receives ranges
     /// within the returned text.
     #[inline]
-    pub fn value_with_space(&mut self, members: &mut impl Members) -> Result<(&[u8], bool)> {
+    pub fn spaced_value(&mut self, members: &mut impl Members) -> Result<(&[u8], bool)> {
         let end = loop {
             match self.scanner.scan(self.input.buffered(), 0, self.depth, members) {
                 Some(end) => break end,
@@ -157,7 +157,7 @@ impl<'a> Reader<'a> {
         Ok((&self.repaired, true))
     }
 
-    /// Returns the start of the last string value before the error, after `value_with_space` has refused a value. A
+    /// Returns the start of the last string value before the error, after `spaced_value` has refused a value. A
     /// bare quote inside that string would explain the error.
     pub fn string_before_error(&self) -> Option<usize> {
         match self.scanner.stop {
@@ -171,7 +171,7 @@ impl<'a> Reader<'a> {
         &self.repaired
     }
 
-    /// Retries an object that `value_with_space` has refused, assuming that its string at `start` holds unescaped quotes.
+    /// Retries an object that `spaced_value` has refused, assuming that its string at `start` holds unescaped quotes.
     /// The string is taken to be the shortest one on its line that makes the object valid JSON and that `is_sound`
     /// accepts. On success the object is consumed, and `repaired` has its text.
     #[cold]
@@ -239,7 +239,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn value(&mut self) -> Result<&[u8]> {
-        Ok(self.value_with_space(&mut ())?.0.trim_ascii_start())
+        Ok(self.spaced_value(&mut ())?.0.trim_ascii_start())
     }
 
     /// Calls `each`, which must read one value, for every item of the array that comes next.

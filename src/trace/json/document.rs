@@ -150,7 +150,7 @@ impl<V: Visitor> Walk<'_, V> {
                 continue;
             }
             let offset = json.offset();
-            let (text, is_repaired) = match json.value_with_space(&mut fields) {
+            let (text, is_repaired) = match json.spaced_value(&mut fields) {
                 Ok(event) => event,
                 Err(error) if error.kind() == ErrorKind::CutOff => return Err(error),
                 Err(error) => {
