@@ -1,10 +1,12 @@
-//! Errors as values: what went wrong, and where.
+//! Errors and notes for the user, as values.
+//!
+//! A `Message` is a place, a cause and advice. An `Error` ends the run with one, and the `Log` collects the ones that
+//! do not. Only `cli` knows the flags, so advice that concerns a flag is an `Advice` value, which `cli` puts into
+//! words.
 
-use std::fmt;
-use std::io;
+use std::{fmt, io};
 
-use super::message::{Advice, Message};
-use super::text::grouped;
+use super::text::{excerpt, grouped};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -29,18 +31,18 @@ impl fmt::Display for Position {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// Bad input or failed I/O.
+    /// The input is bad, or I/O failed.
     Failed,
-    /// The input ended too soon; what came before may still be of use.
+    /// The input is truncated. The part before the cut may still be usable.
     CutOff,
     Usage,
     /// A check that the user asked for did not hold.
     Tripped,
-    /// Nobody reads the output any more.
+    /// The reader of the output has closed its pipe.
     ClosedPipe,
 }
 
-/// Boxed, so that a `Result` on a hot path stays small.
+/// An error that ends the run. The details are boxed, so that a `Result` on a hot path stays small.
 #[derive(Debug)]
 pub struct Error(Box<Details>);
 
@@ -66,7 +68,7 @@ impl Error {
         Error::new(ErrorKind::Usage, message)
     }
 
-    /// An I/O failure while `doing` something, as in "cannot open".
+    /// Wraps an I/O failure. `doing` starts the message, as in "cannot open".
     pub fn io(doing: &str, error: &io::Error) -> Error {
         let kind = match error.kind() {
             io::ErrorKind::BrokenPipe => ErrorKind::ClosedPipe,
@@ -86,7 +88,7 @@ impl Error {
         self
     }
 
-    /// Sets the position, unless the error already knows its place.
+    /// Sets the position, unless the error already has a file or a position.
     pub fn at(mut self, position: Position) -> Error {
         if self.0.file.is_none() && self.0.position == Position::Whole {
             self.0.position = position;
@@ -100,7 +102,7 @@ impl Error {
         self
     }
 
-    /// Adds the way out.
+    /// Adds a suggestion for how to get past the error.
     pub fn advise(mut self, advice: impl Into<Advice>) -> Error {
         self.0.message.advice.push(advice.into());
         self
@@ -113,7 +115,7 @@ impl Error {
 }
 
 impl fmt::Display for Error {
-    /// Without the advice that needs a flag.
+    /// Leaves out the advice that names a flag, since only `cli` can word that.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(
             &self.message().to_text(|advice| if let Advice::Text(text) = advice { Some(text.clone()) } else { None }),
@@ -122,3 +124,226 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// The content of a note or an error.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Message {
+    /// The file and the position that the message is about, if any.
+    pub place: Option<String>,
+    /// What happened. This is empty when the advice alone explains it.
+    pub cause: String,
+    pub advice: Vec<Advice>,
+}
+
+/// A suggested remedy, or a remark on the options that the user gave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Advice {
+    /// Advice that names none of our flags, and so is in words already.
+    Text(String),
+    BeStrict,
+    RaiseLimits,
+    ListFormats,
+    ReadAsFolded,
+    GiveSymbolFolder,
+    GiveKallsyms,
+    GiveProgram,
+    GiveSourceFolder,
+    FoldWithLines,
+    RecordWithLines,
+    FoldWithModules,
+    Scale(&'static str),
+    /// Holds the names of the other metrics.
+    PickMetric(String),
+    PickCommonMetric,
+    PickMetricWithoutNegatives(String),
+    PickRank(String),
+    LargestOfRanks,
+    /// The trace is truncated after this many whole events.
+    Salvage(u64),
+    /// An event can be repaired by taking the quotes in one of its strings as text.
+    SalvageQuotes,
+    SeeTraceSizes,
+    SizeLimitCut {
+        dropped: String,
+        kept: String,
+    },
+    SizeLimitTooSmall(u64),
+    WindowNeedsTimes,
+    WindowIsEmpty,
+    /// The label filters matched none of this many samples.
+    LabelFiltersLeftNone(u64),
+    CountsMixWith(String),
+    /// The option had no effect on any input.
+    Unused(ReadOption),
+    /// The option had no effect on the current input, which has the named format.
+    UnusedHere(ReadOption, &'static str),
+}
+
+/// The reading options that can have no effect, because an input lacks what they work on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadOption {
+    Window,
+    Metric,
+    Count,
+    Rank,
+    NoRoot,
+    RootWithPid,
+    RootWithTid,
+    KernelMarks,
+    JitMarks,
+    Addresses,
+    Modules,
+    Lines,
+    SymbolFolder,
+    Kallsyms,
+    Program,
+    Inlined,
+    NotInlined,
+}
+
+impl Message {
+    pub fn advise(mut self, advice: impl Into<Advice>) -> Message {
+        self.advice.push(advice.into());
+        self
+    }
+
+    /// Formats the message as one line. `word` puts each piece of advice into words, or returns `None` to leave it out.
+    pub fn to_text(&self, word: impl Fn(&Advice) -> Option<String>) -> String {
+        let cause = Some(self.cause.clone()).filter(|cause| !cause.is_empty());
+        let text = Vec::from_iter(cause.into_iter().chain(self.advice.iter().filter_map(word))).join("; ");
+        self.place.as_ref().map_or(text.clone(), |place| format!("{place}: {text}"))
+    }
+}
+
+impl From<String> for Message {
+    fn from(cause: String) -> Message {
+        Message { cause, ..Message::default() }
+    }
+}
+
+impl<T: AsRef<str> + ?Sized> From<&T> for Message {
+    fn from(cause: &T) -> Message {
+        cause.as_ref().to_owned().into()
+    }
+}
+
+impl From<Advice> for Message {
+    fn from(advice: Advice) -> Message {
+        Message::default().advise(advice)
+    }
+}
+
+impl<T: AsRef<str> + ?Sized> From<&T> for Advice {
+    fn from(text: &T) -> Advice {
+        Advice::Text(text.as_ref().to_owned())
+    }
+}
+
+/// Further notes are only counted, since this many would already flood the terminal.
+const MAX_NOTES: usize = 200;
+
+/// Collects the notes and statistics that a tool prints when it ends.
+#[derive(Default)]
+pub struct Log {
+    strict: bool,
+    file: String,
+    problems: Option<Problems>,
+    notes: Vec<Message>,
+    unlisted: usize,
+    stats: Vec<u8>,
+}
+
+/// The places in the current file that had to be skipped or repaired. They end up in one note.
+struct Problems {
+    first_position: Position,
+    first: String,
+    remedy: &'static str,
+    count: u64,
+}
+
+impl Log {
+    pub fn new(strict: bool) -> Log {
+        Log { strict, ..Log::default() }
+    }
+
+    /// Returns an empty log that is as strict as this one.
+    pub fn separate(&self) -> Log {
+        Log::new(self.strict)
+    }
+
+    /// Runs `read`, and attributes its notes and errors to the file `name`.
+    pub fn within<T>(&mut self, name: &str, read: impl FnOnce(&mut Log) -> Result<T>) -> Result<T> {
+        name.clone_into(&mut self.file);
+        let result = read(self).map_err(|error| error.in_file(name));
+        if let (Some(problems), Ok(_)) = (self.problems.take(), &result) {
+            let others = match problems.count {
+                1 => String::new(),
+                count => format!(" ({} such places in all)", grouped(count)),
+            };
+            let note = Message::from(format!("{}: {}{others}", problems.remedy, problems.first));
+            self.note_at(problems.first_position, note.advise(Advice::BeStrict));
+        }
+        result
+    }
+
+    /// The name of the current file.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// Adds a note about the whole run.
+    pub fn note(&mut self, message: impl Into<Message>) {
+        let message = message.into();
+        if self.notes.len() == MAX_NOTES {
+            self.unlisted += 1;
+        } else if !self.notes.contains(&message) {
+            self.notes.push(message);
+        }
+    }
+
+    /// Adds a note about the current file.
+    pub fn note_at(&mut self, position: Position, message: impl Into<Message>) {
+        self.note(Message { place: Some(format!("{}{position}", self.file)), ..message.into() });
+    }
+
+    /// Counts `count` malformed places. `remedy` says what was done about them, such as "skipped". Only the first
+    /// problem in a file is described, and under `--strict` it is an error.
+    pub fn problems(
+        &mut self,
+        position: Position,
+        count: u64,
+        remedy: &'static str,
+        describe: impl FnOnce() -> String,
+    ) -> Result<()> {
+        match &mut self.problems {
+            Some(problems) => problems.count += count,
+            None if self.strict => return Err(Error::failed(describe()).at(position)),
+            None => self.problems = Some(Problems { first_position: position, first: describe(), remedy, count }),
+        }
+        Ok(())
+    }
+
+    /// Counts a line that cannot be read.
+    pub fn skip_line(&mut self, number: u64, text: &[u8], cause: &str) -> Result<()> {
+        self.problems(Position::Line(number), 1, "skipped", || format!("{cause}: {}", excerpt(text)))
+    }
+
+    /// Returns the current file's first problem as an error.
+    pub fn first_problem(&self) -> Option<Error> {
+        self.problems.as_ref().map(|problems| Error::failed(&problems.first).at(problems.first_position))
+    }
+
+    /// Returns the notes, and the number of further ones that were only counted.
+    pub fn notes(&self) -> (&[Message], usize) {
+        (&self.notes, self.unlisted)
+    }
+
+    /// Adds lines to what `--stats` prints.
+    pub fn add_stats(&mut self, lines: &[u8]) {
+        self.stats.extend(lines);
+    }
+
+    pub fn stats(&self) -> &[u8] {
+        &self.stats
+    }
+}

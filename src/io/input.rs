@@ -1,34 +1,40 @@
-//! The sliding buffer that every reader draws on. One code path serves files and pipes.
+//! The sliding buffer that every reader takes its bytes from. One code path serves files and pipes.
+//!
+//! A reader can take bytes, lines, or blocks of whole records that another thread parses.
 
-use std::io::{self, BufRead, Read};
-use std::mem;
+use std::fs::File;
+use std::io::{BufRead, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{io, mem};
 
 use memchr::memchr;
 
-use super::line::{Line, without_byte_order_mark};
-use super::mapped::PlainFile;
-use super::read_ahead::ReadAhead;
+use super::file::PlainFile;
+use super::source::ReadAhead;
 use super::{Error, ErrorKind, Meter, Position, Result};
 use crate::simd::find_near;
 
-/// Small enough to stay in a core's cache between the kernel's copy and our scan.
+/// The buffer is small enough to stay in a core's cache between the kernel's copy and our scan.
 const BUFFER_SIZE: usize = 128 << 10;
 /// The longest line or JSON event, with room for its line end.
 pub const MAX_BUFFERED: usize = (256 << 20) + 2;
 
-/// A shorter input is unpacked before a thread would pay.
+/// Decompression moves to its own thread after this many bytes. For a shorter input, a thread would not pay off.
 const BYTES_BEFORE_THREAD: u64 = 1 << 20;
 
-/// What messages call bytes that are as they were read.
+/// The `encoding` of an input that is neither compressed nor transcoded.
 pub(super) const UNENCODED: &str = "input";
 
+/// A buffered stream of plain bytes, which knows its offset and line number.
 pub struct Input {
     reader: Box<dyn Read + Send>,
-    /// What `reader` decodes, for messages.
+    /// The name of the encoding that `reader` decodes, for error messages.
     encoding: &'static str,
     pub(super) file: Option<PlainFile>,
-    /// Where it is, if it was given by name.
+    /// The input's path, unless it is stdin.
     pub(super) path: Option<PathBuf>,
     pub(super) meter: Meter,
     pub(super) buffer: Vec<u8>,
@@ -36,10 +42,10 @@ pub struct Input {
     pub(super) end: usize,
     pub(super) offset: u64,
     lines: u64,
-    /// `line` has said that there are no more.
+    /// Whether `line` has reported the end of the input.
     lines_done: bool,
     pub(super) at_end: bool,
-    /// It may yet be unpacked on a thread of its own.
+    /// Whether decompression may still move to a thread of its own.
     may_read_ahead: bool,
 }
 
@@ -63,11 +69,11 @@ impl Input {
         }
     }
 
-    pub(super) fn stands_on(&mut self, file: Option<PlainFile>) {
+    pub(super) fn set_plain_file(&mut self, file: Option<PlainFile>) {
         self.file = file.filter(|_| self.encoding == UNENCODED);
     }
 
-    /// Lets a long input that is compressed be unpacked on a thread of its own.
+    /// Allows a long compressed input to be decompressed on a thread of its own.
     pub(super) fn allow_read_ahead(&mut self) {
         self.may_read_ahead = self.encoding != UNENCODED;
     }
@@ -76,12 +82,12 @@ impl Input {
         self.may_read_ahead = false;
     }
 
-    /// For finding the symbols that a profiler saves beside its file. `None` for stdin.
+    /// Returns the input's path, or `None` for stdin. Some profilers save symbols beside their file.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }
 
-    /// For a reader whose work may be a long wait for something other than the input.
+    /// Returns the progress meter, so that a reader can name a long wait for something other than the input.
     pub fn meter(&self) -> Meter {
         self.meter.clone()
     }
@@ -94,13 +100,13 @@ impl Input {
         Ok(())
     }
 
-    /// The bytes read and not yet consumed.
+    /// Returns the bytes that have been read but not yet consumed.
     #[inline]
     pub fn buffered(&self) -> &[u8] {
         &self.buffer[self.start..self.end]
     }
 
-    /// Consumes `count` buffered bytes, and gives them.
+    /// Consumes `count` buffered bytes, and returns them.
     #[inline]
     pub fn advance(&mut self, count: usize) -> &[u8] {
         self.start += count;
@@ -108,17 +114,17 @@ impl Input {
         &self.buffer[self.start - count..self.start]
     }
 
-    /// How many bytes have been consumed.
+    /// Returns the number of bytes that have been consumed.
     pub fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// Where reading stands: the last line taken, if the input is being read by lines.
+    /// Returns the number of the last line taken, if the input is being read by lines.
     pub fn position(&self) -> Position {
         if self.lines > 0 && !self.lines_done { Position::Line(self.lines) } else { Position::Whole }
     }
 
-    /// Reads once more. False at the end of the input.
+    /// Reads once more into the buffer. Returns false at the end of the input.
     pub fn fill(&mut self) -> Result<bool> {
         if self.at_end {
             return Ok(false);
@@ -142,21 +148,21 @@ impl Input {
         Ok(count > 0)
     }
 
-    /// Reads on for a caller that will rescan all that is buffered. A long record doubles between
-    /// scans, which keeps their sum linear however small the reads are.
+    /// Reads more, for a caller that will rescan the whole buffer. A long record doubles between scans, which keeps the
+    /// total work linear however small the reads are.
     pub fn grow(&mut self) -> Result<bool> {
         let held = self.buffered().len();
         if !self.fill()? {
             return Ok(false);
         }
         let wanted = if held < BUFFER_SIZE { 0 } else { (2 * held).min(MAX_BUFFERED) };
-        // A failed read fails again on the next call, after the bytes before it have been used.
+        // A read error is deferred to the next call, so that the bytes before it can be used first.
         while self.buffered().len() < wanted {
             match self.fill() {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => {
-                    self.reader = Box::new(Failing(Some(error)));
+                    self.reader = Box::new(DeferredError(Some(error)));
                     break;
                 }
             }
@@ -170,13 +176,13 @@ impl Input {
         Ok(self.buffered())
     }
 
-    /// The next line, or `None` at the end.
-    #[inline(always)]
+    /// Returns the next line, or `None` at the end.
+    #[inline]
     pub fn line(&mut self) -> Result<Option<Line<'_>>> {
         self.line_after(|| Ok(()))
     }
 
-    /// Like `line`, and calls `before_waiting` first if the line is not yet in the buffer.
+    /// Like `line`, but first calls `before_waiting` if the line is not yet in the buffer.
     #[inline(always)]
     pub fn line_after(&mut self, before_waiting: impl FnOnce() -> Result<()>) -> Result<Option<Line<'_>>> {
         let newline = match find_near(b'\n', self.buffered()) {
@@ -240,16 +246,16 @@ impl Input {
     }
 }
 
-/// Gives an error that was put off.
-struct Failing(Option<Error>);
+/// A reader that returns one deferred error, and then ends.
+struct DeferredError(Option<Error>);
 
-impl Read for Failing {
+impl Read for DeferredError {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         self.0.take().map_or(Ok(0), |error| Err(io::Error::other(error)))
     }
 }
 
-/// For decoders and for crates that parse. Our errors travel inside theirs.
+/// Lets decompressors and parser crates read an `Input`. Our errors are wrapped in `io::Error`.
 impl BufRead for Input {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.peek(1).map_err(io::Error::other)
@@ -265,5 +271,132 @@ impl Read for Input {
         let count = self.fill_buf()?.len().min(into.len());
         into[..count].copy_from_slice(self.advance(count));
         Ok(count)
+    }
+}
+
+/// One line, without its line end.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub text: &'a [u8],
+    pub number: u64,
+    /// Whether a newline ended the line. A last line without one may be truncated.
+    pub ended: bool,
+}
+
+/// A source of lines, which may have been cleaned up or unwrapped from a log.
+pub trait Lines {
+    /// Returns the next line, or `None` at the end.
+    fn next(&mut self) -> Result<Option<Line<'_>>>;
+}
+
+impl dyn Lines + '_ {
+    #[inline]
+    pub fn for_each(&mut self, mut read: impl FnMut(Line<'_>) -> Result<()>) -> Result<()> {
+        // With `?`, the compiler copies each `Line` once more, which makes `pstack-group` 2% slower.
+        loop {
+            match self.next() {
+                Ok(Some(Line { text, number, ended })) => read(Line { text, number, ended })?,
+                Ok(None) => return Ok(()),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+/// Strips a byte-order mark. Files that were saved on Windows and then concatenated have one at the start of each.
+#[inline]
+pub fn without_byte_order_mark(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+}
+
+/// The number of bytes that one thread takes from a file at a time.
+const SHARED_BLOCK_SIZE: usize = 256 << 10;
+/// This many bytes at the end of a block are read to find where its last record ends.
+const BLOCK_TAIL: usize = 8 << 10;
+
+/// Whole records in a buffer of their own, which one thread can parse while another reads on.
+#[derive(Default)]
+pub struct Block {
+    buffer: Vec<u8>,
+    records: Range<usize>,
+    /// If the records have not been read yet: their file, and their offset in it.
+    unread: Option<(Arc<File>, u64)>,
+}
+
+impl Block {
+    /// Returns the records, after reading them if `reserve_block` left that to the parsing thread.
+    pub fn bytes(&mut self) -> Result<&[u8]> {
+        if let Some((file, start)) = self.unread.take() {
+            self.buffer.resize(self.buffer.len().max(self.records.end), 0);
+            let read = file.read_exact_at(&mut self.buffer[self.records.clone()], start);
+            read.map_err(|error| Error::io("cannot read", &error).at(Position::Byte(start)))?;
+        }
+        Ok(&self.buffer[self.records.clone()])
+    }
+}
+
+impl Input {
+    /// Reads into `block` up to the last record boundary, which `whole_records` finds. Returns false at the end.
+    pub fn next_block(
+        &mut self,
+        block: &mut Block,
+        whole_records: impl Fn(&[u8]) -> Result<Option<usize>>,
+    ) -> Result<bool> {
+        self.swap_buffer(&mut block.buffer);
+        let length = loop {
+            if let Some(length) = whole_records(self.buffered())? {
+                break length;
+            }
+            if !self.grow()? {
+                break self.buffered().len();
+            }
+        };
+        self.take_block(block, length);
+        Ok(length > 0)
+    }
+
+    /// Consumes `length` buffered bytes, and hands them to `block` by swapping buffers with it.
+    pub fn take_block(&mut self, block: &mut Block, length: usize) {
+        block.records = self.start..self.start + length;
+        self.advance(length);
+        self.swap_buffer(&mut block.buffer);
+    }
+
+    /// Assigns the next records of a plain file to `block` without reading them, so that several threads can read at
+    /// once. Returns false where that is impossible: in a stream, near the end of the file, and inside a long record.
+    pub fn reserve_block(&mut self, block: &mut Block, whole_records: impl Fn(&[u8]) -> Result<Option<usize>>) -> bool {
+        let Some(PlainFile { file, start, .. }) = &self.file else { return false };
+        let start = start + self.offset;
+        let tail_start = SHARED_BLOCK_SIZE.max(self.end - self.start);
+        let mut tail = [0; BLOCK_TAIL];
+        if file.read_exact_at(&mut tail, start + tail_start as u64).is_err() {
+            return false;
+        }
+        // The tail keeps its leading newline, so that its first line is not mistaken for the start of a record.
+        let Some(newline) = memchr(b'\n', &tail) else { return false };
+        let Ok(Some(whole)) = whole_records(&tail[newline..]) else { return false };
+        let length = tail_start + newline + whole;
+        if (&**file).seek(SeekFrom::Start(start + length as u64)).is_err() {
+            return false;
+        }
+        block.records = 0..length;
+        block.unread = Some((file.clone(), start));
+        self.meter.advance(length - (self.end - self.start));
+        self.offset += length as u64;
+        self.start = self.end;
+        self.at_end = false;
+        true
+    }
+
+    /// Copies the unconsumed bytes to `other`, and swaps the two buffers.
+    fn swap_buffer(&mut self, other: &mut Vec<u8>) {
+        let held = self.buffered().len();
+        if other.len() < held {
+            other.resize(held, 0);
+        }
+        other[..held].copy_from_slice(self.buffered());
+        mem::swap(&mut self.buffer, other);
+        self.start = 0;
+        self.end = held;
     }
 }

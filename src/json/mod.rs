@@ -1,15 +1,12 @@
-//! JSON of any size: a checking scanner, a reader that streams it value by value, strings, and a writer.
+//! JSON of any size: a validating scanner, a reader that streams a document value by value, and a streaming writer.
+//!
+//! The steps of the scanner and of the reader are forced inline where the compiler declines. `trace/mod.rs` has the
+//! figures.
 
-mod lookup;
 mod reader;
 mod scan;
-mod shapes;
-mod string;
 mod writer;
 
-pub use lookup::{items, member, members, parse};
-pub use reader::{Items, Reader, skip_zeros_to_end};
-pub use scan::{MAX_NESTING, Members, Scanner, TOO_DEEP, skip_space};
-pub use shapes::ShapeCache;
-pub use string::text_of;
+pub use reader::{Items, Reader, ShapeCache, skip_zeros_to_end};
+pub use scan::{MAX_NESTING, Members, Scanner, TOO_DEEP, items, member, members, parse, skip_space, text_of};
 pub use writer::{Digits, Text, Writer};

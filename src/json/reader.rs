@@ -1,12 +1,15 @@
-//! Walks a JSON document as it arrives, holding one value at a time.
+//! Reads a JSON document as it arrives, holding one value at a time.
 
-use super::scan::{Flaw, MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, escape_length, expected_after, skip_space};
-use super::shapes::ShapeCache;
-use super::string::{escaped_control, put_string, repair, text_of};
+use super::scan::closer_of;
+use super::scan::last_string_value;
+use super::scan::{
+    Defect, MAX_NESTING, Members, Scanner, Stop, TOO_DEEP, escape_length, escaped_control, expected_after, put_string,
+    repair, skip_space, text_of,
+};
 use crate::io::{Error, ErrorKind, Input, Log, Position, Result};
-use crate::simd::Specials;
+use crate::simd::{Shape, ShapeHasher, StringScanner, find_text};
 
-/// A shorter string is read whole, since its last backslash may change what the earlier ones mean.
+/// A shorter string is buffered whole, since one invalid escape at its end turns all its backslashes into plain text.
 const MIN_STREAMED_STRING: usize = 1 << 20;
 
 pub struct Reader<'a> {
@@ -14,10 +17,16 @@ pub struct Reader<'a> {
     scanner: Scanner,
     depth: usize,
     repaired: Vec<u8>,
-    /// Where the first repair was made and of what, and how many values had one.
-    repairs: Option<(u64, Flaw, u64)>,
-    /// Where the value starts that trailing zero bytes have cut off. Those have been consumed.
+    repairs: Option<Repairs>,
+    /// If the input ends in zero bytes: the start of the value that they cut off. The zeros have been consumed.
     cut_by_zeros: Option<Position>,
+}
+
+/// The repairs so far, which end up in one note.
+struct Repairs {
+    first_offset: u64,
+    first_defect: Defect,
+    count: u64,
 }
 
 /// An array or object that is being read.
@@ -31,24 +40,24 @@ impl<'a> Reader<'a> {
         Reader { input, scanner: Scanner::default(), depth: 0, repaired: Vec::new(), repairs: None, cut_by_zeros: None }
     }
 
-    /// How many bytes have been consumed.
+    /// Returns the number of bytes that have been consumed.
     pub fn offset(&self) -> u64 {
         self.input.offset()
     }
 
-    /// The place of the next value.
+    /// Returns the position of the next value.
     pub fn position(&self) -> Position {
         let space = skip_space(self.input.buffered(), 0).unwrap_or(0);
         self.cut_by_zeros.unwrap_or(Position::Byte(self.input.offset() + space as u64))
     }
 
-    /// The next byte that is not white space; `None` at the end.
+    /// Returns the next byte that is not white space, or `None` at the end.
     #[inline]
     pub fn peek(&mut self) -> Result<Option<u8>> {
         Ok(self.next_token()?.map(|at| self.input.buffered()[at]))
     }
 
-    #[inline(always)]
+    #[inline]
     fn next_token(&mut self) -> Result<Option<usize>> {
         loop {
             let found = skip_space(self.input.buffered(), 0);
@@ -88,10 +97,10 @@ impl<'a> Reader<'a> {
         }
         self.expect(opener, otherwise)?;
         self.depth += 1;
-        Ok(Items { closer: opener + 2, started: false })
+        Ok(Items { closer: closer_of(opener), started: false })
     }
 
-    /// Moves to the next item, or past the closing bracket if there is none.
+    /// Moves to the next item. If there is none, moves past the closing bracket and returns false.
     #[inline]
     pub fn next_item(&mut self, items: &mut Items) -> Result<bool> {
         if items.started && self.take(b',')? {
@@ -108,58 +117,74 @@ impl<'a> Reader<'a> {
         Ok(true)
     }
 
-    /// The next key as it is written, with any white space before it. Its value comes next.
+    /// Returns the next key as it is written, with any white space before it. The caller must read its value next.
     pub fn next_raw_key(&mut self, object: &mut Items) -> Result<Option<Vec<u8>>> {
         if !self.next_item(object)? {
             return Ok(None);
         }
-        let key = self.spaced_key()?.to_vec();
+        let key = self.key_with_space()?.to_vec();
         self.expect(b':', "expected `:`")?;
         Ok(Some(key))
     }
 
-    fn spaced_key(&mut self) -> Result<&[u8]> {
+    fn key_with_space(&mut self) -> Result<&[u8]> {
         if self.peek()?.is_some_and(|byte| byte != b'"') {
             return Err(self.unexpected("expected a key in double quotes"));
         }
         Ok(self.spaced_value(&mut ())?.0)
     }
 
-    /// The text of the next key. Its value comes next.
+    /// Returns the next key without quotes and escapes. The caller must read its value next.
     pub fn next_key(&mut self, object: &mut Items) -> Result<Option<Vec<u8>>> {
         Ok(self.next_raw_key(object)?.map(|key| text_of(key.trim_ascii_start()).into_owned()))
     }
 
-    /// The next value whole, with any white space before it, and whether it was repaired. `members` gets ranges within it.
+    /// Returns the next value with any white space before it, and whether it was repaired. `members` receives ranges
+    /// within the returned text.
     #[inline]
     pub fn spaced_value(&mut self, members: &mut impl Members) -> Result<(&[u8], bool)> {
         let end = loop {
             match self.scanner.scan(self.input.buffered(), 0, self.depth, members) {
                 Some(end) => break end,
-                None => self.read_on()?,
+                None => self.read_more()?,
             }
         };
-        let Some((at, flaw)) = self.scanner.first_repair else { return Ok((self.input.advance(end), false)) };
-        self.count_repair(at, flaw);
+        let Some((at, defect)) = self.scanner.first_repair else { return Ok((self.input.advance(end), false)) };
+        self.count_repair(at, defect);
         self.repaired.clear();
         repair(self.input.advance(end), &mut self.repaired);
         self.scanner.scan(&self.repaired, 0, self.depth, members);
         Ok((&self.repaired, true))
     }
 
-    /// Tries again an object that `spaced_value` has refused, in case its string at `start` holds quotes that were not
-    /// escaped. It takes the shortest such string on that line with which the object is JSON, and which `is_sound`.
+    /// Returns the start of the last string value before the error, after `spaced_value` has refused a value. A
+    /// bare quote inside that string would explain the error.
+    pub fn string_before_error(&self) -> Option<usize> {
+        match self.scanner.stop {
+            Stop::Malformed { at, .. } => last_string_value(self.input.buffered().get(..at)?),
+            Stop::NeedsMore => None,
+        }
+    }
+
+    /// Returns the text of the value that was repaired last.
+    pub fn repaired(&self) -> &[u8] {
+        &self.repaired
+    }
+
+    /// Retries an object that `spaced_value` has refused, assuming that its string at `start` holds unescaped quotes.
+    /// The string is taken to be the shortest one on its line that makes the object valid JSON and that `is_sound`
+    /// accepts. On success the object is consumed, and `repaired` has its text.
     #[cold]
-    pub fn value_with_bare_quotes<M: Members>(
+    pub fn repair_bare_quotes<M: Members>(
         &mut self,
         start: Option<usize>,
         members: &mut M,
         is_sound: impl Fn(&M, &[u8]) -> bool,
-    ) -> Result<Option<&[u8]>> {
+    ) -> Result<bool> {
         const MAX_QUOTES: usize = 64;
         const MAX_OBJECT: usize = 1 << 20;
         let is_string = |&start: &usize| self.cut_by_zeros.is_none() && self.input.buffered().get(start) == Some(&b'"');
-        let Some(start) = start.filter(is_string) else { return Ok(None) };
+        let Some(start) = start.filter(is_string) else { return Ok(false) };
         let mut wanted = start + 1;
         loop {
             wanted += wanted.max(1024);
@@ -174,24 +199,24 @@ impl<'a> Reader<'a> {
                 let is_followed_well = matches!(text[end..].trim_ascii_start(), [] | [b',' | b']', ..]);
                 if is_followed_well && is_sound(members, &line[..length]) {
                     let consumed = bytes.len() - (text.len() - end);
-                    self.count_repair(start, Flaw::BareQuote);
+                    self.count_repair(start, Defect::BareQuote);
                     self.input.advance(consumed);
                     self.repaired.clear();
                     repair(&text[..end], &mut self.repaired);
                     self.scanner.scan(&self.repaired, 0, self.depth, members);
-                    return Ok(Some(&self.repaired));
+                    return Ok(true);
                 }
             }
             if bytes.len() < wanted || wanted > MAX_OBJECT {
-                return Ok(None);
+                return Ok(false);
             }
         }
     }
 
-    /// Reads on in an array, after one of its items, for as long as that is quick: while each item is an object that
-    /// follows its comma in the buffer. `each` gets the item as from `spaced_value`, with its members and offset.
+    /// The fast path through an array of objects, to be called after one of its items. It stops at the first item that
+    /// is not buffered whole or that needs a repair. `each` receives each item's text, members and offset.
     #[inline]
-    pub fn usual_items<M: Members + Clone + Default>(
+    pub fn read_cached_items<M: Members + Clone + Default>(
         &mut self,
         shapes: &mut ShapeCache<M>,
         mut each: impl FnMut(&[u8], &M, u64) -> Result<()>,
@@ -200,12 +225,12 @@ impl<'a> Reader<'a> {
         while let Some(shape) = shapes.shape_of(self.input.buffered()) {
             let bytes = &self.input.buffered()[1..];
             let offset = self.input.offset() + 1;
-            let (length, members) = if shapes.knows(shape) {
+            let (length, members) = if shapes.contains(shape) {
                 (shape.length, shapes.members(shape))
             } else {
                 let end = self.scanner.scan(bytes, 0, self.depth, &mut scanned);
                 let (Some(length), None) = (end, self.scanner.first_repair) else { break };
-                shapes.learn(shape, &bytes[..length], &scanned);
+                shapes.insert(shape, &bytes[..length], &scanned);
                 (length, &scanned)
             };
             each(&self.input.advance(1 + length)[1..], members, offset)?;
@@ -241,7 +266,7 @@ impl<'a> Reader<'a> {
         self.copy_value(|_| Ok(()))
     }
 
-    /// Hands over the next value piece by piece, so that it may be of any size.
+    /// Passes the next value to `write` piece by piece, so that it may be of any size.
     pub fn copy_value(&mut self, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut open: Vec<Items> = Vec::new();
         loop {
@@ -255,7 +280,7 @@ impl<'a> Reader<'a> {
                     write(&[first])?;
                 }
                 b'"' if !buffered_whole && self.input.buffered().len() < MIN_STREAMED_STRING => {
-                    self.read_on()?;
+                    self.read_more()?;
                     continue;
                 }
                 b'"' if !buffered_whole => self.copy_string(&mut write)?,
@@ -285,7 +310,7 @@ impl<'a> Reader<'a> {
     }
 
     fn copy_key(&mut self, write: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        write(self.spaced_key()?)?;
+        write(self.key_with_space()?)?;
         self.copy_space(write)?;
         self.expect(b':', "expected `:`")?;
         write(b":")
@@ -294,7 +319,7 @@ impl<'a> Reader<'a> {
     fn copy_string(&mut self, write: &mut impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         write(self.input.advance(1))?;
         loop {
-            let plain = Specials::default().next(self.input.buffered(), 0).unwrap_or(self.input.buffered().len());
+            let plain = StringScanner::default().next(self.input.buffered(), 0).unwrap_or(self.input.buffered().len());
             write(self.input.advance(plain))?;
             self.scanner.stop = Stop::NeedsMore;
             match self.input.buffered().first().copied() {
@@ -302,20 +327,20 @@ impl<'a> Reader<'a> {
                 Some(b'\\') => match escape_length(self.input.buffered()) {
                     Some(0) => return Err(self.malformed_at(0, "a string has a bad escape")),
                     Some(length) => write(self.input.advance(length))?,
-                    None => self.read_on()?,
+                    None => self.read_more()?,
                 },
                 Some(control) => {
-                    self.count_repair(0, Flaw::NotANumberOrControl);
+                    self.count_repair(0, Defect::NotANumberOrControl);
                     self.input.advance(1);
                     write(escaped_control(control).as_bytes())?;
                 }
-                None => self.read_on()?,
+                None => self.read_more()?,
             }
         }
     }
 
-    /// After a scan that stopped: gets more bytes, or says why that would not help.
-    fn read_on(&mut self) -> Result<()> {
+    /// Handles a scan that stopped: reads more bytes if that could help, and otherwise returns the error.
+    fn read_more(&mut self) -> Result<()> {
         match self.scanner.stop {
             Stop::Malformed { at, cause } => Err(self.malformed_at(at, cause)),
             Stop::NeedsMore if self.input.grow()? => Ok(()),
@@ -323,12 +348,13 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The error for the next token.
+    /// Returns the error for an unexpected next token.
     fn unexpected(&mut self, cause: &str) -> Error {
         self.malformed_at(skip_space(self.input.buffered(), 0).unwrap_or(0), cause)
     }
 
-    /// The error for the buffered token at `at`. If nothing but zeros follows from within it, the JSON is cut off.
+    /// Returns the error for the buffered token at `at`. If only zero bytes follow from within that token, the JSON
+    /// counts as truncated and not as malformed.
     #[cold]
     fn malformed_at(&mut self, at: usize, cause: &str) -> Error {
         const LONGEST_WORD: usize = "-Infinity".len();
@@ -348,8 +374,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn count_repair(&mut self, at: usize, flaw: Flaw) {
-        self.repairs.get_or_insert((self.input.offset() + at as u64, flaw, 0)).2 += 1;
+    fn count_repair(&mut self, at: usize, defect: Defect) {
+        let first_offset = self.input.offset() + at as u64;
+        self.repairs.get_or_insert(Repairs { first_offset, first_defect: defect, count: 0 }).count += 1;
     }
 
     /// Checks that nothing follows the document, and reports what was repaired.
@@ -361,13 +388,13 @@ impl<'a> Reader<'a> {
     }
 
     pub fn report_repairs(&mut self, log: &mut Log) -> Result<()> {
-        let Some((offset, flaw, count)) = self.repairs.take() else { return Ok(()) };
-        let cause = match flaw {
-            Flaw::NotANumberOrControl => "JSON allows no NaN, no Infinity and no raw control character in a string",
-            Flaw::BareBackslash => "a backslash starts no escape, so all those in its string are plain ones",
-            Flaw::BareQuote => "a name holds quotes that are not escaped",
+        let Some(Repairs { first_offset, first_defect, count }) = self.repairs.take() else { return Ok(()) };
+        let cause = match first_defect {
+            Defect::NotANumberOrControl => "JSON allows no NaN, no Infinity and no raw control character in a string",
+            Defect::BareBackslash => "a backslash starts no escape, so all those in its string are plain ones",
+            Defect::BareQuote => "a string holds quotes that are not escaped",
         };
-        log.problems(Position::Byte(offset), count, "repaired", || cause.into())
+        log.problems(Position::Byte(first_offset), count, "repaired", || cause.into())
     }
 
     fn cut_off(&self) -> Error {
@@ -376,7 +403,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Consumes zero bytes, and gives whether the input ends with them, as a file does after a loss of power.
+/// Consumes zero bytes, and returns whether the input ends with them, as a file may after a loss of power.
 pub fn skip_zeros_to_end(input: &mut Input) -> Result<bool> {
     while !input.peek(1)?.is_empty() {
         if input.buffered().iter().any(|&byte| byte != 0) {
@@ -389,4 +416,89 @@ pub fn skip_zeros_to_end(input: &mut Input) -> Result<bool> {
 
 fn malformed(cause: &str) -> Error {
     Error::failed(format!("malformed JSON: {cause}"))
+}
+
+const SLOTS: usize = 1 << 13;
+/// After this many more misses than hits, the cache is bypassed for `PAUSE_ITEMS` items.
+const MAX_EXCESS_MISSES: u32 = 1024;
+const PAUSE_ITEMS: u32 = 32 * MAX_EXCESS_MISSES;
+
+/// Caches the members that the scanner found in objects of each shape, since most events of a trace differ from an
+/// earlier one only in their digits. `M` is what a scan records of an object's members.
+///
+/// A shape is identified by its length and a 64-bit hash, and its text is not kept, so the table has a fixed size. A
+/// new shape has less than one chance in 10^15 of being mistaken for a known one. Without the cache, `trace-strip`
+/// takes twice as long.
+pub struct ShapeCache<M> {
+    slots: Vec<(Shape, M)>,
+    hasher: ShapeHasher,
+    misses: u32,
+    paused_items: u32,
+}
+
+impl<M: Clone + Default> Default for ShapeCache<M> {
+    fn default() -> ShapeCache<M> {
+        ShapeCache {
+            slots: vec![Default::default(); SLOTS],
+            hasher: ShapeHasher::default(),
+            misses: 0,
+            paused_items: 0,
+        }
+    }
+}
+
+impl<M: Clone> ShapeCache<M> {
+    /// Returns the shape of the next item. `bytes` must start with the comma before that item.
+    #[inline(always)]
+    pub(super) fn shape_of(&mut self, bytes: &[u8]) -> Option<Shape> {
+        if self.paused_items > 0 {
+            self.paused_items -= 1;
+            return None;
+        }
+        let window = bytes.first_chunk().filter(|window| window[0] == b',')?;
+        // The following item probably has as much white space before it as this one.
+        let gap = 1 + skip_space(window, 1)?;
+        let shape = self.hasher.shape_of(window, gap);
+        if shape.is_none() {
+            self.count_miss();
+        }
+        shape
+    }
+
+    #[inline]
+    pub(super) fn contains(&mut self, shape: Shape) -> bool {
+        let is_known = self.slots[slot(shape)].0 == shape;
+        if is_known {
+            self.misses = self.misses.saturating_sub(1);
+        } else {
+            self.count_miss();
+        }
+        is_known
+    }
+
+    fn count_miss(&mut self) {
+        self.misses += 1;
+        if self.misses == MAX_EXCESS_MISSES {
+            self.misses = 0;
+            self.paused_items = PAUSE_ITEMS;
+        }
+    }
+
+    /// Returns the members of a shape that the cache `contains`.
+    #[inline]
+    pub(super) fn members(&self, shape: Shape) -> &M {
+        &self.slots[slot(shape)].1
+    }
+
+    /// Caches the members of `item`, which must be valid JSON and start where `shape` does.
+    pub(super) fn insert(&mut self, shape: Shape, item: &[u8], members: &M) {
+        // The digits of a `\u` escape can spell a key, so two such items of one shape may have different members.
+        if item.len() == shape.length && find_text(b"\\u", item).is_none() {
+            self.slots[slot(shape)] = (shape, members.clone());
+        }
+    }
+}
+
+fn slot(shape: Shape) -> usize {
+    shape.hash as usize % SLOTS
 }

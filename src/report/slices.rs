@@ -7,7 +7,7 @@ use crate::io::text::{counted, grouped, is_digits};
 use crate::io::{Output, Result};
 use crate::json::{Digits, Text, Writer};
 use crate::profile::{Nanos, Unit, Weight};
-use crate::trace::{Durations, LongSlice, NameRow};
+use crate::trace::{Durations, LongSlice, NameStats};
 
 const FIGURES: [&str; 6] = ["total", "mean", "p50", "p99", "max", "self"];
 
@@ -19,24 +19,24 @@ pub struct SliceReport<'a> {
 
 impl SliceReport<'_> {
     fn headings(&self) -> &'static [&'static str] {
-        &FIGURES[..FIGURES.len() - usize::from(!self.shows_self)]
+        if self.shows_self { &FIGURES } else { &FIGURES[..FIGURES.len() - 1] }
     }
 
-    fn figures(&self, row: &NameRow) -> impl Iterator<Item = Weight> {
-        let all = [row.total, row.mean(), row.median, row.p99, row.max, row.own];
+    fn figures(&self, row: &NameStats) -> impl Iterator<Item = Weight> {
+        let all = [row.total, row.mean(), row.median, row.p99, row.max, row.self_time];
         all.into_iter().take(self.headings().len()).map(Nanos::micros)
     }
 
-    /// `None` where there is only one file.
+    /// Returns the name of a slice's file, or `None` if there is only one file.
     pub fn file_of(&self, slice: &LongSlice) -> Option<&str> {
         (self.durations.files.len() > 1).then(|| &*self.durations.files[slice.file()].name)
     }
 
-    fn rows(&self) -> impl Iterator<Item = &NameRow> {
+    fn rows(&self) -> impl Iterator<Item = &NameStats> {
         self.durations.rows.iter().take(self.limit)
     }
 
-    /// That of the names, and that of the longest slices if there are any.
+    /// Builds the table of names, and the table of the longest slices if there are any.
     fn tables(&self, theme: Theme) -> (Table<'_>, Option<Table<'_>>) {
         let unit = Unit::named("microseconds");
         let format = WeightFormat::new(Some(&unit), Nanos::new(1).micros(), theme);
@@ -58,13 +58,13 @@ impl SliceReport<'_> {
         (names, (!self.durations.longest.is_empty()).then_some(longest))
     }
 
-    /// Its start and its end, from the start of its trace. The second is after the first.
+    /// Formats a slice's start and end, counted from the start of its trace. The end is always later than the start.
     pub fn window(&self, slice: &LongSlice) -> [String; 2] {
         let start = slice.start - self.durations.files[slice.file()].origin;
         [start, start + slice.duration.max(Nanos::new(1))].map(|time| format!("{}s", time.seconds()))
     }
 
-    /// `next_command` cuts out what surrounds the longest slice.
+    /// Writes the report for people. `next_command` is the suggested command that cuts out the longest slice.
     pub fn write_table(&self, theme: Theme, next_command: Option<String>, output: &mut Output) -> Result<()> {
         let (names, longest) = self.tables(theme);
         let shown = shown_of(self.rows().count(), self.durations.rows.len(), "name");
@@ -110,7 +110,9 @@ impl SliceReport<'_> {
             json.on_new_line().open_object(None)?;
             json.member("name", Text(&row.name))?;
             json.member("count", row.count)?;
-            FIGURES.iter().zip(self.figures(row)).try_for_each(|(key, time)| json.member(key, Digits(time)))?;
+            for (key, time) in FIGURES.iter().zip(self.figures(row)) {
+                json.member(key, Digits(time))?;
+            }
             json.close(1)?;
         }
         json.close(1)?;
@@ -124,14 +126,16 @@ impl SliceReport<'_> {
             json.member("dur", Digits(duration.micros()))?;
             write_id("pid", pid, &mut json)?;
             write_id("tid", tid, &mut json)?;
-            self.file_of(slice).map_or(Ok(()), |file| json.member("file", file))?;
+            if let Some(file) = self.file_of(slice) {
+                json.member("file", file)?;
+            }
             json.close(1)?;
         }
         json.finish()
     }
 }
 
-/// Most traces have numbers for ids, and some have names.
+/// Writes a pid or a tid. Most traces have numbers for these, but some have names.
 fn write_id(key: &str, id: &[u8], json: &mut Writer<'_>) -> Result<()> {
     match id.strip_prefix(b"-").unwrap_or(id) {
         [] => json.member(key, ()),

@@ -1,25 +1,25 @@
-//! `trace-strip --stats`.
+//! The report of `trace-strip --stats`.
 
 use super::Theme;
 use super::table::{Cell, Row, Table};
-use crate::io::text::{counted, grouped};
-use crate::trace::{Share, Stats};
+use crate::io::text::{counted, grouped, percent};
+use crate::trace::{Phase, Stats, Volume};
 
-/// Few enough that all of it fits the room on stderr.
+/// These limits keep the report short enough to be printed whole on stderr.
 const MAX_PHASES: usize = 24;
 const MAX_NAMES: usize = 8;
 const WIDTH: usize = 100;
 
 pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
     let theme = Theme { width: Some(WIDTH), ..Theme::default() };
-    let size = |share: Share| format!("{} in {}", counted(share.events, "event"), counted(share.bytes, "byte"));
+    let size = |share: Volume| format!("{} in {}", counted(share.events, "event"), counted(share.bytes, "byte"));
     let mut text = Vec::new();
     theme.paint(&mut text, super::Emphasis::Plain, name);
     let dumps = counted(stats.memory_dumps(), "memory dump");
     text.extend(format!("\nread: {}, with {dumps}\nkept: {}\n", size(stats.read), size(stats.written)).bytes());
 
-    let figures = |share: Share| {
-        let percent = format!("{:.1}%", 100.0 * share.bytes as f64 / stats.read.bytes.max(1) as f64);
+    let figures = |share: Volume| {
+        let percent = percent(share.bytes, stats.read.bytes);
         [grouped(share.events), grouped(share.bytes), percent].map(Cell::plain)
     };
     let mut phases = Table::new(["phase", "events", "bytes", "share", ""]);
@@ -39,7 +39,7 @@ pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
     if !keys.is_empty() {
         let mut table = Table::new(["bytes", "share", "key beside the events"]);
         for (key, bytes) in keys {
-            let [_, bytes, percent] = figures(Share { events: 0, bytes });
+            let [_, bytes, percent] = figures(Volume { events: 0, bytes });
             table.push(Row::new(vec![bytes, percent], key));
         }
         text.extend([b"\n", &table.text(theme)[..]].concat());
@@ -47,17 +47,18 @@ pub fn describe(name: &str, stats: &Stats) -> Vec<u8> {
     text
 }
 
-fn meaning(phase: &[u8]) -> &'static str {
-    match phase {
-        b"X" | b"B" | b"E" => "slice",
-        b"b" | b"e" | b"n" | b"S" | b"T" | b"F" => "async",
-        b"I" | b"i" | b"R" => "instant",
-        b"s" | b"t" | b"f" => "flow",
-        b"v" | b"V" => "memory dump",
-        b"C" => "counter",
-        b"M" => "metadata",
-        b"K" => "kernel",
-        b"P" => "V8 profile",
-        _ => "other",
+fn meaning(letter: &[u8]) -> &'static str {
+    match Phase::from_letter(letter[0]) {
+        Phase::Complete | Phase::Begin | Phase::End => "slice",
+        Phase::AsyncBegin | Phase::AsyncEnd | Phase::AsyncInstant => "async",
+        Phase::LegacyAsyncBegin | Phase::LegacyAsyncEnd | Phase::LegacyAsyncStep => "async",
+        Phase::Instant | Phase::ScopedInstant | Phase::Mark => "instant",
+        Phase::FlowStart | Phase::FlowStep | Phase::FlowEnd => "flow",
+        Phase::ProcessMemoryDump | Phase::GlobalMemoryDump => "memory dump",
+        Phase::Counter => "counter",
+        Phase::Metadata => "metadata",
+        Phase::Kernel => "kernel",
+        Phase::Sample => "V8 profile",
+        Phase::Missing | Phase::Other(_) => "other",
     }
 }

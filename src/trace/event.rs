@@ -1,4 +1,4 @@
-//! What the filters, the pairing and the reports know of an event, whatever its format.
+//! The view of a trace event that both formats share, and the function that reads a trace of either format.
 
 use std::borrow::Cow;
 use std::hash::Hash;
@@ -6,66 +6,75 @@ use std::sync::LazyLock;
 
 use ahash::RandomState;
 
-use crate::io::Result;
+use super::Phase;
+use super::json::system_trace;
+use super::{json, perfetto};
+use crate::io::{Input, Log, Position, Result};
+use crate::json::Reader;
 use crate::profile::Nanos;
 
-/// A field is decoded when it is asked for. Empty texts are not known.
+/// A trace event, as the filters, the pairing and the reports see it. A field is decoded when it is asked for, and a
+/// text that the trace does not give is empty.
 pub trait Event {
-    /// As in Chrome's JSON; 0 if it has none.
-    fn phase(&self) -> u8;
+    fn phase(&self) -> Phase;
     fn name(&self) -> Cow<'_, [u8]>;
-    /// Several are joined by commas.
+    /// The event's categories, joined by commas.
     fn category(&self) -> Cow<'_, [u8]>;
     fn pid(&self) -> Cow<'_, [u8]>;
     fn tid(&self) -> Cow<'_, [u8]>;
-    /// Of the flow, memory dump or V8 profile that it is part of.
+    /// The id of the flow, memory dump or V8 profile that the event belongs to.
     fn id(&self) -> Cow<'_, [u8]>;
     fn timestamp(&self) -> Option<Nanos>;
-    /// Of an `X`.
+    /// The duration of a complete event.
     fn duration(&self) -> Nanos;
-    /// Its thread's CPU time: so far at a begin or an end, and for an `X` within it.
+    /// Whether a complete event gives no duration at all. Older versions of Chrome wrote unfinished slices that way.
+    fn lacks_duration(&self) -> bool {
+        false
+    }
+    /// The thread's CPU time: its running total at a begin or an end, or the amount used within a complete event.
     fn thread_time(&self) -> Option<Nanos>;
-    /// The value at a path of keys within its arguments.
+    /// The value at a path of keys within the event's arguments.
     fn argument_text(&self, path: &[impl AsRef<str>]) -> Option<Cow<'_, [u8]>>;
-    /// The bytes that it takes in the trace.
+    /// The number of bytes that the event takes in the trace.
     fn size(&self) -> u64;
 
-    /// Stands for the track on which it nests among others: a thread's, or one of its own.
+    /// A key for the track on which the event nests. That is a thread's track, or an async one.
     fn track(&self) -> u64;
 
-    /// Stands for its pid and tid, or for its track if it has neither.
+    /// A key for the event's pid and tid, or for its track if it has neither.
     fn thread_key(&self) -> u64 {
         thread_track(&self.pid(), &self.tid())
     }
 
-    /// Pids and tids hold within one machine.
+    /// The machine that recorded the event. Pids and tids are unique only within one machine.
     fn machine(&self) -> u32 {
         0
     }
 
-    /// Whether it begins nothing while a slice with its pairing key is open.
+    /// Whether this begin is ignored while another slice with its pairing key is open.
     fn is_unnestable(&self) -> bool {
         false
     }
 
-    /// For a begin or an end. In JSON an end closes the latest begin with its key, whatever their names.
-    fn identity(&self) -> Identity {
-        Identity::default()
+    /// The hash by which an end finds its begin. JSON has none, since there an end closes the latest begin with its
+    /// pairing key whatever their names.
+    fn name_hash(&self) -> NameHash {
+        NameHash::default()
     }
 
     fn role(&self) -> Role {
         Role::Plain
     }
 
-    /// Of a track that belongs to no thread.
+    /// The name of the event's track, if that belongs to no thread.
     fn track_name(&self) -> &[u8] {
         b""
     }
 
-    /// Its time, if that can be the trace's first.
+    /// The event's time, if it counts towards the start of the trace.
     fn time_for_origin(&self) -> Option<Nanos>;
 
-    /// Whether it only serves to debug Chrome's memory dumps.
+    /// Whether the event is one of Chrome's `memory-infra` diagnostics, which only serve to debug memory dumps.
     fn is_memory_diagnostic(&self) -> bool {
         false
     }
@@ -74,46 +83,46 @@ pub trait Event {
         Kind::Event
     }
 
-    /// A begin and its end have the same.
+    /// A key that a begin shares with its end.
     fn pairing_key(&self) -> u64 {
-        if matches!(self.phase(), b'B' | b'E') { self.track() } else { fingerprint((self.track(), self.name())) }
+        if self.phase().is_sync_boundary() { self.track() } else { fingerprint((self.track(), self.name())) }
     }
 
-    /// In the phases of threads, of async slices, or the older ones of those.
     fn begins(&self) -> bool {
-        matches!(self.phase(), b'B' | b'b' | b'S')
+        self.phase().is_begin()
     }
 
     fn ends(&self) -> bool {
-        matches!(self.phase(), b'E' | b'e' | b'F')
+        self.phase().is_end()
     }
 }
 
-/// A protobuf trace also holds data that no filter but a window applies to.
+/// Tells events from the other data in a protobuf trace, to which only the time window applies.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Event,
-    /// The scheduler's and the kernel's other events, which a size limit drops as it does instants.
-    Bulk,
-    /// A packet of another kind. It has no time if others may depend on it, and a size limit then leaves it.
+    /// An ftrace event that is no atrace mark, such as a context switch. A size limit drops these as it does instants.
+    Kernel,
+    /// A packet of any other kind. If later packets may depend on it, it has no time, and a size limit keeps it.
     Unknown,
 }
 
-/// What a slice is, where that decides how it nests.
+/// The kinds of slice that need special treatment when slices are nested.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Plain,
-    /// A call that PyTorch's tracer of Python has recorded.
+    /// A call that PyTorch's Python tracer has recorded.
     PythonCall,
-    /// A range that the user of PyTorch has named. One Python call starts it, and another ends it.
+    /// A PyTorch `user_annotation` range. One Python call starts it, and another ends it.
     UserRange,
-    /// It is no function, and only says what kind of samples its parent's own time is made of.
+    /// A pseudo-frame of dotnet-trace, which only says what kind of code its parent's self time was spent in.
     SampleKind,
-    /// It is written as a whole slice, and is on no stack.
+    /// An async slice that is reported as a complete event. It is on no thread's stack.
     Async,
 }
 
-/// dotnet-trace ends every stack in a frame that says whether the thread ran managed code. Gives that kind of code.
+/// dotnet-trace ends every stack in a pseudo-frame that says whether the thread ran managed code. If `name` is such a
+/// frame, returns that kind of code.
 pub fn dotnet_sample_kind(name: &[u8]) -> Option<&'static [u8]> {
     match name {
         b"CPU_TIME" => Some(b"managed"),
@@ -122,34 +131,34 @@ pub fn dotnet_sample_kind(name: &[u8]) -> Option<&'static [u8]> {
     }
 }
 
-/// Short hashes of a name and of a category, each of which is 0 if there is none.
+/// Short hashes of an event's name and category. Each is 0 if the text is empty.
 ///
-/// In protobuf, an end that has either closes the latest begin with the same. If two hashes collide, it closes the latest
-/// begin, as an end with neither does.
+/// In protobuf, an end that has a name or a category closes the latest begin that matches it. A collision only makes
+/// the end close a more recent begin, as an end with neither would.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Identity(pub u32);
+pub struct NameHash(pub u32);
 
-impl Identity {
+impl NameHash {
     pub const BITS: u32 = 24;
     const CATEGORY_BITS: u32 = 8;
 
     #[inline]
-    pub fn of(name: &[u8], category: &[u8]) -> Identity {
-        let name = short_hash(name, Identity::BITS - Identity::CATEGORY_BITS);
-        Identity(name << Identity::CATEGORY_BITS | short_hash(category, Identity::CATEGORY_BITS))
+    pub fn of(name: &[u8], category: &[u8]) -> NameHash {
+        let name = short_hash(name, NameHash::BITS - NameHash::CATEGORY_BITS);
+        NameHash(name << NameHash::CATEGORY_BITS | short_hash(category, NameHash::CATEGORY_BITS))
     }
 
-    /// Whether an end with this identity can close a begin with that one.
+    /// Whether an end with this hash can close a begin with the hash `begin`.
     #[inline]
-    pub fn closes(self, begin: Identity) -> bool {
-        let parts = |identity: Identity| (identity.0 >> Identity::CATEGORY_BITS, identity.0 as u8);
+    pub fn closes(self, begin: NameHash) -> bool {
+        let parts = |name_hash: NameHash| (name_hash.0 >> NameHash::CATEGORY_BITS, name_hash.0 as u8);
         let ((name, category), (begin_name, begin_category)) = (parts(self), parts(begin));
         (name == 0 || begin_name == 0 || name == begin_name) && (category == 0 || category == begin_category)
     }
 }
 
 /// Hashes the length of a text and its first and last eight bytes, in the same way in every run. Only the empty text gives 0.
-#[inline(always)]
+#[inline]
 fn short_hash(text: &[u8], bits: u32) -> u32 {
     const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
     let word = match (text.first_chunk(), text.last_chunk()) {
@@ -167,29 +176,73 @@ fn short_hash(text: &[u8], bits: u32) -> u32 {
     ((word.wrapping_add((text.len() as u64) << 32).wrapping_mul(ODD_MULTIPLIER) >> (u64::BITS - bits)) as u32).max(1)
 }
 
+/// Receives the events of a trace in file order. Slices that are derived from system data come last.
 pub trait EventVisitor {
-    /// Whether it adds slices up. It is then also shown those that are made from the system's records.
-    const WEIGHS_SLICES: bool = false;
+    /// Whether the visitor adds up slices, and so also wants those that are derived from ftrace and other system data.
+    const WANTS_SYSTEM_SLICES: bool = false;
 
     fn event(&mut self, event: &impl Event) -> Result<()>;
 
     /// Whether every event must come with its pid and tid. In protobuf, that can take reading far ahead.
-    fn needs_owners(&self) -> bool {
+    fn needs_pid_and_tid(&self) -> bool {
         true
     }
 
-    /// After the last event: the pid and tid of a track whose events came without them.
-    fn late_owner(&mut self, _owner: &impl Event) {}
+    /// Whether the following events must come with their thread's CPU time. In protobuf, that takes following every
+    /// counter. Once this has returned false it must not return true again, since the counters are incremental.
+    fn needs_thread_time(&self) -> bool {
+        false
+    }
+
+    /// Called after the last event, with the pid and tid of each track whose events came without them.
+    fn resolve_track_owner(&mut self, _owner: &impl Event) {}
 }
 
-/// A hash that stands for an id. Its key is new in each run, so nothing may be ordered by it.
+/// Hashes an id to 64 bits. The hash key is random in each run, so no output may be ordered by the result.
 #[inline]
 pub fn fingerprint(id: impl Hash) -> u64 {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     KEY.hash_one(id)
 }
 
-/// The track of a thread that has no other.
+/// Returns the key of a thread's default track.
 pub fn thread_track(pid: &[u8], tid: &[u8]) -> u64 {
     fingerprint([pid, tid])
+}
+
+/// Passes every event of a JSON or protobuf trace to `visitor`. A truncated trace is an error, unless `salvage` is set.
+pub fn read_events(input: &mut Input, visitor: &mut impl EventVisitor, salvage: bool, log: &mut Log) -> Result<()> {
+    if perfetto::is_trace(input)? {
+        perfetto::read_events(input, visitor, salvage, log)?;
+        return Ok(());
+    }
+    let mut visitor = JsonAdapter { visitor, has_unread_system_trace: false };
+    json::walk(input, &mut visitor, salvage, log)?;
+    if visitor.has_unread_system_trace {
+        log.note_at(Position::Whole, system_trace::UNREAD);
+    }
+    Ok(())
+}
+
+/// Passes the events of a JSON document to an `EventVisitor`, and ignores the text around them.
+struct JsonAdapter<'a, V> {
+    visitor: &'a mut V,
+    has_unread_system_trace: bool,
+}
+
+impl<V: EventVisitor> json::Visitor for JsonAdapter<'_, V> {
+    #[inline(always)]
+    fn event(&mut self, event: &json::JsonEvent<'_>) -> Result<()> {
+        self.visitor.event(event)
+    }
+
+    fn read_key(&mut self, key: &[u8], reader: &mut Reader<'_>) -> Result<bool> {
+        if key != system_trace::KEY || !V::WANTS_SYSTEM_SLICES {
+            return Ok(false);
+        }
+        if !system_trace::read(reader, self.visitor)? {
+            self.has_unread_system_trace = true;
+        }
+        Ok(true)
+    }
 }

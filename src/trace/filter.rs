@@ -1,13 +1,17 @@
-//! Whether one event stays.
+//! The user's filters on trace events: by category, name, phase, process, thread, duration and time.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
+use ahash::HashMap;
+
+use super::Phase;
 use super::event::{Event, Kind};
 use crate::io::Result;
 use crate::profile::{Nanos, Window};
 use crate::transform::Pattern;
 
-/// An event stays only if every filter lets it. Each list of what to keep holds alternatives.
+/// An event is kept only if it passes every filter. It passes a list of what to keep if it matches any entry.
 #[derive(Default)]
 pub struct Filter {
     pub drop_categories: Vec<Pattern>,
@@ -19,24 +23,29 @@ pub struct Filter {
     pub only_tids: Vec<String>,
     pub min_duration: Option<Nanos>,
     pub window: Option<Window>,
+    pub category_cache: CategoryCache,
 }
+
+/// Remembers whether each list of categories passes the patterns, since a trace has few distinct ones.
+#[derive(Default)]
+pub struct CategoryCache(RefCell<HashMap<Box<[u8]>, bool>>);
 
 impl Filter {
     pub(super) fn needs_times(&self) -> bool {
         self.min_duration.is_some() || self.window.is_some()
     }
 
-    pub(super) fn needs_owners(&self) -> bool {
+    pub(super) fn needs_pid_and_tid(&self) -> bool {
         !self.only_pids.is_empty() || !self.only_tids.is_empty()
     }
 
-    /// Whether a begin and its end could be judged differently, so that they must first be paired.
-    pub(super) fn could_part_pairs(&self) -> bool {
-        self.needs_times() || !self.lets_all_pass()
+    /// Whether the filters could treat a begin and its end differently, so that the two must be paired first.
+    pub(super) fn could_split_pairs(&self) -> bool {
+        self.needs_times() || !self.has_no_attribute_filters()
     }
 
-    #[inline(always)]
-    fn lets_all_pass(&self) -> bool {
+    #[inline]
+    fn has_no_attribute_filters(&self) -> bool {
         let by_name = [&self.drop_categories, &self.keep_categories, &self.drop_names, &self.keep_names];
         by_name.iter().all(|patterns| patterns.is_empty())
             && self.drop_phases.is_empty()
@@ -44,44 +53,70 @@ impl Filter {
             && self.only_tids.is_empty()
     }
 
-    /// Judges all but the event's times. `thread` is the one that it belongs to, where another has written it.
+    /// Applies the default rule and every filter that does not depend on time. `thread` overrides the event's tid, for
+    /// an event that one thread writes on behalf of another.
     #[inline(always)]
     pub(super) fn keeps(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
-        Ok(!event.is_memory_diagnostic() && self.flags_keep(event, thread)?)
+        Ok(!event.is_memory_diagnostic() && self.user_filters_keep(event, thread)?)
     }
 
-    /// The same, by the user's filters alone.
+    /// Like `keeps`, but without the default rule that drops memory diagnostics.
     #[inline(always)]
-    pub(super) fn flags_keep(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
-        Ok(self.lets_all_pass() || event.kind() != Kind::Event || self.each_flag_keeps(event, thread)?)
+    pub(super) fn user_filters_keep(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
+        Ok(self.has_no_attribute_filters() || event.kind() != Kind::Event || self.matches_attributes(event, thread)?)
     }
 
-    fn each_flag_keeps(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
+    fn matches_attributes(&self, event: &impl Event, thread: Option<&[u8]>) -> Result<bool> {
         let is_among = |ids: &[String], id: &[u8]| ids.iter().any(|wanted| wanted.as_bytes() == id);
         if !self.only_pids.is_empty() && !is_among(&self.only_pids, &event.pid()) {
             return Ok(false);
         }
         let in_thread = || self.only_tids.is_empty() || is_among(&self.only_tids, thread.unwrap_or(&event.tid()));
-        if event.phase() == b'M' {
+        if event.phase() == Phase::Metadata {
             return Ok(in_thread() || !event.name().starts_with(b"thread_"));
         }
-        let category = event.category();
-        let categories = || category.split(|&byte| byte == b',');
-        Ok(in_thread()
-            && !self.drop_phases.contains(&event.phase())
-            && (self.drop_categories.is_empty() || !any_match(&self.drop_categories, categories())?)
-            && (self.keep_categories.is_empty() || any_match(&self.keep_categories, categories())?)
-            && (self.drop_names.is_empty() || !any_match(&self.drop_names, [&*event.name()])?)
-            && (self.keep_names.is_empty() || any_match(&self.keep_names, [&*event.name()])?))
+        if !in_thread() || !self.drop_phases.is_empty() && self.drop_phases.contains(&event.phase().letter()) {
+            return Ok(false);
+        }
+        let filters_categories = !self.drop_categories.is_empty() || !self.keep_categories.is_empty();
+        if filters_categories && !self.keeps_categories(&event.category())? {
+            return Ok(false);
+        }
+        if self.drop_names.is_empty() && self.keep_names.is_empty() {
+            return Ok(true);
+        }
+        passes(&self.drop_names, &self.keep_names, std::iter::once(&*event.name()))
     }
 
-    /// Judges the time that the event spans, counted from the start of the trace.
-    pub(super) fn keeps_span(&self, phase: u8, span: &Range<Nanos>) -> bool {
-        let is_slice = matches!(phase, b'X' | b'B' | b'E' | b'b' | b'e' | b'S' | b'F');
+    fn keeps_categories(&self, categories: &[u8]) -> Result<bool> {
+        const MAX_ENTRIES: usize = 1024;
+        const MAX_LENGTH: usize = 256;
+        let mut cache = self.category_cache.0.borrow_mut();
+        if let Some(&is_kept) = cache.get(categories) {
+            return Ok(is_kept);
+        }
+        let is_kept = passes(&self.drop_categories, &self.keep_categories, categories.split(|&byte| byte == b','))?;
+        if cache.len() < MAX_ENTRIES && categories.len() <= MAX_LENGTH {
+            cache.insert(categories.into(), is_kept);
+        }
+        Ok(is_kept)
+    }
+
+    /// Applies the filters on duration and time. `span` is counted from the start of the trace.
+    pub(super) fn keeps_span(&self, phase: Phase, span: &Range<Nanos>) -> bool {
+        let is_slice = phase.is_slice();
         let long_enough = self.min_duration.is_none_or(|least| !is_slice || span.end - span.start >= least);
         let in_window = self.window.is_none_or(|window| span.end >= window.since && span.start < window.until);
-        matches!(phase, b'M' | b'P') || long_enough && in_window
+        matches!(phase, Phase::Metadata | Phase::Sample) || long_enough && in_window
     }
+}
+
+/// Whether none of `texts` matches a pattern in `drop`, and one matches a pattern in `keep` unless that is empty.
+fn passes<'a>(drop: &[Pattern], keep: &[Pattern], texts: impl Iterator<Item = &'a [u8]> + Clone) -> Result<bool> {
+    if any_match(drop, texts.clone())? {
+        return Ok(false);
+    }
+    Ok(keep.is_empty() || any_match(keep, texts)?)
 }
 
 fn any_match<'a>(patterns: &[Pattern], texts: impl IntoIterator<Item = &'a [u8]>) -> Result<bool> {
@@ -93,4 +128,35 @@ fn any_match<'a>(patterns: &[Pattern], texts: impl IntoIterator<Item = &'a [u8]>
         }
     }
     Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn duration_and_window_apply_to_the_phases_that_have_them() {
+        let window = Window::new(Some(Nanos::new(100)), Some(Nanos::new(200)));
+        let filter = Filter { min_duration: Some(Nanos::new(10)), window, ..Filter::default() };
+        let cases = [
+            (Phase::Complete, 120, 130, true),
+            (Phase::Complete, 120, 129, false),
+            (Phase::AsyncBegin, 120, 129, false),
+            (Phase::Complete, 0, 100, true),
+            (Phase::Complete, 0, 99, false),
+            (Phase::Complete, 199, 300, true),
+            (Phase::Complete, 200, 300, false),
+            (Phase::Instant, 150, 150, true),
+            (Phase::Instant, 50, 50, false),
+            (Phase::Metadata, 0, 0, true),
+            (Phase::Sample, 0, 0, true),
+        ];
+        for (phase, start, end, is_kept) in cases {
+            assert_eq!(
+                filter.keeps_span(phase, &(Nanos::new(start)..Nanos::new(end))),
+                is_kept,
+                "{phase:?} {start} {end}"
+            );
+        }
+    }
 }

@@ -1,28 +1,27 @@
-//! Traces: events of either format, and on those the filters, pairing, the size budget and the durations.
+//! Traces in Chrome's JSON and Perfetto's protobuf: reading, filtering, pairing and nesting their events, fitting them
+//! to a size, and adding up their durations.
+//!
+//! The functions that every event passes through are forced inline where the compiler declines. Without that, here and
+//! in the layers below, `trace-top` runs 31% more instructions on protobuf, and `trace-strip` 29% more on JSON.
 
 mod budget;
 mod durations;
 mod event;
 mod filter;
-mod format;
 pub mod json;
-mod judge;
 mod nesting;
-mod options;
 mod pairs;
 pub mod perfetto;
+mod phase;
 mod prescan;
-mod rows;
 mod stats;
 mod strip;
-mod verdicts;
 
-pub use durations::{DurationQuery, Durations, LongSlice};
-pub use event::{Event, EventVisitor, Role, dotnet_sample_kind, thread_track};
+pub use durations::{DurationQuery, Durations, LongSlice, NameStats};
+pub use event::{Event, EventVisitor, Role, dotnet_sample_kind, read_events, thread_track};
 pub use filter::Filter;
-pub use format::read_events;
 pub use nesting::{Clipped, Nesting, Slice, Step};
-pub use options::{KeepDumps, Strip};
-pub use pairs::{Pair, Pairing};
-pub use rows::NameRow;
-pub use stats::{Share, Stats};
+pub use pairs::{Pair, Pairing, Payload, PayloadWords};
+pub use phase::Phase;
+pub use stats::{Stats, Volume};
+pub use strip::{KeepDumps, Strip};

@@ -1,4 +1,4 @@
-//! Slices, nested by time on their tracks. Files are not in time order, so they are held until the end.
+//! Nests slices by time on their tracks. A trace is not in time order, so all slices are held until its end.
 
 use std::cmp::Reverse;
 
@@ -13,16 +13,16 @@ pub struct Slice<N> {
     pub start: Nanos,
     pub end: Nanos,
     pub name: N,
-    /// Tracks count from 0.
+    /// The index of the slice's track, from 0.
     pub track: u32,
-    /// Its place among the slices as they begin in the file, which settles ties without a sort that needs memory.
+    /// The slice's position in file order. It breaks ties, so that the sort need not be a stable one, which allocates.
     pub order: u32,
     pub has_end: bool,
     pub role: Role,
 }
 
 pub struct Nesting<N> {
-    /// By their order.
+    /// The slices, indexed by their `order`.
     pub slices: Vec<Slice<N>>,
 }
 
@@ -32,14 +32,15 @@ impl<N> Default for Nesting<N> {
     }
 }
 
+/// One step of the walk over a track's slices.
 pub enum Step<'a, N> {
     Enter(&'a Slice<N>),
-    /// This slice is the innermost from one time to another.
-    Stay(&'a Slice<N>, Nanos, Nanos),
+    /// The slice is the innermost open one between the two times.
+    SelfTime(&'a Slice<N>, Nanos, Nanos),
     Leave(&'a Slice<N>),
 }
 
-/// The slices that outlast their parents, and by how much in all.
+/// The number of slices that outlasted their parents, and the total time that was cut off them.
 #[derive(Default)]
 pub struct Clipped {
     pub count: u64,
@@ -56,8 +57,8 @@ impl Clipped {
     }
 }
 
-/// PyTorch starts a range inside a short Python call. That call ends where the range starts, as does all that it holds,
-/// so that the range is not clipped to it.
+/// PyTorch starts a user range inside a short Python call. This ends that call and its children where the range starts,
+/// so that the range is not clipped to the call.
 fn make_room_for_range<N>(range: &Slice<N>, open: &mut [Slice<N>]) {
     let ends_inside =
         |slice: &&Slice<N>| slice.track == range.track && slice.end < range.end && slice.role != Role::UserRange;
@@ -68,7 +69,7 @@ fn make_room_for_range<N>(range: &Slice<N>, open: &mut [Slice<N>]) {
 }
 
 impl<N: Copy> Nesting<N> {
-    /// Gives its order.
+    /// Adds a slice, and returns its index in `slices`.
     pub fn add(&mut self, track: u32, name: N, role: Role, start: Nanos, duration: Nanos) -> Result<u32> {
         let order = self.slices.len() as u32;
         TABLE_ENTRIES
@@ -76,7 +77,7 @@ impl<N: Copy> Nesting<N> {
         Ok(order)
     }
 
-    /// Walks each track in time order. A slice is clipped to its parent, and one of no length is left out.
+    /// Walks each track in time order. A slice is clipped to its parent, and one of zero length is left out.
     pub fn sweep(mut self, mut visit: impl FnMut(Step<'_, N>) -> Result<()>) -> Result<Clipped> {
         self.slices.retain(|slice| slice.end > slice.start && slice.role != Role::SampleKind);
         self.slices.sort_unstable_by_key(|slice| (slice.track, slice.start, Reverse(slice.end), slice.order));
@@ -91,7 +92,7 @@ impl<N: Copy> Nesting<N> {
                 |slice: &mut Slice<N>| next.is_none_or(|next| slice.track != next.track || slice.end <= next.start);
             while let Some(slice) = open.pop_if(is_over) {
                 if slice.end > now {
-                    visit(Step::Stay(&slice, now, slice.end))?;
+                    visit(Step::SelfTime(&slice, now, slice.end))?;
                 }
                 now = slice.end;
                 visit(Step::Leave(&slice))?;
@@ -99,7 +100,7 @@ impl<N: Copy> Nesting<N> {
             let Some(mut slice) = next else { break };
             if let Some(parent) = open.last() {
                 if slice.start > now {
-                    visit(Step::Stay(parent, now, slice.start))?;
+                    visit(Step::SelfTime(parent, now, slice.start))?;
                 }
                 if slice.end > parent.end && slice.has_end {
                     clipped.count += 1;
@@ -112,5 +113,52 @@ impl<N: Copy> Nesting<N> {
             open.push(slice);
         }
         Ok(clipped)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Role::*;
+
+    /// A slice's name, track, start, end and role.
+    type Case = (char, u32, i128, i128, Role);
+
+    /// Returns each stretch of self time as its stack and its length, and the total time that was clipped.
+    fn self_times(slices: &[Case]) -> (String, i128) {
+        let mut nesting = Nesting::default();
+        for &(name, track, start, end, role) in slices {
+            nesting.add(track, name, role, Nanos::new(start), Nanos::new(end - start)).unwrap();
+        }
+        let mut stack = String::new();
+        let mut stretches = Vec::new();
+        let record = |step: Step<'_, char>| {
+            match step {
+                Step::Enter(slice) => stack.push(slice.name),
+                Step::SelfTime(_, from, to) => stretches.push(format!("{stack}={}", (to - from).get())),
+                Step::Leave(slice) => assert_eq!(stack.pop(), Some(slice.name)),
+            }
+            Ok(())
+        };
+        let clipped = nesting.sweep(record).unwrap();
+        (stretches.join(" "), clipped.time.get())
+    }
+
+    #[test]
+    fn each_stretch_of_time_belongs_to_the_innermost_slice() {
+        let cases: [(&[Case], &str, i128); 8] = [
+            (&[('b', 0, 2, 5, Plain), ('a', 0, 0, 10, Plain)], "a=2 ab=3 a=5", 0),
+            (&[('a', 0, 0, 4, Plain), ('b', 0, 4, 6, Plain)], "a=4 b=2", 0),
+            (&[('a', 0, 0, 4, Plain), ('b', 1, 1, 3, Plain)], "a=4 b=2", 0),
+            // Of two equal slices, the first in the file is the parent.
+            (&[('b', 0, 0, 4, Plain), ('a', 0, 0, 4, Plain)], "ba=4", 0),
+            (&[('a', 0, 0, 4, Plain), ('b', 0, 3, 9, Plain)], "a=3 ab=1", 5),
+            (&[('a', 0, 0, 4, Plain), ('b', 0, 2, 2, Plain)], "a=4", 0),
+            (&[('a', 0, 0, 4, Plain), ('k', 0, 1, 3, SampleKind)], "a=4", 0),
+            (&[('p', 0, 0, 4, PythonCall), ('r', 0, 3, 9, UserRange)], "p=3 r=6", 0),
+        ];
+        for (slices, stretches, clipped) in cases {
+            assert_eq!(self_times(slices), (stretches.into(), clipped));
+        }
     }
 }

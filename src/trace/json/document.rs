@@ -1,4 +1,4 @@
-//! A trace's outer shape: `{"traceEvents": [...], ...}`, or a bare array that may be left open.
+//! Walks the outer structure of a JSON trace: `{"traceEvents": [...], ...}`, or a bare array that may be left open.
 
 use std::ops::Range;
 
@@ -7,34 +7,36 @@ use crate::io::text::counted;
 use crate::io::{Advice, Error, ErrorKind, Input, Log, Position, Result, Spool};
 use crate::json::{Reader, ShapeCache, text_of};
 
+/// Receives the parts of a JSON trace in file order.
 pub trait Visitor {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()>;
 
-    /// The last event has been seen.
+    /// Called after the last event.
     fn end_of_events(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// May read the value of another top-level key, and gives whether it has. That text then goes nowhere else.
+    /// Offers the value of another top-level key. If the visitor reads it and returns true, the key and its value are
+    /// not passed to `surrounding_text`.
     fn read_key(&mut self, _key: &[u8], _json: &mut Reader<'_>) -> Result<bool> {
         Ok(false)
     }
 
-    /// The value of a key that `read_key` left, which had this place in the input, has gone to `outside`.
+    /// Called after a key that `read_key` declined has been copied. `_place` is the range of its value in the input.
     fn copied_key(&mut self, _key: &[u8], _place: Range<u64>) {}
 
-    /// The last key of the trace has been seen, and its closing bracket comes next.
+    /// Called after the last top-level key, and before the closing bracket.
     fn end_of_keys(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Text from outside the events. With the events and their commas, it makes valid JSON.
-    fn outside(&mut self, _text: &[u8]) -> Result<()> {
+    /// Receives the text around the events. Together with the events and their commas, it makes valid JSON.
+    fn surrounding_text(&mut self, _text: &[u8]) -> Result<()> {
         Ok(())
     }
 }
 
-/// Shows `visitor` the whole trace. `salvage` closes one that was cut off, where that is else an error.
+/// Passes the whole trace to `visitor`. A truncated trace is an error, unless `salvage` is set, which closes it.
 pub fn walk(input: &mut Input, visitor: &mut impl Visitor, salvage: bool, log: &mut Log) -> Result<()> {
     let mut json = Reader::new(input);
     let mut walk = Walk { visitor, salvage, events: 0, stage: Stage::BeforeEvents, in_object: false };
@@ -108,7 +110,7 @@ impl<V: Visitor> Walk<'_, V> {
                 self.other_key(&lead, json)?;
                 self.visitor.copied_key(&name, start..json.offset());
             } else if self.stage == Stage::BeforeEvents {
-                self.visitor.outside(&lead)?;
+                self.visitor.surrounding_text(&lead)?;
                 self.events(json)?;
             } else {
                 return Err(Error::failed("the trace has the key traceEvents twice").at(json.position()));
@@ -120,26 +122,30 @@ impl<V: Visitor> Walk<'_, V> {
 
     fn other_key(&mut self, lead: &[u8], json: &mut Reader<'_>) -> Result<()> {
         if !self.salvage {
-            self.visitor.outside(lead)?;
-            return json.copy_value(|text| self.visitor.outside(text));
+            self.visitor.surrounding_text(lead)?;
+            return json.copy_value(|text| self.visitor.surrounding_text(text));
         }
-        // Half a value could not be taken back.
+        // The value may be truncated, and half a value could not be taken back once it is written.
         let mut value = Spool::default();
         json.copy_value(|text| value.append(text))?;
-        self.visitor.outside(lead)?;
-        value.copy(0..value.len(), |text| self.visitor.outside(text))
+        self.visitor.surrounding_text(lead)?;
+        value.copy(0..value.len(), |text| self.visitor.surrounding_text(text))
     }
 
     fn events(&mut self, json: &mut Reader<'_>) -> Result<()> {
         let mut array = json.begin_array().map_err(|error| error.advise("traceEvents holds the events"))?;
         self.stage = Stage::InEvents;
-        self.visitor.outside(b"[")?;
+        self.visitor.surrounding_text(b"[")?;
         let mut fields = Fields::default();
         let mut shapes = ShapeCache::default();
         let may_stay_open = !self.in_object;
         let is_left_open = |json: &mut Reader<'_>| Ok::<_, Error>(may_stay_open && json.peek()?.is_none());
-        while !is_left_open(json)? && json.next_item(&mut array)? && !is_left_open(json)? {
-            // The viewers take a comma after the last event.
+        loop {
+            // A bare array may stop after an event, or after the comma that follows one.
+            if is_left_open(json)? || !json.next_item(&mut array)? || is_left_open(json)? {
+                break;
+            }
+            // Trace viewers accept a comma after the last event.
             if json.peek()? == Some(b']') {
                 continue;
             }
@@ -148,14 +154,30 @@ impl<V: Visitor> Walk<'_, V> {
                 Ok(event) => event,
                 Err(error) if error.kind() == ErrorKind::CutOff => return Err(error),
                 Err(error) => {
-                    let name = fields.name_start();
-                    (json.value_with_bare_quotes(name, &mut fields, Fields::is_whole_event)?.ok_or(error)?, true)
+                    self.repair_event(json, &mut fields, error)?;
+                    (json.repaired(), true)
                 }
             };
             self.event(text, &fields, offset, is_repaired)?;
-            json.usual_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset, false))?;
+            json.read_cached_items(&mut shapes, |text, fields, offset| self.event(text, fields, offset, false))?;
         }
         self.close_events()
+    }
+
+    /// Repairs an event that is malformed because a string holds unescaped quotes, or else returns `error`.
+    ///
+    /// Profilers are known to write such names, so those are always repaired. In any other string the quotes could as
+    /// well be a missing comma, so the repair is made only when salvaging.
+    #[cold]
+    fn repair_event(&self, json: &mut Reader<'_>, fields: &mut Fields, error: Error) -> Result<()> {
+        let other_string = json.string_before_error();
+        if json.repair_bare_quotes(fields.name_start(), fields, Fields::is_whole_event)? {
+            return Ok(());
+        }
+        if !json.repair_bare_quotes(other_string, fields, Fields::is_whole_event)? {
+            return Err(error);
+        }
+        if self.salvage { Ok(()) } else { Err(error.advise(Advice::SalvageQuotes)) }
     }
 
     #[inline(always)]
@@ -174,7 +196,7 @@ impl<V: Visitor> Walk<'_, V> {
         }
         self.stage = Stage::AfterEvents;
         self.visitor.end_of_events()?;
-        self.visitor.outside(b"]")
+        self.visitor.surrounding_text(b"]")
     }
 
     fn close_document(&mut self) -> Result<()> {
@@ -183,6 +205,6 @@ impl<V: Visitor> Walk<'_, V> {
         }
         self.stage = Stage::Closed;
         self.visitor.end_of_keys()?;
-        self.visitor.outside(if self.in_object { b"}\n" } else { b"\n" })
+        self.visitor.surrounding_text(if self.in_object { b"}\n" } else { b"\n" })
     }
 }

@@ -1,4 +1,4 @@
-//! One event's top-level fields. The scan only notes where they are; a field is decoded when it is asked for.
+//! An event of a JSON trace. The scan only records where its fields are, and a field is decoded when it is asked for.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -7,9 +7,10 @@ use bstr::ByteSlice;
 
 use crate::json::{Members, member, members, text_of};
 use crate::profile::Nanos;
+use crate::trace::Phase;
 use crate::trace::event::{Event, Role, dotnet_sample_kind, fingerprint, thread_track};
 
-/// A range in half the room. An event is at most 256 MiB, and six times that once repaired.
+/// A byte range in half the size of a `Range<usize>`. An event is at most 256 MiB, or six times that once repaired.
 #[derive(Clone, Copy, Default)]
 struct Span(u32, u32);
 
@@ -24,10 +25,8 @@ impl Span {
     }
 }
 
-/// Where each value is in the event's text; empty if it is not there.
+/// The range of each field's value in the event's text. The range of a missing field is empty.
 #[derive(Clone, Default)]
-// In this order, the two that every event is asked for share a cache line with its shape.
-#[repr(C)]
 pub struct Fields {
     ph: Span,
     cat: Span,
@@ -38,8 +37,11 @@ pub struct Fields {
     dur: Span,
     id: Span,
     id2: Span,
+    scope: Span,
+    tts: Span,
+    tdur: Span,
     args: Span,
-    /// Where the key of `args` starts.
+    /// The offset of the key `"args"`.
     args_key: u32,
 }
 
@@ -61,11 +63,14 @@ impl Members for Fields {
             br#""dur""# => &mut self.dur,
             br#""id""# => &mut self.id,
             br#""id2""# => &mut self.id2,
+            br#""scope""# => &mut self.scope,
+            br#""tts""# => &mut self.tts,
+            br#""tdur""# => &mut self.tdur,
             br#""args""# => {
                 self.args_key = whole.start as u32;
                 &mut self.args
             }
-            // One escaped letter takes six bytes.
+            // A key with an escaped letter is longer than any of the above, since the escape alone takes six bytes.
             _ if key.len() > 8 => return self.escaped_member(key, whole, value),
             _ => return,
         };
@@ -74,21 +79,22 @@ impl Members for Fields {
 }
 
 impl Fields {
-    /// Where the value of `name` starts, if the scan got that far.
+    /// Returns the offset of the value of `name`, if the scan got that far.
     pub fn name_start(&self) -> Option<usize> {
         (!self.name.is_empty()).then_some(self.name.range().start)
     }
 
-    /// Whether the fields of a repaired event are still its own, and none has become part of its name.
-    pub fn is_whole_event(&self, name: &[u8]) -> bool {
-        const KEYS: [&str; 8] = ["ph", "cat", "pid", "tid", "ts", "dur", "id", "args"];
-        !self.ph.is_empty() && !KEYS.iter().any(|key| name.contains_str(format!("\"{key}\":")))
+    /// Whether a repair of bare quotes is plausible: the event has a phase, and `string` has swallowed none of its
+    /// keys.
+    pub fn is_whole_event(&self, string: &[u8]) -> bool {
+        const KEYS: [&str; 9] = ["ph", "cat", "name", "pid", "tid", "ts", "dur", "id", "args"];
+        !self.ph.is_empty() && !KEYS.iter().any(|key| string.contains_str(format!("\"{key}\":")))
     }
 
     #[inline(never)]
     fn escaped_member(&mut self, key: &[u8], whole: Range<usize>, value: Range<usize>) {
         if let Cow::Owned(key) = text_of(key)
-            && key.len() <= 4
+            && key.len() <= "scope".len()
         {
             self.member(&[b"\"", &key[..], b"\""].concat(), whole, value);
         }
@@ -96,11 +102,10 @@ impl Fields {
 }
 
 pub struct JsonEvent<'a> {
-    /// As it was written, with the white space before it.
+    /// The event as it was written, with the white space before it.
     pub text: &'a [u8],
-    /// 0 if it has none, or one of more than a letter.
-    pub phase: u8,
-    /// Where the input has `text`, unless that was repaired.
+    pub phase: Phase,
+    /// The offset of `text` in the input, or `None` if the text was repaired.
     pub(super) offset: Option<u64>,
     fields: &'a Fields,
 }
@@ -108,11 +113,11 @@ pub struct JsonEvent<'a> {
 impl<'a> JsonEvent<'a> {
     #[inline(always)]
     pub(super) fn new(text: &'a [u8], fields: &'a Fields, offset: Option<u64>) -> JsonEvent<'a> {
-        let phase = match &text[fields.ph.range()] {
+        let letter = match &text[fields.ph.range()] {
             &[b'"', letter, b'"'] => letter,
             other => <[u8; 1]>::try_from(&*text_of(other)).map_or(0, |[letter]| letter),
         };
-        JsonEvent { text, phase, offset, fields }
+        JsonEvent { text, phase: Phase::from_letter(letter), offset, fields }
     }
 
     #[inline]
@@ -124,12 +129,12 @@ impl<'a> JsonEvent<'a> {
         !self.fields.ph.is_empty()
     }
 
-    /// The value at a path of keys within `args`, as JSON.
+    /// Returns the value at a path of keys within `args`, as JSON.
     pub fn argument(&self, path: &[impl AsRef<str>]) -> Option<&'a [u8]> {
         path.iter().try_fold(&self.text[self.fields.args.range()], |object, key| member(object, key.as_ref()))
     }
 
-    /// The text before `args` and after it, without the comma that it needed.
+    /// Returns the text before and after the member `args`, without that member's comma.
     pub fn without_args(&self) -> [&'a [u8]; 2] {
         if self.fields.args.is_empty() {
             return [self.text, b""];
@@ -144,8 +149,8 @@ impl<'a> JsonEvent<'a> {
 }
 
 impl Event for JsonEvent<'_> {
-    #[inline(always)]
-    fn phase(&self) -> u8 {
+    #[inline]
+    fn phase(&self) -> Phase {
         self.phase
     }
 
@@ -156,9 +161,10 @@ impl Event for JsonEvent<'_> {
 
     #[inline(always)]
     fn is_memory_diagnostic(&self) -> bool {
-        // Most categories can be told by their last letter, which may be written `\u0061`.
+        // The last letter rules out most categories. It is `1` if the final `a` is written as `\u0061`. This test saves
+        // 9% of the instructions of `trace-strip`.
         matches!(self.text[self.fields.cat.range()], [.., b'a' | b'1', b'"'])
-            && !matches!(self.phase, b'v' | b'V')
+            && !self.phase.is_memory_dump()
             && self.category().ends_with(b"memory-infra")
     }
 
@@ -196,16 +202,21 @@ impl Event for JsonEvent<'_> {
         Nanos::parse(&self.field(self.fields.dur), 3).unwrap_or_default()
     }
 
-    /// Events but slices often have 0 for want of a time.
+    /// Writers often put 0 for an unknown time, so 0 counts only for a slice.
     fn time_for_origin(&self) -> Option<Nanos> {
-        self.timestamp()
-            .filter(|&time| self.phase != b'M' && (time != Nanos::ZERO || matches!(self.phase, b'X' | b'B')))
+        self.timestamp().filter(|&time| {
+            self.phase != Phase::Metadata
+                && (time != Nanos::ZERO || matches!(self.phase, Phase::Complete | Phase::Begin))
+        })
     }
 
     fn thread_time(&self) -> Option<Nanos> {
-        let key = if self.phase == b'X' { "tdur" } else { "tts" };
-        crate::simd::find_text(key.as_bytes(), self.text)?;
-        Nanos::parse(&text_of(member(self.text.trim_ascii_start(), key)?), 3)
+        let span = if self.phase == Phase::Complete { self.fields.tdur } else { self.fields.tts };
+        if span.is_empty() { None } else { Nanos::parse(&self.field(span), 3) }
+    }
+
+    fn lacks_duration(&self) -> bool {
+        self.fields.dur.is_empty()
     }
 
     fn argument_text(&self, path: &[impl AsRef<str>]) -> Option<Cow<'_, [u8]>> {
@@ -216,19 +227,20 @@ impl Event for JsonEvent<'_> {
         self.text.len() as u64 + 1
     }
 
-    /// An async slice's is its category and id: within a process, unless the id is global.
+    /// An async slice's track is given by its category, scope and id. The id is local to the process unless it is
+    /// marked as global.
     fn track(&self) -> u64 {
-        if !matches!(self.phase, b'b' | b'e' | b'S' | b'F') {
+        if !self.phase.is_async_boundary() {
             return thread_track(&self.pid(), &self.tid());
         }
         let id = self.id();
-        let scopes = if id.starts_with(b"{") { members(&id, ["global", "local"]) } else { [None, None] };
-        let (scope, process, id) = match scopes {
+        let global_or_local = if id.starts_with(b"{") { members(&id, ["global", "local"]) } else { [None, None] };
+        let (reach, process, id) = match global_or_local {
             [Some(global), _] => ("global", Cow::default(), text_of(global)),
             [_, Some(local)] => ("local", self.pid(), text_of(local)),
             _ => ("", self.pid(), Cow::Borrowed(&id[..])),
         };
-        let is_older = self.phase.is_ascii_uppercase();
-        fingerprint((is_older, scope, process, self.category(), id))
+        let is_legacy = self.phase.is_legacy_async_boundary();
+        fingerprint((is_legacy, reach, process, self.category(), self.field(self.fields.scope), id))
     }
 }

@@ -1,4 +1,4 @@
-//! Several JSON traces as one, with their processes and ids kept apart and their clocks aligned.
+//! Merges several JSON traces into one, with their processes and ids kept apart and their clocks aligned.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -10,6 +10,7 @@ use super::{JsonEvent, Visitor, system_trace, walk};
 use crate::io::{Error, Log, Output, Position, Rereadable, Result, Source, Spool};
 use crate::json::{Reader, member, members, text_of};
 use crate::profile::Nanos;
+use crate::trace::Phase;
 use crate::trace::event::Event;
 use crate::trace::perfetto;
 
@@ -17,8 +18,9 @@ const STACK_FRAMES: &[u8] = b"stackFrames";
 const SAMPLES: &[u8] = b"samples";
 
 pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut Log) -> Result<()> {
-    // PyTorch may write its base after the events, and the tables of any file decide the shape of the result.
-    let mut surveys = Vec::new();
+    // A first pass is needed, because PyTorch may write its base time after the events, and a table in any file forces
+    // the result to be an object.
+    let mut summaries = Vec::new();
     for source in sources {
         log.within(&source.name(), |log| {
             let trace = Rereadable::new(source);
@@ -26,32 +28,33 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
             if perfetto::is_trace(&mut input)? {
                 return Err(Error::failed("only JSON traces can be joined, and this is protobuf"));
             }
-            let mut survey = Survey::default();
-            walk(&mut input, &mut survey, salvage, &mut log.separate())?;
-            // A file is opened again in its turn, so that any number of them can be joined.
-            surveys.push((survey, (!source.is_regular_file() || source.is_stdin()).then_some(trace)));
+            let mut summary = FileSummary::default();
+            walk(&mut input, &mut summary, salvage, &mut log.separate())?;
+            // A regular file is closed now and reopened later, so that any number of files can be merged.
+            let copy_of_pipe = if source.is_regular_file() { None } else { Some(trace) };
+            summaries.push((summary, copy_of_pipe));
             Ok(())
         })?;
     }
-    let first_base = surveys.iter().find_map(|(survey, _)| survey.base);
+    let first_base = summaries.iter().find_map(|(summary, _)| summary.base);
     let mut merged = Merged {
         output,
         events: 0,
         pids: HashSet::default(),
         next_pid: 1,
-        needs_object: surveys.iter().any(|(survey, _)| survey.has_tables),
+        needs_object: summaries.iter().any(|(summary, _)| summary.has_tables),
         tail: Spool::default(),
         stack_frames: Table::default(),
         samples: Table::default(),
         closing: Vec::new(),
     };
-    for (index, (source, (survey, trace))) in sources.iter().zip(surveys).enumerate() {
+    for (index, (source, (summary, trace))) in sources.iter().zip(summaries).enumerate() {
         log.within(&source.name(), |log| {
-            if survey.has_system_trace && index > 0 {
+            if summary.has_system_trace && index > 0 {
                 log.note_at(Position::Whole, "its systemTraceEvents is left out, since only the first file's is kept");
             }
-            let shift = survey.base.zip(first_base).map_or(Nanos::ZERO, |(own, first)| own - first);
-            let mut part = Part {
+            let shift = summary.base.zip(first_base).map_or(Nanos::ZERO, |(own, first)| own - first);
+            let mut part = FileMerger {
                 index,
                 earlier_events: merged.events,
                 merged: &mut merged,
@@ -61,7 +64,11 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
                 stage: Stage::Start,
                 text: Vec::new(),
             };
-            walk(&mut trace.map_or_else(|| source.open(), |trace| trace.open_last())?, &mut part, salvage, log)?;
+            let mut input = match trace {
+                Some(trace) => trace.open_last()?,
+                None => source.open()?,
+            };
+            walk(&mut input, &mut part, salvage, log)?;
             part.add_samples()?;
             part.name_processes(&source.name())
         })?;
@@ -72,17 +79,19 @@ pub fn merge(sources: &[Source], salvage: bool, output: &mut Output, log: &mut L
     merged.output.write(&merged.closing)
 }
 
-/// The entries of a top-level table of all the files, with commas between them.
+/// The merged entries of `stackFrames` or of `samples`, with commas between them.
 #[derive(Default)]
 struct Table(Spool);
 
 impl Table {
     fn add(&mut self, parts: &[&[u8]]) -> Result<()> {
-        self.0.append(if self.0.len() > 0 { b",\n" } else { b"" })?;
+        if self.0.len() > 0 {
+            self.0.append(b",\n")?;
+        }
         parts.iter().try_for_each(|part| self.0.append(part))
     }
 
-    /// Writes it as one more member of an object, unless it is empty.
+    /// Writes the table as one more member of an object, unless it is empty.
     fn write(&self, key: &[u8], [open, close]: [u8; 2], output: &mut Output) -> Result<()> {
         if self.0.len() == 0 {
             return Ok(());
@@ -93,14 +102,15 @@ impl Table {
     }
 }
 
+/// What the first pass has found in one file.
 #[derive(Default)]
-struct Survey {
+struct FileSummary {
     base: Option<Nanos>,
     has_tables: bool,
     has_system_trace: bool,
 }
 
-impl Visitor for Survey {
+impl Visitor for FileSummary {
     fn event(&mut self, _: &JsonEvent<'_>) -> Result<()> {
         Ok(())
     }
@@ -121,12 +131,12 @@ impl Visitor for Survey {
 struct Merged<'o> {
     output: &'o mut Output,
     events: u64,
-    /// Those that have been given out.
+    /// The pids that have been assigned so far.
     pids: HashSet<Vec<u8>>,
     next_pid: u32,
-    /// A bare array has no place for the tables.
+    /// Whether the result must be an object, because a bare array has no place for the tables.
     needs_object: bool,
-    /// What follows the first file's events, up to its closing bracket.
+    /// The text that follows the first file's events, up to its closing bracket.
     tail: Spool,
     stack_frames: Table,
     samples: Table,
@@ -135,13 +145,15 @@ struct Merged<'o> {
 
 impl Merged<'_> {
     fn add(&mut self, event: &[u8]) -> Result<()> {
-        self.output.write(if self.events > 0 { b"," } else { b"" })?;
+        if self.events > 0 {
+            self.output.write(b",")?;
+        }
         self.events += 1;
         self.output.write(event)
     }
 
-    /// A process keeps its id if no other has that.
-    fn free_pid(&mut self, written: &[u8]) -> Vec<u8> {
+    /// Returns a process's pid in the merged trace. A process keeps its own pid if that is still free.
+    fn assign_pid(&mut self, written: &[u8]) -> Vec<u8> {
         let mut pid = written.to_vec();
         while pid.is_empty() || !self.pids.insert(text_of(&pid).into()) {
             pid = self.next_pid.to_string().into();
@@ -152,7 +164,7 @@ impl Merged<'_> {
 }
 
 struct Process {
-    /// As JSON.
+    /// The pid in the merged trace, as JSON.
     pid: Vec<u8>,
     name: Option<Vec<u8>>,
 }
@@ -165,7 +177,7 @@ enum Stage {
     AfterKeys,
 }
 
-/// A part of some JSON, and what takes its place.
+/// A slice of some JSON text, and the text to put in its place.
 type Replacement<'t> = (&'t [u8], Vec<u8>);
 
 fn replace(json: &[u8], mut replacements: Vec<Replacement<'_>>, result: &mut Vec<u8>) {
@@ -180,7 +192,7 @@ fn replace(json: &[u8], mut replacements: Vec<Replacement<'_>>, result: &mut Vec
     result.extend(&json[copied..]);
 }
 
-/// Gives an object the pid `new`, in place of the one that is `written` or as its last member.
+/// Sets an object's pid to `new`, by replacing the `written` value or else by adding a last member.
 fn replace_pid<'t>(object: &'t [u8], written: Option<&'t [u8]>, new: &[u8]) -> Replacement<'t> {
     let Some(written) = written else {
         let close = object.len() - 1;
@@ -190,40 +202,41 @@ fn replace_pid<'t>(object: &'t [u8], written: Option<&'t [u8]>, new: &[u8]) -> R
     (written, new.to_vec())
 }
 
-/// One file.
-struct Part<'a, 'o> {
+/// Adds one file's events to the merged trace.
+struct FileMerger<'a, 'o> {
     merged: &'a mut Merged<'o>,
     index: usize,
     earlier_events: u64,
     shift: Nanos,
-    /// By their own ids.
+    /// The file's processes, by their original pids.
     processes: IndexMap<Vec<u8>, Process>,
-    /// One a line. They may come before the events that say which processes there are.
+    /// The entries of `samples`, one on each line. They wait here because they may precede the events that say which
+    /// processes there are.
     samples: Spool,
     stage: Stage,
     text: Vec<u8>,
 }
 
-impl Part<'_, '_> {
-    /// A number in hexadecimal is what every viewer takes. The first file may itself be the result of a merge, so the
-    /// index alone would not keep the ids apart.
-    fn own_id(&self, id: &[u8]) -> Vec<u8> {
+impl FileMerger<'_, '_> {
+    /// Maps an id to one that no other file uses, in hexadecimal because every viewer accepts that. The first file may
+    /// itself be the result of a merge, so the file's index alone would not keep the ids apart.
+    fn unique_id(&self, id: &[u8]) -> Vec<u8> {
         let mut hasher = DefaultHasher::new();
         (self.index, self.earlier_events, text_of(id)).hash(&mut hasher);
         format!("\"{:#x}\"", hasher.finish() >> 1).into()
     }
 
-    /// The first file keeps its ids.
+    /// Returns the replacements that make these ids unique. The first file keeps its ids.
     fn replace_ids<'t>(&self, ids: impl IntoIterator<Item = Option<&'t [u8]>>) -> Vec<Replacement<'t>> {
         let ids = ids.into_iter().flatten().filter(|&id| self.index > 0 && id != b"null");
-        ids.map(|id| (id, self.own_id(id))).collect()
+        ids.map(|id| (id, self.unique_id(id))).collect()
     }
 
     fn process(&mut self, written_pid: Option<&[u8]>) -> &mut Process {
         let written = written_pid.unwrap_or_default();
         let own_pid = text_of(written);
         if !self.processes.contains_key(&*own_pid) {
-            self.processes.insert(own_pid.to_vec(), Process { pid: self.merged.free_pid(written), name: None });
+            self.processes.insert(own_pid.to_vec(), Process { pid: self.merged.assign_pid(written), name: None });
         }
         &mut self.processes[&*own_pid]
     }
@@ -231,8 +244,8 @@ impl Part<'_, '_> {
     fn add_stack_frames(&mut self, json: &mut Reader<'_>) -> Result<()> {
         let mut object = json.begin_object()?;
         while let Some(key) = json.next_raw_key(&mut object)? {
-            let key =
-                self.replace_ids([Some(key.trim_ascii())]).pop().map_or(key.trim_ascii().to_vec(), |(_, new)| new);
+            let key = key.trim_ascii();
+            let key = if self.index == 0 { key.to_vec() } else { self.unique_id(key) };
             let frame = json.value()?;
             replace(frame, self.replace_ids([member(frame, "parent")]), &mut self.text);
             self.merged.stack_frames.add(&[&key, b":", &self.text])?;
@@ -272,7 +285,7 @@ impl Part<'_, '_> {
     }
 }
 
-impl Visitor for Part<'_, '_> {
+impl Visitor for FileMerger<'_, '_> {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
         let object = event.text.trim_ascii_start();
         if !object.starts_with(b"{") {
@@ -281,7 +294,7 @@ impl Visitor for Part<'_, '_> {
         let [pid, time, id, id2, bind_id, frame, end_frame] =
             members(object, ["pid", "ts", "id", "id2", "bind_id", "sf", "esf"]);
         let process = self.process(pid);
-        if event.phase == b'M' && *event.name() == *b"process_name" {
+        if event.phase == Phase::Metadata && *event.name() == *b"process_name" {
             process.name = event.argument_text(&["name"]).map(Vec::from);
             return Ok(());
         }
@@ -317,7 +330,7 @@ impl Visitor for Part<'_, '_> {
         Ok(())
     }
 
-    fn outside(&mut self, text: &[u8]) -> Result<()> {
+    fn surrounding_text(&mut self, text: &[u8]) -> Result<()> {
         let merged = &mut *self.merged;
         match self.stage {
             _ if self.index > 0 => {}

@@ -1,14 +1,11 @@
-//! Chrome's JSON traces: reading their events, writing those that stay, and joining several.
+//! Chrome's JSON traces: reading their events, stripping them, and merging several.
 
 mod document;
 mod ends;
 mod event;
-mod memory_dumps;
 mod merge;
-mod open_begins;
 mod strip;
 pub mod system_trace;
-mod target;
 
 pub use document::{Visitor, walk};
 pub use event::JsonEvent;

@@ -10,12 +10,14 @@ use crate::io::Result;
 use crate::io::limits::NAMES;
 use crate::profile::Nanos;
 use crate::proto::wire::{Field, fields_of, take_field};
-use crate::trace::event::{Event, Identity, Kind, Role, fingerprint};
+use crate::trace::Phase;
+use crate::trace::event::{Event, Kind, NameHash, Role, fingerprint};
 
-/// Texts that a sequence has interned, by their ids.
+/// One table of the strings that a sequence has interned, by id.
 #[derive(Default)]
 pub struct Interned {
-    /// Writers count their ids up from 1, and an index is much faster than a hash. The text with the id 1 is the first.
+    /// The strings with the ids 1, 2, 3 and so on, which is how writers count. Hashing these too makes `trace-top` 4%
+    /// slower.
     in_order: Vec<Box<[u8]>>,
     others: HashMap<u64, Box<[u8]>>,
 }
@@ -28,12 +30,14 @@ impl Interned {
         }
         match self.in_order.get_mut(index) {
             Some(known) => *known = text.into(),
-            None => drop(NAMES.room_in(&mut self.others)?.insert(id, text.into())),
+            None => {
+                NAMES.room_in(&mut self.others)?.insert(id, text.into());
+            }
         }
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, id: u64) -> Option<&[u8]> {
         self.in_order.get(id.wrapping_sub(1) as usize).or_else(|| self.others.get(&id)).map(|text| &**text)
     }
@@ -47,22 +51,22 @@ pub struct InternedTexts {
     pub argument_values: Interned,
     pub kernel_symbols: Interned,
     pub gpu_specifications: Interned,
-    /// Each is a message.
+    /// These entries are encoded messages, and not strings.
     pub network_contexts: Interned,
 }
 
 #[derive(Clone, Copy)]
 pub enum Arguments<'a> {
     None,
-    /// Metadata has one, called `name`.
+    /// The single argument of a metadata event, which is called `name`.
     Name(&'a [u8]),
-    /// The debug annotations of this `TrackEvent`.
+    /// An encoded `TrackEvent`, whose debug annotations are the arguments.
     Annotations(&'a [u8], &'a InternedTexts),
 }
 
 #[derive(Clone, Copy)]
 pub struct ProtoEvent<'a> {
-    pub phase: u8,
+    pub phase: Phase,
     pub kind: Kind,
     pub name: &'a [u8],
     pub category: &'a [u8],
@@ -76,22 +80,24 @@ pub struct ProtoEvent<'a> {
     pub track: u64,
     pub track_name: &'a [u8],
     pub arguments: Arguments<'a>,
-    /// The field that goes if it is dropped. It is empty for what a descriptor says, which always stays.
-    pub part: &'a [u8],
-    /// It is of the scheduler, and has a switch of threads.
-    pub switches: bool,
+    /// The protobuf field to remove when this event is filtered out. It is empty for the metadata from a descriptor,
+    /// which is always kept.
+    pub source_field: &'a [u8],
+    /// Whether this is a scheduler event that holds a context switch.
+    pub has_context_switch: bool,
     pub is_detailed_dump: bool,
     pub is_unnestable: bool,
-    /// It stands for an event of the JSON format.
+    /// Whether this is a `LegacyEvent`, which mirrors an event of the JSON format.
     pub is_legacy: bool,
-    /// `trace-strip` does not see it as an event, so it has no say in when the trace starts.
+    /// Whether the event is derived from system data. `trace-strip` does not see such events, so they must not move the
+    /// start of the trace.
     pub is_derived: bool,
     pub role: Role,
 }
 
 impl ProtoEvent<'_> {
     pub const NONE: ProtoEvent<'static> = ProtoEvent {
-        phase: 0,
+        phase: Phase::Missing,
         kind: Kind::Event,
         name: b"",
         category: b"",
@@ -105,8 +111,8 @@ impl ProtoEvent<'_> {
         track: 0,
         track_name: b"",
         arguments: Arguments::None,
-        part: b"",
-        switches: false,
+        source_field: b"",
+        has_context_switch: false,
         is_detailed_dump: false,
         is_unnestable: false,
         is_legacy: false,
@@ -121,7 +127,7 @@ fn decimal(number: Option<impl ToString>) -> Cow<'static, [u8]> {
 
 impl Event for ProtoEvent<'_> {
     #[inline]
-    fn phase(&self) -> u8 {
+    fn phase(&self) -> Phase {
         self.phase
     }
 
@@ -166,7 +172,7 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn size(&self) -> u64 {
-        self.part.len() as u64
+        self.source_field.len() as u64
     }
 
     fn track(&self) -> u64 {
@@ -186,12 +192,12 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn pairing_key(&self) -> u64 {
-        if matches!(self.phase, b'S' | b'F') { fingerprint((self.track, self.name)) } else { self.track }
+        if self.phase.is_legacy_async_boundary() { fingerprint((self.track, self.name)) } else { self.track }
     }
 
     #[inline]
-    fn identity(&self) -> Identity {
-        Identity::of(self.name, self.category)
+    fn name_hash(&self) -> NameHash {
+        NameHash::of(self.name, self.category)
     }
 
     fn is_unnestable(&self) -> bool {
@@ -203,8 +209,9 @@ impl Event for ProtoEvent<'_> {
     }
 
     fn time_for_origin(&self) -> Option<Nanos> {
-        self.timestamp()
-            .filter(|&time| self.kind != Kind::Unknown && !self.is_derived && self.phase != b'M' && time != Nanos::ZERO)
+        self.timestamp().filter(|&time| {
+            self.kind != Kind::Unknown && !self.is_derived && self.phase != Phase::Metadata && time != Nanos::ZERO
+        })
     }
 
     fn kind(&self) -> Kind {
@@ -212,7 +219,7 @@ impl Event for ProtoEvent<'_> {
     }
 }
 
-/// The value at `path` among the `DebugAnnotation`s in the fields `number` of `message`.
+/// Finds the value at `path` among the `DebugAnnotation`s that `message` holds in its field `number`.
 fn annotation<'a>(
     mut message: &'a [u8],
     number: u32,
@@ -242,9 +249,15 @@ fn annotation<'a>(
     if !rest.is_empty() {
         return annotation(found.bytes(), DICT_ENTRIES, rest, texts);
     }
-    let number = (flag.map(|field| (field.value != 0).to_string()))
-        .or(unsigned.map(|field| field.value.to_string()))
-        .or(signed.map(|field| (field.value as i64).to_string()))
-        .or(double.map(|field| f64::from_bits(field.value).to_string()));
-    text(string, string_id, &texts.argument_values).map(Cow::from).or(number.map(|text| text.into_bytes().into()))
+    if let Some(string) = text(string, string_id, &texts.argument_values) {
+        return Some(string.into());
+    }
+    let printed = match (flag, unsigned, signed, double) {
+        (Some(flag), ..) => (flag.value != 0).to_string(),
+        (_, Some(unsigned), ..) => unsigned.value.to_string(),
+        (.., Some(signed), _) => (signed.value as i64).to_string(),
+        (.., Some(double)) => f64::from_bits(double.value).to_string(),
+        _ => return None,
+    };
+    Some(printed.into_bytes().into())
 }

@@ -1,20 +1,20 @@
-//! A trace as a stream of packets, some of which hold more packets, compressed.
+//! Reads a trace as a stream of packets, with a look-ahead for descriptors that come late. Also recognises the format,
+//! and packs and unpacks compressed packets.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::ops::Range;
 
+use super::decoder::Packet;
 use super::numbers::PACKET;
 use super::numbers::packet::{COMPRESSED_PACKETS, has_body};
-use super::packet::Packet;
 use crate::io::text::counted;
 use crate::io::{Advice, Block, Error, ErrorKind, Input, Log, MAX_BUFFERED, Position, Result, Spool};
 use crate::json::skip_zeros_to_end;
 use crate::proto::wire::{Field, each_field, put_bytes, take_field, take_varint};
-use crate::proto::{FieldHead, MAX_HEAD};
+use crate::proto::{FieldHead, MAX_HEAD, NextField, buffer_field, first_field};
 
-/// The key of field 1 with a body, which is also a newline.
+/// The key of field 1 with a body, which happens to be a newline.
 const PACKET_KEY: u8 = b'\n';
 
 /// Whether the input starts with packets.
@@ -22,11 +22,11 @@ const PACKET_KEY: u8 = b'\n';
 /// A short packet can read as a line of text, so this goes by the wire types of the packets' fields. Text nearly
 /// always fails at its third byte, as does pprof, whose field 1 holds only numbers.
 pub fn is_trace(input: &mut Input) -> Result<bool> {
-    const MAX_PACKETS_JUDGED: usize = 16;
-    const MAX_BYTES_JUDGED: usize = 1 << 20;
+    const MAX_PACKETS_CHECKED: usize = 16;
+    const MAX_BYTES_CHECKED: usize = 1 << 20;
     let mut start = 0;
     let mut has_fields = false;
-    for _ in 0..MAX_PACKETS_JUDGED {
+    for _ in 0..MAX_PACKETS_CHECKED {
         if input.peek(start + 1)?.get(start) != Some(&PACKET_KEY) {
             return Ok(false);
         }
@@ -35,19 +35,19 @@ pub fn is_trace(input: &mut Input) -> Result<bool> {
             return Ok(false);
         }
         let end = body_start.saturating_add(length as usize);
-        let judged = end.min(body_start + MAX_BYTES_JUDGED);
-        let bytes = input.peek(judged + 1)?;
-        let mut rest = &bytes[body_start..judged.min(bytes.len())];
+        let checked = end.min(body_start + MAX_BYTES_CHECKED);
+        let bytes = input.peek(checked + 1)?;
+        let mut rest = &bytes[body_start..checked.min(bytes.len())];
         while take_field(&mut rest).is_some() {}
         // A packet that is huge or cut off ends inside its last field.
-        let is_whole = end <= judged.min(bytes.len());
+        let is_whole = end <= checked.min(bytes.len());
         let is_sound = if is_whole {
             rest.is_empty() && matches!(bytes.get(end), None | Some(&(PACKET_KEY | 0)))
         } else {
             FieldHead::parse(rest).is_some_and(|last| last.has_body)
         };
         has_fields |= length > 0;
-        let is_trace = is_sound && has_fields && is_binary(&bytes[..judged.min(bytes.len())]);
+        let is_trace = is_sound && has_fields && is_binary(&bytes[..checked.min(bytes.len())]);
         if is_trace || !is_sound || !is_whole {
             return Ok(is_trace);
         }
@@ -56,7 +56,8 @@ pub fn is_trace(input: &mut Input) -> Result<bool> {
     Ok(false)
 }
 
-/// The varint at `start`, and the position after it. A slow pipe is not waited on for any byte beyond it.
+/// Returns the varint at `start`, and the offset after it. This never waits on a slow pipe for a byte beyond the
+/// varint.
 fn peek_varint(input: &mut Input, start: usize) -> Result<Option<(u64, usize)>> {
     for end in start + 1..=start + MAX_HEAD / 2 {
         let Some(mut bytes) = input.peek(end)?.get(start..end) else { break };
@@ -74,7 +75,7 @@ fn is_packet_key(key: u64) -> bool {
     match has_body(number) {
         Some(true) => wire_type == LENGTH_DELIMITED,
         Some(false) => wire_type == VARINT,
-        // Keys of one byte are all known, and any other may be of a newer schema.
+        // All one-byte keys are known, and any longer key may belong to a newer schema.
         None => key >= 0x80 && matches!(wire_type, VARINT | LENGTH_DELIMITED),
     }
 }
@@ -85,7 +86,7 @@ fn is_binary(bytes: &[u8]) -> bool {
         || std::str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some())
 }
 
-/// Shows `visit` each packet of the file. `salvage` ends quietly at a cut, where that is else an error.
+/// Calls `visit` with each packet of the file. A truncated trace is an error, unless `salvage` is set.
 pub fn each_packet(
     input: &mut Input,
     salvage: bool,
@@ -117,13 +118,13 @@ pub fn each_packet(
             packets += 1;
         }
     }
-    let place = Position::Byte(offset);
+    let position = Position::Byte(offset);
     match stream.ending {
-        Some(Err(error)) if error.kind() != ErrorKind::CutOff => Err(error.at(place)),
-        Some(Err(error)) if !salvage => Err(error.at(place).advise(Advice::Salvage(packets))),
+        Some(Err(error)) if error.kind() != ErrorKind::CutOff => Err(error.at(position)),
+        Some(Err(error)) if !salvage => Err(error.at(position).advise(Advice::Salvage(packets))),
         Some(Err(_)) => {
             let whole = counted(packets, "whole packet");
-            log.note_at(place, format!("the trace is cut off from here on; kept the {whole} before"));
+            log.note_at(position, format!("the trace is cut off from here on; kept the {whole} before"));
             Ok(())
         }
         _ => Ok(()),
@@ -133,16 +134,16 @@ pub fn each_packet(
 /// The input, in blocks of whole packets.
 struct Stream<'i> {
     input: &'i mut Input,
-    /// The blocks that a `Lookahead` has read before their turn, as ranges of the input if that is a plain
-    /// file, and otherwise of `spool`.
+    /// The blocks that a `Lookahead` has read early. They are ranges of the input if that is a plain file, and
+    /// otherwise of `spool`.
     read_ahead: VecDeque<Range<u64>>,
     spool: Spool,
-    /// Why there are no more blocks. An error waits here until the packets before it have had their turn.
+    /// Why there are no more blocks. An error waits here until the packets before it have been visited.
     ending: Option<Result<()>>,
 }
 
 impl Stream<'_> {
-    /// False if no whole packet is left.
+    /// Reads the next block. Returns false if no whole packet is left.
     fn read_block(&mut self, block: &mut Block) -> bool {
         if self.ending.is_none() {
             self.ending = match read_whole_packets(self.input, block) {
@@ -154,8 +155,8 @@ impl Stream<'_> {
         self.ending.is_none()
     }
 
-    /// Keeps the block that has just been read for a later turn.
-    fn put_off(&mut self, block: &[u8]) -> Result<()> {
+    /// Queues the block that has just been read ahead, to be visited later.
+    fn defer(&mut self, block: &[u8]) -> Result<()> {
         let mut end = self.input.offset();
         if self.input.plain_file().is_none() {
             self.spool.append(block)?;
@@ -178,9 +179,10 @@ impl Stream<'_> {
     }
 }
 
-/// Finds what an event depends on among the packets that follow it. Those still get their turn later.
+/// Searches the following packets for a descriptor or a snapshot that an event depends on. Those packets are still
+/// visited in order afterwards.
 pub struct Lookahead<'a, 'i> {
-    /// The current block, unless it has been scanned.
+    /// The current block, unless it has been searched already.
     unscanned: Option<&'a [u8]>,
     stream: &'a mut Stream<'i>,
     block: &'a mut Block,
@@ -189,21 +191,22 @@ pub struct Lookahead<'a, 'i> {
 }
 
 impl Lookahead<'_, '_> {
-    /// Shows `scan` some more packets, which may start a little before the current one. False if none are left.
+    /// Calls `scan` with the next block's packets, which may start a little before the current packet. Returns false if
+    /// none are left.
     #[cold]
     pub fn scan_more(&mut self, mut scan: impl FnMut(&Packet<'_>) -> Result<()>) -> Result<bool> {
         let packets = match self.unscanned.take() {
             Some(current) => current,
             None if self.stream.read_block(self.block) => {
                 let packets = self.block.bytes()?;
-                self.stream.put_off(packets)?;
+                self.stream.defer(packets)?;
                 packets
             }
             None => return Ok(false),
         };
         let mut unpacked = Vec::new();
         each_field(packets, |field| {
-            // A damaged packet is reported in its turn, with its own offset.
+            // A damaged packet is reported when it is visited, with its own offset.
             let _ = Packet::parse(field).and_then(|packet| {
                 if !packet.is_compressed() {
                     return scan(&packet);
@@ -217,49 +220,40 @@ impl Lookahead<'_, '_> {
     }
 }
 
-/// False at the end of the trace.
-fn read_whole_packets(input: &mut Input, block: &mut Block) -> Result<bool> {
-    let wanted_more = Cell::new(false);
-    let has_bytes = input.next_block(block, |bytes| {
-        let length = length_of_whole_packets(bytes)?;
-        wanted_more.set(length.is_none());
-        Ok(length)
-    })?;
-    match (has_bytes, wanted_more.get()) {
-        (true, false) => Ok(true),
-        (true, true) if is_whole_last_packet(block.bytes()?) => Ok(true),
-        (true, true) => Err(Error::new(ErrorKind::CutOff, "the trace is cut off in this packet")),
-        (false, true) => Ok(false),
-        (false, false) => Err(explain_missing_packet(input)?),
-    }
+fn is_packet(head: &FieldHead) -> bool {
+    head.field == PACKET && head.has_body
 }
 
-/// `None` if more bytes are needed to find one packet, and 0 if they would not help.
+/// Moves at least one packet to `block`, and all the whole ones that are buffered. Returns false at the end of the trace.
 ///
-/// A file that lost power ends in zeros, which may start inside a packet. So a packet that ends in a zero is known to
-/// be whole only by the byte that follows it.
-fn length_of_whole_packets(bytes: &[u8]) -> Result<Option<usize>> {
-    let mut whole = 0;
-    while let Some((&PACKET_KEY, mut rest)) = bytes[whole..].split_first()
-        && let Some(length) = take_varint(&mut rest)
-        && length <= rest.len() as u64
-    {
-        let end = bytes.len() - rest.len() + length as usize;
-        if bytes[end - 1] == 0 && bytes.get(end).is_none_or(|&next| next == 0) {
-            return Ok((whole > 0 || end < bytes.len()).then_some(whole));
+/// A file that lost power ends in zeros, which may start inside a packet. So a packet whose last byte is zero is known
+/// to be whole only by the byte that follows it.
+fn read_whole_packets(input: &mut Input, block: &mut Block) -> Result<bool> {
+    let cut_off = || Error::new(ErrorKind::CutOff, "the trace is cut off in this packet");
+    let mut end = match buffer_field(input, is_packet)? {
+        NextField::Whole(_, length) => length,
+        NextField::End => return Ok(false),
+        NextField::CutOff if input.buffered()[0] == PACKET_KEY => return Err(cut_off()),
+        NextField::CutOff | NextField::Invalid => return Err(explain_missing_packet(input)?),
+        NextField::TooLong => return Err(Error::failed("one packet is longer than the limit of 256 MiB")),
+    };
+    if input.buffered()[end - 1] == 0 {
+        match input.peek(end + 1)?.get(end).copied() {
+            Some(0) => return Err(explain_missing_packet(input)?),
+            None if !is_whole_last_packet(input.buffered()) => return Err(cut_off()),
+            _ => {}
         }
-        whole = end;
     }
-    if whole > 0 || bytes.first().is_some_and(|&key| key != PACKET_KEY) {
-        return Ok(Some(whole));
-    }
-    match FieldHead::parse(bytes) {
-        Some(head) if head.body_length() > MAX_BUFFERED - MAX_HEAD => {
-            Err(Error::failed("one packet is longer than the limit of 256 MiB"))
+    let bytes = input.buffered();
+    while let NextField::Whole(_, length) = first_field(&bytes[end..], is_packet) {
+        let may_be_cut = bytes[end + length - 1] == 0 && bytes.get(end + length).is_none_or(|&next| next == 0);
+        if may_be_cut {
+            break;
         }
-        None if bytes.len() >= MAX_HEAD => Ok(Some(0)),
-        _ => Ok(None),
+        end += length;
     }
+    input.take_block(block, end);
+    Ok(true)
 }
 
 /// Zeros that have replaced the end of a packet read as fields with the number 0, which no message has.
@@ -268,7 +262,7 @@ fn is_whole_last_packet(mut bytes: &[u8]) -> bool {
     std::iter::from_fn(|| take_field(&mut fields)).all(|field| field.number != 0) && fields.is_empty()
 }
 
-/// Tells a trace that ends in zeros from one that is damaged.
+/// Returns the error for a missing packet: the trace is truncated if only zeros follow, and otherwise damaged.
 fn explain_missing_packet(input: &mut Input) -> Result<Error> {
     let packet = take_field(&mut input.buffered()).filter(|field| field.number == PACKET && field.body.is_some());
     input.advance(packet.map_or(0, |packet| packet.whole.len()));
@@ -279,7 +273,7 @@ fn explain_missing_packet(input: &mut Input) -> Result<Error> {
     })
 }
 
-/// Makes `packets` what a field of compressed packets holds.
+/// Decompresses a field of compressed packets into `packets`.
 pub fn decompress(field: Field<'_>, packets: &mut Vec<u8>) -> Result<()> {
     let limit = MAX_BUFFERED as u64 + 1;
     packets.clear();
@@ -295,7 +289,7 @@ pub fn decompress(field: Field<'_>, packets: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-/// One packet that holds `packets` in the field `number`, compressed as that field asks.
+/// Builds one packet that holds `packets` in the field `number`, with the compression of that field.
 pub fn compress(number: u32, packets: &[u8]) -> Result<Vec<u8>> {
     const LEVEL: u8 = 3;
     let compressed = if number == COMPRESSED_PACKETS {

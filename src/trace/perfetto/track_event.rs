@@ -1,28 +1,28 @@
-//! A `TrackEvent`, read with the state of the sequence that wrote it.
+//! Decodes a `TrackEvent`, using the incremental state of the sequence that wrote it.
 
 use ahash::HashMap;
 
 use super::clocks::{ClockIndex, MONOTONIC};
 use super::event::{Arguments, Interned, InternedTexts, ProtoEvent};
-use super::machine::{Machine, Machines};
 use super::numbers::track_event::*;
 use super::numbers::{interned_data, legacy_event, packet};
 use super::stream::Lookahead;
-use super::tracks::{Counter, Tracks};
+use super::tracks::{Counter, Machine, Machines, Tracks};
 use crate::io::Result;
 use crate::proto::wire::{Field, each_field, fields_of, next_field};
+use crate::trace::Phase;
 use crate::trace::event::fingerprint;
 
-/// A value that is written as its difference from the last one on its sequence.
+/// A value that is delta-encoded: each packet holds the difference from the previous one on its sequence.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Series {
     Clock(u32),
     Counter(u64),
-    /// One of the older fields of `TrackEvent`.
+    /// One of the legacy delta fields of `TrackEvent`, by its number.
     Field(u32),
 }
 
-/// What a flag clears.
+/// The incremental state of a sequence, which a packet's flag can clear.
 #[derive(Default)]
 pub struct SequenceState {
     pub texts: InternedTexts,
@@ -30,25 +30,28 @@ pub struct SequenceState {
     pub default_track: Option<u64>,
     pub default_counters: Vec<u64>,
     pub default_double_counters: Vec<u64>,
-    /// The pid and tid of the events that name no track. Older writers also count from that thread's times.
+    /// The pid and tid for events that name no track. The deltas of older writers start from this thread's reference
+    /// times.
     pub thread: Option<(i64, i64)>,
     pub micros: i64,
     pub thread_micros: i64,
-    /// The counter of CPU time that was used last, with its value. A sequence rarely has another, and a look-up for each
-    /// event would make `trace-top` slower.
+    /// The uuid and the value of the CPU time counter that was used last. A sequence rarely has another, and this saves
+    /// 1% of the instructions of `fold-top --metric cpu`.
     thread_time: (u64, i64),
-    /// By counter.
+    /// The values of the other CPU time counters, by uuid.
     other_thread_times: HashMap<u64, i64>,
 }
 
+/// A sequence of packets from one writer, usually one thread.
 #[derive(Default)]
 pub struct Sequence {
-    /// It has been cleared, and no packet has been lost since.
+    /// Whether the state can be trusted: it has been cleared, and no packet has been lost since.
     pub is_valid: bool,
     pub state: SequenceState,
-    /// Its machine's place among all.
+    /// The index of the sequence's machine in `Machines`.
     pub machine: usize,
-    /// The clock of its last timestamp, with its id.
+    /// The id and the index of the clock that the last timestamp used. This saves 7% of the instructions of
+    /// `trace-top`.
     pub last_clock: Option<(u32, ClockIndex)>,
 }
 
@@ -59,9 +62,15 @@ impl Sequence {
 }
 
 impl SequenceState {
-    /// Takes a counter's value, and gives the thread's CPU time if the counter is of that.
+    /// Applies a counter's value. If the counter measures the thread's CPU time, returns that time in nanoseconds.
     #[inline(always)]
-    fn count(&mut self, uuid: u64, counter: Counter, value: u64, deltas: &mut Vec<(Series, u64)>) -> Option<i64> {
+    fn update_counter(
+        &mut self,
+        uuid: u64,
+        counter: Counter,
+        value: u64,
+        deltas: &mut Vec<(Series, u64)>,
+    ) -> Option<i64> {
         if counter.is_incremental {
             deltas.push((Series::Counter(uuid), value));
         }
@@ -75,7 +84,7 @@ impl SequenceState {
         Some(self.thread_time.1)
     }
 
-    /// Takes an `InternedData`.
+    /// Adds the entries of an `InternedData` message.
     pub fn intern(&mut self, data: &[u8]) -> Result<()> {
         use interned_data::*;
         each_field(data, |entry| {
@@ -94,7 +103,7 @@ impl SequenceState {
         })
     }
 
-    /// Takes a `TracePacketDefaults`.
+    /// Replaces the defaults with those of a `TracePacketDefaults` message.
     pub fn set_defaults(&mut self, defaults: &[u8]) -> Result<()> {
         let [clock, of_events] = fields_of(defaults, [packet::CLOCK_ID, packet::TRACK_EVENT])?;
         self.default_clock = clock.map(|clock| clock.value as u32);
@@ -113,26 +122,38 @@ impl SequenceState {
     }
 }
 
-/// The lists of the current event, whose memory is kept.
+/// The repeated fields of the current event. Their vectors are reused from one event to the next.
 #[derive(Default)]
-pub struct Lists {
+pub struct EventScratch {
+    /// Whether counter values are ignored. They matter only for CPU times and for rewriting a packet.
+    pub skips_counters: bool,
     category_ids: Vec<u64>,
     category: Vec<u8>,
     pub counter_values: Vec<u64>,
     pub counter_tracks: Vec<u64>,
     pub double_counter_tracks: Vec<u64>,
-    /// Its own track, or 0.
+    /// The uuid of the event's track, or 0.
     pub track: u64,
-    /// The packet's differences, which are lost if it is dropped.
+    /// The deltas that the packet holds, which must be carried over if it is dropped.
     pub deltas: Vec<(Series, u64)>,
 }
 
-#[inline(always)]
+fn phase_of_type(event_type: u64) -> Phase {
+    match event_type {
+        TYPE_SLICE_BEGIN => Phase::Begin,
+        TYPE_SLICE_END => Phase::End,
+        TYPE_INSTANT => Phase::Instant,
+        TYPE_COUNTER => Phase::Counter,
+        _ => Phase::Missing,
+    }
+}
+
+#[inline]
 fn text(table: &Interned, id: u64) -> &[u8] {
     table.get(id).unwrap_or_default()
 }
 
-/// Shows `visit` the event, which is too large to return cheaply. `time` is the packet's.
+/// Decodes a track event and passes it to `visit`, since it is too large to return cheaply. `time` is the packet's.
 #[inline(always)]
 pub fn decode<'a>(
     field: Field<'a>,
@@ -140,10 +161,10 @@ pub fn decode<'a>(
     sequence: &'a mut Sequence,
     machines: &'a mut Machines,
     lookahead: &mut Lookahead<'_, '_>,
-    lists: &'a mut Lists,
+    scratch: &'a mut EventScratch,
     visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut phase = 0;
+    let mut phase = Phase::Missing;
     let mut name: &[u8] = b"";
     let mut thread_time = None;
     let state = &mut sequence.state;
@@ -152,27 +173,28 @@ pub fn decode<'a>(
     let mut uuid = state.default_track;
     let mut legacy = None;
     let mut counter_value = None;
-    lists.category_ids.clear();
-    lists.category.clear();
-    lists.counter_values.clear();
-    lists.counter_tracks.clear();
-    lists.double_counter_tracks.clear();
+    scratch.category_ids.clear();
+    scratch.category.clear();
+    scratch.counter_values.clear();
+    scratch.counter_tracks.clear();
+    scratch.double_counter_tracks.clear();
     let mut rest = field.bytes();
     while let Some(field) = next_field(&mut rest)? {
         let micros = field.value as i64;
         match field.number {
-            TYPE => phase = *b"\0BEIC".get(field.value as usize).unwrap_or(&0),
+            TYPE => phase = phase_of_type(field.value),
             NAME_IID => name_id = Some(field.value),
             NAME => name = field.bytes(),
-            CATEGORY_IIDS => field.add_values_to(&mut lists.category_ids)?,
+            CATEGORY_IIDS => field.add_values_to(&mut scratch.category_ids)?,
             CATEGORIES => {
-                lists.category.extend_from_slice(field.bytes());
-                lists.category.push(b',');
+                scratch.category.extend_from_slice(field.bytes());
+                scratch.category.push(b',');
             }
             TRACK_UUID => uuid = Some(field.value),
-            EXTRA_COUNTER_VALUES => field.add_values_to(&mut lists.counter_values)?,
-            EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.counter_tracks)?,
-            EXTRA_DOUBLE_COUNTER_TRACK_UUIDS => field.add_values_to(&mut lists.double_counter_tracks)?,
+            EXTRA_COUNTER_VALUES | COUNTER_VALUE if scratch.skips_counters => {}
+            EXTRA_COUNTER_VALUES => field.add_values_to(&mut scratch.counter_values)?,
+            EXTRA_COUNTER_TRACK_UUIDS => field.add_values_to(&mut scratch.counter_tracks)?,
+            EXTRA_DOUBLE_COUNTER_TRACK_UUIDS => field.add_values_to(&mut scratch.double_counter_tracks)?,
             COUNTER_VALUE => counter_value = Some(field.value),
             LEGACY_EVENT => legacy = field.body,
             TIMESTAMP_ABSOLUTE_US => legacy_time = Some(micros.wrapping_mul(1000)),
@@ -188,22 +210,22 @@ pub fn decode<'a>(
             _ => {}
         }
         if matches!(field.number, TIMESTAMP_DELTA_US | THREAD_TIME_DELTA_US | INSTRUCTION_COUNT_DELTA) {
-            lists.deltas.push((Series::Field(field.number), field.value));
+            scratch.deltas.push((Series::Field(field.number), field.value));
         }
     }
 
-    if lists.counter_tracks.is_empty() {
-        lists.counter_tracks.extend(&state.default_counters);
+    if !scratch.skips_counters && scratch.counter_tracks.is_empty() {
+        scratch.counter_tracks.extend(&state.default_counters);
     }
-    lists.track = uuid.unwrap_or(0);
-    for index in 0..lists.counter_tracks.len().min(lists.counter_values.len()) {
-        let (counter, value) = (lists.counter_tracks[index], lists.counter_values[index]);
+    scratch.track = uuid.unwrap_or(0);
+    for index in 0..scratch.counter_tracks.len().min(scratch.counter_values.len()) {
+        let (counter, value) = (scratch.counter_tracks[index], scratch.counter_values[index]);
         let kind = Machine::counter(machines, sequence.machine, counter, lookahead)?;
-        thread_time = state.count(counter, kind, value, &mut lists.deltas).or(thread_time);
+        thread_time = state.update_counter(counter, kind, value, &mut scratch.deltas).or(thread_time);
     }
     if let Some(value) = counter_value {
-        let kind = Machine::counter(machines, sequence.machine, lists.track, lookahead)?;
-        thread_time = state.count(lists.track, kind, value, &mut lists.deltas).or(thread_time);
+        let kind = Machine::counter(machines, sequence.machine, scratch.track, lookahead)?;
+        thread_time = state.update_counter(scratch.track, kind, value, &mut scratch.deltas).or(thread_time);
     }
     let time = match legacy_time {
         Some(time) => {
@@ -213,19 +235,19 @@ pub fn decode<'a>(
         }
         None => time,
     };
-    let category = match lists.category_ids[..] {
-        [id] if lists.category.is_empty() => text(&state.texts.categories, id),
+    let category = match scratch.category_ids[..] {
+        [id] if scratch.category.is_empty() => text(&state.texts.categories, id),
         _ => {
-            for &id in &lists.category_ids {
-                lists.category.extend_from_slice(text(&state.texts.categories, id));
-                lists.category.push(b',');
+            for &id in &scratch.category_ids {
+                scratch.category.extend_from_slice(text(&state.texts.categories, id));
+                scratch.category.push(b',');
             }
-            lists.category.split_last().map_or(&[][..], |(_, joined)| joined)
+            scratch.category.split_last().map_or(&[][..], |(_, joined)| joined)
         }
     };
 
     // The uuid 0 stands for no track, and overrides the sequence's default.
-    let uuid = lists.track;
+    let uuid = scratch.track;
     let mut machine = &machines[sequence.machine];
     let mut track = if uuid == 0 { None } else { machine.tracks.by_uuid.get(&uuid) };
     if uuid != 0 && track.is_none_or(|track| track.key.is_none()) {
@@ -251,7 +273,7 @@ pub fn decode<'a>(
         track: key,
         track_name: track.map_or(&[], |track| &track.name),
         arguments: Arguments::Annotations(field.bytes(), &state.texts),
-        part: field.whole,
+        source_field: field.whole,
         ..ProtoEvent::NONE
     };
     if let Some(legacy) = legacy {
@@ -259,14 +281,14 @@ pub fn decode<'a>(
     }
     match name_id {
         Some(id) => event.name = text(&state.texts.names, id),
-        None if event.phase == b'C' && event.name.is_empty() => event.name = event.track_name,
+        None if event.phase == Phase::Counter && event.name.is_empty() => event.name = event.track_name,
         None => {}
     }
     event.name = machine.real_name(event.name);
     visit(&event)
 }
 
-/// Adds what a `LegacyEvent` says, and gives its name's id if it has one.
+/// Applies the fields of a `LegacyEvent` to `event`, and returns its interned name's id if it has one.
 fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) -> Result<Option<u64>> {
     use legacy_event::{NAME_IID, *};
     let mut name_id = None;
@@ -279,7 +301,7 @@ fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) ->
         let number = field.value as i64;
         match field.number {
             NAME_IID => name_id = Some(field.value),
-            PHASE if event.phase == 0 => event.phase = field.value as u8,
+            PHASE if event.phase == Phase::Missing => event.phase = Phase::from_letter(field.value as u8),
             DURATION_US => duration = number.wrapping_mul(1000),
             THREAD_DURATION_US => thread_duration = Some(number.wrapping_mul(1000)),
             UNSCOPED_ID | LOCAL_ID | GLOBAL_ID => (event.id, is_local) = (field.value, field.number == LOCAL_ID),
@@ -290,14 +312,14 @@ fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) ->
         }
     }
     event.is_legacy = true;
-    if event.phase == b'X' {
+    if event.phase == Phase::Complete {
         event.duration = duration;
         event.thread_time = thread_duration;
     }
-    if matches!(event.phase, b'b' | b'e' | b'S' | b'F') {
+    if event.phase.is_async_boundary() {
         let process = event.pid.filter(|_| is_local);
-        let is_older = event.phase.is_ascii_uppercase();
-        event.track = fingerprint((is_older, tracks.machine, process, event.category, scope, event.id));
+        let is_legacy = event.phase.is_legacy_async_boundary();
+        event.track = fingerprint((is_legacy, tracks.machine, process, event.category, scope, event.id));
     } else if is_of_other_thread {
         event.track = tracks.key_of_thread(event.pid, event.tid)?;
     }

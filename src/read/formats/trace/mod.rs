@@ -1,4 +1,4 @@
-//! Chrome trace events as a profile: slices weigh their self time, or the samples in the trace are read.
+//! Reads a trace as a profile. The weights are the self times of its slices, or the stack samples that it holds.
 //!
 //! ```text
 //! [{"ph": "M", "name": "thread_name", "pid": 1, "tid": 2, "args": {"name": "writer"}},
@@ -7,7 +7,6 @@
 
 mod samples;
 mod slices;
-mod threads;
 
 use crate::io::text::counted;
 use crate::io::{Error, Log, Position, Result};
@@ -15,18 +14,18 @@ use crate::json;
 use crate::profile::{MetricNeed, Nanos, Unit};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::trace::Phase;
 use crate::trace::json::{JsonEvent, Visitor, system_trace, walk};
 use crate::trace::{Event, EventVisitor, Role, perfetto};
 use crate::transform::{InputFact, MetricOffer};
 use samples::Samples;
-use slices::{SliceMetrics, Slices};
-use threads::Threads;
+use slices::{SliceMetrics, Slices, Threads};
 
 pub const FORMAT: Format = Format {
     name: "trace",
     help: "Chrome trace events, and the V8 samples in a DevTools recording",
     detector: Detector::JsonKey(claim),
-    reader: Reader::Samples(|input, emit| gather(emit, |gatherer, log| walk(input, gatherer, false, log))),
+    reader: Reader::Samples(|input, emit| read_trace(emit, |reader, log| walk(input, reader, false, log))),
 };
 
 pub const PROTOBUF_FORMAT: Format = Format {
@@ -34,8 +33,8 @@ pub const PROTOBUF_FORMAT: Format = Format {
     help: "Perfetto's protobuf traces, from Chromium, Android and its SDK",
     detector: Detector::Binary(|input| perfetto::is_trace(input).map(Claim::sure_if)),
     reader: Reader::Samples(|input, emit| {
-        gather(emit, |gatherer, log| {
-            gatherer.found.unread_profiles = perfetto::read_events(input, gatherer, false, log)?;
+        read_trace(emit, |reader, log| {
+            reader.found.unread_profiles = perfetto::read_events(input, reader, false, log)?;
             Ok(())
         })
     }),
@@ -45,32 +44,52 @@ fn claim(key: &[u8], value: &[u8]) -> Claim {
     Claim::sure_if(key == b"traceEvents" || key == b"stackFrames" || key.is_empty() && value.starts_with(b"["))
 }
 
+/// Whether a memory dump has allocations by stack. Dumps are large, so a quick search comes before any parsing.
+fn has_heap_profile(dump: &JsonEvent<'_>) -> bool {
+    memchr::memmem::find(dump.text, b"\"heaps").is_some()
+        && ["heaps", "heaps_v2"].iter().any(|key| dump.argument(&["dumps", key]).is_some())
+}
+
+/// What a trace turned out to hold, which decides its metrics and its notes.
 #[derive(Default)]
 struct TraceContents {
     events: u64,
     phases: bool,
     slices: bool,
-    /// Hermes writes an empty slice for each thread, beside its samples.
+    /// Whether any slice has a duration. Hermes writes an empty slice for each thread, beside its samples.
     lasting_slices: bool,
     cpu_times: bool,
     samples: bool,
     untimed_slices: u64,
+    /// The number of complete events whose duration is missing or negative.
+    slices_without_duration: u64,
     async_spans: u64,
-    /// The events of the phase `P` that are not read: in protobuf all, and in JSON those that are not V8's.
+    /// The number of memory dumps that hold a heap profile.
+    heap_dumps: u64,
+    /// The number of sample events that are not read: all in protobuf, and in JSON those that are not V8's.
     unread_sample_events: u64,
-    /// The samples and heap profiles of a protobuf trace, each kind with its number.
+    /// The counts of a protobuf trace's samples and heap profiles, such as `5 perf samples`.
     unread_profiles: Vec<String>,
     has_unread_system_trace: bool,
     origin: Option<Nanos>,
 }
 
 impl TraceContents {
-    /// What has weight, and is in no metric.
-    fn left_out(&self) -> Vec<String> {
+    /// Describes the data that carries weight but is in no metric.
+    fn skipped_notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if self.async_spans > 0 {
             let spans = counted(self.async_spans, "async span");
             notes.push(format!("left out {spans}, since those are on no thread's stack; trace-top counts them"));
+        }
+        if self.slices_without_duration > 0 {
+            notes.push(format!(
+                "left out {} with a missing or negative dur",
+                counted(self.slices_without_duration, "slice")
+            ));
+        }
+        if self.heap_dumps > 0 {
+            notes.push(format!("left out {}, whose stacks are not read", counted(self.heap_dumps, "heap dump")));
         }
         if self.unread_sample_events > 0 {
             notes.push(format!(
@@ -82,75 +101,86 @@ impl TraceContents {
             let profiles = self.unread_profiles.join(", ");
             notes.push(format!("left out {profiles}, whose stacks are not read; Perfetto's UI shows them"));
         }
-        notes.extend(self.has_unread_system_trace.then(|| system_trace::UNREAD.into()));
+        if self.has_unread_system_trace {
+            notes.push(system_trace::UNREAD.into());
+        }
         notes
     }
 }
 
-struct Gatherer<'a, 'e> {
+/// Collects slices and samples while the trace is read, and emits them at its end.
+struct TraceReader<'a, 'e> {
     emit: &'a mut Emitter<'e>,
-    holds_slices: bool,
-    holds_samples: bool,
+    needs_slices: bool,
+    needs_samples: bool,
     threads: Threads,
     slices: Slices,
     samples: Samples,
     found: TraceContents,
 }
 
-fn gather(emit: &mut Emitter<'_>, read: impl FnOnce(&mut Gatherer<'_, '_>, &mut Log) -> Result<()>) -> Result<()> {
+fn read_trace(
+    emit: &mut Emitter<'_>,
+    read: impl FnOnce(&mut TraceReader<'_, '_>, &mut Log) -> Result<()>,
+) -> Result<()> {
     // The walk and the emitter cannot both hold the log, and only the walk writes to it.
     let mut log = std::mem::take(emit.log);
     let mut slices = Slices::default();
-    slices.keeps_cpu_times = emit.will_need("cpu") == Some(MetricNeed::Chosen);
-    let mut gatherer = Gatherer {
-        holds_slices: slices.keeps_cpu_times || emit.will_need("time") != Some(MetricNeed::None),
+    slices.keeps_cpu_times = matches!(emit.will_need("cpu"), Some(MetricNeed::Chosen | MetricNeed::Optional));
+    let mut reader = TraceReader {
+        needs_slices: slices.keeps_cpu_times || emit.will_need("time") != Some(MetricNeed::None),
         slices,
-        holds_samples: emit.will_need("samples") != Some(MetricNeed::None),
+        needs_samples: emit.will_need("samples") != Some(MetricNeed::None),
         emit,
         threads: Threads::default(),
         samples: Samples::default(),
         found: TraceContents::default(),
     };
-    let walked = read(&mut gatherer, &mut log);
-    *gatherer.emit.log = log;
+    let walked = read(&mut reader, &mut log);
+    *reader.emit.log = log;
     walked?;
-    gatherer.report()
+    reader.report()
 }
 
-impl EventVisitor for Gatherer<'_, '_> {
-    const WEIGHS_SLICES: bool = true;
+impl EventVisitor for TraceReader<'_, '_> {
+    const WANTS_SYSTEM_SLICES: bool = true;
+
+    /// Unless CPU time is reported, one value is enough to know that the trace offers it.
+    fn needs_thread_time(&self) -> bool {
+        self.slices.keeps_cpu_times || !self.found.cpu_times
+    }
 
     fn event(&mut self, event: &impl Event) -> Result<()> {
-        if self.emit.needs.times {
-            self.found.origin = self.found.origin.into_iter().chain(event.time_for_origin()).min();
-        }
+        self.lower_origin(event);
         match event.phase() {
-            b'X' | b'B' | b'E' if event.role() != Role::Async => self.add_slice_event(event),
-            b'X' | b'b' | b'S' => {
+            Phase::Complete | Phase::Begin | Phase::End if event.role() != Role::Async => self.add_slice_event(event),
+            Phase::Complete | Phase::AsyncBegin | Phase::LegacyAsyncBegin => {
                 self.found.async_spans += 1;
                 Ok(())
             }
-            b'P' => {
+            Phase::Sample => {
                 self.found.unread_sample_events += 1;
                 Ok(())
             }
-            b'M' => self.threads.add_metadata(event),
+            Phase::Metadata => self.threads.add_metadata(event),
             _ => Ok(()),
         }
     }
 }
 
-impl Visitor for Gatherer<'_, '_> {
+impl Visitor for TraceReader<'_, '_> {
     fn event(&mut self, event: &JsonEvent<'_>) -> Result<()> {
         self.found.events += 1;
         self.found.phases |= event.has_phase();
-        EventVisitor::event(self, event)?;
-        if matches!(event.phase, b'X' | b'B' | b'E' | b'M') || !Samples::is_carried_by(event) {
-            return Ok(());
+        if event.phase == Phase::ProcessMemoryDump && has_heap_profile(event) {
+            self.found.heap_dumps += 1;
         }
-        self.found.unread_sample_events -= u64::from(event.phase == b'P');
+        if !Samples::is_carried_by(event) {
+            return EventVisitor::event(self, event);
+        }
+        self.lower_origin(event);
         self.found.samples |= *event.name() != *b"Profile";
-        if self.holds_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
+        if self.needs_samples { self.samples.add_event(event, &mut self.threads, self.emit) } else { Ok(()) }
     }
 
     fn read_key(&mut self, key: &[u8], json: &mut json::Reader<'_>) -> Result<bool> {
@@ -167,20 +197,36 @@ impl Visitor for Gatherer<'_, '_> {
     }
 }
 
-impl Gatherer<'_, '_> {
+impl TraceReader<'_, '_> {
+    /// Moves the start of the trace back to this event, if it is the earliest so far.
+    fn lower_origin(&mut self, event: &impl Event) {
+        if self.emit.needs.times
+            && let Some(time) = event.time_for_origin()
+        {
+            self.found.origin = Some(self.found.origin.map_or(time, |origin| origin.min(time)));
+        }
+    }
+
     fn add_slice_event(&mut self, event: &impl Event) -> Result<()> {
-        self.found.slices |= event.phase() != b'E';
+        self.found.slices |= event.phase() != Phase::End;
         self.found.cpu_times = self.found.cpu_times || event.thread_time().is_some();
         self.found.lasting_slices =
-            self.found.lasting_slices || event.phase() == b'B' || event.duration() > Nanos::ZERO;
-        if !self.holds_slices {
+            self.found.lasting_slices || event.phase() == Phase::Begin || event.duration() > Nanos::ZERO;
+        if !self.needs_slices {
             return Ok(());
         }
         let Some(time) = event.timestamp() else {
             self.found.untimed_slices += 1;
             return Ok(());
         };
-        self.slices.add(event, time, self.threads.track_of(event)?, self.emit)
+        let mut duration = Nanos::ZERO;
+        if event.phase() == Phase::Complete {
+            duration = event.duration();
+            if duration < Nanos::ZERO || event.lacks_duration() {
+                self.found.slices_without_duration += 1;
+            }
+        }
+        self.slices.add(event, time, duration, self.threads.track_of(event)?, self.emit)
     }
 
     fn report(self) -> Result<()> {
@@ -196,20 +242,17 @@ impl Gatherer<'_, '_> {
         }
         let time = found.slices.then(|| MetricOffer::new("time", Some(Unit::named("microseconds"))));
         let samples = found.samples.then(|| MetricOffer::new("samples", Some(Unit::samples())));
-        // Scripts count on the metrics that `fold-info` lists, so a report of them all has this one only on request.
-        let offers_cpu = emit.will_need("cpu") != Some(MetricNeed::Optional);
-        let cpu = (found.slices && found.cpu_times && offers_cpu)
-            .then(|| MetricOffer::new("cpu", Some(Unit::named("microseconds"))));
+        let cpu = (found.slices && found.cpu_times).then(|| MetricOffer::new("cpu", Some(Unit::named("microseconds"))));
         let default = usize::from(found.slices && found.samples && !found.lasting_slices);
         let offers: Vec<_> = time.into_iter().chain(samples).chain(cpu).collect();
         if offers.is_empty() {
-            let left_out = found.left_out();
-            if left_out.is_empty() {
+            let skipped_notes = found.skipped_notes();
+            if skipped_notes.is_empty() {
                 return Ok(());
             }
-            return Err(Error::failed(format!("this trace has no slices on a thread; {}", left_out.join("; "))));
+            return Err(Error::failed(format!("this trace has no slices on a thread; {}", skipped_notes.join("; "))));
         }
-        for note in found.left_out() {
+        for note in found.skipped_notes() {
             emit.log.note_at(Position::Whole, note);
         }
         emit.declare(InputFact::StartsAt(Nanos::ZERO));
@@ -219,6 +262,9 @@ impl Gatherer<'_, '_> {
         if metrics.time.or(metrics.cpu).is_some() {
             self.slices.report(&self.threads, found.origin.unwrap_or_default(), metrics, emit)?;
         }
-        metric(b"samples").map_or(Ok(()), |metric| self.samples.report(&self.threads, metric, emit))
+        if let Some(metric) = metric(b"samples") {
+            self.samples.report(&self.threads, metric, emit)?;
+        }
+        Ok(())
     }
 }

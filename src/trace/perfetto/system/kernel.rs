@@ -1,26 +1,26 @@
-//! The kernel's events that begin and end slices. The slices have the names that Perfetto gives them.
+//! Derives slices from ftrace events, under the names that Perfetto gives them.
 
 use bstr::ByteSlice;
 
-use super::names::{DEVICE_POWER_STATES, SCSI_COMMANDS, SOFT_IRQS, TCP_STATES, VIRTIO_GPU_COMMANDS};
 use super::ordered::{Record, Transaction};
-use super::slices::{Lane, Moment, first_fields};
-use super::state::System;
+use super::{Lane, RecordContext, SystemSlices, first_fields};
 use crate::io::Result;
-use crate::proto::wire::Field;
+use crate::proto::wire::{Field, fields_of};
+use crate::trace::Phase;
 use crate::trace::event::fingerprint;
 use crate::trace::perfetto::event::InternedTexts;
 use crate::trace::perfetto::numbers::ftrace_event::PRINT;
 use crate::trace::perfetto::numbers::kernel_event::*;
+use crate::trace::perfetto::numbers::{napi_gro_receive, virtio_video};
 
-/// The name of one of the kernel's functions, or its address.
+/// Returns the name of a kernel function, or its address if the name is unknown.
 fn symbol(id: Field<'_>, texts: &InternedTexts) -> Vec<u8> {
     texts.kernel_symbols.get(id.value).map_or_else(|| format!("{:#x}", id.value).into(), |name| name.to_vec())
 }
 
-impl System {
-    /// Takes the field of a `FtraceEvent` that says what happened. Each kind is offered to one group after another.
-    pub fn add_kernel_event(&mut self, event: Field<'_>, at: Moment, texts: &InternedTexts) -> Result<()> {
+impl SystemSlices {
+    /// Handles the payload of an `FtraceEvent`. Each method passes the kinds that it does not know on to the next one.
+    pub fn add_kernel_event(&mut self, event: Field<'_>, at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let (number, message) = (event.number, event.bytes());
         let thread = Lane::Thread(at.tid);
         let slices = &mut self.slices;
@@ -32,12 +32,12 @@ impl System {
                 self.has_system_calls = true;
                 match number {
                     SYS_EXIT => slices.end(at, (name.as_str(), at.tid)),
-                    // It does not return.
+                    // This system call never returns.
                     _ if call == Some("rt_sigreturn") => Ok(()),
                     _ => slices.begin(at, (name.as_str(), at.tid), thread, &name),
                 }
             }
-            // A mark is written from within this call, which would otherwise overlap the slice that the mark begins.
+            // A mark is written from inside `write`, whose slice would otherwise overlap the one that the mark begins.
             PRINT if self.has_system_calls => slices.end(at, ("sys_write", at.tid)),
             DIRECT_RECLAIM_BEGIN => slices.begin(at, ("reclaim", at.tid), thread, "mm_vmscan_direct_reclaim"),
             DIRECT_RECLAIM_END => slices.end(at, ("reclaim", at.tid)),
@@ -83,17 +83,23 @@ impl System {
             }
             MDSS_MARK | ZERO_MARK | SDE_MARK | DPU_MARK | G2D_MARK | MALI_MARK | LWIS_MARK | SAMSUNG_MARK
             | PANEL_MARK => match driver_mark(number, message)? {
-                (b'B', name) => slices.begin(at, ("mark", at.tid), thread, name),
-                (b'E', _) => slices.end(at, ("mark", at.tid)),
+                (Phase::Begin, name) => slices.begin(at, ("mark", at.tid), thread, name),
+                (Phase::End, _) => slices.end(at, ("mark", at.tid)),
                 _ => Ok(()),
             },
             _ => self.add_binder_event(number, message, at, texts),
         }
     }
 
-    fn add_binder_event(&mut self, number: u32, message: &[u8], at: Moment, texts: &InternedTexts) -> Result<()> {
+    fn add_binder_event(
+        &mut self,
+        number: u32,
+        message: &[u8],
+        at: RecordContext,
+        texts: &InternedTexts,
+    ) -> Result<()> {
         const ONE_WAY: u64 = 1;
-        /// The replies that say that the other side is dead, has failed or is frozen.
+        /// The return codes which say that the other side is dead, has failed or is frozen.
         const FAILURES: [u64; 4] = [0x7205, 0x7211, 0x7212, 0x7214];
         let lock = ("binder lock", at.tid);
         match number {
@@ -124,8 +130,8 @@ impl System {
         }
     }
 
-    /// What runs on a CPU, and in no thread.
-    fn add_cpu_event(&mut self, number: u32, message: &[u8], at: Moment, texts: &InternedTexts) -> Result<()> {
+    /// Handles interrupts and other work that runs on a CPU outside any thread.
+    fn add_cpu_event(&mut self, number: u32, message: &[u8], at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let [irq, soft_irq, timer, network, hypervisor] =
             ["Irq Cpu", "SoftIrq Cpu", "Hrtimer Cpu", "Napi Gro Cpu", "pkvm Hypervisor CPU"]
                 .map(|title| Lane::Track(title, at.cpu));
@@ -148,7 +154,7 @@ impl System {
             }
             HRTIMER_EXPIRE_EXIT => slices.end(at, timer),
             NAPI_GRO_RECEIVE_ENTRY => {
-                let [.., device] = first_fields::<10>(message)?;
+                let [device] = fields_of(message, [napi_gro_receive::DEVICE_NAME])?.map(Option::unwrap_or_default);
                 slices.begin(at, network, network, device.bytes())
             }
             NAPI_GRO_RECEIVE_EXIT => slices.end(at, network),
@@ -158,7 +164,7 @@ impl System {
         }
     }
 
-    fn add_power_event(&mut self, number: u32, message: &[u8], at: Moment) -> Result<()> {
+    fn add_power_event(&mut self, number: u32, message: &[u8], at: RecordContext) -> Result<()> {
         let slices = &mut self.slices;
         match number {
             SUSPEND_RESUME => {
@@ -170,7 +176,7 @@ impl System {
                 if is_start.value != 0 {
                     return slices.begin(at, key, Lane::Async, format!("{action}({value})"));
                 }
-                // A suspend that is given up while processes are being frozen has no end of its own.
+                // A suspend that is aborted while processes are being frozen has no end event of its own.
                 if action == "thaw_processes" {
                     slices.end(at, (b"suspend_enter".as_bstr(), 0))?;
                 }
@@ -222,8 +228,8 @@ impl System {
         }
     }
 
-    /// Requests to storage, and the states of sockets.
-    fn add_io_event(&mut self, number: u32, message: &[u8], at: Moment) -> Result<()> {
+    /// Handles storage requests and the state changes of sockets.
+    fn add_io_event(&mut self, number: u32, message: &[u8], at: RecordContext) -> Result<()> {
         let slices = &mut self.slices;
         match number {
             BLOCK_IO_START | BLOCK_IO_DONE => {
@@ -271,7 +277,7 @@ impl System {
         }
     }
 
-    fn add_graphics_event(&mut self, number: u32, message: &[u8], at: Moment) -> Result<()> {
+    fn add_graphics_event(&mut self, number: u32, message: &[u8], at: RecordContext) -> Result<()> {
         let slices = &mut self.slices;
         match number {
             ION_STAT | DMA_HEAP_STAT => {
@@ -322,7 +328,9 @@ impl System {
                 }
             }
             VIRTIO_VIDEO_RESOURCE_QUEUE | VIRTIO_VIDEO_RESOURCE_QUEUE_DONE => {
-                let [.., queue, resource, stream] = first_fields::<7>(message)?;
+                use virtio_video::*;
+                let [queue, resource, stream] =
+                    fields_of(message, [QUEUE_TYPE, RESOURCE_ID, STREAM_ID])?.map(Option::unwrap_or_default);
                 let key = ("virtio video", stream.value, queue.value, resource.value);
                 match number {
                     VIRTIO_VIDEO_RESOURCE_QUEUE => {
@@ -339,22 +347,121 @@ impl System {
     }
 }
 
-/// The phase and the name of a driver's own form of an atrace mark. Each vendor has laid its fields out in its own way.
-fn driver_mark(number: u32, message: &[u8]) -> Result<(u8, &[u8])> {
+/// Returns the phase and the name of a driver's own form of an atrace mark. Each vendor orders the fields differently.
+fn driver_mark(number: u32, message: &[u8]) -> Result<(Phase, &[u8])> {
     let letter_or_flag = |letter: Field<'_>, is_begin: Field<'_>| match (letter.value, is_begin.value) {
-        (0, 0) => b'E',
-        (0, _) => b'B',
-        (letter, _) => letter as u8,
+        (0, 0) => Phase::End,
+        (0, _) => Phase::Begin,
+        (letter, _) => Phase::from_letter(letter as u8),
     };
     let none = Field::default();
     let (phase, name) = match (number, first_fields::<5>(message)?) {
         (MDSS_MARK, [_pid, name, is_begin, ..]) => (letter_or_flag(none, is_begin), name),
         (SDE_MARK, [_pid, name, letter, _value, is_begin]) => (letter_or_flag(letter, is_begin), name),
-        (SAMSUNG_MARK, [_pid, name, _, letter, _]) => (letter.value as u8, name),
-        (MALI_MARK, [name, _pid, letter, ..]) => (letter.value as u8, name),
-        (LWIS_MARK, [_device, letter, _pid, name, _]) => (letter.value as u8, name),
-        (ZERO_MARK, [flags, name, ..]) => (b"\0BEB"[flags.value as usize % 4], name),
-        (_, [.., name, letter]) => (letter.value as u8, name),
+        (SAMSUNG_MARK, [_pid, name, _, letter, _]) => (Phase::from_letter(letter.value as u8), name),
+        (MALI_MARK, [name, _pid, letter, ..]) => (Phase::from_letter(letter.value as u8), name),
+        (LWIS_MARK, [_device, letter, _pid, name, _]) => (Phase::from_letter(letter.value as u8), name),
+        (ZERO_MARK, [flags, name, ..]) => {
+            const BEGINS: u64 = 1;
+            const ENDS: u64 = 2;
+            let phase = match (flags.value & BEGINS, flags.value & ENDS) {
+                (BEGINS, _) => Phase::Begin,
+                (_, ENDS) => Phase::End,
+                _ => Phase::Missing,
+            };
+            (phase, name)
+        }
+        (_, [.., name, letter]) => (Phase::from_letter(letter.value as u8), name),
     };
     Ok((phase, name.bytes()))
 }
+
+/// The architecture of the traced machine, which decides what a system call's number means.
+#[derive(Clone, Copy, Default)]
+pub enum Architecture {
+    #[default]
+    Unknown,
+    Arm,
+    Arm64,
+    X86,
+    X86_64,
+}
+
+impl Architecture {
+    /// Parses the output of `uname -m`.
+    pub fn named(machine: &[u8]) -> Architecture {
+        match machine {
+            b"aarch64" => Architecture::Arm64,
+            b"armv7l" | b"armv8l" => Architecture::Arm,
+            b"i686" => Architecture::X86,
+            b"x86_64" => Architecture::X86_64,
+            _ => Architecture::Unknown,
+        }
+    }
+
+    pub fn system_call(self, number: u64) -> Option<&'static str> {
+        let number = number as usize;
+        match self {
+            Architecture::Unknown => None,
+            Architecture::Arm => syscalls::arm::Sysno::new(number).map(|call| call.name()),
+            Architecture::Arm64 => syscalls::aarch64::Sysno::new(number).map(|call| call.name()),
+            Architecture::X86 => syscalls::x86::Sysno::new(number).map(|call| call.name()),
+            Architecture::X86_64 => syscalls::x86_64::Sysno::new(number).map(|call| call.name()),
+        }
+    }
+}
+
+/// Names for numeric constants. Each entry is a first number, and the comma-separated names from that number on.
+pub struct NameTable(&'static [(u64, &'static str)]);
+
+impl NameTable {
+    /// Returns the name of a number, or the number in hex if it has none.
+    pub fn of(&self, number: u64) -> String {
+        let find = |&(first, names): &(u64, &'static str)| names.split(',').nth(number.checked_sub(first)? as usize);
+        self.0.iter().find_map(find).map_or_else(|| format!("{number:#x}"), String::from)
+    }
+}
+
+pub const SOFT_IRQS: NameTable =
+    NameTable(&[(0, "HI,TIMER,NET_TX,NET_RX,BLOCK,BLOCK_IOPOLL,TASKLET,SCHED,HRTIMER,RCU")]);
+
+pub const TCP_STATES: NameTable = NameTable(&[
+    (1, "TCP_ESTABLISHED,TCP_SYN_SENT,TCP_SYN_RECV,TCP_FIN_WAIT1,TCP_FIN_WAIT2,TCP_TIME_WAIT,TCP_CLOSE"),
+    (8, "TCP_CLOSE_WAIT,TCP_LAST_ACK,TCP_LISTEN,TCP_CLOSING,TCP_NEW_SYN_RECV"),
+]);
+
+pub const DEVICE_POWER_STATES: NameTable = NameTable(&[(0, "Active,Resuming,Suspended,Suspending")]);
+
+pub const SCSI_COMMANDS: NameTable = NameTable(&[
+    (0x00, "TEST UNIT READY"),
+    (0x03, "REQUEST SENSE,FORMAT UNIT"),
+    (0x08, "READ (6)"),
+    (0x0a, "WRITE (6)"),
+    (0x12, "INQUIRY"),
+    (0x1b, "START STOP UNIT"),
+    (0x25, "READ CAPACITY (10)"),
+    (0x28, "READ (10)"),
+    (0x2a, "WRITE (10)"),
+    (0x34, "PRE-FETCH (10),SYNCHRONIZE CACHE (10)"),
+    (0x3b, "WRITE BUFFER,READ BUFFER"),
+    (0x42, "UNMAP"),
+    (0x88, "READ (16)"),
+    (0x8a, "WRITE (16)"),
+    (0x90, "PRE-FETCH (16),SYNCHRONIZE CACHE (16)"),
+    (0xa2, "SECURITY PROTOCOL IN"),
+    (0xb5, "SECURITY PROTOCOL OUT"),
+]);
+
+pub const VIRTIO_GPU_COMMANDS: NameTable = NameTable(&[
+    (0x100, "GET_DISPLAY_INFO,RESOURCE_CREATE_2D,RESOURCE_UNREF,SET_SCANOUT,RESOURCE_FLUSH,TRANSFER_TO_HOST_2D"),
+    (0x106, "RESOURCE_ATTACH_BACKING,RESOURCE_DETACH_BACKING,GET_CAPSET_INFO,GET_CAPSET,GET_EDID"),
+    (0x10b, "RESOURCE_ASSIGN_UUID,RESOURCE_CREATE_BLOB,SET_SCANOUT_BLOB"),
+    (0x200, "CTX_CREATE,CTX_DESTROY,CTX_ATTACH_RESOURCE,CTX_DETACH_RESOURCE,RESOURCE_CREATE_3D,TRANSFER_TO_HOST_3D"),
+    (0x206, "TRANSFER_FROM_HOST_3D,SUBMIT_3D,RESOURCE_MAP_BLOB,RESOURCE_UNMAP_BLOB"),
+    (0x300, "UPDATE_CURSOR,MOVE_CURSOR"),
+]);
+
+pub const BUFFER_EVENTS: NameTable = NameTable(&[
+    (0, "unspecified_event,Dequeue,Queue,Post,AcquireFenceSignaled,Latch,HWCCompositionQueued,FallbackComposition"),
+    (8, "PresentFenceSignaled,ReleaseFenceSignaled,Modify,Detach,Attach,Cancel"),
+]);

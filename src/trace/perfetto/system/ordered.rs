@@ -1,10 +1,11 @@
-//! The records whose meaning depends on earlier ones. Each CPU writes its own, so they wait here to be put in time order.
+//! The system records whose meaning depends on earlier ones. Each CPU writes its own, so they are collected here and
+//! replayed in time order.
 
 use std::collections::VecDeque;
 
 use ahash::{HashMap, HashSet};
 
-use super::slices::{Lane, Moment, NameId, Slices};
+use super::{Lane, NameId, RecordContext, SliceBuilder};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 
@@ -25,7 +26,7 @@ pub enum BufferStep {
     Present,
 }
 
-/// Rings, timelines, buffers and layers are known by fingerprints.
+/// A deferred record. Rings, timelines, buffers and layers are identified by fingerprints.
 #[derive(Clone, Copy)]
 pub enum Record {
     BinderSent { id: u32, kind: Transaction },
@@ -40,43 +41,43 @@ pub enum Record {
 }
 
 #[derive(Default)]
-pub struct Ordered(Vec<(Moment, Record)>);
+pub struct DeferredRecords(Vec<(RecordContext, Record)>);
 
-impl Ordered {
-    pub fn add(&mut self, at: Moment, record: Record) -> Result<()> {
+impl DeferredRecords {
+    pub fn add(&mut self, at: RecordContext, record: Record) -> Result<()> {
         TABLE_ENTRIES.push(&mut self.0, (at, record))
     }
 
-    pub fn replay(mut self, slices: &mut Slices) -> Result<()> {
+    pub fn replay(mut self, slices: &mut SliceBuilder) -> Result<()> {
         self.0.sort_by_key(|(at, _)| (at.machine, at.time));
         for records in self.0.chunk_by(|(a, _), (b, _)| a.machine == b.machine) {
-            let mut state = State::default();
+            let mut state = ReplayState::default();
             records.iter().try_for_each(|&(at, record)| state.add(at, record, slices))?;
         }
         Ok(())
     }
 }
 
-/// Work that is done one piece after another. A piece's slice starts when the one before it ends.
+/// Jobs or fences that complete in order. The slice of each starts when the previous one ends.
 #[derive(Default)]
 struct Queue {
-    /// The number of each piece that is not done.
+    /// The numbers of the entries that have not completed.
     waiting: VecDeque<u64>,
-    /// For a timeline: its driver reports when a fence is emitted, which is then what counts.
+    /// Whether the driver reports when a fence is emitted. If so, a fence is queued then, and not when it is created.
     has_emits: bool,
-    /// When the piece at the front started.
+    /// The time at which the front entry started.
     since: i64,
 }
 
 impl Queue {
-    fn push(&mut self, at: Moment, number: u64) {
+    fn push(&mut self, at: RecordContext, number: u64) {
         if self.waiting.is_empty() {
             self.since = at.time;
         }
         self.waiting.push_back(number);
     }
 
-    fn pop(&mut self, at: Moment, name: &str, slices: &mut Slices) -> Result<()> {
+    fn pop(&mut self, at: RecordContext, name: &str, slices: &mut SliceBuilder) -> Result<()> {
         if self.waiting.pop_front().is_none() {
             return Ok(());
         }
@@ -84,20 +85,20 @@ impl Queue {
     }
 }
 
-fn add_since(start: i64, end: Moment, name: &str, slices: &mut Slices) -> Result<()> {
-    slices.add(Moment { time: start, ..end }, Lane::Async, name, end.time.abs_diff(start))
+fn add_since(start: i64, end: RecordContext, name: &str, slices: &mut SliceBuilder) -> Result<()> {
+    slices.add(RecordContext { time: start, ..end }, Lane::Async, name, end.time.abs_diff(start))
 }
 
-/// A stretch of a buffer's life that has begun.
+/// A stage in a graphics buffer's life that has begun and not yet ended.
 #[derive(Clone, Copy)]
-struct Phase {
+struct BufferStage {
     step: BufferStep,
     start: i64,
     frame: u32,
 }
 
-impl Phase {
-    fn end(self, at: Moment, slices: &mut Slices) -> Result<()> {
+impl BufferStage {
+    fn end(self, at: RecordContext, slices: &mut SliceBuilder) -> Result<()> {
         let name = if self.frame == 0 { self.start.to_string() } else { self.frame.to_string() };
         add_since(self.start, at, &name, slices)
     }
@@ -105,29 +106,29 @@ impl Phase {
 
 #[derive(Default)]
 struct Buffer {
-    phase: Option<Phase>,
+    phase: Option<BufferStage>,
     last_acquired: Option<i64>,
 }
 
 #[derive(Default)]
-struct State {
+struct ReplayState {
     /// The binder transactions that have not been received.
     in_flight: HashMap<u32, Transaction>,
-    /// The threads whose last act in binder was a call.
+    /// The threads whose last binder action was a call.
     callers: HashSet<i32>,
-    /// How often each is held.
+    /// The number of times that each wakelock is currently held.
     wakelocks: HashMap<NameId, u64>,
     rings: HashMap<u64, Queue>,
-    /// By the fence of a running job.
+    /// The ring of each running job, by the job's fence.
     ring_of: HashMap<u64, u64>,
     timelines: HashMap<u64, Queue>,
     buffers: HashMap<u64, Buffer>,
-    /// By layer: the frame that is on the display.
-    shown: HashMap<u64, Phase>,
+    /// The frame that each layer has on the display.
+    on_display: HashMap<u64, BufferStage>,
 }
 
-impl State {
-    fn add(&mut self, at: Moment, record: Record, slices: &mut Slices) -> Result<()> {
+impl ReplayState {
+    fn add(&mut self, at: RecordContext, record: Record, slices: &mut SliceBuilder) -> Result<()> {
         let binder = ("binder", at.tid);
         match record {
             Record::BinderSent { id, kind } => {
@@ -150,8 +151,12 @@ impl State {
                     Some(Transaction::OneWayCall) | None => {}
                 }
             }
-            Record::BinderFailed if self.callers.remove(&at.tid) => slices.end(at, binder)?,
-            Record::BinderFailed => {}
+            Record::BinderFailed => {
+                let was_calling = self.callers.remove(&at.tid);
+                if was_calling {
+                    slices.end(at, binder)?;
+                }
+            }
             Record::Wakelock { name, is_taken } => {
                 let holds = self.wakelocks.entry(name).or_default();
                 let before = *holds;
@@ -173,7 +178,8 @@ impl State {
             }
             Record::FenceMade { context, number, is_emitted } => {
                 let timeline = self.timelines.entry(context).or_default();
-                if is_emitted && !std::mem::replace(&mut timeline.has_emits, true) {
+                if is_emitted && !timeline.has_emits {
+                    timeline.has_emits = true;
                     timeline.pop(at, "fence", slices)?;
                     timeline.waiting.clear();
                 }
@@ -188,10 +194,10 @@ impl State {
                 }
             }
             Record::Buffer { buffer, layer, frame, step } => {
-                let next = Phase { step, start: at.time, frame };
+                let next = BufferStage { step, start: at.time, frame };
                 self.buffers.entry(buffer).or_default().advance(at, next, slices)?;
                 if step == BufferStep::Present
-                    && let Some(last) = self.shown.insert(layer, next)
+                    && let Some(last) = self.on_display.insert(layer, next)
                 {
                     last.end(at, slices)?;
                 }
@@ -202,16 +208,17 @@ impl State {
 }
 
 impl Buffer {
-    /// A buffer is the app's from dequeue to queue, the GPU's until it is acquired, and the compositor's from latch to
-    /// present.
-    fn advance(&mut self, at: Moment, next: Phase, slices: &mut Slices) -> Result<()> {
+    /// Moves the buffer to its next stage. The app owns it from dequeue to queue, the GPU until it is acquired, and the
+    /// compositor from latch to present.
+    fn advance(&mut self, at: RecordContext, next: BufferStage, slices: &mut SliceBuilder) -> Result<()> {
         use BufferStep::*;
         let ended = self
             .phase
             .take_if(|phase| matches!((phase.step, next.step), (Dequeue, Queue) | (Queue, Acquire) | (Latch, Present)));
         if let Some(phase) = ended {
             // The app learns its frame's number only when it queues the buffer.
-            Phase { frame: if phase.step == Dequeue { next.frame } else { phase.frame }, ..phase }.end(at, slices)?;
+            BufferStage { frame: if phase.step == Dequeue { next.frame } else { phase.frame }, ..phase }
+                .end(at, slices)?;
         }
         match next.step {
             Queue if ended.is_some_and(|phase| self.last_acquired > Some(phase.start)) => {}

@@ -1,29 +1,19 @@
-//! The packets of their own that hold slices: Android's frames, the GPU's stages and network traffic.
+//! Derives slices from system packets other than ftrace: Android's frames, GPU render stages and network traffic.
 
-use super::names::{Architecture, BUFFER_EVENTS};
+use super::kernel::{Architecture, BUFFER_EVENTS};
 use super::ordered::{BufferStep, Record};
-use super::slices::{Lane, Moment, first_fields};
-use super::state::System;
+use super::{Lane, RecordContext, SystemSlices, first_fields};
 use crate::io::Result;
 use crate::io::limits::{NAMES, TABLE_ENTRIES};
 use crate::proto::wire::{Field, each_field, fields_of};
 use crate::trace::event::fingerprint;
 use crate::trace::perfetto::event::InternedTexts;
+use crate::trace::perfetto::numbers::packet::*;
+use crate::trace::perfetto::numbers::{buffer_event, frame_timeline, gpu_render_stage};
 
-const CHROME_EVENTS: u32 = 5;
-const SYSTEM_INFO: u32 = 45;
-const PACKAGES_LIST: u32 = 47;
-const METATRACE: u32 = 49;
-const GPU_RENDER_STAGE: u32 = 53;
-const GRAPHICS_FRAME: u32 = 57;
-const VULKAN_API: u32 = 65;
-const FRAME_TIMELINE: u32 = 76;
-const NETWORK_PACKET_BUNDLE: u32 = 92;
-const APP_WAKELOCK_BUNDLE: u32 = 116;
-
-impl System {
-    /// Takes the data of a packet that is no track event and no bundle of the kernel's.
-    pub fn add_packet(&mut self, data: Field<'_>, at: Moment, texts: &InternedTexts) -> Result<()> {
+impl SystemSlices {
+    /// Handles the payload of any packet that is not a track event.
+    pub fn add_packet(&mut self, data: Field<'_>, at: RecordContext, texts: &InternedTexts) -> Result<()> {
         let message = data.bytes();
         match data.number {
             SYSTEM_INFO => {
@@ -63,12 +53,8 @@ impl System {
         Ok(())
     }
 
-    fn add_render_stage(&mut self, event: &[u8], at: Moment, texts: &InternedTexts) -> Result<()> {
-        const DURATION: u32 = 2;
-        const STAGE_ID: u32 = 4;
-        const SPECIFICATIONS: u32 = 7;
-        const STAGE_IID: u32 = 14;
-        const SPECIFIED_STAGE: u32 = 3;
+    fn add_render_stage(&mut self, event: &[u8], at: RecordContext, texts: &InternedTexts) -> Result<()> {
+        use gpu_render_stage::*;
         let [duration, index, specifications, id] = fields_of(event, [DURATION, STAGE_ID, SPECIFICATIONS, STAGE_IID])?;
         each_field(specifications.unwrap_or_default().bytes(), |entry| {
             if entry.number != SPECIFIED_STAGE {
@@ -87,16 +73,21 @@ impl System {
         self.slices.add(at, Lane::Async, name, duration.unwrap_or_default().value)
     }
 
-    fn add_buffer_event(&mut self, event: &[u8], at: Moment) -> Result<()> {
-        use BufferStep::*;
-        const STEPS: [(u64, BufferStep); 5] = [(1, Dequeue), (2, Queue), (4, Acquire), (5, Latch), (8, Present)];
+    fn add_buffer_event(&mut self, event: &[u8], at: RecordContext) -> Result<()> {
         let [event] = first_fields(event)?;
         let [frame, kind, layer, duration, buffer] = first_fields(event.bytes())?;
         if buffer.whole.is_empty() {
             return Ok(());
         }
         self.slices.add(at, Lane::Async, BUFFER_EVENTS.of(kind.value), duration.value)?;
-        let Some(&(_, step)) = STEPS.iter().find(|&&(number, _)| number == kind.value) else { return Ok(()) };
+        let step = match kind.value {
+            buffer_event::DEQUEUE => BufferStep::Dequeue,
+            buffer_event::QUEUE => BufferStep::Queue,
+            buffer_event::ACQUIRE_FENCE => BufferStep::Acquire,
+            buffer_event::LATCH => BufferStep::Latch,
+            buffer_event::PRESENT_FENCE => BufferStep::Present,
+            _ => return Ok(()),
+        };
         let layer = fingerprint(layer.bytes());
         self.ordered.add(
             at,
@@ -104,13 +95,9 @@ impl System {
         )
     }
 
-    /// A frame's slice is named by its token, as in Perfetto.
-    fn add_frame_event(&mut self, event: Field<'_>, at: Moment) -> Result<()> {
-        const EXPECTED_DISPLAY_FRAME: u32 = 1;
-        const ACTUAL_DISPLAY_FRAME: u32 = 2;
-        const EXPECTED_SURFACE_FRAME: u32 = 3;
-        const ACTUAL_SURFACE_FRAME: u32 = 4;
-        const FRAME_END: u32 = 5;
+    /// Handles a frame timeline event. A frame's slice is named after its token, as in Perfetto.
+    fn add_frame_event(&mut self, event: Field<'_>, at: RecordContext) -> Result<()> {
+        use frame_timeline::*;
         let [cookie, token, display_token_or_pid, surface_pid] = first_fields(event.bytes())?;
         let is_surface = matches!(event.number, EXPECTED_SURFACE_FRAME | ACTUAL_SURFACE_FRAME);
         let is_missing = |field: Field<'_>| field.whole.is_empty();
