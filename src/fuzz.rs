@@ -9,7 +9,7 @@ use crate::native::{JitDump, SymbolSearch};
 use crate::profile::{FrameDetail, Nanos, RowPer, Weight, Weights, Window};
 use crate::read::{FORMATS, Loader, ReportRequirements};
 use crate::symbol::{FrameInfo, NameStyle};
-use crate::trace::{Filter, KeepDumps, Strip, perfetto};
+use crate::trace::{Filter, KeepDumps, StripOptions, perfetto};
 use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
 use crate::write::folded::{Columns, Order, Writer};
 
@@ -133,7 +133,7 @@ fn trace_strip(data: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(data).unwrap();
     let flag = |bit: usize| data.len() >> bit & 1 == 1;
-    let strip = Strip {
+    let strip = StripOptions {
         filter: Filter { min_duration: flag(0).then_some(Nanos::new(2000)), ..Filter::default() },
         keep_dumps: if flag(1) { KeepDumps::All } else { KeepDumps::Last(1) },
         drop_args: flag(2),

@@ -385,12 +385,12 @@ impl Diff<'_> {
     pub fn weights_grown_beyond(&self, percent: Weight) -> Result<Vec<(&[u8], f64)>> {
         let one_percent = totals(self.profile)[0].to_f64() / 100.0;
         let bound = percent.to_f64() * one_percent * (1.0 + 1e-12);
-        let tripped = Vec::from_iter(self.changes.iter().filter(|change| change.total_weight.low() > bound));
+        let over_bound = Vec::from_iter(self.changes.iter().filter(|change| change.total_weight.low() > bound));
         let mut places = IdVec::filled(&NAMES, self.functions.len(), None)?;
-        for (change, place) in tripped.iter().zip(0..) {
+        for (change, place) in over_bound.iter().zip(0..) {
             places[change.id] = Some(place);
         }
-        let mut own = Vec::from_iter(tripped.iter().zip(self.growth_where_innermost(&places, tripped.len())?));
+        let mut own = Vec::from_iter(over_bound.iter().zip(self.growth_where_innermost(&places, over_bound.len())?));
         own.sort_by(|a, b| b.1.low().total_cmp(&a.1.low()));
         let named = own
             .iter()

@@ -81,7 +81,7 @@ impl Common {
 
     fn colours(&self, output: &Output) -> bool {
         match self.color {
-            ColorChoice::Auto => output.takes_colour(),
+            ColorChoice::Auto => output.supports_colour(),
             choice => choice == ColorChoice::Always,
         }
     }

@@ -106,7 +106,7 @@ impl Tool for FoldDiff {
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
         let mut output = self.common().open_output()?;
         let (profile, mut sides, measure) = self.load(matches, log)?;
-        let tripped = self.gates.check(&profile, &sides, self.by, log)?;
+        let failures = self.gates.check(&profile, &sides, self.by, log)?;
         let profile = self.scale_and_trim(profile, &mut sides, log)?;
         if let Some(note) = self.by.and_then(|by| profile.missing_field_note(by)) {
             log.note(note);
@@ -120,7 +120,7 @@ impl Tool for FoldDiff {
             _ => self.write_report(&profile, &sides, measure, &mut output, log),
         };
         let check =
-            || if tripped.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Tripped, tripped.join("; "))) };
+            || if failures.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::CheckFailed, failures.join("; "))) };
         tool::then_check(written.and_then(|()| output.finish()), check)
     }
 }
@@ -269,7 +269,7 @@ impl Gates {
 
     /// Returns a sentence for each check that fails.
     pub fn check(&self, profile: &Profile, sides: &Sides, by: Option<By>, log: &mut Log) -> Result<Vec<String>> {
-        let mut tripped = Vec::new();
+        let mut failures = Vec::new();
         let diff = |measure| {
             let functions = FunctionMatcher::new(profile, by.unwrap_or(By::Function))?.functions_without_tasks()?;
             Diff::new(profile, sides, functions, measure)
@@ -280,23 +280,23 @@ impl Gates {
             }
             let diff = diff(Measure::Weight)?;
             let grown = diff.weights_grown_beyond(most)?;
-            tripped.extend(named(&grown, "%").map(|(count, names)| {
+            failures.extend(named(&grown, "%").map(|(count, names)| {
                 format!("{count} grew by more than {most}% of the earlier whole, beyond noise: {names}")
             }));
         }
         if let Some(most) = self.fail_weight_above
             && let Some(growth) = whole_grown_beyond(profile, sides, most)
         {
-            tripped.push(format!("the whole weight grew by {growth:.1}%, and --fail-weight-above allows {most}%"));
+            failures.push(format!("the whole weight grew by {growth:.1}%, and --fail-weight-above allows {most}%"));
         }
         if let Some(most) = self.fail_share_above {
             let diff = diff(Measure::Share)?;
             let grown = named(&diff.shares_grown_beyond(most), "");
-            tripped.extend(
+            failures.extend(
                 grown.map(|(count, names)| format!("the share of {count} grew by more than {most} points: {names}")),
             );
         }
-        Ok(tripped)
+        Ok(failures)
     }
 }
 

@@ -21,4 +21,3 @@ mod profiles;
 mod read_flags;
 mod renderer;
 mod tool;
-mod trace_flags;

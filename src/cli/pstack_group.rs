@@ -261,10 +261,10 @@ impl PstackGroup {
         }
         match locks.deadlocks.len() {
             0 if locks.doubts.contains(&Doubt::DeadlockReported) => {
-                Err(Error::new(ErrorKind::Tripped, "the dump reports a deadlock"))
+                Err(Error::new(ErrorKind::CheckFailed, "the dump reports a deadlock"))
             }
             0 => Ok(()),
-            count => Err(Error::new(ErrorKind::Tripped, format!("found {}", counted(count, "deadlock")))),
+            count => Err(Error::new(ErrorKind::CheckFailed, format!("found {}", counted(count, "deadlock")))),
         }
     }
 }

@@ -56,7 +56,7 @@ pub fn main<T: Tool>() -> ExitCode {
         Err(ErrorKind::ClosedPipe) => return ExitCode::SUCCESS,
         Err(ErrorKind::Failed | ErrorKind::CutOff) => 1,
         Err(ErrorKind::Usage) => 2,
-        Err(ErrorKind::Tripped) => 3,
+        Err(ErrorKind::CheckFailed) => 3,
     };
     // A full or closed stderr must not change the result.
     let _ = io::stderr().write_all(&stderr_text(&command, common, &log, result.err()));

@@ -11,14 +11,14 @@ use bstr::ByteSlice;
 use clap::{ArgMatches, Parser};
 
 use super::common::Common;
+use super::flags::TraceFilters;
 use super::tool::{self, Tool};
-use super::trace_flags::TraceFilters;
 use crate::io::text::counted;
 use crate::io::{Advice, Error, ErrorKind, Log, Output, Result, Source};
 use crate::profile::Weight;
 use crate::report::trace_stats;
 use crate::trace::json::merge;
-use crate::trace::{KeepDumps, Stats, Strip};
+use crate::trace::{KeepDumps, Stats, StripOptions};
 
 /// Shrink a Chrome or Perfetto trace of any size, as JSON or protobuf
 ///
@@ -76,7 +76,7 @@ impl Tool for TraceStrip {
     }
 
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
-        let mut strip = Strip {
+        let mut strip = StripOptions {
             filter: self.filters.filter()?,
             keep_dumps: self.keep_dumps,
             drop_args: self.drop_args,
@@ -113,7 +113,7 @@ impl Tool for TraceStrip {
 }
 
 /// Merges the traces into a pipe on another thread, and strips what comes out of that pipe on this one.
-fn strip_merged(mut strip: Strip, sources: &[Source], mut output: Output, log: &mut Log) -> Result<()> {
+fn strip_merged(mut strip: StripOptions, sources: &[Source], mut output: Output, log: &mut Log) -> Result<()> {
     const NAME: &str = "the joined traces";
     let (reader, writer) = std::io::pipe().map_err(|error| Error::io("cannot make a pipe", &error))?;
     let joined = Source::new(format!("/dev/fd/{}", reader.as_raw_fd()).into(), None);
@@ -143,13 +143,13 @@ fn strip_merged(mut strip: Strip, sources: &[Source], mut output: Output, log: &
     output.finish()
 }
 
-fn strip_one(strip: &Strip, source: &Source, mut output: Output, log: &mut Log) -> Result<()> {
+fn strip_one(strip: &StripOptions, source: &Source, mut output: Output, log: &mut Log) -> Result<()> {
     let stats = log.within(&source.name(), |log| strip.run(source, &mut output, log))?;
     report(strip, &source.name(), &stats, log);
     output.finish()
 }
 
-fn report(strip: &Strip, name: &str, stats: &Stats, log: &mut Log) {
+fn report(strip: &StripOptions, name: &str, stats: &Stats, log: &mut Log) {
     if stats.dropped_dumps > 0 {
         let dumps = counted(stats.dropped_dumps, "memory dump");
         log.note(format!("{name}: dropped {dumps}; --keep-dumps all keeps them"));

@@ -6,9 +6,8 @@ use std::process::ExitCode;
 use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
-use super::flags::{LimitFlag, TableFormat, UnitFlag};
+use super::flags::{LimitFlag, TableFormat, TraceFilters, UnitFlag};
 use super::tool::{self, Tool};
-use super::trace_flags::TraceFilters;
 use crate::io::text::{counted, shell_word};
 use crate::io::{Log, Result};
 use crate::profile::Unit;

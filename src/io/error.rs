@@ -37,7 +37,7 @@ pub enum ErrorKind {
     CutOff,
     Usage,
     /// A check that the user asked for did not hold.
-    Tripped,
+    CheckFailed,
     /// The reader of the output has closed its pipe.
     ClosedPipe,
 }

@@ -21,7 +21,7 @@ use memmap2::UncheckedAdvice;
 
 use super::input::UNENCODED;
 use super::memory::exit_out_of_memory;
-use super::progress::Meter;
+use super::progress::ProgressMeter;
 use super::source::length_of;
 use super::spool::temporary_file_error;
 use super::{Error, ErrorKind, Input, Position, Result, Source};
@@ -76,11 +76,11 @@ pub struct MappedInput {
     mapping: Mmap,
     start: usize,
     released: Cell<usize>,
-    meter: Meter,
+    meter: ProgressMeter,
 }
 
 impl MappedInput {
-    pub(super) fn new(plain: &PlainFile, meter: Meter) -> Result<MappedInput> {
+    pub(super) fn new(plain: &PlainFile, meter: ProgressMeter) -> Result<MappedInput> {
         let mapping = map_file(&plain.file).map_err(|error| Error::io("cannot map", &error))?;
         Ok(MappedInput { start: mapping.len().min(plain.start as usize), mapping, released: Cell::new(0), meter })
     }
@@ -124,7 +124,7 @@ impl Input {
     pub fn map(&mut self) -> Result<MappedInput> {
         let mapped = match self.file.take() {
             Some(plain) => MappedInput::new(&plain, self.meter())?,
-            None => MappedInput::new(&self.spool()?, Meter::default())?,
+            None => MappedInput::new(&self.spool()?, ProgressMeter::default())?,
         };
         *self = Input::new(io::empty(), UNENCODED);
         self.offset = mapped.bytes().len() as u64;

@@ -14,7 +14,7 @@ use memchr::memchr;
 
 use super::file::PlainFile;
 use super::source::ReadAhead;
-use super::{Error, ErrorKind, Meter, Position, Result};
+use super::{Error, ErrorKind, Position, ProgressMeter, Result};
 use crate::simd::find_near;
 
 /// The buffer is small enough to stay in a core's cache between the kernel's copy and our scan.
@@ -36,7 +36,7 @@ pub struct Input {
     pub(super) file: Option<PlainFile>,
     /// The input's path, unless it is stdin.
     pub(super) path: Option<PathBuf>,
-    pub(super) meter: Meter,
+    pub(super) meter: ProgressMeter,
     pub(super) buffer: Vec<u8>,
     pub(super) start: usize,
     pub(super) end: usize,
@@ -57,7 +57,7 @@ impl Input {
             encoding,
             file: None,
             path: None,
-            meter: Meter::default(),
+            meter: ProgressMeter::default(),
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -78,7 +78,7 @@ impl Input {
         self.may_read_ahead = self.encoding != UNENCODED;
     }
 
-    pub fn forgo_read_ahead(&mut self) {
+    pub fn disable_read_ahead(&mut self) {
         self.may_read_ahead = false;
     }
 
@@ -88,7 +88,7 @@ impl Input {
     }
 
     /// Returns the progress meter, so that a reader can name a long wait for something other than the input.
-    pub fn meter(&self) -> Meter {
+    pub fn meter(&self) -> ProgressMeter {
         self.meter.clone()
     }
 

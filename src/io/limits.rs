@@ -9,7 +9,7 @@ use ahash::HashMap;
 use ahash::RandomState;
 use indexmap::IndexSet;
 
-use super::memory::fallibly;
+use super::memory::allow_allocation_failure;
 use super::text::grouped;
 use super::{Advice, Error, Result};
 
@@ -75,7 +75,8 @@ impl Limit {
         self.check(needed)?;
         // Capacity never passes the limit, so a table that has room needs no check.
         let capacity = (2 * table.len()).max(8).clamp(needed, self.max());
-        fallibly(|| table.try_reserve_exact(capacity - table.len())).map_err(|_| self.out_of_memory(needed))
+        allow_allocation_failure(|| table.try_reserve_exact(capacity - table.len()))
+            .map_err(|_| self.out_of_memory(needed))
     }
 
     #[inline]
@@ -107,16 +108,16 @@ impl Limit {
             return Ok(index);
         }
         self.check(set.len() + 1)?;
-        fallibly(|| set.try_reserve(1)).map_err(|_| self.out_of_memory(set.len() + 1))?;
+        allow_allocation_failure(|| set.try_reserve(1)).map_err(|_| self.out_of_memory(set.len() + 1))?;
         Ok(set.insert_full(entry.clone()).0)
     }
 
     /// Makes room in a map for one more entry, and returns the map.
     #[inline]
-    pub fn room_in<'m, K: Eq + Hash, V>(&self, map: &'m mut HashMap<K, V>) -> Result<&'m mut HashMap<K, V>> {
+    pub fn reserve_entry<'m, K: Eq + Hash, V>(&self, map: &'m mut HashMap<K, V>) -> Result<&'m mut HashMap<K, V>> {
         self.check(map.len() + 1)?;
         if map.len() == map.capacity() {
-            fallibly(|| map.try_reserve(1)).map_err(|_| self.out_of_memory(map.len() + 1))?;
+            allow_allocation_failure(|| map.try_reserve(1)).map_err(|_| self.out_of_memory(map.len() + 1))?;
         }
         Ok(map)
     }

@@ -32,7 +32,7 @@ pub fn before_exit(restore: fn()) {
 
 /// Runs a `try_reserve` so that it can return its error. The allocator cannot otherwise tell such a call from the ones
 /// that must end the run.
-pub fn fallibly<T, E>(reserve: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+pub fn allow_allocation_failure<T, E>(reserve: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     IS_FALLIBLE.set(true);
     let result = reserve();
     IS_FALLIBLE.set(false);

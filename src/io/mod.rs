@@ -18,7 +18,7 @@ pub use error::{Advice, Error, ErrorKind, Log, Message, Position, ReadOption, Re
 pub use file::{MappedInput, PlainFile, Rereadable, map_file, release_pages};
 pub use input::{Block, Input, Line, Lines, MAX_BUFFERED, without_byte_order_mark};
 pub use output::{Output, Parts};
-pub use progress::Meter;
+pub use progress::ProgressMeter;
 pub use source::Source;
 pub use spool::{Column, PackedList, Records, Spool};
-pub use text::{clean_length, on_screen, without_prompts};
+pub use text::{strip_terminal_noise, unescaped_prefix_length, without_prompts};

@@ -27,7 +27,7 @@ pub struct Output {
     encoder: Encoder,
     replacement: Option<Replacement>,
     terminal: bool,
-    takes_colour: bool,
+    supports_colour: bool,
 }
 
 enum Encoder {
@@ -48,7 +48,7 @@ impl Output {
         };
         let terminal = file.is_terminal();
         // What goes to a pipe or a file must not depend on the environment.
-        let takes_colour = terminal && anstream::AutoStream::choice(&file) != anstream::ColorChoice::Never;
+        let supports_colour = terminal && anstream::AutoStream::choice(&file) != anstream::ColorChoice::Never;
         let encoder = match path.and_then(Path::extension).and_then(|suffix| suffix.to_str()) {
             Some("gz") => Encoder::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::default()))),
             Some("zst") => {
@@ -58,7 +58,7 @@ impl Output {
             }
             _ => Encoder::Plain(Box::new(file)),
         };
-        Ok(Output { name, buffer: Vec::new(), encoder, replacement, terminal, takes_colour })
+        Ok(Output { name, buffer: Vec::new(), encoder, replacement, terminal, supports_colour })
     }
 
     pub fn to_writer(name: &str, writer: impl Write + 'static) -> Output {
@@ -69,7 +69,7 @@ impl Output {
             encoder,
             replacement: None,
             terminal: false,
-            takes_colour: false,
+            supports_colour: false,
         }
     }
 
@@ -78,8 +78,8 @@ impl Output {
     }
 
     /// Whether the output is a terminal that supports colours, and the user has not turned them off.
-    pub fn takes_colour(&self) -> bool {
-        self.takes_colour
+    pub fn supports_colour(&self) -> bool {
+        self.supports_colour
     }
 
     pub fn is_compressed(&self) -> bool {

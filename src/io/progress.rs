@@ -12,7 +12,7 @@ const TICK: Duration = Duration::from_millis(200);
 
 /// The progress of one input. The default meter shows nothing.
 #[derive(Clone, Default)]
-pub struct Meter(Option<Arc<Shared>>);
+pub struct ProgressMeter(Option<Arc<Shared>>);
 
 struct Shared {
     length: Option<u64>,
@@ -28,11 +28,13 @@ struct State {
     activities: Vec<String>,
 }
 
-impl Meter {
+impl ProgressMeter {
     /// `started` is when the whole run began, so that a run over many short files gets a bar too. `None` disables the
     /// bar.
-    pub fn new(length: Option<u64>, started: Option<Instant>) -> Meter {
-        Meter(started.map(|started| Arc::new(Shared { length, started, state: Mutex::default(), ticker: Once::new() })))
+    pub fn new(length: Option<u64>, started: Option<Instant>) -> ProgressMeter {
+        ProgressMeter(
+            started.map(|started| Arc::new(Shared { length, started, state: Mutex::default(), ticker: Once::new() })),
+        )
     }
 
     pub(super) fn show(&self, position: u64) {
@@ -84,7 +86,7 @@ fn tick(shared: &Weak<Shared>) {
     loop {
         std::thread::sleep(TICK);
         let Some(shared) = shared.upgrade() else { return };
-        Meter(Some(shared)).change(|shared, state| {
+        ProgressMeter(Some(shared)).change(|shared, state| {
             if !state.activities.is_empty() {
                 shared.draw(state);
             }
@@ -93,7 +95,7 @@ fn tick(shared: &Weak<Shared>) {
 }
 
 pub struct Activity<'a> {
-    meter: &'a Meter,
+    meter: &'a ProgressMeter,
     text: String,
 }
 
@@ -103,14 +105,14 @@ impl Drop for Activity<'_> {
     }
 }
 
-/// A reader that reports its progress to a `Meter`.
+/// A reader that reports its progress to a `ProgressMeter`.
 pub struct Progress<R> {
     reader: R,
-    meter: Meter,
+    meter: ProgressMeter,
 }
 
 impl<R> Progress<R> {
-    pub fn new(reader: R, meter: Meter) -> Progress<R> {
+    pub fn new(reader: R, meter: ProgressMeter) -> Progress<R> {
         Progress { reader, meter }
     }
 }
@@ -142,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_long_wait_brings_up_the_bar_with_its_cause() {
-        let meter = Meter::new(Some(10), Instant::now().checked_sub(QUIET_START));
+        let meter = ProgressMeter::new(Some(10), Instant::now().checked_sub(QUIET_START));
         let _waiting = meter.begin("reading libjvm.so");
         let message = || Some(meter.0.as_ref()?.state.lock().ok()?.bar.as_ref()?.message());
         let shown = (0..100).find_map(|_| {

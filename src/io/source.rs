@@ -12,7 +12,7 @@ use std::{io, thread};
 
 use super::file::PlainFile;
 use super::input::UNENCODED;
-use super::progress::{Meter, Progress};
+use super::progress::{Progress, ProgressMeter};
 use super::{Error, Input, Result};
 
 /// A compressed stream can decompress to itself, so the number of layers must be bounded.
@@ -80,7 +80,7 @@ impl Source {
     }
 
     pub(super) fn input(&self, reader: impl Read + Send + 'static, length: Option<u64>) -> Result<Input> {
-        let meter = Meter::new(length, self.progress);
+        let meter = ProgressMeter::new(length, self.progress);
         let mut input = Input::decoding(Progress::new(reader, meter.clone()))?;
         input.meter = meter;
         input.allow_read_ahead();

@@ -185,8 +185,8 @@ const ESCAPE: u8 = 0x1b;
 /// Returns a line as it looked in the terminal, without escape sequences, debugger prompts or trailing blanks. `plain`
 /// is a scratch buffer.
 #[inline(always)]
-pub fn on_screen<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
-    if clean_length(line) < line.len() {
+pub fn strip_terminal_noise<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
+    if unescaped_prefix_length(line) < line.len() {
         clean(line, plain);
         line = plain;
     }
@@ -194,8 +194,8 @@ pub fn on_screen<'a>(mut line: &'a [u8], plain: &'a mut Vec<u8>) -> &'a [u8] {
 }
 
 /// Returns how many leading bytes of `lines` are free of escape sequences and no-break spaces. For the lines in that
-/// range, `without_prompts` is all that `on_screen` would do.
-pub fn clean_length(lines: &[u8]) -> usize {
+/// range, `without_prompts` is all that `strip_terminal_noise` would do.
+pub fn unescaped_prefix_length(lines: &[u8]) -> usize {
     memchr::memchr2(ESCAPE, NO_BREAK_SPACE[1], lines).unwrap_or(lines.len())
 }
 

@@ -9,4 +9,4 @@ mod writer;
 
 pub use reader::{Items, Reader, ShapeCache, skip_zeros_to_end};
 pub use scan::{MAX_NESTING, Members, Scanner, TOO_DEEP, items, member, members, parse, skip_space, text_of};
-pub use writer::{Digits, Text, Writer};
+pub use writer::{ExactNumber, Text, Writer};

@@ -33,9 +33,9 @@ impl Serialize for Text<'_> {
 }
 
 /// Serialises a number exactly as it is displayed, which may be with more digits than a float has.
-pub struct Digits<T>(pub T);
+pub struct ExactNumber<T>(pub T);
 
-impl<T: Display> Serialize for Digits<T> {
+impl<T: Display> Serialize for ExactNumber<T> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let digits = serde_json::value::RawValue::from_string(self.0.to_string());
         digits.map_err(serde::ser::Error::custom)?.serialize(serializer)

@@ -176,7 +176,9 @@ impl<T: Copy> FrameCache<T> {
         let run = self.join(&runs)?;
         let known = &mut self.modules[slot];
         if has_names || self.keeps_offsets {
-            TABLE_ENTRIES.room_in(&mut known.by_offset[usize::from(location.is_return)])?.insert(location.offset, run);
+            TABLE_ENTRIES
+                .reserve_entry(&mut known.by_offset[usize::from(location.is_return)])?
+                .insert(location.offset, run);
         } else {
             known.everywhere = Some(run);
         }
@@ -197,7 +199,7 @@ impl<T: Copy> FrameCache<T> {
         let start = self.frames.len();
         make(frame, &mut self.frames)?;
         let run = self.run_from(start, !name.is_empty())?;
-        TABLE_ENTRIES.room_in(&mut self.modules[slot].by_function)?.insert(key, run);
+        TABLE_ENTRIES.reserve_entry(&mut self.modules[slot].by_function)?.insert(key, run);
         Ok(run)
     }
 

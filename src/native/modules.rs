@@ -18,7 +18,7 @@ use super::program::Program;
 use super::returns::{Callers, is_another_build};
 use super::search::{SymbolSearch, path_of};
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::{Meter, Result};
+use crate::io::{ProgressMeter, Result};
 use crate::symbol::{FrameInfo, basename};
 
 /// What names a module's code.
@@ -36,7 +36,7 @@ enum Names<'s> {
 pub struct Modules<'s> {
     pub provenance: Provenance,
     /// Where a long wait is shown.
-    pub meter: Meter,
+    pub meter: ProgressMeter,
     search: &'s SymbolSearch,
     store: &'s Store,
     modules: IndexSet<Module, RandomState>,
@@ -50,7 +50,7 @@ impl<'s> Modules<'s> {
         search.check()?;
         Ok(Modules {
             provenance: Provenance::default(),
-            meter: Meter::default(),
+            meter: ProgressMeter::default(),
             search,
             store,
             modules: IndexSet::default(),

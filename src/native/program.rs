@@ -15,7 +15,7 @@ use super::plt::Stubs;
 use super::search::{FileSystem, path_of};
 use super::symbols::SymbolTable;
 use super::{go, plt};
-use crate::io::Meter;
+use crate::io::ProgressMeter;
 use crate::io::text::printable;
 use crate::symbol::{FrameInfo, SourceVersion, basename};
 
@@ -128,7 +128,7 @@ impl<'s> Program<'s> {
     }
 
     /// Reads what naming these offsets will take.
-    pub fn open(&mut self, mut offsets: Vec<u64>, detail: Detail, meter: &Meter) {
+    pub fn open(&mut self, mut offsets: Vec<u64>, detail: Detail, meter: &ProgressMeter) {
         self.read_symbols();
         if self.has_debug_info && detail != Detail::default() {
             offsets.sort_unstable();
@@ -140,7 +140,7 @@ impl<'s> Program<'s> {
     }
 
     /// The functions at an offset, outermost first. There is at least one.
-    pub fn functions(&mut self, offset: u64, detail: Detail, meter: &Meter) -> Vec<FrameInfo<'s>> {
+    pub fn functions(&mut self, offset: u64, detail: Detail, meter: &ProgressMeter) -> Vec<FrameInfo<'s>> {
         let mut functions = self.debug_functions(offset, detail, meter);
         functions.resize(functions.len().max(1), FrameInfo::default());
         functions[0].name = self.symbol_at(offset).unwrap_or(functions[0].name);
@@ -201,7 +201,7 @@ impl<'s> Program<'s> {
         self.symbols = Some(table.sorted());
     }
 
-    fn debug_functions(&mut self, offset: u64, detail: Detail, meter: &Meter) -> Vec<FrameInfo<'s>> {
+    fn debug_functions(&mut self, offset: u64, detail: Detail, meter: &ProgressMeter) -> Vec<FrameInfo<'s>> {
         let is_wanted = self.has_debug_info && detail != Detail::default() && !self.is_stub(offset);
         let Some(address) = self.address_of(offset).filter(|_| is_wanted) else { return Vec::new() };
         let _activity = meter.begin(&self.activity);

@@ -6,7 +6,7 @@ use ahash::RandomState;
 use hashbrown::HashTable;
 
 use super::{Id, id_type};
-use crate::io::memory::fallibly;
+use crate::io::memory::allow_allocation_failure;
 use crate::io::{Result, limits};
 
 id_type! {
@@ -84,7 +84,8 @@ impl<K: Id> Interner<K> {
     #[cold]
     fn grow(&mut self) -> Result<()> {
         let capacity = 2 * std::mem::take(&mut self.ids).capacity().max(7);
-        fallibly(|| self.ids.try_reserve(capacity, |_| 0)).map_err(|_| limits::NAMES.out_of_memory(self.len()))?;
+        allow_allocation_failure(|| self.ids.try_reserve(capacity, |_| 0))
+            .map_err(|_| limits::NAMES.out_of_memory(self.len()))?;
         for index in 0..self.len() {
             let hash = self.texts.hash(self.texts.get(index));
             self.ids.insert_unique(hash, K::from_index(index), |_| unreachable!("it has room"));

@@ -8,7 +8,7 @@ use ahash::RandomState;
 use super::{FrameId, Id, id_type};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
-use crate::io::memory::fallibly;
+use crate::io::memory::allow_allocation_failure;
 use crate::simd::prefetch;
 
 id_type! {
@@ -289,7 +289,8 @@ impl Branches {
         if 8 * self.used > 5 * self.slots.len() {
             let mut larger = Vec::new();
             let length = 2 * self.slots.len();
-            fallibly(|| larger.try_reserve_exact(length)).map_err(|_| TREE_NODES.out_of_memory(child.index()))?;
+            allow_allocation_failure(|| larger.try_reserve_exact(length))
+                .map_err(|_| TREE_NODES.out_of_memory(child.index()))?;
             larger.resize(length, FREE);
             let old = std::mem::replace(&mut self.slots, larger);
             old.into_iter().filter(|slot| slot.child != NodeId::ROOT).for_each(|slot| self.place(slot));

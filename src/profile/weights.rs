@@ -179,7 +179,7 @@ impl Weights {
         self.rows[node] = row;
         if self.row_per == RowPer::StackAndLabels {
             TREE_NODES.push(&mut self.labels, labels)?;
-            TREE_NODES.room_in(&mut self.labelled_rows)?.insert((node, labels), row);
+            TREE_NODES.reserve_entry(&mut self.labelled_rows)?.insert((node, labels), row);
         }
         Ok(row)
     }

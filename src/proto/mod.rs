@@ -5,4 +5,4 @@ pub mod pprof;
 mod stream;
 pub mod wire;
 
-pub use stream::{FieldHead, MAX_HEAD, NextField, buffer_field, first_field, next_field, starts_with_a_line};
+pub use stream::{FieldHead, MAX_FIELD_HEAD, NextField, buffer_field, first_field, next_field, starts_with_a_line};

@@ -9,7 +9,7 @@ use super::wire::take_varint;
 use crate::io::{Error, Input, MAX_BUFFERED, Result};
 
 /// The longest head: a key and a number, which are varints of at most ten bytes each.
-pub const MAX_HEAD: usize = 20;
+pub const MAX_FIELD_HEAD: usize = 20;
 
 /// A field's key, and its value or the length of its body.
 pub struct FieldHead {
@@ -79,10 +79,10 @@ pub fn first_field(bytes: &[u8], is_valid: impl Fn(&FieldHead) -> bool) -> NextF
             let length = head.length + head.body_length();
             NextField::Whole(head, length)
         }
-        Some(head) if head.body_length() > MAX_BUFFERED - MAX_HEAD => NextField::TooLong,
+        Some(head) if head.body_length() > MAX_BUFFERED - MAX_FIELD_HEAD => NextField::TooLong,
         Some(_) => NextField::CutOff,
         None if bytes.is_empty() => NextField::End,
-        None if bytes.len() < MAX_HEAD => NextField::CutOff,
+        None if bytes.len() < MAX_FIELD_HEAD => NextField::CutOff,
         None => NextField::Invalid,
     }
 }
@@ -126,8 +126,8 @@ mod tests {
             (b"\x0a", "cut off"),
             (b"\x0a\x03hi", "cut off"),
             (b"\x18\x01", "invalid"),
-            (&[0; MAX_HEAD], "invalid"),
-            (&[0x8a; MAX_HEAD], "invalid"),
+            (&[0; MAX_FIELD_HEAD], "invalid"),
+            (&[0x8a; MAX_FIELD_HEAD], "invalid"),
             (b"\x0a\xff\xff\xff\xff\x7f", "too long"),
         ];
         for (bytes, expected) in cases {

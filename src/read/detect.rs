@@ -11,7 +11,7 @@ use super::formats::folded;
 use super::registry::{DUMP_FORMATS, FORMATS};
 use super::unsupported::{UNSUPPORTED_FORMATS, UnsupportedFormat};
 use crate::io::text::listed;
-use crate::io::{Advice, Error, Input, Result, on_screen, without_byte_order_mark};
+use crate::io::{Advice, Error, Input, Result, strip_terminal_noise, without_byte_order_mark};
 use crate::json::{Scanner, skip_space, text_of};
 
 /// How many bytes of other text may come before the first record. gdb announces every thread that it attaches to.
@@ -218,7 +218,7 @@ pub fn find_line<T>(input: &mut Input, mut judge: impl FnMut(Candidate<'_>, usiz
         if start == 0 && newline.is_none() && line.contains(&b'\r') && !line.contains(&0) {
             return Err(Error::failed("the lines end in a carriage return alone; pipe this through `tr '\\r' '\\n'`"));
         }
-        let line = on_screen(without_byte_order_mark(line), &mut plain);
+        let line = strip_terminal_noise(without_byte_order_mark(line), &mut plain);
         if !line.is_empty() {
             if let Some(answer) = judge(Candidate { line, previous: &previous }, start) {
                 return Ok(Some(answer));

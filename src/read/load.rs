@@ -118,7 +118,7 @@ impl Loader {
         self.stages.select.name_input(log.file());
         let emit = &mut Emitter::new(&mut self.stages, &self.search, sink, log);
         if emit.needs.threads == 1 {
-            input.forgo_read_ahead();
+            input.disable_read_ahead();
         }
         let result = match &format.reader {
             Reader::Samples(read) | Reader::SamplesOrThreads(read, ..) => read(input, emit),

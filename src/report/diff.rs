@@ -6,7 +6,7 @@ use super::{Emphasis, Theme};
 use crate::analysis::diff::{Change, Diff, Estimate, Measure, Status, totals, weight_growth};
 use crate::io::text::{counted, grouped};
 use crate::io::{Output, Result};
-use crate::json::{Digits, Text, Writer};
+use crate::json::{ExactNumber, Text, Writer};
 use crate::profile::{ColumnId, Weight};
 
 impl Diff<'_> {
@@ -95,8 +95,8 @@ impl Diff<'_> {
             json.member("name", Text(self.name(change)))?;
             json.member("self", [before.own, after.own])?;
             json.member("total", [before.total, after.total])?;
-            json.member("self_change", Digits(self.points(change.own)))?;
-            json.member("total_change", Digits(self.points(change.total)))?;
+            json.member("self_change", ExactNumber(self.points(change.own)))?;
+            json.member("total_change", ExactNumber(self.points(change.total)))?;
             if self.measure == Measure::Weight {
                 write_estimate("self", change.own_weight, &mut json)?;
                 write_estimate("total", change.total_weight, &mut json)?;
@@ -110,7 +110,7 @@ impl Diff<'_> {
 
 fn write_estimate(part: &str, estimate: Estimate, json: &mut Writer<'_>) -> Result<()> {
     // Adding zero turns -0 into 0.
-    let rounded = |value: f64| Digits((value * 1e9).round() / 1e9 + 0.0);
+    let rounded = |value: f64| ExactNumber((value * 1e9).round() / 1e9 + 0.0);
     json.member(format!("{part}_weight_change"), rounded(estimate.change))?;
     let interval = estimate.margin.map(|_| [estimate.low(), estimate.high()].map(rounded));
     json.member(format!("{part}_weight_interval"), interval)

@@ -5,7 +5,7 @@ use super::weights::{WeightFormat, heading, shown_of};
 use super::{Emphasis, Theme};
 use crate::io::text::{counted, grouped, is_digits};
 use crate::io::{Output, Result};
-use crate::json::{Digits, Text, Writer};
+use crate::json::{ExactNumber, Text, Writer};
 use crate::profile::{Nanos, Unit, Weight};
 use crate::trace::{Durations, LongSlice, NameStats};
 
@@ -111,7 +111,7 @@ impl SliceReport<'_> {
             json.member("name", Text(&row.name))?;
             json.member("count", row.count)?;
             for (key, time) in FIGURES.iter().zip(self.figures(row)) {
-                json.member(key, Digits(time))?;
+                json.member(key, ExactNumber(time))?;
             }
             json.close(1)?;
         }
@@ -122,8 +122,8 @@ impl SliceReport<'_> {
         for slice @ LongSlice { start, duration, pid, tid, name, .. } in &self.durations.longest {
             json.on_new_line().open_object(None)?;
             json.member("name", Text(name))?;
-            json.member("ts", Digits(start.signed_micros()))?;
-            json.member("dur", Digits(duration.micros()))?;
+            json.member("ts", ExactNumber(start.signed_micros()))?;
+            json.member("dur", ExactNumber(duration.micros()))?;
             write_id("pid", pid, &mut json)?;
             write_id("tid", tid, &mut json)?;
             if let Some(file) = self.file_of(slice) {
@@ -140,7 +140,7 @@ fn write_id(key: &str, id: &[u8], json: &mut Writer<'_>) -> Result<()> {
     match id.strip_prefix(b"-").unwrap_or(id) {
         [] => json.member(key, ()),
         digits if is_digits(digits) && !matches!(digits, [b'0', _, ..]) => {
-            json.member(key, Digits(bstr::BStr::new(id)))
+            json.member(key, ExactNumber(bstr::BStr::new(id)))
         }
         _ => json.member(key, Text(id)),
     }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::table::{Cell, markdown_text};
 use super::{Emphasis, Theme};
 use crate::io::text::{counted, grouped};
-use crate::json::{Digits, Text};
+use crate::json::{ExactNumber, Text};
 use crate::profile::{ColumnId, Profile, Unit, Weight};
 
 const BAR_WIDTH: usize = 8;
@@ -133,7 +133,11 @@ impl NamedWeight<'_> {
 
 impl serde::Serialize for Weight {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.is_whole() { serializer.serialize_u128(self.rounded()) } else { Digits(self).serialize(serializer) }
+        if self.is_whole() {
+            serializer.serialize_u128(self.rounded())
+        } else {
+            ExactNumber(self).serialize(serializer)
+        }
     }
 }
 

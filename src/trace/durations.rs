@@ -279,7 +279,7 @@ impl Pass<'_> {
 
     fn nest(&mut self, event: &impl Event, name: Option<NameId>, start: Nanos, duration: Nanos) -> Result<u32> {
         let next = self.state.tracks.len() as u32;
-        let track = *TABLE_ENTRIES.room_in(&mut self.state.tracks)?.entry(event.track()).or_insert(next);
+        let track = *TABLE_ENTRIES.reserve_entry(&mut self.state.tracks)?.entry(event.track()).or_insert(next);
         self.state.nesting.add(track, name, event.role(), start, duration)
     }
 
@@ -448,7 +448,7 @@ impl Histograms {
         NAMES.extend_to(&mut self.sums, name.index() + 1, Totals::default())?;
         self.sums[name.index()].total = self.sums[name.index()].total + duration;
         let bucket = ((duration.get() as f64).to_bits() >> IGNORED_MANTISSA_BITS) as u32;
-        let bucket = TABLE_ENTRIES.room_in(&mut self.buckets)?.entry((name, bucket)).or_default();
+        let bucket = TABLE_ENTRIES.reserve_entry(&mut self.buckets)?.entry((name, bucket)).or_default();
         *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
         Ok(())
     }

@@ -24,4 +24,4 @@ pub use nesting::{Clipped, Nesting, Slice, Step};
 pub use pairs::{Pair, Pairing, Payload, PayloadWords};
 pub use phase::Phase;
 pub use stats::{Stats, Volume};
-pub use strip::{KeepDumps, Strip};
+pub use strip::{KeepDumps, StripOptions};

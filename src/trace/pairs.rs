@@ -346,7 +346,7 @@ impl Batch {
                 open += if boundary.is_begin() { 1 } else { -1 };
             }
             if open != 0 || !group.is_async {
-                OPEN_SLICES.room_in(&mut self.carried_over)?.insert(key, (time, open));
+                OPEN_SLICES.reserve_entry(&mut self.carried_over)?.insert(key, (time, open));
             }
             boundaries.sort_by_key(|boundary| boundary.pairing_time());
             boundaries.iter().try_for_each(|&boundary| visit(key, boundary))?;

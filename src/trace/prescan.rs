@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use super::Phase;
 use super::event::{Event, EventVisitor};
 use super::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
-use super::strip::Strip;
+use super::strip::StripOptions;
 use super::{Filter, read_events};
 use crate::io::{ErrorKind, Input, Log, PackedList, Rereadable, Result, Spool};
 use crate::profile::Nanos;
@@ -14,7 +14,7 @@ use crate::profile::Nanos;
 /// Makes the extra pass when a result is first asked for. A trace without end events often never needs it.
 pub struct Prescan<'a> {
     trace: &'a Rereadable<'a>,
-    strip: &'a Strip,
+    strip: &'a StripOptions,
     /// This log only says whether to be strict. The notes come from the pass that writes the output.
     log: Log,
     result: OnceCell<PrescanResult>,
@@ -92,7 +92,7 @@ impl EventVisitor for PrescanVisitor<'_> {
 }
 
 impl PrescanResult {
-    fn read(input: &mut Input, strip: &Strip, log: &mut Log) -> Result<PrescanResult> {
+    fn read(input: &mut Input, strip: &StripOptions, log: &mut Log) -> Result<PrescanResult> {
         let filter = &strip.filter;
         let mut scanner =
             PrescanVisitor { filter, origin: Origin::default(), position: 0, pairing: Pairing::default() };
@@ -129,7 +129,7 @@ impl PrescanResult {
 }
 
 impl<'a> Prescan<'a> {
-    pub fn new(trace: &'a Rereadable<'a>, strip: &'a Strip, log: Log) -> Prescan<'a> {
+    pub fn new(trace: &'a Rereadable<'a>, strip: &'a StripOptions, log: Log) -> Prescan<'a> {
         Prescan { trace, strip, log, result: OnceCell::new() }
     }
 

@@ -17,7 +17,7 @@ use crate::io::{Advice, Log, Message, Output, Position, Rereadable, Result, Sour
 use crate::profile::Nanos;
 
 /// The options of `trace-strip`.
-pub struct Strip {
+pub struct StripOptions {
     pub filter: Filter,
     pub keep_dumps: KeepDumps,
     pub drop_args: bool,
@@ -27,7 +27,7 @@ pub struct Strip {
     pub breakdown: bool,
 }
 
-impl Strip {
+impl StripOptions {
     pub(super) fn needs_times(&self) -> bool {
         self.filter.needs_times() || self.max_size.is_some()
     }
@@ -60,7 +60,7 @@ pub struct PassResult {
     pub over_budget: u64,
 }
 
-impl Strip {
+impl StripOptions {
     pub fn run(&self, source: &Source, output: &mut Output, log: &mut Log) -> Result<Stats> {
         let trace = Rereadable::new(source);
         let needs_pairs = self.filter.could_split_pairs() || self.max_size.is_some();
@@ -112,7 +112,7 @@ pub struct EventFilter<'a> {
 }
 
 impl<'a> EventFilter<'a> {
-    pub fn new(strip: &'a Strip, prescan: Option<&'a Prescan<'a>>) -> EventFilter<'a> {
+    pub fn new(strip: &'a StripOptions, prescan: Option<&'a Prescan<'a>>) -> EventFilter<'a> {
         EventFilter {
             filter: &strip.filter,
             prescan,

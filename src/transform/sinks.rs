@@ -205,7 +205,7 @@ impl Reshaper {
             outcome = self.reshaped.insert(&self.stack)?;
             self.stack.mark_delivered();
         }
-        TREE_NODES.room_in(&mut self.outcomes)?.insert(node, outcome);
+        TREE_NODES.reserve_entry(&mut self.outcomes)?.insert(node, outcome);
         Ok(outcome)
     }
 }

@@ -33,7 +33,7 @@ pub fn parse_blocks<P: BlockParser>(
     mut merge: impl FnMut(usize, &P::Batch) -> Result<()>,
 ) -> Result<()> {
     // The threads take turns at unpacking, which saves a copy.
-    input.forgo_read_ahead();
+    input.disable_read_ahead();
     let feed = &Mutex::new(BlockSource { input, blocks_read: 0, has_failed: false, is_shared: threads > 1 });
     thread::scope(|scope| {
         let mut coordinator = Coordinator::new(Worker::new(0, new_parser()));

@@ -64,7 +64,7 @@ impl ParentTable {
                     }
                     Some(&known) => break known,
                     None if !frames.contains_key(&id) => break State::Orphaned,
-                    None => TABLE_ENTRIES.room_in(&mut resolved.nodes)?.insert(id, State::Climbing),
+                    None => TABLE_ENTRIES.reserve_entry(&mut resolved.nodes)?.insert(id, State::Climbing),
                 };
                 path.push(id);
                 next = parents.get(&id).copied();

@@ -159,7 +159,8 @@ impl EndFilter {
             let mut is_kept = event.is_kept;
             if event.phase == Phase::End {
                 if held.has_ambiguous_end {
-                    let until = TABLE_ENTRIES.room_in(&mut self.written_until)?.entry(event.track).or_insert(NO_TIME);
+                    let until =
+                        TABLE_ENTRIES.reserve_entry(&mut self.written_until)?.entry(event.track).or_insert(NO_TIME);
                     *until = event.time.max(*until);
                 }
                 if let Some(decisions) = &mut decisions
@@ -240,7 +241,7 @@ impl OpenBegins {
             OPEN_SLICES.push(&mut self.slots, (begin, NONE))?;
         }
         let slot = self.free;
-        let earlier = OPEN_SLICES.room_in(&mut self.latest)?.insert(key, slot);
+        let earlier = OPEN_SLICES.reserve_entry(&mut self.latest)?.insert(key, slot);
         self.free = self.slots[slot as usize].1;
         self.slots[slot as usize] = (begin, earlier.unwrap_or(NONE));
         Ok(())

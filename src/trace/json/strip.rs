@@ -18,11 +18,11 @@ use crate::trace::budget::{Priority, SizeTable};
 use crate::trace::event::{Event, fingerprint};
 use crate::trace::prescan::Prescan;
 use crate::trace::stats::{LargeKeys, Volume};
-use crate::trace::strip::{EventFilter, KeepDumps, PassResult, Strip};
+use crate::trace::strip::{EventFilter, KeepDumps, PassResult, StripOptions};
 
 /// Returns the highest priority that must be dropped for the rest to fit in `limit` bytes.
 pub fn find_cut(
-    strip: &Strip,
+    strip: &StripOptions,
     trace: &Rereadable<'_>,
     prescan: &Prescan<'_>,
     limit: u64,
@@ -35,7 +35,7 @@ pub fn find_cut(
 }
 
 pub fn write(
-    strip: &Strip,
+    strip: &StripOptions,
     input: &mut Input,
     prescan: Option<&Prescan<'_>>,
     cut: Option<Priority>,
@@ -64,7 +64,7 @@ struct Pass<'a, T> {
 }
 
 impl<'a, T> Pass<'a, T> {
-    fn new(strip: &'a Strip, input: &Input, prescan: Option<&'a Prescan<'a>>, target: T) -> Pass<'a, T> {
+    fn new(strip: &'a StripOptions, input: &Input, prescan: Option<&'a Prescan<'a>>, target: T) -> Pass<'a, T> {
         let dumps = match strip.keep_dumps {
             KeepDumps::Last(limit) => Some(MemoryDumps::keeping(limit, input.plain_file())),
             KeepDumps::All => None,

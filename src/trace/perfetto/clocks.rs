@@ -92,7 +92,7 @@ impl Clocks {
         let is_of_sequence = SEQUENCE_IDS.contains(&id);
         let next = ClockIndex(self.clocks.len());
         let key = (if is_of_sequence { sequence } else { 0 }, id);
-        let index = *TABLE_ENTRIES.room_in(&mut self.by_id)?.entry(key).or_insert(next);
+        let index = *TABLE_ENTRIES.reserve_entry(&mut self.by_id)?.entry(key).or_insert(next);
         if index == next {
             TABLE_ENTRIES.push(&mut self.clocks, Clock::new(is_of_sequence))?;
         }

@@ -31,7 +31,7 @@ impl Interned {
         match self.in_order.get_mut(index) {
             Some(known) => *known = text.into(),
             None => {
-                NAMES.room_in(&mut self.others)?.insert(id, text.into());
+                NAMES.reserve_entry(&mut self.others)?.insert(id, text.into());
             }
         }
         Ok(())

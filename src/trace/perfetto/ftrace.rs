@@ -94,7 +94,7 @@ fn single_event<'a>(field: Field<'a>, tracks: &mut Tracks) -> Result<ProtoEvent<
     let time = time.map(|time| time.value as i64);
     let [text] = fields_of(print.unwrap_or_default().bytes(), [PRINT_BUF])?;
     let tid = tid.map(|tid| tid.value as i64);
-    TABLE_ENTRIES.room_in(&mut tracks.pids)?;
+    TABLE_ENTRIES.reserve_entry(&mut tracks.pids)?;
     let mark = text.and_then(|text| atrace_mark(text.bytes(), tid, tracks));
     Ok(ProtoEvent { time, has_context_switch: switch.is_some(), ..mark.unwrap_or(KERNEL_EVENT) })
 }
@@ -112,7 +112,7 @@ impl TextMarks {
         thread_name: &[u8],
         visitor: &mut impl EventVisitor,
     ) -> Result<()> {
-        TABLE_ENTRIES.room_in(&mut self.0.pids)?;
+        TABLE_ENTRIES.reserve_entry(&mut self.0.pids)?;
         let Some(mut mark) = atrace_mark(text, Some(tid), &mut self.0) else { return Ok(()) };
         if mark.phase.is_sync_boundary() && mark.tid.is_some() {
             // The mark must nest with the JSON events of its thread.

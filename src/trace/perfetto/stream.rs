@@ -12,7 +12,7 @@ use crate::io::text::counted;
 use crate::io::{Advice, Block, Error, ErrorKind, Input, Log, MAX_BUFFERED, Position, Result, Spool};
 use crate::json::skip_zeros_to_end;
 use crate::proto::wire::{Field, each_field, put_bytes, take_field, take_varint};
-use crate::proto::{FieldHead, MAX_HEAD, NextField, buffer_field, first_field};
+use crate::proto::{FieldHead, MAX_FIELD_HEAD, NextField, buffer_field, first_field};
 
 /// The key of field 1 with a body, which happens to be a newline.
 const PACKET_KEY: u8 = b'\n';
@@ -59,7 +59,7 @@ pub fn is_trace(input: &mut Input) -> Result<bool> {
 /// Returns the varint at `start`, and the offset after it. This never waits on a slow pipe for a byte beyond the
 /// varint.
 fn peek_varint(input: &mut Input, start: usize) -> Result<Option<(u64, usize)>> {
-    for end in start + 1..=start + MAX_HEAD / 2 {
+    for end in start + 1..=start + MAX_FIELD_HEAD / 2 {
         let Some(mut bytes) = input.peek(end)?.get(start..end) else { break };
         if let Some(value) = take_varint(&mut bytes) {
             return Ok(Some((value, end)));

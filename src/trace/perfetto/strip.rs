@@ -27,7 +27,7 @@ use crate::trace::Phase;
 use crate::trace::budget::{Priority, SizeTable};
 use crate::trace::event::fingerprint;
 use crate::trace::prescan::Prescan;
-use crate::trace::strip::{EventFilter, KeepDumps, PassResult, Strip};
+use crate::trace::strip::{EventFilter, KeepDumps, PassResult, StripOptions};
 
 /// What a size limit drops: the events up to a priority, and the descriptors that only those need.
 pub struct Cut {
@@ -39,7 +39,7 @@ pub struct Cut {
 ///
 /// The deltas of a dropped event make other packets grow a little, so each candidate cut is checked with a dry run.
 pub fn find_cut(
-    strip: &Strip,
+    strip: &StripOptions,
     trace: &Rereadable<'_>,
     prescan: &Prescan<'_>,
     limit: u64,
@@ -74,7 +74,7 @@ pub fn find_cut(
 }
 
 pub fn write(
-    strip: &Strip,
+    strip: &StripOptions,
     input: &mut Input,
     prescan: Option<&Prescan<'_>>,
     cut: Option<Cut>,
@@ -107,7 +107,7 @@ struct EdgeSwitch {
 
 /// One pass over the packets, which writes what is kept.
 struct Pass<'a> {
-    strip: &'a Strip,
+    strip: &'a StripOptions,
     filter: EventFilter<'a>,
     cut: Option<Priority>,
     /// In the first pass for a size limit: collects the bytes that dropping each event would save.
@@ -128,7 +128,7 @@ struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     fn new(
-        strip: &'a Strip,
+        strip: &'a StripOptions,
         prescan: Option<&'a Prescan<'a>>,
         cut: Option<Priority>,
         tracks: &'a mut TrackPriorities,
@@ -486,7 +486,7 @@ pub struct TrackPriorities {
 
 impl TrackPriorities {
     pub fn add_use(&mut self, machine: u32, uuid: u64, priority: Priority) -> Result<()> {
-        let highest = TABLE_ENTRIES.room_in(&mut self.priorities)?.entry((machine, uuid)).or_insert(priority);
+        let highest = TABLE_ENTRIES.reserve_entry(&mut self.priorities)?.entry((machine, uuid)).or_insert(priority);
         *highest = priority.max(*highest);
         Ok(())
     }
@@ -496,7 +496,7 @@ impl TrackPriorities {
         if descriptor.is_owner {
             return self.add_use(machine, uuid, Priority::HIGHEST);
         }
-        *TABLE_ENTRIES.room_in(&mut self.sizes)?.entry(descriptor.track).or_default() += bytes as u64;
+        *TABLE_ENTRIES.reserve_entry(&mut self.sizes)?.entry(descriptor.track).or_default() += bytes as u64;
         Ok(())
     }
 
@@ -547,7 +547,7 @@ impl LastDescriptors {
         let own = fingerprint(packet.data.bytes());
         let mut is_repeated = false;
         if counter.is_none() {
-            let previous = TABLE_ENTRIES.room_in(&mut self.0)?.insert(track, own);
+            let previous = TABLE_ENTRIES.reserve_entry(&mut self.0)?.insert(track, own);
             is_repeated = previous == Some(own);
         }
         Ok(Descriptor { track, is_owner: thread.or(process).is_some(), is_repeated })

@@ -49,7 +49,7 @@ impl Machine {
         let [names] = fields_of(table, [SLICE_NAME])?;
         each_field(names.unwrap_or_default().bytes(), |entry| {
             let [raw, real] = fields_of(entry.bytes(), [KEY, VALUE])?.map(Option::unwrap_or_default);
-            NAMES.room_in(&mut self.slice_names)?.insert(raw.bytes().into(), real.bytes().into());
+            NAMES.reserve_entry(&mut self.slice_names)?.insert(raw.bytes().into(), real.bytes().into());
             Ok(())
         })
     }
@@ -181,7 +181,8 @@ impl Tracks {
     /// the first process to use a tid shares its track with the kernel's events.
     pub fn key_of_thread(&self, pid: Option<i64>, tid: Option<i64>) -> Result<u64> {
         if let (Some(pid), Some(tid)) = (pid, tid) {
-            let first_user = *TABLE_ENTRIES.room_in(&mut self.first_pid_of_tid.borrow_mut())?.entry(tid).or_insert(pid);
+            let first_user =
+                *TABLE_ENTRIES.reserve_entry(&mut self.first_pid_of_tid.borrow_mut())?.entry(tid).or_insert(pid);
             if first_user != pid {
                 return Ok(fingerprint((self.machine, pid, tid)));
             }
@@ -249,7 +250,7 @@ impl Tracks {
             (_, Some(process)) => OwnerInfo::of_process(process.bytes())?,
             _ => OwnerInfo::default(),
         };
-        let track = TABLE_ENTRIES.room_in(&mut self.by_uuid)?.entry(uuid.unwrap_or_default().value).or_default();
+        let track = TABLE_ENTRIES.reserve_entry(&mut self.by_uuid)?.entry(uuid.unwrap_or_default().value).or_default();
         track.parent = parent.map(|parent| parent.value).filter(|&parent| parent != 0).or(track.parent);
         if thread.or(process).is_some() {
             track.is_owner = true;
@@ -288,7 +289,7 @@ impl Tracks {
                 THREAD => {
                     let [tid, name, pid] = fields_of(entry.bytes(), [TID, THREAD_NAME, TGID])?;
                     if let (Some(tid), Some(pid)) = (id(tid), id(pid)) {
-                        TABLE_ENTRIES.room_in(&mut self.pids)?.insert(tid, pid);
+                        TABLE_ENTRIES.reserve_entry(&mut self.pids)?.insert(tid, pid);
                     }
                     OwnerInfo { pid: id(pid), tid: id(tid), name: name.map(Field::bytes), ..OwnerInfo::default() }
                 }

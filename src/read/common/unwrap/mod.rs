@@ -14,7 +14,7 @@ mod finder;
 mod layout;
 mod prefix;
 
-use crate::io::{Input, Line, Lines, Result, clean_length, on_screen, without_prompts};
+use crate::io::{Input, Line, Lines, Result, strip_terminal_noise, unescaped_prefix_length, without_prompts};
 use crate::read::format::FindHeader;
 use finder::HeaderFinder;
 use layout::{Carried, LogLayouts};
@@ -74,7 +74,7 @@ impl Lines for Unwrapped<'_> {
         if self.carried.is_empty() {
             let start = self.input.offset();
             if start >= self.clean_end {
-                self.clean_end = start + clean_length(self.input.buffered()) as u64;
+                self.clean_end = start + unescaped_prefix_length(self.input.buffered()) as u64;
             }
             match self.input.line()? {
                 Some(line)
@@ -82,11 +82,14 @@ impl Lines for Unwrapped<'_> {
                         && let Some(text) = self.prefixes.strip_plain(line.text) =>
                 {
                     let is_clean = start + (line.text.len() + BYTE_ORDER_MARK_LENGTH) as u64 <= self.clean_end;
-                    let text = if is_clean { without_prompts(text) } else { on_screen(text, &mut self.plain) };
+                    let text =
+                        if is_clean { without_prompts(text) } else { strip_terminal_noise(text, &mut self.plain) };
                     return Ok(Some(Line { text, ..line }));
                 }
                 Some(line) if !self.layouts.unpack(line.text, &mut self.carried) => {
-                    return Ok(Some(self.prefixes.strip(Line { text: on_screen(line.text, &mut self.plain), ..line })));
+                    return Ok(Some(
+                        self.prefixes.strip(Line { text: strip_terminal_noise(line.text, &mut self.plain), ..line }),
+                    ));
                 }
                 Some(line) => self.layout = (line.number, line.ended),
                 None if self.layouts.take_unfinished(&mut self.carried) => self.layout.1 = false,
@@ -94,7 +97,7 @@ impl Lines for Unwrapped<'_> {
             }
         }
         let carried = self.carried.take();
-        let text = on_screen(carried.strip_suffix(b"\n").unwrap_or(carried), &mut self.plain);
+        let text = strip_terminal_noise(carried.strip_suffix(b"\n").unwrap_or(carried), &mut self.plain);
         let (number, is_whole) = self.layout;
         let line = Line { text, number, ended: carried.ends_with(b"\n") || is_whole && !text.is_empty() };
         Ok(Some(match self.prefixes.strip_plain(text) {

@@ -33,7 +33,7 @@ impl Symbols {
             if text == b"---" {
                 return Ok(symbols);
             } else if let Some(address) = address.strip_prefix(b"0x").and_then(parse_hex) {
-                TABLE_ENTRIES.room_in(&mut symbols.0)?.insert(address, names.trim_ascii().to_vec());
+                TABLE_ENTRIES.reserve_entry(&mut symbols.0)?.insert(address, names.trim_ascii().to_vec());
             } else if !text.is_empty() && !address.contains(&b'=') {
                 log.skip_line(line.number, text, "not an address with its name")?;
             }

@@ -10,7 +10,7 @@
 use bstr::ByteSlice;
 
 use crate::io::text::{first_word, parse_number, split_while};
-use crate::io::{Input, Line, Position, Result, on_screen};
+use crate::io::{Input, Line, Position, Result, strip_terminal_noise};
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, RootStyle, Sample, Tally, Unit, keys, too_deep};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -46,8 +46,9 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut title_indent = None;
     let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
-        let (indent, text) =
-            split_while(on_screen(line.text, &mut plain), |byte| matches!(byte, b' ' | b'+' | b'!' | b':' | b'|'));
+        let (indent, text) = split_while(strip_terminal_noise(line.text, &mut plain), |byte| {
+            matches!(byte, b' ' | b'+' | b'!' | b':' | b'|')
+        });
         if text.is_empty() {
             graph.is_closed |= line.ended && indent.is_empty();
             continue;

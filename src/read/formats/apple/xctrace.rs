@@ -129,7 +129,7 @@ fn look_up<'t, T>(table: &'t HashMap<u64, T>, tag: &str, id: u64) -> Result<&'t 
 
 fn remember<T>(table: &mut HashMap<u64, T>, id: Option<u64>, value: T) -> Result<()> {
     if let Some(id) = id {
-        TABLE_ENTRIES.room_in(table)?.insert(id, value);
+        TABLE_ENTRIES.reserve_entry(table)?.insert(id, value);
     }
     Ok(())
 }

@@ -106,7 +106,7 @@ impl Stream {
                 self.extend(&mut chain, self.chain(attribute)?, data, emit)?;
             }
         }
-        TABLE_ENTRIES.room_in(&mut self.chains)?.insert(id, chain);
+        TABLE_ENTRIES.reserve_entry(&mut self.chains)?.insert(id, chain);
         Ok(true)
     }
 

@@ -91,7 +91,7 @@ impl Metric {
     }
 
     fn add_weight(&mut self, stack: NodeId, rank: u64, weight: Weight) -> Result<()> {
-        let sum = TABLE_ENTRIES.room_in(&mut self.sums)?.entry((stack, rank)).or_default();
+        let sum = TABLE_ENTRIES.reserve_entry(&mut self.sums)?.entry((stack, rank)).or_default();
         match sum.checked_add(weight) {
             Ok(more) => *sum = more,
             Err(_) => self.too_large = true,

@@ -9,7 +9,7 @@
 //! ```
 
 use crate::io::text::{split_while, words};
-use crate::io::{Input, Line, Result, on_screen};
+use crate::io::{Input, Line, Result, strip_terminal_noise};
 use crate::profile::{DeclaredMetric, Tally, Unit, Weight};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
 use crate::read::emit::Emitter;
@@ -42,7 +42,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut columns = None;
     let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
-        let line = Line { text: on_screen(line.text, &mut plain), ..line };
+        let line = Line { text: strip_terminal_noise(line.text, &mut plain), ..line };
         if line.text.starts_with(HEADER) {
             columns = read_header(line.text, emit)?;
             continue;

@@ -10,7 +10,7 @@ use ahash::HashSet;
 use bstr::ByteSlice;
 
 use crate::io::text::split_while;
-use crate::io::{Error, Input, Position, Result, on_screen};
+use crate::io::{Error, Input, Position, Result, strip_terminal_noise};
 use crate::profile::{DeclaredMetric, Tally, Unit};
 use crate::read::common::csv::{CsvRow, header_with};
 use crate::read::common::outline::{enter_row, report_figure, skip_row};
@@ -46,7 +46,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             continue;
         }
         let Some(Columns { row, name, needed, module }) = &mut columns else { continue };
-        let (indent, text) = split_while(on_screen(line.text, &mut plain), |byte| byte == b' ');
+        let (indent, text) = split_while(strip_terminal_noise(line.text, &mut plain), |byte| byte == b' ');
         if text.iter().all(|&byte| byte == row.separator) || text.starts_with(b"vtune:") {
             continue;
         }

@@ -92,7 +92,7 @@ impl SavedSymbols {
         }
         library.known_addresses.sort_unstable();
         let key = (library.debug_name.clone(), plain_id(&library.debug_id));
-        TABLE_ENTRIES.room_in(&mut self.libraries)?.insert(key, library);
+        TABLE_ENTRIES.reserve_entry(&mut self.libraries)?.insert(key, library);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use crate::io::{Advice, Error, Input, Result};
 use crate::native::{self, Callers, Module, Store};
 use crate::profile::{self, FrameId, Id, LabelSetId, MAX_FRAMES, NodeId, Tally, Unit, Weight};
 use crate::proto::pprof::{Label, Location, ValueType};
-use crate::proto::{FieldHead, MAX_HEAD, starts_with_a_line};
+use crate::proto::{FieldHead, MAX_FIELD_HEAD, starts_with_a_line};
 use crate::read::common::addresses::AddressNamer;
 use crate::read::common::replay::Replay;
 use crate::read::emit::{Emitter, LabelText};
@@ -38,7 +38,7 @@ fn claim(input: &mut Input) -> Result<Claim> {
     if starts_with_a_line(input)? || crate::trace::perfetto::is_trace(input)? {
         return Ok(Claim::No);
     }
-    let bytes = input.peek(BYTES_JUDGED + MAX_HEAD)?;
+    let bytes = input.peek(BYTES_JUDGED + MAX_FIELD_HEAD)?;
     let judged = bytes.len().min(BYTES_JUDGED);
     let mut at = 0;
     while at < judged {

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 
 use crate::io::limits::{NAME_BYTES, TABLE_ENTRIES};
-use crate::io::memory::fallibly;
+use crate::io::memory::allow_allocation_failure;
 use crate::io::{Error, Input, Position, Result};
 use crate::profile::{Id, MAX_FRAMES, Nanos, NodeId, Tree, Weight, id_type, too_deep};
 use crate::proto::pprof::{Function, Label, Location, Mapping, Sample, ValueType, field};
@@ -65,7 +65,7 @@ fn decode<M: Message + Default>(body: &[u8]) -> Result<M> {
 
 fn insert<M: Message + Default>(table: &mut HashMap<u64, M>, body: &[u8], id: fn(&M) -> u64) -> Result<()> {
     let entry = decode(body)?;
-    TABLE_ENTRIES.room_in(table)?.insert(id(&entry), entry);
+    TABLE_ENTRIES.reserve_entry(table)?.insert(id(&entry), entry);
     Ok(())
 }
 
@@ -124,7 +124,8 @@ impl Tables {
         let tags =
             TagSetId::from_index(self.tag_sets.insert_full(if needs_labels { sample.labels } else { Vec::new() }).0);
         TABLE_ENTRIES.check(self.sums.len())?;
-        fallibly(|| self.sums.try_reserve(1)).map_err(|_| TABLE_ENTRIES.out_of_memory(self.sums.len()))?;
+        allow_allocation_failure(|| self.sums.try_reserve(1))
+            .map_err(|_| TABLE_ENTRIES.out_of_memory(self.sums.len()))?;
         let sums = match self.sums.entry((node, tags)) {
             indexmap::map::Entry::Occupied(known) => known.into_mut(),
             indexmap::map::Entry::Vacant(new) => {

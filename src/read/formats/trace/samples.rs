@@ -101,7 +101,7 @@ impl Samples {
             let parsed = str::from_utf8(&weight).ok().and_then(|text| text.parse().ok());
             let weight =
                 parsed.ok_or_else(|| Error::failed(format!("a sample has the weight {}", excerpt(&weight))))?;
-            TABLE_ENTRIES.room_in(&mut self.table_weights)?.insert(self.table_samples.len(), weight);
+            TABLE_ENTRIES.reserve_entry(&mut self.table_weights)?.insert(self.table_samples.len(), weight);
         }
         TABLE_ENTRIES.push(&mut self.table_samples, (leaf, thread, Nanos::parse(&time, 3)))
     }

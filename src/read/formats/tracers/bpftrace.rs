@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 
 use super::keys::report_scalars;
 use crate::io::text::{first_word, is_digits, is_hex, split_line_number, split_while};
-use crate::io::{Input, Line, Position, Result, on_screen};
+use crate::io::{Input, Line, Position, Result, strip_terminal_noise};
 use crate::profile::{DeclaredMetric, LabelSetId, RootStyle, keys};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
@@ -88,7 +88,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut maps = Maps::default();
     let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
-        maps.read_line(Line { text: on_screen(line.text, &mut plain), ..line }, emit)?;
+        maps.read_line(Line { text: strip_terminal_noise(line.text, &mut plain), ..line }, emit)?;
     }
     maps.abandon(emit)
 }

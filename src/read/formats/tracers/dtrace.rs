@@ -14,7 +14,7 @@ use bstr::ByteSlice;
 use super::keys::report_scalars;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{first_word, is_digits, words};
-use crate::io::{Input, Line, Position, Result, on_screen};
+use crate::io::{Input, Line, Position, Result, strip_terminal_noise};
 use crate::profile::{DeclaredMetric, LabelSetId};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
@@ -93,7 +93,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut in_header = true;
     let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
-        let line = Line { text: on_screen(line.text, &mut plain), ..line };
+        let line = Line { text: strip_terminal_noise(line.text, &mut plain), ..line };
         let text = line.text.trim_ascii();
         in_header = in_header && !text.is_empty() && !is_code(text);
         if in_header || text.is_empty() || aggregate.stack.is_empty() && is_heading(text) {

@@ -8,7 +8,7 @@
 use bstr::ByteSlice;
 
 use crate::io::text::{first_word, is_digits, is_hex};
-use crate::io::{Input, Result, on_screen};
+use crate::io::{Input, Result, strip_terminal_noise};
 use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -39,7 +39,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut stack = LeafFirst::default();
     let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
-        let text = on_screen(line.text, &mut plain).trim_ascii();
+        let text = strip_terminal_noise(line.text, &mut plain).trim_ascii();
         if let Some((address, rest)) = split_address(text) {
             stack.push_line(line, || rest.strip_prefix(b" : ").map_or(FrameInfo::native(address), symbol), emit)?;
         } else if is_digits(text) {

@@ -23,7 +23,7 @@ impl SystemSlices {
             }
             PACKAGES_LIST => each_field(message, |package| {
                 let [name, uid] = first_fields(package.bytes())?;
-                NAMES.room_in(&mut self.packages)?.entry(uid.value).or_insert_with(|| name.bytes().into());
+                NAMES.reserve_entry(&mut self.packages)?.entry(uid.value).or_insert_with(|| name.bytes().into());
                 Ok(())
             })?,
             GPU_RENDER_STAGE => self.add_render_stage(message, at, texts)?,

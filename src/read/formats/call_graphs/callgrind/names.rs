@@ -39,7 +39,7 @@ impl Names {
             }
         }
         let id = self.texts.intern(name)?;
-        TABLE_ENTRIES.room_in(&mut self.numbered)?.insert((kind, number), id);
+        TABLE_ENTRIES.reserve_entry(&mut self.numbered)?.insert((kind, number), id);
         Ok(id)
     }
 

@@ -70,7 +70,7 @@ impl Events {
         let layout = SampleLayout::new(description)?;
         let name = plain_name(description).ok_or_else(unknown)?;
         for &id in ids.as_chunks().0 {
-            TABLE_ENTRIES.room_in(&mut self.by_id)?.insert(u64::from_le_bytes(id), self.list.len());
+            TABLE_ENTRIES.reserve_entry(&mut self.by_id)?.insert(u64::from_le_bytes(id), self.list.len());
         }
         TABLE_ENTRIES.push(&mut self.list, Event { attributes, parse_info, layout, name: name.into(), metric: None })
     }

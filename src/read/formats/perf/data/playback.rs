@@ -297,7 +297,7 @@ impl<'s> Playback<'s> {
         }
         for (id, total) in counters {
             let tid = sample.task.filter(|_| is_by_thread).map_or(0, |(_, tid)| tid);
-            let before = TABLE_ENTRIES.room_in(&mut self.totals)?.insert((id, tid), total).unwrap_or(0);
+            let before = TABLE_ENTRIES.reserve_entry(&mut self.totals)?.insert((id, tid), total).unwrap_or(0);
             if let Some(event) = events.with_id(id).filter(|_| total > before).map(|index| &mut events.list[index]) {
                 self.samples.push(weighing(event.metric(emit)?, event.weight(Some(total - before))));
             }

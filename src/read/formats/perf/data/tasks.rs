@@ -111,7 +111,7 @@ impl Tasks {
     }
 
     fn add(&mut self, thread: Thread) -> Result<()> {
-        TABLE_ENTRIES.room_in(&mut self.threads)?.insert(thread.tid, thread);
+        TABLE_ENTRIES.reserve_entry(&mut self.threads)?.insert(thread.tid, thread);
         Ok(())
     }
 
