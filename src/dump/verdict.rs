@@ -163,8 +163,8 @@ fn waits_for_initialiser(wait_code: &[FrameTraits]) -> bool {
     let is_unknown_code = |frame: &FrameTraits| frame.role == Role::Unnamed && !frame.is_library;
     let Some(at) = wait_code.iter().position(|frame| frame.role == Role::Initialiser) else { return false };
     let inner = &wait_code[..at];
-    !inner.iter().any(|frame| is_other_wait(frame.role))
-        && !(has(inner, Role::Condition) && inner.iter().any(is_unknown_code))
+    let may_be_programs_condition = has(inner, Role::Condition) && inner.iter().any(is_unknown_code);
+    !may_be_programs_condition && !inner.iter().any(|frame| is_other_wait(frame.role))
 }
 
 /// Whether CPython's evaluation loop waits on a condition variable through code with no name. A stripped CPython has no

@@ -11,6 +11,8 @@ pub struct Format {
     /// The name that `--from` takes.
     pub name: &'static str,
     pub help: &'static str,
+    /// Its frames may be bare addresses, which are named from the programs' own files.
+    pub(super) has_addresses: bool,
     pub(super) detector: Detector,
     pub(super) reader: Reader,
 }

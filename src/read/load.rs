@@ -9,7 +9,7 @@ use super::detect::{detect, detect_dump};
 use super::emit::{Emitter, ReportRequirements, Stages};
 use super::format::{Claim, Format, Reader, Symbolizing, claim_magic};
 use super::formats::{jfr, perf, process};
-use super::registry::WITH_ADDRESSES;
+use super::registry::FORMATS;
 use crate::dump::{Recorder, Runtime, ThreadTable};
 use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, Position, ReadOption, Result, Source};
@@ -158,7 +158,7 @@ impl Loader {
             return;
         }
         let has_read = |format: &Format| self.formats_read.contains(format.name);
-        let had_addresses = WITH_ADDRESSES.iter().any(|format| has_read(format));
+        let had_addresses = FORMATS.iter().any(|format| format.has_addresses && has_read(format));
         let may_read_source = requirements.frames == FrameDetail::Lines;
         let for_addresses = [
             (search.symfs.is_some() && !had_addresses && !may_read_source, ReadOption::SymbolFolder),

@@ -50,17 +50,6 @@ pub const FORMATS: &[&Format] = &[
     &folded::FORMAT,
 ];
 
-/// Those whose addresses are named from the programs' own files.
-pub const WITH_ADDRESSES: &[&Format] = &[
-    &perf::data::FORMAT,
-    &process::core::FORMAT,
-    &allocators::heap::JEMALLOC,
-    &allocators::heap::GPERFTOOLS,
-    &allocators::cpu::FORMAT,
-    &firefox::FORMAT,
-    &pprof::FORMAT,
-];
-
 /// The formats that hold threads. They are picked at compile time, so that `pstack-group` links no other reader.
 pub const DUMP_FORMATS: &[&Format] = {
     const PICKED: ([&Format; FORMATS.len()], usize) = {

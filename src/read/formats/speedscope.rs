@@ -29,6 +29,7 @@ use crate::transform::{InputFact, MetricOffer};
 pub const FORMAT: Format = Format {
     name: "speedscope",
     help: "speedscope's JSON, sampled or evented",
+    has_addresses: false,
     detector: Detector::JsonKey(|key, value| {
         Claim::sure_if(match key {
             b"$schema" => value.contains_str("speedscope"),

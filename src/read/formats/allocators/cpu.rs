@@ -13,6 +13,7 @@ use crate::read::format::{Claim, Detector, Format, Reader, claim_magic};
 pub const FORMAT: Format = Format {
     name: "gperftools-cpu",
     help: "the CPU profile of gperftools' libprofiler",
+    has_addresses: true,
     detector: Detector::Binary(|input| starts_profile(input).map(Claim::sure_if)),
     reader: Reader::Samples(read),
 };

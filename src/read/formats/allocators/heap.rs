@@ -28,6 +28,7 @@ use crate::transform::MetricOffer;
 pub const JEMALLOC: Format = Format {
     name: "jemalloc",
     help: "jemalloc's heap profile, bare or from `jeprof --raw`",
+    has_addresses: true,
     detector: Detector::Line(|Candidate { line, .. }| {
         Claim::sure_if(sampling_interval(line).is_some() || line == symbols::TITLE)
     }),
@@ -37,6 +38,7 @@ pub const JEMALLOC: Format = Format {
 pub const GPERFTOOLS: Format = Format {
     name: "gperftools-heap",
     help: "the heap profile of gperftools' tcmalloc",
+    has_addresses: true,
     detector: Detector::Line(|Candidate { line, .. }| Claim::sure_if(gperftools_kind(line).is_some())),
     reader: Reader::Samples(read),
 };

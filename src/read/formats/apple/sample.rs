@@ -20,6 +20,7 @@ use crate::symbol::{FrameInfo, Spelling};
 pub const FORMAT: Format = Format {
     name: "sample",
     help: "macOS sample",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(candidate.line.trim_ascii_start() == TITLE)),
     reader: Reader::Samples(read),
 };

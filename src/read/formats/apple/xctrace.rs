@@ -29,6 +29,7 @@ use crate::transform::MetricOffer;
 pub const FORMAT: Format = Format {
     name: "xctrace",
     help: "Instruments' time profile, from `xctrace export`",
+    has_addresses: false,
     detector: Detector::Line(|candidate| {
         Claim::sure_if(
             candidate.line.trim_ascii_start().starts_with(b"<") && candidate.line.contains_str("<trace-query-result"),

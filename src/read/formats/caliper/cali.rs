@@ -27,6 +27,7 @@ use crate::symbol::FrameInfo;
 pub const FORMAT: Format = Format {
     name: "cali",
     help: "Caliper's native .cali",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(candidate.line.starts_with(b"__rec="))),
     reader: Reader::Samples(read),
 };

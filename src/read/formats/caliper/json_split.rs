@@ -28,6 +28,7 @@ use crate::symbol::FrameInfo;
 pub const FORMAT: Format = Format {
     name: "caliper",
     help: "Caliper's json-split",
+    has_addresses: false,
     detector: Detector::JsonKey(|key, value| Claim::sure_if(claims(key, value))),
     reader: Reader::Samples(read),
 };

@@ -21,6 +21,7 @@ use crate::symbol::{FrameInfo, Spelling};
 pub const FORMAT: Format = Format {
     name: "pstats",
     help: "Python's cProfile; stacks are estimated",
+    has_addresses: false,
     detector: Detector::Binary(claim),
     reader: Reader::Samples(read),
 };

@@ -20,6 +20,7 @@ use crate::transform::MetricOffer;
 pub const FORMAT: Format = Format {
     name: "ghcprof",
     help: "GHC's .prof report",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(candidate.line.starts_with(HEADER))),
     reader: Reader::Samples(read),
 };

@@ -21,6 +21,7 @@ use crate::transform::MetricOffer;
 pub const FORMAT: Format = Format {
     name: "vsprof",
     help: "Visual Studio's call tree report, as CSV",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(header_with(candidate.line, &NEEDED).is_some())),
     reader: Reader::Samples(read),
 };

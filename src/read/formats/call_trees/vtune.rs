@@ -22,6 +22,7 @@ use crate::transform::MetricOffer;
 pub const FORMAT: Format = Format {
     name: "vtune",
     help: "VTune's top-down report, as CSV",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(header_with(candidate.line, &[NAME_COLUMN]).is_some())),
     reader: Reader::Samples(read),
 };

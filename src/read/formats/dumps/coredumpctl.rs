@@ -21,6 +21,7 @@ use crate::symbol::brackets::split_trailing_group;
 pub const FORMAT: Format = Format {
     name: "coredumpctl",
     help: "systemd-coredump's stack traces, from `coredumpctl info` or the journal",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(thread_id(candidate.line.trim_ascii_start()).is_some())),
     reader: Reader::Threads(ThreadReader {
         runtime: Runtime::Native,

@@ -19,6 +19,7 @@ use crate::symbol::brackets::is_balanced;
 pub const FORMAT: Format = Format {
     name: "eu-stack",
     help: "elfutils' eu-stack",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(thread_id(candidate.line.trim_ascii_start()).is_some())),
     reader: Reader::Threads(ThreadReader {
         runtime: Runtime::Native,

@@ -17,6 +17,7 @@ use crate::symbol::FrameInfo;
 pub const FORMAT: Format = Format {
     name: "faulthandler",
     help: "Python's faulthandler",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(find_header(candidate.line).is_some())),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, find_header, read }),
 };

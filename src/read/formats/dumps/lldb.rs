@@ -24,6 +24,7 @@ use crate::symbol::{FrameInfo, NameStyle};
 pub const FORMAT: Format = Format {
     name: "lldb",
     help: "lldb's `bt all`, `thread backtrace unique` and `thread list`",
+    has_addresses: false,
     detector: Detector::Line(|candidate| {
         let is_frame = numbered(candidate.line, "frame #").is_some_and(|(_, rest)| rest.starts_with(b": 0x"));
         Claim::sure_if(

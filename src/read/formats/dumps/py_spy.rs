@@ -25,6 +25,7 @@ use crate::symbol::{FrameInfo, basename};
 pub const FORMAT: Format = Format {
     name: "py-spy",
     help: "py-spy dump",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, find_header, read }),
 };
@@ -32,13 +33,15 @@ pub const FORMAT: Format = Format {
 pub const JSON_FORMAT: Format = Format {
     name: "py-spy-json",
     help: "py-spy dump --json",
-    detector: Detector::JsonKey(|key, value| {
-        Claim::sure_if(
-            key.is_empty() && ["\"thread_id\"", "\"os_thread_id\""].iter().all(|field| value.contains_str(field)),
-        )
-    }),
+    has_addresses: false,
+    detector: Detector::JsonKey(|key, value| Claim::sure_if(key.is_empty() && is_json_dump(value))),
     reader: Reader::ThreadDocument(Runtime::Python, read_json),
 };
+
+/// Whether an array starts with one of py-spy's threads. A trace's event may have such arguments too, but has a phase.
+pub fn is_json_dump(array: &[u8]) -> bool {
+    array.contains_str("\"thread_id\"") && array.contains_str("\"os_thread_id\"") && !array.contains_str("\"ph\"")
+}
 
 fn claims(candidate: Candidate<'_>) -> bool {
     header(candidate.line.trim_ascii_start())

@@ -22,6 +22,7 @@ use tables::{Document, Table, Thread, read_libraries};
 pub const FORMAT: Format = Format {
     name: "firefox",
     help: "the Firefox Profiler's JSON, from samply, Vernier and Python",
+    has_addresses: true,
     detector: Detector::JsonKey(|key, value| {
         Claim::sure_if(
             key == b"meta" && (value.contains_str("\"interval\"") || value.contains_str("\"categories\""))

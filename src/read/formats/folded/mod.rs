@@ -24,6 +24,7 @@ use parser::{Batch, NameId, ParsedStack, Parser};
 pub const FORMAT: Format = Format {
     name: "folded",
     help: "one stack a line, as from FlameGraph, async-profiler, py-spy and austin",
+    has_addresses: false,
     detector: Detector::Line(claim),
     reader: Reader::Samples(read),
 };

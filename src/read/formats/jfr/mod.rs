@@ -29,6 +29,7 @@ use samples::Samples;
 pub const FORMAT: Format = Format {
     name: "jfr",
     help: "Java Flight Recorder, from the JDK or async-profiler",
+    has_addresses: false,
     detector: Detector::Binary(|input| claim_magic(input, MAGIC)),
     reader: Reader::Samples(read),
 };

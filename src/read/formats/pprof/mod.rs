@@ -23,6 +23,7 @@ use tables::{Tables, is_valid};
 pub const FORMAT: Format = Format {
     name: "pprof",
     help: "pprof's protocol buffer, from Go and many others",
+    has_addresses: true,
     detector: Detector::Binary(claim),
     reader: Reader::SamplesOrThreads(read, Runtime::Go, goroutines::read),
 };

@@ -24,6 +24,7 @@ use slices::{SliceMetrics, Slices, Threads};
 pub const FORMAT: Format = Format {
     name: "trace",
     help: "Chrome trace events, and the V8 samples in a DevTools recording",
+    has_addresses: false,
     detector: Detector::JsonKey(claim),
     reader: Reader::Samples(|input, emit| read_trace(emit, |reader, log| walk(input, reader, false, log))),
 };
@@ -31,6 +32,7 @@ pub const FORMAT: Format = Format {
 pub const PROTOBUF_FORMAT: Format = Format {
     name: "perfetto",
     help: "Perfetto's protobuf traces, from Chromium, Android and its SDK",
+    has_addresses: false,
     detector: Detector::Binary(|input| perfetto::is_trace(input).map(Claim::sure_if)),
     reader: Reader::Samples(|input, emit| {
         read_trace(emit, |reader, log| {
@@ -41,7 +43,8 @@ pub const PROTOBUF_FORMAT: Format = Format {
 };
 
 fn claim(key: &[u8], value: &[u8]) -> Claim {
-    Claim::sure_if(key == b"traceEvents" || key == b"stackFrames" || key.is_empty() && value.starts_with(b"["))
+    let is_list_of_events = key.is_empty() && value.starts_with(b"[") && !super::dumps::py_spy::is_json_dump(value);
+    Claim::sure_if(key == b"traceEvents" || key == b"stackFrames" || is_list_of_events)
 }
 
 /// Whether a memory dump has allocations by stack. Dumps are large, so a quick search comes before any parsing.

@@ -25,6 +25,7 @@ use crate::transform::MetricOffer;
 pub const FORMAT: Format = Format {
     name: "bpftrace",
     help: "bpftrace's maps, and BCC's profile, offcputime and stackcount",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Samples(read),
 };

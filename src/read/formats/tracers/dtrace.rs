@@ -24,6 +24,7 @@ use crate::symbol::{FrameInfo, Spelling, without_offset};
 pub const FORMAT: Format = Format {
     name: "dtrace",
     help: "DTrace's aggregated stacks",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Samples(read),
 };

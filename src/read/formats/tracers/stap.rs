@@ -17,6 +17,7 @@ use crate::symbol::{FrameInfo, without_offset};
 pub const FORMAT: Format = Format {
     name: "stap",
     help: "SystemTap's aggregated backtraces",
+    has_addresses: false,
     detector: Detector::Line(|candidate| {
         Claim::sure_if(split_address(candidate.line).is_some_and(|(_, rest)| rest.starts_with(b" : ")))
     }),

@@ -16,6 +16,7 @@ use crate::read::format::{Claim, Detector, Format, Reader};
 pub const FORMAT: Format = Format {
     name: "cpuprofile",
     help: "V8's .cpuprofile, from Chrome and Node.js",
+    has_addresses: false,
     detector: Detector::JsonKey(claim),
     reader: Reader::Samples(super::document::read),
 };

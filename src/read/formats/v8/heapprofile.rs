@@ -12,6 +12,7 @@ use crate::read::format::{Claim, Detector, Format, Reader};
 pub const FORMAT: Format = Format {
     name: "heapprofile",
     help: "V8's sampled heap, from Chrome and `node --heap-prof`",
+    has_addresses: false,
     detector: Detector::JsonKey(claim),
     reader: Reader::Samples(super::document::read),
 };

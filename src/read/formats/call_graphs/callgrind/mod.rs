@@ -32,6 +32,7 @@ use sites::{Site, Sites, next_position};
 pub const FORMAT: Format = Format {
     name: "callgrind",
     help: "valgrind's callgrind and cachegrind, and Xdebug; stacks are estimated",
+    has_addresses: false,
     detector: Detector::Line(claim),
     reader: Reader::Samples(read),
 };

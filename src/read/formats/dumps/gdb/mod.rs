@@ -27,6 +27,7 @@ use frame::{Frame, split_number};
 pub const FORMAT: Format = Format {
     name: "gdb",
     help: "gdb's `thread apply all bt`, pstack, gstack",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, find_header, read }),
 };

@@ -20,6 +20,7 @@ use crate::symbol::{FrameInfo, without_offset};
 pub const FORMAT: Format = Format {
     name: "go-profile",
     help: "the text of Go's goroutine profile, from ?debug=1",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Go, find_header, read }),
 };

@@ -23,6 +23,7 @@ use crate::symbol::FrameInfo;
 pub const FORMAT: Format = Format {
     name: "go",
     help: "Go's goroutine tracebacks",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(Header::parse(candidate.line.trim_ascii_start()).is_some())),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Go, find_header, read }),
 };

@@ -22,6 +22,7 @@ use crate::symbol::FrameInfo;
 pub const FORMAT: Format = Format {
     name: "actuator",
     help: "the JSON of Spring Boot's threaddump endpoint",
+    has_addresses: false,
     detector: Detector::JsonKey(claim),
     reader: Reader::ThreadDocument(Runtime::Java, read),
 };

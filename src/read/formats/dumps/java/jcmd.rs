@@ -26,6 +26,7 @@ use crate::symbol::FrameInfo;
 pub const FORMAT: Format = Format {
     name: "jcmd",
     help: "jcmd's Thread.dump_to_file, which has virtual threads",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(Header::parse(candidate.line.trim_ascii_start()).is_some())),
     reader: Reader::Threads(ThreadReader {
         runtime: Runtime::Java,
@@ -37,6 +38,7 @@ pub const FORMAT: Format = Format {
 pub const JSON_FORMAT: Format = Format {
     name: "jcmd-json",
     help: "jcmd's Thread.dump_to_file -format=json",
+    has_addresses: false,
     detector: Detector::JsonKey(|key, _| Claim::sure_if(key == b"threadDump")),
     reader: Reader::ThreadDocument(Runtime::Java, read_json),
 };

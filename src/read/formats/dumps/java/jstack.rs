@@ -26,6 +26,7 @@ use crate::simd::{find_either, find_text, word_starts};
 pub const FORMAT: Format = Format {
     name: "jstack",
     help: "Java's jstack, jcmd's Thread.print, and dumps through JMX",
+    has_addresses: false,
     detector: Detector::Line(claim),
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Java, find_header, read }),
 };

@@ -39,6 +39,7 @@ use rounds::Rounds;
 pub const FORMAT: Format = Format {
     name: "perf-data",
     help: "perf.data itself, from a file or from `perf record -o -`",
+    has_addresses: true,
     detector: Detector::Binary(claim),
     reader: Reader::Samples(read),
 };

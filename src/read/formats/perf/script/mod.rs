@@ -29,6 +29,7 @@ use header::Header;
 pub const FORMAT: Format = Format {
     name: "perf",
     help: "`perf script`, with any -F field list",
+    has_addresses: false,
     detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
     reader: Reader::Samples(read),
 };

@@ -20,6 +20,7 @@ use notes::Notes;
 pub const FORMAT: Format = Format {
     name: "core",
     help: "an ELF core file, from the kernel, gcore or coredumpctl",
+    has_addresses: true,
     detector: Detector::Binary(|input| Ok(Claim::sure_if(elf_kind(input)? == Some(object::elf::ET_CORE)))),
     reader: Reader::Process(read),
 };
