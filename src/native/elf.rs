@@ -6,7 +6,7 @@ use std::path::Path;
 
 use object::{Object, ObjectKind, ObjectSection, ObjectSegment, SectionKind};
 
-use super::files::{Store, open_regular};
+use super::find::{Store, open_regular};
 
 pub struct Elf<'s> {
     pub file: object::File<'s>,

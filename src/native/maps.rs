@@ -1,7 +1,11 @@
 //! Which module is mapped at which addresses.
+//!
+//! Ranges of addresses, each with a value.
 
-use super::module::ModuleId;
-use super::spans::{Span, Spans};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::modules::ModuleId;
 
 /// A place in some code.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,5 +103,188 @@ impl AddressSpace {
         self.recent.rotate_right(1);
         self.recent[0] = Some(span);
         Some(span.value)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Span<T> {
+    pub start: u64,
+    pub end: u64,
+    pub value: T,
+}
+
+impl<T> Span<T> {
+    #[inline]
+    pub fn contains(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+}
+
+/// A chunk that grows beyond this many spans is split in two.
+const MAX_CHUNK: usize = if cfg!(test) { 3 } else { 128 };
+
+/// Spans that follow each other. A chunk is never empty.
+#[derive(Clone)]
+struct Chunk<T> {
+    /// The start of its first span, which a search reads without following the pointer.
+    start: u64,
+    spans: Arc<Vec<Span<T>>>,
+}
+
+/// A later range replaces what it covers.
+///
+/// A clone shares everything with the original, and a change copies only the list of chunks and the chunks that it
+/// touches. So a forked process does not cost a copy of its parent's mappings.
+#[derive(Clone)]
+pub struct Spans<T> {
+    chunks: Arc<Vec<Chunk<T>>>,
+}
+
+impl<T> Default for Spans<T> {
+    fn default() -> Self {
+        Spans { chunks: Arc::default() }
+    }
+}
+
+impl<T: Copy> Spans<T> {
+    pub fn insert(&mut self, start: u64, length: u64, value: T) {
+        let end = start.saturating_add(length);
+        if start == end {
+            return;
+        }
+        while let Some(old) = self.last_starting_by(end - 1).filter(|old| old.end > start) {
+            self.remove(old.start);
+            if old.end > end {
+                self.add(Span { start: end, ..old });
+            }
+            if old.start < start {
+                self.add(Span { end: start, ..old });
+            }
+        }
+        self.add(Span { start, end, value });
+    }
+
+    pub fn retain(&mut self, keeps: impl Fn(T) -> bool) {
+        let spans = self.chunks.iter().flat_map(|chunk| chunk.spans.iter());
+        for start in Vec::from_iter(spans.filter(|span| !keeps(span.value)).map(|span| span.start)) {
+            self.remove(start);
+        }
+    }
+
+    pub fn find(&self, address: u64) -> Option<Span<T>> {
+        self.last_starting_by(address).filter(|span| span.contains(address))
+    }
+
+    /// The index of the chunk in which a span that starts at `address` belongs.
+    fn chunk_for(&self, address: u64) -> usize {
+        self.chunks.partition_point(|chunk| chunk.start <= address).saturating_sub(1)
+    }
+
+    fn last_starting_by(&self, address: u64) -> Option<Span<T>> {
+        let spans = &self.chunks.get(self.chunk_for(address))?.spans;
+        spans[..spans.partition_point(|span| span.start <= address)].last().copied()
+    }
+
+    /// The span must overlap no other.
+    fn add(&mut self, span: Span<T>) {
+        let index = self.chunk_for(span.start);
+        let chunks = Arc::make_mut(&mut self.chunks);
+        let Some(chunk) = chunks.get_mut(index) else {
+            chunks.push(Chunk { start: span.start, spans: Arc::new(vec![span]) });
+            return;
+        };
+        let spans = Arc::make_mut(&mut chunk.spans);
+        spans.insert(spans.partition_point(|other| other.start < span.start), span);
+        chunk.start = spans[0].start;
+        if spans.len() > MAX_CHUNK {
+            let upper = spans.split_off(spans.len() / 2);
+            spans.shrink_to_fit();
+            chunks.insert(index + 1, Chunk { start: upper[0].start, spans: Arc::new(upper) });
+        }
+    }
+
+    /// A span must start there.
+    fn remove(&mut self, start: u64) {
+        let index = self.chunk_for(start);
+        let chunks = Arc::make_mut(&mut self.chunks);
+        let chunk = &mut chunks[index];
+        let spans = Arc::make_mut(&mut chunk.spans);
+        spans.remove(spans.partition_point(|span| span.start < start));
+        match spans.first() {
+            Some(first) => chunk.start = first.start,
+            None => _ = chunks.remove(index),
+        }
+    }
+}
+
+/// Ranges that are all known at once. Where they overlap, the one that starts last has the address, and of those
+/// that start together, the one that was given first.
+pub struct RangeIndex<T> {
+    /// By their starts, each with the furthest end of it and of all before it.
+    spans: Vec<(Span<T>, u64)>,
+}
+
+impl<T> Default for RangeIndex<T> {
+    fn default() -> Self {
+        RangeIndex { spans: Vec::new() }
+    }
+}
+
+impl<T: Copy> RangeIndex<T> {
+    /// The linker leaves ranges at address 0 for the code that it has dropped.
+    pub fn of_code(mut ranges: Vec<(Range<u64>, T)>) -> RangeIndex<T> {
+        ranges.retain(|(range, _)| range.start != 0 && !range.is_empty());
+        ranges.reverse();
+        ranges.sort_by_key(|(range, _)| range.start);
+        let mut furthest = 0;
+        let with_furthest = |(Range { start, end }, value): (Range<u64>, T)| {
+            furthest = end.max(furthest);
+            (Span { start, end, value }, furthest)
+        };
+        RangeIndex { spans: ranges.into_iter().map(with_furthest).collect() }
+    }
+
+    pub fn find(&self, address: u64) -> Option<T> {
+        let before = &self.spans[..self.spans.partition_point(|(span, _)| span.start <= address)];
+        let mut reaching = before.iter().rev().take_while(|&&(_, furthest)| furthest > address);
+        reaching.find(|(span, _)| span.end > address).map(|(span, _)| span.value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_index_agrees_with_a_search_of_every_range() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..300 {
+            let starts = Vec::from_iter((0..12).map(|_| random.u64(1..60)));
+            let ranges = Vec::from_iter(starts.into_iter().map(|start| start..start + random.u64(..20)).zip(0..));
+            let index = RangeIndex::of_code(ranges.clone());
+            for address in 0..80 {
+                let covering = ranges.iter().filter(|(range, _)| range.contains(&address));
+                let innermost = covering.min_by_key(|(range, _)| std::cmp::Reverse(range.start));
+                assert_eq!(index.find(address), innermost.map(|&(_, value)| value));
+            }
+        }
+    }
+
+    #[test]
+    fn spans_and_their_clones_agree_with_a_table_of_every_address() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let mut spans = Spans::default();
+            let mut table = [None; 80];
+            for value in 0..20 {
+                let start = random.usize(..60);
+                let length = random.usize(..20);
+                let (earlier_spans, earlier_table) = (spans.clone(), table);
+                spans.insert(start as u64, length as u64, value);
+                assert!((0..80).map(|address| earlier_spans.find(address).map(|span| span.value)).eq(earlier_table));
+                table[start..start + length].fill(Some(value));
+                assert!((0..80).map(|address| spans.find(address).map(|span| span.value)).eq(table));
+            }
+        }
     }
 }

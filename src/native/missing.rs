@@ -7,8 +7,7 @@ use bstr::ByteSlice;
 use indexmap::{IndexMap, IndexSet};
 
 use super::dwarf::Fault;
-use super::module::{MissingSymbols, ModuleId};
-use super::modules::Modules;
+use super::modules::{MissingSymbols, ModuleId, Modules};
 use crate::io::text::{grouped, percent};
 use crate::io::{Advice, Log, Message, Position};
 use crate::symbol::basename;

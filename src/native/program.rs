@@ -10,9 +10,9 @@ use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use super::dwarf::{DebugInfo, Detail, Fault, SplitFiles};
 use super::elf::Elf;
-use super::module::{MissingSymbols, Module};
+use super::find::{FileSystem, path_of};
+use super::modules::{MissingSymbols, Module};
 use super::plt::Stubs;
-use super::search::{FileSystem, path_of};
 use super::symbols::SymbolTable;
 use super::{go, plt};
 use crate::io::ProgressMeter;

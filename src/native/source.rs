@@ -8,8 +8,7 @@ use std::time::Duration;
 use bstr::{ByteSlice, ByteVec};
 use md5::{Digest, Md5};
 
-use super::files::open_regular;
-use super::search::{FileSystem, check_folder, path_of};
+use super::find::{FileSystem, check_folder, open_regular, path_of};
 use crate::io::Result;
 use crate::symbol::SourceVersion;
 

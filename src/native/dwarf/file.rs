@@ -1,16 +1,29 @@
 //! The units of one file with DWARF. Each is read when an address or a reference first leads to it.
+//!
+//! A section that is a run of units, as `.debug_info` and `.debug_line` are, read one unit at a time.
+//!
+//! A compressed one can only be unpacked from its start. It is unpacked as far as the last unit that is asked for, into
+//! a spool, so that only the units in use take memory.
+//!
+//! What DWARF is read from, and what can go wrong with that.
+//!
+//! Split DWARF: the program keeps a skeleton of each unit, and the rest is in a `.dwo` file or a `.dwp` package.
 
 use std::collections::hash_map::Entry;
+use std::io;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ahash::{HashMap, HashSet};
-use gimli::{Dwarf, LittleEndian, SectionId, UnitOffset};
+use gimli::{Dwarf, DwarfPackage, EndianSlice, LittleEndian, SectionId, UnitOffset};
+use object::{CompressionFormat, Object, ObjectSection};
 
-use super::bytes::{Bytes, Fault};
-use super::section::UnitSection;
 use super::unit::Unit;
+use crate::io::Spool;
 use crate::native::elf::Elf;
-use crate::native::spans::RangeIndex;
+use crate::native::find::{FileSystem, Store, path_of};
+use crate::native::maps::RangeIndex;
 
 /// The sections that are needed whole. The large ones are read by the unit, and variables are of no use.
 const WHOLE_SECTIONS: [SectionId; 7] = [
@@ -114,4 +127,195 @@ impl<'s> DebugFile<'s> {
         }
         Ok(RangeIndex::of_code(ranges))
     }
+}
+
+const CHUNK_SIZE: usize = 128 << 10;
+const RELEASE_STEP: usize = 4 << 20;
+/// A length that is followed by the true one, in 64 bits.
+const LONG_LENGTH: u32 = u32::MAX;
+
+pub enum UnitSection<'s> {
+    Plain(&'s [u8]),
+    Packed { rest: BufReader<Box<dyn Read + Send + 's>>, unpacked: Spool, length: usize, store: &'s Store },
+}
+
+impl<'s> UnitSection<'s> {
+    /// A section that is missing is empty.
+    pub fn of(elf: &Elf<'s>, name: &str) -> Result<UnitSection<'s>, Fault> {
+        let Some(section) = elf.file.section_by_name(name) else { return Ok(UnitSection::Plain(&[])) };
+        let contents = section.compressed_data().map_err(|_| Fault::Damaged)?;
+        let packed = ReadOnce { bytes: contents.data, consumed: 0, store: elf.store };
+        let decoder: Box<dyn Read + Send> = match contents.format {
+            CompressionFormat::None => return Ok(UnitSection::Plain(contents.data)),
+            CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
+            CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(packed).map_err(|_| Fault::Damaged)?),
+            _ => return Err(Fault::Damaged),
+        };
+        Ok(UnitSection::Packed {
+            rest: BufReader::with_capacity(CHUNK_SIZE, decoder),
+            unpacked: Spool::default(),
+            length: contents.uncompressed_size as usize,
+            store: elf.store,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            UnitSection::Plain(bytes) => bytes.len(),
+            UnitSection::Packed { length, .. } => *length,
+        }
+    }
+
+    /// Where the unit that starts at `start` ends.
+    pub fn end_of_unit(&mut self, start: usize) -> Result<usize, Fault> {
+        let (length_size, length) = match u32::from_le_bytes(self.array(start)?) {
+            LONG_LENGTH => (12, u64::from_le_bytes(self.array(start + 4)?) as usize),
+            length => (4, length as usize),
+        };
+        (start + length_size).checked_add(length).filter(|&end| end <= self.len()).ok_or(Fault::Damaged)
+    }
+
+    pub fn unit(&mut self, start: usize) -> Result<&'s [u8], Fault> {
+        let end = self.end_of_unit(start)?;
+        self.unpack_to(end)?;
+        match self {
+            UnitSection::Plain(bytes) => Ok(&bytes[start..end]),
+            UnitSection::Packed { unpacked, store, .. } => {
+                let mut bytes = vec![0; end - start];
+                unpacked.read_at(start as u64, &mut bytes).map_err(|_| Fault::NoRoom)?;
+                Ok(store.keep(bytes))
+            }
+        }
+    }
+
+    fn array<const N: usize>(&mut self, start: usize) -> Result<[u8; N], Fault> {
+        let end = start.checked_add(N).filter(|&end| end <= self.len()).ok_or(Fault::Damaged)?;
+        self.unpack_to(end)?;
+        let mut array = [0; N];
+        match self {
+            UnitSection::Plain(bytes) => array.copy_from_slice(&bytes[start..end]),
+            UnitSection::Packed { unpacked, .. } => {
+                unpacked.read_at(start as u64, &mut array).map_err(|_| Fault::NoRoom)?;
+            }
+        }
+        Ok(array)
+    }
+
+    fn unpack_to(&mut self, end: usize) -> Result<(), Fault> {
+        let UnitSection::Packed { rest, unpacked, .. } = self else { return Ok(()) };
+        while unpacked.len() < end as u64 {
+            let chunk = rest.fill_buf().ok().filter(|chunk| !chunk.is_empty()).ok_or(Fault::Damaged)?;
+            unpacked.append(chunk).map_err(|_| Fault::NoRoom)?;
+            let count = chunk.len();
+            rest.consume(count);
+        }
+        Ok(())
+    }
+}
+
+/// Part of a mapped file, whose pages are let go of once they have been read.
+struct ReadOnce<'s> {
+    bytes: &'s [u8],
+    consumed: usize,
+    store: &'s Store,
+}
+
+impl Read for ReadOnce<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(buffer)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl BufRead for ReadOnce<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        Ok(&self.bytes[self.consumed..])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.consumed += count;
+        if self.consumed >= RELEASE_STEP {
+            let (done, rest) = self.bytes.split_at(self.consumed);
+            self.store.release(done);
+            self.bytes = rest;
+            self.consumed = 0;
+        }
+    }
+}
+
+pub type Bytes<'s> = EndianSlice<'s, LittleEndian>;
+
+/// Why some lines or inlined functions are missing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Fault {
+    Damaged,
+    NoSplitFile,
+    /// There was no temporary file to unpack it into.
+    NoRoom,
+}
+
+impl From<gimli::Error> for Fault {
+    fn from(_: gimli::Error) -> Fault {
+        Fault::Damaged
+    }
+}
+
+pub struct SplitFiles<'s> {
+    package: Option<DwarfPackage<Bytes<'s>>>,
+    /// The program's, on this machine.
+    folder: PathBuf,
+    file_system: FileSystem,
+    store: &'s Store,
+}
+
+impl<'s> SplitFiles<'s> {
+    /// `programs` are the paths on this machine of the program and of its debug file.
+    pub fn new(programs: &[&PathBuf], file_system: FileSystem, store: &'s Store) -> SplitFiles<'s> {
+        let package = programs.iter().find_map(|path| {
+            let elf = Elf::open(&path.with_added_extension("dwp"), store)?;
+            DwarfPackage::load(|id| split_section(&elf, id), Bytes::new(&[], LittleEndian)).ok()
+        });
+        let folder = programs.first().and_then(|path| path.parent()).map(Path::to_owned).unwrap_or_default();
+        SplitFiles { package, folder, file_system, store }
+    }
+
+    /// The unit that a skeleton stands for. One of another build has another id.
+    pub fn unit_of(&self, skeleton: &Unit<'s>) -> Result<Unit<'s>, Fault> {
+        let id = skeleton.entries.dwo_id.ok_or(Fault::Damaged)?;
+        let packaged = self.package.as_ref().map(|package| package.find_cu(id, &skeleton.dwarf)).transpose()?.flatten();
+        let paths = self.paths_of(skeleton)?;
+        let in_files = paths.iter().filter_map(|path| {
+            let elf = Elf::open(path, self.store)?;
+            let mut dwarf = Dwarf::load(|id| split_section(&elf, id)).ok()?;
+            dwarf.make_dwo(&skeleton.dwarf);
+            Some(dwarf)
+        });
+        for dwarf in packaged.into_iter().chain(in_files).map(Arc::new) {
+            let mut headers = dwarf.units();
+            while let Some(header) = headers.next()? {
+                let mut unit = Unit::with_header(dwarf.clone(), header)?;
+                if unit.entries.dwo_id == Some(id) {
+                    unit.entries.copy_relocated_attributes(&skeleton.entries);
+                    return Ok(unit);
+                }
+            }
+        }
+        Err(Fault::NoSplitFile)
+    }
+
+    /// Where the compiler left the `.dwo` file, and then beside the program.
+    fn paths_of(&self, skeleton: &Unit<'s>) -> Result<Vec<PathBuf>, Fault> {
+        let Some(name) = skeleton.entries.dwo_name()? else { return Ok(Vec::new()) };
+        let name = path_of(skeleton.with_sections().attr_string(name)?.slice());
+        let build_folder = path_of(skeleton.entries.comp_dir.map_or(&[], |folder| folder.slice()));
+        let file_name = name.file_name().unwrap_or_default();
+        Ok(vec![self.file_system.local(&build_folder.join(name)), self.folder.join(name), self.folder.join(file_name)])
+    }
+}
+
+/// With type units, a `.dwo` file has many sections of one name. The code is described in the last.
+fn split_section<'s>(elf: &Elf<'s>, id: SectionId) -> Result<Bytes<'s>, gimli::Error> {
+    let bytes = id.dwo_name().and_then(|name| elf.last_section(name));
+    Ok(Bytes::new(bytes.unwrap_or_default(), LittleEndian))
 }

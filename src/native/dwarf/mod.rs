@@ -3,12 +3,7 @@
 //! A profile touches a small part of a large program's DWARF, so only the units, functions and line tables that its
 //! addresses fall in are read.
 
-mod bytes;
-mod calls;
 mod file;
-mod lines;
-mod section;
-mod split;
 mod unit;
 
 use std::collections::hash_map::Entry;
@@ -17,17 +12,13 @@ use std::sync::Arc;
 use ahash::HashMap;
 use gimli::{AttributeValue, UnitOffset};
 
-pub use bytes::Fault;
-pub use split::SplitFiles;
+pub use file::{Fault, SplitFiles};
 
 use super::elf::Elf;
-use super::files::Store;
+use super::find::Store;
 use crate::symbol::{FrameInfo, SourceVersion};
-use calls::{Body, Calls};
-use file::{DebugFile, ListedUnits};
-use lines::LineTable;
-use section::UnitSection;
-use unit::Unit;
+use file::{DebugFile, ListedUnits, UnitSection};
+use unit::{Body, Calls, LineTable, Unit};
 
 /// An entry's name may be in another entry, and that one's in a third.
 const MAX_REFERENCES: usize = 16;

@@ -1,14 +1,24 @@
 //! One compilation unit, with the sections that its entries refer to.
+//!
+//! One unit's line table.
+//!
+//! The functions of one unit, and the calls that were inlined into each. A function is read at its first address.
 
+use std::collections::hash_map::Entry;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use ahash::HashMap;
 use gimli::{
-    Attribute, AttributeValue, DebugAddrBase, DebugInfo, DebugLocListsBase, DebugRngListsBase, DebugStrOffsetsBase,
-    Dwarf, LittleEndian, UnitHeader, UnitRef, UnitType,
+    Attribute, AttributeValue, DebugAddrBase, DebugInfo, DebugLine, DebugLineOffset, DebugLocListsBase,
+    DebugRngListsBase, DebugStrOffsetsBase, Dwarf, LineProgramHeader, LittleEndian, UnitHeader, UnitOffset, UnitRef,
+    UnitType,
 };
 
-use super::bytes::{Bytes, Fault};
+use super::file::{Bytes, Fault};
+use crate::native::find::{Store, path_of};
+use crate::native::maps::RangeIndex;
 
 pub struct Unit<'s> {
     pub dwarf: Arc<Dwarf<Bytes<'s>>>,
@@ -100,4 +110,233 @@ impl<'s> Unit<'s> {
         }
         Ok(())
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    address: u64,
+    pub file: u32,
+    /// 0 for code that belongs to no line.
+    pub line: u32,
+}
+
+pub struct LineTable<'s> {
+    header: LineProgramHeader<Bytes<'s>>,
+    rows: Vec<Row>,
+    /// Each run of addresses, with where its rows start and end.
+    sequences: RangeIndex<(usize, usize)>,
+    /// By index, for the files that have been asked for.
+    paths: Vec<Option<&'s [u8]>>,
+}
+
+impl<'s> LineTable<'s> {
+    pub fn parse(unit: &Unit<'s>, bytes: &'s [u8]) -> Result<LineTable<'s>, Fault> {
+        let gimli::Unit { header, comp_dir, name, .. } = unit.entries;
+        let section = DebugLine::new(bytes, LittleEndian);
+        let mut program = section.program(DebugLineOffset(0), header.address_size(), comp_dir, name)?.rows();
+        let mut rows: Vec<Row> = Vec::new();
+        let mut sequences = Vec::new();
+        let mut first = 0;
+        while let Some((_, row)) = program.next_row()? {
+            if row.end_sequence() {
+                if let Some(start) = rows.get(first) {
+                    sequences.push((start.address..row.address(), (first, rows.len())));
+                }
+                first = rows.len();
+                continue;
+            }
+            // Of several rows for one address, the last holds.
+            if rows.len() > first {
+                rows.pop_if(|last| last.address == row.address());
+            }
+            let line = row.line().map_or(0, |line| line.get() as u32);
+            rows.push(Row { address: row.address(), file: row.file_index() as u32, line });
+        }
+        let header = program.header().clone();
+        let paths = vec![None; header.file_names().len() + 1];
+        Ok(LineTable { header, rows, sequences: RangeIndex::of_code(sequences), paths })
+    }
+
+    pub fn row(&self, address: u64) -> Option<Row> {
+        let (start, end) = self.sequences.find(address)?;
+        let rows = &self.rows[start..end];
+        rows[..rows.partition_point(|row| row.address <= address)].last().copied()
+    }
+
+    /// The checksum of a file's contents, which clang writes from DWARF 5 on.
+    pub fn md5(&self, index: u64) -> Option<[u8; 16]> {
+        // The GNU assembler fills in zeros for the files that were given none.
+        self.header.file(index).map(|file| *file.md5()).filter(|&md5| self.header.file_has_md5() && md5 != [0; 16])
+    }
+
+    /// Empty if there is no such file.
+    pub fn path(&mut self, index: u64, unit: &Unit<'s>, store: &'s Store) -> Result<&'s [u8], Fault> {
+        let is_file = index != 0 || self.header.version() >= 5;
+        let Some((known, file)) = self.paths.get_mut(index as usize).zip(self.header.file(index)).filter(|_| is_file)
+        else {
+            return Ok(&[]);
+        };
+        if let Some(path) = known {
+            return Ok(path);
+        }
+        let mut path = PathBuf::from_iter(unit.entries.comp_dir.map(|folder| path_of(folder.slice())));
+        // Folder 0 is the one in which the unit was compiled.
+        let folder = file.directory(&self.header).filter(|_| file.directory_index() != 0);
+        for part in folder.into_iter().chain([file.path_name()]) {
+            path.push(path_of(unit.with_sections().attr_string(part)?.slice()));
+        }
+        Ok(known.insert(store.keep(path.into_os_string().into_encoded_bytes())))
+    }
+}
+
+/// A function's own code, or the code of a call that was inlined into it.
+#[derive(Clone, Copy)]
+pub struct Body {
+    pub entry: UnitOffset,
+    /// Where the call is, for one that was inlined. The file is an index into the unit's line table.
+    pub call_file: Option<u64>,
+    pub call_line: Option<u32>,
+}
+
+struct InlinedCall {
+    body: Body,
+    /// Which of the function's `ranges` it has.
+    ranges: Range<usize>,
+    /// The index of the first call after it that is not inside it.
+    next: usize,
+}
+
+#[derive(Default)]
+struct Function {
+    /// Each comes before those inside it.
+    calls: Vec<InlinedCall>,
+    ranges: Vec<Range<u64>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Search {
+    /// Most of a unit describes types and variables, which seldom have functions' code inside.
+    OuterEntries,
+    AllEntries,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    outer_functions: Option<RangeIndex<UnitOffset>>,
+    all_functions: Option<RangeIndex<UnitOffset>>,
+    functions: HashMap<UnitOffset, Function>,
+}
+
+impl Calls {
+    /// The bodies that an address is in, outermost first.
+    pub fn at(&mut self, unit: &Unit<'_>, address: u64) -> Result<Vec<Body>, Fault> {
+        let Some(entry) = self.function_at(unit, address)? else { return Ok(Vec::new()) };
+        let function = match self.functions.entry(entry) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(vacancy) => vacancy.insert(read_function(unit, entry)?),
+        };
+        let mut bodies = vec![Body { entry, call_file: None, call_line: None }];
+        let mut candidates = 0..function.calls.len();
+        while !candidates.is_empty() {
+            let call = &function.calls[candidates.start];
+            if function.ranges[call.ranges.clone()].iter().any(|range| range.contains(&address)) {
+                bodies.push(call.body);
+                candidates = candidates.start + 1..call.next;
+            } else {
+                candidates.start = call.next;
+            }
+        }
+        Ok(bodies)
+    }
+
+    fn function_at(&mut self, unit: &Unit<'_>, address: u64) -> Result<Option<UnitOffset>, Fault> {
+        for (index, search) in
+            [(&mut self.outer_functions, Search::OuterEntries), (&mut self.all_functions, Search::AllEntries)]
+        {
+            let index = match index {
+                Some(index) => index,
+                // It stays empty if the unit is damaged, so that this is tried once.
+                None => {
+                    let index = index.insert(RangeIndex::default());
+                    *index = index_functions(unit, search)?;
+                    index
+                }
+            };
+            if let Some(entry) = index.find(address) {
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn index_functions(unit: &Unit<'_>, search: Search) -> Result<RangeIndex<UnitOffset>, Fault> {
+    let mut entries = unit.entries.entries_raw(None)?;
+    let mut attributes = Vec::new();
+    let mut ranges = Vec::new();
+    while !entries.is_empty() {
+        let offset = entries.next_offset();
+        let Some(kind) = entries.read_abbreviation()? else { continue };
+        let has = |name| kind.attributes().iter().any(|attribute| attribute.name() == name);
+        let has_code = kind.tag() == gimli::DW_TAG_subprogram && (has(gimli::DW_AT_low_pc) || has(gimli::DW_AT_ranges));
+        let is_passed_over = search == Search::OuterEntries
+            && kind.has_children()
+            && kind.tag() != gimli::DW_TAG_namespace
+            && has(gimli::DW_AT_sibling);
+        if !has_code && !is_passed_over {
+            entries.skip_attributes(kind.attributes())?;
+            continue;
+        }
+        entries.read_attributes(kind.attributes(), &mut attributes)?;
+        if has_code {
+            unit.each_range(&attributes, |range| ranges.push((range, offset)))?;
+        }
+        if is_passed_over
+            && let Some(gimli::AttributeValue::UnitRef(sibling)) = value_of(&attributes, gimli::DW_AT_sibling)
+            && sibling > offset
+        {
+            entries = unit.entries.entries_raw(Some(sibling))?;
+        }
+    }
+    Ok(RangeIndex::of_code(ranges))
+}
+
+fn read_function(unit: &Unit<'_>, entry: UnitOffset) -> Result<Function, Fault> {
+    let mut function = Function::default();
+    let mut entries = unit.entries.entries_raw(Some(entry))?;
+    let mut attributes = Vec::new();
+    // The calls that the next entry may be inside, each with its depth.
+    let mut open: Vec<(isize, usize)> = Vec::new();
+    loop {
+        let offset = entries.next_offset();
+        let depth = entries.next_depth();
+        let is_past_end = offset != entry && (depth <= 0 || entries.is_empty());
+        while let Some((_, call)) = open.pop_if(|(its_depth, _)| is_past_end || *its_depth >= depth) {
+            function.calls[call].next = function.calls.len();
+        }
+        if is_past_end {
+            return Ok(function);
+        }
+        let Some(kind) = entries.read_abbreviation()? else { continue };
+        if kind.tag() != gimli::DW_TAG_inlined_subroutine {
+            entries.skip_attributes(kind.attributes())?;
+            continue;
+        }
+        entries.read_attributes(kind.attributes(), &mut attributes)?;
+        let first_range = function.ranges.len();
+        unit.each_range(&attributes, |range| function.ranges.push(range))?;
+        let call_file = match value_of(&attributes, gimli::DW_AT_call_file) {
+            Some(gimli::AttributeValue::FileIndex(index)) => Some(index),
+            _ => None,
+        };
+        let call_line = value_of(&attributes, gimli::DW_AT_call_line).and_then(|line| line.udata_value());
+        let call_line = call_line.and_then(|line| u32::try_from(line).ok()).filter(|&line| line != 0);
+        open.push((depth, function.calls.len()));
+        let body = Body { entry: offset, call_file, call_line };
+        function.calls.push(InlinedCall { body, ranges: first_range..function.ranges.len(), next: 0 });
+    }
+}
+
+fn value_of<'s>(attributes: &[Attribute<Bytes<'s>>], name: gimli::DwAt) -> Option<gimli::AttributeValue<Bytes<'s>>> {
+    attributes.iter().find(|attribute| attribute.name() == name).map(Attribute::value)
 }

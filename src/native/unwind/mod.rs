@@ -2,27 +2,25 @@
 //!
 //! Each step tries framehop's short rules, then the table's full rule, then the machine code, and then the frame
 //! pointer.
+//!
+//! Unwinding through code that no table covers.
 
-mod full_rule;
 mod machine_code;
-mod no_table;
 mod registers;
-mod short_rules;
 mod tables;
 
 use ahash::HashMap;
 use gimli::UnwindContext;
 
-pub use registers::{Cpu, Memory, MemoryCopy, Registers, Stop};
-
 use super::maps::{AddressSpace, Location};
-use super::module::ModuleId;
-use super::modules::Modules;
+use super::modules::{ModuleId, Modules};
 use super::program::Program;
-use super::returns::may_be_return_address;
+use super::returns::{ARM_SIGNAL_RETURN, X86_SIGNAL_RETURN, may_be_return_address};
 use machine_code::FrameShape;
-use short_rules::{Caches, ShortRules};
-use tables::Tables;
+use registers::read;
+use tables::{Caches, ShortRules, Tables};
+
+pub use registers::{Cpu, Memory, MemoryCopy, Registers, Stop};
 
 /// Only a signal's handler can be on a stack above that of its caller, so more such steps than this are a circle.
 const MAX_STEPS_BACK: usize = 16;
@@ -162,7 +160,7 @@ impl<'s> Unwinder<'s> {
             && !location.is_return
             && space.locate_code(registers.instruction(), false).is_none()
         {
-            return no_table::leave_stub(registers, memory).map(|()| Transfer::Call);
+            return leave_stub(registers, memory).map(|()| Transfer::Call);
         }
         let program = location.module.and_then(|module| Some((module.index(), modules.program(module)?)));
         let Some((index, program)) = program else { return step_without_table(location, None, registers, memory) };
@@ -204,7 +202,7 @@ impl<'s> Unwinder<'s> {
         // Go has frame pointers, and code that changes stacks.
         let program = modules.program(module).filter(|program| !program.is_go)?;
         let offset = location.offset;
-        if no_table::is_signal_trampoline(program.code_at(offset), registers.cpu) {
+        if is_signal_trampoline(program.code_at(offset), registers.cpu) {
             return None;
         }
         let (shape, certainty) = (*self.shapes.entry((module, offset)).or_insert_with(|| {
@@ -241,15 +239,66 @@ fn step_without_table(
 ) -> Result<Transfer, Stop> {
     let offset = location.offset;
     if !location.is_return && program.is_some_and(|program| program.is_stub(offset)) {
-        return no_table::leave_stub(registers, memory).map(|()| Transfer::Call);
+        return leave_stub(registers, memory).map(|()| Transfer::Call);
     }
-    if program.is_some_and(|program| no_table::is_signal_trampoline(program.code_at(offset), registers.cpu)) {
-        return no_table::leave_signal_frame(registers, memory).map(|()| Transfer::Signal);
+    if program.is_some_and(|program| is_signal_trampoline(program.code_at(offset), registers.cpu)) {
+        return leave_signal_frame(registers, memory).map(|()| Transfer::Signal);
     }
     // The ABI marks the outermost frame with a frame pointer of 0.
     let may_be_outermost = location.is_return || program.is_some_and(|program| program.is_entry_code(offset));
     if may_be_outermost && registers.get(registers.cpu.frame_pointer()) == Some(0) {
         return Err(Stop::Complete);
     }
-    no_table::follow_frame_pointer(registers, memory).map(|()| Transfer::Call)
+    follow_frame_pointer(registers, memory).map(|()| Transfer::Call)
+}
+
+/// Where the kernel has saved the registers, from the trampoline's stack pointer (`struct rt_sigframe`).
+const X86_SAVED_AT: u64 = 40;
+const ARM_SAVED_AT: u64 = 312;
+/// DWARF's numbers for them, in the order of `struct sigcontext`. Arm's are in DWARF's order.
+const X86_SAVED: [u16; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
+
+/// Whether this is the code to which a signal handler returns.
+pub fn is_signal_trampoline(code: &[u8], cpu: Cpu) -> bool {
+    code.starts_with(if cpu == Cpu::X86_64 { X86_SIGNAL_RETURN } else { ARM_SIGNAL_RETURN })
+}
+
+pub fn leave_signal_frame(registers: &mut Registers, memory: &impl Memory) -> Result<(), Stop> {
+    let (offset, numbers) = match registers.cpu {
+        Cpu::X86_64 => (X86_SAVED_AT, X86_SAVED.to_vec()),
+        Cpu::Aarch64 => (ARM_SAVED_AT, Vec::from_iter(0..=Cpu::Aarch64.instruction_pointer())),
+    };
+    let start = registers.stack().wrapping_add(offset);
+    for (index, number) in (0..).zip(numbers) {
+        registers.set(number, Some(read(memory, start.wrapping_add(8 * index))?));
+    }
+    Ok(())
+}
+
+/// Leaves a stub that only jumps on, and so has made no frame.
+pub fn leave_stub(registers: &mut Registers, memory: &impl Memory) -> Result<(), Stop> {
+    let cpu = registers.cpu;
+    let caller = match cpu {
+        Cpu::X86_64 => {
+            let caller = read(memory, registers.stack())?;
+            registers.set(cpu.stack_pointer(), Some(registers.stack().wrapping_add(8)));
+            caller
+        }
+        Cpu::Aarch64 => registers.get(cpu.return_address()).ok_or(Stop::UnknownRegister)?,
+    };
+    registers.set(cpu.instruction_pointer(), Some(cpu.without_signature(caller)));
+    Ok(())
+}
+
+#[inline]
+pub fn follow_frame_pointer(registers: &mut Registers, memory: &impl Memory) -> Result<(), Stop> {
+    let frame = registers.get(registers.cpu.frame_pointer()).ok_or(Stop::NoWay)?;
+    // Code without frame pointers keeps anything in that register.
+    if frame < registers.stack() || !frame.is_multiple_of(8) {
+        return Err(Stop::NoWay);
+    }
+    let callers_frame = read(memory, frame)?;
+    let caller = read(memory, frame.wrapping_add(8))?;
+    registers.return_to(caller, frame.wrapping_add(16), callers_frame);
+    Ok(())
 }

@@ -1,19 +1,29 @@
 //! One module's unwind tables, `.eh_frame` and `.debug_frame`. A program may have both, each for some of its code.
 //!
 //! They are used at the addresses that the module was linked for, so that all processes share them.
+//!
+//! The fast path: framehop's cached rules, which follow only the stack pointer and the frame pointer.
+//!
+//! Where framehop has no rule or cannot express one, it guesses in silence. So a step that looks like one of its
+//! guesses is not believed, and is left to the full rule.
+//!
+//! One row of an unwind table, evaluated whole: with any register, and with DWARF's expressions.
 
 use std::collections::hash_map::Entry;
 
 use ahash::HashMap;
+use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder};
 use gimli::{
-    BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
-    ParsedEhFrameHdr, UnwindContext, UnwindSection, Vendor,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, Encoding, EndianSlice, EvaluationResult,
+    FrameDescriptionEntry, LittleEndian, Location, ParsedEhFrameHdr, Register, RegisterRule, UnwindContext,
+    UnwindExpression, UnwindSection, Value, Vendor,
 };
 
-use super::full_rule::FullRule;
-use super::registers::Cpu;
+use super::registers::{ARM_ADDRESS_BITS, Cpu, Memory, Registers, Stop, read};
+use crate::native::maps::RangeIndex;
 use crate::native::program::Program;
-use crate::native::spans::RangeIndex;
 
 type Bytes<'s> = EndianSlice<'s, LittleEndian>;
 
@@ -121,4 +131,199 @@ fn rule_in<'s, S: UnwindSection<Bytes<'s>>>(
         section: section.section().slice(),
         encoding: entry.cie().encoding(),
     })
+}
+
+/// Each of framehop's caches holds 509 rules, and a large program has many more call sites.
+const CACHES: usize = 128;
+
+pub enum ShortRules<'s> {
+    X86_64(UnwinderX86_64<&'s [u8]>),
+    Aarch64(UnwinderAarch64<&'s [u8]>),
+}
+
+/// All modules share them.
+pub struct Caches {
+    x86_64: [Option<CacheX86_64>; CACHES],
+    aarch64: [Option<CacheAarch64>; CACHES],
+}
+
+impl Default for Caches {
+    fn default() -> Caches {
+        Caches { x86_64: [const { None }; CACHES], aarch64: [const { None }; CACHES] }
+    }
+}
+
+impl<'s> ShortRules<'s> {
+    /// `None` for a module whose tables framehop would have to index first.
+    pub fn read(program: &Program<'s>, cpu: Cpu) -> Option<ShortRules<'s>> {
+        let elf = &program.elf;
+        let base = program.lowest_address();
+        let sections = ExplicitModuleSectionInfo {
+            base_svma: base,
+            text_svma: elf.section_addresses(".text"),
+            got_svma: elf.section_addresses(".got"),
+            eh_frame: Some(elf.section(".eh_frame")?),
+            eh_frame_svma: elf.section_addresses(".eh_frame"),
+            eh_frame_hdr: Some(elf.section(".eh_frame_hdr")?),
+            eh_frame_hdr_svma: elf.section_addresses(".eh_frame_hdr"),
+            ..ExplicitModuleSectionInfo::default()
+        };
+        let module = Module::new(String::new(), base..u64::MAX, base, sections);
+        Some(match cpu {
+            Cpu::X86_64 => ShortRules::X86_64(unwinder_of(module)),
+            Cpu::Aarch64 => ShortRules::Aarch64(unwinder_of(module)),
+        })
+    }
+
+    /// Moves `registers` to the caller, if that is sure. `linked` is the address to look up.
+    #[inline]
+    pub fn step(
+        &self,
+        linked: u64,
+        has_called: bool,
+        registers: &mut Registers,
+        caches: &mut Caches,
+        memory: &impl Memory,
+    ) -> Option<()> {
+        let address = match has_called {
+            true => FrameAddress::from_return_address(linked.checked_add(1)?)?,
+            false => FrameAddress::from_instruction_pointer(linked),
+        };
+        let cache = (linked >> 9) as usize % CACHES;
+        let read = &mut |address| memory.word(address).ok_or(());
+        let (caller, stack, frame, bare_frame_size) = match self {
+            ShortRules::X86_64(unwinder) => {
+                let mut state = UnwindRegsX86_64::new(registers.instruction(), registers.stack(), registers.frame());
+                let cache = caches.x86_64[cache].get_or_insert_with(CacheX86_64::new);
+                (unwinder.unwind_frame(address, &mut state, cache, read).ok()??, state.sp(), state.bp(), 8)
+            }
+            ShortRules::Aarch64(unwinder) => {
+                let mask = PtrAuthMask::from_max_known_address(ARM_ADDRESS_BITS);
+                let link = registers.get(Cpu::Aarch64.return_address()).unwrap_or(0);
+                let mut state =
+                    UnwindRegsAarch64::new_with_ptr_auth_mask(mask, link, registers.stack(), registers.frame());
+                let cache = caches.aarch64[cache].get_or_insert_with(CacheAarch64::new);
+                (unwinder.unwind_frame(address, &mut state, cache, read).ok()??, state.sp(), state.fp(), 0)
+            }
+        };
+        let follows_frame_pointer = stack == registers.frame().wrapping_add(16);
+        let assumes_no_frame = stack == registers.stack().wrapping_add(bare_frame_size);
+        if follows_frame_pointer || assumes_no_frame {
+            return None;
+        }
+        registers.return_to(caller, stack, frame);
+        Some(())
+    }
+}
+
+fn unwinder_of<U: Unwinder + Default>(module: U::Module) -> U {
+    let mut unwinder = U::default();
+    unwinder.add_module(module);
+    unwinder
+}
+
+/// An expression may loop.
+const MAX_OPERATIONS: u32 = 1000;
+
+pub struct FullRule<'s> {
+    /// The canonical frame address: the stack pointer before the call.
+    pub cfa: CfaRule<usize>,
+    pub registers: Box<[(Register, RegisterRule<usize>)]>,
+    pub return_address: Register,
+    /// The frame's "caller" was interrupted, and made no call.
+    pub is_signal_frame: bool,
+    /// The table that holds the expressions.
+    pub section: &'s [u8],
+    pub encoding: Encoding,
+}
+
+impl FullRule<'_> {
+    /// Moves `registers` to the caller. `has_called` is false for the innermost frame, and for an interrupted one.
+    pub fn apply(&self, registers: &mut Registers, has_called: bool, memory: &impl Memory) -> Result<(), Stop> {
+        let cpu = registers.cpu;
+        match self.registers.iter().find(|(register, _)| *register == self.return_address).map(|(_, rule)| rule) {
+            Some(RegisterRule::Undefined) => return Err(Stop::Complete),
+            // On Arm, it is in the link register until the function makes a call of its own.
+            None | Some(RegisterRule::SameValue) if has_called || cpu == Cpu::X86_64 => return Err(Stop::Complete),
+            _ => {}
+        }
+        let callee = *registers;
+        let cfa = match self.cfa {
+            CfaRule::RegisterAndOffset { register, offset } => value_of(&callee, register)?.wrapping_add_signed(offset),
+            CfaRule::Expression(expression) => self.evaluate(expression, None, &callee, memory)?,
+        };
+        registers.set(cpu.stack_pointer(), Some(cfa));
+        for (register, rule) in &self.registers {
+            match self.restore(*register, rule, cfa, &callee, memory) {
+                Ok(value) => registers.set(register.0, Some(value)),
+                Err(stop) if *register == self.return_address => return Err(stop),
+                // A function that is about to return has popped it already, and its table need not say so.
+                Err(Stop::Unreadable(address)) if address < callee.stack() => {}
+                Err(_) => registers.set(register.0, None),
+            }
+        }
+        let caller = value_of(registers, self.return_address)?;
+        registers.set(cpu.instruction_pointer(), Some(cpu.without_signature(caller)));
+        Ok(())
+    }
+
+    #[inline]
+    fn restore(
+        &self,
+        register: Register,
+        rule: &RegisterRule<usize>,
+        cfa: u64,
+        callee: &Registers,
+        memory: &impl Memory,
+    ) -> Result<u64, Stop> {
+        match *rule {
+            RegisterRule::Offset(offset) => read(memory, cfa.wrapping_add_signed(offset)),
+            RegisterRule::ValOffset(offset) => Ok(cfa.wrapping_add_signed(offset)),
+            RegisterRule::SameValue => value_of(callee, register),
+            RegisterRule::Register(other) => value_of(callee, other),
+            RegisterRule::Expression(place) => read(memory, self.evaluate(place, Some(cfa), callee, memory)?),
+            RegisterRule::ValExpression(value) => self.evaluate(value, Some(cfa), callee, memory),
+            RegisterRule::Constant(value) => Ok(value),
+            RegisterRule::Undefined | RegisterRule::Architectural => Err(Stop::NoWay),
+        }
+    }
+
+    fn evaluate(
+        &self,
+        expression: UnwindExpression<usize>,
+        initial: Option<u64>,
+        registers: &Registers,
+        memory: &impl Memory,
+    ) -> Result<u64, Stop> {
+        let code = self.section.get(expression.offset..).and_then(|rest| rest.get(..expression.length));
+        let code = EndianSlice::new(code.ok_or(Stop::NoWay)?, LittleEndian);
+        let mut evaluation = gimli::Evaluation::new(code, self.encoding);
+        evaluation.set_max_iterations(MAX_OPERATIONS);
+        if let Some(initial) = initial {
+            evaluation.set_initial_value(initial);
+        }
+        let mut progress = evaluation.evaluate();
+        loop {
+            progress = match progress.map_err(|_| Stop::NoWay)? {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(Value::Generic(value_of(registers, register)?))
+                }
+                EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => {
+                    let mask = u64::MAX >> (64 - 8 * size);
+                    evaluation.resume_with_memory(Value::Generic(read(memory, address)? & mask))
+                }
+                _ => return Err(Stop::NoWay),
+            };
+        }
+        match evaluation.as_result().last().map(|piece| &piece.location) {
+            Some(&Location::Address { address }) => Ok(address),
+            _ => Err(Stop::NoWay),
+        }
+    }
+}
+
+#[inline]
+fn value_of(registers: &Registers, register: Register) -> Result<u64, Stop> {
+    registers.get(register.0).ok_or(Stop::UnknownRegister)
 }

@@ -6,8 +6,7 @@ use bstr::ByteSlice;
 
 use memchr::{memchr, memchr2};
 
-use super::escapes::unescape;
-use super::finder::HeaderFinder;
+use super::{HeaderFinder, unescape};
 use crate::simd::{find_either, find_text};
 
 /// A container's log may hold a program's, whose lines hold the dump.

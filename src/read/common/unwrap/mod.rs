@@ -8,15 +8,18 @@
 //!
 //! No logger is known by name. The wrapping is learnt from the lines in which a thread's header turns up, and a
 //! line that does not fit it passes as it is, to be chatter to the reader.
+//!
+//! The escapes of a quoted string in a log.
+//!
+//! The search for a header within a line.
 
-mod escapes;
-mod finder;
 mod layout;
 mod prefix;
 
+use crate::io::text::parse_hex;
 use crate::io::{Input, Line, Lines, Result, strip_terminal_noise, unescaped_prefix_length, without_prompts};
 use crate::read::format::FindHeader;
-use finder::HeaderFinder;
+use crate::simd::find_either;
 use layout::{Carried, LogLayouts};
 use prefix::Prefixes;
 
@@ -104,5 +107,50 @@ impl Lines for Unwrapped<'_> {
             Some(text) => Line { text, ..line },
             None => self.prefixes.strip(line),
         }))
+    }
+}
+
+/// Appends what a string says, in the escapes that JSON, Go and C share. Gives its length with the closing quote,
+/// if it `is_quoted` and has one.
+pub fn unescape(string: &[u8], is_quoted: bool, text: &mut Vec<u8>) -> Option<usize> {
+    let mut at = 0;
+    while let Some(special) =
+        find_either(b'\\', if is_quoted { b'"' } else { b'\\' }, &string[at..]).map(|offset| at + offset)
+    {
+        text.extend_from_slice(&string[at..special]);
+        if string[special] == b'"' {
+            return Some(special + 1);
+        }
+        let hex = |digits: usize| parse_hex(string.get(special + 2..special + 2 + digits)?);
+        at = special + 2;
+        match string.get(special + 1)? {
+            b'n' => text.push(b'\n'),
+            b't' => text.push(b'\t'),
+            b'r' => text.push(b'\r'),
+            b'x' if let Some(byte) = hex(2) => {
+                text.push(byte as u8);
+                at += 2;
+            }
+            b'u' if let Some(code) = hex(4) => {
+                text.extend(char::from_u32(code as u32).unwrap_or('\u{fffd}').encode_utf8(&mut [0; 4]).bytes());
+                at += 4;
+            }
+            &other => text.push(other),
+        }
+    }
+    text.extend_from_slice(&string[at..]);
+    None
+}
+
+/// A format may try each quote of a line against the rest of it, so longer lines are not searched.
+const MAX_LINE: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub struct HeaderFinder(pub FindHeader);
+
+impl HeaderFinder {
+    #[inline]
+    pub fn find(self, line: &[u8]) -> Option<usize> {
+        if line.len() > MAX_LINE { None } else { self.0(line) }
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::finder::HeaderFinder;
+use super::HeaderFinder;
 use crate::io::Line;
 use crate::io::text::is_blank;
 

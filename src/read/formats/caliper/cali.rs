@@ -12,9 +12,9 @@ use bstr::ByteSlice;
 use indexmap::IndexMap;
 
 use super::figures::{
-    self, CALL_PATH_COLUMN, FUNCTION_COLUMN, Metric, RANK_COLUMN, RowKey, best_stack, marks_time_series, parse_rank,
+    self, CALL_PATH_COLUMN, FUNCTION_COLUMN, Metric, RANK_COLUMN, Record, RowKey, best_stack, marks_time_series,
+    parse_rank,
 };
-use super::record::Record;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::parse_number;
 use crate::io::{Input, Position, Result};

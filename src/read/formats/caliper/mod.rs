@@ -3,4 +3,3 @@
 pub mod cali;
 mod figures;
 pub mod json_split;
-mod record;

@@ -6,7 +6,6 @@ pub mod faulthandler;
 pub mod gdb;
 pub mod go;
 pub mod java;
-mod line_cache;
 pub mod lldb;
 pub mod py_spy;
 mod text;

@@ -1,5 +1,8 @@
 //! Pieces of text that the dumps of several tools have.
+//!
+//! What a text gave when it was first parsed. Threads that do the same work print the same lines.
 
+use ahash::HashMap;
 use bstr::ByteSlice;
 
 use crate::dump::{Recorder, ThreadFrame};
@@ -83,5 +86,27 @@ impl<'a> PythonFrame<'a> {
         location.clear();
         location.extend([self.file, b":", self.line].into_iter().flatten());
         location
+    }
+}
+
+/// It keeps the first `CAPACITY` texts, so that a dump in which nothing repeats costs little.
+pub struct LineCache<T, const CAPACITY: usize = 4096>(HashMap<Box<[u8]>, T>);
+
+impl<T, const CAPACITY: usize> Default for LineCache<T, CAPACITY> {
+    fn default() -> Self {
+        LineCache(HashMap::default())
+    }
+}
+
+impl<T, const CAPACITY: usize> LineCache<T, CAPACITY> {
+    #[inline]
+    pub fn get(&self, text: &[u8]) -> Option<&T> {
+        self.0.get(text)
+    }
+
+    pub fn remember(&mut self, text: &[u8], result: impl FnOnce() -> T) {
+        if self.0.len() < CAPACITY {
+            self.0.insert(text.into(), result());
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::monitors::{Action, Monitors, Remark, Role, owner_in};
 use crate::dump::{Doubt, Recorder, ThreadFrame, WaitKind};
 use crate::io::text::{first_word, split_at_text, words};
 use crate::io::{Line, Result};
-use crate::read::formats::dumps::line_cache::LineCache;
+use crate::read::formats::dumps::text::LineCache;
 use crate::symbol::FrameInfo;
 use crate::symbol::brackets::closer;
 

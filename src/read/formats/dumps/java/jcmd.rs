@@ -19,8 +19,7 @@ use crate::io::text::{first_word, is_digits, parse_number, words};
 use crate::io::{Input, Lines, Result};
 use crate::json::{self, items, member, text_of};
 use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
-use crate::read::formats::dumps::line_cache::LineCache;
-use crate::read::formats::dumps::text::{find_opening, split_frame_number};
+use crate::read::formats::dumps::text::{LineCache, find_opening, split_frame_number};
 use crate::symbol::FrameInfo;
 
 pub const FORMAT: Format = Format {

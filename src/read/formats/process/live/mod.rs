@@ -1,22 +1,34 @@
 //! Dumps of a running process. It stands still only while its registers and stacks are copied.
+//!
+//! The modules of a live process, each with a path that leads to the very file that is mapped.
+//!
+//! What is copied from a live process while it stands still: registers, stacks, and the words around each futex.
 
-mod mappings;
 mod neighbours;
 mod procfs;
-mod snapshot;
 mod tracer;
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::fs;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use ahash::HashMap;
 
 use super::dumper::Dumper;
-use super::image::{MappedModule, ProcessImage};
+use super::image::{MappedModule, ProcessImage, ProcessMemory, ThreadImage, module_of_file};
+use super::registers::ThreadRegisters;
 use crate::dump::{Doubt, DumpSource, Recorder};
 use crate::io::text::listed;
 use crate::io::{Error, Position, Result};
-use crate::native::{Containers, Store};
+use crate::native::{Container, Containers, Module, ModuleKind, Store, path_of};
+use crate::read::common::maps::MapsLine;
 use crate::read::format::Symbolizing;
 use procfs::Process;
-use snapshot::Snapshot;
+use tracer::{Held, PATIENCE_WITH_SLEEPERS, Request, StoppedThreads};
 
 /// A process that calls `exec` spoils the attempt that is under way. The waits between attempts double from this one.
 const FIRST_RETRY_AFTER: Duration = Duration::from_millis(5);
@@ -76,8 +88,8 @@ fn capture(pid: i32, containers: &mut Containers) -> Result<Option<Capture>> {
 fn try_to_capture(pid: i32, containers: &mut Containers) -> Result<Option<Capture>> {
     let Some(mut process) = Process::open(pid)? else { return Ok(None) };
     let container = containers.of(process.living_thread);
-    let mut mappings = mappings::of(&process, container.clone());
-    let mut snapshot = snapshot::take(&process)?;
+    let mut mappings = of(&process, container.clone());
+    let mut snapshot = take(&process)?;
     if snapshot.threads.is_empty() || !snapshot.is_of_same_program {
         return Ok(None);
     }
@@ -87,7 +99,7 @@ fn try_to_capture(pid: i32, containers: &mut Containers) -> Result<Option<Captur
         && let Some(later) = Process::open(pid)?.filter(|_| process.runs_same_program())
     {
         process.maps = later.maps;
-        mappings = mappings::of(&process, container);
+        mappings = of(&process, container);
     }
     process.add_names(&mut snapshot.threads);
     Ok(Some(Capture { process, mappings, snapshot }))
@@ -129,4 +141,144 @@ impl Capture {
         };
         dumper.add(&image, recorder)
     }
+}
+
+pub fn of(process: &Process, container: Option<Container>) -> Vec<MappedModule> {
+    let mut files = HashMap::default();
+    for line in process.maps.iter().filter(|line| line.is_executable && line.path.starts_with(b"/")) {
+        files.entry((&line.path, line.inode)).or_insert_with(|| {
+            let is_start =
+                |other: &&MapsLine| other.offset == 0 && (other.inode, &other.path) == (line.inode, &line.path);
+            let start = process.maps.iter().find(is_start).unwrap_or(line).addresses.start;
+            let module = module_of_file(&line.path, start, process);
+            let container = container.as_ref().map(|container| container.file_system.clone());
+            Module { file: find_file(line, &module, process), container, ..module }
+        });
+    }
+    let mut jit = Module::new(ModuleKind::Jit, format!("/tmp/perf-{}.map", process.pid).as_bytes());
+    jit.file = container.and_then(|container| container.jit_map());
+
+    let mut mappings = Vec::new();
+    for line in &process.maps {
+        let MapsLine { is_executable, offset, .. } = *line;
+        let addresses = line.addresses.clone();
+        let (module, offset) = match files.get(&(&line.path, line.inode)) {
+            Some(module) if module.kind != ModuleKind::Data => (module.clone(), offset),
+            _ if line.path == b"[vdso]" => {
+                (Module { image: process.vdso(&addresses), ..Module::new(ModuleKind::Vdso, &line.path) }, 0)
+            }
+            _ if is_executable => (jit.clone(), addresses.start),
+            _ => continue,
+        };
+        mappings.push(MappedModule { addresses, offset, is_executable, module });
+    }
+    mappings
+}
+
+/// Its own path is best, since split debug files are looked for beside it. `map_files` takes privileges.
+fn find_file(line: &MapsLine, module: &Module, process: &Process) -> Option<PathBuf> {
+    let path = path_of(&module.path);
+    let in_root = process.path("root").join(path.strip_prefix("/").ok()?);
+    let is_mapped_file = |place: &PathBuf| fs::metadata(place).is_ok_and(|file| file.ino() == line.inode);
+    let by_address = process.path(&format!("map_files/{:x}-{:x}", line.addresses.start, line.addresses.end));
+    let can_be_read = |place: &PathBuf| place.is_file() && File::open(place).is_ok();
+    let is_program = fs::read_link(process.path("exe")).is_ok_and(|program| program == path_of(&line.path));
+    let by_path = Some(in_root.clone()).filter(|_| module.kind == ModuleKind::File);
+    // A file with no name, such as a memfd, may still be open.
+    let open_files = || fs::read_dir(process.path("fd")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_same_name = |link: &PathBuf| fs::read_link(link).is_ok_and(|name| name == path_of(&line.path));
+    let by_descriptor = || open_files().find(|link| is_same_name(link) && is_mapped_file(link));
+    let others = [Some(by_address), is_program.then(|| process.path("exe")), by_path.clone()];
+    by_path.filter(is_mapped_file).or_else(|| others.into_iter().flatten().find(can_be_read)).or_else(by_descriptor)
+}
+
+/// How long a thread is given to stop.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A function may use so much below the stack pointer.
+const RED_ZONE: u64 = 128;
+/// So much is copied of a stack whose end is not known, such as a fiber's. The rest is read later, if it is needed.
+const UNBOUNDED_STACK_COPY: u64 = 64 << 10;
+/// The most that is copied of a mapping that is one thread's stack and nothing else.
+const MAX_STACK_COPY: u64 = 16 << 20;
+/// The most that is copied of a stack that may share its mapping with other things.
+const MAX_UNGUARDED_STACK_COPY: u64 = 256 << 10;
+
+pub struct Snapshot {
+    /// In the order of their ids.
+    pub threads: Vec<ThreadImage>,
+    /// The threads that did not stand still with the others.
+    pub late: Vec<u64>,
+    /// False if the process ran on before the copy was done.
+    pub is_consistent: bool,
+    /// False if an `exec` came between the opening of the process and the copy.
+    pub is_of_same_program: bool,
+}
+
+/// By thread. The copy is `None` for a thread that has not stopped.
+type Copies = BTreeMap<i32, Option<ThreadImage>>;
+
+pub fn take(process: &Process) -> Result<Snapshot> {
+    let pid = process.pid;
+    let deadline = Instant::now() + PATIENCE;
+    let all = Request { pid, threads: None, deadline, patience_with_sleepers: PATIENCE_WITH_SLEEPERS };
+    let copy_all = |stopped| (copy_threads(stopped, process), process.runs_same_program());
+    let Held { copy: (mut copies, mut is_of_same_program), is_consistent } = tracer::while_stopped(all, copy_all)?;
+    if !is_consistent {
+        copies.values_mut().flatten().for_each(|copy| copy.futex = None);
+    }
+    let late = Vec::from_iter(copies.iter().filter(|(_, copy)| copy.is_none()).map(|(&tid, _)| tid));
+    if !late.is_empty() && is_of_same_program {
+        let rest = Request { pid, threads: Some(late.clone()), deadline, patience_with_sleepers: PATIENCE };
+        for (tid, copy) in tracer::while_stopped(rest, |stopped| copy_threads(stopped, process))?.copy {
+            // The locks may have changed hands since the others were copied.
+            let without_call = |registers| ThreadRegisters { call: None, ..registers };
+            copies.insert(tid, copy.map(|copy| ThreadImage { registers: copy.registers.map(without_call), ..copy }));
+        }
+        is_of_same_program = process.runs_same_program();
+    }
+    let threads = Vec::from_iter(copies.into_iter().filter_map(|(tid, copy)| copy.or_else(|| unstopped(tid))));
+    let late = late.into_iter().map(|tid| tid as u64).collect();
+    Ok(Snapshot { threads, late, is_consistent, is_of_same_program })
+}
+
+fn copy_threads(stopped: StoppedThreads, process: &Process) -> Copies {
+    // The threads of a pool wait on one futex, which is read once.
+    let mut futexes = HashMap::default();
+    let mut copy_thread = |tid: i32, registers: ThreadRegisters| {
+        let addresses = stack_in_use(&registers, process);
+        let mut stack = vec![0; (addresses.end - addresses.start) as usize];
+        process.read_some(addresses.start, &mut stack);
+        let futex = registers
+            .futex_wait()
+            .and_then(|wait| *futexes.entry(wait.address).or_insert_with(|| process.around_futex(wait.address)));
+        let stack_start = addresses.start;
+        ThreadImage { tid: tid as u64, registers: Some(registers), stack, stack_start, futex, ..ThreadImage::default() }
+    };
+    stopped.into_iter().map(|(tid, registers)| (tid, registers.map(|at| copy_thread(tid, at)))).collect()
+}
+
+/// The C library keeps what the thread pointer points to right above a thread's stack. But a thread may be running on a
+/// fiber's stack or a signal stack, far below that in the same allocation.
+fn stack_in_use(registers: &ThreadRegisters, process: &Process) -> Range<u64> {
+    let pointer = registers.general.stack();
+    let unbounded_end = pointer.saturating_add(UNBOUNDED_STACK_COPY);
+    // A thread that has just started has a stack that the list of mappings lacks.
+    let Some(mapping) = process.mapping_at(pointer) else { return pointer..unbounded_end };
+    let Range { start, end } = mapping.addresses;
+    let has_guard_page =
+        start.checked_sub(1).and_then(|below| process.mapping_at(below)).is_some_and(|it| !it.is_readable);
+    let most = if has_guard_page { MAX_STACK_COPY } else { MAX_UNGUARDED_STACK_COPY };
+    let top = match registers.thread_pointer {
+        _ if mapping.path == b"[stack]" => pointer + MAX_STACK_COPY,
+        Some(top) if (pointer..end).contains(&top) && top - pointer <= most => top,
+        _ => unbounded_end,
+    };
+    pointer.saturating_sub(RED_ZONE).max(start)..top.min(end)
+}
+
+/// `None` if the thread has ended since.
+fn unstopped(tid: i32) -> Option<ThreadImage> {
+    let state = if procfs::state(tid)? == b'R' { "running" } else { "uninterruptible sleep" };
+    let registers = procfs::registers_while_blocked(tid);
+    Some(ThreadImage { tid: tid as u64, state: Some(state), registers, ..ThreadImage::default() })
 }

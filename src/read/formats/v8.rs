@@ -1,15 +1,69 @@
+//! V8's profiles, from Chrome and Node.js.
+//!
+//! V8's `.cpuprofile`: a table of nodes, and the node of each sample.
+//!
+//! ```text
+//! {"nodes": [{"id": 1, "callFrame": {"functionName": "(root)"}, "children": [2]},
+//!            {"id": 2, "callFrame": {"functionName": "flush", "url": "log.js", "lineNumber": 87}}],
+//!  "samples": [2, 2], "timeDeltas": [1030, 998]}
+//! ```
+//!
+//! Older files nest the nodes under `head`, and have `timestamps`. The inspector gives either kind of profile as
+//! `{"profile": …}`, and its protocol has that under `result`.
+//!
+//! V8's `.heapprofile`: nested nodes, each with the sampled bytes that it allocated and that are still alive.
+//!
+//! ```text
+//! {"head": {"callFrame": {"functionName": "(root)"}, "selfSize": 0, "children": [
+//!            {"callFrame": {"functionName": "load", "url": "app.js", "lineNumber": 3}, "selfSize": 4096}]}}
+//! ```
+//!
 //! The reader of both of V8's documents. With its keys in another order, a heap profile shows what it is only
 //! deep inside.
 
+use bstr::ByteSlice;
+
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Input, Result};
-use crate::json::{self, Items};
+use crate::json;
+use crate::json::Items;
 use crate::profile::{LabelSetId, MetricNeed, NodeId, Sample, Tally, Unit, Weight};
 use crate::read::common::parents::MissingParents;
 use crate::read::common::replay::Replay;
 use crate::read::common::v8::{CallFrame, LineTicks, V8Metrics, V8Profile, parse_micros};
 use crate::read::emit::Emitter;
+use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::transform::{InputFact, MetricOffer};
+
+pub const CPU_PROFILE: Format = Format {
+    name: "cpuprofile",
+    help: "V8's .cpuprofile, from Chrome and Node.js",
+    has_addresses: false,
+    detector: Detector::JsonKey(claim),
+    reader: Reader::Samples(read),
+};
+
+fn claim(key: &[u8], value: &[u8]) -> Claim {
+    Claim::sure_if(match key {
+        b"timeDeltas" => true,
+        b"head" => !value.contains_str("\"selfSize\""),
+        b"nodes" => value.contains_str("\"callFrame\""),
+        b"profile" | b"result" => value.contains_str("\"callFrame\"") && !value.contains_str("\"selfSize\""),
+        _ => false,
+    })
+}
+
+pub const HEAP_PROFILE: Format = Format {
+    name: "heapprofile",
+    help: "V8's sampled heap, from Chrome and `node --heap-prof`",
+    has_addresses: false,
+    detector: Detector::JsonKey(claim_heap_profile),
+    reader: Reader::Samples(read),
+};
+
+fn claim_heap_profile(key: &[u8], value: &[u8]) -> Claim {
+    Claim::sure_if(matches!(key, b"head" | b"profile" | b"result") && value.contains_str("\"selfSize\""))
+}
 
 #[derive(Default)]
 struct Document {

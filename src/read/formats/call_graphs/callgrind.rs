@@ -10,24 +10,27 @@
 //! calls=3 88
 //! +1 9000 1200
 //! ```
+//!
+//! The functions of a file, and their costs in one event.
+//!
+//! A file's names. Each is given once with a number, and then by the number alone.
+//!
+//! The lines that costs are on.
 
-mod functions;
-mod names;
-mod sites;
-
+use ahash::{HashMap, RandomState};
 use bstr::ByteSlice;
+use indexmap::IndexMap;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped, parse_number, split_while, words};
 use crate::io::{Error, ErrorKind, Input, Line, Position, Result};
-use crate::profile::{DeclaredMetric, Unit, Weight};
-use crate::read::common::call_graph::CallGraph;
+use crate::profile::{DeclaredMetric, FrameId, Interner, Unit, Weight, id_type};
+use crate::read::common::call_graph::{Call, CallGraph, Function};
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
+use crate::symbol::FrameInfo;
+use crate::symbol::brackets::{closer, next_opener};
 use crate::transform::MetricOffer;
-use functions::{Costs, FunctionKey, Functions, definitions, frames_of, without_level};
-use names::{NameId, NameKind, Names};
-use sites::{Site, Sites, next_position};
 
 pub const FORMAT: Format = Format {
     name: "callgrind",
@@ -345,5 +348,220 @@ fn mark_roots(graph: &mut CallGraph) {
     }
     for (function, balance) in graph.functions.iter_mut().zip(balances) {
         function.from_outside = u64::try_from(balance).ok().filter(|&cost| cost > 0);
+    }
+}
+
+/// What tells one function from another. Under `--separate-callers`, its name is followed by its callers'.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FunctionKey {
+    pub object: Option<NameId>,
+    pub file: Option<NameId>,
+    pub name: NameId,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Mentions {
+    /// How often the file gives costs of its own for it. Xdebug does so once for each time that it ran.
+    pub blocks: u64,
+    pub calls: u64,
+}
+
+/// Functions go by their places in this.
+pub type Functions = IndexMap<FunctionKey, Mentions, RandomState>;
+
+#[derive(Default)]
+pub struct Costs {
+    /// By function: its own cost, and that with its callees'.
+    functions: Vec<(u64, u64)>,
+    /// By caller and callee.
+    calls: IndexMap<(usize, usize), u64, RandomState>,
+}
+
+impl Costs {
+    /// `is_nested` is for a function within itself, whose total is counted further out.
+    pub fn add(&mut self, function: usize, callee: Option<usize>, cost: u64, is_nested: bool) -> Result<()> {
+        TABLE_ENTRIES.extend_to(&mut self.functions, function + 1, (0, 0))?;
+        let (own, total) = &mut self.functions[function];
+        if !is_nested {
+            *total = total.saturating_add(cost);
+        }
+        match callee {
+            Some(callee) => {
+                TABLE_ENTRIES.check(self.calls.len() + 1)?;
+                let sum = self.calls.entry((function, callee)).or_default();
+                *sum = sum.saturating_add(cost);
+            }
+            None => *own = own.checked_add(cost).ok_or_else(Weight::overflow)?,
+        }
+        Ok(())
+    }
+
+    /// Whether names are followed by their callers'. Haskell's and Python's have apostrophes of their own.
+    pub fn has_callers_in_names(&self, functions: &Functions, names: &Names) -> bool {
+        let name_of = |index: usize| functions.get_index(index).map_or(&[][..], |(key, _)| names.texts.get(key.name));
+        self.calls.keys().any(|&(caller, callee)| {
+            let callers = split_callers(name_of(callee)).1;
+            !callers.is_empty() && split_callers(callers).0 == split_callers(name_of(caller)).0
+        })
+    }
+
+    /// `frames` and `definitions` are by function.
+    pub fn into_graph(self, frames: &[FrameId], definitions: &[usize]) -> CallGraph {
+        let mut functions = Vec::from_iter(frames.iter().map(|&frame| Function::new(frame)));
+        for (function, (own, total)) in functions.iter_mut().zip(self.functions) {
+            function.own = own;
+            function.total = total;
+        }
+        let call = |((caller, callee), cost): ((usize, usize), u64)| Call { caller, callee: definitions[callee], cost };
+        CallGraph { functions, calls: self.calls.into_iter().map(call).collect(), ..CallGraph::default() }
+    }
+}
+
+/// A name without the level of recursion that valgrind adds: `flush'2'main` is `flush'main` within itself.
+pub fn without_level(name: &[u8]) -> Option<Vec<u8>> {
+    let (own, rest) = split_callers(name);
+    let (level, callers) = split_while(rest, |byte| byte.is_ascii_digit());
+    (!level.is_empty() && matches!(callers, [] | [b'\'', ..])).then(|| [own, callers].concat())
+}
+
+/// Splits at the first apostrophe that is in no brackets, where Rust has its lifetimes.
+fn split_callers(name: &[u8]) -> (&[u8], &[u8]) {
+    let mut at = 0;
+    while let Some(apostrophe) = name[at..].find_byte(b'\'').map(|offset| at + offset) {
+        match next_opener(&name[..apostrophe], at).and_then(|open| closer(name, open)) {
+            Some(close) => at = close + 1,
+            None => return (&name[..apostrophe], &name[apostrophe + 1..]),
+        }
+    }
+    (name, b"")
+}
+
+pub fn frames_of(
+    functions: &Functions,
+    names: &Names,
+    has_callers: bool,
+    emit: &mut Emitter<'_>,
+) -> Result<Vec<FrameId>> {
+    let text =
+        |id: Option<NameId>| id.map(|id| names.texts.get(id)).filter(|&text| text != UNKNOWN).unwrap_or_default();
+    let frame_of = |key: &FunctionKey| {
+        let name = names.texts.get(key.name);
+        let name = if has_callers { split_callers(name).0 } else { name };
+        emit.frame(FrameInfo { module: text(key.object), file: text(key.file), ..FrameInfo::native(name) })
+    };
+    functions.keys().map(frame_of).collect()
+}
+
+/// For each function, the one that calls to it mean. Some writers leave out a callee's file, which then seems to be
+/// its caller's. So a callee with no costs of its own is the only function of that name that has some.
+pub fn definitions(functions: &Functions) -> Vec<usize> {
+    let mut only_of_name: HashMap<_, Option<usize>> = HashMap::default();
+    for (index, (key, _)) in functions.iter().enumerate().filter(|(_, (_, mentions))| mentions.blocks > 0) {
+        only_of_name.entry((key.object, key.name)).and_modify(|only| *only = None).or_insert(Some(index));
+    }
+    let definition = |(index, (key, mentions)): (usize, (&FunctionKey, &Mentions))| match mentions.blocks {
+        0 => only_of_name.get(&(key.object, key.name)).copied().flatten().unwrap_or(index),
+        _ => index,
+    };
+    functions.iter().enumerate().map(definition).collect()
+}
+
+id_type!(pub NameId);
+
+/// What valgrind calls an object or a file that it does not know.
+pub const UNKNOWN: &[u8] = b"???";
+
+/// Objects, files and functions are numbered apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum NameKind {
+    Object,
+    File,
+    Function,
+}
+
+#[derive(Default)]
+pub struct Names {
+    pub texts: Interner<NameId>,
+    numbered: HashMap<(NameKind, u64), NameId>,
+}
+
+impl Names {
+    /// `name`, `(7) name`, or `(7)`.
+    pub fn read(&mut self, kind: NameKind, value: &[u8]) -> Result<NameId> {
+        let Some((number, mut name)) = split_number(value) else { return self.texts.intern(value) };
+        if name.is_empty() {
+            match self.numbered.get(&(kind, number)) {
+                Some(&known) => return Ok(known),
+                // Old versions of valgrind give no name to the object of anonymous code.
+                None if kind == NameKind::Object => name = UNKNOWN,
+                None => return Err(Error::failed(format!("name {number} is used, and was not given before"))),
+            }
+        }
+        let id = self.texts.intern(name)?;
+        TABLE_ENTRIES.reserve_entry(&mut self.numbered)?.insert((kind, number), id);
+        Ok(id)
+    }
+
+    /// Another run numbers its names afresh.
+    pub fn forget_numbers(&mut self) {
+        self.numbered.clear();
+    }
+}
+
+fn split_number(value: &[u8]) -> Option<(u64, &[u8])> {
+    let (digits, rest) = split_while(value.strip_prefix(b"(")?, |byte| byte.is_ascii_digit());
+    Some((parse_number(digits)?, rest.strip_prefix(b")")?.trim_ascii_start()))
+}
+
+/// A function's line, with the callee whose cost is meant.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub function: usize,
+    pub callee: Option<usize>,
+    /// It is not the function's own for code that was inlined from elsewhere.
+    pub file: Option<NameId>,
+    pub line: i64,
+}
+
+#[derive(Default)]
+pub struct Sites(IndexMap<Site, u64, RandomState>);
+
+impl Sites {
+    pub fn add(&mut self, site: Site, cost: u64) -> Result<()> {
+        if cost > 0 {
+            TABLE_ENTRIES.check(self.0.len() + 1)?;
+            let sum = self.0.entry(site).or_default();
+            *sum = sum.saturating_add(cost);
+        }
+        Ok(())
+    }
+
+    /// `definitions` are by function.
+    pub fn add_to(
+        self,
+        graph: &mut CallGraph,
+        definitions: &[usize],
+        names: &Names,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
+        let mut sites = HashMap::<_, Vec<(FrameId, u64)>>::default();
+        for (Site { function, callee, file, line }, cost) in self.0 {
+            let file = file.map(|file| names.texts.get(file)).filter(|&file| file != UNKNOWN);
+            let frame = emit.at_line(graph.functions[function].frame, file, line)?;
+            sites.entry((function, callee.map(|callee| definitions[callee]))).or_default().push((frame, cost));
+        }
+        graph.sites = sites;
+        Ok(())
+    }
+}
+
+/// A position is a number, a step from the last one, or `*` for the last one again.
+pub fn next_position(last: i64, word: &[u8]) -> Option<i64> {
+    let number = |digits| i64::try_from(parse_number(digits)?).ok();
+    match word {
+        b"*" => Some(last),
+        [b'+', step @ ..] => last.checked_add(number(step)?),
+        [b'-', step @ ..] => last.checked_sub(number(step)?),
+        _ => number(word),
     }
 }

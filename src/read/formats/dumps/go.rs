@@ -1,3 +1,5 @@
+//! Go's two texts of its goroutines.
+//!
 //! Go tracebacks: a panic, SIGQUIT, `runtime.Stack`, or `/debug/pprof/goroutine?debug=2`.
 //!
 //! ```text
@@ -7,20 +9,33 @@
 //! created by main.main in goroutine 1
 //!     /src/main.go:11 +0xba
 //! ```
+//!
+//! `/debug/pprof/goroutine?debug=1`: each block is one stack, with the number of goroutines that have it.
+//!
+//! ```text
+//! goroutine profile: total 4
+//! 4 @ 0x43e2ce 0x4a11c3 0x46e901
+//! # labels: {"tenant":"acme"}
+//! #    0x4a11c2    main.(*Log).flush+0x42    /src/log.go:88
+//! ```
+//!
+//! What a goroutine's state and labels say.
 
 use bstr::ByteSlice;
 use memchr::{memchr, memrchr};
 
-use super::facts::{record_labels, record_state};
-use crate::dump::{Doubt, Recorder, Runtime, ThreadFrame};
-use crate::io::text::{first_word, is_digits, last_word, parse_number, split_at_text, split_line_number, split_while};
-use crate::io::{Line, Lines, Result};
-use crate::read::format::{Claim, Detector, Format, Reader, ThreadReader};
-use crate::read::formats::dumps::line_cache::LineCache;
-use crate::read::formats::dumps::text::find_opening;
-use crate::symbol::FrameInfo;
+use super::text::{LineCache, find_opening};
+use crate::dump::{Doubt, Recorder, Runtime, ThreadFrame, WaitKind};
+use crate::io::text::{
+    counted, first_word, grouped, is_digits, last_word, parse_decimal, parse_number, split_at_text, split_line_number,
+    split_while,
+};
+use crate::io::{Line, Lines, Position, Result};
+use crate::json::text_of;
+use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
+use crate::symbol::{FrameInfo, without_offset};
 
-pub const FORMAT: Format = Format {
+pub const TRACEBACK: Format = Format {
     name: "go",
     help: "Go's goroutine tracebacks",
     has_addresses: false,
@@ -268,4 +283,173 @@ fn add_call(call: &[u8], location: Location<'_>, recorder: &mut Recorder<'_>) ->
         recorder.thread.wait.lock = parse_number(first).map(|_| recorder.lock_name(first, b"")).transpose()?;
     }
     recorder.add_frame(FrameInfo { name, address: location.offset, ..FrameInfo::default() }.at(location.text))
+}
+
+pub const PROFILE: Format = Format {
+    name: "go-profile",
+    help: "the text of Go's goroutine profile, from ?debug=1",
+    has_addresses: false,
+    detector: Detector::Line(|candidate| Claim::sure_if(claims(candidate))),
+    reader: Reader::Threads(ThreadReader {
+        runtime: Runtime::Go,
+        find_header: find_profile_header,
+        read: read_profile,
+    }),
+};
+
+/// People paste a few blocks without the title.
+fn claims(candidate: Candidate<'_>) -> bool {
+    let line = candidate.line.trim_ascii_start();
+    let opens_block = line.starts_with(b"#") && block_count(candidate.previous.trim_ascii_start()).is_some();
+    opens_block || total(line).is_some()
+}
+
+fn find_profile_header(line: &[u8]) -> Option<usize> {
+    find_opening(line, "goroutine profile: ", |text| total(text).is_some())
+}
+
+fn total(line: &[u8]) -> Option<u64> {
+    parse_number(line.strip_prefix(b"goroutine profile: total ")?)
+}
+
+fn block_count(line: &[u8]) -> Option<u64> {
+    let (count, rest) = first_word(line);
+    parse_decimal(count).filter(|_| rest == b" @" || rest.starts_with(b" @ 0x"))
+}
+
+#[derive(Default)]
+struct Profile {
+    /// How many goroutines its title promises, and how many its blocks have had.
+    total: u64,
+    seen: u64,
+    /// How many the current block stands for.
+    count: u64,
+}
+
+fn read_profile(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
+    // This text leaves out the runtime's frames, and so a goroutine that is stuck on a channel seems to run.
+    recorder.table.doubts.insert(Doubt::WaitsNotShown);
+    let mut profile = Profile::default();
+    while let Some(line) = lines.next()? {
+        let text = line.text.trim_ascii_start();
+        if let Some(total) = total(text) {
+            profile.end(recorder)?;
+            recorder.end_dump()?;
+            profile = Profile { total, ..Profile::default() };
+        } else if let Some(count) = block_count(text) {
+            profile.end_block(recorder)?;
+            profile.count = count;
+            recorder.begin_anonymous_thread()?;
+        } else if let Some(labels) = text.strip_prefix(b"# labels:").filter(|_| recorder.in_thread()) {
+            record_labels(labels, recorder)?;
+        } else if let Some(rest) =
+            text.strip_prefix(b"#").filter(|rest| recorder.in_thread() && first_word(rest).0.starts_with(b"0x"))
+        {
+            match frame(rest).filter(|frame| line.ended || frame.line.is_some()) {
+                Some(frame) => recorder.add_frame(frame)?,
+                None => recorder.skip(line)?,
+            }
+        } else {
+            recorder.unrelated_line(line)?;
+        }
+    }
+    profile.end(recorder)
+}
+
+/// `ADDRESS [name+OFFSET FILE:LINE]`.
+fn frame(text: &[u8]) -> Option<FrameInfo<'_>> {
+    let (address, rest) = first_word(text);
+    let rest = rest.trim_ascii_start();
+    // A name may hold blanks, and so may a file's.
+    let name_end = rest.find("+0x").map_or(rest.len(), |offset| offset + first_word(&rest[offset..]).0.len());
+    let name = if rest.is_empty() { b"??" } else { without_offset(&rest[..name_end]) };
+    Some(
+        FrameInfo { name, address: Some(parse_number(address)?), ..FrameInfo::default() }
+            .at(rest[name_end..].trim_ascii()),
+    )
+}
+
+impl Profile {
+    fn end_block(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        let count = std::mem::take(&mut self.count);
+        self.seen = self.seen.saturating_add(count);
+        recorder.end_threads(count.try_into().unwrap_or(usize::MAX))
+    }
+
+    fn end(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        self.end_block(recorder)?;
+        // Blocks with no title may be only some of the profile's.
+        if self.total == 0 && self.seen > 0 {
+            recorder.table.doubts.insert(Doubt::MissingThreads);
+        }
+        if self.seen >= self.total {
+            return Ok(());
+        }
+        recorder.table.doubts.insert(Doubt::MissingThreads);
+        let describe =
+            || format!("the profile is cut off after {} of {}", grouped(self.seen), counted(self.total, "goroutine"));
+        recorder.log().problems(Position::Whole, 1, "incomplete", describe)
+    }
+}
+
+/// How the states in `runtime.waitReasonStrings` start. The first row that matches decides.
+const STATES: [(WaitKind, &[&str]); 5] = [
+    (WaitKind::Running, &["running", "runnable", "preempted"]),
+    (WaitKind::Lock, &["sync.Mutex", "sync.RWMutex"]),
+    (WaitKind::Result, &["chan send", "chan receive (nil chan)", "sync.WaitGroup", "synctest.", "coroutine"]),
+    (
+        WaitKind::Work,
+        &[
+            "chan receive",
+            "select",
+            "sleep",
+            "IO wait",
+            "sync.Cond",
+            "idle",
+            "finalizer wait",
+            "cleanup wait",
+            "GC sweep wait",
+            "GC scavenge wait",
+            "trace reader",
+        ],
+    ),
+    (WaitKind::Blocked, &["semacquire", "GC assist wait", "wait for GC cycle", "GC weak to strong wait"]),
+];
+
+/// Reads what stands in a header's brackets: `chan send, 12 minutes, locked to thread`.
+pub fn record_state(about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+    let (state, details) = split_while(about, |byte| byte != b',');
+    recorder.set_state(state)?;
+    let minutes = details.strip_prefix(b",").map(first_word).filter(|(_, unit)| unit.starts_with(b" minute"));
+    recorder.thread.minutes = minutes.and_then(|(minutes, _)| parse_number(minutes)?.try_into().ok()).unwrap_or(0);
+    // Tracebacks mostly hide the runtime's frames, so only the state tells that a goroutine waits.
+    let listed = STATES.iter().find(|(_, starts)| starts.iter().any(|start| state.starts_with_str(start)));
+    let is_idle_helper = state.ends_with(b"(idle)");
+    recorder.thread.wait.kind = listed.map(|&(kind, _)| kind).or(is_idle_helper.then_some(WaitKind::Work));
+    Ok(())
+}
+
+/// Reads `{"key": "value", other: plain}`. Newer versions quote only what needs it.
+pub fn record_labels(text: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
+    let mut rest = text.trim_ascii_start().strip_prefix(b"{").unwrap_or_default();
+    while let Some((key, after_key)) = split_item(rest, b':')
+        && let Some((value, after_value)) = split_item(after_key, b',')
+    {
+        recorder.add_tag(&text_of(key), &text_of(value))?;
+        rest = after_value;
+    }
+    Ok(())
+}
+
+/// A key or value as it is written, and what follows its `separator`.
+fn split_item(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let text = text.trim_ascii_start();
+    let mut is_quoted = false;
+    let mut is_escaped = false;
+    let end = text.iter().position(|&byte| {
+        is_quoted ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        !is_quoted && (byte == separator || byte == b'}')
+    })?;
+    Some((&text[..end], &text[end + 1..]))
 }

@@ -9,20 +9,21 @@
 //! ```
 //!
 //! The last line is not gdb's own: the command in `pstack-group --help` prints one for each thread.
-
-mod cache;
-mod frame;
+//!
+//! One frame: `#N  [ADDRESS in ]NAME (ARGUMENTS)[ at LOCATION| from LIBRARY]`.
+//!
+//! Threads of one pool print the same frames, with other arguments. So a line that starts and ends like a
+//! recent one is that frame, and needs no parsing.
 
 use bstr::ByteSlice;
 
-use super::text::{PythonFrame, find_opening, is_cut, record_lock_argument};
+use super::text::{PythonFrame, find_opening, is_cut, record_lock_argument, without_column};
 use crate::dump::{Doubt, Recorder, Runtime, ThreadBuilder, ThreadFrame};
-use crate::io::text::{first_word, is_digits, parse_number, split_at_text, split_while, words};
+use crate::io::text::{first_word, is_digits, parse_number, split_at_text, split_line_number, split_while, words};
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use crate::symbol::FrameInfo;
-use cache::FrameCache;
-use frame::{Frame, split_number};
+use crate::symbol::brackets::{arguments_end, closer, is_balanced, next_opener};
 
 pub const FORMAT: Format = Format {
     name: "gdb",
@@ -311,4 +312,133 @@ impl Wrapped {
     fn line(&self) -> Line<'_> {
         Line { text: &self.text, number: self.first_line, ended: self.ended }
     }
+}
+
+pub struct Frame<'a> {
+    pub number: u32,
+    pub address: Option<u64>,
+    pub name: &'a [u8],
+    pub arguments: Option<&'a [u8]>,
+    /// What follows the arguments' closing bracket.
+    pub tail: &'a [u8],
+}
+
+/// The number of a line that starts like a frame, and the rest of it.
+pub fn split_number(line: &[u8]) -> Option<(u32, &[u8])> {
+    let (digits, rest) = split_while(line.strip_prefix(b"#")?, |byte| byte.is_ascii_digit());
+    let number = parse_number(digits)?.try_into().ok()?;
+    let text = rest.trim_ascii_start();
+    // A build's log numbers its steps so too, and then gives the time.
+    let is_time = text.first().is_some_and(u8::is_ascii_digit) && text != b"0" && !text.starts_with(b"0x");
+    (matches!(rest, [] | [b' ' | b'\t', ..]) && !is_time).then_some((number, text))
+}
+
+impl<'a> Frame<'a> {
+    /// `None` if the line is not a whole frame; its rest may be on the next.
+    pub fn parse(line: &'a [u8]) -> Option<Frame<'a>> {
+        Frame::parse_with(line, arguments_end)
+    }
+
+    /// For a line that is known to have its end. One that ends `) at FILE:LINE` is a whole frame, even if the brackets
+    /// and quotes in its arguments do not balance, as when a printer has cut a value short.
+    pub fn parse_whole_line(line: &'a [u8]) -> Option<Frame<'a>> {
+        let last_bracket = |text: &[u8], open: usize| {
+            text.rfind(") at ").filter(|&close| close > open && split_line_number(text).is_some())
+        };
+        Frame::parse(line).or_else(|| Frame::parse_with(line, last_bracket))
+    }
+
+    /// `#N ADDRESS in NAME at FILE:LINE[:COLUMN]` or `… from MODULE`, as pt-pmp's resolver for eu-stack writes it.
+    pub fn parse_without_arguments(line: &'a [u8]) -> Option<Frame<'a>> {
+        let (number, text) = split_number(line)?;
+        let (address, text) = split_at_text(text, " in ")?;
+        let has_position = |&at: &usize| split_line_number(&text[at..]).is_some();
+        let (name, tail) = text.split_at(text.rfind(" at ").filter(has_position).or_else(|| text.find(" from "))?);
+        let address = Some(parse_number(address)?);
+        is_balanced(name).then_some(Frame { number, address, name, arguments: None, tail })
+    }
+
+    fn parse_with(line: &'a [u8], find_end: impl Fn(&[u8], usize) -> Option<usize>) -> Option<Frame<'a>> {
+        let (number, mut text) = split_number(line)?;
+        let mut address = None;
+        if text.starts_with(b"0x") {
+            let (digits, rest) = split_at_text(text, " in ")?;
+            address = parse_number(digits);
+            text = rest;
+        }
+        // `<signal handler called>` and its kin.
+        if matches!(text, [b'<', .., b'>']) && !text.contains(&b'(') {
+            return Some(Frame { number, address, name: text, arguments: None, tail: b"" });
+        }
+        // From the left, since a string among the arguments may hold any bracket.
+        let mut at = 0;
+        let mut balanced = true;
+        loop {
+            let open = next_opener(text, at)?;
+            at = if text[open] == b'(' && text[..open].ends_with(b" ") {
+                let close = find_end(text, open)?;
+                let tail = &text[close + 1..];
+                if tail.is_empty() || tail.starts_with(b" at ") || tail.starts_with(b" from ") {
+                    let name = text[..open].trim_ascii_end();
+                    let arguments = Some(&text[open + 1..close]);
+                    return Some(Frame { number, address, name, arguments, tail });
+                }
+                close + 1
+            } else {
+                let close = if balanced { closer(text, open) } else { None };
+                balanced = close.is_some();
+                close.unwrap_or(open) + 1
+            };
+        }
+    }
+
+    pub fn module(&self) -> Option<&'a [u8]> {
+        self.tail.strip_prefix(b" from ")
+    }
+
+    pub fn location(&self) -> Option<&'a [u8]> {
+        self.tail.strip_prefix(b" at ").map(without_column)
+    }
+}
+
+const SLOT_BITS: u32 = 10;
+
+struct CachedFrame {
+    /// The line up to and with the bracket that opens the arguments, and then from the one that closes them.
+    head_and_tail: Vec<u8>,
+    head_length: usize,
+    frame: ThreadFrame,
+}
+
+#[derive(Default)]
+pub struct FrameCache(Vec<Option<CachedFrame>>);
+
+impl FrameCache {
+    #[inline]
+    pub fn get(&self, line: &[u8]) -> Option<ThreadFrame> {
+        let known = self.0.get(slot(line)?)?.as_ref()?;
+        let (head, tail) = known.head_and_tail.split_at(known.head_length);
+        line.strip_prefix(head)?.ends_with(tail).then_some(known.frame)
+    }
+
+    /// `arguments` is where they are in `line`.
+    pub fn insert(&mut self, line: &[u8], arguments: std::ops::Range<usize>, frame: ThreadFrame) {
+        let Some(slot) = slot(line) else { return };
+        self.0.resize_with(1 << SLOT_BITS, || None);
+        let known =
+            self.0[slot].get_or_insert_with(|| CachedFrame { head_and_tail: Vec::new(), head_length: 0, frame });
+        known.head_and_tail.clear();
+        known.head_and_tail.extend(&line[..arguments.start]);
+        known.head_and_tail.extend(&line[arguments.end..]);
+        known.head_length = arguments.start;
+        known.frame = frame;
+    }
+}
+
+/// The first bytes hold the frame's number and address, or the start of its name.
+#[inline]
+fn slot(line: &[u8]) -> Option<usize> {
+    let words = line.get(..24)?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+    let hash = words.fold(0u64, |hash, word| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    Some((hash >> (u64::BITS - SLOT_BITS)) as usize)
 }

@@ -1,0 +1,481 @@
+//! pprof's protocol buffer. Its tables may come after the samples that use them, so all is read before any is reported.
+//!
+//! A profile's tables, and the sums of its samples, as they are read a top-level field at a time.
+//!
+//! A profile may ask for some functions to be dropped with all that they call, as tcmalloc's asks for `malloc`.
+//!
+//! Go's goroutine profile, read as a thread dump: each sample is a stack, with the number of goroutines that have it.
+
+use ahash::{HashMap, RandomState};
+use indexmap::{IndexMap, IndexSet};
+use prost::Message;
+use regex::bytes::Regex;
+
+use crate::dump::{Recorder, Runtime};
+use crate::io::limits::{NAME_BYTES, TABLE_ENTRIES};
+use crate::io::memory::allow_allocation_failure;
+use crate::io::text::{excerpt, listed, parse_build_id};
+use crate::io::{Advice, Error, Input, Position, Result};
+use crate::native::{Callers, Module, Store};
+use crate::profile::{
+    FrameId, Id, LabelSetId, MAX_FRAMES, Nanos, NodeId, Tally, Tree, Unit, Weight, id_type, too_deep,
+};
+use crate::proto::pprof::{Function, Label, Location, Mapping, Sample, ValueType, field};
+use crate::proto::{FieldHead, MAX_FIELD_HEAD, next_field, starts_with_a_line};
+use crate::read::common::addresses::AddressNamer;
+use crate::read::common::replay::Replay;
+use crate::read::emit::{Emitter, LabelText};
+use crate::read::format::{Claim, Detector, Format, Reader};
+use crate::symbol::{FrameInfo, NameStyle, Spelling, is_mangled};
+use crate::transform::{InputFact, MetricOffer};
+use crate::{native, profile};
+
+pub const FORMAT: Format = Format {
+    name: "pprof",
+    help: "pprof's protocol buffer, from Go and many others",
+    has_addresses: true,
+    detector: Detector::Binary(claim),
+    reader: Reader::SamplesOrThreads(read, Runtime::Go, read_goroutines),
+};
+
+const BYTES_JUDGED: usize = 64;
+
+/// There is no magic number. But the first fields must be sound, and text has no low control bytes.
+fn claim(input: &mut Input) -> Result<Claim> {
+    let head = |bytes: &[u8]| FieldHead::parse(bytes).filter(is_valid);
+    if input.peek(1)?.first().is_none_or(|&byte| head(&[byte, 0]).is_none()) {
+        return Ok(Claim::No);
+    }
+    if starts_with_a_line(input)? || crate::trace::perfetto::is_trace(input)? {
+        return Ok(Claim::No);
+    }
+    let bytes = input.peek(BYTES_JUDGED + MAX_FIELD_HEAD)?;
+    let judged = bytes.len().min(BYTES_JUDGED);
+    let mut at = 0;
+    while at < judged {
+        match head(&bytes[at..]) {
+            Some(head) if head.field < 16 => at = head.body_length().saturating_add(at + head.length),
+            _ => return Ok(Claim::No),
+        }
+    }
+    Ok(Claim::sure_if(bytes[..judged].iter().any(|&byte| byte < 7 || byte == 8)))
+}
+
+fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
+    let tables = Tables::read(input, emit.needs.labels)?;
+    tables
+        .date
+        .map(InputFact::Dated)
+        .into_iter()
+        .chain(tables.duration.map(InputFact::Lasts))
+        .for_each(|fact| emit.declare(fact));
+    tables.emit(emit)
+}
+
+impl Tables {
+    /// A location's frames, outermost first.
+    fn frames(&self, id: u64, namer: &mut AddressNamer<'_>, emit: &mut Emitter<'_>) -> Result<Vec<FrameId>> {
+        let location = self.location(id)?;
+        // A stack needs no module, so a bad one is no error.
+        let module = self.mappings.get(&location.mapping_id).and_then(|mapping| self.string(mapping.file).ok());
+        let address = format!("{:#x}", location.address);
+        let unnamed = FrameInfo { module: module.unwrap_or_default(), ..FrameInfo::finished(address.as_bytes()) };
+        if location.lines.is_empty() {
+            let named = self.look_up(location, namer, emit)?;
+            return if named.is_empty() { Ok(vec![emit.frame(unnamed)?]) } else { Ok(named) };
+        }
+        let mut frames = Vec::new();
+        for line in location.lines.iter().rev() {
+            let function = self.function(line.function_id)?;
+            let (name, is_mangled) = self.function_name(function)?;
+            let name = if name.is_empty() { unnamed.name } else { name };
+            frames.push(emit.frame(FrameInfo {
+                name,
+                spelling: if is_mangled { Spelling::Native } else { Spelling::Finished },
+                file: self.string(function.file)?,
+                line: Some(line.line),
+                ..unnamed
+            })?);
+        }
+        Ok(frames)
+    }
+
+    /// The frames of a location that has only its address; none if its program does not name that.
+    fn look_up(
+        &self,
+        location: &Location,
+        namer: &mut AddressNamer<'_>,
+        emit: &mut Emitter<'_>,
+    ) -> Result<Vec<FrameId>> {
+        let Some(place) = self.place_to_look_up(location, namer)? else { return Ok(Vec::new()) };
+        let frames =
+            namer.frames_at(place, emit)?.iter().filter(|frame| frame.has_name).map(|frame| frame.id).collect();
+        namer.frames.count_stack(Some(place));
+        Ok(frames)
+    }
+
+    /// Where a location is in its program, if it has no name and that may give one.
+    fn place_to_look_up(&self, location: &Location, namer: &mut AddressNamer<'_>) -> Result<Option<native::Location>> {
+        let Some(mapping) = self.mappings.get(&location.mapping_id) else { return Ok(None) };
+        let path = self.string(mapping.file).unwrap_or_default();
+        if !location.lines.is_empty() || mapping.has_functions || matches!(path, [] | [b'[', ..]) {
+            return Ok(None);
+        }
+        let build_id = self.string(mapping.build_id).ok().and_then(parse_build_id);
+        let module = Some(namer.modules.add(&Module { build_id, ..Module::of_mapped_file(path) })?);
+        let offset = location.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset);
+        Ok(Some(native::Location { module, offset, is_return: false }))
+    }
+
+    /// A mapping need not have a build id, so its program is checked against the callers that are in it.
+    fn reject_other_builds(&self, namer: &mut AddressNamer<'_>) -> Result<()> {
+        let mut places = Vec::new();
+        for &id in &self.used_locations {
+            places.push(self.place_to_look_up(self.location(id)?, namer)?);
+        }
+        if places.iter().any(Option::is_some) {
+            let callers = self.tree.nodes().map(|node| self.tree.parent(node)).filter(|&caller| caller != NodeId::ROOT);
+            let callers = callers.filter_map(|caller| places[self.tree.frame(caller).index()].take());
+            namer.modules.reject_other_builds(callers, Callers::MaybeAdjusted);
+        }
+        Ok(())
+    }
+
+    fn labels(&self, tags: &[Label], emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+        let numbers = Vec::from_iter(tags.iter().map(|tag| tag.number.to_string()));
+        let mut labels = Vec::new();
+        for (tag, number) in tags.iter().zip(&numbers).filter(|(tag, _)| (tag.text, tag.number, tag.unit) != (0, 0, 0))
+        {
+            let unit = (tag.text == 0).then(|| self.string(tag.unit)).transpose()?;
+            let value = if unit.is_some() { number.as_bytes() } else { self.string(tag.text)? };
+            labels.push(LabelText { key: self.string(tag.key)?, value, unit });
+        }
+        emit.labels(None, labels)
+    }
+
+    fn offer(&self, kind: &ValueType) -> Result<MetricOffer<'_>> {
+        let name = self.string(kind.name)?;
+        let unit = match self.string(kind.unit)? {
+            b"count" | b"" if name == b"sample" => b"samples",
+            b"count" | b"" => name,
+            unit => unit,
+        };
+        Ok(MetricOffer::new(name, Some(Unit::from_bytes(unit))))
+    }
+
+    fn emit(&self, emit: &mut Emitter<'_>) -> Result<()> {
+        let offers = self.types.iter().map(|kind| self.offer(kind)).collect::<Result<Vec<_>>>()?;
+        let Some(last) = offers.len().checked_sub(1) else { return Ok(()) };
+        let default = self.string(self.default_type)?;
+        let default = offers.iter().position(|offer| offer.name == default && !default.is_empty());
+        let metrics = emit.metrics(&offers, default.unwrap_or(last))?;
+        let counts = offers.iter().position(|offer| matches!(offer.name, b"samples" | b"sample"));
+        // Converters call any weight "samples" where they know no better.
+        if offers.len() == 1 {
+            emit.declare(InputFact::GuessesCounts);
+        }
+        let pruning = Pruning::of(self)?;
+        // In an export of several events, the counts are those of one.
+        let counts_of = |index: usize| {
+            let has =
+                |sums: &[Option<Weight>], index: usize| matches!(sums.get(index), Some(Some(sum)) if !sum.is_zero());
+            counts.filter(|&counts| self.sums.values().all(|sums| has(sums, counts) || !has(sums, index)))
+        };
+        let metrics = Vec::from_iter(metrics.into_iter().map(|(index, metric)| (index, metric, counts_of(index))));
+        let store = Store::default();
+        let mut namer = AddressNamer::new(&store, emit)?;
+        self.reject_other_builds(&mut namer)?;
+        let mut frames =
+            self.used_locations.iter().map(|&id| self.frames(id, &mut namer, emit)).collect::<Result<Vec<_>>>()?;
+        namer.finish("addresses with no name", emit);
+        for (location, frames) in frames.iter_mut().enumerate() {
+            frames.truncate(pruning.kept_frames(location).unwrap_or(frames.len()));
+        }
+        let labels = self.tag_sets.iter().map(|tags| self.labels(tags, emit)).collect::<Result<Vec<_>>>()?;
+        let mut replay = Replay::new(&self.tree, emit, |location, stack| {
+            // Beyond the limit the stack is refused, and need not grow.
+            if stack.len() <= MAX_FRAMES {
+                stack.extend(frames[location.index()].iter().copied());
+            }
+        });
+        for (&(node, tags), sums) in &self.sums {
+            for &(index, metric, counts) in &metrics {
+                let samples = counts.and_then(|counts| *sums.get(counts)?).map_or(0, Weight::rounded);
+                let weight = match sums.get(index) {
+                    Some(&Some(weight)) => weight,
+                    _ if !metric.is_chosen() => continue,
+                    Some(None) => return Err(self.refuse_negative(&offers)),
+                    None => return Err(Error::failed("a sample has fewer values than there are sample types")),
+                };
+                let tally = Tally::sampled(weight, samples.try_into().unwrap_or(u64::MAX));
+                replay.sample(
+                    pruning.target(node),
+                    profile::Sample { labels: labels[tags.index()], ..profile::Sample::new(metric, tally) },
+                    emit,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Go's `heap?seconds=N` is one such profile, and then there are no two to compare.
+    fn refuse_negative(&self, offers: &[MetricOffer<'_>]) -> Error {
+        let is_sound = |index: usize| self.sums.values().all(|sums| matches!(sums.get(index), Some(Some(_))));
+        let sound =
+            listed(offers.iter().enumerate().filter(|&(index, _)| is_sound(index)).map(|(_, offer)| offer.name));
+        let error = Error::failed("a sample is negative, as in a diff; give fold-diff the two profiles instead");
+        if sound.is_empty() { error } else { error.advise(Advice::PickMetricWithoutNegatives(sound)) }
+    }
+}
+
+pub fn is_valid(head: &FieldHead) -> bool {
+    match head.field {
+        1..=6 | 11 => head.has_body,
+        7..=10 | 12 | 14 | 15 => !head.has_body,
+        _ => true,
+    }
+}
+
+id_type!(pub UsedLocation);
+
+id_type!(pub TagSetId);
+
+#[derive(Default)]
+pub struct Tables {
+    pub types: Vec<ValueType>,
+    pub default_type: u64,
+    pub drop_frames: u64,
+    pub keep_frames: u64,
+    strings: Vec<u8>,
+    string_ends: Vec<u32>,
+    pub mappings: HashMap<u64, Mapping>,
+    functions: HashMap<u64, Function>,
+    locations: HashMap<u64, Location>,
+    /// The ids of the locations that samples use.
+    pub used_locations: IndexSet<u64, RandomState>,
+    pub tag_sets: IndexSet<Vec<Label>, RandomState>,
+    pub tree: Tree<UsedLocation>,
+    /// A sum for each sample type, or `None` once it has had a negative value.
+    pub sums: IndexMap<(NodeId, TagSetId), Vec<Option<Weight>>, RandomState>,
+    seams: Seams,
+    pub date: Option<Nanos>,
+    pub duration: Option<Nanos>,
+}
+
+/// Signs of a second profile, whose ids would be taken for the first one's.
+#[derive(Default)]
+struct Seams {
+    last_field: u32,
+    has_second_type_list: bool,
+    has_second_string_table: bool,
+}
+
+fn decode<M: Message + Default>(body: &[u8]) -> Result<M> {
+    // Each byte may be a frame of eight, once decoded.
+    if body.len() > 16 * MAX_FRAMES {
+        return Err(too_deep());
+    }
+    M::decode(body).map_err(|error| Error::failed(error.to_string()))
+}
+
+fn insert<M: Message + Default>(table: &mut HashMap<u64, M>, body: &[u8], id: fn(&M) -> u64) -> Result<()> {
+    let entry = decode(body)?;
+    TABLE_ENTRIES.reserve_entry(table)?.insert(id(&entry), entry);
+    Ok(())
+}
+
+fn missing(what: &str, id: u64) -> Error {
+    Error::failed(format!("{what} {id} is referred to, and there is no such one; the profile may be cut off"))
+}
+
+impl Tables {
+    pub fn read(input: &mut Input, needs_labels: bool) -> Result<Tables> {
+        let mut tables = Tables::default();
+        loop {
+            let position = Position::Byte(input.offset());
+            let Some((head, body)) = next_field(input, is_valid).map_err(|error| error.at(position))? else { break };
+            tables.add_field(&head, body, needs_labels).map_err(|error| error.at(position))?;
+        }
+        if tables.seams.has_second_type_list && tables.seams.has_second_string_table {
+            return Err(Error::failed(
+                "this is several pprof profiles joined end to end; give each as a file of its own",
+            ));
+        }
+        Ok(tables)
+    }
+
+    fn add_field(&mut self, head: &FieldHead, body: &[u8], needs_labels: bool) -> Result<()> {
+        let follows_same_field = self.seams.last_field == head.field;
+        self.seams.last_field = head.field;
+        match head.field {
+            field::SAMPLE_TYPE => {
+                self.seams.has_second_type_list |= !self.types.is_empty() && !follows_same_field;
+                TABLE_ENTRIES.push(&mut self.types, decode(body)?)?;
+            }
+            field::STRING => {
+                self.seams.has_second_string_table |= !self.string_ends.is_empty() && body.is_empty();
+                NAME_BYTES.reserve(&mut self.strings, body.len())?;
+                self.strings.extend_from_slice(body);
+                TABLE_ENTRIES.push(&mut self.string_ends, self.strings.len() as u32)?;
+            }
+            field::SAMPLE => self.add_sample(decode(body)?, needs_labels)?,
+            field::MAPPING => insert(&mut self.mappings, body, |mapping| mapping.id)?,
+            field::LOCATION => insert(&mut self.locations, body, |location| location.id)?,
+            field::FUNCTION => insert(&mut self.functions, body, |function| function.id)?,
+            field::TIME_NANOS if head.number > 0 => self.date = Some(Nanos::new(head.number.into())),
+            field::DURATION_NANOS if head.number > 0 => self.duration = Some(Nanos::new(head.number.into())),
+            field::DROP_FRAMES => self.drop_frames = head.number,
+            field::KEEP_FRAMES => self.keep_frames = head.number,
+            field::DEFAULT_SAMPLE_TYPE => self.default_type = head.number,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_sample(&mut self, sample: Sample, needs_labels: bool) -> Result<()> {
+        let locations = sample.location_ids.iter().rev();
+        let node =
+            self.tree.insert(locations.map(|&id| UsedLocation::from_index(self.used_locations.insert_full(id).0)))?;
+        let tags =
+            TagSetId::from_index(self.tag_sets.insert_full(if needs_labels { sample.labels } else { Vec::new() }).0);
+        TABLE_ENTRIES.check(self.sums.len())?;
+        allow_allocation_failure(|| self.sums.try_reserve(1))
+            .map_err(|_| TABLE_ENTRIES.out_of_memory(self.sums.len()))?;
+        let sums = match self.sums.entry((node, tags)) {
+            indexmap::map::Entry::Occupied(known) => known.into_mut(),
+            indexmap::map::Entry::Vacant(new) => {
+                new.insert(TABLE_ENTRIES.filled(sample.values.len(), Some(Weight::ZERO))?)
+            }
+        };
+        sums.truncate(sample.values.len());
+        // A negative value spoils only its own sample type.
+        for (sum, value) in sums.iter_mut().zip(sample.values) {
+            *sum = sum.zip(u64::try_from(value).ok()).map(|(sum, value)| sum.checked_add(value.into())).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// The name that a function is shown by, and whether that is still to be demangled.
+    pub fn function_name(&self, function: &Function) -> Result<(&[u8], bool)> {
+        let system_name = self.string(function.system_name).unwrap_or_default();
+        let name = self.string(function.name)?;
+        let name = if name.is_empty() { system_name } else { name };
+        Ok((name, name == system_name && is_mangled(name)))
+    }
+
+    pub fn location(&self, id: u64) -> Result<&Location> {
+        self.locations.get(&id).ok_or_else(|| missing("location", id))
+    }
+
+    pub fn function(&self, id: u64) -> Result<&Function> {
+        self.functions.get(&id).ok_or_else(|| missing("function", id))
+    }
+
+    pub fn string(&self, index: u64) -> Result<&[u8]> {
+        let at = usize::try_from(index).unwrap_or(usize::MAX);
+        let end = *self.string_ends.get(at).ok_or_else(|| missing("string", index))?;
+        let start = at.checked_sub(1).map_or(0, |previous| self.string_ends[previous]);
+        Ok(&self.strings[start as usize..end as usize])
+    }
+}
+
+#[derive(Default)]
+pub struct Pruning {
+    /// By used location: how many of its frames stay, if it has one to drop.
+    kept_frames: Vec<Option<usize>>,
+    /// By node: the one that its samples go to.
+    targets: Vec<NodeId>,
+}
+
+/// How far a stack has come, from its root.
+#[derive(Clone, Copy)]
+enum Progress {
+    /// All its frames so far match. They stay, or nothing would be left.
+    OnlyMatches,
+    OwnFrames,
+    Pruned,
+}
+
+impl Pruning {
+    pub fn of(tables: &Tables) -> Result<Pruning> {
+        let Some(drop) = pattern(tables, tables.drop_frames)? else { return Ok(Pruning::default()) };
+        let keep = pattern(tables, tables.keep_frames)?;
+        let mut pruning = Pruning { kept_frames: Vec::new(), targets: vec![NodeId::ROOT] };
+        for &id in &tables.used_locations {
+            let mut first_dropped = None;
+            for (depth, line) in tables.location(id)?.lines.iter().rev().enumerate() {
+                let name = NameStyle::Tidy.apply(tables.function_name(tables.function(line.function_id)?)?.0);
+                if drop.is_match(&name) && !keep.as_ref().is_some_and(|keep| keep.is_match(&name)) {
+                    first_dropped.get_or_insert(depth);
+                }
+            }
+            pruning.kept_frames.push(first_dropped);
+        }
+        let mut progress = vec![Progress::OnlyMatches];
+        for node in tables.tree.nodes() {
+            let parent = tables.tree.parent(node).index();
+            let (next, target) = match (progress[parent], pruning.kept_frames[tables.tree.frame(node).index()]) {
+                (Progress::Pruned, _) | (Progress::OwnFrames, Some(0)) => (Progress::Pruned, pruning.targets[parent]),
+                (Progress::OwnFrames, Some(_)) => (Progress::Pruned, node),
+                (Progress::OnlyMatches, Some(_)) => (Progress::OnlyMatches, node),
+                (_, None) => (Progress::OwnFrames, node),
+            };
+            progress.push(next);
+            pruning.targets.push(target);
+        }
+        Ok(pruning)
+    }
+
+    /// How many of a used location's frames stay, outermost first, if not all do.
+    pub fn kept_frames(&self, location: usize) -> Option<usize> {
+        self.kept_frames.get(location).copied().flatten().filter(|&count| count > 0)
+    }
+
+    pub fn target(&self, node: NodeId) -> NodeId {
+        self.targets.get(node.index()).copied().unwrap_or(node)
+    }
+}
+
+/// It must match a whole name.
+fn pattern(tables: &Tables, string: u64) -> Result<Option<Regex>> {
+    let text = if string == 0 { b"" } else { tables.string(string)? };
+    let invalid = |_| Error::failed(format!("the pattern of the frames to drop is not valid: {}", excerpt(text)));
+    (!text.is_empty())
+        .then(|| Regex::new(&format!("^({})$", String::from_utf8_lossy(text))).map_err(invalid))
+        .transpose()
+}
+
+pub fn read_goroutines(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
+    let tables = Tables::read(input, true)?;
+    let types = tables.types.iter().map(|kind| tables.string(kind.name)).collect::<Result<Vec<_>>>()?;
+    let Some(counts) = types.iter().position(|name| name.starts_with(b"goroutine")) else {
+        let error = Error::failed(format!("this is a pprof profile of {}, and no thread dump", listed(types)));
+        return Err(error.advise("fold-top reads it, and Go's /debug/pprof/goroutine has the threads"));
+    };
+    for (&(node, tags), sums) in &tables.sums {
+        let count = sums.get(counts).copied().flatten().ok_or_else(|| Error::failed("a stack has no count"))?;
+        recorder.begin_anonymous_thread()?;
+        for tag in tables.tag_sets[tags.index()].iter().filter(|tag| tag.text != 0) {
+            recorder.add_tag(tables.string(tag.key)?, tables.string(tag.text)?)?;
+        }
+        for location in tables.tree.frames_up(node) {
+            add_frames(&tables, tables.used_locations[location.index()], recorder)?;
+        }
+        recorder.end_threads(count.rounded().try_into().unwrap_or(usize::MAX))?;
+    }
+    recorder.reach_trailer()
+}
+
+fn add_frames(tables: &Tables, id: u64, recorder: &mut Recorder<'_>) -> Result<()> {
+    let location = tables.location(id)?;
+    let unnamed = FrameInfo { name: b"??", address: Some(location.address), ..FrameInfo::default() };
+    if location.lines.is_empty() {
+        return recorder.add_frame(unnamed);
+    }
+    for line in &location.lines {
+        let function = tables.function(line.function_id)?;
+        let position = [tables.string(function.file)?, format!(":{}", line.line).as_bytes()].concat();
+        recorder.add_frame(FrameInfo { name: tables.string(function.name)?, ..unnamed }.at(&position))?;
+    }
+    Ok(())
+}
