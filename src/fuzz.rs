@@ -13,10 +13,10 @@ use crate::trace::{Filter, KeepDumps, StripOptions, perfetto};
 use crate::transform::{Merger, Naming, Pattern, PatternOptions, Root, Selection, Steps};
 use crate::write::folded::{Columns, Order, Writer};
 
-/// The files that the seeds of `perf-data` name.
+/// The folder with the programs that the seeds of `perf-data` refer to.
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/perf-data/root");
 
-/// Runs the target called `name`: one of those below, or a format's reader.
+/// Runs the fuzz target called `name`, which is one of the functions below or the name of a format.
 pub fn run(name: &str, data: &[u8]) {
     match name {
         "json" => json(data),
@@ -28,7 +28,7 @@ pub fn run(name: &str, data: &[u8]) {
     }
 }
 
-/// Gives its bytes a few at a time.
+/// A reader that returns at most a given number of bytes from each read.
 struct Trickle(io::Cursor<Vec<u8>>, usize);
 
 impl Read for Trickle {
@@ -61,7 +61,8 @@ fn capture(write: impl FnOnce(&mut Output) -> crate::io::Result<()>) -> Option<V
     write(&mut output).and_then(|()| output.finish()).ok().map(|()| captured.0.take())
 }
 
-/// The result must not depend on the size of the reads. The target `detect` names no format.
+/// Checks that a reader's result does not depend on the size of the reads. The target `detect` leaves the format to be
+/// detected.
 fn reader(name: &str, data: &[u8]) {
     let format = FORMATS.iter().copied().find(|format| format.name == name);
     assert!(format.is_some() || name == "detect", "there is no target {name}");
@@ -102,9 +103,10 @@ fn is_json(text: &[u8]) -> bool {
     serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
 }
 
-/// The scanner accepts what serde_json does and copies it unchanged, and makes JSON of what it repairs.
+/// Checks that the JSON scanner accepts what serde_json accepts and copies it unchanged, and that its repairs are valid
+/// JSON.
 fn json(data: &[u8]) {
-    // With a blank before it, no data looks compressed; with one after it, a number is known to end.
+    // The leading space keeps the data from looking compressed, and the trailing one ends a number.
     let data = [b" ", data, b" "].concat();
     let copy = |read_size, strict, whole| {
         capture(|output| {
@@ -128,7 +130,7 @@ fn json(data: &[u8]) {
     assert_eq!(repaired, copy(1 + data.len() % 61, false, false));
 }
 
-/// Whatever is written is within the budget, and is JSON unless it was protobuf.
+/// Checks that the output fits the size budget, and is valid JSON unless the input was protobuf.
 fn trace_strip(data: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(data).unwrap();
@@ -148,7 +150,7 @@ fn trace_strip(data: &[u8]) {
     }
 }
 
-/// Every function's code is in the file, and can be asked for its lines.
+/// Checks that every function's code lies within the file, and that looking up its lines does not panic.
 fn jitdump(data: &[u8]) {
     let Some(dump) = JitDump::parse(data) else { return };
     for placement in &dump.placements {
@@ -157,7 +159,7 @@ fn jitdump(data: &[u8]) {
     }
 }
 
-/// Symbols, places and numbers. A weight reads back as itself.
+/// Checks the parsing of symbols, frames and weights. A weight must survive being printed and parsed again.
 fn names(data: &[u8]) {
     for style in [NameStyle::Tidy, NameStyle::Short] {
         style.apply_to_frame(data);
@@ -168,7 +170,7 @@ fn names(data: &[u8]) {
     }
 }
 
-/// The first line is a pattern, and the second a stack.
+/// Uses the first line as a pattern, and matches it against the second.
 fn pattern(data: &[u8]) {
     let mut lines = data.split(|&byte| byte == b'\n');
     let (Some(Ok(source)), Some(text)) = (lines.next().map(str::from_utf8), lines.next()) else { return };

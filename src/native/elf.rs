@@ -1,4 +1,4 @@
-//! What is needed of one ELF file.
+//! The sections, segments and build id of an ELF file.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -23,12 +23,12 @@ impl<'s> Elf<'s> {
         Elf::parse(store.map(&open_regular(path).ok()?).ok()?, store)
     }
 
-    /// Empty if it has none.
+    /// Returns an empty slice if the file has no build id.
     pub fn build_id(&self) -> &'s [u8] {
         self.file.build_id().ok().flatten().unwrap_or_default()
     }
 
-    /// A section's contents, unpacked. `None` if it is missing, empty or damaged.
+    /// Returns a section's decompressed contents, or `None` if the section is missing, empty or damaged.
     pub fn section(&self, name: &str) -> Option<&'s [u8]> {
         self.contents(&self.file.section_by_name(name)?)
     }
@@ -57,17 +57,18 @@ impl<'s> Elf<'s> {
         Some(section.address()..section.address().checked_add(section.size())?)
     }
 
-    /// Each loaded part of the file, with the address that it was linked for.
+    /// Returns the file range of each loaded segment, with its link-time address.
     pub fn segments(&self) -> Vec<(Range<u64>, u64)> {
         if self.is_kernel_module() {
-            // It is loaded section by section, and its mapping starts with the first code.
+            // A kernel module is loaded section by section, and its mapping starts at its first code section.
             let mut code = self.file.sections().filter(|section| section.kind() == SectionKind::Text);
             let text = code.find(|section| section.size() > 0).filter(|section| section.name() == Ok(".text"));
             return Vec::from_iter(text.map(|text| (0..text.size(), 0)));
         }
         let part = |(offset, size): (u64, u64)| offset..offset.saturating_add(size);
         let segments = self.file.segments().map(|segment| (part(segment.file_range()), segment.address()));
-        // In the files of `perf inject --jit`, the segment is missing or ends too soon.
+        // In the files that `perf inject --jit` writes, the segment is missing or too short, so the code sections count
+        // too.
         let code = self.file.sections().filter(|section| section.kind() == SectionKind::Text);
         segments.chain(code.filter_map(|section| Some((part(section.file_range()?), section.address())))).collect()
     }

@@ -1,10 +1,7 @@
-//! Finding the file that a module ran from, and no other build of it.
+//! Finding and opening the file that a module was loaded from, while rejecting other builds of it.
 //!
-//! Where programs and their debug files are looked for.
-//!
-//! Opening the files that a recording names. It may name anything, so only regular files are read.
-//!
-//! The files of a process that is still alive in a mount namespace of its own.
+//! Programs and debug files are looked for on this machine, under `SymbolSearch::symfs`, in perf's build-id cache, and
+//! in the mount namespaces of live containers. A recording may name any path, so only regular files are opened.
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
@@ -28,18 +25,18 @@ use crate::io::text::{last_word, parse_decimal};
 use crate::io::{Error, Input, Result, map_file, release_pages};
 use crate::symbol::{DELETED, basename};
 
-/// What an input says of where it was made.
+/// What an input records about the machine and the programs that it came from.
 #[derive(Default)]
 pub struct Provenance {
-    /// By path.
+    /// The recorded build id of each module, by path.
     pub build_ids: HashMap<Vec<u8>, Vec<u8>>,
     pub kernel: RecordedKernel,
-    /// When it was last written, if it is a file.
+    /// The input's modification time, if the input is a file.
     pub written: Option<SystemTime>,
 }
 
 impl Provenance {
-    /// Empty if the input gives none for the module.
+    /// Returns an empty slice if the input records no build id for the module.
     pub(super) fn build_id<'m>(&'m self, module: &'m Module) -> &'m [u8] {
         if let Some(build_id) = &module.build_id {
             return build_id;
@@ -57,16 +54,17 @@ pub struct Finder<'a, 's> {
     pub store: &'s Store,
 }
 
-/// Whether a file is the one that ran.
+/// How sure it is that a file is the build that ran.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Identity {
     Same,
-    /// It is the very file that was mapped, with a later time, and nothing tells whether its bytes have changed.
+    /// The file has the inode that was mapped but a later modification time, and its contents cannot be checked.
     Touched,
 }
 
 impl<'s> Finder<'_, 's> {
-    /// It is looked for at its own path, and then in perf's cache. What went wrong at the first is the reason.
+    /// Looks for a module at its recorded path, and then in perf's cache. An error describes the failure at the
+    /// recorded path.
     pub fn program(self, module: &Module) -> Result<Program<'s>, MissingSymbols> {
         let build_id = self.provenance.build_id(module);
         let host = self.search.file_system();
@@ -96,7 +94,7 @@ impl<'s> Finder<'_, 's> {
         let mut places = Vec::from_iter(module.file.clone());
         let host = self.search.file_system();
         let path = path_of(&module.path);
-        // Another file may have the path now, or have it on the host, and only a build id can tell.
+        // The path may name a different file by now, or on the host. Only a build id or recorded bytes can reveal that.
         let can_tell = !build_id.is_empty() || module.after_header.is_some();
         let is_copied = self.search.symfs.is_some();
         if module.kind == ModuleKind::DeletedFile && is_copied {
@@ -129,7 +127,7 @@ impl<'s> Finder<'_, 's> {
             return Err(MissingSymbols::OtherBuild);
         }
         let identity = match (build_id, self.provenance.written) {
-            // A copy is always newer, so its time says nothing.
+            // A copied file is always newer than the recording, so its time proves nothing.
             ([], Some(recorded)) if self.search.symfs.is_none() && module.file.as_deref() != Some(path) => {
                 identity_by_time(&elf, &file.metadata().map_err(cause)?, module, recorded)
             }
@@ -145,18 +143,18 @@ impl<'s> Finder<'_, 's> {
     }
 }
 
-/// With no id to go by, a file that is newer than the recording is another build. But `go build` touches a program
-/// that is up to date, and before Go 1.24 such a program has no id that a recording could keep.
+/// Without a build id, a file that is newer than the recording counts as another build. The exception is for `go
+/// build`, which touches a program that is up to date. Before Go 1.24, such a program has no GNU build id.
 fn identity_by_time(elf: &Elf<'_>, file: &Metadata, module: &Module, recorded: SystemTime) -> Option<Identity> {
     if file.modified().ok()? <= recorded {
         return Some(Identity::Same);
     }
-    // A new file may get the inode of the one that it replaces, and is then born later.
+    // A new file may reuse the inode of the file that it replaces, but it then has a later creation time.
     let is_mapped_file = module.inode == Some(file.ino()) && file.created().is_ok_and(|born| born <= recorded);
     (is_mapped_file && elf.build_id().is_empty()).then_some(Identity::Touched)
 }
 
-/// perf keeps 20 bytes of an id, and older versions pad a shorter one with zeros.
+/// Compares build ids. perf keeps only 20 bytes of an id, and its older versions pad a shorter id with zeros.
 fn is_build(elf: &Elf<'_>, recorded: &[u8]) -> bool {
     let own = elf.build_id();
     let is_padding = |rest: &[u8]| rest.iter().all(|&byte| byte == 0);
@@ -165,17 +163,18 @@ fn is_build(elf: &Elf<'_>, recorded: &[u8]) -> bool {
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
+/// The user's hints on where to find symbols.
 #[derive(Clone, Default)]
 pub struct SymbolSearch {
-    /// The folder that stands for the recorded machine's root.
+    /// The folder that holds a copy of the recorded machine's root.
     pub symfs: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
-    /// Where the main program of a core is now.
+    /// The current path of a core file's main program.
     pub program: Option<PathBuf>,
 }
 
 impl SymbolSearch {
-    /// A mistyped path would otherwise only show as missing names.
+    /// Checks that the given paths exist. A mistyped path would otherwise only show as missing names.
     pub fn check(&self) -> Result<()> {
         self.symfs.as_deref().map_or(Ok(()), check_folder)?;
         for file in self.kallsyms.iter().chain(&self.program) {
@@ -184,7 +183,7 @@ impl SymbolSearch {
         Ok(())
     }
 
-    /// Where a path of the recorded machine is on this one.
+    /// Translates a path on the recorded machine to a local path.
     pub fn local_path(&self, path: &[u8]) -> PathBuf {
         self.file_system().local(path_of(path))
     }
@@ -194,10 +193,10 @@ impl SymbolSearch {
     }
 }
 
-/// The files that a program ran among.
+/// The file system that a recorded program saw.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct FileSystem {
-    /// `None` for this machine's own.
+    /// The local path of its root, or `None` for this machine's own file system.
     root: Option<PathBuf>,
 }
 
@@ -206,7 +205,7 @@ impl FileSystem {
         FileSystem { root }
     }
 
-    /// Where one of its paths is on this machine.
+    /// Translates a path in this file system to a local path.
     pub fn local(&self, path: &Path) -> PathBuf {
         match &self.root {
             Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
@@ -214,7 +213,8 @@ impl FileSystem {
         }
     }
 
-    /// The places of an entry of perf's build-id cache: `elf`, `debug`, `vdso` or `kallsyms`.
+    /// Returns the candidate paths of an entry in perf's build-id cache. `entry` is `elf`, `debug`, `vdso` or
+    /// `kallsyms`.
     pub(super) fn cached(&self, build_id: &[u8], entry: &str) -> Vec<PathBuf> {
         let Some(name) = build_id_path(build_id) else { return Vec::new() };
         let homes = std::env::home_dir().map(|home| self.local(&home)).into_iter().chain(self.root.clone());
@@ -227,7 +227,7 @@ impl FileSystem {
         installed.map(|path| self.local(&path)).into_iter().chain(self.cached(build_id, "debug")).collect()
     }
 
-    /// The places of the debug file of the program at `path`, which may give that file's name as `link`.
+    /// Returns the candidate paths of a program's debug file. `link` is the name in its `.gnu_debuglink` section.
     pub(super) fn debug_files_by_name(&self, path: &Path, link: Option<&Path>) -> Vec<PathBuf> {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Vec::new() };
         let hidden = folder.join(".debug");
@@ -242,14 +242,14 @@ pub fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// `.build-id/ab/cdef…`.
+/// Returns a path of the form `.build-id/ab/cdef…`.
 fn build_id_path(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
     let rest = String::from_iter(rest.iter().map(|byte| format!("{byte:02x}")));
     Some(format!(".build-id/{first:02x}/{rest}").into())
 }
 
-/// A mistyped folder must not pass for one that has nothing in it.
+/// Checks that a folder exists, so that a mistyped folder is not mistaken for an empty one.
 pub(super) fn check_folder(folder: &Path) -> Result<()> {
     std::fs::metadata(folder.join(".")).map(drop).map_err(|error| cannot_open(folder, &error))
 }
@@ -258,10 +258,10 @@ fn cannot_open(path: &Path, error: &std::io::Error) -> Error {
     Error::io("cannot open", error).in_file(&path.display().to_string())
 }
 
-/// For what must be unpacked in memory: a kernel module, or MiniDebugInfo.
+/// The size limit for what is decompressed in memory, which is a kernel module or MiniDebugInfo.
 const MAX_UNPACKED: u64 = 1 << 30;
 
-/// Keeps bytes for as long as a recording is read, so that symbols can borrow from them.
+/// Owns mapped files and buffers for as long as a recording is read, so that symbols can borrow from them.
 #[derive(Default)]
 pub struct Store {
     mapped: boxcar::Vec<Mmap>,
@@ -273,7 +273,7 @@ impl Store {
         Ok(&self.mapped[self.mapped.push(map_file(file)?)])
     }
 
-    /// These bytes need not stay in memory, if they are part of a file.
+    /// Lets the kernel drop these bytes from memory, if they belong to a mapped file.
     pub(super) fn release(&self, bytes: &[u8]) {
         if let Some((_, file)) = self.mapped.iter().find(|(_, file)| file.as_ptr_range().contains(&bytes.as_ptr())) {
             let start = bytes.as_ptr().addr() - file.as_ptr().addr();
@@ -297,22 +297,24 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
         true => Ok(()),
         false => Err(io::Error::other("not a regular file")),
     };
-    // Merely opening a device can have effects. The second check is for a file that was swapped in between.
+    // Opening a device can have side effects, so the path is checked first. The second check catches a file that was
+    // swapped in between.
     check(fs::metadata(path)?)?;
     let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
     check(file.metadata()?)?;
     Ok(file)
 }
 
+/// A live process that has a mount namespace of its own.
 #[derive(Clone)]
 pub struct Container {
     pub file_system: FileSystem,
-    /// The id that the process has inside.
+    /// The process's id in its own pid namespace.
     pub pid: Option<u64>,
 }
 
 impl Container {
-    /// The process's JIT map, if it has written one.
+    /// Returns the path of the process's JIT map, if it has written one.
     pub fn jit_map(&self) -> Option<PathBuf> {
         let path = self.file_system.local(Path::new(&format!("/tmp/perf-{}.map", self.pid?)));
         path.exists().then_some(path)
@@ -321,7 +323,7 @@ impl Container {
 
 pub struct Containers {
     own_namespace: Option<PathBuf>,
-    /// By namespace. A root that is held open can be read after its process has ended.
+    /// The root folder of each mount namespace. Holding it open keeps it readable after the process has ended.
     roots: HashMap<PathBuf, File>,
 }
 
@@ -332,7 +334,7 @@ impl Default for Containers {
 }
 
 impl Containers {
-    /// `None` for a process that has ended, that may not be looked at, or that has this machine's files.
+    /// Returns `None` if the process has ended, may not be inspected, or shares this tool's mount namespace.
     pub fn of(&mut self, pid: i32) -> Option<Container> {
         let process = PathBuf::from(format!("/proc/{pid}"));
         let namespace = fs::read_link(process.join("ns/mnt")).ok()?;
@@ -348,7 +350,7 @@ impl Containers {
     }
 }
 
-/// The id that a task has in its own pid namespace, from its `status` in `/proc`.
+/// Returns a task's id in its own pid namespace, given the text of `/proc/PID/status`.
 pub fn innermost_id(status: &[u8]) -> Option<u64> {
     parse_decimal(last_word(status.lines().find(|line| line.starts_with(b"NSpid:"))?).1)
 }

@@ -1,4 +1,4 @@
-//! The frames of each location, which are worked out once.
+//! A cache from code locations to frames, so that each address is symbolized only once.
 
 use ahash::HashMap;
 
@@ -12,7 +12,7 @@ use crate::symbol::{FrameInfo, Spelling};
 
 const RECENT: usize = 1 << 12;
 
-/// Some of `FrameCache::frames`: a function, and those that were inlined into it.
+/// A range of `FrameCache::frames` that holds a function and the functions inlined into it.
 #[derive(Clone, Copy)]
 struct Run {
     start: u32,
@@ -20,7 +20,8 @@ struct Run {
     has_name: bool,
 }
 
-/// Tells functions apart without reading their names, which are long, and stay where they are in memory.
+/// Identifies a function by the addresses of its strings. Those never move, and the strings are too long to hash
+/// cheaply.
 #[derive(PartialEq, Eq, Hash)]
 struct FunctionKey {
     name: (*const u8, usize),
@@ -31,25 +32,25 @@ struct FunctionKey {
 
 #[derive(Default)]
 struct ModuleFrames {
-    /// Return addresses are few and come all the time, so they are kept apart from the others, where they stay in
-    /// the CPU's cache.
+    /// One map for sampled instructions and one for return addresses. Return addresses are few and frequent, so a map
+    /// of their own stays in the CPU's cache.
     by_offset: [HashMap<u64, Run>; 2],
-    /// For a module with no names, whose offsets are not kept.
+    /// The frames for every offset of a module that has no symbols, unless offsets are kept.
     everywhere: Option<Run>,
-    /// Many addresses are in one function, whose frames are made once.
+    /// The frames of each function, which all of the function's addresses share.
     by_function: HashMap<FunctionKey, Run>,
 }
 
-/// `T` is a frame as its reader keeps it.
+/// `T` is the type in which the reader keeps a frame.
 pub struct FrameCache<T> {
     pub detail: Detail,
-    /// Code with no name has a frame for each of its offsets.
+    /// Whether code without a symbol gets a separate frame for each offset.
     pub keeps_offsets: bool,
     pub missing: MissingNames,
     frames: Vec<T>,
-    /// By module, after the addresses that are in none.
+    /// Indexed by `slot_of`: slot 0 is for unmapped addresses, and the modules follow.
     modules: Vec<ModuleFrames>,
-    /// By a few bits of the offset: the last location that was one frame, with that. A hit spares the hash map.
+    /// A direct-mapped cache in front of the hash maps, for locations that have exactly one frame.
     recent: Vec<Option<(Location, [T; 1])>>,
 }
 
@@ -66,14 +67,14 @@ impl<T: Copy> FrameCache<T> {
         }
     }
 
-    /// The frames that were made so far have lost their meaning.
+    /// Empties the cache. A reader calls this when its frame ids have become invalid.
     pub fn forget_frames(&mut self) {
         self.frames.clear();
         self.modules.clear();
         self.recent.fill(None);
     }
 
-    /// The frames of a location that has been learnt, outermost first.
+    /// Returns the frames of a location, outermost first, if the location has already been symbolized.
     #[inline]
     pub fn known(&mut self, location: Location) -> Option<&[T]> {
         let slot = (location.offset ^ location.offset >> 12) as usize % RECENT;
@@ -85,15 +86,15 @@ impl<T: Copy> FrameCache<T> {
         self.recent[slot].as_ref().map(|(_, frame)| &frame[..])
     }
 
-    /// Counts a stack, by its innermost location, which has been learnt.
+    /// Counts a stack for the note on missing symbols, by its leaf. The leaf must already have been symbolized.
     #[inline]
     pub fn count_stack(&mut self, leaf: Option<Location>) {
         let unnamed = leaf.filter(|&leaf| self.run(leaf).is_some_and(|run| !run.has_name));
         self.missing.count_stack(unnamed.and_then(|leaf| leaf.module));
     }
 
-    /// Counts a stack for each module in which it has code with no name. A thread that waits is seldom in the
-    /// program's own code.
+    /// Counts a stack against every module in which it has unnamed code. This suits thread dumps, where the leaf of a
+    /// waiting thread is seldom in the program's own code.
     pub fn count_whole_stack(&mut self, stack: &[Location]) {
         let unnamed = stack.iter().filter(|&&location| self.run(location).is_some_and(|run| !run.has_name));
         let mut modules = Vec::from_iter(unnamed.filter_map(|location| location.module));
@@ -113,7 +114,7 @@ impl<T: Copy> FrameCache<T> {
         &self.frames[run.start as usize..][..run.length.into()]
     }
 
-    /// Gives the frames of a location, outermost first. `make` appends those of a function that is new.
+    /// Symbolizes a location and returns its frames, outermost first. `make` appends the frames for each new function.
     pub fn learn(
         &mut self,
         location: Location,
@@ -133,8 +134,8 @@ impl<T: Copy> FrameCache<T> {
         self.add(location, &functions, has_names, modules, make)
     }
 
-    /// Like `learn`, for a location whose functions the input itself names, outermost first. Their names must stay
-    /// where they are for as long as this cache is used.
+    /// Like `learn`, but takes the functions from the input, outermost first. Their names must not move in memory while
+    /// this cache is in use.
     pub fn learn_named(
         &mut self,
         location: Location,
@@ -149,7 +150,7 @@ impl<T: Copy> FrameCache<T> {
         self.add(location, shown, true, modules, make)
     }
 
-    /// Without `has_names`, the frames stand for every location in the module.
+    /// If `has_names` is false, the frames are used for every location in the module.
     fn add(
         &mut self,
         location: Location,
@@ -165,7 +166,7 @@ impl<T: Copy> FrameCache<T> {
         let module = location.module.map_or(&[][..], |module| &modules.get(module).path);
         let mut runs = Vec::new();
         for (depth, &function) in functions.iter().enumerate() {
-            // An inlined function whose name is not known says nothing.
+            // An inlined function without a name adds no information, so it is left out.
             if depth == 0 || !function.name.is_empty() {
                 let address = (self.keeps_offsets && function.name.is_empty()).then_some(location.offset);
                 let info = FrameInfo { module, address, spelling: Spelling::Native, ..function };
@@ -213,7 +214,7 @@ impl<T: Copy> FrameCache<T> {
         self.run_from(start, runs.iter().any(|run| run.has_name))
     }
 
-    /// The frames that have been added since there were `start`.
+    /// Returns the range of the frames from index `start` to the end.
     fn run_from(&self, start: usize, has_name: bool) -> Result<Run> {
         TABLE_ENTRIES.check(self.frames.len())?;
         let too_many = |_| Error::failed("one address stands for more than 65,535 inlined functions");

@@ -1,4 +1,4 @@
-//! The names of a stripped Go program. Its runtime needs them for tracebacks, so they stay in `.gopclntab`.
+//! Symbols for a stripped Go program. The runtime needs them for tracebacks, so they remain in `.gopclntab`.
 //!
 //! ```text
 //! header     magic, 0, 0, instruction size, pointer size; then words: functions, …, where the names are, …
@@ -19,12 +19,13 @@ pub fn is_go_program(elf: &Elf<'_>) -> bool {
     [".go.buildinfo", ".note.go.buildid"].iter().chain(&SECTIONS).any(|name| elf.has_section(name))
 }
 
-/// Whether a stack that ends in this function of Go's runtime is whole. Go's tables mark no frame as the outermost.
+/// Tells whether a stack whose outermost frame is this runtime function is complete, or `None` for other functions.
+/// Go's unwind tables do not mark the outermost frame.
 pub fn is_outermost(function: &[u8]) -> Option<bool> {
     let name = function.strip_prefix(b"runtime.")?;
     match name.strip_suffix(b".abi0").unwrap_or(name) {
         b"goexit" | b"mstart" | b"mcall" | b"rt0_go" | b"clone" => Some(true),
-        // They run on the thread's own stack, and their callers are on a goroutine's.
+        // These functions run on the thread's system stack, while their callers are on a goroutine's stack.
         b"systemstack" | b"morestack" | b"asmcgocall" => Some(false),
         _ => None,
     }
@@ -41,9 +42,9 @@ struct FunctionTable<'s> {
     functions: &'s [u8],
     records: &'s [u8],
     names: &'s [u8],
-    /// Of each of the two numbers of a function.
+    /// The size in bytes of each of the two fields in an entry of `functions`.
     field_size: usize,
-    /// What the starts of the code count from.
+    /// The address to which the functions' start offsets are relative.
     base: u64,
 }
 
@@ -55,7 +56,7 @@ impl<'s> FunctionTable<'s> {
         let (functions, records, names, field_size, base) = match number(bytes, 0, 4)? {
             GO_1_2 => (bytes.get(8 + word_size..)?, bytes, bytes, word_size, 0),
             GO_1_16 => (part(6)?, part(6)?, part(2)?, word_size, 0),
-            // The start of the code is left 0 where it is only known once the program is loaded.
+            // The header leaves the start of the text at 0 if that is only known at load time.
             GO_1_18 | GO_1_20 => (part(7)?, part(7)?, part(3)?, 4, word(2).filter(|&start| start != 0).unwrap_or(text)),
             _ => return None,
         };

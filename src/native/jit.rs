@@ -1,13 +1,14 @@
-//! The names that a JIT compiler writes to `/tmp/perf-PID.map`: an address, a size and a name on each line.
+//! Symbols for code that a JIT compiler generated, from either of the two files that such compilers write for perf.
+//!
+//! `/tmp/perf-PID.map` has an address, a size and a name on each line:
 //!
 //! ```text
 //! 7f3a10002c40 1e0 JS:*render view.js:12
 //! ```
 //!
-//! A `jit-PID.dump` file, in which a JIT compiler logs each function that it makes or moves, with its code and lines.
-//!
-//! It serves as a module whose offsets are those of the code in the file, so that two functions which had the same
-//! address at different times are two places.
+//! `jit-PID.dump` is a binary log of each function that was compiled or moved, with its code and its line table. It is
+//! treated as a module whose offsets are file offsets. Two functions that had the same address at different times
+//! therefore have different locations.
 
 use std::cell::OnceCell;
 use std::fs::File;
@@ -26,7 +27,7 @@ pub struct JitMap<'s> {
     path: PathBuf,
     store: &'s Store,
     names: Spans<&'s [u8]>,
-    /// How long the file was when it was last read, and where its last whole line ended.
+    /// The file's length when it was last read, and the end of its last complete line.
     length: u64,
     whole_lines: u64,
 }
@@ -39,7 +40,7 @@ impl<'s> JitMap<'s> {
         Ok(map)
     }
 
-    /// A program that is still running adds to its map, so that is read on where it has no name yet.
+    /// A running program keeps appending to its map, so an unknown address makes this read any new lines.
     pub fn find(&mut self, address: u64) -> Option<&'s [u8]> {
         if self.names.find(address).is_none() && self.path.metadata().ok()?.len() > self.length {
             self.read_on(&open_regular(&self.path).ok()?).ok()?;
@@ -72,31 +73,34 @@ const RECORD_HEADER_SIZE: usize = 16;
 const CODE_LOAD: u64 = 0;
 const CODE_MOVE: u64 = 1;
 const DEBUG_INFO: u64 = 2;
-/// V8 and LLVM add the size of an ELF header to the addresses of their lines, for an old fault of `perf inject`.
+/// V8 and LLVM add the size of an ELF header to the addresses in their line tables, to work around an old bug in `perf
+/// inject`.
 const LINE_SHIFT: u64 = 0x40;
-/// What V8 writes into the reserved word of the file's header, and where that is.
+/// The value that V8 writes into the reserved word of the file header, and the offset of that word.
 const V8_MARK: u64 = 0xdead_beef;
 const RESERVED_AT: usize = 16;
-/// An entry of a line table is an address, a line and a column, and then its file.
+/// An entry of a line table has an address, a line, a column and a file name. These are the offsets of the line and the
+/// name.
 const ENTRY_LINE_AT: usize = 8;
 const ENTRY_FILE_AT: usize = 16;
 
-/// From `time` on, a function is at `address`.
+/// States that a function is at `address` from `time` on.
 #[derive(Clone, Copy)]
 pub struct Placement {
     pub time: u64,
     pub address: u64,
     pub size: u64,
-    /// Of its code in the file.
+    /// The offset of the function's code in the jitdump file.
     pub offset: u64,
 }
 
+/// One `JIT_CODE_LOAD` record, which announces a newly compiled function.
 struct Load<'s> {
     first: Placement,
     name: &'s [u8],
-    /// The entries of its line table, as they are in the file.
+    /// The function's line table, as it is encoded in the file.
     entries: &'s [u8],
-    /// The same table in address order, once a line has been asked for.
+    /// The decoded line table in address order, which is built on first use.
     lines: OnceCell<Vec<LineEntry<'s>>>,
 }
 
@@ -114,7 +118,8 @@ impl<'s> Load<'s> {
         while let (Some(address), Some(line), Some(name)) =
             (number::<8>(rest, 0), number::<4>(rest, ENTRY_LINE_AT), text_at(rest, ENTRY_FILE_AT))
         {
-            // `\xff` stands for the file of the entry before, and V8 sometimes writes memory that it has freed.
+            // The name `\xff` repeats the previous entry's file. V8 sometimes writes freed memory here, which is
+            // treated likewise.
             if name.is_utf8() && !name.iter().any(u8::is_ascii_control) {
                 file = name;
             }
@@ -128,8 +133,8 @@ impl<'s> Load<'s> {
         lines
     }
 
-    /// LLVM's tables start at a function's first byte, before the shift. V8's may start anywhere in it, and so may
-    /// those of runtimes that do not shift them.
+    /// Guesses whether `LINE_SHIFT` was added to a table. LLVM's tables start at the function's first byte plus the
+    /// shift. V8's may start anywhere in the function, as may the tables of runtimes that add no shift.
     fn is_shifted(&self, lines: &[LineEntry<'_>], is_from_v8: bool) -> bool {
         let (Some(first), Some(last)) = (lines.first(), lines.last()) else { return false };
         let [first, last] = [first, last].map(|entry| entry.address.saturating_sub(self.first.address));
@@ -140,11 +145,11 @@ impl<'s> Load<'s> {
 
 #[derive(Default)]
 pub struct JitDump<'s> {
-    /// Its times are the CPU's own counter, and not those of the monotonic clock.
+    /// Whether the timestamps come from the CPU's cycle counter instead of the monotonic clock.
     pub counts_cycles: bool,
-    /// It ends inside a record.
+    /// Whether the file ends in the middle of a record.
     pub is_cut: bool,
-    /// In time order.
+    /// The placements of all functions, in time order.
     pub placements: Vec<Placement>,
     loads: Vec<Load<'s>>,
     is_from_v8: bool,
@@ -182,7 +187,8 @@ impl<'s> JitDump<'s> {
         Some(dump)
     }
 
-    /// `lines` has the tables that wait for their code, by its address; and `offsets` each function's, by its index.
+    /// Adds one record. `lines` holds the line tables whose code is still to come, by code address. `offsets` holds the
+    /// file offset of each function's code, by code index.
     fn add(
         &mut self,
         record: &'s [u8],

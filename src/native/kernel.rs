@@ -1,13 +1,12 @@
-//! Finding the names of the kernel that was recorded, which need not be the one that runs now.
-//!
-//! The kernel's list of its symbols, and of its modules'.
+//! Symbols for the kernel that was recorded, which need not be the running kernel. They come from a copy of
+//! `/proc/kallsyms`:
 //!
 //! ```text
 //! ffffffff81000000 T _text
 //! ffffffffc0a01010 t nf_hook_slow    [nf_tables]
 //! ```
 //!
-//! A profile needs a few hundred of its 100,000 lines, so they are only indexed, and parsed when they are searched.
+//! A profile needs a few hundred of its 100,000 lines, so the lines are only indexed, and are parsed during a search.
 
 use std::fs;
 use std::fs::File;
@@ -23,12 +22,12 @@ use crate::io::text::{first_word, parse_hex};
 use crate::io::{Error, Result, Source};
 use crate::simd::{find_either, find_near};
 
-/// What a recording says of its kernel. Empty fields are not known.
+/// What a recording says about its kernel. An empty field means that the value is not known.
 #[derive(Default)]
 pub struct RecordedKernel {
     pub build_id: Vec<u8>,
     pub release: Vec<u8>,
-    /// A symbol, such as `_text`, and the address that it had.
+    /// A reference symbol, such as `_text`, with the address that it had in the recording.
     pub landmark: Option<(Vec<u8>, u64)>,
 }
 
@@ -41,16 +40,16 @@ impl RecordedKernel {
     }
 }
 
-/// The lists of symbols that have been read. The running kernel takes 60 ms to print its own, so that comes last.
+/// The symbol lists that have been loaded. Reading `/proc/kallsyms` takes 60 ms, so the running kernel is tried last.
 #[derive(Default)]
 pub struct KernelSymbols<'s> {
-    /// The one that the user gave, or else perf's copy.
+    /// The list that the user gave, or else perf's cached copy. The outer `None` means that it has not been looked for.
     saved: Option<Option<KernelList<'s>>>,
     running: Option<Option<KernelList<'s>>>,
 }
 
 impl<'s> KernelSymbols<'s> {
-    /// Whether there is a list for the kernel itself. The error is for one that the user named.
+    /// Returns whether symbols exist for the kernel itself. It fails only if a list that the user gave cannot be read.
     pub fn find_kernel(&mut self, recorded: &RecordedKernel, search: &SymbolSearch, store: &'s Store) -> Result<bool> {
         self.find(|_| true, recorded, search, store)
     }
@@ -98,7 +97,7 @@ impl<'s> KernelSymbols<'s> {
 
 struct KernelList<'s> {
     symbols: Kallsyms<'s>,
-    /// How much later the kernel was loaded in the recording than in the list.
+    /// The kernel's load address in the recording, minus its load address in this list.
     shift: Option<u64>,
 }
 
@@ -121,7 +120,7 @@ impl<'s> KernelList<'s> {
         Self::placed(store.keep(fs::read("/proc/kallsyms").ok()?), recorded)
     }
 
-    /// Each boot loads the kernel elsewhere, so with no landmark a list may be for other addresses.
+    /// Accepts a list only if the reference symbol is in it, because each boot loads the kernel at a different address.
     fn placed(text: &'s [u8], recorded: &RecordedKernel) -> Option<Self> {
         Self::new(text, recorded).filter(|list| list.shift.is_some())
     }
@@ -132,7 +131,8 @@ impl<'s> KernelList<'s> {
         Some(KernelList { shift: recorded.landmark.as_ref().and_then(shift_of), symbols })
     }
 
-    /// A module's symbols, if the list has it where the recording had it. Each load may put it elsewhere.
+    /// Returns a kernel module's symbols, if the list has the module at the recorded address. Each load may place it
+    /// elsewhere.
     fn module_at(&self, name: &[u8], start: u64) -> Option<&SymbolLines<'s>> {
         const PAGE: u64 = 4096;
         let symbols = self.symbols.modules.get(name)?;
@@ -144,13 +144,13 @@ fn read_given<'s>(path: &Path, store: &'s Store) -> Result<&'s [u8]> {
     if let Ok(text @ [b'0'..=b'9' | b'a'..=b'f', ..]) = open_regular(path).and_then(|file| store.map(&file)) {
         return Ok(text);
     }
-    // It is compressed, or a pipe, or the kernel's own file.
+    // The file cannot be mapped as text: it is compressed, or a pipe, or `/proc/kallsyms` itself.
     let mut text = Vec::new();
     Source::new(path.into(), None).open()?.read_to_end(&mut text).map_err(|error| Error::io("cannot read", &error))?;
     Ok(store.keep(text))
 }
 
-/// The library that the running kernel maps into every process, this one too.
+/// Copies the running kernel's vDSO out of this process's own memory.
 pub fn own_vdso() -> Option<Vec<u8>> {
     let maps = fs::read("/proc/self/maps").ok()?;
     let (start, end) = first_word(maps.lines().find(|line| line.ends_with(b"[vdso]"))?).0.split_once_str("-")?;
@@ -161,11 +161,11 @@ pub fn own_vdso() -> Option<Vec<u8>> {
     Some(image)
 }
 
-/// The symbols of the kernel, or of one module. Each runs to the next.
+/// The symbols of the kernel or of one module. Each symbol extends to the next.
 #[derive(Default)]
 pub struct SymbolLines<'s> {
     text: &'s [u8],
-    /// Where each one's line starts, in the order of their addresses.
+    /// The offset of each symbol's line in `text`, in address order.
     starts: Vec<u32>,
     is_unsorted: bool,
     last_address: &'s [u8],
@@ -174,7 +174,7 @@ pub struct SymbolLines<'s> {
 impl<'s> SymbolLines<'s> {
     #[inline]
     fn add(&mut self, start: u32, address: &'s [u8]) {
-        // All addresses have the same width, so they are ordered as their texts are.
+        // All addresses have the same width, so comparing their texts compares their values.
         self.is_unsorted |= match (address.try_into(), self.last_address.try_into()) {
             (Ok(new), Ok(old)) => u128::from_be_bytes(new) < u128::from_be_bytes(old),
             _ => (address.len(), address) < (self.last_address.len(), self.last_address),
@@ -203,7 +203,7 @@ impl<'s> SymbolLines<'s> {
         self.starts.iter().find(|&&start| self.name_at(start) == name).map(|&start| address_at(self.text, start))
     }
 
-    /// Of several names for one address, perf takes the last, which alone reaches to the next address.
+    /// When several symbols share an address, this returns the last, as perf does.
     pub fn find(&self, address: u64) -> Option<&'s [u8]> {
         let wanted = format!("{address:0width$x}", width = self.last_address.len());
         let is_before = |&start: &u32| self.text[start as usize..].iter().take(wanted.len()).le(wanted.as_bytes());
@@ -224,7 +224,7 @@ pub struct Kallsyms<'s> {
 }
 
 impl<'s> Kallsyms<'s> {
-    /// `None` if it has no addresses, which only root may see on most systems.
+    /// Returns `None` if the addresses are all zero, which is what most systems show to users other than root.
     pub fn index(text: &'s [u8]) -> Option<Kallsyms<'s>> {
         let mut list = Kallsyms::default();
         let mut start = 0;
@@ -240,7 +240,7 @@ impl<'s> Kallsyms<'s> {
     #[inline]
     fn add_line(&mut self, line: &'s [u8], start: u32) {
         let (address, rest) = line.split_at(find_either(b' ', b' ', line).unwrap_or(0));
-        // Only code is wanted, and Arm's `$x` is no name.
+        // Only code symbols are wanted, and not Arm's mapping symbols such as `$x`.
         let [b' ', b'T' | b't' | b'W' | b'w', b' ', name @ ..] = rest.trim_ascii_end() else { return };
         match name {
             [b'$', ..] => {}

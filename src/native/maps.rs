@@ -1,26 +1,25 @@
-//! Which module is mapped at which addresses.
-//!
-//! Ranges of addresses, each with a value.
+//! Address spaces, which tell which module is mapped at an address, and the two range tables that the rest of `native`
+//! uses.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::modules::ModuleId;
 
-/// A place in some code.
+/// The location of an instruction, as an offset in a module.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Location {
-    /// `None` where nothing is mapped; the offset is then the address.
+    /// The module is `None` if nothing is mapped there, and the offset is then the absolute address.
     pub module: Option<ModuleId>,
     pub offset: u64,
-    /// The offset is that of the instruction after a call, which may belong to another line or function.
+    /// Whether this is a return address. The instruction after a call may belong to another line or function.
     pub is_return: bool,
 }
 
 impl Location {
     pub const UNKNOWN: Location = Location { module: None, offset: u64::MAX, is_return: false };
 
-    /// An offset inside the instruction that the frame is at.
+    /// Returns an offset within the frame's current instruction, which for a return address is the call.
     #[inline]
     pub(super) fn instruction_offset(self) -> u64 {
         self.offset.wrapping_sub(self.is_return.into())
@@ -30,7 +29,7 @@ impl Location {
 #[derive(Clone, Copy)]
 pub struct Mapping {
     pub module: ModuleId,
-    /// An address, less this, is an offset in the module.
+    /// Subtracting the bias from an address gives the offset in the module.
     pub bias: u64,
     pub is_executable: bool,
 }
@@ -46,9 +45,9 @@ impl Mapping {
 #[derive(Clone, Default)]
 pub struct AddressSpace {
     mappings: Spans<Mapping>,
-    /// Those from before an `exec`, which the thread's user frames are in until the kernel returns.
+    /// The mappings from before an `exec`. The thread's user frames remain in them until the system call returns.
     replaced: Option<Spans<Mapping>>,
-    /// Most frames are in one of a few modules. The latest is first.
+    /// The most recently used mappings, newest first. Most frames are in one of a few modules.
     recent: [Option<Span<Mapping>>; 4],
 }
 
@@ -67,7 +66,7 @@ impl AddressSpace {
         self.replaced = Some(std::mem::take(&mut self.mappings));
     }
 
-    /// The new program has been seen to run.
+    /// Discards the mappings from before an `exec`, once a sample shows the new program running.
     #[inline]
     pub fn end_exec(&mut self) {
         if self.replaced.is_some() {
@@ -83,7 +82,7 @@ impl AddressSpace {
         }
     }
 
-    /// `None` for an address that is in no code.
+    /// Returns `None` unless the address is in an executable mapping.
     #[inline]
     pub fn locate_code(&mut self, address: u64, is_return: bool) -> Option<Location> {
         let mapping = self.find(address.wrapping_sub(is_return.into()))?;
@@ -123,15 +122,15 @@ impl<T> Span<T> {
 /// A chunk that grows beyond this many spans is split in two.
 const MAX_CHUNK: usize = if cfg!(test) { 3 } else { 128 };
 
-/// Spans that follow each other. A chunk is never empty.
+/// A non-empty run of consecutive spans.
 #[derive(Clone)]
 struct Chunk<T> {
-    /// The start of its first span, which a search reads without following the pointer.
+    /// The start of the first span, copied here so that a search need not follow the pointer.
     start: u64,
     spans: Arc<Vec<Span<T>>>,
 }
 
-/// A later range replaces what it covers.
+/// A map from address ranges to values, in which a new range overwrites whatever it overlaps.
 ///
 /// A clone shares everything with the original, and a change copies only the list of chunks and the chunks that it
 /// touches. So a forked process does not cost a copy of its parent's mappings.
@@ -175,7 +174,7 @@ impl<T: Copy> Spans<T> {
         self.last_starting_by(address).filter(|span| span.contains(address))
     }
 
-    /// The index of the chunk in which a span that starts at `address` belongs.
+    /// Returns the index of the chunk that would hold a span starting at `address`.
     fn chunk_for(&self, address: u64) -> usize {
         self.chunks.partition_point(|chunk| chunk.start <= address).saturating_sub(1)
     }
@@ -185,7 +184,7 @@ impl<T: Copy> Spans<T> {
         spans[..spans.partition_point(|span| span.start <= address)].last().copied()
     }
 
-    /// The span must overlap no other.
+    /// The span must not overlap any other.
     fn add(&mut self, span: Span<T>) {
         let index = self.chunk_for(span.start);
         let chunks = Arc::make_mut(&mut self.chunks);
@@ -203,7 +202,7 @@ impl<T: Copy> Spans<T> {
         }
     }
 
-    /// A span must start there.
+    /// Removes the span that begins at `start`, which must exist.
     fn remove(&mut self, start: u64) {
         let index = self.chunk_for(start);
         let chunks = Arc::make_mut(&mut self.chunks);
@@ -217,10 +216,10 @@ impl<T: Copy> Spans<T> {
     }
 }
 
-/// Ranges that are all known at once. Where they overlap, the one that starts last has the address, and of those
-/// that start together, the one that was given first.
+/// An immutable index of ranges that may overlap. A lookup finds the matching range that starts last. Among ranges with
+/// the same start, it finds the one that was given first.
 pub struct RangeIndex<T> {
-    /// By their starts, each with the furthest end of it and of all before it.
+    /// The spans in order of their starts. Each comes with the highest end of any span up to and including it.
     spans: Vec<(Span<T>, u64)>,
 }
 
@@ -231,7 +230,7 @@ impl<T> Default for RangeIndex<T> {
 }
 
 impl<T: Copy> RangeIndex<T> {
-    /// The linker leaves ranges at address 0 for the code that it has dropped.
+    /// Builds the index, leaving out ranges at address 0, which the linker leaves behind for discarded code.
     pub fn of_code(mut ranges: Vec<(Range<u64>, T)>) -> RangeIndex<T> {
         ranges.retain(|(range, _)| range.start != 0 && !range.is_empty());
         ranges.reverse();

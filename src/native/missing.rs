@@ -1,4 +1,4 @@
-//! What could not be named, gathered for one note with the way out.
+//! Collects the modules whose code could not be symbolized, and reports them in one note that says how to fix that.
 
 use std::cmp::Reverse;
 
@@ -17,7 +17,7 @@ const MAX_MODULES_NAMED: usize = 4;
 #[derive(Default)]
 pub struct MissingNames {
     stacks: u64,
-    /// The modules that have code with no name, and how many stacks end in that.
+    /// For each module with unnamed code, the number of stacks that end in such code.
     unnamed: IndexMap<ModuleId, u64, RandomState>,
     used: IndexSet<ModuleId, RandomState>,
 }
@@ -38,7 +38,7 @@ impl MissingNames {
         }
     }
 
-    /// `counted` is what each call of `count_stack` stood for.
+    /// `counted` names what each call of `count_stack` stood for, such as "samples".
     pub fn report(&self, modules: &Modules<'_>, counted: &str, log: &mut Log) {
         let remarks = [self.on_debug_info(modules), self.on_touched(modules)].into_iter().flatten().map(Message::from);
         for note in self.on_symbols(modules, counted).into_iter().chain(remarks) {
@@ -50,7 +50,7 @@ impl MissingNames {
         let mut lacking = Vec::new();
         for (&module, &stacks) in &self.unnamed {
             let Some(cause) = modules.missing_symbols(module) else { continue };
-            // Nearly every stack passes through some code of a stripped library.
+            // Nearly every profile touches some stripped library, so those are reported only from 1% of the stacks.
             let is_stripped = matches!(cause, MissingSymbols::Stripped | MissingSymbols::StrippedGo);
             if !is_stripped || stacks * 100 >= self.stacks {
                 lacking.push((module, stacks, cause));
@@ -115,7 +115,7 @@ fn name_of(module: ModuleId, modules: &Modules<'_>) -> String {
     basename(&modules.get(module).path).as_bstr().to_string()
 }
 
-/// The cause, and the way out.
+/// Returns the description of a cause, and the advice that fixes it.
 fn explain(cause: MissingSymbols) -> (&'static str, Advice) {
     match cause {
         MissingSymbols::NotFound => ("not found", Advice::GiveSymbolFolder),

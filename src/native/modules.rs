@@ -1,6 +1,6 @@
-//! All the modules that an input maps. Each is looked for once, when the first address falls in it.
+//! The modules that an input maps, such as programs, libraries, the kernel and JIT code.
 //!
-//! A module as an input describes it, before it is looked for.
+//! A module's symbols are looked for once, when the first address in it is symbolized.
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{ProgressMeter, Result};
 use crate::symbol::{DELETED, FrameInfo, basename};
 
-/// What names a module's code.
+/// The source of a module's symbols.
 enum Names<'s> {
     NotSought,
     None(Option<MissingSymbols>),
@@ -29,18 +29,18 @@ enum Names<'s> {
     Jit(JitMap<'s>),
     JitDump(JitDump<'s>),
     Kallsyms,
-    /// It is one function.
+    /// The whole module is one function, with this name.
     Own(&'s [u8]),
 }
 
 pub struct Modules<'s> {
     pub provenance: Provenance,
-    /// Where a long wait is shown.
+    /// Shows progress while large debug information is read.
     pub meter: ProgressMeter,
     search: &'s SymbolSearch,
     store: &'s Store,
     modules: IndexSet<Module, RandomState>,
-    /// By module.
+    /// Indexed by `ModuleId`.
     names: Vec<Names<'s>>,
     kernel: KernelSymbols<'s>,
 }
@@ -69,12 +69,12 @@ impl<'s> Modules<'s> {
         &self.modules[id.index()]
     }
 
-    /// Whether a recording may be of processes on this machine.
+    /// Tells whether the recorded processes may be running on this machine.
     pub fn is_local(&self) -> bool {
         self.search.symfs.is_none()
     }
 
-    /// Looks for the module, unless that has been done. False if it has no names at all.
+    /// Looks for the module's symbols, unless that has already been done. Returns whether it has any.
     pub(super) fn seek(&mut self, id: ModuleId) -> Result<bool> {
         if matches!(self.names[id.index()], Names::NotSought) {
             self.names[id.index()] = self.find_names(id)?;
@@ -85,7 +85,8 @@ impl<'s> Modules<'s> {
     #[inline]
     pub(super) fn program(&mut self, id: ModuleId) -> Option<&mut Program<'s>> {
         if matches!(self.names[id.index()], Names::NotSought) {
-            // Only the kernel's list can fail, which is no program, and fails again when it is asked for a name.
+            // Only loading kallsyms can fail. The error can be dropped here, because it recurs when a kernel address is
+            // symbolized.
             self.seek(id).ok()?;
         }
         if let Names::Program(program) = &mut self.names[id.index()] { Some(program) } else { None }
@@ -95,7 +96,7 @@ impl<'s> Modules<'s> {
         if let Names::Program(program) = &self.names[id.index()] { Some(program) } else { None }
     }
 
-    /// Why some of a module's code has no name, if anything can be done about it.
+    /// Returns why some of a module's code has no name, if that is something the user can fix.
     pub(super) fn missing_symbols(&self, id: ModuleId) -> Option<MissingSymbols> {
         match &self.names[id.index()] {
             Names::None(cause) => *cause,
@@ -109,24 +110,24 @@ impl<'s> Modules<'s> {
         Ok(if let Names::JitDump(dump) = &self.names[id.index()] { Some(dump) } else { None })
     }
 
-    /// The offset in a module's file of what is at some distance from the start of its mapping.
+    /// Converts an address relative to the module's load address into a file offset.
     pub fn offset_of_relative(&mut self, id: ModuleId, distance: u64) -> Option<u64> {
         let program = self.program(id)?;
         program.offset_of(program.lowest_address().checked_add(distance)?)
     }
 
-    /// The variable at some distance from the start of a module's mapping, and how far into it that is.
+    /// Returns the variable at an address relative to the module's load address, and the offset within that variable.
     pub fn variable_at(&mut self, id: ModuleId, distance: u64) -> Option<(&'s [u8], u64)> {
         self.program(id)?.variable_at(distance)
     }
 
-    /// A module's file from an offset on.
+    /// Returns the bytes of a module's file from `offset` to the end.
     pub fn code_at(&mut self, id: ModuleId, offset: u64) -> Option<&'s [u8]> {
         Some(self.program(id)?.code_at(offset))
     }
 
-    /// Gives up each program that the locations of these callers show to be another build than the one that ran. A
-    /// program whose build id is known needs no such check, and one that has given names already is past it.
+    /// Stops using each program whose code does not match these return addresses, since it must be another build.
+    /// Programs with a recorded build id need no such check, and those whose symbols are already in use are skipped.
     pub fn reject_other_builds(&mut self, locations: impl IntoIterator<Item = Location>, callers: Callers) {
         let mut by_module = vec![Vec::new(); self.names.len()];
         for location in locations {
@@ -146,8 +147,8 @@ impl<'s> Modules<'s> {
         }
     }
 
-    /// Gives up a program whose build id does not start as a Breakpad id says. One that has no build id is known to
-    /// Breakpad by a hash of its code, and is left alone.
+    /// Stops using a program whose build id does not start with the bytes of a Breakpad id. A program without a build
+    /// id is accepted, because Breakpad then identifies it by a hash of its code.
     pub fn check_start_of_build_id(&mut self, id: ModuleId, start: &[u8; 16]) {
         let build_id = self.program(id).map_or(&[][..], |program| program.elf.build_id());
         if build_id.iter().zip(start).any(|(own, recorded)| own != recorded) {
@@ -155,18 +156,18 @@ impl<'s> Modules<'s> {
         }
     }
 
-    /// Whether a location is in a program that is at hand, and has a symbol there.
+    /// Tells whether a location is covered by a symbol of a program that has been found.
     pub fn has_symbol_at(&mut self, location: Location) -> bool {
         let program = location.module.and_then(|id| self.program(id));
         program.is_some_and(|program| program.symbol_at(location.instruction_offset()).is_some())
     }
 
-    /// Whether a location is in a program whose symbols are still to be read.
+    /// Tells whether a location is in a program whose symbols have not been read yet.
     pub fn is_unopened_at(&mut self, location: Location) -> bool {
         location.module.and_then(|id| self.program(id)).is_some_and(|program| !program.is_open())
     }
 
-    /// Reads what naming these locations will take, one module to a thread.
+    /// Preloads the symbols and debug information for these locations. Each module is read by one thread.
     pub fn open_in_parallel(&mut self, locations: &[Location], detail: Detail, threads: usize) {
         let mut offsets = vec![Vec::new(); self.names.len()];
         for location in locations {
@@ -182,7 +183,7 @@ impl<'s> Modules<'s> {
                 jobs.push((program, offsets));
             }
         }
-        // The largest is taken first, from the end.
+        // Jobs are popped from the end, so the largest starts first.
         jobs.sort_by_key(|(program, _)| program.debug_elf().bytes.len());
         let helpers = threads.min(jobs.len()).saturating_sub(1);
         let jobs = Mutex::new(jobs);
@@ -193,21 +194,22 @@ impl<'s> Modules<'s> {
         };
         std::thread::scope(|scope| {
             for _ in 0..helpers {
-                // If the system has no thread to give, the others do its share.
+                // If a thread cannot be started, the other threads do its share.
                 let _ = std::thread::Builder::new().spawn_scoped(scope, work);
             }
             work();
         });
     }
 
-    /// The functions at a place in a module that has been sought, outermost first. There is at least one.
+    /// Returns at least one function for a location, outermost first. `seek` must have been called for the module.
     pub(super) fn functions(&mut self, id: ModuleId, location: Location, detail: Detail) -> Vec<FrameInfo<'s>> {
         let offset = location.instruction_offset();
         let module = &self.modules[id.index()];
         let name = match (&mut self.names[id.index()], module.kind) {
             (Names::Program(program), _) => {
                 let functions = program.functions(offset, detail, &self.meter);
-                // A signal handler returns to the first byte of a function, which has made no call.
+                // A signal handler returns to the first byte of the trampoline, so there is no call before this
+                // address.
                 if location.is_return && functions[0].name.is_empty() && program.symbol_at(location.offset).is_some() {
                     return program.functions(location.offset, detail, &self.meter);
                 }
@@ -263,7 +265,7 @@ impl<'s> Modules<'s> {
     }
 }
 
-/// `nf_tables`, of `/lib/modules/…/nf-tables.ko.xz` or of `[nf_tables]`.
+/// Turns `/lib/modules/…/nf-tables.ko.xz` or `[nf_tables]` into `nf_tables`.
 fn kernel_module_name(path: &[u8]) -> Vec<u8> {
     let name = basename(path).split_str(".ko").next().unwrap_or(path);
     name.trim_with(|mark| mark == '[' || mark == ']').replace("-", "_")
@@ -283,21 +285,21 @@ impl ModuleId {
     }
 }
 
-/// What a module is, which also says what its offsets count from.
+/// The kind of a module, which also determines what its offsets are relative to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ModuleKind {
-    /// A program or a library; from the start of its file.
+    /// A program or a library. Offsets are file offsets.
     File,
-    /// One whose file was deleted while it ran, so that another may have its path.
+    /// A file that was deleted while it was mapped, so that another file may now have its path.
     DeletedFile,
     Vdso,
-    /// Code that a JIT compiler made, with the path of its map. Offsets are addresses.
+    /// JIT code that is described by a perf map, whose path is the module's. Offsets are absolute addresses.
     Jit,
-    /// The same, with the path of its jitdump file; from the start of that.
+    /// JIT code that is described by a jitdump file, whose path is the module's. Offsets are offsets in that file.
     JitDump,
-    /// Offsets are addresses.
+    /// The kernel. Offsets are absolute addresses.
     Kernel,
-    /// From its first code, which is at this address.
+    /// A kernel module whose code starts at this address. Offsets are relative to that.
     KernelModule(u64),
     /// One function, such as a BPF program, whose name is the module's path.
     Function,
@@ -305,21 +307,22 @@ pub enum ModuleKind {
     Data,
 }
 
+/// A module as the input describes it, before its file is looked for.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Module {
     pub kind: ModuleKind,
     pub path: Vec<u8>,
-    /// Where the mapping itself gave it. An empty vector will not do for none: with AVX-512, `memcmp` is very slow on
-    /// its dangling pointer, and every mapping is compared.
+    /// The build id, if the mapping itself records one. This is not an empty vector when absent, because modules are
+    /// compared for every mapping, and with AVX-512 `memcmp` is very slow on an empty vector's dangling pointer.
     pub build_id: Option<Vec<u8>>,
-    /// For a module with no build id: the bytes that follow its ELF header, where the input holds them.
+    /// The bytes that follow the ELF header, if the input holds them. They identify a module that has no build id.
     pub after_header: Option<Vec<u8>>,
     pub inode: Option<u64>,
-    /// The files of the process, where those are not this machine's.
+    /// The process's file system, if that differs from this machine's.
     pub container: Option<FileSystem>,
-    /// Where its file is to be read now, if that is known.
+    /// The local path from which the file can be read, if that is known.
     pub file: Option<PathBuf>,
-    /// Its bytes, where the input holds them.
+    /// The module's contents, if the input holds them.
     pub image: Option<Vec<u8>>,
 }
 
@@ -337,7 +340,8 @@ impl Module {
         }
     }
 
-    /// By its path as the kernel gives it. Memory that only seems to be a file holds no known code.
+    /// Classifies a mapping by the path that the kernel reports. Anonymous memory with a path, such as a memfd, counts
+    /// as data.
     pub fn of_mapped_file(path: &[u8]) -> Module {
         match path.strip_suffix(DELETED) {
             _ if is_anonymous(path) => Module::new(ModuleKind::Data, path),
@@ -347,7 +351,7 @@ impl Module {
     }
 }
 
-/// Why some of a module's code has no name.
+/// The reason why some of a module's code has no name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MissingSymbols {
     NotFound,
@@ -359,7 +363,7 @@ pub enum MissingSymbols {
     NoKallsyms,
 }
 
-/// Whether the path of a mapping is that of memory with no file.
+/// Tells whether a mapping's path denotes anonymous memory.
 pub fn is_anonymous(path: &[u8]) -> bool {
     const STARTS: [&str; 8] = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:", "[anon", "[heap", "[stack"];
     STARTS.iter().any(|start| path.starts_with(start.as_bytes()))

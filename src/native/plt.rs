@@ -1,4 +1,4 @@
-//! Names for the stubs through which a program calls into libraries: `memcpy@plt`.
+//! Names for PLT stubs, such as `memcpy@plt`, through which a program calls into libraries.
 
 use ahash::HashMap;
 use bstr::ByteSlice;
@@ -10,17 +10,17 @@ use super::symbols::SymbolTable;
 
 pub const SECTIONS: [&str; 3] = [".plt", ".plt.sec", ".plt.got"];
 
-/// Each stub jumps through a slot, whose relocation names the function. Only the stubs that are met are named.
+/// Each stub jumps through a GOT slot, whose relocation names the target. Stubs are named on demand.
 #[derive(Default)]
 pub struct Stubs<'s> {
-    /// Those of each section that has been met.
+    /// The stubs of each PLT section that has been decoded.
     jumps: HashMap<&'static str, Vec<Jump>>,
-    /// By slot.
+    /// The name of each stub, by the address of its GOT slot.
     names: HashMap<u64, Option<&'s [u8]>>,
 }
 
 impl<'s> Stubs<'s> {
-    /// `own` names the functions of the program itself.
+    /// `own` is the program's symbol table, which names the resolvers of indirect functions.
     pub fn name(&mut self, address: u64, elf: &Elf<'s>, own: &mut SymbolTable<'s>) -> Option<&'s [u8]> {
         let (section, addresses) = SECTIONS
             .iter()
@@ -42,13 +42,14 @@ impl<'s> Stubs<'s> {
 }
 
 fn target_of<'s>(slot: u64, elf: &Elf<'s>, own: &mut SymbolTable<'s>) -> Option<&'s [u8]> {
-    // A large program has a million relocations of other kinds, which the linker puts first.
+    // The search runs backwards, since a large program has a million relocations of other kinds, which the linker puts
+    // first.
     let relocation = [".rela.plt", ".rela.dyn"].iter().find_map(|name| {
         let relocations: &[Rela64<LittleEndian>] = object::pod::slice_from_all_bytes(elf.section(name)?).ok()?;
         relocations.iter().rfind(|relocation| relocation.r_offset.get(LittleEndian) == slot)
     })?;
     match relocation.r_sym(LittleEndian, false) {
-        // One that is chosen at run time gives the address of the code that chooses.
+        // An IRELATIVE relocation has no symbol. Its addend is the address of the resolver function.
         0 => own.find(relocation.r_addend.get(LittleEndian) as u64),
         index => elf.file.dynamic_symbol_table()?.symbol_by_index(SymbolIndex(index as usize)).ok()?.name_bytes().ok(),
     }

@@ -19,23 +19,23 @@ use crate::io::ProgressMeter;
 use crate::io::text::printable;
 use crate::symbol::{FrameInfo, SourceVersion, basename};
 
-/// The code at a program's entry point is short, and has often no unwind table.
+/// The length that is assumed for the code at a program's entry point, which often has no unwind table.
 const ENTRY_CODE_SIZE: u64 = 64;
 
 pub struct Program<'s> {
     pub elf: Arc<Elf<'s>>,
-    /// It is newer than the recording, and is taken for the same build all the same.
+    /// Whether the file is newer than the recording, but is still assumed to be the same build.
     pub is_touched: bool,
-    /// When its file was last written.
+    /// The file's modification time.
     modified: Option<SystemTime>,
-    /// Where it is on this machine.
+    /// The file's local path.
     path: PathBuf,
-    /// What the progress bar says while its debug information is read.
+    /// The text of the progress bar while the debug information is read.
     activity: String,
     debug_file: Option<(Arc<Elf<'s>>, PathBuf)>,
     has_debug_info: bool,
     pub is_go: bool,
-    /// The process's own comes first.
+    /// The file systems to search for debug files, starting with that of the process.
     file_systems: Vec<FileSystem>,
     segments: Vec<(Range<u64>, u64)>,
     stub_sections: Vec<Range<u64>>,
@@ -56,7 +56,7 @@ impl<'s> Program<'s> {
             modified: path.metadata().and_then(|file| file.modified()).ok(),
             path,
             activity: format!("reading the debug information of {}", printable(basename(&module.path))),
-            // A kernel module's is of no use until it has been relocated.
+            // A kernel module's DWARF cannot be used without applying its relocations.
             has_debug_info: debug_elf.has_section(".debug_info") && !elf.is_kernel_module(),
             is_go: go::is_go_program(&elf),
             debug_file,
@@ -70,7 +70,7 @@ impl<'s> Program<'s> {
         }
     }
 
-    /// The address that the code at this offset of the file was linked for.
+    /// Converts a file offset into a link-time address.
     #[inline]
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         let (part, address) = self.segments.iter().find(|(part, _)| part.contains(&offset))?;
@@ -88,7 +88,7 @@ impl<'s> Program<'s> {
         self.segments.iter().map(|&(_, address)| address).min().unwrap_or(0)
     }
 
-    /// The file from an offset on.
+    /// Returns the bytes of the file from `offset` to the end.
     pub fn code_at(&self, offset: u64) -> &'s [u8] {
         self.elf.bytes.get(offset as usize..).unwrap_or_default()
     }
@@ -101,12 +101,12 @@ impl<'s> Program<'s> {
         self.address_of(offset).is_some_and(|address| address.wrapping_sub(self.elf.file.entry()) < ENTRY_CODE_SIZE)
     }
 
-    /// Whether a stack that ends at this offset is whole, where the program's tables cannot tell.
+    /// Tells whether a stack that ends at this offset is complete, for programs whose unwind tables do not say so.
     pub fn is_outermost(&mut self, offset: u64) -> Option<bool> {
         if self.is_go { go::is_outermost(self.symbol_at(offset)?) } else { None }
     }
 
-    /// The file with its DWARF, if it has any.
+    /// Returns the separate debug file if there is one, and otherwise the program itself.
     pub fn debug_elf(&self) -> &Arc<Elf<'s>> {
         self.debug_file.as_ref().map_or(&self.elf, |(elf, _)| elf)
     }
@@ -118,7 +118,7 @@ impl<'s> Program<'s> {
         Some(if self.is_go { MissingSymbols::StrippedGo } else { MissingSymbols::Stripped })
     }
 
-    /// The first thing that went wrong with its debug information.
+    /// Returns the first problem that was found in the debug information.
     pub fn debug_fault(&self) -> Option<Fault> {
         self.debug_info.as_ref()?.as_ref().map_or_else(|fault| Some(*fault), |info| info.fault)
     }
@@ -127,7 +127,7 @@ impl<'s> Program<'s> {
         self.symbols.is_some()
     }
 
-    /// Reads what naming these offsets will take.
+    /// Preloads the symbols and debug information for these offsets.
     pub fn open(&mut self, mut offsets: Vec<u64>, detail: Detail, meter: &ProgressMeter) {
         self.read_symbols();
         if self.has_debug_info && detail != Detail::default() {
@@ -139,7 +139,7 @@ impl<'s> Program<'s> {
         }
     }
 
-    /// The functions at an offset, outermost first. There is at least one.
+    /// Returns at least one function for an offset, outermost first.
     pub fn functions(&mut self, offset: u64, detail: Detail, meter: &ProgressMeter) -> Vec<FrameInfo<'s>> {
         let mut functions = self.debug_functions(offset, detail, meter);
         functions.resize(functions.len().max(1), FrameInfo::default());
@@ -159,8 +159,8 @@ impl<'s> Program<'s> {
         stub.flatten().or_else(|| symbols.find(address))
     }
 
-    /// The offset at which the function that holds this offset starts. A label in assembly is no function's start, and
-    /// nor is a part that the compiler has moved out of line.
+    /// Returns the start of the function that contains an offset. Assembly labels and the `.cold` parts of functions do
+    /// not count, since they are not entered by a call.
     pub fn function_start(&mut self, offset: u64) -> Option<u64> {
         self.read_symbols();
         let address = self.address_of(offset)?;
@@ -171,7 +171,7 @@ impl<'s> Program<'s> {
     pub fn variable_at(&self, distance: u64) -> Option<(&'s [u8], u64)> {
         let address = self.address_of(0)?.checked_add(distance)?;
         let offset_in = |start: u64, size: u64| address.checked_sub(start).filter(|&offset| offset < size);
-        // Most locks are in the heap, and need no search of the symbols.
+        // Most locks are on the heap, and this check spares them the search of the symbols.
         self.elf.file.segments().find_map(|segment| offset_in(segment.address(), segment.size()))?;
         let symbols =
             self.debug_elf().file.symbols().chain(self.elf.file.symbols()).chain(self.elf.file.dynamic_symbols());
@@ -189,7 +189,7 @@ impl<'s> Program<'s> {
         if let Some(elf) = [self.debug_elf(), &self.elf].into_iter().find(|elf| elf.has_symbol_table()) {
             table.add_full_table(elf);
         } else {
-            // MiniDebugInfo has the symbols that are not exported.
+            // MiniDebugInfo, in `.gnu_debugdata`, holds the symbols that are not exported.
             let store = self.elf.store;
             let mini = self.elf.section(".gnu_debugdata").and_then(|packed| Elf::parse(store.unpack(packed)?, store));
             if let Some(mini) = mini {
@@ -220,7 +220,7 @@ impl<'s> Program<'s> {
         DebugInfo::read(self.debug_elf(), self.find_shared_file().as_ref(), split_files)
     }
 
-    /// The file into which `dwz` has moved what several programs have in common.
+    /// Finds the supplementary file, into which `dwz` moves the entries that several programs have in common.
     fn find_shared_file(&self) -> Option<Elf<'s>> {
         let (link, build_id) = self.debug_elf().file.gnu_debugaltlink().ok()??;
         let link = path_of(link);

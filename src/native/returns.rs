@@ -1,28 +1,29 @@
-//! Telling whether a program with no recorded build id is the build that ran: in that one, a return address follows a
-//! call instruction.
+//! Checks whether a program without a recorded build id is the build that ran. In the right build, each return address
+//! follows a call instruction.
 
 use object::{Architecture, Object};
 
 use super::program::Program;
 
-/// `mov $15, %rax; syscall` and `mov x8, #139; svc #0`, which both call `rt_sigreturn`. A signal
-/// handler returns there with no call.
+/// The signal trampolines `mov $15, %rax; syscall` and `mov x8, #139; svc #0`, which both call `rt_sigreturn`. A signal
+/// handler returns to one of them, although no call precedes it.
 pub const X86_SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
 pub const ARM_SIGNAL_RETURN: &[u8] = b"\x68\x11\x80\xd2\x01\x00\x00\xd4";
 
-/// How a profile has come by its callers' addresses.
+/// How reliable the addresses of a profile's callers are.
 #[derive(Clone, Copy)]
 pub enum Callers {
-    /// They are return addresses.
+    /// The addresses are true return addresses.
     Unwound,
-    /// Its writer may have stepped back from the return addresses, into the call or to its start.
+    /// The profiler may have moved each return address back, into the call instruction or to its start.
     MaybeAdjusted,
-    /// They are return addresses, but for the stray values that frame pointers lead to in code that keeps none.
+    /// The addresses come from frame pointers, which yield stray values in code that was built without them.
     Sampled,
 }
 
 impl Callers {
-    /// How far before the end of a call an address may be. A direct call has 4 bytes on Arm, and 5 on x86.
+    /// Returns the possible distances from an address to the end of its call. A direct call has 4 bytes on Arm, and 5
+    /// on x86.
     fn steps_back(self) -> &'static [u64] {
         match self {
             Callers::MaybeAdjusted => &[0, 1, 4, 5],
@@ -39,7 +40,7 @@ impl Callers {
     }
 }
 
-/// Whether most of these distinct offsets follow no call. It is false for a CPU whose calls are not known here.
+/// Tells whether most of these distinct offsets do not follow a call. Returns false for an unsupported architecture.
 pub fn is_another_build(program: &Program<'_>, offsets: &[u64], callers: Callers) -> bool {
     let Some(ends_in_call) = call_test(program) else { return false };
     let is_return = |offset| is_return_in(program, offset, ends_in_call);
@@ -47,14 +48,14 @@ pub fn is_another_build(program: &Program<'_>, offsets: &[u64], callers: Callers
     callers.prove_another_build(offsets.iter().filter(|&&offset| !fits(offset)).count(), offsets.len())
 }
 
-/// Whether a call or a signal's handler can return to this offset. It is true for a CPU whose calls are not known here.
+/// Tells whether a call or a signal handler can return to this offset. Returns true for an unsupported architecture.
 pub fn may_be_return_address(program: &Program<'_>, offset: u64) -> bool {
     call_test(program).is_none_or(|ends_in_call| is_return_in(program, offset, ends_in_call))
 }
 
 fn call_test(program: &Program<'_>) -> Option<fn(&[u8]) -> bool> {
     match program.elf.file.architecture() {
-        // A kernel module's offsets count from its code, and the kernel rewrites its calls.
+        // A kernel module's offsets are not file offsets, and the kernel patches its calls.
         _ if program.elf.is_kernel_module() => None,
         Architecture::X86_64 | Architecture::X86_64_X32 | Architecture::I386 => Some(ends_in_x86_call),
         Architecture::Aarch64 => Some(ends_in_arm_call),
@@ -77,7 +78,7 @@ fn ends_in_x86_call(code: &[u8]) -> bool {
         .any(|length| indirect_call_length(&code[code.len() - length..]) == Some(length))
 }
 
-/// The length of the instruction `FF /2` that `code` starts with, which its ModRM and SIB bytes decide.
+/// Returns the length of the indirect call (`FF /2`) at the start of `code`, which depends on its ModRM and SIB bytes.
 fn indirect_call_length(code: &[u8]) -> Option<usize> {
     const OPCODE_EXTENSION: u8 = 2;
     const REGISTER_MODE: u8 = 3;
@@ -99,7 +100,7 @@ fn indirect_call_length(code: &[u8]) -> Option<usize> {
 }
 
 fn ends_in_arm_call(code: &[u8]) -> bool {
-    /// The masks and the bits of `bl`, of `blr`, and of the forms of `blr` that authenticate their pointer.
+    /// The mask and the opcode bits of `bl`, of `blr`, and of the forms of `blr` with pointer authentication.
     const CALLS: [(u32, u32); 3] = [(0xfc00_0000, 0x9400_0000), (0xffff_fc1f, 0xd63f_0000), (0xfeff_f800, 0xd63f_0800)];
     code.last_chunk().is_some_and(|&word| CALLS.iter().any(|&(mask, bits)| u32::from_le_bytes(word) & mask == bits))
 }

@@ -12,26 +12,27 @@ use super::find::{FileSystem, check_folder, open_regular, path_of};
 use crate::io::Result;
 use crate::symbol::SourceVersion;
 
-/// No more of a file is read. The largest generated sources have a fifth of this.
+/// The most bytes that are read of a source file. The largest generated sources have a fifth of this.
 const MAX_SOURCE: u64 = 64 << 20;
 const JVM_SUFFIXES: [&str; 4] = [".java", ".kt", ".scala", ".groovy"];
-/// A checkout or a copy writes a program and its sources in any order, within about this long.
+/// A checkout or a copy writes a program and its sources in any order, so a source may be this much newer without
+/// having been edited.
 const COPYING_TIME: Duration = Duration::from_secs(60);
 const TAB_STOP: usize = 4;
 
 #[derive(Clone, Default)]
 pub struct SourceSearch {
-    /// The folder that stands for the recorded machine's root.
+    /// The folder that holds a copy of the recorded machine's root.
     symfs: Option<PathBuf>,
-    /// Ever shorter tails of a path are tried under each.
+    /// The folders to search. Ever shorter suffixes of the recorded path are tried under each.
     folders: Vec<PathBuf>,
 }
 
 #[derive(Default)]
 pub struct SourceFile {
-    /// Empty if it was not found, or is surely not the version that ran.
+    /// There are no lines if the file was not found, or is known not to be the version that ran.
     lines: Vec<Vec<u8>>,
-    /// Where it was found.
+    /// The local path at which the file was found.
     pub path: Option<PathBuf>,
     edit: Option<Edit>,
 }
@@ -49,7 +50,8 @@ impl SourceSearch {
         Ok(SourceSearch { symfs, folders })
     }
 
-    /// The first of some `recorded_paths` that can be read. One with the wrong checksum gives way to a later one.
+    /// Reads the first readable file among `paths`, which come from `recorded_paths`. A file with the wrong checksum is
+    /// returned only if there is no other.
     pub fn read(&self, paths: &[PathBuf], versions: &[SourceVersion]) -> SourceFile {
         let recorded = paths.iter().map(|path| FileSystem::under(self.symfs.clone()).local(path));
         let mut tails = Vec::from_iter(paths.iter().flat_map(|path| tails(path)));
@@ -88,7 +90,7 @@ impl SourceFile {
         Ok(SourceFile { lines: text.lines().map(<[u8]>::to_vec).collect(), path: Some(path), edit })
     }
 
-    /// What to tell the user, if the file was found and may not be the version that ran.
+    /// Returns a warning if the file was found but may not be the version that ran.
     pub fn edit_note(&self) -> Option<String> {
         let path = self.path.as_ref()?.display();
         Some(match self.edit? {
@@ -97,17 +99,17 @@ impl SourceFile {
         })
     }
 
-    /// How many lines it has.
+    /// Returns the number of lines.
     pub fn length(&self) -> u32 {
         self.lines.len() as u32
     }
 
-    /// Lines count from 1.
+    /// Lines are numbered from 1.
     pub fn line(&self, number: u32) -> Option<&[u8]> {
         self.lines.get((number as usize).checked_sub(1)?).map(Vec::as_slice)
     }
 
-    /// Some lines as they are shown: with blanks for tabs, and without the indentation that all of them have.
+    /// Returns lines for display, with tabs expanded and their common indentation removed.
     pub fn shown(&self, numbers: impl Iterator<Item = u32>) -> Vec<Vec<u8>> {
         let mut lines = Vec::from_iter(numbers.map(|number| without_tabs(self.line(number).unwrap_or_default())));
         let indent = lines.iter().filter_map(|line| line.find_not_byteset(" ")).min().unwrap_or(0);
@@ -126,7 +128,7 @@ fn without_tabs(line: &[u8]) -> Vec<u8> {
     text
 }
 
-/// What a frame's file may mean, the likeliest first. There is at least one.
+/// Returns the paths that a frame's file name may stand for, most likely first. There is always at least one.
 pub fn recorded_paths(function: &[u8], file: &[u8]) -> Vec<PathBuf> {
     if let Some((_, address)) = file.split_once_str("://") {
         let path = address.find_byte(b'/').map_or(&[][..], |slash| &address[slash..]);
@@ -139,7 +141,8 @@ pub fn recorded_paths(function: &[u8], file: &[u8]) -> Vec<PathBuf> {
         if JVM_SUFFIXES.iter().any(|suffix| file.ends_with_str(suffix)) {
             paths.push(in_package(file));
         } else if !file.contains(&b'.') {
-            // A flight recording has only the class. Kotlin makes `LogKt` of the functions in Log.kt.
+            // A JFR recording names only the class. Kotlin compiles the top-level functions of Log.kt into the class
+            // `LogKt`.
             paths.extend(JVM_SUFFIXES.map(|suffix| in_package(&[file, suffix.as_bytes()].concat())));
             paths.extend(file.strip_suffix(b"Kt").map(|stem| in_package(&[stem, b".kt"].concat())));
         }
@@ -148,13 +151,13 @@ pub fn recorded_paths(function: &[u8], file: &[u8]) -> Vec<PathBuf> {
     paths
 }
 
-/// `org/db/` for `org.db.Log.flush`.
+/// Turns `org.db.Log.flush` into `org/db/`.
 fn package_of(method: &[u8]) -> Option<Vec<u8>> {
     let (class, _) = method.rsplit_once_str(".")?;
     Some(class[..class.rfind_byteset("./").map_or(0, |dot| dot + 1)].replace(".", "/"))
 }
 
-/// `a/b/c`, `b/c` and `c` for `/a/x/../b/c`. None leads out of the folder that it is put under.
+/// Turns `/a/x/../b/c` into `a/b/c`, `b/c` and `c`. No result can escape from the folder that it is joined to.
 fn tails(path: &Path) -> Vec<PathBuf> {
     let mut names = Vec::new();
     for component in path.components() {

@@ -10,10 +10,10 @@ use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SymbolIndex
 use super::elf::Elf;
 use crate::symbol::NameStyle;
 
-/// How many symbols may stand within a function, and the function still be found behind them.
+/// The most symbols that a lookup steps back over to find the function that encloses them.
 const MAX_NESTED: usize = 16;
 
-/// The most preferred comes last.
+/// The variants are in order of increasing preference.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Binding {
     Weak,
@@ -24,7 +24,7 @@ pub enum Binding {
 #[derive(Clone, Copy)]
 pub struct Symbol<'s> {
     pub start: u64,
-    /// With no size, this is where its section ends, and it runs to the next symbol before that.
+    /// For a symbol without a size, this is the end of its section, and the symbol extends to the next symbol.
     pub end: u64,
     pub has_size: bool,
     pub binding: Binding,
@@ -37,7 +37,8 @@ enum Source<'s> {
     List(Vec<Symbol<'s>>),
 }
 
-/// A profile meets few of a large program's symbols, so each is only indexed, and is read when an address is near it.
+/// An index entry for one symbol. A profile uses few of a large program's symbols, so each is only parsed when a lookup
+/// reaches it.
 #[derive(Clone, Copy)]
 struct Entry {
     start: u64,
@@ -49,7 +50,8 @@ struct Entry {
 pub struct SymbolTable<'s> {
     sources: Vec<Source<'s>>,
     entries: Vec<Entry>,
-    /// The symbols that start together, the preferred first, by their last entry; and which entry is their first.
+    /// The groups of symbols with the same address that have been parsed. The key is the index of the group's last
+    /// entry. The value is the index of its first entry, and its symbols in order of preference.
     aliases: HashMap<usize, (usize, Vec<Symbol<'s>>)>,
 }
 
@@ -91,7 +93,7 @@ impl<'s> SymbolTable<'s> {
     }
 
     pub fn symbol_at(&mut self, address: u64) -> Option<Symbol<'s>> {
-        // An entry for Thumb code is one past its start.
+        // The address of a Thumb function has its lowest bit set.
         let mut end = self.entries.partition_point(|entry| entry.start <= address | 1);
         let mut passed = 0;
         while end > 0 && passed < MAX_NESTED {
@@ -111,7 +113,8 @@ impl<'s> SymbolTable<'s> {
     }
 }
 
-/// Reads the symbols that start at one address. Those with no size count only if all have none.
+/// Parses the symbols that start at one address, and sorts them by preference. Symbols without a size are kept only if
+/// none has a size.
 fn ranked<'s>(sources: &[Source<'s>], entries: &mut [Entry], range: Range<usize>) -> Vec<Symbol<'s>> {
     let entries = &mut entries[range];
     entries.sort_unstable_by_key(|entry| (entry.source, entry.index));
@@ -121,7 +124,7 @@ fn ranked<'s>(sources: &[Source<'s>], entries: &mut [Entry], range: Range<usize>
         aliases.retain(|symbol| symbol.has_size);
     }
     aliases.dedup_by_key(|symbol| symbol.name);
-    // Demangling is slow, so only those are ranked by name that their bindings do not rule out.
+    // Ranking by name needs demangling, which is slow, so the symbols with a worse binding are dropped first.
     let mut best_of_each_end: HashMap<u64, Binding> = HashMap::default();
     for symbol in &aliases {
         let best = best_of_each_end.entry(symbol.end).or_insert(symbol.binding);
@@ -152,7 +155,7 @@ fn may_be_code(symbol: &object::Symbol<'_, '_>) -> bool {
 
 fn code_symbol<'s>(elf: &Elf<'s>, symbol: &object::Symbol<'s, '_>) -> Option<Symbol<'s>> {
     let section = elf.file.section_by_index(symbol.section_index()?).ok()?;
-    // Arm's `$x` and `$d` only tell code from data.
+    // Arm's mapping symbols, such as `$x` and `$d`, only mark where code and data begin.
     let name = symbol.name_bytes().ok().filter(|name| !matches!(name, [] | [b'$', _] | [b'$', _, b'.', ..]))?;
     if elf.is_kernel_module() && section.name() != Ok(".text") {
         return None;

@@ -1,13 +1,10 @@
-//! The units of one file with DWARF. Each is read when an address or a reference first leads to it.
+//! Access to the compilation units of one DWARF file. A unit is read when an address or a reference first leads to it.
 //!
-//! A section that is a run of units, as `.debug_info` and `.debug_line` are, read one unit at a time.
+//! The unit may be in a compressed section, which can only be decompressed from its start. That is done as far as the
+//! last unit requested, into a spool, so that only the units in use take memory.
 //!
-//! A compressed one can only be unpacked from its start. It is unpacked as far as the last unit that is asked for, into
-//! a spool, so that only the units in use take memory.
-//!
-//! What DWARF is read from, and what can go wrong with that.
-//!
-//! Split DWARF: the program keeps a skeleton of each unit, and the rest is in a `.dwo` file or a `.dwp` package.
+//! With split DWARF, the program keeps only a skeleton of each unit, and the rest is in a `.dwo` file or a `.dwp`
+//! package.
 
 use std::collections::hash_map::Entry;
 use std::io;
@@ -25,7 +22,8 @@ use crate::native::elf::Elf;
 use crate::native::find::{FileSystem, Store, path_of};
 use crate::native::maps::RangeIndex;
 
-/// The sections that are needed whole. The large ones are read by the unit, and variables are of no use.
+/// The sections that are loaded whole. The large sections are read one unit at a time, and those that describe
+/// variables are not needed.
 const WHOLE_SECTIONS: [SectionId; 7] = [
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
@@ -36,18 +34,18 @@ const WHOLE_SECTIONS: [SectionId; 7] = [
     SectionId::DebugStrOffsets,
 ];
 
-/// Units go by where they start in `.debug_info`.
+/// One file with DWARF. Its units are identified by their offsets in `.debug_info`.
 pub struct DebugFile<'s> {
     pub dwarf: Arc<Dwarf<Bytes<'s>>>,
     info: UnitSection<'s>,
     units: HashMap<usize, Result<Arc<Unit<'s>>, Fault>>,
-    /// Of all the units so far as they have been counted, and of the next.
+    /// The offsets of the units that have been located so far, followed by the offset of the next unit.
     starts: Vec<usize>,
-    /// The units that `.debug_aranges` does not list, as it lists none of clang's or Go's.
+    /// An index of the units that `.debug_aranges` omits, which includes all units from clang and Go.
     unlisted: Option<RangeIndex<usize>>,
 }
 
-/// Which unit has which code, by `.debug_aranges`.
+/// The address ranges of the units that `.debug_aranges` lists.
 #[derive(Default)]
 pub struct ListedUnits {
     pub index: RangeIndex<usize>,
@@ -73,7 +71,7 @@ impl ListedUnits {
 }
 
 impl<'s> DebugFile<'s> {
-    /// `shared` is the file into which `dwz` has moved what several programs have in common.
+    /// `shared` is the supplementary file, into which `dwz` moves the entries that several programs have in common.
     pub fn read(elf: &Elf<'s>, shared: Option<&DebugFile<'s>>) -> Result<DebugFile<'s>, Fault> {
         let mut dwarf = Dwarf::load(|id| {
             let bytes = WHOLE_SECTIONS.contains(&id).then(|| elf.section(id.name())).flatten();
@@ -94,7 +92,7 @@ impl<'s> DebugFile<'s> {
         }
     }
 
-    /// The entry at an offset of `.debug_info`, with its unit.
+    /// Returns the unit that contains an offset of `.debug_info`, and the offset within that unit.
     pub fn entry(&mut self, offset: usize) -> Result<(Arc<Unit<'s>>, UnitOffset), Fault> {
         self.count_units_to(offset)?;
         let start = self.starts[self.starts.partition_point(|&start| start <= offset) - 1];
@@ -120,7 +118,7 @@ impl<'s> DebugFile<'s> {
         self.count_units_to(usize::MAX)?;
         let mut ranges = Vec::new();
         for &start in self.starts.iter().filter(|start| !listed.starts.contains(start)) {
-            // A unit that cannot be read does not keep the others from being used.
+            // A damaged unit is left out, so that the other units can still be used.
             let unit = self.info.unit(start).and_then(|bytes| Unit::parse(self.dwarf.clone(), bytes));
             let of_unit = unit.and_then(|unit| unit.ranges()).unwrap_or_default();
             ranges.extend(of_unit.into_iter().map(|range| (range, start)));
@@ -131,16 +129,17 @@ impl<'s> DebugFile<'s> {
 
 const CHUNK_SIZE: usize = 128 << 10;
 const RELEASE_STEP: usize = 4 << 20;
-/// A length that is followed by the true one, in 64 bits.
+/// In 64-bit DWARF, this value takes the place of a unit's length, and the real length follows it.
 const LONG_LENGTH: u32 = u32::MAX;
 
+/// A section that is a sequence of units, such as `.debug_info` or `.debug_line`.
 pub enum UnitSection<'s> {
     Plain(&'s [u8]),
     Packed { rest: BufReader<Box<dyn Read + Send + 's>>, unpacked: Spool, length: usize, store: &'s Store },
 }
 
 impl<'s> UnitSection<'s> {
-    /// A section that is missing is empty.
+    /// A missing section is treated as empty.
     pub fn of(elf: &Elf<'s>, name: &str) -> Result<UnitSection<'s>, Fault> {
         let Some(section) = elf.file.section_by_name(name) else { return Ok(UnitSection::Plain(&[])) };
         let contents = section.compressed_data().map_err(|_| Fault::Damaged)?;
@@ -166,7 +165,7 @@ impl<'s> UnitSection<'s> {
         }
     }
 
-    /// Where the unit that starts at `start` ends.
+    /// Returns the end offset of the unit that begins at `start`.
     pub fn end_of_unit(&mut self, start: usize) -> Result<usize, Fault> {
         let (length_size, length) = match u32::from_le_bytes(self.array(start)?) {
             LONG_LENGTH => (12, u64::from_le_bytes(self.array(start + 4)?) as usize),
@@ -213,7 +212,7 @@ impl<'s> UnitSection<'s> {
     }
 }
 
-/// Part of a mapped file, whose pages are let go of once they have been read.
+/// A reader over part of a mapped file, which releases the pages that it has passed.
 struct ReadOnce<'s> {
     bytes: &'s [u8],
     consumed: usize,
@@ -246,12 +245,12 @@ impl BufRead for ReadOnce<'_> {
 
 pub type Bytes<'s> = EndianSlice<'s, LittleEndian>;
 
-/// Why some lines or inlined functions are missing.
+/// The reason why some lines or inlined functions are missing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fault {
     Damaged,
     NoSplitFile,
-    /// There was no temporary file to unpack it into.
+    /// No temporary file could be written to hold the decompressed section.
     NoRoom,
 }
 
@@ -261,16 +260,17 @@ impl From<gimli::Error> for Fault {
     }
 }
 
+/// Finds the split DWARF files of one program.
 pub struct SplitFiles<'s> {
     package: Option<DwarfPackage<Bytes<'s>>>,
-    /// The program's, on this machine.
+    /// The local folder that holds the program.
     folder: PathBuf,
     file_system: FileSystem,
     store: &'s Store,
 }
 
 impl<'s> SplitFiles<'s> {
-    /// `programs` are the paths on this machine of the program and of its debug file.
+    /// `programs` are the local paths of the program and of its debug file.
     pub fn new(programs: &[&PathBuf], file_system: FileSystem, store: &'s Store) -> SplitFiles<'s> {
         let package = programs.iter().find_map(|path| {
             let elf = Elf::open(&path.with_added_extension("dwp"), store)?;
@@ -280,7 +280,7 @@ impl<'s> SplitFiles<'s> {
         SplitFiles { package, folder, file_system, store }
     }
 
-    /// The unit that a skeleton stands for. One of another build has another id.
+    /// Finds the full unit for a skeleton unit. Units of other builds are rejected by their DWO id.
     pub fn unit_of(&self, skeleton: &Unit<'s>) -> Result<Unit<'s>, Fault> {
         let id = skeleton.entries.dwo_id.ok_or(Fault::Damaged)?;
         let packaged = self.package.as_ref().map(|package| package.find_cu(id, &skeleton.dwarf)).transpose()?.flatten();
@@ -304,7 +304,7 @@ impl<'s> SplitFiles<'s> {
         Err(Fault::NoSplitFile)
     }
 
-    /// Where the compiler left the `.dwo` file, and then beside the program.
+    /// Returns the candidate paths of the `.dwo` file: where the compiler wrote it, and then beside the program.
     fn paths_of(&self, skeleton: &Unit<'s>) -> Result<Vec<PathBuf>, Fault> {
         let Some(name) = skeleton.entries.dwo_name()? else { return Ok(Vec::new()) };
         let name = path_of(skeleton.with_sections().attr_string(name)?.slice());
@@ -314,7 +314,7 @@ impl<'s> SplitFiles<'s> {
     }
 }
 
-/// With type units, a `.dwo` file has many sections of one name. The code is described in the last.
+/// With type units, a `.dwo` file has many sections of the same name. The last one describes the code.
 fn split_section<'s>(elf: &Elf<'s>, id: SectionId) -> Result<Bytes<'s>, gimli::Error> {
     let bytes = id.dwo_name().and_then(|name| elf.last_section(name));
     Ok(Bytes::new(bytes.unwrap_or_default(), LittleEndian))

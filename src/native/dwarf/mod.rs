@@ -20,20 +20,22 @@ use crate::symbol::{FrameInfo, SourceVersion};
 use file::{DebugFile, ListedUnits, UnitSection};
 use unit::{Body, Calls, LineTable, Unit};
 
-/// An entry's name may be in another entry, and that one's in a third.
+/// The limit on the chain of `DW_AT_abstract_origin` and `DW_AT_specification` references that leads to a name.
 const MAX_REFERENCES: usize = 16;
 
-/// What to find out of an address, beyond its symbol.
+/// Which facts to look up for an address, in addition to its symbol.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Detail {
     pub inlined: bool,
     pub positions: bool,
-    /// Without `inlined`, the position is that of the outermost inlined call, and so in the function's own source.
+    /// When `inlined` is false, reports the position of the outermost inlined call, which lies in the function's own
+    /// source.
     pub call_positions: bool,
 }
 
+/// The DWARF of one program, with everything that has been parsed from it so far.
 pub struct DebugInfo<'s> {
-    /// The first thing that went wrong.
+    /// The first problem that was found.
     pub fault: Option<Fault>,
     file: DebugFile<'s>,
     shared_file: Option<DebugFile<'s>>,
@@ -44,11 +46,11 @@ pub struct DebugInfo<'s> {
     store: &'s Store,
 }
 
-/// A unit that an address has fallen in.
+/// A compilation unit in which at least one address has been looked up.
 struct CodeUnit<'s> {
-    /// It has the line table, even if it is only a skeleton.
+    /// The unit in the program's own DWARF. It has the line table even when it is a skeleton.
     main: Arc<Unit<'s>>,
-    /// The one that has the functions.
+    /// The unit that describes the functions. For split DWARF, it is loaded on first use.
     full: Option<Arc<Unit<'s>>>,
     calls: Calls,
     lines: Option<Result<LineTable<'s>, Fault>>,
@@ -70,8 +72,8 @@ impl<'s> DebugInfo<'s> {
         })
     }
 
-    /// The functions at an address, outermost first: each later one was inlined into the one before it.
-    /// Without `detail.inlined` there is one at most, with no name.
+    /// Returns the functions at an address, outermost first. Each was inlined into the one before it. Without
+    /// `detail.inlined`, there is at most one, and it has no name.
     pub fn functions(&mut self, address: u64, detail: Detail) -> Vec<FrameInfo<'s>> {
         self.try_functions(address, detail).unwrap_or_else(|fault| {
             self.fault.get_or_insert(fault);
@@ -118,7 +120,8 @@ impl<'s> CodeUnit<'s> {
         CodeUnit { main, full, calls: Calls::default(), lines: None, names: HashMap::default() }
     }
 
-    /// Without its split file, a skeleton still has the lines, and may have the inlined calls.
+    /// Returns the unit that describes the functions. If the split file is missing, this is the skeleton, which may
+    /// still list the inlined calls.
     fn full(&mut self, split_files: &SplitFiles<'s>, first_fault: &mut Option<Fault>) -> Arc<Unit<'s>> {
         let full = self.full.get_or_insert_with(|| match split_files.unit_of(&self.main) {
             Ok(unit) => Arc::new(unit),
@@ -130,7 +133,8 @@ impl<'s> CodeUnit<'s> {
         full.clone()
     }
 
-    /// Each function is at its call of the next, and the innermost is at the address itself.
+    /// Sets each function's position to its call of the next function. The innermost gets the position of the address
+    /// itself.
     fn add_positions(
         &mut self,
         address: u64,
@@ -156,7 +160,7 @@ impl<'s> CodeUnit<'s> {
     }
 }
 
-/// The linker's name if there is one, since only that has the namespace.
+/// Returns an entry's name. The linkage name is preferred, because only that includes the namespace.
 fn name_of<'s>(
     mut unit: Arc<Unit<'s>>,
     mut offset: UnitOffset,

@@ -1,8 +1,6 @@
-//! One compilation unit, with the sections that its entries refer to.
+//! One DWARF compilation unit: its root entry, its line table, and its functions with the calls inlined into them.
 //!
-//! One unit's line table.
-//!
-//! The functions of one unit, and the calls that were inlined into each. A function is read at its first address.
+//! A function's entries are parsed when the first address in that function is looked up.
 
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -23,7 +21,7 @@ use crate::native::maps::RangeIndex;
 pub struct Unit<'s> {
     pub dwarf: Arc<Dwarf<Bytes<'s>>>,
     pub entries: gimli::Unit<Bytes<'s>>,
-    /// Where its lines are in `.debug_line`.
+    /// The offset of the unit's line table in `.debug_line`.
     pub line_table: Option<usize>,
 }
 
@@ -33,7 +31,8 @@ impl<'s> Unit<'s> {
         Unit::with_header(dwarf, header)
     }
 
-    /// gimli's own constructor also reads `.debug_line`, which may be large, packed, and of no use.
+    /// Does the work of `gimli::Unit::new` without reading `.debug_line`, which may be large, compressed and not
+    /// needed.
     pub fn with_header(dwarf: Arc<Dwarf<Bytes<'s>>>, header: UnitHeader<Bytes<'s>>) -> Result<Unit<'s>, Fault> {
         let encoding = header.encoding();
         let mut unit = gimli::Unit {
@@ -64,7 +63,7 @@ impl<'s> Unit<'s> {
                 _ => {}
             }
         }
-        // These may be indexes, which count from the bases.
+        // These attributes may be indexes into other sections, so they can only be read once the bases are known.
         unit.name = root.attr_value(gimli::DW_AT_name).and_then(|name| dwarf.attr_string(&unit, name).ok());
         unit.comp_dir = root.attr_value(gimli::DW_AT_comp_dir).and_then(|path| dwarf.attr_string(&unit, path).ok());
         if let Some(address) = root.attr_value(gimli::DW_AT_low_pc) {
@@ -77,14 +76,14 @@ impl<'s> Unit<'s> {
         self.entries.unit_ref(&self.dwarf)
     }
 
-    /// The addresses of all its code.
+    /// Returns the address ranges of all the code in the unit.
     pub fn ranges(&self) -> Result<Vec<Range<u64>>, Fault> {
         let mut ranges = Vec::new();
         self.each_range(self.entries.entry(self.entries.header.root_offset())?.attrs(), |range| ranges.push(range))?;
         Ok(ranges)
     }
 
-    /// The addresses of the code of an entry with these attributes.
+    /// Calls `each` with every address range of the entry that has these attributes.
     pub fn each_range(
         &self,
         attributes: &[Attribute<Bytes<'s>>],
@@ -116,16 +115,16 @@ impl<'s> Unit<'s> {
 pub struct Row {
     address: u64,
     pub file: u32,
-    /// 0 for code that belongs to no line.
+    /// The line is 0 for code that belongs to no source line.
     pub line: u32,
 }
 
 pub struct LineTable<'s> {
     header: LineProgramHeader<Bytes<'s>>,
     rows: Vec<Row>,
-    /// Each run of addresses, with where its rows start and end.
+    /// Maps each sequence of contiguous addresses to its range of `rows`.
     sequences: RangeIndex<(usize, usize)>,
-    /// By index, for the files that have been asked for.
+    /// The paths that have been built so far, by file index.
     paths: Vec<Option<&'s [u8]>>,
 }
 
@@ -145,7 +144,7 @@ impl<'s> LineTable<'s> {
                 first = rows.len();
                 continue;
             }
-            // Of several rows for one address, the last holds.
+            // When several rows have the same address, the last one applies.
             if rows.len() > first {
                 rows.pop_if(|last| last.address == row.address());
             }
@@ -163,13 +162,13 @@ impl<'s> LineTable<'s> {
         rows[..rows.partition_point(|row| row.address <= address)].last().copied()
     }
 
-    /// The checksum of a file's contents, which clang writes from DWARF 5 on.
+    /// Returns the checksum of a source file, which clang records from DWARF 5 on.
     pub fn md5(&self, index: u64) -> Option<[u8; 16]> {
         // The GNU assembler fills in zeros for the files that were given none.
         self.header.file(index).map(|file| *file.md5()).filter(|&md5| self.header.file_has_md5() && md5 != [0; 16])
     }
 
-    /// Empty if there is no such file.
+    /// Returns the path of a source file, or an empty path if the index names no file.
     pub fn path(&mut self, index: u64, unit: &Unit<'s>, store: &'s Store) -> Result<&'s [u8], Fault> {
         let is_file = index != 0 || self.header.version() >= 5;
         let Some((known, file)) = self.paths.get_mut(index as usize).zip(self.header.file(index)).filter(|_| is_file)
@@ -180,7 +179,7 @@ impl<'s> LineTable<'s> {
             return Ok(path);
         }
         let mut path = PathBuf::from_iter(unit.entries.comp_dir.map(|folder| path_of(folder.slice())));
-        // Folder 0 is the one in which the unit was compiled.
+        // Directory 0 is the compilation directory, which `path` already starts with.
         let folder = file.directory(&self.header).filter(|_| file.directory_index() != 0);
         for part in folder.into_iter().chain([file.path_name()]) {
             path.push(path_of(unit.with_sections().attr_string(part)?.slice()));
@@ -193,33 +192,34 @@ impl<'s> LineTable<'s> {
 #[derive(Clone, Copy)]
 pub struct Body {
     pub entry: UnitOffset,
-    /// Where the call is, for one that was inlined. The file is an index into the unit's line table.
+    /// The call site of an inlined call. The file is an index into the unit's line table.
     pub call_file: Option<u64>,
     pub call_line: Option<u32>,
 }
 
 struct InlinedCall {
     body: Body,
-    /// Which of the function's `ranges` it has.
+    /// This call's part of `Function::ranges`.
     ranges: Range<usize>,
-    /// The index of the first call after it that is not inside it.
+    /// The index of the first later call that is not nested in this one.
     next: usize,
 }
 
 #[derive(Default)]
 struct Function {
-    /// Each comes before those inside it.
+    /// The inlined calls in preorder, so that each comes before the calls nested in it.
     calls: Vec<InlinedCall>,
     ranges: Vec<Range<u64>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Search {
-    /// Most of a unit describes types and variables, which seldom have functions' code inside.
+    /// Skips the children of types and variables, which are most of a unit and seldom contain code.
     OuterEntries,
     AllEntries,
 }
 
+/// Finds the function, and the inlined calls, that contain an address.
 #[derive(Default)]
 pub struct Calls {
     outer_functions: Option<RangeIndex<UnitOffset>>,
@@ -228,7 +228,7 @@ pub struct Calls {
 }
 
 impl Calls {
-    /// The bodies that an address is in, outermost first.
+    /// Returns the bodies that contain an address, outermost first.
     pub fn at(&mut self, unit: &Unit<'_>, address: u64) -> Result<Vec<Body>, Fault> {
         let Some(entry) = self.function_at(unit, address)? else { return Ok(Vec::new()) };
         let function = match self.functions.entry(entry) {
@@ -255,7 +255,7 @@ impl Calls {
         {
             let index = match index {
                 Some(index) => index,
-                // It stays empty if the unit is damaged, so that this is tried once.
+                // An empty index is stored first, so that a damaged unit is only tried once.
                 None => {
                     let index = index.insert(RangeIndex::default());
                     *index = index_functions(unit, search)?;
@@ -305,7 +305,7 @@ fn read_function(unit: &Unit<'_>, entry: UnitOffset) -> Result<Function, Fault> 
     let mut function = Function::default();
     let mut entries = unit.entries.entries_raw(Some(entry))?;
     let mut attributes = Vec::new();
-    // The calls that the next entry may be inside, each with its depth.
+    // The calls that may enclose the next entry, as pairs of depth and index.
     let mut open: Vec<(isize, usize)> = Vec::new();
     loop {
         let offset = entries.next_offset();

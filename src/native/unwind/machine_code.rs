@@ -13,7 +13,7 @@ use super::registers::{Memory, Registers, Stop, read};
 
 const MAX_INSTRUCTIONS: usize = 4000;
 
-/// An address, as the value that a register had where the walk began, plus a constant.
+/// A symbolic address: the value that a register had at the start of the walk, plus a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Address {
     base: Base,
@@ -35,7 +35,7 @@ enum Value {
 
 const FIRST_FRAME_POINTER: Value = Value::Is(Address { base: Base::FramePointer, offset: 0 });
 
-/// Where a frame keeps what leads to its caller, in terms of the frame's own registers.
+/// Where a frame keeps the return address and the caller's frame pointer, relative to the frame's own registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FrameShape {
     return_address_at: Address,
@@ -48,7 +48,7 @@ struct State {
     at: u64,
     stack_pointer: Option<Address>,
     frame_pointer: Value,
-    /// Where the walk has pushed the frame pointer, and the value that it pushed.
+    /// The stack slot to which the frame pointer was pushed, and the value that was pushed.
     pushed: Option<(Address, Value)>,
 }
 
@@ -70,7 +70,7 @@ impl FrameShape {
     /// Follows a function from its first instruction to the one at `offset`. `code` is the module's file.
     pub fn from_start(code: &[u8], start: u64, offset: u64) -> Option<FrameShape> {
         let state = walk(code, start, |state, _| state.at == offset)?;
-        // The return address is where the stack pointer was at the start.
+        // On entry to the function, the stack pointer pointed at the return address.
         let return_address_at = match (state.stack_pointer, state.frame_pointer) {
             (Some(Address { base: Base::StackPointer, offset: ..=0 }), _) => {
                 Address { base: Base::StackPointer, offset: -state.stack_pointer?.offset }
@@ -100,7 +100,7 @@ impl FrameShape {
         Some(FrameShape { return_address_at: state.stack_pointer?, callers_frame_pointer: state.frame_pointer })
     }
 
-    /// The registers of the caller.
+    /// Returns the registers of the caller.
     pub fn apply(&self, registers: &Registers, memory: &impl Memory) -> Result<Registers, Stop> {
         let slot = self.return_address_at.value(registers)?;
         if slot < registers.stack() {
@@ -123,7 +123,7 @@ fn decode(code: &[u8], offset: u64) -> Option<Instruction> {
     Some(Decoder::with_ip(64, bytes, offset, DecoderOptions::NONE).decode()).filter(|decoded| !decoded.is_invalid())
 }
 
-/// The state before the first instruction that `is_goal`, on a path with as few calls as possible.
+/// Returns the state before the first instruction that satisfies `is_goal`, on a path with as few calls as possible.
 fn walk(code: &[u8], start: u64, is_goal: impl Fn(&State, &Instruction) -> bool) -> Option<State> {
     let stack_pointer = Some(Address { base: Base::StackPointer, offset: 0 });
     let mut pending =
@@ -180,7 +180,8 @@ impl State {
         }
     }
 
-    /// The address that an instruction puts into its first operand, for the forms that make and undo frames.
+    /// Returns the address that an instruction stores in its first operand, for the instructions of prologues and
+    /// epilogues.
     fn result_of(&self, instruction: &Instruction) -> Option<Address> {
         let constant = || instruction.try_immediate(1).ok().map(u64::cast_signed);
         let target = instruction.op0_register();

@@ -1,9 +1,7 @@
-//! Finding a thread's callers from its registers and its memory.
+//! Stack unwinding, which finds a thread's callers from its registers and its memory.
 //!
-//! Each step tries framehop's short rules, then the table's full rule, then the machine code, and then the frame
-//! pointer.
-//!
-//! Unwinding through code that no table covers.
+//! Each step tries these in order: framehop's cached rules, the full rule from the unwind table, an analysis of the
+//! machine code, and the frame pointer.
 
 mod machine_code;
 mod registers;
@@ -22,16 +20,17 @@ use tables::{Caches, ShortRules, Tables};
 
 pub use registers::{Cpu, Memory, MemoryCopy, Registers, Stop};
 
-/// Only a signal's handler can be on a stack above that of its caller, so more such steps than this are a circle.
+/// The stack pointer can only move down when unwinding leaves a signal handler's own stack. More such steps than this
+/// indicate a loop.
 const MAX_STEPS_BACK: usize = 16;
 
 #[derive(Default)]
 pub struct Unwinder<'s> {
-    /// All of a process's mappings and memory are known, as they are not in a recording.
+    /// Whether all of the process's mappings and memory are available, which is not so in a perf recording.
     has_whole_processes: bool,
-    /// For code that no table covers: the shape that its start gives, or else the one that its return suggests.
+    /// The frame layouts that were derived from machine code, for locations without an unwind table.
     shapes: HashMap<(ModuleId, u64), Option<(FrameShape, Certainty)>>,
-    /// By module.
+    /// Indexed by `ModuleId`.
     modules: Vec<Option<Box<ModuleRules<'s>>>>,
     caches: Caches,
     context: UnwindContext<usize>,
@@ -42,15 +41,15 @@ struct ModuleRules<'s> {
     tables: Tables<'s>,
 }
 
-/// The thread whose stack is wanted.
+/// The thread whose stack is to be unwound.
 pub struct ThreadState<'a, M> {
     pub registers: &'a Registers,
     pub memory: &'a M,
-    /// Unwinding stops here. In a whole process it goes on, and leaves out frames from the middle.
+    /// Unwinding stops at this depth. For a whole process it continues instead, and drops frames from the middle.
     pub max_frames: usize,
 }
 
-/// Which registers are followed from frame to frame.
+/// Which registers are tracked from frame to frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tracking {
     Pointers,
@@ -63,7 +62,7 @@ enum Certainty {
     ToBeChecked,
 }
 
-/// How a frame was left.
+/// How control passed from a frame to the next inner frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Transfer {
     Call,
@@ -71,12 +70,12 @@ enum Transfer {
 }
 
 impl<'s> Unwinder<'s> {
-    /// For live processes and cores.
+    /// Returns an unwinder for live processes and core files.
     pub fn for_whole_processes() -> Unwinder<'s> {
         Unwinder { has_whole_processes: true, ..Unwinder::default() }
     }
 
-    /// Appends the place of each frame, innermost first, and tells why there are no more.
+    /// Appends the location of each frame, innermost first, and returns the reason why unwinding stopped.
     pub fn unwind(
         &mut self,
         thread: &ThreadState<'_, impl Memory>,
@@ -129,14 +128,14 @@ impl<'s> Unwinder<'s> {
             }
             if registers.stack() <= callees_stack {
                 steps_back += 1;
-                // Only a signal handler may have a stack of its own.
+                // A caller's frame is above its callee's, unless the callee is a signal handler on an alternate stack.
                 if location.is_return && transfer == Transfer::Call || steps_back > MAX_STEPS_BACK {
                     return Stop::NoWay;
                 }
             }
             location = match space.locate_code(registers.instruction(), transfer == Transfer::Call) {
                 Some(caller) => caller,
-                // The signal came of a call to where no code is.
+                // The signal was raised by a jump to an address without code.
                 None if transfer == Transfer::Signal && self.has_whole_processes => {
                     space.locate(registers.instruction(), false)
                 }
@@ -155,7 +154,7 @@ impl<'s> Unwinder<'s> {
         space: &mut AddressSpace,
         modules: &mut Modules<'s>,
     ) -> Result<Transfer, Stop> {
-        // A call to where no code is has made no frame.
+        // After a call to an address without code, no frame has been set up yet.
         if self.has_whole_processes
             && !location.is_return
             && space.locate_code(registers.instruction(), false).is_none()
@@ -188,7 +187,7 @@ impl<'s> Unwinder<'s> {
         step_without_table(location, program.as_deref(), registers, memory)
     }
 
-    /// The caller's registers, if the code leads to a return address.
+    /// Returns the caller's registers, if analysing the machine code yields a plausible return address.
     #[cold]
     fn step_by_machine_code(
         &mut self,
@@ -199,7 +198,7 @@ impl<'s> Unwinder<'s> {
         modules: &mut Modules<'s>,
     ) -> Option<Registers> {
         let module = location.module.filter(|_| registers.cpu == Cpu::X86_64)?;
-        // Go has frame pointers, and code that changes stacks.
+        // Go code has frame pointers, and it switches stacks in ways that the analysis cannot follow.
         let program = modules.program(module).filter(|program| !program.is_go)?;
         let offset = location.offset;
         if is_signal_trampoline(program.code_at(offset), registers.cpu) {
@@ -218,7 +217,7 @@ impl<'s> Unwinder<'s> {
         let caller = shape.apply(registers, memory).ok()?;
         let place = space.locate_code(caller.instruction(), true)?;
         let is_return_address = |program: &mut Program<'_>| may_be_return_address(program, place.offset);
-        // A JIT's code cannot be looked at.
+        // JIT code cannot be inspected, so a return into it is accepted.
         let is_sound = certainty == Certainty::Sure || modules.program(place.module?).is_none_or(is_return_address);
         is_sound.then_some(caller)
     }
@@ -252,13 +251,13 @@ fn step_without_table(
     follow_frame_pointer(registers, memory).map(|()| Transfer::Call)
 }
 
-/// Where the kernel has saved the registers, from the trampoline's stack pointer (`struct rt_sigframe`).
+/// The offset of the saved registers in `struct rt_sigframe`, from the stack pointer of the signal trampoline.
 const X86_SAVED_AT: u64 = 40;
 const ARM_SAVED_AT: u64 = 312;
-/// DWARF's numbers for them, in the order of `struct sigcontext`. Arm's are in DWARF's order.
+/// The DWARF numbers of the registers in x86-64's `struct sigcontext`. On Arm they are saved in DWARF order.
 const X86_SAVED: [u16; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
 
-/// Whether this is the code to which a signal handler returns.
+/// Tells whether `code` starts with the trampoline to which a signal handler returns.
 pub fn is_signal_trampoline(code: &[u8], cpu: Cpu) -> bool {
     code.starts_with(if cpu == Cpu::X86_64 { X86_SIGNAL_RETURN } else { ARM_SIGNAL_RETURN })
 }
@@ -275,7 +274,7 @@ pub fn leave_signal_frame(registers: &mut Registers, memory: &impl Memory) -> Re
     Ok(())
 }
 
-/// Leaves a stub that only jumps on, and so has made no frame.
+/// Unwinds from code that has not set up a frame, such as a PLT stub.
 pub fn leave_stub(registers: &mut Registers, memory: &impl Memory) -> Result<(), Stop> {
     let cpu = registers.cpu;
     let caller = match cpu {
@@ -293,7 +292,7 @@ pub fn leave_stub(registers: &mut Registers, memory: &impl Memory) -> Result<(),
 #[inline]
 pub fn follow_frame_pointer(registers: &mut Registers, memory: &impl Memory) -> Result<(), Stop> {
     let frame = registers.get(registers.cpu.frame_pointer()).ok_or(Stop::NoWay)?;
-    // Code without frame pointers keeps anything in that register.
+    // Code that was built without frame pointers may keep any value in that register.
     if frame < registers.stack() || !frame.is_multiple_of(8) {
         return Err(Stop::NoWay);
     }

@@ -1,4 +1,4 @@
-//! What unwinding works from: a thread's registers, and a way to read its memory.
+//! The inputs to unwinding: a thread's registers, and access to its memory.
 
 /// User addresses have 48 bits. Arm's pointer authentication keeps its signatures above them.
 pub const ARM_ADDRESS_BITS: u64 = (1 << 48) - 1;
@@ -10,7 +10,7 @@ pub enum Cpu {
     Aarch64,
 }
 
-/// Registers go by their numbers in DWARF.
+/// Registers are identified by their DWARF numbers.
 impl Cpu {
     pub fn instruction_pointer(self) -> u16 {
         match self {
@@ -66,7 +66,7 @@ impl Registers {
         self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 == 1)
     }
 
-    /// Only general registers are kept.
+    /// Ignores any register that is not a general-purpose register.
     #[inline]
     pub fn set(&mut self, number: u16, value: Option<u64>) {
         if let Some(kept) = self.values.get_mut(usize::from(number)) {
@@ -75,7 +75,7 @@ impl Registers {
         }
     }
 
-    /// It is 0 if it is not known, like the other two pointers.
+    /// Returns the instruction pointer. Like the stack pointer and the frame pointer, it is 0 if it is not known.
     #[inline]
     pub fn instruction(&self) -> u64 {
         self.values[usize::from(self.cpu.instruction_pointer())]
@@ -91,7 +91,7 @@ impl Registers {
         self.values[usize::from(self.cpu.frame_pointer())]
     }
 
-    /// Moves to a caller of which only the three pointers are known.
+    /// Moves to a caller of which only the instruction, stack and frame pointers are known.
     #[inline]
     pub(super) fn return_to(&mut self, instruction: u64, stack: u64, frame: u64) {
         self.known = 0;
@@ -102,7 +102,7 @@ impl Registers {
 }
 
 pub trait Memory {
-    /// The eight bytes at an address, if they were kept.
+    /// Returns the eight bytes at an address, if they are available.
     fn word(&self, address: u64) -> Option<u64>;
 }
 
@@ -121,15 +121,15 @@ impl Memory for MemoryCopy<'_> {
     }
 }
 
-/// Why there is no further caller.
+/// The reason why unwinding stopped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
     Complete,
-    /// The way on is at this address, which cannot be read.
+    /// The next step needs the memory at this address, which cannot be read.
     Unreadable(u64),
-    /// A table needs a register whose value is not known.
+    /// An unwind rule needs a register whose value is not known.
     UnknownRegister,
-    /// Neither the unwind tables nor a frame pointer lead on.
+    /// Neither the unwind tables nor the frame pointer lead to a caller.
     NoWay,
 }
 

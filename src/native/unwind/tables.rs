@@ -1,13 +1,11 @@
-//! One module's unwind tables, `.eh_frame` and `.debug_frame`. A program may have both, each for some of its code.
+//! One module's unwind tables, `.eh_frame` and `.debug_frame`. A program may have both, each for part of its code. They
+//! are looked up by link-time address, so that all processes can share them.
 //!
-//! They are used at the addresses that the module was linked for, so that all processes share them.
+//! `ShortRules` is the fast path. It uses framehop's cached rules, which track only the stack pointer and the frame
+//! pointer. When framehop has no rule or cannot express one, it silently guesses, so a step that looks like a guess is
+//! rejected.
 //!
-//! The fast path: framehop's cached rules, which follow only the stack pointer and the frame pointer.
-//!
-//! Where framehop has no rule or cannot express one, it guesses in silence. So a step that looks like one of its
-//! guesses is not believed, and is left to the full rule.
-//!
-//! One row of an unwind table, evaluated whole: with any register, and with DWARF's expressions.
+//! `FullRule` then evaluates the table's row in full, with all registers and with DWARF expressions.
 
 use std::collections::hash_map::Entry;
 
@@ -33,14 +31,14 @@ pub struct Tables<'s> {
     eh_frame_index: EhFrameIndex<'s>,
     debug_frame: DebugFrame<Bytes<'s>>,
     debug_frame_index: RangeIndex<usize>,
-    /// `None` for an address that no table covers.
+    /// The rule for each address that has been looked up, or `None` if no table covers the address.
     rules: HashMap<u64, Option<FullRule<'s>>>,
 }
 
 enum EhFrameIndex<'s> {
-    /// The linker's own, in `.eh_frame_hdr`.
+    /// The index that the linker wrote to `.eh_frame_hdr`.
     Header(ParsedEhFrameHdr<Bytes<'s>>),
-    /// Static programs often lack that.
+    /// An index built here, since static programs often lack `.eh_frame_hdr`.
     Built(RangeIndex<usize>),
 }
 
@@ -133,7 +131,7 @@ fn rule_in<'s, S: UnwindSection<Bytes<'s>>>(
     })
 }
 
-/// Each of framehop's caches holds 509 rules, and a large program has many more call sites.
+/// The number of framehop caches. Each holds only 509 rules, and a large program has many more call sites.
 const CACHES: usize = 128;
 
 pub enum ShortRules<'s> {
@@ -141,7 +139,7 @@ pub enum ShortRules<'s> {
     Aarch64(UnwinderAarch64<&'s [u8]>),
 }
 
-/// All modules share them.
+/// framehop's rule caches, which all modules share.
 pub struct Caches {
     x86_64: [Option<CacheX86_64>; CACHES],
     aarch64: [Option<CacheAarch64>; CACHES],
@@ -154,7 +152,7 @@ impl Default for Caches {
 }
 
 impl<'s> ShortRules<'s> {
-    /// `None` for a module whose tables framehop would have to index first.
+    /// Returns `None` for a module without `.eh_frame_hdr`, whose tables framehop would have to index first.
     pub fn read(program: &Program<'s>, cpu: Cpu) -> Option<ShortRules<'s>> {
         let elf = &program.elf;
         let base = program.lowest_address();
@@ -175,7 +173,7 @@ impl<'s> ShortRules<'s> {
         })
     }
 
-    /// Moves `registers` to the caller, if that is sure. `linked` is the address to look up.
+    /// Moves `registers` to the caller, unless the result may be a guess. `linked` is the link-time address to look up.
     #[inline]
     pub fn step(
         &self,
@@ -222,7 +220,7 @@ fn unwinder_of<U: Unwinder + Default>(module: U::Module) -> U {
     unwinder
 }
 
-/// An expression may loop.
+/// The limit on the operations of one DWARF expression, since an expression can loop.
 const MAX_OPERATIONS: u32 = 1000;
 
 pub struct FullRule<'s> {
@@ -230,9 +228,9 @@ pub struct FullRule<'s> {
     pub cfa: CfaRule<usize>,
     pub registers: Box<[(Register, RegisterRule<usize>)]>,
     pub return_address: Register,
-    /// The frame's "caller" was interrupted, and made no call.
+    /// Whether the next outer frame was interrupted by a signal, instead of making a call.
     pub is_signal_frame: bool,
-    /// The table that holds the expressions.
+    /// The bytes of the unwind section, which the expressions point into.
     pub section: &'s [u8],
     pub encoding: Encoding,
 }
@@ -243,7 +241,7 @@ impl FullRule<'_> {
         let cpu = registers.cpu;
         match self.registers.iter().find(|(register, _)| *register == self.return_address).map(|(_, rule)| rule) {
             Some(RegisterRule::Undefined) => return Err(Stop::Complete),
-            // On Arm, it is in the link register until the function makes a call of its own.
+            // On Arm, the return address stays in the link register until the function makes a call of its own.
             None | Some(RegisterRule::SameValue) if has_called || cpu == Cpu::X86_64 => return Err(Stop::Complete),
             _ => {}
         }
@@ -257,7 +255,8 @@ impl FullRule<'_> {
             match self.restore(*register, rule, cfa, &callee, memory) {
                 Ok(value) => registers.set(register.0, Some(value)),
                 Err(stop) if *register == self.return_address => return Err(stop),
-                // A function that is about to return has popped it already, and its table need not say so.
+                // A function that is about to return has already popped this register, which its table need not
+                // reflect.
                 Err(Stop::Unreadable(address)) if address < callee.stack() => {}
                 Err(_) => registers.set(register.0, None),
             }

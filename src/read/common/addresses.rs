@@ -1,4 +1,4 @@
-//! Naming the addresses of a profile that has no names for its frames.
+//! Symbolization for the formats whose stacks hold addresses instead of names.
 
 use crate::io::Result;
 use crate::native::{FrameCache, Location, Modules, Store};
@@ -26,12 +26,12 @@ impl<'s> AddressNamer<'s> {
         Ok(AddressNamer { modules: Modules::new(emit.symbols, store)?, frames })
     }
 
-    /// The frames at a location, outermost first.
+    /// Returns the frames at a location, outermost first.
     pub fn frames_at(&mut self, location: Location, emit: &mut Emitter<'_>) -> Result<&[NamedFrame]> {
         self.frames.learn(location, &mut self.modules, |frame, frames| add_named_frames(frame, frames, emit))
     }
 
-    /// The frames at a location for which the input has its own `functions`. There must be at least one.
+    /// Returns the frames at a location whose `functions` the input itself names. There must be at least one function.
     pub fn frames_named(
         &mut self,
         location: Location,
@@ -42,7 +42,7 @@ impl<'s> AddressNamer<'s> {
             .learn_named(location, functions, &self.modules, |frame, frames| add_named_frames(frame, frames, emit))
     }
 
-    /// `counted` is what the shares in the note are of.
+    /// Reports any missing symbols. `counted` names what the percentages refer to, such as "samples".
     pub fn finish(self, counted: &str, emit: &mut Emitter<'_>) {
         self.frames.missing.report(&self.modules, counted, emit.log);
     }

@@ -10,29 +10,29 @@ use std::thread::{self, Scope};
 
 use crate::io::{Block, Input, Result};
 
-/// How far a thread may run ahead of the merge.
+/// The number of blocks by which a thread may run ahead of the merge.
 const BATCHES_PER_THREAD: usize = 8;
-/// Short inputs are done before threads would pay.
+/// Helper threads start only after this many blocks, since they would slow down a short input.
 const BLOCKS_BEFORE_THREADS: u64 = 4;
 
 pub trait BlockParser {
     type Batch: Default + Send;
 
-    /// The length of the whole records that `bytes` starts with, if there are any.
+    /// Returns the length of the complete records at the start of `bytes`, or `None` if there are none.
     fn whole_records(bytes: &[u8]) -> Result<Option<usize>>;
 
-    /// Replaces what `batch` holds with the records of `block`.
+    /// Replaces the contents of `batch` with the records of `block`.
     fn parse(&mut self, block: &[u8], batch: &mut Self::Batch) -> Result<()>;
 }
 
-/// `merge` gets each batch with the number of the thread whose parser made it.
+/// Parses all of `input`. `merge` receives each batch in input order, with the number of the thread that parsed it.
 pub fn parse_blocks<P: BlockParser>(
     input: &mut Input,
     threads: usize,
     new_parser: impl Fn() -> P + Sync,
     mut merge: impl FnMut(usize, &P::Batch) -> Result<()>,
 ) -> Result<()> {
-    // The threads take turns at unpacking, which saves a copy.
+    // The threads take turns to decompress straight into their own blocks, which saves a copy.
     input.disable_read_ahead();
     let feed = &Mutex::new(BlockSource { input, blocks_read: 0, has_failed: false, is_shared: threads > 1 });
     thread::scope(|scope| {
@@ -91,7 +91,7 @@ impl<P: BlockParser> Worker<P> {
     }
 }
 
-/// The calling thread's side.
+/// The state of the calling thread, which merges all batches and parses some.
 ///
 /// It cannot deadlock. A thread takes a block only once it holds a spare batch, and nothing stops it between
 /// that and handing the batch in. So the block that the merge needs next is always either handed in, being
@@ -99,15 +99,16 @@ impl<P: BlockParser> Worker<P> {
 /// batch is spare, and this thread takes the block itself. It therefore waits only for a parse that is under way.
 /// When it stops early, dropping it closes both channels, which ends each helper at its next use of one.
 struct Coordinator<P: BlockParser> {
-    /// `None` once the input has ended.
+    /// This thread's own parser, or `None` once the input has ended.
     worker: Option<Worker<P>>,
     spares: Vec<P::Batch>,
-    /// The end that helpers get. It is given up when they start, so that the channel closes with the last of them.
+    /// The sender that is cloned for each helper. It is dropped when they start, so that the channel closes when the
+    /// last helper ends.
     hand_in: Option<Sender<Parsed<P::Batch>>>,
     handed_in: Receiver<Parsed<P::Batch>>,
-    /// To each helper, its batches after they have been merged.
+    /// One channel for each helper, on which its batches are returned after the merge.
     give_back: Vec<Sender<P::Batch>>,
-    /// Blocks that came before their turn.
+    /// The parsed blocks that are waiting for earlier blocks, by block number.
     early: BTreeMap<u64, Parsed<P::Batch>>,
     merged: u64,
 }
@@ -126,7 +127,7 @@ impl<P: BlockParser> Coordinator<P> {
         }
     }
 
-    /// Starts them the first time that it is called.
+    /// Starts the helper threads. Only the first call has any effect.
     fn start_helpers<'scope>(
         &mut self,
         scope: &'scope Scope<'scope, '_>,
@@ -144,7 +145,7 @@ impl<P: BlockParser> Coordinator<P> {
             }
             self.give_back.push(give_back);
             let hand_in = hand_in.clone();
-            // If the system has no thread to give, the others do its share.
+            // If a thread cannot be started, the other threads do its share.
             let _ = thread::Builder::new().spawn_scoped(scope, move || {
                 let mut worker = Worker::new(thread, new_parser());
                 spares.iter().try_for_each(|batch| hand_in.send(worker.work(feed, batch)?).ok());
@@ -152,7 +153,8 @@ impl<P: BlockParser> Coordinator<P> {
         }
     }
 
-    /// A helper's block if one is ready, else one of its own, else the next that a helper finishes.
+    /// Returns a helper's block if one is ready. Otherwise this thread parses a block itself, or failing that, waits
+    /// for a helper.
     fn next_parsed(&mut self, feed: &Mutex<BlockSource<'_>>) -> Option<Parsed<P::Batch>> {
         if let Ok(parsed) = self.handed_in.try_recv() {
             return Some(parsed);
@@ -180,7 +182,7 @@ impl<P: BlockParser> Coordinator<P> {
             merge(thread, &batch)?;
             self.merged += 1;
             match thread.checked_sub(1) {
-                // A helper that has ended needs no more.
+                // Sending fails if the helper has ended, and it then needs no more batches.
                 Some(helper) => drop(self.give_back[helper].send(batch)),
                 None => self.spares.push(batch),
             }

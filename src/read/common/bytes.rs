@@ -1,4 +1,4 @@
-//! Taking the fields of a binary record one after another. Each gives `None` where the record is too short.
+//! A cursor over the fields of a little-endian binary record. Each method returns `None` if the record is too short.
 
 #[derive(Clone, Copy)]
 pub struct Fields<'a>(pub &'a [u8]);
@@ -16,7 +16,6 @@ impl<'a> Fields<'a> {
         Some(*first)
     }
 
-    /// Little-endian, like `u64`.
     #[inline]
     pub fn u32(&mut self) -> Option<u32> {
         self.array().map(u32::from_le_bytes)
@@ -27,14 +26,14 @@ impl<'a> Fields<'a> {
         self.array().map(u64::from_le_bytes)
     }
 
-    /// `count` fields of eight bytes.
+    /// Takes `count` fields of eight bytes each.
     #[inline]
     pub fn words(&mut self, count: u64) -> Option<&'a [[u8; 8]]> {
         Some(self.bytes(count.checked_mul(8)?)?.as_chunks().0)
     }
 }
 
-/// A C string, without its terminator and the padding after that.
+/// Returns a C string without its terminator and any padding after that.
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }

@@ -1,16 +1,12 @@
-//! Estimating stacks from a call graph, which says only who calls whom and at what cost.
+//! Estimates stacks from a call graph, which only records who calls whom and at what cost.
 //!
-//! Recursion is folded first. Each function's total is then shared among its callers as their calls'
-//! costs are, and weight flows down from the roots. A heavy path is split among its callees in proportion. Light
-//! ones are each given whole to a callee that still has room, which keeps every total exact with few paths.
+//! Cycles are removed first. A depth-first walk from the roots follows the costliest calls first, and drops each back
+//! edge. The caller of that edge would lose the cost of all the work below it, so it takes over an equal cost from the
+//! callee's other calls. For example, `exec › import › exec › setup` becomes `exec › import › setup`.
 //!
-//! Who calls whom, and at what cost.
-//!
-//! Folding a call graph's recursion, so that it has no cycles.
-//!
-//! The walk goes down from the roots, by the costliest calls first, and drops each call that leads back up. Its
-//! caller would then lose all that the call went on to do. So it takes over as much of the callee's other calls:
-//! `exec › import › exec › setup` is folded to `exec › import › setup`.
+//! Each function's total is then divided among its callers in proportion to the costs of their calls, and weight flows
+//! down from the roots. A heavy path is split among the callees in proportion. A light path goes whole to one callee
+//! that still has room, which keeps every total exact with few paths.
 
 use std::cmp::Reverse;
 
@@ -22,26 +18,28 @@ use crate::io::{Position, Result};
 use crate::profile::{Children, DeclaredMetric, FrameId, Id, NodeId, Sample, Tally, Tree, Weight};
 use crate::read::emit::Emitter;
 
-/// A path is heavy with one part in so many of the whole.
+/// A path counts as heavy if it has at least the total weight divided by this.
 const HEAVY_PARTS: u64 = 20_000;
-/// Once the tree has so many nodes, and so many more for each call, light paths join the heaviest to the same function.
+/// Once the tree exceeds `MAX_NODES`, plus `MAX_NODES_PER_CALL` for each call, light paths are merged into the heaviest
+/// path to the same function.
 const MAX_NODES: usize = 200_000;
 const MAX_NODES_PER_CALL: usize = 8;
 
-/// The totals above one part in so many of the whole are fitted, in so many rounds.
+/// `fit_totals` adjusts only the functions whose total exceeds the whole weight divided by this.
 const FITTED_PARTS: u64 = 10;
 const FITTING_ROUNDS: usize = 40;
 
 const ESTIMATED: &str = "this format holds calls and not stacks, so the stacks are estimated; self weights are exact";
 const AROUND_CYCLES: &str = ", but some functions call each other, and the totals in and above those may be far off";
 
-/// Callees, each with its share of a total.
+/// A function's callees, each with the weight that it receives.
 type Shares = Vec<(usize, u64)>;
 
-/// A function's frame, and the callee that it passes weight to, if any.
+/// A destination for a function's weight: the frame to add, and the callee that receives the weight, or `None` for self
+/// weight.
 type Outlet = (FrameId, Option<usize>);
 
-/// Some weight, and the stack that it has come down.
+/// An amount of weight, with the stack along which it has reached a function.
 #[derive(Clone, Copy)]
 struct Flow {
     node: NodeId,
@@ -49,7 +47,7 @@ struct Flow {
 }
 
 impl CallGraph {
-    /// `weight_of` turns a cost into a weight.
+    /// Reports the estimated stacks. `weight_of` converts a cost into a weight.
     pub fn emit(self, metric: DeclaredMetric, weight_of: fn(u64) -> Weight, emit: &mut Emitter<'_>) -> Result<()> {
         let whole = self.functions.iter().try_fold(0u64, |sum, function| sum.checked_add(function.own));
         let whole = whole.ok_or_else(Weight::overflow)?;
@@ -83,7 +81,8 @@ impl CallGraph {
             .try_for_each(|leaf| replay.sample(leaf.node, Sample::new(metric, Tally::of(weight_of(leaf.weight))), emit))
     }
 
-    /// Where a function's weight goes: to its callees and to itself, and from each of its lines as their costs are.
+    /// Returns the destinations of a function's weight, each with its amount. If costs by line are known, each amount
+    /// is divided among the lines.
     fn outlets(&self, index: usize, callees: &Shares) -> Vec<(Outlet, u64)> {
         let function = &self.functions[index];
         let mut outlets = Vec::new();
@@ -102,8 +101,8 @@ impl CallGraph {
         outlets
     }
 
-    /// Folding leaves some functions with more than their totals, and others with less. So the costs of the calls
-    /// into cycles are adjusted, a few times over, towards the totals that the input states.
+    /// Removing cycles leaves some functions above their recorded totals and others below. This iteratively scales the
+    /// costs of the calls that lead into cycles, to bring the totals closer to the recorded ones.
     fn fit_totals(&self, folded: &mut Folded, whole: u64) {
         let Folded { order, calls, reaches_cycle } = folded;
         let callers = Vec::from_iter(order.iter().map(|&index| calls_to(calls, index)));
@@ -130,7 +129,8 @@ impl CallGraph {
         }
     }
 
-    /// Gives for each function what it passes to its callees, and what it gets as a root.
+    /// Returns two lists by function: the weight that it passes to each callee, and the weight that it receives as a
+    /// root.
     fn share_totals(&self, Folded { order, calls, .. }: &Folded) -> Result<(Vec<Shares>, Vec<Vec<Flow>>)> {
         let mut callees = vec![Shares::new(); order.len()];
         let mut as_root = vec![Vec::new(); order.len()];
@@ -138,7 +138,7 @@ impl CallGraph {
             let calls = &calls[calls_to(calls, index)];
             let function = &self.functions[index];
             let mut left = function.own + callees[index].iter().map(|&(_, weight)| weight).sum::<u64>();
-            // Calls that were too short to measure still have a share.
+            // A call that was too short to measure still gets a share.
             let costs = calls.iter().map(|call| u128::from(call.cost.max(1)));
             let mut costs_left = costs.sum::<u128>() + u128::from(function.from_outside.unwrap_or(0));
             for call in calls {
@@ -151,7 +151,8 @@ impl CallGraph {
     }
 }
 
-/// Takes from `left` the part that `cost` is of `costs_left`, so that the last cost takes all the rest.
+/// Removes and returns the fraction `cost / costs_left` of `left`. Both shrink, so the last cost receives the exact
+/// remainder.
 fn take_share(left: &mut u64, cost: u64, costs_left: &mut u128) -> u64 {
     let share = (u128::from(*left) * u128::from(cost) / *costs_left) as u64;
     *left -= share;
@@ -159,14 +160,15 @@ fn take_share(left: &mut u64, cost: u64, costs_left: &mut u128) -> u64 {
     share
 }
 
-/// `flows` are heaviest first.
+/// Merges the light flows into the heaviest. `flows` must be sorted heaviest first.
 fn join_light(flows: &mut Vec<Flow>, heavy: u64) {
     let kept = flows.partition_point(|flow| flow.weight >= heavy).max(1).min(flows.len());
     let light: u64 = flows.drain(kept..).map(|flow| flow.weight).sum();
     flows.iter_mut().take(1).for_each(|heaviest| heaviest.weight += light);
 }
 
-/// Fills each outlet exactly from `flows`, which are heaviest first and have the same sum.
+/// Divides `flows` among the destinations so that each receives exactly its amount. The flows must be sorted heaviest
+/// first, and both lists must have the same sum.
 fn distribute<T: Copy>(
     flows: &[Flow],
     outlets: &mut [(T, u64)],
@@ -177,7 +179,7 @@ fn distribute<T: Copy>(
     let total: u128 = flows.iter().map(|flow| u128::from(flow.weight)).sum();
     let part = |flow: &Flow, outlet: u64| (u128::from(flow.weight) * u128::from(outlet) / total) as u64;
     let mut left = Vec::from_iter(flows.iter().map(|flow| flow.weight));
-    // Where light remainders are taken from next.
+    // The index of the flow whose remainder is handed out next.
     let mut donor = 0;
     let parts_of = |outlet: u64| flows.iter().map(move |flow| part(flow, outlet)).take_while(|&part| part >= heavy);
     for &(_, outlet) in outlets.iter() {
@@ -201,7 +203,7 @@ fn distribute<T: Copy>(
     Ok(())
 }
 
-/// In this order, going from each stack to the next costs no more than the tree has nodes.
+/// Numbers the nodes in depth-first order, in which replaying all stacks takes time linear in the size of the tree.
 fn depth_first_ranks(tree: &Tree) -> Result<Vec<u32>> {
     let mut ranks = TABLE_ENTRIES.filled(tree.len(), 0)?;
     for (node, rank) in Children::of(tree)?.depth_first().zip(1..) {
@@ -213,9 +215,9 @@ fn depth_first_ranks(tree: &Tree) -> Result<Vec<u32>> {
 pub struct Function {
     pub frame: FrameId,
     pub own: u64,
-    /// With its callees', and counted once where it is within itself.
+    /// The inclusive cost, in which recursive calls are counted once.
     pub total: u64,
-    /// The cost of its calls from where nothing was recorded. `None` if it had no such calls.
+    /// The cost of the calls from code that was not profiled, or `None` if there were no such calls.
     pub from_outside: Option<u64>,
 }
 
@@ -225,7 +227,7 @@ impl Function {
     }
 }
 
-/// The functions are known by their places in the graph's list.
+/// An edge of the graph. The caller and the callee are indexes into `CallGraph::functions`.
 #[derive(Clone, Copy)]
 pub struct Call {
     pub caller: usize,
@@ -237,14 +239,14 @@ pub struct Call {
 pub struct CallGraph {
     pub functions: Vec<Function>,
     pub calls: Vec<Call>,
-    /// The function's frame at each line with such a cost.
+    /// The costs by source line, if they are known. Each line is given as the function's frame at that line.
     pub sites: HashMap<Callee, Vec<(FrameId, u64)>>,
 }
 
-/// A function and its callee, or `None` for its own cost.
+/// A function and one of its callees. The callee is `None` for the function's self cost.
 type Callee = (usize, Option<usize>);
 
-/// A call may be handed down many times, so all handing down is limited to so much for each call.
+/// One call can be moved to a deeper caller many times, so the total number of moves is limited to this many per call.
 const MAX_MOVES_PER_CALL: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -258,9 +260,10 @@ enum State {
 #[derive(Clone, Default)]
 struct Visit {
     state: State,
-    /// The calls that have not been followed, the costliest last.
+    /// The calls that the walk has yet to follow, with the costliest last.
     pending: Vec<Call>,
-    /// By how much its calls cost more than its total allows: those were made by itself within itself.
+    /// The amount by which the function's calls cost more than its total. Recursive invocations must have made those
+    /// calls.
     excess: u64,
     calls_back: bool,
 }
@@ -272,12 +275,13 @@ struct Walk<'a> {
     moves_left: usize,
 }
 
+/// A call graph whose cycles have been removed.
 pub struct Folded {
-    /// The functions, each after all that it calls.
+    /// The functions in postorder, so that each comes after all of its callees.
     pub order: Vec<usize>,
-    /// By callee.
+    /// The remaining calls, sorted by callee.
     pub calls: Vec<Call>,
-    /// By function: it is in a cycle, or leads to one.
+    /// For each function, whether it was part of a cycle or leads to one.
     pub reaches_cycle: Vec<bool>,
 }
 
@@ -316,7 +320,7 @@ pub fn fold_cycles(graph: &CallGraph) -> Folded {
     Folded { order, calls, reaches_cycle }
 }
 
-/// The places of a function's calls, in a list that is sorted by callee.
+/// Returns the range of the calls to `callee`, in a list that is sorted by callee.
 pub fn calls_to(calls: &[Call], callee: usize) -> std::ops::Range<usize> {
     calls.partition_point(|call| call.callee < callee)..calls.partition_point(|call| call.callee <= callee)
 }
@@ -346,7 +350,7 @@ impl Walk<'_> {
         self.visits[index].state == State::OnPath
     }
 
-    /// Moves calls from the callee of `back` to its caller, and gives their cost.
+    /// Moves calls from the callee of the back edge `back` to its caller, and returns their cost.
     fn take_over(&mut self, back: Call, room: u64, onward: &mut Vec<Call>) -> u64 {
         let wanted = back.cost.min(room).min(self.visits[back.callee].excess);
         let mut moved = 0;

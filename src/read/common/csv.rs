@@ -2,7 +2,8 @@
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
-/// Splits lines of CSV. A profiler's fields hold no line breaks, and VTune indents before the quote.
+/// One parsed line of CSV. Lines are parsed singly, because a profiler's fields hold no line breaks, and VTune indents
+/// before the opening quote.
 pub struct CsvRow {
     parser: csv_core::Reader,
     pub separator: u8,
@@ -12,7 +13,7 @@ pub struct CsvRow {
 }
 
 impl CsvRow {
-    /// Takes the first of `,`, `;` and tab in `header` for the separator, and splits the header.
+    /// Parses a header line. The first comma, semicolon or tab in it is taken as the separator.
     fn with_header(header: &[u8]) -> CsvRow {
         let separator = header.iter().copied().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
         let parser = ReaderBuilder::new().delimiter(separator).build();
@@ -44,7 +45,8 @@ impl CsvRow {
         Some(&self.text[*start..*self.ends.get(column)?])
     }
 
-    /// Why the row cannot be matched with its header, if that is so. `has_end` is whether its line had one.
+    /// Returns the reason why the row does not match its header, if it does not. `has_end` tells whether the line ended
+    /// in a newline.
     pub fn misfit(&self, has_end: bool) -> Option<&'static str> {
         if self.fields().skip(self.header_fields).any(|field| !field.trim_ascii().is_empty()) {
             return Some("the row has more fields than its header; a decimal comma needs quotes");
@@ -52,7 +54,7 @@ impl CsvRow {
         (!has_end && self.ends.len() < self.header_fields).then_some("the row is cut off")
     }
 
-    /// In a header row: the column of this name, in any case.
+    /// Returns the index of the header field with this name, ignoring case.
     pub fn column(&self, name: &str) -> Option<usize> {
         self.fields().position(|field| field.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
     }
@@ -62,7 +64,7 @@ impl CsvRow {
     }
 }
 
-/// The header row that `line` is, if it has all of `columns`.
+/// Parses `line` as a header row, if it contains all of `columns`.
 pub fn header_with(line: &[u8], columns: &[&str]) -> Option<CsvRow> {
     const MAX_HEADER: usize = 4096;
     let mentions = |name: &&str| line.windows(name.len()).any(|text| text.eq_ignore_ascii_case(name.as_bytes()));

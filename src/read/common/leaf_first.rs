@@ -1,4 +1,4 @@
-//! For the tracers that list a stack's frames leaf first, and then its count.
+//! A stack builder for the tracers that list a stack's frames leaf first, and then its count.
 
 use crate::io::{Line, Position, Result};
 use crate::profile::{
@@ -11,7 +11,7 @@ use crate::symbol::FrameInfo;
 pub struct LeafFirst {
     frames: Vec<FrameId>,
     first_line: u64,
-    /// The frames of the lines that have come lately.
+    /// The frames of recent lines, by the hash of the line.
     known: FingerprintCache<FrameId, { 1 << 12 }>,
 }
 
@@ -25,7 +25,8 @@ impl LeafFirst {
         if self.frames.len() > MAX_FRAMES { Err(too_deep()) } else { Ok(()) }
     }
 
-    /// Adds the frame that `symbol` finds in a line. It must depend on the line alone, which is then read only once.
+    /// Adds the frame that `symbol` parses from a line. The result is cached, so it must depend only on the line's
+    /// text.
     #[inline]
     pub fn push_line<'l>(
         &mut self,
@@ -41,7 +42,7 @@ impl LeafFirst {
         self.frames.is_empty()
     }
 
-    /// Counts the stack, whose weight is the digits `count`.
+    /// Reports the stack as a sample, and starts a new one. `count` is the weight in decimal digits.
     pub fn count(
         &mut self,
         count: &[u8],
@@ -61,12 +62,12 @@ impl LeafFirst {
         Ok(())
     }
 
-    /// Drops the frames without a word, for a stack that is not wanted.
+    /// Silently discards a stack that is not wanted.
     pub fn discard(&mut self) {
         self.frames.clear();
     }
 
-    /// Notes any frames that have had no count.
+    /// Discards any frames that were not followed by a count, and reports them as skipped.
     pub fn abandon(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         match std::mem::take(&mut self.frames).len() as u64 {
             0 => Ok(()),

@@ -13,7 +13,7 @@ pub struct MapsLine {
     pub is_executable: bool,
     pub is_shared: bool,
     pub offset: u64,
-    /// Its major and minor numbers.
+    /// The device's major and minor numbers.
     pub device: Option<(u64, u64)>,
     pub inode: u64,
     pub path: Vec<u8>,
@@ -40,12 +40,12 @@ impl MapsLine {
         })
     }
 
-    /// A mapping at the end of a profile, where a system with no `/proc/PID/maps` has a form of its own.
+    /// Parses a mapping at the end of a profile, where macOS and FreeBSD use formats of their own.
     pub fn parse_in_profile(line: &[u8]) -> Option<MapsLine> {
         MapsLine::parse(line).or_else(|| MapsLine::parse_macos(line)).or_else(|| MapsLine::parse_freebsd(line))
     }
 
-    /// `START-END: PATH`, for the code of each image.
+    /// Parses `START-END: PATH`, which is written for the code of each image.
     fn parse_macos(line: &[u8]) -> Option<MapsLine> {
         let (range, path) = line.trim_ascii().split_once_str(": ")?;
         let (start, end) = range.split_once_str("-")?;
@@ -53,8 +53,8 @@ impl MapsLine {
         Some(MapsLine { addresses, is_executable: true, path: path.trim_ascii().to_vec(), ..MapsLine::default() })
     }
 
-    /// A line of `/proc/curproc/map`, which gives no offset in the file:
-    /// `0x400000 0x401000 1 0 0xfffff800 r-x 1 0 0x1000 COW NC vnode /bin/cat NCH -1`.
+    /// Parses a line of `/proc/curproc/map`, which has no file offset: `0x400000 0x401000 1 0 0xfffff800 r-x 1 0 0x1000
+    /// COW NC vnode /bin/cat NCH -1`.
     fn parse_freebsd(line: &[u8]) -> Option<MapsLine> {
         let fields = Vec::from_iter(words(line));
         let [start, end, _, _, _, permissions, _, _, _, b"COW" | b"NCOW", _, _kind, path, ..] = fields[..] else {

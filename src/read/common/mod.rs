@@ -1,4 +1,4 @@
-//! What readers of several families share.
+//! Code that the readers of several families of formats share.
 
 pub mod addresses;
 pub mod blocks;

@@ -1,10 +1,11 @@
-//! For the profilers that print a call tree as rows, each at a level.
+//! Helpers for the profilers that print a call tree as rows, each with its depth.
 
 use crate::io::{Line, Result};
 use crate::profile::{DeclaredMetric, FrameId, NumberError, Sample, Tally, Weight};
 use crate::read::emit::Emitter;
 
-/// Makes `frame` the stack's end at `level`. A row that skips a level has no place, and is noted.
+/// Cuts the stack to `level` frames and pushes `frame`. Returns false, and reports the row as skipped, if it has no
+/// parent row.
 pub fn enter_row(level: usize, frame: FrameId, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<bool> {
     if level > emit.stack.len() {
         emit.log.skip_line(line.number, line.text, "the row skips a level")?;
@@ -15,13 +16,14 @@ pub fn enter_row(level: usize, frame: FrameId, line: Line<'_>, emit: &mut Emitte
     Ok(true)
 }
 
-/// Notes a row that cannot be read. Its children then have no place either, and do not go to its sibling.
+/// Reports an unreadable row as skipped. Its children are then skipped too, instead of being attached to the previous
+/// sibling.
 pub fn skip_row(level: usize, cause: &str, line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
     emit.stack.truncate(level);
     emit.log.skip_line(line.number, line.text, cause)
 }
 
-/// Reports a row's figure. A row without one is noted, and still holds its children.
+/// Emits a row's value as a sample. A row without a valid number is reported, but remains the parent of its children.
 pub fn report_figure(
     text: Option<&[u8]>,
     metric: DeclaredMetric,

@@ -1,4 +1,4 @@
-//! A table of nodes that name their parents, in any order, as a tree.
+//! Builds a stack tree from a table of nodes that refer to their parents by id, in any order.
 
 use ahash::HashMap;
 
@@ -8,17 +8,17 @@ use crate::profile::{FrameId, NodeId, Tree};
 
 #[derive(Default)]
 pub struct ParentTable {
-    /// `None` is a node that adds no frame.
+    /// Each node's id and frame. A node whose frame is `None`, such as the root, adds nothing to a stack.
     frames: Vec<(i64, Option<FrameId>)>,
-    /// Child, then parent.
+    /// Pairs of a child's id and its parent's id.
     links: Vec<(i64, i64)>,
 }
 
-/// What it means that a node is referred to and is not there.
+/// How to treat a reference to a node that is not in the table.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MissingParents {
     Refused,
-    /// The recording may have begun after the node was written. The stacks through it are not known.
+    /// The recording may have begun after the node was written, so the stacks through it are merely unknown.
     Expected,
 }
 
@@ -30,10 +30,10 @@ pub struct Resolved {
 
 #[derive(Clone, Copy)]
 enum State {
-    /// It is on the path that is being climbed.
+    /// The node is on the path that is being followed to the root. Reaching it again reveals a cycle.
     Climbing,
     Placed(NodeId),
-    /// It is under a node that is missing.
+    /// One of the node's ancestors is missing.
     Orphaned,
 }
 
@@ -100,7 +100,8 @@ fn by_id<T: Copy>(entries: &[(i64, T)]) -> Result<HashMap<i64, T>> {
 }
 
 impl Resolved {
-    /// The stack of a node; `None` if it is not known, where gaps are expected.
+    /// Returns the stack of a node. An unknown stack is `None` under `MissingParents::Expected`, and otherwise an
+    /// error.
     pub fn stack(&self, id: i64) -> Result<Option<NodeId>> {
         match self.nodes.get(&id) {
             Some(&State::Placed(node)) => Ok(Some(node)),

@@ -1,21 +1,21 @@
-//! Reporting stacks that a reader has had to hold in a tree of its own.
+//! Emits the stacks that a reader has had to collect in a tree of its own.
 
 use crate::io::Result;
 use crate::profile::{Cursor, FrameId, Id, Move, NodeId, Sample, Stack, Tree};
 use crate::read::emit::Emitter;
 
-/// Goes from one of the tree's stacks to the next by the frames in which they differ.
+/// Moves the emitter's stack from one node of the tree to the next, changing only the frames that differ.
 pub struct Replay<'t, F, P> {
     tree: &'t Tree<F>,
-    /// Adds the frames that one of the tree's entries stands for.
+    /// Pushes the frames that one entry of the tree stands for.
     push_frames: P,
     cursor: Cursor,
-    /// The stack's depth before each open node.
+    /// For each node on the current path, the depth of the stack before its frames were pushed.
     depths: Vec<usize>,
 }
 
 impl<'t, F: Id, P: FnMut(F, &mut Stack)> Replay<'t, F, P> {
-    /// The emitter's stack is its own from here on.
+    /// Clears the emitter's stack, which nothing else may change while the replay is in use.
     pub fn new(tree: &'t Tree<F>, emit: &mut Emitter<'_>, push_frames: P) -> Self {
         emit.stack.truncate(0);
         emit.has_records = true;
@@ -30,7 +30,7 @@ impl<'t, F: Id, P: FnMut(F, &mut Stack)> Replay<'t, F, P> {
         emit.sample(sample)
     }
 
-    /// Reports the stack of `parent` with one more frame.
+    /// Emits a sample whose stack is that of `parent` followed by `leaf`.
     pub fn sample_under(
         &mut self,
         parent: NodeId,

@@ -1,4 +1,4 @@
-//! Running a dump's reader: for `pstack-group`, or for a profile in which each thread weighs 1.
+//! Runs the reader of a thread dump, either for `pstack-group` or to make a profile in which each thread weighs 1.
 
 use super::unwrap::Unwrapped;
 use crate::dump::{Activity, Doubt, Listener, Recorder, Runtime, Thread, ThreadTable, VerdictCache, WaitGraph};
@@ -8,7 +8,7 @@ use crate::read::emit::Emitter;
 use crate::read::format::{Reader, Symbolizing};
 use crate::symbol::{FrameInfo, Spelling};
 
-/// A reader of samples finds no threads.
+/// Reads the input's threads into `table`. A format that holds only samples yields none.
 pub fn read_threads(
     reader: &Reader,
     input: &mut Input,
@@ -41,7 +41,7 @@ pub fn read_threads(
 pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let metric = emit.only_metric("threads", Some(Unit::named("threads")))?;
     let mut table = ThreadTable::default();
-    // A module tells whose code a frame is, and so bears on whether its thread is idle.
+    // Whether a thread is idle depends on which modules its frames are in.
     table.keeps_modules = emit.needs.modules || emit.needs.activities;
     let detail = emit.needs.detail(true);
     let symbolizing = Symbolizing { search: emit.symbols.clone(), detail, threads: emit.needs.threads };
@@ -54,7 +54,7 @@ pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_
     )
 }
 
-/// Makes samples of each dump when it ends: only then is it known who holds a lock.
+/// Turns a dump's threads into samples. It waits for the end of each dump, when the holders of all locks are known.
 struct Sampler<'a, 'e> {
     emit: &'a mut Emitter<'e>,
     metric: DeclaredMetric,

@@ -1,4 +1,4 @@
-//! V8's CPU profile, which comes alone as a `.cpuprofile` and in pieces inside a trace.
+//! V8's CPU profile, which is either a `.cpuprofile` file or a series of chunks inside a trace.
 
 use ahash::HashMap;
 use bstr::BString;
@@ -19,7 +19,7 @@ use crate::transform::InputFact;
 pub struct CallFrame {
     pub function_name: BString,
     pub url: Option<BString>,
-    /// Counted from 0.
+    /// The line number, counted from 0.
     pub line_number: Option<i64>,
 }
 
@@ -35,7 +35,7 @@ struct Node {
     position_ticks: Option<Vec<LineTicks>>,
 }
 
-/// How many of a node's samples were on a line, counted from 1.
+/// The number of a node's samples that fell on one line. The line is counted from 1.
 #[derive(Deserialize)]
 pub struct LineTicks {
     line: i64,
@@ -45,16 +45,16 @@ pub struct LineTicks {
 #[derive(Default)]
 pub struct V8Profile {
     pub nodes: ParentTable,
-    /// All that a profile saved without its samples has.
+    /// The hit count of each node, which is all that a profile has if it was saved without samples.
     hits: Vec<(i64, u64)>,
     samples: Column<8>,
     deltas: Column<16>,
-    /// A trace has the line of each sample, and a whole profile only the ticks of each node.
+    /// The line of each sample, which only traces record. A `.cpuprofile` has `ticks` by node instead.
     lines: Column<8>,
     ticks: HashMap<i64, Vec<LineTicks>>,
 }
 
-/// The metrics to report, as far as they are needed.
+/// The metrics to report. A metric that is not needed is `None`.
 #[derive(Clone, Copy, Default)]
 pub struct V8Metrics {
     pub samples: Option<DeclaredMetric>,
@@ -62,7 +62,7 @@ pub struct V8Metrics {
 }
 
 impl CallFrame {
-    /// `None` for the root.
+    /// Returns `None` for the root node, which is not a frame.
     pub fn frame(&self, emit: &mut Emitter<'_>) -> Result<Option<FrameId>> {
         let name = match &self.function_name[..] {
             b"(root)" => return Ok(None),
@@ -109,7 +109,8 @@ impl V8Profile {
         self.deltas.push(delta.to_bytes())
     }
 
-    /// Reports the samples, with times from the first of them. Gives how many were left out for want of their node.
+    /// Emits the samples, with times relative to the first. Returns how many were left out because their node is
+    /// missing.
     pub fn emit(
         &self,
         nodes: &Resolved,
@@ -171,8 +172,8 @@ impl V8Profile {
     }
 }
 
-/// Nothing says which of a node's samples were on which line. So they go through its ticks with a long stride, which
-/// gives each line its exact count, and any range of time about its share.
+/// Picks a line for a node's next sample, since the profile does not say which sample fell on which line. Stepping
+/// through the ticks with a large prime stride gives each line its exact count, and each time range roughly its share.
 fn next_line(ticks: &[LineTicks], turn: &mut u64) -> Option<i64> {
     const PRIME: u64 = 2_654_435_761;
     *turn = (*turn + PRIME) % ticks.iter().map(|line| u64::from(line.ticks)).sum::<u64>();

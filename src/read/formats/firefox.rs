@@ -1,19 +1,21 @@
-//! The Firefox Profiler's JSON, in its processed form and in Gecko's, as samply, Vernier and Python write them.
+//! The Firefox Profiler's JSON, which Firefox, samply, Vernier and Python write.
 //!
-//! The tables of a Firefox Profiler file. The processed form has a list for each column, and Gecko's one for each row.
+//! The processed form stores each table as one array per column, and the Gecko form as one array per row:
 //!
-//! They are read a value at a time, and only the columns that are used are kept.
+//! ```text
+//! "stackTable": {"prefix": [null, 0], "frame": [0, 1]}
+//! "stackTable": {"schema": {"prefix": 0, "frame": 1}, "data": [[null, 0], [0, 1]]}
+//! ```
 //!
-//! Going from one row of a stack table to another, and naming the frames on the way.
+//! Tables are read one value at a time, and only the columns in use are kept.
 //!
-//! The symbols that `samply record --unstable-presymbolicate` saves beside a profile, as `NAME.syms.json`.
+//! `samply record --unstable-presymbolicate` also saves symbols beside the profile, as `NAME.syms.json`. Like a debug
+//! file, they are matched with a library by its id, so they never name the code of another build.
 //!
 //! ```text
 //! {"string_table": ["main"], "data": [{"debug_name": "app", "debug_id": "20cde792-7178-77ca-960d-d435680abe4d",
 //!   "symbol_table": [{"rva": 4400, "size": 90, "symbol": 0}], "known_addresses": [[4437, 0]]}]}
 //! ```
-//!
-//! Like a debug file, they are matched with a library by its id, so they never name the code of another build.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -53,7 +55,7 @@ pub const FORMAT: Format = Format {
 const NEWEST_PROCESSED: u64 = 75;
 const NEWEST_GECKO: u64 = 36;
 
-/// The tables of a thread whose rows are stacks with weights. The first that has any gives the default metric.
+/// The tables of a thread whose rows are weighted stacks. The first non-empty table gives the default metric.
 const WEIGHED_TABLES: [WeighedTable; 3] =
     [WeighedTable::Samples, WeighedTable::JsAllocations, WeighedTable::NativeAllocations];
 
@@ -86,7 +88,7 @@ impl WeighedTable {
 
 #[derive(Default)]
 struct Contents {
-    /// The main process first.
+    /// One document for each process, starting with the main process.
     documents: Vec<Document>,
     symbols: SavedSymbols,
 }
@@ -109,7 +111,7 @@ fn nanos(milliseconds: f64) -> Nanos {
 }
 
 impl Contents {
-    /// A pipe has no file beside it, so there the profile and its symbols may come one after the other.
+    /// Reads the profile and its saved symbols. A pipe has no file beside it, so the two may also be concatenated.
     fn read(&mut self, input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         let path = input.path().map(ToOwned::to_owned);
         let mut json = json::Reader::new(input);
@@ -128,7 +130,7 @@ impl Contents {
     }
 
     fn read_document(&mut self, json: &mut json::Reader<'_>) -> Result<()> {
-        // Gecko's oldest versions have a child process as JSON inside a string.
+        // The oldest versions of the Gecko form store a child process as JSON inside a string.
         if json.peek()? == Some(b'"') {
             let mut inner = Input::decoding(std::io::Cursor::new(text_of(json.value()?).into_owned()))?;
             return self.read_object(&mut json::Reader::new(&mut inner));
@@ -149,7 +151,7 @@ impl Contents {
                     _ => TABLE_ENTRIES.push(&mut self.documents[own].threads, Thread::read(json)?),
                 })?,
                 b"processes" => json.each_item(|json| self.read_document(json))?,
-                // The Performance panel that Firefox's developer tools once had saved Gecko's form under this key.
+                // The former Performance panel of Firefox's developer tools saved the Gecko form under this key.
                 b"profile" if json.peek()? == Some(b'{') => self.read_object(json)?,
                 _ => self.symbols.read_member(key, json)?,
             }
@@ -209,7 +211,7 @@ impl Contents {
             let labels = labels(thread, emit)?;
             let table = kind.of(thread);
             for row in 0..table.stack.len() {
-                // A thread that did not run has samples with no stack.
+                // A thread that was not running has samples without a stack.
                 let Some(stack) = table.stack.index(row) else { continue };
                 let weight = table.weight.number(row).unwrap_or(1.0);
                 if weight < 0.0 && kind == WeighedTable::NativeAllocations {
@@ -230,14 +232,14 @@ impl Contents {
     }
 }
 
-/// The weight as it was written, and not the binary fraction that is nearest to that.
+/// Recovers the decimal weight that was written, instead of its nearest binary fraction.
 fn exact_weight(weight: f64) -> Option<Weight> {
     if weight == 1.0 { Some(Weight::ONE) } else { weight.to_string().parse().ok() }
 }
 
 fn labels(thread: &Thread, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
     let Thread { name, process_name, pid, tid, .. } = thread;
-    // samply numbers the threads that have had one id, as in `4027.1`.
+    // samply adds a suffix when an id is reused, as in `4027.1`.
     let [pid, tid] = [pid, tid].map(|id| id.split_str(".").next().unwrap_or_default());
     let labels = [(keys::PROCESS, &process_name[..]), (keys::THREAD, name), (keys::PID, pid), (keys::TID, tid)];
     emit.labels([(RootStyle::Thread, &name[..])], labels)
@@ -249,7 +251,7 @@ const FUNCTION_HAS_RESOURCE: usize = 1 << 2;
 const FUNCTION_HAS_SOURCE: usize = 1 << 3;
 const HAS_LINE: usize = 1 << 4;
 
-/// Gecko's widest rows have about ten values.
+/// The most values that are kept of a row. The widest rows in the Gecko form have about ten.
 const MAX_ROW_WIDTH: usize = 32;
 
 #[derive(Default, Deserialize)]
@@ -266,17 +268,17 @@ pub struct Meta {
 pub struct Library {
     pub path: Option<BString>,
     pub name: Option<BString>,
-    /// For an ELF file, its build id.
+    /// For an ELF file, this is the build id.
     pub code_id: Option<String>,
     pub debug_name: Option<BString>,
     pub breakpad_id: Option<String>,
-    /// Gecko's form has addresses in the process.
+    /// The library's mapping, which the Gecko form needs because its addresses are absolute.
     pub start: u64,
     pub end: u64,
     pub offset: u64,
 }
 
-/// A number for each row. NaN stands for a null.
+/// One number for each row of a table. NaN stands for null.
 #[derive(Clone, Default)]
 pub struct Column(Vec<f64>);
 
@@ -303,19 +305,19 @@ impl Column {
         self.0.len()
     }
 
-    /// `None` for a null, and beyond the column's end.
+    /// Returns `None` for a null, and for a row beyond the end of the column.
     #[inline]
     pub fn number(&self, row: usize) -> Option<f64> {
         self.0.get(row).copied().filter(|number| !number.is_nan())
     }
 
-    /// `None` for -1 too.
+    /// Like `number`, but also returns `None` for -1, which means "no index".
     #[inline]
     pub fn index(&self, row: usize) -> Option<usize> {
         self.number(row).filter(|&number| number >= 0.0).map(|number| number as usize)
     }
 
-    /// Makes null the values whose row lacks `flag`.
+    /// Replaces with null each value whose row lacks `flag`.
     fn keep_flagged(&mut self, flags: &Column, flag: usize) {
         for (row, value) in self.0.iter_mut().enumerate() {
             if flags.index(row).is_some_and(|flags| flags & flag == 0) {
@@ -325,13 +327,13 @@ impl Column {
     }
 }
 
-/// The columns that any table has and that are used. Those that a table lacks are empty.
+/// The columns that are used from any kind of table. A column that the table lacks is empty.
 #[derive(Default)]
 pub struct Table {
-    /// From version 71, they say which of a row's values mean anything.
+    /// From version 71 on, flags say which of a row's values are valid.
     flags: Column,
     pub prefix: Column,
-    /// From version 66: how many rows back the prefix is, or 0 for a root.
+    /// From version 66 on, a prefix is given as a number of rows back, or 0 for a root.
     prefix_offset: Column,
     pub frame: Column,
     pub func: Column,
@@ -352,7 +354,7 @@ pub struct Table {
     pub weight_type: Vec<u8>,
 }
 
-/// Gecko's names for the values of a row, each with its place there.
+/// The Gecko form's column names, each with its index within a row.
 type Schema = BTreeMap<String, usize>;
 
 impl Table {
@@ -408,7 +410,8 @@ impl Table {
         Ok(table)
     }
 
-    /// Gecko's rows as columns, by their place in a row. All are kept if the schema is still to come.
+    /// Reads the Gecko form's rows into columns, by their index within a row. If the schema has not been read yet, all
+    /// columns are kept.
     fn read_rows(&mut self, json: &mut json::Reader<'_>, schema: Option<&Schema>) -> Result<Vec<Option<Column>>> {
         let mut columns = Vec::new();
         for (key, &place) in schema.into_iter().flatten() {
@@ -425,7 +428,7 @@ impl Table {
                     columns.push(Some(Column(TABLE_ENTRIES.filled(rows, f64::NAN)?)));
                 }
             }
-            // A row leaves out the nulls at its end.
+            // A row omits its trailing nulls.
             let mut values = json::items(row);
             for column in &mut columns {
                 let value = values.next().filter(|value| matches!(value.first(), Some(b'-' | b'0'..=b'9')));
@@ -439,7 +442,7 @@ impl Table {
         Ok(columns)
     }
 
-    /// Newer versions give a time, and a stack's prefix, as the difference from another.
+    /// Decodes the times and the stack prefixes, which newer versions store as differences.
     fn undo_differences(&mut self) {
         if self.time_deltas.len() > 0 {
             self.time = std::mem::take(&mut self.time_deltas);
@@ -452,14 +455,14 @@ impl Table {
         if self.prefix_offset.len() > 0 {
             self.prefix = std::mem::take(&mut self.prefix_offset);
             for (row, prefix) in self.prefix.0.iter_mut().enumerate() {
-                // An offset that leads out of the table wraps round, to a stack that is missing.
+                // An offset that leads out of the table wraps around, and is later reported as a missing stack.
                 *prefix = if *prefix > 0.0 { row.wrapping_sub(*prefix as usize) as f64 } else { f64::NAN };
             }
         }
     }
 }
 
-/// A string's text, a number as it is written, and nothing for a null.
+/// Reads a string's contents, or a number as it is written. A null gives an empty text.
 fn read_text(json: &mut json::Reader<'_>) -> Result<Vec<u8>> {
     let value = json.value()?;
     Ok(if value == b"null" { Vec::new() } else { text_of(value).into_owned() })
@@ -471,12 +474,12 @@ pub fn read_strings(json: &mut json::Reader<'_>) -> Result<Vec<Vec<u8>>> {
     Ok(strings)
 }
 
-/// Gecko's oldest versions write this list as JSON inside a string.
+/// The oldest versions of the Gecko form store this list as JSON inside a string.
 pub fn read_libraries(json: &mut json::Reader<'_>) -> Result<Vec<Library>> {
     parse(&text_of(json.value()?), "libs")
 }
 
-/// A thread's; newer versions keep more and more of these tables for all threads together.
+/// The tables of one thread. Newer versions move more and more of them into `Document::shared`.
 #[derive(Default)]
 pub struct Thread {
     pub name: Vec<u8>,
@@ -485,7 +488,7 @@ pub struct Thread {
     pub tid: Vec<u8>,
     pub samples: Table,
     pub js_allocations: Table,
-    /// Memory that is freed has a negative weight here.
+    /// In this table, freed memory has a negative weight.
     pub native_allocations: Table,
     pub stack_table: Option<Table>,
     pub frame_table: Table,
@@ -493,12 +496,12 @@ pub struct Thread {
     pub resource_table: Table,
     pub sources: Table,
     pub strings: Option<Vec<Vec<u8>>>,
-    /// Older versions list them by thread.
+    /// Older versions list the libraries for each thread.
     pub libs: Option<Vec<Library>>,
 }
 
 impl Thread {
-    /// Gives the tables of every form and version one shape.
+    /// Reads the tables of any form and version into one representation.
     pub fn read(json: &mut json::Reader<'_>) -> Result<Thread> {
         let mut thread = Thread::default();
         json.each_member(|key, json| {
@@ -535,7 +538,7 @@ impl Thread {
     }
 }
 
-/// Gecko's form has one of these within another for each child process.
+/// The profile of one process. The Gecko form nests a document for each child process.
 #[derive(Default)]
 pub struct Document {
     pub meta: Meta,
@@ -544,22 +547,22 @@ pub struct Document {
     pub threads: Vec<Thread>,
 }
 
-/// What a row of the frame table stands for, outermost first; and its place, if it is named from that.
+/// The frames for one row of the frame table, outermost first, and the row's location if it was symbolized by address.
 type Frames = (Vec<FrameId>, Option<Location>);
 
-/// One set of tables, which is a thread's own or is shared by all.
+/// Builds stacks from one set of tables, which either belongs to one thread or is shared by all.
 pub struct Stacks<'a> {
     document: &'a Document,
     tables: &'a Thread,
     stacks: &'a Table,
     symbols: &'a SavedSymbols,
-    /// By row of the frame table, as a leaf and as a caller.
+    /// The frames for each row of the frame table, both for a sampled instruction and for a return address.
     frames: Vec<[Option<Frames>; 2]>,
-    /// The callers that are on the emitter's stack: each one's row, and the stack's depth with it.
+    /// The callers that are on the emitter's stack, each as its row and the stack's depth including it.
     callers: Vec<(usize, usize)>,
-    /// By row of the stack table: whether it is among `callers`.
+    /// For each row of the stack table, whether it is in `callers`.
     is_caller: Vec<bool>,
-    /// Room for the rows that the next stack adds, innermost first.
+    /// A buffer for the rows that the next stack adds, innermost first.
     new_rows: Vec<usize>,
 }
 
@@ -583,7 +586,8 @@ impl<'a> Stacks<'a> {
         }
     }
 
-    /// Makes the emitter's stack that of a row, at the cost of the frames in which it differs from the last.
+    /// Sets the emitter's stack to that of the row `leaf`, changing only the frames that differ from the previous
+    /// stack.
     pub fn set_stack(
         &mut self,
         leaf: usize,
@@ -624,7 +628,8 @@ impl<'a> Stacks<'a> {
         emit: &mut Emitter<'_>,
     ) -> Result<Option<Location>> {
         let row = self.stacks.frame.index(stack).ok_or_else(|| missing("stack", stack))?;
-        // Gecko has a caller's return address. The processed form has stepped back from that already.
+        // The Gecko form has return addresses for callers. The processed form has already moved them back into the
+        // call.
         let is_return = is_caller && self.tables.frame_table.func.index(row).is_none();
         if self.frames.get(row).ok_or_else(|| missing("frame", row))?[usize::from(is_return)].is_none() {
             let named =
@@ -684,7 +689,7 @@ impl<'a> FrameNamer<'a, '_> {
         Ok((vec![emit.frame(symbol)?], None))
     }
 
-    /// `address` counts from where the library is loaded.
+    /// `address` is relative to the library's load address.
     fn name_address(
         &mut self,
         library: &Library,
@@ -702,7 +707,7 @@ impl<'a> FrameNamer<'a, '_> {
         }
         let offset = modules.offset_of_relative(module, address).unwrap_or(address);
         let location = Location { module: Some(module), offset, is_return };
-        // The program has the line and the inlined calls of every address, so it comes first if it is surely the one.
+        // The program has lines and inlined calls for every address, so it is preferred if its build id matches.
         let frames = match self.symbols.functions(library, address.wrapping_sub(is_return.into())) {
             Some(functions) if !(is_identified && modules.has_symbol_at(location)) => {
                 self.namer.frames_named(location, &functions, emit)?
@@ -713,8 +718,8 @@ impl<'a> FrameNamer<'a, '_> {
     }
 }
 
-/// Older profiles have only Breakpad's id of a library. It is the build id's first bytes, written as a GUID, whose
-/// first three fields are little-endian numbers.
+/// Recovers the first 16 bytes of the build id from the Breakpad id, which is all that older profiles have. A Breakpad
+/// id is written as a GUID, whose first three fields are little-endian.
 fn start_of_build_id(library: &Library) -> Option<[u8; 16]> {
     let mut id = u128::from_str_radix(library.breakpad_id.as_ref()?.get(..32)?, 16).ok()?.to_be_bytes();
     for field in [0..4, 4..6, 6..8] {
@@ -723,7 +728,8 @@ fn start_of_build_id(library: &Library) -> Option<[u8; 16]> {
     (id != [0; 16]).then_some(id)
 }
 
-/// From version 32, Gecko spells a script's function `name (url:1:2)[7]`, with a number that differs from run to run.
+/// From version 32 on, Gecko names a script's function `name (url:1:2)[7]`. The index is removed, since it differs
+/// between runs.
 fn without_source_index(location: &[u8]) -> &[u8] {
     match location.strip_suffix(b"]").and_then(|rest| rest.rsplit_once_str(")[")) {
         Some((start, index)) if is_digits(index) => &location[..=start.len()],
@@ -737,10 +743,11 @@ fn path_of(library: &Library) -> &[u8] {
 
 const SUFFIX: &str = "syms.json";
 
+/// The contents of samply's `.syms.json` file.
 #[derive(Default)]
 pub struct SavedSymbols {
     strings: Vec<Vec<u8>>,
-    /// By debug name and id.
+    /// The symbols of each library, by its debug name and id.
     libraries: HashMap<(BString, String), LibrarySymbols>,
 }
 
@@ -749,14 +756,14 @@ struct LibrarySymbols {
     debug_name: BString,
     debug_id: String,
     symbol_table: Vec<SavedSymbol>,
-    /// Each address that the profile has, with its place in `symbol_table`.
+    /// Each address that occurs in the profile, with its index in `symbol_table`.
     known_addresses: Vec<(u64, usize)>,
 }
 
 #[derive(Deserialize)]
 struct SavedSymbol {
     symbol: usize,
-    /// Innermost first. samply writes one entry for all of a function's addresses, with the frames of the first.
+    /// The functions at the entry's address, innermost first.
     frames: Option<Vec<SavedFrame>>,
     #[serde(skip)]
     first_address: Option<u64>,
@@ -770,7 +777,7 @@ struct SavedFrame {
 }
 
 impl SavedSymbols {
-    /// Those in the file beside a profile, if there is one. A file that cannot be read only costs its names.
+    /// Reads the symbol file beside a profile, if there is one. An unreadable file gets a note, and is not an error.
     pub fn beside(profile: &Path, log: &mut Log) -> SavedSymbols {
         let Some(path) = places(profile).into_iter().find(|path| path.is_file()) else {
             return SavedSymbols::default();
@@ -816,7 +823,7 @@ impl SavedSymbols {
         self.libraries.is_empty()
     }
 
-    /// The functions at an address that counts from where the library is loaded, outermost first.
+    /// Returns the functions at an address relative to the library's load address, outermost first.
     pub fn functions(&self, library: &Library, address: u64) -> Option<Vec<FrameInfo<'_>>> {
         let key = (library.debug_name.clone()?, plain_id(library.breakpad_id.as_ref()?));
         let LibrarySymbols { symbol_table, known_addresses, .. } = self.libraries.get(&key)?;
@@ -840,7 +847,8 @@ impl SavedSymbols {
     }
 }
 
-/// samply replaces the last suffix of the profile's name. The profile may have been packed or unpacked since.
+/// Returns the candidate paths of the symbol file. samply replaces the profile's last suffix, but the profile may have
+/// been compressed or decompressed since.
 fn places(profile: &Path) -> [PathBuf; 3] {
     [
         profile.with_extension(SUFFIX),
@@ -849,8 +857,8 @@ fn places(profile: &Path) -> [PathBuf; 3] {
     ]
 }
 
-/// An id is 32 hex digits and an age. A profile writes them in capitals and with nothing between them, and the symbols
-/// have dashes, and no age where that is 0.
+/// Normalizes a debug id, which is 32 hex digits and an age. A profile writes it in capitals without separators. The
+/// symbol file uses dashes, and omits an age of 0.
 fn plain_id(id: &str) -> String {
     const DIGITS: usize = 32;
     let digits = id.replace('-', "").to_ascii_lowercase();

@@ -1,13 +1,14 @@
-//! Folded stacks: frames root first, then a weight.
+//! Folded stacks. Each line has the frames from root to leaf, and then a weight.
 //!
 //! ```text
 //! main;parse;read 42
 //! main;draw 0.5
 //! ```
 //!
-//! From a block of whole lines to a batch of ids. Nothing carries over between blocks but the names' ids.
+//! Blocks of lines are parsed in parallel into batches of name ids, which `Merge` then emits in input order.
 //!
-//! Austin's folded stacks, whose first comments say what the weights are. In its full mode a line ends in three numbers.
+//! Austin starts its output with comments that say what the weights mean. In its full mode, a line ends in three
+//! numbers:
 //!
 //! ```text
 //! # austin: 3.7.0
@@ -42,7 +43,7 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
-/// Any text may have lines that end in a number, so this is the weakest claim.
+/// Any text may have lines that end in a number, so one such line is only a weak claim.
 fn claim(Candidate { line, previous }: Candidate<'_>) -> Claim {
     match has_weight(line) {
         true if has_weight(previous) && has_frames(line) => Claim::Sure,
@@ -52,7 +53,7 @@ fn claim(Candidate { line, previous }: Candidate<'_>) -> Claim {
 }
 
 pub fn has_frames(line: &[u8]) -> bool {
-    // In prose and in source code, a blank follows a `;`.
+    // In prose and in source code, a `;` is followed by a space.
     memchr_iter(b';', line).any(|at| line.get(at + 1) != Some(&b' '))
 }
 
@@ -69,7 +70,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let metric = emit.only_metric("weight", austin.map(Mode::unit))?;
     let mut merge = Merge { metric, frames: vec![Vec::new(); needs.threads], lines: 0, stacks: 0 };
     parse_blocks(input, needs.threads, || Parser::new(needs), |thread, batch| merge.add(thread, batch, emit))?;
-    // Comments alone are an empty profile.
+    // A file with only comments is a valid empty profile.
     emit.has_records |= emit.log.first_problem().is_none();
     Ok(())
 }
@@ -78,10 +79,10 @@ fn note_cut_weight(line: u64, emit: &mut Emitter<'_>) {
     emit.log.note_at(Position::Line(line), "the last line has no newline, so its weight may be cut");
 }
 
-/// Takes the parsers' batches in input order, and reports their stacks.
+/// Receives the parsers' batches in input order, and emits their stacks.
 struct Merge {
     metric: DeclaredMetric,
-    /// By thread: what its parser's ids stand for.
+    /// For each thread, the frames that its parser's name ids stand for.
     frames: Vec<Vec<FrameId>>,
     lines: u64,
     stacks: u64,
@@ -117,7 +118,7 @@ impl Merge {
         }
         self.lines += batch.lines;
         self.stacks += batch.stacks.len() as u64;
-        // A single stack with no newline was typed, and not cut.
+        // A single stack without a newline was probably typed by hand, and not cut off.
         if batch.ends_in_weight && self.stacks > 1 {
             note_cut_weight(self.lines, emit);
         }
@@ -125,7 +126,8 @@ impl Merge {
     }
 }
 
-/// A name is looked up where it is first used, so that frames are numbered alike however the input was divided.
+/// Turns name ids into frames. A name is interned at its first use, so that frame ids do not depend on how the input
+/// was divided into blocks.
 struct Names<'a> {
     frames: &'a mut Vec<FrameId>,
     new: &'a [u8],
@@ -155,36 +157,36 @@ fn report(stack: &ParsedStack, metric: DeclaredMetric, emit: &mut Emitter<'_>) -
 }
 
 id_type! {
-    /// A name, as one parser knows it. One that its cache has lost gets another.
+    /// One parser's id for a name. A name that was evicted from the parser's cache gets a new id.
     pub NameId
 }
 
-/// What a name costs the merge to remember, beyond its bytes.
+/// The estimated memory that the merge needs for each name, in addition to its text.
 const BYTES_PER_NAME: usize = 32;
-/// After so many names, the ids start afresh, and the merge can forget the old ones.
+/// When a parser's names exceed this size, its ids restart from 0, so that the merge can forget the old names.
 const MAX_NAME_BYTES: usize = 64 << 20;
 const MAX_NAME_BYTES_IN_STREAM: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Batch {
-    /// The parser has forgotten its ids, and counts from 0 again.
+    /// Whether the parser restarted its ids from 0 before this batch.
     pub restarted: bool,
     pub stacks: Vec<ParsedStack>,
-    /// Each stack's frames in turn, less those that it shares with the one before.
+    /// The frames of all stacks in sequence, without those that a stack shares with the previous stack.
     pub names: Vec<NameId>,
-    /// The names that have got ids in this block, each followed by a `;`.
+    /// The names that were given ids in this block, each followed by a `;`.
     pub new_names: Vec<u8>,
     pub lines: u64,
-    /// The block's last byte is of a stack's weight, as when the input is cut off.
+    /// Whether the block ends in the digits of a weight, as it does when the input is cut off.
     pub ends_in_weight: bool,
     pub skipped: u64,
     pub first_skipped: Option<(u64, String)>,
-    /// What is wrong with the last of the lines, if the run cannot go on.
+    /// A fatal error in the last line that was parsed.
     pub failure: Option<fn() -> Error>,
 }
 
 pub struct ParsedStack {
-    /// Counted from the start of the block.
+    /// The line number, counted from the start of the block.
     pub line: u64,
     pub shared: usize,
     pub names_end: usize,
@@ -195,12 +197,13 @@ pub struct ParsedStack {
 pub struct Parser {
     needs: ReaderRequirements,
     cache: FingerprintCache<NameId, { 1 << 13 }>,
-    /// The names that have been given ids.
+    /// The number of names that have been given ids.
     name_count: usize,
     name_bytes: usize,
-    /// Where each frame of the last stack ends in its text.
+    /// The end offset of each frame in the text of the previous stack.
     ends: Vec<usize>,
-    /// The block's names, by their place in it. They are looked up at its end, when the cache has had time to load.
+    /// The block's names, with their ranges in the block. They are looked up at the end of the block, after their cache
+    /// entries have been prefetched.
     pending: Vec<(Fingerprint, Range<usize>)>,
 }
 
@@ -223,7 +226,7 @@ impl BlockParser for Parser {
         let mut last_stack: &[u8] = b"";
         let mut rest = block;
         while !rest.is_empty() && batch.failure.is_none() {
-            // Neighbouring lines mostly start alike, so only what differs is searched, split and looked up.
+            // Neighbouring lines mostly share a long prefix, so only the rest is searched, split and looked up.
             let same = common_prefix(last_stack, rest);
             let (line, after) = rest.split_at(find_near(b'\n', &rest[same..]).map_or(rest.len(), |end| same + end + 1));
             rest = after;
@@ -261,7 +264,7 @@ impl Parser {
         }
     }
 
-    /// It starts at `offset` in the block, and its first `same` bytes are those of the last stack.
+    /// Adds a stack that starts at `offset` in the block. Its first `same` bytes equal those of the previous stack.
     #[inline]
     fn add_stack(
         &mut self,
@@ -366,7 +369,7 @@ fn why_no_weight(line: &[u8], error: NumberError, two_weights: bool) -> &'static
 
 pub const VERSION_COMMENT: &[u8] = b"# austin: ";
 
-/// The profiled program may print this much before the first stack.
+/// The most output that the profiled program may print before the first stack.
 const MAX_HEADER: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -377,7 +380,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// Looks at the lines before the first stack, without consuming them. `None` if they are not Austin's.
+    /// Peeks at the lines before the first stack. Returns `None` unless they are Austin's header.
     pub fn of(input: &mut Input, is_stack: impl Fn(&[u8]) -> bool) -> Result<Option<Mode>> {
         let mut is_austin = false;
         let mut mode = Mode::Time;
@@ -406,7 +409,7 @@ impl Mode {
     }
 }
 
-/// The weights of `wall`, `cpu` and `alloc`, from `TIME,IDLE,MEMORY` or from `TIME` alone.
+/// Parses `TIME,IDLE,MEMORY`, or `TIME` alone, into the weights of `wall`, `cpu` and `alloc`.
 fn weights(word: &[u8]) -> Option<[Weight; 3]> {
     let mut numbers = word.split_str(",");
     let time = Weight::parse(numbers.next()?).ok()?;

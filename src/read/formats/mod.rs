@@ -1,4 +1,4 @@
-//! One file or folder a format, by family.
+//! The readers, with one file or folder for each format, grouped by family.
 
 pub mod allocators;
 pub mod apple;

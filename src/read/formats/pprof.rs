@@ -1,10 +1,16 @@
-//! pprof's protocol buffer. Its tables may come after the samples that use them, so all is read before any is reported.
+//! pprof's protocol buffer. In protobuf's text notation, a small profile looks like this:
 //!
-//! A profile's tables, and the sums of its samples, as they are read a top-level field at a time.
+//! ```text
+//! sample_type { type: 1 unit: 2 }
+//! sample { location_id: [2, 1] value: [30] }
+//! location { id: 1 line { function_id: 1 line: 12 } }
+//! function { id: 1 name: 3 filename: 4 }
+//! string_table: ["", "cpu", "nanoseconds", "main", "main.go"]
+//! ```
 //!
-//! A profile may ask for some functions to be dropped with all that they call, as tcmalloc's asks for `malloc`.
+//! The tables may come after the samples that use them, so the whole profile is read before any sample is emitted.
 //!
-//! Go's goroutine profile, read as a thread dump: each sample is a stack, with the number of goroutines that have it.
+//! Go's goroutine profile can also be read as a thread dump, in which a sample's value is a number of goroutines.
 
 use ahash::{HashMap, RandomState};
 use indexmap::{IndexMap, IndexSet};
@@ -40,7 +46,8 @@ pub const FORMAT: Format = Format {
 
 const BYTES_JUDGED: usize = 64;
 
-/// There is no magic number. But the first fields must be sound, and text has no low control bytes.
+/// pprof has no magic number. The input is claimed if its first fields are valid, and it has control bytes that text
+/// would not have.
 fn claim(input: &mut Input) -> Result<Claim> {
     let head = |bytes: &[u8]| FieldHead::parse(bytes).filter(is_valid);
     if input.peek(1)?.first().is_none_or(|&byte| head(&[byte, 0]).is_none()) {
@@ -73,10 +80,10 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 }
 
 impl Tables {
-    /// A location's frames, outermost first.
+    /// Returns a location's frames, outermost first.
     fn frames(&self, id: u64, namer: &mut AddressNamer<'_>, emit: &mut Emitter<'_>) -> Result<Vec<FrameId>> {
         let location = self.location(id)?;
-        // A stack needs no module, so a bad one is no error.
+        // A stack is usable without modules, so an invalid mapping is not an error.
         let module = self.mappings.get(&location.mapping_id).and_then(|mapping| self.string(mapping.file).ok());
         let address = format!("{:#x}", location.address);
         let unnamed = FrameInfo { module: module.unwrap_or_default(), ..FrameInfo::finished(address.as_bytes()) };
@@ -100,7 +107,7 @@ impl Tables {
         Ok(frames)
     }
 
-    /// The frames of a location that has only its address; none if its program does not name that.
+    /// Symbolizes a location that has only an address. The result is empty if no name is found.
     fn look_up(
         &self,
         location: &Location,
@@ -114,7 +121,7 @@ impl Tables {
         Ok(frames)
     }
 
-    /// Where a location is in its program, if it has no name and that may give one.
+    /// Returns a location's offset in its program, if the location has no name and the program may provide one.
     fn place_to_look_up(&self, location: &Location, namer: &mut AddressNamer<'_>) -> Result<Option<native::Location>> {
         let Some(mapping) = self.mappings.get(&location.mapping_id) else { return Ok(None) };
         let path = self.string(mapping.file).unwrap_or_default();
@@ -127,7 +134,7 @@ impl Tables {
         Ok(Some(native::Location { module, offset, is_return: false }))
     }
 
-    /// A mapping need not have a build id, so its program is checked against the callers that are in it.
+    /// A mapping may lack a build id, so its program is checked against the return addresses in it.
     fn reject_other_builds(&self, namer: &mut AddressNamer<'_>) -> Result<()> {
         let mut places = Vec::new();
         for &id in &self.used_locations {
@@ -170,12 +177,12 @@ impl Tables {
         let default = offers.iter().position(|offer| offer.name == default && !default.is_empty());
         let metrics = emit.metrics(&offers, default.unwrap_or(last))?;
         let counts = offers.iter().position(|offer| matches!(offer.name, b"samples" | b"sample"));
-        // Converters call any weight "samples" where they know no better.
+        // Converters call any weight "samples" when they do not know its unit.
         if offers.len() == 1 {
             emit.declare(InputFact::GuessesCounts);
         }
         let pruning = Pruning::of(self)?;
-        // In an export of several events, the counts are those of one.
+        // In an export of several events, the sample counts belong to only one of them.
         let counts_of = |index: usize| {
             let has =
                 |sums: &[Option<Weight>], index: usize| matches!(sums.get(index), Some(Some(sum)) if !sum.is_zero());
@@ -193,7 +200,7 @@ impl Tables {
         }
         let labels = self.tag_sets.iter().map(|tags| self.labels(tags, emit)).collect::<Result<Vec<_>>>()?;
         let mut replay = Replay::new(&self.tree, emit, |location, stack| {
-            // Beyond the limit the stack is refused, and need not grow.
+            // A stack beyond the limit is rejected when it is emitted, so it need not grow further.
             if stack.len() <= MAX_FRAMES {
                 stack.extend(frames[location.index()].iter().copied());
             }
@@ -218,7 +225,8 @@ impl Tables {
         Ok(())
     }
 
-    /// Go's `heap?seconds=N` is one such profile, and then there are no two to compare.
+    /// Returns the error for negative samples. Go's `heap?seconds=N` has them without being a diff, so the advice lists
+    /// the metrics that have none.
     fn refuse_negative(&self, offers: &[MetricOffer<'_>]) -> Error {
         let is_sound = |index: usize| self.sums.values().all(|sums| matches!(sums.get(index), Some(Some(_))));
         let sound =
@@ -240,6 +248,7 @@ id_type!(pub UsedLocation);
 
 id_type!(pub TagSetId);
 
+/// A profile's tables and the sums of its samples, which are read one top-level field at a time.
 #[derive(Default)]
 pub struct Tables {
     pub types: Vec<ValueType>,
@@ -255,14 +264,14 @@ pub struct Tables {
     pub used_locations: IndexSet<u64, RandomState>,
     pub tag_sets: IndexSet<Vec<Label>, RandomState>,
     pub tree: Tree<UsedLocation>,
-    /// A sum for each sample type, or `None` once it has had a negative value.
+    /// For each stack and label set, one sum per sample type. A sum becomes `None` once it meets a negative value.
     pub sums: IndexMap<(NodeId, TagSetId), Vec<Option<Weight>>, RandomState>,
     seams: Seams,
     pub date: Option<Nanos>,
     pub duration: Option<Nanos>,
 }
 
-/// Signs of a second profile, whose ids would be taken for the first one's.
+/// Detects concatenated profiles, in which the second profile's ids would be mistaken for the first one's.
 #[derive(Default)]
 struct Seams {
     last_field: u32,
@@ -271,7 +280,7 @@ struct Seams {
 }
 
 fn decode<M: Message + Default>(body: &[u8]) -> Result<M> {
-    // Each byte may be a frame of eight, once decoded.
+    // This limits memory, since each encoded byte may become an eight-byte location id.
     if body.len() > 16 * MAX_FRAMES {
         return Err(too_deep());
     }
@@ -348,14 +357,14 @@ impl Tables {
             }
         };
         sums.truncate(sample.values.len());
-        // A negative value spoils only its own sample type.
+        // A negative value invalidates only its own sample type.
         for (sum, value) in sums.iter_mut().zip(sample.values) {
             *sum = sum.zip(u64::try_from(value).ok()).map(|(sum, value)| sum.checked_add(value.into())).transpose()?;
         }
         Ok(())
     }
 
-    /// The name that a function is shown by, and whether that is still to be demangled.
+    /// Returns a function's display name, and whether that name is still mangled.
     pub fn function_name(&self, function: &Function) -> Result<(&[u8], bool)> {
         let system_name = self.string(function.system_name).unwrap_or_default();
         let name = self.string(function.name)?;
@@ -379,18 +388,20 @@ impl Tables {
     }
 }
 
+/// Applies `drop_frames` and `keep_frames`, by which a profile asks for some functions to be removed together with
+/// their callees. tcmalloc's profiles do this for `malloc`.
 #[derive(Default)]
 pub struct Pruning {
-    /// By used location: how many of its frames stay, if it has one to drop.
+    /// For each location that has a frame to drop, the number of frames before that one.
     kept_frames: Vec<Option<usize>>,
-    /// By node: the one that its samples go to.
+    /// For each node, the node that receives its samples.
     targets: Vec<NodeId>,
 }
 
-/// How far a stack has come, from its root.
+/// The state of pruning along a stack, from the root inwards.
 #[derive(Clone, Copy)]
 enum Progress {
-    /// All its frames so far match. They stay, or nothing would be left.
+    /// All frames so far match the pattern. They are kept, since nothing would be left otherwise.
     OnlyMatches,
     OwnFrames,
     Pruned,
@@ -426,7 +437,7 @@ impl Pruning {
         Ok(pruning)
     }
 
-    /// How many of a used location's frames stay, outermost first, if not all do.
+    /// Returns how many of a location's outermost frames are kept, or `None` if all are.
     pub fn kept_frames(&self, location: usize) -> Option<usize> {
         self.kept_frames.get(location).copied().flatten().filter(|&count| count > 0)
     }
@@ -436,7 +447,7 @@ impl Pruning {
     }
 }
 
-/// It must match a whole name.
+/// Compiles the pattern with this index in the string table. The pattern must match a whole name.
 fn pattern(tables: &Tables, string: u64) -> Result<Option<Regex>> {
     let text = if string == 0 { b"" } else { tables.string(string)? };
     let invalid = |_| Error::failed(format!("the pattern of the frames to drop is not valid: {}", excerpt(text)));

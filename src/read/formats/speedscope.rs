@@ -62,29 +62,29 @@ struct Profile {
     name: BString,
     unit: Option<String>,
     entries: u64,
-    /// Its entries all weigh the same, so each is one sample.
+    /// Whether all entries have the same weight, in which case each counts as one sample.
     is_even: bool,
 }
 
 #[derive(Default)]
 struct File {
     frames: Vec<FrameId>,
-    /// The frames that stand for a kind of sample, each with its value of the label `code`.
+    /// dotnet-trace's pseudo-frames for a kind of sample, each with its value for the label `code`.
     sample_kinds: Vec<(Slot, &'static [u8])>,
     profiles: Vec<Profile>,
-    /// The frames themselves may come last.
+    /// The stacks by frame index, since the frames themselves may come last in the file.
     tree: Tree<Slot>,
-    /// The entries of all the profiles in turn.
+    /// The stack and the weight of each entry, for all profiles in sequence.
     stacks: Column<4>,
     weights: Column<16>,
 }
 
 id_type! {
-    /// A place in `File::frames`, which starts with the frame of an empty stack. The file's own follow.
+    /// An index into `File::frames`. Index 0 is the frame for an empty stack, and the file's own frames follow.
     Slot
 }
 
-/// dotnet-trace has two, and lists each once.
+/// A limit that keeps the search of `sample_kinds` short. dotnet-trace has only two.
 const MAX_SAMPLE_KINDS: usize = 64;
 
 const UNKNOWN: Slot = Slot(0);
@@ -155,7 +155,7 @@ impl File {
         self.stacks.push(self.tree.insert(frames)?.to_bytes())
     }
 
-    /// Gives whether they are all the same.
+    /// Returns whether all the weights are equal.
     fn read_weights(&mut self, json: &mut json::Reader<'_>) -> Result<bool> {
         let mut first = None;
         let mut is_even = true;
@@ -177,7 +177,7 @@ impl File {
         let mut last = Nanos::SINCE_EVER;
         json.each_item(|json| {
             let Event { kind, frame: index, at } = json::parse(json.value()?, "an event")?;
-            // Read as if in seconds, which keeps nine decimals of any unit.
+            // Parsing the time as if it were in seconds keeps nine decimal places, whatever its unit.
             let time =
                 Nanos::parse(at.get().as_bytes(), 9).ok_or_else(|| Error::failed("an event's time is no number"))?;
             if time < last {
@@ -220,7 +220,7 @@ impl File {
         let mut entries = self.stacks.iter().zip(self.weights.iter());
         for (profile, metric) in self.profiles.iter().zip(metrics) {
             let root = (self.profiles.len() > 1).then_some((RootStyle::Title, &profile.name[..]));
-            // Those who write several profiles write one for each thread.
+            // Tools that write several profiles write one for each thread.
             let labels = emit.labels(root, [(keys::THREAD, &profile.name[..])])?;
             let mut replay = Replay::new(&self.tree, emit, |slot, stack| stack.push(self.frames[slot.index()]));
             for (node, weight) in entries.by_ref().take(profile.entries as usize) {
@@ -240,7 +240,7 @@ impl File {
         Ok(())
     }
 
-    /// Each profile's metric, if it is needed. There is one metric for each unit.
+    /// Returns each profile's metric, if it is needed. There is one metric for each unit.
     fn metrics(&self, emit: &mut Emitter<'_>) -> Result<Vec<Option<DeclaredMetric>>> {
         let units: IndexSet<&str> = self.profiles.iter().map(Profile::unit).collect();
         let unit_named = |name: &str| (name != "none").then(|| Unit::named(name));

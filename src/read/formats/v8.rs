@@ -1,6 +1,6 @@
-//! V8's profiles, from Chrome and Node.js.
+//! V8's CPU and heap profiles, from Chrome and Node.js.
 //!
-//! V8's `.cpuprofile`: a table of nodes, and the node of each sample.
+//! A `.cpuprofile` has a table of nodes, and the node of each sample:
 //!
 //! ```text
 //! {"nodes": [{"id": 1, "callFrame": {"functionName": "(root)"}, "children": [2]},
@@ -8,18 +8,17 @@
 //!  "samples": [2, 2], "timeDeltas": [1030, 998]}
 //! ```
 //!
-//! Older files nest the nodes under `head`, and have `timestamps`. The inspector gives either kind of profile as
-//! `{"profile": …}`, and its protocol has that under `result`.
+//! Older files nest the nodes under `head`, and have `timestamps`.
 //!
-//! V8's `.heapprofile`: nested nodes, each with the sampled bytes that it allocated and that are still alive.
+//! A `.heapprofile` has nested nodes, each with the sampled bytes that it allocated and that are still live:
 //!
 //! ```text
 //! {"head": {"callFrame": {"functionName": "(root)"}, "selfSize": 0, "children": [
 //!            {"callFrame": {"functionName": "load", "url": "app.js", "lineNumber": 3}, "selfSize": 4096}]}}
 //! ```
 //!
-//! The reader of both of V8's documents. With its keys in another order, a heap profile shows what it is only
-//! deep inside.
+//! The inspector wraps either kind in `{"profile": …}`, and its protocol wraps that in `result`. One reader handles
+//! both kinds, because the key that tells them apart may come only deep inside the document.
 
 use bstr::ByteSlice;
 
@@ -68,7 +67,7 @@ fn claim_heap_profile(key: &[u8], value: &[u8]) -> Claim {
 #[derive(Default)]
 struct Document {
     profile: V8Profile,
-    /// A heap profile's bytes, by node.
+    /// For a heap profile, the bytes of each node.
     sizes: Vec<(i64, Weight)>,
 }
 
@@ -91,7 +90,7 @@ pub fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             b"nodes" => json.each_item(|json| profile.add_node(json.value()?, emit))?,
             b"head" => document.read_nested(&mut json, emit)?,
             b"samples" => json.each_item(|json| match json.value()? {
-                // A heap profile lists each allocation, which its nodes have added up already.
+                // A heap profile lists each allocation here, but its nodes already have the sums.
                 [b'{', ..] => Ok(()),
                 node => profile.add_sample(node),
             })?,
@@ -112,7 +111,7 @@ pub fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 /// A nested node whose closing brace has not come yet.
 struct OpenNode {
     members: Items,
-    /// Set while its children are being read.
+    /// The array of children, while that is being read.
     children: Option<Items>,
     fields: NodeFields,
 }

@@ -1,4 +1,5 @@
-//! Log lines that carry a dump's text inside a string: one line of it each, or all of it at once.
+//! Structured logs, such as JSON or logfmt, that carry a dump inside quoted strings. One string may hold one line of
+//! the dump or all of it.
 
 use std::collections::VecDeque;
 
@@ -9,27 +10,27 @@ use memchr::{memchr, memchr2};
 use super::{HeaderFinder, unescape};
 use crate::simd::{find_either, find_text};
 
-/// A container's log may hold a program's, whose lines hold the dump.
+/// The deepest nesting of logs: a container's log may hold a program's log, whose lines hold the dump.
 const MAX_DEPTH: usize = 2;
-/// `TID 1:`.
+/// The length of the shortest thread header, `TID 1:`.
 const MIN_HEADER: usize = 6;
 /// A line that a logger has split is joined up to this length.
 const MAX_JOINED: usize = 1 << 20;
 
-/// Where the text is in each line, at one depth.
+/// Describes where one level of logging puts the message in each line.
 struct LogLayout {
-    /// What precedes the string, with its opening quote: `"log":"` or `msg="`.
+    /// The text before the message, including its opening quote, such as `"log":"` or `msg="`.
     opening: Vec<u8>,
-    /// Strings end in a newline, so one that does not goes on in the next.
+    /// Whether messages end in a newline, so that one without a newline continues in the next log line.
     splits_lines: bool,
     unfinished: Vec<u8>,
 }
 
-/// The lines that one line of the log carried.
+/// A queue of the dump lines that were extracted from one log line.
 #[derive(Default)]
 pub struct Carried {
     text: Vec<u8>,
-    /// Where each line that has not been taken ends.
+    /// The end offset of each line that is still queued.
     ends: VecDeque<usize>,
     taken: usize,
 }
@@ -39,12 +40,12 @@ impl Carried {
         self.ends.is_empty()
     }
 
-    /// The lines that have not been taken.
+    /// Returns the text of the lines that are still queued.
     pub fn rest(&self) -> &[u8] {
         &self.text[self.taken..]
     }
 
-    /// The next line, with its newline if it has one.
+    /// Removes the next line from the queue, and returns it with its newline if it has one.
     #[inline]
     pub fn take(&mut self) -> &[u8] {
         let start = self.taken;
@@ -64,7 +65,7 @@ impl Carried {
 
 pub struct LogLayouts {
     finder: HeaderFinder,
-    /// The outermost first.
+    /// The layouts that have been detected, outermost first.
     known: [Option<LogLayout>; MAX_DEPTH],
     texts: [Vec<u8>; MAX_DEPTH],
 }
@@ -78,13 +79,13 @@ impl LogLayouts {
         self.known[0].is_some()
     }
 
-    /// Appends the lines that `line` carries. False if it is no layout.
+    /// Queues the dump lines that `line` contains. Returns false if it is not a structured log line.
     #[inline]
     pub fn unpack(&mut self, line: &[u8], lines: &mut Carried) -> bool {
         unpack(line, &mut self.known, &mut self.texts, self.finder, lines)
     }
 
-    /// At the end of the log: appends a line whose end never came, if there is one.
+    /// Queues any split line that is still incomplete at the end of the log. Returns whether any line is queued.
     pub fn take_unfinished(&mut self, lines: &mut Carried) -> bool {
         for layout in self.known.iter_mut().flatten() {
             std::mem::take(&mut layout.unfinished).lines_with_terminator().for_each(|line| lines.push(line));
@@ -119,7 +120,7 @@ fn unpack(
     while !rest.is_empty() {
         let inner;
         (inner, rest) = rest.split_at(find_either(b'\n', b'\n', rest).map_or(rest.len(), |newline| newline + 1));
-        // A frame's line is no log line, unless the layout within has shown otherwise.
+        // A line that looks like a frame is not searched for a nested log, unless one has already been detected.
         let is_frame = matches!(inner, [b'#' | b'\t', ..] | b"\n") && matches!(inner_known, [None, ..]);
         if is_frame || !unpack(inner, inner_known, inner_texts, finder, lines) {
             lines.push(inner);
@@ -128,7 +129,8 @@ fn unpack(
     true
 }
 
-/// Looks for a string in `line` that has a header in it, and leaves that in `text`.
+/// Looks for a quoted string in `line` that contains a thread header. If there is one, sets `layout` and leaves the
+/// unescaped string in `text`.
 fn learn(
     line: &[u8],
     layout: &mut Option<LogLayout>,
@@ -145,7 +147,7 @@ fn learn(
                 || depths_left > 0 && learn(inner, &mut None, &mut Vec::new(), finder, depths_left - 1)
         })
     };
-    // A header may have quotes of its own, and only a string that opens before it can carry it.
+    // A header may contain quotes itself, so only the strings that open before it are candidates.
     let mut at = 0;
     let header = finder.find(line.trim_ascii_end()).unwrap_or(line.len());
     while let Some(quote) = memchr(b'"', &line[at..]).map(|offset| at + offset).filter(|&quote| quote < header) {
@@ -162,7 +164,7 @@ fn learn(
         }
         at = length.map_or(line.len(), |length| quote + 1 + length);
     }
-    // With no quotes around it, the whole line is the text. Syslog writes control characters in octal.
+    // Without quotes, the whole line may be the escaped message. Syslog escapes control characters in octal.
     if !line.contains_str("\\n") && !has_syslog_newline(line) {
         return false;
     }
@@ -175,14 +177,14 @@ fn has_syslog_newline(line: &[u8]) -> bool {
     memchr::memchr_iter(b'#', line).any(|at| line[at..].starts_with(b"#012"))
 }
 
-/// The key and the quote that `before` ends with.
+/// Returns the key and the opening quote at the end of `before`.
 fn opening(before: &[u8]) -> &[u8] {
     let key = before[..before.len() - 1].trim_ascii_end();
     let start = match key.strip_suffix(b":").map(<[u8]>::trim_ascii_end).and_then(|key| key.strip_suffix(b"\"")) {
         Some(name) => name.rfind_byte(b'"'),
         None => key.rfind_byteset(b" \t,").map(|separator| separator + 1),
     };
-    // A key with digits, such as a time, would not be the same in the next line.
+    // Digits, as in a timestamp, would differ in the next line, so the key starts after the last digit.
     let opening = &before[start.unwrap_or(0)..];
     &opening[opening.iter().rposition(u8::is_ascii_digit).map_or(0, |digit| digit + 1)..]
 }

@@ -1,4 +1,4 @@
-//! Takes a log's wrapping off a thread dump, in front of all the dump readers.
+//! Extracts a thread dump from the log that it was written to. All readers of text dumps get their lines from here.
 //!
 //! ```text
 //! Apr 09 08:15:02 host app[640]: goroutine 7 [select]:
@@ -6,12 +6,8 @@
 //! level=warn msg="stacks follow\ngoroutine 7 [select]:\nmain.run()\n\t/src/main.go:9 +0x1d\n"
 //! ```
 //!
-//! No logger is known by name. The wrapping is learnt from the lines in which a thread's header turns up, and a
-//! line that does not fit it passes as it is, to be chatter to the reader.
-//!
-//! The escapes of a quoted string in a log.
-//!
-//! The search for a header within a line.
+//! No logger is known by name. The log's format is inferred from the lines that contain a thread header. A line that
+//! does not match that format is passed on unchanged, and the reader treats it as unrelated text.
 
 mod layout;
 mod prefix;
@@ -23,25 +19,27 @@ use crate::simd::find_either;
 use layout::{Carried, LogLayouts};
 use prefix::Prefixes;
 
-/// How much of what follows a header shows which parts of its prefix stay the same.
+/// The number of bytes after a header that are examined to tell which parts of its prefix are constant.
 const LOOK_AHEAD: usize = 8 << 10;
-/// A line's text may start that much after the line.
+/// A line's text may start this many bytes after the line's offset in the input.
 const BYTE_ORDER_MARK_LENGTH: usize = 3;
 
-/// Whether a line of a log has a thread's header in it, after a prefix or inside a string.
+/// Tells whether a log line contains a thread header, either after a prefix or inside a quoted string.
 pub fn wraps_header(line: &[u8], find_header: FindHeader) -> bool {
     let finder = HeaderFinder(find_header);
     finder.find(line).is_some() || LogLayouts::new(finder).unpack(line, &mut Carried::default())
 }
 
+/// The lines of an input, without log prefixes, quoting and terminal escapes.
 pub struct Unwrapped<'a> {
     input: &'a mut Input,
     plain: Vec<u8>,
-    /// The offset up to which no line needs cleaning. One search of a whole buffer is cheaper than one for each line.
+    /// The input offset up to which there are no terminal escapes. One search of the whole buffer is cheaper than a
+    /// search of each line.
     clean_end: u64,
     layouts: LogLayouts,
     carried: Carried,
-    /// The number of the line that carried them, and whether it had its end.
+    /// The number of the log line that the queued lines came from, and whether that line ended in a newline.
     layout: (u64, bool),
     prefixes: Prefixes,
 }
@@ -61,7 +59,7 @@ impl<'a> Unwrapped<'a> {
         }
     }
 
-    /// The first line at which the dumps of two sources were found to take turns.
+    /// Returns the first line at which the dumps of two sources were found to be interleaved.
     pub fn interleaving(&self) -> Option<u64> {
         self.prefixes.interleaving
     }
@@ -110,8 +108,8 @@ impl Lines for Unwrapped<'_> {
     }
 }
 
-/// Appends what a string says, in the escapes that JSON, Go and C share. Gives its length with the closing quote,
-/// if it `is_quoted` and has one.
+/// Decodes the escapes that JSON, Go and C share, and appends the result to `text`. If `is_quoted` is true and the
+/// string has a closing quote, returns its length including that quote.
 pub fn unescape(string: &[u8], is_quoted: bool, text: &mut Vec<u8>) -> Option<usize> {
     let mut at = 0;
     while let Some(special) =
@@ -142,9 +140,10 @@ pub fn unescape(string: &[u8], is_quoted: bool, text: &mut Vec<u8>) -> Option<us
     None
 }
 
-/// A format may try each quote of a line against the rest of it, so longer lines are not searched.
+/// Longer lines are not searched for a header, because some formats need time quadratic in the number of quotes.
 const MAX_LINE: usize = 4096;
 
+/// A format's function for finding a thread header within a line, with a limit on the line's length.
 #[derive(Clone, Copy)]
 pub struct HeaderFinder(pub FindHeader);
 

@@ -1,7 +1,7 @@
-//! The text that a log puts before each line: a time, a host, a container's name, a mail's `>`.
+//! Removes the prefix that a log puts before each line, such as a time, a host, a container's name or an email's `>`.
 //!
-//! Whatever precedes a thread's header is the pattern. A later line loses as many whole words of it as it starts
-//! with, so a logger's own text before the first header does no harm.
+//! The text before a thread header serves as the pattern. Each later line loses as many whole words of the pattern as
+//! it starts with, so it does no harm if the header's line also had a message before the header.
 
 use std::ops::Range;
 
@@ -11,15 +11,15 @@ use super::HeaderFinder;
 use crate::io::Line;
 use crate::io::text::is_blank;
 
-/// No logger writes more before a line.
+/// Text before a header that is longer than this is not taken for a log prefix.
 const MAX_PREFIX: usize = 1024;
 
 pub struct Prefixes {
     finder: HeaderFinder,
     current: Prefix,
-    /// The one before, if that was another source's.
+    /// The previous prefix, if it has the same shape and so probably belongs to another source in the same log.
     previous: Option<Prefix>,
-    /// The last header had no prefix.
+    /// Whether the last header had no prefix.
     is_bare: bool,
     pub interleaving: Option<u64>,
 }
@@ -34,20 +34,22 @@ impl Prefixes {
         self.current.is_unsettled
     }
 
-    /// What follows the usual prefix, if that is plainly more of the same dump: a gap, a frame or a header.
+    /// The fast path of `strip`. Returns the text after the usual prefix, if that is clearly a blank line, a frame or a
+    /// header.
     #[inline]
     pub fn strip_plain<'a>(&self, line: &'a [u8]) -> Option<&'a [u8]> {
         let text =
             if self.is_bare { line } else { self.current.after_repeat(line).filter(|rest| rest.len() < line.len())? };
         match text {
-            // Syslog's escapes.
+            // Syslog's escapes, such as `#011`, look like frame numbers and need the slow path.
             [b'#', b'0', b'1', ..] => None,
             [] | [b'#' | b'\t' | b' ', ..] => Some(text),
             _ => (self.finder.find(text) == Some(0)).then_some(text),
         }
     }
 
-    /// Decides from the text that follows the header which of its names are its source's, and which only count.
+    /// Decides whether each word with digits is a constant name or a counter, by whether it recurs in the text after
+    /// the header.
     pub fn settle(&mut self, ahead: &[&[u8]]) {
         let Prefix { text, tokens, is_unsettled, .. } = &mut self.current;
         for token in tokens.iter_mut() {
@@ -66,14 +68,15 @@ impl Prefixes {
             length = self.meet_header(line, length, header);
         }
         let mut text = &line.text[length..];
-        // Syslog writes a tab so.
+        // Syslog escapes a tab as `#011`.
         if length > 0 && text.starts_with(b"#011") {
             text = &text[4..];
         }
         Line { text, ..line }
     }
 
-    /// Gives the length of the prefix of a line that has a header at `header`, and `known` bytes of the last one.
+    /// Returns the prefix length of a line with a thread header at offset `header`, and adopts that prefix if it is
+    /// new. The first `known` bytes match the current prefix.
     fn meet_header(&mut self, line: Line<'_>, known: usize, header: usize) -> usize {
         let is_indent = |text: &[u8]| text.trim_ascii().is_empty();
         let rest = &line.text[known..];
@@ -100,29 +103,30 @@ impl Prefixes {
 struct Prefix {
     text: Vec<u8>,
     tokens: Vec<Token>,
-    /// The last prefix that fitted in full. The next is often the same, or starts so.
+    /// The last prefix that matched in full. The next is often identical, or differs only in digits.
     last: Vec<u8>,
-    /// For each byte of that: it is a digit of a time or a counter, and any other digit would do.
+    /// For each byte of `last`, whether it is a digit of a time or a counter, and so matches any digit.
     counts: Vec<bool>,
     is_unsettled: bool,
 }
 
-/// A run of letters, digits and points, or one other character.
+/// A run of letters, digits and dots, or any single other character.
 struct Token {
     text: Range<usize>,
-    /// How many blanks follow it.
+    /// The number of blanks after the token.
     blanks: usize,
     kind: Kind,
 }
 
-/// What may stand in a token's place.
+/// Which texts match a token.
 enum Kind {
     Literal,
-    /// Any run with a digit.
+    /// Any run that contains a digit.
     Number,
-    /// A level, a month or a weekday.
+    /// Any log level, month or weekday.
     Capitalised,
-    /// Digits within a word, which is given, such as `web-2` or `app[640]`. See `settle`.
+    /// Part of a word with digits, such as `web-2` or `app[640]`, whose range this is. `settle` turns it into `Literal`
+    /// or `Number`.
     Name(Range<usize>),
 }
 
@@ -130,7 +134,7 @@ fn is_in_run(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'.'
 }
 
-/// The length of the token that `text` starts with.
+/// Returns the length of the token at the start of `text`.
 #[inline]
 fn token_length(text: &[u8]) -> usize {
     text.iter().position(|&byte| !is_in_run(byte)).unwrap_or(text.len()).max(text.len().min(1))
@@ -146,7 +150,7 @@ fn is_level_or_date(run: &[u8]) -> bool {
         || run.len() == 3 && run[0].is_ascii_uppercase() && DATES.as_bytes().contains_str(run)
 }
 
-/// Whether a word names something, and is no time, counter or `key=value`.
+/// Tells whether a word is a name, as opposed to a time, a counter or a `key=value` pair.
 fn is_name(word: &[u8]) -> bool {
     let word = word.trim_start_with(|mark| "[(<".contains(mark));
     let is_time = word.windows(3).any(|three| matches!(three, [b'0'..=b'9', b':' | b'.', b'0'..=b'9']));
@@ -178,22 +182,22 @@ impl Prefix {
         Prefix { text: text.to_vec(), tokens, last: text.to_vec(), counts: vec![false; text.len()], is_unsettled: true }
     }
 
-    /// What follows the prefix, if that is the last one again but for the digits that count.
+    /// Returns the rest of the line if it starts with the last prefix, apart from the digits of times and counters.
     #[inline]
     fn after_repeat<'a>(&self, line: &'a [u8]) -> Option<&'a [u8]> {
         let (start, rest) = line.split_at_checked(self.last.len())?;
-        // An empty text has no real address, and the C library's comparison stalls on that.
+        // An empty slice has a dangling pointer, on which the C library's `memcmp` is very slow.
         if start.is_empty() || start == self.last {
             return Some(rest);
         }
-        // With no early exit, the compiler compares many bytes at once.
+        // The loop has no early exit, so that the compiler can vectorize it.
         let bytes = start.iter().zip(&self.last).zip(&self.counts);
         let is_alike =
             bytes.fold(true, |alike, ((new, old), counts)| alike & ((new == old) | (counts & new.is_ascii_digit())));
         is_alike.then_some(rest)
     }
 
-    /// Keeps a prefix that has fitted in full.
+    /// Stores a prefix that has matched in full, for `after_repeat`.
     fn remember(&mut self, prefix: &[u8]) {
         prefix.clone_into(&mut self.last);
         self.counts.clear();
@@ -206,7 +210,7 @@ impl Prefix {
         self.counts.resize(prefix.len(), false);
     }
 
-    /// How much of the start of `line` is this prefix, or its first words.
+    /// Returns the length of the start of `line` that matches this prefix, or its first few words.
     #[inline]
     fn length_in(&mut self, line: &[u8]) -> usize {
         if self.after_repeat(line).is_some() {
@@ -232,7 +236,8 @@ impl Prefix {
         length
     }
 
-    /// How many of the blanks that `rest` starts with belong to the prefix. The others are the dump's own indent.
+    /// Returns how many of the blanks at the start of `rest` belong to the prefix. The others are the dump's own
+    /// indentation.
     #[inline]
     fn separator_length(&self, token: &Token, found: &[u8], rest: &[u8]) -> usize {
         let separator = &self.text[token.text.end..][..token.blanks];
@@ -240,7 +245,8 @@ impl Prefix {
         if !matches!(token.kind, Kind::Capitalised) {
             return same;
         }
-        // A level may be padded to a fixed width. Dumps indent by even numbers, which tells whether it is.
+        // A log level may be padded to a fixed width. Dumps indent by even amounts, so an odd remainder reveals the
+        // padding.
         let spaces = rest.iter().take_while(|&&byte| byte == b' ').count();
         let padded = (token.text.len() + token.blanks).saturating_sub(found.len());
         if (spaces - same.min(spaces)) % 2 == 1 && (1..=spaces).contains(&padded) { padded } else { same }

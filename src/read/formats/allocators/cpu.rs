@@ -1,5 +1,10 @@
-//! gperftools' CPU profile: words of the machine's size, which are a header and then each stack's count, depth and
-//! addresses; and after those the mappings, as text.
+//! gperftools' CPU profile. It is a sequence of machine words, followed by the text of `/proc/PID/maps`.
+//!
+//! ```text
+//! 0 3 0 PERIOD 0             the header, with the period in microseconds
+//! COUNT DEPTH ADDRESS…       one record for each stack, leaf first
+//! 0 1 0                      the end of the stacks
+//! ```
 
 use super::stacks::{Leaf, StackNamer, cut_off};
 use super::symbols::Symbols;
@@ -18,7 +23,7 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
-/// The header starts with the words 0, 3 and 0.
+/// Returns the profile's word size, which is recognised by the header's first words: 0, 3 and 0.
 fn word_size(input: &mut Input) -> Result<Option<usize>> {
     for size in [8, 4] {
         let mut magic = vec![0; 3 * size];
@@ -43,7 +48,7 @@ fn take_word(input: &mut Input, size: usize) -> Result<u64> {
     Ok(u64::from_le_bytes(word))
 }
 
-/// Profiles that `cat` has joined are read apart, each with its own mappings.
+/// Reads each of several concatenated profiles separately, with its own mappings.
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     loop {
         read_profile(input, &Symbols::default(), starts_profile, emit)?;
@@ -53,7 +58,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     }
 }
 
-/// `starts_next` tells whether another profile starts where the input stands.
+/// `starts_next` tells whether another profile starts at the input's current position.
 pub(super) fn read_profile(
     input: &mut Input,
     symbols: &Symbols,
@@ -67,7 +72,7 @@ pub(super) fn read_profile(
     take_word(input, size)?;
     let mut addresses = Vec::new();
     let mut stacks = Vec::new();
-    // Under `pprof --raw`, gperftools writes any profile in this form. It then has no period, no end mark and no
+    // gperftools' `pprof --raw` converts any profile to this format. The result has no period, no end marker and no
     // mappings, and its counts may be samples or bytes.
     let is_converted = !symbols.is_empty() && period_micros == 1;
     while !(is_converted && (input.peek(1)?.is_empty() || starts_next(input)?)) {
@@ -81,7 +86,7 @@ pub(super) fn read_profile(
         if count == 0 && addresses[start..] == [0] {
             break;
         }
-        // The signal handler may get the leaf twice: from the signal's context, and from unwinding.
+        // The profiler's signal handler may record the leaf twice: once from the signal context, and once by unwinding.
         let is_leaf_doubled = !is_converted && matches!(addresses[start..], [leaf, next, ..] if leaf == next);
         TABLE_ENTRIES.push(&mut stacks, (count, start + usize::from(is_leaf_doubled)..addresses.len()))?;
     }

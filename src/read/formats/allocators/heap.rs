@@ -1,5 +1,5 @@
-//! Heap profiles from jemalloc and gperftools. Each stack has objects and bytes in use, and in brackets those ever
-//! allocated.
+//! Heap profiles from jemalloc (left) and gperftools (right). Each stack has the objects and bytes in use, followed in
+//! brackets by those allocated in total.
 //!
 //! ```text
 //! heap_v2/524288                                heap profile: 3: 96 [ 5: 160] @ heapprofile
@@ -46,21 +46,22 @@ pub const GPERFTOOLS: Format = Format {
 const METRICS: [(&str, &str); 4] =
     [("inuse_objects", "objects"), ("inuse_space", "bytes"), ("alloc_objects", "objects"), ("alloc_space", "bytes")];
 
-/// In the order of `METRICS`.
+/// A stack's values, in the order of `METRICS`.
 type Figures = [u64; 4];
 
-/// Of `heap_v2/BYTES`, or of tcmalloc's `heapz_v2/BYTES`.
+/// Parses the interval in `heap_v2/BYTES`, or in tcmalloc's `heapz_v2/BYTES`.
 fn sampling_interval(kind: &[u8]) -> Option<u64> {
     parse_decimal(kind.strip_prefix(b"heap_v2/").or(kind.strip_prefix(b"heapz_v2/"))?)
 }
 
-/// What its header says after the `@`. Go's text has `heap/BYTES` there.
+/// Returns what follows the `@` in a gperftools header. Go's heap profiles, which have `heap/BYTES` there, are
+/// rejected.
 fn gperftools_kind(line: &[u8]) -> Option<&[u8]> {
     let (_, rest) = take_figures(line.strip_prefix(b"heap profile:")?)?;
     Some(rest.strip_prefix(b"@")?.trim_ascii()).filter(|kind| !kind.starts_with(b"heap/"))
 }
 
-/// `1: 2 [3: 4]`, and what follows.
+/// Parses `1: 2 [3: 4]`, and also returns the rest of the text.
 fn take_figures(mut text: &[u8]) -> Option<(Figures, &[u8])> {
     let mut figures = [0; 4];
     for (figure, end) in figures.iter_mut().zip([":", "[", ":", "]"]) {
@@ -74,13 +75,13 @@ fn take_figures(mut text: &[u8]) -> Option<(Figures, &[u8])> {
 struct HeapStack {
     addresses: Range<usize>,
     figures: Figures,
-    /// Its rows in `Heap::threads`.
+    /// The stack's per-thread rows, as a range of `Heap::threads`.
     threads: Range<usize>,
 }
 
 #[derive(Default)]
 struct Heap {
-    /// The mean bytes between two samples; 0 if every allocation counts.
+    /// The mean number of bytes between two samples, or 0 if every allocation was recorded.
     interval: u64,
     addresses: Vec<u64>,
     stacks: Vec<HeapStack>,
@@ -88,7 +89,7 @@ struct Heap {
     thread_names: HashMap<u64, Vec<u8>>,
 }
 
-/// Profiles that `cat` has joined are read apart, each with its own mappings.
+/// Reads each of several concatenated profiles separately, with its own mappings.
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     loop {
         read_profile(input, emit)?;
@@ -120,7 +121,7 @@ fn read_profile(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         if text == b"MAPPED_LIBRARIES:" || text == b"--- Memory map: ---" {
             break;
         } else if has_header && (kind.is_some() || text == symbols::TITLE) {
-            // These stacks would be named by the mappings of another process.
+            // A new profile starts before this one's mappings, and its mappings would give these stacks wrong names.
             return Err(cut_off());
         } else if let Some(kind) = kind {
             heap.interval = sampling_interval(kind).unwrap_or(0);
@@ -151,7 +152,7 @@ fn read_profile(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     Ok(())
 }
 
-/// jeprof copies a profile into its output only if it has fetched that from a server.
+/// jeprof includes the profile in its output only if it fetched the profile from a server.
 fn only_symbols() -> Error {
     Error::failed("this has the symbols of `jeprof --raw`, and no profile after them")
         .advise("put the heap profile after them, as with `cat symbols.txt jeprof.heap`")
@@ -183,11 +184,11 @@ impl Heap {
         Some(())
     }
 
-    /// The rows of its threads share a stack's figure, and what is left is of threads that have ended.
+    /// Emits one of a stack's values, divided among its threads. The remainder belongs to threads that have exited.
     fn report(&self, stack: &HeapStack, index: usize, metric: DeclaredMetric, emit: &mut Emitter<'_>) -> Result<()> {
         let whole = stack.figures[index];
         let [objects, bytes] = [index & !1, index | 1].map(|index| stack.figures[index] as f64);
-        // An object is sampled with a chance that grows with its size.
+        // The chance that an object is sampled grows with its size, so the value is divided by that chance.
         let is_sampled = self.interval > 1 && objects > 0.0 && bytes > 0.0;
         let chance = -(-bytes / objects / self.interval as f64).exp_m1();
         let scaled = |figure: u64| if is_sampled { (figure as f64 / chance).round() as u64 } else { figure };

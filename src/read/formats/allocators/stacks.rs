@@ -1,4 +1,4 @@
-//! Turning a profile's stacks of addresses into frames, by the list of mappings that ends it.
+//! Symbolizes a profile's stacks of addresses, using the list of mappings at the end of the profile.
 
 use ahash::HashSetExt;
 use bstr::ByteSlice;
@@ -11,11 +11,11 @@ use crate::read::common::addresses::{AddressNamer, NamedFrame};
 use crate::read::common::maps::MapsLine;
 use crate::read::emit::Emitter;
 
-/// What the innermost address of a stack is.
+/// The meaning of a stack's innermost address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Leaf {
     Instruction,
-    /// A return address, in or just outside the allocator, whose own frames are dropped.
+    /// A return address in or just outside the allocator. The allocator's own frames are dropped.
     Allocation,
 }
 
@@ -34,7 +34,7 @@ impl<'s> StackNamer<'s> {
         Ok(StackNamer { namer, symbols, leaf, space: AddressSpace::default(), stack: Vec::new() })
     }
 
-    /// Reads the mappings, up to the end of the input or to where `starts_profile` finds that another profile starts.
+    /// Reads the mappings, up to the end of the input or the start of another profile.
     pub fn read_maps(
         &mut self,
         input: &mut Input,
@@ -42,7 +42,7 @@ impl<'s> StackNamer<'s> {
         log: &mut Log,
     ) -> Result<()> {
         let mut is_whole = !self.symbols.is_empty();
-        // A line such as `build=/out` names a folder, for which the paths after it have `$build`.
+        // A line such as `build=/out` defines a variable, which later paths use as `$build`.
         let mut folders = ahash::HashMap::<Vec<u8>, Vec<u8>>::default();
         while !starts_profile(input)?
             && let Some(line) = input.line()?
@@ -79,7 +79,7 @@ impl<'s> StackNamer<'s> {
         Ok(())
     }
 
-    /// Checks the programs that these stacks are in against them, and reads those, several at a time.
+    /// Rejects the programs that do not match these stacks, and preloads the symbols of the others in parallel.
     pub fn prepare<'a>(&mut self, stacks: impl Iterator<Item = &'a [u64]> + Clone, emit: &Emitter<'_>) {
         let mut returns = ahash::HashSet::with_capacity(stacks.clone().map(<[u64]>::len).sum());
         let mut instructions = ahash::HashSet::default();
@@ -96,20 +96,20 @@ impl<'s> StackNamer<'s> {
         }
     }
 
-    /// Sets the emitter's stack from addresses, innermost first.
+    /// Sets the emitter's stack from `addresses`, which are innermost first.
     pub fn set_stack(&mut self, addresses: &[u64], emit: &mut Emitter<'_>) -> Result<()> {
         self.stack.clear();
         for (depth, &address) in addresses.iter().enumerate().rev() {
             let location = self.space.locate(address, depth > 0 || self.leaf == Leaf::Allocation);
             let functions =
                 if self.symbols.is_empty() { Vec::new() } else { self.symbols.functions(address, depth == 0) };
-            // The profile's own names are surely those of the build that ran, but only the program has lines.
+            // The profile's own names are certain to match the build that ran, but only the program has source lines.
             let frames = if functions.is_empty() || emit.needs.positions && self.namer.modules.has_symbol_at(location) {
                 self.namer.frames_at(location, emit)?
             } else {
                 self.namer.frames_named(location, &functions, emit)?
             };
-            // Whatever was inlined into one of the allocator's functions is the allocator's too.
+            // Any function that was inlined into an allocator function counts as part of the allocator.
             let mut is_allocator = false;
             for &frame in frames {
                 is_allocator |= frame.is_allocator;
@@ -128,8 +128,8 @@ impl<'s> StackNamer<'s> {
         Ok(())
     }
 
-    /// Drops the run of the allocator's frames at the leaf end. Where it is linked into a stripped program, only its
-    /// entry points have names, so the run includes the unnamed code that those call in their own module.
+    /// Drops the allocator's frames from the leaf end of the stack. In a stripped program only the allocator's entry
+    /// points have names, so unnamed code that they call in the same module is dropped too.
     fn drop_allocator(&mut self) {
         while let Some(last) = self.stack.iter().rposition(|(frame, _)| frame.has_name || frame.is_allocator) {
             let (frame, place) = self.stack[last];

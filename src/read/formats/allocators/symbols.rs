@@ -19,12 +19,12 @@ use crate::symbol::FrameInfo;
 
 pub const TITLE: &[u8] = b"--- symbol";
 
-/// By address: its function and those that were inlined there, with `--` between them.
+/// Maps an address to its function and the functions inlined there, separated by `--`.
 #[derive(Default)]
 pub struct Symbols(HashMap<u64, Vec<u8>>);
 
 impl Symbols {
-    /// Reads from after the title to the end of the section.
+    /// Reads the rest of the section, whose title has already been consumed.
     pub fn read(input: &mut Input, log: &mut Log) -> Result<Symbols> {
         let mut symbols = Symbols::default();
         while let Some(line) = input.line()? {
@@ -45,10 +45,10 @@ impl Symbols {
         self.0.is_empty()
     }
 
-    /// The functions at an address of a stack, outermost first, or none if it has no name.
+    /// Returns the functions at an address, outermost first. The result is empty if the address has no name.
     pub fn functions(&self, address: u64, is_leaf: bool) -> Vec<FrameInfo<'_>> {
-        // jeprof lists a caller one byte back, and the leaf as it is. Programs that write this form themselves may
-        // treat both alike.
+        // jeprof lists a caller under its return address minus one, and the leaf under its own address. Other writers
+        // may treat both alike, so both keys are tried.
         let earlier = address.wrapping_sub(1);
         let keys = if is_leaf { [address, earlier] } else { [earlier, address] };
         let names = keys.iter().find_map(|key| self.0.get(key)).map_or(Vec::new(), |names| split_names(names));
@@ -62,24 +62,24 @@ fn split_names(mut text: &[u8]) -> Vec<&[u8]> {
         let is_separator = |&at: &usize| !is_decrement(&text[..at], &text[at + 2..]);
         let end = text.find_iter("--").find(is_separator).unwrap_or(text.len());
         let name = without_start_address(&text[..end]);
-        // The name from `nm` is the outermost function's, and jeprof writes it over the innermost one's.
+        // jeprof overwrites the innermost function's name with the name from `nm`, which is really the outermost's.
         if names.is_empty() || name.len() == end {
             names.push(name);
         }
         text = text.get(end + 2..).unwrap_or_default();
     }
-    // Code with no symbol is `??`, or its own address.
+    // Code without a symbol is listed as `??`, or as its address.
     names.retain(|&name| !matches!(name, b"" | b"??") && !name.strip_prefix(b"0x").is_some_and(is_hex));
     names
 }
 
-/// Whether the `--` between these is that of C++'s `operator--`.
+/// Tells whether the `--` between `before` and `after` belongs to C++'s `operator--`.
 fn is_decrement(before: &[u8], after: &[u8]) -> bool {
     (before == b"operator" || before.ends_with(b"::operator") || before.ends_with(b" operator"))
         && matches!(after.first(), None | Some(b'(' | b'<' | b'-' | b'['))
 }
 
-/// To a name that it has from `nm`, jeprof adds the function's address, as in `main<0000000000401136>`.
+/// Removes the address that jeprof appends to a name from `nm`, as in `main<0000000000401136>`.
 fn without_start_address(name: &[u8]) -> &[u8] {
     match name.strip_suffix(b">").and_then(|rest| rest.rsplit_once_str("<")) {
         Some((function, address)) if matches!(address.len(), 8 | 16) && is_hex(address) => function,

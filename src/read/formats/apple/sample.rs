@@ -29,14 +29,15 @@ const TITLE: &[u8] = b"Call graph:";
 
 #[derive(Default)]
 struct Graph {
-    /// The indent of the threads' rows.
+    /// The indentation of the thread rows, which are the roots of the graph.
     margin: Option<usize>,
-    /// For each open row, its count less its children's so far. The first is the thread's, and has no frame.
+    /// For each row on the current path, its count minus the counts of its children so far. The first row is the
+    /// thread's, and has no frame.
     open: Vec<u64>,
-    /// A blank line has followed the last row.
+    /// Whether a blank line followed the last row, which marks the end of the graph.
     is_closed: bool,
     metric: DeclaredMetric,
-    /// The name and the pid, from the report's heading.
+    /// The process's name and pid, from the report's heading.
     process: Option<(Vec<u8>, Vec<u8>)>,
     labels: LabelSetId,
     name: Vec<u8>,
@@ -69,7 +70,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     if title_indent.is_some() && !graph.is_closed { graph.close_cut(emit) } else { graph.close_to(0, emit) }
 }
 
-/// `Process:   server [4021]`.
+/// Parses `Process:   server [4021]` into the name and the pid.
 fn process(line: &[u8]) -> Option<(&[u8], &[u8])> {
     line.strip_prefix(b"Process:")?.strip_suffix(b"]")?.trim_ascii().rsplit_once_str(" [")
 }
@@ -99,7 +100,7 @@ impl Graph {
         Ok(())
     }
 
-    /// `Thread_4027`, and then perhaps `: NAME` or its dispatch queue.
+    /// Parses a thread row: `Thread_4027`, optionally followed by `: NAME` or by a dispatch queue.
     fn thread_labels(&self, text: &[u8], emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let (title, rest) = split_while(text, |byte| !b": \t".contains(&byte));
         let process = self.process.iter().flat_map(|(name, pid)| [(keys::PROCESS, &name[..]), (keys::PID, pid)]);
@@ -130,7 +131,8 @@ impl Graph {
         emit.frame(FrameInfo::new(&self.name, Spelling::NativeAfterModule))
     }
 
-    /// What an open row has left may have been its own, or that of children which never came.
+    /// Ends a truncated graph. An open row's remaining count may belong to children that were cut off, so it goes to a
+    /// `[cut off]` frame.
     fn close_cut(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         self.close_to(self.open.len().saturating_sub(1), emit)?;
         let cut_off = emit.frame(FrameInfo::literal(b"[cut off]"))?;

@@ -1,4 +1,4 @@
-//! Instruments' time profile as XML. What has an `id` is written once, and later only by `ref`.
+//! Instruments' time profile as XML. An element with an `id` is written once, and is later repeated by a `ref`.
 //!
 //! ```text
 //! <row><sample-time id="1">57246708</sample-time><weight id="2">1000000</weight>
@@ -38,16 +38,16 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
-/// The place of the metric `time` among the offers.
+/// The index of the `time` metric among the offered metrics.
 const TIME: usize = 1;
-/// The elements whose `fmt` says whose a row is.
+/// The elements whose `fmt` attribute becomes a label of the row.
 const LABEL_ELEMENTS: [&str; 4] = ["thread", "process", "core", "thread-state"];
 
 #[derive(Default)]
 struct Table {
     metrics: Vec<(usize, DeclaredMetric)>,
     needs_weights: bool,
-    /// What later elements may refer to, by id.
+    /// These four maps hold the elements that a later `ref` may refer to, by id.
     frames: HashMap<u64, FrameId>,
     backtraces: HashMap<u64, NodeId>,
     numbers: HashMap<u64, u64>,
@@ -69,7 +69,7 @@ struct Row {
     time: Option<u64>,
     weight: Option<u64>,
     backtrace: Option<NodeId>,
-    /// In the order of `LABEL_ELEMENTS`.
+    /// The texts of the row's labels, in the order of `LABEL_ELEMENTS`.
     owners: [String; 4],
 }
 
@@ -77,7 +77,7 @@ struct Row {
 struct Attributes {
     id: Option<u64>,
     reference: Option<u64>,
-    /// A frame's or a binary's name, or how an owner is shown.
+    /// The name of a frame or a binary, or the text of a label.
     text: String,
 }
 
@@ -136,7 +136,7 @@ fn remember<T>(table: &mut HashMap<u64, T>, id: Option<u64>, value: T) -> Result
 }
 
 impl Attributes {
-    /// `text` is taken from the first of `text_keys` that is there.
+    /// `text` is taken from the first of `text_keys` that the tag has.
     fn of(tag: &BytesStart<'_>, text_keys: &[&str]) -> Result<Attributes> {
         let mut attributes = Attributes::default();
         for attribute in tag.attributes().with_checks(false) {
@@ -207,7 +207,7 @@ impl Table {
         kind == "weight" && self.needs_weights || kind == "sample-time" && emit.needs.times
     }
 
-    /// An attribute of this element, or of the one that it refers to.
+    /// Returns an attribute of this element, or of the element that it refers to.
     fn text_of(&mut self, tag: &BytesStart<'_>, key: &str) -> Result<String> {
         let Attributes { id, reference, text } = Attributes::of(tag, &[key])?;
         remember(&mut self.texts, id, text.clone())?;
@@ -270,7 +270,8 @@ impl Table {
 }
 
 impl Row {
-    /// From texts such as `writer 0xfbb (server, pid: 4021)`, `server (4021)`, `CPU 6 (P Core)` and `Running`.
+    /// Makes labels from texts such as `writer 0xfbb (server, pid: 4021)`, `server (4021)`, `CPU 6 (P Core)` and
+    /// `Running`.
     fn labels(&self, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let [thread, process, core, state] = self.owners.each_ref().map(|text| text.as_bytes());
         let process = split_trailing_group(process).map(|(name, pid)| [(keys::PROCESS, name), (keys::PID, pid)]);

@@ -1,4 +1,4 @@
-//! Caliper's native `.cali`: nodes that chain into contexts, and rows that refer to them.
+//! Caliper's native `.cali` format. Each node sets one attribute and inherits its parent's, and rows refer to nodes.
 //!
 //! ```text
 //! __rec=node,id=20,attr=10,data=276,parent=3
@@ -39,7 +39,7 @@ const NESTED: u64 = 256;
 
 id_type!(TextId);
 
-/// What a node and its ancestors say together.
+/// The attributes that a node and its ancestors set.
 #[derive(Clone, Copy, Default)]
 struct Chain {
     regions: Option<NodeId>,
@@ -50,7 +50,7 @@ struct Chain {
     properties: u64,
     alias: Option<TextId>,
     unit: Option<TextId>,
-    /// Set if the node itself defines an attribute.
+    /// The attribute's name, if the node itself defines an attribute.
     name: Option<TextId>,
 }
 
@@ -59,7 +59,7 @@ struct Stream {
     chains: HashMap<u64, Chain>,
     texts: Interner<TextId>,
     tree: Tree,
-    /// By name, since a file of several streams defines each attribute again.
+    /// The metrics by name and not by id, since a file of several streams defines each attribute again.
     metrics: IndexMap<TextId, Metric>,
 }
 
@@ -90,7 +90,7 @@ impl Stream {
         built_in.or_else(|| self.chains.get(&number?).copied()).ok_or_else(|| no_such_node(id.as_bstr()))
     }
 
-    /// False if a field is missing.
+    /// Returns false if a required field is missing.
     fn add_node(&mut self, record: &Record, emit: &mut Emitter<'_>) -> Result<bool> {
         let field = |key| record.values(key).next();
         let (Some(id), Some(attribute), Some(data)) =
@@ -98,7 +98,7 @@ impl Stream {
         else {
             return Ok(false);
         };
-        // Parents come first, so there can be no cycle.
+        // A parent must be defined before its children, so there can be no cycle.
         let mut chain = Chain { name: None, ..field(b"parent").map_or(Ok(Chain::default()), |id| self.chain(id))? };
         match parse_number(attribute) {
             Some(NAME_ATTRIBUTE) => chain.name = Some(self.texts.intern(data)?),
@@ -111,7 +111,7 @@ impl Stream {
         Ok(true)
     }
 
-    /// Adds one attribute's value to a chain. False if it is none that a chain keeps.
+    /// Sets one attribute in a context. Returns false if the attribute is not one that contexts track.
     fn extend(&mut self, chain: &mut Chain, attribute: Chain, data: &[u8], emit: &mut Emitter<'_>) -> Result<bool> {
         let mut call =
             |path: Option<NodeId>| self.tree.child(path.unwrap_or(NodeId::ROOT), emit.frame(FrameInfo::plain(data))?);
@@ -128,7 +128,7 @@ impl Stream {
         Ok(true)
     }
 
-    /// False if its attributes and its data do not pair up.
+    /// Returns false if the row has different numbers of attributes and values.
     fn add_row(&mut self, record: &Record, emit: &mut Emitter<'_>) -> Result<bool> {
         if record.values(b"attr").count() != record.values(b"data").count() {
             return Ok(false);

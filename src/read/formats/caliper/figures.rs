@@ -1,6 +1,4 @@
-//! What Caliper's two formats share: figures by stack, rank and column.
-//!
-//! One line of a `.cali` file, `key=value=value,key=value`, with its escapes undone.
+//! The part that Caliper's two formats share: summing values by stack, MPI rank and column, and emitting them.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -20,7 +18,7 @@ pub const RANK_COLUMN: &[u8] = b"mpi.rank";
 pub const CALL_PATH_COLUMN: &[u8] = b"source.function#callpath.address";
 pub const FUNCTION_COLUMN: &[u8] = b"source.function#cali.sampler.pc";
 
-/// What a row's stack can be made of, the least telling first.
+/// The kinds of stack that a row can have, from the least informative to the most.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StackSource {
     #[default]
@@ -29,17 +27,17 @@ pub enum StackSource {
     CallPath,
 }
 
-/// What a row of figures is about.
+/// The stack and the rank that a row's values belong to.
 #[derive(Clone, Copy)]
 pub struct RowKey {
     pub stack: NodeId,
     pub source: StackSource,
     pub rank: u64,
-    /// It is a step of Spot's time series, and not part of the region tree.
+    /// Whether the row is a step of Spot's time series, instead of a part of the region tree.
     pub is_time_series: bool,
 }
 
-/// The most telling of the stacks that a row has.
+/// Returns the most informative of a row's stacks.
 pub fn best_stack(
     call_path: Option<NodeId>,
     regions: Option<NodeId>,
@@ -53,7 +51,7 @@ pub fn best_stack(
         .unwrap_or((NodeId::ROOT, StackSource::default()))
 }
 
-/// Whether an attribute with this value marks a row of the time series.
+/// Tells whether an attribute with this value marks a row of the time series.
 pub fn marks_time_series(attribute: &[u8], value: &[u8]) -> bool {
     attribute.ends_with(b"channel") && value == b"timeseries"
 }
@@ -63,11 +61,12 @@ pub struct Metric {
     pub name: Vec<u8>,
     pub alias: Option<Vec<u8>>,
     pub unit: Option<Vec<u8>>,
-    /// Rows with the same stack and rank add up.
+    /// The sum of the values for each stack and rank.
     sums: HashMap<(NodeId, u64), Weight>,
-    /// The most telling of its rows so far. A row with another counts as having no stack, so that kinds do not mix.
+    /// The most informative kind of stack so far. Rows of other kinds count as having no stack, so that the kinds do
+    /// not mix.
     source: StackSource,
-    /// How many of its figures are negative, or no numbers.
+    /// The number of values that are negative or are not numbers.
     unreadable: u64,
     too_large: bool,
     is_in_region_tree: bool,
@@ -117,7 +116,7 @@ impl Metric {
         self.name.contains_str("inclusive#") || self.name.contains_str("time.inclusive.")
     }
 
-    /// Lower is a better default.
+    /// Ranks the metric as a candidate for the default. Lower is better.
     fn preference(&self) -> u8 {
         match (self.name.contains_str("time"), self.name.starts_with(b"sum#")) {
             _ if self.is_point_in_time() => 9,
@@ -130,7 +129,7 @@ impl Metric {
         }
     }
 
-    /// Each stack's self weight in each rank, in the order of the ranks.
+    /// Returns each stack's self weight in each rank, sorted by rank.
     fn self_weights(&self, tree: &Tree) -> HashMap<NodeId, Vec<(u64, Weight)>> {
         let mut weights = self.sums.clone();
         if self.is_inclusive() {
@@ -204,10 +203,11 @@ pub fn report(tree: &Tree, metrics: &[Metric], emit: &mut Emitter<'_>) -> Result
     needed.into_iter().try_for_each(|(index, metric)| metrics[index].report(metric, tree, ranks, emit))
 }
 
+/// One line of a `.cali` file, `key=value=value,key=value`, with its escapes decoded.
 #[derive(Default)]
 pub struct Record {
     text: Vec<u8>,
-    /// Each value with its key.
+    /// The range in `text` of each value's key, and of the value itself.
     values: Vec<(Range<usize>, Range<usize>)>,
 }
 

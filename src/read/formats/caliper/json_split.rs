@@ -55,7 +55,7 @@ struct About {
 
 #[derive(Default)]
 struct Tables {
-    /// One a line. They come before the columns that say what they mean.
+    /// The rows, one on each line. They are spooled because they come before the columns that describe them.
     rows: Spool,
     columns: Vec<BString>,
     about: Vec<About>,
@@ -91,7 +91,8 @@ impl Tables {
         TABLE_ENTRIES.push(&mut self.labels, label.into_owned())
     }
 
-    /// What a cell says, in place or as a node's label. `None` for null.
+    /// Returns a cell's text, which is either in the cell or is the label of the node that it refers to. A null gives
+    /// `None`.
     fn text<'a>(&'a self, cells: &[&'a [u8]], column: usize) -> Result<Option<Cow<'a, [u8]>>> {
         let cell = cells[column];
         if cell == b"null" {

@@ -1,5 +1,4 @@
-//! valgrind's callgrind and cachegrind, and what Xdebug and others write in their format. A cost line has a position
-//! and a cost for each event. It is the current function's own, unless it follows `calls=`.
+//! The format of valgrind's callgrind and cachegrind, which Xdebug and others also write.
 //!
 //! ```text
 //! events: Ir Dr
@@ -11,11 +10,8 @@
 //! +1 9000 1200
 //! ```
 //!
-//! The functions of a file, and their costs in one event.
-//!
-//! A file's names. Each is given once with a number, and then by the number alone.
-//!
-//! The lines that costs are on.
+//! A cost line has a position and one cost for each event. That is self cost of the current function, unless the line
+//! follows `calls=`. A name is written once with a number, and afterwards as the number alone.
 
 use ahash::{HashMap, RandomState};
 use bstr::ByteSlice;
@@ -40,7 +36,7 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
-/// Xdebug writes this before each run that it appends to a file.
+/// Xdebug writes this line before each run that it appends to a file.
 const NEW_RUN: &[u8] = b"==== NEW PROFILING FILE";
 
 fn claim(Candidate { line, previous }: Candidate<'_>) -> Claim {
@@ -58,20 +54,20 @@ fn claim(Candidate { line, previous }: Candidate<'_>) -> Claim {
     )
 }
 
-/// One of the events that are needed.
+/// The costs of one event that the report needs.
 #[derive(Default)]
 struct Column {
     index: usize,
     metric: DeclaredMetric,
     costs: Costs,
     sites: Sites,
-    /// The sum of the functions' own costs in the current part of the file.
+    /// The sum of the self costs in the current part of the file.
     sum: u64,
-    /// How many of those were negative, and their sum.
+    /// The number of negative self costs, and their absolute sum.
     negative: (u64, u64),
 }
 
-/// Where a function is. A callee's parts that are not given are its caller's.
+/// The object and the file of a function. A callee inherits from its caller whichever is not given.
 #[derive(Clone, Copy, Default)]
 struct Scope {
     object: Option<NameId>,
@@ -80,9 +76,9 @@ struct Scope {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Creator {
-    /// It ends each part with `totals:`.
+    /// Callgrind ends each part of a file with `totals:`.
     Callgrind,
-    /// It ends each run with `summary:`.
+    /// Xdebug ends each run with `summary:`.
     Xdebug,
     #[default]
     Other,
@@ -95,18 +91,18 @@ struct Profile {
     functions: Functions,
     events: Vec<u8>,
     columns: Vec<Column>,
-    /// How many words of a cost line are its position, beyond the first.
+    /// The number of position fields in a cost line, beyond the first.
     more_positions: usize,
-    /// Which of them is the line, if there is one and it is needed; and the last line.
+    /// The index of the position field that holds the source line, if there is one and lines are needed.
     line_position: Option<usize>,
     line: i64,
     scope: Scope,
     function: Option<usize>,
-    /// Its costs are those of calls to it from within itself.
+    /// Whether the current function's name marks it as a recursive invocation, as `flush'2` does.
     is_nested: bool,
-    /// The level of recursion, where the names do not have it.
+    /// The recursion level from `rec=`, for files that do not put it in the names.
     level: u64,
-    /// What has been said of the next callee, in any order.
+    /// The next callee's object, file and name, which may come in any order.
     callee_scope: Scope,
     callee_name: Option<NameId>,
     callee: Option<usize>,
@@ -167,7 +163,7 @@ impl Profile {
     fn read_header(&mut self, key: &[u8], value: &[u8], line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         match key {
             b"creator" if value.starts_with(b"xdebug") => self.creator = Creator::Xdebug,
-            // The versions from before it became a part of valgrind give only a summary, at the top.
+            // The versions from before callgrind joined valgrind write only a summary, at the top.
             b"creator" if value.starts_with(b"callgrind") && !value.starts_with(b"callgrind-0.") => {
                 self.creator = Creator::Callgrind;
             }
@@ -228,7 +224,7 @@ impl Profile {
             b"cfn" => self.callee_name = Some(self.names.read(NameKind::Function, value)?),
             b"calls" => self.begin_call()?,
             b"rec" => self.level = parse_number(value).unwrap_or(0),
-            // These say nothing of calls, but may be the first to give a name.
+            // These keys describe no calls, but may be the first to define a numbered name.
             b"jfi" => _ = self.names.read(NameKind::File, value)?,
             b"jfn" | b"frfn" => _ = self.names.read(NameKind::Function, value)?,
             _ => return Ok(matches!(key, b"jump" | b"jcnd")),
@@ -263,7 +259,7 @@ impl Profile {
         Ok(index)
     }
 
-    /// False if the line is no costs of a function.
+    /// Returns false if the line is not a valid cost line of a function.
     fn add_costs(&mut self, line: &[u8]) -> Result<bool> {
         let is_call = std::mem::take(&mut self.is_call);
         let Some(function) = self.function.filter(|_| !is_call || self.callee.is_some()) else { return Ok(false) };
@@ -302,7 +298,7 @@ impl Profile {
             let mut graph = costs.into_graph(&frames, &definitions);
             sites.add_to(&mut graph, &definitions, &self.names, emit)?;
             mark_roots(&mut graph);
-            // Xdebug rounds each cost on its own, so what is left over is no sign of a call from outside.
+            // Xdebug rounds each cost separately, so a surplus does not prove a call from outside.
             for ((function, mentions), &calls) in graph.functions.iter_mut().zip(self.functions.values()).zip(&calls) {
                 if self.creator == Creator::Xdebug && mentions.blocks <= calls {
                     function.from_outside = None;
@@ -319,7 +315,7 @@ impl Profile {
     }
 }
 
-/// Zeros at the end of a line are left out.
+/// Parses one cost. A missing cost is 0, since trailing zeros are left out.
 fn cost(word: Option<&[u8]>) -> Option<i128> {
     match word {
         None => Some(0),
@@ -333,13 +329,14 @@ fn unit_of(event: &[u8], creator: Creator) -> Unit {
         (b"Ir", _) => Unit::named("instructions"),
         (b"Time", Creator::Xdebug) => Unit::named("microseconds"),
         (b"Memory", Creator::Xdebug) => Unit::named("bytes"),
-        // `Time_(10ns)` and `Memory_(bytes)`.
+        // Newer versions of Xdebug put the unit in the name, as in `Time_(10ns)` and `Memory_(bytes)`.
         ([named @ .., b')'], _) if let Some((_, unit)) = named.split_once_str("_(") => Unit::from_bytes(unit),
         _ => Unit::from_bytes(event),
     }
 }
 
-/// A function that has spent more than its callers account for was also entered from outside, as a thread's first is.
+/// Finds the roots. A function that costs more than its callers account for was also entered from outside, as a
+/// thread's start function is.
 fn mark_roots(graph: &mut CallGraph) {
     let mut balances = Vec::from_iter(graph.functions.iter().map(|function| i128::from(function.own)));
     for call in &graph.calls {
@@ -351,7 +348,7 @@ fn mark_roots(graph: &mut CallGraph) {
     }
 }
 
-/// What tells one function from another. Under `--separate-callers`, its name is followed by its callers'.
+/// The identity of a function. Under `--separate-callers`, the name is followed by the names of its callers.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FunctionKey {
     pub object: Option<NameId>,
@@ -361,24 +358,24 @@ pub struct FunctionKey {
 
 #[derive(Clone, Copy, Default)]
 pub struct Mentions {
-    /// How often the file gives costs of its own for it. Xdebug does so once for each time that it ran.
+    /// The number of `fn=` blocks for the function. Xdebug writes one for each invocation.
     pub blocks: u64,
     pub calls: u64,
 }
 
-/// Functions go by their places in this.
+/// All functions of the file. Elsewhere a function is identified by its index in this map.
 pub type Functions = IndexMap<FunctionKey, Mentions, RandomState>;
 
 #[derive(Default)]
 pub struct Costs {
-    /// By function: its own cost, and that with its callees'.
+    /// The self cost and the inclusive cost of each function.
     functions: Vec<(u64, u64)>,
-    /// By caller and callee.
+    /// The cost of the calls, by caller and callee.
     calls: IndexMap<(usize, usize), u64, RandomState>,
 }
 
 impl Costs {
-    /// `is_nested` is for a function within itself, whose total is counted further out.
+    /// `is_nested` marks a recursive invocation, whose cost is already in the total of the outer invocation.
     pub fn add(&mut self, function: usize, callee: Option<usize>, cost: u64, is_nested: bool) -> Result<()> {
         TABLE_ENTRIES.extend_to(&mut self.functions, function + 1, (0, 0))?;
         let (own, total) = &mut self.functions[function];
@@ -396,7 +393,8 @@ impl Costs {
         Ok(())
     }
 
-    /// Whether names are followed by their callers'. Haskell's and Python's have apostrophes of their own.
+    /// Tells whether the file was written with `--separate-callers`. An apostrophe alone does not prove that, since
+    /// Haskell and Python names may contain one.
     pub fn has_callers_in_names(&self, functions: &Functions, names: &Names) -> bool {
         let name_of = |index: usize| functions.get_index(index).map_or(&[][..], |(key, _)| names.texts.get(key.name));
         self.calls.keys().any(|&(caller, callee)| {
@@ -405,7 +403,7 @@ impl Costs {
         })
     }
 
-    /// `frames` and `definitions` are by function.
+    /// `frames` and `definitions` are indexed by function.
     pub fn into_graph(self, frames: &[FrameId], definitions: &[usize]) -> CallGraph {
         let mut functions = Vec::from_iter(frames.iter().map(|&frame| Function::new(frame)));
         for (function, (own, total)) in functions.iter_mut().zip(self.functions) {
@@ -417,14 +415,15 @@ impl Costs {
     }
 }
 
-/// A name without the level of recursion that valgrind adds: `flush'2'main` is `flush'main` within itself.
+/// Removes the recursion level that valgrind adds, turning `flush'2'main` into `flush'main`. Returns `None` if there is
+/// no level.
 pub fn without_level(name: &[u8]) -> Option<Vec<u8>> {
     let (own, rest) = split_callers(name);
     let (level, callers) = split_while(rest, |byte| byte.is_ascii_digit());
     (!level.is_empty() && matches!(callers, [] | [b'\'', ..])).then(|| [own, callers].concat())
 }
 
-/// Splits at the first apostrophe that is in no brackets, where Rust has its lifetimes.
+/// Splits at the first apostrophe outside brackets. One inside brackets may be a Rust lifetime.
 fn split_callers(name: &[u8]) -> (&[u8], &[u8]) {
     let mut at = 0;
     while let Some(apostrophe) = name[at..].find_byte(b'\'').map(|offset| at + offset) {
@@ -452,8 +451,9 @@ pub fn frames_of(
     functions.keys().map(frame_of).collect()
 }
 
-/// For each function, the one that calls to it mean. Some writers leave out a callee's file, which then seems to be
-/// its caller's. So a callee with no costs of its own is the only function of that name that has some.
+/// Maps each function to the function that calls to it really reach. Some writers omit a callee's file, so that it
+/// seems to be in its caller's. A callee without an `fn=` block is therefore resolved to the only function of that name
+/// that has one.
 pub fn definitions(functions: &Functions) -> Vec<usize> {
     let mut only_of_name: HashMap<_, Option<usize>> = HashMap::default();
     for (index, (key, _)) in functions.iter().enumerate().filter(|(_, (_, mentions))| mentions.blocks > 0) {
@@ -468,10 +468,10 @@ pub fn definitions(functions: &Functions) -> Vec<usize> {
 
 id_type!(pub NameId);
 
-/// What valgrind calls an object or a file that it does not know.
+/// valgrind's name for an unknown object or file.
 pub const UNKNOWN: &[u8] = b"???";
 
-/// Objects, files and functions are numbered apart.
+/// Objects, files and functions are numbered separately.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum NameKind {
     Object,
@@ -486,7 +486,7 @@ pub struct Names {
 }
 
 impl Names {
-    /// `name`, `(7) name`, or `(7)`.
+    /// Reads `name`, the definition `(7) name`, or the reference `(7)`.
     pub fn read(&mut self, kind: NameKind, value: &[u8]) -> Result<NameId> {
         let Some((number, mut name)) = split_number(value) else { return self.texts.intern(value) };
         if name.is_empty() {
@@ -502,7 +502,7 @@ impl Names {
         Ok(id)
     }
 
-    /// Another run numbers its names afresh.
+    /// Forgets the numbers at the end of a run, since the next run assigns its own.
     pub fn forget_numbers(&mut self) {
         self.numbered.clear();
     }
@@ -513,12 +513,12 @@ fn split_number(value: &[u8]) -> Option<(u64, &[u8])> {
     Some((parse_number(digits)?, rest.strip_prefix(b")")?.trim_ascii_start()))
 }
 
-/// A function's line, with the callee whose cost is meant.
+/// A source line of a function, with the callee that a cost belongs to, or `None` for self cost.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Site {
     pub function: usize,
     pub callee: Option<usize>,
-    /// It is not the function's own for code that was inlined from elsewhere.
+    /// The line's file, which differs from the function's for inlined code.
     pub file: Option<NameId>,
     pub line: i64,
 }
@@ -536,7 +536,7 @@ impl Sites {
         Ok(())
     }
 
-    /// `definitions` are by function.
+    /// `definitions` is indexed by function.
     pub fn add_to(
         self,
         graph: &mut CallGraph,
@@ -555,7 +555,7 @@ impl Sites {
     }
 }
 
-/// A position is a number, a step from the last one, or `*` for the last one again.
+/// Decodes a position, which is absolute, relative to the last position, or `*` to repeat the last.
 pub fn next_position(last: i64, word: &[u8]) -> Option<i64> {
     let number = |digits| i64::try_from(parse_number(digits)?).ok();
     match word {

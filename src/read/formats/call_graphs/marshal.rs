@@ -1,13 +1,13 @@
-//! As much of Python's `marshal` format as a pstats file uses. Each value is a letter, and then its contents.
+//! The subset of Python's `marshal` format that pstats files use. Each value is a type code followed by its contents.
 
 use std::rc::Rc;
 
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, ErrorKind, Input, MAX_BUFFERED, Position, Result};
 
-/// Set in the letter of a value that a later one may refer to.
+/// `FLAG_REF`, which is set in the type code of a value that a later value may refer to.
 pub const IS_SHARED: u8 = 0x80;
-/// A program's code is in the file of `python -m profile`, and its functions nest.
+/// The nesting limit. `python -m profile` stores the program's code objects, which nest as its functions do.
 const MAX_DEPTH: usize = 200;
 
 #[derive(Clone)]
@@ -17,23 +17,23 @@ pub enum Object {
     /// A tuple or a list.
     Items(Rc<[Object]>),
     Dictionary(Rc<[(Object, Object)]>),
-    /// `None`, `True`, `False`, or a value that only code has.
+    /// `None`, `True`, `False`, or a value that only occurs in code objects.
     Constant,
-    /// What ends a dictionary.
+    /// The marker that ends a dictionary.
     End,
 }
 
 pub struct Unmarshaller<'a> {
     pub input: &'a mut Input,
     shared: Vec<Object>,
-    /// Python 2 refers to its strings in a list of their own.
+    /// Python 2's interned strings, which are referred to by a separate index.
     interned: Vec<Object>,
-    /// How many numbers a code object starts with, which depends on the version of Python.
+    /// The number of integers at the start of a code object, which depends on the version of Python.
     code_numbers: Option<usize>,
 }
 
 impl<'a> Unmarshaller<'a> {
-    /// Starts on a dictionary, which is then read an entry at a time.
+    /// Opens the top-level dictionary, which `entry` then reads one entry at a time.
     pub fn open(input: &'a mut Input) -> Result<Unmarshaller<'a>> {
         let mut reader = Unmarshaller { input, shared: Vec::new(), interned: Vec::new(), code_numbers: None };
         let [letter] = reader.array()?;
@@ -76,7 +76,7 @@ impl<'a> Unmarshaller<'a> {
             return Err(self.damaged("its values are nested too deep"));
         }
         let [letter] = self.array()?;
-        // A container has its number before its contents have theirs.
+        // A container gets its reference index before its contents get theirs.
         let place = (letter & IS_SHARED != 0).then_some(self.shared.len());
         place.map(|_| TABLE_ENTRIES.push(&mut self.shared, Object::Constant)).transpose()?;
         let object = self.contents(letter & !IS_SHARED, depth)?;
@@ -94,9 +94,10 @@ impl<'a> Unmarshaller<'a> {
         Ok(items)
     }
 
-    /// Reads a code object, and gives the name of its file.
+    /// Reads a code object, and returns its file name.
     fn code(&mut self, depth: usize) -> Result<Object> {
-        // The first is a module's, whose numbers are too small to be taken for the letter of the bytecode after them.
+        // The first code object is a module's. Its integers are too small to be mistaken for the type code of the
+        // bytecode that follows them.
         let start = self.input.peek(6 * 4 + 1)?;
         let is_bytecode_at = |count: &usize| start.get(4 * count).is_some_and(|letter| letter & !IS_SHARED == b's');
         self.code_numbers = self.code_numbers.or_else(|| (4..=6).find(is_bytecode_at));
@@ -104,7 +105,7 @@ impl<'a> Unmarshaller<'a> {
         self.bytes(4 * numbers)?;
         let parts = self.objects(8, depth)?;
         let _first_line = self.array::<4>()?;
-        // Python 3.11 has bytes where there was a tuple, and adds a table of exceptions to that of lines.
+        // Python 3.11 has bytes where there used to be a tuple, and adds an exception table after the line table.
         let (file, tables) = if matches!(parts[4], Object::Text(_)) { (5, 2) } else { (6, 1) };
         self.objects(tables, depth)?;
         Ok(parts[file].clone())
@@ -121,7 +122,7 @@ impl<'a> Unmarshaller<'a> {
             b'I' => Object::Number(i64::from_le_bytes(self.array()?) as f64),
             b'g' => Object::Number(f64::from_le_bytes(self.array()?)),
             b'l' => {
-                // Digits of fifteen bits, the lowest first. Their count has the number's sign.
+                // A long integer has 15-bit digits, least significant first. The digit count carries the number's sign.
                 let count = i32::from_le_bytes(self.array()?);
                 let digits = self.bytes(2 * count.unsigned_abs() as usize)?.as_chunks().0.iter().rev();
                 let size = digits.fold(0.0, |sum, &digit| sum * 32768.0 + f64::from(u16::from_le_bytes(digit)));

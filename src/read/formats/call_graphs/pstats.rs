@@ -26,7 +26,7 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
-/// A dictionary whose first key is a tuple of three.
+/// Recognises a marshalled dictionary whose first key is a tuple of three items.
 fn claim(input: &mut Input) -> Result<Claim> {
     let mut has =
         |at: usize, wanted: u8| Ok(input.peek(at + 1)?.get(at).is_some_and(|byte| byte & !IS_SHARED == wanted));
@@ -41,7 +41,7 @@ struct Entry {
     calls: f64,
     own: f64,
     total: f64,
-    /// Each with its number of calls, and their time if that is given.
+    /// Each caller, with its number of calls and, if it is recorded, their time.
     callers: Vec<(Key, f64, Option<f64>)>,
 }
 
@@ -59,7 +59,7 @@ impl Entry {
             return None;
         };
         let caller = |(key, figures): &(Object, Object)| match figures {
-            // The `profile` module and the sampling profiler only count.
+            // The `profile` module and the sampling profiler record only the number of calls.
             Number(calls) => Some((parse_key(key)?, *calls, None)),
             Items(figures) if let [Number(calls), _, _, Number(total)] = figures[..] => {
                 Some((parse_key(key)?, calls, Some(total)))
@@ -80,7 +80,7 @@ fn nanoseconds(seconds: f64) -> u64 {
 struct Builder {
     graph: CallGraph,
     places: HashMap<Key, usize>,
-    /// How many own times were negative, and their sum.
+    /// The number of negative self times, and their sum.
     negative: (u64, f64),
 }
 

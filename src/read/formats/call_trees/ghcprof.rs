@@ -1,4 +1,4 @@
-//! GHC's `.prof` report: the tree of cost centres, with one blank a level.
+//! GHC's `.prof` report, which has the tree of cost centres, indented by one space for each level.
 //!
 //! ```text
 //!                                             individual      inherited
@@ -27,7 +27,7 @@ pub const FORMAT: Format = Format {
 
 const HEADER: &[u8] = b"COST CENTRE ";
 
-/// A source span may hold blanks, so the figures are counted from the right.
+/// A source span may contain spaces, so the numeric columns are counted from the right.
 struct Columns {
     figures: usize,
     needed: Vec<Column>,
@@ -74,10 +74,10 @@ fn tally_ticks(ticks: Weight) -> Tally {
     Tally::sampled(ticks, ticks.rounded().try_into().unwrap_or(u64::MAX))
 }
 
-/// `None` for the flat summary that comes before the tree.
+/// Returns `None` for the header of the flat summary, which comes before the tree.
 fn read_header(line: &[u8], emit: &mut Emitter<'_>) -> Result<Option<Columns>> {
     let figures: Vec<&[u8]> = words(line).skip_while(|&word| word != b"no.").collect();
-    // Where a name comes twice, the first is the centre's own and the second includes its children.
+    // When a column name occurs twice, the first column is the self cost and the second is the inclusive cost.
     let own = ["%time", "%alloc", "entries", "ticks", "bytes"].map(str::as_bytes);
     let known = own.into_iter().filter_map(|name| Some((name, figures.iter().position(|&figure| figure == name)?)));
     let (names, indexes): (Vec<&[u8]>, Vec<usize>) = known.unzip();

@@ -36,7 +36,7 @@ struct Columns {
     top_level: Option<u64>,
 }
 
-/// A column of figures.
+/// A numeric column, with its kind and its index.
 #[derive(Clone, Copy)]
 enum Figure {
     Percent(usize),
@@ -52,7 +52,8 @@ impl Figure {
         }
     }
 
-    /// Calls and samples are whole, so any mark in them groups thousands; a percentage has no thousands.
+    /// Removes the locale's formatting from a cell. Calls and samples are integers, so any punctuation in them
+    /// separates thousands. A comma in a percentage is a decimal comma.
     fn number(self, row: &CsvRow) -> Option<Vec<u8>> {
         Some(match self {
             Figure::Percent(column) => row.get(column)?.replace(",", ".").replace("%", ""),
@@ -97,7 +98,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 }
 
 fn read_header(row: CsvRow, emit: &mut Emitter<'_>) -> Result<Columns> {
-    // The percentages are rounded, and so lose the light rows.
+    // Sample counts are preferred, since the rounded percentages lose the light rows.
     let samples = row
         .column("Exclusive Samples")
         .map(|column| (MetricOffer::new("samples", Some(Unit::samples())), Figure::Samples(column)));

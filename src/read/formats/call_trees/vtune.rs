@@ -1,4 +1,4 @@
-//! VTune's top-down report as CSV, with one blank a level.
+//! VTune's top-down report as CSV, indented by one space for each level.
 //!
 //! ```text
 //! Function Stack,CPU Time:Self,Module
@@ -52,7 +52,8 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
             continue;
         }
         row.split(text);
-        // VTune indents before the quote. A spreadsheet does it inside, and may have moved the column.
+        // VTune indents before the opening quote. A spreadsheet indents inside the quotes, and may have moved the
+        // column.
         let outer_indent = if *name == 0 { indent.len() } else { 0 };
         let (inner_indent, name) = split_while(row.get(*name).unwrap_or_default(), |byte| byte == b' ');
         let level = outer_indent + inner_indent.len();

@@ -36,7 +36,7 @@ fn thread_id(line: &[u8]) -> Option<&[u8]> {
     line.strip_prefix(HEADER.as_bytes())?.strip_suffix(b":").filter(|id| is_digits(id))
 }
 
-/// The name and the pid in `Process 4021 (server) of user 1000 dumped core.`
+/// Parses the name and the pid in `Process 4021 (server) of user 1000 dumped core.`
 fn process(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (pid, rest) = line.split_once_str("Process ")?.1.split_once_str(" (")?;
     Some((rest.rsplit_once_str(") of user ")?.0, pid))
@@ -49,7 +49,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             recorder.begin_thread(id, None, parse_number(id))?;
         } else if let Some((number, rest)) = split_frame_number(text).filter(|_| recorder.in_thread()) {
             match frame(rest) {
-                // A count that starts again belongs to some other trace.
+                // A frame number that restarts belongs to some other backtrace.
                 _ if number < recorder.thread.frames.len() as u64 => recorder.reach_trailer()?,
                 Some(frame) => recorder.add_frame(frame)?,
                 None => recorder.skip(line)?,
@@ -64,7 +64,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `ADDRESS name (module + offset)`.
+/// Parses `ADDRESS name (module + offset)`.
 fn frame(text: &[u8]) -> Option<FrameInfo<'_>> {
     let (address, rest) = first_word(text);
     let (name, place) = split_trailing_group(rest.trim_ascii_start())?;

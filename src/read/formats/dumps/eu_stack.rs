@@ -41,11 +41,11 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             recorder.begin_thread(id, None, parse_number(id))?;
             after_frame = false;
         } else if let Some((number, rest)) = split_frame_number(text).filter(|_| recorder.in_thread()) {
-            // A name has no mark at its end, so only its brackets can show that it was cut short.
+            // Nothing marks the end of a name, so only unbalanced brackets can show that it was cut off.
             let frame = frame(rest).filter(|frame| line.ended || frame.name != b"??" && is_balanced(frame.name));
             after_frame = frame.is_some();
             match frame {
-                // A count that starts again belongs to some other trace.
+                // A frame number that restarts belongs to some other backtrace.
                 _ if number == 0 && !recorder.thread.frames.is_empty() => recorder.reach_trailer()?,
                 Some(frame) => recorder.add_frame(frame)?,
                 None => recorder.skip(line)?,
@@ -66,7 +66,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
 
 fn frame(text: &[u8]) -> Option<FrameInfo<'_>> {
     let (address, rest) = first_word(text);
-    // `-a` marks return addresses.
+    // `eu-stack -a` marks return addresses with `- 1`.
     let rest = rest.strip_prefix(b" - 1").filter(|rest| matches!(rest, [] | [b' ', ..])).unwrap_or(rest);
     let module = rest
         .find(" - /")

@@ -22,10 +22,10 @@ pub const FORMAT: Format = Format {
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Python, find_header, read }),
 };
 
-/// The frames that it prints of one stack at most.
+/// faulthandler prints at most this many frames of a stack.
 const MAX_PRINTED: usize = 100;
 
-/// pytest and others may leave their own output right before it, with no blank.
+/// pytest and other programs may print their own output directly before a header, without a space.
 fn find_header(line: &[u8]) -> Option<usize> {
     let start = |opening| line.rfind(opening).filter(|&at| header(&line[at..]).is_some());
     if !line.ends_with(b"):") {
@@ -36,7 +36,7 @@ fn find_header(line: &[u8]) -> Option<usize> {
         .or_else(|| find_opening(line, "Stack (", |text| header(text).is_some()))
 }
 
-/// The id, and the name that newer Pythons give in square brackets.
+/// Parses a header into the thread's id and its name, which newer versions of Python add in square brackets.
 fn header(line: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
     let about = line.strip_suffix(b"):")?.rsplit_once_str(" (most recent call first")?.0;
     // Without `all_threads`, there is one thread and no id.
@@ -56,7 +56,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             recorder.begin_thread(id, name, None)?;
         } else if recorder.in_thread() && text.starts_with(b"File ") {
             match PythonFrame::parse(text) {
-                // An exception's frames look much the same, and belong to no thread of the dump.
+                // An exception's traceback has very similar frames, which belong to no thread of the dump.
                 Some(frame) if frame.has_comma => continue,
                 Some(frame) => recorder.add_frame(FrameInfo::plain(frame.name).at(frame.location(&mut location)))?,
                 None => recorder.skip(line)?,

@@ -1,4 +1,4 @@
-//! gdb's backtraces, and so pstack's and gstack's.
+//! gdb's backtraces, which pstack and gstack also print.
 //!
 //! ```text
 //! Thread 2 (Thread 0x7f3c1d7fe6c0 (LWP 4027) "writer"):
@@ -8,12 +8,7 @@
 //! futex 2 0x55d0c8e040 owner 4021
 //! ```
 //!
-//! The last line is not gdb's own: the command in `pstack-group --help` prints one for each thread.
-//!
-//! One frame: `#N  [ADDRESS in ]NAME (ARGUMENTS)[ at LOCATION| from LIBRARY]`.
-//!
-//! Threads of one pool print the same frames, with other arguments. So a line that starts and ends like a
-//! recent one is that frame, and needs no parsing.
+//! The `futex` line is not gdb's own. The command in `pstack-group --help` prints one for each thread.
 
 use bstr::ByteSlice;
 
@@ -33,7 +28,7 @@ pub const FORMAT: Format = Format {
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, find_header, read }),
 };
 
-/// Each further line of a frame means parsing it again.
+/// The most lines that one frame may be wrapped over. The frame is parsed again after each line.
 const MAX_WRAPS: usize = 256;
 
 fn claims(candidate: Candidate<'_>) -> bool {
@@ -45,14 +40,14 @@ fn claims(candidate: Candidate<'_>) -> bool {
         || split_number(line).is_some_and(opens_frame)
 }
 
-/// `py-bt` prints this above its frames.
+/// `py-bt` prints this line above its frames.
 const PYTHON_TITLE: &[u8] = b"Traceback (most recent call first):";
 
 fn is_header(line: &[u8]) -> bool {
     thread_header(line).is_some_and(|(_, rest)| rest.ends_with(b"):"))
 }
 
-/// A plain `bt` has no header, so its first frame stands for one.
+/// A plain `bt` has no thread header, so its first frame serves as one.
 fn find_header(line: &[u8]) -> Option<usize> {
     if line.ends_with(b"):") {
         return find_opening(line, "Thread ", is_header);
@@ -60,7 +55,7 @@ fn find_header(line: &[u8]) -> Option<usize> {
     find_opening(line, "#0  ", |text| Frame::parse(text).is_some())
 }
 
-/// The id of `Thread 1.3 (…`, and the rest from its bracket on.
+/// Splits `Thread 1.3 (…` into the id and the rest, from the opening bracket on.
 fn thread_header(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (id, rest) = first_word(line.strip_prefix(b"Thread ")?);
     let rest = rest.trim_ascii_start();
@@ -78,18 +73,19 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
 #[derive(Default)]
 struct Backtraces {
     cache: FrameCache,
-    /// A frame that goes on in the next lines.
+    /// An incomplete frame that may continue on the next line.
     wrapped: Option<Wrapped>,
-    /// The last frame may get its location from the next line.
+    /// Whether the last frame has no location yet, so that the next line may supply one.
     lacks_location: bool,
-    /// The current frames came with no `Thread` line.
+    /// Whether the current frames came without a `Thread` line.
     headerless: bool,
-    /// What followed the last `[Switching to thread `, which tells whose a plain `bt` is.
+    /// The text after the last `[Switching to thread `, which identifies the thread of a plain `bt`.
     selected: Option<Vec<u8>>,
-    /// A plain `bt` before `thread apply all bt`. It counts only if none of those threads repeats it.
+    /// A plain `bt` that came before `thread apply all bt`. It counts only if none of the later threads has the same
+    /// stack.
     unclaimed: Option<ThreadBuilder>,
     any_thread: bool,
-    /// The current thread's frames are `py-bt`'s.
+    /// Whether the current thread's frames come from `py-bt`.
     is_python: bool,
     location: Vec<u8>,
 }
@@ -119,7 +115,6 @@ impl Backtraces {
         recorder.push(frame)
     }
 
-    /// It takes the line in parts, so that the usual line above is never copied as a whole.
     #[inline(never)]
     fn read_new_line(&mut self, text: &[u8], number: u64, ended: bool, recorder: &mut Recorder<'_>) -> Result<()> {
         let line = Line { text, number, ended };
@@ -127,7 +122,7 @@ impl Backtraces {
         if text.is_empty() {
             return recorder.unrelated_line(line);
         }
-        // Only a log's own lines, which have no indent, may come between a frame and its location.
+        // Only unindented log lines may come between a frame and its location.
         let lacked_location = self.lacks_location;
         self.lacks_location &= text.len() == line.text.len() && text[0] != b'#';
         if let Some((number, _)) = split_number(text) {
@@ -174,7 +169,7 @@ impl Backtraces {
         }
     }
 
-    /// `py-bt`'s lines, where a thread has no native frames, or else chatter.
+    /// Handles the output of `py-bt` in a thread without native frames, and all lines that are not part of the dump.
     fn read_other(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         let text = line.text.trim_ascii_start();
         if text == PYTHON_TITLE && recorder.thread.frames.is_empty() {
@@ -186,10 +181,10 @@ impl Backtraces {
             return Ok(());
         }
         if let Some(target) = text.strip_prefix(b"[Switching to ") {
-            // At a stop, gdb writes `Thread` and gives no number.
+            // When the program stops, gdb writes `Thread` with a capital letter, and without the thread's number.
             self.selected = target.strip_prefix(b"thread ").map(<[u8]>::to_vec);
         }
-        // `bt full` says so between frames.
+        // `bt full` prints these lines between frames.
         if matches!(text, b"No locals." | b"No symbol table info available.") {
             return Ok(());
         }
@@ -203,7 +198,7 @@ impl Backtraces {
         }
     }
 
-    /// Frames count up, so one that does not starts a backtrace with no header.
+    /// Frame numbers increase within a backtrace, so a number that does not starts a new backtrace without a header.
     #[inline]
     fn begin_frame(&mut self, number: u32, recorder: &mut Recorder<'_>) -> Result<()> {
         if self.wrapped.is_some() {
@@ -285,7 +280,7 @@ impl Backtraces {
     }
 }
 
-/// `about` is what gdb says of the thread, from its bracket on.
+/// `about` is the rest of the thread's header, from the opening bracket on.
 fn begin_thread(id: &[u8], about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
     let quotes = about.find_byte(b'"').zip(about.rfind_byte(b'"')).filter(|(open, close)| open < close);
     let ids = &about[..quotes.map_or(about.len(), |(open, _)| open)];
@@ -300,7 +295,7 @@ fn begin_thread(id: &[u8], about: &[u8], recorder: &mut Recorder<'_>) -> Result<
     recorder.begin_thread(id, name, tid.or_else(|| number_after("(process ")))
 }
 
-/// `futex ID ADDRESS owner TID`.
+/// Parses `futex ID ADDRESS owner TID`.
 fn owner_line(text: &[u8]) -> Option<(&[u8], &[u8], u64)> {
     match words(text.strip_prefix(b"futex ")?).collect::<Vec<_>>()[..] {
         [id, address, b"owner", owner] => Some((id, address, parse_number(owner)?)),
@@ -314,33 +309,34 @@ impl Wrapped {
     }
 }
 
+/// One frame line: `#N  [ADDRESS in ]NAME (ARGUMENTS)[ at LOCATION| from LIBRARY]`.
 pub struct Frame<'a> {
     pub number: u32,
     pub address: Option<u64>,
     pub name: &'a [u8],
     pub arguments: Option<&'a [u8]>,
-    /// What follows the arguments' closing bracket.
+    /// The text after the closing bracket of the arguments.
     pub tail: &'a [u8],
 }
 
-/// The number of a line that starts like a frame, and the rest of it.
+/// Splits a line that starts with `#N` into the number and the rest.
 pub fn split_number(line: &[u8]) -> Option<(u32, &[u8])> {
     let (digits, rest) = split_while(line.strip_prefix(b"#")?, |byte| byte.is_ascii_digit());
     let number = parse_number(digits)?.try_into().ok()?;
     let text = rest.trim_ascii_start();
-    // A build's log numbers its steps so too, and then gives the time.
+    // Docker's build logs number their steps in the same way, but follow the number with a time.
     let is_time = text.first().is_some_and(u8::is_ascii_digit) && text != b"0" && !text.starts_with(b"0x");
     (matches!(rest, [] | [b' ' | b'\t', ..]) && !is_time).then_some((number, text))
 }
 
 impl<'a> Frame<'a> {
-    /// `None` if the line is not a whole frame; its rest may be on the next.
+    /// Returns `None` if the line is not a complete frame, which may mean that it continues on the next line.
     pub fn parse(line: &'a [u8]) -> Option<Frame<'a>> {
         Frame::parse_with(line, arguments_end)
     }
 
-    /// For a line that is known to have its end. One that ends `) at FILE:LINE` is a whole frame, even if the brackets
-    /// and quotes in its arguments do not balance, as when a printer has cut a value short.
+    /// Parses a line that is known not to be cut off. If it ends in `) at FILE:LINE`, it is a complete frame even when
+    /// its arguments have unbalanced brackets or quotes, as when a pretty-printer truncates a value.
     pub fn parse_whole_line(line: &'a [u8]) -> Option<Frame<'a>> {
         let last_bracket = |text: &[u8], open: usize| {
             text.rfind(") at ").filter(|&close| close > open && split_line_number(text).is_some())
@@ -348,7 +344,8 @@ impl<'a> Frame<'a> {
         Frame::parse(line).or_else(|| Frame::parse_with(line, last_bracket))
     }
 
-    /// `#N ADDRESS in NAME at FILE:LINE[:COLUMN]` or `… from MODULE`, as pt-pmp's resolver for eu-stack writes it.
+    /// Parses `#N ADDRESS in NAME at FILE:LINE[:COLUMN]` or `… from MODULE`, which pt-pmp's resolver for eu-stack
+    /// writes.
     pub fn parse_without_arguments(line: &'a [u8]) -> Option<Frame<'a>> {
         let (number, text) = split_number(line)?;
         let (address, text) = split_at_text(text, " in ")?;
@@ -366,11 +363,11 @@ impl<'a> Frame<'a> {
             address = parse_number(digits);
             text = rest;
         }
-        // `<signal handler called>` and its kin.
+        // This is a pseudo-frame such as `<signal handler called>`.
         if matches!(text, [b'<', .., b'>']) && !text.contains(&b'(') {
             return Some(Frame { number, address, name: text, arguments: None, tail: b"" });
         }
-        // From the left, since a string among the arguments may hold any bracket.
+        // The search for the arguments goes from left to right, since a string among them may contain any bracket.
         let mut at = 0;
         let mut balanced = true;
         loop {
@@ -404,12 +401,14 @@ impl<'a> Frame<'a> {
 const SLOT_BITS: u32 = 10;
 
 struct CachedFrame {
-    /// The line up to and with the bracket that opens the arguments, and then from the one that closes them.
+    /// The text of the line without its arguments. The first `head_length` bytes come before them.
     head_and_tail: Vec<u8>,
     head_length: usize,
     frame: ThreadFrame,
 }
 
+/// Recently parsed frames. The threads of a pool print the same frames with different arguments, so a line that starts
+/// and ends like a cached line needs no parsing.
 #[derive(Default)]
 pub struct FrameCache(Vec<Option<CachedFrame>>);
 
@@ -421,7 +420,7 @@ impl FrameCache {
         line.strip_prefix(head)?.ends_with(tail).then_some(known.frame)
     }
 
-    /// `arguments` is where they are in `line`.
+    /// `arguments` is the range of the arguments in `line`.
     pub fn insert(&mut self, line: &[u8], arguments: std::ops::Range<usize>, frame: ThreadFrame) {
         let Some(slot) = slot(line) else { return };
         self.0.resize_with(1 << SLOT_BITS, || None);
@@ -435,7 +434,7 @@ impl FrameCache {
     }
 }
 
-/// The first bytes hold the frame's number and address, or the start of its name.
+/// Hashes the start of a line, which holds the frame's number and its address or the start of its name.
 #[inline]
 fn slot(line: &[u8]) -> Option<usize> {
     let words = line.get(..24)?.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));

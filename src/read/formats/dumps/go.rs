@@ -1,6 +1,6 @@
-//! Go's two texts of its goroutines.
+//! The two text formats in which Go lists its goroutines.
 //!
-//! Go tracebacks: a panic, SIGQUIT, `runtime.Stack`, or `/debug/pprof/goroutine?debug=2`.
+//! A traceback comes from a panic, SIGQUIT, `runtime.Stack`, or `/debug/pprof/goroutine?debug=2`:
 //!
 //! ```text
 //! goroutine 7 [chan receive, 3 minutes]:
@@ -10,7 +10,7 @@
 //!     /src/main.go:11 +0xba
 //! ```
 //!
-//! `/debug/pprof/goroutine?debug=1`: each block is one stack, with the number of goroutines that have it.
+//! `/debug/pprof/goroutine?debug=1` has one block for each distinct stack, with its number of goroutines:
 //!
 //! ```text
 //! goroutine profile: total 4
@@ -18,8 +18,6 @@
 //! # labels: {"tenant":"acme"}
 //! #    0x4a11c2    main.(*Log).flush+0x42    /src/log.go:88
 //! ```
-//!
-//! What a goroutine's state and labels say.
 
 use bstr::ByteSlice;
 use memchr::{memchr, memrchr};
@@ -60,7 +58,7 @@ struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    /// `goroutine N [gp=… m=…] [STATE]:`, with any labels inside the brackets or after them.
+    /// Parses `goroutine N [gp=… m=…] [STATE]:`, which may have labels inside the brackets or after them.
     fn parse(line: &'a [u8]) -> Option<Header<'a>> {
         let (id, rest) = first_word(line.strip_prefix(b"goroutine ")?);
         let rest = rest.strip_suffix(b":")?;
@@ -71,14 +69,14 @@ impl<'a> Header<'a> {
     }
 }
 
-/// A line that is a frame only once its location follows: the program's own output may be mixed in.
+/// A line that counts as a frame only if a location follows it, because the program's own output may be mixed in.
 #[derive(Default)]
 struct Pending {
     text: Vec<u8>,
-    /// 0 if there is none.
+    /// The line number, or 0 if no line is pending.
     number: u64,
     ended: bool,
-    /// The length of the function's name that a call starts with.
+    /// The length of the function name at the start of the line.
     name_length: usize,
 }
 
@@ -98,11 +96,11 @@ impl Pending {
 #[derive(Default)]
 struct Traceback {
     call: Pending,
-    /// The last other line. In a cgo traceback it may be the name of a C function.
+    /// The last line that was not a Go call. In a cgo traceback, it may be the name of a C function.
     other: Pending,
-    /// The outermost frame has come, or a blank line and then some other text.
+    /// Whether the stack has ended, either with its `created by` frame or with a blank line and other text.
     is_over: bool,
-    /// The frame that each location line last gave. Most goroutines stand at the same few places.
+    /// The frames that have been parsed, by their location line. Most goroutines are at the same few places.
     known: LineCache<ThreadFrame>,
 }
 
@@ -162,11 +160,11 @@ impl Traceback {
         let opens_report = text.starts_with(b"[originating from goroutine") || text.ends_with(b"WARNING: DATA RACE");
         self.is_over = opens_report || self.call.number == 0 && recorder.has_had_blank() && text.contains(&b' ');
         self.other.hold(line);
-        // One word may be a C function's name, and so does not show that the stack has ended.
+        // A single word may be the name of a C function, so it does not prove that the stack has ended.
         recorder.unrelated_line(Line { ended: line.ended && text.contains(&b' '), ..line })
     }
 
-    /// The frame of the pending call, if `line` has been its location before.
+    /// Returns the cached frame for the pending call, if `line` has been that call's location before.
     #[inline]
     fn known_frame(&self, line: Line<'_>, recorder: &Recorder<'_>) -> Option<ThreadFrame> {
         if self.call.number == 0 || self.is_over || !line.ended {
@@ -183,7 +181,7 @@ impl Traceback {
         recorder.begin_thread(id, None, None)
     }
 
-    /// Gives up a call whose location has not come.
+    /// Discards a pending call whose location never came.
     fn drop_call(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
         match self.call.take() {
             Some(call) if has_go_arguments(call.text) => recorder.skip(call),
@@ -197,7 +195,7 @@ impl Traceback {
                 self.is_over = call.text.starts_with(b"created by ");
                 add_call(call.text, location, recorder)?;
                 if let Some(&frame) = recorder.thread.frames.last()
-                    // That call's arguments name a lock, so it is read each time.
+                    // The arguments of this call identify a lock, so it must be parsed every time.
                     && !recorder.table.name(&frame).ends_with(LOCK_SLOW)
                 {
                     self.known.remember(line.text, || frame);
@@ -217,7 +215,7 @@ fn is_cut_call(line: &[u8]) -> bool {
     line.starts_with(b"created by") || !name.contains(&b' ') && name.contains(&b'.')
 }
 
-/// The name and the arguments.
+/// Splits a call into the function's name and its arguments.
 fn function(line: &[u8]) -> Option<(&[u8], &[u8])> {
     if line.starts_with(b"created by ") {
         return Some((split_at_text(line, " in goroutine ").map_or(line, |(name, _)| name), b""));
@@ -225,7 +223,7 @@ fn function(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let body = line.strip_suffix(b")")?;
     let open = memrchr(b'(', body)?;
     let name = &body[..open];
-    // Only the functions that the compiler makes for a struct's type have blanks in their names.
+    // Only the functions that the compiler generates for struct types have spaces in their names.
     let is_name =
         !name.is_empty() && (memchr(b' ', name).is_none() || name.ends_with(b"}") || name.contains_str("struct {"));
     is_name.then_some((name, &body[open + 1..]))
@@ -239,15 +237,15 @@ fn has_go_arguments(call: &[u8]) -> bool {
 
 #[derive(Clone, Copy, Default)]
 struct Location<'a> {
-    /// `file:line`; empty for C code with no debug information.
+    /// The text `file:line`, which is empty for C code without debug information.
     text: &'a [u8],
-    /// Into the function.
+    /// The offset of the instruction within its function.
     offset: Option<u64>,
     is_foreign: bool,
 }
 
 impl<'a> Location<'a> {
-    /// `file:line [+0xOFFSET] [fp=… sp=…] [pc=…]`.
+    /// Parses `file:line [+0xOFFSET] [fp=… sp=…] [pc=…]`.
     fn parse(line: Line<'a>) -> Option<Location<'a>> {
         let mut location = Location { text: line.text.trim_ascii_start(), ..Location::default() };
         if !location.text.last().is_some_and(u8::is_ascii_hexdigit) {
@@ -267,7 +265,7 @@ impl<'a> Location<'a> {
             location.text = before.trim_ascii_end();
             has_suffix = true;
         }
-        // A log's line may end in a port or a time, but is then not indented, and has more words.
+        // A log line may also end in `:NUMBER`, for a port or a time, but it is not indented and has several words.
         let is_alone =
             line.text[0].is_ascii_whitespace() || !location.text.contains(&b' ') && location.text.contains(&b'/');
         let has_line = split_line_number(location.text).is_some();
@@ -278,7 +276,7 @@ impl<'a> Location<'a> {
 fn add_call(call: &[u8], location: Location<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
     let Some((name, arguments)) = function(call) else { return Ok(()) };
     if name.ends_with(LOCK_SLOW) {
-        // A `?` after a value means that it may be wrong.
+        // Go adds a `?` to a value that may be wrong, and such a value does not parse.
         let first = split_while(arguments, |byte| byte != b',').0;
         recorder.thread.wait.lock = parse_number(first).map(|_| recorder.lock_name(first, b"")).transpose()?;
     }
@@ -297,7 +295,7 @@ pub const PROFILE: Format = Format {
     }),
 };
 
-/// People paste a few blocks without the title.
+/// Also accepts blocks without the title, since people often paste only a few.
 fn claims(candidate: Candidate<'_>) -> bool {
     let line = candidate.line.trim_ascii_start();
     let opens_block = line.starts_with(b"#") && block_count(candidate.previous.trim_ascii_start()).is_some();
@@ -319,15 +317,15 @@ fn block_count(line: &[u8]) -> Option<u64> {
 
 #[derive(Default)]
 struct Profile {
-    /// How many goroutines its title promises, and how many its blocks have had.
+    /// The number of goroutines that the title announces, and the number in the blocks so far.
     total: u64,
     seen: u64,
-    /// How many the current block stands for.
+    /// The number of goroutines in the current block.
     count: u64,
 }
 
 fn read_profile(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
-    // This text leaves out the runtime's frames, and so a goroutine that is stuck on a channel seems to run.
+    // This format omits the runtime's frames, so a goroutine that is blocked on a channel appears to be running.
     recorder.table.doubts.insert(Doubt::WaitsNotShown);
     let mut profile = Profile::default();
     while let Some(line) = lines.next()? {
@@ -356,11 +354,11 @@ fn read_profile(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()
     profile.end(recorder)
 }
 
-/// `ADDRESS [name+OFFSET FILE:LINE]`.
+/// Parses `ADDRESS [name+OFFSET FILE:LINE]`.
 fn frame(text: &[u8]) -> Option<FrameInfo<'_>> {
     let (address, rest) = first_word(text);
     let rest = rest.trim_ascii_start();
-    // A name may hold blanks, and so may a file's.
+    // Both the function name and the file name may contain spaces.
     let name_end = rest.find("+0x").map_or(rest.len(), |offset| offset + first_word(&rest[offset..]).0.len());
     let name = if rest.is_empty() { b"??" } else { without_offset(&rest[..name_end]) };
     Some(
@@ -378,7 +376,7 @@ impl Profile {
 
     fn end(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
         self.end_block(recorder)?;
-        // Blocks with no title may be only some of the profile's.
+        // Blocks without a title may be only part of the profile.
         if self.total == 0 && self.seen > 0 {
             recorder.table.doubts.insert(Doubt::MissingThreads);
         }
@@ -392,7 +390,7 @@ impl Profile {
     }
 }
 
-/// How the states in `runtime.waitReasonStrings` start. The first row that matches decides.
+/// Prefixes of the states in `runtime.waitReasonStrings`. The first matching row applies.
 const STATES: [(WaitKind, &[&str]); 5] = [
     (WaitKind::Running, &["running", "runnable", "preempted"]),
     (WaitKind::Lock, &["sync.Mutex", "sync.RWMutex"]),
@@ -416,7 +414,7 @@ const STATES: [(WaitKind, &[&str]); 5] = [
     (WaitKind::Blocked, &["semacquire", "GC assist wait", "wait for GC cycle", "GC weak to strong wait"]),
 ];
 
-/// Reads what stands in a header's brackets: `chan send, 12 minutes, locked to thread`.
+/// Records the state in a header's brackets, such as `chan send, 12 minutes, locked to thread`.
 pub fn record_state(about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
     let (state, details) = split_while(about, |byte| byte != b',');
     recorder.set_state(state)?;
@@ -429,7 +427,7 @@ pub fn record_state(about: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Reads `{"key": "value", other: plain}`. Newer versions quote only what needs it.
+/// Records labels such as `{"key": "value", other: plain}`. Newer versions of Go use quotes only where necessary.
 pub fn record_labels(text: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
     let mut rest = text.trim_ascii_start().strip_prefix(b"{").unwrap_or_default();
     while let Some((key, after_key)) = split_item(rest, b':')
@@ -441,7 +439,7 @@ pub fn record_labels(text: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
     Ok(())
 }
 
-/// A key or value as it is written, and what follows its `separator`.
+/// Splits off one key or value, with its quotes, and returns it with the text after its `separator`.
 fn split_item(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     let text = text.trim_ascii_start();
     let mut is_quoted = false;

@@ -34,10 +34,10 @@ pub const FORMAT: Format = Format {
     reader: Reader::Threads(ThreadReader { runtime: Runtime::Native, find_header, read }),
 };
 
-/// Follows the count in the line that lists the threads which share a stack.
+/// The text after the count, in a line that lists the threads that share a stack.
 const BLOCK_TITLE: &str = " thread(s) #";
 
-/// The mark of the selected thread, or the blanks in its place, are part of the header.
+/// The `* ` of the selected thread, or the two spaces in its place, count as part of the header.
 fn find_header(line: &[u8]) -> Option<usize> {
     let is_header = |text: &[u8]| {
         numbered(text, "thread #").is_some_and(|(_, about)| {
@@ -55,20 +55,21 @@ fn find_header(line: &[u8]) -> Option<usize> {
     Some(if line[..at].ends_with(b"* ") || line[..at].ends_with(b"  ") { at - 2 } else { at })
 }
 
-/// The number after `word`, and the rest. A `*` marks the selected thread and frame.
+/// Splits a line that starts with `word` into the number and the rest. A leading `*` marks the selected thread or
+/// frame.
 fn numbered<'a>(line: &'a [u8], word: &str) -> Option<(&'a [u8], &'a [u8])> {
     let line = line.trim_ascii_start();
     let rest = line.strip_prefix(b"* ").unwrap_or(line).strip_prefix(word.as_bytes())?;
     Some(split_while(rest, |byte| byte.is_ascii_digit())).filter(|(number, _)| !number.is_empty())
 }
 
-/// The ids in `2 thread(s) #3 #4`.
+/// Parses the thread ids in `2 thread(s) #3 #4`.
 fn block_ids(line: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
     let (count, ids) = line.trim_ascii_start().split_once_str(BLOCK_TITLE)?;
     is_digits(count).then(|| ids.split_str("#").map(<[u8]>::trim_ascii).filter(|id| is_digits(id)))
 }
 
-/// The frame in `: tid = 4031, FRAME, name = 'idler'`, which follows a thread's number in `thread list`.
+/// Extracts the frame from `: tid = 4031, FRAME, name = 'idler'`, which follows a thread's number in `thread list`.
 fn frame_in_header(about: &[u8]) -> Option<&[u8]> {
     let (_, rest) = about.strip_prefix(b": tid = ")?.split_once_str(", ")?;
     let ends =
@@ -112,19 +113,19 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     session.release_summary(recorder)
 }
 
-/// At a stop, and for `thread list`, lldb prints a summary: threads with one frame each. That is the dump only if no
-/// backtrace follows.
+/// The state of the parser within an lldb session. When the process stops, and for `thread list`, lldb prints a summary
+/// with one frame for each thread. The summary is used as the dump only if no backtrace follows it.
 #[derive(Default)]
 struct Session {
     /// The threads of the summary so far.
     summary: Vec<ThreadBuilder>,
     is_past_summary: bool,
-    /// `Process N stopped` has come since the last thread.
+    /// Whether a `Process N stopped` line has come since the last thread.
     has_new_stop: bool,
     last_id: Option<u64>,
-    /// The frame in the current thread's header and the number of that line, for a thread that gets no other.
+    /// The frame in the current thread's header, with its line number. It is used if the thread gets no other frames.
     frame_in_header: Option<(Vec<u8>, u64)>,
-    /// The other threads that have the current thread's stack.
+    /// The ids of the other threads that share the current thread's stack.
     alike: Vec<TextId>,
 }
 
@@ -134,14 +135,14 @@ impl Session {
         self.frame_in_header = frame_in_header(about).map(|frame| (frame.to_vec(), line_number));
         let number = parse_number(id);
         if std::mem::take(&mut self.has_new_stop) {
-            // `thread list` starts like a stop, and says again what the last stop said.
+            // The output of `thread list` starts like a stop, and repeats the summary of the last stop.
             if self.frame_in_header.is_some() {
                 self.summary.clear();
             }
             self.release_summary(recorder)?;
             self.is_past_summary = false;
         } else if !self.summary.is_empty() && number <= self.last_id {
-            // Ids count up within a summary, so one that does not starts the backtrace.
+            // Ids increase within a summary, so an id that does not marks the start of the backtrace.
             self.drop_summary();
         }
         self.last_id = number;
@@ -227,8 +228,8 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     recorder.push(frame)
 }
 
-/// Splits around `(NAME=VALUE, …)`. lldb puts that in place of the first brackets that it finds, which in
-/// `Task::operator(this=0x10)()` are not the argument list.
+/// Splits a call into the text before, inside and after `(NAME=VALUE, …)`. lldb puts the arguments in the first
+/// brackets that it finds, which in `Task::operator(this=0x10)()` are not the parameter list.
 fn split_arguments(call: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
     let names_argument = |text: &[u8]| {
         let text = text.strip_prefix(b"(null)").unwrap_or(text);

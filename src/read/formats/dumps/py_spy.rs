@@ -38,7 +38,7 @@ pub const JSON_FORMAT: Format = Format {
     reader: Reader::ThreadDocument(Runtime::Python, read_json),
 };
 
-/// Whether an array starts with one of py-spy's threads. A trace's event may have such arguments too, but has a phase.
+/// Tells whether a JSON array starts with a py-spy thread. A trace event may have the same keys, but also has a phase.
 pub fn is_json_dump(array: &[u8]) -> bool {
     array.contains_str("\"thread_id\"") && array.contains_str("\"os_thread_id\"") && !array.contains_str("\"ph\"")
 }
@@ -56,13 +56,13 @@ fn find_header(line: &[u8]) -> Option<usize> {
     find_opening(line, "Thread ", |text| header(text).is_some_and(|(_, about)| has_state(about)))
 }
 
-/// The program and the pid in `Process 4021: /usr/bin/python3 server.py`.
+/// Parses the program and the pid in `Process 4021: /usr/bin/python3 server.py`.
 fn process(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (pid, command) = line.strip_prefix(b"Process ")?.split_once_str(": ")?;
     is_digits(pid).then(|| (basename(first_word(command).0), pid))
 }
 
-/// The id, and what follows it.
+/// Splits a thread header into the id and the rest.
 fn header(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (id, about) = split_while(line.strip_prefix(b"Thread ")?, |byte| byte.is_ascii_alphanumeric());
     parse_number(id).map(|_| (id, about)).filter(|_| matches!(about, [] | [b':', ..] | [b' ', b'(', ..]))
@@ -82,7 +82,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
                 recorder.skip(line)?;
                 continue;
             }
-            // Where py-spy cannot learn the system's id, it prints Python's, in hex.
+            // When py-spy cannot find the operating system's thread id, it prints Python's, in hex.
             recorder.begin_thread(id, name, parse_number(id).filter(|_| !id.starts_with(b"0x")))?;
             recorder.set_state(
                 about.strip_prefix(b" (").map_or(&[][..], |state| split_while(state, |byte| byte != b')').0),
@@ -93,7 +93,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             recorder.reach_trailer()?;
             recorder.set_process(name, pid)?;
         } else if text.starts_with(b"Traceback (") {
-            // An exception's source lines are indented as frames are.
+            // The source lines of an exception's traceback are indented like frames.
             recorder.reach_trailer()?;
         } else if recorder.in_thread()
             && !text.is_empty()
@@ -137,7 +137,7 @@ fn read_json(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
     // Each dump in a file is a document of its own.
     while json.peek()?.is_some() {
         let threads: Vec<StackTrace> = json::parse(json.value()?, "py-spy's list of threads")?;
-        // The text has the oldest thread first, and the JSON has it last.
+        // The JSON lists the oldest thread last. Reversing it gives the order of the text format.
         for thread in threads.iter().rev() {
             add_thread(thread, recorder)?;
         }

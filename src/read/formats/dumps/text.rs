@@ -1,6 +1,4 @@
-//! Pieces of text that the dumps of several tools have.
-//!
-//! What a text gave when it was first parsed. Threads that do the same work print the same lines.
+//! Parsing helpers that the readers of several text dumps share.
 
 use ahash::HashMap;
 use bstr::ByteSlice;
@@ -11,7 +9,7 @@ use crate::io::{Line, Result};
 use crate::simd::find_text;
 use crate::symbol::waits::Role;
 
-/// The first place in `line` where `opening` starts something that `is_header`.
+/// Returns the first offset in `line` at which `opening` starts a word, and `is_header` accepts the rest of the line.
 #[inline]
 pub fn find_opening(line: &[u8], opening: &str, is_header: impl Fn(&[u8]) -> bool) -> Option<usize> {
     let starts_word = |at: usize| at == 0 || !line[at - 1].is_ascii_alphabetic();
@@ -19,18 +17,18 @@ pub fn find_opening(line: &[u8], opening: &str, is_header: impl Fn(&[u8]) -> boo
     places.find(|&at| line[at..].starts_with_str(opening) && starts_word(at) && is_header(&line[at..]))
 }
 
-/// The number of a line that starts `#N`, and the rest.
+/// Splits a line that starts with `#N` into the number and the rest.
 pub fn split_frame_number(line: &[u8]) -> Option<(u64, &[u8])> {
     let (number, rest) = first_word(line);
     Some((parse_number(number.strip_prefix(b"#")?)?, rest))
 }
 
-/// Whether the input ends before a location has its line number.
+/// Tells whether the input was cut off before a location's line number.
 pub fn is_cut(location: &[u8], line: Line<'_>) -> bool {
     !line.ended && split_line_number(location).is_none()
 }
 
-/// `file:line`, of `file:line:column` or of itself.
+/// Removes the column from `file:line:column`, and leaves `file:line` unchanged.
 pub fn without_column(location: &[u8]) -> &[u8] {
     split_line_number(location)
         .map(|(rest, _)| rest)
@@ -38,10 +36,10 @@ pub fn without_column(location: &[u8]) -> &[u8] {
         .unwrap_or(location)
 }
 
-/// Takes the lock's address from the arguments that a debugger printed for a lock function. The innermost address wins,
-/// since a mutex starts with its futex. Returns whether the frame is such a function.
+/// Records the lock's address from the arguments that a debugger printed for a lock function. The innermost address is
+/// kept, since a mutex starts with its futex. Returns whether the frame is a lock function.
 pub fn record_lock_argument(frame: &ThreadFrame, arguments: &[u8], recorder: &mut Recorder<'_>) -> Result<bool> {
-    // This spares most frames the search of the table. A long name is some template that merely mentions a mutex.
+    // The first two tests spare most frames the table lookup. A long name is a template that merely mentions a mutex.
     let name = recorder.table.name(frame);
     if name.len() > 64 || find_text(b"lock", name).is_none() || !matches!(recorder.traits_of(frame).role, Role::Lock(_))
     {
@@ -64,7 +62,7 @@ pub fn record_lock_argument(frame: &ThreadFrame, arguments: &[u8], recorder: &mu
     Ok(true)
 }
 
-/// The parts of Python's `File "FILE", line N in NAME`. An exception's and `py-bt`'s have a comma after the number.
+/// A parsed `File "FILE", line N in NAME`. Exception tracebacks and `py-bt` have a comma after the number.
 pub struct PythonFrame<'a> {
     pub name: &'a [u8],
     file: &'a [u8],
@@ -89,7 +87,8 @@ impl<'a> PythonFrame<'a> {
     }
 }
 
-/// It keeps the first `CAPACITY` texts, so that a dump in which nothing repeats costs little.
+/// Parse results by their text, since threads that do the same work print the same lines. Only the first `CAPACITY`
+/// texts are kept, so that a dump without repetition costs little memory.
 pub struct LineCache<T, const CAPACITY: usize = 4096>(HashMap<Box<[u8]>, T>);
 
 impl<T, const CAPACITY: usize> Default for LineCache<T, CAPACITY> {

@@ -1,12 +1,15 @@
-//! ELF core files, as the kernel, gdb's `gcore` and qemu write them. Only the notes and the stacks are read.
+//! ELF core files, as the kernel, gdb's `gcore` and qemu write them.
 //!
-//! A core's segments, and the memory that they hold.
+//! ```text
+//! PT_NOTE   NT_PRSTATUS   one for each thread: its id and registers
+//!           NT_PRPSINFO   the process's id and name
+//!           NT_AUXV       the entry point and the vDSO
+//!           NT_FILE       the mapped files
+//! PT_LOAD   one for each mapping, with as much of its memory as was dumped
+//! ```
 //!
-//! What a core's notes say: the threads, the process's name, and the files that were mapped.
-//!
-//! Most of their bytes are vector registers, so the notes are walked in the file and only some are read.
-//!
-//! The modules of a core, each with what the core's copy of its first page says of its build.
+//! Only these notes, the stacks, and the first page of each module are read. The first page identifies a module's
+//! build.
 
 use std::fs::File;
 use std::ops::Range;
@@ -63,7 +66,7 @@ fn read(input: &mut Input, symbolizing: &Symbolizing, recorder: &mut Recorder<'_
     }
     let mappings = of(&core, &notes, &symbolizing.search)?;
     for thread in &mut notes.threads {
-        // A futex is not by itself a mutex, and with no stack nothing shows that the thread is in a lock function.
+        // A futex need not be a mutex, and without a stack nothing can show that the thread is in a lock function.
         let has_stack = |registers: &ThreadRegisters| core.read(registers.general.stack(), &mut [0]);
         let wait = thread.registers.filter(has_stack).and_then(|registers| registers.futex_wait());
         thread.futex = wait.and_then(|wait| core.around_futex(wait.address));
@@ -80,8 +83,8 @@ fn read(input: &mut Input, symbolizing: &Symbolizing, recorder: &mut Recorder<'_
     Ok(())
 }
 
-/// The id that glibc writes into the locks that a thread takes. A core that was made from outside a container has other
-/// ids for its threads.
+/// Returns the thread id that glibc writes into locks. It differs from the id in the notes if the core was taken from
+/// outside a container.
 fn id_in_glibc(thread: &ThreadImage, core: &CoreFile) -> Option<u64> {
     /// Offsets in x86-64's `struct pthread`, which starts with two pointers to itself.
     const SELF_POINTERS: [u64; 2] = [0, 16];
@@ -89,11 +92,12 @@ fn id_in_glibc(thread: &ThreadImage, core: &CoreFile) -> Option<u64> {
     let record = thread.registers?.thread_pointer?;
     let is_glibcs = SELF_POINTERS.iter().all(|&offset| core.word(record.wrapping_add(offset)) == Some(record));
     let id = core.word(record.wrapping_add(TID)).filter(|_| is_glibcs)? as u32;
-    // musl's record has the thread before it in that place, which is itself where there is only one.
+    // In musl, the word at offset 24 points to the next thread, which is the thread itself in a single-threaded
+    // process.
     (id.cast_signed() > 0 && core.word(record.wrapping_add(24)) != Some(record)).then_some(id.into())
 }
 
-/// A core says nothing of other processes.
+/// The `System` of a core file, which says nothing about other processes.
 struct UnknownSystem {
     /// The mappings that look like shared memory.
     shared: Vec<Range<u64>>,
@@ -122,7 +126,7 @@ pub type Header = FileHeader64<LittleEndian>;
 
 pub struct Segment {
     pub addresses: Range<u64>,
-    /// The part of it that was written, which may be none.
+    /// The file range of the part that was dumped, which may be empty.
     pub in_file: Range<u64>,
     pub is_executable: bool,
 }
@@ -131,9 +135,9 @@ pub struct CoreFile {
     file: File,
     pub cpu: Cpu,
     pub length: u64,
-    /// By its own table of segments.
+    /// The length that the file should have, according to its program headers.
     pub whole_length: u64,
-    /// In the order of their addresses.
+    /// The loadable segments, in address order.
     pub segments: Vec<Segment>,
     pub notes: Vec<Range<u64>>,
 }
@@ -188,7 +192,7 @@ impl CoreFile {
         before.last().filter(|segment| segment.addresses.contains(&address))
     }
 
-    /// False if the file ends first.
+    /// Returns false if the file ends before `bytes` is full.
     pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> bool {
         self.file.read_exact_at(bytes, offset).is_ok()
     }
@@ -219,9 +223,9 @@ const AT_PHDR: u64 = 3;
 const AT_ENTRY: u64 = 9;
 const AT_SYSINFO_EHDR: u64 = 33;
 
-/// The kernel's list of files stops at 16 MiB.
+/// The largest note that is accepted. The kernel limits its list of files to 16 MiB.
 const MAX_NOTE_SIZE: u64 = 64 << 20;
-/// Those whose default action is to write a core. Any other has only stopped the process for a debugger.
+/// The signals whose default action is to dump core. Any other signal merely stopped the process for a debugger.
 const FATAL_SIGNALS: [(u8, &str); 10] = [
     (3, "SIGQUIT"),
     (4, "SIGILL"),
@@ -241,15 +245,16 @@ pub struct MappedFile {
     pub path: Vec<u8>,
 }
 
+/// The contents of a core's notes. Most of their bytes are vector registers, which are skipped without being read.
 #[derive(Default)]
 pub struct Notes {
     pub pid: u64,
     pub name: Vec<u8>,
     pub threads: Vec<ThreadImage>,
     pub files: Vec<MappedFile>,
-    /// Where the program started.
+    /// The address of the program's entry point.
     pub entry: u64,
-    /// Where the program's table of segments is, which is in its first page.
+    /// The address of the program's own program headers, which are in its first page.
     pub program_headers: u64,
     pub vdso: Option<u64>,
     pub are_cut: bool,
@@ -275,7 +280,7 @@ impl Notes {
     fn read_segment(&mut self, range: &Range<u64>, core: &CoreFile) -> Result<()> {
         let mut offset = range.start;
         while offset < range.end {
-            // Three numbers, and the start of the owner's name.
+            // A note's header has three numbers, and is followed by the name of its owner.
             let mut header = [0; 16];
             if !core.read_at(offset, &mut header) {
                 self.are_cut = range.end > core.length;
@@ -311,7 +316,7 @@ impl Notes {
             NT_PRSTATUS => {
                 let tid = Fields(body.get(32..)?).u32()?.into();
                 let registers = Some(ThreadRegisters::from_words(core.cpu, &words(body.get(112..)?))?);
-                // Each thread has the signal's number, and the one that took it comes first.
+                // Every thread records the signal's number, but the thread that received the signal comes first.
                 let signal = FATAL_SIGNALS.iter().find(|(number, _)| *number == body[12] && self.threads.is_empty());
                 let state = signal.map(|&(_, name)| name);
                 let took_fatal_signal = signal.is_some();
@@ -350,7 +355,7 @@ impl Notes {
     }
 }
 
-/// The loader's list is input like any other, and may be damaged.
+/// The dynamic loader's list is part of the input and may be damaged, so the walk over it is limited.
 const MAX_LIBRARIES: usize = 10_000;
 const MAX_DYNAMIC_ENTRIES: u64 = 1000;
 const MAX_PATH: usize = 4096;
@@ -365,7 +370,7 @@ type ElfSegment = ProgramHeader64<LittleEndian>;
 
 pub fn of(core: &CoreFile, notes: &Notes, search: &SymbolSearch) -> Result<Vec<MappedModule>> {
     let mut mappings = Vec::new();
-    // Code that is in no file is a JIT's. The files that follow take their own places from it.
+    // Executable memory without a file is JIT code. The file mappings that are added below override these entries.
     for segment in core.segments.iter().filter(|segment| segment.is_executable) {
         let addresses = segment.addresses.clone();
         let mut module = Module::new(ModuleKind::Data, b"");
@@ -383,14 +388,15 @@ pub fn of(core: &CoreFile, notes: &Notes, search: &SymbolSearch) -> Result<Vec<M
         }
         let mut module = modules.get(&file.path).cloned().unwrap_or_else(|| Module::of_mapped_file(&file.path));
         module.file = program.filter(|_| main == Some(&file.path)).map(Path::to_owned);
-        // gcore leaves out the segments that are as they are in their files, which code is.
+        // gcore omits segments that are unchanged from their files, as code is, so a missing segment counts as
+        // executable.
         let is_executable = core.segment_at(file.addresses.start).is_none_or(|segment| segment.is_executable);
         mappings.push(MappedModule { addresses: file.addresses.clone(), offset: file.offset, is_executable, module });
     }
     if let (Some(program), None) = (program, main) {
         let error = || Error::failed("this is no 64-bit ELF program").in_file(&program.display().to_string());
         let (entry, segments) = segments_of_file(program).ok_or_else(error)?;
-        // The program's place follows from the address at which it started.
+        // The load bias is the difference between the entry points in the core and in the file.
         let bias = notes.entry.wrapping_sub(entry);
         let first_page = notes.program_headers & !(PAGE_SIZE as u64 - 1);
         let module = module_at(first_page, program.as_os_str().as_encoded_bytes(), core);
@@ -402,7 +408,7 @@ pub fn of(core: &CoreFile, notes: &Notes, search: &SymbolSearch) -> Result<Vec<M
     Ok(mappings)
 }
 
-/// The module whose file is mapped from its start at `address`.
+/// Returns the module whose first page is mapped at `address`.
 fn module_at(address: u64, path: &[u8], core: &CoreFile) -> Module {
     let mut module = module_of_file(path, address, core);
     let mut page = [0; PAGE_SIZE];
@@ -427,7 +433,8 @@ fn build_id_in(page: &[u8], segments: &[ElfSegment]) -> Option<Vec<u8>> {
     None
 }
 
-/// What neither the running program nor `strip` changes in a file's first page. `strip` rewrites the ELF header.
+/// Returns the part of a file's first page that neither the running program nor `strip` changes. That excludes the ELF
+/// header, which `strip` rewrites.
 fn unchanging_part<'p>(page: &'p [u8], segments: &[ElfSegment]) -> &'p [u8] {
     let table_end = size_of::<Header>() + size_of_val(segments);
     let first = segments.iter().find(|segment| segment.p_type(LittleEndian) == PT_LOAD);
@@ -437,7 +444,7 @@ fn unchanging_part<'p>(page: &'p [u8], segments: &[ElfSegment]) -> &'p [u8] {
     page.get(size_of::<Header>()..end.min(page.len())).unwrap_or_default()
 }
 
-/// The entry point, and the table of segments.
+/// Returns the entry point and the program headers of an ELF file.
 fn segments_in<'d>(data: impl ReadRef<'d>) -> Option<(u64, Vec<ElfSegment>)> {
     let header = Header::parse(data).ok()?;
     Some((header.e_entry(LittleEndian), header.program_headers(LittleEndian, data).ok()?.to_vec()))
@@ -456,7 +463,8 @@ fn mappings_of(segments: &[ElfSegment], bias: u64, module: &Module) -> impl Iter
     })
 }
 
-/// For a core that lists no files, as qemu's: walks the list that the dynamic loader keeps for debuggers.
+/// Finds the libraries by walking the dynamic loader's `link_map` list. This is for cores that list no files, such as
+/// qemu's.
 fn add_libraries(
     program: &[ElfSegment],
     bias: u64,
@@ -469,7 +477,7 @@ fn add_libraries(
     while let Some(entry) = next.filter(|&entry| entry != 0 && seen.len() < MAX_LIBRARIES && seen.insert(entry)) {
         let field = |offset| core.word(entry.wrapping_add(offset));
         next = field(NEXT_LIBRARY);
-        // The program itself has no path there, and the vdso has a bare name.
+        // In that list the program itself has no path, and the vDSO has a name without a slash.
         let path = field(LIBRARY_PATH).map(|address| text_at(address, core)).filter(|path| path.contains(&b'/'));
         let (Some(path), Some(bias)) = (path, field(LIBRARY_BIAS)) else { continue };
         let mut page = [0; PAGE_SIZE];
@@ -480,7 +488,7 @@ fn add_libraries(
     }
 }
 
-/// The address of `struct r_debug`, which the loader writes into the program's dynamic section.
+/// Returns the address of `struct r_debug`, which the loader writes into the program's dynamic section.
 fn loader_state(program: &[ElfSegment], bias: u64, core: &CoreFile) -> Option<u64> {
     let dynamic = program.iter().find(|segment| segment.p_type(LittleEndian) == PT_DYNAMIC)?;
     let start = dynamic.p_vaddr(LittleEndian).wrapping_add(bias);
@@ -490,7 +498,7 @@ fn loader_state(program: &[ElfSegment], bias: u64, core: &CoreFile) -> Option<u6
     core.word(entry.wrapping_add(8))
 }
 
-/// A C string, or as much of it as the core holds.
+/// Reads a C string, or as much of it as the core holds.
 fn text_at(address: u64, core: &CoreFile) -> Vec<u8> {
     let mut text = Vec::new();
     while text.len() < MAX_PATH && !text.contains(&0) {

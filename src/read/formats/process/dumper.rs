@@ -1,4 +1,5 @@
-//! From the images of a process to dumps: unwinding, naming, and the evidence of each thread's wait.
+//! Turns images of a process into thread dumps, by unwinding each stack, symbolizing it, and examining the thread's
+//! wait.
 
 use std::ops::Range;
 
@@ -19,12 +20,14 @@ use crate::profile::MAX_FRAMES;
 use crate::read::format::Symbolizing;
 use crate::symbol::{FrameInfo, NameStyle, basename};
 
-/// So many frames stay at each end of a stack that is too deep. That leaves room for the root frames of a report.
+/// The number of frames that are kept at each end of a stack that is too deep. This leaves room for a report's root
+/// frames.
 const KEPT_AT_EACH_END: usize = MAX_FRAMES / 2 - 100;
 /// AArch64's `svc #0`.
 const SUPERVISOR_CALL: [u8; 4] = [0x01, 0x00, 0x00, 0xd4];
 
-/// By a part of a function's name, or of its module's: the tool that shows the language's own frames.
+/// Signs of a language runtime, each with a note on the tool that shows that language's frames. A sign is the start of
+/// a function name or the end of a module's path.
 const INTERPRETERS: [(&str, &str); 6] = [
     ("_PyEval_EvalFrame", "these are CPython's native frames; `py-spy dump --pid PID` gives the Python ones"),
     ("libjvm.so", "these are the JVM's native frames; `jstack -l PID` gives the Java ones"),
@@ -45,12 +48,12 @@ pub struct Dumper<'s> {
     interpreters: [bool; INTERPRETERS.len()],
 }
 
-/// What belongs to one image.
+/// The mappings of one process image, and the names of its locks.
 struct Layout {
     space: AddressSpace,
-    /// Where each file is mapped from its start, in order.
+    /// The address at which each file's first page is mapped, in address order.
     files: Vec<(u64, ModuleId)>,
-    /// By address, and by whether a label was looked for.
+    /// The locks that have been named, by address and by whether the variable's name was looked up.
     locks: HashMap<(u64, bool), LockName>,
 }
 
@@ -83,7 +86,7 @@ impl<'s> Dumper<'s> {
                 let stop = self.unwinder.unwind(&state, &mut layout.space, &mut self.modules, &mut locations);
                 self.cut_stacks += u64::from(stop != Stop::Complete);
             }
-            // Most threads of a pool stand in the same place.
+            // Most threads of a pool have the same stack, which is stored only once.
             match stacks.last().filter(|&last| locations[last.clone()] == locations[start..]) {
                 Some(last) => {
                     locations.truncate(start);
@@ -96,7 +99,7 @@ impl<'s> Dumper<'s> {
         self.threads += stacks.len() as u64;
         self.modules.open_in_parallel(&locations, self.frames.detail, self.helpers);
 
-        // A frame's module tells whose code it is, and so whether it can explain a wait.
+        // Whether a frame can explain a wait depends on its module.
         recorder.table.keeps_modules = true;
         let mut examiner = Examiner::new(image);
         recorder.set_process(&image.name, image.pid.to_string().as_bytes())?;
@@ -111,7 +114,7 @@ impl<'s> Dumper<'s> {
                 let frames = recorder.innermost_traits();
                 let module = leaf.module.map_or(&b""[..], |module| &self.modules.get(module).path);
                 let finding = examiner.examine(thread, call, &Caller { module, frames: &frames });
-                // The search for a label takes time, and an idle thread's futex is not shown.
+                // Looking up the lock's variable is slow, and an idle thread's futex is never shown.
                 let needs_label = judge(finding.kind, &frames).activity != Activity::Idle;
                 recorder.thread.wait = self.with_lock_name(finding, needs_label, &mut layout, recorder)?;
             }
@@ -167,14 +170,14 @@ impl<'s> Dumper<'s> {
         Ok(())
     }
 
-    /// The frames of one call, outermost first. `None` stands for the return from a signal handler.
+    /// Returns the frames at one index of `stack`, outermost first, or `None` if that is a signal trampoline.
     fn frames_at(
         &mut self,
         stack: &[Location],
         index: usize,
         recorder: &mut Recorder<'_>,
     ) -> Result<Option<&[ThreadFrame]>> {
-        // Only a signal leaves a frame without a call.
+        // If the next outer frame is not at a return address, a signal interrupted it.
         if stack.get(index + 1).is_some_and(|interrupted| !interrupted.is_return) {
             return Ok(None);
         }
@@ -199,7 +202,8 @@ impl<'s> Dumper<'s> {
         if registers.general.cpu == Cpu::X86_64 {
             return Some(call);
         }
-        // A call that is to start again stands at its instruction, and any other just after it.
+        // A system call that will be restarted has its instruction pointer at the `svc`, and any other has it just
+        // after.
         let leaf = stack.first()?;
         match leaf.module.and_then(|module| self.modules.code_at(module, leaf.offset.checked_sub(4)?)) {
             Some(code) => code.as_chunks().0.iter().take(2).any(|&word| word == SUPERVISOR_CALL).then_some(call),
@@ -230,7 +234,7 @@ impl<'s> Dumper<'s> {
         Ok(WaitEvidence { kind: finding.kind, lock, holder: finding.holder, is_timed: finding.is_timed })
     }
 
-    /// `variable` or `variable+16`, as gdb writes it.
+    /// Names the variable at an address as gdb does: `variable` or `variable+16`.
     fn label_of(&mut self, address: u64, layout: &Layout) -> Option<Vec<u8>> {
         let &(start, module) = layout.files[..layout.files.partition_point(|&(start, _)| start <= address)].last()?;
         let (name, offset) = self.modules.variable_at(module, address.checked_sub(start)?)?;
@@ -267,7 +271,7 @@ fn make_frame(frame: FrameInfo<'_>, interpreters: &mut [bool], recorder: &mut Re
     let name = match frame.name {
         [] => [b"[", basename(module), b"]"].concat(),
         name if name.ends_with(b"@plt") => NameStyle::Tidy.apply(name).into_owned(),
-        // A version, as in `pthread_mutex_lock@@GLIBC_2.2.5`, is no part of the function's name.
+        // A symbol version, as in `pthread_mutex_lock@@GLIBC_2.2.5`, is not part of the function's name.
         name => NameStyle::Tidy.apply(name.split_str("@").next().unwrap_or(name)).into_owned(),
     };
     for (is_seen, (sign, _)) in interpreters.iter_mut().zip(INTERPRETERS) {

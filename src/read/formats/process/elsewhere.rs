@@ -1,4 +1,4 @@
-//! Stands for `live` on systems whose processes cannot be read.
+//! Replaces the `live` module on systems where processes cannot be read.
 
 use crate::dump::Recorder;
 use crate::io::{Error, Result};

@@ -29,17 +29,18 @@ pub enum WaitedObject {
 pub struct Caller<'a> {
     /// The path of the innermost frame's module.
     pub module: &'a [u8],
-    /// Leaf first.
+    /// The traits of the innermost frames, leaf first.
     pub frames: &'a [FrameTraits],
 }
 
 pub struct Examiner<'a> {
     image: &'a ProcessImage<'a>,
     is_static: bool,
-    /// By the id that a thread has in its own pid namespace.
+    /// The threads by their ids in the process's own pid namespace.
     by_id: HashMap<u64, &'a ThreadImage>,
     by_thread_pointer: BTreeMap<u64, &'a ThreadImage>,
-    /// By a futex's address and the id in its lock. Asking the system takes time, and a lock may have thousands of waiters.
+    /// Caches the holder for a futex address and the id in its lock. Querying the system is slow, and a lock may have
+    /// thousands of waiters.
     holders: HashMap<(u64, u64), Holder>,
 }
 
@@ -83,7 +84,8 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    /// Any words can look like a lock, so they count only if nothing shows that the futex call came from other code.
+    /// Arbitrary memory can look like a lock, so it is only examined if nothing shows that the futex call came from
+    /// outside the C library's locks.
     fn may_be_c_library_lock(&self, wait: FutexWait, caller: &Caller<'_>) -> bool {
         let Some(leaf) = caller.frames.first() else { return false };
         let mut roles = caller.frames.iter().take_while(|frame| frame.is_wait_code()).map(|frame| frame.role);
@@ -92,7 +94,7 @@ impl<'a> Examiner<'a> {
             Some(Role::RawSystemCall | Role::Sleep) => false,
             _ if !self.is_static && !is_c_library(caller.module) => false,
             Some(Role::Lock(LockKind::PthreadMutex | LockKind::OtherOfCLibrary) | Role::Join) => true,
-            // A condition variable takes its mutex back in code that may have no name, with a plain wait.
+            // A condition variable reacquires its mutex with a plain futex wait, in code that may have no symbol.
             Some(Role::Condition) => leaf.role == Role::Unnamed && wait.operation != FutexOperation::WaitBitset,
             _ => !self.is_static || leaf.role == Role::Unnamed,
         }

@@ -2,11 +2,12 @@
 
 use super::registers::{FutexOperation, FutexWait};
 
-/// So many bytes before a futex and from it on are copied. They cover the largest lock, a read-write lock.
+/// The numbers of bytes that are copied before a futex and from its address on. They cover the largest lock, which is a
+/// read-write lock.
 pub const BYTES_BEFORE: usize = 12;
 pub const BYTES_FROM: usize = 40;
 
-/// The word of a plain lock that has waiters.
+/// The value of a plain lock's futex when the lock has waiters.
 const CONTENDED: u32 = 2;
 /// A robust or priority-inheriting mutex keeps its owner's id in the futex itself, below two flags.
 const TID_BITS: u32 = (1 << 30) - 1;
@@ -14,17 +15,17 @@ const HAS_WAITERS: u32 = 1 << 31;
 /// No thread's id is larger.
 const PID_MAX_LIMIT: u32 = 1 << 22;
 
-/// The memory around a futex, while all threads stood still.
+/// A copy of the memory around a futex, taken while all threads were stopped.
 #[derive(Clone, Copy)]
 pub struct FutexMemory {
-    /// Zeros where nothing is mapped.
+    /// Bytes that are not mapped are zero.
     pub bytes: [u8; BYTES_BEFORE + BYTES_FROM],
 }
 
 /// A lock that was recognised, with what it records of its holder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RecordedLock {
-    /// Where the lock starts, which may be before its futex.
+    /// The address of the lock, which may be lower than that of its futex.
     pub address: u64,
     pub holder: RecordedHolder,
 }
@@ -33,15 +34,16 @@ pub struct RecordedLock {
 pub enum RecordedHolder {
     /// An id in the holder's own pid namespace.
     Tid(u64),
-    /// The words are so few that they count as a lock only if this is the id of one of the process's threads.
+    /// A thread id from a layout too small to recognise reliably. It counts only if a thread of the process has this
+    /// id.
     LikelyTid(u64),
-    /// Likewise, a thread pointer.
+    /// A thread pointer, which also counts only if it belongs to a thread of the process.
     ThreadPointer(u64),
     Readers,
 }
 
 impl FutexMemory {
-    /// The 32-bit word at this distance in bytes from the futex.
+    /// Returns the 32-bit word at this byte offset from the futex.
     pub fn word(&self, offset: isize) -> u32 {
         let start = BYTES_BEFORE.saturating_add_signed(offset);
         u32::from_le_bytes(self.bytes[start..].as_chunks().0[0])
@@ -51,25 +53,25 @@ impl FutexMemory {
         u64::from(self.word(offset + 4)) << 32 | u64::from(self.word(offset))
     }
 
-    /// `None` if these words are no lock that is held, or `wait` is not how the library waits for one.
+    /// Returns `None` unless the memory looks like a held lock, and `wait` is how the C library waits for such a lock.
     pub fn lock(&self, wait: FutexWait) -> Option<RecordedLock> {
         let at_futex = |holder| RecordedLock { address: wait.address, holder };
         let at_futex = self.glibc_mutex(wait).or_else(|| self.stream_lock(wait)).map(at_futex);
         at_futex.or_else(|| self.glibc_rwlock(wait)).or_else(|| self.musl_mutex(wait))
     }
 
-    /// `struct __pthread_mutex_s`
+    /// Recognises glibc's `struct __pthread_mutex_s`.
     fn glibc_mutex(&self, wait: FutexWait) -> Option<RecordedHolder> {
         const ROBUST_OR_INHERITING: u32 = 0x10 | 0x20;
         const PRIORITY_PROTECTED: u32 = 0x40;
         const PRIORITY_CEILING: u32 = 0xfff8_0000;
-        /// The type, those three, sharing between processes, and lock elision.
+        /// The valid bits of `__kind`: the type, the three flags above, process sharing and lock elision.
         const KIND_BITS: u32 = 0x3f3;
-        /// The owner of a robust mutex whose last holder died.
+        /// The value of `__owner` in a robust mutex whose last holder died.
         const INCONSISTENT: u32 = i32::MAX as u32;
         let [lock, owner, users, kind] = [0, 8, 12, 16].map(|offset| self.word(offset));
         let is_in_robust_list = self.pointer(24) != 0 || self.pointer(32) != 0;
-        // Only a wait with a time limit needs a bitset. Condition variables always use one.
+        // A mutex uses a bitset wait only when it has a timeout, whereas condition variables always use one.
         let is_wait =
             wait.operation == FutexOperation::Wait || wait.operation == FutexOperation::WaitBitset && wait.is_timed;
         if !wait.address.is_multiple_of(8) || kind & !KIND_BITS != 0 {
@@ -86,7 +88,7 @@ impl FutexMemory {
         as_tid(holder?).map(RecordedHolder::Tid)
     }
 
-    /// The lock of a `FILE`: glibc's `_IO_lock_t`, or musl's one word.
+    /// Recognises the lock of a `FILE`, which is glibc's `_IO_lock_t` or a single word in musl.
     fn stream_lock(&self, wait: FutexWait) -> Option<RecordedHolder> {
         const MUSL_MAY_HAVE_WAITERS: u32 = 1 << 30;
         if wait.operation != FutexOperation::Wait || !wait.is_private || wait.is_timed {
@@ -99,7 +101,7 @@ impl FutexMemory {
         (is_held && wait.address.is_multiple_of(8)).then(|| RecordedHolder::ThreadPointer(self.pointer(8)))
     }
 
-    /// `struct __pthread_rwlock_arch_t`, from glibc 2.25 on. Readers, and the writer that is next, sleep on its third
+    /// Recognises `struct __pthread_rwlock_arch_t` from glibc 2.25 on. Readers and the next writer sleep on its third
     /// word, and other writers on its fourth.
     fn glibc_rwlock(&self, wait: FutexWait) -> Option<RecordedLock> {
         const WRITE_PHASE: u32 = 1;
@@ -142,8 +144,9 @@ impl FutexMemory {
         Some(RecordedLock { address: wait.address - 4, holder: RecordedHolder::Tid(as_tid(lock & TID_BITS)?) })
     }
 
-    /// Whether `wait` is a join of the thread that has this id and thread pointer. The futex of a join is in the C
-    /// library's record of that thread. It is the id itself up to glibc 2.42, and a state after that and in musl.
+    /// Tells whether `wait` joins the thread with this id and thread pointer. A join's futex is in the C library's
+    /// `struct pthread` for that thread. It holds the thread id up to glibc 2.42, and a state in later versions and in
+    /// musl.
     pub fn is_join_of(&self, wait: FutexWait, tid: u64, thread_pointer: Option<u64>) -> bool {
         const GLIBC_RECORD_SIZE: u64 = 0x900;
         const MUSL_STATE_OFFSET: u64 = 56;
@@ -174,7 +177,7 @@ mod tests {
 
     const LOCK: u64 = 0x7000;
 
-    /// A wait on one of a lock's words, for the value that the word has.
+    /// Makes a lock from `words`, and a wait on one of those words for its current value.
     fn waiting_on(words: &[u32], index: usize, operation: FutexOperation) -> (FutexMemory, FutexWait) {
         let all = Vec::from_iter([0; 3].iter().chain(words).chain(&[0; 16]).flat_map(|word| word.to_le_bytes()));
         let bytes = *all[4 * index..].first_chunk().unwrap();

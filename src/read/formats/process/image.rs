@@ -17,7 +17,7 @@ pub struct ProcessImage<'m> {
     pub pid: u64,
     pub name: Vec<u8>,
     pub threads: Vec<ThreadImage>,
-    /// In the order of their addresses.
+    /// The mappings, in address order.
     pub mappings: Vec<MappedModule>,
     pub memory: &'m dyn ProcessMemory,
     pub system: &'m dyn System,
@@ -26,16 +26,16 @@ pub struct ProcessImage<'m> {
 #[derive(Default)]
 pub struct ThreadImage {
     pub tid: u64,
-    /// Its id in the process's own pid namespace, which is what a mutex records.
+    /// The thread's id in the process's own pid namespace, which is the id that a mutex records.
     pub own_tid: u64,
     pub name: Option<Vec<u8>>,
     pub state: Option<&'static str>,
     pub took_fatal_signal: bool,
     pub registers: Option<ThreadRegisters>,
-    /// The part of its stack that was copied while it stood still, and where that starts.
+    /// The part of the stack that was copied while the thread was stopped. It starts at `stack_start`.
     pub stack: Vec<u8>,
     pub stack_start: u64,
-    /// `None` unless it waits on a futex, and that was copied while all threads stood still.
+    /// The memory around the futex that the thread waits on, if that was copied while all threads were stopped.
     pub futex: Option<FutexMemory>,
 }
 
@@ -47,7 +47,7 @@ pub struct MappedModule {
 }
 
 pub trait ProcessMemory {
-    /// False if not all of the bytes can be read.
+    /// Returns false unless all of the bytes can be read.
     fn read(&self, address: u64, bytes: &mut [u8]) -> bool;
 
     fn word(&self, address: u64) -> Option<u64> {
@@ -55,7 +55,8 @@ pub trait ProcessMemory {
         self.read(address, &mut word).then(|| u64::from_le_bytes(word))
     }
 
-    /// A small lock may lie at either end of a mapping, so all but the futex itself may be missing.
+    /// Copies the memory around a futex. A small lock may lie at either end of a mapping, so only the futex itself must
+    /// be readable.
     fn around_futex(&self, address: u64) -> Option<FutexMemory> {
         let mut bytes = [0; _];
         let start = address.checked_sub(BYTES_BEFORE as u64)?;
@@ -77,31 +78,33 @@ pub trait ProcessMemory {
     }
 }
 
-/// What is known of the world around a process, where the holders of its locks may be.
+/// What is known about other processes, which may hold this process's locks.
 pub trait System {
-    /// Whether a process of another pid namespace maps this address too. An id in a lock there may be that one's.
+    /// Tells whether a process in another pid namespace shares this memory. A thread id stored there may then belong to
+    /// that process.
     fn is_shared_with_other_namespace(&self, address: u64) -> bool;
 
-    /// Whether a thread that finds its own id in the lock at this address may be waiting for a namesake, in a process
-    /// that cannot be looked for.
+    /// Tells whether a thread that finds its own id in the lock at this address may really be waiting for a thread with
+    /// the same id, in a process that cannot be inspected.
     fn may_be_a_namesake(&self, _address: u64) -> bool {
         false
     }
 
-    /// What became of a lock's holder that is none of the process's threads.
+    /// Identifies the holder of a lock when it is not one of the process's threads.
     fn absent_holder(&self, id: u64, address: u64) -> Holder;
 
-    /// The file that a thread waits to lock.
+    /// Describes the file that a thread is waiting to lock.
     fn file_lock(&self, descriptor: i32) -> Option<FileLock>;
 }
 
 pub struct FileLock {
     pub path: Vec<u8>,
-    /// The id of the process that holds it.
+    /// The id of the process that holds the lock.
     pub holder: Option<u64>,
 }
 
-/// The module of a file whose start is mapped at `address`. A memfd holds either a JIT's code or a whole program.
+/// Returns the module for a file whose start is mapped at `address`. A memfd may hold either JIT code or a whole
+/// program.
 pub fn module_of_file(path: &[u8], address: u64, memory: &dyn ProcessMemory) -> Module {
     let mut magic = [0; 4];
     if path.starts_with(b"/memfd:") && memory.read(address, &mut magic) && magic == object::elf::ELFMAG {
@@ -110,7 +113,8 @@ pub fn module_of_file(path: &[u8], address: u64, memory: &dyn ProcessMemory) -> 
     Module::of_mapped_file(path)
 }
 
-/// A thread's view: its copied stack, and behind that the process's memory, a page at a time.
+/// The memory that one thread is unwound from: its copied stack, and otherwise the process's memory, read one page at a
+/// time.
 pub struct ThreadMemory<'a> {
     stack: MemoryCopy<'a>,
     process: &'a dyn ProcessMemory,

@@ -3,7 +3,7 @@
 
 use crate::native::{Cpu, Registers};
 
-/// Where each register is in `user_regs_struct`, by its number in DWARF.
+/// The index of each register in `user_regs_struct`, by its DWARF number.
 const X86_64_PLACES: [usize; 17] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 const X86_64_RESULT: usize = 10;
 const X86_64_SYSTEM_CALL: usize = 15;
@@ -16,14 +16,15 @@ const AARCH64_SYSTEM_CALL: usize = 8;
 /// The numbers of the system calls that matter here, on one kind of processor.
 struct CallNumbers {
     futex: u64,
-    /// A sleep, a poll or a futex wait with a time limit goes on in this call after a stop, with its arguments in place.
+    /// A sleep, a poll or a timed futex wait continues in this call after a stop, with its original arguments still in
+    /// place.
     restart_syscall: u64,
     flock: u64,
     fcntl: u64,
     sched_yield: u64,
-    /// Sleeps, polls, accepts, and waits for a signal, a child, a message or a completion.
+    /// The calls that sleep, poll, accept, or wait for a signal, a child, a message or a completion.
     awaiting_work: &'static [u64],
-    /// System V's semaphores, sending to a full message queue, and the newer futex calls.
+    /// The calls for System V semaphores, sending to a message queue, and the newer futex interface.
     blocking: &'static [u64],
 }
 
@@ -51,7 +52,7 @@ const F_SETLKW: u32 = 7;
 const F_OFD_SETLKW: u32 = 38;
 const FUTEX_PRIVATE_FLAG: u32 = 128;
 const FUTEX_CLOCK_REALTIME: u32 = 256;
-/// The results of a call that a stop has cut short: `EINTR`, and the kernel's own four codes for a restart.
+/// The return values of a call that was interrupted by a stop: `EINTR`, and the kernel's four internal restart codes.
 const INTERRUPTED: [i64; 5] = [-4, -512, -513, -514, -516];
 /// Nothing is ever mapped in the first page.
 const LOWEST_ADDRESS: u64 = 4096;
@@ -59,9 +60,10 @@ const LOWEST_ADDRESS: u64 = 4096;
 #[derive(Clone, Copy)]
 pub struct ThreadRegisters {
     pub general: Registers,
-    /// On x86-64 it points to the C library's record of the thread, right above the thread's stack.
+    /// On x86-64, this points to the C library's `struct pthread`, which is directly above the thread's stack.
     pub thread_pointer: Option<u64>,
-    /// On AArch64 the registers do not show whether the thread is in a call at all, and its code must confirm this.
+    /// On AArch64, the registers do not show whether the thread is in a system call at all, so its code must confirm
+    /// this.
     pub call: Option<SystemCall>,
 }
 
@@ -73,7 +75,7 @@ pub enum SystemCall {
     },
     AwaitWork,
     Block,
-    /// It reads, writes or does other work.
+    /// Any other call, such as a read or a write.
     Other,
 }
 
@@ -93,12 +95,12 @@ pub enum FutexOperation {
     WaitBitset,
     /// Takes a priority-inheriting lock.
     LockPi,
-    /// Waits on a condition variable that belongs to such a lock.
+    /// Waits on a condition variable whose mutex is priority-inheriting.
     WaitRequeuePi,
 }
 
 impl ThreadRegisters {
-    /// `None` if there are too few words.
+    /// Returns `None` if there are too few words.
     pub fn from_words(cpu: Cpu, words: &[u64]) -> Option<ThreadRegisters> {
         let mut general = Registers::unknown(cpu);
         for number in 0..=cpu.instruction_pointer() {
@@ -111,7 +113,7 @@ impl ThreadRegisters {
                 let call = x86_64_call(words[X86_64_SYSTEM_CALL], words[X86_64_RESULT], arguments(X86_64_ARGUMENTS));
                 (call, words.get(X86_64_FS_BASE).copied())
             }
-            // The kernel has put the first argument back, so that the call can start again.
+            // The kernel has restored the first argument, so that the call can be restarted.
             Cpu::Aarch64 => (AARCH64_CALLS.classify(words[AARCH64_SYSTEM_CALL], arguments(AARCH64_ARGUMENTS)), None),
         };
         Some(ThreadRegisters { general, thread_pointer, call })
@@ -128,7 +130,7 @@ fn x86_64_call(number: u64, result: u64, arguments: [u64; 4]) -> Option<SystemCa
         return None;
     }
     let call = X86_64_CALLS.classify(number, arguments)?;
-    // After an earlier stop, the kernel may have made the registers ready to start the call again.
+    // After an earlier stop, the kernel may already have set up the registers to restart the call.
     let goes_on =
         INTERRUPTED.contains(&result.cast_signed()) || [number, X86_64_CALLS.restart_syscall].contains(&result);
     let has_been_woken = matches!(call, SystemCall::FutexWait(_) | SystemCall::LockFile { .. }) && !goes_on;
@@ -136,13 +138,13 @@ fn x86_64_call(number: u64, result: u64, arguments: [u64; 4]) -> Option<SystemCa
 }
 
 impl CallNumbers {
-    /// `None` for a thread that only gives way to others, as one that spins does.
+    /// Returns `None` for `sched_yield`, which a spinning thread calls.
     fn classify(&self, number: u64, arguments: [u64; 4]) -> Option<SystemCall> {
         let waits_for_range = number == self.fcntl && [F_SETLKW, F_OFD_SETLKW].contains(&(arguments[1] as u32));
         Some(if number == self.futex {
             FutexWait::from_arguments(arguments).map_or(SystemCall::Other, SystemCall::FutexWait)
         } else if number == self.restart_syscall {
-            // The arguments of a sleep or a poll are no futex's, unless by great chance.
+            // The arguments of a sleep or a poll are very unlikely to be valid futex arguments.
             let wait = FutexWait::from_arguments(arguments).filter(|wait| {
                 let is_plain = matches!(wait.operation, FutexOperation::Wait | FutexOperation::WaitBitset);
                 is_plain && wait.address >= LOWEST_ADDRESS && arguments[3] >= LOWEST_ADDRESS
@@ -163,7 +165,7 @@ impl CallNumbers {
 }
 
 impl FutexWait {
-    /// `None` for a futex call that does not wait, such as one that wakes others.
+    /// Returns `None` for a futex operation that does not wait, such as a wake-up.
     fn from_arguments([address, flags, expected, timeout]: [u64; 4]) -> Option<FutexWait> {
         let flags = flags as u32;
         let operation = match flags & !(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME) {

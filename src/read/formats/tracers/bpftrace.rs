@@ -38,24 +38,24 @@ fn claims(Candidate { line, previous }: Candidate<'_>) -> bool {
         || is_stackcount_title(line)
 }
 
-/// The map's name, and the rest from its `[` or `:` on.
+/// Splits a line into the map's name and the rest, from the `[` or `:` on.
 fn map_entry(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (name, rest) = split_while(line.strip_prefix(b"@")?, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
     matches!(rest, [b'[' | b':', ..]).then_some((&line[..=name.len()], rest))
 }
 
-/// The name and the pid.
+/// Parses the name and the pid in `-  NAME (PID)`.
 fn bcc_process(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (name, pid) = split_trailing_group(line.trim_ascii().strip_prefix(b"- ")?)?;
     is_digits(pid).then_some((name.trim_ascii_start(), pid))
 }
 
-/// `Tracing 3 functions for "tcp_send*"... Hit Ctrl-C to end.`
+/// Recognises `Tracing 3 functions for "tcp_send*"... Hit Ctrl-C to end.`
 fn is_stackcount_title(line: &[u8]) -> bool {
     line.starts_with(b"Tracing ") && line.contains_str(" functions for \"") && line.ends_with(b"Hit Ctrl-C to end.")
 }
 
-/// The name and the pid in `    NAME [PID]`.
+/// Parses the name and the pid in `    NAME [PID]`.
 fn stackcount_process(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (name, pid) = line.trim_ascii_end().strip_prefix(b"    ")?.strip_suffix(b"]")?.rsplit_once_str(" [")?;
     (is_digits(pid) && !name.starts_with(b" ")).then_some((without_bytes_quotes(name), pid))
@@ -71,17 +71,17 @@ fn without_bytes_quotes(name: &[u8]) -> &[u8] {
 
 #[derive(Default)]
 struct Maps {
-    /// The last map met, and its metric.
+    /// The name of the most recent map, and its metric.
     last_map: Option<(Vec<u8>, DeclaredMetric)>,
-    /// Set within a map's entry.
+    /// The metric of the map entry that is being read, if any.
     entry: Option<DeclaredMetric>,
     stack: LeafFirst,
-    /// The entry's keys that are no stacks.
+    /// The entry's keys that are not stacks.
     scalars: Vec<Vec<u8>>,
-    /// BCC's line for the process, which stands between its frames and its count.
+    /// The name and the pid from BCC's process line, which comes between a stack's frames and its count.
     process: Option<(Vec<u8>, Vec<u8>)>,
     bcc_metric: Option<DeclaredMetric>,
-    /// The title of `stackcount` has come, or a frame with its indent, which is less than that of its process and count.
+    /// Whether this is the output of `stackcount`, as shown by its title or by frames that are indented by two spaces.
     is_stackcount: bool,
 }
 
@@ -127,7 +127,7 @@ impl Maps {
         Ok(metric)
     }
 
-    /// Reads what stands between an entry's stacks: scalars, and perhaps `]: VALUE`.
+    /// Reads the text between an entry's stacks: scalar keys, and perhaps the closing `]: VALUE`.
     fn read_keys(&mut self, text: &[u8], line: Line<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let closed = text.rsplit_once_str("]:");
         let Some(metric) = self.entry else { return Ok(()) };
@@ -165,7 +165,7 @@ impl Maps {
         }
         let process = bcc_process(text).or_else(|| stackcount_process(line.text).filter(|_| self.is_stackcount));
         let Some((name, pid)) = process else { return self.stack.push_line(line, || symbol(text), emit) };
-        // Only the last such line of a stack is its root.
+        // Only a stack's last process line is its root. Any earlier one becomes a frame.
         if let Some((earlier, _)) = self.process.replace((name.to_vec(), pid.to_vec())) {
             self.stack.push(emit.frame(FrameInfo::literal(&earlier.replace(" ", "_")))?, line)?;
         }
@@ -185,7 +185,7 @@ impl Maps {
         self.stack.count(count, metric, labels, emit)
     }
 
-    /// Notes what has been read since the last count.
+    /// Discards an unfinished entry, and reports it as skipped.
     fn abandon(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         let is_open = self.entry.take().is_some_and(DeclaredMetric::is_chosen) || self.process.is_some();
         self.process = None;
@@ -202,7 +202,7 @@ fn is_address(text: &[u8]) -> bool {
     digits.len() >= 4 && is_hex(digits)
 }
 
-/// `[#N] [ADDRESS] [[inlined]] name[+OFFSET][@file:line] [(module[+OFFSET])]`.
+/// Parses `[#N] [ADDRESS] [[inlined]] name[+OFFSET][@file:line] [(module[+OFFSET])]`.
 fn symbol(mut text: &[u8]) -> FrameInfo<'_> {
     let is_number = |word: &[u8]| word.strip_prefix(b"#").is_some_and(is_digits);
     for is_lead in [is_number, is_address, |word: &[u8]| word == b"[inlined]"] {

@@ -29,7 +29,7 @@ pub const FORMAT: Format = Format {
     reader: Reader::Samples(read),
 };
 
-/// The columns that DTrace gives a count, a key of four bytes, and a string with the two blanks before it.
+/// The field widths that DTrace uses for a count, for a four-byte key, and for a string with its two leading spaces.
 const COUNT_WIDTH: usize = 17;
 const SMALL_KEY_WIDTH: usize = 9;
 const STRING_WIDTH: usize = 52;
@@ -45,10 +45,10 @@ fn is_number(text: &[u8]) -> bool {
     is_digits(text.strip_prefix(b"-").unwrap_or(text))
 }
 
-/// The keys on a line, and perhaps a count after them, which are two or more blanks apart.
+/// The keys on a line, perhaps followed by a count. They are separated by two or more spaces.
 struct Columns<'a> {
     values: Vec<&'a [u8]>,
-    /// If the last is a number: the columns that it was given, or 0 where the line is not padded as DTrace pads it.
+    /// If the last value is a number, the width of its field. It is 0 if the line does not have DTrace's padding.
     last_width: Option<usize>,
 }
 
@@ -71,7 +71,7 @@ fn is_code(line: &[u8]) -> bool {
     line.contains(&b'`') || line.trim_ascii_start().starts_with(b"0x")
 }
 
-/// The probe that printed the stacks, its heading, or a message of DTrace's own.
+/// Recognises the column heading, the line for the probe that printed the stacks, and DTrace's own messages.
 fn is_heading(text: &[u8]) -> bool {
     let (first, rest) = first_word(text);
     matches!(first, b"CPU" | b"dtrace:" | b"^C")
@@ -82,9 +82,9 @@ fn is_heading(text: &[u8]) -> bool {
 struct Aggregate {
     stack: LeafFirst,
     scalars: Vec<Vec<u8>>,
-    /// The frames are indented as strings are, which `stackindent` can ask for.
+    /// Whether frames have the same indentation as strings, which the `stackindent` option can cause.
     has_shallow_frames: bool,
-    /// A count has had the usual width, so a number of another width is none.
+    /// Whether a count with the standard width has been seen, so that a number of another width must be a key.
     has_padded_counts: bool,
 }
 
@@ -119,7 +119,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 }
 
 impl Aggregate {
-    /// `text` is `line` without its blanks at either end.
+    /// `text` is `line` without leading and trailing whitespace.
     #[inline]
     fn has_keys_or_count(&mut self, line: &[u8], text: &[u8]) -> bool {
         if text.as_ptr().addr() - line.as_ptr().addr() != STRING_INDENT || line[0] != b' ' {

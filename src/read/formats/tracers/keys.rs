@@ -1,4 +1,4 @@
-//! The keys of an aggregate that are no stacks, such as a process's name.
+//! The keys of an aggregation that are not stacks, such as a process's name.
 
 use bstr::ByteSlice;
 
@@ -8,7 +8,7 @@ use crate::read::common::leaf_first::LeafFirst;
 use crate::read::emit::Emitter;
 use crate::symbol::FrameInfo;
 
-/// Takes the keys out of `scalars`. Beside a stack, they say whose it is. Alone, they are the stack.
+/// Drains `scalars`. If there is a stack, they become its labels and root frames. Otherwise they form the stack.
 pub fn report_scalars(
     scalars: &mut Vec<Vec<u8>>,
     stack: &mut LeafFirst,

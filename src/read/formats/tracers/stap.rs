@@ -28,7 +28,7 @@ fn split_address(line: &[u8]) -> Option<(&[u8], &[u8])> {
     Some(first_word(line)).filter(|(address, _)| address.strip_prefix(b"0x").is_some_and(is_hex))
 }
 
-/// `name+OFFSET/LENGTH [module]`, with perhaps a remark after it.
+/// Parses `name+OFFSET/LENGTH [module]`, which may be followed by a remark.
 fn symbol(text: &[u8]) -> FrameInfo<'_> {
     let name = &text[..text.find("+0x").or_else(|| text.rfind(" [")).unwrap_or(text.len())];
     let module = text[name.len()..].split_once_str(" [").and_then(|(_, rest)| rest.split_once_str("]"));

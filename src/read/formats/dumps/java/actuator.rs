@@ -39,7 +39,7 @@ struct ThreadInfo<'a> {
     thread_id: u64,
     thread_state: Cow<'a, str>,
     lock_name: Option<Cow<'a, str>>,
-    /// It is -1 for none.
+    /// The owner's thread id, or -1 if there is no owner.
     lock_owner_id: Option<i64>,
     #[serde(borrow)]
     stack_trace: Vec<StackTraceElement<'a>>,
@@ -58,7 +58,7 @@ struct StackTraceElement<'a> {
 }
 
 impl StackTraceElement<'_> {
-    /// As the text of a dump has it.
+    /// Returns the file and the line as a text dump would show them.
     fn location(&self) -> String {
         const NATIVE: i64 = -2;
         match (&self.file_name, self.line_number) {

@@ -11,23 +11,24 @@ use crate::read::formats::dumps::text::LineCache;
 use crate::symbol::FrameInfo;
 use crate::symbol::brackets::closer;
 
-/// Whether frame lines still belong to the thread. A log may put other lines between them, and an exception's
-/// trace further down has frames that look the same.
+/// Whether frame lines still belong to the current thread. A log may put other lines between a thread's frames, and the
+/// frames of a later exception look exactly the same.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Frames {
     #[default]
     Open,
-    /// They are probably not the thread's, and are noted.
+    /// Further frames are probably not the thread's, and are reported as skipped.
     Doubtful,
-    /// They are an exception's.
+    /// Further frames belong to an exception.
     Foreign,
 }
 
+/// The state of the parser within one thread's entry in a dump.
 #[derive(Default)]
 pub struct Entry {
     pub monitors: Monitors,
     frames: Frames,
-    /// How many of the frames are a carrier's own, if it has a virtual thread mounted.
+    /// If a virtual thread is mounted on this thread, the number of frames that are the carrier's own.
     carrier_frames: Option<usize>,
     known_calls: LineCache<(ThreadFrame, Role)>,
     known_remarks: LineCache<Remark>,
@@ -43,7 +44,7 @@ impl Entry {
 
     pub fn read_line(&mut self, line: Line<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
         let text = line.text.trim_ascii_start();
-        // Syslog writes a tab so.
+        // Syslog escapes a tab as `#011`.
         let text = text.strip_prefix(b"#011").unwrap_or(text);
         if text.is_empty() || !recorder.in_thread() {
             return recorder.unrelated_line(line);
@@ -72,7 +73,7 @@ impl Entry {
             if let Some(object) = text.strip_prefix(b"on ") {
                 return self.read_awaited(object, recorder);
             }
-            // A compiler thread has its task in place of frames.
+            // A compiler thread lists its current task instead of frames.
             if text.starts_with(b"Compiling:") {
                 return Ok(());
             }
@@ -80,7 +81,8 @@ impl Entry {
         self.read_other(line, recorder)
     }
 
-    /// Reads the `db.Ledger@3f1a77c2` that follows a thread's state and an "on", with its owner if that is given.
+    /// Reads the object that follows a thread's state and the word "on", such as `db.Ledger@3f1a77c2`, and its owner if
+    /// given.
     pub fn read_awaited(&mut self, object: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
         let object = object.strip_prefix(b"lock=").unwrap_or(object);
         if first_word(object).0.contains(&b'@') {
@@ -109,7 +111,7 @@ impl Entry {
             self.monitors.record(known, recorder);
             return Ok(());
         }
-        // jhsdb writes its frames so, with their parameters' types and no file.
+        // jhsdb writes frames after a dash, with parameter types and without a file.
         if let Some((call, _)) = split_at_text(remark, ") @bci=") {
             return self.read_frame(&[call.split_str("(").next().unwrap_or(call), b"()"].concat(), line, recorder);
         }
@@ -141,7 +143,7 @@ impl Entry {
                 }
                 Ok(())
             }
-            // A sentence may start with "at" too.
+            // Ordinary prose may also start with "at".
             (_, None) if line.ended && !first_word(call).0.contains(&b'.') => recorder.unrelated_line(line),
             _ => recorder.skip(line),
         }
@@ -156,7 +158,7 @@ impl Entry {
     /// Completes the current thread, which the caller then ends.
     pub fn complete(&mut self, recorder: &mut Recorder<'_>) {
         self.monitors.end_thread(recorder);
-        // The mounted thread's frames are printed last, and are what the carrier is running.
+        // The mounted thread's frames are printed last, but they are the innermost, since the carrier is running them.
         if let Some(count) = self.carrier_frames.filter(|&count| count <= recorder.thread.frames.len()) {
             recorder.thread.frames.rotate_left(count);
             recorder.thread.frames.iter_mut().zip(0..).for_each(|(frame, number)| frame.number = number);
@@ -166,9 +168,9 @@ impl Entry {
     }
 }
 
-/// `[loader/][module/]Class.method([module/]File.java:88)`.
+/// Parses `[loader/][module/]Class.method([module/]File.java:88)`.
 pub fn parse_frame(call: &[u8]) -> Option<FrameInfo<'_>> {
-    // Kotlin's names may have brackets too.
+    // Kotlin's method names may contain brackets too.
     let mut open = memchr(b'(', call)?;
     while call[..open].ends_with(b" ")
         && let Some(next) = closer(call, open).and_then(|close| Some(close + memchr(b'(', &call[close..])?))
@@ -187,7 +189,7 @@ pub fn parse_frame(call: &[u8]) -> Option<FrameInfo<'_>> {
     Some(FrameInfo { name, module, ..FrameInfo::default() }.at(location))
 }
 
-/// Whether a line has the class of an exception, as the one above a stack trace does.
+/// Tells whether a line mentions an exception class, as the line above a stack trace does.
 fn names_an_exception(line: &[u8]) -> bool {
     memchr(b'.', line).is_some()
         && words(line).any(|word| {

@@ -99,7 +99,8 @@ fn read_text(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Before JDK 25, a frame has no `at`. Its name may have blanks, if its indent shows that it is no line of a log.
+/// Recognises a frame from before JDK 25, which has no `at`. Its name may contain spaces only if the line is indented,
+/// since it could otherwise be a log line.
 fn is_bare_frame(line: &[u8]) -> bool {
     let text = line.trim_ascii_start();
     let Some((name, _)) = text.split_once_str("(") else { return false };
@@ -132,7 +133,7 @@ fn read_dump(json: &mut json::Reader<'_>, recorder: &mut Recorder<'_>) -> Result
     })
 }
 
-/// Thousands of virtual threads have the same stack, which is then read once. By its text.
+/// Parsed stacks by their JSON text. Thousands of virtual threads may have the same stack.
 #[derive(Default)]
 struct KnownStacks(LineCache<Vec<ThreadFrame>, 1024>);
 

@@ -11,7 +11,7 @@
 //! writer id=14 state=BLOCKED
 //! ```
 //!
-//! The JVM's own account of a deadlock, which knows owners that the threads' entries may not show.
+//! A dump may end with the JVM's own report of a deadlock, which names owners that the threads' entries may not show:
 //!
 //! ```text
 //! Found one Java-level deadlock:
@@ -51,7 +51,7 @@ fn claim(candidate: Candidate<'_>) -> Claim {
     Claim::sure_if(is_title(line) || follows_bare_header || is_in_section || Header::parse(line).is_some())
 }
 
-/// Whether a line is a frame, or a remark on a lock.
+/// Tells whether a line is a frame or a lock annotation.
 fn opens_entry(text: &[u8]) -> bool {
     text.starts_with(b"at ") && text.ends_with(b")") || text.starts_with(b"- ") && text.contains(&b'<')
 }
@@ -65,7 +65,7 @@ fn find_header(line: &[u8]) -> Option<usize> {
     if Header::parse(&line[indent..]).is_some() {
         return Some(indent);
     }
-    // A log has quoted words with fields after them too, so here the fields must be beyond doubt.
+    // Log lines also have quoted words followed by fields, so a header after a prefix needs two recognised fields.
     let mut closing_quotes = memchr_iter(b'"', line).filter(|&at| opens_fields(&line[at + 1..]));
     let name_end = closing_quotes.find(|&at| field_count(&line[at + 1..]) >= 2);
     name_end.and_then(|end| memrchr(b'"', &line[..end])).or_else(|| find_opening(line, "F", is_title))
@@ -104,7 +104,7 @@ struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    /// The name ends at the first quote that fields follow: it may hold quotes, and so may they.
+    /// The name ends at the first quote that is followed by fields. Both the name and the fields may contain quotes.
     fn parse(line: &'a [u8]) -> Option<Header<'a>> {
         let rest = line.strip_prefix(b"\"")?;
         let mut end = find_either(b'"', b'"', rest)?;
@@ -119,7 +119,8 @@ impl<'a> Header<'a> {
         (is_sure || field_count(fields) >= 2).then_some(Header { name: &rest[..end], fields })
     }
 
-    /// `NAME id=N state=STATE`, as Dropwizard Metrics wrote it up to 3.1. A log's own lines can look the same.
+    /// Parses `NAME id=N state=STATE`, which Dropwizard Metrics wrote up to version 3.1. Ordinary log lines can look
+    /// the same.
     fn parse_unquoted(line: &'a [u8]) -> Option<Header<'a>> {
         let (name, fields) = line.split_at(line.rfind(" id=")?);
         let mut fields_in_turn = words(fields);
@@ -131,11 +132,11 @@ impl<'a> Header<'a> {
     fn begin_thread(&self, entry: &mut Entry, recorder: &mut Recorder<'_>) -> Result<()> {
         recorder.begin_thread(self.name, Some(self.name), None)?;
         let (own, lock) = split_at_text(self.fields, " on ").unwrap_or((self.fields, b""));
-        // Most fields are passed over by their first letters, with no look for their ends.
+        // Most fields are ruled out by their first letters, which saves finding their ends.
         let number = |text| parse_number(split_while(text, |byte| !is_blank(byte)).0);
         for field in word_starts(own).map(|start| &own[start..]) {
             match field {
-                // IntelliJ gives every thread a 0.
+                // IntelliJ writes `nid=0` for every thread.
                 [b'n', b'i', b'd', b'=', nid @ ..] => recorder.thread.tid = number(nid).filter(|&tid| tid != 0),
                 [b'#', serial @ ..] | [b't', b'@', serial @ ..] | [b'I' | b'i', b'd', b'=', serial @ ..] => {
                     recorder.thread.serial = number(serial);
@@ -148,7 +149,7 @@ impl<'a> Header<'a> {
         }
         entry.monitors.is_blocked |= split_at_text(own, "waiting for monitor entry").is_some();
         entry.read_awaited(lock, recorder)?;
-        // The JVM starts these with the first virtual thread.
+        // The JVM starts these helper threads when the first virtual thread is created.
         if self.name.starts_with(b"VirtualThread-un") {
             recorder.table.doubts.insert(Doubt::VirtualThreads);
         }
@@ -160,9 +161,9 @@ impl<'a> Header<'a> {
 struct Dump {
     entry: Entry,
     deadlocks: StatedDeadlocks,
-    /// The last line, if it looked like a member of a deadlock whose title was not kept.
+    /// The previous line, if it looked like a member of a deadlock report whose title is missing.
     untitled_member: Option<Vec<u8>>,
-    /// The last lines, if they look like headers without quotes. They count once one of them has a frame.
+    /// The preceding lines, if they look like unquoted headers. They are accepted once a frame follows one of them.
     unquoted: Vec<Vec<u8>>,
     has_unquoted_headers: bool,
     has_quoted_headers: bool,
@@ -180,7 +181,7 @@ impl Dump {
         if self.untitled_member.is_some() {
             self.begin_untitled(text, recorder)?;
         }
-        // One dump has one kind of header.
+        // A dump does not mix quoted and unquoted headers.
         let may_be_unquoted = !self.has_quoted_headers && (!self.unquoted.is_empty() || !text.starts_with(b"at "));
         if may_be_unquoted && self.read_unquoted(text, line.ended, recorder)? {
             return Ok(());
@@ -247,7 +248,8 @@ impl Dump {
         Ok(is_header)
     }
 
-    /// The line after a member's name shows which part of a deadlock's section was pasted.
+    /// Handles a deadlock report that was pasted without its title. The line after a member's name shows which part
+    /// this is.
     fn begin_untitled(&mut self, next: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
         let member = self.untitled_member.take().unwrap_or_default();
         if is_link(next) {
@@ -260,7 +262,7 @@ impl Dump {
         Ok(())
     }
 
-    /// A deadlock's stacks are printed again. They count only where that part alone was kept.
+    /// A deadlock report repeats its members' stacks. They are used only if the dump itself lacks those threads.
     fn repeat_member(&mut self, name: &[u8], recorder: &mut Recorder<'_>) -> Result<()> {
         self.end_entry(recorder)?;
         let id = recorder.text(name)?;
@@ -281,19 +283,20 @@ impl Dump {
 
 pub const DEADLOCK_TITLE: &str = "Found one Java-level deadlock";
 
+/// The deadlocks that the JVM itself reports at the end of a dump.
 #[derive(Default)]
 pub struct StatedDeadlocks {
     cycles: Vec<Vec<StatedWait>>,
-    /// The links of the last one are being read.
+    /// Whether the lines of the last cycle are still being read.
     pub is_open: bool,
 }
 
-/// The name in `"writer":`.
+/// Parses the name in `"writer":`.
 pub fn member_name(line: &[u8]) -> Option<&[u8]> {
     line.strip_prefix(b"\"")?.strip_suffix(b"\":")
 }
 
-/// Whether a line says what a member waits for.
+/// Tells whether a line says what a member of a deadlock waits for.
 pub fn is_link(line: &[u8]) -> bool {
     line.starts_with(b"waiting to lock monitor ") || line.starts_with(b"waiting for ownable synchronizer ")
 }
@@ -319,7 +322,7 @@ impl StatedDeadlocks {
             let name = holder.strip_prefix(b"\"").and_then(|name| name.strip_suffix(b"\""));
             link.holder = name.map(|name| recorder.text(name)).transpose()?;
         } else if let Some(at) = text.rfind("0x").filter(|_| text.starts_with(b"waiting ")) {
-            // A monitor's own address comes before its object's.
+            // A monitor's own address comes first, but the rest of the dump uses the address of its object.
             let at = text.find("(object 0x").map_or(at, |object| object + "(object ".len());
             let (address, rest) = split_while(&text[at..], |byte| byte.is_ascii_alphanumeric());
             let class =
@@ -329,7 +332,7 @@ impl StatedDeadlocks {
         Ok(())
     }
 
-    /// Adds the cycles to the current dump, and any member that it lacks.
+    /// Adds the cycles to the current dump, along with any member threads that the dump lacks.
     pub fn add_to(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
         for cycle in std::mem::take(self).cycles {
             for link in &cycle {

@@ -1,4 +1,4 @@
-//! The JVM's thread dumps. Their headers differ, and what stands under a header is much the same in all.
+//! The JVM's thread dumps. The formats differ in their thread headers, but share most of what comes under a header.
 
 pub mod actuator;
 mod entry;

@@ -1,4 +1,4 @@
-//! What a Java thread holds and waits for, from remarks between its frames.
+//! The locks that a Java thread holds and waits for, from the annotations between its frames.
 //!
 //! ```text
 //! - waiting to lock <0x000000069ec1a9b8> (a db.Ledger)            jstack
@@ -18,7 +18,7 @@ use crate::io::text::{first_word, last_word, parse_number, split_at_text, split_
 pub enum Action {
     Holds,
     WaitsToLock,
-    /// In `Object.wait`. Some dumps say it of any thread that is blocked or parked.
+    /// The thread is in `Object.wait`. Some dumps also say this of any blocked or parked thread.
     WaitsOn,
     Parks,
 }
@@ -35,7 +35,7 @@ const ACTIONS: [(&str, Action); 6] = [
     ("parking to wait for", Action::Parks),
 ];
 
-/// What a frame's name says of locks.
+/// What a frame's method implies about locks.
 #[derive(Clone, Copy)]
 pub enum Role {
     Nothing,
@@ -53,31 +53,31 @@ impl Role {
     }
 }
 
-/// What one line says, whichever thread it is under.
+/// The contents of one lock annotation, independent of the thread that it appears under.
 #[derive(Clone, Copy)]
 pub struct Remark {
     action: Action,
     lock: Option<LockName>,
     owner: Option<Holder>,
-    /// The object is a lock, and not a condition, a latch or a future.
+    /// Whether the object is a lock, as opposed to a condition, a latch or a future.
     is_lock: bool,
 }
 
 impl Remark {
-    /// Reads what follows a `-`, if that is about a lock.
+    /// Parses the text after a `-`, if it is about a lock.
     pub fn parse(text: &[u8], recorder: &mut Recorder<'_>) -> Result<Option<Remark>> {
         if let Some(class) = text.strip_prefix(b"waiting on the Class initialization monitor for ") {
             let lock = Some(recorder.lock_name(&[class, INITIALISER].concat(), b"")?);
             return Ok(Some(Remark { action: Action::Parks, lock, owner: None, is_lock: true }));
         }
         let known = ACTIONS.iter().find_map(|&(words, action)| Some((action, text.strip_prefix(words.as_bytes())?)));
-        // With no action, it is listed under the thread's ownable synchronizers.
+        // A lock without an action is an entry in the thread's list of ownable synchronizers.
         let is_listed = || text.starts_with(b"<") || text.contains(&b'@') && !text.contains(&b' ');
         let found = known.or_else(|| is_listed().then_some((Action::Holds, text)));
         found.map(|(action, object)| Remark::new(action, object.trim_ascii_start(), recorder)).transpose()
     }
 
-    /// `object` names the lock, and perhaps then its owner.
+    /// `object` identifies the lock, and may be followed by its owner.
     pub fn new(action: Action, object: &[u8], recorder: &mut Recorder<'_>) -> Result<Remark> {
         let (address, label) = split_object(object);
         let lock = address.map(|address| recorder.lock_name(address, label)).transpose()?;
@@ -90,7 +90,7 @@ impl Remark {
     }
 }
 
-/// What the lines under one thread say. They may come in any order, so it is judged when they have all come.
+/// Collects one thread's lock annotations. They may come in any order, so they are evaluated at the end of the thread.
 #[derive(Default)]
 pub struct Monitors {
     pub is_blocked: bool,
@@ -102,7 +102,7 @@ pub struct Monitors {
 }
 
 impl Monitors {
-    /// Takes note of a frame before it is added to the thread.
+    /// Must be called for each frame, before the frame is added to the thread.
     #[inline]
     pub fn before_frame(&mut self, frame: &ThreadFrame, role: Role, recorder: &mut Recorder<'_>) -> Result<()> {
         match role {
@@ -126,7 +126,7 @@ impl Monitors {
         self.awaited = Some(Remark { lock: remark.lock.or(self.awaited.and_then(|earlier| earlier.lock)), ..remark });
     }
 
-    /// Hears who has the lock that the thread waits for.
+    /// Records the owner of the lock that the thread waits for.
     pub fn set_owner(&mut self, owner: Holder) {
         self.owner = Some(owner);
     }
@@ -134,10 +134,10 @@ impl Monitors {
     pub fn end_thread(&mut self, recorder: &mut Recorder<'_>) {
         let Monitors { is_blocked, is_timed, is_in_object_wait, awaited, owner, first_locked } = std::mem::take(self);
         let thread = &mut recorder.thread;
-        // Where the dump does not say which monitor `Object.wait` has let go of, it is the innermost that is locked.
+        // If the dump does not say which monitor `Object.wait` released, it is the innermost one listed as locked.
         let lock = awaited.and_then(|remark| remark.lock).or(first_locked.filter(|_| is_in_object_wait));
-        // Dumps list that monitor as locked all the same, and some do so with any lock that is waited for. Only a lock
-        // that is parked on can have its own holder waiting for it, since monitors can be entered again.
+        // Dumps still list the released monitor as locked, and some list any awaited lock that way. Monitors are
+        // reentrant, so only a lock that a thread is parked on can be both held and awaited by it.
         if let Some(lock) = lock.filter(|_| awaited.is_none_or(|remark| remark.action != Action::Parks)) {
             thread.held.retain(|&held| held != lock.address);
         }
@@ -149,18 +149,18 @@ impl Monitors {
     }
 }
 
-/// The address, if there is one, and the class where that is given apart.
+/// Returns the object's address if there is one, and its class if that is given separately.
 fn split_object(text: &[u8]) -> (Option<&[u8]>, &[u8]) {
     let Some((address, rest)) = text.strip_prefix(b"<").and_then(|text| split_at_text(text, ">")) else {
         return (Some(first_word(text).0).filter(|word| word.contains(&b'@')), b"");
     };
     let class =
         rest.strip_prefix(b" (a ").and_then(|class| split_at_text(class, ")")).map_or(&[][..], |(class, _)| class);
-    // `<no object reference available>`, and `<unknown>`.
+    // `<no object reference available>` and `<unknown>` are not addresses.
     (Some(address).filter(|address| !address.contains(&b' ') && *address != b"unknown"), class)
 }
 
-/// From `owned by "x" Id=22`, `owned by "x" t@22`, `owned by x id=22`, `owned by "x"` or `, owner #22`.
+/// Parses the owner in `owned by "x" Id=22`, `owned by "x" t@22`, `owned by x id=22`, `owned by "x"` or `, owner #22`.
 pub fn owner_in(text: &[u8], recorder: &mut Recorder<'_>) -> Result<Option<Holder>> {
     let Some((_, owner)) = split_at_text(text, "owned by ").or_else(|| split_at_text(text, ", owner ")) else {
         return Ok(None);
@@ -176,7 +176,7 @@ pub fn owner_in(text: &[u8], recorder: &mut Recorder<'_>) -> Result<Option<Holde
     }))
 }
 
-/// Whether parking on this class is waiting for a lock, and not for a condition, a latch or a future.
+/// Tells whether parking on this class means waiting for a lock, as opposed to a condition, a latch or a future.
 fn is_lock(class: &[u8]) -> bool {
     let name = class.rsplit(|&byte| byte == b'.').next().unwrap_or(class);
     let has = |word| split_at_text(name, word).is_some();

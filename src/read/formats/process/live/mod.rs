@@ -1,8 +1,5 @@
-//! Dumps of a running process. It stands still only while its registers and stacks are copied.
-//!
-//! The modules of a live process, each with a path that leads to the very file that is mapped.
-//!
-//! What is copied from a live process while it stands still: registers, stacks, and the words around each futex.
+//! Thread dumps of a running process. The process is stopped only while its registers, its stacks and the memory around
+//! each futex are copied.
 
 mod neighbours;
 mod procfs;
@@ -30,11 +27,11 @@ use crate::read::format::Symbolizing;
 use procfs::Process;
 use tracer::{Held, PATIENCE_WITH_SLEEPERS, Request, StoppedThreads};
 
-/// A process that calls `exec` spoils the attempt that is under way. The waits between attempts double from this one.
+/// An `exec` in the process invalidates the current attempt. The delay between attempts starts here and doubles.
 const FIRST_RETRY_AFTER: Duration = Duration::from_millis(5);
 const ATTEMPTS: u32 = 5;
 
-/// Takes one dump, and then another for as long as `wait_for_next` gives true.
+/// Takes one dump, and then another each time that `wait_for_next` returns true.
 pub fn read(
     pid: i32,
     symbolizing: &Symbolizing,
@@ -62,14 +59,14 @@ pub fn read(
     Ok(())
 }
 
-/// The threads of a process and its modules, all from one program.
+/// The threads and the modules of a process, with no `exec` between the reading of the two.
 struct Capture {
     process: Process,
     mappings: Vec<MappedModule>,
     snapshot: Snapshot,
 }
 
-/// `None` if the process has ended.
+/// Returns `None` if the process has ended.
 fn capture(pid: i32, containers: &mut Containers) -> Result<Option<Capture>> {
     for attempt in 0..ATTEMPTS {
         if let Some(capture) = try_to_capture(pid, containers)? {
@@ -84,7 +81,7 @@ fn capture(pid: i32, containers: &mut Containers) -> Result<Option<Capture>> {
         .advise("try again"))
 }
 
-/// `None` if the process has replaced its program meanwhile, or has ended.
+/// Returns `None` if the process has called `exec` in the meantime, or has ended.
 fn try_to_capture(pid: i32, containers: &mut Containers) -> Result<Option<Capture>> {
     let Some(mut process) = Process::open(pid)? else { return Ok(None) };
     let container = containers.of(process.living_thread);
@@ -143,6 +140,7 @@ impl Capture {
     }
 }
 
+/// Lists the modules of a process, each with a path that leads to the exact file that is mapped.
 pub fn of(process: &Process, container: Option<Container>) -> Vec<MappedModule> {
     let mut files = HashMap::default();
     for line in process.maps.iter().filter(|line| line.is_executable && line.path.starts_with(b"/")) {
@@ -175,7 +173,8 @@ pub fn of(process: &Process, container: Option<Container>) -> Vec<MappedModule> 
     mappings
 }
 
-/// Its own path is best, since split debug files are looked for beside it. `map_files` takes privileges.
+/// Finds a readable path to a mapped file. Its own path is preferred, since split debug files are looked for beside it,
+/// and `map_files` needs privileges.
 fn find_file(line: &MapsLine, module: &Module, process: &Process) -> Option<PathBuf> {
     let path = path_of(&module.path);
     let in_root = process.path("root").join(path.strip_prefix("/").ok()?);
@@ -184,7 +183,7 @@ fn find_file(line: &MapsLine, module: &Module, process: &Process) -> Option<Path
     let can_be_read = |place: &PathBuf| place.is_file() && File::open(place).is_ok();
     let is_program = fs::read_link(process.path("exe")).is_ok_and(|program| program == path_of(&line.path));
     let by_path = Some(in_root.clone()).filter(|_| module.kind == ModuleKind::File);
-    // A file with no name, such as a memfd, may still be open.
+    // A file without a path, such as a memfd, may still have an open descriptor.
     let open_files = || fs::read_dir(process.path("fd")).into_iter().flatten().flatten().map(|entry| entry.path());
     let is_same_name = |link: &PathBuf| fs::read_link(link).is_ok_and(|name| name == path_of(&line.path));
     let by_descriptor = || open_files().find(|link| is_same_name(link) && is_mapped_file(link));
@@ -194,9 +193,10 @@ fn find_file(line: &MapsLine, module: &Module, process: &Process) -> Option<Path
 
 /// How long a thread is given to stop.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// A function may use so much below the stack pointer.
+/// The number of bytes below the stack pointer that a function may use.
 const RED_ZONE: u64 = 128;
-/// So much is copied of a stack whose end is not known, such as a fiber's. The rest is read later, if it is needed.
+/// The number of bytes that are copied from a stack whose end is unknown, such as a fiber's. The rest is read later if
+/// needed.
 const UNBOUNDED_STACK_COPY: u64 = 64 << 10;
 /// The most that is copied of a mapping that is one thread's stack and nothing else.
 const MAX_STACK_COPY: u64 = 16 << 20;
@@ -204,17 +204,17 @@ const MAX_STACK_COPY: u64 = 16 << 20;
 const MAX_UNGUARDED_STACK_COPY: u64 = 256 << 10;
 
 pub struct Snapshot {
-    /// In the order of their ids.
+    /// The threads, in order of their ids.
     pub threads: Vec<ThreadImage>,
-    /// The threads that did not stand still with the others.
+    /// The threads that did not stop together with the others.
     pub late: Vec<u64>,
-    /// False if the process ran on before the copy was done.
+    /// Whether the process stayed stopped until the copy was complete.
     pub is_consistent: bool,
-    /// False if an `exec` came between the opening of the process and the copy.
+    /// Whether there was no `exec` between opening the process and copying it.
     pub is_of_same_program: bool,
 }
 
-/// By thread. The copy is `None` for a thread that has not stopped.
+/// The copy of each thread by its id, or `None` for a thread that did not stop.
 type Copies = BTreeMap<i32, Option<ThreadImage>>;
 
 pub fn take(process: &Process) -> Result<Snapshot> {
@@ -257,12 +257,12 @@ fn copy_threads(stopped: StoppedThreads, process: &Process) -> Copies {
     stopped.into_iter().map(|(tid, registers)| (tid, registers.map(|at| copy_thread(tid, at)))).collect()
 }
 
-/// The C library keeps what the thread pointer points to right above a thread's stack. But a thread may be running on a
-/// fiber's stack or a signal stack, far below that in the same allocation.
+/// Returns the part of a thread's stack to copy. The thread pointer usually marks the top of the stack, but the thread
+/// may be running on a fiber's stack or a signal stack, far below that in the same allocation.
 fn stack_in_use(registers: &ThreadRegisters, process: &Process) -> Range<u64> {
     let pointer = registers.general.stack();
     let unbounded_end = pointer.saturating_add(UNBOUNDED_STACK_COPY);
-    // A thread that has just started has a stack that the list of mappings lacks.
+    // The stack of a thread that has just started is not yet in the list of mappings.
     let Some(mapping) = process.mapping_at(pointer) else { return pointer..unbounded_end };
     let Range { start, end } = mapping.addresses;
     let has_guard_page =
@@ -276,7 +276,7 @@ fn stack_in_use(registers: &ThreadRegisters, process: &Process) -> Range<u64> {
     pointer.saturating_sub(RED_ZONE).max(start)..top.min(end)
 }
 
-/// `None` if the thread has ended since.
+/// Describes a thread that could not be stopped. Returns `None` if the thread has since ended.
 fn unstopped(tid: i32) -> Option<ThreadImage> {
     let state = if procfs::state(tid)? == b'R' { "running" } else { "uninterruptible sleep" };
     let registers = procfs::registers_while_blocked(tid);

@@ -14,7 +14,7 @@ use crate::io::text::{parse_decimal, words};
 use crate::read::common::maps::MapsLine;
 use crate::read::formats::process::image::{FileLock, System};
 
-/// The stop takes a waiter out of the kernel's list, and it is back there once it has run again.
+/// Stopping a waiter removes it from `/proc/locks` until it has run again, so that file is read up to this many times.
 const LOOKS_FOR_WAITER: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 
@@ -30,8 +30,8 @@ impl System for Process {
     fn absent_holder(&self, id: u64, address: u64) -> Holder {
         let Some(tid) = self.thread_with_own_id(id) else { return Holder::EndedThread(id) };
         let Ok(pid) = procfs::process_of(tid) else { return Holder::EndedThread(id) };
-        // An id is used again once its thread has ended, so the one that has it now must have had the chance to take
-        // the lock: in memory that both map, or before the `fork` that made this process.
+        // Thread ids are reused, so the thread that has this id now must have been able to take the lock: either in
+        // shared memory, or before the `fork` that created this process.
         let had_the_chance = match self.mapping_at(address).filter(|mapping| mapping.is_shared) {
             Some(shared) => maps_too(tid, shared),
             None => procfs::start_time(tid) <= procfs::start_time(self.pid),
@@ -53,7 +53,8 @@ impl System for Process {
 }
 
 impl Process {
-    /// The living thread that has this id in the process's pid namespace, by its id in ours.
+    /// Finds the live thread that has this id in the process's pid namespace, and returns its id in this tool's
+    /// namespace.
     fn thread_with_own_id(&self, id: u64) -> Option<i32> {
         let is_alive = |&tid: &i32| procfs::state(tid).is_some();
         if !self.has_own_ids() {
@@ -67,12 +68,12 @@ impl Process {
     fn holder_of_file(&self, inode: u64) -> Option<u64> {
         for look in 0..LOOKS_FOR_WAITER {
             let locks = fs::read("/proc/locks").ok()?;
-            // A stopped process does not come back to wait, so any lock on the file may be the one.
+            // A stopped process does not resume its wait, so any lock on the file may be the one that blocks it.
             let mut holders = blockers(&locks, inode, (!self.was_stopped).then_some(self.pid));
             holders.dedup();
             match holders[..] {
                 [] if !self.was_stopped => std::thread::sleep(FIRST_PAUSE * (1 << look)),
-                // The list keeps the process that took a lock, which may have left it to a child and ended.
+                // `/proc/locks` names the process that took the lock, which may have passed it to a child and exited.
                 [Some(pid)] if !procfs::has_ended(pid) => return Some(pid as u64),
                 _ => return None,
             }
@@ -92,8 +93,8 @@ fn maps_too(tid: i32, shared: &MapsLine) -> bool {
     maps.lines().filter_map(MapsLine::parse).any(is_same)
 }
 
-/// The holders of the locks on a file that keep `waiter` waiting, or of all its locks. Each lock is a line, with its
-/// waiters under it. A lock of an open file description has no process, and nor has a waiter for one.
+/// Returns the holders of the locks on a file that block `waiter`, or of all its locks if `waiter` is `None`.
+/// `/proc/locks` lists each lock with its waiters below it. Open file description locks and their waiters have no pid.
 ///
 /// ```text
 /// 1: FLOCK  ADVISORY  WRITE 4021 fe:00:131090 0 EOF

@@ -1,4 +1,4 @@
-//! What `/proc` tells of a process.
+//! Reads the facts about a process from `/proc`.
 
 use std::cell::RefCell;
 use std::fs::{self, File};
@@ -23,21 +23,23 @@ pub const CPU: Cpu = if cfg!(target_arch = "x86_64") { Cpu::X86_64 } else { Cpu:
 
 pub struct Process {
     pub pid: i32,
-    /// The main thread may have ended, and its folder then shows no memory and no files.
+    /// The thread whose `/proc` folder is used. The main thread may have exited, and its folder then shows no memory or
+    /// files.
     pub living_thread: i32,
-    /// In the order of their addresses.
+    /// The mappings, in address order.
     pub maps: Vec<MapsLine>,
-    /// A signal had stopped it before the tool came.
+    /// Whether a signal had already stopped the process when it was opened.
     pub was_stopped: bool,
-    /// The process that holds the file of each descriptor that has been asked about.
+    /// Caches, by file descriptor, the process that holds the lock on that file.
     pub file_holders: RefCell<HashMap<i32, Option<u64>>>,
-    /// It stays with the program that ran when it was opened, and reads as empty once that is gone.
+    /// `/proc/PID/mem`, which stays bound to the program that was running when it was opened, and reads as empty after
+    /// an `exec`.
     memory: File,
     /// The kernel writes a new auxiliary vector for each program.
     auxiliary_vector: Vec<u8>,
 }
 
-/// One value of a task's `status`.
+/// Returns one field of a task's `status` file.
 fn status(tid: i32, key: &str) -> Option<Vec<u8>> {
     Some(value_in(&fs::read(format!("/proc/{tid}/status")).ok()?, key)?.to_vec())
 }
@@ -50,12 +52,12 @@ fn status_id(tid: i32, key: &str) -> Option<i32> {
     parse_decimal(&status(tid, key)?)?.try_into().ok()
 }
 
-/// The letter that `ps` shows; `None` for a thread that has ended.
+/// Returns the state letter that `ps` shows, or `None` for a thread that has ended.
 pub fn state(tid: i32) -> Option<u8> {
     status(tid, "State")?.first().copied().filter(|state| !b"ZX".contains(state))
 }
 
-/// Sorted; none if the process has ended.
+/// Returns the sorted thread ids, or none if the process has ended.
 pub fn thread_ids(pid: i32) -> Vec<i32> {
     numbers_in(&format!("/proc/{pid}/task"))
 }
@@ -64,7 +66,7 @@ pub fn process_ids() -> Vec<i32> {
     numbers_in("/proc")
 }
 
-/// The entries of a folder that are numbers, sorted.
+/// Returns the numeric entries of a folder, sorted.
 fn numbers_in(folder: &str) -> Vec<i32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut ids = Vec::from_iter(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()));
@@ -72,7 +74,7 @@ fn numbers_in(folder: &str) -> Vec<i32> {
     ids
 }
 
-/// The id that a thread has in its own pid namespace.
+/// Returns a thread's id in its own pid namespace.
 pub fn own_id(tid: i32) -> Option<u64> {
     innermost_id(&fs::read(format!("/proc/{tid}/status")).ok()?)
 }
@@ -87,7 +89,7 @@ pub fn tracer_of(tid: i32) -> Option<i32> {
     status_id(tid, "TracerPid").filter(|&tracer| tracer != 0)
 }
 
-/// Why a thread that is alive cannot be traced.
+/// Explains why a live thread cannot be traced.
 pub fn refusal(tid: i32) -> Error {
     if let Some(tracer) = tracer_of(tid) {
         let pid = status_id(tracer, "Tgid").unwrap_or(tracer);
@@ -105,9 +107,9 @@ pub fn refusal(tid: i32) -> Error {
     Error::failed("there is no permission to trace it").advise(advice).advise("a container needs --cap-add SYS_PTRACE")
 }
 
-/// The process that has a thread of this id.
+/// Returns the id of the process that a thread belongs to.
 pub fn process_of(id: i32) -> Result<i32> {
-    // While an `exec` hands the main thread's id to another thread, its status can be missing, or give no process.
+    // While an `exec` transfers the main thread's id to another thread, the status may be missing or name no process.
     let exists = || kill(Pid::from_raw(id), None) != Err(Errno::ESRCH);
     let pid = status_id(id, "Tgid").filter(|&pid| pid != 0).or_else(|| exists().then_some(id));
     match pid {
@@ -117,21 +119,21 @@ pub fn process_of(id: i32) -> Result<i32> {
     }
 }
 
-/// The main thread is a zombie during another thread's `exec` too, but it is then not the only thread.
+/// A zombie main thread is not enough: it also occurs during another thread's `exec`, when it is not the only thread.
 pub fn has_ended(pid: i32) -> bool {
     let text = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
     let is_zombie = value_in(&text, "State").is_some_and(|state| state.starts_with(b"Z"));
     is_zombie && value_in(&text, "Threads") == Some(b"1") || kill(Pid::from_raw(pid), None) == Err(Errno::ESRCH)
 }
 
-/// One of the numbers in a task's `stat`, counted from 1 as in proc(5).
+/// Returns a numeric field of a task's `stat` file. Fields are counted from 1, as in proc(5).
 fn stat_field(tid: i32, number: usize) -> Option<u64> {
     let text = fs::read(format!("/proc/{tid}/stat")).ok()?;
-    // The second field is the name, which may hold blanks.
+    // The second field is the name, which may contain spaces.
     parse_decimal(words(text.rsplit_once_str(")")?.1).nth(number - 3)?)
 }
 
-/// In clock ticks since the machine started.
+/// Returns a task's start time, in clock ticks since boot.
 pub fn start_time(tid: i32) -> Option<u64> {
     const START_TIME_FIELD: usize = 22;
     stat_field(tid, START_TIME_FIELD)
@@ -144,7 +146,7 @@ fn is_kernel_thread(pid: i32) -> bool {
 }
 
 impl Process {
-    /// `None` if no thread has memory just now: the process has ended, or it is in an `exec`.
+    /// Returns `None` if no thread has an address space, because the process has ended or is in an `exec`.
     pub fn open(pid: i32) -> Result<Option<Process>> {
         if is_kernel_thread(pid) {
             return Err(Error::failed("it has no memory of its own, as a kernel thread has none"));
@@ -161,14 +163,14 @@ impl Process {
         };
         let process = match Process::read(pid, living_thread) {
             Ok(process) => process,
-            // The files of a thread that has given up its memory belong to root.
+            // The `/proc` files of a thread that has released its memory belong to root.
             Err(_) if status(living_thread, "VmSize").is_none() => return Ok(None),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(refusal(living_thread)),
             Err(error) if error.raw_os_error() == Some(Errno::ESRCH as i32) => return Ok(None),
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(Error::io("cannot read its memory", &error)),
         };
-        // The list ends early if the program goes while it is read.
+        // The list of mappings is truncated if the program is replaced while it is read.
         if process.maps.is_empty() || !process.runs_same_program() {
             return Ok(None);
         }
@@ -178,7 +180,7 @@ impl Process {
         Ok(Some(process))
     }
 
-    /// The memory is opened first, so that an `exec` at any later time shows in it.
+    /// The memory is opened first, so that any later `exec` can be detected through it.
     fn read(pid: i32, living_thread: i32) -> io::Result<Process> {
         let memory = File::open(format!("/proc/{living_thread}/mem"))?;
         let auxiliary_vector = fs::read(format!("/proc/{living_thread}/auxv"))?;
@@ -196,16 +198,17 @@ impl Process {
         })
     }
 
-    /// Whether the program that ran when the process was opened still does.
+    /// Tells whether the process still runs the program that it ran when it was opened.
     pub fn runs_same_program(&self) -> bool {
-        // Nothing is mapped at address 0, so reading there fails, unless all of the memory is gone.
+        // Nothing is mapped at address 0, so this read fails. It returns 0 only if the whole address space is gone.
         let is_memory_gone = matches!(self.memory.read_at(&mut [0], 0), Ok(0));
-        // The child of a `vfork` leaves its memory behind, alive.
+        // After a `vfork` child calls `exec`, its old address space lives on in the parent, so that check is not
+        // enough.
         let vector = fs::read(self.path("auxv")).unwrap_or_default();
         !is_memory_gone && (vector.is_empty() || vector == self.auxiliary_vector)
     }
 
-    /// Fills `bytes`, and shortens it to what could be read.
+    /// Reads into `bytes`, and truncates it to the length that could be read.
     pub fn read_some(&self, address: u64, bytes: &mut Vec<u8>) {
         let count = self.memory.read_at(bytes, address).unwrap_or(0);
         bytes.truncate(count);
@@ -224,7 +227,7 @@ impl Process {
         before.last().filter(|line| line.addresses.contains(&address))
     }
 
-    /// Whether it is in another pid namespace than the tool.
+    /// Tells whether the process is in a different pid namespace from this tool.
     pub fn has_own_ids(&self) -> bool {
         fs::read_link(self.path("ns/pid")).ok() != fs::read_link("/proc/self/ns/pid").ok()
     }
@@ -239,7 +242,7 @@ impl Process {
     }
 }
 
-/// The two registers that the kernel shows of a blocked thread without stopping it.
+/// Returns the instruction and stack pointers, which the kernel shows for a blocked thread without stopping it.
 pub fn registers_while_blocked(tid: i32) -> Option<ThreadRegisters> {
     let text = fs::read(format!("/proc/{tid}/syscall")).ok()?;
     let mut last = text.rsplit_str(" 0x").map(|word| parse_hex(first_word(word.trim_ascii()).0));

@@ -1,17 +1,18 @@
-//! Holding all the threads of a process still with ptrace, in a way that cannot leave them stopped.
+//! Stops all threads of a process with ptrace, in a way that cannot leave them stopped.
 //!
-//! The tracer is a thread of its own. It never waits for a stopped tracee and never detaches from one: it ends, and the
-//! kernel then lets them all go. That is the only way to let go of a thread that has not stopped. It also means that a
-//! signal which a thread was about to take stays with it, whereas a `waitpid` would leave it for us to pass on, and so
-//! lose it if we were killed.
+//! The tracer is a separate thread. It never waits for a stopped tracee and never detaches from one. It simply exits,
+//! and the kernel then releases all its tracees. That is the only way to release a thread that has not stopped. It also
+//! leaves a pending signal with its thread, whereas `waitpid` would hand the signal to this tool to forward, and it
+//! would be lost if the tool were killed.
 //!
-//! The tracer does nothing that can block for long once the threads have stopped, and it keeps its own time limit. The
-//! calling thread does the copying, and looks after the two cases in which the tracer cannot help itself:
+//! Once the threads have stopped, the tracer does nothing that can block for long, and it enforces its own time limit.
+//! The calling thread does the copying, and handles two cases that the tracer cannot.
 //!
-//! - An `exec` waits until its process's dead threads are reaped, and `PTRACE_SEIZE` waits until the `exec` is over. So
-//!   the calling thread reaps them.
-//! - A tracee stays stopped for as long as its tracer does. So the signals that would stop the tool are put off, and a
-//!   timer undoes the one that cannot be.
+//! First, an `exec` waits until the process's dead threads are reaped, and `PTRACE_SEIZE` waits until the `exec` is
+//! over. The calling thread therefore reaps them.
+//!
+//! Second, a tracee stays stopped for as long as its tracer is stopped. The signals that would stop this tool are
+//! therefore blocked, and a timer undoes SIGSTOP, which cannot be blocked.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -33,15 +34,15 @@ use crate::read::formats::process::registers::ThreadRegisters;
 
 /// How long the stopped threads are kept waiting for one that sleeps in the kernel.
 pub const PATIENCE_WITH_SLEEPERS: Duration = Duration::from_millis(10);
-/// The tracer lets go after this time even if the copy is not done, as when memory must come from a slow disk.
+/// The tracer releases the threads after this time even if the copy is incomplete, as when memory is on a slow disk.
 const MAX_COPY_TIME: Duration = Duration::from_secs(1);
-/// A tracer that is this far past its deadline is blocked in the kernel, and is given up.
+/// A tracer that is this far past its deadline is blocked in the kernel, and is abandoned.
 const MAX_OVERRUN: Duration = Duration::from_secs(2);
 /// How long a SIGSTOP can keep the tool, and so the process, from running.
 const WAKE_UP_AFTER: Duration = Duration::from_millis(250);
 const REAP_INTERVAL: Duration = Duration::from_millis(5);
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
-/// A thread that ends, or that takes over the main thread's id in an `exec`, is refused for a moment.
+/// `PTRACE_SEIZE` fails briefly for a thread that is exiting, or that is taking over the main thread's id in an `exec`.
 const SEIZE_ATTEMPTS: usize = 3;
 
 /// The registers of each thread, by its id. They are `None` for a thread that did not stop in time.
@@ -50,7 +51,7 @@ pub type StoppedThreads = BTreeMap<i32, Option<ThreadRegisters>>;
 /// Which threads to stop, and how long to wait for them.
 pub struct Request {
     pub pid: i32,
-    /// `None` stands for all of them, with those that start meanwhile.
+    /// The threads to stop. `None` means all threads, including any that start in the meantime.
     pub threads: Option<Vec<i32>>,
     pub deadline: Instant,
     pub patience_with_sleepers: Duration,
@@ -58,11 +59,11 @@ pub struct Request {
 
 pub struct Held<T> {
     pub copy: T,
-    /// False if the threads were let go before the copy was done.
+    /// Whether the threads stayed stopped until the copy was complete.
     pub is_consistent: bool,
 }
 
-/// Stops the threads, calls `copy`, and returns when the kernel has let go of them all.
+/// Stops the threads, calls `copy`, and returns once the kernel has released them all.
 pub fn while_stopped<T>(request: Request, copy: impl FnOnce(StoppedThreads) -> T) -> Result<Held<T>> {
     let mut guard = SuspensionGuard::new()?;
     let give_up_at = request.deadline.max(Instant::now()) + MAX_OVERRUN;
@@ -81,7 +82,7 @@ pub fn while_stopped<T>(request: Request, copy: impl FnOnce(StoppedThreads) -> T
         guard.postpone_wake_up();
         match reported.recv_timeout(REAP_INTERVAL) {
             Ok(stopped) => break stopped,
-            // The second look is for a tool that was frozen, and whose tracer has had no time to run since.
+            // The second wait allows for a tool that was frozen, and whose tracer has not had time to run since.
             Err(_) if Instant::now() > give_up_at => match reported.recv_timeout(MAX_OVERRUN) {
                 Ok(stopped) => break stopped,
                 Err(_) => return Err(Error::failed("it cannot be traced now, since an exec of its own does not end")),
@@ -92,17 +93,18 @@ pub fn while_stopped<T>(request: Request, copy: impl FnOnce(StoppedThreads) -> T
     let copy = stopped.map(copy);
     drop(release);
     let (tracer_id, is_consistent) = tracer.join().expect("a panic ends the tool");
-    // A join returns a little before the thread is gone.
+    // `join` returns shortly before the kernel has removed the thread.
     while Path::new(&format!("/proc/self/task/{tracer_id}")).exists() {
         thread::sleep(POLL_INTERVAL);
     }
     Ok(Held { copy: copy?, is_consistent })
 }
 
-/// Keeps the tool running for as long as it exists. Threads that start meanwhile inherit the signal mask.
+/// Prevents this tool from being suspended while the guard exists. Threads that start in that time inherit the signal
+/// mask.
 struct SuspensionGuard {
     earlier_mask: SigSet,
-    /// Sends SIGCONT. That also discards a Ctrl-Z that was put off, so it fires only if the tool has stalled.
+    /// The timer sends SIGCONT. That would also discard a pending Ctrl-Z, so it fires only if the tool has stalled.
     timer: Timer,
 }
 
@@ -111,7 +113,7 @@ impl SuspensionGuard {
         let failed = |error: Errno| Error::io("cannot set a timer", &error.into());
         let resume = SigEvent::new(SigevNotify::SigevSignal { signal: Signal::SIGCONT, si_value: 0 });
         let timer = Timer::new(ClockId::CLOCK_MONOTONIC, resume).map_err(failed)?;
-        // After SIGQUIT the tracer would live on until the tool's own core is written.
+        // After SIGQUIT, the tracer would stay alive until this tool's own core dump was written.
         let put_off = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU, Signal::SIGQUIT]);
         let earlier_mask = put_off.thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(failed)?;
         let mut guard = SuspensionGuard { earlier_mask, timer };
@@ -127,14 +129,15 @@ impl SuspensionGuard {
 
 impl Drop for SuspensionGuard {
     fn drop(&mut self) {
-        // The timer goes first, or it would undo the Ctrl-Z that is now let through.
+        // The timer is disarmed first, or it would undo a pending Ctrl-Z that is about to be delivered.
         let _ = self.timer.set(Expiration::OneShot(Duration::ZERO.into()), TimerSetTimeFlags::empty());
         let _ = self.earlier_mask.thread_set_mask();
     }
 }
 
-/// A wait reports stopped tracees too, and would take their signals from them. So each is looked at first, and left as
-/// it is unless it is dead. No stopped one hides the others during an `exec`, which kills them all.
+/// Reaps the tracees that have died. A plain wait would also report stopped tracees and consume their signals, so each
+/// is first examined with `WNOWAIT`. During an `exec` no stopped tracee can hide the dead ones, since it kills them
+/// all.
 fn reap_dead_threads() {
     let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::__WALL;
     while let Ok(WaitStatus::Exited(tid, _) | WaitStatus::Signaled(tid, ..)) =
@@ -146,7 +149,7 @@ fn reap_dead_threads() {
     }
 }
 
-/// None of the threads runs again before the calling thread ends.
+/// Stops the requested threads. They stay stopped until the calling thread exits.
 fn stop_threads(request: &Request) -> Result<StoppedThreads> {
     let mut stopped = StoppedThreads::new();
     loop {
@@ -155,7 +158,7 @@ fn stop_threads(request: &Request) -> Result<StoppedThreads> {
         if pending.is_empty() {
             break;
         }
-        // Seizing stops nothing, so a refusal comes before any harm.
+        // Seizing does not stop a thread, so a permission error comes before the process is disturbed.
         for &tid in &pending {
             seize(tid)?;
         }
@@ -197,7 +200,7 @@ fn collect_registers(mut pending: Vec<i32>, request: &Request, stopped: &mut Sto
     }
 }
 
-/// A thread that has ended, or that this tracer has already, is no error.
+/// Succeeds also if the thread has ended, or is already traced by this tracer.
 fn seize(tid: i32) -> Result<()> {
     for _ in 0..SEIZE_ATTEMPTS {
         match ptrace::seize(Pid::from_raw(tid), ptrace::Options::empty()) {
@@ -212,11 +215,11 @@ fn seize(tid: i32) -> Result<()> {
 }
 
 fn interrupt(tid: i32) {
-    // It fails for a thread that has ended.
+    // The call fails only for a thread that has ended.
     let _ = ptrace::interrupt(Pid::from_raw(tid));
 }
 
-/// `None` until the thread has stopped.
+/// Returns `None` until the thread has stopped.
 fn registers_of(tid: i32) -> Option<ThreadRegisters> {
     let r = ptrace::getregs(Pid::from_raw(tid)).ok()?;
     #[cfg(target_arch = "x86_64")]
