@@ -1,148 +1,220 @@
-//! Where each box of a flame graph goes. Those too narrow to see are left out.
-//!
-//! A profile's tree, with each subtree that is too narrow to see as a single node. Most nodes of a large profile are
-//! in such subtrees, and need be neither sorted nor visited.
+//! The two things that a flame graph is made from: the boxes of its still picture, and the whole tree for its script.
 
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::profile::{Children, ColumnId, Cursor, FinishedTree, FrameId, Id, Move, NodeId, Profile, RowPer, Weight};
 
-pub struct Span {
-    /// `None` for the box that stands for the whole profile.
+/// A weight, and what it was in the earlier profile of a diff. Outside a diff, `before` is zero.
+#[derive(Clone, Copy, Default)]
+pub struct WeightPair {
+    pub after: Weight,
+    pub before: Weight,
+}
+
+impl WeightPair {
+    fn add(&mut self, other: WeightPair) {
+        self.after += other.after;
+        self.before += other.before;
+    }
+
+    pub fn growth(self) -> f64 {
+        self.after.to_f64() - self.before.to_f64()
+    }
+}
+
+/// Each stack that has weight, in the order of the input.
+fn weighted_stacks(profile: &Profile) -> impl Iterator<Item = (NodeId, WeightPair)> {
+    let weights = &profile.weights;
+    weights.rows().map(|row| {
+        let after = weights.tally(row, ColumnId::MAIN).weight;
+        let before = weights.tally(row, ColumnId::BEFORE).weight;
+        (weights.node(row), WeightPair { after, before })
+    })
+}
+
+/// One box of the still picture.
+pub struct FlameBox {
+    /// The root box, which stands for the whole profile, has no frame.
     pub frame: Option<FrameId>,
     pub depth: usize,
+    /// The weight that lies to the left of the box.
     pub start: Weight,
-    pub weight: Weight,
-    pub own: Weight,
-    pub before: Weight,
-    /// How much its self weight grew, under `--diff`.
-    pub own_growth: f64,
+    pub total: WeightPair,
+    pub own: WeightPair,
 }
 
-/// A box whose end is not known yet.
-#[derive(Default)]
-struct OpenSpan {
-    start: Weight,
-    start_before: Weight,
-    own: Weight,
-    own_growth: f64,
+pub struct Layout {
+    /// The root comes first. Every other box follows its callees.
+    pub boxes: Vec<FlameBox>,
+    /// Whether a box that is wide enough to draw was left out for its depth.
+    pub is_truncated: bool,
 }
 
-/// The boxes that are at least `min_share` of the whole wide. Siblings are sorted by name, unless the profile has
-/// kept its order in time.
-pub fn spans(profile: &Profile, min_share: f64) -> Result<Vec<Span>> {
-    let pruned = Pruned::of(profile, min_share)?;
-    let tree = &pruned.tree;
-    let stacks = pruned.stacks(profile)?;
-    let weight = profile.total();
-    let before = profile.weights.total(ColumnId::BEFORE).weight;
-    let min_weight = weight.part(min_share);
-    let mut spans =
-        vec![Span { frame: None, depth: 0, start: Weight::ZERO, weight, own: Weight::ZERO, before, own_growth: 0.0 }];
-    let mut open: Vec<OpenSpan> = Vec::new();
-    let mut cursor = Cursor::default();
-    let mut sum = Weight::ZERO;
-    let mut sum_before = Weight::ZERO;
-    for (node, weight, before) in stacks.chain([(NodeId::ROOT, Weight::ZERO, Weight::ZERO)]) {
-        cursor.move_to(tree, node, |step| {
-            let Move::Leave(node) = step else {
-                open.push(OpenSpan { start: sum, start_before: sum_before, ..OpenSpan::default() });
-                return Ok(());
-            };
-            let depth = open.len();
-            let OpenSpan { start, start_before, own, own_growth } = open.pop().unwrap_or_default();
-            let weight = sum - start;
-            let before = sum_before - start_before;
-            if weight.is_zero() || weight < min_weight {
-                return Ok(());
+impl Layout {
+    /// Places the boxes that have at least `min_share` of the whole weight, and are at most `max_depth` deep.
+    /// Siblings are sorted by name, unless the profile has kept its order in time.
+    pub fn of(profile: &Profile, min_share: f64, max_depth: usize) -> Result<Layout> {
+        /// A box whose right edge is not known yet.
+        #[derive(Default)]
+        struct OpenBox {
+            start: WeightPair,
+            own: WeightPair,
+        }
+
+        let pruned = PrunedTree::of(profile, min_share, max_depth)?;
+        let whole = WeightPair { after: profile.total(), before: profile.weights.total(ColumnId::BEFORE).weight };
+        let min_weight = whole.after.part(min_share);
+        let root = FlameBox { frame: None, depth: 0, start: Weight::ZERO, total: whole, own: WeightPair::default() };
+        let mut layout = Layout { boxes: vec![root], is_truncated: false };
+        let mut open: Vec<OpenBox> = Vec::new();
+        let mut cursor = Cursor::default();
+        let mut sum = WeightPair::default();
+        // The empty stack at the end closes the boxes that are still open.
+        for (node, weights) in pruned.stacks(profile)?.chain([(NodeId::ROOT, WeightPair::default())]) {
+            cursor.move_to(&pruned.tree, node, |step| {
+                let Move::Leave(node) = step else {
+                    open.push(OpenBox { start: sum, own: WeightPair::default() });
+                    return Ok(());
+                };
+                let depth = open.len();
+                let OpenBox { start, own } = open.pop().unwrap_or_default();
+                let total = WeightPair { after: sum.after - start.after, before: sum.before - start.before };
+                if total.after.is_zero() || total.after < min_weight {
+                    return Ok(());
+                }
+                if depth > max_depth {
+                    layout.is_truncated = true;
+                    return Ok(());
+                }
+                let frame = Some(pruned.tree.frame(node));
+                TREE_NODES.push(&mut layout.boxes, FlameBox { frame, depth, start: start.after, total, own })
+            })?;
+            if let Some(innermost) = open.last_mut() {
+                innermost.own.add(weights);
             }
-            TREE_NODES
-                .push(&mut spans, Span { frame: Some(tree.frame(node)), depth, start, weight, own, before, own_growth })
-        })?;
-        if let Some(innermost) = open.last_mut() {
-            innermost.own += weight;
-            innermost.own_growth += weight.to_f64() - before.to_f64();
+            sum.add(weights);
         }
-        sum += weight;
-        sum_before += before;
+        Ok(layout)
     }
-    Ok(spans)
-}
 
-/// For each of `spans`, whether some frame outside it `is_marker`.
-pub fn under_frame(spans: &[Span], is_marker: impl Fn(FrameId) -> bool) -> Vec<bool> {
-    let mut answers = vec![false; spans.len()];
-    let mut marker_depth = None;
-    // A box comes after all that it holds, so backwards each comes before them.
-    for (span, answer) in spans.iter().zip(&mut answers).rev() {
-        marker_depth = marker_depth.filter(|&depth| depth < span.depth);
-        *answer = marker_depth.is_some();
-        if marker_depth.is_none() && span.frame.is_some_and(&is_marker) {
-            marker_depth = Some(span.depth);
+    /// For each box, whether the frame of one of its callers satisfies `is_marker`.
+    pub fn has_caller(&self, is_marker: impl Fn(FrameId) -> bool) -> Vec<bool> {
+        let mut answers = vec![false; self.boxes.len()];
+        let mut marker_depth = None;
+        // In reverse order, each box comes before its callees.
+        for (flame_box, answer) in self.boxes.iter().zip(&mut answers).rev() {
+            marker_depth = marker_depth.filter(|&depth| depth < flame_box.depth);
+            *answer = marker_depth.is_some();
+            if marker_depth.is_none() && flame_box.frame.is_some_and(&is_marker) {
+                marker_depth = Some(flame_box.depth);
+            }
         }
+        answers
     }
-    answers
 }
 
-pub struct Pruned {
-    pub tree: FinishedTree,
-    /// For each node of the profile, the index of the one that stands for it.
-    places: Vec<u32>,
+/// A profile's tree, in which each subtree that is too narrow or too deep to draw is a single node. Most nodes of a
+/// large profile are in such subtrees, so the layout need not sort or visit them.
+struct PrunedTree {
+    tree: FinishedTree,
+    /// For each node of the profile, the index of the node of `tree` that stands for it.
+    stand_ins: Vec<u32>,
 }
 
-impl Pruned {
-    pub fn of(profile: &Profile, min_share: f64) -> Result<Pruned> {
-        // Widths in parts of the whole, always too large rather than too small.
+impl PrunedTree {
+    fn of(profile: &Profile, min_share: f64, max_depth: usize) -> Result<PrunedTree> {
+        // Widths are rounded up to this many parts of the whole. `Layout::of` then judges by the exact weights.
         const PARTS: f64 = (1 << 30) as f64;
         let scale = PARTS / profile.total().to_f64();
         let mut widths = TREE_NODES.filled(profile.tree.len(), 0u32)?;
         for (node, tally) in profile.stacks() {
             let width = &mut widths[node.index()];
-            *width = width.saturating_add((tally.weight.to_f64() * scale) as u32 + 2);
+            *width = width.saturating_add(((tally.weight.to_f64() * scale) as u32).saturating_add(2));
         }
         for node in profile.tree.nodes().rev() {
             let parent = profile.tree.parent(node).index();
             widths[parent] = widths[parent].saturating_add(widths[node.index()]);
         }
+
         let min_width = (min_share * PARTS) as u32;
-        // Parents come first, so each node's place can take the room of its width.
         let mut kept = vec![Default::default()];
-        let mut places = widths;
-        let mut is_wide = vec![true];
-        places[NodeId::ROOT.index()] = 0;
+        // The depth of each kept node, or `None` if the node stands for its whole subtree.
+        let mut depths = vec![Some(0)];
+        // A width is read once, and after its parent's, so the stand-ins can overwrite the widths.
+        let mut stand_ins = widths;
+        stand_ins[NodeId::ROOT.index()] = 0;
         for node in profile.tree.nodes() {
-            let mut place = places[profile.tree.parent(node).index()] as usize;
-            if is_wide[place] {
-                TREE_NODES.push(&mut kept, (NodeId::from_index(place), profile.tree.frame(node)))?;
-                place = kept.len() - 1;
-                is_wide.push(places[node.index()] >= min_width);
+            let width = stand_ins[node.index()];
+            let mut stand_in = stand_ins[profile.tree.parent(node).index()] as usize;
+            if let Some(parent_depth) = depths[stand_in] {
+                TREE_NODES.push(&mut kept, (NodeId::from_index(stand_in), profile.tree.frame(node)))?;
+                stand_in = kept.len() - 1;
+                let is_drawn = width >= min_width && (parent_depth as usize) < max_depth;
+                depths.push(is_drawn.then_some(parent_depth + 1u32));
             }
-            places[node.index()] = place as u32;
+            stand_ins[node.index()] = stand_in as u32;
         }
-        Ok(Pruned { tree: FinishedTree::of(kept), places })
+        Ok(PrunedTree { tree: FinishedTree::of(kept), stand_ins })
     }
 
-    /// The stacks from left to right, each with its weight and its weight before.
-    pub fn stacks<'a>(
-        &'a self,
-        profile: &'a Profile,
-    ) -> Result<Box<dyn Iterator<Item = (NodeId, Weight, Weight)> + 'a>> {
-        let weights = &profile.weights;
-        let rows = weights.rows().map(|row| {
-            let [weight, before] = [ColumnId::MAIN, ColumnId::BEFORE].map(|column| weights.tally(row, column).weight);
-            (NodeId::from_index(self.places[weights.node(row).index()] as usize), weight, before)
-        });
-        if weights.row_per() == RowPer::Run {
-            return Ok(Box::new(rows));
+    /// The stacks of the pruned tree, from left to right.
+    fn stacks<'a>(&'a self, profile: &'a Profile) -> Result<Box<dyn Iterator<Item = (NodeId, WeightPair)> + 'a>> {
+        let stand_in = |node: NodeId| NodeId::from_index(self.stand_ins[node.index()] as usize);
+        let stacks = weighted_stacks(profile).map(move |(node, weights)| (stand_in(node), weights));
+        if profile.weights.row_per() == RowPer::Run {
+            return Ok(Box::new(stacks));
         }
-        let mut sums = TREE_NODES.filled(self.tree.len(), (Weight::ZERO, Weight::ZERO))?;
-        for (node, weight, before) in rows {
-            sums[node.index()].0 += weight;
-            sums[node.index()].1 += before;
+        let mut sums = TREE_NODES.filled(self.tree.len(), WeightPair::default())?;
+        for (node, weights) in stacks {
+            sums[node.index()].add(weights);
         }
         let name = |node| profile.tables.frames.name(self.tree.frame(node));
         let children = Children::of(&self.tree)?.sorted_by(|a, b| name(a).cmp(name(b)));
         let nodes = Vec::from_iter(children.depth_first());
-        Ok(Box::new(nodes.into_iter().map(move |node| (node, sums[node.index()].0, sums[node.index()].1))))
+        Ok(Box::new(nodes.into_iter().map(move |node| (node, sums[node.index()]))))
+    }
+}
+
+/// A profile's tree without the nodes that no weighted stack passes through. A frame that a filter has removed must
+/// not travel in a file that is sent to other people.
+pub struct WeightedTree<'a> {
+    profile: &'a Profile,
+    /// The smaller tree, and the node in it for each of the profile's. It is `None` if the profile's own tree will do.
+    compacted: Option<(FinishedTree, Vec<NodeId>)>,
+}
+
+impl<'a> WeightedTree<'a> {
+    pub fn of(profile: &'a Profile) -> Result<WeightedTree<'a>> {
+        // Every leaf of the tree has a row.
+        if profile.weights.rows().count() == profile.weights.len() {
+            return Ok(WeightedTree { profile, compacted: None });
+        }
+        let tree = &profile.tree;
+        let mut has_weight = TREE_NODES.filled(tree.len(), false)?;
+        for (node, _) in weighted_stacks(profile) {
+            has_weight[node.index()] = true;
+        }
+        for node in tree.nodes().rev() {
+            has_weight[tree.parent(node).index()] |= has_weight[node.index()];
+        }
+        let mut kept = vec![Default::default()];
+        let mut new_nodes = TREE_NODES.filled(tree.len(), NodeId::ROOT)?;
+        for node in tree.nodes().filter(|node| has_weight[node.index()]) {
+            new_nodes[node.index()] = NodeId::from_index(kept.len());
+            TREE_NODES.push(&mut kept, (new_nodes[tree.parent(node).index()], tree.frame(node)))?;
+        }
+        Ok(WeightedTree { profile, compacted: Some((FinishedTree::of(kept), new_nodes)) })
+    }
+
+    pub fn tree(&self) -> &FinishedTree {
+        self.compacted.as_ref().map_or(&self.profile.tree, |(tree, _)| tree)
+    }
+
+    /// The stacks in the order of the input, as nodes of `tree`.
+    pub fn stacks(&self) -> impl Iterator<Item = (NodeId, WeightPair)> {
+        weighted_stacks(self.profile).map(|(node, weights)| match &self.compacted {
+            Some((_, new_nodes)) => (new_nodes[node.index()], weights),
+            None => (node, weights),
+        })
     }
 }

@@ -15,13 +15,15 @@ use crate::io::{Log, Result};
 use crate::profile::{RowPer, Weight, Weights};
 use crate::read::ReportRequirements;
 use crate::report::headline::headline;
+use crate::transform::{Step, Steps};
 use crate::write::flame::{Flame, MinWidth, Palette};
 use crate::write::folded::Order;
 
 /// Draw a flame graph
 ///
-/// Writes an SVG. In a browser, click a box to zoom, press / to search, and Escape to reset. Reads any
-/// profile, and takes fold-filter's steps. Under --diff, what grew is red and what shrank is blue.
+/// Writes an SVG. It holds the whole profile: in a browser, click a box to zoom, press / to search, f to rank
+/// the functions, and Escape to reset. Reads any profile, and takes fold-filter's steps. Under --diff, what
+/// grew is red and what shrank is blue.
 #[derive(Parser)]
 #[command(name = "fold-flame")]
 struct FoldFlame {
@@ -72,7 +74,7 @@ struct Drawing {
     #[arg(long, value_name = "PIXELS", default_value = "12", value_parser = parse_font_size)]
     fontsize: f64,
 
-    /// Leave out boxes narrower than this
+    /// Draw no box narrower than this, until a zoom widens it
     #[arg(long, value_name = "PIXELS|P%", default_value = "0.1", value_parser = parse_min_width)]
     minwidth: MinWidth,
 
@@ -114,15 +116,17 @@ impl Tool for FoldFlame {
         if self.fg_bin.is_none() {
             files.extend(self.after_dashes.iter().map(PathBuf::from));
         }
-        let draws = self.fg_bin.is_none();
+        let draws_svg = self.fg_bin.is_none();
         let requirements = ReportRequirements {
             two_weights: self.diff.diff,
-            modules: draws,
-            times: draws && self.drawing.subtitle.is_none(),
+            modules: draws_svg,
+            times: draws_svg && self.drawing.subtitle.is_none(),
             ..ReportRequirements::default()
         };
         let weights = Weights::new(if self.flamechart { RowPer::Run } else { RowPer::Stack });
-        let load = self.profiles.start(requirements, self.profiles.steps(matches)?, weights)?;
+        let steps = self.profiles.steps(matches)?;
+        let leaf_depth = leaf_depth(&steps);
+        let load = self.profiles.start(requirements, steps, weights)?;
         let profile = load.read_all(&self.common().sources_of(&files), log)?;
         let profile = scale_and_trim(profile, self.profiles.reading.scale, self.min.min, log)?;
         if let Some(program) = &self.fg_bin {
@@ -133,14 +137,15 @@ impl Tool for FoldFlame {
             render_with(program, &self.after_dashes, (&profile, order, self.diff.columns()), &mut output, log)?;
         } else {
             let subtitle = self.drawing.subtitle.clone().or_else(|| headline(&profile));
-            self.flame(subtitle.as_deref().filter(|text| !text.is_empty())).write(&profile, &mut output)?;
+            let subtitle = subtitle.as_deref().filter(|text| !text.is_empty());
+            self.flame(subtitle, leaf_depth).write(&profile, &mut output)?;
         }
         output.finish()
     }
 }
 
 impl FoldFlame {
-    fn flame<'a>(&'a self, subtitle: Option<&'a str>) -> Flame<'a> {
+    fn flame<'a>(&'a self, subtitle: Option<&'a str>, leaf_depth: Option<usize>) -> Flame<'a> {
         let drawing = &self.drawing;
         Flame {
             title: drawing.title.as_deref().unwrap_or(if self.flamechart { "Flame Chart" } else { "Flame Graph" }),
@@ -154,9 +159,23 @@ impl FoldFlame {
             count_name: drawing.countname.as_deref(),
             inverted: drawing.inverted,
             diff: self.diff.diff,
-            threads: self.profiles.reading.threads(),
+            leaf_depth,
         }
     }
+}
+
+/// If the steps turn the stacks bottom-up, the depth at which they leave each stack's leaf.
+fn leaf_depth(steps: &Steps) -> Option<usize> {
+    let mut is_reversed = false;
+    let mut frames_before_leaf = 0;
+    for step in &steps.0 {
+        match step {
+            Step::Reverse => is_reversed = !is_reversed,
+            Step::Prefix(_) if is_reversed => frames_before_leaf += 1,
+            _ => {}
+        }
+    }
+    is_reversed.then_some(1 + frames_before_leaf)
 }
 
 fn parse_font_size(text: &str) -> Result<f64, &'static str> {

@@ -17,4 +17,4 @@ mod weights;
 use table::TreeLines;
 use theme::Emphasis;
 pub use theme::{Theme, heat_colour};
-pub use weights::{UnitChoice, WeightFormat, bar_text};
+pub use weights::{Scaling, UnitChoice, WeightFormat, bar_text};

@@ -219,6 +219,11 @@ impl Scaling {
         self.display_units != COUNTS
     }
 
+    /// Returns the display units, and the size of a weight of 1. The flame graph's script scales weights by them.
+    pub fn units_and_factor(self) -> (&'static [DisplayUnit], f64) {
+        (self.display_units, self.factor)
+    }
+
     pub fn widest_suffix(self) -> usize {
         self.fixed.map_or_else(
             || self.display_units.iter().map(|(name, _)| name.len()).max().unwrap_or(0),

@@ -28,7 +28,7 @@ const PARTS: [&str; 13] = [
 ];
 
 /// In fewer columns than this, a part of a name says nothing.
-const MIN_ROOM: usize = 3;
+pub const MIN_ROOM: usize = 3;
 
 pub struct Label {
     /// The name without its position, module and arguments.

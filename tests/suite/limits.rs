@@ -58,7 +58,7 @@ fn a_stack_of_a_million_frames_goes_through_every_tool() {
         ("fold-top --peek . --to tsv in | tail -n +2", &top),
         ("fold-tree in | tail -n 1 | grep -o '\\[.*'", "[999999] f0\n"),
         ("fold-tree --to json in | grep -c '\"total\":1,'", "1000001\n"),
-        ("fold-flame in | grep -c '<title>f'", "1000000\n"),
+        ("fold-flame in | grep -c '<title>f'", "2000\n"),
         ("fold-diff in in | cut -d ' ' -f 1,3", &stack),
         ("fold-export --to pstats in | grep -ao 'f[0-6]' | sort -u | wc -l | tr -d ' '", "7\n"),
         ("fold-export --to speedscope in | stackcollapse", &stack),

@@ -13,6 +13,7 @@ mod export;
 mod facts;
 mod filter;
 mod firefox;
+mod flame;
 mod formats;
 mod heaps;
 mod honesty;

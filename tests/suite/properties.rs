@@ -180,22 +180,6 @@ fn top_counts_each_stack_once() {
 }
 
 #[test]
-fn leaving_out_narrow_boxes_moves_no_other() {
-    // Each box's share of the whole, and what it says of its place and weight.
-    let boxes = |flags: &str, input: &str| {
-        let svg = ok(&format!("fold-flame {flags}"), input);
-        let about = svg.lines().filter_map(|line| line.strip_prefix("<g data-start=")?.split("<rect").next());
-        Vec::from_iter(about.map(|text| (text.split('"').nth(3).unwrap().parse::<f64>().unwrap(), text.to_owned())))
-    };
-    for seed in 0..20 {
-        let (input, order) = (random_folded(&mut Rng::with_seed(seed), true), ["", "--flamechart"][seed as usize % 2]);
-        let mut expected = boxes(&format!("{order} --minwidth 0"), &input);
-        expected.retain(|&(share, _)| share >= 0.05);
-        assert_eq!(boxes(&format!("{order} --minwidth 5%"), &input), expected, "seed {seed}");
-    }
-}
-
-#[test]
 fn utf16_gives_the_same_text_wherever_its_reads_end() {
     let mut random = Rng::with_seed(1);
     let mut name = Vec::from_iter((0..3000).map(|_| random.choice([0x61, 0xe9, 0x8aad, 0xd83d, 0xde00]).unwrap()));

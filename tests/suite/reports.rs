@@ -1,6 +1,5 @@
-//! `fold-top`, `fold-tree`, `fold-flame`, and `fold-view` as text.
+//! `fold-top`, `fold-tree`, and `fold-view` as text.
 
-use quick_xml::events::Event;
 use serde_json::json as value;
 
 use crate::support::{json, ok, on_terminal, says};
@@ -71,79 +70,6 @@ fn tree_as_json_is_heaviest_first() {
     assert_eq!(json("fold-tree --to json", "a 2\nb;c 3\nb 1\n"), expected);
 }
 
-/// Each box's title, left edge and width, from left to right. The SVG must be well formed.
-fn boxes(options: &str, input: impl AsRef<[u8]>) -> Vec<(String, f64, f64)> {
-    let svg = ok(&format!("fold-flame --width 120 {options}"), input);
-    let (mut reader, mut boxes) = (quick_xml::Reader::from_str(&svg), Vec::new());
-    loop {
-        match reader.read_event().unwrap() {
-            Event::Start(tag) if tag.name().0 == "title" => {
-                let title = reader.read_text(tag.name()).unwrap();
-                let Event::Empty(rect) = reader.read_event().unwrap() else { panic!("no box") };
-                let number = |key: &str| rect.try_get_attribute(key).unwrap().unwrap().value.parse::<f64>().unwrap();
-                boxes.push((quick_xml::escape::unescape(&title).unwrap().into_owned(), number("x"), number("width")));
-            }
-            Event::Eof => break,
-            _ => {}
-        }
-    }
-    boxes.sort_by(|a, b| a.1.total_cmp(&b.1));
-    boxes
-}
-
-#[test]
-fn flame_keeps_the_proportions_of_decimals_and_skips_what_is_too_narrow() {
-    let expected = [
-        ("all (0.0004 s, 100.00%)", 10.0, 100.0),
-        ("a 1 (0.0003 s, 75.00%)", 10.0, 75.0),
-        ("b (0.0001 s, 25.00%)", 85.0, 25.0),
-    ];
-    let input = "b 0.00009\nb;thin 0.00001\na 1 0.0003\n";
-    assert_eq!(
-        boxes("--countname s --minwidth 3", input),
-        expected.map(|(title, x, width)| (title.to_owned(), x, width))
-    );
-}
-
-#[test]
-fn a_flame_chart_keeps_the_order_of_time() {
-    let names: String =
-        boxes("--flamechart", "b 1\na 1\na 1\nb 1\n").iter().skip(1).map(|(title, ..)| &title[..5]).collect();
-    assert_eq!(names, "b (1 a (2 b (1 ");
-}
-
-#[test]
-fn flame_names_stay_text() {
-    assert!(
-        boxes("--title '<b>&'", b"</text><script>]]>\xff\x01 1\n")[1]
-            .0
-            .starts_with("</text><script>]]>\u{fffd}\\x01 (")
-    );
-}
-
-#[test]
-fn a_diff_flame_gives_both_weights() {
-    assert_eq!(
-        boxes("--diff", "a 2 3\ngone 2 0\n")[..2].iter().map(|(title, ..)| &title[..]).collect::<Vec<_>>(),
-        ["all (3 samples, 100.00%; was 4, -25.0%)", "a (3 samples, 100.00%; was 2, +50.0%)"]
-    );
-}
-
-#[test]
-fn fg_bin_gets_the_stacks_with_no_shell() {
-    assert_eq!(ok("fold-flame --fg-bin sed -- 's/a/$x;y/'", "b 1\na 2\n"), "$x;y 2\nb 1\n");
-    assert_eq!(
-        says(
-            "echo old > f; fold-flame --fg-bin false -o f; s=$?; cat f; exit $s",
-            "a 1\n",
-            1,
-            "false: the program failed"
-        )
-        .out,
-        "old\n"
-    );
-}
-
 #[test]
 fn into_a_pipe_the_viewer_prints_the_graph_as_text() {
     let expected = "\
@@ -159,15 +85,4 @@ Total 100; a column is 2.5%
         format!("main;app::Parser::parse;lex 30\nmain;app::Parser::parse 30\nmain;draw 20\nmain 10\n{tiny}"),
     );
     assert_eq!(shown, expected);
-}
-
-#[test]
-fn a_flame_graph_says_what_it_measures_and_where_a_box_is() {
-    let recording = "app 1 1.0: 3000000 cpu-clock:\n\t1 flush (/lib/libdb.so)\n\n";
-    let svg = ok("fold-flame", recording);
-    assert!(svg.contains(": 3.0 ms of cpu-clock in 1 sample</text>"), "{svg}");
-    assert!(svg.contains(r#"data-total="3.0 ms" data-self="3.0 ms""#) && svg.contains(r#"class="module">libdb.so<"#));
-    for (line, input) in [("fold-flame --subtitle ''", recording), ("fold-flame", "a;b 1\n")] {
-        assert!(!ok(line, input).contains(r#"<text id="subtitle""#));
-    }
 }

@@ -1,153 +1,171 @@
-//! Each box of a flame graph, as SVG.
+//! The boxes of the still picture, as SVG.
 
-use std::ops::Range;
+use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use ahash::HashMap;
+use unicode_width::UnicodeWidthStr;
 
 use super::colours::{Colour, Palette};
-use super::name::{BoxName, allowed_in_xml, xml};
-use super::number::{push_fixed, push_grouped};
+use super::number::{push_grouped, push_hundredths};
 use super::options::{CHARACTER_WIDTH, Flame, LABEL_INSET, MARGIN};
-use crate::analysis::flame::{Span, under_frame};
+use super::xml;
+use crate::analysis::flame::{FlameBox, Layout, WeightPair};
 use crate::io::text::grouped;
 use crate::io::{Output, Result};
-use crate::profile::{Profile, Unit};
-use crate::report::{Theme, UnitChoice, WeightFormat};
+use crate::profile::Profile;
+use crate::symbol::label::{Label, MIN_ROOM};
 
-pub struct Boxes<'a> {
+pub struct BoxWriter<'a> {
     flame: &'a Flame<'a>,
     profile: &'a Profile,
-    spans: &'a [Span],
-    /// By depth.
-    levels: Vec<Level>,
-    /// By span. In a chain graph, the frames after `--` are those of the thread that did the waking.
-    wakers: Vec<bool>,
-    max_growth: f64,
-    /// As XML.
+    layout: &'a Layout,
+    /// The row of each depth.
+    rows: Vec<Row>,
+    /// The name of the weights' unit, escaped for XML.
     unit: String,
-    format: WeightFormat<'a>,
 }
 
-/// What all the boxes of one depth have in common, as it is written.
-struct Level {
-    depth: String,
+/// The coordinates that all the boxes of one depth share, formatted once.
+struct Row {
     y: String,
     height: String,
     baseline: String,
 }
 
-impl Level {
-    fn new(flame: &Flame<'_>, depth: usize, rows: usize) -> Level {
-        let row = if flame.inverted { depth } else { rows - 1 - depth };
-        let y = flame.top() + row as f64 * flame.row_height;
+impl Row {
+    fn new(flame: &Flame<'_>, depth: usize, row_count: usize) -> Row {
+        let from_top = if flame.inverted { depth } else { row_count - 1 - depth };
+        let y = flame.top() + from_top as f64 * flame.row_height;
         let height = flame.row_height - 1.0;
         let baseline = y + height / 2.0 + 0.27 * flame.font_size;
-        Level {
-            depth: depth.to_string(),
-            y: y.to_string(),
-            height: height.to_string(),
-            baseline: format!("{baseline:.1}"),
+        Row { y: y.to_string(), height: height.to_string(), baseline: format!("{baseline:.1}") }
+    }
+}
+
+/// What the boxes of one frame share. Most frames have several boxes.
+struct BoxName<'a> {
+    text: Cow<'a, str>,
+    escaped: String,
+    columns: usize,
+    /// Most boxes are too narrow for any label, so the short forms are made on demand.
+    label: OnceCell<Label>,
+    fill: String,
+}
+
+impl<'a> BoxName<'a> {
+    fn new(name: &'a [u8], palette: Palette) -> BoxName<'a> {
+        let text = xml::allowed(name);
+        BoxName {
+            escaped: xml::escape(&text).into_owned(),
+            columns: text.width(),
+            text,
+            label: OnceCell::new(),
+            fill: palette.colour(name).hex(),
+        }
+    }
+
+    /// Appends as much of the name as fits in `room` columns.
+    fn push_label(&self, svg: &mut String, room: usize) {
+        if self.columns <= room {
+            svg.push_str(&self.escaped);
+        } else if room >= MIN_ROOM {
+            svg.push_str(&xml::escape(&self.label.get_or_init(|| Label::of(&self.text)).fit(room)));
         }
     }
 }
 
-impl<'a> Boxes<'a> {
-    pub fn new(flame: &'a Flame<'a>, profile: &'a Profile, spans: &'a [Span]) -> Boxes<'a> {
-        let rows = spans.iter().map(|span| span.depth + 1).max().unwrap_or(1);
-        let wakers = match flame.palette {
-            Palette::Chain => under_frame(spans, |frame| profile.tables.frames.name(frame) == b"--"),
+impl<'a> BoxWriter<'a> {
+    pub fn new(flame: &'a Flame<'a>, profile: &'a Profile, layout: &'a Layout) -> BoxWriter<'a> {
+        let row_count = layout.boxes.iter().map(|flame_box| flame_box.depth + 1).max().unwrap_or(1);
+        let rows = (0..row_count).map(|depth| Row::new(flame, depth, row_count)).collect();
+        BoxWriter { flame, profile, layout, rows, unit: xml::text(flame.unit_name(profile).as_bytes()) }
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The change that gives a box of a diff its colour. In a bottom-up graph, all of a box's weight is some
+    /// function's self weight.
+    fn growth(&self, flame_box: &FlameBox) -> f64 {
+        if self.flame.leaf_depth.is_some() { flame_box.total.growth() } else { flame_box.own.growth() }
+    }
+
+    /// The size of the change that gets the strongest colour.
+    pub fn max_growth(&self) -> f64 {
+        self.layout.boxes.iter().map(|flame_box| self.growth(flame_box).abs()).fold(f64::MIN_POSITIVE, f64::max)
+    }
+
+    pub fn write(&self, output: &mut Output) -> Result<()> {
+        let frames = &self.profile.tables.frames;
+        // In a chain graph, the frames after `--` are those of the thread that did the waking.
+        let wakers = match self.flame.palette {
+            Palette::Chain => self.layout.has_caller(|frame| frames.name(frame) == b"--"),
             _ => Vec::new(),
         };
-        let unit = flame.count_name.or(profile.unit.as_ref().map(Unit::name)).unwrap_or("samples");
-        let theme = Theme { units: flame.count_name.map_or(UnitChoice::Auto, |_| UnitChoice::Raw), ..Theme::default() };
-        Boxes {
-            flame,
-            profile,
-            spans,
-            levels: (0..rows).map(|depth| Level::new(flame, depth, rows)).collect(),
-            wakers,
-            max_growth: spans.iter().map(|span| span.own_growth.abs()).fold(f64::MIN_POSITIVE, f64::max),
-            unit: xml(&allowed_in_xml(unit.as_bytes())).into_owned(),
-            format: WeightFormat::new(profile.unit.as_ref(), profile.total(), theme),
-        }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.levels.len()
-    }
-
-    /// It writes any range of the spans, and works out each name's forms once.
-    pub fn writer(&self) -> impl FnMut(Range<usize>, &mut Output) -> Result<()> {
-        let frames = &self.profile.tables.frames;
+        let max_growth = self.max_growth();
         let mut names = HashMap::default();
-        let mut text = String::new();
-        move |part, output| {
-            for index in part {
-                let span = &self.spans[index];
-                let is_waker = self.wakers.get(index) == Some(&true);
-                let (name, colour) = names.entry((span.frame, is_waker)).or_insert_with(|| {
-                    let name = span.frame.map_or(&b"all"[..], |frame| frames.name(frame));
-                    let palette = if is_waker { Palette::Aqua } else { self.flame.palette };
-                    (BoxName::of(name, span.frame.and_then(|frame| frames.module(frame))), palette.colour(name))
-                });
-                let colour =
-                    if self.flame.diff { Colour::of_growth(span.own_growth / self.max_growth) } else { *colour };
-                text.clear();
-                self.push_box(span, name, colour, &mut text);
-                output.write(text.as_bytes())?;
-            }
-            Ok(())
+        let mut svg = String::new();
+        writeln!(output, r#"<g id="frames">"#)?;
+        for (index, flame_box) in self.layout.boxes.iter().enumerate() {
+            let is_waker = wakers.get(index) == Some(&true);
+            let name = names.entry((flame_box.frame, is_waker)).or_insert_with(|| {
+                let palette = if is_waker { Palette::Aqua } else { self.flame.palette };
+                BoxName::new(flame_box.frame.map_or(b"all", |frame| frames.name(frame)), palette)
+            });
+            let diff_fill = self.flame.diff.then(|| Colour::of_growth(self.growth(flame_box) / max_growth).hex());
+            svg.clear();
+            self.push_box(&mut svg, flame_box, name, diff_fill.as_ref().unwrap_or(&name.fill));
+            output.write(svg.as_bytes())?;
         }
+        writeln!(output, "</g>")
     }
 
-    /// A graph has some ten thousand boxes, and `write!` would take longer for them than it takes to read the profile.
-    fn push_box(&self, span: &Span, name: &BoxName, colour: Colour, text: &mut String) {
-        let Boxes { flame, ref unit, format, .. } = *self;
+    fn push_box(&self, svg: &mut String, flame_box: &FlameBox, name: &BoxName<'_>, fill: &str) {
+        let flame = self.flame;
         let whole = self.profile.total();
-        let level = &self.levels[span.depth];
-        let start = span.start.share_of(whole);
-        let share = span.weight.share_of(whole);
-        let x = MARGIN + start * flame.span_width();
-        let width = share * flame.span_width();
-        text.push_str(r#"<g data-start=""#);
-        push_fixed(text, start, 10);
-        text.push_str(r#"" data-share=""#);
-        push_fixed(text, share, 10);
-        text.extend([r#"" data-depth=""#, &level.depth]);
-        if format.is_scaled() {
-            text.extend([r#"" data-total=""#, &format.short(span.weight)]);
+        let row = &self.rows[flame_box.depth];
+        let share = flame_box.total.after.share_of(whole);
+        let x = MARGIN + flame_box.start.share_of(whole) * flame.graph_width();
+        let width = share * flame.graph_width();
+
+        svg.extend(["<g><title>", &name.escaped, " ("]);
+        push_grouped(svg, flame_box.total.after);
+        svg.extend([" ", &self.unit, ", "]);
+        push_hundredths(svg, 100.0 * share);
+        svg.push('%');
+        if flame.diff {
+            svg.push_str(&self.change(flame_box));
         }
-        if !span.own.is_zero() {
-            text.push_str(r#"" data-self=""#);
-            if format.is_scaled() { text.push_str(&format.short(span.own)) } else { push_grouped(text, span.own) }
-        }
-        text.extend(["\"", &name.attributes, ">"]);
 
-        text.extend(["<title>", &name.title, " ("]);
-        push_grouped(text, span.weight);
-        text.extend([" ", unit, ", "]);
-        push_fixed(text, 100.0 * share, 2);
-        text.extend(["%", &if flame.diff { change(span) } else { String::new() }, ")</title>"]);
+        svg.push_str(r#")</title><rect x=""#);
+        push_hundredths(svg, x);
+        svg.extend([r#"" y=""#, &row.y, r#"" width=""#]);
+        push_hundredths(svg, width);
+        svg.extend([r#"" height=""#, &row.height, r#"" rx="2" fill=""#, fill]);
 
-        text.push_str(r#"<rect x=""#);
-        push_fixed(text, x, 2);
-        text.extend([r#"" y=""#, &level.y, r#"" width=""#]);
-        push_fixed(text, width, 2);
-        text.extend([r#"" height=""#, &level.height, r#"" rx="2" fill=""#]);
-        text.extend(colour.spelling());
-
-        text.push_str(r#""/><text x=""#);
-        push_fixed(text, x + LABEL_INSET, 2);
+        svg.push_str(r#""/><text x=""#);
+        push_hundredths(svg, x + LABEL_INSET);
+        svg.extend([r#"" y=""#, &row.baseline, "\">"]);
         let room = (width - 2.0 * LABEL_INSET) / (flame.font_size * CHARACTER_WIDTH);
-        text.extend([r#"" y=""#, &level.baseline, "\">", &xml(&name.fit(room as usize)), "</text>"]);
-        text.extend([&name.description, "</g>\n"]);
+        name.push_label(svg, room as usize);
+        svg.push_str("</text></g>\n");
     }
-}
 
-fn change(span: &Span) -> String {
-    if span.before.is_zero() {
-        return "; new".into();
+    /// What a diff adds to a box's tooltip: the change of its total weight, and of the self weight that colours it.
+    fn change(&self, FlameBox { total, own, .. }: &FlameBox) -> String {
+        let mut text = if total.before.is_zero() {
+            "; new".to_owned()
+        } else {
+            format!("; was {}, {:+.1}%", grouped(total.before), 100.0 * total.growth() / total.before.to_f64())
+        };
+        if self.flame.leaf_depth.is_none() {
+            let WeightPair { after, before } = *own;
+            let (sign, size) = if after < before { ('-', before - after) } else { ('+', after - before) };
+            let [before, after, size] = [before, after, size].map(grouped);
+            text += &format!("; self {before} → {after} {}, {sign}{size}", self.unit);
+        }
+        text
     }
-    let growth = 100.0 * (span.weight.to_f64() - span.before.to_f64()) / span.before.to_f64();
-    format!("; was {}, {growth:+.1}%", grouped(span.before))
 }

@@ -1,4 +1,4 @@
-//! The boxes' colours. A name has the same one in every graph.
+//! The boxes' colours. A name's colour comes from its hash, so it is the same in every graph.
 
 use bstr::ByteSlice;
 use md5::{Digest, Md5};
@@ -26,29 +26,29 @@ pub enum Palette {
 pub struct Colour(pub [u8; 3]);
 
 impl Colour {
-    /// As `#ee5c38`.
-    pub(super) fn spelling(self) -> impl Iterator<Item = char> {
+    /// The colour as CSS writes it: `#ee5c38`.
+    pub(super) fn hex(self) -> String {
         let digits = self.0.into_iter().flat_map(|part| [part >> 4, part & 15]);
-        ['#'].into_iter().chain(digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])))
+        ['#'].into_iter().chain(digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]))).collect()
     }
 
-    /// The colour `share` of the way from this to `other`.
+    /// The colour that lies `share` of the way from this one to `other`.
     fn towards(self, other: Colour, share: f64) -> Colour {
         let mix = |from: u8, to: u8| (f64::from(from) + (f64::from(to) - f64::from(from)) * share) as u8;
         Colour(std::array::from_fn(|part| mix(self.0[part], other.0[part])))
     }
 
-    /// Red for growth and blue for shrinking, from -1 to 1.
+    /// The colour of a change in a diff: blue at -1, grey at 0 and red at 1.
     pub fn of_growth(growth: f64) -> Colour {
         let far = if growth > 0.0 { [240, 70, 60] } else { [80, 130, 245] };
-        // The root keeps small changes visible beside one large one.
+        // The square root keeps small changes visible beside one large one.
         Colour([232, 232, 232]).towards(Colour(far), growth.abs().sqrt())
     }
 }
 
 impl Palette {
     pub fn colour(self, name: &[u8]) -> Colour {
-        // Every colour between the two is light enough for dark text.
+        // Every colour between `from` and `to` is light enough for dark text.
         let (from, to) = match self.family(name) {
             Palette::Mem | Palette::Green => ([80, 190, 100], [175, 230, 110]),
             Palette::Io | Palette::Blue => ([115, 150, 235], [165, 200, 250]),
@@ -64,10 +64,10 @@ impl Palette {
         Colour(from).towards(Colour(to), share(0)).towards(Colour([255; 3]), 0.15 * share(1))
     }
 
-    /// The language palettes colour a frame by the kind of code that it is.
+    /// The palette of one hue that a frame is drawn in. The language palettes choose it by the kind of code.
     fn family(self, name: &[u8]) -> Palette {
         let has = |part: &str| name.contains_str(part);
-        let is_own = match self {
+        let is_in_language = match self {
             Palette::Chain if name.ends_with(b"_[w]") => return Palette::Aqua,
             Palette::Chain => return Palette::Blue,
             Palette::Java => !name.starts_with(b"[") && (has("/") || has(".") && !has("::")),
@@ -79,7 +79,7 @@ impl Palette {
             Some(b"_[k]") => Palette::Orange,
             Some(b"_[i]") => Palette::Aqua,
             Some(b"_[j]") => Palette::Green,
-            _ if is_own => Palette::Green,
+            _ if is_in_language => Palette::Green,
             _ if has("::") => Palette::Yellow,
             _ => Palette::Red,
         }

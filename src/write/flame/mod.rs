@@ -1,57 +1,77 @@
-//! The flame graph, as an SVG that reads well with scripts off. Text from the input goes only into text nodes.
+//! The flame graph: an SVG that holds a still picture, the whole profile as data, and a script that draws from that.
+//!
+//! Text from the input goes only into text nodes, and never into the script or an attribute.
 
 mod boxes;
 mod colours;
-mod name;
+mod data;
 mod number;
 mod options;
+mod script;
+mod xml;
 
-use crate::analysis::flame;
-use crate::io::{Output, Parts, Result};
+use crate::analysis::flame::Layout;
+use crate::io::text::grouped;
+use crate::io::{Output, Result};
 use crate::profile::Profile;
-use boxes::Boxes;
+use boxes::BoxWriter;
 pub use colours::{Colour, Palette};
-use name::{allowed_in_xml, xml};
-use options::{CHARACTER_WIDTH, LABEL_INSET, MARGIN};
 pub use options::{Flame, MinWidth};
+use options::{MARGIN, MAX_DEPTH};
 
-const SCRIPT: &str = include_str!("flame.js");
 const STYLE: &str = include_str!("flame.css");
-const BOXES_PER_PART: usize = 1024;
 
 impl Flame<'_> {
     pub fn write(&self, profile: &Profile, output: &mut Output) -> Result<()> {
-        let min_share = match self.min_width {
-            MinWidth::Pixels(pixels) => pixels / self.span_width(),
-            MinWidth::Percent(percent) => percent / 100.0,
-        };
-        let spans = flame::spans(profile, min_share)?;
-        let boxes = Boxes::new(self, profile, &spans);
-        self.write_opening(self.top() + boxes.rows() as f64 * self.row_height + 2.5 * self.font_size, output)?;
-        Parts { items: spans.len(), size: BOXES_PER_PART, threads: self.threads }.write(|| boxes.writer(), output)?;
-        writeln!(output, "</g>\n<script><![CDATA[\n{SCRIPT}]]></script>\n</svg>")
+        let max_growth = self.write_picture(profile, output)?;
+        data::write(self, profile, max_growth, output)?;
+        writeln!(output, "</svg>")
     }
 
-    fn write_opening(&self, height: f64, output: &mut Output) -> Result<()> {
+    /// Writes the SVG as far as the end of the still picture. Returns the change that has the strongest colour in a diff.
+    fn write_picture(&self, profile: &Profile, output: &mut Output) -> Result<f64> {
+        let min_share = match self.min_width {
+            MinWidth::Pixels(pixels) => pixels / self.graph_width(),
+            MinWidth::Percent(percent) => percent / 100.0,
+        };
+        let layout = Layout::of(profile, min_share, MAX_DEPTH)?;
+        let boxes = BoxWriter::new(self, profile, &layout);
+        let height = self.top() + boxes.row_count() as f64 * self.row_height + 2.5 * self.font_size;
+
         let Flame { width, font_size, .. } = *self;
-        let middle = width / 2.0;
-        let right = width - MARGIN;
-        let bottom = height - font_size;
         writeln!(output, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
         write!(output, r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}""#)?;
         writeln!(output, r#" viewBox="0 0 {width} {height}" font-size="{font_size}">"#)?;
         writeln!(output, "<style>\n{STYLE}</style>\n<rect id=\"paper\" width=\"100%\" height=\"100%\"/>")?;
-        let mut text = |id: &str, x: f64, y: f64, text: &str| {
-            writeln!(output, r#"<text id="{id}" x="{x}" y="{y}">{}</text>"#, xml(&allowed_in_xml(text.as_bytes())))
+        script::write(output)?;
+        writeln!(output, r#"<g id="picture">"#)?;
+        self.write_captions(&layout, height, output)?;
+        boxes.write(output)?;
+        writeln!(output, "</g>")?;
+        Ok(boxes.max_growth())
+    }
+
+    fn write_captions(&self, layout: &Layout, height: f64, output: &mut Output) -> Result<()> {
+        let Flame { width, font_size, .. } = *self;
+        let mut caption = |id: &str, x: f64, y: f64, text: &str| {
+            writeln!(output, r#"<text id="{id}" x="{x}" y="{y}">{}</text>"#, xml::text(text.as_bytes()))
         };
-        text("title", middle, 2.0 * font_size, self.title)?;
-        self.subtitle.map_or(Ok(()), |subtitle| text("subtitle", middle, 3.75 * font_size, subtitle))?;
-        text("reset", MARGIN, 2.0 * font_size, "Reset zoom")?;
-        text("details", MARGIN, bottom, " ")?;
-        text("matched", right, bottom, " ")?;
-        let span = self.span_width();
-        let character = font_size * CHARACTER_WIDTH;
-        write!(output, r#"<g id="frames" data-left="{MARGIN}" data-span="{span}" data-character="{character}""#)?;
-        writeln!(output, r#" data-inset="{LABEL_INSET}" data-fits="{}">"#, u8::from(self.fits_window))
+        caption("title", width / 2.0, 2.0 * font_size, self.title)?;
+        if let Some(subtitle) = self.subtitle {
+            caption("subtitle", width / 2.0, 3.75 * font_size, subtitle)?;
+        }
+        if layout.is_truncated {
+            let note = format!("Frames deeper than {} are not drawn. A browser reaches them all.", grouped(MAX_DEPTH));
+            caption("undrawn", MARGIN, self.top() - 0.25 * font_size, &note)?;
+        }
+        if self.diff {
+            let subject = if self.leaf_depth.is_some() { "weight" } else { "self weight" };
+            write!(output, r#"<text id="legend" x="{MARGIN}" y="{}">"#, height - font_size)?;
+            for (growth, meaning) in [(1.0, "grew"), (0.0, "is unchanged"), (-1.0, "shrank")] {
+                write!(output, r#"<tspan fill="{}">■</tspan> {subject} {meaning}; "#, Colour::of_growth(growth).hex())?;
+            }
+            writeln!(output, "widths are those after the change</text>")?;
+        }
+        Ok(())
     }
 }

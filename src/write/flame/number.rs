@@ -1,29 +1,27 @@
-//! Numbers as text, in a tenth of the time that `format!` takes.
+//! The numbers of the boxes, as text. A graph has some ten thousand boxes, each with five numbers.
 
 use crate::io::text::grouped;
 use crate::profile::Weight;
 
-/// Appends what `{value:.decimals$}` gives, for one to ten decimals.
-#[inline]
-pub fn push_fixed(text: &mut String, value: f64, decimals: u32) {
+/// Appends `value` with two decimals, exactly as `format!` would. That would take 4 ms for a large graph's boxes,
+/// which is a tenth of the whole run.
+pub fn push_hundredths(text: &mut String, value: f64) {
     if !(1e-20..1e8).contains(&value) {
-        return text.push_str(&format!("{value:.*}", decimals as usize));
+        return text.push_str(&format!("{value:.2}"));
     }
     // The value is exactly `mantissa / 2^shift`.
     let mantissa = value.to_bits() & ((1 << 52) - 1) | 1 << 52;
     let shift = 1075 - (value.to_bits() >> 52);
-    let one = 10u64.pow(decimals);
-    let scaled = u128::from(mantissa) * u128::from(one);
-    // A tie goes to the even side.
+    let scaled = u128::from(mantissa) * 100;
+    // A tie goes to the even digit.
     let rounded = ((scaled + (1 << (shift - 1)) - 1 + (scaled >> shift & 1)) >> shift) as u64;
     let mut digits = itoa::Buffer::new();
-    text.push_str(digits.format(rounded / one));
+    text.push_str(digits.format(rounded / 100));
     text.push('.');
-    text.push_str(&digits.format(one + rounded % one)[1..]);
+    text.push_str(&digits.format(100 + rounded % 100)[1..]);
 }
 
-/// Appends what `grouped` gives.
-#[inline]
+/// Appends a weight with thousands separators, as `grouped` writes it, but without allocating.
 pub fn push_grouped(text: &mut String, weight: Weight) {
     let Some(whole) = weight.to_u64() else { return text.push_str(&grouped(weight)) };
     let mut digits = itoa::Buffer::new();
@@ -51,15 +49,14 @@ mod tests {
     }
 
     #[test]
-    fn it_agrees_with_the_general_formatter() {
+    fn hundredths_agree_with_the_general_formatter() {
         let mut random = fastrand::Rng::with_seed(1);
         for round in 0..100_000 {
             let ties = f64::from(random.u32(..1 << 20)) / f64::from(1 << random.u32(..14));
             let value = if round % 2 == 0 { ties } else { random.f64() * 10f64.powi(random.i32(-22..10)) };
-            let decimals = random.u32(1..=10);
             let mut text = String::new();
-            push_fixed(&mut text, value, decimals);
-            assert_eq!(text, format!("{value:.*}", decimals as usize));
+            push_hundredths(&mut text, value);
+            assert_eq!(text, format!("{value:.2}"));
         }
     }
 }

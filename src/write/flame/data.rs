@@ -1,0 +1,238 @@
+//! The whole profile, as the text of `<metadata>` elements. `page/data.js` reads it.
+//!
+//! The class of an element names its section:
+//!
+//! - `nodes` gives the number of each node's name, from node 1 on. Node 0 is the root. A node's parent is the node
+//!   before it, unless `!` and the distance back to the parent come first.
+//! - `stacks` gives each stack's node, its weight, and in a diff its weight before. Weights are counted in quanta.
+//! - `names` has a line for each name. Its fields are parted by tabs: the name, its colour, its colour as a waker's
+//!   frame, its module, its short form, and the places where that may be cut. A field that does not apply is empty.
+//! - `settings` is JSON.
+
+use serde_json::json;
+
+use super::colours::{Colour, Palette};
+use super::options::{CHARACTER_WIDTH, Flame, LABEL_INSET, MARGIN, MAX_DEPTH};
+use super::xml;
+use crate::analysis::flame::WeightedTree;
+use crate::io::limits::NAMES;
+use crate::io::{Output, Result};
+use crate::profile::{FinishedTree, FrameId, Id, Profile, RowPer, Weight};
+use crate::report::{Scaling, UnitChoice};
+use crate::symbol::label::Label;
+
+/// A section is continued in a new element after this many bytes. libxml2, which most image viewers parse with,
+/// refuses a text node of 10 MB.
+const ELEMENT_BYTES: usize = 32 * 1024;
+
+/// `max_growth` is the change that has the strongest colour in a diff.
+pub fn write(flame: &Flame<'_>, profile: &Profile, max_growth: f64, output: &mut Output) -> Result<()> {
+    let weighted = WeightedTree::of(profile)?;
+    let quantum = quantum(&weighted);
+    let named_frames = write_nodes(weighted.tree(), profile.tables.frames.len(), output)?;
+    let stack_count = write_stacks(&weighted, quantum, flame.diff, output)?;
+    write_names(profile, &named_frames, flame.palette, output)?;
+
+    let units = if flame.count_name.is_some() { UnitChoice::Raw } else { UnitChoice::Auto };
+    let scaling = Scaling::new(units, profile.unit.as_ref(), profile.total()).map(|scaling| {
+        let (display_units, factor) = scaling.units_and_factor();
+        json!({ "displayUnits": display_units, "factor": factor, "namesUnit": scaling.names_the_unit() })
+    });
+    let diff = flame.diff.then(|| {
+        let [shrank, unchanged, grew] = [-1.0, 0.0, 1.0].map(|growth| Colour::of_growth(growth).0);
+        json!({ "maxGrowth": max_growth, "shrank": shrank, "unchanged": unchanged, "grew": grew })
+    });
+    let settings = json!({
+        "title": xml::allowed(flame.title.as_bytes()),
+        "subtitle": flame.subtitle.map(|subtitle| xml::allowed(subtitle.as_bytes())),
+        "width": flame.width,
+        "fitsWindow": flame.fits_window,
+        "rowHeight": flame.row_height,
+        "fontSize": flame.font_size,
+        "characterWidth": flame.font_size * CHARACTER_WIDTH,
+        "margin": MARGIN,
+        "labelInset": LABEL_INSET,
+        "minWidth": flame.min_width,
+        "maxDepth": MAX_DEPTH,
+        "inverted": flame.inverted,
+        "isChart": profile.weights.row_per() == RowPer::Run,
+        "leafDepth": flame.leaf_depth,
+        "diff": diff,
+        "unit": xml::allowed(flame.unit_name(profile).as_bytes()),
+        "scaling": scaling,
+        "quantum": quantum.to_string(),
+        "nodeCount": weighted.tree().len(),
+        "stackCount": stack_count,
+    });
+    let mut section = Section::new("settings", output);
+    section.text.extend(xml::escape(&settings.to_string()).bytes());
+    section.write_element()
+}
+
+/// The text of one section, on its way into elements.
+struct Section<'a> {
+    class: &'static str,
+    /// What has not been written yet, escaped for XML.
+    text: Vec<u8>,
+    output: &'a mut Output,
+}
+
+impl<'a> Section<'a> {
+    fn new(class: &'static str, output: &'a mut Output) -> Section<'a> {
+        Section { class, text: Vec::new(), output }
+    }
+
+    /// Marks a place where one element may end and the next begin.
+    fn end_record(&mut self) -> Result<()> {
+        if self.text.len() < ELEMENT_BYTES { Ok(()) } else { self.write_element() }
+    }
+
+    fn write_element(&mut self) -> Result<()> {
+        write!(self.output, r#"<metadata class="{}">"#, self.class)?;
+        self.output.write(&self.text)?;
+        self.text.clear();
+        writeln!(self.output, "</metadata>")
+    }
+}
+
+/// The digits of a name's number. Most names have many nodes, and copying all eight bytes takes no branch that
+/// depends on the number's length.
+#[derive(Clone, Copy, Default)]
+struct SpeltNumber {
+    digits: [u8; 8],
+    /// It is zero until the name has a number.
+    length: u8,
+}
+
+/// Names are numbered as the nodes first use them. Returns the frame of each number.
+fn write_nodes(tree: &FinishedTree, frame_count: usize, output: &mut Output) -> Result<Vec<FrameId>> {
+    let mut section = Section::new("nodes", output);
+    let mut numbers = NAMES.filled(frame_count, SpeltNumber::default())?;
+    let mut named_frames = Vec::new();
+    for node in tree.nodes() {
+        let text = &mut section.text;
+        let distance = node.index() - tree.parent(node).index();
+        if distance > 1 {
+            text.push(b'!');
+            push_number(text, distance as u128);
+        }
+        let frame = tree.frame(node);
+        let number = &mut numbers[frame.index()];
+        let start = text.len();
+        if number.length == 0 {
+            push_number(text, named_frames.len() as u128);
+            named_frames.push(frame);
+            let digits = &text[start..];
+            number.digits[..digits.len()].copy_from_slice(digits);
+            number.length = digits.len() as u8;
+        } else {
+            text.extend_from_slice(&number.digits);
+            text.truncate(start + usize::from(number.length));
+        }
+        section.end_record()?;
+    }
+    section.write_element()?;
+    Ok(named_frames)
+}
+
+/// Returns the number of stacks.
+fn write_stacks(weighted: &WeightedTree<'_>, quantum: u128, is_diff: bool, output: &mut Output) -> Result<usize> {
+    let mut section = Section::new("stacks", output);
+    let mut count = 0;
+    for (node, weights) in weighted.stacks() {
+        push_number(&mut section.text, node.index() as u128);
+        push_number(&mut section.text, billionths(weights.after) / quantum);
+        if is_diff {
+            push_number(&mut section.text, billionths(weights.before) / quantum);
+        }
+        section.end_record()?;
+        count += 1;
+    }
+    section.write_element()?;
+    Ok(count)
+}
+
+fn write_names(profile: &Profile, named_frames: &[FrameId], palette: Palette, output: &mut Output) -> Result<()> {
+    let frames = &profile.tables.frames;
+    let mut section = Section::new("names", output);
+    for &frame in named_frames {
+        push_name(&mut section.text, frames.name(frame), frames.module(frame), palette);
+        section.end_record()?;
+    }
+    // The root's name comes last.
+    push_name(&mut section.text, b"all", None, palette);
+    section.write_element()
+}
+
+fn billionths(weight: Weight) -> u128 {
+    weight.wide().as_u128()
+}
+
+/// The greatest common divisor of all the weights, in billionths. Counted in this, decimals and multiples of a
+/// sampling period become small whole numbers, which are short to write and which JavaScript adds exactly.
+fn quantum(weighted: &WeightedTree<'_>) -> u128 {
+    let weights = weighted.stacks().flat_map(|(_, weights)| [weights.after, weights.before]);
+    weights.map(billionths).filter(|&weight| weight > 0).fold(0, greatest_common_divisor).max(1)
+}
+
+fn greatest_common_divisor(mut a: u128, mut b: u128) -> u128 {
+    while a != 0 {
+        (a, b) = (b % a, a);
+    }
+    b
+}
+
+/// Appends a number in base 32, lowest digit first. The last digit is one of the characters from `?` to `^`, and the
+/// others are from `_` to `~`. XML needs none of those escaped.
+fn push_number(digits: &mut Vec<u8>, mut number: u128) {
+    while number >= 32 {
+        digits.push(b'_' + (number % 32) as u8);
+        number /= 32;
+    }
+    digits.push(b'?' + number as u8);
+}
+
+fn push_name(lines: &mut Vec<u8>, name: &[u8], module: Option<&[u8]>, palette: Palette) {
+    let text = xml::allowed(name);
+    let label = Label::of(&text);
+    let colour = palette.colour(name).hex();
+    let waker_colour = if palette == Palette::Chain { Palette::Aqua.colour(name).hex() } else { String::new() };
+    let module = module.map(xml::allowed).unwrap_or_default();
+    let short = if label.plain == text { "" } else { &label.plain };
+    for field in [&text, &*colour, &waker_colour, &module, short] {
+        lines.extend_from_slice(xml::escape(field).as_bytes());
+        lines.push(b'\t');
+    }
+    // JavaScript indexes a string by UTF-16 units.
+    let mut start = 0;
+    let mut units = 0;
+    for &cut in &label.cuts {
+        let piece = &label.plain[start..cut];
+        units += if piece.is_ascii() { piece.len() } else { piece.encode_utf16().count() };
+        start = cut;
+        lines.extend_from_slice(itoa::Buffer::new().format(units).as_bytes());
+        lines.push(b' ');
+    }
+    lines.push(b'\n');
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_spelt_lowest_digit_first() {
+        for (number, expected) in [(0, "?"), (31, "^"), (32, "_@"), (1023, "~^"), (1024, "__@")] {
+            let mut digits = Vec::new();
+            push_number(&mut digits, number);
+            assert_eq!(digits, expected.as_bytes());
+        }
+    }
+
+    #[test]
+    fn zero_leaves_a_common_divisor_as_it_is() {
+        for (a, b, expected) in [(0, 0, 0), (0, 7, 7), (7, 0, 7), (12, 18, 6), (35, 12, 1)] {
+            assert_eq!(greatest_common_divisor(a, b), expected);
+        }
+    }
+}
