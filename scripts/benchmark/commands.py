@@ -26,6 +26,7 @@ def install_peers() -> None:
         (shutil.which("jeprof"), f"{apt} libjemalloc-dev"),
         (shutil.which("perf"), f"{apt} linux-perf"),
         (shutil.which("jfr"), f"{apt} default-jdk-headless"),
+        (shutil.which("chromium") and shutil.which("npm"), f"{apt} chromium nodejs npm"),
         (shutil.which("flamelens"), "cargo install flamelens --locked"),
         (shutil.which("inferno-collapse-perf"), "cargo install inferno --locked"),
         (subprocess.call(["python3", "-c", "import click"], stderr=subprocess.DEVNULL) == 0, "pip install click"),
