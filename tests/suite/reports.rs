@@ -2,7 +2,7 @@
 
 use serde_json::json as value;
 
-use crate::support::{json, ok, on_terminal, says};
+use crate::support::{json, ok, on_terminal};
 
 const STACKS: &str = "main;a;a 1500.5\nmain;b 2000\nmain;a;b 499.5\n";
 
