@@ -1,6 +1,4 @@
 //! The groups of flags that several tools have. Each group is declared here once.
-//!
-//! The filters that the trace tools share.
 
 use std::path::PathBuf;
 
@@ -312,7 +310,8 @@ impl SourceFlag {
     }
 }
 
-#[derive(clap::Args)]
+// These are the filters that the trace tools share.
+#[derive(Args)]
 #[command(next_help_heading = "Filters")]
 pub struct TraceFilters {
     /// Drop events with a matching category

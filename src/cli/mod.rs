@@ -19,5 +19,4 @@ mod flags;
 mod folding;
 mod profiles;
 mod read_flags;
-mod renderer;
 mod tool;

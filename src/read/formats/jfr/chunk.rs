@@ -2,7 +2,7 @@
 
 use ahash::HashMap;
 
-use super::cursor::Cursor;
+use super::value::Cursor;
 use super::metadata::Metadata;
 use crate::io::limits::NAME_BYTES;
 use crate::io::{Error, ErrorKind, Input, Position, Result};

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use ahash::HashMap;
 
-use super::cursor::Cursor;
+use super::value::Cursor;
 use crate::io::text::parse_number;
 
 /// Of elements, and of values within values.

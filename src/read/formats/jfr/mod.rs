@@ -9,7 +9,6 @@
 //! of constants, such as stack traces, methods and threads, to which the others refer by key.
 
 mod chunk;
-mod cursor;
 mod kinds;
 mod metadata;
 mod names;

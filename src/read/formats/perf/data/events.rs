@@ -1,15 +1,19 @@
-//! The events that were recorded. Each has its own layout of samples.
+//! The events that were recorded, and the layout of each one's samples.
+//!
+//! A sample's fields come in the order that `perf_event_open(2)` gives. They are parsed here, since linux-perf-data's
+//! own parser misreads the counters that some samples carry, and drops their branch stacks.
 
 use ahash::HashMap;
 use byteorder::LittleEndian;
 use linux_perf_data::Endianness;
+use linux_perf_data::linux_perf_event_reader::constants::*;
 use linux_perf_data::linux_perf_event_reader::{PerfEventAttr, RecordParseInfo, SamplingPolicy, get_record_id};
 
-use super::record::Record;
-use super::refusals::{damaged, unsupported};
-use super::sample::SampleLayout;
+use super::records::Record;
+use super::{damaged, unsupported};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
+use crate::native::{Cpu, Registers};
 use crate::profile::DeclaredMetric;
 use crate::read::common::bytes::Fields;
 use crate::read::emit::Emitter;
@@ -111,4 +115,190 @@ fn plain_name(description: &[u8]) -> Option<String> {
         _ => None,
     };
     Some(known.map_or_else(|| format!("event-{kind}-{config:#x}"), |name| name.to_string()))
+}
+
+/// The flags that came after linux-perf-data's list.
+const FORMAT_LOST: u64 = 1 << 4;
+const BRANCH_COUNTERS: u64 = 1 << 19;
+const SAMPLE_BUILD_ID_OFFSETS: u64 = 3 << 25;
+const KNOWN_SAMPLE_FIELDS: u64 = (1 << 25) - 1;
+
+/// What perf asks for under `--call-graph dwarf`, which tells the CPU where a recording does not.
+const X86_REGISTERS: u64 = 0xff_0fff;
+const ARM_REGISTERS: u64 = (1 << 33) - 1;
+const ARM_VECTOR_LENGTH: u64 = 1 << 46;
+/// DWARF's numbers for perf's first x86 registers: ax, bx, cx, dx, si, di, bp, sp and ip.
+const X86_NUMBERS: [u16; 9] = [0, 3, 2, 1, 4, 5, 6, 7, 16];
+
+#[derive(Clone, Copy)]
+pub struct SampleLayout {
+    /// `perf script` prints neither its period nor its address.
+    pub is_tracepoint: bool,
+    fields: u64,
+    counters: u64,
+    branches: u64,
+    registers: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct RawSample<'a> {
+    pub address: Option<u64>,
+    /// The process and the thread.
+    pub task: Option<(i32, i32)>,
+    pub time: Option<u64>,
+    pub cpu: Option<u32>,
+    pub period: Option<u64>,
+    /// For each event of a group that is sampled together: its total so far, its id, and perhaps more.
+    counters: &'a [[u8; 8]],
+    pub chain: &'a [[u8; 8]],
+    /// Under `--call-graph lbr`: from where, to where, and flags, for each call.
+    calls: &'a [[u8; 8]],
+    /// Whether user space runs 32-bit or 64-bit code; 0 in a thread that has none.
+    pub abi: u64,
+    registers: &'a [[u8; 8]],
+    pub stack: &'a [u8],
+    /// The copy is as long as was asked for, so the stack may go on.
+    pub is_stack_full: bool,
+}
+
+impl SampleLayout {
+    /// `description` is a `perf_event_attr`, whose later fields older kernels lack.
+    pub fn new(description: &[u8]) -> Result<SampleLayout> {
+        let word = |offset: usize| description.get(offset..).and_then(|rest| Fields(rest).u64()).unwrap_or(0);
+        let is_tracepoint = word(0) as u32 == PERF_TYPE_TRACEPOINT;
+        let layout = SampleLayout {
+            is_tracepoint,
+            fields: word(24),
+            counters: word(32),
+            branches: word(72),
+            registers: word(80),
+        };
+        match layout.fields & !KNOWN_SAMPLE_FIELDS {
+            0 => Ok(layout),
+            newer if newer & SAMPLE_BUILD_ID_OFFSETS != 0 => Err(unsupported("samples with build ids for addresses")),
+            newer => Err(unsupported(&format!("samples with fields of a newer kernel ({newer:#x})"))),
+        }
+    }
+
+    fn has(&self, field: u64) -> bool {
+        self.fields & field != 0
+    }
+
+    pub fn has_raw_data(&self) -> bool {
+        self.has(PERF_SAMPLE_RAW)
+    }
+
+    pub fn has_stack_copy(&self) -> bool {
+        self.has(PERF_SAMPLE_STACK_USER) && self.has(PERF_SAMPLE_REGS_USER)
+    }
+
+    pub fn has_call_graph(&self) -> bool {
+        self.has(PERF_SAMPLE_CALLCHAIN)
+    }
+
+    pub fn cpu_by_registers(&self) -> Option<Cpu> {
+        match self.registers & !ARM_VECTOR_LENGTH {
+            X86_REGISTERS => Some(Cpu::X86_64),
+            ARM_REGISTERS => Some(Cpu::Aarch64),
+            _ => None,
+        }
+    }
+
+    /// `None` if the record is too short.
+    #[inline]
+    pub fn parse<'a>(&self, body: &'a [u8]) -> Option<RawSample<'a>> {
+        let mut fields = Fields(body);
+        let mut next = |field: u64| if self.has(field) { fields.u64().map(Some) } else { Some(None) };
+        next(PERF_SAMPLE_IDENTIFIER)?;
+        let address = next(PERF_SAMPLE_IP)?;
+        let task = next(PERF_SAMPLE_TID)?.map(|ids| (ids as i32, (ids >> 32) as i32));
+        let time = next(PERF_SAMPLE_TIME)?;
+        for unused in [PERF_SAMPLE_ADDR, PERF_SAMPLE_ID, PERF_SAMPLE_STREAM_ID] {
+            next(unused)?;
+        }
+        let cpu = next(PERF_SAMPLE_CPU)?.map(|cpu| cpu as u32);
+        let period = next(PERF_SAMPLE_PERIOD)?;
+        let mut sample = RawSample { address, task, time, cpu, period, ..RawSample::default() };
+        if self.has(PERF_SAMPLE_READ) {
+            sample.counters = self.parse_counters(&mut fields)?;
+        }
+        if self.has(PERF_SAMPLE_CALLCHAIN) {
+            sample.chain = fields.u64().and_then(|count| fields.words(count))?;
+        }
+        if self.has(PERF_SAMPLE_RAW) {
+            fields.u32().and_then(|size| fields.bytes(size.into()))?;
+        }
+        if self.has(PERF_SAMPLE_BRANCH_STACK) {
+            sample.calls = self.parse_calls(&mut fields)?;
+        }
+        if self.has(PERF_SAMPLE_REGS_USER) {
+            sample.abi = fields.u64()?;
+            // Vector registers may follow, whose layout is not known here.
+            if sample.abi > PERF_SAMPLE_REGS_ABI_64 {
+                return Some(sample);
+            }
+            sample.registers = fields.words(if sample.abi == 0 { 0 } else { self.registers.count_ones().into() })?;
+        }
+        if self.has(PERF_SAMPLE_STACK_USER) {
+            let stack = fields.u64().and_then(|size| fields.bytes(size))?;
+            sample.stack = if stack.is_empty() { stack } else { stack.get(..fields.u64()? as usize)? };
+            sample.is_stack_full = sample.stack.len() == stack.len();
+        }
+        Some(sample)
+    }
+
+    fn words_of(&self, flags: u64) -> u64 {
+        (self.counters & flags).count_ones().into()
+    }
+
+    fn parse_counters<'a>(&self, fields: &mut Fields<'a>) -> Option<&'a [[u8; 8]]> {
+        let times = self.words_of(PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
+        let each = 1 + self.words_of(PERF_FORMAT_ID | FORMAT_LOST);
+        if self.counters & PERF_FORMAT_GROUP == 0 {
+            return fields.words(times + each);
+        }
+        let count = fields.u64()?;
+        fields.words(times)?;
+        fields.words(count.checked_mul(each)?)
+    }
+
+    /// The id and the total so far of each event that the sample counts.
+    pub fn counters(&self, sample: &RawSample<'_>) -> impl Iterator<Item = (u64, u64)> {
+        let after_id = self.words_of(FORMAT_LOST) as usize;
+        let each = if self.counters & PERF_FORMAT_GROUP == 0 { sample.counters.len().max(1) } else { 2 + after_id };
+        let counters = if self.counters & PERF_FORMAT_ID == 0 { &[] } else { sample.counters };
+        let word = |bytes: [u8; 8]| u64::from_le_bytes(bytes);
+        counters.chunks_exact(each).map(move |counter| (word(counter[each - 1 - after_id]), word(counter[0])))
+    }
+
+    /// Other branches than calls are no stack.
+    fn parse_calls<'a>(&self, fields: &mut Fields<'a>) -> Option<&'a [[u8; 8]]> {
+        let count = fields.u64()?;
+        fields.words((self.branches & PERF_SAMPLE_BRANCH_HW_INDEX != 0).into())?;
+        let branches = fields.words(count.checked_mul(3)?)?;
+        fields.words(if self.branches & BRANCH_COUNTERS == 0 { 0 } else { count })?;
+        Some(if self.branches & PERF_SAMPLE_BRANCH_CALL_STACK == 0 { &[] } else { branches })
+    }
+
+    pub fn registers(&self, sample: &RawSample<'_>, cpu: Cpu) -> Registers {
+        let mut registers = Registers::unknown(cpu);
+        let recorded = (0..64).filter(|bit| self.registers >> bit & 1 == 1);
+        for (bit, &value) in recorded.zip(sample.registers) {
+            let number = match (cpu, bit) {
+                (Cpu::X86_64, ..=PERF_REG_X86_IP) => X86_NUMBERS[bit as usize],
+                (Cpu::X86_64, PERF_REG_X86_R8..=PERF_REG_X86_R15) => (bit - PERF_REG_X86_R8 + 8) as u16,
+                (Cpu::X86_64, _) => continue,
+                (Cpu::Aarch64, _) => bit as u16,
+            };
+            registers.set(number, Some(u64::from_le_bytes(value)));
+        }
+        registers
+    }
+}
+
+impl RawSample<'_> {
+    /// The addresses of the calls that the CPU has kept, innermost first.
+    pub fn call_sites(&self) -> impl ExactSizeIterator<Item = u64> {
+        self.calls.as_chunks::<3>().0.iter().map(|&[from, ..]| u64::from_le_bytes(from))
+    }
 }

@@ -4,8 +4,8 @@ use linux_perf_data::Feature;
 use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_BUILD_ID_SIZE;
 
 use super::events::Events;
-use super::record::{Record, split_record};
-use super::refusals::{damaged, joined, unsupported};
+use super::records::{Record, split_record};
+use super::{damaged, joined, unsupported};
 use crate::io::{Error, ErrorKind, Input, MappedInput, Position, Result};
 use crate::native::Provenance;
 use crate::read::common::bytes::{Fields, until_nul};

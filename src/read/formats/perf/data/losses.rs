@@ -5,20 +5,20 @@ use crate::io::{Log, Position};
 
 /// Why a stack lacks its outer frames.
 #[derive(Clone, Copy)]
-pub enum Cut {
-    NoWay,
+pub enum Truncation {
+    NoUnwindInfo,
     CopyTooShort,
     NoCopy,
 }
 
-impl Cut {
-    const ALL: [Cut; 3] = [Cut::NoWay, Cut::NoCopy, Cut::CopyTooShort];
+impl Truncation {
+    const ALL: [Truncation; 3] = [Truncation::NoUnwindInfo, Truncation::NoCopy, Truncation::CopyTooShort];
 
     fn cause(self) -> &'static str {
         match self {
-            Cut::NoWay => "where no unwind table or frame pointer leads to a caller on the same stack",
-            Cut::CopyTooShort => "where the copy of the stack ends; record with --call-graph dwarf,65528",
-            Cut::NoCopy => "where the kernel could not copy the stack, as during an exec or at an untouched page",
+            Truncation::NoUnwindInfo => "where no unwind table or frame pointer leads to a caller on the same stack",
+            Truncation::CopyTooShort => "where the copy of the stack ends; record with --call-graph dwarf,65528",
+            Truncation::NoCopy => "where the kernel could not copy the stack, as during an exec or at an untouched page",
         }
     }
 }
@@ -31,25 +31,25 @@ pub struct Losses {
     pub lost_samples: u64,
     /// How often the kernel stopped sampling until its next tick, because samples came too fast.
     pub throttles: u64,
-    cuts: [u64; Cut::ALL.len()],
+    truncations: [u64; Truncation::ALL.len()],
 }
 
 impl Losses {
     #[inline]
-    pub fn count_sample(&mut self, cut: Option<Cut>) {
+    pub fn count_sample(&mut self, truncation: Option<Truncation>) {
         self.samples += 1;
-        if let Some(cut) = cut {
-            self.cuts[cut as usize] += 1;
+        if let Some(truncation) = truncation {
+            self.truncations[truncation as usize] += 1;
         }
     }
 
     pub fn report(&self, log: &mut Log) {
-        for note in [self.on_records(), self.on_throttles(), self.on_cuts()].iter().flatten() {
+        for note in [self.loss_note(), self.throttle_note(), self.truncation_note()].iter().flatten() {
             log.note_at(Position::Whole, note);
         }
     }
 
-    fn on_records(&self) -> Option<String> {
+    fn loss_note(&self) -> Option<String> {
         let lost = Some(self.lost_records.max(self.lost_samples)).filter(|&lost| lost > 0)?;
         Some(format!(
             "perf lost {}, beside {}; record with a larger buffer (-m 4096) or a lower rate (-F)",
@@ -58,19 +58,19 @@ impl Losses {
         ))
     }
 
-    fn on_throttles(&self) -> Option<String> {
+    fn throttle_note(&self) -> Option<String> {
         (self.throttles > 0).then(|| {
             let times = counted(self.throttles, "time");
             format!("the kernel throttled sampling {times}, and took no samples meanwhile; record at a lower rate (-F)")
         })
     }
 
-    fn on_cuts(&self) -> Option<String> {
+    fn truncation_note(&self) -> Option<String> {
         let mut parts = Vec::new();
-        for cut in Cut::ALL {
-            let count = self.cuts[cut as usize];
+        for truncation in Truncation::ALL {
+            let count = self.truncations[truncation as usize];
             if count > 0 {
-                parts.push(format!("{} ({}) {}", grouped(count), percent(count, self.samples), cut.cause()));
+                parts.push(format!("{} ({}) {}", grouped(count), percent(count, self.samples), truncation.cause()));
             }
         }
         (!parts.is_empty()).then(|| format!("some stacks lack their outer frames: {}", parts.join(", and ")))

@@ -7,7 +7,7 @@ use linux_perf_data::linux_perf_event_reader::constants::{PERF_RECORD_MISC_MMAP_
 use linux_perf_data::linux_perf_event_reader::{CpuMode, Mmap2FileId, Mmap2Record, MmapRecord, RecordType};
 
 use super::header::KERNEL;
-use super::record::Record;
+use super::records::Record;
 use super::tasks::Process;
 use crate::io::Result;
 use crate::native::{AddressSpace, Mapping, Module, ModuleKind, Modules, is_anonymous};

@@ -9,31 +9,24 @@
 
 mod events;
 mod header;
-mod jit;
 mod losses;
 mod mappings;
+mod naming;
 mod playback;
-mod record;
 mod records;
-mod refusals;
 mod rounds;
-mod sample;
-mod samples;
 mod stacks;
 mod tasks;
-mod unpack;
 
 use linux_perf_data::UserRecordType;
 
-use crate::io::{Input, Position, Result};
+use crate::io::{Error, Input, Position, Result};
 use crate::native::{Modules, Store};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader, claim_magic};
 use header::{Layout, Metadata};
 use playback::Playback;
-use record::Record;
-use records::{Records, Source};
-use refusals::damaged;
+use records::{Record, Records, Source};
 use rounds::Rounds;
 
 pub const FORMAT: Format = Format {
@@ -117,4 +110,17 @@ fn queue(
         Some(time) => rounds.add(time, record, |record| playback.play(record, emit)),
         None => playback.play(record, emit),
     }
+}
+
+fn unsupported(what: &str) -> Error {
+    Error::failed(format!("{what} cannot be read directly; run `perf script` on the recording, and pipe that in"))
+}
+
+fn damaged(what: &str) -> Error {
+    Error::failed(format!("the perf recording is damaged: {what}"))
+}
+
+/// Each recording has its own events, clock and process ids.
+fn joined() -> Error {
+    Error::failed("this is several perf recordings joined end to end; give each as a file of its own")
 }

@@ -11,15 +11,14 @@ use linux_perf_data::linux_perf_event_reader::{
 use linux_perf_data::{Feature, UserRecordType};
 
 use super::header::{Metadata, read_build_id};
-use super::jit::JitCode;
 use super::losses::Losses;
 use super::mappings::{KernelFunction, MappingRecord, kernel_space};
-use super::record::Record;
-use super::refusals::{damaged, unsupported};
-use super::sample::RawSample;
-use super::samples::SampleReporter;
+use super::records::Record;
+use super::{damaged, unsupported};
+use super::events::RawSample;
+use super::naming::StackNamer;
 use super::stacks::{Context, StackWalker, deferred_cookie};
-use super::tasks::{Process, Tasks};
+use super::tasks::{JitCode, Process, Tasks};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Position, Result};
 use crate::native::{AddressSpace, Containers, Modules};
@@ -51,7 +50,7 @@ pub struct Playback<'s> {
     tasks: Tasks,
     walker: StackWalker<'s>,
     containers: Containers,
-    reporter: SampleReporter,
+    namer: StackNamer,
     losses: Losses,
     /// By thread.
     deferred: IndexMap<i32, Vec<Deferred>>,
@@ -75,7 +74,7 @@ impl<'s> Playback<'s> {
             tasks: Tasks::default(),
             walker: StackWalker::default(),
             containers: Containers::default(),
-            reporter: SampleReporter::new(emit),
+            namer: StackNamer::new(emit),
             losses: Losses::default(),
             deferred: IndexMap::new(),
             totals: HashMap::default(),
@@ -250,8 +249,8 @@ impl<'s> Playback<'s> {
         if self.samples.is_empty() {
             return Ok(());
         }
-        if !self.reporter.is_holding() && emit.forget_ids_if_large() {
-            self.reporter.forget_ids();
+        if !self.namer.is_holding() && emit.forget_ids_if_large() {
+            self.namer.forget_ids();
             self.tasks.forget_ids();
         }
         let thread = self.tasks.thread(pid, tid)?;
@@ -264,7 +263,7 @@ impl<'s> Playback<'s> {
         if mode == CpuMode::User {
             process.end_exec();
         }
-        let cut = self.walker.walk(&mut Context {
+        let truncation = self.walker.walk(&mut Context {
             sample: &sample,
             layout: &layout,
             mode,
@@ -274,13 +273,13 @@ impl<'s> Playback<'s> {
             kernel: &mut self.kernel,
             modules: &mut self.modules,
         })?;
-        self.losses.count_sample(cut);
+        self.losses.count_sample(truncation);
         for sample in &mut self.samples {
             sample.labels = labels;
             sample.time = time;
         }
-        self.reporter.show_inlined(emit.needs.inlined.unwrap_or(layout.has_stack_copy()));
-        self.reporter.report(&self.walker.locations, &self.samples, &mut self.modules, emit)
+        self.namer.show_inlined(emit.needs.inlined.unwrap_or(layout.has_stack_copy()));
+        self.namer.report(&self.walker.locations, &self.samples, &mut self.modules, emit)
     }
 
     /// Makes a sample for each metric that is needed. One that carries counters weighs what they have grown by.
@@ -308,7 +307,7 @@ impl<'s> Playback<'s> {
 
     /// Reports the samples that have been held back.
     pub fn flush(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
-        self.reporter.flush(&mut self.modules, emit)
+        self.namer.flush(&mut self.modules, emit)
     }
 
     pub fn finish(mut self, emit: &mut Emitter<'_>) -> Result<()> {
@@ -319,6 +318,6 @@ impl<'s> Playback<'s> {
             return Err(Error::failed("the recording has no samples; record for longer, or at a higher rate (-F)"));
         }
         self.losses.report(emit.log);
-        self.reporter.finish(&mut self.modules, emit)
+        self.namer.finish(&mut self.modules, emit)
     }
 }

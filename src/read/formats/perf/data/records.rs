@@ -1,13 +1,44 @@
-//! Splitting a recording into its records.
+//! Splits a recording into its records, and unpacks those that `perf record -z` has compressed.
 
 use linux_perf_data::linux_perf_event_reader::RecordType;
+use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::header::MAGIC;
-use super::record::{HEADER_SIZE, Record, split_record};
-use super::refusals::{damaged, joined};
-use super::unpack::Unpacker;
-use crate::io::{Input, Position, Result};
+use super::{damaged, joined};
+use crate::io::{Error, Input, Position, Result};
 use crate::read::common::bytes::Fields;
+
+pub const HEADER_SIZE: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub kind: RecordType,
+    pub misc: u16,
+    pub body: &'a [u8],
+    /// Where it is in the input, or the record that it was packed in.
+    pub offset: u64,
+    /// It stays at that offset of a mapped file, and so need not be copied.
+    pub is_mapped: bool,
+}
+
+impl Record<'_> {
+    pub fn size(self) -> usize {
+        HEADER_SIZE + self.body.len()
+    }
+}
+
+/// The record that `bytes` start with, if they hold all of it.
+#[inline]
+pub fn split_record(bytes: &[u8], offset: u64) -> Result<Option<Record<'_>>> {
+    let Some(header) = Fields(bytes).u64() else { return Ok(None) };
+    let kind = RecordType(header as u32);
+    let misc = (header >> 32) as u16;
+    let size = (header >> 48) as usize;
+    if size < HEADER_SIZE {
+        return Err(damaged("a record is shorter than its own header").at(Position::Byte(offset)));
+    }
+    Ok(bytes.get(HEADER_SIZE..size).map(|body| Record { kind, misc, body, offset, is_mapped: false }))
+}
 
 const COMPRESSED: RecordType = RecordType(81);
 /// The same with the data's length first, so that it can be padded.
@@ -108,5 +139,69 @@ impl<'a> Records<'a> {
     /// When there are no more: the offset of what is left and is no whole record.
     pub fn leftover(&self) -> Option<u64> {
         (!self.source.at_hand().is_empty()).then(|| self.source.offset()).or(self.unpacker.leftover())
+    }
+}
+
+/// Twice the largest record.
+const UNPACKED_SIZE: usize = 128 << 10;
+
+/// All the compressed records together are one zstd stream, and a record in that stream may span two of them.
+#[derive(Default)]
+struct Unpacker {
+    decoder: Option<Decoder<'static>>,
+    packed: Vec<u8>,
+    consumed: usize,
+    /// The decoder may give more without being fed.
+    has_more: bool,
+    unpacked: Vec<u8>,
+    taken: usize,
+    offset: u64,
+}
+
+impl Unpacker {
+    pub fn feed(&mut self, packed: &[u8], offset: u64) {
+        packed.clone_into(&mut self.packed);
+        self.consumed = 0;
+        self.has_more = true;
+        self.offset = offset;
+    }
+
+    #[inline]
+    pub fn has_record(&mut self) -> Result<bool> {
+        while split_record(&self.unpacked[self.taken..], self.offset)?.is_none() {
+            if !self.has_more {
+                return Ok(false);
+            }
+            let position = Position::Byte(self.offset);
+            self.unpack().map_err(|error| Error::io("the packed records are damaged", &error).at(position))?;
+        }
+        Ok(true)
+    }
+
+    pub fn take_record(&mut self) -> Result<Option<Record<'_>>> {
+        let record = split_record(&self.unpacked[self.taken..], self.offset)?;
+        self.taken += record.map_or(0, Record::size);
+        Ok(record)
+    }
+
+    /// The offset of the record in which an unfinished one was packed.
+    pub fn leftover(&self) -> Option<u64> {
+        (self.taken < self.unpacked.len()).then_some(self.offset)
+    }
+
+    fn unpack(&mut self) -> std::io::Result<()> {
+        let decoder = match &mut self.decoder {
+            Some(decoder) => decoder,
+            none => none.insert(Decoder::new()?),
+        };
+        self.unpacked.drain(..self.taken);
+        self.taken = 0;
+        let held = self.unpacked.len();
+        self.unpacked.reserve(UNPACKED_SIZE - held);
+        let mut packed = InBuffer::around(&self.packed[self.consumed..]);
+        decoder.run(&mut packed, &mut OutBuffer::around_pos(&mut self.unpacked, held))?;
+        self.consumed += packed.pos();
+        self.has_more = self.consumed < self.packed.len() || self.unpacked.len() == self.unpacked.capacity();
+        Ok(())
     }
 }

@@ -5,14 +5,14 @@
 
 use linux_perf_data::linux_perf_event_reader::RecordType;
 
-use super::record::{HEADER_SIZE, Record};
+use super::records::{HEADER_SIZE, Record};
 use crate::io::{MappedInput, Result};
 
 /// A recording with no marks is ordered in rounds of this size.
 const MAX_ROUND_SIZE: usize = 128 << 20;
 
 #[derive(Clone, Copy)]
-struct Waiting {
+struct Queued {
     time: u64,
     offset: u64,
     kind: RecordType,
@@ -31,7 +31,7 @@ enum Storage {
 #[derive(Default)]
 pub struct Rounds<'a> {
     file: Option<&'a MappedInput>,
-    waiting: Vec<Waiting>,
+    queue: Vec<Queued>,
     /// The bodies that were copied in the current round, and in the last.
     copies: [Vec<u8>; 2],
     current: usize,
@@ -54,24 +54,24 @@ impl<'a> Rounds<'a> {
             storage = Storage::Copied { round: self.current as u8, start: copies.len() as u32 };
             copies.extend_from_slice(body);
         }
-        self.waiting.push(Waiting { time, offset, kind, misc, length: body.len() as u16, storage });
+        self.queue.push(Queued { time, offset, kind, misc, length: body.len() as u16, storage });
         self.current_size += record.size();
         if self.current_size < MAX_ROUND_SIZE { Ok(()) } else { self.end_round(play) }
     }
 
     pub fn end_round(&mut self, mut play: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
-        self.waiting.sort_by_key(|record| record.time);
-        let ready = self.waiting.partition_point(|record| record.time <= self.settled);
-        self.settled = self.waiting.last().map_or(0, |record| record.time).max(self.settled);
+        self.queue.sort_by_key(|record| record.time);
+        let ready = self.queue.partition_point(|record| record.time <= self.settled);
+        self.settled = self.queue.last().map_or(0, |record| record.time).max(self.settled);
         let file = self.file.map_or(&[][..], MappedInput::bytes);
-        for Waiting { offset, kind, misc, length, storage, .. } in self.waiting.drain(..ready) {
+        for Queued { offset, kind, misc, length, storage, .. } in self.queue.drain(..ready) {
             let from_body = match storage {
                 Storage::File => &file[offset as usize + HEADER_SIZE..],
                 Storage::Copied { round, start } => &self.copies[usize::from(round)][start as usize..],
             };
             play(Record { kind, misc, body: &from_body[..length.into()], offset, is_mapped: false })?;
         }
-        if let (Some(file), Some(oldest)) = (self.file, self.waiting.iter().map(|record| record.offset).min()) {
+        if let (Some(file), Some(oldest)) = (self.file, self.queue.iter().map(|record| record.offset).min()) {
             file.release_before(oldest);
         }
         self.current = 1 - self.current;

@@ -3,9 +3,9 @@
 use linux_perf_data::linux_perf_event_reader::CpuMode;
 use linux_perf_data::linux_perf_event_reader::constants::*;
 
-use super::losses::Cut;
-use super::refusals::unsupported;
-use super::sample::{RawSample, SampleLayout};
+use super::losses::Truncation;
+use super::unsupported;
+use super::events::{RawSample, SampleLayout};
 use crate::io::Result;
 use crate::native::{AddressSpace, Cpu, Location, MemoryCopy, Modules, Registers, Stop, ThreadState, Unwinder};
 use crate::simd::prefetch;
@@ -63,7 +63,7 @@ pub struct StackWalker<'s> {
 impl<'s> StackWalker<'s> {
     /// Sets `locations`, and tells why the outer ones are missing, if they are.
     #[inline]
-    pub fn walk(&mut self, context: &mut Context<'_, 's>) -> Result<Option<Cut>> {
+    pub fn walk(&mut self, context: &mut Context<'_, 's>) -> Result<Option<Truncation>> {
         self.locations.clear();
         let sample = context.sample;
         if !context.layout.has_call_graph() {
@@ -83,10 +83,10 @@ impl<'s> StackWalker<'s> {
             self.locations.extend(sample.call_sites().map(|call| context.locate(call, CpuMode::User, false)));
         } else if sample.abi != 0 && context.layout.has_stack_copy() {
             self.locations.truncate(user_start);
-            let cut = self.unwind(context)?;
+            let truncation = self.unwind(context)?;
             // As in perf, a stack that stops early does not pass for a whole one.
-            self.locations.extend(cut.map(|_| Location::UNKNOWN));
-            return Ok(cut);
+            self.locations.extend(truncation.map(|_| Location::UNKNOWN));
+            return Ok(truncation);
         } else if sample.abi == PERF_SAMPLE_REGS_ABI_64 && context.cpu() == Some(Cpu::Aarch64) {
             self.add_caller_in_register(user_start, context);
         }
@@ -118,7 +118,7 @@ impl<'s> StackWalker<'s> {
         user_start
     }
 
-    fn unwind(&mut self, context: &mut Context<'_, 's>) -> Result<Option<Cut>> {
+    fn unwind(&mut self, context: &mut Context<'_, 's>) -> Result<Option<Truncation>> {
         let cpu = match (context.cpu(), context.sample.abi) {
             (Some(cpu), PERF_SAMPLE_REGS_ABI_32 | PERF_SAMPLE_REGS_ABI_64) => cpu,
             (Some(_), _) => return Err(unsupported("DWARF stacks that come with vector registers")),
@@ -130,11 +130,11 @@ impl<'s> StackWalker<'s> {
         let max_frames = if sample.abi == PERF_SAMPLE_REGS_ABI_32 { 1 } else { sample.stack.len() / 8 + 3 };
         Ok(match self.add_user_frames(&registers, max_frames, context) {
             Stop::Complete => None,
-            _ if sample.stack.is_empty() => Some(Cut::NoCopy),
+            _ if sample.stack.is_empty() => Some(Truncation::NoCopy),
             Stop::Unreadable(address) if address.wrapping_sub(registers.stack()) < USUAL_STACK_SIZE => {
-                Some(if sample.is_stack_full { Cut::CopyTooShort } else { Cut::NoCopy })
+                Some(if sample.is_stack_full { Truncation::CopyTooShort } else { Truncation::NoCopy })
             }
-            _ => Some(Cut::NoWay),
+            _ => Some(Truncation::NoUnwindInfo),
         })
     }
 

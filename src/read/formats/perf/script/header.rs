@@ -40,7 +40,7 @@ pub struct TaskText<'a> {
 }
 
 impl<'a> Header<'a> {
-    /// Any line can be read as a header, if only as a process name; see `is_sure`.
+    /// Any line can be read as a header, if only as a process name; see `is_certain`.
     pub fn parse(line: &'a [u8]) -> Header<'a> {
         let line = line.trim_ascii_end();
         let mut header = Header::default();
@@ -68,7 +68,7 @@ impl<'a> Header<'a> {
     }
 
     /// Whether only perf would write this line, and not some message.
-    pub fn is_sure(&self) -> bool {
+    pub fn is_certain(&self) -> bool {
         self.time.is_some() || self.event.is_some() && (self.tid.is_some() || self.period.is_some())
     }
 
@@ -93,10 +93,10 @@ impl<'a> Header<'a> {
             self.event = Some(&word[..word.len() - 1]);
             rest = after;
         }
-        self.read_own_frame(rest);
+        self.read_header_frame(rest);
     }
 
-    fn read_own_frame(&mut self, rest: &'a [u8]) {
+    fn read_header_frame(&mut self, rest: &'a [u8]) {
         if rest.is_empty() {
             return;
         }
@@ -114,7 +114,7 @@ impl<'a> Header<'a> {
         if let Some((start, end)) = find_event(line) {
             head = &line[..start];
             self.event = Some(&line[start..end - 1]);
-            self.read_own_frame(&line[end..]);
+            self.read_header_frame(&line[end..]);
         } else if let Some(at) = last_address(line).filter(|&at| !line[..at].trim_ascii().is_empty()) {
             head = &line[..at];
             self.frame = Some(&line[at..]);

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use ahash::HashMap;
 
-use super::batch::{Batch, ParsedSample};
-use super::names::{CodeId, Entry, code_of, task_of};
+use super::batch::{Batch, CodeId, Entry, ParsedSample, code_of, task_of};
 use crate::io::{Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Memo, MetricNeed, Sample, Stack, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
@@ -25,8 +24,8 @@ pub struct Merge {
     unnamed_event: Option<DeclaredMetric>,
     headers: Headers,
     /// The frames in which whole stacks have ended, and whether the last sample ends in another.
-    outermost: Memo<FrameId, ()>,
-    ends_anew: bool,
+    known_roots: Memo<FrameId, ()>,
+    has_unusual_root: bool,
     /// The line of the last sample, if the input so far ends inside it.
     open_at: Option<u64>,
 }
@@ -49,7 +48,7 @@ enum Headers {
     /// The first sample, which waits for the second to tell whether it is the tail of one that was cut.
     OneDoubtful(Box<HeldSample>),
     Doubtful,
-    Sure,
+    Certain,
 }
 
 struct HeldSample {
@@ -106,7 +105,7 @@ impl Merge {
             self.release_first(emit)?;
             translation = Translation::default();
             emit.forget_ids_if_large();
-            self.outermost.clear();
+            self.known_roots.clear();
         }
         translation.learn(batch, emit)?;
         self.batch_events.clear();
@@ -146,24 +145,24 @@ impl Merge {
         batch: &Batch,
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
-        match (&self.headers, parsed.is_sure) {
-            (Headers::Sure, false) => return skip(parsed, codes.len(), NO_HEADER, emit),
+        match (&self.headers, parsed.is_certain) {
+            (Headers::Certain, false) => return skip(parsed, codes.len(), NO_HEADER, emit),
             (Headers::OneDoubtful(first), true) => skip(&first.parsed, first.frames.len(), NO_HEADER, emit)?,
             (Headers::OneDoubtful(_), false) => self.release_first(emit)?,
             _ => {}
         }
         translation.set_stack(codes, &mut emit.stack);
-        self.ends_anew = match emit.stack.frames().first() {
-            Some(&frame) if self.outermost.get(frame).is_some() => false,
+        self.has_unusual_root = match emit.stack.frames().first() {
+            Some(&frame) if self.known_roots.get(frame).is_some() => false,
             Some(&frame) => {
-                self.outermost.set(frame, ())?;
+                self.known_roots.set(frame, ())?;
                 translation.entry_points.get(frame).is_none()
             }
             None => true,
         };
         let labels = translation.labels[parsed.task.index()];
-        if parsed.is_sure {
-            self.headers = Headers::Sure;
+        if parsed.is_certain {
+            self.headers = Headers::Certain;
         } else if matches!(self.headers, Headers::NoneYet) && parsed.event.is_none() {
             let frames = emit.stack.frames().to_vec();
             self.headers = Headers::OneDoubtful(Box::new(HeldSample { parsed: *parsed, labels, frames }));
@@ -214,7 +213,7 @@ impl Merge {
     }
 
     pub fn finish(mut self, emit: &mut Emitter<'_>) -> Result<()> {
-        if let Some(line) = self.open_at.filter(|_| self.ends_anew) {
+        if let Some(line) = self.open_at.filter(|_| self.has_unusual_root) {
             let note = "the last sample has no blank line after it and ends as no other does, so it may be cut off";
             emit.log.note_at(Position::Line(line), note);
         }

@@ -10,11 +10,9 @@
 //! (which event comes first, line numbers) is left to the merge.
 
 mod batch;
-mod boundary;
 mod frame;
 mod header;
 mod merge;
-mod names;
 mod parser;
 
 use bstr::ByteSlice;
@@ -56,7 +54,7 @@ fn claims(candidate: Candidate<'_>) -> bool {
         && header.event.is_none_or(is_event);
     one_line
         || AddressedLine::parse(candidate.line)
-            .is_some_and(|frame| in_columns(&frame) || Header::parse(candidate.previous).is_sure())
+            .is_some_and(|frame| in_columns(&frame) || Header::parse(candidate.previous).is_certain())
 }
 
 /// Other tools put an address before a function too, but perf has only a module in brackets after a blank.

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::batch::{Batch, ParsedSample};
-use super::boundary::{is_lone_frame, opens_sample, whole_samples};
+use memchr::{memchr_iter, memrchr, memrchr_iter};
+
+use super::batch::{Batch, CodeId, Names, ParsedSample, TaskId};
 use super::frame::{
     AddressedLine, FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module,
 };
-use super::header::{Header, TaskText};
-use super::names::{CodeId, Names, TaskId};
+use super::header::{ADDRESS_WIDTH, Header, TaskText};
 use crate::io::{Result, without_byte_order_mark};
-use crate::profile::{Fingerprint, FingerprintCache};
+use crate::profile::{Fingerprint, FingerprintCache, MAX_FRAMES, too_deep};
 use crate::read::common::blocks::BlockParser;
 use crate::read::emit::ReaderRequirements;
 use crate::simd::{after_perf_address, find_all, find_near};
@@ -20,7 +20,7 @@ const LINES_AT_ONCE: usize = 256;
 
 /// The sample being read.
 #[derive(Clone, Copy, Default)]
-struct Open<'b> {
+struct OpenSample<'b> {
     sample: ParsedSample,
     /// Empty if it has none.
     header: &'b [u8],
@@ -29,7 +29,7 @@ struct Open<'b> {
     has_tid: bool,
     frames_start: usize,
     /// Its frames are the one from the header line, which a call chain would replace.
-    own_frame: bool,
+    has_header_frame: bool,
     /// Its frames are indented by tabs, as perf writes them.
     tabbed: bool,
 }
@@ -63,7 +63,7 @@ impl BlockParser for Parser {
         let mut open = None;
         let mut rest = block;
         while !rest.is_empty() {
-            if let Some(sample @ Open { own_frame: false, .. }) = &mut open {
+            if let Some(sample @ OpenSample { has_header_frame: false, .. }) = &mut open {
                 let after = self.usual_frames(rest, batch)?;
                 sample.tabbed |= after.len() < rest.len();
                 rest = after;
@@ -80,7 +80,7 @@ impl BlockParser for Parser {
             rest = after;
         }
         let samples = batch.samples.len();
-        let is_one_line = open.is_some_and(|open| open.own_frame) && (block.ends_with(b"\n") || block.ends_with(b")"));
+        let is_one_line = open.is_some_and(|open| open.has_header_frame) && (block.ends_with(b"\n") || block.ends_with(b")"));
         close(&mut open, batch);
         batch.ends_open = batch.samples.len() > samples && !is_one_line;
         batch.new_entries = std::mem::take(&mut self.names.unsent);
@@ -167,7 +167,7 @@ impl Parser {
     }
 
     /// Reads any line, given with its newline.
-    fn read_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
+    fn read_line<'b>(&mut self, line: &'b [u8], open: &mut Option<OpenSample<'b>>, batch: &mut Batch) -> Result<()> {
         let line = without_byte_order_mark(line);
         let text = line.trim_ascii_end();
         let mut header = Header::default();
@@ -200,7 +200,7 @@ impl Parser {
     }
 
     /// A line with no time and no tab may be nearly anything.
-    fn read_timeless_line<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
+    fn read_timeless_line<'b>(&mut self, line: &'b [u8], open: &mut Option<OpenSample<'b>>, batch: &mut Batch) -> Result<()> {
         let text = line.trim_ascii_end();
         let header = Header::parse(text);
         if header.is_record {
@@ -213,7 +213,7 @@ impl Parser {
         if text[0] == b'#' {
             return Ok(());
         }
-        if is_lone_frame(text) && open.is_none_or(|open| open.own_frame && open.header.is_empty()) {
+        if is_lone_frame(text) && open.is_none_or(|open| open.has_header_frame && open.header.is_empty()) {
             return self.start_timeless(b"", &Header { frame: Some(text), ..Header::default() }, open, batch);
         }
         if is_untabbed_frame(text, &header, open.as_ref()) {
@@ -240,7 +240,7 @@ impl Parser {
         &mut self,
         line: &'b [u8],
         header: &Header<'_>,
-        open: &mut Option<Open<'b>>,
+        open: &mut Option<OpenSample<'b>>,
         batch: &mut Batch,
     ) -> Result<()> {
         let task = self.names.task(header)?;
@@ -252,7 +252,7 @@ impl Parser {
         line: &'b [u8],
         header: &Header<'_>,
         task: TaskId,
-        open: &mut Option<Open<'b>>,
+        open: &mut Option<OpenSample<'b>>,
         batch: &mut Batch,
     ) -> Result<()> {
         close(open, batch);
@@ -264,7 +264,7 @@ impl Parser {
             time: if self.needs.times { header.nanos() } else { None },
             weight: header.weight(),
             has_period: header.period.is_some(),
-            is_sure: header.is_sure(),
+            is_certain: header.is_certain(),
         };
         let frames_start = batch.codes.len();
         if let Some(frame) = header.frame {
@@ -275,13 +275,13 @@ impl Parser {
         }
         let counts_without_frames = header.time.is_some_and(|time| !line.trim_ascii_start().starts_with(time));
         let has_tid = header.tid.is_some();
-        let own_frame = header.frame.is_some();
+        let has_header_frame = header.frame.is_some();
         *open =
-            Some(Open { sample, header: line, counts_without_frames, has_tid, frames_start, own_frame, tabbed: false });
+            Some(OpenSample { sample, header: line, counts_without_frames, has_tid, frames_start, has_header_frame, tabbed: false });
         Ok(())
     }
 
-    fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<Open<'b>>, batch: &mut Batch) -> Result<()> {
+    fn read_frame<'b>(&mut self, line: &'b [u8], open: &mut Option<OpenSample<'b>>, batch: &mut Batch) -> Result<()> {
         let is_cut = |code: &FrameLine<'_>| self.has_modules && code.module.is_empty() && !line.ends_with(b"\n");
         let Some(code) = parse_code(line).filter(|code| !is_cut(code)) else {
             batch.add_stray(batch.lines, line);
@@ -293,9 +293,9 @@ impl Parser {
         }
         if let Some(open) = open {
             open.tabbed |= line[0] == b'\t';
-            if open.own_frame {
+            if open.has_header_frame {
                 batch.codes.truncate(open.frames_start);
-                open.own_frame = false;
+                open.has_header_frame = false;
             }
         }
         batch.codes.push(self.names.code(code)?);
@@ -303,29 +303,61 @@ impl Parser {
     }
 }
 
-impl Open<'_> {
+impl OpenSample<'_> {
     /// Whether a line that may be a message is, after this sample, rather the next one's header.
     fn may_be_followed_by(&self, header: &Header<'_>, batch: &Batch) -> bool {
         let has_frames = batch.codes.len() > self.frames_start;
-        !self.sample.is_sure && (!has_frames || !self.header.is_empty() && self.has_tid == header.tid.is_some())
+        !self.sample.is_certain && (!has_frames || !self.header.is_empty() && self.has_tid == header.tid.is_some())
     }
 }
 
 /// Copied text may have blanks for the tab, or no indent. But `dd` is a process, and a message may start with a number.
-fn is_untabbed_frame(line: &[u8], header: &Header<'_>, open: Option<&Open<'_>>) -> bool {
+fn is_untabbed_frame(line: &[u8], header: &Header<'_>, open: Option<&OpenSample<'_>>) -> bool {
     AddressedLine::parse(line).is_some_and(|frame| {
         let has_module = split_module(frame.rest).1.is_some();
         let has_symbol = !frame.rest.is_empty() && header.tid.is_none() && header.period.is_none();
         frame.address_end >= 16
-            || open.is_some_and(|open| !open.tabbed && (has_module || has_symbol && !open.own_frame))
+            || open.is_some_and(|open| !open.tabbed && (has_module || has_symbol && !open.has_header_frame))
     })
 }
 
-fn close(open: &mut Option<Open<'_>>, batch: &mut Batch) {
+fn close(open: &mut Option<OpenSample<'_>>, batch: &mut Batch) {
     let Some(open) = open.take() else { return };
     if open.counts_without_frames || batch.codes.len() > open.frames_start {
         batch.samples.push(ParsedSample { codes_end: batch.codes.len(), ..open.sample });
     } else {
         batch.add_stray(open.sample.line, open.header);
     }
+}
+
+/// The length of the whole samples that `bytes` starts with, if there are any.
+fn whole_samples(bytes: &[u8]) -> Result<Option<usize>> {
+    let Some(last_newline) = memrchr(b'\n', bytes) else { return Ok(None) };
+    let mut end = last_newline;
+    for start in memrchr_iter(b'\n', &bytes[..last_newline]).map(|newline| newline + 1) {
+        let line = &bytes[start..end];
+        if line.trim_ascii().is_empty() {
+            return Ok(Some(end + 1));
+        }
+        if !matches!(line[0], b'\t' | b'#') && opens_sample(&Header::parse(line)) {
+            return Ok(Some(start));
+        }
+        end = start - 1;
+    }
+    if end < last_newline && is_lone_frame(&bytes[..end]) {
+        let last = memrchr(b'\n', &bytes[..last_newline]).map_or(0, |newline| newline + 1);
+        return Ok(is_lone_frame(&bytes[last..last_newline]).then_some(last));
+    }
+    // A frame takes two lines at most.
+    if memchr_iter(b'\n', bytes).count() > 2 * MAX_FRAMES + 2 { Err(too_deep()) } else { Ok(None) }
+}
+
+/// Whether a line starts a sample whatever came before it.
+fn opens_sample(header: &Header<'_>) -> bool {
+    header.is_certain() || header.frame.is_some()
+}
+
+/// A whole sample of `-F ip,sym` without `-g`: one blank, and the address in sixteen columns.
+fn is_lone_frame(line: &[u8]) -> bool {
+    line.starts_with(b" ") && AddressedLine::parse(line).is_some_and(|frame| frame.address_end == ADDRESS_WIDTH)
 }

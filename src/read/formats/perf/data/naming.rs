@@ -15,7 +15,7 @@ use crate::read::emit::Emitter;
 const MAX_HELD: usize = 128 << 10;
 const MAX_HELD_SAMPLES: usize = 4096;
 
-pub struct SampleReporter {
+pub struct StackNamer {
     frames: FrameCache<FrameId>,
     /// Each stack, with those of `held_samples` that have it.
     held: Vec<(Range<usize>, Range<usize>)>,
@@ -23,11 +23,11 @@ pub struct SampleReporter {
     held_samples: Vec<Sample>,
 }
 
-impl SampleReporter {
-    pub fn new(emit: &Emitter<'_>) -> SampleReporter {
+impl StackNamer {
+    pub fn new(emit: &Emitter<'_>) -> StackNamer {
         let mut frames = FrameCache::new(emit.needs.detail(false));
         frames.keeps_offsets = emit.needs.addresses;
-        SampleReporter { frames, held: Vec::new(), held_locations: Vec::new(), held_samples: Vec::new() }
+        StackNamer { frames, held: Vec::new(), held_locations: Vec::new(), held_samples: Vec::new() }
     }
 
     pub fn show_inlined(&mut self, inlined: bool) {
