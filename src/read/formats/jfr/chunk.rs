@@ -2,8 +2,8 @@
 
 use ahash::HashMap;
 
-use super::value::Cursor;
 use super::metadata::Metadata;
+use super::value::Cursor;
 use crate::io::limits::NAME_BYTES;
 use crate::io::{Error, ErrorKind, Input, Position, Result};
 use crate::profile::Nanos;
@@ -21,7 +21,7 @@ pub struct Header {
     start_nanos: u64,
     start_ticks: u64,
     ticks_per_second: u64,
-    /// The JVM was still writing it, so its size is that at its last flush.
+    /// The JVM was still writing the chunk, so `size` is the size at its last flush.
     pub is_unfinished: bool,
 }
 
@@ -34,7 +34,7 @@ impl Header {
         Some(Header { size, metadata, start_nanos, start_ticks, ticks_per_second, is_unfinished })
     }
 
-    /// Rounded as the JDK does it.
+    /// Converts ticks to nanoseconds, and rounds as the JDK does.
     pub fn duration(&self, ticks: i64) -> i64 {
         (ticks as f64 / (self.ticks_per_second as f64 / 1e9)) as i64
     }
@@ -81,8 +81,8 @@ pub fn read_chunk(input: &mut Input, bytes: &mut Vec<u8>) -> Result<Header> {
     Ok(header)
 }
 
-/// Passes over what a killed JVM wrote after its last flush, which refers to constants that were never written.
-/// Gives how many bytes that was.
+/// Skips what a killed JVM wrote after its last flush, which refers to constants that were never written. Returns the
+/// number of bytes skipped.
 pub fn skip_unflushed(input: &mut Input) -> Result<u64> {
     const NEXT_CHUNK: &[u8] = b"FLR\0\0\x02";
     let start = input.offset();
@@ -101,7 +101,7 @@ pub fn skip_unflushed(input: &mut Input) -> Result<u64> {
 pub struct Event<'c> {
     pub type_id: u64,
     pub fields: Cursor<'c>,
-    /// In the input.
+    /// The event's offset in the input.
     pub offset: u64,
 }
 
@@ -110,12 +110,12 @@ pub struct Chunk<'c> {
     pub metadata: &'c Metadata,
     bytes: &'c [u8],
     offset: u64,
-    /// By class, and then by key.
+    /// For each class, the place of each constant by its key.
     pools: Vec<HashMap<u64, Cursor<'c>>>,
 }
 
 impl<'c> Chunk<'c> {
-    /// `offset` is the chunk's own in the input.
+    /// `offset` is where the chunk starts in the input.
     pub fn parse(header: Header, bytes: &'c [u8], offset: u64, metadata: &'c mut Metadata) -> Result<Chunk<'c>> {
         let event = split_event(bytes.get(header.metadata as usize..).unwrap_or_default());
         let read =
@@ -136,7 +136,7 @@ impl<'c> Chunk<'c> {
         self.events_from(self.offset + HEADER_SIZE as u64)
     }
 
-    /// `offset` is that of an event.
+    /// Returns the events from the one at `offset` on.
     pub fn events_from(&self, offset: u64) -> impl Iterator<Item = Result<Event<'c>>> + use<'c> {
         let mut rest = &self.bytes[(offset - self.offset) as usize..];
         let end = self.offset + self.bytes.len() as u64;
@@ -179,7 +179,7 @@ impl<'c> Chunk<'c> {
     }
 }
 
-/// The type and the fields of the event that `bytes` start with, and what follows it.
+/// Returns the type and the fields of the event that `bytes` start with, and the bytes after it.
 #[inline(always)]
 fn split_event(bytes: &[u8]) -> Option<(u64, Cursor<'_>, &[u8])> {
     let mut after_size = Cursor(bytes);

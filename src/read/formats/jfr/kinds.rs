@@ -11,10 +11,10 @@ use crate::transform::MetricOffer;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Weighs {
     One,
-    /// The field with how many samples it stands for.
+    /// The named field holds the number of samples that the event stands for.
     Samples(&'static str),
     Bytes(&'static str),
-    /// Its `size`, times the number of objects that it stands for, which is its `weight`.
+    /// The event weighs its `size` times its `weight`, which is the number of objects that it stands for.
     ScaledBytes,
     Duration,
 }
@@ -23,7 +23,7 @@ pub struct Kind {
     pub event: &'static str,
     metric: &'static str,
     weighs: Weighs,
-    /// The field with the class that it is about.
+    /// The field that names the class which was allocated, locked or parked on.
     pub class: &'static str,
 }
 
@@ -33,7 +33,7 @@ const fn kind(event: &'static str, metric: &'static str, weighs: Weighs, class: 
 
 pub const SAMPLED_ALLOCATION: &str = "jdk.ObjectAllocationSample";
 
-/// The first that a recording has is its default.
+/// The first of these that a recording has gives its default metric.
 pub const KINDS: [Kind; 16] = [
     kind("jdk.ExecutionSample", "cpu", Weighs::One, ""),
     kind("jdk.CPUTimeSample", "cpu-time", Weighs::One, ""),
@@ -53,10 +53,10 @@ pub const KINDS: [Kind; 16] = [
     kind("datadog.NativeMemoryAllocation", "datadog-nativemem", Weighs::ScaledBytes, ""),
     kind("profiler.NativeLock", "native-lock", Weighs::Duration, ""),
 ];
-/// The places of the two kinds of execution sample.
+/// The indexes of the two kinds of execution sample.
 const CPU: usize = 0;
 const WALL: usize = 2;
-/// How many of those say where time goes.
+/// This many kinds at the start of `KINDS` are samples of time.
 const TIME_KINDS: usize = 6;
 /// How the names end of the other events that weigh a stack, with a time or with memory.
 const UNREAD_KINDS: [&str; 11] = [
@@ -100,7 +100,7 @@ impl Kind {
     }
 }
 
-/// Which of `KINDS` there are.
+/// For each of `KINDS`, whether the recording has such events.
 pub type Present = [bool; KINDS.len()];
 
 pub fn says_where_time_goes(present: Present) -> bool {
@@ -110,18 +110,18 @@ pub fn says_where_time_goes(present: Present) -> bool {
 /// What must be known of a chunk before any of its samples is reported.
 pub struct Survey {
     pub present: Present,
-    /// Samples are not in order.
+    /// The time of the earliest sample. A chunk's events are not in time order.
     pub earliest: Option<Nanos>,
     pub pid: Option<u64>,
-    /// Where the samples are. Most events are something else.
+    /// The offsets of the samples. Most events are something else.
     pub offsets: Vec<u64>,
-    /// By class: how many of its events have a stack and a weight, and are of no metric.
+    /// For each class, the number of its events that have a stack and a weight but belong to no metric.
     pub unread: Vec<u64>,
     /// The samples that the JVM says it has lost.
     pub lost: u64,
-    /// How often its buffers overflowed, which loses events of any kind.
+    /// How often the JVM's buffers overflowed, which loses events of any kind.
     pub overflows: u64,
-    /// By class.
+    /// For each class, its index in `KINDS`.
     kinds: Vec<Option<usize>>,
     clock: Clock,
 }
@@ -136,7 +136,7 @@ enum Clock {
 }
 
 impl Survey {
-    /// It also checks the samples.
+    /// Surveys a chunk, and checks that each of its samples fits its type.
     pub fn of(chunk: &Chunk<'_>) -> Result<Survey> {
         let classes = &chunk.metadata.classes;
         let kinds = classes.iter().map(|class| KINDS.iter().position(|kind| kind.event.as_bytes() == class.name));
@@ -192,7 +192,7 @@ impl Survey {
         Ok(survey)
     }
 
-    /// An event's place in `KINDS`.
+    /// Returns an event's index in `KINDS`.
     #[inline]
     pub fn kind_of(&self, event: Value<'_>) -> Option<usize> {
         Some(match (self.kinds[event.class]?, self.clock) {

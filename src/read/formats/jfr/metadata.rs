@@ -11,13 +11,13 @@ use ahash::HashMap;
 use super::value::Cursor;
 use crate::io::text::parse_number;
 
-/// Of elements, and of values within values.
+/// The limit on the nesting of elements, and of values within values.
 pub const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
     Number,
-    /// So many bytes.
+    /// A fixed number of bytes.
     Raw(usize),
     Text,
     Fields,
@@ -31,7 +31,7 @@ pub struct Class {
 
 pub struct Field {
     pub name: Vec<u8>,
-    /// Its place in `Metadata::classes`.
+    /// The index of the field's type in `Metadata::classes`.
     pub class: usize,
     pub is_pooled: bool,
     pub is_array: bool,
@@ -41,7 +41,8 @@ pub struct Field {
 pub struct Metadata {
     pub classes: Vec<Class>,
     by_id: HashMap<u64, usize>,
-    /// What it was read from. One chunk's is mostly the same as the last one's.
+    /// The bytes that this was parsed from. Most chunks repeat the last one's metadata, which then need not be parsed
+    /// again.
     source: Vec<u8>,
 }
 

@@ -77,7 +77,7 @@ fn pass_unflushed(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
 struct HeldChunks {
     present: Present,
     bytes: Spool,
-    /// Each with its offset in the input, and its length.
+    /// The header of each chunk, its offset in the input, and its length.
     chunks: Vec<(Header, u64, usize)>,
 }
 

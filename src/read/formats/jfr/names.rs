@@ -31,7 +31,8 @@ pub fn frame(frame: Value<'_>, emit: &mut Emitter<'_>) -> Result<FrameId> {
     emit.frame(FrameInfo { module: &module.unwrap_or_default(), file, line, ..FrameInfo::plain(&qualified) })
 }
 
-/// `java.lang.String[]` for `[Ljava/lang/String;`. A hidden class loses what differs from run to run.
+/// Spells a class as Java source does: `java.lang.String[]` for `[Ljava/lang/String;`. A hidden class loses the parts
+/// that differ from run to run.
 fn java_name(internal: &[u8]) -> Vec<u8> {
     let element = internal.trim_start_with(|mark| mark == '[');
     let dimensions = internal.len() - element.len();
@@ -54,7 +55,7 @@ fn java_name(internal: &[u8]) -> Vec<u8> {
 /// What an event refers to.
 pub struct Subjects<'a> {
     pub thread: Option<Value<'a>>,
-    /// The one that was allocated, locked or parked on.
+    /// The class that was allocated, locked or parked on.
     pub class: Option<Value<'a>>,
     pub state: Option<Value<'a>>,
     pub pid: Option<u64>,

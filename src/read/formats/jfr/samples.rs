@@ -1,4 +1,4 @@
-//! Reporting a chunk's samples.
+//! Reports the samples of each chunk.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -32,15 +32,15 @@ pub struct Samples {
 #[derive(Default)]
 struct ChunkIds {
     frames: Vec<FrameId>,
-    /// With whether it was truncated.
+    /// The range of each stack in `frames`, and whether the JVM truncated it.
     stacks: HashMap<u64, (Range<usize>, bool)>,
-    /// By method and line.
+    /// The key is a method's key and a line.
     methods: HashMap<[Option<u64>; 2], FrameId>,
     labels: HashMap<[Option<u64>; 3], LabelSetId>,
 }
 
 impl Samples {
-    /// Declares the default metric, which is the first of these.
+    /// Declares the default metric, which is that of the first kind present.
     pub fn begin(&self, present: Present, emit: &mut Emitter<'_>) -> Result<()> {
         let first = KINDS.iter().zip(present).find(|&(_, is_present)| is_present);
         first.map_or(Ok(()), |(kind, _)| kind.metric(emit).map(drop))
@@ -77,7 +77,7 @@ impl Samples {
         Ok(())
     }
 
-    /// Gives the metric of each kind that is needed.
+    /// Declares the chunk's metrics, and returns the metric of each kind that is needed.
     fn declare(&mut self, survey: &Survey, emit: &mut Emitter<'_>) -> Result<[Option<DeclaredMetric>; KINDS.len()]> {
         let present = survey.present;
         if !self.has_begun && present.contains(&true) {
@@ -129,7 +129,7 @@ impl Samples {
 }
 
 impl ChunkIds {
-    /// Gives whether the stack was truncated.
+    /// Sets the emitter's stack, and returns whether the JVM truncated it.
     fn set_stack(&mut self, event: Value<'_>, emit: &mut Emitter<'_>) -> Result<bool> {
         let key = event.number("stackTrace");
         let (frames, is_truncated) = match key.and_then(|key| self.stacks.get(&key)) {

@@ -14,7 +14,7 @@ pub struct Cursor<'c>(pub &'c [u8]);
 pub enum Text<'c> {
     Utf8(&'c [u8]),
     Latin1(&'c [u8]),
-    /// So many of UTF-16's units, each a number.
+    /// A number of UTF-16 code units, each stored as a number.
     Units(usize, Cursor<'c>),
     /// A key in the pool of strings.
     Pooled(u64),
@@ -26,7 +26,7 @@ impl<'c> Cursor<'c> {
         self.0.split_off(..count)
     }
 
-    /// Seven bits to a byte, the lowest first; but the ninth byte has eight.
+    /// Reads a varint, which has seven bits in each byte, the lowest first. The ninth byte has eight.
     #[inline]
     pub fn number(&mut self) -> Option<u64> {
         let mut number = 0;
@@ -40,7 +40,7 @@ impl<'c> Cursor<'c> {
         Some(number | u64::from(*self.0.split_off_first()?) << 56)
     }
 
-    /// How many things follow. Each takes a byte at least.
+    /// Reads the length of a list. Each item takes at least one byte, which bounds it.
     #[inline]
     pub fn count(&mut self) -> Option<usize> {
         self.number()?.try_into().ok().filter(|&count| count <= self.0.len())
@@ -66,7 +66,7 @@ impl<'c> Cursor<'c> {
 }
 
 impl<'c> Text<'c> {
-    /// In UTF-8. `None` for one that is in the pool.
+    /// Returns the text in UTF-8, or `None` if it is in the pool of strings.
     pub fn decode(self) -> Option<Cow<'c, [u8]>> {
         let text: String = match self {
             Text::Utf8(bytes) => return Some(bytes.into()),
@@ -102,7 +102,7 @@ impl<'a> Value<'a> {
         None
     }
 
-    /// A whole number, a truth value as 0 or 1, or the key of a constant.
+    /// Returns a field that is an integer, a boolean as 0 or 1, or the key of a constant.
     #[inline]
     pub fn number(self, name: &str) -> Option<u64> {
         let (field, mut cursor) = self.find(name)?;
@@ -139,7 +139,7 @@ impl<'a> Value<'a> {
         }))
     }
 
-    /// A string, or a wrapper of one, such as a symbol. Never empty.
+    /// Returns a field that is a string, or a wrapper of one such as a symbol. An empty string counts as missing.
     pub fn text(self, name: &str) -> Option<Cow<'a, [u8]>> {
         let classes = &self.chunk.metadata.classes;
         let mut value = self.get(name)?;

@@ -19,7 +19,7 @@ use crate::read::common::bytes::Fields;
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::facts::event_metric;
 
-/// By their numbers, for a recording that has lost its names.
+/// The generic events in the order of their numbers, for a recording that has lost its events' names.
 const HARDWARE_EVENTS: [&str; 6] =
     ["cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"];
 const SOFTWARE_EVENTS: [&str; 7] =
@@ -30,12 +30,12 @@ pub struct Event {
     pub parse_info: RecordParseInfo,
     pub layout: SampleLayout,
     name: Vec<u8>,
-    /// Declared at its first sample.
+    /// The metric is declared at the event's first sample.
     metric: Option<DeclaredMetric>,
 }
 
 impl Event {
-    /// What a sample weighs, given the period that it states.
+    /// Returns a sample's weight, given the period that it states.
     #[inline]
     pub fn weight(&self, stated: Option<u64>) -> u64 {
         match (stated, self.attributes.sampling_policy) {
@@ -89,7 +89,8 @@ impl Events {
         self.by_id.get(&id).copied()
     }
 
-    /// The event that a record is from. All events keep their ids at the same place in a record.
+    /// Returns the index of the event that a record belongs to. All events keep their ids at the same place in a
+    /// record.
     #[inline]
     pub fn of(&self, record: Record<'_>) -> Option<usize> {
         let first = self.list.first()?;
@@ -97,7 +98,7 @@ impl Events {
             return Some(0);
         }
         match get_record_id::<LittleEndian>(record.kind, record.body.into(), &first.parse_info.id_parse_info) {
-            // What perf itself makes up at the start has none.
+            // The records that perf synthesizes at the start have no id.
             None | Some(0) => Some(0),
             Some(id) => self.with_id(id),
         }
@@ -117,13 +118,13 @@ fn plain_name(description: &[u8]) -> Option<String> {
     Some(known.map_or_else(|| format!("event-{kind}-{config:#x}"), |name| name.to_string()))
 }
 
-/// The flags that came after linux-perf-data's list.
+/// These flags are newer than linux-perf-data's list.
 const FORMAT_LOST: u64 = 1 << 4;
 const BRANCH_COUNTERS: u64 = 1 << 19;
 const SAMPLE_BUILD_ID_OFFSETS: u64 = 3 << 25;
 const KNOWN_SAMPLE_FIELDS: u64 = (1 << 25) - 1;
 
-/// What perf asks for under `--call-graph dwarf`, which tells the CPU where a recording does not.
+/// The register masks of `--call-graph dwarf`. They identify the architecture where a recording does not state it.
 const X86_REGISTERS: u64 = 0xff_0fff;
 const ARM_REGISTERS: u64 = (1 << 33) - 1;
 const ARM_VECTOR_LENGTH: u64 = 1 << 46;
@@ -132,7 +133,7 @@ const X86_NUMBERS: [u16; 9] = [0, 3, 2, 1, 4, 5, 6, 7, 16];
 
 #[derive(Clone, Copy)]
 pub struct SampleLayout {
-    /// `perf script` prints neither its period nor its address.
+    /// `perf script` prints neither the period nor the address of a tracepoint's sample.
     pub is_tracepoint: bool,
     fields: u64,
     counters: u64,
@@ -143,7 +144,7 @@ pub struct SampleLayout {
 #[derive(Clone, Copy, Default)]
 pub struct RawSample<'a> {
     pub address: Option<u64>,
-    /// The process and the thread.
+    /// The process id and the thread id.
     pub task: Option<(i32, i32)>,
     pub time: Option<u64>,
     pub cpu: Option<u32>,
@@ -151,13 +152,13 @@ pub struct RawSample<'a> {
     /// For each event of a group that is sampled together: its total so far, its id, and perhaps more.
     counters: &'a [[u8; 8]],
     pub chain: &'a [[u8; 8]],
-    /// Under `--call-graph lbr`: from where, to where, and flags, for each call.
+    /// Under `--call-graph lbr`, each call has three words: its source, its target and its flags.
     calls: &'a [[u8; 8]],
-    /// Whether user space runs 32-bit or 64-bit code; 0 in a thread that has none.
+    /// This says whether user space runs 32-bit or 64-bit code. It is 0 in a kernel thread.
     pub abi: u64,
     registers: &'a [[u8; 8]],
     pub stack: &'a [u8],
-    /// The copy is as long as was asked for, so the stack may go on.
+    /// The copy of the stack has the full size that was asked for, so the real stack may be longer.
     pub is_stack_full: bool,
 }
 
@@ -204,7 +205,7 @@ impl SampleLayout {
         }
     }
 
-    /// `None` if the record is too short.
+    /// Returns `None` if the record is too short.
     #[inline]
     pub fn parse<'a>(&self, body: &'a [u8]) -> Option<RawSample<'a>> {
         let mut fields = Fields(body);
@@ -262,7 +263,7 @@ impl SampleLayout {
         fields.words(count.checked_mul(each)?)
     }
 
-    /// The id and the total so far of each event that the sample counts.
+    /// Returns the id and the running total of each event that the sample counts.
     pub fn counters(&self, sample: &RawSample<'_>) -> impl Iterator<Item = (u64, u64)> {
         let after_id = self.words_of(FORMAT_LOST) as usize;
         let each = if self.counters & PERF_FORMAT_GROUP == 0 { sample.counters.len().max(1) } else { 2 + after_id };
@@ -271,7 +272,7 @@ impl SampleLayout {
         counters.chunks_exact(each).map(move |counter| (word(counter[each - 1 - after_id]), word(counter[0])))
     }
 
-    /// Other branches than calls are no stack.
+    /// Returns the branch records if they form a call stack, and nothing if they are other branches.
     fn parse_calls<'a>(&self, fields: &mut Fields<'a>) -> Option<&'a [[u8; 8]]> {
         let count = fields.u64()?;
         fields.words((self.branches & PERF_SAMPLE_BRANCH_HW_INDEX != 0).into())?;
@@ -297,7 +298,7 @@ impl SampleLayout {
 }
 
 impl RawSample<'_> {
-    /// The addresses of the calls that the CPU has kept, innermost first.
+    /// Returns the addresses of the calls in the CPU's branch records, innermost first.
     pub fn call_sites(&self) -> impl ExactSizeIterator<Item = u64> {
         self.calls.as_chunks::<3>().0.iter().map(|&[from, ..]| u64::from_le_bytes(from))
     }

@@ -16,7 +16,7 @@ pub const KERNEL: &[u8] = b"[kernel.kallsyms]";
 
 const PIPE_HEADER_SIZE: u64 = 16;
 const FILE_HEADER_SIZE: u64 = 104;
-/// An offset and a size.
+/// A section is described by an offset and a size.
 const SECTION_SIZE: u64 = 16;
 const USED_FEATURES: [Feature; 5] =
     [Feature::BUILD_ID, Feature::OSRELEASE, Feature::ARCH, Feature::EVENT_DESC, Feature::DIR_FORMAT];
@@ -25,14 +25,14 @@ const USED_FEATURES: [Feature; 5] =
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub start: u64,
-    /// `None` if its `perf record` was killed.
+    /// This is `None` if `perf record` was killed.
     pub end: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct Metadata {
     pub events: Events,
-    /// As `uname -m` gives it. Empty if it is not known.
+    /// The name that `uname -m` prints. It is empty if the recording does not state it.
     pub architecture: Vec<u8>,
 }
 
@@ -74,7 +74,7 @@ impl FileHeader {
     }
 }
 
-/// Whether this is a pipe's stream, whose short header is then consumed.
+/// Returns whether the input is in the pipe format. If so, its short header is consumed.
 pub fn read_pipe_header(input: &mut Input) -> Result<bool> {
     let mut start = Fields(input.peek(PIPE_HEADER_SIZE as usize)?);
     match (start.bytes(8), start.u64()) {
@@ -137,7 +137,7 @@ impl Metadata {
         read.ok_or_else(|| damaged(&format!("its {feature} section does not fit its length")))
     }
 
-    /// They are in the order of the events.
+    /// Reads the names, which are in the order of the events.
     fn read_event_names(&mut self, mut fields: Fields<'_>) -> Option<()> {
         let count = fields.u32()?;
         let attributes_size = fields.u32()?;

@@ -1,4 +1,4 @@
-//! What a recording lacks: lost samples, and the outer frames of stacks. Each gets one note, with the way out.
+//! Counts what a recording lacks: lost samples, and the outer frames of stacks. Each gets one note with advice.
 
 use crate::io::text::{counted, grouped, percent};
 use crate::io::{Log, Position};
@@ -18,7 +18,9 @@ impl Truncation {
         match self {
             Truncation::NoUnwindInfo => "where no unwind table or frame pointer leads to a caller on the same stack",
             Truncation::CopyTooShort => "where the copy of the stack ends; record with --call-graph dwarf,65528",
-            Truncation::NoCopy => "where the kernel could not copy the stack, as during an exec or at an untouched page",
+            Truncation::NoCopy => {
+                "where the kernel could not copy the stack, as during an exec or at an untouched page"
+            }
         }
     }
 }
@@ -26,7 +28,8 @@ impl Truncation {
 #[derive(Default)]
 pub struct Losses {
     samples: u64,
-    /// By the kernel's reports as it goes, and by its totals at the end, which count the same losses.
+    /// The kernel reports losses as they happen, and again as totals at the end. These two fields count the same
+    /// losses.
     pub lost_records: u64,
     pub lost_samples: u64,
     /// How often the kernel stopped sampling until its next tick, because samples came too fast.

@@ -15,7 +15,7 @@ use crate::read::common::bytes::{Fields, until_nul};
 use crate::symbol::DELETED;
 use crate::symbol::perf::is_jit_dump;
 
-/// Where a record has the length of its build id.
+/// The offset of the build id's length in a record's body.
 const BUILD_ID_LENGTH_AT: usize = 32;
 
 pub struct MappingRecord<'a> {
@@ -50,7 +50,7 @@ impl<'a> MappingRecord<'a> {
                 inode: None,
             });
         }
-        // The parser asserts this.
+        // linux-perf-data would panic on a longer build id.
         if record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID != 0 && *record.body.get(BUILD_ID_LENGTH_AT)? > 20 {
             return None;
         }
@@ -114,7 +114,7 @@ impl<'a> MappingRecord<'a> {
     }
 
     pub fn add_to_kernel(&self, space: &mut AddressSpace, modules: &mut Modules<'_>) -> Result<()> {
-        // The kernel's name is followed by a symbol's, whose address stands for the offset.
+        // The kernel's name is followed by the name of a symbol, and the offset field holds that symbol's address.
         let (module, bias) = match self.path.strip_prefix(KERNEL) {
             Some(symbol) => {
                 let kernel = &mut modules.provenance.kernel;
@@ -138,7 +138,8 @@ impl<'a> MappingRecord<'a> {
     }
 }
 
-/// Until a recording says where the kernel is, all of kernel space is taken for it.
+/// Returns the kernel's address space. Until a recording says where the kernel is, every address there counts as the
+/// kernel's.
 pub fn kernel_space(modules: &mut Modules<'_>) -> Result<AddressSpace> {
     let mut space = AddressSpace::default();
     let module = modules.add(&Module::new(ModuleKind::Kernel, KERNEL))?;

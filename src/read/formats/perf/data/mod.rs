@@ -5,7 +5,7 @@
 //! pipe:  "PERFILE2"  16      records…, of which the first are the events and the features
 //! ```
 //!
-//! Records are split (`records`) and unpacked (`unpack`), put in time order (`rounds`), and then played back (`playback`).
+//! `records` splits and unpacks the records, `rounds` puts them in time order, and `playback` acts on them.
 
 mod events;
 mod header;
@@ -76,7 +76,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     playback.finish(emit)
 }
 
-/// Plays all the whole records, and gives the offset of what is left over.
+/// Plays all the complete records. Returns the offset of any bytes that are left over.
 fn play(
     source: Source<'_>,
     mut rounds: Rounds<'_>,
@@ -120,7 +120,7 @@ fn damaged(what: &str) -> Error {
     Error::failed(format!("the perf recording is damaged: {what}"))
 }
 
-/// Each recording has its own events, clock and process ids.
+/// Recordings cannot be read as one, since each has its own events, clock and process ids.
 fn joined() -> Error {
     Error::failed("this is several perf recordings joined end to end; give each as a file of its own")
 }

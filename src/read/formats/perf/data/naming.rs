@@ -17,7 +17,7 @@ const MAX_HELD_SAMPLES: usize = 4096;
 
 pub struct StackNamer {
     frames: FrameCache<FrameId>,
-    /// Each stack, with those of `held_samples` that have it.
+    /// For each stack, its range in `held_locations`, and the range of its samples in `held_samples`.
     held: Vec<(Range<usize>, Range<usize>)>,
     held_locations: Vec<Location>,
     held_samples: Vec<Sample>,
@@ -43,7 +43,7 @@ impl StackNamer {
         self.frames.forget_frames();
     }
 
-    /// `stack` is leaf first. Each of the samples has it.
+    /// Reports samples that share one stack, which is leaf first.
     #[inline]
     pub fn report(
         &mut self,
@@ -89,7 +89,7 @@ impl StackNamer {
     }
 }
 
-/// Stacks have the same callers again and again, and a small table of the latest ones finds most of those.
+/// Removes most duplicates cheaply. Stacks repeat their callers, so a small table of the latest ones finds those.
 fn without_most_repeats(locations: &[Location]) -> Vec<Location> {
     const SLOTS: usize = 1024;
     let mut latest = [None; SLOTS];
@@ -103,7 +103,7 @@ fn without_most_repeats(locations: &[Location]) -> Vec<Location> {
     kept
 }
 
-/// Sets the emitter's stack. False if that takes a module which is not open, and `may_open` is not set.
+/// Sets the emitter's stack. Returns false if that needs a module which is not open yet, unless `may_open` is set.
 #[inline]
 fn set_stack(
     cache: &mut FrameCache<FrameId>,

@@ -10,15 +10,15 @@ use linux_perf_data::linux_perf_event_reader::{
 };
 use linux_perf_data::{Feature, UserRecordType};
 
+use super::events::RawSample;
 use super::header::{Metadata, read_build_id};
 use super::losses::Losses;
 use super::mappings::{KernelFunction, MappingRecord, kernel_space};
-use super::records::Record;
-use super::{damaged, unsupported};
-use super::events::RawSample;
 use super::naming::StackNamer;
+use super::records::Record;
 use super::stacks::{Context, StackWalker, deferred_cookie};
 use super::tasks::{JitCode, Process, Tasks};
+use super::{damaged, unsupported};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Position, Result};
 use crate::native::{AddressSpace, Containers, Modules};
@@ -27,11 +27,11 @@ use crate::read::common::bytes::{Fields, until_nul};
 use crate::read::emit::Emitter;
 use crate::transform::InputFact;
 
-/// The kinds of record that came after linux-perf-data's list: the kernel's, and perf's own last.
+/// These record types are newer than linux-perf-data's list. They are the kernel's last and perf's own last.
 const CALLCHAIN_DEFERRED: RecordType = RecordType(22);
 const SCHEDSTAT_DOMAIN: u32 = 86;
 const FIRST_USER_RECORD: u32 = 64;
-/// Samples that a filter dropped on purpose.
+/// This flag marks samples that a BPF filter dropped on purpose.
 const MISC_LOST_TO_BPF: u16 = 1 << 15;
 const UPDATE_OF_NAME: u64 = 2;
 
@@ -52,11 +52,11 @@ pub struct Playback<'s> {
     containers: Containers,
     namer: StackNamer,
     losses: Losses,
-    /// By thread.
+    /// The key is a thread id.
     deferred: IndexMap<i32, Vec<Deferred>>,
     /// The last totals of the counters that samples carry, by id and thread.
     totals: HashMap<(u64, i32), u64>,
-    /// The current record's, one for each metric.
+    /// The samples of the current record, one for each metric.
     samples: Vec<Sample>,
     has_had_sample: bool,
 }
@@ -83,7 +83,7 @@ impl<'s> Playback<'s> {
         })
     }
 
-    /// `None` for a record that takes effect at once.
+    /// Returns `None` for a record that has no time, and so takes effect at once.
     #[inline]
     pub fn time_of(&self, record: Record<'_>) -> Option<u64> {
         let event = &self.metadata.events.list[self.metadata.events.of(record)?];
@@ -106,7 +106,7 @@ impl<'s> Playback<'s> {
         played.map_err(|error| error.at(Position::Byte(record.offset)))
     }
 
-    /// The kernel's reports of what has changed.
+    /// Plays a side-band record, in which the kernel reports a change to a thread or a mapping.
     fn play_change(&mut self, record: Record<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let mut fields = Fields(record.body);
         match record.kind {
@@ -174,7 +174,7 @@ impl<'s> Playback<'s> {
         }
     }
 
-    /// perf's own records. In a pipe they say what a file has in its header.
+    /// Plays one of perf's own records. In a pipe, they say what a file has in its header.
     fn play_description(&mut self, record: Record<'_>) -> Result<()> {
         let mut fields = Fields(record.body);
         let events = &mut self.metadata.events;
@@ -214,7 +214,8 @@ impl<'s> Playback<'s> {
         self.release_deferred(task.and_then(|task| task.tid).ok_or_else(too_short)?, Some((cookie, chain)), emit)
     }
 
-    /// Reports the samples that a thread has waiting. Those that `rest` is not for will never get their user frames.
+    /// Reports a thread's deferred samples. `rest` is a cookie and its user frames. Samples with another cookie will
+    /// never get theirs.
     fn release_deferred(&mut self, tid: i32, rest: Option<(u64, &[[u8; 8]])>, emit: &mut Emitter<'_>) -> Result<()> {
         for Deferred { cookie, misc, body, offset } in self.deferred.swap_remove(&tid).unwrap_or_default() {
             let chain = rest.filter(|&(its, _)| its == cookie).map_or(&[][..], |(_, chain)| chain);

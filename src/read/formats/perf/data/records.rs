@@ -15,9 +15,9 @@ pub struct Record<'a> {
     pub kind: RecordType,
     pub misc: u16,
     pub body: &'a [u8],
-    /// Where it is in the input, or the record that it was packed in.
+    /// The record's offset in the input. An unpacked record has that of the compressed record which held it.
     pub offset: u64,
-    /// It stays at that offset of a mapped file, and so need not be copied.
+    /// The record stays at that offset of a mapped file, and so need not be copied.
     pub is_mapped: bool,
 }
 
@@ -27,7 +27,7 @@ impl Record<'_> {
     }
 }
 
-/// The record that `bytes` start with, if they hold all of it.
+/// Returns the record that `bytes` start with, if they hold all of it.
 #[inline]
 pub fn split_record(bytes: &[u8], offset: u64) -> Result<Option<Record<'_>>> {
     let Some(header) = Fields(bytes).u64() else { return Ok(None) };
@@ -41,14 +41,14 @@ pub fn split_record(bytes: &[u8], offset: u64) -> Result<Option<Record<'_>>> {
 }
 
 const COMPRESSED: RecordType = RecordType(81);
-/// The same with the data's length first, so that it can be padded.
+/// This is like `COMPRESSED`, but starts with the length of its data, so that it can be padded.
 const COMPRESSED2: RecordType = RecordType(83);
-/// Its data follows it, and is not counted in its size.
+/// The data of this record follows it, and is not counted in its size.
 const TRACING_DATA: RecordType = RecordType(66);
 
 pub enum Source<'a> {
     Pipe(&'a mut Input),
-    /// A file up to the end of its records, and the offset of the next.
+    /// A file up to the end of its records, and the offset of the next record.
     File(&'a [u8], usize),
 }
 
@@ -67,7 +67,7 @@ impl Source<'_> {
         }
     }
 
-    /// The kind and the size of the next record, once it is at hand.
+    /// Waits until the next record is in memory, and returns its kind and size.
     #[inline]
     fn peek(&mut self) -> Result<Option<(RecordType, usize)>> {
         // A machine that crashed may leave zeros where the last records were to be.
@@ -136,13 +136,13 @@ impl<'a> Records<'a> {
         self.unpacker.take_record()
     }
 
-    /// When there are no more: the offset of what is left and is no whole record.
+    /// After the last record, returns the offset of any bytes that do not make a complete record.
     pub fn leftover(&self) -> Option<u64> {
         (!self.source.at_hand().is_empty()).then(|| self.source.offset()).or(self.unpacker.leftover())
     }
 }
 
-/// Twice the largest record.
+/// This is twice the size of the largest record.
 const UNPACKED_SIZE: usize = 128 << 10;
 
 /// All the compressed records together are one zstd stream, and a record in that stream may span two of them.
@@ -184,7 +184,7 @@ impl Unpacker {
         Ok(record)
     }
 
-    /// The offset of the record in which an unfinished one was packed.
+    /// If the unpacked data ends inside a record, returns the offset of the compressed record that held it.
     pub fn leftover(&self) -> Option<u64> {
         (self.taken < self.unpacked.len()).then_some(self.offset)
     }

@@ -1,4 +1,4 @@
-//! Putting records in time order.
+//! Puts records in time order.
 //!
 //! perf empties each CPU's buffer in turn, and marks the end of each such round. When a round ends, nothing can
 //! still come that is older than the newest record of the round before.
@@ -8,7 +8,7 @@ use linux_perf_data::linux_perf_event_reader::RecordType;
 use super::records::{HEADER_SIZE, Record};
 use crate::io::{MappedInput, Result};
 
-/// A recording with no marks is ordered in rounds of this size.
+/// A recording that does not mark its rounds is sorted in rounds of this size.
 const MAX_ROUND_SIZE: usize = 128 << 20;
 
 #[derive(Clone, Copy)]

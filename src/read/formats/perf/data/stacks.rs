@@ -1,27 +1,27 @@
-//! The places in code that make up a sample's stack: from its call chain, its copy of the stack, or its address.
+//! Finds the code locations that make up a sample's stack, from its call chain, its copy of the stack or its address.
 
 use linux_perf_data::linux_perf_event_reader::CpuMode;
 use linux_perf_data::linux_perf_event_reader::constants::*;
 
+use super::events::{RawSample, SampleLayout};
 use super::losses::Truncation;
 use super::unsupported;
-use super::events::{RawSample, SampleLayout};
 use crate::io::Result;
 use crate::native::{AddressSpace, Cpu, Location, MemoryCopy, Modules, Registers, Stop, ThreadState, Unwinder};
 use crate::simd::prefetch;
 
-/// The chain ends with this and a number. Its user part comes later, in a record with the same number.
+/// A deferred chain ends with this mark and a cookie. Its user part comes later, in a record with the same cookie.
 const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
 
 const USUAL_STACK_SIZE: u64 = 8 << 20;
 
-/// The number of the record that will have the rest of this sample's chain.
+/// Returns the cookie of the record that will have the rest of this sample's chain.
 pub fn deferred_cookie(sample: &RawSample<'_>) -> Option<u64> {
     let [mark, cookie] = sample.chain.last_chunk()?.map(u64::from_le_bytes);
     (mark == CONTEXT_USER_DEFERRED).then_some(cookie)
 }
 
-/// A sample, with what is needed to place its addresses.
+/// A sample, with all that is needed to map its addresses to modules.
 pub struct Context<'a, 's> {
     pub sample: &'a RawSample<'a>,
     pub layout: &'a SampleLayout,
@@ -55,13 +55,13 @@ impl Context<'_, '_> {
 
 #[derive(Default)]
 pub struct StackWalker<'s> {
-    /// Leaf first.
+    /// The locations are leaf first.
     pub locations: Vec<Location>,
     unwinder: Unwinder<'s>,
 }
 
 impl<'s> StackWalker<'s> {
-    /// Sets `locations`, and tells why the outer ones are missing, if they are.
+    /// Sets `locations`. If outer frames are missing, returns why.
     #[inline]
     pub fn walk(&mut self, context: &mut Context<'_, 's>) -> Result<Option<Truncation>> {
         self.locations.clear();
@@ -77,14 +77,14 @@ impl<'s> StackWalker<'s> {
         if !context.deferred_chain.is_empty() {
             user_start = self.add_chain(context.deferred_chain, context);
         }
-        // A kernel thread has no user part, and what the CPU has kept is then another thread's.
+        // A kernel thread has no user part, so the CPU's branch records are then another thread's.
         if sample.call_sites().len() > 0 && user_start < self.locations.len() {
             self.locations.truncate(user_start + 1);
             self.locations.extend(sample.call_sites().map(|call| context.locate(call, CpuMode::User, false)));
         } else if sample.abi != 0 && context.layout.has_stack_copy() {
             self.locations.truncate(user_start);
             let truncation = self.unwind(context)?;
-            // As in perf, a stack that stops early does not pass for a whole one.
+            // As in perf, a truncated stack ends in an unknown frame, so that it is not taken for a complete one.
             self.locations.extend(truncation.map(|_| Location::UNKNOWN));
             return Ok(truncation);
         } else if sample.abi == PERF_SAMPLE_REGS_ABI_64 && context.cpu() == Some(Cpu::Aarch64) {
@@ -93,7 +93,8 @@ impl<'s> StackWalker<'s> {
         Ok(None)
     }
 
-    /// Marks in the chain say whose the addresses after them are. Gives where the user's start.
+    /// Appends a call chain, in which marks separate the kernel's addresses from the user's. Returns the index of the
+    /// first user location.
     #[inline]
     fn add_chain(&mut self, chain: &[[u8; 8]], context: &mut Context<'_, 's>) -> usize {
         let mut mode = CpuMode::User;

@@ -16,17 +16,17 @@ use crate::profile::LabelSetId;
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::facts::Task;
 
-/// A thread is still sampled for a moment after it has been reported as ended, so this many are kept.
+/// A thread is still sampled for a moment after its exit record, so this many ended threads are kept.
 const MAX_ENDED: usize = 512;
 
 #[derive(Default)]
 pub struct Process {
     pub space: AddressSpace,
-    /// Its own while it lives, and else its parent's.
+    /// The process's container. If the process has ended, this is its parent's.
     pub container: Option<Container>,
     pub has_been_looked_up: bool,
     pub jit_code: Option<JitCode>,
-    /// Its mappings hold code from its parent's jitdump file.
+    /// The process's mappings hold code from its parent's jitdump file.
     pub inherits_jit_code: bool,
 }
 
@@ -57,7 +57,7 @@ pub struct Thread {
     tid: i32,
     name: Option<Rc<[u8]>>,
     pub process: Rc<RefCell<Process>>,
-    /// Those of its last sample, with the CPU that they are for.
+    /// The labels of the thread's last sample, with the CPU that they name.
     labels: Option<(Option<u32>, LabelSetId)>,
     has_ended: bool,
 }
@@ -97,7 +97,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// A thread that is new joins its process.
+    /// Returns a thread. One that is not known yet is added to its process.
     #[inline]
     pub fn thread(&mut self, pid: i32, tid: i32) -> Result<&mut Thread> {
         let process = match self.threads.get(&tid) {
@@ -116,7 +116,7 @@ impl Tasks {
         Ok(())
     }
 
-    /// A process that was already running when perf began `inherits` nothing: its own mappings follow.
+    /// `inherits` is false for a process that was running before perf began, since records of its own mappings follow.
     pub fn fork(&mut self, record: &ForkOrExitRecord, inherits: bool) -> Result<()> {
         let ForkOrExitRecord { pid, tid, ppid, ptid, timestamp } = *record;
         let parent = self.thread(ppid, ptid)?;
@@ -149,12 +149,13 @@ impl Tasks {
 /// A process's jitdump file, which is played back along with the recording.
 pub struct JitCode {
     module: ModuleId,
-    /// Those that are still to come.
+    /// The loads and moves of code that have not been played yet.
     placements: IntoIter<Placement>,
 }
 
 impl JitCode {
-    /// `None` if the file cannot be read. `is_monotonic` says that the recording has the file's clock.
+    /// Returns `None` if the file cannot be read. `is_monotonic` says that the recording uses the same clock as the
+    /// file.
     pub fn open(
         module: &Module,
         is_monotonic: bool,

@@ -17,9 +17,9 @@ use crate::symbol::perf::is_jit;
 pub struct Batch {
     /// The parser has forgotten its ids, and counts from 0 again.
     pub restarted: bool,
-    /// The entries that its tables have gained since its last batch.
+    /// The entries that the parser's tables have gained since its last batch.
     pub new_entries: Vec<Entry>,
-    /// No blank line has followed the last sample, and it is not all on one whole line.
+    /// The block may end inside its last sample: no blank line follows it, and it is not one complete line.
     pub ends_open: bool,
     /// Each sample's frames in turn, leaf first.
     pub codes: Vec<CodeId>,
@@ -32,17 +32,17 @@ pub struct Batch {
 
 #[derive(Clone, Copy, Default)]
 pub struct ParsedSample {
-    /// Counted from the start of the block.
+    /// The line is counted from the start of the block.
     pub line: u64,
     pub codes_end: usize,
     pub task: TaskId,
     pub event: Option<usize>,
-    /// Read only if it is needed.
+    /// The time is parsed only if it is needed.
     pub time: Option<Nanos>,
-    /// `None` if it is too large.
+    /// This is `None` if the period is too large.
     pub weight: Option<Weight>,
     pub has_period: bool,
-    /// Its header could be nothing else.
+    /// Only perf could have written the sample's header.
     pub is_certain: bool,
 }
 
@@ -81,7 +81,7 @@ pub enum Entry {
     Task(Vec<u8>),
 }
 
-/// An entry is its four fields, each on a line.
+/// Each entry of these tables is four fields, each ended by a line break.
 #[derive(Default)]
 pub struct Names {
     needs: ReaderRequirements,

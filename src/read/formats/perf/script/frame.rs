@@ -11,9 +11,9 @@ use crate::symbol::brackets::split_trailing_group;
 #[derive(Clone, Copy)]
 pub struct FrameLine<'a> {
     pub address: &'a [u8],
-    /// Empty if perf found no symbol.
+    /// This is empty if perf found no symbol.
     pub symbol: &'a [u8],
-    /// Empty if the line has none.
+    /// This is empty if the line has no module.
     pub module: &'a [u8],
 }
 
@@ -49,13 +49,13 @@ pub fn split_module(text: &[u8]) -> (&[u8], Option<&[u8]>) {
     }
 }
 
-/// The code of a frame line. `None` if it is none, or was cut off inside its module.
+/// Parses a frame line. Returns `None` for any other line, and for one that was cut off inside its module.
 pub fn parse_code(line: &[u8]) -> Option<FrameLine<'_>> {
     let AddressedLine { address, rest, .. } = AddressedLine::parse(line.trim_ascii_end())?;
     code_at(address, rest)
 }
 
-/// The same, and faster where the address is in perf's usual columns.
+/// Does what `parse_code` does, and is faster where the address is in perf's usual columns.
 pub fn parse_usual_code(line: &[u8]) -> Option<FrameLine<'_>> {
     let Some(rest) = after_perf_address(line) else { return parse_code(line) };
     code_at(line[..line.len() - rest.len()].trim_ascii(), rest.trim_ascii())
@@ -72,7 +72,8 @@ fn code_at<'a>(address: &'a [u8], rest: &'a [u8]) -> Option<FrameLine<'a>> {
     Some(FrameLine { address, symbol, module: module.unwrap_or_default() })
 }
 
-/// A sample without `-g` may have more after its frame: branches, registers, `insn: 48 89 e5`.
+/// Removes the fields that may follow the frame of a sample without `-g`, such as branches, registers and `insn: 48 89
+/// e5`.
 pub fn without_later_fields(text: &[u8]) -> &[u8] {
     let is_field = |rest: &[u8]| {
         let word = first_word(rest).0;
@@ -105,7 +106,7 @@ pub fn module_of_inlined<'a>(address: &[u8], following: &'a [u8]) -> Option<&'a 
     same_address.find(|code| code.module != b"inlined").map(|code| code.module)
 }
 
-/// The text of a line that `-F +srcline` puts under a frame: `Some(None)` if it gives no real position.
+/// Parses a line that `-F +srcline` puts under a frame. Returns `Some(None)` if the line gives no real position.
 pub fn source_position(line: &[u8]) -> Option<Option<&[u8]>> {
     let mut text = line.trim_ascii();
     while let Some((head, remark)) = split_trailing_group(text)

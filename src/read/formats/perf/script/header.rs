@@ -27,7 +27,7 @@ pub struct Header<'a> {
     pub event: Option<&'a [u8]>,
     /// The frame on this same line, from its address on.
     pub frame: Option<&'a [u8]>,
-    /// Side-band data, such as a fork or an mmap, and no sample.
+    /// The line is a side-band record, such as a fork or an mmap, and not a sample.
     pub is_record: bool,
 }
 
@@ -35,7 +35,7 @@ pub struct Header<'a> {
 #[derive(Clone, Copy)]
 pub struct TaskText<'a> {
     pub text: &'a [u8],
-    /// The time has the columns that perf gives it.
+    /// The time is padded as perf pads it, so the columns can be trusted.
     pub is_padded: bool,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Header<'a> {
         header
     }
 
-    /// Reads the time and what follows it, if there is a time. Gives the rest.
+    /// Reads the time and what follows it, if there is a time. Returns what comes before it.
     #[inline]
     pub fn read_from_time(&mut self, line: &'a [u8]) -> Option<TaskText<'a>> {
         let [start, point, colon] = find_time(line)?;
@@ -76,7 +76,7 @@ impl<'a> Header<'a> {
         Nanos::parse(self.time?, 9)
     }
 
-    /// `None` if the period is too large.
+    /// Returns `None` if the period is too large.
     pub fn weight(&self) -> Option<Weight> {
         self.period.map_or(Some(Weight::ONE), |period| Weight::parse(period).ok())
     }
@@ -168,13 +168,13 @@ fn trailing_blanks(text: &[u8]) -> usize {
     text.len() - text.trim_ascii_end().len()
 }
 
-/// The columns of `word` and the blanks before it. A field that opens the line is one blank short.
+/// Returns the width of `word` with the blanks before it. A field at the start of the line has one blank less.
 fn width(before: &[u8], word: &[u8]) -> usize {
     let blanks = trailing_blanks(before);
     blanks + word.len() + usize::from(blanks == before.len())
 }
 
-/// Where the first word like `812.500163:` starts, and where its point and its colon are.
+/// Finds the first word like `812.500163:`, and returns the offsets of its start, its point and its colon.
 fn find_time(line: &[u8]) -> Option<[usize; 3]> {
     let digits_before = |end: usize| line[..end].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
     memchr_iter(b':', line).find_map(|colon| {
@@ -197,8 +197,8 @@ fn without_time_of_day(head: &[u8]) -> &[u8] {
     head
 }
 
-/// The bounds of the event in a line with no time: the first word that ends in a colon and follows a
-/// number, or else the first that does at all.
+/// Finds the event in a line with no time. It is the first word that ends in a colon and follows a number, or else the
+/// first that ends in a colon.
 fn find_event(line: &[u8]) -> Option<(usize, usize)> {
     let ends = memchr_iter(b':', line).map(|colon| colon + 1).filter(|&end| line.get(end).is_none_or(|&b| is_blank(b)));
     let mut events = ends.map(|end| (last_word(&line[..end]).0.len(), end)).filter(|(start, end)| end - start > 1);
@@ -206,7 +206,7 @@ fn find_event(line: &[u8]) -> Option<(usize, usize)> {
     events.find(|&(start, _)| matches!(line[..start].trim_ascii_end(), [.., b'0'..=b'9' | b']'])).or(first)
 }
 
-/// Where the last hex word that is padded like an address starts.
+/// Returns the start of the last hex word that is padded like an address.
 fn last_address(mut text: &[u8]) -> Option<usize> {
     while !text.is_empty() {
         let (before, word) = last_word(text);

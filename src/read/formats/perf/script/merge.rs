@@ -14,16 +14,16 @@ use crate::transform::MetricOffer;
 
 #[derive(Default)]
 pub struct Merge {
-    /// By thread.
+    /// There is one translation for each parser's thread.
     translations: Vec<Translation>,
     lines: u64,
     events: HashMap<Vec<u8>, DeclaredMetric>,
-    /// The same for the current batch's events, looked up when first needed.
+    /// The metrics of the current batch's events, each looked up when it is first needed.
     batch_events: Vec<Option<DeclaredMetric>>,
-    /// For samples whose event was not printed.
+    /// The metric of the samples whose event was not printed.
     unnamed_event: Option<DeclaredMetric>,
     headers: Headers,
-    /// The frames in which whole stacks have ended, and whether the last sample ends in another.
+    /// The root frames of the stacks so far, and whether the last stack has a new one that is no entry point.
     known_roots: Memo<FrameId, ()>,
     has_unusual_root: bool,
     /// The line of the last sample, if the input so far ends inside it.
@@ -40,7 +40,7 @@ struct Translation {
     entry_points: Memo<FrameId, ()>,
 }
 
-/// Where samples have proper headers, frames that lack one are stray lines.
+/// The kind of headers seen so far. Once samples have unmistakable headers, frames without one are stray lines.
 #[derive(Default)]
 enum Headers {
     #[default]
@@ -199,7 +199,8 @@ impl Merge {
         Ok(metric)
     }
 
-    /// It might be any event, so it counts by default whatever other inputs have, and never by name.
+    /// Returns the metric of samples that do not name their event. It counts by default whatever other inputs have, and
+    /// no `--metric` can pick it.
     fn unnamed_metric(&mut self, parsed: &ParsedSample, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
         if let Some(metric) = self.unnamed_event {
             return Ok(metric);
@@ -220,7 +221,7 @@ impl Merge {
         self.release_first(emit)
     }
 
-    /// Reports the first sample, if it still waits.
+    /// Reports the first sample, if it is still held back.
     fn release_first(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
         let Headers::OneDoubtful(first) = &self.headers else { return Ok(()) };
         emit.stack.assign(&first.frames);

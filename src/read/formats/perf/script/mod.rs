@@ -57,7 +57,8 @@ fn claims(candidate: Candidate<'_>) -> bool {
             .is_some_and(|frame| in_columns(&frame) || Header::parse(candidate.previous).is_certain())
 }
 
-/// Other tools put an address before a function too, but perf has only a module in brackets after a blank.
+/// Other tools put an address before a function too. In perf's text, brackets after a blank hold only a module, and
+/// never arguments.
 fn has_arguments(frame: &[u8]) -> bool {
     frame
         .rsplit_once_str(" (")

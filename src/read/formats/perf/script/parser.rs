@@ -1,4 +1,4 @@
-//! From a block of whole samples to a batch of ids. Nothing carries over between blocks but caches.
+//! Parses a block of complete samples into a batch of ids. Only caches carry over from one block to the next.
 
 use std::ops::Range;
 
@@ -15,22 +15,22 @@ use crate::read::common::blocks::BlockParser;
 use crate::read::emit::ReaderRequirements;
 use crate::simd::{after_perf_address, find_all, find_near};
 
-/// So many lines are looked up together, so that their waits for memory overlap.
+/// This many lines are looked up together, so that their cache misses overlap.
 const LINES_AT_ONCE: usize = 256;
 
 /// The sample being read.
 #[derive(Clone, Copy, Default)]
 struct OpenSample<'b> {
     sample: ParsedSample,
-    /// Empty if it has none.
+    /// This is empty if the sample has no header.
     header: &'b [u8],
-    /// Without a time, or with nothing before it, a line with no frames under it is some message.
+    /// The header has a task and a time. Any other line with no frames under it is a message, and no sample.
     counts_without_frames: bool,
     has_tid: bool,
     frames_start: usize,
-    /// Its frames are the one from the header line, which a call chain would replace.
+    /// The sample's only frame is the one on its header line, which a call chain would replace.
     has_header_frame: bool,
-    /// Its frames are indented by tabs, as perf writes them.
+    /// The frames are indented by tabs, as perf writes them.
     tabbed: bool,
 }
 
@@ -39,8 +39,8 @@ pub struct Parser {
     names: Names,
     /// The frames so far have had their modules, so one without is cut short.
     has_modules: bool,
-    /// By a line's text after its address, so that it also holds where addresses differ from process to process;
-    /// and by module and symbol.
+    /// One kind of key is a line's text after its address, which matches in processes with different addresses too. The
+    /// other is a module and a symbol.
     cache: FingerprintCache<CodeId, { 1 << 15 }>,
     tasks: FingerprintCache<TaskId, { 1 << 9 }>,
     /// The lines being looked up, and where each ends.
@@ -80,7 +80,8 @@ impl BlockParser for Parser {
             rest = after;
         }
         let samples = batch.samples.len();
-        let is_one_line = open.is_some_and(|open| open.has_header_frame) && (block.ends_with(b"\n") || block.ends_with(b")"));
+        let is_one_line =
+            open.is_some_and(|open| open.has_header_frame) && (block.ends_with(b"\n") || block.ends_with(b")"));
         close(&mut open, batch);
         batch.ends_open = batch.samples.len() > samples && !is_one_line;
         batch.new_entries = std::mem::take(&mut self.names.unsent);
@@ -100,7 +101,8 @@ impl Parser {
         }
     }
 
-    /// The hot loop: takes frame lines for as long as they are laid out as perf does it, and gives what is left.
+    /// This is the hot loop. It takes frame lines for as long as they have perf's own layout, and returns the rest of
+    /// the text.
     #[inline(never)]
     fn usual_frames<'b>(&mut self, text: &'b [u8], batch: &mut Batch) -> Result<&'b [u8]> {
         let count = self.hash_usual_frames(text);
@@ -118,7 +120,7 @@ impl Parser {
         Ok(&text[start..])
     }
 
-    /// Fills the start of `lines`, and gives how many there are.
+    /// Fills the start of `lines`, and returns the number of lines.
     #[inline(never)]
     fn hash_usual_frames(&mut self, text: &[u8]) -> usize {
         let mut start = 0;
@@ -172,7 +174,7 @@ impl Parser {
         let text = line.trim_ascii_end();
         let mut header = Header::default();
         match text {
-            // The blanks that a cut line starts with are no blank line.
+            // Blanks at the very end of the input are the start of a truncated line, and not a blank line.
             [] if !line.ends_with(b"\n") => return Ok(()),
             [] => close(open, batch),
             [b'\t', ..] => self.read_frame(line, open, batch)?,
@@ -199,8 +201,13 @@ impl Parser {
         })
     }
 
-    /// A line with no time and no tab may be nearly anything.
-    fn read_timeless_line<'b>(&mut self, line: &'b [u8], open: &mut Option<OpenSample<'b>>, batch: &mut Batch) -> Result<()> {
+    /// Reads a line with no time and no tab, which may be a header, a frame, a source position or a message.
+    fn read_timeless_line<'b>(
+        &mut self,
+        line: &'b [u8],
+        open: &mut Option<OpenSample<'b>>,
+        batch: &mut Batch,
+    ) -> Result<()> {
         let text = line.trim_ascii_end();
         let header = Header::parse(text);
         if header.is_record {
@@ -276,8 +283,15 @@ impl Parser {
         let counts_without_frames = header.time.is_some_and(|time| !line.trim_ascii_start().starts_with(time));
         let has_tid = header.tid.is_some();
         let has_header_frame = header.frame.is_some();
-        *open =
-            Some(OpenSample { sample, header: line, counts_without_frames, has_tid, frames_start, has_header_frame, tabbed: false });
+        *open = Some(OpenSample {
+            sample,
+            header: line,
+            counts_without_frames,
+            has_tid,
+            frames_start,
+            has_header_frame,
+            tabbed: false,
+        });
         Ok(())
     }
 
@@ -304,14 +318,15 @@ impl Parser {
 }
 
 impl OpenSample<'_> {
-    /// Whether a line that may be a message is, after this sample, rather the next one's header.
+    /// Whether an ambiguous line after this sample is the next sample's header, and not a message.
     fn may_be_followed_by(&self, header: &Header<'_>, batch: &Batch) -> bool {
         let has_frames = batch.codes.len() > self.frames_start;
         !self.sample.is_certain && (!has_frames || !self.header.is_empty() && self.has_tid == header.tid.is_some())
     }
 }
 
-/// Copied text may have blanks for the tab, or no indent. But `dd` is a process, and a message may start with a number.
+/// Whether a line is a frame that lost its tab when it was copied. It takes care, since `dd` is a hex number and a
+/// process too, and a message may start with a number.
 fn is_untabbed_frame(line: &[u8], header: &Header<'_>, open: Option<&OpenSample<'_>>) -> bool {
     AddressedLine::parse(line).is_some_and(|frame| {
         let has_module = split_module(frame.rest).1.is_some();
@@ -330,7 +345,8 @@ fn close(open: &mut Option<OpenSample<'_>>, batch: &mut Batch) {
     }
 }
 
-/// The length of the whole samples that `bytes` starts with, if there are any.
+/// Returns the length of the complete samples that `bytes` start with. The input can be split there without changing
+/// how either side parses.
 fn whole_samples(bytes: &[u8]) -> Result<Option<usize>> {
     let Some(last_newline) = memrchr(b'\n', bytes) else { return Ok(None) };
     let mut end = last_newline;
@@ -357,7 +373,8 @@ fn opens_sample(header: &Header<'_>) -> bool {
     header.is_certain() || header.frame.is_some()
 }
 
-/// A whole sample of `-F ip,sym` without `-g`: one blank, and the address in sixteen columns.
+/// Whether a line is a whole sample of `-F ip,sym` without `-g`, which is one blank and then the address in sixteen
+/// columns.
 fn is_lone_frame(line: &[u8]) -> bool {
     line.starts_with(b" ") && AddressedLine::parse(line).is_some_and(|frame| frame.address_end == ADDRESS_WIDTH)
 }
