@@ -91,6 +91,8 @@ impl ViewFilters {
 pub struct Amount {
     pub now: Weight,
     pub before: Weight,
+    /// The part of `now` that is time off the CPU. It is known only for the nodes of the tree.
+    pub waiting: Weight,
 }
 
 impl Amount {
@@ -108,6 +110,7 @@ impl AddAssign for Amount {
     fn add_assign(&mut self, other: Amount) {
         self.now += other.now;
         self.before += other.before;
+        self.waiting += other.waiting;
     }
 }
 
@@ -125,11 +128,13 @@ pub struct FilteredSums {
     /// `None` where there are no steps, and the live profile's own trees serve.
     reshaped: Option<Reshaped>,
     weights: Weights,
-    /// The next three fields are for the nodes of the tree by name.
+    /// The next four fields are for the nodes of the tree by name.
     children: Children,
     totals: IdVec<NodeId, Weight>,
     /// This stays empty without `--diff`.
     totals_before: IdVec<NodeId, Weight>,
+    /// This stays empty if no weight is time off the CPU.
+    totals_waiting: IdVec<NodeId, Weight>,
     unfiltered: Weight,
     /// A walk over all stacks gives these, so it waits until a table needs them.
     functions: OnceCell<IdVec<GroupId, Amounts>>,
@@ -176,6 +181,11 @@ impl FilteredSums {
         if profile.settings.is_diff {
             sum_subtrees(&by_name.tree, stacks(ColumnId::BEFORE), &mut self.totals_before)?;
         }
+        self.totals_waiting.clear();
+        if self.weights.has_waits() {
+            let stacks = self.weights.waiting_stacks().map(|(node, weight)| (by_name.node_of(node), weight));
+            sum_subtrees(&by_name.tree, stacks, &mut self.totals_waiting)?;
+        }
         Ok(())
     }
 
@@ -190,6 +200,9 @@ impl FilteredSums {
             let weight = if has_labels(sample) { self.filters.weight_of(sample)? } else { Weight::ZERO };
             if !weight.is_zero() {
                 self.weights.add_weight(&profile.tree, sample.node, sample.column(), weight)?;
+                if sample.is_waiting && !profile.settings.is_diff {
+                    self.weights.add_waiting(&profile.tree, sample.node, weight)?;
+                }
             }
         }
         Ok(())
@@ -204,6 +217,12 @@ impl FilteredSums {
                 if node != NodeId::ROOT {
                     self.weights.add_weight(reshaper.tree(), node, column, weight)?;
                 }
+            }
+        }
+        for (node, weight) in selected.waiting_stacks() {
+            let node = reshaper.reshape(&mut profile.frames, &profile.tree, node)?;
+            if node != NodeId::ROOT {
+                self.weights.add_waiting(reshaper.tree(), node, weight)?;
             }
         }
         by_name.add_new_nodes(reshaper.tree(), |frame| profile.frames.name_id(frame))
@@ -235,6 +254,11 @@ impl<'a> FilteredProfile<'a> {
         self.live.settings.is_diff
     }
 
+    /// Whether any of the weight is time off the CPU.
+    pub fn has_waits(self) -> bool {
+        self.sums.weights.has_waits()
+    }
+
     /// Returns the weight of the metric before any other filter.
     pub fn unfiltered(self) -> Weight {
         self.sums.unfiltered
@@ -251,7 +275,9 @@ impl<'a> FilteredProfile<'a> {
 
     #[inline]
     pub fn total(self, node: NodeId) -> Amount {
-        Amount { now: self.sums.totals[node], before: self.sums.totals_before.get(node).copied().unwrap_or_default() }
+        let FilteredSums { totals, totals_before, totals_waiting, .. } = self.sums;
+        let [before, waiting] = [totals_before, totals_waiting].map(|sums| sums.get(node).copied().unwrap_or_default());
+        Amount { now: totals[node], before, waiting }
     }
 
     /// Returns a node's self weight. It is not stored, since a tree may have millions of nodes.
@@ -259,7 +285,11 @@ impl<'a> FilteredProfile<'a> {
         let mut called = Amount::default();
         self.children(node).for_each(|child| called += self.total(child));
         let total = self.total(node);
-        Amount { now: total.now - called.now, before: total.before - called.before }
+        Amount {
+            now: total.now - called.now,
+            before: total.before - called.before,
+            waiting: total.waiting - called.waiting,
+        }
     }
 
     /// Returns the children that have weight.
@@ -277,7 +307,7 @@ impl<'a> FilteredProfile<'a> {
         let weights = &self.sums.weights;
         weights.rows().map(move |row| {
             let [now, before] = [ColumnId::MAIN, ColumnId::BEFORE].map(|column| weights.tally(row, column).weight);
-            (self.by_name.node_of(weights.node(row)), Amount { now, before })
+            (self.by_name.node_of(weights.node(row)), Amount { now, before, waiting: weights.waiting(row) })
         })
     }
 
@@ -308,8 +338,8 @@ impl<'a> FilteredProfile<'a> {
         let now = grouped.figures(ColumnId::MAIN, |tally| tally.weight)?;
         let before = grouped.figures(ColumnId::BEFORE, |tally| tally.weight)?;
         let amounts = |group| Amounts {
-            own: Amount { now: now[group].own, before: before[group].own },
-            total: Amount { now: now[group].total, before: before[group].total },
+            own: Amount { now: now[group].own, before: before[group].own, ..Amount::default() },
+            total: Amount { now: now[group].total, before: before[group].total, ..Amount::default() },
         };
         Ok(grouped.ids().map(amounts).collect())
     }
@@ -335,8 +365,8 @@ impl<'a> FilteredProfile<'a> {
                 self.grouped(&FrameGroups::ByName).calls(column, |caller, callee| caller == group || callee == group)?
             {
                 let amount = match column {
-                    ColumnId::MAIN => Amount { now: call.figures.total, before: Weight::ZERO },
-                    _ => Amount { now: Weight::ZERO, before: call.figures.total },
+                    ColumnId::MAIN => Amount { now: call.figures.total, ..Amount::default() },
+                    _ => Amount { before: call.figures.total, ..Amount::default() },
                 };
                 if call.callee == group {
                     callers[FrameNameId::from(call.caller)] += amount;

@@ -4,17 +4,30 @@ use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::profile::{Children, ColumnId, Cursor, FinishedTree, FrameId, Id, Move, NodeId, Profile, RowPer, Weight};
 
-/// A weight, and what it was in the earlier profile of a diff. Outside a diff, `before` is zero.
+/// The weight of a box or a stack.
 #[derive(Clone, Copy, Default)]
-pub struct WeightPair {
+pub struct BoxWeight {
     pub after: Weight,
+    /// What the weight was in the earlier profile of a diff. It is zero outside a diff.
     pub before: Weight,
+    /// The part of `after` that is time off the CPU.
+    pub waiting: Weight,
 }
 
-impl WeightPair {
-    fn add(&mut self, other: WeightPair) {
+impl BoxWeight {
+    fn add(&mut self, other: BoxWeight) {
         self.after += other.after;
         self.before += other.before;
+        self.waiting += other.waiting;
+    }
+
+    /// Returns what a running sum has gained since it was `start`.
+    fn since(self, start: BoxWeight) -> BoxWeight {
+        BoxWeight {
+            after: self.after - start.after,
+            before: self.before - start.before,
+            waiting: self.waiting - start.waiting,
+        }
     }
 
     pub fn growth(self) -> f64 {
@@ -23,12 +36,12 @@ impl WeightPair {
 }
 
 /// Each stack that has weight, in the order of the input.
-fn weighted_stacks(profile: &Profile) -> impl Iterator<Item = (NodeId, WeightPair)> {
+fn weighted_stacks(profile: &Profile) -> impl Iterator<Item = (NodeId, BoxWeight)> {
     let weights = &profile.weights;
     weights.rows().map(|row| {
         let after = weights.tally(row, ColumnId::MAIN).weight;
         let before = weights.tally(row, ColumnId::BEFORE).weight;
-        (weights.node(row), WeightPair { after, before })
+        (weights.node(row), BoxWeight { after, before, waiting: weights.waiting(row) })
     })
 }
 
@@ -39,8 +52,8 @@ pub struct FlameBox {
     pub depth: usize,
     /// The weight that lies to the left of the box.
     pub start: Weight,
-    pub total: WeightPair,
-    pub own: WeightPair,
+    pub total: BoxWeight,
+    pub own: BoxWeight,
 }
 
 pub struct Layout {
@@ -57,28 +70,33 @@ impl Layout {
         /// A box whose right edge is not known yet.
         #[derive(Default)]
         struct OpenBox {
-            start: WeightPair,
-            own: WeightPair,
+            start: BoxWeight,
+            own: BoxWeight,
         }
 
         let pruned = PrunedTree::of(profile, min_share, max_depth)?;
-        let whole = WeightPair { after: profile.total(), before: profile.weights.total(ColumnId::BEFORE).weight };
-        let min_weight = whole.after.part(min_share);
-        let root = FlameBox { frame: None, depth: 0, start: Weight::ZERO, total: whole, own: WeightPair::default() };
+        let min_weight = profile.total().part(min_share);
+        let root = FlameBox {
+            frame: None,
+            depth: 0,
+            start: Weight::ZERO,
+            total: BoxWeight::default(),
+            own: BoxWeight::default(),
+        };
         let mut layout = Layout { boxes: vec![root], is_truncated: false };
         let mut open: Vec<OpenBox> = Vec::new();
         let mut cursor = Cursor::default();
-        let mut sum = WeightPair::default();
+        let mut sum = BoxWeight::default();
         // The empty stack at the end closes the boxes that are still open.
-        for (node, weights) in pruned.stacks(profile)?.chain([(NodeId::ROOT, WeightPair::default())]) {
+        for (node, weights) in pruned.stacks(profile)?.chain([(NodeId::ROOT, BoxWeight::default())]) {
             cursor.move_to(&pruned.tree, node, |step| {
                 let Move::Leave(node) = step else {
-                    open.push(OpenBox { start: sum, own: WeightPair::default() });
+                    open.push(OpenBox { start: sum, own: BoxWeight::default() });
                     return Ok(());
                 };
                 let depth = open.len();
                 let OpenBox { start, own } = open.pop().unwrap_or_default();
-                let total = WeightPair { after: sum.after - start.after, before: sum.before - start.before };
+                let total = sum.since(start);
                 if total.after.is_zero() || total.after < min_weight {
                     return Ok(());
                 }
@@ -94,6 +112,7 @@ impl Layout {
             }
             sum.add(weights);
         }
+        layout.boxes[0].total = sum;
         Ok(layout)
     }
 
@@ -158,13 +177,13 @@ impl PrunedTree {
     }
 
     /// The stacks of the pruned tree, from left to right.
-    fn stacks<'a>(&'a self, profile: &'a Profile) -> Result<Box<dyn Iterator<Item = (NodeId, WeightPair)> + 'a>> {
+    fn stacks<'a>(&'a self, profile: &'a Profile) -> Result<Box<dyn Iterator<Item = (NodeId, BoxWeight)> + 'a>> {
         let stand_in = |node: NodeId| NodeId::from_index(self.stand_ins[node.index()] as usize);
         let stacks = weighted_stacks(profile).map(move |(node, weights)| (stand_in(node), weights));
         if profile.weights.row_per() == RowPer::Run {
             return Ok(Box::new(stacks));
         }
-        let mut sums = TREE_NODES.filled(self.tree.len(), WeightPair::default())?;
+        let mut sums = TREE_NODES.filled(self.tree.len(), BoxWeight::default())?;
         for (node, weights) in stacks {
             sums[node.index()].add(weights);
         }
@@ -211,7 +230,7 @@ impl<'a> WeightedTree<'a> {
     }
 
     /// The stacks in the order of the input, as nodes of `tree`.
-    pub fn stacks(&self) -> impl Iterator<Item = (NodeId, WeightPair)> {
+    pub fn stacks(&self) -> impl Iterator<Item = (NodeId, BoxWeight)> {
         weighted_stacks(self.profile).map(|(node, weights)| match &self.compacted {
             Some((_, new_nodes)) => (new_nodes[node.index()], weights),
             None => (node, weights),

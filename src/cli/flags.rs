@@ -11,7 +11,7 @@ use crate::profile::{Nanos, Threshold, Unit, Window};
 use crate::read::Format;
 use crate::report::{Theme, UnitChoice};
 use crate::trace::Filter;
-use crate::transform::{Extract, FrameTest, LabelFilter, Pattern, PatternOptions, Rename, Step, Steps};
+use crate::transform::{Extract, FrameTest, LabelFilter, OwnCode, Pattern, PatternOptions, Rename, Step, Steps};
 use crate::write::folded::Columns;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -215,6 +215,10 @@ pub struct StepFlags {
     #[arg(long, value_name = "RE")]
     prune_from: Vec<String>,
 
+    /// End each stack at the program's own innermost frame, before the kernel, libc, a runtime or a lock
+    #[arg(long, action = ArgAction::Append, num_args = 0, default_missing_value = "true")]
+    own_code: Vec<bool>,
+
     /// Replace every match inside each frame; $1 is the first group
     #[arg(long, num_args = 2, value_names = ["RE", "TO"], allow_hyphen_values = true)]
     rename: Vec<String>,
@@ -259,6 +263,7 @@ impl StepFlags {
         for (place, [source, replacement]) in places("rename").step_by(2).zip(self.rename.as_chunks().0) {
             steps.push((place, Step::Rename(Rename::new(patterns.compile("--rename", source)?, replacement))));
         }
+        steps.extend(places("own_code").zip(self.own_code.iter().map(|_| Step::OwnCode(OwnCode::default()))));
         steps.extend(places("fold_recursion").zip(self.fold_recursion.iter().map(|_| Step::FoldRecursion)));
         steps.extend(places("max_depth").zip(self.max_depth.iter().map(|&depth| Step::MaxDepth(depth as usize))));
         steps.extend(places("reverse").zip(self.reverse.iter().map(|_| Step::Reverse)));

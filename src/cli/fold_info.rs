@@ -12,7 +12,7 @@ use crate::analysis::inventory::{Inventory, Part};
 use crate::io::text::shell_word;
 use crate::io::{Log, Result};
 use crate::profile::{FrameDetail, Profile};
-use crate::read::ReportRequirements;
+use crate::read::{OFF_CPU, ReportRequirements, WALL};
 use crate::report::info::InfoReport;
 use crate::report::{Theme, UnitChoice};
 
@@ -94,5 +94,14 @@ fn next_commands(profile: &Profile<Inventory>, parts: &[Part<'_>]) -> Vec<String
         busiest.map(|part| format!("fold-tree --since {} --until {} FILE", part.start, part.start + part.length));
     let by_module = (profile.modules().len() > 1).then(|| "fold-top --by module FILE".into());
     let always = ["fold-tree --min 2% FILE", "fold-flame FILE > profile.svg"].map(String::from);
-    [by_label, by_time, by_module].into_iter().flatten().chain(always).collect()
+    let has_metric = |name: &str| profile.metrics().iter().any(|(metric, _)| metric.name == name.as_bytes());
+    let where_it_waits =
+        has_metric(OFF_CPU).then(|| "fold-top --metric off-cpu --skip-idle --own-code --lines FILE".into());
+    // Only a recording of switches has both metrics, and it was made to find waits. Most of a JVM's have `off-cpu`.
+    if has_metric(OFF_CPU) && has_metric(WALL) {
+        return where_it_waits.into_iter().chain(["fold-flame --metric wall FILE > wall.svg".into()]).collect();
+    }
+    let mut commands = Vec::from_iter([by_label, by_time, by_module].into_iter().flatten().chain(always));
+    commands.splice(1..1, where_it_waits);
+    commands
 }

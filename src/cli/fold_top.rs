@@ -20,6 +20,7 @@ use crate::profile::{By, ColumnId, FrameDetail, Frames, Profile};
 use crate::read::ReportRequirements;
 use crate::report::listing::ListingReport;
 use crate::report::top::TopReport;
+use crate::symbol::kernel::is_scheduler;
 use crate::transform::Pattern;
 
 /// Rank functions by self and total weight
@@ -111,6 +112,10 @@ impl FoldTop {
         }
         if let Some(note) = profile.missing_field_note(self.by) {
             log.note(note);
+        }
+        let ends_in_scheduler = |(leaf, _)| is_scheduler(profile.tables.frames.info(profile.tree.frame(leaf)));
+        if query.sort == SortBy::Own && self.peek.is_none() && profile.weights.waiting_stacks().any(ends_in_scheduler) {
+            log.note("every wait ends in the scheduler; --own-code --lines gives its weight to the line that waited");
         }
         let report = TopReport { profile: &profile, query: &query, ranking: &ranking };
         let theme = self.unit.apply_to_table(self.to, self.common().theme(&output), profile.unit.as_ref(), log);

@@ -39,7 +39,7 @@ impl Folding<'_> {
             ..ReportRequirements::default()
         };
         let mut writer = Writer::new(&mut output, self.columns);
-        let mut loader = self.flags.loader(requirements)?;
+        let mut loader = self.flags.loader(requirements.with_steps(&self.steps))?;
         let counts = match self.merging {
             Merging::Neighbours => {
                 let mut streamer = Streamer::new(self.steps, Stream::new(writer, self.flags.scale));

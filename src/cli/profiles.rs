@@ -26,7 +26,7 @@ impl ProfileFlags {
     }
 
     pub fn start<C: Collector>(&self, requirements: ReportRequirements, steps: Steps, collector: C) -> Result<Load<C>> {
-        let loader = self.reading.loader(requirements)?;
+        let loader = self.reading.loader(requirements.with_steps(&steps))?;
         Ok(Load { loader, merger: Merger::new(steps, collector), requirements, wants_stats: self.common.stats })
     }
 

@@ -227,6 +227,11 @@ impl Frames {
         FrameInfo { file: path(file), module: path(module), line, ..FrameInfo::plain(self.text(function)) }
     }
 
+    /// Returns the frame's `info`, with the module that has been recorded for it if it is bare.
+    pub fn info_with_module(&self, frame: FrameId) -> FrameInfo<'_> {
+        FrameInfo { module: self.module(frame).unwrap_or_default(), ..self.info(frame) }
+    }
+
     /// Returns the frame's `info` only if its name shows a source position, as in `parse (parse.c:12)`.
     pub fn shown_position(&self, frame: FrameId) -> Option<FrameInfo<'_>> {
         Some(self.info(frame)).filter(|info| !info.file.is_empty() && info.name.len() < self.name(frame).len())

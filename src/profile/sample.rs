@@ -19,18 +19,28 @@ pub struct Sample {
     pub labels: LabelSetId,
     /// A reader reports the time by the input's own clock. A sink gets it counted from the input's first sample.
     pub time: Option<Nanos>,
-    /// A slice's weight is spread evenly over this long from `time`. It is zero for other samples.
+    /// The weight of a slice or a wait is spread evenly over this long from `time`. It is zero for other samples.
     pub duration: Nanos,
     /// Whether the thread was waiting for work, where the input knows more than the stack shows.
     pub is_idle: Option<bool>,
+    /// The weight is time that the thread spent off the CPU.
+    pub is_waiting: bool,
     pub column: ColumnId,
 }
 
 impl Sample {
     #[inline]
     pub fn new(metric: DeclaredMetric, tally: Tally) -> Sample {
-        let labels = LabelSetId::default();
-        Sample { metric, tally, labels, time: None, duration: Nanos::ZERO, is_idle: None, column: ColumnId::MAIN }
+        Sample {
+            metric,
+            tally,
+            labels: LabelSetId::default(),
+            time: None,
+            duration: Nanos::ZERO,
+            is_idle: None,
+            is_waiting: false,
+            column: ColumnId::MAIN,
+        }
     }
 }
 

@@ -14,6 +14,8 @@ pub struct StoredSample {
     pub metric: MetricId,
     /// The sample belongs to the earlier side of a comparison.
     pub is_before: bool,
+    /// The weight is time off the CPU.
+    pub is_waiting: bool,
     /// The time is not an `Option`, since that would make a sample a sixth larger.
     has_time: bool,
     /// The time and the duration are in nanoseconds.
@@ -26,11 +28,21 @@ impl StoredSample {
     #[inline]
     pub fn new(node: NodeId, sample: &Sample) -> StoredSample {
         const LIMIT: i128 = 1 << 60;
-        let Sample { labels, metric, column, time, duration, tally, .. } = *sample;
+        let Sample { labels, metric, column, time, duration, tally, is_waiting, .. } = *sample;
         let has_time = time.is_some();
         let [time, duration] = [time.unwrap_or_default(), duration].map(|time| time.get().clamp(-LIMIT, LIMIT) as i64);
         let is_before = column == ColumnId::BEFORE;
-        StoredSample { node, labels, metric: metric.id, is_before, has_time, time, duration, weight: tally.weight }
+        StoredSample {
+            node,
+            labels,
+            metric: metric.id,
+            is_before,
+            is_waiting,
+            has_time,
+            time,
+            duration,
+            weight: tally.weight,
+        }
     }
 
     pub fn time(&self) -> Option<i64> {
@@ -64,13 +76,13 @@ impl StoredSample {
         }
     }
 
-    /// Splits the weight among buckets of `length` nanoseconds, and returns each bucket's number with its part. A
-    /// sample that is a little older than the first one goes into the first bucket.
+    /// Splits the weight among buckets of `length` nanoseconds, and returns each bucket's number with its part. What
+    /// comes before the first sample goes into the first bucket.
     pub fn spread(&self, length: i64) -> impl Iterator<Item = (i64, Weight)> {
-        let start = self.time.max(0);
-        let last = (start + self.duration.max(1) - 1) / length;
+        let start = self.time;
+        let last = (start + self.duration.max(1) - 1).max(0) / length;
         let mut given = Weight::ZERO;
-        (start / length..last + i64::from(self.has_time)).map(move |step| {
+        (start.max(0) / length..last + i64::from(self.has_time)).map(move |step| {
             let seconds = |nanos: i64| Nanos::new(nanos.into()).seconds();
             let part = || self.weight.times_ratio(seconds((step + 1) * length - start), seconds(self.duration));
             // A part is less than the whole weight, so it cannot overflow.
@@ -130,7 +142,9 @@ impl Samples {
             row.time -= row.time % step;
             row.duration = 0;
         }
-        let key = |row: &StoredSample| (row.time(), row.node, row.labels, row.metric, row.is_before, row.duration);
+        let key = |row: &StoredSample| {
+            (row.time(), row.node, row.labels, row.metric, row.is_before, row.is_waiting, row.duration)
+        };
         self.rows.sort_unstable_by_key(key);
         self.rows.dedup_by(|next, kept| {
             key(next) == key(kept) && kept.weight.checked_add(next.weight).map(|sum| kept.weight = sum).is_ok()

@@ -3,13 +3,10 @@
 use ahash::{HashMap, RandomState};
 use indexmap::IndexMap;
 
-use super::FinishedTree;
-use super::FrameId;
-use super::GroupedTree;
-use super::IdVec;
-use super::Scale;
-use super::Weight;
-use super::{Collector, ColumnId, Id, LabelSetId, MetricId, NodeId, Sample, Tables, Tally, Tree, id_type};
+use super::{
+    Collector, ColumnId, FinishedTree, FrameId, GroupedTree, Id, IdVec, LabelSetId, MetricId, NodeId, Sample, Scale,
+    Tables, Tally, Tree, Weight, id_type,
+};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::simd::prefetch;
@@ -48,6 +45,8 @@ pub struct Weights {
     runs: Vec<RunColumn>,
     /// The metrics that were not chosen, for the reports that keep them.
     others: IndexMap<MetricId, Column>,
+    /// The part of the main column that is time off the CPU.
+    waiting: Column,
 }
 
 #[derive(Default)]
@@ -116,6 +115,9 @@ impl Collector for Weights {
         if !sample.metric.is_chosen() {
             return self.others.entry(sample.metric.id).or_default().add(row, sample.tally);
         }
+        if sample.is_waiting && sample.column == ColumnId::MAIN {
+            self.waiting.add(row, sample.tally)?;
+        }
         self.add_to_row(sample.column, row, sample.tally)
     }
 
@@ -141,6 +143,12 @@ impl Weights {
         self.add_to_row(column, row, Tally::of(weight))
     }
 
+    /// Marks part of a stack's weight in the main column as time off the CPU.
+    pub fn add_waiting(&mut self, tree: &FinishedTree, node: NodeId, weight: Weight) -> Result<()> {
+        let row = self.row_for(tree.len(), node, LabelSetId::default())?;
+        self.waiting.add(row, Tally::of(weight))
+    }
+
     #[inline]
     fn add_to_row(&mut self, column: ColumnId, row: RowId, tally: Tally) -> Result<()> {
         match self.columns.get_mut(column.index()) {
@@ -150,6 +158,7 @@ impl Weights {
     }
 
     pub fn scale(&mut self, scale: Scale) -> Result<()> {
+        self.waiting.update(|_, tally| tally.scaled(scale))?;
         self.columns().try_for_each(|column| self.update(column, |_, tally| tally.scaled(scale)))
     }
 
@@ -267,6 +276,23 @@ impl Weights {
         self.columns.get(column.index()).map_or(Tally::default(), |column| column.get(row))
     }
 
+    /// Whether any of the weight is time off the CPU.
+    pub fn has_waits(&self) -> bool {
+        !self.waiting.total.weight.is_zero()
+    }
+
+    /// Returns the part of a row's weight in the main column that is time off the CPU.
+    #[inline]
+    pub fn waiting(&self, row: RowId) -> Weight {
+        self.waiting.get(row).weight
+    }
+
+    /// Returns each stack that has time off the CPU, with that time.
+    pub fn waiting_stacks(&self) -> impl Iterator<Item = (NodeId, Weight)> {
+        let weights = self.nodes.iter().zip(&self.waiting.tallies).map(|(&node, tally)| (node, tally.weight));
+        weights.filter(|(_, weight)| !weight.is_zero())
+    }
+
     /// Returns a row's tally in a metric that was not chosen.
     pub fn other_tally(&self, row: RowId, metric: MetricId) -> Tally {
         self.others.get(&metric).map_or(Tally::default(), |column| column.get(row))
@@ -306,6 +332,7 @@ impl Weights {
     /// Changes every tally of every column, including those of the other metrics.
     pub(super) fn update_all(&mut self, change: impl Fn(RowId, Tally) -> Result<Tally>) -> Result<()> {
         self.runs.iter_mut().try_for_each(|run| run.update(&change))?;
+        self.waiting.update(&change)?;
         self.columns.iter_mut().chain(self.others.values_mut()).try_for_each(|column| column.update(&change))
     }
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use crate::io::{Log, Result};
 use crate::native::{Detail, SymbolSearch};
 use crate::profile::{
-    DeclaredMetric, FrameDetail, FrameId, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricNeed, RootStyle, Sample, Sink,
-    Stack, Tables, Unit, too_deep,
+    DeclaredMetric, FrameDetail, FrameId, Frames, Label, LabelSet, LabelSetId, MAX_FRAMES, MetricNeed, RootStyle,
+    Sample, Sink, Stack, Tables, Unit, too_deep,
 };
 
 use crate::symbol::FrameInfo;
-use crate::transform::{InputFact, MetricOffer, Namer, RankChoice, Select};
+use crate::transform::{InputFact, MetricOffer, Namer, RankChoice, Select, Steps};
 
 /// What a report needs to know, beyond stacks and weights.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +25,19 @@ pub struct ReportRequirements {
     pub all_metrics: bool,
     /// Folded lines have two weights, before and after.
     pub two_weights: bool,
+}
+
+impl ReportRequirements {
+    /// Adds what the steps need to know.
+    pub fn with_steps(self, steps: &Steps) -> ReportRequirements {
+        // A library's code is told by its module, or by its file where it has been inlined into the program.
+        let tells_libraries = steps.tell_libraries_apart();
+        ReportRequirements {
+            modules: self.modules || tells_libraries,
+            inlined: self.inlined || tells_libraries,
+            ..self
+        }
+    }
 }
 
 /// What the flags and the report need from a reader. A reader may skip the work for anything else.
@@ -107,7 +120,7 @@ impl<'a> Emitter<'a> {
         let requirements = stages.requirements;
         let select = &stages.select;
         let needs = ReaderRequirements {
-            modules: naming.modules || requirements.modules || requirements.frames >= FrameDetail::Origins,
+            modules: naming.modules || naming.notes_modules || requirements.frames >= FrameDetail::Origins,
             positions: naming.lines || requirements.frames >= FrameDetail::Origins,
             lines: requirements.frames == FrameDetail::Lines,
             // A position in a frame's text is the instruction's in every tool.
@@ -132,6 +145,10 @@ impl<'a> Emitter<'a> {
     #[inline(always)]
     pub fn frame(&mut self, info: FrameInfo<'_>) -> Result<FrameId> {
         self.stages.namer.frame(&mut self.stages.tables.frames, info)
+    }
+
+    pub fn frames(&self) -> &Frames {
+        &self.stages.tables.frames
     }
 
     /// Returns a function's frame at one of its lines. That line is in `file` if one is given.
@@ -176,6 +193,23 @@ impl<'a> Emitter<'a> {
         select.register_labels(tables, id).map(|()| id)
     }
 
+    /// Returns a set of labels with one more, if the run has a use for that one.
+    pub fn add_label(&mut self, set: LabelSetId, key: &[u8], value: &[u8]) -> Result<LabelSetId> {
+        let Stages { tables, select, requirements, .. } = self.stages;
+        select.keys.add(key);
+        if !requirements.labels && !select.needs_label(key) {
+            return Ok(set);
+        }
+        let mut labels = tables.labels.get(set).clone();
+        labels.labels.push(Label {
+            key: tables.strings.intern(key)?,
+            value: tables.strings.intern(value)?,
+            unit: None,
+        });
+        let id = tables.labels.intern(&labels)?;
+        select.register_labels(tables, id).map(|()| id)
+    }
+
     /// Declares the metric of an input that has no other.
     pub fn only_metric(&mut self, name: &str, unit: Option<Unit>) -> Result<DeclaredMetric> {
         self.stages.select.metrics.add(&mut self.stages.tables.metrics, &MetricOffer::new(name, unit), true)
@@ -196,10 +230,20 @@ impl<'a> Emitter<'a> {
         self.stages.select.metrics.register(&mut self.stages.tables.metrics, offer, is_called)
     }
 
+    /// Declares a metric that the reader works out from others. It is never the default.
+    pub fn register_derived_metric(&mut self, offer: MetricOffer<'_>) -> Result<DeclaredMetric> {
+        self.stages.select.metrics.register_derived(&mut self.stages.tables.metrics, &offer)
+    }
+
     /// Tells in advance whether a metric will be needed, for a reader that must collect it before it can declare it.
     /// `None` means that it is needed only if it is the input's default.
     pub fn will_need(&self, metric: &str) -> Option<MetricNeed> {
         self.stages.select.metrics.will_need(metric)
+    }
+
+    /// Tells in advance whether a derived metric will be needed.
+    pub fn will_need_derived(&self, metric: &str) -> MetricNeed {
+        self.stages.select.metrics.will_need_derived(metric)
     }
 
     /// Declares the ranks of a parallel program. The reader must pass each stack's weights through the result.

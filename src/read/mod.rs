@@ -10,6 +10,7 @@ mod load;
 mod registry;
 mod unsupported;
 
+pub use common::off_cpu::{OFF_CPU, WALL};
 pub use emit::ReportRequirements;
 pub use format::{Format, Symbolizing};
 pub use load::{Loader, ReadSummary, read_dump, read_process};

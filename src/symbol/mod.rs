@@ -6,6 +6,7 @@ pub mod brackets;
 mod canonical;
 mod demangle;
 mod frame;
+pub mod kernel;
 pub mod label;
 mod library;
 pub mod perf;

@@ -63,6 +63,11 @@ impl MetricChoice {
         (is_chosen || self.takes_all || self.wanted.is_some()).then(|| self.need(is_chosen))
     }
 
+    /// Returns whether a metric that is never the default will be needed, if the input has it.
+    pub fn will_need_derived(&self, name: &str) -> MetricNeed {
+        self.need(self.wanted.as_deref() == Some(name))
+    }
+
     fn need(&self, is_chosen: bool) -> MetricNeed {
         match is_chosen {
             true => MetricNeed::Chosen,
@@ -111,6 +116,13 @@ impl MetricChoice {
         };
         *self.offered.entry(offer.name.to_vec()).or_default() |= is_chosen;
         self.add(metrics, &offer, is_chosen)
+    }
+
+    /// Registers a metric that is chosen only by its name.
+    pub fn register_derived(&mut self, metrics: &mut Metrics, offer: &MetricOffer<'_>) -> Result<DeclaredMetric> {
+        let is_chosen = self.wanted.as_ref().is_some_and(|wanted| offer.is_called(wanted.as_bytes()));
+        *self.offered.entry(offer.name.to_vec()).or_default() |= is_chosen;
+        self.add(metrics, offer, is_chosen)
     }
 
     pub fn add(&mut self, metrics: &mut Metrics, offer: &MetricOffer<'_>, is_chosen: bool) -> Result<DeclaredMetric> {

@@ -3,6 +3,7 @@
 mod label_filter;
 mod metric_choice;
 mod naming;
+mod own_code;
 mod pattern;
 mod ranks;
 mod select;
@@ -12,6 +13,7 @@ mod steps;
 pub use label_filter::{KeysSeen, LabelFilter};
 pub use metric_choice::MetricOffer;
 pub use naming::{Namer, Naming};
+pub use own_code::OwnCode;
 pub use pattern::{Pattern, PatternOptions, literal_pattern};
 pub use ranks::{Rank, RankChoice};
 pub use select::{Counts, InputFact, Root, Select, Selection};

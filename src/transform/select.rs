@@ -27,6 +27,8 @@ pub enum InputFact {
     SamplesRunningCpus,
     /// The input does not say how many samples a weight stands for, and the reader has inferred that.
     GuessesCounts,
+    /// The chosen metric's weights are durations that were measured, so their number says nothing about noise.
+    MeasuresDurations,
     /// Advice on how to record times, for a format whose samples usually have them.
     HowToTime(&'static str),
     /// A label that a recording may lack, with advice on how to record it.
@@ -77,6 +79,7 @@ struct InputState {
     how_to_time: Option<&'static str>,
     samples_running_cpus: bool,
     guesses_counts: bool,
+    measures_durations: bool,
     /// This score rises with each stack that shares no frame with the last one, and falls with each that shares some.
     scatter: u8,
     /// The input's name, if a flag uses the label `file`. `with_file` maps each set of labels to that set with the name
@@ -156,7 +159,6 @@ impl Select {
 
     pub fn begin_input(&mut self, format: &'static str) {
         self.metrics.begin_input(format);
-
         self.input = InputState::default();
     }
 
@@ -189,6 +191,7 @@ impl Select {
             InputFact::Dated(date) => self.recording.date = self.recording.date.into_iter().chain([date]).min(),
             InputFact::SamplesRunningCpus => self.input.samples_running_cpus = true,
             InputFact::GuessesCounts => self.input.guesses_counts = true,
+            InputFact::MeasuresDurations => self.input.measures_durations = true,
             InputFact::HowToTime(advice) => self.input.how_to_time = Some(advice),
             InputFact::HowToLabel(key, advice) => _ = self.keys.hints.insert(key, advice),
         }
@@ -212,7 +215,6 @@ impl Select {
         tables: &mut Tables,
         stack: &mut Stack,
         mut sample: Sample,
-
         sink: &mut dyn Sink,
     ) -> Result<()> {
         if let Some(time) = &mut sample.time {
@@ -381,7 +383,8 @@ impl Select {
         if self.selection.count && self.run.has_counted && self.run.has_uncounted {
             self.refuse_counts_with_times()?;
         }
-        Ok(match (self.input.has_uncounted, self.input.guesses_counts) {
+        let are_not_samples = self.input.measures_durations && !self.selection.count;
+        Ok(match (self.input.has_uncounted || are_not_samples, self.input.guesses_counts) {
             (true, _) => Counts::Unknown,
             (false, true) => Counts::Guessed,
             (false, false) => Counts::Known,

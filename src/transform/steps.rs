@@ -1,6 +1,6 @@
 //! The steps that filter and reshape stacks, such as `--focus` and `--hide`. Every tool that has them runs this code.
 
-use super::Pattern;
+use super::{OwnCode, Pattern};
 use crate::io::Result;
 use crate::profile::{FrameId, FrameNameId, Frames, Memo, StackText};
 
@@ -15,6 +15,7 @@ pub enum Step {
     Show(FrameTest),
     ShowFrom(FrameTest),
     PruneFrom(FrameTest),
+    OwnCode(OwnCode),
     Rename(Rename),
     FoldRecursion,
     MaxDepth(usize),
@@ -52,6 +53,11 @@ impl Steps {
         self.0.is_empty()
     }
 
+    /// Whether any step must tell the program's own frames from those of its libraries.
+    pub fn tell_libraries_apart(&self) -> bool {
+        self.0.iter().any(|step| matches!(step, Step::OwnCode(_)))
+    }
+
     /// Runs the steps in order on a stack, which is root first. A stack that they drop is left empty.
     pub fn apply<E: StackEntry>(&mut self, frames: &mut Frames, stack: &mut Vec<E>) -> Result<()> {
         for step in &mut self.0 {
@@ -74,6 +80,7 @@ impl Steps {
                 | Step::Show(test)
                 | Step::ShowFrom(test)
                 | Step::PruneFrom(test) => test.answers.clear(),
+                Step::OwnCode(own_code) => *own_code = OwnCode::default(),
                 Step::Rename(rename) => rename.answers.clear(),
                 Step::FoldRecursion | Step::MaxDepth(_) | Step::Reverse | Step::Prefix(_) => {}
             }
@@ -121,6 +128,7 @@ impl Step {
                     stack.truncate(depth + 1);
                 }
             }
+            Step::OwnCode(own_code) => own_code.apply(frames, stack)?,
             Step::Rename(rename) => replace_each(frames, stack, |frames, frame| rename.apply(frames, frame))?,
             Step::FoldRecursion => fold_recursion(frames, stack),
             Step::MaxDepth(depth) => stack.truncate(*depth),

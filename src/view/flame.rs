@@ -2,14 +2,14 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::boxes::{BoxId, Boxes, Placed, TOP};
 use super::pane::{KeyHints, MatchPlace, MatchStep, Pane, Report, Request, Scene, Status, Subject};
 use super::style::Colours;
 use super::table::scrolled;
-use crate::analysis::filtered::{Amounts, FilteredProfile, StepKind};
+use crate::analysis::filtered::{Amount, Amounts, FilteredProfile, StepKind};
 use crate::io::Result;
 use crate::io::text::printable;
 use crate::profile::{FrameNameId, NodeId};
@@ -46,6 +46,16 @@ pub fn box_text(name: &[u8], width: usize, colours: Colours) -> String {
     let room = width - open.width() - close.width();
     let label = if room == 0 { String::new() } else { fit(&printable(name), room) };
     format!("{open}{label}{}{close}", " ".repeat(room.saturating_sub(label.width())))
+}
+
+/// The legend for the colours of running and waiting. It also says how the chosen box's time is split between them.
+fn wait_legend(total: Amount, colours: Colours) -> Line<'static> {
+    let waiting = 100.0 * total.waiting.share_of(total.now);
+    let mut line = Line::default();
+    for ((word, style), percent) in colours.wait_legend().into_iter().zip([100.0 - waiting, waiting]) {
+        line.extend([Span::styled(word, style), format!(" {percent:.1}%  ").into()]);
+    }
+    line
 }
 
 impl FlameView {
@@ -140,6 +150,8 @@ impl FlameView {
             scene.colours.outer()
         } else if scene.profile.is_diff() {
             scene.colours.growth(growth)
+        } else if scene.profile.has_waits() {
+            scene.colours.by_waiting(frame.name(scene.profile), frame.total.waiting.share_of(frame.total.now))
         } else {
             scene.colours.frame(frame.name(scene.profile))
         }
@@ -268,7 +280,8 @@ impl Pane for FlameView {
     fn status<'a>(&'a self, scene: Scene<'a>) -> Result<Option<Status<'a>>> {
         let chosen = &self.boxes[self.cursor];
         let amounts = Amounts { own: chosen.own, total: chosen.total };
-        Ok(Some(Status { name: chosen.name(scene.profile), node: chosen.node, amounts, details: Vec::new() }))
+        let details = Vec::from_iter(scene.profile.has_waits().then(|| wait_legend(chosen.total, scene.colours)));
+        Ok(Some(Status { name: chosen.name(scene.profile), node: chosen.node, amounts, details }))
     }
 
     fn key_hints(&self) -> KeyHints {

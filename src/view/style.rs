@@ -45,6 +45,19 @@ impl Colours {
         self.on(colour, [Color::LightRed, Color::Yellow, Color::LightYellow][usize::from(colour.0[1]) % 3])
     }
 
+    /// Returns the style of a box of which this share is time off the CPU.
+    pub fn by_waiting(self, name: &[u8], share: f64) -> Style {
+        self.on(Palette::colour_by_waiting(name, share), if share > 0.5 { Color::LightBlue } else { Color::Yellow })
+    }
+
+    /// Returns the words of the legend for `by_waiting`, each with its style.
+    pub fn wait_legend(self) -> [(&'static str, Style); 2] {
+        [
+            (" running ", self.on(Colour::RUNNING, Color::Yellow)),
+            (" waiting ", self.on(Colour::WAITING, Color::LightBlue)),
+        ]
+    }
+
     /// Returns the style of a box under `--diff`, for a growth from -1 to 1.
     pub fn growth(self, growth: f64) -> Style {
         let basic = match growth {

@@ -7,6 +7,7 @@ pub mod call_graph;
 pub mod csv;
 pub mod leaf_first;
 pub mod maps;
+pub mod off_cpu;
 pub mod outline;
 pub mod parents;
 pub mod replay;

@@ -41,8 +41,7 @@ pub fn read_threads(
 pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let metric = emit.only_metric("threads", Some(Unit::named("threads")))?;
     let mut table = ThreadTable::default();
-    // Whether a thread is idle depends on which modules its frames are in.
-    table.keeps_modules = emit.needs.modules || emit.needs.activities;
+    table.keeps_modules = emit.needs.modules;
     let detail = emit.needs.detail(true);
     let symbolizing = Symbolizing { search: emit.symbols.clone(), detail, threads: emit.needs.threads };
     read_threads(

@@ -10,7 +10,7 @@ use super::colours::{Colour, Palette};
 use super::number::{push_grouped, push_hundredths};
 use super::options::{CHARACTER_WIDTH, Flame, LABEL_INSET, MARGIN};
 use super::xml;
-use crate::analysis::flame::{FlameBox, Layout, WeightPair};
+use crate::analysis::flame::{BoxWeight, FlameBox, Layout};
 use crate::io::text::grouped;
 use crate::io::{Output, Result};
 use crate::profile::Profile;
@@ -97,6 +97,11 @@ impl<'a> BoxWriter<'a> {
         self.layout.boxes.iter().map(|flame_box| self.growth(flame_box).abs()).fold(f64::MIN_POSITIVE, f64::max)
     }
 
+    /// The share of a box that is time off the CPU, if the graph shows that.
+    fn waiting_share(&self, FlameBox { total, .. }: &FlameBox) -> Option<f64> {
+        self.flame.shows_waiting(self.profile).then(|| total.waiting.share_of(total.after))
+    }
+
     pub fn write(&self, output: &mut Output) -> Result<()> {
         let frames = &self.profile.tables.frames;
         // In a chain graph, the frames after `--` are those of the thread that did the waking.
@@ -114,9 +119,14 @@ impl<'a> BoxWriter<'a> {
                 let palette = if is_waker { Palette::Aqua } else { self.flame.palette };
                 BoxName::new(flame_box.frame.map_or(b"all", |frame| frames.name(frame)), palette)
             });
-            let diff_fill = self.flame.diff.then(|| Colour::of_growth(self.growth(flame_box) / max_growth).hex());
+            let own_fill = if self.flame.diff {
+                Some(Colour::of_growth(self.growth(flame_box) / max_growth).hex())
+            } else {
+                let name = flame_box.frame.map_or(&b"all"[..], |frame| frames.name(frame));
+                self.waiting_share(flame_box).map(|share| Palette::colour_by_waiting(name, share).hex())
+            };
             svg.clear();
-            self.push_box(&mut svg, flame_box, name, diff_fill.as_ref().unwrap_or(&name.fill));
+            self.push_box(&mut svg, flame_box, name, own_fill.as_ref().unwrap_or(&name.fill));
             output.write(svg.as_bytes())?;
         }
         writeln!(output, "</g>")
@@ -137,6 +147,11 @@ impl<'a> BoxWriter<'a> {
         svg.push('%');
         if flame.diff {
             svg.push_str(&self.change(flame_box));
+        }
+        if let Some(share) = self.waiting_share(flame_box) {
+            svg.push_str("; ");
+            push_hundredths(svg, 100.0 * share);
+            svg.push_str("% of it waiting");
         }
 
         svg.push_str(r#")</title><rect x=""#);
@@ -161,7 +176,7 @@ impl<'a> BoxWriter<'a> {
             format!("; was {}, {:+.1}%", grouped(total.before), 100.0 * total.growth() / total.before.to_f64())
         };
         if self.flame.leaf_depth.is_none() {
-            let WeightPair { after, before } = *own;
+            let BoxWeight { after, before, .. } = *own;
             let (sign, size) = if after < before { ('-', before - after) } else { ('+', after - before) };
             let [before, after, size] = [before, after, size].map(grouped);
             text += &format!("; self {before} → {after} {}, {sign}{size}", self.unit);

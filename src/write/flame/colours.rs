@@ -26,6 +26,10 @@ pub enum Palette {
 pub struct Colour(pub [u8; 3]);
 
 impl Colour {
+    /// These stand for the hot and the blue palette in a legend.
+    pub const RUNNING: Colour = Colour([245, 150, 66]);
+    pub const WAITING: Colour = Colour([140, 175, 242]);
+
     /// The colour as CSS writes it: `#ee5c38`.
     pub(super) fn hex(self) -> String {
         let digits = self.0.into_iter().flat_map(|part| [part >> 4, part & 15]);
@@ -47,6 +51,14 @@ impl Colour {
 }
 
 impl Palette {
+    /// The palette of the boxes that are all time off the CPU.
+    pub const WAITING: Palette = Palette::Blue;
+
+    /// The colour of a box of which this share is time off the CPU: hot at 0, and blue at 1.
+    pub fn colour_by_waiting(name: &[u8], share: f64) -> Colour {
+        Palette::Hot.colour(name).towards(Palette::WAITING.colour(name), share)
+    }
+
     pub fn colour(self, name: &[u8]) -> Colour {
         // Every colour between `from` and `to` is light enough for dark text.
         let (from, to) = match self.family(name) {

@@ -4,9 +4,11 @@
 //!
 //! - `nodes` gives the number of each node's name, from node 1 on. Node 0 is the root. A node's parent is the node
 //!   before it, unless `!` and the distance back to the parent come first.
-//! - `stacks` gives each stack's node, its weight, and in a diff its weight before. Weights are counted in quanta.
-//! - `names` has a line for each name. Its fields are parted by tabs: the name, its colour, its colour as a waker's
-//!   frame, its module, its short form, and the places where that may be cut. A field that does not apply is empty.
+//! - `stacks` gives each stack's node, and its weight. A diff adds the weight before, and a graph that shows waiting adds
+//!   the part that is time off the CPU. Weights are counted in quanta.
+//! - `names` has a line for each name. Its fields are parted by tabs: the name, its colour, its second colour, its
+//!   module, its short form, and the places where that may be cut. A field that does not apply is empty. The second
+//!   colour is that of a waker's frame in a chain graph, or of a box that only waits.
 //! - `settings` is JSON.
 
 use serde_json::json;
@@ -25,13 +27,21 @@ use crate::symbol::label::Label;
 /// refuses a text node of 10 MB.
 const ELEMENT_BYTES: usize = 32 * 1024;
 
+/// The palette of each name's colour, and that of its second colour if the graph has those.
+type Palettes = (Palette, Option<Palette>);
+
 /// `max_growth` is the change that has the strongest colour in a diff.
 pub fn write(flame: &Flame<'_>, profile: &Profile, max_growth: f64, output: &mut Output) -> Result<()> {
     let weighted = WeightedTree::of(profile)?;
     let quantum = quantum(&weighted);
     let named_frames = write_nodes(weighted.tree(), profile.tables.frames.len(), output)?;
-    let stack_count = write_stacks(&weighted, quantum, flame.diff, output)?;
-    write_names(profile, &named_frames, flame.palette, output)?;
+    let shows_waiting = flame.shows_waiting(profile);
+    let stack_count = write_stacks(&weighted, quantum, flame.diff, shows_waiting, output)?;
+    let second_palette = match flame.palette {
+        Palette::Chain => Some(Palette::Aqua),
+        _ => shows_waiting.then_some(Palette::WAITING),
+    };
+    write_names(profile, &named_frames, (flame.palette, second_palette), output)?;
 
     let units = if flame.count_name.is_some() { UnitChoice::Raw } else { UnitChoice::Auto };
     let scaling = Scaling::new(units, profile.unit.as_ref(), profile.total()).map(|scaling| {
@@ -58,6 +68,7 @@ pub fn write(flame: &Flame<'_>, profile: &Profile, max_growth: f64, output: &mut
         "isChart": profile.weights.row_per() == RowPer::Run,
         "leafDepth": flame.leaf_depth,
         "diff": diff,
+        "waitColours": shows_waiting.then(|| [Colour::RUNNING, Colour::WAITING].map(Colour::hex)),
         "unit": xml::allowed(flame.unit_name(profile).as_bytes()),
         "scaling": scaling,
         "quantum": quantum.to_string(),
@@ -136,7 +147,13 @@ fn write_nodes(tree: &FinishedTree, frame_count: usize, output: &mut Output) -> 
 }
 
 /// Returns the number of stacks.
-fn write_stacks(weighted: &WeightedTree<'_>, quantum: u128, is_diff: bool, output: &mut Output) -> Result<usize> {
+fn write_stacks(
+    weighted: &WeightedTree<'_>,
+    quantum: u128,
+    is_diff: bool,
+    shows_waiting: bool,
+    output: &mut Output,
+) -> Result<usize> {
     let mut section = Section::new("stacks", output);
     let mut count = 0;
     for (node, weights) in weighted.stacks() {
@@ -145,6 +162,9 @@ fn write_stacks(weighted: &WeightedTree<'_>, quantum: u128, is_diff: bool, outpu
         if is_diff {
             push_number(&mut section.text, billionths(weights.before) / quantum);
         }
+        if shows_waiting {
+            push_number(&mut section.text, billionths(weights.waiting) / quantum);
+        }
         section.end_record()?;
         count += 1;
     }
@@ -152,15 +172,15 @@ fn write_stacks(weighted: &WeightedTree<'_>, quantum: u128, is_diff: bool, outpu
     Ok(count)
 }
 
-fn write_names(profile: &Profile, named_frames: &[FrameId], palette: Palette, output: &mut Output) -> Result<()> {
+fn write_names(profile: &Profile, named_frames: &[FrameId], palettes: Palettes, output: &mut Output) -> Result<()> {
     let frames = &profile.tables.frames;
     let mut section = Section::new("names", output);
     for &frame in named_frames {
-        push_name(&mut section.text, frames.name(frame), frames.module(frame), palette);
+        push_name(&mut section.text, frames.name(frame), frames.module(frame), palettes);
         section.end_record()?;
     }
     // The root's name comes last.
-    push_name(&mut section.text, b"all", None, palette);
+    push_name(&mut section.text, b"all", None, palettes);
     section.write_element()
 }
 
@@ -171,7 +191,7 @@ fn billionths(weight: Weight) -> u128 {
 /// The greatest common divisor of all the weights, in billionths. Counted in this, decimals and multiples of a
 /// sampling period become small whole numbers, which are short to write and which JavaScript adds exactly.
 fn quantum(weighted: &WeightedTree<'_>) -> u128 {
-    let weights = weighted.stacks().flat_map(|(_, weights)| [weights.after, weights.before]);
+    let weights = weighted.stacks().flat_map(|(_, weights)| [weights.after, weights.before, weights.waiting]);
     weights.map(billionths).filter(|&weight| weight > 0).fold(0, greatest_common_divisor).max(1)
 }
 
@@ -192,14 +212,14 @@ fn push_number(digits: &mut Vec<u8>, mut number: u128) {
     digits.push(b'?' + number as u8);
 }
 
-fn push_name(lines: &mut Vec<u8>, name: &[u8], module: Option<&[u8]>, palette: Palette) {
+fn push_name(lines: &mut Vec<u8>, name: &[u8], module: Option<&[u8]>, (palette, second): Palettes) {
     let text = xml::allowed(name);
     let label = Label::of(&text);
     let colour = palette.colour(name).hex();
-    let waker_colour = if palette == Palette::Chain { Palette::Aqua.colour(name).hex() } else { String::new() };
+    let second_colour = second.map_or(String::new(), |palette| palette.colour(name).hex());
     let module = module.map(xml::allowed).unwrap_or_default();
     let short = if label.plain == text { "" } else { &label.plain };
-    for field in [&text, &*colour, &waker_colour, &module, short] {
+    for field in [&text, &*colour, &second_colour, &module, short] {
         lines.extend_from_slice(xml::escape(field).as_bytes());
         lines.push(b'\t');
     }

@@ -46,6 +46,13 @@ impl Flame<'_> {
         script::write(output)?;
         writeln!(output, r#"<g id="picture">"#)?;
         self.write_captions(&layout, height, output)?;
+        if self.shows_waiting(profile) {
+            write!(output, r#"<text id="legend" x="{MARGIN}" y="{}">"#, height - font_size)?;
+            for (colour, meaning) in [(Colour::RUNNING, "running"), (Colour::WAITING, "waiting")] {
+                write!(output, r#"<tspan fill="{}">■</tspan> {meaning}; "#, colour.hex())?;
+            }
+            writeln!(output, "a box that does both has a colour in between</text>")?;
+        }
         boxes.write(output)?;
         writeln!(output, "</g>")?;
         Ok(boxes.max_growth())

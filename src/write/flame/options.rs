@@ -52,6 +52,11 @@ impl<'a> Flame<'a> {
         self.font_size * if self.subtitle.is_some() { 5.0 } else { 3.5 }
     }
 
+    /// Whether colours tell waiting from running. A diff's colours, and a palette that the user chose, come first.
+    pub(super) fn shows_waiting(&self, profile: &Profile) -> bool {
+        profile.weights.has_waits() && self.palette == Palette::Hot && !self.diff
+    }
+
     pub(super) fn unit_name(&self, profile: &'a Profile) -> &'a str {
         self.count_name.or(profile.unit.as_ref().map(Unit::name)).unwrap_or("samples")
     }

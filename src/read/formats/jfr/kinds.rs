@@ -1,12 +1,13 @@
 //! Which events are samples, and of what.
 
-use super::chunk::Chunk;
-use super::chunk::damaged;
+use super::chunk::{Chunk, damaged};
 use super::value::Value;
+use crate::dump::WaitKind;
 use crate::io::Result;
 use crate::profile::{DeclaredMetric, Nanos, Tally, Unit};
+use crate::read::common::off_cpu::OFF_CPU;
 use crate::read::emit::Emitter;
-use crate::transform::MetricOffer;
+use crate::transform::{InputFact, MetricOffer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Weighs {
@@ -25,16 +26,40 @@ pub struct Kind {
     weighs: Weighs,
     /// The field that names the class which was allocated, locked or parked on.
     pub class: &'static str,
+    /// This is `Some` if the event is a wait, which then counts towards `off-cpu`.
+    pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Wait {
+    /// The value of the label `wait`.
+    pub name: &'static str,
+    pub kind: WaitKind,
 }
 
 const fn kind(event: &'static str, metric: &'static str, weighs: Weighs, class: &'static str) -> Kind {
-    Kind { event, metric, weighs, class }
+    Kind { event, metric, weighs, class, wait: None }
+}
+
+const fn wait(
+    event: &'static str,
+    metric: &'static str,
+    class: &'static str,
+    name: &'static str,
+    kind: WaitKind,
+) -> Kind {
+    Kind { event, metric, weighs: Weighs::Duration, class, wait: Some(Wait { name, kind }) }
+}
+
+/// Declares the metric that is the sum of all the waits.
+pub fn off_cpu_metric(emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
+    kind("", OFF_CPU, Weighs::Duration, "").metric(emit)
 }
 
 pub const SAMPLED_ALLOCATION: &str = "jdk.ObjectAllocationSample";
 
 /// The first of these that a recording has gives its default metric.
-pub const KINDS: [Kind; 16] = [
+pub const KINDS: [Kind; 23] = [
     kind("jdk.ExecutionSample", "cpu", Weighs::One, ""),
     kind("jdk.CPUTimeSample", "cpu-time", Weighs::One, ""),
     kind("jdk.ExecutionSample", "wall", Weighs::One, ""),
@@ -45,13 +70,20 @@ pub const KINDS: [Kind; 16] = [
     kind(SAMPLED_ALLOCATION, "alloc", Weighs::Bytes("weight"), "objectClass"),
     kind("jdk.ObjectAllocationInNewTLAB", "alloc", Weighs::Bytes("tlabSize"), "objectClass"),
     kind("jdk.ObjectAllocationOutsideTLAB", "alloc", Weighs::Bytes("allocationSize"), "objectClass"),
-    kind("jdk.JavaMonitorEnter", "lock", Weighs::Duration, "monitorClass"),
-    kind("jdk.ThreadPark", "park", Weighs::Duration, "parkedClass"),
+    wait("jdk.JavaMonitorEnter", "lock", "monitorClass", "monitor", WaitKind::Lock),
+    wait("jdk.ThreadPark", "park", "parkedClass", "park", WaitKind::Blocked),
     kind("jdk.NativeMethodSample", "native", Weighs::One, ""),
     kind("profiler.Malloc", "nativemem", Weighs::Bytes("size"), ""),
     kind("datadog.ObjectSample", "datadog-alloc", Weighs::ScaledBytes, "objectClass"),
     kind("datadog.NativeMemoryAllocation", "datadog-nativemem", Weighs::ScaledBytes, ""),
     kind("profiler.NativeLock", "native-lock", Weighs::Duration, ""),
+    wait("jdk.JavaMonitorWait", OFF_CPU, "monitorClass", "object-wait", WaitKind::Work),
+    wait("jdk.ThreadSleep", OFF_CPU, "", "sleep", WaitKind::Work),
+    wait("jdk.SocketRead", OFF_CPU, "", "socket-read", WaitKind::SystemCall),
+    wait("jdk.SocketWrite", OFF_CPU, "", "socket-write", WaitKind::SystemCall),
+    wait("jdk.FileRead", OFF_CPU, "", "file-read", WaitKind::SystemCall),
+    wait("jdk.FileWrite", OFF_CPU, "", "file-write", WaitKind::SystemCall),
+    wait("jdk.FileForce", OFF_CPU, "", "file-force", WaitKind::SystemCall),
 ];
 /// The indexes of the two kinds of execution sample.
 const CPU: usize = 0;
@@ -59,19 +91,7 @@ const WALL: usize = 2;
 /// This many kinds at the start of `KINDS` are samples of time.
 const TIME_KINDS: usize = 6;
 /// How the names end of the other events that weigh a stack, with a time or with memory.
-const UNREAD_KINDS: [&str; 11] = [
-    "Sample",
-    "LiveObject",
-    "MethodTrace",
-    "WallClockSleeping",
-    "JavaMonitorWait",
-    "ThreadSleep",
-    "SocketRead",
-    "SocketWrite",
-    "FileRead",
-    "FileWrite",
-    "FileForce",
-];
+const UNREAD_KINDS: [&str; 4] = ["Sample", "LiveObject", "MethodTrace", "WallClockSleeping"];
 
 impl Kind {
     pub fn metric(&self, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
@@ -80,7 +100,22 @@ impl Kind {
             Weighs::Bytes(_) | Weighs::ScaledBytes => Unit::named("bytes"),
             Weighs::Duration => Unit::named("nanoseconds"),
         };
-        emit.register_metric(MetricOffer::new(self.metric, Some(unit)), |wanted| wanted == self.metric.as_bytes())
+        let offer = MetricOffer::new(self.metric, Some(unit));
+        let metric = emit.register_metric(offer, |wanted| wanted == self.metric.as_bytes())?;
+        if metric.is_chosen() && self.weighs == Weighs::Duration {
+            emit.declare(InputFact::MeasuresDurations);
+        }
+        Ok(metric)
+    }
+
+    /// Whether the events count towards `off-cpu` and no other metric.
+    pub fn is_only_a_wait(&self) -> bool {
+        self.metric == OFF_CPU
+    }
+
+    /// Whether the events are samples of every thread, running or not.
+    pub fn samples_wall_clock(&self) -> bool {
+        self.metric.ends_with("wall")
     }
 
     pub fn tally(&self, event: Value<'_>) -> Option<Tally> {
@@ -110,7 +145,8 @@ pub fn says_where_time_goes(present: Present) -> bool {
 /// What must be known of a chunk before any of its samples is reported.
 pub struct Survey {
     pub present: Present,
-    /// The time of the earliest sample. A chunk's events are not in time order.
+    /// The time of the earliest sample. A chunk's events are not in time order. A wait such as a sleep may have begun
+    /// long before the recording, so it counts only where there is nothing else.
     pub earliest: Option<Nanos>,
     pub pid: Option<u64>,
     /// The offsets of the samples. Most events are something else.
@@ -160,6 +196,7 @@ impl Survey {
         let sleeping = state_key(chunk, b"STATE_SLEEPING").filter(|_| is_async_profilers);
         let mut is_wall_clock = false;
         let mut earliest = None;
+        let mut earliest_wait = None;
         for event in chunk.events() {
             let event = event?;
             let Some(class) = chunk.metadata.with_id(event.type_id).filter(|_| event.type_id > 1) else { continue };
@@ -169,7 +206,8 @@ impl Survey {
                 fits.ok_or_else(|| damaged("an event does not fit its type", event.offset))?;
                 survey.present[kind] = true;
                 survey.offsets.push(event.offset);
-                earliest = earliest.into_iter().chain(value.number("startTime")).min();
+                let first = if KINDS[kind].is_only_a_wait() { &mut earliest_wait } else { &mut earliest };
+                *first = first.iter().copied().chain(value.number("startTime")).min();
                 is_wall_clock |= kind == CPU && sleeping.is_some() && value.number("state") == sleeping;
             } else if is_unread[class] {
                 survey.unread[class] += 1;
@@ -188,7 +226,7 @@ impl Survey {
             survey.clock = Clock::Wall;
             survey.present[WALL] = std::mem::take(&mut survey.present[CPU]);
         }
-        survey.earliest = earliest.map(|ticks| chunk.header.time(ticks));
+        survey.earliest = earliest.or(earliest_wait).map(|ticks| chunk.header.time(ticks));
         Ok(survey)
     }
 

@@ -6,13 +6,14 @@ use std::ops::Range;
 use ahash::HashMap;
 
 use super::chunk::{Chunk, damaged};
-use super::kinds::{KINDS, Kind, Present, SAMPLED_ALLOCATION, Survey};
+use super::kinds::{KINDS, Kind, Present, SAMPLED_ALLOCATION, Survey, Wait, off_cpu_metric};
 use super::names::{self, Subjects};
 use super::value::Value;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped, listed};
 use crate::io::{Error, Position, Result};
-use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Sample};
+use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Nanos, Sample, keys};
+use crate::read::common::off_cpu::{StackJudge, ThreadState};
 use crate::read::emit::Emitter;
 use crate::symbol::FrameInfo;
 use crate::transform::InputFact;
@@ -37,6 +38,18 @@ struct ChunkIds {
     /// The key is a method's key and a line.
     methods: HashMap<[Option<u64>; 2], FrameId>,
     labels: HashMap<[Option<u64>; 3], LabelSetId>,
+    /// The key is an event's own labels, and the name of its kind of wait.
+    wait_labels: HashMap<(LabelSetId, &'static str), LabelSetId>,
+    /// Whether the thread state with this key is that of a sleeping thread.
+    sleeping_states: HashMap<Option<u64>, bool>,
+    judge: StackJudge,
+}
+
+/// The metrics that are needed of one kind of event.
+#[derive(Clone, Copy, Default)]
+struct KindMetrics {
+    own: Option<DeclaredMetric>,
+    off_cpu: Option<DeclaredMetric>,
 }
 
 impl Samples {
@@ -59,26 +72,35 @@ impl Samples {
             let event = event?;
             let Some(class) = chunk.metadata.with_id(event.type_id) else { continue };
             let value = Value { chunk, class, cursor: event.fields };
-            let Some((kind, metric)) = survey.kind_of(value).and_then(|kind| Some((&KINDS[kind], metrics[kind]?)))
-            else {
+            let Some(index) = survey.kind_of(value) else { continue };
+            let kind = &KINDS[index];
+            let KindMetrics { own, off_cpu } = metrics[index];
+            if own.is_none() && off_cpu.is_none() {
                 continue;
-            };
+            }
             let tally = kind.tally(value).ok_or_else(|| damaged("an event lacks its weight", event.offset))?;
             if emit.forget_ids_if_large() {
                 known = ChunkIds::default();
             }
             let is_truncated = known.set_stack(value, emit)?;
-            self.truncated += u64::from(is_truncated && metric.is_chosen());
+            self.truncated += u64::from(is_truncated && own.into_iter().chain(off_cpu).any(DeclaredMetric::is_chosen));
             let labels = known.labels(value, kind, self.pid, emit)?;
             let time = value.number("startTime").map(|ticks| chunk.header.time(ticks));
-            let sample = Sample { labels, time, ..Sample::new(metric, tally) };
-            emit.sample(sample).map_err(|error| error.at(Position::Byte(event.offset)))?;
+            let sample_of = |metric| Sample { labels, time, ..Sample::new(metric, tally) };
+            let at_event = |error: Error| error.at(Position::Byte(event.offset));
+            if let Some(metric) = own {
+                let is_waiting = kind.samples_wall_clock() && known.is_sleeping(value);
+                emit.sample(Sample { is_waiting, ..sample_of(metric) }).map_err(at_event)?;
+            }
+            if let Some((metric, wait)) = off_cpu.zip(kind.wait) {
+                known.report_wait(sample_of(metric), wait, emit).map_err(at_event)?;
+            }
         }
         Ok(())
     }
 
-    /// Declares the chunk's metrics, and returns the metric of each kind that is needed.
-    fn declare(&mut self, survey: &Survey, emit: &mut Emitter<'_>) -> Result<[Option<DeclaredMetric>; KINDS.len()]> {
+    /// Declares the chunk's metrics, and returns those that are needed of each kind.
+    fn declare(&mut self, survey: &Survey, emit: &mut Emitter<'_>) -> Result<[KindMetrics; KINDS.len()]> {
         let present = survey.present;
         if !self.has_begun && present.contains(&true) {
             self.has_begun = true;
@@ -88,14 +110,17 @@ impl Samples {
                 emit.declare(InputFact::Dated(time));
             }
         }
-        let mut metrics = [None; KINDS.len()];
+        let mut metrics = [KindMetrics::default(); KINDS.len()];
         let kinds = || KINDS.iter().enumerate().filter(|&(index, _)| present[index]);
         // The events of allocation buffers then count the same bytes again.
         let has_sampled_allocations = kinds().any(|(_, kind)| kind.event == SAMPLED_ALLOCATION);
         for (index, kind) in kinds() {
-            if !(has_sampled_allocations && kind.event.ends_with("TLAB")) {
-                metrics[index] = Some(kind.metric(emit)?).filter(|&metric| metric.is_needed());
+            if !(kind.is_only_a_wait() || has_sampled_allocations && kind.event.ends_with("TLAB")) {
+                metrics[index].own = Some(kind.metric(emit)?).filter(|&metric| metric.is_needed());
             }
+        }
+        for (index, _) in kinds().filter(|(_, kind)| kind.wait.is_some()) {
+            metrics[index].off_cpu = Some(off_cpu_metric(emit)?).filter(|&metric| metric.is_needed());
         }
         Ok(metrics)
     }
@@ -129,6 +154,28 @@ impl Samples {
 }
 
 impl ChunkIds {
+    fn is_sleeping(&mut self, event: Value<'_>) -> bool {
+        *self.sleeping_states.entry(event.number("state")).or_insert_with(|| {
+            let name = event.get("state").and_then(|state| state.text("name"));
+            name.is_some_and(|name| name.ends_with(b"SLEEPING"))
+        })
+    }
+
+    /// Reports a sample of `off-cpu`, whose stack is the emitter's and whose weight is the wait's length.
+    fn report_wait(&mut self, sample: Sample, wait: Wait, emit: &mut Emitter<'_>) -> Result<()> {
+        let labels = match self.wait_labels.get(&(sample.labels, wait.name)) {
+            Some(&labels) => labels,
+            None => {
+                let labels = emit.add_label(sample.labels, keys::STATE, ThreadState::Blocked.name())?;
+                let labels = emit.add_label(labels, b"wait", wait.name.as_bytes())?;
+                *self.wait_labels.entry((sample.labels, wait.name)).or_insert(labels)
+            }
+        };
+        let is_idle = emit.needs.activities && self.judge.awaits_work(Some(wait.kind), emit)?;
+        let duration = Nanos::new(sample.tally.weight.to_f64() as i128);
+        emit.sample(Sample { labels, duration, is_idle: Some(is_idle), is_waiting: true, ..sample })
+    }
+
     /// Sets the emitter's stack, and returns whether the JVM truncated it.
     fn set_stack(&mut self, event: Value<'_>, emit: &mut Emitter<'_>) -> Result<bool> {
         let key = event.number("stackTrace");

@@ -49,10 +49,30 @@ export function fitLabel({ text, short, cuts }, columns) {
  * @param {number} growth
  */
 export function growthColour({ shrank, unchanged, grew }, growth) {
-  const far = growth > 0 ? grew : shrank;
-  const share = Math.sqrt(Math.min(1, Math.abs(growth)));
-  const parts = unchanged.map((from, index) => Math.floor(from + (far[index] - from) * share));
+  return mix(unchanged, growth > 0 ? grew : shrank, Math.sqrt(Math.min(1, Math.abs(growth))));
+}
+
+/**
+ * The colour that lies `share` of the way from one to another, as `#ee5c38`.
+ * @param {number[]} from
+ * @param {number[]} to
+ * @param {number} share
+ */
+function mix(from, to, share) {
+  const parts = from.map((part, index) => Math.floor(part + (to[index] - part) * share));
   return `#${parts.map((part) => part.toString(16).padStart(2, "0")).join("")}`;
+}
+
+/**
+ * The colour of something of which this share is time off the CPU.
+ * @param {string} running As `#ee5c38`.
+ * @param {string} waiting
+ * @param {number} share
+ */
+export function waitColour(running, waiting, share) {
+  /** @param {string} colour */
+  const partsOf = (colour) => [1, 3, 5].map((start) => Number.parseInt(colour.slice(start, start + 2), 16));
+  return mix(partsOf(running), partsOf(waiting), share);
 }
 
 /**
@@ -63,16 +83,22 @@ export function growthColour({ shrank, unchanged, grew }, growth) {
  * @returns {(box: number) => string}
  */
 export function boxColours(boxes, figures, { diff, leafDepth }) {
-  const { after, before } = boxes;
+  const { after, before, waiting } = boxes;
   if (diff && before) {
     const compared = leafDepth === null ? "self" : "total";
     return (box) => growthColour(diff, figures.inUnits(after[compared][box] - before[compared][box]) / diff.maxGrowth);
   }
-  if (!boxes.nameOf(ROOT).wakerColour) return (box) => boxes.nameOf(box).colour;
+  if (waiting) {
+    return (box) => {
+      const { colour, secondColour } = boxes.nameOf(box);
+      return waitColour(colour, secondColour, waiting[box] / after.total[box]);
+    };
+  }
+  if (!boxes.nameOf(ROOT).secondColour) return (box) => boxes.nameOf(box).colour;
   const isWaker = new Uint8Array(boxes.count);
   for (let box = ROOT + 1; box < boxes.count; box++) {
     const parent = boxes.parent[box];
     isWaker[box] = isWaker[parent] || Number(boxes.nameOf(parent).text === "--");
   }
-  return (box) => (isWaker[box] ? boxes.nameOf(box).wakerColour : boxes.nameOf(box).colour);
+  return (box) => (isWaker[box] ? boxes.nameOf(box).secondColour : boxes.nameOf(box).colour);
 }

@@ -46,6 +46,8 @@ export class Boxes {
     this.after = weightArrays(count);
     /** @type {SelfAndTotal | null} */
     this.before = settings.diff ? weightArrays(count) : null;
+    /** The part of each box's total that is time off the CPU. */
+    this.waiting = settings.waitColours ? new Float64Array(count) : null;
     this.total = this.after.total;
 
     const builder = this.#builder(tree);
@@ -58,7 +60,7 @@ export class Boxes {
    * @returns {Visitor}
    */
   #builder(tree) {
-    const { name, parent, end, depth, offset, after, before } = this;
+    const { name, parent, end, depth, offset, after, before, waiting } = this;
     let open = NONE;
     let count = 0;
     return {
@@ -75,6 +77,7 @@ export class Boxes {
       addStack(stack) {
         after.self[open] += tree.weights[stack];
         after.total[open] += tree.weights[stack];
+        if (waiting) waiting[open] += tree.weightsWaiting[stack];
         if (before) {
           before.self[open] += tree.weightsBefore[stack];
           before.total[open] += tree.weightsBefore[stack];
@@ -86,6 +89,7 @@ export class Boxes {
         open = parent[box];
         if (open === NONE) return;
         after.total[open] += after.total[box];
+        if (waiting) waiting[open] += waiting[box];
         if (before) before.total[open] += before.total[box];
       },
     };

@@ -17,6 +17,7 @@
  * @property {boolean} isChart Whether the stacks keep their order in time.
  * @property {number | null} leafDepth In a bottom-up graph, the depth of the boxes that hold the self weights.
  * @property {DiffColours | null} diff
+ * @property {[string, string] | null} waitColours The legend's colours for running and waiting, if boxes show that.
  * @property {string} unit
  * @property {{displayUnits: [string, number][], factor: number, namesUnit: boolean} | null} scaling
  * @property {string} quantum All weights in the script are counted in quanta of this many billionths of the unit.
@@ -30,7 +31,7 @@
  * @typedef {object} Name
  * @property {string} text
  * @property {string} colour
- * @property {string} wakerColour The colour after `--` in a chain graph. It is empty in other graphs.
+ * @property {string} secondColour The colour after `--` in a chain graph, or that of a box which only waits.
  * @property {string} module
  * @property {string} short The name without its position and its arguments.
  * @property {string} cuts The indexes at which `short` may start instead, each followed by a blank.
@@ -44,6 +45,7 @@
  * @property {Uint32Array} leaves By stack.
  * @property {Float64Array} weights By stack.
  * @property {Float64Array} weightsBefore By stack.
+ * @property {Float64Array} weightsWaiting By stack.
  */
 
 /** @param {SVGSVGElement} svg */
@@ -63,8 +65,8 @@ export function readProfile(svg) {
  * @returns {Name}
  */
 function parseName(line) {
-  const [text, colour, wakerColour, module, short, cuts] = line.split("\t");
-  return { text, colour, wakerColour, module, short: short || text, cuts };
+  const [text, colour, secondColour, module, short, cuts] = line.split("\t");
+  return { text, colour, secondColour, module, short: short || text, cuts };
 }
 
 const ZERO_DIGIT = "?".charCodeAt(0);
@@ -119,14 +121,16 @@ function parseNodes(reader, { nodeCount }, rootName) {
  * @param {NumberReader} reader
  * @param {Settings} settings
  */
-function parseStacks(reader, { stackCount, diff }) {
+function parseStacks(reader, { stackCount, diff, waitColours }) {
   const leaves = new Uint32Array(stackCount);
   const weights = new Float64Array(stackCount);
   const weightsBefore = new Float64Array(stackCount);
+  const weightsWaiting = new Float64Array(waitColours ? stackCount : 0);
   for (let stack = 0; stack < stackCount; stack++) {
     leaves[stack] = reader.next();
     weights[stack] = reader.next();
     if (diff) weightsBefore[stack] = reader.next();
+    if (waitColours) weightsWaiting[stack] = reader.next();
   }
-  return { leaves, weights, weightsBefore };
+  return { leaves, weights, weightsBefore, weightsWaiting };
 }

@@ -146,7 +146,17 @@ export class Figures {
   tooltip(box) {
     const { before, total } = this.#boxes;
     if (before) return this.describe(box);
-    return ` (${this.#unscaled(total[box])} ${this.#settings.unit}, ${this.percent(total[box], total[ROOT], 2)})`;
+    const weight = `${this.#unscaled(total[box])} ${this.#settings.unit}, ${this.percent(total[box], total[ROOT], 2)}`;
+    return ` (${[weight, ...this.#waitingShare(box)].join("; ")})`;
+  }
+
+  /**
+   * The words for a box's time off the CPU. The list is empty if the graph does not show that.
+   * @param {number} box
+   */
+  #waitingShare(box) {
+    const { waiting, total } = this.#boxes;
+    return waiting ? [`${this.percent(waiting[box], total[box], 2)} of it waiting`] : [];
   }
 
   /**
@@ -163,7 +173,7 @@ export class Figures {
       if (!isBottomUp) parts.push(`self ${this.change(before.self[box], after.self[box])}`);
       parts.push(`total ${this.change(before.total[box], total[box])}`, `${share} of the whole`);
     } else {
-      parts.push(`${this.amount(total[box])}, ${share}`);
+      parts.push(`${this.amount(total[box])}, ${share}`, ...this.#waitingShare(box));
       if (!isBottomUp) {
         parts.push(`self ${this.short(after.self[box])}`);
       } else if (box !== ROOT) {

@@ -1,7 +1,7 @@
 // What surrounds the graph: the title, the controls, the details and the notes. The script makes them all, so that a
 // still picture shows no control that does not work.
 
-import { growthColour } from "./appearance.js";
+import { growthColour, waitColour } from "./appearance.js";
 import { htmlElement, setAttributes, svgElement } from "./dom.js";
 import { grouped } from "./figures.js";
 
@@ -74,6 +74,7 @@ export class Page {
       htmlElement("div", { id: "about" }, this.#details, htmlElement("div", {}, this.copyButton, this.#expandButton)),
       htmlElement("div", { id: "status", role: "status" }, this.#matched, this.#matchNote, this.widenButton),
       settings.diff ? legend(settings.diff, settings.leafDepth === null ? "Self weight" : "Weight") : "",
+      settings.waitColours ? waitLegend(settings.waitColours) : "",
       htmlElement("div", { id: "help" }, KEY_HELP),
     );
     this.#root = htmlElement("div", { id: "page" }, this.#header, this.#main, this.#footer);
@@ -177,4 +178,12 @@ function legend(colours, subject) {
   );
   const widths = " grew. Widths are those after; what vanished is under Functions.";
   return htmlElement("div", { id: "legend" }, `${subject}: shrank `, ...swatches, widths);
+}
+
+/** @param {[string, string]} colours */
+function waitLegend([running, waiting]) {
+  const swatches = [0, 0.25, 0.5, 0.75, 1].map((share) =>
+    htmlElement("span", { class: "swatch", style: `background: ${waitColour(running, waiting, share)}` }),
+  );
+  return htmlElement("div", { id: "legend" }, "Running ", ...swatches, " waiting, by the share of a box's time.");
 }

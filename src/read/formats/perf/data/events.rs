@@ -7,17 +7,19 @@ use ahash::HashMap;
 use byteorder::LittleEndian;
 use linux_perf_data::Endianness;
 use linux_perf_data::linux_perf_event_reader::constants::*;
-use linux_perf_data::linux_perf_event_reader::{PerfEventAttr, RecordParseInfo, SamplingPolicy, get_record_id};
+use linux_perf_data::linux_perf_event_reader::{
+    AttrFlags, PerfEventAttr, RecordParseInfo, SamplingPolicy, get_record_id,
+};
 
 use super::records::Record;
 use super::{damaged, unsupported};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::native::{Cpu, Registers};
-use crate::profile::DeclaredMetric;
 use crate::read::common::bytes::Fields;
 use crate::read::emit::Emitter;
-use crate::read::formats::perf::facts::event_metric;
+use crate::read::formats::perf::event::EventKind;
+use crate::read::formats::perf::sample::PerfEvent;
 
 /// The generic events in the order of their numbers, for a recording that has lost its events' names.
 const HARDWARE_EVENTS: [&str; 6] =
@@ -30,8 +32,8 @@ pub struct Event {
     pub parse_info: RecordParseInfo,
     pub layout: SampleLayout,
     name: Vec<u8>,
-    /// The metric is declared at the event's first sample.
-    metric: Option<DeclaredMetric>,
+    /// The event is declared as a metric at its first sample.
+    declared: Option<PerfEvent>,
 }
 
 impl Event {
@@ -47,15 +49,11 @@ impl Event {
     }
 
     #[inline]
-    pub fn metric(&mut self, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
-        if let Some(metric) = self.metric {
-            return Ok(metric);
+    pub fn declared(&mut self, emit: &mut Emitter<'_>) -> Result<PerfEvent> {
+        match self.declared {
+            Some(event) => Ok(event),
+            None => Ok(*self.declared.insert(PerfEvent::declare(&self.name, !self.layout.is_tracepoint, emit)?)),
         }
-        let metric = event_metric(&self.name, !self.layout.is_tracepoint, emit)?;
-        if self.name.starts_with(b"offcpu-time") && self.layout.has_raw_data() && metric.is_chosen() {
-            return Err(unsupported("off-CPU samples that BPF has packed"));
-        }
-        Ok(*self.metric.insert(metric))
     }
 }
 
@@ -76,13 +74,23 @@ impl Events {
         for &id in ids.as_chunks().0 {
             TABLE_ENTRIES.reserve_entry(&mut self.by_id)?.insert(u64::from_le_bytes(id), self.list.len());
         }
-        TABLE_ENTRIES.push(&mut self.list, Event { attributes, parse_info, layout, name: name.into(), metric: None })
+        TABLE_ENTRIES.push(&mut self.list, Event { attributes, parse_info, layout, name: name.into(), declared: None })
     }
 
     pub fn set_name(&mut self, index: usize, name: &[u8]) {
         if let Some(event) = self.list.get_mut(index).filter(|_| !name.is_empty()) {
             event.name = name.to_vec();
         }
+    }
+
+    /// Whether any event makes the kernel write switch records.
+    pub fn record_switches(&self) -> bool {
+        self.list.iter().any(|event| event.attributes.flags.contains(AttrFlags::CONTEXT_SWITCH))
+    }
+
+    /// Returns the kind of each event, whether or not it has had a sample.
+    pub fn kinds(&self) -> impl Iterator<Item = EventKind> {
+        self.list.iter().map(|event| EventKind::of(&event.name, !event.layout.is_tracepoint))
     }
 
     pub fn with_id(&self, id: u64) -> Option<usize> {
@@ -152,6 +160,8 @@ pub struct RawSample<'a> {
     /// For each event of a group that is sampled together: its total so far, its id, and perhaps more.
     counters: &'a [[u8; 8]],
     pub chain: &'a [[u8; 8]],
+    /// The fields of a tracepoint, or the output of a BPF program.
+    pub raw: &'a [u8],
     /// Under `--call-graph lbr`, each call has three words: its source, its target and its flags.
     calls: &'a [[u8; 8]],
     /// This says whether user space runs 32-bit or 64-bit code. It is 0 in a kernel thread.
@@ -185,8 +195,9 @@ impl SampleLayout {
         self.fields & field != 0
     }
 
-    pub fn has_raw_data(&self) -> bool {
-        self.has(PERF_SAMPLE_RAW)
+    /// Returns the layout of a sample that `RawSample::unpack_off_cpu` has made.
+    pub fn of_unpacked(self) -> SampleLayout {
+        SampleLayout { fields: PERF_SAMPLE_CALLCHAIN, ..self }
     }
 
     pub fn has_stack_copy(&self) -> bool {
@@ -227,7 +238,7 @@ impl SampleLayout {
             sample.chain = fields.u64().and_then(|count| fields.words(count))?;
         }
         if self.has(PERF_SAMPLE_RAW) {
-            fields.u32().and_then(|size| fields.bytes(size.into()))?;
+            sample.raw = fields.u32().and_then(|size| fields.bytes(size.into()))?;
         }
         if self.has(PERF_SAMPLE_BRANCH_STACK) {
             sample.calls = self.parse_calls(&mut fields)?;
@@ -297,7 +308,16 @@ impl SampleLayout {
     }
 }
 
-impl RawSample<'_> {
+impl<'a> RawSample<'a> {
+    /// Since perf 6.16, `--off-cpu` has BPF pack a sample's thread, period and call chain into its raw data.
+    pub fn unpack_off_cpu(&self) -> Option<RawSample<'a>> {
+        let mut fields = Fields(self.raw);
+        let task = Some((fields.u32()? as i32, fields.u32()? as i32));
+        let period = Some(fields.u64()?);
+        let chain = fields.u64().and_then(|count| fields.words(count))?;
+        Some(RawSample { task, period, chain, time: self.time, cpu: self.cpu, ..RawSample::default() })
+    }
+
     /// Returns the addresses of the calls in the CPU's branch records, innermost first.
     pub fn call_sites(&self) -> impl ExactSizeIterator<Item = u64> {
         self.calls.as_chunks::<3>().0.iter().map(|&[from, ..]| u64::from_le_bytes(from))

@@ -5,6 +5,7 @@ use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_BUILD_
 
 use super::events::Events;
 use super::records::{Record, split_record};
+use super::tracepoints::SchedSwitchLayout;
 use super::{damaged, joined, unsupported};
 use crate::io::{Error, ErrorKind, Input, MappedInput, Position, Result};
 use crate::native::Provenance;
@@ -18,8 +19,14 @@ const PIPE_HEADER_SIZE: u64 = 16;
 const FILE_HEADER_SIZE: u64 = 104;
 /// A section is described by an offset and a size.
 const SECTION_SIZE: u64 = 16;
-const USED_FEATURES: [Feature; 5] =
-    [Feature::BUILD_ID, Feature::OSRELEASE, Feature::ARCH, Feature::EVENT_DESC, Feature::DIR_FORMAT];
+const USED_FEATURES: [Feature; 6] = [
+    Feature::TRACING_DATA,
+    Feature::BUILD_ID,
+    Feature::OSRELEASE,
+    Feature::ARCH,
+    Feature::EVENT_DESC,
+    Feature::DIR_FORMAT,
+];
 
 /// Where a file's records are.
 #[derive(Clone, Copy)]
@@ -34,6 +41,7 @@ pub struct Metadata {
     pub events: Events,
     /// The name that `uname -m` prints. It is empty if the recording does not state it.
     pub architecture: Vec<u8>,
+    pub sched_switch: SchedSwitchLayout,
 }
 
 #[derive(Clone, Copy)]
@@ -127,6 +135,10 @@ impl Metadata {
         let read = match feature {
             Feature::OSRELEASE => string(&mut fields).map(|release| provenance.kernel.release = release.to_vec()),
             Feature::ARCH => string(&mut fields).map(|name| self.architecture = name.to_vec()),
+            Feature::TRACING_DATA => {
+                self.sched_switch = SchedSwitchLayout::find(bytes).unwrap_or_default();
+                Some(())
+            }
             Feature::EVENT_DESC => self.read_event_names(fields),
             Feature::BUILD_ID => read_build_ids(bytes, provenance),
             Feature::DIR_FORMAT if fields.u64() != Some(0) => {

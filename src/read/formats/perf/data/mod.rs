@@ -17,6 +17,7 @@ mod records;
 mod rounds;
 mod stacks;
 mod tasks;
+mod tracepoints;
 
 use linux_perf_data::UserRecordType;
 
@@ -48,7 +49,6 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     if input.peek(1)?.is_empty() {
         return Ok(());
     }
-    super::facts::declare(emit);
     let store = Store::default();
     let mut modules = Modules::new(emit.symbols, &store)?;
     modules.meter = input.meter();

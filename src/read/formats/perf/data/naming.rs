@@ -7,36 +7,43 @@ use std::ops::Range;
 
 use crate::io::Result;
 use crate::native::{Callers, FrameCache, Location, Modules};
-use crate::profile::{FrameId, Sample};
-
+use crate::profile::FrameId;
 use crate::read::emit::Emitter;
+use crate::read::formats::perf::sample::{PerfSample, Reporter, SideRecord};
 
 /// How many locations may be held back: 2 MiB of them.
 const MAX_HELD: usize = 128 << 10;
-const MAX_HELD_SAMPLES: usize = 4096;
+const MAX_HELD_RECORDS: usize = 8192;
+
+/// What has been held back, in the order of the recording.
+enum Held {
+    /// The following samples have the stack in this range of `held_locations`.
+    Stack(Range<usize>),
+    Sample(PerfSample),
+    SideRecord(SideRecord),
+}
 
 pub struct StackNamer {
+    pub reporter: Reporter,
     frames: FrameCache<FrameId>,
-    /// For each stack, its range in `held_locations`, and the range of its samples in `held_samples`.
-    held: Vec<(Range<usize>, Range<usize>)>,
+    held: Vec<Held>,
     held_locations: Vec<Location>,
-    held_samples: Vec<Sample>,
 }
 
 impl StackNamer {
-    pub fn new(emit: &Emitter<'_>) -> StackNamer {
+    pub fn new(emit: &mut Emitter<'_>) -> StackNamer {
         let mut frames = FrameCache::new(emit.needs.detail(false));
         frames.keeps_offsets = emit.needs.addresses;
-        StackNamer { frames, held: Vec::new(), held_locations: Vec::new(), held_samples: Vec::new() }
+        StackNamer { reporter: Reporter::new(emit), frames, held: Vec::new(), held_locations: Vec::new() }
     }
 
     pub fn show_inlined(&mut self, inlined: bool) {
         self.frames.detail.inlined = inlined;
     }
 
-    /// Whether samples are held back, whose ids must keep their meaning.
+    /// Whether samples or the stacks of waits are held, whose ids must keep their meaning.
     pub fn is_holding(&self) -> bool {
-        !self.held.is_empty()
+        !self.held.is_empty() || self.reporter.measures_waits()
     }
 
     pub fn forget_ids(&mut self) {
@@ -48,21 +55,36 @@ impl StackNamer {
     pub fn report(
         &mut self,
         stack: &[Location],
-        samples: &[Sample],
+        samples: &[PerfSample],
         modules: &mut Modules<'_>,
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
         if self.held.is_empty() && set_stack(&mut self.frames, stack, false, modules, emit)? {
-            return samples.iter().try_for_each(|&sample| emit.sample(sample));
+            return samples.iter().try_for_each(|&sample| self.reporter.sample(sample, emit));
         }
-        let locations = self.held_locations.len()..self.held_locations.len() + stack.len();
-        self.held.push((locations, self.held_samples.len()..self.held_samples.len() + samples.len()));
+        self.held.push(Held::Stack(self.held_locations.len()..self.held_locations.len() + stack.len()));
+        self.held.extend(samples.iter().map(|&sample| Held::Sample(sample)));
         self.held_locations.extend(stack);
-        self.held_samples.extend(samples);
-        if self.held_locations.len() >= MAX_HELD || self.held_samples.len() >= MAX_HELD_SAMPLES {
-            self.flush(modules, emit)?;
+        self.flush_if_full(modules, emit)
+    }
+
+    #[inline]
+    pub fn report_side_record(
+        &mut self,
+        record: SideRecord,
+        modules: &mut Modules<'_>,
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
+        if self.held.is_empty() {
+            return self.reporter.side_record(record, emit);
         }
-        Ok(())
+        self.held.push(Held::SideRecord(record));
+        self.flush_if_full(modules, emit)
+    }
+
+    fn flush_if_full(&mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+        let is_full = self.held_locations.len() >= MAX_HELD || self.held.len() >= MAX_HELD_RECORDS;
+        if is_full { self.flush(modules, emit) } else { Ok(()) }
     }
 
     pub fn flush(&mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
@@ -73,19 +95,23 @@ impl StackNamer {
         let callers = locations.iter().copied().filter(|location| location.is_return);
         modules.reject_other_builds(callers, Callers::Sampled);
         modules.open_in_parallel(&locations, self.frames.detail, emit.needs.threads);
-        for (locations, samples) in self.held.drain(..) {
-            set_stack(&mut self.frames, &self.held_locations[locations], true, modules, emit)?;
-            self.held_samples[samples].iter().try_for_each(|&sample| emit.sample(sample))?;
+        for held in self.held.drain(..) {
+            match held {
+                Held::Stack(range) => {
+                    _ = set_stack(&mut self.frames, &self.held_locations[range], true, modules, emit)?
+                }
+                Held::Sample(sample) => self.reporter.sample(sample, emit)?,
+                Held::SideRecord(record) => self.reporter.side_record(record, emit)?,
+            }
         }
         self.held_locations.clear();
-        self.held_samples.clear();
         Ok(())
     }
 
-    pub fn finish(&mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+    pub fn finish(mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         self.flush(modules, emit)?;
         self.frames.missing.report(modules, "samples", emit.log);
-        Ok(())
+        self.reporter.finish(emit)
     }
 }
 

@@ -3,7 +3,9 @@
 use ahash::HashMap;
 use byteorder::LittleEndian;
 use indexmap::IndexMap;
-use linux_perf_data::linux_perf_event_reader::constants::PERF_RECORD_MISC_FORK_EXEC;
+use linux_perf_data::linux_perf_event_reader::constants::{
+    PERF_RECORD_MISC_FORK_EXEC, PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
+};
 use linux_perf_data::linux_perf_event_reader::{
     AttrFlags, ClockId, CommOrExecRecord, CommonData, CpuMode, ForkOrExitRecord, PerfClock, RecordType,
     get_record_timestamp,
@@ -22,10 +24,11 @@ use super::{damaged, unsupported};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Position, Result};
 use crate::native::{AddressSpace, Containers, Modules};
-use crate::profile::{Nanos, Sample, Tally};
+use crate::profile::{LabelSetId, Nanos};
 use crate::read::common::bytes::{Fields, until_nul};
 use crate::read::emit::Emitter;
-use crate::transform::InputFact;
+use crate::read::formats::perf::event::EventKind;
+use crate::read::formats::perf::sample::{PerfEvent, PerfSample, SideRecord};
 
 /// These record types are newer than linux-perf-data's list. They are the kernel's last and perf's own last.
 const CALLCHAIN_DEFERRED: RecordType = RecordType(22);
@@ -35,12 +38,10 @@ const FIRST_USER_RECORD: u32 = 64;
 const MISC_LOST_TO_BPF: u16 = 1 << 15;
 const UPDATE_OF_NAME: u64 = 2;
 
-/// A sample whose user frames are still to come.
-struct Deferred {
-    cookie: u64,
-    misc: u16,
-    body: Vec<u8>,
-    offset: u64,
+/// A sample whose user frames are still to come, or a later switch of its thread.
+enum Deferred {
+    Sample { cookie: u64, misc: u16, body: Vec<u8>, offset: u64 },
+    Switch(SideRecord),
 }
 
 pub struct Playback<'s> {
@@ -57,7 +58,7 @@ pub struct Playback<'s> {
     /// The last totals of the counters that samples carry, by id and thread.
     totals: HashMap<(u64, i32), u64>,
     /// The samples of the current record, one for each metric.
-    samples: Vec<Sample>,
+    samples: Vec<PerfSample>,
     has_had_sample: bool,
 }
 
@@ -66,7 +67,7 @@ fn too_short() -> Error {
 }
 
 impl<'s> Playback<'s> {
-    pub fn new(metadata: Metadata, mut modules: Modules<'s>, emit: &Emitter<'_>) -> Result<Playback<'s>> {
+    pub fn new(metadata: Metadata, mut modules: Modules<'s>, emit: &mut Emitter<'_>) -> Result<Playback<'s>> {
         Ok(Playback {
             metadata,
             kernel: kernel_space(&mut modules)?,
@@ -96,6 +97,7 @@ impl<'s> Playback<'s> {
         let played = match record.kind {
             RecordType::SAMPLE => self.play_sample(record, None, emit),
             CALLCHAIN_DEFERRED => self.play_deferred_chain(record, emit),
+            RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE => self.play_switch(record, emit),
             RecordType(1..=21) => self.play_change(record, emit),
             RecordType(FIRST_USER_RECORD..=SCHEDSTAT_DOMAIN) => self.play_description(record),
             RecordType(other) => {
@@ -104,6 +106,52 @@ impl<'s> Playback<'s> {
             }
         };
         played.map_err(|error| error.at(Position::Byte(record.offset)))
+    }
+
+    /// The record is in the name of the thread that leaves the CPU, or of the one that gets it.
+    #[inline]
+    fn play_switch(&mut self, record: Record<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+        self.namer.reporter.switches.has_records = true;
+        if !self.namer.reporter.measures_waits() {
+            return Ok(());
+        }
+        let CommonData { pid: Some(pid), tid: Some(tid), timestamp: Some(time), cpu, .. } = self.sample_id(record)?
+        else {
+            return Ok(());
+        };
+        let time = Nanos::new(time.into());
+        let switch = if record.misc & PERF_RECORD_MISC_SWITCH_OUT == 0 {
+            SideRecord::SwitchIn { tid, time }
+        } else {
+            let labels = self.tasks.thread(pid, tid)?.labels(cpu, emit)?;
+            SideRecord::SwitchOut {
+                tid,
+                time,
+                labels,
+                is_preempted: record.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT != 0,
+            }
+        };
+        // A deferred call chain comes only when its thread returns to user space, so the switch must wait for it.
+        if let Some(deferred) = self.deferred.get_mut(&tid) {
+            return TABLE_ENTRIES.push(deferred, Deferred::Switch(switch));
+        }
+        self.report_side_record(switch, emit)
+    }
+
+    /// Reads the thread, the time and the CPU that the kernel appends to a record which is not a sample.
+    #[inline]
+    fn sample_id(&self, record: Record<'_>) -> Result<CommonData> {
+        let event =
+            self.metadata.events.list.get(self.metadata.events.of(record).unwrap_or(0)).ok_or_else(too_short)?;
+        CommonData::parse_nonsample(record.body.into(), &event.parse_info).map_err(|_| too_short())
+    }
+
+    #[inline]
+    fn report_side_record(&mut self, record: SideRecord, emit: &mut Emitter<'_>) -> Result<()> {
+        if !self.namer.reporter.measures_waits() {
+            return Ok(());
+        }
+        self.namer.report_side_record(record, &mut self.modules, emit)
     }
 
     /// Plays a side-band record, in which the kernel reports a change to a thread or a mapping.
@@ -132,15 +180,18 @@ impl<'s> Playback<'s> {
                 self.release_deferred(task.tid, None, emit)?;
                 if record.kind == RecordType::EXIT {
                     self.tasks.end(task.tid);
+                    self.report_side_record(SideRecord::Exit { tid: task.tid }, emit)?;
                 } else {
                     let inherits = record.misc & PERF_RECORD_MISC_FORK_EXEC == 0;
                     self.tasks.fork(&task, inherits)?;
+                    self.report_side_record(SideRecord::Fork { tid: task.tid }, emit)?;
                 }
             }
             RecordType::THROTTLE => self.losses.throttles += 1,
             RecordType::LOST => {
                 let (_id, count) = fields.u64().zip(fields.u64()).ok_or_else(too_short)?;
                 self.losses.lost_records = self.losses.lost_records.saturating_add(count);
+                self.report_side_record(SideRecord::Lost, emit)?;
             }
             RecordType::LOST_SAMPLES if record.misc & MISC_LOST_TO_BPF == 0 => {
                 self.losses.lost_samples = self.losses.lost_samples.saturating_add(fields.u64().ok_or_else(too_short)?);
@@ -188,6 +239,9 @@ impl<'s> Playback<'s> {
                 let feature = Feature(fields.u64().ok_or_else(too_short)? as u32);
                 self.metadata.read_feature(feature, fields.0, &mut self.modules.provenance)
             }
+            Some(UserRecordType::PERF_HEADER_TRACING_DATA) => {
+                self.metadata.read_feature(Feature::TRACING_DATA, record.body, &mut self.modules.provenance)
+            }
             Some(UserRecordType::PERF_HEADER_BUILD_ID) => {
                 read_build_id(record, &mut self.modules.provenance).ok_or_else(too_short)
             }
@@ -209,46 +263,57 @@ impl<'s> Playback<'s> {
         let mut fields = Fields(record.body);
         let (cookie, count) = fields.u64().zip(fields.u64()).ok_or_else(too_short)?;
         let chain = fields.words(count).ok_or_else(too_short)?;
-        let event = self.metadata.events.list.get(self.metadata.events.of(record).unwrap_or(0));
-        let task = event.and_then(|event| CommonData::parse_nonsample(record.body.into(), &event.parse_info).ok());
-        self.release_deferred(task.and_then(|task| task.tid).ok_or_else(too_short)?, Some((cookie, chain)), emit)
+        self.release_deferred(self.sample_id(record)?.tid.ok_or_else(too_short)?, Some((cookie, chain)), emit)
     }
 
     /// Reports a thread's deferred samples. `rest` is a cookie and its user frames. Samples with another cookie will
     /// never get theirs.
     fn release_deferred(&mut self, tid: i32, rest: Option<(u64, &[[u8; 8]])>, emit: &mut Emitter<'_>) -> Result<()> {
-        for Deferred { cookie, misc, body, offset } in self.deferred.swap_remove(&tid).unwrap_or_default() {
-            let chain = rest.filter(|&(its, _)| its == cookie).map_or(&[][..], |(_, chain)| chain);
-            self.play_sample(
-                Record { kind: RecordType::SAMPLE, misc, body: &body, offset, is_mapped: false },
-                Some(chain),
-                emit,
-            )?;
+        for deferred in self.deferred.swap_remove(&tid).unwrap_or_default() {
+            match deferred {
+                Deferred::Sample { cookie, misc, body, offset } => {
+                    let chain = rest.filter(|&(its, _)| its == cookie).map_or(&[][..], |(_, chain)| chain);
+                    let record = Record { kind: RecordType::SAMPLE, misc, body: &body, offset, is_mapped: false };
+                    self.play_sample(record, Some(chain), emit)?;
+                }
+                Deferred::Switch(switch) => self.report_side_record(switch, emit)?,
+            }
         }
         Ok(())
     }
 
+    /// Tells the reporter what the events can say about waits. In a pipe, all have been described by the first sample.
+    #[cold]
+    fn begin_samples(&mut self, emit: &mut Emitter<'_>) -> Result<()> {
+        self.has_had_sample = true;
+        emit.has_records = true;
+        let events = &self.metadata.events;
+        self.namer.reporter.expect(events.record_switches(), events.kinds())
+    }
+
     #[inline]
     fn play_sample(&mut self, record: Record<'_>, rest: Option<&[[u8; 8]]>, emit: &mut Emitter<'_>) -> Result<()> {
-        let event = self.metadata.events.of(record).ok_or_else(|| damaged("a sample is of no recorded event"))?;
-        let layout = self.metadata.events.list[event].layout;
-        let sample = layout.parse(record.body).ok_or_else(too_short)?;
+        let index = self.metadata.events.of(record).ok_or_else(|| damaged("a sample is of no recorded event"))?;
+        if !self.has_had_sample {
+            self.begin_samples(emit)?;
+        }
+        let mut layout = self.metadata.events.list[index].layout;
+        let mut sample = layout.parse(record.body).ok_or_else(too_short)?;
+        if !sample.raw.is_empty() && self.metadata.events.list[index].declared(emit)?.kind == EventKind::OffCpuTime {
+            sample = sample.unpack_off_cpu().ok_or_else(too_short)?;
+            layout = layout.of_unpacked();
+        }
         let (pid, tid) = sample.task.unwrap_or((-1, -1));
         let time = sample.time.map(|time| Nanos::new(time.into()));
-        if !self.has_had_sample {
-            self.has_had_sample = true;
-            emit.has_records = true;
-            if let Some(time) = time {
-                emit.declare(InputFact::StartsAt(time));
-            }
-        }
+        self.namer.reporter.start_at(time, emit);
         if let (Some(cookie), None) = (deferred_cookie(&sample), rest) {
-            let deferred = Deferred { cookie, misc: record.misc, body: record.body.to_vec(), offset: record.offset };
+            let deferred =
+                Deferred::Sample { cookie, misc: record.misc, body: record.body.to_vec(), offset: record.offset };
             return TABLE_ENTRIES.push(self.deferred.entry(tid).or_default(), deferred);
         }
-        self.weigh(event, &sample, emit)?;
+        self.weigh(index, &sample, emit)?;
         if self.samples.is_empty() {
-            return Ok(());
+            return time.map_or(Ok(()), |time| self.report_side_record(SideRecord::Running { tid, time }, emit));
         }
         if !self.namer.is_holding() && emit.forget_ids_if_large() {
             self.namer.forget_ids();
@@ -277,7 +342,6 @@ impl<'s> Playback<'s> {
         self.losses.count_sample(truncation);
         for sample in &mut self.samples {
             sample.labels = labels;
-            sample.time = time;
         }
         self.namer.show_inlined(emit.needs.inlined.unwrap_or(layout.has_stack_copy()));
         self.namer.report(&self.walker.locations, &self.samples, &mut self.modules, emit)
@@ -285,24 +349,36 @@ impl<'s> Playback<'s> {
 
     /// Makes a sample for each metric that is needed. One that carries counters weighs what they have grown by.
     #[inline]
-    fn weigh(&mut self, event: usize, sample: &RawSample<'_>, emit: &mut Emitter<'_>) -> Result<()> {
+    fn weigh(&mut self, index: usize, sample: &RawSample<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         self.samples.clear();
-        let weighing = |metric, weight: u64| Sample::new(metric, Tally::sampled(weight.into(), 1));
-        let events = &mut self.metadata.events;
-        let layout = events.list[event].layout;
-        let is_by_thread = events.list[event].attributes.flags.contains(AttrFlags::INHERIT);
+        let Metadata { events, sched_switch, .. } = &mut self.metadata;
+        let tid = sample.task.map_or(-1, |(_, tid)| tid);
+        let sample_of = |event: PerfEvent, period: u64| PerfSample {
+            event,
+            period: period.into(),
+            labels: LabelSetId::default(),
+            time: sample.time.map(|time| Nanos::new(time.into())),
+            tid,
+            sched_switch: if event.kind == EventKind::SchedSwitch { sched_switch.parse(sample.raw) } else { None },
+        };
+        let leader = &mut events.list[index];
+        let layout = leader.layout;
+        let counted_tid = if leader.attributes.flags.contains(AttrFlags::INHERIT) { tid } else { 0 };
         let mut counters = layout.counters(sample).peekable();
         if counters.peek().is_none() {
-            self.samples.push(weighing(events.list[event].metric(emit)?, events.list[event].weight(sample.period)));
+            self.samples.push(sample_of(leader.declared(emit)?, leader.weight(sample.period)));
         }
         for (id, total) in counters {
-            let tid = sample.task.filter(|_| is_by_thread).map_or(0, |(_, tid)| tid);
-            let before = TABLE_ENTRIES.reserve_entry(&mut self.totals)?.insert((id, tid), total).unwrap_or(0);
-            if let Some(event) = events.with_id(id).filter(|_| total > before).map(|index| &mut events.list[index]) {
-                self.samples.push(weighing(event.metric(emit)?, event.weight(Some(total - before))));
+            let before = TABLE_ENTRIES.reserve_entry(&mut self.totals)?.insert((id, counted_tid), total).unwrap_or(0);
+            let Some(member) = events.with_id(id).filter(|_| total > before) else { continue };
+            let mut event = events.list[member].declared(emit)?;
+            // Only the group's leader caused the sample. A count of switches that is read with it is not a switch.
+            if member != index {
+                event.kind = EventKind::Incidental;
             }
+            self.samples.push(sample_of(event, events.list[member].weight(Some(total - before))));
         }
-        self.samples.retain(|sample| sample.metric.is_needed());
+        self.samples.retain(|sample| self.namer.reporter.needs_stack(sample.event));
         Ok(())
     }
 
@@ -315,10 +391,11 @@ impl<'s> Playback<'s> {
         while let Some((&tid, _)) = self.deferred.last() {
             self.release_deferred(tid, None, emit)?;
         }
-        if !self.has_had_sample && emit.log.first_problem().is_none() {
+        self.losses.report(emit.log);
+        self.namer.finish(&mut self.modules, emit)?;
+        if !emit.has_records && emit.log.first_problem().is_none() {
             return Err(Error::failed("the recording has no samples; record for longer, or at a higher rate (-F)"));
         }
-        self.losses.report(emit.log);
-        self.namer.finish(&mut self.modules, emit)
+        Ok(())
     }
 }

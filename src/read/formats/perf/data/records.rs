@@ -45,6 +45,8 @@ const COMPRESSED: RecordType = RecordType(81);
 const COMPRESSED2: RecordType = RecordType(83);
 /// The data of this record follows it, and is not counted in its size.
 const TRACING_DATA: RecordType = RecordType(66);
+/// The formats of the tracepoints come early in that data. The rest, which may hold all of kallsyms, is passed over.
+const TRACING_DATA_KEPT: usize = 4 << 20;
 
 pub enum Source<'a> {
     Pipe(&'a mut Input),
@@ -101,11 +103,12 @@ impl Source<'_> {
 pub struct Records<'a> {
     source: Source<'a>,
     unpacker: Unpacker,
+    tracing_data: Vec<u8>,
 }
 
 impl<'a> Records<'a> {
     pub fn new(source: Source<'a>) -> Records<'a> {
-        Records { source, unpacker: Unpacker::default() }
+        Records { source, unpacker: Unpacker::default(), tracing_data: Vec::new() }
     }
 
     #[inline]
@@ -128,7 +131,10 @@ impl<'a> Records<'a> {
                 _ => {
                     let length = fields.u32().ok_or_else(too_short)?;
                     if let Source::Pipe(input) = &mut self.source {
+                        let kept = TRACING_DATA_KEPT.min(length as usize);
+                        self.tracing_data = input.peek(kept)?.iter().take(kept).copied().collect();
                         input.skip(length.into())?;
+                        return Ok(Some(Record { kind, misc: 0, body: &self.tracing_data, offset, is_mapped: false }));
                     }
                 }
             }

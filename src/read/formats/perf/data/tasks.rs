@@ -14,7 +14,7 @@ use crate::io::{Advice, Log, Message, Position, Result};
 use crate::native::{AddressSpace, Container, Mapping, Module, ModuleId, Modules, Placement};
 use crate::profile::LabelSetId;
 use crate::read::emit::Emitter;
-use crate::read::formats::perf::facts::Task;
+use crate::read::formats::perf::sample::Task;
 
 /// A thread is still sampled for a moment after its exit record, so this many ended threads are kept.
 const MAX_ENDED: usize = 512;

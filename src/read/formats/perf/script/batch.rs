@@ -5,11 +5,12 @@ use bstr::ByteSlice;
 
 use super::frame::FrameLine;
 use super::header::Header;
+use super::switches::RecordText;
 use crate::io::Result;
 use crate::io::text::{excerpt, parse_hex};
 use crate::profile::{Id, Interner, Nanos, Weight, id_type};
 use crate::read::emit::ReaderRequirements;
-use crate::read::formats::perf::facts::Task;
+use crate::read::formats::perf::sample::{SchedSwitch, Task};
 use crate::symbol::FrameInfo;
 use crate::symbol::perf::is_jit;
 
@@ -25,6 +26,9 @@ pub struct Batch {
     pub codes: Vec<CodeId>,
     pub samples: Vec<ParsedSample>,
     pub events: Vec<Vec<u8>>,
+    /// These are parsed only while waits are measured.
+    pub side_records: Vec<ParsedSideRecord>,
+    pub has_switches: bool,
     pub lines: u64,
     pub strays: u64,
     pub first_stray: Option<(u64, String)>,
@@ -44,6 +48,16 @@ pub struct ParsedSample {
     pub has_period: bool,
     /// Only perf could have written the sample's header.
     pub is_certain: bool,
+    pub sched_switch: Option<SchedSwitch>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ParsedSideRecord {
+    /// The number of the batch's samples that come before the record.
+    pub samples_before: usize,
+    pub task: TaskId,
+    pub time: Nanos,
+    pub text: RecordText,
 }
 
 impl Batch {
@@ -51,6 +65,8 @@ impl Batch {
         self.codes.clear();
         self.samples.clear();
         self.events.clear();
+        self.side_records.clear();
+        self.has_switches = false;
         self.lines = 0;
         self.strays = 0;
         self.first_stray = None;

@@ -27,6 +27,8 @@ pub struct Header<'a> {
     pub event: Option<&'a [u8]>,
     /// The frame on this same line, from its address on.
     pub frame: Option<&'a [u8]>,
+    /// What follows the time and the event: a tracepoint's fields, or a side-band record from its name on.
+    pub details: &'a [u8],
     /// The line is a side-band record, such as a fork or an mmap, and not a sample.
     pub is_record: bool,
 }
@@ -93,7 +95,10 @@ impl<'a> Header<'a> {
             self.event = Some(&word[..word.len() - 1]);
             rest = after;
         }
-        self.read_header_frame(rest);
+        self.details = rest;
+        if !self.is_record {
+            self.read_header_frame(rest);
+        }
     }
 
     fn read_header_frame(&mut self, rest: &'a [u8]) {

@@ -4,24 +4,26 @@ use std::ops::Range;
 
 use ahash::HashMap;
 
-use super::batch::{Batch, CodeId, Entry, ParsedSample, code_of, task_of};
+use super::batch::{Batch, CodeId, Entry, ParsedSample, ParsedSideRecord, code_of, task_of};
+use super::switches::{RecordText, parse_tid};
 use crate::io::{Position, Result};
-use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Memo, MetricNeed, Sample, Stack, Tally, Unit, Weight};
+use crate::profile::{FrameId, Id, LabelSetId, Memo, MetricNeed, Stack, Unit, Weight};
 use crate::read::emit::Emitter;
-use crate::read::formats::perf::facts::event_metric;
+use crate::read::formats::perf::event::EventKind;
+use crate::read::formats::perf::sample::{PerfEvent, PerfSample, Reporter, SideRecord, Tid};
 use crate::symbol::is_entry_point;
 use crate::transform::MetricOffer;
 
-#[derive(Default)]
 pub struct Merge {
+    reporter: Reporter,
     /// There is one translation for each parser's thread.
     translations: Vec<Translation>,
     lines: u64,
-    events: HashMap<Vec<u8>, DeclaredMetric>,
-    /// The metrics of the current batch's events, each looked up when it is first needed.
-    batch_events: Vec<Option<DeclaredMetric>>,
-    /// The metric of the samples whose event was not printed.
-    unnamed_event: Option<DeclaredMetric>,
+    events: HashMap<Vec<u8>, PerfEvent>,
+    /// The events of the current batch, each looked up when it is first needed.
+    batch_events: Vec<Option<PerfEvent>>,
+    /// This stands for the event of the samples that do not name theirs.
+    unnamed_event: Option<PerfEvent>,
     headers: Headers,
     /// The root frames of the stacks so far, and whether the last stack has a new one that is no entry point.
     known_roots: Memo<FrameId, ()>,
@@ -36,7 +38,7 @@ struct Translation {
     /// Each code's frames in turn, outermost first.
     frames: Vec<FrameId>,
     runs: Vec<Range<usize>>,
-    labels: Vec<LabelSetId>,
+    tasks: Vec<(LabelSetId, Tid)>,
     entry_points: Memo<FrameId, ()>,
 }
 
@@ -53,7 +55,7 @@ enum Headers {
 
 struct HeldSample {
     parsed: ParsedSample,
-    labels: LabelSetId,
+    task: (LabelSetId, Tid),
     frames: Vec<FrameId>,
 }
 
@@ -70,10 +72,24 @@ impl Translation {
                     }
                     self.runs.push(start..self.frames.len());
                 }
-                Entry::Task(task) => self.labels.push(task_of(task).labels(emit)?),
+                Entry::Task(task) => {
+                    let task = task_of(task);
+                    self.tasks.push((task.labels(emit)?, parse_tid(task.tid).unwrap_or(-1)));
+                }
             }
         }
         Ok(())
+    }
+
+    fn side_record(&self, &ParsedSideRecord { task, time, text, .. }: &ParsedSideRecord) -> SideRecord {
+        let (labels, tid) = self.tasks[task.index()];
+        match text {
+            RecordText::SwitchOut { is_preempted } => SideRecord::SwitchOut { tid, time, labels, is_preempted },
+            RecordText::SwitchIn => SideRecord::SwitchIn { tid, time },
+            RecordText::Fork(tid) => SideRecord::Fork { tid },
+            RecordText::Exit(tid) => SideRecord::Exit { tid },
+            RecordText::Lost => SideRecord::Lost,
+        }
     }
 
     /// `codes` are leaf first.
@@ -91,8 +107,19 @@ impl Translation {
 }
 
 impl Merge {
-    pub fn new(threads: usize) -> Merge {
-        Merge { translations: (0..threads).map(|_| Translation::default()).collect(), ..Merge::default() }
+    pub fn new(reporter: Reporter, threads: usize) -> Merge {
+        Merge {
+            reporter,
+            translations: (0..threads).map(|_| Translation::default()).collect(),
+            lines: 0,
+            events: HashMap::default(),
+            batch_events: Vec::new(),
+            unnamed_event: None,
+            headers: Headers::NoneYet,
+            known_roots: Memo::default(),
+            has_unusual_root: false,
+            open_at: None,
+        }
     }
 
     pub fn next_line(&self) -> Position {
@@ -104,7 +131,9 @@ impl Merge {
         if batch.restarted {
             self.release_first(emit)?;
             translation = Translation::default();
-            emit.forget_ids_if_large();
+            if !self.reporter.measures_waits() {
+                emit.forget_ids_if_large();
+            }
             self.known_roots.clear();
         }
         translation.learn(batch, emit)?;
@@ -112,7 +141,12 @@ impl Merge {
         self.batch_events.resize(batch.events.len(), None);
         let mut first_stray = batch.first_stray.as_ref();
         let mut start = 0;
-        for parsed in &batch.samples {
+        self.reporter.switches.has_records |= batch.has_switches;
+        let mut side_records = batch.side_records.iter().peekable();
+        for (index, parsed) in batch.samples.iter().enumerate() {
+            while let Some(record) = side_records.next_if(|record| record.samples_before == index) {
+                self.reporter.side_record(translation.side_record(record), emit)?;
+            }
             if let Some(stray) = first_stray.take_if(|(line, _)| *line < parsed.line) {
                 self.report_strays(stray, batch.strays, emit)?;
             }
@@ -121,6 +155,9 @@ impl Merge {
             let parsed = ParsedSample { line: self.lines + parsed.line, ..*parsed };
             self.add_sample(&parsed, codes, &translation, batch, emit)
                 .map_err(|error| error.at(Position::Line(parsed.line)))?;
+        }
+        for record in side_records {
+            self.reporter.side_record(translation.side_record(record), emit)?;
         }
         if let Some(stray) = first_stray {
             self.report_strays(stray, batch.strays, emit)?;
@@ -160,57 +197,73 @@ impl Merge {
             }
             None => true,
         };
-        let labels = translation.labels[parsed.task.index()];
+        let task = translation.tasks[parsed.task.index()];
         if parsed.is_certain {
             self.headers = Headers::Certain;
         } else if matches!(self.headers, Headers::NoneYet) && parsed.event.is_none() {
             let frames = emit.stack.frames().to_vec();
-            self.headers = Headers::OneDoubtful(Box::new(HeldSample { parsed: *parsed, labels, frames }));
+            self.headers = Headers::OneDoubtful(Box::new(HeldSample { parsed: *parsed, task, frames }));
             return Ok(());
         }
-        let metric = match parsed.event {
-            Some(event) => self.metric_of(event, batch, parsed, emit)?,
+        let event = match parsed.event {
+            Some(event) => self.event_of(event, batch, parsed, emit)?,
             None if !self.events.is_empty() => {
                 return skip(parsed, codes.len(), "a sample's header lacks the event that the others have", emit);
             }
-            None => self.unnamed_metric(parsed, emit)?,
+            None => self.unnamed_event(parsed, emit)?,
         };
-        report(parsed, metric, labels, emit)
+        self.report(parsed, event, task, emit)
     }
 
     #[inline]
-    fn metric_of(
+    fn report(
         &mut self,
-        event: usize,
+        parsed: &ParsedSample,
+        event: PerfEvent,
+        (labels, tid): (LabelSetId, Tid),
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
+        let period = parsed.weight.ok_or_else(Weight::overflow)?;
+        let ParsedSample { time, sched_switch, .. } = *parsed;
+        self.reporter.sample(PerfSample { event, period, labels, time, tid, sched_switch }, emit)
+    }
+
+    /// `index` is the event's place in the batch.
+    #[inline]
+    fn event_of(
+        &mut self,
+        index: usize,
         batch: &Batch,
         parsed: &ParsedSample,
         emit: &mut Emitter<'_>,
-    ) -> Result<DeclaredMetric> {
-        if let Some(metric) = self.batch_events[event] {
-            return Ok(metric);
+    ) -> Result<PerfEvent> {
+        if let Some(event) = self.batch_events[index] {
+            return Ok(event);
         }
-        let name = &batch.events[event];
-        let metric = match self.events.get(name) {
-            Some(&metric) => metric,
-            None => event_metric(name, parsed.has_period, emit)?,
+        let name = &batch.events[index];
+        let event = match self.events.get(name) {
+            Some(&event) => event,
+            None => PerfEvent::declare(name, parsed.has_period, emit)?,
         };
-        self.events.insert(name.clone(), metric);
-        self.batch_events[event] = Some(metric);
-        Ok(metric)
+        self.reporter.switches.add_event(event.kind);
+        self.events.insert(name.clone(), event);
+        self.batch_events[index] = Some(event);
+        Ok(event)
     }
 
-    /// Returns the metric of samples that do not name their event. It counts by default whatever other inputs have, and
-    /// no `--metric` can pick it.
-    fn unnamed_metric(&mut self, parsed: &ParsedSample, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
-        if let Some(metric) = self.unnamed_event {
-            return Ok(metric);
+    /// Returns the event of samples that do not name theirs. It counts by default whatever other inputs have, and no
+    /// `--metric` can pick it.
+    fn unnamed_event(&mut self, parsed: &ParsedSample, emit: &mut Emitter<'_>) -> Result<PerfEvent> {
+        if let Some(event) = self.unnamed_event {
+            return Ok(event);
         }
         let (name, unit) = if parsed.has_period { ("period", None) } else { ("samples", Some(Unit::samples())) };
         let metric = match emit.will_need(name) {
             Some(MetricNeed::None) => emit.register_metric(MetricOffer::new(name, unit), |_| false)?,
             _ => emit.only_metric(name, unit)?,
         };
-        Ok(*self.unnamed_event.insert(metric))
+        // Such a sample may be one of a switch, so it cannot be given a share of the time on the CPU.
+        Ok(*self.unnamed_event.insert(PerfEvent { metric, kind: EventKind::Incidental }))
     }
 
     pub fn finish(mut self, emit: &mut Emitter<'_>) -> Result<()> {
@@ -218,7 +271,8 @@ impl Merge {
             let note = "the last sample has no blank line after it and ends as no other does, so it may be cut off";
             emit.log.note_at(Position::Line(line), note);
         }
-        self.release_first(emit)
+        self.release_first(emit)?;
+        self.reporter.finish(emit)
     }
 
     /// Reports the first sample, if it is still held back.
@@ -226,19 +280,14 @@ impl Merge {
         let Headers::OneDoubtful(first) = &self.headers else { return Ok(()) };
         emit.stack.assign(&first.frames);
         let parsed = first.parsed;
-        let labels = first.labels;
+        let task = first.task;
         self.headers = Headers::Doubtful;
-        report(&parsed, self.unnamed_metric(&parsed, emit)?, labels, emit)
+        let event = self.unnamed_event(&parsed, emit)?;
+        self.report(&parsed, event, task, emit)
     }
 }
 
 const NO_HEADER: &str = "frames with no sample header above them";
-
-#[inline]
-fn report(parsed: &ParsedSample, metric: DeclaredMetric, labels: LabelSetId, emit: &mut Emitter<'_>) -> Result<()> {
-    let tally = Tally::sampled(parsed.weight.ok_or_else(Weight::overflow)?, 1);
-    emit.sample(Sample { labels, time: parsed.time, ..Sample::new(metric, tally) })
-}
 
 fn skip(parsed: &ParsedSample, frames: usize, cause: &str, emit: &mut Emitter<'_>) -> Result<()> {
     emit.log.problems(Position::Line(parsed.line), frames.max(1) as u64, "skipped", || cause.into())

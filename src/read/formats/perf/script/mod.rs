@@ -14,9 +14,11 @@ mod frame;
 mod header;
 mod merge;
 mod parser;
+mod switches;
 
 use bstr::ByteSlice;
 
+use super::sample::Reporter;
 use crate::io::{Input, Result};
 use crate::read::common::blocks::parse_blocks;
 use crate::read::emit::Emitter;
@@ -36,7 +38,7 @@ fn claims(candidate: Candidate<'_>) -> bool {
     let header = Header::parse(candidate.line);
     // A program's log may have a time and a word with a colon, but hardly a third field as well.
     let fields = [header.tid, header.period, header.event, header.frame].iter().flatten().count();
-    if header.time.is_some() && fields >= 2 {
+    if header.time.is_some() && (fields >= 2 || switches::is_switch(header.details)) {
         return true;
     }
     let in_columns = |frame: &AddressedLine<'_>| match candidate.line[0] {
@@ -66,10 +68,18 @@ fn has_arguments(frame: &[u8]) -> bool {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    super::facts::declare(emit);
-    let needs = emit.needs;
-    let mut merge = merge::Merge::new(needs.threads);
-    parse_blocks(input, needs.threads, || parser::Parser::new(needs), |thread, batch| merge.add(thread, batch, emit))
-        .map_err(|error| error.at(merge.next_line()))?;
+    let reporter = Reporter::new(emit);
+    let measures_waits = reporter.measures_waits();
+    let mut needs = emit.needs;
+    needs.labels |= measures_waits;
+    needs.times |= measures_waits;
+    let mut merge = merge::Merge::new(reporter, needs.threads);
+    parse_blocks(
+        input,
+        needs.threads,
+        || parser::Parser::new(needs, measures_waits),
+        |thread, batch| merge.add(thread, batch, emit),
+    )
+    .map_err(|error| error.at(merge.next_line()))?;
     merge.finish(emit)
 }

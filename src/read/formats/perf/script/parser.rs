@@ -4,15 +4,17 @@ use std::ops::Range;
 
 use memchr::{memchr_iter, memrchr, memrchr_iter};
 
-use super::batch::{Batch, CodeId, Names, ParsedSample, TaskId};
+use super::batch::{Batch, CodeId, Names, ParsedSample, ParsedSideRecord, TaskId};
 use super::frame::{
     AddressedLine, FrameLine, module_of_inlined, parse_code, parse_usual_code, source_position, split_module,
 };
 use super::header::{ADDRESS_WIDTH, Header, TaskText};
+use super::switches::{is_switch, parse_record, parse_sched_switch};
 use crate::io::{Result, without_byte_order_mark};
 use crate::profile::{Fingerprint, FingerprintCache, MAX_FRAMES, too_deep};
 use crate::read::common::blocks::BlockParser;
 use crate::read::emit::ReaderRequirements;
+use crate::read::formats::perf::event::EventKind;
 use crate::simd::{after_perf_address, find_all, find_near};
 
 /// This many lines are looked up together, so that their cache misses overlap.
@@ -36,6 +38,7 @@ struct OpenSample<'b> {
 
 pub struct Parser {
     needs: ReaderRequirements,
+    measures_waits: bool,
     names: Names,
     /// The frames so far have had their modules, so one without is cut short.
     has_modules: bool,
@@ -57,7 +60,7 @@ impl BlockParser for Parser {
     fn parse(&mut self, block: &[u8], batch: &mut Batch) -> Result<()> {
         batch.restarted = self.needs.streams && self.names.is_large();
         if batch.restarted {
-            *self = Parser::new(self.needs);
+            *self = Parser::new(self.needs, self.measures_waits);
         }
         batch.clear();
         let mut open = None;
@@ -90,9 +93,10 @@ impl BlockParser for Parser {
 }
 
 impl Parser {
-    pub fn new(needs: ReaderRequirements) -> Parser {
+    pub fn new(needs: ReaderRequirements, measures_waits: bool) -> Parser {
         Parser {
             needs,
+            measures_waits,
             names: Names::new(needs),
             has_modules: false,
             cache: FingerprintCache::default(),
@@ -180,13 +184,28 @@ impl Parser {
             [b'\t', ..] => self.read_frame(line, open, batch)?,
             [b'#'] | [b'#', b' ', ..] => return Ok(()),
             _ => match header.read_from_time(text) {
-                Some(_) if header.is_record => close(open, batch),
+                Some(task) if header.is_record => {
+                    close(open, batch);
+                    self.read_side_record(&header, task, batch)?;
+                }
                 Some(task) => {
                     let task = self.task(task)?;
                     self.start(text, &header, task, open, batch)?;
                 }
                 None => self.read_timeless_line(line, open, batch)?,
             },
+        }
+        Ok(())
+    }
+
+    fn read_side_record(&mut self, header: &Header<'_>, task: TaskText<'_>, batch: &mut Batch) -> Result<()> {
+        batch.has_switches |= is_switch(header.details);
+        if self.measures_waits
+            && let Some(text) = parse_record(header.details)
+            && let Some(time) = header.nanos()
+        {
+            let task = self.task(task)?;
+            batch.side_records.push(ParsedSideRecord { samples_before: batch.samples.len(), task, time, text });
         }
         Ok(())
     }
@@ -263,6 +282,8 @@ impl Parser {
         batch: &mut Batch,
     ) -> Result<()> {
         close(open, batch);
+        let is_sched_switch = |event| EventKind::of(event, false) == EventKind::SchedSwitch;
+        let has_switch_fields = self.measures_waits && header.event.is_some_and(is_sched_switch);
         let sample = ParsedSample {
             line: batch.lines,
             codes_end: 0,
@@ -272,6 +293,7 @@ impl Parser {
             weight: header.weight(),
             has_period: header.period.is_some(),
             is_certain: header.is_certain(),
+            sched_switch: if has_switch_fields { parse_sched_switch(header.details) } else { None },
         };
         let frames_start = batch.codes.len();
         if let Some(frame) = header.frame {
