@@ -25,7 +25,8 @@ const PYTHON_MODULES: &str = "
 
 /// The file names of the C library start with these, in glibc and in musl.
 const C_LIBRARIES: &str = "libc.so libc-2. libc.musl libpthread ld-linux ld-2. ld-musl";
-const OTHER_MODULES: &str = "libstdc++ libc++ libgcc_s libm.so librt libabsl libglib- libsystem_ libdyld";
+const OTHER_MODULES: &str =
+    "libstdc++ libc++ libgcc_s libm.so librt libabsl libglib- libsystem_ libdyld [vdso] linux-vdso";
 
 fn starts_with_any(text: &[u8], prefixes: &str) -> bool {
     prefixes.split_ascii_whitespace().any(|prefix| text.starts_with_str(prefix))

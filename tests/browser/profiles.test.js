@@ -13,6 +13,7 @@ import {
   open,
   press,
   rankingRows,
+  runTool,
   SMALL,
   search,
   textOf,
@@ -119,4 +120,19 @@ test("names stay text in the graph, the details, the ranking and the address", a
   await page.click("#functions");
   assert.ok((await rankingRows(page)).some((row) => row[4] === markup));
   assert.deepEqual([await page.title(), await page.locator("script, img, b").count()], [markup, 1]);
+});
+
+test("a wall-clock graph colours each box by its share of waiting, as the still picture does", async () => {
+  const recording = [
+    "app 7 100.000000: 1000000 cpu-clock:\n\t1000 parse (/app)\n\t2000 main (/app)\n",
+    "app 7 100.001000: 1 context-switches:\n\t1000 load (/app)\n\t2000 main (/app)\n",
+    "app 7 100.001000: PERF_RECORD_SWITCH OUT\napp 7 100.004000: PERF_RECORD_SWITCH IN\n",
+  ].join("\n");
+  const page = await open(draw(recording, ["--metric", "wall"]));
+  assert.match(await textOf(page, "#legend"), /^Running +waiting/);
+  assert.deepEqual([await hueOf(page, "parse"), await hueOf(page, "load")], ["red", "blue"]);
+  assert.match(await hover(page, "main"), /75\.00% of it waiting/);
+  const still = /<title>main .*?fill="#(..)(..)(..)"/.exec(runTool("fold-flame", ["--metric", "wall"], recording));
+  const parts = still?.slice(1).map((part) => Number.parseInt(part, 16));
+  assert.equal((await boxNamed(page, "main")).fill, `rgb(${parts?.join(", ")})`);
 });

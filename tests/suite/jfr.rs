@@ -10,6 +10,8 @@ const DATADOG_CPU: u64 = 24;
 const DATADOG_OBJECT: u64 = 25;
 const NATIVE_LOCK: u64 = 26;
 const SLEEP: u64 = 27;
+const METHOD_TRACE: u64 = 30;
+const MONITOR: u64 = 31;
 const LOST: u64 = 28;
 const OVERFLOW: u64 = 29;
 const STATES: [&str; 3] = ["STATE_RUNNABLE", "STATE_SLEEPING", "STATE_DEFAULT"];
@@ -18,7 +20,7 @@ const SLEEPING: u64 = 1;
 const DEFAULT: u64 = 2;
 /// Each with the id of its class. Only the thread's state is in a pool.
 type Fields = &'static [(&'static str, u64)];
-const CLASSES: [(u64, &str, Fields); 14] = [
+const CLASSES: [(u64, &str, Fields); 16] = [
     (10, "long", &[]),
     (11, "java.lang.String", &[]),
     (12, "jdk.types.ThreadState", &[("name", 11)]),
@@ -30,7 +32,9 @@ const CLASSES: [(u64, &str, Fields); 14] = [
     (DATADOG_CPU, "datadog.ExecutionSample", &[("startTime", 10), ("weight", 10)]),
     (DATADOG_OBJECT, "datadog.ObjectSample", &[("size", 10), ("weight", 13)]),
     (NATIVE_LOCK, "profiler.NativeLock", &[("startTime", 10), ("duration", 10)]),
-    (SLEEP, "jdk.ThreadSleep", &[("startTime", 10), ("stackTrace", 10)]),
+    (SLEEP, "jdk.ThreadSleep", &[("startTime", 10), ("duration", 10)]),
+    (MONITOR, "jdk.JavaMonitorEnter", &[("startTime", 10), ("duration", 10)]),
+    (METHOD_TRACE, "jdk.MethodTrace", &[("startTime", 10), ("stackTrace", 10)]),
     (LOST, "jdk.CPUTimeSamplesLost", &[("startTime", 10), ("lostSamples", 10)]),
     (OVERFLOW, "jdk.DataLoss", &[("startTime", 10), ("amount", 10)]),
 ];
@@ -142,8 +146,29 @@ fn other_profilers_events_are_metrics_of_their_own() {
 
 #[test]
 fn events_that_are_left_out_or_lost_are_noted() {
-    let events = [sample(CPU, DEFAULT), sample(SLEEP, 0), sample(SLEEP, 0), sample(LOST, 9), sample(OVERFLOW, 512)];
-    for note in ["no metric counts these events: jdk.ThreadSleep (2)", "lost 9 samples", "overflowed 1 time"] {
+    let events = [
+        sample(CPU, DEFAULT),
+        sample(METHOD_TRACE, 0),
+        sample(METHOD_TRACE, 0),
+        sample(LOST, 9),
+        sample(OVERFLOW, 512),
+    ];
+    for note in ["no metric counts these events: jdk.MethodTrace (2)", "lost 9 samples", "overflowed 1 time"] {
         says("stackcollapse", chunk(&STATES, &events), 0, note);
+    }
+}
+
+#[test]
+fn off_cpu_is_the_sum_of_all_kinds_of_wait() {
+    let recording = chunk(&STATES, &[sample(CPU, DEFAULT), sample(SLEEP, 500), sample(MONITOR, 70)]);
+    for (flags, weight) in [
+        ("", "1\n"),
+        ("--metric lock", "70\n"),
+        ("--metric off-cpu --where state=blocked", "570\n"),
+        ("--metric off-cpu --where wait=sleep", "500\n"),
+        ("--metric off-cpu --skip-idle", "70\n"),
+        ("--metric off-cpu --until 100ns", "170\n"),
+    ] {
+        assert_eq!(total(flags, &recording), weight, "{flags}");
     }
 }

@@ -51,3 +51,4 @@ mod trace_writers;
 mod verdicts;
 #[cfg(target_os = "linux")]
 mod view;
+mod waits;

@@ -8,6 +8,8 @@ pub const CHAIN: u64 = 1 << 5;
 pub const BRANCHES: u64 = 1 << 11;
 pub const REGISTERS: u64 = 1 << 12;
 pub const STACK: u64 = 1 << 13;
+pub const RAW: u64 = 1 << 10;
+pub const RECORDS_SWITCHES: u64 = 1 << 26;
 pub const IN_KERNEL: u64 = -128_i64 as u64;
 pub const IN_USER: u64 = -512_i64 as u64;
 pub const DEFERRED: u64 = -640_i64 as u64;
@@ -32,6 +34,7 @@ pub struct Event {
     pub counters: u64,
     pub branches: u64,
     pub registers: u64,
+    pub flags: u64,
 }
 
 #[derive(Clone)]
@@ -49,10 +52,10 @@ impl Recording {
     /// Each sample has an address, ids and a time, and weighs 1. The events' ids count from 1.
     pub fn of(events: &[Event]) -> Recording {
         let mut recording = Recording { bytes: [&b"PERFILE2"[..], &words(&[16])].concat(), time: 1000 };
-        for (&Event { number, fields, counters, branches, registers }, id) in events.iter().zip(1..) {
+        for (&Event { number, fields, counters, branches, registers, flags }, id) in events.iter().zip(1..) {
             let (fields, ids_in_all_records) = (IP | TID | TIME | fields, 1 << 18);
             let attributes =
-                [pair(1, 96), number, 1, fields, counters, ids_in_all_records, 0, 0, 0, branches, registers, 0];
+                [pair(1, 96), number, 1, fields, counters, ids_in_all_records | flags, 0, 0, 0, branches, registers, 0];
             recording.record(64, 0, &[words(&attributes), words(&[id])].concat());
         }
         recording
@@ -90,6 +93,14 @@ impl Recording {
 
     pub fn fork(&mut self, pid: u32, parent: u32) -> &mut Self {
         self.change(7, 0, pid, &words(&[pair(pid, parent), pair(pid, parent), self.time]))
+    }
+
+    pub fn switch_out(&mut self, pid: u32, is_preempted: bool) -> &mut Self {
+        self.change(14, 1 << 13 | u16::from(is_preempted) << 14, pid, &[])
+    }
+
+    pub fn switch_in(&mut self, pid: u32) -> &mut Self {
+        self.change(14, 0, pid, &[])
     }
 
     pub fn map(&mut self, pid: u32, start: u64, path: &str) -> &mut Self {
