@@ -7,12 +7,12 @@ from pathlib import Path
 from .commands import ROOT, peak_and_output, run_once, shell
 
 SWITCHES = 1_000_000
-RECORD = "env -i {perf} record -q --no-buildid-cache -m 4096 --switch-events -e cpu-clock -e context-switches/period=1/"
+RECORD = "record -q --switch-events -e cpu-clock -e context-switches/period=1/"
 
 
 def record(arguments: str) -> bytes:
     """What the recorded program prints."""
-    return shell(f"{RECORD.format(perf=shutil.which('perf'))} {arguments}")
+    return shell(f"env -i HOME=$PWD {shutil.which('perf')} {RECORD} {arguments}")
 
 
 def total(flags: str) -> int:
@@ -42,6 +42,8 @@ def measure_waits(runs: int) -> list[bool]:
     subprocess.run(["cc", "-O1", "-pthread", ROOT / "tests/programs/rally.c", "-o", "rally"], check=True)
     record(f"-g -o many.data ./rally {SWITCHES}")
     record(f"-g -o few.data ./rally {SWITCHES // 4}")
+    # Both perf and our tools then find the copy of the kernel's symbols that the recording has left there.
+    at_home = ["env", f"HOME={Path.cwd()}"]
     jobs = {
         "`--metric wall`": "stackcollapse --metric wall many.data",
         "`--metric wall`, on a quarter of the switches": "stackcollapse --metric wall few.data",
@@ -49,11 +51,12 @@ def measure_waits(runs: int) -> list[bool]:
         "the count of switches": "stackcollapse --metric context-switches many.data",
         "`perf script` alone": "perf script --show-switch-events -i many.data",
     }
-    turns = [[run_once(command.split(), None)[0] for command in jobs.values()] for _ in range(runs)]
+    turns = [[run_once(at_home + command.split(), None)[0] for command in jobs.values()] for _ in range(runs)]
     bests = [min(times) for times in zip(*turns)]
     size = Path("many.data").stat().st_size
     print(f"\n| {SWITCHES:,} switches, {size / 1e6:.0f} MB | CPU | over `wall` | peak |\n|---|--:|--:|--:|")
     for (job, command), best in zip(jobs.items(), bests):
-        peak = "" if command.startswith("perf") else f"{peak_and_output(command.split(), None)[0]:.0f} MiB"
+        is_ours = command.startswith("stackcollapse")
+        peak = f"{peak_and_output(at_home + command.split(), None)[0]:.0f} MiB" if is_ours else ""
         print(f"| {job} | {best * 1000:.0f} ms | {best / bests[0]:.2f} | {peak} |", flush=True)
     return [verdict]

@@ -89,8 +89,13 @@ impl<T: Copy> FrameCache<T> {
     /// Counts a stack for the note on missing symbols, by its leaf. The leaf must already have been symbolized.
     #[inline]
     pub fn count_stack(&mut self, leaf: Option<Location>) {
-        let unnamed = leaf.filter(|&leaf| self.run(leaf).is_some_and(|run| !run.has_name));
-        self.missing.count_stack(unnamed.and_then(|leaf| leaf.module));
+        self.missing.count_stack(self.module_if_unnamed(leaf));
+    }
+
+    /// Returns the module of a location that has been symbolized, if that gave no name.
+    #[inline]
+    pub fn module_if_unnamed(&self, location: Option<Location>) -> Option<ModuleId> {
+        location.filter(|&location| self.run(location).is_some_and(|run| !run.has_name))?.module
     }
 
     /// Counts a stack against every module in which it has unnamed code. This suits thread dumps, where the leaf of a

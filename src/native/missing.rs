@@ -31,7 +31,7 @@ impl MissingNames {
     }
 
     #[inline]
-    pub(super) fn count_stack(&mut self, unnamed: impl IntoIterator<Item = ModuleId>) {
+    pub fn count_stack(&mut self, unnamed: impl IntoIterator<Item = ModuleId>) {
         self.stacks += 1;
         for module in unnamed {
             *self.unnamed.entry(module).or_default() += 1;
@@ -40,8 +40,8 @@ impl MissingNames {
 
     /// `counted` names what each call of `count_stack` stood for, such as "samples".
     pub fn report(&self, modules: &Modules<'_>, counted: &str, log: &mut Log) {
-        let remarks = [self.on_debug_info(modules), self.on_touched(modules)].into_iter().flatten().map(Message::from);
-        for note in self.on_symbols(modules, counted).into_iter().chain(remarks) {
+        for note in self.on_symbols(modules, counted).into_iter().chain(self.on_debug_info(modules).map(Message::from))
+        {
             log.note_at(Position::Whole, note);
         }
     }
@@ -99,15 +99,6 @@ impl MissingNames {
                 missing; set TMPDIR to a folder with room"
             ),
         })
-    }
-
-    fn on_touched(&self, modules: &Modules<'_>) -> Option<String> {
-        let module =
-            self.used.iter().find(|&&id| modules.found_program(id).is_some_and(|program| program.is_touched))?;
-        Some(format!(
-            "{} is the file that ran, but it has a later time and no build id; if it was overwritten, its names are wrong",
-            name_of(*module, modules)
-        ))
     }
 }
 

@@ -137,7 +137,7 @@ impl<'s> Modules<'s> {
         }
         for (index, mut offsets) in by_module.into_iter().enumerate() {
             let Names::Program(program) = &self.names[index] else { continue };
-            if self.provenance.build_id(&self.modules[index]).is_empty() {
+            if !program.is_open() && self.provenance.build_id(&self.modules[index]).is_empty() {
                 offsets.sort_unstable();
                 offsets.dedup();
                 if is_another_build(program, &offsets, callers) {

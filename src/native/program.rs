@@ -24,7 +24,7 @@ const ENTRY_CODE_SIZE: u64 = 64;
 
 pub struct Program<'s> {
     pub elf: Arc<Elf<'s>>,
-    /// Whether the file is newer than the recording, but is still assumed to be the same build.
+    /// The file is newer than the recording, so it is used only if the recording's return addresses fit its code.
     pub is_touched: bool,
     /// The file's modification time.
     modified: Option<SystemTime>,

@@ -10,6 +10,9 @@ use super::program::Program;
 pub const X86_SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
 pub const ARM_SIGNAL_RETURN: &[u8] = b"\x68\x11\x80\xd2\x01\x00\x00\xd4";
 
+/// Fewer sampled return addresses than this prove nothing about a build.
+const MIN_SAMPLED: usize = 4;
+
 /// How reliable the addresses of a profile's callers are.
 #[derive(Clone, Copy)]
 pub enum Callers {
@@ -32,17 +35,20 @@ impl Callers {
     }
 
     fn prove_another_build(self, misfits: usize, all: usize) -> bool {
-        const MIN_SAMPLED_MISFITS: usize = 4;
         match self {
             Callers::Unwound | Callers::MaybeAdjusted => 2 * misfits > all,
-            Callers::Sampled => misfits >= MIN_SAMPLED_MISFITS && 4 * misfits > 3 * all,
+            Callers::Sampled => misfits >= MIN_SAMPLED && 4 * misfits > 3 * all,
         }
     }
 }
 
-/// Tells whether most of these distinct offsets do not follow a call. Returns false for an unsupported architecture.
+/// Tells whether most of these distinct offsets do not follow a call. Where they cannot show that, only a program that
+/// was written to after the recording is taken for another build.
 pub fn is_another_build(program: &Program<'_>, offsets: &[u64], callers: Callers) -> bool {
-    let Some(ends_in_call) = call_test(program) else { return false };
+    let Some(ends_in_call) = call_test(program) else { return program.is_touched };
+    if program.is_touched && offsets.len() < MIN_SAMPLED {
+        return true;
+    }
     let is_return = |offset| is_return_in(program, offset, ends_in_call);
     let fits = |offset: u64| callers.steps_back().iter().any(|&step| is_return(offset.saturating_add(step)));
     callers.prove_another_build(offsets.iter().filter(|&&offset| !fits(offset)).count(), offsets.len())

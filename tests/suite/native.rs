@@ -143,24 +143,27 @@ fn exported_names_count_beside_a_partial_symbol_table() {
 }
 
 #[test]
-fn a_program_with_no_build_id_that_was_only_touched_keeps_its_names() {
+fn a_program_with_no_build_id_that_was_touched_keeps_its_names_if_the_stacks_fit_it() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.so");
     let mut library = fixture("perf-data/root/srv/demo/plugin.so");
     let note = library.windows(4).position(|window| window == b"GNU\0").unwrap();
     library[note] = b'X';
+    let call = [0xe8, 0, 0, 0, 0];
+    library[FIRST as usize - 0x1000..][..20].copy_from_slice(&call.repeat(4));
     std::fs::write(&path, library).unwrap();
     let file = path.metadata().unwrap();
-    let collapse = |inode| {
+    let collapse = |inode, chain: &[u64]| {
         let mut recording = Recording::with_chains();
-        recording.exec(1, "app").map_inode(1, 0x1000, inode, path.to_str().unwrap()).sample(1, &[IN_USER, FIRST]);
-        run_in("cat > data; touch -t 203701010000 a.so; stackcollapse data", &recording.bytes, folder.path())
+        recording.exec(1, "app").map_inode(1, 0x1000, inode, path.to_str().unwrap()).sample(1, chain);
+        run_in("cat > data; touch -t 203701010000 a.so; stackcollapse data", &recording.bytes, folder.path()).out
     };
-    assert_eq!(collapse(file.ino() + 1).out, "app;[a.so] 1\n");
+    let chain = [IN_USER, FIRST, FIRST + 5, FIRST + 10, FIRST + 15, FIRST + 20];
+    assert!(!collapse(file.ino() + 1, &chain).contains("first"));
+    assert_eq!(collapse(file.ino(), &chain[..2]), "app;[a.so] 1\n");
     // Some file systems do not know when a file was made.
     if file.created().is_ok() {
-        let run = collapse(file.ino());
-        assert!(run.out == "app;first 1\n" && run.err.contains("later time"), "{run:?}");
+        assert!(collapse(file.ino(), &chain).ends_with(";first 1\n"));
     }
 }
 

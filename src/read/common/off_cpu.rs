@@ -45,7 +45,15 @@ pub struct StackJudge {
 impl StackJudge {
     #[inline]
     fn kernel_role(&mut self, frame: FrameId, emit: &Emitter<'_>) -> Result<KernelRole> {
-        self.kernel_roles.get_or(frame, || Ok(KernelRole::of(emit.frames().info_with_module(frame))))
+        match self.kernel_roles.get(frame) {
+            Some(role) => Ok(role),
+            None => self.learn_kernel_role(frame, emit),
+        }
+    }
+
+    #[cold]
+    fn learn_kernel_role(&mut self, frame: FrameId, emit: &Emitter<'_>) -> Result<KernelRole> {
+        self.kernel_roles.set(frame, KernelRole::of(emit.frames().info_with_module(frame)))
     }
 
     /// Whether the stack is that of a thread's last switch.

@@ -5,4 +5,5 @@ pub mod data;
 mod event;
 mod sample;
 pub mod script;
+mod thread_map;
 mod waits;

@@ -73,6 +73,14 @@ pub struct PerfSample {
     pub sched_switch: Option<SchedSwitch>,
 }
 
+impl PerfSample {
+    /// Returns the time, unless it is one that perf has made up.
+    #[inline]
+    pub fn real_time(&self) -> Option<Nanos> {
+        self.time.filter(|time| self.event.kind != EventKind::OffCpuTime || time.get() < MADE_UP_TIMES)
+    }
+}
+
 /// The ids here are the kernel's own. In a container, they differ from those of the samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SchedSwitch {
@@ -148,7 +156,7 @@ impl Reporter {
         self.switches.has_records |= has_switch_records;
         kinds.for_each(|kind| self.switches.add_event(kind));
         match self.waits.take_if(|_| !self.switches.tell_of_waits()) {
-            Some(waits) => waits.refuse_if_chosen(self.switches),
+            Some(waits) => waits.refuse_if_chosen(&self.switches),
             None => Ok(()),
         }
     }
@@ -171,29 +179,33 @@ impl Reporter {
     }
 
     #[inline]
-    pub fn sample(&mut self, mut sample: PerfSample, emit: &mut Emitter<'_>) -> Result<()> {
-        if sample.event.kind == EventKind::OffCpuTime {
-            sample.time = sample.time.filter(|time| time.get() < MADE_UP_TIMES);
-        }
-        let PerfSample { event, period, labels, time, .. } = sample;
+    pub fn sample(&mut self, sample: &PerfSample, emit: &mut Emitter<'_>) -> Result<()> {
+        let PerfSample { event, period, labels, .. } = *sample;
+        let time = sample.real_time();
         self.start_at(time, emit);
-        emit.sample(Sample { labels, time, ..Sample::new(event.metric, Tally::sampled(period, 1)) })?;
+        emit.has_records = true;
+        // A sample that does not count still shows how long the recording is, unless the waits show that.
+        if event.metric.is_needed() || self.waits.is_none() {
+            emit.sample(Sample { labels, time, ..Sample::new(event.metric, Tally::sampled(period, 1)) })?;
+        }
         match &mut self.waits {
-            Some(waits) => waits.add_sample(&sample, self.switches, emit),
+            Some(waits) => waits.add_sample(sample, &self.switches, emit),
             None => Ok(()),
         }
     }
 
+    #[inline]
     pub fn side_record(&mut self, record: SideRecord, emit: &mut Emitter<'_>) -> Result<()> {
         let Some(waits) = &mut self.waits else { return Ok(()) };
+        self.switches.has_records |= matches!(record, SideRecord::SwitchOut { .. } | SideRecord::SwitchIn { .. });
         // A wait that ends before the first sample starts the recording itself.
-        self.has_started |= waits.add_side_record(record, self.switches, emit)?;
+        self.has_started |= waits.add_side_record(record, &self.switches, emit)?;
         Ok(())
     }
 
     pub fn finish(self, emit: &mut Emitter<'_>) -> Result<()> {
         match self.waits {
-            Some(waits) => waits.finish(self.switches, emit),
+            Some(waits) => waits.finish(&self.switches, emit),
             None => self.switches.declare_metrics(emit).map(drop),
         }
     }

@@ -8,6 +8,7 @@ use ahash::HashMap;
 
 use super::event::EventKind;
 use super::sample::{PerfSample, SchedSwitch, SideRecord, TaskState, Tid};
+use super::thread_map::ThreadMap;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, Position, Result};
@@ -27,7 +28,7 @@ const HOW_TO_RECORD: &str = "record with `--switch-events -e cpu-clock -e contex
     and give `perf script` --show-switch-events";
 
 /// The kinds of record that tell of waits, each with whether the recording has it.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Switches {
     pub has_records: bool,
     has_tracepoint: bool,
@@ -40,16 +41,16 @@ impl Switches {
         self.has_off_cpu_event |= kind == EventKind::OffCpuTime;
     }
 
-    fn have_times(self) -> bool {
+    fn have_times(&self) -> bool {
         self.has_records || self.has_tracepoint
     }
 
-    pub fn tell_of_waits(self) -> bool {
+    pub fn tell_of_waits(&self) -> bool {
         self.have_times() || self.has_off_cpu_event
     }
 
     /// Declares those of the two metrics that the recording can give.
-    pub fn declare_metrics(self, emit: &mut Emitter<'_>) -> Result<Metrics> {
+    pub fn declare_metrics(&self, emit: &mut Emitter<'_>) -> Result<Metrics> {
         let mut declare = |name: &str, is_offered: bool| {
             let offer = MetricOffer::new(name, Some(Unit::named("nanoseconds")));
             let metric = is_offered.then(|| emit.register_derived_metric(offer)).transpose()?;
@@ -129,7 +130,7 @@ pub struct Waits {
     /// This is `None` until the first record that tells of a wait.
     metrics: Option<Metrics>,
     early: EarlySamples,
-    threads: HashMap<Tid, Thread>,
+    threads: ThreadMap<Thread>,
     /// Maps the ids in the tracepoint's fields to those of the samples.
     sample_ids: HashMap<Tid, Tid>,
     /// The metric of the one clock event that gives the time on the CPU. A second clock would count that time again.
@@ -155,7 +156,7 @@ impl Waits {
             wall_need,
             metrics: None,
             early: EarlySamples::Held(Vec::new()),
-            threads: HashMap::default(),
+            threads: ThreadMap::default(),
             sample_ids: HashMap::default(),
             clock: None,
             end: Nanos::SINCE_EVER,
@@ -183,7 +184,7 @@ impl Waits {
     }
 
     /// It is an error if the user has chosen a metric that the recording cannot give.
-    pub fn refuse_if_chosen(&self, switches: Switches) -> Result<()> {
+    pub fn refuse_if_chosen(&self, switches: &Switches) -> Result<()> {
         match self.chosen_name() {
             Some(OFF_CPU) if switches.has_off_cpu_event => Ok(()),
             Some(name) if !switches.have_times() || !self.has_threads => {
@@ -196,7 +197,7 @@ impl Waits {
 
     /// Declares the metrics, at the first record that tells of a wait. The emitter's stack is kept.
     #[inline]
-    fn begin(&mut self, switches: Switches, emit: &mut Emitter<'_>) -> Result<Metrics> {
+    fn begin(&mut self, switches: &Switches, emit: &mut Emitter<'_>) -> Result<Metrics> {
         match self.metrics {
             Some(metrics) => Ok(metrics),
             None => self.declare_and_catch_up(switches, emit),
@@ -204,7 +205,7 @@ impl Waits {
     }
 
     #[cold]
-    fn declare_and_catch_up(&mut self, switches: Switches, emit: &mut Emitter<'_>) -> Result<Metrics> {
+    fn declare_and_catch_up(&mut self, switches: &Switches, emit: &mut Emitter<'_>) -> Result<Metrics> {
         let early = std::mem::replace(&mut self.early, EarlySamples::Reported);
         let EarlySamples::Held(samples) = early else {
             let without_wall = Switches { has_off_cpu_event: true, ..Switches::default() };
@@ -222,7 +223,7 @@ impl Waits {
 
     /// The emitter's stack is the sample's, and stays so.
     #[inline]
-    pub fn add_sample(&mut self, sample: &PerfSample, switches: Switches, emit: &mut Emitter<'_>) -> Result<()> {
+    pub fn add_sample(&mut self, sample: &PerfSample, switches: &Switches, emit: &mut Emitter<'_>) -> Result<()> {
         if sample.event.kind == EventKind::OffCpuTime {
             return self.add_measured_wait(sample, switches, emit);
         }
@@ -258,14 +259,15 @@ impl Waits {
         }
         if self.wall_need == MetricNeed::Chosen {
             // The run fails at its end if no switch comes, so these samples can be reported already.
-            return self.begin(Switches { has_records: true, ..Switches::default() }, emit).map(drop);
+            return self.begin(&Switches { has_records: true, ..Switches::default() }, emit).map(drop);
         }
         self.early = EarlySamples::Dropped;
         Ok(())
     }
 
     /// Returns whether any wait has been reported so far.
-    pub fn add_side_record(&mut self, record: SideRecord, switches: Switches, emit: &mut Emitter<'_>) -> Result<bool> {
+    #[inline]
+    pub fn add_side_record(&mut self, record: SideRecord, switches: &Switches, emit: &mut Emitter<'_>) -> Result<bool> {
         match record {
             SideRecord::SwitchOut { tid, time, labels, is_preempted } => {
                 self.begin(switches, emit)?;
@@ -278,17 +280,17 @@ impl Waits {
             SideRecord::Running { tid, time } => self.see_running(tid, time),
             SideRecord::Fork { tid } => {
                 // The id may be that of an earlier thread.
-                let earlier = self.threads.remove(&tid);
+                let earlier = self.threads.remove(tid);
                 self.counts.without_end += u64::from(earlier.is_some_and(|thread| thread.wait.is_some()));
             }
             SideRecord::Exit { tid } => {
                 let exited = Thread { has_exited: true, ..Thread::default() };
-                let earlier = TABLE_ENTRIES.reserve_entry(&mut self.threads)?.insert(tid, exited);
+                let earlier = self.threads.insert(tid, exited)?;
                 self.counts.without_end += u64::from(earlier.is_some_and(|thread| thread.wait.is_some()));
             }
             SideRecord::Lost => {
                 // Any thread may have run and left the CPU again, and its wait would then seem longer than it was.
-                for thread in self.threads.values_mut() {
+                for (_, thread) in self.threads.iter_mut() {
                     self.counts.without_end += u64::from(thread.wait.take().is_some());
                     thread.stack.clear();
                     thread.running_since = None;
@@ -300,7 +302,7 @@ impl Waits {
 
     fn see_running(&mut self, tid: Tid, time: Nanos) {
         self.end = self.end.max(time);
-        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let Some(thread) = self.threads.get(tid) else { return };
         let Some(wait) = thread.wait.as_mut().filter(|wait| !is_same_switch(wait.start, time)) else { return };
         if !is_same_switch(*wait.seen_running.get_or_insert(time), time) {
             thread.wait = None;
@@ -327,6 +329,7 @@ impl Waits {
         emit.sample(Sample { labels, time: Some(time), ..Sample::new(wall, Tally::sampled(weight, 1)) })
     }
 
+    #[inline]
     fn add_stack_at_switch(&mut self, sample: &PerfSample, time: Nanos, emit: &Emitter<'_>) -> Result<()> {
         self.end = self.end.max(time);
         let Some(thread) = live_thread(&mut self.threads, sample.tid)? else { return Ok(()) };
@@ -361,7 +364,7 @@ impl Waits {
             emit.stack.frames().clone_into(&mut thread.stack);
         }
         let Some(&next) = self.sample_ids.get(&next) else { return Ok(()) };
-        if self.threads.get(&next).is_some_and(|thread| thread.wait.is_some_and(|wait| wait.is_from_record)) {
+        if self.threads.get(next).is_some_and(|thread| thread.wait.is_some_and(|wait| wait.is_from_record)) {
             return Ok(());
         }
         emit.stack.frames().clone_into(&mut self.spare_stack);
@@ -370,6 +373,7 @@ impl Waits {
         Ok(())
     }
 
+    #[inline]
     fn switch_out(&mut self, tid: Tid, time: Nanos, labels: LabelSetId, is_preempted: bool) -> Result<()> {
         self.end = self.end.max(time);
         self.has_threads |= tid >= 0;
@@ -394,6 +398,7 @@ impl Waits {
         Ok(())
     }
 
+    #[inline]
     fn switch_in(&mut self, tid: Tid, time: Nanos, emit: &mut Emitter<'_>) -> Result<()> {
         self.end = self.end.max(time);
         self.has_threads |= tid >= 0;
@@ -414,17 +419,18 @@ impl Waits {
     }
 
     /// Reports a sample of `perf record --off-cpu`, which is taken when the wait ends.
-    fn add_measured_wait(&mut self, sample: &PerfSample, switches: Switches, emit: &mut Emitter<'_>) -> Result<()> {
+    fn add_measured_wait(&mut self, sample: &PerfSample, switches: &Switches, emit: &mut Emitter<'_>) -> Result<()> {
         // The switches give the same waits.
         if switches.have_times() {
             return Ok(());
         }
         self.begin(switches, emit)?;
         let length = Nanos::new(sample.period.to_f64() as i128);
-        self.report_wait(sample.time.map(|end| end - length), length, TaskState::Sleeping, sample.labels, emit)
+        self.report_wait(sample.real_time().map(|end| end - length), length, TaskState::Sleeping, sample.labels, emit)
     }
 
     /// Reports a wait whose stack is the emitter's.
+    #[inline]
     fn report_wait(
         &mut self,
         start: Option<Nanos>,
@@ -434,7 +440,8 @@ impl Waits {
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
         // The last switch of a thread starts no wait. What seems to end it is a new thread with the same id.
-        if state == TaskState::Dead || self.judge.has_exited(emit)? || length <= Nanos::ZERO {
+        let has_exited = state == TaskState::Dead || state == TaskState::Sleeping && self.judge.has_exited(emit)?;
+        if has_exited || length <= Nanos::ZERO {
             return Ok(());
         }
         self.counts.reported += 1;
@@ -457,11 +464,14 @@ impl Waits {
 
     #[inline]
     fn labels_with_state(&mut self, set: LabelSetId, state: ThreadState, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+        if !emit.needs.labels {
+            return Ok(set);
+        }
         self.with_state[state as usize].get_or(set, || emit.add_label(set, keys::STATE, state.name()))
     }
 
     /// Reports the waits that are still open, and notes what the recording lacks.
-    pub fn finish(mut self, switches: Switches, emit: &mut Emitter<'_>) -> Result<()> {
+    pub fn finish(mut self, switches: &Switches, emit: &mut Emitter<'_>) -> Result<()> {
         self.refuse_if_chosen(switches)?;
         if self.metrics.is_none() {
             // Another metric may have been chosen, whose note names these two.
@@ -475,7 +485,7 @@ impl Waits {
             emit.log.note_at(Position::Whole, format!("`{OFF_CPU}` and `{WALL}` lack most waits, since {cause}"));
         }
         let mut waiting =
-            Vec::from_iter(self.threads.iter().filter_map(|(&tid, thread)| Some((thread.wait?.start, tid))));
+            Vec::from_iter(self.threads.iter_mut().filter_map(|(tid, thread)| Some((thread.wait?.start, tid))));
         waiting.sort_unstable();
         for (_, tid) in waiting {
             self.switch_in(tid, self.end, emit)?;
@@ -489,7 +499,7 @@ impl Waits {
     }
 
     /// Whether the tracepoint is the only record of switches, and misses those at which the threads return to a CPU.
-    fn sees_only_own_threads(&self, switches: Switches) -> bool {
+    fn sees_only_own_threads(&self, switches: &Switches) -> bool {
         let Counts { reported, without_end, .. } = self.counts;
         let misses_many = without_end > 0 && reported == 0 || without_end >= 10 && without_end * 10 > reported;
         switches.has_tracepoint && !switches.has_records && !self.is_system_wide && misses_many
@@ -512,11 +522,11 @@ impl Waits {
 /// Returns a thread, and adds it if it is new. Returns `None` for one that cannot wait: the idle task, a thread with no
 /// id, or one that has exited.
 #[inline]
-fn live_thread(threads: &mut HashMap<Tid, Thread>, tid: Tid) -> Result<Option<&mut Thread>> {
+fn live_thread(threads: &mut ThreadMap<Thread>, tid: Tid) -> Result<Option<&mut Thread>> {
     if tid <= 0 {
         return Ok(None);
     }
-    Ok(Some(TABLE_ENTRIES.reserve_entry(threads)?.entry(tid).or_default()).filter(|thread| !thread.has_exited))
+    Ok(Some(threads.get_or_default(tid)?).filter(|thread| !thread.has_exited))
 }
 
 fn is_same_switch(earlier: Nanos, later: Nanos) -> bool {

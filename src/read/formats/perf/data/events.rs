@@ -5,13 +5,11 @@
 
 use ahash::HashMap;
 use byteorder::LittleEndian;
-use linux_perf_data::Endianness;
 use linux_perf_data::linux_perf_event_reader::constants::*;
-use linux_perf_data::linux_perf_event_reader::{
-    AttrFlags, PerfEventAttr, RecordParseInfo, SamplingPolicy, get_record_id,
-};
+use linux_perf_data::linux_perf_event_reader::{AttrFlags, PerfEventAttr, SamplingPolicy};
 
 use super::records::Record;
+use super::sample_id::{IdField, IdLayout, split_task};
 use super::{damaged, unsupported};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
@@ -29,7 +27,7 @@ const SOFTWARE_EVENTS: [&str; 7] =
 
 pub struct Event {
     pub attributes: PerfEventAttr,
-    pub parse_info: RecordParseInfo,
+    ids: IdLayout,
     pub layout: SampleLayout,
     name: Vec<u8>,
     /// The event is declared as a metric at its first sample.
@@ -62,19 +60,22 @@ pub struct Events {
     pub list: Vec<Event>,
     /// An event has an id for each CPU or thread.
     by_id: HashMap<u64, usize>,
+    id_layouts_differ: bool,
 }
 
 impl Events {
     pub fn add(&mut self, description: &[u8], ids: &[u8]) -> Result<()> {
         let unknown = || damaged("an event is of no known kind");
         let (attributes, _) = PerfEventAttr::parse::<_, LittleEndian>(description).map_err(|_| unknown())?;
-        let parse_info = RecordParseInfo::new(&attributes, Endianness::LittleEndian);
         let layout = SampleLayout::new(description)?;
+        let id_layout = IdLayout::new(layout.fields, attributes.flags.contains(AttrFlags::SAMPLE_ID_ALL));
+        self.id_layouts_differ |= self.list.first().is_some_and(|first| first.ids != id_layout);
         let name = plain_name(description).ok_or_else(unknown)?;
         for &id in ids.as_chunks().0 {
             TABLE_ENTRIES.reserve_entry(&mut self.by_id)?.insert(u64::from_le_bytes(id), self.list.len());
         }
-        TABLE_ENTRIES.push(&mut self.list, Event { attributes, parse_info, layout, name: name.into(), declared: None })
+        TABLE_ENTRIES
+            .push(&mut self.list, Event { attributes, ids: id_layout, layout, name: name.into(), declared: None })
     }
 
     pub fn set_name(&mut self, index: usize, name: &[u8]) {
@@ -97,6 +98,13 @@ impl Events {
         self.by_id.get(&id).copied()
     }
 
+    /// Returns where a record has its thread, time and CPU. That is seldom worth a look-up of its event.
+    #[inline]
+    pub fn id_layout(&self, record: Record<'_>) -> Option<&IdLayout> {
+        let index = if self.id_layouts_differ { self.of(record)? } else { 0 };
+        Some(&self.list.get(index)?.ids)
+    }
+
     /// Returns the index of the event that a record belongs to. All events keep their ids at the same place in a
     /// record.
     #[inline]
@@ -105,7 +113,7 @@ impl Events {
         if self.list.len() == 1 {
             return Some(0);
         }
-        match get_record_id::<LittleEndian>(record.kind, record.body.into(), &first.parse_info.id_parse_info) {
+        match first.ids.read(IdField::Event, record) {
             // The records that perf synthesizes at the start have no id.
             None | Some(0) => Some(0),
             Some(id) => self.with_id(id),
@@ -223,7 +231,7 @@ impl SampleLayout {
         let mut next = |field: u64| if self.has(field) { fields.u64().map(Some) } else { Some(None) };
         next(PERF_SAMPLE_IDENTIFIER)?;
         let address = next(PERF_SAMPLE_IP)?;
-        let task = next(PERF_SAMPLE_TID)?.map(|ids| (ids as i32, (ids >> 32) as i32));
+        let task = next(PERF_SAMPLE_TID)?.map(split_task);
         let time = next(PERF_SAMPLE_TIME)?;
         for unused in [PERF_SAMPLE_ADDR, PERF_SAMPLE_ID, PERF_SAMPLE_STREAM_ID] {
             next(unused)?;
@@ -316,6 +324,11 @@ impl<'a> RawSample<'a> {
         let period = Some(fields.u64()?);
         let chain = fields.u64().and_then(|count| fields.words(count))?;
         Some(RawSample { task, period, chain, time: self.time, cpu: self.cpu, ..RawSample::default() })
+    }
+
+    /// Whether the sample has a call chain, and no registers or branch records that would add to it.
+    pub fn has_only_chain(&self) -> bool {
+        !self.chain.is_empty() && self.abi == 0 && self.calls.is_empty()
     }
 
     /// Returns the addresses of the calls in the CPU's branch records, innermost first.

@@ -7,6 +7,7 @@
 //!
 //! `records` splits and unpacks the records, `rounds` puts them in time order, and `playback` acts on them.
 
+mod chains;
 mod events;
 mod header;
 mod losses;
@@ -15,6 +16,7 @@ mod naming;
 mod playback;
 mod records;
 mod rounds;
+mod sample_id;
 mod stacks;
 mod tasks;
 mod tracepoints;

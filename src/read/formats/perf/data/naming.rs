@@ -5,9 +5,10 @@
 
 use std::ops::Range;
 
+use super::chains::ChainCache;
 use crate::io::Result;
 use crate::native::{Callers, FrameCache, Location, Modules};
-use crate::profile::FrameId;
+use crate::profile::{Fingerprint, FrameId};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::sample::{PerfSample, Reporter, SideRecord};
 
@@ -26,6 +27,7 @@ enum Held {
 pub struct StackNamer {
     pub reporter: Reporter,
     frames: FrameCache<FrameId>,
+    chains: ChainCache,
     held: Vec<Held>,
     held_locations: Vec<Location>,
 }
@@ -34,7 +36,13 @@ impl StackNamer {
     pub fn new(emit: &mut Emitter<'_>) -> StackNamer {
         let mut frames = FrameCache::new(emit.needs.detail(false));
         frames.keeps_offsets = emit.needs.addresses;
-        StackNamer { reporter: Reporter::new(emit), frames, held: Vec::new(), held_locations: Vec::new() }
+        StackNamer {
+            reporter: Reporter::new(emit),
+            frames,
+            chains: ChainCache::default(),
+            held: Vec::new(),
+            held_locations: Vec::new(),
+        }
     }
 
     pub fn show_inlined(&mut self, inlined: bool) {
@@ -48,19 +56,50 @@ impl StackNamer {
 
     pub fn forget_ids(&mut self) {
         self.frames.forget_frames();
+        self.chains.clear();
     }
 
-    /// Reports samples that share one stack, which is leaf first.
+    /// This must be called when any address space changes.
+    pub fn forget_chains(&mut self) {
+        self.chains.clear();
+    }
+
+    #[inline]
+    pub fn fingerprint(&self, pid: i32, chain: &[[u8; 8]]) -> Fingerprint {
+        self.chains.fingerprint(pid, chain)
+    }
+
+    /// Reports samples whose call chain has been named before. Returns false if it has not.
+    #[inline]
+    pub fn report_if_known(
+        &mut self,
+        chain: Option<Fingerprint>,
+        samples: &[PerfSample],
+        emit: &mut Emitter<'_>,
+    ) -> Result<bool> {
+        let known = chain.filter(|_| self.held.is_empty()).and_then(|chain| self.chains.get(chain));
+        let Some((frames, unnamed)) = known else { return Ok(false) };
+        emit.stack.assign(frames);
+        self.frames.missing.count_stack(unnamed);
+        samples.iter().try_for_each(|sample| self.reporter.sample(sample, emit))?;
+        Ok(true)
+    }
+
+    /// Reports samples that share one stack, which is leaf first. It is remembered under `chain`, if that is given.
     #[inline]
     pub fn report(
         &mut self,
         stack: &[Location],
+        chain: Option<Fingerprint>,
         samples: &[PerfSample],
         modules: &mut Modules<'_>,
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
         if self.held.is_empty() && set_stack(&mut self.frames, stack, false, modules, emit)? {
-            return samples.iter().try_for_each(|&sample| self.reporter.sample(sample, emit));
+            if let Some(chain) = chain {
+                self.chains.insert(chain, emit.stack.frames(), self.frames.module_if_unnamed(stack.first().copied()));
+            }
+            return samples.iter().try_for_each(|sample| self.reporter.sample(sample, emit));
         }
         self.held.push(Held::Stack(self.held_locations.len()..self.held_locations.len() + stack.len()));
         self.held.extend(samples.iter().map(|&sample| Held::Sample(sample)));
@@ -100,7 +139,7 @@ impl StackNamer {
                 Held::Stack(range) => {
                     _ = set_stack(&mut self.frames, &self.held_locations[range], true, modules, emit)?
                 }
-                Held::Sample(sample) => self.reporter.sample(sample, emit)?,
+                Held::Sample(sample) => self.reporter.sample(&sample, emit)?,
                 Held::SideRecord(record) => self.reporter.side_record(record, emit)?,
             }
         }

@@ -7,8 +7,7 @@ use linux_perf_data::linux_perf_event_reader::constants::{
     PERF_RECORD_MISC_FORK_EXEC, PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
 };
 use linux_perf_data::linux_perf_event_reader::{
-    AttrFlags, ClockId, CommOrExecRecord, CommonData, CpuMode, ForkOrExitRecord, PerfClock, RecordType,
-    get_record_timestamp,
+    AttrFlags, ClockId, CommOrExecRecord, CpuMode, ForkOrExitRecord, PerfClock, RecordType,
 };
 use linux_perf_data::{Feature, UserRecordType};
 
@@ -18,6 +17,7 @@ use super::losses::Losses;
 use super::mappings::{KernelFunction, MappingRecord, kernel_space};
 use super::naming::StackNamer;
 use super::records::Record;
+use super::sample_id::{FIRST_USER_RECORD, IdField, split_task};
 use super::stacks::{Context, StackWalker, deferred_cookie};
 use super::tasks::{JitCode, Process, Tasks};
 use super::{damaged, unsupported};
@@ -33,7 +33,6 @@ use crate::read::formats::perf::sample::{PerfEvent, PerfSample, SideRecord};
 /// These record types are newer than linux-perf-data's list. They are the kernel's last and perf's own last.
 const CALLCHAIN_DEFERRED: RecordType = RecordType(22);
 const SCHEDSTAT_DOMAIN: u32 = 86;
-const FIRST_USER_RECORD: u32 = 64;
 /// This flag marks samples that a BPF filter dropped on purpose.
 const MISC_LOST_TO_BPF: u16 = 1 << 15;
 const UPDATE_OF_NAME: u64 = 2;
@@ -87,8 +86,7 @@ impl<'s> Playback<'s> {
     /// Returns `None` for a record that has no time, and so takes effect at once.
     #[inline]
     pub fn time_of(&self, record: Record<'_>) -> Option<u64> {
-        let event = &self.metadata.events.list[self.metadata.events.of(record)?];
-        let time = get_record_timestamp::<LittleEndian>(record.kind, record.body.into(), &event.parse_info);
+        let time = self.metadata.events.id_layout(record)?.read(IdField::Time, record);
         time.filter(|&time| time != 0 && time != u64::MAX)
     }
 
@@ -115,14 +113,16 @@ impl<'s> Playback<'s> {
         if !self.namer.reporter.measures_waits() {
             return Ok(());
         }
-        let CommonData { pid: Some(pid), tid: Some(tid), timestamp: Some(time), cpu, .. } = self.sample_id(record)?
-        else {
+        let Some(ids) = self.metadata.events.id_layout(record) else { return Ok(()) };
+        let Some((task, time)) = ids.read(IdField::Task, record).zip(ids.read(IdField::Time, record)) else {
             return Ok(());
         };
+        let (pid, tid) = split_task(task);
         let time = Nanos::new(time.into());
         let switch = if record.misc & PERF_RECORD_MISC_SWITCH_OUT == 0 {
             SideRecord::SwitchIn { tid, time }
         } else {
+            let cpu = ids.read(IdField::Cpu, record).map(|cpu| cpu as u32);
             let labels = self.tasks.thread(pid, tid)?.labels(cpu, emit)?;
             SideRecord::SwitchOut {
                 tid,
@@ -138,14 +138,6 @@ impl<'s> Playback<'s> {
         self.report_side_record(switch, emit)
     }
 
-    /// Reads the thread, the time and the CPU that the kernel appends to a record which is not a sample.
-    #[inline]
-    fn sample_id(&self, record: Record<'_>) -> Result<CommonData> {
-        let event =
-            self.metadata.events.list.get(self.metadata.events.of(record).unwrap_or(0)).ok_or_else(too_short)?;
-        CommonData::parse_nonsample(record.body.into(), &event.parse_info).map_err(|_| too_short())
-    }
-
     #[inline]
     fn report_side_record(&mut self, record: SideRecord, emit: &mut Emitter<'_>) -> Result<()> {
         if !self.namer.reporter.measures_waits() {
@@ -157,6 +149,7 @@ impl<'s> Playback<'s> {
     /// Plays a side-band record, in which the kernel reports a change to a thread or a mapping.
     fn play_change(&mut self, record: Record<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let mut fields = Fields(record.body);
+        self.namer.forget_chains();
         match record.kind {
             RecordType::MMAP | RecordType::MMAP2 => {
                 self.map(&MappingRecord::parse(record).ok_or_else(too_short)?, emit)?
@@ -263,7 +256,8 @@ impl<'s> Playback<'s> {
         let mut fields = Fields(record.body);
         let (cookie, count) = fields.u64().zip(fields.u64()).ok_or_else(too_short)?;
         let chain = fields.words(count).ok_or_else(too_short)?;
-        self.release_deferred(self.sample_id(record)?.tid.ok_or_else(too_short)?, Some((cookie, chain)), emit)
+        let task = self.metadata.events.id_layout(record).and_then(|ids| ids.read(IdField::Task, record));
+        self.release_deferred(split_task(task.ok_or_else(too_short)?).1, Some((cookie, chain)), emit)
     }
 
     /// Reports a thread's deferred samples. `rest` is a cookie and its user frames. Samples with another cookie will
@@ -321,6 +315,7 @@ impl<'s> Playback<'s> {
         }
         let thread = self.tasks.thread(pid, tid)?;
         let labels = thread.labels(sample.cpu, emit)?;
+        self.samples.iter_mut().for_each(|sample| sample.labels = labels);
         let mode = CpuMode::from_misc(record.misc);
         let Process { space: process, jit_code, .. } = &mut *thread.process.borrow_mut();
         if let Some(jit_code) = jit_code {
@@ -328,6 +323,14 @@ impl<'s> Playback<'s> {
         }
         if mode == CpuMode::User {
             process.end_exec();
+        }
+        // Threads wait in few places, so the call chains of switches repeat. Those of other samples seldom do.
+        let is_at_switch = matches!(self.samples[0].event.kind, EventKind::ContextSwitch | EventKind::SchedSwitch);
+        let chain_is_whole_stack = sample.has_only_chain() && rest.is_none() && jit_code.is_none();
+        let chain = (is_at_switch && chain_is_whole_stack).then(|| self.namer.fingerprint(pid, sample.chain));
+        if self.namer.report_if_known(chain, &self.samples, emit)? {
+            self.losses.count_sample(None);
+            return Ok(());
         }
         let truncation = self.walker.walk(&mut Context {
             sample: &sample,
@@ -340,11 +343,8 @@ impl<'s> Playback<'s> {
             modules: &mut self.modules,
         })?;
         self.losses.count_sample(truncation);
-        for sample in &mut self.samples {
-            sample.labels = labels;
-        }
         self.namer.show_inlined(emit.needs.inlined.unwrap_or(layout.has_stack_copy()));
-        self.namer.report(&self.walker.locations, &self.samples, &mut self.modules, emit)
+        self.namer.report(&self.walker.locations, chain, &self.samples, &mut self.modules, emit)
     }
 
     /// Makes a sample for each metric that is needed. One that carries counters weighs what they have grown by.

@@ -5,16 +5,15 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::vec::IntoIter;
 
-use ahash::HashMap;
 use linux_perf_data::linux_perf_event_reader::ForkOrExitRecord;
 
-use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::printable;
 use crate::io::{Advice, Log, Message, Position, Result};
 use crate::native::{AddressSpace, Container, Mapping, Module, ModuleId, Modules, Placement};
 use crate::profile::LabelSetId;
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::sample::Task;
+use crate::read::formats::perf::thread_map::ThreadMap;
 
 /// A thread is still sampled for a moment after its exit record, so this many ended threads are kept.
 const MAX_ENDED: usize = 512;
@@ -92,7 +91,7 @@ impl Thread {
 
 #[derive(Default)]
 pub struct Tasks {
-    threads: HashMap<i32, Thread>,
+    threads: ThreadMap<Thread>,
     ended: VecDeque<i32>,
 }
 
@@ -100,20 +99,20 @@ impl Tasks {
     /// Returns a thread. One that is not known yet is added to its process.
     #[inline]
     pub fn thread(&mut self, pid: i32, tid: i32) -> Result<&mut Thread> {
-        let process = match self.threads.get(&tid) {
-            Some(thread) if thread.pid == pid => None,
-            _ if pid == tid => Some(Rc::default()),
-            _ => Some(self.thread(pid, pid)?.process.clone()),
-        };
-        if let Some(process) = process {
-            self.add(Thread { pid, tid, name: None, process, labels: None, has_ended: false })?;
+        if self.threads.get(tid).is_none_or(|thread| thread.pid != pid) {
+            self.add_unknown(pid, tid)?;
         }
-        Ok(self.threads.get_mut(&tid).expect("it was there, or has been added"))
+        Ok(self.threads.get(tid).expect("it was there, or has been added"))
     }
 
-    fn add(&mut self, thread: Thread) -> Result<()> {
-        TABLE_ENTRIES.reserve_entry(&mut self.threads)?.insert(thread.tid, thread);
-        Ok(())
+    #[cold]
+    fn add_unknown(&mut self, pid: i32, tid: i32) -> Result<()> {
+        let process = if pid == tid { Rc::default() } else { self.thread(pid, pid)?.process.clone() };
+        self.add(pid, tid, None, process)
+    }
+
+    fn add(&mut self, pid: i32, tid: i32, name: Option<Rc<[u8]>>, process: Rc<RefCell<Process>>) -> Result<()> {
+        self.threads.insert(tid, Thread { pid, tid, name, process, labels: None, has_ended: false }).map(drop)
     }
 
     /// `inherits` is false for a process that was running before perf began, since records of its own mappings follow.
@@ -126,23 +125,23 @@ impl Tasks {
             (false, false) => Rc::default(),
         };
         let name = parent.name.clone();
-        self.add(Thread { pid, tid, name, process, labels: None, has_ended: false })
+        self.add(pid, tid, name, process)
     }
 
     pub fn end(&mut self, tid: i32) {
-        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let Some(thread) = self.threads.get(tid) else { return };
         thread.has_ended = true;
         self.ended.push_back(tid);
         if self.ended.len() > MAX_ENDED
             && let Some(oldest) = self.ended.pop_front()
-            && self.threads.get(&oldest).is_some_and(|thread| thread.has_ended)
+            && self.threads.get(oldest).is_some_and(|thread| thread.has_ended)
         {
-            self.threads.remove(&oldest);
+            self.threads.remove(oldest);
         }
     }
 
     pub fn forget_ids(&mut self) {
-        self.threads.values_mut().for_each(|thread| thread.labels = None);
+        self.threads.iter_mut().for_each(|(_, thread)| thread.labels = None);
     }
 }
 

@@ -141,7 +141,6 @@ impl Merge {
         self.batch_events.resize(batch.events.len(), None);
         let mut first_stray = batch.first_stray.as_ref();
         let mut start = 0;
-        self.reporter.switches.has_records |= batch.has_switches;
         let mut side_records = batch.side_records.iter().peekable();
         for (index, parsed) in batch.samples.iter().enumerate() {
             while let Some(record) = side_records.next_if(|record| record.samples_before == index) {
@@ -159,6 +158,7 @@ impl Merge {
         for record in side_records {
             self.reporter.side_record(translation.side_record(record), emit)?;
         }
+        self.reporter.switches.has_records |= batch.has_switches;
         if let Some(stray) = first_stray {
             self.report_strays(stray, batch.strays, emit)?;
         }
@@ -225,7 +225,7 @@ impl Merge {
     ) -> Result<()> {
         let period = parsed.weight.ok_or_else(Weight::overflow)?;
         let ParsedSample { time, sched_switch, .. } = *parsed;
-        self.reporter.sample(PerfSample { event, period, labels, time, tid, sched_switch }, emit)
+        self.reporter.sample(&PerfSample { event, period, labels, time, tid, sched_switch }, emit)
     }
 
     /// `index` is the event's place in the batch.
