@@ -46,7 +46,7 @@ fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
         }
         Advice::Salvage(events) => format!("trace-strip --salvage keeps the {}", counted(*events, "whole event")),
         Advice::SalvageQuotes => "a string seems to hold bare quotes, which trace-strip --salvage escapes".into(),
-Advice::SeeTraceSizes => "--stats shows what takes the bytes, and --max-size cuts to a size".into(),
+        Advice::SeeTraceSizes => "--stats shows what takes the bytes, and --max-size cuts to a size".into(),
         Advice::SizeLimitCut { dropped, kept } => format!("--max-size dropped {dropped} and kept {kept}"),
         Advice::SizeLimitTooSmall(bytes) => format!("--max-size allows {}", grouped(bytes)),
         Advice::WindowNeedsTimes => "--since and --until need times".into(),

@@ -247,7 +247,7 @@ fn parse_sample_weight(text: &str) -> Result<Weight, &'static str> {
 const MAX_NAMED: usize = 8;
 
 #[derive(Args)]
-pub struct Gates {
+struct Gates {
     /// Exit 3 if a function's total weight grew by more than P% of BEFORE's whole, beyond noise
     #[arg(long, value_name = "P%", value_parser = parse_percent)]
     fail_growth_above: Option<Weight>,

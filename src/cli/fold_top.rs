@@ -200,7 +200,7 @@ fn matching_listings(
 }
 
 /// The source files of the listings, each read once.
-pub struct Sources {
+struct Sources {
     files: Vec<SourceFile>,
     /// For each listing, the index of its file.
     places: Vec<usize>,

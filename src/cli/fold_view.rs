@@ -22,7 +22,7 @@ use crate::read::ReportRequirements;
 use crate::transform::literal_pattern;
 use crate::view::{App, Colours, CommandLine, Report, explore, ignores_case, write_text};
 
-/// An input that fails at once is reported without the screen being taken over first.
+/// How long to wait for the reader before taking over the screen. An input that fails sooner gets a plain error.
 const FIRST_WAIT: Duration = Duration::from_millis(200);
 /// The flags that `fold-filter` does not have, or that mean something else there.
 const OWN_FLAGS: [&str; 6] = ["width", "source", "output", "color", "stats", "files"];
@@ -189,7 +189,7 @@ impl FoldView {
 
 /// The parts of the viewer's own command line that the other tools need too.
 #[derive(Default)]
-pub struct Invocation {
+pub(crate) struct Invocation {
     pub tool: Command,
     pub window: Option<Window>,
     pub flags: Vec<Vec<u8>>,
@@ -308,7 +308,7 @@ impl Invocation {
 }
 
 /// Returns a flag and its value. A value that starts with `-` is joined on, so that it is not taken for a flag.
-pub fn flag(name: &str, value: &[u8]) -> Vec<Vec<u8>> {
+fn flag(name: &str, value: &[u8]) -> Vec<Vec<u8>> {
     let name = format!("--{name}").into_bytes();
     if value.starts_with(b"-") { vec![[&name[..], b"=", value].concat()] } else { vec![name, value.to_vec()] }
 }

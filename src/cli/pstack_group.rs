@@ -290,8 +290,12 @@ fn reasons_for_doubt(table: &ThreadTable, graph: &WaitGraph) -> Vec<String> {
     if let Some(pid) =
         graph.locks.iter().find_map(|lock| if let Owner::OtherProcess(pid) = lock.owner { Some(pid) } else { None })
     {
-        reasons
-            .push(format!("process {pid} holds a lock, {NOT_RULED_OUT}; `pstack-group -p {pid}` shows what it does"));
+        let advice = if table.threads.iter().any(|thread| thread.tid == Some(pid)) {
+            "that is this process, so look for the thread that locked the file".into()
+        } else {
+            format!("`pstack-group -p {pid}` shows what it does")
+        };
+        reasons.push(format!("process {pid} holds a lock, {NOT_RULED_OUT}; {advice}"));
     }
     if graph.locks.iter().any(|lock| matches!(lock.owner, Owner::EndedThread(_))) {
         reasons.push(format!("a lock's holder is gone without having let go of it, {NOT_RULED_OUT}"));
@@ -310,6 +314,9 @@ fn explain(doubt: Doubt) -> &'static str {
         Doubt::DeadlockReported => "the runtime reports a deadlock, and the dump does not show its whole cycle",
         Doubt::MayBeSpinning => {
             "a thread runs in a function that may spin on a lock, so a deadlock cannot be ruled out"
+        }
+        Doubt::HolderJoins => {
+            "a lock's holder waits for a thread to end, which may be one of the waiters, so a deadlock cannot be ruled out"
         }
         Doubt::NotAllStopped => "the threads were not all seen at one moment, so a deadlock cannot be ruled out",
         Doubt::RuntimeNotShown => {
@@ -336,7 +343,7 @@ const MAX_SLEEP: Duration = Duration::from_millis(20);
 const ONE_INTERRUPT: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
-pub struct LiveFlags {
+struct LiveFlags {
     /// Take the dump from this running process, which is stopped for a moment
     #[arg(short, long, conflicts_with_all = ["files", "from", "exe"], value_parser = clap::value_parser!(i32).range(1..))]
     pub pid: Option<i32>,

@@ -96,10 +96,14 @@ impl WaitGraph {
         let mut doubts = table.doubts.clone();
         let mut activities = Vec::with_capacity(table.threads.len());
         let mut edges = Vec::new();
+        let mut joining_unknown = HashSet::default();
         for thread in 0..table.threads.len() {
             let verdict = verdicts.verdict(table, thread);
             activities.push(verdict.activity);
             doubts.extend(verdict.doubt.filter(|_| is_wanted(thread)));
+            if verdict.is_joining && table.evidence(thread).kind != Some(WaitKind::Join) && is_wanted(thread) {
+                joining_unknown.insert(thread);
+            }
             if verdict.activity != Activity::Other {
                 edges.extend(edge_of(thread, table.evidence(thread), verdict, &owners));
             }
@@ -114,6 +118,7 @@ impl WaitGraph {
             if activities[owner] == Activity::Idle {
                 activities[owner] = Activity::Other;
             }
+            doubts.extend(joining_unknown.contains(&owner).then_some(Doubt::HolderJoins));
         }
 
         edges.retain(|edge| is_wanted(edge.waiter));

@@ -306,6 +306,8 @@ pub enum Doubt {
     DeadlockReported,
     /// A thread runs in a function whose name suggests a lock.
     MayBeSpinning,
+    /// A lock's holder waits for another thread to end, and the dump does not say which.
+    HolderJoins,
     /// Some threads were not seen at the same moment as the others.
     NotAllStopped,
     /// Native frames do not show the threads and locks of the program's runtime.

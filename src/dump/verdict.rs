@@ -1,4 +1,4 @@
-//! Decides what a thread is doing. This is the one place that does so, for text dumps, live processes and cores alike.
+//! Decides what a thread is doing. It serves text dumps, live processes, cores and recorded waits alike.
 //!
 //! A thread is idle only where something shows that it waits for work. Any other wait is reported as a wait, so a kind
 //! of lock that is not known here cannot hide a hang.
@@ -78,6 +78,8 @@ pub struct Verdict {
     pub takes_timed_lock: bool,
     /// A lock function sleeps on a condition variable, and tries again when that times out.
     pub retries_after_timeout: bool,
+    /// The thread waits for another to end.
+    pub is_joining: bool,
     /// Why the thread may be part of a deadlock though it does not seem to wait.
     pub doubt: Option<Doubt>,
 }
@@ -106,6 +108,7 @@ pub fn judge(kind: Option<WaitKind>, frames: &[FrameTraits]) -> Verdict {
         activity,
         takes_timed_lock: is_lock && near.iter().any(|frame| frame.is_timed),
         retries_after_timeout: is_lock && kind != Some(WaitKind::Lock) && has(near, Role::Condition),
+        is_joining: activity == Activity::Idle && has(near, Role::Join),
         doubt: if activity == Activity::Other && kind.is_none() { doubt_about_running(near) } else { None },
     }
 }
@@ -230,7 +233,7 @@ impl TraitsCache {
 
     /// Returns the index of the program's own innermost frame, in a stack that is leaf first. That frame is outside the
     /// libraries and the code of the lock. A frame with a source position is preferred.
-    pub fn place_in(&mut self, table: &ThreadTable, frames: &[ThreadFrame]) -> Option<usize> {
+    pub fn innermost_own_frame(&mut self, table: &ThreadTable, frames: &[ThreadFrame]) -> Option<usize> {
         let innermost = self.of_innermost(table, frames);
         let in_handler = innermost.iter().take_while(|frame| frame.role != Role::SignalFrame).count();
         // A library's own mutex may wait through helpers that are not in the table.

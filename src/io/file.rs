@@ -14,7 +14,6 @@ use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use memmap2::Mmap;
 use memmap2::UncheckedAdvice;
@@ -54,7 +53,6 @@ pub struct PlainFile {
     pub(super) file: Arc<File>,
     /// The offset in the file at which the input starts.
     pub(super) start: u64,
-    pub(super) modified: Option<SystemTime>,
 }
 
 impl PlainFile {
@@ -66,8 +64,8 @@ impl PlainFile {
 
     /// Returns `None` for a pipe or a device.
     pub(super) fn of(mut file: &File) -> Option<PlainFile> {
-        let modified = file.metadata().ok().filter(|metadata| metadata.is_file())?.modified().ok();
-        Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?.into(), modified })
+        file.metadata().ok().filter(|metadata| metadata.is_file())?;
+        Some(PlainFile { start: file.stream_position().ok()?, file: file.try_clone().ok()?.into() })
     }
 }
 
@@ -115,11 +113,6 @@ impl Input {
         self.file.clone()
     }
 
-    /// Returns when the input was last written, if it is a plain file.
-    pub fn modified(&self) -> Option<std::time::SystemTime> {
-        self.file.as_ref()?.modified
-    }
-
     /// Maps the whole input, of which nothing may have been consumed. A stream is first copied to a temporary file.
     pub fn map(&mut self) -> Result<MappedInput> {
         let mapped = match self.file.take() {
@@ -147,7 +140,7 @@ impl Input {
     fn spool(&mut self) -> Result<PlainFile> {
         let file = tempfile::tempfile().map_err(temporary_file_error)?;
         self.spool_into(&file)?;
-        Ok(PlainFile { file: file.into(), start: 0, modified: None })
+        Ok(PlainFile { file: file.into(), start: 0 })
     }
 
     /// Copies the rest of the input to `file`. Pages of zeros become holes, since they make up most of a core dump.
@@ -199,7 +192,7 @@ impl<'a> Rereadable<'a> {
             return self.open();
         }
         let copy = Arc::new(tempfile::tempfile().map_err(temporary_file_error)?);
-        self.kept.get_or_init(|| PlainFile { file: copy.clone(), start: 0, modified: None });
+        self.kept.get_or_init(|| PlainFile { file: copy.clone(), start: 0 });
         self.source.input(Tee { pipe: file, copy }, None)
     }
 

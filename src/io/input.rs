@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 use std::{io, mem};
 
 use memchr::memchr;
@@ -36,6 +37,8 @@ pub struct Input {
     pub(super) file: Option<PlainFile>,
     /// The input's path, unless it is stdin.
     pub(super) path: Option<PathBuf>,
+    /// When the input was last written, if it is a regular file.
+    pub modified: Option<SystemTime>,
     pub(super) meter: ProgressMeter,
     pub(super) buffer: Vec<u8>,
     pub(super) start: usize,
@@ -57,6 +60,7 @@ impl Input {
             encoding,
             file: None,
             path: None,
+            modified: None,
             meter: ProgressMeter::default(),
             buffer: Vec::new(),
             start: 0,

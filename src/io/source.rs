@@ -60,7 +60,9 @@ impl Source {
         let file = self.open_file()?;
         let plain = PlainFile::of(&file);
         let length = length_of(&file);
+        let modified = length.and_then(|_| file.metadata().ok()?.modified().ok());
         let mut input = self.input(file, length)?;
+        input.modified = modified;
         input.set_plain_file(plain);
         input.path = (!self.is_stdin()).then(|| self.path.clone());
         Ok(input)

@@ -91,10 +91,6 @@ impl<K: Id, T> IdVec<K, T> {
         self.items.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
-    }
-
     /// Removes all items, and keeps the memory.
     pub fn clear(&mut self) {
         self.items.clear();

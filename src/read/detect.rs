@@ -22,12 +22,12 @@ pub fn detect(input: &mut Input) -> Result<&'static Format> {
     if let Some(format) = by_first_bytes(input, FORMATS)? {
         return Ok(format);
     }
-    let Some(start) = document_start(input)? else { return any_format(input) };
+    let Some(start) = document_start(input)? else { return detect_by_lines(input) };
     if let Some(format) = by_keys(input, start, FORMATS)? {
         return Ok(format);
     }
     if is_one_line(input, start)? {
-        return dump_format(input)?.ok_or_else(unknown_keys);
+        return find_dump_in_log(input)?.ok_or_else(unknown_keys);
     }
     // If the JSON itself is malformed, reading it gives the better error.
     crate::json::Reader::new(input).skip_value()?;
@@ -44,7 +44,7 @@ pub fn detect_dump(input: &mut Input) -> Result<Option<&'static Format>> {
     {
         return Ok(Some(format));
     }
-    dump_format(input)
+    find_dump_in_log(input)
 }
 
 fn by_first_bytes(input: &mut Input, formats: &[&'static Format]) -> Result<Option<&'static Format>> {
@@ -66,7 +66,7 @@ fn by_first_bytes(input: &mut Input, formats: &[&'static Format]) -> Result<Opti
 const ENOUGH_FOLDED_BYTES: usize = 1 << 20;
 
 /// Text that no format is sure of is folded stacks, unless its lines speak against that.
-pub fn any_format(input: &mut Input) -> Result<&'static Format> {
+pub fn detect_by_lines(input: &mut Input) -> Result<&'static Format> {
     let mut evidence = Evidence::default();
     if let Some(verdict) = find_line(input, |candidate, offset| evidence.weigh(candidate, offset))? {
         return verdict;
@@ -76,7 +76,7 @@ pub fn any_format(input: &mut Input) -> Result<&'static Format> {
         return Err(error.advise(Advice::ListFormats));
     }
     // A log of any length may still have a dump at its end.
-    evidence.conclude().or_else(|refusal| dump_format(input)?.ok_or(refusal))
+    evidence.conclude().or_else(|refusal| find_dump_in_log(input)?.ok_or(refusal))
 }
 
 /// Returns the format of the dump whose header is somewhere in this line of a log.
@@ -172,7 +172,7 @@ fn strongest<T: Copy>(claimants: impl Iterator<Item = T>, claim: impl Fn(T) -> C
 }
 
 /// Searches a log for a dump. The part that has been searched is consumed, so that memory stays bounded.
-pub fn dump_format(input: &mut Input) -> Result<Option<&'static Format>> {
+pub fn find_dump_in_log(input: &mut Input) -> Result<Option<&'static Format>> {
     let judge = |candidate: Candidate<'_>, _| {
         if differs_only_in_digits(candidate) {
             return None;

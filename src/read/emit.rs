@@ -1,4 +1,4 @@
-//! The interface that a reader reports to. A reader states facts here, and never learns what the user chose.
+//! The interface that a reader reports to. A reader states facts here, and learns only which of them are needed.
 
 use std::collections::BTreeSet;
 
@@ -44,9 +44,10 @@ impl ReportRequirements {
 #[derive(Clone, Copy, Default)]
 pub struct ReaderRequirements {
     pub modules: bool,
+    /// Each frame's file and line are needed.
     pub positions: bool,
     /// The exact lines that a function's weight is on are needed, where the stacks give only the function.
-    pub lines: bool,
+    pub exact_lines: bool,
     /// Code that was inlined and gets no frame of its own is to be placed at the line of its call.
     call_positions: bool,
     /// The addresses of code with no symbol are needed.
@@ -55,7 +56,8 @@ pub struct ReaderRequirements {
     pub inlined: Option<bool>,
     pub labels: bool,
     pub times: bool,
-    pub activities: bool,
+    /// Samples must say whether their thread waits for work, where the reader knows more than the stack shows.
+    pub idleness: bool,
     pub two_weights: bool,
     /// The run keeps no samples, so the reader should keep its own memory bounded too.
     pub streams: bool,
@@ -122,14 +124,14 @@ impl<'a> Emitter<'a> {
         let needs = ReaderRequirements {
             modules: naming.modules || naming.notes_modules || requirements.frames >= FrameDetail::Origins,
             positions: naming.lines || requirements.frames >= FrameDetail::Origins,
-            lines: requirements.frames == FrameDetail::Lines,
+            exact_lines: requirements.frames == FrameDetail::Lines,
             // A position in a frame's text is the instruction's in every tool.
             call_positions: requirements.frames == FrameDetail::Lines && !naming.lines,
             addresses: naming.addresses,
             inlined: naming.inlined.or(requirements.inlined.then_some(true)),
             labels: requirements.labels || select.needs_labels(),
             times: requirements.times || select.needs_times(),
-            activities: select.needs_activities(),
+            idleness: select.needs_idleness(),
             two_weights: requirements.two_weights,
             streams: sink.streams(),
             threads: if sink.streams() { 1 } else { stages.threads.max(1) },
@@ -220,14 +222,14 @@ impl<'a> Emitter<'a> {
         self.stages.select.metrics.register_all(&mut self.stages.tables.metrics, offers, default)
     }
 
-    /// Declares a metric that the reader has come across among the samples. `is_called` tells whether a `--metric`
+    /// Declares a metric that the reader has come across among the samples. `is_named` tells whether a `--metric`
     /// names it.
     pub fn register_metric(
         &mut self,
         offer: MetricOffer<'_>,
-        is_called: impl Fn(&[u8]) -> bool,
+        is_named: impl Fn(&[u8]) -> bool,
     ) -> Result<DeclaredMetric> {
-        self.stages.select.metrics.register(&mut self.stages.tables.metrics, offer, is_called)
+        self.stages.select.metrics.register(&mut self.stages.tables.metrics, offer, is_named)
     }
 
     /// Declares a metric that the reader works out from others. It is never the default.
@@ -239,6 +241,11 @@ impl<'a> Emitter<'a> {
     /// `None` means that it is needed only if it is the input's default.
     pub fn will_need(&self, metric: &str) -> Option<MetricNeed> {
         self.stages.select.metrics.will_need(metric)
+    }
+
+    /// Whether the run takes the input's default metric and no other.
+    pub fn takes_only_default_metric(&self) -> bool {
+        self.stages.select.metrics.takes_only_default()
     }
 
     /// Tells in advance whether a derived metric will be needed.

@@ -36,7 +36,7 @@ pub struct ReadSummary {
     pub kept: SampleCount,
     /// How well the numbers of samples are known, for the input that knows them least.
     pub counts: Counts,
-    had_records: bool,
+    had_bytes: bool,
 }
 
 impl fmt::Display for ReadSummary {
@@ -97,13 +97,13 @@ impl Loader {
             read: SampleCount::default(),
             kept: SampleCount::default(),
             counts: Counts::Known,
-            had_records: false,
+            had_bytes: false,
         };
         for source in sources {
             log.within(&source.name(), |log| {
                 let input = &mut source.within_folder(perf::data::FILE_IN_FOLDER).as_ref().unwrap_or(source).open()?;
                 reading.counts = reading.counts.min(self.read_input(input, sink, log)?);
-                reading.had_records |= input.offset() > 0;
+                reading.had_bytes |= input.offset() > 0;
                 Ok(())
             })?;
         }
@@ -141,7 +141,7 @@ impl Loader {
         let select = &self.stages.select;
         reading.read = select.passed.of(select.column);
         reading.kept = kept.of(select.column);
-        if !reading.had_records {
+        if !reading.had_bytes {
             return Ok(reading);
         }
         select.check_keys()?;

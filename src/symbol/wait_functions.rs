@@ -61,11 +61,11 @@ pub(super) const WAIT_FUNCTIONS: [(Role, &str); 18] = [
         py:_base:result py:_base:exception py:_base:wait py:_base:as_completed py:queue:put py:queue:join py:queues:put
         py:threading:acquire py:threading:_wait py:pool:get py:pool:wait py:pool:next
         runtime.chansend* sync.(*WaitGroup).Wait sync.runtime_SemacquireWaitGroup internal/poll.(*pollDesc).waitWrite
-        database/sql.(*DB).conn *semaphore.(*Weighted).Acquire
+        io.(*pipe).write io.(*pipe).Write database/sql.(*DB).conn *semaphore.(*Weighted).Acquire
         *Future.get *Future.join *Future.waitingGet *Future.timedGet *Future.await* *FutureTask.get *Promise.await*
         *ForkJoinTask.*wait* *ForkJoinTask.join *ForkJoinTask.get *CountDownLatch.await *CyclicBarrier.*wait
         *Phaser.*waitAdvance* *Exchanger.exchange *Queue.put *Queue.offer *Deque.put* *Deque.offer*
-        *LinkedTransferQueue.transfer",
+        *LinkedTransferQueue.transfer java.io.PipedInputStream.awaitSpace java.io.PipedReader.receive",
     ),
     (
         Role::Condition,

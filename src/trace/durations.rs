@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 
 use super::Phase;
 use super::event::{Event, EventVisitor};
-use super::nesting::{Nesting, Step};
+use super::nesting::{Nesting, NestingEvent};
 use super::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
 use super::prescan::Origin;
 use super::{Filter, read_events};
@@ -361,7 +361,7 @@ impl Pass<'_> {
         let Pass { rows, durations, state, .. } = self;
         state.note_skipped(log);
         let clipped = state.nesting.sweep(|step| {
-            if let Step::SelfTime(slice, from, to) = step
+            if let NestingEvent::SelfTime(slice, from, to) = step
                 && let Some(name) = slice.name
             {
                 rows.sums[name.index()].self_time = rows.sums[name.index()].self_time + (to - from);

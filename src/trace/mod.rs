@@ -20,7 +20,7 @@ mod strip;
 pub use durations::{DurationQuery, Durations, LongSlice, NameStats};
 pub use event::{Event, EventVisitor, Role, dotnet_sample_kind, read_events, thread_track};
 pub use filter::Filter;
-pub use nesting::{Clipped, Nesting, Slice, Step};
+pub use nesting::{Clipped, Nesting, NestingEvent, Slice};
 pub use pairs::{Pair, Pairing, Payload, PayloadWords};
 pub use phase::Phase;
 pub use stats::{Stats, Volume};

@@ -33,7 +33,7 @@ impl<N> Default for Nesting<N> {
 }
 
 /// One step of the walk over a track's slices.
-pub enum Step<'a, N> {
+pub enum NestingEvent<'a, N> {
     Enter(&'a Slice<N>),
     /// The slice is the innermost open one between the two times.
     SelfTime(&'a Slice<N>, Nanos, Nanos),
@@ -78,7 +78,7 @@ impl<N: Copy> Nesting<N> {
     }
 
     /// Walks each track in time order. A slice is clipped to its parent, and one of zero length is left out.
-    pub fn sweep(mut self, mut visit: impl FnMut(Step<'_, N>) -> Result<()>) -> Result<Clipped> {
+    pub fn sweep(mut self, mut visit: impl FnMut(NestingEvent<'_, N>) -> Result<()>) -> Result<Clipped> {
         self.slices.retain(|slice| slice.end > slice.start && slice.role != Role::SampleKind);
         self.slices.sort_unstable_by_key(|slice| (slice.track, slice.start, Reverse(slice.end), slice.order));
         let mut clipped = Clipped::default();
@@ -92,15 +92,15 @@ impl<N: Copy> Nesting<N> {
                 |slice: &mut Slice<N>| next.is_none_or(|next| slice.track != next.track || slice.end <= next.start);
             while let Some(slice) = open.pop_if(is_over) {
                 if slice.end > now {
-                    visit(Step::SelfTime(&slice, now, slice.end))?;
+                    visit(NestingEvent::SelfTime(&slice, now, slice.end))?;
                 }
                 now = slice.end;
-                visit(Step::Leave(&slice))?;
+                visit(NestingEvent::Leave(&slice))?;
             }
             let Some(mut slice) = next else { break };
             if let Some(parent) = open.last() {
                 if slice.start > now {
-                    visit(Step::SelfTime(parent, now, slice.start))?;
+                    visit(NestingEvent::SelfTime(parent, now, slice.start))?;
                 }
                 if slice.end > parent.end && slice.has_end {
                     clipped.count += 1;
@@ -109,7 +109,7 @@ impl<N: Copy> Nesting<N> {
                 slice.end = slice.end.min(parent.end);
             }
             now = slice.start;
-            visit(Step::Enter(&slice))?;
+            visit(NestingEvent::Enter(&slice))?;
             open.push(slice);
         }
         Ok(clipped)
@@ -132,11 +132,11 @@ mod tests {
         }
         let mut stack = String::new();
         let mut stretches = Vec::new();
-        let record = |step: Step<'_, char>| {
+        let record = |step: NestingEvent<'_, char>| {
             match step {
-                Step::Enter(slice) => stack.push(slice.name),
-                Step::SelfTime(_, from, to) => stretches.push(format!("{stack}={}", (to - from).get())),
-                Step::Leave(slice) => assert_eq!(stack.pop(), Some(slice.name)),
+                NestingEvent::Enter(slice) => stack.push(slice.name),
+                NestingEvent::SelfTime(_, from, to) => stretches.push(format!("{stack}={}", (to - from).get())),
+                NestingEvent::Leave(slice) => assert_eq!(stack.pop(), Some(slice.name)),
             }
             Ok(())
         };

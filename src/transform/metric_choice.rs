@@ -21,7 +21,7 @@ impl<'a> MetricOffer<'a> {
         MetricOffer { name: name.as_ref(), alias: None, unit }
     }
 
-    fn is_called(&self, name: &[u8]) -> bool {
+    fn is_named(&self, name: &[u8]) -> bool {
         self.name == name || self.alias == Some(name)
     }
 }
@@ -60,12 +60,16 @@ impl MetricChoice {
             Some(wanted) => wanted == name,
             None => self.defaults.values().any(|earlier| earlier == name.as_bytes()),
         };
-        (is_chosen || self.takes_all || self.wanted.is_some()).then(|| self.need(is_chosen))
+        (is_chosen || !self.takes_only_default()).then(|| self.need(is_chosen))
     }
 
     /// Returns whether a metric that is never the default will be needed, if the input has it.
     pub fn will_need_derived(&self, name: &str) -> MetricNeed {
         self.need(self.wanted.as_deref() == Some(name))
+    }
+
+    pub fn takes_only_default(&self) -> bool {
+        self.wanted.is_none() && !self.takes_all
     }
 
     fn need(&self, is_chosen: bool) -> MetricNeed {
@@ -84,7 +88,7 @@ impl MetricChoice {
         offers: &[MetricOffer<'_>],
         default: usize,
     ) -> Result<Vec<(usize, DeclaredMetric)>> {
-        let find = |name: &[u8]| offers.iter().position(|offer| offer.is_called(name));
+        let find = |name: &[u8]| offers.iter().position(|offer| offer.is_named(name));
         let chosen = match &self.wanted {
             Some(wanted) => {
                 find(wanted.as_bytes()).ok_or_else(|| no_metric(wanted, offers.iter().map(|offer| offer.name)))?
@@ -102,16 +106,16 @@ impl MetricChoice {
         Ok(needed)
     }
 
-    /// Registers a metric that has come up among an input's samples. The first such metric is the default. `is_called`
+    /// Registers a metric that has come up among an input's samples. The first such metric is the default. `is_named`
     /// tells whether a `--metric` names this one.
     pub fn register(
         &mut self,
         metrics: &mut Metrics,
         offer: MetricOffer<'_>,
-        is_called: impl Fn(&[u8]) -> bool,
+        is_named: impl Fn(&[u8]) -> bool,
     ) -> Result<DeclaredMetric> {
         let is_chosen = match &self.wanted {
-            Some(wanted) => is_called(wanted.as_bytes()),
+            Some(wanted) => is_named(wanted.as_bytes()),
             None => self.defaults.entry(self.format).or_insert_with(|| offer.name.to_vec()) == offer.name,
         };
         *self.offered.entry(offer.name.to_vec()).or_default() |= is_chosen;
@@ -120,7 +124,7 @@ impl MetricChoice {
 
     /// Registers a metric that is chosen only by its name.
     pub fn register_derived(&mut self, metrics: &mut Metrics, offer: &MetricOffer<'_>) -> Result<DeclaredMetric> {
-        let is_chosen = self.wanted.as_ref().is_some_and(|wanted| offer.is_called(wanted.as_bytes()));
+        let is_chosen = self.wanted.as_ref().is_some_and(|wanted| offer.is_named(wanted.as_bytes()));
         *self.offered.entry(offer.name.to_vec()).or_default() |= is_chosen;
         self.add(metrics, offer, is_chosen)
     }

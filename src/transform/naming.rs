@@ -34,10 +34,10 @@ pub struct Namer {
     pub naming: Naming,
     /// The names as the input prints them, so that each is demangled and tidied only once.
     printed: Interner<PrintedId>,
-    /// For each spelling, the styled frame of each printed name, and its entry in `true_names`.
+    /// For each spelling, the styled frame of each printed name, and its entry in `unfolded_names`.
     styled: [Memo<PrintedId, (FrameId, StrId)>; Spelling::Literal as usize],
     /// The styled names before their folded spelling. They are kept only where frames are described.
-    true_names: Interner<StrId>,
+    unfolded_names: Interner<StrId>,
     seen: FieldsSeen,
 }
 
@@ -74,20 +74,20 @@ impl Namer {
             let frame = frames.intern(name)?;
             return self.naming.add_origin(frames, frame, info);
         };
-        let (frame, true_name) = self.styled[spelling as usize].get_or(self.printed.intern(name)?, || {
+        let (frame, unfolded_name) = self.styled[spelling as usize].get_or(self.printed.intern(name)?, || {
             let styled = match spelling {
                 Spelling::Native => style.apply(name),
                 Spelling::NativeAfterModule => style.apply_after_module(name).into(),
                 Spelling::Java => style.apply_to_java(name),
                 _ => style.apply_to_frame(name).into(),
             };
-            let true_name = if self.naming.detail == FrameDetail::Text { &[][..] } else { &styled };
-            Ok((frames.intern(&styled)?, self.true_names.intern(true_name)?))
+            let unfolded_name = if self.naming.detail == FrameDetail::Text { &[][..] } else { &styled };
+            Ok((frames.intern(&styled)?, self.unfolded_names.intern(unfolded_name)?))
         })?;
         if self.naming.detail == FrameDetail::Text && info.module.is_empty() && info.file.is_empty() {
             return Ok(frame);
         }
-        self.naming.add_origin(frames, frame, FrameInfo { name: self.true_names.get(true_name), ..info })
+        self.naming.add_origin(frames, frame, FrameInfo { name: self.unfolded_names.get(unfolded_name), ..info })
     }
 
     /// Appends the frames that one of perf's frames stands for, outermost first.
@@ -123,7 +123,7 @@ impl Namer {
     /// Clears all that is cached by id, after the tables have been emptied.
     pub fn forget_ids(&mut self) {
         self.printed = Interner::default();
-        self.true_names = Interner::default();
+        self.unfolded_names = Interner::default();
         self.styled.iter_mut().for_each(Memo::clear);
     }
 

@@ -153,7 +153,7 @@ impl Select {
         self.selection.window.is_some()
     }
 
-    pub fn needs_activities(&self) -> bool {
+    pub fn needs_idleness(&self) -> bool {
         self.selection.skip_idle
     }
 
@@ -346,6 +346,7 @@ impl Select {
             self.delivered_roots = roots.len();
         }
         self.delivered.extend(stack.frames()[self.delivered.len() - roots.len()..].iter().copied());
+        // The score passes its middle when over a third of the recent stacks share no frame with the one before.
         let scatter = &mut self.input.scatter;
         *scatter = if stack.unchanged() == 0 { scatter.saturating_add(8) } else { scatter.saturating_sub(4) };
         self.delivered.is_scattered = *scatter > u8::MAX / 2;

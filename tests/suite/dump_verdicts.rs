@@ -107,3 +107,19 @@ fn the_tree_has_every_line_at_which_a_groups_own_code_waits() {
     let tree = ok("pstack-group --to tree", gdb(&[lock, lock, "pthread_cond_wait take_both"]));
     assert!(tree.contains("from take_both (a.c:12, a.c:22)") && tree.contains("from take_both (a.c:31)"), "{tree}");
 }
+
+#[test]
+fn a_holder_that_joins_a_thread_gets_no_all_clear() {
+    let owner = "futex 1 0xa0 owner 102\n";
+    let joining = gdb(&["pthread_mutex_lock", "futex_wait pthread_join"]) + owner;
+    says("pstack-group --locks", &joining, 0, "waits for a thread to end");
+    assert_eq!(report(&joining)["owners_known"], false);
+    assert_eq!(report(&(gdb(&["pthread_mutex_lock", "nanosleep"]) + owner))["owners_known"], true);
+}
+
+#[test]
+fn a_writer_that_waits_for_room_in_a_pipe_is_not_idle() {
+    let dump =
+        "goroutine 20 [select]:\nio.(*pipe).write(0x1)\n\t/go/src/io/pipe.go:86 +0x212\nmain.main()\n\t/a.go:3 +0x1\n";
+    assert!(ok("pstack-group --locks", dump).contains("Some threads wait, though not for a known lock"));
+}

@@ -96,3 +96,10 @@ fn only_the_run_of_allocator_frames_at_the_leaf_end_is_dropped() {
     let look_alike = ["prof_backtrace_impl", "??", "calloc", "refill", "valloc", "main"];
     assert_eq!(ok("stackcollapse", raw(&look_alike)), "main;valloc;refill 64\n");
 }
+
+#[test]
+fn a_program_that_is_newer_than_the_profile_gives_no_names() {
+    let line = "cp $F/perf-data/root/srv/demo/mill .; sed \"s|/srv/demo|$PWD|\" | gzip > heap.gz
+        touch -t 200001010000 mill; stackcollapse heap.gz; touch -t 199901010000 heap.gz; stackcollapse heap.gz";
+    assert_eq!(says(line, heap(IN_WORK, MILL), 0, "rebuilt since").out, "_start;work 64\n[mill];[mill] 64\n");
+}

@@ -60,7 +60,7 @@ impl Address {
     fn value(self, registers: &Registers) -> Result<u64, Stop> {
         let base = match self.base {
             Base::StackPointer => registers.stack(),
-            Base::FramePointer => registers.get(registers.cpu.frame_pointer()).ok_or(Stop::NoWay)?,
+            Base::FramePointer => registers.get(registers.cpu.frame_pointer()).ok_or(Stop::NoUnwindRule)?,
         };
         Ok(base.wrapping_add_signed(self.offset))
     }
@@ -104,7 +104,7 @@ impl FrameShape {
     pub fn apply(&self, registers: &Registers, memory: &impl Memory) -> Result<Registers, Stop> {
         let slot = self.return_address_at.value(registers)?;
         if slot < registers.stack() {
-            return Err(Stop::NoWay);
+            return Err(Stop::NoUnwindRule);
         }
         let frame_pointer = match self.callers_frame_pointer {
             Value::Is(address) => address.value(registers).ok(),

@@ -92,7 +92,7 @@ impl<'s> Unwinder<'s> {
         let is_outermost = |last: &Location| modules.program(last.module?)?.is_outermost(last.instruction_offset());
         match frames.last().and_then(is_outermost) {
             Some(true) => Stop::Complete,
-            Some(false) => Stop::NoWay,
+            Some(false) => Stop::NoUnwindRule,
             None => stop,
         }
     }
@@ -113,7 +113,7 @@ impl<'s> Unwinder<'s> {
             frames.push(location);
             if frames.len() - start >= thread.max_frames {
                 if !self.has_whole_processes {
-                    return Stop::NoWay;
+                    return Stop::NoUnwindRule;
                 }
                 let third = thread.max_frames / 3;
                 frames.drain(start + third..start + 2 * third);
@@ -130,7 +130,7 @@ impl<'s> Unwinder<'s> {
                 steps_back += 1;
                 // A caller's frame is above its callee's, unless the callee is a signal handler on an alternate stack.
                 if location.is_return && transfer == Transfer::Call || steps_back > MAX_STEPS_BACK {
-                    return Stop::NoWay;
+                    return Stop::NoUnwindRule;
                 }
             }
             location = match space.locate_code(registers.instruction(), transfer == Transfer::Call) {
@@ -139,7 +139,7 @@ impl<'s> Unwinder<'s> {
                 None if transfer == Transfer::Signal && self.has_whole_processes => {
                     space.locate(registers.instruction(), false)
                 }
-                None => return Stop::NoWay,
+                None => return Stop::NoUnwindRule,
             };
         }
     }
@@ -291,10 +291,10 @@ pub fn leave_stub(registers: &mut Registers, memory: &impl Memory) -> Result<(),
 
 #[inline]
 pub fn follow_frame_pointer(registers: &mut Registers, memory: &impl Memory) -> Result<(), Stop> {
-    let frame = registers.get(registers.cpu.frame_pointer()).ok_or(Stop::NoWay)?;
+    let frame = registers.get(registers.cpu.frame_pointer()).ok_or(Stop::NoUnwindRule)?;
     // Code that was built without frame pointers may keep any value in that register.
     if frame < registers.stack() || !frame.is_multiple_of(8) {
-        return Err(Stop::NoWay);
+        return Err(Stop::NoUnwindRule);
     }
     let callers_frame = read(memory, frame)?;
     let caller = read(memory, frame.wrapping_add(8))?;

@@ -130,7 +130,7 @@ pub enum Stop {
     /// An unwind rule needs a register whose value is not known.
     UnknownRegister,
     /// Neither the unwind tables nor the frame pointer lead to a caller.
-    NoWay,
+    NoUnwindRule,
 }
 
 #[inline]

@@ -283,7 +283,7 @@ impl FullRule<'_> {
             RegisterRule::Expression(place) => read(memory, self.evaluate(place, Some(cfa), callee, memory)?),
             RegisterRule::ValExpression(value) => self.evaluate(value, Some(cfa), callee, memory),
             RegisterRule::Constant(value) => Ok(value),
-            RegisterRule::Undefined | RegisterRule::Architectural => Err(Stop::NoWay),
+            RegisterRule::Undefined | RegisterRule::Architectural => Err(Stop::NoUnwindRule),
         }
     }
 
@@ -295,7 +295,7 @@ impl FullRule<'_> {
         memory: &impl Memory,
     ) -> Result<u64, Stop> {
         let code = self.section.get(expression.offset..).and_then(|rest| rest.get(..expression.length));
-        let code = EndianSlice::new(code.ok_or(Stop::NoWay)?, LittleEndian);
+        let code = EndianSlice::new(code.ok_or(Stop::NoUnwindRule)?, LittleEndian);
         let mut evaluation = gimli::Evaluation::new(code, self.encoding);
         evaluation.set_max_iterations(MAX_OPERATIONS);
         if let Some(initial) = initial {
@@ -303,7 +303,7 @@ impl FullRule<'_> {
         }
         let mut progress = evaluation.evaluate();
         loop {
-            progress = match progress.map_err(|_| Stop::NoWay)? {
+            progress = match progress.map_err(|_| Stop::NoUnwindRule)? {
                 EvaluationResult::Complete => break,
                 EvaluationResult::RequiresRegister { register, .. } => {
                     evaluation.resume_with_register(Value::Generic(value_of(registers, register)?))
@@ -312,12 +312,12 @@ impl FullRule<'_> {
                     let mask = u64::MAX >> (64 - 8 * size);
                     evaluation.resume_with_memory(Value::Generic(read(memory, address)? & mask))
                 }
-                _ => return Err(Stop::NoWay),
+                _ => return Err(Stop::NoUnwindRule),
             };
         }
         match evaluation.as_result().last().map(|piece| &piece.location) {
             Some(&Location::Address { address }) => Ok(address),
-            _ => Err(Stop::NoWay),
+            _ => Err(Stop::NoUnwindRule),
         }
     }
 }

@@ -16,19 +16,19 @@ const SCHEDULER_DEPTH: usize = 4;
 
 /// The values of the label `state`.
 #[derive(Clone, Copy)]
-pub enum ThreadState {
+pub enum CpuState {
     Running,
     /// The thread is ready, and waits for a CPU.
     Preempted,
     Blocked,
 }
 
-impl ThreadState {
+impl CpuState {
     pub fn name(self) -> &'static [u8] {
         match self {
-            ThreadState::Running => b"running",
-            ThreadState::Preempted => b"preempted",
-            ThreadState::Blocked => b"blocked",
+            CpuState::Running => b"running",
+            CpuState::Preempted => b"preempted",
+            CpuState::Blocked => b"blocked",
         }
     }
 }

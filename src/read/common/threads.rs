@@ -66,7 +66,7 @@ impl Listener for Sampler<'_, '_> {
     }
 
     fn dump_ended(&mut self, table: &mut ThreadTable) -> Result<()> {
-        let activities = if self.emit.needs.activities {
+        let activities = if self.emit.needs.idleness {
             WaitGraph::of(table, &mut self.verdicts, |_| true).activities
         } else {
             Vec::new()

@@ -87,7 +87,7 @@ impl V8Profile {
 
     pub fn add_ticks(&mut self, node: i64, mut ticks: Vec<LineTicks>, emit: &Emitter<'_>) -> Result<()> {
         ticks.retain(|ticks| ticks.line > 0 && ticks.ticks > 0);
-        if emit.needs.lines && !ticks.is_empty() {
+        if emit.needs.exact_lines && !ticks.is_empty() {
             limits::TABLE_ENTRIES.reserve_entry(&mut self.ticks)?.insert(node, ticks);
         }
         Ok(())

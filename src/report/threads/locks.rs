@@ -15,6 +15,9 @@ impl ThreadReport<'_> {
             self.write_line(&[(Alarm, b"The runtime itself reports a deadlock.")], output)?;
         } else if graph.locks.is_empty() && graph.is_complete() {
             self.write_line(&[(Good, b"No thread waits for a lock.")], output)?;
+        } else if graph.locks.is_empty() && graph.doubts.is_empty() {
+            let text = b"Some threads wait, though not for a known lock: a deadlock cannot be ruled out.";
+            self.write_line(&[(Strong, text)], output)?;
         } else if graph.locks.is_empty() {
             let text =
                 b"This dump does not show whether a thread is blocked on a lock: a deadlock cannot be ruled out.";
@@ -111,7 +114,7 @@ impl ThreadReport<'_> {
 
     fn place_of_wait(&self, thread: ThreadIndex, traits: &mut TraitsCache) -> Option<Vec<u8>> {
         let frames = self.table.stack(&self.table.threads[thread]);
-        let frame = frames[traits.place_in(self.table, frames)?];
+        let frame = frames[traits.innermost_own_frame(self.table, frames)?];
         let name = self.table.name(&frame);
         Some(match self.table.position(&frame) {
             Some(position) => with_position(name, &position),

@@ -134,7 +134,7 @@ impl ThreadReport<'_> {
     /// Returns `None` if no thread ends at this branch, or if none has a frame of the program's own.
     fn place_of(&self, branch: &Branch, traits: &mut TraitsCache) -> Option<Place> {
         let frames = &self.groups[branch.first_group?].frames;
-        let frame = frames[traits.place_in(self.table, frames)?];
+        let frame = frames[traits.innermost_own_frame(self.table, frames)?];
         let mut locations = IndexSet::<_>::from_iter(self.table.position(&frame));
         let mut stacks = HashSet::default();
         for thread in branch.ending.iter().map(|&thread| &self.table.threads[thread]) {

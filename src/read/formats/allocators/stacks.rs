@@ -41,6 +41,8 @@ impl<'s> StackNamer<'s> {
         starts_profile: fn(&mut Input) -> Result<bool>,
         log: &mut Log,
     ) -> Result<()> {
+        // The mappings have no build ids, and a small edit may leave every return address after a call.
+        self.namer.modules.provenance.written = input.modified;
         let mut is_whole = !self.symbols.is_empty();
         // A line such as `build=/out` defines a variable, which later paths use as `$build`.
         let mut folders = ahash::HashMap::<Vec<u8>, Vec<u8>>::default();

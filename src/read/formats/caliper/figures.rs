@@ -108,7 +108,7 @@ impl Metric {
             || self.name.ends_with(b"endtime")
     }
 
-    fn is_called(&self, name: &[u8]) -> bool {
+    fn is_named(&self, name: &[u8]) -> bool {
         self.name == name || self.alias.as_deref() == Some(name)
     }
 
@@ -122,9 +122,9 @@ impl Metric {
             _ if self.is_point_in_time() => 9,
             _ if self.name.contains(&b'/') => 8,
             _ if !self.is_in_region_tree => 7,
-            _ if self.is_called(b"time") => 0,
+            _ if self.is_named(b"time") => 0,
             (true, is_sum) => 1 + 2 * u8::from(self.is_inclusive()) + u8::from(!is_sum),
-            _ if self.is_called(b"count") => 5,
+            _ if self.is_named(b"count") => 5,
             _ => 6,
         }
     }
@@ -193,7 +193,7 @@ pub fn report(tree: &Tree, metrics: &[Metric], emit: &mut Emitter<'_>) -> Result
     let ranks: BTreeSet<u64> = metrics.iter().flat_map(|metric| metric.sums.keys()).map(|&(_, rank)| rank).collect();
     let default = (0..metrics.len()).min_by_key(|&index| metrics[index].preference());
     let Some(default) = default.filter(|_| !ranks.is_empty()) else { return Ok(()) };
-    if metrics[default].is_point_in_time() && emit.will_need("").is_none() {
+    if metrics[default].is_point_in_time() && emit.takes_only_default_metric() {
         let cause =
             format!("this has only points in time, such as {}, and no durations", metrics[default].name.as_bstr());
         return Err(Error::failed(cause).advise("record with CALI_TIMER_SNAPSHOT_DURATION=true"));

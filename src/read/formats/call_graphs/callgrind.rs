@@ -112,7 +112,7 @@ struct Profile {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let mut profile = Profile { line_position: emit.needs.lines.then_some(0), ..Profile::default() };
+    let mut profile = Profile { line_position: emit.needs.exact_lines.then_some(0), ..Profile::default() };
     while let Some(line) = input.line()? {
         profile.read_line(Line { text: line.text.trim_ascii(), ..line }, emit)?;
     }
@@ -169,7 +169,7 @@ impl Profile {
             }
             b"positions" => {
                 self.more_positions = words(value).count().saturating_sub(1);
-                self.line_position = words(value).position(|word| word == b"line").filter(|_| emit.needs.lines);
+                self.line_position = words(value).position(|word| word == b"line").filter(|_| emit.needs.exact_lines);
             }
             b"events" if self.events.is_empty() && !value.is_empty() => self.declare_events(value, emit)?,
             b"events" if value != self.events => {

@@ -23,7 +23,7 @@ pub use chunk::MAGIC;
 use chunk::{Chunk, Header, read_chunk, skip_unflushed};
 use kinds::{Present, Survey, says_where_time_goes};
 use metadata::Metadata;
-use samples::Samples;
+use samples::SampleReporter;
 
 pub const FORMAT: Format = Format {
     name: "jfr",
@@ -36,7 +36,7 @@ pub const FORMAT: Format = Format {
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut bytes = Vec::new();
     let mut metadata = Metadata::default();
-    let mut samples = Samples::default();
+    let mut samples = SampleReporter::default();
     let mut held = Some(HeldChunks::default());
     while !input.peek(1)?.is_empty() {
         let offset = input.offset();
@@ -87,7 +87,7 @@ impl HeldChunks {
         self.bytes.append(bytes)
     }
 
-    fn report(&self, samples: &mut Samples, emit: &mut Emitter<'_>) -> Result<()> {
+    fn report(&self, samples: &mut SampleReporter, emit: &mut Emitter<'_>) -> Result<()> {
         samples.begin(self.present, emit)?;
         let mut metadata = Metadata::default();
         let mut start = 0;

@@ -13,13 +13,13 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped, listed};
 use crate::io::{Error, Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Nanos, Sample, keys};
-use crate::read::common::off_cpu::{StackJudge, ThreadState};
+use crate::read::common::off_cpu::{CpuState, StackJudge};
 use crate::read::emit::Emitter;
 use crate::symbol::FrameInfo;
 use crate::transform::InputFact;
 
 #[derive(Default)]
-pub struct Samples {
+pub struct SampleReporter {
     has_begun: bool,
     pid: Option<u64>,
     truncated: u64,
@@ -52,7 +52,7 @@ struct KindMetrics {
     off_cpu: Option<DeclaredMetric>,
 }
 
-impl Samples {
+impl SampleReporter {
     /// Declares the default metric, which is that of the first kind present.
     pub fn begin(&self, present: Present, emit: &mut Emitter<'_>) -> Result<()> {
         let first = KINDS.iter().zip(present).find(|&(_, is_present)| is_present);
@@ -166,12 +166,12 @@ impl ChunkIds {
         let labels = match self.wait_labels.get(&(sample.labels, wait.name)) {
             Some(&labels) => labels,
             None => {
-                let labels = emit.add_label(sample.labels, keys::STATE, ThreadState::Blocked.name())?;
+                let labels = emit.add_label(sample.labels, keys::STATE, CpuState::Blocked.name())?;
                 let labels = emit.add_label(labels, b"wait", wait.name.as_bytes())?;
                 *self.wait_labels.entry((sample.labels, wait.name)).or_insert(labels)
             }
         };
-        let is_idle = emit.needs.activities && self.judge.awaits_work(Some(wait.kind), emit)?;
+        let is_idle = emit.needs.idleness && self.judge.awaits_work(Some(wait.kind), emit)?;
         let duration = Nanos::new(sample.tally.weight.to_f64() as i128);
         emit.sample(Sample { labels, duration, is_idle: Some(is_idle), is_waiting: true, ..sample })
     }

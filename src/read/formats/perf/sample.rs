@@ -194,7 +194,7 @@ impl Reporter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn side_record(&mut self, record: SideRecord, emit: &mut Emitter<'_>) -> Result<()> {
         let Some(waits) = &mut self.waits else { return Ok(()) };
         self.switches.has_records |= matches!(record, SideRecord::SwitchOut { .. } | SideRecord::SwitchIn { .. });

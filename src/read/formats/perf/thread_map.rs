@@ -1,4 +1,5 @@
-//! A map from thread ids that remembers its last look-up, since consecutive records are mostly of one thread.
+//! A map from thread ids that remembers where its recent look-ups led. Each switch takes several of those, and
+//! hashing for them all made reading a million switches a tenth slower.
 
 use ahash::RandomState;
 use indexmap::IndexMap;
@@ -7,29 +8,38 @@ use super::sample::Tid;
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
 
+const HINTS: usize = 256;
+
 pub struct ThreadMap<T> {
     threads: IndexMap<Tid, T, RandomState>,
-    last: usize,
+    /// For the low bits of an id, the index of the last thread that was found with those bits.
+    hints: [usize; HINTS],
 }
 
 impl<T> Default for ThreadMap<T> {
     fn default() -> ThreadMap<T> {
-        ThreadMap { threads: IndexMap::default(), last: 0 }
+        ThreadMap { threads: IndexMap::default(), hints: [0; HINTS] }
     }
 }
 
 impl<T> ThreadMap<T> {
     #[inline(always)]
-    pub fn get(&mut self, tid: Tid) -> Option<&mut T> {
-        if self.threads.get_index(self.last).is_none_or(|(&last, _)| last != tid) {
-            self.last = self.search(tid)?;
-        }
-        Some(&mut self.threads[self.last])
+    fn index_of(&mut self, tid: Tid) -> Option<usize> {
+        let hint = self.hints[tid as usize % HINTS];
+        let is_right = self.threads.get_index(hint).is_some_and(|(&found, _)| found == tid);
+        if is_right { Some(hint) } else { self.search(tid) }
     }
 
     #[inline(never)]
-    fn search(&self, tid: Tid) -> Option<usize> {
-        self.threads.get_index_of(&tid)
+    fn search(&mut self, tid: Tid) -> Option<usize> {
+        let index = self.threads.get_index_of(&tid)?;
+        self.hints[tid as usize % HINTS] = index;
+        Some(index)
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, tid: Tid) -> Option<&mut T> {
+        self.index_of(tid).map(|index| &mut self.threads[index])
     }
 
     /// Returns a thread, and adds an empty one if there is none.
@@ -38,19 +48,18 @@ impl<T> ThreadMap<T> {
     where
         T: Default,
     {
-        if self.get(tid).is_none() {
-            self.insert(tid, T::default())?;
-        }
-        Ok(&mut self.threads[self.last])
+        let index = match self.index_of(tid) {
+            Some(index) => index,
+            None => self.insert(tid, T::default()).map(|_| self.threads.len() - 1)?,
+        };
+        Ok(&mut self.threads[index])
     }
 
     /// Returns the thread that had this id before, if there was one.
     #[cold]
     pub fn insert(&mut self, tid: Tid, thread: T) -> Result<Option<T>> {
         TABLE_ENTRIES.check(self.threads.len() + 1)?;
-        let (index, earlier) = self.threads.insert_full(tid, thread);
-        self.last = index;
-        Ok(earlier)
+        Ok(self.threads.insert(tid, thread))
     }
 
     pub fn remove(&mut self, tid: Tid) -> Option<T> {

@@ -13,7 +13,7 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Memo, MetricNeed, Nanos, Sample, Tally, Unit, Weight, keys};
-use crate::read::common::off_cpu::{OFF_CPU, StackJudge, ThreadState, WALL};
+use crate::read::common::off_cpu::{CpuState, OFF_CPU, StackJudge, WALL};
 use crate::read::emit::Emitter;
 use crate::symbol::FrameInfo;
 use crate::transform::{InputFact, MetricOffer};
@@ -51,16 +51,20 @@ impl Switches {
 
     /// Declares those of the two metrics that the recording can give.
     pub fn declare_metrics(&self, emit: &mut Emitter<'_>) -> Result<Metrics> {
-        let mut declare = |name: &str, is_offered: bool| {
-            let offer = MetricOffer::new(name, Some(Unit::named("nanoseconds")));
-            let metric = is_offered.then(|| emit.register_derived_metric(offer)).transpose()?;
-            if metric.is_some_and(DeclaredMetric::is_chosen) {
-                emit.declare(InputFact::MeasuresDurations);
-            }
-            Ok(metric.filter(|metric| metric.is_needed()))
-        };
-        Ok(Metrics { off_cpu: declare(OFF_CPU, self.tell_of_waits())?, wall: declare(WALL, self.have_times())? })
+        Ok(Metrics {
+            off_cpu: if self.tell_of_waits() { declare_metric(OFF_CPU, emit)? } else { None },
+            wall: if self.have_times() { declare_metric(WALL, emit)? } else { None },
+        })
     }
+}
+
+/// Returns `None` if the metric is not needed.
+fn declare_metric(name: &str, emit: &mut Emitter<'_>) -> Result<Option<DeclaredMetric>> {
+    let metric = emit.register_derived_metric(MetricOffer::new(name, Some(Unit::named("nanoseconds"))))?;
+    if metric.is_chosen() {
+        emit.declare(InputFact::MeasuresDurations);
+    }
+    Ok(metric.is_needed().then_some(metric))
 }
 
 /// Each metric is `None` if it is not needed, or has not been declared.
@@ -127,8 +131,9 @@ struct Counts {
 pub struct Waits {
     off_cpu_need: MetricNeed,
     wall_need: MetricNeed,
-    /// This is `None` until the first record that tells of a wait.
-    metrics: Option<Metrics>,
+    /// Some record has told of a wait, and so the metrics have been declared.
+    has_begun: bool,
+    metrics: Metrics,
     early: EarlySamples,
     threads: ThreadMap<Thread>,
     /// Maps the ids in the tracepoint's fields to those of the samples.
@@ -154,7 +159,8 @@ impl Waits {
         (off_cpu_need != MetricNeed::None || wall_need != MetricNeed::None).then(|| Waits {
             off_cpu_need,
             wall_need,
-            metrics: None,
+            has_begun: false,
+            metrics: Metrics::default(),
             early: EarlySamples::Held(Vec::new()),
             threads: ThreadMap::default(),
             sample_ids: HashMap::default(),
@@ -197,28 +203,26 @@ impl Waits {
 
     /// Declares the metrics, at the first record that tells of a wait. The emitter's stack is kept.
     #[inline]
-    fn begin(&mut self, switches: &Switches, emit: &mut Emitter<'_>) -> Result<Metrics> {
-        match self.metrics {
-            Some(metrics) => Ok(metrics),
-            None => self.declare_and_catch_up(switches, emit),
-        }
+    fn begin(&mut self, switches: &Switches, emit: &mut Emitter<'_>) -> Result<()> {
+        if self.has_begun { Ok(()) } else { self.declare_and_catch_up(switches, emit) }
     }
 
     #[cold]
-    fn declare_and_catch_up(&mut self, switches: &Switches, emit: &mut Emitter<'_>) -> Result<Metrics> {
+    fn declare_and_catch_up(&mut self, switches: &Switches, emit: &mut Emitter<'_>) -> Result<()> {
+        self.has_begun = true;
         let early = std::mem::replace(&mut self.early, EarlySamples::Reported);
         let EarlySamples::Held(samples) = early else {
-            let without_wall = Switches { has_off_cpu_event: true, ..Switches::default() };
-            return Ok(*self.metrics.insert(without_wall.declare_metrics(emit)?));
+            self.metrics.off_cpu = declare_metric(OFF_CPU, emit)?;
+            return Ok(());
         };
-        let metrics = *self.metrics.insert(switches.declare_metrics(emit)?);
+        self.metrics = switches.declare_metrics(emit)?;
         let current = emit.stack.frames().to_vec();
         for (sample, stack) in samples {
             emit.stack.assign(&stack);
             self.add_cpu_sample(&sample, emit)?;
         }
         emit.stack.assign(&current);
-        Ok(metrics)
+        Ok(())
     }
 
     /// The emitter's stack is the sample's, and stays so.
@@ -235,10 +239,7 @@ impl Waits {
             }
             (EventKind::ContextSwitch, _) => self.add_stack_at_switch(sample, time, emit),
             (EventKind::Clock | EventKind::Counter, _) if self.wall_need != MetricNeed::None => {
-                if self.metrics.is_some() {
-                    return self.add_cpu_sample(sample, emit);
-                }
-                if switches.have_times() {
+                if self.has_begun || switches.have_times() {
                     self.begin(switches, emit)?;
                     return self.add_cpu_sample(sample, emit);
                 }
@@ -259,14 +260,14 @@ impl Waits {
         }
         if self.wall_need == MetricNeed::Chosen {
             // The run fails at its end if no switch comes, so these samples can be reported already.
-            return self.begin(&Switches { has_records: true, ..Switches::default() }, emit).map(drop);
+            return self.begin(&Switches { has_records: true, ..Switches::default() }, emit);
         }
         self.early = EarlySamples::Dropped;
         Ok(())
     }
 
     /// Returns whether any wait has been reported so far.
-    #[inline]
+    #[inline(always)]
     pub fn add_side_record(&mut self, record: SideRecord, switches: &Switches, emit: &mut Emitter<'_>) -> Result<bool> {
         match record {
             SideRecord::SwitchOut { tid, time, labels, is_preempted } => {
@@ -314,7 +315,7 @@ impl Waits {
     fn add_cpu_sample(&mut self, sample: &PerfSample, emit: &mut Emitter<'_>) -> Result<()> {
         let Some(time) = sample.time else { return Ok(()) };
         self.see_running(sample.tid, time);
-        let Some(wall) = self.metrics.and_then(|metrics| metrics.wall) else { return Ok(()) };
+        let Some(wall) = self.metrics.wall else { return Ok(()) };
         let metric = sample.event.metric;
         let weight = match sample.event.kind {
             EventKind::Clock if self.clock.get_or_insert(metric).id == metric.id => sample.period,
@@ -325,7 +326,7 @@ impl Waits {
             },
         };
         self.counts.cpu_samples += 1;
-        let labels = self.labels_with_state(sample.labels, ThreadState::Running, emit)?;
+        let labels = self.labels_with_state(sample.labels, CpuState::Running, emit)?;
         emit.sample(Sample { labels, time: Some(time), ..Sample::new(wall, Tally::sampled(weight, 1)) })
     }
 
@@ -409,7 +410,7 @@ impl Waits {
             return Ok(());
         };
         let labels = thread.labels;
-        emit.stack.assign(&thread.stack);
+        emit.stack.exchange(&mut thread.stack);
         thread.stack.clear();
         if wait.seen_running.is_some_and(|seen| !is_same_switch(seen, time)) {
             self.counts.without_end += 1;
@@ -450,20 +451,20 @@ impl Waits {
             let frame = emit.frame(FrameInfo::literal(b"[stack not recorded]"))?;
             emit.stack.push(frame);
         }
-        let is_idle = emit.needs.activities && state == TaskState::Sleeping && self.judge.awaits_work(None, emit)?;
-        let state = if state == TaskState::Runnable { ThreadState::Preempted } else { ThreadState::Blocked };
+        let is_idle = emit.needs.idleness && state == TaskState::Sleeping && self.judge.awaits_work(None, emit)?;
+        let state = if state == TaskState::Runnable { CpuState::Preempted } else { CpuState::Blocked };
         let labels = self.labels_with_state(labels, state, emit)?;
-        let Metrics { off_cpu, wall } = self.metrics.unwrap_or_default();
-        for metric in [off_cpu, wall].into_iter().flatten() {
+        let duration = if start.is_some() { length } else { Nanos::ZERO };
+        let mut report = |metric| {
             let sample = Sample::new(metric, Tally::sampled(nanoseconds(length), 1));
-            let duration = if start.is_some() { length } else { Nanos::ZERO };
-            emit.sample(Sample { labels, time: start, duration, is_idle: Some(is_idle), is_waiting: true, ..sample })?;
-        }
-        Ok(())
+            emit.sample(Sample { labels, time: start, duration, is_idle: Some(is_idle), is_waiting: true, ..sample })
+        };
+        self.metrics.off_cpu.map_or(Ok(()), &mut report)?;
+        self.metrics.wall.map_or(Ok(()), report)
     }
 
     #[inline]
-    fn labels_with_state(&mut self, set: LabelSetId, state: ThreadState, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
+    fn labels_with_state(&mut self, set: LabelSetId, state: CpuState, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         if !emit.needs.labels {
             return Ok(set);
         }
@@ -473,7 +474,7 @@ impl Waits {
     /// Reports the waits that are still open, and notes what the recording lacks.
     pub fn finish(mut self, switches: &Switches, emit: &mut Emitter<'_>) -> Result<()> {
         self.refuse_if_chosen(switches)?;
-        if self.metrics.is_none() {
+        if !self.has_begun {
             // Another metric may have been chosen, whose note names these two.
             return switches.declare_metrics(emit).map(drop);
         }
@@ -521,7 +522,7 @@ impl Waits {
 
 /// Returns a thread, and adds it if it is new. Returns `None` for one that cannot wait: the idle task, a thread with no
 /// id, or one that has exited.
-#[inline]
+#[inline(always)]
 fn live_thread(threads: &mut ThreadMap<Thread>, tid: Tid) -> Result<Option<&mut Thread>> {
     if tid <= 0 {
         return Ok(None);

@@ -59,7 +59,7 @@ fn add_data(profile: &mut V8Profile, data: Option<&[u8]>, emit: &mut Emitter<'_>
     let inner = data.and_then(|data| member(data, "cpuProfile"));
     list(inner, "nodes").try_for_each(|node| profile.add_node(node, emit))?;
     list(inner, "samples").try_for_each(|sample| profile.add_sample(sample))?;
-    if emit.needs.lines {
+    if emit.needs.exact_lines {
         list(data, "lines").try_for_each(|line| profile.add_line(line))?;
     }
     let mut deltas = list(data, "timeDeltas").chain(list(inner, "timeDeltas"));

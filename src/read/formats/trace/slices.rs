@@ -11,7 +11,7 @@ use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Nanos, RootStyle, 
 use crate::read::emit::Emitter;
 use crate::symbol::FrameInfo;
 use crate::trace::Phase;
-use crate::trace::{Clipped, Event, Nesting, Pair, Pairing, Payload, PayloadWords, Slice, Step, thread_track};
+use crate::trace::{Clipped, Event, Nesting, NestingEvent, Pair, Pairing, Payload, PayloadWords, Slice, thread_track};
 
 /// A thread's CPU time in nanoseconds, if the trace gives it. One is kept for each slice, so it takes only one word.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -160,7 +160,7 @@ impl Slices {
         };
         problems.clipped = self.nesting.sweep(|step| {
             match step {
-                Step::Enter(slice) => {
+                NestingEvent::Enter(slice) => {
                     if track.replace(slice.track) != Some(slice.track) {
                         let thread = ThreadId::from_index(slice.track as usize);
                         labels = threads.labels(thread, Some(&threads.name(thread)), emit)?;
@@ -168,14 +168,14 @@ impl Slices {
                     emit.stack.push(slice.name);
                     in_children.push(Nanos::ZERO);
                 }
-                Step::SelfTime(slice, from, to) => {
+                NestingEvent::SelfTime(slice, from, to) => {
                     total = total + (to - from);
                     if !slice.has_end {
                         in_unended = in_unended + (to - from);
                     }
                     metrics.time.map_or(Ok(()), |time| emit.sample(sample(time, to - from, labels, from, to)))?;
                 }
-                Step::Leave(&Slice { start, end, order, .. }) => {
+                NestingEvent::Leave(&Slice { start, end, order, .. }) => {
                     let children = in_children.pop().unwrap_or_default();
                     let recorded = self.cpu_times.get(order as usize).and_then(|time| time.get());
                     let whole = recorded.unwrap_or_default().max(children);

@@ -121,8 +121,8 @@ impl Maps {
         {
             return Ok(*metric);
         }
-        let is_called = |wanted: &[u8]| wanted.strip_prefix(b"@").unwrap_or(wanted) == &map[1..];
-        let metric = emit.register_metric(MetricOffer::new(map, None), is_called)?;
+        let is_named = |wanted: &[u8]| wanted.strip_prefix(b"@").unwrap_or(wanted) == &map[1..];
+        let metric = emit.register_metric(MetricOffer::new(map, None), is_named)?;
         self.last_map = Some((map.to_vec(), metric));
         Ok(metric)
     }

@@ -54,7 +54,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let store = Store::default();
     let mut modules = Modules::new(emit.symbols, &store)?;
     modules.meter = input.meter();
-    modules.provenance.written = input.modified();
+    modules.provenance.written = input.modified;
     let mut metadata = Metadata::default();
     if header::read_pipe_header(input)? {
         let mut playback = Playback::new(metadata, modules, emit)?;

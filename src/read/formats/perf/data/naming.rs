@@ -107,7 +107,7 @@ impl StackNamer {
         self.flush_if_full(modules, emit)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn report_side_record(
         &mut self,
         record: SideRecord,

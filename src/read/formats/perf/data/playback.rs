@@ -138,7 +138,7 @@ impl<'s> Playback<'s> {
         self.report_side_record(switch, emit)
     }
 
-    #[inline]
+    #[inline(always)]
     fn report_side_record(&mut self, record: SideRecord, emit: &mut Emitter<'_>) -> Result<()> {
         if !self.namer.reporter.measures_waits() {
             return Ok(());
