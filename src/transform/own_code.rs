@@ -14,20 +14,22 @@ enum Origin {
     /// The frame takes a lock. Its callees are the lock's own code, whatever they are called.
     Lock,
     Library,
+    /// The frame has no name, and is not known to be a library's.
+    Unnamed,
     Program,
 }
 
 impl Origin {
     fn of(info: FrameInfo<'_>) -> Origin {
         let traits = FrameTraits::of(info);
-        let is_stripped_program =
-            traits.role == Role::Unnamed && !traits.is_library && !info.name.starts_with(b"[unknown");
         if KernelRole::of(info).is_surely_kernel() {
             Origin::Kernel
         } else if matches!(traits.role, Role::Lock(_)) {
             Origin::Lock
-        } else if traits.is_programs_own() || is_stripped_program {
+        } else if traits.is_programs_own() {
             Origin::Program
+        } else if traits.role == Role::Unnamed && !traits.is_library && !info.name.starts_with(b"[unknown") {
+            Origin::Unnamed
         } else {
             Origin::Library
         }
@@ -42,8 +44,8 @@ pub struct OwnCode {
 }
 
 impl OwnCode {
-    /// Cuts the stack after its innermost frame of the program. A stack that has none loses only the kernel's part,
-    /// unless that is all of it.
+    /// Cuts the stack after its innermost frame of the program. A name says more than a nearer frame without one,
+    /// unless it is the root, which is usually the process. A stack with no such frame loses only the kernel's part.
     pub(super) fn apply(&mut self, frames: &Frames, stack: &mut Vec<impl StackEntry>) -> Result<()> {
         self.origins.clear();
         for entry in stack.iter() {
@@ -56,7 +58,10 @@ impl OwnCode {
         let near = user_depth.saturating_sub(WAIT_DEPTH);
         let lock = self.origins[near..].iter().position(|&origin| origin == Origin::Lock);
         let callers = &self.origins[..lock.map_or(user_depth, |lock| near + lock)];
-        let depth = callers.iter().rposition(|&origin| origin == Origin::Program).map_or(user_depth, |own| own + 1);
+        let innermost = |wanted| callers.iter().rposition(|&origin| origin == wanted);
+        let named = innermost(Origin::Program);
+        let own = named.filter(|&own| own > 0).or(innermost(Origin::Unnamed)).or(named);
+        let depth = own.map_or(user_depth, |own| own + 1);
         if depth > 0 {
             stack.truncate(depth);
         }
@@ -74,6 +79,8 @@ mod tests {
             ("main;save;libc.so.6`fsync;entry_SYSCALL_64;ext4_sync_file;schedule", "main;save"),
             ("main;commit;LWLockAcquire;PGSemaphoreLock;sem_wait;__x64_sys_futex;schedule", "main;commit"),
             ("main;std::sort;by_price;[unknown];asm_exc_page_fault;schedule", "main;std::sort;by_price"),
+            ("db;main;commit;[db];LWLockAcquire;[db];sem_wait", "db;main;commit"),
+            ("server;[server];[libc.so.6]", "server;[server]"),
             ("[server];[libc.so.6];[[kernel.kallsyms]]", "[server]"),
             ("__libc_read;entry_SYSCALL_64;schedule", "__libc_read"),
             ("ret_from_fork;kthread;schedule", "ret_from_fork;kthread;schedule"),
