@@ -22,6 +22,7 @@ pub fn run(name: &str, data: &[u8]) {
         "json" => json(data),
         "trace-strip" | "perfetto-strip" => trace_strip(data),
         "jitdump" => jitdump(data),
+        "process-memory" => crate::read::read_arbitrary_memory(data),
         "names" => names(data),
         "pattern" => pattern(data),
         _ => reader(name, data),

@@ -8,6 +8,7 @@ pub mod flame;
 pub mod inventory;
 pub mod listing;
 pub mod matching;
+pub mod odd_process;
 pub mod ranking;
 pub mod threads;
 pub mod tracks;

@@ -17,6 +17,8 @@ mod advice;
 mod common;
 mod flags;
 mod folding;
+mod live_flags;
 mod profiles;
+mod rank_files;
 mod read_flags;
 mod tool;

@@ -1,19 +1,14 @@
-//! `pstack-group`, and its flags that take dumps from a live process.
+//! `pstack-group`
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
-use clap::{ArgMatches, Args, Parser, ValueEnum};
-use nix::sys::signal::{SigSet, SigmaskHow};
-use signal_hook::consts::SIGINT;
-use signal_hook::iterator::Signals;
-use signal_hook::low_level::emulate_default_handler;
+use clap::{ArgMatches, Parser, ValueEnum};
 
 use super::common::Common;
 use super::flags::{SelectFlags, SymbolFlags, format_parser};
+use super::live_flags::LiveFlags;
+use super::rank_files::ranks_of;
 use super::tool;
 use super::tool::Tool;
 use crate::dump::{
@@ -21,10 +16,9 @@ use crate::dump::{
     WaitGraph, filter_threads, profile_of, stuck_threads,
 };
 use crate::io::text::{counted, grouped};
-use crate::io::{Error, ErrorKind, Log, Output, Result};
+use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
 use crate::native::Detail;
-use crate::profile::Nanos;
-use crate::read::{DUMP_FORMATS, Format, Symbolizing, read_dump, read_process};
+use crate::read::{DUMP_FORMATS, Format, FrameChoice, Symbolizing, no_dump, read_dump};
 use crate::report::threads::ThreadReport;
 use crate::symbol::NameStyle;
 use crate::transform::{FrameTest, Step, Steps};
@@ -40,13 +34,21 @@ macro_rules! print_owners {
 
 /// Group the threads of a dump, and find who waits for whom
 ///
-/// Takes the threads from a live process or a core file. It also reads the dumps of gdb, eu-stack, lldb, coredumpctl,
-/// jstack, jcmd, Go, py-spy and faulthandler, as they come: bare, in a terminal's log, or inside a service's. Exits 3 if --locks finds a deadlock.
+/// Takes the threads from live processes or core files, with Python's frames and Go's goroutines. It also reads the dumps of gdb, eu-stack, lldb, coredumpctl,
+/// jstack, jcmd, Go, py-spy, faulthandler and asyncio, and its own JSON, as they come: bare, in a terminal's log, or inside a service's. Exits 3 if --locks finds a deadlock.
 #[derive(Parser)]
 #[command(name = "pstack-group")]
 struct PstackGroup {
     #[command(flatten)]
     live: LiveFlags,
+
+    /// Take each FILE as one rank's, by the number in its path
+    #[arg(long, requires = "files")]
+    rank_per_file: bool,
+
+    /// For a live process or a core: which frames to show of Python and Go
+    #[arg(long, value_name = "WHICH", default_value = "mixed")]
+    frames: FrameChoice,
 
     /// The report [default: tree on a terminal, else text]
     #[arg(long, value_name = "FORMAT")]
@@ -117,6 +119,7 @@ pub fn main() -> ExitCode {
 
 impl Tool for PstackGroup {
     const EXAMPLES: &str = "  pstack-group -p $PID --locks
+  pstack-group -p $PID --children --locks
   pstack-group -p $PID --dumps 5 --every 1s --stuck
   pstack-group core.1234
   gdb -p $PID -batch -ex 'thread apply all bt' | pstack-group
@@ -129,7 +132,7 @@ impl Tool for PstackGroup {
     }
 
     fn lacks_input(&self) -> bool {
-        self.common.files.is_empty() && self.live.pid.is_none()
+        self.common.files.is_empty() && !self.live.is_given()
     }
 
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
@@ -143,12 +146,12 @@ impl Tool for PstackGroup {
         table.keeps_modules = judges_waits;
         self.read(&mut table, log)?;
 
-        let mut threads = self.choose_threads(&mut table)?;
+        let mut threads = self.choose_threads(&mut table, log)?;
         if !filters.is_empty() {
             threads = filter_threads(&table, threads, &filters)?;
         }
         // A deadlock lasts, so the last dump has them all.
-        let is_wanted = |dump| !self.stuck || dump + 1 == table.dumps();
+        let is_wanted = |dump| !self.stuck || table.job.round_of(dump) + 1 == table.job.rounds_beside(dump);
         let graph = judges_waits.then(|| WaitGraph::of(&table, &mut VerdictCache::default(), is_wanted));
         let activities = graph.as_ref().map_or(&[][..], |graph| &graph.activities);
         let locks = graph.as_ref().filter(|_| self.locks);
@@ -174,19 +177,42 @@ impl PstackGroup {
             search: self.symbols.search(),
             detail: Detail { inlined: self.symbols.inlined() != Some(false), positions: true, ..Detail::default() },
             threads: std::thread::available_parallelism().map_or(1, usize::from),
+            frames: self.frames,
         };
-        if let Some(pid) = self.live.pid {
-            return self.live.read(pid, &symbolizing, table, log);
+        if self.live.is_given() {
+            return self.live.read(&symbolizing, table, log);
         }
-        for source in self.common.sources() {
+        let sources = self.common.sources();
+        let ranks = self.rank_per_file.then(|| ranks_of(&Vec::from_iter(sources.iter().map(Source::name))));
+        if ranks == Some(None) {
+            return Err(Error::usage(
+                "--rank-per-file needs a number after `rank` in each path, or one in which the paths differ",
+            ));
+        }
+        let ranks = ranks.flatten().unwrap_or_default();
+        let mut silent = Vec::new();
+        for (index, source) in sources.iter().enumerate() {
             let name = source.name();
             let is_process = name.parse::<u32>().is_ok() && Path::new("/proc").join(&name).exists();
             let suggest = |error: Error| {
                 if is_process { error.advise(&format!("for that process, give -p {name}")) } else { error }
             };
+            let rank = ranks.get(index).copied();
+            table.job.current.rank = rank;
             log.within(&name, |log| {
-                read_dump(&mut source.open().map_err(suggest)?, self.from, &symbolizing, table, log)
+                if !read_dump(&mut source.open().map_err(suggest)?, self.from, &symbolizing, table, log)? {
+                    silent.push(rank.ok_or_else(no_dump)?);
+                }
+                Ok(())
             })?;
+        }
+        if table.threads.is_empty() {
+            return Err(no_dump());
+        }
+        // A rank may have one file for stdout and another for stderr.
+        silent.retain(|&rank| table.job.processes.keys().all(|key| key.rank != Some(rank)));
+        if let Some(note) = table.note_silent_ranks(silent.into_iter()) {
+            log.note(note);
         }
         Ok(())
     }
@@ -207,13 +233,21 @@ impl PstackGroup {
         })
     }
 
-    fn choose_threads(&self, table: &mut ThreadTable) -> Result<Vec<ThreadIndex>> {
+    fn choose_threads(&self, table: &mut ThreadTable, log: &mut Log) -> Result<Vec<ThreadIndex>> {
         match (self.stuck, table.dumps()) {
             (false, _) => Ok((0..table.threads.len()).collect()),
             (true, 1) => Err(Error::failed(
                 "--stuck compares dumps, and there is only one; take another a little later, as -p does with --dumps",
             )),
-            (true, _) => Ok(stuck_threads(table)),
+            (true, _) => {
+                let processes = table.job.processes.values().enumerate();
+                let left_out = processes.filter(|(_, it)| it.dumps == 1 || it.has_ended).map(|(index, _)| index);
+                if table.job.is_job() && left_out.clone().next().is_some() {
+                    let names = table.job.describe(left_out);
+                    log.note(format!("--stuck leaves out what has ended or has only one dump: {names}"));
+                }
+                Ok(stuck_threads(table))
+            }
         }
     }
 
@@ -324,6 +358,14 @@ fn explain(doubt: Doubt) -> &'static str {
         }
         Doubt::UnreadFrames => "some frames have no name or were not read, so a deadlock cannot be ruled out",
         Doubt::MissingThreads => "threads may be missing from the dump, so a deadlock cannot be ruled out",
+        Doubt::MissingProcesses => "not every process of the job was read, so a deadlock cannot be ruled out",
+        Doubt::PythonLocks => "Python's own locks record no owner, so a deadlock cannot be ruled out",
+        Doubt::CallsIntoC => {
+            "a goroutine is in C code, so a deadlock cannot be ruled out; --frames native shows that code"
+        }
+        Doubt::InSavedReport => {
+            "the saved report gave no all-clear, or was saved without --locks, so a deadlock cannot be ruled out"
+        }
         Doubt::VirtualThreads => {
             "virtual threads are in use and are not in this dump, so a deadlock among them cannot be ruled out; `jcmd PID Thread.dump_to_file FILE` has them"
         }
@@ -334,68 +376,4 @@ fn explain(doubt: Doubt) -> &'static str {
             "this kind of dump shows no locks, so a deadlock cannot be ruled out; --stuck over several dumps shows who has not moved"
         }
     }
-}
-
-/// Between two dumps, Ctrl-C is noticed within this time.
-const MAX_SLEEP: Duration = Duration::from_millis(20);
-/// Interrupts that are this close together count as one. `timeout` sends its signal to the child, and again to the
-/// child's group.
-const ONE_INTERRUPT: Duration = Duration::from_secs(1);
-
-#[derive(Args)]
-struct LiveFlags {
-    /// Take the dump from this running process, which is stopped for a moment
-    #[arg(short, long, conflicts_with_all = ["files", "from", "exe"], value_parser = clap::value_parser!(i32).range(1..))]
-    pub pid: Option<i32>,
-
-    /// With -p: take so many dumps; Ctrl-C ends that early
-    #[arg(long, value_name = "N", requires = "pid", conflicts_with = "files", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
-    dumps: u32,
-
-    /// With --dumps: the time from one to the next
-    #[arg(long, value_name = "T", requires = "dumps", default_value = "1s", value_parser = Nanos::parse_duration)]
-    every: Nanos,
-}
-
-impl LiveFlags {
-    pub fn read(&self, pid: i32, symbolizing: &Symbolizing, table: &mut ThreadTable, log: &mut Log) -> Result<()> {
-        let is_interrupted = Arc::new(AtomicBool::new(false));
-        if self.dumps > 1 {
-            catch_interrupt(is_interrupted.clone())?;
-        }
-        let every = Duration::from_nanos(self.every.get().try_into().unwrap_or(u64::MAX));
-        let mut left = self.dumps;
-        let mut last = Instant::now();
-        let wait_for_next = || {
-            left -= 1;
-            let goes_on = || left > 0 && !is_interrupted.load(Ordering::Relaxed);
-            while goes_on() && last.elapsed() < every {
-                std::thread::sleep(every.saturating_sub(last.elapsed()).min(MAX_SLEEP));
-            }
-            last = Instant::now();
-            goes_on()
-        };
-        log.within(&format!("process {pid}"), |log| read_process(pid, symbolizing, wait_for_next, table, log))
-    }
-}
-
-/// The first Ctrl-C sets `is_interrupted`, and a later one ends the tool.
-fn catch_interrupt(is_interrupted: Arc<AtomicBool>) -> Result<()> {
-    let failed = |error: std::io::Error| Error::io("cannot catch Ctrl-C", &error);
-    let mut signals = Signals::new([SIGINT]).map_err(failed)?;
-    let listen = move || {
-        let mut first = None;
-        for signal in signals.forever() {
-            is_interrupted.store(true, Ordering::Relaxed);
-            if first.get_or_insert_with(Instant::now).elapsed() > ONE_INTERRUPT {
-                let _ = emulate_default_handler(signal);
-            }
-        }
-    };
-    // The kernel gives a signal to any thread that does not block it. This one must never take the Ctrl-Z that the
-    // main thread puts off while it holds the process.
-    let earlier_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|error| failed(error.into()))?;
-    let listener = std::thread::Builder::new().spawn(listen);
-    earlier_mask.thread_set_mask().map_err(|error| failed(error.into()))?;
-    listener.map(drop).map_err(failed)
 }

@@ -28,7 +28,10 @@ impl Listener for Log {
 pub struct Recorder<'a> {
     pub table: &'a mut ThreadTable,
     pub thread: ThreadBuilder,
-    runtime: Runtime,
+    /// The runtime of the threads from here on.
+    pub runtime: Runtime,
+    /// Two threads of one dump may have the same id, whatever their runtime.
+    pub allows_repeated_ids: bool,
     listener: &'a mut dyn Listener,
     /// The labels that all threads get from here on.
     process: Vec<(TextId, TextId)>,
@@ -47,10 +50,13 @@ pub struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(table: &'a mut ThreadTable, runtime: Runtime, listener: &'a mut dyn Listener) -> Recorder<'a> {
+        table.job.current.pid = None;
+        table.job.current_name = None;
         Recorder {
             table,
             thread: ThreadBuilder::default(),
             runtime,
+            allows_repeated_ids: false,
             listener,
             process: Vec::new(),
             is_closed: false,
@@ -84,6 +90,16 @@ impl<'a> Recorder<'a> {
             self.process.push(tag);
         }
         Ok(())
+    }
+
+    /// Like `set_process`, for a format in which another pid means another process, and not a later dump of the same.
+    pub fn identify_process(&mut self, name: &[u8], pid: Option<u64>) -> Result<()> {
+        if self.table.job.current.pid != pid {
+            self.end_dump()?;
+        }
+        self.table.job.current.pid = pid;
+        self.table.job.current_name = self.optional_text(name)?;
+        self.set_process(name, pid.map_or(String::new(), |pid| pid.to_string()).as_bytes())
     }
 
     pub fn begin_thread(&mut self, id: &[u8], name: Option<&[u8]>, tid: Option<u64>) -> Result<()> {
@@ -277,7 +293,9 @@ impl<'a> Recorder<'a> {
     /// Whether two threads of one dump may have this id. Java's names repeat freely, and each of Go's system threads
     /// has a goroutine 0.
     fn may_repeat(&self, id: TextId) -> bool {
-        self.runtime == Runtime::Java || self.runtime == Runtime::Go && self.table.text(id) == b"0"
+        self.allows_repeated_ids
+            || self.runtime == Runtime::Java
+            || self.runtime == Runtime::Go && self.table.text(id) == b"0"
     }
 
     fn add_placeholder(&mut self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use ahash::RandomState;
 use indexmap::IndexSet;
 
-use super::{Holder, WaitEvidence, WaitKind};
+use super::{Holder, Job, WaitEvidence, WaitKind, numbered};
 use crate::io::Result;
 use crate::io::limits::{COUNTED_THREADS, TABLE_ENTRIES};
 use crate::profile::{FrameId, Frames, Id, Interner, Memo, id_type, keys};
@@ -63,7 +63,7 @@ pub struct LockName {
 
 #[derive(Clone, Copy)]
 pub struct Thread {
-    /// The number of the dump, counted from 0.
+    /// The number of the dump, counted from 0. Each process of a job has dumps of its own.
     pub dump: u32,
     /// The id that the dump prints. It is `None` in a goroutine profile, which only counts threads.
     pub id: Option<TextId>,
@@ -119,6 +119,7 @@ pub struct ThreadTable {
     /// Its names are as the dump printed them, and not in their folded spelling.
     pub frames: Frames,
     pub threads: Vec<Thread>,
+    pub job: Job,
     /// Whether to keep every address, and not only those of frames with no name.
     pub keeps_addresses: bool,
     pub keeps_modules: bool,
@@ -165,8 +166,16 @@ impl ThreadTable {
         if self.frames.is_described(frame.id) { self.frames.info(frame.id) } else { FrameInfo::plain(self.name(frame)) }
     }
 
+    /// Returns the number of dumps, which in a job is the most of any one process.
     pub fn dumps(&self) -> u32 {
-        self.threads.last().map_or(0, |last| last.dump + 1)
+        self.job.rounds()
+    }
+
+    /// Records that these ranks have output but no dump, and returns the note for that if there are any.
+    pub fn note_silent_ranks(&mut self, ranks: impl Iterator<Item = u64>) -> Option<String> {
+        let ranks = numbered("rank", ranks)?;
+        self.doubts.insert(Doubt::MissingProcesses);
+        Some(format!("there is no thread of {ranks}; a process that did not answer is often the cause of a hang"))
     }
 
     /// Returns a thread's labels. A thread with no name has its id as the label `thread`.
@@ -177,6 +186,7 @@ impl ThreadTable {
             (keys::THREAD, thread.name.or(thread.id).map(text)),
             (keys::TID, thread.tid.map(|tid| tid.to_string().into_bytes().into())),
             (keys::STATE, thread.state.map(text)),
+            (keys::RANK, self.job.key_of(thread.dump).rank.map(|rank| rank.to_string().into_bytes().into())),
         ];
         let tags = self.tags[self.tags.partition_point(|tag| tag.0 < index)..].iter().take_while(|tag| tag.0 == index);
         let tags = tags.map(|&(_, key, value)| (self.text(key), text(value)));
@@ -231,6 +241,9 @@ impl ThreadTable {
         let ThreadBuilder { id, name, tid, state, minutes, wait, .. } = *builder;
         let thread =
             Thread { dump: self.ended_dumps, id, name, tid, stack, runtime, state, minutes, wait_kind: wait.kind };
+        if self.current_start == self.threads.len() && count > 0 {
+            self.job.add_dump();
+        }
         let has_details = wait != WaitEvidence { kind: wait.kind, ..WaitEvidence::default() };
         if count > 1 {
             let added = count.saturating_mul(1 + builder.tags.len());
@@ -315,6 +328,14 @@ pub enum Doubt {
     /// Frames were not read, or have no names.
     UnreadFrames,
     MissingThreads,
+    /// A process of the job could not be read, or a rank has no dump.
+    MissingProcesses,
+    /// Python's own locks record no owner.
+    PythonLocks,
+    /// A goroutine is in C code, whose frames are not shown.
+    CallsIntoC,
+    /// A saved report could not rule out a deadlock, or was saved without its locks.
+    InSavedReport,
     VirtualThreads,
     /// The format shows locks, but no other waits.
     WaitsNotShown,

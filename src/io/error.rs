@@ -266,6 +266,10 @@ impl Log {
         Log { strict, ..Log::default() }
     }
 
+    pub fn is_strict(&self) -> bool {
+        self.strict
+    }
+
     /// Returns an empty log that is as strict as this one.
     pub fn separate(&self) -> Log {
         Log::new(self.strict)

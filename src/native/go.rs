@@ -9,11 +9,11 @@
 use super::elf::Elf;
 use super::symbols::{Binding, Symbol};
 
-const SECTIONS: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
+pub const SECTIONS: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
 const GO_1_2: u64 = 0xffff_fffb;
 const GO_1_16: u64 = 0xffff_fffa;
-const GO_1_18: u64 = 0xffff_fff0;
-const GO_1_20: u64 = 0xffff_fff1;
+pub const GO_1_18: u64 = 0xffff_fff0;
+pub const GO_1_20: u64 = 0xffff_fff1;
 
 pub fn is_go_program(elf: &Elf<'_>) -> bool {
     [".go.buildinfo", ".note.go.buildid"].iter().chain(&SECTIONS).any(|name| elf.has_section(name))
@@ -77,6 +77,6 @@ impl<'s> FunctionTable<'s> {
     }
 }
 
-fn number(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
+pub fn number(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
     Some(bytes.get(at..)?.get(..size)?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
 }

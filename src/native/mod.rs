@@ -9,6 +9,7 @@ mod elf;
 mod find;
 mod frames;
 mod go;
+mod go_table;
 mod jit;
 mod kernel;
 mod maps;
@@ -21,9 +22,10 @@ mod source;
 mod symbols;
 mod unwind;
 
-pub use dwarf::Detail;
+pub use dwarf::{Detail, StructLayouts};
 pub use find::{Container, Containers, Provenance, Store, SymbolSearch, innermost_id, path_of};
 pub use frames::FrameCache;
+pub use go_table::{GoFrame, GoFunction, GoTable};
 #[cfg(fuzzing)]
 pub use jit::JitDump;
 pub use jit::Placement;

@@ -11,7 +11,9 @@ use bstr::ByteSlice;
 use indexmap::IndexSet;
 
 use super::dwarf::Detail;
+use super::dwarf::StructLayouts;
 use super::find::{FileSystem, Finder, Provenance, Store, SymbolSearch, open_regular, path_of};
+use super::go_table::GoTable;
 use super::jit::{JitDump, JitMap};
 use super::kernel::KernelSymbols;
 use super::maps::Location;
@@ -121,6 +123,27 @@ impl<'s> Modules<'s> {
         self.program(id)?.variable_at(distance)
     }
 
+    /// Looks up several symbols of a module in one pass, and returns their distances from its load address. A program's
+    /// full table is large, so it is searched only if `is_exported` is false.
+    pub fn symbol_distances<const N: usize>(
+        &mut self,
+        id: ModuleId,
+        names: [&str; N],
+        is_exported: bool,
+    ) -> [Option<u64>; N] {
+        self.program(id).map_or([None; N], |program| program.symbol_distances(names, is_exported))
+    }
+
+    /// Returns the function table of a Go program, and `None` for any other module.
+    pub fn go_table(&mut self, id: ModuleId) -> Option<GoTable<'s>> {
+        GoTable::of(&self.program(id).filter(|program| program.is_go)?.elf)
+    }
+
+    /// Returns the members of these structures, as far as the module's DWARF describes them.
+    pub fn struct_layouts(&mut self, id: ModuleId, names: &[&'static str]) -> StructLayouts<'s> {
+        self.program(id).map_or(StructLayouts::default(), |program| program.struct_layouts(names))
+    }
+
     /// Returns the bytes of a module's file from `offset` to the end.
     pub fn code_at(&mut self, id: ModuleId, offset: u64) -> Option<&'s [u8]> {
         Some(self.program(id)?.code_at(offset))
@@ -156,10 +179,9 @@ impl<'s> Modules<'s> {
         }
     }
 
-    /// Tells whether a location is covered by a symbol of a program that has been found.
-    pub fn has_symbol_at(&mut self, location: Location) -> bool {
-        let program = location.module.and_then(|id| self.program(id));
-        program.is_some_and(|program| program.symbol_at(location.instruction_offset()).is_some())
+    /// Returns the symbol that covers a location, if its program has been found.
+    pub fn symbol_at(&mut self, location: Location) -> Option<&'s [u8]> {
+        self.program(location.module?)?.symbol_at(location.instruction_offset())
     }
 
     /// Tells whether a location is in a program whose symbols have not been read yet.

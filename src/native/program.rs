@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use bstr::ByteSlice;
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
-use super::dwarf::{DebugInfo, Detail, Fault, SplitFiles};
+use super::dwarf::{DebugInfo, Detail, Fault, SplitFiles, StructLayouts};
 use super::elf::Elf;
 use super::find::{FileSystem, path_of};
 use super::modules::{MissingSymbols, Module};
@@ -179,6 +179,23 @@ impl<'s> Program<'s> {
             let offset = offset_in(symbol.address(), symbol.size())?;
             Some((symbol.name_bytes().ok()?, offset))
         })
+    }
+
+    pub fn symbol_distances<const N: usize>(&self, names: [&str; N], is_exported: bool) -> [Option<u64>; N] {
+        let symbols = if is_exported { self.elf.file.dynamic_symbols() } else { self.debug_elf().file.symbols() };
+        let mut distances = [None; N];
+        for symbol in symbols.filter(|symbol| !symbol.is_undefined()) {
+            let name = symbol.name_bytes().unwrap_or_default();
+            if let Some(index) = names.iter().position(|wanted| wanted.as_bytes() == name) {
+                distances[index] = self.address_of(0).and_then(|start| symbol.address().checked_sub(start));
+            }
+        }
+        distances
+    }
+
+    pub fn struct_layouts(&mut self, names: &[&'static str]) -> StructLayouts<'s> {
+        let info = self.has_debug_info.then(|| self.read_debug_info().ok()).flatten();
+        info.and_then(|mut info| info.struct_layouts(names).ok()).unwrap_or_default()
     }
 
     fn read_symbols(&mut self) {

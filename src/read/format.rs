@@ -37,6 +37,18 @@ pub struct Symbolizing {
     pub detail: Detail,
     /// The number of threads that may read modules at once.
     pub threads: usize,
+    pub frames: FrameChoice,
+}
+
+/// Which frames to show of a process that runs Python or Go.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum FrameChoice {
+    /// Python's frames among the native ones, and Go's goroutines
+    Mixed,
+    /// Only the language's own, in the threads that have some
+    Language,
+    /// The system's threads, with native frames alone
+    Native,
 }
 
 /// Finds the offset in a line at which a dump's title or a thread's header starts, whatever text comes before it.

@@ -10,7 +10,7 @@ use super::emit::{Emitter, ReportRequirements, Stages};
 use super::format::{Claim, Format, Reader, Symbolizing, claim_magic};
 use super::formats::{jfr, perf, process};
 use super::registry::FORMATS;
-use crate::dump::{Recorder, Runtime, ThreadTable};
+use crate::dump::ThreadTable;
 use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, Position, ReadOption, Result, Source};
 use crate::native::SymbolSearch;
@@ -182,14 +182,14 @@ impl Loader {
     }
 }
 
-/// Adds one input's threads to `table`.
+/// Adds one input's threads to `table`. Returns false if it has none.
 pub fn read_dump(
     input: &mut Input,
     format: Option<&Format>,
     symbolizing: &Symbolizing,
     table: &mut ThreadTable,
     log: &mut Log,
-) -> Result<()> {
+) -> Result<bool> {
     let known = table.threads.len();
     let known_dumps = table.dumps();
     // Flight Recorder takes a dump every minute, which its user may not know, and keeps the text as it is.
@@ -202,22 +202,15 @@ pub fn read_dump(
         read_threads(reader, input, symbolizing, table, log).map_err(|error| error.at(input.position()))?;
     }
     if table.threads.len() == known {
-        return Err(Error::failed("there is no thread dump here").advise(HOW_TO_DUMP));
+        return Ok(false);
     }
     let dumps = table.dumps() - known_dumps;
     if is_recording && dumps > 1 {
         log.note_at(Position::Whole, format!("this recording holds {dumps} thread dumps, which are grouped together"));
     }
-    Ok(())
+    Ok(true)
 }
 
-/// Adds dumps of a live process to `table`. It takes one, and then another each time that `wait_for_next` returns true.
-pub fn read_process(
-    pid: i32,
-    symbolizing: &Symbolizing,
-    wait_for_next: impl FnMut() -> bool,
-    table: &mut ThreadTable,
-    log: &mut Log,
-) -> Result<()> {
-    process::live::read(pid, symbolizing, wait_for_next, &mut Recorder::new(table, Runtime::Native, log))
+pub fn no_dump() -> Error {
+    Error::failed("there is no thread dump here").advise(HOW_TO_DUMP)
 }

@@ -14,6 +14,8 @@ pub const FORMATS: &[&Format] = &[
     &dumps::faulthandler::FORMAT,
     &dumps::py_spy::FORMAT,
     &dumps::py_spy::JSON_FORMAT,
+    &dumps::asyncio::FORMAT,
+    &dumps::groups::FORMAT,
     &dumps::gdb::FORMAT,
     &dumps::eu_stack::FORMAT,
     &dumps::lldb::FORMAT,

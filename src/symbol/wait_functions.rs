@@ -64,7 +64,7 @@ pub(super) const WAIT_FUNCTIONS: [(Role, &str); 18] = [
         io.(*pipe).write io.(*pipe).Write database/sql.(*DB).conn *semaphore.(*Weighted).Acquire
         *Future.get *Future.join *Future.waitingGet *Future.timedGet *Future.await* *FutureTask.get *Promise.await*
         *ForkJoinTask.*wait* *ForkJoinTask.join *ForkJoinTask.get *CountDownLatch.await *CyclicBarrier.*wait
-        *Phaser.*waitAdvance* *Exchanger.exchange *Queue.put *Queue.offer *Deque.put* *Deque.offer*
+        *ExecutorService.invokeAny *ExecutorService.doInvokeAny *Phaser.*waitAdvance* *Exchanger.exchange *Queue.put *Queue.offer *Deque.put* *Deque.offer*
         *LinkedTransferQueue.transfer java.io.PipedInputStream.awaitSpace java.io.PipedReader.receive",
     ),
     (
@@ -115,7 +115,8 @@ pub(super) const WAIT_FUNCTIONS: [(Role, &str); 18] = [
         java.lang.VirtualThread.takeVirtualThreadListToUnblock sun.nio.ch.Poller.*
         *CoroutineScheduler$Worker.park *ReservedThread.reservedWait *ReservedThread.waitForTask
         runtime.stopm runtime.bgsweep runtime.bgscavenge runtime.forcegchelper runtime.gcBgMarkWorker runtime.runfinq
-        runtime.runFinalizers runtime.runCleanups runtime.updateMaxProcsGoroutine py:queue:get",
+        runtime.runFinalizers runtime.runCleanups runtime.updateMaxProcsGoroutine py:queue:get py:queues:get
+        py:pool:worker py:pool:_handle_*",
     ),
     (
         Role::Blocks,

@@ -276,7 +276,10 @@ impl Select {
         }
         let inside = window.clip(start + sample.duration) - window.clip(start);
         if inside != sample.duration {
-            sample.tally.weight = sample.tally.weight.times_ratio(inside.seconds(), sample.duration.seconds())?;
+            // A wait that is only partly in the window is still one wait.
+            if !self.selection.count || sample.tally.samples == 0 {
+                sample.tally.weight = sample.tally.weight.times_ratio(inside.seconds(), sample.duration.seconds())?;
+            }
             sample.time = Some(window.clip(start));
             sample.duration = inside;
         }

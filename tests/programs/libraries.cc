@@ -7,6 +7,8 @@
 
 #include "waits.h"
 
+// A debugging build of Abseil would end the program at a cycle, where it is meant to hang.
+static const bool hangs = (absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore), true);
 static absl::Mutex mutexes[SLOTS];
 static absl::once_flag onces[SLOTS];
 static absl::Notification notifications[SLOTS];

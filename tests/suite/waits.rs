@@ -257,3 +257,13 @@ fn waiting_and_running_differ_in_colour_and_a_legend_says_so() {
     session.expect("jjj", "running  0.0%   waiting  100.0%");
     session.quit();
 }
+
+#[test]
+fn a_pprof_export_keeps_which_waits_are_for_work_and_a_window_keeps_whole_counts() {
+    let call = |name: &str| format!("{name};entry_SYSCALL_64;__x64_sys_{name};schedule");
+    let text = [out(7, 0, &call("epoll_wait")), out(8, 0, &call("fsync")), back(7, 5000), back(8, 5000)].concat();
+    let kept =
+        "fold-export -q --metric wall --to pprof | fold-filter --metric off-cpu --skip-idle --show '^(fsync|epoll)'";
+    assert_eq!(ok(kept, &text), "fsync 5000000\n");
+    assert_eq!(ok("fold-filter --metric off-cpu --count --since 1ms --until 2ms --max-depth 1", &text), "app 2\n");
+}

@@ -99,6 +99,12 @@ impl<'s> DebugFile<'s> {
         Ok((self.unit(start)?, UnitOffset(offset - start)))
     }
 
+    /// Returns the offset of every unit.
+    pub fn unit_starts(&mut self) -> Result<Vec<usize>, Fault> {
+        self.count_units_to(usize::MAX)?;
+        Ok(self.starts.iter().copied().filter(|&start| start < self.info.len()).collect())
+    }
+
     fn count_units_to(&mut self, offset: usize) -> Result<(), Fault> {
         while let Some(&start) = self.starts.last().filter(|&&start| start <= offset && start < self.info.len()) {
             self.starts.push(self.info.end_of_unit(start)?);

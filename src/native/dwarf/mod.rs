@@ -33,6 +33,9 @@ pub struct Detail {
     pub call_positions: bool,
 }
 
+/// The offset of each member of some structures, by the names of the structure and the member.
+pub type StructLayouts<'s> = HashMap<(&'static str, &'s [u8]), u64>;
+
 /// The DWARF of one program, with everything that has been parsed from it so far.
 pub struct DebugInfo<'s> {
     /// The first problem that was found.
@@ -79,6 +82,38 @@ impl<'s> DebugInfo<'s> {
             self.fault.get_or_insert(fault);
             Vec::new()
         })
+    }
+
+    /// Finds structures that are declared at the top level of a unit. The units are searched from the last, since Go puts
+    /// its types there.
+    pub fn struct_layouts(&mut self, names: &[&'static str]) -> Result<StructLayouts<'s>, Fault> {
+        let mut layouts = StructLayouts::default();
+        let mut missing = names.to_vec();
+        for start in self.file.unit_starts()?.into_iter().rev() {
+            let unit = self.file.unit(start)?;
+            let name_of = |entry: &gimli::DebuggingInformationEntry<_>| {
+                Some(unit.with_sections().attr_string(entry.attr_value(gimli::DW_AT_name)?).ok()?.slice())
+            };
+            let mut tree = unit.entries.entries_tree(None)?;
+            let mut declarations = tree.root()?.children();
+            while let Some(declaration) = declarations.next()? {
+                let is_struct = declaration.entry().tag() == gimli::DW_TAG_structure_type;
+                let name = is_struct.then(|| name_of(declaration.entry())).flatten();
+                let Some(index) = missing.iter().position(|wanted| Some(wanted.as_bytes()) == name) else { continue };
+                let structure = missing.swap_remove(index);
+                let mut members = declaration.children();
+                while let Some(member) = members.next()? {
+                    let offset = member.entry().attr_value(gimli::DW_AT_data_member_location);
+                    if let Some((name, offset)) = name_of(member.entry()).zip(offset.and_then(|it| it.udata_value())) {
+                        layouts.insert((structure, name), offset);
+                    }
+                }
+                if missing.is_empty() {
+                    return Ok(layouts);
+                }
+            }
+        }
+        Ok(layouts)
     }
 
     fn try_functions(&mut self, address: u64, detail: Detail) -> Result<Vec<FrameInfo<'s>>, Fault> {

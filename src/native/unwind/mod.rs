@@ -28,6 +28,8 @@ const MAX_STEPS_BACK: usize = 16;
 pub struct Unwinder<'s> {
     /// Whether all of the process's mappings and memory are available, which is not so in a perf recording.
     has_whole_processes: bool,
+    /// For a whole process, the stack pointer of each frame of the last stack, innermost first.
+    pub stack_pointers: Vec<u64>,
     /// The frame layouts that were derived from machine code, for locations without an unwind table.
     shapes: HashMap<(ModuleId, u64), Option<(FrameShape, Certainty)>>,
     /// Indexed by `ModuleId`.
@@ -109,14 +111,19 @@ impl<'s> Unwinder<'s> {
         let mut registers = *thread.registers;
         let mut location = space.locate(registers.instruction(), false);
         let mut steps_back = 0;
+        self.stack_pointers.clear();
         loop {
             frames.push(location);
+            if self.has_whole_processes {
+                self.stack_pointers.push(registers.stack());
+            }
             if frames.len() - start >= thread.max_frames {
                 if !self.has_whole_processes {
                     return Stop::NoUnwindRule;
                 }
                 let third = thread.max_frames / 3;
                 frames.drain(start + third..start + 2 * third);
+                self.stack_pointers.drain(third..2 * third);
             }
             let callees_stack = registers.stack();
             let transfer = match self.step(location, &mut registers, tracking, thread.memory, space, modules) {

@@ -10,6 +10,7 @@ pub mod maps;
 pub mod off_cpu;
 pub mod outline;
 pub mod parents;
+pub mod ranks;
 pub mod replay;
 pub mod threads;
 pub mod unwrap;

@@ -15,7 +15,7 @@ pub const WALL: &str = "wall";
 const SCHEDULER_DEPTH: usize = 4;
 
 /// The values of the label `state`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CpuState {
     Running,
     /// The thread is ready, and waits for a CPU.
@@ -24,6 +24,10 @@ pub enum CpuState {
 }
 
 impl CpuState {
+    pub fn named(name: &[u8]) -> Option<CpuState> {
+        [CpuState::Running, CpuState::Preempted, CpuState::Blocked].into_iter().find(|state| state.name() == name)
+    }
+
     pub fn name(self) -> &'static [u8] {
         match self {
             CpuState::Running => b"running",

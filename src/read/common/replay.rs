@@ -46,7 +46,7 @@ impl<'t, F: Id, P: FnMut(F, &mut Stack)> Replay<'t, F, P> {
     }
 
     #[inline]
-    fn move_to(&mut self, node: NodeId, emit: &mut Emitter<'_>) -> Result<()> {
+    pub fn move_to(&mut self, node: NodeId, emit: &mut Emitter<'_>) -> Result<()> {
         self.cursor.move_to(self.tree, node, |step| {
             match step {
                 Move::Leave(_) => emit.stack.truncate(self.depths.pop().unwrap_or(0)),

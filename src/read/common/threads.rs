@@ -1,11 +1,14 @@
 //! Runs the reader of a thread dump, either for `pstack-group` or to make a profile in which each thread weighs 1.
 
-use super::unwrap::Unwrapped;
+use std::collections::BTreeMap;
+
+use super::ranks::{RankText, Renumbered, Tags};
+use super::unwrap::{HeaderFinder, Unwrapped};
 use crate::dump::{Activity, Doubt, Listener, Recorder, Runtime, Thread, ThreadTable, VerdictCache, WaitGraph};
 use crate::io::{Input, Log, Position, Result};
 use crate::profile::{DeclaredMetric, Sample, Tally, Unit, Weight};
 use crate::read::emit::Emitter;
-use crate::read::format::{Reader, Symbolizing};
+use crate::read::format::{FrameChoice, Reader, Symbolizing, ThreadReader};
 use crate::symbol::{FrameInfo, Spelling};
 
 /// Reads the input's threads into `table`. A format that holds only samples yields none.
@@ -25,17 +28,56 @@ pub fn read_threads(
         }
         Reader::Process(read) => read(input, symbolizing, &mut Recorder::new(table, Runtime::Native, listener)),
         Reader::Threads(reader) => {
-            let mut recorder = Recorder::new(table, reader.runtime, listener);
-            let mut lines = Unwrapped::new(input, reader.find_header);
-            (reader.read)(&mut lines, &mut recorder)?;
-            if let Some(line) = lines.interleaving() {
-                recorder.table.doubts.insert(Doubt::UnreadFrames);
-                let note = "the dumps of several sources take turns, so some stacks may lack frames; keep one source with grep";
-                recorder.log().note_at(Position::Line(line), note);
+            match Tags::of(input, HeaderFinder(reader.find_header), reader.runtime == Runtime::Python)? {
+                Some(tags) => read_ranks(reader, tags.split(input)?, table, listener),
+                None => read_lines(reader, input, None, table, listener),
             }
-            recorder.end_input()
         }
     }
+}
+
+/// `line_numbers` is given if the input is a part of a log, and has the number that each line has there.
+fn read_lines(
+    reader: &ThreadReader,
+    input: &mut Input,
+    line_numbers: Option<&[u64]>,
+    table: &mut ThreadTable,
+    listener: &mut dyn Listener,
+) -> Result<()> {
+    let mut recorder = Recorder::new(table, reader.runtime, listener);
+    let mut lines = Unwrapped::new(input, reader.find_header);
+    match line_numbers {
+        Some(numbers) => (reader.read)(&mut Renumbered { lines: &mut lines, numbers }, &mut recorder)?,
+        None => (reader.read)(&mut lines, &mut recorder)?,
+    }
+    if let Some(line) = lines.interleaving() {
+        recorder.table.doubts.insert(Doubt::UnreadFrames);
+        let note = "the dumps of several sources take turns, so some stacks may lack frames; keep one source with grep";
+        recorder.log().note_at(if line_numbers.is_some() { Position::Whole } else { Position::Line(line) }, note);
+    }
+    recorder.end_input()
+}
+
+fn read_ranks(
+    reader: &ThreadReader,
+    texts: Vec<RankText>,
+    table: &mut ThreadTable,
+    listener: &mut dyn Listener,
+) -> Result<()> {
+    let rank_of_file = table.job.current.rank;
+    let mut has_threads = BTreeMap::<u64, bool>::new();
+    for RankText { rank, bytes, line_numbers } in texts {
+        let known = table.job.dump_count();
+        table.job.current.rank = Some(rank);
+        read_lines(reader, &mut Input::decoding(bytes)?, Some(&line_numbers), table, listener)?;
+        *has_threads.entry(rank).or_default() |= table.job.dump_count() > known;
+    }
+    table.job.current.rank = rank_of_file;
+    let silent = has_threads.into_iter().filter(|&(_, has_threads)| !has_threads).map(|(rank, _)| rank);
+    if let Some(note) = table.note_silent_ranks(silent) {
+        listener.log().note_at(Position::Whole, note);
+    }
+    Ok(())
 }
 
 pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
@@ -43,7 +85,8 @@ pub fn read_as_samples(reader: &Reader, input: &mut Input, emit: &mut Emitter<'_
     let mut table = ThreadTable::default();
     table.keeps_modules = emit.needs.modules;
     let detail = emit.needs.detail(true);
-    let symbolizing = Symbolizing { search: emit.symbols.clone(), detail, threads: emit.needs.threads };
+    let symbolizing =
+        Symbolizing { search: emit.symbols.clone(), detail, threads: emit.needs.threads, frames: FrameChoice::Mixed };
     read_threads(
         reader,
         input,

@@ -709,7 +709,7 @@ impl<'a> FrameNamer<'a, '_> {
         let location = Location { module: Some(module), offset, is_return };
         // The program has lines and inlined calls for every address, so it is preferred if its build id matches.
         let frames = match self.symbols.functions(library, address.wrapping_sub(is_return.into())) {
-            Some(functions) if !(is_identified && modules.has_symbol_at(location)) => {
+            Some(functions) if !(is_identified && modules.symbol_at(location).is_some()) => {
                 self.namer.frames_named(location, &functions, emit)?
             }
             _ => self.namer.frames_at(location, emit)?,

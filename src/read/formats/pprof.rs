@@ -23,12 +23,14 @@ use crate::io::memory::allow_allocation_failure;
 use crate::io::text::{excerpt, listed, parse_build_id};
 use crate::io::{Advice, Error, Input, Position, Result};
 use crate::native::{Callers, Module, Store};
+use crate::profile::keys;
 use crate::profile::{
     FrameId, Id, LabelSetId, MAX_FRAMES, Nanos, NodeId, Tally, Tree, Unit, Weight, id_type, too_deep,
 };
 use crate::proto::pprof::{Function, Label, Location, Mapping, Sample, ValueType, field};
 use crate::proto::{FieldHead, MAX_FIELD_HEAD, next_field, starts_with_a_line};
 use crate::read::common::addresses::AddressNamer;
+use crate::read::common::off_cpu::{CpuState, OFF_CPU, StackJudge, WALL};
 use crate::read::common::replay::Replay;
 use crate::read::emit::{Emitter, LabelText};
 use crate::read::format::{Claim, Detector, Format, Reader};
@@ -160,6 +162,16 @@ impl Tables {
         emit.labels(None, labels)
     }
 
+    /// Returns the label `state` of a sample that was exported from a recording of waits.
+    fn cpu_state(&self, tags: &[Label]) -> Result<Option<CpuState>> {
+        for tag in tags {
+            if self.string(tag.key)? == keys::STATE {
+                return Ok(CpuState::named(self.string(tag.text)?));
+            }
+        }
+        Ok(None)
+    }
+
     fn offer(&self, kind: &ValueType) -> Result<MetricOffer<'_>> {
         let name = self.string(kind.name)?;
         let unit = match self.string(kind.unit)? {
@@ -186,9 +198,19 @@ impl Tables {
         let counts_of = |index: usize| {
             let has =
                 |sums: &[Option<Weight>], index: usize| matches!(sums.get(index), Some(Some(sum)) if !sum.is_zero());
-            counts.filter(|&counts| self.sums.values().all(|sums| has(sums, counts) || !has(sums, index)))
+            let is_own_count = offers[index].name != OFF_CPU.as_bytes() || Some(index) == default;
+            counts
+                .filter(|&counts| is_own_count && self.sums.values().all(|sums| has(sums, counts) || !has(sums, index)))
         };
         let metrics = Vec::from_iter(metrics.into_iter().map(|(index, metric)| (index, metric, counts_of(index))));
+        let has_waits = |index: usize| [OFF_CPU, WALL].iter().any(|name| offers[index].name == name.as_bytes());
+        let states = self.tag_sets.iter().map(|tags| self.cpu_state(tags)).collect::<Result<Vec<_>>>()?;
+        if metrics.iter().any(|&(index, metric, _)| metric.is_chosen() && has_waits(index))
+            && states.iter().any(Option::is_some)
+        {
+            emit.declare(InputFact::MeasuresDurations);
+        }
+        let mut judge = StackJudge::default();
         let store = Store::default();
         let mut namer = AddressNamer::new(&store, emit)?;
         self.reject_other_builds(&mut namer)?;
@@ -215,11 +237,18 @@ impl Tables {
                     None => return Err(Error::failed("a sample has fewer values than there are sample types")),
                 };
                 let tally = Tally::sampled(weight, samples.try_into().unwrap_or(u64::MAX));
-                replay.sample(
-                    pruning.target(node),
-                    profile::Sample { labels: labels[tags.index()], ..profile::Sample::new(metric, tally) },
-                    emit,
-                )?;
+                if tally.is_empty() {
+                    continue;
+                }
+                let mut sample =
+                    profile::Sample { labels: labels[tags.index()], ..profile::Sample::new(metric, tally) };
+                replay.move_to(pruning.target(node), emit)?;
+                if let Some(state) = states[tags.index()].filter(|_| has_waits(index)) {
+                    sample.is_waiting = state != CpuState::Running;
+                    sample.is_idle =
+                        Some(state == CpuState::Blocked && emit.needs.idleness && judge.awaits_work(None, emit)?);
+                }
+                emit.sample(sample)?;
             }
         }
         Ok(())

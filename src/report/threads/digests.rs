@@ -40,6 +40,7 @@ impl ThreadReport<'_> {
         // A group that was merged into another has no threads. It is there only so that the others keep their digests.
         let sections = Vec::from_iter(sections.filter(|(group, ..)| !group.threads.is_empty()));
         let count = sections.len();
+        self.write_odd_processes(output)?;
         writeln!(output, "Total num of digest group: {count}\n")?;
         let mut text = Vec::new();
         for (index, (group, digest, shared)) in sections.into_iter().enumerate() {
@@ -59,6 +60,9 @@ impl ThreadReport<'_> {
             ids.pop();
             theme.paint(&mut text, Emphasis::Plain, ids);
             text.extend(b"]\n");
+            if let Some(span) = self.span(&group.threads) {
+                text.extend(format!("In {span}\n").bytes());
+            }
             for frame in &group.frames {
                 text.extend(format!("#{:<2} ", frame.number).bytes());
                 theme.paint(&mut text, Emphasis::Plain, self.table.name(frame));

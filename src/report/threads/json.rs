@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use serde::Serialize;
 
 use super::ThreadReport;
-use crate::dump::{Group, Lock, Owner, TextId, ThreadIndex, WaitGraph};
+use crate::dump::{DumpSource, Group, Lock, Owner, TextId, ThreadIndex, WaitGraph};
 use crate::io::{Output, Result};
 use crate::json::{Text, Writer};
 
@@ -15,7 +15,18 @@ struct GroupJson<'a> {
     tids: Vec<Option<u64>>,
     names: Vec<Option<Text<'a>>>,
     states: Vec<Option<Text<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pids: Option<Vec<Option<u64>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ranks: Option<Vec<Option<u64>>>,
     frames: Vec<FrameJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct ProcessJson<'a> {
+    pid: Option<u64>,
+    rank: Option<u64>,
+    name: Option<Text<'a>>,
 }
 
 #[derive(Serialize)]
@@ -43,6 +54,14 @@ impl ThreadReport<'_> {
         let mut json = Writer::new(output)?;
         json.member("threads", self.thread_count())?;
         json.member("dumps", self.table.dumps())?;
+        if self.names_processes() {
+            let processes = self.table.job.processes.iter().map(|(key, process)| ProcessJson {
+                pid: key.pid,
+                rank: key.rank,
+                name: self.text_json(process.name),
+            });
+            json.member("processes", Vec::from_iter(processes))?;
+        }
         json.rows("groups", self.largest_first().into_iter().map(|group| self.group_json(group)))?;
         if let Some(locks) = locks {
             let cycles = locks.deadlocks.iter().map(|cycle| self.ids(cycle.iter().map(|(thread, _)| thread)));
@@ -53,8 +72,13 @@ impl ThreadReport<'_> {
         json.finish()
     }
 
+    fn names_processes(&self) -> bool {
+        self.table.job.is_job() || self.table.source == DumpSource::LiveProcess
+    }
+
     fn group_json(&self, group: &Group) -> GroupJson<'_> {
         let threads = || group.threads.iter().map(|&thread| &self.table.threads[thread]);
+        let processes = || threads().map(|thread| self.table.job.key_of(thread.dump));
         let frames = group.frames.iter().map(|frame| FrameJson {
             name: Text(self.table.name(frame)),
             location: self.table.position(frame).map(|position| position.to_str_lossy().into_owned()),
@@ -65,6 +89,8 @@ impl ThreadReport<'_> {
             tids: threads().map(|thread| thread.tid).collect(),
             names: threads().map(|thread| self.text_json(thread.name)).collect(),
             states: threads().map(|thread| self.text_json(thread.state)).collect(),
+            pids: self.names_processes().then(|| processes().map(|process| process.pid).collect()),
+            ranks: self.names_processes().then(|| processes().map(|process| process.rank).collect()),
             frames: frames.collect(),
         }
     }

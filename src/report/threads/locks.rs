@@ -15,7 +15,10 @@ impl ThreadReport<'_> {
             self.write_line(&[(Alarm, b"The runtime itself reports a deadlock.")], output)?;
         } else if graph.locks.is_empty() && graph.is_complete() {
             self.write_line(&[(Good, b"No thread waits for a lock.")], output)?;
-        } else if graph.locks.is_empty() && graph.doubts.is_empty() {
+        } else if graph.locks.is_empty()
+            && graph.waiting > 0
+            && graph.doubts.iter().all(|&doubt| doubt == Doubt::PythonLocks)
+        {
             let text = b"Some threads wait, though not for a known lock: a deadlock cannot be ruled out.";
             self.write_line(&[(Strong, text)], output)?;
         } else if graph.locks.is_empty() {

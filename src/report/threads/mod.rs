@@ -1,12 +1,13 @@
 //! `pstack-group`'s reports.
 
 mod digests;
+mod job;
 mod json;
 mod locks;
 mod tree;
 
 use super::Theme;
-use crate::dump::{Group, ThreadIndex, ThreadTable};
+use crate::dump::{Group, ProcessKey, ThreadIndex, ThreadTable};
 
 pub struct ThreadReport<'a> {
     pub table: &'a ThreadTable,
@@ -37,8 +38,16 @@ impl ThreadReport<'_> {
     fn append_id(&self, index: ThreadIndex, text: &mut Vec<u8>) {
         let thread = &self.table.threads[index];
         if self.names_dumps {
-            text.extend(itoa::Buffer::new().format(thread.dump + 1).as_bytes());
+            text.extend(itoa::Buffer::new().format(self.table.job.round_of(thread.dump) + 1).as_bytes());
             text.push(b':');
+        }
+        if self.table.job.is_job() {
+            let process = match self.table.job.key_of(thread.dump) {
+                ProcessKey { pid: Some(pid), .. } => format!("{pid}/"),
+                ProcessKey { rank: Some(rank), .. } => format!("rank{rank}/"),
+                _ => "?/".into(),
+            };
+            text.extend(process.bytes());
         }
         text.extend(thread.id.map_or(&b"?"[..], |id| self.table.text(id)));
     }

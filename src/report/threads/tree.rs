@@ -6,6 +6,7 @@ use ahash::HashSet;
 use indexmap::IndexSet;
 
 use super::ThreadReport;
+use super::job::count_of_processes;
 use crate::analysis::threads::{Branch, ThreadTree, commonest_states};
 use crate::dump::{Activity, TextId, ThreadFrame, ThreadIndex, TraitsCache};
 use crate::io::text::{counted, grouped};
@@ -41,6 +42,7 @@ impl ThreadReport<'_> {
         let branch = |node| tree.branch(node);
         let count_width = grouped(self.thread_count()).len();
         self.write_summary(activities, output)?;
+        self.write_odd_processes(output)?;
 
         let mut traits = TraitsCache::default();
         let mut lines = TreeLines::new(self.theme);
@@ -62,6 +64,7 @@ impl ThreadReport<'_> {
             }
             pieces.extend(activity(ending, activities));
             pieces.extend(self.states(ending));
+            pieces.extend(self.span(ending).map(|span| (Emphasis::Plain, format!("in {span}").into())));
             let (first, further) = lines.enter(depth, is_last);
             let further = further + if below.is_empty() { "  " } else { self.theme.glyph("│ ", "| ") };
             let margin = format!("{:count_width$}  ", "");
@@ -114,6 +117,9 @@ impl ThreadReport<'_> {
             [Activity::Idle, Activity::WaitsForLock, Activity::Waits, Activity::Other].map(count);
         let mut text = Vec::new();
         self.theme.paint(&mut text, Emphasis::Strong, counted(self.thread_count(), "thread"));
+        if self.table.job.is_job() {
+            text.extend(format!(" of {}", count_of_processes(self.table.job.processes.len())).bytes());
+        }
         if self.names_dumps {
             text.extend(format!(" in {} dumps", grouped(self.table.dumps())).bytes());
         }

@@ -106,11 +106,12 @@ impl<'s> StackNamer<'s> {
             let functions =
                 if self.symbols.is_empty() { Vec::new() } else { self.symbols.functions(address, depth == 0) };
             // The profile's own names are certain to match the build that ran, but only the program has source lines.
-            let frames = if functions.is_empty() || emit.needs.positions && self.namer.modules.has_symbol_at(location) {
-                self.namer.frames_at(location, emit)?
-            } else {
-                self.namer.frames_named(location, &functions, emit)?
-            };
+            let frames =
+                if functions.is_empty() || emit.needs.positions && self.namer.modules.symbol_at(location).is_some() {
+                    self.namer.frames_at(location, emit)?
+                } else {
+                    self.namer.frames_named(location, &functions, emit)?
+                };
             // Any function that was inlined into an allocator function counts as part of the allocator.
             let mut is_allocator = false;
             for &frame in frames {

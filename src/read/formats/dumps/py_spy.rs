@@ -91,7 +91,7 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
             frame_indent = None;
         } else if let Some((name, pid)) = process(text) {
             recorder.reach_trailer()?;
-            recorder.set_process(name, pid)?;
+            recorder.identify_process(name, parse_number(pid))?;
         } else if text.starts_with(b"Traceback (") {
             // The source lines of an exception's traceback are indented like frames.
             recorder.reach_trailer()?;
@@ -147,7 +147,7 @@ fn read_json(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
 }
 
 fn add_thread(thread: &StackTrace, recorder: &mut Recorder<'_>) -> Result<()> {
-    recorder.set_process(b"", thread.pid.map_or(String::new(), |pid| pid.to_string()).as_bytes())?;
+    recorder.identify_process(b"", thread.pid)?;
     let id = thread.os_thread_id.map_or(format!("{:#X}", thread.thread_id), |tid| tid.to_string());
     recorder.begin_thread(id.as_bytes(), thread.thread_name.as_deref().map(str::as_bytes), thread.os_thread_id)?;
     recorder.set_state(match (thread.active, thread.owns_gil) {

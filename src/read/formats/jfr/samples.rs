@@ -90,7 +90,8 @@ impl SampleReporter {
             let at_event = |error: Error| error.at(Position::Byte(event.offset));
             if let Some(metric) = own {
                 let is_waiting = kind.samples_wall_clock() && known.is_sleeping(value);
-                emit.sample(Sample { is_waiting, ..sample_of(metric) }).map_err(at_event)?;
+                let is_idle = kind.wait.map(|wait| known.awaits_work(wait, emit)).transpose()?;
+                emit.sample(Sample { is_waiting, is_idle, ..sample_of(metric) }).map_err(at_event)?;
             }
             if let Some((metric, wait)) = off_cpu.zip(kind.wait) {
                 known.report_wait(sample_of(metric), wait, emit).map_err(at_event)?;
@@ -161,6 +162,10 @@ impl ChunkIds {
         })
     }
 
+    fn awaits_work(&mut self, wait: Wait, emit: &Emitter<'_>) -> Result<bool> {
+        Ok(emit.needs.idleness && self.judge.awaits_work(Some(wait.kind), emit)?)
+    }
+
     /// Reports a sample of `off-cpu`, whose stack is the emitter's and whose weight is the wait's length.
     fn report_wait(&mut self, sample: Sample, wait: Wait, emit: &mut Emitter<'_>) -> Result<()> {
         let labels = match self.wait_labels.get(&(sample.labels, wait.name)) {
@@ -171,7 +176,7 @@ impl ChunkIds {
                 *self.wait_labels.entry((sample.labels, wait.name)).or_insert(labels)
             }
         };
-        let is_idle = emit.needs.idleness && self.judge.awaits_work(Some(wait.kind), emit)?;
+        let is_idle = self.awaits_work(wait, emit)?;
         let duration = Nanos::new(sample.tally.weight.to_f64() as i128);
         emit.sample(Sample { labels, duration, is_idle: Some(is_idle), is_waiting: true, ..sample })
     }

@@ -75,11 +75,13 @@ fn read(input: &mut Input, symbolizing: &Symbolizing, recorder: &mut Recorder<'_
     let is_shared = |path: &[u8]| is_anonymous(path) || path.starts_with(b"/dev/shm/");
     let shared = notes.files.iter().filter(|file| is_shared(&file.path)).map(|file| file.addresses.clone()).collect();
     let system = &UnknownSystem { shared, has_all_threads: !notes.are_cut };
+    let language = dumper.language_of(&mappings, &core)?;
+    let stacks = language.copy(&core, &Vec::from_iter(&notes.threads));
     let image =
         ProcessImage { pid: notes.pid, name: notes.name, threads: notes.threads, mappings, memory: &core, system };
     recorder.table.source = DumpSource::Core;
-    dumper.add(&image, recorder)?;
-    dumper.finish(recorder);
+    dumper.add(&image, &language, &stacks, recorder)?;
+    dumper.finish(recorder.log());
     Ok(())
 }
 

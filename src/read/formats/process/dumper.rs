@@ -7,17 +7,21 @@ use ahash::HashMap;
 use bstr::ByteSlice;
 
 use super::evidence::{Caller, Examiner, Finding, WaitedObject};
-use super::image::{ProcessImage, ThreadImage, ThreadMemory};
+use super::goroutines::{Go, Goroutines};
+use super::image::{MappedModule, ProcessImage, ProcessMemory, ThreadImage, ThreadMemory};
+use super::language::{Language, LanguageFinder, LanguageKind, LanguageStacks};
+use super::notes::Notes;
+use super::pages::Pages;
+use super::python::{Python, PythonFrame, PythonThreads, native_indexes};
 use super::registers::SystemCall;
-use crate::dump::{Activity, LockName, Recorder, ThreadFrame, WaitEvidence, WaitKind, judge};
+use crate::dump::{Activity, Doubt, LockName, Recorder, Runtime, ThreadFrame, WaitEvidence, WaitKind, judge};
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::text::{counted, grouped};
-use crate::io::{Position, Result};
+use crate::io::{Log, Result};
 use crate::native::{
     AddressSpace, Cpu, FrameCache, Location, Mapping, ModuleId, ModuleKind, Modules, Stop, Store, ThreadState, Unwinder,
 };
 use crate::profile::MAX_FRAMES;
-use crate::read::format::Symbolizing;
+use crate::read::format::{FrameChoice, Symbolizing};
 use crate::symbol::{FrameInfo, NameStyle, basename};
 
 /// The number of frames that are kept at each end of a stack that is too deep. This leaves room for a report's root
@@ -26,26 +30,24 @@ const KEPT_AT_EACH_END: usize = MAX_FRAMES / 2 - 100;
 /// AArch64's `svc #0`.
 const SUPERVISOR_CALL: [u8; 4] = [0x01, 0x00, 0x00, 0xd4];
 
-/// Signs of a language runtime, each with a note on the tool that shows that language's frames. A sign is the start of
-/// a function name or the end of a module's path.
-const INTERPRETERS: [(&str, &str); 6] = [
-    ("_PyEval_EvalFrame", "these are CPython's native frames; `py-spy dump --pid PID` gives the Python ones"),
-    ("libjvm.so", "these are the JVM's native frames; `jstack -l PID` gives the Java ones"),
-    ("node::Start", "these are Node.js's native frames; `node --perf-basic-prof` names the JavaScript ones"),
-    ("vm_exec_core", "these are Ruby's native frames; `rbspy snapshot --pid PID` gives the Ruby ones"),
-    ("zend_execute", "these are PHP's native frames; `phpspy -p PID` gives the PHP ones"),
-    ("runtime.mstart", "these are Go's system threads; SIGQUIT makes the program print its goroutines, and end"),
-];
-
 pub struct Dumper<'s> {
     modules: Modules<'s>,
     unwinder: Unwinder<'s>,
     frames: FrameCache<ThreadFrame>,
+    languages: LanguageFinder<'s>,
+    choice: FrameChoice,
     helpers: usize,
-    threads: u64,
-    cut_stacks: u64,
-    shortened_stacks: u64,
-    interpreters: [bool; INTERPRETERS.len()],
+    notes: Notes,
+    /// The process that is being recorded.
+    pid: u64,
+}
+
+/// One frame of a thread's stack, before it is named.
+#[derive(Clone, Copy)]
+enum RawFrame<'a> {
+    Native(Location),
+    SignalTrampoline(Location),
+    Python(&'a Python, &'a PythonFrame),
 }
 
 /// The mappings of one process image, and the names of its locks.
@@ -65,27 +67,111 @@ impl<'s> Dumper<'s> {
             modules: Modules::new(&symbolizing.search, store)?,
             unwinder: Unwinder::for_whole_processes(),
             frames,
+            languages: LanguageFinder::default(),
+            choice: symbolizing.frames,
             helpers: symbolizing.threads,
-            threads: 0,
-            cut_stacks: 0,
-            shortened_stacks: 0,
-            interpreters: Default::default(),
+            notes: Notes::new(symbolizing.frames == FrameChoice::Native),
+            pid: 0,
         })
     }
 
-    /// Records one whole dump.
-    pub fn add(&mut self, image: &ProcessImage<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
+    /// Returns the language whose stacks must be copied along with a process's threads.
+    pub fn language_of(&mut self, mappings: &[MappedModule], memory: &dyn ProcessMemory) -> Result<Language<'s>> {
+        match self.choice {
+            FrameChoice::Native => Ok(Language::none()),
+            _ => self.languages.find(mappings, memory, &mut self.modules),
+        }
+    }
+
+    /// Records one whole dump. `stacks` are those that `language` has copied.
+    pub fn add(
+        &mut self,
+        image: &ProcessImage<'_>,
+        language: &Language<'s>,
+        stacks: &LanguageStacks,
+        recorder: &mut Recorder<'_>,
+    ) -> Result<()> {
+        self.pid = image.pid;
+        // Whether a frame can explain a wait depends on its module.
+        recorder.table.keeps_modules = true;
+        recorder.identify_process(&image.name, Some(image.pid))?;
+        let memory = &language.pages(image.memory);
+        match (&language.kind, stacks) {
+            (LanguageKind::Go(go), LanguageStacks::Go(goroutines)) if !goroutines.list.is_empty() => {
+                self.add_goroutines(go, goroutines, memory, recorder)?;
+            }
+            (LanguageKind::Python { python, version, interpreter }, LanguageStacks::Python(stacks)) => {
+                let mut threads = PythonThreads::new(
+                    python,
+                    *interpreter,
+                    stacks,
+                    python.thread_names(stacks, memory),
+                    &image.threads,
+                );
+                threads.is_only_interpreter = basename(&self.modules.get(*interpreter).path).contains_str("python");
+                self.notes.has_found_python = true;
+                recorder.table.doubts.insert(Doubt::PythonLocks);
+                if threads.has_failed() {
+                    self.notes.unknown_pythons.insert(version.clone());
+                } else if threads.is_torn() {
+                    self.notes.torn_processes.insert(image.pid);
+                }
+                self.add_threads(image, Some(&threads).filter(|threads| !threads.has_failed()), recorder)?;
+            }
+            (LanguageKind::UnknownPython { version }, _) => {
+                self.notes.has_found_python = true;
+                self.notes.unknown_pythons.insert(version.clone());
+                recorder.table.doubts.insert(Doubt::PythonLocks);
+                self.add_threads(image, None, recorder)?;
+            }
+            _ => self.add_threads(image, None, recorder)?,
+        }
+        recorder.reach_trailer()?;
+        recorder.end_dump()
+    }
+
+    fn add_goroutines(
+        &mut self,
+        go: &Go<'s>,
+        goroutines: &Goroutines,
+        memory: &Pages<'_>,
+        recorder: &mut Recorder<'_>,
+    ) -> Result<()> {
+        recorder.runtime = Runtime::Go;
+        let cut_stacks = goroutines.list.iter().filter(|goroutine| !goroutine.is_whole).count();
+        self.notes.stacks += goroutines.list.len() as u64;
+        self.notes.cut_stacks += cut_stacks as u64;
+        recorder.table.doubts.extend((cut_stacks > 0).then_some(Doubt::UnreadFrames));
+        if goroutines.is_torn {
+            self.notes.torn_processes.insert(self.pid);
+            recorder.table.doubts.insert(Doubt::MissingThreads);
+        }
+        go.record(goroutines, memory, recorder)
+    }
+
+    fn add_threads(
+        &mut self,
+        image: &ProcessImage<'_>,
+        python: Option<&PythonThreads<'_>>,
+        recorder: &mut Recorder<'_>,
+    ) -> Result<()> {
         let mut layout = self.layout_of(image)?;
         let mut locations = Vec::new();
         let mut stacks: Vec<Range<usize>> = Vec::new();
+        // Each Python frame of each thread, with the index of the native frame that runs it.
+        let mut python_frames = Vec::new();
         for thread in &image.threads {
             let start = locations.len();
+            self.unwinder.stack_pointers.clear();
             if let Some(registers) = &thread.registers {
                 let memory = &ThreadMemory::new(thread, image.memory);
                 let state = ThreadState { registers: &registers.general, memory, max_frames: 2 * MAX_FRAMES };
                 let stop = self.unwinder.unwind(&state, &mut layout.space, &mut self.modules, &mut locations);
-                self.cut_stacks += u64::from(stop != Stop::Complete);
+                self.notes.cut_stacks += u64::from(stop != Stop::Complete);
             }
+            let frames = python.map_or(Vec::new(), |python| python.frames_of(thread));
+            python_frames
+                .push(Vec::from_iter(native_indexes(&frames, &self.unwinder.stack_pointers).into_iter().zip(frames)));
             // Most threads of a pool have the same stack, which is stored only once.
             match stacks.last().filter(|&last| locations[last.clone()] == locations[start..]) {
                 Some(last) => {
@@ -96,31 +182,81 @@ impl<'s> Dumper<'s> {
             }
             TABLE_ENTRIES.check(locations.len())?;
         }
-        self.threads += stacks.len() as u64;
-        self.modules.open_in_parallel(&locations, self.frames.detail, self.helpers);
+        self.notes.stacks += stacks.len() as u64;
+        // The interpreter's own frames are mostly left out, and its debug information is large.
+        let interpreter = python.filter(|python| python.is_only_interpreter).map(|python| python.interpreter);
+        let shown =
+            Vec::from_iter(locations.iter().copied().filter(|it| interpreter.is_none() || it.module != interpreter));
+        self.modules.open_in_parallel(&shown, self.frames.detail, self.helpers);
 
-        // Whether a frame can explain a wait depends on its module.
-        recorder.table.keeps_modules = true;
         let mut examiner = Examiner::new(image);
-        recorder.set_process(&image.name, image.pid.to_string().as_bytes())?;
-        for (thread, stack) in image.threads.iter().zip(stacks) {
-            recorder.begin_thread(thread.tid.to_string().as_bytes(), thread.name.as_deref(), Some(thread.tid))?;
-            recorder.set_state(thread.state.unwrap_or_default().as_bytes())?;
+        for ((thread, stack), python_frames) in image.threads.iter().zip(stacks).zip(python_frames) {
+            let name = python.and_then(|python| python.name_of(thread)).or(thread.name.as_deref());
+            recorder.begin_thread(thread.tid.to_string().as_bytes(), name, Some(thread.tid))?;
+            recorder.runtime = if python_frames.is_empty() { Runtime::Native } else { Runtime::Python };
             let stack = &locations[stack];
-            self.add_frames(stack, recorder)?;
+            let raw_stack = self.raw_frames(stack, python.filter(|_| !python_frames.is_empty()), &python_frames);
+            self.add_frames(&raw_stack, recorder)?;
+            let for_gil = python.and_then(|python| python.wait_for_gil(thread));
+            let holds_gil = python.is_some_and(|python| python.holds_gil(thread));
+            let gil_state = for_gil.as_ref().map(|_| "waits for the GIL").or(holds_gil.then_some("holds the GIL"));
+            recorder.set_state(thread.state.or(gil_state).unwrap_or_default().as_bytes())?;
             if thread.took_fatal_signal {
                 recorder.thread.wait.kind = Some(WaitKind::Running);
             } else if let (Some(&leaf), Some(call)) = (stack.first(), self.system_call(thread, stack)) {
                 let frames = recorder.innermost_traits();
                 let module = leaf.module.map_or(&b""[..], |module| &self.modules.get(module).path);
-                let finding = examiner.examine(thread, call, &Caller { module, frames: &frames });
+                let finding =
+                    for_gil.unwrap_or_else(|| examiner.examine(thread, call, &Caller { module, frames: &frames }));
                 // Looking up the lock's variable is slow, and an idle thread's futex is never shown.
                 let needs_label = judge(finding.kind, &frames).activity != Activity::Idle;
                 recorder.thread.wait = self.with_lock_name(finding, needs_label, &mut layout, recorder)?;
+            } else if !python_frames.is_empty() && thread.registers.is_some() {
+                // The thread is in no system call, whatever its Python functions are called.
+                recorder.thread.wait.kind = Some(WaitKind::Running);
+            }
+            if self.choice == FrameChoice::Language && !python_frames.is_empty() {
+                recorder.thread.frames.clear();
+                self.add_frames(
+                    &Vec::from_iter(raw_stack.into_iter().filter(|raw| matches!(raw, RawFrame::Python(..)))),
+                    recorder,
+                )?;
             }
         }
-        recorder.reach_trailer()?;
-        recorder.end_dump()
+        Ok(())
+    }
+
+    /// Returns a thread's frames, innermost first. Python's stand in place of the interpreter's, which change as code
+    /// warms up, and would part threads that are at one place.
+    fn raw_frames<'a>(
+        &mut self,
+        stack: &[Location],
+        python: Option<&PythonThreads<'a>>,
+        python_frames: &[(usize, &'a PythonFrame)],
+    ) -> Vec<RawFrame<'a>> {
+        let mut raw_stack = Vec::with_capacity(stack.len());
+        let mut python_frames = python_frames.iter().peekable();
+        for index in 0..=stack.len() {
+            let before = raw_stack.len();
+            while let Some((python, &(_, frame))) = python.zip(python_frames.next_if(|(native, _)| *native <= index)) {
+                raw_stack.push(RawFrame::Python(python.python, frame));
+            }
+            let Some(&location) = stack.get(index) else { break };
+            let in_interpreter = python.filter(|python| location.module == Some(python.interpreter));
+            let is_left_out = in_interpreter.is_some_and(|python| {
+                let is_pythons = |name: &[u8]| name.starts_with(b"Py") || name.starts_with(b"_Py");
+                python.is_only_interpreter
+                    || raw_stack.len() > before
+                    || self.modules.symbol_at(location).is_some_and(is_pythons)
+            });
+            // If the next outer frame is not at a return address, a signal interrupted it.
+            if stack.get(index + 1).is_some_and(|interrupted| !interrupted.is_return) {
+                raw_stack.push(RawFrame::SignalTrampoline(location));
+            } else if !is_left_out {
+                raw_stack.push(RawFrame::Native(location));
+            }
+        }
+        raw_stack
     }
 
     fn layout_of(&mut self, image: &ProcessImage<'_>) -> Result<Layout> {
@@ -140,60 +276,61 @@ impl<'s> Dumper<'s> {
         Ok(Layout { space, files, locks: HashMap::default() })
     }
 
-    fn add_frames(&mut self, stack: &[Location], recorder: &mut Recorder<'_>) -> Result<()> {
+    fn add_frames(&mut self, raw_stack: &[RawFrame<'_>], recorder: &mut Recorder<'_>) -> Result<()> {
         let mut count = 0;
-        for index in 0..stack.len() {
-            count += self.frames_at(stack, index, recorder)?.map_or(1, <[_]>::len);
+        for &raw in raw_stack {
+            count += if let RawFrame::Native(location) = raw { self.frames_at(location, recorder)?.len() } else { 1 };
         }
         let left_out = if count > MAX_FRAMES { KEPT_AT_EACH_END..count - KEPT_AT_EACH_END } else { 0..0 };
-        self.shortened_stacks += u64::from(!left_out.is_empty());
+        self.notes.shortened_stacks += u64::from(!left_out.is_empty());
 
         let mut depth = 0;
-        for (index, location) in stack.iter().enumerate() {
-            let signal_frame;
-            let frames = match self.frames_at(stack, index, recorder)? {
-                Some(frames) => frames,
-                None => {
-                    signal_frame = [recorder.frame(FrameInfo::plain(b"<signal handler called>"))?];
-                    &signal_frame
+        for &raw in raw_stack {
+            let only_frame;
+            let frames = match raw {
+                RawFrame::Native(location) => self.frames_at(location, recorder)?,
+                RawFrame::SignalTrampoline(_) => {
+                    only_frame = [recorder.frame(FrameInfo::plain(b"<signal handler called>"))?];
+                    &only_frame
+                }
+                RawFrame::Python(python, frame) => {
+                    let info = FrameInfo {
+                        file: &frame.code.file,
+                        line: python.line_of(frame),
+                        ..FrameInfo::plain(&frame.code.name)
+                    };
+                    only_frame = [recorder.frame(info)?];
+                    &only_frame
                 }
             };
+            let offset = raw.location().filter(|_| recorder.table.keeps_addresses).map(|location| location.offset);
             for &frame in frames.iter().rev() {
                 if !left_out.contains(&depth) {
-                    let address = if recorder.table.keeps_addresses { location.offset } else { frame.address };
+                    let address = offset.unwrap_or(frame.address);
                     recorder.push(ThreadFrame { number: recorder.thread.frames.len() as u32, address, ..frame })?;
                 }
                 depth += 1;
             }
         }
-        self.frames.count_whole_stack(stack);
+        self.frames.count_whole_stack(&Vec::from_iter(raw_stack.iter().filter_map(|raw| raw.location())));
         Ok(())
     }
 
-    /// Returns the frames at one index of `stack`, outermost first, or `None` if that is a signal trampoline.
-    fn frames_at(
-        &mut self,
-        stack: &[Location],
-        index: usize,
-        recorder: &mut Recorder<'_>,
-    ) -> Result<Option<&[ThreadFrame]>> {
-        // If the next outer frame is not at a return address, a signal interrupted it.
-        if stack.get(index + 1).is_some_and(|interrupted| !interrupted.is_return) {
-            return Ok(None);
-        }
-        let special_module = match stack[index].module.map(|module| self.modules.get(module).kind) {
+    /// Returns the frames at a location, outermost first.
+    fn frames_at(&mut self, location: Location, recorder: &mut Recorder<'_>) -> Result<&[ThreadFrame]> {
+        let special_module = match location.module.map(|module| self.modules.get(module).kind) {
             None => Some(&b"unknown"[..]),
             Some(ModuleKind::Jit | ModuleKind::Data) => Some(&b"jit"[..]),
             Some(ModuleKind::Vdso) => Some(&b"vdso"[..]),
             Some(_) => None,
         };
-        let interpreters = &mut self.interpreters;
+        let Dumper { notes, pid, .. } = self;
         let make = |frame: FrameInfo<'_>, frames: &mut Vec<ThreadFrame>| {
             let module = special_module.unwrap_or(frame.module);
-            frames.push(make_frame(FrameInfo { module, ..frame }, interpreters, recorder)?);
+            frames.push(make_frame(FrameInfo { module, ..frame }, notes, *pid, recorder)?);
             Ok(())
         };
-        self.frames.learn(stack[index], &mut self.modules, make).map(Some)
+        self.frames.learn(location, &mut self.modules, make)
     }
 
     fn system_call(&mut self, thread: &ThreadImage, stack: &[Location]) -> Option<SystemCall> {
@@ -220,6 +357,7 @@ impl<'s> Dumper<'s> {
     ) -> Result<WaitEvidence> {
         let lock = match finding.object {
             None => None,
+            Some(WaitedObject::Gil(address)) => Some(recorder.lock_name(format!("{address:#x}").as_bytes(), b"GIL")?),
             Some(WaitedObject::File(path)) => Some(recorder.lock_name(&path, b"")?),
             Some(WaitedObject::Address(address)) if let Some(&known) = layout.locks.get(&(address, needs_label)) => {
                 Some(known)
@@ -242,31 +380,22 @@ impl<'s> Dumper<'s> {
         Some([&NameStyle::Tidy.apply(name)[..], offset.as_bytes()].concat())
     }
 
-    pub fn finish(self, recorder: &mut Recorder<'_>) {
-        let log = recorder.log();
+    pub fn finish(self, log: &mut Log) {
         self.frames.missing.report(&self.modules, "threads", log);
-        if self.cut_stacks > 0 {
-            let stacks = format!("{} of {}", grouped(self.cut_stacks), counted(self.threads, "stack"));
-            log.note_at(
-                Position::Whole,
-                format!("unwinding stopped early in {stacks}, whose outer frames are missing"),
-            );
-        }
-        if self.shortened_stacks > 0 {
-            let note = format!(
-                "{} had more than {} frames, the limit, and lost some from the middle",
-                counted(self.shortened_stacks, "stack"),
-                grouped(MAX_FRAMES)
-            );
-            log.note_at(Position::Whole, note);
-        }
-        for (_, (_, note)) in self.interpreters.iter().zip(INTERPRETERS).filter(|(is_seen, _)| **is_seen) {
-            log.note_at(Position::Whole, note);
+        self.notes.report(log);
+    }
+}
+
+impl RawFrame<'_> {
+    fn location(self) -> Option<Location> {
+        match self {
+            RawFrame::Native(location) | RawFrame::SignalTrampoline(location) => Some(location),
+            RawFrame::Python(..) => None,
         }
     }
 }
 
-fn make_frame(frame: FrameInfo<'_>, interpreters: &mut [bool], recorder: &mut Recorder<'_>) -> Result<ThreadFrame> {
+fn make_frame(frame: FrameInfo<'_>, notes: &mut Notes, pid: u64, recorder: &mut Recorder<'_>) -> Result<ThreadFrame> {
     let module = frame.module;
     let name = match frame.name {
         [] => [b"[", basename(module), b"]"].concat(),
@@ -274,9 +403,7 @@ fn make_frame(frame: FrameInfo<'_>, interpreters: &mut [bool], recorder: &mut Re
         // A symbol version, as in `pthread_mutex_lock@@GLIBC_2.2.5`, is not part of the function's name.
         name => NameStyle::Tidy.apply(name.split_str("@").next().unwrap_or(name)).into_owned(),
     };
-    for (is_seen, (sign, _)) in interpreters.iter_mut().zip(INTERPRETERS) {
-        *is_seen |= name.starts_with_str(sign) || module.ends_with_str(sign);
-    }
+    notes.see_frame(&name, module, pid);
     let made = recorder.frame(FrameInfo { name: &name, ..frame })?;
     Ok(ThreadFrame { address: frame.address.unwrap_or(0), ..made })
 }

@@ -22,6 +22,7 @@ pub struct Finding {
 
 pub enum WaitedObject {
     Address(u64),
+    Gil(u64),
     File(Vec<u8>),
 }
 

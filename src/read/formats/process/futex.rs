@@ -69,12 +69,15 @@ impl FutexMemory {
         const KIND_BITS: u32 = 0x3f3;
         /// The value of `__owner` in a robust mutex whose last holder died.
         const INCONSISTENT: u32 = i32::MAX as u32;
+        /// `__nusers` counts the holder and the waiters of condition variables. A stream's lock has the high half of a
+        /// thread pointer in that place, which is larger than this, and whose low half may pass for a thread's id.
+        const MAX_USERS: u32 = 0x4000;
         let [lock, owner, users, kind] = [0, 8, 12, 16].map(|offset| self.word(offset));
         let is_in_robust_list = self.pointer(24) != 0 || self.pointer(32) != 0;
         // A mutex uses a bitset wait only when it has a timeout, whereas condition variables always use one.
         let is_wait =
             wait.operation == FutexOperation::Wait || wait.operation == FutexOperation::WaitBitset && wait.is_timed;
-        if !wait.address.is_multiple_of(8) || kind & !KIND_BITS != 0 {
+        if !wait.address.is_multiple_of(8) || kind & !KIND_BITS != 0 || users > MAX_USERS {
             return None;
         }
         let holder = if kind & ROBUST_OR_INHERITING != 0 {

@@ -35,6 +35,11 @@ export class Ranking {
     this.#boxes = boxes;
     this.#figures = figures;
     this.#onChoose = onChoose;
+    if (boxes.before) {
+      // A diff opens on the change in self weight, and needs room for two more columns.
+      this.#sortColumn = 1;
+      this.panel.classList.add("wide");
+    }
   }
 
   get isOpen() {

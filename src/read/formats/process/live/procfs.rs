@@ -139,6 +139,19 @@ pub fn start_time(tid: i32) -> Option<u64> {
     stat_field(tid, START_TIME_FIELD)
 }
 
+pub fn parent_of(pid: i32) -> Option<i32> {
+    const PARENT_FIELD: usize = 4;
+    stat_field(pid, PARENT_FIELD)?.try_into().ok()
+}
+
+/// Returns the rank that a launcher has put in the process's environment. Nothing else of the environment is kept.
+pub fn rank_of(pid: i32) -> Option<u64> {
+    let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    ["RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=", "SLURM_PROCID="].iter().find_map(|name| {
+        parse_decimal(environment.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(name.as_bytes()))?)
+    })
+}
+
 fn is_kernel_thread(pid: i32) -> bool {
     const FLAGS_FIELD: usize = 9;
     const PF_KTHREAD: u64 = 0x0020_0000;
