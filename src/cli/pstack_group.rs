@@ -291,7 +291,11 @@ impl PstackGroup {
         }
         let Some(locks) = locks else { return Ok(()) };
         for reason in reasons_for_doubt(table, locks) {
-            log.note(reason);
+            log.note(if locks.deadlocks.is_empty() {
+                reason
+            } else {
+                reason.replace("so a deadlock", "so another deadlock")
+            });
         }
         match locks.deadlocks.len() {
             0 if locks.doubts.contains(&Doubt::DeadlockReported) => {

@@ -7,6 +7,7 @@ use ahash::HashMap;
 
 use super::{Doubt, LockName, TextId, ThreadFrame, ThreadIndex, ThreadTable};
 use crate::profile::FrameId;
+use crate::symbol::is_installed_package;
 use crate::symbol::waits::{FrameTraits, Role, WAIT_DEPTH};
 
 /// This many of the program's own callers are checked for a name that suggests a lock.
@@ -251,6 +252,20 @@ impl TraitsCache {
         }
         without_position
     }
+
+    /// Returns the index of the innermost own frame that is not from an installed Python package either. In a training
+    /// job, that is the line of the script which has called into the framework.
+    pub fn innermost_script_frame(&mut self, table: &ThreadTable, frames: &[ThreadFrame]) -> Option<usize> {
+        let own = self.innermost_own_frame(table, frames)?;
+        if !is_installed_package(table.info(&frames[own]).file) {
+            return Some(own);
+        }
+        let is_script = |frame: &ThreadFrame| {
+            let file = table.info(frame).file;
+            file.ends_with(b".py") && !is_installed_package(file) && self.of(table, frame).is_programs_own()
+        };
+        Some(own + frames[own..].iter().position(is_script).unwrap_or(0))
+    }
 }
 
 #[cfg(test)]
@@ -290,6 +305,7 @@ mod tests {
             ("nanosleep < on_alarm < <signal handler called> < main", Waits),
             ("count < <signal handler called> < pthread_mutex_lock < main", Waits),
             ("count < <signal handler called> < epoll_wait < main", Other),
+            ("pthread_cond_wait < c10d::Work::wait < main", Waits),
             ("read < main", Other),
             ("pthread_mutex_unlock < main", Other),
             ("parse < tokio::runtime::Runtime::block_on < main", Other),

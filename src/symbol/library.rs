@@ -8,6 +8,7 @@ use super::basename;
 /// The canonical names of library functions start with these.
 const NAME_PREFIXES: &str = "
     std:: core:: alloc:: gnu_cxx:: cxxabiv1:: boost:: absl:: Absl parking_lot lock_api:: crossbeam tokio:: mio:: rayon_core::
+    pybind11:: nanobind::
     java. javax. jdk. sun. com.sun. kotlin.
     runtime. runtime/ internal/ sync. sync/ syscall. time. os. os/ io. bufio. net. net/ context. crypto/ database/sql.
     futex_ lll_ pthread_";
@@ -30,6 +31,11 @@ const OTHER_MODULES: &str =
 
 fn starts_with_any(text: &[u8], prefixes: &str) -> bool {
     prefixes.split_ascii_whitespace().any(|prefix| text.starts_with_str(prefix))
+}
+
+/// Whether a source file belongs to a Python package that pip, conda or the system has installed.
+pub fn is_installed_package(file: &[u8]) -> bool {
+    file.contains_str("/site-packages/") || file.contains_str("/dist-packages/")
 }
 
 pub fn is_c_library(module: &[u8]) -> bool {

@@ -17,5 +17,5 @@ pub mod waits;
 pub use canonical::original_function;
 pub use demangle::is_mangled;
 pub use frame::{DELETED, FrameInfo, SourceVersion, Spelling, basename, with_position};
-pub use library::{is_c_library, is_entry_point};
+pub use library::{is_c_library, is_entry_point, is_installed_package};
 pub use tidy::{NameStyle, class_without_serial, without_offset};

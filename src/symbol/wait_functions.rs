@@ -56,6 +56,9 @@ pub(super) const WAIT_FUNCTIONS: [(Role, &str); 18] = [
         absl::*Barrier::Block std::*Barrier::wait *mpmc::*::send* *mpsc::*::send* crossbeam_channel::*::send*
         crossbeam_utils::*WaitGroup::wait rayon_core::*Latch::wait* tokio::*::block_on futures_executor::*block_on
         futures_executor::*run_executor async_io::*block_on pollster::block_on
+        c10d::*Work*::wait c10d::*Work*::synchronize* c10d::*Store::wait c10d::*Store::doWait gloo::*Buffer::wait*
+        cuda*Synchronize cu*Synchronize hip*Synchronize MPI_Wait* MPI_Barrier MPI_All* MPI_Bcast MPI_Reduce* MPI_Send
+        PMPI_Wait* PMPI_Barrier PMPI_All* PMPI_Bcast PMPI_Reduce* PMPI_Send
         PyThread_acquire_lock* acquire_timed lock_PyThread_acquire_lock rlock_acquire PyMutex_Lock* PyParkingLot_Park
         PyEvent_Wait*
         py:_base:result py:_base:exception py:_base:wait py:_base:as_completed py:queue:put py:queue:join py:queues:put

@@ -19,11 +19,14 @@ mod heaps;
 mod honesty;
 mod java_dumps;
 mod jfr;
+mod jobs;
 mod layers;
 mod limits;
 mod listing;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod live;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+mod live_jobs;
 mod manual;
 mod names;
 mod native;

@@ -54,7 +54,7 @@ impl ThreadReport<'_> {
         let place = |frame: &ThreadFrame| (table.name(frame), basename(table.info(frame).file), table.info(frame).line);
         let shared = stack.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| place(a) == place(b)).count();
         let fork = stack.len().saturating_sub(shared + 1);
-        let innermost = traits.innermost_own_frame(table, stack).unwrap_or(0);
+        let innermost = traits.innermost_script_frame(table, stack).unwrap_or(0);
         let caption = |index: usize| {
             let name = NameStyle::Short.apply(table.name(&stack[index]));
             table.position(&stack[index]).map_or(name.to_vec(), |position| with_position(&name, basename(&position)))

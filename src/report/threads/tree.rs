@@ -57,8 +57,8 @@ impl ThreadReport<'_> {
             let below = children.get(node);
             pending.extend(below.iter().rev().enumerate().map(|(index, &child)| (child, depth + 1, index == 0)));
 
-            let place = self.place_of(branch(node), &mut traits);
-            let mut pieces = self.fold_run(&run, depth == 0, place.as_ref(), &mut traits);
+            let places = self.places_of(branch(node), &mut traits);
+            let mut pieces = self.fold_run(&run, depth == 0, &places, &mut traits);
             if !below.is_empty() && !ending.is_empty() {
                 pieces.push((Emphasis::Plain, format!(" ({} here)", grouped(ending.len())).into()));
             }
@@ -137,10 +137,17 @@ impl ThreadReport<'_> {
         output.write(&text)
     }
 
-    /// Returns `None` if no thread ends at this branch, or if none has a frame of the program's own.
-    fn place_of(&self, branch: &Branch, traits: &mut TraitsCache) -> Option<Place> {
-        let frames = &self.groups[branch.first_group?].frames;
-        let frame = frames[traits.innermost_own_frame(self.table, frames)?];
+    /// Returns the innermost own frame of the threads that end at this branch, and their script's if that is another.
+    fn places_of(&self, branch: &Branch, traits: &mut TraitsCache) -> Vec<Place> {
+        let Some(group) = branch.first_group else { return Vec::new() };
+        let frames = &self.groups[group].frames;
+        let mut indexes = Vec::from_iter(traits.innermost_own_frame(self.table, frames));
+        indexes.extend(traits.innermost_script_frame(self.table, frames));
+        indexes.dedup();
+        indexes.into_iter().map(|index| self.place_at(frames[index], branch)).collect()
+    }
+
+    fn place_at(&self, frame: ThreadFrame, branch: &Branch) -> Place {
         let mut locations = IndexSet::<_>::from_iter(self.table.position(&frame));
         let mut stacks = HashSet::default();
         for thread in branch.ending.iter().map(|&thread| &self.table.threads[thread]) {
@@ -157,17 +164,11 @@ impl ThreadReport<'_> {
         if locations.len() > MAX_POSITIONS {
             positions.extend(format!(" and {} more", grouped(locations.len() - MAX_POSITIONS)).bytes());
         }
-        Some(Place { frame, positions })
+        Place { frame, positions }
     }
 
     /// Returns the most telling frames of a run, outermost first, with a mark for each gap.
-    fn fold_run(
-        &self,
-        run: &[&Branch],
-        is_outermost: bool,
-        place: Option<&Place>,
-        traits: &mut TraitsCache,
-    ) -> Vec<Piece> {
+    fn fold_run(&self, run: &[&Branch], is_outermost: bool, places: &[Place], traits: &mut TraitsCache) -> Vec<Piece> {
         let mut is_own = |frame: &ThreadFrame| {
             let traits = traits.of(self.table, frame);
             traits.is_programs_own()
@@ -179,10 +180,10 @@ impl ThreadReport<'_> {
         if shown.len() > OUTER_SHOWN + INNER_SHOWN {
             shown.drain(OUTER_SHOWN..shown.len() - INNER_SHOWN);
         }
-        let place_in_run = place.and_then(|place| {
+        let index_in_run = |place: &Place| {
             run.iter().rposition(|branch| self.table.name(&branch.frame) == self.table.name(&place.frame))
-        });
-        shown.extend(place_in_run);
+        };
+        shown.extend(places.iter().filter_map(index_in_run));
         // The library call that the program made says more than the system call that it came to.
         let ends_stack = !run[run.len() - 1].ending.is_empty();
         shown.extend(innermost_own.map(|at| at + 1).filter(|&at| ends_stack && at < run.len()));
@@ -213,14 +214,15 @@ impl ThreadReport<'_> {
                 (least, most) if least == most => text.extend(format!(" x{}", grouped(most)).bytes()),
                 (least, most) => text.extend(format!(" x{}-{}", grouped(least), grouped(most)).bytes()),
             }
-            pieces.push(match place.filter(|_| place_in_run == Some(at)) {
+            pieces.push(match places.iter().find(|place| index_in_run(place) == Some(at)) {
                 Some(place) => (Emphasis::Strong, with_positions(&text, place)),
                 None => (Emphasis::Plain, text),
             });
             next = at + 1;
         }
         // The threads branch off from others inside a library, and the program's own frame is in a row above.
-        if let Some(place) = place.filter(|place| place_in_run.is_none() && !place.positions.is_empty()) {
+        if let Some(place) = places.first().filter(|place| index_in_run(place).is_none() && !place.positions.is_empty())
+        {
             pieces.push((Emphasis::Strong, with_positions(&[b"from ", &short_name(&place.frame)[..]].concat(), place)));
         }
         pieces
