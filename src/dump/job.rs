@@ -15,6 +15,8 @@ pub struct ProcessKey {
 pub struct JobProcess {
     /// The kernel's name for the process.
     pub name: Option<TextId>,
+    /// The id of the parent, which is known only for a live process.
+    pub parent: Option<u64>,
     pub dumps: u32,
     /// The process ended before the last of several dumps.
     pub has_ended: bool,

@@ -61,7 +61,7 @@ pub struct VerdictCache {
 }
 
 impl VerdictCache {
-    fn verdict(&mut self, table: &ThreadTable, index: ThreadIndex) -> Verdict {
+    pub fn verdict(&mut self, table: &ThreadTable, index: ThreadIndex) -> Verdict {
         let thread = &table.threads[index];
         *self.verdicts.entry((thread.stack, thread.wait_kind)).or_insert_with(|| {
             let frames = self.traits.of_stack(table, table.stack(thread));

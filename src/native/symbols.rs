@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ahash::HashMap;
-use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SymbolIndex, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex, SymbolKind};
 
 use super::elf::Elf;
 use crate::symbol::NameStyle;
@@ -155,6 +155,10 @@ fn may_be_code(symbol: &object::Symbol<'_, '_>) -> bool {
 
 fn code_symbol<'s>(elf: &Elf<'s>, symbol: &object::Symbol<'s, '_>) -> Option<Symbol<'s>> {
     let section = elf.file.section_by_index(symbol.section_index()?).ok()?;
+    // With link-time optimisation, GCC puts a label in `.debug_info`. Its offset there may look like an address of code.
+    if matches!(section.kind(), SectionKind::Other | SectionKind::OtherString | SectionKind::Debug) {
+        return None;
+    }
     // Arm's mapping symbols, such as `$x` and `$d`, only mark where code and data begin.
     let name = symbol.name_bytes().ok().filter(|name| !matches!(name, [] | [b'$', _] | [b'$', _, b'.', ..]))?;
     if elf.is_kernel_module() && section.name() != Ok(".text") {

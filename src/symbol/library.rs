@@ -17,7 +17,7 @@ const NAME_PREFIXES: &str = "
 const FOLDERS: &str = "
     /usr/include/ /usr/lib/gcc/ /include/c++/ libstdc++-v3/ /libcxx/
     sysdeps/ nptl/ libio/ stdio-common/ csu/ glibc- malloc/malloc.c malloc/arena.c musl- ../src_musl/
-    /rustc/ library/std/ library/core/ library/alloc/ /.cargo/registry/ /rust/deps/";
+    /rustc/ library/std/ library/core/ library/alloc/ /.cargo/registry/ /rust/deps/ _cgo_gotypes.go";
 
 /// The modules of Python's standard library in which threads start and wait. py-spy prints no more of their paths.
 const PYTHON_MODULES: &str = "
@@ -27,7 +27,7 @@ const PYTHON_MODULES: &str = "
 /// The file names of the C library start with these, in glibc and in musl.
 const C_LIBRARIES: &str = "libc.so libc-2. libc.musl libpthread ld-linux ld-2. ld-musl";
 const OTHER_MODULES: &str =
-    "libstdc++ libc++ libgcc_s libm.so librt libabsl libglib- libsystem_ libdyld [vdso] linux-vdso";
+    "libstdc++ libc++ libgcc_s libm.so librt libabsl libglib- libsystem_ libdyld libffi [vdso] linux-vdso";
 
 fn starts_with_any(text: &[u8], prefixes: &str) -> bool {
     prefixes.split_ascii_whitespace().any(|prefix| text.starts_with_str(prefix))
@@ -62,6 +62,7 @@ pub(super) fn is_library_frame(printed: &[u8], canonical: &[u8], file: &[u8], mo
         || canonical.contains_str("$$Lambda")
         || FOLDERS.split_ascii_whitespace().any(|folder| file.contains_str(folder))
         || is_c_library(module)
+        || module.contains_str("/lib-dynload/")
         || starts_with_any(basename(module), OTHER_MODULES)
 }
 

@@ -62,9 +62,10 @@ pub(super) const WAIT_FUNCTIONS: [(Role, &str); 18] = [
         PyThread_acquire_lock* acquire_timed lock_PyThread_acquire_lock rlock_acquire PyMutex_Lock* PyParkingLot_Park
         PyEvent_Wait*
         py:_base:result py:_base:exception py:_base:wait py:_base:as_completed py:queue:put py:queue:join py:queues:put
-        py:threading:acquire py:threading:_wait py:pool:get py:pool:wait py:pool:next
+        py:threading:acquire py:threading:__enter__ py:threading:_acquire_restore py:threading:_wait
+        py:pool:get py:pool:wait py:pool:next
         runtime.chansend* sync.(*WaitGroup).Wait sync.runtime_SemacquireWaitGroup internal/poll.(*pollDesc).waitWrite
-        io.(*pipe).write io.(*pipe).Write database/sql.(*DB).conn *semaphore.(*Weighted).Acquire
+        io.(*pipe).write io.(*pipe).Write net.(*pipe).write net.(*pipe).Write database/sql.(*DB).conn *semaphore.(*Weighted).Acquire
         *Future.get *Future.join *Future.waitingGet *Future.timedGet *Future.await* *FutureTask.get *Promise.await*
         *ForkJoinTask.*wait* *ForkJoinTask.join *ForkJoinTask.get *CountDownLatch.await *CyclicBarrier.*wait
         *ExecutorService.invokeAny *ExecutorService.doInvokeAny *Phaser.*waitAdvance* *Exchanger.exchange *Queue.put *Queue.offer *Deque.put* *Deque.offer*
@@ -119,7 +120,7 @@ pub(super) const WAIT_FUNCTIONS: [(Role, &str); 18] = [
         *CoroutineScheduler$Worker.park *ReservedThread.reservedWait *ReservedThread.waitForTask
         runtime.stopm runtime.bgsweep runtime.bgscavenge runtime.forcegchelper runtime.gcBgMarkWorker runtime.runfinq
         runtime.runFinalizers runtime.runCleanups runtime.updateMaxProcsGoroutine py:queue:get py:queues:get
-        py:pool:worker py:pool:_handle_*",
+        queue_SimpleQueue_get* py:pool:worker py:pool:_handle_*",
     ),
     (
         Role::Blocks,

@@ -2,6 +2,7 @@
 
 job.py threads   has threads in many kinds of frame, and writes where each stands to truth.json.
 job.py ranks N   starts N ranks, of which rank 1 takes another path. They end when it does.
+job.py pool      has a pool of four workers, of which one is stuck.
 job.py torn      has a thread whose list of frames loops. It knows the frames of CPython 3.11 and later.
 """
 
@@ -9,6 +10,7 @@ import asyncio
 import ctypes
 import faulthandler
 import json
+import multiprocessing
 import os
 import queue
 import subprocess
@@ -137,6 +139,15 @@ def report():
     print("ready", flush=True)
 
 
+def work_until_parent_ends():
+    parent = os.getppid()
+    time.sleep(0.5)
+    print("ready", flush=True)
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(0)
+
+
 def all_reduce():
     os.read(0, 1)
 
@@ -177,6 +188,10 @@ if sys.argv[1] == "threads":
     block()
 elif sys.argv[1] == "ranks":
     launch(int(sys.argv[2]))
+elif sys.argv[1] == "pool":
+    pool = multiprocessing.get_context("fork").Pool(4)
+    pool.apply_async(work_until_parent_ends)
+    block()
 elif sys.argv[1] == "torn":
     tear()
 else:

@@ -81,6 +81,28 @@ fn tasks_that_await_each_other_are_a_deadlock() {
 }
 
 #[test]
+fn a_wait_that_may_time_out_closes_no_cycle() {
+    let limited = "sed '/^[0-9]* *0x[0-9a-f]* *left hand/s/await_other            /wait_for -> await_other/'";
+    says(&format!("{limited} $F/asyncio/more/cycle.txt | pstack-group --locks"), "", 0, "cannot be ruled out");
+}
+
+#[test]
+fn a_rank_with_an_extra_thread_is_odd_unless_that_is_idle() {
+    let log = |file: &str, function: &str| {
+        let extra = [
+            "Thread 0x00007f0000000002 (most recent call first):".into(),
+            format!("  File \"{file}\", line 9 in {function}"),
+        ];
+        let lines =
+            (0..4).flat_map(|rank| dump_in("serve").into_iter().map(move |line| format!("[rank{rank}]:{line}\n")));
+        String::from_iter(lines.chain(extra.map(|line| format!("[rank1]:{line}\n"))))
+    };
+    let odd = "Odd one out: rank 1\n  rank 1       parse (app.py:9)\n  ranks 0,2-3  no such thread\n";
+    assert!(ok("pstack-group --to tree", log("app.py", "parse")).contains(odd));
+    assert!(!ok("pstack-group --to tree", log("/usr/lib/python3.12/threading.py", "wait")).contains("Odd"));
+}
+
+#[test]
 fn a_task_of_the_tree_has_its_own_coroutines_only() {
     assert_eq!(ok("stackcollapse $F/asyncio/more/pstree.txt", ""), "crawl;fetch;sleep 2\nmain 1\n");
 }

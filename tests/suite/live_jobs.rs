@@ -93,6 +93,15 @@ fn the_odd_rank_comes_first_and_nothing_else_of_the_environment_is_shown() {
 }
 
 #[test]
+#[ignore = "needs python3"]
+fn the_stuck_worker_of_a_pool_is_the_only_odd_process() {
+    let Some(job) = python(&["pool"]) else { return };
+    let tree = job.run("pstack-group -p $PID --children --to tree").out;
+    let odd = Vec::from_iter(tree.split("Odd one out: ").skip(1));
+    assert!(odd.len() == 1 && odd[0].lines().nth(1).unwrap().contains("work_until_parent_ends (job.py:"), "{tree}");
+}
+
+#[test]
 fn a_process_that_has_ended_is_named_and_the_others_are_reported() {
     if !may_trace() {
         return;

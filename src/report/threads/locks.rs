@@ -21,6 +21,9 @@ impl ThreadReport<'_> {
         {
             let text = b"Some threads wait, though not for a known lock: a deadlock cannot be ruled out.";
             self.write_line(&[(Strong, text)], output)?;
+        } else if graph.locks.is_empty() && graph.doubts.iter().eq([&Doubt::PythonLocks]) {
+            let text = b"Python's own locks record no owner: a deadlock cannot be ruled out.";
+            self.write_line(&[(Strong, text)], output)?;
         } else if graph.locks.is_empty() {
             let text =
                 b"This dump does not show whether a thread is blocked on a lock: a deadlock cannot be ruled out.";

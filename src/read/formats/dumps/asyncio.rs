@@ -118,9 +118,11 @@ impl Table {
     /// A task may await many others, and a thread of a dump waits for one. So this picks, for each task from which a
     /// cycle can be reached, one awaited task that leads there.
     fn waits_towards_cycles(&self) -> HashMap<u64, u64> {
+        let may_give_up = |task: u64| self.tasks.get(&task).is_some_and(|(_, stack)| may_stop_waiting(stack));
+        let awaits = Vec::from_iter(self.awaits.iter().copied().filter(|&(awaiter, _)| !may_give_up(awaiter)));
         let mut unfinished = HashMap::<u64, usize>::default();
         let mut awaiters = HashMap::<u64, Vec<u64>>::default();
-        for &(awaiter, task) in &self.awaits {
+        for &(awaiter, task) in &awaits {
             *unfinished.entry(awaiter).or_default() += 1;
             awaiters.entry(task).or_default().push(awaiter);
         }
@@ -132,12 +134,7 @@ impl Table {
                 can_finish.extend((*count == 0).then_some(awaiter));
             }
         }
-        self.awaits
-            .iter()
-            .rev()
-            .copied()
-            .filter(|(_, task)| unfinished.get(task).is_some_and(|&count| count > 0))
-            .collect()
+        awaits.into_iter().rev().filter(|(_, task)| unfinished.get(task).is_some_and(|&count| count > 0)).collect()
     }
 
     fn record(self, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -157,6 +154,12 @@ impl Table {
         }
         recorder.end_dump()
     }
+}
+
+/// Whether a task is in a wait that may have a time limit, or may be content with another task's end.
+fn may_stop_waiting(stack: &[u8]) -> bool {
+    let is_such_a_wait = |name: &[u8]| matches!(name, b"_wait" | b"wait_for") || name.ends_with(b"_wait_for_one");
+    stack.split_str(" -> ").any(is_such_a_wait)
 }
 
 /// A task of `pstree` whose frames may not all have come yet.

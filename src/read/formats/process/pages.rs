@@ -94,8 +94,8 @@ impl ProcessMemory for Block<'_> {
     /// The block repeats through the first 4 GiB, so that random pointers lead somewhere.
     fn read(&self, address: u64, bytes: &mut [u8]) -> bool {
         let is_mapped = address < 1 << 32 && !self.0.is_empty();
-        for (byte, address) in bytes.iter_mut().zip(address as usize..).filter(|_| is_mapped) {
-            *byte = self.0[address % self.0.len()];
+        for (index, byte) in bytes.iter_mut().enumerate().filter(|_| is_mapped) {
+            *byte = self.0[(address as usize + index) % self.0.len()];
         }
         is_mapped
     }

@@ -201,7 +201,11 @@ impl<'s> LiveReader<'s, '_> {
             system: &process,
         };
         self.table.job.current.rank = target.rank;
-        self.dumper.add(&image, &language, &stacks, &mut Recorder::new(self.table, Runtime::Native, log))
+        self.dumper.add(&image, &language, &stacks, &mut Recorder::new(self.table, Runtime::Native, log))?;
+        if let Some(member) = self.table.job.processes.get_mut(&target.key()) {
+            member.parent = procfs::parent_of(target.pid).map(|parent| parent as u64);
+        }
+        Ok(())
     }
 
     /// Gives the notes. It is an error if no process was read, and under `--strict` if any was not.
