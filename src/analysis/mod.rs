@@ -7,6 +7,7 @@ pub mod filtered;
 pub mod flame;
 pub mod inventory;
 pub mod listing;
+pub mod listing_diff;
 pub mod matching;
 pub mod odd_process;
 pub mod ranking;

@@ -85,6 +85,7 @@ fn flag_and_subject(choice: ReadOption) -> (&'static str, &'static str) {
         ReadOption::Addresses => ("--addrs", "frames from perf"),
         ReadOption::Modules => ("--modules", "modules to add"),
         ReadOption::Lines => ("--lines", "source positions to add"),
+        ReadOption::NameArguments => ("--name-arg", "slice with a value there"),
         ReadOption::SymbolFolder => ("--symfs", ADDRESSES),
         ReadOption::Kallsyms => ("--kallsyms", "addresses from perf.data"),
         ReadOption::Program => ("--exe", "core file"),

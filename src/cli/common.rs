@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use clap::{Args, ColorChoice, ValueEnum};
 
-use crate::io::{Output, Result, Source};
+use crate::io::{Error, Output, Result, Source};
 use crate::profile::Scale;
 use crate::report::{Theme, UnitChoice};
 
@@ -62,6 +62,15 @@ impl Common {
         let progress = (!self.quiet && io::stderr().is_terminal()).then(Instant::now);
         let stdin = files.is_empty().then(|| "-".into());
         files.iter().cloned().chain(stdin).map(|path| Source::new(path, progress)).collect()
+    }
+
+    /// Returns the sources of the two sides of a comparison.
+    pub fn sources_of_sides(&self, sides: [&[PathBuf]; 2]) -> Result<[Vec<Source>; 2]> {
+        let sides = sides.map(|files| self.sources_of(files));
+        if sides.iter().flatten().filter(|source| source.is_stdin()).count() > 1 {
+            return Err(Error::usage("only one of the profiles can be stdin"));
+        }
+        Ok(sides)
     }
 
     pub fn open_output(&self) -> Result<Output> {

@@ -6,16 +6,20 @@ use std::process::ExitCode;
 use clap::{ArgMatches, Args, Parser, ValueEnum};
 
 use super::common::Common;
-use super::flags::{LimitFlag, MinFlag, UnitFlag};
+use super::flags::{LimitFlag, MinFlag, SourceFlag, UnitFlag};
+use super::listings::{Sources, matching_listings};
 use super::profiles::{ProfileFlags, no_samples, scale_and_trim};
 use super::tool;
 use super::tool::Tool;
 use crate::analysis::diff::{Diff, Measure, Run, Sampling, Sides, totals, whole_grown_beyond};
+use crate::analysis::listing_diff::listing_changes;
 use crate::analysis::matching::FunctionMatcher;
 use crate::io::text::{counted, excerpt_of_name};
 use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
+use crate::native::SourceSearch;
 use crate::profile::{By, ColumnId, FrameDetail, Id, Profile, Tally, Weight, Weights};
 use crate::read::ReportRequirements;
+use crate::report::listing_diff::ListingDiffReport;
 use crate::report::{Theme, UnitChoice};
 use crate::transform::{Counts, Pattern, PatternOptions, Rename, Step};
 use crate::write::folded::{Columns, Order, Writer};
@@ -44,9 +48,15 @@ struct FoldDiff {
     #[arg(long, value_name = "FILE", num_args = 1.., requires = "before", conflicts_with = "files")]
     after: Vec<PathBuf>,
 
-    /// The output's format
-    #[arg(long, value_name = "FORMAT", default_value = "folded")]
-    to: Report,
+    /// The output's format [default: folded; table for --list]
+    #[arg(long, value_name = "FORMAT")]
+    to: Option<Report>,
+
+    /// Show the matching functions' source, with the weight of each line before and after
+    #[arg(long, value_name = "RE", conflicts_with_all = ["by", "normalize"])]
+    list: Option<String>,
+    #[command(flatten)]
+    source: SourceFlag,
 
     /// What a row or a folded frame stands for, and what the checks go by [default: frame; function for the checks]
     #[arg(long, value_name = "WHAT")]
@@ -93,6 +103,7 @@ pub fn main() -> ExitCode {
 impl Tool for FoldDiff {
     const EXAMPLES: &str = "  fold-diff --to table before.txt after.txt
   fold-diff -n before.txt after.txt | fold-flame --diff > change.svg
+  fold-diff --list enqueue early.heap late.heap
   fold-diff --to markdown --fail-growth-above 2% --before main-*.data --after branch-*.data";
 
     fn common(&self) -> &Common {
@@ -104,6 +115,7 @@ impl Tool for FoldDiff {
     }
 
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()> {
+        let list = self.list_request(log)?;
         let mut output = self.common().open_output()?;
         let (profile, mut sides, measure) = self.load(matches, log)?;
         let failures = self.gates.check(&profile, &sides, self.by, log)?;
@@ -111,13 +123,16 @@ impl Tool for FoldDiff {
         if let Some(note) = self.by.and_then(|by| profile.missing_field_note(by)) {
             log.note(note);
         }
-        if !sides.is_tested() && (self.to == Report::Json || self.to == Report::Folded && self.gates.checks_functions())
-        {
+        let to = self.to();
+        let shows_noise = to == Report::Json && list.is_none();
+        let hides_checks = (to == Report::Folded || list.is_some()) && self.gates.checks_functions();
+        if !sides.is_tested() && (shows_noise || hides_checks) {
             log.note(UNTESTED);
         }
-        let written = match self.to {
-            Report::Folded => self.write_folded(profile, &mut output),
-            _ => self.write_report(&profile, &sides, measure, &mut output, log),
+        let written = match list {
+            Some(list) => self.write_listings(&profile, &list, &mut output, log),
+            None if to == Report::Folded => self.write_folded(profile, &mut output),
+            None => self.write_report(&profile, &sides, measure, &mut output, log),
         };
         let check =
             || if failures.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::CheckFailed, failures.join("; "))) };
@@ -125,7 +140,60 @@ impl Tool for FoldDiff {
     }
 }
 
+/// What `--list` asks for. It is checked before any input is read.
+struct ListRequest<'a> {
+    text: &'a str,
+    pattern: Pattern,
+    search: SourceSearch,
+}
+
 impl FoldDiff {
+    fn to(&self) -> Report {
+        self.to.unwrap_or(if self.list.is_some() { Report::Table } else { Report::Folded })
+    }
+
+    fn list_request(&self, log: &mut Log) -> Result<Option<ListRequest<'_>>> {
+        let Some(text) = &self.list else {
+            if !self.source.source.is_empty() {
+                log.note("--source does nothing without --list");
+            }
+            return Ok(None);
+        };
+        if self.to() == Report::Folded {
+            return Err(Error::usage("--list writes a table, Markdown or JSON, and no folded stacks"));
+        }
+        let flags = &self.profiles.reading;
+        let pattern = flags.select.patterns.compile("--list", text)?;
+        Ok(Some(ListRequest { text, pattern, search: self.source.search(&flags.symbols)? }))
+    }
+
+    fn rows(&self) -> usize {
+        self.limit.rows(if self.to() == Report::Json { 0 } else { 20 })
+    }
+
+    fn write_listings(
+        &self,
+        profile: &Profile,
+        list: &ListRequest<'_>,
+        output: &mut Output,
+        log: &mut Log,
+    ) -> Result<()> {
+        let frames = &profile.tables.frames;
+        let sides = matching_listings(profile, &list.pattern, list.text, [ColumnId::BEFORE, ColumnId::MAIN], log)?;
+        let changes = listing_changes(&sides, frames);
+        let shown = &changes[..changes.len().min(self.rows())];
+        let sources = Sources::read(shown.iter().map(|change| &change.outline), frames, &list.search, log);
+        let report =
+            ListingDiffReport { profile, listings: shown.iter().zip(sources.iter()).collect(), count: changes.len() };
+        let theme = Theme { units: UnitChoice::Auto, ..self.common().theme(output) };
+        let theme = self.unit.apply(theme, profile.unit.as_ref(), log);
+        match self.to() {
+            Report::Json => report.write_json(output),
+            Report::Markdown => report.write_table(theme.for_markdown(), output),
+            _ => report.write_table(theme, output),
+        }
+    }
+
     fn write_report(
         &self,
         profile: &Profile,
@@ -140,13 +208,13 @@ impl FoldDiff {
             FunctionMatcher::new(profile, self.by.unwrap_or(By::Frame))?.functions()?,
             measure,
         )?;
-        let limit = self.limit.rows(if self.to == Report::Json { 0 } else { 20 });
+        let limit = self.rows();
         let mut theme = self.common().theme(output);
         if measure == Measure::Weight {
             theme = Theme { units: UnitChoice::Auto, ..theme };
         }
         let theme = self.unit.apply(theme, profile.unit.as_ref(), log);
-        match self.to {
+        match self.to() {
             Report::Json => diff.write_json(limit, output),
             Report::Markdown => diff.write_table(limit, theme.for_markdown(), UNTESTED, output),
             _ => diff.write_table(limit, theme, UNTESTED, output),
@@ -177,11 +245,7 @@ impl FoldDiff {
             (_, []) => return Err(Error::usage("give two profiles, BEFORE and AFTER, or --before and --after")),
             _ => [&self.before[..], &self.after],
         };
-        let sides = sides.map(|files| self.common().sources_of(files));
-        if sides.iter().flatten().filter(|source| source.is_stdin()).count() > 1 {
-            return Err(Error::usage("only one of the profiles can be stdin"));
-        }
-        Ok(sides)
+        self.common().sources_of_sides(sides)
     }
 
     /// Reads both sides into one profile, with the weights as they were recorded.
@@ -194,8 +258,10 @@ impl FoldDiff {
         }
         // The checks must tell a function's name from its file, and a function from the name of a thread.
         let for_checks = if self.gates.checks_functions() { FrameDetail::Parts } else { FrameDetail::Text };
+        let for_report = if self.list.is_some() { Some(FrameDetail::Lines) } else { self.by.map(By::detail) };
         let requirements = ReportRequirements {
-            frames: self.by.map_or(for_checks, |by| by.detail().max(for_checks)),
+            frames: for_report.map_or(for_checks, |detail| detail.max(for_checks)),
+            inlined: self.list.is_some(),
             ..ReportRequirements::default()
         };
         let mut load = self.profiles.start(requirements, steps, Weights::default())?;

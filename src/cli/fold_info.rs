@@ -12,7 +12,7 @@ use crate::analysis::inventory::{Inventory, Part};
 use crate::io::text::shell_word;
 use crate::io::{Log, Result};
 use crate::profile::{FrameDetail, Profile};
-use crate::read::{OFF_CPU, ReportRequirements, WALL};
+use crate::read::{GPU, LIVE, OFF_CPU, ReportRequirements, WALL};
 use crate::report::info::InfoReport;
 use crate::report::{Theme, UnitChoice};
 
@@ -103,5 +103,8 @@ fn next_commands(profile: &Profile<Inventory>, parts: &[Part<'_>]) -> Vec<String
     }
     let mut commands = Vec::from_iter([by_label, by_time, by_module].into_iter().flatten().chain(always));
     commands.splice(1..1, where_it_waits);
+    commands.extend(has_metric(LIVE).then(|| "fold-top --metric live --own-code --lines FILE".into()));
+    // A trace with work on a GPU was recorded for that.
+    commands.splice(0..0, has_metric(GPU).then(|| "fold-tree --metric gpu --min 2% FILE".into()));
     commands
 }

@@ -1,27 +1,23 @@
-//! `fold-top`, and the choice of the functions and source files for its `--list`.
+//! `fold-top`, which ranks functions or lists their source.
 
 use std::cmp::Reverse;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser};
-use indexmap::{IndexMap, IndexSet};
 
 use super::common::Common;
 use super::flags::{IntervalFlag, LimitFlag, MinFlag, SourceFlag, TableFormat, UnitFlag};
+use super::listings::{Sources, matching_listings};
 use super::profiles::ProfileFlags;
 use super::tool;
 use super::tool::Tool;
-use crate::analysis::listing::{Listing, line_of, listings};
 use crate::analysis::ranking::{Query, Ranking, SortBy};
-use crate::io::text::{counted, excerpt, excerpt_of_name, grouped};
-use crate::io::{Advice, Error, Log, Message, Result};
-use crate::native::{SourceFile, SourceSearch, recorded_paths};
-use crate::profile::{By, ColumnId, FrameDetail, Frames, Profile};
+use crate::io::{Log, Result};
+use crate::profile::{By, ColumnId, FrameDetail};
 use crate::read::ReportRequirements;
 use crate::report::listing::ListingReport;
 use crate::report::top::TopReport;
 use crate::symbol::kernel::is_scheduler;
-use crate::transform::Pattern;
 
 /// Rank functions by self and total weight
 ///
@@ -135,9 +131,14 @@ impl FoldTop {
         let requirements =
             ReportRequirements { frames: FrameDetail::Lines, inlined: true, ..ReportRequirements::default() };
         let profile = self.profiles.load(requirements, self.min.min, matches, log)?;
-        let listings = matching_listings(&profile, &pattern, text, self.sort.unwrap_or(SortBy::Total), log)?;
+        let [mut listings] = matching_listings(&profile, &pattern, text, [ColumnId::MAIN], log)?;
+        match self.sort.unwrap_or(SortBy::Total) {
+            SortBy::Total => {}
+            SortBy::Own => listings.sort_by_key(|listing| Reverse(listing.figures.own)),
+            SortBy::Name => listings.sort_by_key(|listing| listing.name(&profile.tables.frames)),
+        }
         let shown = &listings[..listings.len().min(self.limit.rows(self.to.usual_rows()))];
-        let sources = Sources::read(shown, &profile.tables.frames, &search, log);
+        let sources = Sources::read(shown.iter(), &profile.tables.frames, &search, log);
         let report = ListingReport {
             profile: &profile,
             listings: shown.iter().zip(sources.iter()).collect(),
@@ -151,103 +152,4 @@ impl FoldTop {
         }
         output.finish()
     }
-}
-
-/// Returns the listings of the functions whose names match `pattern`, which the user wrote as `text`. It is an error if
-/// there are none.
-fn matching_listings(
-    profile: &Profile,
-    pattern: &Pattern,
-    text: &str,
-    sort: SortBy,
-    log: &mut Log,
-) -> Result<Vec<Listing>> {
-    let frames = &profile.tables.frames;
-    let used = profile.used_frames(ColumnId::MAIN)?;
-    if used.iter().all(|&frame| line_of(frames, frame).is_none()) {
-        return Err(Error::failed("no frame has a source line").advise(Advice::RecordWithLines));
-    }
-    let mut wanted = Vec::new();
-    let mut verdicts = ahash::HashMap::default();
-    for frame in used {
-        let name = frames.info(frame).name;
-        let is_match = verdicts.get(name).map_or_else(|| pattern.is_match(name), |&known| Ok(known))?;
-        verdicts.insert(name, is_match);
-        wanted.extend(is_match.then_some(frame));
-    }
-    if wanted.is_empty() {
-        return Err(Error::failed(format!("no function matches {}", excerpt(text.as_bytes()))));
-    }
-    let stacks = profile.stacks().map(|(node, tally)| (node, tally.weight));
-    let mut found = listings(&profile.tree, frames, stacks, &wanted)?;
-    let listed = ahash::HashSet::from_iter(found.iter().map(|listing| listing.name(frames)));
-    let names = wanted.iter().map(|&frame| frames.info(frame).name);
-    let unlisted = IndexSet::<_>::from_iter(names.filter(|name| !listed.contains(name)));
-    if let Some(first) = unlisted.first() {
-        let lack =
-            format!("no source lines are known for {}", and_more(excerpt_of_name(first), unlisted.len(), "function"));
-        if found.is_empty() {
-            return Err(Error::failed(lack).advise("--peek shows what calls a function, whose lines may be known"));
-        }
-        log.note(lack);
-    }
-    match sort {
-        SortBy::Total => {}
-        SortBy::Own => found.sort_by_key(|listing| Reverse(listing.figures.own)),
-        SortBy::Name => found.sort_by_key(|listing| listing.name(frames)),
-    }
-    Ok(found)
-}
-
-/// The source files of the listings, each read once.
-struct Sources {
-    files: Vec<SourceFile>,
-    /// For each listing, the index of its file.
-    places: Vec<usize>,
-}
-
-impl Sources {
-    /// Reads the files, and notes those that are missing or cannot be the ones that were compiled.
-    pub fn read(listings: &[Listing], frames: &Frames, search: &SourceSearch, log: &mut Log) -> Sources {
-        let mut files = IndexMap::new();
-        let mut places = Vec::new();
-        let mut missing = IndexSet::new();
-        for listing in listings {
-            let file = listing.file(frames);
-            let paths = recorded_paths(listing.name(frames), file);
-            let entry = files.entry(paths.clone());
-            places.push(entry.index());
-            let source: &SourceFile = entry.or_insert_with(|| search.read(&paths, frames.source_versions(file)));
-            let last = listing.lines.last().map_or(0, |line| line.number);
-            match &source.path {
-                None => _ = missing.insert(paths[0].display().to_string()),
-                Some(_) if let Some(note) = source.edit_note() => {
-                    log.note(note);
-                }
-                Some(path) if last > source.length() => {
-                    log.note(format!(
-                        "{} has no line {}, so it is not the source that ran",
-                        path.display(),
-                        grouped(last)
-                    ));
-                }
-                Some(_) => {}
-            }
-        }
-        if let Some(first) = missing.first() {
-            let cause = format!("cannot read {}", and_more(first.clone(), missing.len(), "file"));
-            log.note(Message::from(cause).advise(Advice::GiveSourceFolder));
-        }
-        Sources { files: files.into_values().collect(), places }
-    }
-
-    /// Returns the file of each listing, in the order of the listings.
-    pub fn iter(&self) -> impl Iterator<Item = &SourceFile> {
-        self.places.iter().map(|&place| &self.files[place])
-    }
-}
-
-/// Names the first of `count` things, and says how many follow it.
-fn and_more(first: String, count: usize, noun: &str) -> String {
-    if count > 1 { format!("{first} and {}", counted(count - 1, &format!("more {noun}"))) } else { first }
 }

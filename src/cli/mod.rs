@@ -17,6 +17,7 @@ mod advice;
 mod common;
 mod flags;
 mod folding;
+mod listings;
 mod live_flags;
 mod profiles;
 mod rank_files;

@@ -11,6 +11,7 @@ use crate::profile::Scale;
 use crate::read::{FORMATS, Format, Loader, ReportRequirements};
 use crate::symbol::NameStyle;
 use crate::symbol::perf::Marks;
+use crate::trace::argument_path;
 use crate::transform::{Naming, Rank, Root, Selection};
 
 const MAX_DEFAULT_THREADS: usize = 8;
@@ -53,7 +54,7 @@ pub struct ReadFlags {
     #[arg(long)]
     addrs: bool,
 
-    /// Which value to weigh by: a perf event, a pprof sample type, a Caliper column
+    /// Which value to weigh by: a perf event, a pprof sample type, off-cpu, gpu, live
     #[arg(long, value_name = "NAME", visible_aliases = ["event", "event-filter"])]
     metric: Option<String>,
 
@@ -76,6 +77,10 @@ pub struct ReadFlags {
     /// Add modules to frames, as DTrace writes them: libc.so.6`malloc
     #[arg(long)]
     modules: bool,
+
+    /// For a trace: add the value at args.PATH to each slice's name, as in detail (may repeat)
+    #[arg(long, value_name = "PATH")]
+    name_arg: Vec<String>,
 
     #[command(flatten)]
     pub symbols: SymbolFlags,
@@ -121,7 +126,8 @@ impl ReadFlags {
             ..Selection::default()
         };
         let search = SymbolSearch { kallsyms: self.kallsyms.clone(), ..self.symbols.search() };
-        Ok(Loader::new(self.from, naming, selection, requirements, search, self.threads()))
+        let loader = Loader::new(self.from, naming, selection, requirements, search, self.threads());
+        Ok(loader.naming_slices_by(self.name_arg.iter().map(|path| argument_path(path)).collect()))
     }
 
     pub fn threads(&self) -> usize {

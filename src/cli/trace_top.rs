@@ -1,6 +1,7 @@
 //! The command line of `trace-top`, which says what was slow in a trace.
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser, ValueEnum};
@@ -9,13 +10,15 @@ use super::common::Common;
 use super::flags::{LimitFlag, TableFormat, TraceFilters, UnitFlag};
 use super::tool::{self, Tool};
 use crate::io::text::{counted, shell_word};
-use crate::io::{Log, Result};
+use crate::io::{Log, Output, Result, Source};
 use crate::profile::Unit;
+use crate::report::slice_diff::SliceDiffReport;
 use crate::report::slices::SliceReport;
 use crate::report::{Theme, UnitChoice};
-use crate::trace::{DurationQuery, NameStats};
+use crate::trace::{DurationQuery, Durations, NameStats, SliceDiff, argument_path};
 
 const LONGEST_IN_A_TABLE: usize = 5;
+const NOT_IN_A_COMPARISON: [&str; 4] = ["files", "sort", "self_time", "longest"];
 
 /// Say what was slow in Chrome or Perfetto traces of any size, as JSON or protobuf
 ///
@@ -26,6 +29,14 @@ const LONGEST_IN_A_TABLE: usize = 5;
 #[command(mut_arg("files", |files| files.help("The traces to add up; none, or -, is stdin")))]
 #[command(mut_arg("unit", |flag| flag.help("Show times in ns, us, ms or s; or auto, or raw [default: auto]")))]
 struct TraceTop {
+    /// Compare these runs, one in each file, with those of --after
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "after", conflicts_with_all = NOT_IN_A_COMPARISON)]
+    before: Vec<PathBuf>,
+
+    /// The later side's runs
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "before")]
+    after: Vec<PathBuf>,
+
     #[command(flatten)]
     limit: LimitFlag,
 
@@ -99,27 +110,36 @@ impl Tool for TraceTop {
     const EXAMPLES: &str = "  trace-top trace.json.gz
   trace-top --sort self rank*.json
   trace-top --sort p99 --keep-cat '^v8' --longest 20 trace.json.gz
-  trace-top --keep-name FunctionCall --name-arg data.functionName trace.json.gz";
+  trace-top --keep-name FunctionCall --name-arg data.functionName trace.json.gz
+  trace-top --before main-*.json --after branch-*.json";
 
     fn common(&self) -> &Common {
         &self.common
     }
 
+    fn lacks_input(&self) -> bool {
+        self.common.files.is_empty() && self.before.is_empty()
+    }
+
     fn run(&self, _: &ArgMatches, log: &mut Log) -> Result<()> {
-        let mut output = self.common.open_output()?;
-        let is_on_screen = self.to == TableFormat::Table && output.is_terminal();
-        let path = |path: &String| path.strip_prefix("args.").unwrap_or(path).split('.').map(String::from).collect();
-        let query = DurationQuery {
+        if self.before.is_empty() { self.rank(log) } else { self.compare(log) }
+    }
+}
+
+impl TraceTop {
+    /// Returns the query for the statistics of each name alone.
+    fn query(&self) -> Result<DurationQuery> {
+        Ok(DurationQuery {
             filter: self.filters.filter()?,
-            name_arguments: self.name_arg.iter().map(path).collect(),
-            longest: self.longest.unwrap_or(if self.to.is_for_people() { LONGEST_IN_A_TABLE } else { 0 }),
-            finds_self_time: self.self_time || matches!(self.sort, Order::SelfTime) || is_on_screen,
+            name_arguments: self.name_arg.iter().map(|path| argument_path(path)).collect(),
+            longest: 0,
+            finds_self_time: false,
             salvage: self.salvage,
-        };
-        let mut durations = query.run(&self.common.sources(), log)?;
-        durations
-            .rows
-            .sort_unstable_by(|a, b| (Reverse(self.sort.key(a)), &a.name).cmp(&(Reverse(self.sort.key(b)), &b.name)));
+        })
+    }
+
+    fn read(&self, query: &DurationQuery, sources: &[Source], log: &mut Log) -> Result<Durations> {
+        let durations = query.run(sources, log)?;
         let events = counted(durations.events, "event");
         let slices = durations.slices();
         if slices == 0 {
@@ -130,14 +150,47 @@ impl Tool for TraceTop {
         if self.common.stats {
             log.add_stats(format!("read: {events}\nkept: {}\n", counted(slices, "slice")).as_bytes());
         }
+        Ok(durations)
+    }
 
+    fn theme(&self, output: &Output, log: &mut Log) -> Theme {
+        let theme = Theme { units: UnitChoice::Auto, ..self.common.theme(output) };
+        self.unit.apply_to_table(self.to, theme, Some(&Unit::named("microseconds")), log)
+    }
+
+    fn compare(&self, log: &mut Log) -> Result<()> {
+        let [before, after] = self.common.sources_of_sides([&self.before, &self.after])?;
+        let query = self.query()?;
+        let mut output = self.common.open_output()?;
+        let sides = [self.read(&query, &before, log)?, self.read(&query, &after, log)?];
+        let report = SliceDiffReport { diff: &SliceDiff::new(&sides)?, limit: self.limit.rows(self.to.usual_rows()) };
+        let theme = self.theme(&output, log);
+        match self.to {
+            TableFormat::Table | TableFormat::Markdown => report.write_table(theme, &mut output)?,
+            TableFormat::Tsv => report.write_tsv(&mut output)?,
+            TableFormat::Json => report.write_json(&mut output)?,
+        }
+        output.finish()
+    }
+
+    fn rank(&self, log: &mut Log) -> Result<()> {
+        let mut output = self.common.open_output()?;
+        let is_on_screen = self.to == TableFormat::Table && output.is_terminal();
+        let query = DurationQuery {
+            longest: self.longest.unwrap_or(if self.to.is_for_people() { LONGEST_IN_A_TABLE } else { 0 }),
+            finds_self_time: self.self_time || matches!(self.sort, Order::SelfTime) || is_on_screen,
+            ..self.query()?
+        };
+        let mut durations = self.read(&query, &self.common.sources(), log)?;
+        durations
+            .rows
+            .sort_unstable_by(|a, b| (Reverse(self.sort.key(a)), &a.name).cmp(&(Reverse(self.sort.key(b)), &b.name)));
         let report = SliceReport {
             durations: &durations,
             limit: self.limit.rows(self.to.usual_rows()),
             shows_self: query.finds_self_time,
         };
-        let theme = Theme { units: UnitChoice::Auto, ..self.common.theme(&output) };
-        let theme = self.unit.apply_to_table(self.to, theme, Some(&Unit::named("microseconds")), log);
+        let theme = self.theme(&output, log);
         match self.to {
             TableFormat::Table | TableFormat::Markdown => {
                 report.write_table(theme, next_command(&report), &mut output)?

@@ -194,6 +194,7 @@ pub enum ReadOption {
     Addresses,
     Modules,
     Lines,
+    NameArguments,
     SymbolFolder,
     Kallsyms,
     Program,

@@ -15,7 +15,7 @@ const NANOS_PER_UNIT: [(&str, u64); 7] = [
     ("h", 3_600_000_000_000),
 ];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Nanos(i128);
 
 impl Nanos {

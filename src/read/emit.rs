@@ -10,6 +10,7 @@ use crate::profile::{
 };
 
 use crate::symbol::FrameInfo;
+use crate::trace::ArgumentPath;
 use crate::transform::{InputFact, MetricOffer, Namer, RankChoice, Select, Steps};
 
 /// What a report needs to know, beyond stacks and weights.
@@ -94,6 +95,15 @@ pub struct Stages {
     pub select: Select,
     pub requirements: ReportRequirements,
     pub threads: usize,
+    pub slice_naming: SliceNaming,
+}
+
+/// The arguments whose values are added to the names of a trace's slices.
+#[derive(Clone, Default)]
+pub struct SliceNaming {
+    pub arguments: Vec<ArgumentPath>,
+    /// Some slice has had a value for one of them.
+    pub has_found_any: bool,
 }
 
 pub struct Emitter<'a> {
@@ -147,6 +157,10 @@ impl<'a> Emitter<'a> {
     #[inline(always)]
     pub fn frame(&mut self, info: FrameInfo<'_>) -> Result<FrameId> {
         self.stages.namer.frame(&mut self.stages.tables.frames, info)
+    }
+
+    pub fn slice_naming(&mut self) -> &mut SliceNaming {
+        &mut self.stages.slice_naming
     }
 
     pub fn frames(&self) -> &Frames {

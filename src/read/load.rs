@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::common::threads::{read_as_samples, read_threads};
 use super::detect::{detect, detect_dump};
-use super::emit::{Emitter, ReportRequirements, Stages};
+use super::emit::{Emitter, ReportRequirements, SliceNaming, Stages};
 use super::format::{Claim, Format, Reader, Symbolizing, claim_magic};
 use super::formats::{jfr, perf, process};
 use super::registry::FORMATS;
@@ -15,6 +15,7 @@ use crate::io::text::counted;
 use crate::io::{Advice, Error, Input, Log, Position, ReadOption, Result, Source};
 use crate::native::SymbolSearch;
 use crate::profile::{Collector, ColumnId, FrameDetail, Profile, Recording, Sink, Tables};
+use crate::trace::ArgumentPath;
 use crate::transform::{Counts, Merger, Namer, Naming, SampleCount, SampleCounts, Select, Selection, Streamer};
 
 const HOW_TO_DUMP: &str = "take one with `gdb -p PID -batch -ex 'thread apply all bt'`, `eu-stack -p PID`, \
@@ -60,8 +61,21 @@ impl Loader {
         let namer = Namer::new(Naming { detail: requirements.frames, notes_modules, ..naming });
         let select =
             Select::new(Selection { detail: requirements.frames, all_metrics: requirements.all_metrics, ..selection });
-        let stages = Stages { tables: Tables::default(), namer, select, requirements, threads };
+        let stages = Stages {
+            tables: Tables::default(),
+            namer,
+            select,
+            requirements,
+            threads,
+            slice_naming: SliceNaming::default(),
+        };
         Loader { format, stages, search, formats_read: IndexSet::new() }
+    }
+
+    /// Adds the values of these arguments to the names of a trace's slices.
+    pub fn naming_slices_by(mut self, arguments: Vec<ArgumentPath>) -> Loader {
+        self.stages.slice_naming.arguments = arguments;
+        self
     }
 
     /// Merges the sources into a column that is still empty.
@@ -155,7 +169,7 @@ impl Loader {
 
     /// Notes the flags that meant nothing for any input.
     pub fn note_unused_options(&self, log: &mut Log) {
-        let Loader { stages: Stages { namer, select, requirements, .. }, search, .. } = self;
+        let Loader { stages: Stages { namer, select, requirements, slice_naming, .. }, search, .. } = self;
         if select.offered.weights().is_empty() {
             return;
         }
@@ -169,7 +183,8 @@ impl Loader {
             (namer.naming.inlined == Some(true) && !had_addresses, ReadOption::Inlined),
             (namer.naming.inlined == Some(false) && !had_addresses, ReadOption::NotInlined),
         ];
-        let options = select.options().into_iter().chain(namer.options()).chain(for_addresses);
+        let for_slices = (!slice_naming.arguments.is_empty() && !slice_naming.has_found_any, ReadOption::NameArguments);
+        let options = select.options().into_iter().chain(namer.options()).chain(for_addresses).chain([for_slices]);
         options.filter(|&(is_unused, _)| is_unused).for_each(|(_, option)| log.note(Advice::Unused(option)));
     }
 

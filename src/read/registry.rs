@@ -2,8 +2,8 @@
 
 use super::format::Format;
 use super::formats::{
-    allocators, apple, caliper, call_graphs, call_trees, dumps, firefox, folded, jfr, perf, pprof, process, speedscope,
-    trace, tracers, v8,
+    allocators, apple, caliper, call_graphs, call_trees, class_histogram, dumps, firefox, folded, jfr, perf, pprof,
+    process, speedscope, trace, tracemalloc, tracers, v8,
 };
 
 /// If two formats claim the same input, the one that is listed first wins.
@@ -43,6 +43,8 @@ pub const FORMATS: &[&Format] = &[
     &allocators::cpu::FORMAT,
     &firefox::FORMAT,
     &jfr::FORMAT,
+    &class_histogram::FORMAT,
+    &tracemalloc::FORMAT,
     &call_graphs::pstats::FORMAT,
     &call_graphs::callgrind::FORMAT,
     &pprof::FORMAT,

@@ -1,6 +1,6 @@
 //! Writes a comparison as a table, as Markdown or as JSON. A table goes either by share, or by weight.
 
-use super::table::{Cell, Row, Table};
+use super::table::{Cell, Row, Table, both_ends};
 use super::weights::{WeightFormat, heading};
 use super::{Emphasis, Theme};
 use crate::analysis::diff::{Change, Diff, Estimate, Measure, Status, totals, weight_growth};
@@ -10,14 +10,6 @@ use crate::json::{ExactNumber, Text, Writer};
 use crate::profile::{ColumnId, Weight};
 
 impl Diff<'_> {
-    /// Returns at most `limit` changes, half from the top of the list and half from the bottom.
-    fn both_ends(&self, limit: usize) -> (&[Change], &[Change]) {
-        match self.changes.len().checked_sub(limit) {
-            None | Some(0) => (&self.changes, &[]),
-            Some(_) => (&self.changes[..limit.div_ceil(2)], &self.changes[self.changes.len() - limit / 2..]),
-        }
-    }
-
     /// Returns the heading. `shown` are the two totals, perhaps rounded.
     fn share_summary(&self, format: WeightFormat<'_>, shown: [Weight; 2]) -> String {
         let [before, after] = totals(self.profile);
@@ -56,7 +48,7 @@ impl Diff<'_> {
             )
         };
         let mut table = Table::new(["self change", "total change", "total before", "total after", "status", "name"]);
-        let (grown, shrunk) = self.both_ends(limit);
+        let (grown, shrunk) = both_ends(&self.changes, limit);
         grown.iter().for_each(|change| table.push(row(change)));
         if let between @ 1.. = self.changes.len() - grown.len() - shrunk.len() {
             table.push(Row::more(between));
@@ -89,7 +81,7 @@ impl Diff<'_> {
             json.member("runs", self.sides.0.each_ref().map(|runs| runs.len()))?;
         }
         json.open_array("rows")?;
-        let (grown, shrunk) = self.both_ends(limit);
+        let (grown, shrunk) = both_ends(&self.changes, limit);
         for change @ Change { before, after, .. } in grown.iter().chain(shrunk) {
             json.on_new_line().open_object(None)?;
             json.member("name", Text(self.name(change)))?;

@@ -15,7 +15,7 @@ use crate::profile::{Frames, Profile, Weight};
 use crate::symbol::label::fit;
 
 /// This many lines without weight are shown on either side of one with weight.
-const CONTEXT: u32 = 3;
+pub(super) const CONTEXT: u32 = 3;
 const MAX_CALLEES: usize = 3;
 /// A line's callees start no further right than this column, unless the line itself is longer.
 const MAX_CALLEE_COLUMN: usize = 60;
@@ -45,24 +45,11 @@ impl ListingReport<'_> {
         let mut text = heading(&summary, theme);
         text.pop();
         for &(listing, source) in &self.listings {
-            let [name, file] = [listing.name(self.frames()), listing.file(self.frames())];
             let [own, total] = [listing.figures.own, listing.figures.total].map(|weight| {
                 format!("{} ({:.1}%)", format.short(weight), 100.0 * weight.share_of(self.profile.total()))
             });
-            let figures = format!("self {own}, total {total}, in ");
-            text.push(b'\n');
-            if theme.markdown {
-                text.extend(
-                    [b"**", &markdown_text(name)[..], b"**: ", figures.as_bytes(), &markdown_text(file)].concat(),
-                );
-            } else {
-                theme.paint(&mut text, Emphasis::Strong, theme.fit(name, 0));
-                text.extend(format!("\n{figures}").bytes());
-                theme.paint(&mut text, Emphasis::Good, theme.fit(file, figures.len()));
-            }
-            text.extend(b"\n\n");
-            let table = self.table(listing, source, format, theme).text(theme);
-            table.lines().for_each(|line| text.extend([line.trim_ascii_end(), b"\n"].concat()));
+            let table = self.table(listing, source, format, theme);
+            add_listing(listing, self.frames(), &format!("self {own}, total {total}"), &table, theme, &mut text);
         }
         output.write(&text)
     }
@@ -189,6 +176,29 @@ impl ListingReport<'_> {
         }
         json.finish()
     }
+}
+
+/// Appends a function's name, its `figures` and its file, and then the table of its lines.
+pub(super) fn add_listing(
+    listing: &Listing,
+    frames: &Frames,
+    figures: &str,
+    table: &Table<'_>,
+    theme: Theme,
+    text: &mut Vec<u8>,
+) {
+    let [name, file] = [listing.name(frames), listing.file(frames)];
+    let figures = format!("{figures}, in ");
+    text.push(b'\n');
+    if theme.markdown {
+        text.extend([b"**", &markdown_text(name)[..], b"**: ", figures.as_bytes(), &markdown_text(file)].concat());
+    } else {
+        theme.paint(text, Emphasis::Strong, theme.fit(name, 0));
+        text.extend(format!("\n{figures}").bytes());
+        theme.paint(text, Emphasis::Good, theme.fit(file, figures.len()));
+    }
+    text.extend(b"\n\n");
+    table.text(theme).lines().for_each(|line| text.extend([line.trim_ascii_end(), b"\n"].concat()));
 }
 
 #[derive(serde::Serialize)]

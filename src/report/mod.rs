@@ -4,6 +4,8 @@ pub mod diff;
 pub mod headline;
 pub mod info;
 pub mod listing;
+pub mod listing_diff;
+pub mod slice_diff;
 pub mod slices;
 pub mod threads;
 pub mod top;

@@ -135,6 +135,14 @@ impl<'h> Layout<'h> {
     }
 }
 
+/// Returns at most `limit` rows, half from the top of the list and half from the bottom.
+pub fn both_ends<T>(rows: &[T], limit: usize) -> (&[T], &[T]) {
+    match rows.len().checked_sub(limit) {
+        None | Some(0) => (rows, &[]),
+        Some(_) => (&rows[..limit.div_ceil(2)], &rows[rows.len() - limit / 2..]),
+    }
+}
+
 /// Escapes text from the input as a field of TSV.
 pub fn tsv_text(text: &[u8]) -> Vec<u8> {
     // A spreadsheet would run such a field as a formula, or take its quote for the start of a quoted field.

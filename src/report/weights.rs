@@ -1,6 +1,8 @@
 //! Formats weights and shares for table cells and headings, in units that a person can read: `126.9 s`, and not
 //! `126,915,199,306`.
 
+use std::cmp::Ordering;
+
 use std::str::FromStr;
 
 use super::table::{Cell, markdown_text};
@@ -54,6 +56,15 @@ impl<'a> WeightFormat<'a> {
     /// Formats a weight with no padding, such as `1,024` or `1.0 KiB`.
     pub fn short(self, weight: Weight) -> String {
         self.scaling.map_or_else(|| grouped(weight), |scaling| scaling.text(weight))
+    }
+
+    /// Formats the change from one weight to another, with its sign.
+    pub fn change(self, [before, after]: [Weight; 2]) -> Cell {
+        match after.cmp(&before) {
+            Ordering::Greater => Cell::new(format!("+{}", self.short(after - before)), Emphasis::Alarm),
+            Ordering::Less => Cell::new(format!("-{}", self.short(before - after)), Emphasis::Good),
+            Ordering::Equal => Cell::new("0", Emphasis::Faint),
+        }
     }
 
     /// Formats a weight with its unit, if it has one: `1,024 bytes` or `1.0 KiB`.

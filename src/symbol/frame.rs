@@ -46,6 +46,8 @@ pub enum Spelling {
     Finished,
     /// A name that is never restyled.
     Literal,
+    /// The function has no name, so its file stands for it. The frame is written `file:line`, and is never restyled.
+    Position,
 }
 
 /// What a program's debug information says about the version of a source file that it was compiled from.

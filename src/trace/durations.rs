@@ -9,7 +9,7 @@ use ahash::HashMap;
 use indexmap::IndexMap;
 
 use super::Phase;
-use super::event::{Event, EventVisitor};
+use super::event::{ArgumentPath, Event, EventVisitor, add_arguments};
 use super::nesting::{Nesting, NestingEvent};
 use super::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
 use super::prescan::Origin;
@@ -23,7 +23,7 @@ use crate::profile::{Id, Interner, Nanos, id_type};
 pub struct DurationQuery {
     pub filter: Filter,
     /// Paths of keys within `args`. The value at each path is appended to the slice's name.
-    pub name_arguments: Vec<Vec<String>>,
+    pub name_arguments: Vec<ArgumentPath>,
     pub longest: usize,
     /// Whether to compute self time, which takes memory for every slice.
     pub finds_self_time: bool,
@@ -246,13 +246,8 @@ impl Pass<'_> {
     fn name_of(&mut self, event: &impl Event) -> Result<(Option<NameId>, bool)> {
         let is_kept = self.query.filter.user_filters_keep(event, None)?;
         let mut name = if event.ends() { Cow::default() } else { event.name() };
-        let length = name.len();
-        for path in &self.query.name_arguments {
-            let Some(value) = event.argument_text(path) else { continue };
-            name.to_mut().extend([b" ", &*value].into_iter().flatten());
-        }
         // An end is kept if its begin is, so its arguments count even if the filters would drop the end alone.
-        let has_arguments = name.len() > length && (is_kept || event.ends());
+        let has_arguments = add_arguments(event, &self.query.name_arguments, &mut name) && (is_kept || event.ends());
         self.durations.has_arguments |= has_arguments;
         if !is_kept && !has_arguments {
             return Ok((None, false));

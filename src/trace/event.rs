@@ -119,6 +119,30 @@ pub enum Role {
     SampleKind,
     /// An async slice that is reported as a complete event. It is on no thread's stack.
     Async,
+    /// The time that clang has spent in a header. Newer versions write it as an async span.
+    Header,
+    /// A kernel, a copy or a fill that has run on a GPU.
+    GpuWork,
+    /// A call of CUDA's or ROCm's runtime or driver, which may have launched work on a GPU.
+    GpuCall,
+}
+
+/// A path of keys within an event's arguments.
+pub type ArgumentPath = Vec<String>;
+
+/// Parses a path such as `data.url` or `args.data.url`.
+pub fn argument_path(text: &str) -> ArgumentPath {
+    text.strip_prefix("args.").unwrap_or(text).split('.').map(String::from).collect()
+}
+
+/// Appends the event's value at each of `paths` to a name, after a blank. Returns whether it has any.
+#[inline]
+pub fn add_arguments(event: &impl Event, paths: &[ArgumentPath], name: &mut Cow<'_, [u8]>) -> bool {
+    let length = name.len();
+    for value in paths.iter().filter_map(|path| event.argument_text(path)) {
+        name.to_mut().extend([b" ", &*value].into_iter().flatten());
+    }
+    name.len() > length
 }
 
 /// dotnet-trace ends every stack in a pseudo-frame that says whether the thread ran managed code. If `name` is such a
@@ -180,6 +204,9 @@ fn short_hash(text: &[u8], bits: u32) -> u32 {
 pub trait EventVisitor {
     /// Whether the visitor adds up slices, and so also wants those that are derived from ftrace and other system data.
     const WANTS_SYSTEM_SLICES: bool = false;
+
+    /// Whether the visitor wants the stack samples and the heap profiles of a protobuf trace.
+    const WANTS_STACK_PROFILES: bool = false;
 
     fn event(&mut self, event: &impl Event) -> Result<()>;
 

@@ -5,6 +5,7 @@
 //! in the layers below, `trace-top` runs 31% more instructions on protobuf, and `trace-strip` 29% more on JSON.
 
 mod budget;
+mod diff;
 mod durations;
 mod event;
 mod filter;
@@ -17,8 +18,12 @@ mod prescan;
 mod stats;
 mod strip;
 
+pub use diff::{NameChange, SliceDiff};
 pub use durations::{DurationQuery, Durations, LongSlice, NameStats};
-pub use event::{Event, EventVisitor, Role, dotnet_sample_kind, read_events, thread_track};
+pub use event::{
+    ArgumentPath, Event, EventVisitor, Role, add_arguments, argument_path, dotnet_sample_kind, fingerprint,
+    read_events, thread_track,
+};
 pub use filter::Filter;
 pub use nesting::{Clipped, Nesting, NestingEvent, Slice};
 pub use pairs::{Pair, Pairing, Payload, PayloadWords};

@@ -68,6 +68,14 @@ fn make_room_for_range<N>(range: &Slice<N>, open: &mut [Slice<N>]) {
     }
 }
 
+/// Clang's parser looks ahead, so a slice may start before a header and end inside it. This ends such slices where the
+/// header starts.
+fn make_room_for_header<N>(header: &Slice<N>, open: &mut [Slice<N>]) {
+    for slice in open.iter_mut().rev().take_while(|slice| slice.track == header.track && slice.end < header.end) {
+        slice.end = slice.end.min(header.start);
+    }
+}
+
 impl<N: Copy> Nesting<N> {
     /// Adds a slice, and returns its index in `slices`.
     pub fn add(&mut self, track: u32, name: N, role: Role, start: Nanos, duration: Nanos) -> Result<u32> {
@@ -77,16 +85,23 @@ impl<N: Copy> Nesting<N> {
         Ok(order)
     }
 
+    /// Puts the slices of each track together, with parents before their children. They then lose their indexes.
+    pub fn sort(&mut self) {
+        self.slices.sort_unstable_by_key(|slice| (slice.track, slice.start, Reverse(slice.end), slice.order));
+    }
+
     /// Walks each track in time order. A slice is clipped to its parent, and one of zero length is left out.
     pub fn sweep(mut self, mut visit: impl FnMut(NestingEvent<'_, N>) -> Result<()>) -> Result<Clipped> {
         self.slices.retain(|slice| slice.end > slice.start && slice.role != Role::SampleKind);
-        self.slices.sort_unstable_by_key(|slice| (slice.track, slice.start, Reverse(slice.end), slice.order));
+        self.sort();
         let mut clipped = Clipped::default();
         let mut open: Vec<Slice<N>> = Vec::new();
         let mut now = Nanos::ZERO;
         for next in self.slices.into_iter().map(Some).chain([None]) {
-            if let Some(range) = next.as_ref().filter(|next| next.role == Role::UserRange) {
-                make_room_for_range(range, &mut open);
+            match &next {
+                Some(range @ Slice { role: Role::UserRange, .. }) => make_room_for_range(range, &mut open),
+                Some(header @ Slice { role: Role::Header, .. }) => make_room_for_header(header, &mut open),
+                _ => {}
             }
             let is_over =
                 |slice: &mut Slice<N>| next.is_none_or(|next| slice.track != next.track || slice.end <= next.start);
@@ -146,7 +161,7 @@ mod tests {
 
     #[test]
     fn each_stretch_of_time_belongs_to_the_innermost_slice() {
-        let cases: [(&[Case], &str, i128); 8] = [
+        let cases: [(&[Case], &str, i128); 9] = [
             (&[('b', 0, 2, 5, Plain), ('a', 0, 0, 10, Plain)], "a=2 ab=3 a=5", 0),
             (&[('a', 0, 0, 4, Plain), ('b', 0, 4, 6, Plain)], "a=4 b=2", 0),
             (&[('a', 0, 0, 4, Plain), ('b', 1, 1, 3, Plain)], "a=4 b=2", 0),
@@ -156,6 +171,7 @@ mod tests {
             (&[('a', 0, 0, 4, Plain), ('b', 0, 2, 2, Plain)], "a=4", 0),
             (&[('a', 0, 0, 4, Plain), ('k', 0, 1, 3, SampleKind)], "a=4", 0),
             (&[('p', 0, 0, 4, PythonCall), ('r', 0, 3, 9, UserRange)], "p=3 r=6", 0),
+            (&[('a', 0, 0, 5, Plain), ('g', 0, 1, 2, Header), ('h', 0, 3, 9, Header)], "a=1 ag=1 a=1 h=6", 0),
         ];
         for (slices, stretches, clipped) in cases {
             assert_eq!(self_times(slices), (stretches.into(), clipped));

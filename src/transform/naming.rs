@@ -69,6 +69,11 @@ impl Namer {
             }
             Spelling::Plain | Spelling::PlainWithPosition | Spelling::Finished => self.naming.style,
             Spelling::Literal => None,
+            Spelling::Position => {
+                let frame = frames.intern(&info.position().unwrap_or_default())?;
+                let is_described = self.naming.detail != FrameDetail::Text;
+                return if is_described { frames.describe(frames.name_id(frame), info) } else { Ok(frame) };
+            }
         };
         let Some(style) = style else {
             let frame = frames.intern(name)?;

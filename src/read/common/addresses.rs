@@ -48,7 +48,7 @@ impl<'s> AddressNamer<'s> {
     }
 }
 
-fn add_named_frames(frame: FrameInfo<'_>, frames: &mut Vec<NamedFrame>, emit: &mut Emitter<'_>) -> Result<()> {
+pub fn add_named_frames(frame: FrameInfo<'_>, frames: &mut Vec<NamedFrame>, emit: &mut Emitter<'_>) -> Result<()> {
     let has_name = !frame.name.is_empty();
     let is_allocator = is_allocator(frame.name, frame.module);
     let mut ids = Vec::new();

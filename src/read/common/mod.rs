@@ -5,6 +5,7 @@ pub mod blocks;
 pub mod bytes;
 pub mod call_graph;
 pub mod csv;
+pub mod heap;
 pub mod leaf_first;
 pub mod maps;
 pub mod off_cpu;

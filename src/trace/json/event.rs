@@ -174,6 +174,14 @@ impl Event for JsonEvent<'_> {
             br#""python_function""# => Role::PythonCall,
             br#""user_annotation""# => Role::UserRange,
             br#""sampleEvent""# if dotnet_sample_kind(&self.name()).is_some() => Role::SampleKind,
+            br#""kernel""# | br#""gpu_memcpy""# | br#""gpu_memset""# => Role::GpuWork,
+            br#""cuda_runtime""# | br#""cuda_driver""# => Role::GpuCall,
+            // PyTorch 1 used these words, which are too common to count by themselves.
+            br#""Kernel""# | br#""Memcpy""# | br#""Memset""# if self.argument(&["correlation"]).is_some() => {
+                Role::GpuWork
+            }
+            br#""Runtime""# if self.argument(&["correlation"]).is_some() => Role::GpuCall,
+            br#""Source""# if self.phase.is_async_boundary() && *self.name() == *b"Source" => Role::Header,
             _ => Role::Plain,
         }
     }

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use super::event::ProtoEvent;
 use super::numbers::memory_snapshot;
 use super::numbers::packet::*;
+use super::profiles::StackProfiles;
 use super::stream::Lookahead;
 use super::system::{RecordContext, SystemSlices};
 use super::track_event::{EventScratch, Sequence, SequenceState, Series};
@@ -18,25 +19,25 @@ use crate::proto::wire::{Field, each_field, fields_of, next_field};
 use crate::trace::Phase;
 use crate::trace::event::{EventVisitor, Kind};
 
-/// The kinds of packet that hold stack samples or heap profiles. They are not read, but counted for a note.
-const PROFILES: [(u32, &str); 6] = [
-    (PERF_SAMPLE, "perf sample"),
+/// The kinds of packet that hold profiles and are not read. They are counted for a note.
+const UNREAD_PROFILES: [(u32, &str); 3] = [
     (STACK_SAMPLE, "stack sample"),
-    (STREAMING_PROFILE, "streaming profile packet"),
-    (PROFILE_PACKET, "heap profile packet"),
     (STREAMING_ALLOCATION, "streaming allocation packet"),
     (HEAP_GRAPH, "Java heap graph packet"),
 ];
 
-/// Passes every event to `visitor`. Returns the counts of the profile packets that were skipped, such as `5 perf
-/// samples`.
+/// Passes every event to `visitor`, and returns the trace's profiles if that wants them.
 pub fn read_events<V: EventVisitor>(
     input: &mut Input,
     visitor: &mut V,
     salvage: bool,
     log: &mut Log,
-) -> Result<Vec<String>> {
-    let mut decoder = Decoder { system: V::WANTS_SYSTEM_SLICES.then(Box::default), ..Decoder::default() };
+) -> Result<StackProfiles> {
+    let mut decoder = Decoder {
+        system: V::WANTS_SYSTEM_SLICES.then(Box::default),
+        profiles: V::WANTS_STACK_PROFILES.then(Box::default),
+        ..Decoder::default()
+    };
     let mut unpacked = Vec::new();
     let finds_ancestors = visitor.needs_pid_and_tid();
 
@@ -57,8 +58,13 @@ pub fn read_events<V: EventVisitor>(
         visitor.resolve_track_owner(&owner);
     }
     decoder.note_losses(log);
-    let profiles = PROFILES.iter().zip(decoder.profiles).filter(|&(_, count)| count > 0);
-    Ok(profiles.map(|((_, noun), count)| counted(count, noun)).collect())
+    let mut profiles = *decoder.profiles.unwrap_or_default();
+    for (&id, sequence) in &mut decoder.sequences {
+        profiles.end_heap_dump(id, sequence)?;
+    }
+    let unread = UNREAD_PROFILES.iter().zip(decoder.unread_profiles).filter(|&(_, count)| count > 0);
+    profiles.unread = unread.map(|((_, noun), count)| counted(count, noun)).collect();
+    Ok(profiles)
 }
 
 #[derive(Default)]
@@ -75,8 +81,9 @@ pub struct Decoder {
     system: Option<Box<SystemSlices>>,
     unreadable: u64,
     bundles_after_loss: u64,
-    /// The number of packets of each kind in `PROFILES`.
-    profiles: [u64; PROFILES.len()],
+    profiles: Option<Box<StackProfiles>>,
+    /// The number of packets of each kind in `UNREAD_PROFILES`.
+    unread_profiles: [u64; UNREAD_PROFILES.len()],
 }
 
 impl Decoder {
@@ -159,11 +166,14 @@ impl Decoder {
     ) -> Result<()> {
         let sequence = &mut self.sequences[self.current];
         let machine = &mut self.machines[sequence.machine];
-        let state = &mut sequence.state;
         let (data, time) = (packet.data, other.time);
-        if let Some(kind) = PROFILES.iter().position(|&(number, _)| number == data.number) {
-            self.profiles[kind] += 1;
+        if let Some(profiles) = &mut self.profiles {
+            profiles.add_packet(packet, time, sequence, &mut machine.clocks)?;
         }
+        if let Some(kind) = UNREAD_PROFILES.iter().position(|&(number, _)| number == data.number) {
+            self.unread_profiles[kind] += 1;
+        }
+        let state = &mut sequence.state;
         if let Some(system) = &mut self.system {
             let at = RecordContext { machine: packet.machine(), time: time.unwrap_or(0), cpu: 0, tid: 0 };
             system.add_packet(data, at, &state.texts)?;
@@ -241,6 +251,7 @@ impl Decoder {
 fn update_state(packet: &Packet<'_>, sequence: &mut Sequence, machine: &mut Machine) -> Result<bool> {
     if packet.clears_state {
         sequence.state = Default::default();
+        sequence.generation += 1;
     }
     sequence.is_valid = packet.clears_state || sequence.is_valid && !packet.follows_loss;
     let mut has_snapshot = false;

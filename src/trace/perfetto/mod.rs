@@ -5,6 +5,7 @@ mod decoder;
 mod event;
 mod ftrace;
 mod numbers;
+mod profiles;
 mod rewrite;
 mod stream;
 mod strip;
@@ -14,5 +15,6 @@ mod tracks;
 
 pub use decoder::read_events;
 pub use ftrace::TextMarks;
+pub use profiles::{StackFrame, StackProfiles};
 pub use stream::is_trace;
 pub use strip::{find_cut, write};

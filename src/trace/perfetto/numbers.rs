@@ -248,6 +248,13 @@ pub mod interned_data {
     pub const HISTOGRAM_NAMES: u32 = 25;
     pub const UNSYMBOLIZED_SOURCE_LOCATIONS: u32 = 28;
     pub const CORRELATION_IDS: u32 = 43;
+    pub const FUNCTION_NAMES: u32 = 5;
+    pub const FRAMES: u32 = 6;
+    pub const CALLSTACKS: u32 = 7;
+    pub const BUILD_IDS: u32 = 16;
+    pub const MAPPING_PATHS: u32 = 17;
+    pub const SOURCE_PATHS: u32 = 18;
+    pub const MAPPINGS: u32 = 19;
 
     pub const ENTRY_IID: u32 = 1;
     pub const ENTRY_TEXT: u32 = 2;
@@ -481,4 +488,81 @@ pub mod virtio_video {
     pub const QUEUE_TYPE: u32 = 5;
     pub const RESOURCE_ID: u32 = 6;
     pub const STREAM_ID: u32 = 7;
+}
+
+pub mod callstack {
+    pub const FRAME_IDS: u32 = 2;
+}
+
+pub mod frame {
+    pub const FUNCTION_NAME_ID: u32 = 2;
+    pub const MAPPING_ID: u32 = 3;
+    pub const REL_PC: u32 = 4;
+    pub const SOURCE_PATH_IID: u32 = 5;
+    pub const LINE_NUMBER: u32 = 6;
+}
+
+pub mod mapping {
+    pub const BUILD_ID: u32 = 2;
+    pub const PATH_STRING_IDS: u32 = 7;
+}
+
+pub mod module_symbols {
+    pub const PATH: u32 = 1;
+    pub const BUILD_ID: u32 = 2;
+    pub const ADDRESS_SYMBOLS: u32 = 3;
+}
+
+pub mod address_symbols {
+    pub const ADDRESS: u32 = 1;
+    pub const LINES: u32 = 2;
+}
+
+pub mod line {
+    pub const FUNCTION_NAME: u32 = 1;
+    pub const SOURCE_FILE_NAME: u32 = 2;
+    pub const LINE_NUMBER: u32 = 3;
+}
+
+pub mod perf_sample {
+    pub const PID: u32 = 2;
+    pub const TID: u32 = 3;
+    pub const CALLSTACK_IID: u32 = 4;
+    pub const KERNEL_RECORDS_LOST: u32 = 17;
+    pub const PRODUCER_EVENT: u32 = 19;
+}
+
+pub mod streaming_profile {
+    pub const CALLSTACK_IID: u32 = 1;
+    pub const TIMESTAMP_DELTA_US: u32 = 2;
+}
+
+pub mod profile_packet {
+    pub const STRINGS: u32 = 1;
+    pub const FRAMES: u32 = 2;
+    pub const CALLSTACKS: u32 = 3;
+    pub const MAPPINGS: u32 = 4;
+    pub const PROCESS_DUMPS: u32 = 5;
+    pub const CONTINUED: u32 = 6;
+}
+
+pub mod process_heap_samples {
+    pub const PID: u32 = 1;
+    pub const SAMPLES: u32 = 2;
+    pub const REJECTED_CONCURRENT: u32 = 4;
+    pub const BUFFER_OVERRAN: u32 = 7;
+    pub const BUFFER_CORRUPTED: u32 = 8;
+    pub const HIT_GUARDRAIL: u32 = 10;
+    pub const HEAP_NAME: u32 = 11;
+    pub const CLIENT_ERROR: u32 = 14;
+}
+
+pub mod heap_sample {
+    pub const CALLSTACK_ID: u32 = 1;
+    pub const SELF_ALLOCATED: u32 = 2;
+    pub const SELF_FREED: u32 = 3;
+    pub const ALLOC_COUNT: u32 = 5;
+    pub const FREE_COUNT: u32 = 6;
+    pub const SELF_MAX: u32 = 8;
+    pub const SELF_MAX_COUNT: u32 = 9;
 }

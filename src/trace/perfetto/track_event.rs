@@ -6,6 +6,7 @@ use super::clocks::{ClockIndex, MONOTONIC};
 use super::event::{Arguments, Interned, InternedTexts, ProtoEvent};
 use super::numbers::track_event::*;
 use super::numbers::{interned_data, legacy_event, packet};
+use super::profiles::InternedStacks;
 use super::stream::Lookahead;
 use super::tracks::{Counter, Machine, Machines, Tracks};
 use crate::io::Result;
@@ -26,6 +27,7 @@ pub enum Series {
 #[derive(Default)]
 pub struct SequenceState {
     pub texts: InternedTexts,
+    pub stacks: InternedStacks,
     pub default_clock: Option<u32>,
     pub default_track: Option<u64>,
     pub default_counters: Vec<u64>,
@@ -48,6 +50,8 @@ pub struct Sequence {
     /// Whether the state can be trusted: it has been cleared, and no packet has been lost since.
     pub is_valid: bool,
     pub state: SequenceState,
+    /// The number of times that the state has been cleared. An interned id keeps its meaning only until then.
+    pub generation: u64,
     /// The index of the sequence's machine in `Machines`.
     pub machine: usize,
     /// The id and the index of the clock that the last timestamp used. This saves 7% of the instructions of
@@ -96,7 +100,7 @@ impl SequenceState {
                 GPU_SPECIFICATIONS => &mut self.texts.gpu_specifications,
                 NETWORK_CONTEXTS => &mut self.texts.network_contexts,
                 KERNEL_SYMBOLS => &mut self.texts.kernel_symbols,
-                _ => return Ok(()),
+                _ => return self.stacks.add(entry.number, entry.bytes()),
             };
             let [id, text] = fields_of(entry.bytes(), [ENTRY_IID, ENTRY_TEXT])?.map(Option::unwrap_or_default);
             table.insert(id.value, text.bytes())

@@ -8,6 +8,7 @@ use crate::io::{Error, ErrorKind, Input, Log, Result};
 use crate::native::{AddressSpace, Callers, Location, Mapping, Module, ModuleKind, Store};
 use crate::profile::{MAX_FRAMES, too_deep};
 use crate::read::common::addresses::{AddressNamer, NamedFrame};
+use crate::read::common::heap::drop_allocator;
 use crate::read::common::maps::MapsLine;
 use crate::read::emit::Emitter;
 
@@ -123,25 +124,12 @@ impl<'s> StackNamer<'s> {
             }
         }
         if self.leaf == Leaf::Allocation {
-            self.drop_allocator();
+            drop_allocator(&mut self.stack, |location| location.module);
         }
         self.namer.frames.count_stack(self.stack.last().map(|&(_, location)| location));
         emit.stack.truncate(0);
         emit.stack.extend(self.stack.iter().map(|(frame, _)| frame.id));
         Ok(())
-    }
-
-    /// Drops the allocator's frames from the leaf end of the stack. In a stripped program only the allocator's entry
-    /// points have names, so unnamed code that they call in the same module is dropped too.
-    fn drop_allocator(&mut self) {
-        while let Some(last) = self.stack.iter().rposition(|(frame, _)| frame.has_name || frame.is_allocator) {
-            let (frame, place) = self.stack[last];
-            let is_own = |(_, inner): &(NamedFrame, Location)| inner.module.is_none() || inner.module == place.module;
-            if !frame.is_allocator || !self.stack[last..].iter().all(is_own) {
-                break;
-            }
-            self.stack.truncate(last);
-        }
     }
 
     pub fn finish(self, emit: &mut Emitter<'_>) {

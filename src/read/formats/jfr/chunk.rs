@@ -108,8 +108,8 @@ pub struct Event<'c> {
 pub struct Chunk<'c> {
     pub header: Header,
     pub metadata: &'c Metadata,
-    bytes: &'c [u8],
-    offset: u64,
+    pub bytes: &'c [u8],
+    pub offset: u64,
     /// For each class, the place of each constant by its key.
     pools: Vec<HashMap<u64, Cursor<'c>>>,
 }

@@ -12,6 +12,8 @@ use crate::transform::{InputFact, MetricOffer};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Weighs {
     One,
+    /// The event is one sampled object.
+    Object,
     /// The named field holds the number of samples that the event stands for.
     Samples(&'static str),
     Bytes(&'static str),
@@ -59,7 +61,7 @@ pub fn off_cpu_metric(emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
 pub const SAMPLED_ALLOCATION: &str = "jdk.ObjectAllocationSample";
 
 /// The first of these that a recording has gives its default metric.
-pub const KINDS: [Kind; 23] = [
+pub const KINDS: [Kind; 24] = [
     kind("jdk.ExecutionSample", "cpu", Weighs::One, ""),
     kind("jdk.CPUTimeSample", "cpu-time", Weighs::One, ""),
     kind("jdk.ExecutionSample", "wall", Weighs::One, ""),
@@ -84,7 +86,13 @@ pub const KINDS: [Kind; 23] = [
     wait("jdk.FileRead", OFF_CPU, "", "file-read", WaitKind::SystemCall),
     wait("jdk.FileWrite", OFF_CPU, "", "file-write", WaitKind::SystemCall),
     wait("jdk.FileForce", OFF_CPU, "", "file-force", WaitKind::SystemCall),
+    kind("jdk.OldObjectSample", LIVE, Weighs::Object, OBJECT),
 ];
+pub const LIVE: &str = "live";
+/// The field that holds a live object, and through that its class.
+pub const OBJECT: &str = "object";
+/// The index of the objects that were still alive when the recording was dumped.
+pub const LIVE_OBJECTS: usize = KINDS.len() - 1;
 /// The indexes of the two kinds of execution sample.
 const CPU: usize = 0;
 const WALL: usize = 2;
@@ -97,6 +105,7 @@ impl Kind {
     pub fn metric(&self, emit: &mut Emitter<'_>) -> Result<DeclaredMetric> {
         let unit = match self.weighs {
             Weighs::One | Weighs::Samples(_) => Unit::samples(),
+            Weighs::Object => Unit::named("objects"),
             Weighs::Bytes(_) | Weighs::ScaledBytes => Unit::named("bytes"),
             Weighs::Duration => Unit::named("nanoseconds"),
         };
@@ -121,7 +130,7 @@ impl Kind {
     pub fn tally(&self, event: Value<'_>) -> Option<Tally> {
         let amount = |field| event.number(field).map(|amount| (amount as i64).max(0));
         let (weight, samples) = match self.weighs {
-            Weighs::One => (1, 1),
+            Weighs::One | Weighs::Object => (1, 1),
             // The first versions of Datadog's events have no such field.
             Weighs::Samples(field) => (amount(field).unwrap_or(1), amount(field).unwrap_or(1)),
             Weighs::ScaledBytes => {
@@ -151,6 +160,9 @@ pub struct Survey {
     pub pid: Option<u64>,
     /// The offsets of the samples. Most events are something else.
     pub offsets: Vec<u64>,
+    /// The time of the chunk's last list of live objects, in ticks, and the offsets of that list's events. They are not
+    /// in `offsets`.
+    pub live_objects: Option<(u64, Vec<u64>)>,
     /// For each class, the number of its events that have a stack and a weight but belong to no metric.
     pub unread: Vec<u64>,
     /// The samples that the JVM says it has lost.
@@ -182,6 +194,7 @@ impl Survey {
             earliest: None,
             pid: None,
             offsets: Vec::new(),
+            live_objects: None,
             unread: vec![0; classes.len()],
             lost: 0,
             overflows: 0,
@@ -205,6 +218,10 @@ impl Survey {
                 let fits = chunk.metadata.skip(class, &mut { event.fields }, 0);
                 fits.ok_or_else(|| damaged("an event does not fit its type", event.offset))?;
                 survey.present[kind] = true;
+                if kind == LIVE_OBJECTS {
+                    survey.add_live_object(value.number("startTime").unwrap_or(0), event.offset);
+                    continue;
+                }
                 survey.offsets.push(event.offset);
                 let first = if KINDS[kind].is_only_a_wait() { &mut earliest_wait } else { &mut earliest };
                 *first = first.iter().copied().chain(value.number("startTime")).min();
@@ -228,6 +245,15 @@ impl Survey {
         }
         survey.earliest = earliest.or(earliest_wait).map(|ticks| chunk.header.time(ticks));
         Ok(survey)
+    }
+
+    /// Each dump of a recording lists the live objects afresh, and gives all of them its own time.
+    fn add_live_object(&mut self, time: u64, offset: u64) {
+        match &mut self.live_objects {
+            Some((latest, offsets)) if *latest == time => offsets.push(offset),
+            Some((latest, _)) if *latest > time => {}
+            _ => self.live_objects = Some((time, vec![offset])),
+        }
     }
 
     /// Returns an event's index in `KINDS`.

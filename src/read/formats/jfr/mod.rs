@@ -21,8 +21,10 @@ use crate::read::emit::Emitter;
 use crate::read::format::{Detector, Format, Reader, claim_magic};
 pub use chunk::MAGIC;
 use chunk::{Chunk, Header, read_chunk, skip_unflushed};
+pub use kinds::LIVE;
 use kinds::{Present, Survey, says_where_time_goes};
 use metadata::Metadata;
+pub use names::java_name;
 use samples::SampleReporter;
 
 pub const FORMAT: Format = Format {

@@ -33,7 +33,7 @@ pub fn frame(frame: Value<'_>, emit: &mut Emitter<'_>) -> Result<FrameId> {
 
 /// Spells a class as Java source does: `java.lang.String[]` for `[Ljava/lang/String;`. A hidden class loses the parts
 /// that differ from run to run.
-fn java_name(internal: &[u8]) -> Vec<u8> {
+pub fn java_name(internal: &[u8]) -> Vec<u8> {
     let element = internal.trim_start_with(|mark| mark == '[');
     let dimensions = internal.len() - element.len();
     let element = match element {

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use ahash::HashMap;
 
-use super::chunk::{Chunk, damaged};
-use super::kinds::{KINDS, Kind, Present, SAMPLED_ALLOCATION, Survey, Wait, off_cpu_metric};
+use super::chunk::{Chunk, Header, damaged};
+use super::kinds::{KINDS, Kind, LIVE_OBJECTS, OBJECT, Present, SAMPLED_ALLOCATION, Survey, Wait, off_cpu_metric};
+use super::metadata::Metadata;
 use super::names::{self, Subjects};
 use super::value::Value;
 use crate::io::limits::TABLE_ENTRIES;
@@ -27,6 +28,17 @@ pub struct SampleReporter {
     unread: BTreeMap<Vec<u8>, u64>,
     lost: u64,
     overflows: u64,
+    last_list: Option<LiveList>,
+    has_live_stacks: bool,
+}
+
+/// The chunk with the latest list of live objects so far. Only a recording's last list counts.
+struct LiveList {
+    time: Nanos,
+    metric: DeclaredMetric,
+    header: Header,
+    offset: u64,
+    bytes: Vec<u8>,
 }
 
 /// What the current chunk's keys stand for.
@@ -67,8 +79,41 @@ impl SampleReporter {
             *self.unread.entry(class.name.clone()).or_default() += count;
         }
         let metrics = self.declare(survey, emit)?;
+        if let Some((metric, &(ticks, _))) = metrics[LIVE_OBJECTS].own.zip(survey.live_objects.as_ref()) {
+            let time = chunk.header.time(ticks);
+            if self.last_list.as_ref().is_none_or(|earlier| earlier.time <= time) {
+                let Chunk { header, offset, bytes, .. } = *chunk;
+                self.last_list = Some(LiveList { time, metric, header, offset, bytes: bytes.to_vec() });
+            }
+        }
+        self.report_events(chunk, survey, &survey.offsets, &metrics, emit)
+    }
+
+    fn report_live_objects(&mut self, list: &LiveList, emit: &mut Emitter<'_>) -> Result<()> {
+        let mut metadata = Metadata::default();
+        let chunk = Chunk::parse(list.header, &list.bytes, list.offset, &mut metadata)?;
+        let mut survey = Survey::of(&chunk)?;
+        let (_, offsets) = survey.live_objects.take().unwrap_or_default();
+        let mut metrics = [KindMetrics::default(); KINDS.len()];
+        metrics[LIVE_OBJECTS].own = Some(list.metric);
+        self.report_events(&chunk, &survey, &offsets, &metrics, emit)?;
+        if list.metric.is_chosen() && !self.has_live_stacks {
+            let advice = "record with -XX:StartFlightRecording=settings=profile";
+            emit.log.note_at(Position::Whole, format!("the live objects were recorded without their stacks; {advice}"));
+        }
+        Ok(())
+    }
+
+    fn report_events(
+        &mut self,
+        chunk: &Chunk<'_>,
+        survey: &Survey,
+        offsets: &[u64],
+        metrics: &[KindMetrics; KINDS.len()],
+        emit: &mut Emitter<'_>,
+    ) -> Result<()> {
         let mut known = ChunkIds::default();
-        for event in survey.offsets.iter().filter_map(|&offset| chunk.events_from(offset).next()) {
+        for event in offsets.iter().filter_map(|&offset| chunk.events_from(offset).next()) {
             let event = event?;
             let Some(class) = chunk.metadata.with_id(event.type_id) else { continue };
             let value = Value { chunk, class, cursor: event.fields };
@@ -84,6 +129,7 @@ impl SampleReporter {
             }
             let is_truncated = known.set_stack(value, emit)?;
             self.truncated += u64::from(is_truncated && own.into_iter().chain(off_cpu).any(DeclaredMetric::is_chosen));
+            self.has_live_stacks |= index == LIVE_OBJECTS && value.get("stackTrace").is_some();
             let labels = known.labels(value, kind, self.pid, emit)?;
             let time = value.number("startTime").map(|ticks| chunk.header.time(ticks));
             let sample_of = |metric| Sample { labels, time, ..Sample::new(metric, tally) };
@@ -126,7 +172,10 @@ impl SampleReporter {
         Ok(metrics)
     }
 
-    pub fn finish(self, emit: &mut Emitter<'_>) -> Result<()> {
+    pub fn finish(mut self, emit: &mut Emitter<'_>) -> Result<()> {
+        if let Some(list) = self.last_list.take() {
+            self.report_live_objects(&list, emit)?;
+        }
         let unread =
             self.unread.iter().map(|(name, count)| [name, format!(" ({})", grouped(count)).as_bytes()].concat());
         let unread = (!self.unread.is_empty()).then(|| format!("no metric counts these events: {}", listed(unread)));
@@ -230,6 +279,7 @@ impl ChunkIds {
             return Ok(labels);
         }
         let [thread, class, state] = fields.map(|field| event.get(field));
+        let class = if kind.class == OBJECT { class.and_then(|object| object.get("type")) } else { class };
         Ok(*self.labels.entry(key).or_insert(names::labels(Subjects { thread, class, state, pid }, emit)?))
     }
 }

@@ -1,25 +1,32 @@
-//! Reads a trace as a profile. The weights are the self times of its slices, or the stack samples that it holds.
+//! Reads a trace as a profile. The weights are the self times of its slices, its work on a GPU, or the stack samples and
+//! heap profiles that it holds.
 //!
 //! ```text
 //! [{"ph": "M", "name": "thread_name", "pid": 1, "tid": 2, "args": {"name": "writer"}},
 //!  {"ph": "X", "name": "flush", "pid": 1, "tid": 2, "ts": 100, "dur": 42.5}]
 //! ```
 
+mod gpu;
 mod samples;
 mod slices;
+mod stack_profiles;
+mod threads;
 
 use crate::io::text::counted;
 use crate::io::{Error, Log, Position, Result};
 use crate::json;
 use crate::profile::{MetricNeed, Nanos, Unit};
+use crate::read::common::heap::HEAP_METRICS;
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::trace::Phase;
 use crate::trace::json::{JsonEvent, Visitor, system_trace, walk};
 use crate::trace::{Event, EventVisitor, Role, perfetto};
 use crate::transform::{InputFact, MetricOffer};
+use gpu::GpuWork;
 use samples::Samples;
-use slices::{SliceMetrics, Slices, Threads};
+use slices::{SliceMetrics, Slices};
+use threads::Threads;
 
 pub const FORMAT: Format = Format {
     name: "trace",
@@ -36,11 +43,15 @@ pub const PROTOBUF_FORMAT: Format = Format {
     detector: Detector::Binary(|input| perfetto::is_trace(input).map(Claim::sure_if)),
     reader: Reader::Samples(|input, emit| {
         read_trace(emit, |reader, log| {
-            reader.found.unread_profiles = perfetto::read_events(input, reader, false, log)?;
+            reader.profiles = perfetto::read_events(input, reader, false, log)?;
+            reader.found.unread_profiles = std::mem::take(&mut reader.profiles.unread);
+            reader.found.samples = !reader.profiles.samples.is_empty();
             Ok(())
         })
     }),
 };
+
+pub const GPU: &str = "gpu";
 
 fn claim(key: &[u8], value: &[u8]) -> Claim {
     let is_list_of_events = key.is_empty() && value.starts_with(b"[") && !super::dumps::py_spy::is_json_dump(value);
@@ -53,6 +64,11 @@ fn has_heap_profile(dump: &JsonEvent<'_>) -> bool {
         && ["heaps", "heaps_v2"].iter().any(|key| dump.argument(&["dumps", key]).is_some())
 }
 
+/// LLVM ends a trace with a total for each kind of slice, which repeats the time that those hold.
+fn is_compilers_summary(event: &impl Event) -> bool {
+    event.name().starts_with(b"Total ") && ["count", "avg ms"].iter().all(|key| event.argument_text(&[key]).is_some())
+}
+
 /// What a trace turned out to hold, which decides its metrics and its notes.
 #[derive(Default)]
 struct TraceContents {
@@ -62,6 +78,7 @@ struct TraceContents {
     /// Whether any slice has a duration. Hermes writes an empty slice for each thread, beside its samples.
     lasting_slices: bool,
     cpu_times: bool,
+    gpu_work: bool,
     samples: bool,
     untimed_slices: u64,
     /// The number of complete events whose duration is missing or negative.
@@ -71,7 +88,7 @@ struct TraceContents {
     heap_dumps: u64,
     /// The number of sample events that are not read: all in protobuf, and in JSON those that are not V8's.
     unread_sample_events: u64,
-    /// The counts of a protobuf trace's samples and heap profiles, such as `5 perf samples`.
+    /// The counts of a protobuf trace's profiles that are not read, such as `5 Java heap graph packets`.
     unread_profiles: Vec<String>,
     has_unread_system_trace: bool,
     origin: Option<Nanos>,
@@ -119,6 +136,7 @@ struct TraceReader<'a, 'e> {
     threads: Threads,
     slices: Slices,
     samples: Samples,
+    profiles: perfetto::StackProfiles,
     found: TraceContents,
 }
 
@@ -130,13 +148,17 @@ fn read_trace(
     let mut log = std::mem::take(emit.log);
     let mut slices = Slices::default();
     slices.keeps_cpu_times = matches!(emit.will_need("cpu"), Some(MetricNeed::Chosen | MetricNeed::Optional));
+    slices.gpu = (emit.will_need_derived(GPU) != MetricNeed::None).then(GpuWork::default);
     let mut reader = TraceReader {
-        needs_slices: slices.keeps_cpu_times || emit.will_need("time") != Some(MetricNeed::None),
+        needs_slices: slices.keeps_cpu_times
+            || slices.gpu.is_some()
+            || emit.will_need("time") != Some(MetricNeed::None),
         slices,
         needs_samples: emit.will_need("samples") != Some(MetricNeed::None),
         emit,
         threads: Threads::default(),
         samples: Samples::default(),
+        profiles: perfetto::StackProfiles::default(),
         found: TraceContents::default(),
     };
     let walked = read(&mut reader, &mut log);
@@ -147,6 +169,7 @@ fn read_trace(
 
 impl EventVisitor for TraceReader<'_, '_> {
     const WANTS_SYSTEM_SLICES: bool = true;
+    const WANTS_STACK_PROFILES: bool = true;
 
     /// Unless CPU time is reported, one value is enough to know that the trace offers it.
     fn needs_thread_time(&self) -> bool {
@@ -157,6 +180,10 @@ impl EventVisitor for TraceReader<'_, '_> {
         self.lower_origin(event);
         match event.phase() {
             Phase::Complete | Phase::Begin | Phase::End if event.role() != Role::Async => self.add_slice_event(event),
+            Phase::AsyncBegin | Phase::AsyncEnd if event.role() == Role::Header => self.add_slice_event(event),
+            Phase::FlowStart | Phase::FlowEnd if let Some(gpu) = &mut self.slices.gpu => {
+                gpu.add_flow(event, &mut self.threads)
+            }
             Phase::Complete | Phase::AsyncBegin | Phase::LegacyAsyncBegin => {
                 self.found.async_spans += 1;
                 Ok(())
@@ -211,10 +238,10 @@ impl TraceReader<'_, '_> {
     }
 
     fn add_slice_event(&mut self, event: &impl Event) -> Result<()> {
-        self.found.slices |= event.phase() != Phase::End;
+        self.found.slices |= !event.ends();
+        self.found.gpu_work = self.found.gpu_work || event.phase() == Phase::Complete && event.role() == Role::GpuWork;
         self.found.cpu_times = self.found.cpu_times || event.thread_time().is_some();
-        self.found.lasting_slices =
-            self.found.lasting_slices || event.phase() == Phase::Begin || event.duration() > Nanos::ZERO;
+        self.found.lasting_slices = self.found.lasting_slices || event.begins() || event.duration() > Nanos::ZERO;
         if !self.needs_slices {
             return Ok(());
         }
@@ -224,6 +251,9 @@ impl TraceReader<'_, '_> {
         };
         let mut duration = Nanos::ZERO;
         if event.phase() == Phase::Complete {
+            if time == Nanos::ZERO && is_compilers_summary(event) {
+                return Ok(());
+            }
             duration = event.duration();
             if duration < Nanos::ZERO || event.lacks_duration() {
                 self.found.slices_without_duration += 1;
@@ -232,7 +262,7 @@ impl TraceReader<'_, '_> {
         self.slices.add(event, time, duration, self.threads.track_of(event)?, self.emit)
     }
 
-    fn report(self) -> Result<()> {
+    fn report(mut self) -> Result<()> {
         let emit = self.emit;
         let found = self.found;
         if found.events > 0 && !found.phases {
@@ -247,7 +277,9 @@ impl TraceReader<'_, '_> {
         let samples = found.samples.then(|| MetricOffer::new("samples", Some(Unit::samples())));
         let cpu = (found.slices && found.cpu_times).then(|| MetricOffer::new("cpu", Some(Unit::named("microseconds"))));
         let default = usize::from(found.slices && found.samples && !found.lasting_slices);
-        let offers: Vec<_> = time.into_iter().chain(samples).chain(cpu).collect();
+        let gpu = found.gpu_work.then(|| MetricOffer::new(GPU, Some(Unit::named("microseconds"))));
+        let heap = stack_profiles::heap_metrics(&self.profiles);
+        let offers: Vec<_> = [time, samples, cpu, gpu].into_iter().flatten().chain(heap).collect();
         if offers.is_empty() {
             let skipped_notes = found.skipped_notes();
             if skipped_notes.is_empty() {
@@ -261,13 +293,15 @@ impl TraceReader<'_, '_> {
         emit.declare(InputFact::StartsAt(Nanos::ZERO));
         let needed = emit.metrics(&offers, default)?;
         let metric = |name: &[u8]| needed.iter().find(|&&(offer, _)| offers[offer].name == name).map(|&(_, id)| id);
-        let metrics = SliceMetrics { time: metric(b"time"), cpu: metric(b"cpu") };
-        if metrics.time.or(metrics.cpu).is_some() {
+        let metrics = SliceMetrics { time: metric(b"time"), cpu: metric(b"cpu"), gpu: metric(GPU.as_bytes()) };
+        if metrics.time.or(metrics.cpu).or(metrics.gpu).is_some() {
             self.slices.report(&self.threads, found.origin.unwrap_or_default(), metrics, emit)?;
         }
         if let Some(metric) = metric(b"samples") {
             self.samples.report(&self.threads, metric, emit)?;
+            stack_profiles::report_samples(&self.profiles, &mut self.threads, found.origin, metric, emit)?;
         }
-        Ok(())
+        let heap_metrics = HEAP_METRICS.map(|(name, _)| metric(name.as_bytes()));
+        stack_profiles::report_heaps(&self.profiles, &self.threads, heap_metrics, emit)
     }
 }

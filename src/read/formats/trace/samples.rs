@@ -10,7 +10,7 @@
 use ahash::HashMap;
 use indexmap::IndexMap;
 
-use super::slices::{ThreadId, Threads};
+use super::threads::{ThreadId, Threads};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, excerpt};
 use crate::io::{Error, Position, Result};

@@ -1,17 +1,21 @@
 //! Turns slices into samples: each stretch of time belongs to the stack of slices that are open during it. Each track
 //! becomes a thread, whose name is the root of its stacks.
 
-use ahash::{HashMap, RandomState};
-use indexmap::IndexMap;
+use std::borrow::Cow;
 
+use ahash::HashMap;
+
+use super::gpu::GpuWork;
+use super::threads::{ThreadId, Threads};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
 use crate::io::{Position, Result};
-use crate::profile::{DeclaredMetric, FrameId, Id, LabelSetId, Nanos, RootStyle, Sample, Tally, id_type, keys};
+use crate::profile::{DeclaredMetric, FrameId, Id, Interner, LabelSetId, Nanos, Sample, StrId, Tally};
 use crate::read::emit::Emitter;
 use crate::symbol::FrameInfo;
-use crate::trace::Phase;
-use crate::trace::{Clipped, Event, Nesting, NestingEvent, Pair, Pairing, Payload, PayloadWords, Slice, thread_track};
+use crate::trace::{
+    Clipped, Event, Nesting, NestingEvent, Pair, Pairing, Payload, PayloadWords, Phase, Role, Slice, add_arguments,
+};
 
 /// A thread's CPU time in nanoseconds, if the trace gives it. One is kept for each slice, so it takes only one word.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +36,8 @@ impl CpuTime {
 /// The pairing payload of a begin or an end.
 #[derive(Clone, Copy)]
 struct BoundaryInfo {
-    /// For a begin: the index of its slice in `Slices::nesting`.
+    /// For a begin: the index of its slice in `Slices::nesting`. For an end: 0, or one more than the index in
+    /// `Slices::texts` of what its arguments add to the name.
     slice: usize,
     cpu_time: CpuTime,
 }
@@ -50,12 +55,21 @@ impl Payload for BoundaryInfo {
 #[derive(Default)]
 pub struct Slices {
     pub keeps_cpu_times: bool,
+    /// This is `None` unless GPU time is needed.
+    pub gpu: Option<GpuWork>,
     nesting: Nesting<FrameId>,
     pairing: Pairing<BoundaryInfo>,
     /// The time of the last slice event on each track.
     last_times: Vec<Nanos>,
     /// The CPU time within each slice, indexed like `nesting.slices`.
     cpu_times: Vec<CpuTime>,
+    /// For each track, the indexes of the headers that have begun and not ended. Clang gives all headers one id, and
+    /// writes each end straight after its begin.
+    open_headers: HashMap<ThreadId, Vec<u32>>,
+    unmatched_header_ends: u64,
+    /// The names of the begins that lack the arguments asked for, by the index of their slice. Their ends may have them.
+    bare_names: HashMap<u32, StrId>,
+    texts: Interner<StrId>,
 }
 
 /// The metrics to report. One that no report needs is `None`.
@@ -63,6 +77,7 @@ pub struct Slices {
 pub struct SliceMetrics {
     pub time: Option<DeclaredMetric>,
     pub cpu: Option<DeclaredMetric>,
+    pub gpu: Option<DeclaredMetric>,
 }
 
 /// Counts the slices that did not pair or nest properly.
@@ -86,20 +101,43 @@ impl Slices {
         TABLE_ENTRIES.extend_to(&mut self.last_times, thread.index() + 1, Nanos::SINCE_EVER)?;
         self.last_times[thread.index()] = self.last_times[thread.index()].max(time + duration);
         let cpu_time = if self.keeps_cpu_times { CpuTime::new(event.thread_time()) } else { CpuTime::UNKNOWN };
-        let mut order = 0;
-        if event.phase() != Phase::End {
-            order = self.nesting.add(
-                thread.index() as u32,
-                emit.frame(FrameInfo::plain(&event.name()))?,
-                event.role(),
-                time,
-                duration,
-            )?;
+        let role = event.role();
+        let is_end = event.ends();
+        let mut name = if is_end { Cow::default() } else { event.name() };
+        let naming = emit.slice_naming();
+        let has_arguments = add_arguments(event, &naming.arguments, &mut name);
+        let lacks_arguments = !has_arguments && !naming.arguments.is_empty();
+        naming.has_found_any |= has_arguments;
+        if is_end && role == Role::Header {
+            self.end_header(thread, time);
+            return Ok(());
         }
+        if is_end {
+            let suffix = if has_arguments { self.texts.intern(&name)?.index() + 1 } else { 0 };
+            return self.pairing.add(event, BoundaryInfo { slice: suffix, cpu_time });
+        }
+        let frame = emit.frame(FrameInfo::plain(&name))?;
+        let order = self.nesting.add(thread.index() as u32, frame, role, time, duration)?;
         if event.phase() == Phase::Complete {
+            if let Some(gpu) = &mut self.gpu {
+                gpu.add_slice(event, &self.nesting.slices[order as usize])?;
+            }
             return self.set_cpu_time(order as usize, cpu_time);
         }
+        if role == Role::Header {
+            return TABLE_ENTRIES.push(self.open_headers.entry(thread).or_default(), order);
+        }
+        if lacks_arguments {
+            TABLE_ENTRIES.reserve_entry(&mut self.bare_names)?.insert(order, self.texts.intern(&name)?);
+        }
         self.pairing.add(event, BoundaryInfo { slice: order as usize, cpu_time })
+    }
+
+    fn end_header(&mut self, thread: ThreadId, time: Nanos) {
+        match self.open_headers.get_mut(&thread).and_then(Vec::pop) {
+            Some(header) => self.nesting.slices[header as usize].end = time,
+            None => self.unmatched_header_ends += 1,
+        }
     }
 
     /// The list grows only for known times, so a trace without CPU times pays nothing for it.
@@ -112,27 +150,36 @@ impl Slices {
     }
 
     /// Sets the end of each slice from its end event. A begin without one lasts until its track's last slice event.
-    fn pair(&mut self) -> Result<NestingProblems> {
-        let mut problems = NestingProblems::default();
+    fn pair(&mut self, emit: &mut Emitter<'_>) -> Result<NestingProblems> {
+        let mut problems = NestingProblems { unmatched_ends: self.unmatched_header_ends, ..NestingProblems::default() };
+        let mut unended = Vec::from_iter(self.open_headers.values().flatten().map(|&header| header as usize));
         std::mem::take(&mut self.pairing).finish(|pair| {
             match pair {
                 Pair::Matched { begin, end } | Pair::ClosedByParent { begin, end } => {
-                    self.nesting.slices[begin.payload.slice].end = end.time().unwrap_or_default();
+                    let slice = &mut self.nesting.slices[begin.payload.slice];
+                    slice.end = end.time().unwrap_or_default();
+                    if let Some(suffix) = end.payload.slice.checked_sub(1).map(StrId::from_index)
+                        && let Some(&name) = self.bare_names.get(&slice.order)
+                    {
+                        slice.name =
+                            emit.frame(FrameInfo::plain(&[name, suffix].map(|it| self.texts.get(it)).concat()))?;
+                    }
                     if let (Some(before), Some(after)) = (begin.payload.cpu_time.get(), end.payload.cpu_time.get()) {
                         self.set_cpu_time(begin.payload.slice, CpuTime::new(Some(after - before)))?;
                     }
                 }
-                Pair::UnmatchedBegin(begin) => {
-                    let slice = &mut self.nesting.slices[begin.payload.slice];
-                    slice.end = self.last_times[slice.track as usize];
-                    slice.has_end = false;
-                    problems.unmatched_begins += 1;
-                }
+                Pair::UnmatchedBegin(begin) => TABLE_ENTRIES.push(&mut unended, begin.payload.slice)?,
                 Pair::UnmatchedEnd(_) => problems.unmatched_ends += 1,
                 Pair::RepeatedBegin { .. } => {}
             }
             Ok(())
         })?;
+        problems.unmatched_begins = unended.len() as u64;
+        for index in unended {
+            let slice = &mut self.nesting.slices[index];
+            slice.end = self.last_times[slice.track as usize];
+            slice.has_end = false;
+        }
         Ok(problems)
     }
 
@@ -144,8 +191,15 @@ impl Slices {
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
         emit.has_records = true;
+        let mut problems = self.pair(emit)?;
+        if let Some((gpu, metric)) = self.gpu.zip(metrics.gpu) {
+            self.nesting.sort();
+            gpu.report(&self.nesting.slices, threads, origin, metric, emit)?;
+        }
+        if metrics.time.or(metrics.cpu).is_none() {
+            return Ok(());
+        }
         emit.stack.truncate(0);
-        let mut problems = self.pair()?;
         let mut total = Nanos::ZERO;
         let mut in_unended = Nanos::ZERO;
         let mut track = None;
@@ -162,8 +216,7 @@ impl Slices {
             match step {
                 NestingEvent::Enter(slice) => {
                     if track.replace(slice.track) != Some(slice.track) {
-                        let thread = ThreadId::from_index(slice.track as usize);
-                        labels = threads.labels(thread, Some(&threads.name(thread)), emit)?;
+                        labels = threads.labels_with_root(ThreadId::from_index(slice.track as usize), emit)?;
                     }
                     emit.stack.push(slice.name);
                     in_children.push(Nanos::ZERO);
@@ -211,95 +264,4 @@ fn note(problems: &NestingProblems, unended_share: f64, emit: &mut Emitter<'_>) 
         emit.log.problems(Position::Whole, problems.unmatched_ends, "skipped", describe)?;
     }
     Ok(())
-}
-
-id_type!(pub ThreadId);
-
-struct Track {
-    machine: u32,
-    pid: Vec<u8>,
-    tid: Vec<u8>,
-    own_name: Vec<u8>,
-}
-
-#[derive(Default)]
-pub struct Threads {
-    /// The tracks by key, in the order of first appearance.
-    tracks: IndexMap<u64, Track, RandomState>,
-    /// The index of the track that was looked up last, since a track's events come in runs. This saves 2% of the
-    /// instructions of `fold-top` on protobuf.
-    last_track: usize,
-    /// The thread names, by machine and `thread_track`.
-    thread_names: HashMap<(u32, u64), Vec<u8>>,
-    /// The process names, by machine and pid.
-    process_names: HashMap<(u32, Vec<u8>), Vec<u8>>,
-}
-
-impl Threads {
-    pub fn id_of(&mut self, pid: &[u8], tid: &[u8]) -> Result<ThreadId> {
-        self.intern(thread_track(pid, tid), || Track {
-            machine: 0,
-            pid: pid.into(),
-            tid: tid.into(),
-            own_name: Vec::new(),
-        })
-    }
-
-    pub fn track_of(&mut self, event: &impl Event) -> Result<ThreadId> {
-        let track = || Track {
-            machine: event.machine(),
-            pid: event.pid().into(),
-            tid: event.tid().into(),
-            own_name: event.track_name().into(),
-        };
-        self.intern(event.track(), track)
-    }
-
-    fn intern(&mut self, key: u64, track: impl FnOnce() -> Track) -> Result<ThreadId> {
-        if self.tracks.get_index(self.last_track).is_some_and(|(&last, _)| last == key) {
-            return Ok(ThreadId::from_index(self.last_track));
-        }
-        let entry = self.tracks.entry(key);
-        let index = entry.index();
-        self.last_track = index;
-        entry.or_insert_with(track);
-        TABLE_ENTRIES.check(index)?;
-        Ok(ThreadId::from_index(index))
-    }
-
-    pub fn add_metadata(&mut self, event: &impl Event) -> Result<()> {
-        match &*event.name() {
-            b"thread_name" => {
-                self.id_of(&event.pid(), &event.tid())?;
-                if let Some(name) = event.argument_text(&["name"]) {
-                    self.thread_names.insert((event.machine(), thread_track(&event.pid(), &event.tid())), name.into());
-                }
-            }
-            b"process_name" => {
-                if let Some(name) = event.argument_text(&["name"]) {
-                    self.process_names.insert((event.machine(), event.pid().into_owned()), name.into());
-                }
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn given_name(&self, thread: ThreadId) -> Option<&[u8]> {
-        let Track { machine, pid, tid, own_name } = &self.tracks[thread.index()];
-        let own = Some(own_name).filter(|name| !name.is_empty());
-        self.thread_names.get(&(*machine, thread_track(pid, tid))).or(own).map(Vec::as_slice)
-    }
-
-    pub fn name(&self, thread: ThreadId) -> Vec<u8> {
-        self.given_name(thread).map_or_else(|| [b"thread ", &self.tracks[thread.index()].tid[..]].concat(), Vec::from)
-    }
-
-    pub fn labels(&self, thread: ThreadId, root: Option<&[u8]>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
-        let Track { machine, pid, tid, .. } = &self.tracks[thread.index()];
-        let process = self.process_names.get(&(*machine, pid.clone())).map_or(&[][..], Vec::as_slice);
-        let name = self.given_name(thread).unwrap_or_default();
-        let labels = [(keys::PROCESS, process), (keys::THREAD, name), (keys::PID, pid), (keys::TID, tid)];
-        emit.labels(root.map(|root| (RootStyle::Thread, root)), labels)
-    }
 }
