@@ -12,6 +12,7 @@ const NATIVE_LOCK: u64 = 26;
 const SLEEP: u64 = 27;
 const METHOD_TRACE: u64 = 30;
 const MONITOR: u64 = 31;
+const OLD_OBJECT: u64 = 32;
 const LOST: u64 = 28;
 const OVERFLOW: u64 = 29;
 const STATES: [&str; 3] = ["STATE_RUNNABLE", "STATE_SLEEPING", "STATE_DEFAULT"];
@@ -20,7 +21,7 @@ const SLEEPING: u64 = 1;
 const DEFAULT: u64 = 2;
 /// Each with the id of its class. Only the thread's state is in a pool.
 type Fields = &'static [(&'static str, u64)];
-const CLASSES: [(u64, &str, Fields); 16] = [
+const CLASSES: [(u64, &str, Fields); 17] = [
     (10, "long", &[]),
     (11, "java.lang.String", &[]),
     (12, "jdk.types.ThreadState", &[("name", 11)]),
@@ -35,6 +36,7 @@ const CLASSES: [(u64, &str, Fields); 16] = [
     (SLEEP, "jdk.ThreadSleep", &[("startTime", 10), ("duration", 10)]),
     (MONITOR, "jdk.JavaMonitorEnter", &[("startTime", 10), ("duration", 10)]),
     (METHOD_TRACE, "jdk.MethodTrace", &[("startTime", 10), ("stackTrace", 10)]),
+    (OLD_OBJECT, "jdk.OldObjectSample", &[("startTime", 10)]),
     (LOST, "jdk.CPUTimeSamplesLost", &[("startTime", 10), ("lostSamples", 10)]),
     (OVERFLOW, "jdk.DataLoss", &[("startTime", 10), ("amount", 10)]),
 ];
@@ -142,6 +144,16 @@ fn other_profilers_events_are_metrics_of_their_own() {
     {
         assert_eq!(total(&format!("--metric {metric}"), &recording), weight);
     }
+}
+
+#[test]
+fn only_the_last_list_of_live_objects_counts() {
+    let list = |time, objects| vec![event(OLD_OBJECT, &numbers(&[time])); objects];
+    let recording = [chunk(&STATES, &list(5, 7)), chunk(&STATES, &[list(9, 3), list(6, 4)].concat())].concat();
+    assert_eq!(says("stackcollapse", &recording, 0, "settings=profile").out, "[no frames] 3\n");
+    let with_samples = [recording, chunk(&STATES, &[sample(CPU, DEFAULT)])].concat();
+    assert_eq!(says("stackcollapse", &with_samples, 0, "picks another: live").out, "[no frames] 1\n");
+    assert_eq!(total("--metric live", &with_samples), "3\n");
 }
 
 #[test]

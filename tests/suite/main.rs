@@ -21,6 +21,7 @@ mod java_dumps;
 mod jfr;
 mod jobs;
 mod layers;
+mod leaks;
 mod limits;
 mod listing;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
@@ -35,6 +36,7 @@ mod perf;
 mod perf_data;
 mod perf_records;
 mod perfetto;
+mod perfetto_profiles;
 mod pprof;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod process;
@@ -47,6 +49,7 @@ mod shortage;
 mod support;
 mod threads;
 mod trace;
+mod trace_causes;
 mod trace_model;
 mod trace_top;
 mod trace_writers;

@@ -8,25 +8,25 @@ use serde_json::Value;
 
 use crate::support::{json, ok, run, says};
 
-fn number(field: u32, value: u64) -> Vec<u8> {
+pub fn number(field: u32, value: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode_key(field, WireType::Varint, &mut bytes);
     encode_varint(value, &mut bytes);
     bytes
 }
 
-fn message(field: u32, parts: &[Vec<u8>]) -> Vec<u8> {
+pub fn message(field: u32, parts: &[Vec<u8>]) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode_key(field, WireType::LengthDelimited, &mut bytes);
     encode_varint(parts.concat().len() as u64, &mut bytes);
     [bytes, parts.concat()].concat()
 }
 
-fn text(field: u32, text: &str) -> Vec<u8> {
+pub fn text(field: u32, text: &str) -> Vec<u8> {
     message(field, &[text.into()])
 }
 
-fn packet(parts: &[Vec<u8>]) -> Vec<u8> {
+pub fn packet(parts: &[Vec<u8>]) -> Vec<u8> {
     message(1, &[number(10, 1), parts.concat()])
 }
 
@@ -234,10 +234,11 @@ fn packets_in_zstd_are_read_and_stripped() {
 }
 
 #[test]
-fn samples_and_lost_events_are_named() {
-    let sample = packet(&[number(8, 2000), message(66, &[number(2, 7)])]);
-    says("stackcollapse", [slice(1, "draw", 1, 5), sample.clone(), sample.clone()].concat(), 0, "2 perf samples");
-    says("stackcollapse", sample, 1, "1 perf sample");
+fn unread_profiles_and_lost_events_are_named() {
+    let graph = packet(&[number(8, 2000), message(56, &[number(1, 7)])]);
+    let beside_a_slice = [slice(1, "draw", 1, 5), graph.clone(), graph.clone()].concat();
+    says("stackcollapse", beside_a_slice, 0, "2 Java heap graph packets");
+    says("stackcollapse", graph, 1, "1 Java heap graph packet");
     says("trace-top", bundle(&[mark(1, 8, "B|7|draw"), mark(2, 8, "E|7"), number(3, 1)]), 0, "the kernel lost events");
 }
 

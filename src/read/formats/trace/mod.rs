@@ -259,7 +259,11 @@ impl TraceReader<'_, '_> {
                 self.found.slices_without_duration += 1;
             }
         }
-        self.slices.add(event, time, duration, self.threads.track_of(event)?, self.emit)
+        let thread = match event.phase() {
+            Phase::AsyncBegin | Phase::AsyncEnd => self.threads.id_of(&event.pid(), &event.tid())?,
+            _ => self.threads.track_of(event)?,
+        };
+        self.slices.add(event, time, duration, thread, self.emit)
     }
 
     fn report(mut self) -> Result<()> {
