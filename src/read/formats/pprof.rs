@@ -25,7 +25,7 @@ use crate::io::{Advice, Error, Input, Position, Result};
 use crate::native::{Callers, Module, Store};
 use crate::profile::keys;
 use crate::profile::{
-    FrameId, Id, LabelSetId, MAX_FRAMES, Nanos, NodeId, Tally, Tree, Unit, Weight, id_type, too_deep,
+    FrameId, Id, LabelSetId, MAX_FRAMES, MetricNeed, Nanos, NodeId, Tally, Tree, Unit, Weight, id_type, too_deep,
 };
 use crate::proto::pprof::{Function, Label, Location, Mapping, Sample, ValueType, field};
 use crate::proto::{FieldHead, MAX_FIELD_HEAD, next_field, starts_with_a_line};
@@ -71,7 +71,9 @@ fn claim(input: &mut Input) -> Result<Claim> {
 }
 
 fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
-    let tables = Tables::read(input, emit.needs.labels)?;
+    // In an export of waits, the label `state` says which samples wait, and may be idle.
+    let asks_for_waits = [OFF_CPU, WALL].iter().any(|name| emit.will_need_derived(name) == MetricNeed::Chosen);
+    let tables = Tables::read(input, emit.needs.labels || emit.needs.idleness || asks_for_waits)?;
     tables
         .date
         .map(InputFact::Dated)

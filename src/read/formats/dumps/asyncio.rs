@@ -56,7 +56,7 @@ fn read(input: &mut Input, recorder: &mut Recorder<'_>) -> Result<()> {
             std::mem::take(&mut table).record(recorder)?;
         } else if let Some((depth, text)) = tree_node(line.text).filter(|_| line.ended) {
             add_tree_node(&mut tree, depth, text, recorder)?;
-        } else if let Some(row) = starts_row.then(|| Row::parse(line.text)).flatten().filter(|_| line.ended) {
+        } else if let Some(row) = starts_row.then(|| Row::parse(line.text)).flatten() {
             table.add(&row)?;
         } else if starts_row || !line.ended && !line.text.trim_ascii().is_empty() {
             recorder.skip(line)?;
