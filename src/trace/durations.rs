@@ -9,7 +9,7 @@ use ahash::HashMap;
 use indexmap::IndexMap;
 
 use super::Phase;
-use super::event::{ArgumentPath, Event, EventVisitor, add_arguments};
+use super::event::{ArgumentPath, Event, EventVisitor, Role, add_arguments};
 use super::nesting::{Nesting, NestingEvent};
 use super::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
 use super::prescan::Origin;
@@ -274,8 +274,10 @@ impl Pass<'_> {
 
     fn nest(&mut self, event: &impl Event, name: Option<NameId>, start: Nanos, duration: Nanos) -> Result<u32> {
         let next = self.state.tracks.len() as u32;
-        let track = *TABLE_ENTRIES.reserve_entry(&mut self.state.tracks)?.entry(event.track()).or_insert(next);
-        self.state.nesting.add(track, name, event.role(), start, duration)
+        let role = event.role();
+        let key = if role == Role::Header { event.thread_key() } else { event.track() };
+        let track = *TABLE_ENTRIES.reserve_entry(&mut self.state.tracks)?.entry(key).or_insert(next);
+        self.state.nesting.add(track, name, role, start, duration)
     }
 
     /// Adds a slice to its name's statistics. Returns false if it is negative, too short or outside the window.

@@ -151,6 +151,7 @@ fn only_the_last_list_of_live_objects_counts() {
     let list = |time, objects| vec![event(OLD_OBJECT, &numbers(&[time])); objects];
     let recording = [chunk(&STATES, &list(5, 7)), chunk(&STATES, &[list(9, 3), list(6, 4)].concat())].concat();
     assert_eq!(says("stackcollapse", &recording, 0, "settings=profile").out, "[no frames] 3\n");
+    says("stackcollapse", &recording, 0, "only 3 live objects");
     let with_samples = [recording, chunk(&STATES, &[sample(CPU, DEFAULT)])].concat();
     assert_eq!(says("stackcollapse", &with_samples, 0, "picks another: live").out, "[no frames] 1\n");
     assert_eq!(total("--metric live", &with_samples), "3\n");

@@ -50,6 +50,12 @@ fn a_damaged_snapshot_gets_a_message_or_a_result() {
 }
 
 #[test]
+fn an_exported_snapshot_keeps_its_frames() {
+    let exported = ok("fold-export --to pprof | stackcollapse --lines", fixture("tracemalloc/late.snapshot"));
+    assert_eq!(exported.as_bytes(), fixture("tracemalloc/late.folded"));
+}
+
+#[test]
 fn a_listing_sets_each_line_beside_its_earlier_weight() {
     let command = format!("fold-diff --list cache --source $F/tracemalloc/source {SNAPSHOTS}");
     let listing = &json(&format!("{command} --to json"), "")["listings"][0];

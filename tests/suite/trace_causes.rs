@@ -92,7 +92,9 @@ fn a_compilers_headers_are_slices_and_its_summaries_are_not() {
     let stacks = "thread 1;Compile 55\nthread 1;Compile;Parse 5\nthread 1;Compile;Source outer.h 30\n\
         thread 1;Compile;Source outer.h;Source inner.h 10\nthread 3;Total price 7\n";
     assert_eq!(ok("stackcollapse --strict --name-arg detail", &events), stacks);
-    assert!(ok("trace-top", &events).contains("Total Parse"));
+    let rows = json("trace-top --self --to json", &events)["rows"].as_array().unwrap().clone();
+    let self_time = |name: &str| rows.iter().find(|row| row["name"] == name).unwrap()["self"].clone();
+    assert_eq!(["Compile", "Source", "Total Parse"].map(self_time), [55, 40, 10]);
 }
 
 #[test]

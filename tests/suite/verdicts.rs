@@ -91,7 +91,7 @@ const LIBRARY_KINDS: &[Kind] = &[
     wait("glib_mutex"),
     lock("glib_rwlock", Holder::NotRecorded),
     lock("glib_once", Holder::NotRecorded),
-    lock("gil", Holder::NotRecorded),
+    lock("gil", Holder::Recorded),
     wait("python_lock"),
 ];
 const C_IDLE: &[&str] = &["condition", "timed_condition", "sleep", "poll", "epoll", "accept"];
@@ -359,7 +359,9 @@ fn compare(program: &Program, build: Build, target: &Target, tally: &mut Tally) 
     let is_complete = report.json["owners_known"] == true;
     let has_unknown_holder = program.waits().any(|(thread, ..)| !is_recorded(&thread)) || cycles.iter().any(is_refused);
     assert!(!(is_complete && has_unknown_holder), "this is a false all-clear: {context}");
-    assert!(is_complete || has_unknown_holder || !build.has_names, "nothing here is in doubt: {context}");
+    // With the libraries, every program runs CPython, whose own locks are always in doubt.
+    let is_in_doubt = has_unknown_holder || !build.has_names || build.has_libraries;
+    assert!(is_complete || is_in_doubt, "nothing here is in doubt: {context}");
 
     for (thread, holder, kind) in program.waits() {
         let lock = report.lock_of(thread);

@@ -100,13 +100,14 @@ impl Tables {
             let function = self.function(line.function_id)?;
             let (name, is_mangled) = self.function_name(function)?;
             let name = if name.is_empty() { unnamed.name } else { name };
-            frames.push(emit.frame(FrameInfo {
-                name,
-                spelling: if is_mangled { Spelling::Native } else { Spelling::Finished },
-                file: self.string(function.file)?,
-                line: Some(line.line),
-                ..unnamed
-            })?);
+            let file = self.string(function.file)?;
+            let spelling = match is_mangled {
+                true => Spelling::Native,
+                // In an export of tracemalloc's snapshot, a file stands for the function.
+                false if name == file && line.line > 0 => Spelling::Position,
+                false => Spelling::Finished,
+            };
+            frames.push(emit.frame(FrameInfo { name, spelling, file, line: Some(line.line), ..unnamed })?);
         }
         Ok(frames)
     }

@@ -19,6 +19,9 @@ use crate::read::emit::Emitter;
 use crate::symbol::FrameInfo;
 use crate::transform::InputFact;
 
+/// With fewer live objects than this, those that the JVM itself made at its start may outweigh a leak.
+const ENOUGH_LIVE_OBJECTS: usize = 10;
+
 #[derive(Default)]
 pub struct SampleReporter {
     has_begun: bool,
@@ -100,6 +103,12 @@ impl SampleReporter {
         if list.metric.is_chosen() && !self.has_live_stacks {
             let advice = "record with -XX:StartFlightRecording=settings=profile";
             emit.log.note_at(Position::Whole, format!("the live objects were recorded without their stacks; {advice}"));
+        }
+        if list.metric.is_chosen() && offsets.len() < ENOUGH_LIVE_OBJECTS {
+            let objects = counted(offsets.len(), "live object");
+            let note =
+                format!("the JVM has listed only {objects}, too few to judge by; dump again when the heap has grown");
+            emit.log.note_at(Position::Whole, note);
         }
         Ok(())
     }

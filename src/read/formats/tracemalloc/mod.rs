@@ -57,7 +57,8 @@ struct Snapshot {
     figures: Vec<[Weight; 2]>,
     /// The pickle has named the class of a snapshot.
     is_recognised: bool,
-    has_truncated: bool,
+    /// The bytes of the blocks whose outer frames are missing.
+    truncated: Weight,
 }
 
 /// Snapshots that `cat` has joined are added up, as their files would be.
@@ -158,7 +159,9 @@ impl Snapshot {
             let [all_bytes, blocks] = &mut self.figures[traceback as usize];
             *all_bytes = all_bytes.checked_add(bytes.into())?;
             *blocks = blocks.checked_add(Weight::ONE)?;
-            self.has_truncated |= is_truncated;
+            if is_truncated {
+                self.truncated = self.truncated.checked_add(bytes.into())?;
+            }
         }
         Ok(())
     }
@@ -179,8 +182,11 @@ impl Snapshot {
                 emit.sample(Sample::new(metric, Tally::of(figures[index])))?;
             }
         }
-        if self.has_truncated {
-            let note = "tracemalloc cut the outer frames off some stacks; a larger number in `tracemalloc.start(25)` keeps more";
+        let percent = 100.0 * self.truncated.share_of(self.figures.iter().map(|&[bytes, _]| bytes).sum());
+        if percent >= 1.0 {
+            let advice = "a larger N in `-X tracemalloc=N` keeps more";
+            let note =
+                format!("tracemalloc cut the outer frames off the stacks of {percent:.0}% of the bytes; {advice}");
             emit.log.note_at(Position::Whole, note);
         }
         Ok(())
