@@ -12,6 +12,7 @@ pub const ARM_SIGNAL_RETURN: &[u8] = b"\x68\x11\x80\xd2\x01\x00\x00\xd4";
 
 /// Fewer sampled return addresses than this prove nothing about a build.
 const MIN_SAMPLED: usize = 4;
+const PROBES: usize = 8;
 
 /// How reliable the addresses of a profile's callers are.
 #[derive(Clone, Copy)]
@@ -42,7 +43,7 @@ impl Callers {
     }
 }
 
-/// Tells whether most of these distinct offsets do not follow a call. Where they cannot show that, only a program that
+/// Tells whether most of these distinct, sorted offsets do not follow a call. Where they cannot show that, only a program that
 /// was written to after the recording is taken for another build.
 pub fn is_another_build(program: &Program<'_>, offsets: &[u64], callers: Callers) -> bool {
     let Some(ends_in_call) = call_test(program) else { return program.is_touched };
@@ -51,6 +52,12 @@ pub fn is_another_build(program: &Program<'_>, offsets: &[u64], callers: Callers
     }
     let is_return = |offset| is_return_in(program, offset, ends_in_call);
     let fits = |offset: u64| callers.steps_back().iter().any(|&step| is_return(offset.saturating_add(step)));
+    // An edit moves a run of code, and a run with most of the offsets holds the middle one. Checking no further where
+    // these fit leaves most of a large program's pages unread.
+    let mut middle_and_end = offsets[offsets.len() / 2..].iter().take(PROBES).chain(offsets.iter().rev().take(PROBES));
+    if offsets.len() > 4 * PROBES && middle_and_end.all(|&offset| fits(offset)) {
+        return false;
+    }
     callers.prove_another_build(offsets.iter().filter(|&&offset| !fits(offset)).count(), offsets.len())
 }
 

@@ -66,8 +66,10 @@ impl Tags {
     }
 
     fn ending(prefix: &[u8], writes_in_pieces: bool) -> Option<Tags> {
-        // Most dumps have no prefix, and need not wait for the pattern to be compiled.
-        let found = prefix.iter().any(u8::is_ascii_digit).then(|| LAST_TAG.captures(prefix))??;
+        // Most dumps have no tag, and need not wait for the pattern to be compiled.
+        let may_be_tag =
+            matches!(prefix.trim_ascii_end(), [.., b'0'..=b'9' | b']' | b'>', b':'] | [.., b'0'..=b'9', b']']);
+        let found = may_be_tag.then(|| LAST_TAG.captures(prefix))??;
         let tag = found.name("tag")?;
         let blank = if tag.as_bytes().ends_with(b" ") { " ?" } else { "" };
         let is_srun = ["role", "ompi", "mpich"].iter().all(|group| found.name(group).is_none());
