@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 
 use super::keys::report_scalars;
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::text::{first_word, is_digits, words};
+use crate::io::text::{first_word, is_digits, without_indent, words};
 use crate::io::{Input, Line, Position, Result, strip_terminal_noise};
 use crate::profile::{DeclaredMetric, LabelSetId};
 use crate::read::common::leaf_first::LeafFirst;
@@ -95,7 +95,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut plain = Vec::new();
     while let Some(line) = input.line_after(|| emit.flush())? {
         let line = Line { text: strip_terminal_noise(line.text, &mut plain), ..line };
-        let text = line.text.trim_ascii();
+        let text = without_indent(line.text);
         in_header = in_header && !text.is_empty() && !is_code(text);
         if in_header || text.is_empty() || aggregate.stack.is_empty() && is_heading(text) {
             continue;
