@@ -54,6 +54,7 @@ const FUTEX_PRIVATE_FLAG: u32 = 128;
 const FUTEX_CLOCK_REALTIME: u32 = 256;
 /// The return values of a call that was interrupted by a stop: `EINTR`, and the kernel's four internal restart codes.
 const INTERRUPTED: [i64; 5] = [-4, -512, -513, -514, -516];
+const TIMED_OUT: i64 = -110;
 /// Nothing is ever mapped in the first page.
 const LOWEST_ADDRESS: u64 = 4096;
 
@@ -133,7 +134,10 @@ fn x86_64_call(number: u64, result: u64, arguments: [u64; 4]) -> Option<SystemCa
     // After an earlier stop, the kernel may already have set up the registers to restart the call.
     let goes_on =
         INTERRUPTED.contains(&result.cast_signed()) || [number, X86_64_CALLS.restart_syscall].contains(&result);
-    let has_been_woken = matches!(call, SystemCall::FutexWait(_) | SystemCall::LockFile { .. }) && !goes_on;
+    // A thread whose time has run out has not been woken. One that waits for the GIL does that every 5 ms, and tries again.
+    let has_been_woken = matches!(call, SystemCall::FutexWait(_) | SystemCall::LockFile { .. })
+        && !goes_on
+        && result.cast_signed() != TIMED_OUT;
     (!has_been_woken).then_some(call)
 }
 
