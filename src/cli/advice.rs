@@ -26,7 +26,10 @@ fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
         Advice::GiveKallsyms if has_flag("kallsyms") => {
             "pass --kallsyms a copy of /proc/kallsyms, made there by root".into()
         }
-        Advice::ReadAsFolded | Advice::GiveKallsyms => return None,
+        Advice::ShowAddresses if has_flag("addrs") => {
+            "a module's unnamed functions are merged into one frame, and --addrs keeps them apart".into()
+        }
+        Advice::ReadAsFolded | Advice::GiveKallsyms | Advice::ShowAddresses => return None,
         Advice::GiveSourceFolder => "pass --source a folder that has the source".into(),
         Advice::RecordWithLines => {
             "a program needs debug information (-g), perf script needs -F +srcline, and folded stacks need --lines when they are written".into()

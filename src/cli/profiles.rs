@@ -68,7 +68,8 @@ impl<C: Collector> Load<C> {
         if self.wants_stats {
             log.add_stats(reading.to_string().as_bytes());
         }
-        let has_a_before = self.requirements.two_weights && !self.merger.kept.of(ColumnId::BEFORE).weight.is_zero();
+        let has_a_before =
+            self.requirements.two_weights && !self.merger.kept().counts.of(ColumnId::BEFORE).weight.is_zero();
         if reading.read.weight.is_zero() && !has_a_before { Err(no_samples(sources)) } else { Ok(reading) }
     }
 

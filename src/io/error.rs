@@ -6,7 +6,9 @@
 
 use std::{fmt, io};
 
-use super::text::{excerpt, grouped};
+use indexmap::IndexSet;
+
+use super::text::{counted, excerpt, grouped};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -148,6 +150,7 @@ pub enum Advice {
     GiveKallsyms,
     GiveProgram,
     GiveSourceFolder,
+    ShowAddresses,
     FoldWithLines,
     RecordWithLines,
     FoldWithModules,
@@ -249,9 +252,31 @@ pub struct Log {
     strict: bool,
     file: String,
     problems: Option<Problems>,
-    notes: Vec<Message>,
+    notes: Vec<Note>,
     unlisted: usize,
     stats: Vec<u8>,
+}
+
+struct Note {
+    message: Message,
+    /// What a note on a whole file is about. Other files with a note on the same topic are only named.
+    topic: Option<String>,
+    other_files: IndexSet<String>,
+}
+
+impl Note {
+    fn with_other_files(&self) -> Message {
+        const MAX_NAMED: usize = 3;
+        let mut message = self.message.clone();
+        if !self.other_files.is_empty() {
+            let mut files = Vec::from_iter(self.other_files.iter().take(MAX_NAMED).map(String::as_str)).join(", ");
+            if let more @ 1.. = self.other_files.len().saturating_sub(MAX_NAMED) {
+                files += &format!(" and {}", counted(more, "more file"));
+            }
+            message.place = message.place.map(|first| format!("{first} (and likewise {files})"));
+        }
+        message
+    }
 }
 
 /// The places in the current file that had to be skipped or repaired. They end up in one note.
@@ -298,17 +323,33 @@ impl Log {
 
     /// Adds a note about the whole run.
     pub fn note(&mut self, message: impl Into<Message>) {
-        let message = message.into();
-        if self.notes.len() == MAX_NOTES {
-            self.unlisted += 1;
-        } else if !self.notes.contains(&message) {
-            self.notes.push(message);
-        }
+        self.add_note(message.into(), None);
     }
 
     /// Adds a note about the current file.
     pub fn note_at(&mut self, position: Position, message: impl Into<Message>) {
-        self.note(Message { place: Some(format!("{}{position}", self.file)), ..message.into() });
+        let message = message.into();
+        match position {
+            Position::Whole => self.note_on_topic(format!("{message:?}"), message),
+            _ => self.note(Message { place: Some(format!("{}{position}", self.file)), ..message }),
+        }
+    }
+
+    /// Adds a note about the whole of the current file. If an earlier file has one on the same topic, that serves for both.
+    pub fn note_on_topic(&mut self, topic: String, message: Message) {
+        match self.notes.iter_mut().find(|note| note.topic.as_ref() == Some(&topic)) {
+            Some(note) if note.message.place.as_ref() == Some(&self.file) => {}
+            Some(note) => _ = note.other_files.insert(self.file.clone()),
+            None => self.add_note(Message { place: Some(self.file.clone()), ..message }, Some(topic)),
+        }
+    }
+
+    fn add_note(&mut self, message: Message, topic: Option<String>) {
+        if self.notes.len() == MAX_NOTES {
+            self.unlisted += 1;
+        } else if self.notes.iter().all(|note| note.message != message) {
+            self.notes.push(Note { message, topic, other_files: IndexSet::new() });
+        }
     }
 
     /// Counts `count` malformed places. `remedy` says what was done about them, such as "skipped". Only the first
@@ -339,8 +380,8 @@ impl Log {
     }
 
     /// Returns the notes, and the number of further ones that were only counted.
-    pub fn notes(&self) -> (&[Message], usize) {
-        (&self.notes, self.unlisted)
+    pub fn notes(&self) -> (Vec<Message>, usize) {
+        (self.notes.iter().map(Note::with_other_files).collect(), self.unlisted)
     }
 
     /// Adds lines to what `--stats` prints.

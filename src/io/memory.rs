@@ -1,13 +1,17 @@
-//! Running out of memory ends the run with a message and exit status 1, where Rust's default is to abort.
+//! Getting memory: the allocator, and tables that come straight from the kernel.
 //!
-//! Nothing needs cleaning up first: an output file has no name until it is whole, and neither has a temporary file.
+//! Running out of memory ends the run with a message and exit status 1, where Rust's default is to abort. Nothing needs
+//! cleaning up first: an output file has no name until it is whole, and neither has a temporary file.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use memmap2::{MmapMut, MmapOptions};
 
 #[global_allocator]
 static ALLOCATOR: ExitingAllocator = ExitingAllocator;
@@ -90,5 +94,57 @@ unsafe impl GlobalAlloc for ExitingAllocator {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         unsafe { System.dealloc(block, layout) }
+    }
+}
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The slots of a hash table, each of `N` words that start as zeros.
+///
+/// A hash table soon touches all its pages, so they are mapped at once, which costs less than a fault for each. A large
+/// one gets huge pages, since a random look-up otherwise misses the TLB. The memory goes back to the system on drop.
+pub struct Slots<const N: usize> {
+    mapping: MmapMut,
+    count: usize,
+}
+
+impl<const N: usize> Slots<N> {
+    pub fn new(count: usize) -> Slots<N> {
+        Slots::try_new(count).unwrap_or_else(|| exit_out_of_memory())
+    }
+
+    /// Returns `None` if there is not enough memory.
+    pub fn try_new(count: usize) -> Option<Slots<N>> {
+        let length = count.checked_mul(size_of::<[u32; N]>())?;
+        let mut options = MmapOptions::new();
+        if length < HUGE_PAGE {
+            options.populate();
+        }
+        let mapping = options.len(length).map_anon().ok()?;
+        #[cfg(target_os = "linux")]
+        if length >= HUGE_PAGE {
+            // A system without huge pages refuses, and that costs only speed.
+            let _ = mapping.advise(memmap2::Advice::HugePage);
+        }
+        Some(Slots { mapping, count })
+    }
+}
+
+impl<const N: usize> Deref for Slots<N> {
+    type Target = [[u32; N]];
+
+    #[inline]
+    fn deref(&self) -> &[[u32; N]] {
+        // SAFETY: the mapping starts on a page and has room for `count` slots, and any bytes are valid words. A checked
+        // cast would divide and test the alignment at each look-up.
+        unsafe { std::slice::from_raw_parts(self.mapping.as_ptr().cast(), self.count) }
+    }
+}
+
+impl<const N: usize> DerefMut for Slots<N> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [[u32; N]] {
+        // SAFETY: as in `deref`, and the mapping is private to this value.
+        unsafe { std::slice::from_raw_parts_mut(self.mapping.as_mut_ptr().cast(), self.count) }
     }
 }

@@ -30,22 +30,22 @@ impl<'s> Elf<'s> {
 
     /// Returns a section's decompressed contents, or `None` if the section is missing, empty or damaged.
     pub fn section(&self, name: &str) -> Option<&'s [u8]> {
-        self.contents(&self.file.section_by_name(name)?)
+        self.contents(&self.file.section_by_name(name)?).filter(|bytes| !bytes.is_empty())
     }
 
     pub fn last_section(&self, name: &str) -> Option<&'s [u8]> {
         self.contents(&self.file.sections().filter(|section| section.name() == Ok(name)).last()?)
     }
 
-    fn contents(&self, section: &object::Section<'s, '_>) -> Option<&'s [u8]> {
-        let bytes = match section.uncompressed_data().ok()? {
-            Cow::Borrowed(bytes) => bytes,
+    /// Returns `None` if the section is damaged.
+    pub fn contents(&self, section: &object::Section<'s, '_>) -> Option<&'s [u8]> {
+        match section.uncompressed_data().ok()? {
+            Cow::Borrowed(bytes) => Some(bytes),
             Cow::Owned(bytes) => {
                 self.store.release(section.data().ok()?);
-                self.store.keep(bytes)
+                Some(self.store.keep(bytes))
             }
-        };
-        (!bytes.is_empty()).then_some(bytes)
+        }
     }
 
     pub fn has_section(&self, name: &str) -> bool {

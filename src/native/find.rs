@@ -264,21 +264,35 @@ const MAX_UNPACKED: u64 = 1 << 30;
 /// Owns mapped files and buffers for as long as a recording is read, so that symbols can borrow from them.
 #[derive(Default)]
 pub struct Store {
-    mapped: boxcar::Vec<Mmap>,
+    mapped: boxcar::Vec<(Mmap, Metadata)>,
     owned: boxcar::Vec<Vec<u8>>,
 }
 
 impl Store {
     pub(super) fn map(&self, file: &File) -> io::Result<&[u8]> {
-        Ok(&self.mapped[self.mapped.push(map_file(file)?)])
+        Ok(&self.mapped[self.mapped.push((map_file(file)?, file.metadata()?))].0)
+    }
+
+    /// Returns the mapped file that these bytes belong to, if any, and their offset in it.
+    fn place_of(&self, bytes: &[u8]) -> Option<(&(Mmap, Metadata), usize)> {
+        let (_, file) =
+            self.mapped.iter().find(|(_, (mapping, _))| mapping.as_ptr_range().contains(&bytes.as_ptr()))?;
+        Some((file, bytes.as_ptr().addr() - file.0.as_ptr().addr()))
     }
 
     /// Lets the kernel drop these bytes from memory, if they belong to a mapped file.
     pub(super) fn release(&self, bytes: &[u8]) {
-        if let Some((_, file)) = self.mapped.iter().find(|(_, file)| file.as_ptr_range().contains(&bytes.as_ptr())) {
-            let start = bytes.as_ptr().addr() - file.as_ptr().addr();
-            release_pages(file, start..start + bytes.len());
+        if let Some(((mapping, _), start)) = self.place_of(bytes) {
+            release_pages(mapping, start..start + bytes.len());
         }
+    }
+
+    /// Returns a name for bytes of a mapped file, which no other bytes on this machine have. It rests on what the kernel
+    /// says of the file, and not on a build id, which any file can claim.
+    pub(super) fn identity_of(&self, bytes: &[u8]) -> Option<String> {
+        let ((_, file), start) = self.place_of(bytes)?;
+        let changed = i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec());
+        Some(format!("{:x}-{:x}-{:x}-{changed:x}-{start:x}", file.dev(), file.ino(), file.len()))
     }
 
     pub(super) fn keep(&self, bytes: Vec<u8>) -> &[u8] {

@@ -1,16 +1,16 @@
 //! A cache from code locations to frames, so that each address is symbolized only once.
 
+use std::ops::Range;
+
 use ahash::HashMap;
 
 use super::dwarf::Detail;
-use super::maps::Location;
+use super::maps::{Location, Spans};
 use super::missing::MissingNames;
 use super::modules::{ModuleId, Modules};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Result};
 use crate::symbol::{FrameInfo, Spelling};
-
-const RECENT: usize = 1 << 12;
 
 /// A range of `FrameCache::frames` that holds a function and the functions inlined into it.
 #[derive(Clone, Copy)]
@@ -35,67 +35,63 @@ struct ModuleFrames {
     /// One map for sampled instructions and one for return addresses. Return addresses are few and frequent, so a map
     /// of their own stays in the CPU's cache.
     by_offset: [HashMap<u64, Run>; 2],
+    /// Holds whole functions in place of their offsets, where their frames do not depend on the offset. A large program
+    /// has many times more sampled instructions than functions.
+    by_extent: Spans<Run>,
     /// The frames for every offset of a module that has no symbols, unless offsets are kept.
     everywhere: Option<Run>,
     /// The frames of each function, which all of the function's addresses share.
     by_function: HashMap<FunctionKey, Run>,
 }
 
+impl ModuleFrames {
+    #[inline]
+    fn at_offset(&self, location: Location) -> Option<Run> {
+        self.by_offset[usize::from(location.is_return)].get(&location.offset).copied()
+    }
+}
+
+/// The locations that some frames are for.
+enum Reach {
+    OneLocation,
+    /// A range of instruction offsets.
+    Extent(Range<u64>),
+    WholeModule,
+}
+
 /// `T` is the type in which the reader keeps a frame.
 pub struct FrameCache<T> {
     pub detail: Detail,
-    /// Whether code without a symbol gets a separate frame for each offset.
-    pub keeps_offsets: bool,
     pub missing: MissingNames,
     frames: Vec<T>,
     /// Indexed by `slot_of`: slot 0 is for unmapped addresses, and the modules follow.
     modules: Vec<ModuleFrames>,
-    /// A direct-mapped cache in front of the hash maps, for locations that have exactly one frame.
-    recent: Vec<Option<(Location, [T; 1])>>,
 }
 
 impl<T: Copy> FrameCache<T> {
     pub fn new(detail: Detail) -> FrameCache<T> {
         let missing = MissingNames::default();
-        FrameCache {
-            detail,
-            keeps_offsets: false,
-            missing,
-            frames: Vec::new(),
-            modules: Vec::new(),
-            recent: vec![None; RECENT],
-        }
+        FrameCache { detail, missing, frames: Vec::new(), modules: Vec::new() }
     }
 
     /// Empties the cache. A reader calls this when its frame ids have become invalid.
     pub fn forget_frames(&mut self) {
         self.frames.clear();
         self.modules.clear();
-        self.recent.fill(None);
     }
 
-    /// Returns the frames of a location, outermost first, if the location has already been symbolized.
+    /// Returns the frames of a location, outermost first, and whether any of them has a name. Returns `None` if the
+    /// location has not been symbolized.
     #[inline]
-    pub fn known(&mut self, location: Location) -> Option<&[T]> {
-        let slot = (location.offset ^ location.offset >> 12) as usize % RECENT;
-        if self.recent[slot].is_none_or(|(recent, _)| recent != location) {
-            let run = self.run(location)?;
-            let &[frame] = self.frames_of(run) else { return Some(self.frames_of(run)) };
-            self.recent[slot] = Some((location, [frame]));
-        }
-        self.recent[slot].as_ref().map(|(_, frame)| &frame[..])
+    pub fn known(&self, location: Location) -> Option<(&[T], bool)> {
+        self.run(location).map(|run| (self.frames_of(run), run.has_name))
     }
 
     /// Counts a stack for the note on missing symbols, by its leaf. The leaf must already have been symbolized.
     #[inline]
     pub fn count_stack(&mut self, leaf: Option<Location>) {
-        self.missing.count_stack(self.module_if_unnamed(leaf));
-    }
-
-    /// Returns the module of a location that has been symbolized, if that gave no name.
-    #[inline]
-    pub fn module_if_unnamed(&self, location: Option<Location>) -> Option<ModuleId> {
-        location.filter(|&location| self.run(location).is_some_and(|run| !run.has_name))?.module
+        let unnamed = leaf.filter(|&leaf| self.run(leaf).is_some_and(|run| !run.has_name));
+        self.missing.count_stack(unnamed.and_then(|leaf| leaf.module));
     }
 
     /// Counts a stack against every module in which it has unnamed code. This suits thread dumps, where the leaf of a
@@ -111,7 +107,8 @@ impl<T: Copy> FrameCache<T> {
     #[inline]
     fn run(&self, location: Location) -> Option<Run> {
         let module = self.modules.get(slot_of(location.module))?;
-        module.by_offset[usize::from(location.is_return)].get(&location.offset).copied().or(module.everywhere)
+        let in_extent = || Some(module.by_extent.find(location.instruction_offset())?.value);
+        module.at_offset(location).or(module.everywhere).or_else(in_extent)
     }
 
     #[inline]
@@ -136,7 +133,12 @@ impl<T: Copy> FrameCache<T> {
             functions = modules.functions(module, location, self.detail);
             self.missing.meet_code(module, !functions[0].name.is_empty());
         }
-        self.add(location, &functions, has_names, modules, make)
+        let reach = match modules.extent(location, self.detail) {
+            Some(extent) if !functions[0].name.is_empty() => Reach::Extent(extent),
+            _ if has_names || self.missing.shows_addresses => Reach::OneLocation,
+            _ => Reach::WholeModule,
+        };
+        self.add(location, &functions, reach, modules, make)
     }
 
     /// Like `learn`, but takes the functions from the input, outermost first. Their names must not move in memory while
@@ -148,19 +150,19 @@ impl<T: Copy> FrameCache<T> {
         modules: &Modules<'_>,
         make: impl FnMut(FrameInfo<'_>, &mut Vec<T>) -> Result<()>,
     ) -> Result<&[T]> {
-        if let Some(run) = self.run(location).filter(|run| run.has_name) {
+        let known = self.modules.get(slot_of(location.module)).and_then(|module| module.at_offset(location));
+        if let Some(run) = known.filter(|run| run.has_name) {
             return Ok(self.frames_of(run));
         }
         let shown = if self.detail.inlined { functions } else { &functions[..1] };
-        self.add(location, shown, true, modules, make)
+        self.add(location, shown, Reach::OneLocation, modules, make)
     }
 
-    /// If `has_names` is false, the frames are used for every location in the module.
     fn add(
         &mut self,
         location: Location,
         functions: &[FrameInfo<'_>],
-        has_names: bool,
+        reach: Reach,
         modules: &Modules<'_>,
         mut make: impl FnMut(FrameInfo<'_>, &mut Vec<T>) -> Result<()>,
     ) -> Result<&[T]> {
@@ -173,19 +175,20 @@ impl<T: Copy> FrameCache<T> {
         for (depth, &function) in functions.iter().enumerate() {
             // An inlined function without a name adds no information, so it is left out.
             if depth == 0 || !function.name.is_empty() {
-                let address = (self.keeps_offsets && function.name.is_empty()).then_some(location.offset);
+                let address = (self.missing.shows_addresses && function.name.is_empty()).then_some(location.offset);
                 let info = FrameInfo { module, address, spelling: Spelling::Native, ..function };
                 runs.push(self.run_of(info, slot, &mut make)?);
             }
         }
         let run = self.join(&runs)?;
         let known = &mut self.modules[slot];
-        if has_names || self.keeps_offsets {
-            TABLE_ENTRIES
-                .reserve_entry(&mut known.by_offset[usize::from(location.is_return)])?
-                .insert(location.offset, run);
-        } else {
-            known.everywhere = Some(run);
+        match reach {
+            Reach::OneLocation => {
+                let by_offset = TABLE_ENTRIES.reserve_entry(&mut known.by_offset[usize::from(location.is_return)])?;
+                by_offset.insert(location.offset, run);
+            }
+            Reach::Extent(Range { start, end }) => known.by_extent.insert(start, end - start, run),
+            Reach::WholeModule => known.everywhere = Some(run),
         }
         Ok(self.frames_of(run))
     }

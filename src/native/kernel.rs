@@ -11,6 +11,7 @@
 use std::fs;
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -88,6 +89,17 @@ impl<'s> KernelSymbols<'s> {
     pub fn symbol(&self, address: u64) -> Option<&'s [u8]> {
         let list = self.lists().next()?;
         list.symbols.kernel.find(address.wrapping_sub(list.shift.unwrap_or(0)))
+    }
+
+    /// Returns the addresses that have the same symbol as this one.
+    pub fn extent(&self, address: u64) -> Option<Range<u64>> {
+        let list = self.lists().next()?;
+        let shift = list.shift.unwrap_or(0);
+        let lines = &list.symbols.kernel;
+        let next = lines.count_up_to(address.wrapping_sub(shift));
+        let &[start, end] = lines.starts.get(next.checked_sub(1)?..)?.first_chunk()?;
+        let [start, end] = [start, end].map(|line| address_at(lines.text, line).wrapping_add(shift));
+        Some(start..end).filter(|extent| extent.contains(&address))
     }
 
     pub fn module_symbol(&self, name: &[u8], start: u64, offset: u64) -> Option<&'s [u8]> {
@@ -174,11 +186,7 @@ pub struct SymbolLines<'s> {
 impl<'s> SymbolLines<'s> {
     #[inline]
     fn add(&mut self, start: u32, address: &'s [u8]) {
-        // All addresses have the same width, so comparing their texts compares their values.
-        self.is_unsorted |= match (address.try_into(), self.last_address.try_into()) {
-            (Ok(new), Ok(old)) => u128::from_be_bytes(new) < u128::from_be_bytes(old),
-            _ => (address.len(), address) < (self.last_address.len(), self.last_address),
-        };
+        self.is_unsorted |= comes_before(address, self.last_address);
         self.last_address = address;
         self.starts.push(start);
     }
@@ -205,10 +213,26 @@ impl<'s> SymbolLines<'s> {
 
     /// When several symbols share an address, this returns the last, as perf does.
     pub fn find(&self, address: u64) -> Option<&'s [u8]> {
+        Some(self.name_at(self.starts[self.count_up_to(address).checked_sub(1)?]))
+    }
+
+    /// Returns the number of symbols that start at or before an address.
+    fn count_up_to(&self, address: u64) -> usize {
         let wanted = format!("{address:0width$x}", width = self.last_address.len());
-        let is_before = |&start: &u32| self.text[start as usize..].iter().take(wanted.len()).le(wanted.as_bytes());
-        let after = self.starts.partition_point(is_before);
-        Some(self.name_at(self.starts[after.checked_sub(1)?]))
+        let is_before = |&start: &u32| {
+            let line = &self.text[start as usize..];
+            !comes_before(wanted.as_bytes(), &line[..line.len().min(wanted.len())])
+        };
+        self.starts.partition_point(is_before)
+    }
+}
+
+/// Compares two addresses by their digits, which are padded with zeros to one width.
+#[inline]
+fn comes_before(address: &[u8], other: &[u8]) -> bool {
+    match (address.try_into(), other.try_into()) {
+        (Ok(address), Ok(other)) => u128::from_be_bytes(address) < u128::from_be_bytes(other),
+        _ => (address.len(), address) < (other.len(), other),
     }
 }
 

@@ -19,6 +19,12 @@ pub struct Location {
 impl Location {
     pub const UNKNOWN: Location = Location { module: None, offset: u64::MAX, is_return: false };
 
+    /// Returns a number that tells this location from every other with the same offset.
+    #[inline]
+    pub fn tag(self) -> u32 {
+        self.module.map_or(0, |module| module.index() as u32 + 1) << 1 | u32::from(self.is_return)
+    }
+
     /// Returns an offset within the frame's current instruction, which for a return address is the call.
     #[inline]
     pub(super) fn instruction_offset(self) -> u64 {
@@ -77,31 +83,48 @@ impl AddressSpace {
     #[inline]
     pub fn locate(&mut self, address: u64, is_return: bool) -> Location {
         match self.find(address.wrapping_sub(is_return.into())) {
-            Some(mapping) => mapping.locate(address, is_return),
+            Some(span) => span.value.locate(address, is_return),
             None => Location { module: None, offset: address, is_return },
         }
+    }
+
+    /// Appends the location of each address of a call chain. All but the first are return addresses.
+    #[inline]
+    pub fn locate_chain(&mut self, chain: &[[u8; 8]], locations: &mut Vec<Location>) {
+        // Most frames are in the same mapping as their callee.
+        let mut last: Option<Span<Mapping>> = None;
+        locations.extend(chain.iter().enumerate().map(|(index, &word)| {
+            let address = u64::from_le_bytes(word);
+            let is_return = index > 0;
+            let instruction = address.wrapping_sub(is_return.into());
+            if !last.is_some_and(|span| span.contains(instruction)) {
+                last = self.find(instruction);
+            }
+            let (module, bias) = last.map_or((None, 0), |span| (Some(span.value.module), span.value.bias));
+            Location { module, offset: address.wrapping_sub(bias), is_return }
+        }));
     }
 
     /// Returns `None` unless the address is in an executable mapping.
     #[inline]
     pub fn locate_code(&mut self, address: u64, is_return: bool) -> Option<Location> {
-        let mapping = self.find(address.wrapping_sub(is_return.into()))?;
+        let mapping = self.find(address.wrapping_sub(is_return.into()))?.value;
         mapping.is_executable.then(|| mapping.locate(address, is_return))
     }
 
     #[inline]
-    fn find(&mut self, address: u64) -> Option<Mapping> {
-        match self.recent.iter().flatten().find(|span| span.contains(address)) {
-            Some(span) => Some(span.value),
-            None => self.search(address),
-        }
+    fn find(&mut self, address: u64) -> Option<Span<Mapping>> {
+        self.recent.iter().flatten().find(|span| span.contains(address)).copied().or_else(|| self.search(address))
     }
 
-    fn search(&mut self, address: u64) -> Option<Mapping> {
-        let Some(span) = self.mappings.find(address) else { return Some(self.replaced.as_ref()?.find(address)?.value) };
+    fn search(&mut self, address: u64) -> Option<Span<Mapping>> {
+        let Some(span) = self.mappings.find(address) else {
+            // A new mapping may cover another part of an old one, so the span is made to hold no other address.
+            return Some(Span { start: address, end: address, ..self.replaced.as_ref()?.find(address)? });
+        };
         self.recent.rotate_right(1);
         self.recent[0] = Some(span);
-        Some(span.value)
+        Some(span)
     }
 }
 

@@ -16,6 +16,8 @@ const MAX_MODULES_NAMED: usize = 4;
 
 #[derive(Default)]
 pub struct MissingNames {
+    /// Code without a symbol gets a separate frame for each offset.
+    pub shows_addresses: bool,
     stacks: u64,
     /// For each module with unnamed code, the number of stacks that end in such code.
     unnamed: IndexMap<ModuleId, u64, RandomState>,
@@ -40,13 +42,13 @@ impl MissingNames {
 
     /// `counted` names what each call of `count_stack` stood for, such as "samples".
     pub fn report(&self, modules: &Modules<'_>, counted: &str, log: &mut Log) {
-        for note in self.on_symbols(modules, counted).into_iter().chain(self.on_debug_info(modules).map(Message::from))
-        {
+        self.note_symbols(modules, counted, log);
+        if let Some(note) = self.on_debug_info(modules) {
             log.note_at(Position::Whole, note);
         }
     }
 
-    fn on_symbols(&self, modules: &Modules<'_>, counted: &str) -> Option<Message> {
+    fn note_symbols(&self, modules: &Modules<'_>, counted: &str, log: &mut Log) {
         let mut lacking = Vec::new();
         for (&module, &stacks) in &self.unnamed {
             let Some(cause) = modules.missing_symbols(module) else { continue };
@@ -55,6 +57,9 @@ impl MissingNames {
             if !is_stripped || stacks * 100 >= self.stacks {
                 lacking.push((module, stacks, cause));
             }
+        }
+        if lacking.is_empty() {
+            return;
         }
         lacking.sort_by_key(|&(_, stacks, _)| Reverse(stacks));
         let (named, others) = lacking.split_at(lacking.len().min(MAX_MODULES_NAMED));
@@ -80,7 +85,14 @@ impl MissingNames {
                 note.advice.push(advice);
             }
         }
-        (!named.is_empty()).then_some(note)
+        if !self.shows_addresses {
+            note.advice.push(Advice::ShowAddresses);
+        }
+        // The shares differ a little from one run of a program to the next, and that makes no new note.
+        let mut topic =
+            Vec::from_iter(lacking.iter().map(|&(module, _, cause)| (name_of(module, modules), explain(cause).0)));
+        topic.sort_unstable();
+        log.note_on_topic(format!("{topic:?}"), note);
     }
 
     fn on_debug_info(&self, modules: &Modules<'_>) -> Option<String> {

@@ -2,9 +2,10 @@
 //!
 //! A module's symbols are looked for once, when the first address in it is symbolized.
 
+use std::cmp::Reverse;
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use ahash::RandomState;
 use bstr::ByteSlice;
@@ -20,7 +21,7 @@ use super::maps::Location;
 use super::program::Program;
 use super::returns::{Callers, is_another_build};
 use crate::io::limits::TABLE_ENTRIES;
-use crate::io::{ProgressMeter, Result};
+use crate::io::{ProgressMeter, Result, map_in_parallel};
 use crate::symbol::{DELETED, FrameInfo, basename};
 
 /// The source of a module's symbols.
@@ -205,22 +206,8 @@ impl<'s> Modules<'s> {
                 jobs.push((program, offsets));
             }
         }
-        // Jobs are popped from the end, so the largest starts first.
-        jobs.sort_by_key(|(program, _)| program.debug_elf().bytes.len());
-        let helpers = threads.min(jobs.len()).saturating_sub(1);
-        let jobs = Mutex::new(jobs);
-        let work = || {
-            while let Some((program, offsets)) = jobs.lock().ok().and_then(|mut jobs| jobs.pop()) {
-                program.open(offsets, detail, &self.meter);
-            }
-        };
-        std::thread::scope(|scope| {
-            for _ in 0..helpers {
-                // If a thread cannot be started, the other threads do its share.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
-        });
+        jobs.sort_by_key(|(program, _)| Reverse(program.debug_elf().bytes.len()));
+        map_in_parallel(jobs, threads, |(program, offsets)| program.open(offsets, detail, &self.meter));
     }
 
     /// Returns at least one function for a location, outermost first. `seek` must have been called for the module.
@@ -247,6 +234,16 @@ impl<'s> Modules<'s> {
             _ => None,
         };
         vec![FrameInfo { name: name.unwrap_or_default(), ..FrameInfo::default() }]
+    }
+
+    /// Returns the instruction offsets around a location that `functions` gives the same for, where that is known.
+    pub(super) fn extent(&mut self, location: Location, detail: Detail) -> Option<Range<u64>> {
+        let index = location.module?.index();
+        match (&mut self.names[index], self.modules[index].kind) {
+            (Names::Program(program), _) => program.extent(location.instruction_offset(), detail),
+            (Names::Kallsyms, ModuleKind::Kernel) => self.kernel.extent(location.instruction_offset()),
+            _ => None,
+        }
     }
 
     #[cold]

@@ -159,6 +159,17 @@ impl<'s> Program<'s> {
         stub.flatten().or_else(|| symbols.find(address))
     }
 
+    /// Returns offsets around this one for which `functions` gives the same, where only the symbol table has a say.
+    pub fn extent(&mut self, offset: u64, detail: Detail) -> Option<Range<u64>> {
+        let address = self.address_of(offset).filter(|_| !self.has_debug_info || detail == Detail::default())?;
+        let Range { start, end } = self.symbols.as_mut()?.extent(address)?;
+        let offsets = offset.checked_sub(address - start)?..offset.checked_add(end - address)?;
+        let is_in_one_segment =
+            self.address_of(offsets.start) == Some(start) && self.address_of(offsets.end - 1) == Some(end - 1);
+        let has_stubs = self.stub_sections.iter().any(|stubs| stubs.start < end && start < stubs.end);
+        (is_in_one_segment && !has_stubs).then_some(offsets)
+    }
+
     /// Returns the start of the function that contains an offset. Assembly labels and the `.cold` parts of functions do
     /// not count, since they are not entered by a call.
     pub fn function_start(&mut self, offset: u64) -> Option<u64> {

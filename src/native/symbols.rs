@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ahash::HashMap;
+use object::read::elf::{ElfFile, FileHeader, Sym};
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex, SymbolKind};
 
 use super::elf::Elf;
@@ -12,6 +13,7 @@ use crate::symbol::NameStyle;
 
 /// The most symbols that a lookup steps back over to find the function that encloses them.
 const MAX_NESTED: usize = 16;
+const ENTRIES_PER_BUCKET: u64 = 2;
 
 /// The variants are in order of increasing preference.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +41,7 @@ enum Source<'s> {
 
 /// An index entry for one symbol. A profile uses few of a large program's symbols, so each is only parsed when a lookup
 /// reaches it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Entry {
     start: u64,
     source: u32,
@@ -49,7 +51,12 @@ struct Entry {
 #[derive(Default)]
 pub struct SymbolTable<'s> {
     sources: Vec<Source<'s>>,
+    /// The entries in order of their addresses.
     entries: Vec<Entry>,
+    /// The first bucket starts at `lowest`, and each covers two to the power of `bucket_bits` addresses.
+    lowest: u64,
+    bucket_bits: u32,
+    bucket_ends: Vec<u32>,
     /// The groups of symbols with the same address that have been parsed. The key is the index of the group's last
     /// entry. The value is the index of its first entry, and its symbols in order of preference.
     aliases: HashMap<usize, (usize, Vec<Symbol<'s>>)>,
@@ -57,44 +64,78 @@ pub struct SymbolTable<'s> {
 
 impl<'s> SymbolTable<'s> {
     pub fn add_full_table(&mut self, elf: &Arc<Elf<'s>>) {
-        self.add_elf_symbols(elf.file.symbols());
         self.sources.push(Source::FullTable(elf.clone()));
     }
 
     pub fn add_exported(&mut self, elf: &Arc<Elf<'s>>) {
-        self.add_elf_symbols(elf.file.dynamic_symbols());
         self.sources.push(Source::Exported(elf.clone()));
     }
 
     pub fn add_list(&mut self, symbols: Vec<Symbol<'s>>) {
-        let source = self.sources.len() as u32;
-        self.entries.extend(symbols.iter().zip(0..).map(|(symbol, index)| Entry {
-            start: symbol.start,
-            source,
-            index,
-        }));
         self.sources.push(Source::List(symbols));
     }
 
-    fn add_elf_symbols(&mut self, symbols: object::SymbolIterator<'s, '_>) {
-        let source = self.sources.len() as u32;
-        for symbol in symbols.filter(|symbol| may_be_code(symbol) && symbol.section_index().is_some()) {
-            self.entries.push(Entry { start: symbol.address(), source, index: symbol.index().0 as u32 });
+    /// Indexes the symbols. They are first dealt into buckets by their address, which is several times faster than one
+    /// sort of them all, and shortens each search too.
+    pub fn sorted(mut self) -> SymbolTable<'s> {
+        let mut count = 0_u64;
+        let mut highest = 0;
+        self.lowest = u64::MAX;
+        each_entry(&self.sources, |entry| {
+            count += 1;
+            self.lowest = self.lowest.min(entry.start);
+            highest = highest.max(entry.start);
+        });
+        let width = highest.saturating_sub(self.lowest) / (count / ENTRIES_PER_BUCKET + 1);
+        self.bucket_bits = width.checked_ilog2().map_or(0, |bits| (bits + 1).min(u64::BITS - 1));
+        let bucket = |address: u64| (address.saturating_sub(self.lowest) >> self.bucket_bits) as usize;
+
+        let mut ends = vec![0_u32; bucket(highest) + 2];
+        each_entry(&self.sources, |entry| ends[bucket(entry.start) + 1] += 1);
+        for index in 1..ends.len() {
+            ends[index] += ends[index - 1];
         }
+        // Each bucket's start moves on as it is filled, and so becomes its end.
+        self.entries = vec![Entry::default(); count as usize];
+        each_entry(&self.sources, |entry| {
+            let end = &mut ends[bucket(entry.start)];
+            self.entries[*end as usize] = entry;
+            *end += 1;
+        });
+        let mut start = 0;
+        for &end in &ends {
+            self.entries[start..end as usize].sort_unstable_by_key(|entry| entry.start);
+            start = end as usize;
+        }
+        self.bucket_ends = ends;
+        self
     }
 
-    pub fn sorted(mut self) -> SymbolTable<'s> {
-        self.entries.sort_unstable_by_key(|entry| entry.start);
-        self
+    /// Returns the number of entries that start at or before an address.
+    fn entries_up_to(&self, address: u64) -> usize {
+        let bucket = (address.saturating_sub(self.lowest) >> self.bucket_bits) as usize;
+        let Some(&end) = self.bucket_ends.get(bucket) else { return self.entries.len() };
+        let start = bucket.checked_sub(1).map_or(0, |before| self.bucket_ends[before] as usize);
+        start + self.entries[start..end as usize].partition_point(|entry| entry.start <= address)
     }
 
     pub fn find(&mut self, address: u64) -> Option<&'s [u8]> {
         self.symbol_at(address).map(|symbol| symbol.name)
     }
 
+    /// Returns addresses around this one that all have its symbol, unless that symbol is hidden by others in part.
+    pub fn extent(&mut self, address: u64) -> Option<Range<u64>> {
+        let symbol = self.symbol_at(address)?;
+        let end = self.entries_up_to(address | 1);
+        let (_, aliases) = self.aliases.get(&end.checked_sub(1)?)?;
+        let is_preferred = aliases.first().is_some_and(|best| (best.start, best.end) == (symbol.start, symbol.end));
+        let next = self.entries.get(end).map_or(u64::MAX, |entry| entry.start & !1);
+        Some(symbol.start..symbol.end.min(next)).filter(|extent| is_preferred && extent.contains(&address))
+    }
+
     pub fn symbol_at(&mut self, address: u64) -> Option<Symbol<'s>> {
         // The address of a Thumb function has its lowest bit set.
-        let mut end = self.entries.partition_point(|entry| entry.start <= address | 1);
+        let mut end = self.entries_up_to(address | 1);
         let mut passed = 0;
         while end > 0 && passed < MAX_NESTED {
             let (first, aliases) = self.aliases.entry(end - 1).or_insert_with(|| {
@@ -149,8 +190,32 @@ impl<'s> Source<'s> {
     }
 }
 
-fn may_be_code(symbol: &object::Symbol<'_, '_>) -> bool {
-    matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Label | SymbolKind::Unknown)
+/// Calls `visit` for each symbol that may be of code.
+fn each_entry(sources: &[Source<'_>], mut visit: impl FnMut(Entry)) {
+    for (symbols, source) in sources.iter().zip(0..) {
+        let mut visit = |start: u64, index: usize| visit(Entry { start, source, index: index as u32 });
+        let is_exported = matches!(symbols, Source::Exported(_));
+        match symbols {
+            Source::List(symbols) => symbols.iter().enumerate().for_each(|(index, symbol)| visit(symbol.start, index)),
+            Source::FullTable(elf) | Source::Exported(elf) => match &elf.file {
+                object::File::Elf32(file) => each_elf_symbol(file, is_exported, visit),
+                object::File::Elf64(file) => each_elf_symbol(file, is_exported, visit),
+                _ => {}
+            },
+        }
+    }
+}
+
+/// This reads the raw table, since the interface that `object` has for all formats takes several times as long.
+fn each_elf_symbol<H: FileHeader>(file: &ElfFile<'_, H>, is_exported: bool, mut visit: impl FnMut(u64, usize)) {
+    use object::elf::{STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+    let table = if is_exported { file.elf_dynamic_symbol_table() } else { file.elf_symbol_table() };
+    for (index, symbol) in table.symbols().iter().enumerate() {
+        let may_be_code = matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC | STT_NOTYPE);
+        if may_be_code && !symbol.is_undefined(file.endian()) && !symbol.is_absolute(file.endian()) {
+            visit(symbol.st_value(file.endian()).into(), index);
+        }
+    }
 }
 
 fn code_symbol<'s>(elf: &Elf<'s>, symbol: &object::Symbol<'s, '_>) -> Option<Symbol<'s>> {
@@ -205,6 +270,38 @@ mod tests {
             assert_eq!(table(&aliases).find(4), Some(best.as_bytes()));
             aliases.pop();
         }
+    }
+
+    #[test]
+    fn buckets_agree_with_a_search_of_all_entries_however_the_addresses_are_spread() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let mut address = || random.u64(..u64::MAX) >> random.u32(..64);
+            let starts = Vec::from_iter((0..address() % 40).map(|_| address()));
+            let table = table(&Vec::from_iter(starts.iter().map(|&start| (start, 1, Binding::Global, "f"))));
+            assert!(table.entries.is_sorted_by_key(|entry| entry.start));
+            for wanted in starts.iter().copied().chain([0, address(), u64::MAX]) {
+                assert_eq!(table.entries_up_to(wanted), starts.iter().filter(|&&start| start <= wanted).count());
+            }
+        }
+    }
+
+    #[test]
+    fn every_address_of_an_extent_has_the_same_symbol() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut found = 0;
+        for _ in 0..500 {
+            let bindings = [Binding::Weak, Binding::Local, Binding::Global];
+            let symbol = |name| (random.u64(..40), random.u64(..16), bindings[random.usize(..3)], name);
+            let mut table = table(&["a", "b", "c", "d", "e", "f", "g", "h"].map(symbol));
+            for address in 0..60 {
+                for other in table.extent(address).unwrap_or_default() {
+                    assert_eq!(table.find(other), table.find(address));
+                    found += 1;
+                }
+            }
+        }
+        assert!(found > 10_000);
     }
 
     #[test]

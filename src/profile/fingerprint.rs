@@ -12,6 +12,7 @@ use wide::u32x4;
 
 use super::Id;
 use crate::io::Result;
+use crate::io::memory::Slots;
 use crate::simd::prefetch;
 
 /// The hash of a text. It is valid only for the cache that computed it.
@@ -25,27 +26,21 @@ impl Fingerprint {
     }
 }
 
-/// One cache line with four entries, the newest first. They are stored word by word, so that SIMD compares all four at
-/// once.
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Set {
-    halves: [[u32; 4]; 2],
-    ids: [u32; 4],
-}
+/// A set is one cache line with four entries, the newest first. It has the four low halves of their fingerprints, then
+/// the high halves, and then the ids, so that SIMD compares all four at once.
+const WORDS_IN_SET: usize = 16;
+const FIRST_ID: usize = 8;
 
 /// A cache of up to four times `SETS` ids, in 64 times `SETS` bytes.
 pub struct FingerprintCache<K, const SETS: usize> {
-    sets: Box<[Set; SETS]>,
+    sets: Slots<WORDS_IN_SET>,
     key: RandomState,
     id: PhantomData<K>,
 }
 
 impl<K, const SETS: usize> Default for FingerprintCache<K, SETS> {
     fn default() -> Self {
-        // The table is built as a `Vec`, since an array would first be built on the stack.
-        let Ok(sets) = vec![Set::default(); SETS].try_into() else { unreachable!("the lengths are the same") };
-        FingerprintCache { sets, key: RandomState::new(), id: PhantomData }
+        FingerprintCache { sets: Slots::new(SETS), key: RandomState::new(), id: PhantomData }
     }
 }
 
@@ -72,9 +67,9 @@ impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
     #[inline]
     pub fn get(&self, key: Fingerprint) -> Option<K> {
         let set = &self.sets[Self::set(key)];
-        let agree = |half: usize| u32x4::from_array(set.halves[half]).simd_eq(u32x4::splat(key.halves()[half]));
+        let agree = |half: usize| u32x4::from_array(set.as_chunks().0[half]).simd_eq(u32x4::splat(key.halves()[half]));
         let entry = (agree(0) & agree(1)).to_bitmask().trailing_zeros();
-        set.ids.get(entry as usize).map(|&id| K::from_index(id as usize))
+        set[FIRST_ID..FIRST_ID + 4].get(entry as usize).map(|&id| K::from_index(id as usize))
     }
 
     #[inline]
@@ -88,8 +83,8 @@ impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
     }
 
     pub fn insert(&mut self, key: Fingerprint, id: K) {
-        let Set { halves, ids } = &mut self.sets[Self::set(key)];
-        for (words, new) in halves.iter_mut().zip(key.halves()).chain([(ids, id.index() as u32)]) {
+        let [low, high] = key.halves();
+        for (words, new) in self.sets[Self::set(key)].as_chunks_mut().0.iter_mut().zip([low, high, id.index() as u32]) {
             *words = [new, words[0], words[1], words[2]];
         }
     }

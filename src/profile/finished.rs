@@ -1,8 +1,8 @@
 //! A profile that has been read to its end, and the changes that are made to it as a whole.
 
 use super::{
-    By, Children, ColumnId, FinishedTree, FrameGroups, FrameId, FrameNameId, GroupedTree, Id, IdVec, Memo, Nanos,
-    NodeId, RowId, RowPer, Scale, Tables, Tally, Threshold, Unit, Weight, Weights,
+    By, ColumnId, FinishedTree, FrameGroups, FrameId, GroupedTree, Id, IdVec, Memo, Nanos, NodeId, RowId, RowPer,
+    Scale, Tables, Tally, Threshold, Unit, Weight, Weights,
 };
 use crate::io::limits::{NAMES, TREE_NODES};
 use crate::io::{Advice, Message, Result};
@@ -161,64 +161,6 @@ impl Profile {
         let by_name = GroupedTree::new(&self.tree, |frame| frames.name_id(frame))?;
         let mut first_rows = Memo::default();
         rows.map(|row| first_rows.get_or(by_name.node_of(self.weights.node(row)), || Ok(row))).collect()
-    }
-
-    /// Returns the rows sorted by the bytes of their folded text, without building that text. Some rows may have no
-    /// weight.
-    pub fn rows_by_name(&self) -> Result<Vec<RowId>> {
-        let ranks = self.name_ranks()?;
-        let children = Children::of(&self.tree)?;
-        let mut sorted = Vec::new();
-        TREE_NODES.reserve(&mut sorted, self.weights.len())?;
-        let mut pending = vec![(NodeId::ROOT, true)];
-        while let Some((node, continues)) = pending.pop() {
-            if !continues {
-                sorted.extend(self.weights.row_of(node));
-                continue;
-            }
-            let first = pending.len();
-            for &child in children.get(node) {
-                if !children.get(child).is_empty() {
-                    pending.push((child, true));
-                }
-                if self.weights.row_of(child).is_some() {
-                    pending.push((child, false));
-                }
-            }
-            pending[first..].sort_unstable_by_key(|&(node, continues)| {
-                std::cmp::Reverse(ranks[self.tables.frames.name_id(self.tree.frame(node))][usize::from(continues)])
-            });
-        }
-        Ok(sorted)
-    }
-
-    /// Ranks the names as they sort inside folded text, where `a` comes before `a.b`, and `a.b` before `a;b`. So a name
-    /// has one rank for when it ends a stack, and a second for when a `;` follows it.
-    fn name_ranks(&self) -> Result<IdVec<FrameNameId, [u32; 2]>> {
-        let frames = &self.tables.frames;
-        let mut sorted = Vec::from_iter(frames.name_ids());
-        sorted.sort_unstable_by_key(|&name| frames.text(name));
-        let mut ranks = IdVec::filled(&TREE_NODES, sorted.len(), [0; 2])?;
-        let mut next_rank = 0;
-        // These names have no second rank yet. Each is a prefix of the next.
-        let mut prefixes: Vec<FrameNameId> = Vec::new();
-        for name in sorted {
-            let sorts_before_name = |prefix: &mut FrameNameId| {
-                let rest = frames.text(name).strip_prefix(frames.text(*prefix));
-                rest.is_none_or(|rest| rest.first().is_some_and(|&byte| byte > b';'))
-            };
-            while let Some(prefix) = prefixes.pop_if(sorts_before_name) {
-                ranks[prefix][1] = next_rank;
-                next_rank += 1;
-            }
-            ranks[name][0] = next_rank;
-            next_rank += 1;
-            prefixes.push(name);
-        }
-        for (prefix, rank) in prefixes.into_iter().rev().zip(next_rank..) {
-            ranks[prefix][1] = rank;
-        }
-        Ok(ranks)
     }
 }
 

@@ -8,6 +8,7 @@ mod groups;
 mod id;
 mod interner;
 mod live;
+mod order;
 mod sample;
 mod samples;
 mod stack;

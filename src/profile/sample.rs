@@ -88,6 +88,14 @@ pub trait Sink {
     /// Passes on any samples that were held back. It is called before the reader waits for input, and at the end.
     fn flush(&mut self, tables: &mut Tables) -> Result<()>;
 
+    /// Says whether a thread is to spare during this input. It is called before the input's first sample.
+    fn allow_helper(&mut self, _is_allowed: bool) {}
+
+    /// Finishes any work that is still under way on another thread. It is called after each input.
+    fn end_input(&mut self, _tables: &mut Tables) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether the sink keeps no ids between samples, so that the tables may be emptied at any time.
     fn streams(&self) -> bool {
         false
@@ -98,7 +106,10 @@ pub trait Sink {
 }
 
 /// Receives samples whose stacks have become nodes of one tree, and keeps what its report needs.
-pub trait Collector {
+pub trait Collector: Send + 'static {
+    /// A collector that never looks at the tables, and needs no `flush`, may be run on another thread than the reader.
+    const READS_TABLES: bool = true;
+
     /// Adds one sample. Samples come in input order, and equal stacks have the same `node`.
     fn add(&mut self, tables: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()>;
 

@@ -44,6 +44,34 @@ impl Stack {
         self.frames.extend(frames);
     }
 
+    #[inline]
+    pub fn extend_from_slice(&mut self, frames: &[FrameId]) {
+        self.frames.extend_from_slice(frames);
+    }
+
+    /// Pushes the frame of each item, up to the first that has none. Returns the number of frames. This is faster than
+    /// pushing them one by one, which must store the length each time.
+    #[inline]
+    pub fn extend_while<T>(
+        &mut self,
+        items: impl Iterator<Item = T>,
+        frame_of: impl Fn(T) -> Option<FrameId>,
+    ) -> usize {
+        const AT_ONCE: usize = 32;
+        let start = self.len();
+        let mut frames = items.map_while(frame_of);
+        loop {
+            let mut found = [FrameId::default(); AT_ONCE];
+            let count = found.iter_mut().zip(&mut frames).map(|(place, frame)| *place = frame).count();
+            let length = self.len() + count;
+            self.frames.extend_from_slice(&found);
+            self.frames.truncate(length);
+            if count < AT_ONCE {
+                return length - start;
+            }
+        }
+    }
+
     pub fn pop(&mut self) {
         self.truncate(self.len().saturating_sub(1));
     }

@@ -8,7 +8,7 @@ use ahash::RandomState;
 use super::{FrameId, Id, id_type};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
-use crate::io::memory::allow_allocation_failure;
+use crate::io::memory::Slots;
 use crate::simd::prefetch;
 
 id_type! {
@@ -85,6 +85,20 @@ impl<F: Id> Tree<F> {
         }
         self.finished.append(parent, frame)?;
         Ok(new)
+    }
+
+    /// Returns the stack `node` with `frames` called from it in turn, and adds the stacks that are new.
+    #[inline]
+    pub fn extend(&mut self, mut node: NodeId, frames: &[F]) -> Result<NodeId> {
+        let mut frames = frames.iter();
+        while node.index() + 1 != self.nodes.len() {
+            let Some(&frame) = frames.next() else { return Ok(node) };
+            node = self.child(node, frame)?;
+        }
+        // The newest node has no children, so the rest is a run of new nodes.
+        TREE_NODES.reserve(&mut self.finished.nodes, frames.len())?;
+        self.finished.nodes.extend(frames.zip(node.0..).map(|(&frame, parent)| Node { parent: NodeId(parent), frame }));
+        Ok(NodeId(self.nodes.len() as u32 - 1))
     }
 
     #[inline]
@@ -227,20 +241,13 @@ impl Cursor {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Slot {
-    parent: NodeId,
-    frame: u32,
-    /// The root is never a child, so it marks a free slot here.
-    child: NodeId,
-}
-
-const FREE: Slot = Slot { parent: NodeId::ROOT, frame: 0, child: NodeId::ROOT };
+/// A parent, a frame and their child. The root is never a child, so a slot whose child is zero is free.
+type Slot = [u32; 3];
 
 /// Maps a parent and a frame to their child, by linear probing, and is at most five eighths full. A library's table
 /// will not do, since a slot must be prefetched without reading memory first.
 pub struct Branches {
-    slots: Vec<Slot>,
+    slots: Slots<3>,
     used: usize,
     /// The seed is random, so that no input can be made to fill one run of slots.
     seed: u64,
@@ -248,7 +255,7 @@ pub struct Branches {
 
 impl Default for Branches {
     fn default() -> Branches {
-        Branches { slots: vec![FREE; 16], used: 0, seed: RandomState::default().hash_one(0) }
+        Branches { slots: Slots::new(256), used: 0, seed: RandomState::default().hash_one(0) }
     }
 }
 
@@ -265,8 +272,8 @@ impl Branches {
     fn position(&self, parent: NodeId, frame: u32) -> usize {
         let mut at = self.home(parent, frame);
         loop {
-            let slot = self.slots[at];
-            if slot.parent == parent && slot.frame == frame || slot.child == NodeId::ROOT {
+            let [its_parent, its_frame, child] = self.slots[at];
+            if its_parent == parent.0 && its_frame == frame || child == 0 {
                 return at;
             }
             at = (at + 1) & (self.slots.len() - 1);
@@ -280,27 +287,24 @@ impl Branches {
 
     #[inline]
     pub fn get(&self, parent: NodeId, frame: u32) -> Option<NodeId> {
-        Some(self.slots[self.position(parent, frame)].child).filter(|&child| child != NodeId::ROOT)
+        let [.., child] = self.slots[self.position(parent, frame)];
+        (child != 0).then_some(NodeId(child))
     }
 
     /// Adds a branch that is not there yet.
     pub fn insert(&mut self, parent: NodeId, frame: u32, child: NodeId) -> Result<()> {
         self.used += 1;
         if 8 * self.used > 5 * self.slots.len() {
-            let mut larger = Vec::new();
-            let length = 2 * self.slots.len();
-            allow_allocation_failure(|| larger.try_reserve_exact(length))
-                .map_err(|_| TREE_NODES.out_of_memory(child.index()))?;
-            larger.resize(length, FREE);
+            let larger = Slots::try_new(2 * self.slots.len()).ok_or_else(|| TREE_NODES.out_of_memory(child.index()))?;
             let old = std::mem::replace(&mut self.slots, larger);
-            old.into_iter().filter(|slot| slot.child != NodeId::ROOT).for_each(|slot| self.place(slot));
+            old.iter().filter(|[.., child]| *child != 0).for_each(|&slot| self.place(slot));
         }
-        self.place(Slot { parent, frame, child });
+        self.place([parent.0, frame, child.0]);
         Ok(())
     }
 
-    fn place(&mut self, slot: Slot) {
-        let at = self.position(slot.parent, slot.frame);
+    fn place(&mut self, slot @ [parent, frame, _]: Slot) {
+        let at = self.position(NodeId(parent), frame);
         self.slots[at] = slot;
     }
 }

@@ -4,11 +4,11 @@ use std::fmt;
 
 use super::Scale;
 
-/// Each unit of time, its other spellings, and its length in seconds.
+/// Each unit of time, its other spellings with its symbol last, and its length in seconds.
 const TIMES: [(&str, &[&str], f64); 5] = [
     ("nanoseconds", &["nanosecond", "nsec", "ns"], 1e-9),
     ("tens of nanoseconds", &["10ns"], 1e-8),
-    ("microseconds", &["microsecond", "usec", "us", "µs"], 1e-6),
+    ("microseconds", &["microsecond", "usec", "µs", "us"], 1e-6),
     ("milliseconds", &["millisecond", "msec", "ms"], 1e-3),
     ("seconds", &["second", "sec", "s"], 1.0),
 ];
@@ -37,6 +37,12 @@ impl Unit {
 
     pub fn name(&self) -> &str {
         &self.0
+    }
+
+    /// Returns the short name of a unit of time or memory.
+    pub fn symbol(&self) -> Option<&str> {
+        let of_time = TIMES.iter().find(|(name, ..)| *name == self.0).and_then(|(_, spellings, _)| spellings.last());
+        of_time.copied().or(self.bytes().map(|_| self.name()))
     }
 
     /// Returns the unit's length in seconds, if it is a time.

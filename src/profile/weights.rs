@@ -109,6 +109,8 @@ fn run_index(column: ColumnId) -> Option<usize> {
 }
 
 impl Collector for Weights {
+    const READS_TABLES: bool = false;
+
     #[inline]
     fn add(&mut self, _: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
         let row = self.row_for(tree.len(), node, sample.labels)?;

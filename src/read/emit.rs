@@ -146,8 +146,17 @@ impl<'a> Emitter<'a> {
             streams: sink.streams(),
             threads: if sink.streams() { 1 } else { stages.threads.max(1) },
         };
+        sink.allow_helper(needs.threads > 1);
         let labels = LabelSet::default();
         Emitter { stack: Stack::default(), log, needs, symbols, has_records: false, stages, sink, labels }
+    }
+
+    /// Returns the number of threads for a reader that will keep them all busy.
+    pub fn take_threads(&mut self) -> usize {
+        // With fewer, the calling thread keeps up with the parsers and the sink's work too.
+        const THREADS_FOR_HELPER: usize = 4;
+        self.sink.allow_helper(self.needs.threads >= THREADS_FOR_HELPER);
+        self.needs.threads
     }
 
     pub fn declare(&mut self, fact: InputFact) {
@@ -285,6 +294,11 @@ impl<'a> Emitter<'a> {
     /// Lets a sink that streams write what it has, before the reader waits for input.
     pub fn flush(&mut self) -> Result<()> {
         self.sink.flush(&mut self.stages.tables)
+    }
+
+    pub(super) fn end_input(&mut self) -> Result<()> {
+        self.sink.end_input(&mut self.stages.tables)?;
+        self.flush()
     }
 
     /// Keeps a streaming run in constant memory. If this returns true, all ids of frames and labels are invalid, and

@@ -88,11 +88,11 @@ impl Loader {
     ) -> Result<ReadSummary> {
         self.stages.select.column = column;
         let reading = self.read(sources, merger, log)?;
-        if let Some(span) = &merger.time_span {
+        if let Some(span) = &merger.kept().time_span {
             self.stages.select.recording.length = Some(span.end - span.start);
             self.stages.select.recording.has_times = true;
         }
-        self.conclude(reading, &merger.kept, log)
+        self.conclude(reading, &merger.kept().counts, log)
     }
 
     pub fn stream(
@@ -141,7 +141,7 @@ impl Loader {
             reader => read_as_samples(reader, input, emit),
         };
         result.map_err(|error| error.at(input.position()))?;
-        emit.flush()?;
+        emit.end_input()?;
         if !emit.has_records && input.offset() > 0 {
             let nothing = format!("read as {}, this has no samples", format.name);
             let error = log.first_problem().map_or_else(|| Error::failed(&nothing), |problem| problem.advise(&nothing));

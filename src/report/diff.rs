@@ -47,7 +47,8 @@ impl Diff<'_> {
                 self.name(change),
             )
         };
-        let mut table = Table::new(["self change", "total change", "total before", "total after", "status", "name"]);
+        let [before, after] = ["total before", "total after"].map(|name| format.header(name));
+        let mut table = Table::new(["self change", "total change", &before, &after, "status", "name"]);
         let (grown, shrunk) = both_ends(&self.changes, limit);
         grown.iter().for_each(|change| table.push(row(change)));
         if let between @ 1.. = self.changes.len() - grown.len() - shrunk.len() {
@@ -154,8 +155,8 @@ impl Diff<'_> {
 
     pub(super) fn weight_table(&self, limit: usize, format: WeightFormat<'_>) -> Table<'_> {
         let margin = self.sides.is_tested().then_some("margin");
-        let headers =
-            ["before", "after", "change"].into_iter().chain(margin).chain(["change%", "with callees", "name"]);
+        let [before, after, change] = ["before", "after", "change"].map(|name| format.header(name));
+        let headers = [&*before, &after, &change].into_iter().chain(margin).chain(["change%", "with callees", "name"]);
         let mut table = Table::new(headers);
         let least = if self.sides.is_tested() { MIN_CHANGE * totals(self.profile)[0].to_f64() } else { 0.0 };
         let is_real = |change: &&Change| !change.own_weight.is_noise() && change.own_weight.change.abs() >= least;

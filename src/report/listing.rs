@@ -56,7 +56,8 @@ impl ListingReport<'_> {
 
     fn table(&self, listing: &Listing, source: &SourceFile, format: WeightFormat<'_>, theme: Theme) -> Table<'_> {
         let has_bars = !theme.markdown && theme.width.is_none_or(|width| width >= MIN_WIDTH_FOR_BARS);
-        let headers = ["self", "total", "%"].into_iter().chain(has_bars.then_some("")).chain(["line", "source"]);
+        let [own, total] = ["self", "total"].map(|name| format.header(name));
+        let headers = [&own, &total, "%"].into_iter().chain(has_bars.then_some("")).chain(["line", "source"]);
         let headers = Vec::from_iter(headers.map(String::from));
         let excerpt = listing.excerpt(CONTEXT, source.length());
         let texts = source.shown(excerpt.iter().map(|&row| listing.number(row)));

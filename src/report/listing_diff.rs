@@ -80,7 +80,8 @@ fn table(change: &ListingChange, source: &SourceFile, format: WeightFormat<'_>, 
     let outline = &change.outline;
     let excerpt = outline.excerpt(CONTEXT, source.length());
     let texts = source.shown(excerpt.iter().map(|&row| outline.number(row)));
-    let mut table = Table::new(["before", "after", "change", "line", "source"]);
+    let weights = ["before", "after", "change"].map(|name| format.header(name));
+    let mut table = Table::new(weights.iter().map(String::as_str).chain(["line", "source"]));
     for (&row, mut text) in excerpt.iter().zip(texts) {
         let mut cells = Vec::from(["", "", ""].map(Cell::plain));
         let mut emphasis = Emphasis::Faint;

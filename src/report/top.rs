@@ -19,8 +19,9 @@ pub struct TopReport<'a> {
 impl TopReport<'_> {
     /// `bars` is the theme to draw the bars in, or `None` for a table without them.
     fn table(&self, format: WeightFormat<'_>, bars: Option<Theme>) -> Table<'_> {
+        let [own, total] = ["self", "total"].map(|name| format.header(name));
         let times = ["self time", "total time"].into_iter().filter(|_| self.query.interval.is_some());
-        let headers = ["self", "self%", "total", "total%"].into_iter().chain(times).chain(bars.map(|_| ""));
+        let headers = [&own, "self%", &total, "total%"].into_iter().chain(times).chain(bars.map(|_| ""));
         let mut table = Table::new(headers.chain(["name"]));
         let whole = self.profile.total();
         let pair = |weight: Weight| [format.cell(weight), percent(weight.share_of(whole))];

@@ -16,7 +16,7 @@ pub fn write_text(tree: &CallTree<'_>, theme: Theme, output: &mut Output) -> Res
         let share = total.share_of(whole);
         vec![format.cell(total), percent(share), bar(share, theme), own.map_or(Cell::plain(""), |own| format.cell(own))]
     };
-    let headers = ["total", "%", "", "self", "name"].map(String::from);
+    let headers = [&format.header("total"), "%", "", &format.header("self"), "name"].map(String::from);
     let mut layout = Layout::new(&headers, theme);
     layout.widen(&cells(whole, profile.stacks().map(|(_, tally)| tally.weight).max()));
     if format.is_scaled() {

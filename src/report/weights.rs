@@ -39,6 +39,14 @@ impl<'a> WeightFormat<'a> {
         self.scaling.is_some()
     }
 
+    /// Returns the header of a column of weights. It has their unit, where the cells are bare numbers of time or memory.
+    pub fn header(self, name: &str) -> String {
+        match self.unit.and_then(Unit::symbol) {
+            Some(symbol) if !self.is_scaled() => format!("{name} ({symbol})"),
+            _ => name.into(),
+        }
+    }
+
     pub fn cell(self, weight: Weight) -> Cell {
         let text = match self.scaling {
             Some(scaling) => {

@@ -27,7 +27,7 @@ pub trait Event {
     fn timestamp(&self) -> Option<Nanos>;
     /// The duration of a complete event.
     fn duration(&self) -> Nanos;
-    /// Whether a complete event gives no duration at all. Older versions of Chrome wrote unfinished slices that way.
+    /// Whether a complete event gives no duration, or one that is no number. Older versions of Chrome wrote unfinished slices that way.
     fn lacks_duration(&self) -> bool {
         false
     }

@@ -348,7 +348,7 @@ impl Select {
             self.delivered.assign(roots);
             self.delivered_roots = roots.len();
         }
-        self.delivered.extend(stack.frames()[self.delivered.len() - roots.len()..].iter().copied());
+        self.delivered.extend_from_slice(&stack.frames()[self.delivered.len() - roots.len()..]);
         // The score passes its middle when over a third of the recent stacks share no frame with the one before.
         let scatter = &mut self.input.scatter;
         *scatter = if stack.unchanged() == 0 { scatter.saturating_add(8) } else { scatter.saturating_sub(4) };

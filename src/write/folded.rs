@@ -48,7 +48,7 @@ impl<'a> Writer<'a> {
     pub fn write_profile(&mut self, profile: &Profile, order: Order, threads: usize) -> Result<()> {
         let weights = &profile.weights;
         let mut rows: Vec<RowId> =
-            if order == Order::First { weights.rows().collect() } else { profile.rows_by_name()? };
+            if order == Order::First { weights.rows().collect() } else { profile.rows_by_name(threads)? };
         if order == Order::Weight {
             rows.sort_by_key(|&row| std::cmp::Reverse(weights.tally(row, ColumnId::MAIN).weight));
         }

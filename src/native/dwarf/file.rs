@@ -1,30 +1,23 @@
 //! Access to the compilation units of one DWARF file. A unit is read when an address or a reference first leads to it.
 //!
-//! The unit may be in a compressed section, which can only be decompressed from its start. That is done as far as the
-//! last unit requested, into a spool, so that only the units in use take memory.
-//!
 //! With split DWARF, the program keeps only a skeleton of each unit, and the rest is in a `.dwo` file or a `.dwp`
 //! package.
 
 use std::collections::hash_map::Entry;
-use std::io;
-use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ahash::{HashMap, HashSet};
-use gimli::{Dwarf, DwarfPackage, EndianSlice, LittleEndian, SectionId, UnitOffset};
-use object::{CompressionFormat, Object, ObjectSection};
+use gimli::{Dwarf, DwarfPackage, EndianSlice, LittleEndian, Reader, SectionId, UnitOffset};
 
 use super::unit::Unit;
-use crate::io::Spool;
+use super::unpack::debug_section;
 use crate::native::elf::Elf;
 use crate::native::find::{FileSystem, Store, path_of};
 use crate::native::maps::RangeIndex;
 
-/// The sections that are loaded whole. The large sections are read one unit at a time, and those that describe
-/// variables are not needed.
-const WHOLE_SECTIONS: [SectionId; 7] = [
+/// The sections that all units share. Those that describe variables are not needed.
+const SHARED_SECTIONS: [SectionId; 7] = [
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
     SectionId::DebugLineStr,
@@ -37,7 +30,7 @@ const WHOLE_SECTIONS: [SectionId; 7] = [
 /// One file with DWARF. Its units are identified by their offsets in `.debug_info`.
 pub struct DebugFile<'s> {
     pub dwarf: Arc<Dwarf<Bytes<'s>>>,
-    info: UnitSection<'s>,
+    info: &'s [u8],
     units: HashMap<usize, Result<Arc<Unit<'s>>, Fault>>,
     /// The offsets of the units that have been located so far, followed by the offset of the next unit.
     starts: Vec<usize>,
@@ -74,11 +67,11 @@ impl<'s> DebugFile<'s> {
     /// `shared` is the supplementary file, into which `dwz` moves the entries that several programs have in common.
     pub fn read(elf: &Elf<'s>, shared: Option<&DebugFile<'s>>) -> Result<DebugFile<'s>, Fault> {
         let mut dwarf = Dwarf::load(|id| {
-            let bytes = WHOLE_SECTIONS.contains(&id).then(|| elf.section(id.name())).flatten();
+            let bytes = SHARED_SECTIONS.contains(&id).then(|| debug_section(elf, id.name())).transpose()?;
             Ok::<_, Fault>(Bytes::new(bytes.unwrap_or_default(), LittleEndian))
         })?;
         dwarf.sup = shared.map(|shared| shared.dwarf.clone());
-        let info = UnitSection::of(elf, ".debug_info")?;
+        let info = debug_section(elf, ".debug_info")?;
         Ok(DebugFile { dwarf: Arc::new(dwarf), info, units: HashMap::default(), starts: vec![0], unlisted: None })
     }
 
@@ -86,7 +79,7 @@ impl<'s> DebugFile<'s> {
         match self.units.entry(start) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(vacancy) => {
-                let unit = self.info.unit(start).and_then(|bytes| Unit::parse(self.dwarf.clone(), bytes));
+                let unit = unit_at(self.info, start).and_then(|bytes| Unit::parse(self.dwarf.clone(), bytes));
                 vacancy.insert(unit.map(Arc::new)).clone()
             }
         }
@@ -107,7 +100,7 @@ impl<'s> DebugFile<'s> {
 
     fn count_units_to(&mut self, offset: usize) -> Result<(), Fault> {
         while let Some(&start) = self.starts.last().filter(|&&start| start <= offset && start < self.info.len()) {
-            self.starts.push(self.info.end_of_unit(start)?);
+            self.starts.push(start + unit_at(self.info, start)?.len());
         }
         Ok(())
     }
@@ -125,7 +118,7 @@ impl<'s> DebugFile<'s> {
         let mut ranges = Vec::new();
         for &start in self.starts.iter().filter(|start| !listed.starts.contains(start)) {
             // A damaged unit is left out, so that the other units can still be used.
-            let unit = self.info.unit(start).and_then(|bytes| Unit::parse(self.dwarf.clone(), bytes));
+            let unit = unit_at(self.info, start).and_then(|bytes| Unit::parse(self.dwarf.clone(), bytes));
             let of_unit = unit.and_then(|unit| unit.ranges()).unwrap_or_default();
             ranges.extend(of_unit.into_iter().map(|range| (range, start)));
         }
@@ -133,120 +126,12 @@ impl<'s> DebugFile<'s> {
     }
 }
 
-const CHUNK_SIZE: usize = 128 << 10;
-const RELEASE_STEP: usize = 4 << 20;
-/// In 64-bit DWARF, this value takes the place of a unit's length, and the real length follows it.
-const LONG_LENGTH: u32 = u32::MAX;
-
-/// A section that is a sequence of units, such as `.debug_info` or `.debug_line`.
-pub enum UnitSection<'s> {
-    Plain(&'s [u8]),
-    Packed { rest: BufReader<Box<dyn Read + Send + 's>>, unpacked: Spool, length: usize, store: &'s Store },
-}
-
-impl<'s> UnitSection<'s> {
-    /// A missing section is treated as empty.
-    pub fn of(elf: &Elf<'s>, name: &str) -> Result<UnitSection<'s>, Fault> {
-        let Some(section) = elf.file.section_by_name(name) else { return Ok(UnitSection::Plain(&[])) };
-        let contents = section.compressed_data().map_err(|_| Fault::Damaged)?;
-        let packed = ReadOnce { bytes: contents.data, consumed: 0, store: elf.store };
-        let decoder: Box<dyn Read + Send> = match contents.format {
-            CompressionFormat::None => return Ok(UnitSection::Plain(contents.data)),
-            CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
-            CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(packed).map_err(|_| Fault::Damaged)?),
-            _ => return Err(Fault::Damaged),
-        };
-        Ok(UnitSection::Packed {
-            rest: BufReader::with_capacity(CHUNK_SIZE, decoder),
-            unpacked: Spool::default(),
-            length: contents.uncompressed_size as usize,
-            store: elf.store,
-        })
-    }
-
-    pub fn len(&self) -> usize {
-        match self {
-            UnitSection::Plain(bytes) => bytes.len(),
-            UnitSection::Packed { length, .. } => *length,
-        }
-    }
-
-    /// Returns the end offset of the unit that begins at `start`.
-    pub fn end_of_unit(&mut self, start: usize) -> Result<usize, Fault> {
-        let (length_size, length) = match u32::from_le_bytes(self.array(start)?) {
-            LONG_LENGTH => (12, u64::from_le_bytes(self.array(start + 4)?) as usize),
-            length => (4, length as usize),
-        };
-        (start + length_size).checked_add(length).filter(|&end| end <= self.len()).ok_or(Fault::Damaged)
-    }
-
-    pub fn unit(&mut self, start: usize) -> Result<&'s [u8], Fault> {
-        let end = self.end_of_unit(start)?;
-        self.unpack_to(end)?;
-        match self {
-            UnitSection::Plain(bytes) => Ok(&bytes[start..end]),
-            UnitSection::Packed { unpacked, store, .. } => {
-                let mut bytes = vec![0; end - start];
-                unpacked.read_at(start as u64, &mut bytes).map_err(|_| Fault::NoRoom)?;
-                Ok(store.keep(bytes))
-            }
-        }
-    }
-
-    fn array<const N: usize>(&mut self, start: usize) -> Result<[u8; N], Fault> {
-        let end = start.checked_add(N).filter(|&end| end <= self.len()).ok_or(Fault::Damaged)?;
-        self.unpack_to(end)?;
-        let mut array = [0; N];
-        match self {
-            UnitSection::Plain(bytes) => array.copy_from_slice(&bytes[start..end]),
-            UnitSection::Packed { unpacked, .. } => {
-                unpacked.read_at(start as u64, &mut array).map_err(|_| Fault::NoRoom)?;
-            }
-        }
-        Ok(array)
-    }
-
-    fn unpack_to(&mut self, end: usize) -> Result<(), Fault> {
-        let UnitSection::Packed { rest, unpacked, .. } = self else { return Ok(()) };
-        while unpacked.len() < end as u64 {
-            let chunk = rest.fill_buf().ok().filter(|chunk| !chunk.is_empty()).ok_or(Fault::Damaged)?;
-            unpacked.append(chunk).map_err(|_| Fault::NoRoom)?;
-            let count = chunk.len();
-            rest.consume(count);
-        }
-        Ok(())
-    }
-}
-
-/// A reader over part of a mapped file, which releases the pages that it has passed.
-struct ReadOnce<'s> {
-    bytes: &'s [u8],
-    consumed: usize,
-    store: &'s Store,
-}
-
-impl Read for ReadOnce<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.fill_buf()?.read(buffer)?;
-        self.consume(count);
-        Ok(count)
-    }
-}
-
-impl BufRead for ReadOnce<'_> {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        Ok(&self.bytes[self.consumed..])
-    }
-
-    fn consume(&mut self, count: usize) {
-        self.consumed += count;
-        if self.consumed >= RELEASE_STEP {
-            let (done, rest) = self.bytes.split_at(self.consumed);
-            self.store.release(done);
-            self.bytes = rest;
-            self.consumed = 0;
-        }
-    }
+/// Returns the unit that begins at `start`, in a section that is a sequence of units, such as `.debug_info`.
+pub fn unit_at(section: &[u8], start: usize) -> Result<&[u8], Fault> {
+    let rest = section.get(start..).ok_or(Fault::Damaged)?;
+    let mut header = Bytes::new(rest, LittleEndian);
+    let (length, format) = header.read_initial_length()?;
+    length.checked_add(format.initial_length_size().into()).and_then(|end| rest.get(..end)).ok_or(Fault::Damaged)
 }
 
 pub type Bytes<'s> = EndianSlice<'s, LittleEndian>;

@@ -5,6 +5,7 @@
 
 mod file;
 mod unit;
+mod unpack;
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -17,8 +18,9 @@ pub use file::{Fault, SplitFiles};
 use super::elf::Elf;
 use super::find::Store;
 use crate::symbol::{FrameInfo, SourceVersion};
-use file::{DebugFile, ListedUnits, UnitSection};
+use file::{DebugFile, ListedUnits, unit_at};
 use unit::{Body, Calls, LineTable, Unit};
+use unpack::debug_section;
 
 /// The limit on the chain of `DW_AT_abstract_origin` and `DW_AT_specification` references that leads to a name.
 const MAX_REFERENCES: usize = 16;
@@ -43,10 +45,11 @@ pub struct DebugInfo<'s> {
     file: DebugFile<'s>,
     shared_file: Option<DebugFile<'s>>,
     split_files: SplitFiles<'s>,
-    line_section: UnitSection<'s>,
+    elf: Arc<Elf<'s>>,
+    /// `.debug_line`, which is unpacked only if a position is asked for.
+    line_section: Option<Result<&'s [u8], Fault>>,
     listed: ListedUnits,
     units: HashMap<usize, CodeUnit<'s>>,
-    store: &'s Store,
 }
 
 /// A compilation unit in which at least one address has been looked up.
@@ -61,17 +64,21 @@ struct CodeUnit<'s> {
 }
 
 impl<'s> DebugInfo<'s> {
-    pub fn read(elf: &Elf<'s>, shared: Option<&Elf<'s>>, split_files: SplitFiles<'s>) -> Result<DebugInfo<'s>, Fault> {
+    pub fn read(
+        elf: &Arc<Elf<'s>>,
+        shared: Option<&Elf<'s>>,
+        split_files: SplitFiles<'s>,
+    ) -> Result<DebugInfo<'s>, Fault> {
         let shared_file = shared.map(|shared| DebugFile::read(shared, None)).transpose()?;
         Ok(DebugInfo {
             fault: None,
             file: DebugFile::read(elf, shared_file.as_ref())?,
             shared_file,
             split_files,
-            line_section: UnitSection::of(elf, ".debug_line")?,
+            elf: elf.clone(),
+            line_section: None,
             listed: ListedUnits::read(elf),
             units: HashMap::default(),
-            store: elf.store,
         })
     }
 
@@ -143,7 +150,8 @@ impl<'s> DebugInfo<'s> {
         }
         if detail.positions {
             functions.resize(functions.len().max(1), FrameInfo::default());
-            unit.add_positions(address, &bodies, &mut functions, &mut self.line_section, self.store)?;
+            let section = (*self.line_section.get_or_insert_with(|| debug_section(&self.elf, ".debug_line")))?;
+            unit.add_positions(address, &bodies, &mut functions, section, self.elf.store)?;
         }
         Ok(functions)
     }
@@ -175,11 +183,11 @@ impl<'s> CodeUnit<'s> {
         address: u64,
         bodies: &[Body],
         functions: &mut [FrameInfo<'s>],
-        section: &mut UnitSection<'s>,
+        section: &'s [u8],
         store: &'s Store,
     ) -> Result<(), Fault> {
         let Some(start) = self.main.line_table else { return Ok(()) };
-        let table = self.lines.get_or_insert_with(|| LineTable::parse(&self.main, section.unit(start)?));
+        let table = self.lines.get_or_insert_with(|| LineTable::parse(&self.main, unit_at(section, start)?));
         let table = table.as_mut().map_err(|fault| *fault)?;
         let row = table.row(address);
         let innermost = (row.map(|row| u64::from(row.file)), row.map(|row| row.line).filter(|&line| line != 0));

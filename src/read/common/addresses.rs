@@ -22,7 +22,7 @@ pub struct AddressNamer<'s> {
 impl<'s> AddressNamer<'s> {
     pub fn new<'e: 's>(store: &'s Store, emit: &Emitter<'e>) -> Result<AddressNamer<'s>> {
         let mut frames = FrameCache::new(emit.needs.detail(true));
-        frames.keeps_offsets = emit.needs.addresses;
+        frames.missing.shows_addresses = emit.needs.addresses;
         Ok(AddressNamer { modules: Modules::new(emit.symbols, store)?, frames })
     }
 

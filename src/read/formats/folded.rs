@@ -69,7 +69,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     }
     let metric = emit.only_metric("weight", austin.map(Mode::unit))?;
     let mut merge = Merge { metric, frames: vec![Vec::new(); needs.threads], lines: 0, stacks: 0 };
-    parse_blocks(input, needs.threads, || Parser::new(needs), |thread, batch| merge.add(thread, batch, emit))?;
+    parse_blocks(input, emit.take_threads(), || Parser::new(needs), |thread, batch| merge.add(thread, batch, emit))?;
     // A file with only comments is a valid empty profile.
     emit.has_records |= emit.log.first_problem().is_none();
     Ok(())

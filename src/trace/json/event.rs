@@ -224,7 +224,9 @@ impl Event for JsonEvent<'_> {
     }
 
     fn lacks_duration(&self) -> bool {
-        self.fields.dur.is_empty()
+        // A JSON number needs no parsing to be known for one.
+        !self.text[self.fields.dur.range()].first().is_some_and(u8::is_ascii_digit)
+            && Nanos::parse(&self.field(self.fields.dur), 3).is_none()
     }
 
     fn argument_text(&self, path: &[impl AsRef<str>]) -> Option<Cow<'_, [u8]>> {

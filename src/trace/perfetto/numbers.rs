@@ -404,6 +404,7 @@ pub mod kernel_event {
 
     const I2C_READ: u32 = 27;
     const I2C_WRITE: u32 = 28;
+    const VIRTIO_VIDEO_CMD: u32 = 439;
     const TRUSTY_SMC: u32 = 445;
     const TRUSTY_STD_CALL32: u32 = 447;
     const TRUSTY_SHARE_MEMORY: u32 = 449;
@@ -419,12 +420,13 @@ pub mod kernel_event {
     const FIRST_MALI_MCU_STATE: u32 = 510;
     const LAST_MALI_MCU_STATE: u32 = 532;
 
-    /// Whether an event begins a slice that is not read. These come from I2C, Trusty, Mali and Pixel's own drivers.
+    /// Whether an event begins a slice that is not read. These come from I2C, virtio video, Trusty, Mali and Pixel's own drivers.
     pub fn begins_unread_slice(number: u32) -> bool {
         matches!(
             number,
             I2C_READ
                 | I2C_WRITE
+                | VIRTIO_VIDEO_CMD
                 | TRUSTY_SMC
                 | TRUSTY_STD_CALL32
                 | TRUSTY_SHARE_MEMORY

@@ -62,7 +62,7 @@ struct Layout {
 impl<'s> Dumper<'s> {
     pub fn new(symbolizing: &'s Symbolizing, store: &'s Store) -> Result<Dumper<'s>> {
         let mut frames = FrameCache::new(symbolizing.detail);
-        frames.keeps_offsets = true;
+        frames.missing.shows_addresses = true;
         Ok(Dumper {
             modules: Modules::new(&symbolizing.search, store)?,
             unwinder: Unwinder::for_whole_processes(),

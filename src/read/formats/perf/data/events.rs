@@ -282,13 +282,18 @@ impl SampleLayout {
         fields.words(count.checked_mul(each)?)
     }
 
-    /// Returns the id and the running total of each event that the sample counts.
+    /// Whether the samples carry the totals of counters, each with its id.
+    #[inline]
+    pub fn has_counters(&self, sample: &RawSample<'_>) -> bool {
+        !sample.counters.is_empty() && self.counters & PERF_FORMAT_ID != 0
+    }
+
+    /// Returns the id and the running total of each event that the sample counts, if it `has_counters`.
     pub fn counters(&self, sample: &RawSample<'_>) -> impl Iterator<Item = (u64, u64)> {
         let after_id = self.words_of(FORMAT_LOST) as usize;
         let each = if self.counters & PERF_FORMAT_GROUP == 0 { sample.counters.len().max(1) } else { 2 + after_id };
-        let counters = if self.counters & PERF_FORMAT_ID == 0 { &[] } else { sample.counters };
         let word = |bytes: [u8; 8]| u64::from_le_bytes(bytes);
-        counters.chunks_exact(each).map(move |counter| (word(counter[each - 1 - after_id]), word(counter[0])))
+        sample.counters.chunks_exact(each).map(move |counter| (word(counter[each - 1 - after_id]), word(counter[0])))
     }
 
     /// Returns the branch records if they form a call stack, and nothing if they are other branches.

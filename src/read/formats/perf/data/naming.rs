@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::chains::ChainCache;
+use super::chains::{CallerCache, ChainCache};
 use crate::io::Result;
-use crate::native::{Callers, FrameCache, Location, Modules};
+use crate::native::{Callers, FrameCache, Location, ModuleId, Modules};
 use crate::profile::{Fingerprint, FrameId};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::sample::{PerfSample, Reporter, SideRecord};
@@ -24,9 +24,15 @@ enum Held {
     SideRecord(SideRecord),
 }
 
+struct NamedStack {
+    /// The module of the stack's leaf, if the leaf has no name.
+    unnamed_leaf: Option<ModuleId>,
+}
+
 pub struct StackNamer {
     pub reporter: Reporter,
     frames: FrameCache<FrameId>,
+    callers: CallerCache,
     chains: ChainCache,
     held: Vec<Held>,
     held_locations: Vec<Location>,
@@ -35,10 +41,11 @@ pub struct StackNamer {
 impl StackNamer {
     pub fn new(emit: &mut Emitter<'_>) -> StackNamer {
         let mut frames = FrameCache::new(emit.needs.detail(false));
-        frames.keeps_offsets = emit.needs.addresses;
+        frames.missing.shows_addresses = emit.needs.addresses;
         StackNamer {
             reporter: Reporter::new(emit),
             frames,
+            callers: CallerCache::default(),
             chains: ChainCache::default(),
             held: Vec::new(),
             held_locations: Vec::new(),
@@ -56,6 +63,7 @@ impl StackNamer {
 
     pub fn forget_ids(&mut self) {
         self.frames.forget_frames();
+        self.callers = CallerCache::default();
         self.chains.clear();
     }
 
@@ -95,9 +103,11 @@ impl StackNamer {
         modules: &mut Modules<'_>,
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
-        if self.held.is_empty() && set_stack(&mut self.frames, stack, false, modules, emit)? {
+        if self.held.is_empty()
+            && let Some(NamedStack { unnamed_leaf }) = self.set_stack(stack, false, modules, emit)?
+        {
             if let Some(chain) = chain {
-                self.chains.insert(chain, emit.stack.frames(), self.frames.module_if_unnamed(stack.first().copied()));
+                self.chains.insert(chain, emit.stack.frames(), unnamed_leaf);
             }
             return samples.iter().try_for_each(|sample| self.reporter.sample(sample, emit));
         }
@@ -134,17 +144,67 @@ impl StackNamer {
         let callers = locations.iter().copied().filter(|location| location.is_return);
         modules.reject_other_builds(callers, Callers::Sampled);
         modules.open_in_parallel(&locations, self.frames.detail, emit.needs.threads);
-        for held in self.held.drain(..) {
+        let held_locations = std::mem::take(&mut self.held_locations);
+        for held in std::mem::take(&mut self.held) {
             match held {
-                Held::Stack(range) => {
-                    _ = set_stack(&mut self.frames, &self.held_locations[range], true, modules, emit)?
-                }
+                Held::Stack(range) => _ = self.set_stack(&held_locations[range], true, modules, emit)?,
                 Held::Sample(sample) => self.reporter.sample(&sample, emit)?,
                 Held::SideRecord(record) => self.reporter.side_record(record, emit)?,
             }
         }
-        self.held_locations.clear();
         Ok(())
+    }
+
+    /// Sets the emitter's stack. Returns `None` if that needs a module which is not open yet, unless `may_open` is set.
+    #[inline]
+    fn set_stack(
+        &mut self,
+        stack: &[Location],
+        may_open: bool,
+        modules: &mut Modules<'_>,
+        emit: &mut Emitter<'_>,
+    ) -> Result<Option<NamedStack>> {
+        emit.stack.truncate(0);
+        let mut unnamed_leaf = None;
+        if let Some((&leaf, mut callers)) = stack.split_first() {
+            loop {
+                let known = emit.stack.extend_while(callers.iter().rev(), |&caller| self.callers.get(caller));
+                let Some((&new, rest)) = callers[..callers.len() - known].split_last() else { break };
+                if self.push_frames(new, true, may_open, modules, emit)?.is_none() {
+                    return Ok(None);
+                }
+                callers = rest;
+            }
+            let Some(has_name) = self.push_frames(leaf, false, may_open, modules, emit)? else { return Ok(None) };
+            unnamed_leaf = leaf.module.filter(|_| !has_name);
+        }
+        self.frames.missing.count_stack(unnamed_leaf);
+        Ok(Some(NamedStack { unnamed_leaf }))
+    }
+
+    /// Does the work of `set_stack` for a location that is not in the cache. Returns whether any of its frames has a name.
+    #[inline(never)]
+    fn push_frames(
+        &mut self,
+        location: Location,
+        is_caller: bool,
+        may_open: bool,
+        modules: &mut Modules<'_>,
+        emit: &mut Emitter<'_>,
+    ) -> Result<Option<bool>> {
+        let (frames, has_name) = match self.frames.known(location) {
+            Some(known) => known,
+            None if !may_open && modules.is_unopened_at(location) => return Ok(None),
+            None => {
+                self.frames.learn(location, modules, |frame, frames| emit.perf_frames(frame, frames))?;
+                self.frames.known(location).unwrap_or_default()
+            }
+        };
+        if is_caller && let &[frame] = frames {
+            self.callers.insert(location, frame);
+        }
+        emit.stack.extend(frames.iter().copied());
+        Ok(Some(has_name))
     }
 
     pub fn finish(mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
@@ -166,26 +226,4 @@ fn without_most_repeats(locations: &[Location]) -> Vec<Location> {
         }
     }
     kept
-}
-
-/// Sets the emitter's stack. Returns false if that needs a module which is not open yet, unless `may_open` is set.
-#[inline]
-fn set_stack(
-    cache: &mut FrameCache<FrameId>,
-    stack: &[Location],
-    may_open: bool,
-    modules: &mut Modules<'_>,
-    emit: &mut Emitter<'_>,
-) -> Result<bool> {
-    emit.stack.truncate(0);
-    for &location in stack.iter().rev() {
-        let frames = match cache.known(location) {
-            Some(frames) => frames,
-            None if !may_open && modules.is_unopened_at(location) => return Ok(false),
-            None => cache.learn(location, modules, |frame, frames| emit.perf_frames(frame, frames))?,
-        };
-        frames.iter().for_each(|&frame| emit.stack.push(frame));
-    }
-    cache.count_stack(stack.first().copied());
-    Ok(true)
 }

@@ -363,12 +363,15 @@ impl<'s> Playback<'s> {
         };
         let leader = &mut events.list[index];
         let layout = leader.layout;
-        let counted_tid = if leader.attributes.flags.contains(AttrFlags::INHERIT) { tid } else { 0 };
-        let mut counters = layout.counters(sample).peekable();
-        if counters.peek().is_none() {
-            self.samples.push(sample_of(leader.declared(emit)?, leader.weight(sample.period)));
+        if !layout.has_counters(sample) {
+            let event = leader.declared(emit)?;
+            if self.namer.reporter.needs_stack(event) {
+                self.samples.push(sample_of(event, leader.weight(sample.period)));
+            }
+            return Ok(());
         }
-        for (id, total) in counters {
+        let counted_tid = if leader.attributes.flags.contains(AttrFlags::INHERIT) { tid } else { 0 };
+        for (id, total) in layout.counters(sample) {
             let before = TABLE_ENTRIES.reserve_entry(&mut self.totals)?.insert((id, counted_tid), total).unwrap_or(0);
             let Some(member) = events.with_id(id).filter(|_| total > before) else { continue };
             let mut event = events.list[member].declared(emit)?;

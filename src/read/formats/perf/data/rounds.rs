@@ -7,9 +7,13 @@ use linux_perf_data::linux_perf_event_reader::RecordType;
 
 use super::records::{HEADER_SIZE, Record};
 use crate::io::{MappedInput, Result};
+use crate::simd::prefetch;
 
 /// A recording that does not mark its rounds is sorted in rounds of this size.
 const MAX_ROUND_SIZE: usize = 128 << 20;
+/// These offsets of a record are prefetched while the one that is `LOOK_AHEAD` before it is played.
+const PREFETCHED: [usize; 6] = [0, 64, 128, 192, 256, 320];
+const LOOK_AHEAD: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Queued {
@@ -64,13 +68,20 @@ impl<'a> Rounds<'a> {
         let ready = self.queue.partition_point(|record| record.time <= self.settled);
         self.settled = self.queue.last().map_or(0, |record| record.time).max(self.settled);
         let file = self.file.map_or(&[][..], MappedInput::bytes);
-        for Queued { offset, kind, misc, length, storage, .. } in self.queue.drain(..ready) {
-            let from_body = match storage {
-                Storage::File => &file[offset as usize + HEADER_SIZE..],
-                Storage::Copied { round, start } => &self.copies[usize::from(round)][start as usize..],
-            };
-            play(Record { kind, misc, body: &from_body[..length.into()], offset, is_mapped: false })?;
+        let body = |record: &Queued| match record.storage {
+            Storage::File => &file[record.offset as usize + HEADER_SIZE..][..record.length.into()],
+            Storage::Copied { round, start } => {
+                &self.copies[usize::from(round)][start as usize..][..record.length.into()]
+            }
+        };
+        for (index, record @ &Queued { offset, kind, misc, .. }) in self.queue[..ready].iter().enumerate() {
+            // Queueing touched only the start of each record, so its call chain is not in the CPU's cache.
+            if let Some(later) = self.queue.get(index + LOOK_AHEAD).map(body) {
+                PREFETCHED.iter().for_each(|&at| prefetch(later.get(at.min(later.len().saturating_sub(1)))));
+            }
+            play(Record { kind, misc, body: body(record), offset, is_mapped: false })?;
         }
+        self.queue.drain(..ready);
         if let (Some(file), Some(oldest)) = (self.file, self.queue.iter().map(|record| record.offset).min()) {
             file.release_before(oldest);
         }

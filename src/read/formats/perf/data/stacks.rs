@@ -96,27 +96,29 @@ impl<'s> StackWalker<'s> {
     /// Appends a call chain, in which marks separate the kernel's addresses from the user's. Returns the index of the
     /// first user location.
     #[inline]
-    fn add_chain(&mut self, chain: &[[u8; 8]], context: &mut Context<'_, 's>) -> usize {
+    fn add_chain(&mut self, mut chain: &[[u8; 8]], context: &mut Context<'_, 's>) -> usize {
+        let is_mark = |word: &[u8; 8]| u64::from_le_bytes(*word) >= PERF_CONTEXT_MAX;
         let mut mode = CpuMode::User;
-        let mut is_return = false;
         let mut user_start = self.locations.len();
-        for address in chain.iter().map(|&word| u64::from_le_bytes(word)) {
-            if address >= PERF_CONTEXT_MAX {
-                is_return = false;
-                mode = match address {
-                    PERF_CONTEXT_KERNEL => CpuMode::Kernel,
-                    PERF_CONTEXT_USER => CpuMode::User,
-                    _ => CpuMode::Unknown,
-                };
-                continue;
+        loop {
+            let (addresses, rest) = chain.split_at(chain.iter().position(is_mark).unwrap_or(chain.len()));
+            match mode {
+                _ if addresses.is_empty() => {}
+                CpuMode::User => context.process.locate_chain(addresses, &mut self.locations),
+                CpuMode::Kernel => context.kernel.locate_chain(addresses, &mut self.locations),
+                _ => AddressSpace::default().locate_chain(addresses, &mut self.locations),
             }
-            self.locations.push(context.locate(address, mode, is_return));
-            is_return = true;
-            if mode != CpuMode::User {
+            if mode != CpuMode::User && !addresses.is_empty() {
                 user_start = self.locations.len();
             }
+            let Some((&mark, rest)) = rest.split_first() else { return user_start };
+            mode = match u64::from_le_bytes(mark) {
+                PERF_CONTEXT_KERNEL => CpuMode::Kernel,
+                PERF_CONTEXT_USER => CpuMode::User,
+                _ => CpuMode::Unknown,
+            };
+            chain = rest;
         }
-        user_start
     }
 
     fn unwind(&mut self, context: &mut Context<'_, 's>) -> Result<Option<Truncation>> {

@@ -76,7 +76,7 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut merge = merge::Merge::new(reporter, needs.threads);
     parse_blocks(
         input,
-        needs.threads,
+        emit.take_threads(),
         || parser::Parser::new(needs, measures_waits),
         |thread, batch| merge.add(thread, batch, emit),
     )

@@ -1,0 +1,24 @@
+//! Runs independent jobs on several threads.
+
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+/// Returns the result of each job, in the order of the jobs. They also start in that order.
+pub fn map_in_parallel<J: Send, R: Send>(jobs: Vec<J>, threads: usize, run: impl Fn(J) -> R + Sync) -> Vec<R> {
+    let helpers = threads.min(jobs.len()).saturating_sub(1);
+    let jobs = Mutex::new(jobs.into_iter().enumerate());
+    let next_job = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || Vec::from_iter(std::iter::from_fn(next_job).map(|(index, job)| (index, run(job))));
+    let mut results = thread::scope(|scope| {
+        // If a thread cannot be started, the other threads do its share.
+        let helpers =
+            Vec::from_iter((0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()));
+        let mut results = work();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_unstable_by_key(|&(index, _)| index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
