@@ -183,14 +183,24 @@ impl PrunedTree {
         if profile.weights.row_per() == RowPer::Run {
             return Ok(Box::new(stacks));
         }
-        let mut sums = TREE_NODES.filled(self.tree.len(), BoxWeight::default())?;
-        for (node, weights) in stacks {
-            sums[node.index()].add(weights);
+        // Most graphs have neither an earlier side nor waits, and those two lists then stay empty.
+        let mut sums: [Vec<Weight>; 3] = Default::default();
+        for (node, BoxWeight { after, before, waiting }) in stacks {
+            for (sums, weight) in sums.iter_mut().zip([after, before, waiting]).filter(|(_, weight)| !weight.is_zero())
+            {
+                TREE_NODES.extend_to(sums, self.tree.len(), Weight::ZERO)?;
+                sums[node.index()] += weight;
+            }
         }
+        let sum_of = move |node: NodeId| {
+            let [after, before, waiting] =
+                sums.each_ref().map(|sums| sums.get(node.index()).copied().unwrap_or_default());
+            BoxWeight { after, before, waiting }
+        };
         let name = |node| profile.tables.frames.name(self.tree.frame(node));
         let children = Children::of(&self.tree)?.sorted_by(|a, b| name(a).cmp(name(b)));
         let nodes = Vec::from_iter(children.depth_first());
-        Ok(Box::new(nodes.into_iter().map(move |node| (node, sums[node.index()]))))
+        Ok(Box::new(nodes.into_iter().map(move |node| (node, sum_of(node)))))
     }
 }
 

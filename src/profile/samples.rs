@@ -3,6 +3,9 @@
 
 use std::ops::Range;
 
+use ahash::RandomState;
+use hashbrown::HashTable;
+
 use super::{Collector, ColumnId, LabelSetId, MetricId, Nanos, NodeId, Sample, Scale, Tables, Tree, Weight};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Result};
@@ -145,10 +148,23 @@ impl Samples {
         let key = |row: &StoredSample| {
             (row.time(), row.node, row.labels, row.metric, row.is_before, row.is_waiting, row.duration)
         };
-        self.rows.sort_unstable_by_key(key);
-        self.rows.dedup_by(|next, kept| {
-            key(next) == key(kept) && kept.weight.checked_add(next.weight).map(|sum| kept.weight = sum).is_ok()
-        });
+        let hasher = RandomState::new();
+        let mut kept = HashTable::<u32>::with_capacity(self.rows.len());
+        let mut count = 0;
+        for index in 0..self.rows.len() {
+            let row = self.rows[index];
+            let hash = hasher.hash_one(key(&row));
+            if let Some(&same) = kept.find(hash, |&earlier| key(&self.rows[earlier as usize]) == key(&row))
+                && let Ok(sum) = self.rows[same as usize].weight.checked_add(row.weight)
+            {
+                self.rows[same as usize].weight = sum;
+            } else {
+                kept.insert_unique(hash, count as u32, |_| unreachable!("it has room"));
+                self.rows[count] = row;
+                count += 1;
+            }
+        }
+        self.rows.truncate(count);
         *at_rows = (*at_rows).max(2 * self.rows.len());
     }
 }

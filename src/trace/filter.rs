@@ -3,12 +3,10 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use ahash::HashMap;
-
 use super::Phase;
 use super::event::{Event, Kind};
 use crate::io::Result;
-use crate::profile::{Nanos, Window};
+use crate::profile::{FingerprintCache, Nanos, Window, id_type};
 use crate::transform::Pattern;
 
 /// An event is kept only if it passes every filter. It passes a list of what to keep if it matches any entry.
@@ -23,12 +21,27 @@ pub struct Filter {
     pub only_tids: Vec<String>,
     pub min_duration: Option<Nanos>,
     pub window: Option<Window>,
-    pub category_cache: CategoryCache,
+    pub category_cache: PatternCache,
+    pub name_cache: PatternCache,
 }
 
-/// Remembers whether each list of categories passes the patterns, since a trace has few distinct ones.
+id_type!(Outcome);
+const KEPT: Outcome = Outcome(1);
+const DROPPED: Outcome = Outcome(0);
+
+/// Remembers whether each text passes the patterns, since a trace has few distinct names and categories.
 #[derive(Default)]
-pub struct CategoryCache(RefCell<HashMap<Box<[u8]>, bool>>);
+pub struct PatternCache(RefCell<Option<FingerprintCache<Outcome, { 1 << 9 }>>>);
+
+impl PatternCache {
+    #[inline]
+    fn passes(&self, text: &[u8], run_patterns: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        let mut cache = self.0.borrow_mut();
+        let cache = cache.get_or_insert_default();
+        let outcome = cache.get_or(cache.fingerprint([text]), || Ok(if run_patterns()? { KEPT } else { DROPPED }))?;
+        Ok(outcome == KEPT)
+    }
+}
 
 impl Filter {
     pub(super) fn needs_times(&self) -> bool {
@@ -85,21 +98,14 @@ impl Filter {
         if self.drop_names.is_empty() && self.keep_names.is_empty() {
             return Ok(true);
         }
-        passes(&self.drop_names, &self.keep_names, std::iter::once(&*event.name()))
+        let name = event.name();
+        self.name_cache.passes(&name, || passes(&self.drop_names, &self.keep_names, std::iter::once(&*name)))
     }
 
+    #[inline]
     fn keeps_categories(&self, categories: &[u8]) -> Result<bool> {
-        const MAX_ENTRIES: usize = 1024;
-        const MAX_LENGTH: usize = 256;
-        let mut cache = self.category_cache.0.borrow_mut();
-        if let Some(&is_kept) = cache.get(categories) {
-            return Ok(is_kept);
-        }
-        let is_kept = passes(&self.drop_categories, &self.keep_categories, categories.split(|&byte| byte == b','))?;
-        if cache.len() < MAX_ENTRIES && categories.len() <= MAX_LENGTH {
-            cache.insert(categories.into(), is_kept);
-        }
-        Ok(is_kept)
+        let each = || categories.split(|&byte| byte == b',');
+        self.category_cache.passes(categories, || passes(&self.drop_categories, &self.keep_categories, each()))
     }
 
     /// Applies the filters on duration and time. `span` is counted from the start of the trace.

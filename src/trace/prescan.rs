@@ -7,7 +7,7 @@ use super::Phase;
 use super::event::{Event, EventVisitor};
 use super::pairs::{Pair, Pairing, Payload, PayloadWords, SliceBoundary};
 use super::strip::StripOptions;
-use super::{Filter, read_events};
+use super::{Filter, perfetto, read_events};
 use crate::io::{ErrorKind, Input, Log, PackedList, Rereadable, Result, Spool};
 use crate::profile::Nanos;
 
@@ -31,6 +31,9 @@ struct PrescanVisitor<'a> {
     /// The number of events so far. `EventFilter` counts the same way, and looks up decisions by that number.
     position: u64,
     pairing: Pairing<FilteredEvent>,
+    /// Every event that may be dropped gets a decision, so that the writing pass need not decode the others.
+    marks_all_dropped: bool,
+    decisions: PairDecisions,
 }
 
 /// The pairing payload of `trace-strip`, which only needs to find an event again.
@@ -38,7 +41,8 @@ struct PrescanVisitor<'a> {
 pub struct FilteredEvent {
     /// The event's position in the trace, from 1.
     pub position: u64,
-    /// For a begin: whether it passes the filters that do not depend on time.
+    /// Whether it passes the filters that do not depend on time. For an end, this is known only if all dropped events
+    /// are marked.
     pub is_kept: bool,
 }
 
@@ -83,10 +87,14 @@ impl EventVisitor for PrescanVisitor<'_> {
         if self.filter.window.is_some() {
             self.origin.event(event)?;
         }
+        let is_kept = (event.begins() || self.marks_all_dropped) && self.filter.keeps(event, None)?;
+        // A V8 profile's event may belong to another thread than its own, which only the writing pass finds out.
+        if self.marks_all_dropped && !event.ends() && (!is_kept || event.phase() == Phase::Sample) {
+            self.decisions.drop_alone(self.position)?;
+        }
         if !event.begins() && !event.ends() {
             return Ok(());
         }
-        let is_kept = event.begins() && self.filter.keeps(event, None)?;
         self.pairing.add(event, FilteredEvent { position: self.position, is_kept })
     }
 }
@@ -94,11 +102,18 @@ impl EventVisitor for PrescanVisitor<'_> {
 impl PrescanResult {
     fn read(input: &mut Input, strip: &StripOptions, log: &mut Log) -> Result<PrescanResult> {
         let filter = &strip.filter;
-        let mut scanner =
-            PrescanVisitor { filter, origin: Origin::default(), position: 0, pairing: Pairing::default() };
+        let marks_all_dropped = !strip.needs_times() && perfetto::is_trace(input)?;
+        let mut scanner = PrescanVisitor {
+            filter,
+            origin: Origin::default(),
+            position: 0,
+            pairing: Pairing::default(),
+            marks_all_dropped,
+            decisions: PairDecisions::default(),
+        };
         read_events(input, &mut scanner, strip.salvage, log)?;
         let origin = scanner.origin.0.unwrap_or_default();
-        let mut decisions = PairDecisions::default();
+        let mut decisions = scanner.decisions;
         scanner.pairing.finish(|pair| {
             let decide = |begin: SliceBoundary<FilteredEvent>, end: SliceBoundary<FilteredEvent>| {
                 let [start, stop] = [begin, end].map(|boundary| boundary.time().unwrap_or_default());
@@ -119,6 +134,9 @@ impl PrescanResult {
                 Pair::ClosedByParent { begin, end } => decisions.set(begin.payload.position, decide(begin, end)),
                 Pair::RepeatedBegin { repeat, begin, end } => {
                     decisions.set(repeat.payload.position, decide(begin, end))
+                }
+                Pair::UnmatchedEnd(end) if marks_all_dropped && !end.payload.is_kept => {
+                    decisions.drop_alone(end.payload.position)
                 }
                 Pair::UnmatchedBegin(_) | Pair::UnmatchedEnd(_) => Ok(()),
             }
@@ -186,6 +204,11 @@ impl PairDecisions {
         self.pages[page].push([position, decision.begin << 1 | u64::from(decision.is_kept), length], &mut self.spool)
     }
 
+    /// Marks an event as dropped, unless a later `set` gives it the decision of a pair.
+    fn drop_alone(&mut self, position: u64) -> Result<()> {
+        self.set(position, PairDecision { is_kept: false, begin: position, length: Nanos::ZERO })
+    }
+
     /// Must be called after the last `set`, and before `reader`.
     pub fn flush(&mut self) -> Result<()> {
         self.pages.iter_mut().try_for_each(|page| page.flush(&mut self.spool))
@@ -204,7 +227,7 @@ pub struct DecisionReader<'a> {
 }
 
 impl DecisionReader<'_> {
-    /// Returns the decision for the event at `position`, or `None` if it is in no pair. Ascending positions are
+    /// Returns the decision for the event at `position`, or `None` if it has none. Ascending positions are
     /// fastest.
     #[inline]
     pub fn get(&mut self, position: u64) -> Result<Option<PairDecision>> {

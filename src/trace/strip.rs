@@ -139,6 +139,13 @@ impl<'a> EventFilter<'a> {
         }
     }
 
+    /// Whether the prescan has found that the next event of a protobuf trace is kept, so that it need not be decoded.
+    #[inline]
+    pub fn is_next_surely_kept(&mut self) -> Result<bool> {
+        let Some(decisions) = self.decisions.as_mut().filter(|_| !self.needs_times) else { return Ok(false) };
+        Ok(decisions.get(self.stats.read.events + 1)?.is_none_or(|decision| decision.is_kept))
+    }
+
     /// Applies the filters that do not depend on time.
     #[inline(always)]
     fn passes_filters(&mut self, event: &impl Event) -> Result<bool> {

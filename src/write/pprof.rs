@@ -12,13 +12,18 @@ use prost::encoding::{bytes, int64, message, uint64};
 
 use crate::io::text::listed;
 use crate::io::{Advice, Error, Log, Output, Result};
-use crate::profile::{ColumnId, FrameId, Id, LabelSetId, MetricId, Profile, RowId, Scale, Unit, Weight, Weights};
+use crate::profile::{ColumnId, FrameId, Id, LabelSetId, Memo, MetricId, Profile, RowId, Scale, Unit, Weight, Weights};
 use crate::proto::pprof::{Function, Label, Line, Location, Mapping, Sample, ValueType, field};
 use crate::symbol::FrameInfo;
 
+/// The usual level of 6 makes the file a little smaller, and takes longer than all the rest of the export.
+const LEVEL: u32 = 2;
+/// The compressor has a cost for each call, so it is given this many bytes at a time.
+const BUFFER_SIZE: usize = 64 << 10;
+
 pub fn write(profile: &Profile, output: &mut Output, log: &mut Log) -> Result<()> {
     let types = sample_types(profile, log)?;
-    let mut gzip = (!output.is_compressed()).then(|| GzEncoder::new(Vec::new(), Compression::default()));
+    let mut gzip = (!output.is_compressed()).then(|| GzEncoder::new(Vec::new(), Compression::new(LEVEL)));
     let failed = |error| Error::io("cannot compress", &error);
     let write = |field: &[u8]| match &mut gzip {
         Some(gzip) => {
@@ -51,9 +56,12 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
     }
 
     fn put(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
-        self.buffer.clear();
         encode(&mut self.buffer);
-        (self.write)(&self.buffer)
+        if self.buffer.len() >= BUFFER_SIZE {
+            (self.write)(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
     }
 
     fn put_message(&mut self, field: u32, value: &impl Message) -> Result<()> {
@@ -67,15 +75,25 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
             self.put_message(field::SAMPLE_TYPE, &kind)?;
         }
         let default_type = self.string(types[0].name);
-        let mut locations = Table::default();
+        let mut locations = Vec::new();
+        let mut location_ids = Memo::default();
+        let mut sample = Sample::default();
         for row in (0..weights.len()).map(RowId::from_index) {
             let values = types.iter().map(|kind| kind.value(weights, row)).collect::<Result<Vec<_>>>()?;
             if values.iter().all(|&value| value == 0) {
                 continue;
             }
-            let location_ids = tree.frames_up(weights.node(row)).map(|frame| id_in(&mut locations, frame)).collect();
-            let labels = self.labels(weights.labels(row));
-            self.put_message(field::SAMPLE, &Sample { location_ids, values, labels })?;
+            sample.location_ids.clear();
+            for frame in tree.frames_up(weights.node(row)) {
+                let add_location = || {
+                    locations.push(frame);
+                    Ok(locations.len() as u64)
+                };
+                sample.location_ids.push(location_ids.get_or(frame, add_location)?);
+            }
+            sample.values = values;
+            sample.labels = self.labels(weights.labels(row));
+            self.put_message(field::SAMPLE, &sample)?;
         }
         for (field, time) in [(field::TIME_NANOS, recording.date), (field::DURATION_NANOS, recording.length)] {
             if let Some(nanos) = time.and_then(|time| i64::try_from(time.get()).ok()) {
@@ -86,7 +104,8 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
         for string in std::mem::take(&mut self.strings) {
             self.put(|buffer| bytes::encode(field::STRING, &string.to_vec(), buffer))?;
         }
-        self.put(|buffer| uint64::encode(field::DEFAULT_SAMPLE_TYPE, &default_type, buffer))
+        self.put(|buffer| uint64::encode(field::DEFAULT_SAMPLE_TYPE, &default_type, buffer))?;
+        (self.write)(&self.buffer)
     }
 
     fn labels(&mut self, set: LabelSetId) -> Vec<Label> {
@@ -106,7 +125,7 @@ impl<'a, W: FnMut(&[u8]) -> Result<()>> Encoder<'a, W> {
         labels
     }
 
-    fn put_locations(&mut self, frames: &Table<FrameId>) -> Result<()> {
+    fn put_locations(&mut self, frames: &[FrameId]) -> Result<()> {
         let tables = &self.profile.tables;
         let mut modules = Table::default();
         let mut functions = Table::default();

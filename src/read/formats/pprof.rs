@@ -25,7 +25,7 @@ use crate::io::{Advice, Error, Input, Position, Result};
 use crate::native::{Callers, Module, Store};
 use crate::profile::keys;
 use crate::profile::{
-    FrameId, Id, LabelSetId, MAX_FRAMES, MetricNeed, Nanos, NodeId, Tally, Tree, Unit, Weight, id_type, too_deep,
+    FrameId, Id, LabelSetId, MAX_FRAMES, Memo, MetricNeed, Nanos, NodeId, Tally, Tree, Unit, Weight, id_type, too_deep,
 };
 use crate::proto::pprof::{Function, Label, Location, Mapping, Sample, ValueType, field};
 use crate::proto::{FieldHead, MAX_FIELD_HEAD, next_field, starts_with_a_line};
@@ -47,6 +47,8 @@ pub const FORMAT: Format = Format {
 };
 
 const BYTES_JUDGED: usize = 64;
+/// The stack of a later sample is prefetched this far ahead.
+const LOOK_AHEAD: usize = 8;
 
 /// pprof has no magic number. The input is claimed if its first fields are valid, and it has control bytes that text
 /// would not have.
@@ -230,7 +232,10 @@ impl Tables {
                 stack.extend(frames[location.index()].iter().copied());
             }
         });
-        for (&(node, tags), sums) in &self.sums {
+        for (row, (&(node, tags), sums)) in self.sums.iter().enumerate() {
+            if let Some((&(later, _), _)) = self.sums.get_index(row + LOOK_AHEAD) {
+                self.tree.prefetch(later);
+            }
             for &(index, metric, counts) in &metrics {
                 let samples = counts.and_then(|counts| *sums.get(counts)?).map_or(0, Weight::rounded);
                 let weight = match sums.get(index) {
@@ -280,6 +285,9 @@ id_type!(pub UsedLocation);
 
 id_type!(pub TagSetId);
 
+id_type!(SmallId);
+const MAX_SMALL_ID: u64 = 1 << 18;
+
 /// A profile's tables and the sums of its samples, which are read one top-level field at a time.
 #[derive(Default)]
 pub struct Tables {
@@ -299,6 +307,10 @@ pub struct Tables {
     /// For each stack and label set, one sum per sample type. A sum becomes `None` once it meets a negative value.
     pub sums: IndexMap<(NodeId, TagSetId), Vec<Option<Weight>>, RandomState>,
     seams: Seams,
+    /// Most writers count their locations from 1, and looking those ids up here saves hashing them.
+    by_small_id: Memo<SmallId, UsedLocation>,
+    /// This is kept so that the next sample can reuse its memory.
+    last_sample: Sample,
     pub date: Option<Nanos>,
     pub duration: Option<Nanos>,
 }
@@ -312,11 +324,17 @@ struct Seams {
 }
 
 fn decode<M: Message + Default>(body: &[u8]) -> Result<M> {
+    let mut message = M::default();
+    decode_into(&mut message, body).map(|()| message)
+}
+
+fn decode_into(message: &mut impl Message, body: &[u8]) -> Result<()> {
     // This limits memory, since each encoded byte may become an eight-byte location id.
     if body.len() > 16 * MAX_FRAMES {
         return Err(too_deep());
     }
-    M::decode(body).map_err(|error| Error::failed(error.to_string()))
+    message.clear();
+    message.merge(body).map_err(|error| Error::failed(error.to_string()))
 }
 
 fn insert<M: Message + Default>(table: &mut HashMap<u64, M>, body: &[u8], id: fn(&M) -> u64) -> Result<()> {
@@ -359,7 +377,12 @@ impl Tables {
                 self.strings.extend_from_slice(body);
                 TABLE_ENTRIES.push(&mut self.string_ends, self.strings.len() as u32)?;
             }
-            field::SAMPLE => self.add_sample(decode(body)?, needs_labels)?,
+            field::SAMPLE => {
+                let mut sample = std::mem::take(&mut self.last_sample);
+                decode_into(&mut sample, body)?;
+                self.add_sample(&sample, needs_labels)?;
+                self.last_sample = sample;
+            }
             field::MAPPING => insert(&mut self.mappings, body, |mapping| mapping.id)?,
             field::LOCATION => insert(&mut self.locations, body, |location| location.id)?,
             field::FUNCTION => insert(&mut self.functions, body, |function| function.id)?,
@@ -373,12 +396,16 @@ impl Tables {
         Ok(())
     }
 
-    fn add_sample(&mut self, sample: Sample, needs_labels: bool) -> Result<()> {
-        let locations = sample.location_ids.iter().rev();
-        let node =
-            self.tree.insert(locations.map(|&id| UsedLocation::from_index(self.used_locations.insert_full(id).0)))?;
-        let tags =
-            TagSetId::from_index(self.tag_sets.insert_full(if needs_labels { sample.labels } else { Vec::new() }).0);
+    fn add_sample(&mut self, sample: &Sample, needs_labels: bool) -> Result<()> {
+        let mut node = NodeId::ROOT;
+        for &id in sample.location_ids.iter().rev() {
+            let mut look_up = || Ok(UsedLocation::from_index(self.used_locations.insert_full(id).0));
+            let location =
+                if id < MAX_SMALL_ID { self.by_small_id.get_or(SmallId(id as u32), look_up)? } else { look_up()? };
+            node = self.tree.child(node, location)?;
+        }
+        let tags = if needs_labels { &sample.labels } else { &Vec::new() };
+        let tags = TagSetId::from_index(TABLE_ENTRIES.intern(&mut self.tag_sets, tags)?);
         TABLE_ENTRIES.check(self.sums.len())?;
         allow_allocation_failure(|| self.sums.try_reserve(1))
             .map_err(|_| TABLE_ENTRIES.out_of_memory(self.sums.len()))?;
@@ -390,7 +417,7 @@ impl Tables {
         };
         sums.truncate(sample.values.len());
         // A negative value invalidates only its own sample type.
-        for (sum, value) in sums.iter_mut().zip(sample.values) {
+        for (sum, value) in sums.iter_mut().zip(sample.values.iter().copied()) {
             *sum = sum.zip(u64::try_from(value).ok()).map(|(sum, value)| sum.checked_add(value.into())).transpose()?;
         }
         Ok(())

@@ -67,10 +67,20 @@ pub fn read_events<V: EventVisitor>(
     Ok(profiles)
 }
 
+/// How much is done with a track event.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum TrackEvents {
+    #[default]
+    Decoded,
+    /// Nothing will ask for its content, so it is only checked for damage.
+    Checked,
+    /// An earlier pass has checked it too.
+    PassedOver,
+}
+
 #[derive(Default)]
 pub struct Decoder {
-    /// Whether track events are only checked for damage, because nothing will ask for their content.
-    pub skips_track_events: bool,
+    pub track_events: TrackEvents,
     sequences: IndexMap<u64, Sequence, RandomState>,
     /// The index in `sequences` of the last packet's sequence. Packets come in long runs from one sequence. Checking it
     /// first saves 4% of the instructions of `trace-top`.
@@ -97,9 +107,7 @@ impl Decoder {
         visit: &mut impl FnMut(&ProtoEvent<'_>) -> Result<()>,
     ) -> Result<()> {
         self.scratch.deltas.clear();
-        if self.sequences.get_index(self.current).is_none_or(|(&id, _)| id != packet.sequence) {
-            self.enter_sequence(packet)?;
-        }
+        self.enter_sequence(packet)?;
         let sequence = &mut self.sequences[self.current];
         let mut has_snapshot = false;
         if packet.carries_state() {
@@ -137,8 +145,10 @@ impl Decoder {
             }
         };
         match data.number {
-            TRACK_EVENT if self.skips_track_events => {
-                each_field(data.bytes(), |_| Ok(()))?;
+            TRACK_EVENT if self.track_events != TrackEvents::Decoded => {
+                if self.track_events == TrackEvents::Checked {
+                    each_field(data.bytes(), |_| Ok(()))?;
+                }
                 visit(&other())
             }
             TRACK_EVENT => {
@@ -148,8 +158,17 @@ impl Decoder {
         }
     }
 
+    /// Makes the packet's sequence the current one, and returns its `sequence_index`.
+    #[inline(always)]
+    pub fn enter_sequence(&mut self, packet: &Packet<'_>) -> Result<usize> {
+        if self.sequences.get_index(self.current).is_none_or(|(&id, _)| id != packet.sequence) {
+            self.change_sequence(packet)?;
+        }
+        Ok(self.current)
+    }
+
     #[inline(never)]
-    fn enter_sequence(&mut self, packet: &Packet<'_>) -> Result<()> {
+    fn change_sequence(&mut self, packet: &Packet<'_>) -> Result<()> {
         let entry = self.sequences.entry(packet.sequence);
         self.current = entry.index();
         entry.or_insert_with(|| Sequence::on_machine(Machine::index_of(&mut self.machines, packet.machine())));

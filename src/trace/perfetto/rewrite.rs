@@ -42,6 +42,11 @@ pub struct Rewriter {
 }
 
 impl Rewriter {
+    #[inline]
+    pub fn carries_deltas(&self, sequence: usize) -> bool {
+        self.carried_deltas.get(sequence).is_some_and(|deltas| !deltas.is_empty())
+    }
+
     /// Returns the bytes to write for a packet, which are empty if it is dropped altogether. `sequence` is the
     /// decoder's index of the packet's sequence.
     #[inline]
@@ -56,7 +61,7 @@ impl Rewriter {
         let changes_arguments =
             arguments.drops_from_event || arguments.drops_interned || arguments.inlines_strings.is_some();
         let is_unchanged = matches!(change, Change::None) && !changes_arguments;
-        if is_unchanged && self.carried_deltas.get(sequence).is_none_or(Vec::is_empty) {
+        if is_unchanged && !self.carries_deltas(sequence) {
             return Ok(packet.whole);
         }
         TABLE_ENTRIES.extend_to(&mut self.carried_deltas, sequence + 1, Vec::new())?;

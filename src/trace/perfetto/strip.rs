@@ -9,7 +9,7 @@ use std::ops::Range;
 use ahash::HashMap;
 use indexmap::IndexMap;
 
-use super::decoder::{Decoder, Packet};
+use super::decoder::{Decoder, Packet, TrackEvents};
 use super::event::ProtoEvent;
 use super::numbers::packet::{FTRACE_EVENTS, MEMORY_SNAPSHOT, TRACK_DESCRIPTOR, TRACK_EVENT, WRITER};
 use super::numbers::track_descriptor::{COUNTER, PROCESS, THREAD, UUID};
@@ -112,6 +112,7 @@ struct Pass<'a> {
     cut: Option<Priority>,
     /// In the first pass for a size limit: collects the bytes that dropping each event would save.
     sizes: Option<&'a mut SizeTable>,
+    has_filters: bool,
     decoder: Decoder,
     rewriter: Rewriter,
     writer: PacketWriter<'a>,
@@ -134,14 +135,13 @@ impl<'a> Pass<'a> {
         tracks: &'a mut TrackPriorities,
         output: &'a mut Output,
     ) -> Pass<'a> {
-        let mut decoder = Decoder::default();
-        decoder.skips_track_events = prescan.is_none() && !strip.breakdown && !strip.drop_args;
         Pass {
             strip,
             filter: EventFilter::new(strip, prescan),
             cut,
             sizes: None,
-            decoder,
+            has_filters: prescan.is_some(),
+            decoder: Decoder::default(),
             rewriter: Rewriter::default(),
             writer: PacketWriter::new(output),
             inner: None,
@@ -226,14 +226,29 @@ impl<'a> Pass<'a> {
 
     #[inline]
     fn packet(&mut self, packet: &Packet<'_>, lookahead: &mut Lookahead<'_, '_>) -> Result<()> {
-        if !self.decoder.skips_track_events || packet.data.number != TRACK_EVENT {
+        self.decoder.track_events = if packet.data.number != TRACK_EVENT || self.strip.breakdown || self.strip.drop_args
+        {
+            TrackEvents::Decoded
+        } else if !self.has_filters {
+            TrackEvents::Checked
+        } else if self.filter.is_next_surely_kept()? && !self.has_deltas_to_carry(packet)? {
+            TrackEvents::PassedOver
+        } else {
+            TrackEvents::Decoded
+        };
+        if self.decoder.track_events == TrackEvents::Decoded {
             return self.filter_packet(packet, lookahead);
         }
-        // No option can drop or change a track event, so it is only checked and counted.
         self.decoder.decode(packet, lookahead, &mut |_| Ok(()))?;
         self.filter.stats.read.events += 1;
         self.filter.stats.written.events += 1;
         write_packet(packet.whole, &mut self.inner, &mut self.writer)
+    }
+
+    /// Whether dropped packets have left deltas that this one may have to take over.
+    #[inline]
+    fn has_deltas_to_carry(&mut self, packet: &Packet<'_>) -> Result<bool> {
+        Ok(self.rewriter.carries_deltas(self.decoder.enter_sequence(packet)?))
     }
 
     /// Runs the filters on a packet's events, and writes what is left of the packet.
