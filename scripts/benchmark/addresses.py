@@ -53,6 +53,8 @@ def protobuf_rows(data: Path) -> Iterator[Row]:
         for tool in ["trace-top", "trace-strip"]:
             peer = f"{data}/trace-sql chromium.pftrace 'select count(*) from slice'"
             yield Row(f"protobuf: {tool}", f"{tool} chromium.pftrace", peer, "chromium.pftrace")
+        sides = "trace-strip --drop-cat v8 chromium.pftrace", "trace-strip chromium.pftrace"
+        yield Row("protobuf: trace-strip --drop-cat v8", *sides, "chromium.pftrace")
         shell("for copy in $(seq 10); do cat chromium.pftrace; done > chromium10.pftrace")
         for tool in ["trace-top", "trace-strip", "trace-strip --drop-cat v8"]:
             sides = f"{tool} chromium10.pftrace", f"{tool} chromium.pftrace"

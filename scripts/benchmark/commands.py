@@ -29,6 +29,7 @@ def install_peers() -> None:
         (shutil.which("chromium") and shutil.which("npm"), f"{apt} chromium nodejs npm"),
         (shutil.which("flamelens"), "cargo install flamelens --locked"),
         (shutil.which("inferno-collapse-perf"), "cargo install inferno --locked"),
+        (shutil.which("samply"), "cargo install samply --locked"),
         (shutil.which("py-spy"), "pip install py-spy"),
         (subprocess.call(["python3", "-c", "import click"], stderr=subprocess.DEVNULL) == 0, "pip install click"),
     ]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .commands import ROOT, peak_and_output, run_once, shell
+from .samply import time_samply
 
 PROGRAMS = ["rustc", "java", "node", "python", "chromium", "go", "shell"]
 GRAPHS = {"fp": "`-g`", "dwarf": "DWARF"}
@@ -102,6 +103,10 @@ def measure_recording(title: str, file: str, is_unwound: bool, runs: int) -> boo
     peer_peak, _, our_peak = (peak_and_output(side, None)[0] for side in sides)
     turns = [[run_once(side, None)[0] for side in sides] for _ in range(runs)]
     peer, plain, default = (min(times) for times in zip(*turns))
+    samply = " | "
+    if shutil.which("samply"):
+        bests = (min(times) for times in zip(*(time_samply(file) for _ in range(runs))))
+        samply = " | ".join(f"{best / default:.1f}" for best in bests)
 
     ours = list(samples_of(f"stackcollapse --no-inline {file}"))
     agreement = compare(ours, f"{script} 2> /dev/null")
@@ -112,7 +117,8 @@ def measure_recording(title: str, file: str, is_unwound: bool, runs: int) -> boo
         fewest, most = count_cut(file)
         is_right &= fewest - len(ours) / 200 <= noted <= most + len(ours) / 200
         cut = f"{noted / len(ours):.1%} ({fewest / len(ours):.1%} to {most / len(ours):.1%})"
-    speed = f"{peer * 1000:.0f} ms | {peer / plain:.1f} | {peer / default:.1f} | {our_peak:.0f} of {peer_peak:.0f} MiB"
+    speed = f"{peer * 1000:.0f} ms | {peer / plain:.1f} | {peer / default:.1f} | {samply}"
+    speed += f" | {our_peak:.0f} of {peer_peak:.0f} MiB"
     shares = f"{agreement.same:.1%} | {agreement.consistent:.1%} | {agreement.shorter:.1%} | {cut}"
     print(f"| {title} | {len(ours):,} | {speed} | {shares} |{'' if is_right else ' DIFFER'}", flush=True)
     return is_right
@@ -124,10 +130,11 @@ def measure_programs(runs: int) -> list[bool]:
         return []
     # Both sides find the cache that `perf record` leaves.
     os.environ["HOME"], home = os.getcwd(), os.environ["HOME"]
-    columns = "the peer's CPU | over ours, `--no-inline` | over our default | our peak, of the peer's"
+    columns = "the peer's CPU | over ours, `--no-inline` | over our default"
+    columns += " | samply's import, over that | samply with names | our peak, of the peer's"
     print(
         f"\n| program | samples | {columns} | same | consistent | shorter | noted as cut (by names) |\n|---|"
-        + "--:|" * 9
+        + "--:|" * 11
     )
     verdicts, skipped = [], []
     for program in PROGRAMS:

@@ -13,6 +13,7 @@ from typing import Any
 
 from .commands import flamegraph_pl, peak_and_output, programs, run_once
 from .inputs import DERIVED, THREADS
+from .samply import IMPORT
 
 JQ_RULE = '.traceEvents |= map(select(.ph == "v" or .ph == "V" or ((.cat // "") | endswith("memory-infra") | not)))'
 # A peer that is slower than this runs only twice.
@@ -86,6 +87,11 @@ def is_near(ours: list[bytes], theirs: list[bytes]) -> bool:
     return math.isclose(*(int(total.replace(b",", b"")) for total in ours + theirs), rel_tol=0.01)
 
 
+def is_copy(root: str) -> bool:
+    """Whether a recording's programs are in a folder of their own, and not where they ran."""
+    return Path(root).resolve() != Path("/")
+
+
 def main_rows(originals: Path) -> Iterator[Row]:
     """The jobs that people ask about, each beside the tool that they use for it now."""
 
@@ -98,6 +104,10 @@ def main_rows(originals: Path) -> Iterator[Row]:
     for name, kind in [("pointers", "frame pointers"), ("dwarf", "DWARF")]:
         collapsing = from_recording(name, "stackcollapse", "inferno-collapse-perf")
         yield Row(f"collapse perf.data, {kind}", *collapsing, weights, is_alike=unwinders_agree)
+        # samply finds a program by its recorded path, or else by its name in these folders.
+        folders = {path.parent for path in Path(f"{name}/").glob("**/*") if path.is_file()} if is_copy(name) else set()
+        search = " ".join(f"--aux-file-dir {folder} --symbol-dir {folder}" for folder in sorted(folders))
+        yield Row(f"collapse perf.data, {kind}", collapsing[0], f"{IMPORT} {search} {name}.data", f"{name}.data")
     one_thread = "stackcollapse -j 1 perf.txt", "inferno-collapse-perf -n 1 perf.txt"
     yield Row("collapse perf text, one thread", *one_thread, "perf.txt", with_frames)
     printing = "jfr print --events jdk.ExecutionSample --stack-depth 2048 large.jfr"
@@ -123,6 +133,9 @@ def scaling_rows() -> Iterator[Row]:
     """What more threads, more input or harder input change. Most have an easier run of our own for their peer."""
     one_thread = "stackcollapse -j 1 perf.txt"
     yield Row("perf text, two threads", "stackcollapse -j 2 perf.txt", one_thread, "perf.txt", bytes)
+    recording = "--symfs pointers --kallsyms kallsyms --no-inline pointers.data"
+    sides = f"stackcollapse -j 2 {recording}", f"stackcollapse -j 1 {recording}"
+    yield Row("perf.data, two threads", *sides, "pointers.data", bytes)
     yield Row("perf text, ten times over", "stackcollapse -j 1 perf10.txt", one_thread, "perf10.txt")
     scattered = "stackcollapse -j 1 scattered.txt", "inferno-collapse-perf -n 1 scattered.txt"
     yield Row("perf text, no line twice", *scattered, "scattered.txt", with_frames)

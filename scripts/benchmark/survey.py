@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import statistics
 import subprocess
 from collections.abc import Iterator
@@ -10,12 +11,14 @@ from pathlib import Path
 
 from .commands import ROOT, run_once, shell
 from .inputs import DERIVED
+from .samply import IMPORT
 
 # A path that takes more than this many times the median of its kind is marked.
 BOUND = 3
 # A format's sample is read as often as it takes to reach about this size, so that starting up does not count.
 BYTES_PER_FORMAT = 10_000_000
 MAX_COPIES = 400
+MIN_LARGE = 100_000
 UNPACKERS = {".gz": "gzip", ".zst": "zstd", ".xz": "xz", ".bz2": "bzip2"}
 
 REPORTS = [
@@ -107,11 +110,24 @@ def largest_of_each_format(data: Path) -> dict[str, Path]:
     return largest
 
 
+def add_exports(largest: dict[str, Path]) -> None:
+    """Takes the large recording for the sample of each format that it can be written in."""
+    for name in ["pprof", "pstats", "speedscope"]:
+        shell(f"fold-export -q --to {name} --symfs pointers --kallsyms kallsyms pointers.data | zcat -f > large.{name}")
+        largest[name] = Path(f"large.{name}")
+    if shutil.which("samply"):
+        shell(f"{IMPORT} pointers.data 2> /dev/null && mv samply.json large.firefox")
+        largest["firefox"] = Path("large.firefox")
+
+
 def format_jobs(data: Path) -> Iterator[Job]:
-    for name, file in largest_of_each_format(data).items():
+    largest = largest_of_each_format(data)
+    add_exports(largest)
+    for name, file in largest.items():
         size = file.stat().st_size
         copies = min(MAX_COPIES, 1 + BYTES_PER_FORMAT // size)
-        kind = "binary formats" if b"\0" in file.read_bytes() else "text formats"
+        # In a small file, opening it costs more than its bytes do.
+        kind = "formats with a large sample" if size >= MIN_LARGE else "formats with a small sample"
         yield Job(kind, f"{name}, {copies} of {size:,} bytes", ["stackcollapse", *[str(file)] * copies], copies * size)
 
 

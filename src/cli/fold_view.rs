@@ -95,7 +95,7 @@ impl FoldView {
     /// The input is read by a thread that is never waited for, since a pipe may have no end.
     fn explore(
         &self,
-        load: Load<impl Collector + Send + 'static>,
+        load: Load<impl Collector>,
         profile: &SharedProfile,
         matches: &ArgMatches,
         output: &mut Output,

@@ -291,11 +291,7 @@ impl PstackGroup {
         }
         let Some(locks) = locks else { return Ok(()) };
         for reason in reasons_for_doubt(table, locks) {
-            log.note(if locks.deadlocks.is_empty() {
-                reason
-            } else {
-                reason.replace("so a deadlock", "so another deadlock")
-            });
+            log.note(reason);
         }
         match locks.deadlocks.len() {
             0 if locks.doubts.contains(&Doubt::DeadlockReported) => {
@@ -309,7 +305,8 @@ impl PstackGroup {
 
 /// Returns the reasons why the report cannot rule out a deadlock.
 fn reasons_for_doubt(table: &ThreadTable, graph: &WaitGraph) -> Vec<String> {
-    const NOT_RULED_OUT: &str = "so a deadlock cannot be ruled out";
+    let deadlock = if graph.deadlocks.is_empty() { "a deadlock" } else { "another deadlock" };
+    let not_ruled_out = format!("so {deadlock} cannot be ruled out");
     let mut reasons = Vec::new();
     if let Some(lock) = graph.unowned() {
         let advice = match table.threads[lock.waiters[0]].runtime {
@@ -323,7 +320,7 @@ fn reasons_for_doubt(table: &ThreadTable, graph: &WaitGraph) -> Vec<String> {
             Runtime::Java => "`jstack -l` lists the owners of java.util.concurrent locks, but for read locks",
             Runtime::Go | Runtime::Python => "this runtime records none, so look for who is past its own Lock call",
         };
-        reasons.push(format!("a lock's owner is not known, {NOT_RULED_OUT}; {advice}"));
+        reasons.push(format!("a lock's owner is not known, {not_ruled_out}; {advice}"));
     }
     if let Some(pid) =
         graph.locks.iter().find_map(|lock| if let Owner::OtherProcess(pid) = lock.owner { Some(pid) } else { None })
@@ -333,51 +330,46 @@ fn reasons_for_doubt(table: &ThreadTable, graph: &WaitGraph) -> Vec<String> {
         } else {
             format!("`pstack-group -p {pid}` shows what it does")
         };
-        reasons.push(format!("process {pid} holds a lock, {NOT_RULED_OUT}; {advice}"));
+        reasons.push(format!("process {pid} holds a lock, {not_ruled_out}; {advice}"));
     }
     if graph.locks.iter().any(|lock| matches!(lock.owner, Owner::EndedThread(_))) {
-        reasons.push(format!("a lock's holder is gone without having let go of it, {NOT_RULED_OUT}"));
+        reasons.push(format!("a lock's holder is gone without having let go of it, {not_ruled_out}"));
     }
     if graph.waiting > 0 {
         let verb = if graph.waiting == 1 { "waits" } else { "wait" };
         let threads = counted(graph.waiting, "thread");
-        reasons.push(format!("{threads} {verb} for something other than work or a known lock, {NOT_RULED_OUT}"));
+        reasons.push(format!("{threads} {verb} for something other than work or a known lock, {not_ruled_out}"));
     }
-    reasons.extend(graph.doubts.iter().map(|&doubt| explain(doubt).into()));
+    reasons.extend(graph.doubts.iter().map(|&doubt| explain(doubt, deadlock)));
     reasons
 }
 
-fn explain(doubt: Doubt) -> &'static str {
-    match doubt {
-        Doubt::DeadlockReported => "the runtime reports a deadlock, and the dump does not show its whole cycle",
-        Doubt::MayBeSpinning => {
-            "a thread runs in a function that may spin on a lock, so a deadlock cannot be ruled out"
-        }
-        Doubt::HolderJoins => {
-            "a lock's holder waits for a thread to end, which may be one of the waiters, so a deadlock cannot be ruled out"
-        }
-        Doubt::NotAllStopped => "the threads were not all seen at one moment, so a deadlock cannot be ruled out",
-        Doubt::RuntimeNotShown => {
-            "native frames do not show this runtime's own threads and locks, so a deadlock cannot be ruled out"
-        }
-        Doubt::UnreadFrames => "some frames have no name or were not read, so a deadlock cannot be ruled out",
-        Doubt::MissingThreads => "threads may be missing from the dump, so a deadlock cannot be ruled out",
-        Doubt::MissingProcesses => "not every process of the job was read, so a deadlock cannot be ruled out",
-        Doubt::PythonLocks => "Python's own locks record no owner, so a deadlock cannot be ruled out",
-        Doubt::CallsIntoC => {
-            "a goroutine is in C code, so a deadlock cannot be ruled out; --frames native shows that code"
-        }
-        Doubt::InSavedReport => {
-            "the saved report gave no all-clear, or was saved without --locks, so a deadlock cannot be ruled out"
+/// `deadlock` is the words for the deadlock that cannot be ruled out.
+fn explain(doubt: Doubt, deadlock: &str) -> String {
+    let (cause, advice) = match doubt {
+        Doubt::DeadlockReported => {
+            return "the runtime reports a deadlock, and the dump does not show its whole cycle".into();
         }
         Doubt::VirtualThreads => {
-            "virtual threads are in use and are not in this dump, so a deadlock among them cannot be ruled out; `jcmd PID Thread.dump_to_file FILE` has them"
+            return format!(
+                "virtual threads are in use and are not in this dump, so {deadlock} among them cannot be ruled out; \
+                `jcmd PID Thread.dump_to_file FILE` has them"
+            );
         }
-        Doubt::WaitsNotShown => {
-            "this kind of dump shows no waits on channels, so a deadlock cannot be ruled out; `?debug=2` has them"
-        }
+        Doubt::MayBeSpinning => ("a thread runs in a function that may spin on a lock", ""),
+        Doubt::HolderJoins => ("a lock's holder waits for a thread to end, which may be one of the waiters", ""),
+        Doubt::NotAllStopped => ("the threads were not all seen at one moment", ""),
+        Doubt::RuntimeNotShown => ("native frames do not show this runtime's own threads and locks", ""),
+        Doubt::UnreadFrames => ("some frames have no name or were not read", ""),
+        Doubt::MissingThreads => ("threads may be missing from the dump", ""),
+        Doubt::MissingProcesses => ("not every process of the job was read", ""),
+        Doubt::PythonLocks => ("Python's own locks record no owner", ""),
+        Doubt::CallsIntoC => ("a goroutine is in C code", "; --frames native shows that code"),
+        Doubt::InSavedReport => ("the saved report gave no all-clear, or was saved without --locks", ""),
+        Doubt::WaitsNotShown => ("this kind of dump shows no waits on channels", "; `?debug=2` has them"),
         Doubt::LocksNotShown => {
-            "this kind of dump shows no locks, so a deadlock cannot be ruled out; --stuck over several dumps shows who has not moved"
+            ("this kind of dump shows no locks", "; --stuck over several dumps shows who has not moved")
         }
-    }
+    };
+    format!("{cause}, so {deadlock} cannot be ruled out{advice}")
 }

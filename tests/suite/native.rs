@@ -213,3 +213,55 @@ fn mangled_names_are_spelt_as_perf_spells_them() {
     let expected = "mill::Sack<mill::Bin<int>>::fill;mill::Row<2u, 8ul, -1l>::add 1\n";
     assert_eq!(ok("stackcollapse --names tidy", mangled), expected);
 }
+
+/// Builds a program whose `.debug_info` is large enough to be cached, with `inner` inlined into `outer`. Returns a
+/// recording of it.
+fn build_with_packed_dwarf(inner: &str, folder: &std::path::Path) -> Vec<u8> {
+    let types = String::from_iter((0..12_000).map(|number| format!("struct s{number} {{ int a, b; }};\n")));
+    let source = format!(
+        "{types}volatile int turns;
+        static inline __attribute__((always_inline)) void {inner}(void) {{ for (;;) turns++; }}
+        void outer(void) {{ {inner}(); }}"
+    );
+    let build = "cc -x c - -O1 -g -gz -fno-eliminate-unused-debug-types -nostdlib -static -Wl,-e,outer,-n -o app";
+    assert_eq!(run_in(build, source, folder).status, 0);
+    let entry = u64::from_le_bytes(std::fs::read(folder.join("app")).unwrap()[24..32].try_into().unwrap());
+    one_sample("/app", 0x400000, &[entry])
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn unpacked_dwarf_is_cached_until_its_file_changes() {
+    let folder = tempfile::tempdir().unwrap();
+    let shows = |line: &str, recording: &[u8], expected: &str| {
+        let run = run_in(&format!("export XDG_CACHE_HOME=$PWD/cache; {line}"), recording, folder.path());
+        assert_eq!((run.out.as_str(), run.err.as_str()), (expected, ""), "{line}");
+    };
+    let collapse = "stackcollapse --inline --symfs .";
+    let count = "ls cache/stackpipe | wc -l";
+    let recording = build_with_packed_dwarf("early", folder.path());
+    let early = "app;outer;early 1\n";
+    shows(&format!("STACKPIPE_NO_CACHE=1 {collapse}; ls"), &recording, &format!("{early}app\n"));
+    shows(&format!("XDG_CACHE_HOME=$PWD/app {collapse}"), &recording, early);
+    shows(&format!("{collapse}; {count}; stat -c %a cache/stackpipe"), &recording, &format!("{early}1\n700\n"));
+
+    // A second run reads the cache, as damage to it shows. An entry that is cut short is made again.
+    let damage = "size=$(stat -c %s cache/stackpipe/*); truncate -s 0 cache/stackpipe/*; truncate -s $size cache/*/*";
+    shows(&format!("{damage}; {collapse} -q"), &recording, "app;outer 1\n");
+    shows(&format!("truncate -s 100 cache/stackpipe/*; {collapse}"), &recording, early);
+
+    // The new build has a file of its own, for which the old and unused one makes room.
+    let recording = build_with_packed_dwarf("later", folder.path());
+    let fill = "truncate -s 1G cache/stackpipe/old; touch -d 2001-01-01 cache/stackpipe/old";
+    shows(&format!("{fill}; {collapse}; {count}"), &recording, "app;outer;later 1\n2\n");
+}
+
+#[test]
+fn missing_symbols_are_noted_once_for_all_files_and_with_the_flag_that_parts_them() {
+    let recording = one_sample("/gone/postgres", 0x1000, &[FIRST]);
+    let noted = run("cat > a; for copy in b c d e f; do cp a $copy; done; stackcollapse ?", &recording);
+    assert_eq!((noted.out.as_str(), noted.err.lines().count()), ("app;[postgres] 6\n", 1));
+    assert!(noted.err.starts_with("stackcollapse: a (and likewise b, c, d and 2 more files): symbols are missing"));
+    assert!(noted.err.contains("--addrs keeps them apart"));
+    assert!(!run("stackcollapse --addrs", &recording).err.contains("--addrs"));
+}

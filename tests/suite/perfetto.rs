@@ -94,6 +94,21 @@ fn protobuf_and_shuffled_json_agree_after_any_filter() {
     }
 }
 
+/// `--stats` decodes every event, where the usual pass leaves out those that are known to stay.
+#[test]
+fn passing_over_kept_events_changes_no_byte() {
+    for seed in 0..4 {
+        let stray_end = packet(&[event(1, END, 1, "n1")]);
+        let protobuf = [twin_traces(seed).0, stray_end].concat();
+        for filter in ["--drop-name n1", "--keep-name n[02]", "--drop-phase E", "--drop-name nothing"] {
+            for trace in [protobuf.clone(), compressed(&protobuf)] {
+                let [usual, decoded] = ["", "--stats"].map(|flag| run(&format!("trace-strip {filter} {flag}"), &trace));
+                assert_eq!((usual.status, usual.bytes), (0, decoded.bytes), "seed {seed}: {filter}: {}", usual.err);
+            }
+        }
+    }
+}
+
 #[test]
 fn with_nothing_to_drop_the_output_is_the_input() {
     let trace = twin_traces(1).0;
@@ -240,6 +255,8 @@ fn unread_profiles_and_lost_events_are_named() {
     says("stackcollapse", beside_a_slice, 0, "2 Java heap graph packets");
     says("stackcollapse", graph, 1, "1 Java heap graph packet");
     says("trace-top", bundle(&[mark(1, 8, "B|7|draw"), mark(2, 8, "E|7"), number(3, 1)]), 0, "the kernel lost events");
+    let video_command = bundle(&[kernel(1, 8, 439, &[number(1, 7)])]);
+    says("trace-top", [slice(1, "draw", 1, 5), video_command].concat(), 0, "1 record of drivers");
 }
 
 #[test]

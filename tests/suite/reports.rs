@@ -86,3 +86,14 @@ Total 100; a column is 2.5%
     );
     assert_eq!(shown, expected);
 }
+
+#[test]
+fn bare_numbers_of_time_have_their_unit_in_the_header() {
+    let header = |line: &str| ok(&format!("R=$S/indexer.perf.gz; {line} | sed -n 3p | tr -s ' '"), "");
+    assert_eq!(header("fold-top $R").trim(), "self (ns) self% total (ns) total% name");
+    assert_eq!(header("fold-tree $R").trim(), "total (ns) % self (ns) name");
+    assert!(header("fold-diff --to table $R $R").contains("total before (ns) total after (ns)"));
+    for flags in ["--count", "--unit ms"] {
+        assert_eq!(header(&format!("fold-top {flags} $R")).trim(), "self self% total total% name");
+    }
+}

@@ -36,6 +36,8 @@ pub fn shell(line: &str, folder: &Path) -> Command {
     let mut command = Command::new("bash");
     command.args(["-o", "pipefail", "-c", line]).current_dir(folder).env("PATH", path).env_remove("NO_COLOR");
     command.env("F", root().join("tests/fixtures")).env("S", root().join("samples")).env("TERM", "xterm");
+    // The tools must neither read the user's own cache nor add to it.
+    command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     command
 }
 

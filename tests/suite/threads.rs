@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use crate::perf::frame;
+use crate::perf_records::{IN_USER, Recording};
 use crate::support::{gzip, run_in, says};
 
 /// Some 6 MB of stacks, with every kind of line, and one that is longer than a block.
@@ -70,4 +71,25 @@ fn a_long_compressed_trace_is_read_whole_or_is_called_cut_off() {
         assert_eq!(says(line, &packed, 0, "").bytes, says(line, &trace, 0, "").bytes);
     }
     says("trace-top", &packed[..packed.len() * 3 / 4], 1, "the gzip stream is cut off");
+}
+
+#[test]
+fn a_large_tree_is_the_same_whichever_thread_builds_it() {
+    let random = &mut Rng::with_seed(1);
+    let mut recording = Recording::with_chains();
+    recording.exec(1, "app").map(1, 0x1000, "/gone");
+    for _ in 0..12_000 {
+        let addresses = (0..random.usize(1..24)).map(|_| 0x1000 + random.u64(1..6));
+        recording.sample(1, &Vec::from_iter([IN_USER].into_iter().chain(addresses)));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("in"), &recording.bytes).unwrap();
+    let output = |line: &str| run_in(&format!("{line} -q --addrs in in"), "", folder.path()).out;
+    // The stream builds no tree of the reader's stacks, and so is a plain twin.
+    let plain = run_in("stackcollapse -q --addrs --no-merge in in | stackcollapse -j 1", "", folder.path()).out;
+    assert!(plain.lines().count() > 9000 && plain.lines().is_sorted());
+    assert_eq!(output("stackcollapse -j 2"), plain);
+    assert_eq!(output("fold-flame -j 2"), output("fold-flame -j 1"));
+    let too_many = run_in("stackcollapse --addrs -j 2 --raise-limits 0.0008 in", "", folder.path());
+    assert!(too_many.status == 1 && too_many.err.contains("80,000 stack tree nodes"), "{}", too_many.err);
 }

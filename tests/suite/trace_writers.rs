@@ -207,6 +207,10 @@ fn weight_that_cannot_be_read_is_counted_in_a_note() {
     let with = |event: &str| format!("[{},{event}]", slice("", "draw", 0, 1));
     let unfinished = with(r#"{"ph":"X","name":"wait","ts":5}"#);
     says("trace-top", &unfinished, 0, "no time for 1 slice with no dur");
+    for dur in [r#""50a""#, "null"] {
+        let unreadable = format!(r#"[{{"ph":"X","name":"draw","ts":1,"dur":{dur}}}]"#);
+        says("trace-top", unreadable, 0, "no time for 1 slice with no dur");
+    }
     says("stackcollapse", &unfinished, 0, "1 slice with a missing or negative dur");
     says(
         "stackcollapse",

@@ -10,8 +10,13 @@ pub const HEAP_METRICS: [(&str, &str); 4] =
 
 /// Returns the metrics of a heap profile. The first is the default.
 pub fn heap_offers(has_allocated: bool) -> Vec<MetricOffer<'static>> {
-    let metrics = &HEAP_METRICS[..if has_allocated { 4 } else { 2 }];
-    metrics.iter().map(|&(name, unit)| MetricOffer::new(name, Some(Unit::named(unit)))).collect()
+    (0..if has_allocated { 4 } else { 2 }).map(heap_offer).collect()
+}
+
+/// Returns one of `HEAP_METRICS`.
+pub fn heap_offer(index: usize) -> MetricOffer<'static> {
+    let (name, unit) = HEAP_METRICS[index];
+    MetricOffer::new(name, Some(Unit::named(unit)))
 }
 
 /// Drops the allocator's frames from the leaf end of a stack, whose frames each come with their module. In a stripped

@@ -9,7 +9,6 @@
 
 use bstr::ByteSlice;
 
-use super::jfr::java_name;
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, first_word, grouped, is_digits, parse_decimal, words};
 use crate::io::{Input, Position, Result, strip_terminal_noise};
@@ -17,7 +16,7 @@ use crate::profile::{Sample, Tally};
 use crate::read::common::heap::heap_offers;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
-use crate::symbol::FrameInfo;
+use crate::symbol::{FrameInfo, java_name};
 
 pub const FORMAT: Format = Format {
     name: "class-histogram",

@@ -20,10 +20,10 @@ use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{parse_decimal, parse_hex, words};
 use crate::io::{Error, Input, Result};
 use crate::native::Store;
-use crate::profile::{DeclaredMetric, Sample, Tally, Unit, keys};
+use crate::profile::{DeclaredMetric, Sample, Tally, keys};
+use crate::read::common::heap::heap_offer;
 use crate::read::emit::Emitter;
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, claim_magic};
-use crate::transform::MetricOffer;
 
 pub const JEMALLOC: Format = Format {
     name: "jemalloc",
@@ -43,10 +43,9 @@ pub const GPERFTOOLS: Format = Format {
     reader: Reader::Samples(read),
 };
 
-const METRICS: [(&str, &str); 4] =
-    [("inuse_objects", "objects"), ("inuse_space", "bytes"), ("alloc_objects", "objects"), ("alloc_space", "bytes")];
+/// The order of a stack's figures, as indexes into `HEAP_METRICS`. Each number of objects comes before their bytes.
+const FIGURE_ORDER: [usize; 4] = [1, 0, 3, 2];
 
-/// A stack's values, in the order of `METRICS`.
 type Figures = [u64; 4];
 
 /// Parses the interval in `heap_v2/BYTES`, or in tcmalloc's `heapz_v2/BYTES`.
@@ -142,7 +141,7 @@ fn read_profile(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     namer.prepare(heap.stacks.iter().map(|stack| &heap.addresses[stack.addresses.clone()]), emit);
 
     let accumulates = heap.stacks.iter().any(|stack| stack.figures[2] > 0);
-    let offers = METRICS.map(|(name, unit)| MetricOffer::new(name, Some(Unit::named(unit))));
+    let offers = FIGURE_ORDER.map(heap_offer);
     let metrics = emit.metrics(&offers[..if accumulates { 4 } else { 2 }], 1)?;
     for stack in heap.stacks.iter().filter(|stack| metrics.iter().any(|&(index, _)| stack.figures[index] > 0)) {
         namer.set_stack(&heap.addresses[stack.addresses.clone()], emit)?;

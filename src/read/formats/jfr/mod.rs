@@ -24,7 +24,6 @@ use chunk::{Chunk, Header, read_chunk, skip_unflushed};
 pub use kinds::LIVE;
 use kinds::{Present, Survey, says_where_time_goes};
 use metadata::Metadata;
-pub use names::java_name;
 use samples::SampleReporter;
 
 pub const FORMAT: Format = Format {

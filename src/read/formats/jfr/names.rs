@@ -6,7 +6,7 @@ use super::value::Value;
 use crate::io::Result;
 use crate::profile::{FrameId, LabelSetId, RootStyle, keys};
 use crate::read::emit::Emitter;
-use crate::symbol::{FrameInfo, class_without_serial};
+use crate::symbol::{FrameInfo, java_name};
 
 pub const CLASS: &[u8] = b"class";
 
@@ -29,27 +29,6 @@ pub fn frame(frame: Value<'_>, emit: &mut Emitter<'_>) -> Result<FrameId> {
     let file = class_name.rsplit_str(".").next().and_then(|class| class.split_str("$").next());
     let file = file.filter(|_| line.is_some() && emit.needs.positions).unwrap_or_default();
     emit.frame(FrameInfo { module: &module.unwrap_or_default(), file, line, ..FrameInfo::plain(&qualified) })
-}
-
-/// Spells a class as Java source does: `java.lang.String[]` for `[Ljava/lang/String;`. A hidden class loses the parts
-/// that differ from run to run.
-pub fn java_name(internal: &[u8]) -> Vec<u8> {
-    let element = internal.trim_start_with(|mark| mark == '[');
-    let dimensions = internal.len() - element.len();
-    let element = match element {
-        _ if dimensions == 0 => element,
-        [b'L', class @ .., b';'] => class,
-        b"B" => b"byte",
-        b"C" => b"char",
-        b"D" => b"double",
-        b"F" => b"float",
-        b"I" => b"int",
-        b"J" => b"long",
-        b"S" => b"short",
-        b"Z" => b"boolean",
-        _ => element,
-    };
-    [&class_without_serial(&element.replace("/", "."))[..], &b"[]".repeat(dimensions)].concat()
 }
 
 /// What an event refers to.
@@ -77,30 +56,4 @@ pub fn labels(Subjects { thread, class, state, pid }: Subjects<'_>, emit: &mut E
         name.as_deref().map(|name| (RootStyle::WithIdsOnly, name)),
         labels.filter_map(|(key, value)| Some((key, value?))),
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn hidden_classes_of_each_jdk_have_one_name() {
-        for (internal, expected) in [
-            ("db/Log$$Lambda$12/0x0000000800c01234/1831932724", "db.Log$$Lambda"),
-            ("db/Log$$Lambda$12+0x0000000800c01234.1831932724", "db.Log$$Lambda"),
-            ("db.Log$$Lambda.0x000000007f040a18", "db.Log$$Lambda"),
-            ("java/lang/invoke/LambdaForm$MH+0x00007f1c.99", "java.lang.invoke.LambdaForm$MH"),
-            ("jdk/internal/reflect/GeneratedMethodAccessor17", "jdk.internal.reflect.GeneratedMethodAccessor"),
-            ("sun/reflect/GeneratedConstructorAccessor3", "sun.reflect.GeneratedConstructorAccessor"),
-            ("jdk/proxy2/$Proxy15", "jdk.proxy.$Proxy"),
-            ("com/sun/proxy/$Proxy0", "com.sun.proxy.$Proxy"),
-            ("db/Socks$Proxy5", "db.Socks$Proxy5"),
-            ("db/Log$1", "db.Log$1"),
-            ("[[Ldb/Log;", "db.Log[][]"),
-            ("[B", "byte[]"),
-            ("B", "B"),
-        ] {
-            assert_eq!(java_name(internal.as_bytes()).as_bstr(), expected);
-        }
-    }
 }
