@@ -2,7 +2,7 @@
 
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
-use crate::profile::{Children, ColumnId, Cursor, FinishedTree, FrameId, Id, Move, NodeId, Profile, RowPer, Weight};
+use crate::profile::{Children, Cursor, FinishedTree, FrameId, Id, Move, NodeId, Profile, RowPer, Weight};
 
 /// The weight of a box or a stack.
 #[derive(Clone, Copy, Default)]
@@ -37,11 +37,8 @@ impl BoxWeight {
 
 /// Each stack that has weight, in the order of the input.
 fn weighted_stacks(profile: &Profile) -> impl Iterator<Item = (NodeId, BoxWeight)> {
-    let weights = &profile.weights;
-    weights.rows().map(|row| {
-        let after = weights.tally(row, ColumnId::MAIN).weight;
-        let before = weights.tally(row, ColumnId::BEFORE).weight;
-        (weights.node(row), BoxWeight { after, before, waiting: weights.waiting(row) })
+    profile.weights.each_row().filter_map(|(node, [after, before, waiting])| {
+        (!after.is_zero() || !before.is_zero()).then_some((node, BoxWeight { after, before, waiting }))
     })
 }
 
@@ -215,7 +212,7 @@ pub struct WeightedTree<'a> {
 impl<'a> WeightedTree<'a> {
     pub fn of(profile: &'a Profile) -> Result<WeightedTree<'a>> {
         // Every leaf of the tree has a row.
-        if profile.weights.rows().count() == profile.weights.len() {
+        if weighted_stacks(profile).count() == profile.weights.len() {
             return Ok(WeightedTree { profile, compacted: None });
         }
         let tree = &profile.tree;

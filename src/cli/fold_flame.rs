@@ -139,7 +139,7 @@ impl Tool for FoldFlame {
         } else {
             let subtitle = self.drawing.subtitle.clone().or_else(|| headline(&profile));
             let subtitle = subtitle.as_deref().filter(|text| !text.is_empty());
-            self.flame(subtitle, leaf_depth).write(&profile, &mut output)?;
+            self.flame(subtitle, leaf_depth).write(&profile, self.profiles.reading.threads(), &mut output)?;
         }
         output.finish()
     }

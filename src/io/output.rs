@@ -58,7 +58,7 @@ impl Output {
             }
             _ => Encoder::Plain(Box::new(file)),
         };
-        Ok(Output { name, buffer: Vec::new(), encoder, replacement, terminal, supports_colour })
+        Ok(Output { name, buffer: Vec::with_capacity(BUFFER_SIZE), encoder, replacement, terminal, supports_colour })
     }
 
     pub fn to_writer(name: &str, writer: impl Write + 'static) -> Output {

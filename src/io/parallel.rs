@@ -1,7 +1,7 @@
 //! Runs independent jobs on several threads.
 
 use std::sync::{Mutex, PoisonError};
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
 /// Returns the result of each job, in the order of the jobs. They also start in that order.
 pub fn map_in_parallel<J: Send, R: Send>(jobs: Vec<J>, threads: usize, run: impl Fn(J) -> R + Sync) -> Vec<R> {
@@ -15,10 +15,23 @@ pub fn map_in_parallel<J: Send, R: Send>(jobs: Vec<J>, threads: usize, run: impl
             Vec::from_iter((0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()));
         let mut results = work();
         for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            results.extend(result_of(helper));
         }
         results
     });
     results.sort_unstable_by_key(|&(index, _)| index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Runs `here` on the calling thread, and meanwhile `elsewhere` on another if there is one to spare.
+pub fn both<A, B: Send>(threads: usize, here: impl FnOnce() -> A, elsewhere: impl Fn() -> B + Sync) -> (A, B) {
+    thread::scope(|scope| {
+        let helper = (threads > 1).then(|| thread::Builder::new().spawn_scoped(scope, &elsewhere).ok()).flatten();
+        let first = here();
+        (first, helper.map_or_else(&elsewhere, result_of))
+    })
+}
+
+fn result_of<R>(helper: ScopedJoinHandle<'_, R>) -> R {
+    helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

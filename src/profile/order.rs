@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use super::{Children, FrameNameId, Frames, IdVec, NodeId, Profile, RowId};
 use crate::io::limits::TREE_NODES;
-use crate::io::{Result, map_in_parallel};
+use crate::io::{Result, both, map_in_parallel};
 
 /// A profile with fewer rows than this is sorted on one thread.
 const MIN_SHARED_ROWS: usize = 1 << 13;
@@ -33,9 +33,10 @@ struct Sorter<'a> {
 impl Profile {
     /// Some of the rows may have no weight.
     pub fn rows_by_name(&self, threads: usize) -> Result<Vec<RowId>> {
-        let sorter =
-            Sorter { profile: self, children: Children::of(&self.tree)?, ranks: name_ranks(&self.tables.frames)? };
-        if threads == 1 || self.weights.len() < MIN_SHARED_ROWS {
+        let threads = if self.weights.len() < MIN_SHARED_ROWS { 1 } else { threads };
+        let (children, ranks) = both(threads, || Children::of(&self.tree), || name_ranks(&self.tables.frames));
+        let sorter = Sorter { profile: self, children: children?, ranks: ranks? };
+        if threads == 1 {
             return sorter.rows_of(&[Stacks::Below(NodeId::ROOT)]);
         }
         let subtrees = sorter.subtrees();

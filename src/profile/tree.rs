@@ -91,7 +91,7 @@ impl<F: Id> Tree<F> {
     #[inline]
     pub fn extend(&mut self, mut node: NodeId, frames: &[F]) -> Result<NodeId> {
         let mut frames = frames.iter();
-        while node.index() + 1 != self.nodes.len() {
+        while !self.is_newest(node) {
             let Some(&frame) = frames.next() else { return Ok(node) };
             node = self.child(node, frame)?;
         }
@@ -99,6 +99,12 @@ impl<F: Id> Tree<F> {
         TREE_NODES.reserve(&mut self.finished.nodes, frames.len())?;
         self.finished.nodes.extend(frames.zip(node.0..).map(|(&frame, parent)| Node { parent: NodeId(parent), frame }));
         Ok(NodeId(self.nodes.len() as u32 - 1))
+    }
+
+    /// Whether a node is the last that was added. The nodes that `extend` adds to it are numbered on from it.
+    #[inline]
+    pub fn is_newest(&self, node: NodeId) -> bool {
+        node.index() + 1 == self.nodes.len()
     }
 
     #[inline]

@@ -244,6 +244,16 @@ impl Weights {
         (0..self.len()).map(RowId::from_index).filter(|&row| self.has_weight(row))
     }
 
+    /// Returns each row's stack with three weights: in the main column, on the earlier side, and of the first the part that
+    /// is time off the CPU.
+    #[inline]
+    pub fn each_row(&self) -> impl Iterator<Item = (NodeId, [Weight; 3])> {
+        let side = |column: ColumnId| self.columns.get(column.index()).map_or(&[][..], |column| &column.tallies);
+        let columns = [side(ColumnId::MAIN), side(ColumnId::BEFORE), &self.waiting.tallies];
+        let weight = |tallies: &[Tally], row: usize| tallies.get(row).map_or(Weight::ZERO, |tally| tally.weight);
+        self.nodes.iter().enumerate().map(move |(row, &node)| (node, columns.map(|tallies| weight(tallies, row))))
+    }
+
     #[inline]
     pub fn has_weight(&self, row: RowId) -> bool {
         self.columns.iter().any(|column| column.tallies.get(row.index()).is_some_and(|tally| !tally.weight.is_zero()))

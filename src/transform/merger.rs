@@ -295,11 +295,15 @@ impl GrowingTree {
     fn insert(&mut self, stack: &Stack) -> Result<NodeId> {
         self.path.truncate(stack.unchanged());
         let mut node = self.path.last().copied().unwrap_or(NodeId::ROOT);
-        for &frame in &stack.frames()[self.path.len()..] {
+        let mut frames = stack.frames()[self.path.len()..].iter();
+        while !self.tree.is_newest(node) {
+            let Some(&frame) = frames.next() else { return Ok(node) };
             node = self.tree.child(node, frame)?;
             self.path.push(node);
         }
-        Ok(node)
+        let leaf = self.tree.extend(node, frames.as_slice())?;
+        self.path.extend((node.index() + 1..leaf.index() + 1).map(NodeId::from_index));
+        Ok(leaf)
     }
 }
 

@@ -136,14 +136,14 @@ struct Names<'a> {
 impl Names<'_> {
     #[inline]
     fn push_all(&mut self, ids: &[NameId], emit: &mut Emitter<'_>) -> Result<()> {
-        for id in ids {
-            if id.index() == self.frames.len() {
-                let (name, rest) = self.new.split_at(self.new.find_byte(b';').unwrap_or_default());
-                self.frames.push(emit.frame(FrameInfo::finished(name))?);
-                self.new = &rest[1..];
-            }
-            emit.stack.push(self.frames[id.index()]);
+        // A new name has the highest id so far, and the new names are in the order of their ids.
+        let needed = ids.iter().map(|id| id.index() + 1).max().unwrap_or(0);
+        while self.frames.len() < needed {
+            let (name, rest) = self.new.split_at(self.new.find_byte(b';').unwrap_or_default());
+            self.frames.push(emit.frame(FrameInfo::finished(name))?);
+            self.new = &rest[1..];
         }
+        emit.stack.extend(ids.iter().map(|id| self.frames[id.index()]));
         Ok(())
     }
 }

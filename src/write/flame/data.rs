@@ -19,7 +19,7 @@ use super::xml;
 use crate::analysis::flame::WeightedTree;
 use crate::io::limits::NAMES;
 use crate::io::{Output, Result};
-use crate::profile::{FinishedTree, FrameId, Id, Profile, RowPer, Weight};
+use crate::profile::{ColumnId, FrameId, Id, Profile, RowPer, Weight};
 use crate::report::{Scaling, UnitChoice};
 use crate::symbol::label::Label;
 
@@ -30,79 +30,169 @@ const ELEMENT_BYTES: usize = 32 * 1024;
 /// The palette of each name's colour, and that of its second colour if the graph has those.
 type Palettes = (Palette, Option<Palette>);
 
-/// `max_growth` is the change that has the strongest colour in a diff.
-pub fn write(flame: &Flame<'_>, profile: &Profile, max_growth: f64, output: &mut Output) -> Result<()> {
-    let weighted = WeightedTree::of(profile)?;
-    let quantum = quantum(&weighted);
-    let named_frames = write_nodes(weighted.tree(), profile.tables.frames.len(), output)?;
-    let shows_waiting = flame.shows_waiting(profile);
-    let stack_count = write_stacks(&weighted, quantum, flame.diff, shows_waiting, output)?;
-    let second_palette = match flame.palette {
-        Palette::Chain => Some(Palette::Aqua),
-        _ => shows_waiting.then_some(Palette::WAITING),
-    };
-    write_names(profile, &named_frames, (flame.palette, second_palette), output)?;
+/// A profile on its way into the sections.
+pub struct Data<'a> {
+    flame: &'a Flame<'a>,
+    profile: &'a Profile,
+    weighted: WeightedTree<'a>,
+    /// Names are numbered as the nodes first use them. These are the digits of each frame's number, and the frame of each
+    /// number.
+    numbers: Vec<SpeltNumber>,
+    named_frames: Vec<FrameId>,
+}
 
-    let units = if flame.count_name.is_some() { UnitChoice::Raw } else { UnitChoice::Auto };
-    let scaling = Scaling::new(units, profile.unit.as_ref(), profile.total()).map(|scaling| {
-        let (display_units, factor) = scaling.units_and_factor();
-        json!({ "displayUnits": display_units, "factor": factor, "namesUnit": scaling.names_the_unit() })
-    });
-    let diff = flame.diff.then(|| {
-        let [shrank, unchanged, grew] = [-1.0, 0.0, 1.0].map(|growth| Colour::of_growth(growth).0);
-        json!({ "maxGrowth": max_growth, "shrank": shrank, "unchanged": unchanged, "grew": grew })
-    });
-    let settings = json!({
-        "title": xml::allowed(flame.title.as_bytes()),
-        "subtitle": flame.subtitle.map(|subtitle| xml::allowed(subtitle.as_bytes())),
-        "width": flame.width,
-        "fitsWindow": flame.fits_window,
-        "rowHeight": flame.row_height,
-        "fontSize": flame.font_size,
-        "characterWidth": flame.font_size * CHARACTER_WIDTH,
-        "margin": MARGIN,
-        "labelInset": LABEL_INSET,
-        "minWidth": flame.min_width,
-        "maxDepth": MAX_DEPTH,
-        "inverted": flame.inverted,
-        "isChart": profile.weights.row_per() == RowPer::Run,
-        "leafDepth": flame.leaf_depth,
-        "diff": diff,
-        "waitColours": shows_waiting.then(|| [Colour::RUNNING, Colour::WAITING].map(Colour::hex)),
-        "unit": xml::allowed(flame.unit_name(profile).as_bytes()),
-        "scaling": scaling,
-        "quantum": quantum.to_string(),
-        "nodeCount": weighted.tree().len(),
-        "stackCount": stack_count,
-    });
-    let mut section = Section::new("settings", output);
-    section.text.extend(xml::escape(&settings.to_string()).bytes());
-    section.write_element()
+/// The sections that one thread makes while another writes the picture and the nodes.
+pub struct StacksAndNames {
+    text: Vec<u8>,
+    quantum: u128,
+    stack_count: usize,
+}
+
+impl<'a> Data<'a> {
+    pub fn of(flame: &'a Flame<'a>, profile: &'a Profile) -> Result<Data<'a>> {
+        let weighted = WeightedTree::of(profile)?;
+        let mut numbers = NAMES.filled(profile.tables.frames.len(), SpeltNumber::default())?;
+        let mut named_frames = Vec::new();
+        for frame in weighted.tree().nodes().map(|node| weighted.tree().frame(node)) {
+            if numbers[frame.index()].length == 0 {
+                numbers[frame.index()] = SpeltNumber::of(named_frames.len());
+                named_frames.push(frame);
+            }
+        }
+        Ok(Data { flame, profile, weighted, numbers, named_frames })
+    }
+
+    pub fn write_nodes(&self, output: &mut Output) -> Result<()> {
+        let tree = self.weighted.tree();
+        let mut section = Section::new("nodes", |bytes| output.write(bytes));
+        for node in tree.nodes() {
+            let text = &mut section.text;
+            let distance = node.index() - tree.parent(node).index();
+            if distance > 1 {
+                text.push(b'!');
+                push_number(text, distance as u128);
+            }
+            let number = self.numbers[tree.frame(node).index()];
+            let end = text.len() + usize::from(number.length);
+            text.extend_from_slice(&number.digits);
+            text.truncate(end);
+            section.end_record()?;
+        }
+        section.write_element()
+    }
+
+    pub fn stacks_and_names(&self) -> Result<StacksAndNames> {
+        let Data { flame, profile, .. } = *self;
+        let shows_waiting = flame.shows_waiting(profile);
+        let quantum = quantum(profile);
+        // Most stacks take under ten bytes, and most names under a hundred. Growing the text would copy it.
+        let mut text = Vec::with_capacity(10 * profile.weights.len() + 100 * self.named_frames.len());
+        let mut keep = |bytes: &[u8]| {
+            text.extend_from_slice(bytes);
+            Ok(())
+        };
+
+        let mut section = Section::new("stacks", &mut keep);
+        let mut stack_count = 0;
+        for (node, weights) in self.weighted.stacks() {
+            push_number(&mut section.text, node.index() as u128);
+            push_number(&mut section.text, billionths(weights.after) / quantum);
+            if flame.diff {
+                push_number(&mut section.text, billionths(weights.before) / quantum);
+            }
+            if shows_waiting {
+                push_number(&mut section.text, billionths(weights.waiting) / quantum);
+            }
+            section.end_record()?;
+            stack_count += 1;
+        }
+        section.write_element()?;
+
+        let second_palette = match flame.palette {
+            Palette::Chain => Some(Palette::Aqua),
+            _ => shows_waiting.then_some(Palette::WAITING),
+        };
+        let palettes = (flame.palette, second_palette);
+        let frames = &profile.tables.frames;
+        let mut section = Section::new("names", &mut keep);
+        for &frame in &self.named_frames {
+            push_name(&mut section.text, frames.name(frame), frames.module(frame), palettes);
+            section.end_record()?;
+        }
+        // The root's name comes last.
+        push_name(&mut section.text, b"all", None, palettes);
+        section.write_element()?;
+        Ok(StacksAndNames { text, quantum, stack_count })
+    }
+
+    /// Writes what follows the nodes. `max_growth` is the change that has the strongest colour in a diff.
+    pub fn write_rest(&self, max_growth: f64, rest: StacksAndNames, output: &mut Output) -> Result<()> {
+        let Data { flame, profile, ref weighted, .. } = *self;
+        let StacksAndNames { text, quantum, stack_count } = rest;
+        output.write(&text)?;
+        let shows_waiting = flame.shows_waiting(profile);
+        let units = if flame.count_name.is_some() { UnitChoice::Raw } else { UnitChoice::Auto };
+        let scaling = Scaling::new(units, profile.unit.as_ref(), profile.total()).map(|scaling| {
+            let (display_units, factor) = scaling.units_and_factor();
+            json!({ "displayUnits": display_units, "factor": factor, "namesUnit": scaling.names_the_unit() })
+        });
+        let diff = flame.diff.then(|| {
+            let [shrank, unchanged, grew] = [-1.0, 0.0, 1.0].map(|growth| Colour::of_growth(growth).0);
+            json!({ "maxGrowth": max_growth, "shrank": shrank, "unchanged": unchanged, "grew": grew })
+        });
+        let settings = json!({
+            "title": xml::allowed(flame.title.as_bytes()),
+            "subtitle": flame.subtitle.map(|subtitle| xml::allowed(subtitle.as_bytes())),
+            "width": flame.width,
+            "fitsWindow": flame.fits_window,
+            "rowHeight": flame.row_height,
+            "fontSize": flame.font_size,
+            "characterWidth": flame.font_size * CHARACTER_WIDTH,
+            "margin": MARGIN,
+            "labelInset": LABEL_INSET,
+            "minWidth": flame.min_width,
+            "maxDepth": MAX_DEPTH,
+            "inverted": flame.inverted,
+            "isChart": profile.weights.row_per() == RowPer::Run,
+            "leafDepth": flame.leaf_depth,
+            "diff": diff,
+            "waitColours": shows_waiting.then(|| [Colour::RUNNING, Colour::WAITING].map(Colour::hex)),
+            "unit": xml::allowed(flame.unit_name(profile).as_bytes()),
+            "scaling": scaling,
+            "quantum": quantum.to_string(),
+            "nodeCount": weighted.tree().len(),
+            "stackCount": stack_count,
+        });
+        let mut section = Section::new("settings", |bytes| output.write(bytes));
+        section.text.extend(xml::escape(&settings.to_string()).bytes());
+        section.write_element()
+    }
 }
 
 /// The text of one section, on its way into elements.
-struct Section<'a> {
+struct Section<W> {
     class: &'static str,
     /// What has not been written yet, escaped for XML.
     text: Vec<u8>,
-    output: &'a mut Output,
+    write: W,
 }
 
-impl<'a> Section<'a> {
-    fn new(class: &'static str, output: &'a mut Output) -> Section<'a> {
-        Section { class, text: Vec::new(), output }
+impl<W: FnMut(&[u8]) -> Result<()>> Section<W> {
+    fn new(class: &'static str, write: W) -> Section<W> {
+        Section { class, text: Vec::new(), write }
     }
 
     /// Marks a place where one element may end and the next begin.
+    #[inline]
     fn end_record(&mut self) -> Result<()> {
         if self.text.len() < ELEMENT_BYTES { Ok(()) } else { self.write_element() }
     }
 
     fn write_element(&mut self) -> Result<()> {
-        write!(self.output, r#"<metadata class="{}">"#, self.class)?;
-        self.output.write(&self.text)?;
+        (self.write)(format!(r#"<metadata class="{}">"#, self.class).as_bytes())?;
+        (self.write)(&self.text)?;
         self.text.clear();
-        writeln!(self.output, "</metadata>")
+        (self.write)(b"</metadata>\n")
     }
 }
 
@@ -115,73 +205,15 @@ struct SpeltNumber {
     length: u8,
 }
 
-/// Names are numbered as the nodes first use them. Returns the frame of each number.
-fn write_nodes(tree: &FinishedTree, frame_count: usize, output: &mut Output) -> Result<Vec<FrameId>> {
-    let mut section = Section::new("nodes", output);
-    let mut numbers = NAMES.filled(frame_count, SpeltNumber::default())?;
-    let mut named_frames = Vec::new();
-    for node in tree.nodes() {
-        let text = &mut section.text;
-        let distance = node.index() - tree.parent(node).index();
-        if distance > 1 {
-            text.push(b'!');
-            push_number(text, distance as u128);
+impl SpeltNumber {
+    fn of(number: usize) -> SpeltNumber {
+        let mut digits = Vec::with_capacity(8);
+        push_number(&mut digits, number as u128);
+        SpeltNumber {
+            digits: std::array::from_fn(|at| digits.get(at).copied().unwrap_or(0)),
+            length: digits.len() as u8,
         }
-        let frame = tree.frame(node);
-        let number = &mut numbers[frame.index()];
-        let start = text.len();
-        if number.length == 0 {
-            push_number(text, named_frames.len() as u128);
-            named_frames.push(frame);
-            let digits = &text[start..];
-            number.digits[..digits.len()].copy_from_slice(digits);
-            number.length = digits.len() as u8;
-        } else {
-            text.extend_from_slice(&number.digits);
-            text.truncate(start + usize::from(number.length));
-        }
-        section.end_record()?;
     }
-    section.write_element()?;
-    Ok(named_frames)
-}
-
-/// Returns the number of stacks.
-fn write_stacks(
-    weighted: &WeightedTree<'_>,
-    quantum: u128,
-    is_diff: bool,
-    shows_waiting: bool,
-    output: &mut Output,
-) -> Result<usize> {
-    let mut section = Section::new("stacks", output);
-    let mut count = 0;
-    for (node, weights) in weighted.stacks() {
-        push_number(&mut section.text, node.index() as u128);
-        push_number(&mut section.text, billionths(weights.after) / quantum);
-        if is_diff {
-            push_number(&mut section.text, billionths(weights.before) / quantum);
-        }
-        if shows_waiting {
-            push_number(&mut section.text, billionths(weights.waiting) / quantum);
-        }
-        section.end_record()?;
-        count += 1;
-    }
-    section.write_element()?;
-    Ok(count)
-}
-
-fn write_names(profile: &Profile, named_frames: &[FrameId], palettes: Palettes, output: &mut Output) -> Result<()> {
-    let frames = &profile.tables.frames;
-    let mut section = Section::new("names", output);
-    for &frame in named_frames {
-        push_name(&mut section.text, frames.name(frame), frames.module(frame), palettes);
-        section.end_record()?;
-    }
-    // The root's name comes last.
-    push_name(&mut section.text, b"all", None, palettes);
-    section.write_element()
 }
 
 fn billionths(weight: Weight) -> u128 {
@@ -190,9 +222,13 @@ fn billionths(weight: Weight) -> u128 {
 
 /// The greatest common divisor of all the weights, in billionths. Counted in this, decimals and multiples of a
 /// sampling period become small whole numbers, which are short to write and which JavaScript adds exactly.
-fn quantum(weighted: &WeightedTree<'_>) -> u128 {
-    let weights = weighted.stacks().flat_map(|(_, weights)| [weights.after, weights.before, weights.waiting]);
-    weights.map(billionths).filter(|&weight| weight > 0).fold(0, greatest_common_divisor).max(1)
+fn quantum(Profile { weights, .. }: &Profile) -> u128 {
+    let mut divisor = 0;
+    let mut include = |(_, weight): (_, Weight)| divisor = greatest_common_divisor(divisor, billionths(weight));
+    weights.stacks(ColumnId::MAIN).for_each(&mut include);
+    weights.stacks(ColumnId::BEFORE).for_each(&mut include);
+    weights.waiting_stacks().for_each(&mut include);
+    divisor.max(1)
 }
 
 fn greatest_common_divisor(mut a: u128, mut b: u128) -> u128 {

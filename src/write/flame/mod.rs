@@ -12,19 +12,25 @@ mod xml;
 
 use crate::analysis::flame::Layout;
 use crate::io::text::grouped;
-use crate::io::{Output, Result};
+use crate::io::{Output, Result, both};
 use crate::profile::Profile;
 use boxes::BoxWriter;
 pub use colours::{Colour, Palette};
+use data::Data;
 pub use options::{Flame, MinWidth};
 use options::{MARGIN, MAX_DEPTH};
 
 const STYLE: &str = include_str!("flame.css");
 
 impl Flame<'_> {
-    pub fn write(&self, profile: &Profile, output: &mut Output) -> Result<()> {
-        let max_growth = self.write_picture(profile, output)?;
-        data::write(self, profile, max_growth, output)?;
+    pub fn write(&self, profile: &Profile, threads: usize, output: &mut Output) -> Result<()> {
+        let data = Data::of(self, profile)?;
+        let write_first_half = || {
+            let max_growth = self.write_picture(profile, output)?;
+            data.write_nodes(output).map(|()| max_growth)
+        };
+        let (max_growth, second_half) = both(threads, write_first_half, || data.stacks_and_names());
+        data.write_rest(max_growth?, second_half?, output)?;
         writeln!(output, "</svg>")
     }
 
