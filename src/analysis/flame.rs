@@ -147,9 +147,15 @@ impl PrunedTree {
             let width = &mut widths[node.index()];
             *width = width.saturating_add(((tally.weight.to_f64() * scale) as u32).saturating_add(2));
         }
+        // Most nodes come right after their parent. Their width is carried over to it, and need not be read back.
+        let mut carried = 0;
         for node in profile.tree.nodes().rev() {
             let parent = profile.tree.parent(node).index();
-            widths[parent] = widths[parent].saturating_add(widths[node.index()]);
+            carried = widths[node.index()].saturating_add(carried);
+            widths[node.index()] = carried;
+            if parent + 1 != node.index() {
+                widths[parent] = widths[parent].saturating_add(std::mem::take(&mut carried));
+            }
         }
 
         let min_width = (min_share * PARTS) as u32;

@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use bstr::ByteSlice;
 
-use crate::simd::find_text;
+use crate::simd::{find_either, find_text};
 
 pub fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
@@ -58,8 +58,10 @@ pub fn split_at_text<'a>(text: &'a [u8], separator: &str) -> Option<(&'a [u8], &
 }
 
 /// Returns the first word, and the rest with its leading blanks.
+#[inline]
 pub fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
-    split_while(text.trim_ascii_start(), |byte| !is_blank(byte))
+    let text = text.trim_ascii_start();
+    text.split_at(find_either(b' ', b'\t', text).unwrap_or(text.len()))
 }
 
 /// Returns the text before the last word, with its trailing blanks, and that word.

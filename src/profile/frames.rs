@@ -199,7 +199,8 @@ impl Frames {
     pub fn module(&self, frame: FrameId) -> Option<&[u8]> {
         match self.seen_in.get(frame) {
             Some(module) => module.map(|module| self.paths.get(module)),
-            None => self.info(frame).known_module(),
+            None if self.is_described(frame) => self.info(frame).known_module(),
+            None => FrameInfo::module_of_text(self.name(frame)),
         }
     }
 

@@ -250,6 +250,8 @@ impl Cursor {
 /// A parent, a frame and their child. The root is never a child, so a slot whose child is zero is free.
 type Slot = [u32; 3];
 
+const SMALL_TABLE: usize = 1 << 14;
+
 /// Maps a parent and a frame to their child, by linear probing, and is at most five eighths full. A library's table
 /// will not do, since a slot must be prefetched without reading memory first.
 pub struct Branches {
@@ -301,7 +303,10 @@ impl Branches {
     pub fn insert(&mut self, parent: NodeId, frame: u32, child: NodeId) -> Result<()> {
         self.used += 1;
         if 8 * self.used > 5 * self.slots.len() {
-            let larger = Slots::try_new(2 * self.slots.len()).ok_or_else(|| TREE_NODES.out_of_memory(child.index()))?;
+            // A small table grows in larger steps, which saves mapping and filling the sizes in between.
+            let factor = if self.slots.len() < SMALL_TABLE { 8 } else { 2 };
+            let larger =
+                Slots::try_new(factor * self.slots.len()).ok_or_else(|| TREE_NODES.out_of_memory(child.index()))?;
             let old = std::mem::replace(&mut self.slots, larger);
             old.iter().filter(|[.., child]| *child != 0).for_each(|&slot| self.place(slot));
         }

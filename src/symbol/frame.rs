@@ -124,6 +124,11 @@ impl<'a> FrameInfo<'a> {
         let module = module_in(without_position(frame)).unwrap_or_default();
         FrameInfo { module, ..info.unwrap_or(FrameInfo::plain(frame)) }
     }
+
+    /// Returns the module that `of_text` would find, and is faster for the many frames that have none.
+    pub fn module_of_text(frame: &'a [u8]) -> Option<&'a [u8]> {
+        memchr::memchr(b'`', frame).and_then(|_| FrameInfo::of_text(frame).known_module())
+    }
 }
 
 fn parse_line(digits: &[u8]) -> Option<i64> {

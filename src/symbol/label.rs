@@ -46,8 +46,7 @@ impl Label {
             .filter_map(|path| find_text(path.as_bytes(), name))
             .min()
             .unwrap_or(name.len())];
-        let name = FrameInfo::of_text(name)
-            .known_module()
+        let name = FrameInfo::module_of_text(name)
             .and_then(|module| name.strip_prefix(module)?.strip_prefix(b"`"))
             .unwrap_or(name);
         let plain = NameStyle::Short.apply(&without_trait(name)).to_str_lossy().into_owned();

@@ -400,6 +400,8 @@ id_type!(pub NameId);
 /// A duration's bucket is its float's exponent and first seven mantissa bits, so a bucket is under 1% wide.
 const IGNORED_MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1 - 7;
 
+const MAX_PENDING: usize = 256;
+
 /// The statistics of all slices with one name.
 pub struct NameStats {
     pub name: Vec<u8>,
@@ -437,6 +439,8 @@ pub struct Histograms {
     /// The totals, indexed by `NameId`.
     pub sums: Vec<Totals>,
     buckets: HashMap<(NameId, u32), Bucket>,
+    /// Durations go into their buckets many at a time, so that the cache misses overlap.
+    pending: Vec<(NameId, Nanos)>,
 }
 
 impl Histograms {
@@ -444,13 +448,26 @@ impl Histograms {
     pub fn add(&mut self, name: NameId, duration: Nanos) -> Result<()> {
         NAMES.extend_to(&mut self.sums, name.index() + 1, Totals::default())?;
         self.sums[name.index()].total = self.sums[name.index()].total + duration;
-        let bucket = ((duration.get() as f64).to_bits() >> IGNORED_MANTISSA_BITS) as u32;
-        let bucket = TABLE_ENTRIES.reserve_entry(&mut self.buckets)?.entry((name, bucket)).or_default();
-        *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
+        if self.pending.len() == MAX_PENDING {
+            TABLE_ENTRIES.reserve_entry(&mut self.buckets)?;
+            self.add_pending();
+        }
+        self.pending.push((name, duration));
         Ok(())
     }
 
-    pub fn finish(self) -> Vec<NameStats> {
+    fn add_pending(&mut self) {
+        for (name, duration) in self.pending.drain(..) {
+            // Converting 128 bits to a float takes a library call.
+            let length =
+                i64::try_from(duration.get()).map_or_else(|_| duration.seconds().to_f64() * 1e9, |it| it as f64);
+            let bucket = self.buckets.entry((name, (length.to_bits() >> IGNORED_MANTISSA_BITS) as u32)).or_default();
+            *bucket = Bucket { count: bucket.count + 1, longest: bucket.longest.max(duration) };
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<NameStats> {
+        self.add_pending();
         let mut buckets = Vec::from_iter(self.buckets);
         buckets.sort_unstable_by_key(|&(key, _)| key);
         let row = |buckets: &[((NameId, u32), Bucket)]| {

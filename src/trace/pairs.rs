@@ -303,6 +303,7 @@ pub struct Batch {
     boundaries: Vec<SliceBoundary>,
     /// The index in `groups` for each of `boundaries`.
     group_of: Vec<u32>,
+    last_key: u64,
     groups: Vec<Group>,
     groups_by_key: HashMap<u64, u32>,
     grouped: Vec<SliceBoundary>,
@@ -318,10 +319,15 @@ impl Batch {
 
     #[inline(always)]
     pub fn add(&mut self, key: u64, is_async: bool, boundary: SliceBoundary) {
-        let group = *self.groups_by_key.entry(key).or_insert_with(|| {
-            self.groups.push(Group { is_async, count: 0, index: 0 });
-            self.groups.len() as u32 - 1
-        });
+        let group = match self.group_of.last() {
+            // A track's events come in runs.
+            Some(&last) if key == self.last_key => last,
+            _ => *self.groups_by_key.entry(key).or_insert_with(|| {
+                self.groups.push(Group { is_async, count: 0, index: 0 });
+                self.groups.len() as u32 - 1
+            }),
+        };
+        self.last_key = key;
         self.groups[group as usize].count += 1;
         self.group_of.push(group);
         self.boundaries.push(boundary);

@@ -56,7 +56,11 @@ impl Machine {
 
     #[inline]
     pub fn real_name<'a>(&'a self, name: &'a [u8]) -> &'a [u8] {
-        if self.slice_names.is_empty() { name } else { self.slice_names.get(name).map_or(name, |real| real) }
+        if self.slice_names.is_empty() || name.is_empty() {
+            name
+        } else {
+            self.slice_names.get(name).map_or(name, |real| real)
+        }
     }
 
     /// Returns the clock that `id` means on a sequence. Reads ahead if no snapshot has linked it to the primary clock

@@ -255,8 +255,8 @@ fn push_name(lines: &mut Vec<u8>, name: &[u8], module: Option<&[u8]>, (palette, 
     let second_colour = second.map_or(String::new(), |palette| palette.colour(name).hex());
     let module = module.map(xml::allowed).unwrap_or_default();
     let short = if label.plain == text { "" } else { &label.plain };
-    for field in [&text, &*colour, &second_colour, &module, short] {
-        lines.extend_from_slice(xml::escape(field).as_bytes());
+    for field in [xml::escape(&text), colour.into(), second_colour.into(), xml::escape(&module), xml::escape(short)] {
+        lines.extend_from_slice(field.as_bytes());
         lines.push(b'\t');
     }
     // JavaScript indexes a string by UTF-16 units.
