@@ -127,7 +127,8 @@ impl<'a> FrameInfo<'a> {
 
     /// Returns the module that `of_text` would find, and is faster for the many frames that have none.
     pub fn module_of_text(frame: &'a [u8]) -> Option<&'a [u8]> {
-        memchr::memchr(b'`', frame).and_then(|_| FrameInfo::of_text(frame).known_module())
+        let may_have_one = frame.starts_with(b"[") || frame.contains(&b'`');
+        may_have_one.then(|| FrameInfo::of_text(frame).known_module()).flatten()
     }
 }
 
@@ -248,6 +249,7 @@ mod tests {
         for (text, expected, line) in cases {
             let info = FrameInfo::of_text(text.as_bytes());
             assert_eq!(([info.name, info.file, info.module], info.line), (expected.map(str::as_bytes), line), "{text}");
+            assert_eq!(FrameInfo::module_of_text(text.as_bytes()), info.known_module(), "{text}");
         }
     }
 

@@ -279,26 +279,39 @@ fn index_functions(unit: &Unit<'_>, search: Search) -> Result<RangeIndex<UnitOff
         let Some(kind) = entries.read_abbreviation()? else { continue };
         let has = |name| kind.attributes().iter().any(|attribute| attribute.name() == name);
         let has_code = kind.tag() == gimli::DW_TAG_subprogram && (has(gimli::DW_AT_low_pc) || has(gimli::DW_AT_ranges));
-        let is_passed_over = search == Search::OuterEntries
-            && kind.has_children()
-            && kind.tag() != gimli::DW_TAG_namespace
-            && has(gimli::DW_AT_sibling);
-        if !has_code && !is_passed_over {
-            entries.skip_attributes(kind.attributes())?;
-            continue;
-        }
-        entries.read_attributes(kind.attributes(), &mut attributes)?;
-        if has_code {
+        let may_pass_over =
+            search == Search::OuterEntries && kind.has_children() && kind.tag() != gimli::DW_TAG_namespace;
+        let sibling = if has_code {
+            entries.read_attributes(kind.attributes(), &mut attributes)?;
             unit.each_range(&attributes, |range| ranges.push((range, offset)))?;
-        }
-        if is_passed_over
-            && let Some(gimli::AttributeValue::UnitRef(sibling)) = value_of(&attributes, gimli::DW_AT_sibling)
+            value_of(&attributes, gimli::DW_AT_sibling).filter(|_| may_pass_over)
+        } else if may_pass_over {
+            read_only_sibling(&mut entries, kind.attributes())?
+        } else {
+            entries.skip_attributes(kind.attributes())?;
+            None
+        };
+        if let Some(AttributeValue::UnitRef(sibling)) = sibling
             && sibling > offset
         {
             entries = unit.entries.entries_raw(Some(sibling))?;
         }
     }
     Ok(RangeIndex::of_code(ranges))
+}
+
+/// Moves past an entry's attributes, and returns its `DW_AT_sibling`. Skipping the others is faster than reading them.
+fn read_only_sibling<'s>(
+    entries: &mut gimli::EntriesRaw<'_, Bytes<'s>>,
+    attributes: &[gimli::AttributeSpecification],
+) -> Result<Option<AttributeValue<Bytes<'s>>>, Fault> {
+    let at = attributes.iter().position(|attribute| attribute.name() == gimli::DW_AT_sibling);
+    let (before, rest) = attributes.split_at(at.unwrap_or(attributes.len()));
+    entries.skip_attributes(before)?;
+    let Some((&sibling, after)) = rest.split_first() else { return Ok(None) };
+    let sibling = entries.read_attribute(sibling)?.value();
+    entries.skip_attributes(after)?;
+    Ok(Some(sibling))
 }
 
 fn read_function(unit: &Unit<'_>, entry: UnitOffset) -> Result<Function, Fault> {
