@@ -160,7 +160,7 @@ impl<'s> Modules<'s> {
             }
         }
         for (index, mut offsets) in by_module.into_iter().enumerate() {
-            let Names::Program(program) = &self.names[index] else { continue };
+            let Names::Program(program) = &mut self.names[index] else { continue };
             if !program.is_open() && self.provenance.build_id(&self.modules[index]).is_empty() {
                 offsets.sort_unstable();
                 offsets.dedup();

@@ -43,9 +43,9 @@ impl Callers {
     }
 }
 
-/// Tells whether most of these distinct, sorted offsets do not follow a call. Where they cannot show that, only a program that
-/// was written to after the recording is taken for another build.
-pub fn is_another_build(program: &Program<'_>, offsets: &[u64], callers: Callers) -> bool {
+/// Tells whether most of these distinct, sorted offsets do not follow a call. Where they cannot show that, only a
+/// program that was written to after the recording is taken for another build.
+pub fn is_another_build(program: &mut Program<'_>, offsets: &[u64], callers: Callers) -> bool {
     let Some(ends_in_call) = call_test(program) else { return program.is_touched };
     if program.is_touched && offsets.len() < MIN_SAMPLED {
         return true;
@@ -58,7 +58,14 @@ pub fn is_another_build(program: &Program<'_>, offsets: &[u64], callers: Callers
     if offsets.len() > 4 * PROBES && middle_and_end.all(|&offset| fits(offset)) {
         return false;
     }
-    callers.prove_another_build(offsets.iter().filter(|&&offset| !fits(offset)).count(), offsets.len())
+    let mut misfits: Vec<u64> = offsets.iter().copied().filter(|&offset| !fits(offset)).collect();
+    let fitting = offsets.len() - misfits.len();
+    if matches!(callers, Callers::Sampled) && callers.prove_another_build(misfits.len(), offsets.len()) {
+        // Most stray values are pointers to functions, from a table of virtual methods. Another build would not have
+        // its functions start just there.
+        misfits.retain(|&offset| program.function_start(offset) != Some(offset));
+    }
+    callers.prove_another_build(misfits.len(), fitting + misfits.len())
 }
 
 /// Tells whether a call or a signal handler can return to this offset. Returns true for an unsupported architecture.

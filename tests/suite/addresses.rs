@@ -154,6 +154,22 @@ fn a_recording_with_no_build_ids_is_checked_by_its_return_addresses() {
 }
 
 #[test]
+fn the_stray_addresses_of_code_with_no_frame_pointers_do_not_make_it_another_build() {
+    const IN_NO_CODE: u64 = 0x7000_0000;
+    let starts_of_functions = [0x1154, 0x118d, 0x11b4, 0x11d6].map(|stray| vec![stray]);
+    let beyond_the_code = [0x11bf, 0x11c4, 0x11e1, 0x11e6].map(|stray| vec![IN_NO_CODE, stray]);
+    for strays in [starts_of_functions, beyond_the_code] {
+        let mut recording = Recording::with_chains();
+        recording.exec(7, "mill").map(7, 0x1000, "/srv/demo/mill");
+        for callers in strays {
+            recording.sample(7, &[vec![IN_USER, 0x1158], callers].concat());
+        }
+        let stacks = ok(COLLAPSE, recording.bytes);
+        assert!(!stacks.is_empty() && stacks.lines().all(|line| line.contains(";grind ")), "{stacks}");
+    }
+}
+
+#[test]
 fn joined_perf_recordings_are_refused() {
     let mut piped = Recording::with_chains();
     piped.sample(7, &[IN_USER, 0x1000]);

@@ -140,9 +140,8 @@ impl StackNamer {
         if self.held.is_empty() {
             return Ok(());
         }
-        let locations = without_most_repeats(&self.held_locations);
-        let callers = locations.iter().copied().filter(|location| location.is_return);
-        modules.reject_other_builds(callers, Callers::Sampled);
+        modules.reject_other_builds(without_most_repeats(self.credible_callers()), Callers::Sampled);
+        let locations = without_most_repeats(self.held_locations.iter().copied());
         modules.open_in_parallel(&locations, self.frames.detail, emit.needs.threads);
         let held_locations = std::mem::take(&mut self.held_locations);
         for held in std::mem::take(&mut self.held) {
@@ -153,6 +152,17 @@ impl StackNamer {
             }
         }
         Ok(())
+    }
+
+    /// Returns the held return addresses. A chain of frame pointers that has once left the code holds only stray values
+    /// from there on.
+    fn credible_callers(&self) -> impl Iterator<Item = Location> {
+        let stacks = self.held.iter().filter_map(|held| match held {
+            Held::Stack(range) => Some(&self.held_locations[range.clone()]),
+            _ => None,
+        });
+        let in_code = stacks.flat_map(|stack| stack.iter().copied().take_while(|location| location.module.is_some()));
+        in_code.filter(|location| location.is_return)
     }
 
     /// Sets the emitter's stack. Returns `None` if that needs a module which is not open yet, unless `may_open` is set.
@@ -215,11 +225,11 @@ impl StackNamer {
 }
 
 /// Removes most duplicates cheaply. Stacks repeat their callers, so a small table of the latest ones finds those.
-fn without_most_repeats(locations: &[Location]) -> Vec<Location> {
+fn without_most_repeats(locations: impl Iterator<Item = Location>) -> Vec<Location> {
     const SLOTS: usize = 1024;
     let mut latest = [None; SLOTS];
     let mut kept = Vec::new();
-    for &location in locations {
+    for location in locations {
         let slot = &mut latest[location.offset as usize % SLOTS];
         if slot.replace(location) != Some(location) {
             kept.push(location);
