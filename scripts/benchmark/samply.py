@@ -68,7 +68,10 @@ def measure_unwinding(data: Path, runs: int) -> None:
         "rustc-dwarf.data": rustc if Path(rustc[0]).exists() else [*record, "rustc", "dwarf", "rustc-dwarf.data"],
         "java-dwarf.data": [*record, "java", "dwarf", "java-dwarf.data"],
     }
-    print("\n| recording | run | our CPU | perf and inferno | samply's import | samply with names |\n|---|---|" + "--:|" * 4)
+    print(
+        "\n| recording | run | our CPU | perf and inferno | samply's import | samply with names |\n|---|---|"
+        + "--:|" * 4
+    )
     for file, recording in recordings.items():
         if subprocess.call(recording) != 0:
             continue

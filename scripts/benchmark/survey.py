@@ -77,7 +77,16 @@ TRACE_JOBS = [
     "stackcollapse --metric cpu",
     "fold-info",
 ]
-DUMP_FLAGS = ["", "--locks", "--to json", "--flat", "--fold-recursion", "--names short", "--skip-idle", "--hide e.*e.*e"]
+DUMP_FLAGS = [
+    "",
+    "--locks",
+    "--to json",
+    "--flat",
+    "--fold-recursion",
+    "--names short",
+    "--skip-idle",
+    "--hide e.*e.*e",
+]
 
 
 @dataclass
