@@ -103,7 +103,7 @@ def unpacked(file: Path) -> Path:
     plain = Path("unpacked") / file.parent.parent.name / file.parent.name / file.stem
     plain.parent.mkdir(parents=True, exist_ok=True)
     with plain.open("wb") as output:
-        subprocess.run([UNPACKERS[file.suffix], "-qdc", file], stdout=output, stderr=subprocess.DEVNULL)
+        subprocess.run([UNPACKERS[file.suffix], "-qdc", file], stdout=output, stderr=subprocess.DEVNULL, check=False)
     return plain
 
 
@@ -113,7 +113,7 @@ def largest_of_each_format(data: Path) -> dict[str, Path]:
     real = (file for file in data.glob("corpus/*/in/*") if file.parts[-3] not in ("rough", "strain"))
     files = [unpacked(file) for file in [*ROOT.glob("tests/fixtures/*/*"), *real] if file.is_file()]
     for file in sorted(files, key=lambda file: file.stat().st_size):
-        info = subprocess.run(["fold-info", "--to", "json", file], capture_output=True)
+        info = subprocess.run(["fold-info", "--to", "json", file], capture_output=True, check=False)
         if info.returncode == 0:
             largest[json.loads(info.stdout)["format"]] = file
     return largest
