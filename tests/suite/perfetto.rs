@@ -423,3 +423,19 @@ fn frames_jobs_and_wakelocks_count_as_async_slices() {
     says("trace-top", &trace, 0, "1 record of drivers");
     says("stackcollapse", &trace, 1, "4 async spans");
 }
+
+#[test]
+fn a_gpu_stage_has_its_own_name_if_it_gives_one() {
+    let stage = |fields: &[Vec<u8>]| packet(&[number(8, 1000), message(53, fields)]);
+    let lasting = |micros: u64, field| stage(&[number(1, micros), number(2, 1000 * micros), field]);
+    let trace = [
+        stage(&[message(7, &[message(3, &[text(1, "binning")])])]),
+        lasting(5, number(4, 0)),
+        lasting(3, text(17, "matmul")),
+        lasting(9, number(13, 4)),
+        bundle(&[kernel(1, 8, 439, &[number(2, 0x103)])]),
+    ]
+    .concat();
+    assert_eq!(totals("trace-top", &trace), "STREAM_DRAIN 1 100, binning 1 5, matmul 1 3");
+    says("trace-top", &trace, 0, "1 GPU stage whose queue");
+}

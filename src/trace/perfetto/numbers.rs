@@ -371,6 +371,8 @@ pub mod kernel_event {
     pub const ANDROID_FS_DATAREAD_START: u32 = 432;
     pub const FUNCGRAPH_ENTRY: u32 = 437;
     pub const FUNCGRAPH_EXIT: u32 = 438;
+    pub const VIRTIO_VIDEO_CMD: u32 = 439;
+    pub const VIRTIO_VIDEO_CMD_DONE: u32 = 440;
     pub const VIRTIO_VIDEO_RESOURCE_QUEUE: u32 = 441;
     pub const VIRTIO_VIDEO_RESOURCE_QUEUE_DONE: u32 = 442;
     pub const SHRINK_SLAB_START: u32 = 443;
@@ -404,7 +406,6 @@ pub mod kernel_event {
 
     const I2C_READ: u32 = 27;
     const I2C_WRITE: u32 = 28;
-    const VIRTIO_VIDEO_CMD: u32 = 439;
     const TRUSTY_SMC: u32 = 445;
     const TRUSTY_STD_CALL32: u32 = 447;
     const TRUSTY_SHARE_MEMORY: u32 = 449;
@@ -420,13 +421,12 @@ pub mod kernel_event {
     const FIRST_MALI_MCU_STATE: u32 = 510;
     const LAST_MALI_MCU_STATE: u32 = 532;
 
-    /// Whether an event begins a slice that is not read. These come from I2C, virtio video, Trusty, Mali and Pixel's own drivers.
+    /// Whether an event begins a slice that is not read. These come from I2C, Trusty, Mali and Pixel's own drivers.
     pub fn begins_unread_slice(number: u32) -> bool {
         matches!(
             number,
             I2C_READ
                 | I2C_WRITE
-                | VIRTIO_VIDEO_CMD
                 | TRUSTY_SMC
                 | TRUSTY_STD_CALL32
                 | TRUSTY_SHARE_MEMORY
@@ -456,10 +456,14 @@ pub mod clock_snapshot {
 }
 
 pub mod gpu_render_stage {
+    pub const EVENT_ID: u32 = 1;
     pub const DURATION: u32 = 2;
     pub const STAGE_ID: u32 = 4;
     pub const SPECIFICATIONS: u32 = 7;
+    pub const QUEUE_IID: u32 = 13;
     pub const STAGE_IID: u32 = 14;
+    pub const NAME: u32 = 17;
+    pub const NAME_IID: u32 = 20;
 
     /// The field of `SPECIFICATIONS` that lists the stages.
     pub const SPECIFIED_STAGE: u32 = 3;

@@ -327,6 +327,12 @@ impl SystemSlices {
                     _ => slices.end(at, key),
                 }
             }
+            VIRTIO_VIDEO_CMD | VIRTIO_VIDEO_CMD_DONE => {
+                // The driver records no length, and Perfetto shows each command and each answer with this one.
+                const NOMINAL_NANOS: u64 = 100_000;
+                let [_stream, command] = first_fields(message)?;
+                slices.add(at, Lane::Async, VIRTIO_VIDEO_COMMANDS.of(command.value), NOMINAL_NANOS)
+            }
             VIRTIO_VIDEO_RESOURCE_QUEUE | VIRTIO_VIDEO_RESOURCE_QUEUE_DONE => {
                 use virtio_video::*;
                 let [queue, resource, stream] =
@@ -459,6 +465,12 @@ pub const VIRTIO_GPU_COMMANDS: NameTable = NameTable(&[
     (0x200, "CTX_CREATE,CTX_DESTROY,CTX_ATTACH_RESOURCE,CTX_DETACH_RESOURCE,RESOURCE_CREATE_3D,TRANSFER_TO_HOST_3D"),
     (0x206, "TRANSFER_FROM_HOST_3D,SUBMIT_3D,RESOURCE_MAP_BLOB,RESOURCE_UNMAP_BLOB"),
     (0x300, "UPDATE_CURSOR,MOVE_CURSOR"),
+]);
+
+const VIRTIO_VIDEO_COMMANDS: NameTable = NameTable(&[
+    (0x100, "QUERY_CAPABILITY,STREAM_CREATE,STREAM_DESTROY,STREAM_DRAIN,RESOURCE_CREATE,RESOURCE_QUEUE"),
+    (0x106, "RESOURCE_DESTROY_ALL,QUEUE_CLEAR,GET_PARAMS,SET_PARAMS,QUERY_CONTROL,GET_CONTROL,SET_CONTROL"),
+    (0x10d, "GET_PARAMS_EXT,SET_PARAMS_EXT"),
 ]);
 
 pub const BUFFER_EVENTS: NameTable = NameTable(&[

@@ -42,6 +42,8 @@ pub struct SystemSlices {
     pub(super) expected_frames: HashSet<(u32, u64, u64)>,
     /// The number of records that hold slices of a kind that is not read.
     pub(super) unread: u64,
+    /// The number of GPU stages that name a queue which the trace does not define.
+    pub(super) without_queue: u64,
 }
 
 impl SystemSlices {
@@ -58,6 +60,10 @@ impl SystemSlices {
                 Position::Whole,
                 format!("left out {} of the system's with no end", counted(unmatched_begins, "slice")),
             );
+        }
+        if self.without_queue > 0 {
+            let stages = counted(self.without_queue, "GPU stage");
+            log.note_at(Position::Whole, format!("left out {stages} whose queue the trace does not define"));
         }
         if self.unread > 0 {
             let records = counted(self.unread, "record");

@@ -55,7 +55,7 @@ impl SystemSlices {
 
     fn add_render_stage(&mut self, event: &[u8], at: RecordContext, texts: &InternedTexts) -> Result<()> {
         use gpu_render_stage::*;
-        let [duration, index, specifications, id] = fields_of(event, [DURATION, STAGE_ID, SPECIFICATIONS, STAGE_IID])?;
+        let [id, duration, queue, specifications] = fields_of(event, [EVENT_ID, DURATION, QUEUE_IID, SPECIFICATIONS])?;
         each_field(specifications.unwrap_or_default().bytes(), |entry| {
             if entry.number != SPECIFIED_STAGE {
                 return Ok(());
@@ -63,10 +63,20 @@ impl SystemSlices {
             let [name] = first_fields(entry.bytes())?;
             NAMES.push(&mut self.stage_names, name.bytes().into())
         })?;
-        let index = index.unwrap_or_default().value;
-        let name = match id {
-            Some(id) => texts.gpu_specifications.get(id.value).map(|name| name.to_vec()).unwrap_or_default(),
-            None => {
+        // A packet with no id only describes the stages.
+        if id.is_none() {
+            return Ok(());
+        }
+        if queue.is_some_and(|queue| texts.gpu_specifications.get(queue.value).is_none()) {
+            self.without_queue += 1;
+            return Ok(());
+        }
+        let name = match fields_of(event, [NAME_IID, NAME, STAGE_IID, STAGE_ID])? {
+            [Some(name), ..] => texts.names.get(name.value).unwrap_or_default().to_vec(),
+            [_, Some(name), ..] => name.bytes().to_vec(),
+            [_, _, Some(stage), _] => texts.gpu_specifications.get(stage.value).unwrap_or_default().to_vec(),
+            [.., stage] => {
+                let index = stage.unwrap_or_default().value;
                 self.stage_names.get(index as usize).cloned().unwrap_or_else(|| format!("render stage({index})").into())
             }
         };
