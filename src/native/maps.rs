@@ -47,6 +47,11 @@ impl Mapping {
     }
 }
 
+#[inline]
+fn locate_in(span: Option<Span<Mapping>>, address: u64, is_return: bool) -> Location {
+    span.map_or(Location { module: None, offset: address, is_return }, |span| span.value.locate(address, is_return))
+}
+
 /// The mappings of a process, or of the kernel.
 #[derive(Clone, Default)]
 pub struct AddressSpace {
@@ -82,10 +87,7 @@ impl AddressSpace {
 
     #[inline]
     pub fn locate(&mut self, address: u64, is_return: bool) -> Location {
-        match self.find(address.wrapping_sub(is_return.into())) {
-            Some(span) => span.value.locate(address, is_return),
-            None => Location { module: None, offset: address, is_return },
-        }
+        locate_in(self.find(address.wrapping_sub(is_return.into())), address, is_return)
     }
 
     /// Appends the location of each address of a call chain. All but the first are return addresses.
@@ -100,8 +102,7 @@ impl AddressSpace {
             if !last.is_some_and(|span| span.contains(instruction)) {
                 last = self.find(instruction);
             }
-            let (module, bias) = last.map_or((None, 0), |span| (Some(span.value.module), span.value.bias));
-            Location { module, offset: address.wrapping_sub(bias), is_return }
+            locate_in(last, address, is_return)
         }));
     }
 

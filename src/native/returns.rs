@@ -35,11 +35,20 @@ impl Callers {
         }
     }
 
-    fn prove_another_build(self, misfits: usize, all: usize) -> bool {
-        match self {
-            Callers::Unwound | Callers::MaybeAdjusted => 2 * misfits > all,
-            Callers::Sampled => misfits >= MIN_SAMPLED && 4 * misfits > 3 * all,
+    /// `misfits` are the offsets that follow no call, and `fitting` is the number of the others.
+    fn prove_another_build(self, mut misfits: Vec<u64>, fitting: usize, program: &mut Program<'_>) -> bool {
+        if let Callers::Unwound | Callers::MaybeAdjusted = self {
+            return misfits.len() > fitting;
         }
+        let are_enough = |misfits: &[u64]| misfits.len() >= MIN_SAMPLED && misfits.len() > 3 * fitting;
+        // This first test saves reading the program's symbols.
+        if !are_enough(&misfits) {
+            return false;
+        }
+        // Most stray values are pointers to functions, from a table of virtual methods. Another build would not have
+        // its functions start just there.
+        misfits.retain(|&offset| program.function_start(offset) != Some(offset));
+        are_enough(&misfits)
     }
 }
 
@@ -58,14 +67,9 @@ pub fn is_another_build(program: &mut Program<'_>, offsets: &[u64], callers: Cal
     if offsets.len() > 4 * PROBES && middle_and_end.all(|&offset| fits(offset)) {
         return false;
     }
-    let mut misfits: Vec<u64> = offsets.iter().copied().filter(|&offset| !fits(offset)).collect();
+    let misfits: Vec<u64> = offsets.iter().copied().filter(|&offset| !fits(offset)).collect();
     let fitting = offsets.len() - misfits.len();
-    if matches!(callers, Callers::Sampled) && callers.prove_another_build(misfits.len(), offsets.len()) {
-        // Most stray values are pointers to functions, from a table of virtual methods. Another build would not have
-        // its functions start just there.
-        misfits.retain(|&offset| program.function_start(offset) != Some(offset));
-    }
-    callers.prove_another_build(misfits.len(), fitting + misfits.len())
+    callers.prove_another_build(misfits, fitting, program)
 }
 
 /// Tells whether a call or a signal handler can return to this offset. Returns true for an unsupported architecture.

@@ -48,14 +48,25 @@ struct Entry {
     index: u32,
 }
 
+/// The first bucket starts at `lowest`, and each covers two to the power of `bits` addresses.
+#[derive(Default)]
+struct Buckets {
+    lowest: u64,
+    bits: u32,
+}
+
+impl Buckets {
+    fn of(&self, address: u64) -> usize {
+        (address.saturating_sub(self.lowest) >> self.bits) as usize
+    }
+}
+
 #[derive(Default)]
 pub struct SymbolTable<'s> {
     sources: Vec<Source<'s>>,
     /// The entries in order of their addresses.
     entries: Vec<Entry>,
-    /// The first bucket starts at `lowest`, and each covers two to the power of `bucket_bits` addresses.
-    lowest: u64,
-    bucket_bits: u32,
+    buckets: Buckets,
     bucket_ends: Vec<u32>,
     /// The groups of symbols with the same address that have been parsed. The key is the index of the group's last
     /// entry. The value is the index of its first entry, and its symbols in order of preference.
@@ -80,25 +91,24 @@ impl<'s> SymbolTable<'s> {
     pub fn sorted(mut self) -> SymbolTable<'s> {
         let mut count = 0_u64;
         let mut highest = 0;
-        self.lowest = u64::MAX;
+        let mut lowest = u64::MAX;
         each_entry(&self.sources, |entry| {
             count += 1;
-            self.lowest = self.lowest.min(entry.start);
+            lowest = lowest.min(entry.start);
             highest = highest.max(entry.start);
         });
-        let width = highest.saturating_sub(self.lowest) / (count / ENTRIES_PER_BUCKET + 1);
-        self.bucket_bits = width.checked_ilog2().map_or(0, |bits| (bits + 1).min(u64::BITS - 1));
-        let bucket = |address: u64| (address.saturating_sub(self.lowest) >> self.bucket_bits) as usize;
+        let width = highest.saturating_sub(lowest) / (count / ENTRIES_PER_BUCKET + 1);
+        self.buckets = Buckets { lowest, bits: width.checked_ilog2().map_or(0, |bits| (bits + 1).min(u64::BITS - 1)) };
 
-        let mut ends = vec![0_u32; bucket(highest) + 2];
-        each_entry(&self.sources, |entry| ends[bucket(entry.start) + 1] += 1);
+        let mut ends = vec![0_u32; self.buckets.of(highest) + 2];
+        each_entry(&self.sources, |entry| ends[self.buckets.of(entry.start) + 1] += 1);
         for index in 1..ends.len() {
             ends[index] += ends[index - 1];
         }
         // Each bucket's start moves on as it is filled, and so becomes its end.
         self.entries = vec![Entry::default(); count as usize];
         each_entry(&self.sources, |entry| {
-            let end = &mut ends[bucket(entry.start)];
+            let end = &mut ends[self.buckets.of(entry.start)];
             self.entries[*end as usize] = entry;
             *end += 1;
         });
@@ -113,7 +123,7 @@ impl<'s> SymbolTable<'s> {
 
     /// Returns the number of entries that start at or before an address.
     fn entries_up_to(&self, address: u64) -> usize {
-        let bucket = (address.saturating_sub(self.lowest) >> self.bucket_bits) as usize;
+        let bucket = self.buckets.of(address);
         let Some(&end) = self.bucket_ends.get(bucket) else { return self.entries.len() };
         let start = bucket.checked_sub(1).map_or(0, |before| self.bucket_ends[before] as usize);
         start + self.entries[start..end as usize].partition_point(|entry| entry.start <= address)
