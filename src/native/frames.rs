@@ -5,7 +5,7 @@ use std::ops::Range;
 use ahash::HashMap;
 
 use super::dwarf::Detail;
-use super::maps::{Location, Spans};
+use super::maps::{Location, Span, Spans};
 use super::missing::MissingNames;
 use super::modules::{ModuleId, Modules};
 use crate::io::limits::TABLE_ENTRIES;
@@ -51,6 +51,31 @@ impl ModuleFrames {
     }
 }
 
+/// The function that was last found in each block of code. Searching a module's extents took an eighth of the time
+/// of reading a perf.data.
+#[derive(Default)]
+struct RecentExtents(Vec<Option<(ModuleId, Span<Run>)>>);
+
+impl RecentExtents {
+    const SLOTS: usize = 1 << 13;
+    const BLOCK_BITS: u32 = 8;
+
+    #[inline]
+    fn find(&mut self, module: ModuleId, offset: u64, extents: &Spans<Run>) -> Option<Run> {
+        let index = (offset >> Self::BLOCK_BITS) as usize % Self::SLOTS;
+        if let Some(&Some((its_module, span))) = self.0.get(index)
+            && its_module == module
+            && span.contains(offset)
+        {
+            return Some(span.value);
+        }
+        let span = extents.find(offset)?;
+        self.0.resize(Self::SLOTS, None);
+        self.0[index] = Some((module, span));
+        Some(span.value)
+    }
+}
+
 /// The locations that some frames are for.
 enum Reach {
     OneLocation,
@@ -66,24 +91,26 @@ pub struct FrameCache<T> {
     frames: Vec<T>,
     /// Indexed by `slot_of`: slot 0 is for unmapped addresses, and the modules follow.
     modules: Vec<ModuleFrames>,
+    recent: RecentExtents,
 }
 
 impl<T: Copy> FrameCache<T> {
     pub fn new(detail: Detail) -> FrameCache<T> {
         let missing = MissingNames::default();
-        FrameCache { detail, missing, frames: Vec::new(), modules: Vec::new() }
+        FrameCache { detail, missing, frames: Vec::new(), modules: Vec::new(), recent: RecentExtents::default() }
     }
 
     /// Empties the cache. A reader calls this when its frame ids have become invalid.
     pub fn forget_frames(&mut self) {
         self.frames.clear();
         self.modules.clear();
+        self.recent = RecentExtents::default();
     }
 
     /// Returns the frames of a location, outermost first, and whether any of them has a name. Returns `None` if the
     /// location has not been symbolized.
     #[inline]
-    pub fn known(&self, location: Location) -> Option<(&[T], bool)> {
+    pub fn known(&mut self, location: Location) -> Option<(&[T], bool)> {
         self.run(location).map(|run| (self.frames_of(run), run.has_name))
     }
 
@@ -105,9 +132,9 @@ impl<T: Copy> FrameCache<T> {
     }
 
     #[inline]
-    fn run(&self, location: Location) -> Option<Run> {
+    fn run(&mut self, location: Location) -> Option<Run> {
         let module = self.modules.get(slot_of(location.module))?;
-        let in_extent = || Some(module.by_extent.find(location.instruction_offset())?.value);
+        let in_extent = || self.recent.find(location.module?, location.instruction_offset(), &module.by_extent);
         module.at_offset(location).or(module.everywhere).or_else(in_extent)
     }
 
