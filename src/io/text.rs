@@ -27,14 +27,17 @@ pub fn parse_number(text: &[u8]) -> Option<u64> {
 
 #[inline]
 pub fn parse_decimal(digits: &[u8]) -> Option<u64> {
-    parse_digits(digits, 10)
+    // Up to 19 digits cannot overflow. Checking each one makes `trace-top` 5% slower on JSON.
+    if !(1..=19).contains(&digits.len()) {
+        return parse_digits(digits, 10);
+    }
+    digits.iter().try_fold(0, |value, digit| digit.is_ascii_digit().then(|| value * 10 + u64::from(digit - b'0')))
 }
 
 pub fn parse_hex(digits: &[u8]) -> Option<u64> {
     parse_digits(digits, 16)
 }
 
-#[inline]
 fn parse_digits(digits: &[u8], radix: u32) -> Option<u64> {
     if digits.is_empty() {
         return None;

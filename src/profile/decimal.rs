@@ -1,6 +1,6 @@
 //! Parses decimal text as fixed point, with no floating point on the way.
 
-use crate::io::text::split_while;
+use crate::io::text::{parse_decimal, split_while};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NumberError {
@@ -12,20 +12,11 @@ pub enum NumberError {
 /// Returns `text` times ten to the power `decimals`, rounded half up. The text may have a fraction and an exponent.
 #[inline]
 pub fn parse_fixed(text: &[u8], decimals: u32) -> Result<i128, NumberError> {
-    // Nearly every number in a trace is small and whole, so only that case is inlined.
-    match small_whole_number(text) {
+    // Nearly every number in a trace is whole, so only that case is inlined.
+    match parse_decimal(text) {
         Some(value) => Ok(i128::from(value) * i128::from(10u64.pow(decimals))),
         None => parse_any(text, decimals),
     }
-}
-
-/// Up to 19 digits cannot overflow. `parse_decimal` checks each one, which makes `trace-top` 5% slower on JSON.
-#[inline]
-fn small_whole_number(text: &[u8]) -> Option<u64> {
-    if !(1..=19).contains(&text.len()) {
-        return None;
-    }
-    text.iter().try_fold(0, |value, digit| digit.is_ascii_digit().then(|| value * 10 + u64::from(digit - b'0')))
 }
 
 fn parse_any(text: &[u8], decimals: u32) -> Result<i128, NumberError> {
