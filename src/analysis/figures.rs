@@ -12,8 +12,8 @@ use indexmap::IndexMap;
 use crate::io::Result;
 use crate::io::limits::{NAMES, TREE_NODES};
 use crate::profile::{
-    ColumnId, Cursor, FinishedTree, FrameGroups, Frames, GroupId, Id, IdVec, Move, NodeId, Profile, Tally, Weight,
-    Weights,
+    ColumnId, Cursor, FinishedTree, FrameGroups, Frames, GroupId, Id, IdVec, Move, NodeId, Profile, RowId, Tally,
+    Weight, Weights,
 };
 
 #[derive(Clone, Copy, Default)]
@@ -111,6 +111,9 @@ pub struct GroupedProfile<'a, G = FrameGroups> {
     pub tree: &'a FinishedTree,
     pub weights: &'a Weights,
     pub groups: G,
+    /// The order in which to walk the rows, if not their own. It changes no figure, but a walk is shorter where
+    /// neighbouring stacks share more frames.
+    pub row_order: Option<&'a [RowId]>,
 }
 
 #[derive(Clone, Copy)]
@@ -130,7 +133,8 @@ struct CallCounter {
 
 impl<'a> GroupedProfile<'a> {
     pub fn new(profile: &'a Profile, groups: FrameGroups) -> GroupedProfile<'a> {
-        GroupedProfile { frames: &profile.tables.frames, tree: &profile.tree, weights: &profile.weights, groups }
+        let Profile { tables, tree, weights, .. } = profile;
+        GroupedProfile { frames: &tables.frames, tree, weights, groups, row_order: None }
     }
 }
 
@@ -154,11 +158,19 @@ impl<G: Borrow<FrameGroups>> GroupedProfile<'_, G> {
         self.groups.borrow().of(self.frames, self.tree.frame(node))
     }
 
+    fn stacks(&self, column: ColumnId) -> impl Iterator<Item = (NodeId, Tally)> {
+        let weights = self.weights;
+        let in_own_order = self.row_order.is_none().then(|| weights.tallies(column)).into_iter().flatten();
+        let reordered = self.row_order.into_iter().flatten().map(move |&row| (row, weights.tally(row, column)));
+        let rows = in_own_order.chain(reordered.filter(|(_, tally)| !tally.is_empty()));
+        rows.map(|(row, tally)| (weights.node(row), tally))
+    }
+
     /// Returns each group's self and total weight in one column. `measure` says what a stack weighs.
     pub fn figures(&self, column: ColumnId, measure: impl Fn(Tally) -> Weight) -> Result<IdVec<GroupId, Figures>> {
         let mut figures = IdVec::filled(&NAMES, self.len(), Figures::default())?;
         let mut depths = IdVec::filled(&NAMES, self.len(), 0)?;
-        let stacks = self.weights.tallies(column).map(|(row, tally)| (self.weights.node(row), measure(tally)));
+        let stacks = self.stacks(column).map(|(node, tally)| (node, measure(tally)));
         walk(self.tree, stacks, |visit, sum| {
             let group = self.of(visit.node());
             figures[group].count(visit, &mut depths[group], sum);
@@ -172,7 +184,7 @@ impl<G: Borrow<FrameGroups>> GroupedProfile<'_, G> {
         // For each frame of the current stack: its group, and if its call is wanted, the call's index and the running
         // sum at which it was made.
         let mut open: Vec<(GroupId, Option<(usize, Weight)>)> = Vec::new();
-        let stacks = self.weights.stacks(column);
+        let stacks = self.stacks(column).map(|(node, tally)| (node, tally.weight));
         walk(self.tree, stacks, |visit, sum| match visit {
             Visit::Move(Move::Enter(node)) => {
                 let callee = self.of(node);
@@ -254,7 +266,13 @@ mod tests {
             stacks.iter().filter(|(stack, _)| counts(stack)).map(|stack| stack.1).sum::<Weight>()
         };
 
-        let grouped = GroupedProfile { frames: &frames, tree: &tree, weights: &weights, groups: FrameGroups::ByName };
+        let grouped = GroupedProfile {
+            frames: &frames,
+            tree: &tree,
+            weights: &weights,
+            groups: FrameGroups::ByName,
+            row_order: None,
+        };
         for (group, figures) in grouped.figures(ColumnId::MAIN, |tally| tally.weight).unwrap().iter() {
             assert_eq!(figures.own, sum(&|stack| stack.last() == Some(&group.index())));
             assert_eq!(figures.total, sum(&|stack| stack.contains(&group.index())));

@@ -12,7 +12,7 @@ use crate::io::Result;
 use crate::io::limits::{NAMES, TREE_NODES};
 use crate::profile::{
     Children, ColumnId, FinishedTree, FrameGroups, FrameId, FrameNameId, Frames, GroupId, GroupedTree, Id, IdVec,
-    LabelId, LiveProfile, Metric, MetricId, NodeId, StoredSample, Weight, Weights,
+    LabelId, LiveProfile, Metric, MetricId, NodeId, RowId, StoredSample, Weight, Weights,
 };
 use crate::symbol::FrameInfo;
 use crate::transform::{FrameTest, Reshaper, Step, Steps};
@@ -138,6 +138,8 @@ pub struct FilteredSums {
     unfiltered: Weight,
     /// A walk over all stacks gives these, so it waits until a table needs them.
     functions: OnceCell<IdVec<GroupId, Amounts>>,
+    /// The order in which such walks are shortest. It too waits until it is needed.
+    rows_by_subtree: OnceCell<Vec<RowId>>,
 }
 
 struct Reshaped {
@@ -164,6 +166,7 @@ impl FilteredSums {
         }
         self.filters = filters;
         self.functions.take();
+        self.rows_by_subtree.take();
         self.add_up_samples(profile)?;
         self.run_steps(profile)?;
         if let Some(scale) = profile.settings.scale {
@@ -297,9 +300,10 @@ impl<'a> FilteredProfile<'a> {
         self.sums.children.get(node).iter().copied().filter(move |&child| !self.total(child).is_zero())
     }
 
-    /// Returns all nodes with weight but the root, parents before their children.
-    pub fn nodes(self) -> impl Iterator<Item = NodeId> {
-        (1..self.sums.totals.len()).map(NodeId::from_index).filter(move |&node| !self.total(node).is_zero())
+    /// Returns the nodes with weight whose function `is_wanted`, parents before their children.
+    pub fn nodes_of(self, is_wanted: impl Fn(FrameNameId) -> bool) -> impl Iterator<Item = NodeId> {
+        let nodes = (1..self.sums.totals.len()).map(NodeId::from_index);
+        nodes.filter(move |&node| is_wanted(self.function(node)) && !self.total(node).is_zero())
     }
 
     /// Returns the node at which each stack ends, with the stack's weight. A node may come more than once.
@@ -329,12 +333,20 @@ impl<'a> FilteredProfile<'a> {
         first.map_or(FrameInfo::default(), |original| self.frames.info(self.tree.frame(original)))
     }
 
-    fn grouped(self, groups: &'a FrameGroups) -> GroupedProfile<'a, &'a FrameGroups> {
-        GroupedProfile { frames: self.frames, tree: self.tree, weights: &self.sums.weights, groups }
+    fn grouped(self, groups: &'a FrameGroups) -> Result<GroupedProfile<'a, &'a FrameGroups>> {
+        let FilteredSums { weights, rows_by_subtree, .. } = self.sums;
+        if rows_by_subtree.get().is_none() {
+            let keys = self.tree.subtree_keys()?;
+            let mut rows = Vec::from_iter(weights.rows());
+            rows.sort_by_cached_key(|&row| keys[weights.node(row)]);
+            rows_by_subtree.get_or_init(|| rows);
+        }
+        let row_order = rows_by_subtree.get().map(Vec::as_slice);
+        Ok(GroupedProfile { frames: self.frames, tree: self.tree, weights, groups, row_order })
     }
 
     pub fn figures_by(self, groups: &'a FrameGroups) -> Result<IdVec<GroupId, Amounts>> {
-        let grouped = self.grouped(groups);
+        let grouped = self.grouped(groups)?;
         let now = grouped.figures(ColumnId::MAIN, |tally| tally.weight)?;
         let before = grouped.figures(ColumnId::BEFORE, |tally| tally.weight)?;
         let amounts = |group| Amounts {
@@ -361,8 +373,9 @@ impl<'a> FilteredProfile<'a> {
         let mut callers = IdVec::filled(&NAMES, self.frames.name_count(), Amount::default())?;
         let mut callees = callers.clone();
         for column in self.sums.weights.columns() {
-            for call in
-                self.grouped(&FrameGroups::ByName).calls(column, |caller, callee| caller == group || callee == group)?
+            for call in self
+                .grouped(&FrameGroups::ByName)?
+                .calls(column, |caller, callee| caller == group || callee == group)?
             {
                 let amount = match column {
                     ColumnId::MAIN => Amount { now: call.figures.total, ..Amount::default() },
@@ -386,10 +399,13 @@ impl<'a> FilteredProfile<'a> {
     /// Returns the function with the most self weight in and below a node.
     pub fn hottest_below(self, top: NodeId) -> Result<Option<FrameNameId>> {
         let mut sums = IdVec::filled(&NAMES, self.frames.name_count(), Weight::ZERO)?;
-        let mut pending = vec![top];
-        while let Some(node) = pending.pop() {
-            sums[self.function(node)] += self.own(node).now;
-            pending.extend(self.children(node));
+        let mut is_below = IdVec::filled(&TREE_NODES, self.sums.totals.len(), false)?;
+        is_below[top] = true;
+        for node in (top.index() + 1..is_below.len()).map(NodeId::from_index) {
+            is_below[node] = is_below[self.parent(node)];
+        }
+        for (node, amount) in self.leaves().filter(|&(node, _)| is_below[node]) {
+            sums[self.function(node)] += amount.now;
         }
         Ok(sums.iter().min_by_key(|&(_, &sum)| std::cmp::Reverse(sum)).map(|(function, _)| function))
     }
@@ -398,7 +414,7 @@ impl<'a> FilteredProfile<'a> {
     pub fn weight_with(self, is_wanted: impl Fn(FrameNameId) -> bool) -> Result<Weight> {
         let mut has_one = IdVec::filled(&TREE_NODES, self.sums.totals.len(), false)?;
         let mut weight = Weight::ZERO;
-        for node in self.nodes() {
+        for node in self.nodes_of(|_| true) {
             let is_below_one = has_one[self.parent(node)];
             has_one[node] = is_below_one || is_wanted(self.function(node));
             if has_one[node] && !is_below_one {

@@ -165,16 +165,19 @@ impl PrunedTree {
         // A width is read once, and after its parent's, so the stand-ins can overwrite the widths.
         let mut stand_ins = widths;
         stand_ins[NodeId::ROOT.index()] = 0;
+        let mut stand_in = 0;
         for node in profile.tree.nodes() {
-            let width = stand_ins[node.index()];
-            let mut stand_in = stand_ins[profile.tree.parent(node).index()] as usize;
-            if let Some(parent_depth) = depths[stand_in] {
-                TREE_NODES.push(&mut kept, (NodeId::from_index(stand_in), profile.tree.frame(node)))?;
-                stand_in = kept.len() - 1;
-                let is_drawn = width >= min_width && (parent_depth as usize) < max_depth;
+            let parent = profile.tree.parent(node).index();
+            if parent + 1 != node.index() {
+                stand_in = stand_ins[parent];
+            }
+            if let Some(parent_depth) = depths[stand_in as usize] {
+                TREE_NODES.push(&mut kept, (NodeId::from_index(stand_in as usize), profile.tree.frame(node)))?;
+                stand_in = kept.len() as u32 - 1;
+                let is_drawn = stand_ins[node.index()] >= min_width && (parent_depth as usize) < max_depth;
                 depths.push(is_drawn.then_some(parent_depth + 1u32));
             }
-            stand_ins[node.index()] = stand_in as u32;
+            stand_ins[node.index()] = stand_in;
         }
         Ok(PrunedTree { tree: FinishedTree::of(kept), stand_ins })
     }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use ahash::RandomState;
 
-use super::{FrameId, Id, id_type};
+use super::{FrameId, Id, IdVec, id_type};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::io::memory::Slots;
@@ -189,6 +189,21 @@ impl<F: Id> FinishedTree<F> {
     /// Returns every node but the root, parents before their children.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<F> {
         (1..self.nodes.len() as u32).map(NodeId)
+    }
+
+    /// Returns a key for each node, which sorts the nodes of every subtree next to each other.
+    pub fn subtree_keys(&self) -> Result<IdVec<NodeId, u32>> {
+        // The entries are first the sizes of the subtrees, and then where each ends in a depth-first order.
+        let mut keys = IdVec::filled(&TREE_NODES, self.len(), 1)?;
+        for node in self.nodes().rev() {
+            keys[self.parent(node)] += keys[node];
+        }
+        keys[NodeId::ROOT] = 0;
+        for node in self.nodes() {
+            let start = keys[self.parent(node)];
+            keys[self.parent(node)] += std::mem::replace(&mut keys[node], start + 1);
+        }
+        Ok(keys)
     }
 
     /// Returns a stack's frames, leaf first.
@@ -388,6 +403,27 @@ impl Children {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn stacks_sorted_by_their_subtree_keys_enter_each_node_once() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut tree = Tree::<FrameId>::default();
+        let mut leaves = Vec::from_iter(
+            (0..300).map(|_| tree.insert((0..6).map(|_| FrameId::from_index(random.usize(..3)))).unwrap()),
+        );
+        let keys = tree.subtree_keys().unwrap();
+        leaves.sort_by_key(|&leaf| keys[leaf]);
+        let mut cursor = Cursor::default();
+        let mut entered = 0;
+        for leaf in leaves {
+            let count = |step| {
+                entered += usize::from(matches!(step, Move::Enter(_)));
+                Ok(())
+            };
+            cursor.move_to(&tree, leaf, count).unwrap();
+        }
+        assert_eq!(entered, tree.len() - 1);
+    }
 
     #[test]
     fn stacks_that_descend_together_reach_the_nodes_that_they_reach_alone() {

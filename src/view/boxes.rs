@@ -156,8 +156,7 @@ impl Boxes {
         // From the leaves, a function's self weight is its widest box.
         let own = |node| if self.is_bottom_up { profile.own(node).now } else { Weight::ZERO };
         let order = |&node: &NodeId| (Reverse((own(node), profile.total(node).now)), node);
-        let wanted =
-            profile.nodes().filter(|&node| is_wanted(profile.function(node)) && !profile.total(node).now.is_zero());
+        let wanted = profile.nodes_of(is_wanted).filter(|&node| !profile.total(node).now.is_zero());
         // The heap holds the heaviest so far, with the lightest of them on top.
         let mut heaviest = BinaryHeap::new();
         for key in wanted.map(|node| order(&node)) {

@@ -114,7 +114,7 @@ pub struct Status<'a> {
 impl<'a> Status<'a> {
     /// Describes a function as a whole, with the file and module of its node with the most self weight.
     pub fn of_function(function: FrameNameId, profile: FilteredProfile<'a>) -> Result<Status<'a>> {
-        let nodes = profile.nodes().filter(|&node| profile.function(node) == function);
+        let nodes = profile.nodes_of(|its_function| its_function == function);
         let node = nodes.max_by_key(|&node| profile.own(node).now).unwrap_or(NodeId::ROOT);
         Ok(Status {
             name: profile.frames.text(function),
