@@ -47,7 +47,7 @@ def measure_stacks(title: str, ours: str, peers: dict[str, str], runs: int) -> b
     our_wall, *peer_walls = (min(walls) for walls in zip(*turns))
     agree = all(threads_by_function(ours) == threads_by_function(peer) for peer in peers.values())
     for name, wall in zip(peers, peer_walls):
-        row = f"| {title} | {our_wall * 1000:.0f} ms | {peak:.0f} MiB | {name} | {wall / our_wall:.1f} |"
+        row = f"| {title} | {our_wall * 1000:.0f} ms | {peak:.0f} MiB | {name} | {wall / our_wall:.2f} |"
         print(row + ("" if agree else " DIFFER"), flush=True)
     return agree
 
@@ -60,7 +60,7 @@ def longest_pause(command: str) -> float:
     return max(map(float, Path("pauses").read_bytes()[earlier:].split()), default=2)
 
 
-def measure_hangs(runs: int) -> list[bool]:
+def measure_hangs(runs: int, earlier: Path | None) -> list[bool]:
     if not (shutil.which("gdb") and shutil.which("eu-stack")):
         print("Left out for want of its peer: the hung process")
         return []
@@ -71,12 +71,19 @@ def measure_hangs(runs: int) -> list[bool]:
     print("\n| job | ours, wall | our peak | peer | its time over ours |\n|---|--:|--:|---|--:|")
     with hung_process("deadlock") as pid:
         peers = {"gdb": f"{GDB} -p {pid} {BACKTRACES}", "eu-stack": f"eu-stack -i -p {pid} | pstack-group"}
+        if earlier:
+            peers = {"the earlier build": f"exec {earlier}/pstack-group -p {pid}"}
         verdicts = [measure_stacks("a live process", f"pstack-group -p {pid}", peers, runs)]
         shell(f"{GDB} -p {pid} -ex 'generate-core-file core' 2>&1")
     peers = {"gdb": f"{GDB} hang core {BACKTRACES}", "eu-stack": "eu-stack -i -e hang --core core | pstack-group"}
+    if earlier:
+        peers = {"the earlier build": f"exec {earlier}/pstack-group core"}
     verdicts.append(measure_stacks("its core", "pstack-group core", peers, runs))
     with hung_process("watched") as pid:
-        sides = [f"pstack-group -p {pid}", f"{GDB} -p {pid} {BACKTRACES}"]
-        ours, gdb = (min(pauses) for pauses in zip(*([longest_pause(side) for side in sides] for _ in range(runs))))
-    print(f"| the pause of a live process | {ours:.0f} ms | | gdb | {gdb / ours:.1f} |")
+        name, peer = "gdb", f"{GDB} -p {pid} {BACKTRACES}"
+        if earlier:
+            name, peer = "the earlier build", f"{earlier}/pstack-group -p {pid}"
+        sides = [f"pstack-group -p {pid}", peer]
+        ours, theirs = (min(pauses) for pauses in zip(*([longest_pause(side) for side in sides] for _ in range(runs))))
+    print(f"| the pause of a live process | {ours:.0f} ms | | {name} | {theirs / ours:.2f} |")
     return verdicts

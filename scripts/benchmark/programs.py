@@ -6,8 +6,10 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from .commands import ROOT, peak_and_output, run_once, shell
+from .rows import HEADING, Row, beside_earlier, measure
 from .samply import time_samply
 
 PROGRAMS = ["rustc", "java", "node", "python", "chromium", "go", "shell"]
@@ -124,7 +126,13 @@ def measure_recording(title: str, file: str, is_unwound: bool, runs: int) -> boo
     return is_right
 
 
-def measure_programs(runs: int) -> list[bool]:
+def compare_builds(title: str, file: str, runs: int, earlier: Path) -> bool:
+    rows = [Row(f"{title}, {flags or 'default'}", f"stackcollapse {flags} {file}", "", file) for flags in ("--no-inline", "")]
+    verdicts = [measure(row, runs) for row in beside_earlier(rows, earlier)]
+    return all(verdicts)
+
+
+def measure_programs(runs: int, earlier: Path | None) -> list[bool]:
     if not shutil.which("perf") or not shutil.which("inferno-collapse-perf"):
         print("Left out for want of its peer: the real programs")
         return []
@@ -132,10 +140,8 @@ def measure_programs(runs: int) -> list[bool]:
     os.environ["HOME"], home = os.getcwd(), os.environ["HOME"]
     columns = "the peer's CPU | over ours, `--no-inline` | over our default"
     columns += " | samply's import, over that | samply with names | our peak, of the peer's"
-    print(
-        f"\n| program | samples | {columns} | same | consistent | shorter | noted as cut (by names) |\n|---|"
-        + "--:|" * 11
-    )
+    columns += " | same | consistent | shorter | noted as cut (by names)"
+    print(f"\n{HEADING}" if earlier else f"\n| program | samples | {columns} |\n|---|" + "--:|" * 11)
     verdicts, skipped = [], []
     for program in PROGRAMS:
         for graph, label in GRAPHS.items():
@@ -145,7 +151,13 @@ def measure_programs(runs: int) -> list[bool]:
             if status == NOT_INSTALLED:
                 skipped.append(program)
                 break
-            verdicts.append(status == 0 and measure_recording(f"{program}, {label}", file, graph == "dwarf", runs))
+            title = f"{program}, {label}"
+            if status != 0:
+                verdicts.append(False)
+            elif earlier:
+                verdicts.append(compare_builds(title, file, runs, earlier))
+            else:
+                verdicts.append(measure_recording(title, file, graph == "dwarf", runs))
     os.environ["HOME"] = home
     for program in skipped:
         print(f"Skipped, since it is not installed: {program}")

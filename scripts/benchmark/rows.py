@@ -18,6 +18,9 @@ from .samply import IMPORT
 JQ_RULE = '.traceEvents |= map(select(.ph == "v" or .ph == "V" or ((.cat // "") | endswith("memory-infra") | not)))'
 # A peer that is slower than this runs only twice.
 SLOW_SECONDS = 8
+HEADING = """\
+| job | our CPU | over `wc -l` | our peak | peer | its CPU over ours | its wall over ours | its peak | outputs |
+|---|--:|--:|--:|---|--:|--:|--:|---|"""
 
 
 @dataclass
