@@ -1,7 +1,7 @@
 //! Runs independent jobs on several threads.
 
 use std::sync::{Mutex, PoisonError};
-use std::thread::{self, ScopedJoinHandle};
+use std::thread;
 
 /// Returns the result of each job, in the order of the jobs. They also start in that order.
 pub fn map_in_parallel<J: Send, R: Send>(jobs: Vec<J>, threads: usize, run: impl Fn(J) -> R + Sync) -> Vec<R> {
@@ -15,7 +15,7 @@ pub fn map_in_parallel<J: Send, R: Send>(jobs: Vec<J>, threads: usize, run: impl
             Vec::from_iter((0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()));
         let mut results = work();
         for helper in helpers {
-            results.extend(result_of(helper));
+            results.extend(result_of(helper.join()));
         }
         results
     });
@@ -28,10 +28,11 @@ pub fn both<A, B: Send>(threads: usize, here: impl FnOnce() -> A, elsewhere: imp
     thread::scope(|scope| {
         let helper = (threads > 1).then(|| thread::Builder::new().spawn_scoped(scope, &elsewhere).ok()).flatten();
         let first = here();
-        (first, helper.map_or_else(&elsewhere, result_of))
+        (first, helper.map_or_else(&elsewhere, |helper| result_of(helper.join())))
     })
 }
 
-fn result_of<R>(helper: ScopedJoinHandle<'_, R>) -> R {
-    helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+/// Returns what a joined thread gave, or goes on with its panic.
+pub fn result_of<R>(joined: thread::Result<R>) -> R {
+    joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -55,6 +55,19 @@ impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
         Fingerprint(hasher.finish())
     }
 
+    /// Hashes some words with their context. For a call chain, that is faster than to hash it as a text.
+    #[inline(always)]
+    pub fn fingerprint_words(&self, context: u64, words: &[[u8; 8]]) -> Fingerprint {
+        let mut hasher = self.key.build_hasher();
+        let (pairs, odd) = words.as_chunks::<2>();
+        hasher.write_u128(u128::from(context) << 64 | words.len() as u128);
+        for &[low, high] in pairs {
+            hasher.write_u128(u128::from(u64::from_ne_bytes(high)) << 64 | u128::from(u64::from_ne_bytes(low)));
+        }
+        hasher.write_u64(odd.first().map_or(0, |&word| u64::from_ne_bytes(word)));
+        Fingerprint(hasher.finish())
+    }
+
     fn set(key: Fingerprint) -> usize {
         key.0 as usize % SETS
     }
@@ -64,7 +77,7 @@ impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
         prefetch(self.sets.get(Self::set(key)));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: Fingerprint) -> Option<K> {
         let set = &self.sets[Self::set(key)];
         let agree = |half: usize| u32x4::from_array(set.as_chunks().0[half]).simd_eq(u32x4::splat(key.halves()[half]));

@@ -26,6 +26,8 @@ pub struct Sample {
     /// The weight is time that the thread spent off the CPU.
     pub is_waiting: bool,
     pub column: ColumnId,
+    /// How many of the input's records a reader has added up in this sample. `time` and `duration` then span them all.
+    pub records: u64,
 }
 
 impl Sample {
@@ -40,6 +42,7 @@ impl Sample {
             is_idle: None,
             is_waiting: false,
             column: ColumnId::MAIN,
+            records: 1,
         }
     }
 }
@@ -96,6 +99,11 @@ pub trait Sink {
         Ok(())
     }
 
+    /// Whether the sink only adds samples up, so that a reader may add up some of them itself.
+    fn only_sums(&self) -> bool {
+        false
+    }
+
     /// Whether the sink keeps no ids between samples, so that the tables may be emptied at any time.
     fn streams(&self) -> bool {
         false
@@ -116,6 +124,11 @@ pub trait Collector: Send + 'static {
     /// This is called before the reader waits for input, and at the end.
     fn flush(&mut self, _tables: &Tables, _tree: &Tree) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the result depends neither on the order of the samples nor on their times.
+    fn only_sums(&self) -> bool {
+        false
     }
 
     /// Announces the nodes of the next samples. This changes nothing but speed.

@@ -90,13 +90,6 @@ impl Stack {
         self.frames.extend_from_slice(&frames[same..]);
     }
 
-    /// Replaces all the frames without copying any, and leaves the old ones in `frames`.
-    #[inline]
-    pub fn exchange(&mut self, frames: &mut Vec<FrameId>) {
-        std::mem::swap(&mut self.frames, frames);
-        self.unchanged = 0;
-    }
-
     /// Records that the sink has seen all the current frames.
     pub fn mark_delivered(&mut self) {
         self.unchanged = self.len();

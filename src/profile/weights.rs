@@ -111,6 +111,10 @@ fn run_index(column: ColumnId) -> Option<usize> {
 impl Collector for Weights {
     const READS_TABLES: bool = false;
 
+    fn only_sums(&self) -> bool {
+        self.row_per() != RowPer::Run
+    }
+
     #[inline]
     fn add(&mut self, _: &Tables, tree: &Tree, node: NodeId, sample: &Sample) -> Result<()> {
         let row = self.row_for(tree.len(), node, sample.labels)?;

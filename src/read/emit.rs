@@ -60,6 +60,8 @@ pub struct ReaderRequirements {
     /// Samples must say whether their thread waits for work, where the reader knows more than the stack shows.
     pub idleness: bool,
     pub two_weights: bool,
+    /// Samples that differ only in their times and weights may be reported as one.
+    pub only_sums: bool,
     /// The run keeps no samples, so the reader should keep its own memory bounded too.
     pub streams: bool,
     /// The number of threads that the reader may use.
@@ -143,6 +145,7 @@ impl<'a> Emitter<'a> {
             times: requirements.times || select.needs_times(),
             idleness: select.needs_idleness(),
             two_weights: requirements.two_weights,
+            only_sums: sink.only_sums() && !select.needs_times(),
             streams: sink.streams(),
             threads: if sink.streams() { 1 } else { stages.threads.max(1) },
         };

@@ -11,8 +11,8 @@ use std::thread::{self, JoinHandle};
 use ahash::HashMap;
 
 use super::{SampleCounts, Steps};
-use crate::io::Result;
 use crate::io::limits::TREE_NODES;
+use crate::io::{Result, result_of};
 use crate::profile::{
     Collector, Descent, Fingerprint, FingerprintCache, FinishedTree, FrameId, Frames, Id, Nanos, NodeId, Sample, Sink,
     Stack, Tables, Tree,
@@ -33,6 +33,7 @@ pub struct Merger<C> {
     builder: Option<Box<Builder<C>>>,
     helper: Option<Helper<C>>,
     may_start_helper: bool,
+    only_sums: bool,
     scattered_in_a_row: usize,
 }
 
@@ -78,6 +79,10 @@ impl<C: Collector> Sink for Merger<C> {
         builder.flush(tables)
     }
 
+    fn only_sums(&self) -> bool {
+        self.only_sums
+    }
+
     fn allow_helper(&mut self, is_allowed: bool) {
         // The reader goes on adding to the tables, so the helper cannot have them.
         self.may_start_helper = is_allowed && self.builder().reshaper.is_none() && !C::READS_TABLES;
@@ -88,7 +93,7 @@ impl<C: Collector> Sink for Merger<C> {
         if let Some(helper) = self.helper.take() {
             self.builder = Some(helper.stop()?);
         }
-        self.builder.as_mut().expect(IS_AT_HAND).add_batch(tables, &mut self.batch)
+        self.add_batch_here(tables)
     }
 }
 
@@ -97,6 +102,7 @@ const IS_AT_HAND: &str = "only a helper takes the builder, and it stops when the
 impl<C: Collector> Merger<C> {
     pub fn new(steps: Steps, collector: C) -> Merger<C> {
         let reshaper = (!steps.is_empty()).then(|| Reshaper::new(steps));
+        let only_sums = collector.only_sums();
         let builder = Builder {
             selected: GrowingTree::default(),
             known: None,
@@ -107,7 +113,14 @@ impl<C: Collector> Merger<C> {
             kept: Kept::default(),
         };
         let builder = Some(Box::new(builder));
-        Merger { batch: Batch::default(), builder, helper: None, may_start_helper: false, scattered_in_a_row: 0 }
+        Merger {
+            batch: Batch::default(),
+            builder,
+            helper: None,
+            may_start_helper: false,
+            only_sums,
+            scattered_in_a_row: 0,
+        }
     }
 
     #[inline]
@@ -115,12 +128,16 @@ impl<C: Collector> Merger<C> {
         self.builder.as_mut().expect(IS_AT_HAND)
     }
 
+    fn add_batch_here(&mut self, tables: &mut Tables) -> Result<()> {
+        self.builder.as_mut().expect(IS_AT_HAND).add_batch(tables, &mut self.batch)
+    }
+
     fn pass_on_batch(&mut self, tables: &mut Tables) -> Result<()> {
         if let Some(helper) = &self.helper {
             // If the helper has failed, stopping it gives its error.
             return if helper.exchange(&mut self.batch) { Ok(()) } else { self.end_input(tables) };
         }
-        self.builder.as_mut().expect(IS_AT_HAND).add_batch(tables, &mut self.batch)?;
+        self.add_batch_here(tables)?;
         let would_pay =
             self.scattered_in_a_row >= SAMPLES_FOR_HELPER && self.builder().selected.tree.len() >= NODES_FOR_HELPER;
         if self.may_start_helper && would_pay {
@@ -179,7 +196,7 @@ impl<C: Collector> Helper<C> {
     /// Waits until all the batches have been added.
     fn stop(self) -> Result<Box<Builder<C>>> {
         drop(self.full);
-        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        result_of(self.thread.join())
     }
 }
 

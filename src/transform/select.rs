@@ -242,11 +242,11 @@ impl Select {
         }
         let selection = self.selection_of(tables, sample.labels)?;
         if !self.clip_to_window(&mut sample)? {
-            self.run.outside_window += 1;
+            self.run.outside_window += sample.records;
             return Ok(());
         }
         if !selection.is_kept {
-            self.run.filtered_out += 1;
+            self.run.filtered_out += sample.records;
             return Ok(());
         }
         if self.selection.skip_idle && self.is_idle(tables, stack, &sample)? {

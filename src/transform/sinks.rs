@@ -81,7 +81,7 @@ impl SampleCounts {
             self.0.resize(sample.column.index() + 1, SampleCount::default());
         }
         let volume = &mut self.0[sample.column.index()];
-        volume.records += 1;
+        volume.records += sample.records;
         volume.weight += sample.tally.weight;
     }
 

@@ -114,6 +114,23 @@ fn every_form_of_a_random_schedule_gives_its_waits() {
     }
 }
 
+/// A window makes each wait a sample of its own, where equal waits are otherwise added up as they are read.
+#[test]
+fn waits_that_are_added_up_early_give_the_same_reports() {
+    for seed in 0..4 {
+        let switches = schedule(&mut Rng::with_seed(seed));
+        for recording in recordings(&switches) {
+            assert_eq!(ok(&format!("{OFF_CPU} --root-by state"), &recording), expected_waits(&switches, [0, u64::MAX]));
+            for tool in ["stackcollapse --sort first --count", "fold-top --where state=blocked", "fold-flame"] {
+                let [summed, single] = ["", "--until 1h"]
+                    .map(|window| run(&format!("{tool} --metric off-cpu --stats {window}"), &recording));
+                assert_eq!(summed.status, 0, "{tool}: {}", summed.err);
+                assert_eq!((summed.out, summed.err), (single.out, single.err), "seed {seed}, {tool}");
+            }
+        }
+    }
+}
+
 #[test]
 fn a_real_recording_agrees_with_the_programs_own_clock() {
     let clock = std::fs::read_to_string(root().join("samples/depot.clock.txt")).unwrap();

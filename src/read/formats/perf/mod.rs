@@ -6,4 +6,5 @@ mod event;
 mod sample;
 pub mod script;
 mod thread_map;
+mod wait_samples;
 mod waits;

@@ -4,7 +4,9 @@
 use super::event::{self, EventKind};
 use super::waits::{Switches, Waits};
 use crate::io::Result;
-use crate::profile::{DeclaredMetric, LabelSetId, Nanos, RootStyle, Sample, Tally, Unit, Weight, keys};
+use crate::profile::{
+    DeclaredMetric, FrameId, LabelSetId, Nanos, NodeId, RootStyle, Sample, Tally, Unit, Weight, keys,
+};
 use crate::read::emit::Emitter;
 use crate::transform::{InputFact, MetricOffer};
 
@@ -19,7 +21,15 @@ const FACTS: [InputFact; 7] = [
 ];
 
 /// `perf record --off-cpu` writes its sums at the end, with times from here on so that they sort last.
-const MADE_UP_TIMES: i128 = (u64::MAX << 32) as i128 / 1000 * 1000;
+const MADE_UP_TIMES: Timestamp = (u64::MAX << 32) / 1000 * 1000;
+
+/// Nanoseconds by the recording's own clock.
+pub type Timestamp = u64;
+
+#[inline]
+pub fn nanos(time: Timestamp) -> Nanos {
+    Nanos::new(time.into())
+}
 
 /// The id of a thread. It is 0 for the idle task, and negative where it is not known.
 pub type Tid = i32;
@@ -67,7 +77,7 @@ pub struct PerfSample {
     pub event: PerfEvent,
     pub period: Weight,
     pub labels: LabelSetId,
-    pub time: Option<Nanos>,
+    pub time: Option<Timestamp>,
     pub tid: Tid,
     /// The fields of `sched:sched_switch`. They are read only while waits are measured.
     pub sched_switch: Option<SchedSwitch>,
@@ -76,8 +86,8 @@ pub struct PerfSample {
 impl PerfSample {
     /// Returns the time, unless it is one that perf has made up.
     #[inline]
-    pub fn real_time(&self) -> Option<Nanos> {
-        self.time.filter(|time| self.event.kind != EventKind::OffCpuTime || time.get() < MADE_UP_TIMES)
+    pub fn real_time(&self) -> Option<Timestamp> {
+        self.time.filter(|time| self.event.kind != EventKind::OffCpuTime || *time < MADE_UP_TIMES)
     }
 }
 
@@ -90,7 +100,7 @@ pub struct SchedSwitch {
 }
 
 /// The state in which a thread leaves the CPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TaskState {
     Runnable,
     Sleeping,
@@ -104,18 +114,18 @@ pub enum TaskState {
 pub enum SideRecord {
     SwitchOut {
         tid: Tid,
-        time: Nanos,
+        time: Timestamp,
         labels: LabelSetId,
         is_preempted: bool,
     },
     SwitchIn {
         tid: Tid,
-        time: Nanos,
+        time: Timestamp,
     },
     /// A sample whose stack is not needed shows that the thread runs.
     Running {
         tid: Tid,
-        time: Nanos,
+        time: Timestamp,
     },
     Fork {
         tid: Tid,
@@ -150,6 +160,17 @@ impl Reporter {
         self.waits.is_some()
     }
 
+    /// Returns the node by which the waits know a stack, if they are measured.
+    pub fn node_of_wait(&mut self, frames: &[FrameId]) -> Result<Option<NodeId>> {
+        self.waits.as_mut().map(|waits| waits.intern(frames)).transpose()
+    }
+
+    /// Does the work of `sample` for one of `context-switches`, where that metric is not needed.
+    #[inline(always)]
+    pub fn stack_at_switch(&mut self, tid: Tid, time: Timestamp, stack: NodeId) -> Result<()> {
+        self.waits.as_mut().map_or(Ok(()), |waits| waits.add_stack_at_switch(tid, time, stack))
+    }
+
     /// Takes note of all the events, for a reader that knows them in advance. If they cannot tell of a wait, none are
     /// measured.
     pub fn expect(&mut self, has_switch_records: bool, kinds: impl Iterator<Item = EventKind>) -> Result<()> {
@@ -169,12 +190,12 @@ impl Reporter {
 
     /// Notes the time of a sample. The first one is the recording's start, whichever metric is chosen.
     #[inline]
-    pub fn start_at(&mut self, time: Option<Nanos>, emit: &mut Emitter<'_>) {
+    pub fn start_at(&mut self, time: Option<Timestamp>, emit: &mut Emitter<'_>) {
         if !self.has_started
-            && let Some(time) = time.filter(|time| time.get() < MADE_UP_TIMES)
+            && let Some(time) = time.filter(|time| *time < MADE_UP_TIMES)
         {
             self.has_started = true;
-            emit.declare(InputFact::StartsAt(time));
+            emit.declare(InputFact::StartsAt(nanos(time)));
         }
     }
 
@@ -186,7 +207,11 @@ impl Reporter {
         emit.has_records = true;
         // A sample that does not count still shows how long the recording is, unless the waits show that.
         if event.metric.is_needed() || self.waits.is_none() {
-            emit.sample(Sample { labels, time, ..Sample::new(event.metric, Tally::sampled(period, 1)) })?;
+            emit.sample(Sample {
+                labels,
+                time: time.map(nanos),
+                ..Sample::new(event.metric, Tally::sampled(period, 1))
+            })?;
         }
         match &mut self.waits {
             Some(waits) => waits.add_sample(sample, &self.switches, emit),

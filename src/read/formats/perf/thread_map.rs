@@ -12,29 +12,39 @@ const HINTS: usize = 256;
 
 pub struct ThreadMap<T> {
     threads: IndexMap<Tid, T, RandomState>,
-    /// For the low bits of an id, the index of the last thread that was found with those bits.
-    hints: [usize; HINTS],
+    /// For the low bits of an id, the id and the index of the last thread that was found with those bits.
+    hints: [(Tid, u32); HINTS],
+}
+
+/// Returns a hint that matches no thread, since its id belongs in another slot.
+fn no_hint(slot: usize) -> (Tid, u32) {
+    (slot as Tid + 1, 0)
 }
 
 impl<T> Default for ThreadMap<T> {
     fn default() -> ThreadMap<T> {
-        ThreadMap { threads: IndexMap::default(), hints: [0; HINTS] }
+        ThreadMap { threads: IndexMap::default(), hints: std::array::from_fn(no_hint) }
     }
 }
 
 impl<T> ThreadMap<T> {
     #[inline(always)]
-    fn index_of(&mut self, tid: Tid) -> Option<usize> {
-        let hint = self.hints[tid as usize % HINTS];
-        let is_right = self.threads.get_index(hint).is_some_and(|(&found, _)| found == tid);
-        if is_right { Some(hint) } else { self.search(tid) }
+    pub fn index_of(&mut self, tid: Tid) -> Option<usize> {
+        let (hinted, index) = self.hints[tid as usize % HINTS];
+        if hinted == tid { Some(index as usize) } else { self.search(tid) }
     }
 
-    #[inline(never)]
+    #[cold]
     fn search(&mut self, tid: Tid) -> Option<usize> {
         let index = self.threads.get_index_of(&tid)?;
-        self.hints[tid as usize % HINTS] = index;
+        self.hints[tid as usize % HINTS] = (tid, index as u32);
         Some(index)
+    }
+
+    /// The index is valid until a thread is removed.
+    #[inline(always)]
+    pub fn at(&mut self, index: usize) -> &mut T {
+        &mut self.threads[index]
     }
 
     #[inline(always)]
@@ -63,10 +73,36 @@ impl<T> ThreadMap<T> {
     }
 
     pub fn remove(&mut self, tid: Tid) -> Option<T> {
+        // The last thread takes the place of the one that is removed.
+        for slot in [tid, *self.threads.last()?.0].map(|moved| moved as usize % HINTS) {
+            self.hints[slot] = no_hint(slot);
+        }
         self.threads.swap_remove(&tid)
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (Tid, &mut T)> {
         self.threads.iter_mut().map(|(&tid, thread)| (tid, thread))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn hints_never_lead_to_another_thread() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut threads = ThreadMap::default();
+        let mut plain = BTreeMap::new();
+        for value in 0..20_000 {
+            let tid = random.i32(-1..3 * HINTS as i32);
+            match random.u8(..4) {
+                0 => assert_eq!(threads.insert(tid, value).unwrap(), plain.insert(tid, value)),
+                1 => assert_eq!(threads.remove(tid), plain.remove(&tid)),
+                _ => assert_eq!(threads.get(tid), plain.get_mut(&tid)),
+            }
+        }
     }
 }

@@ -7,20 +7,20 @@
 use ahash::HashMap;
 
 use super::event::EventKind;
-use super::sample::{PerfSample, SchedSwitch, SideRecord, TaskState, Tid};
+use super::sample::{PerfSample, SchedSwitch, SideRecord, TaskState, Tid, Timestamp, nanos};
 use super::thread_map::ThreadMap;
+use super::wait_samples::{Metrics, WaitSamples, WaitSite};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::{counted, grouped};
 use crate::io::{Error, Position, Result};
-use crate::profile::{DeclaredMetric, FrameId, LabelSetId, Memo, MetricNeed, Nanos, Sample, Tally, Unit, Weight, keys};
-use crate::read::common::off_cpu::{CpuState, OFF_CPU, StackJudge, WALL};
+use crate::profile::{DeclaredMetric, FrameId, LabelSetId, MetricNeed, NodeId, Sample, Tally, Unit};
+use crate::read::common::off_cpu::{CpuState, OFF_CPU, WALL};
 use crate::read::emit::Emitter;
-use crate::symbol::FrameInfo;
 use crate::transform::{InputFact, MetricOffer};
 
 /// A thread still runs for a moment after the record of its switch out, and already runs a moment before that of its
 /// switch in. A sample that is this close to a switch does not show that a record is missing.
-const SWITCH_NANOS: i128 = 200_000;
+const SWITCH_NANOS: u64 = 200_000;
 /// Text does not say in advance whether it has switches. This many CPU samples are held back until one comes.
 const MAX_EARLY_SAMPLES: usize = 4096;
 
@@ -67,45 +67,39 @@ fn declare_metric(name: &str, emit: &mut Emitter<'_>) -> Result<Option<DeclaredM
     Ok(metric.is_needed().then_some(metric))
 }
 
-/// Each metric is `None` if it is not needed, or has not been declared.
-#[derive(Clone, Copy, Default)]
-pub struct Metrics {
-    off_cpu: Option<DeclaredMetric>,
-    wall: Option<DeclaredMetric>,
-}
-
 #[derive(Default)]
 struct Thread {
-    /// The stack of the sample at the thread's latest switch out. It is empty if there was none.
-    stack: Vec<FrameId>,
+    /// The stack of the sample at the thread's latest switch out. It is the root if there was none.
+    stack: NodeId,
     labels: LabelSetId,
     wait: Option<OpenWait>,
     /// The later of the thread's switch in and its last CPU sample.
-    running_since: Option<Nanos>,
-    /// The time that the thread was on a CPU between its last CPU sample and `running_since`.
-    unsampled: Nanos,
+    running_since: Option<Timestamp>,
+    /// The nanoseconds that the thread was on a CPU between its last CPU sample and `running_since`.
+    unsampled: u64,
     has_exited: bool,
 }
 
 #[derive(Clone, Copy)]
 struct OpenWait {
-    start: Nanos,
+    start: Timestamp,
     state: TaskState,
     /// A switch record began the wait, so only a switch record can end it.
     is_from_record: bool,
     /// The time of the first sample that has since shown the thread running.
-    seen_running: Option<Nanos>,
+    seen_running: Option<Timestamp>,
 }
 
 impl Thread {
-    fn leave_cpu(&mut self, time: Nanos) {
+    #[inline]
+    fn leave_cpu(&mut self, time: Timestamp) {
         if let Some(since) = self.running_since.take() {
-            self.unsampled = self.unsampled + (time - since).max(Nanos::ZERO);
+            self.unsampled = self.unsampled.saturating_add(time.saturating_sub(since));
         }
     }
 
-    /// Returns the thread's time on a CPU since the last call.
-    fn take_time_on_cpu(&mut self, time: Nanos) -> Nanos {
+    /// Returns the thread's nanoseconds on a CPU since the last call.
+    fn take_time_on_cpu(&mut self, time: Timestamp) -> u64 {
         self.leave_cpu(time);
         self.running_since = self.wait.is_none().then_some(time);
         std::mem::take(&mut self.unsampled)
@@ -122,8 +116,6 @@ enum EarlySamples {
 
 #[derive(Default)]
 struct Counts {
-    reported: u64,
-    without_stack: u64,
     without_end: u64,
     cpu_samples: u64,
 }
@@ -133,7 +125,7 @@ pub struct Waits {
     wall_need: MetricNeed,
     /// Some record has told of a wait, and so the metrics have been declared.
     has_begun: bool,
-    metrics: Metrics,
+    samples: WaitSamples,
     early: EarlySamples,
     threads: ThreadMap<Thread>,
     /// Maps the ids in the tracepoint's fields to those of the samples.
@@ -141,16 +133,12 @@ pub struct Waits {
     /// The metric of the one clock event that gives the time on the CPU. A second clock would count that time again.
     clock: Option<DeclaredMetric>,
     /// The time of the latest sample or switch.
-    end: Nanos,
+    end: Timestamp,
     /// The tracepoint has shown the idle task leaving a CPU, which it does only if the whole system is recorded.
     is_system_wide: bool,
     /// Some switch has had a time and a thread. `perf script -F` may leave either out.
     has_threads: bool,
     counts: Counts,
-    judge: StackJudge,
-    /// For each state, maps a set of labels to that set with the state added.
-    with_state: [Memo<LabelSetId, LabelSetId>; 3],
-    spare_stack: Vec<FrameId>,
 }
 
 impl Waits {
@@ -160,18 +148,15 @@ impl Waits {
             off_cpu_need,
             wall_need,
             has_begun: false,
-            metrics: Metrics::default(),
+            samples: WaitSamples::default(),
             early: EarlySamples::Held(Vec::new()),
             threads: ThreadMap::default(),
             sample_ids: HashMap::default(),
             clock: None,
-            end: Nanos::SINCE_EVER,
+            end: 0,
             is_system_wide: false,
             has_threads: false,
             counts: Counts::default(),
-            judge: StackJudge::default(),
-            with_state: Default::default(),
-            spare_stack: Vec::new(),
         })
     }
 
@@ -212,10 +197,10 @@ impl Waits {
         self.has_begun = true;
         let early = std::mem::replace(&mut self.early, EarlySamples::Reported);
         let EarlySamples::Held(samples) = early else {
-            self.metrics.off_cpu = declare_metric(OFF_CPU, emit)?;
+            self.samples.metrics.off_cpu = declare_metric(OFF_CPU, emit)?;
             return Ok(());
         };
-        self.metrics = switches.declare_metrics(emit)?;
+        self.samples.metrics = switches.declare_metrics(emit)?;
         let current = emit.stack.frames().to_vec();
         for (sample, stack) in samples {
             emit.stack.assign(&stack);
@@ -237,7 +222,10 @@ impl Waits {
                 self.begin(switches, emit)?;
                 self.add_tracepoint(sample, switch, time, emit)
             }
-            (EventKind::ContextSwitch, _) => self.add_stack_at_switch(sample, time, emit),
+            (EventKind::ContextSwitch, _) => {
+                let stack = self.intern(emit.stack.frames())?;
+                self.add_stack_at_switch(sample.tid, time, stack)
+            }
             (EventKind::Clock | EventKind::Counter, _) if self.wall_need != MetricNeed::None => {
                 if self.has_begun || switches.have_times() {
                     self.begin(switches, emit)?;
@@ -250,6 +238,11 @@ impl Waits {
                 Ok(())
             }
         }
+    }
+
+    /// Returns the node by which `add_stack_at_switch` knows a stack.
+    pub fn intern(&mut self, frames: &[FrameId]) -> Result<NodeId> {
+        self.samples.intern(frames)
     }
 
     fn hold_early_sample(&mut self, sample: &PerfSample, emit: &mut Emitter<'_>) -> Result<()> {
@@ -293,21 +286,21 @@ impl Waits {
                 // Any thread may have run and left the CPU again, and its wait would then seem longer than it was.
                 for (_, thread) in self.threads.iter_mut() {
                     self.counts.without_end += u64::from(thread.wait.take().is_some());
-                    thread.stack.clear();
+                    thread.stack = NodeId::ROOT;
                     thread.running_since = None;
                 }
             }
         }
-        Ok(self.counts.reported > 0)
+        Ok(self.samples.reported > 0)
     }
 
-    fn see_running(&mut self, tid: Tid, time: Nanos) {
+    fn see_running(&mut self, tid: Tid, time: Timestamp) {
         self.end = self.end.max(time);
         let Some(thread) = self.threads.get(tid) else { return };
         let Some(wait) = thread.wait.as_mut().filter(|wait| !is_same_switch(wait.start, time)) else { return };
         if !is_same_switch(*wait.seen_running.get_or_insert(time), time) {
             thread.wait = None;
-            thread.stack.clear();
+            thread.stack = NodeId::ROOT;
             self.counts.without_end += 1;
         }
     }
@@ -315,32 +308,32 @@ impl Waits {
     fn add_cpu_sample(&mut self, sample: &PerfSample, emit: &mut Emitter<'_>) -> Result<()> {
         let Some(time) = sample.time else { return Ok(()) };
         self.see_running(sample.tid, time);
-        let Some(wall) = self.metrics.wall else { return Ok(()) };
+        let Some(wall) = self.samples.metrics.wall else { return Ok(()) };
         let metric = sample.event.metric;
         let weight = match sample.event.kind {
             EventKind::Clock if self.clock.get_or_insert(metric).id == metric.id => sample.period,
             _ if self.clock.is_some() => return Ok(()),
             _ => match live_thread(&mut self.threads, sample.tid)? {
-                Some(thread) => nanoseconds(thread.take_time_on_cpu(time)),
+                Some(thread) => thread.take_time_on_cpu(time).into(),
                 None => return Ok(()),
             },
         };
         self.counts.cpu_samples += 1;
-        let labels = self.labels_with_state(sample.labels, CpuState::Running, emit)?;
-        emit.sample(Sample { labels, time: Some(time), ..Sample::new(wall, Tally::sampled(weight, 1)) })
+        let labels = self.samples.labels_with_state(sample.labels, CpuState::Running, emit)?;
+        emit.sample(Sample { labels, time: Some(nanos(time)), ..Sample::new(wall, Tally::sampled(weight, 1)) })
     }
 
-    #[inline]
-    fn add_stack_at_switch(&mut self, sample: &PerfSample, time: Nanos, emit: &Emitter<'_>) -> Result<()> {
+    /// Adds a sample of `context-switches`.
+    #[inline(always)]
+    pub fn add_stack_at_switch(&mut self, tid: Tid, time: Timestamp, stack: NodeId) -> Result<()> {
         self.end = self.end.max(time);
-        let Some(thread) = live_thread(&mut self.threads, sample.tid)? else { return Ok(()) };
+        let Some(thread) = live_thread(&mut self.threads, tid)? else { return Ok(()) };
         // A wait that the tracepoint has just begun is this same switch.
         if thread.wait.take_if(|wait| wait.is_from_record).is_some() {
             self.counts.without_end += 1;
-            thread.stack.clear();
         }
-        if thread.stack.len() <= emit.stack.len() || thread.wait.is_none() {
-            emit.stack.frames().clone_into(&mut thread.stack);
+        if thread.wait.is_none() || self.samples.depth(thread.stack) <= self.samples.depth(stack) {
+            thread.stack = stack;
         }
         Ok(())
     }
@@ -349,7 +342,7 @@ impl Waits {
         &mut self,
         sample: &PerfSample,
         SchedSwitch { previous, state, next }: SchedSwitch,
-        time: Nanos,
+        time: Timestamp,
         emit: &mut Emitter<'_>,
     ) -> Result<()> {
         self.end = self.end.max(time);
@@ -357,25 +350,25 @@ impl Waits {
         self.has_threads = true;
         let tid = if sample.tid > 0 { sample.tid } else { *self.sample_ids.get(&previous).unwrap_or(&previous) };
         TABLE_ENTRIES.reserve_entry(&mut self.sample_ids)?.insert(previous, tid);
+        let stack = self.intern(emit.stack.frames())?;
         if let Some(thread) = live_thread(&mut self.threads, tid)? {
             self.counts.without_end += u64::from(thread.wait.is_some());
             thread.leave_cpu(time);
             thread.labels = sample.labels;
             thread.wait = Some(OpenWait { start: time, state, is_from_record: false, seen_running: None });
-            emit.stack.frames().clone_into(&mut thread.stack);
+            thread.stack = stack;
         }
         let Some(&next) = self.sample_ids.get(&next) else { return Ok(()) };
         if self.threads.get(next).is_some_and(|thread| thread.wait.is_some_and(|wait| wait.is_from_record)) {
             return Ok(());
         }
-        emit.stack.frames().clone_into(&mut self.spare_stack);
         self.switch_in(next, time, emit)?;
-        emit.stack.assign(&self.spare_stack);
+        self.samples.restore(stack, emit);
         Ok(())
     }
 
-    #[inline]
-    fn switch_out(&mut self, tid: Tid, time: Nanos, labels: LabelSetId, is_preempted: bool) -> Result<()> {
+    #[inline(always)]
+    fn switch_out(&mut self, tid: Tid, time: Timestamp, labels: LabelSetId, is_preempted: bool) -> Result<()> {
         self.end = self.end.max(time);
         self.has_threads |= tid >= 0;
         let Some(thread) = live_thread(&mut self.threads, tid)? else { return Ok(()) };
@@ -386,7 +379,7 @@ impl Waits {
             Some(wait) if wait.start == time => return Ok(()),
             Some(_) => {
                 self.counts.without_end += 1;
-                thread.stack.clear();
+                thread.stack = NodeId::ROOT;
             }
             None => {}
         }
@@ -399,24 +392,19 @@ impl Waits {
         Ok(())
     }
 
-    #[inline]
-    fn switch_in(&mut self, tid: Tid, time: Nanos, emit: &mut Emitter<'_>) -> Result<()> {
+    #[inline(always)]
+    fn switch_in(&mut self, tid: Tid, time: Timestamp, emit: &mut Emitter<'_>) -> Result<()> {
         self.end = self.end.max(time);
         self.has_threads |= tid >= 0;
         let Some(thread) = live_thread(&mut self.threads, tid)? else { return Ok(()) };
         thread.running_since = Some(time);
-        let Some(wait) = thread.wait.take() else {
-            thread.stack.clear();
-            return Ok(());
-        };
-        let labels = thread.labels;
-        emit.stack.exchange(&mut thread.stack);
-        thread.stack.clear();
+        let stack = std::mem::replace(&mut thread.stack, NodeId::ROOT);
+        let Some(wait) = thread.wait.take() else { return Ok(()) };
         if wait.seen_running.is_some_and(|seen| !is_same_switch(seen, time)) {
             self.counts.without_end += 1;
             return Ok(());
         }
-        self.report_wait(Some(wait.start), time - wait.start, wait.state, labels, emit)
+        self.samples.add(WaitSite { stack, labels: thread.labels, state: wait.state }, wait.start, time, emit)
     }
 
     /// Reports a sample of `perf record --off-cpu`, which is taken when the wait ends.
@@ -426,49 +414,10 @@ impl Waits {
             return Ok(());
         }
         self.begin(switches, emit)?;
-        let length = Nanos::new(sample.period.to_f64() as i128);
-        self.report_wait(sample.real_time().map(|end| end - length), length, TaskState::Sleeping, sample.labels, emit)
-    }
-
-    /// Reports a wait whose stack is the emitter's.
-    #[inline]
-    fn report_wait(
-        &mut self,
-        start: Option<Nanos>,
-        length: Nanos,
-        state: TaskState,
-        labels: LabelSetId,
-        emit: &mut Emitter<'_>,
-    ) -> Result<()> {
-        // The last switch of a thread starts no wait. What seems to end it is a new thread with the same id.
-        let has_exited = state == TaskState::Dead || state == TaskState::Sleeping && self.judge.has_exited(emit)?;
-        if has_exited || length <= Nanos::ZERO {
-            return Ok(());
-        }
-        self.counts.reported += 1;
-        if emit.stack.len() == 0 {
-            self.counts.without_stack += 1;
-            let frame = emit.frame(FrameInfo::literal(b"[stack not recorded]"))?;
-            emit.stack.push(frame);
-        }
-        let is_idle = emit.needs.idleness && state == TaskState::Sleeping && self.judge.awaits_work(None, emit)?;
-        let state = if state == TaskState::Runnable { CpuState::Preempted } else { CpuState::Blocked };
-        let labels = self.labels_with_state(labels, state, emit)?;
-        let duration = if start.is_some() { length } else { Nanos::ZERO };
-        let mut report = |metric| {
-            let sample = Sample::new(metric, Tally::sampled(nanoseconds(length), 1));
-            emit.sample(Sample { labels, time: start, duration, is_idle: Some(is_idle), is_waiting: true, ..sample })
-        };
-        self.metrics.off_cpu.map_or(Ok(()), &mut report)?;
-        self.metrics.wall.map_or(Ok(()), report)
-    }
-
-    #[inline]
-    fn labels_with_state(&mut self, set: LabelSetId, state: CpuState, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
-        if !emit.needs.labels {
-            return Ok(set);
-        }
-        self.with_state[state as usize].get_or(set, || emit.add_label(set, keys::STATE, state.name()))
+        let length = sample.period.to_f64() as u64;
+        let stack = self.intern(emit.stack.frames())?;
+        let site = WaitSite { stack, labels: sample.labels, state: TaskState::Sleeping };
+        self.samples.add_measured(site, length, sample.real_time(), emit)
     }
 
     /// Reports the waits that are still open, and notes what the recording lacks.
@@ -478,6 +427,7 @@ impl Waits {
             // Another metric may have been chosen, whose note names these two.
             return switches.declare_metrics(emit).map(drop);
         }
+        self.samples.flush(emit)?;
         if self.sees_only_own_threads(switches) {
             let cause = "`sched:sched_switch` shows when a wait ends only if the whole system is recorded (-a)";
             if self.chosen_name().is_some() {
@@ -491,6 +441,7 @@ impl Waits {
         for (_, tid) in waiting {
             self.switch_in(tid, self.end, emit)?;
         }
+        self.samples.flush(emit)?;
         if self.chosen_name().is_some() {
             for note in self.notes().into_iter().flatten() {
                 emit.log.note_at(Position::Whole, note);
@@ -501,13 +452,14 @@ impl Waits {
 
     /// Whether the tracepoint is the only record of switches, and misses those at which the threads return to a CPU.
     fn sees_only_own_threads(&self, switches: &Switches) -> bool {
-        let Counts { reported, without_end, .. } = self.counts;
+        let (reported, without_end) = (self.samples.reported, self.counts.without_end);
         let misses_many = without_end > 0 && reported == 0 || without_end >= 10 && without_end * 10 > reported;
         switches.has_tracepoint && !switches.has_records && !self.is_system_wide && misses_many
     }
 
     fn notes(&self) -> [Option<String>; 3] {
-        let Counts { reported, without_stack, without_end, cpu_samples } = self.counts;
+        let WaitSamples { reported, without_stack, .. } = self.samples;
+        let Counts { without_end, cpu_samples } = self.counts;
         [
             (without_stack > 0).then(|| {
                 let share = format!("{} of {}", grouped(without_stack), counted(reported, "wait"));
@@ -530,10 +482,6 @@ fn live_thread(threads: &mut ThreadMap<Thread>, tid: Tid) -> Result<Option<&mut 
     Ok(Some(threads.get_or_default(tid)?).filter(|thread| !thread.has_exited))
 }
 
-fn is_same_switch(earlier: Nanos, later: Nanos) -> bool {
-    (later - earlier).get() <= SWITCH_NANOS
-}
-
-fn nanoseconds(length: Nanos) -> Weight {
-    u64::try_from(length.get()).unwrap_or(u64::MAX).into()
+fn is_same_switch(earlier: Timestamp, later: Timestamp) -> bool {
+    later.saturating_sub(earlier) <= SWITCH_NANOS
 }

@@ -5,20 +5,28 @@ use std::ops::Range;
 
 use crate::io::memory::Slots;
 use crate::native::{Location, ModuleId};
-use crate::profile::{Fingerprint, FingerprintCache, FrameId, Id, id_type};
+use crate::profile::{Fingerprint, FingerprintCache, FrameId, Id, NodeId, id_type};
 
 /// The cache starts afresh when it holds this many frames.
 const MAX_FRAMES: usize = 1 << 18;
 
 id_type!(ChainId);
 
+pub struct KnownChain {
+    /// The range in `ChainCache::frames`.
+    frames: Range<usize>,
+    /// The module of the leaf, if the leaf has no name.
+    pub unnamed_leaf: Option<ModuleId>,
+    /// The node by which the waits know the stack, if waits are measured.
+    pub node: Option<NodeId>,
+}
+
 #[derive(Default)]
 pub struct ChainCache {
     /// This is part of every fingerprint, so that changing it empties the cache at no cost.
     generation: u64,
     ids: FingerprintCache<ChainId, { 1 << 10 }>,
-    /// Each chain's range in `frames`, and its leaf's module if the leaf has no name.
-    chains: Vec<(Range<usize>, Option<ModuleId>)>,
+    chains: Vec<KnownChain>,
     frames: Vec<FrameId>,
 }
 
@@ -30,25 +38,31 @@ impl ChainCache {
         self.frames.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fingerprint(&self, pid: i32, chain: &[[u8; 8]]) -> Fingerprint {
-        let context = [self.generation, pid as u64].map(u64::to_ne_bytes);
-        self.ids.fingerprint([context.as_flattened(), chain.as_flattened()])
+        self.ids.fingerprint_words(self.generation << 32 | u64::from(pid as u32), chain)
     }
 
-    /// Returns a chain's frames, root first, and its leaf's module if the leaf has no name.
-    #[inline]
-    pub fn get(&self, chain: Fingerprint) -> Option<(&[FrameId], Option<ModuleId>)> {
-        let (frames, unnamed) = self.chains.get(self.ids.get(chain)?.index())?;
-        Some((&self.frames[frames.clone()], *unnamed))
+    /// Returns a chain's frames, root first, and what else is known of it.
+    #[inline(always)]
+    pub fn get(&self, chain: Fingerprint) -> Option<(&[FrameId], &KnownChain)> {
+        let known = self.chains.get(self.ids.get(chain)?.index())?;
+        Some((&self.frames[known.frames.clone()], known))
     }
 
-    pub fn insert(&mut self, chain: Fingerprint, frames: &[FrameId], unnamed: Option<ModuleId>) {
+    pub fn insert(
+        &mut self,
+        chain: Fingerprint,
+        frames: &[FrameId],
+        unnamed_leaf: Option<ModuleId>,
+        node: Option<NodeId>,
+    ) {
         if self.frames.len() + frames.len().max(self.chains.len()) > MAX_FRAMES {
             return self.clear();
         }
         self.ids.insert(chain, ChainId::from_index(self.chains.len()));
-        self.chains.push((self.frames.len()..self.frames.len() + frames.len(), unnamed));
+        let range = self.frames.len()..self.frames.len() + frames.len();
+        self.chains.push(KnownChain { frames: range, unnamed_leaf, node });
         self.frames.extend(frames);
     }
 }

@@ -9,7 +9,7 @@ use linux_perf_data::linux_perf_event_reader::constants::*;
 use linux_perf_data::linux_perf_event_reader::{AttrFlags, PerfEventAttr, SamplingPolicy};
 
 use super::records::Record;
-use super::sample_id::{IdField, IdLayout, split_task};
+use super::sample_id::{IN_SAMPLE, IdField, IdLayout, split_task};
 use super::{damaged, unsupported};
 use crate::io::Result;
 use crate::io::limits::TABLE_ENTRIES;
@@ -27,11 +27,14 @@ const SOFTWARE_EVENTS: [&str; 7] =
 
 pub struct Event {
     pub attributes: PerfEventAttr,
-    ids: IdLayout,
+    pub ids: IdLayout,
     pub layout: SampleLayout,
     name: Vec<u8>,
     /// The event is declared as a metric at its first sample.
     declared: Option<PerfEvent>,
+    /// The offset of the call chain in each sample, if the event is `context-switches`, its own metric is not needed and
+    /// its samples have nothing but that chain for their stacks.
+    bare_switch_chain: Option<usize>,
 }
 
 impl Event {
@@ -50,8 +53,24 @@ impl Event {
     pub fn declared(&mut self, emit: &mut Emitter<'_>) -> Result<PerfEvent> {
         match self.declared {
             Some(event) => Ok(event),
-            None => Ok(*self.declared.insert(PerfEvent::declare(&self.name, !self.layout.is_tracepoint, emit)?)),
+            None => self.declare(emit),
         }
+    }
+
+    #[cold]
+    fn declare(&mut self, emit: &mut Emitter<'_>) -> Result<PerfEvent> {
+        let event = PerfEvent::declare(&self.name, !self.layout.is_tracepoint, emit)?;
+        if event.kind == EventKind::ContextSwitch && !event.metric.is_needed() {
+            self.bare_switch_chain = self.layout.offset_of_only_chain();
+        }
+        Ok(*self.declared.insert(event))
+    }
+
+    /// Returns a sample's call chain, if all that the sample can tell is where a thread left its CPU.
+    #[inline(always)]
+    pub fn chain_of_bare_switch<'a>(&self, body: &'a [u8]) -> Option<&'a [[u8; 8]]> {
+        let mut fields = Fields(body.get(self.bare_switch_chain?..)?);
+        fields.u64().and_then(|count| fields.words(count))
     }
 }
 
@@ -74,8 +93,9 @@ impl Events {
         for &id in ids.as_chunks().0 {
             TABLE_ENTRIES.reserve_entry(&mut self.by_id)?.insert(u64::from_le_bytes(id), self.list.len());
         }
-        TABLE_ENTRIES
-            .push(&mut self.list, Event { attributes, ids: id_layout, layout, name: name.into(), declared: None })
+        let event =
+            Event { attributes, ids: id_layout, layout, name: name.into(), declared: None, bare_switch_chain: None };
+        TABLE_ENTRIES.push(&mut self.list, event)
     }
 
     pub fn set_name(&mut self, index: usize, name: &[u8]) {
@@ -214,6 +234,13 @@ impl SampleLayout {
 
     pub fn has_call_graph(&self) -> bool {
         self.has(PERF_SAMPLE_CALLCHAIN)
+    }
+
+    /// Returns where the samples have their call chain, unless they have other fields that bear on their stack or weight.
+    fn offset_of_only_chain(&self) -> Option<usize> {
+        const OTHERS: u64 = PERF_SAMPLE_READ | PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER;
+        let words = IN_SAMPLE.into_iter().chain([PERF_SAMPLE_PERIOD]).filter(|&field| self.has(field)).count();
+        (self.has_call_graph() && !self.has(OTHERS)).then_some(8 * words)
     }
 
     pub fn cpu_by_registers(&self) -> Option<Cpu> {

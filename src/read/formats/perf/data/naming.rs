@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::chains::{CallerCache, ChainCache};
 use crate::io::Result;
 use crate::native::{Callers, FrameCache, Location, ModuleId, Modules};
-use crate::profile::{Fingerprint, FrameId};
+use crate::profile::{Fingerprint, FrameId, NodeId};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::sample::{PerfSample, Reporter, SideRecord};
 
@@ -86,11 +86,21 @@ impl StackNamer {
         emit: &mut Emitter<'_>,
     ) -> Result<bool> {
         let known = chain.filter(|_| self.held.is_empty()).and_then(|chain| self.chains.get(chain));
-        let Some((frames, unnamed)) = known else { return Ok(false) };
+        let Some((frames, known)) = known else { return Ok(false) };
         emit.stack.assign(frames);
-        self.frames.missing.count_stack(unnamed);
+        self.frames.missing.count_stack(known.unnamed_leaf);
         samples.iter().try_for_each(|sample| self.reporter.sample(sample, emit))?;
         Ok(true)
+    }
+
+    /// Returns the node by which the waits know a call chain's stack, and counts a sample with that stack. Returns `None`
+    /// if the chain is new, or if earlier records are being held back.
+    #[inline(always)]
+    pub fn count_known_wait(&mut self, pid: i32, chain: &[[u8; 8]]) -> Option<NodeId> {
+        let (_, known) = self.chains.get(self.chains.fingerprint(pid, chain)).filter(|_| self.held.is_empty())?;
+        let stack = known.node?;
+        self.frames.missing.count_stack(known.unnamed_leaf);
+        Some(stack)
     }
 
     /// Reports samples that share one stack, which is leaf first. It is remembered under `chain`, if that is given.
@@ -107,7 +117,8 @@ impl StackNamer {
             && let Some(NamedStack { unnamed_leaf }) = self.set_stack(stack, false, modules, emit)?
         {
             if let Some(chain) = chain {
-                self.chains.insert(chain, emit.stack.frames(), unnamed_leaf);
+                let node = self.reporter.node_of_wait(emit.stack.frames())?;
+                self.chains.insert(chain, emit.stack.frames(), unnamed_leaf, node);
             }
             return samples.iter().try_for_each(|sample| self.reporter.sample(sample, emit));
         }

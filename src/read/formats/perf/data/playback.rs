@@ -24,11 +24,11 @@ use super::{damaged, unsupported};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::{Error, Position, Result};
 use crate::native::{AddressSpace, Containers, Modules};
-use crate::profile::{LabelSetId, Nanos};
+use crate::profile::{LabelSetId, NodeId};
 use crate::read::common::bytes::{Fields, until_nul};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::event::EventKind;
-use crate::read::formats::perf::sample::{PerfEvent, PerfSample, SideRecord};
+use crate::read::formats::perf::sample::{PerfEvent, PerfSample, SideRecord, Tid, Timestamp};
 
 /// These record types are newer than linux-perf-data's list. They are the kernel's last and perf's own last.
 const CALLCHAIN_DEFERRED: RecordType = RecordType(22);
@@ -93,7 +93,10 @@ impl<'s> Playback<'s> {
     #[inline]
     pub fn play(&mut self, record: Record<'_>, emit: &mut Emitter<'_>) -> Result<()> {
         let played = match record.kind {
-            RecordType::SAMPLE => self.play_sample(record, None, emit),
+            RecordType::SAMPLE => match self.known_switch(record) {
+                Some((tid, time, stack)) => self.namer.reporter.stack_at_switch(tid, time, stack),
+                None => self.play_sample(record, None, emit),
+            },
             CALLCHAIN_DEFERRED => self.play_deferred_chain(record, emit),
             RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE => self.play_switch(record, emit),
             RecordType(1..=21) => self.play_change(record, emit),
@@ -104,6 +107,22 @@ impl<'s> Playback<'s> {
             }
         };
         played.map_err(|error| error.at(Position::Byte(record.offset)))
+    }
+
+    /// Returns the thread, time and stack of a sample that serves only to say where a wait began, if its call chain has been
+    /// named before. A busy program has millions of those, and so they are not parsed in full.
+    #[inline(always)]
+    fn known_switch(&mut self, record: Record<'_>) -> Option<(Tid, Timestamp, NodeId)> {
+        if !self.namer.reporter.measures_waits() {
+            return None;
+        }
+        let event = &self.metadata.events.list[self.metadata.events.of(record)?];
+        let chain = event.chain_of_bare_switch(record.body)?;
+        let (pid, tid) = split_task(event.ids.read(IdField::Task, record)?);
+        let time = event.ids.read(IdField::Time, record)?;
+        let stack = self.namer.count_known_wait(pid, chain)?;
+        self.losses.count_sample(None);
+        Some((tid, time, stack))
     }
 
     /// The record is in the name of the thread that leaves the CPU, or of the one that gets it.
@@ -118,11 +137,10 @@ impl<'s> Playback<'s> {
             return Ok(());
         };
         let (pid, tid) = split_task(task);
-        let time = Nanos::new(time.into());
         let switch = if record.misc & PERF_RECORD_MISC_SWITCH_OUT == 0 {
             SideRecord::SwitchIn { tid, time }
         } else {
-            let cpu = ids.read(IdField::Cpu, record).map(|cpu| cpu as u32);
+            let cpu = if emit.needs.labels { ids.read(IdField::Cpu, record).map(|cpu| cpu as u32) } else { None };
             let labels = self.tasks.thread(pid, tid)?.labels(cpu, emit)?;
             SideRecord::SwitchOut {
                 tid,
@@ -132,7 +150,9 @@ impl<'s> Playback<'s> {
             }
         };
         // A deferred call chain comes only when its thread returns to user space, so the switch must wait for it.
-        if let Some(deferred) = self.deferred.get_mut(&tid) {
+        if !self.deferred.is_empty()
+            && let Some(deferred) = self.deferred.get_mut(&tid)
+        {
             return TABLE_ENTRIES.push(deferred, Deferred::Switch(switch));
         }
         self.report_side_record(switch, emit)
@@ -298,7 +318,7 @@ impl<'s> Playback<'s> {
             layout = layout.of_unpacked();
         }
         let (pid, tid) = sample.task.unwrap_or((-1, -1));
-        let time = sample.time.map(|time| Nanos::new(time.into()));
+        let time = sample.time;
         self.namer.reporter.start_at(time, emit);
         if let (Some(cookie), None) = (deferred_cookie(&sample), rest) {
             let deferred =
@@ -357,7 +377,7 @@ impl<'s> Playback<'s> {
             event,
             period: period.into(),
             labels: LabelSetId::default(),
-            time: sample.time.map(|time| Nanos::new(time.into())),
+            time: sample.time,
             tid,
             sched_switch: if event.kind == EventKind::SchedSwitch { sched_switch.parse(sample.raw) } else { None },
         };

@@ -10,7 +10,8 @@ use super::records::Record;
 /// The records of perf itself, whose types start here, have none of these fields.
 pub const FIRST_USER_RECORD: u32 = 64;
 
-const IN_SAMPLE: [u64; 8] = [
+/// The first fields of a sample, each of one word.
+pub const IN_SAMPLE: [u64; 8] = [
     PERF_SAMPLE_IDENTIFIER,
     PERF_SAMPLE_IP,
     PERF_SAMPLE_TID,

@@ -67,7 +67,7 @@ impl Thread {
         self.labels = None;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn labels(&mut self, cpu: Option<u32>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let cpu = cpu.filter(|_| emit.needs.labels);
         match self.labels {
@@ -76,6 +76,7 @@ impl Thread {
         }
     }
 
+    #[cold]
     fn make_labels(&mut self, cpu: Option<u32>, emit: &mut Emitter<'_>) -> Result<LabelSetId> {
         let unnamed = if self.tid == 0 { "swapper".into() } else { format!(":{}", self.tid) };
         let [mut pid, mut tid, mut number] = [itoa::Buffer::new(); 3];
@@ -97,18 +98,19 @@ pub struct Tasks {
 
 impl Tasks {
     /// Returns a thread. One that is not known yet is added to its process.
-    #[inline]
+    #[inline(always)]
     pub fn thread(&mut self, pid: i32, tid: i32) -> Result<&mut Thread> {
-        if self.threads.get(tid).is_none_or(|thread| thread.pid != pid) {
-            self.add_unknown(pid, tid)?;
+        match self.threads.index_of(tid) {
+            Some(index) if self.threads.at(index).pid == pid => Ok(self.threads.at(index)),
+            _ => self.add_unknown(pid, tid),
         }
-        Ok(self.threads.get(tid).expect("it was there, or has been added"))
     }
 
     #[cold]
-    fn add_unknown(&mut self, pid: i32, tid: i32) -> Result<()> {
+    fn add_unknown(&mut self, pid: i32, tid: i32) -> Result<&mut Thread> {
         let process = if pid == tid { Rc::default() } else { self.thread(pid, pid)?.process.clone() };
-        self.add(pid, tid, None, process)
+        self.add(pid, tid, None, process)?;
+        self.thread(pid, tid)
     }
 
     fn add(&mut self, pid: i32, tid: i32, name: Option<Rc<[u8]>>, process: Rc<RefCell<Process>>) -> Result<()> {

@@ -8,9 +8,9 @@ use super::header::Header;
 use super::switches::RecordText;
 use crate::io::Result;
 use crate::io::text::{excerpt, parse_hex};
-use crate::profile::{Id, Interner, Nanos, Weight, id_type};
+use crate::profile::{Id, Interner, Weight, id_type};
 use crate::read::emit::ReaderRequirements;
-use crate::read::formats::perf::sample::{SchedSwitch, Task};
+use crate::read::formats::perf::sample::{SchedSwitch, Task, Timestamp};
 use crate::symbol::FrameInfo;
 use crate::symbol::perf::is_jit;
 
@@ -42,7 +42,7 @@ pub struct ParsedSample {
     pub task: TaskId,
     pub event: Option<usize>,
     /// The time is parsed only if it is needed.
-    pub time: Option<Nanos>,
+    pub time: Option<Timestamp>,
     /// This is `None` if the period is too large.
     pub weight: Option<Weight>,
     pub has_period: bool,
@@ -56,7 +56,7 @@ pub struct ParsedSideRecord {
     /// The number of the batch's samples that come before the record.
     pub samples_before: usize,
     pub task: TaskId,
-    pub time: Nanos,
+    pub time: Timestamp,
     pub text: RecordText,
 }
 

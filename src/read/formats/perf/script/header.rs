@@ -9,6 +9,7 @@ use memchr::memchr_iter;
 use super::frame::{AddressedLine, split_module, without_later_fields};
 use crate::io::text::{first_word, is_blank, is_digits, is_hex, last_word};
 use crate::profile::{Nanos, Weight};
+use crate::read::formats::perf::sample::Timestamp;
 
 /// The columns that perf gives a field, with the blank before it.
 const TID_WIDTH: usize = 6;
@@ -74,8 +75,8 @@ impl<'a> Header<'a> {
         self.time.is_some() || self.event.is_some() && (self.tid.is_some() || self.period.is_some())
     }
 
-    pub fn nanos(&self) -> Option<Nanos> {
-        Nanos::parse(self.time?, 9)
+    pub fn timestamp(&self) -> Option<Timestamp> {
+        Nanos::parse(self.time?, 9)?.get().try_into().ok()
     }
 
     /// Returns `None` if the period is too large.

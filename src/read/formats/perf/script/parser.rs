@@ -202,7 +202,7 @@ impl Parser {
         batch.has_switches |= is_switch(header.details);
         if self.measures_waits
             && let Some(text) = parse_record(header.details)
-            && let Some(time) = header.nanos()
+            && let Some(time) = header.timestamp()
         {
             let task = self.task(task)?;
             batch.side_records.push(ParsedSideRecord { samples_before: batch.samples.len(), task, time, text });
@@ -289,7 +289,7 @@ impl Parser {
             codes_end: 0,
             task,
             event: header.event.map(|event| batch.event_index(event)),
-            time: if self.needs.times { header.nanos() } else { None },
+            time: if self.needs.times { header.timestamp() } else { None },
             weight: header.weight(),
             has_period: header.period.is_some(),
             is_certain: header.is_certain(),
