@@ -127,7 +127,10 @@ def measure_recording(title: str, file: str, is_unwound: bool, runs: int) -> boo
 
 
 def compare_builds(title: str, file: str, runs: int, earlier: Path) -> bool:
-    rows = [Row(f"{title}, {flags or 'default'}", f"stackcollapse {flags} {file}", "", file) for flags in ("--no-inline", "")]
+    rows = [
+        Row(f"{title}, {flags or 'default'}", f"stackcollapse {flags} {file}", "", file)
+        for flags in ("--no-inline", "")
+    ]
     verdicts = [measure(row, runs) for row in beside_earlier(rows, earlier)]
     return all(verdicts)
 

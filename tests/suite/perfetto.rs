@@ -255,8 +255,8 @@ fn unread_profiles_and_lost_events_are_named() {
     says("stackcollapse", beside_a_slice, 0, "2 Java heap graph packets");
     says("stackcollapse", graph, 1, "1 Java heap graph packet");
     says("trace-top", bundle(&[mark(1, 8, "B|7|draw"), mark(2, 8, "E|7"), number(3, 1)]), 0, "the kernel lost events");
-    let video_command = bundle(&[kernel(1, 8, 439, &[number(1, 7)])]);
-    says("trace-top", [slice(1, "draw", 1, 5), video_command].concat(), 0, "1 record of drivers");
+    let i2c_read = bundle(&[kernel(1, 8, 27, &[number(1, 7)])]);
+    says("trace-top", [slice(1, "draw", 1, 5), i2c_read].concat(), 0, "1 record of drivers");
 }
 
 #[test]

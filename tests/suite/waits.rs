@@ -121,7 +121,7 @@ fn waits_that_are_added_up_early_give_the_same_reports() {
         let switches = schedule(&mut Rng::with_seed(seed));
         for recording in recordings(&switches) {
             assert_eq!(ok(&format!("{OFF_CPU} --root-by state"), &recording), expected_waits(&switches, [0, u64::MAX]));
-            for tool in ["stackcollapse --sort first --count", "fold-top --where state=blocked", "fold-flame"] {
+            for tool in ["fold-filter --sort first --count", "fold-top --where state=blocked", "fold-flame"] {
                 let [summed, single] = ["", "--until 1h"]
                     .map(|window| run(&format!("{tool} --metric off-cpu --stats {window}"), &recording));
                 assert_eq!(summed.status, 0, "{tool}: {}", summed.err);
