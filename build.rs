@@ -12,6 +12,11 @@ fn main() {
     let is_for_this_machine = env::var_os("HOST") == env::var_os("TARGET");
     if is_for_this_machine && glibc_version().is_some_and(|version| version >= FIRST_GLIBC) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+        // A debug build has far more relocations. Linked for a fixed address it has none, and starts a third
+        // sooner, which the tests feel.
+        if env::var("PROFILE").is_ok_and(|profile| profile == "debug") {
+            println!("cargo::rustc-link-arg-bins=-no-pie");
+        }
     }
 }
 

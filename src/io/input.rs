@@ -228,7 +228,7 @@ impl Input {
             self.end = held;
         }
         if held == self.buffer.len() || self.buffer.len() < BUFFER_SIZE {
-            self.buffer.resize((2 * held).clamp(BUFFER_SIZE, MAX_BUFFERED), 0);
+            grow(&mut self.buffer, (2 * held).clamp(BUFFER_SIZE, MAX_BUFFERED));
         }
         Ok(())
     }
@@ -331,7 +331,7 @@ impl Block {
     /// Returns the records, after reading them if `reserve_block` left that to the parsing thread.
     pub fn bytes(&mut self) -> Result<&[u8]> {
         if let Some((file, start)) = self.unread.take() {
-            self.buffer.resize(self.buffer.len().max(self.records.end), 0);
+            grow(&mut self.buffer, self.records.end);
             let read = file.read_exact_at(&mut self.buffer[self.records.clone()], start);
             read.map_err(|error| Error::io("cannot read", &error).at(Position::Byte(start)))?;
         }
@@ -403,4 +403,12 @@ impl Input {
         self.start = 0;
         self.end = held;
     }
+}
+
+/// Makes a buffer at least `length` long. A new one comes zeroed from the system, so a short input touches few pages.
+fn grow(buffer: &mut Vec<u8>, length: usize) {
+    if buffer.is_empty() {
+        *buffer = vec![0; length];
+    }
+    buffer.resize(buffer.len().max(length), 0);
 }
