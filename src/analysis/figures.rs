@@ -161,7 +161,11 @@ impl<G: Borrow<FrameGroups>> GroupedProfile<'_, G> {
     fn stacks(&self, column: ColumnId) -> impl Iterator<Item = (NodeId, Tally)> {
         let weights = self.weights;
         let in_own_order = self.row_order.is_none().then(|| weights.tallies(column)).into_iter().flatten();
-        let reordered = self.row_order.into_iter().flatten().map(move |&row| (row, weights.tally(row, column)));
+        let order = self.row_order.filter(|_| !weights.total(column).is_empty()).unwrap_or_default();
+        let reordered = order.iter().enumerate().map(move |(index, &row)| {
+            weights.prefetch_ahead(&order[index..], self.tree);
+            (row, weights.tally(row, column))
+        });
         let rows = in_own_order.chain(reordered.filter(|(_, tally)| !tally.is_empty()));
         rows.map(|(row, tally)| (weights.node(row), tally))
     }

@@ -306,13 +306,18 @@ impl<'a> FilteredProfile<'a> {
         nodes.filter(move |&node| is_wanted(self.function(node)) && !self.total(node).is_zero())
     }
 
-    /// Returns the node at which each stack ends, with the stack's weight. A node may come more than once.
-    pub fn leaves(self) -> impl Iterator<Item = (NodeId, Amount)> {
+    /// Returns the node at which each stack ends, with the stack's row. A node may come more than once.
+    pub fn leaves(self) -> impl Iterator<Item = (NodeId, RowId)> {
         let weights = &self.sums.weights;
-        weights.rows().map(move |row| {
-            let [now, before] = [ColumnId::MAIN, ColumnId::BEFORE].map(|column| weights.tally(row, column).weight);
-            (self.by_name.node_of(weights.node(row)), Amount { now, before, waiting: weights.waiting(row) })
-        })
+        weights.rows().map(move |row| (self.by_name.node_of(weights.node(row)), row))
+    }
+
+    /// Returns the weight of one stack.
+    #[inline]
+    pub fn amount(self, row: RowId) -> Amount {
+        let weights = &self.sums.weights;
+        let [now, before] = [ColumnId::MAIN, ColumnId::BEFORE].map(|column| weights.tally(row, column).weight);
+        Amount { now, before, waiting: weights.waiting(row) }
     }
 
     /// Returns the frame of each node that the sums cover, so a frame may come more than once.
@@ -404,8 +409,8 @@ impl<'a> FilteredProfile<'a> {
         for node in (top.index() + 1..is_below.len()).map(NodeId::from_index) {
             is_below[node] = is_below[self.parent(node)];
         }
-        for (node, amount) in self.leaves().filter(|&(node, _)| is_below[node]) {
-            sums[self.function(node)] += amount.now;
+        for (node, row) in self.leaves().filter(|&(node, _)| is_below[node]) {
+            sums[self.function(node)] += self.amount(row).now;
         }
         Ok(sums.iter().min_by_key(|&(_, &sum)| std::cmp::Reverse(sum)).map(|(function, _)| function))
     }

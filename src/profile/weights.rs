@@ -314,10 +314,14 @@ impl Weights {
         self.others.get(&metric).map_or(Tally::default(), |column| column.get(row))
     }
 
+    /// Prefetches for a walk over rows that are not in their own order. `rows` starts with the current one.
     #[inline]
-    pub fn prefetch_row(&self, row: RowId) {
-        prefetch(self.nodes.get(row.index()));
-        self.columns.iter().for_each(|column| prefetch(column.tallies.get(row.index())));
+    pub fn prefetch_ahead(&self, rows: &[RowId], tree: &FinishedTree) {
+        const LOOK_AHEAD: usize = 6;
+        let Some(&[near, .., far]) = rows.get(LOOK_AHEAD..2 * LOOK_AHEAD) else { return };
+        prefetch(self.nodes.get(far.index()));
+        self.columns.iter().for_each(|column| prefetch(column.tallies.get(far.index())));
+        tree.prefetch(self.node(near));
     }
 
     pub fn total(&self, column: ColumnId) -> Tally {

@@ -8,7 +8,7 @@ use ahash::HashMap;
 use indexmap::IndexSet;
 
 use crate::analysis::filtered::{Amount, FilteredProfile};
-use crate::profile::{FrameNameId, NodeId, Weight};
+use crate::profile::{FrameNameId, NodeId, RowId, Weight};
 
 pub type BoxId = usize;
 
@@ -25,8 +25,9 @@ pub struct FrameBox {
     pub own: Amount,
     /// The heaviest of the nodes that the box stands for. A bottom-up box stands for several.
     pub node: NodeId,
-    /// All those nodes, each with its weight in this box. They are dropped once the box has its children.
-    members: Vec<(NodeId, Amount)>,
+    /// In a bottom-up graph, the stacks that go through the box, each with its node there. They are dropped once the box
+    /// has its children.
+    members: Vec<(NodeId, RowId)>,
     /// Heaviest first.
     children: Option<Range<BoxId>>,
 }
@@ -76,7 +77,7 @@ impl std::ops::Index<BoxId> for Boxes {
 impl Boxes {
     pub fn new(profile: FilteredProfile<'_>) -> Boxes {
         let total = profile.total(NodeId::ROOT);
-        let top = FrameBox { total, members: vec![(NodeId::ROOT, total)], ..FrameBox::new(None, TOP, 0, NodeId::ROOT) };
+        let top = FrameBox { total, ..FrameBox::new(None, TOP, 0, NodeId::ROOT) };
         Boxes { boxes: vec![top], is_bottom_up: profile.filters.is_bottom_up }
     }
 
@@ -84,43 +85,55 @@ impl Boxes {
         if let Some(known) = &self.boxes[id].children {
             return known.clone();
         }
-        let members = std::mem::take(&mut self.boxes[id].members);
-        let depth = self.boxes[id].depth + 1;
-        let mut children = Vec::<FrameBox>::new();
-        let mut places = HashMap::default();
-        let mut add = |node: NodeId, total: Amount, own: Amount| {
-            let function = profile.function(node);
-            let place = *places.entry(function).or_insert(children.len());
-            if place == children.len() {
-                children.push(FrameBox::new(Some(function), id, depth, node));
-            }
-            let child = &mut children[place];
-            child.total += total;
-            child.own += own;
-            if profile.total(node).now > profile.total(child.node).now {
-                child.node = node;
-            }
-            child.members.push((node, total));
-        };
-        if !self.is_bottom_up {
-            for callee in members.iter().flat_map(|&(node, _)| profile.children(node)) {
-                add(callee, profile.total(callee), profile.own(callee));
-            }
-        } else if id == TOP {
-            for (leaf, weight) in profile.leaves() {
-                add(leaf, weight, weight);
-            }
-        } else {
-            for (node, weight) in members.into_iter().filter(|&(node, _)| profile.parent(node) != NodeId::ROOT) {
-                add(profile.parent(node), weight, Amount::default());
-            }
-        }
+        let mut children = if self.is_bottom_up { self.callers(id, profile) } else { self.callees(id, profile) };
         children.retain(|child| !child.total.now.is_zero());
         children
             .sort_unstable_by(|a, b| b.total.now.cmp(&a.total.now).then_with(|| a.name(profile).cmp(b.name(profile))));
         let range = self.boxes.len()..self.boxes.len() + children.len();
         self.boxes.extend(children);
         self.boxes[id].children.insert(range).clone()
+    }
+
+    fn callees(&self, id: BoxId, profile: FilteredProfile<'_>) -> Vec<FrameBox> {
+        let FrameBox { node, depth, .. } = self.boxes[id];
+        let box_of = |callee| FrameBox {
+            total: profile.total(callee),
+            own: profile.own(callee),
+            ..FrameBox::new(Some(profile.function(callee)), id, depth + 1, callee)
+        };
+        profile.children(node).map(box_of).collect()
+    }
+
+    /// Deals a box's stacks out to the functions that call it. Those of the top go to their leaves.
+    fn callers(&mut self, id: BoxId, profile: FilteredProfile<'_>) -> Vec<FrameBox> {
+        let mut members = std::mem::take(&mut self.boxes[id].members);
+        if id == TOP {
+            members.extend(profile.leaves());
+        } else {
+            members.iter_mut().for_each(|(node, _)| *node = profile.parent(*node));
+            members.retain(|&(node, _)| node != NodeId::ROOT);
+        }
+        // In a loop of their own, the cache misses of these look-ups overlap.
+        let facts = Vec::from_iter(members.iter().map(|&(node, _)| (profile.function(node), profile.total(node).now)));
+        let mut callers = Vec::<FrameBox>::new();
+        let mut heaviest = HashMap::default();
+        for ((node, row), (function, weight)) in members.into_iter().zip(facts) {
+            let (place, most) = heaviest.entry(function).or_insert_with(|| {
+                callers.push(FrameBox::new(Some(function), id, self.boxes[id].depth + 1, node));
+                (callers.len() - 1, weight)
+            });
+            let caller = &mut callers[*place];
+            if weight > *most {
+                *most = weight;
+                caller.node = node;
+            }
+            caller.total += profile.amount(row);
+            caller.members.push((node, row));
+        }
+        if id == TOP {
+            callers.iter_mut().for_each(|leaf| leaf.own = leaf.total);
+        }
+        callers
     }
 
     /// Returns the box at the end of a path of functions, or the last one along the path that exists.

@@ -17,9 +17,11 @@ use super::input::Outcome;
 use crate::io::{Error, Result};
 use crate::profile::SharedProfile;
 
-/// How long the loop waits for a key before it checks for signals and for the end of the input.
-const READING_TICK: Duration = Duration::from_millis(10);
-const IDLE_TICK: Duration = Duration::from_millis(100);
+/// How long the loop waits for a key before it checks for signals and for the end of the input. While it reads, the wait
+/// grows from the one to the other, so that it is a small share of the time that has passed.
+const MIN_TICK: Duration = Duration::from_millis(1);
+const MAX_TICK: Duration = Duration::from_millis(100);
+const MAX_TICK_SHARE: u32 = 50;
 /// New samples are shown no more often than this, nor so often that drawing takes over a tenth of the time.
 const MIN_REFRESH: Duration = Duration::from_millis(250);
 const MAX_DRAWING_SHARE: u32 = 10;
@@ -79,7 +81,8 @@ fn run(app: &mut App, profile: &SharedProfile, mut is_read: impl FnMut(&mut App)
     }
     let mut session = Session::open().map_err(failed)?;
     let mut is_stale = true;
-    let mut refresh_at = Instant::now();
+    let opened = Instant::now();
+    let mut refresh_at = opened;
     loop {
         if let number @ 1.. = signal.swap(0, Ordering::Relaxed) {
             drop(session);
@@ -110,7 +113,8 @@ fn run(app: &mut App, profile: &SharedProfile, mut is_read: impl FnMut(&mut App)
             session.0.draw(|frame| drawn = app.draw(frame, &profile.lock())).map_err(failed)?;
             drawn?;
         }
-        is_stale = event::poll(if app.is_reading { READING_TICK } else { IDLE_TICK }).map_err(failed)?;
+        let tick = if app.is_reading { opened.elapsed() / MAX_TICK_SHARE } else { MAX_TICK };
+        is_stale = event::poll(tick.clamp(MIN_TICK, MAX_TICK)).map_err(failed)?;
         match is_stale.then(event::read).transpose().map_err(failed)? {
             Some(Event::Key(key)) if key.kind != KeyEventKind::Release => match app.press(key, &mut profile.lock())? {
                 Outcome::Continue => {}

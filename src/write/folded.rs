@@ -6,7 +6,6 @@ use crate::io::text::{escape_controls, excerpt, last_word};
 use crate::io::{Log, Output, Parts, Result};
 use crate::profile::{ColumnId, Cursor, Move, Profile, RowId, Sample, Scale, Sink, Stack, StackText, Tables, Weight};
 
-const LOOK_AHEAD: usize = 6;
 const ROWS_PER_PART: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -71,10 +70,7 @@ impl<'a> Writer<'a> {
         let mut cursor = Cursor::default();
         let mut text = StackText::default();
         for (index, &row) in rows.iter().enumerate() {
-            if let Some(&[near, .., far]) = rows.get(index + LOOK_AHEAD..index + 2 * LOOK_AHEAD) {
-                weights.prefetch_row(far);
-                tree.prefetch(weights.node(near));
-            }
+            weights.prefetch_ahead(&rows[index..], tree);
             cursor.move_to(tree, weights.node(row), |step| match step {
                 Move::Leave(_) => {
                     text.pop();
