@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use ahash::HashSet;
+use ahash::HashMap;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use super::registers::{Memory, Registers, Stop, read};
@@ -118,19 +118,26 @@ impl FrameShape {
     }
 }
 
-fn decode(code: &[u8], offset: u64) -> Option<Instruction> {
-    let bytes = code.get(usize::try_from(offset).ok()?..)?;
-    Some(Decoder::with_ip(64, bytes, offset, DecoderOptions::NONE).decode()).filter(|decoded| !decoded.is_invalid())
-}
-
 /// Returns the state before the first instruction that satisfies `is_goal`, on a path with as few calls as possible.
 fn walk(code: &[u8], start: u64, is_goal: impl Fn(&State, &Instruction) -> bool) -> Option<State> {
+    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+    let mut instruction = Instruction::default();
     let stack_pointer = Some(Address { base: Base::StackPointer, offset: 0 });
-    let mut pending =
-        VecDeque::from([State { at: start, stack_pointer, frame_pointer: FIRST_FRAME_POINTER, pushed: None }]);
-    let mut visited = HashSet::default();
-    while let Some(mut state) = pending.pop_front().filter(|_| visited.len() < MAX_INSTRUCTIONS) {
-        let Some(instruction) = decode(code, state.at).filter(|_| visited.insert(state.at)) else { continue };
+    let mut next = Some(State { at: start, stack_pointer, frame_pointer: FIRST_FRAME_POINTER, pushed: None });
+    let mut pending = VecDeque::with_capacity(32);
+    let mut visited = Visited::default();
+    while let Some(mut state) = next.take().or_else(|| pending.pop_front()) {
+        if visited.count == MAX_INSTRUCTIONS {
+            break;
+        }
+        if decoder.set_position(state.at.try_into().ok()?).is_err() || !visited.insert(state.at) {
+            continue;
+        }
+        decoder.set_ip(state.at);
+        decoder.decode_out(&mut instruction);
+        if instruction.is_invalid() {
+            continue;
+        }
         if is_goal(&state, &instruction) {
             return Some(state);
         }
@@ -138,21 +145,47 @@ fn walk(code: &[u8], start: u64, is_goal: impl Fn(&State, &Instruction) -> bool)
         match instruction.flow_control() {
             FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => {
                 state.execute(&instruction);
-                pending.push_front(state);
+                next = Some(state);
             }
-            FlowControl::Call if instruction.mnemonic() == Mnemonic::Syscall => pending.push_front(state),
+            FlowControl::Call if instruction.mnemonic() == Mnemonic::Syscall => next = Some(state),
             FlowControl::Call | FlowControl::IndirectCall => pending.push_back(state),
             FlowControl::ConditionalBranch => {
                 pending.push_front(State { at: instruction.near_branch_target(), ..state });
-                pending.push_front(state);
+                next = Some(state);
             }
-            FlowControl::UnconditionalBranch => {
-                pending.push_front(State { at: instruction.near_branch_target(), ..state })
-            }
+            FlowControl::UnconditionalBranch => next = Some(State { at: instruction.near_branch_target(), ..state }),
             _ => {}
         }
     }
     None
+}
+
+/// The offsets that a walk has reached, as a bit for each byte. Most instructions are in the same block as the last.
+#[derive(Default)]
+struct Visited {
+    count: usize,
+    block: u64,
+    bits: u128,
+    other_blocks: HashMap<u64, u128>,
+}
+
+impl Visited {
+    /// Returns whether the offset is new.
+    #[inline]
+    fn insert(&mut self, offset: u64) -> bool {
+        let (block, bit) = (offset / 128, 1 << (offset % 128));
+        if block != self.block {
+            if self.bits != 0 {
+                self.other_blocks.insert(self.block, self.bits);
+            }
+            self.bits = self.other_blocks.get(&block).copied().unwrap_or(0);
+            self.block = block;
+        }
+        let is_new = self.bits & bit == 0;
+        self.bits |= bit;
+        self.count += usize::from(is_new);
+        is_new
+    }
 }
 
 impl State {

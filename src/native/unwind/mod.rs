@@ -23,6 +23,9 @@ pub use registers::{Cpu, Memory, MemoryCopy, Registers, Stop};
 /// The stack pointer can only move down when unwinding leaves a signal handler's own stack. More such steps than this
 /// indicate a loop.
 const MAX_STEPS_BACK: usize = 16;
+/// A function with no frame of its own may have pushed the six registers that it must preserve, and a word to align
+/// the stack, after its return address.
+const MAX_PUSHED_WORDS: usize = 8;
 
 #[derive(Default)]
 pub struct Unwinder<'s> {
@@ -41,6 +44,22 @@ pub struct Unwinder<'s> {
 struct ModuleRules<'s> {
     short: Option<ShortRules<'s>>,
     tables: Tables<'s>,
+    frame_pointers: FramePointerUse,
+}
+
+/// How often the frame pointer has led to the same caller as the machine code did, at distinct calls of one module.
+#[derive(Default)]
+struct FramePointerUse {
+    calls: u32,
+    differences: u32,
+}
+
+impl FramePointerUse {
+    /// Whether the module was evidently built with frame pointers. Analysing every call of one that is as large as a
+    /// browser would take longer than all the rest of the work.
+    fn is_proven(&self) -> bool {
+        self.calls >= 200 && self.differences * 50 <= self.calls
+    }
 }
 
 /// The thread whose stack is to be unwound.
@@ -186,12 +205,37 @@ impl<'s> Unwinder<'s> {
                 return Ok(if rule.is_signal_frame { Transfer::Signal } else { Transfer::Call });
             }
         }
-        if let Some(caller) = self.step_by_machine_code(location, registers, memory, space, modules) {
+        if !self.trusts_frame_pointer(location, registers, memory, space)
+            && let Some(caller) = self.step_by_machine_code(location, registers, memory, space, modules)
+        {
             *registers = caller;
             return Ok(Transfer::Call);
         }
         let program = location.module.and_then(|module| modules.program(module));
         step_without_table(location, program.as_deref(), registers, memory)
+    }
+
+    fn frame_pointer_use(&mut self, module: ModuleId) -> Option<&mut FramePointerUse> {
+        Some(&mut self.modules.get_mut(module.index())?.as_mut()?.frame_pointers)
+    }
+
+    /// Whether a recording's frame needs no analysis of its machine code. A dump has few frames, and all are analysed.
+    fn trusts_frame_pointer(
+        &mut self,
+        location: Location,
+        registers: &Registers,
+        memory: &impl Memory,
+        space: &mut AddressSpace,
+    ) -> bool {
+        let usage = location.module.and_then(|module| self.frame_pointer_use(module));
+        if !usage.is_some_and(|usage| usage.is_proven()) || self.has_whole_processes {
+            return false;
+        }
+        // The innermost function may have no frame yet, or none at all. Its return address is then among the few words
+        // that it has pushed.
+        let pushed = (registers.stack()..registers.frame()).step_by(8).take(MAX_PUSHED_WORDS);
+        let mut words = pushed.filter_map(|address| memory.word(address));
+        location.is_return || words.all(|word| space.locate_code(word, true).is_none())
     }
 
     /// Returns the caller's registers, if analysing the machine code yields a plausible return address.
@@ -211,6 +255,7 @@ impl<'s> Unwinder<'s> {
         if is_signal_trampoline(program.code_at(offset), registers.cpu) {
             return None;
         }
+        let is_new_call = location.is_return && !self.shapes.contains_key(&(module, offset));
         let (shape, certainty) = (*self.shapes.entry((module, offset)).or_insert_with(|| {
             let code = program.code_at(0);
             match program
@@ -226,6 +271,13 @@ impl<'s> Unwinder<'s> {
         let is_return_address = |program: &mut Program<'_>| may_be_return_address(program, place.offset);
         // JIT code cannot be inspected, so a return into it is accepted.
         let is_sound = certainty == Certainty::Sure || modules.program(place.module?).is_none_or(is_return_address);
+        if is_sound
+            && is_new_call
+            && let Some(usage) = self.frame_pointer_use(module)
+        {
+            usage.calls += 1;
+            usage.differences += u32::from(caller.stack() != registers.frame().wrapping_add(16));
+        }
         is_sound.then_some(caller)
     }
 }
@@ -233,7 +285,11 @@ impl<'s> Unwinder<'s> {
 impl<'s> ModuleRules<'s> {
     #[cold]
     fn read(program: &Program<'s>, cpu: Cpu) -> Box<ModuleRules<'s>> {
-        Box::new(ModuleRules { short: ShortRules::read(program, cpu), tables: Tables::read(program, cpu) })
+        Box::new(ModuleRules {
+            short: ShortRules::read(program, cpu),
+            tables: Tables::read(program, cpu),
+            frame_pointers: FramePointerUse::default(),
+        })
     }
 }
 
