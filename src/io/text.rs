@@ -235,7 +235,7 @@ fn clean(line: &[u8], plain: &mut Vec<u8>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn after_prompt(line: &[u8]) -> Option<&[u8]> {
     const PROMPTS: [&[u8]; 4] = [
         b"(gdb) ",

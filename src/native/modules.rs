@@ -185,9 +185,12 @@ impl<'s> Modules<'s> {
         self.program(location.module?)?.symbol_at(location.instruction_offset())
     }
 
-    /// Tells whether a location is in a program whose symbols have not been read yet.
+    /// Tells whether a location is in a program or a kernel whose symbols have not been read yet.
     pub fn is_unopened_at(&mut self, location: Location) -> bool {
-        location.module.and_then(|id| self.program(id)).is_some_and(|program| !program.is_open())
+        let Some(id) = location.module else { return false };
+        let is_new_kernel =
+            matches!(self.names[id.index()], Names::NotSought) && self.get(id).kind == ModuleKind::Kernel;
+        is_new_kernel || self.program(id).is_some_and(|program| !program.is_open())
     }
 
     /// Preloads the symbols and debug information for these locations. Each module is read by one thread.

@@ -71,6 +71,9 @@ pub struct SymbolTable<'s> {
     /// The groups of symbols with the same address that have been parsed. The key is the index of the group's last
     /// entry. The value is the index of its first entry, and its symbols in order of preference.
     aliases: HashMap<usize, (usize, Vec<Symbol<'s>>)>,
+    /// Maps a number of entries to the lowest address after them that has been found to have no symbol. In a stripped
+    /// program most addresses are in a few such gaps.
+    gaps: HashMap<usize, u64>,
 }
 
 impl<'s> SymbolTable<'s> {
@@ -145,7 +148,11 @@ impl<'s> SymbolTable<'s> {
 
     pub fn symbol_at(&mut self, address: u64) -> Option<Symbol<'s>> {
         // The address of a Thumb function has its lowest bit set.
-        let mut end = self.entries_up_to(address | 1);
+        let preceding = self.entries_up_to(address | 1);
+        if self.gaps.get(&preceding).is_some_and(|&start| start <= address) {
+            return None;
+        }
+        let mut end = preceding;
         let mut passed = 0;
         while end > 0 && passed < MAX_NESTED {
             let (first, aliases) = self.aliases.entry(end - 1).or_insert_with(|| {
@@ -160,6 +167,7 @@ impl<'s> SymbolTable<'s> {
             passed += usize::from(aliases.first().is_some_and(|symbol| symbol.start <= address));
             end = *first;
         }
+        self.gaps.insert(preceding, address | 1);
         None
     }
 }

@@ -265,3 +265,43 @@ fn missing_symbols_are_noted_once_for_all_files_and_with_the_flag_that_parts_the
     assert!(noted.err.contains("--addrs keeps them apart"));
     assert!(!run("stackcollapse --addrs", &recording).err.contains("--addrs"));
 }
+
+/// After enough calls the module's frame pointers are trusted, which must lose no caller of a function that has none.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_leaf_with_no_frame_keeps_its_caller_in_a_program_with_no_unwind_tables() {
+    const CALLS: u64 = 400;
+    const STACK_POINTER: u64 = 0x7000_0000;
+    let functions = [
+        ("top", "call outer; hlt".to_owned()),
+        ("bare", "nop; ret".into()),
+        ("roomy", "sub $120, %rsp; nop; add $120, %rsp; ret".into()),
+        ("framed", "push %rbp; mov %rsp, %rbp; nop; pop %rbp; ret".into()),
+        ("outer", format!("push %rbp; mov %rsp, %rbp; .rept {CALLS}; call bare; .endr; pop %rbp; ret")),
+    ];
+    let source = String::from_iter(functions.map(|(name, code)| {
+        format!(".p2align 4; .globl {name}; .type {name}, @function; {name}: {code}; .size {name}, . - {name}\n")
+    }));
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(run_in("cc -x assembler - -nostdlib -static -Wl,-e,top,-n -o app", source, folder.path()).status, 0);
+    let program = std::fs::read(folder.path().join("app")).unwrap();
+    let entry = u64::from_le_bytes(program[24..32].try_into().unwrap());
+    let [top, bare, roomy, framed, outer] = [0, 1, 2, 3, 4].map(|index| entry + 16 * index);
+
+    let frame_stack_and_instruction = 7 << 6;
+    let event = Event { fields: CHAIN | REGISTERS | STACK, registers: frame_stack_and_instruction, ..Event::default() };
+    let mut recording = Recording::of(&[event]);
+    recording.architecture("x86_64").exec(1, "app").map(1, 0x400000, "/app");
+    for call in 1..=CALLS {
+        // Each leaf has its instruction, the words below its return address, and where the frame pointer points.
+        let leaves = [(bare, vec![], 8), (roomy + 4, vec![0; 15], 128), (framed + 4, vec![STACK_POINTER + 16], 0)];
+        for (instruction, locals, frame) in leaves {
+            let stack = [locals, vec![outer + 4 + 5 * call, 0, top + 5, 0]].concat();
+            let size = [8 * stack.len() as u64];
+            let registers = [0, 2, STACK_POINTER + frame, STACK_POINTER, instruction];
+            recording.sample_with(1, &[&registers[..], &size, &stack, &size].concat());
+        }
+    }
+    let expected = ["bare", "framed", "roomy"].map(|leaf| format!("app;top;outer;{leaf} {CALLS}\n")).concat();
+    assert_eq!(run_in("stackcollapse --symfs .", &recording.bytes, folder.path()).out, expected);
+}

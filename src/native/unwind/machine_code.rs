@@ -123,38 +123,35 @@ fn walk(code: &[u8], start: u64, is_goal: impl Fn(&State, &Instruction) -> bool)
     let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
     let mut instruction = Instruction::default();
     let stack_pointer = Some(Address { base: Base::StackPointer, offset: 0 });
-    let mut next = Some(State { at: start, stack_pointer, frame_pointer: FIRST_FRAME_POINTER, pushed: None });
     let mut pending = VecDeque::with_capacity(32);
+    pending.push_back(State { at: start, stack_pointer, frame_pointer: FIRST_FRAME_POINTER, pushed: None });
     let mut visited = Visited::default();
-    while let Some(mut state) = next.take().or_else(|| pending.pop_front()) {
-        if visited.count == MAX_INSTRUCTIONS {
-            break;
-        }
-        if decoder.set_position(state.at.try_into().ok()?).is_err() || !visited.insert(state.at) {
-            continue;
-        }
-        decoder.set_ip(state.at);
-        decoder.decode_out(&mut instruction);
-        if instruction.is_invalid() {
-            continue;
-        }
-        if is_goal(&state, &instruction) {
-            return Some(state);
-        }
-        state.at = instruction.next_ip();
-        match instruction.flow_control() {
-            FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => {
-                state.execute(&instruction);
-                next = Some(state);
+    while let Some(mut state) = pending.pop_front() {
+        // This follows one path, as far as its next call.
+        while visited.count < MAX_INSTRUCTIONS && visited.insert(state.at) {
+            let Ok(Ok(())) = state.at.try_into().map(|position| decoder.set_position(position)) else { break };
+            decoder.set_ip(state.at);
+            decoder.decode_out(&mut instruction);
+            if instruction.is_invalid() {
+                break;
             }
-            FlowControl::Call if instruction.mnemonic() == Mnemonic::Syscall => next = Some(state),
-            FlowControl::Call | FlowControl::IndirectCall => pending.push_back(state),
-            FlowControl::ConditionalBranch => {
-                pending.push_front(State { at: instruction.near_branch_target(), ..state });
-                next = Some(state);
+            if is_goal(&state, &instruction) {
+                return Some(state);
             }
-            FlowControl::UnconditionalBranch => next = Some(State { at: instruction.near_branch_target(), ..state }),
-            _ => {}
+            state.at = instruction.next_ip();
+            match instruction.flow_control() {
+                FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => state.execute(&instruction),
+                FlowControl::Call if instruction.mnemonic() == Mnemonic::Syscall => {}
+                FlowControl::Call | FlowControl::IndirectCall => {
+                    pending.push_back(state);
+                    break;
+                }
+                FlowControl::ConditionalBranch => {
+                    pending.push_front(State { at: instruction.near_branch_target(), ..state })
+                }
+                FlowControl::UnconditionalBranch => state.at = instruction.near_branch_target(),
+                _ => break,
+            }
         }
     }
     None

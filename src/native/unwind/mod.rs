@@ -23,9 +23,8 @@ pub use registers::{Cpu, Memory, MemoryCopy, Registers, Stop};
 /// The stack pointer can only move down when unwinding leaves a signal handler's own stack. More such steps than this
 /// indicate a loop.
 const MAX_STEPS_BACK: usize = 16;
-/// A function with no frame of its own may have pushed the six registers that it must preserve, and a word to align
-/// the stack, after its return address.
-const MAX_PUSHED_WORDS: usize = 8;
+/// A larger frame is analysed sooner than it is searched for a return address.
+const MAX_SEARCHED_BYTES: u64 = 512;
 
 #[derive(Default)]
 pub struct Unwinder<'s> {
@@ -38,6 +37,7 @@ pub struct Unwinder<'s> {
     /// Indexed by `ModuleId`.
     modules: Vec<Option<Box<ModuleRules<'s>>>>,
     caches: Caches,
+    framed_calls: FramedCalls,
     context: UnwindContext<usize>,
 }
 
@@ -45,6 +45,31 @@ struct ModuleRules<'s> {
     short: Option<ShortRules<'s>>,
     tables: Tables<'s>,
     frame_pointers: FramePointerUse,
+}
+
+/// Recent return addresses at which the caller is found by the frame pointer. A step from one needs no other look-up.
+#[derive(Default)]
+struct FramedCalls(Vec<Option<(ModuleId, u64)>>);
+
+impl FramedCalls {
+    const SLOTS: usize = 1 << 13;
+
+    #[inline]
+    fn index(offset: u64) -> usize {
+        (offset.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % Self::SLOTS
+    }
+
+    #[inline]
+    fn contains(&self, Location { module, offset, is_return }: Location) -> bool {
+        is_return && module.is_some_and(|module| self.0.get(Self::index(offset)) == Some(&Some((module, offset))))
+    }
+
+    fn insert(&mut self, Location { module, offset, is_return }: Location) {
+        if is_return {
+            self.0.resize(Self::SLOTS, None);
+            self.0[Self::index(offset)] = module.map(|module| (module, offset));
+        }
+    }
 }
 
 /// How often the frame pointer has led to the same caller as the machine code did, at distinct calls of one module.
@@ -180,6 +205,10 @@ impl<'s> Unwinder<'s> {
         space: &mut AddressSpace,
         modules: &mut Modules<'s>,
     ) -> Result<Transfer, Stop> {
+        let takes_short_cuts = tracking == Tracking::Pointers && !self.has_whole_processes;
+        if takes_short_cuts && self.framed_calls.contains(location) && follow_frame_pointer(registers, memory).is_ok() {
+            return Ok(Transfer::Call);
+        }
         // After a call to an address without code, no frame has been set up yet.
         if self.has_whole_processes
             && !location.is_return
@@ -202,17 +231,23 @@ impl<'s> Unwinder<'s> {
             }
             if let Some(rule) = rules.tables.rule(linked, &mut self.context) {
                 rule.apply(registers, location.is_return, memory)?;
+                if takes_short_cuts && rule.is_frame_pointer_rule(registers.cpu) {
+                    self.framed_calls.insert(location);
+                }
                 return Ok(if rule.is_signal_frame { Transfer::Signal } else { Transfer::Call });
             }
         }
-        if !self.trusts_frame_pointer(location, registers, memory, space)
-            && let Some(caller) = self.step_by_machine_code(location, registers, memory, space, modules)
-        {
+        let is_trusted = self.trusts_frame_pointer(location, registers, memory, space);
+        if !is_trusted && let Some(caller) = self.step_by_machine_code(location, registers, memory, space, modules) {
             *registers = caller;
             return Ok(Transfer::Call);
         }
         let program = location.module.and_then(|module| modules.program(module));
-        step_without_table(location, program.as_deref(), registers, memory)
+        let transfer = step_without_table(location, program.as_deref(), registers, memory)?;
+        if is_trusted && transfer == Transfer::Call {
+            self.framed_calls.insert(location);
+        }
+        Ok(transfer)
     }
 
     fn frame_pointer_use(&mut self, module: ModuleId) -> Option<&mut FramePointerUse> {
@@ -231,11 +266,14 @@ impl<'s> Unwinder<'s> {
         if !usage.is_some_and(|usage| usage.is_proven()) || self.has_whole_processes {
             return false;
         }
-        // The innermost function may have no frame yet, or none at all. Its return address is then among the few words
-        // that it has pushed.
-        let pushed = (registers.stack()..registers.frame()).step_by(8).take(MAX_PUSHED_WORDS);
-        let mut words = pushed.filter_map(|address| memory.word(address));
-        location.is_return || words.all(|word| space.locate_code(word, true).is_none())
+        let mut holds_code = |address| memory.word(address).is_some_and(|word| space.locate_code(word, true).is_some());
+        let frame = registers.stack()..registers.frame();
+        if frame.end < frame.start || !holds_code(frame.end.wrapping_add(8)) {
+            return false;
+        }
+        // The innermost function may have no frame pointer yet, or none at all. Its own return address is then below the
+        // frame that the register points to.
+        location.is_return || frame.end - frame.start <= MAX_SEARCHED_BYTES && !frame.step_by(8).any(holds_code)
     }
 
     /// Returns the caller's registers, if analysing the machine code yields a plausible return address.
@@ -255,8 +293,9 @@ impl<'s> Unwinder<'s> {
         if is_signal_trampoline(program.code_at(offset), registers.cpu) {
             return None;
         }
-        let is_new_call = location.is_return && !self.shapes.contains_key(&(module, offset));
+        let mut is_new_call = false;
         let (shape, certainty) = (*self.shapes.entry((module, offset)).or_insert_with(|| {
+            is_new_call = location.is_return;
             let code = program.code_at(0);
             match program
                 .function_start(location.instruction_offset())

@@ -236,6 +236,16 @@ pub struct FullRule<'s> {
 }
 
 impl FullRule<'_> {
+    /// Whether the rule finds the caller just as the chain of frame pointers does.
+    pub fn is_frame_pointer_rule(&self, cpu: Cpu) -> bool {
+        let frame_pointer = Register(cpu.frame_pointer());
+        let is_saved_at = |register, offset| self.registers.contains(&(register, RegisterRule::Offset(offset)));
+        self.cfa == CfaRule::RegisterAndOffset { register: frame_pointer, offset: 16 }
+            && is_saved_at(self.return_address, -8)
+            && is_saved_at(frame_pointer, -16)
+            && !self.is_signal_frame
+    }
+
     /// Moves `registers` to the caller. `has_called` is false for the innermost frame, and for an interrupted one.
     pub fn apply(&self, registers: &mut Registers, has_called: bool, memory: &impl Memory) -> Result<(), Stop> {
         let cpu = registers.cpu;

@@ -8,6 +8,7 @@ use crate::dump::Group;
 use crate::io::{Output, Result};
 use crate::profile::FrameNameId;
 use crate::report::Emphasis;
+use crate::simd::prefetch;
 
 impl ThreadReport<'_> {
     pub fn write_flat(&self, output: &mut Output) -> Result<()> {
@@ -53,6 +54,10 @@ impl ThreadReport<'_> {
             }
             text.extend(b"\nThread IDs: [");
             let mut ids = Vec::new();
+            // A group's threads are far apart in the tables, and copying each id would wait for memory in turn.
+            for id in group.threads.iter().filter_map(|&thread| self.table.threads[thread].id) {
+                prefetch(self.table.text(id).first());
+            }
             for &thread in &group.threads {
                 self.append_id(thread, &mut ids);
                 ids.push(b',');
