@@ -18,6 +18,6 @@ pub use naming::{Namer, Naming};
 pub use own_code::OwnCode;
 pub use pattern::{Pattern, PatternOptions, literal_pattern};
 pub use ranks::{Rank, RankChoice};
-pub use select::{Counts, InputFact, Root, Select, Selection};
+pub use select::{Counts, InputFact, Root, Select, Selection, is_root_frame_of};
 pub use sinks::{SampleCount, SampleCounts, Streamer};
 pub use steps::{Extract, FrameTest, HIDDEN, Rename, StackEntry, Step, Steps};

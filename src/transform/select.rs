@@ -485,6 +485,13 @@ impl Root {
     }
 }
 
+/// Whether a frame is spelt as the root frame of a label with this value would be, with or without ids.
+pub fn is_root_frame_of(frame: &[u8], value: &[u8]) -> bool {
+    let is_same = |(&written, &byte): (&u8, &u8)| written == byte || written == b'_' && byte == b' ';
+    let Some((name, ids)) = frame.split_at_checked(value.len()) else { return false };
+    name.iter().zip(value).all(is_same) && matches!(ids, [] | [b'-', b'0'..=b'9' | b'?', ..])
+}
+
 pub(super) fn takes_ids(style: RootStyle) -> bool {
     matches!(style, RootStyle::Process | RootStyle::Thread | RootStyle::WithIdsOnly)
 }

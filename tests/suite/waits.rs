@@ -284,3 +284,17 @@ fn a_pprof_export_keeps_which_waits_are_for_work_and_a_window_keeps_whole_counts
     assert_eq!(ok(kept, &text), "fsync 5000000\n");
     assert_eq!(ok("fold-filter --metric off-cpu --count --since 1ms --until 2ms --max-depth 1", &text), "app 2\n");
 }
+
+#[test]
+fn a_threads_name_does_not_decide_whether_its_exported_wait_is_idle() {
+    let sleep = "libc.so.6/clock_nanosleep;entry_SYSCALL_64;__x64_sys_clock_nanosleep;schedule";
+    for name in ["app", "mutex", "lock 1"] {
+        let text = [out(7, 0, sleep), out(8, 0, "fsync"), back(7, 5000), back(8, 2000)]
+            .concat()
+            .replace("app ", &format!("{name} "));
+        for roots in ["", "--tid", "--root-by state"] {
+            let line = format!("fold-export -q --metric off-cpu {roots} --to pprof | fold-top --skip-idle --to json");
+            assert_eq!(json(&line, &text)["total"], 2_000_000, "{name} {roots}");
+        }
+    }
+}

@@ -37,7 +37,7 @@ impl CpuState {
     }
 }
 
-/// Judges the emitter's stack. It remembers what each frame means, so it must not outlive the emitter's ids.
+/// Judges a waiting thread's stack. It remembers what each frame means, so it must not outlive the emitter's ids.
 #[derive(Default)]
 pub struct StackJudge {
     kernel_roles: Memo<FrameId, KernelRole>,
@@ -73,8 +73,7 @@ impl StackJudge {
 
     /// Whether a blocked thread waits for work, by the same rules as a thread in a dump. `stated` is the kind of wait
     /// if the format gives it. Otherwise the kernel's frames show the system call, as a live thread's registers do.
-    pub fn awaits_work(&mut self, stated: Option<WaitKind>, emit: &Emitter<'_>) -> Result<bool> {
-        let stack = emit.stack.frames();
+    pub fn awaits_work(&mut self, stated: Option<WaitKind>, stack: &[FrameId], emit: &Emitter<'_>) -> Result<bool> {
         let mut kernel_start = None;
         let mut kind = stated;
         for (depth, &frame) in stack.iter().enumerate() {

@@ -35,6 +35,7 @@ use crate::read::common::replay::Replay;
 use crate::read::emit::{Emitter, LabelText};
 use crate::read::format::{Claim, Detector, Format, Reader};
 use crate::symbol::{FrameInfo, NameStyle, Spelling, is_mangled};
+use crate::transform::is_root_frame_of;
 use crate::transform::{InputFact, MetricOffer};
 use crate::{native, profile};
 
@@ -177,6 +178,19 @@ impl Tables {
         Ok(None)
     }
 
+    /// Returns the emitter's stack without the root frames that an export has made of a sample's labels. A thread that is
+    /// called `mutex` would otherwise seem to wait for one.
+    fn without_roots<'e>(&self, tags: &[Label], emit: &'e Emitter<'_>) -> Result<&'e [FrameId]> {
+        let values = tags.iter().map(|tag| self.string(tag.text)).collect::<Result<Vec<_>>>()?;
+        let is_root = |&frame: &FrameId| {
+            let name = emit.frames().name(frame);
+            let is_made_of = |value: &&[u8]| is_root_frame_of(name, value);
+            emit.frames().info_with_module(frame).module.is_empty() && values.iter().any(is_made_of)
+        };
+        let stack = emit.stack.frames();
+        Ok(&stack[stack.iter().take_while(|frame| is_root(frame)).count()..])
+    }
+
     fn offer(&self, kind: &ValueType) -> Result<MetricOffer<'_>> {
         let name = self.string(kind.name)?;
         let unit = match self.string(kind.unit)? {
@@ -253,8 +267,11 @@ impl Tables {
                 replay.move_to(pruning.target(node), emit)?;
                 if let Some(state) = states[tags.index()].filter(|_| has_waits(index)) {
                     sample.is_waiting = state != CpuState::Running;
-                    sample.is_idle =
-                        Some(state == CpuState::Blocked && emit.needs.idleness && judge.awaits_work(None, emit)?);
+                    sample.is_idle = Some(false);
+                    if state == CpuState::Blocked && emit.needs.idleness {
+                        let calls = self.without_roots(&self.tag_sets[tags.index()], emit)?;
+                        sample.is_idle = Some(judge.awaits_work(None, calls, emit)?);
+                    }
                 }
                 emit.sample(sample)?;
             }

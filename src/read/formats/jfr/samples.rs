@@ -221,7 +221,7 @@ impl ChunkIds {
     }
 
     fn awaits_work(&mut self, wait: Wait, emit: &Emitter<'_>) -> Result<bool> {
-        Ok(emit.needs.idleness && self.judge.awaits_work(Some(wait.kind), emit)?)
+        Ok(emit.needs.idleness && self.judge.awaits_work(Some(wait.kind), emit.stack.frames(), emit)?)
     }
 
     /// Reports a sample of `off-cpu`, whose stack is the emitter's and whose weight is the wait's length.

@@ -155,7 +155,9 @@ impl WaitSamples {
             let frame = emit.frame(FrameInfo::literal(b"[stack not recorded]"))?;
             emit.stack.push(frame);
         }
-        let is_idle = emit.needs.idleness && state == TaskState::Sleeping && self.judge.awaits_work(None, emit)?;
+        let is_idle = emit.needs.idleness
+            && state == TaskState::Sleeping
+            && self.judge.awaits_work(None, emit.stack.frames(), emit)?;
         let state = if state == TaskState::Runnable { CpuState::Preempted } else { CpuState::Blocked };
         let labels = self.labels_with_state(labels, state, emit)?;
         let mut report = |metric| {

@@ -12,8 +12,8 @@ use crate::profile::{Fingerprint, FrameId, NodeId};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::sample::{PerfSample, Reporter, SideRecord};
 
-/// How many locations may be held back: 1 MiB of them.
-const MAX_HELD: usize = 64 << 10;
+/// How many locations may be held back: 2 MiB of them.
+const MAX_HELD: usize = 128 << 10;
 const MAX_HELD_RECORDS: usize = 8192;
 
 /// What has been held back, in the order of the recording.
