@@ -54,7 +54,11 @@ impl ModuleFrames {
 /// The function that was last found in each block of code. Searching a module's extents took an eighth of the time
 /// of reading a perf.data.
 #[derive(Default)]
-struct RecentExtents(Vec<Option<(ModuleId, Span<Run>)>>);
+struct RecentExtents {
+    /// This stays empty until there have been many searches, so a short recording does not pay for it.
+    slots: Vec<Option<(ModuleId, Span<Run>)>>,
+    searches: usize,
+}
 
 impl RecentExtents {
     const SLOTS: usize = 1 << 13;
@@ -63,15 +67,18 @@ impl RecentExtents {
     #[inline]
     fn find(&mut self, module: ModuleId, offset: u64, extents: &Spans<Run>) -> Option<Run> {
         let index = (offset >> Self::BLOCK_BITS) as usize % Self::SLOTS;
-        if let Some(&Some((its_module, span))) = self.0.get(index)
+        if let Some(&Some((its_module, span))) = self.slots.get(index)
             && its_module == module
             && span.contains(offset)
         {
             return Some(span.value);
         }
         let span = extents.find(offset)?;
-        self.0.resize(Self::SLOTS, None);
-        self.0[index] = Some((module, span));
+        self.searches += 1;
+        if self.searches >= 4 * Self::SLOTS {
+            self.slots.resize(Self::SLOTS, None);
+            self.slots[index] = Some((module, span));
+        }
         Some(span.value)
     }
 }

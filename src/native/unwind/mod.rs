@@ -23,8 +23,8 @@ pub use registers::{Cpu, Memory, MemoryCopy, Registers, Stop};
 /// The stack pointer can only move down when unwinding leaves a signal handler's own stack. More such steps than this
 /// indicate a loop.
 const MAX_STEPS_BACK: usize = 16;
-/// A larger frame is analysed sooner than it is searched for a return address.
-const MAX_SEARCHED_BYTES: u64 = 512;
+/// The frame pointer is trusted only where it is this near to the stack pointer. A signal's frame is larger.
+const MAX_TRUSTED_FRAME: u64 = 512;
 
 #[derive(Default)]
 pub struct Unwinder<'s> {
@@ -237,17 +237,16 @@ impl<'s> Unwinder<'s> {
                 return Ok(if rule.is_signal_frame { Transfer::Signal } else { Transfer::Call });
             }
         }
-        let is_trusted = self.trusts_frame_pointer(location, registers, memory, space);
-        if !is_trusted && let Some(caller) = self.step_by_machine_code(location, registers, memory, space, modules) {
+        if self.trusts_frame_pointer(location, registers, memory, space) {
+            self.framed_calls.insert(location);
+            return follow_frame_pointer(registers, memory).map(|()| Transfer::Call);
+        }
+        if let Some(caller) = self.step_by_machine_code(location, registers, memory, space, modules) {
             *registers = caller;
             return Ok(Transfer::Call);
         }
         let program = location.module.and_then(|module| modules.program(module));
-        let transfer = step_without_table(location, program.as_deref(), registers, memory)?;
-        if is_trusted && transfer == Transfer::Call {
-            self.framed_calls.insert(location);
-        }
-        Ok(transfer)
+        step_without_table(location, program.as_deref(), registers, memory)
     }
 
     fn frame_pointer_use(&mut self, module: ModuleId) -> Option<&mut FramePointerUse> {
@@ -268,12 +267,12 @@ impl<'s> Unwinder<'s> {
         }
         let mut holds_code = |address| memory.word(address).is_some_and(|word| space.locate_code(word, true).is_some());
         let frame = registers.stack()..registers.frame();
-        if frame.end < frame.start || !holds_code(frame.end.wrapping_add(8)) {
+        if frame.end.wrapping_sub(frame.start) > MAX_TRUSTED_FRAME || !holds_code(frame.end.wrapping_add(8)) {
             return false;
         }
         // The innermost function may have no frame pointer yet, or none at all. Its own return address is then below the
         // frame that the register points to.
-        location.is_return || frame.end - frame.start <= MAX_SEARCHED_BYTES && !frame.step_by(8).any(holds_code)
+        location.is_return || !frame.step_by(8).any(holds_code)
     }
 
     /// Returns the caller's registers, if analysing the machine code yields a plausible return address.
@@ -310,14 +309,18 @@ impl<'s> Unwinder<'s> {
         let is_return_address = |program: &mut Program<'_>| may_be_return_address(program, place.offset);
         // JIT code cannot be inspected, so a return into it is accepted.
         let is_sound = certainty == Certainty::Sure || modules.program(place.module?).is_none_or(is_return_address);
-        if is_sound
-            && is_new_call
-            && let Some(usage) = self.frame_pointer_use(module)
-        {
-            usage.calls += 1;
-            usage.differences += u32::from(caller.stack() != registers.frame().wrapping_add(16));
+        if !is_sound {
+            return None;
         }
-        is_sound.then_some(caller)
+        let is_framed = caller.stack() == registers.frame().wrapping_add(16);
+        if is_framed && memory.word(registers.frame()) == Some(caller.frame()) {
+            self.framed_calls.insert(location);
+        }
+        if is_new_call && let Some(usage) = self.frame_pointer_use(module) {
+            usage.calls += 1;
+            usage.differences += u32::from(!is_framed);
+        }
+        Some(caller)
     }
 }
 
