@@ -23,8 +23,8 @@ pub use registers::{Cpu, Memory, MemoryCopy, Registers, Stop};
 /// The stack pointer can only move down when unwinding leaves a signal handler's own stack. More such steps than this
 /// indicate a loop.
 const MAX_STEPS_BACK: usize = 16;
-/// The frame pointer is trusted only where it is this near to the stack pointer. A signal's frame is larger.
-const MAX_TRUSTED_FRAME: u64 = 512;
+/// A frame up to this size is searched for return addresses, and is too small to be that of a signal.
+const SMALL_FRAME: u64 = 512;
 
 #[derive(Default)]
 pub struct Unwinder<'s> {
@@ -237,7 +237,7 @@ impl<'s> Unwinder<'s> {
                 return Ok(if rule.is_signal_frame { Transfer::Signal } else { Transfer::Call });
             }
         }
-        if self.trusts_frame_pointer(location, registers, memory, space) {
+        if self.trusts_frame_pointer(location, registers, memory, space, modules) {
             self.framed_calls.insert(location);
             return follow_frame_pointer(registers, memory).map(|()| Transfer::Call);
         }
@@ -260,6 +260,7 @@ impl<'s> Unwinder<'s> {
         registers: &Registers,
         memory: &impl Memory,
         space: &mut AddressSpace,
+        modules: &mut Modules<'s>,
     ) -> bool {
         let usage = location.module.and_then(|module| self.frame_pointer_use(module));
         if !usage.is_some_and(|usage| usage.is_proven()) || self.has_whole_processes {
@@ -267,12 +268,17 @@ impl<'s> Unwinder<'s> {
         }
         let mut holds_code = |address| memory.word(address).is_some_and(|word| space.locate_code(word, true).is_some());
         let frame = registers.stack()..registers.frame();
-        if frame.end.wrapping_sub(frame.start) > MAX_TRUSTED_FRAME || !holds_code(frame.end.wrapping_add(8)) {
+        if frame.end < frame.start || !holds_code(frame.end.wrapping_add(8)) {
             return false;
+        }
+        let is_small = frame.end - frame.start <= SMALL_FRAME;
+        if location.is_return {
+            let mut code = || modules.code_at(location.module?, location.offset);
+            return is_small || !code().is_some_and(|code| is_signal_trampoline(code, registers.cpu));
         }
         // The innermost function may have no frame pointer yet, or none at all. Its own return address is then below the
         // frame that the register points to.
-        location.is_return || !frame.step_by(8).any(holds_code)
+        is_small && !frame.step_by(8).any(holds_code)
     }
 
     /// Returns the caller's registers, if analysing the machine code yields a plausible return address.

@@ -32,7 +32,7 @@ pub struct Tables<'s> {
     debug_frame: DebugFrame<Bytes<'s>>,
     debug_frame_index: RangeIndex<usize>,
     /// The rule for each address that has been looked up, or `None` if no table covers the address.
-    rules: HashMap<u64, Option<FullRule<'s>>>,
+    rules: HashMap<u64, Option<Box<FullRule<'s>>>>,
 }
 
 enum EhFrameIndex<'s> {
@@ -72,7 +72,7 @@ impl<'s> Tables<'s> {
     pub fn rule(&mut self, address: u64, context: &mut UnwindContext<usize>) -> Option<&FullRule<'s>> {
         let Tables { bases, eh_frame, eh_frame_index, debug_frame, debug_frame_index, rules } = self;
         let vacancy = match rules.entry(address) {
-            Entry::Occupied(known) => return known.into_mut().as_ref(),
+            Entry::Occupied(known) => return known.into_mut().as_deref(),
             Entry::Vacant(vacancy) => vacancy,
         };
         let in_eh_frame = match eh_frame_index {
@@ -87,7 +87,7 @@ impl<'s> Tables<'s> {
             None => indexed_entry(debug_frame, bases, debug_frame_index, address)
                 .and_then(|entry| rule_in(debug_frame, bases, &entry, address, context)),
         };
-        vacancy.insert(rule).as_ref()
+        vacancy.insert(rule.map(Box::new)).as_deref()
     }
 }
 
