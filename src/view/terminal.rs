@@ -19,9 +19,11 @@ use crate::profile::SharedProfile;
 
 /// How long the loop waits for a key before it checks for signals and for the end of the input. While it reads, the wait
 /// grows from the one to the other, so that it is a small share of the time that has passed.
-const MIN_TICK: Duration = Duration::from_millis(1);
+const MIN_TICK: Duration = Duration::from_millis(2);
 const MAX_TICK: Duration = Duration::from_millis(100);
-const MAX_TICK_SHARE: u32 = 50;
+const MAX_TICK_SHARE: u32 = 30;
+/// crossterm sleeps for whole milliseconds, and spins through what is left. A wait of just over those leaves it little.
+const TICK_EXCESS: Duration = Duration::from_micros(50);
 /// New samples are shown no more often than this, nor so often that drawing takes over a tenth of the time.
 const MIN_REFRESH: Duration = Duration::from_millis(250);
 const MAX_DRAWING_SHARE: u32 = 10;
@@ -114,7 +116,8 @@ fn run(app: &mut App, profile: &SharedProfile, mut is_read: impl FnMut(&mut App)
             drawn?;
         }
         let tick = if app.is_reading { opened.elapsed() / MAX_TICK_SHARE } else { MAX_TICK };
-        is_stale = event::poll(tick.clamp(MIN_TICK, MAX_TICK)).map_err(failed)?;
+        let tick = Duration::from_millis(tick.clamp(MIN_TICK, MAX_TICK).as_millis() as u64);
+        is_stale = event::poll(tick + TICK_EXCESS).map_err(failed)?;
         match is_stale.then(event::read).transpose().map_err(failed)? {
             Some(Event::Key(key)) if key.kind != KeyEventKind::Release => match app.press(key, &mut profile.lock())? {
                 Outcome::Continue => {}

@@ -12,8 +12,10 @@ use crate::profile::{Fingerprint, FrameId, NodeId};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::sample::{PerfSample, Reporter, SideRecord};
 
-/// How many locations may be held back: 2 MiB of them.
-const MAX_HELD: usize = 128 << 10;
+/// How many locations may be held back: 1 MiB of them. Unwound stacks are fewer and deeper, so twice as many often
+/// hold a whole recording, whose pages are then free before the symbols take theirs.
+const MAX_HELD: usize = 64 << 10;
+const MAX_HELD_UNWOUND: usize = 2 * MAX_HELD;
 const MAX_HELD_RECORDS: usize = 8192;
 
 /// What has been held back, in the order of the recording.
@@ -36,6 +38,7 @@ pub struct StackNamer {
     chains: ChainCache,
     held: Vec<Held>,
     held_locations: Vec<Location>,
+    max_held: usize,
 }
 
 impl StackNamer {
@@ -49,11 +52,14 @@ impl StackNamer {
             chains: ChainCache::default(),
             held: Vec::new(),
             held_locations: Vec::new(),
+            max_held: MAX_HELD,
         }
     }
 
-    pub fn show_inlined(&mut self, inlined: bool) {
-        self.frames.detail.inlined = inlined;
+    /// Says whether the next stack was unwound from a copy. By default only those show inlined functions.
+    pub fn expect_stack(&mut self, is_unwound: bool, emit: &Emitter<'_>) {
+        self.frames.detail.inlined = emit.needs.inlined.unwrap_or(is_unwound);
+        self.max_held = if is_unwound { MAX_HELD_UNWOUND } else { MAX_HELD };
     }
 
     /// Whether samples or the stacks of waits are held, whose ids must keep their meaning.
@@ -143,7 +149,7 @@ impl StackNamer {
     }
 
     fn flush_if_full(&mut self, modules: &mut Modules<'_>, emit: &mut Emitter<'_>) -> Result<()> {
-        let is_full = self.held_locations.len() >= MAX_HELD || self.held.len() >= MAX_HELD_RECORDS;
+        let is_full = self.held_locations.len() >= self.max_held || self.held.len() >= MAX_HELD_RECORDS;
         if is_full { self.flush(modules, emit) } else { Ok(()) }
     }
 

@@ -363,7 +363,7 @@ impl<'s> Playback<'s> {
             modules: &mut self.modules,
         })?;
         self.losses.count_sample(truncation);
-        self.namer.show_inlined(emit.needs.inlined.unwrap_or(layout.has_stack_copy()));
+        self.namer.expect_stack(layout.has_stack_copy(), emit);
         self.namer.report(&self.walker.locations, chain, &self.samples, &mut self.modules, emit)
     }
 
