@@ -167,7 +167,10 @@ impl<'s> SymbolTable<'s> {
             passed += usize::from(aliases.first().is_some_and(|symbol| symbol.start <= address));
             end = *first;
         }
-        self.gaps.insert(preceding, address | 1);
+        // The last of the entries may start just after an even address, and then ends the gap.
+        if self.entries[..preceding].last().is_none_or(|entry| entry.start <= address) {
+            self.gaps.insert(preceding, address);
+        }
         None
     }
 }
