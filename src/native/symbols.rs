@@ -294,6 +294,18 @@ mod tests {
     }
 
     #[test]
+    fn an_earlier_look_up_changes_no_answer() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..100 {
+            let symbols = ["a", "b", "c", "d"].map(|name| (random.u64(..60), random.u64(..9), Binding::Global, name));
+            let mut used = table(&symbols);
+            for address in 0..80 {
+                assert_eq!(used.find(address), table(&symbols).find(address), "{address}");
+            }
+        }
+    }
+
+    #[test]
     fn buckets_agree_with_a_search_of_all_entries_however_the_addresses_are_spread() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
