@@ -19,12 +19,6 @@ pub struct Location {
 impl Location {
     pub const UNKNOWN: Location = Location { module: None, offset: u64::MAX, is_return: false };
 
-    /// Returns a number that tells this location from every other with the same offset.
-    #[inline]
-    pub fn tag(self) -> u32 {
-        self.module.map_or(0, |module| module.index() as u32 + 1) << 1 | u32::from(self.is_return)
-    }
-
     /// Returns an offset within the frame's current instruction, which for a return address is the call.
     #[inline]
     pub(super) fn instruction_offset(self) -> u64 {

@@ -12,6 +12,7 @@ mod go;
 mod go_table;
 mod jit;
 mod kernel;
+mod location_cache;
 mod maps;
 mod missing;
 mod modules;
@@ -29,6 +30,7 @@ pub use go_table::{GoFrame, GoFunction, GoTable};
 #[cfg(fuzzing)]
 pub use jit::JitDump;
 pub use jit::Placement;
+pub use location_cache::LocationCache;
 pub use maps::{AddressSpace, Location, Mapping};
 pub use modules::{Module, ModuleId, ModuleKind, Modules, is_anonymous};
 pub use returns::Callers;

@@ -3,6 +3,7 @@
 //! Each step tries these in order: framehop's cached rules, the full rule from the unwind table, an analysis of the
 //! machine code, and the frame pointer.
 
+mod frame_pointers;
 mod machine_code;
 mod registers;
 mod tables;
@@ -14,6 +15,7 @@ use super::maps::{AddressSpace, Location};
 use super::modules::{ModuleId, Modules};
 use super::program::Program;
 use super::returns::{ARM_SIGNAL_RETURN, X86_SIGNAL_RETURN, may_be_return_address};
+use frame_pointers::{FramePointerUse, FramedCalls, follow_frame_pointer};
 use machine_code::FrameShape;
 use registers::read;
 use tables::{Caches, ShortRules, Tables};
@@ -45,46 +47,6 @@ struct ModuleRules<'s> {
     short: Option<ShortRules<'s>>,
     tables: Tables<'s>,
     frame_pointers: FramePointerUse,
-}
-
-/// Recent return addresses at which the caller is found by the frame pointer. A step from one needs no other look-up.
-#[derive(Default)]
-struct FramedCalls(Vec<Option<(ModuleId, u64)>>);
-
-impl FramedCalls {
-    const SLOTS: usize = 1 << 13;
-
-    #[inline]
-    fn index(offset: u64) -> usize {
-        (offset.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % Self::SLOTS
-    }
-
-    #[inline]
-    fn contains(&self, Location { module, offset, is_return }: Location) -> bool {
-        is_return && module.is_some_and(|module| self.0.get(Self::index(offset)) == Some(&Some((module, offset))))
-    }
-
-    fn insert(&mut self, Location { module, offset, is_return }: Location) {
-        if is_return {
-            self.0.resize(Self::SLOTS, None);
-            self.0[Self::index(offset)] = module.map(|module| (module, offset));
-        }
-    }
-}
-
-/// How often the frame pointer has led to the same caller as the machine code did, at distinct calls of one module.
-#[derive(Default)]
-struct FramePointerUse {
-    calls: u32,
-    differences: u32,
-}
-
-impl FramePointerUse {
-    /// Whether the module was evidently built with frame pointers. Analysing every call of one that is as large as a
-    /// browser would take longer than all the rest of the work.
-    fn is_proven(&self) -> bool {
-        self.calls >= 200 && self.differences * 50 <= self.calls
-    }
 }
 
 /// The thread whose stack is to be unwound.
@@ -323,8 +285,7 @@ impl<'s> Unwinder<'s> {
             self.framed_calls.insert(location);
         }
         if is_new_call && let Some(usage) = self.frame_pointer_use(module) {
-            usage.calls += 1;
-            usage.differences += u32::from(!is_framed);
+            usage.count_call(is_framed);
         }
         Some(caller)
     }
@@ -397,18 +358,5 @@ pub fn leave_stub(registers: &mut Registers, memory: &impl Memory) -> Result<(),
         Cpu::Aarch64 => registers.get(cpu.return_address()).ok_or(Stop::UnknownRegister)?,
     };
     registers.set(cpu.instruction_pointer(), Some(cpu.without_signature(caller)));
-    Ok(())
-}
-
-#[inline]
-pub fn follow_frame_pointer(registers: &mut Registers, memory: &impl Memory) -> Result<(), Stop> {
-    let frame = registers.get(registers.cpu.frame_pointer()).ok_or(Stop::NoUnwindRule)?;
-    // Code that was built without frame pointers may keep any value in that register.
-    if frame < registers.stack() || !frame.is_multiple_of(8) {
-        return Err(Stop::NoUnwindRule);
-    }
-    let callers_frame = read(memory, frame)?;
-    let caller = read(memory, frame.wrapping_add(8))?;
-    registers.return_to(caller, frame.wrapping_add(16), callers_frame);
     Ok(())
 }

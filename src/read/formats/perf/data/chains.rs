@@ -1,10 +1,8 @@
-//! Two caches in front of the naming of stacks. One has the frames of whole call chains, so that a chain which comes again
-//! is not even located. The other has the frames of single callers.
+//! A cache of the frames of whole call chains, so that a chain which comes again is not even located.
 
 use std::ops::Range;
 
-use crate::io::memory::Slots;
-use crate::native::{Location, ModuleId};
+use crate::native::ModuleId;
 use crate::profile::{Fingerprint, FingerprintCache, FrameId, Id, NodeId, id_type};
 
 /// The cache starts afresh when it holds this many frames.
@@ -64,49 +62,5 @@ impl ChainCache {
         let range = self.frames.len()..self.frames.len() + frames.len();
         self.chains.push(KnownChain { frames: range, unnamed_leaf, node });
         self.frames.extend(frames);
-    }
-}
-
-const MIN_SLOTS: usize = 1 << 11;
-const MAX_SLOTS: usize = 1 << 15;
-
-/// The frames of recent callers, where those have exactly one. Each location has one possible slot, so a look-up touches
-/// one cache line and takes no loop. Leaves seldom repeat, and would only crowd the callers out.
-pub struct CallerCache {
-    /// A slot has the two halves of the location's offset, its tag with `IS_USED`, and the frame.
-    slots: Slots<4>,
-    /// The table grows when this reaches its size, so that it stays small for a small program.
-    insertions: usize,
-}
-
-const IS_USED: u32 = 1 << 31;
-
-impl Default for CallerCache {
-    fn default() -> CallerCache {
-        CallerCache { slots: Slots::new(MIN_SLOTS), insertions: 0 }
-    }
-}
-
-impl CallerCache {
-    #[inline]
-    fn index(&self, location: Location) -> usize {
-        (location.offset.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & (self.slots.len() - 1)
-    }
-
-    #[inline]
-    pub fn get(&self, location: Location) -> Option<FrameId> {
-        let [low, high, tag, frame] = self.slots[self.index(location)];
-        let is_same = u64::from(high) << 32 | u64::from(low) == location.offset && tag == location.tag() | IS_USED;
-        is_same.then_some(FrameId::from_index(frame as usize))
-    }
-
-    pub fn insert(&mut self, location: Location, frame: FrameId) {
-        self.insertions += 1;
-        if self.insertions >= self.slots.len() && self.slots.len() < MAX_SLOTS {
-            self.slots = Slots::new(MAX_SLOTS.min(4 * self.slots.len()));
-        }
-        let tag = location.tag() | IS_USED;
-        let index = self.index(location);
-        self.slots[index] = [location.offset as u32, (location.offset >> 32) as u32, tag, frame.index() as u32];
     }
 }

@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use super::chains::{CallerCache, ChainCache};
+use super::chains::ChainCache;
 use crate::io::Result;
-use crate::native::{Callers, FrameCache, Location, ModuleId, Modules};
-use crate::profile::{Fingerprint, FrameId, NodeId};
+use crate::native::{Callers, FrameCache, Location, LocationCache, ModuleId, Modules};
+use crate::profile::{Fingerprint, FrameId, Id, NodeId};
 use crate::read::emit::Emitter;
 use crate::read::formats::perf::sample::{PerfSample, Reporter, SideRecord};
 
@@ -34,7 +34,8 @@ struct NamedStack {
 pub struct StackNamer {
     pub reporter: Reporter,
     frames: FrameCache<FrameId>,
-    callers: CallerCache,
+    /// The frames of recent callers, where those have exactly one. Leaves seldom repeat, and would only crowd them out.
+    callers: LocationCache,
     chains: ChainCache,
     held: Vec<Held>,
     held_locations: Vec<Location>,
@@ -48,7 +49,7 @@ impl StackNamer {
         StackNamer {
             reporter: Reporter::new(emit),
             frames,
-            callers: CallerCache::default(),
+            callers: LocationCache::default(),
             chains: ChainCache::default(),
             held: Vec::new(),
             held_locations: Vec::new(),
@@ -69,7 +70,7 @@ impl StackNamer {
 
     pub fn forget_ids(&mut self) {
         self.frames.forget_frames();
-        self.callers = CallerCache::default();
+        self.callers = LocationCache::default();
         self.chains.clear();
     }
 
@@ -195,7 +196,8 @@ impl StackNamer {
         let mut unnamed_leaf = None;
         if let Some((&leaf, mut callers)) = stack.split_first() {
             loop {
-                let known = emit.stack.extend_while(callers.iter().rev(), |&caller| self.callers.get(caller));
+                let frame_of = |&caller| self.callers.get(caller).map(|index| FrameId::from_index(index as usize));
+                let known = emit.stack.extend_while(callers.iter().rev(), frame_of);
                 let Some((&new, rest)) = callers[..callers.len() - known].split_last() else { break };
                 if self.push_frames(new, true, may_open, modules, emit)?.is_none() {
                     return Ok(None);
@@ -228,7 +230,7 @@ impl StackNamer {
             }
         };
         if is_caller && let &[frame] = frames {
-            self.callers.insert(location, frame);
+            self.callers.insert(location, frame.index() as u32);
         }
         emit.stack.extend(frames.iter().copied());
         Ok(Some(has_name))
