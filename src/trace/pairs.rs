@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 use ahash::HashMap;
 
 use super::Event;
-use super::event::NameHash;
+use super::event::{NameHash, Role, fingerprint};
 use crate::io::limits::OPEN_SLICES;
 use crate::io::{PackedList, Records, Result, Spool};
 use crate::profile::Nanos;
@@ -33,12 +33,20 @@ pub struct Pairing<T> {
     /// The number of begins minus the number of ends. The limit on open slices is checked here, since the merge sees
     /// only one track at a time.
     open: usize,
+    headers: HeaderKeys,
     payload: PhantomData<T>,
 }
 
 impl<T> Default for Pairing<T> {
     fn default() -> Self {
-        Pairing { batch: Batch::default(), runs: Vec::new(), spool: Spool::default(), open: 0, payload: PhantomData }
+        Pairing {
+            batch: Batch::default(),
+            runs: Vec::new(),
+            spool: Spool::default(),
+            open: 0,
+            headers: HeaderKeys::default(),
+            payload: PhantomData,
+        }
     }
 }
 
@@ -51,7 +59,10 @@ impl<T: Payload> Pairing<T> {
         if event.is_unnestable() {
             boundary.set_unnestable();
         }
-        self.add_boundary(event.pairing_key(), !event.phase().is_sync_boundary(), boundary)
+        let is_async = !event.phase().is_sync_boundary();
+        let key =
+            if is_async && event.role() == Role::Header { self.headers.key_of(event)? } else { event.pairing_key() };
+        self.add_boundary(key, is_async, boundary)
     }
 
     #[inline(always)]
@@ -92,6 +103,28 @@ impl<T: Payload> Pairing<T> {
             }
         }
         Ok(())
+    }
+}
+
+/// Gives each of clang's headers a pairing key of its own, by the order of the file. Clang gives them all one id, and
+/// writes each end straight after its begin, so time order would mix up two that start in the same microsecond.
+#[derive(Default)]
+struct HeaderKeys {
+    count: u64,
+    /// The keys of the headers that have begun and not ended, by `Event::thread_key`.
+    open: HashMap<u64, Vec<u64>>,
+}
+
+impl HeaderKeys {
+    fn key_of(&mut self, event: &impl Event) -> Result<u64> {
+        self.count += 1;
+        let new_key = fingerprint(("header", self.count));
+        let open = OPEN_SLICES.reserve_entry(&mut self.open)?.entry(event.thread_key()).or_default();
+        if event.ends() {
+            return Ok(open.pop().unwrap_or(new_key));
+        }
+        OPEN_SLICES.push(open, new_key)?;
+        Ok(new_key)
     }
 }
 

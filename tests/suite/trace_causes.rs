@@ -73,15 +73,28 @@ fn gpu_time_is_offered_and_work_without_a_launch_is_noted() {
     assert!(ok("fold-info", &events).contains("--metric gpu"));
 }
 
+fn header(name: &str, start: u64, end: u64) -> [Value; 2] {
+    let boundary =
+        |phase, ts| json!({"ph": phase, "cat": "Source", "name": "Source", "id": 0, "pid": 1, "tid": 1, "ts": ts});
+    let mut begin = boundary("b", start);
+    begin["args"] = json!({"detail": name});
+    [begin, boundary("e", end)]
+}
+
+#[test]
+fn headers_that_start_in_one_microsecond_keep_their_own_ends() {
+    let events = trace([header("inner.h", 10, 30), header("outer.h", 10, 50), header("next.h", 50, 55)].concat());
+    let rows = json("trace-top --name-arg detail --to json", &events)["rows"].as_array().unwrap().clone();
+    let total = |name: &str| rows.iter().find(|row| row["name"] == name).unwrap()["total"].clone();
+    assert_eq!(["Source inner.h", "Source outer.h", "Source next.h"].map(total), [20, 40, 5]);
+    let stacks = "thread 1;Source next.h 5\nthread 1;Source outer.h 20\nthread 1;Source outer.h;Source inner.h 20\n";
+    assert_eq!(ok("stackcollapse --strict --name-arg detail", &events), stacks);
+    let long = ok("trace-strip --min-dur 30us", &events);
+    assert_eq!(ok("stackcollapse --strict --name-arg detail", &long), "thread 1;Source outer.h 40\n");
+}
+
 #[test]
 fn a_compilers_headers_are_slices_and_its_summaries_are_not() {
-    let header = |name: &str, start: u64, end: u64| {
-        let boundary =
-            |phase, ts| json!({"ph": phase, "cat": "Source", "name": "Source", "id": 0, "pid": 1, "tid": 1, "ts": ts});
-        let mut begin = boundary("b", start);
-        begin["args"] = json!({"detail": name});
-        [begin, boundary("e", end)]
-    };
     let others = [
         slice("", "Parse", 1, 5, 10, json!({})),
         slice("", "Compile", 1, 0, 100, json!({})),

@@ -178,9 +178,10 @@ impl EventVisitor for TraceReader<'_, '_> {
 
     fn event(&mut self, event: &impl Event) -> Result<()> {
         self.lower_origin(event);
+        let role = event.role();
         match event.phase() {
-            Phase::Complete | Phase::Begin | Phase::End if event.role() != Role::Async => self.add_slice_event(event),
-            Phase::AsyncBegin | Phase::AsyncEnd if event.role() == Role::Header => self.add_slice_event(event),
+            Phase::Complete | Phase::Begin | Phase::End if role != Role::Async => self.add_slice_event(event, role),
+            Phase::AsyncBegin | Phase::AsyncEnd if role == Role::Header => self.add_slice_event(event, role),
             Phase::FlowStart | Phase::FlowEnd if let Some(gpu) = &mut self.slices.gpu => {
                 gpu.add_flow(event, &mut self.threads)
             }
@@ -237,9 +238,9 @@ impl TraceReader<'_, '_> {
         }
     }
 
-    fn add_slice_event(&mut self, event: &impl Event) -> Result<()> {
+    fn add_slice_event(&mut self, event: &impl Event, role: Role) -> Result<()> {
         self.found.slices |= !event.ends();
-        self.found.gpu_work = self.found.gpu_work || event.phase() == Phase::Complete && event.role() == Role::GpuWork;
+        self.found.gpu_work |= event.phase() == Phase::Complete && role == Role::GpuWork;
         self.found.cpu_times = self.found.cpu_times || event.thread_time().is_some();
         self.found.lasting_slices = self.found.lasting_slices || event.begins() || event.duration() > Nanos::ZERO;
         if !self.needs_slices {
@@ -263,7 +264,7 @@ impl TraceReader<'_, '_> {
             Phase::AsyncBegin | Phase::AsyncEnd => self.threads.id_of(&event.pid(), &event.tid())?,
             _ => self.threads.track_of(event)?,
         };
-        self.slices.add(event, time, duration, thread, self.emit)
+        self.slices.add(event, role, time, duration, thread, self.emit)
     }
 
     fn report(mut self) -> Result<()> {

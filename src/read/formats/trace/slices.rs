@@ -63,10 +63,6 @@ pub struct Slices {
     last_times: Vec<Nanos>,
     /// The CPU time within each slice, indexed like `nesting.slices`.
     cpu_times: Vec<CpuTime>,
-    /// For each track, the indexes of the headers that have begun and not ended. Clang gives all headers one id, and
-    /// writes each end straight after its begin.
-    open_headers: HashMap<ThreadId, Vec<u32>>,
-    unmatched_header_ends: u64,
     /// The names of the begins that lack the arguments asked for, by the index of their slice. Their ends may have them.
     bare_names: HashMap<u32, StrId>,
     texts: Interner<StrId>,
@@ -93,6 +89,7 @@ impl Slices {
     pub fn add(
         &mut self,
         event: &impl Event,
+        role: Role,
         time: Nanos,
         duration: Nanos,
         thread: ThreadId,
@@ -101,17 +98,12 @@ impl Slices {
         TABLE_ENTRIES.extend_to(&mut self.last_times, thread.index() + 1, Nanos::SINCE_EVER)?;
         self.last_times[thread.index()] = self.last_times[thread.index()].max(time + duration);
         let cpu_time = if self.keeps_cpu_times { CpuTime::new(event.thread_time()) } else { CpuTime::UNKNOWN };
-        let role = event.role();
         let is_end = event.ends();
         let mut name = if is_end { Cow::default() } else { event.name() };
         let naming = emit.slice_naming();
         let has_arguments = add_arguments(event, &naming.arguments, &mut name);
         let lacks_arguments = !has_arguments && !naming.arguments.is_empty();
         naming.has_found_any |= has_arguments;
-        if is_end && role == Role::Header {
-            self.end_header(thread, time);
-            return Ok(());
-        }
         if is_end {
             let suffix = if has_arguments { self.texts.intern(&name)?.index() + 1 } else { 0 };
             return self.pairing.add(event, BoundaryInfo { slice: suffix, cpu_time });
@@ -124,20 +116,10 @@ impl Slices {
             }
             return self.set_cpu_time(order as usize, cpu_time);
         }
-        if role == Role::Header {
-            return TABLE_ENTRIES.push(self.open_headers.entry(thread).or_default(), order);
-        }
         if lacks_arguments {
             TABLE_ENTRIES.reserve_entry(&mut self.bare_names)?.insert(order, self.texts.intern(&name)?);
         }
         self.pairing.add(event, BoundaryInfo { slice: order as usize, cpu_time })
-    }
-
-    fn end_header(&mut self, thread: ThreadId, time: Nanos) {
-        match self.open_headers.get_mut(&thread).and_then(Vec::pop) {
-            Some(header) => self.nesting.slices[header as usize].end = time,
-            None => self.unmatched_header_ends += 1,
-        }
     }
 
     /// The list grows only for known times, so a trace without CPU times pays nothing for it.
@@ -151,8 +133,8 @@ impl Slices {
 
     /// Sets the end of each slice from its end event. A begin without one lasts until its track's last slice event.
     fn pair(&mut self, emit: &mut Emitter<'_>) -> Result<NestingProblems> {
-        let mut problems = NestingProblems { unmatched_ends: self.unmatched_header_ends, ..NestingProblems::default() };
-        let mut unended = Vec::from_iter(self.open_headers.values().flatten().map(|&header| header as usize));
+        let mut problems = NestingProblems::default();
+        let mut unended = Vec::new();
         std::mem::take(&mut self.pairing).finish(|pair| {
             match pair {
                 Pair::Matched { begin, end } | Pair::ClosedByParent { begin, end } => {
