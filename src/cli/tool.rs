@@ -30,6 +30,7 @@ pub trait Tool: Parser {
 }
 
 pub fn main<T: Tool>() -> ExitCode {
+    memory::map_large_blocks();
     // The examples are part of the template, where no line is wrapped, so that they can be pasted.
     let template =
         format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{{all-args}}\n\nExamples:\n{}", T::EXAMPLES);

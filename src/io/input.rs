@@ -337,6 +337,14 @@ impl Block {
         }
         Ok(&self.buffer[self.records.clone()])
     }
+
+    /// Makes the block `length` bytes long, and returns those for the caller to fill.
+    pub fn reset(&mut self, length: usize) -> &mut [u8] {
+        grow(&mut self.buffer, length);
+        self.records = 0..length;
+        self.unread = None;
+        &mut self.buffer[..length]
+    }
 }
 
 impl Input {

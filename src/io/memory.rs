@@ -29,6 +29,16 @@ pub fn set_tool_name(name: &str) {
     let _ = TOOL_NAME.set(name.to_owned());
 }
 
+/// Has every large block mapped by itself, so that it goes back to the system when it is freed or moved. By default glibc
+/// stops doing so once it has freed one such block, and the tables that grow then leave holes of megabytes in its heap.
+pub fn map_large_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: this only sets a threshold, to glibc's own initial value, and no other thread has been started yet.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
+
 /// Registers `restore` to run before the message is printed, so that the viewer can reset the terminal.
 pub fn before_exit(restore: fn()) {
     let _ = BEFORE_EXIT.set(restore);

@@ -98,11 +98,10 @@ pub fn each_packet(
     let mut stream = Stream { input, read_ahead: VecDeque::new(), spool: Spool::default(), ending: None };
     let mut block = Block::default();
     let mut block_ahead = Block::default();
-    let mut reread = Vec::new();
     let mut packets = 0_u64;
     loop {
         let (mut rest, is_scanned) = match stream.read_ahead.pop_front() {
-            Some(range) => (stream.read_again(range, &mut reread)?, true),
+            Some(range) => (stream.read_again(range, &mut block)?, true),
             None if stream.read_block(&mut block) => (block.bytes()?, false),
             None => break,
         };
@@ -166,8 +165,8 @@ impl Stream<'_> {
         Ok(())
     }
 
-    fn read_again<'b>(&mut self, range: Range<u64>, bytes: &'b mut Vec<u8>) -> Result<&'b [u8]> {
-        bytes.resize((range.end - range.start) as usize, 0);
+    fn read_again<'b>(&mut self, range: Range<u64>, block: &'b mut Block) -> Result<&'b [u8]> {
+        let bytes = block.reset((range.end - range.start) as usize);
         match self.input.plain_file() {
             Some(file) => file.read_at(range.start, bytes)?,
             None => self.spool.read_at(range.start, bytes)?,
