@@ -327,8 +327,8 @@ impl<'a> FilteredProfile<'a> {
 
     /// Returns the functions from the root down to a node.
     pub fn path(self, node: NodeId) -> Vec<FrameNameId> {
-        let mut path = Vec::from_iter(self.by_name.tree.frames_up(node));
-        path.reverse();
+        let mut path = Vec::new();
+        self.by_name.tree.read_stack(node, &mut path);
         path
     }
 

@@ -212,6 +212,13 @@ impl<F: Id> FinishedTree<F> {
             .take_while(|&node| node != NodeId::ROOT)
             .map(|node| self.frame(node))
     }
+
+    /// Replaces the content of `frames` with a stack's frames, root first.
+    pub fn read_stack(&self, node: NodeId, frames: &mut Vec<F>) {
+        frames.clear();
+        frames.extend(self.frames_up(node));
+        frames.reverse();
+    }
 }
 
 /// A stack that is being looked up: the node reached so far, and where its remaining frames are in the caller's list.

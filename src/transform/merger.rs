@@ -349,9 +349,7 @@ impl Reshaper {
         if let Some(&known) = self.outcomes.get(&node) {
             return Ok(known);
         }
-        self.frames.clear();
-        self.frames.extend(selected.frames_up(node));
-        self.frames.reverse();
+        selected.read_stack(node, &mut self.frames);
         self.steps.apply(frames, &mut self.frames)?;
         let mut outcome = NodeId::ROOT;
         if !self.frames.is_empty() {

@@ -249,9 +249,7 @@ impl Table {
             self.stackless_rows += 1;
             return Ok(());
         };
-        self.stack.clear();
-        self.stack.extend(self.tree.frames_up(backtrace));
-        self.stack.reverse();
+        self.tree.read_stack(backtrace, &mut self.stack);
         emit.stack.assign(&self.stack);
         self.stack.clear();
         let labels = self.row.labels(emit)?;

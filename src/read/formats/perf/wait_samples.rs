@@ -73,9 +73,7 @@ impl WaitSamples {
 
     /// Sets the emitter's stack.
     pub fn restore(&mut self, stack: NodeId, emit: &mut Emitter<'_>) {
-        self.frames.clear();
-        self.frames.extend(self.stacks.frames_up(stack));
-        self.frames.reverse();
+        self.stacks.read_stack(stack, &mut self.frames);
         emit.stack.assign(&self.frames);
     }
 
