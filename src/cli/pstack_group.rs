@@ -16,7 +16,7 @@ use crate::dump::{
     WaitGraph, filter_threads, profile_of, stuck_threads,
 };
 use crate::io::text::{counted, grouped};
-use crate::io::{Error, ErrorKind, Log, Output, Result, Source};
+use crate::io::{Error, ErrorKind, Log, Output, Result, Source, cores};
 use crate::native::Detail;
 use crate::read::{DUMP_FORMATS, Format, FrameChoice, Symbolizing, no_dump, read_dump};
 use crate::report::threads::ThreadReport;
@@ -176,7 +176,7 @@ impl PstackGroup {
         let symbolizing = Symbolizing {
             search: self.symbols.search(),
             detail: Detail { inlined: self.symbols.inlined() != Some(false), positions: true, ..Detail::default() },
-            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            threads: cores(),
             frames: self.frames,
         };
         if self.live.is_given() {

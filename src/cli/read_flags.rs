@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::flags::{SelectFlags, SymbolFlags, WindowFlags, format_parser};
-use crate::io::Result;
+use crate::io::{Result, cores};
 use crate::native::SymbolSearch;
 use crate::profile::Scale;
 use crate::read::{FORMATS, Format, Loader, ReportRequirements};
@@ -131,7 +131,6 @@ impl ReadFlags {
     }
 
     pub fn threads(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
-        self.threads.map_or_else(cores, usize::from)
+        self.threads.map_or_else(|| cores().min(MAX_DEFAULT_THREADS), usize::from)
     }
 }

@@ -136,7 +136,7 @@ impl Input {
         self.make_room()?;
         if self.may_read_ahead && self.offset > BYTES_BEFORE_THREAD {
             self.may_read_ahead = false;
-            if std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+            if super::cores() > 1 {
                 self.reader = ReadAhead::start(mem::replace(&mut self.reader, Box::new(io::empty())));
             }
         }

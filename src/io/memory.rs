@@ -31,11 +31,13 @@ pub fn set_tool_name(name: &str) {
 
 /// Has every large block mapped by itself, so that it goes back to the system when it is freed or moved. By default glibc
 /// stops doing so once it has freed one such block, and the tables that grow then leave holes of megabytes in its heap.
+/// The buffers of one input are smaller, and stay in the heap for the next.
 pub fn map_large_blocks() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: this only sets a threshold, to glibc's own initial value, and no other thread has been started yet.
+    // SAFETY: these calls only set thresholds, and no other thread has been started yet.
     unsafe {
-        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 128 << 10);
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 256 << 10);
+        nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 1 << 20);
     }
 }
 

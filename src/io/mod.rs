@@ -19,7 +19,7 @@ pub use error::{Advice, Error, ErrorKind, Log, Message, Position, ReadOption, Re
 pub use file::{MappedInput, PlainFile, Rereadable, map_file, release_pages};
 pub use input::{Block, Input, Line, Lines, MAX_BUFFERED, without_byte_order_mark};
 pub use output::{Output, Parts, Replacement};
-pub use parallel::{both, map_in_parallel, result_of};
+pub use parallel::{both, cores, map_in_parallel, result_of};
 pub use progress::ProgressMeter;
 pub use source::Source;
 pub use spool::{Column, PackedList, Records, Spool};

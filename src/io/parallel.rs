@@ -1,7 +1,13 @@
 //! Runs independent jobs on several threads.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread;
+
+/// Returns the number of cores that this process may use. Finding it out takes some twenty system calls.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
 
 /// Returns the result of each job, in the order of the jobs. They also start in that order.
 pub fn map_in_parallel<J: Send, R: Send>(jobs: Vec<J>, threads: usize, run: impl Fn(J) -> R + Sync) -> Vec<R> {

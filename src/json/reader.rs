@@ -418,7 +418,8 @@ fn malformed(cause: &str) -> Error {
     Error::failed(format!("malformed JSON: {cause}"))
 }
 
-const SLOTS: usize = 1 << 13;
+const MIN_SLOTS: usize = 1 << 9;
+const MAX_SLOTS: usize = 1 << 13;
 /// After this many more misses than hits, the cache is bypassed for `PAUSE_ITEMS` items.
 const MAX_EXCESS_MISSES: u32 = 1024;
 const PAUSE_ITEMS: u32 = 32 * MAX_EXCESS_MISSES;
@@ -426,11 +427,13 @@ const PAUSE_ITEMS: u32 = 32 * MAX_EXCESS_MISSES;
 /// Caches the members that the scanner found in objects of each shape, since most events of a trace differ from an
 /// earlier one only in their digits. `M` is what a scan records of an object's members.
 ///
-/// A shape is identified by its length and a 64-bit hash, and its text is not kept, so the table has a fixed size. A
+/// A shape is identified by its length and a 64-bit hash, and its text is not kept, so the table has a bounded size. A
 /// new shape has less than one chance in 10^15 of being mistaken for a known one. Without the cache, `trace-strip`
 /// takes twice as long.
 pub struct ShapeCache<M> {
     slots: Vec<(Shape, M)>,
+    /// The table starts small, since filling a large one would cost more than reading a short trace.
+    insertions: usize,
     hasher: ShapeHasher,
     misses: u32,
     paused_items: u32,
@@ -439,7 +442,8 @@ pub struct ShapeCache<M> {
 impl<M: Clone + Default> Default for ShapeCache<M> {
     fn default() -> ShapeCache<M> {
         ShapeCache {
-            slots: vec![Default::default(); SLOTS],
+            slots: vec![Default::default(); MIN_SLOTS],
+            insertions: 0,
             hasher: ShapeHasher::default(),
             misses: 0,
             paused_items: 0,
@@ -447,7 +451,7 @@ impl<M: Clone + Default> Default for ShapeCache<M> {
     }
 }
 
-impl<M: Clone> ShapeCache<M> {
+impl<M: Clone + Default> ShapeCache<M> {
     /// Returns the shape of the next item. `bytes` must start with the comma before that item.
     #[inline(always)]
     pub(super) fn shape_of(&mut self, bytes: &[u8]) -> Option<Shape> {
@@ -467,7 +471,7 @@ impl<M: Clone> ShapeCache<M> {
 
     #[inline]
     pub(super) fn contains(&mut self, shape: Shape) -> bool {
-        let is_known = self.slots[slot(shape)].0 == shape;
+        let is_known = self.slots[self.slot(shape)].0 == shape;
         if is_known {
             self.misses = self.misses.saturating_sub(1);
         } else {
@@ -487,18 +491,24 @@ impl<M: Clone> ShapeCache<M> {
     /// Returns the members of a shape that the cache `contains`.
     #[inline]
     pub(super) fn members(&self, shape: Shape) -> &M {
-        &self.slots[slot(shape)].1
+        &self.slots[self.slot(shape)].1
     }
 
     /// Caches the members of `item`, which must be valid JSON and start where `shape` does.
     pub(super) fn insert(&mut self, shape: Shape, item: &[u8], members: &M) {
         // The digits of a `\u` escape can spell a key, so two such items of one shape may have different members.
         if item.len() == shape.length && find_text(b"\\u", item).is_none() {
-            self.slots[slot(shape)] = (shape, members.clone());
+            self.insertions += 1;
+            if self.insertions == MIN_SLOTS {
+                self.slots.resize(MAX_SLOTS, Default::default());
+            }
+            let slot = self.slot(shape);
+            self.slots[slot] = (shape, members.clone());
         }
     }
-}
 
-fn slot(shape: Shape) -> usize {
-    shape.hash as usize % SLOTS
+    #[inline]
+    fn slot(&self, shape: Shape) -> usize {
+        shape.hash as usize & (self.slots.len() - 1)
+    }
 }

@@ -151,7 +151,7 @@ impl<'s> Modules<'s> {
     }
 
     /// Stops using each program whose code does not match these return addresses, since it must be another build.
-    /// Programs with a recorded build id need no such check, and those whose symbols are already in use are skipped.
+    /// Programs with a recorded build id need no such check, and those that have already given names are skipped.
     pub fn reject_other_builds(&mut self, locations: impl IntoIterator<Item = Location>, callers: Callers) {
         let mut by_module = vec![Vec::new(); self.names.len()];
         for location in locations {
@@ -185,7 +185,7 @@ impl<'s> Modules<'s> {
         self.program(location.module?)?.symbol_at(location.instruction_offset())
     }
 
-    /// Tells whether a location is in a program or a kernel whose symbols have not been read yet.
+    /// Tells whether a location is in a program or a kernel that has not been opened for naming yet.
     pub fn is_unopened_at(&mut self, location: Location) -> bool {
         let Some(id) = location.module else { return false };
         let is_new_kernel =

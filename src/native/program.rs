@@ -40,6 +40,7 @@ pub struct Program<'s> {
     segments: Vec<(Range<u64>, u64)>,
     stub_sections: Vec<Range<u64>>,
     symbols: Option<SymbolTable<'s>>,
+    is_open: bool,
     stubs: Stubs<'s>,
     debug_info: Option<Result<DebugInfo<'s>, Fault>>,
 }
@@ -64,6 +65,7 @@ impl<'s> Program<'s> {
             segments: elf.segments(),
             stub_sections: plt::SECTIONS.iter().filter_map(|name| elf.section_addresses(name)).collect(),
             symbols: None,
+            is_open: false,
             stubs: Stubs::default(),
             debug_info: None,
             elf: Arc::new(elf),
@@ -123,12 +125,14 @@ impl<'s> Program<'s> {
         self.debug_info.as_ref()?.as_ref().map_or_else(|fault| Some(*fault), |info| info.fault)
     }
 
+    /// Tells whether the program is in use for naming frames. The unwinder may read its symbols before that.
     pub fn is_open(&self) -> bool {
-        self.symbols.is_some()
+        self.is_open
     }
 
     /// Preloads the symbols and debug information for these offsets.
     pub fn open(&mut self, mut offsets: Vec<u64>, detail: Detail, meter: &ProgressMeter) {
+        self.is_open = true;
         self.read_symbols();
         if self.has_debug_info && detail != Detail::default() {
             offsets.sort_unstable();
@@ -141,6 +145,7 @@ impl<'s> Program<'s> {
 
     /// Returns at least one function for an offset, outermost first.
     pub fn functions(&mut self, offset: u64, detail: Detail, meter: &ProgressMeter) -> Vec<FrameInfo<'s>> {
+        self.is_open = true;
         let mut functions = self.debug_functions(offset, detail, meter);
         functions.resize(functions.len().max(1), FrameInfo::default());
         functions[0].name = self.symbol_at(offset).unwrap_or(functions[0].name);

@@ -1,6 +1,6 @@
 //! Caches the id that a text was given, since a recording repeats the same lines and stacks again and again.
 //!
-//! A text is known by a 64-bit hash, and is not stored. So a look-up touches one cache line, and the table has a fixed
+//! A text is known by a 64-bit hash, and is not stored. So a look-up touches one cache line, and the table has a bounded
 //! size whatever the input. The hash has a new random key in each run, so no input can be written to collide. A text
 //! that the table does not hold has less than one chance in 10^14 of being taken for one that it does.
 
@@ -31,16 +31,26 @@ impl Fingerprint {
 const WORDS_IN_SET: usize = 16;
 const FIRST_ID: usize = 8;
 
-/// A cache of up to four times `SETS` ids, in 64 times `SETS` bytes.
+/// A cache starts with this many sets, which fill one page. Mapping all of them would cost more than reading a small file.
+const FIRST_SETS: usize = 64;
+
+/// A cache of up to four times `SETS` ids, in 64 times `SETS` bytes. `SETS` must be a power of two.
 pub struct FingerprintCache<K, const SETS: usize> {
     sets: Slots<WORDS_IN_SET>,
+    insertions: usize,
     key: RandomState,
     id: PhantomData<K>,
 }
 
 impl<K, const SETS: usize> Default for FingerprintCache<K, SETS> {
     fn default() -> Self {
-        FingerprintCache { sets: Slots::new(SETS), key: RandomState::new(), id: PhantomData }
+        const { assert!(SETS.is_power_of_two()) };
+        FingerprintCache {
+            sets: Slots::new(SETS.min(FIRST_SETS)),
+            insertions: 0,
+            key: RandomState::new(),
+            id: PhantomData,
+        }
     }
 }
 
@@ -68,18 +78,19 @@ impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
         Fingerprint(hasher.finish())
     }
 
-    fn set(key: Fingerprint) -> usize {
-        key.0 as usize % SETS
+    #[inline]
+    fn set(&self, key: Fingerprint) -> usize {
+        key.0 as usize & (self.sets.len() - 1)
     }
 
     #[inline]
     pub fn prefetch(&self, key: Fingerprint) {
-        prefetch(self.sets.get(Self::set(key)));
+        prefetch(self.sets.get(self.set(key)));
     }
 
     #[inline(always)]
     pub fn get(&self, key: Fingerprint) -> Option<K> {
-        let set = &self.sets[Self::set(key)];
+        let set = &self.sets[self.set(key)];
         let agree = |half: usize| u32x4::from_array(set.as_chunks().0[half]).simd_eq(u32x4::splat(key.halves()[half]));
         let entry = (agree(0) & agree(1)).to_bitmask().trailing_zeros();
         set[FIRST_ID..FIRST_ID + 4].get(entry as usize).map(|&id| K::from_index(id as usize))
@@ -96,8 +107,13 @@ impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
     }
 
     pub fn insert(&mut self, key: Fingerprint, id: K) {
+        self.insertions += 1;
+        if self.insertions == 4 * FIRST_SETS {
+            self.sets = Slots::new(SETS);
+        }
         let [low, high] = key.halves();
-        for (words, new) in self.sets[Self::set(key)].as_chunks_mut().0.iter_mut().zip([low, high, id.index() as u32]) {
+        let set = self.set(key);
+        for (words, new) in self.sets[set].as_chunks_mut().0.iter_mut().zip([low, high, id.index() as u32]) {
             *words = [new, words[0], words[1], words[2]];
         }
     }

@@ -305,3 +305,25 @@ fn a_leaf_with_no_frame_keeps_its_caller_in_a_program_with_no_unwind_tables() {
     let expected = ["bare", "framed", "roomy"].map(|leaf| format!("app;top;outer;{leaf} {CALLS}\n")).concat();
     assert_eq!(run_in("stackcollapse --symfs .", &recording.bytes, folder.path()).out, expected);
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_program_whose_symbols_the_unwinder_has_read_is_still_checked_for_being_rebuilt() {
+    // With no unwind table, the unwinder looks up where the function starts.
+    let source = ".globl top; .type top, @function; top: nop; ret; .size top, 2\n";
+    let folder = tempfile::tempdir().unwrap();
+    let build = "cc -x assembler - -nostdlib -static -Wl,-e,top,-n,--build-id=none -o app";
+    assert_eq!(run_in(build, source, folder.path()).status, 0);
+    let path = folder.path().join("app");
+    let entry = u64::from_le_bytes(std::fs::read(&path).unwrap()[24..32].try_into().unwrap());
+
+    let event = Event { fields: CHAIN | REGISTERS | STACK, registers: 7 << 6, ..Event::default() };
+    let mut recording = Recording::of(&[event]);
+    recording.architecture("x86_64").exec(1, "app").map(1, 0x400000, path.to_str().unwrap());
+    recording.sample_with(1, &[0, 2, 0, 0x7000, entry + 1, 8, 0, 8]);
+    let line =
+        "cat > data; touch -t 200101010000 app; stackcollapse data; touch -t 200001010000 data; stackcollapse data";
+    let run = run_in(line, &recording.bytes, folder.path());
+    assert_eq!(run.out, "app;top 1\napp;[app] 1\n");
+    assert!(run.err.contains("rebuilt since"), "{}", run.err);
+}
