@@ -4,11 +4,11 @@
 //! user's cache folder, under a name that changes whenever the debug file does.
 
 use std::cmp::Reverse;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, FileTimes};
 use std::io::{self, BufRead, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use object::{CompressedData, CompressionFormat, Object, ObjectSection};
 
@@ -21,6 +21,8 @@ use crate::native::find::{Store, open_regular};
 const MIN_CACHED: u64 = 256 << 10;
 /// Beyond this size, the cache loses the sections that have gone unused for longest.
 const MAX_CACHE_SIZE: u64 = 1 << 30;
+/// Every file in the cache is dated to the start of the year 2000. One with another date has been written to since.
+const SEAL: Duration = Duration::from_secs(946_684_800);
 const CHUNK_SIZE: usize = 128 << 10;
 const RELEASE_STEP: usize = 4 << 20;
 
@@ -45,9 +47,11 @@ pub fn debug_section<'s>(elf: &Elf<'s>, name: &str) -> Result<&'s [u8], Fault> {
 
 /// Returns the cache's file at `path`, and makes it if it is not there. Returns `None` if the cache cannot be written.
 fn cached(path: &Path, packed: CompressedData<'_>, store: &Store) -> Option<Result<File, Fault>> {
-    let is_whole = |file: &File| file.metadata().is_ok_and(|file| file.len() == packed.uncompressed_size);
-    if let Some(file) = open_regular(path).ok().filter(is_whole) {
-        let _ = file.set_modified(SystemTime::now());
+    let sealed = SystemTime::UNIX_EPOCH + SEAL;
+    let just_used = FileTimes::new().set_accessed(SystemTime::now()).set_modified(sealed);
+    let is_intact = |file: fs::Metadata| file.len() == packed.uncompressed_size && file.modified().ok() == Some(sealed);
+    if let Some(file) = open_regular(path).ok().filter(|file| file.metadata().is_ok_and(is_intact)) {
+        let _ = file.set_times(just_used);
         return Some(Ok(file));
     }
     make_room(path.parent()?, packed.uncompressed_size).ok()?;
@@ -56,7 +60,7 @@ fn cached(path: &Path, packed: CompressedData<'_>, store: &Store) -> Option<Resu
         Err(Fault::NoRoom) => return None,
         Err(fault) => return Some(Err(fault)),
         // The contents serve this run even if they cannot be kept.
-        Ok(()) => _ = replacement.commit(),
+        Ok(()) => _ = file.set_times(just_used).and_then(|()| replacement.commit()),
     }
     Some(Ok(file))
 }
@@ -81,7 +85,7 @@ fn make_room(folder: &Path, needed: u64) -> io::Result<()> {
     let entries = fs::read_dir(folder)?.filter_map(|entry| {
         let entry = entry.ok()?;
         let file = entry.metadata().ok()?;
-        Some((Reverse(file.modified().ok()?), file.len(), entry.path()))
+        Some((Reverse(file.accessed().ok()?), file.len(), entry.path()))
     });
     let mut newest_first = Vec::from_iter(entries);
     newest_first.sort_unstable();
