@@ -228,6 +228,13 @@ fn a_timeline_has_each_thread_s_samples_in_order_and_its_pauses() {
 }
 
 #[test]
+fn a_timelines_pauses_weigh_nothing_when_it_is_read_back() {
+    let total = |line: &str| json(&format!("{line} | fold-top --to json"), TAKING_TURNS)["total"].clone();
+    assert_eq!(total("fold-export --timeline --to speedscope"), total("cat"));
+    assert_ne!(total("fold-export --timeline --to speedscope | sed s/stackpipe/another/"), total("cat"));
+}
+
+#[test]
 fn a_merged_export_says_that_it_is_no_timeline() {
     says("fold-export --to speedscope", TAKING_TURNS, 0, "--timeline keeps that");
     assert_eq!(run("fold-export --to speedscope", "a;b 1\n").err, "");

@@ -68,6 +68,8 @@ struct Profile {
 
 #[derive(Default)]
 struct File {
+    /// Whether `fold-export` wrote the file. An empty stack is then a stretch of its timeline with no sample.
+    is_own_export: bool,
     frames: Vec<FrameId>,
     /// dotnet-trace's pseudo-frames for a kind of sample, each with its value for the label `code`.
     sample_kinds: Vec<(Slot, &'static [u8])>,
@@ -98,6 +100,10 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     let mut json = json::Reader::new(input);
     json.each_member(|key, json| match key {
         b"shared" => file.read_shared(json, emit),
+        b"exporter" => {
+            file.is_own_export = json.value()? == br#""stackpipe""#;
+            Ok(())
+        }
         b"profiles" => json.each_item(|json| file.read_profile(json, emit)),
         _ => json.skip_value(),
     })?;
@@ -227,6 +233,9 @@ impl File {
                 let Some(metric) = metric else { continue };
                 let tally = Tally::sampled(Weight::from_bytes(weight?), profile.is_even.into());
                 let mut node = NodeId::from_bytes(node?);
+                if self.is_own_export && self.tree.frame(node) == UNKNOWN {
+                    continue;
+                }
                 let mut labels = labels;
                 if let Some(&(_, kind)) = self.sample_kinds.iter().find(|&&(slot, _)| slot == self.tree.frame(node))
                     && self.tree.parent(node) != NodeId::ROOT
