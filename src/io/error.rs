@@ -262,6 +262,8 @@ struct Note {
     /// What a note on a whole file is about. Other files with a note on the same topic are only named.
     topic: Option<String>,
     other_files: IndexSet<String>,
+    /// Whether the note of any of those files had other figures.
+    figures_differ: bool,
 }
 
 impl Note {
@@ -273,7 +275,8 @@ impl Note {
             if let more @ 1.. = self.other_files.len().saturating_sub(MAX_NAMED) {
                 files += &format!(" and {}", counted(more, "more file"));
             }
-            message.place = message.place.map(|first| format!("{first} (and likewise {files})"));
+            let caveat = if self.figures_differ { ", with other figures" } else { "" };
+            message.place = message.place.map(|first| format!("{first} (and likewise {files}{caveat})"));
         }
         message
     }
@@ -339,7 +342,10 @@ impl Log {
     pub fn note_on_topic(&mut self, topic: String, message: Message) {
         match self.notes.iter_mut().find(|note| note.topic.as_ref() == Some(&topic)) {
             Some(note) if note.message.place.as_ref() == Some(&self.file) => {}
-            Some(note) => _ = note.other_files.insert(self.file.clone()),
+            Some(note) => {
+                note.other_files.insert(self.file.clone());
+                note.figures_differ |= note.message.cause != message.cause;
+            }
             None => self.add_note(Message { place: Some(self.file.clone()), ..message }, Some(topic)),
         }
     }
@@ -348,7 +354,7 @@ impl Log {
         if self.notes.len() == MAX_NOTES {
             self.unlisted += 1;
         } else if self.notes.iter().all(|note| note.message != message) {
-            self.notes.push(Note { message, topic, other_files: IndexSet::new() });
+            self.notes.push(Note { message, topic, other_files: IndexSet::new(), figures_differ: false });
         }
     }
 

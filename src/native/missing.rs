@@ -128,9 +128,10 @@ fn explain(cause: MissingSymbols) -> (&'static str, Advice) {
             ("stripped", "install the debug symbols (a -dbg, -dbgsym or -debuginfo package)".into())
         }
         MissingSymbols::StrippedGo => ("stripped", "build Go programs without -ldflags=-s".into()),
-        MissingSymbols::NoJitMap => {
-            ("no JIT map", "have the runtime write its map, as `node --perf-basic-prof` does".into())
-        }
+        MissingSymbols::NoJitMap => (
+            "no JIT map",
+            "have the runtime write its map, with `node --perf-basic-prof` or `jcmd PID Compiler.perfmap`".into(),
+        ),
         MissingSymbols::NoKallsyms => ("no kernel addresses", Advice::GiveKallsyms),
     }
 }

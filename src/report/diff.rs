@@ -154,9 +154,10 @@ impl Diff<'_> {
     }
 
     pub(super) fn weight_table(&self, limit: usize, format: WeightFormat<'_>) -> Table<'_> {
-        let margin = self.sides.is_tested().then_some("margin");
-        let [before, after, change] = ["before", "after", "change"].map(|name| format.header(name));
-        let headers = [&*before, &after, &change].into_iter().chain(margin).chain(["change%", "with callees", "name"]);
+        let [before, after, change, margin, with_callees] =
+            ["before", "after", "change", "margin", "with callees"].map(|name| format.header(name));
+        let margin = self.sides.is_tested().then_some(&*margin);
+        let headers = [&*before, &after, &change].into_iter().chain(margin).chain(["change%", &with_callees, "name"]);
         let mut table = Table::new(headers);
         let least = if self.sides.is_tested() { MIN_CHANGE * totals(self.profile)[0].to_f64() } else { 0.0 };
         let is_real = |change: &&Change| !change.own_weight.is_noise() && change.own_weight.change.abs() >= least;

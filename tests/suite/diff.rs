@@ -181,3 +181,12 @@ fn memory_in_any_format_is_compared_by_its_growth() {
     assert_eq!(report["rows"][0]["name"], "work");
     assert_eq!(report["rows"][0]["self_weight_change"], 100);
 }
+
+#[test]
+fn every_raw_column_of_a_table_of_weights_names_the_unit() {
+    let sides = "--before $S/indexer.perf.gz --after $S/indexer-slower.perf.gz";
+    let table = ok(&format!("fold-diff --to table --unit raw {sides}"), "");
+    for heading in ["before", "after", "change", "margin", "with callees"] {
+        assert!(table.contains(&format!("{heading} (ns)")), "{table}");
+    }
+}

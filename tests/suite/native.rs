@@ -245,10 +245,12 @@ fn unpacked_dwarf_is_cached_until_its_file_changes() {
     shows(&format!("XDG_CACHE_HOME=$PWD/app {collapse}"), &recording, early);
     shows(&format!("{collapse}; {count}; stat -c %a cache/stackpipe"), &recording, &format!("{early}1\n700\n"));
 
-    // A second run reads the cache, as damage to it shows. An entry that is cut short is made again.
+    // An entry that has been written to is made again. One whose date hides that shows that a second run reads the cache.
     let damage = "size=$(stat -c %s cache/stackpipe/*); truncate -s 0 cache/stackpipe/*; truncate -s $size cache/*/*";
-    shows(&format!("{damage}; {collapse} -q"), &recording, "app;outer 1\n");
-    shows(&format!("truncate -s 100 cache/stackpipe/*; {collapse}"), &recording, early);
+    let hide = "touch -d @946684800 cache/stackpipe/*";
+    shows(&format!("{damage}; {collapse}"), &recording, early);
+    shows(&format!("{damage}; {hide}; {collapse} -q"), &recording, "app;outer 1\n");
+    shows(&format!("truncate -s 100 cache/stackpipe/*; {hide}; {collapse}"), &recording, early);
 
     // The new build has a file of its own, for which the old and unused one makes room.
     let recording = build_with_packed_dwarf("later", folder.path());
@@ -264,6 +266,17 @@ fn missing_symbols_are_noted_once_for_all_files_and_with_the_flag_that_parts_the
     assert!(noted.err.starts_with("stackcollapse: a (and likewise b, c, d and 2 more files): symbols are missing"));
     assert!(noted.err.contains("--addrs keeps them apart"));
     assert!(!run("stackcollapse --addrs", &recording).err.contains("--addrs"));
+}
+
+#[test]
+fn a_note_for_several_files_says_when_its_shares_are_only_those_of_the_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut recording = Recording::with_chains();
+    recording.exec(1, "app").map(1, 0x1000, "/gone/postgres").sample(1, &[IN_USER, 0x1100]);
+    std::fs::write(folder.path().join("a"), &recording.bytes).unwrap();
+    std::fs::write(folder.path().join("b"), &recording.sample(1, &[IN_USER, 0x7000_0000]).bytes).unwrap();
+    let notes = run_in("stackcollapse b a", "", folder.path()).err;
+    assert!(notes.starts_with("stackcollapse: b (and likewise a, with other figures): ") && notes.contains("(50.0%"));
 }
 
 /// After enough calls the module's frame pointers are trusted, which must lose no caller of a function that has none.
@@ -309,8 +322,9 @@ fn a_leaf_with_no_frame_keeps_its_caller_in_a_program_with_no_unwind_tables() {
 #[test]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn a_program_whose_symbols_the_unwinder_has_read_is_still_checked_for_being_rebuilt() {
-    // With no unwind table, the unwinder looks up where the function starts.
-    let source = ".globl top; .type top, @function; top: nop; ret; .size top, 2\n";
+    // The unwinder looks up the outermost frame of a Go program, and one that is rewritten in place keeps its inode.
+    let source =
+        ".globl top; .type top, @function; top: nop; ret; .size top, 2; .section .note.go.buildid, \"a\"; .quad 0, 0\n";
     let folder = tempfile::tempdir().unwrap();
     let build = "cc -x assembler - -nostdlib -static -Wl,-e,top,-n,--build-id=none -o app";
     assert_eq!(run_in(build, source, folder.path()).status, 0);
@@ -319,11 +333,11 @@ fn a_program_whose_symbols_the_unwinder_has_read_is_still_checked_for_being_rebu
 
     let event = Event { fields: CHAIN | REGISTERS | STACK, registers: 7 << 6, ..Event::default() };
     let mut recording = Recording::of(&[event]);
-    recording.architecture("x86_64").exec(1, "app").map(1, 0x400000, path.to_str().unwrap());
+    let inode = std::os::unix::fs::MetadataExt::ino(&path.metadata().unwrap());
+    recording.architecture("x86_64").exec(1, "app").map_inode(1, 0x400000, inode, path.to_str().unwrap());
     recording.sample_with(1, &[0, 2, 0, 0x7000, entry + 1, 8, 0, 8]);
-    let line =
-        "cat > data; touch -t 200101010000 app; stackcollapse data; touch -t 200001010000 data; stackcollapse data";
+    let line = "cat > data; stackcollapse data; touch -d '1 hour' app; stackcollapse data";
     let run = run_in(line, &recording.bytes, folder.path());
-    assert_eq!(run.out, "app;top 1\napp;[app] 1\n");
+    assert_eq!(Vec::from_iter(run.out.lines().filter_map(|line| line.rsplit(';').next())), ["top 1", "[app] 1"]);
     assert!(run.err.contains("rebuilt since"), "{}", run.err);
 }
