@@ -183,6 +183,11 @@ def beside_earlier(rows: list[Row], folder: Path) -> list[Row]:
     ]
 
 
+def median_peak(first: float, command: list[str], feed: str | None) -> float:
+    """Measures the peak twice more, since that of a small run moves by several percent."""
+    return sorted([first, *(peak_and_output(command, feed)[0] for _ in range(2))])[1]
+
+
 def measure(row: Row, runs: int) -> bool:
     """Prints the row, and gives whether the outputs agree."""
     sides = [shlex.split(row.ours), shlex.split(row.peer)]
@@ -197,11 +202,14 @@ def measure(row: Row, runs: int) -> bool:
         for side, taken in zip(sides, times):
             if turn < 2 or taken[0][1] < SLOW_SECONDS:
                 taken.append(run_once(side, row.feed))
+    our_peak = median_peak(our_peak, sides[0], row.feed)
+    if times[1][0][1] < SLOW_SECONDS:
+        peer_peak = median_peak(peer_peak, sides[1], row.feed)
     bests = ([min(column) for column in zip(*taken)] for taken in times)
     (our_cpu, our_wall), (peer_cpu, peer_wall), (floor_cpu, _) = bests
     peer = r" \| ".join(Path(program).name for program in programs(row.peer))
-    figures = f"{our_cpu * 1000:.0f} ms | {our_cpu / floor_cpu:.1f} | {our_peak:.0f} MiB | {peer}"
-    ratios = f"{peer_cpu / our_cpu:.2f} | {peer_wall / our_wall:.2f} | {peer_peak:.0f} MiB"
+    figures = f"{our_cpu * 1000:.0f} ms | {our_cpu / floor_cpu:.1f} | {our_peak:.1f} MiB | {peer}"
+    ratios = f"{peer_cpu / our_cpu:.2f} | {peer_wall / our_wall:.2f} | {peer_peak:.1f} MiB"
     verdict = "" if row.essence is None else "agree" if agrees else "DIFFER"
     print(f"| {row.name} | {figures} | {ratios} | {verdict} |", flush=True)
     return agrees
