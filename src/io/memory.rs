@@ -36,7 +36,7 @@ pub fn map_large_blocks() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: these calls only set thresholds, and no other thread has been started yet.
     unsafe {
-        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 256 << 10);
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 160 << 10);
         nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 1 << 20);
     }
 }

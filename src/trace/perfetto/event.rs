@@ -19,8 +19,11 @@ pub struct Interned {
     /// The strings with the ids 1, 2, 3 and so on, which is how writers count. Hashing these too makes `trace-top` 4%
     /// slower.
     in_order: Vec<Box<[u8]>>,
-    others: HashMap<u64, Box<[u8]>>,
+    /// Few tables need this, and each of a trace's hundreds of sequences has a dozen of them.
+    others: Option<Box<TextsById>>,
 }
+
+type TextsById = HashMap<u64, Box<[u8]>>;
 
 impl Interned {
     pub fn insert(&mut self, id: u64, text: &[u8]) -> Result<()> {
@@ -31,7 +34,7 @@ impl Interned {
         match self.in_order.get_mut(index) {
             Some(known) => *known = text.into(),
             None => {
-                NAMES.reserve_entry(&mut self.others)?.insert(id, text.into());
+                NAMES.reserve_entry(self.others.get_or_insert_default())?.insert(id, text.into());
             }
         }
         Ok(())
@@ -39,7 +42,7 @@ impl Interned {
 
     #[inline]
     pub fn get(&self, id: u64) -> Option<&[u8]> {
-        self.in_order.get(id.wrapping_sub(1) as usize).or_else(|| self.others.get(&id)).map(|text| &**text)
+        self.in_order.get(id.wrapping_sub(1) as usize).or_else(|| self.others.as_ref()?.get(&id)).map(|text| &**text)
     }
 }
 

@@ -155,7 +155,8 @@ pub struct Counter {
 #[derive(Default)]
 pub struct Tracks {
     pub machine: u32,
-    pub by_uuid: HashMap<u64, Track>,
+    /// The tracks are boxed, since a table of them has more empty slots than full ones after it has grown.
+    pub by_uuid: HashMap<u64, Box<Track>>,
     /// The pid of each thread, by tid.
     pub pids: HashMap<i64, i64>,
     /// For each tid, the first process whose track events used it.
@@ -202,9 +203,9 @@ impl Tracks {
     fn lineage(&self, uuid: u64) -> impl Iterator<Item = Option<&Track>> {
         let parent_of = |track: &Option<&Track>| {
             let parent = track.filter(|track| !track.is_owner)?.parent?;
-            Some(self.by_uuid.get(&parent))
+            Some(self.by_uuid.get(&parent).map(Box::as_ref))
         };
-        std::iter::successors(Some(self.by_uuid.get(&uuid)), parent_of).take(MAX_ANCESTORS)
+        std::iter::successors(Some(self.by_uuid.get(&uuid).map(Box::as_ref)), parent_of).take(MAX_ANCESTORS)
     }
 
     /// Whether a track's descriptor has been seen, and with `with_ancestors` those of its ancestors too.
