@@ -17,7 +17,9 @@ pub struct Folding<'a> {
 }
 
 pub enum Merging {
+    /// All equal stacks become one line.
     All { order: Order, min: Option<Threshold> },
+    /// Under `--no-merge`, the samples stay in order, and only equal stacks in a row become one line.
     Neighbours,
 }
 

@@ -1,4 +1,4 @@
-//! Groups frames by name, function, file or module. Every `--by`, in every tool, is one such grouping.
+//! Groups frames by name, function, file or module. Every `--by` of a profile tool is one such grouping.
 
 use std::borrow::Cow;
 

@@ -134,10 +134,10 @@ impl<'a> Emitter<'a> {
         let requirements = stages.requirements;
         let select = &stages.select;
         let needs = ReaderRequirements {
-            modules: naming.modules || naming.notes_modules || requirements.frames >= FrameDetail::Origins,
+            modules: naming.modules || naming.records_modules || requirements.frames >= FrameDetail::Origins,
             positions: naming.lines || requirements.frames >= FrameDetail::Origins,
             exact_lines: requirements.frames == FrameDetail::Lines,
-            // A position in a frame's text is the instruction's in every tool.
+            // Under `--lines` a frame shows the line of its instruction, and not that of the call of an inlined function.
             call_positions: requirements.frames == FrameDetail::Lines && !naming.lines,
             addresses: naming.addresses,
             inlined: naming.inlined.or(requirements.inlined.then_some(true)),

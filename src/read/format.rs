@@ -24,6 +24,7 @@ pub enum Reader {
     Samples(ReadSamples),
     /// Reads a thread dump that is lines of text, and so may come inside a log.
     Threads(ThreadReader),
+    /// Reads a thread dump that must be the whole input, such as one in JSON.
     ThreadDocument(Runtime, ReadThreads),
     /// Reads a profile that may also be a thread dump, as pprof's profile of goroutines is.
     SamplesOrThreads(ReadSamples, Runtime, ReadThreads),

@@ -57,8 +57,8 @@ impl Loader {
         threads: usize,
     ) -> Loader {
         // Whether a wait is for work depends on which of its frames are a library's.
-        let notes_modules = requirements.modules || selection.skip_idle;
-        let namer = Namer::new(Naming { detail: requirements.frames, notes_modules, ..naming });
+        let records_modules = requirements.modules || selection.skip_idle;
+        let namer = Namer::new(Naming { detail: requirements.frames, records_modules, ..naming });
         let select =
             Select::new(Selection { detail: requirements.frames, all_metrics: requirements.all_metrics, ..selection });
         let stages = Stages {

@@ -1,8 +1,9 @@
 //! The sink that merges equal stacks into a tree, and runs the steps once for each distinct stack.
 //!
 //! Samples whose stacks are scattered over the tree are gathered in batches. Once the tree is large, a helper
-//! thread takes over the tree and the collector, and adds each batch while the reader fills the next. The batches are
-//! added in order, so the result does not depend on which thread adds them.
+//! thread takes over the tree and the collector, and adds each batch while the reader fills the next. That needs a
+//! collector that does not read the tables, and no steps. The batches are added in order, so the result does not
+//! depend on which thread adds them.
 
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};

@@ -16,7 +16,7 @@ pub struct Naming {
     pub modules: bool,
     pub detail: FrameDetail,
     /// Record the module of each frame, even where frames are only names.
-    pub notes_modules: bool,
+    pub records_modules: bool,
 }
 
 id_type!(PrintedId);
@@ -182,7 +182,7 @@ impl Naming {
     }
 
     fn note_module(&self, frames: &mut Frames, frame: FrameId, module: &[u8]) -> Result<FrameId> {
-        if self.notes_modules && !module.is_empty() {
+        if self.records_modules && !module.is_empty() {
             frames.record_module(frame, basename(module))?;
         }
         Ok(frame)

@@ -1,4 +1,4 @@
-//! Extracts a thread dump from the log that it was written to. All readers of text dumps get their lines from here.
+//! Extracts a thread dump from the log that it was written to. Every `Reader::Threads` gets its lines from here.
 //!
 //! ```text
 //! Apr 09 08:15:02 host app[640]: goroutine 7 [select]:
