@@ -6,9 +6,11 @@ mod support;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::thread;
 
 use fastrand::Rng;
 use libtest_mimic::{Arguments, Trial};
@@ -85,6 +87,37 @@ fn run_tool(tool: &str, arguments: &[&str], input: &[u8]) -> Run {
     Run::from(child.wait_with_output().unwrap())
 }
 
+/// Collapses the first `length` bytes of a fixture. That is done within this process, and for some lengths by the
+/// program too, which must give the same.
+fn collapse_cut(fixture: &Fixture, length: usize) -> Run {
+    let (arguments, input) = (["--from", &fixture.format], &fixture.bytes[..length]);
+    let run = collapse_here(&arguments, input);
+    if length.is_multiple_of(97) {
+        assert_eq!(run, run_tool("stackcollapse", &arguments, input));
+    }
+    run
+}
+
+fn collapse_here(arguments: &[&str], input: &[u8]) -> Run {
+    let ((stdin, mut to_stdin), (mut from_stdout, stdout)) = (io::pipe().unwrap(), io::pipe().unwrap());
+    let [input_path, output_path] = [stdin.as_raw_fd(), stdout.as_raw_fd()].map(|number| format!("/dev/fd/{number}"));
+    let command_line = [&["stackcollapse", &input_path, "-o", &output_path], arguments].concat();
+    let mut bytes = Vec::new();
+    let outcome = thread::scope(|scope| {
+        scope.spawn(|| {
+            // The tool may rightly stop reading.
+            let _ = to_stdin.write_all(input);
+            drop(to_stdin);
+            from_stdout.read_to_end(&mut bytes).unwrap()
+        });
+        // The other thread ends once these are closed, even if the tool panics.
+        let _ends = (stdin, stdout);
+        stackpipe::cli::stackcollapse::run(command_line.into_iter().map(Into::into).collect())
+    });
+    let err = String::from_utf8_lossy(&outcome.stderr).replace(&input_path, "stdin");
+    Run { status: outcome.status.into(), out: String::from_utf8_lossy(&bytes).into(), bytes, err }
+}
+
 fn is_recognised_and_read(fixture: &Fixture) {
     assert_eq!(ok("stackcollapse --strict", &fixture.bytes), fixture.answer);
     assert_eq!(ok(&format!("stackcollapse --from {}", fixture.format), &fixture.bytes), fixture.answer);
@@ -127,11 +160,10 @@ fn weight(folded: &str) -> u128 {
 }
 
 fn cut_at_any_byte_invents_nothing_in_silence(fixture: &Fixture) {
-    let collapse = |bytes| run_tool("stackcollapse", &["--from", &fixture.format], bytes);
-    let usual_notes = collapse(&fixture.bytes).err;
+    let usual_notes = collapse_cut(fixture, fixture.bytes.len()).err;
     let stacks: BTreeSet<&str> = parse_folded(&fixture.answer).into_iter().map(|(stack, _)| stack).collect();
     for length in 1..fixture.bytes.len() {
-        let run = collapse(&fixture.bytes[..length]);
+        let run = collapse_cut(fixture, length);
         let (kept, lost) = fixture.bytes.split_at(length);
         let about = format!("{}{} from\n{}<cut>", run.out, run.err, String::from_utf8_lossy(kept));
         assert!(run.status == 0 || run.status == 1 && run.err.contains("stdin"), "{about}");
@@ -151,7 +183,7 @@ fn cut_at_any_byte_invents_nothing_in_silence(fixture: &Fixture) {
 fn cut_at_any_byte_is_refused(fixture: &Fixture) {
     let whole = if fixture.bytes.ends_with(b"\n") { fixture.bytes.trim_ascii_end().len() } else { fixture.bytes.len() };
     for length in (1..whole).step_by(1 + whole / 1000) {
-        let run = run_tool("stackcollapse", &["--from", &fixture.format], &fixture.bytes[..length]);
+        let run = collapse_cut(fixture, length);
         let is_refused = run.status == 1 && run.err.contains("stdin") && run.out.is_empty();
         // A core that is cut short still has its threads.
         let is_noted = fixture.format == "core" && run.err.contains("cut off");

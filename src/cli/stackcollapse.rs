@@ -1,5 +1,6 @@
 //! `stackcollapse`
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Parser};
@@ -8,7 +9,7 @@ use super::common::Common;
 use super::flags::NoMergeFlag;
 use super::folding::{Folding, Merging};
 use super::read_flags::ReadFlags;
-use super::tool::{self, Tool};
+use super::tool::{self, Outcome, Tool};
 use crate::io::{Log, Result};
 use crate::read::FORMATS;
 use crate::transform::Steps;
@@ -38,6 +39,12 @@ struct Stackcollapse {
 /// Runs the tool on the process's arguments.
 pub fn main() -> ExitCode {
     tool::main::<Stackcollapse>()
+}
+
+/// Runs the tool within the caller's process. The tests that cut each input at every byte would otherwise spend most of
+/// their time in starting it.
+pub fn run(command_line: Vec<OsString>) -> Outcome {
+    tool::run::<Stackcollapse>(command_line)
 }
 
 impl Tool for Stackcollapse {

@@ -1,5 +1,7 @@
 //! What every `main` does: parse, run, print the notes, and choose the exit status.
 
+use std::env;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
@@ -29,15 +31,30 @@ pub trait Tool: Parser {
     fn run(&self, matches: &ArgMatches, log: &mut Log) -> Result<()>;
 }
 
+/// How a run ends.
+pub struct Outcome {
+    pub status: u8,
+    pub stderr: Vec<u8>,
+}
+
 pub fn main<T: Tool>() -> ExitCode {
     memory::map_large_blocks();
+    let Outcome { status, stderr } = run::<T>(env::args_os().collect());
+    // A full or closed stderr must not change the result.
+    let _ = io::stderr().write_all(&stderr);
+    ExitCode::from(status)
+}
+
+/// Runs a command line, whose first word is the tool's name. A request for help, or a flag that cannot be parsed, ends
+/// the process.
+pub fn run<T: Tool>(command_line: Vec<OsString>) -> Outcome {
     // The examples are part of the template, where no line is wrapped, so that they can be pasted.
     let template =
         format!("{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{{all-args}}\n\nExamples:\n{}", T::EXAMPLES);
     let mut command = T::command().version(env!("CARGO_PKG_VERSION")).help_template(template);
     memory::set_tool_name(command.get_name());
     command = command.max_term_width(110).args_override_self(true);
-    let matches = command.get_matches_mut();
+    let matches = command.try_get_matches_from_mut(command_line).unwrap_or_else(|error| error.exit());
     let tool = T::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut command).exit());
     let common = tool.common();
     if let Some(factor) = common.raise_limits {
@@ -47,21 +64,18 @@ pub fn main<T: Tool>() -> ExitCode {
     let result = match common.generate {
         Some(kind) => generate(kind, &mut command, T::EXAMPLES),
         None if tool.lacks_input() && io::stdin().is_terminal() => {
-            let _ = write!(io::stderr(), "{}", command.render_help());
-            return ExitCode::from(2);
+            return Outcome { status: 2, stderr: command.render_help().to_string().into() };
         }
         None => tool.run(&matches, &mut log),
     };
     let status = match result.as_ref().map_err(Error::kind) {
         Ok(()) => 0,
-        Err(ErrorKind::ClosedPipe) => return ExitCode::SUCCESS,
+        Err(ErrorKind::ClosedPipe) => return Outcome { status: 0, stderr: Vec::new() },
         Err(ErrorKind::Failed | ErrorKind::CutOff) => 1,
         Err(ErrorKind::Usage) => 2,
         Err(ErrorKind::CheckFailed) => 3,
     };
-    // A full or closed stderr must not change the result.
-    let _ = io::stderr().write_all(&stderr_text(&command, common, &log, result.err()));
-    ExitCode::from(status)
+    Outcome { status, stderr: stderr_text(&command, common, &log, result.err()) }
 }
 
 /// Returns the notes, the counts and the error, in that order. Notes are left out where there is no room for all.

@@ -413,10 +413,11 @@ impl Input {
     }
 }
 
-/// Makes a buffer at least `length` long. A new one comes zeroed from the system, so a short input touches few pages.
+/// Makes a buffer at least `length` long. It comes zeroed from the system, so only the pages that are filled get touched.
 fn grow(buffer: &mut Vec<u8>, length: usize) {
-    if buffer.is_empty() {
-        *buffer = vec![0; length];
+    if buffer.len() < length {
+        let mut larger = vec![0; length];
+        larger[..buffer.len()].copy_from_slice(buffer);
+        *buffer = larger;
     }
-    buffer.resize(buffer.len().max(length), 0);
 }

@@ -22,7 +22,7 @@ pub fn binary(tool: &str) -> PathBuf {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Run {
     pub status: i32,
     pub bytes: Vec<u8>,
