@@ -18,7 +18,6 @@ mod profile;
 mod proto;
 mod read;
 mod report;
-mod simd;
 mod symbol;
 mod trace;
 mod transform;

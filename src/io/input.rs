@@ -12,11 +12,11 @@ use std::time::SystemTime;
 use std::{io, mem};
 
 use memchr::memchr;
+use stackpipe_simd::find_near;
 
 use super::file::PlainFile;
 use super::source::ReadAhead;
 use super::{Error, ErrorKind, Position, ProgressMeter, Result};
-use crate::simd::find_near;
 
 /// The buffer is small enough to stay in a core's cache between the kernel's copy and our scan.
 const BUFFER_SIZE: usize = 128 << 10;

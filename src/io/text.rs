@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use bstr::ByteSlice;
-
-use crate::simd::{find_either, find_text};
+use stackpipe_simd::{find_either, find_text, leading_printable};
 
 pub fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
@@ -115,19 +114,32 @@ pub fn reorders_text(character: char) -> bool {
 
 /// Escapes control characters, so that input cannot drive a terminal. Bytes that are not UTF-8 are left as they are.
 pub fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.iter().any(|&byte| byte.is_ascii_control() || matches!(byte, 0xc2 | 0xd8 | 0xe2)) {
+    let mut escaped = Vec::new();
+    let mut copied = 0;
+    let mut at = leading_printable(text);
+    while at < text.len() {
+        let (character, length) = bstr::decode_utf8(&text[at..]);
+        if let Some(escape) = character.and_then(escape_of) {
+            escaped.extend_from_slice(&text[copied..at]);
+            escaped.extend_from_slice(escape.as_bytes());
+            copied = at + length;
+        }
+        at += length + leading_printable(&text[at + length..]);
+    }
+    if copied == 0 {
         return Cow::Borrowed(text);
     }
-    let mut escaped = Vec::with_capacity(text.len() + 8);
-    for (start, end, character) in text.char_indices() {
-        match character {
-            '\t' => escaped.extend(b"\\t"),
-            _ if character.is_control() => escaped.extend(format!("\\x{:02x}", u32::from(character)).bytes()),
-            _ if reorders_text(character) => escaped.extend(format!("\\u{:04x}", u32::from(character)).bytes()),
-            _ => escaped.extend(&text[start..end]),
-        }
-    }
+    escaped.extend_from_slice(&text[copied..]);
     Cow::Owned(escaped)
+}
+
+fn escape_of(character: char) -> Option<String> {
+    match character {
+        '\t' => Some("\\t".into()),
+        _ if character.is_control() => Some(format!("\\x{:02x}", u32::from(character))),
+        _ if reorders_text(character) => Some(format!("\\u{:04x}", u32::from(character))),
+        _ => None,
+    }
 }
 
 /// Converts input to a string that is safe to send to a terminal.

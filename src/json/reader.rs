@@ -1,5 +1,7 @@
 //! Reads a JSON document as it arrives, holding one value at a time.
 
+use stackpipe_simd::{Shape, ShapeHasher, StringScanner, find_text};
+
 use super::scan::closer_of;
 use super::scan::last_string_value;
 use super::scan::{
@@ -7,7 +9,6 @@ use super::scan::{
     repair, skip_space, text_of,
 };
 use crate::io::{Error, ErrorKind, Input, Log, Position, Result};
-use crate::simd::{Shape, ShapeHasher, StringScanner, find_text};
 
 /// A shorter string is buffered whole, since one invalid escape at its end turns all its backslashes into plain text.
 const MIN_STREAMED_STRING: usize = 1 << 20;

@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use bstr::BString;
+use stackpipe_simd::{StringScanner, leading_digits};
 
 use crate::io::{Error, Result};
-use crate::simd::{StringScanner, leading_digits};
 
 pub const MAX_NESTING: usize = 1024;
 pub const TOO_DEEP: &str = "nesting is deeper than the limit of 1,024";

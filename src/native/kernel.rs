@@ -17,11 +17,11 @@ use std::path::Path;
 
 use ahash::HashMap;
 use bstr::ByteSlice;
+use stackpipe_simd::{find_either, find_near};
 
 use super::find::{Store, SymbolSearch, open_regular};
 use crate::io::text::{first_word, parse_hex};
 use crate::io::{Error, Result, Source};
-use crate::simd::{find_either, find_near};
 
 /// What a recording says about its kernel. An empty field means that the value is not known.
 #[derive(Default)]

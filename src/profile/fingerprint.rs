@@ -8,12 +8,11 @@ use std::hash::{BuildHasher, Hasher};
 use std::marker::PhantomData;
 
 use ahash::RandomState;
-use wide::u32x4;
+use stackpipe_simd::{find_in_four, prefetch};
 
 use super::Id;
 use crate::io::Result;
 use crate::io::memory::Slots;
-use crate::simd::prefetch;
 
 /// The hash of a text. It is valid only for the cache that computed it.
 #[derive(Clone, Copy, Default)]
@@ -91,9 +90,8 @@ impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
     #[inline(always)]
     pub fn get(&self, key: Fingerprint) -> Option<K> {
         let set = &self.sets[self.set(key)];
-        let agree = |half: usize| u32x4::from_array(set.as_chunks().0[half]).simd_eq(u32x4::splat(key.halves()[half]));
-        let entry = (agree(0) & agree(1)).to_bitmask().trailing_zeros();
-        set[FIRST_ID..FIRST_ID + 4].get(entry as usize).map(|&id| K::from_index(id as usize))
+        let entry = find_in_four(key.0, [set[0], set[1], set[2], set[3]], [set[4], set[5], set[6], set[7]]);
+        set[FIRST_ID..FIRST_ID + 4].get(entry).map(|&id| K::from_index(id as usize))
     }
 
     #[inline]

@@ -4,12 +4,12 @@ use std::cmp::Ordering;
 use std::ops::Deref;
 
 use ahash::RandomState;
+use stackpipe_simd::prefetch;
 
 use super::{FrameId, Id, IdVec, id_type};
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
 use crate::io::memory::Slots;
-use crate::simd::prefetch;
 
 id_type! {
     /// One stack of a tree. A node's id is greater than its parent's.

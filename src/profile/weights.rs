@@ -2,6 +2,7 @@
 
 use ahash::{HashMap, RandomState};
 use indexmap::IndexMap;
+use stackpipe_simd::prefetch;
 
 use super::{
     Collector, ColumnId, FinishedTree, FrameId, GroupedTree, Id, IdVec, LabelSetId, MetricId, NodeId, Sample, Scale,
@@ -9,7 +10,6 @@ use super::{
 };
 use crate::io::Result;
 use crate::io::limits::TREE_NODES;
-use crate::simd::prefetch;
 
 id_type! {
     /// Rows are numbered from 0, in the order in which they were first seen.

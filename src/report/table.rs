@@ -175,28 +175,34 @@ const MAX_INDENT: usize = 32;
 
 pub struct TreeLines {
     theme: Theme,
-    /// For each ancestor of the current row but the top one, whether it was the last of its siblings.
-    last: Vec<bool>,
+    /// The lines that pass the current row, from its ancestors but the top one to their later siblings.
+    passing: String,
+    /// Where each of those ancestors' part of `passing` starts.
+    starts: Vec<usize>,
 }
 
 impl TreeLines {
     pub fn new(theme: Theme) -> TreeLines {
-        TreeLines { theme, last: Vec::new() }
+        TreeLines { theme, passing: String::new(), starts: Vec::new() }
     }
 
     /// Moves to the next row in depth-first order. Returns the text before its first line, and the text before any
     /// further lines.
     pub fn enter(&mut self, depth: usize, is_last: bool) -> (String, String) {
-        self.last.truncate(depth.saturating_sub(1));
+        if let Some(start) = self.starts.drain(depth.saturating_sub(1).min(self.starts.len())..).next() {
+            self.passing.truncate(start);
+        }
         if depth == 0 {
             return Default::default();
         }
-        let passing = |last: bool| if last { "  " } else { self.theme.glyph("│ ", "| ") };
-        let above: String = self.last.iter().take(MAX_INDENT).map(|&last| passing(last)).collect();
         let joint = if is_last { self.theme.glyph("└ ", "` ") } else { self.theme.glyph("├ ", "+ ") };
-        let level = if self.last.len() > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
-        let lines = (format!("{above}{joint}{level}"), above + passing(is_last));
-        self.last.push(is_last);
+        let below = if is_last { "  " } else { self.theme.glyph("│ ", "| ") };
+        let level = if self.starts.len() > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
+        let lines = (format!("{}{joint}{level}", self.passing), format!("{}{below}", self.passing));
+        self.starts.push(self.passing.len());
+        if self.starts.len() <= MAX_INDENT {
+            self.passing.push_str(below);
+        }
         lines
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use anstyle::{Ansi256Color, AnsiColor, Style};
 use bstr::ByteSlice;
+use stackpipe_simd::leading_printable;
 use unicode_width::UnicodeWidthChar;
 
 use super::UnitChoice;
@@ -102,7 +103,8 @@ impl Theme {
 
     /// Returns the number of columns that `text` takes once it is painted.
     pub fn columns(text: &[u8]) -> usize {
-        text.chars().map(character_columns).sum()
+        let plain = leading_printable(text);
+        plain + text[plain..].chars().map(character_columns).sum::<usize>()
     }
 }
 

@@ -2,12 +2,12 @@
 //! and then its package and namespaces from the left. The function's own name is cut last.
 
 use bstr::ByteSlice;
+use stackpipe_simd::find_text;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::brackets::closer;
 use super::frame::without_position;
 use super::{FrameInfo, NameStyle};
-use crate::simd::find_text;
 
 /// Compilers add these to a function's name for its parts and its closures. They are listed without any digits at their
 /// end.

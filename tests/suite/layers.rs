@@ -10,7 +10,6 @@ use crate::support::{ok, root};
 
 /// Those in one list are siblings, and none imports another.
 const FOLDERS: &[&[&str]] = &[
-    &["simd"],
     &["io"],
     &["json", "proto", "symbol"],
     &["native", "profile"],

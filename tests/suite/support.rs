@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 
@@ -33,7 +34,12 @@ pub struct Run {
 /// A bash command line in `folder`. `$F` is the fixtures' folder, and `$S` the samples'.
 pub fn shell(line: &str, folder: &Path) -> Command {
     let path = format!("{}:{}", binary("").display(), std::env::var("PATH").unwrap());
-    let mut command = Command::new("bash");
+    // With a new `PATH` and a bare name, the standard library would fork, which copies this process's page tables.
+    static BASH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folders = std::env::var_os("PATH").unwrap();
+        std::env::split_paths(&folders).map(|folder| folder.join("bash")).find(|path| path.is_file()).unwrap()
+    });
+    let mut command = Command::new(&*BASH);
     command.args(["-o", "pipefail", "-c", line]).current_dir(folder).env("PATH", path).env_remove("NO_COLOR");
     command.env("F", root().join("tests/fixtures")).env("S", root().join("samples")).env("TERM", "xterm");
     // The tools must neither read the user's own cache nor add to it.

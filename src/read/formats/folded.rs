@@ -21,6 +21,7 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 use memchr::memchr_iter;
+use stackpipe_simd::{common_prefix, find_all, find_near};
 
 use crate::io::text::{excerpt, is_digits, last_word};
 use crate::io::{Error, Input, Position, Result, without_byte_order_mark};
@@ -31,7 +32,6 @@ use crate::profile::{
 use crate::read::common::blocks::{BlockParser, parse_blocks};
 use crate::read::emit::{Emitter, ReaderRequirements};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader};
-use crate::simd::{common_prefix, find_all, find_near};
 use crate::symbol::FrameInfo;
 use crate::transform::MetricOffer;
 

@@ -2,13 +2,14 @@
 
 use md5::{Digest, Md5};
 
+use stackpipe_simd::prefetch;
+
 use super::ThreadReport;
 use crate::analysis::threads::layered;
 use crate::dump::Group;
 use crate::io::{Output, Result};
 use crate::profile::FrameNameId;
 use crate::report::Emphasis;
-use crate::simd::prefetch;
 
 impl ThreadReport<'_> {
     pub fn write_flat(&self, output: &mut Output) -> Result<()> {

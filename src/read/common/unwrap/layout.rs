@@ -4,11 +4,11 @@
 use std::collections::VecDeque;
 
 use bstr::ByteSlice;
+use stackpipe_simd::{find_either, find_text};
 
 use memchr::{memchr, memchr2};
 
 use super::{HeaderFinder, unescape};
-use crate::simd::{find_either, find_text};
 
 /// The deepest nesting of logs: a container's log may hold a program's log, whose lines hold the dump.
 const MAX_DEPTH: usize = 2;

@@ -12,10 +12,11 @@
 mod layout;
 mod prefix;
 
+use stackpipe_simd::find_either;
+
 use crate::io::text::parse_hex;
 use crate::io::{Input, Line, Lines, Result, strip_terminal_noise, unescaped_prefix_length, without_prompts};
 use crate::read::format::FindHeader;
-use crate::simd::find_either;
 use layout::{Carried, LogLayouts};
 use prefix::Prefixes;
 

@@ -8,13 +8,13 @@
 //! ```
 
 use bstr::ByteSlice;
+use stackpipe_simd::find_text;
 
 use crate::io::text::{first_word, parse_number, split_while};
 use crate::io::{Input, Line, Position, Result, strip_terminal_noise};
 use crate::profile::{DeclaredMetric, FrameId, LabelSetId, MAX_FRAMES, RootStyle, Sample, Tally, Unit, keys, too_deep};
 use crate::read::emit::Emitter;
 use crate::read::format::{Claim, Detector, Format, Reader};
-use crate::simd::find_text;
 use crate::symbol::{FrameInfo, Spelling};
 
 pub const FORMAT: Format = Format {

@@ -2,11 +2,11 @@
 
 use ahash::HashMap;
 use bstr::ByteSlice;
+use stackpipe_simd::find_text;
 
 use crate::dump::{Recorder, ThreadFrame};
 use crate::io::text::{first_word, parse_number, split_line_number, split_while};
 use crate::io::{Line, Result};
-use crate::simd::find_text;
 use crate::symbol::waits::Role;
 
 /// Returns the first offset in `line` at which `opening` starts a word, and `is_header` accepts the rest of the line.

@@ -23,6 +23,7 @@
 
 use bstr::ByteSlice;
 use memchr::{memchr_iter, memrchr};
+use stackpipe_simd::{find_either, find_text, word_starts};
 
 use super::entry::Entry;
 use crate::dump::{Doubt, Recorder, Runtime, StatedWait};
@@ -30,7 +31,6 @@ use crate::io::text::{first_word, is_blank, parse_number, split_at_text, split_w
 use crate::io::{Line, Lines, Result};
 use crate::read::format::{Candidate, Claim, Detector, Format, Reader, ThreadReader};
 use crate::read::formats::dumps::text::find_opening;
-use crate::simd::{find_either, find_text, word_starts};
 
 pub const FORMAT: Format = Format {
     name: "jstack",

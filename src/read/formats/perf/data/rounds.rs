@@ -4,10 +4,10 @@
 //! still come that is older than the newest record of the round before.
 
 use linux_perf_data::linux_perf_event_reader::RecordType;
+use stackpipe_simd::prefetch;
 
 use super::records::{HEADER_SIZE, Record};
 use crate::io::{MappedInput, Result};
-use crate::simd::prefetch;
 
 /// A recording that does not mark its rounds is sorted in rounds of this size.
 const MAX_ROUND_SIZE: usize = 128 << 20;

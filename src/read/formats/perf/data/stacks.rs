@@ -2,13 +2,13 @@
 
 use linux_perf_data::linux_perf_event_reader::CpuMode;
 use linux_perf_data::linux_perf_event_reader::constants::*;
+use stackpipe_simd::prefetch;
 
 use super::events::{RawSample, SampleLayout};
 use super::losses::Truncation;
 use super::unsupported;
 use crate::io::Result;
 use crate::native::{AddressSpace, Cpu, Location, MemoryCopy, Modules, Registers, Stop, ThreadState, Unwinder};
-use crate::simd::prefetch;
 
 /// A deferred chain ends with this mark and a cookie. Its user part comes later, in a record with the same cookie.
 const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;

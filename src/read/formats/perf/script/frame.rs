@@ -1,9 +1,9 @@
 //! A frame line: `ADDRESS [symbol[+0xOFFSET]] [(module)]`.
 
 use bstr::ByteSlice;
+use stackpipe_simd::after_perf_address;
 
 use crate::io::text::{first_word, is_digits, is_hex, split_at_text};
-use crate::simd::after_perf_address;
 use crate::symbol::DELETED;
 use crate::symbol::brackets::split_trailing_group;
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use memchr::{memchr_iter, memrchr, memrchr_iter};
+use stackpipe_simd::{after_perf_address, find_all, find_near};
 
 use super::batch::{Batch, CodeId, Names, ParsedSample, ParsedSideRecord, TaskId};
 use super::frame::{
@@ -15,7 +16,6 @@ use crate::profile::{Fingerprint, FingerprintCache, MAX_FRAMES, too_deep};
 use crate::read::common::blocks::BlockParser;
 use crate::read::emit::ReaderRequirements;
 use crate::read::formats::perf::event::EventKind;
-use crate::simd::{after_perf_address, find_all, find_near};
 
 /// This many lines are looked up together, so that their cache misses overlap.
 const LINES_AT_ONCE: usize = 256;

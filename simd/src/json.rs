@@ -23,7 +23,7 @@ pub struct StringScanner {
 
 impl StringScanner {
     /// Returns the first special byte at or after `at`, which must lie beyond the previous result.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn next(&mut self, bytes: &[u8], mut at: usize) -> Option<usize> {
         if at < self.end {
             let ahead = self.bits >> (at + 64 - self.end);
@@ -90,7 +90,7 @@ impl Default for ShapeHasher {
 impl ShapeHasher {
     /// Hashes the shape of the object that follows the first byte of `text`. The object is assumed to end at the first
     /// `}` that has a `{` `gap` bytes later, which usually holds in a list of objects.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn shape_of(&mut self, text: &[u8; SHAPE_WINDOW], gap: usize) -> Option<Shape> {
         if gap > MAX_GAP {
             return None;
@@ -202,7 +202,7 @@ mod avx2 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::bytes::tests::texts;
+    use crate::bytes::tests::texts;
 
     #[test]
     fn the_string_scanner_agrees_with_the_plain_search_from_any_later_position() {

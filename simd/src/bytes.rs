@@ -34,7 +34,7 @@ fn classify_end(text: &[u8], test: impl Fn(u8x16) -> u8x16) -> u64 {
 
 /// Like `memchr`, but faster when the byte is usually so near that the call would cost as much as the search. This
 /// takes 4% off `stackcollapse` on `perf script` output.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
     let mut searched = 0;
     for chunk in text.as_chunks::<64>().0.iter().take(2) {
@@ -48,7 +48,7 @@ pub fn find_near(byte: u8, text: &[u8]) -> Option<usize> {
 }
 
 /// Like `memchr2`, but tuned for a text as short as one line.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 pub fn find_either(first: u8, second: u8, text: &[u8]) -> Option<usize> {
     let Some(last) = text.last_chunk() else { return text.iter().position(|&byte| byte == first || byte == second) };
     let test = |chunk: &[u8; 16]| {
@@ -67,7 +67,7 @@ pub fn find_either(first: u8, second: u8, text: &[u8]) -> Option<usize> {
 
 /// Like `memmem::find`, within a line, where building a searcher would cost more than the search. This saves 2% of the
 /// instructions of `pstack-group` on gdb's output.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 pub fn find_text(wanted: &[u8], text: &[u8]) -> Option<usize> {
     let &first = wanted.first()?;
     let &final_byte = wanted.last()?;
@@ -99,7 +99,7 @@ pub(super) fn sixteen_at(text: &[u8], at: usize) -> u8x16 {
 }
 
 /// Returns the offset of each word in a line. Words are separated by spaces and tabs.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
     let mut chunks = text.chunks(64);
     let mut end = 0;
@@ -124,7 +124,7 @@ pub fn word_starts(text: &[u8]) -> impl Iterator<Item = usize> {
 
 /// Like `memchr_iter`, but tuned for a byte that occurs every few dozen bytes. This takes 9% off `stackcollapse` on
 /// `perf script` output.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 pub fn find_all(byte: u8, text: &[u8]) -> impl Iterator<Item = usize> {
     FindAll { byte: u8x16::splat(byte), text, rest: text, found: 0, start: 0 }
 }
@@ -142,7 +142,7 @@ struct FindAll<'a> {
 impl Iterator for FindAll<'_> {
     type Item = usize;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<usize> {
         let is_wanted = |bytes: u8x16| bytes.simd_eq(self.byte);
         while self.found == 0 {
@@ -184,7 +184,7 @@ pub fn common_prefix(a: &[u8], b: &[u8]) -> usize {
 
 /// Returns the number of ASCII digits at the start of `text`. With a plain loop, `trace-strip` is 3% slower on a trace
 /// with memory dumps.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn leading_digits(text: &[u8]) -> usize {
     if let Some(&chunk) = text.first_chunk() {
         let digits = within(u8x16::from_array(chunk), b'0', b'9').to_bitmask().trailing_ones() as usize;
@@ -195,9 +195,21 @@ pub fn leading_digits(text: &[u8]) -> usize {
     text.iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
+/// Returns the number of bytes at the start of `text` that are ASCII and no control characters.
+pub fn leading_printable(text: &[u8]) -> usize {
+    let (chunks, tail) = text.as_chunks::<16>();
+    for (index, &chunk) in chunks.iter().enumerate() {
+        let printable = within(u8x16::from_array(chunk), b' ', b'~').to_bitmask();
+        if printable != 0xffff {
+            return 16 * index + printable.trailing_ones() as usize;
+        }
+    }
+    16 * chunks.len() + tail.iter().take_while(|byte| matches!(byte, b' '..=b'~')).count()
+}
+
 /// Strips the start of a `perf script` frame line: a tab, an address right-aligned in sixteen columns, and a space.
 /// Returns `None` if the line is laid out differently.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline)]
 pub fn after_perf_address(bytes: &[u8]) -> Option<&[u8]> {
     let ([b'\t', address @ .., b' '], text) = bytes.split_first_chunk::<18>()? else { return None };
     let address = u8x16::from_array(*address);
@@ -205,18 +217,6 @@ pub fn after_perf_address(bytes: &[u8]) -> Option<&[u8]> {
     let blanks = address.simd_eq(u8x16::splat(b' ')).to_bitmask();
     // The columns must hold only leading spaces, followed by at least one digit.
     (digits | blanks == 0xffff && blanks & (blanks + 1) == 0 && digits != 0).then_some(text)
-}
-
-/// Asks the processor to load `value` into its cache, so that a later random access to a large table need not wait.
-/// Without it, `stackcollapse` takes a fifth longer on `perf script` output.
-#[inline]
-pub fn prefetch<T>(value: Option<&T>) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(value) = value {
-        safe_arch::prefetch_t0(value);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
 }
 
 #[cfg(test)]
@@ -290,6 +290,14 @@ pub(super) mod tests {
     fn leading_digits_agrees_with_a_plain_count() {
         for text in texts(b"0159") {
             assert_eq!(leading_digits(&text), text.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        }
+    }
+
+    #[test]
+    fn leading_printable_agrees_with_a_plain_count() {
+        for text in texts(b" a~") {
+            let expected = text.iter().take_while(|byte| byte.is_ascii() && !byte.is_ascii_control()).count();
+            assert_eq!(leading_printable(&text), expected);
         }
     }
 
