@@ -413,11 +413,15 @@ impl Input {
     }
 }
 
-/// Makes a buffer at least `length` long. It comes zeroed from the system, so only the pages that are filled get touched.
+/// Makes a buffer at least `length` long. A new one comes zeroed from the system, so a short input touches few pages.
 fn grow(buffer: &mut Vec<u8>, length: usize) {
-    if buffer.len() < length {
-        let mut larger = vec![0; length];
-        larger[..buffer.len()].copy_from_slice(buffer);
-        *buffer = larger;
+    // In a debug build, `resize` takes seconds to reach the limit of a record.
+    static ZEROS: [u8; 4096] = [0; 4096];
+    if buffer.is_empty() {
+        *buffer = vec![0; length];
+    }
+    buffer.reserve(length.saturating_sub(buffer.len()));
+    while buffer.len() < length {
+        buffer.extend_from_slice(&ZEROS[..ZEROS.len().min(length - buffer.len())]);
     }
 }

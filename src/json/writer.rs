@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use bstr::ByteSlice;
 use serde::Serialize;
 use serde_json::ser::{CompactFormatter, Formatter, Serializer};
+use stackpipe_simd::leading_printable;
 
 use crate::io::text::reorders_text;
 use crate::io::{Error, Output, Result};
@@ -15,6 +16,9 @@ struct TerminalSafe;
 
 impl Formatter for TerminalSafe {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, writer: &mut W, mut text: &str) -> io::Result<()> {
+        if leading_printable(text.as_bytes()) == text.len() {
+            return writer.write_all(text.as_bytes());
+        }
         while let Some((at, unsafe_char)) = text.char_indices().find(|&(_, c)| c.is_control() || reorders_text(c)) {
             write!(writer, "{}\\u{:04x}", &text[..at], u32::from(unsafe_char))?;
             text = &text[at + unsafe_char.len_utf8()..];

@@ -103,8 +103,17 @@ impl Theme {
 
     /// Returns the number of columns that `text` takes once it is painted.
     pub fn columns(text: &[u8]) -> usize {
-        let plain = leading_printable(text);
-        plain + text[plain..].chars().map(character_columns).sum::<usize>()
+        let mut rest = text;
+        let mut columns = 0;
+        loop {
+            let plain = leading_printable(rest);
+            if plain == rest.len() {
+                return columns + plain;
+            }
+            let (character, length) = bstr::decode_utf8(&rest[plain..]);
+            columns += plain + character_columns(character.unwrap_or(char::REPLACEMENT_CHARACTER));
+            rest = &rest[plain + length..];
+        }
     }
 }
 
