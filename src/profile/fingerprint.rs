@@ -106,7 +106,7 @@ impl<K: Id, const SETS: usize> FingerprintCache<K, SETS> {
 
     pub fn insert(&mut self, key: Fingerprint, id: K) {
         self.insertions += 1;
-        if self.insertions == 4 * FIRST_SETS {
+        if self.insertions == 4 * FIRST_SETS && SETS > FIRST_SETS {
             self.sets = Slots::new(SETS);
         }
         let [low, high] = key.halves();

@@ -160,7 +160,7 @@ impl Naming {
         let adds_module = self.modules && !module.is_empty();
         let adds_position = !file.is_empty() && (self.lines || info.spelling == Spelling::PlainWithPosition);
         if !adds_module && !adds_position && self.detail == FrameDetail::Text {
-            return self.note_module(frames, frame, module);
+            return self.with_module_recorded(frames, frame, module);
         }
         // The name may show these already, if it comes from an export that was written with `--modules` or `--lines`.
         let text = frames.name(frame).to_vec();
@@ -175,13 +175,13 @@ impl Naming {
             frame = frames.intern(&with_position(frames.name(frame), &known.position().unwrap_or_default()))?;
         }
         if self.detail == FrameDetail::Text {
-            return self.note_module(frames, frame, module);
+            return self.with_module_recorded(frames, frame, module);
         }
         let name = [&prefix[..], if known.name.is_empty() { &text } else { known.name }].concat();
         frames.describe(frames.name_id(frame), FrameInfo { name: &name, ..known })
     }
 
-    fn note_module(&self, frames: &mut Frames, frame: FrameId, module: &[u8]) -> Result<FrameId> {
+    fn with_module_recorded(&self, frames: &mut Frames, frame: FrameId, module: &[u8]) -> Result<FrameId> {
         if self.records_modules && !module.is_empty() {
             frames.record_module(frame, basename(module))?;
         }

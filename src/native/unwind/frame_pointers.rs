@@ -17,18 +17,19 @@ pub fn follow_frame_pointer(registers: &mut Registers, memory: &impl Memory) -> 
 }
 
 /// Recent return addresses at which the caller is found by the frame pointer. A step from one needs no other look-up.
+/// The table is made when it is first needed, since most recordings have no stack to unwind.
 #[derive(Default)]
-pub struct FramedCalls(LocationCache);
+pub struct FramedCalls(Option<LocationCache>);
 
 impl FramedCalls {
     #[inline]
     pub fn contains(&self, location: Location) -> bool {
-        self.0.get(location).is_some()
+        self.0.as_ref().is_some_and(|calls| calls.get(location).is_some())
     }
 
     pub fn insert(&mut self, location: Location) {
         if location.is_return && location.module.is_some() {
-            self.0.insert(location, 0);
+            self.0.get_or_insert_default().insert(location, 0);
         }
     }
 }

@@ -178,10 +178,16 @@ impl EventVisitor for TraceReader<'_, '_> {
 
     fn event(&mut self, event: &impl Event) -> Result<()> {
         self.lower_origin(event);
-        let role = event.role();
         match event.phase() {
-            Phase::Complete | Phase::Begin | Phase::End if role != Role::Async => self.add_slice_event(event, role),
-            Phase::AsyncBegin | Phase::AsyncEnd if role == Role::Header => self.add_slice_event(event, role),
+            Phase::Complete | Phase::Begin | Phase::End
+                if let role = event.role()
+                    && role != Role::Async =>
+            {
+                self.add_slice_event(event, role)
+            }
+            Phase::AsyncBegin | Phase::AsyncEnd if event.role() == Role::Header => {
+                self.add_slice_event(event, Role::Header)
+            }
             Phase::FlowStart | Phase::FlowEnd if let Some(gpu) = &mut self.slices.gpu => {
                 gpu.add_flow(event, &mut self.threads)
             }
