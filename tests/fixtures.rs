@@ -19,6 +19,9 @@ use support::{Run, binary, in_pieces, ok, parse_folded, root};
 const DUMPS: [&str; 10] =
     ["coredumpctl", "eu-stack", "faulthandler", "gdb", "go", "go-profile", "jcmd", "jstack", "lldb", "py-spy"];
 
+/// The program is started for one of this many lengths. A prime number falls on every part of the lines in turn.
+const CUTS_FOR_EACH_START: usize = 97;
+
 #[derive(Clone)]
 struct Fixture {
     format: String,
@@ -92,7 +95,7 @@ fn run_tool(tool: &str, arguments: &[&str], input: &[u8]) -> Run {
 fn collapse_cut(fixture: &Fixture, length: usize) -> Run {
     let (arguments, input) = (["--from", &fixture.format], &fixture.bytes[..length]);
     let run = collapse_here(&arguments, input);
-    if length.is_multiple_of(97) {
+    if length.is_multiple_of(CUTS_FOR_EACH_START) {
         assert_eq!(run, run_tool("stackcollapse", &arguments, input));
     }
     run

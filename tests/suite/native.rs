@@ -15,6 +15,17 @@ fn one_sample(path: &str, start: u64, chain: &[u64]) -> Vec<u8> {
     recording.bytes
 }
 
+fn entry_point(program: &[u8]) -> u64 {
+    u64::from_le_bytes(program[24..32].try_into().unwrap())
+}
+
+/// Builds `app` in `folder` with no C library, and returns its entry point.
+fn build(source: &str, flags: &str, folder: &std::path::Path) -> u64 {
+    let run = run_in(&format!("cc {flags} - -nostdlib -static -Wl,-n -o app"), source, folder);
+    assert_eq!(run.status, 0, "{}", run.err);
+    entry_point(&std::fs::read(folder.join("app")).unwrap())
+}
+
 #[test]
 fn frames_that_short_rules_cannot_express_are_unwound_whole() {
     let run = run(&format!("{COLLAPSE} --no-process $F/perf-data/more/frames.data | cut -d' ' -f1"), "");
@@ -56,8 +67,7 @@ fn dwarf_gives_the_same_frames_however_it_is_stored() {
 
 #[test]
 fn an_inlined_function_may_be_named_in_another_unit() {
-    let program = fixture("perf-data/more/mill-lto");
-    let entry = u64::from_le_bytes(program[24..32].try_into().unwrap());
+    let entry = entry_point(&fixture("perf-data/more/mill-lto"));
     let mut recording = Recording::with_chains();
     recording.exec(1, "app").map(1, 0x400000, "/mill-lto");
     (entry - 200..entry + 200).for_each(|address| _ = recording.sample(1, &[IN_USER, address]));
@@ -88,7 +98,7 @@ fn a_debug_file_needs_no_link() {
 #[test]
 fn a_stripped_go_program_is_named_by_its_own_table() {
     let program = fixture("perf-data/root/srv/demo/go-table");
-    let entry = u64::from_le_bytes(program[24..32].try_into().unwrap());
+    let entry = entry_point(&program);
     let recording = one_sample("/srv/demo/go-table", 0x400000, &[entry + 20, entry + 4]);
     assert_eq!(ok(COLLAPSE, &recording), "app;main.main;main.(*Till).count 1\n");
     let unknown_layout = r"mkdir -p srv/demo
@@ -223,9 +233,7 @@ fn build_with_packed_dwarf(inner: &str, folder: &std::path::Path) -> Vec<u8> {
         static inline __attribute__((always_inline)) void {inner}(void) {{ for (;;) turns++; }}
         void outer(void) {{ {inner}(); }}"
     );
-    let build = "cc -x c - -O1 -g -gz -fno-eliminate-unused-debug-types -nostdlib -static -Wl,-e,outer,-n -o app";
-    assert_eq!(run_in(build, source, folder).status, 0);
-    let entry = u64::from_le_bytes(std::fs::read(folder.join("app")).unwrap()[24..32].try_into().unwrap());
+    let entry = build(&source, "-x c -O1 -g -gz -fno-eliminate-unused-debug-types -Wl,-e,outer", folder);
     one_sample("/app", 0x400000, &[entry])
 }
 
@@ -296,9 +304,7 @@ fn a_leaf_with_no_frame_keeps_its_caller_in_a_program_with_no_unwind_tables() {
         format!(".p2align 4; .globl {name}; .type {name}, @function; {name}: {code}; .size {name}, . - {name}\n")
     }));
     let folder = tempfile::tempdir().unwrap();
-    assert_eq!(run_in("cc -x assembler - -nostdlib -static -Wl,-e,top,-n -o app", source, folder.path()).status, 0);
-    let program = std::fs::read(folder.path().join("app")).unwrap();
-    let entry = u64::from_le_bytes(program[24..32].try_into().unwrap());
+    let entry = build(&source, "-x assembler -Wl,-e,top", folder.path());
     let [top, bare, roomy, framed, outer] = [0, 1, 2, 3, 4].map(|index| entry + 16 * index);
 
     let frame_stack_and_instruction = 7 << 6;
@@ -326,10 +332,8 @@ fn a_program_whose_symbols_the_unwinder_has_read_is_still_checked_for_being_rebu
     let source =
         ".globl top; .type top, @function; top: nop; ret; .size top, 2; .section .note.go.buildid, \"a\"; .quad 0, 0\n";
     let folder = tempfile::tempdir().unwrap();
-    let build = "cc -x assembler - -nostdlib -static -Wl,-e,top,-n,--build-id=none -o app";
-    assert_eq!(run_in(build, source, folder.path()).status, 0);
+    let entry = build(source, "-x assembler -Wl,-e,top,--build-id=none", folder.path());
     let path = folder.path().join("app");
-    let entry = u64::from_le_bytes(std::fs::read(&path).unwrap()[24..32].try_into().unwrap());
 
     let event = Event { fields: CHAIN | REGISTERS | STACK, registers: 7 << 6, ..Event::default() };
     let mut recording = Recording::of(&[event]);
