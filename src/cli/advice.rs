@@ -47,6 +47,7 @@ fn word(advice: &Advice, has_flag: impl Fn(&str) -> bool) -> Option<String> {
         Advice::LargestOfRanks => {
             "--rank max takes each stack's largest weight, so the totals are no one rank's".into()
         }
+        Advice::LeaveOutAsyncTracks => "--where 'track!=async' leaves them out".into(),
         Advice::Salvage(events) => format!("trace-strip --salvage keeps the {}", counted(*events, "whole event")),
         Advice::SalvageQuotes => "a string seems to hold bare quotes, which trace-strip --salvage escapes".into(),
         Advice::SeeTraceSizes => "--stats shows what takes the bytes, and --max-size cuts to a size".into(),

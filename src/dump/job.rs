@@ -15,7 +15,7 @@ pub struct ProcessKey {
 pub struct JobProcess {
     /// The kernel's name for the process.
     pub name: Option<TextId>,
-    /// The id of the parent, which is known only for a live process.
+    /// The id of the parent, which is known only for a live process and from py-spy.
     pub parent: Option<u64>,
     pub dumps: u32,
     /// The process ended before the last of several dumps.
@@ -26,9 +26,10 @@ pub struct JobProcess {
 pub struct Job {
     /// The processes, in the order first seen.
     pub processes: IndexMap<ProcessKey, JobProcess>,
-    /// The process of the dump that is being read, and its name.
+    /// The process of the dump that is being read, its name and its parent.
     pub current: ProcessKey,
     pub current_name: Option<TextId>,
+    pub current_parent: Option<u64>,
     /// For each dump, the index of its process, and its number among the dumps of that process.
     dumps: Vec<(usize, u32)>,
     has_several: bool,
@@ -41,6 +42,7 @@ impl Job {
         let index = entry.index();
         let process = entry.or_default();
         process.name = self.current_name.or(process.name);
+        process.parent = self.current_parent.or(process.parent);
         self.dumps.push((index, process.dumps));
         process.dumps += 1;
         let named = self.processes.len() - usize::from(self.processes.contains_key(&ProcessKey::default()));

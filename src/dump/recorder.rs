@@ -52,6 +52,7 @@ impl<'a> Recorder<'a> {
     pub fn new(table: &'a mut ThreadTable, runtime: Runtime, listener: &'a mut dyn Listener) -> Recorder<'a> {
         table.job.current.pid = None;
         table.job.current_name = None;
+        table.job.current_parent = None;
         Recorder {
             table,
             thread: ThreadBuilder::default(),
@@ -99,6 +100,7 @@ impl<'a> Recorder<'a> {
         }
         self.table.job.current.pid = pid;
         self.table.job.current_name = self.optional_text(name)?;
+        self.table.job.current_parent = None;
         self.set_process(name, pid.map_or(String::new(), |pid| pid.to_string()).as_bytes())
     }
 

@@ -154,8 +154,7 @@ fn innermost_role(frames: &[FrameTraits]) -> Option<Role> {
 }
 
 fn sleeps(role: Role) -> bool {
-    let is_explained =
-        matches!(role, Role::Condition | Role::Join | Role::Sleep | Role::RuntimeSleep | Role::KernelIdle);
+    let is_explained = matches!(role, Role::Condition | Role::Join | Role::Sleep | Role::RuntimeSleep | Role::IdleLoop);
     is_explained || matches!(role, Role::AwaitsResult | Role::Initialiser | Role::Blocks | Role::RawSystemCall)
 }
 
@@ -190,7 +189,7 @@ fn ends_in_wait_for_work(kind: Option<WaitKind>, wait_code: &[FrameTraits]) -> b
     for frame in wait_code {
         match frame.role {
             Role::Sleep if is_in_futex => {}
-            Role::Condition | Role::Join | Role::Sleep | Role::RuntimeSleep | Role::AwaitsWork | Role::KernelIdle => {
+            Role::Condition | Role::Join | Role::Sleep | Role::RuntimeSleep | Role::AwaitsWork | Role::IdleLoop => {
                 awaits_work = true;
                 is_explained_by_frame = true;
             }

@@ -161,6 +161,7 @@ pub enum Advice {
     PickMetricWithoutNegatives(String),
     PickRank(String),
     LargestOfRanks,
+    LeaveOutAsyncTracks,
     /// The trace is truncated after this many whole events.
     Salvage(u64),
     /// An event can be repaired by taking the quotes in one of its strings as text.

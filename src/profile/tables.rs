@@ -52,6 +52,7 @@ pub mod keys {
     pub const STATE: &[u8] = b"state";
     pub const FILE: &[u8] = b"file";
     pub const RANK: &[u8] = b"rank";
+    pub const TRACK: &[u8] = b"track";
 
     /// These keys name the process or thread that a sample is from, so their values differ from run to run.
     pub const OF_TASKS: [&[u8]; 5] = [PROCESS, PID, THREAD, TID, FILE];

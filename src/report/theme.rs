@@ -118,6 +118,10 @@ impl Theme {
 }
 
 fn character_columns(character: char) -> usize {
+    // This selector makes an emoji of the narrow character before it.
+    if character == '\u{fe0f}' {
+        return 1;
+    }
     // A control character is shown as `\x1b`.
     if reorders_text(character) { r"\u202e".len() } else { character.width().unwrap_or(4) }
 }

@@ -8,7 +8,7 @@ use super::waits::{LockKind, Role};
 
 pub(super) const WAIT_FUNCTIONS: [(Role, &str); 18] = [
     (
-        Role::KernelIdle,
+        Role::IdleLoop,
         "native_halt native_safe_halt pv_native_safe_halt default_idle arch_cpu_idle poll_idle mwait_idle xen_idle
         cpu_do_idle cpu_idle intel_idle* mwait_idle_with_hints* acpi_safe_halt acpi_idle_do_entry acpi_idle_enter*
         acpi_processor_ffh_cstate_enter cpuidle_enter cpuidle_enter_state default_idle_call do_idle cpu_idle_poll*

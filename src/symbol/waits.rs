@@ -15,8 +15,8 @@ pub const WAIT_DEPTH: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// The kernel's idle loop: the CPU has nothing to run.
-    KernelIdle,
+    /// The idle loop of the kernel or of V8, which has nothing to run.
+    IdleLoop,
     /// The frames inside this one are a signal handler's.
     SignalFrame,
     /// Takes a lock, whatever it sleeps in further down.
@@ -77,6 +77,9 @@ impl FrameTraits {
         }
         if name == b"<signal handler called>" {
             return FrameTraits { role: Role::SignalFrame, is_timed: false, is_library: true };
+        }
+        if name == b"(idle)" {
+            return FrameTraits { role: Role::IdleLoop, is_timed: false, is_library: true };
         }
         let canonical = canonical_name(name);
         let is_library = is_library_frame(name, &canonical, file, module);
@@ -182,7 +185,7 @@ pub fn is_idle_sample(mut roles: impl Iterator<Item = Result<Role>>) -> Result<b
     let mut is_asleep = false;
     for role in roles.by_ref() {
         match role? {
-            Role::KernelIdle => return Ok(true),
+            Role::IdleLoop => return Ok(true),
             Role::Lock(_) => return Ok(false),
             Role::Wrapper | Role::RawSystemCall | Role::Unnamed => continue,
             Role::Blocks | Role::Condition | Role::Join | Role::Sleep | Role::RuntimeSleep => is_asleep = true,

@@ -51,6 +51,11 @@ pub trait Event {
         0
     }
 
+    /// Whether the event's track belongs to a thread without being the thread's own, so that their slices overlap.
+    fn is_beside_thread(&self) -> bool {
+        false
+    }
+
     /// Whether this begin is ignored while another slice with its pairing key is open.
     fn is_unnestable(&self) -> bool {
         false
@@ -121,6 +126,8 @@ pub enum Role {
     Async,
     /// The time that clang has spent in a header. Newer versions write it as an async span.
     Header,
+    /// The slice that PyTorch's profiler adds for the whole recording, on a track that is no thread.
+    WholeRecording,
     /// A kernel, a copy or a fill that has run on a GPU.
     GpuWork,
     /// A call of CUDA's or ROCm's runtime or driver, which may have launched work on a GPU.

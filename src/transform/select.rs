@@ -331,7 +331,7 @@ impl Select {
             |&frame: &FrameId| self.roles.get_or(frame, || Ok(FrameTraits::of_text(tables.frames.name(frame)).role));
         let mut roles = stack.frames().iter().rev().map(role_of);
         if self.input.samples_running_cpus {
-            return Ok(roles.next().transpose()? == Some(Role::KernelIdle));
+            return Ok(roles.next().transpose()? == Some(Role::IdleLoop));
         }
         is_idle_sample(roles)
     }

@@ -253,3 +253,17 @@ fn py_spys_json_gives_the_threads_of_its_text() {
     assert_eq!(ok("pstack-group --to json $F/py-spy-json/basic.json", ""), ok("pstack-group --to json", text));
     assert_eq!(run("pstack-group", "Thread 1 (idle)\n    Thread._bootstrap (threading.py:995)\n").err, "");
 }
+
+#[test]
+fn what_follows_lldbs_arguments_is_part_of_the_name_only_if_it_is_a_scope() {
+    for (printed, name) in [
+        ("Task::operator(this=0x1, n=0)(const char *, int) const", "Task::operator()"),
+        ("Task::operator(this=0x1)() const", "Task::operator()"),
+        ("Task::run(this=0x1) const", "Task::run"),
+        ("invoke<main()::<lambda()> >(f=0x1) &&)", "invoke<main()::<lambda()> >"),
+        ("main(this=0x1)::$_0::operator()() const", "main::$_0::operator()"),
+    ] {
+        let dump = format!("* thread #1, name = 'a'\n    frame #0: 0x1 app`{printed} at a.cc:3:1\n");
+        assert_eq!(ok("stackcollapse", dump), format!("{name} 1\n"));
+    }
+}

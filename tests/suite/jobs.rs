@@ -106,3 +106,16 @@ fn a_rank_with_an_extra_thread_is_odd_unless_that_is_idle() {
 fn a_task_of_the_tree_has_its_own_coroutines_only() {
     assert_eq!(ok("stackcollapse $F/asyncio/more/pstree.txt", ""), "crawl;fetch;sleep 2\nmain 1\n");
 }
+
+#[test]
+fn the_parent_that_py_spy_names_is_not_odd_among_its_workers() {
+    let process = |(pid, function): (u32, &str)| {
+        let parent = if pid == 1 { "" } else { "Parent Process 1: python job.py\n" };
+        let thread =
+            format!("Thread {pid} (active): \"MainThread\"\n    {function} (job.py:3)\n    <module> (job.py:9)");
+        format!("Process {pid}: python job.py\nPython v3.12.1 (python)\n{parent}\n{thread}\n\n")
+    };
+    let dump = [(1, "launch"), (2, "train"), (3, "save"), (4, "train"), (5, "train")].map(process).concat();
+    let report = ok("pstack-group --to tree", dump);
+    assert_eq!(Vec::from_iter(report.lines().filter(|line| line.starts_with("Odd"))), ["Odd one out: pid 3"]);
+}

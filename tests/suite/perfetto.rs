@@ -439,3 +439,13 @@ fn a_gpu_stage_has_its_own_name_if_it_gives_one() {
     assert_eq!(totals("trace-top", &trace), "STREAM_DRAIN 1 100, binning 1 5, matmul 1 3");
     says("trace-top", &trace, 0, "1 GPU stage whose queue");
 }
+
+#[test]
+fn a_threads_async_tracks_are_noted_and_can_be_left_out() {
+    let own = [thread(1, 7, 8, "main"), slice(1, "script", 0, 30)].concat();
+    let trace = [own.clone(), track(2, &[number(5, 1)]), slice(2, "frame", 0, 90)].concat();
+    let whole = says("stackcollapse", &trace, 0, "75.0% of the total is on async tracks");
+    assert_eq!(whole.out, "main;frame 90\nmain;script 30\n");
+    assert_eq!(ok("stackcollapse --where 'track!=async'", &trace), "main;script 30\n");
+    assert_eq!(says("stackcollapse", &own, 0, "").err, "");
+}

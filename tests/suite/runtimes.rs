@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use serde_json::json;
 
 use crate::support::{fixture, json, ok, parse_folded, run, says};
 
@@ -150,4 +151,13 @@ fn a_trace_whose_slices_weigh_nothing_is_weighed_by_its_samples() {
     let trace = r#"{"traceEvents": [{"ph": "X", "name": "js", "pid": 1, "tid": "1", "ts": "5", "dur": 0}],
         "samples": [{"ts": "9", "pid": 1, "tid": "1", "sf": 1}], "stackFrames": {"1": {"name": "render"}}}"#;
     assert_eq!(ok("stackcollapse --no-process", trace), "render 1\n");
+}
+
+#[test]
+fn v8s_idle_time_is_idle() {
+    let node = |id: u32, name: &str, children: &[u32]| json!({"id": id, "callFrame": {"functionName": name}, "children": children});
+    let nodes = [node(1, "(root)", &[2, 3]), node(2, "(idle)", &[]), node(3, "idle", &[])];
+    let profile = json!({"nodes": nodes, "startTime": 0, "endTime": 4, "samples": [2, 2, 3], "timeDeltas": [1, 1, 1]});
+    assert_eq!(ok("stackcollapse", profile.to_string()), "(idle) 2\nidle 1\n");
+    assert_eq!(ok("stackcollapse --skip-idle", profile.to_string()), "idle 1\n");
 }

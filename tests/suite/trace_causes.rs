@@ -134,3 +134,14 @@ fn two_sets_of_traces_are_compared_by_the_means_of_their_runs() {
     assert!(ends.contains("+20.0 us") && ends.contains("-4.0 us") && !ends.contains("new"), "{ends}");
     says("trace-top --before - --after -", "", 2, "stdin");
 }
+
+#[test]
+fn the_span_of_pytorchs_whole_recording_weighs_nothing() {
+    let events = trace([
+        slice("cpu_op", "aten::mm", 1, 10, 30, json!({})),
+        slice("Trace", "own", 1, 50, 5, json!({})),
+        slice("Trace", "PyTorch Profiler (0)", 2, 5, 60, json!({"Op count": 0})),
+    ]);
+    assert_eq!(ok("stackcollapse --no-process", &events), "aten::mm 30\nown 5\n");
+    assert!(ok("trace-top", &events).contains("PyTorch Profiler (0)"));
+}

@@ -181,6 +181,7 @@ impl Event for JsonEvent<'_> {
                 Role::GpuWork
             }
             br#""Runtime""# if self.argument(&["correlation"]).is_some() => Role::GpuCall,
+            br#""Trace""# if self.argument(&["Op count"]).is_some() => Role::WholeRecording,
             br#""Source""# if self.phase.is_async_boundary() && *self.name() == *b"Source" => Role::Header,
             _ => Role::Plain,
         }

@@ -90,6 +90,7 @@ pub struct ProtoEvent<'a> {
     pub has_context_switch: bool,
     pub is_detailed_dump: bool,
     pub is_unnestable: bool,
+    pub is_beside_thread: bool,
     /// Whether this is a `LegacyEvent`, which mirrors an event of the JSON format.
     pub is_legacy: bool,
     /// Whether the event is derived from system data. `trace-strip` does not see such events, so they must not move the
@@ -118,6 +119,7 @@ impl ProtoEvent<'_> {
         has_context_switch: false,
         is_detailed_dump: false,
         is_unnestable: false,
+        is_beside_thread: false,
         is_legacy: false,
         is_derived: false,
         role: Role::Plain,
@@ -205,6 +207,10 @@ impl Event for ProtoEvent<'_> {
 
     fn is_unnestable(&self) -> bool {
         self.is_unnestable
+    }
+
+    fn is_beside_thread(&self) -> bool {
+        self.is_beside_thread
     }
 
     fn track_name(&self) -> &[u8] {

@@ -276,6 +276,7 @@ pub fn decode<'a>(
         thread_time,
         track: key,
         track_name: track.map_or(&[], |track| &track.name),
+        is_beside_thread: tid.is_some() && track.is_some_and(|track| !track.is_owner),
         arguments: Arguments::Annotations(field.bytes(), &state.texts),
         source_field: field.whole,
         ..ProtoEvent::NONE
@@ -326,6 +327,7 @@ fn add_legacy(mut legacy: &[u8], event: &mut ProtoEvent<'_>, tracks: &Tracks) ->
         event.track = fingerprint((is_legacy, tracks.machine, process, event.category, scope, event.id));
     } else if is_of_other_thread {
         event.track = tracks.key_of_thread(event.pid, event.tid)?;
+        event.is_beside_thread = false;
     }
     Ok(name_id)
 }

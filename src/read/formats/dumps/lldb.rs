@@ -217,7 +217,7 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     call = call.rsplit_once_str(" [inlined] ").map_or(call, |(_, inner)| inner);
 
     let (before, arguments, after) = split_arguments(call).unwrap_or((call, b"", b""));
-    let whole = [before, after].concat();
+    let whole = if ends_name(before, after) { [before, b"()", after].concat() } else { [before, after].concat() };
     let name = NameStyle::Tidy.apply(&whole);
     let location = location.map_or(&[][..], |(_, location)| without_column(location));
     let name = if name.is_empty() { b"??" } else { &name[..] };
@@ -226,6 +226,12 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     )?;
     record_lock_argument(&frame, arguments, recorder)?;
     recorder.push(frame)
+}
+
+/// Whether the brackets that held the arguments are the parameter list, or those of `operator()`. They must then stay, so
+/// that what follows them, such as `const`, is not taken for a part of the name.
+fn ends_name(before: &[u8], after: &[u8]) -> bool {
+    NameStyle::Tidy.apply(&[before, b"()", after].concat()).len() <= before.len() + "()".len()
 }
 
 /// Splits a call into the text before, inside and after `(NAME=VALUE, …)`. lldb puts the arguments in the first

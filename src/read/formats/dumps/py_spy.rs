@@ -92,6 +92,8 @@ fn read(lines: &mut dyn Lines, recorder: &mut Recorder<'_>) -> Result<()> {
         } else if let Some((name, pid)) = process(text) {
             recorder.reach_trailer()?;
             recorder.identify_process(name, parse_number(pid))?;
+        } else if let Some((_, pid)) = text.strip_prefix(b"Parent ").and_then(process) {
+            recorder.table.job.current_parent = parse_number(pid);
         } else if text.starts_with(b"Traceback (") {
             // The source lines of an exception's traceback are indented like frames.
             recorder.reach_trailer()?;

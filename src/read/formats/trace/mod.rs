@@ -258,7 +258,7 @@ impl TraceReader<'_, '_> {
         };
         let mut duration = Nanos::ZERO;
         if event.phase() == Phase::Complete {
-            if time == Nanos::ZERO && is_compilers_summary(event) {
+            if role == Role::WholeRecording || time == Nanos::ZERO && is_compilers_summary(event) {
                 return Ok(());
             }
             duration = event.duration();

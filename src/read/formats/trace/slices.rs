@@ -9,7 +9,7 @@ use super::gpu::GpuWork;
 use super::threads::{ThreadId, Threads};
 use crate::io::limits::TABLE_ENTRIES;
 use crate::io::text::counted;
-use crate::io::{Position, Result};
+use crate::io::{Advice, Message, Position, Result};
 use crate::profile::{DeclaredMetric, FrameId, Id, Interner, LabelSetId, Nanos, Sample, StrId, Tally};
 use crate::read::emit::Emitter;
 use crate::symbol::FrameInfo;
@@ -184,6 +184,7 @@ impl Slices {
         emit.stack.truncate(0);
         let mut total = Nanos::ZERO;
         let mut in_unended = Nanos::ZERO;
+        let mut beside_threads = Nanos::ZERO;
         let mut track = None;
         let mut labels = LabelSetId::default();
         // This holds the CPU time of each open slice's children.
@@ -208,6 +209,9 @@ impl Slices {
                     if !slice.has_end {
                         in_unended = in_unended + (to - from);
                     }
+                    if threads.is_beside_thread(ThreadId::from_index(slice.track as usize)) {
+                        beside_threads = beside_threads + (to - from);
+                    }
                     metrics.time.map_or(Ok(()), |time| emit.sample(sample(time, to - from, labels, from, to)))?;
                 }
                 NestingEvent::Leave(&Slice { start, end, order, .. }) => {
@@ -226,10 +230,20 @@ impl Slices {
             Ok(())
         })?;
         if metrics.time.is_some_and(DeclaredMetric::is_chosen) {
-            note(&problems, in_unended.seconds().share_of(total.seconds()), emit)?;
+            let share_of_total = |part: Nanos| part.seconds().share_of(total.seconds());
+            if beside_threads > Nanos::ZERO {
+                note_async_tracks(share_of_total(beside_threads), emit);
+            }
+            note(&problems, share_of_total(in_unended), emit)?;
         }
         Ok(())
     }
+}
+
+fn note_async_tracks(share: f64, emit: &mut Emitter<'_>) {
+    let cause =
+        format!("{:.1}% of the total is on async tracks, whose time overlaps that of their threads", 100.0 * share);
+    emit.log.note_at(Position::Whole, Message::from(cause).advise(Advice::LeaveOutAsyncTracks));
 }
 
 fn note(problems: &NestingProblems, unended_share: f64, emit: &mut Emitter<'_>) -> Result<()> {

@@ -16,6 +16,7 @@ struct Track {
     pid: Vec<u8>,
     tid: Vec<u8>,
     own_name: Vec<u8>,
+    is_beside_thread: bool,
 }
 
 #[derive(Default)]
@@ -42,6 +43,7 @@ impl Threads {
             pid: pid.into(),
             tid: tid.into(),
             own_name: Vec::new(),
+            is_beside_thread: false,
         })
     }
 
@@ -51,6 +53,7 @@ impl Threads {
             pid: event.pid().into(),
             tid: event.tid().into(),
             own_name: event.track_name().into(),
+            is_beside_thread: event.is_beside_thread(),
         };
         self.intern(event.track(), track)
     }
@@ -86,7 +89,7 @@ impl Threads {
     }
 
     fn given_name(&self, thread: ThreadId) -> Option<&[u8]> {
-        let Track { machine, pid, tid, own_name } = &self.tracks[thread.index()];
+        let Track { machine, pid, tid, own_name, .. } = &self.tracks[thread.index()];
         let own = Some(own_name).filter(|name| !name.is_empty());
         self.thread_names.get(&(*machine, thread_track(pid, tid))).or(own).map(Vec::as_slice)
     }
@@ -97,6 +100,10 @@ impl Threads {
 
     pub fn pid(&self, thread: ThreadId) -> &[u8] {
         &self.tracks[thread.index()].pid
+    }
+
+    pub fn is_beside_thread(&self, thread: ThreadId) -> bool {
+        self.tracks[thread.index()].is_beside_thread
     }
 
     /// Returns a process's name, which is empty if the trace gives none.
@@ -114,6 +121,7 @@ impl Threads {
         let process = self.process_name(*machine, pid);
         let name = self.given_name(thread).unwrap_or_default();
         let labels = [(keys::PROCESS, process), (keys::THREAD, name), (keys::PID, pid), (keys::TID, tid)];
-        emit.labels(root.map(|root| (RootStyle::Thread, root)), labels)
+        let track = self.is_beside_thread(thread).then_some((keys::TRACK, &b"async"[..]));
+        emit.labels(root.map(|root| (RootStyle::Thread, root)), labels.into_iter().chain(track))
     }
 }
