@@ -358,6 +358,10 @@ fn explain(doubt: Doubt, deadlock: &str) -> String {
         }
         Doubt::MayBeSpinning => ("a thread runs in a function that may spin on a lock", ""),
         Doubt::HolderJoins => ("a lock's holder waits for a thread to end, which may be one of the waiters", ""),
+        Doubt::ClassInitialiser => (
+            "a class is being initialised, and this dump shows a thread that waits for one as running",
+            "; the jstack of JDK 17 or later shows such waits",
+        ),
         Doubt::NotAllStopped => ("the threads were not all seen at one moment", ""),
         Doubt::RuntimeNotShown => ("native frames do not show this runtime's own threads and locks", ""),
         Doubt::UnreadFrames => ("some frames have no name or were not read", ""),

@@ -337,6 +337,8 @@ pub enum Doubt {
     /// A saved report could not rule out a deadlock, or was saved without its locks.
     InSavedReport,
     VirtualThreads,
+    /// A Java class is being initialised, and the dump does not say who waits for that.
+    ClassInitialiser,
     /// The format shows locks, but no other waits.
     WaitsNotShown,
     /// The format shows no locks at all.

@@ -1,6 +1,6 @@
 //! The verdict on a Java hang, in each style of dump.
 
-use crate::support::{fixture, ok, run, says};
+use crate::support::{fixture, json, ok, run, says};
 
 const LOCKS: &str = "pstack-group --strict --locks --to tree";
 
@@ -165,4 +165,24 @@ fn the_text_reports_join_generated_classes_and_keep_the_other_digests() {
         let line_before_c = format!("pstack-group {flags} --names full | grep -B1 -F '[c]'");
         assert!(joined.contains(&ok(&line_before_c, &dump)), "{joined}");
     }
+}
+
+#[test]
+fn a_dump_that_hides_the_waits_for_initialisers_gives_no_all_clear() {
+    let owners_known = |header: &str, method: &str| {
+        let thread = |name: &str| {
+            let header = header.replace("NAME", name).replace("ID", if name == "A" { "21" } else { "22" });
+            format!("{header}\n\tat {name}.{method}(A.java:3)\n\tat java.lang.Thread.run(Thread.java:840)\n\n")
+        };
+        let is_jstack = header.contains("nid=");
+        let dump = thread("A") + &thread("B") + if is_jstack { "JNI global refs: 4, weak refs: 0\n" } else { "" };
+        json("pstack-group --locks --to json", dump)["owners_known"] == true
+    };
+    let jstack =
+        |status| format!("\"NAME\" #ID prio=5 tid=0x1 nid=0xID {status} [0x1]\n   java.lang.Thread.State: RUNNABLE");
+    for header in ["\"NAME\" prio=5 Id=ID RUNNABLE", "#ID \"NAME\" RUNNABLE 2025-01-31T12:00:00.5Z"] {
+        assert!(!owners_known(header, "<clinit>") && owners_known(header, "work"), "{header}");
+    }
+    assert!(!owners_known(&jstack("in Object.wait()"), "<clinit>"));
+    assert!(owners_known(&jstack("runnable"), "<clinit>"));
 }

@@ -74,6 +74,13 @@ fn dotnet_traces_last_frame_is_a_label() {
 }
 
 #[test]
+fn pyinstruments_frame_for_a_functions_own_time_is_that_function() {
+    let rest = r#""shared":{"frames":[{"name":"spin"},{"name":"[self]"}]},"profiles":[{"samples":[[0],[0,1]],"weights":[1,2]}]"#;
+    assert_eq!(ok("stackcollapse", format!(r#"{{{rest},"exporter":"pyinstrument"}}"#)), "spin 3\n");
+    assert_eq!(ok("stackcollapse", format!("{{{rest}}}")), "spin 1\nspin;[self] 2\n");
+}
+
+#[test]
 fn look_alikes_are_refused_with_a_way_out() {
     let frames = " fffffc7fee1e11a7 read (0, 8047c30, 400)\n 00000000004011ba main () + 5a\n";
     says("stackcollapse", format!("42:\t./shop\n{frames}"), 1, "Solaris");

@@ -70,9 +70,12 @@ struct Profile {
 struct File {
     /// Whether `fold-export` wrote the file. An empty stack is then a stretch of its timeline with no sample.
     is_own_export: bool,
+    is_from_pyinstrument: bool,
     frames: Vec<FrameId>,
     /// dotnet-trace's pseudo-frames for a kind of sample, each with its value for the label `code`.
     sample_kinds: Vec<(Slot, &'static [u8])>,
+    /// pyinstrument's pseudo-frame for a function's own time.
+    own_time: Option<Slot>,
     profiles: Vec<Profile>,
     /// The stacks by frame index, since the frames themselves may come last in the file.
     tree: Tree<Slot>,
@@ -101,7 +104,9 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
     json.each_member(|key, json| match key {
         b"shared" => file.read_shared(json, emit),
         b"exporter" => {
-            file.is_own_export = json.value()? == br#""stackpipe""#;
+            let exporter = json.value()?;
+            file.is_own_export = exporter == br#""stackpipe""#;
+            file.is_from_pyinstrument = exporter == br#""pyinstrument""#;
             Ok(())
         }
         b"profiles" => json.each_item(|json| file.read_profile(json, emit)),
@@ -121,6 +126,9 @@ impl File {
                 let Frame { name, file, line } = json::parse(json.value()?, "a frame")?;
                 if let Some(kind) = dotnet_sample_kind(&name).filter(|_| self.sample_kinds.len() < MAX_SAMPLE_KINDS) {
                     self.sample_kinds.push((Slot::from_index(self.frames.len()), kind));
+                }
+                if name == "[self]" && file.is_none() {
+                    self.own_time = Some(Slot::from_index(self.frames.len()));
                 }
                 let frame =
                     emit.frame(FrameInfo { file: &file.unwrap_or_default(), line, ..FrameInfo::finished(&name) })?;
@@ -235,6 +243,12 @@ impl File {
                 let mut node = NodeId::from_bytes(node?);
                 if self.is_own_export && self.tree.frame(node) == UNKNOWN {
                     continue;
+                }
+                if self.is_from_pyinstrument
+                    && self.own_time == Some(self.tree.frame(node))
+                    && self.tree.parent(node) != NodeId::ROOT
+                {
+                    node = self.tree.parent(node);
                 }
                 let mut labels = labels;
                 if let Some(&(_, kind)) = self.sample_kinds.iter().find(|&&(slot, _)| slot == self.tree.frame(node))

@@ -148,6 +148,8 @@ impl<'a> Header<'a> {
             }
         }
         entry.monitors.is_blocked |= split_at_text(own, "waiting for monitor entry").is_some();
+        entry.monitors.has_native_header = recorder.thread.tid.is_some();
+        entry.monitors.header_tells_of_wait = split_at_text(own, "in Object.wait()").is_some();
         entry.read_awaited(lock, recorder)?;
         // The JVM starts these helper threads when the first virtual thread is created.
         if self.name.starts_with(b"VirtualThread-un") {

@@ -10,7 +10,7 @@
 
 use bstr::ByteSlice;
 
-use crate::dump::{Holder, LockName, Recorder, ThreadFrame, WaitEvidence, WaitKind};
+use crate::dump::{Doubt, Holder, LockName, Recorder, ThreadFrame, WaitEvidence, WaitKind};
 use crate::io::Result;
 use crate::io::text::{first_word, last_word, parse_number, split_at_text, split_while};
 
@@ -95,6 +95,10 @@ impl Remark {
 pub struct Monitors {
     pub is_blocked: bool,
     pub is_timed: bool,
+    /// The thread's header is HotSpot's own. No other dump tells a thread that waits for an initialiser from one that runs.
+    pub has_native_header: bool,
+    /// That header says `in Object.wait()`.
+    pub header_tells_of_wait: bool,
     is_in_object_wait: bool,
     awaited: Option<Remark>,
     owner: Option<Holder>,
@@ -109,6 +113,7 @@ impl Monitors {
             Role::ObjectWait if recorder.thread.frames.is_empty() => self.is_in_object_wait = true,
             Role::Initialiser => {
                 let table = &mut *recorder.table;
+                table.doubts.extend((!self.has_native_header).then_some(Doubt::ClassInitialiser));
                 recorder.thread.held.push(table.texts.intern(table.frames.name(frame.id))?);
             }
             Role::ObjectWait | Role::Nothing => {}
@@ -132,8 +137,22 @@ impl Monitors {
     }
 
     pub fn end_thread(&mut self, recorder: &mut Recorder<'_>) {
-        let Monitors { is_blocked, is_timed, is_in_object_wait, awaited, owner, first_locked } = std::mem::take(self);
+        let Monitors {
+            is_blocked,
+            is_timed,
+            header_tells_of_wait,
+            is_in_object_wait,
+            awaited,
+            owner,
+            first_locked,
+            ..
+        } = std::mem::take(self);
         let thread = &mut recorder.thread;
+        // This is all that an older JVM shows of a wait for an initialiser.
+        let seems_to_run = thread.wait.kind == Some(WaitKind::Runnable) && !thread.frames.is_empty();
+        if header_tells_of_wait && seems_to_run && !is_in_object_wait && awaited.is_none() {
+            recorder.table.doubts.insert(Doubt::ClassInitialiser);
+        }
         // If the dump does not say which monitor `Object.wait` released, it is the innermost one listed as locked.
         let lock = awaited.and_then(|remark| remark.lock).or(first_locked.filter(|_| is_in_object_wait));
         // Dumps still list the released monitor as locked, and some list any awaited lock that way. Monitors are
