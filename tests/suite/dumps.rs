@@ -267,3 +267,9 @@ fn what_follows_lldbs_arguments_is_part_of_the_name_only_if_it_is_a_scope() {
         assert_eq!(ok("stackcollapse", dump), format!("{name} 1\n"));
     }
 }
+
+#[test]
+fn lldbs_frames_without_arguments_may_be_mangled_or_have_no_name() {
+    let dump = "* thread #1, name = 'a'\n    frame #0: 0x1\n    frame #1: 0x2 app`_ZN2db5flushEv + 4\n";
+    assert_eq!(ok("stackcollapse", dump), "db::flush;?? 1\n");
+}

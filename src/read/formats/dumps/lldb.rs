@@ -216,9 +216,10 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     }
     call = call.rsplit_once_str(" [inlined] ").map_or(call, |(_, inner)| inner);
 
-    let (before, arguments, after) = split_arguments(call).unwrap_or((call, b"", b""));
-    let whole = if ends_name(before, after) { [before, b"()", after].concat() } else { [before, after].concat() };
-    let name = NameStyle::Tidy.apply(&whole);
+    let (name, arguments) = match split_arguments(call) {
+        Some((before, arguments, after)) => (name_around_arguments(before, after).into(), arguments),
+        None => (NameStyle::Tidy.apply(call), &b""[..]),
+    };
     let location = location.map_or(&[][..], |(_, location)| without_column(location));
     let name = if name.is_empty() { b"??" } else { &name[..] };
     let frame = recorder.frame(
@@ -228,10 +229,12 @@ fn read_frame(text: &[u8], line: Line<'_>, recorder: &mut Recorder<'_>) -> Resul
     recorder.push(frame)
 }
 
-/// Whether the brackets that held the arguments are the parameter list, or those of `operator()`. They must then stay, so
-/// that what follows them, such as `const`, is not taken for a part of the name.
-fn ends_name(before: &[u8], after: &[u8]) -> bool {
-    NameStyle::Tidy.apply(&[before, b"()", after].concat()).len() <= before.len() + "()".len()
+/// Returns the tidy name of a call, given the text before and after its arguments. Where their brackets are the parameter
+/// list or those of `operator()`, the name ends there, and what follows, such as `const`, is no part of it.
+fn name_around_arguments(before: &[u8], after: &[u8]) -> Vec<u8> {
+    let tidy = |brackets: &[u8]| NameStyle::Tidy.apply(&[before, brackets, after].concat()).into_owned();
+    let name = tidy(b"()");
+    if name.len() <= before.len() + "()".len() { name } else { tidy(b"") }
 }
 
 /// Splits a call into the text before, inside and after `(NAME=VALUE, …)`. lldb puts the arguments in the first
