@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::thread;
 
 use fastrand::Rng;
@@ -117,8 +118,8 @@ fn collapse_here(arguments: &[&str], input: &[u8]) -> Run {
         let _ends = (stdin, stdout);
         stackpipe::cli::stackcollapse::run(command_line.into_iter().map(Into::into).collect())
     });
-    let err = String::from_utf8_lossy(&outcome.stderr).replace(&input_path, "stdin");
-    Run { status: outcome.status.into(), out: String::from_utf8_lossy(&bytes).into(), bytes, err }
+    let stderr = String::from_utf8_lossy(&outcome.stderr).replace(&input_path, "stdin").into_bytes();
+    Run::from(Output { status: ExitStatus::from_raw(i32::from(outcome.status) << 8), stdout: bytes, stderr })
 }
 
 fn is_recognised_and_read(fixture: &Fixture) {
