@@ -189,8 +189,10 @@ impl TreeLines {
     /// Moves to the next row in depth-first order. Returns the text before its first line, and the text before any
     /// further lines.
     pub fn enter(&mut self, depth: usize, is_last: bool) -> (String, String) {
-        if let Some(start) = self.starts.drain(depth.saturating_sub(1).min(self.starts.len())..).next() {
+        let ancestors = depth.saturating_sub(1);
+        if let Some(&start) = self.starts.get(ancestors) {
             self.passing.truncate(start);
+            self.starts.truncate(ancestors);
         }
         if depth == 0 {
             return Default::default();

@@ -72,10 +72,9 @@ struct File {
     is_own_export: bool,
     is_from_pyinstrument: bool,
     frames: Vec<FrameId>,
-    /// dotnet-trace's pseudo-frames for a kind of sample, each with its value for the label `code`.
-    sample_kinds: Vec<(Slot, &'static [u8])>,
-    /// pyinstrument's pseudo-frame for a function's own time.
-    own_time: Option<Slot>,
+    /// The leaves whose weight is their caller's own. Those of dotnet-trace each have a value for the label `code`, and
+    /// pyinstrument's `[self]` has none.
+    pseudo_frames: Vec<(Slot, Option<&'static [u8]>)>,
     profiles: Vec<Profile>,
     /// The stacks by frame index, since the frames themselves may come last in the file.
     tree: Tree<Slot>,
@@ -89,8 +88,8 @@ id_type! {
     Slot
 }
 
-/// A limit that keeps the search of `sample_kinds` short. dotnet-trace has only two.
-const MAX_SAMPLE_KINDS: usize = 64;
+/// A limit that keeps the search of `pseudo_frames` short. No profiler has more than two.
+const MAX_PSEUDO_FRAMES: usize = 64;
 
 const UNKNOWN: Slot = Slot(0);
 
@@ -113,6 +112,8 @@ fn read(input: &mut Input, emit: &mut Emitter<'_>) -> Result<()> {
         _ => json.skip_value(),
     })?;
     json.finish(emit.log)?;
+    // The exporter's name may come after the frames.
+    file.pseudo_frames.retain(|(_, kind)| kind.is_some() || file.is_from_pyinstrument);
     file.emit(emit)
 }
 
@@ -124,11 +125,10 @@ impl File {
             }
             json.each_item(|json| {
                 let Frame { name, file, line } = json::parse(json.value()?, "a frame")?;
-                if let Some(kind) = dotnet_sample_kind(&name).filter(|_| self.sample_kinds.len() < MAX_SAMPLE_KINDS) {
-                    self.sample_kinds.push((Slot::from_index(self.frames.len()), kind));
-                }
-                if name == "[self]" && file.is_none() {
-                    self.own_time = Some(Slot::from_index(self.frames.len()));
+                let kind = dotnet_sample_kind(&name);
+                let is_pseudo_frame = kind.is_some() || name == "[self]" && file.is_none();
+                if is_pseudo_frame && self.pseudo_frames.len() < MAX_PSEUDO_FRAMES {
+                    self.pseudo_frames.push((Slot::from_index(self.frames.len()), kind));
                 }
                 let frame =
                     emit.frame(FrameInfo { file: &file.unwrap_or_default(), line, ..FrameInfo::finished(&name) })?;
@@ -244,18 +244,14 @@ impl File {
                 if self.is_own_export && self.tree.frame(node) == UNKNOWN {
                     continue;
                 }
-                if self.is_from_pyinstrument
-                    && self.own_time == Some(self.tree.frame(node))
-                    && self.tree.parent(node) != NodeId::ROOT
-                {
-                    node = self.tree.parent(node);
-                }
                 let mut labels = labels;
-                if let Some(&(_, kind)) = self.sample_kinds.iter().find(|&&(slot, _)| slot == self.tree.frame(node))
+                if let Some(&(_, kind)) = self.pseudo_frames.iter().find(|&&(slot, _)| slot == self.tree.frame(node))
                     && self.tree.parent(node) != NodeId::ROOT
                 {
                     node = self.tree.parent(node);
-                    labels = emit.labels(root, [(keys::THREAD, &profile.name[..]), (b"code", kind)])?;
+                    if let Some(kind) = kind {
+                        labels = emit.labels(root, [(keys::THREAD, &profile.name[..]), (b"code", kind)])?;
+                    }
                 }
                 replay.sample(node, Sample { labels, ..Sample::new(metric, tally) }, emit)?;
             }

@@ -1,7 +1,6 @@
 //! The layered and flat reports. Scripts read them, so they match `pstack_helper.py` byte for byte.
 
 use md5::{Digest, Md5};
-
 use stackpipe_simd::prefetch;
 
 use super::ThreadReport;

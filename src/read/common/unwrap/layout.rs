@@ -4,9 +4,8 @@
 use std::collections::VecDeque;
 
 use bstr::ByteSlice;
-use stackpipe_simd::{find_either, find_text};
-
 use memchr::{memchr, memchr2};
+use stackpipe_simd::{find_either, find_text};
 
 use super::{HeaderFinder, unescape};
 
